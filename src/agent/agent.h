@@ -1,0 +1,46 @@
+// What every part of the agent shares. It runs inside the target's allocator calls, on any thread: it
+// has no libc, no TLS and no floating point, never waits for the inspector, and keeps errno.
+#pragma once
+
+#include "agent/image.h"
+
+// With everything hidden, no address goes through a table that someone would have to fill in.
+#pragma GCC visibility push(hidden)
+
+extern struct agent_config config;
+extern struct agent_state state;
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define INLINE static inline __attribute__((always_inline))
+
+// Shared words are read and written once, in program order; x86 keeps that order between cores.
+#define LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
+#define STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
+#define ADD(word, value) __atomic_fetch_add(&(word), value, __ATOMIC_RELAXED)
+#define SWAP_IF(word, expected, value) __sync_bool_compare_and_swap(&(word), expected, value)
+#define BARRIER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+#define GOLDEN 0x9e3779b97f4a7c15ULL
+
+#define REGION (config.settings.region)
+#define LAYOUT (config.settings.layout)
+#define REGION_ARRAY(type, name) ((type *)((char *)REGION + LAYOUT.name))
+
+// Where a patched function was called from: `sp` is the caller's, just above the return address.
+struct caller {
+    uint64_t sp, bp;
+};
+
+INLINE uint64_t mix(uint64_t value)
+{
+    unsigned __int128 product = (unsigned __int128)value * GOLDEN;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+// Hands out `count` entries of an array in the region, charging `bytes` against the memory limit.
+// `used` counts those handed out from `first` on. Gives the index, or UINT32_MAX.
+uint32_t region_claim(uint32_t *used, uint32_t first, uint32_t count, uint32_t capacity, uint64_t bytes);
+
+// Notes an allocation that could not be recorded.
+void region_drop(void);

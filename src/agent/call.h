@@ -1,0 +1,31 @@
+// Calls that arrive through HANDLER_SAVING: the loader's notice, mappings and pools.
+#pragma once
+
+#include "agent/agent.h"
+
+// The stack as entry.S lays it out, before the call and again after it.
+struct call {
+    uint64_t bp;
+    uint64_t args[6];
+    uint64_t result, r10, r11;
+    // These last from before the call until after it.
+    struct notes {
+        uint64_t args[6];
+        struct thread *thread;
+        uint64_t kept[3];
+    } notes;
+    uint64_t original;
+    const struct hook *hook;
+    uint64_t return_address;
+};
+
+_Static_assert(sizeof(struct notes) + 8 == 88, "change NOTES in entry.S");
+
+INLINE struct caller call_caller(const struct call *call)
+{
+    return (struct caller){.sp = (uint64_t)(call + 1), .bp = call->bp};
+}
+
+// True to have call_after() called with the result.
+bool call_before(struct call *call);
+void call_after(struct call *call);

@@ -1,0 +1,140 @@
+#include "agent/count.h"
+
+#include "agent/blocks.h"
+#include "agent/poisson.h"
+#include "agent/tally.h"
+#include "agent/unwind.h"
+
+// A full counter stays full: it no longer knows how many blocks it stands for.
+static void filter_add(uint64_t key, int step)
+{
+    uint8_t *counter = filter_of(key);
+    for (uint8_t seen; (seen = LOAD(*counter)) != UINT8_MAX && seen + step >= 0;)
+        if (SWAP_IF(*counter, seen, seen + step))
+            return;
+}
+
+static void draw_gap(struct thread *thread, uint64_t mean)
+{
+    thread->random += GOLDEN;
+    thread->sample_bytes = mean;
+    thread->until_sample = (int64_t)poisson_gap(mean, mix(thread->random ^ mix(thread->random)) * GOLDEN);
+}
+
+INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t site, struct weight weight)
+{
+    uint32_t now = os_ticks();
+    struct lane *lane = thread->lane;
+    uint64_t cut = tally_begin(lane);
+    bool stored = likely(site_checked(site) && size <= BLOCK_SIZE_MAX && key < 2 * KEY_POOL) &&
+                  blocks_insert(key, block_make(key, site, size, tally_birth(cut, now)));
+    if (likely(stored)) {
+        struct counters *counters = tally_of(lane, cut, site);
+        counters->allocs += weight.blocks;
+        counters->alloc_bytes += weight.bytes;
+        tally_heap_changed(thread, (int64_t)weight.bytes);
+    } else {
+        region_drop();
+    }
+    tally_end(lane);
+    thread->last_block = key;
+    return stored;
+}
+
+static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key, uint64_t size,
+                                             struct caller caller, uint64_t mean)
+{
+    if (thread->sample_bytes != mean) {
+        draw_gap(thread, mean);
+        if (count_skips(thread, size))
+            return false;
+    }
+    draw_gap(thread, mean);
+    uint32_t site = unwind_site(thread->lane, caller, SITE_MALLOC);
+    if (!record(thread, key, size, site ? sites_sampled(site, mean) : 0, poisson_weight(size, mean)))
+        return false;
+    filter_add(key, 1);
+    return true;
+}
+
+bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct caller caller)
+{
+    uint64_t mean = REGION->control.sample_bytes;
+    if (unlikely(mean))
+        return sample(thread, key, size, caller, mean);
+    uint32_t site = unwind_site(thread->lane, caller, SITE_MALLOC);
+    return record(thread, key, size, site, (struct weight){.blocks = 1, .bytes = size});
+}
+
+static __attribute__((noinline)) struct weight unsample(uint64_t key, struct block block)
+{
+    filter_add(key, -1);
+    return poisson_weight(block_size(block), site_at(block_site(block))->sample_bytes);
+}
+
+INLINE void add_free(struct counters *counters, struct weight weight, uint32_t life, bool temporary)
+{
+    counters->frees += weight.blocks;
+    counters->freed_bytes += weight.bytes;
+    counters->temporary += temporary ? weight.blocks : 0;
+    counters->life_ticks += life * weight.blocks;
+}
+
+// Nothing marks this thread as busy, so it must not leave our code, not even to read the clock.
+static __attribute__((noinline)) void settle_without_lane(struct block block, struct weight weight)
+{
+    uint64_t cut = LOAD(REGION->control.cut);
+    struct counters counters = {0};
+    if (block.born < CUT_FLOOR(cut))
+        return;
+    add_free(&counters, weight, 0, false);
+    tally_spill(block_site(block), CUT_BANK(cut), &counters);
+    ADD(REGION->peak.live_bytes, -(int64_t)weight.bytes);
+}
+
+INLINE void settle(struct thread *thread, uint64_t key, struct block block)
+{
+    uint32_t site = block_site(block);
+    struct weight weight = {.blocks = 1, .bytes = block_size(block)};
+    if (unlikely(*filter_of(key)) && site_at(site)->kind == SITE_SAMPLED)
+        weight = unsample(key, block);
+    if (unlikely(!thread)) {
+        settle_without_lane(block, weight);
+        return;
+    }
+    uint32_t now = os_ticks();
+    struct lane *lane = thread->lane;
+    uint64_t cut = tally_begin(lane);
+    if (likely(block.born >= CUT_FLOOR(cut))) {
+        add_free(tally_of(lane, cut, site), weight, tally_life(site, block.born, now),
+                 key == thread->last_block);
+        tally_heap_changed(thread, -(int64_t)weight.bytes);
+    }
+    tally_end(lane);
+}
+
+void count_free(struct thread *thread, uint64_t key)
+{
+    struct block block = blocks_remove(key);
+    if (block.where)
+        settle(thread, key, block);
+}
+
+struct block count_take(uint64_t key)
+{
+    return !key || count_ignores(key) ? (struct block){0} : blocks_remove(key);
+}
+
+void count_settle(struct thread *thread, uint64_t key, struct block block)
+{
+    if (block.where)
+        settle(thread, key, block);
+}
+
+void count_put_back(struct thread *thread, uint64_t key, struct block block)
+{
+    if (block.where && !blocks_insert(key, block)) {
+        settle(thread, key, block);
+        region_drop();
+    }
+}

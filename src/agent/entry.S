@@ -1,0 +1,59 @@
+// The table of handlers, and the handler that keeps every register.
+
+    .section .exports, "ax"
+exports: // struct agent_exports, in the order of enum handler
+    .irp handler, malloc, alloc, output, new, realloc, resize, free, saving
+    .long handle_\handler - exports
+    .endr
+
+// A compiler that can see a function's body may count on the registers that it leaves alone, so for
+// functions outside the allocator we keep them all. The stub has pushed the hook. The stack becomes a
+// `struct call`; call_before() says whether we want to see the result.
+
+.macro save
+    .irp reg, r11, r10, rax, r9, r8, rcx, rdx, rsi, rdi
+    push %\reg
+    .endr
+    push %rbp
+    mov %rsp, %rbp
+    sub $256, %rsp
+    and $-16, %rsp
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps %xmm\n, 16 * \n(%rsp)
+    .endr
+.endm
+
+.macro restore
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps 16 * \n(%rsp), %xmm\n
+    .endr
+    leave
+    .irp reg, rdi, rsi, rdx, rcx, r8, r9, rax, r10, r11
+    pop %\reg
+    .endr
+.endm
+
+#define NOTES 88 // struct call's `notes` and `original`
+
+    .text
+handle_saving:
+    sub $NOTES, %rsp
+    save
+    mov %rbp, %rdi
+    call call_before
+    test %al, %al
+    restore // keeps the flags
+    jnz 1f
+    add $NOTES + 8, %rsp
+    jmp *-16(%rsp) // `original`, in the red zone
+1:  sub $8, %rsp // the ABI's alignment
+    call *NOTES(%rsp)
+    add $8, %rsp
+    save
+    mov %rbp, %rdi
+    call call_after
+    restore
+    add $NOTES + 8, %rsp
+    ret
+
+    .section .note.GNU-stack, "", @progbits

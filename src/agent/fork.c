@@ -1,0 +1,42 @@
+#include "agent/fork.h"
+
+#include "agent/modules.h"
+#include "agent/os.h"
+
+#include <asm/mman.h>
+#include <asm/unistd.h>
+
+static uint32_t take_seat(struct family *family, int32_t pid)
+{
+    for (uint32_t seat = 1; seat < FAMILY_SEATS; seat++)
+        if (!LOAD(family->pids[seat]) && SWAP_IF(family->pids[seat], 0, pid))
+            return seat;
+    return 0;
+}
+
+bool fork_settle(void)
+{
+    struct family *family = config.settings.family;
+    if (!family || LOAD(state.settled) || !SWAP_IF(state.settled, 0, 1))
+        return false;
+    struct region_control inherited = REGION->control;
+    int32_t pid = (int32_t)os_call(__NR_getpid, 0, 0, 0, 0, 0, 0);
+    uint32_t seat = take_seat(family, pid);
+    // This call moves a shared mapping to another part of its file, and needs no descriptor.
+    // Without MAP_NONBLOCK it would fault in every page.
+    long page = (long)((sizeof *family + seat * LAYOUT.size) >> 12);
+    if (!seat ||
+        os_call(__NR_remap_file_pages, (long)REGION, (long)LAYOUT.size, 0, page, MAP_NONBLOCK, 0) != 0) {
+        if (seat)
+            STORE(family->pids[seat], 0);
+        ADD(family->unseated, 1);
+        return false;
+    }
+    REGION->control.depth = inherited.depth;
+    REGION->control.sample_bytes = inherited.sample_bytes;
+    REGION->control.filtered = inherited.sample_bytes != 0;
+    config.settings.seed = mix(config.settings.seed + (uint64_t)pid);
+    modules_publish();
+    STORE(state.counting, 1);
+    return true;
+}

@@ -1,0 +1,147 @@
+// What runs in place of the allocator's functions. A call that we do not count goes on by a tail jump,
+// which leaves nothing of ours on the stack; so does every call that may throw.
+#include "agent/count.h"
+#include "agent/thread.h"
+
+typedef uint64_t function(uint64_t, uint64_t, uint64_t, uint64_t);
+
+#define HANDLER(name)                                                                                    \
+    uint64_t name(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook, uint64_t bp); \
+    __attribute__((noinline)) uint64_t name(uint64_t a, uint64_t b, uint64_t c, uint64_t d,              \
+                                            const struct hook *hook, __attribute__((unused)) uint64_t bp)
+
+#define ORIGINAL() ((function *)hook->original)(a, b, c, d)
+#define CALLER_SP() ((uint64_t)__builtin_dwarf_cfa())
+#define CALLER() ((struct caller){.sp = CALLER_SP(), .bp = bp})
+#define ARGUMENT(n) ((n) == 1 ? a : (n) == 2 ? b : (n) == 3 ? c : d)
+#define SIZE() product(ARGUMENT(hook->size_arg), hook->count_arg ? ARGUMENT(hook->count_arg) : 1)
+
+INLINE uint64_t product(uint64_t size, uint64_t count)
+{
+    return __builtin_mul_overflow(size, count, &size) ? UINT64_MAX : size;
+}
+
+// The thread, now marked, if this allocation is the outermost call and can be counted.
+INLINE struct thread *begin(uint64_t sp)
+{
+    struct thread *thread = thread_current();
+    if (unlikely(!thread)) {
+        if (state.counting)
+            region_drop();
+        return NULL;
+    }
+    if (unlikely(thread->busy))
+        return NULL;
+    thread_enter(thread, sp);
+    return thread;
+}
+
+// The switch is read again: we may have been detached, or forked by a signal handler, meanwhile.
+INLINE void finish(struct thread *thread, uint64_t block, uint64_t size, struct caller caller)
+{
+    if (likely(block && LOAD(state.counting)) && !count_skips(thread, size))
+        count_alloc(thread, block, size, caller);
+    thread_leave(thread);
+}
+
+HANDLER(handle_malloc)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    uint64_t block = ORIGINAL();
+    finish(thread, block, a, CALLER());
+    return block;
+}
+
+HANDLER(handle_alloc)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    uint64_t size = SIZE(), block = ORIGINAL();
+    finish(thread, block, size, CALLER());
+    return block;
+}
+
+HANDLER(handle_output)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    uint64_t size = SIZE(), failure = ORIGINAL();
+    finish(thread, (int)failure ? 0 : *(const uint64_t *)a, size, CALLER());
+    return failure;
+}
+
+HANDLER(handle_new)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    function *substitute = (function *)hook->substitute;
+    uint64_t block = hook->align_arg ? substitute(b, a, 0, 0) : substitute(a, 0, 0, 0);
+    finish(thread, block, a, CALLER());
+    return likely(block) ? block : ORIGINAL();
+}
+
+// Without a record we cannot wait for the result, so the block is taken to be gone.
+static void forget(uint64_t block)
+{
+    if (state.counting && !thread_current())
+        count_free(NULL, block);
+}
+
+HANDLER(handle_realloc)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread)) {
+        forget(a);
+        return ORIGINAL();
+    }
+    struct block old = count_take(a);
+    uint64_t size = SIZE(), block = ORIGINAL();
+    if (likely(LOAD(state.counting))) {
+        if (block || (!size && hook->zero_frees))
+            count_settle(thread, a, old);
+        else
+            count_put_back(thread, a, old);
+    }
+    finish(thread, block, size, CALLER());
+    return block;
+}
+
+// xallocx(block, size, extra, flags) has succeeded if the block now holds `size`.
+HANDLER(handle_resize)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    uint64_t usable = ORIGINAL();
+    bool resized = usable >= b && LOAD(state.counting);
+    if (resized)
+        count_free(thread, a);
+    finish(thread, resized ? a : 0, usable - b < c ? usable : b + c, CALLER());
+    return usable;
+}
+
+HANDLER(free_counted)
+{
+    struct thread *thread = thread_current();
+    if (unlikely(!thread))
+        forget(a);
+    if (unlikely(!thread || thread->busy))
+        return ORIGINAL();
+    thread_enter(thread, CALLER_SP());
+    count_free(thread, a);
+    uint64_t result = ORIGINAL();
+    thread_leave(thread);
+    return result;
+}
+
+HANDLER(handle_free)
+{
+    if (!a || !state.counting || count_ignores(a))
+        return ORIGINAL();
+    return free_counted(a, b, c, d, hook, bp);
+}

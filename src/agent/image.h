@@ -1,0 +1,158 @@
+// The agent's private memory in the target, as the inspector prepares it. One span holds, in order:
+//
+//   manifest   read-only   what was changed in the target, so that anyone can undo it
+//   code       read-only   `struct agent_exports` first; then the trampolines of nearby functions
+//   config     private     `struct agent_config`; a forked child keeps it
+//   state      private     `struct agent_state`; a forked child finds it zeroed
+#pragma once
+
+#include "agent/region.h"
+
+// ---- Hooks
+
+// Which routine serves a patched function. Arguments are named by the fields of `struct hook`.
+enum handler {
+    HANDLER_MALLOC,  // f(size, ...) returns a block
+    HANDLER_ALLOC,   // the same, with the size anywhere
+    HANDLER_OUTPUT,  // posix_memalign
+    HANDLER_NEW,     // operator new: tries `substitute`, which cannot throw, first
+    HANDLER_REALLOC, // f(block, ...) returns a block
+    HANDLER_RESIZE,  // xallocx: resizes in place and returns the new size
+    HANDLER_FREE,    // f(block, ...)
+    HANDLER_SAVING,  // saves every register, then serves `hook.call`
+    HANDLER_COUNT,
+};
+
+enum hook_call {
+    CALL_NONE,
+    CALL_LOADER, // _dl_debug_state
+    CALL_MMAP,
+    CALL_MUNMAP,
+    CALL_MREMAP,
+    CALL_POOL_ALLOC,
+    CALL_POOL_FREE,
+    CALL_POOL_RESET,
+};
+
+// A stub passes its hook in r8 and the caller's rbp in r9; for HANDLER_SAVING it pushes the hook.
+struct hook {
+    uint64_t original;   // the trampoline: the displaced instructions, and a jump back
+    uint64_t substitute; // HANDLER_NEW: the trampoline of malloc(size), or of memalign(alignment, size)
+    // Arguments, counted from 1; 0 is none.
+    uint8_t size_arg, count_arg, align_arg, block_arg, pool_arg;
+    uint8_t call;
+    uint8_t zero_frees; // HANDLER_REALLOC: NULL for a size of 0 means that the block was freed
+};
+
+// Offsets from the start of the code.
+struct agent_exports {
+    uint32_t handlers[HANDLER_COUNT];
+};
+
+// ---- Manifest
+
+#define MANIFEST_MAGIC 0x7463657073696d6dULL
+#define AGENT_HOOKS 256
+#define AGENT_ISLANDS 16
+#define PATCH_BYTES 5
+#define PATCH_STEPS 5
+
+struct patch {
+    uint64_t address, trampoline;
+    uint8_t original[PATCH_BYTES], jump[PATCH_BYTES];
+    // Where each displaced instruction starts in the function, and in the trampoline.
+    uint8_t steps, from[PATCH_STEPS], to[PATCH_STEPS];
+};
+
+struct manifest {
+    uint64_t magic;
+    uint32_t version, patch_count;
+    uint64_t span_bytes;
+    char allocator[64];
+    struct patch patches[AGENT_HOOKS];
+};
+
+// ---- Config
+
+#define AGENT_WRAPPERS 65536
+
+// Code that only passes an allocation on, as offsets from its module's start.
+struct wrapper {
+    uint32_t start, end;
+};
+
+struct agent_module {
+    struct region_module shared;
+    uint64_t eh_frame_hdr;            // 0 if it has none
+    uint64_t eh_frame, eh_frame_size; // searched from end to end when there is no header
+    uint32_t first_wrapper, wrapper_count;
+    uint32_t loaded;
+    uint32_t pinned;    // never unloaded, whatever the loader's list says
+    uint32_t allocator; // its own mappings are the heap, not sites
+    uint32_t seen;
+};
+
+struct agent_settings {
+    struct region *region;
+    struct family *family; // NULL unless forks are followed
+    struct region_layout layout;
+    uint64_t clock_gettime;                  // the vDSO's; 0 if there is none, and time stands still
+    uint64_t clock_base_ns, clock_offset_ns; // the inspector's time at install; how far ours is ahead
+    uint64_t loader;                         // struct r_debug; 0 in a static program
+    uint64_t seed;
+    uint32_t has_fsgsbase;
+    uint32_t generation; // rises when a cached unwind rule may be wrong
+    uint32_t module_count, wrapper_count;
+};
+
+struct agent_config {
+    struct agent_settings settings;
+    struct hook hooks[AGENT_HOOKS];
+    struct agent_module modules[REGION_MODULES]; // from index 1
+    struct wrapper wrappers[AGENT_WRAPPERS];
+};
+
+// ---- State
+
+struct thread {
+    uint64_t pointer; // its thread pointer; 0 in an unused record
+    uint64_t busy;    // while it is inside a hook, the caller's stack pointer
+    int64_t until_sample;
+    uint64_t sample_bytes; // what `until_sample` was drawn for
+    uint64_t last_block;
+    int64_t unreported_bytes; // not yet in `region.peak`
+    struct lane *lane;
+    uint64_t random;
+};
+
+#define THREAD_SLOT_BITS 13
+#define RULE_BITS 15
+#define KNOWN_PAGES 2048
+
+struct cached_rule {
+    uint64_t check; // key ^ rule, so that a torn entry matches nothing
+    uint64_t rule;
+};
+
+struct agent_state {
+    uint32_t counting; // the switch
+    uint32_t settled;  // 0 in a child that has not yet looked for a seat
+    uint32_t thread_count, next_suspect;
+    uint32_t range_lock, range_serial;
+    uint16_t thread_slots[1 << THREAD_SLOT_BITS] __attribute__((aligned(64))); // indexes of `threads`
+    uint64_t known_pages[KNOWN_PAGES];                                         // stack pages seen readable
+    struct thread threads[REGION_LANES_MAX + 1];                               // from index 1
+    struct cached_rule rules[1 << RULE_BITS];
+};
+
+// Offsets in the span. agent.ld places the code's view of them.
+#define SPAN_CODE 0x3000UL
+#define SPAN_TRAMPOLINES 0x14000UL
+#define SPAN_CONFIG 0x1c000UL
+#define SPAN_STATE 0x1d0000UL
+#define SPAN_BYTES 0x2a0000UL
+
+_Static_assert(sizeof(struct manifest) <= SPAN_CODE &&
+                   sizeof(struct agent_config) <= SPAN_STATE - SPAN_CONFIG &&
+                   sizeof(struct agent_state) <= SPAN_BYTES - SPAN_STATE && sizeof(struct thread) == 64,
+               "move the offsets, here and in agent.ld, and raise REGION_VERSION");

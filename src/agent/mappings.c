@@ -1,0 +1,180 @@
+#include "agent/mappings.h"
+
+#include "agent/modules.h"
+#include "agent/tally.h"
+#include "agent/unwind.h"
+
+#include <asm/unistd.h>
+#include <linux/futex.h>
+#include <linux/mman.h>
+#include <linux/time.h>
+
+#define LOCK_WAITS 200 // of a millisecond
+
+// Two threads may unmap parts of one mapping, so this table has a lock. Its holder makes no call that
+// can block, and a waiter gives up in the end: counting must never hang the target.
+static bool lock(void)
+{
+    for (unsigned waits = 0; waits < LOCK_WAITS; waits++) {
+        for (unsigned spins = 0; spins < 200; spins++) {
+            if (!LOAD(state.range_lock) && SWAP_IF(state.range_lock, 0, 1))
+                return true;
+            __builtin_ia32_pause();
+        }
+        struct timespec pause = {.tv_nsec = 1000000};
+        os_call(__NR_futex, (long)&state.range_lock, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
+    }
+    region_drop();
+    return false;
+}
+
+static uint32_t range_count(void)
+{
+    uint32_t count = REGION->usage.ranges;
+    return count <= REGION_RANGES ? count : 0;
+}
+
+// The first range, in falling order, that starts below `end`.
+static uint32_t first_below(uint64_t end)
+{
+    uint32_t low = 0, high = range_count();
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        if (REGION->ranges[middle].start >= end)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool insert(struct range range)
+{
+    uint32_t count = range_count(), index = first_below(range.end);
+    if (count == REGION_RANGES) {
+        region_drop();
+        return false;
+    }
+    for (uint32_t i = count; i > index; i--)
+        REGION->ranges[i] = REGION->ranges[i - 1];
+    REGION->ranges[index] = range;
+    REGION->usage.ranges = count + 1;
+    return true;
+}
+
+// True if that was the last piece of its mapping.
+static bool erase(uint32_t index, uint32_t count)
+{
+    struct range gone = REGION->ranges[index];
+    for (uint32_t i = index; i + 1 < count; i++)
+        REGION->ranges[i] = REGION->ranges[i + 1];
+    REGION->usage.ranges = --count;
+    for (uint32_t i = 0; gone.split && i < count; i++)
+        if (REGION->ranges[i].serial == gone.serial)
+            return false;
+    return true;
+}
+
+static void count_unmapped(struct lane *lane, struct range range, uint64_t bytes, bool last)
+{
+    uint64_t cut = tally_begin(lane);
+    if (range.born >= CUT_FLOOR(cut)) {
+        struct counters *counters = tally_of(lane, cut, range.site);
+        counters->freed_bytes += bytes;
+        counters->frees += last;
+        counters->life_ticks += last ? tally_life(range.site, range.born, os_ticks()) : 0;
+    }
+    tally_end(lane);
+}
+
+// Cuts [start, end) out of every range, with the lock held.
+static void cut_out(struct lane *lane, uint64_t start, uint64_t end)
+{
+    for (uint32_t rounds = range_count(); rounds > 0; rounds--) {
+        uint32_t count = range_count(), index = first_below(end);
+        if (index >= count || REGION->ranges[index].end <= start)
+            return;
+        struct range *range = &REGION->ranges[index], old = *range;
+        uint64_t bytes = (old.end < end ? old.end : end) - (old.start > start ? old.start : start);
+        bool last = false;
+        if (old.start < start && old.end > end) {
+            struct range lower = old;
+            lower.end = start;
+            range->start = end;
+            range->split = lower.split = 1;
+            bytes += insert(lower) ? 0 : lower.end - lower.start;
+        } else if (old.start < start) {
+            range->end = start;
+        } else if (old.end > end) {
+            range->start = end;
+        } else {
+            last = erase(index, count);
+        }
+        count_unmapped(lane, old, bytes, last);
+    }
+}
+
+static uint64_t whole_pages(uint64_t size)
+{
+    return (size + 4095) & ~4095ULL;
+}
+
+static void add(struct lane *lane, uint64_t start, uint64_t size, uint32_t site)
+{
+    uint64_t cut = tally_begin(lane);
+    struct range range = {.start = start,
+                          .end = start + size,
+                          .site = site,
+                          .born = tally_birth(cut, os_ticks()),
+                          .serial = ++state.range_serial};
+    if (!site) {
+        region_drop();
+    } else if (insert(range)) {
+        struct counters *counters = tally_of(lane, cut, site);
+        counters->allocs++;
+        counters->alloc_bytes += size;
+    }
+    tally_end(lane);
+}
+
+// mremap may fail, so its range stays until we know. But once it has moved, another thread may map the
+// old address first and cut our range out for us: the serial tells whether what is there is still ours.
+static uint32_t serial_at(uint64_t address)
+{
+    uint32_t index = first_below(address + 1);
+    return index < range_count() && REGION->ranges[index].end > address ? REGION->ranges[index].serial : 0;
+}
+
+bool mappings_before(struct call *call)
+{
+    uint64_t start = call->args[0], size = whole_pages(call->args[1]);
+    if (call->hook->call == CALL_MMAP)
+        return !config.modules[modules_find(call->return_address)].allocator;
+    if (!range_count() || start % 4096 || start + size <= start || (start + size) >> 47 || !lock())
+        return false;
+    call->notes.kept[0] = call->hook->call == CALL_MREMAP ? serial_at(start) : 0;
+    if (call->hook->call == CALL_MUNMAP)
+        cut_out(call->notes.thread->lane, start, start + size);
+    STORE(state.range_lock, 0);
+    return call->hook->call == CALL_MREMAP;
+}
+
+void mappings_after(const struct call *call)
+{
+    const uint64_t *args = call->notes.args;
+    struct lane *lane = call->notes.thread->lane;
+    bool moved = call->hook->call == CALL_MREMAP;
+    bool counts = moved ? call->notes.kept[0] != 0 : (args[3] & MAP_ANONYMOUS) && (int)args[2] != PROT_NONE;
+    if (call->result == (uint64_t)-1 || (!counts && !range_count()))
+        return;
+    uint32_t site = counts ? unwind_site(lane, call_caller(call), SITE_MMAP) : 0;
+    uint64_t size = whole_pages(args[moved ? 2 : 1]);
+    if (!lock())
+        return;
+    if (moved && counts && !(args[3] & MREMAP_DONTUNMAP) && serial_at(args[0]) == call->notes.kept[0])
+        cut_out(lane, args[0], args[0] + whole_pages(args[1]));
+    cut_out(lane, call->result, call->result + size);
+    if (counts)
+        add(lane, call->result, size, site);
+    STORE(state.range_lock, 0);
+}

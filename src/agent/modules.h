@@ -1,0 +1,13 @@
+// The ELF files in the target. The inspector lists those that it finds; we follow the loader from there.
+#pragma once
+
+#include "agent/agent.h"
+
+// The index of the loaded module that holds `address`, or 0.
+uint32_t modules_find(uint64_t address);
+bool modules_is_wrapper(const struct agent_module *module, uint64_t address);
+
+// The loader has changed its list. It holds its lock, so there is one caller at a time.
+void modules_refresh(void);
+// Copies the list into a new region.
+void modules_publish(void);

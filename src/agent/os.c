@@ -1,0 +1,65 @@
+#include "agent/os.h"
+
+#include <asm/errno.h>
+#include <asm/unistd.h>
+#include <linux/futex.h>
+#include <linux/time.h>
+
+uint32_t os_ticks(void)
+{
+    int (*read_clock)(int, struct timespec *) = (void *)config.settings.clock_gettime;
+    struct timespec now;
+    if (unlikely(!read_clock))
+        return 0;
+    read_clock(CLOCK_MONOTONIC_COARSE, &now); // the vDSO serves a coarse clock without the kernel
+    uint64_t ns = now.tv_sec * 1000000000ULL + now.tv_nsec - config.settings.clock_offset_ns;
+    uint64_t ticks = (ns - config.settings.clock_base_ns) >> TICK_SHIFT;
+    return ticks < TICK_MAX ? (uint32_t)ticks : TICK_MAX;
+}
+
+enum probe os_probe(uint64_t address, uint32_t value)
+{
+    // With nobody to wake and nobody to move, the comparison is all that happens.
+    long result = os_call(__NR_futex, (long)address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, (long)&state, value);
+    return result == 0 ? PROBE_EQUAL : result == -EAGAIN ? PROBE_DIFFERENT : PROBE_UNREADABLE;
+}
+
+static uint64_t *known_page(uint64_t page)
+{
+    return &state.known_pages[(page * GOLDEN >> 32) % KNOWN_PAGES];
+}
+
+bool os_page_readable(uint64_t address)
+{
+    uint64_t page = address >> 12, *known = known_page(page);
+    if (likely(LOAD(*known) == page))
+        return page != 0;
+    if (os_probe(page << 12, 0) == PROBE_UNREADABLE)
+        return false;
+    STORE(*known, page);
+    return true;
+}
+
+void os_forget_pages(uint64_t start, uint64_t end)
+{
+    uint64_t first = start >> 12, count = (end - start + 4095) >> 12;
+    for (uint64_t i = 0; i < count && i < KNOWN_PAGES; i++) {
+        uint64_t *known = count < KNOWN_PAGES ? known_page(first + i) : &state.known_pages[i];
+        if (LOAD(*known) - first < count)
+            STORE(*known, 0);
+    }
+}
+
+void *memcpy(void *to, const void *from, size_t size)
+{
+    void *next = to;
+    __asm__ volatile("rep movsb" : "+D"(next), "+S"(from), "+c"(size) : : "memory");
+    return to;
+}
+
+void *memset(void *to, int byte, size_t size)
+{
+    void *next = to;
+    __asm__ volatile("rep stosb" : "+D"(next), "+c"(size) : "a"(byte) : "memory");
+    return to;
+}

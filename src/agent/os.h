@@ -1,0 +1,48 @@
+// All that the agent asks of the kernel. System calls are for cold paths only; the inspector checks
+// each against the target's seccomp filter before it installs the agent.
+#pragma once
+
+#include "agent/agent.h"
+
+INLINE long os_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+// 0 for a thread that has none, where the kernel lets us ask without touching it.
+INLINE uint64_t os_thread_pointer(void)
+{
+    uint64_t pointer;
+    if (likely(config.settings.has_fsgsbase))
+        __asm__ volatile("rdfsbase %0" : "=r"(pointer));
+    else
+        __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+}
+
+uint32_t os_ticks(void);
+
+enum probe {
+    PROBE_UNREADABLE,
+    PROBE_DIFFERENT,
+    PROBE_EQUAL,
+};
+
+// Has the kernel compare the aligned word at `address` with `value`, which cannot crash us.
+enum probe os_probe(uint64_t address, uint32_t value);
+
+// Asks the kernel only about a page that it has not been asked about before.
+bool os_page_readable(uint64_t address);
+// The pages of [start, end) are going away.
+void os_forget_pages(uint64_t start, uint64_t end);
+
+// The compiler may call these by itself.
+void *memcpy(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);

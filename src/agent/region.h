@@ -1,0 +1,210 @@
+// The region: the memory that the agent counts in and the inspector reads. All zeros is an empty one.
+// The target can scribble on it, so both sides check every index that they read from it against a
+// `region_layout`, which neither keeps here.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Covers this header and image.h.
+#define REGION_VERSION 1
+
+#define REGION_DEPTH_MAX 128
+#define REGION_MODULES 2048
+#define REGION_SITE_CHAINS 65536
+#define REGION_FILTER_BITS 17
+#define REGION_ROOT_BITS 12
+#define REGION_ROOTS (1U << REGION_ROOT_BITS)
+#define REGION_SITES_MAX (1U << 20)
+#define REGION_LANES_MAX 4096
+#define REGION_RANGES 65536
+
+// Time is CLOCK_MONOTONIC_COARSE since the agent was installed, in ticks of 2^22 ns (4.2 ms).
+// It stands still after 208 days, which leaves room above it for resets.
+#define TICK_SHIFT 22
+#define TICK_MAX 0xfff00000U
+
+// ---- Modules and frames
+
+// A loaded ELF file. Records are never reused for another file, so that old frames keep their names.
+struct region_module {
+    uint64_t start, end, bias;
+    uint8_t build_id[32];
+    uint32_t build_id_size;
+    char path[452];
+};
+
+// A frame is a return address under the index of its module; index 0 is no known module.
+#define FRAME_MODULE_SHIFT 48
+#define FRAME_ADDRESS(frame) ((frame) & ((1ULL << FRAME_MODULE_SHIFT) - 1))
+#define FRAME_MODULE(frame) ((uint32_t)((frame) >> FRAME_MODULE_SHIFT))
+
+// ---- Sites and their counters
+
+// Counters only rise. There are two banks of them: the agent adds to the one that `control.cut` names,
+// and the inspector reads the other, so that it sees one instant without stopping anybody.
+struct counters {
+    uint64_t allocs, alloc_bytes, frees, freed_bytes, temporary, life_ticks;
+};
+
+// A sampled block stands for a fractional number of blocks: its site counts in these units.
+#define WEIGHT_SHIFT 8
+
+enum site_kind {
+    SITE_MALLOC,
+    SITE_MMAP,
+    SITE_SAMPLED, // the blocks of site `base` that were sampled at one interval
+};
+
+struct site {
+    uint64_t hash;
+    uint32_t next; // in its chain
+    uint32_t first_frame;
+    uint16_t depth;
+    uint8_t kind;
+    uint8_t ready;
+    uint32_t base;
+    uint64_t sample_bytes;
+    struct counters banks[2];
+};
+
+// One thread's additions to one site, kept apart so that threads share no cache line.
+struct tally {
+    uint64_t site;
+    struct counters counters;
+    uint64_t unused;
+};
+
+// A stack that was unwound before: if these stack slots still hold these values, it is the same site.
+#define MEMO_CHECKS 39
+struct memo {
+    uint64_t sp, ip, bp; // bp is 0 unless the stack depends on it
+    uint32_t stamp, site, count;
+    uint32_t offsets[MEMO_CHECKS];
+    uint64_t values[MEMO_CHECKS];
+    uint64_t unused;
+};
+
+#define LANE_TALLIES 256
+#define LANE_MEMO_BITS 6
+
+// What one thread owns. A later thread takes over the lane of one that has ended.
+struct lane {
+    uint32_t counting; // 1 while it changes a bank
+    uint64_t frames[2 * REGION_DEPTH_MAX] __attribute__((aligned(64)));
+    struct tally tallies[2][LANE_TALLIES];
+    struct memo memos[1 << LANE_MEMO_BITS];
+} __attribute__((aligned(4096)));
+
+// ---- Live blocks
+
+// A forest of binary tries. A block's key picks a root and a path, and the block takes the first free
+// slot along it. Nothing ever moves, so threads need no lock; neighbours in the heap share a node.
+#define NODE_SLOTS 28
+#define SPAN_SHIFT 9
+
+struct node {
+    uint16_t tags[NODE_SLOTS]; // 0 in a free slot; else the key's low SPAN_SHIFT bits, under hash bits
+    uint32_t children[2];
+};
+
+// A pool's first block can have the address of the malloc block that it is cut from.
+#define KEY_POOL (1ULL << 47)
+#define BLOCK_SIZE_MAX ((1ULL << 37) - 1)
+
+struct block {
+    uint64_t where; // key >> SPAN_SHIFT (39 bits), site (20), the size's high bits (5); 0 when free
+    uint32_t size_low;
+    uint32_t born;
+};
+
+static inline uint64_t block_span(struct block block)
+{
+    return block.where >> 25;
+}
+
+static inline uint32_t block_site(struct block block)
+{
+    return (block.where >> 5) & (REGION_SITES_MAX - 1);
+}
+
+static inline uint64_t block_size(struct block block)
+{
+    return (block.where & 31) << 32 | block.size_low;
+}
+
+static inline uint64_t block_key(struct block block, uint16_t tag)
+{
+    return block_span(block) << SPAN_SHIFT | (tag & ((1U << SPAN_SHIFT) - 1));
+}
+
+// What is left of one anonymous mapping. Sorted by falling address, the order in which Linux maps.
+struct range {
+    uint64_t start, end;
+    uint32_t site, born;
+    uint32_t serial; // the same in all pieces of one mapping
+    uint32_t split;  // other pieces may exist
+};
+
+// ---- The region
+
+// Bit 0 names the bank. The high half is the time of the last reset: no later block is born before
+// it, and the free of an earlier one is not counted.
+#define CUT_BANK(cut) ((unsigned)(cut)&1)
+#define CUT_FLOOR(cut) ((uint32_t)((cut) >> 32))
+
+// Written by the inspector.
+struct region_control {
+    uint64_t cut;
+    uint64_t sample_bytes; // 0 counts every block
+    uint32_t depth;
+    uint32_t filtered; // every block in the table was sampled, so `filter` knows it
+} __attribute__((aligned(64)));
+
+// Written by the agent, seldom.
+struct region_usage {
+    uint64_t bytes; // charged against the limit
+    uint64_t dropped;
+    uint32_t modules, sites, frames, nodes, lanes, ranges; // how many of each were handed out
+} __attribute__((aligned(64)));
+
+// Threads report to it in steps of PEAK_STEP bytes.
+#define PEAK_STEP 65536
+struct region_peak {
+    int64_t live_bytes, peak_bytes;
+} __attribute__((aligned(64)));
+
+struct region {
+    struct region_control control;
+    struct region_usage usage;
+    struct region_peak peak;
+    uint32_t site_chains[REGION_SITE_CHAINS] __attribute__((aligned(4096)));
+    uint8_t filter[1 << REGION_FILTER_BITS]; // how many sampled blocks hash here
+    struct region_module modules[REGION_MODULES];
+    struct range ranges[REGION_RANGES];
+};
+
+// The arrays that follow `struct region`, as offsets from its start, and their lengths.
+// Site 0 is never handed out. Node i holds blocks [i * NODE_SLOTS, (i + 1) * NODE_SLOTS).
+struct region_layout {
+    uint64_t size, limit_bytes;
+    uint64_t sites, longest, frames, nodes, blocks, lanes; // `longest`: a uint32_t of ticks for each site
+    uint32_t site_count, frame_count, node_count, lane_count;
+};
+
+_Static_assert(sizeof(struct region_module) == 512 && sizeof(struct site) == 128 &&
+                   sizeof(struct tally) == 64 && sizeof(struct memo) == 512 && sizeof(struct node) == 64 &&
+                   sizeof(struct block) == 16 && sizeof(struct range) == 32,
+               "raise REGION_VERSION");
+
+// ---- The family
+
+// Under --follow-forks one memfd holds this table and then a region for each process. A child takes a
+// free seat and maps that seat's region over its parent's; the inspector frees the seat when it ends.
+#define FAMILY_SEATS 4096
+
+struct family {
+    uint32_t unseated;          // children that found no seat, or could not map it
+    int32_t pids[FAMILY_SEATS]; // in each process's own namespace; 0 is free. Seat 0 is the first process
+} __attribute__((aligned(4096)));

@@ -1,0 +1,25 @@
+# The agent is built with flags of its own, whatever CFLAGS says: it must have no relocations, needs its
+# tail calls, and may touch no vector register that entry.S does not save.
+FREESTANDING := -std=gnu11 -O2 -g -ffreestanding -fpie -fvisibility=hidden -fno-stack-protector \
+	-fno-asynchronous-unwind-tables -fcf-protection=none -fno-strict-aliasing -fno-stack-clash-protection \
+	-U_FORTIFY_SOURCE -march=x86-64 -iquote src $(WARNINGS)
+
+AGENT_SOURCES := $(wildcard src/agent/*.c)
+AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/src/agent/entry.o
+SEPARATE += $(AGENT_SOURCES)
+
+$(BUILD)/obj/src/agent/%.o: src/agent/%.c
+	@mkdir -p $(@D)
+	$(CC) $(FREESTANDING) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/src/agent/%.o: src/agent/%.S
+	@mkdir -p $(@D)
+	$(CC) -c -o $@ $<
+
+$(BUILD)/agent.elf: src/agent/agent.ld $(AGENT_OBJECTS)
+	$(LD) -pie --no-dynamic-linker -z text -e 0 -T $^ -o $@
+
+$(BUILD)/agent.bin: $(BUILD)/agent.elf
+	objcopy -O binary -j .text $< $@
+
+$(BUILD)/obj/src/trace/image.o: $(BUILD)/agent.bin

@@ -1,0 +1,19 @@
+// Interned stacks. Two stacks are the same site when their 64-bit hashes are equal.
+#pragma once
+
+#include "agent/agent.h"
+
+// Each gives 0 when there is no room.
+uint32_t sites_intern(uint64_t hash, enum site_kind kind, const uint64_t *frames, uint32_t count);
+uint32_t sites_sampled(uint32_t base, uint64_t sample_bytes);
+
+// A scribbled index leads to site 0, which nobody reads.
+INLINE uint32_t site_checked(uint64_t index)
+{
+    return likely(index < LAYOUT.site_count) ? (uint32_t)index : 0;
+}
+
+INLINE struct site *site_at(uint64_t index)
+{
+    return &REGION_ARRAY(struct site, sites)[site_checked(index)];
+}

@@ -1,0 +1,184 @@
+#include "agent/unwind.h"
+
+#include "agent/cfi.h"
+#include "agent/modules.h"
+#include "agent/os.h"
+#include "agent/sites.h"
+
+// Offsets in the ucontext of a signal frame.
+enum {
+    CONTEXT_BP = 120,
+    CONTEXT_SP = 160,
+    CONTEXT_IP = 168
+};
+
+// A cfi_rule and what else we know of an address, in one word.
+union rule {
+    struct {
+        uint64_t kind : 3, wrapper : 1, module : 12;
+        int64_t bp_offset : 16, cfa_offset : 32;
+    };
+    uint64_t word;
+};
+
+struct walk {
+    uint64_t ip, sp, bp;
+    uint64_t bp_slot; // where `bp` is still to be read from; 0 if it is in `bp`
+    uint64_t page;    // known to be readable
+    uint64_t first_sp;
+    struct memo *memo;
+    uint32_t checks; // above MEMO_CHECKS if this stack cannot be remembered
+};
+
+#define BP_SLOT_LOST 1
+
+static bool module_readable(uint64_t address)
+{
+    return os_probe(address & ~4095ULL, 0) != PROBE_UNREADABLE;
+}
+
+static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
+{
+    uint32_t index = modules_find(ip - 1);
+    if (!index)
+        return (union rule){.word = 0};
+    const struct agent_module *module = &config.modules[index];
+    struct cfi_tables tables = {
+        .start = module->shared.start,
+        .end = module->shared.end,
+        .header = module->eh_frame_hdr,
+        .frames = module->eh_frame,
+        .frames_size = module->eh_frame_size,
+        .readable = module->pinned ? os_page_readable : module_readable,
+    };
+    struct cfi_rule rule = cfi_rule_at(&tables, ip - 1);
+    return (union rule){
+        .kind = rule.kind,
+        .wrapper = modules_is_wrapper(module, ip - 1),
+        .module = index,
+        .bp_offset = rule.bp_offset,
+        .cfa_offset = rule.cfa_offset,
+    };
+}
+
+// Two places for each address, so that two hot ones do not evict each other for ever.
+INLINE union rule rule_for(uint64_t ip, uint64_t generation)
+{
+    uint64_t key = ip | generation, index = (ip ^ ip >> RULE_BITS) % (1U << RULE_BITS);
+    struct cached_rule *first = &state.rules[index], *second = &state.rules[index ^ 1];
+    union rule rule = {.word = LOAD(first->rule)};
+    if (likely((LOAD(first->check) ^ rule.word) == key))
+        return rule;
+    rule.word = LOAD(second->rule);
+    if ((LOAD(second->check) ^ rule.word) == key)
+        return rule;
+    rule = learn_rule(ip);
+    if (first->check)
+        *second = *first;
+    *first = (struct cached_rule){.check = key ^ rule.word, .rule = rule.word};
+    return rule;
+}
+
+// Reads a stack slot that the result depends on, and notes it in the memo.
+INLINE bool read_slot(struct walk *walk, uint64_t address, uint64_t *value)
+{
+    if (unlikely((address & ~4088ULL) != walk->page)) {
+        if (address % 8 || !os_page_readable(address))
+            return false;
+        walk->page = address & ~4095ULL;
+    }
+    *value = *(const volatile uint64_t *)address;
+    uint64_t offset = address - walk->first_sp;
+    if (likely(walk->checks < MEMO_CHECKS && offset <= UINT32_MAX)) {
+        walk->memo->offsets[walk->checks] = (uint32_t)offset;
+        walk->memo->values[walk->checks++] = *value;
+    } else {
+        walk->checks = MEMO_CHECKS + 1;
+    }
+    return true;
+}
+
+// rbp is read only when a frame needs it: in most code it is an ordinary register, and never the same.
+INLINE bool need_bp(struct walk *walk)
+{
+    uint64_t slot = walk->bp_slot;
+    walk->bp_slot = 0;
+    if (slot)
+        return read_slot(walk, slot, &walk->bp);
+    if (!walk->memo->bp)
+        walk->memo->bp = walk->bp;
+    return walk->bp != 0;
+}
+
+INLINE bool step_signal(struct walk *walk)
+{
+    uint64_t context = walk->sp;
+    walk->checks = MEMO_CHECKS + 1;
+    walk->bp_slot = context + CONTEXT_BP;
+    if (!read_slot(walk, context + CONTEXT_IP, &walk->ip) ||
+        !read_slot(walk, context + CONTEXT_SP, &walk->sp))
+        return false;
+    walk->ip++; // frames are return addresses, which lie after their instruction
+    return true;
+}
+
+INLINE bool step(struct walk *walk, union rule rule)
+{
+    uint64_t cfa = walk->sp + rule.cfa_offset;
+    if (unlikely(rule.kind != CFA_SP)) {
+        if (rule.kind == CFA_SIGNAL)
+            return step_signal(walk);
+        if (rule.kind == CFA_UNKNOWN || !need_bp(walk))
+            return false;
+        cfa = walk->bp + rule.cfa_offset;
+        if (rule.kind == CFA_AT_BP && !read_slot(walk, cfa, &cfa))
+            return false;
+        if (cfa <= walk->sp)
+            return false;
+    }
+    if (rule.bp_offset < 0)
+        walk->bp_slot = cfa + rule.bp_offset;
+    else if (unlikely(rule.bp_offset == BP_LOST))
+        walk->bp_slot = rule.kind == CFA_AT_BP ? walk->bp : BP_SLOT_LOST;
+    walk->sp = cfa;
+    return read_slot(walk, cfa - 8, &walk->ip);
+}
+
+uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller caller, uint32_t stamp)
+{
+    uint64_t first_ip = *(const uint64_t *)(caller.sp - 8), hash = STAMP_KIND(stamp) + 1;
+    uint64_t generation = (uint64_t)STAMP_GENERATION(stamp) << 47;
+    struct walk walk = {.ip = first_ip,
+                        .sp = caller.sp,
+                        .bp = caller.bp,
+                        .page = (caller.sp - 8) & ~4095ULL,
+                        .first_sp = caller.sp,
+                        .memo = memo};
+    uint32_t depth = STAMP_DEPTH(stamp), count = 0;
+    memo->sp = memo->bp = 0;
+    // Whatever the depth, go on to the first frame that is no wrapper: it is the location.
+    for (bool located = false; walk.ip >= 4096 && walk.ip >> 47 == 0;) {
+        union rule rule = rule_for(walk.ip, generation);
+        uint64_t frame = walk.ip | (uint64_t)rule.module << FRAME_MODULE_SHIFT;
+        lane->frames[count++] = frame;
+        hash = mix(hash ^ frame);
+        located |= !rule.wrapper;
+        if ((located && count >= depth) || count == REGION_DEPTH_MAX || !step(&walk, rule))
+            break;
+    }
+    const uint64_t *frames = lane->frames;
+    if (!depth && count > 1) {
+        frames += count - 1;
+        count = 1;
+        hash = mix((STAMP_KIND(stamp) + 1) ^ *frames);
+    }
+    uint32_t site = sites_intern(hash, STAMP_KIND(stamp), frames, count);
+    if (site && walk.checks <= MEMO_CHECKS) {
+        memo->ip = first_ip;
+        memo->stamp = stamp;
+        memo->site = site;
+        memo->count = walk.checks;
+        STORE(memo->sp, caller.sp);
+    }
+    return site;
+}

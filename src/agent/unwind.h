@@ -1,0 +1,36 @@
+// From a caller to its site: by a remembered stack if one matches, else by unwinding with cached rules.
+#pragma once
+
+#include "agent/agent.h"
+
+// Unwinds, and fills `memo` for next time. 0 if there is no room for a new site.
+uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller caller, uint32_t stamp);
+
+// All that a site depends on, apart from the stack.
+#define STAMP_DEPTH(stamp) ((stamp)&0xff)
+#define STAMP_KIND(stamp) ((stamp) >> 8 & 1)
+#define STAMP_GENERATION(stamp) ((stamp) >> 9)
+
+// Each slot that matches shows that the next one is still on the stack, so the order matters.
+INLINE bool memo_holds(const struct memo *memo, uint64_t sp)
+{
+    uint32_t count = memo->count;
+    if (unlikely(count > MEMO_CHECKS))
+        return false;
+#pragma GCC unroll 4
+    for (uint32_t i = 0; i < count; i++)
+        if (*(const volatile uint64_t *)(sp + memo->offsets[i]) != memo->values[i])
+            return false;
+    return true;
+}
+
+INLINE uint32_t unwind_site(struct lane *lane, struct caller caller, enum site_kind kind)
+{
+    uint64_t ip = *(const uint64_t *)(caller.sp - 8);
+    uint32_t stamp = config.settings.generation << 9 | kind << 8 | (uint8_t)REGION->control.depth;
+    struct memo *memo = &lane->memos[(caller.sp ^ ip << 16) * GOLDEN >> (64 - LANE_MEMO_BITS)];
+    if (likely(memo->sp == caller.sp && memo->ip == ip && memo->stamp == stamp &&
+               (!memo->bp || memo->bp == caller.bp) && memo_holds(memo, caller.sp)))
+        return memo->site;
+    return unwind_afresh(lane, memo, caller, stamp);
+}
