@@ -1,0 +1,61 @@
+#include "proc/access.h"
+
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <string.h>
+#include <unistd.h>
+
+int access_yama_scope(void)
+{
+    scoped_free char *text = file_read_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", KIB, NULL);
+    return text ? (int)strtol(text, NULL, 10) : 0;
+}
+
+bool access_capable(int capability)
+{
+    scoped_free char *status = file_read_at(AT_FDCWD, "/proc/self/status", MIB, NULL);
+    const char *mask = status_field(status, "CapEff");
+    return mask && (strtoull(mask, NULL, 16) >> capability & 1);
+}
+
+static bool explain_tracer(pid_t pid, pid_t tracer, struct error *err)
+{
+    scoped_free char *path = xasprintf("/proc/%d/comm", tracer);
+    scoped_free char *name = file_read_at(AT_FDCWD, path, KIB, NULL);
+    return error_set(err, "pid %d is already traced by %.*s (pid %d); detach that first", pid,
+                     name ? (int)strcspn(name, "\n") : 1, name ? name : "?", tracer);
+}
+
+bool access_explain(const struct process *process, struct error *err)
+{
+    pid_t pid = process->pid;
+    scoped_free char *status = process_read_file(process, "status");
+    if (!status || process_has_ended(process))
+        return error_set(err, "pid %d has ended", pid);
+    if (status_number(status, "TracerPid"))
+        return explain_tracer(pid, (pid_t)status_number(status, "TracerPid"), err);
+    int yama = access_yama_scope();
+    if (yama >= 3)
+        return error_set(err, "kernel.yama.ptrace_scope is 3, which forbids all tracing until the next boot");
+    if (access_capable(CAP_SYS_PTRACE))
+        return error_set(err,
+                         "the kernel refuses to let us trace pid %d; check SELinux, AppArmor and our own "
+                         "seccomp filter, and that it is not in an outer user namespace",
+                         pid);
+    if (status_number(status, "Uid") != getuid())
+        return error_set(err, "pid %d belongs to another user (uid %lu); run meminspect with sudo%s", pid,
+                         status_number(status, "Uid"),
+                         getuid() ? "" : ", in a container with CAP_SYS_PTRACE");
+    scoped_close int auxv = process_open_file(process, "auxv", O_RDONLY);
+    if (auxv >= 0 && yama > 0)
+        return error_set(err,
+                         "Yama (kernel.yama.ptrace_scope = %d) keeps you from tracing pid %d; run meminspect "
+                         "with sudo, or start the program with `meminspect run`",
+                         yama, pid);
+    return error_set(err,
+                     "pid %d is not open to you: it changed its credentials, holds capabilities or asked "
+                     "not to be dumped; run meminspect with sudo",
+                     pid);
+}

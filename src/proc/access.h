@@ -1,0 +1,12 @@
+// Why the kernel will not let us at a process, and what would mend it.
+#pragma once
+
+#include "proc/process.h"
+
+// Fills `err` after EPERM or EACCES from ptrace or /proc/PID/mem. Returns false.
+bool access_explain(const struct process *process, struct error *err);
+
+// kernel.yama.ptrace_scope; 0 where there is no Yama.
+int access_yama_scope(void);
+// Whether we hold a capability, such as CAP_SYS_ADMIN.
+bool access_capable(int capability);

@@ -1,0 +1,59 @@
+// A handle on one process. It holds the /proc directory, so a reused PID is never mistaken for it.
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+
+#include <sys/types.h>
+
+struct process {
+    pid_t pid;
+    int dir;   // /proc/PID
+    int pidfd; // readable once it has ended; -1 before Linux 5.3
+};
+
+// Refuses, by name, a PID that is missing, a zombie, a kernel thread or a thread of another process.
+bool process_open(struct process *process, pid_t pid, struct error *err);
+void process_close(struct process *process);
+
+// Opens "maps", "root/etc/passwd" and so on. Once the main thread has ended, /proc/PID shows no memory;
+// this looks through a living thread instead. -1 and errno on failure.
+int process_open_file(const struct process *process, const char *name, int flags);
+// The whole of such a file, or NULL and errno.
+char *process_read_file(const struct process *process, const char *name);
+// Opens an absolute path as the process sees it: links cannot lead out of its root. Only regular files.
+int process_open_path(const struct process *process, const char *path);
+
+// The command line joined with spaces, else the name. Untrusted text; never NULL.
+char *process_command(const struct process *process);
+
+typedef VEC(pid_t) pid_list;
+
+// Both append, and add nothing for a process that has ended.
+void process_threads(const struct process *process, pid_list *tids);
+void process_children(const struct process *process, pid_list *pids);
+
+struct process_stat {
+    char name[64];
+    char state;
+    pid_t parent;
+    unsigned flags;
+    uint64_t threads, start_ticks, vsz_bytes;
+    int exit_code;
+};
+
+bool stat_parse(const char *text, struct process_stat *stat);
+bool process_stat(const struct process *process, struct process_stat *stat);
+bool thread_stat(const struct process *process, pid_t tid, struct process_stat *stat);
+
+// In text made of "Key: value" lines (status, smaps_rollup, meminfo): where the value starts, or NULL.
+const char *status_field(const char *text, const char *key);
+// The same as a number, in bytes if the line says kB; 0 if the key is missing.
+uint64_t status_number(const char *text, const char *key);
+
+// The PID that the process knows itself by, in its own namespace.
+pid_t process_inner_pid(const struct process *process);
+
+bool process_has_ended(const struct process *process);
+// Its wait status, where the kernel still tells a bystander.
+bool process_exit_status(const struct process *process, int *status);

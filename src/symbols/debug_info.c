@@ -1,0 +1,234 @@
+#include "symbols/debug_info.h"
+
+#include "base/progress.h"
+#include "symbols/debug_file.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <string.h>
+
+#define NESTING_MAX 128
+
+// Code, and the entry that describes it.
+struct extent {
+    uint64_t start, end;
+    Dwarf_Die die;
+    struct extents *functions; // of a compilation unit, once needed
+};
+
+struct extents {
+    VEC(struct extent) list; // by address
+};
+
+struct debug_info {
+    int fd; // of the separate file, or -1
+    Elf *elf;
+    struct symtab symtab;
+    Dwarf *dwarf;
+    bool indexed;
+    struct extents units; // our own index: clang and rustc write no .debug_aranges
+    VEC(struct extents *) owned;
+};
+
+static int compare_extents(const void *left, const void *right)
+{
+    return COMPARE(((const struct extent *)left)->start, ((const struct extent *)right)->start);
+}
+
+static void add_extents(struct extents *extents, Dwarf_Die *die)
+{
+    Dwarf_Addr base = 0, start = 0, end = 0;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+        if (start > 1 && start < end) // the linker leaves discarded code at 0 or 1
+            vec_push(&extents->list, (struct extent){.start = start, .end = end, .die = *die});
+}
+
+static int compare_address(const void *address, const void *element)
+{
+    const struct extent *extent = element;
+    return *(const uint64_t *)address < extent->start ? -1 : *(const uint64_t *)address >= extent->end;
+}
+
+static struct extent *extent_at(const struct extents *extents, uint64_t address)
+{
+    if (!extents->list.count)
+        return NULL;
+    return bsearch(&address, extents->list.items, extents->list.count, sizeof(struct extent),
+                   compare_address);
+}
+
+static struct debug_info *open_info(struct module *module)
+{
+    if (module->debug)
+        return module->debug;
+    struct debug_info *info = module->debug = xcalloc(1, sizeof *info);
+    uint64_t address = 0, size = 0;
+    info->fd = module_section(module, ".debug_info", &address, &size) ? -1 : debug_file_open(module);
+    info->elf = info->fd < 0 ? NULL : elf_begin(info->fd, ELF_C_READ, NULL);
+    if (info->elf)
+        symtab_add_elf(&info->symtab, info->elf);
+    return info;
+}
+
+static struct debug_info *index_info(struct module *module)
+{
+    struct debug_info *info = open_info(module);
+    if (info->indexed)
+        return info;
+    info->indexed = true;
+    progress_step("reading debug information", 0, 0);
+    Elf *elf = info->elf ?: module->elf;
+    info->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    Dwarf_Die die;
+    for (Dwarf_CU *unit = NULL;
+         info->dwarf && dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
+        add_extents(&info->units, &die);
+    vec_sort(&info->units.list, compare_extents);
+    return info;
+}
+
+// Functions hide in namespaces, classes, and other functions.
+static void index_functions(struct extents *functions, Dwarf_Die *parent, unsigned nesting)
+{
+    Dwarf_Die die;
+    if (nesting == NESTING_MAX || dwarf_child(parent, &die) != 0)
+        return;
+    do {
+        int tag = dwarf_tag(&die);
+        if (tag == DW_TAG_subprogram)
+            add_extents(functions, &die);
+        if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_structure_type ||
+            tag == DW_TAG_class_type || tag == DW_TAG_module || tag == DW_TAG_lexical_block)
+            index_functions(functions, &die, nesting + 1);
+    } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static struct extent *function_at(struct debug_info *info, struct extent *unit, uint64_t address)
+{
+    if (!unit->functions) {
+        struct extents *functions = *vec_push(&info->owned, xcalloc(1, sizeof *functions));
+        index_functions(functions, &unit->die, 0);
+        vec_sort(&functions->list, compare_extents);
+        vec_each (piece, &info->units.list)
+            if (piece->die.addr == unit->die.addr)
+                piece->functions = functions;
+    }
+    return extent_at(unit->functions, address);
+}
+
+// Fills `chain` with the function and the calls inlined into it at `address`, outermost first.
+static size_t inlined_chain(Dwarf_Die function, uint64_t address, Dwarf_Die chain[NESTING_MAX])
+{
+    size_t count = 0;
+    chain[count++] = function;
+    Dwarf_Die die;
+    for (int end = dwarf_child(&function, &die); !end && count < NESTING_MAX;) {
+        int tag = dwarf_tag(&die);
+        bool inside = (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+                      dwarf_haspc(&die, address) > 0;
+        if (inside && tag == DW_TAG_inlined_subroutine)
+            chain[count++] = die;
+        end = inside ? dwarf_child(&die, &die) : dwarf_siblingof(&die, &die);
+    }
+    return count;
+}
+
+static const char *string_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value = 0;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : 0;
+}
+
+static bool is_mangled(const char *name)
+{
+    return name && name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
+// A mangled name says more than DW_AT_name, which lacks its class and namespace.
+static char *function_name(Dwarf_Die *die, const char *symbol)
+{
+    const char *linkage = string_of(die, DW_AT_linkage_name) ?: string_of(die, DW_AT_MIPS_linkage_name);
+    const char *name = is_mangled(linkage) ? linkage : is_mangled(symbol) ? symbol : string_of(die, DW_AT_name) ?: symbol;
+    return name ? symbol_demangle(name) : NULL;
+}
+
+static char *full_path(Dwarf_Die *unit, const char *file)
+{
+    const char *directory = string_of(unit, DW_AT_comp_dir);
+    if (!file)
+        return NULL;
+    return file[0] != '/' && directory && directory[0] == '/' ? xasprintf("%s/%s", directory, file)
+                                                              : xstrdup(file);
+}
+
+static const char *call_file(Dwarf_Die *unit, Dwarf_Die *call)
+{
+    Dwarf_Files *files = NULL;
+    size_t count = 0;
+    if (dwarf_getsrcfiles(unit, &files, &count) != 0)
+        return NULL;
+    return dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
+}
+
+void debug_info_frames(struct module *module, uint64_t address, frame_list *frames)
+{
+    struct debug_info *info = index_info(module);
+    const struct symbol *covering =
+        symtab_at(module_symtab(module), address) ?: symtab_at(&info->symtab, address);
+    const char *symbol = covering ? covering->name : NULL;
+    struct extent *unit = extent_at(&info->units, address);
+    const struct extent *function = unit ? function_at(info, unit, address) : NULL;
+    Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->die, address) : NULL;
+    int line = 0;
+    const char *file = row && dwarf_lineno(row, &line) == 0 ? dwarf_linesrc(row, NULL, NULL) : NULL;
+    if (!function) {
+        vec_push(frames, (struct frame){.function = symbol ? symbol_demangle(symbol) : NULL,
+                                        .file = file ? full_path(&unit->die, file) : NULL,
+                                        .line = (unsigned)line});
+        return;
+    }
+    Dwarf_Die chain[NESTING_MAX];
+    for (size_t i = inlined_chain(function->die, address, chain); i-- > 0;) {
+        vec_push(frames, (struct frame){.function = function_name(&chain[i], i ? NULL : symbol),
+                                        .file = full_path(&unit->die, file),
+                                        .line = (unsigned)line,
+                                        .inlined = i > 0});
+        file = i ? call_file(&unit->die, &chain[i]) : NULL;
+        line = (int)number_of(&chain[i], DW_AT_call_line);
+    }
+}
+
+bool debug_info_has_lines(struct module *module)
+{
+    uint64_t address = 0, size = 0;
+    return open_info(module)->elf || module_section(module, ".debug_line", &address, &size);
+}
+
+struct symtab *debug_info_symtab(struct module *module)
+{
+    return &open_info(module)->symtab;
+}
+
+void debug_info_destroy(struct debug_info *info)
+{
+    if (!info)
+        return;
+    vec_each (functions, &info->owned) {
+        vec_deinit(&(*functions)->list);
+        free(*functions);
+    }
+    vec_deinit(&info->owned);
+    vec_deinit(&info->units.list);
+    symtab_deinit(&info->symtab);
+    dwarf_end(info->dwarf);
+    elf_end(info->elf);
+    cleanup_close(&info->fd);
+    free(info);
+}

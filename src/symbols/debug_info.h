@@ -1,0 +1,15 @@
+// A module's DWARF, from its own file or a separate one.
+#pragma once
+
+#include "symbols/frame.h"
+#include "symbols/module.h"
+
+// Appends the frames at a linked address, innermost first, with `function`, `file`, `line` and `inlined`.
+// The strings are new. Without DWARF that is one frame, named by a symbol if one covers the address.
+void debug_info_frames(struct module *module, uint64_t address, frame_list *frames);
+
+bool debug_info_has_lines(struct module *module);
+// The debug file's symbols, which include those that stripping took. May be empty.
+struct symtab *debug_info_symtab(struct module *module);
+
+void debug_info_destroy(struct debug_info *info);

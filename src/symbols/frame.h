@@ -1,0 +1,41 @@
+// Named stack frames. All their text is untrusted.
+#pragma once
+
+#include "base/vec.h"
+
+#include <stdbool.h>
+
+// The strings belong to whoever named the frame, and last as long as it does.
+struct frame {
+    const char *function; // NULL if unknown
+    const char *file;     // NULL if unknown
+    const char *module;   // a path; NULL for code outside any file
+    uint64_t address;     // the return address in the process; 0 in a script's frame
+    uint64_t offset;      // the same, as the module was linked
+    unsigned line;        // 0 if unknown
+    bool inlined;         // into the frame after it
+    bool wrapper;         // it only passes an allocation on
+    bool script;
+};
+
+typedef VEC(struct frame) frame_list;
+
+// A stack, innermost first. Naming is slow and most stacks are never shown, so it waits until asked for:
+// read a stack through the functions below.
+struct stack {
+    void (*name)(struct stack *stack); // fills `frames`; NULL once that is done
+    frame_list frames;
+    char *location;
+};
+
+const frame_list *stack_frames(struct stack *stack);
+// The frame to blame: the first of a script, else the first that is no wrapper. NULL in an empty stack.
+const struct frame *stack_blamed(struct stack *stack);
+// That frame as text.
+const char *stack_location(struct stack *stack);
+// Whether any frame's function, file or module holds `text`, in any case.
+bool stack_matches(struct stack *stack, const char *text);
+void stack_deinit(struct stack *stack);
+
+// A new string: "function (file:line)", "function (module)", "module+0xOFFSET" or a script's "file:line".
+char *frame_describe(const struct frame *frame);

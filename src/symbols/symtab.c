@@ -1,0 +1,89 @@
+#include "symbols/symtab.h"
+
+#include <gelf.h>
+#include <string.h>
+
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+void symtab_add(struct symtab *table, const Elf64_Sym *symbol, const char *name)
+{
+    unsigned type = ELF64_ST_TYPE(symbol->st_info);
+    // An undefined symbol can have an address: the PLT entry that stands for it in a non-PIE program.
+    if (!name || !*name || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS ||
+        (type != STT_FUNC && type != STT_OBJECT))
+        return;
+    vec_push(&table->list, (struct symbol){
+                               .name = name,
+                               .address = symbol->st_value,
+                               .size = symbol->st_size,
+                               .function = type == STT_FUNC,
+                               .global = ELF64_ST_BIND(symbol->st_info) != STB_LOCAL,
+                           });
+    table->sorted = false;
+}
+
+void symtab_add_elf(struct symtab *table, Elf *elf)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+            continue;
+        table->complete |= header.sh_type == SHT_SYMTAB;
+        Elf_Data *data = elf_getdata(section, NULL);
+        GElf_Sym symbol;
+        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
+            symtab_add(table, &symbol, elf_strptr(elf, header.sh_link, symbol.st_name));
+    }
+}
+
+void symtab_deinit(struct symtab *table)
+{
+    vec_deinit(&table->list);
+}
+
+const struct symbol *symtab_named(const struct symtab *table, const char *name)
+{
+    const struct symbol *found = NULL;
+    vec_each (symbol, &table->list)
+        if (strcmp(symbol->name, name) == 0 && (!found || (symbol->global && !found->global)))
+            found = symbol;
+    return found;
+}
+
+// Among aliases the best name sorts last: sized, global, and with the fewest underscores in front.
+static int compare_symbols(const void *left, const void *right)
+{
+    const struct symbol *a = left, *b = right;
+    return COMPARE(a->address, b->address) ?: COMPARE(a->size, b->size) ?: COMPARE(a->global, b->global)
+        ?: COMPARE(strspn(b->name, "_"), strspn(a->name, "_")) ?: strcmp(b->name, a->name);
+}
+
+const struct symbol *symtab_at(struct symtab *table, uint64_t address)
+{
+    if (!table->sorted)
+        vec_sort(&table->list, compare_symbols);
+    table->sorted = true;
+    size_t low = 0, high = table->list.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (table->list.items[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    const struct symbol *symbol = low ? &table->list.items[low - 1] : NULL;
+    return symbol && address - symbol->address < symbol->size ? symbol : NULL;
+}
+
+char *symbol_demangle(const char *name)
+{
+    // A version, as in "name@@GLIBC_2.34", is no part of the name.
+    char *plain = xstrdup(name);
+    plain[strcspn(plain, "@")] = '\0';
+    char *demangled = cplus_demangle(plain, DMGL_AUTO | DMGL_ANSI);
+    if (!demangled)
+        return plain;
+    free(plain);
+    return demangled;
+}
