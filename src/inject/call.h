@@ -1,0 +1,30 @@
+// Calling a function in the target, on a thread borrowed at a safe point, while the others run.
+// The thread gets a stack of ours, and back every register, errno and its signal mask, also if we die.
+#pragma once
+
+#include "inject/seccomp.h"
+#include "symbols/module.h"
+
+#define CALL_DATA_MAX 32768
+
+struct call {
+    uint64_t function;
+    uint64_t args[6];
+    // Bytes to put in the target for the call, and to fetch afterwards. An argument whose bit is set in
+    // `data_args` is an offset into them, and is passed as an address.
+    void *data;
+    size_t data_size;
+    unsigned data_args;
+    const struct syscall_plan *makes; // the system calls that the function may make, for seccomp; or NULL
+    uint64_t patience_ms;             // it ends our waiting, never the call; 0 is 10 s
+    bool ignore_seccomp;
+
+    uint64_t result;
+};
+
+bool call_function(struct modules *modules, struct call *call, struct error *err);
+
+// The name of the mapping that a call runs in. One that a killed inspector left begins a span of this size,
+// which may be unmapped once no thread runs or has its stack in it.
+#define CALL_SUFFIX "-call"
+#define CALL_SPAN_BYTES MIB

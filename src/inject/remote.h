@@ -1,0 +1,51 @@
+// System calls made by a borrowed thread of the target. For tracer jobs.
+//
+// The thread runs a stub that lies in the padding after some module's code. If we vanish, the stub goes
+// on by itself: it puts back the signal mask and the registers and jumps home. It uses no stack, so a
+// goroutine's will do.
+#pragma once
+
+#include "inject/seccomp.h"
+#include "inject/stop.h"
+#include "symbols/module.h"
+
+#define STUB_BYTES 192
+
+// What can be prepared before any thread is stopped.
+struct remote_access {
+    const struct process *process;
+    struct memory memory; // for writing
+    uint64_t stub;
+    bool ignore_seccomp;
+};
+
+bool remote_access_init(struct remote_access *access, const struct modules *modules, bool ignore_seccomp,
+                        struct error *err);
+void remote_access_deinit(struct remote_access *access);
+
+struct remote {
+    const struct remote_access *access;
+    struct stopped_thread *thread; // NULL when none is borrowed
+    struct user_regs_struct home;  // where it goes on if we vanish
+    uint64_t signal_mask;
+    struct seccomp seccomp;
+    uint8_t padding[STUB_BYTES];
+};
+
+// Borrows `thread`, which belongs to `stop`. Nothing is changed unless the target's seccomp filter allows
+// every call in `plan`. End the borrowing whatever this returns.
+bool remote_begin(struct remote *remote, const struct remote_access *access, const struct stop *stop,
+                  struct stopped_thread *thread, const struct syscall_plan *plan, struct error *err);
+void remote_end(struct remote *remote);
+#define scoped_remote SCOPED(remote_end)
+
+// `result` may be NULL. If the call itself fails, errno says how.
+bool remote_syscall(struct remote *remote, struct syscall call, uint64_t *result, struct error *err);
+
+// For calls that run more than a system call: runs the thread with `regs` until it enters a system call
+// that ends at `stop_at`, and lets that one finish. If time runs out the thread is no longer borrowed.
+bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t stop_at, uint64_t patience_ms,
+                uint64_t *result, struct error *err);
+
+// Puts a string of up to 19 bytes where the next call can read it.
+bool remote_string(const struct remote *remote, const char *text, uint64_t *address);

@@ -1,0 +1,134 @@
+#include "inject/seccomp.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/audit.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static bool read_programs(struct seccomp *seccomp, pid_t tid)
+{
+    for (unsigned long index = 0;; index++) {
+        long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, NULL);
+        if (length < 0)
+            return errno == ENOENT && index > 0;
+        struct seccomp_program *program =
+            vec_push(&seccomp->programs, (struct seccomp_program){.length = (size_t)length});
+        program->code = xcalloc(program->length, sizeof *program->code);
+        if (ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, program->code) != length)
+            return false;
+    }
+}
+
+// In one container, with as many filters as we have, the target has the runtime's filter and so do we.
+static bool shares_our_filter(const struct process *process, const char *status)
+{
+    scoped_free char *our_status = file_read_at(AT_FDCWD, "/proc/thread-self/status", MIB, NULL);
+    scoped_free char *our_cgroup = file_read_at(AT_FDCWD, "/proc/self/cgroup", MIB, NULL);
+    scoped_free char *cgroup = process_read_file(process, "cgroup");
+    uint64_t filters = status_number(status, "Seccomp_filters");
+    return filters && filters == status_number(our_status, "Seccomp_filters") && cgroup && our_cgroup &&
+           strcmp(cgroup, our_cgroup) == 0;
+}
+
+bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t tid, bool ignore,
+                  struct error *err)
+{
+    *seccomp = (struct seccomp){.pid = process->pid};
+    scoped_free char *path = xasprintf("task/%d/status", tid);
+    scoped_free char *status = file_read_at(process->dir, path, MIB, NULL);
+    if (!status)
+        return error_set(err, "pid %d has ended", process->pid);
+    uint64_t mode = status_number(status, "Seccomp");
+    if (mode == SECCOMP_MODE_DISABLED)
+        return true;
+    if (mode == SECCOMP_MODE_STRICT)
+        return error_set(
+            err,
+            "pid %d is in strict seccomp mode, where any call of ours would kill it; the read-only "
+            "reports still work",
+            process->pid);
+    if (read_programs(seccomp, tid))
+        seccomp->knowledge = SECCOMP_READ;
+    else if (shares_our_filter(process, status))
+        seccomp->knowledge = SECCOMP_INHERITED;
+    else if (!ignore)
+        return error_set(
+            err,
+            "pid %d has a seccomp filter that only an unconfined root can read, and it might kill "
+            "the process for our calls; use sudo, or --ignore-seccomp if you know that it does not",
+            process->pid);
+    return true;
+}
+
+void seccomp_deinit(struct seccomp *seccomp)
+{
+    vec_each (program, &seccomp->programs)
+        free(program->code);
+    vec_deinit(&seccomp->programs);
+}
+
+static bool refuse(const struct seccomp *seccomp, const struct syscall *call, bool fatal, struct error *err)
+{
+    return error_set(err,
+                     "the seccomp filter of pid %d %s %s, which we need; the read-only reports still work",
+                     seccomp->pid, fatal ? "would kill or trap it for" : "denies", call->name);
+}
+
+bool seccomp_check_exact(const struct seccomp *seccomp, const struct syscall *call, uint64_t ip,
+                         struct error *err)
+{
+    struct seccomp_data data = {
+        .nr = (int)call->number, .arch = AUDIT_ARCH_X86_64, .instruction_pointer = ip};
+    memcpy(data.args, call->args, sizeof data.args);
+    for (size_t i = 0; seccomp->knowledge == SECCOMP_READ && i < seccomp->programs.count; i++) {
+        uint32_t action = seccomp_evaluate(&seccomp->programs.items[i], &data) & SECCOMP_RET_ACTION_FULL;
+        if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG)
+            return refuse(seccomp, call, action != SECCOMP_RET_ERRNO, err);
+    }
+    return true;
+}
+
+// Makes the calls in a child, and says how many it survived. With these arguments most fail, harmlessly.
+static size_t rehearse(const struct syscall_plan *plan)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return 0;
+    pid_t child = _Fork();
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        vec_each (call, &plan->calls) {
+            const uint64_t *args = call->args;
+            syscall(call->number, args[0], args[1], args[2], args[3], args[4], args[5]);
+            if (write(ends[1], "", 1) != 1)
+                break;
+        }
+        _exit(0);
+    }
+    close(ends[1]);
+    size_t survived = 0;
+    free(file_read(ends[0], MIB, &survived));
+    close(ends[0]);
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    return survived;
+}
+
+bool seccomp_check(const struct seccomp *seccomp, const struct syscall_plan *plan, uint64_t ip,
+                   struct error *err)
+{
+    size_t survived = seccomp->knowledge == SECCOMP_INHERITED ? rehearse(plan) : plan->calls.count;
+    if (survived < plan->calls.count)
+        return refuse(seccomp, &plan->calls.items[survived], true, err);
+    vec_each (call, &plan->calls)
+        if (!seccomp_check_exact(seccomp, call, ip, err))
+            return false;
+    return true;
+}

@@ -1,0 +1,52 @@
+// Whether a thread's seccomp filter lets it make the system calls that we have in mind.
+#pragma once
+
+#include "proc/process.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+
+struct syscall {
+    const char *name;
+    long number;
+    uint64_t args[6];
+};
+
+#define SYSCALL(call, ...) ((struct syscall){.name = #call, .number = SYS_##call, .args = {__VA_ARGS__}})
+
+// Calls with their real flags, and with addresses and descriptors that make them harmless to rehearse.
+struct syscall_plan {
+    VEC(struct syscall) calls;
+};
+
+struct seccomp_program {
+    struct sock_filter *code;
+    size_t length;
+};
+
+struct seccomp {
+    pid_t pid;
+    enum {
+        SECCOMP_NONE,      // no filter, or one that the user told us to ignore
+        SECCOMP_READ,      // we have its programs
+        SECCOMP_INHERITED, // we run under the same filter, and can try calls in a child
+    } knowledge;
+    VEC(struct seccomp_program) programs;
+};
+
+// For a thread that this tracer job has stopped. Fails if it has a filter that we can neither read nor
+// rehearse, unless `ignore`. Deinit whatever it returns.
+bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t tid, bool ignore,
+                  struct error *err);
+void seccomp_deinit(struct seccomp *seccomp);
+
+// Fails if a call, made from `ip`, would be punished or denied.
+bool seccomp_check(const struct seccomp *seccomp, const struct syscall_plan *plan, uint64_t ip,
+                   struct error *err);
+// The same for one call with its final arguments, where the filter could be read.
+bool seccomp_check_exact(const struct seccomp *seccomp, const struct syscall *call, uint64_t ip,
+                         struct error *err);
+
+// Runs a classic BPF program as the kernel would. One that is not valid kills.
+uint32_t seccomp_evaluate(const struct seccomp_program *program, const struct seccomp_data *data);

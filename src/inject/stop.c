@@ -1,0 +1,213 @@
+#include "inject/stop.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/map.h"
+#include "base/progress.h"
+#include "inject/tracer.h"
+#include "inject/x86_64/restart.h"
+#include "proc/access.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define STOP_PATIENCE_MS 500
+#define TRANSFER_PATIENCE_MS 1000
+
+bool thread_blocked_call(const struct process *process, pid_t tid, struct blocked_call *call)
+{
+    scoped_free char *path = xasprintf("task/%d/syscall", tid);
+    scoped_free char *text = file_read_at(process->dir, path, KIB, NULL);
+    char *next = text;
+    if (!text || text[0] < '0' || text[0] > '9') // "running", or -1
+        return false;
+    call->number = strtol(text, &next, 10);
+    for (size_t i = 0; i < COUNT_OF(call->args); i++)
+        call->args[i] = strtoull(next, &next, 16);
+    return true;
+}
+
+static bool is_transfer(const struct blocked_call *call)
+{
+    switch (call->number) {
+    case SYS_write:
+    case SYS_sendto:
+        return call->args[2] > 1;
+    case SYS_writev:
+    case SYS_sendmsg:
+    case SYS_sendmmsg:
+    case SYS_sendfile:
+        return true;
+    case SYS_recvfrom:
+        return call->args[3] & MSG_WAITALL;
+    case SYS_recvmsg:
+        return call->args[2] & MSG_WAITALL;
+    default:
+        return false;
+    }
+}
+
+static pid_t transferring_thread(const struct process *process)
+{
+    scoped_vec pid_list tids = {0};
+    process_threads(process, &tids);
+    struct blocked_call call;
+    vec_each (tid, &tids)
+        if (thread_blocked_call(process, *tid, &call) && is_transfer(&call))
+            return *tid;
+    return 0;
+}
+
+void stop_await_transfers(const struct process *process)
+{
+    uint64_t deadline = clock_now_ms() + TRANSFER_PATIENCE_MS;
+    for (pid_t tid; (tid = transferring_thread(process)); clock_sleep_us(1000)) {
+        if (clock_now_ms() >= deadline) {
+            progress_notice("thread %d stays blocked in a read or write; if that is half done, it will "
+                            "return a short count",
+                            tid);
+            return;
+        }
+    }
+}
+
+static bool is_dead(const struct process *process, pid_t tid)
+{
+    struct process_stat stat;
+    return !thread_stat(process, tid, &stat) || stat.state == 'Z' || stat.state == 'X';
+}
+
+// True also for a thread that has ended, with `*held` false.
+static bool interrupt(const struct process *process, pid_t tid, bool *held, struct error *err)
+{
+    char path[32];
+    snprintf(path, sizeof path, "task/%d", tid);
+    *held = tracer_seize(tid);
+    if (!*held && errno == EBUSY)
+        return error_again(err, "pid %d is busy in an exec", process->pid);
+    if (!*held)
+        return errno == ESRCH || is_dead(process, tid) || access_explain(process, err);
+    // Seizing changes nothing; before doing more, see that the number has not gone to a stranger.
+    *held = faccessat(process->dir, path, F_OK, 0) == 0 && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
+    return true;
+}
+
+bool stop_set_registers(const struct stopped_thread *thread)
+{
+    return ptrace(PTRACE_SETREGS, thread->tid, NULL, &thread->regs) == 0;
+}
+
+static bool fetch_registers(struct stopped_thread *thread, bool our_doing)
+{
+    if (ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->regs) != 0)
+        return false;
+    return !our_doing || !restart_instead_of_eintr(&thread->regs) || stop_set_registers(thread);
+}
+
+static bool await(struct stop *stop, pid_t tid, struct error *err)
+{
+    struct stopped_thread thread = {.tid = tid};
+    for (int signal = 0;;) {
+        enum tracee_event event = tracer_wait(tid, &signal);
+        if (event == TRACEE_STOPPED || event == TRACEE_GROUP_STOPPED) {
+            if (fetch_registers(&thread, event == TRACEE_STOPPED))
+                vec_push(&stop->threads, thread);
+            return true;
+        }
+        if (event == TRACEE_SIGNALLED) { // pass it on; any stop uses up our interrupt, so ask again
+            fetch_registers(&thread, true);
+            ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+            ptrace(PTRACE_CONT, tid, NULL, (void *)(long)signal);
+        } else if (event == TRACEE_GONE || is_dead(stop->process, tid)) {
+            return true;
+        }
+        if (clock_now_ns() - stop->began_ns >
+            STOP_PATIENCE_MS * NS_PER_MS + stop->threads.count * NS_PER_MS / 2)
+            return error_set(
+                err,
+                "thread %d of pid %d does not stop: it waits in vfork or in uninterruptible I/O; "
+                "try again later",
+                tid, stop->process->pid);
+    }
+}
+
+// Waits for every thread that it interrupted even after a failure: each may need its call restarted.
+static bool stop_threads(struct stop *stop, const pid_list *tids, struct error *err)
+{
+    scoped_vec pid_list held = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < tids->count; i++) {
+        bool holding = false;
+        ok = interrupt(stop->process, tids->items[i], &holding, err);
+        if (holding)
+            vec_push(&held, tids->items[i]);
+    }
+    vec_each (tid, &held)
+        ok &= await(stop, *tid, err);
+    return ok;
+}
+
+static bool check_alive(const struct stop *stop, struct error *err)
+{
+    return stop->threads.count || error_set(err, "pid %d has ended", stop->process->pid);
+}
+
+bool stop_one(struct stop *stop, const struct process *process, pid_t tid, struct error *err)
+{
+    *stop = (struct stop){.process = process, .began_ns = clock_now_ns()};
+    if (!stop_threads(stop, &(pid_list){.items = &tid, .count = 1}, err))
+        return false;
+    return stop->threads.count || error_again(err, "thread %d has ended", tid);
+}
+
+// The list of threads can skip one while others end, so the kernel's count has the last word.
+static bool holds_all(const struct stop *stop)
+{
+    struct process_stat stat;
+    if (!process_stat(stop->process, &stat))
+        return true;
+    scoped_vec pid_list tids = {0};
+    if (stat.threads != stop->threads.count)
+        process_threads(stop->process, &tids);
+    size_t dead = 0;
+    vec_each (tid, &tids)
+        dead += is_dead(stop->process, *tid);
+    return stat.threads <= stop->threads.count + dead;
+}
+
+bool stop_all(struct stop *stop, const struct process *process, struct error *err)
+{
+    *stop = (struct stop){.process = process};
+    SCOPED(map_deinit) struct map seen = {0};
+    do {
+        scoped_vec pid_list tids = {0}, fresh = {0};
+        process_threads(process, &tids);
+        vec_each (tid, &tids)
+            if (!map_get(&seen, (uint64_t)*tid))
+                map_put(&seen, (uint64_t)*vec_push(&fresh, *tid), stop);
+        stop->began_ns = stop->began_ns ?: clock_now_ns();
+        if (!fresh.count && clock_now_ns() - stop->began_ns > STOP_PATIENCE_MS * NS_PER_MS)
+            return error_again(err, "the threads of pid %d keep changing", process->pid);
+        if (!stop_threads(stop, &fresh, err))
+            return false;
+    } while (!holds_all(stop));
+    return check_alive(stop, err);
+}
+
+uint64_t stop_release(struct stop *stop)
+{
+    vec_each (thread, &stop->threads)
+        ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
+    uint64_t pause_ns = stop->threads.count ? clock_now_ns() - stop->began_ns : 0;
+    vec_deinit(&stop->threads);
+    return pause_ns;
+}
+
+void stop_cleanup(struct stop *stop)
+{
+    stop_release(stop);
+}

@@ -1,0 +1,36 @@
+// Every use of ptrace runs as a job on a thread of its own. When that thread ends the kernel lets go of
+// whatever it still holds, even a thread that never stopped, which no ptrace request can do. So giving
+// up takes the same path as being killed, and between jobs we are not a tracer.
+#pragma once
+
+#include "base/error.h"
+
+#include <signal.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef bool tracer_job(void *context, struct error *err);
+
+bool tracer_run(tracer_job *job, void *context, struct error *err);
+// Runs it again, with short breaks, for as long as it fails with ERROR_AGAIN and `patience_ms` lasts.
+bool tracer_retry(tracer_job *job, void *context, uint64_t patience_ms, struct error *err);
+
+// The rest is for jobs.
+
+// PTRACE_SEIZE. False and errno on failure: EBUSY if the process is stuck in an exec that waits for us.
+bool tracer_seize(pid_t tid);
+
+enum tracee_event {
+    TRACEE_STOPPED,       // by our interrupt
+    TRACEE_GROUP_STOPPED, // by SIGSTOP or the like
+    TRACEE_AT_SYSCALL,
+    TRACEE_SIGNALLED, // about to take `signal`
+    TRACEE_GONE,
+    TRACEE_RUNNING, // nothing yet; the wait lasts a few milliseconds
+};
+
+// It leaves the event with the kernel, so that a signal is still delivered if we die holding it.
+enum tracee_event tracer_wait(pid_t tid, int *signal);
+
+// Marks a point after which the target has been changed. Tests break on it and kill us there.
+void tracer_step(const char *what);

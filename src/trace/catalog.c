@@ -1,0 +1,92 @@
+#include "trace/catalog.h"
+
+#include "trace/config.h"
+
+#include <string.h>
+
+static struct module *take_module(struct catalog *catalog, uint32_t index, bool *refreshed)
+{
+    struct trace *trace = catalog->trace;
+    struct region_module record;
+    region_read(&trace->region, offsetof(struct region, modules) + index * sizeof record, &record,
+                sizeof record);
+    record.path[sizeof record.path - 1] = '\0';
+    if (record.start >= record.end || record.build_id_size > BUILD_ID_MAX)
+        return NULL;
+    // The process's own mappings know the file better than the loader's name for it does.
+    const struct module *loaded = modules_at(trace->modules, record.start);
+    if (!*refreshed && (!loaded || memcmp(loaded->build_id, record.build_id, BUILD_ID_MAX) != 0))
+        *refreshed =
+            !memory_is_gone(&trace->modules->memory) && modules_refresh(trace->modules, &(struct error){0});
+    struct module model = {.path = record.path,
+                           .start = record.start,
+                           .end = record.end,
+                           .bias = record.bias,
+                           .build_id_size = record.build_id_size};
+    memcpy(model.build_id, record.build_id, BUILD_ID_MAX);
+    struct module *module = modules_intern(trace->modules, &model);
+    bool late = !module->opened;
+    module_symtab(module); // now, while its file can still be found
+    if (late)
+        config_add_wrappers(&trace->access.memory, trace->span, index, module, trace->namer->skip);
+    return module;
+}
+
+void catalog_update_modules(struct catalog *catalog)
+{
+    bool refreshed = false;
+    for (uint32_t count = region_usage(&catalog->trace->region).modules; catalog->modules.count < count;)
+        vec_push(&catalog->modules, take_module(catalog, (uint32_t)catalog->modules.count, &refreshed));
+}
+
+static void name_stack(struct stack *stack)
+{
+    const struct known_site *site = (const struct known_site *)stack;
+    struct catalog *catalog = site->catalog;
+    for (uint32_t i = 0; i < site->depth; i++) {
+        uint32_t index = FRAME_MODULE(site->frames[i]);
+        struct module *module = index < catalog->modules.count ? catalog->modules.items[index] : NULL;
+        namer_append(catalog->trace->namer, module, FRAME_ADDRESS(site->frames[i]), &stack->frames);
+    }
+}
+
+struct known_site *catalog_site(const struct catalog *catalog, uint32_t id)
+{
+    return id < catalog->sites.count ? catalog->sites.items[id] : NULL;
+}
+
+struct known_site *catalog_take_site(struct catalog *catalog, uint32_t id, const struct site *record)
+{
+    const struct region_file *region = &catalog->trace->region;
+    if (catalog_site(catalog, id))
+        return catalog_site(catalog, id);
+    if (!id || record->ready != 1 || record->kind > SITE_SAMPLED || record->depth > 2 * REGION_DEPTH_MAX ||
+        (uint64_t)record->first_frame + record->depth > region->layout.frame_count)
+        return NULL;
+    const struct known_site *base = catalog_site(catalog, record->base);
+    if (record->kind == SITE_SAMPLED && (!base || base->kind != SITE_MALLOC || record->base >= id))
+        return NULL;
+    struct known_site *site = xcalloc(1, sizeof *site + record->depth * sizeof *site->frames);
+    *site = (struct known_site){.stack.name = name_stack,
+                                .catalog = catalog,
+                                .kind = record->kind,
+                                .base = record->base,
+                                .sample_bytes = record->sample_bytes,
+                                .depth = record->depth};
+    region_read(region, region->layout.frames + record->first_frame * sizeof *site->frames, site->frames,
+                site->depth * sizeof *site->frames);
+    while (catalog->sites.count <= id)
+        vec_push(&catalog->sites, NULL);
+    return catalog->sites.items[id] = site;
+}
+
+void catalog_deinit(struct catalog *catalog)
+{
+    vec_each (site, &catalog->sites) {
+        if (*site)
+            stack_deinit(&(*site)->stack);
+        free(*site);
+    }
+    vec_deinit(&catalog->sites);
+    vec_deinit(&catalog->modules);
+}

@@ -1,0 +1,156 @@
+#include "trace/config.h"
+
+#include "base/clock.h"
+#include "symbols/wrappers.h"
+#include "trace/image.h"
+
+#include <asm/hwcap2.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <time.h>
+
+typedef VEC(struct wrapper) wrapper_list;
+
+static int compare_wrappers(const void *left, const void *right)
+{
+    return COMPARE(((const struct wrapper *)left)->start, ((const struct wrapper *)right)->start);
+}
+
+// At most `room` of them, sorted, with neighbours joined: C++ templates come in long runs.
+static void find_wrappers(struct module *module, const regex_t *skip, size_t room, wrapper_list *wrappers)
+{
+    scoped_vec wrapper_list all = {0};
+    vec_each (symbol, &module_symtab(module)->list) {
+        uint32_t start = (uint32_t)(module->bias + symbol->address - module->start);
+        if (symbol->function && wrapper_symbol(symbol->name, skip))
+            vec_push(&all, (struct wrapper){.start = start, .end = start + (uint32_t)symbol->size});
+    }
+    vec_sort(&all, compare_wrappers);
+    vec_each (next, &all) {
+        struct wrapper *last = wrappers->count ? &wrappers->items[wrappers->count - 1] : NULL;
+        if (last && next->start <= last->end + 4) // no function that calls another fits in between
+            last->end = MAX(last->end, next->end);
+        else if (wrappers->count < room)
+            vec_push(wrappers, *next);
+    }
+}
+
+static void add_module(struct agent_config *config, struct module *module, const regex_t *skip)
+{
+    const struct modules *modules = module->owner;
+    struct agent_settings *settings = &config->settings;
+    struct agent_module *record = &config->modules[settings->module_count++];
+    *record = (struct agent_module){
+        .shared = {.start = module->start,
+                   .end = module->end,
+                   .bias = module->bias,
+                   .build_id_size = (uint32_t)module->build_id_size},
+        .eh_frame_hdr = module->eh_frame_hdr,
+        .first_wrapper = settings->wrapper_count,
+        .loaded = 1,
+        .pinned = module->executable || module->start == modules->loader_base ||
+                  module->start == modules->vdso_base,
+    };
+    memcpy(record->shared.build_id, module->build_id, module->build_id_size);
+    snprintf(record->shared.path, sizeof record->shared.path, "%s", module->path);
+    if (!module->eh_frame_hdr)
+        module_section(module, ".eh_frame", &record->eh_frame, &record->eh_frame_size);
+    scoped_vec wrapper_list wrappers = {0};
+    find_wrappers(module, skip, AGENT_WRAPPERS - settings->wrapper_count, &wrappers);
+    vec_each (wrapper, &wrappers)
+        config->wrappers[settings->wrapper_count++] = *wrapper;
+    record->wrapper_count = (uint32_t)wrappers.count;
+}
+
+static uint64_t coarse_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+uint32_t config_ticks(uint64_t base_ns)
+{
+    return (uint32_t)MIN((coarse_now_ns() - base_ns) >> TICK_SHIFT, TICK_MAX);
+}
+
+// A time namespace shifts the target's monotonic clock.
+static uint64_t clock_offset_ns(const struct process *process)
+{
+    scoped_free char *offsets = process_read_file(process, "timens_offsets");
+    char *next = offsets ? strstr(offsets, "monotonic") : NULL;
+    if (!next)
+        return 0;
+    int64_t seconds = strtoll(next + strlen("monotonic"), &next, 10);
+    return (uint64_t)seconds * NS_PER_S + strtoull(next, NULL, 10);
+}
+
+static uint64_t find_loader_list(const struct modules *modules)
+{
+    struct module *program = modules_at(modules, modules->entry),
+                  *loader = modules_at(modules, modules->loader_base);
+    return (loader ? module_lookup(loader, "_r_debug") : 0)
+               ?: program && loader ? module_dynamic(program, DT_DEBUG)
+                                    : 0;
+}
+
+struct agent_config *config_create(struct modules *modules, const allocator_list *allocators,
+                                   const regex_t *skip)
+{
+    struct agent_config *config = xcalloc(1, sizeof *config);
+    struct module *vdso = modules_at(modules, modules->vdso_base);
+    config->settings = (struct agent_settings){
+        .clock_gettime = vdso ? module_lookup(vdso, "__vdso_clock_gettime") : 0,
+        .clock_base_ns = coarse_now_ns(),
+        .clock_offset_ns = clock_offset_ns(modules->process),
+        .loader = find_loader_list(modules),
+        .seed = clock_now_ns(),
+        .has_fsgsbase = (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) != 0,
+        .module_count = 1,
+    };
+    vec_each (module, &modules->loaded) {
+        if (config->settings.module_count == REGION_MODULES - 1)
+            break;
+        add_module(config, *module, skip);
+        vec_each (allocator, allocators)
+            if (allocator->module == *module && allocator->kind <= ALLOCATOR_MIMALLOC &&
+                !(*module)->executable)
+                config->modules[config->settings.module_count - 1].allocator = 1;
+    }
+    return config;
+}
+
+bool config_write(const struct agent_config *config, const struct memory *memory, uint64_t span)
+{
+    const struct agent_settings *settings = &config->settings;
+    size_t head_bytes =
+        offsetof(struct agent_config, modules) + settings->module_count * sizeof(struct agent_module);
+    return memory_write(memory, span + SPAN_CONFIG, config, head_bytes) &&
+           memory_write(memory, CONFIG_AT(span, wrappers), config->wrappers,
+                        settings->wrapper_count * sizeof(struct wrapper));
+}
+
+void config_add_wrappers(const struct memory *memory, uint64_t span, uint32_t index, struct module *module,
+                         const regex_t *skip)
+{
+    uint64_t record_at = CONFIG_AT(span, modules) + index * sizeof(struct agent_module);
+    struct agent_settings settings;
+    struct agent_module record;
+    if (!memory_read(memory, CONFIG_AT(span, settings), &settings, sizeof settings) ||
+        settings.wrapper_count > AGENT_WRAPPERS || !memory_read(memory, record_at, &record, sizeof record) ||
+        record.shared.start != module->start || record.wrapper_count)
+        return;
+    scoped_vec wrapper_list wrappers = {0};
+    find_wrappers(module, skip, AGENT_WRAPPERS - settings.wrapper_count, &wrappers);
+    uint32_t first = settings.wrapper_count, count = (uint32_t)wrappers.count, used = first + count;
+    uint32_t generation = settings.generation + 1024; // far from any that the agent may be raising it to
+    if (!count)
+        return;
+    // The agent reads these as we write, so the count comes after what it counts.
+    memory_write(memory, CONFIG_AT(span, wrappers) + first * sizeof(struct wrapper), wrappers.items,
+                 count * sizeof(struct wrapper));
+    memory_write(memory, CONFIG_AT(span, settings.wrapper_count), &used, sizeof used);
+    memory_write(memory, record_at + offsetof(struct agent_module, first_wrapper), &first, sizeof first);
+    memory_write(memory, record_at + offsetof(struct agent_module, wrapper_count), &count, sizeof count);
+    memory_write(memory, CONFIG_AT(span, settings.generation), &generation, sizeof generation);
+}

@@ -1,0 +1,28 @@
+// What the agent has counted, as plain data.
+#pragma once
+
+#include "symbols/frame.h"
+
+struct site_figures {
+    uint32_t id;
+    bool mapping;   // of kind mmap: address space, which stays out of the heap's totals
+    bool estimated; // some of its blocks were sampled
+    int64_t live_bytes, live_blocks, total_bytes, allocs, frees, temporary;
+    double mean_life_ms, max_life_ms; // of the freed blocks; NAN if there are none
+    double growth_bytes_per_s;        // over the last 5 to 10 seconds; NAN at first
+    struct stack *stack;              // lasts as long as the target; the same pointer for the same site
+};
+
+// Since the attach or the last reset.
+struct figures {
+    VEC(struct site_figures) sites; // by rising id; only those that have allocated
+    int64_t live_bytes, live_blocks, peak_bytes, total_bytes, allocs, frees, mmap_bytes;
+    int64_t dropped;
+    bool estimated;
+    uint32_t resets; // by this inspector: figures with different values cannot be compared
+};
+
+// The site with this id, or NULL.
+const struct site_figures *figures_site(const struct figures *figures, uint32_t id);
+// Fills the totals, apart from the peak, from the sites.
+void figures_add_up(struct figures *figures);

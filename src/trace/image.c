@@ -1,0 +1,149 @@
+#include "trace/image.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "inject/x86_64/relocate.h"
+#include "proc/limits.h"
+
+EMBED_FILE(agent_code, BUILD_DIR "/agent.bin");
+
+#define LOWEST_ADDRESS (64 * KIB)
+#define HIGHEST_ADDRESS 0x7ffffffff000UL
+#define NEAR_BYTES (1536 * MIB) // which leaves room for the module's own size
+#define FUNCTION_BYTES_MAX MIB
+
+struct builder {
+    struct image *image;
+    const struct modules *modules;
+    struct maps maps;
+    struct code places[1 + AGENT_ISLANDS]; // for trampolines: in the span, then on each island
+};
+
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : b - a;
+}
+
+// Where `size` bytes can go between two mappings without being in the way of the heap or the stack; or 0.
+static uint64_t place_in_gap(const struct builder *builder, const struct mapping *above, uint64_t low,
+                             uint64_t size)
+{
+    if (above->start > HIGHEST_ADDRESS || above->start < low + size)
+        return 0;
+    if (strcmp(above->path, "[stack]") == 0) {
+        uint64_t growth =
+            MIN(limits_soft(builder->modules->process, "Max stack size"), HIGHEST_ADDRESS) + 16 * MIB;
+        return above->end - (low + size) > growth ? low : 0;
+    }
+    return strcmp(above->path, "[heap]") == 0 ? 0 : above->start - size;
+}
+
+static int compare_mappings(const void *left, const void *right)
+{
+    return COMPARE(((const struct mapping *)left)->start, ((const struct mapping *)right)->start);
+}
+
+static uint64_t reserve_near(struct builder *builder, uint64_t address, uint64_t size)
+{
+    uint64_t best = 0, low = LOWEST_ADDRESS;
+    vec_each (mapping, &builder->maps.list) {
+        uint64_t place = place_in_gap(builder, mapping, low, size);
+        if (place && distance(place, address) < NEAR_BYTES &&
+            (!best || distance(place, address) < distance(best, address)))
+            best = place;
+        low = MAX(low, mapping->end);
+    }
+    if (best) {
+        vec_push(&builder->maps.list, (struct mapping){.start = best, .end = best + size, .path = ""});
+        vec_sort(&builder->maps.list, compare_mappings);
+    }
+    return best;
+}
+
+static struct code *place_near(struct builder *builder, uint64_t address)
+{
+    struct image *image = builder->image;
+    for (size_t i = 0; i <= image->islands.count; i++)
+        if (distance(builder->places[i].address, address) < NEAR_BYTES + SPAN_BYTES)
+            return &builder->places[i];
+    uint64_t island = image->islands.count < AGENT_ISLANDS ? reserve_near(builder, address, ISLAND_BYTES) : 0;
+    if (!island)
+        return NULL;
+    struct code *place = &builder->places[1 + image->islands.count];
+    *place = (struct code){
+        .bytes = image->file + image_file_bytes(image), .capacity = ISLAND_BYTES, .address = island};
+    vec_push(&image->islands, island);
+    return place;
+}
+
+static bool add_patch(struct builder *builder, const struct entry *entry, struct error *err)
+{
+    struct image *image = builder->image;
+    uint32_t index = image->manifest->patch_count;
+    struct code *place = place_near(builder, entry->address);
+    if (!place || index == AGENT_HOOKS)
+        return error_set(err, place ? "there are too many functions to patch"
+                                    : "no address within 2 GiB of it is free");
+    struct function_code function = {.address = entry->address, .size = MIN(entry->size, FUNCTION_BYTES_MAX)};
+    scoped_free uint8_t *bytes = xcalloc(function.size + 32, 1);
+    function.bytes = bytes;
+    function.available =
+        memory_read_some(&builder->modules->memory, entry->address, bytes, function.size + 32);
+
+    struct agent_exports exports;
+    memcpy(&exports, agent_code, sizeof exports);
+    emit_align(place, 32);
+    uint64_t stub = code_here(place);
+    emit_hook_stub(place, CONFIG_AT(image->span, hooks) + index * sizeof(struct hook),
+                   image->span + SPAN_CODE + exports.handlers[entry->handler],
+                   entry->handler == HANDLER_SAVING);
+    emit_align(place, 32);
+    struct patch *patch = &image->manifest->patches[index];
+    if (!relocate_entry(&function, place, patch, err))
+        return false;
+    if (place->size > place->capacity)
+        return error_set(err, "there is no room for its trampoline");
+    emit_jump(&(struct code){.bytes = patch->jump, .capacity = PATCH_BYTES, .address = entry->address}, stub);
+    image->hooks[index] = entry->hook;
+    image->hooks[index].original = patch->trampoline;
+    image->hooks[index].substitute = entry->substitute;
+    for (uint32_t i = 0; i < index; i++) // going straight to its trampoline saves a pass through its hook
+        if (image->manifest->patches[i].address == entry->substitute)
+            image->hooks[index].substitute = image->manifest->patches[i].trampoline;
+    image->manifest->patch_count++;
+    return true;
+}
+
+bool image_build(struct image *image, const struct modules *modules, const entry_list *entries,
+                 struct error *err)
+{
+    *image = (struct image){.file = xcalloc(SPAN_CONFIG + AGENT_ISLANDS * ISLAND_BYTES, 1)};
+    image->manifest = (struct manifest *)image->file;
+    image->manifest->magic = MANIFEST_MAGIC;
+    image->manifest->version = REGION_VERSION;
+    image->manifest->span_bytes = SPAN_BYTES;
+    memcpy(image->file + SPAN_CODE, agent_code, (size_t)(agent_code_end - agent_code));
+
+    struct builder builder = {.image = image, .modules = modules};
+    bool ok = maps_read(&builder.maps, modules->process, err);
+    image->span = ok ? reserve_near(&builder, entries->items[0].address, SPAN_BYTES) : 0;
+    if (ok && !image->span)
+        image->span = reserve_near(&builder, modules->vdso_base, SPAN_BYTES);
+    ok = ok && (image->span ||
+                error_set(err, "pid %d has no free addresses near its allocator", modules->process->pid));
+    builder.places[0] = (struct code){.bytes = image->file + SPAN_TRAMPOLINES,
+                                      .capacity = ISLAND_BYTES,
+                                      .address = image->span + SPAN_TRAMPOLINES};
+    vec_each (entry, entries)
+        if (ok && !add_patch(&builder, entry, err) && !entry->optional)
+            ok = error_set(err, "cannot patch %s in %s: %s; the read-only reports still work", entry->name,
+                           text_basename(entry->module->path), err->message);
+    maps_deinit(&builder.maps);
+    return ok;
+}
+
+void image_deinit(struct image *image)
+{
+    vec_deinit(&image->islands);
+    free(TAKE(image->file));
+}

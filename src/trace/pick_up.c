@@ -1,0 +1,100 @@
+// Getting at the region of an agent that another inspector installed.
+#include "inject/tracer.h"
+#include "trace/image.h"
+#include "trace/install.h"
+#include "trace/layout.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PATIENCE_MS 2000
+#define CHUNK_BYTES (256 * KIB)
+
+struct copy {
+    struct trace *trace;
+    const struct agent_settings *settings;
+};
+
+// Reading a hole through the target would fill it, so this goes only as far as the agent has been.
+static void copy_part(const struct trace *trace, uint64_t offset, uint64_t size)
+{
+    static const uint8_t zeros[PAGE_BYTES];
+    scoped_free uint8_t *chunk = xcalloc(CHUNK_BYTES, 1);
+    for (uint64_t end = offset + round_up(size, PAGE_BYTES); offset < end; offset += CHUNK_BYTES) {
+        size_t got = memory_read_some(&trace->access.memory, trace->region_address + offset, chunk,
+                                      MIN(CHUNK_BYTES, end - offset));
+        for (size_t at = 0; at + PAGE_BYTES <= got; at += PAGE_BYTES)
+            if (memcmp(chunk + at, zeros, PAGE_BYTES) != 0)
+                region_write(&trace->region, offset + at, chunk + at, PAGE_BYTES);
+    }
+}
+
+static void copy_contents(const struct trace *trace)
+{
+    const struct region_layout *layout = &trace->region.layout;
+    copy_part(trace, 0, offsetof(struct region, modules));
+    struct region_usage usage = region_usage(&trace->region);
+    copy_part(trace, offsetof(struct region, modules), usage.modules * sizeof(struct region_module));
+    copy_part(trace, offsetof(struct region, ranges), usage.ranges * sizeof(struct range));
+    copy_part(trace, layout->sites, usage.sites * sizeof(struct site));
+    copy_part(trace, layout->longest, usage.sites * sizeof(uint32_t));
+    copy_part(trace, layout->frames, usage.frames * sizeof(uint64_t));
+    copy_part(trace, layout->lanes, usage.lanes * sizeof(struct lane));
+    copy_part(trace, layout->nodes, usage.nodes * sizeof(struct node));
+    copy_part(trace, layout->blocks, usage.nodes * (NODE_SLOTS * sizeof(struct block)));
+}
+
+// The process leaves its family, if it had one, and founds a new one.
+static bool move_region(void *context, struct error *err)
+{
+    const struct copy *copy = context;
+    struct trace *trace = copy->trace;
+    const struct region_layout *layout = &copy->settings->layout;
+    scoped_vec struct syscall_plan plan = {0};
+    install_plan(&plan, false);
+    scoped_stop struct stop stop = {0};
+    scoped_remote struct remote remote = {0};
+    struct remote_file file;
+    uint64_t family_address = (uint64_t)copy->settings->family;
+    if (!stop_all(&stop, trace->access.process, err) ||
+        !remote_begin(&remote, &trace->access, &stop, install_volunteer(&stop), &plan, err) ||
+        !remote_close_strays(&remote, err) ||
+        !remote_file_create(&remote, REGION_SUFFIX, region_offset(layout, trace->family ? FAMILY_SEATS : 1),
+                            &file, err))
+        return false;
+    bool ok = region_file_open(&trace->region, file.ours, region_offset(layout, 0), layout, err);
+    if (ok)
+        copy_contents(trace);
+    ok = ok && install_map_region(&remote, &file, layout, &trace->region_address,
+                                  trace->family ? &family_address : NULL, err);
+    ok = remote_file_close(&remote, &file, ok ? err : &(struct error){0}) && ok;
+    remote_end(&remote);
+    trace->pause_ns = stop_release(&stop);
+    return ok;
+}
+
+bool install_pick_up(struct trace *trace, const struct presence *presence, struct error *err)
+{
+    const struct process *process = trace->access.process;
+    const struct agent_settings *settings = &presence->settings;
+    const struct piece *piece = pieces_at(&presence->pieces, (uint64_t)settings->region);
+    const struct piece *family = pieces_at(&presence->pieces, (uint64_t)settings->family);
+    if (!layout_limit(&settings->layout) || !piece ||
+        piece->end - (uint64_t)settings->region != settings->layout.size || (settings->family && !family))
+        return error_set(err, "the agent in pid %d is damaged; remove it with `meminspect detach %d`",
+                         process->pid, process->pid);
+    trace->span = presence->span;
+    trace->region_address = (uint64_t)settings->region;
+    trace->clock_base_ns = settings->clock_base_ns;
+    trace->family = family != NULL;
+    trace->picked_up = true;
+    // Only a privileged user may reopen a mapping; anyone else moves the region into a new memfd.
+    scoped_free char *link = xasprintf("map_files/%lx-%lx", piece->start, piece->end);
+    int fd = process_open_file(process, link, O_RDWR);
+    if (fd >= 0)
+        return region_file_open(&trace->region, fd, piece->offset + (trace->region_address - piece->start),
+                                &settings->layout, err);
+    stop_await_transfers(process);
+    return tracer_retry(move_region, &(struct copy){.trace = trace, .settings = settings}, PATIENCE_MS, err);
+}

@@ -1,0 +1,93 @@
+#include "trace/presence.h"
+
+#include "inject/call.h"
+#include "inject/remote_memory.h"
+#include "trace/image.h"
+
+#include <string.h>
+
+void pieces_find(const struct maps *maps, piece_list *pieces)
+{
+    vec_each (mapping, &maps->list) {
+        struct piece piece = {.start = mapping->start, .end = mapping->end, .offset = mapping->offset};
+        if (pieces->count && pieces->items[pieces->count - 1].end > piece.start)
+            continue;
+        // A span is mapped whole from its memfd before its tail is replaced, so all of it is ours.
+        if (strcmp(mapping->path, REMOTE_PATH CODE_SUFFIX) == 0) {
+            piece.kind = mapping->offset ? PIECE_ISLAND : PIECE_SPAN;
+            piece.end = mapping->offset ? piece.end : piece.start + SPAN_BYTES;
+        } else if (strcmp(mapping->path, REMOTE_PATH CALL_SUFFIX) == 0) {
+            piece.kind = PIECE_CALL;
+            piece.end = piece.start + CALL_SPAN_BYTES;
+        } else if (strcmp(mapping->path, REMOTE_PATH REGION_SUFFIX) == 0) {
+            piece.kind = mapping->offset ? PIECE_REGION : PIECE_FAMILY;
+        } else {
+            continue;
+        }
+        vec_push(pieces, piece);
+    }
+}
+
+const struct piece *pieces_at(const piece_list *pieces, uint64_t address)
+{
+    vec_each (piece, pieces)
+        if (address >= piece->start && address < piece->end)
+            return piece;
+    return NULL;
+}
+
+const struct piece *pieces_of_kind(const piece_list *pieces, enum piece_kind kind)
+{
+    vec_each (piece, pieces)
+        if (piece->kind == kind)
+            return piece;
+    return NULL;
+}
+
+static bool is_valid(struct manifest *manifest)
+{
+    manifest->allocator[sizeof manifest->allocator - 1] = '\0';
+    if (manifest->magic != MANIFEST_MAGIC || manifest->version != REGION_VERSION ||
+        manifest->patch_count > AGENT_HOOKS)
+        return false;
+    for (uint32_t i = 0; i < manifest->patch_count; i++)
+        if (manifest->patches[i].steps > PATCH_STEPS)
+            return false;
+    return true;
+}
+
+bool presence_read(struct presence *presence, const struct process *process, const struct memory *memory,
+                   struct error *err)
+{
+    *presence = (struct presence){0};
+    if (!maps_read(&presence->maps, process, err))
+        return false;
+    pieces_find(&presence->maps, &presence->pieces);
+    const struct piece *span = pieces_of_kind(&presence->pieces, PIECE_SPAN);
+    if (!span)
+        return true;
+    presence->span = span->start;
+    presence->manifest = xcalloc(1, sizeof *presence->manifest);
+    if (!memory_read(memory, span->start, presence->manifest, sizeof *presence->manifest))
+        return error_set(err, "pid %d has ended or run another program", process->pid);
+    if (!is_valid(presence->manifest))
+        return error_set(err,
+                         "pid %d holds the agent of another version of meminspect; detach with that version",
+                         process->pid);
+    // An install that was cut short has no config or state yet.
+    uint32_t counting = 0;
+    const struct mapping *state = maps_find(&presence->maps, STATE_AT(span->start, counting));
+    if (state && state->writable) {
+        memory_read(memory, CONFIG_AT(span->start, settings), &presence->settings, sizeof presence->settings);
+        memory_read(memory, STATE_AT(span->start, counting), &counting, sizeof counting);
+    }
+    presence->counting = counting;
+    return true;
+}
+
+void presence_deinit(struct presence *presence)
+{
+    maps_deinit(&presence->maps);
+    vec_deinit(&presence->pieces);
+    free(TAKE(presence->manifest));
+}

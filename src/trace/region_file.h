@@ -1,0 +1,34 @@
+// The inspector's handle on one process's region. It reads with pread, which never fills a hole.
+#pragma once
+
+#include "agent/region.h"
+#include "base/error.h"
+
+struct region_file {
+    int fd;          // of the memfd, which holds the family's table and then the regions
+    uint64_t offset; // of this region in it
+    struct region_layout layout;
+    volatile struct region *head; // only its first page is mapped: control, usage and peak
+};
+
+static inline uint64_t region_offset(const struct region_layout *layout, uint32_t seat)
+{
+    return sizeof(struct family) + seat * layout->size;
+}
+
+// Takes `fd`.
+bool region_file_open(struct region_file *file, int fd, uint64_t offset, const struct region_layout *layout,
+                      struct error *err);
+void region_file_close(struct region_file *file);
+
+// What cannot be read is zeros.
+void region_read(const struct region_file *file, uint64_t offset, void *buffer, size_t size);
+void region_write(const struct region_file *file, uint64_t offset, const void *buffer, size_t size);
+// Zeroes a part, and gives its pages back.
+void region_clear(const struct region_file *file, uint64_t offset, uint64_t size);
+
+// The usage counters, cut down to what the layout can hold. `sites` and `nodes` become the number of
+// indexes in use, counting from 0.
+struct region_usage region_usage(const struct region_file *file);
+// The bytes of it that exist.
+uint64_t region_resident_bytes(const struct region_file *file);

@@ -1,0 +1,148 @@
+// Taking the agent out: switch it off, restore the entries, and unmap it once no thread is inside it.
+#include "base/clock.h"
+#include "inject/tracer.h"
+#include "trace/image.h"
+#include "trace/install.h"
+#include "trace/patching.h"
+
+#define PATIENCE_MS 500
+
+struct removing {
+    const struct remote_access *access;
+    struct presence presence;
+    bool in_flight; // why the last attempt failed
+};
+
+static bool is_ours(const void *pieces, uint64_t address)
+{
+    return pieces_at(pieces, address) != NULL;
+}
+
+static bool has_busy_thread(const struct memory *memory, uint64_t span)
+{
+    uint32_t count = 0;
+    memory_read(memory, STATE_AT(span, thread_count), &count, sizeof count);
+    count = MIN(count, REGION_LANES_MAX) + 1;
+    scoped_free struct thread *threads = xcalloc(count, sizeof *threads);
+    memory_read(memory, STATE_AT(span, threads), threads, count * sizeof *threads);
+    for (uint32_t i = 0; i < count; i++)
+        if (threads[i].busy)
+            return true;
+    return false;
+}
+
+static int compare_words(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+// Threads with one thread pointer share one mark, so one can clear it while another is still inside.
+static bool shares_thread_pointers(const struct stop *stop)
+{
+    scoped_vec VEC(uint64_t) pointers = {0};
+    vec_each (thread, &stop->threads)
+        if (thread->regs.fs_base)
+            vec_push(&pointers, thread->regs.fs_base);
+    vec_sort(&pointers, compare_words);
+    for (size_t i = 1; i < pointers.count; i++)
+        if (pointers.items[i] == pointers.items[i - 1])
+            return true;
+    return false;
+}
+
+// Whether any word near the top of a stack points into our code. A dead one does too: we err on the safe
+// side.
+static bool may_return_to_us(const struct removing *removing, const struct stop *stop)
+{
+    vec_each (thread, &stop->threads) {
+        uint64_t words[2048];
+        size_t size = memory_read_some(&removing->access->memory, thread->regs.rsp, words, sizeof words);
+        for (size_t i = 0; i < size / sizeof *words; i++)
+            if (words[i] - removing->presence.span < SPAN_CONFIG)
+                return true;
+    }
+    return false;
+}
+
+static bool is_in_flight(const struct removing *removing, const struct stop *stop)
+{
+    const struct presence *presence = &removing->presence;
+    vec_each (thread, &stop->threads)
+        if (is_ours(&presence->pieces, thread->regs.rip) || is_ours(&presence->pieces, thread->regs.rsp))
+            return true;
+    if (presence->settings.region && (has_busy_thread(&removing->access->memory, presence->span) ||
+                                      (shares_thread_pointers(stop) && may_return_to_us(removing, stop))))
+        return true;
+    return patching_signal_returns_to(removing->access, stop, &presence->maps, is_ours, &presence->pieces);
+}
+
+static bool switch_off(const struct removing *removing)
+{
+    const struct presence *presence = &removing->presence;
+    const struct memory *memory = &removing->access->memory;
+    if (presence->settings.region) {
+        memory_write(memory, CONFIG_AT(presence->span, settings.family), &(uint64_t){0}, sizeof(uint64_t));
+        memory_write(memory, STATE_AT(presence->span, counting), &(uint32_t){0}, sizeof(uint32_t));
+        tracer_step("not counting");
+    }
+    return !presence->span || patching_undo(memory, presence->manifest);
+}
+
+// The span goes last: its manifest is what lets another inspector finish the job.
+static bool unmap_all(const struct removing *removing, struct stop *stop, struct error *err)
+{
+    struct syscall calls[] = {SYSCALL(munmap, 0, PAGE_BYTES), SYSCALL(close, 1000)};
+    struct syscall_plan plan = {.calls = {.items = calls, .count = COUNT_OF(calls)}};
+    scoped_remote struct remote remote = {0};
+    if (!remote_begin(&remote, removing->access, stop, install_volunteer(stop), &plan, err) ||
+        !remote_close_strays(&remote, err))
+        return false;
+    for (int spans = 0; spans <= 1; spans++)
+        vec_each (piece, &removing->presence.pieces)
+            if ((piece->kind == PIECE_SPAN) == spans &&
+                !remote_unmap(&remote, piece->start, piece->end - piece->start, err))
+                return false;
+    return true;
+}
+
+static bool attempt(void *context, struct error *err)
+{
+    struct removing *removing = context;
+    scoped_stop struct stop stop = {0};
+    removing->in_flight = false;
+    if (!stop_all(&stop, removing->access->process, err))
+        return false;
+    removing->in_flight = !switch_off(removing) || is_in_flight(removing, &stop);
+    if (removing->in_flight)
+        return error_again(err, "a thread is inside the agent");
+    removing->in_flight = true; // whatever keeps us from unmapping, the agent is idle now
+    return unmap_all(removing, &stop, err);
+}
+
+// Threads leave the hooks by themselves; waiting here spares them being stopped again and again.
+static void await_idle(const struct removing *removing, uint64_t deadline_ms)
+{
+    do
+        clock_sleep_us(1000);
+    while (removing->presence.settings.region &&
+           has_busy_thread(&removing->access->memory, removing->presence.span) &&
+           clock_now_ms() < deadline_ms);
+}
+
+bool trace_remove(const struct remote_access *access, enum removal *removal, struct error *err)
+{
+    struct removing removing = {.access = access};
+    bool ok = presence_read(&removing.presence, access->process, &access->memory, err);
+    *removal = REMOVAL_NOTHING;
+    if (ok && (removing.presence.pieces.count || remote_has_strays(access->process))) {
+        stop_await_transfers(access->process);
+        uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+        while (!(ok = tracer_run(attempt, &removing, err)) && err->kind == ERROR_AGAIN &&
+               clock_now_ms() < deadline_ms)
+            await_idle(&removing, deadline_ms);
+        *removal = ok ? REMOVAL_DONE : REMOVAL_INERT;
+        ok |= removing.in_flight;
+    }
+    presence_deinit(&removing.presence);
+    return ok;
+}

@@ -1,0 +1,88 @@
+#include "trace/trace.h"
+
+#include "base/file.h"
+#include "trace/install.h"
+#include "trace/ledger.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+// /proc/locks has lines such as "1: FLOCK  ADVISORY  WRITE 4182 00:17:52011 0 EOF".
+static long lock_holder(int fd)
+{
+    struct stat info;
+    scoped_free char *locks = fstat(fd, &info) == 0 ? file_read_at(AT_FDCWD, "/proc/locks", GIB, NULL) : NULL;
+    scoped_free char *inode = xasprintf(":%lu ", locks ? info.st_ino : 0);
+    for (char *rest = locks, *line; (line = strsep(&rest, "\n"));)
+        if (strstr(line, inode) && strstr(line, "WRITE "))
+            return strtol(strstr(line, "WRITE ") + strlen("WRITE "), NULL, 10);
+    return 0;
+}
+
+// The lock is on a file that only those who may trace the process can open, and it dies with us.
+int trace_lock(const struct process *process, struct error *err)
+{
+    struct memory memory;
+    if (!memory_open(&memory, process, O_RDONLY, err))
+        return -1;
+    if (flock(memory.fd, LOCK_EX | LOCK_NB) == 0)
+        return memory.fd;
+    error_set(
+        err, "pid %d is being inspected by another meminspect (pid %ld); quit that first, or use --no-inject",
+        process->pid, lock_holder(memory.fd));
+    memory_close(&memory);
+    return -1;
+}
+
+static bool install(struct trace *trace, const struct trace_options *options, struct error *err)
+{
+    const struct process *process = trace->access.process;
+    scoped_presence struct presence presence;
+    if (!presence_read(&presence, process, &trace->access.memory, err))
+        return false;
+    if (presence.counting)
+        return install_pick_up(trace, &presence, err);
+    if (!trace->allocators.count)
+        return error_set(
+            err,
+            "pid %d has no allocator that we can find: it is a stripped static program, or manages its "
+            "own memory as Go does; the read-only reports still work",
+            process->pid);
+    enum removal removal = REMOVAL_NOTHING;
+    if (!trace_remove(&trace->access, &removal, err))
+        return false;
+    return removal == REMOVAL_INERT ? install_over_inert(trace, options, err)
+                                    : install_fresh(trace, options, err);
+}
+
+struct trace *trace_start(struct modules *modules, struct namer *namer, const struct trace_options *options,
+                          struct error *err)
+{
+    struct trace *trace = xcalloc(1, sizeof *trace);
+    *trace = (struct trace){.modules = modules, .namer = namer, .region.fd = -1};
+    allocators_find(modules, &trace->allocators);
+    if (!remote_access_init(&trace->access, modules, options->ignore_seccomp, err) ||
+        !install(trace, options, err)) {
+        trace_destroy(trace);
+        return NULL;
+    }
+    trace->ledger = ledger_create(trace);
+    if (trace->picked_up && options->depth_given)
+        ledger_set_depth(trace->ledger, options->depth);
+    if (trace->picked_up && options->sample_given)
+        ledger_set_sampling(trace->ledger, options->sample_bytes);
+    return trace;
+}
+
+void trace_destroy(struct trace *trace)
+{
+    if (!trace)
+        return;
+    ledger_destroy(trace->ledger);
+    region_file_close(&trace->region);
+    remote_access_deinit(&trace->access);
+    vec_deinit(&trace->allocators);
+    free(trace);
+}
