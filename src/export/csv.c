@@ -1,0 +1,44 @@
+#include "export/format.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// A spreadsheet would run text that starts like a formula; an apostrophe keeps it text.
+static void write_quoted(FILE *out, const char *text)
+{
+    bool formula = *text && strchr("=+-@", text[strspn(text, " ")]) && text[strspn(text, " ")];
+    bool quoted = formula || strpbrk(text, "\",;");
+    fputs(!quoted ? "" : formula ? "\"'" : "\"", out);
+    for (; *text; text++)
+        fprintf(out, *text == '"' ? "\"\"" : "%c", *text);
+    fputs(quoted ? "\"" : "", out);
+}
+
+static void write_cell(FILE *out, enum column_type type, union cell cell)
+{
+    if (!cell_is_known(type, cell))
+        return;
+    if (type == COLUMN_BOOL) {
+        fputs(cell.number ? "true" : "false", out);
+    } else if (type < COLUMN_ADDRESS) {
+        fprintf(out, "%" PRId64, cell.number);
+    } else if (type >= COLUMN_REAL && type < COLUMN_TEXT) {
+        fprintf(out, "%.3f", cell.real);
+    } else {
+        scoped_free char *text = cell_format(type, cell);
+        write_quoted(out, text);
+    }
+}
+
+void write_csv(FILE *out, const struct table *table)
+{
+    size_t count = table->columns.count;
+    for (size_t i = 0; !table->silent && i < count + table->cells.count; i++) {
+        const struct column *column = table->columns.items[i % count];
+        if (i < count)
+            fputs(column->key, out);
+        else
+            write_cell(out, column->type, table->cells.items[i - count]);
+        fputc(i % count == count - 1 ? '\n' : ',', out);
+    }
+}

@@ -1,0 +1,22 @@
+// Tables as text, CSV and JSON. Whatever came from a target stays text in each.
+#pragma once
+
+#include "report/table.h"
+
+enum format {
+    FORMAT_TEXT,
+    FORMAT_CSV,
+    FORMAT_JSON,
+};
+
+// Neither writes the notes: they belong on standard error.
+void write_text(FILE *out, const struct table *table);
+void write_csv(FILE *out, const struct table *table);
+
+// Each writes exactly one line.
+void write_json(FILE *out, const struct table *table);
+void write_json_error(FILE *out, const struct table *table, const char *message);
+
+void write_table(FILE *out, enum format format, const struct table *table);
+// How many rows to show when the user names no number.
+size_t format_default_limit(enum format format);

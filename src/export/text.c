@@ -1,0 +1,114 @@
+#include "base/text.h"
+#include "base/units.h"
+#include "export/format.h"
+
+#include <string.h>
+
+#define CELL_COLUMNS_MAX 100 // unless `full`
+
+static void write_grid(FILE *out, const struct table *table, int indent);
+
+static bool is_shown(const struct table *table, const struct column *column)
+{
+    return !column->detail || table->full || column == table->order;
+}
+
+// It takes lines of its own, below its row.
+static bool is_block(const struct column *column)
+{
+    return column->type == COLUMN_FRAMES || column->type == COLUMN_TABLE;
+}
+
+static char *format_cut(const struct table *table, const struct column *column, union cell cell)
+{
+    scoped_free char *text = cell_format(column->type, cell);
+    if (table->full || text_width(text) <= CELL_COLUMNS_MAX)
+        return TAKE(text);
+    // The end of a location, its file and line, says the most.
+    size_t head = text_fit(text, CELL_COLUMNS_MAX / 2),
+           tail = text_fit(text, text_width(text) - CELL_COLUMNS_MAX / 2 + 3);
+    return xasprintf("%.*s...%s", (int)head, text, text + tail);
+}
+
+static void write_block(FILE *out, const struct column *column, union cell cell, int indent)
+{
+    if (column->type == COLUMN_TABLE && cell.table) {
+        write_grid(out, cell.table, indent);
+    } else if (column->type == COLUMN_FRAMES && cell.stack) {
+        vec_each (frame, stack_frames(cell.stack)) {
+            scoped_free char *raw = frame_describe(frame);
+            scoped_free char *text = text_printable(raw);
+            fprintf(out, "%*s%s%s\n", indent, "", text, frame->inlined ? " [inlined]" : "");
+        }
+    }
+}
+
+static void write_line(FILE *out, const struct table *table, char *const *texts, const size_t *widths,
+                       int indent)
+{
+    int owed = indent; // spaces, which are written only if something follows them
+    for (size_t i = 0; i < table->columns.count; i++) {
+        if (!texts[i])
+            continue;
+        int padding = (int)(widths[i] - text_width(texts[i]));
+        bool left = table->columns.items[i]->type >= COLUMN_TEXT;
+        fprintf(out, "%*s%s", owed + (left ? 0 : padding), "", texts[i]);
+        owed = 2 + (left ? padding : 0);
+    }
+    fputc('\n', out);
+}
+
+static void write_grid(FILE *out, const struct table *table, int indent)
+{
+    size_t count = table->columns.count, lines = table_rows(table) + 1;
+    scoped_free char **texts = xcalloc(lines * count, sizeof *texts);
+    scoped_free size_t *widths = xcalloc(count, sizeof *widths);
+    for (size_t i = 0; i < lines * count; i++) {
+        const struct column *column = table->columns.items[i % count];
+        if (!is_shown(table, column) || is_block(column))
+            continue;
+        texts[i] =
+            i < count ? xstrdup(column->title) : format_cut(table, column, table->cells.items[i - count]);
+        widths[i % count] = MAX(widths[i % count], text_width(texts[i]));
+    }
+    for (size_t line = 0; line < lines; line++) {
+        write_line(out, table, texts + line * count, widths, indent);
+        for (size_t i = 0; i < count; i++) {
+            free(texts[line * count + i]);
+            if (line && is_shown(table, table->columns.items[i]))
+                write_block(out, table->columns.items[i], table_row(table, line - 1)[i], indent + 8);
+        }
+    }
+}
+
+static void write_record(FILE *out, const struct table *table)
+{
+    int width = 0;
+    vec_each (column, &table->columns)
+        width = MAX(width, (int)strlen((*column)->title));
+    for (size_t i = 0; i < table->columns.count; i++) {
+        const struct column *column = table->columns.items[i];
+        union cell cell = table_row(table, 0)[i];
+        if (!is_shown(table, column))
+            continue;
+        scoped_free char *text = is_block(column) ? NULL : format_cut(table, column, cell);
+        if (text)
+            fprintf(out, "%-*s  %s\n", width, column->title, text);
+        else if (cell_is_known(column->type, cell))
+            fprintf(out, "%s\n", column->title);
+        write_block(out, column, cell, 4);
+    }
+}
+
+void write_text(FILE *out, const struct table *table)
+{
+    if (table->silent)
+        return;
+    if (table->record && table_rows(table) == 1)
+        write_record(out, table);
+    else
+        write_grid(out, table, 0);
+    if (table->total_rows > table_rows(table))
+        fprintf(out, "(%s more; `all` shows them)\n",
+                format_count((int64_t)(table->total_rows - table_rows(table))).text);
+}

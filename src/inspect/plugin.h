@@ -1,0 +1,18 @@
+// A language runtime, behind one descriptor. The core names none.
+#pragma once
+
+#include "base/registry.h"
+#include "symbols/module.h"
+
+struct plugin {
+    const char *name; // "jvm"
+    // Whether the process runs this runtime. It must be quick, and only read.
+    bool (*detect)(struct modules *modules);
+    const struct object_source *objects; // its heap (inspect/objects.h), or NULL
+    const struct script_source *scripts; // its script lines, or NULL
+};
+
+REGISTRY(plugins, struct plugin);
+
+// The first plugin that knows the process, or NULL.
+const struct plugin *plugin_detect(struct modules *modules);

@@ -1,0 +1,7 @@
+#include "inspect/snapshot.h"
+
+void snapshot_deinit(struct snapshot *snapshot)
+{
+    free(TAKE(snapshot->command));
+    vec_deinit(&snapshot->figures.sites);
+}

@@ -1,0 +1,180 @@
+#include "inspect/target.h"
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "inspect/inspection.h"
+#include "inspect/plugin.h"
+#include "inspect/residency.h"
+#include "trace/ledger.h"
+
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void start_tracing(struct target *target)
+{
+    const struct inspection_options *options = &target->inspection->options;
+    if (options->no_inject) {
+        error_set(&target->refusal, "this needs to change the process, which --no-inject forbids");
+        return;
+    }
+    target->lock = trace_lock(&target->process, &target->refusal);
+    if (target->lock >= 0)
+        target->trace = trace_start(&target->modules, &target->namer, &options->trace, &target->refusal);
+    target->snapshot.tracing = target->trace != NULL;
+}
+
+static void identify(struct target *target)
+{
+    struct snapshot *snapshot = &target->snapshot;
+    scoped_vec allocator_list allocators = {0};
+    allocators_find(&target->modules, &allocators);
+    snprintf(snapshot->allocator, sizeof snapshot->allocator, "%s",
+             allocators.count ? allocators.items[0].name : "");
+    target->plugin = plugin_detect(&target->modules);
+    snprintf(snapshot->runtime, sizeof snapshot->runtime, "%s", target->plugin ? target->plugin->name : "");
+}
+
+struct target *target_create(struct inspection *inspection, pid_t pid, struct error *err)
+{
+    struct process process;
+    if (pid == getpid()) {
+        error_set(err, "pid %d is this meminspect itself; choose another process", pid);
+        return NULL;
+    }
+    if (!process_open(&process, pid, err))
+        return NULL;
+    struct target *target = xcalloc(1, sizeof *target);
+    *target = (struct target){
+        .inspection = inspection,
+        .snapshot = {.pid = pid,
+                     .command = process_command(&process),
+                     .rss_bytes = UNKNOWN,
+                     .vsz_bytes = UNKNOWN},
+        .live = true,
+        .process = process,
+        .namer.skip = inspection->options.skip,
+        .lock = -1,
+    };
+    target->readable = modules_init(&target->modules, &target->process, &target->refusal);
+    if (target->readable) {
+        identify(target);
+        start_tracing(target);
+    }
+    target->began_ms = clock_now_ms();
+    return target;
+}
+
+void target_destroy(struct target *target)
+{
+    if (target->live) {
+        trace_destroy(target->trace);
+        namer_deinit(&target->namer);
+        if (target->readable)
+            modules_deinit(&target->modules);
+        cleanup_close(&target->lock);
+        process_close(&target->process);
+    }
+    map_each (slot, &target->slots)
+        free(slot->value);
+    map_deinit(&target->slots);
+    snapshot_deinit(&target->snapshot);
+    free(target);
+}
+
+bool target_is_running(const struct target *target)
+{
+    return target->live && !process_has_ended(&target->process) &&
+           !(target->readable && memory_is_gone(&target->modules.memory));
+}
+
+bool target_may_change(const struct target *target, struct error *err)
+{
+    if (target->lock < 0)
+        *err = target->refusal;
+    return target->lock >= 0;
+}
+
+// Its memory goes a moment before the process does, and also when it runs another program.
+static void describe_end(const struct process *process, char *text, size_t size)
+{
+    int status = 0;
+    struct process_stat stat = {0};
+    for (int waits = 0;
+         waits < 2000 && !process_has_ended(process) && process_stat(process, &stat) && !stat.vsz_bytes;
+         waits++)
+        clock_sleep_us(1000);
+    if (!process_has_ended(process))
+        snprintf(text, size, "ran another program (exec)");
+    else if (!process_exit_status(process, &status))
+        snprintf(text, size, "ended");
+    else if (WIFSIGNALED(status) && sigabbrev_np(WTERMSIG(status)))
+        snprintf(text, size, "killed by SIG%s", sigabbrev_np(WTERMSIG(status)));
+    else if (WIFSIGNALED(status))
+        snprintf(text, size, "killed by signal %d", WTERMSIG(status));
+    else
+        snprintf(text, size, "exited with status %d", WEXITSTATUS(status));
+}
+
+static void sample_agent(struct target *target)
+{
+    struct snapshot *snapshot = &target->snapshot;
+    struct ledger *ledger = target->trace->ledger;
+    ledger_read(ledger, &snapshot->figures);
+    snapshot->counted = true;
+    snapshot->depth = ledger_depth(ledger);
+    snapshot->sample_bytes = (int64_t)ledger_sampling(ledger);
+    snapshot->agent_bytes = (int64_t)ledger_agent_bytes(ledger);
+    snapshot->pause_ms = (double)target->trace->pause_ns / NS_PER_MS;
+}
+
+void target_sample(struct target *target)
+{
+    struct snapshot *snapshot = &target->snapshot;
+    if (!target->live || *snapshot->ended)
+        return;
+    struct residency residency;
+    bool measured = residency_read(target, &residency);
+    // Asked before the counters are read, so that the last reading is of their final values.
+    bool running = target_is_running(target);
+    snapshot->time_ms = clock_wall_ms();
+    snapshot->elapsed_ms = (int64_t)(clock_now_ms() - target->began_ms);
+    if (running && measured) {
+        snapshot->rss_bytes = residency.rss_bytes;
+        snapshot->vsz_bytes = residency.vsz_bytes;
+    }
+    if (snapshot->tracing)
+        sample_agent(target);
+    if (!running) {
+        describe_end(&target->process, snapshot->ended, sizeof snapshot->ended);
+        snapshot->tracing = false;
+    }
+}
+
+bool target_leave(struct target *target, struct error *err)
+{
+    target_sample(target);
+    if (!target->snapshot.tracing || target->inspection->options.keep)
+        return true;
+    enum removal removal = REMOVAL_NOTHING;
+    if (!trace_remove(&target->trace->access, &removal, err) && target_is_running(target))
+        return error_set(err, "%s; the agent is still counting: remove it with `meminspect detach %d`",
+                         err->message, target->process.pid);
+    target->snapshot.tracing = false;
+    if (removal == REMOVAL_INERT && target_is_running(target)) {
+        region_clear(&target->trace->region, 0, target->trace->region.layout.size);
+        progress_notice(
+            "pid %d has its code back, but a thread is still inside a hook, so an idle stub stays; the next "
+            "attach or `meminspect detach %d` takes care of it",
+            target->process.pid, target->process.pid);
+    }
+    return true;
+}
+
+void **target_slot(struct target *target, const void *owner)
+{
+    void **slot = map_get(&target->slots, (uintptr_t)owner);
+    if (!slot)
+        map_put(&target->slots, (uintptr_t)owner, slot = xcalloc(1, sizeof *slot));
+    return slot;
+}

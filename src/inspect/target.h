@@ -1,0 +1,44 @@
+// One program image under inspection: live, or read from a recording.
+#pragma once
+
+#include "base/map.h"
+#include "inspect/snapshot.h"
+#include "trace/trace.h"
+
+struct target {
+    struct inspection *inspection;
+    struct snapshot snapshot; // the latest; target_sample() renews it
+
+    // The rest is for a live target. It stays valid after the process has ended.
+    bool live;
+    struct process process;
+    bool readable; // we may read its memory, and `modules` is set
+    struct modules modules;
+    struct namer namer;
+    const struct plugin *plugin; // its runtime, or NULL
+    struct trace *trace;         // NULL if it is not traced
+    struct error refusal;        // then, why
+    int lock;                    // held while we may change it; else -1
+    uint64_t began_ms;
+
+    struct map slots;
+};
+
+// Opens a process and, unless the options forbid it, starts tracing. If only that fails there is still a
+// target, with a `refusal`. Use inspection_attach().
+struct target *target_create(struct inspection *inspection, pid_t pid, struct error *err);
+// Leaves the process as it is.
+void target_destroy(struct target *target);
+
+// Renews the snapshot of a live target. It stops no thread.
+void target_sample(struct target *target);
+// Whether the process still runs the program that we attached to.
+bool target_is_running(const struct target *target);
+// Fails, saying why, unless we may write to the process or run code in it.
+bool target_may_change(const struct target *target, struct error *err);
+
+// Takes out the agent, unless the options say to keep it. The figures stay.
+bool target_leave(struct target *target, struct error *err);
+
+// An extension's or a plugin's own pointer for this target, NULL at first. `owner` is its descriptor.
+void **target_slot(struct target *target, const void *owner);

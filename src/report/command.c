@@ -1,0 +1,173 @@
+#include "report/command.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <string.h>
+
+static int compare_commands(const void *left, const void *right)
+{
+    const struct command *a = *(const struct command *const *)left,
+                         *b = *(const struct command *const *)right;
+    return COMPARE(a->order, b->order) ?: strcmp(a->name, b->name);
+}
+
+void commands_list(command_list *list)
+{
+    registry_each (command, commands)
+        vec_push(list, *command);
+    vec_sort(list, compare_commands);
+}
+
+const struct command *command_find(char *const *words, size_t count, size_t *used, struct error *err)
+{
+    scoped_free char *pair = xasprintf("%s %s", words[0], count > 1 ? words[1] : "");
+    struct nearest nearest = {.typed = words[0]};
+    for (*used = 2; *used > 0; --*used) {
+        registry_each (command, commands) {
+            if (strcasecmp((*command)->name, *used == 2 ? pair : words[0]) == 0)
+                return *command;
+            nearest_offer(&nearest, (*command)->name);
+        }
+    }
+    error_usage(err, "there is no command '%s'; did you mean %s? `help` lists them all", words[0],
+                nearest.best);
+    return NULL;
+}
+
+bool request_has(const struct request *request, const char *keyword)
+{
+    for (size_t i = 0; i < request->arg_count; i++)
+        if (word_in(request->args[i], keyword) && request->args[i] != request->query->matching)
+            return true;
+    return false;
+}
+
+static bool check_needs(const struct command *command, const struct target *target, struct error *err)
+{
+    unsigned flags = command->flags;
+    if (!(flags & (NEEDS_COUNTS | NEEDS_PROCESS | NEEDS_AGENT)))
+        return true;
+    if (!target)
+        return error_set(err, "there is no process to report on");
+    const struct snapshot *snapshot = &target->snapshot;
+    if (flags & (NEEDS_PROCESS | NEEDS_AGENT) && !target->live)
+        return error_set(err, "`%s` needs a running process, and this is a recording", command->name);
+    if (flags & (NEEDS_PROCESS | NEEDS_AGENT) && *snapshot->ended)
+        return error_set(err, "`%s` needs a running process, and pid %d %s%s", command->name, snapshot->pid,
+                         text_starts(snapshot->ended, "killed") ? "was " : "", snapshot->ended);
+    if (flags & (NEEDS_PROCESS | NEEDS_AGENT) && target->inspection->left)
+        return error_set(err, "`%s` needs the process, and we have detached from it", command->name);
+    if ((flags & NEEDS_PROCESS && !target->readable) ||
+        (flags & (NEEDS_COUNTS | NEEDS_AGENT) && !snapshot->counted))
+        return error_set(err, "%s",
+                         *target->refusal.message ? target->refusal.message : "this process was not traced");
+    return true;
+}
+
+static void qualify(const struct snapshot *snapshot, struct table *table)
+{
+    const struct figures *figures = &snapshot->figures;
+    table->estimated |= figures->estimated;
+    table->incomplete |= figures->dropped != 0;
+    if (figures->estimated)
+        table_note(table, "these figures are estimates from sampling");
+    if (figures->dropped)
+        table_note(
+            table,
+            "these figures are incomplete: the agent is at its memory limit and dropped %s allocations; "
+            "use --sample 512k, or a higher --memory-limit",
+            format_count(figures->dropped).text);
+}
+
+static bool run_on(const struct command *command, struct request *request, bool stale, struct table *table,
+                   struct error *err)
+{
+    struct target *target = request->target;
+    if (target && !stale)
+        target_sample(target);
+    table->pid = target ? target->snapshot.pid : 0;
+    table->time_ms = target && !target->live ? target->snapshot.time_ms : clock_wall_ms();
+    table_add_columns(table, command->columns, command->column_count);
+    if (!check_needs(command, target, err) || !command->run(request, table, err))
+        return false;
+    if (target && target->snapshot.counted && command->flags & (NEEDS_COUNTS | USES_COUNTS))
+        qualify(&target->snapshot, table);
+    return true;
+}
+
+// It fails only if it fails for every target; other failures become notes.
+static bool run_on_all(const struct command *command, struct request *request, bool stale,
+                       struct table *table, struct error *err)
+{
+    const struct inspection *inspection = request->inspection;
+    bool any = false;
+    for (size_t i = 0; i < inspection->targets.count; i++) {
+        scoped_table struct table part = {0};
+        struct error failure;
+        request->target = inspection->targets.items[i];
+        if (run_on(command, request, stale, &part, &failure)) {
+            table->time_ms = MAX(table->time_ms, part.time_ms);
+            table_merge(table, &part);
+            any = true;
+        } else if (!*request->target->snapshot.ended && failure.kind != ERROR_USAGE) {
+            table_note(table, "pid %d: %s", part.pid, failure.message);
+        }
+        if (!any && i == 0)
+            *err = failure;
+    }
+    return any;
+}
+
+static bool parse_words(const struct command *command, const struct request *request, struct query *query,
+                        struct table *table, struct error *err)
+{
+    bool exact = command->max_args || command->flags & CONTROLS;
+    if (request->arg_count < command->min_args || (exact && request->arg_count > command->max_args))
+        return error_usage(err, "usage: %s%s%s", command->name, command->arguments ? " " : "",
+                           command->arguments ?: "");
+    for (size_t i = 0; command->sort && i < command->column_count; i++)
+        if (strcmp(command->columns[i].key, command->sort) == 0)
+            query->order = &command->columns[i];
+    struct vocabulary vocabulary = {
+        .columns = command->columns, .column_count = command->column_count, .keywords = command->keywords};
+    return exact || query_parse(query, request->args + command->min_args,
+                                request->arg_count - command->min_args, &vocabulary, table, err);
+}
+
+bool command_run(struct inspection *inspection, char *const *words, size_t count,
+                 struct command_options options, struct table *table, struct error *err)
+{
+    struct target *first = options.only ?: inspection->targets.count ? inspection->targets.items[0] : NULL;
+    size_t used = 0;
+    const struct command *command = command_find(words, count, &used, err);
+    table->report = command ? command->name : table_text(table, "%s", words[0]);
+    table->pid = first ? first->snapshot.pid : 0;
+    if (!command)
+        return false;
+    struct query query = {.limit = command->flags & (CONTROLS | LOCAL) ? QUERY_ALL : options.default_limit};
+    struct request request = {.inspection = inspection,
+                              .target = first,
+                              .args = words + used,
+                              .arg_count = count - used,
+                              .query = &query};
+    bool several = !options.only && inspection->targets.count > 1 && !(command->flags & ONCE);
+    table->record = command->flags & RECORD && !several;
+    table->silent = command->flags & SILENT;
+    if (!parse_words(command, &request, &query, table, err) ||
+        !(several ? run_on_all : run_on)(command, &request, options.stale, table, err))
+        return false;
+    return query_apply(&query, table) || error_set(err, "cancelled");
+}
+
+bool command_run_line(struct inspection *inspection, const char *line, struct command_options options,
+                      struct table *table, struct error *err)
+{
+    scoped_words word_list words = {0};
+    if (words_split(line, &words, err))
+        return !words.count || command_run(inspection, words.items, words.count, options, table, err);
+    table->report = table_text(table, "%s", words.count ? words.items[0] : "");
+    table->pid = inspection->targets.count ? inspection->targets.items[0]->snapshot.pid : 0;
+    return false;
+}

@@ -1,0 +1,72 @@
+// Commands: reports and controls. Batch mode, the prompt, the TUI's keys and the HTTP routes all run
+// these, and help and completion come from their descriptors. To add one, write a file that REGISTERs it.
+#pragma once
+
+#include "inspect/inspection.h"
+#include "report/query.h"
+
+enum command_flag {
+    NEEDS_COUNTS = 1 << 0,  // the agent's figures, from a process or a recording
+    NEEDS_PROCESS = 1 << 1, // a running process whose memory we may read
+    NEEDS_AGENT = 1 << 2,   // an agent that is counting now
+    USES_COUNTS = 1 << 3,   // it shows the agent's figures where there are any
+    CONTROLS = 1 << 4,      // it changes the target or the inspection
+    PAUSES = 1 << 5,        // it stops threads of the target
+    LOCAL = 1 << 6,         // it blocks, ends the front end or touches our files: never for a remote client
+    ONCE = 1 << 7,          // it runs once, on the first target, however many there are
+    RECORD = 1 << 8,        // one row, shown as a line for each column
+    SILENT = 1 << 9,        // only JSON prints its row
+};
+
+struct request {
+    struct inspection *inspection;
+    struct target *target; // with a new snapshot; NULL only for a ONCE command with no target
+    char *const *args;     // the words after the name
+    size_t arg_count;
+    const struct query *query;
+};
+
+struct command {
+    const char *name;      // one word, or two: "heap sizes"
+    const char *arguments; // for help: "ID", "[NAME]"; NULL if it has none
+    const char *help;
+    int order; // in help
+    unsigned flags;
+    // The first `min_args` words are its own. With `max_args` it takes no more than that and no query;
+    // without, the rest are query words.
+    size_t min_args, max_args;
+    const char *keywords; // more words that it looks for itself, separated by spaces
+    const char *sort;     // the key of its default order; NULL keeps the rows as added
+    const struct column *columns;
+    size_t column_count;
+    // Adds rows and notes to a table that has the columns above. The caller filters, sorts and cuts.
+    bool (*run)(const struct request *request, struct table *table, struct error *err);
+};
+
+REGISTRY(commands, struct command);
+
+#define COLUMNS(array) .columns = (array), .column_count = COUNT_OF(array)
+
+typedef VEC(const struct command *) command_list;
+
+// All of them, in the order of help.
+void commands_list(command_list *list);
+// The command that the words start with; `*used` says how many of them name it. NULL and an error if none
+// does.
+const struct command *command_find(char *const *words, size_t count, size_t *used, struct error *err);
+
+// Whether the user typed one of the command's keywords.
+bool request_has(const struct request *request, const char *keyword);
+
+struct command_options {
+    size_t default_limit; // rows, where the words name no number
+    struct target *only;  // NULL for every target
+    bool stale;           // use the snapshots as they are
+};
+
+// Fills `table`, which is all zeros. After a failure too it has a `report` and a `pid`, and needs deinit.
+bool command_run(struct inspection *inspection, char *const *words, size_t count,
+                 struct command_options options, struct table *table, struct error *err);
+// The same for a line. One with no words succeeds, and leaves `report` NULL.
+bool command_run_line(struct inspection *inspection, const char *line, struct command_options options,
+                      struct table *table, struct error *err);

@@ -1,0 +1,88 @@
+// The commands that pace and end a script: wait, detach and quit.
+#include "base/clock.h"
+#include "base/progress.h"
+#include "base/units.h"
+#include "report/command.h"
+
+static const struct column wait_columns[] = {
+    {.key = "waited_ms", .title = "WAITED", .type = COLUMN_MS, .help = "how long it was"},
+    {.key = "ended", .title = "ENDED", .type = COLUMN_TEXT, .help = "how the process ended, if it has"},
+};
+
+static bool run_wait(const struct request *request, struct table *table, struct error *err)
+{
+    struct inspection *inspection = request->inspection;
+    uint64_t began = clock_now_ms(), duration = 0, waited = 0;
+    bool for_exit = word_in(request->args[0], "exit");
+    if (!for_exit && !parse_duration(request->args[0], &duration, err))
+        return false;
+    while ((for_exit || waited < duration) && inspection_is_running(inspection) &&
+           progress_step("waiting", waited, duration)) {
+        inspection_poll(inspection, -1, for_exit ? UINT64_MAX : duration - waited);
+        waited = clock_now_ms() - began;
+    }
+    struct target *first = inspection->targets.count ? inspection->targets.items[0] : NULL;
+    if (first)
+        target_sample(first);
+    TABLE_ROW(table, REAL((double)waited),
+              TEXT(first && *first->snapshot.ended ? table_text(table, "%s", first->snapshot.ended) : NULL));
+    return true;
+}
+
+static const struct command wait = {
+    .name = "wait",
+    .arguments = "TIME|exit",
+    .help = "let the process run for a time, or until it ends",
+    .order = 300,
+    .flags = LOCAL | ONCE | SILENT,
+    .min_args = 1,
+    .max_args = 1,
+    COLUMNS(wait_columns),
+    .run = run_wait,
+};
+REGISTER(commands, wait);
+
+static const struct column leave_columns[] = {
+    {.key = "tracing",
+     .title = "TRACING",
+     .type = COLUMN_BOOL,
+     .help = "whether the agent goes on counting, as under --keep"},
+};
+
+static bool run_quit(const struct request *request, struct table *table, struct error *err)
+{
+    request->inspection->quitting = true;
+    if (!inspection_leave(request->inspection, err))
+        return false;
+    TABLE_ROW(table, NUMBER(request->target && request->target->snapshot.tracing));
+    return true;
+}
+
+static bool run_detach(const struct request *request, struct table *table, struct error *err)
+{
+    request->inspection->options.keep = false;
+    if (!inspection_leave(request->inspection, err))
+        return false;
+    TABLE_ROW(table, NUMBER(false));
+    return true;
+}
+
+static const struct command detach = {
+    .name = "detach",
+    .help = "take the agent out, even under --keep; the figures so far can still be shown",
+    .order = 310,
+    .flags = CONTROLS | LOCAL | ONCE,
+    COLUMNS(leave_columns),
+    .run = run_detach,
+};
+REGISTER(commands, detach);
+
+static const struct command quit = {
+    .name = "quit",
+    .help = "leave the process and end meminspect",
+    .order = 311,
+    .flags = CONTROLS | LOCAL | ONCE | SILENT,
+    COLUMNS(leave_columns),
+    .run = run_quit,
+};
+REGISTER(commands, quit);

@@ -1,0 +1,178 @@
+#include "report/query.h"
+
+#include "base/progress.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <string.h>
+
+#define BY "by"
+#define ALL "all everything"
+#define MATCHING "matching match like"
+#define FULL "full long unellipsized"
+#define REVERSED "reversed reverse ascending"
+#define FILLER                                                                                              \
+    "a an the and of in on to for with their its them it me my us i we you if would could will can please " \
+    "thanks "                                                                                               \
+    "thank kindly show list give print display see want only just top first largest biggest most sorted "   \
+    "ordered "                                                                                              \
+    "sort order descending rows row entries name names that which are is size sizes report ,"
+
+static const struct column *column_named(const struct vocabulary *vocabulary, const char *word)
+{
+    const struct column *end = vocabulary->columns + vocabulary->column_count;
+    for (const struct column *column = vocabulary->columns; column < end; column++)
+        if (column->type < COLUMN_FRAMES && (word_in(word, column->key) || word_in(word, column->words)))
+            return column;
+    for (const struct column *column = vocabulary->columns; column < end; column++)
+        if (column->type < COLUMN_FRAMES && strcasecmp(word, column->title) == 0)
+            return column;
+    return NULL;
+}
+
+static char *nearest_word(const struct vocabulary *vocabulary, const char *typed, bool columns_only)
+{
+    scoped_words word_list known = {0};
+    struct error ignored;
+    for (size_t i = 0; i < vocabulary->column_count; i++) {
+        words_split(vocabulary->columns[i].type < COLUMN_FRAMES ? vocabulary->columns[i].key : "", &known,
+                    &ignored);
+        words_split(vocabulary->columns[i].words ?: "", &known, &ignored);
+    }
+    words_split(columns_only ? "" : BY " " ALL " " MATCHING " " FULL " " REVERSED, &known, &ignored);
+    words_split(columns_only || !vocabulary->keywords ? "" : vocabulary->keywords, &known, &ignored);
+    struct nearest nearest = {.typed = typed};
+    vec_each (word, &known)
+        nearest_offer(&nearest, *word);
+    return xstrdup(nearest.best ?: "");
+}
+
+// Takes one word that needs no other. False if it means nothing.
+static bool take_word(struct query *query, const char *word, const struct vocabulary *vocabulary)
+{
+    uint64_t number = 0;
+    if (word_in(word, vocabulary->keywords))
+        return true;
+    if (parse_number(word, UINT64_MAX, &number))
+        query->limit = number;
+    else if (word_in(word, ALL))
+        query->limit = QUERY_ALL;
+    else if (word_in(word, FULL))
+        query->full = true;
+    else if (word_in(word, REVERSED))
+        query->reversed = true;
+    else if (word_in(word, FILLER)) // before the columns: "with their full names" does not sort by name
+        return true;
+    else if (column_named(vocabulary, word))
+        query->order = column_named(vocabulary, word);
+    else
+        return false;
+    return true;
+}
+
+// Passes over filler, as in "by the average age". Moves `*at` to the column's word.
+static bool take_order(struct query *query, char *const *words, size_t count, size_t *at,
+                       const struct vocabulary *vocabulary, struct error *err)
+{
+    while (++*at < count && !column_named(vocabulary, words[*at]) && word_in(words[*at], "the their its"))
+        continue;
+    if (*at == count)
+        return error_usage(err, "`by` needs a column after it");
+    query->order = column_named(vocabulary, words[*at]);
+    if (query->order)
+        return true;
+    scoped_free char *nearest = nearest_word(vocabulary, words[*at], true);
+    return error_usage(err, "there is no column '%s' to sort by; did you mean %s?", words[*at], nearest);
+}
+
+bool query_parse(struct query *query, char *const *words, size_t count, const struct vocabulary *vocabulary,
+                 struct table *notes, struct error *err)
+{
+    for (size_t at = 0; at < count; at++) {
+        if (word_in(words[at], BY)) {
+            if (!take_order(query, words, count, &at, vocabulary, err))
+                return false;
+        } else if (word_in(words[at], MATCHING)) {
+            if (++at == count)
+                return error_usage(err, "`%s` needs some text after it", words[at - 1]);
+            query->matching = words[at];
+        } else if (!take_word(query, words[at], vocabulary)) {
+            scoped_free char *nearest = nearest_word(vocabulary, words[at], false);
+            table_note(notes, "ignored the word '%s'; did you mean %s?", words[at], nearest);
+        }
+    }
+    return true;
+}
+
+static bool row_matches(const struct table *table, size_t row, const char *text)
+{
+    for (size_t i = 0; i < table->columns.count; i++) {
+        enum column_type type = table->columns.items[i]->type;
+        union cell cell = table_row(table, row)[i];
+        if (type == COLUMN_TEXT ? cell.text && strcasestr(cell.text, text)
+                                : (type == COLUMN_LOCATION || type == COLUMN_FRAMES) && cell.stack &&
+                                      stack_matches(cell.stack, text))
+            return true;
+    }
+    return false;
+}
+
+struct ranked {
+    union cell key;
+    size_t row;
+};
+
+struct ordering {
+    enum column_type type;
+    int sign;
+};
+
+// Unknown goes last either way, and ties keep the report's order.
+static int compare_ranked(const void *left, const void *right, void *context)
+{
+    const struct ranked *a = left, *b = right;
+    const struct ordering *ordering = context;
+    enum column_type type = ordering->type;
+    bool a_known = cell_is_known(type, a->key), b_known = cell_is_known(type, b->key);
+    if (!a_known || !b_known)
+        return COMPARE(b_known, a_known) ?: COMPARE(a->row, b->row);
+    int order = type == COLUMN_ID || type == COLUMN_ADDRESS || type == COLUMN_TIME
+                    ? COMPARE(a->key.number, b->key.number)
+                : type < COLUMN_REAL ? COMPARE(b->key.number, a->key.number)
+                : type < COLUMN_TEXT ? COMPARE(b->key.real, a->key.real)
+                                     : COMPARE(strcasecmp(a->key.text, b->key.text), 0);
+    return order * ordering->sign ?: COMPARE(a->row, b->row);
+}
+
+bool query_apply(const struct query *query, struct table *table)
+{
+    int column = query->order ? table_column(table, query->order->key) : -1;
+    bool by_location = column >= 0 && query->order->type == COLUMN_LOCATION;
+    size_t rows = table_rows(table), width = table->columns.count;
+    scoped_vec VEC(struct ranked) ranking = {0};
+    for (size_t row = 0; row < rows; row++) {
+        if ((query->matching || by_location) && !progress_step("naming stacks", row, rows))
+            return false;
+        union cell key = column >= 0 ? table_row(table, row)[column] : (union cell)NUMBER(row);
+        if (!query->matching || row_matches(table, row, query->matching))
+            vec_push(&ranking, (struct ranked){.key = by_location && key.stack
+                                                          ? (union cell)TEXT(stack_location(key.stack))
+                                                          : key,
+                                               .row = row});
+    }
+    struct ordering ordering = {.type = column >= 0 ? query->order->type : COLUMN_ID,
+                                .sign = query->reversed ? -1 : 1};
+    if (ranking.count)
+        qsort_r(ranking.items, ranking.count, sizeof *ranking.items, compare_ranked, &ordering);
+    size_t kept = MIN(ranking.count, query->limit);
+    union cell *cells = xreallocarray(NULL, kept * width, sizeof *cells);
+    for (size_t i = 0; i < kept; i++)
+        memcpy(&cells[i * width], table_row(table, ranking.items[i].row), width * sizeof *cells);
+    free(table->cells.items);
+    table->cells.items = cells;
+    table->cells.count = table->cells.capacity = kept * width;
+    table->total_rows = ranking.count;
+    table->order = column >= 0 ? query->order : NULL;
+    table->full |= query->full;
+    return true;
+}

@@ -1,0 +1,10 @@
+// The rows of `sites`, for reports that show sites too.
+#pragma once
+
+#include "report/table.h"
+
+#define SITE_COLUMNS 13
+extern const struct column site_columns[SITE_COLUMNS];
+
+// For a table that starts with `site_columns`.
+void sites_add_row(struct table *table, const struct site_figures *site);

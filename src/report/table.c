@@ -1,0 +1,104 @@
+#include "report/table.h"
+
+#include <string.h>
+
+void table_deinit(struct table *table)
+{
+    vec_each (note, &table->notes)
+        free(*note);
+    vec_each (string, &table->strings)
+        free(*string);
+    vec_each (stack, &table->stacks) {
+        stack_deinit(*stack);
+        free(*stack);
+    }
+    vec_each (nested, &table->tables) {
+        table_deinit(*nested);
+        free(*nested);
+    }
+    vec_deinit(&table->columns);
+    vec_deinit(&table->cells);
+    vec_deinit(&table->notes);
+    vec_deinit(&table->strings);
+    vec_deinit(&table->stacks);
+    vec_deinit(&table->tables);
+    *table = (struct table){0};
+}
+
+void table_add_columns(struct table *table, const struct column *columns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        vec_push(&table->columns, &columns[i]);
+}
+
+int table_column(const struct table *table, const char *key)
+{
+    for (size_t i = 0; i < table->columns.count; i++)
+        if (strcmp(table->columns.items[i]->key, key) == 0)
+            return (int)i;
+    return -1;
+}
+
+void table_add_row(struct table *table, const union cell *cells, size_t count)
+{
+    for (size_t i = 0; i < table->columns.count; i++)
+        vec_push(&table->cells, i < count ? cells[i] : cell_unknown(table->columns.items[i]->type));
+    table->total_rows++;
+}
+
+const char *table_text(struct table *table, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = xvasprintf(format, args);
+    va_end(args);
+    return *vec_push(&table->strings, text);
+}
+
+struct stack *table_stack(struct table *table)
+{
+    return *vec_push(&table->stacks, xcalloc(1, sizeof(struct stack)));
+}
+
+struct table *table_nested(struct table *table)
+{
+    return *vec_push(&table->tables, xcalloc(1, sizeof(struct table)));
+}
+
+void table_note(struct table *table, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    scoped_free char *text = xvasprintf(format, args);
+    va_end(args);
+    vec_each (note, &table->notes)
+        if (strcmp(*note, text) == 0)
+            return;
+    vec_push(&table->notes, TAKE(text));
+}
+
+void table_merge(struct table *table, struct table *part)
+{
+    static const struct column pid = {.key = "pid", .title = "PID", .type = COLUMN_ID, .help = "the process"};
+    if (!table->columns.count) {
+        vec_push(&table->columns, &pid);
+        vec_each (column, &part->columns)
+            if (strcmp((*column)->key, pid.key) != 0)
+                vec_push(&table->columns, *column);
+    }
+    scoped_free int *sources = xcalloc(table->columns.count, sizeof *sources);
+    for (size_t i = 0; i < table->columns.count; i++)
+        sources[i] = table_column(part, table->columns.items[i]->key);
+    for (size_t row = 0; row < table_rows(part); row++) {
+        TABLE_ROW(table, NUMBER(part->pid ?: UNKNOWN));
+        for (size_t i = 0; i < table->columns.count; i++)
+            if (sources[i] >= 0)
+                table_row(table, table_rows(table) - 1)[i] = table_row(part, row)[sources[i]];
+    }
+    vec_each (note, &part->notes)
+        table_note(table, "%s", *note);
+    table->estimated |= part->estimated;
+    table->incomplete |= part->incomplete;
+    *table_nested(table) = *part; // its cells point into it
+    *part = (struct table){0};
+}

@@ -1,0 +1,45 @@
+#include "report/command.h"
+#include "trace/purge.h"
+
+static const struct column columns[] = {
+    {.key = "rss_before_bytes",
+     .title = "RSS BEFORE",
+     .type = COLUMN_BYTES,
+     .help = "resident memory before"},
+    {.key = "rss_after_bytes", .title = "RSS AFTER", .type = COLUMN_BYTES, .help = "and after"},
+    {.key = "released_bytes",
+     .title = "RELEASED",
+     .type = COLUMN_BYTES,
+     .help = "the difference; the target's own work is in it too"},
+    {.key = "call", .title = "CALL", .type = COLUMN_TEXT, .help = "the allocator's function that did it"},
+};
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    struct target *target = request->target;
+    scoped_vec allocator_list allocators = {0};
+    if (!target_may_change(target, err))
+        return false;
+    allocators_find(&target->modules, &allocators);
+    if (!allocators.count)
+        return error_set(err, "pid %d has no allocator that we can find", target->process.pid);
+    int64_t before = target->snapshot.rss_bytes;
+    const char *called = NULL;
+    if (!allocator_purge(&allocators.items[0], request->inspection->options.trace.ignore_seccomp, &called,
+                         err))
+        return false;
+    target_sample(target);
+    int64_t after = target->snapshot.rss_bytes;
+    TABLE_ROW(table, NUMBER(before), NUMBER(after), NUMBER(MAX(0, before - after)), TEXT(called));
+    return true;
+}
+
+static const struct command trim = {
+    .name = "trim",
+    .help = "have the allocator give its free memory back to the kernel",
+    .order = 203,
+    .flags = NEEDS_PROCESS | CONTROLS | PAUSES,
+    COLUMNS(columns),
+    .run = run,
+};
+REGISTER(commands, trim);

@@ -1,0 +1,116 @@
+// The options of batch mode and of the agent.
+#include "agent/poisson.h"
+#include "base/units.h"
+#include "cli/options.h"
+#include "trace/layout.h"
+
+#include <string.h>
+
+#define INTERVAL_MIN_MS 10
+
+OPTION(batch_option, .name = "--batch", .order = 10,
+       .help = "no screen: run the commands, or wait 5s and report")
+{
+    return options->batch = true;
+}
+
+OPTION(command_option, .name = "-e", .argument = "COMMAND", .order = 11,
+       .help = "run a command; `-e help` lists them")
+{
+    vec_push(&options->script, (struct script_item){.text = value});
+    return options->batch = true;
+}
+
+OPTION(file_option, .name = "-x", .argument = "FILE", .order = 12,
+       .help = "run the commands in a file; - is standard input")
+{
+    vec_push(&options->script, (struct script_item){.is_file = true, .text = value});
+    return options->batch = true;
+}
+
+OPTION(format_option, .name = "--format", .argument = "text|csv|json", .order = 13,
+       .help = "how results are written")
+{
+    static const char *const names[] = {[FORMAT_TEXT] = "text", [FORMAT_CSV] = "csv", [FORMAT_JSON] = "json"};
+    for (options->format = 0; options->format < COUNT_OF(names); options->format++)
+        if (strcasecmp(value, names[options->format]) == 0)
+            return true;
+    return error_usage(err, "'%s' is not a format; choose text, csv or json", value);
+}
+
+OPTION(output_option, .name = "--output", .argument = "FILE", .order = 14, .help = "where results go")
+{
+    options->output = value;
+    return true;
+}
+
+OPTION(depth_option, .name = "--bt", .argument = "N", .order = 20,
+       .help = "stack depth, 0 to 128 (16); 0 keeps the location alone")
+{
+    uint64_t depth = 0;
+    if (!parse_number(value, REGION_DEPTH_MAX, &depth))
+        return error_usage(err, "the depth must be a number from 0 to %d, not '%s'", REGION_DEPTH_MAX, value);
+    options->inspection.trace.depth = (unsigned)depth;
+    return options->inspection.trace.depth_given = true;
+}
+
+OPTION(sample_option, .name = "--sample", .argument = "SIZE", .order = 21,
+       .help = "sample about once per SIZE bytes; 0 is exact (0)")
+{
+    struct trace_options *trace = &options->inspection.trace;
+    trace->sample_given = true;
+    return parse_size(value, &trace->sample_bytes, err) &&
+           (trace->sample_bytes <= SAMPLE_BYTES_MAX ||
+            error_usage(err, "it can be at most %s", format_size(SAMPLE_BYTES_MAX).text));
+}
+
+OPTION(skip_option, .name = "--skip", .argument = "REGEX", .order = 22,
+       .help = "more wrapper functions to look past")
+{
+    scoped_free char *earlier = options->skip_pattern;
+    options->skip_pattern = xasprintf("%s%s(%s)", earlier ?: "", earlier ? "|" : "", value);
+    if (TAKE(options->inspection.skip))
+        regfree(&options->skip);
+    int failure = regcomp(&options->skip, options->skip_pattern, REG_EXTENDED | REG_NOSUB);
+    char reason[128];
+    if (failure && regerror(failure, &options->skip, reason, sizeof reason))
+        return error_usage(err, "'%s' is not a regular expression: %s", value, reason);
+    options->inspection.skip = &options->skip;
+    return true;
+}
+
+OPTION(limit_option, .name = "--memory-limit", .argument = "SIZE", .order = 24,
+       .help = "the most that the agent may hold (a quarter of the headroom, up to 1G)")
+{
+    uint64_t *limit = &options->inspection.trace.memory_limit;
+    return parse_size(value, limit, err) &&
+           ((*limit >= MEMORY_LIMIT_MIN && *limit <= MEMORY_LIMIT_MAX) ||
+            error_usage(err, "it must be from %s to %s", format_size(MEMORY_LIMIT_MIN).text,
+                        format_size(MEMORY_LIMIT_MAX).text));
+}
+
+OPTION(interval_option, .name = "--interval", .argument = "TIME", .order = 25,
+       .help = "time between snapshots (1s)")
+{
+    return parse_duration(value, &options->inspection.interval_ms, err) &&
+           (options->inspection.interval_ms >= INTERVAL_MIN_MS ||
+            error_usage(err, "it must be at least %dms", INTERVAL_MIN_MS));
+}
+
+OPTION(no_inject_option, .name = "--no-inject", .order = 30,
+       .help = "read only: never write to, signal or run code in the process")
+{
+    return options->inspection.no_inject = true;
+}
+
+OPTION(keep_option, .name = "--keep", .order = 31,
+       .help = "leave the agent counting; the next attach carries on from it")
+{
+    return options->inspection.keep = true;
+}
+
+OPTION(seccomp_option, .name = "--ignore-seccomp", .order = 33,
+       .help = "inject although the seccomp filter cannot be checked")
+{
+    return options->inspection.trace.ignore_seccomp = true;
+}

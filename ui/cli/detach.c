@@ -1,0 +1,37 @@
+#include "cli/console.h"
+#include "cli/options.h"
+#include "trace/family.h"
+
+static int run(struct options *options)
+{
+    struct error err;
+    pid_t pid = 0;
+    SCOPED(process_close) struct process process = {.dir = -1, .pidfd = -1};
+    if (options->args.count != 2 &&
+        !error_usage(&err, "detach takes one pid, as in `meminspect detach 4182`"))
+        return console_fail(&err);
+    console_catch_signals();
+    bool ignore_seccomp = options->inspection.trace.ignore_seccomp;
+    enum removal removal = REMOVAL_NOTHING;
+    if (!parse_pid(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err) ||
+        !family_clean(&process, ignore_seccomp, &removal, &err))
+        return console_fail(&err);
+    size_t children = family_clean_descendants(&process, ignore_seccomp);
+    console_say(removal == REMOVAL_NOTHING ? "pid %d holds no agent"
+                : removal == REMOVAL_DONE
+                    ? "removed the agent from pid %d"
+                    : "pid %d has its code back, but a thread is still inside a hook, so an idle stub stays",
+                pid);
+    if (children)
+        console_say("removed the agent from %zu of its descendants", children);
+    return EXIT_DONE;
+}
+
+static const struct subcommand detach = {
+    .name = "detach",
+    .arguments = "PID",
+    .help = "remove an agent that was left behind",
+    .order = 60,
+    .run = run,
+};
+REGISTER(subcommands, detach);

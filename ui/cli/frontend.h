@@ -1,0 +1,21 @@
+// The ways to drive an inspection.
+#pragma once
+
+#include "cli/options.h"
+
+// An interactive front end. It returns when the user has had enough, with the terminal restored.
+struct frontend {
+    bool (*run)(struct inspection *inspection, struct error *err);
+};
+
+// Fills an inspection with its targets.
+typedef bool frontend_source(struct inspection *inspection, struct options *options, void *context,
+                             struct error *err);
+
+// One whole inspection: open it, drive it as the options say (batch mode, with `defaults` for a script; the
+// front end that was asked for; else the TUI), and leave. Gives the exit status.
+int frontend_inspect(struct options *options, frontend_source *source, void *context,
+                     const char *const *defaults);
+
+// Whether that will be anything but batch mode.
+bool frontend_is_interactive(const struct options *options);

@@ -1,0 +1,127 @@
+#include "cli/options.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+#include <limits.h>
+#include <string.h>
+
+#define DEFAULT_DEPTH 16
+#define DEFAULT_INTERVAL_MS 1000
+
+struct parser {
+    struct options *options;
+    char **next; // ends with NULL
+};
+
+static const struct subcommand *find_subcommand(const char *name, struct error *err)
+{
+    struct nearest nearest = {.typed = name};
+    registry_each (subcommand, subcommands) {
+        if (strcmp((*subcommand)->name, name) == 0)
+            return *subcommand;
+        if (*(*subcommand)->name)
+            nearest_offer(&nearest, (*subcommand)->name);
+    }
+    if (!*name || (*name >= '0' && *name <= '9'))
+        error_usage(err, "say what to do, as in `meminspect attach %s`; see --help", *name ? name : "PID");
+    else
+        error_usage(err, "there is no subcommand '%s'; did you mean %s? See --help", name, nearest.best);
+    return NULL;
+}
+
+static const struct option_kind *find_option(const char *name, struct error *err)
+{
+    struct nearest nearest = {.typed = name};
+    registry_each (kind, option_kinds) {
+        if (strcmp((*kind)->name, name) == 0)
+            return *kind;
+        nearest_offer(&nearest, (*kind)->name);
+    }
+    error_usage(err, "there is no option %s; did you mean %s? See --help", name, nearest.best);
+    return NULL;
+}
+
+// "--bt 8", "--bt=8", "-e sites" or "-esites".
+static bool take_option(struct parser *parser, const char *word, struct error *err)
+{
+    size_t length = word[1] == '-' ? strcspn(word, "=") : 2;
+    scoped_free char *name = xasprintf("%.*s", (int)length, word);
+    const char *value = !word[length] ? NULL : word + length + (word[1] == '-');
+    const struct option_kind *kind = find_option(name, err);
+    if (!kind)
+        return false;
+    if (value && !kind->argument)
+        return error_usage(err, "%s takes no value", name);
+    if (!value && kind->argument && *parser->next && !(kind->optional && **parser->next == '-'))
+        value = *parser->next++;
+    if (!value && kind->argument && !kind->optional)
+        return error_usage(err, "%s needs a value: %s %s", name, name, kind->argument);
+    return kind->take(parser->options, value, err) || error_usage(err, "%s: %s", name, err->message);
+}
+
+// Passes on a cluster of the subcommand's own flags, with the value that the last may need.
+static bool pass_flags(struct parser *parser, char *word)
+{
+    const char *flags = parser->options->subcommand ? parser->options->subcommand->flags : NULL;
+    if (!flags || word[1] == '-' || !strchr(flags, word[1]))
+        return false;
+    vec_push(&parser->options->args, word);
+    for (const char *letter = word + 1, *flag; *letter && (flag = strchr(flags, *letter)); letter++) {
+        if (flag[1] == ':') {
+            if (!letter[1] && *parser->next)
+                vec_push(&parser->options->args, *parser->next++);
+            break;
+        }
+    }
+    return true;
+}
+
+static bool take_words(struct parser *parser, struct error *err)
+{
+    struct options *options = parser->options;
+    bool literal = false;
+    for (char *word; (word = *parser->next++);) {
+        if (!literal && strcmp(word, "--") == 0) {
+            literal = true;
+        } else if (!literal && word[0] == '-' && word[1]) {
+            if (!pass_flags(parser, word) && !take_option(parser, word, err))
+                return false;
+        } else {
+            literal |= options->subcommand && options->subcommand->takes_command;
+            if (!options->subcommand && !(options->subcommand = find_subcommand(word, err)))
+                return false;
+            vec_push(&options->args, word);
+        }
+    }
+    return true;
+}
+
+bool options_parse(struct options *options, int argc, char **argv, struct error *err)
+{
+    *options =
+        (struct options){.inspection = {.trace.depth = DEFAULT_DEPTH, .interval_ms = DEFAULT_INTERVAL_MS}};
+    if (!take_words(&(struct parser){.options = options, .next = argv + (argc > 0)}, err))
+        return false;
+    vec_push(&options->args, NULL);
+    options->args.count--;
+    return options->subcommand || (options->subcommand = find_subcommand("", err));
+}
+
+void options_deinit(struct options *options)
+{
+    if (options->inspection.skip)
+        regfree(&options->skip);
+    free(options->skip_pattern);
+    vec_deinit(&options->args);
+    vec_deinit(&options->script);
+}
+
+bool parse_pid(const char *text, pid_t *pid, struct error *err)
+{
+    uint64_t number = 0;
+    if (!parse_number(text, INT_MAX, &number) || !number)
+        return error_usage(err, "'%s' is not a pid; look one up with ps or pgrep", text);
+    *pid = (pid_t)number;
+    return true;
+}

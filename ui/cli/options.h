@@ -1,0 +1,65 @@
+// The command line. Options and subcommands REGISTER themselves, so a feature keeps its own beside its code.
+#pragma once
+
+#include "export/format.h"
+#include "inspect/inspection.h"
+
+// A command for batch mode, or a file of them.
+struct script_item {
+    bool is_file;
+    const char *text;
+};
+
+struct options {
+    const struct subcommand *subcommand;
+    VEC(char *) args; // the subcommand's name, its words and its own flags, in order; a NULL follows them
+    struct inspection_options inspection;
+    VEC(struct script_item) script;
+    bool batch;
+    bool until_exit; // with no commands given, batch mode waits for the process to end
+    enum format format;
+    const char *output;
+    const struct frontend *frontend; // one that an option asked for, or NULL
+
+    regex_t skip;
+    char *skip_pattern;
+};
+
+struct option_kind {
+    const char *name;     // "--bt", or "-e"
+    const char *argument; // "N"; NULL if it takes none
+    const char *help;
+    int order; // in help
+    // The argument may be left out: before `--` or another option, or at the end. `value` is NULL then.
+    bool optional;
+    bool (*take)(struct options *options, const char *value, struct error *err);
+};
+
+struct subcommand {
+    const char *name; // "" for none
+    const char *arguments;
+    const char *help;
+    int order;
+    // Its own short flags, as getopt spells them. They stay in `args`, and outrank ours.
+    const char *flags;
+    bool takes_command; // its first word begins another program's command line, which is left alone
+    int (*run)(struct options *options); // gives the exit status
+};
+
+REGISTRY(option_kinds, struct option_kind);
+REGISTRY(subcommands, struct subcommand);
+
+// Defines and registers an option, and begins the body of its `take`.
+#define OPTION(id, ...)                                                                   \
+    static bool take_##id(struct options *options, const char *value, struct error *err); \
+    static const struct option_kind id = {__VA_ARGS__, .take = take_##id};                \
+    REGISTER(option_kinds, id);                                                           \
+    static bool take_##id(__attribute__((unused)) struct options *options,                \
+                          __attribute__((unused)) const char *value,                      \
+                          __attribute__((unused)) struct error *err)
+
+// Deinit whatever it returns.
+bool options_parse(struct options *options, int argc, char **argv, struct error *err);
+void options_deinit(struct options *options);
+
+bool parse_pid(const char *text, pid_t *pid, struct error *err);

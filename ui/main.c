@@ -1,0 +1,15 @@
+#include "cli/console.h"
+#include "cli/options.h"
+
+#include <locale.h>
+
+int main(int argc, char **argv)
+{
+    setlocale(LC_CTYPE, "");
+    console_init();
+    SCOPED(options_deinit) struct options options;
+    struct error err;
+    if (!options_parse(&options, argc, argv, &err))
+        return console_fail(&err);
+    return options.subcommand->run(&options);
+}
