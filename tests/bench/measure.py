@@ -1,0 +1,26 @@
+"""What the benchmarks share. Each bench_NAME.py has a `run(lab)` that calls `result`."""
+
+import statistics
+import time
+from pathlib import Path
+
+
+def median(measure, times=5):
+    return statistics.median(measure() for _ in range(times))
+
+
+def seconds(action):
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def cpu_seconds(pid):
+    """The CPU time of a process's living threads."""
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def result(case, figures, value=None, at_most=None):
+    """One line: the case, what was measured, and how `value` stands against its target."""
+    verdict = "" if at_most is None else f"  [{value:.3g}, target {at_most:.3g}: {'met' if value <= at_most else 'MISSED'}]"
+    print(f"  {case}: {figures}{verdict}", flush=True)

@@ -1,0 +1,31 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Lab  # noqa: E402
+
+
+def open_lab(user):
+    directory = Path(tempfile.mkdtemp(prefix="meminspect-"))
+    directory.chmod(0o755)
+    lab = Lab(directory, user)
+    yield lab
+    lab.close()
+    shutil.rmtree(directory)
+
+
+@pytest.fixture
+def lab():
+    """Starts processes as whoever runs the tests."""
+    yield from open_lab(None)
+
+
+@pytest.fixture
+def user_lab():
+    """Starts processes without privilege."""
+    yield from open_lab("nobody" if os.geteuid() == 0 else None)

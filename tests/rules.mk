@@ -1,0 +1,18 @@
+# The programs that the tests and benchmarks inspect. Each tests/targets/NAME.c or NAME.cc becomes
+# $(BUILD)/targets/NAME, and libNAME.c a shared library. A test that needs other flags compiles its own.
+TARGET_FLAGS := -O2 -g -D_GNU_SOURCE -pthread -fno-builtin -fno-optimize-sibling-calls -Wall -Wextra $(WERROR)
+TARGET_SOURCES := $(wildcard tests/targets/*.c tests/targets/*.cc)
+TARGET_NAMES := $(basename $(notdir $(TARGET_SOURCES)))
+TEST_PRODUCTS += $(addprefix $(BUILD)/targets/,$(filter-out lib%,$(TARGET_NAMES)) $(addsuffix .so,$(filter lib%,$(TARGET_NAMES))))
+
+$(BUILD)/targets/%: tests/targets/%.c tests/targets/target.h
+	@mkdir -p $(@D)
+	$(CC) $(TARGET_FLAGS) -o $@ $<
+
+$(BUILD)/targets/%: tests/targets/%.cc tests/targets/target.h
+	@mkdir -p $(@D)
+	$(CXX) -std=gnu++17 $(TARGET_FLAGS) -o $@ $<
+
+$(BUILD)/targets/%.so: tests/targets/%.c
+	@mkdir -p $(@D)
+	$(CC) $(TARGET_FLAGS) -shared -fPIC -o $@ $<

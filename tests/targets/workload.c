@@ -1,0 +1,102 @@
+// The benchmarks' allocation pattern: stacks of about 18 frames, 64 of them, over a ring of live blocks.
+// Each command is "PAIRS RUN LIVE THREADS SHARED": how many malloc/free pairs each thread makes, how many in
+// a row come from one stack, how many blocks each thread keeps, and whether threads free each other's.
+// It answers with the nanoseconds of CPU time for one pair.
+#include "target.h"
+
+#include <pthread.h>
+#include <time.h>
+
+#define LIVE_MAX 20000000
+
+struct worker {
+    pthread_t thread;
+    void **ring;
+    uint64_t at, random;
+    long ns;
+} __attribute__((aligned(128)));
+
+static long pairs, run, live, shared;
+static struct worker workers[2];
+static void *rings[2][LIVE_MAX];
+
+NOINLINE static void allocate(struct worker *worker)
+{
+    for (long i = 0; i < run; i++) {
+        uint64_t at = worker->at++ % (uint64_t)live;
+        free(worker->ring[at]);
+        worker->ring[at] = malloc(16 + at * 40503 % 15 * 16);
+    }
+}
+
+NOINLINE static void right(struct worker *worker, unsigned path, int depth);
+
+#define DESCEND (depth ? (path & 1 ? right : left)(worker, path >> 1, depth - 1) : allocate(worker))
+
+NOINLINE static void left(struct worker *worker, unsigned path, int depth)
+{
+    DESCEND;
+}
+
+NOINLINE static void right(struct worker *worker, unsigned path, int depth)
+{
+    DESCEND;
+    keep(worker);
+}
+
+static long cpu_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static pthread_barrier_t barrier;
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    long began = cpu_ns(), rounds = pairs / run, swap_every = 20000 / run;
+    for (long round = 0; round < rounds; round++) {
+        worker->random = worker->random * 6364136223846793005 + 1442695040888963407;
+        left(worker, worker->random >> 58, 13);
+        if (shared && round % swap_every == swap_every - 1) { // each goes on with the other's blocks
+            pthread_barrier_wait(&barrier);
+            worker->ring = rings[worker->ring == rings[0]];
+        }
+    }
+    worker->ns = cpu_ns() - began;
+    return NULL;
+}
+
+// "spread SITES BLOCKS": that many stacks, which keep that many blocks between them.
+static void spread(long sites, long blocks)
+{
+    live = blocks;
+    run = blocks / sites;
+    workers[0].ring = rings[0];
+    for (unsigned path = 0; path < sites; path++)
+        left(&workers[0], path, 17);
+}
+
+int main(void)
+{
+    pthread_barrier_init(&barrier, NULL, 2);
+    ready();
+    for (const char *command; (command = next_command());) {
+        long threads = 1, sites = 0, blocks = 0;
+        if (sscanf(command, "spread %ld %ld", &sites, &blocks) == 2) {
+            spread(sites, blocks);
+            say("done");
+            continue;
+        }
+        CHECK(sscanf(command, "%ld %ld %ld %ld %ld", &pairs, &run, &live, &threads, &shared) == 5);
+        for (long i = 0; i < threads; i++) {
+            workers[i].ring = rings[i];
+            CHECK(pthread_create(&workers[i].thread, NULL, work, &workers[i]) == 0);
+        }
+        for (long i = 0; i < threads; i++)
+            pthread_join(workers[i].thread, NULL);
+        say("%.2f", (double)(workers[0].ns + workers[threads - 1].ns) / 2 / (double)pairs);
+    }
+}
