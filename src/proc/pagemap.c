@@ -1,0 +1,173 @@
+#include "proc/pagemap.h"
+
+#include "proc/access.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define HUGE_BYTES (2 * MIB)
+#define KERNEL_HALF (1ULL << 63) // [vsyscall] is listed in maps, but lies beyond the page tables
+
+// PAGEMAP_SCAN, which the headers of older systems lack.
+struct scan_region {
+    uint64_t start, end, categories;
+};
+
+struct scan_request {
+    uint64_t size, flags, start, end, walk_end, regions, region_count, max_pages;
+    uint64_t inverted, all_of, any_of, returned;
+};
+
+enum {
+    SCAN_PRESENT = 1 << 3,
+    SCAN_SWAPPED = 1 << 4,
+    SCAN_ZERO = 1 << 5,
+    SCAN_HUGE = 1 << 6,
+    SCAN_GUARD = 1 << 8,
+};
+
+#define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
+
+static uint64_t own_frame(const volatile void *address)
+{
+    scoped_pagemap struct pagemap own = {.fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC)};
+    uint64_t entry = 0;
+    (void)*(const volatile char *)address;
+    return pagemap_read(&own, (uintptr_t)address, &entry, 1) ? pagemap_frame(entry) : 0;
+}
+
+bool pagemap_shows_frames(void)
+{
+    // Asked of the kernel, because a capability held in a user namespace does not count.
+    volatile char here = 0;
+    return own_frame(&here) != 0;
+}
+
+static bool can_scan(int fd, uint64_t categories)
+{
+    struct scan_request request = {.size = sizeof request, .returned = categories};
+    return ioctl(fd, SCAN_IOCTL, &request) == 0;
+}
+
+bool pagemap_open(struct pagemap *pagemap, const struct process *process, struct error *err)
+{
+    *pagemap = (struct pagemap){.fd = process_open_file(process, "pagemap", O_RDONLY)};
+    if (pagemap->fd < 0 && (errno == EACCES || errno == EPERM || process_has_ended(process)))
+        return access_explain(process, err);
+    if (pagemap->fd < 0)
+        return error_errno(err, "cannot open /proc/%d/pagemap", process->pid);
+    pagemap->guards = can_scan(pagemap->fd, SCAN_GUARD);
+    pagemap->scans = pagemap->guards || can_scan(pagemap->fd, SCAN_PRESENT);
+    return true;
+}
+
+void pagemap_close(struct pagemap *pagemap)
+{
+    cleanup_close(&pagemap->fd);
+    pagemap->fd = -1;
+}
+
+bool pagemap_read(const struct pagemap *pagemap, uint64_t address, uint64_t *entries, size_t count)
+{
+    size_t size = count * sizeof *entries;
+    return pread(pagemap->fd, entries, size, (off_t)(address / PAGE_BYTES * sizeof *entries)) ==
+           (ssize_t)size;
+}
+
+// Joins only runs from index `first` on: the earlier ones are the caller's.
+static void add_run(page_runs *runs, size_t first, struct page_run run)
+{
+    struct page_run *last = runs->count > first ? &runs->items[runs->count - 1] : NULL;
+    if (last && last->end == run.start && last->kind == run.kind && last->huge == run.huge)
+        last->end = run.end;
+    else
+        vec_push(runs, run);
+}
+
+static struct page_run run_of_region(const struct scan_region *region)
+{
+    uint64_t is = region->categories;
+    return (struct page_run){
+        .start = region->start,
+        .end = region->end,
+        .kind = is & SCAN_SWAPPED ? RUN_SWAPPED
+                : is & SCAN_ZERO  ? RUN_ZERO
+                                  : RUN_RESIDENT,
+        .huge = is & SCAN_HUGE,
+    };
+}
+
+static bool runs_by_scan(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs)
+{
+    struct scan_region regions[512];
+    struct scan_request request = {
+        .size = sizeof request,
+        .start = start,
+        .end = end,
+        .regions = (uintptr_t)regions,
+        .region_count = COUNT_OF(regions),
+        .any_of = SCAN_PRESENT | SCAN_SWAPPED,
+        .returned = SCAN_PRESENT | SCAN_SWAPPED | SCAN_ZERO | SCAN_HUGE | (pagemap->guards ? SCAN_GUARD : 0),
+    };
+    for (size_t first = runs->count; request.start < end;) {
+        int count = ioctl(pagemap->fd, SCAN_IOCTL, &request);
+        if (count < 0)
+            return false;
+        for (int i = 0; i < count; i++)
+            if (!(regions[i].categories & SCAN_GUARD))
+                add_run(runs, first, run_of_region(&regions[i]));
+        // The kernel can report a `walk_end` that lies before regions that it has returned.
+        request.start = MAX(request.walk_end, count ? regions[count - 1].end : 0);
+    }
+    // An address space that is gone scans as an empty one, but cannot be read.
+    return pagemap_read(pagemap, start, &(uint64_t){0}, 1);
+}
+
+// The kernel's zero page and huge zero page are the ones that we get by reading untouched memory ourselves.
+static bool is_zero_frame(uint64_t frame)
+{
+    static uint64_t small, huge;
+    if (frame && !small) {
+        char *area = mmap(NULL, 3 * HUGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (area == MAP_FAILED)
+            return false;
+        char *aligned = (char *)round_up((uintptr_t)area, HUGE_BYTES);
+        madvise(aligned, HUGE_BYTES, MADV_HUGEPAGE);
+        madvise(aligned + HUGE_BYTES, PAGE_BYTES, MADV_NOHUGEPAGE);
+        huge = own_frame(aligned);
+        small = own_frame(aligned + HUGE_BYTES); // left mapped, or the huge one could be freed and reused
+    }
+    return frame && (frame == small || (huge != small && frame - huge < HUGE_BYTES / PAGE_BYTES));
+}
+
+static bool runs_by_reading(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs)
+{
+    uint64_t entries[4096];
+    for (size_t first = runs->count; start < end;) {
+        size_t count = MIN(COUNT_OF(entries), (end - start) / PAGE_BYTES);
+        if (!pagemap_read(pagemap, start, entries, count))
+            return false;
+        for (size_t i = 0; i < count; i++, start += PAGE_BYTES) {
+            if (!(entries[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)) || entries[i] & PAGEMAP_GUARD)
+                continue;
+            enum run_kind kind = entries[i] & PAGEMAP_SWAPPED               ? RUN_SWAPPED
+                                 : is_zero_frame(pagemap_frame(entries[i])) ? RUN_ZERO
+                                                                            : RUN_RESIDENT;
+            add_run(runs, first, (struct page_run){.start = start, .end = start + PAGE_BYTES, .kind = kind});
+        }
+    }
+    return true;
+}
+
+bool pagemap_runs(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs)
+{
+    if (start >= end || start >= KERNEL_HALF)
+        return true;
+    start = round_down(start, PAGE_BYTES);
+    end = round_up(end, PAGE_BYTES);
+    return pagemap->scans ? runs_by_scan(pagemap, start, end, runs)
+                          : runs_by_reading(pagemap, start, end, runs);
+}
