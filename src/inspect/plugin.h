@@ -10,6 +10,9 @@ struct plugin {
     bool (*detect)(struct modules *modules);
     const struct object_source *objects; // its heap (inspect/objects.h), or NULL
     const struct script_source *scripts; // its script lines, or NULL
+    // Called for every plugin, in our own process, just before `run` starts a command: it may set
+    // environment variables for it. May be NULL.
+    void (*prepare_run)(char *const *argv);
 };
 
 REGISTRY(plugins, struct plugin);

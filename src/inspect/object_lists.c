@@ -1,0 +1,190 @@
+// The lists that a source of objects fills.
+#include "inspect/objects.h"
+#include "symbols/recursion.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *remarks_keep(struct remarks *remarks, const char *text)
+{
+    if (!text)
+        return NULL;
+    uint64_t key = map_hash(0, text, strlen(text));
+    char *kept = NULL;
+    while ((kept = map_get(&remarks->strings, key)) && strcmp(kept, text) != 0)
+        key++;
+    if (!kept)
+        map_put(&remarks->strings, key, kept = xstrdup(text));
+    return kept;
+}
+
+const char *remarks_format(struct remarks *remarks, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    scoped_free char *text = xvasprintf(format, args);
+    va_end(args);
+    return remarks_keep(remarks, text);
+}
+
+void remarks_note(struct remarks *remarks, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    scoped_free char *text = xvasprintf(format, args);
+    va_end(args);
+    vec_push(&remarks->notes, remarks_keep(remarks, text));
+}
+
+void remarks_deinit(struct remarks *remarks)
+{
+    map_each (entry, &remarks->strings)
+        free(entry->value);
+    map_deinit(&remarks->strings);
+    vec_deinit(&remarks->notes);
+    *remarks = (struct remarks){0};
+}
+
+struct type_figures *type_list_add(struct type_list *list, const char *name)
+{
+    return vec_push(&list->rows, (struct type_figures){.name = remarks_keep(&list->remarks, name),
+                                                       .live_count = UNKNOWN,
+                                                       .live_bytes = UNKNOWN,
+                                                       .total_count = UNKNOWN,
+                                                       .total_bytes = UNKNOWN,
+                                                       .avg_age_gcs = NAN,
+                                                       .backtraces = UNKNOWN});
+}
+
+void type_list_deinit(struct type_list *list)
+{
+    vec_deinit(&list->rows);
+    remarks_deinit(&list->remarks);
+}
+
+// A target can make up any figure, so a sum that overflows is unknown.
+static int64_t add_known(int64_t a, int64_t b)
+{
+    int64_t sum = 0;
+    return a == UNKNOWN || b == UNKNOWN || __builtin_add_overflow(a, b, &sum) ? UNKNOWN : sum;
+}
+
+static double mean_age(double age, int64_t count, const struct backtrace_figures *more)
+{
+    if (count <= 0 || more->total_count <= 0)
+        return count <= 0 ? more->avg_age_gcs : age;
+    return (age * (double)count + more->avg_age_gcs * (double)more->total_count) /
+           ((double)count + (double)more->total_count);
+}
+
+// Of a row whose text is kept, so that equal texts are equal pointers.
+static uint64_t stack_key(const struct backtrace_figures *row)
+{
+    uint64_t key = map_hash(0, &row->type, sizeof row->type);
+    vec_each (frame, &row->frames) {
+        uint64_t parts[] = {(uintptr_t)frame->function, (uintptr_t)frame->file, (uintptr_t)frame->module,
+                            frame->line, frame->address};
+        key = map_hash(key, parts, sizeof parts);
+    }
+    return key;
+}
+
+void backtrace_list_add(struct backtrace_list *list, const struct backtrace_figures *row)
+{
+    struct backtrace_figures copy = *row;
+    copy.type = remarks_keep(&list->remarks, row->type);
+    copy.frames = (frame_list){0};
+    vec_each (frame, &row->frames) {
+        struct frame *kept = vec_push(&copy.frames, *frame);
+        kept->function = remarks_keep(&list->remarks, frame->function);
+        kept->file = remarks_keep(&list->remarks, frame->file);
+        kept->module = remarks_keep(&list->remarks, frame->module);
+    }
+    recursion_fold_frames(&copy.frames);
+    uint64_t key = stack_key(&copy);
+    size_t number = (uintptr_t)map_get(&list->by_stack, key);
+    if (!number) {
+        vec_push(&list->rows, copy);
+        map_put(&list->by_stack, key, (void *)(uintptr_t)list->rows.count);
+        return;
+    }
+    struct backtrace_figures *same = &list->rows.items[number - 1];
+    same->avg_age_gcs = mean_age(same->avg_age_gcs, same->total_count, row);
+    same->total_count = add_known(same->total_count, row->total_count);
+    same->total_bytes = add_known(same->total_bytes, row->total_bytes);
+    vec_deinit(&copy.frames);
+}
+
+void type_list_add_backtraces(struct type_list *types, const struct backtrace_list *backtraces, int64_t live)
+{
+    SCOPED(map_deinit) struct map numbers = {0};
+    for (size_t i = 0; i < types->rows.count; i++) {
+        struct type_figures *type = &types->rows.items[i];
+        type->total_count = type->total_bytes = type->backtraces = 0;
+        map_put(&numbers, (uintptr_t)remarks_keep(&types->remarks, type->name), (void *)(uintptr_t)(i + 1));
+    }
+    vec_each (row, &backtraces->rows) {
+        const char *name = remarks_keep(&types->remarks, row->type);
+        size_t number = (uintptr_t)map_get(&numbers, (uintptr_t)name);
+        if (!number) {
+            vec_push(&types->rows,
+                     (struct type_figures){.name = name, .live_count = live, .live_bytes = live});
+            map_put(&numbers, (uintptr_t)name, (void *)(uintptr_t)(number = types->rows.count));
+        }
+        struct type_figures *type = &types->rows.items[number - 1];
+        type->avg_age_gcs = mean_age(type->avg_age_gcs, type->total_count, row);
+        type->total_count = add_known(type->total_count, row->total_count);
+        type->total_bytes = add_known(type->total_bytes, row->total_bytes);
+        type->backtraces++;
+    }
+    types->remarks.estimated |= backtraces->remarks.estimated;
+    types->remarks.incomplete |= backtraces->remarks.incomplete;
+}
+
+void backtrace_list_deinit(struct backtrace_list *list)
+{
+    vec_each (row, &list->rows)
+        vec_deinit(&row->frames);
+    vec_deinit(&list->rows);
+    map_deinit(&list->by_stack);
+    remarks_deinit(&list->remarks);
+}
+
+struct heap_event heap_event_unknown(enum heap_event_kind kind, int64_t time_ms)
+{
+    return (struct heap_event){.kind = kind,
+                               .time_ms = time_ms,
+                               .before_bytes = UNKNOWN,
+                               .after_bytes = UNKNOWN,
+                               .before_objects = UNKNOWN,
+                               .after_objects = UNKNOWN,
+                               .heap_bytes = UNKNOWN,
+                               .live_bytes = UNKNOWN,
+                               .pause_ms = NAN};
+}
+
+struct heap_totals heap_totals_unknown(void)
+{
+    return (struct heap_totals){.heap_bytes = UNKNOWN,
+                                .used_bytes = UNKNOWN,
+                                .allocated_bytes = UNKNOWN,
+                                .allocated_objects = UNKNOWN,
+                                .collections = UNKNOWN,
+                                .resizes = UNKNOWN,
+                                .depth = UNKNOWN,
+                                .sample_bytes = UNKNOWN};
+}
+
+void object_list_add(struct object_list *list, struct object_row row)
+{
+    row.type = remarks_keep(&list->remarks, row.type);
+    row.field = remarks_keep(&list->remarks, row.field);
+    row.value = remarks_keep(&list->remarks, row.value);
+    vec_push(&list->rows, row);
+}
+
+void object_list_deinit(struct object_list *list)
+{
+    vec_deinit(&list->rows);
+    remarks_deinit(&list->remarks);
+}

@@ -1,0 +1,52 @@
+#include "symbols/recursion.h"
+
+#include "base/map.h"
+
+#include <string.h>
+
+#define CYCLE_FRAMES_MAX 64
+
+// The length of the shortest run that ends `frames` twice over, or 0.
+static size_t repeat_at_end(const uint64_t *frames, size_t count)
+{
+    const uint64_t *end = frames + count;
+    for (size_t length = 1; 2 * length <= count && length <= CYCLE_FRAMES_MAX; length++)
+        if (end[-1] == *(end - 1 - length) &&
+            memcmp(end - length, end - 2 * length, length * sizeof *frames) == 0)
+            return length;
+    return 0;
+}
+
+size_t recursion_fold(uint64_t *frames, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        frames[kept++] = frames[i];
+        kept -= repeat_at_end(frames, kept);
+    }
+    return kept;
+}
+
+static uint64_t hash_text(uint64_t seed, const char *text)
+{
+    return text ? map_hash(seed, text, strlen(text) + 1) : seed + 1;
+}
+
+static uint64_t frame_key(const struct frame *frame)
+{
+    uint64_t place[] = {frame->address, frame->line};
+    return hash_text(hash_text(hash_text(map_hash(0, place, sizeof place), frame->function), frame->file),
+                     frame->module);
+}
+
+void recursion_fold_frames(frame_list *frames)
+{
+    scoped_free uint64_t *keys = xcalloc(frames->count + 1, sizeof *keys);
+    size_t kept = 0;
+    for (size_t i = 0; i < frames->count; i++) {
+        keys[kept] = frame_key(&frames->items[i]);
+        frames->items[kept++] = frames->items[i];
+        kept -= repeat_at_end(keys, kept);
+    }
+    frames->count = kept;
+}

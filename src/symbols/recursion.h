@@ -1,0 +1,13 @@
+// Folding recursion, so that each depth of it is not a stack of its own.
+//
+// A run of frames that is repeated at once is kept once. Innermost first, `leaf walk walk walk main` becomes
+// `leaf walk main`, and `leaf a b a b a b main` becomes `leaf a b main`. No call is lost and none is made up:
+// two frames are neighbours afterwards only if they were before.
+#pragma once
+
+#include "symbols/frame.h"
+
+// Folds return addresses, or any other words that stand for frames, in place. Returns how many are left.
+size_t recursion_fold(uint64_t *frames, size_t count);
+// The same for named frames.
+void recursion_fold_frames(frame_list *frames);
