@@ -1,0 +1,145 @@
+// A view is a tab of the screen: one file that REGISTERs a descriptor. It shows sheets. A sheet is the table
+// of a command, and sorting, filtering, selection, scrolling, progress, cancelling and help come with it:
+//
+//     static const struct sheet_kind instances = {.title = "instances", .command = "instances {type}"};
+//     static const struct sheet_kind types = {
+//         .command = "types", .refresh = REFRESH_ON_TICK, .identity = "type", .opens = &instances};
+//     static const struct view view = {.name = "Types", .digit = 7, .help = "...", SHEETS(&types)};
+//     REGISTER(views, view);
+//
+// Two threads keep the screen alive. Hooks marked "core" run on the inspection's thread: they may use the
+// target, take their time and call progress_step(), and must not draw. Hooks marked "screen" must be quick,
+// and may use only what their `scene` holds, never a target. So a core hook copies what a screen hook draws.
+// A sheet keeps its table: a stack in a cell must last as long as the table or the target does.
+#pragma once
+
+#include "report/command.h"
+#include "tui/draw.h"
+
+#define SPARK_POINTS 16
+
+// What a core hook works on.
+struct gathering {
+    struct target *target; // live or recorded
+    const struct sheet_kind *kind;
+    char *const *words; // the sheet's command, with its {columns} filled in
+    size_t word_count;
+    struct table *table;   // what the command answered; only `gather` may change it
+    const void *data;      // for a row's hooks: from `gather`
+    const union cell *row; // for a row's hooks
+    bool thorough;         // see `describe`
+    struct error *err;     // for `gather`
+};
+
+// What a screen hook works on.
+struct scene {
+    const struct sheet_kind *kind;
+    const struct table *table; // filtered and sorted
+    const union cell *row;     // the selected one, whose stacks are named; or NULL
+    const void *data;          // from `gather`, or NULL
+    const void *detail;        // from `describe` for that row; NULL until it is there
+    const char *filter;        // or NULL
+    void *state;               // `state_size` bytes, zeros at first, for screen hooks alone
+};
+
+// The cell of `row` in the column with this key. There must be one.
+static inline union cell cell_at(const struct table *table, const union cell *row, const char *key)
+{
+    return row[table_column(table, key)];
+}
+
+// In a command below, a word `{key}` stands for the selected row's cell in that column, and `{pid}`, where
+// there is no such column, for the target's pid.
+struct view_key {
+    int key;           // a character, or a KEY_ of curses.h
+    const char *name;  // how to show the key, if it is no plain character
+    const char *label; // a word for the bottom line; NULL leaves it out there
+    const char *help;  // NULL leaves it out of the help
+
+    // One of these.
+    const char *command;                               // a control: what it did is said; all is refreshed
+    const struct sheet_kind *opens;                    // on top of this sheet; Esc comes back
+    void (*press)(const struct scene *scene, int key); // screen
+    char *(*work)(struct target *target, int key);     // core: a new string to say, or NULL; all is refreshed
+};
+
+#define KEYS(array) .keys = (array), .key_count = COUNT_OF(array)
+
+enum refresh {
+    REFRESH_ON_SHOW,    // when it is first shown, after a control, and on `u`
+    REFRESH_ON_TICK,    // also with each snapshot; a slow command is run less often
+    REFRESH_ON_REQUEST, // on `u` alone: for whatever pauses the target or costs much
+};
+
+struct sheet_kind {
+    const char *title;
+    const char *command; // NULL leaves it to `gather` to fill the table
+    enum refresh refresh;
+    const char
+        *invitation;   // for REFRESH_ON_REQUEST, what `u` will do: "scan for leaks; it pauses the process"
+    const char *empty; // what to say when there are no rows
+
+    // Column keys, separated by spaces.
+    const char *identity; // those that keep the selection on its row as rows move; NULL: `id`, else its text
+    const char *columns; // to show, the most wanted first: the last go when the screen is narrow. Text stands
+                         // to the right of numbers. NULL: all that are no `detail`
+    const char *sort;    // NULL: the command's own order
+
+    const struct sheet_kind *opens; // on Enter
+    const struct view_key *keys;    // they outrank the screen's own; see doc/screen.md for those
+    size_t key_count;
+
+    // Core, after the command: whatever else the sheet draws, such as a series for a chart. To fail, set
+    // `err`. `discard` frees it, on either thread; NULL means free().
+    void *(*gather)(const struct gathering *gathering);
+    void (*discard)(void *data);
+    // Core, for the rows on the screen: up to SPARK_POINTS values, oldest first, for a TREND column.
+    size_t (*spark)(const struct gathering *gathering, double *values);
+    // Core, for the selected row: what `draw_detail` needs. With `describe_twice`, it is asked again with
+    // `thorough` set, for the slow part. `discard_detail` is like `discard`.
+    void *(*describe)(const struct gathering *gathering);
+    void (*discard_detail)(void *detail);
+    bool describe_twice;
+
+    // Screen. The banner stands above the table, on `banner_lines` or at most half the room.
+    int banner_lines;
+    void (*draw_banner)(struct area area, const struct scene *scene);
+    // Screen. The pane below the table; NULL shows the row's stack, if it has one.
+    void (*draw_detail)(struct area area, const struct scene *scene);
+    // Screen. In place of the table; such a sheet moves its own selection, with `keys` and `click`.
+    void (*draw_body)(struct area area, const struct scene *scene);
+    void (*click)(const struct scene *scene, int line, int column);
+    size_t state_size;
+    void (*state_deinit)(void *state);
+};
+
+struct view {
+    const char *name; // "Maps"
+    int digit;        // its key and its place
+    const char *help;
+    // Core, and quick: whether the tab is shown for this target. NULL: if the target has what the first
+    // sheet's command needs, or had it before it ended.
+    bool (*applies)(struct target *target);
+    const struct sheet_kind *const *sheets; // ends with NULL; `v` goes round them
+};
+
+#define SHEETS(...)                              \
+    .sheets = (const struct sheet_kind *const[]) \
+    {                                            \
+        __VA_ARGS__, NULL                        \
+    }
+
+REGISTRY(views, struct view);
+
+// Something for every view, such as a recording's time cursor. Every member may be NULL.
+struct screen_addon {
+    bool (*applies)(struct target *target); // core, and quick
+    char *(*label)(struct target *target);  // core: a new string for the header
+    const struct view_key *keys;            // with `command` or `work`
+    size_t key_count;
+    // Core: for a target that is not live, up to `max` values that lead up to its snapshot, oldest first, of
+    // "rss_bytes" or "live_bytes" (site 0), or of one site's "live_bytes". They become the sparklines.
+    size_t (*recent)(struct target *target, const char *key, uint32_t site, double *values, size_t max);
+};
+
+REGISTRY(screen_addons, struct screen_addon);
