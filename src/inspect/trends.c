@@ -1,0 +1,158 @@
+#include "inspect/trends.h"
+
+#include "base/clock.h"
+#include "inspect/inspection.h"
+#include "trace/ledger.h"
+#include "trend/survival.h"
+#include "trend/verdict.h"
+
+#include <math.h>
+
+#define LIMIT_EVERY_MS 5000
+#define CENSUS_COST_SHARE 200 // a census takes at most one part in this many of our time
+
+struct follower {
+    struct trends trends;
+    uint32_t resets;
+    unsigned depth;
+    int64_t counted_from_ms, next_limit_ms, next_census_ms;
+    bool finished;
+};
+
+static const struct extension extension;
+
+static struct follower *follower_of(struct target *target)
+{
+    void **slot = target_slot(target, &extension);
+    return *slot ?: (*slot = xcalloc(1, sizeof(struct follower)));
+}
+
+struct trends *trends_of(struct target *target)
+{
+    return &follower_of(target)->trends;
+}
+
+struct site_trend *trends_site(struct trends *trends, uint32_t id)
+{
+    struct site_trend *site = map_get(&trends->sites, id);
+    if (!site)
+        map_put(&trends->sites, id, site = xcalloc(1, sizeof *site));
+    return site;
+}
+
+static void forget_counts(struct trends *trends)
+{
+    map_each (entry, &trends->sites) {
+        series_deinit(&((struct site_trend *)entry->value)->live);
+        free(entry->value);
+    }
+    map_deinit(&trends->sites);
+    series_deinit(&trends->heap);
+    trends->split = false;
+}
+
+static void count_block(void *candidates, const struct live_block *block)
+{
+    struct survival *survival = map_get(candidates, block->site);
+    if (survival && block->counted)
+        survival_add(survival, block->age_ms, block->weight * (double)block->size);
+}
+
+// It reads the agent's table, not the process, and only if some site could have hidden a leak in churn.
+static void take_census(struct target *target, struct follower *follower)
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    struct trends *trends = &follower->trends;
+    if (!target->trace || trends->counted_to - trends->counted_from < VERDICT_SAMPLES_MIN)
+        return;
+    int64_t span_ms = snapshot->elapsed_ms - follower->counted_from_ms;
+    uint64_t began_ms = clock_now_ms();
+    SCOPED(map_deinit) struct map candidates = {0};
+    scoped_free struct survival *survivals = xcalloc(snapshot->figures.sites.count, sizeof *survivals);
+    vec_each (site, &snapshot->figures.sites)
+        if (site->frees && site->live_blocks >= SURVIVAL_BINS &&
+            survival_init(&survivals[candidates.count], (double)span_ms, site->max_life_ms))
+            map_put(&candidates, site->id, &survivals[candidates.count]);
+    if (candidates.count && !ledger_each_block(target->trace->ledger, count_block, &candidates))
+        return;
+    map_each (entry, &trends->sites) {
+        const struct survival *survival = map_get(&candidates, entry->key);
+        ((struct site_trend *)entry->value)->surviving_bytes_per_ks =
+            survival ? llround(1000 * survival_rate(survival)) : 0;
+    }
+    follower->next_census_ms =
+        snapshot->elapsed_ms + MAX(span_ms / 16, CENSUS_COST_SHARE * (int64_t)(clock_now_ms() - began_ms));
+}
+
+static void observe_counts(struct follower *follower, const struct snapshot *snapshot, int64_t sample)
+{
+    struct trends *trends = &follower->trends;
+    if (!trends->counted_to || snapshot->figures.resets != follower->resets) {
+        forget_counts(trends);
+        trends->counted_from = sample;
+        follower->counted_from_ms = follower->next_census_ms = snapshot->elapsed_ms;
+        follower->resets = snapshot->figures.resets;
+        follower->depth = snapshot->depth;
+    }
+    trends->counted_to = sample + 1;
+    trends->split |= snapshot->depth != follower->depth;
+    series_add(&trends->heap, sample, (double)snapshot->figures.live_bytes);
+    vec_each (site, &snapshot->figures.sites)
+        series_add(&trends_site(trends, site->id)->live, sample, (double)site->live_bytes);
+}
+
+void trends_observe(struct target *target)
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    struct follower *follower = follower_of(target);
+    struct trends *trends = &follower->trends;
+    // What a process frees on its way out says nothing of how it ran.
+    if (follower->finished || *snapshot->ended || snapshot->rss_bytes == UNKNOWN ||
+        (trends->samples && (double)snapshot->elapsed_ms <= series_last(&trends->clock)))
+        return;
+    int64_t sample = trends->samples++;
+    series_add(&trends->clock, sample, (double)snapshot->elapsed_ms);
+    series_add(&trends->rss, sample, (double)snapshot->rss_bytes);
+    series_add(&trends->vsz, sample, (double)snapshot->vsz_bytes);
+    if (snapshot->tracing)
+        observe_counts(follower, snapshot, sample);
+    if (snapshot->tracing && snapshot->elapsed_ms >= follower->next_census_ms)
+        take_census(target, follower);
+    if (target->live && snapshot->elapsed_ms >= follower->next_limit_ms) {
+        trends->limit = limits_memory(&target->process);
+        follower->next_limit_ms = snapshot->elapsed_ms + LIMIT_EVERY_MS;
+    }
+}
+
+void trends_finish(struct target *target)
+{
+    struct follower *follower = follower_of(target);
+    if (!follower->finished && target->snapshot.tracing)
+        take_census(target, follower);
+    follower->finished = true;
+}
+
+void trends_clear(struct target *target)
+{
+    struct trends *trends = trends_of(target);
+    forget_counts(trends);
+    series_deinit(&trends->clock);
+    series_deinit(&trends->rss);
+    series_deinit(&trends->vsz);
+    free(TAKE(*target_slot(target, &extension)));
+}
+
+static void observe_all(struct inspection *inspection)
+{
+    vec_each (target, &inspection->targets)
+        trends_observe(*target);
+}
+
+static const struct extension extension = {
+    .order = -10,
+    .added = trends_observe,
+    .ticked = observe_all,
+    .leave = trends_finish,
+    .forget = trends_clear,
+};
+REGISTER(extensions, extension);

@@ -1,0 +1,35 @@
+// The history of each target's figures: a sample for every tick, for as long as it ran.
+#pragma once
+
+#include "inspect/target.h"
+#include "proc/limits.h"
+#include "trend/series.h"
+
+struct site_trend {
+    struct series live;
+    int64_t surviving_bytes_per_ks; // by the ages of its blocks at the last census; see trend/survival.h
+};
+
+struct trends {
+    struct series clock; // elapsed_ms
+    int64_t samples;
+    struct series rss, vsz;
+    struct memory_limit limit; // all zeros if unknown
+
+    int64_t counted_from; // the first sample since the agent began or was reset
+    int64_t counted_to;   // the one after its last
+    struct series heap;
+    struct map sites; // id to struct site_trend
+    bool split;       // the depth has changed, so one place in the code may have several sites
+};
+
+// Never NULL.
+struct trends *trends_of(struct target *target);
+struct site_trend *trends_site(struct trends *trends, uint32_t id);
+
+// Takes the target's snapshot as the next sample, unless it is the last one again. Ticks do this.
+void trends_observe(struct target *target);
+// Takes a last census of the blocks' ages; no more samples are taken. Leaving does this.
+void trends_finish(struct target *target);
+// Forgets every sample.
+void trends_clear(struct target *target);

@@ -1,0 +1,36 @@
+// One figure's history in bounded memory: older samples are merged, and a value that holds costs nothing.
+// Samples are numbered from 0. Their times are a series too.
+#pragma once
+
+#include "base/vec.h"
+
+#define SERIES_POINTS_MAX 256
+
+// Stands for the samples from `first` up to the next point's.
+struct series_point {
+    int64_t first;
+    double low, mean;
+};
+
+// All zeros is an empty one. It reads as 0 before its first point, and its last value holds for ever.
+struct series {
+    VEC(struct series_point) points;
+};
+
+// `sample` is above every one so far.
+void series_add(struct series *series, int64_t sample, double value);
+double series_last(const struct series *series);
+void series_deinit(struct series *series);
+
+// The samples in [from, to).
+struct stretch {
+    int64_t from, to;
+};
+
+struct window {
+    double low, mean;
+};
+
+// Cuts `stretch` into `count` even windows, no more than it has samples, and adds this series to each.
+void series_windows(const struct series *series, struct stretch stretch, struct window *windows,
+                    size_t count);

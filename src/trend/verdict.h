@@ -1,0 +1,34 @@
+// Whether a figure leaks, from its history. doc/leaks.md gives the rule.
+#pragma once
+
+#include "trend/series.h"
+
+#define VERDICT_SAMPLES_MIN 8
+
+enum verdict {
+    VERDICT_UNKNOWN,
+    VERDICT_STEADY,
+    VERDICT_GROWING,
+    VERDICT_SHRINKING,
+};
+
+// "unknown", "steady", "growing" or "shrinking".
+const char *verdict_name(enum verdict verdict);
+
+struct judgement {
+    enum verdict verdict;
+    double bytes_per_s;     // NAN with too few samples
+    const char *reason;     // a few words, or NULL where the verdict says it all
+    struct stretch stretch; // the samples that decided it
+};
+
+struct evidence {
+    const struct series *clock;        // each sample's time in milliseconds
+    const struct series *const *parts; // the figure is their sum
+    size_t part_count;
+    struct stretch stretch; // all that is known of it
+    double least_bytes;     // a smaller change is none
+    double sample_bytes;    // the sampling interval, if the figure is an estimate
+};
+
+struct judgement verdict_judge(const struct evidence *evidence);

@@ -1,0 +1,300 @@
+// Seeded series of known shapes. Run by hand, it prints the table of doc/leaks.md.
+#include "trend/halves.h"
+#include "trend/survival.h"
+#include "trend/verdict.h"
+
+#include <math.h>
+#include <setjmp.h>
+
+#include <cmocka.h>
+
+#define SERIES_A_SHAPE 200
+#define BASE (50.0 * MIB)
+
+static unsigned short seed[3];
+
+static double between(double low, double high)
+{
+    return low + (high - low) * erand48(seed);
+}
+
+// One series's draw of the parameters. Times are shares of the run, and sizes shares of `size`.
+struct draw {
+    double size, early, middle, period, phase, churn;
+};
+
+static double tooth(const struct draw *draw, double at)
+{
+    return fmod(at / draw->period + draw->phase, 1);
+}
+
+static double flat(const struct draw *draw, double at)
+{
+    (void)at;
+    return between(0, draw->churn);
+}
+
+static double warm_up(const struct draw *draw, double at)
+{
+    return MIN(1, at / draw->early);
+}
+
+static double cache(const struct draw *draw, double at)
+{
+    return 1 - exp(-at / draw->early);
+}
+
+static double capped_cache(const struct draw *draw, double at)
+{
+    return MIN(1, at / draw->middle);
+}
+
+static double sawtooth(const struct draw *draw, double at)
+{
+    return tooth(draw, at);
+}
+
+static double spike(const struct draw *draw, double at)
+{
+    return fabs(at - draw->phase) < draw->early / 4 ? 1 : 0;
+}
+
+static double step(const struct draw *draw, double at)
+{
+    return at > draw->phase ? 1 : 0;
+}
+
+static double leak(const struct draw *draw, double at)
+{
+    (void)draw;
+    return at;
+}
+
+static double leak_after_warm_up(const struct draw *draw, double at)
+{
+    return at + 3 * warm_up(draw, at);
+}
+
+static double leak_in_churn(const struct draw *draw, double at)
+{
+    return at + flat(draw, at);
+}
+
+static double leak_in_sawtooth(const struct draw *draw, double at)
+{
+    return at + draw->churn * fmod(4 * at / draw->period + draw->phase, 1);
+}
+
+static double leak_with_spike(const struct draw *draw, double at)
+{
+    return at + 3 * (fabs(at - draw->phase) < draw->early / 10);
+}
+
+static double leak_in_steps(const struct draw *draw, double at)
+{
+    return at - fmod(at + draw->phase, draw->period / 3);
+}
+
+static double late_leak(const struct draw *draw, double at)
+{
+    return MAX(0, at - draw->middle) / (1 - draw->middle);
+}
+
+static const struct shape {
+    const char *name;
+    double (*value)(const struct draw *draw, double at);
+    bool leaks;
+} shapes[] = {
+    {"churn alone", flat, false},
+    {"warm-up", warm_up, false},
+    {"cache that levels off", cache, false},
+    {"cache that hits its cap", capped_cache, false},
+    {"sawtooth", sawtooth, false},
+    {"one spike", spike, false},
+    {"one step", step, false},
+    {"plain leak", leak, true},
+    {"leak after warm-up", leak_after_warm_up, true},
+    {"leak under churn", leak_in_churn, true},
+    {"leak under a sawtooth", leak_in_sawtooth, true},
+    {"leak with a spike", leak_with_spike, true},
+    {"leak in steps", leak_in_steps, true},
+    {"leak that begins late", late_leak, true},
+};
+
+struct history {
+    struct series clock, values;
+    int64_t samples;
+};
+
+static void history_add(struct history *history, double value)
+{
+    series_add(&history->clock, history->samples, 1000.0 * (double)history->samples);
+    series_add(&history->values, history->samples++, value);
+}
+
+static void history_deinit(struct history *history)
+{
+    series_deinit(&history->clock);
+    series_deinit(&history->values);
+}
+
+static struct judgement judge(const struct history *history)
+{
+    const struct series *values = &history->values;
+    return verdict_judge(&(struct evidence){.clock = &history->clock,
+                                            .parts = &values,
+                                            .part_count = 1,
+                                            .stretch = {0, history->samples},
+                                            .least_bytes = 256});
+}
+
+struct errors {
+    int ours, halves;
+};
+
+static void try_one(const struct shape *shape, struct errors *errors)
+{
+    struct draw draw;
+    draw.size = BASE * exp(between(log(0.02), log(4)));
+    draw.early = between(0.02, 0.3);
+    draw.middle = between(0.3, 0.8);
+    draw.period = between(0.02, 0.45);
+    draw.phase = between(0, 1);
+    draw.churn = between(0.5, 2);
+    int samples = (int)exp(between(log(300), log(5000)));
+    double noise = between(0, 0.03);
+    SCOPED(history_deinit) struct history history = {0};
+    SCOPED(halves_deinit) struct halves halves = {0};
+    for (int i = 0; i < samples; i++) {
+        double value = shape->value(&draw, (double)i / samples);
+        value = round(BASE + draw.size * (value + between(0, noise)));
+        history_add(&history, value);
+        halves_add(&halves, (uint64_t)value / KIB);
+    }
+    struct comparison comparison;
+    assert_true(halves_compare(&halves, &(struct halves_rule){5, 40, 90, 20}, &comparison));
+    errors->halves += (comparison.percent > 5) != shape->leaks;
+    errors->ours += (judge(&history).verdict == VERDICT_GROWING) != shape->leaks;
+}
+
+static void false_alarms_and_misses_are_each_under_2_percent(void **state)
+{
+    (void)state;
+    struct errors totals[2] = {0};
+    int counts[2] = {0};
+    seed[0] = (unsigned short)strtoul(getenv("SEED") ?: "1", NULL, 10);
+    print_message("wrong verdicts in %d series: trend, two halves\n", SERIES_A_SHAPE);
+    for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
+        struct errors errors = {0};
+        for (int i = 0; i < SERIES_A_SHAPE; i++)
+            try_one(shape, &errors);
+        print_message("%-26s %4d %4d\n", shape->name, errors.ours, errors.halves);
+        totals[shape->leaks].ours += errors.ours;
+        totals[shape->leaks].halves += errors.halves;
+        counts[shape->leaks] += SERIES_A_SHAPE;
+    }
+    for (int leaks = 0; leaks < 2; leaks++)
+        print_message("%-26s %3.1f%% %3.1f%%\n", leaks ? "misses" : "false alarms",
+                      100.0 * totals[leaks].ours / counts[leaks],
+                      100.0 * totals[leaks].halves / counts[leaks]);
+    assert_true(totals[0].ours * 50 < counts[0] && totals[1].ours * 50 < counts[1]);
+}
+
+static void too_few_samples_are_unknown_and_then_the_rate_is_exact(void **state)
+{
+    (void)state;
+    for (int sign = -1; sign <= 1; sign += 2) {
+        SCOPED(history_deinit) struct history history = {0};
+        for (int i = 1; i < 200; i++) {
+            history_add(&history, BASE + sign * 500 * i);
+            struct judgement judgement = judge(&history);
+            enum verdict known = sign > 0 ? VERDICT_GROWING : VERDICT_SHRINKING;
+            assert_int_equal(judgement.verdict, i < VERDICT_SAMPLES_MIN ? VERDICT_UNKNOWN : known);
+            assert_true(i < VERDICT_SAMPLES_MIN ? isnan(judgement.bytes_per_s)
+                                                : judgement.bytes_per_s == sign * 500);
+        }
+    }
+}
+
+static void a_month_fits_and_its_last_hour_is_still_seen(void **state)
+{
+    (void)state;
+    SCOPED(history_deinit) struct history history = {0};
+    for (int i = 0; i < 30 * 86400; i++)
+        history_add(&history, BASE + between(0, MIB));
+    assert_int_equal(judge(&history).verdict, VERDICT_STEADY);
+    for (int i = 0; i < 3600; i++)
+        history_add(&history, BASE + between(0, MIB) + 2000.0 * i);
+    assert_true(history.values.points.capacity <= SERIES_POINTS_MAX);
+    struct judgement judgement = judge(&history);
+    assert_int_equal(judgement.verdict, VERDICT_GROWING);
+    assert_in_range(judgement.bytes_per_s, 1800, 2200);
+}
+
+static void thinning_keeps_the_mean_and_the_lowest_value(void **state)
+{
+    (void)state;
+    SCOPED(series_deinit) struct series series = {0};
+    double sum = 0, low = INFINITY, value = 1;
+    for (int i = 0; i < 100000; i++) {
+        value = erand48(seed) < 0.3 ? between(1, 1e6) : value;
+        series_add(&series, i, value);
+        sum += value;
+        low = MIN(low, value);
+    }
+    struct window whole = {0};
+    series_windows(&series, (struct stretch){0, 100000}, &whole, 1);
+    assert_true(whole.low == low && fabs(whole.mean - sum / 100000) < 1e-3);
+}
+
+static double survivors(double (*held)(const struct draw *draw, double at), struct draw draw)
+{
+    struct survival survival;
+    assert_true(survival_init(&survival, 1e6, 1000));
+    for (int born = 0; born < 1000; born++)
+        survival_add(&survival, 1e6 - 1000.0 * born,
+                     1e5 * (held(&draw, (born + 1) / 1000.0) - held(&draw, born / 1000.0)));
+    return survival_rate(&survival);
+}
+
+static void ages_tell_a_leak_from_a_cache(void **state)
+{
+    (void)state;
+    assert_in_range(survivors(leak, (struct draw){0}), 99, 101);
+    assert_true(survivors(cache, (struct draw){.early = 0.5}) == 0);
+    assert_true(survivors(capped_cache, (struct draw){.middle = 0.7}) == 0);
+    assert_false(survival_init(&(struct survival){0}, 1e6, 2e5));
+}
+
+static void halves_match_the_plain_sums_and_stay_bounded(void **state)
+{
+    (void)state;
+    SCOPED(halves_deinit) struct halves halves = {0};
+    struct halves_rule rule = {5, 40, 90, 20};
+    struct comparison result;
+    for (uint64_t n = 1; n <= 1000000; n++) {
+        halves_add(&halves, 1000 + 2 * (n - 1));
+        uint64_t a = n * 40 / 100, b = n * 90 / 100, m = a + (b - a) / 2,
+                 slack = n <= HALVES_SUMS_MAX ? n / 4096 * 2 : n / 1000;
+        assert_int_equal(halves_compare(&halves, &rule, &result), m - a >= 20);
+        if (m - a >= 20) {
+            assert_in_range(result.first, 1000 + a + m - 1 - slack, 1000 + a + m - 1);
+            assert_in_range(result.second, 1000 + m + b - 1 - slack, 1000 + m + b - 1);
+        }
+    }
+    assert_true(halves.sums.capacity <= HALVES_SUMS_MAX);
+    assert_true(result.percent == 100.0 * (double)(result.second - result.first) / (double)result.second);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(false_alarms_and_misses_are_each_under_2_percent),
+        cmocka_unit_test(too_few_samples_are_unknown_and_then_the_rate_is_exact),
+        cmocka_unit_test(a_month_fits_and_its_last_hour_is_still_seen),
+        cmocka_unit_test(thinning_keeps_the_mean_and_the_lowest_value),
+        cmocka_unit_test(ages_tell_a_leak_from_a_cache),
+        cmocka_unit_test(halves_match_the_plain_sums_and_stay_bounded),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include <stdbool.h>
+
+// For a subcommand with verdicts of its own: whether --fail-on-leak was given, which then judges nothing.
+bool fail_on_leak_take_over(void);
