@@ -103,17 +103,20 @@ static void bound(struct heap_history *history)
     history->forgotten += gone;
 }
 
-void objects_poll(struct target *target)
+void objects_poll_totals(struct target *target)
 {
     const struct object_source *source = objects_source(target, false);
-    if (!source || target->inspection->left)
+    if (!source || !source->poll || target->inspection->left)
         return;
     struct object_figures *latest = objects_latest(target);
-    if (source->poll) {
-        source->poll(target, &latest->totals, &latest->history);
-        latest->polled = true;
-        bound(&latest->history);
-    }
+    source->poll(target, &latest->totals, &latest->history);
+    latest->polled = true;
+    bound(&latest->history);
+}
+
+void objects_poll(struct target *target)
+{
+    objects_poll_totals(target);
     // A failure leaves the earlier figures, and shows when the user asks for new ones.
     unsigned parts = counted_parts(target);
     if (parts & HEAP_BACKTRACES)

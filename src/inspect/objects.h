@@ -197,6 +197,8 @@ struct object_figures *objects_latest(struct target *target);
 
 // Renews the totals, the history and the counted parts. It stops no thread and walks no heap.
 void objects_poll(struct target *target);
+// The totals and the history alone.
+void objects_poll_totals(struct target *target);
 // These ask the source, which may walk the heap: only when the user asks. Where the source can no longer be
 // asked, as in a recording, they succeed if there are earlier figures.
 bool objects_renew_types(struct target *target, const struct types_request *request, struct error *err);

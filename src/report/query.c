@@ -11,12 +11,11 @@
 #define MATCHING "matching match like"
 #define FULL "full long unellipsized"
 #define REVERSED "reversed reverse ascending"
-#define FILLER                                                                                              \
-    "a an the and of in on to for with their its them it me my us i we you if would could will can please " \
-    "thanks "                                                                                               \
-    "thank kindly show list give print display see want only just top first largest biggest most sorted "   \
-    "ordered "                                                                                              \
-    "sort order descending rows row entries name names that which are is size sizes report ,"
+#define FILLER                                                                                         \
+    "a an the and of in on to for with their its them it me my us i we you if would could will can "   \
+    "please thanks thank kindly show list give print display see want only just top first largest "    \
+    "biggest most sorted ordered sort order descending rows row entries name names that which are is " \
+    "size sizes report ,"
 
 static const struct column *column_named(const struct vocabulary *vocabulary, const char *word)
 {

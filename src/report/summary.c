@@ -1,4 +1,7 @@
+#include "inspect/objects.h"
 #include "report/command.h"
+
+#include <string.h>
 
 static const struct column columns[] = {
     {.key = "rss_bytes",
@@ -23,12 +26,57 @@ static const struct column columns[] = {
      .help = "mapped outside the allocator and not yet unmapped"},
 };
 
+static const struct column runtime_columns[] = {
+    {.key = "heap_bytes", .title = "HEAP", .type = COLUMN_BYTES, .help = "the size of the runtime's heap"},
+    {.key = "heap_used_bytes",
+     .title = "HEAP USED",
+     .type = COLUMN_BYTES,
+     .help = "of that, in objects, collected or not"},
+    {.key = "object_total_bytes",
+     .title = "OBJECT BYTES",
+     .type = COLUMN_BYTES,
+     .help = "ever allocated in objects"},
+    {.key = "object_total_count", .title = "OBJECTS", .type = COLUMN_COUNT, .help = "objects ever allocated"},
+    {.key = "collections", .title = "COLLECTIONS", .type = COLUMN_COUNT, .help = "garbage collections"},
+    {.key = "resizes", .title = "RESIZES", .type = COLUMN_COUNT, .help = "changes of the heap's size"},
+    {.key = "types", .title = "TYPES", .type = COLUMN_COUNT, .help = "distinct types, in the latest `types`"},
+    {.key = "backtraces",
+     .title = "BACKTRACES",
+     .type = COLUMN_COUNT,
+     .help = "distinct pairs of a type and a stack"},
+};
+
+// The last cells of the table's one row.
+static void set_runtime_cells(struct table *table, const struct object_figures *latest)
+{
+    const struct heap_totals *totals = &latest->totals;
+    const union cell cells[COUNT_OF(runtime_columns)] = {
+        NUMBER(totals->heap_bytes),
+        NUMBER(totals->used_bytes),
+        NUMBER(totals->allocated_bytes),
+        NUMBER(totals->allocated_objects),
+        NUMBER(totals->collections),
+        NUMBER(totals->resizes),
+        NUMBER(latest->types_generation ? (int64_t)latest->types.rows.count : UNKNOWN),
+        NUMBER(latest->backtraces_generation ? (int64_t)latest->backtraces.rows.count : UNKNOWN),
+    };
+    memcpy(table_row(table, 0) + COUNT_OF(columns), cells, sizeof cells);
+    if (latest->backtraces.remarks.estimated) {
+        table->estimated = true;
+        table_note(table, "the objects ever allocated are estimates from sampling");
+    }
+}
+
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     if (!request->target)
         return error_set(err, "there is no process to report on");
     const struct snapshot *snapshot = &request->target->snapshot;
     const struct figures *figures = &snapshot->figures;
+    objects_poll(request->target);
+    const struct object_figures *latest = objects_latest(request->target);
+    if (latest->polled)
+        table_add_columns(table, runtime_columns, COUNT_OF(runtime_columns));
     if (snapshot->counted) {
         TABLE_ROW(table, NUMBER(snapshot->rss_bytes), NUMBER(figures->live_bytes),
                   NUMBER(figures->live_blocks), NUMBER(figures->peak_bytes), NUMBER(figures->total_bytes),
@@ -38,6 +86,8 @@ static bool run(const struct request *request, struct table *table, struct error
         table_note(table, "not traced%s%s", *request->target->refusal.message ? ": " : "",
                    request->target->refusal.message);
     }
+    if (latest->polled)
+        set_runtime_cells(table, latest);
     if (*snapshot->ended)
         table_note(table, "pid %d: %s; these are its last figures", snapshot->pid, snapshot->ended);
     return true;
