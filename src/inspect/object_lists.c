@@ -59,6 +59,7 @@ struct type_figures *type_list_add(struct type_list *list, const char *name)
 void type_list_deinit(struct type_list *list)
 {
     vec_deinit(&list->rows);
+    map_deinit(&list->by_name);
     remarks_deinit(&list->remarks);
 }
 
@@ -67,6 +68,17 @@ static int64_t add_known(int64_t a, int64_t b)
 {
     int64_t sum = 0;
     return a == UNKNOWN || b == UNKNOWN || __builtin_add_overflow(a, b, &sum) ? UNKNOWN : sum;
+}
+
+void type_list_add_live(struct type_list *list, const char *name, int64_t count, int64_t bytes)
+{
+    uint64_t key = (uintptr_t)remarks_keep(&list->remarks, name);
+    size_t number = (uintptr_t)map_get(&list->by_name, key);
+    struct type_figures *type = number ? &list->rows.items[number - 1] : type_list_add(list, name);
+    type->live_count = add_known(number ? type->live_count : 0, count);
+    type->live_bytes = add_known(number ? type->live_bytes : 0, bytes);
+    if (!number)
+        map_put(&list->by_name, key, (void *)(uintptr_t)list->rows.count);
 }
 
 static double mean_age(double age, int64_t count, const struct backtrace_figures *more)

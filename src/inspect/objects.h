@@ -34,11 +34,14 @@ struct type_figures {
 struct type_list {
     VEC(struct type_figures) rows;
     int64_t time_ms; // when it was taken; the source leaves it alone
+    struct map by_name;
     struct remarks remarks;
 };
 
 // Appends a type whose figures are all unknown. The pointer holds until the next is added.
 struct type_figures *type_list_add(struct type_list *list, const char *name);
+// Adds to the live figures of the type that this function has added under the name, or adds one now.
+void type_list_add_live(struct type_list *list, const char *name, int64_t count, int64_t bytes);
 void type_list_deinit(struct type_list *list);
 
 struct backtrace_figures {

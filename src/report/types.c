@@ -118,7 +118,7 @@ static bool run(const struct request *request, struct table *table, struct error
     struct types_request asked = {.collect = request_has(request, "gc"), .language = language_asked(request)};
     const struct object_figures *latest = objects_latest(target);
     if (request_has(request, "last") && !latest->types_generation)
-        return error_set(err, "no types have been taken yet; `types` takes them");
+        table_note(table, "no types have been taken yet; `types` takes them");
     if (!request_has(request, "last") && !objects_renew_types(target, &asked, err))
         return false;
     if (asked.collect && !objects_can_ask(target))

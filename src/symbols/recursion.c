@@ -4,25 +4,12 @@
 
 #include <string.h>
 
-#define CYCLE_FRAMES_MAX 64
-
-// The length of the shortest run that ends `frames` twice over, or 0.
-static size_t repeat_at_end(const uint64_t *frames, size_t count)
-{
-    const uint64_t *end = frames + count;
-    for (size_t length = 1; 2 * length <= count && length <= CYCLE_FRAMES_MAX; length++)
-        if (end[-1] == *(end - 1 - length) &&
-            memcmp(end - length, end - 2 * length, length * sizeof *frames) == 0)
-            return length;
-    return 0;
-}
-
 size_t recursion_fold(uint64_t *frames, size_t count)
 {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         frames[kept++] = frames[i];
-        kept -= repeat_at_end(frames, kept);
+        kept -= recursion_repeat_at_end(frames, kept);
     }
     return kept;
 }
@@ -46,7 +33,7 @@ void recursion_fold_frames(frame_list *frames)
     for (size_t i = 0; i < frames->count; i++) {
         keys[kept] = frame_key(&frames->items[i]);
         frames->items[kept++] = frames->items[i];
-        kept -= repeat_at_end(keys, kept);
+        kept -= recursion_repeat_at_end(keys, kept);
     }
     frames->count = kept;
 }

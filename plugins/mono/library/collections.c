@@ -1,0 +1,138 @@
+// Collections and resizes. Mono calls this with its collector's lock held, so on one thread at a time.
+#include "mono/library/library.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#define RESIZE_LEAST_BYTES \
+    (256 << 10)       // the size includes the collector's tables, which always change a little
+#define PENDING_MAX 8 // one stop of the world can hold several collections
+
+static struct board_event pending[PENDING_MAX];
+static size_t pending_count;
+static uint64_t stopped_ns;
+static bool major_ended;
+static int64_t noted_size;
+
+static __thread void (*waiting_job)(void *context) __attribute__((tls_model("initial-exec")));
+static void *waiting_context;
+
+static int64_t live(uint64_t allocated, uint64_t dead)
+{
+    return board->head.counting ? (int64_t)(allocated - dead) : BOARD_UNKNOWN;
+}
+
+static int64_t live_bytes(void)
+{
+    return live(board->head.bytes, board->head.dead_bytes);
+}
+
+static int64_t live_objects(void)
+{
+    return live(board->head.objects, board->head.dead_objects);
+}
+
+static void publish(struct board_event event)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    event.time_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    struct board_head *head = &board->head;
+    board->events[head->events % BOARD_EVENTS] = event;
+    ++*(event.kind == BOARD_RESIZE ? &head->resizes : &head->collections);
+    PUBLISH(head->events, head->events + 1);
+}
+
+void collections_take_size(void)
+{
+    noted_size = mono_gc_get_heap_size();
+    board->head.heap_bytes = (uint64_t)noted_size;
+}
+
+// Mono's own resize event comes with every collection, changed or not.
+static void notice_resize(void)
+{
+    int64_t size = mono_gc_get_heap_size();
+    board->head.heap_bytes = (uint64_t)size;
+    if (labs(size - noted_size) < RESIZE_LEAST_BYTES)
+        return;
+    if (noted_size)
+        publish((struct board_event){.kind = BOARD_RESIZE,
+                                     .before_bytes = noted_size,
+                                     .after_bytes = size,
+                                     .live_bytes = live_bytes()});
+    noted_size = size;
+}
+
+static void collection_ended(bool major)
+{
+    struct board_event event = {.kind = major ? BOARD_MAJOR : BOARD_MINOR,
+                                .pause_ns = BOARD_UNKNOWN,
+                                .before_bytes = live_bytes(),
+                                .before_objects = live_objects(),
+                                .heap_bytes = (int64_t)board->head.heap_bytes};
+    lives_review(major);
+    event.after_bytes = live_bytes();
+    event.after_objects = live_objects();
+    major_ended = major;
+    if (pending_count < PENDING_MAX)
+        pending[pending_count++] = event;
+}
+
+void collections_note_census(uint64_t objects, uint64_t bytes)
+{
+    if (pending_count && !board->head.counting) {
+        pending[pending_count - 1].after_objects = (int64_t)objects;
+        pending[pending_count - 1].after_bytes = (int64_t)bytes;
+    }
+}
+
+static void world_starts(void)
+{
+    if (waiting_job && major_ended) {
+        waiting_job(waiting_context);
+        waiting_job = NULL;
+    }
+    if (pending_count)
+        pending[pending_count - 1].pause_ns = (int64_t)(now_ns() - stopped_ns);
+    for (size_t i = 0; i < pending_count; i++)
+        publish(pending[i]);
+    notice_resize();
+}
+
+static void on_event(MonoProfiler *unused, MonoProfilerGCEvent event, uint32_t generation, mono_bool serial)
+{
+    (void)unused, (void)serial;
+    static bool listening; // for the whole of one stop
+    if (event == MONO_GC_EVENT_PRE_STOP_WORLD) {
+        listening = board->head.listening || waiting_job;
+        stopped_ns = now_ns();
+        pending_count = 0;
+        major_ended = false;
+    }
+    if (listening && event == MONO_GC_EVENT_POST_STOP_WORLD)
+        notice_resize();
+    else if (listening && event == MONO_GC_EVENT_END)
+        collection_ended(generation > 0);
+    else if (listening && event == MONO_GC_EVENT_PRE_START_WORLD)
+        world_starts();
+    else if (event == MONO_GC_EVENT_END)
+        lives_review(generation > 0);
+}
+
+void collections_listen(void)
+{
+    mono_profiler_set_gc_event_callback(profiler, on_event);
+}
+
+bool collect_then(void (*job)(void *context), void *context)
+{
+    waiting_context = context;
+    waiting_job = job;
+    mono_gc_collect(mono_gc_max_generation());
+    bool done = !waiting_job;
+    waiting_job = NULL;
+    if (!done)
+        answer_fail("Mono did not collect when asked; is it run with a collector that never does?");
+    return done;
+}

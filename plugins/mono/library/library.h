@@ -1,0 +1,112 @@
+// Our library inside Mono.
+//
+// The collector can suspend a thread anywhere, in our callbacks and in malloc too. So nothing here takes a
+// lock, and what runs while the world is stopped neither allocates nor names anything.
+#pragma once
+
+#include "mono/board.h"
+
+#include <mono/metadata/appdomain.h>
+#include <mono/metadata/mono-gc.h>
+#include <mono/metadata/profiler.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+#define ADD(counter, amount) __atomic_fetch_add(&(counter), (amount), __ATOMIC_RELAXED)
+#define PUBLISH(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
+
+// start.c
+
+extern struct board *board;
+extern MonoProfilerHandle profiler;
+extern __thread bool in_library
+    __attribute__((tls_model("initial-exec"))); // what it allocates is not counted
+
+EXPORTED extern struct board *meminspect_mono_board;
+EXPORTED int meminspect_mono_start(void);
+
+// Zeros that cost nothing until they are touched, or NULL.
+void *reserve(size_t size);
+void release(void *memory, size_t size);
+uint64_t now_ns(void);
+
+static inline uint64_t mix(uint64_t seed, uint64_t word)
+{
+    uint64_t product = (seed ^ word) * 0x9e3779b97f4a7c15;
+    return product ^ product >> 29;
+}
+
+// collections.c
+
+void collections_listen(void);
+// Resizes count from the size that the heap has now.
+void collections_take_size(void);
+// Collects everything, and calls `job` before the world starts again. False if Mono never got there.
+bool collect_then(void (*job)(void *context), void *context);
+// From a job: what it found in the heap.
+void collections_note_census(uint64_t objects, uint64_t bytes);
+
+// sites.c
+
+void sites_listen(void);
+// The number of the site for an object of this class that the thread allocates now; 0 if there is no room.
+uint32_t site_here(MonoClass *class);
+
+// lives.c
+
+void lives_listen(void);
+// At the end of a collection: counts who died and who survived.
+void lives_review(bool major);
+
+// answer.c
+
+// Appends text to a block of the board's. 0 if it is NULL, or there is no room.
+uint32_t text_append(char *block, uint64_t *used, const char *text);
+uint32_t answer_text(const char *text);
+uint32_t answer_class(MonoClass *class);
+void answer_add(struct board_row row);
+void answer_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// A new string, for mono_free().
+char *class_name(MonoClass *class);
+
+// ids.c. An ID holds an object weakly, and is forgotten after many newer ones.
+
+uint64_t id_of(MonoObject *object);
+// NULL if it is gone.
+MonoObject *id_find(uint64_t id);
+// The same, and fails the answer then.
+MonoObject *id_require(uint64_t id);
+
+// values.c
+
+// A row for an object that points on through the word at `offset`, or -1 for none.
+void answer_object(MonoObject *object, ptrdiff_t offset);
+void answer_fields(const struct board_request *request);
+
+// census.c, referrers.c
+
+void answer_types(const struct board_request *request);
+void answer_instances(const struct board_request *request);
+void answer_referrers(const struct board_request *request);
+void answer_roots(const struct board_request *request);
+
+// roots.c
+
+struct root {
+    const void *address;
+    MonoObject *object;
+};
+
+// Static fields can be named only if this is called before Mono starts.
+void roots_listen(void);
+// The roots that the collections between these two report, but for the calling thread's stack.
+bool roots_begin(void);
+void roots_end(void);
+const struct root *roots_found(size_t *count);
+bool root_is_static(const struct root *root);
+void answer_root(const struct root *root);
+
+// request.c
+
+EXPORTED int meminspect_mono_ask(const struct board_request *request);

@@ -1,0 +1,74 @@
+// The inspector's questions. Each gets a thread of its own: only one that is attached to Mono may collect,
+// and one that stays attached and waits would hold up every collection.
+#include "mono/library/library.h"
+
+#include <mono/metadata/threads.h>
+#include <pthread.h>
+#include <signal.h>
+
+#define STACK_BYTES (1 << 20)
+
+static struct board_request current;
+static bool busy;
+
+static void answer_collect(const struct board_request *request)
+{
+    (void)request;
+    mono_gc_collect(mono_gc_max_generation());
+}
+
+static void (*const answerers[])(const struct board_request *request) = {
+    [ASK_COLLECT] = answer_collect, [ASK_TYPES] = answer_types,         [ASK_INSTANCES] = answer_instances,
+    [ASK_FIELDS] = answer_fields,   [ASK_REFERRERS] = answer_referrers, [ASK_ROOTS] = answer_roots,
+};
+
+// It starts with every signal blocked. Those that are meant for the program stay so.
+static void admit_signals_of_mono(void)
+{
+    static const int fixed[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGPWR, SIGXCPU};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof fixed / sizeof *fixed; i++)
+        sigaddset(&set, fixed[i]);
+    struct sigaction action;
+    for (int signal = SIGRTMIN; signal <= SIGRTMAX; signal++)
+        if (sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_DFL)
+            sigaddset(&set, signal);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+static void *work(void *unused)
+{
+    in_library = true;
+    admit_signals_of_mono();
+    MonoThread *thread = mono_thread_attach(mono_get_root_domain());
+    answerers[current.question](&current);
+    mono_thread_detach(thread);
+    uint64_t serial = current.serial;
+    PUBLISH(busy, false);
+    PUBLISH(board->head.answer.serial, serial);
+    return unused;
+}
+
+int meminspect_mono_ask(const struct board_request *request)
+{
+    if (!board || request->question >= sizeof answerers / sizeof *answerers)
+        return BOARD_UNSUPPORTED;
+    if (mono_runtime_is_shutting_down())
+        return BOARD_ENDING;
+    if (__atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE))
+        return BOARD_BUSY;
+    current = *request;
+    current.limit = request->limit < BOARD_OBJECTS_MAX ? request->limit : BOARD_OBJECTS_MAX;
+    board->head.answer = (struct board_answer){0};
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    bool started = pthread_create(&thread, &attributes, work, NULL) == 0;
+    pthread_attr_destroy(&attributes);
+    if (!started)
+        busy = false;
+    return started ? BOARD_ACCEPTED : BOARD_NO_ROOM;
+}

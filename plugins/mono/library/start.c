@@ -1,0 +1,135 @@
+// The two ways in: preloaded by `meminspect run`, or loaded into a Mono that is running.
+#include "mono/library/library.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define ZEROS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
+struct board *board, *meminspect_mono_board;
+MonoProfilerHandle profiler;
+__thread bool in_library;
+
+// Not through libc's functions, where the native agent would count it as the program's.
+static void *map(void *address, size_t size, int flags, int fd)
+{
+    return (void *)syscall(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags, fd, 0L);
+}
+
+void release(void *memory, size_t size)
+{
+    syscall(SYS_munmap, memory, size);
+}
+
+void *reserve(size_t size)
+{
+    void *memory = map(NULL, size, ZEROS, -1);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, size, MADV_NOHUGEPAGE);
+    return memory;
+}
+
+uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+// Mono 5.10 or later, with SGen: the Boehm collector has one generation, and cannot walk its heap.
+static bool is_supported(void)
+{
+    void *volatile needed =
+        (void *)mono_profiler_set_gc_root_register_callback; // weak, unknown to the compiler
+    return needed && mono_gc_max_generation() == 1;
+}
+
+int meminspect_mono_start(void)
+{
+    if (!is_supported())
+        return BOARD_UNSUPPORTED;
+    if (!board) {
+        board = reserve(sizeof *board);
+        if (!board)
+            return BOARD_NO_ROOM;
+        profiler = mono_profiler_create(NULL);
+        collections_listen();
+        meminspect_mono_board = board;
+    }
+    if (!board->head.listening)
+        collections_take_size();
+    board->head.listening = 1;
+    return BOARD_ACCEPTED;
+}
+
+// What the program starts is not to load us.
+static void leave_environment(void)
+{
+    Dl_info self;
+    char *list = getenv("LD_PRELOAD");
+    char *ours = list && dladdr(&board, &self) ? strstr(list, self.dli_fname) : NULL;
+    unsetenv(BOARD_VARIABLE);
+    if (!ours)
+        return;
+    const char *rest = ours + strlen(self.dli_fname);
+    if (*rest)
+        rest++;
+    else if (ours > list)
+        ours--;
+    memmove(ours, rest, strlen(rest) + 1);
+    if (!*list)
+        unsetenv("LD_PRELOAD");
+}
+
+// A forked child gets an idle board of its own.
+static void leave_board(void)
+{
+    if (map(board, sizeof *board, ZEROS | MAP_FIXED, -1) == MAP_FAILED)
+        mono_profiler_set_gc_allocation_callback(profiler, NULL);
+}
+
+// The first Mono of the command gets it.
+static struct board *claim_board(const char *path)
+{
+    int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return NULL;
+    bool ours = fcntl(fd, F_GET_SEALS) > 0 && lseek(fd, 0, SEEK_END) == sizeof(struct board);
+    struct board *shared = ours ? map(NULL, sizeof *shared, MAP_SHARED, fd) : MAP_FAILED;
+    close(fd);
+    if (shared == MAP_FAILED)
+        return NULL;
+    madvise(shared, sizeof *shared, MADV_DONTDUMP);
+    if (__sync_bool_compare_and_swap(&shared->head.owner, 0, getpid()))
+        return shared;
+    release(shared, sizeof *shared);
+    return NULL;
+}
+
+__attribute__((constructor)) static void start_with_mono(void)
+{
+    const char *path = getenv(BOARD_VARIABLE);
+    if (!path || !is_supported() || mono_get_root_domain())
+        return;
+    board = claim_board(path);
+    leave_environment();
+    if (!board)
+        return;
+    pthread_atfork(NULL, NULL, leave_board);
+    profiler = mono_profiler_create(NULL);
+    board->head.counting = (uint32_t)mono_profiler_enable_allocations();
+    board->head.listening = 1;
+    collections_listen();
+    sites_listen();
+    lives_listen();
+    roots_listen();
+    meminspect_mono_board = board;
+}

@@ -1,0 +1,220 @@
+#include "mono/link.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/progress.h"
+#include "inspect/inspection.h"
+#include "inspect/payload.h"
+#include "inspect/plugin.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define ANSWER_PATIENCE_MS 120000
+
+EMBED_FILE(mono_library, BUILD_DIR "/mono.so");
+
+static const struct payload library = {.name = "mono", .start = mono_library, .end = mono_library_end};
+static const struct extension linker;
+
+static int run_board = -1; // made for the command of `meminspect run`
+static uint32_t run_depth;
+
+void link_prepare_run(void)
+{
+    int code = payload_share(&library);
+    run_board = memfd_create("meminspect.mono-board", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    struct board_head head = {.depth = run_depth};
+    if (code < 0 || run_board < 0 || ftruncate(run_board, sizeof(struct board)) != 0 ||
+        fcntl(run_board, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0 ||
+        pwrite(run_board, &head, sizeof head, 0) != sizeof head) {
+        progress_notice("cannot set up Mono's profiler, so there will be no backtraces: %m");
+        return;
+    }
+    const char *others = getenv("LD_PRELOAD") ?: "";
+    scoped_free char *preload = xasprintf("%s%s/proc/%d/fd/%d", others, *others ? ":" : "", getpid(), code);
+    scoped_free char *path = xasprintf("/proc/%d/fd/%d", getpid(), run_board);
+    setenv("LD_PRELOAD", preload, 1);
+    setenv(BOARD_VARIABLE, path, 1);
+}
+
+bool link_read(const struct link *link, uint64_t offset, void *buffer, size_t size)
+{
+    return pread(link->fd, buffer, size, (off_t)(link->base + offset)) == (ssize_t)size;
+}
+
+void *link_read_array(const struct link *link, uint64_t offset, size_t item_size, uint64_t *count,
+                      uint64_t capacity)
+{
+    *count = MIN(*count, capacity);
+    void *items = xcalloc(*count + 1, item_size);
+    link_read(link, offset, items, *count * item_size);
+    return items;
+}
+
+struct board_text link_read_text(const struct link *link, uint64_t offset, uint64_t used)
+{
+    struct board_text text = {.size = used + 1};
+    text.bytes = link_read_array(link, offset, 1, &text.size, BOARD_TEXT);
+    return text;
+}
+
+bool link_set(const struct link *link, size_t offset, uint32_t value, struct error *err)
+{
+    if (!link->writable)
+        return error_set(err, "this needs to change Mono, and this meminspect may only read it");
+    return pwrite(link->fd, &value, sizeof value, (off_t)(link->base + offset)) == sizeof value ||
+           error_errno(err, "cannot write to Mono");
+}
+
+static bool connect_run(const struct target *target, struct link *link)
+{
+    *link = (struct link){.fd = run_board, .writable = true};
+    if (run_board < 0 || !link_read(link, 0, &link->head, sizeof link->head) ||
+        link->head.owner != target->process.pid)
+        return false;
+    link->fd = fcntl(run_board, F_DUPFD_CLOEXEC, 0);
+    return true;
+}
+
+static bool connect_memory(struct target *target, struct link *link)
+{
+    struct module *module = payload_find(target, &library);
+    struct memory memory;
+    *link = (struct link){.writable = target->lock >= 0};
+    if (!module ||
+        !memory_read(&target->modules.memory, module_lookup(module, "meminspect_mono_board"), &link->base,
+                     sizeof link->base) ||
+        !link->base || !memory_read(&target->modules.memory, link->base, &link->head, sizeof link->head) ||
+        !link->head.listening ||
+        !memory_open(&memory, &target->process, link->writable ? O_RDWR : O_RDONLY, &(struct error){0}))
+        return false;
+    link->fd = memory.fd;
+    if (!link->head.counting) { // then it has only listened now and again
+        link->start = link->head;
+        link->next_event = link->head.events;
+    }
+    return true;
+}
+
+struct link *link_find(struct target *target)
+{
+    struct link **slot = (struct link **)target_slot(target, &linker), found;
+    if (!*slot && (connect_run(target, &found) || connect_memory(target, &found))) {
+        *slot = xmalloc(sizeof found);
+        **slot = found;
+    }
+    struct board_head head;
+    if (*slot && link_read(*slot, 0, &head, sizeof head))
+        (*slot)->head = head;
+    return *slot;
+}
+
+// Mono starts that thread when it is ready for others to attach.
+static bool require_started(const struct process *process, struct error *err)
+{
+    scoped_vec pid_list tids = {0};
+    struct process_stat stat;
+    process_threads(process, &tids);
+    vec_each (tid, &tids)
+        if (thread_stat(process, *tid, &stat) && strcmp(stat.name, "Finalizer") == 0)
+            return true;
+    return error_again(err, "Mono has not finished starting in pid %d; try again", process->pid);
+}
+
+static bool call_library(struct target *target, const char *function, struct call *call, struct error *err)
+{
+    static const char *const refusals[] = {
+        [BOARD_UNSUPPORTED] =
+            "is not one that meminspect knows: it needs 5.10 or later, with the SGen collector",
+        [BOARD_NO_ROOM] = "has no room for more memory or another thread; raise its limits",
+        [BOARD_BUSY] = "is still working on an earlier request; try again",
+        [BOARD_ENDING] = "is shutting down",
+    };
+    if (!target_may_change(target, err) || !require_started(&target->process, err) ||
+        !payload_call(target, &library, function, call, err))
+        return false;
+    uint32_t refusal = (uint32_t)call->result;
+    return refusal == BOARD_ACCEPTED ||
+           error_set(err, "the Mono in pid %d %s", target->process.pid,
+                     refusals[refusal < COUNT_OF(refusals) ? refusal : BOARD_UNSUPPORTED]);
+}
+
+struct link *link_open(struct target *target, struct error *err)
+{
+    struct link *link = link_find(target);
+    if (link || !call_library(target, "meminspect_mono_start", &(struct call){0}, err))
+        return link;
+    link = link_find(target);
+    if (!link)
+        error_set(err, "cannot read our library's figures in pid %d", target->process.pid);
+    return link;
+}
+
+struct link *link_ask(struct target *target, struct board_request *request, struct error *err)
+{
+    struct link *link = link_open(target, err);
+    uint64_t serial = request->serial = clock_now_ns();
+    struct call call = {.data = request, .data_size = sizeof *request, .data_args = 1};
+    if (!link || !call_library(target, "meminspect_mono_ask", &call, err))
+        return NULL;
+    uint64_t deadline_ms = clock_now_ms() + ANSWER_PATIENCE_MS;
+    for (; link_find(target)->head.answer.serial != serial; clock_sleep_us(1000)) {
+        const char *reason = !target_is_running(target)                 ? "it has ended"
+                             : !progress_step("waiting for Mono", 0, 0) ? "cancelled"
+                             : clock_now_ms() > deadline_ms             ? "it has taken two minutes"
+                                                                        : NULL;
+        if (reason) {
+            error_set(err, "no answer from the Mono in pid %d: %s", target->process.pid, reason);
+            return NULL;
+        }
+    }
+    return link_find(target); // once more, as the serial may have been read after the rest
+}
+
+static bool is_mono(const struct target *target)
+{
+    return target->plugin && strcmp(target->plugin->name, library.name) == 0;
+}
+
+static bool start(struct inspection *inspection, struct error *err)
+{
+    (void)err;
+    run_depth = inspection->options.trace.depth;
+    return true;
+}
+
+// At once, so that the history begins with the attach. A failure shows when a report needs the library.
+static void added(struct target *target)
+{
+    if (is_mono(target))
+        link_open(target, &(struct error){0});
+}
+
+static void leave(struct target *target)
+{
+    const struct link *link = *target_slot(target, &linker);
+    if (!link || target->inspection->options.keep)
+        return;
+    link_set(link, offsetof(struct board_head, counting), 0, &(struct error){0});
+    link_set(link, offsetof(struct board_head, listening), 0, &(struct error){0});
+}
+
+static void forget(struct target *target)
+{
+    struct link *link = TAKE(*target_slot(target, &linker));
+    if (link)
+        cleanup_close(&link->fd);
+    free(link);
+}
+
+static const struct extension linker = {
+    .order = OBJECTS_ORDER - 1,
+    .start = start,
+    .added = added,
+    .leave = leave,
+    .forget = forget,
+};
+REGISTER(extensions, linker);

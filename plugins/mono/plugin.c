@@ -1,0 +1,208 @@
+// Mono's heap, as a source of objects.
+#include "inspect/plugin.h"
+
+#include "base/progress.h"
+#include "base/units.h"
+#include "mono/counts.h"
+#include "mono/launch.h"
+
+#define SLOW_HEAP_BYTES (256 * MIB)
+#define NEEDS_RUN "Mono reports allocations only if asked at its start; use `meminspect run -- mono ...`"
+
+static bool detect(struct modules *modules)
+{
+    struct module *program = modules_at(modules, modules->entry);
+    return modules_named(modules, "libmonosgen-") || (program && module_lookup(program, "mono_gc_walk_heap"));
+}
+
+static struct link *counting_link(struct target *target)
+{
+    struct link *link = link_find(target);
+    return link && link->head.counting ? link : NULL;
+}
+
+static void poll_board(struct target *target, struct heap_totals *totals, struct heap_history *history)
+{
+    struct link *link = link_find(target);
+    if (link)
+        counts_poll(link, totals, history);
+}
+
+static unsigned counted(struct target *target)
+{
+    const struct link *link = counting_link(target);
+    return link && (!link->base || target_is_running(target)) ? HEAP_TYPES | HEAP_BACKTRACES : 0;
+}
+
+static bool prepare_history(struct target *target, struct remarks *remarks, struct error *err)
+{
+    const struct link *link = link_open(target, err);
+    if (link && !link->head.counting)
+        remarks_note(remarks, "what each collection frees is known only under `meminspect run`");
+    if (link && link->events_lost) {
+        remarks->incomplete = true;
+        remarks_note(remarks, "some events came too fast to be kept; use a shorter --interval");
+    }
+    return link;
+}
+
+struct answer {
+    struct board_answer head;
+    struct board_row *rows;
+    struct board_text text;
+};
+
+static void answer_deinit(struct answer *answer)
+{
+    free(answer->rows);
+    free(answer->text.bytes);
+}
+
+static bool ask(struct target *target, struct board_request *request, struct answer *answer,
+                struct remarks *remarks, struct error *err)
+{
+    const struct link *link = link_open(target, err);
+    if (link && request->question != ASK_FIELDS && link->head.heap_bytes > SLOW_HEAP_BYTES)
+        progress_notice("Mono stops for a full collection of its %s heap, which can take seconds",
+                        format_size((double)link->head.heap_bytes).text);
+    if (!link || !link_ask(target, request, err))
+        return false;
+    answer->head = link->head.answer;
+    answer->rows = link_read_array(link, offsetof(struct board, rows), sizeof *answer->rows,
+                                   &answer->head.rows, BOARD_ROWS);
+    answer->text = link_read_text(link, offsetof(struct board, answer_text), answer->head.text_used);
+    if (!target_is_running(target))
+        return error_set(err, "pid %d has ended", target->process.pid);
+    if (answer->head.cut_short) {
+        remarks->incomplete = true;
+        remarks_note(remarks, "this is incomplete: Mono has more classes than there is room to report");
+    }
+    const char *failure = board_text_at(&answer->text, answer->head.failure);
+    return !failure || error_set(err, "%s", failure);
+}
+
+static bool walk_types(struct target *target, const struct types_request *request, struct type_list *list,
+                       struct error *err)
+{
+    SCOPED(answer_deinit) struct answer answer = {0};
+    if (!ask(target, &(struct board_request){.question = ASK_TYPES}, &answer, &list->remarks, err))
+        return false;
+    for (const struct board_row *row = answer.rows; row < answer.rows + answer.head.rows; row++)
+        type_list_add_live(list, board_text_at(&answer.text, row->type) ?: "?", (int64_t)row->count,
+                           (int64_t)row->bytes);
+    if (!request->collect)
+        remarks_note(&list->remarks, "Mono shows its heap only in a collection, so this ran a full one");
+    remarks_note(&list->remarks, "totals, ages and backtraces need `meminspect run`");
+    return true;
+}
+
+static bool types(struct target *target, const struct types_request *request, struct type_list *list,
+                  struct error *err)
+{
+    const struct link *link = counting_link(target);
+    if (!link)
+        return walk_types(target, request, list, err);
+    SCOPED(answer_deinit) struct answer answer = {0};
+    if (request->collect &&
+        !ask(target, &(struct board_request){.question = ASK_COLLECT}, &answer, &list->remarks, err))
+        return false;
+    counts_types(link, list);
+    if (!request->collect)
+        remarks_note(&list->remarks, "the live figures include objects that are not yet collected%s",
+                     objects_can_ask(target) ? "; `types gc` collects first" : "");
+    return true;
+}
+
+static bool backtraces(struct target *target, struct backtrace_list *list, struct error *err)
+{
+    const struct link *link = counting_link(target);
+    if (!link)
+        return error_set(err, "there are no backtraces: " NEEDS_RUN);
+    counts_backtraces(link, list);
+    return true;
+}
+
+static bool browse(struct target *target, enum board_question question, const struct object_request *asked,
+                   struct object_list *list, struct error *err)
+{
+    struct board_request request = {.question = question, .id = asked->id, .limit = asked->limit};
+    SCOPED(answer_deinit) struct answer answer = {0};
+    snprintf(request.type, sizeof request.type, "%s", asked->type ?: "");
+    if (!ask(target, &request, &answer, &list->remarks, err))
+        return false;
+    for (const struct board_row *row = answer.rows; row < answer.rows + answer.head.rows; row++)
+        object_list_add(list, (struct object_row){.id = row->id,
+                                                  .type = board_text_at(&answer.text, row->type),
+                                                  .field = board_text_at(&answer.text, row->field),
+                                                  .value = board_text_at(&answer.text, row->value),
+                                                  .size_bytes = row->bytes ? (int64_t)row->bytes : UNKNOWN});
+    list->type = remarks_keep(&list->remarks, board_text_at(&answer.text, answer.head.type));
+    list->total = answer.head.total;
+    return true;
+}
+
+static bool instances(struct target *target, const struct object_request *asked, struct object_list *list,
+                      struct error *err)
+{
+    return browse(target, ASK_INSTANCES, asked, list, err);
+}
+
+static bool fields(struct target *target, const struct object_request *asked, struct object_list *list,
+                   struct error *err)
+{
+    return browse(target, ASK_FIELDS, asked, list, err);
+}
+
+static bool referrers(struct target *target, const struct object_request *asked, struct object_list *list,
+                      struct error *err)
+{
+    return browse(target, ASK_REFERRERS, asked, list, err);
+}
+
+static bool roots(struct target *target, const struct object_request *asked, struct object_list *list,
+                  struct error *err)
+{
+    return browse(target, ASK_ROOTS, asked, list, err);
+}
+
+// Every allocation is counted whatever the sampling: Mono reports each one anyway.
+static bool control(struct target *target, enum heap_control what, uint64_t value, struct error *err)
+{
+    struct link *link = link_find(target);
+    if (what == HEAP_RESET && link)
+        link->start = link->head;
+    if (!link || !link->head.counting)
+        return what == HEAP_RESET || error_set(err, NEEDS_RUN);
+    if (what == HEAP_SET_SAMPLING)
+        return !value || error_set(err, "Mono's objects are always counted exactly");
+    return what == HEAP_RESET ? link_set(link, offsetof(struct board_head, epoch), link->head.epoch + 1, err)
+                              : link_set(link, offsetof(struct board_head, depth), (uint32_t)value, err);
+}
+
+static void prepare_run(char *const *argv)
+{
+    if (launches_mono(argv))
+        link_prepare_run();
+}
+
+static const struct object_source source = {
+    .name = "Mono",
+    .poll = poll_board,
+    .counted = counted,
+    .prepare_history = prepare_history,
+    .types = types,
+    .backtraces = backtraces,
+    .instances = instances,
+    .fields = fields,
+    .referrers = referrers,
+    .roots = roots,
+    .control = control,
+};
+
+static const struct plugin mono = {
+    .name = "mono",
+    .detect = detect,
+    .objects = &source,
+    .prepare_run = prepare_run,
+};
+REGISTER(plugins, mono);

@@ -1,0 +1,23 @@
+# The library that runs inside Mono needs Mono's headers. Without them the whole plugin is left out.
+MONO_LIBRARY_SOURCES := $(wildcard plugins/mono/library/*.c)
+SEPARATE += $(MONO_LIBRARY_SOURCES)
+
+ifeq ($(shell pkg-config --atleast-version=5.10 mono-2 && echo found),)
+$(info Leaving out the Mono plugin: its headers are missing (libmono-2.0-dev).)
+SEPARATE += $(wildcard plugins/mono/*.c)
+else
+PACKAGE_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I mono-2))
+MONO_LIBRARY_OBJECTS := $(MONO_LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)
+
+# Whatever CFLAGS says: it must need nothing but libc. Mono's symbols are weak, as a script that starts
+# Mono loads the library too.
+$(BUILD)/obj/plugins/mono/library/%.o: plugins/mono/library/%.c
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_FLAGS) $(PACKAGE_FLAGS) -O2 -fPIC -fvisibility=hidden -MMD -MP -c -o $@ $<
+	objcopy --wildcard --weaken-symbol='mono_*' $@
+
+$(BUILD)/mono.so: $(MONO_LIBRARY_OBJECTS)
+	$(CC) -shared -s -pthread -Wl,--build-id,-z,nodelete,-z,noexecstack -o $@ $^
+
+$(BUILD)/obj/plugins/mono/link.o: $(BUILD)/mono.so
+endif

@@ -1,0 +1,119 @@
+// A Mono program that allocates known objects. It answers each line of its input.
+#pragma warning disable 414, 649 // fields that only meminspect reads
+using System;
+using System.Collections.Generic;
+using System.Runtime.CompilerServices;
+using System.Threading;
+
+namespace Shop {
+    enum Colour { Red, Green }
+    struct Point { public int x, y; }
+    class Item { public long number; }
+    class Order : Item {
+        public string note;
+        public double price;
+        public bool paid;
+        public Colour colour;
+        public Point at;
+        public Order next;
+    }
+    class Scrap { public long a, b; }
+    class Leaf { }
+    class Shared { }
+
+    static class Program {
+        static readonly Dictionary<int, Order> orders = new Dictionary<int, Order>();
+        static object sink;
+        static volatile bool churning;
+
+        [MethodImpl(MethodImplOptions.NoInlining)]
+        static void Keep(int count) {
+            for (int i = 0; i < count; i++) {
+                int number = orders.Count;
+                orders[number] = new Order { // @order
+                    number = number, note = "née \U0001F600", price = 2.5, paid = true, colour = Colour.Green,
+                    at = new Point { x = 3, y = -4 } };
+            }
+        }
+
+        [MethodImpl(MethodImplOptions.NoInlining)]
+        static void Drop(int count) {
+            for (int i = 0; i < count; i++)
+                sink = new Scrap();
+            sink = null;
+        }
+
+        [MethodImpl(MethodImplOptions.NoInlining)]
+        static int Recurse(int depth) {
+            if (depth > 0)
+                return Recurse(depth - 1) + 1;
+            sink = new Leaf();
+            return 0;
+        }
+
+        // Mono takes any word on a stack for a reference, so this leaves none behind on ours.
+        static void Aside(ThreadStart work) {
+            var thread = new Thread(work);
+            thread.Start();
+            thread.Join();
+        }
+
+        static void Share(int count) {
+            var threads = new Thread[4];
+            for (int i = 0; i < threads.Length; i++) {
+                threads[i] = new Thread(() => {
+                    for (int n = 0; n < count; n++)
+                        sink = n % 2 == 0 ? (object)new Shared() : new byte[200];
+                });
+                threads[i].Start();
+            }
+            foreach (var thread in threads)
+                thread.Join();
+        }
+
+        // Keeps a changing table of arrays, and ends the program if one is damaged.
+        static void Churn() {
+            var table = new int[20000][];
+            for (int n = 0; churning; n = (n + 7) % table.Length) {
+                if (table[n] != null && table[n][table[n].Length - 1] != n)
+                    Environment.Exit(9);
+                table[n] = new int[1 + n % 60];
+                table[n][table[n].Length - 1] = n;
+            }
+        }
+
+        [System.Runtime.InteropServices.DllImport("libc")]
+        static extern int prctl(int option, long a, long b, long c, long d);
+
+        static string Obey(string verb, int count) {
+            switch (verb) {
+            case "keep": Aside(() => Keep(count)); break;
+            case "drop": Aside(() => Drop(count)); break;
+            case "clear": orders.Clear(); break;
+            case "share": Share(count); break;
+            case "recurse": for (int depth = 1; depth <= count; depth++) Recurse(depth); break;
+            case "collect": GC.Collect(count); break;
+            case "churn":
+                churning = true;
+                for (int i = 0; i < count; i++)
+                    new Thread(Churn).Start();
+                break;
+            case "pid": return System.Diagnostics.Process.GetCurrentProcess().Id.ToString();
+            case "environment":
+                return Environment.GetEnvironmentVariable("MEMINSPECT_MONO") ?? "clean";
+            }
+            return "done";
+        }
+
+        static void Main() {
+            const int PR_SET_PTRACER = 0x59616d61;
+            prctl(PR_SET_PTRACER, -1, 0, 0, 0);
+            Console.WriteLine("ready");
+            for (string line; (line = Console.ReadLine()) != null;) {
+                string[] words = line.Split(' ');
+                Console.WriteLine(Obey(words[0], words.Length > 1 ? int.Parse(words[1]) : 0));
+            }
+            churning = false;
+        }
+    }
+}
