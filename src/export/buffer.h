@@ -1,0 +1,28 @@
+// A stream into memory, for output that is sent whole or not at all.
+#pragma once
+
+#include "base/memory.h"
+
+// It must stay where it is while it is open.
+struct buffer {
+    FILE *file;
+    char *bytes; // this and `size` hold after fflush(file)
+    size_t size;
+};
+
+static inline FILE *buffer_open(struct buffer *buffer)
+{
+    if (!(buffer->file = open_memstream(&buffer->bytes, &buffer->size)))
+        abort(); // out of memory
+    return buffer->file;
+}
+
+// All zeros needs none, and takes no harm.
+static inline void buffer_deinit(struct buffer *buffer)
+{
+    cleanup_fclose(&buffer->file);
+    free(buffer->bytes);
+    *buffer = (struct buffer){0};
+}
+
+#define scoped_buffer SCOPED(buffer_deinit)

@@ -1,0 +1,113 @@
+#include "export/profile.h"
+
+#include "base/progress.h"
+#include "base/text.h"
+#include "report/words.h"
+
+#include <jansson.h>
+
+static const struct profile_format formats[] = {
+    {.name = "pprof", .media_type = "application/octet-stream", .write = write_pprof},
+    {.name = "folded", .media_type = "text/plain; charset=utf-8", .write = write_folded},
+    {.name = "flamegraph", .media_type = "text/html; charset=utf-8", .write = write_flamegraph},
+};
+
+const struct profile_format *profile_format_find(const char *name, struct error *err)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (word_in(name, formats[i].name))
+            return &formats[i];
+    error_usage(err, "'%s' is not an export format; choose pprof, folded or flamegraph", name);
+    return NULL;
+}
+
+bool measure_parse(const char *word, enum measure *measure, struct error *err)
+{
+    static const char *const words[MEASURES] = {[MEASURE_ALLOCS] = "allocs count alloc_objects",
+                                                [MEASURE_TOTAL_BYTES] = "total total_bytes alloc_space",
+                                                [MEASURE_LIVE_BLOCKS] = "blocks live_blocks inuse_objects",
+                                                [MEASURE_LIVE_BYTES] = "live live_bytes inuse_space"};
+    for (enum measure each = 0; each < MEASURES; each++) {
+        if (word_in(word, words[each])) {
+            *measure = each;
+            return true;
+        }
+    }
+    return error_usage(err, "'%s' is not a measure; choose live, blocks, total or allocs", word);
+}
+
+void profile_add(struct profile *profile, const struct snapshot *snapshot)
+{
+    vec_push(&profile->snapshots, snapshot);
+    profile->estimated |= snapshot->figures.estimated;
+    profile->incomplete |= snapshot->figures.dropped != 0;
+    vec_each (site, &snapshot->figures.sites)
+        if (!site->mapping)
+            vec_push(&profile->samples, (struct profile_sample){.snapshot = snapshot, .site = site});
+}
+
+bool profile_write(FILE *out, const struct profile_format *format, const struct profile *profile,
+                   struct error *err)
+{
+    for (size_t i = 0; i < profile->samples.count; i++) {
+        if (!progress_step("naming stacks", i, profile->samples.count))
+            return error_set(err, "cancelled");
+        stack_frames(profile->samples.items[i].site->stack);
+    }
+    format->write(out, profile);
+    return true;
+}
+
+void profile_deinit(struct profile *profile)
+{
+    vec_deinit(&profile->snapshots);
+    vec_deinit(&profile->samples);
+}
+
+const struct snapshot *sample_label(const struct profile *profile, const struct profile_sample *sample)
+{
+    return profile->snapshots.count > 1 ? sample->snapshot : NULL;
+}
+
+int64_t site_measure(const struct site_figures *site, enum measure measure)
+{
+    const int64_t values[MEASURES] = {[MEASURE_ALLOCS] = site->allocs,
+                                      [MEASURE_TOTAL_BYTES] = site->total_bytes,
+                                      [MEASURE_LIVE_BLOCKS] = site->live_blocks,
+                                      [MEASURE_LIVE_BYTES] = site->live_bytes};
+    return values[measure];
+}
+
+char *frame_name(const struct frame *frame)
+{
+    scoped_free char *described = frame->function && *frame->function ? NULL : frame_describe(frame);
+    return text_printable(described ?: frame->function);
+}
+
+const char *profile_caveat(const struct profile *profile)
+{
+    bool estimated = profile->estimated, incomplete = profile->incomplete;
+    return estimated && incomplete ? "estimated from sampling, and incomplete: the agent dropped allocations"
+           : estimated             ? "estimated from sampling"
+           : incomplete            ? "incomplete: the agent dropped allocations"
+                                   : NULL;
+}
+
+uint64_t numbering_get(struct numbering *numbering, const char *text, bool *is_new)
+{
+    if (!numbering->numbers)
+        numbering->numbers = json_object();
+    const json_t *known = json_object_get(numbering->numbers, text);
+    size_t next = json_object_size(numbering->numbers);
+    if (is_new)
+        *is_new = !known;
+    if (known)
+        return (uint64_t)json_integer_value(known);
+    json_object_set_new_nocheck(numbering->numbers, text, json_integer((json_int_t)next));
+    return next;
+}
+
+void numbering_deinit(struct numbering *numbering)
+{
+    json_decref(TAKE(numbering->numbers));
+}

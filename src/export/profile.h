@@ -1,0 +1,66 @@
+// The heap's stacks in the formats of profiling tools. Mappings are address space, and stay out of them.
+#pragma once
+
+#include "base/error.h"
+#include "inspect/snapshot.h"
+
+// In the order of pprof's heap profiles.
+enum measure {
+    MEASURE_ALLOCS,
+    MEASURE_TOTAL_BYTES,
+    MEASURE_LIVE_BLOCKS,
+    MEASURE_LIVE_BYTES,
+    MEASURES,
+};
+
+struct profile_sample {
+    const struct snapshot *snapshot;
+    const struct site_figures *site;
+};
+
+// It points into its snapshots, and holds until they are renewed.
+struct profile {
+    enum measure measure; // the one that a format shows first, or alone
+    VEC(const struct snapshot *) snapshots;
+    VEC(struct profile_sample) samples;
+    bool estimated, incomplete;
+};
+
+struct profile_format {
+    const char *name, *media_type;
+    void (*write)(FILE *out, const struct profile *profile);
+};
+
+// "pprof", "folded" or "flamegraph".
+const struct profile_format *profile_format_find(const char *name, struct error *err);
+// "live", "blocks", "total" or "allocs".
+bool measure_parse(const char *word, enum measure *measure, struct error *err);
+// Adds the heap's sites of a snapshot that is counted.
+void profile_add(struct profile *profile, const struct snapshot *snapshot);
+// Names every stack, which may take long, and writes the profile. False if it was cancelled.
+bool profile_write(FILE *out, const struct profile_format *format, const struct profile *profile,
+                   struct error *err);
+void profile_deinit(struct profile *profile);
+
+// The rest is for the formats.
+
+void write_pprof(FILE *out, const struct profile *profile);
+void write_folded(FILE *out, const struct profile *profile);
+void write_flamegraph(FILE *out, const struct profile *profile);
+
+// The process that a sample must be labelled with: NULL if the profile has only one.
+const struct snapshot *sample_label(const struct profile *profile, const struct profile_sample *sample);
+int64_t site_measure(const struct site_figures *site, enum measure measure);
+// A new, printable string: the function, else what is known in its place.
+char *frame_name(const struct frame *frame);
+// What a reader must know about the figures, such as that they are estimates; NULL if nothing.
+const char *profile_caveat(const struct profile *profile);
+
+// Numbers distinct strings from 0, in the order in which they are first seen. All zeros is an empty one.
+struct numbering {
+    struct json_t *numbers; // an object, whose keys keep that order
+};
+
+// `is_new` may be NULL.
+uint64_t numbering_get(struct numbering *numbering, const char *text, bool *is_new);
+void numbering_deinit(struct numbering *numbering);

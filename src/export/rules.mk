@@ -1,0 +1,1 @@
+$(BUILD)/obj/src/export/flamegraph.o: src/export/flamegraph.html
