@@ -1,0 +1,221 @@
+// `--listen`: the options, and the extension that keeps a socket open for each place and process.
+#include "http/http.h"
+
+#include "base/progress.h"
+#include "cli/options.h"
+#include "http/access.h"
+#include "http/address.h"
+#include "http/server.h"
+#include "report/command.h"
+
+#include <string.h>
+
+// Where clients come in.
+struct door {
+    struct listener *listener; // NULL while its path cannot be had
+    char *path;                // of a process's socket
+    pid_t pid;                 // that process; else 0
+    bool resting;              // not watched until the next tick, for want of descriptors
+};
+
+static struct {
+    VEC(struct address) addresses;
+    char *token;
+    bool token_given;
+    struct inspection *inspection;
+    struct server *server; // NULL unless we serve
+    VEC(struct door *) doors;
+} http;
+
+static void add_address(struct address address)
+{
+    vec_each (known, &http.addresses) {
+        if (known->kind == address.kind && known->port == address.port &&
+            !strcmp(known->name, address.name)) {
+            free(address.name);
+            return;
+        }
+    }
+    vec_push(&http.addresses, address);
+}
+
+void http_listen_in(const char *directory)
+{
+    add_address((struct address){.kind = ADDRESS_DIRECTORY, .name = xstrdup(directory)});
+}
+
+OPTION(listen_option, .name = "--listen", .argument = "DIR|HOST:PORT", .order = 50,
+       .help = "serve HTTP on DIR/PID.sock, on FILE.sock, or with a token on TCP")
+{
+    struct address address;
+    if (!address_parse(value, &address, err))
+        return false;
+    add_address(address);
+    return options->until_exit = true;
+}
+
+OPTION(token_option, .name = "--token-file", .argument = "FILE", .order = 51,
+       .help = "the token that TCP clients must show (a random one, which is printed)")
+{
+    free(http.token);
+    http.token = token_read(value, err);
+    return http.token_given = http.token != NULL;
+}
+
+static void on_knock(void *context)
+{
+    struct door *door = context;
+    door->resting = !server_accept(http.server, door->listener);
+    if (door->resting)
+        inspection_unwatch(http.inspection, door->listener->fd);
+}
+
+static void watch_door(struct door *door)
+{
+    door->resting = false;
+    inspection_watch(http.inspection,
+                     (struct watch){.fd = door->listener->fd, .ready = on_knock, .context = door});
+}
+
+static struct door *add_door(struct door model)
+{
+    struct door *door = *vec_push(&http.doors, xmalloc(sizeof *door));
+    *door = model;
+    return door;
+}
+
+static void close_door(size_t index)
+{
+    struct door *door = http.doors.items[index];
+    http.doors.items[index] = http.doors.items[--http.doors.count];
+    if (door->listener) {
+        inspection_unwatch(http.inspection, door->listener->fd);
+        listener_destroy(door->listener);
+    }
+    free(door->path);
+    free(door);
+}
+
+static bool open_process_door(struct door *door, struct error *err)
+{
+    door->listener = listener_create_unix(door->path, err);
+    if (door->listener)
+        watch_door(door);
+    return door->listener != NULL;
+}
+
+// A token from a file is not shown: it would end up in logs.
+static char *describe(const struct listener *listener)
+{
+    if (!listener->tcp)
+        return xstrdup(listener->name);
+    return xasprintf("http://%s/%s%s", listener->name,
+                     http.token_given ? "" : "?token=", http.token_given ? "" : http.token);
+}
+
+static bool open_address(const struct address *address, struct error *err)
+{
+    if (address->kind == ADDRESS_DIRECTORY)
+        return listener_prepare_directory(address->name, err);
+    struct listener *listener = address->kind == ADDRESS_TCP
+                                    ? listener_create_tcp(address->name, address->port, err)
+                                    : listener_create_unix(address->name, err);
+    if (!listener)
+        return false;
+    watch_door(add_door((struct door){.listener = listener}));
+    scoped_free char *where = describe(listener);
+    if (listener->tcp)
+        progress_notice("listening on %s", where);
+    return true;
+}
+
+static void stop(struct inspection *inspection)
+{
+    (void)inspection;
+    while (http.doors.count)
+        close_door(0);
+    server_destroy(TAKE(http.server));
+    vec_deinit(&http.doors);
+}
+
+static bool start(struct inspection *inspection, struct error *err)
+{
+    if (!http.addresses.count)
+        return !http.token_given || error_usage(err, "--token-file is for --listen HOST:PORT; add that");
+    http.inspection = inspection;
+    bool ok = (http.token || (http.token = token_generate(err))) &&
+              (http.server = server_create(inspection, http.token, err));
+    for (size_t i = 0; ok && i < http.addresses.count; i++)
+        ok = open_address(&http.addresses.items[i], err);
+    if (!ok)
+        stop(inspection);
+    return ok;
+}
+
+static void added(struct target *target)
+{
+    pid_t pid = target->snapshot.pid;
+    vec_each (door, &http.doors)
+        if ((*door)->pid == pid)
+            return; // it has run another program
+    vec_each (address, &http.addresses) {
+        struct error err;
+        if (address->kind != ADDRESS_DIRECTORY)
+            continue;
+        char *path = xasprintf("%s/%d.sock", address->name, pid);
+        if (!open_process_door(add_door((struct door){.path = path, .pid = pid}), &err))
+            progress_notice("%s", err.message);
+    }
+}
+
+// The socket of the process that the user named outlives it, as its figures do.
+static void ticked(struct inspection *inspection)
+{
+    if (!http.server)
+        return;
+    SCOPED(map_deinit) struct map wanted = {0};
+    vec_each (target, &inspection->targets)
+        if (target == inspection->targets.items || !*(*target)->snapshot.ended)
+            map_put(&wanted, (uint64_t)(*target)->snapshot.pid, *target);
+    for (size_t i = http.doors.count; i-- > 0;) {
+        struct door *door = http.doors.items[i];
+        if (door->pid && !map_get(&wanted, (uint64_t)door->pid))
+            close_door(i);
+        else if (!door->listener)
+            open_process_door(door, &(struct error){0});
+        else if (door->resting)
+            watch_door(door);
+    }
+}
+
+static const struct extension serving = {
+    .order = 90, .start = start, .added = added, .ticked = ticked, .stop = stop};
+REGISTER(extensions, serving);
+
+static const struct column columns[] = {
+    {.key = "address", .title = "ADDRESS", .type = COLUMN_TEXT, .help = "a socket's path, or a URL"},
+};
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    (void)request;
+    if (!http.server)
+        return error_set(err, "nothing is served; start meminspect with --listen");
+    table->full = true;
+    vec_each (door, &http.doors) {
+        scoped_free char *where = (*door)->listener ? describe((*door)->listener) : NULL;
+        if (where)
+            TABLE_ROW(table, TEXT(table_text(table, "%s", where)));
+    }
+    return true;
+}
+
+static const struct command listening = {
+    .name = "listening",
+    .help = "where --listen serves",
+    .order = 304,
+    .flags = LOCAL | ONCE,
+    COLUMNS(columns),
+    .run = run,
+};
+REGISTER(commands, listening);

@@ -1,0 +1,67 @@
+// /export/FORMAT and /debug/pprof/NAME: the exports, as the answer instead of a file.
+#include "export/profile.h"
+#include "http/routes.h"
+
+#include <string.h>
+
+// Without a pid it is every process that runs; or, once none does, the last figures of them all.
+static bool gather(struct exchange *exchange, struct profile *profile)
+{
+    const struct inspection *inspection = exchange->inspection;
+    bool only_running = !exchange->target && inspection_is_running(inspection);
+    const char *refusal = "";
+    vec_each (each, &inspection->targets) {
+        struct target *target = *each;
+        if (exchange->target && target != exchange->target)
+            continue;
+        if (target->snapshot.counted)
+            target_sample(target);
+        if (target->snapshot.counted && !(only_running && *target->snapshot.ended))
+            profile_add(profile, &target->snapshot);
+        refusal = *refusal ? refusal : target->refusal.message;
+    }
+    return profile->snapshots.count ||
+           exchange_fail(exchange, MHD_HTTP_CONFLICT, "nothing is traced%s%s", *refusal ? ": " : "", refusal);
+}
+
+static void send_profile(struct exchange *exchange, const struct profile_format *format, enum measure measure)
+{
+    SCOPED(profile_deinit) struct profile profile = {.measure = measure};
+    const char *word = exchange_parameter(exchange, "measure");
+    struct error err;
+    if (!gather(exchange, &profile))
+        return;
+    if ((word && !measure_parse(word, &profile.measure, &err)) ||
+        !profile_write(exchange_answer(exchange, MHD_HTTP_OK, MEDIA_TEXT), format, &profile, &err)) {
+        exchange_error(exchange, &err);
+        return;
+    }
+    exchange->media_type = format->media_type;
+    exchange->scripted = format->write == write_flamegraph;
+    exchange->estimated = profile.estimated;
+    exchange->incomplete = profile.incomplete;
+}
+
+void answer_export(struct exchange *exchange, const char *rest)
+{
+    struct error err;
+    const struct profile_format *format = profile_format_find(rest, &err);
+    if (format)
+        send_profile(exchange, format, MEASURE_LIVE_BYTES);
+    else
+        exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "%s", err.message);
+}
+
+void answer_pprof(struct exchange *exchange, const char *rest)
+{
+    bool allocs = strcmp(rest, "allocs") == 0;
+    if (!allocs && strcmp(rest, "heap") != 0)
+        exchange_fail(exchange, MHD_HTTP_NOT_FOUND,
+                      "the profiles are /debug/pprof/heap and /debug/pprof/allocs");
+    else if (exchange_parameter(exchange, "seconds")) // its client would take our totals for a difference
+        exchange_fail(exchange, MHD_HTTP_BAD_REQUEST,
+                      "there are no delta profiles; fetch two, and use pprof -base");
+    else
+        send_profile(exchange, profile_format_find("pprof", &(struct error){0}),
+                     allocs ? MEASURE_TOTAL_BYTES : MEASURE_LIVE_BYTES);
+}

@@ -1,0 +1,1 @@
+$(BUILD)/obj/ui/http/page.o: ui/http/page.css
