@@ -8,3 +8,18 @@ uint32_t blocks_grow(uint32_t *link)
         SWAP_IF(*link, 0, index);
     return LOAD(*link);
 }
+
+bool blocks_insert(uint64_t key, struct block block)
+{
+    return slot_fill(slot_claim(key), block);
+}
+
+struct block blocks_remove(uint64_t key)
+{
+    uint64_t slot = slot_find(key);
+    if (slot == NO_SLOT)
+        return (struct block){0};
+    struct block block = slot_empty(slot);
+    STORE(*slot_tag(slot), 0);
+    return block;
+}

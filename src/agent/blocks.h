@@ -16,7 +16,7 @@ INLINE uint64_t key_hash(uint64_t key)
 
 INLINE uint16_t key_tag(uint64_t key, uint64_t hash)
 {
-    return (uint16_t)((key & ((1U << SPAN_SHIFT) - 1)) | (hash >> 16 & 0x7e00) | 0x8000);
+    return (uint16_t)((key & ((1U << SPAN_SHIFT) - 1)) | (hash >> 16 & 0x7800) | 0x8000);
 }
 
 // A bit for each slot of `node` that holds `tag`.
@@ -40,49 +40,98 @@ INLINE struct block block_make(uint64_t key, uint32_t site, uint64_t size, uint3
 // Gives the child that `link` leads to once this thread or another has made it; 0 if there is no room.
 uint32_t blocks_grow(uint32_t *link);
 
-INLINE bool blocks_insert(uint64_t key, struct block block)
+#define NO_SLOT UINT64_MAX
+
+// A slot is numbered node * 32 + its place there.
+INLINE uint16_t *slot_tag(uint64_t slot)
+{
+    return &REGION_ARRAY(struct node, nodes)[slot / 32].tags[slot % 32];
+}
+
+INLINE struct block *slot_entry(uint64_t slot)
+{
+    return &REGION_ARRAY(struct block, blocks)[slot / 32 * NODE_SLOTS + slot % 32];
+}
+
+INLINE uint64_t slot_claim(uint64_t key)
 {
     uint64_t hash = key_hash(key), path = hash << REGION_ROOT_BITS, index = hash >> (64 - REGION_ROOT_BITS);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         struct node *node = &REGION_ARRAY(struct node, nodes)[index];
-        for (uint32_t free = node_match(node, 0); free; free &= free - 1) {
-            unsigned slot = __builtin_ctz(free);
-            if (likely(SWAP_IF(node->tags[slot], 0, key_tag(key, hash)))) {
-                struct block *entry = &REGION_ARRAY(struct block, blocks)[index * NODE_SLOTS + slot];
-                entry->size_low = block.size_low;
-                entry->born = block.born;
-                STORE(entry->where, block.where);
-                return true;
-            }
-        }
+        for (uint32_t free = node_match(node, 0); free; free &= free - 1)
+            if (likely(SWAP_IF(node->tags[__builtin_ctz(free)], 0, key_tag(key, hash))))
+                return index * 32 + __builtin_ctz(free);
         uint32_t *link = &node->children[path >> 63];
         index = LOAD(*link) ?: blocks_grow(link);
         if (!index || index >= LAYOUT.node_count)
             break;
     }
-    return false;
+    return NO_SLOT;
 }
 
-// Takes the block out and gives it; `where` is 0 if it was not there.
-INLINE struct block blocks_remove(uint64_t key)
+// A slot's owner sets its tag before its entry, and an empty entry matches nothing.
+INLINE uint64_t slot_find(uint64_t key)
 {
     uint64_t hash = key_hash(key), path = hash << REGION_ROOT_BITS, index = hash >> (64 - REGION_ROOT_BITS);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
-        struct node *node = &REGION_ARRAY(struct node, nodes)[index];
+        const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         for (uint32_t found = node_match(node, key_tag(key, hash)); found; found &= found - 1) {
-            unsigned slot = __builtin_ctz(found);
-            struct block *entry = &REGION_ARRAY(struct block, blocks)[index * NODE_SLOTS + slot];
-            struct block block = *entry;
-            if (likely(block_span(block) == key >> SPAN_SHIFT)) {
-                // The slot's next owner sets the tag before the entry: leave nothing that could match.
-                STORE(entry->where, 0);
-                STORE(node->tags[slot], 0);
-                return block;
-            }
+            uint64_t slot = index * 32 + __builtin_ctz(found);
+            // The tag is read again: the slot may have passed to a neighbour in the same span meanwhile.
+            if (likely(LOAD(slot_entry(slot)->where) >> 25 == key >> SPAN_SHIFT &&
+                       LOAD(*slot_tag(slot)) == key_tag(key, hash)))
+                return slot;
         }
         index = LOAD(node->children[path >> 63]);
         if (!index || index >= LAYOUT.node_count)
             break;
     }
-    return (struct block){0};
+    return NO_SLOT;
+}
+
+INLINE bool slot_fill(uint64_t slot, struct block block)
+{
+    if (unlikely(slot == NO_SLOT))
+        return false;
+    slot_entry(slot)->size_low = block.size_low;
+    slot_entry(slot)->born = block.born;
+    STORE(slot_entry(slot)->where, block.where);
+    return true;
+}
+
+INLINE struct block slot_empty(uint64_t slot)
+{
+    struct block block = *slot_entry(slot);
+    STORE(slot_entry(slot)->where, 0);
+    return block;
+}
+
+bool blocks_insert(uint64_t key, struct block block);
+// Takes the block out and gives it; `where` is 0 if it was not there.
+struct block blocks_remove(uint64_t key);
+
+// Allocators hand out first what was freed last. So a thread keeps the slot that it emptied last, and can
+// often fill it again with no search and no atomic instruction.
+INLINE bool blocks_insert_for(struct thread *thread, uint64_t key, struct block block)
+{
+    uint64_t spare = thread->spare_slot;
+    if (!spare || thread->spare_span != key >> SPAN_SHIFT)
+        return slot_fill(slot_claim(key), block);
+    uint16_t tag = key_tag(key, key_hash(key));
+    thread->spare_slot = 0;
+    if (*slot_tag(spare - 1) != tag) // a narrow store would stall the next wide load of the node
+        STORE(*slot_tag(spare - 1), tag);
+    return slot_fill(spare - 1, block);
+}
+
+INLINE struct block blocks_remove_for(struct thread *thread, uint64_t key)
+{
+    uint64_t slot = slot_find(key), spare = thread->spare_slot;
+    if (slot == NO_SLOT)
+        return (struct block){0};
+    if (spare)
+        STORE(*slot_tag(spare - 1), 0);
+    thread->spare_slot = slot + 1;
+    thread->spare_span = key >> SPAN_SHIFT;
+    return slot_empty(slot);
 }

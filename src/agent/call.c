@@ -2,13 +2,14 @@
 
 #include "agent/mappings.h"
 #include "agent/modules.h"
+#include "agent/pools.h"
 #include "agent/thread.h"
 
 bool call_before(struct call *call)
 {
     enum hook_call kind = call->hook->call;
     call->original = call->hook->original;
-    struct thread *thread = thread_current();
+    struct thread *thread = thread_find();
     if (!state.counting)
         return false;
     if (kind == CALL_LOADER) {
@@ -17,12 +18,12 @@ bool call_before(struct call *call)
     }
     if (kind == CALL_MUNMAP || kind == CALL_MREMAP)
         os_forget_pages(call->args[0], call->args[0] + call->args[1]);
-    if (!thread || thread->busy)
+    if (!thread || thread_is_nested(thread, call_caller(call).sp))
         return false;
     memcpy(call->notes.args, call->args, sizeof call->args);
     call->notes.thread = thread;
     thread_enter(thread, call_caller(call).sp);
-    if (mappings_before(call))
+    if (kind >= CALL_POOL_ALLOC ? pools_before(call) : mappings_before(call))
         return true;
     thread_leave(thread);
     return false;
@@ -30,7 +31,10 @@ bool call_before(struct call *call)
 
 void call_after(struct call *call)
 {
-    if (LOAD(state.counting))
+    call->notes.thread->in_pool = 0;
+    if (LOAD(state.counting) && call->hook->call == CALL_POOL_ALLOC)
+        pools_after(call);
+    else if (LOAD(state.counting))
         mappings_after(call);
     thread_leave(call->notes.thread);
 }

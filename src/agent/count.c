@@ -23,11 +23,11 @@ static void draw_gap(struct thread *thread, uint64_t mean)
 
 INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t site, struct weight weight)
 {
-    uint32_t now = os_ticks();
+    uint32_t now = os_ticks_for(thread);
     struct lane *lane = thread->lane;
     uint64_t cut = tally_begin(lane);
     bool stored = likely(site_checked(site) && size <= BLOCK_SIZE_MAX && key < 2 * KEY_POOL) &&
-                  blocks_insert(key, block_make(key, site, size, tally_birth(cut, now)));
+                  blocks_insert_for(thread, key, block_make(key, site, size, tally_birth(cut, now)));
     if (likely(stored)) {
         struct counters *counters = tally_of(lane, cut, site);
         counters->allocs += weight.blocks;
@@ -50,7 +50,9 @@ static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key
             return false;
     }
     draw_gap(thread, mean);
-    uint32_t site = unwind_site(thread->lane, caller, SITE_MALLOC);
+    if (!state.has_sampled)
+        STORE(state.has_sampled, 1);
+    uint32_t site = unwind_site(thread, caller, SITE_MALLOC);
     if (!record(thread, key, size, site ? sites_sampled(site, mean) : 0, poisson_weight(size, mean)))
         return false;
     filter_add(key, 1);
@@ -62,7 +64,7 @@ bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct call
     uint64_t mean = REGION->control.sample_bytes;
     if (unlikely(mean))
         return sample(thread, key, size, caller, mean);
-    uint32_t site = unwind_site(thread->lane, caller, SITE_MALLOC);
+    uint32_t site = unwind_site(thread, caller, SITE_MALLOC);
     return record(thread, key, size, site, (struct weight){.blocks = 1, .bytes = size});
 }
 
@@ -96,13 +98,13 @@ INLINE void settle(struct thread *thread, uint64_t key, struct block block)
 {
     uint32_t site = block_site(block);
     struct weight weight = {.blocks = 1, .bytes = block_size(block)};
-    if (unlikely(*filter_of(key)) && site_at(site)->kind == SITE_SAMPLED)
+    if (unlikely(state.has_sampled) && site_at(site)->kind == SITE_SAMPLED)
         weight = unsample(key, block);
     if (unlikely(!thread)) {
         settle_without_lane(block, weight);
         return;
     }
-    uint32_t now = os_ticks();
+    uint32_t now = os_ticks_for(thread);
     struct lane *lane = thread->lane;
     uint64_t cut = tally_begin(lane);
     if (likely(block.born >= CUT_FLOOR(cut))) {
@@ -115,7 +117,7 @@ INLINE void settle(struct thread *thread, uint64_t key, struct block block)
 
 void count_free(struct thread *thread, uint64_t key)
 {
-    struct block block = blocks_remove(key);
+    struct block block = likely(thread) ? blocks_remove_for(thread, key) : blocks_remove(key);
     if (block.where)
         settle(thread, key, block);
 }

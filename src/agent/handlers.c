@@ -30,7 +30,7 @@ INLINE struct thread *begin(uint64_t sp)
             region_drop();
         return NULL;
     }
-    if (unlikely(thread->busy))
+    if (thread_is_nested(thread, sp))
         return NULL;
     thread_enter(thread, sp);
     return thread;
@@ -85,11 +85,13 @@ HANDLER(handle_new)
     return likely(block) ? block : ORIGINAL();
 }
 
-// Without a record we cannot wait for the result, so the block is taken to be gone.
-static void forget(uint64_t block)
+// For a call that we do not follow: on a thread without a record, or inside a pool's function, which may let
+// go of a block that counts. We cannot wait for the result, so the block is taken to be gone.
+static __attribute__((noinline)) void forget(uint64_t block)
 {
-    if (state.counting && !thread_current())
-        count_free(NULL, block);
+    struct thread *thread = thread_current();
+    if (state.counting && (!thread || thread->in_pool))
+        count_free(thread, block);
 }
 
 HANDLER(handle_realloc)
@@ -128,10 +130,10 @@ HANDLER(handle_resize)
 HANDLER(free_counted)
 {
     struct thread *thread = thread_current();
-    if (unlikely(!thread))
+    if (unlikely(!thread || thread_is_nested(thread, CALLER_SP()))) {
         forget(a);
-    if (unlikely(!thread || thread->busy))
         return ORIGINAL();
+    }
     thread_enter(thread, CALLER_SP());
     count_free(thread, a);
     uint64_t result = ORIGINAL();

@@ -98,10 +98,13 @@ struct agent_settings {
     struct region_layout layout;
     uint64_t clock_gettime;                  // the vDSO's; 0 if there is none, and time stands still
     uint64_t clock_base_ns, clock_offset_ns; // the inspector's time at install; how far ours is ahead
-    uint64_t loader;                         // struct r_debug; 0 in a static program
+    uint64_t clock_words; // the coarse clock's two words in the vDSO's data; 0 if they were not found
+    uint64_t loader;      // struct r_debug; 0 in a static program
     uint64_t seed;
+    uint64_t main_stack_low, main_stack_top, main_thread_pointer;
     uint32_t has_fsgsbase;
-    uint32_t generation; // rises when a cached unwind rule may be wrong
+    uint32_t allocator_needs_tls; // so a thread that calls it has a word at %fs:0, which is quicker to read
+    uint32_t generation;          // rises when a cached unwind rule may be wrong
     uint32_t module_count, wrapper_count;
 };
 
@@ -123,6 +126,17 @@ struct thread {
     int64_t unreported_bytes; // not yet in `region.peak`
     struct lane *lane;
     uint64_t random;
+    // The slot of the block that it freed last, which it keeps for the next one: 0, or its index plus 1.
+    uint64_t spare_slot, spare_span;
+    uint32_t now;         // the time, for as long as...
+    uint64_t clock_seen;  // ...the kernel's clock words give this
+    uint64_t stack_bytes; // how much below its thread pointer is known to be readable
+    uint32_t in_pool;     // the hook that it is inside is a pool's
+} __attribute__((aligned(64)));
+
+struct thread_slot {
+    uint64_t pointer;
+    struct thread *thread;
 };
 
 #define THREAD_SLOT_BITS 13
@@ -138,10 +152,11 @@ struct agent_state {
     uint32_t counting; // the switch
     uint32_t settled;  // 0 in a child that has not yet looked for a seat
     uint32_t thread_count, next_suspect;
-    uint32_t range_lock, range_serial;
-    uint16_t thread_slots[1 << THREAD_SLOT_BITS] __attribute__((aligned(64))); // indexes of `threads`
-    uint64_t known_pages[KNOWN_PAGES];                                         // stack pages seen readable
-    struct thread threads[REGION_LANES_MAX + 1];                               // from index 1
+    uint32_t lock, range_serial;
+    uint32_t has_sampled;
+    struct thread_slot thread_slots[1 << THREAD_SLOT_BITS] __attribute__((aligned(64)));
+    uint64_t known_pages[KNOWN_PAGES];           // stack pages seen readable
+    struct thread threads[REGION_LANES_MAX + 1]; // from index 1
     struct cached_rule rules[1 << RULE_BITS];
 };
 
@@ -150,9 +165,9 @@ struct agent_state {
 #define SPAN_TRAMPOLINES 0x14000UL
 #define SPAN_CONFIG 0x1c000UL
 #define SPAN_STATE 0x1d0000UL
-#define SPAN_BYTES 0x2a0000UL
+#define SPAN_BYTES 0x300000UL
 
 _Static_assert(sizeof(struct manifest) <= SPAN_CODE &&
                    sizeof(struct agent_config) <= SPAN_STATE - SPAN_CONFIG &&
-                   sizeof(struct agent_state) <= SPAN_BYTES - SPAN_STATE && sizeof(struct thread) == 64,
+                   sizeof(struct agent_state) <= SPAN_BYTES - SPAN_STATE && sizeof(struct thread) == 128,
                "move the offsets, here and in agent.ld, and raise REGION_VERSION");

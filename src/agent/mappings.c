@@ -4,30 +4,9 @@
 #include "agent/tally.h"
 #include "agent/unwind.h"
 
-#include <asm/unistd.h>
-#include <linux/futex.h>
 #include <linux/mman.h>
-#include <linux/time.h>
 
-#define LOCK_WAITS 200 // of a millisecond
-
-// Two threads may unmap parts of one mapping, so this table has a lock. Its holder makes no call that
-// can block, and a waiter gives up in the end: counting must never hang the target.
-static bool lock(void)
-{
-    for (unsigned waits = 0; waits < LOCK_WAITS; waits++) {
-        for (unsigned spins = 0; spins < 200; spins++) {
-            if (!LOAD(state.range_lock) && SWAP_IF(state.range_lock, 0, 1))
-                return true;
-            __builtin_ia32_pause();
-        }
-        struct timespec pause = {.tv_nsec = 1000000};
-        os_call(__NR_futex, (long)&state.range_lock, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
-    }
-    region_drop();
-    return false;
-}
-
+// Two threads may unmap parts of one mapping, so the table is changed only under the lock.
 static uint32_t range_count(void)
 {
     uint32_t count = REGION->usage.ranges;
@@ -150,12 +129,12 @@ bool mappings_before(struct call *call)
     uint64_t start = call->args[0], size = whole_pages(call->args[1]);
     if (call->hook->call == CALL_MMAP)
         return !config.modules[modules_find(call->return_address)].allocator;
-    if (!range_count() || start % 4096 || start + size <= start || (start + size) >> 47 || !lock())
+    if (!range_count() || start % 4096 || start + size <= start || (start + size) >> 47 || !os_lock())
         return false;
     call->notes.kept[0] = call->hook->call == CALL_MREMAP ? serial_at(start) : 0;
     if (call->hook->call == CALL_MUNMAP)
         cut_out(call->notes.thread->lane, start, start + size);
-    STORE(state.range_lock, 0);
+    os_unlock();
     return call->hook->call == CALL_MREMAP;
 }
 
@@ -167,14 +146,14 @@ void mappings_after(const struct call *call)
     bool counts = moved ? call->notes.kept[0] != 0 : (args[3] & MAP_ANONYMOUS) && (int)args[2] != PROT_NONE;
     if (call->result == (uint64_t)-1 || (!counts && !range_count()))
         return;
-    uint32_t site = counts ? unwind_site(lane, call_caller(call), SITE_MMAP) : 0;
+    uint32_t site = counts ? unwind_site(call->notes.thread, call_caller(call), SITE_MMAP) : 0;
     uint64_t size = whole_pages(args[moved ? 2 : 1]);
-    if (!lock())
+    if (!os_lock())
         return;
     if (moved && counts && !(args[3] & MREMAP_DONTUNMAP) && serial_at(args[0]) == call->notes.kept[0])
         cut_out(lane, args[0], args[0] + whole_pages(args[1]));
     cut_out(lane, call->result, call->result + size);
     if (counts)
         add(lane, call->result, size, site);
-    STORE(state.range_lock, 0);
+    os_unlock();
 }

@@ -5,6 +5,8 @@
 #include <linux/futex.h>
 #include <linux/time.h>
 
+#define LOCK_WAITS 200 // of a millisecond
+
 uint32_t os_ticks(void)
 {
     int (*read_clock)(int, struct timespec *) = (void *)config.settings.clock_gettime;
@@ -48,6 +50,26 @@ void os_forget_pages(uint64_t start, uint64_t end)
         if (LOAD(*known) - first < count)
             STORE(*known, 0);
     }
+}
+
+bool os_lock(void)
+{
+    for (unsigned waits = 0; waits < LOCK_WAITS; waits++) {
+        for (unsigned spins = 0; spins < 200; spins++) {
+            if (!LOAD(state.lock) && SWAP_IF(state.lock, 0, 1))
+                return true;
+            __builtin_ia32_pause();
+        }
+        struct timespec pause = {.tv_nsec = 1000000};
+        os_call(__NR_futex, (long)&state.lock, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
+    }
+    region_drop();
+    return false;
+}
+
+void os_unlock(void)
+{
+    STORE(state.lock, 0);
 }
 
 void *memcpy(void *to, const void *from, size_t size)

@@ -29,6 +29,23 @@ INLINE uint64_t os_thread_pointer(void)
 
 uint32_t os_ticks(void);
 
+// The same, without a call until the clock has moved.
+INLINE uint32_t os_ticks_for(struct thread *thread)
+{
+    const volatile uint64_t *words = (const uint64_t *)config.settings.clock_words;
+    uint64_t seen = likely(words) ? words[0] << 32 ^ words[1] : thread->clock_seen + 1;
+    if (unlikely(seen != thread->clock_seen)) {
+        thread->clock_seen = seen;
+        thread->now = os_ticks();
+    }
+    return thread->now;
+}
+
+// One lock for the mappings and the pools' rings. Its holder makes no call that can block, and a waiter
+// gives up in the end, counting a drop: we must never hang the target.
+bool os_lock(void);
+void os_unlock(void);
+
 enum probe {
     PROBE_UNREADABLE,
     PROBE_DIFFERENT,

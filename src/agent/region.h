@@ -83,11 +83,17 @@ struct memo {
     uint32_t stamp, site, count;
     uint32_t offsets[MEMO_CHECKS];
     uint64_t values[MEMO_CHECKS];
-    uint64_t unused;
+    uint64_t reach; // the end of the last slot
+};
+
+struct recent {
+    uint64_t hash; // of a memo
+    uint64_t site;
 };
 
 #define LANE_TALLIES 256
-#define LANE_MEMO_BITS 6
+#define LANE_MEMO_BITS 7
+#define LANE_RECENT_BITS 10
 
 // What one thread owns. A later thread takes over the lane of one that has ended.
 struct lane {
@@ -95,6 +101,7 @@ struct lane {
     uint64_t frames[2 * REGION_DEPTH_MAX] __attribute__((aligned(64)));
     struct tally tallies[2][LANE_TALLIES];
     struct memo memos[1 << LANE_MEMO_BITS];
+    struct recent recents[1 << LANE_RECENT_BITS];
 } __attribute__((aligned(4096)));
 
 // ---- Live blocks
@@ -102,7 +109,7 @@ struct lane {
 // A forest of binary tries. A block's key picks a root and a path, and the block takes the first free
 // slot along it. Nothing ever moves, so threads need no lock; neighbours in the heap share a node.
 #define NODE_SLOTS 28
-#define SPAN_SHIFT 9
+#define SPAN_SHIFT 11
 
 struct node {
     uint16_t tags[NODE_SLOTS]; // 0 in a free slot; else the key's low SPAN_SHIFT bits, under hash bits
@@ -111,6 +118,9 @@ struct node {
 
 // A pool's first block can have the address of the malloc block that it is cut from.
 #define KEY_POOL (1ULL << 47)
+// Entries of site 0 under these keys are no blocks: they chain each pool's blocks into a ring (pools.c).
+#define KEY_NEXT (2ULL << 47)
+#define KEY_PREVIOUS (4ULL << 47)
 #define BLOCK_SIZE_MAX ((1ULL << 37) - 1)
 
 struct block {

@@ -2,7 +2,7 @@
 # tail calls, and may touch no vector register that entry.S does not save.
 FREESTANDING := -std=gnu11 -O2 -g -ffreestanding -fpie -fvisibility=hidden -fno-stack-protector \
 	-fno-asynchronous-unwind-tables -fcf-protection=none -fno-strict-aliasing -fno-stack-clash-protection \
-	-U_FORTIFY_SOURCE -march=x86-64 -iquote src $(WARNINGS)
+	-fno-tree-vectorize -U_FORTIFY_SOURCE -march=x86-64 -iquote src $(WARNINGS)
 
 AGENT_SOURCES := $(wildcard src/agent/*.c)
 AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/src/agent/entry.o

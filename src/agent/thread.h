@@ -8,21 +8,18 @@ INLINE uint32_t thread_slot(uint64_t pointer)
     return pointer * GOLDEN >> (64 - THREAD_SLOT_BITS);
 }
 
-// The calling thread's record if we are counting and it is in its usual place; else NULL.
-INLINE struct thread *thread_quick(void)
-{
-    uint64_t pointer = os_thread_pointer();
-    struct thread *thread = &state.threads[state.thread_slots[thread_slot(pointer)]];
-    return likely(thread->pointer == pointer && pointer && state.counting) ? thread : NULL;
-}
-
-// Looks further, and makes a record. NULL if we are not counting or have no room.
+// The calling thread's record, made now if need be. NULL if we are not counting or have no room.
 struct thread *thread_find(void);
 
+// For the allocator's hooks: the same, but quick if the record is in its usual place.
 INLINE struct thread *thread_current(void)
 {
-    struct thread *thread = thread_quick();
-    return likely(thread) ? thread : thread_find();
+    uint64_t pointer;
+    if (unlikely(!(state.counting & config.settings.allocator_needs_tls)))
+        return thread_find();
+    __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
+    const struct thread_slot *slot = &state.thread_slots[thread_slot(pointer)];
+    return likely(slot->pointer == pointer && pointer) ? slot->thread : thread_find();
 }
 
 // Allocator functions call each other: the outermost call counts, and marks the thread while it runs.
@@ -31,6 +28,17 @@ INLINE void thread_enter(struct thread *thread, uint64_t sp)
 {
     thread->busy = sp;
     BARRIER();
+}
+
+// A pool's function may leave by longjmp: a call from no deeper than the marked one shows that it has.
+INLINE bool thread_is_nested(struct thread *thread, uint64_t sp)
+{
+    if (likely(!thread->busy))
+        return false;
+    if (!thread->in_pool || sp < thread->busy)
+        return true;
+    thread->in_pool = 0;
+    return false;
 }
 
 INLINE void thread_leave(struct thread *thread)

@@ -31,6 +31,7 @@ struct walk {
 };
 
 #define BP_SLOT_LOST 1
+#define OWN_STACK_MAX (1 << 20) // deeper than this, a thread's stack counts as foreign
 
 static bool module_readable(uint64_t address)
 {
@@ -61,10 +62,15 @@ static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
     };
 }
 
+INLINE uint64_t rule_index(uint64_t ip)
+{
+    return (ip ^ ip >> RULE_BITS) % (1U << RULE_BITS);
+}
+
 // Two places for each address, so that two hot ones do not evict each other for ever.
 INLINE union rule rule_for(uint64_t ip, uint64_t generation)
 {
-    uint64_t key = ip | generation, index = (ip ^ ip >> RULE_BITS) % (1U << RULE_BITS);
+    uint64_t key = ip | generation, index = rule_index(ip);
     struct cached_rule *first = &state.rules[index], *second = &state.rules[index ^ 1];
     union rule rule = {.word = LOAD(first->rule)};
     if (likely((LOAD(first->check) ^ rule.word) == key))
@@ -144,6 +150,55 @@ INLINE bool step(struct walk *walk, union rule rule)
     return read_slot(walk, cfa - 8, &walk->ip);
 }
 
+INLINE uint64_t hash_frame(uint64_t hash, uint64_t frame)
+{
+    return mix(hash ^ frame);
+}
+
+// Whether [sp, end) lies in the stack that the thread was born with, which lasts as long as it does. That is
+// the main stack, or what lies below the thread pointer down to libc's guard page.
+static bool on_own_stack(struct thread *thread, uint64_t sp, uint64_t end)
+{
+    const struct agent_settings *settings = &config.settings;
+    if (sp >= settings->main_stack_low && end <= settings->main_stack_top)
+        return true;
+    if (thread->pointer == settings->main_thread_pointer || end > thread->pointer ||
+        thread->pointer - sp > OWN_STACK_MAX)
+        return false;
+    while (thread->pointer - thread->stack_bytes > sp &&
+           os_page_readable(thread->pointer - thread->stack_bytes - 4096))
+        thread->stack_bytes += 4096;
+    return thread->pointer - thread->stack_bytes <= sp;
+}
+
+// Stacks that differ often keep their return addresses in the same slots. If what is in those slots now
+// hashes like a stack that was unwound before, it is that stack, and no rule is needed.
+INLINE struct recent *recent_for(struct lane *lane, struct memo *memo, uint32_t count, bool reread,
+                                 uint64_t *hash)
+{
+    uint64_t sum = mix(memo->sp ^ (uint64_t)memo->stamp << 32) + memo->ip * GOLDEN + mix(memo->bp);
+    for (uint64_t i = 0, sp = memo->sp; i < count; i++) {
+        uint64_t offset = memo->offsets[i];
+        if (reread)
+            memo->values[i] = *(const volatile uint64_t *)(sp + offset);
+        sum += memo->values[i] * (mix(offset ^ GOLDEN) | 1);
+    }
+    *hash = sum;
+    return &lane->recents[sum >> (64 - LANE_RECENT_BITS)];
+}
+
+uint32_t unwind_changed(struct thread *thread, struct memo *memo, struct caller caller, uint32_t stamp)
+{
+    uint32_t count = memo->count;
+    uint64_t hash = 0;
+    if (count <= MEMO_CHECKS && on_own_stack(thread, caller.sp, caller.sp + memo->reach)) {
+        const struct recent *recent = recent_for(thread->lane, memo, count, true, &hash);
+        if (likely(recent->hash == hash))
+            return memo->site = recent->site;
+    }
+    return unwind_afresh(thread->lane, memo, caller, stamp);
+}
+
 uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller caller, uint32_t stamp)
 {
     uint64_t first_ip = *(const uint64_t *)(caller.sp - 8), hash = STAMP_KIND(stamp) + 1;
@@ -154,14 +209,15 @@ uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller calle
                         .page = (caller.sp - 8) & ~4095ULL,
                         .first_sp = caller.sp,
                         .memo = memo};
-    uint32_t depth = STAMP_DEPTH(stamp), count = 0;
+    uint32_t depth = STAMP_DEPTH(stamp) < REGION_DEPTH_MAX ? STAMP_DEPTH(stamp) : REGION_DEPTH_MAX, count = 0;
+
     memo->sp = memo->bp = 0;
     // Whatever the depth, go on to the first frame that is no wrapper: it is the location.
     for (bool located = false; walk.ip >= 4096 && walk.ip >> 47 == 0;) {
         union rule rule = rule_for(walk.ip, generation);
         uint64_t frame = walk.ip | (uint64_t)rule.module << FRAME_MODULE_SHIFT;
         lane->frames[count++] = frame;
-        hash = mix(hash ^ frame);
+        hash = hash_frame(hash, frame);
         located |= !rule.wrapper;
         if ((located && count >= depth) || count == REGION_DEPTH_MAX || !step(&walk, rule))
             break;
@@ -170,7 +226,7 @@ uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller calle
     if (!depth && count > 1) {
         frames += count - 1;
         count = 1;
-        hash = mix((STAMP_KIND(stamp) + 1) ^ *frames);
+        hash = hash_frame(STAMP_KIND(stamp) + 1, *frames);
     }
     uint32_t site = sites_intern(hash, STAMP_KIND(stamp), frames, count);
     if (site && walk.checks <= MEMO_CHECKS) {
@@ -178,7 +234,12 @@ uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller calle
         memo->stamp = stamp;
         memo->site = site;
         memo->count = walk.checks;
+        memo->reach = 0;
+        for (uint32_t i = 0; i < walk.checks; i++)
+            memo->reach = memo->offsets[i] + 8ULL > memo->reach ? memo->offsets[i] + 8ULL : memo->reach;
         STORE(memo->sp, caller.sp);
+        struct recent *recent = recent_for(lane, memo, walk.checks, false, &hash);
+        *recent = (struct recent){.hash = hash, .site = site};
     }
     return site;
 }

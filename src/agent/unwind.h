@@ -6,6 +6,9 @@
 // Unwinds, and fills `memo` for next time. 0 if there is no room for a new site.
 uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller caller, uint32_t stamp);
 
+// The same, for a memo that fits the caller but for what is in its slots.
+uint32_t unwind_changed(struct thread *thread, struct memo *memo, struct caller caller, uint32_t stamp);
+
 // All that a site depends on, apart from the stack.
 #define STAMP_DEPTH(stamp) ((stamp)&0xff)
 #define STAMP_KIND(stamp) ((stamp) >> 8 & 1)
@@ -24,13 +27,14 @@ INLINE bool memo_holds(const struct memo *memo, uint64_t sp)
     return true;
 }
 
-INLINE uint32_t unwind_site(struct lane *lane, struct caller caller, enum site_kind kind)
+INLINE uint32_t unwind_site(struct thread *thread, struct caller caller, enum site_kind kind)
 {
+    struct lane *lane = thread->lane;
     uint64_t ip = *(const uint64_t *)(caller.sp - 8);
     uint32_t stamp = config.settings.generation << 9 | kind << 8 | (uint8_t)REGION->control.depth;
     struct memo *memo = &lane->memos[(caller.sp ^ ip << 16) * GOLDEN >> (64 - LANE_MEMO_BITS)];
     if (likely(memo->sp == caller.sp && memo->ip == ip && memo->stamp == stamp &&
-               (!memo->bp || memo->bp == caller.bp) && memo_holds(memo, caller.sp)))
-        return memo->site;
+               (!memo->bp || memo->bp == caller.bp)))
+        return likely(memo_holds(memo, caller.sp)) ? memo->site : unwind_changed(thread, memo, caller, stamp);
     return unwind_afresh(lane, memo, caller, stamp);
 }

@@ -215,6 +215,14 @@ pid_t process_inner_pid(const struct process *process)
     return pid;
 }
 
+bool process_shares_namespace(const struct process *a, const struct process *b, const char *kind)
+{
+    char first[64] = {0}, second[64] = {0};
+    return readlinkat(a->dir, kind, first, sizeof first - 1) ==
+               readlinkat(b->dir, kind, second, sizeof second - 1) &&
+           strcmp(first, second) == 0;
+}
+
 bool process_has_ended(const struct process *process)
 {
     if (process->pidfd >= 0)

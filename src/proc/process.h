@@ -54,6 +54,9 @@ uint64_t status_number(const char *text, const char *key);
 // The PID that the process knows itself by, in its own namespace.
 pid_t process_inner_pid(const struct process *process);
 
+// Whether both are in the same namespace of a kind, such as "ns/pid"; true if the kernel has no such kind.
+bool process_shares_namespace(const struct process *a, const struct process *b, const char *kind);
+
 bool process_has_ended(const struct process *process);
 // Its wait status, where the kernel still tells a bystander.
 bool process_exit_status(const struct process *process, int *status);

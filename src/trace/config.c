@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <time.h>
+#include <unistd.h>
 
 typedef VEC(struct wrapper) wrapper_list;
 
@@ -85,6 +86,43 @@ static uint64_t clock_offset_ns(const struct process *process)
     return (uint64_t)seconds * NS_PER_S + strtoull(next, NULL, 10);
 }
 
+static uint64_t scan_for_clock(const volatile uint64_t *words)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    for (size_t i = 0; i + 1 < PAGE_BYTES / sizeof *words; i++)
+        if (words[i] == (uint64_t)now.tv_sec && words[i + 1] == (uint64_t)now.tv_nsec)
+            return (i + 1) * sizeof *words;
+    return 0;
+}
+
+// The layout of the vDSO's data is the kernel's own business, so we look where our own copy has the time.
+// The agent only watches the words for a change.
+static uint64_t find_clock_words(const struct modules *modules)
+{
+    struct error ignored;
+    SCOPED(process_close) struct process self;
+    scoped_maps struct maps ours = {0}, theirs = {0};
+    if (!process_open(&self, getpid(), &ignored) || !maps_read(&ours, &self, &ignored) ||
+        !maps_read(&theirs, modules->process, &ignored) ||
+        !process_shares_namespace(modules->process, &self, "ns/time"))
+        return 0;
+    const struct mapping *our_data = maps_named(&ours, "[vvar]"), *their_data = maps_named(&theirs, "[vvar]");
+    const uint64_t *words = our_data && their_data ? (const uint64_t *)our_data->start : NULL;
+    uint64_t after = words ? scan_for_clock(words) ?: scan_for_clock(words) : 0; // twice, in case it ticked
+    return after ? their_data->start + after - sizeof *words : 0;
+}
+
+// It may grow, but never into another mapping, and Linux maps nothing in the megabyte below it.
+static void find_main_stack(const struct process *process, struct agent_settings *settings)
+{
+    scoped_maps struct maps maps;
+    const struct mapping *stack =
+        maps_read(&maps, process, &(struct error){0}) ? maps_named(&maps, "[stack]") : NULL;
+    settings->main_stack_low = stack ? stack->start - MIB : 0;
+    settings->main_stack_top = stack ? stack->end : 0;
+}
+
 static uint64_t find_loader_list(const struct modules *modules)
 {
     struct module *program = modules_at(modules, modules->entry),
@@ -102,12 +140,17 @@ struct agent_config *config_create(struct modules *modules, const allocator_list
     config->settings = (struct agent_settings){
         .clock_gettime = vdso ? module_lookup(vdso, "__vdso_clock_gettime") : 0,
         .clock_base_ns = coarse_now_ns(),
+        .clock_words = vdso ? find_clock_words(modules) : 0,
         .clock_offset_ns = clock_offset_ns(modules->process),
         .loader = find_loader_list(modules),
         .seed = clock_now_ns(),
         .has_fsgsbase = (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) != 0,
+        .allocator_needs_tls = 1,
         .module_count = 1,
     };
+    find_main_stack(modules->process, &config->settings);
+    vec_each (allocator, allocators)
+        config->settings.allocator_needs_tls &= allocator->kind <= ALLOCATOR_GLIBC;
     vec_each (module, &modules->loaded) {
         if (config->settings.module_count == REGION_MODULES - 1)
             break;

@@ -197,6 +197,9 @@ static bool apply(void *context, struct error *err)
         !map_all(install, &stop, err))
         return false;
     fill_region(install);
+    vec_each (thread, &stop.threads)
+        if (thread->tid == trace->access.process->pid)
+            install->config->settings.main_thread_pointer = thread->regs.fs_base;
     if (!switch_word(trace, STATE_AT(trace->span, settled), err))
         return false;
     if (!config_write(install->config, &trace->access.memory, trace->span))
@@ -259,6 +262,9 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
     vec_each (allocator, &trace->allocators)
         allocator_entries(allocator, &install.entries);
     system_entries(trace->modules, &install.entries);
+    vec_each (hook, &options->pool_hooks)
+        if (!pool_hook_entries(hook, trace->modules, &install.entries, err) && !options->pools_optional)
+            return false;
     if (!prepare(&install, err))
         return false;
     for (uint64_t deadline = clock_now_ms() + PATIENCE_MS; !tracer_run(attempt_fresh, &install, err);

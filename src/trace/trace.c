@@ -1,6 +1,7 @@
 #include "trace/trace.h"
 
 #include "base/file.h"
+#include "base/progress.h"
 #include "trace/install.h"
 #include "trace/ledger.h"
 
@@ -69,6 +70,10 @@ struct trace *trace_start(struct modules *modules, struct namer *namer, const st
         return NULL;
     }
     trace->ledger = ledger_create(trace);
+    if (trace->picked_up &&
+        (options->pool_hooks.count || options->memory_limit || (options->follow_forks && !trace->family)))
+        progress_notice("the agent that is there keeps its own --hook, --memory-limit and --follow-forks; to "
+                        "change them, detach it first");
     if (trace->picked_up && options->depth_given)
         ledger_set_depth(trace->ledger, options->depth);
     if (trace->picked_up && options->sample_given)

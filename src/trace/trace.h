@@ -4,6 +4,7 @@
 #include "inject/remote.h"
 #include "symbols/namer.h"
 #include "trace/allocator.h"
+#include "trace/pool_hook.h"
 #include "trace/region_file.h"
 
 struct trace_options {
@@ -12,6 +13,8 @@ struct trace_options {
     bool depth_given, sample_given; // else an agent that we pick up keeps its own
     uint64_t memory_limit;          // 0: by the target's headroom
     bool follow_forks, ignore_seccomp;
+    VEC(struct pool_hook) pool_hooks;
+    bool pools_optional; // the program may be one that lacks their functions
 };
 
 struct trace {

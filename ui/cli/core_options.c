@@ -79,6 +79,19 @@ OPTION(skip_option, .name = "--skip", .argument = "REGEX", .order = 22,
     return true;
 }
 
+OPTION(hook_option, .name = "--hook", .argument = "SPEC", .order = 23,
+       .help = "count a pool's own function, as in 'alloc:pool_get(pool,size)'")
+{
+    struct pool_hook hook;
+    return pool_hook_parse(value, &hook, err) && vec_push(&options->inspection.trace.pool_hooks, hook);
+}
+
+OPTION(follow_option, .name = "--follow-forks", .order = 32,
+       .help = "count each child too; `sites sum` adds them up")
+{
+    return options->inspection.trace.follow_forks = true;
+}
+
 OPTION(limit_option, .name = "--memory-limit", .argument = "SIZE", .order = 24,
        .help = "the most that the agent may hold (a quarter of the headroom, up to 1G)")
 {

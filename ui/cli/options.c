@@ -113,6 +113,7 @@ void options_deinit(struct options *options)
     if (options->inspection.skip)
         regfree(&options->skip);
     free(options->skip_pattern);
+    vec_deinit(&options->inspection.trace.pool_hooks);
     vec_deinit(&options->args);
     vec_deinit(&options->script);
 }
