@@ -92,6 +92,7 @@ static __attribute__((noinline)) void settle_without_lane(struct block block, st
     add_free(&counters, weight, 0, false);
     tally_spill(block_site(block), CUT_BANK(cut), &counters);
     ADD(REGION->peak.live_bytes, -(int64_t)weight.bytes);
+    ADD(REGION->usage.laneless_changes, 1);
 }
 
 INLINE void settle(struct thread *thread, uint64_t key, struct block block)

@@ -97,7 +97,7 @@ struct recent {
 
 // What one thread owns. A later thread takes over the lane of one that has ended.
 struct lane {
-    uint32_t counting; // 1 while it changes a bank
+    uint32_t changes; // rises before and after it changes a bank, so it is odd meanwhile
     uint64_t frames[2 * REGION_DEPTH_MAX] __attribute__((aligned(64)));
     struct tally tallies[2][LANE_TALLIES];
     struct memo memos[1 << LANE_MEMO_BITS];
@@ -176,6 +176,7 @@ struct region_control {
 struct region_usage {
     uint64_t bytes; // charged against the limit
     uint64_t dropped;
+    uint32_t laneless_changes;
     uint32_t modules, sites, frames, nodes, lanes, ranges; // how many of each were handed out
 } __attribute__((aligned(64)));
 

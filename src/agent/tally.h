@@ -13,14 +13,14 @@ void tally_report_peak(struct thread *thread);
 // Between these two calls the thread adds to the bank that the result names.
 INLINE uint64_t tally_begin(struct lane *lane)
 {
-    STORE(lane->counting, 1);
+    STORE(lane->changes, lane->changes | 1);
     BARRIER();
     return LOAD(REGION->control.cut);
 }
 
 INLINE void tally_end(struct lane *lane)
 {
-    STORE(lane->counting, 0);
+    STORE(lane->changes, lane->changes + 1);
 }
 
 INLINE struct counters *tally_of(struct lane *lane, uint64_t cut, uint32_t site)

@@ -77,6 +77,8 @@ static void *run_job(void *argument)
     sigemptyset(&kick);
     sigaddset(&kick, KICK);
     pthread_sigmask(SIG_UNBLOCK, &kick, NULL);
+    // Where we may, go before the threads that we wake: they would keep us from letting the others go.
+    pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
     run->tid = gettid();
     run->ok = run->job(run->context, run->err);
     return NULL;

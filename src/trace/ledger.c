@@ -29,6 +29,27 @@ static uint64_t lane_offset(const struct region_file *region, uint32_t lane)
     return region->layout.lanes + lane * sizeof(struct lane);
 }
 
+static uint32_t lane_changes(const struct region_file *region, uint32_t lane)
+{
+    uint32_t changes = 0;
+    region_read(region, lane_offset(region, lane) + offsetof(struct lane, changes), &changes, sizeof changes);
+    return changes;
+}
+
+// A number that is the same only if the agent has counted nothing meanwhile; 0 while it is at it.
+static uint64_t activity(const struct region_file *region)
+{
+    struct region_usage usage = region_usage(region);
+    uint64_t sum = 1ULL + usage.laneless_changes;
+    for (uint32_t lane = 0; lane < usage.lanes; lane++) {
+        uint32_t changes = lane_changes(region, lane);
+        if (changes % 2)
+            return 0;
+        sum += changes;
+    }
+    return sum;
+}
+
 // Sends the agent to the other bank, waits for threads that are still adding to the old one, and gives that.
 static unsigned flip(struct ledger *ledger)
 {
@@ -41,12 +62,9 @@ static unsigned flip(struct ledger *ledger)
     clock_sleep_us(1); // far longer than another core holds back a store
     uint64_t deadline_ms = clock_now_ms() + LANE_PATIENCE_MS;
     for (uint32_t lane = 0, count = region_usage(region).lanes; lane < count; lane++) {
-        for (uint32_t counting = 1; counting == 1 && clock_now_ms() < deadline_ms;) {
-            region_read(region, lane_offset(region, lane) + offsetof(struct lane, counting), &counting,
-                        sizeof counting);
-            if (counting == 1)
-                clock_sleep_us(20);
-        }
+        uint32_t changes = lane_changes(region, lane);
+        while (changes % 2 && lane_changes(region, lane) == changes && clock_now_ms() < deadline_ms)
+            clock_sleep_us(20);
     }
     return old;
 }
@@ -81,7 +99,6 @@ static void read_bank(struct ledger *ledger, unsigned bank)
             if (tally->site && tally->site < ledger->accounts.count)
                 add_counters(&ledger->accounts.items[tally->site].banks[bank], &tally->counters);
     }
-    catalog_update_modules(&ledger->catalog); // after the sites, so that it covers their frames
 }
 
 // Only for a bank that the agent has left.
@@ -216,8 +233,13 @@ void ledger_read(struct ledger *ledger, struct figures *figures)
     volatile const struct region *head = ledger->trace->region.head;
     if (!ledger->ended_ticks && memory_is_gone(&ledger->trace->access.memory))
         ledger->ended_ticks = config_ticks(ledger->trace->clock_base_ns) + 1UL;
-    read_bank(ledger, flip(ledger));
-    list_sites(ledger, figures);
+    uint64_t now = activity(&ledger->trace->region);
+    if (!now || now != ledger->activity) {
+        read_bank(ledger, flip(ledger));
+        list_sites(ledger, figures);
+    }
+    ledger->activity = now;
+    catalog_update_modules(&ledger->catalog); // after the sites, so that it covers their frames
     measure_growth(ledger, figures);
     figures->estimated = ledger_sampling(ledger) != 0;
     figures_add_up(figures);
@@ -246,6 +268,7 @@ void ledger_reset(struct ledger *ledger)
         *account = (struct account){0};
     ledger->earlier_ms[0] = ledger->earlier_ms[1] = clock_now_ms();
     ledger->resets++;
+    ledger->activity = 0;
 }
 
 unsigned ledger_depth(const struct ledger *ledger)

@@ -8,7 +8,7 @@
 struct ledger *ledger_create(struct trace *trace);
 void ledger_destroy(struct ledger *ledger);
 
-// Replaces `figures` with those of one instant.
+// Brings `figures`, which are the same at every call, to one instant: now.
 void ledger_read(struct ledger *ledger, struct figures *figures);
 // Starts the figures over; blocks from before no longer count when they are freed.
 void ledger_reset(struct ledger *ledger);

@@ -17,6 +17,7 @@ struct worker {
 } __attribute__((aligned(128)));
 
 static long pairs, run, live, shared;
+static size_t fixed_size;
 static struct worker workers[2];
 static void *rings[2][LIVE_MAX];
 
@@ -25,7 +26,7 @@ NOINLINE static void allocate(struct worker *worker)
     for (long i = 0; i < run; i++) {
         uint64_t at = worker->at++ % (uint64_t)live;
         free(worker->ring[at]);
-        worker->ring[at] = malloc(16 + at * 40503 % 15 * 16);
+        worker->ring[at] = malloc(fixed_size ?: 16 + at * 40503 % 15 * 16);
     }
 }
 
@@ -85,6 +86,12 @@ int main(void)
     ready();
     for (const char *command; (command = next_command());) {
         long threads = 1, sites = 0, blocks = 0;
+        if (sscanf(command, "heap %ld", &blocks) == 1) { // that many MiB, from 32 stacks
+            fixed_size = 16384;
+            spread(32, blocks * 64);
+            say("done");
+            continue;
+        }
         if (sscanf(command, "spread %ld %ld", &sites, &blocks) == 2) {
             spread(sites, blocks);
             say("done");
