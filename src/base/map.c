@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 
+#include <string.h>
+
 static uint64_t mix(uint64_t value)
 {
     unsigned __int128 product = (unsigned __int128)(value ^ 0x2d358dccaa6c78a5) * 0x9e3779b97f4a7c15;
@@ -49,7 +51,10 @@ void map_deinit(struct map *map)
 
 uint64_t map_hash(uint64_t seed, const void *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
-        seed = mix(seed + ((const uint8_t *)bytes)[i]);
+    for (size_t at = 0; at < size; at += sizeof seed) {
+        uint64_t word = 0;
+        memcpy(&word, (const char *)bytes + at, MIN(sizeof word, size - at));
+        seed = mix(mix(seed) + word);
+    }
     return mix(seed + size);
 }

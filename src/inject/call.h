@@ -9,7 +9,7 @@
 
 struct call {
     uint64_t function;
-    uint64_t args[6];
+    uint64_t args[6]; // a seventh and an eighth are 0
     // Bytes to put in the target for the call, and to fetch afterwards. An argument whose bit is set in
     // `data_args` is an offset into them, and is passed as an address.
     void *data;

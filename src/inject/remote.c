@@ -21,6 +21,7 @@ enum {
     STUB_MASK = 24,
     STUB_CODE = 32
 };
+_Static_assert(STUB_HOME == STUB_CODE + 2, "after the system call");
 static const uint8_t stub_mark[STUB_NAME] = {0xcc, 'm', 'i', 0xcc};
 
 // The last page of a code segment is executable to its end, and nothing uses the rest.
@@ -133,7 +134,7 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
     *remote = (struct remote){.access = access};
     if (!check_threads(access, stop, err) ||
         !seccomp_load(&remote->seccomp, access->process, thread->tid, access->ignore_seccomp, err) ||
-        !seccomp_check(&remote->seccomp, plan, access->stub + STUB_CODE + 2, err))
+        !seccomp_check(&remote->seccomp, plan, access->stub + STUB_HOME, err))
         return false;
     abort_rseq(&access->memory, thread);
     remote->home = restart_applied(thread->regs);

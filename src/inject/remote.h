@@ -10,6 +10,7 @@
 #include "symbols/module.h"
 
 #define STUB_BYTES 192
+#define STUB_HOME 34 // where in the stub a thread goes on after its system call
 
 // What can be prepared before any thread is stopped.
 struct remote_access {

@@ -124,6 +124,13 @@ void inspection_unwatch(struct inspection *inspection, int fd)
     }
 }
 
+void inspection_discover(struct inspection *inspection)
+{
+    vec_each (extension, &inspection->extensions)
+        if ((*extension)->discover && !inspection->left)
+            (*extension)->discover(inspection);
+}
+
 void inspection_tick(struct inspection *inspection)
 {
     uint64_t now = clock_now_ms(), interval = inspection->options.interval_ms;
@@ -133,6 +140,7 @@ void inspection_tick(struct inspection *inspection)
             now - inspection->next_tick_ms < interval ? inspection->next_tick_ms + interval : now + interval;
     if (inspection->left)
         return;
+    inspection_discover(inspection);
     vec_each (target, &inspection->targets)
         target_sample(*target);
     vec_each (extension, &inspection->extensions)

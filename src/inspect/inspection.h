@@ -16,10 +16,11 @@ struct inspection_options {
 struct extension {
     int order;                                                       // lower goes first; on the way out, last
     bool (*start)(struct inspection *inspection, struct error *err); // before any target is touched
-    void (*added)(struct target *target);                            // it has its first snapshot
-    void (*ticked)(struct inspection *inspection); // each interval, and once at the end; snapshots are new
-    void (*leave)(struct target *target);          // undo what you did to it
-    void (*forget)(struct target *target);         // free your slot
+    void (*discover)(struct inspection *inspection); // add new targets: before each tick and command
+    void (*added)(struct target *target);            // it has its first snapshot
+    void (*ticked)(struct inspection *inspection);   // each interval, and once at the end; snapshots are new
+    void (*leave)(struct target *target);            // undo what you did to it
+    void (*forget)(struct target *target);           // free your slot
     void (*stop)(struct inspection *inspection);
 };
 
@@ -60,6 +61,8 @@ bool inspection_is_running(const struct inspection *inspection);
 void inspection_watch(struct inspection *inspection, struct watch watch);
 void inspection_unwatch(struct inspection *inspection, int fd);
 
+// Has the extensions look for new targets.
+void inspection_discover(struct inspection *inspection);
 // Samples every target and tells the extensions.
 void inspection_tick(struct inspection *inspection);
 // Ticks if that is due, and serves the watches. It returns after `timeout_ms`, a tick, a watch, a signal

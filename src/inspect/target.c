@@ -5,6 +5,7 @@
 #include "inspect/inspection.h"
 #include "inspect/plugin.h"
 #include "inspect/residency.h"
+#include "trace/family.h"
 #include "trace/ledger.h"
 
 #include <string.h>
@@ -62,6 +63,33 @@ struct target *target_create(struct inspection *inspection, pid_t pid, struct er
         start_tracing(target);
     }
     target->began_ms = clock_now_ms();
+    return target;
+}
+
+struct target *target_create_child(struct target *elder, uint32_t seat, struct process process)
+{
+    struct target *target = xcalloc(1, sizeof *target);
+    *target = (struct target){
+        .snapshot = {.pid = process.pid, .rss_bytes = UNKNOWN, .vsz_bytes = UNKNOWN},
+        .live = true,
+        .process = process,
+        .namer.skip = elder->namer.skip,
+        .plugin = elder->plugin,
+        .lock = -1,
+        .began_ms = clock_now_ms(),
+        .elder = elder,
+        .seat = seat,
+    };
+    struct snapshot *snapshot = &target->snapshot;
+    snapshot->command = process.dir < 0 ? xstrdup(elder->snapshot.command) : process_command(&process);
+    memcpy(snapshot->allocator, elder->snapshot.allocator, sizeof snapshot->allocator);
+    memcpy(snapshot->runtime, elder->snapshot.runtime, sizeof snapshot->runtime);
+    target->readable = modules_init(&target->modules, &target->process, &target->refusal);
+    if (target->readable)
+        target->lock = trace_lock(&target->process, &target->refusal);
+    target->trace =
+        trace_adopt(elder->trace, seat, target->lock >= 0 ? &target->modules : NULL, &target->refusal);
+    snapshot->tracing = target->trace != NULL;
     return target;
 }
 
@@ -148,19 +176,24 @@ void target_sample(struct target *target)
     if (!running) {
         describe_end(&target->process, snapshot->ended, sizeof snapshot->ended);
         snapshot->tracing = false;
+        if (target->lock >= 0) // so that the next program in this process can be attached
+            error_set(&target->refusal, "pid %d: %s", snapshot->pid, snapshot->ended);
+        cleanup_close(&target->lock);
+        target->lock = -1;
     }
 }
 
 bool target_leave(struct target *target, struct error *err)
 {
     target_sample(target);
-    if (!target->snapshot.tracing || target->inspection->options.keep)
+    if (!target->snapshot.tracing || target->lock < 0 || target->inspection->options.keep)
         return true;
     enum removal removal = REMOVAL_NOTHING;
     if (!trace_remove(&target->trace->access, &removal, err) && target_is_running(target))
         return error_set(err, "%s; the agent is still counting: remove it with `meminspect detach %d`",
                          err->message, target->process.pid);
     target->snapshot.tracing = false;
+    family_clean_descendants(&target->process, target->trace->access.ignore_seccomp);
     if (removal == REMOVAL_INERT && target_is_running(target)) {
         region_clear(&target->trace->region, 0, target->trace->region.layout.size);
         progress_notice(

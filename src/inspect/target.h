@@ -20,6 +20,8 @@ struct target {
     struct error refusal;        // then, why
     int lock;                    // held while we may change it; else -1
     uint64_t began_ms;
+    struct target *elder; // for a followed child: the target whose family it is in
+    uint32_t seat;        // and its place there
 
     struct map slots;
 };
@@ -27,6 +29,8 @@ struct target {
 // Opens a process and, unless the options forbid it, starts tracing. If only that fails there is still a
 // target, with a `refusal`. Use inspection_attach().
 struct target *target_create(struct inspection *inspection, pid_t pid, struct error *err);
+// For the child of `elder` that counts in `seat`. It takes `process`, whose `dir` is -1 if the child is gone.
+struct target *target_create_child(struct target *elder, uint32_t seat, struct process process);
 // Leaves the process as it is.
 void target_destroy(struct target *target);
 

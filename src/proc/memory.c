@@ -54,5 +54,5 @@ bool memory_is_gone(const struct memory *memory)
 {
     // A living address space fails this read; one that is gone reads as empty.
     char byte;
-    return pread(memory->fd, &byte, 1, 0) == 0;
+    return memory->fd < 0 || pread(memory->fd, &byte, 1, 0) == 0;
 }

@@ -3,8 +3,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "inspect/sum.h"
 
+#include <ctype.h>
 #include <string.h>
+
+#define SUM "sum"
 
 static int compare_commands(const void *left, const void *right)
 {
@@ -120,6 +124,12 @@ static bool run_on_all(const struct command *command, struct request *request, b
     return any;
 }
 
+// A report of the agent's figures alone works as well on those of all the processes, added up.
+static bool can_sum(const struct command *command)
+{
+    return word_in(command->name, "summary sites site");
+}
+
 static bool parse_words(const struct command *command, const struct request *request, struct query *query,
                         struct table *table, struct error *err)
 {
@@ -130,15 +140,22 @@ static bool parse_words(const struct command *command, const struct request *req
     for (size_t i = 0; command->sort && i < command->column_count; i++)
         if (strcmp(command->columns[i].key, command->sort) == 0)
             query->order = &command->columns[i];
+    scoped_free char *keywords = xasprintf("%s %s", command->keywords ?: "", can_sum(command) ? SUM : "");
     struct vocabulary vocabulary = {
-        .columns = command->columns, .column_count = command->column_count, .keywords = command->keywords};
-    return exact || query_parse(query, request->args + command->min_args,
-                                request->arg_count - command->min_args, &vocabulary, table, err);
+        .columns = command->columns, .column_count = command->column_count, .keywords = keywords};
+    scoped_vec VEC(char *) loose = {0};
+    for (size_t i = command->min_args; i < request->arg_count; i++)
+        if (!i || !word_in(request->args[i - 1], command->numbered) ||
+            !isdigit((unsigned char)*request->args[i]))
+            vec_push(&loose, request->args[i]);
+    return exact || query_parse(query, loose.items, loose.count, &vocabulary, table, err);
 }
 
 bool command_run(struct inspection *inspection, char *const *words, size_t count,
                  struct command_options options, struct table *table, struct error *err)
 {
+    if (!options.stale)
+        inspection_discover(inspection);
     struct target *first = options.only ?: inspection->targets.count ? inspection->targets.items[0] : NULL;
     size_t used = 0;
     const struct command *command = command_find(words, count, &used, err);
@@ -152,7 +169,10 @@ bool command_run(struct inspection *inspection, char *const *words, size_t count
                               .args = words + used,
                               .arg_count = count - used,
                               .query = &query};
-    bool several = !options.only && inspection->targets.count > 1 && !(command->flags & ONCE);
+    bool summed = first && can_sum(command) && request_has(&request, SUM);
+    bool several = !options.only && inspection->targets.count > 1 && !(command->flags & ONCE) && !summed;
+    if (summed)
+        request.target = sum_targets(inspection, options.stale);
     table->record = command->flags & RECORD && !several;
     table->silent = command->flags & SILENT;
     if (!parse_words(command, &request, &query, table, err) ||

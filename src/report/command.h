@@ -36,6 +36,7 @@ struct command {
     // without, the rest are query words.
     size_t min_args, max_args;
     const char *keywords; // more words that it looks for itself, separated by spaces
+    const char *numbered; // keywords that take the number after them, which is then no row limit
     const char *sort;     // the key of its default order; NULL keeps the rows as added
     const struct column *columns;
     size_t column_count;

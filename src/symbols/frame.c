@@ -1,5 +1,6 @@
 #include "symbols/frame.h"
 
+#include "base/map.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -30,6 +31,17 @@ const char *stack_location(struct stack *stack)
         stack->location = frame ? frame_describe(frame) : xstrdup("(unknown)");
     }
     return stack->location;
+}
+
+uint64_t stack_identity(struct stack *stack)
+{
+    if (stack->identity)
+        return stack->identity;
+    vec_each (frame, stack_frames(stack)) {
+        scoped_free char *text = frame_describe(frame);
+        stack->identity = map_hash(stack->identity ^ frame->offset, text, strlen(text));
+    }
+    return stack->identity;
 }
 
 static bool holds(const char *field, const char *text)

@@ -26,6 +26,7 @@ struct stack {
     void (*name)(struct stack *stack); // fills `frames`; NULL once that is done
     frame_list frames;
     char *location;
+    uint64_t identity; // 0 until it is known
 };
 
 const frame_list *stack_frames(struct stack *stack);
@@ -33,6 +34,8 @@ const frame_list *stack_frames(struct stack *stack);
 const struct frame *stack_blamed(struct stack *stack);
 // That frame as text.
 const char *stack_location(struct stack *stack);
+// A hash that is the same for the same stack in a process and its forks. It may not need the names.
+uint64_t stack_identity(struct stack *stack);
 // Whether any frame's function, file or module holds `text`, in any case.
 bool stack_matches(struct stack *stack, const char *text);
 void stack_deinit(struct stack *stack);

@@ -1,5 +1,6 @@
 #include "trace/catalog.h"
 
+#include "symbols/recursion.h"
 #include "trace/config.h"
 
 #include <string.h>
@@ -55,6 +56,16 @@ struct known_site *catalog_site(const struct catalog *catalog, uint32_t id)
     return id < catalog->sites.count ? catalog->sites.items[id] : NULL;
 }
 
+// Each depth of a recursion is a site to the agent. Gives the first site that has the same stack once folded.
+static uint32_t fold(struct catalog *catalog, struct known_site *site, uint32_t id)
+{
+    site->depth = (uint32_t)recursion_fold(site->frames, site->depth);
+    site->stack.identity = map_hash(site->kind, site->frames, site->depth * sizeof *site->frames);
+    if (!map_get(&catalog->by_stack, site->stack.identity))
+        map_put(&catalog->by_stack, site->stack.identity, (void *)(uintptr_t)id);
+    return (uint32_t)(uintptr_t)map_get(&catalog->by_stack, site->stack.identity);
+}
+
 struct known_site *catalog_take_site(struct catalog *catalog, uint32_t id, const struct site *record)
 {
     const struct region_file *region = &catalog->trace->region;
@@ -70,11 +81,12 @@ struct known_site *catalog_take_site(struct catalog *catalog, uint32_t id, const
     *site = (struct known_site){.stack.name = name_stack,
                                 .catalog = catalog,
                                 .kind = record->kind,
-                                .base = record->base,
+
                                 .sample_bytes = record->sample_bytes,
                                 .depth = record->depth};
     region_read(region, region->layout.frames + record->first_frame * sizeof *site->frames, site->frames,
                 site->depth * sizeof *site->frames);
+    site->base = record->kind == SITE_SAMPLED ? base->base : fold(catalog, site, id);
     while (catalog->sites.count <= id)
         vec_push(&catalog->sites, NULL);
     return catalog->sites.items[id] = site;
@@ -87,6 +99,7 @@ void catalog_deinit(struct catalog *catalog)
             stack_deinit(&(*site)->stack);
         free(*site);
     }
+    map_deinit(&catalog->by_stack);
     vec_deinit(&catalog->sites);
     vec_deinit(&catalog->modules);
 }

@@ -7,7 +7,7 @@ struct known_site {
     struct stack stack; // first, so that naming can find the rest
     struct catalog *catalog;
     enum site_kind kind;
-    uint32_t base; // SITE_SAMPLED: the site that it adds to
+    uint32_t base; // the site that it is shown as: itself, unless it is sampled or one depth of a recursion
     uint64_t sample_bytes;
     uint32_t depth;
     uint64_t frames[];
@@ -16,6 +16,7 @@ struct known_site {
 struct catalog {
     struct trace *trace;
     VEC(struct module *) modules;   // by the region's index; NULL for 0 and for noise
+    struct map by_stack;            // ids
     VEC(struct known_site *) sites; // by id; NULL until it is ready, and for noise
 };
 

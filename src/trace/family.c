@@ -2,6 +2,9 @@
 
 #include "trace/presence.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 bool family_clean(const struct process *process, bool ignore_seccomp, enum removal *removal,
                   struct error *err)
 {
@@ -41,4 +44,67 @@ size_t family_clean_descendants(const struct process *process, bool ignore_secco
         cleaned += family_clean_descendants(&child, ignore_seccomp);
     }
     return cleaned;
+}
+
+bool family_read(const struct trace *trace, struct family *family)
+{
+    return trace->family && trace->region.offset == region_offset(&trace->region.layout, 0) &&
+           pread(trace->region.fd, family, sizeof *family, 0) == sizeof *family;
+}
+
+bool family_is_seated(const struct trace *trace, uint32_t seat)
+{
+    uint32_t modules = 0;
+    region_read(&trace->region, seat * trace->region.layout.size + offsetof(struct region, usage.modules),
+                &modules, sizeof modules);
+    return modules != 0;
+}
+
+// The table is the target's to write, so its word is not taken: the process must really map that seat.
+static bool open_if_seated(const struct trace *trace, uint32_t seat, pid_t pid, struct process *process)
+{
+    struct error ignored;
+    struct stat memfd;
+    scoped_maps struct maps maps = {0};
+    if (pid <= 0 || !process_open(process, pid, &ignored))
+        return false;
+    const struct mapping *region =
+        maps_read(&maps, process, &ignored) ? maps_find(&maps, trace->region_address) : NULL;
+    if (region && fstat(trace->region.fd, &memfd) == 0 && region->inode == memfd.st_ino &&
+        region->device == memfd.st_dev && region->offset == region_offset(&trace->region.layout, seat))
+        return true;
+    process_close(process);
+    return false;
+}
+
+static bool search(const struct trace *trace, uint32_t seat, pid_t inner_pid, const struct process *parent,
+                   struct process *found)
+{
+    scoped_vec pid_list children = {0};
+    process_children(parent, &children);
+    vec_each (pid, &children) {
+        SCOPED(process_close) struct process child;
+        if (process_open(&child, *pid, &(struct error){0}) &&
+            ((process_inner_pid(&child) == inner_pid && open_if_seated(trace, seat, *pid, found)) ||
+             search(trace, seat, inner_pid, &child, found)))
+            return true;
+    }
+    return false;
+}
+
+struct process family_find(const struct trace *trace, uint32_t seat, pid_t inner_pid)
+{
+    struct process found;
+    if (open_if_seated(trace, seat, inner_pid, &found) ||
+        search(trace, seat, inner_pid, trace->access.process, &found))
+        return found;
+    return (struct process){.pid = inner_pid, .dir = -1, .pidfd = -1};
+}
+
+void family_free_seat(const struct trace *trace, uint32_t seat)
+{
+    const struct region_file *region = &trace->region;
+    region_clear(region, seat * region->layout.size, region->layout.size);
+    region_write(&(struct region_file){.fd = region->fd, .head = region->head},
+                 offsetof(struct family, pids) + seat * sizeof(int32_t), &(int32_t){0}, sizeof(int32_t));
 }

@@ -8,3 +8,13 @@ bool family_clean(const struct process *process, bool ignore_seccomp, enum remov
                   struct error *err);
 // The same for each of its descendants, as far as that can be done. Gives how many had something.
 size_t family_clean_descendants(const struct process *process, bool ignore_seccomp);
+
+// The table of a trace that founded a family; false for any other trace.
+bool family_read(const struct trace *trace, struct family *family);
+// Whether the child in `seat` has begun to count.
+bool family_is_seated(const struct trace *trace, uint32_t seat);
+// Opens the process that counts in `seat` and calls itself `inner_pid`. If it has ended or run another
+// program, `dir` is -1 and `pid` is `inner_pid`.
+struct process family_find(const struct trace *trace, uint32_t seat, pid_t inner_pid);
+// Empties the seat of a child that is gone, for another to take.
+void family_free_seat(const struct trace *trace, uint32_t seat);

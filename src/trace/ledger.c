@@ -199,7 +199,7 @@ static void list_sites(struct ledger *ledger, struct figures *figures)
         const struct known_site *site = catalog_site(&ledger->catalog, id);
         bool sampled = site && site->kind == SITE_SAMPLED;
         if (site)
-            add_account(&sums[sampled ? site->base : id], &ledger->accounts.items[id], sampled, longest[id]);
+            add_account(&sums[site->base], &ledger->accounts.items[id], sampled, longest[id]);
     }
     figures->sites.count = 0;
     for (uint32_t id = 0; id < count; id++)
@@ -298,6 +298,8 @@ void ledger_set_sampling(struct ledger *ledger, uint64_t sample_bytes)
 static uint64_t span_resident_bytes(const struct trace *trace)
 {
     uint64_t entries[SPAN_BYTES / PAGE_BYTES], bytes = 0;
+    if (memory_is_gone(&trace->access.memory))
+        return 0;
     scoped_close int fd = process_open_file(trace->access.process, "pagemap", O_RDONLY);
     ssize_t got = pread(fd, entries, sizeof entries, (off_t)(trace->span / PAGE_BYTES * sizeof *entries));
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *entries; i++)

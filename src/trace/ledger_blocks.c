@@ -19,8 +19,8 @@ static void offer(const struct listing *listing, struct live_block block, uint32
     if (!site)
         return;
     block.weight = 1;
+    block.site = site->base;
     if (site->kind == SITE_SAMPLED) {
-        block.site = site->base;
         block.weight = (double)poisson_weight(block.size, site->sample_bytes).blocks / (1 << WEIGHT_SHIFT);
     }
     block.age_ms = (listing->now - MIN(listing->now, born)) * MS_PER_TICK;

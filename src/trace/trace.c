@@ -81,6 +81,30 @@ struct trace *trace_start(struct modules *modules, struct namer *namer, const st
     return trace;
 }
 
+struct trace *trace_adopt(const struct trace *elder, uint32_t seat, const struct modules *modules,
+                          struct error *err)
+{
+    const struct region_layout *layout = &elder->region.layout;
+    struct trace *trace = xcalloc(1, sizeof *trace);
+    *trace = (struct trace){.modules = elder->modules,
+                            .namer = elder->namer,
+                            .access.memory = {-1},
+                            .span = elder->span,
+                            .region_address = elder->region_address,
+                            .clock_base_ns = elder->clock_base_ns,
+                            .picked_up = true};
+    if (modules)
+        remote_access_init(&trace->access, modules, elder->access.ignore_seccomp,
+                           err); // it may have ended since
+    if (!region_file_open(&trace->region, fcntl(elder->region.fd, F_DUPFD_CLOEXEC, 0),
+                          region_offset(layout, seat), layout, err)) {
+        trace_destroy(trace);
+        return NULL;
+    }
+    trace->ledger = ledger_create(trace);
+    return trace;
+}
+
 void trace_destroy(struct trace *trace)
 {
     if (!trace)

@@ -34,6 +34,10 @@ struct trace {
 // Installs the agent, or picks up one that is counting already. `modules` and `namer` must outlive it.
 struct trace *trace_start(struct modules *modules, struct namer *namer, const struct trace_options *options,
                           struct error *err);
+// For a child of `elder`'s process that counts in `seat`. It names its stacks with the elder's modules, so
+// the elder must outlive it. `modules` is the child's own, or NULL if the child is gone.
+struct trace *trace_adopt(const struct trace *elder, uint32_t seat, const struct modules *modules,
+                          struct error *err);
 // Leaves the target as it is: the agent goes on counting.
 void trace_destroy(struct trace *trace);
 

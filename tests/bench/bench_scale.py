@@ -30,7 +30,8 @@ def refresh(lab, sites, blocks):
     inspector = lab.attach(target, "--bt", "32")
     target.ask(f"spread {sites} {blocks}")
     assert inspector.row("summary")["live_blocks"] == blocks
-    took = median(lambda: seconds(lambda: inspector.rows("sites 25")), 9) * 1000
+    assert inspector.answer("sites 1")["total_rows"] == sites
+    took = median(lambda: target.ask("touch") and seconds(lambda: inspector.rows("sites 25")), 9) * 1000
     result(f"refresh, {sites:,} sites and {blocks:,} blocks", f"{took:.1f} ms", took, 100 * sites / 100_000)
     held = inspector.row("status")["agent_bytes"]
     each = (held - 4 * MIB - sites * (132 + 24 * 8)) / blocks

@@ -30,22 +30,32 @@ NOINLINE static void allocate(struct worker *worker)
     }
 }
 
-NOINLINE static void right(struct worker *worker, unsigned path, int depth);
-
-#define DESCEND (depth ? (path & 1 ? right : left)(worker, path >> 1, depth - 1) : allocate(worker))
-
-NOINLINE static void left(struct worker *worker, unsigned path, int depth)
+NOINLINE static void level0(struct worker *worker, unsigned path)
 {
-    DESCEND;
+    keep((void *)(uintptr_t)path);
+    allocate(worker);
 }
 
-NOINLINE static void right(struct worker *worker, unsigned path, int depth)
-{
-    DESCEND;
-    keep(worker);
-}
+// Each level calls the next from one of two places, by a bit of the path.
+#define LEVEL(name, next)                                           \
+    NOINLINE static void name(struct worker *worker, unsigned path) \
+    {                                                               \
+        if (path & 1) {                                             \
+            next(worker, path >> 1);                                \
+            __asm__ volatile("nop");                                \
+        } else {                                                    \
+            next(worker, path >> 1);                                \
+        }                                                           \
+    }
 
-static long cpu_ns(void)
+// clang-format off
+LEVEL(level1, level0) LEVEL(level2, level1) LEVEL(level3, level2) LEVEL(level4, level3) LEVEL(level5, level4)
+LEVEL(level6, level5) LEVEL(level7, level6) LEVEL(level8, level7) LEVEL(level9, level8) LEVEL(level10, level9)
+LEVEL(level11, level10) LEVEL(level12, level11) LEVEL(level13, level12) LEVEL(level14, level13)
+LEVEL(level15, level14) LEVEL(level16, level15) LEVEL(level17, level16)
+    // clang-format on
+
+    static long cpu_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -60,7 +70,7 @@ static void *work(void *argument)
     long began = cpu_ns(), rounds = pairs / run, swap_every = 20000 / run;
     for (long round = 0; round < rounds; round++) {
         worker->random = worker->random * 6364136223846793005 + 1442695040888963407;
-        left(worker, worker->random >> 58, 13);
+        level13(worker, worker->random >> 58);
         if (shared && round % swap_every == swap_every - 1) { // each goes on with the other's blocks
             pthread_barrier_wait(&barrier);
             worker->ring = rings[worker->ring == rings[0]];
@@ -77,7 +87,7 @@ static void spread(long sites, long blocks)
     run = blocks / sites;
     workers[0].ring = rings[0];
     for (unsigned path = 0; path < sites; path++)
-        left(&workers[0], path, 17);
+        level17(&workers[0], path);
 }
 
 int main(void)
@@ -86,6 +96,11 @@ int main(void)
     ready();
     for (const char *command; (command = next_command());) {
         long threads = 1, sites = 0, blocks = 0;
+        if (is(command, "touch")) { // so that there is something new to read
+            free(keep(malloc(1)));
+            say("done");
+            continue;
+        }
         if (sscanf(command, "heap %ld", &blocks) == 1) { // that many MiB, from 32 stacks
             fixed_size = 16384;
             spread(32, blocks * 64);

@@ -1,0 +1,97 @@
+// --follow-forks: a target for each child that takes a seat, and no more than a few for those that have
+// ended.
+#include "base/progress.h"
+#include "inspect/sum.h"
+#include "trace/family.h"
+
+#include <sys/resource.h>
+
+#define ENDED_KEPT 64
+
+struct seating {
+    bool listed[FAMILY_SEATS];
+    bool warned;
+};
+
+static const struct extension forks;
+
+static bool is_elder(const struct inspection *inspection, const struct target *target)
+{
+    vec_each (other, &inspection->targets)
+        if ((*other)->elder == target)
+            return true;
+    return false;
+}
+
+// After a reset, none is kept: their figures are from before it.
+static void drop_oldest_ended(struct inspection *inspection)
+{
+    static uint32_t resets;
+    uint32_t earlier = resets;
+    resets = inspection->targets.count ? inspection->targets.items[0]->snapshot.figures.resets : 0;
+    size_t kept = resets == earlier ? ENDED_KEPT : 0;
+    size_t ended = 0;
+    vec_each (target, &inspection->targets)
+        ended += (*target)->live && *(*target)->snapshot.ended;
+    for (size_t i = 1; ended > kept && i < inspection->targets.count; i++) {
+        struct target *target = inspection->targets.items[i], *elder = target->elder;
+        uint32_t seat = target->seat;
+        if (!*target->snapshot.ended || is_elder(inspection, target))
+            continue;
+        if (kept)
+            sum_retire(target);
+        inspection_drop(inspection, target);
+        if (elder) {
+            family_free_seat(elder->trace, seat);
+            ((struct seating *)*target_slot(elder, &forks))->listed[seat] = false;
+        }
+        ended--;
+        i--;
+    }
+}
+
+static void list_children(struct inspection *inspection, struct target *elder, const struct family *family)
+{
+    void **slot = target_slot(elder, &forks);
+    struct seating *seating = *slot ?: (*slot = xcalloc(1, sizeof *seating));
+    for (uint32_t seat = 1; seat < FAMILY_SEATS; seat++) {
+        if (!family->pids[seat] || seating->listed[seat] || !family_is_seated(elder->trace, seat))
+            continue;
+        seating->listed[seat] = true;
+        inspection_add(inspection,
+                       target_create_child(elder, seat, family_find(elder->trace, seat, family->pids[seat])));
+        drop_oldest_ended(inspection);
+    }
+    if (family->unseated && !seating->warned)
+        progress_notice("some children of pid %d are not counted: there is room for %d at a time",
+                        elder->snapshot.pid, FAMILY_SEATS - 1);
+    seating->warned |= family->unseated != 0;
+}
+
+static void discover(struct inspection *inspection)
+{
+    static struct family family;
+    if (inspection->options.trace.follow_forks)
+        drop_oldest_ended(inspection);
+    for (size_t i = 0; i < inspection->targets.count; i++) {
+        struct target *target = inspection->targets.items[i];
+        if (target->trace && family_read(target->trace, &family))
+            list_children(inspection, target, &family);
+    }
+}
+
+// Each process takes half a dozen descriptors.
+static void added(struct target *target)
+{
+    struct rlimit limit;
+    if (target->inspection->targets.count == 2 && getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max});
+}
+
+static void forget(struct target *target)
+{
+    free(*target_slot(target, &forks));
+}
+
+static const struct extension forks = {.discover = discover, .added = added, .forget = forget};
+REGISTER(extensions, forks);

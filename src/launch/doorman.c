@@ -1,0 +1,110 @@
+#include "launch/doorman.h"
+
+#include "base/file.h"
+#include "launch/greeting.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+EMBED_FILE(stub_file, BUILD_DIR "/stub.so");
+
+#define NAME_BYTES sizeof(((struct greeting *)0)->socket_name)
+#define ADDRESS_BYTES (offsetof(struct sockaddr_un, sun_path) + NAME_BYTES)
+
+// LD_PRELOAD splits at spaces and colons, and the loader needs a file system that allows code.
+static int create_stub(char **path)
+{
+    const char *places[] = {getenv("TMPDIR"),          "/tmp",        "/var/tmp", "/dev/shm",
+                            getenv("XDG_RUNTIME_DIR"), getenv("HOME")};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        struct statvfs info;
+        if (!places[i] || places[i][0] != '/' || strpbrk(places[i], " :$") ||
+            statvfs(places[i], &info) != 0 || info.f_flag & ST_NOEXEC)
+            continue;
+        scoped_free char *name = xasprintf("%s/meminspect-run-XXXXXX.so", places[i]);
+        int fd = mkostemps(name, strlen(".so"), O_CLOEXEC);
+        if (fd >= 0) {
+            *path = TAKE(name);
+            return fd;
+        }
+    }
+    return -1;
+}
+
+bool doorman_open(struct doorman *doorman, struct error *err)
+{
+    *doorman = (struct doorman){.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    uint64_t random = 0;
+    if (getrandom(&random, sizeof random, 0) == sizeof random)
+        snprintf(address.sun_path + 1, NAME_BYTES - 1, "meminspect-%d-%016lx", getpid(), random);
+    if (bind(doorman->listener, (struct sockaddr *)&address, ADDRESS_BYTES) != 0 ||
+        listen(doorman->listener, SOMAXCONN) != 0)
+        return error_errno(err, "cannot listen for the command's programs");
+    scoped_close int fd = create_stub(&doorman->stub_path);
+    size_t size = (size_t)(stub_file_end - stub_file);
+    if (fd < 0 || fchmod(fd, 0644) != 0 || write(fd, stub_file, size) != (ssize_t)size)
+        return error_set(
+            err, "cannot write a small library to preload; set TMPDIR to a writable folder that allows code");
+    const char *others = getenv("LD_PRELOAD");
+    scoped_free char *preload =
+        xasprintf("%s%s%s", others ?: "", others && *others ? ":" : "", doorman->stub_path);
+    setenv("LD_PRELOAD", preload, 1);
+    return true;
+}
+
+bool doorman_admit(const struct doorman *doorman, pid_t only_pid, struct error *err)
+{
+    struct greeting greeting = {.mark = GREETING_MARK, .only_pid = only_pid};
+    struct sockaddr_un address = {0};
+    getsockname(doorman->listener, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    memcpy(greeting.socket_name, address.sun_path, NAME_BYTES);
+    const char *place =
+        memmem(stub_file, (size_t)(stub_file_end - stub_file), GREETING_MARK, sizeof GREETING_MARK);
+    scoped_close int fd = open(doorman->stub_path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+    return pwrite(fd, &greeting, sizeof greeting, place - stub_file) == sizeof greeting ||
+           error_errno(err, "cannot write to %s", doorman->stub_path);
+}
+
+static bool is_descendant(pid_t pid)
+{
+    while (pid > 1 && pid != getpid()) {
+        scoped_free char *path = xasprintf("/proc/%d/stat", pid);
+        scoped_free char *text = file_read_at(AT_FDCWD, path, MIB, NULL);
+        struct process_stat stat;
+        pid = text && stat_parse(text, &stat) ? stat.parent : 0;
+    }
+    return pid == getpid();
+}
+
+// Anyone can connect to an abstract socket; the kernel tells us who did.
+int doorman_accept(const struct doorman *doorman, pid_t *pid)
+{
+    int fd = accept4(doorman->listener, NULL, NULL, SOCK_CLOEXEC);
+    struct ucred peer = {0};
+    if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+        is_descendant(peer.pid)) {
+        *pid = peer.pid;
+        return fd;
+    }
+    cleanup_close(&fd);
+    return -1;
+}
+
+void doorman_close(struct doorman *doorman)
+{
+    cleanup_close(&doorman->listener);
+    pid_t reaped = 0;
+    while ((reaped = waitpid(-1, NULL, WNOHANG)) > 0)
+        continue;
+    if (doorman->stub_path && reaped < 0)
+        unlink(doorman->stub_path);
+    free(TAKE(doorman->stub_path));
+}

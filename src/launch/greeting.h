@@ -1,0 +1,12 @@
+// What the preloaded stub knows. The launcher fills it in, in the copy of the stub that it writes.
+#pragma once
+
+#include <stdint.h>
+
+#define GREETING_MARK "meminspect greeting"
+
+struct greeting {
+    char mark[sizeof GREETING_MARK];
+    int32_t only_pid;     // 0: every process
+    char socket_name[48]; // in the abstract namespace; all of it counts
+};

@@ -1,0 +1,211 @@
+#include "launch/launch.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/progress.h"
+#include "inspect/plugin.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LOOK_MS 500
+
+static int open_program(const char *name)
+{
+    if (strchr(name, '/'))
+        return file_open_regular(name);
+    scoped_free char *folders = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        scoped_free char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
+        int fd = access(path, X_OK) == 0 ? file_open_regular(path) : -1;
+        if (fd >= 0)
+            return fd;
+    }
+    return -1;
+}
+
+// A program with no loader preloads nothing.
+static bool is_static(const char *name)
+{
+    scoped_close int fd = open_program(name);
+    elf_version(EV_CURRENT);
+    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
+    size_t count = 0;
+    bool loaderless = elf && elf_kind(elf) == ELF_K_ELF && elf_getphdrnum(elf, &count) == 0;
+    GElf_Phdr segment;
+    for (size_t i = 0; i < count; i++)
+        loaderless &= !gelf_getphdr(elf, (int)i, &segment) || segment.p_type != PT_INTERP;
+    elf_end(elf);
+    return loaderless;
+}
+
+static struct target *current_target(const struct inspection *inspection, pid_t pid)
+{
+    vec_each (target, &inspection->targets)
+        if ((*target)->snapshot.pid == pid && target_is_running(*target))
+            return *target;
+    return NULL;
+}
+
+// Unless children count too, a wrapper script's own figures give way to those of the program that it runs.
+static void attach(struct launch *launch, pid_t pid)
+{
+    struct inspection *inspection = launch->inspection;
+    struct error err;
+    if (current_target(inspection, pid))
+        return;
+    vec_each (earlier, &inspection->targets)
+        if ((*earlier)->snapshot.pid == pid)
+            target_sample(*earlier);
+    const struct target *target = inspection_attach(inspection, pid, &err);
+    if (target && !target->trace && !inspection->options.no_inject && target_is_running(target))
+        progress_notice("not traced: %s", target->refusal.message);
+    while (target && !inspection->options.trace.follow_forks && inspection->targets.count > 1)
+        inspection_drop(inspection, inspection->targets.items[0]);
+}
+
+static void on_greeting(void *context)
+{
+    struct launch *launch = context;
+    pid_t pid = 0;
+    scoped_close int waiting = doorman_accept(&launch->doorman, &pid);
+    if (waiting >= 0)
+        attach(launch, pid);
+}
+
+__attribute__((noreturn)) static void become(char *const *argv, const sigset_t *mask, bool stop_at_entry,
+                                             int go, int failure)
+{
+    char byte = 0;
+    while (read(go, &byte, 1) < 0 && errno == EINTR)
+        continue;
+    if (byte) {
+        sigprocmask(SIG_SETMASK, mask, NULL);
+        if (stop_at_entry)
+            ptrace(PTRACE_TRACEME, 0, NULL, NULL);
+        execvp(argv[0], argv);
+    }
+    int cause = errno;
+    _exit(write(failure, &cause, sizeof cause) == sizeof cause ? 127 : 125);
+}
+
+// It stands at its first instruction, as our tracee. Have it stopped there by a signal instead.
+static void attach_at_entry(struct launch *launch)
+{
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)launch->pid, &info, WEXITED | WSTOPPED | WNOWAIT) != 0 ||
+        info.si_code != CLD_TRAPPED)
+        return;
+    ptrace(PTRACE_DETACH, launch->pid, NULL, (void *)SIGSTOP);
+    waitid(P_PID, (id_t)launch->pid, &info, WEXITED | WSTOPPED | WNOWAIT);
+    attach(launch, launch->pid);
+    kill(launch->pid, SIGCONT);
+}
+
+static bool spawn(struct launch *launch, char *const *argv, const sigset_t *mask, bool stop_at_entry,
+                  struct error *err)
+{
+    int go[2], failure[2];
+    if (pipe2(go, O_CLOEXEC) != 0 || pipe2(failure, O_CLOEXEC) != 0 || (launch->pid = fork()) < 0)
+        return error_errno(err, "cannot start a process");
+    if (launch->pid == 0) {
+        close(go[1]);
+        become(argv, mask, stop_at_entry, go[0], failure[1]);
+    }
+    close(go[0]);
+    close(failure[1]);
+    bool admitted = doorman_admit(&launch->doorman,
+                                  launch->inspection->options.trace.follow_forks ? 0 : launch->pid, err) &&
+                    write(go[1], "!", 1) == 1;
+    close(go[1]);
+    scoped_close int report = failure[0];
+    int cause = 0;
+    if (read(report, &cause, sizeof cause) <= 0)
+        return true;
+    waitpid(launch->pid, NULL, 0);
+    launch->exec_errno = admitted ? cause : 0;
+    return admitted ? error_set(err, "cannot run '%s': %s", argv[0], strerror(cause)) : false;
+}
+
+bool launch_start(struct launch *launch, struct inspection *inspection, char *const *argv,
+                  const sigset_t *mask, struct error *err)
+{
+    *launch = (struct launch){.inspection = inspection};
+    bool loaderless = is_static(argv[0]);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    registry_each (plugin, plugins)
+        if ((*plugin)->prepare_run && !inspection->options.no_inject)
+            (*plugin)->prepare_run(argv);
+    if (!doorman_open(&launch->doorman, err) || !spawn(launch, argv, mask, loaderless, err))
+        return false;
+    inspection_watch(inspection,
+                     (struct watch){.fd = launch->doorman.listener, .ready = on_greeting, .context = launch});
+    if (loaderless)
+        attach_at_entry(launch);
+    return true;
+}
+
+// A static program that a script runs, or one with LD_PRELOAD taken out of its environment.
+static void attach_late(struct launch *launch)
+{
+    SCOPED(process_close) struct process process;
+    if (current_target(launch->inspection, launch->pid) ||
+        !process_open(&process, launch->pid, &(struct error){0}))
+        return;
+    // Looked at twice, because the loader takes a moment to get to our stub.
+    scoped_free char *maps = process_read_file(&process, "maps");
+    bool silent = !maps || !strstr(maps, launch->doorman.stub_path);
+    if (silent && launch->was_silent) {
+        progress_notice(
+            "pid %d runs a program that preloads nothing; it is traced from now, not from its start",
+            launch->pid);
+        attach(launch, launch->pid);
+    }
+    launch->was_silent = silent && !launch->was_silent;
+}
+
+void launch_update(struct launch *launch)
+{
+    siginfo_t info = {0};
+    while (!(launch->childless = waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0) && info.si_pid) {
+        vec_each (target, &launch->inspection->targets) // while its zombie can still tell how it ended
+            if ((*target)->snapshot.pid == info.si_pid)
+                target_sample(*target);
+        int status = 0;
+        if (waitpid(info.si_pid, &status, 0) == launch->pid && !launch->ended) {
+            launch->ended = true;
+            launch->status = status;
+        }
+    }
+    if (!launch->ended && clock_now_ms() >= launch->next_look_ms) {
+        launch->next_look_ms = clock_now_ms() + LOOK_MS;
+        attach_late(launch);
+    }
+}
+
+// Only we can reap our children, so their PIDs cannot have been reused.
+void launch_signal(const struct launch *launch, int signal)
+{
+    SCOPED(process_close) struct process self = {.dir = -1, .pidfd = -1};
+    scoped_vec pid_list children = {0};
+    if (!launch->ended)
+        vec_push(&children, launch->pid);
+    else if (process_open(&self, getpid(), &(struct error){0}))
+        process_children(&self, &children);
+    vec_each (child, &children)
+        kill(*child, signal);
+}
+
+void launch_deinit(struct launch *launch)
+{
+    if (launch->inspection) {
+        inspection_unwatch(launch->inspection, launch->doorman.listener);
+        doorman_close(&launch->doorman);
+    }
+}

@@ -1,0 +1,30 @@
+// Starting a command so that each of its programs is traced from its first allocation.
+// We are its parent, never its tracer, and its orphans become ours.
+#pragma once
+
+#include "inspect/inspection.h"
+#include "launch/doorman.h"
+
+#include <signal.h>
+
+struct launch {
+    struct inspection *inspection;
+    struct doorman doorman;
+    pid_t pid;
+    int exec_errno; // why it could not be started, if that was the failure
+    bool ended;
+    int status; // then, its wait status
+    bool childless;
+
+    bool was_silent;
+    uint64_t next_look_ms;
+};
+
+// The command gets `mask` as its signal mask. Deinit whatever it returns.
+bool launch_start(struct launch *launch, struct inspection *inspection, char *const *argv,
+                  const sigset_t *mask, struct error *err);
+// Call it after SIGCHLD, and now and then: it notes who has ended, and finds a program that did not greet us.
+void launch_update(struct launch *launch);
+// Sends a signal to the command, or once that has ended to the children that it left us.
+void launch_signal(const struct launch *launch, int signal);
+void launch_deinit(struct launch *launch);

@@ -1,0 +1,60 @@
+"""Children of a traced process."""
+
+from pathlib import Path
+
+from harness import fingerprint, line_of, site_at
+
+CHILD = f"matching forker.c:{line_of('forker.c', 'child')}"
+
+
+def holds_agent(pid):
+    return "/memfd:meminspect" in Path(f"/proc/{pid}/maps").read_text()
+
+
+def test_a_thousand_forks_leave_the_parents_figures_alone(lab):
+    target = lab.target("forker", 1)
+    inspector = lab.attach(target)
+    target.ask("burst 1000")
+    row = inspector.row("sites")
+    assert row == site_at([row], "forker.c", "thread") and row["live_blocks"] in (0, 1)
+    inspector.finish()
+    target.finish()
+
+
+def test_detach_cleans_untraced_children(lab):
+    target = lab.target("forker")
+    before = fingerprint(target.pid)["code"]
+    inspector = lab.attach(target)
+    worker = int(target.ask("worker"))
+    assert holds_agent(worker) and inspector.rows("sites") == []
+    inspector.finish()
+    assert not holds_agent(worker) and fingerprint(worker)["code"] == before
+    target.finish()
+
+
+def test_followed_children_count_alone_and_summed(user_lab):
+    target = user_lab.target("forker")
+    inspector = user_lab.attach(target, "--follow-forks")
+    workers = [int(target.ask("worker")) for _ in range(3)]
+    rows = inspector.rows(f"sites {CHILD}")
+    assert sorted((row["pid"], row["live_bytes"]) for row in rows) == sorted((pid, 10_000) for pid in workers)
+    assert inspector.row(f"sites sum {CHILD}")["live_bytes"] == 30_000
+    assert [row["pid"] for row in inspector.rows("bt 4")] == [target.pid, *workers]
+    inspector.finish()
+    assert not any(map(holds_agent, [target.pid, *workers]))
+    target.finish()
+
+
+def test_children_that_have_ended_stay_in_the_sum(lab):
+    target = lab.target("forker")
+    inspector = lab.attach(target, "--follow-forks")
+    for _ in range(2):
+        target.ask("burst 100")
+        assert len(inspector.rows("status")) == 1 + 64
+    row = inspector.row(f"sites sum {CHILD}")
+    assert (row["allocs"], row["total_bytes"], row["live_bytes"]) == (2000, 2_000_000, 0)
+    assert all(row["allocs"] == 10 for row in inspector.rows(f"sites {CHILD}"))
+    inspector.rows("reset")
+    assert inspector.rows(f"sites sum {CHILD}") == []
+    inspector.finish()
+    target.finish()
