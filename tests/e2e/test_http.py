@@ -228,7 +228,7 @@ def test_the_pages_in_a_browser(lab):
         assert browser.value("document.querySelectorAll('tr').length") == 31
         browser.follow(click("flame graph"))
         assert browser.texts(".box")[-1] == "<b>bold;</b>"
-        browser.follow("history.back()")
+        browser.open(inspector.web.address)
         browser.follow(click(target.pid))
         browser.follow("document.querySelector('form[action*=\"/bt\"] input').value = 5; " + click("bt"))
         assert inspector.row("status")["bt"] == 5
