@@ -1,0 +1,59 @@
+#include "inspect/plugin.h"
+#include "base/file.h"
+#include "inspect/scripts.h"
+#include "perl/layout.h"
+
+EMBED_FILE(perl_reader, BUILD_DIR "/perl-reader.bin");
+
+// clang-format off
+static const struct perl_layout layouts[] = {
+    {.version = 36, .interpreter_bytes = 3768, .interpreter_statement = 208,
+     .interpreter_stack = 224, .interpreter_phase = 2512, .statement_line = 36, .statement_file = 48,
+     .stack_contexts = 8, .stack_previous = 16, .stack_top = 32, .stack_limit = 36,
+     .context_bytes = 104, .context_statement = 16, .context_sub = 72, .sub_name = 56, .sub_flags = 92,
+     .glob_name = 32, .sub_context = 9, .eval_context = 11, .named_flag = 32768},
+    {.version = 44, .interpreter_bytes = 3776, .interpreter_statement = 208,
+     .interpreter_stack = 224, .interpreter_phase = 2216, .statement_line = 36, .statement_file = 48,
+     .stack_contexts = 8, .stack_previous = 16, .stack_top = 32, .stack_limit = 36,
+     .context_bytes = 104, .context_statement = 16, .context_sub = 72, .sub_name = 56, .sub_flags = 92,
+     .glob_name = 32, .sub_context = 9, .eval_context = 11, .named_flag = 32768},
+};
+// clang-format on
+
+static struct module *find_interpreter(struct modules *modules)
+{
+    return scripts_interpreter(modules, "libperl", "perl_construct");
+}
+
+static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
+{
+    struct module *module = find_interpreter(modules);
+    uint8_t version = 0;
+    uint16_t size = 0;
+    memory_read(&modules->memory, module_lookup(module, "PL_version"), &version, sizeof version);
+    memory_read(&modules->memory, module_lookup(module, "PL_interp_size"), &size, sizeof size);
+    struct perl_facts facts = {.first_interpreter = scripts_variable(module, "PL_curinterp"),
+                               .thread_key = scripts_variable(module, "PL_thr_key"),
+                               .get_specific = modules_lookup(modules, "pthread_getspecific")};
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        if (layouts[i].version == version && layouts[i].interpreter_bytes == size)
+            facts.layout = layouts[i];
+    if (!facts.layout.version || !facts.first_interpreter || !facts.thread_key || !facts.get_specific)
+        return error_set(err, "this build of Perl 5.%u is not one that we know", version);
+    *plan = (struct script_plan){
+        .reader = perl_reader, .reader_end = perl_reader_end, .evaluator = "Perl_runops_standard"};
+    script_plan_set_facts(plan, facts);
+    return true;
+}
+
+static bool detect(struct modules *modules)
+{
+    return find_interpreter(modules) != NULL;
+}
+
+static const struct plugin perl = {
+    .name = "perl",
+    .detect = detect,
+    .scripts = &(const struct script_source){.plan = make_plan},
+};
+REGISTER(plugins, perl);

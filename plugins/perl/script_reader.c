@@ -1,0 +1,136 @@
+// Perl counts no references from its stacks, and leaves a thread's pointer to an interpreter that it has
+// freed. So every pointer is checked before it is followed.
+#include "agent/reader.h"
+#include "perl/layout.h"
+
+enum {
+    STACK, // 1 after the last
+    TOP,
+    NEXT_STATEMENT,
+    STATEMENT,
+    FILE_SIZE,
+    SUB_NAME
+};
+
+enum {
+    PHASE_DESTRUCT = 6,
+    CONTEXT_KIND_MASK = 15,
+    NAME_SIZE = 4,
+    NAME_TEXT = 8,
+    CONTEXTS_MAX = 1000, // loops and blocks, between two calls
+    FILE_SIZE_MAX = 4096,
+};
+
+#define IN_EVAL 1 // in place of a name
+
+static inline uint64_t word_at(const struct script_walk *walk, uint64_t base, uint64_t offset)
+{
+    return base >= 4096 && base % 8 == 0 && walk->readable(base + offset) ? WORD(base, offset) : 0;
+}
+
+static inline uint32_t half_at(const struct script_walk *walk, uint64_t base, uint64_t offset)
+{
+    return (uint32_t)(word_at(walk, base, offset & ~7ULL) >> offset % 8 * 8);
+}
+
+// When Perl grows a stack of contexts by half, it sets the limit first, and points to the old block until
+// realloc has returned.
+static void enter_stack(struct script_walk *walk, const struct perl_layout *layout, uint64_t stack)
+{
+    int32_t top = (int32_t)half_at(walk, stack, layout->stack_top);
+    int32_t limit = (int32_t)half_at(walk, stack, layout->stack_limit);
+    walk->own[STACK] = stack && top <= limit && limit != (int64_t)top * 3 / 2 ? stack : 1;
+    walk->own[TOP] = (uint64_t)top;
+}
+
+static bool begin(struct script_walk *walk, const struct perl_facts *facts)
+{
+    const struct perl_layout *layout = &facts->layout;
+    if (!WORD(facts->first_interpreter, 0)) // the key is not made yet
+        return false;
+    uint64_t interpreter =
+        ((uint64_t(*)(uint32_t))facts->get_specific)(FIELD(uint32_t, facts->thread_key, 0));
+    if (half_at(walk, interpreter, layout->interpreter_phase) >= PHASE_DESTRUCT)
+        return false;
+    walk->own[NEXT_STATEMENT] = word_at(walk, interpreter, layout->interpreter_statement);
+    walk->own[STACK] = 1;
+    if (walk->named)
+        enter_stack(walk, layout, word_at(walk, interpreter, layout->interpreter_stack));
+    return true;
+}
+
+// The next context that a call or an eval has made, or 0.
+static uint64_t next_call(struct script_walk *walk, const struct perl_layout *layout)
+{
+    for (int steps = 0; walk->own[STACK] != 1 && steps < CONTEXTS_MAX; steps++) {
+        if ((int64_t)walk->own[TOP] < 0) {
+            enter_stack(walk, layout, word_at(walk, walk->own[STACK], layout->stack_previous));
+            continue;
+        }
+        uint64_t context = word_at(walk, walk->own[STACK], layout->stack_contexts) +
+                           walk->own[TOP]-- * layout->context_bytes;
+        unsigned kind = word_at(walk, context, 0) & CONTEXT_KIND_MASK;
+        if (kind == layout->sub_context || kind == layout->eval_context)
+            return context;
+    }
+    return 0;
+}
+
+// A shared name, which begins with the hash of its text and its size.
+static uint64_t name_of(const struct script_walk *walk, const struct perl_layout *layout, uint64_t context)
+{
+    if ((WORD(context, 0) & CONTEXT_KIND_MASK) == layout->eval_context)
+        return IN_EVAL;
+    uint64_t body = word_at(walk, word_at(walk, context, layout->context_sub), 0);
+    uint64_t name = word_at(walk, body, layout->sub_name);
+    if (half_at(walk, body, layout->sub_flags) & layout->named_flag)
+        return name;
+    return word_at(walk, word_at(walk, name, 0), layout->glob_name);
+}
+
+// Mixes the name into the key as it looks for its end, a word at a time.
+static uint64_t digest_file(struct script_walk *walk, uint64_t file)
+{
+    uint64_t size = 0;
+    for (uint64_t word = word_at(walk, file, 0); size < FILE_SIZE_MAX;
+         word = (file + size) % 4096 ? WORD(file, size) : word_at(walk, file, size)) {
+        uint64_t zeros = (word - 0x0101010101010101) & ~word & 0x8080808080808080;
+        walk->key = script_mix(walk->key, word & (zeros ^ (zeros - 1)));
+        if (zeros)
+            return size + (uint64_t)__builtin_ctzll(zeros) / 8;
+        size += 8;
+    }
+    return size;
+}
+
+bool script_next(struct script_walk *walk)
+{
+    const struct perl_facts *facts = walk->facts;
+    const struct perl_layout *layout = &facts->layout;
+    if (!walk->own[STACK] && !begin(walk, facts))
+        return false;
+    uint64_t statement = walk->own[STATEMENT] = walk->own[NEXT_STATEMENT];
+    uint32_t line = half_at(walk, statement, layout->statement_line);
+    if (!line)
+        return false;
+    uint64_t context = next_call(walk, layout);
+    uint64_t name = walk->own[SUB_NAME] = context ? name_of(walk, layout, context) : 0;
+    walk->own[NEXT_STATEMENT] = word_at(walk, context, layout->context_statement);
+    walk->key = script_mix(script_mix(0, line), name == IN_EVAL ? name : word_at(walk, name, 0));
+    walk->own[FILE_SIZE] = digest_file(walk, word_at(walk, statement, layout->statement_file));
+    return walk->own[FILE_SIZE] != 0;
+}
+
+void script_describe(const struct script_walk *walk, struct script_name *name)
+{
+    static const char eval[] = "(eval)";
+    const struct perl_layout *layout = &((const struct perl_facts *)walk->facts)->layout;
+    uint64_t statement = walk->own[STATEMENT], sub = walk->own[SUB_NAME],
+             size = half_at(walk, sub, NAME_SIZE);
+    name->line = FIELD(uint32_t, statement, layout->statement_line);
+    script_append(name, WORD(statement, layout->statement_file), walk->own[FILE_SIZE], SCRIPT_FILE_MAX);
+    if (sub == IN_EVAL)
+        script_append(name, (uint64_t)eval, sizeof eval - 1, SCRIPT_FUNCTION_MAX);
+    else if (size && size <= SCRIPT_FUNCTION_MAX && walk->readable(sub + NAME_TEXT + size))
+        script_append(name, sub + NAME_TEXT, size, SCRIPT_FUNCTION_MAX);
+}

@@ -1,0 +1,168 @@
+// How large each kind of object is, as sys.getsizeof() counts, and where it keeps its references.
+#include "python/heap.h"
+
+#define HEADER_BYTES 16 // also of the collector's links, and of the managed fields before those
+#define ITEMS_MAX (1ULL << 40)
+
+enum {
+    BYTEARRAY_ROOM = 24,
+    ARRAY_ROOM = 32,
+    ARRAY_FORMAT = 40,
+    FORMAT_ITEM_BYTES = 4,
+    LIST_ITEMS = 24,
+    LIST_ROOM = 32,
+    DICT_KEYS = 32,
+    DICT_VALUES = 40,
+    KEYS_LOG_SLOTS = 8,
+    KEYS_LOG_INDEX_BYTES = 9,
+    KEYS_KIND = 10,
+    KEYS_USABLE = 16,
+    KEYS_ENTRIES = 24,
+    KEYS_INDEX = 32,
+    SET_MASK = 32,
+    SET_TABLE = 40,
+    SET_SMALL_TABLE = 64,
+    DEQUE_FIRST_BLOCK = 24,
+    DEQUE_FIRST_INDEX = 40,
+    FRAME_DATA = 24,
+    MANAGED_DICT = -24,
+    MANAGED_VALUES = -32, // in 3.11
+};
+
+// An object can die as we read it, and leave anything in its place.
+static uint64_t count_at(struct heap *heap, uint64_t address)
+{
+    uint64_t count = peek_word(&heap->peek, address);
+    return count < ITEMS_MAX ? count : 0;
+}
+
+static uint64_t string_bytes(struct heap *heap, uint64_t object, const struct type *type)
+{
+    unsigned state = (unsigned)peek_number(&heap->peek, object + STRING_STATE, 1);
+    return (state & STRING_COMPACT ? python_text_offset(heap->python.layout, state) : type->basic_bytes) +
+           (count_at(heap, object + OBJECT_SIZE) + 1) * STRING_WIDTH(state);
+}
+
+static uint64_t digits(struct heap *heap, uint64_t object)
+{
+    int32_t size = (int32_t)peek_word(&heap->peek, object + OBJECT_SIZE);
+    return MAX(1, heap->python.layout->minor < 12 ? (uint64_t)labs(size) : (uint32_t)size >> 3);
+}
+
+static uint64_t frame_words(struct heap *heap, uint64_t frame)
+{
+    const struct python_layout *layout = heap->python.layout;
+    uint64_t code = peek_word(&heap->peek, frame + layout->frame_code);
+    if (peek_word(&heap->peek, code + OBJECT_TYPE) != heap->code_type)
+        return 0;
+    return layout->frame_locals / 8 + peek_number(&heap->peek, code + layout->code_locals, 4) +
+           peek_number(&heap->peek, code + layout->code_stack, 4);
+}
+
+static uint64_t body_bytes(struct heap *heap, uint64_t object, const struct type *type)
+{
+    switch (type->shape) {
+    case SHAPE_STR:
+        return string_bytes(heap, object, type);
+    case SHAPE_INT:
+        return type->basic_bytes + type->item_bytes * digits(heap, object);
+    case SHAPE_GENERATOR:
+        return type->basic_bytes + 8 * frame_words(heap, object + type->basic_bytes);
+    case SHAPE_FRAME:
+        return type->basic_bytes + 8 * frame_words(heap, peek_word(&heap->peek, object + FRAME_DATA));
+    default:
+        return type->basic_bytes +
+               (type->item_bytes ? type->item_bytes * count_at(heap, object + OBJECT_SIZE) : 0);
+    }
+}
+
+// Attribute values whose names are in shared `keys`.
+static void add_values(struct heap *heap, uint64_t values, uint64_t keys, struct extent *extent)
+{
+    bool has_header = heap->python.layout->minor >= 13;
+    uint64_t count =
+        has_header ? peek_number(&heap->peek, values, 1) : peek_number(&heap->peek, keys + KEYS_ENTRIES, 1);
+    uint64_t spare = has_header ? 0 : peek_number(&heap->peek, keys + KEYS_USABLE, 1);
+    extent->values = (struct span){.start = values + (has_header ? 8 : 0), .words = count};
+    extent->bytes += 8 * (count + spare);
+}
+
+static void add_dict(struct heap *heap, uint64_t object, struct extent *extent)
+{
+    struct peek *peek = &heap->peek;
+    uint64_t keys = peek_word(peek, object + DICT_KEYS), values = peek_word(peek, object + DICT_VALUES);
+    uint64_t log_slots = peek_number(peek, keys + KEYS_LOG_SLOTS, 1);
+    uint64_t log_index_bytes = peek_number(peek, keys + KEYS_LOG_INDEX_BYTES, 1);
+    if (log_slots > 36 || log_index_bytes - log_slots > 3)
+        return;
+    uint64_t room = (2ULL << log_slots) / 3, entry_words = peek_number(peek, keys + KEYS_KIND, 1) ? 2 : 3;
+    extent->table = (struct span){.start = keys + KEYS_INDEX + (1ULL << log_index_bytes),
+                                  .words = MIN(room, count_at(heap, keys + KEYS_ENTRIES)) * entry_words};
+    if (peek_word(peek, keys) == 1) // else it is shared
+        extent->bytes += extent->table.start - keys + 8 * entry_words * room;
+    if (values)
+        add_values(heap, values, keys, extent);
+}
+
+static void add_attributes(struct heap *heap, uint64_t object, const struct type *type, struct extent *extent)
+{
+    const struct python_layout *layout = heap->python.layout;
+    uint64_t dict = peek_word(&heap->peek, object + MANAGED_DICT), values = 0;
+    if (layout->minor == 11)
+        values = peek_word(&heap->peek, object + MANAGED_VALUES);
+    else if (layout->minor == 12 && dict & 1)
+        values = dict + 1;
+    else if (layout->minor >= 13 && type->flags & TYPE_INLINE_VALUES && !dict)
+        values = object + type->basic_bytes;
+    if (values)
+        add_values(heap, values, peek_word(&heap->peek, type->address + layout->type_keys), extent);
+    else
+        extent->dict = dict;
+}
+
+static void add_contents(struct heap *heap, uint64_t object, enum shape shape, struct extent *extent)
+{
+    struct peek *peek = &heap->peek;
+    if (shape == SHAPE_BYTEARRAY) {
+        extent->bytes += count_at(heap, object + BYTEARRAY_ROOM);
+    } else if (shape == SHAPE_ARRAY) {
+        uint32_t item_bytes = 0; // in a constant, which need not be resident
+        memory_read(peek->memory, peek_word(peek, object + ARRAY_FORMAT) + FORMAT_ITEM_BYTES, &item_bytes, 1);
+        extent->bytes += count_at(heap, object + ARRAY_ROOM) * item_bytes;
+    } else if (shape == SHAPE_LIST) {
+        extent->table =
+            (struct span){peek_word(peek, object + LIST_ITEMS), count_at(heap, object + OBJECT_SIZE)};
+        extent->bytes += 8 * count_at(heap, object + LIST_ROOM);
+    } else if (shape == SHAPE_DICT) {
+        add_dict(heap, object, extent);
+    } else if (shape == SHAPE_SET && peek_word(peek, object + SET_TABLE) != object + SET_SMALL_TABLE) {
+        extent->table =
+            (struct span){peek_word(peek, object + SET_TABLE), 2 * (count_at(heap, object + SET_MASK) + 1)};
+        extent->bytes += 8 * extent->table.words;
+    } else if (shape == SHAPE_DEQUE) {
+        uint64_t items = count_at(heap, object + DEQUE_FIRST_INDEX) + count_at(heap, object + OBJECT_SIZE);
+        extent->first_block = peek_word(peek, object + DEQUE_FIRST_BLOCK);
+        extent->blocks = howmany(items, DEQUE_BLOCK_WORDS - 2);
+        extent->bytes += extent->blocks * DEQUE_BLOCK_WORDS * 8;
+    }
+}
+
+struct extent heap_extent(struct heap *heap, uint64_t object, const struct type *type)
+{
+    bool is_static = type->shape == SHAPE_TYPE && !(peek_word(&heap->peek, object + TYPE_FLAGS) & TYPE_HEAP);
+    uint64_t bytes = is_static ? heap->python.layout->static_type_bytes : body_bytes(heap, object, type);
+    struct extent extent = {.bytes = bytes, .body.start = object + OBJECT_TYPE};
+    if (type->shape == SHAPE_PLAIN || type->shape > SHAPE_CODE)
+        extent.body.words = bytes / 8;
+    else if (type->shape == SHAPE_CODE || type->flags & TYPE_HEAP)
+        extent.body.words = type->basic_bytes / 8;
+    extent.body.words -= extent.body.words > 0; // the reference count
+    if (type->flags & TYPE_COLLECTED && !is_static)
+        extent.bytes += HEADER_BYTES;
+    if (type->flags & (TYPE_MANAGED_DICT | TYPE_MANAGED_WEAKREF))
+        extent.bytes += HEADER_BYTES;
+    if (type->flags & TYPE_MANAGED_DICT)
+        add_attributes(heap, object, type, &extent);
+    add_contents(heap, object, type->shape, &extent);
+    return extent;
+}

@@ -1,0 +1,72 @@
+// Reading CPython's objects from outside, while it runs.
+#pragma once
+
+#include "proc/peek.h"
+#include "python/python.h"
+
+// Which built-in type gives an object its form.
+enum shape {
+    SHAPE_PLAIN,
+    SHAPE_STR,
+    SHAPE_BYTES,
+    SHAPE_INT,
+    SHAPE_BYTEARRAY,
+    SHAPE_ARRAY,
+    SHAPE_CODE, // the last whose items are no references
+    SHAPE_LIST,
+    SHAPE_DICT,
+    SHAPE_SET,
+    SHAPE_DEQUE,
+    SHAPE_TYPE,
+    SHAPE_GENERATOR,
+    SHAPE_FRAME,
+};
+
+enum type_flag {
+    TYPE_INLINE_VALUES = 1 << 2,
+    TYPE_MANAGED_WEAKREF = 1 << 3,
+    TYPE_MANAGED_DICT = 1 << 4,
+    TYPE_HEAP = 1 << 9,
+    TYPE_READY = 1 << 12,
+    TYPE_COLLECTED = 1 << 14,
+};
+
+struct type {
+    uint64_t address, flags, basic_bytes, item_bytes;
+    enum shape shape;
+    int64_t count, bytes;
+};
+
+struct heap {
+    struct python python;
+    struct peek peek;
+    struct map shapes; // of the built-in types, by address
+    struct map types;  // by address
+    uint64_t type_type, code_type;
+};
+
+// Close it whatever this returns.
+bool heap_open(struct heap *heap, struct modules *modules, struct error *err);
+void heap_close(struct heap *heap);
+
+// The type of the living object at `address`; NULL if there is none.
+struct type *heap_type_of(struct heap *heap, uint64_t address);
+// A new string, as repr() gives it: "dict", "collections.deque", "app.Cache.Entry".
+char *heap_type_name(struct heap *heap, const struct type *type);
+
+// Words among which references stand.
+struct span {
+    uint64_t start, words;
+};
+
+#define DEQUE_BLOCK_WORDS 66 // the last links to the next block
+
+// All that belongs to one object.
+struct extent {
+    uint64_t bytes;
+    struct span body, table, values;
+    uint64_t dict;                // that the interpreter manages for it
+    uint64_t first_block, blocks; // of a deque
+};
+
+struct extent heap_extent(struct heap *heap, uint64_t object, const struct type *type);

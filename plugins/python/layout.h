@@ -1,0 +1,61 @@
+// Where CPython keeps things. The reader shares this header.
+#pragma once
+
+#include <stdint.h>
+
+// Offsets and sizes that change between versions. scripts/runtime-layout prints them.
+struct python_layout {
+    uint16_t minor;
+    uint16_t runtime_interpreters, interpreter_next, interpreter_threads;
+    uint16_t thread_stack, thread_frame, cframe_frame; // before 3.13, `thread_frame` leads to a C frame
+    uint16_t frame_code, frame_instruction, frame_previous, frame_owner, frame_locals;
+    uint16_t code_locals, code_stack, code_first_line, code_file, code_name, code_lines;
+    uint16_t code_first_traceable, code_instructions;
+    uint16_t ascii_bytes, compact_bytes, static_type_bytes, type_name, type_keys;
+};
+
+// Those that do not.
+enum {
+    OBJECT_TYPE = 8,
+    OBJECT_SIZE = 16,
+    BYTES_TEXT = 32,
+    STRING_HASH = 24,
+    STRING_STATE = 32,
+    TYPE_NAME = 24,
+    TYPE_BASIC_SIZE = 32,
+    TYPE_ITEM_SIZE = 40,
+    TYPE_FLAGS = 168,
+    TYPE_BASE = 256,
+    TYPE_DICT = 264,
+    THREAD_NEXT = 8,
+    THREAD_INTERPRETER = 16,
+};
+
+#define STRING_WIDTH(state) ((state) >> 2 & 7)
+#define STRING_COMPACT 0x20
+#define STRING_ASCII 0x40
+
+// Where the characters of a string start; in one that is not compact, where the pointer to them is.
+static inline uint64_t python_text_offset(const struct python_layout *layout, unsigned state)
+{
+    return state & STRING_COMPACT && state & STRING_ASCII ? layout->ascii_bytes : layout->compact_bytes;
+}
+
+// Writes at most 4 bytes, and gives their number. A lone surrogate stands for a byte of a file name.
+static inline unsigned python_encode(uint32_t point, char *out)
+{
+    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
+        *out = (char)(point ?: '?');
+        return 1;
+    }
+    unsigned size = point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
+    for (unsigned i = size - 1; i > 0; i--, point >>= 6)
+        out[i] = (char)(0x80 | (point & 0x3f));
+    *out = (char)(0xf00 >> size | point);
+    return size;
+}
+
+struct python_facts {
+    struct python_layout layout;
+    uint64_t is_initialized, this_thread, code_type; // two functions, and PyCode_Type
+};

@@ -1,0 +1,100 @@
+#include "inspect/plugin.h"
+#include "base/file.h"
+#include "inspect/scripts.h"
+#include "python/python.h"
+
+EMBED_FILE(python_reader, BUILD_DIR "/python-reader.bin");
+
+// clang-format off
+static const struct python_layout layouts[] = {
+    {.minor = 11, .runtime_interpreters = 40, .interpreter_next = 0, .interpreter_threads = 16,
+     .thread_stack = 296, .thread_frame = 56, .cframe_frame = 8, .frame_code = 32,
+     .frame_instruction = 56, .frame_previous = 48, .frame_owner = 69, .frame_locals = 72,
+     .code_locals = 76, .code_stack = 68, .code_first_line = 72, .code_file = 112, .code_name = 128,
+     .code_lines = 136, .code_first_traceable = 168, .code_instructions = 184, .ascii_bytes = 48,
+     .compact_bytes = 72, .static_type_bytes = 408, .type_name = 864, .type_keys = 872},
+    {.minor = 12, .runtime_interpreters = 40, .interpreter_next = 0, .interpreter_threads = 72,
+     .thread_stack = 232, .thread_frame = 56, .cframe_frame = 0, .frame_code = 0,
+     .frame_instruction = 56, .frame_previous = 8, .frame_owner = 70, .frame_locals = 72,
+     .code_locals = 72, .code_stack = 64, .code_first_line = 68, .code_file = 112, .code_name = 128,
+     .code_lines = 136, .code_first_traceable = 176, .code_instructions = 192, .ascii_bytes = 40,
+     .compact_bytes = 56, .static_type_bytes = 416, .type_name = 872, .type_keys = 880},
+    {.minor = 13, .runtime_interpreters = 632, .interpreter_next = 7264,
+     .interpreter_threads = 7344, .thread_stack = 232, .thread_frame = 72, .frame_code = 0,
+     .frame_instruction = 56, .frame_previous = 8, .frame_owner = 70, .frame_locals = 72,
+     .code_locals = 72, .code_stack = 64, .code_first_line = 68, .code_file = 112, .code_name = 128,
+     .code_lines = 136, .code_first_traceable = 184, .code_instructions = 200, .ascii_bytes = 40,
+     .compact_bytes = 56, .static_type_bytes = 416, .type_name = 872, .type_keys = 880},
+};
+// clang-format on
+
+#define FINAL_RELEASE 0xf0
+#define OLDEST_VERSION 0x030b01f0 // 3.11.0 clears a frame while it is still the current one
+
+static struct module *find_interpreter(struct modules *modules)
+{
+    return scripts_interpreter(modules, "libpython", "PyEval_EvalCode");
+}
+
+// A build that traces references, or has no GIL, has larger object headers, which moves this field.
+static bool is_usual_build(const struct python *python)
+{
+    uint64_t size = 0;
+    memory_read(&python->module->owner->memory,
+                scripts_variable(python->module, "PyCode_Type") + TYPE_BASIC_SIZE, &size, sizeof size);
+    return size == python->layout->code_instructions;
+}
+
+bool python_recognise(struct modules *modules, struct python *python, struct error *err)
+{
+    uint32_t version = 0;
+    *python = (struct python){.module = find_interpreter(modules)};
+    if (!python->module ||
+        !memory_read(&modules->memory, module_lookup(python->module, "Py_Version"), &version, sizeof version))
+        return error_set(err, "this Python is older than 3.11, which is the first that we know");
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        if (version >> 16 == 0x300U + layouts[i].minor)
+            python->layout = &layouts[i];
+    if (!python->layout || version < OLDEST_VERSION || (version & 0xff) != FINAL_RELEASE ||
+        !is_usual_build(python))
+        return error_set(err, "this build of Python %u.%u.%u is not one that we know", version >> 24,
+                         version >> 16 & 0xff, version >> 8 & 0xff);
+    return true;
+}
+
+static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
+{
+    struct python python;
+    if (!python_recognise(modules, &python, err))
+        return false;
+    struct python_facts facts = {
+        .layout = *python.layout,
+        .is_initialized = module_lookup(python.module, "Py_IsInitialized"),
+        .this_thread = module_lookup(python.module, "PyGILState_GetThisThreadState"),
+        .code_type = scripts_variable(python.module, "PyCode_Type"),
+    };
+    if (!facts.is_initialized || !facts.this_thread)
+        return error_set(err, "this Python does not export the functions that we need");
+    *plan = (struct script_plan){
+        .reader = python_reader, .reader_end = python_reader_end, .evaluator = "_PyEval_EvalFrameDefault"};
+    script_plan_set_facts(plan, facts);
+    if (!python_allocator_tables(&python, plan->tables))
+        snprintf(
+            plan->note, sizeof plan->note,
+            "Python's allocator is hooked already (by tracemalloc, -X dev or a profiler), so objects of up "
+            "to 512 bytes are seen only as the arenas that hold them");
+    return true;
+}
+
+static bool detect(struct modules *modules)
+{
+    return find_interpreter(modules) != NULL;
+}
+
+static const struct plugin python = {
+    .name = "python",
+    .detect = detect,
+    .objects = &(const struct object_source){.name = "Python", .types = python_types},
+    .scripts = &(const struct script_source){.plan = make_plan},
+};
+REGISTER(plugins, python);

@@ -1,0 +1,20 @@
+// CPython, as its plugin's files share it.
+#pragma once
+
+#include "inspect/objects.h"
+#include "python/layout.h"
+
+struct python {
+    struct module *module; // the program, or libpython
+    const struct python_layout *layout;
+};
+
+// Fails for a version or build whose layout we do not have.
+bool python_recognise(struct modules *modules, struct python *python, struct error *err);
+
+// The addresses of the tables behind PyObject_Malloc and PyMem_Malloc, left 0 if those only call malloc.
+// False if something else has hooked them.
+bool python_allocator_tables(const struct python *python, uint64_t tables[2]);
+
+bool python_types(struct target *target, const struct types_request *request, struct type_list *list,
+                  struct error *err);

@@ -1,0 +1,135 @@
+// A thread's frames change only as it runs, and they keep their code alive, so it may read them without the
+// GIL. Nothing here makes a frame object.
+#include "agent/reader.h"
+#include "python/layout.h"
+
+enum {
+    FRAME,
+    CODE,
+    POSITION
+};
+
+enum {
+    OWNED_BY_GENERATOR = 1,
+    OWNED_BY_C_STACK = 3
+};
+
+#define LINES_DIGESTED 32
+
+struct text {
+    uint64_t characters, length, width;
+};
+
+static inline struct text text_of(const struct python_layout *layout, uint64_t string)
+{
+    unsigned state = FIELD(uint8_t, string, STRING_STATE);
+    uint64_t at = string + python_text_offset(layout, state);
+    return (struct text){.characters = state & STRING_COMPACT ? at : WORD(at, 0),
+                         .length = WORD(string, OBJECT_SIZE),
+                         .width = STRING_WIDTH(state)};
+}
+
+static inline uint64_t digest(uint64_t key, const struct python_layout *layout, uint64_t string)
+{
+    if (WORD(string, STRING_HASH) != UINT64_MAX)
+        return script_mix(key, WORD(string, STRING_HASH));
+    struct text text = text_of(layout, string);
+    return script_digest(key, text.characters, text.length * text.width);
+}
+
+// Py_IsInitialized() turns false before the state of any thread is freed.
+static inline uint64_t innermost(const struct python_facts *facts)
+{
+    if (!((int (*)(void))facts->is_initialized)())
+        return 0;
+    uint64_t thread = ((uint64_t(*)(void))facts->this_thread)();
+    uint64_t frame = thread ? WORD(thread, facts->layout.thread_frame) : 0;
+    return frame && facts->layout.minor < 13 ? WORD(frame, facts->layout.cframe_frame) : frame;
+}
+
+static inline uint64_t key_of(const struct script_walk *walk, const struct python_layout *layout)
+{
+    uint64_t code = walk->own[CODE], lines = WORD(code, layout->code_lines), size = WORD(lines, OBJECT_SIZE);
+    uint64_t place = (uint64_t)FIELD(uint32_t, code, layout->code_first_line) << 32 ^ walk->own[POSITION];
+    uint64_t key = script_digest(script_mix(code ^ size << 48, place), lines + BYTES_TEXT,
+                                 size < LINES_DIGESTED ? size : LINES_DIGESTED);
+    key ^= digest(0, layout, WORD(code, layout->code_file));
+    return walk->named ? digest(key, layout, WORD(code, layout->code_name)) : key;
+}
+
+bool script_next(struct script_walk *walk)
+{
+    const struct python_facts *facts = walk->facts;
+    const struct python_layout *layout = &facts->layout;
+    uint64_t frame = walk->own[FRAME] ? WORD(walk->own[FRAME], layout->frame_previous) : innermost(facts);
+    for (; frame; frame = WORD(frame, layout->frame_previous)) {
+        uint8_t owner = FIELD(uint8_t, frame, layout->frame_owner);
+        uint64_t code = WORD(frame, layout->frame_code);
+        if (owner == OWNED_BY_C_STACK || !code || WORD(code, OBJECT_TYPE) != facts->code_type)
+            continue;
+        int64_t position =
+            (int64_t)(WORD(frame, layout->frame_instruction) - code - layout->code_instructions) / 2;
+        if (owner != OWNED_BY_GENERATOR && position < FIELD(int32_t, code, layout->code_first_traceable))
+            continue; // its call is still being set up
+        walk->own[FRAME] = frame;
+        walk->own[CODE] = code;
+        walk->own[POSITION] = position < 0 ? 0 : (uint64_t)position;
+        walk->key = key_of(walk, layout);
+        return true;
+    }
+    return false;
+}
+
+// Six bits to a byte, lowest first; the lowest of all is the sign.
+static int32_t signed_number(const uint8_t *at, const uint8_t *end)
+{
+    uint32_t value = 0;
+    for (unsigned shift = 0; at < end && shift < 32; shift += 6) {
+        value |= (*at & 63U) << shift;
+        if (!(*at++ & 64))
+            break;
+    }
+    return value & 1 ? -(int32_t)(value >> 1) : (int32_t)(value >> 1);
+}
+
+// An entry of the table begins with the bits 1, its form (4) and its instructions less one (3).
+static uint32_t line_at(const struct python_layout *layout, uint64_t code, uint64_t position)
+{
+    uint64_t lines = WORD(code, layout->code_lines), covered = 0;
+    const uint8_t *at = (const uint8_t *)(lines + BYTES_TEXT), *end = at + WORD(lines, OBJECT_SIZE);
+    uint32_t line = FIELD(uint32_t, code, layout->code_first_line);
+    for (; at < end && covered <= position; at++) {
+        if (*at < 0x80)
+            continue;
+        unsigned form = *at >> 3 & 15;
+        if (form == 13 || form == 14)
+            line += (uint32_t)signed_number(at + 1, end);
+        else if (form == 11 || form == 12)
+            line += form - 10;
+        covered += (*at & 7U) + 1;
+    }
+    return line;
+}
+
+static void append(struct script_name *name, struct text text, uint32_t limit)
+{
+    uint32_t end = name->size + limit;
+    for (uint64_t i = text.length > limit ? text.length - limit : 0; i < text.length && name->size < end;
+         i++) {
+        uint32_t point = text.width == 1   ? FIELD(uint8_t, text.characters, i)
+                         : text.width == 2 ? FIELD(uint16_t, text.characters, 2 * i)
+                                           : FIELD(uint32_t, text.characters, 4 * i);
+        name->size += python_encode(point, name->text + name->size);
+    }
+    name->size++;
+}
+
+void script_describe(const struct script_walk *walk, struct script_name *name)
+{
+    const struct python_layout *layout = &((const struct python_facts *)walk->facts)->layout;
+    uint64_t code = walk->own[CODE];
+    name->line = line_at(layout, code, walk->own[POSITION]);
+    append(name, text_of(layout, WORD(code, layout->code_file)), SCRIPT_FILE_MAX);
+    if (walk->named)
+        append(name, text_of(layout, WORD(code, layout->code_name)), SCRIPT_FUNCTION_MAX);
+}

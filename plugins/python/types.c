@@ -1,0 +1,188 @@
+// `types`: follows references from the interpreter's roots and along the collector's lists. The lists alone
+// would miss strings, bytes and numbers. Any word of an object is tried as a reference, so the types of
+// extensions need no description.
+#include "base/progress.h"
+#include "inspect/census.h"
+#include "inspect/scripts.h"
+#include "python/heap.h"
+
+#define LINKS_BYTES 16 // the collector's, before an object: the next and the previous, with flags
+#define INTERPRETER_WORDS 2048
+#define THREAD_WORDS 32
+#define CHAIN_MAX 100000
+#define LARGE_WORDS 512
+#define ATTEMPTS 4
+
+enum {
+    CHUNK_BYTES = 8, // in a chunk of a thread's stack, which starts with a link to the one before
+};
+
+struct walk {
+    struct heap heap;
+    struct map seen; // for each page, a bit for each word
+    VEC(uint64_t) pending;
+    uint64_t objects;
+    bool torn; // a large container kept moving
+};
+
+static bool is_new(struct walk *walk, uint64_t address)
+{
+    uint64_t *bits = map_get(&walk->seen, address / PAGE_BYTES), index = address % PAGE_BYTES / 8;
+    if (!bits)
+        map_put(&walk->seen, address / PAGE_BYTES, bits = xcalloc(PAGE_BYTES / 8 / 64, sizeof *bits));
+    bool seen = bits[index / 64] >> index % 64 & 1;
+    bits[index / 64] |= 1ULL << index % 64;
+    return !seen;
+}
+
+static void offer(struct walk *walk, uint64_t address)
+{
+    struct type *type = heap_type_of(&walk->heap, address);
+    if (!type || !is_new(walk, address))
+        return;
+    struct extent extent = heap_extent(&walk->heap, address, type);
+    type->count++;
+    type->bytes += (int64_t)extent.bytes;
+    walk->objects++;
+    if (extent.body.words)
+        vec_push(&walk->pending, address);
+}
+
+// It ends at a page that cannot be read: the span may be that of an object that has just died.
+static void offer_span(struct walk *walk, struct span span)
+{
+    uint64_t words[PAGE_BYTES / 8];
+    for (uint64_t done = 0, count; done < span.words && !progress_cancelled(); done += count) {
+        count = MIN(COUNT_OF(words), span.words - done);
+        bool whole = peek_read(&walk->heap.peek, span.start + 8 * done, words, 8 * count);
+        for (uint64_t i = 0; i < count; i++)
+            offer(walk, words[i]);
+        if (!whole)
+            return;
+    }
+}
+
+static struct span table_now(struct walk *walk, uint64_t object, const struct type *type)
+{
+    peek_forget(&walk->heap.peek, object, type->basic_bytes);
+    return heap_type_of(&walk->heap, object) == type ? heap_extent(&walk->heap, object, type).table
+                                                     : (struct span){0};
+}
+
+// A growing container moves its table, and to miss a large one would lose all that it holds.
+static void offer_large_table(struct walk *walk, uint64_t object, const struct type *type)
+{
+    struct span table = table_now(walk, object, type);
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        uint64_t start = table.start;
+        offer_span(walk, table);
+        table = table_now(walk, object, type);
+        if (table.start == start)
+            return;
+    }
+    walk->torn = true;
+}
+
+static void offer_blocks(struct walk *walk, uint64_t block, uint64_t count)
+{
+    for (; block && count && is_new(walk, block); count--) {
+        offer_span(walk, (struct span){.start = block + 8, .words = DEQUE_BLOCK_WORDS - 2});
+        block = peek_word(&walk->heap.peek, block + 8UL * (DEQUE_BLOCK_WORDS - 1));
+    }
+}
+
+static void visit(struct walk *walk, uint64_t object)
+{
+    const struct type *type = heap_type_of(&walk->heap, object);
+    if (!type)
+        return;
+    struct extent extent = heap_extent(&walk->heap, object, type);
+    uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(&walk->heap.peek, object - LINKS_BYTES) : 0;
+    if (next) {
+        offer(walk, round_down(next, 8) + LINKS_BYTES);
+        offer(walk, round_down(peek_word(&walk->heap.peek, object - 8), 8) + LINKS_BYTES);
+    }
+    offer(walk, extent.dict);
+    offer_span(walk, extent.body);
+    offer_span(walk, extent.values);
+    offer_blocks(walk, extent.first_block, extent.blocks);
+    if (extent.table.words < LARGE_WORDS)
+        offer_span(walk, extent.table);
+    else
+        offer_large_table(walk, object, type);
+}
+
+// The locals of running functions are in no object.
+static void offer_threads(struct walk *walk, uint64_t interpreter)
+{
+    const struct python_layout *layout = walk->heap.python.layout;
+    struct peek *peek = &walk->heap.peek;
+    uint64_t thread = peek_word(peek, interpreter + layout->interpreter_threads);
+    for (int steps = 0; peek_word(peek, thread + THREAD_INTERPRETER) == interpreter && steps < CHAIN_MAX;
+         steps++) {
+        offer_span(walk, (struct span){.start = thread, .words = THREAD_WORDS});
+        for (uint64_t chunk = peek_word(peek, thread + layout->thread_stack); chunk && is_new(walk, chunk);
+             chunk = peek_word(peek, chunk))
+            offer_span(walk,
+                       (struct span){.start = chunk, .words = peek_number(peek, chunk + CHUNK_BYTES, 4) / 8});
+        thread = peek_word(peek, thread + THREAD_NEXT);
+    }
+}
+
+static bool offer_roots(struct walk *walk, struct error *err)
+{
+    const struct python *python = &walk->heap.python;
+    struct peek *peek = &walk->heap.peek;
+    uint64_t interpreter = peek_word(peek, scripts_variable(python->module, "_PyRuntime") +
+                                               python->layout->runtime_interpreters);
+    if (!interpreter)
+        return error_set(err, "the Python interpreter is not running in this process now");
+    for (int steps = 0; interpreter && steps < CHAIN_MAX; steps++) {
+        offer_span(walk, (struct span){.start = interpreter, .words = INTERPRETER_WORDS});
+        offer_threads(walk, interpreter);
+        interpreter = peek_word(peek, interpreter + python->layout->interpreter_next);
+    }
+    return true;
+}
+
+static void walk_deinit(struct walk *walk)
+{
+    map_each (entry, &walk->seen)
+        free(entry->value);
+    map_deinit(&walk->seen);
+    vec_deinit(&walk->pending);
+    heap_close(&walk->heap);
+}
+
+static void report(struct walk *walk, struct census *census)
+{
+    // Naming may come upon more types, which would move the map.
+    scoped_vec VEC(const struct type *) types = {0};
+    map_each (entry, &walk->heap.types)
+        if (((const struct type *)entry->value)->count)
+            vec_push(&types, entry->value);
+    vec_each (type, &types) {
+        scoped_free char *name = heap_type_name(&walk->heap, *type);
+        census_add(census, name, (*type)->count, (*type)->bytes);
+    }
+    if (walk->torn) {
+        census->list->remarks.incomplete = true;
+        remarks_note(&census->list->remarks, "a large container kept changing as it was read; ask again");
+    }
+}
+
+bool python_types(struct target *target, const struct types_request *request, struct type_list *list,
+                  struct error *err)
+{
+    SCOPED(walk_deinit) struct walk walk = {0};
+    if (!heap_open(&walk.heap, &target->modules, err) || !offer_roots(&walk, err))
+        return false;
+    for (uint64_t steps = 0; walk.pending.count; steps++) {
+        if (steps % 4096 == 0 && !progress_step("reading objects", walk.objects, 0))
+            break;
+        visit(&walk, walk.pending.items[--walk.pending.count]);
+    }
+    struct census census = {.list = list};
+    report(&walk, &census);
+    return census_finish(&census, request, &walk.heap.peek, err);
+}

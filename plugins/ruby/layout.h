@@ -1,0 +1,73 @@
+// Where Ruby keeps things. The reader shares this header.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define USER_FLAG(n) (1U << (12 + (n)))
+
+// What changes between versions; doc/runtimes.md says where each is defined.
+struct ruby_layout {
+    uint16_t minor;
+    uint16_t thread_context, frame_bytes;
+    uint16_t page_first_slot;
+    uint32_t page_bytes;
+    uint32_t singleton_flag, shared_flag, struct_embedded_flags;
+    bool embeds_tables; // a Hash holds its table in its slot
+};
+
+// What does not.
+enum {
+    OBJECT_CLASS = 8,
+    STRING_LENGTH = 16,
+    STRING_TEXT = 24,
+    DATA_POINTER = 32,
+    THREAD_SELF = 16,
+    CONTEXT_STACK = 0,
+    CONTEXT_STACK_WORDS = 8,
+    CONTEXT_FRAME = 16,
+    FRAME_PC = 0,
+    FRAME_CODE = 16,
+    CODE_BODY = 16,
+    BODY_WORDS = 4,
+    BODY_INSTRUCTIONS = 8,
+};
+
+enum ruby_type {
+    T_NONE,
+    T_OBJECT,
+    T_CLASS,
+    T_STRING = 5,
+    T_ARRAY = 7,
+    T_HASH,
+    T_STRUCT,
+    T_IMEMO = 0x1a,
+    T_ICLASS = 0x1c,
+    T_ZOMBIE,
+    T_MOVED,
+    T_MASK,
+};
+
+#define STRING_ON_HEAP USER_FLAG(1)
+
+struct ruby_text {
+    uint64_t bytes, size;
+};
+
+// `words` are the first four of the string at `address`.
+static inline struct ruby_text ruby_text_of(const struct ruby_layout *layout, uint64_t address,
+                                            const uint64_t *words)
+{
+    if (words[0] & STRING_ON_HEAP)
+        return (struct ruby_text){words[STRING_TEXT / 8], words[STRING_LENGTH / 8]};
+    if (layout->minor == 1)
+        return (struct ruby_text){address + STRING_LENGTH, words[0] / USER_FLAG(2) & 31};
+    return (struct ruby_text){address + STRING_TEXT, words[STRING_LENGTH / 8]};
+}
+
+struct ruby_facts {
+    struct ruby_layout layout;
+    uint64_t vm, vm_heap, heap_collections; // a variable, and two offsets from it
+    uint64_t late_class;                    // a variable that is set once the VM can run code
+    uint64_t has_lock, is_collecting, this_thread, path_of, label_of, line_of; // functions
+};

@@ -1,0 +1,90 @@
+#include "inspect/plugin.h"
+#include "base/file.h"
+#include "inspect/scripts.h"
+#include "ruby/ruby.h"
+
+EMBED_FILE(ruby_reader, BUILD_DIR "/ruby-reader.bin");
+
+// clang-format off
+static const struct ruby_layout layouts[] = {
+    {.minor = 1, .thread_context = 40, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 16 * KIB,
+     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1)},
+    {.minor = 2, .thread_context = 48, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 64 * KIB,
+     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1)},
+    {.minor = 3, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 32, .page_bytes = 64 * KIB,
+     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 127 * USER_FLAG(1),
+     .embeds_tables = true},
+    {.minor = 4, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 40, .page_bytes = 64 * KIB,
+     .singleton_flag = USER_FLAG(1), .shared_flag = USER_FLAG(0), .struct_embedded_flags = 127 * USER_FLAG(1),
+     .embeds_tables = true},
+};
+// clang-format on
+
+#define OFFSET_MAX (64 * KIB)
+
+static struct module *find_interpreter(struct modules *modules)
+{
+    return scripts_interpreter(modules, "libruby", "ruby_init");
+}
+
+bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err)
+{
+    int32_t version[2] = {0}, patch_level = -1; // which is what a development build has
+    *ruby = (struct ruby){.module = find_interpreter(modules)};
+    if (ruby->module) {
+        memory_read(&modules->memory, module_lookup(ruby->module, "ruby_api_version"), version,
+                    sizeof version);
+        memory_read(&modules->memory, module_lookup(ruby->module, "ruby_patchlevel"), &patch_level,
+                    sizeof patch_level);
+    }
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        if (version[0] == 3 && version[1] == layouts[i].minor && patch_level >= 0)
+            ruby->layout = &layouts[i];
+    return ruby->layout ||
+           error_set(err, "this build of Ruby %d.%d is not one that we know", version[0], version[1]);
+}
+
+static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
+{
+    struct ruby ruby;
+    struct load_path count = {0};
+    if (!ruby_recognise(modules, &ruby, err))
+        return false;
+    load_path_find(&modules->memory, module_lookup(ruby.module, "rb_gc_count"), &count);
+    struct ruby_facts facts = {
+        .layout = *ruby.layout,
+        .vm = count.root,
+        .vm_heap = count.first,
+        .heap_collections = count.second,
+        .late_class = scripts_variable(ruby.module, "rb_cRational"),
+        .has_lock = module_lookup(ruby.module, "ruby_thread_has_gvl_p"),
+        .is_collecting = module_lookup(ruby.module, "rb_during_gc"),
+        .this_thread = module_lookup(ruby.module, "rb_thread_current"),
+        .path_of = module_lookup(ruby.module, "rb_iseq_path"),
+        .label_of = module_lookup(ruby.module, "rb_iseq_label"),
+        .line_of = module_lookup(ruby.module, "rb_iseq_line_no"),
+    };
+    if (!facts.vm || count.first > OFFSET_MAX || count.second > OFFSET_MAX || !facts.late_class ||
+        !facts.has_lock || !facts.is_collecting || !facts.this_thread || !facts.path_of || !facts.label_of ||
+        !facts.line_of)
+        return error_set(err, "this build of Ruby 3.%u lacks functions that we need", ruby.layout->minor);
+    *plan = (struct script_plan){.reader = ruby_reader,
+                                 .reader_end = ruby_reader_end,
+                                 .evaluator = "vm_exec_core",
+                                 .collections = count};
+    script_plan_set_facts(plan, facts);
+    return true;
+}
+
+static bool detect(struct modules *modules)
+{
+    return find_interpreter(modules) != NULL;
+}
+
+static const struct plugin ruby = {
+    .name = "ruby",
+    .detect = detect,
+    .objects = &(const struct object_source){.name = "Ruby", .types = ruby_types},
+    .scripts = &(const struct script_source){.plan = make_plan},
+};
+REGISTER(plugins, ruby);

@@ -1,0 +1,30 @@
+// The standard Ruby interpreter, as its plugin's files share it.
+#pragma once
+
+#include "inspect/objects.h"
+#include "proc/peek.h"
+#include "ruby/layout.h"
+
+struct ruby {
+    struct module *module; // the program, or libruby
+    const struct ruby_layout *layout;
+};
+
+// Fails for a version whose layout we do not have.
+bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err);
+
+bool ruby_types(struct target *target, const struct types_request *request, struct type_list *list,
+                struct error *err);
+
+// Where classes keep their names, which is learned from two whose names are known.
+struct class_names {
+    const struct ruby *ruby;
+    struct peek *peek;
+    uint64_t key;    // of the name among the variables or fields of a class
+    uint64_t shapes; // the VM's list, which says what variables an object has
+};
+
+bool class_names_init(struct class_names *names, const struct ruby *ruby, struct peek *peek,
+                      struct error *err);
+// A new string: the name of what `Object#class` gives for an object whose class field is `klass`.
+char *class_names_get(const struct class_names *names, uint64_t klass);

@@ -1,0 +1,155 @@
+// `types`: finds the pages of Ruby's heap and reads their slots. A page is aligned to its size, and begins
+// with a pointer to a record that points back into it.
+#include "base/progress.h"
+#include "inspect/census.h"
+#include "ruby/ruby.h"
+
+#define SLOT_BYTES 40 // the smallest; the others are multiples
+#define SLOT_BYTES_MAX 640
+#define ITEMS_MAX (1ULL << 40)
+#define STRING_NOT_OWNED USER_FLAG(18)
+#define EMBEDDED USER_FLAG(1)
+#define HASH_IS_LARGE USER_FLAG(3)
+
+enum {
+    PAGE_SLOT_BYTES = 0,
+    PAGE_SLOTS = 2,
+    HASH_TABLE = 24, // where it is embedded
+    SMALL_TABLE_BYTES = 128,
+    TABLE_BYTES = 56,
+    TABLE_BINS = 24,
+    ENTRY_BYTES = 24,
+};
+
+struct amount {
+    int64_t count, bytes;
+};
+
+struct scan {
+    struct ruby ruby;
+    struct peek peek;
+    struct class_names names;
+    struct map amounts; // by class field, plus 1
+    uint64_t *page;
+};
+
+// A table begins with three bytes: the logarithms of its entries, its bins, and the size of a bin.
+static uint64_t table_bytes(uint64_t head, bool has_bins)
+{
+    return ((uint64_t)ENTRY_BYTES << (head & 31)) +
+           (has_bins ? 1ULL << (head >> 8 & 31) << (head >> 16 & 3) : 0);
+}
+
+static uint64_t hash_bytes(struct scan *scan, const uint64_t *slot, uint64_t slot_bytes)
+{
+    bool large = slot[0] & HASH_IS_LARGE;
+    if (scan->ruby.layout->embeds_tables)
+        return large && slot_bytes >= HASH_TABLE + TABLE_BYTES
+                   ? table_bytes(slot[HASH_TABLE / 8], slot[(HASH_TABLE + TABLE_BINS) / 8])
+                   : 0;
+    if (!large)
+        return slot[2] ? SMALL_TABLE_BYTES : 0;
+    return TABLE_BYTES +
+           table_bytes(peek_word(&scan->peek, slot[2]), peek_word(&scan->peek, slot[2] + TABLE_BINS));
+}
+
+// What an object owns outside its slot. Words 2 to 4 are the length, text and room of a string; the length,
+// room and items of an array.
+static uint64_t outer_bytes(struct scan *scan, const uint64_t *slot, uint64_t slot_bytes)
+{
+    const struct ruby_layout *layout = scan->ruby.layout;
+    uint64_t flags = slot[0];
+    switch (flags & T_MASK) {
+    case T_STRING:
+        return flags & STRING_ON_HEAP && !(flags & (layout->shared_flag | STRING_NOT_OWNED)) ? slot[4] + 1
+                                                                                             : 0;
+    case T_ARRAY: // one that others share counts them in place of its room
+        return flags & (EMBEDDED | layout->shared_flag) ? 0 : 8 * MAX(slot[2], slot[3]);
+    case T_HASH:
+        return hash_bytes(scan, slot, slot_bytes);
+    case T_STRUCT:
+        return flags & layout->struct_embedded_flags ? 0 : 8 * slot[2];
+    case T_OBJECT:
+        return layout->minor == 1 && !(flags & EMBEDDED) ? 8 * (slot[2] & UINT32_MAX) : 0;
+    default:
+        return 0;
+    }
+}
+
+static void count_slot(struct scan *scan, const uint64_t *slot, uint64_t slot_bytes)
+{
+    enum ruby_type type = slot[0] & T_MASK;
+    if (type == T_NONE || type == T_ZOMBIE || type == T_MOVED)
+        return;
+    uint64_t klass = type >= T_IMEMO ? 0 : slot[OBJECT_CLASS / 8],
+             outer = outer_bytes(scan, slot, slot_bytes);
+    struct amount *amount = map_get(&scan->amounts, klass + 1);
+    if (!amount)
+        map_put(&scan->amounts, klass + 1, amount = xcalloc(1, sizeof *amount));
+    amount->count++;
+    amount->bytes += (int64_t)(slot_bytes + (outer < ITEMS_MAX ? outer : 0)); // it may be half made
+}
+
+static void scan_page(struct scan *scan, uint64_t page)
+{
+    const struct ruby_layout *layout = scan->ruby.layout;
+    uint64_t record = peek_word(&scan->peek, page);
+    uint64_t slot_bytes = peek_number(&scan->peek, record + PAGE_SLOT_BYTES, 2);
+    if (!slot_bytes || slot_bytes % SLOT_BYTES || slot_bytes > SLOT_BYTES_MAX)
+        return;
+    uint64_t first = peek_word(&scan->peek, record + layout->page_first_slot) - page;
+    uint64_t slots = peek_number(&scan->peek, record + PAGE_SLOTS, 2);
+    if (!first || first % 8 || first > 2 * slot_bytes || slots != (layout->page_bytes - first) / slot_bytes)
+        return;
+    peek_read(&scan->peek, page, scan->page, layout->page_bytes);
+    for (uint64_t i = 0; i < slots; i++)
+        count_slot(scan, scan->page + (first + i * slot_bytes) / 8, slot_bytes);
+}
+
+static void scan_mapping(struct scan *scan, const struct mapping *mapping)
+{
+    uint64_t page_bytes = scan->ruby.layout->page_bytes;
+    scoped_vec page_runs runs = {0};
+    pagemap_runs(&scan->peek.pagemap, mapping->start, mapping->end, &runs);
+    vec_each (run, &runs) {
+        scan->peek.swapped |= run->kind == RUN_SWAPPED;
+        for (uint64_t page = round_up(run->start, page_bytes);
+             run->kind == RUN_RESIDENT && page < run->end && !progress_cancelled(); page += page_bytes)
+            scan_page(scan, page);
+    }
+}
+
+static void scan_deinit(struct scan *scan)
+{
+    map_each (entry, &scan->amounts)
+        free(entry->value);
+    map_deinit(&scan->amounts);
+    peek_close(&scan->peek);
+    free(scan->page);
+}
+
+bool ruby_types(struct target *target, const struct types_request *request, struct type_list *list,
+                struct error *err)
+{
+    SCOPED(scan_deinit) struct scan scan = {.peek.pagemap.fd = -1};
+    if (!ruby_recognise(&target->modules, &scan.ruby, err))
+        return error_set(err, "%s, so its objects cannot be read", err->message);
+    if (!peek_open(&scan.peek, &target->process, &target->modules.memory, err) ||
+        !class_names_init(&scan.names, &scan.ruby, &scan.peek, err))
+        return false;
+    scan.page = xmalloc(scan.ruby.layout->page_bytes);
+    const struct maps *maps = &scan.peek.maps;
+    vec_each (mapping, &maps->list)
+        if (mapping->writable && !mapping->inode &&
+            progress_step("reading objects", (uint64_t)(mapping - maps->list.items), maps->list.count))
+            scan_mapping(&scan, mapping);
+    if (!scan.amounts.count && !progress_cancelled())
+        return error_set(err, "this build of Ruby keeps its heap in a way that we do not know");
+    struct census census = {.list = list};
+    map_each (entry, &scan.amounts) {
+        const struct amount *amount = entry->value;
+        scoped_free char *name = class_names_get(&scan.names, entry->key - 1);
+        census_add(&census, name, amount->count, amount->bytes);
+    }
+    return census_finish(&census, request, &scan.peek, err);
+}

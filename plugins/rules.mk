@@ -1,0 +1,14 @@
+# Each plugins/NAME/script_reader.c runs inside the target, like the agent, and its plugin.c embeds it.
+READERS := $(wildcard plugins/*/script_reader.c)
+SEPARATE += $(READERS)
+
+$(BUILD)/obj/plugins/%/script_reader.o: plugins/%/script_reader.c
+	@mkdir -p $(@D)
+	$(CC) $(FREESTANDING) -iquote plugins -MMD -MP -c -o $@ $<
+
+$(BUILD)/%-reader.bin: src/agent/reader.ld $(BUILD)/obj/plugins/%/script_reader.o
+	$(LD) -pie --no-dynamic-linker -z text -e 0 -T $^ -o $(@:.bin=.elf)
+	objcopy -O binary -j .text $(@:.bin=.elf) $@
+
+$(foreach name,$(READERS:plugins/%/script_reader.c=%), \
+	$(eval $(BUILD)/obj/plugins/$(name)/plugin.o: $(BUILD)/$(name)-reader.bin))

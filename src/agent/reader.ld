@@ -1,0 +1,12 @@
+/* A script reader is one block of position-independent code, behind `struct reader_exports`. */
+SECTIONS
+{
+    . = 0;
+    .text : { LONG(script_next) LONG(script_describe) *(.text .text.* .rodata .rodata.*) }
+    ASSERT(. <= 0x2000, "a reader has outgrown its place")
+    .data : { *(.data .data.* .bss .bss.* .got) }
+    ASSERT(SIZEOF(.data) == 0, "a reader has no variables")
+    .rela.dyn : { *(.rela .rela.*) }
+    ASSERT(SIZEOF(.rela.dyn) == 0, "a reader must have no relocations")
+    /DISCARD/ : { *(.eh_frame .note.* .comment .dynsym .dynstr .hash .gnu.hash .dynamic) }
+}

@@ -1,0 +1,27 @@
+// What a runtime's plugin gives the agent, so that sites have script lines. All zeros asks for nothing.
+#pragma once
+
+#include "agent/reader.h"
+#include "inject/x86_64/loads.h"
+
+#define SCRIPT_TABLES 2
+
+// An interpreter's own allocator, as a table in its memory. Each function takes `context` first.
+struct allocator_table {
+    uint64_t context, malloc, calloc, realloc, free;
+};
+
+struct script_plan {
+    const char *reader, *reader_end; // its code (agent/reader.h)
+    uint8_t facts[SCRIPT_FACT_BYTES];
+    const char *evaluator;          // the native function that runs scripts: their frames go before it
+    uint64_t tables[SCRIPT_TABLES]; // allocator tables whose blocks are to be counted
+    struct load_path collections;   // to the runtime's count of collections, if its reader reports them
+    char note[256];                 // what the user will not get, and why
+};
+
+#define script_plan_set_facts(plan, value)                                             \
+    ({                                                                                 \
+        _Static_assert(sizeof(value) <= SCRIPT_FACT_BYTES, "raise SCRIPT_FACT_BYTES"); \
+        __builtin_memcpy((plan)->facts, &(value), sizeof(value));                      \
+    })

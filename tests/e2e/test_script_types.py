@@ -1,0 +1,66 @@
+"""`types` for Python and Ruby, against what the interpreters themselves say."""
+
+import pytest
+from harness import fingerprint
+from interpreters import SYSTEM, each
+
+NOTHING = {"live_count": 0, "live_bytes": 0}
+
+
+def types(inspector):
+    return {row["type"]: row for row in inspector.rows("types")}
+
+
+def make_objects(target):
+    groups = (word.split("=") for word in target.ask("objects").split())
+    return {name: [int(number) for number in figures.split(",")] for name, figures in groups}
+
+
+@each("python", "ruby")
+def test_counts_and_bytes_agree_with_the_interpreter(lab, interpreter):
+    target = interpreter.start(lab)
+    target.ask("drop")
+    inspector = lab.attach(target, "--no-inject")
+    before = types(inspector)
+    made = make_objects(target)
+    after = types(inspector)
+    for name, (count, size) in made.items():
+        slack = 0.02 if name in before else 0  # the interpreter makes and drops some of its own
+        for key, expected in (("live_count", count), ("live_bytes", size)):
+            assert after[name][key] - before.get(name, NOTHING)[key] == pytest.approx(expected, rel=slack), (name, key)
+    if interpreter.language == "python":
+        assert after["__main__.Slotted.Inner"]["live_count"] == 2000
+        target.ask("drop")
+        assert "__main__.Slotted" not in types(inspector)
+
+
+@each("python", "ruby")
+def test_an_idle_program_is_read_and_not_woken(lab, interpreter):
+    target = interpreter.start(lab)
+    assert target.ask("idle") == "idle"
+    before = fingerprint(target.pid)
+    inspector = lab.attach(target)
+    assert types(inspector)["bytearray" if interpreter.language == "python" else "String"]["live_bytes"] > 7_000_000
+    inspector.finish()
+    assert fingerprint(target.pid) == before
+    assert target.ask("awake") == "awake"
+
+
+@each("python", "ruby")
+def test_a_busy_program_keeps_its_counts(lab, interpreter):
+    target = interpreter.start(lab)
+    name, (count, _) = next(iter(make_objects(target).items()))
+    target.ask("busy")
+    inspector = lab.attach(target, "--no-inject")
+    for _ in range(5):
+        assert types(inspector)[name]["live_count"] == count
+    assert target.ask("check") == "ok"
+
+
+@pytest.mark.parametrize("allocator", ["malloc", "debug"])
+def test_pythons_allocator_does_not_matter(user_lab, allocator):
+    target = SYSTEM["python"].start(user_lab, env={"PYTHONMALLOC": allocator})
+    count, size = make_objects(target)["__main__.Slotted"]
+    answer = user_lab.attach(target).answer("types gc matching Slotted")
+    assert [count, size] in [[row["live_count"], row["live_bytes"]] for row in answer["rows"]]
+    assert "nothing was collected" in " ".join(answer["notes"])

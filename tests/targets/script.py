@@ -1,0 +1,148 @@
+"""Runs each line of its input as a command. script.rb and script.pl have the same ones."""
+
+import collections
+import ctypes
+import gc
+import os
+import select
+import sys
+import threading
+import time
+import tracemalloc
+
+ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))  # PR_SET_PTRACER, to anyone
+kept, workers = [], []
+
+
+class Slotted:
+    __slots__ = ("payload",)
+
+    class Inner:
+        pass
+
+
+def churn(size):
+    return len({str(i): "c" * (size + i) for i in range(5)})
+
+
+def keep(size):
+    kept.append("k" * size)  # @large
+
+
+def leak(count=200):
+    for i in range(count):
+        churn(30000)
+        keep(20000 + i % 2)  # @caller
+        kept.append("s" * (5000 + i % 2))  # @small
+
+
+def tiny(count=50000):
+    room = [None] * count
+    for i in range(count):
+        room[i] = b"t" * (100 + i % 1)  # @tiny
+    kept.append(room)
+
+
+def drop():
+    kept.clear()
+    gc.collect()
+
+
+def thread(size=300000):
+    worker = threading.Thread(target=lambda: kept.append("t" * size))  # @thread
+    worker.start()
+    worker.join()
+
+
+def fiber(size=300000):
+    def generate():
+        yield
+        yield "f" * size  # @fiber
+    kept.extend(generate())
+
+
+def evaluate():
+    for i in range(20):
+        exec(compile("\n" * i + "kept.append('e' * size)", f"made-é{i % 2}", "exec"), {"kept": kept, "size": 300000})
+        gc.collect()
+
+
+def fork():
+    child = os.fork()
+    if not child:
+        leak()
+        print(os.getpid(), flush=True)
+        sys.stdin.readline()
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def descend(depth):
+    return descend(depth - 1) + 1 if depth else churn(600) - 5
+
+
+def work():
+    while True:
+        assert descend(300) == 300 and eval("churn(1000)") == 5
+        assert sum(len("g" * n) for n in range(1000)) == 499500
+        helper = threading.Thread(target=churn, args=(100000,))
+        helper.start()
+        helper.join()
+
+
+def busy():
+    workers.extend(threading.Thread(target=work, daemon=True) for _ in range(2))
+    for worker in workers:
+        worker.start()
+
+
+def check():
+    assert all(worker.is_alive() for worker in workers)
+
+
+def objects():
+    """Answers with what the new objects of each type take."""
+    slotted = [Slotted() for _ in range(3000)]
+    for i, one in enumerate(slotted):
+        one.payload = bytes(100 + i)
+    inner = [Slotted.Inner() for _ in range(2000)]
+    for i, one in enumerate(inner):
+        one.text = "€" * (i + 2)
+    untracked = {i: bytearray(i) for i in range(1000)}
+    queue = collections.deque(complex(i) for i in range(4000))
+    kept.extend([slotted, inner, untracked, queue])
+    made = {"__main__.Slotted": slotted, "bytes": [one.payload for one in slotted], "str": [one.text for one in inner],
+            "bytearray": untracked.values(), "complex": queue}
+    return " ".join(f"{name}={len(group)},{sum(map(sys.getsizeof, group))}" for name, group in made.items())
+
+
+def idle():
+    """Blocks until the next line comes, holding an object in a local alone."""
+    local = bytearray(7_000_000)
+    print("idle", flush=True)
+    assert select.select([sys.stdin], [], [], 1000)[0]
+    return sys.stdin.readline().strip() if local else None
+
+
+def trace():
+    tracemalloc.start()
+
+
+def untrace():
+    tracemalloc.stop()
+
+
+def timed():
+    began = time.perf_counter()
+    for i in range(60000):
+        record = {"id": i, "name": f"user-{i}", "tags": [str(n) for n in range(i % 8)], "body": "x" * (i % 2000)}
+        words = ",".join(record["tags"]).upper().split(",")
+        kept.append((record, words))
+        if len(kept) > 1000:
+            kept.clear()
+    return time.perf_counter() - began
+
+
+print("ready", flush=True)
+while line := sys.stdin.readline():
+    print(globals()[line.strip()]() or "ok", flush=True)
