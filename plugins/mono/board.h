@@ -87,6 +87,7 @@ struct board_head {
 
     int32_t owner; // the process
     uint32_t has_lines;
+    uint32_t busy;                                           // with a question
     uint64_t text_used, frames_used, sites_used, words_used; // may overshoot when full
     uint64_t dropped;                                        // objects that some figure lacks
     uint64_t objects, bytes, dead_objects, dead_bytes;

@@ -153,24 +153,29 @@ struct link *link_open(struct target *target, struct error *err)
     return link;
 }
 
-struct link *link_ask(struct target *target, struct board_request *request, struct error *err)
+// Until the library is idle, and has given the answer with this serial unless that is 0.
+static bool await(struct target *target, uint64_t serial, struct error *err)
 {
-    struct link *link = link_open(target, err);
-    uint64_t serial = request->serial = clock_now_ns();
-    struct call call = {.data = request, .data_size = sizeof *request, .data_args = 1};
-    if (!link || !call_library(target, "meminspect_mono_ask", &call, err))
-        return NULL;
-    uint64_t deadline_ms = clock_now_ms() + ANSWER_PATIENCE_MS;
-    for (; link_find(target)->head.answer.serial != serial; clock_sleep_us(1000)) {
+    for (uint64_t deadline_ms = clock_now_ms() + ANSWER_PATIENCE_MS;; clock_sleep_us(1000)) {
+        const struct board_head *head = &link_find(target)->head;
+        if (!head->busy && (!serial || head->answer.serial == serial))
+            return true;
         const char *reason = !target_is_running(target)                 ? "it has ended"
                              : !progress_step("waiting for Mono", 0, 0) ? "cancelled"
                              : clock_now_ms() > deadline_ms             ? "it has taken two minutes"
                                                                         : NULL;
-        if (reason) {
-            error_set(err, "no answer from the Mono in pid %d: %s", target->process.pid, reason);
-            return NULL;
-        }
+        if (reason)
+            return error_set(err, "no answer from the Mono in pid %d: %s", target->process.pid, reason);
     }
+}
+
+struct link *link_ask(struct target *target, struct board_request *request, struct error *err)
+{
+    uint64_t serial = request->serial = clock_now_ns();
+    struct call call = {.data = request, .data_size = sizeof *request, .data_args = 1};
+    if (!link_open(target, err) || !await(target, 0, err) ||
+        !call_library(target, "meminspect_mono_ask", &call, err) || !await(target, serial, err))
+        return NULL;
     return link_find(target); // once more, as the serial may have been read after the rest
 }
 

@@ -9,7 +9,6 @@
 #define STACK_BYTES (1 << 20)
 
 static struct board_request current;
-static bool busy;
 
 static void answer_collect(const struct board_request *request)
 {
@@ -45,7 +44,7 @@ static void *work(void *unused)
     answerers[current.question](&current);
     mono_thread_detach(thread);
     uint64_t serial = current.serial;
-    PUBLISH(busy, false);
+    PUBLISH(board->head.busy, 0);
     PUBLISH(board->head.answer.serial, serial);
     return unused;
 }
@@ -56,7 +55,7 @@ int meminspect_mono_ask(const struct board_request *request)
         return BOARD_UNSUPPORTED;
     if (mono_runtime_is_shutting_down())
         return BOARD_ENDING;
-    if (__atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE))
+    if (__atomic_exchange_n(&board->head.busy, 1, __ATOMIC_ACQUIRE))
         return BOARD_BUSY;
     current = *request;
     current.limit = request->limit < BOARD_OBJECTS_MAX ? request->limit : BOARD_OBJECTS_MAX;
@@ -69,6 +68,6 @@ int meminspect_mono_ask(const struct board_request *request)
     bool started = pthread_create(&thread, &attributes, work, NULL) == 0;
     pthread_attr_destroy(&attributes);
     if (!started)
-        busy = false;
+        board->head.busy = 0;
     return started ? BOARD_ACCEPTED : BOARD_NO_ROOM;
 }

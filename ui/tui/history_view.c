@@ -1,0 +1,101 @@
+// The History view: a runtime's collections and resizes, under charts of its heap.
+#include "inspect/objects.h"
+#include "tui/view.h"
+
+#define CHART_LINES 9
+#define TWO_CHARTS_COLUMNS 70
+
+typedef VEC(struct chart_point) point_list;
+
+struct charts {
+    point_list heap, used, pauses;
+};
+
+static void add_point(point_list *points, int64_t time_ms, double value)
+{
+    // The wall clock can be set back.
+    int64_t last_ms = points->count ? points->items[points->count - 1].time_ms : time_ms;
+    if (value >= 0)
+        vec_push(points, (struct chart_point){.time_ms = MAX(time_ms, last_ms), .value = value});
+}
+
+static void *gather(const struct gathering *gathering)
+{
+    const struct object_figures *latest = objects_latest(gathering->target);
+    struct charts *charts = xcalloc(1, sizeof *charts);
+    vec_each (event, &latest->history.events) {
+        bool resize = event->kind == HEAP_RESIZE;
+        add_point(resize ? &charts->heap : &charts->used, event->time_ms, (double)event->before_bytes);
+        add_point(resize ? &charts->heap : &charts->used, event->time_ms, (double)event->after_bytes);
+        add_point(&charts->heap, event->time_ms, (double)event->heap_bytes);
+        add_point(&charts->pauses, event->time_ms, event->pause_ms);
+    }
+    add_point(&charts->heap, gathering->target->snapshot.time_ms, (double)latest->totals.heap_bytes);
+    return charts;
+}
+
+static void discard(void *data)
+{
+    struct charts *charts = data;
+    vec_deinit(&charts->heap);
+    vec_deinit(&charts->used);
+    vec_deinit(&charts->pauses);
+    free(charts);
+}
+
+static void draw_points(struct area area, const char *title, const point_list *points, enum column_type type,
+                        const struct scene *scene)
+{
+    draw_chart(
+        draw_pane(area, title),
+        &(struct chart){.points = points->items,
+                        .count = points->count,
+                        .type = type,
+                        .style = STYLE_ACCENT,
+                        .from_zero = true,
+                        .cursor_ms = scene->row ? cell_at(scene->table, scene->row, "time").number : 0});
+}
+
+static void draw_banner(struct area area, const struct scene *scene)
+{
+    const struct charts *charts = scene->data;
+    if (!charts)
+        return;
+    bool sized = charts->used.count > 0, collected = sized || charts->pauses.count;
+    if (!collected || area.width >= TWO_CHARTS_COLUMNS)
+        draw_points(area_take_left(&area, collected ? area.width / 2 - 1 : area.width), "heap size",
+                    &charts->heap, COLUMN_BYTES, scene);
+    area_take_left(&area, 1);
+    if (sized)
+        draw_points(area, "in objects at each collection", &charts->used, COLUMN_BYTES, scene);
+    else if (collected)
+        draw_points(area, "pause of each collection", &charts->pauses, COLUMN_MS, scene);
+}
+
+static const struct sheet_kind events = {
+    .title = "history",
+    .command = "history by time reversed",
+    .refresh = REFRESH_ON_TICK,
+    .empty = "There has been no collection or resize since the attach.",
+    .identity = "time event before_bytes",
+    .columns = "time event before_bytes after_bytes pause_ms detail collected_bytes collected_objects "
+               "before_percent after_percent",
+    .gather = gather,
+    .discard = discard,
+    .banner_lines = CHART_LINES,
+    .draw_banner = draw_banner,
+};
+
+static bool applies(struct target *target)
+{
+    return objects_latest(target)->polled;
+}
+
+static const struct view view = {
+    .name = "History",
+    .digit = 8,
+    .help = "a runtime's collections and heap resizes",
+    .applies = applies,
+    SHEETS(&events),
+};
+REGISTER(views, view);

@@ -1,0 +1,98 @@
+// The Types view: from the histogram down to instances, fields, referrers and roots.
+#include "inspect/objects.h"
+#include "tui/view.h"
+
+static const struct sheet_kind object, referrers, roots;
+
+static const struct view_key object_keys[] = {
+    {.key = 'w', .label = "who points", .help = "the referrers of the selected object", .opens = &referrers},
+    {.key = 'p', .label = "path", .help = "a path from a root to the selected object", .opens = &roots},
+};
+
+static const struct sheet_kind object = {
+    .title = "object",
+    .command = "object {id}",
+    .identity = "field",
+    .empty = "It has no fields.",
+    .opens = &object,
+    KEYS(object_keys),
+};
+
+static const struct sheet_kind referrers = {
+    .title = "referrers",
+    .command = "referrers {id}",
+    .identity = "id field",
+    .empty = "Nothing points at it.",
+    .opens = &object,
+    KEYS(object_keys),
+};
+
+static const struct sheet_kind roots = {
+    .title = "path from a root",
+    .command = "roots {id}",
+    .identity = "id field",
+    .opens = &object,
+    KEYS(object_keys),
+};
+
+static const struct sheet_kind instances = {
+    .title = "instances",
+    .command = "instances {type} 500",
+    .empty = "No object of this type is left.",
+    .opens = &object,
+    KEYS(object_keys),
+};
+
+static char *take_types(struct target *target, int key)
+{
+    struct error err;
+    return objects_renew_types(target, &(struct types_request){.collect = key == 'c'}, &err)
+               ? NULL
+               : xstrdup(err.message);
+}
+
+static const struct view_key type_keys[] = {
+    {.key = 'u',
+     .label = "count",
+     .help = "count the objects now; it may pause the process",
+     .work = take_types},
+    {.key = 'c',
+     .label = "collect",
+     .help = "run a full collection, and count what is left",
+     .work = take_types},
+};
+
+// A tick only shows figures that cost nothing: a walk of the heap waits for a key.
+static const struct sheet_kind types = {
+    .title = "types",
+    .command = "types last",
+    .refresh = REFRESH_ON_TICK,
+    .empty = "Press u to count the objects, or c to collect first. Either may pause the process.",
+    .identity = "type",
+    .columns = "type live_bytes live_count total_bytes total_count avg_size_bytes avg_age_gcs backtraces",
+    .opens = &instances,
+    KEYS(type_keys),
+};
+
+static const struct sheet_kind backtraces = {
+    .title = "backtraces",
+    .command = "backtraces",
+    .empty = "No allocation has been seen yet.",
+    .identity = "type frames",
+    .opens = &instances,
+};
+
+static bool applies(struct target *target)
+{
+    return objects_latest(target)->types_generation ||
+           (objects_can_ask(target) && objects_source(target, false));
+}
+
+static const struct view view = {
+    .name = "Types",
+    .digit = 7,
+    .help = "objects by type; Enter goes to instances and fields",
+    .applies = applies,
+    SHEETS(&types, &backtraces),
+};
+REGISTER(views, view);
