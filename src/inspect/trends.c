@@ -127,6 +127,7 @@ void trends_observe(struct target *target)
 void trends_finish(struct target *target)
 {
     struct follower *follower = follower_of(target);
+    trends_observe(target);
     if (!follower->finished && target->snapshot.tracing)
         take_census(target, follower);
     follower->finished = true;

@@ -27,6 +27,16 @@ struct trends {
 struct trends *trends_of(struct target *target);
 struct site_trend *trends_site(struct trends *trends, uint32_t id);
 
+static inline struct stretch trends_whole(const struct trends *trends)
+{
+    return (struct stretch){0, trends->samples};
+}
+
+static inline struct stretch trends_counted(const struct trends *trends)
+{
+    return (struct stretch){trends->counted_from, trends->counted_to};
+}
+
 // Takes the target's snapshot as the next sample, unless it is the last one again. Ticks do this.
 void trends_observe(struct target *target);
 // Takes a last census of the blocks' ages; no more samples are taken. Leaving does this.

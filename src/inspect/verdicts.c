@@ -1,5 +1,6 @@
 #include "inspect/verdicts.h"
 
+#include "inspect/figure.h"
 #include "inspect/trends.h"
 
 #include <math.h>
@@ -26,7 +27,7 @@ static struct finding judge_size(const struct trends *trends, enum subject subje
         .clock = &trends->clock,
         .parts = &series,
         .part_count = 1,
-        .stretch = {0, trends->samples},
+        .stretch = trends_whole(trends),
         .least_bytes = MAX(PROCESS_LEAST_BYTES, PROCESS_LEAST_SHARE * series_last(series)),
     };
     return (struct finding){.subject = subject, .judgement = verdict_judge(&evidence), .bytes = bytes};
@@ -38,7 +39,7 @@ static struct judgement judge_counted(struct target *target, const struct series
     return verdict_judge(&(struct evidence){.clock = &trends->clock,
                                             .parts = parts,
                                             .part_count = count,
-                                            .stretch = {trends->counted_from, trends->counted_to},
+                                            .stretch = trends_counted(trends),
                                             .least_bytes = COUNTED_LEAST_BYTES,
                                             .sample_bytes = (double)MAX(0, target->snapshot.sample_bytes)});
 }
@@ -84,7 +85,7 @@ static struct finding judge_sites(struct target *target, const struct member *me
         parts[i] = &trend->live;
         surviving_bytes_per_s += (double)trend->surviving_bytes_per_ks / 1000;
         max_life_ms = fmax(max_life_ms, members[i].site->max_life_ms);
-        finding.bytes = (int64_t)((uint64_t)finding.bytes + (uint64_t)members[i].site->live_bytes);
+        finding.bytes = figure_add(finding.bytes, members[i].site->live_bytes);
     }
     struct judgement *judgement = &finding.judgement;
     *judgement = judge_counted(target, parts, count);
@@ -107,15 +108,10 @@ static int compare_members(const void *left, const void *right)
     return compare_places(a, b) ?: COMPARE(b->site->live_bytes, a->site->live_bytes) ?: COMPARE(a->site, b->site);
 }
 
-static double urgency(const struct finding *finding)
-{
-    return finding->judgement.verdict == VERDICT_GROWING ? finding->judgement.bytes_per_s : 0;
-}
-
 static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
-    return COMPARE(urgency(b), urgency(a)) ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->site, b->site);
+    return COMPARE(judgement_growth(&b->judgement), judgement_growth(&a->judgement)) ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->site, b->site);
 }
 
 static void list_sites(struct target *target, finding_list *findings)
@@ -155,9 +151,10 @@ static struct finding judge_heap(struct target *target)
 // Address space is not what a memory limit counts.
 static struct finding with_time_left(const struct trends *trends, struct finding finding)
 {
+    double bytes_per_s = judgement_growth(&finding.judgement);
     bool takes_memory = finding.subject != SUBJECT_VSZ && !(finding.site && finding.site->mapping);
-    finding.time_left_ms = takes_memory && trends->limit.limit_bytes && urgency(&finding) > 0
-                               ? round(1000 * (double)trends->limit.headroom_bytes / urgency(&finding))
+    finding.time_left_ms = takes_memory && trends->limit.limit_bytes && bytes_per_s > 0
+                               ? round(1000 * (double)trends->limit.headroom_bytes / bytes_per_s)
                                : NAN;
     return finding;
 }

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "inspect/trends.h"
-#include "report/command.h"
+#include "report/remarks.h"
 
 const struct column trend_columns[TREND_COLUMNS] = {
     {.key = "verdict",
@@ -51,8 +51,8 @@ void trend_add_row(struct table *table, const struct finding *finding)
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    if (!request->target)
-        return error_set(err, "there is no process to report on");
+    if (!request_has_target(request, err))
+        return false;
     const struct trends *trends = trends_of(request->target);
     scoped_vec finding_list findings = {0};
     verdicts_list(request->target, &findings);

@@ -66,3 +66,13 @@ void series_windows(const struct series *series, struct stretch stretch, struct 
         windows[i].mean += sum / (double)(to - from);
     }
 }
+
+size_t series_means(const struct series *series, struct stretch stretch, double *means, size_t max)
+{
+    size_t count = MIN(max, (size_t)(stretch.to - stretch.from));
+    scoped_free struct window *windows = xcalloc(count, sizeof *windows);
+    series_windows(series, stretch, windows, count);
+    for (size_t i = 0; i < count; i++)
+        means[i] = windows[i].mean;
+    return count;
+}

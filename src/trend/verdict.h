@@ -22,6 +22,12 @@ struct judgement {
     struct stretch stretch; // the samples that decided it
 };
 
+// Its rate if it is growing, else 0.
+static inline double judgement_growth(const struct judgement *judgement)
+{
+    return judgement->verdict == VERDICT_GROWING ? judgement->bytes_per_s : 0;
+}
+
 struct evidence {
     const struct series *clock;        // each sample's time in milliseconds
     const struct series *const *parts; // the figure is their sum

@@ -1,0 +1,12 @@
+// The history of each type's live bytes: a sample for every census that was taken anyway.
+#pragma once
+
+#include "inspect/objects.h"
+#include "trend/verdict.h"
+
+// Takes the latest types as the next sample, if they are new. Ticks do this.
+void type_trends_observe(struct target *target);
+int64_t type_trends_samples(struct target *target);
+// Types of one name are judged together.
+struct judgement type_trends_judge(struct target *target, const char *name);
+void type_trends_clear(struct target *target);

@@ -1,0 +1,30 @@
+// Every process, as `ps -efww` would list it, from /proc alone.
+#pragma once
+
+#include "base/error.h"
+#include "base/map.h"
+
+#include <sys/types.h>
+
+// Its text lasts until the visitor returns.
+struct listed {
+    pid_t pid;
+    uint64_t start_ticks; // with the pid, which process this is
+    const char *line;     // untrusted
+    const char *command;  // the end of the line
+    int dir;              // /proc/PID
+};
+
+// All zeros is a ready one.
+struct lister {
+    struct map users; // uid to name
+    char *command, *line;
+};
+
+// Leaves out ourselves, kernel threads and zombies.
+bool lister_scan(struct lister *lister, void (*visit)(void *context, const struct listed *process),
+                 void *context, struct error *err);
+void lister_deinit(struct lister *lister);
+
+// False if it has just ended.
+bool listed_sizes(const struct listed *process, int64_t *rss_bytes, int64_t *vsz_bytes);

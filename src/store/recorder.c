@@ -1,0 +1,262 @@
+#include "store/recorder.h"
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "inspect/inspection.h"
+#include "inspect/marks.h"
+#include "store/database.h"
+#include "store/heaps.h"
+#include "store/records.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define CHECKPOINT_EVERY_MS 900 // so, at the default interval, with every tick
+
+// What the file holds of one target.
+struct written {
+    int64_t id, moment;
+    uint64_t identity; // a hash of its row in `process`
+    int64_t fields[SAMPLE_FIELDS];
+    bool ended;
+    row_list sites;
+    struct map named_sites;
+    struct heap_state heap;
+    uint64_t marks;
+};
+
+static struct recorder {
+    const char *path;
+    bool overwrite, created, stopped, in_transaction;
+    struct sql sql;
+    struct name_writer names;
+    int64_t processes, moment;
+    uint64_t began_ms, checkpoint_ms;
+} recorder;
+
+static const struct extension extension;
+
+void recorder_arm(const char *path, bool overwrite)
+{
+    recorder = (struct recorder){.path = path, .overwrite = overwrite};
+}
+
+bool recorder_is_armed(void)
+{
+    return recorder.path != NULL;
+}
+
+bool recorder_has_failed(void)
+{
+    return recorder.stopped;
+}
+
+static void write_identity(const struct target *target, struct written *written)
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    const char *texts[] = {snapshot->command ?: "", snapshot->allocator, snapshot->runtime,
+                           target->refusal.message};
+    uint64_t identity = 0;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        identity = map_hash(identity, texts[i], strlen(texts[i]));
+    if (identity != written->identity)
+        SQL_INSERT(&recorder.sql, "INSERT OR REPLACE INTO process VALUES (?, ?, ?, ?, ?, ?)",
+                   SQL_NUMBER(written->id), SQL_NUMBER(snapshot->pid), SQL_TEXT(texts[0]), SQL_TEXT(texts[1]),
+                   SQL_TEXT(texts[2]), SQL_TEXT(texts[3]));
+    written->identity = identity;
+}
+
+static void name_site(struct written *written, const struct site_figures *site)
+{
+    if (map_get(&written->named_sites, site->id))
+        return;
+    int64_t stack = names_write_stack(&recorder.names, &recorder.sql, stack_frames(site->stack),
+                                      stack_location(site->stack));
+    SQL_INSERT(&recorder.sql, "INSERT INTO site VALUES (?, ?, ?)", SQL_NUMBER(written->id),
+               SQL_NUMBER(site->id), SQL_NUMBER(stack));
+    map_put(&written->named_sites, site->id, site->stack);
+}
+
+static void encode_sites(struct target *target, struct written *written, byte_list *changes)
+{
+    struct trends *trends = trends_of(target);
+    row_list rows = {0};
+    vec_each (site, &target->snapshot.figures.sites) {
+        name_site(written, site);
+        vec_push(&rows, site_pack(site, trends_site(trends, site->id)));
+    }
+    changes_encode(&written->sites, &rows, changes);
+    vec_deinit(&written->sites);
+    written->sites = rows;
+}
+
+static void write_sample(struct target *target, struct written *written, bool last)
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    scoped_vec byte_list changes = {0};
+    int64_t fields[SAMPLE_FIELDS];
+    encode_sites(target, written, &changes);
+    sample_pack(target, fields);
+    if (written->moment && !last && !changes.count && written->ended == !!*snapshot->ended &&
+        memcmp(fields, written->fields, sizeof fields) == 0)
+        return;
+    struct sql_value values[7 + SAMPLE_FIELDS] = {SQL_NUMBER(recorder.moment),
+                                                  SQL_NUMBER(written->id),
+                                                  SQL_NUMBER(snapshot->time_ms),
+                                                  SQL_NUMBER(snapshot->elapsed_ms),
+                                                  SQL_NUMBER(last),
+                                                  SQL_TEXT(*snapshot->ended ? snapshot->ended : NULL),
+                                                  SQL_BLOB(&changes)};
+    for (size_t i = 0; i < SAMPLE_FIELDS; i++)
+        values[7 + i] = SQL_NUMBER(written->fields[i] = fields[i]);
+    written->ended = *snapshot->ended;
+    sql_insert(
+        &recorder.sql,
+        "INSERT INTO sample (moment, process, time_ms, elapsed_ms, last, ended, sites, " SAMPLE_COLUMNS
+        ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        values, COUNT_OF(values));
+}
+
+// A mark is set right after a tick, so it belongs to the moment that was written before this one.
+static void write_marks(struct target *target, struct written *written)
+{
+    vec_each (mark, marks_of(target)) {
+        if (mark->serial > written->marks && written->moment)
+            SQL_INSERT(&recorder.sql, "INSERT INTO mark VALUES (NULL, ?, ?, ?)", SQL_NUMBER(written->moment),
+                       SQL_NUMBER(written->id), SQL_TEXT(mark->name));
+        written->marks = MAX(written->marks, mark->serial);
+    }
+}
+
+static void write_target(struct target *target, bool last)
+{
+    struct written **slot = (struct written **)target_slot(target, &extension);
+    if (!*slot) {
+        *slot = xcalloc(1, sizeof **slot);
+        (*slot)->id = ++recorder.processes;
+    }
+    struct written *written = *slot;
+    write_identity(target, written);
+    write_marks(target, written);
+    write_sample(target, written, last);
+    heaps_write(&(struct heap_writing){&recorder.sql, &recorder.names, recorder.moment, written->id},
+                &written->heap, objects_latest(target));
+    written->moment = recorder.moment;
+}
+
+static void give_up(const char *message)
+{
+    progress_notice("%s", message);
+    recorder.stopped = true;
+}
+
+static bool create(struct error *err)
+{
+    recorder.began_ms = clock_now_ms();
+    return recorder.created = database_create(&recorder.sql, recorder.path, recorder.overwrite, err);
+}
+
+// False if nothing is being recorded.
+static bool begin_moment(bool tick)
+{
+    struct error err;
+    if (recorder.path && !recorder.created && !recorder.stopped && !create(&err))
+        give_up(err.message);
+    if (!recorder.path || recorder.stopped)
+        return false;
+    if (!recorder.in_transaction)
+        recorder.in_transaction = sql_script(&recorder.sql, "BEGIN");
+    recorder.moment =
+        SQL_INSERT(&recorder.sql, "INSERT INTO moment VALUES (NULL, ?, ?, ?)", SQL_NUMBER(clock_wall_ms()),
+                   SQL_NUMBER(clock_now_ms() - recorder.began_ms), SQL_NUMBER(tick));
+    return true;
+}
+
+static void commit(void)
+{
+    if (recorder.in_transaction)
+        sql_script(&recorder.sql, "COMMIT");
+    recorder.in_transaction = false;
+    if (recorder.sql.failure) {
+        scoped_free char *message =
+            xasprintf("stopped recording to %s: %s; it holds all but the last interval", recorder.path,
+                      recorder.sql.reason);
+        give_up(message);
+    } else if (clock_now_ms() - recorder.checkpoint_ms >= CHECKPOINT_EVERY_MS) {
+        // So that the file is up to date even without its log. If this fails, the log still has everything.
+        sqlite3_wal_checkpoint_v2(recorder.sql.db, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+        recorder.checkpoint_ms = clock_now_ms();
+    }
+}
+
+// An earlier recording is replaced only once there is something to put in its place.
+static bool start(struct inspection *inspection, struct error *err)
+{
+    (void)inspection;
+    return !recorder.path || (database_may_create(recorder.path, recorder.overwrite, err) &&
+                              (access(recorder.path, F_OK) == 0 || create(err)));
+}
+
+static void added(struct target *target)
+{
+    if (!begin_moment(false))
+        return;
+    write_target(target, false);
+    if (recorder.processes == 1)
+        commit();
+}
+
+static void ticked(struct inspection *inspection)
+{
+    // The last tick of an inspection that never had a target.
+    if ((!recorder.processes && !inspection->targets.count) || !begin_moment(true))
+        return;
+    vec_each (target, &inspection->targets)
+        write_target(*target, false);
+    commit();
+}
+
+static void leave(struct target *target)
+{
+    struct inspection *inspection = target->inspection;
+    if (!begin_moment(false))
+        return;
+    trends_finish(target);
+    write_target(target, true);
+    if (inspection->left && target == inspection->targets.items[inspection->targets.count - 1])
+        commit();
+}
+
+static void forget(struct target *target)
+{
+    struct written *written = TAKE(*target_slot(target, &extension));
+    if (!written)
+        return;
+    vec_deinit(&written->sites);
+    map_deinit(&written->named_sites);
+    heap_state_deinit(&written->heap);
+    free(written);
+}
+
+static void stop(struct inspection *inspection)
+{
+    (void)inspection;
+    if (recorder.created && !recorder.stopped)
+        commit();
+    database_finish(&recorder.sql);
+    if (recorder.created && !recorder.processes)
+        unlink(recorder.path);
+    name_writer_deinit(&recorder.names);
+    recorder_arm(NULL, false);
+}
+
+static const struct extension extension = {
+    .order = 100,
+    .start = start,
+    .added = added,
+    .ticked = ticked,
+    .leave = leave,
+    .forget = forget,
+    .stop = stop,
+};
+REGISTER(extensions, extension);

@@ -1,0 +1,143 @@
+#include "store/records.h"
+
+#include <math.h>
+#include <string.h>
+
+#define SITE_MAPPING 1
+#define SITE_ESTIMATED 2
+
+int64_t to_thousandths(double value)
+{
+    return fabs(value) < 9e15 ? llround(value * 1000) : UNKNOWN;
+}
+
+double from_thousandths(int64_t value)
+{
+    return value == UNKNOWN ? NAN : (double)value / 1000;
+}
+
+#define FIRST_COUNTED 7 // the fields from here on are unknown without an agent
+
+void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS])
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    const struct figures *figures = &snapshot->figures;
+    const struct memory_limit *limit = &trends_of(target)->limit;
+    const int64_t packed[] = {
+        snapshot->rss_bytes,
+        snapshot->vsz_bytes,
+        limit->limit_bytes ? (int64_t)limit->limit_bytes : UNKNOWN,
+        limit->limit_bytes ? (int64_t)limit->headroom_bytes : UNKNOWN,
+        limit->cgroup,
+        snapshot->counted,
+        snapshot->tracing,
+        snapshot->depth,
+        snapshot->sample_bytes,
+        snapshot->agent_bytes,
+        to_thousandths(snapshot->pause_ms),
+        figures->live_bytes,
+        figures->live_blocks,
+        figures->peak_bytes,
+        figures->total_bytes,
+        figures->allocs,
+        figures->frees,
+        figures->mmap_bytes,
+        figures->dropped,
+        figures->estimated,
+        figures->resets,
+    };
+    _Static_assert(COUNT_OF(packed) == SAMPLE_FIELDS, "one for each of SAMPLE_COLUMNS");
+    for (size_t i = 0; i < SAMPLE_FIELDS; i++)
+        fields[i] = i < FIRST_COUNTED || snapshot->counted ? packed[i] : UNKNOWN;
+}
+
+void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
+{
+    struct snapshot *snapshot = &target->snapshot;
+    struct figures *figures = &snapshot->figures;
+    struct memory_limit *limit = &trends_of(target)->limit;
+    const int64_t *next = fields;
+    snapshot->rss_bytes = *next++;
+    snapshot->vsz_bytes = *next++;
+    limit->limit_bytes = (uint64_t)MAX(0, next[0]);
+    limit->headroom_bytes = (uint64_t)MAX(0, next[1]);
+    next += 2;
+    limit->cgroup = *next++ == 1;
+    snapshot->counted = *next++ == 1;
+    snapshot->tracing = *next++ == 1 && snapshot->counted;
+    if (!snapshot->counted)
+        return;
+    snapshot->depth = (unsigned)*next++;
+    snapshot->sample_bytes = *next++;
+    snapshot->agent_bytes = *next++;
+    snapshot->pause_ms = from_thousandths(*next++);
+    figures->live_bytes = *next++;
+    figures->live_blocks = *next++;
+    figures->peak_bytes = *next++;
+    figures->total_bytes = *next++;
+    figures->allocs = *next++;
+    figures->frees = *next++;
+    figures->mmap_bytes = *next++;
+    figures->dropped = *next++;
+    figures->estimated = *next++ == 1;
+    figures->resets = (uint32_t)*next;
+}
+
+// The fields that change most come first, so that the mask of a busy site is often one byte.
+struct row site_pack(const struct site_figures *site, const struct site_trend *trend)
+{
+    return (struct row){site->id,
+                        {site->allocs, site->total_bytes, site->frees, site->temporary,
+                         to_thousandths(site->mean_life_ms), to_thousandths(site->growth_bytes_per_s),
+                         site->live_bytes, site->live_blocks, to_thousandths(site->max_life_ms),
+                         trend->surviving_bytes_per_ks,
+                         (site->mapping ? SITE_MAPPING : 0) | (site->estimated ? SITE_ESTIMATED : 0)}};
+}
+
+struct site_figures site_unpack(const struct row *row, struct site_trend *trend)
+{
+    const int64_t *fields = row->fields;
+    trend->surviving_bytes_per_ks = fields[9];
+    return (struct site_figures){.id = row->key,
+                                 .allocs = fields[0],
+                                 .total_bytes = fields[1],
+                                 .frees = fields[2],
+                                 .temporary = fields[3],
+                                 .mean_life_ms = from_thousandths(fields[4]),
+                                 .growth_bytes_per_s = from_thousandths(fields[5]),
+                                 .live_bytes = fields[6],
+                                 .live_blocks = fields[7],
+                                 .max_life_ms = from_thousandths(fields[8]),
+                                 .mapping = fields[10] & SITE_MAPPING,
+                                 .estimated = fields[10] & SITE_ESTIMATED};
+}
+
+struct row type_pack(uint32_t key, const struct type_figures *type)
+{
+    return (struct row){key,
+                        {type->total_count, type->total_bytes, to_thousandths(type->avg_age_gcs),
+                         type->live_count, type->live_bytes, type->backtraces}};
+}
+
+void type_unpack(const struct row *row, struct type_figures *type)
+{
+    type->total_count = row->fields[0];
+    type->total_bytes = row->fields[1];
+    type->avg_age_gcs = from_thousandths(row->fields[2]);
+    type->live_count = row->fields[3];
+    type->live_bytes = row->fields[4];
+    type->backtraces = row->fields[5];
+}
+
+struct row backtrace_pack(uint32_t key, const struct backtrace_figures *backtrace)
+{
+    return (struct row){
+        key, {backtrace->total_count, backtrace->total_bytes, to_thousandths(backtrace->avg_age_gcs)}};
+}
+
+void backtrace_unpack(const struct row *row, struct backtrace_figures *backtrace)
+{
+    backtrace->total_count = row->fields[0];
+    backtrace->total_bytes = row->fields[1];
+    backtrace->avg_age_gcs = from_thousandths(row->fields[2]);
+}

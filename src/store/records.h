@@ -1,0 +1,29 @@
+// Figures as the whole numbers that a recording holds, and back. The orders here are part of the format.
+#pragma once
+
+#include "inspect/objects.h"
+#include "inspect/trends.h"
+#include "store/changes.h"
+
+// Fractions are kept in thousandths, as far as any report shows them. NAN is UNKNOWN.
+int64_t to_thousandths(double value);
+double from_thousandths(int64_t value);
+
+#define SAMPLE_FIELDS 21
+#define SAMPLE_COLUMNS                                                                                     \
+    "rss_bytes, vsz_bytes, limit_bytes, headroom_bytes, cgroup, counted, tracing, bt, sample_bytes, "      \
+    "agent_bytes, pause_us, live_bytes, live_blocks, peak_bytes, total_bytes, allocs, frees, mmap_bytes, " \
+    "dropped, estimated, resets"
+
+void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS]);
+void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS]);
+
+struct row site_pack(const struct site_figures *site, const struct site_trend *trend);
+// All but the stack.
+struct site_figures site_unpack(const struct row *row, struct site_trend *trend);
+
+struct row type_pack(uint32_t key, const struct type_figures *type);
+void type_unpack(const struct row *row, struct type_figures *type);
+
+struct row backtrace_pack(uint32_t key, const struct backtrace_figures *backtrace);
+void backtrace_unpack(const struct row *row, struct backtrace_figures *backtrace);

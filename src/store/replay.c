@@ -1,0 +1,366 @@
+#include "store/replay.h"
+
+#include "base/progress.h"
+#include "inspect/marks.h"
+#include "inspect/type_trends.h"
+#include "store/database.h"
+#include "store/heaps.h"
+#include "store/records.h"
+
+#include <limits.h>
+#include <string.h>
+
+#define TIME_MAX_MS (1LL << 47) // far from any overflow
+
+// A row of `process`.
+struct actor {
+    struct target *target; // ours until it is `added`
+    bool added, wanted;
+    bool present;            // it has begun, and not had its last sample
+    bool sampled;            // at this moment
+    int64_t last_elapsed_ms; // of the moment that it was last brought to
+    struct map stacks;       // by site id
+    row_list sites;
+    struct heap_state heap;
+};
+
+enum stream {
+    STREAM_SAMPLES,
+    STREAM_HEAP_SAMPLES,
+    STREAM_HEAP_EVENTS,
+    STREAM_CENSUSES,
+    STREAM_MARKS,
+    STREAM_COUNT
+};
+
+// A table that is read in the order of time. No query stays open between seeks: that would hold up a writer.
+struct cursor {
+    int64_t last_id;
+    sqlite3_stmt *row; // the next, or NULL at the end
+};
+
+struct replay {
+    const char *path;
+    struct replay_options options;
+    struct sql sql;
+    struct names names;
+    moment_list moments;
+    struct map actors;            // by id
+    VEC(struct actor *) on_stage; // those that are present
+    struct cursor cursors[STREAM_COUNT];
+    size_t played, furthest; // counts of moments
+};
+
+static const char slot_owner;
+
+struct replay *replay_of(struct target *target)
+{
+    return target->live ? NULL : *target_slot(target, &slot_owner);
+}
+
+static bool is_time(int64_t ms)
+{
+    return ms >= 0 && ms < TIME_MAX_MS;
+}
+
+static bool read_moments(struct replay *replay)
+{
+    sqlite3_stmt *row =
+        sql_query(&replay->sql, "SELECT id, time_ms, elapsed_ms, tick FROM moment ORDER BY id", NULL, 0);
+    for (int64_t first_ms = 0, last_ms = 0; sql_next(&replay->sql, row); last_ms = sql_number(row, 2)) {
+        int64_t time_ms = sql_number(row, 1), elapsed_ms = sql_number(row, 2);
+        if (!is_time(time_ms) || !is_time(elapsed_ms) || elapsed_ms < last_ms)
+            return false;
+        first_ms = replay->moments.count ? first_ms : elapsed_ms;
+        vec_push(&replay->moments, (struct moment){sql_number(row, 0), time_ms, elapsed_ms - first_ms,
+                                                   sql_number(row, 3) == 1});
+    }
+    return true;
+}
+
+static struct target *target_from(sqlite3_stmt *row)
+{
+    struct target *target = xcalloc(1, sizeof *target);
+    *target = (struct target){.snapshot = {.pid = (pid_t)sql_number(row, 1),
+                                           .command = xstrdup(sql_text(row, 2) ?: ""),
+                                           .rss_bytes = UNKNOWN,
+                                           .vsz_bytes = UNKNOWN},
+                              .lock = -1};
+    snprintf(target->snapshot.allocator, sizeof target->snapshot.allocator, "%s", sql_text(row, 3) ?: "");
+    snprintf(target->snapshot.runtime, sizeof target->snapshot.runtime, "%s", sql_text(row, 4) ?: "");
+    error_set(&target->refusal, "%s", sql_text(row, 5) ?: "");
+    return target;
+}
+
+static bool read_actors(struct replay *replay)
+{
+    struct sql *sql = &replay->sql;
+    sqlite3_stmt *row =
+        sql_query(sql, "SELECT id, pid, command, allocator, runtime, refusal FROM process", NULL, 0);
+    while (sql_next(sql, row)) {
+        int64_t pid = sql_number(row, 1);
+        if (pid < 0 || pid > INT_MAX || map_get(&replay->actors, (uint64_t)sql_number(row, 0)))
+            return false;
+        struct actor *actor = xcalloc(1, sizeof *actor);
+        *actor = (struct actor){.target = target_from(row),
+                                .wanted = !replay->options.pid || replay->options.pid == pid};
+        *target_slot(actor->target, &slot_owner) = replay;
+        map_put(&replay->actors, (uint64_t)sql_number(row, 0), actor);
+    }
+    for (row = sql_query(sql, "SELECT process, id, stack FROM site", NULL, 0); sql_next(sql, row);) {
+        struct actor *actor = map_get(&replay->actors, (uint64_t)sql_number(row, 0));
+        struct stack *stack = map_get(&replay->names.stacks, (uint64_t)sql_number(row, 2));
+        if (!actor || !stack)
+            return false;
+        map_put(&actor->stacks, (uint64_t)sql_number(row, 1), stack);
+    }
+    return true;
+}
+
+static bool damaged(const struct replay *replay, const char *otherwise, struct error *err)
+{
+    return database_damaged(replay->path, replay->sql.failure ? replay->sql.reason : otherwise, err);
+}
+
+static bool load(struct replay *replay, struct error *err)
+{
+    if (!database_open(&replay->sql, replay->path, err))
+        return false;
+    // In one transaction, so that a writer's next interval is all there or not at all.
+    if (!sql_script(&replay->sql, "BEGIN") || !read_moments(replay) ||
+        !names_read(&replay->names, &replay->sql) || !read_actors(replay) ||
+        !sql_script(&replay->sql, "COMMIT"))
+        return damaged(replay, "its tables do not agree", err);
+    return replay->moments.count ||
+           error_set(err, "%s holds no snapshot yet; try again in a moment", replay->path);
+}
+
+struct replay *replay_create(const char *path, struct replay_options options, struct error *err)
+{
+    struct replay *replay = xcalloc(1, sizeof *replay);
+    *replay = (struct replay){.path = path, .options = options};
+    if (load(replay, err))
+        return replay;
+    replay_destroy(replay);
+    return NULL;
+}
+
+void replay_destroy(struct replay *replay)
+{
+    if (!replay)
+        return;
+    map_each (entry, &replay->actors) {
+        struct actor *actor = entry->value;
+        if (!actor->added)
+            target_destroy(actor->target);
+        map_deinit(&actor->stacks);
+        vec_deinit(&actor->sites);
+        heap_state_deinit(&actor->heap);
+        free(actor);
+    }
+    map_deinit(&replay->actors);
+    vec_deinit(&replay->on_stage);
+    vec_deinit(&replay->moments);
+    names_deinit(&replay->names);
+    sql_close(&replay->sql);
+    free(replay);
+}
+
+const moment_list *replay_moments(const struct replay *replay)
+{
+    return &replay->moments;
+}
+
+size_t replay_position(const struct replay *replay)
+{
+    return replay->played - (replay->played > 0);
+}
+
+size_t replay_find(const struct replay *replay, int64_t elapsed_ms)
+{
+    size_t position = replay->moments.count - 1;
+    while (position && replay->moments.items[position].elapsed_ms > elapsed_ms)
+        position--;
+    return position;
+}
+
+static bool unpack_sites(struct actor *actor)
+{
+    struct figures *figures = &actor->target->snapshot.figures;
+    struct trends *trends = trends_of(actor->target);
+    figures->sites.count = 0;
+    vec_each (row, &actor->sites) {
+        struct site_figures site = site_unpack(row, trends_site(trends, row->key));
+        site.stack = map_get(&actor->stacks, row->key);
+        if (!site.stack)
+            return false;
+        vec_push(&figures->sites, site);
+    }
+    return true;
+}
+
+static bool read_sample(struct replay *replay, struct actor *actor, sqlite3_stmt *row)
+{
+    struct snapshot *snapshot = &actor->target->snapshot;
+    if (!is_time(sql_number(row, 3)) || !is_time(sql_number(row, 4)))
+        return false;
+    int64_t fields[SAMPLE_FIELDS];
+    for (int i = 0; i < SAMPLE_FIELDS; i++)
+        fields[i] = sql_number(row, 8 + i);
+    sample_unpack(actor->target, fields);
+    snapshot->time_ms = sql_number(row, 3);
+    snapshot->elapsed_ms = sql_number(row, 4);
+    snprintf(snapshot->ended, sizeof snapshot->ended, "%s", sql_text(row, 6) ?: "");
+    if (!actor->present && !actor->sampled)
+        vec_push(&replay->on_stage, actor);
+    actor->present = sql_number(row, 5) != 1 && !*snapshot->ended;
+    actor->sampled = true;
+    const uint8_t *changes = sqlite3_column_blob(row, 7);
+    size_t size = (size_t)sqlite3_column_bytes(row, 7);
+    return !size || (changes_apply(&actor->sites, changes, size) && unpack_sites(actor));
+}
+
+static struct heap_reading heap_reading(const struct replay *replay, struct actor *actor)
+{
+    return (struct heap_reading){&replay->names, &actor->heap, objects_latest(actor->target)};
+}
+
+static bool read_row(struct replay *replay, struct inspection *inspection, enum stream stream,
+                     sqlite3_stmt *row)
+{
+    struct actor *actor = map_get(&replay->actors, (uint64_t)sql_number(row, 2));
+    if (!actor || !actor->wanted)
+        return actor != NULL;
+    if (stream == STREAM_SAMPLES) {
+        bool ok = read_sample(replay, actor, row);
+        if (!actor->added)
+            inspection_add(inspection, actor->target);
+        actor->added = true;
+        return ok;
+    }
+    if (!actor->added)
+        return false;
+    if (stream == STREAM_MARKS) {
+        const char *name = sql_text(row, 3) ?: "";
+        if (replay->played >= replay->furthest && !replay->options.skip_marks && mark_name_is_valid(name))
+            marks_add(actor->target, mark_take(actor->target, name));
+        return true;
+    }
+    struct heap_reading reading = heap_reading(replay, actor);
+    if (stream != STREAM_CENSUSES)
+        return (stream == STREAM_HEAP_SAMPLES ? heaps_read_sample : heaps_read_event)(&reading, row);
+    bool ok = heaps_read_census(&reading, row);
+    type_trends_observe(actor->target);
+    return ok;
+}
+
+static void open_cursors(struct replay *replay)
+{
+#define AFTER(columns, table) \
+    "SELECT id, moment, process, " columns " FROM " table " WHERE id > ? ORDER BY id"
+    static const char *const queries[STREAM_COUNT] = {
+        [STREAM_SAMPLES] = AFTER("time_ms, elapsed_ms, last, ended, sites, " SAMPLE_COLUMNS, "sample"),
+        [STREAM_HEAP_SAMPLES] = AFTER(HEAP_SAMPLE_COLUMNS, "heap_sample"),
+        [STREAM_HEAP_EVENTS] = AFTER(HEAP_EVENT_COLUMNS, "heap_event"),
+        [STREAM_CENSUSES] = AFTER(CENSUS_COLUMNS, "census"),
+        [STREAM_MARKS] = AFTER("name", "mark"),
+    };
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        sqlite3_stmt *row = sql_query(&replay->sql, queries[i], &SQL_NUMBER(replay->cursors[i].last_id), 1);
+        replay->cursors[i].row = sql_next(&replay->sql, row) ? row : NULL;
+    }
+}
+
+// A process with no sample at a tick is as it was.
+static void observe(struct replay *replay, const struct moment *moment)
+{
+    size_t kept = 0;
+    vec_each (entry, &replay->on_stage) {
+        struct actor *actor = *entry;
+        struct snapshot *snapshot = &actor->target->snapshot;
+        if (!actor->sampled && moment->tick) {
+            snapshot->elapsed_ms += moment->elapsed_ms - actor->last_elapsed_ms;
+            snapshot->time_ms = moment->time_ms;
+        }
+        if (actor->sampled || moment->tick) {
+            trends_observe(actor->target);
+            actor->last_elapsed_ms = moment->elapsed_ms;
+        }
+        actor->sampled = false;
+        if (actor->present)
+            replay->on_stage.items[kept++] = actor;
+    }
+    replay->on_stage.count = kept;
+}
+
+static bool play(struct replay *replay, struct inspection *inspection)
+{
+    const struct moment *moment = &replay->moments.items[replay->played];
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
+        struct cursor *cursor = &replay->cursors[stream];
+        if (stream == STREAM_MARKS)
+            observe(replay, moment);
+        while (cursor->row && sql_number(cursor->row, 1) <= moment->id) {
+            cursor->last_id = sql_number(cursor->row, 0);
+            if (!read_row(replay, inspection, stream, cursor->row))
+                return false;
+            cursor->row = sql_next(&replay->sql, cursor->row) ? cursor->row : NULL;
+        }
+    }
+    replay->played++;
+    replay->furthest = MAX(replay->furthest, replay->played);
+    return !replay->sql.failure;
+}
+
+static void rewind_actor(struct replay *replay, struct actor *actor)
+{
+    struct snapshot *snapshot = &actor->target->snapshot;
+    struct heap_reading reading = heap_reading(replay, actor);
+    heaps_rewind(&reading);
+    trends_clear(actor->target);
+    type_trends_clear(actor->target);
+    vec_deinit(&snapshot->figures.sites);
+    snapshot->figures = (struct figures){0};
+    snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
+    snapshot->elapsed_ms = snapshot->ended[0] = 0;
+    snapshot->counted = snapshot->tracing = actor->present = actor->sampled = false;
+    actor->sites.count = 0;
+}
+
+static void rewind_all(struct replay *replay)
+{
+    map_each (entry, &replay->actors)
+        if (((struct actor *)entry->value)->added)
+            rewind_actor(replay, entry->value);
+    memset(replay->cursors, 0, sizeof replay->cursors);
+    replay->on_stage.count = replay->played = 0;
+}
+
+static bool settle(struct replay *replay)
+{
+    map_each (entry, &replay->actors) {
+        struct actor *actor = entry->value;
+        if (!actor->added)
+            continue;
+        struct heap_reading reading = heap_reading(replay, actor);
+        if (!heaps_settle(&reading))
+            return false;
+    }
+    return true;
+}
+
+bool replay_seek(struct replay *replay, struct inspection *inspection, size_t position, struct error *err)
+{
+    if (position + 1 < replay->played)
+        rewind_all(replay);
+    open_cursors(replay);
+    bool ok = true;
+    while (ok && replay->played <= position &&
+           progress_step("reading the recording", replay->played, position + 1))
+        ok = play(replay, inspection);
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        sqlite3_reset(TAKE(replay->cursors[i].row));
+    if (!ok || !settle(replay))
+        return damaged(replay, "a sample makes no sense", err);
+    return replay->played > position || error_set(err, "cancelled");
+}

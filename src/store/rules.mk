@@ -1,0 +1,1 @@
+$(BUILD)/obj/src/store/database.o: src/store/schema.sql

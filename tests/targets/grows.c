@@ -1,0 +1,87 @@
+// Allocates in a known shape, a step every millisecond, from `leak`, `cache`, `hidden` or `replace` until the
+// next command. `rest` does nothing more. The shapes follow the clock, so a loaded machine does not bend
+// them.
+#include "target.h"
+
+#include <poll.h>
+#include <time.h>
+
+#define LEAK_BYTES 1000 // a step: 1,000,000 bytes a second
+#define CACHE_STEPS 100
+#define OLD_BLOCKS 20000
+
+static void *old[OLD_BLOCKS];
+
+static uint64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static void *touch(void *block, size_t size)
+{
+    return keep(memset(block, 1, size));
+}
+
+NOINLINE static void leak(void)
+{
+    touch(malloc(LEAK_BYTES), LEAK_BYTES); // @leak
+}
+
+NOINLINE static void fill_cache(uint64_t step)
+{
+    if (step < CACHE_STEPS)
+        touch(malloc(20000), 20000); // @cache
+}
+
+NOINLINE static void *request(size_t size)
+{
+    return keep(malloc(size)); // @request
+}
+
+// One stack holds a buffer whose size swings by megabytes, and loses 16 bytes a step.
+NOINLINE static void hide_a_leak(uint64_t step)
+{
+    static void *buffer;
+    static volatile int two = 2;
+    for (int i = 0; i < two; i++) {
+        void *block = request(i ? 16 : (step / 150 % 2 + 1) * 1000000 + (step / 1000 % 2) * 5000000);
+        if (!i)
+            free(buffer), buffer = block;
+    }
+}
+
+NOINLINE static void replace(uint64_t step)
+{
+    free(old[step % OLD_BLOCKS]);
+    old[step % OLD_BLOCKS] = touch(malloc(4000), 4000); // @replace
+}
+
+static void take_step(const char *shape, uint64_t step)
+{
+    free(keep(malloc(500))); // @churn
+    if (is(shape, "leak"))
+        leak();
+    if (is(shape, "cache"))
+        fill_cache(step);
+    if (is(shape, "hidden"))
+        hide_a_leak(step);
+    if (is(shape, "replace"))
+        replace(step);
+}
+
+int main(int argc, char **argv)
+{
+    for (size_t i = 0; argc > 1 && is(argv[1], "full") && i < OLD_BLOCKS; i++)
+        old[i] = touch(malloc(4000), 4000);
+    ready();
+    for (const char *shape; (shape = next_command());) {
+        if (is(shape, "rename"))
+            memset(argv[1], 'x', strlen(argv[1]));
+        say("ok");
+        for (uint64_t began = now_ms(), step = 0; !poll(&(struct pollfd){.events = POLLIN}, 1, 1);)
+            while (!is(shape, "rest") && step < now_ms() - began)
+                take_step(shape, step++);
+    }
+}

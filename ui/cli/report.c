@@ -1,0 +1,203 @@
+// `meminspect report`: the commands, on a recording.
+#include "cli/console.h"
+#include "cli/fail_on_leak.h"
+#include "cli/frontend.h"
+#include "inspect/marks.h"
+#include "report/command.h"
+#include "store/recorder.h"
+#include "store/when.h"
+#include "tui/tui.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+static struct {
+    const char *at, *since, *base;
+    pid_t pid;
+} asked;
+
+// Options may stand before the subcommand, so they cannot know it yet.
+static const struct subcommand report;
+static const struct options *parsed;
+
+static bool remember(const struct options *options, const char **field, const char *value)
+{
+    parsed = options;
+    *field = value;
+    return true;
+}
+
+OPTION(at_option, .name = "--at", .argument = "TIME", .order = 42,
+       .help = "report: this moment, not the last: 90s, -5m, 03:15, 2026-01-05T03:15:00Z")
+{
+    return remember(options, &asked.at, value);
+}
+
+OPTION(since_option, .name = "--since", .argument = "TIME", .order = 43,
+       .help = "report: the moment that `diff` compares with")
+{
+    return remember(options, &asked.since, value);
+}
+
+OPTION(base_option, .name = "--base", .argument = "FILE", .order = 44,
+       .help = "report: another recording that `diff` compares with")
+{
+    return remember(options, &asked.base, value);
+}
+
+OPTION(pid_option, .name = "--pid", .argument = "PID", .order = 45, .help = "report: only this process")
+{
+    parsed = options;
+    return parse_pid(value, &asked.pid, err);
+}
+
+OPTION(tui_option, .name = "--tui", .order = 46, .help = "report: browse the recording on the screen")
+{
+    options->frontend = &tui_frontend;
+    return true;
+}
+
+static bool refuse_elsewhere(struct inspection *inspection, struct error *err)
+{
+    (void)inspection;
+    return !parsed || parsed->subcommand == &report ||
+           error_usage(
+               err, "--at, --since, --base and --pid are for `meminspect report`, which reads a recording");
+}
+
+static const struct extension guard = {.order = -1000, .start = refuse_elsewhere};
+REGISTER(extensions, guard);
+
+struct reading {
+    const char *path;
+    struct replay *replay, *base;
+    mark_list base_marks; // one for each process of the base, in its order
+};
+
+static void reading_deinit(struct reading *reading)
+{
+    vec_each (mark, &reading->base_marks)
+        mark_deinit(mark);
+    vec_deinit(&reading->base_marks);
+    replay_destroy(reading->replay);
+    replay_destroy(reading->base);
+}
+
+static bool seek(struct replay *replay, struct inspection *inspection, const char *when, struct error *err)
+{
+    size_t position = 0;
+    return when_parse(when ?: "end", replay_moments(replay), &position, err) &&
+           replay_seek(replay, inspection, position, err);
+}
+
+static bool read_base(struct reading *reading, struct inspection *inspection, struct error *err)
+{
+    reading->base = replay_create(asked.base, (struct replay_options){.skip_marks = true}, err);
+    if (!reading->base || !seek(reading->base, inspection, asked.since, err))
+        return false;
+    while (inspection->targets.count) {
+        struct target *target = inspection->targets.items[0];
+        vec_push(&reading->base_marks, mark_take(target, ""))->foreign = true;
+        inspection_drop(inspection, target);
+    }
+    return true;
+}
+
+static void give_base_marks(struct reading *reading, struct inspection *inspection)
+{
+    for (size_t i = 0; i < MIN(reading->base_marks.count, inspection->targets.count); i++) {
+        marks_add(inspection->targets.items[i], reading->base_marks.items[i]);
+        reading->base_marks.items[i] = (struct mark){0};
+    }
+}
+
+// A process that began later had nothing then.
+static bool mark_since(struct reading *reading, struct inspection *inspection, struct error *err)
+{
+    if (!seek(reading->replay, inspection, asked.since, err))
+        return false;
+    int64_t time_ms = replay_moments(reading->replay)->items[replay_position(reading->replay)].time_ms;
+    vec_each (target, &inspection->targets)
+        marks_add(*target, mark_take(*target, ""));
+    size_t earlier = inspection->targets.count;
+    if (!seek(reading->replay, inspection, asked.at, err))
+        return false;
+    for (size_t i = earlier; i < inspection->targets.count; i++)
+        marks_add(
+            inspection->targets.items[i],
+            (struct mark){.time_ms = time_ms, .counted = true, .has_types = true, .types.time_ms = time_ms});
+    return true;
+}
+
+static bool read_recording(struct inspection *inspection, struct options *options, void *context,
+                           struct error *err)
+{
+    (void)options;
+    struct reading *reading = context;
+    struct replay_options wanted = {.pid = asked.pid, .skip_marks = asked.since || asked.base};
+    if (!(reading->replay = replay_create(reading->path, wanted, err)) ||
+        (asked.base && !read_base(reading, inspection, err)))
+        return false;
+    if (asked.since && !asked.base ? !mark_since(reading, inspection, err)
+                                   : !seek(reading->replay, inspection, asked.at, err))
+        return false;
+    give_base_marks(reading, inspection);
+    return inspection->targets.count ||
+           error_set(err, "%s holds no such process by then; `meminspect report %s status` lists them",
+                     reading->path, reading->path);
+}
+
+// The first word is the file, unless it names a report and no file.
+static bool names_file(char *const *words)
+{
+    struct stat status;
+    return !command_find(words, 1, &(size_t){0}, &(struct error){0}) ||
+           (stat(words[0], &status) == 0 && S_ISREG(status.st_mode));
+}
+
+// A line that splits into these words again.
+static char *join_words(char *const *words)
+{
+    char *line = xstrdup(*words ? "" : "summary");
+    for (; *words; words++) {
+        scoped_free char *before = line;
+        bool plain = **words && !strpbrk(*words, " \t\n") && !strchr("#'\"", **words);
+        const char *quote = plain ? "" : strchr(*words, '"') ? "'" : "\"";
+        line = xasprintf("%s %s%s%s", before, quote, *words, quote);
+    }
+    return line;
+}
+
+static bool check_usage(const struct options *options, char *const *words, struct error *err)
+{
+    if (recorder_is_armed())
+        return error_usage(err, "`report` reads a recording; --record is for attach, run and watch");
+    if (asked.base && fail_on_leak_take_over())
+        return error_usage(err, "--fail-on-leak judges one recording; leave out --base");
+    if (*words && (options->script.count || options->frontend))
+        return error_usage(
+            err, "'%s' is a report to print; leave it out, or leave out -e, -x, --tui and --shell", *words);
+    return true;
+}
+
+static int run(struct options *options)
+{
+    char *const *words = options->args.items + 1;
+    SCOPED(reading_deinit)
+    struct reading reading = {.path = *words && names_file(words) ? *words++ : RECORDING_DEFAULT};
+    struct error err;
+    if (!check_usage(options, words, &err))
+        return console_fail(&err);
+    scoped_free char *line = join_words(words);
+    options->batch |= !options->frontend;
+    return frontend_inspect(options, read_recording, &reading, (const char *[]){line, NULL});
+}
+
+static const struct subcommand report = {
+    .name = "report",
+    .arguments = "[FILE] [REPORT] [WORDS...]",
+    .help = "a report from a recording; with --tui, browse it",
+    .order = 30,
+    .run = run,
+};
+REGISTER(subcommands, report);

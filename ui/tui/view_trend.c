@@ -1,0 +1,142 @@
+// The Trend view: charts of the whole history above the verdicts, and the changes since a mark.
+#include "inspect/trends.h"
+#include "inspect/verdicts.h"
+#include "tui/view.h"
+
+#include <string.h>
+
+#define CHART_POINTS 240
+#define CHART_COLUMNS_MIN 26
+#define CHART_GAP 2
+
+struct panel {
+    struct finding finding;
+    struct chart_point points[CHART_POINTS];
+    size_t count;
+};
+
+struct panels {
+    struct panel all[3]; // the most wanted first
+    size_t count;
+};
+
+static const struct series *series_of(const struct trends *trends, enum subject subject)
+{
+    return subject == SUBJECT_RSS ? &trends->rss : subject == SUBJECT_VSZ ? &trends->vsz : &trends->heap;
+}
+
+static struct stretch stretch_of(const struct trends *trends, enum subject subject)
+{
+    return subject < SUBJECT_HEAP ? trends_whole(trends) : trends_counted(trends);
+}
+
+static void add_panel(struct panels *panels, struct target *target, enum subject subject)
+{
+    const struct trends *trends = trends_of(target);
+    struct panel *panel = &panels->all[panels->count++];
+    double times[CHART_POINTS], values[CHART_POINTS];
+    int64_t began_ms = target->snapshot.time_ms - target->snapshot.elapsed_ms;
+    series_means(&trends->clock, stretch_of(trends, subject), times, CHART_POINTS);
+    panel->count =
+        series_means(series_of(trends, subject), stretch_of(trends, subject), values, CHART_POINTS);
+    panel->finding = verdicts_whole(target, subject);
+    for (size_t i = 0; i < panel->count; i++)
+        panel->points[i] = (struct chart_point){began_ms + (int64_t)times[i], values[i]};
+}
+
+static void *gather_panels(const struct gathering *gathering)
+{
+    struct panels *panels = xcalloc(1, sizeof *panels);
+    add_panel(panels, gathering->target, SUBJECT_RSS);
+    if (gathering->target->snapshot.counted)
+        add_panel(panels, gathering->target, SUBJECT_HEAP);
+    add_panel(panels, gathering->target, SUBJECT_VSZ);
+    return panels;
+}
+
+static void draw_panel(struct area area, const struct panel *panel)
+{
+    static const char *const titles[] = {
+        [SUBJECT_RSS] = "RSS", [SUBJECT_VSZ] = "VSZ", [SUBJECT_HEAP] = "heap"};
+    static const enum style styles[] = {[VERDICT_UNKNOWN] = STYLE_FAINT,
+                                        [VERDICT_STEADY] = STYLE_GOOD,
+                                        [VERDICT_GROWING] = STYLE_BAD,
+                                        [VERDICT_SHRINKING] = STYLE_GOOD};
+    const struct judgement *judgement = &panel->finding.judgement;
+    struct pen pen = pen_at(area_take_top(&area, 1), 0);
+    scoped_free char *rate = cell_format(COLUMN_RATE, (union cell)REAL(judgement->bytes_per_s));
+    pen_print(&pen, STYLE_STRONG, "%s ", titles[panel->finding.subject]);
+    pen_print(&pen, styles[judgement->verdict], "%s %s", verdict_name(judgement->verdict),
+              judgement->verdict >= VERDICT_GROWING ? rate : "");
+    draw_chart(area, &(struct chart){.points = panel->points,
+                                     .count = panel->count,
+                                     .type = COLUMN_BYTES,
+                                     .style = STYLE_ACCENT});
+}
+
+static void draw_panels(struct area area, const struct scene *scene)
+{
+    const struct panels *panels = scene->data;
+    int count = panels ? MIN((int)panels->count, MAX(1, area.width / CHART_COLUMNS_MIN)) : 0;
+    for (int i = 0; i < count; i++) {
+        draw_panel(area_take_left(&area, (area.width + CHART_GAP) / (count - i) - CHART_GAP),
+                   &panels->all[i]);
+        area_take_left(&area, CHART_GAP);
+    }
+}
+
+// Over the whole history, as the verdict is.
+static size_t spark(const struct gathering *gathering, double *values)
+{
+    struct trends *trends = trends_of(gathering->target);
+    const char *kind = cell_at(gathering->table, gathering->row, "kind").text;
+    uint32_t id = (uint32_t)cell_at(gathering->table, gathering->row, "id").number;
+    enum subject subject = SUBJECT_RSS;
+    while (subject < SUBJECT_SITE && strcmp(kind, subject_name(subject)) != 0)
+        subject++;
+    return series_means(subject == SUBJECT_SITE ? &trends_site(trends, id)->live : series_of(trends, subject),
+                        stretch_of(trends, subject), values, SPARK_POINTS);
+}
+
+static const struct sheet_kind verdicts = {
+    .title = "verdicts",
+    .command = "trend",
+    .refresh = REFRESH_ON_TICK,
+    .identity = "kind id",
+    .columns = "subject verdict growth_bytes_per_s bytes time_left_ms reason",
+    .gather = gather_panels,
+    .spark = spark,
+    .banner_lines = 10,
+    .draw_banner = draw_panels,
+};
+
+static const struct sheet_kind sites_since_mark = {
+    .title = "since the mark",
+    .command = "diff",
+    .refresh = REFRESH_ON_TICK,
+    .empty = "No site has changed since the mark.",
+};
+
+static const struct sheet_kind type_verdicts = {
+    .title = "by type",
+    .command = "trend types",
+    .refresh = REFRESH_ON_REQUEST,
+    .invitation = "take a census of the types and judge each; it may pause the process",
+    .identity = "subject",
+};
+
+static const struct sheet_kind types_since_mark = {
+    .title = "types since the mark",
+    .command = "diff types",
+    .refresh = REFRESH_ON_REQUEST,
+    .invitation = "take a census of the types and compare it with the mark's; it may pause the process",
+    .empty = "No type has changed since the mark.",
+};
+
+static const struct view trend = {
+    .name = "Trend",
+    .digit = 3,
+    .help = "whether it leaks, where, and how fast",
+    SHEETS(&verdicts, &sites_since_mark, &type_verdicts, &types_since_mark),
+};
+REGISTER(views, trend);
