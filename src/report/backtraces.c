@@ -60,6 +60,7 @@ static const struct command backtraces = {
     .name = "backtraces",
     .help = "which stacks allocate a runtime's objects, for each type",
     .order = 101,
+    .flags = PAUSES, // the first time, a runtime may have to load our library
     .keywords = "bt backtrace backtraces objects bytes",
     .sort = "total_bytes",
     COLUMNS(columns),

@@ -107,6 +107,7 @@ static const struct command history = {
     .name = "history",
     .help = "a runtime's collections and heap resizes",
     .order = 102,
+    .flags = PAUSES, // the first time, a runtime may have to load our library
     COLUMNS(columns),
     .run = run,
 };

@@ -1,5 +1,6 @@
 """Mono: attached to later, and under `run`."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,7 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import SOURCES, line_of, need, needs_root
+from harness import MEMINSPECT, SOURCES, line_of, need, needs_root, until
+from web import Client
 
 
 @pytest.fixture(scope="session")
@@ -170,4 +172,89 @@ def test_a_mono_with_mounts_of_its_own(lab, assembly, hide_proc):
                        check=True)
     assert by_type(lab.attach(target).rows("types"))["Shop.Order"]["live_count"] == 5
     assert os.listdir(f"/proc/{target.pid}/root/tmp") == []
+    target.finish()
+
+
+def run(lab, argv, lines, *commands, options=()):
+    """Gives what the program printed, and the rows of each command after it has ended."""
+    words = [word for text in commands for word in ("-e", text)]
+    result = lab.run("run", "--format", "json", "--output", "answers", *options, *words, "--", *argv,
+                     input="".join(line + "\n" for line in lines))
+    answers = [json.loads(line) for line in (lab.directory / "answers").read_text().splitlines()]
+    assert not any(answer["estimated"] or answer["incomplete"] for answer in answers)
+    return result.stdout.splitlines(), *[answer["rows"] for answer in answers]
+
+
+def test_run_counts_every_object_with_its_stack(user_lab, assembly):
+    output, types, backtraces, history, (summary,) = run(
+        user_lab, command(user_lab, assembly),
+        ["keep 1000", "drop 150000", "share 10000", "recurse 200", "environment"],
+        "types", "backtraces", "history", "summary")
+    assert output[:5] == ["ready"] + ["done"] * 4 and output[5].startswith("|") and "/proc/" not in output[5]
+    named = by_type(types)
+    assert {name: (named[name]["total_count"], named[name]["total_bytes"])
+            for name in ("Shop.Order", "Shop.Scrap", "Shop.Shared", "Shop.Leaf")} == {
+        "Shop.Order": (1000, 64000), "Shop.Scrap": (150000, 4800000), "Shop.Shared": (20000, 320000),
+        "Shop.Leaf": (200, 3200)}
+    (order,) = [row for row in backtraces if row["type"] == "Shop.Order"]
+    frame = order["frames"][0]
+    assert (frame["function"], frame["line"]) == ("Shop.Program:Keep (int)", line_of("Objects.cs", "order"))
+    (leaf,) = [row for row in backtraces if row["type"] == "Shop.Leaf"]
+    assert [frame["function"].split()[0] for frame in leaf["frames"]] == [
+        "Shop.Program:" + name for name in ("Recurse", "Recurse", "Obey", "Main")]
+    collections = [row for row in history if row["event"] == "collection"]
+    assert order["avg_age_gcs"] == len(collections) == summary["collections"] and len(collections) > 1
+    assert named["Shop.Scrap"]["avg_age_gcs"] < 0.01
+    assert (summary["types"], summary["backtraces"]) == (len(types), len(backtraces))
+    assert summary["object_total_count"] == sum(row["total_count"] for row in types) == (
+        sum(row["collected_objects"] for row in collections) + sum(row["live_count"] for row in types))
+
+
+def test_an_age_counts_the_collections_before_death(lab, assembly):
+    _, (order,) = run(lab, command(lab, assembly), ["keep 500", "collect 0", "collect 0", "collect 1", "clear",
+                                                    "collect 1", "collect 1"], "backtraces 1 by count like Keep")
+    assert order["type"] == "Shop.Order" and order["avg_age_gcs"] == pytest.approx(3, abs=0.05)
+
+
+def test_code_that_is_unloaded_keeps_its_names(lab, assembly):
+    _, made, (guest,) = run(lab, command(lab, assembly), ["unload 12"], "backtraces like Shop.Made",
+                            "types like Shop.Guest")
+    assert guest["total_count"] == 12
+    names = [row["frames"][0]["function"].split(":")[-1].split()[0] for row in made if row["type"] == "Shop.Made"]
+    assert sorted(names) == sorted(f"made{number}" for number in range(12))
+
+
+def test_a_real_program_behind_a_script(lab):
+    (lab.directory / "Empty.cs").write_text("class Empty { static void Main() { } }")
+    _, types = run(lab, [need("mcs"), "Empty.cs"], [], "types like Mono.CSharp.Class", options=["--bt", "2"])
+    assert by_type(types)["Mono.CSharp.Class"]["total_count"] == 1
+    subprocess.run([need("mono"), lab.directory / "Empty.exe"], check=True)
+
+
+def test_run_can_be_steered_and_agrees_with_a_walk_of_the_heap(lab, assembly):
+    socket = lab.directory / "mono.sock"
+    target = lab.target(MEMINSPECT, "run", "--listen", socket, "--output", "out", "--", *command(lab, assembly))
+    until(socket.exists)
+    web = Client(socket)
+    pid = web.rows("/")[0]["pid"]
+
+    def ask(path):
+        return web.rows(f"/{pid}/{path}", "-XPOST")
+
+    target.ask("keep 40")
+    target.ask("share 2000")
+    counted = by_type(ask("types/gc"))
+    for name in ("Shop.Order", "System.Byte[]", "System.Int32[]"):
+        walked = ask(f"instances/{name}")
+        assert (counted[name]["live_count"], counted[name]["live_bytes"]) == (
+            len(walked), sum(row["size_bytes"] for row in walked))
+    root = ask("roots/" + ask("instances/Shop.Order")[20]["id"])[0]
+    assert (root["type"], root["field"]) == ("static field", "Shop.Program.orders")
+
+    ask("reset")
+    ask("bt/1")
+    target.ask("keep 2")
+    order = by_type(ask("types"))["Shop.Order"]
+    assert (order["live_count"], order["total_count"]) == (42, 2)
+    assert {len(row["frames"]) for row in ask("backtraces") if row["type"] == "Shop.Order"} == {1}
     target.finish()

@@ -2,6 +2,7 @@
 #pragma warning disable 414, 649 // fields that only meminspect reads
 using System;
 using System.Collections.Generic;
+using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
 using System.Threading;
 
@@ -20,6 +21,8 @@ namespace Shop {
     class Scrap { public long a, b; }
     class Leaf { }
     class Shared { }
+    class Guest { }
+    class Made { }
 
     static class Program {
         static readonly Dictionary<int, Order> orders = new Dictionary<int, Order>();
@@ -82,6 +85,24 @@ namespace Shop {
             }
         }
 
+        static void Visit() { sink = new Guest(); }
+
+        // Code that Mono frees again: domains, and methods that are made at run time.
+        static void Unload(int count) {
+            for (int i = 0; i < count; i++) {
+                var domain = AppDomain.CreateDomain("guest");
+                domain.DoCallBack(Visit);
+                AppDomain.Unload(domain);
+                var method = new DynamicMethod("made" + i, typeof(object), Type.EmptyTypes, typeof(Program), true);
+                var code = method.GetILGenerator();
+                code.Emit(OpCodes.Newobj, typeof(Made).GetConstructor(Type.EmptyTypes));
+                code.Emit(OpCodes.Ret);
+                sink = ((Func<object>)method.CreateDelegate(typeof(Func<object>)))();
+                GC.Collect();
+                GC.WaitForPendingFinalizers();
+            }
+        }
+
         [System.Runtime.InteropServices.DllImport("libc")]
         static extern int prctl(int option, long a, long b, long c, long d);
 
@@ -98,9 +119,10 @@ namespace Shop {
                 for (int i = 0; i < count; i++)
                     new Thread(Churn).Start();
                 break;
-            case "pid": return System.Diagnostics.Process.GetCurrentProcess().Id.ToString();
+            case "unload": Unload(count); break;
             case "environment":
-                return Environment.GetEnvironmentVariable("MEMINSPECT_MONO") ?? "clean";
+                return Environment.GetEnvironmentVariable("MEMINSPECT_MONO") + "|" +
+                       Environment.GetEnvironmentVariable("LD_PRELOAD");
             }
             return "done";
         }
