@@ -1,5 +1,6 @@
 """Mono: the histogram of a million objects, and what `run` adds to an allocation."""
 
+import statistics
 import subprocess
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def run(lab):
     target.ask("keep 1000000")
     inspector = lab.attach(target)
     took = median(lambda: seconds(lambda: inspector.rows("types")))
-    pause_ms = inspector.rows("history like major")[-1]["pause_ms"]
+    pause_ms = statistics.median(row["pause_ms"] for row in inspector.rows("history like major"))
     result("types, a million objects", f"{took * 1000:.0f} ms, of which {pause_ms:.0f} ms stopped")
     result("an allocation, alone", f"{allocation_ns(lab, *program):.0f} ns")
     for depth in (1, 16):

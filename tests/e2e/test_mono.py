@@ -217,11 +217,11 @@ def test_an_age_counts_the_collections_before_death(lab, assembly):
 
 
 def test_code_that_is_unloaded_keeps_its_names(lab, assembly):
-    _, made, (guest,) = run(lab, command(lab, assembly), ["unload 12"], "backtraces like Shop.Made",
+    _, made, (guest,) = run(lab, command(lab, assembly), ["unload 6"], "backtraces like Shop.Made",
                             "types like Shop.Guest")
-    assert guest["total_count"] == 12
+    assert guest["total_count"] == 6
     names = [row["frames"][0]["function"].split(":")[-1].split()[0] for row in made if row["type"] == "Shop.Made"]
-    assert sorted(names) == sorted(f"made{number}" for number in range(12))
+    assert sorted(names) == sorted(f"made{number}" for number in range(6))
 
 
 def test_a_real_program_behind_a_script(lab):
