@@ -27,7 +27,7 @@ static int drive(struct inspection *inspection, const struct options *options, c
     struct error err;
     if (!frontend)
         return batch_run(inspection, options, defaults, output) ? EXIT_DONE : EXIT_FAILED;
-    return frontend->run(inspection, &err) ? EXIT_DONE : console_fail(&err);
+    return frontend->run(inspection, output, &err) ? EXIT_DONE : console_fail(&err);
 }
 
 int frontend_inspect(struct options *options, frontend_source *source, void *context,

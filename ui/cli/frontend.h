@@ -1,11 +1,12 @@
 // The ways to drive an inspection.
 #pragma once
 
+#include "cli/console.h"
 #include "cli/options.h"
 
 // An interactive front end. It returns when the user has had enough, with the terminal restored.
 struct frontend {
-    bool (*run)(struct inspection *inspection, struct error *err);
+    bool (*run)(struct inspection *inspection, struct console_output *output, struct error *err);
 };
 
 // Fills an inspection with its targets.

@@ -64,6 +64,7 @@ static inline int pen_room(const struct pen *pen)
 struct area draw_pane(struct area area, const char *title);
 // Wraps text at spaces, and gives the lines that it took.
 int draw_paragraph(struct area area, enum style style, const char *text);
+int paragraph_lines(const char *text, int width);
 // A stack that is named, with the frame `marked` (-1 for none) pointed at and in view.
 void draw_stack(struct area area, struct stack *stack, int marked);
 // A small table, whose stacks are named, as batch mode prints it.

@@ -4,7 +4,10 @@
 #include "base/text.h"
 #include "export/format.h"
 
+#include <limits.h>
 #include <string.h>
+
+#define PARAGRAPH_LINES_MAX 20
 
 struct area draw_pane(struct area area, const char *title)
 {
@@ -28,6 +31,13 @@ int draw_paragraph(struct area area, enum style style, const char *text)
         rest += length + (space != NULL);
     }
     return line;
+}
+
+int paragraph_lines(const char *text, int width)
+{
+    // Off the screen, where curses draws nothing.
+    return draw_paragraph((struct area){.top = INT_MIN, .height = PARAGRAPH_LINES_MAX, .width = width},
+                          STYLE_PLAIN, text);
 }
 
 static char *place_of(const struct frame *frame)

@@ -1,115 +1,121 @@
+// The screen over an inspection: it follows one target at a time.
 #include "tui/tui.h"
 
-#include "base/text.h"
-#include "base/units.h"
-#include "cli/console.h"
-#include "report/command.h"
+#include "base/clock.h"
+#include "tui/inspecting.h"
 
-#include <curses.h>
 #include <string.h>
-#include <unistd.h>
 
-#define STACK_LINES 8
+#define LOOK_EVERY_MS 500 // a target's end, or a change made over HTTP, comes without a tick
 
-struct screen {
-    struct inspection *inspection;
-    struct table sites;
-    size_t selected;
-    char *message;
+struct look {
+    struct job job;
+    uintptr_t wanted;
+    bool controlled;
+    struct overview overview;
 };
 
-static void put(int line, attr_t style, const char *text)
+static struct {
+    struct inspection *inspection; // the core's
+    struct overview overview;
+    uintptr_t wanted;
+    bool looking, must_look;
+    uint64_t looked_ms;
+} tui;
+
+static void look_run(struct job *job)
 {
-    scoped_free char *safe = text_printable(text);
-    attrset(style);
-    mvaddnstr(line, 0, safe, (int)text_fit(safe, (size_t)COLS));
+    struct look *look = (struct look *)job;
+    overview_init(&look->overview, tui.inspection, look->wanted);
 }
 
-static void draw_site(const struct screen *screen, size_t row, int line)
+static void change_target(const struct overview *overview)
 {
-    const struct table *table = &screen->sites;
-    const union cell *cells = table_row(table, row);
-    scoped_free char *live = cell_format(COLUMN_BYTES, cells[table_column(table, "live_bytes")]);
-    scoped_free char *blocks = cell_format(COLUMN_COUNT, cells[table_column(table, "live_blocks")]);
-    struct stack *stack = cells[table_column(table, "frames")].stack;
-    scoped_free char *text =
-        xasprintf("%c%8s %12s  %s", row == screen->selected ? '>' : ' ', live, blocks, stack_location(stack));
-    put(line, row == screen->selected ? A_REVERSE : A_NORMAL, text);
-    for (size_t i = 0; row == screen->selected && i < MIN(STACK_LINES, stack_frames(stack)->count); i++) {
-        scoped_free char *frame = frame_describe(&stack->frames.items[i]);
-        put(LINES - STACK_LINES - 1 + (int)i, A_NORMAL, frame);
-    }
+    const struct view *front = screen.tabs.count ? screen.tabs.items[screen.current].view : NULL;
+    tabs_close_all();
+    tabs_set(&front, front != NULL);
+    screen.target = overview->target;
+    screen.pid = overview->snapshot.pid;
+    screen.frozen = false;
+    if (overview->refusal)
+        screen_say(STYLE_BAD, "not traced: %s", overview->refusal);
 }
 
-static void draw(struct screen *screen)
+static void accept(struct overview *overview, bool controlled)
 {
-    const struct snapshot *snapshot = &screen->inspection->targets.items[0]->snapshot;
-    struct command_options options = {.default_limit = (size_t)MAX(1, LINES - STACK_LINES - 4),
-                                      .stale = true};
-    struct error err;
-    table_deinit(&screen->sites);
-    erase();
-    if (!command_run_line(screen->inspection, "sites", options, &screen->sites, &err))
-        put(2, A_NORMAL, err.message);
-    scoped_free char *title = xasprintf(" meminspect  %d  RSS %s  bt %u  %s  %s", snapshot->pid,
-                                        format_size((double)snapshot->rss_bytes).text, snapshot->depth,
-                                        snapshot->ended, snapshot->command);
-    put(0, A_BOLD, title);
-    put(1, A_BOLD, "     LIVE       BLOCKS  LOCATION");
-    screen->selected = MIN(screen->selected, MAX(1, table_rows(&screen->sites)) - 1);
-    for (size_t row = 0; row < table_rows(&screen->sites); row++)
-        draw_site(screen, row, 2 + (int)row);
-    put(LINES - 1, A_BOLD, screen->message ?: " + - depth  r reset  T trim  q quit");
-    refresh();
+    const struct snapshot *before = &tui.overview.snapshot;
+    if (overview->target != screen.target)
+        change_target(overview);
+    else if (controlled || overview->snapshot.time_ms != before->time_ms ||
+             strcmp(overview->snapshot.ended, before->ended) != 0)
+        tabs_age(controlled);
+    if (screen.frozen)
+        overview->gauges = tui.overview.gauges;
+    tabs_set(overview->views.items, overview->views.count);
+    overview_deinit(&tui.overview);
+    tui.overview = *overview;
 }
 
-static void control(struct screen *screen, const char *line)
+static void look_done(struct job *job)
 {
-    scoped_table struct table table = {0};
-    struct error err;
-    free(screen->message);
-    bool ok = command_run_line(screen->inspection, line, (struct command_options){0}, &table, &err);
-    screen->message = ok ? cell_format(COLUMN_TABLE, (union cell){.table = &table}) : xstrdup(err.message);
+    scoped_free struct look *look = (struct look *)job;
+    tui.looking = false;
+    if (job->ran)
+        accept(&look->overview, look->controlled);
 }
 
-static void press(struct screen *screen, int key)
+static void update(bool ticked)
 {
-    unsigned depth = screen->inspection->targets.items[0]->snapshot.depth;
-    scoped_free char *bt =
-        xasprintf("bt %u", key == '+' ? MIN(depth + 1, REGION_DEPTH_MAX) : MAX(depth, 1) - 1);
-    if (key == '+' || key == '-')
-        control(screen, bt);
-    else if (key == 'r' || key == 'T')
-        control(screen, key == 'r' ? "reset" : "trim");
-    else if (key == KEY_DOWN || key == 'j')
-        screen->selected++;
-    else if (key == KEY_UP || key == 'k')
-        screen->selected -= screen->selected > 0;
-    screen->inspection->quitting |= key == 'q';
+    tui.must_look |= ticked || screen.controlled || clock_now_ms() - tui.looked_ms >= LOOK_EVERY_MS;
+    if (tui.looking || !tui.must_look)
+        return;
+    struct look *look = xcalloc(1, sizeof *look);
+    *look = (struct look){.job = {.run = look_run, .done = look_done, .what = "working"},
+                          .wanted = tui.wanted,
+                          .controlled = screen.controlled};
+    tui.looking = true;
+    tui.must_look = screen.controlled = false;
+    tui.looked_ms = clock_now_ms();
+    jobs_send(&look->job);
 }
 
-static bool run(struct inspection *inspection, struct error *err)
+void inspecting_follow(uintptr_t target)
 {
-    struct screen screen = {.inspection = inspection};
-    SCREEN *terminal = newterm(NULL, stdout, stdin);
-    if (!terminal)
-        return error_set(err, "this terminal is not one that ncurses knows; set TERM, or use --batch");
-    cbreak();
-    noecho();
-    curs_set(0);
-    keypad(stdscr, true);
-    nodelay(stdscr, true);
-    while (!inspection->quitting && !console_signal()) {
-        draw(&screen);
-        inspection_poll(inspection, STDIN_FILENO, UINT64_MAX);
-        for (int key; (key = getch()) != ERR;)
-            press(&screen, key);
-    }
-    endwin();
-    delscreen(terminal);
-    table_deinit(&screen.sites);
-    free(screen.message);
-    return true;
+    tui.wanted = target;
+    tui.must_look = true;
+}
+
+static void forget(struct target *target)
+{
+    if (target != screen.target)
+        return;
+    screen_say(STYLE_WARN, "pid %d has gone", screen.pid);
+    change_target(&(struct overview){0});
+    tabs_close_all();
+    inspecting_follow(0);
+}
+
+static void draw_header(struct area *area)
+{
+    overview_draw(area_take_top(area, 2), &tui.overview, screen.frozen);
+    tabs_draw(area_take_top(area, 1));
+}
+
+static void add_keys(key_groups *groups)
+{
+    inspecting_add_keys(groups, &tui.overview);
+}
+
+static bool run(struct inspection *inspection, struct console_output *output, struct error *err)
+{
+    (void)output;
+    static const struct screen_mode mode = {
+        .update = update, .draw_header = draw_header, .add_keys = add_keys, .forget = forget};
+    tui.inspection = inspection;
+    recent_start(inspection);
+    bool ok = screen_run(inspection, &mode, err);
+    overview_deinit(&tui.overview);
+    return ok;
 }
 
 const struct frontend tui_frontend = {.run = run};

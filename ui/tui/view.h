@@ -24,6 +24,7 @@ struct gathering {
     const struct sheet_kind *kind;
     char *const *words; // the sheet's command, with its {columns} filled in
     size_t word_count;
+    const char *filter;    // for `gather`, where the sheet has a `draw_body`; or NULL
     struct table *table;   // what the command answered; only `gather` may change it
     const void *data;      // for a row's hooks: from `gather`
     const union cell *row; // for a row's hooks
@@ -74,16 +75,19 @@ enum refresh {
 struct sheet_kind {
     const char *title;
     const char *command; // NULL leaves it to `gather` to fill the table
+    const char *words;   // for `gather`, in place of a command
     enum refresh refresh;
     const char
         *invitation;   // for REFRESH_ON_REQUEST, what `u` will do: "scan for leaks; it pauses the process"
     const char *empty; // what to say when there are no rows
 
     // Column keys, separated by spaces.
-    const char *identity; // those that keep the selection on its row as rows move; NULL: `id`, else its text
-    const char *columns; // to show, the most wanted first: the last go when the screen is narrow. Text stands
-                         // to the right of numbers. NULL: all that are no `detail`
-    const char *sort;    // NULL: the command's own order
+    // Those that keep the selection on its row as rows move. NULL: its ids, addresses, times and text.
+    const char *identity;
+    // To show, the most wanted first: the last go when the screen is narrow. Text stands to the right of
+    // numbers, and the most wanted text last. NULL: all that are no `detail`.
+    const char *columns;
+    const char *sort; // NULL: the command's own order
 
     const struct sheet_kind *opens; // on Enter
     const struct view_key *keys;    // they outrank the screen's own; see doc/screen.md for those
@@ -123,11 +127,12 @@ struct view {
     const struct sheet_kind *const *sheets; // ends with NULL; `v` goes round them
 };
 
-#define SHEETS(...)                              \
-    .sheets = (const struct sheet_kind *const[]) \
-    {                                            \
-        __VA_ARGS__, NULL                        \
-    }
+// clang-format off
+#define SHEETS(...) .sheets = (const struct sheet_kind *const[]){__VA_ARGS__, NULL}
+// clang-format on
+
+// One site in full. It opens from any row whose `id` is a site's.
+extern const struct sheet_kind site_sheet;
 
 REGISTRY(views, struct view);
 

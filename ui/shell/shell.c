@@ -1,0 +1,207 @@
+// --shell: the prompt alone. The inspection goes on ticking while the user types.
+#include "base/clock.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "cli/frontend.h"
+#include "shell/completion.h"
+#include "shell/prompt.h"
+
+#include <readline/readline.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PROMPT "meminspect> "
+#define PROGRESS_AFTER_MS 300
+#define PROGRESS_EVERY_MS 100
+#define LEARNT_ROWS 100
+#define CLEAR_LINE "\r\033[K"
+
+static struct {
+    struct inspection *inspection;
+    struct console_output *output;
+    bool prompting, said_end;
+    uint64_t progress_due_ms; // 0 while no command runs
+    bool progress_shown;
+} shell;
+
+static volatile sig_atomic_t interrupted, resized, stop_asked;
+
+static void on_signal(int signal)
+{
+    if (signal == SIGINT)
+        progress_cancel();
+    *(signal == SIGINT ? &interrupted : signal == SIGWINCH ? &resized : &stop_asked) = true;
+}
+
+static void clear_progress(void)
+{
+    if (shell.progress_shown)
+        fputs(CLEAR_LINE, stderr);
+    shell.progress_shown = false;
+}
+
+static void show_progress(void *context, const char *what, uint64_t done, uint64_t total)
+{
+    (void)context;
+    if (!shell.progress_due_ms || clock_now_ms() < shell.progress_due_ms)
+        return;
+    scoped_free char *safe = text_printable(what);
+    fprintf(stderr, CLEAR_LINE "%.50s", safe);
+    if (total)
+        fprintf(stderr, " %.0f%%", 100.0 * (double)MIN(done, total) / (double)total);
+    fputs(" (Ctrl-C cancels)", stderr);
+    shell.progress_shown = true;
+    shell.progress_due_ms = clock_now_ms() + PROGRESS_EVERY_MS;
+}
+
+// Above whatever the user is typing.
+static void say(void *context, const char *text)
+{
+    (void)context;
+    clear_progress();
+    if (shell.prompting) {
+        rl_clear_visible_line();
+        fflush(rl_outstream);
+    }
+    console_say("%s", text);
+    if (shell.prompting)
+        rl_forced_update_display();
+}
+
+static void run_line(const char *line)
+{
+    scoped_table struct table table = {0};
+    struct error err;
+    struct command_options options = {.default_limit = format_default_limit(shell.output->format)};
+    bool visible = isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "dumb", "dumb") != 0;
+    shell.progress_due_ms = visible ? clock_now_ms() + PROGRESS_AFTER_MS : 0;
+    bool ok = command_run_line(shell.inspection, line, options, &table, &err);
+    shell.progress_due_ms = 0;
+    clear_progress();
+    if (table.report && !console_print(shell.output, &table, ok ? NULL : &err))
+        shell.inspection->quitting = true;
+    for (size_t row = 0; ok && row < MIN(LEARNT_ROWS, table_rows(&table)); row++)
+        completion_learn(&table, row);
+    shell.output->used &= shell.output->file != stdout; // there, the prompt stands between tables
+    if (interrupted)
+        fputc('\n', stderr);
+    interrupted = false;
+    progress_resume();
+}
+
+static void stop_prompting(void)
+{
+    rl_callback_handler_remove();
+    shell.prompting = false;
+}
+
+static void take_line(char *typed)
+{
+    scoped_free char *line = typed;
+    stop_prompting();
+    if (!line) {
+        fputc('\n', rl_outstream);
+        shell.inspection->quitting = true;
+        return;
+    }
+    if (isatty(STDIN_FILENO))
+        prompt_remember(line);
+    run_line(line);
+}
+
+// With the terminal as the user's shell expects it.
+static void suspend(void)
+{
+    struct sigaction ours;
+    if (shell.prompting)
+        rl_cleanup_after_signal();
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+    raise(SIGTSTP);
+    sigaction(SIGTSTP, &ours, NULL);
+    if (shell.prompting) {
+        rl_reset_after_signal();
+        rl_forced_update_display();
+    }
+}
+
+static void follow_signals(void)
+{
+    if (interrupted) {
+        prompt_abandon_line();
+        fputs("^C\n", rl_outstream);
+        stop_prompting();
+        progress_resume();
+    }
+    if (resized && shell.prompting)
+        rl_resize_terminal();
+    if (stop_asked)
+        suspend();
+    interrupted = resized = stop_asked = false;
+}
+
+static void tell_of_end(void)
+{
+    const struct snapshot *snapshot =
+        shell.inspection->targets.count ? &shell.inspection->targets.items[0]->snapshot : NULL;
+    if (shell.said_end || !snapshot || !*snapshot->ended)
+        return;
+    scoped_free char *text =
+        xasprintf("pid %d: %s; its last figures can still be shown", snapshot->pid, snapshot->ended);
+    shell.said_end = true;
+    say(NULL, text);
+}
+
+static void greet(const struct target *target)
+{
+    console_say("pid %d, %s", target->snapshot.pid, target->snapshot.command ?: "");
+    if (target->live && !target->snapshot.counted)
+        console_say("not traced: %s", target->refusal.message);
+    console_say("try `sites`; `help` lists the commands, Tab completes, and Ctrl-D leaves");
+}
+
+static void converse(struct inspection *inspection)
+{
+    while (!inspection->quitting && !console_signal()) {
+        if (!shell.prompting)
+            rl_callback_handler_install(PROMPT, take_line);
+        shell.prompting = true;
+        bool readable = inspection_poll(inspection, STDIN_FILENO, UINT64_MAX);
+        follow_signals();
+        tell_of_end();
+        if (readable && shell.prompting)
+            rl_callback_read_char();
+    }
+    stop_prompting();
+}
+
+static bool run(struct inspection *inspection, struct console_output *output, struct error *err)
+{
+    (void)err;
+    static const int signals[] = {SIGINT, SIGWINCH, SIGTSTP};
+    struct sigaction before[COUNT_OF(signals)];
+    shell.inspection = inspection;
+    shell.output = output;
+    rl_catch_sigwinch = 0;
+    rl_outstream = stderr; // results may be going to a file
+    prompt_init();
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART},
+                  &before[i]);
+    progress_listen((struct progress_listener){.step = show_progress, .notice = say});
+    if (inspection->targets.count)
+        greet(inspection->targets.items[0]);
+    converse(inspection);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaction(signals[i], &before[i], NULL);
+    console_init();
+    return true;
+}
+
+static const struct frontend shell_frontend = {.run = run};
+
+OPTION(shell_option, .name = "--shell", .order = 9, .help = "a prompt in place of the screen")
+{
+    options->frontend = &shell_frontend;
+    return true;
+}

@@ -1,0 +1,105 @@
+// Commands that change something, and the line that says what they did.
+#include "tui/screen.h"
+
+#include <ctype.h>
+
+struct control {
+    struct job job;
+    word_list words;
+    const struct view_key *key;
+    char *message;
+    bool failed;
+};
+
+const struct command *command_of_line(const char *line)
+{
+    scoped_words word_list words = {0};
+    struct error ignored;
+    size_t used = 0;
+    return words_split(line, &words, &ignored) && words.count
+               ? command_find(words.items, words.count, &used, &ignored)
+               : NULL;
+}
+
+static void append(char **text, const char *separator, const char *more)
+{
+    scoped_free char *before = *text;
+    *text = xasprintf("%s%s%s", before, separator, more);
+}
+
+// "bt: depth 17, was 16"
+static char *summarise(const struct table *table)
+{
+    char *text = xasprintf("%s:%s", table->report, table_rows(table) ? "" : " done");
+    for (size_t i = 0; table_rows(table) && i < table->columns.count; i++) {
+        const struct column *column = table->columns.items[i];
+        scoped_free char *title = xstrdup(column->title);
+        scoped_free char *value = cell_format(column->type, table_row(table, 0)[i]);
+        for (char *letter = title; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        append(&text, i ? ", " : " ", title);
+        append(&text, " ", value);
+    }
+    if (table_rows(table) > 1)
+        append(&text, "; more rows: ", format_count((int64_t)table_rows(table) - 1).text);
+    vec_each (note, &table->notes)
+        append(&text, "; ", *note);
+    return text;
+}
+
+static bool run_words(struct target *target, const word_list *words, char **message)
+{
+    scoped_table struct table table = {0};
+    struct error err;
+    struct command_options options = {.default_limit = QUERY_ALL, .only = target};
+    bool ok = command_run(target->inspection, words->items, words->count, options, &table, &err);
+    *message = ok ? summarise(&table) : xstrdup(err.message);
+    return ok;
+}
+
+char *control_run(struct target *target, const char *line)
+{
+    scoped_words word_list words = {0};
+    char *message = NULL;
+    words_split(line, &words, &(struct error){0});
+    run_words(target, &words, &message);
+    return message;
+}
+
+static void run(struct job *job)
+{
+    struct control *control = (struct control *)job;
+    if (control->words.count)
+        control->failed = !run_words(job->target, &control->words, &control->message);
+    else
+        control->message = control->key->work(job->target, control->key->key);
+}
+
+static void done(struct job *job)
+{
+    struct control *control = (struct control *)job;
+    if (control->message)
+        screen_say(control->failed ? STYLE_BAD : STYLE_STRONG, "%s", control->message);
+    if (job->ran && !control->failed) {
+        screen.frozen = false;
+        screen.controlled = true;
+    }
+    words_deinit(&control->words);
+    free(control->message);
+    free(control);
+}
+
+void control_send(word_list *words, const struct view_key *key)
+{
+    if (!screen.target)
+        return;
+    struct control *control = xcalloc(1, sizeof *control);
+    *control = (struct control){.job = {.run = run,
+                                        .done = done,
+                                        .target = screen.target,
+                                        .what = words->count ? words->items[0] : "working"},
+                                .words = *words,
+                                .key = key};
+    *words = (word_list){0};
+    jobs_send(&control->job);
+}

@@ -1,0 +1,131 @@
+// The two bottom lines: where you are or what is going on, and the keys or the prompt.
+#include "tui/screen.h"
+
+#include "base/text.h"
+#include "tui/input.h"
+
+#include <string.h>
+
+#define BUSY_AFTER_MS 300
+#define MESSAGE_LINES_MAX 4
+#define BAR_COLUMNS 12
+
+bool screen_is_busy(void)
+{
+    return jobs_progress().waited_ms >= BUSY_AFTER_MS;
+}
+
+static void draw_progress(struct pen pen)
+{
+    static const char *const spinner[] = {"⠋", "⠙", "⠸", "⠴", "⠦", "⠇"}, *const plain[] = {"|", "/", "-",
+                                                                                           "\\"};
+    struct jobs_progress progress = jobs_progress();
+    uint64_t frame = progress.waited_ms / 100;
+    pen_print(&pen, STYLE_ACCENT, " %s ",
+              glyph(spinner[frame % COUNT_OF(spinner)], plain[frame % COUNT_OF(plain)]));
+    pen_print(&pen, STYLE_PLAIN, "%s  ", *progress.what ? progress.what : "working");
+    if (progress.total) {
+        double fraction = MIN(1, (double)progress.done / (double)progress.total);
+        pen_bar(&pen, STYLE_ACCENT, BAR_COLUMNS, fraction);
+        pen_print(&pen, STYLE_PLAIN, " %.0f%%  ", fraction * 100);
+    }
+    pen_print(&pen, STYLE_FAINT, "%s  Esc cancels", format_duration((double)progress.waited_ms).text);
+}
+
+static void draw_title(struct pen *pen, const struct sheet *sheet)
+{
+    const struct sheet_kind *kind = sheet->kind;
+    pen_print(pen, STYLE_FAINT, " %s", glyph("›", ">"));
+    if (kind->title)
+        pen_print(pen, STYLE_STRONG, " %s", kind->title);
+    scoped_words word_list pattern = {0};
+    words_split(kind->command ?: kind->words ?: "", &pattern, &(struct error){0});
+    for (size_t i = 0; i < sheet->words.count; i++)
+        if (!kind->title || (i < pattern.count && *pattern.items[i] == '{'))
+            pen_print(pen, STYLE_STRONG, " %s", sheet->words.items[i]);
+}
+
+static void draw_whereabouts(struct pen pen, const struct sheet *sheet)
+{
+    scoped_free char *position = xasprintf("%s of %s ", format_count((int64_t)sheet->place.selected + 1).text,
+                                           format_count((int64_t)sheet_rows(sheet)).text);
+    int reserved = sheet_rows(sheet) && !sheet->kind->draw_body ? (int)strlen(position) + 1 : 0;
+    const struct tab *tab = screen.tabs.count ? &screen.tabs.items[screen.current] : NULL;
+    pen.end -= reserved;
+    for (size_t i = 0; tab && tab->view->sheets[i]; i++) {
+        const char *title = tab->view->sheets[i]->title ?: tab->view->sheets[i]->command ?: tab->view->name;
+        if (i == tab->current)
+            pen_print(&pen, STYLE_STRONG, tab->view->sheets[1] ? " [%s]" : " %s", title);
+        else if (!screen.trail.count)
+            pen_print(&pen, STYLE_FAINT, "  %s ", title);
+    }
+    for (size_t i = screen.trail.count - MIN(screen.trail.count, 2); i < screen.trail.count; i++)
+        draw_title(&pen, screen.trail.items[i]);
+    if (sheet->filter)
+        pen_print(&pen, STYLE_WARN, "  /%s", sheet->filter);
+    pen.column = MAX(pen.column, pen.end);
+    pen.end += reserved;
+    pen_right(&pen, STYLE_FAINT, reserved, reserved ? position : "");
+}
+
+static void draw_hint(struct pen *pen, const char *name, const char *label)
+{
+    if ((int)(text_width(name) + text_width(label)) + 3 > pen_room(pen))
+        return;
+    pen_print(pen, STYLE_ACCENT, " %s", name);
+    pen_print(pen, STYLE_PLAIN, " %s ", label);
+}
+
+static void draw_group(struct pen *pen, const struct key_group *group)
+{
+    for (size_t i = 0; !group->unhinted && i < group->count; i++)
+        if (group->keys[i].label && key_is_bound(&group->keys[i]))
+            draw_hint(pen, key_title(&group->keys[i]).text, group->keys[i].label);
+}
+
+// The keys that every sheet has come before the mode's, which are the first to go on a narrow screen.
+static void draw_keys(struct pen pen, const struct sheet *sheet)
+{
+    scoped_vec key_groups groups = {0};
+    int reserved = (int)strlen(" q quit ");
+    screen_keys(&groups);
+    pen.end -= reserved;
+    draw_hint(&pen, "?", "help");
+    if (screen.trail.count)
+        draw_hint(&pen, "Esc", "back");
+    if (sheet && sheet->kind->opens)
+        draw_hint(&pen, "Enter", "open");
+    if (!screen.trail.count && screen.tabs.count && screen.tabs.items[screen.current].view->sheets[1])
+        draw_hint(&pen, "v", "show");
+    for (size_t i = 0; i + 1 < groups.count; i++) {
+        draw_group(&pen, &groups.items[i]);
+        if (i == 0 && sheet && !sheet->kind->draw_body)
+            draw_group(&pen, &groups.items[groups.count - 1]);
+    }
+    pen.end += reserved;
+    draw_hint(&pen, "q", "quit");
+}
+
+static void draw_message(struct area *area)
+{
+    struct area lines =
+        area_take_bottom(area, MIN(MESSAGE_LINES_MAX, paragraph_lines(screen.message, area->width - 1)));
+    area_take_left(&lines, 1);
+    draw_paragraph(lines, screen.message_style, screen.message);
+}
+
+void footer_draw(struct area *area)
+{
+    const struct sheet *sheet = screen_sheet();
+    struct area last = area_take_bottom(area, 1);
+    if (input_is_open())
+        input_draw(last);
+    else
+        draw_keys(pen_at(last, 0), sheet);
+    if (screen_is_busy())
+        draw_progress(pen_at(area_take_bottom(area, 1), 0));
+    else if (!screen.message && sheet)
+        draw_whereabouts(pen_at(area_take_bottom(area, 1), 0), sheet);
+    if (screen.message)
+        draw_message(area);
+}

@@ -1,0 +1,128 @@
+// The two top lines.
+#include "tui/overview.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+#include <math.h>
+
+#define COMMAND_COLUMNS_MIN 8
+#define GAUGE_TEXT_COLUMNS 64 // all of the second line but its sparklines
+
+struct badge {
+    enum style style;
+    char *text;
+};
+
+typedef VEC(struct badge) badge_list;
+
+#define BADGE(list, look, ...) vec_push(list, (struct badge){.style = (look), .text = xasprintf(__VA_ARGS__)})
+
+static void add_tracing(badge_list *badges, const struct overview *overview)
+{
+    const struct snapshot *snapshot = &overview->snapshot;
+    if (*snapshot->ended)
+        BADGE(badges, STYLE_BAD, "%s", snapshot->ended);
+    else if (overview->left)
+        BADGE(badges, STYLE_WARN, "detached");
+    if (!snapshot->counted)
+        BADGE(badges, STYLE_WARN, "not traced");
+    else if (snapshot->sample_bytes)
+        BADGE(badges, STYLE_WARN, "sampling %s", format_size((double)snapshot->sample_bytes).text);
+    else
+        BADGE(badges, snapshot->figures.estimated ? STYLE_WARN : STYLE_GOOD,
+              snapshot->figures.estimated ? "estimated" : "exact");
+    if (snapshot->figures.dropped)
+        BADGE(badges, STYLE_BAD, "incomplete");
+}
+
+// The most important first: the last go when there is no room.
+static void list_badges(badge_list *badges, const struct overview *overview, bool frozen)
+{
+    const struct snapshot *snapshot = &overview->snapshot;
+    long seconds = overview->gauges.elapsed_ms / 1000;
+    if (frozen)
+        BADGE(badges, STYLE_BAD, "FROZEN");
+    vec_each (label, &overview->labels)
+        BADGE(badges, STYLE_ACCENT, "%s", *label);
+    add_tracing(badges, overview);
+    if (snapshot->counted)
+        BADGE(badges, STYLE_PLAIN, "bt %u", snapshot->depth);
+    if (seconds >= 3600)
+        BADGE(badges, STYLE_PLAIN, "%ld:%02ld:%02ld", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    else
+        BADGE(badges, STYLE_PLAIN, "%02ld:%02ld", seconds / 60, seconds % 60);
+    if (*snapshot->runtime)
+        BADGE(badges, STYLE_SCRIPT, "%s", snapshot->runtime);
+    if (*snapshot->allocator)
+        BADGE(badges, STYLE_FAINT, "%s", snapshot->allocator);
+}
+
+// Without the folder of the program.
+static const char *short_command(const char *command)
+{
+    const char *start = command;
+    for (const char *at = command; *at && *at != ' '; at++)
+        start = *at == '/' ? at + 1 : start;
+    return start;
+}
+
+static void draw_identity(struct pen pen, const struct overview *overview, bool frozen)
+{
+    scoped_vec badge_list badges = {0};
+    list_badges(&badges, overview, frozen);
+    pen_print(&pen, STYLE_ACCENT, " meminspect  ");
+    pen_print(&pen, STYLE_STRONG, "%d ", overview->snapshot.pid);
+    if (overview->target_count > 1)
+        pen_print(&pen, STYLE_ACCENT, "(%zu/%zu) ", overview->index + 1, overview->target_count);
+    int room = pen_room(&pen) - 1;
+    size_t shown = 0;
+    for (; shown < badges.count; shown++) {
+        int width = (int)text_width(badges.items[shown].text) + 2;
+        if (shown && room - width < COMMAND_COLUMNS_MIN)
+            break;
+        room -= width;
+    }
+    pen_left(&pen, STYLE_STRONG, room, short_command(overview->snapshot.command));
+    for (size_t i = 0; i < badges.count; i++) {
+        if (i < shown)
+            pen_print(&pen, badges.items[i].style, "  %s", badges.items[i].text);
+        free(badges.items[i].text);
+    }
+}
+
+static void draw_gauge(struct pen *pen, const char *name, const struct series *series, double rate, int width)
+{
+    scoped_free char *bytes = cell_format(COLUMN_BYTES, (union cell)NUMBER(series->bytes));
+    scoped_free char *growth = cell_format(COLUMN_RATE, (union cell)REAL(rate));
+    pen_print(pen, STYLE_FAINT, " %s ", name);
+    pen_right(pen, STYLE_STRONG, 6, bytes);
+    pen_print(pen, STYLE_PLAIN, " ");
+    pen_spark(pen, STYLE_ACCENT, width, series->values, series->count);
+    pen_print(pen, *growth == '+' ? STYLE_WARN : STYLE_GOOD, " %-9s ", isfinite(rate) ? growth : "");
+}
+
+static void draw_gauges(struct pen pen, const struct gauges *gauges)
+{
+    int width = MAX(0, MIN(RECENT_POINTS, (pen_room(&pen) - GAUGE_TEXT_COLUMNS) / 2));
+    double allocs = gauges->rates.allocs_per_s;
+    draw_gauge(&pen, "RSS", &gauges->rss, gauges->rates.rss_bytes_per_s, width);
+    if (gauges->live.bytes != UNKNOWN)
+        draw_gauge(&pen, "live", &gauges->live, gauges->rates.live_bytes_per_s, width);
+    if (!isfinite(allocs))
+        return;
+    if (allocs >= 1e4)
+        pen_print(&pen, STYLE_STRONG, allocs >= 1e6 ? " %.1fM" : " %.1fk",
+                  allocs / (allocs >= 1e6 ? 1e6 : 1e3));
+    else
+        pen_print(&pen, STYLE_STRONG, " %s", format_count(llround(allocs)).text);
+    pen_print(&pen, STYLE_FAINT, " allocs/s");
+}
+
+void overview_draw(struct area area, const struct overview *overview, bool frozen)
+{
+    if (!overview->target)
+        return;
+    draw_identity(pen_at(area, 0), overview, frozen);
+    draw_gauges(pen_at(area, 1), &overview->gauges);
+}

@@ -1,0 +1,76 @@
+// The help on `?`: a sheet like any other, made from the descriptors of keys, views, columns and commands.
+#include "tui/screen.h"
+
+static const struct column columns[] = {
+    {.key = "about", .title = "", .type = COLUMN_TEXT},
+    {.key = "name", .title = "HELP", .type = COLUMN_TEXT},
+    {.key = "help", .title = "", .type = COLUMN_TEXT},
+};
+
+// The rows come as words, three to a row: the screen's thread knows them, and the core makes tables.
+static void *gather(const struct gathering *gathering)
+{
+    table_add_columns(gathering->table, columns, COUNT_OF(columns));
+    for (char *const *row = gathering->words; row < gathering->words + gathering->word_count;
+         row += COUNT_OF(columns))
+        TABLE_ROW(gathering->table, TEXT(row[0]), TEXT(row[1]), TEXT(row[2]));
+    return NULL;
+}
+
+// A narrow screen cuts the long ones short.
+static void draw_meaning(struct area area, const struct scene *scene)
+{
+    area_take_left(&area, 1);
+    if (scene->row)
+        draw_paragraph(area, STYLE_STRONG, cell_at(scene->table, scene->row, "help").text);
+}
+
+static const struct sheet_kind help = {.title = "help",
+                                       .columns = "help about name",
+                                       .gather = gather,
+                                       .banner_lines = 2,
+                                       .draw_banner = draw_meaning};
+
+static void add(word_list *rows, const char *about, const char *name, const char *meaning)
+{
+    vec_push(rows, xstrdup(about));
+    vec_push(rows, xstrdup(name));
+    vec_push(rows, xstrdup(meaning ?: ""));
+}
+
+static void add_keys(word_list *rows, const struct sheet *sheet)
+{
+    scoped_vec key_groups groups = {0};
+    screen_keys(&groups);
+    if (sheet && sheet->kind->opens)
+        add(rows, "key", "Enter", "open the selected row");
+    vec_each (group, &groups)
+        for (size_t i = 0; i < group->count; i++)
+            if (group->keys[i].help && key_is_bound(&group->keys[i]))
+                add(rows, "key", key_title(&group->keys[i]).text, group->keys[i].help);
+    add(rows, "mouse", "click", "choose a tab or a row, or sort by a column");
+}
+
+void help_open(void)
+{
+    const struct sheet *sheet = screen_sheet();
+    scoped_vec command_list commands = {0};
+    word_list rows = {0};
+    if (sheet && sheet->kind == &help) {
+        screen_back();
+        return;
+    }
+    add_keys(&rows, sheet);
+    vec_each (tab, &screen.tabs)
+        add(&rows, "view", tab->view->name, tab->view->help);
+    for (size_t i = 0; sheet && sheet->listing && i < sheet->listing->table.columns.count; i++) {
+        const struct column *column = sheet->listing->table.columns.items[i];
+        if (column->help)
+            add(&rows, "column", column->title, column->help);
+    }
+    if (screen.target)
+        commands_list(&commands);
+    vec_each (command, &commands)
+        add(&rows, "command", (*command)->name, (*command)->help);
+    screen_open(&help, &rows);
+}

@@ -1,0 +1,174 @@
+// The keys that need a target: views, controls, the prompt, and the choice among targets.
+#include "tui/inspecting.h"
+
+#include "shell/completion.h"
+#include "tui/input.h"
+
+#include <curses.h>
+#include <string.h>
+
+#define SAMPLING "512k"
+
+static void press_view(const struct scene *scene, int key)
+{
+    (void)scene;
+    size_t count = screen.tabs.count;
+    if (key == 'v' || key == 'V')
+        tabs_next_sheet(key == 'v' ? 1 : -1);
+    else if (count && (key == '\t' || key == KEY_BTAB))
+        tabs_show((screen.current + (key == '\t' ? 1 : count - 1)) % count);
+    for (size_t i = 0; i < count; i++)
+        if (screen.tabs.items[i].view->digit == key - '0')
+            tabs_show(i);
+}
+
+static void run_typed(const char *line)
+{
+    static const struct sheet_kind typed = {.command = "", .refresh = REFRESH_ON_REQUEST};
+    scoped_words word_list words = {0};
+    const struct command *command = NULL;
+    struct error err = {0};
+    size_t used = 0;
+    if (words_split(line, &words, &err) && words.count)
+        command = command_find(words.items, words.count, &used, &err);
+    if (!command && *err.message)
+        screen_say(STYLE_BAD, "%s", err.message);
+    if (!command || !screen.target)
+        return;
+    if (strcmp(command->name, "quit") == 0) // the way out that shows what went wrong, if anything does
+        screen.ending = true;
+    else if (command->flags & (CONTROLS | SILENT))
+        control_send(&words, NULL);
+    else
+        sheet_refresh(screen_open(&typed, &words));
+}
+
+static void press_prompt(const struct scene *scene, int key)
+{
+    (void)key;
+    static const struct input_kind prompt = {.prompt = ":", .command = run_typed};
+    for (size_t i = 0; scene->table && i < table_rows(scene->table); i++)
+        if (map_get(&screen_sheet()->listing->ready, i))
+            completion_learn(scene->table, i);
+    input_open(&prompt, "");
+}
+
+static const struct view_key view_keys[] = {
+    {.key = '\t', .name = "Tab 1-9", .help = "change the view", .press = press_view},
+    {.key = KEY_BTAB, .press = press_view},
+    {.key = '1', .press = press_view},
+    {.key = '2', .press = press_view},
+    {.key = '3', .press = press_view},
+    {.key = '4', .press = press_view},
+    {.key = '5', .press = press_view},
+    {.key = '6', .press = press_view},
+    {.key = '7', .press = press_view},
+    {.key = '8', .press = press_view},
+    {.key = '9', .press = press_view},
+    {.key = 'v', .name = "v V", .help = "show the view in its next or previous way", .press = press_view},
+    {.key = 'V', .press = press_view},
+    {.key = ':', .label = "command", .help = "type any command; Tab completes", .press = press_prompt},
+};
+
+static char *work_depth(struct target *target, int key)
+{
+    unsigned depth = target->snapshot.depth;
+    scoped_free char *line =
+        xasprintf("bt %u", key == '+' ? MIN(depth + 1, REGION_DEPTH_MAX) : MAX(depth, 1) - 1);
+    return control_run(target, line);
+}
+
+static char *work_sampling(struct target *target, int key)
+{
+    (void)key;
+    return control_run(target, target->snapshot.sample_bytes ? "sample 0" : "sample " SAMPLING);
+}
+
+static const struct sheet_kind diff = {.command = "diff", .refresh = REFRESH_ON_TICK};
+
+static const struct view_key control_keys[] = {
+    {.key = '+',
+     .name = "+ -",
+     .label = "depth",
+     .help = "keep more or fewer frames of each stack",
+     .work = work_depth},
+    {.key = '-', .work = work_depth},
+    {.key = 'r', .label = "reset", .help = "start every figure over from zero", .command = "reset"},
+    {.key = 'T', .label = "trim", .help = "have the allocator give back its free memory", .command = "trim"},
+    {.key = 's',
+     .label = "sample",
+     .help = "sample once per " SAMPLING ", or count exactly again",
+     .work = work_sampling},
+};
+
+static const struct view_key mark_keys[] = {
+    {.key = 'm', .label = "mark", .help = "remember the figures of this moment", .command = "mark"},
+    {.key = 'd', .label = "diff", .help = "show what has changed since the mark", .opens = &diff},
+};
+
+static const struct column target_columns[] = {
+    {.key = "pid", .title = "PID", .type = COLUMN_ID, .help = "the process"},
+    {.key = "rss_bytes", .title = "RSS", .type = COLUMN_BYTES, .help = "resident memory"},
+    {.key = "live_bytes", .title = "LIVE", .type = COLUMN_BYTES, .help = "allocated and not yet freed"},
+    {.key = "state", .title = "STATE", .type = COLUMN_TEXT, .help = "how it ended, if it has"},
+    {.key = "command", .title = "COMMAND", .type = COLUMN_TEXT, .help = "its command line"},
+    {.key = "target", .title = "", .type = COLUMN_ADDRESS, .detail = true},
+};
+
+static void *gather_targets(const struct gathering *gathering)
+{
+    table_add_columns(gathering->table, target_columns, COUNT_OF(target_columns));
+    vec_each (target, &gathering->target->inspection->targets) {
+        const struct snapshot *snapshot = &(*target)->snapshot;
+        TABLE_ROW(gathering->table, NUMBER(snapshot->pid), NUMBER(snapshot->rss_bytes),
+                  NUMBER(snapshot->counted ? snapshot->figures.live_bytes : UNKNOWN),
+                  TEXT(*snapshot->ended ? snapshot->ended : "running"), TEXT(snapshot->command),
+                  NUMBER((uintptr_t)*target));
+    }
+    return NULL;
+}
+
+static void press_follow(const struct scene *scene, int key)
+{
+    (void)key;
+    if (!scene->row)
+        return;
+    inspecting_follow((uintptr_t)cell_at(scene->table, scene->row, "target").number);
+    tabs_show(screen.current);
+}
+
+static const struct view_key follow_keys[] = {
+    {.key = '\n', .name = "Enter", .label = "show", .help = "turn to this process", .press = press_follow},
+};
+
+static const struct sheet_kind targets = {.title = "processes",
+                                          .refresh = REFRESH_ON_TICK,
+                                          .identity = "target",
+                                          KEYS(follow_keys),
+                                          .gather = gather_targets};
+
+static const struct view_key target_keys[] = {
+    {.key = 'p',
+     .label = "process",
+     .help = "choose among the processes that are followed",
+     .opens = &targets},
+};
+
+#define GROUP(array, hinted)                                             \
+    (struct key_group)                                                   \
+    {                                                                    \
+        .keys = (array), .count = COUNT_OF(array), .unhinted = !(hinted) \
+    }
+
+void inspecting_add_keys(key_groups *groups, const struct overview *overview)
+{
+    vec_each (addon, &overview->addons)
+        vec_push(groups, (struct key_group){.keys = (*addon)->keys, .count = (*addon)->key_count});
+    if (overview->target_count > 1 && screen.target)
+        vec_push(groups, GROUP(target_keys, true));
+    vec_push(groups, GROUP(view_keys, true));
+    if (!screen.target)
+        return;
+    vec_push(groups, GROUP(control_keys, overview->live && overview->snapshot.tracing));
+    vec_push(groups, GROUP(mark_keys, overview->snapshot.counted));
+}

@@ -1,0 +1,77 @@
+#include "tui/overview.h"
+
+#include "tui/screen.h"
+
+static bool applies(const struct view *view, struct target *target)
+{
+    if (view->applies)
+        return view->applies(target);
+    const char *line = view->sheets[0]->command;
+    const struct command *command = line ? command_of_line(line) : NULL;
+    unsigned flags = command ? command->flags : 0;
+    return (command || !line) && (target->snapshot.counted || !(flags & (NEEDS_COUNTS | NEEDS_AGENT))) &&
+           ((target->live && target->readable) || !(flags & (NEEDS_PROCESS | NEEDS_AGENT)));
+}
+
+static int compare_views(const void *left, const void *right)
+{
+    return COMPARE((*(const struct view *const *)left)->digit, (*(const struct view *const *)right)->digit);
+}
+
+static void list_offers(struct overview *overview, struct target *target)
+{
+    registry_each (view, views)
+        if (applies(*view, target))
+            vec_push(&overview->views, *view);
+    vec_sort(&overview->views, compare_views);
+    registry_each (addon, screen_addons) {
+        if ((*addon)->applies && !(*addon)->applies(target))
+            continue;
+        vec_push(&overview->addons, *addon);
+        char *label = (*addon)->label ? (*addon)->label(target) : NULL;
+        if (label)
+            vec_push(&overview->labels, label);
+    }
+}
+
+static void read_gauges(struct gauges *gauges, struct target *target)
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    gauges->rss.bytes = snapshot->rss_bytes;
+    gauges->rss.count = recent_total(target, "rss_bytes", gauges->rss.values, RECENT_POINTS);
+    gauges->live.bytes = snapshot->counted ? snapshot->figures.live_bytes : UNKNOWN;
+    gauges->live.count = recent_total(target, "live_bytes", gauges->live.values, RECENT_POINTS);
+    gauges->rates = recent_rates(target);
+    gauges->elapsed_ms = snapshot->elapsed_ms;
+}
+
+void overview_init(struct overview *overview, struct inspection *inspection, uintptr_t wanted)
+{
+    *overview = (struct overview){.target_count = inspection->targets.count, .left = inspection->left};
+    if (!inspection->targets.count)
+        return;
+    for (size_t i = 0; i < inspection->targets.count; i++)
+        if ((uintptr_t)inspection->targets.items[i] == wanted)
+            overview->index = i;
+    struct target *target = overview->target = inspection->targets.items[overview->index];
+    overview->live = target->live;
+    overview->snapshot = target->snapshot;
+    overview->snapshot.command = xstrdup(target->snapshot.command ?: "");
+    overview->snapshot.figures.sites = (__typeof__(overview->snapshot.figures.sites)){0};
+    if (target->live && !target->snapshot.counted && !inspection->options.no_inject)
+        overview->refusal = xstrdup(target->refusal.message);
+    read_gauges(&overview->gauges, target);
+    list_offers(overview, target);
+}
+
+void overview_deinit(struct overview *overview)
+{
+    vec_each (label, &overview->labels)
+        free(*label);
+    vec_deinit(&overview->labels);
+    vec_deinit(&overview->views);
+    vec_deinit(&overview->addons);
+    free(overview->snapshot.command);
+    free(overview->refusal);
+    *overview = (struct overview){0};
+}

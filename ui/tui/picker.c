@@ -1,0 +1,101 @@
+// `meminspect` alone: choose a process from a list, and attach to it.
+#include "base/clock.h"
+#include "cli/frontend.h"
+#include "tui/process_list.h"
+#include "tui/screen.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define LIST_EVERY_MS 1000
+
+static struct {
+    struct process_list list; // the core's
+    uint64_t listed_ms;
+    pid_t chosen;
+} picker;
+
+static void *gather(const struct gathering *gathering)
+{
+    process_list_read(&picker.list, gathering->table);
+    return NULL;
+}
+
+// Not while a search is on its way: the row under the cursor is about to be another process.
+static void press_attach(const struct scene *scene, int key)
+{
+    (void)key;
+    if (!scene->row || !sheet_is_settled(screen_sheet()))
+        return;
+    picker.chosen = (pid_t)cell_at(scene->table, scene->row, "pid").number;
+    screen.ending = true;
+}
+
+static const struct view_key keys[] = {
+    {.key = '\n', .name = "Enter", .label = "attach", .help = "inspect this process", .press = press_attach},
+};
+
+static const struct sheet_kind processes = {
+    .title = "processes",
+    .refresh = REFRESH_ON_TICK,
+    .identity = "pid",
+    .columns = "command pid rss_bytes growth_bytes_per_s runtime age_ms user",
+    .sort = "rss_bytes",
+    KEYS(keys),
+    .gather = gather,
+};
+
+static const struct view view = {
+    .name = "Processes", .help = "every process that has memory", SHEETS(&processes)};
+
+static void update(bool ticked)
+{
+    (void)ticked;
+    if (!screen.tabs.count)
+        tabs_set(&(const struct view *){&view}, 1);
+    if (clock_now_ms() - picker.listed_ms >= LIST_EVERY_MS) {
+        picker.listed_ms = clock_now_ms();
+        tabs_age(false);
+    }
+}
+
+static void draw_header(struct area *area)
+{
+    struct pen pen = pen_at(area_take_top(area, 2), 0);
+    pen_print(&pen, STYLE_ACCENT, " meminspect  ");
+    pen_print(&pen, STYLE_STRONG, "Choose a process");
+    pen_print(&pen, STYLE_FAINT, "%s", geteuid() ? "  (other users' processes need sudo)" : "");
+    pen_print(&pen, STYLE_BAD, "%s", screen.frozen ? "  FROZEN" : "");
+}
+
+static int attach(struct options *options)
+{
+    scoped_free char *pid = xasprintf("%d", picker.chosen);
+    options->args.count = 0;
+    vec_push(&options->args, "attach");
+    vec_push(&options->args, pid);
+    vec_push(&options->args, NULL);
+    options->args.count--;
+    registry_each (subcommand, subcommands)
+        if (strcmp((*subcommand)->name, options->args.items[0]) == 0)
+            options->subcommand = *subcommand;
+    return options->subcommand->run(options);
+}
+
+static int run(struct options *options)
+{
+    static const struct screen_mode mode = {.update = update, .draw_header = draw_header};
+    struct error err;
+    if (!frontend_is_interactive(options) || options->args.count) {
+        error_usage(&err, "say what to do, as in `meminspect attach PID`; see --help");
+        return console_fail(&err);
+    }
+    console_catch_signals();
+    bool ok = screen_run(NULL, &mode, &err);
+    process_list_deinit(&picker.list);
+    return !ok ? console_fail(&err) : picker.chosen ? attach(options) : EXIT_DONE;
+}
+
+static const struct subcommand pick = {
+    .name = "", .help = "choose a process from a list", .order = 1, .run = run};
+REGISTER(subcommands, pick);

@@ -1,0 +1,138 @@
+#include "tui/process_list.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "proc/maps.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <math.h>
+#include <pwd.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#define LOOKS_KEPT 8
+#define YOUNG_MS 10000 // a process may still be loading its runtime
+
+static const struct column columns[] = {
+    {.key = "pid", .title = "PID", .type = COLUMN_ID, .help = "the process"},
+    {.key = "rss_bytes", .title = "RSS", .type = COLUMN_BYTES, .help = "resident memory"},
+    {.key = "growth_bytes_per_s",
+     .title = "GROWTH",
+     .type = COLUMN_RATE,
+     .help = "of RSS, over the last few seconds"},
+    {.key = "age_ms", .title = "AGE", .type = COLUMN_MS, .help = "how long it has run"},
+    {.key = "user", .title = "USER", .type = COLUMN_TEXT, .help = "whose it is"},
+    {.key = "runtime",
+     .title = "RUNTIME",
+     .type = COLUMN_TEXT,
+     .help = "a guess from the names of its files"},
+    {.key = "command", .title = "COMMAND", .type = COLUMN_TEXT, .help = "its command line"},
+    {.key = "pid_text", .title = "", .type = COLUMN_TEXT}, // for the filter to find
+};
+
+// A plugin knows better, but has to read the process's memory, which a mere list should not.
+static const struct {
+    const char *file_start, *runtime;
+} hints[] = {
+    {"libjvm.so", "jvm"},    {"libmono", "mono"},  {"mono-sgen", "mono"},
+    {"libruby", "ruby"},     {"libperl", "perl"},  {"perl", "perl"},
+    {"libpython", "python"}, {"python", "python"}, {"ruby", "ruby"},
+};
+
+struct sighting {
+    uint64_t start_ticks;
+    char user[32];
+    const char *runtime;
+    size_t looks;
+    struct {
+        double time_s, rss_bytes;
+    } ring[LOOKS_KEPT];
+};
+
+static const char *guess_runtime(const struct process *process)
+{
+    scoped_maps struct maps maps = {0};
+    if (!maps_read(&maps, process, &(struct error){0}))
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(hints); i++)
+        vec_each (mapping, &maps.list)
+            if (mapping->executable && text_starts(text_basename(mapping->path), hints[i].file_start))
+                return hints[i].runtime;
+    return "native";
+}
+
+static void name_user(struct sighting *sighting, uid_t uid)
+{
+    const struct passwd *account = getpwuid(uid);
+    if (account)
+        snprintf(sighting->user, sizeof sighting->user, "%s", account->pw_name);
+    else
+        snprintf(sighting->user, sizeof sighting->user, "%u", uid);
+}
+
+static double note_growth(struct sighting *sighting, uint64_t rss_bytes)
+{
+    size_t now = sighting->looks++ % LOOKS_KEPT,
+           then = sighting->looks < LOOKS_KEPT ? 0 : sighting->looks % LOOKS_KEPT;
+    sighting->ring[now].time_s = (double)clock_now_ms() / 1000;
+    sighting->ring[now].rss_bytes = (double)rss_bytes;
+    return now == then ? NAN
+                       : ((double)rss_bytes - sighting->ring[then].rss_bytes) /
+                             (sighting->ring[now].time_s - sighting->ring[then].time_s);
+}
+
+static void add_process(const struct map *before, struct map *now, const struct process *process,
+                        double uptime_s, struct table *table)
+{
+    struct process_stat stat;
+    scoped_free char *status = process_read_file(process, "status");
+    if (!status || !process_stat(process, &stat))
+        return;
+    const struct sighting *known = map_get(before, (uint64_t)process->pid);
+    struct sighting *sighting = xcalloc(1, sizeof *sighting);
+    *sighting = known && known->start_ticks == stat.start_ticks
+                    ? *known
+                    : (struct sighting){.start_ticks = stat.start_ticks};
+    map_put(now, (uint64_t)process->pid, sighting);
+    double age_ms = 1000 * fmax(0, round(uptime_s - (double)stat.start_ticks / (double)sysconf(_SC_CLK_TCK)));
+    if (!sighting->looks || age_ms < YOUNG_MS) {
+        name_user(sighting, (uid_t)status_number(status, "Uid"));
+        sighting->runtime = guess_runtime(process);
+    }
+    uint64_t rss_bytes = status_number(status, "VmRSS");
+    scoped_free char *command = process_command(process);
+    TABLE_ROW(table, NUMBER(process->pid), NUMBER(rss_bytes), REAL(note_growth(sighting, rss_bytes)),
+              REAL(age_ms), TEXT(sighting->user), TEXT(sighting->runtime),
+              TEXT(table_text(table, "%s", command)), TEXT(table_text(table, "%d", process->pid)));
+}
+
+void process_list_read(struct process_list *list, struct table *table)
+{
+    struct process_list next = {0};
+    struct sysinfo system = {0};
+    sysinfo(&system);
+    table_add_columns(table, columns, COUNT_OF(columns));
+    DIR *proc = opendir("/proc");
+    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
+        uint64_t pid = 0;
+        struct process process;
+        if (parse_number(entry->d_name, INT_MAX, &pid) && (pid_t)pid != getpid() &&
+            process_open(&process, (pid_t)pid, &(struct error){0})) {
+            add_process(&list->seen, &next.seen, &process, (double)system.uptime, table);
+            process_close(&process);
+        }
+    }
+    if (proc)
+        closedir(proc);
+    process_list_deinit(list);
+    *list = next;
+}
+
+void process_list_deinit(struct process_list *list)
+{
+    map_each (entry, &list->seen)
+        free(entry->value);
+    map_deinit(&list->seen);
+}

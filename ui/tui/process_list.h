@@ -1,0 +1,13 @@
+// Every process that has memory, as a table. It reads /proc files, and nobody's memory.
+#pragma once
+
+#include "base/map.h"
+#include "report/table.h"
+
+// What earlier looks saw, for the growth. All zeros is an empty one.
+struct process_list {
+    struct map seen; // by pid
+};
+
+void process_list_read(struct process_list *list, struct table *table);
+void process_list_deinit(struct process_list *list);

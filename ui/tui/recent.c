@@ -1,0 +1,135 @@
+#include "tui/recent.h"
+
+#include "tui/view.h"
+
+#include <math.h>
+#include <string.h>
+
+#define RATE_POINTS 6
+
+struct moment {
+    double elapsed_s, rss_bytes, live_bytes, allocs;
+};
+
+struct site_ring {
+    float live_bytes[SPARK_POINTS];
+};
+
+// Rings: tick N is at N modulo the size.
+struct rings {
+    size_t ticks, counted_ticks; // the second: since the last reset
+    uint32_t resets;
+    struct moment moments[RECENT_POINTS];
+    VEC(struct site_ring) sites; // by id
+};
+
+static const struct extension recent_extension;
+static bool started;
+
+static struct rings *recent_of(struct target *target)
+{
+    void **slot = target_slot(target, &recent_extension);
+    struct rings *recent = *slot = *slot ?: xcalloc(1, sizeof *recent);
+    if (recent->resets != target->snapshot.figures.resets) {
+        recent->resets = target->snapshot.figures.resets;
+        recent->counted_ticks = recent->sites.count = 0;
+    }
+    return recent;
+}
+
+static const struct moment *moment_back(const struct rings *recent, size_t ago)
+{
+    return &recent->moments[(recent->ticks - 1 - ago) % RECENT_POINTS];
+}
+
+static void note(struct target *target)
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    if (!started || !target->live || *snapshot->ended)
+        return;
+    struct rings *recent = recent_of(target);
+    vec_each (site, &snapshot->figures.sites) {
+        while (recent->sites.count <= site->id)
+            vec_push(&recent->sites, (struct site_ring){0});
+        recent->sites.items[site->id].live_bytes[recent->ticks % SPARK_POINTS] = (float)site->live_bytes;
+    }
+    recent->moments[recent->ticks++ % RECENT_POINTS] =
+        (struct moment){.elapsed_s = (double)snapshot->elapsed_ms / 1000,
+                        .rss_bytes = snapshot->rss_bytes == UNKNOWN ? NAN : (double)snapshot->rss_bytes,
+                        .live_bytes = (double)snapshot->figures.live_bytes,
+                        .allocs = (double)snapshot->figures.allocs};
+    recent->counted_ticks += snapshot->counted;
+}
+
+static void ticked(struct inspection *inspection)
+{
+    vec_each (target, &inspection->targets)
+        note(*target);
+}
+
+void recent_start(struct inspection *inspection)
+{
+    started = true;
+    ticked(inspection);
+}
+
+static size_t recorded(struct target *target, const char *key, uint32_t site, double *values, size_t max)
+{
+    registry_each (addon, screen_addons)
+        if ((*addon)->recent && (!(*addon)->applies || (*addon)->applies(target)))
+            return (*addon)->recent(target, key, site, values, max);
+    return 0;
+}
+
+size_t recent_total(struct target *target, const char *key, double *values, size_t max)
+{
+    if (!target->live)
+        return recorded(target, key, 0, values, max);
+    const struct rings *recent = recent_of(target);
+    bool rss = strcmp(key, "rss_bytes") == 0;
+    size_t count = MIN(MIN(max, RECENT_POINTS), rss ? recent->ticks : recent->counted_ticks);
+    for (size_t ago = 0; ago < count; ago++)
+        values[count - 1 - ago] =
+            rss ? moment_back(recent, ago)->rss_bytes : moment_back(recent, ago)->live_bytes;
+    return count;
+}
+
+size_t recent_site(struct target *target, uint32_t site, double *values, size_t max)
+{
+    if (!target->live)
+        return recorded(target, "live_bytes", site, values, max);
+    const struct rings *recent = recent_of(target);
+    const struct site_ring *ring =
+        site < recent->sites.count ? &recent->sites.items[site] : &(struct site_ring){0};
+    size_t count = MIN(MIN(max, SPARK_POINTS), recent->counted_ticks);
+    for (size_t ago = 0; ago < count; ago++)
+        values[count - 1 - ago] = ring->live_bytes[(recent->ticks - 1 - ago) % SPARK_POINTS];
+    return count;
+}
+
+struct rates recent_rates(struct target *target)
+{
+    struct rates rates = {NAN, NAN, NAN};
+    const struct rings *recent = recent_of(target);
+    if (recent->ticks < 2 || *target->snapshot.ended || target->inspection->left)
+        return rates;
+    const struct moment *now = moment_back(recent, 0),
+                        *then = moment_back(recent, MIN(RATE_POINTS, recent->ticks) - 1);
+    rates.rss_bytes_per_s = (now->rss_bytes - then->rss_bytes) / (now->elapsed_s - then->elapsed_s);
+    if (recent->counted_ticks < 2)
+        return rates;
+    then = moment_back(recent, MIN(RATE_POINTS, recent->counted_ticks) - 1);
+    rates.live_bytes_per_s = (now->live_bytes - then->live_bytes) / (now->elapsed_s - then->elapsed_s);
+    rates.allocs_per_s = (now->allocs - then->allocs) / (now->elapsed_s - then->elapsed_s);
+    return rates;
+}
+
+static void forget(struct target *target)
+{
+    scoped_free struct rings *recent = TAKE(*target_slot(target, &recent_extension));
+    if (recent)
+        vec_deinit(&recent->sites);
+}
+
+static const struct extension recent_extension = {.order = 900, .ticked = ticked, .forget = forget};
+REGISTER(extensions, recent_extension);

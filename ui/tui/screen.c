@@ -1,0 +1,66 @@
+#include "tui/screen.h"
+
+#include "base/clock.h"
+#include "tui/input.h"
+#include "tui/terminal.h"
+
+#include <curses.h>
+
+#define MESSAGE_MS 6000
+#define BUSY_FRAME_MS 100
+#define IDLE_FRAME_MS 500
+
+struct screen screen;
+
+void screen_say(enum style style, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    free(screen.message);
+    screen.message = xvasprintf(format, args);
+    va_end(args);
+    screen.message_style = style;
+    screen.message_until_ms = style == STYLE_BAD ? UINT64_MAX : clock_now_ms() + MESSAGE_MS;
+}
+
+static void draw(void)
+{
+    struct area area = {.height = LINES, .width = COLS};
+    if (clock_now_ms() > screen.message_until_ms)
+        free(TAKE(screen.message));
+    erase();
+    screen.mode->draw_header(&area);
+    footer_draw(&area);
+    if (screen_sheet())
+        sheet_draw(screen_sheet(), area);
+    input_place_cursor();
+    refresh();
+}
+
+static void run(void)
+{
+    for (struct jobs_news news = {0}; !screen.ending && !news.ending;) {
+        screen.mode->update(news.ticked);
+        draw();
+        if (screen_sheet()) // now that it knows which rows are in view
+            sheet_update(screen_sheet(), screen.frozen);
+        news = jobs_wait(jobs_progress().waited_ms ? BUSY_FRAME_MS : IDLE_FRAME_MS);
+        terminal_serve();
+        if (news.notice)
+            screen_say(STYLE_WARN, "%s", news.notice);
+        free(news.notice);
+        for (int key; !screen.ending && (key = getch()) != ERR;)
+            screen_press(key);
+    }
+    input_close();
+    endwin(); // at once: the core may be in the middle of something long
+}
+
+bool screen_run(struct inspection *inspection, const struct screen_mode *mode, struct error *err)
+{
+    screen = (struct screen){.mode = mode};
+    bool ok = jobs_run(inspection, run, mode->forget, err);
+    tabs_close_all();
+    free(TAKE(screen.message));
+    return ok;
+}

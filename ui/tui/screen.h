@@ -1,0 +1,96 @@
+// The screen: tabs of sheets between a header and the bottom lines. All of it is for the screen's thread.
+#pragma once
+
+#include "base/units.h"
+#include "tui/sheet.h"
+
+struct key_group {
+    const struct view_key *keys;
+    size_t count;
+    bool unhinted; // they would only say why they cannot work
+};
+
+typedef VEC(struct key_group) key_groups;
+
+// What the screen is there for: choosing a process, or inspecting one.
+struct screen_mode {
+    void (*update)(bool ticked);            // before each drawing
+    void (*draw_header)(struct area *area); // takes its lines from the top
+    void (*add_keys)(key_groups *groups);   // may be NULL
+    void (*forget)(struct target *target);  // may be NULL
+};
+
+struct tab {
+    const struct view *view;
+    VEC(struct sheet *) sheets; // the view's, as far as they have been shown
+    size_t current;
+    struct area label; // as last drawn
+};
+
+struct screen {
+    const struct screen_mode *mode;
+    struct target *target; // only to name in jobs
+    pid_t pid;
+    VEC(struct tab) tabs; // by digit
+    size_t current;
+    VEC(struct sheet *) trail; // opened on top of the tab's sheet
+    bool frozen, ending;
+    bool controlled; // a control has run, which the mode has yet to follow
+    char *message;
+    enum style message_style;
+    uint64_t message_until_ms;
+};
+
+extern struct screen screen;
+
+// On the inspection's thread; it returns when the user has had enough.
+bool screen_run(struct inspection *inspection, const struct screen_mode *mode, struct error *err);
+
+// Shown for a few seconds; a failure, until the next key.
+void screen_say(enum style style, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+// tabs.c
+// The sheet in front, or NULL.
+struct sheet *screen_sheet(void);
+// Makes these the tabs; those that stay keep their sheets.
+void tabs_set(const struct view *const *views, size_t count);
+void tabs_show(size_t index);
+void tabs_next_sheet(int step);
+void tabs_close_all(void);
+// Has sheets run their commands again: those that follow ticks, or after a control all that may.
+void tabs_age(bool controlled);
+void tabs_draw(struct area area);
+// Puts a sheet in front, and takes over `words`.
+struct sheet *screen_open(const struct sheet_kind *kind, word_list *words);
+// Clears the filter, or else closes the sheet in front.
+void screen_back(void);
+
+// Splits a command, and fills in its {columns} from the scene, which may be NULL. False if one is unknown.
+bool screen_fill_words(const char *command, const struct scene *scene, word_list *words);
+
+// keys.c
+void screen_press(int key);
+// Those that work now, the highest in rank first.
+void screen_keys(key_groups *groups);
+// False for a key whose command this program does not have.
+bool key_is_bound(const struct view_key *key);
+struct short_text key_title(const struct view_key *key);
+
+// How far a key moves a selection; 0 for a key that does not.
+long key_rows(int key, size_t page);
+
+// controls.c
+// The command that a line starts with, or NULL.
+const struct command *command_of_line(const char *line);
+// Runs a command, or `work` for `key`, on the core, and says what it did. Takes over `words`.
+void control_send(word_list *words, const struct view_key *key);
+// Core: runs a control, and gives a new string that says what it did.
+char *control_run(struct target *target, const char *line);
+
+// footer.c
+bool screen_is_busy(void);
+// Takes its lines from the bottom.
+void footer_draw(struct area *area);
+
+// help.c
+void help_open(void);

@@ -1,0 +1,251 @@
+// A sheet's table: which columns fit, and their rows.
+#include "tui/sheet.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+#define GAP 2
+#define TEXT_WANTED 34 // text gets this much before less wanted columns get anything
+#define SPARK_RANK 4   // how many columns are wanted more than the sparkline
+#define WIDE_SCREEN 120
+
+typedef VEC(struct sheet_column *) column_list;
+
+static const struct column spark_column = {.key = "", .title = "TREND", .type = COLUMN_REAL};
+
+static const struct column *column_of(const struct sheet *sheet, const struct sheet_column *column)
+{
+    return column->index == SPARK_COLUMN ? &spark_column : sheet->listing->table.columns.items[column->index];
+}
+
+static bool is_text(const struct sheet *sheet, const struct sheet_column *column)
+{
+    return column_of(sheet, column)->type >= COLUMN_TEXT;
+}
+
+static const struct column *order_of(const struct sheet *sheet)
+{
+    return sheet->order ?: sheet->listing->table.order;
+}
+
+static void want(struct sheet *sheet, int index)
+{
+    vec_each (column, &sheet->columns)
+        if (column->index == index)
+            return;
+    vec_push(&sheet->columns, (struct sheet_column){.index = index});
+}
+
+static void want_named_columns(struct sheet *sheet)
+{
+    scoped_words word_list keys = {0};
+    words_split(sheet->kind->columns, &keys, &(struct error){0});
+    vec_each (key, &keys) {
+        int index = table_column(&sheet->listing->table, *key);
+        if (sheet->kind->spark && sheet->columns.count == SPARK_RANK)
+            want(sheet, SPARK_COLUMN);
+        if (index >= 0)
+            want(sheet, index);
+    }
+}
+
+static void want_usual_columns(struct sheet *sheet)
+{
+    const struct table *table = &sheet->listing->table;
+    int last_text = -1;
+    for (int i = 0; i < (int)table->columns.count; i++) {
+        const struct column *column = table->columns.items[i];
+        if (!column->detail && (column->type == COLUMN_TEXT || column->type == COLUMN_LOCATION))
+            last_text = i;
+    }
+    if (last_text >= 0)
+        want(sheet, last_text);
+    for (int i = 0; i < (int)table->columns.count; i++) {
+        const struct column *column = table->columns.items[i];
+        if (column->type < COLUMN_FRAMES && (!column->detail || table->full || column == table->order))
+            want(sheet, i);
+    }
+}
+
+static void choose_columns(struct sheet *sheet)
+{
+    if (sheet->columns.count)
+        return;
+    (sheet->kind->columns ? want_named_columns : want_usual_columns)(sheet);
+    if (sheet->kind->spark)
+        want(sheet, SPARK_COLUMN);
+}
+
+// From left to right: numbers, with the sparkline after a rate if there is one; text; the most wanted text.
+static void line_up(struct sheet *sheet, column_list *list)
+{
+    struct sheet_column *spark = NULL, *main_text = NULL;
+    vec_each (column, &sheet->columns) {
+        spark = column->index == SPARK_COLUMN ? column : spark;
+        main_text = main_text ?: is_text(sheet, column) ? column : NULL;
+    }
+    vec_each (column, &sheet->columns) {
+        if (column->index != SPARK_COLUMN && !is_text(sheet, column))
+            vec_push(list, column);
+        if (spark && column_of(sheet, column)->type == COLUMN_RATE)
+            vec_push(list, TAKE(spark));
+    }
+    if (spark)
+        vec_push(list, spark);
+    vec_each (column, &sheet->columns)
+        if (column != main_text && is_text(sheet, column))
+            vec_push(list, column);
+    if (main_text)
+        vec_push(list, main_text);
+}
+
+static char *cell_text(const struct sheet *sheet, const struct sheet_column *column, size_t row)
+{
+    enum column_type type = column_of(sheet, column)->type;
+    if (type > COLUMN_TEXT && !map_get(&sheet->listing->ready, row))
+        return xstrdup(glyph("…", "..."));
+    return cell_format(type, table_row(&sheet->listing->table, row)[column->index]);
+}
+
+static void measure(struct sheet *sheet, struct sheet_column *column, size_t end, int screen_width)
+{
+    if (column->index == SPARK_COLUMN) {
+        column->width = screen_width >= WIDE_SCREEN ? SPARK_POINTS : SPARK_POINTS / 2;
+        return;
+    }
+    column->width = MAX(column->width, (int)strlen(column_of(sheet, column)->title) + 1);
+    for (size_t row = sheet->place.top; row < end; row++) {
+        scoped_free char *text = cell_text(sheet, column, row);
+        column->width = MAX(column->width, (int)text_width(text));
+    }
+}
+
+static bool grant(const struct sheet *sheet, struct sheet_column *column, int *room)
+{
+    int width =
+        is_text(sheet, column) ? MIN(column->width, MIN(TEXT_WANTED, MAX(10, *room - GAP))) : column->width;
+    if (column->shown_width || width + GAP > *room)
+        return column->shown_width;
+    column->shown_width = width;
+    *room -= width + GAP;
+    return true;
+}
+
+static void share_room(struct sheet *sheet, size_t end, int width)
+{
+    int room = width + GAP - 1;
+    vec_each (column, &sheet->columns) {
+        measure(sheet, column, end, width);
+        column->shown_width = 0;
+        if (column_of(sheet, column) == order_of(sheet))
+            grant(sheet, column, &room);
+    }
+    vec_each (column, &sheet->columns)
+        if (!grant(sheet, column, &room))
+            break;
+    vec_each (column, &sheet->columns) {
+        int more = column->shown_width ? MIN(room, column->width - column->shown_width) : 0;
+        column->shown_width += more;
+        room -= more;
+    }
+}
+
+static void draw_heading(struct sheet *sheet, const column_list *list, struct pen pen)
+{
+    pen_repeat(&pen, STYLE_HEADING, 1, " ");
+    vec_each (entry, list) {
+        struct sheet_column *shown = *entry;
+        const struct column *column = column_of(sheet, shown);
+        if (!shown->shown_width)
+            continue;
+        bool rises = column->type >= COLUMN_TEXT || column->type == COLUMN_ID ||
+                     column->type == COLUMN_ADDRESS || column->type == COLUMN_TIME;
+        const char *arrow = rises != sheet->reversed ? glyph("▲", "^") : glyph("▼", "v");
+        scoped_free char *title = xasprintf("%s%s", column->title, column == order_of(sheet) ? arrow : "");
+        shown->left = pen.column;
+        (is_text(sheet, shown) || column == &spark_column ? pen_left : pen_right)(&pen, STYLE_HEADING,
+                                                                                  shown->shown_width, title);
+        pen_repeat(&pen, STYLE_HEADING, GAP, " ");
+    }
+    pen_repeat(&pen, STYLE_HEADING, pen_room(&pen), " ");
+}
+
+static enum style style_of(enum column_type type, const char *text)
+{
+    if (strcmp(text, "-") == 0 || strcmp(text, "0") == 0)
+        return STYLE_FAINT;
+    if (type == COLUMN_RATE || type == COLUMN_CHANGE)
+        return *text == '+' ? STYLE_WARN : STYLE_GOOD;
+    return type == COLUMN_TEXT && strcmp(text, "growing") == 0 ? STYLE_BAD : STYLE_PLAIN;
+}
+
+static void draw_cell(const struct sheet *sheet, const struct sheet_column *column, size_t row,
+                      struct pen *pen)
+{
+    if (column->index == SPARK_COLUMN) {
+        const struct spark *spark = map_get(&sheet->listing->ready, row) ?: &(struct spark){0};
+        pen_spark(pen, STYLE_ACCENT, column->shown_width, spark->values, spark->count);
+        return;
+    }
+    scoped_free char *text = cell_text(sheet, column, row);
+    (is_text(sheet, column) ? pen_left : pen_right)(pen, style_of(column_of(sheet, column)->type, text),
+                                                    column->shown_width, text);
+}
+
+static void draw_row(const struct sheet *sheet, const column_list *list, size_t row, struct pen pen)
+{
+    pen.selected = row == sheet->place.selected;
+    pen_print(&pen, STYLE_PLAIN, "%s", pen.selected ? ">" : " ");
+    vec_each (column, list) {
+        if ((*column)->shown_width) {
+            draw_cell(sheet, *column, row, &pen);
+            pen_repeat(&pen, STYLE_PLAIN, GAP, " ");
+        }
+    }
+    pen_repeat(&pen, STYLE_PLAIN, pen_room(&pen), " ");
+}
+
+void sheet_draw_grid(struct sheet *sheet, struct area area)
+{
+    scoped_vec column_list list = {0};
+    sheet->place.height = (size_t)MAX(1, area.height - 1);
+    place_settle(&sheet->place, sheet_rows(sheet));
+    size_t top = sheet->place.top, end = MIN(sheet_rows(sheet), top + sheet->place.height);
+    choose_columns(sheet);
+    share_room(sheet, end, area.width);
+    line_up(sheet, &list);
+    draw_heading(sheet, &list, pen_at(area, 0));
+    for (size_t row = top; row < end; row++)
+        draw_row(sheet, &list, row, pen_at(area, 1 + (int)(row - top)));
+}
+
+static bool is_sortable(const struct sheet *sheet, const struct sheet_column *column)
+{
+    return column->index != SPARK_COLUMN && column_of(sheet, column)->type < COLUMN_FRAMES;
+}
+
+void sheet_sort_step(struct sheet *sheet, int step)
+{
+    scoped_vec column_list list = {0};
+    scoped_vec VEC(const struct column *) choices = {0};
+    line_up(sheet, &list);
+    int at = step > 0 ? -1 : 0;
+    vec_each (column, &list) {
+        at = column_of(sheet, *column) == order_of(sheet) ? (int)choices.count : at;
+        if (is_sortable(sheet, *column))
+            vec_push(&choices, column_of(sheet, *column));
+    }
+    if (choices.count)
+        sheet_sort(sheet, choices.items[(at + step + (int)choices.count) % (int)choices.count],
+                   !step && !sheet->reversed);
+}
+
+void sheet_sort_at(struct sheet *sheet, int screen_column)
+{
+    vec_each (column, &sheet->columns)
+        if (screen_column >= column->left && screen_column < column->left + column->shown_width &&
+            is_sortable(sheet, column))
+            sheet_sort(sheet, column_of(sheet, column),
+                       column_of(sheet, column) == order_of(sheet) && !sheet->reversed);
+}

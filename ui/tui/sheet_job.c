@@ -1,0 +1,191 @@
+#include "tui/sheet_job.h"
+
+#include "base/progress.h"
+#include "export/format.h"
+
+#include <string.h>
+
+#define MARGIN_ROWS 4 // named beyond those in view, so that an arrow key finds its row ready
+
+void sparks_deinit(struct map *sparks)
+{
+    map_each (entry, sparks)
+        free(entry->value);
+    map_deinit(sparks);
+}
+
+void answer_destroy(struct answer *answer, const struct sheet_kind *kind)
+{
+    if (!answer)
+        return;
+    if (answer->data)
+        (kind->discard ?: free)(answer->data);
+    table_deinit(&answer->table);
+    free(answer);
+}
+
+void listing_destroy(struct listing *listing)
+{
+    if (!listing)
+        return;
+    table_deinit(&listing->table);
+    sparks_deinit(&listing->ready);
+    free(listing->identities);
+    free(listing);
+}
+
+static struct gathering gathering_of(struct sheet_job *job, struct table *table)
+{
+    return (struct gathering){.target = job->job.target,
+                              .kind = job->sheet->kind,
+                              .words = job->sheet->words.items,
+                              .word_count = job->sheet->words.count,
+                              .filter = job->query.matching,
+                              .table = table,
+                              .data = job->answer->data,
+                              .thorough = job->thorough,
+                              .err = &job->err};
+}
+
+// A cell's text may belong to a snapshot, which will not wait for the screen.
+static void copy_text(struct table *table)
+{
+    for (size_t column = 0; column < table->columns.count; column++) {
+        const char *original = NULL, *copy = NULL;
+        for (size_t row = 0; table->columns.items[column]->type == COLUMN_TEXT && row < table_rows(table);
+             row++) {
+            union cell *cell = &table_row(table, row)[column];
+            if (cell->text != original)
+                copy = (original = cell->text) ? table_text(table, "%s", cell->text) : NULL;
+            cell->text = copy;
+        }
+    }
+}
+
+// A report of one row reads best as batch mode prints it.
+static void turn_into_lines(struct table *table)
+{
+    static const struct column line = {.key = "line", .title = "", .type = COLUMN_TEXT};
+    scoped_free char *text = NULL;
+    FILE *out = open_memstream(&text, &(size_t){0});
+    if (!out)
+        return;
+    write_text(out, table);
+    fclose(out);
+    table->cells.count = table->columns.count = 0;
+    table_add_columns(table, &line, 1);
+    for (char *rest = text; rest && *rest;)
+        TABLE_ROW(table, TEXT(table_text(table, "%s", strsep(&rest, "\n"))));
+}
+
+static bool fetch(struct sheet_job *job)
+{
+    const struct sheet_kind *kind = job->sheet->kind;
+    struct target *target = job->job.target;
+    job->answer = xcalloc(1, sizeof *job->answer);
+    struct table *table = &job->answer->table;
+    struct gathering gathering = gathering_of(job, table);
+    struct command_options options = {
+        .default_limit = QUERY_ALL, .only = target, .stale = kind->refresh == REFRESH_ON_TICK};
+    if (kind->command &&
+        !command_run(target->inspection, gathering.words, gathering.word_count, options, table, &job->err))
+        return false;
+    *job->err.message = '\0';
+    if (kind->gather)
+        job->answer->data = kind->gather(&gathering);
+    if (table->record && !kind->draw_body && !kind->draw_banner && !kind->columns)
+        turn_into_lines(table);
+    copy_text(table);
+    return !*job->err.message;
+}
+
+static bool identifies(const struct column *column, const char *keys)
+{
+    return keys
+               ? word_in(column->key, keys)
+               : column->type == COLUMN_ID || column->type == COLUMN_ADDRESS || column->type == COLUMN_TIME ||
+                     column->type == COLUMN_TEXT || column->type == COLUMN_LOCATION;
+}
+
+// A target's stack is known by its address. Only one that the table made has to be named.
+static uint64_t *identities_of(const struct table *table, const char *keys, bool own_stacks)
+{
+    uint64_t *identities = xcalloc(table_rows(table), sizeof *identities);
+    for (size_t i = 0; i < table->columns.count; i++) {
+        enum column_type type = table->columns.items[i]->type;
+        size_t rows = identifies(table->columns.items[i], keys) ? table_rows(table) : 0;
+        bool by_text =
+            type == COLUMN_TEXT || (own_stacks && (type == COLUMN_LOCATION || type == COLUMN_FRAMES));
+        for (size_t row = 0; row < rows; row++) {
+            union cell cell = table_row(table, row)[i];
+            scoped_free char *text = by_text ? cell_format(type, cell) : NULL;
+            identities[row] = text ? map_hash(identities[row], text, strlen(text))
+                                   : map_hash(identities[row], &cell, sizeof cell);
+        }
+    }
+    return identities;
+}
+
+static bool arrange(struct sheet_job *job)
+{
+    const struct sheet_kind *kind = job->sheet->kind;
+    const struct table *source = &job->answer->table;
+    job->listing = xcalloc(1, sizeof *job->listing);
+    struct table *table = &job->listing->table;
+    *table = (struct table){.report = source->report,
+                            .pid = source->pid,
+                            .time_ms = source->time_ms,
+                            .estimated = source->estimated,
+                            .incomplete = source->incomplete,
+                            .full = source->full};
+    vec_each (column, &source->columns)
+        vec_push(&table->columns, *column);
+    vec_each (cell, &source->cells)
+        vec_push(&table->cells, *cell);
+    struct query query = job->query;
+    int sort = kind->sort ? table_column(table, kind->sort) : -1;
+    query.order = query.order ?: sort >= 0 ? table->columns.items[sort] : NULL;
+    if (!query_apply(&query, table))
+        return false;
+    table->order = query.order ?: source->order;
+    job->listing->identities = identities_of(table, kind->identity, source->stacks.count);
+    place_follow(&job->place, job->listing);
+    return true;
+}
+
+static void prepare(struct sheet_job *job)
+{
+    struct table *table = &job->listing->table;
+    struct gathering gathering = gathering_of(job, table);
+    size_t first = job->place.top - MIN(job->place.top, MARGIN_ROWS);
+    size_t end = MIN(table_rows(table), job->place.top + MAX(1, job->place.height) + MARGIN_ROWS);
+    for (size_t row = first; row < end && progress_step("reading symbols", row - first, end - first); row++) {
+        gathering.row = table_row(table, row);
+        for (size_t i = 0; i < table->columns.count; i++) {
+            enum column_type type = table->columns.items[i]->type;
+            if ((type == COLUMN_LOCATION || type == COLUMN_FRAMES) && gathering.row[i].stack)
+                stack_location(gathering.row[i].stack);
+        }
+        struct spark *spark = xcalloc(1, sizeof *spark);
+        if (gathering.kind->spark)
+            spark->count = gathering.kind->spark(&gathering, spark->values);
+        map_put(&job->ready, row, spark);
+    }
+}
+
+static void describe(struct sheet_job *job)
+{
+    struct gathering gathering = gathering_of(job, &job->listing->table);
+    gathering.row = table_row(gathering.table, job->place.selected);
+    job->detail = gathering.kind->describe(&gathering);
+}
+
+void sheet_job_run(struct job *base)
+{
+    struct sheet_job *job = (struct sheet_job *)base;
+    if (job->task == TASK_DESCRIBE)
+        describe(job);
+    else if ((job->task > TASK_FETCH || fetch(job)) && (job->task > TASK_ARRANGE || arrange(job)) &&
+             !job->first)
+        prepare(job);
+}

@@ -1,0 +1,22 @@
+// The detail of a site, for any sheet whose rows have a site's `id`: its stack, the source around one frame,
+// and its live blocks by size and age.
+#pragma once
+
+#include "tui/view.h"
+
+// The sheet's `state`.
+struct frame_choice {
+    int64_t site;
+    int step; // from the frame that is blamed
+};
+
+void *site_describe(const struct gathering *gathering);
+void site_discard(void *detail);
+void site_draw_detail(struct area area, const struct scene *scene);
+// For the keys J and K, or Down and Up.
+void site_press_frame(const struct scene *scene, int key);
+size_t site_spark(const struct gathering *gathering, double *values);
+
+#define SITE_DETAIL                                                                    \
+    .describe = site_describe, .describe_twice = true, .discard_detail = site_discard, \
+    .state_size = sizeof(struct frame_choice)
