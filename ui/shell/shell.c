@@ -107,22 +107,20 @@ static void take_line(char *typed)
     }
     if (isatty(STDIN_FILENO))
         prompt_remember(line);
+    signal(SIGTSTP, SIG_DFL); // readline has given the terminal back
     run_line(line);
+    signal(SIGTSTP, on_signal);
 }
 
 // With the terminal as the user's shell expects it.
 static void suspend(void)
 {
-    struct sigaction ours;
-    if (shell.prompting)
-        rl_cleanup_after_signal();
-    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+    rl_cleanup_after_signal();
+    signal(SIGTSTP, SIG_DFL);
     raise(SIGTSTP);
-    sigaction(SIGTSTP, &ours, NULL);
-    if (shell.prompting) {
-        rl_reset_after_signal();
-        rl_forced_update_display();
-    }
+    signal(SIGTSTP, on_signal);
+    rl_reset_after_signal();
+    rl_forced_update_display();
 }
 
 static void follow_signals(void)
@@ -135,7 +133,7 @@ static void follow_signals(void)
     }
     if (resized && shell.prompting)
         rl_resize_terminal();
-    if (stop_asked)
+    if (stop_asked && shell.prompting)
         suspend();
     interrupted = resized = stop_asked = false;
 }

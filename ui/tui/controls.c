@@ -40,8 +40,9 @@ static char *summarise(const struct table *table)
         append(&text, i ? ", " : " ", title);
         append(&text, " ", value);
     }
+    scoped_free char *more = xasprintf("and %zu more", table_rows(table) - 1);
     if (table_rows(table) > 1)
-        append(&text, "; more rows: ", format_count((int64_t)table_rows(table) - 1).text);
+        append(&text, "; ", more);
     vec_each (note, &table->notes)
         append(&text, "; ", *note);
     return text;
@@ -51,7 +52,13 @@ static bool run_words(struct target *target, const word_list *words, char **mess
 {
     scoped_table struct table table = {0};
     struct error err;
-    struct command_options options = {.default_limit = QUERY_ALL, .only = target};
+    size_t used = 0;
+    const struct command *command = command_find(words->items, words->count, &used, &err);
+    // A control is for the whole family, but only the process that is shown may be paused.
+    bool alone = command && command->flags & PAUSES;
+    struct command_options options = {
+        .default_limit = QUERY_ALL, .only = alone ? target : NULL, .stale = alone};
+    target_sample(target);
     bool ok = command_run(target->inspection, words->items, words->count, options, &table, &err);
     *message = ok ? summarise(&table) : xstrdup(err.message);
     return ok;

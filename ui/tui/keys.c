@@ -150,8 +150,9 @@ static bool dispatch(int key)
 {
     scoped_vec key_groups groups = {0};
     screen_keys(&groups);
-    const struct sheet *sheet = screen_sheet();
+    struct sheet *sheet = screen_sheet();
     if (key == '\n' && sheet && sheet->kind->opens) {
+        sheet_move(sheet, 0);
         act(&(struct view_key){.opens = sheet->kind->opens});
         return true;
     }
@@ -161,6 +162,8 @@ static bool dispatch(int key)
             // A sheet's own hooks count on its table.
             bool premature = sheet && group->keys == sheet->kind->keys && bound->press && !sheet->answer;
             if (bound->key == key && key_is_bound(bound) && !premature) {
+                if (sheet && group->keys == sheet->kind->keys) // the key is about this row
+                    sheet_move(sheet, 0);
                 act(bound);
                 return true;
             }

@@ -85,8 +85,10 @@ static bool fetch(struct sheet_job *job)
     job->answer = xcalloc(1, sizeof *job->answer);
     struct table *table = &job->answer->table;
     struct gathering gathering = gathering_of(job, table);
-    struct command_options options = {
-        .default_limit = QUERY_ALL, .only = target, .stale = kind->refresh == REFRESH_ON_TICK};
+    // Left to sample for itself, the command would look for forks, and might drop this very target.
+    struct command_options options = {.default_limit = QUERY_ALL, .only = target, .stale = true};
+    if (kind->command && kind->refresh != REFRESH_ON_TICK)
+        target_sample(target);
     if (kind->command &&
         !command_run(target->inspection, gathering.words, gathering.word_count, options, table, &job->err))
         return false;

@@ -139,8 +139,8 @@ static void draw_code(struct area area, const struct scene *scene)
     struct stack *stack = detail                   ? detail->stack
                           : scene->row && !grouped ? cell_at(scene->table, scene->row, "frames").stack
                                                    : NULL;
-    struct area left =
-        draw_pane(area_take_left(&area, area.width / 2), grouped ? "stack of its largest site" : "stack");
+    struct area left = draw_pane(area_take_left(&area, area.width * 9 / 20),
+                                 grouped ? "stack of its largest site" : "stack");
     int chosen =
         stack ? choose_frame(detail ?: &(struct site_detail){.id = -1, .stack = stack}, scene->state, 0) : -1;
     left.width--;

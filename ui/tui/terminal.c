@@ -137,7 +137,8 @@ bool terminal_open(int wake, struct error *err)
 void terminal_close(void)
 {
     if (terminal.screen) {
-        endwin();
+        if (!isendwin())
+            endwin();
         delscreen(TAKE(terminal.screen));
     }
     restore_signals();

@@ -85,8 +85,22 @@ void inspecting_follow(uintptr_t target)
     tui.must_look = true;
 }
 
+// A sum over the family holds stacks of every target.
+static bool shows_sum(void)
+{
+    vec_each (sheet, &screen.trail)
+        vec_each (word, &(*sheet)->words)
+            if (word_in(*word, "sum"))
+                return true;
+    return false;
+}
+
 static void forget(struct target *target)
 {
+    if (shows_sum()) {
+        screen_say(STYLE_WARN, "closed the sum: one of its processes has gone");
+        tabs_show(screen.current);
+    }
     if (target != screen.target)
         return;
     screen_say(STYLE_WARN, "pid %d has gone", screen.pid);
