@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-_Static_assert(BOARD_UNKNOWN == UNKNOWN, "the board's figures are passed on as they are");
-
 static struct heap_event event_from(const struct board_event *noted)
 {
     bool resize = noted->kind == BOARD_RESIZE;

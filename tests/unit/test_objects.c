@@ -35,7 +35,7 @@ static void folding_makes_up_no_call_and_keeps_the_ends(void **state)
     (void)state;
     unsigned seed = 1;
     for (int round = 0; round < 2000; round++) {
-        uint64_t frames[40];
+        uint64_t frames[40] = {0};
         size_t count = 1 + (size_t)rand_r(&seed) % COUNT_OF(frames);
         bool before[4][4] = {0}, after[4][4] = {0};
         for (size_t i = 0; i < count; i++)
