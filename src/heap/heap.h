@@ -1,0 +1,60 @@
+// glibc's heap, as a walk from outside finds it. No symbol is needed.
+#pragma once
+
+#include "heap/blocks.h"
+
+// Sizes are of whole chunks, with their 8 bytes of header, as in mallinfo2().
+struct arena {
+    uint64_t address;
+    uint64_t system_bytes; // what it has from the kernel
+    uint64_t free_bytes;   // in bins, fast bins and the top
+    uint64_t cached_bytes; // freed into a thread's cache; mallinfo2() counts them as in use
+    uint64_t top_bytes, largest_free_bytes;
+    uint64_t used_blocks, free_blocks;
+};
+
+enum segment_kind {
+    SEGMENT_CURRENT, // `last` is its arena's top chunk
+    SEGMENT_FULL,    // `last` is an empty header
+    SEGMENT_MAPPED,  // one chunk with a mapping of its own
+};
+
+struct segment {
+    struct extent extent;
+    uint64_t first, last; // chunks
+    enum segment_kind kind;
+    uint32_t arena; // its index; 0 is the main arena
+};
+
+// One for each chunk size up to 1 KiB, then one for each power of two.
+#define SIZE_CLASSES 104
+
+struct size_class {
+    uint64_t used_blocks, used_bytes, free_blocks, free_bytes;
+};
+
+struct heap {
+    VEC(struct arena) arenas;     // none if malloc was never called
+    VEC(struct segment) segments; // by address
+    uint64_t main_arena;
+    struct extent params;                 // malloc's own pointer to its first chunk
+    uint64_t mapped_bytes, mapped_blocks; // in chunks of their own: the bytes by malloc's account
+    uint64_t unfound_bytes;               // of those, in chunks that are not among the segments
+
+    struct blocks blocks; // without what is in a thread's cache
+    struct size_class classes[SIZE_CLASSES];
+    extent_list foreign;   // inside a segment, but someone else took it with sbrk()
+    extent_list trimmable; // the pages that malloc_trim() would give back
+};
+
+// The module that would hold glibc's malloc.
+struct module *heap_module(const struct modules *modules);
+
+// Looks for the main arena in `data`, and walks. ERROR_AGAIN means that the heap contradicts itself: it
+// changed under us, or it is corrupt. The message is a clause that says where. Deinit whatever it returns.
+bool heap_walk(struct heap *heap, struct space *space, struct extent data, struct error *err);
+void heap_deinit(struct heap *heap);
+
+size_t size_class_of(uint64_t chunk_bytes);
+// The largest chunk of a class.
+uint64_t size_class_limit(size_t index);

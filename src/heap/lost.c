@@ -1,0 +1,72 @@
+#include "heap/lost.h"
+
+// What the agent knows of a block. All zeros if it never saw it.
+struct origin {
+    uint32_t site_plus_one;
+    uint32_t slack; // usable, but not asked for
+};
+
+struct tracing {
+    const struct blocks *blocks;
+    const struct graph *graph;
+    struct origin *origins;
+};
+
+static void note_origin(void *context, const struct live_block *block)
+{
+    const struct tracing *tracing = context;
+    uint32_t index =
+        block->pooled || block->mapping ? NO_BLOCK : blocks_find(tracing->blocks, block->address);
+    if (index == NO_BLOCK || !graph_is_lost(tracing->graph, index))
+        return;
+    uint64_t size = blocks_size(tracing->blocks, index);
+    tracing->origins[index] =
+        (struct origin){.site_plus_one = block->site + 1, .slack = (uint32_t)(size - MIN(size, block->size))};
+}
+
+static void add(struct amount *amount, uint64_t bytes)
+{
+    amount->blocks++;
+    amount->bytes += bytes;
+}
+
+static void add_lost(struct lost *lost, struct extent block, struct origin origin, bool direct)
+{
+    const struct kind *kind = kinds_of(&lost->kinds, block);
+    uint64_t key = (uint64_t)kind->number << 32 | origin.site_plus_one;
+    struct lost_group *group = map_get(&lost->groups, key);
+    if (!group) {
+        map_put(&lost->groups, key, group = xmalloc(sizeof *group));
+        *group = (struct lost_group){.site = origin.site_plus_one - 1, .kind = kind, .example = block.start};
+    }
+    uint64_t bytes = block.end - block.start - origin.slack;
+    add(direct ? &group->direct : &group->indirect, bytes);
+    add(&lost->total, bytes);
+}
+
+bool lost_find(struct lost *lost, struct survey *survey, struct graph *graph, struct ledger *ledger)
+{
+    *lost = (struct lost){.kinds.space = survey->space};
+    const struct blocks *blocks = &survey->heap.blocks;
+    graph_classify_lost(graph);
+    scoped_free struct origin *origins = heap_table_create(blocks_count(blocks) * sizeof *origins);
+    if (ledger && !ledger_each_block(ledger, note_origin, &(struct tracing){blocks, graph, origins}))
+        return false;
+    for (uint32_t i = 0; i < blocks_count(blocks); i++) {
+        if (i % BLOCKS_A_STEP == 0 && !heap_step("naming lost blocks", i, blocks_count(blocks)))
+            return false;
+        if (graph_is_lost(graph, i))
+            add_lost(lost, blocks_extent(blocks, i), origins[i], graph->via[i] == VIA_NOTHING);
+        else
+            add(&lost->reached, blocks_size(blocks, i));
+    }
+    return true;
+}
+
+void lost_deinit(struct lost *lost)
+{
+    map_each (entry, &lost->groups)
+        free(entry->value);
+    map_deinit(&lost->groups);
+    kinds_deinit(&lost->kinds);
+}

@@ -1,0 +1,31 @@
+// The blocks that nothing reaches, grouped by where they were allocated and by what they are.
+#pragma once
+
+#include "heap/graph.h"
+#include "heap/kinds.h"
+#include "trace/ledger.h"
+
+#define NO_SITE UINT32_MAX
+
+struct amount {
+    uint64_t blocks, bytes;
+};
+
+// Bytes are those that were asked for where the agent saw that, and the block's usable size elsewhere.
+struct lost_group {
+    uint32_t site;
+    const struct kind *kind;
+    struct amount direct, indirect;
+    uint64_t example; // a block's address
+};
+
+struct lost {
+    struct kinds kinds;
+    struct map groups; // of struct lost_group
+    struct amount total, reached;
+};
+
+// The process may run again by now: it cannot touch a lost block. `ledger` may be NULL.
+// False if it was cancelled. Deinit whatever it returns.
+bool lost_find(struct lost *lost, struct survey *survey, struct graph *graph, struct ledger *ledger);
+void lost_deinit(struct lost *lost);

@@ -1,0 +1,154 @@
+#include "heap/parts.h"
+
+#include "heap/glibc.h"
+#include "heap/stacks.h"
+
+#include <string.h>
+
+// Addresses that belong to one part, whatever mappings they lie in.
+struct claim {
+    struct extent extent;
+    enum part part;
+};
+
+typedef VEC(struct claim) claim_list;
+
+static int compare_claims(const void *left, const void *right)
+{
+    return COMPARE(((const struct claim *)left)->extent.start, ((const struct claim *)right)->extent.start);
+}
+
+static void claim_stacks(struct space *space, claim_list *claims)
+{
+    vec_each (mapping, &space->smaps.maps.list) {
+        struct thread_stack stack = {.extent = {mapping->start, mapping->end}};
+        if (strcmp(mapping->path, "[stack]") == 0 || thread_stack_find(space, mapping, &stack))
+            vec_push(claims, (struct claim){stack.extent, PART_STACKS});
+    }
+}
+
+static void claim_runtime(struct space *space, claim_list *claims, const char **name)
+{
+    registry_each (runtime, runtime_heaps) {
+        scoped_vec extent_list extents = {0};
+        (*runtime)->find(space, &extents);
+        vec_each (extent, &extents)
+            vec_push(claims, (struct claim){*extent, PART_RUNTIME});
+        *name = extents.count ? (*runtime)->name : *name;
+    }
+}
+
+// All of an arena is claimed as free; its blocks are taken out of that later.
+static void claim_heap(const struct heap *heap, claim_list *claims)
+{
+    vec_each (segment, &heap->segments) {
+        struct extent extent = segment->extent;
+        if (segment->arena)
+            extent.end = extent.start + HEAP_ALIGN;
+        vec_push(claims, (struct claim){extent, segment->kind == SEGMENT_MAPPED ? PART_MALLOC_USED
+                                                                                : PART_MALLOC_FREE});
+    }
+}
+
+// Counts resident bytes in extents that are asked for by rising address.
+struct census {
+    page_runs runs;
+    size_t next;
+};
+
+static uint64_t census_count(struct census *census, struct extent extent)
+{
+    const struct page_run *runs = census->runs.items;
+    while (census->next < census->runs.count && runs[census->next].end <= extent.start)
+        census->next++;
+    uint64_t bytes = 0;
+    for (size_t i = census->next; i < census->runs.count && runs[i].start < extent.end; i++)
+        if (runs[i].kind == RUN_RESIDENT)
+            bytes += MIN(runs[i].end, extent.end) - MAX(runs[i].start, extent.start);
+    return bytes;
+}
+
+static uint64_t resident_in(const struct space *space, struct extent extent)
+{
+    struct census census = {0};
+    pagemap_runs(&space->pagemap, extent.start, extent.end, &census.runs);
+    uint64_t bytes = census_count(&census, extent);
+    vec_deinit(&census.runs);
+    return bytes;
+}
+
+static void measure_mapping(struct parts *parts, const struct space *space, const struct mapping *mapping,
+                            const struct claim *claim, const struct claim *claims_end)
+{
+    const struct mapping_usage *usage = smaps_usage(&space->smaps, mapping);
+    uint64_t left = usage->rss_bytes;
+    for (; left && claim < claims_end && claim->extent.start < mapping->end; claim++) {
+        struct extent both = {MAX(claim->extent.start, mapping->start), MIN(claim->extent.end, mapping->end)};
+        if (both.start >= both.end)
+            continue;
+        bool whole = both.start == mapping->start && both.end == mapping->end;
+        uint64_t bytes = whole ? left : resident_in(space, both);
+        parts->bytes[claim->part] += MIN(left, bytes);
+        left -= MIN(left, bytes);
+    }
+    uint64_t anonymous = MIN(left, usage->anonymous_bytes);
+    parts->bytes[PART_ANONYMOUS] += anonymous;
+    parts->bytes[mapping_is_shared_memory(mapping) ? PART_SHARED : PART_FILES] += left - anonymous;
+    parts->hugetlb_bytes += usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
+}
+
+static void move(struct parts *parts, enum part to, uint64_t bytes)
+{
+    bytes = MIN(bytes, parts->bytes[PART_MALLOC_FREE]);
+    parts->bytes[PART_MALLOC_FREE] -= bytes;
+    parts->bytes[to] += bytes;
+}
+
+static uint64_t census_count_all(struct census *census, const extent_list *extents)
+{
+    uint64_t bytes = 0;
+    census->next = 0;
+    vec_each (extent, extents)
+        bytes += census_count(census, *extent);
+    return bytes;
+}
+
+static void split_arenas(struct parts *parts, const struct space *space, const struct heap *heap)
+{
+    struct census census = {0};
+    vec_each (segment, &heap->segments)
+        if (segment->kind != SEGMENT_MAPPED)
+            pagemap_runs(&space->pagemap, segment->extent.start, segment->extent.end, &census.runs);
+    uint64_t used = 0;
+    for (uint32_t i = 0; i < blocks_count(&heap->blocks); i++) {
+        struct extent block = blocks_extent(&heap->blocks, i);
+        used += census_count(&census, (struct extent){block.start - WORD, block.end});
+    }
+    move(parts, PART_MALLOC_USED, used);
+    move(parts, PART_ANONYMOUS, census_count_all(&census, &heap->foreign));
+    uint64_t trimmable = census_count_all(&census, &heap->trimmable);
+    parts->trimmable_bytes = MIN(trimmable, parts->bytes[PART_MALLOC_FREE]);
+    vec_deinit(&census.runs);
+}
+
+void parts_measure(struct parts *parts, struct space *space, const struct heap *heap)
+{
+    *parts = (struct parts){0};
+    scoped_vec claim_list claims = {0};
+    vec_each (piece, &space->pieces)
+        vec_push(&claims, (struct claim){{piece->start, piece->end}, PART_AGENT});
+    claim_stacks(space, &claims);
+    claim_runtime(space, &claims, &parts->runtime);
+    if (heap)
+        claim_heap(heap, &claims);
+    vec_sort(&claims, compare_claims);
+    size_t first = 0;
+    vec_push(&claims, (struct claim){.extent = {UINT64_MAX, UINT64_MAX}});
+    vec_each (mapping, &space->smaps.maps.list) {
+        while (claims.items[first].extent.end <= mapping->start)
+            first++;
+        measure_mapping(parts, space, mapping, claims.items + first, claims.items + claims.count);
+    }
+    if (heap)
+        split_arenas(parts, space, heap);
+}

@@ -1,0 +1,224 @@
+#include "heap/roots.h"
+
+#include "base/text.h"
+#include "heap/glibc.h"
+#include "heap/stacks.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#define RED_ZONE 128UL
+#define MALLOC_FRAMES_BYTES 512UL
+
+struct scan {
+    struct survey *survey;
+    const struct blocks *blocks;
+    extent_list excluded; // by start
+    root_visitor *visit;
+    void *context;
+};
+
+static void offer(const struct scan *scan, struct root root, uint64_t word)
+{
+    uint32_t block = extent_holds(scan->blocks->bounds, untagged(word))
+                         ? blocks_find(scan->blocks, untagged(word))
+                         : NO_BLOCK;
+    if (block != NO_BLOCK)
+        scan->visit(scan->context, root, block);
+}
+
+static void offer_header(const struct scan *scan, struct root root, uint64_t word)
+{
+    uint32_t block = blocks_find(scan->blocks, word + CHUNK_HEADER);
+    if (block != NO_BLOCK && blocks_address(scan->blocks, block) == word + CHUNK_HEADER)
+        scan->visit(scan->context, root, block);
+}
+
+static void scan_thread(const struct scan *scan, const struct still_thread *thread)
+{
+    struct root root = {.kind = ROOT_REGISTER, .where = (uint64_t)thread->tid};
+    vec_each (value, &thread->registers) {
+        offer(scan, root, *value);
+        if (thread->allocating)
+            offer_header(scan, root, *value);
+    }
+    uint64_t top = round_down(thread->stack_pointer, WORD);
+    for (uint64_t at = top; thread->allocating && at - top < MALLOC_FRAMES_BYTES; at += WORD)
+        offer_header(scan, (struct root){.where = at}, space_word(scan->survey->space, at));
+}
+
+static void scan_epoll(const struct scan *scan, const char *fd)
+{
+    scoped_free char *name = xasprintf("fdinfo/%s", fd);
+    scoped_free char *text = process_read_file(scan->survey->live.modules->process, name);
+    struct root root = {.kind = ROOT_EPOLL, .where = strtoul(fd, NULL, 10)};
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        const char *data = strstr(line, " data:");
+        if (data)
+            offer(scan, root, strtoull(data + strlen(" data:"), NULL, 16));
+    }
+}
+
+// An event loop may hand its only pointer to a connection to the kernel.
+static void scan_descriptors(const struct scan *scan)
+{
+    int fd = process_open_file(scan->survey->live.modules->process, "fd", O_RDONLY | O_DIRECTORY);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        char link[32] = "";
+        if (readlinkat(fd, entry->d_name, link, sizeof link - 1) > 0 &&
+            strcmp(link, "anon_inode:[eventpoll]") == 0)
+            scan_epoll(scan, entry->d_name);
+    }
+    if (directory)
+        closedir(directory);
+}
+
+// What calls that have returned left on a stack. It is all of it once the thread has ended, and unknown
+// while the thread is on another stack.
+static struct extent dead_part(const struct survey *survey, const struct thread_stack *stack)
+{
+    struct extent dead = {stack->extent.start, stack->descriptor};
+    vec_each (thread, &survey->threads) {
+        if (extent_holds(stack->extent, thread->stack_pointer))
+            dead.end = MIN(dead.end, round_down(thread->stack_pointer - RED_ZONE, WORD));
+        else if (thread->thread_pointer == stack->descriptor)
+            dead.end = dead.start;
+    }
+    return dead;
+}
+
+static void exclude_dead_stack(struct scan *scan, const struct mapping *mapping)
+{
+    struct thread_stack stack = {.extent = {mapping->start, mapping->end}, .descriptor = mapping->end};
+    if (strcmp(mapping->path, "[stack]") == 0) {
+        vec_each (thread, &scan->survey->threads)
+            if (thread->tid == scan->survey->live.modules->process->pid &&
+                extent_holds(stack.extent, thread->stack_pointer))
+                vec_push(&scan->excluded, dead_part(scan->survey, &stack));
+    } else if (thread_stack_find(scan->survey->space, mapping, &stack)) {
+        vec_push(&scan->excluded, dead_part(scan->survey, &stack));
+    }
+}
+
+static int compare_extents(const void *left, const void *right)
+{
+    return COMPARE(((const struct extent *)left)->start, ((const struct extent *)right)->start);
+}
+
+static void list_excluded(struct scan *scan)
+{
+    const struct survey *survey = scan->survey;
+    const struct heap *heap = &survey->heap;
+    // An arena points at the headers of free chunks, which lie in the last word of the blocks before them.
+    vec_push(&scan->excluded,
+             (struct extent){heap->main_arena, heap->main_arena + sizeof(struct malloc_state)});
+    vec_push(&scan->excluded, heap->params);
+    vec_each (segment, &heap->segments) {
+        struct extent extent = {round_up(segment->extent.start, WORD), segment->extent.end};
+        if (segment->arena) // a heap that has shrunk keeps its old pages
+            extent.end = extent.start + HEAP_ALIGN;
+        vec_push(&scan->excluded, extent);
+    }
+    vec_each (piece, &survey->live.pieces)
+        vec_push(&scan->excluded, (struct extent){piece->start, piece->end});
+    vec_each (mapping, &survey->space->smaps.maps.list)
+        exclude_dead_stack(scan, mapping);
+    vec_sort(&scan->excluded, compare_extents);
+}
+
+static void scan_words(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        offer(context, (struct root){.where = address + i * WORD}, words[i]);
+}
+
+static bool scan_around_excluded(struct scan *scan, struct space *space, const struct mapping *mapping)
+{
+    uint64_t at = mapping->start;
+    vec_each (excluded, &scan->excluded) {
+        if (excluded->start >= mapping->end)
+            break;
+        if (excluded->start > at &&
+            !space_scan(space, (struct extent){at, excluded->start}, scan_words, scan))
+            return false;
+        at = MAX(at, excluded->end);
+    }
+    return at >= mapping->end || space_scan(space, (struct extent){at, mapping->end}, scan_words, scan);
+}
+
+// A private page that was never written holds no pointer; one that was may have been made read-only since.
+static bool may_hold_pointers(const struct space *space, const struct mapping *mapping)
+{
+    const struct mapping_usage *usage = mapping ? smaps_usage(&space->smaps, mapping) : NULL;
+    if (!usage)
+        return false;
+    uint64_t hidden = usage->swap_bytes + usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
+    if (!mapping->shared)
+        return usage->anonymous_bytes + hidden > 0;
+    return mapping->writable && usage->rss_bytes + hidden > 0 &&
+           (!text_starts(mapping->path, "/dev/") || mapping_is_shared_memory(mapping));
+}
+
+static bool scan_mappings(struct scan *scan)
+{
+    struct space *space = scan->survey->space, *live = &scan->survey->live;
+    vec_each (mapping, &space->smaps.maps.list)
+        if (!heap_step("scanning roots", (uint64_t)(mapping - space->smaps.maps.list.items),
+                       space->smaps.maps.list.count) ||
+            (may_hold_pointers(space, mapping) && !scan_around_excluded(scan, space, mapping)))
+            return false;
+    // A copy lacks the pages of shared mappings, and of those that are kept from forks.
+    vec_each (mapping, &live->smaps.maps.list)
+        if (space != live && may_hold_pointers(live, mapping) &&
+            !may_hold_pointers(space, maps_find(&space->smaps.maps, mapping->start)) &&
+            !scan_around_excluded(scan, live, mapping))
+            return false;
+    return true;
+}
+
+bool roots_each(struct survey *survey, root_visitor *visit, void *context)
+{
+    struct scan scan = {.survey = survey, .blocks = &survey->heap.blocks, .visit = visit, .context = context};
+    list_excluded(&scan);
+    bool ok = scan_mappings(&scan);
+    vec_deinit(&scan.excluded);
+    vec_each (foreign, &survey->heap.foreign)
+        ok = ok && space_scan(survey->space, *foreign, scan_words, &scan);
+    scan_descriptors(&scan);
+    vec_each (thread, &survey->threads)
+        scan_thread(&scan, thread);
+    return ok;
+}
+
+static char *describe_variable(struct module *module, uint64_t address)
+{
+    uint64_t linked = address - module->bias;
+    const struct symbol *symbol = symtab_at(module_symtab(module), linked);
+    if (!symbol)
+        return xasprintf("data at %s+%#lx", text_basename(module->path), linked);
+    scoped_free char *name = symbol_demangle(symbol->name);
+    scoped_free char *offset = xasprintf(linked > symbol->address ? "+%#lx" : "", linked - symbol->address);
+    return xasprintf("variable %s%s (%s)", name, offset, text_basename(module->path));
+}
+
+char *root_describe(struct survey *survey, struct root root)
+{
+    if (root.kind != ROOT_MEMORY)
+        return xasprintf(root.kind == ROOT_REGISTER ? "register of thread %lu" : "epoll descriptor %lu",
+                         root.where);
+    struct module *module = modules_at(survey->live.modules, root.where);
+    if (module)
+        return describe_variable(module, root.where);
+    const struct mapping *mapping = maps_find(&survey->live.smaps.maps, root.where);
+    vec_each (thread, &survey->threads) {
+        if (mapping == maps_find(&survey->live.smaps.maps, thread->stack_pointer))
+            return xasprintf("stack or TLS of thread %d", thread->tid);
+        if (root.where < thread->thread_pointer && thread->thread_pointer - root.where < PAGE_BYTES)
+            return xasprintf("TLS of thread %d", thread->tid);
+    }
+    return xasprintf("%s at %#lx", mapping && *mapping->path ? mapping->path : "anonymous memory",
+                     root.where);
+}

@@ -1,0 +1,176 @@
+#include "heap/space.h"
+
+#include "base/progress.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WINDOW_PAGES 64UL
+#define CACHE_PAGES 509UL
+#define STEP_BYTES (16 * MIB)
+
+struct cached_page {
+    uint64_t end; // 0 in an unused one
+    uint8_t bytes[PAGE_BYTES];
+};
+
+bool space_open(struct space *space, const struct process *process, struct modules *modules, bool swap_in,
+                struct error *err)
+{
+    *space = (struct space){.modules = modules,
+                            .memory = {-1},
+                            .pagemap = {.fd = -1},
+                            .swap_in = swap_in,
+                            .window_words = xcalloc(WINDOW_PAGES, PAGE_BYTES),
+                            .cache = xcalloc(CACHE_PAGES, sizeof *space->cache)};
+    if (!memory_open(&space->memory, process, O_RDONLY, err) ||
+        !pagemap_open(&space->pagemap, process, err) || !smaps_read(&space->smaps, process, err))
+        return false;
+    pieces_find(&space->smaps.maps, &space->pieces);
+    vec_each (mapping, &space->smaps.maps.list)
+        if (!pieces_at(&space->pieces, mapping->start))
+            space->swap_bytes += smaps_usage(&space->smaps, mapping)->swap_bytes;
+    return true;
+}
+
+void space_close(struct space *space)
+{
+    if (!space->cache)
+        return;
+    memory_close(&space->memory);
+    pagemap_close(&space->pagemap);
+    smaps_deinit(&space->smaps);
+    vec_deinit(&space->pieces);
+    free(space->window_words);
+    free(space->cache);
+    *space = (struct space){0};
+}
+
+// A page that is being moved to another frame looks swapped too, and is safe to read.
+static bool may_read(struct space *space, uint64_t entry)
+{
+    if (entry & PAGEMAP_PRESENT)
+        return true;
+    if (!(entry & PAGEMAP_SWAPPED) || entry & PAGEMAP_GUARD)
+        return false;
+    bool refused = space->swap_bytes && !space->swap_in;
+    space->missed_swap |= refused;
+    return !refused;
+}
+
+// Says whether any of the pages was there.
+static bool read_pages(struct space *space, uint64_t address, size_t count, uint8_t *bytes)
+{
+    uint64_t entries[WINDOW_PAGES];
+    if (!pagemap_read(&space->pagemap, address, entries, count))
+        memset(entries, 0, sizeof entries);
+    bool any = false;
+    for (size_t first = 0, pages; first < count; first += pages ?: 1) {
+        for (pages = 0; first + pages < count && may_read(space, entries[first + pages]);)
+            pages++;
+        uint64_t offset = first * PAGE_BYTES;
+        if (pages)
+            pages = memory_read_some(&space->memory, address + offset, bytes + offset, pages * PAGE_BYTES) /
+                    PAGE_BYTES;
+        if (!pages)
+            memset(bytes + offset, 0, PAGE_BYTES);
+        any |= pages != 0;
+    }
+    return any;
+}
+
+static void read_from_file(const struct space *space, uint64_t page, uint8_t *bytes)
+{
+    const struct mapping *mapping = maps_find(&space->smaps.maps, page);
+    struct module *module = mapping && mapping->inode ? modules_at(space->modules, page) : NULL;
+    if (!module)
+        return;
+    module_symtab(module); // opens the file
+    if (pread(module->fd, bytes, PAGE_BYTES, (off_t)(mapping->offset + page - mapping->start)) < 0)
+        memset(bytes, 0, PAGE_BYTES);
+}
+
+static const uint8_t *cached(struct space *space, uint64_t page)
+{
+    struct cached_page *slot = &space->cache[page / PAGE_BYTES % CACHE_PAGES];
+    if (slot->end != page + PAGE_BYTES && !read_pages(space, page, 1, slot->bytes))
+        read_from_file(space, page, slot->bytes);
+    slot->end = page + PAGE_BYTES;
+    return slot->bytes;
+}
+
+void space_read(struct space *space, uint64_t address, void *buffer, size_t size)
+{
+    for (size_t done = 0, piece; done < size; done += piece) {
+        uint64_t offset = (address + done) % PAGE_BYTES;
+        piece = MIN(size - done, PAGE_BYTES - offset);
+        memcpy((uint8_t *)buffer + done, cached(space, address + done - offset) + offset, piece);
+    }
+}
+
+uint64_t space_word(struct space *space, uint64_t address)
+{
+    uint64_t word;
+    space_read(space, address, &word, sizeof word);
+    return word;
+}
+
+// The window widens while the reader goes straight on, and closes when it jumps.
+void space_slide(struct space *space, uint64_t address)
+{
+    uint64_t start = round_down(address, PAGE_BYTES);
+    size_t before = (space->window.end - space->window.start) / PAGE_BYTES;
+    size_t pages = before && start == space->window.end ? MIN(2 * before, WINDOW_PAGES) : 1;
+    read_pages(space, start, pages, (uint8_t *)space->window_words);
+    space->window = (struct extent){start, start + pages * PAGE_BYTES};
+}
+
+static void scan_all(struct space *space, struct extent extent, word_visitor *visit, void *context)
+{
+    for (uint64_t at = extent.start; at < extent.end; at = space->window.end) {
+        const uint64_t *words = space_stream(space, at);
+        visit(context, at, words, (MIN(extent.end, space->window.end) - at) / WORD);
+    }
+}
+
+bool space_scan(struct space *space, struct extent extent, word_visitor *visit, void *context)
+{
+    if (extent.end - extent.start <= WINDOW_PAGES * PAGE_BYTES) {
+        scan_all(space, extent, visit, context);
+        return true;
+    }
+    scoped_vec page_runs runs = {0};
+    if (!pagemap_runs(&space->pagemap, extent.start, extent.end, &runs))
+        vec_push(&runs, (struct page_run){.start = extent.start, .end = extent.end});
+    vec_each (run, &runs) {
+        uint64_t end = run->kind == RUN_ZERO ? 0 : MIN(run->end, extent.end);
+        for (uint64_t at = MAX(run->start, extent.start); at < end; at += STEP_BYTES) {
+            if (end - at > STEP_BYTES &&
+                !heap_step("scanning memory", at - extent.start, extent.end - extent.start))
+                return false;
+            scan_all(space, (struct extent){at, MIN(at + STEP_BYTES, end)}, visit, context);
+        }
+    }
+    return true;
+}
+
+bool mapping_is_shared_memory(const struct mapping *mapping)
+{
+    const char *const prefixes[] = {"/dev/zero", "/dev/shm/", "/SYSV", "/memfd:", "[anon_shmem:"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_starts(mapping->path, prefixes[i]))
+            return true;
+    return false;
+}
+
+bool heap_step(const char *what, uint64_t done, uint64_t total)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    return progress_step(what, done, total) && !sigismember(&pending, SIGINT) &&
+           !sigismember(&pending, SIGTERM) && !sigismember(&pending, SIGHUP) &&
+           !sigismember(&pending, SIGTSTP);
+}

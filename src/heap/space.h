@@ -1,0 +1,69 @@
+// A process's memory, read so that it stays as it is: no page is faulted in or unshared.
+// What is not resident reads as zeros, or from the module's file.
+#pragma once
+
+#include "proc/pagemap.h"
+#include "proc/smaps.h"
+#include "symbols/module.h"
+#include "trace/presence.h"
+
+#define WORD sizeof(uint64_t)
+
+struct extent {
+    uint64_t start, end;
+};
+
+typedef VEC(struct extent) extent_list;
+
+static inline bool extent_holds(struct extent extent, uint64_t address)
+{
+    return address >= extent.start && address < extent.end;
+}
+
+struct space {
+    struct modules *modules;
+    struct memory memory;
+    struct pagemap pagemap;
+    struct smaps smaps;
+    piece_list pieces;
+
+    uint64_t swap_bytes; // of the process's own mappings
+    bool swap_in;        // the user accepts that we bring swapped pages back
+    bool missed_swap;    // they do not, and such a page was read as zeros
+
+    struct extent window;
+    uint64_t *window_words;
+    struct cached_page *cache;
+};
+
+// `process` is that of `modules`, or a copy of it. Close whatever it returns; all zeros can be closed too.
+bool space_open(struct space *space, const struct process *process, struct modules *modules, bool swap_in,
+                struct error *err);
+void space_close(struct space *space);
+
+// For scattered reads. Pages are remembered, so the answer may be as old as the space.
+void space_read(struct space *space, uint64_t address, void *buffer, size_t size);
+uint64_t space_word(struct space *space, uint64_t address);
+
+void space_slide(struct space *space, uint64_t address);
+
+// For rising addresses: the words from `address`, which is aligned, up to `space->window.end`.
+// They hold until the next call.
+static inline const uint64_t *space_stream(struct space *space, uint64_t address)
+{
+    if (!extent_holds(space->window, address))
+        space_slide(space, address);
+    return space->window_words + (address - space->window.start) / WORD;
+}
+
+// The visitor may use space_read(), but not space_stream().
+typedef void word_visitor(void *context, uint64_t address, const uint64_t *words, size_t count);
+
+// Visits the words of an aligned extent; it may pass over zeros. False if it was cancelled.
+bool space_scan(struct space *space, struct extent extent, word_visitor *visit, void *context);
+
+// Memory that no file on a disk stands behind, and that other processes can map.
+bool mapping_is_shared_memory(const struct mapping *mapping);
+
+// progress_step(), which also gives way to a signal that a tracer job is holding back.
+bool heap_step(const char *what, uint64_t done, uint64_t total);

@@ -1,0 +1,225 @@
+#include "heap/survey.h"
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "base/units.h"
+#include "heap/glibc.h"
+#include "inject/clone.h"
+#include "inject/tracer.h"
+#include "proc/limits.h"
+
+#include <string.h>
+
+#define LIVE_TRIES 3
+#define STILL_TRIES 3
+#define STOP_PATIENCE_MS 3000
+
+// For the notice of a stop: rough costs of a GiB of small blocks.
+#define WALK_MS_PER_GIB 1000.0
+#define SCAN_MS_PER_GIB 4000.0
+#define CLONE_MS_PER_GIB 20.0
+
+struct taking {
+    struct survey *survey;
+    const struct survey_options *options;
+    struct modules *modules;
+    struct module *libc;
+    struct extent data, malloc_code;
+    struct remote_access access; // for a snapshot
+    bool torn;                   // the last walk found a contradiction
+};
+
+// Where the module keeps its initialised variables.
+static struct extent data_of(const struct module *module)
+{
+    struct extent data = {0};
+    vec_each (segment, &module->segments) {
+        uint64_t start = module->bias + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
+            data = (struct extent){data.start ?: start, start + segment->p_filesz};
+    }
+    return data;
+}
+
+static bool reopen(const struct taking *taking, struct space *space, const struct process *process,
+                   struct error *err)
+{
+    space_close(space);
+    taking->survey->space = space;
+    if (!space_open(space, process, taking->modules, taking->options->swap_in, err))
+        return false;
+    // Checked after the open, so that both handles are of one program.
+    return !memory_is_gone(&taking->modules->memory) ||
+           error_set(err, "pid %d has ended or run another program", taking->modules->process->pid);
+}
+
+static bool refuse_swap(const struct taking *taking, struct error *err)
+{
+    return error_set(err,
+                     "%s of pid %d is swapped out, and reading it would bring it back; `heap swapin` and "
+                     "`leaks swapin` accept that",
+                     format_size((double)taking->survey->space->swap_bytes).text,
+                     taking->modules->process->pid);
+}
+
+// Memory that was not all there explains any other failure, and spoils any success.
+static bool conclude(struct taking *taking, bool ok, struct error *err)
+{
+    const struct space *space = taking->survey->space;
+    pid_t pid = taking->modules->process->pid;
+    taking->torn = false;
+    if (memory_is_gone(&space->memory))
+        return error_set(err, "pid %d has ended or run another program", pid);
+    if (space->missed_swap || taking->survey->live.missed_swap)
+        return refuse_swap(taking, err);
+    if (ok || strcmp(err->message, "cancelled") == 0)
+        return ok;
+    taking->torn = err->kind == ERROR_AGAIN;
+    return taking->torn ? error_set(err, "the heap of pid %d is corrupt: %s", pid, err->message)
+                        : error_set(err, "cannot walk the heap of pid %d: %s", pid, err->message);
+}
+
+static bool walk_and_work(struct taking *taking, struct error *err)
+{
+    struct survey *survey = taking->survey;
+    const struct survey_options *options = taking->options;
+    heap_deinit(&survey->heap);
+    bool ok = heap_walk(&survey->heap, survey->space, taking->data, err);
+    if (ok && survey->heap.unfound_bytes && !survey->threads.count)
+        ok = error_again(err, "its mapped chunks do not add up");
+    if (ok && options->work && !survey->space->missed_swap && !options->work(survey, options->context))
+        ok = error_set(err, "cancelled");
+    return conclude(taking, ok, err);
+}
+
+static bool work_on_copy(struct taking *taking, struct stop *stop, struct error *err)
+{
+    struct survey *survey = taking->survey;
+    struct clone clone;
+    if (!clone_create(&clone, &taking->access, stop, err))
+        return false;
+    survey->pause_ns += stop_release(stop);
+    bool ok = reopen(taking, &survey->copy, &clone.process, err) && walk_and_work(taking, err);
+    space_close(&survey->copy);
+    survey->space = &survey->live;
+    struct error failure;
+    if (!clone_destroy(&clone, &taking->access, &failure))
+        progress_notice("the snapshot stays behind as a zombie, which holds no memory: %s", failure.message);
+    return ok;
+}
+
+static bool stop_and_work(void *context, struct error *err)
+{
+    struct taking *taking = context;
+    struct survey *survey = taking->survey;
+    const struct process *process = taking->modules->process;
+    struct stop stop = {0};
+    still_threads_deinit(&survey->threads);
+    taking->torn = false;
+    bool ok = still_stop(&stop, process, taking->malloc_code, &survey->threads, err) &&
+              (taking->options->mode == SURVEY_SNAPSHOT
+                   ? work_on_copy(taking, &stop, err)
+                   : reopen(taking, &survey->live, process, err) && walk_and_work(taking, err));
+    survey->pause_ns += stop_release(&stop);
+    return ok;
+}
+
+static uint64_t anonymous_bytes(const struct space *space)
+{
+    uint64_t bytes = 0;
+    vec_each (usage, &space->smaps.usage)
+        bytes += usage->anonymous_bytes + usage->swap_bytes;
+    return bytes;
+}
+
+static void announce(const struct taking *taking)
+{
+    const struct survey_options *options = taking->options;
+    double gib = (double)anonymous_bytes(&taking->survey->live) / GIB;
+    double rate = options->mode == SURVEY_SNAPSHOT ? CLONE_MS_PER_GIB
+                  : options->mode == SURVEY_LIVE   ? WALK_MS_PER_GIB
+                                                   : SCAN_MS_PER_GIB;
+    progress_notice("%spid %d will stop for roughly %s%s",
+                    options->mode == SURVEY_LIVE ? "the heap keeps changing under the walk, so " : "",
+                    taking->modules->process->pid, format_duration(10 + gib * rate).text,
+                    options->offer_snapshot && options->mode == SURVEY_STOPPED
+                        ? "; `leaks snapshot` scans a copy, and stops it only to make that"
+                        : "");
+}
+
+// The process may write to every page while the copy holds the old ones.
+static bool prepare_snapshot(struct taking *taking, struct error *err)
+{
+    uint64_t needed = anonymous_bytes(&taking->survey->live);
+    uint64_t headroom = limits_memory(taking->modules->process).headroom_bytes;
+    if (needed > headroom)
+        return error_set(err, "a snapshot can take up to %s, and pid %d has %s to spare; scan without one",
+                         format_size((double)needed).text, taking->modules->process->pid,
+                         format_size((double)headroom).text);
+    return remote_access_init(&taking->access, taking->modules, taking->options->ignore_seccomp, err);
+}
+
+// What can be refused is refused before anything is stopped.
+static bool prepare_stop(struct taking *taking, struct error *err)
+{
+    struct survey *survey = taking->survey;
+    if (!reopen(taking, &survey->live, taking->modules->process, err))
+        return false;
+    if (taking->options->mode != SURVEY_LIVE && survey->live.swap_bytes && !taking->options->swap_in)
+        return refuse_swap(taking, err);
+    heap_deinit(&survey->heap);
+    if (!glibc_find_arenas(&survey->heap, &survey->live, taking->data, err) && err->kind != ERROR_AGAIN)
+        return conclude(taking, false, err);
+    taking->malloc_code = malloc_code_find(&survey->live, taking->libc, survey->heap.main_arena);
+    return taking->options->mode != SURVEY_SNAPSHOT || prepare_snapshot(taking, err);
+}
+
+static bool take(struct taking *taking, struct error *err)
+{
+    const struct process *process = taking->modules->process;
+    for (int tries = 0; taking->options->mode == SURVEY_LIVE && tries < LIVE_TRIES; tries++) {
+        bool ok = reopen(taking, &taking->survey->live, process, err) && walk_and_work(taking, err);
+        if (ok || !taking->torn)
+            return ok;
+        taking->torn = false;
+    }
+    if (!prepare_stop(taking, err))
+        return false;
+    announce(taking);
+    stop_await_transfers(process);
+    // A signal handler can run with malloc half-way below it, so one contradiction proves nothing.
+    for (int tries = 1; !tracer_retry(stop_and_work, taking, STOP_PATIENCE_MS, err); tries++) {
+        if (!taking->torn || tries == STILL_TRIES)
+            return false;
+        clock_sleep_us(5000);
+    }
+    return true;
+}
+
+bool survey_take(struct survey *survey, struct modules *modules, const struct survey_options *options,
+                 struct error *err)
+{
+    *survey = (struct survey){.space = &survey->live};
+    if (!modules_refresh(modules, err))
+        return false;
+    struct taking taking = {.survey = survey,
+                            .options = options,
+                            .modules = modules,
+                            .libc = heap_module(modules),
+                            .access.memory = {-1}};
+    if (!taking.libc)
+        return error_set(err, "cannot walk the heap of pid %d: it is not a 64-bit x86 program",
+                         modules->process->pid);
+    taking.data = data_of(taking.libc);
+    bool ok = take(&taking, err);
+    remote_access_deinit(&taking.access);
+    return ok;
+}
+
+void survey_deinit(struct survey *survey)
+{
+    heap_deinit(&survey->heap);
+    space_close(&survey->live);
+    space_close(&survey->copy);
+    still_threads_deinit(&survey->threads);
+}

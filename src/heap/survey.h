@@ -1,0 +1,36 @@
+// One look at a process's heap: while it runs, while it is stopped, or in a copy of it.
+#pragma once
+
+#include "heap/heap.h"
+#include "heap/still.h"
+
+enum survey_mode {
+    SURVEY_LIVE,     // the process runs on; it is stopped only if its heap keeps changing under the walk
+    SURVEY_STOPPED,  // for the walk and the work
+    SURVEY_SNAPSHOT, // it stops only to be cloned, which runs code in it
+};
+
+struct survey;
+
+struct survey_options {
+    enum survey_mode mode;
+    bool swap_in, ignore_seccomp;
+    bool offer_snapshot; // in the notice of a stop
+    // After a good walk, while the memory is still. False if it was cancelled. May be NULL.
+    bool (*work)(struct survey *survey, void *context);
+    void *context;
+};
+
+struct survey {
+    struct heap heap;
+    struct space live, copy;
+    struct space *space;   // the one that was walked; afterwards, the live one
+    still_threads threads; // none in a live walk
+    uint64_t pause_ns;     // in all; 0 if no thread was stopped
+};
+
+// Deinit whatever it returns. After a failure `live` may still be open.
+bool survey_take(struct survey *survey, struct modules *modules, const struct survey_options *options,
+                 struct error *err);
+void survey_deinit(struct survey *survey);
+#define scoped_survey SCOPED(survey_deinit)

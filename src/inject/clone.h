@@ -1,0 +1,18 @@
+// A frozen copy of a target, made by one of its own threads. For tracer jobs.
+//
+// The copy runs none of the program: once we let go of it, or die, it exits. It shares the target's
+// descriptors, so that it keeps nothing open, and neither SIGCHLD nor a plain wait() tells the target of it.
+#pragma once
+
+#include "inject/remote.h"
+
+struct clone {
+    struct process process;
+    uint64_t inner_pid; // as the target knows it
+};
+
+// `stop` holds all of the target's threads.
+bool clone_create(struct clone *clone, const struct remote_access *access, struct stop *stop,
+                  struct error *err);
+// Ends the copy, and borrows a thread to reap it. The job must hold none of the target's threads.
+bool clone_destroy(struct clone *clone, const struct remote_access *access, struct error *err);

@@ -1,0 +1,18 @@
+// What the reports on a target's malloc heap share.
+#pragma once
+
+#include "heap/survey.h"
+#include "report/remarks.h"
+
+// The allocator that serves the target if that is not glibc's; else one with no `name`.
+// `replaces` says whether it has taken over malloc(), or stands beside it.
+struct allocator native_other_allocator(const struct target *target, bool *replaces);
+
+// survey_take(), with the reasons that it cannot be done and what it leaves out, in the user's words.
+bool native_survey(struct target *target, struct survey *survey, struct survey_options options,
+                   struct remarks *remarks, struct error *err);
+
+// The block that an id points into.
+bool native_block(const struct survey *survey, uint64_t id, uint32_t *index, struct error *err);
+
+object_lister native_referrers, native_roots;

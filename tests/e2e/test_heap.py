@@ -1,0 +1,143 @@
+"""`rss`, `heap` and `heap sizes`: the heap that was there before the attach."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import fingerprint, need
+
+MIB = 1 << 20
+
+
+def rollup(pid):
+    text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return {key: int(value) * 1024 for key, value in re.findall(r"(\w+): +(\d+) kB", text)}
+
+
+def parts(inspector):
+    return {row["part"]: row["bytes"] for row in inspector.rows("rss")}
+
+
+def shaped(lab, *commands, program="heaps", **options):
+    target = lab.target(program, **options)
+    for command in commands:
+        target.ask(command)
+    return target
+
+
+def check_against_mallinfo(target, inspector):
+    used, free, mapped_bytes, mapped_blocks = map(int, target.ask("info").split())
+    rows = {row["arena"]: row for row in inspector.rows("heap")}
+    mapped = rows.pop("mmap", {"used_bytes": 0, "used_blocks": 0})
+    assert (mapped["used_bytes"], mapped["used_blocks"]) == (mapped_bytes, mapped_blocks)
+    assert sum(row["used_bytes"] for row in rows.values()) == used
+    assert sum(row["free_bytes"] for row in rows.values()) == free
+    return rows
+
+
+@pytest.mark.parametrize("flags", [[], ["-s", "-static"], ["-s", "-no-pie"]], ids=["plain", "static", "no-pie"])
+def test_heap_equals_mallinfo2(user_lab, flags):
+    target = user_lab.target(user_lab.compile("heaps.c", *flags) if flags else "heaps")
+    inspector = user_lab.attach(target, "--no-inject")
+    for command in ("mix", "map", "sbrk", "threads"):
+        target.ask(command)
+        arenas = check_against_mallinfo(target, inspector)
+    assert set(arenas) == {"main", "1", "2"}
+    assert max(row["size_bytes"] for name, row in arenas.items() if name != "main") > 64 * MIB
+    assert all(row["cached_bytes"] > 0 and 0 < row["fragmentation_percent"] < 100 for row in arenas.values())
+    assert inspector.rows("leaks") == []
+    target.finish()
+
+
+def test_size_classes_add_up_to_the_arena(lab):
+    inspector = lab.attach(shaped(lab, "mix"))
+    (arena,) = [row for row in inspector.rows("heap") if row["arena"] == "main"]
+    classes = inspector.rows("heap sizes")
+    assert sum(row["free_bytes"] for row in classes) == arena["free_bytes"] + arena["cached_bytes"]
+    assert sum(row["used_bytes"] + row["free_bytes"] for row in classes) == sum(
+        row["size_bytes"] for row in inspector.rows("heap"))
+    assert all(row["used_bytes"] == row["used_blocks"] * row["size_bytes"] for row in classes if row["size_bytes"] <= 1024)
+
+
+def test_a_process_that_never_allocated_has_an_empty_heap(lab):
+    answer = lab.attach(lab.target("heaps")).answer("heap")
+    assert answer["rows"] == [] and "has not used" in answer["notes"][0]
+
+
+def test_rss_finds_each_part_and_predicts_trim(user_lab):
+    target = user_lab.target("heaps")
+    inspector = user_lab.attach(target)
+    target.ask("parts")
+    answer = inspector.answer("rss")
+    found = {row["part"]: row["bytes"] for row in answer["rows"]}
+    assert sum(found.values()) == rollup(target.pid)["Rss"]
+    for part, mib in {"malloc in use": 16, "malloc free": 20, "other anonymous": 12, "shared memory": 8}.items():
+        assert 0.99 * mib * MIB <= found[part] < (mib + 2.5) * MIB, part  # a huge page may round one up
+    assert found["agent"] > 0 and found["files"] > 0 and found["thread stacks"] > 0
+    assert "explains all of it" in " ".join(answer["notes"])
+    (trimmable,) = [row["trimmable_bytes"] for row in answer["rows"] if row["part"] == "malloc free"]
+    inspector.rows("trim")
+    assert found["malloc free"] - parts(inspector)["malloc free"] == pytest.approx(trimmable, abs=16384)
+    assert trimmable > 19 * MIB
+
+
+def test_looking_changes_neither_rss_nor_sharing(user_lab):
+    parent = shaped(user_lab, "mix", "map", "parts")
+    child = int(parent.ask("fork"))
+    inspector = user_lab.attach(child, "--no-inject")
+    before = rollup(child)
+    assert before["Shared_Dirty"] > 40 * MIB
+    for command in ("rss", "heap", "heap sizes", "types", "leaks"):
+        inspector.rows(command)
+    after = rollup(child)
+    for key in ("Rss", "Anonymous", "Shared_Dirty", "Private_Dirty"):
+        assert after[key] == before[key], key
+
+
+@pytest.mark.parametrize("damage, where", [("overflow", "chunk"), ("loop", "fast bin")])
+def test_a_corrupt_heap_gets_a_message(lab, damage, where):
+    target = shaped(lab, damage)
+    before = fingerprint(target.pid)
+    inspector = lab.attach(target, "--no-inject")
+    for command in ("heap", "leaks", "types"):
+        assert re.search(f"is corrupt: .*{where}", inspector.error(command))
+    found = parts(inspector)
+    assert found["malloc in use"] is None and sum(filter(None, found.values())) > 0
+    assert fingerprint(target.pid) == before
+
+
+def test_a_busy_heap_is_walked_all_the_same(lab):
+    inspector = lab.attach(shaped(lab, "mix", "churn"), "--no-inject")
+    for _ in range(10):
+        (main,) = [row for row in inspector.rows("heap") if row["arena"] == "main"]
+        assert main["used_blocks"] > 15000
+
+
+@pytest.mark.parametrize("name, library", [("jemalloc", "libjemalloc.so.2"), ("tcmalloc", "libtcmalloc_minimal.so.4"),
+                                           ("mimalloc", "libmimalloc.so.2")])
+def test_other_allocators_give_their_totals(lab, name, library):
+    target = lab.target("leaks", env={"LD_PRELOAD": library})
+    inspector = lab.attach(target)
+    before = inspector.row("heap")
+    for _ in range(100):
+        target.ask("leak")
+    answer = inspector.answer("heap")
+    (row,) = answer["rows"]
+    assert row["arena"] == name and row["used_blocks"] is None and "does not tell" in answer["notes"][0]
+    assert row["size_bytes"] >= 75_000_000
+    if name == "mimalloc":
+        assert row["used_bytes"] is None
+    else:
+        assert row["used_bytes"] - before["used_bytes"] == pytest.approx(75_579_200, rel=0.05)
+    assert name in inspector.error("leaks") and name in inspector.error("heap sizes")
+    assert parts(inspector)["malloc in use"] is None
+    inspector.finish(status=1)
+    assert "--no-inject" in lab.attach(target, "--no-inject").error("heap")
+    target.finish()
+
+
+def test_an_unknown_heap_is_named_as_such(lab):
+    need("musl-gcc")
+    inspector = lab.attach(lab.target(lab.compile("leaks.c", "-static", "-s", compiler="musl-gcc")), "--no-inject")
+    assert "no heap of glibc" in inspector.error("heap")

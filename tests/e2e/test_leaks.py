@@ -1,0 +1,147 @@
+"""`leaks`, and the types and references of native blocks."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import MEMINSPECT, fingerprint, line_of, need, until
+
+LOST = {"shop::Order": (1000, 56_000, 0), "text:104": (1000, 104_000, 1000), "shop::Link": (50, 1200, 49)}
+
+
+def start(lab, program="lost"):
+    """Waits until the parked threads hold their pointers in registers."""
+    target = lab.target(program)
+    calls = Path(f"/proc/{target.pid}/task")
+    until(lambda: sum(path.read_text().startswith("34 ") for path in calls.glob("*/syscall")) == 2, "two parked threads")
+    return target
+
+
+def by_type(rows):
+    return {row["type"]: (row["lost_blocks"], row["lost_bytes"], row["indirect_blocks"]) for row in rows}
+
+
+def instance(inspector, name):
+    return inspector.row(f"instances {name}")["id"]
+
+
+@pytest.mark.parametrize("flags", [["-s"], ["-s", "-static"], ["-s", "-no-pie"]], ids=["pie", "static", "no-pie"])
+def test_a_stripped_program_shows_its_classes_and_what_it_lost(user_lab, flags):
+    target = start(user_lab, user_lab.compile("lost.cc", *flags, compiler="g++"))
+    inspector = user_lab.attach(target, "--no-inject")
+    types = {row["type"]: (row["live_count"], row["live_bytes"]) for row in inspector.rows("types")}
+    assert {name: types[name] for name in LOST} == {name: figures[:2] for name, figures in LOST.items()}
+    assert [types[f"shop::Kept<{tag}>"] for tag in range(15)] == [(2, 80) if tag == 3 else (1, 40) for tag in range(15)]
+    assert types["shop::Link[]"][0] == 1 and types["zeros:4-8K"][0] == 1
+    rows = inspector.rows("leaks")
+    assert by_type(rows) == LOST and all(row["location"] is None for row in rows)
+    target.finish()
+
+
+def test_the_stop_is_announced_and_contents_are_not_shown(lab):
+    result = lab.run("attach", start(lab).pid, "-e", "leaks", "-e", "types", "-e", "instances text:104")
+    assert re.search(r"will stop for roughly .*`leaks snapshot`", result.stderr)
+    assert "shop::Order" in result.stdout and "secret" not in result.stdout + result.stderr
+
+
+def test_blocks_that_the_agent_saw_get_their_stacks(lab):
+    target = start(lab)
+    inspector = lab.attach(target)
+    target.ask("lose")
+    rows = inspector.rows("leaks")
+    assert by_type(row for row in rows if not row["location"]) == LOST
+    assert {row["location"]: (row["lost_blocks"], row["lost_bytes"]) for row in rows if row["location"]} == {
+        f"lose_orders (lost.cc:{line_of('lost.cc', 'order')})": (30, 30 * 56),
+        f"lose_orders (lost.cc:{line_of('lost.cc', 'note')})": (30, 30 * 100)}
+
+
+def test_it_finds_what_leak_sanitizer_and_valgrind_find(lab):
+    ours = sum(row["lost_blocks"] for row in lab.attach(lab.target("lost", "plain")).rows("leaks"))
+    quiet = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+    sanitized = subprocess.run([lab.compile("lost.cc", "-fsanitize=leak", compiler="g++"), "plain"], **quiet).stderr
+    checked = subprocess.run([need("valgrind"), lab.program("lost"), "plain"], **quiet).stderr
+    by_sanitizer = int(re.search(r"leaked in (\d+) allocation", sanitized)[1])
+    by_valgrind = sum(int(count.replace(",", ""))
+                      for count in re.findall(r"(?:definitely|indirectly) lost: .* in ([\d,]+) blocks", checked))
+    assert ours == 2050 and 0.99 * ours <= min(by_sanitizer, by_valgrind) and ours >= 0.99 * max(by_sanitizer, by_valgrind)
+
+
+def test_a_snapshot_finds_the_same_and_leaves_nothing(user_lab):
+    target = start(user_lab)
+    before = fingerprint(target.pid)
+    inspector = user_lab.attach(target)
+    assert by_type(inspector.rows("leaks snapshot")) == LOST
+    inspector.finish()
+    assert fingerprint(target.pid) == before
+    assert not "".join(path.read_text() for path in Path(f"/proc/{target.pid}/task").glob("*/children"))
+    assert "--no-inject" in user_lab.attach(target, "--no-inject").error("leaks snapshot")
+    target.finish()
+
+
+@pytest.mark.parametrize("steps", range(1, 7))
+def test_a_copy_never_outlives_a_killed_inspector(lab, steps):
+    target = lab.target("heaps")
+    target.ask("mix")
+    commands = ["break clone_create", "run", "break tracer_step", f"ignore 2 {steps - 1}", "continue", "kill"]
+    debugger = subprocess.run(
+        [need("gdb"), "-batch", "-nx", "-ex", "handle all nostop noprint pass", *(f"--eval-command={line}" for line in commands),
+         "--args", lab.reachable(MEMINSPECT), "attach", str(target.pid), "-e", "leaks snapshot"], capture_output=True, text=True)
+    assert "Breakpoint 2, tracer_step" in debugger.stdout, debugger.stdout + debugger.stderr
+    assert target.ask("mix") == "done"
+    for child in Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().split():
+        until(lambda: ") Z " in Path(f"/proc/{child}/stat").read_text(), "the copy to end")
+    target.finish()
+
+
+@pytest.mark.parametrize("command", ["churn", "churn alone"])
+@pytest.mark.parametrize("options", [[], ["--no-inject"]], ids=["traced", "read-only"])
+def test_threads_inside_malloc_lose_nothing(lab, command, options):
+    target = lab.target("heaps")
+    target.ask(command)
+    inspector = lab.attach(target, *options)
+    for turn in range(20):
+        assert inspector.rows("leaks snapshot" if turn % 2 and not options else "leaks") == []
+    assert target.popen.poll() is None
+
+
+def test_a_stopped_process_is_scanned_and_stays_stopped(lab):
+    target = start(lab)
+    state = Path(f"/proc/{target.pid}/stat")
+    target.popen.send_signal(signal.SIGSTOP)
+    until(lambda: ") T " in state.read_text())
+    assert by_type(lab.attach(target, "--no-inject").rows("leaks")) == LOST
+    until(lambda: ") T " in state.read_text())
+    target.popen.send_signal(signal.SIGCONT)
+    target.finish()
+
+
+def test_swapped_memory_is_refused_unless_accepted(lab):
+    target = lab.target("heaps")
+    target.ask("pageout")
+    if re.search(r"VmSwap:\s+0 kB", Path(f"/proc/{target.pid}/status").read_text()):
+        pytest.skip("this machine has no swap")
+    inspector = lab.attach(target, "--no-inject")
+    assert "leaks swapin" in inspector.error("leaks")
+    assert inspector.rows("leaks swapin") == []
+
+
+def test_contents_referrers_and_roots(lab):
+    inspector = lab.attach(start(lab))
+    first, middle, last = (instance(inspector, f"shop::Kept<{tag}>") for tag in (0, 4, 5))
+    path = inspector.rows(f"roots {last}")
+    assert [step["id"] for step in path] == [None, first, middle, last]
+    assert [step["field"] for step in path] == ["variable chain (lost)", "+0x10", "+0x10", None]
+    assert [(row["id"], row["type"]) for row in inspector.rows(f"referrers {last}")] == [(middle, "shop::Kept<4>")]
+    for tag, root in {1: "register", 2: "register", 8: "TLS", 9: "anonymous memory", 14: "epoll"}.items():
+        assert root in inspector.rows(f"roots {instance(inspector, f'shop::Kept<{tag}>')}")[0]["field"]
+    order = inspector.rows("instances shop::Order 1")[0]["id"]
+    assert "it is lost" in " ".join(inspector.answer(f"roots {order}")["notes"])
+    vtable, note = inspector.rows(f"object {order}")[:2]
+    assert (vtable["type"], note["type"]) == ("vtable of shop::Order", "text:104 *")
+    text, word = inspector.rows(f"object {note['id']}")[:2]
+    assert (text["value"], word["value"]) == ('"a secret note about an order"', "61 20 73 65 63 72 65 74  a secret")
+    assert "in no block" in inspector.error("object 0x10") and "in no block" in inspector.error("roots 0x10")
+    assert "did you mean shop::Order" in inspector.error("instances shop::Ordre")
