@@ -9,7 +9,7 @@
 #define MIB (1024 * 1024UL)
 #define SLOTS 30000
 
-static void *kept[64];
+static void *volatile kept[64];
 static int kept_count;
 
 static void *hold(void *block)
@@ -92,7 +92,7 @@ static void *deepen(void *unused)
 // 16 MiB in use, 20 MiB freed, 12 MiB anonymous, 8 MiB shared, 3 MiB of stack, and two untouched GiB.
 static void fill_parts(void)
 {
-    static void *blocks[360];
+    static void *volatile blocks[360];
     for (int i = 0; i < 360; i++)
         memset(blocks[i] = malloc(MIB / 10), 1, MIB / 10);
     for (int i = 0; i < 200; i++)
