@@ -13,8 +13,9 @@ EMBED_FILE(flamegraph_page, "src/export/flamegraph.html");
 
 struct graph {
     struct numbering numbering;
-    json_t *boxes;  // each [name, file or module]
-    json_t *stacks; // each [[a value for each measure], [its boxes, outermost first]]
+    struct map seen; // a frame's key, to the number of its box in some stack
+    json_t *boxes;   // each [name, file or module]
+    json_t *stacks;  // each [[a value for each measure], [its boxes, outermost first]]
 };
 
 static json_t *box_json(struct graph *graph, const char *name, const char *raw_place)
@@ -28,6 +29,17 @@ static json_t *box_json(struct graph *graph, const char *name, const char *raw_p
     return json_integer((json_int_t)number);
 }
 
+static void add_frame(struct graph *graph, json_t *path, const struct frame *frame)
+{
+    uint64_t key = frame_key(0, frame);
+    json_t *box = json_incref(map_get(&graph->seen, key));
+    if (!box) {
+        scoped_free char *name = frame_name(frame);
+        map_put(&graph->seen, key, box = box_json(graph, name, frame->file ?: frame->module));
+    }
+    json_array_append_new(path, box);
+}
+
 static void add_stack(struct graph *graph, const struct site_figures *site, const struct snapshot *labelled)
 {
     const frame_list *frames = stack_frames(site->stack);
@@ -38,11 +50,8 @@ static void add_stack(struct graph *graph, const struct site_figures *site, cons
         scoped_free char *name = xasprintf("pid %d", labelled->pid);
         json_array_append_new(path, box_json(graph, name, labelled->command));
     }
-    for (size_t i = frames->count; i-- > 0;) {
-        const struct frame *frame = &frames->items[i];
-        scoped_free char *name = frame_name(frame);
-        json_array_append_new(path, box_json(graph, name, frame->file ?: frame->module));
-    }
+    for (size_t i = frames->count; i-- > 0;)
+        add_frame(graph, path, &frames->items[i]);
     if (!frames->count)
         json_array_append_new(path, box_json(graph, "(unknown)", NULL));
     json_array_append_new(graph->stacks, json_pack("[oo]", values, path));
@@ -62,6 +71,7 @@ void write_flamegraph(FILE *out, const struct profile *profile)
     vec_each (sample, &profile->samples)
         add_stack(&graph, sample->site, sample_label(profile, sample));
     numbering_deinit(&graph.numbering);
+    map_deinit(&graph.seen);
     const struct snapshot *first = profile->snapshots.items[0];
     scoped_free char *command = text_printable(first->command ?: "");
     json_t *data = json_pack("{si ss ss ss? si so so}", "pid", first->pid, "command", command, "time",

@@ -56,6 +56,7 @@ static const struct {
 struct encoder {
     protobuf out;
     struct numbering strings, mappings, functions, locations;
+    struct map seen; // the key of some frames, to their location's id
 };
 
 static uint64_t string_index(struct encoder *encoder, const char *raw)
@@ -102,7 +103,7 @@ static uint64_t function_id(struct encoder *encoder, const struct frame *frame)
 }
 
 // One return address: the frames from `first` were inlined into `last`.
-static uint64_t location_id(struct encoder *encoder, const struct frame *first, const struct frame *last)
+static uint64_t encode_location(struct encoder *encoder, const struct frame *first, const struct frame *last)
 {
     scoped_vec protobuf location = {0};
     protobuf_number(&location, LOCATION_MAPPING, mapping_id(encoder, last->module));
@@ -121,6 +122,16 @@ static uint64_t location_id(struct encoder *encoder, const struct frame *first, 
     if (is_new)
         protobuf_nest(&encoder->out, PROFILE_LOCATION, &location);
     return id;
+}
+
+static uint64_t location_id(struct encoder *encoder, const struct frame *first, const struct frame *last)
+{
+    uint64_t key = 0;
+    for (const struct frame *frame = first; frame <= last; frame++)
+        key = frame_key(key, frame);
+    if (!map_get(&encoder->seen, key))
+        map_put(&encoder->seen, key, (void *)encode_location(encoder, first, last));
+    return (uintptr_t)map_get(&encoder->seen, key);
 }
 
 static void add_locations(struct encoder *encoder, protobuf *sample, const frame_list *frames)
@@ -204,6 +215,7 @@ void write_pprof(FILE *out, const struct profile *profile)
         add_sample(&encoder, sample->site, sample_label(profile, sample));
     write_gzip(out, &encoder.out);
     vec_deinit(&encoder.out);
+    map_deinit(&encoder.seen);
     numbering_deinit(&encoder.strings);
     numbering_deinit(&encoder.mappings);
     numbering_deinit(&encoder.functions);

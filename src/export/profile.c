@@ -84,6 +84,17 @@ char *frame_name(const struct frame *frame)
     return text_printable(described ?: frame->function);
 }
 
+uint64_t frame_key(uint64_t seed, const struct frame *frame)
+{
+    const uint64_t parts[] = {(uintptr_t)frame->function,
+                              (uintptr_t)frame->file,
+                              (uintptr_t)frame->module,
+                              frame->address,
+                              frame->offset,
+                              frame->line};
+    return map_hash(seed, parts, sizeof parts);
+}
+
 const char *profile_caveat(const struct profile *profile)
 {
     bool estimated = profile->estimated, incomplete = profile->incomplete;

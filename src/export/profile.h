@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/map.h"
 #include "inspect/snapshot.h"
 
 // In the order of pprof's heap profiles.
@@ -53,6 +54,8 @@ const struct snapshot *sample_label(const struct profile *profile, const struct 
 int64_t site_measure(const struct site_figures *site, enum measure measure);
 // A new, printable string: the function, else what is known in its place.
 char *frame_name(const struct frame *frame);
+// A key for a map, as map_hash() gives. Most frames recur with the very same strings, so it reads none.
+uint64_t frame_key(uint64_t seed, const struct frame *frame);
 // What a reader must know about the figures, such as that they are estimates; NULL if nothing.
 const char *profile_caveat(const struct profile *profile);
 

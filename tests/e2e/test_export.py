@@ -92,3 +92,18 @@ def test_the_flame_graph_zooms_searches_and_keeps_names_as_text(lab):
         assert browser.texts("img, b") == []
         browser.open(f"file://{lab.directory}/empty.html")
         assert browser.texts("#graph") == ["Nothing to show by this measure."]
+
+
+def test_a_recording_exports_what_the_process_did(lab):
+    inspector = leaking(lab, "--record", "night")
+    for kind in ("pprof", "folded"):
+        inspector.row(f"export {kind} live.{kind}")
+    inspector.finish()
+    for kind in ("pprof", "folded", "flamegraph"):
+        lab.run("report", "night", "export", kind, f"later.{kind}")
+    live, later = (pprof(lab, "-raw", f"{name}.pprof").partition("Samples:")[2] for name in ("live", "later"))
+    assert live == later and "inlined_helper" in later
+    assert (lab.directory / "later.folded").read_text() == (lab.directory / "live.folded").read_text()
+    assert '"inlined_helper"' in (lab.directory / "later.flamegraph").read_text()
+    assert "looks like a recording" in lab.run("report", "night", "export", "pprof", "night", status=1).stderr
+    lab.run("report", "night")

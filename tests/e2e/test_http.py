@@ -6,12 +6,13 @@ import json
 import signal
 import socket
 import stat
+import subprocess
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import pytest
 
-from harness import MEMINSPECT, PATIENCE, site_at, until
+from harness import MEMINSPECT, PATIENCE, need, site_at, until
 from web import Browser, Client, curl, serve
 
 LIVE = 755_792  # what `leak` leaves in leaks.c
@@ -232,3 +233,26 @@ def test_the_pages_in_a_browser(lab):
         browser.follow(click(target.pid))
         browser.follow("document.querySelector('form[action*=\"/bt\"] input').value = 5; " + click("bt"))
         assert inspector.row("status")["bt"] == 5
+
+
+def test_it_serves_beside_the_screen(lab):
+    target = lab.target("leaks")
+    tmux = [need("tmux"), "-S", lab.directory / "tmux", "-f", "/dev/null"]
+
+    def screen():
+        return subprocess.check_output([*tmux, "capture-pane", "-p"], text=True)
+
+    subprocess.run([*tmux, "new", "-d", "-x", "120", f"{MEMINSPECT} attach {target.pid} --listen {lab.directory}"],
+                   check=True)
+    try:
+        until(lambda: "bt 16" in screen(), "the screen")
+        web = Client(lab.directory / f"{target.pid}.sock")
+        with connect(web) as stalled:
+            stalled.sendall(b"GET / HT")
+            assert web.post(f"/{target.pid}/bt/7").status == 200
+            until(lambda: "bt 7" in screen(), "the new depth")
+            subprocess.run([*tmux, "send-keys", "q"], check=True)
+            until(lambda: not Path(web.address).exists(), "the end")
+    finally:
+        subprocess.run([*tmux, "kill-server"], capture_output=True)
+    target.finish()

@@ -4,8 +4,8 @@ import json
 import re
 import subprocess
 
-from harness import ROOT, need, until
-from web import curl, pprof, serve
+from harness import MEMINSPECT, ROOT, need, until
+from web import Client, curl, pprof, serve
 
 
 def scrape(web):
@@ -86,3 +86,21 @@ def test_prometheus_scrapes_and_alerts_as_the_manual_sets_it_up(lab):
         r"""<b>bold;</b> (script><img src=x onerror="document.title='run'">;'&\\x1b[31m\xff.c:5)""")
     (alert,) = until(lambda: query("ALERTS{alertname='HeapSiteGrows'}"), "the alert")
     assert alert["metric"]["pid"] == str(target.pid)
+
+
+def test_watch_serves_verdicts(lab):
+    mark = lab.directory.name
+    watcher = lab.spawn(MEMINSPECT, "watch", "-p", "0.02", "-m", f"leak[s] {mark}$", "--listen", "all.sock")
+    until((lab.directory / "all.sock").exists, "the socket")
+    web = Client(lab.directory / "all.sock")
+    assert scrape(web) == {("processes", ""): 0}
+    target = lab.target("leaks", mark)
+    until(lambda: scrape(web).get(("verdict", 'subject="rss",verdict="steady"')), "a verdict")
+    series = scrape(web)
+    assert series["processes", ""] == 1 and 0 < series["pss_bytes", ""] < series["vsz_bytes", ""]
+    assert f'meminspect_rss_bytes{{pid="{target.pid}",name="leaks"}}' in web.get("/metrics").text
+    assert "<polyline" in web.get(f"/{target.pid}/").text
+    target.finish()
+    until(lambda: web.rows("/") == [], "its end")
+    watcher.popen.terminate()
+    assert watcher.wait() == 0 and not (lab.directory / "all.sock").exists()

@@ -102,8 +102,9 @@ void route_run(struct exchange *exchange, const word_list *words)
     const struct command *command = permit(exchange, words);
     if (!command)
         return;
-    struct command_options options = {.default_limit = route_default_limit(exchange),
-                                      .only = exchange->target};
+    target_sample(exchange->target);
+    struct command_options options = {
+        .default_limit = route_default_limit(exchange), .only = exchange->target, .stale = true};
     scoped_table struct table table = {0};
     struct error err;
     if (command_run(exchange->inspection, words->items, words->count, options, &table, &err))

@@ -110,6 +110,8 @@ static char *site_labels(const char *labels, const struct site_figures *site)
 // The roll-up is quicker, but cannot leave the agent out.
 static double read_pss(const struct target *target)
 {
+    if (!target->live && !target->began_ms)
+        return NAN; // from a recording, not from `watch`: the pid is not this machine's
     if (!target->readable) {
         scoped_free char *path = xasprintf("/proc/%d/smaps_rollup", target->snapshot.pid);
         scoped_free char *rollup = file_read_at(AT_FDCWD, path, PAGE_BYTES, NULL);

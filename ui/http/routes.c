@@ -71,6 +71,8 @@ void route(struct exchange *exchange)
 {
     if (!exchange_negotiate(exchange))
         return;
+    // Only here: it may drop a target, and from now on we hold one.
+    inspection_discover(exchange->inspection);
     const char *path = exchange->path + (*exchange->path == '/');
     size_t digits = strspn(path, "0123456789");
     if (digits && (!path[digits] || path[digits] == '/')) {
