@@ -1,0 +1,27 @@
+# What is installed for people at a shell, and the two ways to ship it all.
+MANUAL := share/man/man1/meminspect.1
+BASH_COMPLETION := share/bash-completion/completions/meminspect
+ZSH_COMPLETION ?= share/zsh/site-functions/_meminspect
+
+PRODUCTS += $(BUILD)/meminspect.1
+INSTALLS += install-help
+INSTALLED += $(MANUAL) $(BASH_COMPLETION) $(ZSH_COMPLETION) $(addprefix share/doc/meminspect/,$(notdir $(wildcard doc/*.md)))
+
+.PHONY: install-help dist deb
+
+$(BUILD)/obj/ui/cli/manual.o: doc/meminspect.1.in
+
+$(BUILD)/meminspect.1: $(BUILD)/meminspect
+	$< manual >$@.new && mv $@.new $@
+
+install-help: $(BUILD)/meminspect.1
+	install -D -m 644 $< $(DESTDIR)$(PREFIX)/$(MANUAL)
+	install -D -m 644 ui/cli/completion/meminspect.bash $(DESTDIR)$(PREFIX)/$(BASH_COMPLETION)
+	install -D -m 644 ui/cli/completion/meminspect.zsh $(DESTDIR)$(PREFIX)/$(ZSH_COMPLETION)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/meminspect doc/*.md
+
+dist:
+	scripts/dist $(VERSION) $(BUILD)
+
+deb: all
+	+scripts/deb $(BUILD)
