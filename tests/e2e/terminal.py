@@ -11,6 +11,7 @@ import pytest
 from harness import MEMINSPECT, need, until
 
 PROMPT = "sh>"
+LEFT_BUTTON, RELEASE, WHEEL_UP = 0, 3, 64
 
 
 class Terminal:
@@ -44,7 +45,12 @@ class Terminal:
 
     def click(self, text):
         line, column = next((i, line.index(text)) for i, line in enumerate(self.lines()) if text in line)
-        self.type(f"\x1b[<0;{column + 1};{line + 1}M\x1b[<0;{column + 1};{line + 1}m")
+        self.mouse(LEFT_BUTTON, line, column)
+        self.mouse(RELEASE, line, column)
+
+    def mouse(self, button, line, column):
+        """As tmux reports it to a program."""
+        self.type("\x1b[M" + chr(32 + button) + chr(33 + column) + chr(33 + line))
 
     def resize(self, width, height):
         self.tmux("resize-window", "-x", width, "-y", height)

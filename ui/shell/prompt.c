@@ -13,6 +13,7 @@
 #define HISTORY_LINES 1000
 
 static char *history_path; // NULL if there is nowhere to keep it
+static void (*learn_names)(void);
 
 // Makes the folders above a file. Under sudo, HOME may be another user's: we leave nothing of root's there.
 static bool make_folders(char *path)
@@ -48,6 +49,8 @@ static char *next_match(const char *typed, int index)
     static word_list matches;
     if (index == 0) {
         scoped_free char *before = xasprintf("%.*s", rl_point - (int)strlen(typed), rl_line_buffer);
+        if (learn_names && strcasestr(before, "matching"))
+            learn_names();
         matches.count = 0; // readline has taken the strings
         rl_attempted_completion_over = completion_find(before, typed, &matches);
     }
@@ -60,8 +63,9 @@ static char **complete(const char *typed, int start, int end)
     return rl_completion_matches(typed, next_match);
 }
 
-void prompt_init(void)
+void prompt_init(void (*before_names)(void))
 {
+    learn_names = before_names;
     rl_readline_name = "meminspect"; // for `$if meminspect` in an inputrc
     rl_catch_signals = 0;
     rl_change_environment = 0;

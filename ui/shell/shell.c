@@ -69,6 +69,20 @@ static void say(void *context, const char *text)
         rl_forced_update_display();
 }
 
+static void learn_from(const struct table *table)
+{
+    for (size_t row = 0; row < MIN(LEARNT_ROWS, table_rows(table)); row++)
+        completion_learn(table, row);
+}
+
+static void learn_from_sites(void)
+{
+    scoped_table struct table table = {0};
+    struct command_options options = {.default_limit = LEARNT_ROWS};
+    if (command_run_line(shell.inspection, "sites", options, &table, &(struct error){0}))
+        learn_from(&table);
+}
+
 static void run_line(const char *line)
 {
     scoped_table struct table table = {0};
@@ -81,8 +95,8 @@ static void run_line(const char *line)
     clear_progress();
     if (table.report && !console_print(shell.output, &table, ok ? NULL : &err))
         shell.inspection->quitting = true;
-    for (size_t row = 0; ok && row < MIN(LEARNT_ROWS, table_rows(&table)); row++)
-        completion_learn(&table, row);
+    if (ok)
+        learn_from(&table);
     shell.output->used &= shell.output->file != stdout; // there, the prompt stands between tables
     if (interrupted)
         fputc('\n', stderr);
@@ -182,7 +196,7 @@ static bool run(struct inspection *inspection, struct console_output *output, st
     shell.output = output;
     rl_catch_sigwinch = 0;
     rl_outstream = stderr; // results may be going to a file
-    prompt_init();
+    prompt_init(learn_from_sites);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART},
                   &before[i]);

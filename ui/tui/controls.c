@@ -8,17 +8,18 @@ struct control {
     word_list words;
     const struct view_key *key;
     char *message;
-    bool failed;
+    bool failed, changes_nothing;
 };
+
+static const struct command *command_of_words(const word_list *words)
+{
+    return words->count ? command_find(words->items, words->count, &(size_t){0}, &(struct error){0}) : NULL;
+}
 
 const struct command *command_of_line(const char *line)
 {
     scoped_words word_list words = {0};
-    struct error ignored;
-    size_t used = 0;
-    return words_split(line, &words, &ignored) && words.count
-               ? command_find(words.items, words.count, &used, &ignored)
-               : NULL;
+    return words_split(line, &words, &(struct error){0}) ? command_of_words(&words) : NULL;
 }
 
 static void append(char **text, const char *separator, const char *more)
@@ -52,8 +53,7 @@ static bool run_words(struct target *target, const word_list *words, char **mess
 {
     scoped_table struct table table = {0};
     struct error err;
-    size_t used = 0;
-    const struct command *command = command_find(words->items, words->count, &used, &err);
+    const struct command *command = command_of_words(words);
     // A control is for the whole family, but only the process that is shown may be paused.
     bool alone = command && command->flags & PAUSES;
     struct command_options options = {
@@ -87,7 +87,7 @@ static void done(struct job *job)
     struct control *control = (struct control *)job;
     if (control->message)
         screen_say(control->failed ? STYLE_BAD : STYLE_STRONG, "%s", control->message);
-    if (job->ran && !control->failed) {
+    if (job->ran && !control->failed && !control->changes_nothing) {
         screen.frozen = false;
         screen.controlled = true;
     }
@@ -107,6 +107,8 @@ void control_send(word_list *words, const struct view_key *key)
                                         .what = words->count ? words->items[0] : "working"},
                                 .words = *words,
                                 .key = key};
+    const struct command *command = command_of_words(words);
+    control->changes_nothing = command && !(command->flags & CONTROLS);
     *words = (word_list){0};
     jobs_send(&control->job);
 }

@@ -91,14 +91,14 @@ static void draw_identity(struct pen pen, const struct overview *overview, bool 
     }
 }
 
-static void draw_gauge(struct pen *pen, const char *name, const struct series *series, double rate, int width)
+static void draw_gauge(struct pen *pen, const char *name, const struct gauge *gauge, double rate, int width)
 {
-    scoped_free char *bytes = cell_format(COLUMN_BYTES, (union cell)NUMBER(series->bytes));
+    scoped_free char *bytes = cell_format(COLUMN_BYTES, (union cell)NUMBER(gauge->bytes));
     scoped_free char *growth = cell_format(COLUMN_RATE, (union cell)REAL(rate));
     pen_print(pen, STYLE_FAINT, " %s ", name);
     pen_right(pen, STYLE_STRONG, 6, bytes);
     pen_print(pen, STYLE_PLAIN, " ");
-    pen_spark(pen, STYLE_ACCENT, width, series->values, series->count);
+    pen_spark(pen, STYLE_ACCENT, width, gauge->values, gauge->count);
     pen_print(pen, *growth == '+' ? STYLE_WARN : STYLE_GOOD, " %-9s ", isfinite(rate) ? growth : "");
 }
 

@@ -85,7 +85,7 @@ static void take_over_readline(void)
     rl_input_available_hook = has_bytes;
     rl_redisplay_function = draw_later;
     rl_completion_display_matches_hook = list_matches;
-    prompt_init();
+    prompt_init(NULL);
 }
 
 void input_open(const struct input_kind *kind, const char *text)

@@ -4,14 +4,14 @@
 #include "tui/recent.h"
 #include "tui/view.h"
 
-struct series {
+struct gauge {
     int64_t bytes; // may be UNKNOWN
     double values[RECENT_POINTS];
     size_t count;
 };
 
 struct gauges {
-    struct series rss, live;
+    struct gauge rss, live;
     struct rates rates;
     int64_t elapsed_ms;
 };
