@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -126,21 +127,30 @@ static bool runs_by_scan(const struct pagemap *pagemap, uint64_t start, uint64_t
     return pagemap_read(pagemap, start, &(uint64_t){0}, 1);
 }
 
-// The kernel's zero page and huge zero page are the ones that we get by reading untouched memory ourselves.
-static bool is_zero_frame(uint64_t frame)
+static uint64_t zero_frame, huge_zero_frame;
+
+// They are the ones that we get by reading untouched memory ourselves. It stays mapped, or the huge one could
+// be freed and its frames reused.
+static void find_zero_frames(void)
 {
-    static uint64_t small, huge;
-    if (frame && !small) {
-        char *area = mmap(NULL, 3 * HUGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (area == MAP_FAILED)
-            return false;
-        char *aligned = (char *)round_up((uintptr_t)area, HUGE_BYTES);
-        madvise(aligned, HUGE_BYTES, MADV_HUGEPAGE);
-        madvise(aligned + HUGE_BYTES, PAGE_BYTES, MADV_NOHUGEPAGE);
-        huge = own_frame(aligned);
-        small = own_frame(aligned + HUGE_BYTES); // left mapped, or the huge one could be freed and reused
-    }
-    return frame && (frame == small || (huge != small && frame - huge < HUGE_BYTES / PAGE_BYTES));
+    char *area = mmap(NULL, 3 * HUGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (area == MAP_FAILED)
+        return;
+    char *aligned = (char *)round_up((uintptr_t)area, HUGE_BYTES);
+    madvise(aligned, HUGE_BYTES, MADV_HUGEPAGE);
+    madvise(aligned + HUGE_BYTES, PAGE_BYTES, MADV_NOHUGEPAGE);
+    huge_zero_frame = own_frame(aligned);
+    zero_frame = own_frame(aligned + HUGE_BYTES);
+}
+
+bool pagemap_is_zero_frame(uint64_t frame)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!frame)
+        return false;
+    pthread_once(&once, find_zero_frames);
+    return frame == zero_frame ||
+           (huge_zero_frame != zero_frame && frame - huge_zero_frame < HUGE_BYTES / PAGE_BYTES);
 }
 
 static bool runs_by_reading(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs)
@@ -154,7 +164,7 @@ static bool runs_by_reading(const struct pagemap *pagemap, uint64_t start, uint6
             if (!(entries[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)) || entries[i] & PAGEMAP_GUARD)
                 continue;
             enum run_kind kind = entries[i] & PAGEMAP_SWAPPED               ? RUN_SWAPPED
-                                 : is_zero_frame(pagemap_frame(entries[i])) ? RUN_ZERO
+                                 : pagemap_is_zero_frame(pagemap_frame(entries[i])) ? RUN_ZERO
                                                                             : RUN_RESIDENT;
             add_run(runs, first, (struct page_run){.start = start, .end = start + PAGE_BYTES, .kind = kind});
         }

@@ -20,6 +20,8 @@ static inline uint64_t pagemap_frame(uint64_t entry)
 
 // Whether the kernel tells us frame numbers.
 bool pagemap_shows_frames(void);
+// Whether a frame is the kernel's page of zeros, or part of its huge one.
+bool pagemap_is_zero_frame(uint64_t frame);
 
 struct pagemap {
     int fd;

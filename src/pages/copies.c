@@ -1,0 +1,279 @@
+#include "pages/copies.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+
+#include <string.h>
+
+#define DEPTH_MAX 128
+#define PATIENCE_MS 1000 // for a fault to finish
+#define WINDOW_PAGES 64UL
+
+// Every fault that the kernel has handled for the process, also those that raise no event.
+static uint64_t count_kernel_faults(const struct process *process)
+{
+    scoped_free char *text = file_read_at(process->dir, "stat", MIB, NULL);
+    char *next = text && stat_parse(text, &(struct process_stat){0}) ? strrchr(text, ')') + strlen(") S") : NULL;
+    uint64_t fields[13] = {0};
+    for (size_t i = 4; next && i < COUNT_OF(fields); i++)
+        fields[i] = strtoull(next, &next, 10);
+    return fields[10] + fields[12];
+}
+
+bool copies_init(struct copies *copies, const struct process *process, struct error *err)
+{
+    *copies = (struct copies){.process = process, .pagemap.fd = -1};
+    if (!unwinder_init(&copies->unwinder, process, err))
+        return false;
+    copies->faults = faults_open(process, &copies->refusal);
+    copies->kernel_faults = count_kernel_faults(process);
+    if (pagemap_open(&copies->pagemap, process, err) && census_take(&copies->before, process, CENSUS_PAGES, err)) {
+        copies->exact = copies->before.exact;
+        return true;
+    }
+    copies_deinit(copies);
+    return false;
+}
+
+void copies_finish(struct copies *copies)
+{
+    faults_close(TAKE(copies->faults));
+    pagemap_close(&copies->pagemap);
+    census_deinit(&copies->before);
+    vec_deinit(&copies->suspects);
+}
+
+void copies_deinit(struct copies *copies)
+{
+    copies_finish(copies);
+    map_each (site, &copies->sites)
+        free(site->value);
+    map_deinit(&copies->sites);
+    vec_each (item, &copies->unattributed)
+        free(item->mapping);
+    vec_deinit(&copies->unattributed);
+    unwinder_deinit(&copies->unwinder);
+}
+
+static struct copy_site *site_of(struct copies *copies, const struct stack_sample *stack)
+{
+    struct code_address frames[DEPTH_MAX];
+    bool cut = false;
+    size_t depth = unwinder_walk(&copies->unwinder, stack, frames, DEPTH_MAX, &cut);
+    uint64_t key = map_hash(0, frames, depth * sizeof *frames);
+    struct copy_site *site = map_get(&copies->sites, key);
+    if (!site) {
+        site = xmalloc(sizeof *site + depth * sizeof *frames);
+        *site = (struct copy_site){.cut = cut, .depth = depth};
+        memcpy(site->frames, frames, depth * sizeof *frames);
+        map_put(&copies->sites, key, site);
+    }
+    return site;
+}
+
+// What happens to these pages next is accounted for: they are no business of the next comparison.
+static void strike_out(struct copies *copies, uint64_t address, uint64_t bytes)
+{
+    struct census *censuses[] = {&copies->before, copies->after};
+    uint64_t start = round_down(address, bytes);
+    for (size_t i = 0; i < COUNT_OF(censuses) && censuses[i]; i++)
+        for (struct census_page page = census_seek(censuses[i], start, start + bytes); page.entry; census_step(&page))
+            *page.entry |= CENSUS_STRUCK;
+}
+
+// A write to it must make a copy, if its mapping is private.
+static bool needs_copy(uint64_t entry)
+{
+    return entry_is_mapped(entry) && (entry & PAGEMAP_FILE || !(entry & PAGEMAP_EXCLUSIVE));
+}
+
+static bool was_shared(const struct copies *copies, const struct fault *fault, const struct mapping *mapping, uint64_t entry)
+{
+    if (entry & PAGEMAP_PRESENT && !(entry & CENSUS_STRUCK) && pagemap_frame(entry) == (copies->exact ? fault->frame : 0))
+        return needs_copy(entry) || (entry & CENSUS_HUGE && copies->exact);
+    // It has come or changed since. A frame number will settle it; else only a file's page is surely copied.
+    return fault->frame || (mapping && mapping->inode);
+}
+
+static void on_fault(void *context, const struct fault *fault)
+{
+    struct copies *copies = context;
+    copies->seen_faults++;
+    const uint64_t *known = census_find(&copies->before, fault->address);
+    uint64_t entry = known ? *known : 0;
+    const struct mapping *mapping = maps_find(&copies->before.smaps.maps, fault->address);
+    bool is_zero = fault->frame ? pagemap_is_zero_frame(fault->frame) : (entry & (CENSUS_ZERO | CENSUS_STRUCK)) == CENSUS_ZERO;
+    bool is_ours = pieces_at(&copies->before.ours, fault->address);
+    if (fault->page_bytes && !is_zero && !is_ours)
+        vec_push(&copies->suspects, (struct suspect){
+                                        .address = round_down(fault->address, PAGE_BYTES),
+                                        .page_bytes = fault->page_bytes,
+                                        .frame = copies->exact ? fault->frame : 0,
+                                        .round = copies->round,
+                                        .seen_ms = copies->round_ms,
+                                        .site = site_of(copies, &fault->stack),
+                                        .was_shared = was_shared(copies, fault, mapping, entry),
+                                    });
+    strike_out(copies, fault->address, PAGE_BYTES);
+}
+
+static void on_fork(void *context)
+{
+    struct copies *copies = context;
+    copies->forked = copies->forked_lately = true;
+}
+
+// Pagemap entries, read ahead.
+struct window {
+    uint64_t start;
+    bool valid;
+    uint64_t entries[WINDOW_PAGES];
+};
+
+// 0 once the process has gone.
+static uint64_t entry_now(const struct copies *copies, struct window *window, uint64_t address)
+{
+    uint64_t start = round_down(address, WINDOW_PAGES * PAGE_BYTES);
+    if (!window->valid || window->start != start)
+        window->valid = pagemap_read(&copies->pagemap, window->start = start, window->entries, WINDOW_PAGES);
+    return window->valid ? window->entries[(address - start) / PAGE_BYTES] : 0;
+}
+
+// The kernel splits a transparent huge page and copies one part, but copies a reserved one whole.
+static uint64_t bytes_copied(const struct copies *copies, const struct suspect *suspect)
+{
+    scoped_vec page_runs runs = {0};
+    bool whole = suspect->page_bytes > PAGE_BYTES &&
+                 pagemap_runs(&copies->pagemap, suspect->address, suspect->address + 1, &runs) && runs.count &&
+                 runs.items[0].huge;
+    return whole ? suspect->page_bytes : PAGE_BYTES;
+}
+
+// Where the page has gone, with its mapping or its process, the state that it was in has to do.
+static bool is_copy(const struct copies *copies, const struct suspect *suspect, uint64_t entry)
+{
+    if (!(entry & PAGEMAP_PRESENT)) {
+        const struct mapping *mapping = maps_find(&copies->before.smaps.maps, suspect->address);
+        return mapping && mapping->writable && !mapping->shared;
+    }
+    return !(entry & PAGEMAP_FILE) && (suspect->frame ? pagemap_frame(entry) != suspect->frame : entry & PAGEMAP_EXCLUSIVE);
+}
+
+// False while it cannot be told: the fault may not have finished.
+static bool judge(struct copies *copies, struct suspect *suspect, struct window *window)
+{
+    suspect->was_shared |= copies->forked;
+    if (!suspect->was_shared)
+        return true;
+    uint64_t entry = entry_now(copies, window, suspect->address);
+    if (!is_copy(copies, suspect, entry)) {
+        bool settled = !needs_copy(entry) && suspect->page_bytes == PAGE_BYTES;
+        return settled || copies->round_ms - suspect->seen_ms > PATIENCE_MS;
+    }
+    uint64_t bytes = bytes_copied(copies, suspect);
+    suspect->site->bytes += bytes;
+    if (bytes > PAGE_BYTES)
+        strike_out(copies, suspect->address, bytes);
+    return true;
+}
+
+static int compare_suspects(const void *left, const void *right)
+{
+    const struct suspect *a = left, *b = right;
+    return COMPARE(a->address, b->address) ?: COMPARE(a->frame, b->frame) ?: COMPARE(a->round, b->round);
+}
+
+// A suspect waits for one more round, in which a fork on another CPU, or a second thread's fault on the same
+// page, can still come to light.
+static void judge_all(struct copies *copies)
+{
+    struct window window = {0};
+    struct suspect *suspects = copies->suspects.items;
+    size_t count = copies->suspects.count, left = 0;
+    vec_sort(&copies->suspects, compare_suspects);
+    for (size_t i = 0; i < count; i++) {
+        if (i + 1 < count && suspects[i + 1].address == suspects[i].address && suspects[i + 1].frame == suspects[i].frame)
+            suspects[i + 1].was_shared |= suspects[i].was_shared; // many faults, at most one copy
+        else if (suspects[i].round == copies->round || !judge(copies, &suspects[i], &window))
+            suspects[left++] = suspects[i];
+    }
+    copies->suspects.count = left;
+}
+
+void copies_advance(struct copies *copies)
+{
+    if (!copies->faults)
+        return;
+    copies->round++;
+    copies->round_ms = clock_now_ms();
+    faults_drain(copies->faults, &(struct fault_handler){.fault = on_fault, .fork = on_fork, .context = copies});
+    judge_all(copies);
+}
+
+static void add_unattributed(struct copies *copies, const char *mapping, uint64_t bytes)
+{
+    vec_each (item, &copies->unattributed) {
+        if (strcmp(item->mapping, mapping) == 0) {
+            item->bytes += bytes;
+            return;
+        }
+    }
+    vec_push(&copies->unattributed, (struct unattributed){.mapping = xstrdup(mapping), .bytes = bytes});
+}
+
+static uint64_t count_unseen(const struct copies *copies, const struct mapping *mapping)
+{
+    uint64_t pages = 0;
+    struct census_page old = census_first(&copies->before, mapping);
+    for (struct census_page page = census_first(copies->after, mapping); page.entry; census_step(&page)) {
+        while (old.entry && old.address < page.address)
+            census_step(&old);
+        if (!old.entry || old.address != page.address || (*old.entry | *page.entry) & CENSUS_STRUCK ||
+            !entry_is_mapped(*old.entry) || !entry_is_mapped(*page.entry) || needs_copy(*page.entry))
+            continue;
+        bool may_have_moved = !copies->exact || pagemap_frame(*old.entry) != pagemap_frame(*page.entry);
+
+        
+        pages += may_have_moved && (copies->forked || needs_copy(*old.entry));
+    }
+    return pages;
+}
+
+// Without frame numbers, a page that we copied looks like one that the other process let go of. But ours took
+// a fault, so there cannot be more of them than faults that we did not see.
+static void find_unseen(struct copies *copies, uint64_t kernel_faults)
+{
+    uint64_t faults = kernel_faults - MIN(kernel_faults, copies->kernel_faults);
+    uint64_t budget = copies->exact ? UINT64_MAX : faults - MIN(faults, copies->seen_faults);
+    vec_each (mapping, &copies->after->smaps.maps.list) {
+        uint64_t pages = mapping->shared || !budget ? 0 : count_unseen(copies, mapping);
+        pages = MIN(pages, budget);
+        budget -= pages;
+        if (pages)
+            add_unattributed(copies, mapping_name(mapping), pages * PAGE_BYTES);
+    }
+    copies->seen_faults -= MIN(faults, copies->seen_faults);
+    copies->kernel_faults = kernel_faults;
+}
+
+bool copies_reconcile(struct copies *copies)
+{
+    copies_advance(copies);
+    copies->forked_lately = false;
+    scoped_census struct census after = {0};
+    bool alive = !memory_is_gone(&copies->unwinder.modules.memory) &&
+                 census_take(&after, copies->process, CENSUS_PAGES, &(struct error){0});
+    uint64_t kernel_faults = count_kernel_faults(copies->process);
+    copies->after = alive ? &after : NULL;
+    copies_advance(copies);
+    copies_advance(copies);
+    if (!alive)
+        return false;
+    find_unseen(copies, kernel_faults);
+    census_deinit(&copies->before);
+    copies->before = after;
+    after = (struct census){0};
+    copies->after = NULL;
+    copies->forked = copies->forked_lately;
+    return true;
+}

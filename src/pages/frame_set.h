@@ -1,0 +1,20 @@
+// A set of physical pages, at about a bit for each page of the machine. All zeros is an empty one.
+#pragma once
+
+#include "base/map.h"
+#include "pages/census.h"
+
+struct frame_set {
+    struct map blocks; // bitmaps of neighbouring frames
+    uint64_t count;
+};
+
+// False if it was there already.
+bool frame_set_add(struct frame_set *set, uint64_t frame);
+// Adds every page that takes up memory.
+void frame_set_add_census(struct frame_set *set, const struct census *census);
+bool frame_set_has(const struct frame_set *set, uint64_t frame);
+// How many frames are in both.
+uint64_t frame_set_common(const struct frame_set *a, const struct frame_set *b);
+void frame_set_deinit(struct frame_set *set);
+#define scoped_frame_set SCOPED(frame_set_deinit)
