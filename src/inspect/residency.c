@@ -1,30 +1,20 @@
 #include "inspect/residency.h"
 
+#include "proc/pagemap.h"
 #include "trace/presence.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#define PAGES_A_READ 4096UL
-
-static int64_t resident_bytes(int pagemap, uint64_t start, uint64_t size)
+static int64_t resident_bytes(const struct pagemap *pagemap, uint64_t start, uint64_t size)
 {
-    uint64_t entries[PAGES_A_READ];
-    int64_t pages = 0;
-    for (uint64_t page = start / PAGE_BYTES, end = round_up(start + size, PAGE_BYTES) / PAGE_BYTES;
-         page < end; page += PAGES_A_READ) {
-        ssize_t got = pread(pagemap, entries, MIN(PAGES_A_READ, end - page) * sizeof *entries,
-                            (off_t)(page * sizeof *entries));
-        // Present, and either a file's or exclusively ours: the shared zero page counts in nobody's RSS.
-        for (ssize_t i = 0; i < got / (ssize_t)sizeof *entries; i++)
-            pages += entries[i] >> 63 && entries[i] & (1ULL << 61 | 1ULL << 56);
-    }
-    return pages * (int64_t)PAGE_BYTES;
+    scoped_vec page_runs runs = {0};
+    pagemap_runs(pagemap, start, start + size, &runs);
+    uint64_t bytes = 0;
+    vec_each (run, &runs)
+        bytes += run->kind == RUN_RESIDENT ? run->end - run->start : 0;
+    return (int64_t)bytes;
 }
 
-// A region is mostly unused address space, which pagemap is slow to cross: look only where the agent has
-// been.
-static int64_t region_bytes(int pagemap, const struct trace *trace)
+// A region is mostly unused address space, which pagemap is slow to cross without its scan: look only where the agent has been.
+static int64_t region_bytes(const struct pagemap *pagemap, const struct trace *trace)
 {
     const struct region_layout *layout = &trace->region.layout;
     struct region_usage usage = region_usage(&trace->region);
@@ -50,12 +40,14 @@ static void subtract_ours(const struct target *target, struct residency *residen
     if (!maps_read(&maps, &target->process, &(struct error){0}))
         return;
     pieces_find(&maps, &pieces);
-    scoped_close int pagemap = pieces.count ? process_open_file(&target->process, "pagemap", O_RDONLY) : -1;
+    scoped_pagemap struct pagemap pagemap = {.fd = -1};
+    if (!pieces.count || !pagemap_open(&pagemap, &target->process, &(struct error){0}))
+        return;
     vec_each (piece, &pieces) {
         residency->vsz_bytes -= (int64_t)(piece->end - piece->start);
-        residency->agent_rss_bytes += piece->kind == PIECE_REGION && target->trace
-                                          ? region_bytes(pagemap, target->trace)
-                                          : resident_bytes(pagemap, piece->start, piece->end - piece->start);
+        residency->agent_rss_bytes += piece->kind == PIECE_REGION && target->trace && !pagemap.scans
+                                          ? region_bytes(&pagemap, target->trace)
+                                          : resident_bytes(&pagemap, piece->start, piece->end - piece->start);
     }
     residency->rss_bytes -= MIN(residency->rss_bytes, residency->agent_rss_bytes);
 }

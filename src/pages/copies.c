@@ -28,7 +28,7 @@ bool copies_init(struct copies *copies, const struct process *process, struct er
     copies->faults = faults_open(process, &copies->refusal);
     copies->kernel_faults = count_kernel_faults(process);
     if (pagemap_open(&copies->pagemap, process, err) && census_take(&copies->before, process, CENSUS_PAGES, err)) {
-        copies->exact = copies->before.exact;
+        copies->exact = copies->before.exact && (!copies->faults || faults_tell_frames(copies->faults));
         return true;
     }
     copies_deinit(copies);
@@ -89,10 +89,10 @@ static bool needs_copy(uint64_t entry)
 
 static bool was_shared(const struct copies *copies, const struct fault *fault, const struct mapping *mapping, uint64_t entry)
 {
-    if (entry & PAGEMAP_PRESENT && !(entry & CENSUS_STRUCK) && pagemap_frame(entry) == (copies->exact ? fault->frame : 0))
+    if (entry & PAGEMAP_PRESENT && !(entry & CENSUS_STRUCK) && (!copies->exact || pagemap_frame(entry) == fault->frame))
         return needs_copy(entry) || (entry & CENSUS_HUGE && copies->exact);
     // It has come or changed since. A frame number will settle it; else only a file's page is surely copied.
-    return fault->frame || (mapping && mapping->inode);
+    return copies->exact || (mapping && mapping->inode);
 }
 
 static void on_fault(void *context, const struct fault *fault)
@@ -102,7 +102,8 @@ static void on_fault(void *context, const struct fault *fault)
     const uint64_t *known = census_find(&copies->before, fault->address);
     uint64_t entry = known ? *known : 0;
     const struct mapping *mapping = maps_find(&copies->before.smaps.maps, fault->address);
-    bool is_zero = fault->frame ? pagemap_is_zero_frame(fault->frame) : (entry & (CENSUS_ZERO | CENSUS_STRUCK)) == CENSUS_ZERO;
+    // Most kernels give no frame for the zero page.
+    bool is_zero = copies->exact ? !fault->frame || pagemap_is_zero_frame(fault->frame) : (entry & (CENSUS_ZERO | CENSUS_STRUCK)) == CENSUS_ZERO;
     bool is_ours = pieces_at(&copies->before.ours, fault->address);
     if (fault->page_bytes && !is_zero && !is_ours)
         vec_push(&copies->suspects, (struct suspect){

@@ -131,11 +131,6 @@ void cow_stop(struct cow *cow)
     cow->joined = true;
 }
 
-bool cow_is_running(const struct cow *cow)
-{
-    return cow->running;
-}
-
 const char *cow_refusal(const struct cow *cow)
 {
     return cow->refused ? cow->copies.refusal.message : NULL;

@@ -28,7 +28,6 @@ struct cow *cow_start(const struct process *process, struct error *err);
 void cow_read(struct cow *cow, struct cow_figures *figures);
 // Stops watching; the figures stay. It also stops when the process ends.
 void cow_stop(struct cow *cow);
-bool cow_is_running(const struct cow *cow);
 // Why perf was refused, or NULL.
 const char *cow_refusal(const struct cow *cow);
 void cow_destroy(struct cow *cow);

@@ -226,7 +226,7 @@ static void take_sample(const struct faults *faults, const uint64_t *word, const
         word += room / sizeof *word;
         fault.stack.size = *word++;
     }
-    if (faults->attr.sample_type & PERF_SAMPLE_PHYS_ADDR)
+    if (faults_tell_frames(faults))
         fault.frame = *word++ / PAGE_BYTES;
     fault.page_bytes = *word;
     handler->fault(handler->context, &fault);
@@ -281,4 +281,9 @@ uint64_t faults_lost(const struct faults *faults)
 bool faults_see_kernel(const struct faults *faults)
 {
     return !faults->attr.exclude_kernel;
+}
+
+bool faults_tell_frames(const struct faults *faults)
+{
+    return faults->attr.sample_type & PERF_SAMPLE_PHYS_ADDR;
 }

@@ -35,3 +35,4 @@ void faults_drain(struct faults *faults, const struct fault_handler *handler);
 uint64_t faults_lost(const struct faults *faults);
 // Whether we also see the faults of system calls that write into the process's memory.
 bool faults_see_kernel(const struct faults *faults);
+bool faults_tell_frames(const struct faults *faults);

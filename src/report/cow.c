@@ -5,7 +5,6 @@
 #include "base/units.h"
 #include "inspect/plugin.h"
 #include "report/command.h"
-#include "report/pages.h"
 
 #include <string.h>
 
@@ -39,11 +38,6 @@ static void forget(struct target *target)
 
 static const struct extension tracking = {.order = 60, .leave = leave, .forget = forget};
 REGISTER(extensions, tracking);
-
-bool cow_is_tracking(struct target *target)
-{
-    return *tracker_of(target) && cow_is_running(*tracker_of(target));
-}
 
 // memcpy, read and free write where they are told to: the line to blame is their caller's.
 static bool writes_for_caller(const struct frame *frame)

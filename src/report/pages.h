@@ -1,7 +1,6 @@
 // The tables about pages, for front ends that keep the measurement to draw more from it.
 #pragma once
 
-#include "inspect/target.h"
 #include "pages/group.h"
 #include "pages/sharing.h"
 #include "report/table.h"
@@ -12,9 +11,6 @@ void sharing_table(struct table *table, const struct sharing *sharing);
 
 // The process that `sharing` compares with unless it is told: the parent, or anyone if we may not read that.
 pid_t sharing_default_peer(const struct process *process);
-
-// Whether `cow start` is in force.
-bool cow_is_tracking(struct target *target);
 
 struct group_tables {
     struct table members; // it says everything; the other two are parts of it, laid out for reading

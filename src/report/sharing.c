@@ -105,6 +105,7 @@ static const struct command sharing = {
     .order = 61,
     .flags = NEEDS_PROCESS,
     .keywords = "anyone parent",
+    .numbered = "with",
     .sort = "mapped_bytes",
     COLUMNS(columns),
     .run = run,

@@ -1,0 +1,19 @@
+# The client library, under the names that fork-sharing-checker's users link with.
+CLIENT_LIBRARY := libfork-sharing-checker.so
+CLIENT_HEADER := fork-sharing-checker/Checker.h
+
+SEPARATE += src/client/client.c
+PRODUCTS += $(BUILD)/$(CLIENT_LIBRARY)
+INSTALLS += install-client
+INSTALLED += lib/$(CLIENT_LIBRARY) include/$(CLIENT_HEADER)
+
+# Bound at load time: binding at the first call would write to, and so copy, a page of a forked child.
+$(BUILD)/$(CLIENT_LIBRARY): src/client/client.c src/client/protocol.h src/client/$(CLIENT_HEADER)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -pthread \
+		-Wl,-soname,$(CLIENT_LIBRARY),-z,now -o $@ $< -ldl
+
+.PHONY: install-client
+install-client: $(BUILD)/$(CLIENT_LIBRARY)
+	install -D -m 755 $< $(DESTDIR)$(PREFIX)/lib/$(CLIENT_LIBRARY)
+	install -D -m 644 src/client/$(CLIENT_HEADER) $(DESTDIR)$(PREFIX)/include/$(CLIENT_HEADER)

@@ -1,0 +1,13 @@
+// The pane of the Maps and Sharing views that shows each page of the selected mapping.
+#pragma once
+
+#include "pages/sharing.h"
+#include "tui/view.h"
+
+// Core. Measures the target for this sheet, and keeps the result until the next time. NULL and `err` on failure.
+const struct sharing *page_map_measure(const struct gathering *gathering, pid_t with);
+
+// Hooks for a sheet that measures so, and whose rows have a `start`.
+bool page_map_applies(struct target *target);
+void *page_map_describe(const struct gathering *gathering);
+void page_map_draw(struct area area, const struct scene *scene);
