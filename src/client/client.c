@@ -66,14 +66,17 @@ struct launch {
 static int go_between(void *context)
 {
     struct launch *launch = context;
-    launch->failure = posix_spawnp(&launch->server, launch->argv[0], &launch->actions, &launch->attributes, launch->argv, environ);
+    launch->failure = posix_spawnp(&launch->server, launch->argv[0], &launch->actions, &launch->attributes,
+                                   launch->argv, environ);
     return 0;
 }
 
-// Through a go-between that ends at once and without a signal: the program gets no child to reap, and no SIGCHLD.
+// Through a go-between that ends at once and without a signal: the program gets no child to reap, and no
+// SIGCHLD.
 static int launch_detached(struct launch *launch)
 {
-    char *stack = mmap(NULL, LAUNCH_STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    char *stack = mmap(NULL, LAUNCH_STACK_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (stack == MAP_FAILED)
         return errno;
     sigset_t all, before;
@@ -106,7 +109,8 @@ static bool start_server(int socket, pid_t *server)
     posix_spawn_file_actions_destroy(&launch.actions);
     posix_spawnattr_destroy(&launch.attributes);
     if (failure)
-        dprintf(STDERR_FILENO, "fork-sharing-checker: cannot run %s: %s; put its path in $MEMINSPECT\n", launch.argv[0], strerror(failure));
+        dprintf(STDERR_FILENO, "fork-sharing-checker: cannot run %s: %s; put its path in $MEMINSPECT\n",
+                launch.argv[0], strerror(failure));
     *server = launch.server;
     return !failure;
 }
@@ -167,8 +171,10 @@ static bool make_request(char *request, size_t size, char kind, const char *name
     if (!name || !*name)
         errno = EINVAL;
     else if (*name == '/' || getcwd(directory, sizeof directory))
-        errno = (size_t)snprintf(request, size, "%c%s%s%s%s%s%s", kind, directory, *directory ? "/" : "", name,
-                                 extra ? extra : "", suffix, kind == CHECKER_DUMP ? "" : ".txt") < size ? 0 : ENAMETOOLONG;
+        errno = (size_t)snprintf(request, size, "%c%s%s%s%s%s%s", kind, directory, *directory ? "/" : "",
+                                 name, extra ? extra : "", suffix, kind == CHECKER_DUMP ? "" : ".txt") < size
+                    ? 0
+                    : ENAMETOOLONG;
     if (errno)
         complain("cannot name the output", strerror(errno));
     return !errno;

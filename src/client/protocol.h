@@ -1,6 +1,6 @@
 // Between the client library and the `meminspect checker PID` that it starts, over a SOCK_SEQPACKET socket on
-// the latter's standard input. A request is one of these letters and an absolute path; the answer, once the work
-// is done or has failed, is one byte.
+// the latter's standard input. A request is one of these letters and an absolute path; the answer, once the
+// work is done or has failed, is one byte.
 #pragma once
 
 enum checker_request {

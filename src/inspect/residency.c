@@ -13,7 +13,8 @@ static int64_t resident_bytes(const struct pagemap *pagemap, uint64_t start, uin
     return (int64_t)bytes;
 }
 
-// A region is mostly unused address space, which pagemap is slow to cross without its scan: look only where the agent has been.
+// A region is mostly unused address space, which pagemap is slow to cross without its scan: look only where
+// the agent has been.
 static int64_t region_bytes(const struct pagemap *pagemap, const struct trace *trace)
 {
     const struct region_layout *layout = &trace->region.layout;

@@ -5,35 +5,35 @@
 // In a dump of fork-sharing-checker's, the zero page looks like any other but for turning up again and again.
 // So only a frame that the reference holds once is followed to another address.
 struct reference {
-    const struct census *census;
+    const struct survey *survey;
     struct frame_set held, repeated;
 };
 
-static void count_page(const struct reference *reference, struct census_page page, struct checker_row *row)
+static void count_page(const struct reference *reference, struct survey_page page, struct checker_row *row)
 {
     uint64_t frame = pagemap_frame(*page.entry);
     row->mapped++;
     if (!frame_set_has(&reference->held, frame))
         return;
-    const uint64_t *there = census_find(reference->census, page.address);
+    const uint64_t *there = survey_find(reference->survey, page.address);
     bool in_place = there && pagemap_frame(*there) == frame;
     bool moved = !in_place && !frame_set_has(&reference->repeated, frame);
     row->shared += in_place || moved;
     row->moved += moved;
 }
 
-void checker_compare(const struct census *layout, const struct census *reference, const struct census *target,
+void checker_compare(const struct survey *layout, const struct survey *reference, const struct survey *target,
                      checker_rows *rows)
 {
-    struct reference known = {.census = reference};
+    struct reference known = {.survey = reference};
     vec_each (entry, &reference->entries)
         if (entry_is_mapped(*entry) && !frame_set_add(&known.held, pagemap_frame(*entry)))
             frame_set_add(&known.repeated, pagemap_frame(*entry));
     vec_each (mapping, &layout->smaps.maps.list) {
-        if (census_is_ours(layout, mapping))
+        if (survey_is_ours(layout, mapping))
             continue;
         struct checker_row row = {.mapping = mapping, .size = (mapping->end - mapping->start) / PAGE_BYTES};
-        for (struct census_page page = census_first(target, mapping); page.entry; census_step(&page))
+        for (struct survey_page page = survey_first(target, mapping); page.entry; survey_step(&page))
             if (entry_is_mapped(*page.entry))
                 count_page(&known, page, &row);
         vec_push(rows, row);

@@ -1,7 +1,8 @@
-// Two censuses compared as fork-sharing-checker does it, but for one thing: a page that has moved still counts.
+// Two surveys compared as fork-sharing-checker does it, but for one thing: a page that has moved still
+// counts.
 #pragma once
 
-#include "pages/census.h"
+#include "pages/survey.h"
 
 struct checker_row {
     const struct mapping *mapping;
@@ -12,5 +13,5 @@ struct checker_row {
 typedef VEC(struct checker_row) checker_rows;
 
 // Appends a row for each mapping of `layout`, which is usually `target` itself.
-void checker_compare(const struct census *layout, const struct census *reference, const struct census *target,
+void checker_compare(const struct survey *layout, const struct survey *reference, const struct survey *target,
                      checker_rows *rows);

@@ -13,7 +13,8 @@
 static uint64_t count_kernel_faults(const struct process *process)
 {
     scoped_free char *text = file_read_at(process->dir, "stat", MIB, NULL);
-    char *next = text && stat_parse(text, &(struct process_stat){0}) ? strrchr(text, ')') + strlen(") S") : NULL;
+    char *next =
+        text && stat_parse(text, &(struct process_stat){0}) ? strrchr(text, ')') + strlen(") S") : NULL;
     uint64_t fields[13] = {0};
     for (size_t i = 4; next && i < COUNT_OF(fields); i++)
         fields[i] = strtoull(next, &next, 10);
@@ -27,7 +28,8 @@ bool copies_init(struct copies *copies, const struct process *process, struct er
         return false;
     copies->faults = faults_open(process, &copies->refusal);
     copies->kernel_faults = count_kernel_faults(process);
-    if (pagemap_open(&copies->pagemap, process, err) && census_take(&copies->before, process, CENSUS_PAGES, err)) {
+    if (pagemap_open(&copies->pagemap, process, err) &&
+        survey_take(&copies->before, process, SURVEY_PAGES, err)) {
         copies->exact = copies->before.exact && (!copies->faults || faults_tell_frames(copies->faults));
         return true;
     }
@@ -39,7 +41,7 @@ void copies_finish(struct copies *copies)
 {
     faults_close(TAKE(copies->faults));
     pagemap_close(&copies->pagemap);
-    census_deinit(&copies->before);
+    survey_deinit(&copies->before);
     vec_deinit(&copies->suspects);
 }
 
@@ -74,11 +76,12 @@ static struct copy_site *site_of(struct copies *copies, const struct stack_sampl
 // What happens to these pages next is accounted for: they are no business of the next comparison.
 static void strike_out(struct copies *copies, uint64_t address, uint64_t bytes)
 {
-    struct census *censuses[] = {&copies->before, copies->after};
+    struct survey *surveys[] = {&copies->before, copies->after};
     uint64_t start = round_down(address, bytes);
-    for (size_t i = 0; i < COUNT_OF(censuses) && censuses[i]; i++)
-        for (struct census_page page = census_seek(censuses[i], start, start + bytes); page.entry; census_step(&page))
-            *page.entry |= CENSUS_STRUCK;
+    for (size_t i = 0; i < COUNT_OF(surveys) && surveys[i]; i++)
+        for (struct survey_page page = survey_seek(surveys[i], start, start + bytes); page.entry;
+             survey_step(&page))
+            *page.entry |= SURVEY_STRUCK;
 }
 
 // A write to it must make a copy, if its mapping is private.
@@ -87,10 +90,12 @@ static bool needs_copy(uint64_t entry)
     return entry_is_mapped(entry) && (entry & PAGEMAP_FILE || !(entry & PAGEMAP_EXCLUSIVE));
 }
 
-static bool was_shared(const struct copies *copies, const struct fault *fault, const struct mapping *mapping, uint64_t entry)
+static bool was_shared(const struct copies *copies, const struct fault *fault, const struct mapping *mapping,
+                       uint64_t entry)
 {
-    if (entry & PAGEMAP_PRESENT && !(entry & CENSUS_STRUCK) && (!copies->exact || pagemap_frame(entry) == fault->frame))
-        return needs_copy(entry) || (entry & CENSUS_HUGE && copies->exact);
+    if (entry & PAGEMAP_PRESENT && !(entry & SURVEY_STRUCK) &&
+        (!copies->exact || pagemap_frame(entry) == fault->frame))
+        return needs_copy(entry) || (entry & SURVEY_HUGE && copies->exact);
     // It has come or changed since. A frame number will settle it; else only a file's page is surely copied.
     return copies->exact || (mapping && mapping->inode);
 }
@@ -99,11 +104,12 @@ static void on_fault(void *context, const struct fault *fault)
 {
     struct copies *copies = context;
     copies->seen_faults++;
-    const uint64_t *known = census_find(&copies->before, fault->address);
+    const uint64_t *known = survey_find(&copies->before, fault->address);
     uint64_t entry = known ? *known : 0;
     const struct mapping *mapping = maps_find(&copies->before.smaps.maps, fault->address);
     // Most kernels give no frame for the zero page.
-    bool is_zero = copies->exact ? !fault->frame || pagemap_is_zero_frame(fault->frame) : (entry & (CENSUS_ZERO | CENSUS_STRUCK)) == CENSUS_ZERO;
+    bool is_zero = copies->exact ? !fault->frame || pagemap_is_zero_frame(fault->frame)
+                                 : (entry & (SURVEY_ZERO | SURVEY_STRUCK)) == SURVEY_ZERO;
     bool is_ours = pieces_at(&copies->before.ours, fault->address);
     if (fault->page_bytes && !is_zero && !is_ours)
         vec_push(&copies->suspects, (struct suspect){
@@ -145,8 +151,8 @@ static uint64_t bytes_copied(const struct copies *copies, const struct suspect *
 {
     scoped_vec page_runs runs = {0};
     bool whole = suspect->page_bytes > PAGE_BYTES &&
-                 pagemap_runs(&copies->pagemap, suspect->address, suspect->address + 1, &runs) && runs.count &&
-                 runs.items[0].huge;
+                 pagemap_runs(&copies->pagemap, suspect->address, suspect->address + 1, &runs) &&
+                 runs.count && runs.items[0].huge;
     return whole ? suspect->page_bytes : PAGE_BYTES;
 }
 
@@ -157,7 +163,8 @@ static bool is_copy(const struct copies *copies, const struct suspect *suspect, 
         const struct mapping *mapping = maps_find(&copies->before.smaps.maps, suspect->address);
         return mapping && mapping->writable && !mapping->shared;
     }
-    return !(entry & PAGEMAP_FILE) && (suspect->frame ? pagemap_frame(entry) != suspect->frame : entry & PAGEMAP_EXCLUSIVE);
+    return !(entry & PAGEMAP_FILE) &&
+           (suspect->frame ? pagemap_frame(entry) != suspect->frame : entry & PAGEMAP_EXCLUSIVE);
 }
 
 // False while it cannot be told: the fault may not have finished.
@@ -193,7 +200,8 @@ static void judge_all(struct copies *copies)
     size_t count = copies->suspects.count, left = 0;
     vec_sort(&copies->suspects, compare_suspects);
     for (size_t i = 0; i < count; i++) {
-        if (i + 1 < count && suspects[i + 1].address == suspects[i].address && suspects[i + 1].frame == suspects[i].frame)
+        if (i + 1 < count && suspects[i + 1].address == suspects[i].address &&
+            suspects[i + 1].frame == suspects[i].frame)
             suspects[i + 1].was_shared |= suspects[i].was_shared; // many faults, at most one copy
         else if (suspects[i].round == copies->round || !judge(copies, &suspects[i], &window))
             suspects[left++] = suspects[i];
@@ -207,7 +215,8 @@ void copies_advance(struct copies *copies)
         return;
     copies->round++;
     copies->round_ms = clock_now_ms();
-    faults_drain(copies->faults, &(struct fault_handler){.fault = on_fault, .fork = on_fork, .context = copies});
+    faults_drain(copies->faults,
+                 &(struct fault_handler){.fault = on_fault, .fork = on_fork, .context = copies});
     judge_all(copies);
 }
 
@@ -225,16 +234,15 @@ static void add_unattributed(struct copies *copies, const char *mapping, uint64_
 static uint64_t count_unseen(const struct copies *copies, const struct mapping *mapping)
 {
     uint64_t pages = 0;
-    struct census_page old = census_first(&copies->before, mapping);
-    for (struct census_page page = census_first(copies->after, mapping); page.entry; census_step(&page)) {
+    struct survey_page old = survey_first(&copies->before, mapping);
+    for (struct survey_page page = survey_first(copies->after, mapping); page.entry; survey_step(&page)) {
         while (old.entry && old.address < page.address)
-            census_step(&old);
-        if (!old.entry || old.address != page.address || (*old.entry | *page.entry) & CENSUS_STRUCK ||
+            survey_step(&old);
+        if (!old.entry || old.address != page.address || (*old.entry | *page.entry) & SURVEY_STRUCK ||
             !entry_is_mapped(*old.entry) || !entry_is_mapped(*page.entry) || needs_copy(*page.entry))
             continue;
         bool may_have_moved = !copies->exact || pagemap_frame(*old.entry) != pagemap_frame(*page.entry);
 
-        
         pages += may_have_moved && (copies->forked || needs_copy(*old.entry));
     }
     return pages;
@@ -261,9 +269,9 @@ bool copies_reconcile(struct copies *copies)
 {
     copies_advance(copies);
     copies->forked_lately = false;
-    scoped_census struct census after = {0};
+    scoped_survey struct survey after = {0};
     bool alive = !memory_is_gone(&copies->unwinder.modules.memory) &&
-                 census_take(&after, copies->process, CENSUS_PAGES, &(struct error){0});
+                 survey_take(&after, copies->process, SURVEY_PAGES, &(struct error){0});
     uint64_t kernel_faults = count_kernel_faults(copies->process);
     copies->after = alive ? &after : NULL;
     copies_advance(copies);
@@ -271,9 +279,9 @@ bool copies_reconcile(struct copies *copies)
     if (!alive)
         return false;
     find_unseen(copies, kernel_faults);
-    census_deinit(&copies->before);
+    survey_deinit(&copies->before);
     copies->before = after;
-    after = (struct census){0};
+    after = (struct survey){0};
     copies->after = NULL;
     copies->forked = copies->forked_lately;
     return true;

@@ -3,8 +3,8 @@
 // protected for another reason. So each waits until pagemap shows what became of the page.
 #pragma once
 
-#include "pages/census.h"
 #include "pages/faults.h"
+#include "pages/survey.h"
 
 struct copy_site {
     uint64_t bytes;
@@ -36,8 +36,8 @@ struct copies {
     struct faults *faults; // NULL if perf is refused, and then `refusal` says why
     struct error refusal;
 
-    struct census before; // the pages as they were; one that has had a fault since is struck out
-    struct census *after; // its successor, while that is being taken
+    struct survey before; // the pages as they were; one that has had a fault since is struck out
+    struct survey *after; // its successor, while that is being taken
     bool forked;          // since `before`
     bool forked_lately;   // since `after` was begun
     uint64_t kernel_faults, seen_faults; // the kernel's count at `before`; how many we have seen since
@@ -54,7 +54,7 @@ void copies_deinit(struct copies *copies);
 
 // Takes the faults that have come, and judges those of the round before.
 void copies_advance(struct copies *copies);
-// Brings everything up to now, which takes a census. False once the process has gone.
+// Brings everything up to now, which takes a survey. False once the process has gone.
 bool copies_reconcile(struct copies *copies);
-// Lets go of the perf events and the census. The figures stay.
+// Lets go of the perf events and the survey. The figures stay.
 void copies_finish(struct copies *copies);

@@ -2,14 +2,14 @@
 // a file of frame numbers.
 #pragma once
 
-#include "pages/census.h"
+#include "pages/survey.h"
 
-// Takes a census and writes it. It makes the directory, or replaces the dump that is in it.
-// Deinit `census` whatever it returns.
-bool dump_write(struct census *census, const struct process *process, const char *path, struct error *err);
+// Takes a survey and writes it. It makes the directory, or replaces the dump that is in it.
+// Deinit `survey` whatever it returns.
+bool dump_write(struct survey *survey, const struct process *process, const char *path, struct error *err);
 
 // Deinit whatever it returns.
-bool dump_read(struct census *census, const char *path, struct error *err);
+bool dump_read(struct survey *survey, const char *path, struct error *err);
 
 // Parses the text of map.txt, which came from malloc and is taken over. Deinit whatever it returns.
 bool dump_parse_map(struct maps *maps, char *text, struct error *err);

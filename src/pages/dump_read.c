@@ -64,8 +64,8 @@ bool dump_parse_map(struct maps *maps, char *text, struct error *err)
         if (!parse_line(line, &mapping))
             return error_set(err, "line %zu is not `0xLOW-0xHIGH 0xOFFSET PATH`: %.80s", number, line);
         if (fault_of(maps, &mapping))
-            return error_set(err, "mapping %zu, 0x%lx-0x%lx, %s", maps->list.count + 1, mapping.start, mapping.end,
-                             fault_of(maps, &mapping));
+            return error_set(err, "mapping %zu, 0x%lx-0x%lx, %s", maps->list.count + 1, mapping.start,
+                             mapping.end, fault_of(maps, &mapping));
         vec_push(&maps->list, mapping);
     }
     return maps->list.count || error_set(err, "it lists no mapping");
@@ -76,7 +76,8 @@ static bool write_json_item(FILE *out, json_t *item)
     char *texts[3];
     const char *file = NULL;
     uint64_t values[3];
-    if (json_unpack(item, "{ss ss ss ss}", "lower", &texts[0], "upper", &texts[1], "offset", &texts[2], "file", &file))
+    if (json_unpack(item, "{ss ss ss ss}", "lower", &texts[0], "upper", &texts[1], "offset", &texts[2],
+                    "file", &file))
         return false;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         if (!take_address(&texts[i], &values[i]) || *texts[i])
@@ -115,9 +116,11 @@ static bool read_map(struct maps *maps, const char *dump, const char *name, stru
     if (!text)
         return errno == ENOENT || error_errno(err, "cannot read %s", path);
     if (strlen(text) != size)
-        return error_set(err, "%s holds zero bytes, so it is damaged or not UTF-8; take the dump again", path);
+        return error_set(err, "%s holds zero bytes, so it is damaged or not UTF-8; take the dump again",
+                         path);
     char *lines = text_ends(name, ".json") ? dump_map_of_json(text, err) : TAKE(text);
-    return (lines && dump_parse_map(maps, lines, err)) || error_set(err, "%s: %s; take the dump again", path, err->message);
+    return (lines && dump_parse_map(maps, lines, err)) ||
+           error_set(err, "%s: %s; take the dump again", path, err->message);
 }
 
 // map.txt is the one that counts. But if it was cut at the end of a line, only map.json can tell.
@@ -127,15 +130,19 @@ static bool read_maps(struct maps *maps, const char *path, struct error *err)
         return false;
     if (!maps->list.count)
         return read_map(maps, path, "map.json", err) &&
-               (maps->list.count || error_set(err, "%s is no dump: it has neither map.txt nor map.json", path));
+               (maps->list.count ||
+                error_set(err, "%s is no dump: it has neither map.txt nor map.json", path));
     scoped_maps struct maps other = {0};
-    if (read_map(&other, path, "map.json", &(struct error){0}) && other.list.count && other.list.count != maps->list.count)
-        return error_set(err, "%s/map.txt lists %zu mappings but map.json lists %zu; take the dump again, or remove the one that is wrong",
+    if (read_map(&other, path, "map.json", &(struct error){0}) && other.list.count &&
+        other.list.count != maps->list.count)
+        return error_set(err,
+                         "%s/map.txt lists %zu mappings but map.json lists %zu; take the dump again, or "
+                         "remove the one that is wrong",
                          path, maps->list.count, other.list.count);
     return true;
 }
 
-static bool read_frames(struct census *census, const struct mapping *mapping, int fd, off_t size)
+static bool read_frames(struct survey *survey, const struct mapping *mapping, int fd, off_t size)
 {
     uint64_t frames[4096];
     for (off_t at = 0; at < size;) {
@@ -148,38 +155,43 @@ static bool read_frames(struct census *census, const struct mapping *mapping, in
             return false;
         for (size_t i = 0; i < (size_t)wanted / sizeof *frames; i++, at += sizeof *frames)
             if (frames[i] & PAGEMAP_FRAME)
-                census_add(census, mapping->start + (uint64_t)at / sizeof *frames * PAGE_BYTES,
+                survey_add(survey, mapping->start + (uint64_t)at / sizeof *frames * PAGE_BYTES,
                            PAGEMAP_PRESENT | (frames[i] & PAGEMAP_FRAME));
     }
     return true;
 }
 
-static bool read_raw(struct census *census, const char *dump, const struct mapping *mapping, struct error *err)
+static bool read_raw(struct survey *survey, const char *dump, const struct mapping *mapping,
+                     struct error *err)
 {
     scoped_free char *path = xasprintf("%s/" DUMP_RAW_FORMAT, dump, mapping->start, mapping->end);
     scoped_close int fd = file_open_regular(path);
     struct stat info;
     if (fd < 0 || fstat(fd, &info) != 0)
-        return errno == ENOENT ? error_set(err, "%s is missing, though the dump lists that mapping; take the dump again", path)
-                               : error_errno(err, "cannot read %s", path);
+        return errno == ENOENT
+                   ? error_set(err, "%s is missing, though the dump lists that mapping; take the dump again",
+                               path)
+                   : error_errno(err, "cannot read %s", path);
     off_t size = (off_t)((mapping->end - mapping->start) / PAGE_BYTES * sizeof(uint64_t));
     if (info.st_size != size)
-        return error_set(err, "%s is %s: it has %ld bytes, and its mapping needs %ld; take the dump again", path,
-                         info.st_size < size ? "truncated" : "too long", info.st_size, size);
-    return read_frames(census, mapping, fd, size) || error_errno(err, "cannot read %s", path);
+        return error_set(err, "%s is %s: it has %ld bytes, and its mapping needs %ld; take the dump again",
+                         path, info.st_size < size ? "truncated" : "too long", info.st_size, size);
+    return read_frames(survey, mapping, fd, size) || error_errno(err, "cannot read %s", path);
 }
 
-bool dump_read(struct census *census, const char *path, struct error *err)
+bool dump_read(struct survey *survey, const char *path, struct error *err)
 {
-    *census = (struct census){.exact = true};
+    *survey = (struct survey){.exact = true};
     scoped_close int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0)
         return error_errno(err, "cannot open the dump %s", path);
-    if (!read_maps(&census->smaps.maps, path, err))
+    if (!read_maps(&survey->smaps.maps, path, err))
         return false;
-    vec_each (mapping, &census->smaps.maps.list)
-        if (!read_raw(census, path, mapping, err))
+    vec_each (mapping, &survey->smaps.maps.list)
+        if (!read_raw(survey, path, mapping, err))
             return false;
-    return census->entries.count ||
-           error_set(err, "every frame number in %s is 0, so it was taken without privilege; take it again as root", path);
+    return survey->entries.count ||
+           error_set(
+               err, "every frame number in %s is 0, so it was taken without privilege; take it again as root",
+               path);
 }

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 struct writer {
-    const struct census *census;
+    const struct survey *survey;
     const char *path;
     int dir;
     struct error *err;
@@ -48,9 +48,10 @@ static bool write_raw(const struct writer *writer, const struct mapping *mapping
 {
     scoped_free char *name = xasprintf(DUMP_RAW_FORMAT, mapping->start, mapping->end);
     scoped_fclose FILE *file = create(writer, name);
-    bool ok = file && ftruncate(fileno(file), (off_t)((mapping->end - mapping->start) / PAGE_BYTES * sizeof(uint64_t))) == 0;
+    bool ok = file && ftruncate(fileno(file), (off_t)((mapping->end - mapping->start) / PAGE_BYTES *
+                                                      sizeof(uint64_t))) == 0;
     uint64_t next = 0;
-    for (struct census_page page = census_first(writer->census, mapping); page.entry; census_step(&page)) {
+    for (struct survey_page page = survey_first(writer->survey, mapping); page.entry; survey_step(&page)) {
         uint64_t index = (page.address - mapping->start) / PAGE_BYTES;
         uint64_t frame = entry_is_mapped(*page.entry) ? pagemap_frame(*page.entry) : 0;
         ok = ok && (index == next || fseeko(file, (off_t)(index * sizeof frame), SEEK_SET) == 0) &&
@@ -68,11 +69,11 @@ static json_t *json_address(uint64_t value)
 static bool write_map_json(const struct writer *writer)
 {
     json_auto_t *list = json_array();
-    vec_each (mapping, &writer->census->smaps.maps.list) {
+    vec_each (mapping, &writer->survey->smaps.maps.list) {
         scoped_free char *path = text_valid(mapping->path);
-        if (!census_is_ours(writer->census, mapping))
-            json_array_append_new(list, json_pack("{so so so ss}", "lower", json_address(mapping->start), "upper",
-                                                  json_address(mapping->end), "offset",
+        if (!survey_is_ours(writer->survey, mapping))
+            json_array_append_new(list, json_pack("{so so so ss}", "lower", json_address(mapping->start),
+                                                  "upper", json_address(mapping->end), "offset",
                                                   json_address(mapping->offset), "file", path));
     }
     scoped_fclose FILE *file = create(writer, "map.json");
@@ -82,29 +83,32 @@ static bool write_map_json(const struct writer *writer)
 static bool write_map_text(const struct writer *writer)
 {
     scoped_fclose FILE *file = create(writer, "map.txt");
-    vec_each (mapping, &writer->census->smaps.maps.list)
-        if (file && !census_is_ours(writer->census, mapping))
-            fprintf(file, "0x%lx-0x%lx 0x%lx %s\n", mapping->start, mapping->end, mapping->offset, mapping->path);
+    vec_each (mapping, &writer->survey->smaps.maps.list)
+        if (file && !survey_is_ours(writer->survey, mapping))
+            fprintf(file, "0x%lx-0x%lx 0x%lx %s\n", mapping->start, mapping->end, mapping->offset,
+                    mapping->path);
     return finish(writer, "map.txt", file, file != NULL);
 }
 
-bool dump_write(struct census *census, const struct process *process, const char *path, struct error *err)
+bool dump_write(struct survey *survey, const struct process *process, const char *path, struct error *err)
 {
-    *census = (struct census){0};
+    *survey = (struct survey){0};
     if (!pagemap_shows_frames())
-        return error_set(err, "a dump holds frame numbers, which the kernel shows only with CAP_SYS_ADMIN; use "
-                              "sudo, or `meminspect share %d` for private against shared", process->pid);
-    if (!census_take(census, process, CENSUS_PAGES, err))
+        return error_set(err,
+                         "a dump holds frame numbers, which the kernel shows only with CAP_SYS_ADMIN; use "
+                         "sudo, or `meminspect share %d` for private against shared",
+                         process->pid);
+    if (!survey_take(survey, process, SURVEY_PAGES, err))
         return false;
     if (mkdir(path, 0777) != 0 && errno != EEXIST)
         return error_errno(err, "cannot make the directory %s", path);
     scoped_close int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0)
         return error_errno(err, "cannot write a dump into %s", path);
-    struct writer writer = {.census = census, .path = path, .dir = dir, .err = err};
+    struct writer writer = {.survey = survey, .path = path, .dir = dir, .err = err};
     remove_old_dump(&writer);
-    vec_each (mapping, &census->smaps.maps.list)
-        if (!census_is_ours(census, mapping) && !write_raw(&writer, mapping))
+    vec_each (mapping, &survey->smaps.maps.list)
+        if (!survey_is_ours(survey, mapping) && !write_raw(&writer, mapping))
             return false;
     // Last, so that a dump that was cut short cannot pass for a whole one.
     return write_map_json(&writer) && write_map_text(&writer);

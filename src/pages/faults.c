@@ -60,8 +60,12 @@ static bool explain(struct error *err)
     scoped_free char *text = file_read_at(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", KIB, NULL);
     long level = text ? strtol(text, NULL, 10) : 0;
     if (level > 2 && geteuid() != 0)
-        return error_set(err, "kernel.perf_event_paranoid is %ld, which forbids watching page faults; use sudo, or set it to 2", level);
-    return error_set(err, "perf_event_open is forbidden here, as in most containers; give this one CAP_PERFMON, or run meminspect on the host");
+        return error_set(
+            err,
+            "kernel.perf_event_paranoid is %ld, which forbids watching page faults; use sudo, or set it to 2",
+            level);
+    return error_set(err, "perf_event_open is forbidden here, as in most containers; give this one "
+                          "CAP_PERFMON, or run meminspect on the host");
 }
 
 // Asks for the least that will do, and then for each thing that only privilege or a newer kernel gives.
@@ -72,7 +76,8 @@ static bool negotiate(struct perf_event_attr *attr, struct error *err)
         .size = sizeof *attr,
         .config = PERF_COUNT_SW_PAGE_FAULTS,
         .sample_period = 1,
-        .sample_type = PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_DATA_PAGE_SIZE,
+        .sample_type =
+            PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_DATA_PAGE_SIZE,
         .sample_regs_user = 1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP,
         .sample_stack_user = PAGE_BYTES,
         .inherit = 1,
@@ -128,7 +133,8 @@ static bool map_rings(struct faults *faults, int cpus)
             return false;
         void *page = mmap(NULL, PAGE_BYTES + faults->ring_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         vec_push(&faults->rings, (struct ring){.cpu = cpu, .fd = fd, .page = page});
-        if (page == MAP_FAILED || epoll_ctl(faults->poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) != 0)
+        if (page == MAP_FAILED ||
+            epoll_ctl(faults->poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) != 0)
             return false;
     }
     return true;
@@ -139,9 +145,12 @@ static bool open_rings(struct faults *faults, const struct process *process, str
     int cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
     uint64_t share = MIN(RINGS_BYTES, limits_memory(process).headroom_bytes / 16) / (uint64_t)cpus;
     for (faults->ring_bytes = RING_MAX_BYTES; faults->ring_bytes >= RING_MIN_BYTES; faults->ring_bytes /= 2) {
-        if ((faults->ring_bytes <= share || faults->ring_bytes == RING_MIN_BYTES) && map_rings(faults, cpus)) {
+        if ((faults->ring_bytes <= share || faults->ring_bytes == RING_MIN_BYTES) &&
+            map_rings(faults, cpus)) {
             // Each sample takes this much room whether its stack is deep or not.
-            size_t sample_bytes = faults->ring_bytes >= 64 * MIB ? 16 * KIB : faults->ring_bytes >= 8 * MIB ? 8 * KIB : 4 * KIB;
+            size_t sample_bytes = faults->ring_bytes >= 64 * MIB  ? 16 * KIB
+                                  : faults->ring_bytes >= 8 * MIB ? 8 * KIB
+                                                                  : 4 * KIB;
             faults->attr.sample_stack_user = (uint32_t)sample_bytes - 128;
             return true;
         }
@@ -155,7 +164,8 @@ static bool watch_thread(struct faults *faults, pid_t tid, struct error *err)
     vec_each (ring, &faults->rings) {
         int fd = open_event(&faults->attr, tid, ring->cpu);
         if (fd < 0 && errno == EMFILE)
-            return error_set(err, "watching page faults takes a descriptor for each thread and CPU; raise `ulimit -Hn`");
+            return error_set(
+                err, "watching page faults takes a descriptor for each thread and CPU; raise `ulimit -Hn`");
         if (fd < 0)
             return errno == ESRCH || explain(err);
         vec_push(&faults->events, fd);
@@ -189,7 +199,8 @@ struct faults *faults_open(const struct process *process, struct error *err)
 {
     struct faults *faults = xcalloc(1, sizeof *faults);
     faults->poller = epoll_create1(EPOLL_CLOEXEC);
-    if (negotiate(&faults->attr, err) && open_rings(faults, process, err) && watch_threads(faults, process, err))
+    if (negotiate(&faults->attr, err) && open_rings(faults, process, err) &&
+        watch_threads(faults, process, err))
         return faults;
     faults_close(faults);
     return NULL;
@@ -213,7 +224,8 @@ int faults_fd(const struct faults *faults)
 }
 
 // The fields come in the order of perf_event_open(2).
-static void take_sample(const struct faults *faults, const uint64_t *word, const struct fault_handler *handler)
+static void take_sample(const struct faults *faults, const uint64_t *word,
+                        const struct fault_handler *handler)
 {
     struct fault fault = {.address = *word++};
     if (*word++ != PERF_SAMPLE_REGS_ABI_NONE) {
@@ -232,7 +244,8 @@ static void take_sample(const struct faults *faults, const uint64_t *word, const
     handler->fault(handler->context, &fault);
 }
 
-static void take_record(struct faults *faults, const struct perf_event_header *header, const struct fault_handler *handler)
+static void take_record(struct faults *faults, const struct perf_event_header *header,
+                        const struct fault_handler *handler)
 {
     const uint64_t *words = (const uint64_t *)(header + 1);
     const uint32_t *pids = (const uint32_t *)(header + 1); // the new task's process, and its maker's
@@ -244,7 +257,8 @@ static void take_record(struct faults *faults, const struct perf_event_header *h
         handler->fork(handler->context);
 }
 
-static void drain_ring(struct faults *faults, struct perf_event_mmap_page *page, const struct fault_handler *handler)
+static void drain_ring(struct faults *faults, struct perf_event_mmap_page *page,
+                       const struct fault_handler *handler)
 {
     const char *data = (const char *)page + PAGE_BYTES;
     uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);

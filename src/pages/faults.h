@@ -4,7 +4,8 @@
 
 #include "pages/unwinder.h"
 
-// Whether the kernel lets us watch page faults at all; if not, `err` has the cause and the remedy. It is quick.
+// Whether the kernel lets us watch page faults at all; if not, `err` has the cause and the remedy. It is
+// quick.
 bool faults_available(struct error *err);
 
 // As things stood when the fault began.

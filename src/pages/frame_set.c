@@ -15,9 +15,9 @@ bool frame_set_add(struct frame_set *set, uint64_t frame)
     return added;
 }
 
-void frame_set_add_census(struct frame_set *set, const struct census *census)
+void frame_set_add_survey(struct frame_set *set, const struct survey *survey)
 {
-    vec_each (entry, &census->entries)
+    vec_each (entry, &survey->entries)
         if (entry_is_mapped(*entry))
             frame_set_add(set, pagemap_frame(*entry));
 }

@@ -7,8 +7,8 @@
 static bool add_process(struct group *group, const struct process *process, struct error *err)
 {
     group->exact = pagemap_shows_frames();
-    scoped_census struct census census;
-    if (!census_take(&census, process, CENSUS_USAGE | (group->exact ? CENSUS_PAGES : 0), err))
+    scoped_survey struct survey survey;
+    if (!survey_take(&survey, process, SURVEY_USAGE | (group->exact ? SURVEY_PAGES : 0), err))
         return false;
     scoped_free char *status = process_read_file(process, "status");
     struct member member = {
@@ -17,14 +17,14 @@ static bool add_process(struct group *group, const struct process *process, stru
         .command = process_command(process),
         .page_table_bytes = status_number(status, "VmPTE"),
     };
-    vec_each (mapping, &census.smaps.maps.list) {
-        if (census_is_ours(&census, mapping))
-            member.agent_bytes += smaps_usage(&census.smaps, mapping)->rss_bytes;
+    vec_each (mapping, &survey.smaps.maps.list) {
+        if (survey_is_ours(&survey, mapping))
+            member.agent_bytes += smaps_usage(&survey.smaps, mapping)->rss_bytes;
         else
-            mapping_usage_add(&member.usage, smaps_usage(&census.smaps, mapping));
+            mapping_usage_add(&member.usage, smaps_usage(&survey.smaps, mapping));
     }
-    frame_set_add_census(&member.frames, &census);
-    frame_set_add_census(&group->frames, &census);
+    frame_set_add_survey(&member.frames, &survey);
+    frame_set_add_survey(&group->frames, &survey);
     vec_push(&group->members, member);
     return true;
 }
@@ -118,7 +118,8 @@ bool group_worker_bytes(const struct group *group, uint64_t *bytes)
     scoped_vec VEC(uint64_t) costs = {0};
     vec_each (member, &group->members)
         if (is_worker(group, member))
-            vec_push(&costs, member->usage.private_bytes + member->usage.hugetlb_private_bytes + member->page_table_bytes);
+            vec_push(&costs, member->usage.private_bytes + member->usage.hugetlb_private_bytes +
+                                 member->page_table_bytes);
     if (group->members.count < 2 || !costs.count)
         return false;
     vec_sort(&costs, compare_bytes);

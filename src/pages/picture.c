@@ -1,27 +1,30 @@
 #include "pages/picture.h"
 
-static enum page_state state_of(const struct sharing *now, const struct sharing *before, struct census_page page)
+static enum page_state state_of(const struct sharing *now, const struct sharing *before,
+                                struct survey_page page)
 {
     uint64_t entry = *page.entry;
     if (!entry_is_mapped(entry))
         return entry & PAGEMAP_SWAPPED ? PAGE_SWAPPED : PAGE_ZERO;
     if (sharing_is_shared(now, entry))
         return PAGE_SHARED;
-    const uint64_t *old = census_find(&before->census, page.address);
-    bool copied = old && sharing_is_shared(before, *old) && (!now->census.exact || pagemap_frame(*old) != pagemap_frame(entry));
+    const uint64_t *old = survey_find(&before->survey, page.address);
+    bool copied = old && sharing_is_shared(before, *old) &&
+                  (!now->survey.exact || pagemap_frame(*old) != pagemap_frame(entry));
     return copied ? PAGE_COPIED : PAGE_PRIVATE;
 }
 
 void picture_take(struct picture *picture, const struct sharing *now, const struct sharing *before,
                   const struct mapping *mapping)
 {
-    uint64_t pages = (mapping->end - mapping->start) / PAGE_BYTES, pages_per_cell = howmany(pages, PICTURE_CELLS);
+    uint64_t pages = (mapping->end - mapping->start) / PAGE_BYTES,
+             pages_per_cell = howmany(pages, PICTURE_CELLS);
     *picture = (struct picture){
         .pages_per_cell = pages_per_cell,
         .cell_count = howmany(pages, pages_per_cell),
         .totals[PAGE_ABSENT] = pages,
     };
-    for (struct census_page page = census_first(&now->census, mapping); page.entry; census_step(&page)) {
+    for (struct survey_page page = survey_first(&now->survey, mapping); page.entry; survey_step(&page)) {
         enum page_state state = state_of(now, before, page);
         picture->cells[(page.address - mapping->start) / PAGE_BYTES / pages_per_cell][state]++;
         picture->totals[state]++;

@@ -26,5 +26,6 @@ struct picture {
 void picture_take(struct picture *picture, const struct sharing *now, const struct sharing *before,
                   const struct mapping *mapping);
 
-// What to show for `count` cells from `first`: a copy if there is any, else the commonest state that is not absence.
+// What to show for `count` cells from `first`: a copy if there is any, else the commonest state that is not
+// absence.
 enum page_state picture_state(const struct picture *picture, size_t first, size_t count);

@@ -86,7 +86,8 @@ static void reduce(Dwarf_Frame *frame, struct rule *rule)
         rule->bp_offset = (int64_t)ops[1].number;
     if (dwarf_frame_cfa(frame, &ops, &count) != 0)
         return;
-    if (count == 1 && ops[0].atom == DW_OP_bregx && (ops[0].number == DWARF_SP || ops[0].number == DWARF_BP)) {
+    if (count == 1 && ops[0].atom == DW_OP_bregx &&
+        (ops[0].number == DWARF_SP || ops[0].number == DWARF_BP)) {
         rule->base = ops[0].number == DWARF_SP ? BASE_SP : BASE_BP;
         rule->offset = (int64_t)ops[0].number2;
     } else if (count == 2 && ops[0].atom == DW_OP_breg0 + DWARF_BP && ops[1].atom == DW_OP_deref) {
@@ -167,8 +168,8 @@ static bool step(const struct stack_sample *sample, const struct rule *rule, str
     return rises && load(sample, frame - sizeof now->ip, &now->ip);
 }
 
-size_t unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample, struct code_address *frames,
-                     size_t limit, bool *cut)
+size_t unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
+                     struct code_address *frames, size_t limit, bool *cut)
 {
     refresh(unwinder);
     struct registers now = {.ip = sample->ip + 1, .sp = sample->sp, .bp = sample->bp};

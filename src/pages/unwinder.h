@@ -28,5 +28,5 @@ bool unwinder_init(struct unwinder *unwinder, const struct process *process, str
 void unwinder_deinit(struct unwinder *unwinder);
 
 // Gives the number of frames, innermost first. `*cut` says that the stack went on beyond the copy or `limit`.
-size_t unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample, struct code_address *frames,
-                     size_t limit, bool *cut);
+size_t unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
+                     struct code_address *frames, size_t limit, bool *cut);

@@ -163,9 +163,9 @@ static bool runs_by_reading(const struct pagemap *pagemap, uint64_t start, uint6
         for (size_t i = 0; i < count; i++, start += PAGE_BYTES) {
             if (!(entries[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)) || entries[i] & PAGEMAP_GUARD)
                 continue;
-            enum run_kind kind = entries[i] & PAGEMAP_SWAPPED               ? RUN_SWAPPED
+            enum run_kind kind = entries[i] & PAGEMAP_SWAPPED                       ? RUN_SWAPPED
                                  : pagemap_is_zero_frame(pagemap_frame(entries[i])) ? RUN_ZERO
-                                                                            : RUN_RESIDENT;
+                                                                                    : RUN_RESIDENT;
             add_run(runs, first, (struct page_run){.start = start, .end = start + PAGE_BYTES, .kind = kind});
         }
     }

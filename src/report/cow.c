@@ -10,12 +10,28 @@
 
 #define NO_LINES "pages are counted, but no lines: %s"
 
-enum { COPIED, LOCATION, FRAMES };
+enum {
+    COPIED,
+    LOCATION,
+    FRAMES
+};
 
 static const struct column columns[] = {
-    [COPIED] = {.key = "copied_bytes", .title = "COPIED", .type = COLUMN_BYTES, .words = "bytes size", .help = "copied on write since `cow start`"},
-    [LOCATION] = {.key = "location", .title = "LOCATION", .type = COLUMN_LOCATION, .words = "name", .help = "the line that wrote"},
-    [FRAMES] = {.key = "frames", .title = "FRAMES", .type = COLUMN_FRAMES, .detail = true, .help = "the stack, innermost first"},
+    [COPIED] = {.key = "copied_bytes",
+                .title = "COPIED",
+                .type = COLUMN_BYTES,
+                .words = "bytes size",
+                .help = "copied on write since `cow start`"},
+    [LOCATION] = {.key = "location",
+                  .title = "LOCATION",
+                  .type = COLUMN_LOCATION,
+                  .words = "name",
+                  .help = "the line that wrote"},
+    [FRAMES] = {.key = "frames",
+                .title = "FRAMES",
+                .type = COLUMN_FRAMES,
+                .detail = true,
+                .help = "the stack, innermost first"},
 };
 
 static const struct extension tracking;
@@ -44,7 +60,8 @@ static bool writes_for_caller(const struct frame *frame)
 {
     const char *module = text_basename(frame->module ?: ""), *function = frame->function ?: "";
     function += strspn(function, "_");
-    static const char *const functions[] = {"memcpy", "memmove", "memset", "mempcpy", "strcpy", "strncpy", "bzero"};
+    static const char *const functions[] = {"memcpy", "memmove", "memset", "mempcpy",
+                                            "strcpy", "strncpy", "bzero"};
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         if (text_starts(function, functions[i]) && strchr("_", function[strlen(functions[i])]))
             return true;
@@ -126,10 +143,12 @@ static void add_notes(const struct target *target, const struct cow_figures *fig
         table_note(table, "lost %s samples, which came faster than we could take them",
                    format_count((int64_t)figures->lost_faults).text);
     if (!figures->exact)
-        table_note(table, "without CAP_SYS_ADMIN (sudo) these are estimates: a page that the other process has only "
-                          "just let go of can be taken for a copy");
+        table_note(table,
+                   "without CAP_SYS_ADMIN (sudo) these are estimates: a page that the other process has only "
+                   "just let go of can be taken for a copy");
     if (target->plugin && target->plugin->scripts)
-        table_note(table, "these are the native frames of the %s interpreter, not the script's lines", target->plugin->name);
+        table_note(table, "these are the native frames of the %s interpreter, not the script's lines",
+                   target->plugin->name);
 }
 
 static bool report(const struct request *request, struct table *table, struct error *err)

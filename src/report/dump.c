@@ -3,22 +3,26 @@
 #include "report/command.h"
 
 static const struct column columns[] = {
-    {.key = "directory", .title = "DIRECTORY", .type = COLUMN_TEXT, .help = "for `meminspect share -r REF -t TARGET`"},
+    {.key = "directory",
+     .title = "DIRECTORY",
+     .type = COLUMN_TEXT,
+     .help = "for `meminspect share -r REF -t TARGET`"},
     {.key = "mappings", .title = "MAPPINGS", .type = COLUMN_COUNT, .help = "how many were written"},
     {.key = "mapped_bytes", .title = "MAPPED", .type = COLUMN_BYTES, .help = "the memory that it describes"},
 };
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    scoped_census struct census census;
-    if (!dump_write(&census, &request->target->process, request->args[0], err))
+    scoped_survey struct survey survey;
+    if (!dump_write(&survey, &request->target->process, request->args[0], err))
         return false;
     size_t mappings = 0, pages = 0;
-    vec_each (mapping, &census.smaps.maps.list)
-        mappings += !census_is_ours(&census, mapping);
-    vec_each (entry, &census.entries)
+    vec_each (mapping, &survey.smaps.maps.list)
+        mappings += !survey_is_ours(&survey, mapping);
+    vec_each (entry, &survey.entries)
         pages += entry_is_mapped(*entry);
-    TABLE_ROW(table, TEXT(table_text(table, "%s", request->args[0])), NUMBER(mappings), NUMBER(pages * PAGE_BYTES));
+    TABLE_ROW(table, TEXT(table_text(table, "%s", request->args[0])), NUMBER(mappings),
+              NUMBER(pages * PAGE_BYTES));
     return true;
 }
 

@@ -45,10 +45,10 @@ static void add_members(struct group_tables *tables, const struct group *group)
         struct table *shares = group->exact ? table_nested(table) : NULL;
         if (shares)
             table_add_columns(shares, pair_columns + 1, COUNT_OF(pair_columns) - 1);
-        TABLE_ROW(table, NUMBER(member->pid), NUMBER(member->parent), NUMBER(usage->rss_bytes), NUMBER(usage->pss_bytes),
-                  NUMBER(usage->private_bytes), NUMBER(usage->shared_bytes), NUMBER(usage->swap_bytes),
-                  TEXT(member->command), NUMBER(member->agent_bytes), NUMBER(family_bytes), NUMBER(worker_bytes),
-                  {.table = shares});
+        TABLE_ROW(table, NUMBER(member->pid), NUMBER(member->parent), NUMBER(usage->rss_bytes),
+                  NUMBER(usage->pss_bytes), NUMBER(usage->private_bytes), NUMBER(usage->shared_bytes),
+                  NUMBER(usage->swap_bytes), TEXT(member->command), NUMBER(member->agent_bytes),
+                  NUMBER(family_bytes), NUMBER(worker_bytes), {.table = shares});
         rss_bytes += usage->rss_bytes;
     }
     table->total_rows = table_rows(table);
@@ -75,7 +75,8 @@ static bool add_pairs(struct group_tables *tables, const struct group *group)
     }
     query_apply(&(struct query){.limit = PAIRS_SHOWN, .order = &pair_columns[2]}, &tables->pairs);
     if (tables->pairs.total_rows > PAIRS_SHOWN)
-        table_note(&tables->pairs, "these are the largest of %zu pairs; --format json has them all", tables->pairs.total_rows);
+        table_note(&tables->pairs, "these are the largest of %zu pairs; --format json has them all",
+                   tables->pairs.total_rows);
     tables->pairs.total_rows = table_rows(&tables->pairs);
     return true;
 }
@@ -85,15 +86,18 @@ static void add_notes(struct table *table, const struct group *group)
     table->estimated = !group->exact;
     table->incomplete = group->missing.count != 0;
     if (!group->exact)
-        table_note(table, "this is private against shared with anyone, and the total is the sum of PSS: only with "
-                          "CAP_SYS_ADMIN (sudo) does the kernel tell who shares with whom");
+        table_note(table,
+                   "this is private against shared with anyone, and the total is the sum of PSS: only with "
+                   "CAP_SYS_ADMIN (sudo) does the kernel tell who shares with whom");
     vec_each (reason, &group->missing)
         table_note(table, "left out: %s", *reason);
     vec_each (member, &group->members) {
         if (member->agent_bytes)
-            table_note(table, "our agent's %s in pid %d is left out", format_size((double)member->agent_bytes).text, member->pid);
+            table_note(table, "our agent's %s in pid %d is left out",
+                       format_size((double)member->agent_bytes).text, member->pid);
         if (member->usage.hugetlb_private_bytes + member->usage.hugetlb_shared_bytes)
-            table_note(table, "reserved huge pages are in no RSS or PSS%s", group->exact ? ", but in the pairs and the total" : "");
+            table_note(table, "reserved huge pages are in no RSS or PSS%s",
+                       group->exact ? ", but in the pairs and the total" : "");
     }
 }
 

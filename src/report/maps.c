@@ -4,17 +4,45 @@
 
 static const struct column columns[] = {
     {.key = "start", .title = "START", .type = COLUMN_ADDRESS, .words = "address", .help = "where it begins"},
-    {.key = "end", .title = "END", .type = COLUMN_ADDRESS, .detail = true, .help = "the first address after it"},
-    {.key = "permissions", .title = "PERM", .type = COLUMN_TEXT, .help = "read, write, execute; private or shared"},
+    {.key = "end",
+     .title = "END",
+     .type = COLUMN_ADDRESS,
+     .detail = true,
+     .help = "the first address after it"},
+    {.key = "permissions",
+     .title = "PERM",
+     .type = COLUMN_TEXT,
+     .help = "read, write, execute; private or shared"},
     {.key = "size_bytes", .title = "SIZE", .type = COLUMN_BYTES, .help = "address space"},
     {.key = "rss_bytes", .title = "RSS", .type = COLUMN_BYTES, .words = "resident", .help = "resident"},
-    {.key = "pss_bytes", .title = "PSS", .type = COLUMN_BYTES, .help = "resident, with each page divided among those who map it"},
-    {.key = "private_bytes", .title = "PRIVATE", .type = COLUMN_BYTES, .help = "resident, and mapped here alone"},
-    {.key = "shared_bytes", .title = "SHARED", .type = COLUMN_BYTES, .help = "resident, and mapped elsewhere too"},
+    {.key = "pss_bytes",
+     .title = "PSS",
+     .type = COLUMN_BYTES,
+     .help = "resident, with each page divided among those who map it"},
+    {.key = "private_bytes",
+     .title = "PRIVATE",
+     .type = COLUMN_BYTES,
+     .help = "resident, and mapped here alone"},
+    {.key = "shared_bytes",
+     .title = "SHARED",
+     .type = COLUMN_BYTES,
+     .help = "resident, and mapped elsewhere too"},
     {.key = "swap_bytes", .title = "SWAP", .type = COLUMN_BYTES, .help = "swapped out"},
-    {.key = "huge_bytes", .title = "HUGE", .type = COLUMN_BYTES, .detail = true, .help = "resident in transparent huge pages"},
-    {.key = "hugetlb_bytes", .title = "HUGETLB", .type = COLUMN_BYTES, .detail = true, .help = "in reserved huge pages, which RSS leaves out"},
-    {.key = "name", .title = "NAME", .type = COLUMN_TEXT, .words = "path file", .help = "the file, or what the kernel calls it"},
+    {.key = "huge_bytes",
+     .title = "HUGE",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "resident in transparent huge pages"},
+    {.key = "hugetlb_bytes",
+     .title = "HUGETLB",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "in reserved huge pages, which RSS leaves out"},
+    {.key = "name",
+     .title = "NAME",
+     .type = COLUMN_TEXT,
+     .words = "path file",
+     .help = "the file, or what the kernel calls it"},
 };
 
 static void add_row(struct table *table, const struct mapping *mapping, const struct mapping_usage *usage)
@@ -31,32 +59,33 @@ static void add_row(struct table *table, const struct mapping *mapping, const st
         table_note(table, "reserved huge pages are in no RSS; `maps by hugetlb` shows them");
 }
 
-static void add_rows(struct table *table, const struct census *census, bool ours)
+static void add_rows(struct table *table, const struct survey *survey, bool ours)
 {
     uint64_t agent_bytes = 0;
-    vec_each (mapping, &census->smaps.maps.list) {
-        const struct mapping_usage *usage = smaps_usage(&census->smaps, mapping);
-        if (census_is_ours(census, mapping) == ours)
+    vec_each (mapping, &survey->smaps.maps.list) {
+        const struct mapping_usage *usage = smaps_usage(&survey->smaps, mapping);
+        if (survey_is_ours(survey, mapping) == ours)
             add_row(table, mapping, usage);
         else
             agent_bytes += usage->rss_bytes;
     }
-    if (!ours && census->ours.count)
-        table_note(table, "our agent's %s is left out; `maps agent` shows it", format_size((double)agent_bytes).text);
+    if (!ours && survey->ours.count)
+        table_note(table, "our agent's %s is left out; `maps agent` shows it",
+                   format_size((double)agent_bytes).text);
 }
 
-void maps_table(struct table *table, const struct census *census)
+void maps_table(struct table *table, const struct survey *survey)
 {
     table_add_columns(table, columns, COUNT_OF(columns));
-    add_rows(table, census, false);
+    add_rows(table, survey, false);
 }
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    scoped_census struct census census;
-    if (!census_take(&census, &request->target->process, CENSUS_USAGE, err))
+    scoped_survey struct survey survey;
+    if (!survey_take(&survey, &request->target->process, SURVEY_USAGE, err))
         return false;
-    add_rows(table, &census, request_has(request, "agent"));
+    add_rows(table, &survey, request_has(request, "agent"));
     return true;
 }
 

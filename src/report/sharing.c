@@ -8,27 +8,58 @@
 static const struct column columns[] = {
     {.key = "start", .title = "START", .type = COLUMN_ADDRESS, .words = "address", .help = "where it begins"},
     {.key = "size_bytes", .title = "SIZE", .type = COLUMN_BYTES, .help = "address space"},
-    {.key = "mapped_bytes", .title = "MAPPED", .type = COLUMN_BYTES, .words = "rss resident", .help = "in memory; the zero page does not count"},
-    {.key = "shared_bytes", .title = "SHARED", .type = COLUMN_BYTES, .help = "of that, what the other process maps too"},
-    {.key = "unshared_bytes", .title = "UNSHARED", .type = COLUMN_BYTES, .words = "private", .help = "and the rest"},
-    {.key = "swap_bytes", .title = "SWAP", .type = COLUMN_BYTES, .detail = true, .help = "swapped out: neither mapped nor shared"},
-    {.key = "zero_bytes", .title = "ZERO", .type = COLUMN_BYTES, .detail = true, .help = "read but never written, which takes no memory"},
-    {.key = "huge_bytes", .title = "HUGE", .type = COLUMN_BYTES, .detail = true, .help = "mapped in huge pages"},
-    {.key = "shared_with", .title = "WITH", .type = COLUMN_TEXT, .help = "the other process's pid, or `anyone`"},
-    {.key = "name", .title = "NAME", .type = COLUMN_TEXT, .words = "path file", .help = "the file, or what the kernel calls it"},
+    {.key = "mapped_bytes",
+     .title = "MAPPED",
+     .type = COLUMN_BYTES,
+     .words = "rss resident",
+     .help = "in memory; the zero page does not count"},
+    {.key = "shared_bytes",
+     .title = "SHARED",
+     .type = COLUMN_BYTES,
+     .help = "of that, what the other process maps too"},
+    {.key = "unshared_bytes",
+     .title = "UNSHARED",
+     .type = COLUMN_BYTES,
+     .words = "private",
+     .help = "and the rest"},
+    {.key = "swap_bytes",
+     .title = "SWAP",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "swapped out: neither mapped nor shared"},
+    {.key = "zero_bytes",
+     .title = "ZERO",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "read but never written, which takes no memory"},
+    {.key = "huge_bytes",
+     .title = "HUGE",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "mapped in huge pages"},
+    {.key = "shared_with",
+     .title = "WITH",
+     .type = COLUMN_TEXT,
+     .help = "the other process's pid, or `anyone`"},
+    {.key = "name",
+     .title = "NAME",
+     .type = COLUMN_TEXT,
+     .words = "path file",
+     .help = "the file, or what the kernel calls it"},
 };
 
 static void add_notes(struct table *table, const struct sharing *sharing, const struct sharing_figures *total)
 {
-    table_note(table, "pid %d shares %s of its %s with %s", sharing->census.pid, format_size((double)total->shared_bytes).text,
-               format_size((double)total->mapped_bytes).text,
+    table_note(table, "pid %d shares %s of its %s with %s", sharing->survey.pid,
+               format_size((double)total->shared_bytes).text, format_size((double)total->mapped_bytes).text,
                sharing->with ? table_text(table, "pid %d", sharing->with) : "other processes");
-    if (!sharing->census.exact)
-        table_note(table, "this is private against shared with anyone: only with CAP_SYS_ADMIN (sudo) does the kernel tell with whom");
+    if (!sharing->survey.exact)
+        table_note(table, "this is private against shared with anyone: only with CAP_SYS_ADMIN (sudo) does "
+                          "the kernel tell with whom");
     if (total->swap_bytes)
         table_note(table, "another %s is swapped out, and counts as neither mapped nor shared",
                    format_size((double)total->swap_bytes).text);
-    if (sharing->census.ours.count)
+    if (sharing->survey.ours.count)
         table_note(table, "our agent's mappings are left out; `maps agent` shows them");
 }
 
@@ -36,15 +67,15 @@ static void add_rows(struct table *table, const struct sharing *sharing)
 {
     const char *with = sharing->with ? table_text(table, "%d", sharing->with) : "anyone";
     struct sharing_figures total = {0};
-    vec_each (mapping, &sharing->census.smaps.maps.list) {
-        if (census_is_ours(&sharing->census, mapping))
+    vec_each (mapping, &sharing->survey.smaps.maps.list) {
+        if (survey_is_ours(&sharing->survey, mapping))
             continue;
         struct sharing_figures row = {0};
         sharing_count(sharing, mapping, &row);
-        TABLE_ROW(table, NUMBER(mapping->start), NUMBER(row.size_bytes), NUMBER(row.mapped_bytes), NUMBER(row.shared_bytes),
-                  NUMBER(row.mapped_bytes - row.shared_bytes), NUMBER(row.swap_bytes),
-                  NUMBER(sharing->census.knows_zero ? (int64_t)row.zero_bytes : UNKNOWN),
-                  NUMBER(sharing->census.knows_huge ? (int64_t)row.huge_bytes : UNKNOWN), TEXT(with),
+        TABLE_ROW(table, NUMBER(mapping->start), NUMBER(row.size_bytes), NUMBER(row.mapped_bytes),
+                  NUMBER(row.shared_bytes), NUMBER(row.mapped_bytes - row.shared_bytes),
+                  NUMBER(row.swap_bytes), NUMBER(sharing->survey.scanned ? (int64_t)row.zero_bytes : UNKNOWN),
+                  NUMBER(sharing->survey.scanned ? (int64_t)row.huge_bytes : UNKNOWN), TEXT(with),
                   TEXT(table_text(table, "%s", mapping_name(mapping))));
         total.mapped_bytes += row.mapped_bytes;
         total.shared_bytes += row.shared_bytes;
@@ -78,7 +109,8 @@ static bool find_peer(const struct request *request, pid_t *peer, struct error *
         *peer = SHARING_ANYONE;
     for (size_t i = 0; i < request->arg_count; i++) {
         const char *next = i + 1 < request->arg_count ? request->args[i + 1] : "";
-        if (!word_in(request->args[i], "with") || request->args[i] == request->query->matching || isalpha((unsigned char)*next))
+        if (!word_in(request->args[i], "with") || request->args[i] == request->query->matching ||
+            isalpha((unsigned char)*next))
             continue;
         uint64_t pid = 0;
         if (!parse_number(next, INT_MAX, &pid) || !pid)

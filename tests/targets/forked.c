@@ -130,7 +130,8 @@ static void obey(const char *command)
         memset(untouched + at * MIB, 1, MIB);
         memset(zeros + at * MIB, 1, MIB);
     } else if (is(command, "reserve")) {
-        CHECK(mmap(NULL, MIB * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED);
+        CHECK(mmap(NULL, MIB * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) !=
+              MAP_FAILED);
     } else if (is(command, "move")) {
         filled = mremap(filled, FILLED, FILLED, MREMAP_MAYMOVE | MREMAP_FIXED, untouched + 128 * MIB);
         CHECK(filled != MAP_FAILED);

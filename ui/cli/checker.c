@@ -38,13 +38,15 @@ static void write_row(FILE *out, int64_t bytes, struct stack *stack)
         scoped_free char *text = text_printable(stack_location(stack));
         fprintf(out, "%12s  %s\n", kilobytes, text);
     }
-    for (const struct frame *frame = blamed; frame && frame < stack->frames.items + stack->frames.count; frame++)
+    for (const struct frame *frame = blamed; frame && frame < stack->frames.items + stack->frames.count;
+         frame++)
         write_frame(out, frame == blamed ? kilobytes : "", frame);
 }
 
 static bool run_command(struct server *server, const char *line, struct table *table, struct error *err)
 {
-    return command_run_line(&server->inspection, line, (struct command_options){.default_limit = QUERY_ALL}, table, err);
+    return command_run_line(&server->inspection, line, (struct command_options){.default_limit = QUERY_ALL},
+                            table, err);
 }
 
 static bool write_report(struct server *server, const char *path, struct error *err)
@@ -73,16 +75,17 @@ static bool write_last_report(struct server *server, struct error *err)
 static bool count_from_zero(struct server *server, struct error *err)
 {
     scoped_table struct table table = {0};
-    return (server->inspection.targets.count || inspection_attach(&server->inspection, server->process.pid, err)) &&
+    return (server->inspection.targets.count ||
+            inspection_attach(&server->inspection, server->process.pid, err)) &&
            run_command(server, "cow start", &table, err);
 }
 
 static bool obey(struct server *server, char kind, const char *path, struct error *err)
 {
-    scoped_census struct census census = {0};
+    scoped_survey struct survey survey = {0};
     switch (kind) {
     case CHECKER_DUMP:
-        return dump_write(&census, &server->process, path, err);
+        return dump_write(&survey, &server->process, path, err);
     case CHECKER_TRACK:
         if (!write_last_report(server, err) || !count_from_zero(server, err))
             return false;
@@ -113,13 +116,15 @@ static bool serve_request(struct server *server)
 
 static bool client_runs(const struct server *server)
 {
-    return server->inspection.targets.count ? inspection_is_running(&server->inspection) : !process_has_ended(&server->process);
+    return server->inspection.targets.count ? inspection_is_running(&server->inspection)
+                                            : !process_has_ended(&server->process);
 }
 
 // A daemon may close every descriptor, and still wants its report when it ends.
 static void serve(struct server *server)
 {
-    struct pollfd fds[] = {{.fd = STDIN_FILENO, .events = POLLIN}, {.fd = server->process.pidfd, .events = POLLIN}};
+    struct pollfd fds[] = {{.fd = STDIN_FILENO, .events = POLLIN},
+                           {.fd = server->process.pidfd, .events = POLLIN}};
     while (client_runs(server) && (fds[0].fd >= 0 || server->last_report))
         if (poll(fds, COUNT_OF(fds), CHECK_MS) > 0 && fds[0].revents && !serve_request(server))
             fds[0].fd = -1;
@@ -137,7 +142,8 @@ static int run(struct options *options)
     int type = 0;
     getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
     if ((options->args.count != 2 || type != SOCK_SEQPACKET) &&
-        !error_usage(&err, "only libfork-sharing-checker runs `checker`; by hand, use `meminspect attach PID -e 'dump DIR'`"))
+        !error_usage(&err, "only libfork-sharing-checker runs `checker`; by hand, use `meminspect attach PID "
+                           "-e 'dump DIR'`"))
         return console_fail(&err);
     syscall(SYS_close_range, STDERR_FILENO + 1, UINT_MAX, 0); // the program's, which we must not hold open
     pid_t pid = 0;

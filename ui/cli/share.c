@@ -49,7 +49,8 @@ static bool take_flag(struct arguments *arguments, int flag, struct error *err)
     if (flag == 'T' && (!parse_number(optarg, FRAMES_MAX, &flags->frames) || !flags->frames))
         return error_usage(err, "-T takes a number of frames from 1 to %d, not '%s'", FRAMES_MAX, optarg);
     if (flag == ':' || flag == '?')
-        return error_usage(err, "-%c %s; see `meminspect share -h`", optopt, flag == ':' ? "needs a value" : "is no flag of share");
+        return error_usage(err, "-%c %s; see `meminspect share -h`", optopt,
+                           flag == ':' ? "needs a value" : "is no flag of share");
     return true;
 }
 
@@ -65,15 +66,21 @@ static bool parse(struct arguments *arguments, const struct options *options, st
             return false;
     struct compare_flags *flags = &arguments->flags;
     if (!arguments->compares)
-        return arguments->pids.count || error_usage(err, "share takes a pid, as in `meminspect share 4182`; see `meminspect share -h`");
+        return arguments->pids.count ||
+               error_usage(err,
+                           "share takes a pid, as in `meminspect share 4182`; see `meminspect share -h`");
     if (!flags->reference || !flags->target || arguments->pids.count)
-        return error_usage(err, "these flags go with both -r REF and -t TARGET, and no other pid; see `meminspect share -h`");
+        return error_usage(
+            err,
+            "these flags go with both -r REF and -t TARGET, and no other pid; see `meminspect share -h`");
     if (options->format == FORMAT_CSV)
-        return error_usage(err, "-r and -t give text, or JSON with -j; the command `sharing with PID` gives CSV");
+        return error_usage(err,
+                           "-r and -t give text, or JSON with -j; the command `sharing with PID` gives CSV");
     if (!flags->frames && (strstr(flags->reference, FRAME_MARK) || strstr(flags->target, FRAME_MARK)))
         return error_usage(err, "{{frame}} is for a timeline: say how many frames with -T N");
     flags->json |= options->format == FORMAT_JSON;
-    return flags->frames || !flags->html || error_usage(err, "-H draws a timeline: say how many frames with -T N");
+    return flags->frames || !flags->html ||
+           error_usage(err, "-H draws a timeline: say how many frames with -T N");
 }
 
 static bool measure(struct group *group, const pid_list *pids, struct error *err)

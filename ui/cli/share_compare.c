@@ -16,15 +16,17 @@
 
 EMBED_FILE(timeline_page, "ui/cli/share_timeline.html");
 
-static bool load_live(struct census *census, pid_t pid, struct error *err)
+static bool load_live(struct survey *survey, pid_t pid, struct error *err)
 {
     SCOPED(process_close) struct process process;
     if (!process_open(&process, pid, err))
         return false;
     if (!pagemap_shows_frames())
-        return error_set(err, "comparing two processes needs frame numbers, which the kernel shows only with "
-                              "CAP_SYS_ADMIN; use sudo, or `meminspect share %d` for private against shared", pid);
-    return census_take(census, &process, CENSUS_PAGES, err);
+        return error_set(err,
+                         "comparing two processes needs frame numbers, which the kernel shows only with "
+                         "CAP_SYS_ADMIN; use sudo, or `meminspect share %d` for private against shared",
+                         pid);
+    return survey_take(survey, &process, SURVEY_PAGES, err);
 }
 
 static char *name_of_frame(const char *pattern, uint64_t frame)
@@ -38,12 +40,13 @@ static char *name_of_frame(const char *pattern, uint64_t frame)
 }
 
 // A number is a pid, unless a dump has that name.
-static bool load(struct census *census, const char *pattern, uint64_t frame, struct error *err)
+static bool load(struct survey *survey, const char *pattern, uint64_t frame, struct error *err)
 {
     scoped_free char *name = name_of_frame(pattern, frame);
     uint64_t pid = 0;
-    return parse_number(pattern, INT_MAX, &pid) && access(name, F_OK) != 0 ? load_live(census, (pid_t)pid, err)
-                                                                           : dump_read(census, name, err);
+    return parse_number(pattern, INT_MAX, &pid) && access(name, F_OK) != 0
+               ? load_live(survey, (pid_t)pid, err)
+               : dump_read(survey, name, err);
 }
 
 static const char *row_name(const struct checker_row *row)
@@ -59,7 +62,8 @@ static uint64_t shown(const struct compare_flags *flags, const struct checker_ro
 
 static uint64_t sort_key(const struct compare_flags *flags, const struct checker_row *row)
 {
-    return flags->order == 's' ? row->size : shown(flags, row, flags->order == 'S' ? row->shared : row->mapped);
+    return flags->order == 's' ? row->size
+                               : shown(flags, row, flags->order == 'S' ? row->shared : row->mapped);
 }
 
 static int compare_rows(const void *left, const void *right, void *flags)
@@ -68,11 +72,12 @@ static int compare_rows(const void *left, const void *right, void *flags)
     return COMPARE(sort_key(flags, b), sort_key(flags, a)) ?: COMPARE(a->mapping->start, b->mapping->start);
 }
 
-static void write_line(FILE *out, const struct compare_flags *flags, const char *name, const struct checker_row *row)
+static void write_line(FILE *out, const struct compare_flags *flags, const char *name,
+                       const struct checker_row *row)
 {
     scoped_free char *text = text_printable(name);
-    fprintf(out, "%s%*s %11lu %15lu %11lu\n", text, MAX(0, 40 - (int)text_width(text)), "", row->size * (PAGE_BYTES / KIB),
-            shown(flags, row, row->mapped), shown(flags, row, row->shared));
+    fprintf(out, "%s%*s %11lu %15lu %11lu\n", text, MAX(0, 40 - (int)text_width(text)), "",
+            row->size * (PAGE_BYTES / KIB), shown(flags, row, row->mapped), shown(flags, row, row->shared));
 }
 
 static void write_columns(FILE *out, const struct compare_flags *flags, checker_rows *rows)
@@ -108,18 +113,19 @@ static void write_array(FILE *out, const checker_rows *rows)
 }
 
 // `layout` has the mappings to report on: it takes over the target of frame 0.
-static bool write_frame(FILE *out, const struct compare_flags *flags, uint64_t frame, struct census *layout,
+static bool write_frame(FILE *out, const struct compare_flags *flags, uint64_t frame, struct survey *layout,
                         struct error *err)
 {
-    scoped_census struct census reference = {0}, later = {0};
-    struct census *target = frame ? &later : layout;
+    scoped_survey struct survey reference = {0}, later = {0};
+    struct survey *target = frame ? &later : layout;
     if (!load(&reference, flags->reference, frame, err) || !load(target, flags->target, frame, err))
         return false;
     scoped_vec checker_rows all = {0}, rows = {0};
     checker_compare(layout, &reference, target, &all);
     uint64_t moved = 0;
     vec_each (row, &all) {
-        if ((flags->anonymous_only && *row->mapping->path) || ((flags->shared_only || flags->frames) && !row->shared))
+        if ((flags->anonymous_only && *row->mapping->path) ||
+            ((flags->shared_only || flags->frames) && !row->shared))
             continue;
         vec_push(&rows, *row);
         moved += row->moved;
@@ -136,7 +142,7 @@ static bool write_frame(FILE *out, const struct compare_flags *flags, uint64_t f
 
 static bool write_frames(FILE *out, const struct compare_flags *flags, struct error *err)
 {
-    scoped_census struct census layout = {0};
+    scoped_survey struct survey layout = {0};
     if (!flags->frames)
         return write_frame(out, flags, 0, &layout, err);
     for (uint64_t frame = 0; frame < flags->frames; frame++) {

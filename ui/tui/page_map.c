@@ -70,12 +70,12 @@ void *page_map_describe(const struct gathering *gathering)
 {
     const struct looks *looks = looks_of(gathering->target);
     uint64_t start = (uint64_t)cell_at(gathering->table, gathering->row, "start").number;
-    const struct mapping *mapping = maps_find(&looks->now.census.smaps.maps, start);
+    const struct mapping *mapping = maps_find(&looks->now.survey.smaps.maps, start);
     if (!mapping)
         return NULL;
     struct page_map *map = xmalloc(sizeof *map);
     map->with = looks->now.with;
-    map->exact = looks->now.census.exact;
+    map->exact = looks->now.survey.exact;
     picture_take(&map->picture, &looks->now, &looks->before, mapping);
     return map;
 }
@@ -86,7 +86,7 @@ static void draw_legend(struct area area, const struct page_map *map)
     for (enum page_state state = 0; state < PAGE_STATES; state++) {
         const struct mark *mark = &marks[state];
         uint64_t bytes = map->picture.totals[state] * PAGE_BYTES;
-        const char *name = state == PAGE_COPIED && !map->exact ? "just unshared"
+        const char *name = state == PAGE_COPIED && !map->exact  ? "just unshared"
                            : state == PAGE_PRIVATE && map->with ? "unshared"
                                                                 : mark->name;
         if (!bytes && state > PAGE_PRIVATE)
@@ -107,8 +107,9 @@ void page_map_draw(struct area area, const struct scene *scene)
     const struct picture *picture = &map->picture;
     size_t step = howmany(picture->cell_count, room);
     scoped_free char *with = map->with ? xasprintf("pid %d", map->with) : xstrdup("anyone");
-    scoped_free char *title = xasprintf("pages, %s to a mark; shared with %s",
-                                        format_size((double)(step * picture->pages_per_cell * PAGE_BYTES)).text, with);
+    scoped_free char *title =
+        xasprintf("pages, %s to a mark; shared with %s",
+                  format_size((double)(step * picture->pages_per_cell * PAGE_BYTES)).text, with);
     area = draw_pane(area, title);
     draw_legend(area_take_top(&area, 1), map);
     area_take_left(&area, 1);

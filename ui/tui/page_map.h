@@ -4,7 +4,8 @@
 #include "pages/sharing.h"
 #include "tui/view.h"
 
-// Core. Measures the target for this sheet, and keeps the result until the next time. NULL and `err` on failure.
+// Core. Measures the target for this sheet, and keeps the result until the next time. NULL and `err` on
+// failure.
 const struct sharing *page_map_measure(const struct gathering *gathering, pid_t with);
 
 // Hooks for a sheet that measures so, and whose rows have a `start`.

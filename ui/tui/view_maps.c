@@ -7,12 +7,12 @@ static void *gather(const struct gathering *gathering)
     const struct sharing *sharing = page_map_measure(gathering, SHARING_ANYONE);
     if (!sharing)
         return NULL;
-    const struct census *census = &sharing->census;
-    maps_table(gathering->table, census);
+    const struct survey *survey = &sharing->survey;
+    maps_table(gathering->table, survey);
     struct mapping_usage *total = xcalloc(1, sizeof *total);
-    vec_each (mapping, &census->smaps.maps.list)
-        if (!census_is_ours(census, mapping))
-            mapping_usage_add(total, smaps_usage(&census->smaps, mapping));
+    vec_each (mapping, &survey->smaps.maps.list)
+        if (!survey_is_ours(survey, mapping))
+            mapping_usage_add(total, smaps_usage(&survey->smaps, mapping));
     return total;
 }
 

@@ -36,7 +36,8 @@ static bool is_fork(pid_t pid)
 {
     struct process_stat stat;
     SCOPED(process_close) struct process process;
-    return process_open(&process, pid, &(struct error){0}) && process_stat(&process, &stat) && stat.flags & PF_FORKNOEXEC;
+    return process_open(&process, pid, &(struct error){0}) && process_stat(&process, &stat) &&
+           stat.flags & PF_FORKNOEXEC;
 }
 
 // The likeliest first: a worker's parent, a master's workers, and then anyone.
@@ -98,7 +99,8 @@ static void *gather(const struct gathering *gathering)
         return NULL;
     sharing_table(gathering->table, sharing);
     course->total = sharing_total(sharing);
-    add_point(course, (struct chart_point){.time_ms = clock_wall_ms(), .value = (double)course->total.shared_bytes});
+    add_point(course,
+              (struct chart_point){.time_ms = clock_wall_ms(), .value = (double)course->total.shared_bytes});
     struct course *copy = xmalloc(sizeof *copy);
     *copy = *course;
     return copy;
@@ -118,9 +120,16 @@ static void draw_course(struct area area, const struct scene *scene)
     else
         pen_print(&pen, STYLE_STRONG, "anyone");
     if (change != 0)
-        pen_print(&pen, change < 0 ? STYLE_WARN : STYLE_GOOD, "   %s%s in %s", change < 0 ? "" : "+", format_size(change).text,
-                  format_duration((double)(course->points[course->count - 1].time_ms - course->points[0].time_ms)).text);
-    draw_chart(area, &(struct chart){.points = course->points, .count = course->count, .type = COLUMN_BYTES, .style = STYLE_GOOD, .from_zero = true});
+        pen_print(
+            &pen, change < 0 ? STYLE_WARN : STYLE_GOOD, "   %s%s in %s", change < 0 ? "" : "+",
+            format_size(change).text,
+            format_duration((double)(course->points[course->count - 1].time_ms - course->points[0].time_ms))
+                .text);
+    draw_chart(area, &(struct chart){.points = course->points,
+                                     .count = course->count,
+                                     .type = COLUMN_BYTES,
+                                     .style = STYLE_GOOD,
+                                     .from_zero = true});
 }
 
 static const struct view_key copies_keys[] = {
