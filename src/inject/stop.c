@@ -211,3 +211,21 @@ void stop_cleanup(struct stop *stop)
 {
     stop_release(stop);
 }
+
+static int compare_words(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+bool stop_shares_thread_pointers(const struct stop *stop)
+{
+    scoped_vec VEC(uint64_t) pointers = {0};
+    vec_each (thread, &stop->threads)
+        if (thread->regs.fs_base)
+            vec_push(&pointers, thread->regs.fs_base);
+    vec_sort(&pointers, compare_words);
+    for (size_t i = 1; i < pointers.count; i++)
+        if (pointers.items[i] == pointers.items[i - 1])
+            return true;
+    return false;
+}

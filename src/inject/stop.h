@@ -28,6 +28,9 @@ uint64_t stop_release(struct stop *stop);
 void stop_cleanup(struct stop *stop);
 #define scoped_stop SCOPED(stop_cleanup)
 
+// Whether two threads have one thread pointer, as after a raw clone.
+bool stop_shares_thread_pointers(const struct stop *stop);
+
 // Writes `thread->regs` back.
 bool stop_set_registers(const struct stopped_thread *thread);
 

@@ -154,7 +154,7 @@ static bool parse_words(const struct command *command, const struct request *req
 bool command_run(struct inspection *inspection, char *const *words, size_t count,
                  struct command_options options, struct table *table, struct error *err)
 {
-    if (!options.stale)
+    if (!options.stale && !options.only) // it may drop a target that has ended
         inspection_discover(inspection);
     struct target *first = options.only ?: inspection->targets.count ? inspection->targets.items[0] : NULL;
     size_t used = 0;

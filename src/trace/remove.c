@@ -5,6 +5,8 @@
 #include "trace/install.h"
 #include "trace/patching.h"
 
+#include <string.h>
+
 #define PATIENCE_MS 500
 
 struct removing {
@@ -31,25 +33,6 @@ static bool has_busy_thread(const struct memory *memory, uint64_t span)
     return false;
 }
 
-static int compare_words(const void *left, const void *right)
-{
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
-// Threads with one thread pointer share one mark, so one can clear it while another is still inside.
-static bool shares_thread_pointers(const struct stop *stop)
-{
-    scoped_vec VEC(uint64_t) pointers = {0};
-    vec_each (thread, &stop->threads)
-        if (thread->regs.fs_base)
-            vec_push(&pointers, thread->regs.fs_base);
-    vec_sort(&pointers, compare_words);
-    for (size_t i = 1; i < pointers.count; i++)
-        if (pointers.items[i] == pointers.items[i - 1])
-            return true;
-    return false;
-}
-
 // Whether any word near the top of a stack points into our code. A dead one does too: we err on the safe
 // side.
 static bool may_return_to_us(const struct removing *removing, const struct stop *stop)
@@ -64,14 +47,29 @@ static bool may_return_to_us(const struct removing *removing, const struct stop 
     return false;
 }
 
+// A running thread may have loaded one of our function pointers, and not yet jumped.
+static bool holds_our_pointer(const struct manifest *manifest, const struct stopped_thread *thread)
+{
+    uint64_t registers[offsetof(struct user_regs_struct, orig_rax) / sizeof(uint64_t)];
+    memcpy(registers, &thread->regs, sizeof registers);
+    for (uint32_t i = 0; manifest && (long)thread->regs.orig_rax < 0 && i < manifest->patch_count; i++)
+        for (size_t r = 0; !manifest->patches[i].steps && r < COUNT_OF(registers); r++)
+            if (registers[r] == manifest->patches[i].trampoline)
+                return true;
+    return false;
+}
+
 static bool is_in_flight(const struct removing *removing, const struct stop *stop)
 {
     const struct presence *presence = &removing->presence;
     vec_each (thread, &stop->threads)
-        if (is_ours(&presence->pieces, thread->regs.rip) || is_ours(&presence->pieces, thread->regs.rsp))
+        if (is_ours(&presence->pieces, thread->regs.rip) || is_ours(&presence->pieces, thread->regs.rsp) ||
+            holds_our_pointer(presence->manifest, thread))
             return true;
-    if (presence->settings.region && (has_busy_thread(&removing->access->memory, presence->span) ||
-                                      (shares_thread_pointers(stop) && may_return_to_us(removing, stop))))
+    // Threads with one thread pointer share one mark, so one can clear it while another is still inside.
+    if (presence->settings.region &&
+        (has_busy_thread(&removing->access->memory, presence->span) ||
+         (stop_shares_thread_pointers(stop) && may_return_to_us(removing, stop))))
         return true;
     return patching_signal_returns_to(removing->access, stop, &presence->maps, is_ours, &presence->pieces);
 }

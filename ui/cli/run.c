@@ -1,7 +1,9 @@
 // meminspect run: it stands in for the command, whose streams, signals and exit status pass through.
 #include "cli/batch.h"
 
+#include "cli/mwrap.h"
 #include "launch/launch.h"
+#include "store/recorder.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -64,7 +66,7 @@ static int supervise(struct options *options, struct console_output *output, int
     bool ok = batch_run(&inspection, options, defaults, output);
     if (!inspection_leave(&inspection, &err))
         return refuse(&err, 0);
-    return !ok ? EXIT_OURS : inspection.leak_found ? EXIT_LEAK : EXIT_DONE;
+    return !ok || recorder_has_failed() ? EXIT_OURS : inspection.leak_found ? EXIT_LEAK : EXIT_DONE;
 }
 
 static void die_as(int signal_number)
@@ -86,7 +88,7 @@ static int run(struct options *options)
         !error_usage(&err, "run needs a command, as in `meminspect run -- ./server --port 80`"))
         return console_fail(&err);
     options->inspection.trace.pools_optional = true;
-    if (!batch_open(options, stderr, &output, &err))
+    if (!mwrap_configure(options, &err) || !batch_open(options, stderr, &output, &err))
         return refuse(&err, 0);
     int wait_status = 0, status = supervise(options, &output, &wait_status);
     batch_close(&output);

@@ -1,0 +1,167 @@
+"""The rare moments, forced: a thread among the patched bytes or inside a hook, and an inspector that dies."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import MEMINSPECT, PATIENCE, fingerprint, need, site_at, until
+
+
+def thread_addresses(pid):
+    return [int(path.read_text().split()[-1], 16) for path in Path(f"/proc/{pid}/task").glob("*/syscall")]
+
+
+def is_stopped(pid):
+    return all(") T " in path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat"))
+
+
+@pytest.mark.parametrize("offset", [1, 2, 3, 4])
+def test_a_thread_among_the_displaced_instructions_is_moved(lab, offset):
+    target = lab.target("stepper")
+    target.ask(f"handler {offset}")
+    target.send("stop")
+    until(lambda: is_stopped(target.pid))
+    before = thread_addresses(target.pid)
+    inspector = lab.attach(target)
+    until(lambda: is_stopped(target.pid))
+    assert inspector.status["tracing"] and before[1] % 16 == offset and thread_addresses(target.pid)[1] != before[1]
+    target.popen.send_signal(signal.SIGCONT)
+    assert target.read_line() == "done"
+    inspector.finish()
+    target.finish()
+
+
+def test_a_signal_frame_among_them_is_waited_for(lab):
+    target = lab.target("stepper")
+    target.ask("handler 2")
+    assert "signal handler" in lab.run("attach", target.pid, "-e", "sites", status=1).stderr
+    target.ask("go")
+    lab.run("attach", target.pid, "-e", "sites")
+    target.finish()
+
+
+@pytest.mark.parametrize("where", ["inside", "handler 1", "handler 6", "handler 40"])
+def test_a_thread_inside_a_hook_keeps_an_idle_stub_that_is_reused(lab, where):
+    target = lab.target("stepper")
+    target.ask("inside")
+    target.ask("go")
+    before = fingerprint(target.pid)
+    inspector = lab.attach(target, stderr=subprocess.PIPE)
+    target.ask(where)
+    inspector.finish()
+    assert b"idle stub" in inspector.popen.stderr.read()
+    code = [fields[0] for fields in fingerprint(target.pid)["ours"] if "code" in fields[5]]
+    inspector = lab.attach(target)
+    assert inspector.status["tracing"] and code == [f[0] for f in fingerprint(target.pid)["ours"] if "code" in f[5]]
+    target.ask("go")
+    inspector.row("reset")
+    target.ask("inside")
+    target.ask("go")
+    assert inspector.row("summary")["live_bytes"] == 5000
+    inspector.finish()
+    assert fingerprint(target.pid) == before
+    target.finish()
+
+
+def die_at_step(target, step, *commands):
+    """Kills an inspector at its Nth step that changes the target. Gives the step's name, or None after the last."""
+    script = ["handle all nostop noprint pass", "break *tracer_step", f"ignore 1 {step}", "run", "x/s $rdi", "kill"]
+    output = subprocess.run([need("gdb"), "-nx", "-batch", "-readnever", *(f"-ex={line}" for line in script), "--args",
+                             MEMINSPECT, "attach", str(target.pid), *(f"-e{command}" for command in commands)],
+                            capture_output=True, text=True, timeout=PATIENCE, stdin=subprocess.DEVNULL).stdout
+    found = re.search(r':\s+"(.*)"$', output, re.MULTILINE)
+    return found and found[1]
+
+
+def check_every_step(lab, target, stride, check):
+    before, names = fingerprint(target.pid), set()
+    for step in range(0, 1000, stride):
+        if not (name := die_at_step(target, step, "trim")):
+            break
+        names.add(name)
+        check()
+        lab.run(*(["detach", target.pid] if step % 2 else ["attach", target.pid, "-e", "sites"]))
+        lab.run("attach", target.pid, "-e", "status")
+        assert fingerprint(target.pid) == before, (step, name)
+    assert names >= {"call made", "entry patched", "entry restored"}
+
+
+@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.stress)])
+def test_the_inspector_is_killed_at_each_step(lab, stride):
+    target = lab.target("churn", 1)
+    check_every_step(lab, target, stride, lambda: target.ask("check"))
+    target.finish()
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("call", ["epoll_wait", "nanosleep", "ppoll"])
+def test_the_same_while_its_only_thread_is_blocked(lab, call):
+    target = lab.target("blocked", call)
+
+    def waits():
+        return ") S " in Path(f"/proc/{target.pid}/stat").read_text()
+
+    until(waits)
+    check_every_step(lab, target, 1, lambda: until(waits))
+    target.popen.send_signal(signal.SIGUSR1)
+    assert target.wait() == 0
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, "pipe"])
+def test_a_signal_or_a_closed_pipe_detaches_cleanly(lab, how):
+    target = lab.target("churn", 2)
+    before = fingerprint(target.pid)
+    inspector = lab.attach(target, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    if how == "pipe":
+        inspector.popen.stdout.close()
+        inspector.send("status")
+    else:
+        inspector.popen.send_signal(how)
+    assert inspector.wait() == (how == "pipe") and fingerprint(target.pid) == before
+    target.finish()
+
+
+def test_a_stopped_inspector_holds_nobody_up(lab):
+    target = lab.target("leaks")
+    inspector = lab.attach(target)
+    inspector.popen.send_signal(signal.SIGSTOP)
+    target.ask("fragment")
+    inspector.popen.send_signal(signal.SIGCONT)
+    assert inspector.row("summary")["allocs"] == 20_000
+
+
+@pytest.mark.parametrize("who", ["lab", "user_lab"])
+@pytest.mark.parametrize("how", ["keep", "kill"])
+def test_the_next_inspector_carries_on(request, who, how):
+    lab = request.getfixturevalue(who)
+    target = lab.target("leaks")
+    before = fingerprint(target.pid)
+    first = lab.attach(target, "--keep", "--bt", "5")
+    target.ask("leak")
+    site = site_at(first.rows("sites"), "leaks.c", "small")["id"]
+    first.finish() if how == "keep" else first.kill()
+    target.ask("leak")
+    second = lab.attach(target)
+    target.ask("release")
+    row = site_at(second.rows("sites"), "leaks.c", "small")
+    assert (second.status["bt"], row["id"], row["allocs"], row["live_blocks"]) == (5, site, 2000, 1000)
+    second.kill()
+    assert "removed" in lab.run("detach", target.pid).stderr
+    assert "no agent" in lab.run("detach", target.pid).stderr
+    assert fingerprint(target.pid) == before
+    target.finish()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_in_the_region_harms_neither_side(lab, seed):
+    target = lab.target("scribbler")
+    inspector = lab.attach(target, "--memory-limit", "8M")
+    for round in range(3):
+        target.ask(str(seed * 3 + round))
+        for command in ("status", "summary", "sites 50", "site 1", "reset", "sites 5"):
+            assert inspector.answer(command)["report"] == command.split()[0]
+    inspector.popen.stdin.close()
+    assert inspector.wait() in (0, 1)
+    target.finish()

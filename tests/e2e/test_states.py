@@ -1,0 +1,197 @@
+"""Attaching and leaving, in each state that a process can be in."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from harness import MEMINSPECT, SOURCES, fingerprint, need, needs_root, site_at, until
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text(errors="replace").rsplit(")", 1)[1].split()[0]
+
+
+def check_traced(lab, target, *options, pid=None):
+    inspector = lab.attach(pid or target, *options)
+    target.ask("allocate")
+    assert site_at(inspector.rows("sites"), "odd.c", "serve")["live_bytes"] == 1000
+    inspector.finish()
+    target.ask("allocate")
+
+
+def check_refused(lab, target, reason):
+    result = lab.run("attach", target.pid, "-e", "sites", status=1)
+    assert reason in result.stderr and result.stderr.count("\n") == 1
+    target.ask("allocate")
+    assert "/memfd:meminspect" not in Path(f"/proc/{target.pid}/maps").read_text()
+    target.finish()
+
+
+@pytest.mark.parametrize("call", "read timed_recv epoll_wait poll ppoll nanosleep pause sigsuspend sigtimedwait futex".split())
+def test_a_blocked_call_neither_fails_nor_returns(lab, call):
+    target = lab.target("blocked", call)
+    until(lambda: state_of(target.pid) == "S")
+    before = fingerprint(target.pid)
+    lab.run("attach", target.pid, "-e", "trim", "-e", "threads", "-e", "sites")
+    until(lambda: state_of(target.pid) in "SZ")
+    assert target.popen.poll() is None and fingerprint(target.pid) == before
+    target.popen.send_signal(signal.SIGUSR1)
+    assert target.wait() == 0
+
+
+def test_a_half_done_write_is_waited_for(lab):
+    code = "import os; print('ready', flush=True); assert os.write(2, bytes(1 << 20)) == 1 << 20; input()"
+    target = lab.target("traceable", need("python3"), "-c", code, stderr=subprocess.PIPE)
+    got = len(target.popen.stderr.read(1000))
+    inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "-e", "status")
+    until(lambda: "nanosleep" in Path(f"/proc/{inspector.pid}/wchan").read_text(), "the inspector to wait")
+    while got < 1 << 20:
+        more = target.popen.stderr.read(1 << 20)
+        assert more
+        got += len(more)
+    assert inspector.wait() == 0
+    target.send("")
+    assert target.wait() == 0
+
+
+@pytest.mark.parametrize("name, args", [("signals", []), ("churn", [4, "timer"]), ("rseq", [])])
+def test_signals_timers_and_restartable_sequences(lab, name, args):
+    target = lab.target(name, *args)
+    for _ in range(15):
+        assert lab.run("attach", target.pid, "-e", "wait 5ms", "-e", "trim").stderr == ""
+    target.finish()
+
+
+def test_goroutines(lab):
+    program = lab.directory / "goroutines"
+    subprocess.run([need("go"), "build", "-o", program, SOURCES / "goroutines.go"], check=True,
+                   env={**os.environ, "GOFLAGS": "-buildvcs=false", "CGO_ENABLED": "1"})
+    target = lab.target(program)
+    for _ in range(10):
+        inspector = lab.attach(target)
+        target.ask("allocate")
+        assert any(row["live_bytes"] == 1000 for row in inspector.rows("sites"))
+        inspector.row("trim")
+        inspector.finish()
+    target.finish()
+
+
+def test_a_stopped_process_stays_stopped(lab):
+    target = lab.target("odd", "plain")
+    target.popen.send_signal(signal.SIGSTOP)
+    until(lambda: state_of(target.pid) == "T")
+    inspector = lab.attach(target)
+    assert inspector.status["tracing"] and until(lambda: state_of(target.pid) == "T")
+    assert "stopped" in inspector.error("trim")
+    inspector.finish(1)
+    target.send("allocate")
+    time.sleep(0.1)
+    assert state_of(target.pid) == "T"
+    target.popen.send_signal(signal.SIGCONT)
+    assert target.read_line() == "done"
+    target.finish()
+
+
+@pytest.mark.parametrize("state", "leaderless small-stack breeding locked address-space file-size renamed".split())
+def test_traced_in_an_odd_state(user_lab, state):
+    target = user_lab.target("odd", state)
+    for _ in range(5 if state == "breeding" else 1):
+        check_traced(user_lab, target)
+    target.finish()
+
+
+def test_threads_with_a_shared_thread_pointer_or_none(lab):
+    target = lab.target("odd", "raw-threads")
+    for _ in range(5):
+        inspector = lab.attach(target)
+        target.ask("allocate")
+        until(lambda: inspector.rows("sites matching raw_thread"))
+        inspector.finish()
+    target.ask("allocate")
+    target.finish()
+
+
+@needs_root
+def test_future_mappings_are_not_locked_or_filled(lab):
+    target = lab.target("odd", "locked")
+    assert lab.attach(target).status["agent_bytes"] < 1 << 20
+
+
+@pytest.mark.parametrize("state, reason", [
+    ("vfork", "vfork"), ("no-descriptor", "no free file descriptor"), ("no-address-space", "address-space limit")])
+def test_refused_in_an_odd_state(lab, state, reason):
+    target = lab.target("odd", state)
+    if state == "vfork":
+        until(lambda: any(path.read_text() for path in Path(f"/proc/{target.pid}/task").glob("*/children")))
+    check_refused(lab, target, reason)
+
+
+@needs_root
+def test_a_chroot_and_another_user(lab, user_lab):
+    check_traced(lab, lab.target("odd", "chroot"))
+    check_traced(lab, user_lab.target("odd", "plain"))
+
+
+@needs_root
+def test_its_own_namespaces_and_a_read_only_root(lab):
+    script = 'mount -t tmpfs none /mnt && cp "$0" /mnt/inside && mount -o remount,ro /mnt && ' \
+             'mount -o remount,bind,ro / && exec /mnt/inside plain'
+    prefix = [need("unshare"), "--user", "--map-root-user", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script]
+    target = lab.target("odd", prefix=prefix)
+    check_traced(lab, target, pid=int(Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text()))
+    target.finish()
+
+
+@needs_root
+def test_a_tight_cgroup(lab):
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    if "memory" in own:
+        group, limit = Path(f"/sys/fs/cgroup/memory{own['memory']}/meminspect-{os.getpid()}"), "memory.limit_in_bytes"
+    else:
+        group, limit = Path(f"/sys/fs/cgroup{own['']}/meminspect-{os.getpid()}"), "memory.max"
+    if not os.access(group.parent, os.W_OK):
+        pytest.skip("the cgroup tree is read-only")
+    group.mkdir()
+    try:
+        if not (group / limit).exists():
+            pytest.skip("the memory controller is not delegated")
+        (group / limit).write_text(str(64 << 20))
+        target = lab.target("workload", prefix=["sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$0"'])
+        inspector = lab.attach(target)
+        target.ask("heap 1")
+        assert inspector.row("summary")["live_blocks"] == 64
+        (region,) = [line for line in open(f"/proc/{target.pid}/maps") if "meminspect-region" in line]
+        start, end = (int(part, 16) for part in region.split()[0].split("-"))
+        assert end - start < 64 << 20
+        target.finish()
+    finally:
+        lab.close()
+        group.rmdir()
+
+
+@pytest.mark.parametrize("command, ended", [
+    ("exit", "exited with status 7"), ("crash", "killed by SIGSEGV"), ("exec", "ran another program (exec)"),
+    (None, "killed by SIGKILL")])
+def test_the_last_figures_outlive_it(lab, command, ended):
+    target = lab.target("leaks")
+    inspector = lab.attach(target)
+    target.ask("leak")
+    target.send(command) if command else target.popen.kill()
+    assert inspector.row("wait exit")["ended"] == ended
+    assert site_at(inspector.rows("sites"), "leaks.c", "small")["live_bytes"] == 100_000
+    assert "running process" in inspector.error("trim")
+    inspector.finish(1)
+
+
+def test_it_ends_at_any_moment_of_an_attach(lab):
+    for step in range(40):
+        target = lab.target("leaks")
+        inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "-e", "status",
+                              stderr=subprocess.DEVNULL)
+        time.sleep(step / 2000)
+        target.send("exec" if step % 2 else "exit")
+        assert inspector.wait() in (0, 1)
+        target.finish(0 if step % 2 else 7)

@@ -1,0 +1,49 @@
+// Waits in the call that its argument names, where any error or early return is fatal. SIGUSR1 ends the wait.
+#include "target.h"
+
+#include <linux/futex.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+static volatile sig_atomic_t woken;
+
+static void wake(int signal)
+{
+    woken = signal;
+}
+
+static long wait_in(const char *call)
+{
+    int ends[2];
+    char byte = 0;
+    sigset_t none, other;
+    struct timespec long_time = {.tv_sec = 600};
+    sigemptyset(&none);
+    sigemptyset(&other);
+    sigaddset(&other, SIGUSR2);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    if (is(call, "timed_recv"))
+        setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 600},
+                   sizeof(struct timeval));
+    int poller = epoll_create1(0);
+    ready();
+    return is(call, "epoll_wait")     ? epoll_wait(poller, &(struct epoll_event){0}, 1, -1)
+           : is(call, "poll")         ? poll(NULL, 0, 600000)
+           : is(call, "ppoll")        ? ppoll(NULL, 0, &long_time, &other)
+           : is(call, "nanosleep")    ? nanosleep(&long_time, NULL)
+           : is(call, "pause")        ? pause()
+           : is(call, "sigsuspend")   ? sigsuspend(&none)
+           : is(call, "sigtimedwait") ? sigtimedwait(&other, NULL, &long_time)
+           : is(call, "futex")        ? syscall(SYS_futex, &(int){0}, FUTEX_WAIT_PRIVATE, 0, &long_time)
+                                      : read(ends[0], &byte, 1);
+}
+
+int main(int argc, char **argv)
+{
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = wake}, NULL);
+    CHECK(wait_in(argv[argc - 1]) == -1 && errno == EINTR && woken);
+}
