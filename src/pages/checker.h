@@ -1,8 +1,8 @@
-// Two surveys compared as fork-sharing-checker does it, but for one thing: a page that has moved still
+// Two inventories compared as fork-sharing-checker does it, but for one thing: a page that has moved still
 // counts.
 #pragma once
 
-#include "pages/survey.h"
+#include "pages/inventory.h"
 
 struct checker_row {
     const struct mapping *mapping;
@@ -13,5 +13,5 @@ struct checker_row {
 typedef VEC(struct checker_row) checker_rows;
 
 // Appends a row for each mapping of `layout`, which is usually `target` itself.
-void checker_compare(const struct survey *layout, const struct survey *reference, const struct survey *target,
-                     checker_rows *rows);
+void checker_compare(const struct inventory *layout, const struct inventory *reference,
+                     const struct inventory *target, checker_rows *rows);

@@ -29,7 +29,7 @@ bool copies_init(struct copies *copies, const struct process *process, struct er
     copies->faults = faults_open(process, &copies->refusal);
     copies->kernel_faults = count_kernel_faults(process);
     if (pagemap_open(&copies->pagemap, process, err) &&
-        survey_take(&copies->before, process, SURVEY_PAGES, err)) {
+        inventory_take(&copies->before, process, INVENTORY_PAGES, err)) {
         copies->exact = copies->before.exact && (!copies->faults || faults_tell_frames(copies->faults));
         return true;
     }
@@ -41,7 +41,7 @@ void copies_finish(struct copies *copies)
 {
     faults_close(TAKE(copies->faults));
     pagemap_close(&copies->pagemap);
-    survey_deinit(&copies->before);
+    inventory_deinit(&copies->before);
     vec_deinit(&copies->suspects);
 }
 
@@ -76,12 +76,12 @@ static struct copy_site *site_of(struct copies *copies, const struct stack_sampl
 // What happens to these pages next is accounted for: they are no business of the next comparison.
 static void strike_out(struct copies *copies, uint64_t address, uint64_t bytes)
 {
-    struct survey *surveys[] = {&copies->before, copies->after};
+    struct inventory *inventories[] = {&copies->before, copies->after};
     uint64_t start = round_down(address, bytes);
-    for (size_t i = 0; i < COUNT_OF(surveys) && surveys[i]; i++)
-        for (struct survey_page page = survey_seek(surveys[i], start, start + bytes); page.entry;
-             survey_step(&page))
-            *page.entry |= SURVEY_STRUCK;
+    for (size_t i = 0; i < COUNT_OF(inventories) && inventories[i]; i++)
+        for (struct inventory_page page = inventory_seek(inventories[i], start, start + bytes); page.entry;
+             inventory_step(&page))
+            *page.entry |= INVENTORY_STRUCK;
 }
 
 // A write to it must make a copy, if its mapping is private.
@@ -93,9 +93,9 @@ static bool needs_copy(uint64_t entry)
 static bool was_shared(const struct copies *copies, const struct fault *fault, const struct mapping *mapping,
                        uint64_t entry)
 {
-    if (entry & PAGEMAP_PRESENT && !(entry & SURVEY_STRUCK) &&
+    if (entry & PAGEMAP_PRESENT && !(entry & INVENTORY_STRUCK) &&
         (!copies->exact || pagemap_frame(entry) == fault->frame))
-        return needs_copy(entry) || (entry & SURVEY_HUGE && copies->exact);
+        return needs_copy(entry) || (entry & INVENTORY_HUGE && copies->exact);
     // It has come or changed since. A frame number will settle it; else only a file's page is surely copied.
     return copies->exact || (mapping && mapping->inode);
 }
@@ -104,12 +104,12 @@ static void on_fault(void *context, const struct fault *fault)
 {
     struct copies *copies = context;
     copies->seen_faults++;
-    const uint64_t *known = survey_find(&copies->before, fault->address);
+    const uint64_t *known = inventory_find(&copies->before, fault->address);
     uint64_t entry = known ? *known : 0;
     const struct mapping *mapping = maps_find(&copies->before.smaps.maps, fault->address);
     // Most kernels give no frame for the zero page.
     bool is_zero = copies->exact ? !fault->frame || pagemap_is_zero_frame(fault->frame)
-                                 : (entry & (SURVEY_ZERO | SURVEY_STRUCK)) == SURVEY_ZERO;
+                                 : (entry & (INVENTORY_ZERO | INVENTORY_STRUCK)) == INVENTORY_ZERO;
     bool is_ours = pieces_at(&copies->before.ours, fault->address);
     if (fault->page_bytes && !is_zero && !is_ours)
         vec_push(&copies->suspects, (struct suspect){
@@ -234,11 +234,12 @@ static void add_unattributed(struct copies *copies, const char *mapping, uint64_
 static uint64_t count_unseen(const struct copies *copies, const struct mapping *mapping)
 {
     uint64_t pages = 0;
-    struct survey_page old = survey_first(&copies->before, mapping);
-    for (struct survey_page page = survey_first(copies->after, mapping); page.entry; survey_step(&page)) {
+    struct inventory_page old = inventory_first(&copies->before, mapping);
+    for (struct inventory_page page = inventory_first(copies->after, mapping); page.entry;
+         inventory_step(&page)) {
         while (old.entry && old.address < page.address)
-            survey_step(&old);
-        if (!old.entry || old.address != page.address || (*old.entry | *page.entry) & SURVEY_STRUCK ||
+            inventory_step(&old);
+        if (!old.entry || old.address != page.address || (*old.entry | *page.entry) & INVENTORY_STRUCK ||
             !entry_is_mapped(*old.entry) || !entry_is_mapped(*page.entry) || needs_copy(*page.entry))
             continue;
         bool may_have_moved = !copies->exact || pagemap_frame(*old.entry) != pagemap_frame(*page.entry);
@@ -269,9 +270,9 @@ bool copies_reconcile(struct copies *copies)
 {
     copies_advance(copies);
     copies->forked_lately = false;
-    scoped_survey struct survey after = {0};
+    scoped_inventory struct inventory after = {0};
     bool alive = !memory_is_gone(&copies->unwinder.modules.memory) &&
-                 survey_take(&after, copies->process, SURVEY_PAGES, &(struct error){0});
+                 inventory_take(&after, copies->process, INVENTORY_PAGES, &(struct error){0});
     uint64_t kernel_faults = count_kernel_faults(copies->process);
     copies->after = alive ? &after : NULL;
     copies_advance(copies);
@@ -279,9 +280,9 @@ bool copies_reconcile(struct copies *copies)
     if (!alive)
         return false;
     find_unseen(copies, kernel_faults);
-    survey_deinit(&copies->before);
+    inventory_deinit(&copies->before);
     copies->before = after;
-    after = (struct survey){0};
+    after = (struct inventory){0};
     copies->after = NULL;
     copies->forked = copies->forked_lately;
     return true;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "pages/faults.h"
-#include "pages/survey.h"
+#include "pages/inventory.h"
 
 struct copy_site {
     uint64_t bytes;
@@ -36,10 +36,10 @@ struct copies {
     struct faults *faults; // NULL if perf is refused, and then `refusal` says why
     struct error refusal;
 
-    struct survey before; // the pages as they were; one that has had a fault since is struck out
-    struct survey *after; // its successor, while that is being taken
-    bool forked;          // since `before`
-    bool forked_lately;   // since `after` was begun
+    struct inventory before; // the pages as they were; one that has had a fault since is struck out
+    struct inventory *after; // its successor, while that is being taken
+    bool forked;             // since `before`
+    bool forked_lately;      // since `after` was begun
     uint64_t kernel_faults, seen_faults; // the kernel's count at `before`; how many we have seen since
     VEC(struct suspect) suspects;
     uint64_t round, round_ms;
@@ -54,7 +54,7 @@ void copies_deinit(struct copies *copies);
 
 // Takes the faults that have come, and judges those of the round before.
 void copies_advance(struct copies *copies);
-// Brings everything up to now, which takes a survey. False once the process has gone.
+// Brings everything up to now, which takes an inventory. False once the process has gone.
 bool copies_reconcile(struct copies *copies);
-// Lets go of the perf events and the survey. The figures stay.
+// Lets go of the perf events and the inventory. The figures stay.
 void copies_finish(struct copies *copies);

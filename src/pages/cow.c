@@ -9,8 +9,8 @@
 #include <string.h>
 
 #define ROUND_MS 10
-#define SURVEY_MIN_MS 250
-#define SURVEY_REST 50 // times as long as a survey took, before the next
+#define INVENTORY_MIN_MS 250
+#define INVENTORY_REST 50 // times as long as an inventory took, before the next
 
 struct cow {
     pthread_t thread;
@@ -18,7 +18,7 @@ struct cow {
     bool joined;
     pthread_mutex_t lock; // for the rest
     struct copies copies;
-    uint64_t lost_faults, survey_due_ms;
+    uint64_t lost_faults, inventory_due_ms;
     bool sees_kernel, refused, finished;
 };
 
@@ -27,7 +27,7 @@ static void reconcile(struct cow *cow)
     uint64_t began_ms = clock_now_ms();
     if (!copies_reconcile(&cow->copies))
         cow->running = false;
-    cow->survey_due_ms = began_ms + MAX(SURVEY_MIN_MS, SURVEY_REST * (clock_now_ms() - began_ms));
+    cow->inventory_due_ms = began_ms + MAX(INVENTORY_MIN_MS, INVENTORY_REST * (clock_now_ms() - began_ms));
 }
 
 static void count_lost(struct cow *cow)
@@ -36,14 +36,14 @@ static void count_lost(struct cow *cow)
         cow->lost_faults = faults_lost(cow->copies.faults);
 }
 
-// With frame numbers and events a survey is needed only when someone asks. Without either, what we know of
-// the pages has to be kept fresh.
+// With frame numbers and events an inventory is needed only when someone asks. Without either, what we know
+// of the pages has to be kept fresh.
 static void work(struct cow *cow)
 {
     struct copies *copies = &cow->copies;
     if (memory_is_gone(&copies->unwinder.modules.memory))
         cow->running = false;
-    else if ((!copies->exact || !copies->faults) && clock_now_ms() >= cow->survey_due_ms)
+    else if ((!copies->exact || !copies->faults) && clock_now_ms() >= cow->inventory_due_ms)
         reconcile(cow);
     else
         copies_advance(copies);
@@ -82,8 +82,9 @@ static int start_thread(struct cow *cow)
 struct cow *cow_start(const struct process *process, struct error *err)
 {
     scoped_free struct cow *cow = xmalloc(sizeof *cow);
-    *cow = (struct cow){
-        .running = true, .lock = PTHREAD_MUTEX_INITIALIZER, .survey_due_ms = clock_now_ms() + SURVEY_MIN_MS};
+    *cow = (struct cow){.running = true,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .inventory_due_ms = clock_now_ms() + INVENTORY_MIN_MS};
     if (!copies_init(&cow->copies, process, err))
         return NULL;
     cow->refused = !cow->copies.faults;

@@ -24,7 +24,7 @@ struct cow;
 
 // `process` must outlive it. NULL on failure. Where perf is refused it still counts pages.
 struct cow *cow_start(const struct process *process, struct error *err);
-// The figures up to now, which takes a survey.
+// The figures up to now, which takes an inventory.
 void cow_read(struct cow *cow, struct cow_figures *figures);
 // Stops watching; the figures stay. It also stops when the process ends.
 void cow_stop(struct cow *cow);

@@ -2,14 +2,15 @@
 // a file of frame numbers.
 #pragma once
 
-#include "pages/survey.h"
+#include "pages/inventory.h"
 
-// Takes a survey and writes it. It makes the directory, or replaces the dump that is in it.
-// Deinit `survey` whatever it returns.
-bool dump_write(struct survey *survey, const struct process *process, const char *path, struct error *err);
+// Takes an inventory and writes it. It makes the directory, or replaces the dump that is in it.
+// Deinit `inventory` whatever it returns.
+bool dump_write(struct inventory *inventory, const struct process *process, const char *path,
+                struct error *err);
 
 // Deinit whatever it returns.
-bool dump_read(struct survey *survey, const char *path, struct error *err);
+bool dump_read(struct inventory *inventory, const char *path, struct error *err);
 
 // Parses the text of map.txt, which came from malloc and is taken over. Deinit whatever it returns.
 bool dump_parse_map(struct maps *maps, char *text, struct error *err);

@@ -142,7 +142,7 @@ static bool read_maps(struct maps *maps, const char *path, struct error *err)
     return true;
 }
 
-static bool read_frames(struct survey *survey, const struct mapping *mapping, int fd, off_t size)
+static bool read_frames(struct inventory *inventory, const struct mapping *mapping, int fd, off_t size)
 {
     uint64_t frames[4096];
     for (off_t at = 0; at < size;) {
@@ -155,13 +155,13 @@ static bool read_frames(struct survey *survey, const struct mapping *mapping, in
             return false;
         for (size_t i = 0; i < (size_t)wanted / sizeof *frames; i++, at += sizeof *frames)
             if (frames[i] & PAGEMAP_FRAME)
-                survey_add(survey, mapping->start + (uint64_t)at / sizeof *frames * PAGE_BYTES,
-                           PAGEMAP_PRESENT | (frames[i] & PAGEMAP_FRAME));
+                inventory_add(inventory, mapping->start + (uint64_t)at / sizeof *frames * PAGE_BYTES,
+                              PAGEMAP_PRESENT | (frames[i] & PAGEMAP_FRAME));
     }
     return true;
 }
 
-static bool read_raw(struct survey *survey, const char *dump, const struct mapping *mapping,
+static bool read_raw(struct inventory *inventory, const char *dump, const struct mapping *mapping,
                      struct error *err)
 {
     scoped_free char *path = xasprintf("%s/" DUMP_RAW_FORMAT, dump, mapping->start, mapping->end);
@@ -176,21 +176,21 @@ static bool read_raw(struct survey *survey, const char *dump, const struct mappi
     if (info.st_size != size)
         return error_set(err, "%s is %s: it has %ld bytes, and its mapping needs %ld; take the dump again",
                          path, info.st_size < size ? "truncated" : "too long", info.st_size, size);
-    return read_frames(survey, mapping, fd, size) || error_errno(err, "cannot read %s", path);
+    return read_frames(inventory, mapping, fd, size) || error_errno(err, "cannot read %s", path);
 }
 
-bool dump_read(struct survey *survey, const char *path, struct error *err)
+bool dump_read(struct inventory *inventory, const char *path, struct error *err)
 {
-    *survey = (struct survey){.exact = true};
+    *inventory = (struct inventory){.exact = true};
     scoped_close int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0)
         return error_errno(err, "cannot open the dump %s", path);
-    if (!read_maps(&survey->smaps.maps, path, err))
+    if (!read_maps(&inventory->smaps.maps, path, err))
         return false;
-    vec_each (mapping, &survey->smaps.maps.list)
-        if (!read_raw(survey, path, mapping, err))
+    vec_each (mapping, &inventory->smaps.maps.list)
+        if (!read_raw(inventory, path, mapping, err))
             return false;
-    return survey->entries.count ||
+    return inventory->entries.count ||
            error_set(
                err, "every frame number in %s is 0, so it was taken without privilege; take it again as root",
                path);

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 struct writer {
-    const struct survey *survey;
+    const struct inventory *inventory;
     const char *path;
     int dir;
     struct error *err;
@@ -51,7 +51,8 @@ static bool write_raw(const struct writer *writer, const struct mapping *mapping
     bool ok = file && ftruncate(fileno(file), (off_t)((mapping->end - mapping->start) / PAGE_BYTES *
                                                       sizeof(uint64_t))) == 0;
     uint64_t next = 0;
-    for (struct survey_page page = survey_first(writer->survey, mapping); page.entry; survey_step(&page)) {
+    for (struct inventory_page page = inventory_first(writer->inventory, mapping); page.entry;
+         inventory_step(&page)) {
         uint64_t index = (page.address - mapping->start) / PAGE_BYTES;
         uint64_t frame = entry_is_mapped(*page.entry) ? pagemap_frame(*page.entry) : 0;
         ok = ok && (index == next || fseeko(file, (off_t)(index * sizeof frame), SEEK_SET) == 0) &&
@@ -69,9 +70,9 @@ static json_t *json_address(uint64_t value)
 static bool write_map_json(const struct writer *writer)
 {
     json_auto_t *list = json_array();
-    vec_each (mapping, &writer->survey->smaps.maps.list) {
+    vec_each (mapping, &writer->inventory->smaps.maps.list) {
         scoped_free char *path = text_valid(mapping->path);
-        if (!survey_is_ours(writer->survey, mapping))
+        if (!inventory_is_ours(writer->inventory, mapping))
             json_array_append_new(list, json_pack("{so so so ss}", "lower", json_address(mapping->start),
                                                   "upper", json_address(mapping->end), "offset",
                                                   json_address(mapping->offset), "file", path));
@@ -83,32 +84,33 @@ static bool write_map_json(const struct writer *writer)
 static bool write_map_text(const struct writer *writer)
 {
     scoped_fclose FILE *file = create(writer, "map.txt");
-    vec_each (mapping, &writer->survey->smaps.maps.list)
-        if (file && !survey_is_ours(writer->survey, mapping))
+    vec_each (mapping, &writer->inventory->smaps.maps.list)
+        if (file && !inventory_is_ours(writer->inventory, mapping))
             fprintf(file, "0x%lx-0x%lx 0x%lx %s\n", mapping->start, mapping->end, mapping->offset,
                     mapping->path);
     return finish(writer, "map.txt", file, file != NULL);
 }
 
-bool dump_write(struct survey *survey, const struct process *process, const char *path, struct error *err)
+bool dump_write(struct inventory *inventory, const struct process *process, const char *path,
+                struct error *err)
 {
-    *survey = (struct survey){0};
+    *inventory = (struct inventory){0};
     if (!pagemap_shows_frames())
         return error_set(err,
                          "a dump holds frame numbers, which the kernel shows only with CAP_SYS_ADMIN; use "
                          "sudo, or `meminspect share %d` for private against shared",
                          process->pid);
-    if (!survey_take(survey, process, SURVEY_PAGES, err))
+    if (!inventory_take(inventory, process, INVENTORY_PAGES, err))
         return false;
     if (mkdir(path, 0777) != 0 && errno != EEXIST)
         return error_errno(err, "cannot make the directory %s", path);
     scoped_close int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0)
         return error_errno(err, "cannot write a dump into %s", path);
-    struct writer writer = {.survey = survey, .path = path, .dir = dir, .err = err};
+    struct writer writer = {.inventory = inventory, .path = path, .dir = dir, .err = err};
     remove_old_dump(&writer);
-    vec_each (mapping, &survey->smaps.maps.list)
-        if (!survey_is_ours(survey, mapping) && !write_raw(&writer, mapping))
+    vec_each (mapping, &inventory->smaps.maps.list)
+        if (!inventory_is_ours(inventory, mapping) && !write_raw(&writer, mapping))
             return false;
     // Last, so that a dump that was cut short cannot pass for a whole one.
     return write_map_json(&writer) && write_map_text(&writer);

@@ -15,9 +15,9 @@ bool frame_set_add(struct frame_set *set, uint64_t frame)
     return added;
 }
 
-void frame_set_add_survey(struct frame_set *set, const struct survey *survey)
+void frame_set_add_inventory(struct frame_set *set, const struct inventory *inventory)
 {
-    vec_each (entry, &survey->entries)
+    vec_each (entry, &inventory->entries)
         if (entry_is_mapped(*entry))
             frame_set_add(set, pagemap_frame(*entry));
 }

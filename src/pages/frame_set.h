@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "pages/survey.h"
+#include "pages/inventory.h"
 
 struct frame_set {
     struct map blocks; // bitmaps of neighbouring frames
@@ -12,7 +12,7 @@ struct frame_set {
 // False if it was there already.
 bool frame_set_add(struct frame_set *set, uint64_t frame);
 // Adds every page that takes up memory.
-void frame_set_add_survey(struct frame_set *set, const struct survey *survey);
+void frame_set_add_inventory(struct frame_set *set, const struct inventory *inventory);
 bool frame_set_has(const struct frame_set *set, uint64_t frame);
 // How many frames are in both.
 uint64_t frame_set_common(const struct frame_set *a, const struct frame_set *b);

@@ -7,8 +7,8 @@
 static bool add_process(struct group *group, const struct process *process, struct error *err)
 {
     group->exact = pagemap_shows_frames();
-    scoped_survey struct survey survey;
-    if (!survey_take(&survey, process, SURVEY_USAGE | (group->exact ? SURVEY_PAGES : 0), err))
+    scoped_inventory struct inventory inventory;
+    if (!inventory_take(&inventory, process, INVENTORY_USAGE | (group->exact ? INVENTORY_PAGES : 0), err))
         return false;
     scoped_free char *status = process_read_file(process, "status");
     struct member member = {
@@ -17,14 +17,14 @@ static bool add_process(struct group *group, const struct process *process, stru
         .command = process_command(process),
         .page_table_bytes = status_number(status, "VmPTE"),
     };
-    vec_each (mapping, &survey.smaps.maps.list) {
-        if (survey_is_ours(&survey, mapping))
-            member.agent_bytes += smaps_usage(&survey.smaps, mapping)->rss_bytes;
+    vec_each (mapping, &inventory.smaps.maps.list) {
+        if (inventory_is_ours(&inventory, mapping))
+            member.agent_bytes += smaps_usage(&inventory.smaps, mapping)->rss_bytes;
         else
-            mapping_usage_add(&member.usage, smaps_usage(&survey.smaps, mapping));
+            mapping_usage_add(&member.usage, smaps_usage(&inventory.smaps, mapping));
     }
-    frame_set_add_survey(&member.frames, &survey);
-    frame_set_add_survey(&group->frames, &survey);
+    frame_set_add_inventory(&member.frames, &inventory);
+    frame_set_add_inventory(&group->frames, &inventory);
     vec_push(&group->members, member);
     return true;
 }

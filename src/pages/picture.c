@@ -1,16 +1,16 @@
 #include "pages/picture.h"
 
 static enum page_state state_of(const struct sharing *now, const struct sharing *before,
-                                struct survey_page page)
+                                struct inventory_page page)
 {
     uint64_t entry = *page.entry;
     if (!entry_is_mapped(entry))
         return entry & PAGEMAP_SWAPPED ? PAGE_SWAPPED : PAGE_ZERO;
     if (sharing_is_shared(now, entry))
         return PAGE_SHARED;
-    const uint64_t *old = survey_find(&before->survey, page.address);
+    const uint64_t *old = inventory_find(&before->inventory, page.address);
     bool copied = old && sharing_is_shared(before, *old) &&
-                  (!now->survey.exact || pagemap_frame(*old) != pagemap_frame(entry));
+                  (!now->inventory.exact || pagemap_frame(*old) != pagemap_frame(entry));
     return copied ? PAGE_COPIED : PAGE_PRIVATE;
 }
 
@@ -24,7 +24,8 @@ void picture_take(struct picture *picture, const struct sharing *now, const stru
         .cell_count = howmany(pages, pages_per_cell),
         .totals[PAGE_ABSENT] = pages,
     };
-    for (struct survey_page page = survey_first(&now->survey, mapping); page.entry; survey_step(&page)) {
+    for (struct inventory_page page = inventory_first(&now->inventory, mapping); page.entry;
+         inventory_step(&page)) {
         enum page_state state = state_of(now, before, page);
         picture->cells[(page.address - mapping->start) / PAGE_BYTES / pages_per_cell][state]++;
         picture->totals[state]++;

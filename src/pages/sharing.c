@@ -2,10 +2,10 @@
 
 static bool read_theirs(struct sharing *sharing, const struct process *other, struct error *err)
 {
-    scoped_survey struct survey survey;
-    if (!survey_take(&survey, other, SURVEY_PAGES, err))
+    scoped_inventory struct inventory inventory;
+    if (!inventory_take(&inventory, other, INVENTORY_PAGES, err))
         return false;
-    frame_set_add_survey(&sharing->theirs, &survey);
+    frame_set_add_inventory(&sharing->theirs, &inventory);
     sharing->with = other->pid;
     return true;
 }
@@ -19,12 +19,13 @@ bool sharing_measure(struct sharing *sharing, const struct process *process, pid
     if (with != SHARING_ANYONE &&
         (!process_open(&other, with, err) || (pagemap_shows_frames() && !read_theirs(sharing, &other, err))))
         return false;
-    return survey_take(&sharing->survey, process, SURVEY_PAGES | (sharing->with ? 0 : SURVEY_USAGE), err);
+    return inventory_take(&sharing->inventory, process,
+                          INVENTORY_PAGES | (sharing->with ? 0 : INVENTORY_USAGE), err);
 }
 
 void sharing_deinit(struct sharing *sharing)
 {
-    survey_deinit(&sharing->survey);
+    inventory_deinit(&sharing->inventory);
     frame_set_deinit(&sharing->theirs);
 }
 
@@ -35,24 +36,25 @@ bool sharing_is_shared(const struct sharing *sharing, uint64_t entry)
     if (sharing->with == SHARING_ANYONE)
         return !(entry & PAGEMAP_EXCLUSIVE);
     // The other process was read first, and may have let go of the frame since.
-    bool alone = (entry & (PAGEMAP_EXCLUSIVE | SURVEY_HUGE)) == PAGEMAP_EXCLUSIVE;
+    bool alone = (entry & (PAGEMAP_EXCLUSIVE | INVENTORY_HUGE)) == PAGEMAP_EXCLUSIVE;
     return !alone && frame_set_has(&sharing->theirs, pagemap_frame(entry));
 }
 
 void sharing_count(const struct sharing *sharing, const struct mapping *mapping, struct sharing_figures *sum)
 {
     struct sharing_figures own = {0};
-    for (struct survey_page page = survey_first(&sharing->survey, mapping); page.entry; survey_step(&page)) {
+    for (struct inventory_page page = inventory_first(&sharing->inventory, mapping); page.entry;
+         inventory_step(&page)) {
         uint64_t entry = *page.entry;
         own.mapped_bytes += entry_is_mapped(entry) * PAGE_BYTES;
         own.shared_bytes += sharing_is_shared(sharing, entry) * PAGE_BYTES;
-        own.huge_bytes += (entry_is_mapped(entry) && entry & SURVEY_HUGE) * PAGE_BYTES;
+        own.huge_bytes += (entry_is_mapped(entry) && entry & INVENTORY_HUGE) * PAGE_BYTES;
         own.swap_bytes += entry & PAGEMAP_SWAPPED ? PAGE_BYTES : 0;
-        own.zero_bytes += entry & SURVEY_ZERO ? PAGE_BYTES : 0;
+        own.zero_bytes += entry & INVENTORY_ZERO ? PAGE_BYTES : 0;
     }
     if (sharing->with == SHARING_ANYONE) {
         // smaps looks at each part of a huge page, and knows the zero page on any kernel.
-        const struct mapping_usage *usage = smaps_usage(&sharing->survey.smaps, mapping);
+        const struct mapping_usage *usage = smaps_usage(&sharing->inventory.smaps, mapping);
         own.mapped_bytes = usage->rss_bytes + usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
         own.shared_bytes = usage->shared_bytes + usage->hugetlb_shared_bytes;
     }
@@ -67,8 +69,8 @@ void sharing_count(const struct sharing *sharing, const struct mapping *mapping,
 struct sharing_figures sharing_total(const struct sharing *sharing)
 {
     struct sharing_figures total = {0};
-    vec_each (mapping, &sharing->survey.smaps.maps.list)
-        if (!survey_is_ours(&sharing->survey, mapping))
+    vec_each (mapping, &sharing->inventory.smaps.maps.list)
+        if (!inventory_is_ours(&sharing->inventory, mapping))
             sharing_count(sharing, mapping, &total);
     return total;
 }

@@ -7,7 +7,7 @@
 #define SHARING_ANYONE 0
 
 struct sharing {
-    struct survey survey;
+    struct inventory inventory;
     pid_t with; // SHARING_ANYONE if that was asked for, and always without frame numbers
     struct frame_set theirs;
 };
@@ -26,7 +26,7 @@ struct sharing_figures {
     uint64_t swap_bytes, zero_bytes;
 };
 
-// Adds the figures of one of the survey's mappings.
+// Adds the figures of one of the inventory's mappings.
 void sharing_count(const struct sharing *sharing, const struct mapping *mapping, struct sharing_figures *sum);
 // Of all the mappings but our agent's.
 struct sharing_figures sharing_total(const struct sharing *sharing);

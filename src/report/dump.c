@@ -13,13 +13,13 @@ static const struct column columns[] = {
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    scoped_survey struct survey survey;
-    if (!dump_write(&survey, &request->target->process, request->args[0], err))
+    scoped_inventory struct inventory inventory;
+    if (!dump_write(&inventory, &request->target->process, request->args[0], err))
         return false;
     size_t mappings = 0, pages = 0;
-    vec_each (mapping, &survey.smaps.maps.list)
-        mappings += !survey_is_ours(&survey, mapping);
-    vec_each (entry, &survey.entries)
+    vec_each (mapping, &inventory.smaps.maps.list)
+        mappings += !inventory_is_ours(&inventory, mapping);
+    vec_each (entry, &inventory.entries)
         pages += entry_is_mapped(*entry);
     TABLE_ROW(table, TEXT(table_text(table, "%s", request->args[0])), NUMBER(mappings),
               NUMBER(pages * PAGE_BYTES));

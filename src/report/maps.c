@@ -59,33 +59,33 @@ static void add_row(struct table *table, const struct mapping *mapping, const st
         table_note(table, "reserved huge pages are in no RSS; `maps by hugetlb` shows them");
 }
 
-static void add_rows(struct table *table, const struct survey *survey, bool ours)
+static void add_rows(struct table *table, const struct inventory *inventory, bool ours)
 {
     uint64_t agent_bytes = 0;
-    vec_each (mapping, &survey->smaps.maps.list) {
-        const struct mapping_usage *usage = smaps_usage(&survey->smaps, mapping);
-        if (survey_is_ours(survey, mapping) == ours)
+    vec_each (mapping, &inventory->smaps.maps.list) {
+        const struct mapping_usage *usage = smaps_usage(&inventory->smaps, mapping);
+        if (inventory_is_ours(inventory, mapping) == ours)
             add_row(table, mapping, usage);
         else
             agent_bytes += usage->rss_bytes;
     }
-    if (!ours && survey->ours.count)
+    if (!ours && inventory->ours.count)
         table_note(table, "our agent's %s is left out; `maps agent` shows it",
                    format_size((double)agent_bytes).text);
 }
 
-void maps_table(struct table *table, const struct survey *survey)
+void maps_table(struct table *table, const struct inventory *inventory)
 {
     table_add_columns(table, columns, COUNT_OF(columns));
-    add_rows(table, survey, false);
+    add_rows(table, inventory, false);
 }
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    scoped_survey struct survey survey;
-    if (!survey_take(&survey, &request->target->process, SURVEY_USAGE, err))
+    scoped_inventory struct inventory inventory;
+    if (!inventory_take(&inventory, &request->target->process, INVENTORY_USAGE, err))
         return false;
-    add_rows(table, &survey, request_has(request, "agent"));
+    add_rows(table, &inventory, request_has(request, "agent"));
     return true;
 }
 

@@ -6,7 +6,7 @@
 #include "report/table.h"
 
 // Each fills an empty table.
-void maps_table(struct table *table, const struct survey *survey);
+void maps_table(struct table *table, const struct inventory *inventory);
 void sharing_table(struct table *table, const struct sharing *sharing);
 
 // The process that `sharing` compares with unless it is told: the parent, or anyone if we may not read that.

@@ -50,16 +50,16 @@ static const struct column columns[] = {
 
 static void add_notes(struct table *table, const struct sharing *sharing, const struct sharing_figures *total)
 {
-    table_note(table, "pid %d shares %s of its %s with %s", sharing->survey.pid,
+    table_note(table, "pid %d shares %s of its %s with %s", sharing->inventory.pid,
                format_size((double)total->shared_bytes).text, format_size((double)total->mapped_bytes).text,
                sharing->with ? table_text(table, "pid %d", sharing->with) : "other processes");
-    if (!sharing->survey.exact)
+    if (!sharing->inventory.exact)
         table_note(table, "this is private against shared with anyone: only with CAP_SYS_ADMIN (sudo) does "
                           "the kernel tell with whom");
     if (total->swap_bytes)
         table_note(table, "another %s is swapped out, and counts as neither mapped nor shared",
                    format_size((double)total->swap_bytes).text);
-    if (sharing->survey.ours.count)
+    if (sharing->inventory.ours.count)
         table_note(table, "our agent's mappings are left out; `maps agent` shows them");
 }
 
@@ -67,15 +67,16 @@ static void add_rows(struct table *table, const struct sharing *sharing)
 {
     const char *with = sharing->with ? table_text(table, "%d", sharing->with) : "anyone";
     struct sharing_figures total = {0};
-    vec_each (mapping, &sharing->survey.smaps.maps.list) {
-        if (survey_is_ours(&sharing->survey, mapping))
+    vec_each (mapping, &sharing->inventory.smaps.maps.list) {
+        if (inventory_is_ours(&sharing->inventory, mapping))
             continue;
         struct sharing_figures row = {0};
         sharing_count(sharing, mapping, &row);
         TABLE_ROW(table, NUMBER(mapping->start), NUMBER(row.size_bytes), NUMBER(row.mapped_bytes),
                   NUMBER(row.shared_bytes), NUMBER(row.mapped_bytes - row.shared_bytes),
-                  NUMBER(row.swap_bytes), NUMBER(sharing->survey.scanned ? (int64_t)row.zero_bytes : UNKNOWN),
-                  NUMBER(sharing->survey.scanned ? (int64_t)row.huge_bytes : UNKNOWN), TEXT(with),
+                  NUMBER(row.swap_bytes),
+                  NUMBER(sharing->inventory.scanned ? (int64_t)row.zero_bytes : UNKNOWN),
+                  NUMBER(sharing->inventory.scanned ? (int64_t)row.huge_bytes : UNKNOWN), TEXT(with),
                   TEXT(table_text(table, "%s", mapping_name(mapping))));
         total.mapped_bytes += row.mapped_bytes;
         total.shared_bytes += row.shared_bytes;

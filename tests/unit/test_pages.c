@@ -1,4 +1,4 @@
-// Surveys, frame sets, pictures and the dump parsers, on made-up pages.
+// Inventories, frame sets, pictures and the dump parsers, on made-up pages.
 #include "pages/checker.h"
 #include "pages/dump.h"
 #include "pages/picture.h"
@@ -17,15 +17,15 @@ static void a_walk_visits_exactly_the_pages_in_its_range(void **state)
     (void)state;
     unsigned seed = 2;
     static bool there[PAGES];
-    scoped_survey struct survey survey = {0};
+    scoped_inventory struct inventory inventory = {0};
     for (size_t page = 0; page < PAGES; page++)
         if ((there[page] = rand_r(&seed) % 3))
-            survey_add(&survey, AT(page), page);
+            inventory_add(&inventory, AT(page), page);
     for (int round = 0; round < 500; round++) {
         size_t next = (size_t)rand_r(&seed) % PAGES, end = next + (size_t)rand_r(&seed) % 40;
-        assert_int_equal(survey_find(&survey, AT(next) + 77) != NULL, there[next]);
-        for (struct survey_page page = survey_seek(&survey, AT(next), AT(end)); page.entry;
-             survey_step(&page)) {
+        assert_int_equal(inventory_find(&inventory, AT(next) + 77) != NULL, there[next]);
+        for (struct inventory_page page = inventory_seek(&inventory, AT(next), AT(end)); page.entry;
+             inventory_step(&page)) {
             while (!there[next])
                 next++;
             assert_true(next < end);
@@ -68,12 +68,12 @@ static void each_kind_of_page_is_counted_and_drawn_as_itself(void **state)
         [PAGE_PRIVATE] = own | 11,
         [PAGE_COPIED] = own | 99,
         [PAGE_SWAPPED] = PAGEMAP_SWAPPED | 10, // a place in swap, which is no frame
-        [PAGE_ZERO] = PAGEMAP_PRESENT | SURVEY_ZERO | 5,
+        [PAGE_ZERO] = PAGEMAP_PRESENT | INVENTORY_ZERO | 5,
     };
-    scoped_sharing struct sharing now = {.with = 1, .survey.exact = true}, before = now;
+    scoped_sharing struct sharing now = {.with = 1, .inventory.exact = true}, before = now;
     for (size_t page = 0; page < COUNT_OF(entries); page++) {
-        survey_add(&now.survey, AT(page), entries[page]);
-        survey_add(&before.survey, AT(page), PAGEMAP_PRESENT | (10 + page));
+        inventory_add(&now.inventory, AT(page), entries[page]);
+        inventory_add(&before.inventory, AT(page), PAGEMAP_PRESENT | (10 + page));
         frame_set_add(&now.theirs, 10 + page);
         frame_set_add(&before.theirs, 10 + page);
     }
@@ -97,11 +97,11 @@ static void each_kind_of_page_is_counted_and_drawn_as_itself(void **state)
 static void a_frame_that_repeats_in_a_dump_is_not_followed_elsewhere(void **state)
 {
     (void)state;
-    scoped_survey struct survey reference = {0}, target = {0};
+    scoped_inventory struct inventory reference = {0}, target = {0};
     const uint64_t theirs[] = {7, 7, 20, 21, 22}, ours[] = {7, 30, 7, 20, 22};
     for (size_t page = 0; page < COUNT_OF(ours); page++) {
-        survey_add(&reference, AT(page), PAGEMAP_PRESENT | theirs[page]);
-        survey_add(&target, AT(page), PAGEMAP_PRESENT | ours[page]);
+        inventory_add(&reference, AT(page), PAGEMAP_PRESENT | theirs[page]);
+        inventory_add(&target, AT(page), PAGEMAP_PRESENT | ours[page]);
     }
     vec_push(&target.smaps.maps.list, (struct mapping){.end = AT(6)});
     scoped_vec checker_rows rows = {0};

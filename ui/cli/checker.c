@@ -82,10 +82,10 @@ static bool count_from_zero(struct server *server, struct error *err)
 
 static bool obey(struct server *server, char kind, const char *path, struct error *err)
 {
-    scoped_survey struct survey survey = {0};
+    scoped_inventory struct inventory inventory = {0};
     switch (kind) {
     case CHECKER_DUMP:
-        return dump_write(&survey, &server->process, path, err);
+        return dump_write(&inventory, &server->process, path, err);
     case CHECKER_TRACK:
         if (!write_last_report(server, err) || !count_from_zero(server, err))
             return false;

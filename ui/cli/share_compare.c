@@ -16,7 +16,7 @@
 
 EMBED_FILE(timeline_page, "ui/cli/share_timeline.html");
 
-static bool load_live(struct survey *survey, pid_t pid, struct error *err)
+static bool load_live(struct inventory *inventory, pid_t pid, struct error *err)
 {
     SCOPED(process_close) struct process process;
     if (!process_open(&process, pid, err))
@@ -26,7 +26,7 @@ static bool load_live(struct survey *survey, pid_t pid, struct error *err)
                          "comparing two processes needs frame numbers, which the kernel shows only with "
                          "CAP_SYS_ADMIN; use sudo, or `meminspect share %d` for private against shared",
                          pid);
-    return survey_take(survey, &process, SURVEY_PAGES, err);
+    return inventory_take(inventory, &process, INVENTORY_PAGES, err);
 }
 
 static char *name_of_frame(const char *pattern, uint64_t frame)
@@ -40,13 +40,13 @@ static char *name_of_frame(const char *pattern, uint64_t frame)
 }
 
 // A number is a pid, unless a dump has that name.
-static bool load(struct survey *survey, const char *pattern, uint64_t frame, struct error *err)
+static bool load(struct inventory *inventory, const char *pattern, uint64_t frame, struct error *err)
 {
     scoped_free char *name = name_of_frame(pattern, frame);
     uint64_t pid = 0;
     return parse_number(pattern, INT_MAX, &pid) && access(name, F_OK) != 0
-               ? load_live(survey, (pid_t)pid, err)
-               : dump_read(survey, name, err);
+               ? load_live(inventory, (pid_t)pid, err)
+               : dump_read(inventory, name, err);
 }
 
 static const char *row_name(const struct checker_row *row)
@@ -113,11 +113,11 @@ static void write_array(FILE *out, const checker_rows *rows)
 }
 
 // `layout` has the mappings to report on: it takes over the target of frame 0.
-static bool write_frame(FILE *out, const struct compare_flags *flags, uint64_t frame, struct survey *layout,
-                        struct error *err)
+static bool write_frame(FILE *out, const struct compare_flags *flags, uint64_t frame,
+                        struct inventory *layout, struct error *err)
 {
-    scoped_survey struct survey reference = {0}, later = {0};
-    struct survey *target = frame ? &later : layout;
+    scoped_inventory struct inventory reference = {0}, later = {0};
+    struct inventory *target = frame ? &later : layout;
     if (!load(&reference, flags->reference, frame, err) || !load(target, flags->target, frame, err))
         return false;
     scoped_vec checker_rows all = {0}, rows = {0};
@@ -142,7 +142,7 @@ static bool write_frame(FILE *out, const struct compare_flags *flags, uint64_t f
 
 static bool write_frames(FILE *out, const struct compare_flags *flags, struct error *err)
 {
-    scoped_survey struct survey layout = {0};
+    scoped_inventory struct inventory layout = {0};
     if (!flags->frames)
         return write_frame(out, flags, 0, &layout, err);
     for (uint64_t frame = 0; frame < flags->frames; frame++) {

@@ -70,12 +70,12 @@ void *page_map_describe(const struct gathering *gathering)
 {
     const struct looks *looks = looks_of(gathering->target);
     uint64_t start = (uint64_t)cell_at(gathering->table, gathering->row, "start").number;
-    const struct mapping *mapping = maps_find(&looks->now.survey.smaps.maps, start);
+    const struct mapping *mapping = maps_find(&looks->now.inventory.smaps.maps, start);
     if (!mapping)
         return NULL;
     struct page_map *map = xmalloc(sizeof *map);
     map->with = looks->now.with;
-    map->exact = looks->now.survey.exact;
+    map->exact = looks->now.inventory.exact;
     picture_take(&map->picture, &looks->now, &looks->before, mapping);
     return map;
 }

@@ -7,12 +7,12 @@ static void *gather(const struct gathering *gathering)
     const struct sharing *sharing = page_map_measure(gathering, SHARING_ANYONE);
     if (!sharing)
         return NULL;
-    const struct survey *survey = &sharing->survey;
-    maps_table(gathering->table, survey);
+    const struct inventory *inventory = &sharing->inventory;
+    maps_table(gathering->table, inventory);
     struct mapping_usage *total = xcalloc(1, sizeof *total);
-    vec_each (mapping, &survey->smaps.maps.list)
-        if (!survey_is_ours(survey, mapping))
-            mapping_usage_add(total, smaps_usage(&survey->smaps, mapping));
+    vec_each (mapping, &inventory->smaps.maps.list)
+        if (!inventory_is_ours(inventory, mapping))
+            mapping_usage_add(total, smaps_usage(&inventory->smaps, mapping));
     return total;
 }
 

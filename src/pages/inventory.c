@@ -1,0 +1,125 @@
+#include "pages/inventory.h"
+
+#define WINDOW_PAGES 4096UL
+#define GAP_BYTES (256 * KIB) // crossing a hole of this size costs about as much as another read
+
+void inventory_add(struct inventory *inventory, uint64_t address, uint64_t entry)
+{
+    struct inventory_span *last =
+        inventory->spans.count ? &inventory->spans.items[inventory->spans.count - 1] : NULL;
+    if (!last || last->end != address)
+        last = vec_push(&inventory->spans,
+                        (struct inventory_span){.start = address, .first = inventory->entries.count});
+    last->end = address + PAGE_BYTES;
+    vec_push(&inventory->entries, entry);
+}
+
+// Entries that were read ahead, because runs are often a page long and a page apart.
+struct window {
+    uint64_t start, end;
+    uint64_t entries[WINDOW_PAGES];
+};
+
+static bool move_window(struct window *window, const struct pagemap *pagemap, uint64_t address,
+                        const struct page_run *run, const struct page_run *last)
+{
+    uint64_t limit = address + WINDOW_PAGES * PAGE_BYTES;
+    while (run < last && run[1].start < limit && run[1].start - run->end < GAP_BYTES)
+        run++;
+    window->start = address;
+    window->end = MIN(run->end, limit);
+    return pagemap_read(pagemap, address, window->entries, (window->end - address) / PAGE_BYTES);
+}
+
+static bool add_runs(struct inventory *inventory, const struct pagemap *pagemap, const page_runs *runs)
+{
+    struct window window = {0};
+    vec_each (run, runs) {
+        uint64_t marks = (run->kind == RUN_ZERO ? INVENTORY_ZERO : 0) | (run->huge ? INVENTORY_HUGE : 0);
+        for (uint64_t address = run->start; address < run->end; address += PAGE_BYTES) {
+            if (address >= window.end &&
+                !move_window(&window, pagemap, address, run, &runs->items[runs->count - 1]))
+                return false;
+            uint64_t entry = window.entries[(address - window.start) / PAGE_BYTES];
+            if (entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED))
+                inventory_add(inventory, address,
+                              (entry & ~(INVENTORY_ZERO | INVENTORY_HUGE | INVENTORY_STRUCK)) | marks);
+        }
+    }
+    return true;
+}
+
+static bool add_pages(struct inventory *inventory, const struct pagemap *pagemap)
+{
+    scoped_vec page_runs runs = {0};
+    uint64_t done = 0; // a mapping that grew while we read the list may overlap the one before
+    vec_each (mapping, &inventory->smaps.maps.list) {
+        bool empty = !pagemap->scans && mapping_usage_is_empty(smaps_usage(&inventory->smaps, mapping));
+        if (!empty && !inventory_is_ours(inventory, mapping) &&
+            !pagemap_runs(pagemap, MAX(done, mapping->start), mapping->end, &runs))
+            return false;
+        done = MAX(done, mapping->end);
+    }
+    return add_runs(inventory, pagemap, &runs);
+}
+
+bool inventory_take(struct inventory *inventory, const struct process *process, unsigned parts,
+                    struct error *err)
+{
+    *inventory = (struct inventory){.pid = process->pid, .exact = pagemap_shows_frames()};
+    scoped_pagemap struct pagemap pagemap;
+    if (!pagemap_open(&pagemap, process, err))
+        return false;
+
+    inventory->scanned = pagemap.scans;
+    // Without the scan, only smaps can tell us which mappings are not worth crossing.
+    if (parts & INVENTORY_USAGE || !pagemap.scans ? !smaps_read(&inventory->smaps, process, err)
+                                                  : !maps_read(&inventory->smaps.maps, process, err))
+        return false;
+    pieces_find(&inventory->smaps.maps, &inventory->ours);
+    // The last read shows that the list of mappings was not cut short by an exit.
+    return ((!(parts & INVENTORY_PAGES) || add_pages(inventory, &pagemap)) &&
+            pagemap_read(&pagemap, 0, &(uint64_t){0}, 1)) ||
+           error_set(err, "pid %d has ended or run another program", process->pid);
+}
+
+void inventory_deinit(struct inventory *inventory)
+{
+    smaps_deinit(&inventory->smaps);
+    vec_deinit(&inventory->ours);
+    vec_deinit(&inventory->spans);
+    vec_deinit(&inventory->entries);
+}
+
+struct inventory_page inventory_seek(const struct inventory *inventory, uint64_t start, uint64_t end)
+{
+    size_t low = 0, high = inventory->spans.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (inventory->spans.items[middle].end <= start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == inventory->spans.count || MAX(start, inventory->spans.items[low].start) >= end)
+        return (struct inventory_page){0};
+    const struct inventory_span *span = &inventory->spans.items[low];
+    uint64_t address = MAX(span->start, round_down(start, PAGE_BYTES));
+    return (struct inventory_page){
+        .address = address,
+        .entry = &inventory->entries.items[span->first + (address - span->start) / PAGE_BYTES],
+        .span = span,
+        .last = &inventory->spans.items[inventory->spans.count - 1],
+        .end = end,
+    };
+}
+
+uint64_t *inventory_find(const struct inventory *inventory, uint64_t address)
+{
+    return inventory_seek(inventory, address, address + 1).entry;
+}
+
+const char *mapping_name(const struct mapping *mapping)
+{
+    return *mapping->path ? mapping->path : "[anon]";
+}
