@@ -43,8 +43,9 @@ void type_trends_observe(struct target *target)
         return;
     trends->generation = latest->types_generation;
     vec_each (type, &latest->types.rows)
-        if (type->live_bytes != UNKNOWN)
-            trend_named(trends, type->name ?: "")->sum += (double)type->live_bytes;
+        if (type->live_bytes != UNKNOWN || type->live_count != UNKNOWN)
+            trend_named(trends, type->name ?: "")->sum +=
+                (double)(type->live_bytes != UNKNOWN ? type->live_bytes : type->live_count);
     map_each (entry, &trends->types) {
         struct type_trend *trend = entry->value;
         series_add(&trend->live, trends->samples, trend->sum);
@@ -70,6 +71,14 @@ struct judgement type_trends_judge(struct target *target, const char *name)
         .stretch = {0, trends->samples},
         .least_bytes = LEAST_BYTES,
         .sample_bytes = latest->types.remarks.estimated ? (double)MAX(0, latest->totals.sample_bytes) : 0});
+}
+
+size_t type_trends_recent(struct target *target, const char *name, double *values, size_t max)
+{
+    type_trends_observe(target);
+    struct type_trends *trends = type_trends_of(target);
+    struct stretch latest = {MAX(0, trends->samples - (int64_t)max), trends->samples};
+    return series_means(&trend_named(trends, name)->live, latest, values, max);
 }
 
 void type_trends_clear(struct target *target)

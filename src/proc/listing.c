@@ -1,5 +1,6 @@
 #include "proc/listing.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/units.h"
 
@@ -8,6 +9,7 @@
 #include <limits.h>
 #include <pwd.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <time.h>
@@ -16,6 +18,8 @@
 #define COMMAND_BYTES_MAX (128 * KIB) // as ps
 #define HEAD_BYTES_MAX 256UL
 #define USER_WIDTH 8
+#define HELD_FD_MIN 1024
+#define HELD_FD_MAX 32768UL
 
 // The numbers of /proc/PID/stat, as proc(5) counts them.
 enum stat_field {
@@ -36,11 +40,47 @@ struct scan {
     int pid_width;
 };
 
-// This runs for every process at every scan, so each file gets one read into a buffer that is there already.
-static size_t read_into(int dir, const char *name, char *buffer, size_t size)
+enum file {
+    FILE_DIR,
+    FILE_STAT,
+    FILE_CMDLINE,
+    FILE_STATM,
+    FILE_COUNT
+};
+
+// Opening costs more than reading, so a process's files stay open from scan to scan. They belong to that one
+// process: once it is gone they fail, even if its pid is in use again.
+struct held_files {
+    int fds[FILE_COUNT]; // -1 until opened
+    bool listed;         // in this scan
+};
+
+// High descriptors leave the low ones to everything else. When they run out, one stays low, and is not kept.
+static int move_high(int fd)
 {
-    scoped_close int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? 0 : read(fd, buffer, size - 1);
+    int high = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, HELD_FD_MIN);
+    if (high >= 0)
+        close(fd);
+    return high >= 0 ? high : fd;
+}
+
+static void close_below(struct held_files *files, int bound)
+{
+    for (size_t i = 0; i < FILE_COUNT; i++) {
+        if (files->fds[i] >= 0 && files->fds[i] < bound) {
+            close(files->fds[i]);
+            files->fds[i] = -1;
+        }
+    }
+}
+
+static size_t read_into(struct held_files *files, enum file file, char *buffer, size_t size)
+{
+    static const char *const names[] = {
+        [FILE_STAT] = "stat", [FILE_CMDLINE] = "cmdline", [FILE_STATM] = "statm"};
+    if (files->fds[file] < 0)
+        files->fds[file] = move_high(openat(files->fds[FILE_DIR], names[file], O_RDONLY | O_CLOEXEC));
+    ssize_t got = pread(files->fds[file], buffer, size - 1, 0);
     buffer[MAX(0, got)] = '\0';
     return (size_t)MAX(0, got);
 }
@@ -91,9 +131,9 @@ static struct short_text cpu_time(uint64_t seconds)
 }
 
 // Without arguments it is the name in brackets.
-static void read_command(char *command, int dir, const char *name, size_t name_length)
+static void read_command(char *command, struct held_files *files, const char *name, size_t name_length)
 {
-    size_t size = read_into(dir, "cmdline", command, COMMAND_BYTES_MAX);
+    size_t size = read_into(files, FILE_CMDLINE, command, COMMAND_BYTES_MAX);
     while (size && !command[size - 1])
         size--;
     for (size_t i = 0; i < size; i++)
@@ -102,14 +142,14 @@ static void read_command(char *command, int dir, const char *name, size_t name_l
         snprintf(command, COMMAND_BYTES_MAX, "[%.*s]", (int)name_length, name);
 }
 
-static bool describe(const struct scan *scan, struct listed *process)
+// `text` is its stat file.
+static bool describe(const struct scan *scan, char *text, struct listed *process)
 {
     struct lister *lister = scan->lister;
-    char text[1024];
     struct stat status;
-    read_into(process->dir, "stat", text, sizeof text);
     char *name = strchr(text, '('), *next = strrchr(text, ')');
-    if (!name || !next || next < name || strlen(next) < 3 || fstat(process->dir, &status) != 0)
+    if (!name || !next || next < name || strlen(next) < 3 ||
+        fstat(process->files->fds[FILE_DIR], &status) != 0)
         return false;
     size_t name_length = (size_t)(next - ++name);
     uint64_t fields[STAT_FIELDS];
@@ -118,7 +158,7 @@ static bool describe(const struct scan *scan, struct listed *process)
         fields[i] = strtoull(next, &next, 10);
     if (!fields[STAT_VSZ_BYTES])
         return false;
-    read_command(lister->command, process->dir, name, name_length);
+    read_command(lister->command, process->files, name, name_length);
     uint64_t used_ticks = fields[STAT_USER_TICKS] + fields[STAT_SYSTEM_TICKS];
     uint64_t age_ticks = scan->uptime_ticks - MIN(scan->uptime_ticks, fields[STAT_START_TICKS]);
     snprintf(lister->line, HEAD_BYTES_MAX + COMMAND_BYTES_MAX, "%-*s %*d %*lu %2lu %-5s %-8s %8s %s",
@@ -135,15 +175,53 @@ static bool describe(const struct scan *scan, struct listed *process)
 static struct scan begin_scan(struct lister *lister, int proc)
 {
     struct scan scan = {.lister = lister, .ticks_per_s = (uint64_t)sysconf(_SC_CLK_TCK), .now = time(NULL)};
-    char text[64];
+    scoped_free char *uptime = file_read_at(proc, "uptime", PAGE_BYTES, NULL);
+    scoped_free char *pid_max = file_read_at(proc, "sys/kernel/pid_max", PAGE_BYTES, NULL);
     localtime_r(&scan.now, &scan.today);
-    read_into(proc, "uptime", text, sizeof text);
-    scan.uptime_ticks = (uint64_t)(strtod(text, NULL) * (double)scan.ticks_per_s);
-    read_into(proc, "sys/kernel/pid_max", text, sizeof text);
-    scan.pid_width = MAX(5, (int)strspn(text, "0123456789"));
+    scan.uptime_ticks = (uint64_t)(strtod(uptime ?: "", NULL) * (double)scan.ticks_per_s);
+    scan.pid_width = MAX(5, (int)strspn(pid_max ?: "", "0123456789"));
+    struct rlimit limit;
+    if (!lister->line && getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){MAX(limit.rlim_cur, MIN(limit.rlim_max, HELD_FD_MAX)), limit.rlim_max});
     lister->command = lister->command ?: xmalloc(COMMAND_BYTES_MAX);
     lister->line = lister->line ?: xmalloc(HEAD_BYTES_MAX + COMMAND_BYTES_MAX);
     return scan;
+}
+
+// Reads its stat file, through new descriptors if the old ones are of an earlier process.
+static struct held_files *hold(struct lister *lister, int proc, const char *name, uint64_t pid, char *text,
+                               size_t size)
+{
+    struct held_files *files = map_get(&lister->held, pid);
+    if (!files) {
+        map_put(&lister->held, pid, files = xmalloc(sizeof *files));
+        memset(files->fds, -1, sizeof files->fds);
+    }
+    files->listed = true;
+    if (files->fds[FILE_DIR] < 0 || !read_into(files, FILE_STAT, text, size)) {
+        close_below(files, INT_MAX);
+        files->fds[FILE_DIR] = move_high(openat(proc, name, O_PATH | O_DIRECTORY | O_CLOEXEC));
+        read_into(files, FILE_STAT, text, size);
+    }
+    return files;
+}
+
+static void release_unlisted(struct lister *lister)
+{
+    struct map kept = {0};
+    map_each (entry, &lister->held) {
+        struct held_files *files = entry->value;
+        if (files->listed) {
+            files->listed = false;
+            map_put(&kept, entry->key, files);
+        } else {
+            close_below(files, INT_MAX);
+            free(files);
+        }
+    }
+    map_deinit(&lister->held);
+    lister->held = kept;
 }
 
 bool lister_scan(struct lister *lister, void (*visit)(void *context, const struct listed *process),
@@ -157,18 +235,21 @@ bool lister_scan(struct lister *lister, void (*visit)(void *context, const struc
     for (const struct dirent *entry; (entry = readdir(proc));) {
         if (!parse_number(entry->d_name, INT_MAX, &pid) || pid == self)
             continue;
-        // Through the directory, every file is of one process even if the pid is reused meanwhile.
-        scoped_close int dir = openat(dirfd(proc), entry->d_name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        struct listed process = {.pid = (pid_t)pid, .dir = dir};
-        if (dir >= 0 && describe(&scan, &process))
+        char text[1024];
+        struct listed process = {.pid = (pid_t)pid,
+                                 .files = hold(lister, dirfd(proc), entry->d_name, pid, text, sizeof text)};
+        if (describe(&scan, text, &process))
             visit(context, &process);
+        close_below(process.files, HELD_FD_MIN);
     }
+    release_unlisted(lister);
     closedir(proc);
     return true;
 }
 
 void lister_deinit(struct lister *lister)
 {
+    release_unlisted(lister);
     map_each (entry, &lister->users)
         free(entry->value);
     map_deinit(&lister->users);
@@ -179,7 +260,7 @@ void lister_deinit(struct lister *lister)
 bool listed_sizes(const struct listed *process, int64_t *rss_bytes, int64_t *vsz_bytes)
 {
     char text[160], *next = text;
-    read_into(process->dir, "statm", text, sizeof text);
+    read_into(process->files, FILE_STATM, text, sizeof text);
     *vsz_bytes = strtoll(next, &next, 10) * (int64_t)PAGE_BYTES;
     *rss_bytes = strtoll(next, &next, 10) * (int64_t)PAGE_BYTES;
     return *vsz_bytes > 0;

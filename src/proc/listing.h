@@ -12,16 +12,17 @@ struct listed {
     uint64_t start_ticks; // with the pid, which process this is
     const char *line;     // untrusted
     const char *command;  // the end of the line
-    int dir;              // /proc/PID
+    struct held_files *files;
 };
 
 // All zeros is a ready one.
 struct lister {
     struct map users; // uid to name
+    struct map held;  // pid to struct held_files
     char *command, *line;
 };
 
-// Leaves out ourselves, kernel threads and zombies.
+// Leaves out ourselves, kernel threads and zombies. It raises our limit on open files.
 bool lister_scan(struct lister *lister, void (*visit)(void *context, const struct listed *process),
                  void *context, struct error *err);
 void lister_deinit(struct lister *lister);

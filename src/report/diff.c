@@ -79,24 +79,34 @@ struct change {
 
 typedef VEC(struct change) change_list;
 
-// What stays the same from one run to the next, and through an edit elsewhere in the program: the functions.
-// Lines are left out; a frame with no name goes by its place in its module.
-static uint64_t portable_key(const struct site_figures *site)
+// What stays the same from one run to the next. Without `lines` it outlasts most edits too.
+static uint64_t portable_key(const struct site_figures *site, bool lines)
 {
-    uint64_t key = site->mapping;
+    uint64_t key = 2 * site->mapping + lines;
     vec_each (frame, stack_frames(site->stack)) {
-        scoped_free char *place = frame->script || !frame->function ? frame_describe(frame) : NULL;
+        scoped_free char *place = lines || frame->script || !frame->function ? frame_describe(frame) : NULL;
         const char *name = place ?: frame->function;
         key = map_hash(key, name, strlen(name));
     }
     return key;
 }
 
-static void gather(change_list *changes, struct map *numbers, const struct figures *figures, bool later,
-                   bool foreign)
+// By its lines if the other recording has a stack with those, else by its functions.
+static uint64_t foreign_key(const struct site_figures *site, const struct map *others)
 {
+    uint64_t exact = portable_key(site, true);
+    return map_get(others, exact) ? exact : portable_key(site, false);
+}
+
+// `foreign` is the other side, if that is of another process.
+static void gather(change_list *changes, struct map *numbers, const struct figures *figures, bool later,
+                   const struct figures *foreign)
+{
+    SCOPED(map_deinit) struct map others = {0};
+    for (size_t i = 0; foreign && i < foreign->sites.count; i++)
+        map_put(&others, portable_key(&foreign->sites.items[i], true), &foreign->sites.items[i]);
     vec_each (site, &figures->sites) {
-        uint64_t key = foreign ? portable_key(site) : site->id;
+        uint64_t key = foreign ? foreign_key(site, &others) : site->id;
         if (!map_get(numbers, key)) {
             vec_push(changes, (struct change){.site = site, .gone = !later});
             map_put(numbers, key, (void *)changes->count);
@@ -143,15 +153,15 @@ static bool run(const struct request *request, struct table *table, struct error
                          "the figures were reset after the mark; `sites` shows the change since the reset");
     scoped_vec change_list changes = {0};
     SCOPED(map_deinit) struct map numbers = {0};
-    gather(&changes, &numbers, &snapshot->figures, true, mark->foreign);
-    gather(&changes, &numbers, &mark->figures, false, mark->foreign);
+    gather(&changes, &numbers, &snapshot->figures, true, mark->foreign ? &mark->figures : NULL);
+    gather(&changes, &numbers, &mark->figures, false, mark->foreign ? &snapshot->figures : NULL);
     vec_each (change, &changes)
         add_row(table, change);
     table->estimated |= mark->figures.estimated;
     table->incomplete |= mark->figures.dropped != 0;
     diff_note_times(table, mark, mark->time_ms, snapshot->time_ms);
     if (mark->foreign)
-        table_note(table, "sites of the two recordings are matched by the functions on their stacks");
+        table_note(table, "sites of the two recordings are matched by the names in their stacks");
     return true;
 }
 

@@ -1,8 +1,11 @@
 #include "store/heaps.h"
 
+#include "base/clock.h"
 #include "store/records.h"
 
 #include <string.h>
+
+#define BACKTRACES_COST_SHARE 100 // they take at most one part in this many of our time
 
 #define COLLECTION "collection"
 #define RESIZE "resize"
@@ -121,6 +124,20 @@ static row_list pack_backtraces(const struct heap_writing *writing, const struct
     return rows;
 }
 
+// A runtime may renew thousands of them at every tick, so they wait their turn.
+static void write_backtraces(const struct heap_writing *writing, struct heap_state *state,
+                             const struct object_figures *latest)
+{
+    uint64_t began_ms = clock_now_ms();
+    if (state->backtraces_generation == latest->backtraces_generation ||
+        (began_ms < state->next_backtraces_ms && !writing->last))
+        return;
+    write_census(writing, BACKTRACES, latest->backtraces.time_ms, &latest->backtraces.remarks,
+                 &state->backtraces, pack_backtraces(writing, &latest->backtraces));
+    state->backtraces_generation = latest->backtraces_generation;
+    state->next_backtraces_ms = began_ms + BACKTRACES_COST_SHARE * (clock_now_ms() - began_ms);
+}
+
 void heaps_write(const struct heap_writing *writing, struct heap_state *state,
                  const struct object_figures *latest)
 {
@@ -133,14 +150,11 @@ void heaps_write(const struct heap_writing *writing, struct heap_state *state,
     if (state->types_generation != latest->types_generation)
         write_census(writing, TYPES, latest->types.time_ms, &latest->types.remarks, &state->types,
                      pack_types(writing, &latest->types));
-    if (state->backtraces_generation != latest->backtraces_generation)
-        write_census(writing, BACKTRACES, latest->backtraces.time_ms, &latest->backtraces.remarks,
-                     &state->backtraces, pack_backtraces(writing, &latest->backtraces));
+    write_backtraces(writing, state, latest);
     state->polled = latest->polled;
     state->totals = latest->totals;
     state->events = history->forgotten + history->events.count;
     state->types_generation = latest->types_generation;
-    state->backtraces_generation = latest->backtraces_generation;
 }
 
 static void read_remarks(struct remarks *remarks, sqlite3_stmt *row)

@@ -10,6 +10,7 @@ struct heap_state {
     bool polled;
     struct heap_totals totals;
     uint64_t events, types_generation, backtraces_generation;
+    uint64_t next_backtraces_ms;
     row_list types, backtraces;
 };
 
@@ -19,6 +20,7 @@ struct heap_writing {
     struct sql *sql;
     struct name_writer *names;
     int64_t moment, process;
+    bool last;
 };
 
 // Writes what is new since `state`.

@@ -139,7 +139,7 @@ static void write_target(struct target *target, bool last)
     write_identity(target, written);
     write_marks(target, written);
     write_sample(target, written, last);
-    heaps_write(&(struct heap_writing){&recorder.sql, &recorder.names, recorder.moment, written->id},
+    heaps_write(&(struct heap_writing){&recorder.sql, &recorder.names, recorder.moment, written->id, last},
                 &written->heap, objects_latest(target));
     written->moment = recorder.moment;
 }

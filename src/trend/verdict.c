@@ -134,7 +134,8 @@ static enum shape shape_of(const struct evidence *evidence, const struct floors 
     size_t last = steps.count - 1, reach = steps.count / 3;
     double early = slope(&steps, 0, reach), late = slope(&steps, last - reach, last);
     double window_rise = rise / (double)(floors->count - 1);
-    if (late + 2 * floors->noise / duration(floors) < LATE_SHARE * early ||
+    double step_error = floors->noise / (duration(floors) / 4); // of one step's rate
+    if (late + step_error < LATE_SHARE * early ||
         residual(floors, floors->count - 1) < -(window_rise + 3 * floors->noise))
         return SHAPE_SLOWING;
     double level = MAX(fabs(floors->bytes[0]), fabs(floors->bytes[floors->count - 1]));
@@ -148,7 +149,7 @@ static enum shape examine(const struct evidence *evidence, struct stretch stretc
     bool enough = stretch.to - stretch.from >= FINE;
     *floors = measure(evidence, stretch, enough ? FINE : COARSE, sign);
     enum shape shape = shape_of(evidence, floors);
-    if (shape != SHAPE_FLAT || !enough || disorder(floors) == 0)
+    if (shape != SHAPE_FLAT || !enough)
         return shape;
     struct floors coarse = measure(evidence, stretch, COARSE, sign);
     if (shape_of(evidence, &coarse) != SHAPE_CLIMBING)

@@ -44,9 +44,9 @@ NOINLINE static void *request(size_t size)
 NOINLINE static void hide_a_leak(uint64_t step)
 {
     static void *buffer;
-    static volatile int two = 2;
-    for (int i = 0; i < two; i++) {
-        void *block = request(i ? 16 : (step / 150 % 2 + 1) * 1000000 + (step / 1000 % 2) * 5000000);
+    const size_t sizes[] = {1000000 + step / 130 * 2654435761 % 9000000, 16};
+    for (volatile int i = 0; i < 2; i++) {
+        void *block = request(sizes[i]);
         if (!i)
             free(buffer), buffer = block;
     }

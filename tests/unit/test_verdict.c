@@ -152,7 +152,7 @@ struct errors {
     int ours, halves;
 };
 
-static void try_one(const struct shape *shape, struct errors *errors)
+static void try_one(const struct shape *shape, int samples, struct errors *errors)
 {
     struct draw draw;
     draw.size = BASE * exp(between(log(0.02), log(4)));
@@ -161,7 +161,6 @@ static void try_one(const struct shape *shape, struct errors *errors)
     draw.period = between(0.02, 0.45);
     draw.phase = between(0, 1);
     draw.churn = between(0.5, 2);
-    int samples = (int)exp(between(log(300), log(5000)));
     double noise = between(0, 0.03);
     SCOPED(history_deinit) struct history history = {0};
     SCOPED(halves_deinit) struct halves halves = {0};
@@ -172,22 +171,26 @@ static void try_one(const struct shape *shape, struct errors *errors)
         halves_add(&halves, (uint64_t)value / KIB);
     }
     struct comparison comparison;
-    assert_true(halves_compare(&halves, &(struct halves_rule){5, 40, 90, 20}, &comparison));
+    assert_true(halves_compare(&halves, &(struct halves_rule){5, 40, 90, 1}, &comparison));
     errors->halves += (comparison.percent > 5) != shape->leaks;
     errors->ours += (judge(&history).verdict == VERDICT_GROWING) != shape->leaks;
 }
 
-static void false_alarms_and_misses_are_each_under_2_percent(void **state)
+struct rates {
+    double false_alarms, misses;
+};
+
+static struct rates try_all(int fewest, int most)
 {
-    (void)state;
     struct errors totals[2] = {0};
     int counts[2] = {0};
     seed[0] = (unsigned short)strtoul(getenv("SEED") ?: "1", NULL, 10);
-    print_message("wrong verdicts in %d series: trend, two halves\n", SERIES_A_SHAPE);
+    print_message("wrong verdicts in %d series of %d to %d samples: trend, two halves\n", SERIES_A_SHAPE,
+                  fewest, most);
     for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
         struct errors errors = {0};
         for (int i = 0; i < SERIES_A_SHAPE; i++)
-            try_one(shape, &errors);
+            try_one(shape, (int)exp(between(log(fewest), log(most))), &errors);
         print_message("%-26s %4d %4d\n", shape->name, errors.ours, errors.halves);
         totals[shape->leaks].ours += errors.ours;
         totals[shape->leaks].halves += errors.halves;
@@ -197,7 +200,20 @@ static void false_alarms_and_misses_are_each_under_2_percent(void **state)
         print_message("%-26s %3.1f%% %3.1f%%\n", leaks ? "misses" : "false alarms",
                       100.0 * totals[leaks].ours / counts[leaks],
                       100.0 * totals[leaks].halves / counts[leaks]);
-    assert_true(totals[0].ours * 50 < counts[0] && totals[1].ours * 50 < counts[1]);
+    return (struct rates){(double)totals[0].ours / counts[0], (double)totals[1].ours / counts[1]};
+}
+
+static void false_alarms_and_misses_are_each_under_2_percent(void **state)
+{
+    (void)state;
+    struct rates rates = try_all(300, 5000);
+    assert_true(rates.false_alarms < 0.02 && rates.misses < 0.02);
+}
+
+static void a_short_history_raises_no_more_false_alarms(void **state)
+{
+    (void)state;
+    assert_true(try_all(30, 120).false_alarms < 0.02);
 }
 
 static void too_few_samples_are_unknown_and_then_the_rate_is_exact(void **state)
@@ -290,6 +306,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(false_alarms_and_misses_are_each_under_2_percent),
+        cmocka_unit_test(a_short_history_raises_no_more_false_alarms),
         cmocka_unit_test(too_few_samples_are_unknown_and_then_the_rate_is_exact),
         cmocka_unit_test(a_month_fits_and_its_last_hour_is_still_seen),
         cmocka_unit_test(thinning_keeps_the_mean_and_the_lowest_value),
