@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import MEMINSPECT, SOURCES, line_of, need, needs_root, until
+from terminal import Terminal
 from web import Client
 
 
@@ -258,3 +259,35 @@ def test_run_can_be_steered_and_agrees_with_a_walk_of_the_heap(lab, assembly):
     assert (order["live_count"], order["total_count"]) == (42, 2)
     assert {len(row["frames"]) for row in ask("backtraces") if row["type"] == "Shop.Order"} == {1}
     target.finish()
+
+
+def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab, assembly):
+    target = start(lab, assembly)
+    target.ask("keep 3000")
+    screen = Terminal(lab, 120, 30).start("attach", target.pid, "--interval", "100ms")
+    screen.wait_for("7 Types")
+    screen.keys("8")
+    screen.wait_for("no collection or resize")
+    screen.keys("7")
+    screen.wait_for("Press u")
+    for keys, expected in [("u", r"187.5K +3,000 .* Shop.Order$"), ("Enter", r"0x1 +64 +Shop.Order"),
+                           ("Enter", r"price +System.Double +2.5"), ("Escape", r"0x1 +64 +Shop.Order"),
+                           ("w", r"\[\d+\].value"), ("Escape", r"0x1 +64 +Shop.Order"), ("R", "_entries"),
+                           ("8", r"heap size.*in objects[\s\S]*collection +major")]:
+        print(screen.text())
+        screen.keys(keys)
+        screen.wait_for(expected)
+    print(screen.text())
+    screen.keys("q")
+    screen.wait_for("status=0")
+    target.finish()
+
+
+def test_a_recording_holds_all_four_reports(lab, assembly):
+    reports = ["types", "backtraces", "history", "summary"]
+    _, *live = run(lab, command(lab, assembly), ["keep 300", "drop 150000"], *reports, options=["--record"])
+    for report, rows in zip(reports, live):
+        assert json.loads(lab.run("report", "--format", "json", report).stdout)["rows"] == rows
+    answer = json.loads(lab.run("report", "--format", "json", *"outfile types sorted by average age".split()).stdout)
+    ages = [row["avg_age_gcs"] for row in answer["rows"]]
+    assert ages == sorted(ages, reverse=True) and ages[0] > ages[-1]

@@ -1,12 +1,12 @@
 // The Types view: from the histogram down to instances, fields, referrers and roots.
-#include "inspect/objects.h"
+#include "inspect/type_trends.h"
 #include "tui/view.h"
 
 static const struct sheet_kind object, referrers, roots;
 
 static const struct view_key object_keys[] = {
     {.key = 'w', .label = "who points", .help = "the referrers of the selected object", .opens = &referrers},
-    {.key = 'p', .label = "path", .help = "a path from a root to the selected object", .opens = &roots},
+    {.key = 'R', .label = "path", .help = "a path from a root to the selected object", .opens = &roots},
 };
 
 static const struct sheet_kind object = {
@@ -62,6 +62,13 @@ static const struct view_key type_keys[] = {
      .work = take_types},
 };
 
+static size_t spark(const struct gathering *gathering, double *values)
+{
+    const char *type = cell_at(gathering->table, gathering->row, "type").text;
+    type_trends_observe(gathering->target);
+    return type ? type_trends_recent(gathering->target, type, values, SPARK_POINTS) : 0;
+}
+
 // A tick only shows figures that cost nothing: a walk of the heap waits for a key.
 static const struct sheet_kind types = {
     .title = "types",
@@ -72,6 +79,7 @@ static const struct sheet_kind types = {
     .columns = "type live_bytes live_count total_bytes total_count avg_size_bytes avg_age_gcs backtraces",
     .opens = &instances,
     KEYS(type_keys),
+    .spark = spark,
 };
 
 static const struct sheet_kind backtraces = {
