@@ -61,7 +61,8 @@ static void draw_banner(struct area area, const struct scene *scene)
     const struct charts *charts = scene->data;
     if (!charts)
         return;
-    bool sized = charts->used.count > 0, collected = sized || charts->pauses.count;
+    // Where few collections have their sizes, their pauses say more.
+    bool sized = charts->used.count > charts->pauses.count, collected = sized || charts->pauses.count;
     if (!collected || area.width >= TWO_CHARTS_COLUMNS)
         draw_points(area_take_left(&area, collected ? area.width / 2 - 1 : area.width), "heap size",
                     &charts->heap, COLUMN_BYTES, scene);
