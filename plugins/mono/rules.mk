@@ -3,7 +3,7 @@ MONO_LIBRARY_SOURCES := $(wildcard plugins/mono/library/*.c)
 SEPARATE += $(MONO_LIBRARY_SOURCES)
 
 ifeq ($(shell pkg-config --atleast-version=5.10 mono-2 && echo found),)
-$(info Leaving out the Mono plugin: its headers are missing (libmono-2.0-dev).)
+$(warning Leaving out the Mono plugin: its headers are missing (libmono-2.0-dev).)
 SEPARATE += $(wildcard plugins/mono/*.c)
 else
 PACKAGE_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I mono-2))
