@@ -128,6 +128,10 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!find_peer(request, &peer, err) || !sharing_measure(&sharing, &request->target->process, peer, err))
         return false;
     add_rows(table, &sharing);
+    scoped_vec pid_list children = {0};
+    process_children(&request->target->process, &children);
+    if (children.count && sharing.inventory.exact && !request_has(request, "with"))
+        table_note(table, "to compare it with a child, say `sharing with %d`", children.items[0]);
     return true;
 }
 

@@ -46,8 +46,8 @@ class Forked:
 def inspect(lab, pid, without=None):
     """A read-only inspector; `without` takes "perf" or "scan" away from its kernel."""
     prefix = [lab.program("without"), without] if without else []
-    inspector = lab.spawn(*prefix, lab.reachable(MEMINSPECT), "attach", pid, "--no-inject", "--format", "json", "-x", "-",
-                          kind=Inspector)
+    words = ["attach", pid, "--no-inject", "--format", "json", "-x", "-"]
+    inspector = lab.spawn(*prefix, lab.reachable(MEMINSPECT), *words, kind=Inspector)
     inspector.row("status")
     return inspector
 

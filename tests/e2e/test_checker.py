@@ -13,9 +13,10 @@ from pages import MIB, Forked, inspect, needs_frames
 from web import Browser
 
 LIBRARY = "/opt/my libs/lib <b>.so"
-REFERENCE = [(0x1000, LIBRARY, [1, 2, 3]), (0x10000, "", [4, 5, 6, 7, 8, 9, 0, 0]), (0x20000, "[heap]", [10, 11, 12, 13])]
-TARGET = [(0x1000, LIBRARY, [1, 2, 0]), (0x10000, "", [4, 5, 6, 26, 0, 0, 0, 0]), (0x20000, "[heap]", [20, 21, 22, 23, 24]),
-          (0x30000, "", [0])]
+REFERENCE = [(0x1000, LIBRARY, [1, 2, 3]), (0x10000, "", [4, 5, 6, 7, 8, 9, 0, 0]),
+             (0x20000, "[heap]", [10, 11, 12, 13])]
+TARGET = [(0x1000, LIBRARY, [1, 2, 0]), (0x10000, "", [4, 5, 6, 26, 0, 0, 0, 0]),
+          (0x20000, "[heap]", [20, 21, 22, 23, 24]), (0x30000, "", [0])]
 
 
 def make_dump(path, mappings):
@@ -23,7 +24,8 @@ def make_dump(path, mappings):
     ranges = [(hex(start), hex(start + 4096 * len(frames))) for start, _, frames in mappings]
     for (lower, upper), (_, _, frames) in zip(ranges, mappings):
         (path / f"{lower}-{upper}.raw").write_bytes(struct.pack(f"{len(frames)}Q", *frames))
-    items = [{"lower": lower, "upper": upper, "offset": "(nil)", "file": name} for (lower, upper), (_, name, _) in zip(ranges, mappings)]
+    items = [{"lower": lower, "upper": upper, "offset": "(nil)", "file": name}
+             for (lower, upper), (_, name, _) in zip(ranges, mappings)]
     (path / "map.json").write_text(json.dumps(items))
     (path / "map.txt").write_text("".join("{lower}-{upper} 0x0 {file}\n".format(**item) for item in items))
     return path
@@ -53,10 +55,11 @@ def test_the_table_and_each_flag(lab, dumps):
         "#-------------------------------------------------------------------------------\n"
         "#TOTAL                                            68              44          20\n")
     assert [row[2:] for row in lines(lab, "-p")] == [["66", "66"], ["50", "37"], ["100", "0"], ["0", "0"], ["64", "29"]]
-    sizes = {"-a": "32 4 36", "-o": "12 32 44", "-ao": "32 32", "-s": "32 20 12 4 68", "-S": "32 12 20 4 68", "-m": "20 32 12 4 68",
-             "-pS": "12 32 20 4 68", "-pm": "20 12 32 4 68", "-Sms": "32 20 12 4 68"}
+    sizes = {"-a": "32 4 36", "-o": "12 32 44", "-ao": "32 32", "-s": "32 20 12 4 68", "-S": "32 12 20 4 68",
+             "-m": "20 32 12 4 68", "-pS": "12 32 20 4 68", "-pm": "20 12 32 4 68", "-Sms": "32 20 12 4 68"}
     assert {flag: " ".join(row[1] for row in lines(lab, flag)) for flag in sizes} == sizes
-    assert json.loads(compare(lab, "-aoj").stdout) == [{"name": "Anonymous", "size": 8, "mapped": 4, "shared": 3, "base": 0x10000}]
+    assert json.loads(compare(lab, "-aoj").stdout) == [
+        {"name": "Anonymous", "size": 8, "mapped": 4, "shared": 3, "base": 0x10000}]
     assert "-T N" in lab.run("share", "-h").stdout
 
 
@@ -126,7 +129,7 @@ def test_the_timeline_and_its_page(lab):
 
 def shared_pages(lab, reference, target, base):
     result = lab.run("share", "-r", reference, "-t", target, "-j")
-    return [row["shared"] for row in json.loads(result.stdout) if row["base"] <= base < row["base"] + row["size"] * 4096]
+    return [row["shared"] for row in json.loads(result.stdout) if 0 <= base - row["base"] < row["size"] * 4096]
 
 
 @needs_frames
@@ -160,9 +163,9 @@ def test_without_privilege_there_is_no_dump_of_zeros(user_lab):
 def run_client(lab, *args, env=None):
     folder = lab.reachable(BUILD / "libfork-sharing-checker.so").parent
     lab.reachable(MEMINSPECT)
-    program = lab.compile("client/checked.c", f"-I{ROOT}/src/client", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lfork-sharing-checker")
-    result = subprocess.run([program, *args], cwd=lab.directory, env={**os.environ, **(env or {})}, capture_output=True, text=True,
-                            timeout=PATIENCE, check=True, **lab.as_user)
+    flags = [f"-I{ROOT}/src/client", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lfork-sharing-checker"]
+    result = subprocess.run([lab.compile("client/checked.c", *flags), *args], cwd=lab.directory, capture_output=True,
+                            env={**os.environ, **(env or {})}, text=True, timeout=PATIENCE, check=True, **lab.as_user)
     return *map(int, result.stdout.split()), result.stderr
 
 
@@ -170,12 +173,12 @@ def expect_report(path, kilobytes, caller):
     text = path.read_text()
     if "no lines" in text:
         pytest.skip("perf is refused")
-    header, first, second = (line.split() for line in text.splitlines()[:3])
-    source = "client/checked.c"
-    assert header == ["#Touched(KB)", "func", "source:line"]
-    assert first[1] == "scribble" and first[2].endswith(f"checked.c:{line_of(source, 'scribble')}")
-    assert second[0] == "work" and second[1].endswith(f"checked.c:{line_of(source, caller)}")
-    assert int(first[0]) == kilobytes or "# lost" in text
+    assert text.splitlines()[0].split() == ["#Touched(KB)", "func", "source:line"]
+    inner, outer = (line_of("client/checked.c", tag) for tag in ("scribble", caller))
+    (named,) = re.findall(rf"^ *(\d+)  scribble .*checked\.c:{inner}\n +work .*checked\.c:{outer}$", text, re.MULTILINE)
+    # On a busy machine samples can be lost, and then their pages are unattributed.
+    unnamed = re.findall(r"(\d+)  \(unattributed\)", text) if "# lost" in text else []
+    assert int(named) + sum(map(int, unnamed)) == pytest.approx(kilobytes, rel=0.01)
 
 
 @needs_frames

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import fingerprint, line_of, site_at
+from harness import fingerprint, line_of, need, site_at
 from pages import MIB, Forked, inspect, needs_frames, smaps
 
 STRAY = 128 * 1024  # the stack, libc's data and the like
@@ -149,3 +149,10 @@ def test_the_figures_outlive_the_process_and_a_new_start_is_from_zero(lab):
     rows = inspector.rows("cow")
     assert copied(rows, "sixteen") == MIB and total(rows) < MIB + STRAY
     inspector.finish()
+
+
+def test_an_interpreters_frames_are_said_to_be_native(lab):
+    python = lab.spawn(lab.program("traceable"), need("python3"), "-c", "print('ready', flush=True); input()")
+    assert python.read_line() == "ready"
+    inspector = following(lab, python.pid)
+    assert "native frames of the python interpreter" in " ".join(inspector.answer("cow")["notes"])

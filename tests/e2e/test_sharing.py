@@ -11,6 +11,7 @@ import pytest
 from harness import need, until
 from pages import MIB, Forked, inspect, is_anonymous, needs_frames, row_at, smaps
 from servers import Redis
+from terminal import Terminal
 
 
 def share(lab, *pids):
@@ -23,7 +24,7 @@ def test_a_child_that_wrote_24_of_64_mib_shares_40(lab, without):
     family = Forked(lab)
     family.write()
     answer = inspect(lab, family.child, without).answer("sharing")
-    filled, untouched, zeros = (row_at(answer["rows"], start) for start in (family.filled, family.untouched, family.zeros))
+    filled, untouched, zeros = (row_at(answer["rows"], at) for at in (family.filled, family.untouched, family.zeros))
     assert (filled["size_bytes"], filled["mapped_bytes"], filled["shared_bytes"]) == (64 * MIB, 64 * MIB, 40 * MIB)
     assert filled["shared_with"] == str(family.pid)
     assert (untouched["mapped_bytes"], zeros["mapped_bytes"], zeros["shared_bytes"]) == (0, 0, 0)
@@ -31,6 +32,7 @@ def test_a_child_that_wrote_24_of_64_mib_shares_40(lab, without):
     assert row_at(parent, family.filled)["shared_bytes"] == 40 * MIB
     assert row_at(parent, family.zeros)["zero_bytes"] == (None if without else 4 * MIB)
     assert len(parent) == len(smaps(family.pid))
+    assert f"`sharing with {family.child}`" in " ".join(inspect(lab, family.pid).answer("sharing")["notes"])
     family.finish()
 
 
@@ -44,14 +46,15 @@ def test_a_moved_mapping_is_still_shared_and_a_stranger_shares_none_of_it(lab):
     assert row_at(inspector.rows(f"sharing with {stranger.pid}"), moved)["shared_bytes"] == 0
 
 
-@pytest.mark.parametrize("words", ["sharing anyone", pytest.param("sharing", marks=needs_frames)])
-def test_a_write_to_a_huge_page_unshares_one_small_page(lab, words):
+def test_a_write_to_a_huge_page_unshares_one_small_page(lab):
     family = Forked(lab)
     if smaps(family.pid)[family.huge]["AnonHugePages"] != 8 * MIB:
         pytest.skip("the kernel gave no huge pages")
     family.ask("child huge")
-    row = row_at(inspect(lab, family.pid).rows(f"{words} with {family.child}" if words == "sharing" else words), family.huge)
-    assert (row["mapped_bytes"], row["shared_bytes"]) == (8 * MIB, 8 * MIB - 4 * 4096)
+    inspector = inspect(lab, family.pid)
+    for peer in ("anyone", family.child):
+        row = row_at(inspector.rows(f"sharing with {peer}"), family.huge)
+        assert (row["mapped_bytes"], row["shared_bytes"]) == (8 * MIB, 8 * MIB - 4 * 4096)
 
 
 def test_swapped_pages_are_neither_mapped_nor_brought_back(lab):
@@ -83,6 +86,7 @@ def test_without_privilege_it_is_private_against_shared_and_says_so(user_lab, wi
 def test_measuring_changes_neither_rss_nor_sharing(lab):
     family = Forked(lab)
     family.ask("child reserve")
+    family.ask("child where")
 
     def state():
         return [{start: (fields["Rss"], fields["Shared"] if is_anonymous(fields) else None)
@@ -147,8 +151,35 @@ def test_wrong_words_are_refused_with_the_cause(lab):
     assert "needs a pid" in inspector.error("sharing with")
     assert len(inspector.rows(f"sharing 3 with {family.pid}")) == 3
     assert "no process" in lab.run("share", 2147483647, status=1).stderr
-    for words in ([], ["x"], ["-p", family.pid], ["-r", "a"], ["-r"], ["-r", "a", "-t", "b", "-H"], ["-T0", "-ra", "-tb"]):
-        assert len(lab.run("share", *words, status=2).stderr.splitlines()) == 1
+    for words in ("", "x", "-p 1", "-r a", "-r", "-r a -t b -H", "-T0 -ra -tb", "-pz", "-r a{{frame}} -t b"):
+        assert len(lab.run("share", *words.split(), status=2).stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("which, env", [("lab", ""), ("user_lab", "LC_ALL=C")])
+def test_the_views_show_pages_as_they_are_copied(request, which, env):
+    lab = request.getfixturevalue(which)
+    family = Forked(lab)
+    terminal = Terminal(lab, 100, 32).start("attach", family.child, "--no-inject", "--interval", "1h", env=env)
+    terminal.wait_for("4 Maps")
+    terminal.keys("4")
+    terminal.wait_for(r"shared 64\.0M +. private 0")
+    family.ask("child sixteen 0 16")
+    terminal.keys("u")
+    terminal.wait_for(r"shared 48\.0M +. private 0 +\* just (copied|unshared) 16\.0M\n \*{98}")
+    terminal.keys("5")
+    terminal.wait_for(r"5\d\.\dM of 7\d\.\dM shared with (pid \d+|anyone)")
+    family.ask("child eight 0 8")
+    terminal.keys("u")
+    terminal.wait_for(r"shared with .* -8\.0M in")
+    terminal.wait_for(r"shared 40\.0M +. (private|unshared) 16\.0M +\* just \w+ 8\.0M")
+    terminal.keys("v", "c")
+    terminal.wait_for("no page has been copied")
+    family.ask("child sixteen 50 1")
+    terminal.keys("u")
+    terminal.wait_for(r"1\.0M +(write_16 \(forked\.c:\d+\)|\(unattributed\))")
+    terminal.keys("q")
+    terminal.wait_for("status=0")
+    family.finish()
 
 
 def children(pid):
@@ -159,7 +190,7 @@ def anonymous_shared(lab, pid, other):
     """By us, and by smaps."""
     rows, kernel = inspect(lab, pid).rows(f"sharing with {other}"), smaps(pid)
     starts = [start for start, fields in kernel.items() if is_anonymous(fields)]
-    return [sum(row_at(rows, start)["shared_bytes"] for start in starts), sum(kernel[start]["Shared"] for start in starts)]
+    return sum(row_at(rows, at)["shared_bytes"] for at in starts), sum(kernel[at]["Shared"] for at in starts)
 
 
 def test_a_redis_background_save_under_writes_agrees_with_smaps(lab):
@@ -188,8 +219,9 @@ def test_a_redis_background_save_under_writes_agrees_with_smaps(lab):
 
 def test_nginx_workers_agree_with_smaps(lab):
     folders = "".join(f"{kind}_temp_path {lab.directory};" for kind in "client_body proxy fastcgi uwsgi scgi".split())
+    user = "user root;" if os.geteuid() == 0 else ""  # in a container, root may not read another user's pages
     (lab.directory / "nginx.conf").write_text(
-        "daemon off; worker_processes 3; pid nginx.pid; events { worker_connections 4096; }"
+        user + "daemon off; worker_processes 3; pid nginx.pid; events { worker_connections 4096; }"
         f"http {{ access_log off; {folders} server {{ listen unix:{lab.directory}/nginx.sock; }} }}")
     master = lab.spawn(need("nginx"), "-p", lab.directory, "-c", "nginx.conf", "-e", "stderr")
     try:

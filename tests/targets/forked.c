@@ -155,6 +155,7 @@ static void obey(const char *command)
         madvise(filled + 60 * MIB, 4 * MIB, MADV_PAGEOUT);
     } else if (is(command, "fork")) {
         start_child();
+        ask_child("where"); // so that it has settled down
     } else if (is(command, "reap")) {
         reap_child();
     } else if (strncmp(command, "child ", 6) == 0) {

@@ -16,7 +16,7 @@ static void count_child(int signal)
     children_ended += signal == SIGCHLD;
 }
 
-// Paced, so that no sample is lost however small the rings are.
+// Paced, because an ordinary user's sample buffers are small.
 static NOINLINE void scribble(char *block, size_t size)
 {
     for (size_t at = 0; at < size; at += MIB / 4) {
