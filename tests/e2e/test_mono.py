@@ -273,7 +273,7 @@ def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab, assem
     for keys, expected in [("u", r"187.5K +3,000 .* Shop.Order$"), ("Enter", r"0x1 +64 +Shop.Order"),
                            ("Enter", r"price +System.Double +2.5"), ("Escape", r"0x1 +64 +Shop.Order"),
                            ("w", r"\[\d+\].value"), ("Escape", r"0x1 +64 +Shop.Order"), ("R", "_entries"),
-                           ("8", r"heap size.*pause of each[\s\S]*collection +major")]:
+                           ("8", r"heap size.*pause of each[\s\S]*major +collection")]:
         screen.keys(keys)
         screen.wait_for(expected)
     screen.keys("q")
