@@ -4,11 +4,20 @@
 #define DATA_MAX (256 * MIB)
 #define ARENAS_MAX 65536
 #define SEGMENTS_MAX (1 << 20)
+#define CACHE_BINS_MAX 128
+#define CACHE_BYTES_MAX (16 * MIB)
 #define AT(member) offsetof(struct malloc_state, member)
 
 // The end of glibc's `mp_`, whose start differs between versions.
 struct malloc_params {
     uint64_t mapped_bytes, max_mapped_bytes, sbrk_base, cache_bins, cache_max_bytes;
+};
+
+// A copy of the variables among which the main arena lies.
+struct data {
+    uint64_t start;
+    size_t size;
+    const uint64_t *words;
 };
 
 static bool bin_is_empty(const struct malloc_state *state, uint64_t address, size_t bin)
@@ -36,14 +45,38 @@ static bool is_unused(const struct malloc_state *state, uint64_t address)
            (!state->top || state->top == address + AT(top));
 }
 
+static bool covers(const struct maps *maps, struct extent extent)
+{
+    for (const struct mapping *mapping; extent.start < extent.end; extent.start = mapping->end)
+        if (!(mapping = maps_find(maps, extent.start)))
+            return false;
+    return true;
+}
+
 static bool is_mapped(const struct space *space, struct extent extent)
 {
     if (extent.start >= extent.end || extent.end > BLOCK_ADDRESS_LIMIT)
         return false;
-    for (const struct mapping *mapping; extent.start < extent.end; extent.start = mapping->end)
-        if (!(mapping = maps_find(&space->smaps.maps, extent.start)))
-            return false;
-    return true;
+    scoped_maps struct maps now = {0}; // the heap may have grown since the space was opened
+    return covers(&space->smaps.maps, extent) ||
+           (maps_read(&now, space->modules->process, &(struct error){0}) && covers(&now, extent));
+}
+
+// An arena that is growing has cut its top by the time we look there. What lies below is still good.
+static bool has_moved(const struct space *space, const struct arena *arena, const struct malloc_state *state)
+{
+    struct malloc_state now;
+    return memory_read(&space->memory, arena->address, &now, sizeof now) &&
+           (now.top != state->top || now.system_bytes != state->system_bytes);
+}
+
+static bool set_top(struct arena *arena, struct space *space, const struct malloc_state *state, uint64_t end,
+                    struct error *err)
+{
+    arena->top_bytes = end - state->top;
+    return (space_word(space, state->top + WORD) & ~CHUNK_FLAGS) == arena->top_bytes ||
+           has_moved(space, arena, state) ||
+           error_again(err, "the top chunk, at %#lx, has an impossible size", state->top);
 }
 
 static bool add_segment(struct heap *heap, const struct space *space, struct segment segment,
@@ -58,60 +91,66 @@ static bool add_segment(struct heap *heap, const struct space *space, struct seg
     return true;
 }
 
-static const struct malloc_params *find_params(const uint64_t *data, size_t size, uint64_t sbrk_base)
+// The main arena's memory is one piece, from `sbrk_base` to the end of a page, with the top in it.
+static bool are_params(const struct malloc_params *params, const struct malloc_state *state)
 {
-    for (size_t i = 0; i * WORD + sizeof(struct malloc_params) <= size; i++) {
-        const struct malloc_params *params = (const struct malloc_params *)(data + i);
-        if (params->sbrk_base == sbrk_base && params->mapped_bytes <= params->max_mapped_bytes &&
-            (params->mapped_bytes | params->max_mapped_bytes) % PAGE_BYTES == 0 && params->cache_bins <= 128)
-            return params;
-    }
-    return NULL;
+    uint64_t end = params->sbrk_base + state->system_bytes;
+    return params->sbrk_base <= state->top && state->top < end &&
+           (end | params->mapped_bytes | params->max_mapped_bytes) % PAGE_BYTES == 0 &&
+           params->cache_bins - 1 < CACHE_BINS_MAX && params->cache_max_bytes < CACHE_BYTES_MAX;
 }
 
-// The main arena's memory is one piece that ends with its top.
 static bool add_main_segment(struct heap *heap, struct space *space, const struct malloc_state *state,
-                             uint64_t *base, struct error *err)
+                             const struct data *data, struct error *err)
 {
     if (state->flags & NONCONTIGUOUS)
         return error_set(err, "malloc could not use brk() there, and keeps no list of the memory that it "
                               "took in its place");
     if (!state->system_bytes)
         return true;
-    uint64_t end = state->top + heap->arenas.items[0].top_bytes;
-    *base = end - state->system_bytes;
-    return add_segment(
-        heap, space,
-        (struct segment){.extent = {*base, end}, .first = round_up(*base, CHUNK_ALIGN), .last = state->top},
-        err);
+    for (size_t offset = 0; offset + sizeof(struct malloc_params) <= data->size; offset += WORD) {
+        const struct malloc_params *params = (const struct malloc_params *)(data->words + offset / WORD);
+        if (!are_params(params, state))
+            continue;
+        heap->params = (struct extent){data->start + offset, data->start + offset + sizeof *params};
+        heap->mapped_bytes = params->mapped_bytes;
+        struct segment segment = {.extent = {params->sbrk_base, params->sbrk_base + state->system_bytes},
+                                  .first = round_up(params->sbrk_base, CHUNK_ALIGN),
+                                  .last = state->top};
+        return add_segment(heap, space, segment, err) &&
+               set_top(heap->arenas.items, space, state, segment.extent.end, err);
+    }
+    return error_again(err, "the main arena's top, %#lx, is outside its memory", state->top);
 }
 
 // The others have a chain of heaps, from the one with the top back to the one that holds the arena.
 static bool add_chained_segments(struct heap *heap, struct space *space, const struct malloc_state *state,
                                  uint32_t index, struct error *err)
 {
-    const struct arena *arena = &heap->arenas.items[index];
-    uint64_t left = state->system_bytes;
+    struct arena *arena = &heap->arenas.items[index];
     struct heap_info info;
-    for (uint64_t at = round_down(state->top, HEAP_ALIGN); at; at = info.previous, left -= info.size) {
+    arena->system_bytes = 0;
+    for (uint64_t at = round_down(state->top, HEAP_ALIGN); at; at = info.previous) {
         space_read(space, at, &info, sizeof info);
-        bool current = left == state->system_bytes;
-        if (at % HEAP_ALIGN || info.arena != arena->address || info.size > MIN(left, HEAP_ALIGN) ||
-            (current && state->top + arena->top_bytes != at + info.size))
+        if (at % HEAP_ALIGN || info.arena != arena->address || info.size > HEAP_ALIGN)
             return error_again(err, "the heap at %#lx does not match its arena", at);
+        bool current = !arena->system_bytes;
         uint64_t first = at + arena->address % HEAP_ALIGN + (info.previous ? 0 : sizeof *state);
         struct segment segment = {.extent = {at, at + info.size},
                                   .first = round_up(first, CHUNK_ALIGN),
                                   .last = current ? state->top : at + info.size - CHUNK_HEADER,
                                   .kind = current ? SEGMENT_CURRENT : SEGMENT_FULL,
                                   .arena = index};
-        if (!add_segment(heap, space, segment, err))
+        if (!add_segment(heap, space, segment, err) ||
+            (current && !set_top(arena, space, state, segment.extent.end, err)))
             return false;
+        arena->system_bytes += info.size;
     }
-    return !left || error_again(err, "the arena at %#lx has lost a heap", arena->address);
+    return arena->system_bytes == state->system_bytes || has_moved(space, arena, state) ||
+           error_again(err, "the arena at %#lx has lost a heap", arena->address);
 }
 
-static bool add_arenas(struct heap *heap, struct space *space, uint64_t *sbrk_base, struct error *err)
+static bool add_arenas(struct heap *heap, struct space *space, const struct data *data, struct error *err)
 {
     struct malloc_state state;
     for (uint64_t at = heap->main_arena; !heap->arenas.count || at != heap->main_arena; at = state.next) {
@@ -119,47 +158,28 @@ static bool add_arenas(struct heap *heap, struct space *space, uint64_t *sbrk_ba
         space_read(space, at, &state, sizeof state);
         if (index == ARENAS_MAX || !bin_is_empty(&state, at, BINS - 1))
             return error_again(err, "the ring of arenas breaks at %#lx", at);
-        uint64_t top_bytes = state.system_bytes ? space_word(space, state.top + WORD) & ~CHUNK_FLAGS : 0;
-        vec_push(&heap->arenas,
-                 (struct arena){.address = at, .system_bytes = state.system_bytes, .top_bytes = top_bytes});
+        vec_push(&heap->arenas, (struct arena){.address = at, .system_bytes = state.system_bytes});
         if (!(index ? add_chained_segments(heap, space, &state, index, err)
-                    : add_main_segment(heap, space, &state, sbrk_base, err)))
+                    : add_main_segment(heap, space, &state, data, err)))
             return false;
     }
     return true;
 }
 
-static uint64_t find_main_arena(struct space *space, const uint64_t *data, struct extent extent, bool *unused)
+bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent extent, struct error *err)
 {
-    for (uint64_t at = extent.start; at + sizeof(struct malloc_state) <= extent.end; at += WORD, data++) {
-        const struct malloc_state *state = (const struct malloc_state *)data;
-        *unused = is_unused(state, at);
-        if (*unused || looks_like_arena(space, state, at))
-            return at;
+    struct data data = {.start = round_up(extent.start, WORD)};
+    data.size = extent.end > data.start ? MIN(extent.end - data.start, DATA_MAX) : 0;
+    scoped_free uint64_t *words = xcalloc(data.size / WORD + 1, WORD);
+    space_read(space, data.start, words, data.size);
+    data.words = words;
+    for (size_t offset = 0; offset + sizeof(struct malloc_state) <= data.size; offset += WORD) {
+        const struct malloc_state *state = (const struct malloc_state *)(words + offset / WORD);
+        bool unused = is_unused(state, data.start + offset);
+        if (unused || looks_like_arena(space, state, data.start + offset)) {
+            heap->main_arena = data.start + offset;
+            return unused || add_arenas(heap, space, &data, err);
+        }
     }
-    return 0;
-}
-
-bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent data, struct error *err)
-{
-    data.start = round_up(data.start, WORD);
-    size_t size = data.end > data.start ? MIN(data.end - data.start, DATA_MAX) : 0;
-    scoped_free uint64_t *words = xcalloc(size / WORD + 1, WORD);
-    space_read(space, data.start, words, size);
-    bool unused = false;
-    heap->main_arena = find_main_arena(space, words, (struct extent){data.start, data.start + size}, &unused);
-    if (!heap->main_arena)
-        return error_set(err, "it has no heap of glibc 2.27 or later, the only kind that can be walked");
-    uint64_t sbrk_base = 0;
-    if (!unused && !add_arenas(heap, space, &sbrk_base, err))
-        return false;
-    const struct malloc_params *params = sbrk_base ? find_params(words, size, sbrk_base) : NULL;
-    if (sbrk_base && !params)
-        return error_again(err, "the size of the top chunk does not match the main arena");
-    if (params) {
-        uint64_t at = data.start + (uint64_t)((const uint64_t *)params - words) * WORD;
-        heap->params = (struct extent){at, at + sizeof *params};
-        heap->mapped_bytes = params->mapped_bytes;
-    }
-    return true;
+    return error_set(err, "it has no heap of glibc 2.27 or later, the only kind that can be walked");
 }

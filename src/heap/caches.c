@@ -68,6 +68,7 @@ static uint64_t bin_block_bytes(size_t bin)
 
 static bool mark_fast_bins(struct lists *lists, uint64_t arena, struct error *err)
 {
+    space_forget(lists->space); // in a running process the lists are good only while they are fresh
     for (size_t bin = 0; bin < FAST_BINS; bin++) {
         struct list list = {
             .head = space_word(lists->space, arena + offsetof(struct malloc_state, fast_bins) + bin * WORD),

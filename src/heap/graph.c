@@ -14,9 +14,8 @@ struct pass {
     uint64_t addresses[FIND_BATCH];
 };
 
-// Breadth first from the queue, over blocks that are still VIA_NOTHING. A block that has not been read yet
-// passes it on when it is.
-static void spread(struct graph *graph, uint32_t complete, uint32_t leader)
+// Breadth first from the queue, over blocks that are still VIA_NOTHING.
+static void spread(struct graph *graph, uint32_t leader)
 {
     for (size_t next = 0; next < graph->queue.count; next++) {
         if (next >= QUEUE_SLACK && 2 * next >= graph->queue.count) {
@@ -30,8 +29,7 @@ static void spread(struct graph *graph, uint32_t complete, uint32_t leader)
             if (graph->via[target] != VIA_NOTHING || target == leader)
                 continue;
             graph->via[target] = leader == NO_BLOCK ? block + 1 : VIA_LOST;
-            if (target < complete)
-                vec_push(&graph->queue, target);
+            vec_push(&graph->queue, target);
         }
     }
     graph->queue.count = 0;
@@ -56,10 +54,8 @@ static void add_edge(struct graph *graph, uint32_t source, uint32_t target)
         return;
     }
     graph->via[target] = source + 1;
-    if (target < source) {
+    if (target < source) // a later block passes it on as it is read
         vec_push(&graph->queue, target);
-        spread(graph, source, NO_BLOCK);
-    }
 }
 
 static void flush(struct pass *pass)
@@ -119,8 +115,12 @@ bool graph_build(struct graph *graph, struct survey *survey)
     }
     flush(&pass);
     begin_edges(graph, count);
-    spread(graph, count, NO_BLOCK);
     return graph->edges.count < UINT32_MAX;
+}
+
+void graph_mark(struct graph *graph)
+{
+    spread(graph, NO_BLOCK);
 }
 
 static void drop_edges(struct graph *graph)
@@ -135,7 +135,7 @@ void graph_classify_lost(struct graph *graph)
     for (uint32_t block = 0, count = graph->read - 1; block < count; block++) {
         if (graph->via[block] == VIA_NOTHING) {
             vec_push(&graph->queue, block);
-            spread(graph, count, block);
+            spread(graph, block);
         }
     }
     drop_edges(graph);

@@ -21,6 +21,8 @@ struct graph {
 
 // For the work of a still survey. False if it was cancelled. All zeros can be deinitialised.
 bool graph_build(struct graph *graph, struct survey *survey);
+// Completes `via`. It reads nothing more, so the process may run again by now.
+void graph_mark(struct graph *graph);
 // Drops the edges. Afterwards a lost block is VIA_NOTHING only if it is lost directly; one block of a lost
 // cycle is.
 void graph_classify_lost(struct graph *graph);

@@ -48,6 +48,7 @@ bool lost_find(struct lost *lost, struct survey *survey, struct graph *graph, st
 {
     *lost = (struct lost){.kinds.space = survey->space};
     const struct blocks *blocks = &survey->heap.blocks;
+    graph_mark(graph);
     graph_classify_lost(graph);
     scoped_free struct origin *origins = heap_table_create(blocks_count(blocks) * sizeof *origins);
     if (ledger && !ledger_each_block(ledger, note_origin, &(struct tracing){blocks, graph, origins}))

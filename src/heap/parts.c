@@ -27,15 +27,16 @@ static void claim_stacks(struct space *space, claim_list *claims)
     }
 }
 
-static void claim_runtime(struct space *space, claim_list *claims, const char **name)
+static bool claim_runtime(struct space *space, claim_list *claims)
 {
+    size_t before = claims->count;
     registry_each (runtime, runtime_heaps) {
         scoped_vec extent_list extents = {0};
         (*runtime)->find(space, &extents);
         vec_each (extent, &extents)
             vec_push(claims, (struct claim){*extent, PART_RUNTIME});
-        *name = extents.count ? (*runtime)->name : *name;
     }
+    return claims->count > before;
 }
 
 // All of an arena is claimed as free; its blocks are taken out of that later.
@@ -138,7 +139,7 @@ void parts_measure(struct parts *parts, struct space *space, const struct heap *
     vec_each (piece, &space->pieces)
         vec_push(&claims, (struct claim){{piece->start, piece->end}, PART_AGENT});
     claim_stacks(space, &claims);
-    claim_runtime(space, &claims, &parts->runtime);
+    parts->runtime = claim_runtime(space, &claims);
     if (heap)
         claim_heap(heap, &claims);
     vec_sort(&claims, compare_claims);

@@ -20,12 +20,11 @@ struct parts {
     uint64_t bytes[PARTS];
     uint64_t trimmable_bytes; // of PART_MALLOC_FREE
     uint64_t hugetlb_bytes;   // which the kernel leaves out of RSS
-    const char *runtime;      // whose heap PART_RUNTIME is; NULL if none was found
+    bool runtime;             // a runtime's heap was found
 };
 
 // How a plugin says where its runtime keeps its objects.
 struct runtime_heap {
-    const char *name; // "JVM"
     // Appends nothing if the process does not run it. It only reads.
     void (*find)(struct space *space, extent_list *extents);
 };

@@ -118,6 +118,12 @@ uint64_t space_word(struct space *space, uint64_t address)
     return word;
 }
 
+void space_forget(struct space *space)
+{
+    for (size_t i = 0; i < CACHE_PAGES; i++)
+        space->cache[i].end = 0;
+}
+
 // The window widens while the reader goes straight on, and closes when it jumps.
 void space_slide(struct space *space, uint64_t address)
 {

@@ -41,9 +41,10 @@ bool space_open(struct space *space, const struct process *process, struct modul
                 struct error *err);
 void space_close(struct space *space);
 
-// For scattered reads. Pages are remembered, so the answer may be as old as the space.
+// For scattered reads. Pages are remembered, until space_forget().
 void space_read(struct space *space, uint64_t address, void *buffer, size_t size);
 uint64_t space_word(struct space *space, uint64_t address);
+void space_forget(struct space *space);
 
 void space_slide(struct space *space, uint64_t address);
 

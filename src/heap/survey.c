@@ -183,6 +183,11 @@ static bool take(struct taking *taking, struct error *err)
             return ok;
         taking->torn = false;
     }
+    if (taking->options->mode == SURVEY_LIVE && taking->options->never_stop)
+        return error_set(
+            err,
+            "the heap of pid %d keeps changing, or is corrupt; without `nostop` it is stopped for the walk",
+            process->pid);
     if (!prepare_stop(taking, err))
         return false;
     announce(taking);

@@ -15,6 +15,7 @@ struct survey;
 struct survey_options {
     enum survey_mode mode;
     bool swap_in, ignore_seccomp;
+    bool never_stop;     // for SURVEY_LIVE: fail instead
     bool offer_snapshot; // in the notice of a stop
     // After a good walk, while the memory is still. False if it was cancelled. May be NULL.
     bool (*work)(struct survey *survey, void *context);

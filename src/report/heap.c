@@ -66,9 +66,7 @@ static const struct column size_columns[] = {
 static bool walk(const struct request *request, struct survey *survey, struct table *table, struct error *err)
 {
     SCOPED(remarks_deinit) struct remarks remarks = {0};
-    bool ok =
-        native_survey(request->target, survey,
-                      (struct survey_options){.swap_in = request_has(request, "swapin")}, &remarks, err);
+    bool ok = native_survey(request->target, survey, native_walk_options(request), &remarks, err);
     table_take_remarks(table, &remarks);
     return ok;
 }
@@ -147,11 +145,11 @@ static bool run_sizes(const struct request *request, struct table *table, struct
 
 static const struct command heap = {
     .name = "heap",
-    .arguments = "[swapin]",
+    .arguments = WALK_ARGUMENTS,
     .help = "used and free bytes in each of malloc's arenas",
     .order = 81,
     .flags = NEEDS_PROCESS | PAUSES,
-    .keywords = "swapin",
+    .keywords = WALK_KEYWORDS,
     .sort = "size_bytes",
     COLUMNS(arena_columns),
     .run = run_arenas,
@@ -160,11 +158,11 @@ REGISTER(commands, heap);
 
 static const struct command heap_sizes = {
     .name = "heap sizes",
-    .arguments = "[swapin]",
+    .arguments = WALK_ARGUMENTS,
     .help = "the same by size class",
     .order = 82,
     .flags = NEEDS_PROCESS | PAUSES,
-    .keywords = "swapin",
+    .keywords = WALK_KEYWORDS,
     .sort = "used_bytes",
     COLUMNS(size_columns),
     .run = run_sizes,

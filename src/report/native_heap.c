@@ -14,6 +14,12 @@ struct allocator native_other_allocator(const struct target *target, bool *repla
     return other ? allocators.items[0] : (struct allocator){0};
 }
 
+struct survey_options native_walk_options(const struct request *request)
+{
+    return (struct survey_options){.swap_in = request_has(request, "swapin"),
+                                   .never_stop = request_has(request, "nostop")};
+}
+
 static void remark_on(const struct survey *survey, struct remarks *remarks)
 {
     if (!survey->heap.arenas.count)

@@ -8,6 +8,11 @@
 // `replaces` says whether it has taken over malloc(), or stands beside it.
 struct allocator native_other_allocator(const struct target *target, bool *replaces);
 
+// The words that the reports with a live walk take.
+#define WALK_KEYWORDS "nostop swapin"
+#define WALK_ARGUMENTS "[nostop] [swapin]"
+struct survey_options native_walk_options(const struct request *request);
+
 // survey_take(), with the reasons that it cannot be done and what it leaves out, in the user's words.
 bool native_survey(struct target *target, struct survey *survey, struct survey_options options,
                    struct remarks *remarks, struct error *err);

@@ -124,6 +124,7 @@ static bool find_path(struct survey *survey, void *context)
         return true;
     if (!graph_build(&graph, survey))
         return false;
+    graph_mark(&graph);
     if (graph_is_lost(&graph, inquiry->block)) {
         remarks_note(&inquiry->list->remarks, "no root reaches this block: it is lost");
         return true;

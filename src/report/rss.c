@@ -53,8 +53,10 @@ static void explain_growth(struct target *target, struct table *table)
     if (!before || *before == UNKNOWN)
         return;
     int64_t growth = now->rss_bytes - *before, held = now->figures.live_bytes;
-    const char *change = table_text(table, "RSS has %s by %s since the attach",
-                                    growth < 0 ? "fallen" : "grown", format_size(fabs((double)growth)).text);
+    const char *change =
+        !growth ? "RSS is as it was at the attach"
+                : table_text(table, "RSS has %s by %s since the attach", growth < 0 ? "fallen" : "grown",
+                             format_size(fabs((double)growth)).text);
     if (!now->counted)
         table_note(table, "%s", change);
     else if (now->figures.resets || (target->trace && target->trace->picked_up))
@@ -91,7 +93,7 @@ static bool run(const struct request *request, struct table *table, struct error
     struct target *target = request->target;
     scoped_survey struct survey survey = {0};
     SCOPED(remarks_deinit) struct remarks remarks = {0};
-    struct survey_options options = {.swap_in = request_has(request, "swapin")};
+    struct survey_options options = native_walk_options(request);
     bool walked = native_survey(target, &survey, options, &remarks, err);
     table_take_remarks(table, &remarks);
     if (!walked && progress_cancelled())
@@ -106,8 +108,11 @@ static bool run(const struct request *request, struct table *table, struct error
     parts_measure(&parts, &survey.live, walked ? &survey.heap : NULL);
     if (memory_is_gone(&target->modules.memory))
         return error_set(err, "pid %d has ended or run another program", target->process.pid);
-    add_parts(&parts, walked, target->plugin && target->plugin->objects, table);
+    bool has_runtime = target->plugin && target->plugin->objects;
+    add_parts(&parts, walked, has_runtime, table);
     explain_growth(target, table);
+    if (has_runtime && !parts.runtime)
+        table_note(table, "the runtime's own heap is inside the other parts");
     if (parts.hugetlb_bytes)
         table_note(table, "%s in reserved huge pages is no part of RSS",
                    format_size((double)parts.hugetlb_bytes).text);
@@ -118,11 +123,11 @@ static bool run(const struct request *request, struct table *table, struct error
 
 static const struct command rss = {
     .name = "rss",
-    .arguments = "[swapin]",
+    .arguments = WALK_ARGUMENTS,
     .help = "where the resident memory is, also what was there before the attach",
     .order = 80,
     .flags = NEEDS_PROCESS | PAUSES,
-    .keywords = "swapin",
+    .keywords = WALK_KEYWORDS,
     COLUMNS(columns),
     .run = run,
 };

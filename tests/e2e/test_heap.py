@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import fingerprint, need
+from harness import fingerprint, need, until
 
 MIB = 1 << 20
 
@@ -102,6 +102,7 @@ def test_a_corrupt_heap_gets_a_message(lab, damage, where):
     inspector = lab.attach(target, "--no-inject")
     for command in ("heap", "leaks", "types"):
         assert re.search(f"is corrupt: .*{where}", inspector.error(command))
+    assert "without `nostop`" in inspector.error("heap nostop")
     found = parts(inspector)
     assert found["malloc in use"] is None and sum(filter(None, found.values())) > 0
     assert fingerprint(target.pid) == before
@@ -112,6 +113,18 @@ def test_a_busy_heap_is_walked_all_the_same(lab):
     for _ in range(10):
         (main,) = [row for row in inspector.rows("heap") if row["arena"] == "main"]
         assert main["used_blocks"] > 15000
+
+
+def test_a_growing_heap_is_walked_without_a_stop(lab):
+    inspector = lab.attach(shaped(lab, "mix", "map", "grow"), "--no-inject")
+
+    def blocks():
+        answer = inspector.answer("heap nostop")
+        assert "stopped for" not in " ".join(answer.get("notes", []))
+        return sum(row["used_blocks"] for row in answer.get("rows", []))
+
+    # Once the list has filled the holes, it moves the top under every walk.
+    until(lambda: 150_000 < blocks() < 1_500_000, "a walk of the heap as it grows")
 
 
 @pytest.mark.parametrize("name, library", [("jemalloc", "libjemalloc.so.2"), ("tcmalloc", "libtcmalloc_minimal.so.4"),

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import MEMINSPECT, fingerprint, line_of, need, until
+from terminal import Terminal
 
 LOST = {"shop::Order": (1000, 56_000, 0), "text:104": (1000, 104_000, 1000), "shop::Link": (50, 1200, 49)}
 
@@ -145,3 +146,46 @@ def test_contents_referrers_and_roots(lab):
     assert (text["value"], word["value"]) == ('"a secret note about an order"', "61 20 73 65 63 72 65 74  a secret")
     assert "in no block" in inspector.error("object 0x10") and "in no block" in inspector.error("roots 0x10")
     assert "did you mean shop::Order" in inspector.error("instances shop::Ordre")
+
+
+def test_the_heap_view_goes_from_parts_to_a_lost_block(lab):
+    screen = Terminal(lab, width=110, height=30).start("attach", start(lab).pid)
+    screen.wait_for("6 Heap")
+    screen.keys("6")
+    screen.wait_for("malloc in use")
+    for invitation, answer in (("walk the heap", r"\bmain\b"), ("walk the heap", "UP TO"), ("scan for lost", "shop::Order")):
+        screen.keys("v")
+        screen.wait_for(invitation)
+        screen.keys("u")
+        screen.wait_for(answer)
+    assert "secret" not in screen.text()
+    screen.keys("Enter")
+    screen.wait_for("a secret note")
+
+
+def test_a_cancelled_scan_lets_the_process_go(lab):
+    target = lab.target("graph", 3_000_000, "list")
+    status = Path(f"/proc/{target.pid}/status")
+    screen = Terminal(lab, width=110, height=30).start("attach", target.pid, "--no-inject")
+    screen.wait_for("6 Heap")
+    screen.keys("6")
+    screen.wait_for("malloc in use")
+    screen.keys("v", "v", "v")
+    screen.wait_for("scan for lost")
+    screen.keys("u")
+    screen.wait_for("walking the heap|following pointers")
+    screen.keys("Escape")
+    screen.wait_for("[Cc]ancelled")
+    assert "zeros:" not in screen.text() and "TracerPid:\t0\n" in status.read_text()
+    assert target.ask("alive") == "done"
+
+
+def test_an_interrupt_ends_the_stop(lab):
+    target = lab.target("graph", 3_000_000, "list")
+    status = Path(f"/proc/{target.pid}/status")
+    inspector = lab.attach(target, "--no-inject")
+    inspector.send("leaks")
+    until(lambda: "TracerPid:\t0\n" not in status.read_text(), "the stop")
+    inspector.popen.send_signal(signal.SIGINT)
+    assert "cancelled" in inspector.read_line()
+    assert target.ask("alive") == "done"

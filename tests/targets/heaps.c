@@ -119,6 +119,20 @@ static void *churn(void *unused)
     return unused;
 }
 
+// A list that only grows, by up to 16 MiB a second, until it has 256 MiB.
+static void *grow(void *unused)
+{
+    static void **volatile list;
+    for (int i = 0; i < 1600000; i++) {
+        void **node = malloc(150);
+        *node = list;
+        list = node;
+        if (i % 10 == 0)
+            usleep(50);
+    }
+    return unused;
+}
+
 static void overflow(void)
 {
     char *block = hold(malloc(5000));
@@ -198,5 +212,7 @@ int main(void)
         say("done");
         if (is(command, "churn alone"))
             churn(NULL);
+        if (is(command, "grow"))
+            grow(NULL);
     }
 }

@@ -1,0 +1,73 @@
+"""The heap reports on real programs: the parts add up, and no crowd of false leaks appears."""
+
+import subprocess
+from pathlib import Path
+
+from harness import need, until
+from test_heap import MIB, parts, rollup
+
+
+def check(lab, pid):
+    """Gives the parts."""
+    inspector = lab.attach(pid, "--no-inject")
+
+    def parts_of_a_still_moment():
+        before, found = rollup(pid)["Rss"], parts(inspector)
+        return before == rollup(pid)["Rss"] and (before, found)
+
+    rss, found = until(parts_of_a_still_moment, "RSS to stand still")
+    assert sum(found.values()) == rss and found["malloc in use"] > 0
+    blocks = sum(row["used_blocks"] for row in inspector.rows("heap"))
+    lost = inspector.rows("leaks")
+    assert blocks > 1000 and sum(row["lost_blocks"] for row in lost) <= blocks // 500, lost
+    inspector.finish()
+    return found
+
+
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def test_nginx(lab):
+    socket = lab.directory / "nginx.sock"
+    paths = " ".join(f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (lab.directory / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid nginx.pid; events {{}}
+        http {{ access_log off; {paths} server {{ listen unix:{socket}; location ~ ^/(a|b)+$ {{ return 200 "ok"; }} }} }}""")
+    server = lab.spawn(lab.program("traceable"), need("nginx"), "-p", lab.directory, "-c", "nginx.conf", "-e", "stderr")
+    fetch = [need("curl"), "-s", "--noproxy", "*", "--unix-socket", socket, *["http://localhost/ab"] * 50]
+    until(lambda: subprocess.run(fetch, capture_output=True).stdout == b"ok" * 50, "nginx")
+    check(lab, server.pid)
+    assert subprocess.run(fetch, capture_output=True).stdout == b"ok" * 50
+
+
+def test_postgres(user_lab):
+    lab = user_lab
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    data = lab.directory / "data"
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    assert lab.spawn(programs / "initdb", "-N", "-A", "trust", "-U", "test", data, **quiet).wait() == 0
+    # One backend with no postmaster: it can opt in to being traced, and ends with its input.
+    backend = lab.spawn(lab.program("traceable"), programs / "postgres", "--single", "-D", data, "postgres",
+                        stderr=subprocess.DEVNULL)
+
+    def query(text, answer):
+        backend.send(text)
+        while answer not in backend.read_line():
+            continue
+
+    backend.send("create table t as select n, md5(n::text) from generate_series(1, 50000) n")
+    query("select count(distinct md5) from t", '"50000"')
+    assert check(lab, backend.pid)["shared memory"] > 3 * MIB
+    query("select max(n) + 1 from t", '"50001"')
+
+
+def test_python(lab):
+    script = ("import sys, json, decimal, sqlite3, ssl, asyncio, threading\n"
+              "kept = [{'n': str(n)} for n in range(200000)], [bytes(2000) + b'.' for _ in range(5000)]\n"
+              "threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+              "print('ready', flush=True); sys.stdin.read()")
+    python = lab.target(Path("/usr/bin/python3"), "-c", script, prefix=[lab.program("traceable")])
+    found = check(lab, python.pid)
+    assert found["runtime heap"] > 40 * MIB and found["malloc in use"] > 10 * MIB > found["other anonymous"]
+    python.finish()

@@ -1,0 +1,254 @@
+// The block table, and the walk and scan of a heap that is built by hand in this process.
+#include "heap/glibc.h"
+#include "heap/graph.h"
+#include "heap/kinds.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#define CHUNKS 400
+#define AREA_BYTES (256 * KIB)
+
+// libc's variables, then the memory of the main arena.
+struct model {
+    struct malloc_state arena;
+    uint64_t mapped_bytes, max_mapped_bytes, sbrk_base, cache_bins, cache_max_bytes;
+    _Alignas(PAGE_BYTES) uint64_t area[AREA_BYTES / WORD];
+};
+
+static struct process self;
+static struct modules modules;
+static struct model *model;
+static struct space space;
+static uint64_t *headers[CHUNKS], free_bytes, used_blocks;
+
+// Every fifth chunk is free, and every tenth is in a fast bin.
+static void build(unsigned seed)
+{
+    memset(model, 0, sizeof *model);
+    uint64_t *chunk = model->area, flag = PREVIOUS_IN_USE;
+    free_bytes = used_blocks = 0;
+    for (size_t i = 0; i < CHUNKS; i++) {
+        uint64_t size = i % 10 == 3 ? CHUNK_MIN : CHUNK_MIN + (uint64_t)rand_r(&seed) % 30 * CHUNK_ALIGN;
+        headers[i] = chunk;
+        chunk[1] = size | flag;
+        flag = i % 5 == 1 ? 0 : PREVIOUS_IN_USE;
+        if (i % 10 == 3) {
+            chunk[2] = model->arena.fast_bins[0] ^ (uint64_t)&chunk[2] >> 12;
+            model->arena.fast_bins[0] = (uint64_t)chunk;
+        }
+        chunk += size / WORD;
+        chunk[0] = flag ? 0 : size;
+        free_bytes += i % 10 == 3 || !flag ? size : 0;
+        used_blocks += i % 10 != 3 && flag;
+    }
+    chunk[1] = ((uint64_t)(model + 1) - (uint64_t)chunk) | PREVIOUS_IN_USE;
+    free_bytes += chunk[1] - PREVIOUS_IN_USE;
+    for (size_t bin = 0; bin < BINS; bin++)
+        model->arena.bins[bin][0] = model->arena.bins[bin][1] = (uint64_t)model->arena.bins[bin] - CHUNK_HEADER;
+    model->arena.top = (uint64_t)chunk;
+    model->arena.next = (uint64_t)&model->arena;
+    model->arena.system_bytes = AREA_BYTES;
+    model->sbrk_base = (uint64_t)model->area;
+    model->cache_bins = 64;
+}
+
+static bool walk(struct heap *heap, struct error *err)
+{
+    space_forget(&space);
+    space.window = (struct extent){0};
+    return heap_walk(heap, &space, (struct extent){(uint64_t)model, (uint64_t)model->area}, err);
+}
+
+static void a_sound_heap_is_counted_exactly(void **state)
+{
+    (void)state;
+    for (unsigned seed = 0; seed < 20; seed++) {
+        SCOPED(heap_deinit) struct heap heap = {0};
+        build(seed);
+        assert_true(walk(&heap, &(struct error){0}));
+        assert_int_equal(heap.arenas.items[0].free_bytes, free_bytes);
+        assert_int_equal(blocks_count(&heap.blocks), used_blocks);
+    }
+}
+
+static uint64_t noise(unsigned *seed, uint64_t old)
+{
+    const uint64_t choices[] = {0,
+                                UINT64_MAX,
+                                CHUNK_HEADER | PREVIOUS_IN_USE,
+                                old ^ 1ULL << rand_r(seed) % 64,
+                                (uint64_t)rand_r(seed) % 1024,
+                                (uint64_t)headers[rand_r(seed) % CHUNKS]};
+    return choices[(size_t)rand_r(seed) % COUNT_OF(choices)];
+}
+
+static void a_damaged_heap_is_refused_or_adds_up(void **state)
+{
+    (void)state;
+    unsigned refused = 0;
+    for (unsigned round = 0, seed = 1; round < 2000; round++) {
+        SCOPED(heap_deinit) struct heap heap = {0};
+        struct error err = {0};
+        build(round);
+        uint64_t *variables = (uint64_t *)model;
+        uint64_t *word = round % 2 ? &headers[rand_r(&seed) % CHUNKS][rand_r(&seed) % 4]
+                                   : &variables[(270U + (unsigned)rand_r(&seed) % 25) % 280];
+        *word = noise(&seed, *word);
+        if (!walk(&heap, &err)) {
+            assert_true(*err.message);
+            refused++;
+            continue;
+        }
+        uint64_t total = 0;
+        for (size_t i = 0; i < SIZE_CLASSES; i++)
+            total += heap.classes[i].used_bytes + heap.classes[i].free_bytes;
+        assert_int_equal(total, heap.arenas.items[0].system_bytes);
+    }
+    assert_in_range(refused, 400, 1900);
+}
+
+static void a_swapped_page_is_read_only_if_the_user_accepts(void **state)
+{
+    (void)state;
+    build(0);
+    uint64_t address = (uint64_t)&model->area[1], entry = PAGEMAP_SWAPPED;
+    for (int accepted = 0; accepted < 2; accepted++) {
+        SCOPED(space_close) struct space swapped;
+        assert_true(space_open(&swapped, &self, &modules, accepted, &(struct error){0}));
+        scoped_close int entries = memfd_create("pagemap", 0);
+        assert_int_equal(pwrite(entries, &entry, WORD, (off_t)(address / PAGE_BYTES * WORD)), WORD);
+        dup2(entries, swapped.pagemap.fd);
+        swapped.swap_bytes = PAGE_BYTES;
+        assert_int_equal(space_word(&swapped, address), accepted ? model->area[1] : 0);
+        assert_int_equal(swapped.missed_swap, !accepted);
+    }
+}
+
+static uint32_t find_slowly(const struct extent *extents, uint32_t count, uint64_t address)
+{
+    for (uint32_t i = 0; i < count; i++)
+        if (address >= extents[i].start && address <= extents[i].end)
+            return i;
+    return NO_BLOCK;
+}
+
+static void an_address_finds_its_block(void **state)
+{
+    (void)state;
+    for (unsigned round = 1, seed = 2; round < 300; round += 7) {
+        SCOPED(blocks_deinit) struct blocks blocks = {0};
+        struct extent extents[300];
+        uint64_t at = 0x10000;
+        for (uint32_t i = 0; i < round; i++) {
+            uint64_t size = 24 + ((uint64_t)rand_r(&seed) % 8 << (rand_r(&seed) % 9 ? 4 : 25));
+            extents[i] = (struct extent){at, at + size};
+            blocks_add(&blocks, at, size);
+            at += size + WORD + ((uint64_t)rand_r(&seed) % 3 << (rand_r(&seed) % 9 ? 4 : 30));
+        }
+        blocks_index(&blocks);
+        for (uint32_t i = 0; i < round; i++) {
+            uint64_t probes[] = {extents[i].start - 1, extents[i].start, extents[i].end, extents[i].end + 1, 0};
+            uint32_t found[COUNT_OF(probes)];
+            blocks_find_many(&blocks, probes, COUNT_OF(probes), found);
+            for (size_t p = 0; p < COUNT_OF(probes); p++)
+                assert_int_equal(found[p], find_slowly(extents, round, probes[p]));
+        }
+    }
+}
+
+static void each_size_lies_in_its_class(void **state)
+{
+    (void)state;
+    for (uint64_t size = 48; size < BLOCK_ADDRESS_LIMIT; size += size < 5000 ? CHUNK_ALIGN : round_up(size / 3, 16)) {
+        assert_in_range(size_class_of(size), 1, SIZE_CLASSES - 1);
+        assert_in_range(size, size_class_limit(size_class_of(size) - 1) + 1, size_class_limit(size_class_of(size)));
+    }
+}
+
+// Two random pointers in some of the blocks, and registers as the only roots.
+static void scatter(struct survey *survey, unsigned seed, uint32_t links[][2])
+{
+    const struct blocks *blocks = &survey->heap.blocks;
+    for (uint32_t i = 0; i < blocks_count(blocks); i++) {
+        for (size_t j = 0; j < 2; j++) {
+            links[i][j] = rand_r(&seed) % 5 < 3 ? (uint32_t)rand_r(&seed) % blocks_count(blocks) : NO_BLOCK;
+            if (links[i][j] != NO_BLOCK)
+                ((uint64_t *)blocks_address(blocks, i))[j] = blocks_address(blocks, links[i][j]) + j * 5;
+        }
+    }
+    struct still_thread *thread = vec_push(&survey->threads, (struct still_thread){0});
+    for (uint32_t root = 0; root < blocks_count(blocks); root += 40)
+        vec_push(&thread->registers, blocks_address(blocks, root));
+}
+
+static void check_graph(struct survey *survey, bool shortest, uint32_t links[][2])
+{
+    uint32_t count = blocks_count(&survey->heap.blocks), depths[CHUNKS] = {0};
+    for (uint32_t root = 0; root < count; root += 40)
+        depths[root] = 1;
+    for (uint32_t depth = 1; depth < count; depth++)
+        for (uint32_t i = 0; i < 2 * count; i++)
+            if (depths[i / 2] == depth && links[i / 2][i % 2] != NO_BLOCK && !depths[links[i / 2][i % 2]])
+                depths[links[i / 2][i % 2]] = depth + 1;
+    SCOPED(graph_deinit) struct graph graph = {.shortest = shortest};
+    assert_true(graph_build(&graph, survey));
+    graph_mark(&graph);
+    graph_classify_lost(&graph);
+    for (uint32_t i = 0; i < count; i++) {
+        assert_int_equal(graph_is_lost(&graph, i), !depths[i]);
+        if (shortest && depths[i] > 1)
+            assert_int_equal(depths[graph.via[i] - 1], depths[i] - 1);
+    }
+}
+
+static void the_scan_agrees_with_a_plain_search(void **state)
+{
+    (void)state;
+    for (unsigned seed = 0; seed < 20; seed++) {
+        scoped_survey struct survey survey = {.space = &survey.live};
+        uint32_t links[CHUNKS][2];
+        build(seed);
+        assert_true(walk(&survey.heap, &(struct error){0}));
+        scatter(&survey, seed, links);
+        assert_true(space_open(&survey.live, &self, &modules, true, &(struct error){0}));
+        survey.live.smaps.maps.list.count = 0;
+        check_graph(&survey, seed % 2, links);
+    }
+}
+
+static void text_ends_at_what_is_no_text(void **state)
+{
+    (void)state;
+    assert_int_equal(text_prefix_length((const uint8_t *)"ab\tc\0d", 6), 4);
+    assert_int_equal(text_prefix_length((const uint8_t *)"\xc3\xa9\x1b[2J", 6), 2);
+    assert_int_equal(text_prefix_length((const uint8_t *)"a\xc3(", 3), 1);
+}
+
+static int open_self(void **state)
+{
+    (void)state;
+    struct error err;
+    model = mmap(NULL, sizeof *model, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    modules.process = &self;
+    return !(process_open(&self, getpid(), &err) && space_open(&space, &self, &modules, true, &err));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_sound_heap_is_counted_exactly),
+        cmocka_unit_test(a_damaged_heap_is_refused_or_adds_up),
+        cmocka_unit_test(a_swapped_page_is_read_only_if_the_user_accepts),
+        cmocka_unit_test(an_address_finds_its_block),
+        cmocka_unit_test(each_size_lies_in_its_class),
+        cmocka_unit_test(the_scan_agrees_with_a_plain_search),
+        cmocka_unit_test(text_ends_at_what_is_no_text),
+    };
+    return cmocka_run_group_tests(tests, open_self, NULL);
+}
