@@ -181,5 +181,5 @@ bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent ext
             return unused || add_arenas(heap, space, &data, err);
         }
     }
-    return error_set(err, "it has no heap of glibc 2.27 or later, the only kind that can be walked");
+    return error_set(err, "it has no heap of glibc 2.27 to 2.42, the only kind that can be walked");
 }

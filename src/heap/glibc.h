@@ -1,4 +1,4 @@
-// How glibc 2.27 and later lay out their heap on x86-64, and the steps of a walk.
+// How glibc 2.27 to 2.42 lay out their heap on x86-64, and the steps of a walk.
 #pragma once
 
 #include "heap/heap.h"

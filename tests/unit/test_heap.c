@@ -50,7 +50,8 @@ static void build(unsigned seed)
     chunk[1] = ((uint64_t)(model + 1) - (uint64_t)chunk) | PREVIOUS_IN_USE;
     free_bytes += chunk[1] - PREVIOUS_IN_USE;
     for (size_t bin = 0; bin < BINS; bin++)
-        model->arena.bins[bin][0] = model->arena.bins[bin][1] = (uint64_t)model->arena.bins[bin] - CHUNK_HEADER;
+        model->arena.bins[bin][0] = model->arena.bins[bin][1] =
+            (uint64_t)model->arena.bins[bin] - CHUNK_HEADER;
     model->arena.top = (uint64_t)chunk;
     model->arena.next = (uint64_t)&model->arena;
     model->arena.system_bytes = AREA_BYTES;
@@ -108,7 +109,7 @@ static void a_damaged_heap_is_refused_or_adds_up(void **state)
         uint64_t total = 0;
         for (size_t i = 0; i < SIZE_CLASSES; i++)
             total += heap.classes[i].used_bytes + heap.classes[i].free_bytes;
-        assert_int_equal(total, heap.arenas.items[0].system_bytes);
+        assert_int_equal(total, heap.arenas.items[0].system_bytes + heap.mapped_bytes - heap.unfound_bytes);
     }
     assert_in_range(refused, 400, 1900);
 }
@@ -153,7 +154,8 @@ static void an_address_finds_its_block(void **state)
         }
         blocks_index(&blocks);
         for (uint32_t i = 0; i < round; i++) {
-            uint64_t probes[] = {extents[i].start - 1, extents[i].start, extents[i].end, extents[i].end + 1, 0};
+            uint64_t probes[] = {extents[i].start - 1, extents[i].start, extents[i].end, extents[i].end + 1,
+                                 0};
             uint32_t found[COUNT_OF(probes)];
             blocks_find_many(&blocks, probes, COUNT_OF(probes), found);
             for (size_t p = 0; p < COUNT_OF(probes); p++)
@@ -165,9 +167,11 @@ static void an_address_finds_its_block(void **state)
 static void each_size_lies_in_its_class(void **state)
 {
     (void)state;
-    for (uint64_t size = 48; size < BLOCK_ADDRESS_LIMIT; size += size < 5000 ? CHUNK_ALIGN : round_up(size / 3, 16)) {
+    for (uint64_t size = 48; size < BLOCK_ADDRESS_LIMIT;
+         size += size < 5000 ? CHUNK_ALIGN : round_up(size / 3, 16)) {
         assert_in_range(size_class_of(size), 1, SIZE_CLASSES - 1);
-        assert_in_range(size, size_class_limit(size_class_of(size) - 1) + 1, size_class_limit(size_class_of(size)));
+        assert_in_range(size, size_class_limit(size_class_of(size) - 1) + 1,
+                        size_class_limit(size_class_of(size)));
     }
 }
 
