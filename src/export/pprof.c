@@ -138,7 +138,11 @@ static void add_locations(struct encoder *encoder, protobuf *sample, const frame
 {
     static const struct frame unknown = {.function = "(unknown)"};
     protobuf ids = {0};
-    for (size_t first = 0, last = 0; last < frames->count; last++) {
+    // pprof blames the innermost frame, which must not be a wrapper that every stack ends in.
+    size_t first = 0;
+    while (first + 1 < frames->count && frames->items[first].wrapper)
+        first++;
+    for (size_t last = first; last < frames->count; last++) {
         if (frames->items[last].inlined && last + 1 < frames->count)
             continue;
         protobuf_varint(&ids, location_id(encoder, &frames->items[first], &frames->items[last]));

@@ -26,7 +26,7 @@ def test_pprof_shows_the_same_totals_lines_and_inlined_frames(lab):
         top = pprof(lab, "-top", "-unit=B", f"-sample_index={index}", "heap.pb.gz")
         assert int(re.search(r"of (\d+)B? total", top)[1]) == summary[key]
     top = pprof(lab, "-top", "-lines", "-unit=B", "-nodefraction=0", "-edgefraction=0", "heap.pb.gz")
-    assert "Type: inuse_space" in top
+    assert "Type: inuse_space" in top and "xmalloc" not in top
     assert re.search(rf"\n +655360B .* leak \S*leaks.c:{line_of('leaks.c', 'large')}\n", top)
     assert re.search(rf"\n +300B .* inlined_helper \S*leaks.c:{line_of('leaks.c', 'inlined')} \(inline\)\n", top)
 

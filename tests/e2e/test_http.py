@@ -103,7 +103,8 @@ def test_get_never_changes_or_stops_the_target_and_no_route_writes_a_file(lab):
     status = Path(f"/proc/{target.pid}/status")
     until(lambda: "sleeping" in status.read_text())
     before = status.read_text().split("voluntary_ctxt_switches", 1)[1]
-    for path in ("reset", "RESET", "trim", "bt/1", "bt?q=1", "sample/1M", "threads", "ctl"):
+    for path in ("reset", "RESET", "trim", "bt/1", "bt?q=1", "sample/1M", "threads", "ctl", "cow/start",
+                 "cow?q=start", "types", "diff/types", "leaks", "history", "mark"):
         for options in ([], ["--head"]):
             reply = web.get(f"/{target.pid}/{path}", "-H", "X-Mwrap-BT: 1", *options)
             assert (reply.status, reply.headers["allow"]) == (405, "POST"), path
@@ -220,6 +221,7 @@ def test_the_pages_in_a_browser(lab):
         browser.screenshot("overview")
         assert browser.texts("h2")[:3] == ["sites", "trend", "sharing"]
         assert browser.value("document.querySelectorAll('polyline')[1].points.length") >= 8
+        assert browser.value("document.querySelectorAll('.shared').length") == 8
         assert browser.texts("summary")[0].startswith("<b>bold;</b> (script><img src=x")
         assert browser.texts("img, main td b, script") == []
         assert browser.value("performance.getEntriesByType('resource').length") == 0

@@ -1,0 +1,64 @@
+"""`meminspect run` with the MWRAP variable."""
+
+import csv
+import subprocess
+
+import pytest
+
+from harness import MEMINSPECT, line_of, site_at, until
+from web import Client, pprof
+
+PARENT = f"main (brood.c:{line_of('brood.c', 'parent')})"
+CHILD = f"live_as_child (brood.c:{line_of('brood.c', 'child')})"
+
+
+def test_each_process_gets_a_socket(user_lab):
+    lab = user_lab
+    run = lab.spawn(lab.reachable(MEMINSPECT), "run", "--interval", "50ms", "--", lab.program("brood"),
+                    env={"MWRAP": f"socket_dir:{lab.directory}"}, stderr=subprocess.DEVNULL)
+    parent, child = int(run.read_line()), int(run.read_line())
+    until((lab.directory / f"{child}.sock").exists, "the child's socket")
+    for pid, tag, live in ((parent, "parent", 5000), (child, "child", 21000)):
+        web = Client(lab.directory / f"{pid}.sock")
+        site = site_at(web.rows(f"/{pid}/each/100"), "brood.c", tag)
+        assert (site["live_bytes"], len(site["frames"])) == (live, 1)
+        assert [row["pid"] for row in web.rows("/")] == [parent, child]
+    assert web.get("/export/folded").text.splitlines() == sorted(
+        [f"pid {parent};main 5050", f"pid {child};live_as_child 21000"])
+    assert f'meminspect_live_bytes{{pid="{child}",name="brood"}} 21000\n' in web.get("/metrics").text
+    assert web.post(f"/{child}/reset").status == 200
+    assert [row["live_bytes"] for row in web.rows("/")] == [5050, 0]
+    run.finish()
+    assert list(lab.directory.glob("*.sock")) == []
+
+
+def test_each_process_is_dumped_once(lab):
+    mwrap = "dump_path:dump,dump_csv:dump.csv,dump_fd:2,dump_min:50,bt:2,memalign:1"
+    lines = [f"{21000:16} {3:12} {CHILD}", f"{5000:16} {5:12} {PARENT}"]
+    for runs in (1, 2):
+        result = lab.run("run", "--output", "report", "--", lab.program("brood"), env={"MWRAP": mwrap})
+        dumped = [line for line in result.stderr.splitlines() if not line.startswith("meminspect: ")]
+        assert "ignored 'memalign'" in result.stderr and sorted(dumped) == sorted(lines)
+        assert sorted((lab.directory / "dump").read_text().splitlines()) == sorted(lines * runs)
+    with open(lab.directory / "dump.csv") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["total_bytes", "allocs", "location"]
+    assert sorted(rows) == [["21000", "3", CHILD]] * 2 + [["5000", "5", PARENT]] * 2
+
+
+def test_a_program_that_a_shell_starts_is_dumped(lab):
+    lab.run("run", "--", "sh", "-c", f"{lab.program('brood')}; exit 4", env={"MWRAP": "dump_path:dump"}, status=4)
+    dump = (lab.directory / "dump").read_text()
+    assert dump.count(PARENT) == dump.count(CHILD) == 1
+
+
+def test_an_export_labels_each_process(lab):
+    result = lab.run("run", "--follow-forks", "-e", "export pprof heap.pb.gz", "--", lab.program("brood"))
+    for pid, live in zip(result.stdout.split(), (5050, 21000)):
+        assert f"accounting for {live}B," in pprof(lab, "-top", "-unit=B", f"-tagfocus=pid=^{pid}$", "heap.pb.gz")
+
+
+@pytest.mark.parametrize("mwrap", ["bt:deep", "dump_fd:9", "dump_path:missing/dump", "socket_dir:missing/sockets"])
+def test_a_wrong_value_is_refused_before_the_command_runs(lab, mwrap):
+    result = lab.run("run", "--", "touch", "ran", env={"MWRAP": mwrap}, status=125)
+    assert result.stderr.count("\n") == 1 and not (lab.directory / "ran").exists()
