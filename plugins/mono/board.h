@@ -14,7 +14,7 @@
 #define BOARD_SITES (256U << 10)
 #define BOARD_WORDS (4U << 20)
 #define BOARD_ROWS (128U << 10)
-#define BOARD_OBJECTS_MAX 1000 // in one answer
+#define BOARD_OBJECTS_MAX 1000  // in one answer
 #define BOARD_UNKNOWN INT64_MIN // the same as UNKNOWN
 
 enum board_event_kind {
