@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "symbols/debuginfod.h"
 
 #include <elfutils/libdwelf.h>
 #include <unistd.h>
@@ -59,5 +60,7 @@ int debug_file_open(struct module *module)
     for (size_t i = 0; fd < 0 && link && i < COUNT_OF(places); i++)
         fd = try_path(
             module, xasprintf("%s%.*s%s%s", places[i][0], directory, module->path, places[i][1], link), sum);
-    return fd;
+ if (fd < 0 && *id && module->path[0] != '[')
+ fd = checked(module, debuginfod_fetch(id, text_basename(module->path)), 0);
+ return fd;
 }

@@ -1,4 +1,5 @@
-// Finding the separate debug file of a module: in the target's own root first, then in ours.
+// Finding the separate debug file of a module: in the target's own root first, then in ours, then
+// from debuginfod.
 #pragma once
 
 #include "symbols/module.h"

@@ -1,0 +1,65 @@
+#include "symbols/debuginfod.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/progress.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PATIENCE_MS 5000
+#define CACHE_PATIENCE_MS 200 // once a server has been slow: enough to look in the cache
+
+bool debuginfod_is_set(void)
+{
+    const char *urls = getenv("DEBUGINFOD_URLS");
+    return urls && *urls;
+}
+
+// Gives the pipe on which it will print the file's path, or -1.
+static int start_finder(const char *build_id, pid_t *finder)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    char *argv[] = {"debuginfod-find", "debuginfo", (char *)build_id, NULL};
+    int failure = posix_spawnp(finder, argv[0], &actions, NULL, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    if (failure)
+        close(ends[0]);
+    return failure ? -1 : ends[0];
+}
+
+int debuginfod_fetch(const char *build_id, const char *name)
+{
+    static bool slow;
+    pid_t finder = 0;
+    scoped_close int answer = debuginfod_is_set() ? start_finder(build_id, &finder) : -1;
+    if (answer < 0)
+        return -1;
+    uint64_t began = clock_now_ms(), patience = slow ? CACHE_PATIENCE_MS : PATIENCE_MS;
+    while (poll(&(struct pollfd){.fd = answer, .events = POLLIN}, 1, 20) <= 0) {
+        if (!progress_step("asking debuginfod", clock_now_ms() - began, patience) || clock_now_ms() - began > patience) {
+            slow = true;
+            progress_notice("debuginfod has not sent the symbols of %s yet; if they come, the next run will have them", name);
+            return -1;
+        }
+    }
+    scoped_free char *path = file_read(answer, PATH_MAX, NULL);
+    waitpid(finder, NULL, 0);
+    if (path)
+        path[strcspn(path, "\n")] = '\0';
+    return path && *path ? file_open_regular(path) : -1;
+}

@@ -1,0 +1,119 @@
+"""The command line, batch mode, the formats and doctor."""
+
+import csv
+import io
+import json
+import shutil
+import subprocess
+
+import pytest
+from harness import BUILD, ROOT, needs_root
+
+
+@pytest.mark.parametrize("args, cause", [
+    (["attach"], "one pid"), (["attach", "abc"], "not a pid"), (["attach", "0"], "not a pid"),
+    (["atach", "1"], "did you mean attach"), (["attach", "1", "--bach"], "did you mean --batch"),
+    (["attach", "1", "--bt"], "needs a value"), (["attach", "1", "--bt=129"], "0 to 128"),
+    (["attach", "1", "--format", "xml"], "text, csv or json"), (["attach", "1", "--sample", "5x"], "not a size"),
+    (["attach", "1", "--skip", "("], "regular expression"), (["attach", "1", "--hook", "alloc:f(ptr)"], "is size"),
+    (["attach", "1", "--memory-limit", "1k"], "from 4.0M"), (["attach", "1", "--keep=yes"], "no value"),
+    (["run"], "needs a command")])
+def test_wrong_usage_is_one_line_and_status_2(lab, args, cause):
+    result = lab.run(*(str(2**22 + 1) if word == "1" else word for word in args), status=2)
+    assert cause in result.stderr and result.stderr.count("\n") == 1 and result.stdout == ""
+
+
+@pytest.fixture
+def leaked(lab):
+    """A target whose kept agent has counted the known leaks."""
+    target = lab.target("leaks")
+    lab.run("attach", target.pid, "--keep", "-e", "status")
+    target.ask("leak")
+    return target
+
+
+def test_a_failed_command_does_not_stop_the_rest(lab, leaked):
+    result = lab.run("--format=json", "-e", "sits", "attach", leaked.pid, "-ebt 999", "-e", "sites by colour", "-e", "summary",
+                     "-e", "quit", "-e", "status", status=1)
+    answers = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [answer["report"] for answer in answers] == ["sits", "bt", "sites", "summary", "quit"]
+    assert "did you mean sites" in answers[0]["error"] and "no column 'colour'" in answers[2]["error"]
+    assert list(answers[3]) == ["report", "pid", "time", "estimated", "incomplete", "total_rows", "rows", "notes"]
+
+
+def test_loose_words(lab, leaked):
+    inspector = lab.attach(leaked)
+
+    def sizes(words):
+        return [row["live_bytes"] for row in inspector.rows("sites " + words)]
+
+    assert sizes("2") == [655_360, 100_000] and inspector.answer("sites 2")["total_rows"] == 5
+    assert sizes("Top 1 ordered BY COUNT if you would") == [100_000]
+    assert sizes("all like XMALLOC") == [77] and sizes("1 by live_bytes reversed") == [55]
+    assert "did you mean matching" in inspector.answer("sites maching")["notes"][0]
+
+
+def test_text_and_csv(lab, leaked):
+    text = lab.run("attach", leaked.pid, "--keep", "-e", "sites 2").stdout.splitlines()
+    assert text[0].split()[-1] == "LOCATION" and text[1].split()[2:4] == ["640.0K", "10"] and "3 more" in text[3]
+    rows = list(csv.DictReader(io.StringIO(lab.run("attach", leaked.pid, "--format", "csv", "-e", "sites").stdout)))
+    assert len(rows) == 5 and rows[0]["live_bytes"] == "655360" and rows[0]["mean_life_ms"] == ""
+
+
+@pytest.mark.parametrize("script", [b"bt 3\nsites 1\n", b"\xef\xbb\xbfbt 3\r\n\r\n# note\r\n  sites 1  # the top"])
+def test_command_files(lab, leaked, script):
+    (lab.directory / "script").write_bytes(script)
+    lab.run("attach", leaked.pid, "--format", "json", "-x", "script", "--output", "out")
+    assert [json.loads(line)["report"] for line in (lab.directory / "out").open()] == ["bt", "sites"]
+    assert "absent" in lab.run("attach", leaked.pid, "-x", "absent", status=1).stderr
+
+
+def test_figures_stay_after_detach(lab, leaked):
+    inspector = lab.attach(leaked, "--keep")
+    inspector.row("detach")
+    assert "/memfd:meminspect" not in open(f"/proc/{leaked.pid}/maps").read()
+    assert inspector.row("summary")["live_bytes"] == 755_792 and "detached" in inspector.error("reset")
+
+
+def test_hostile_names_stay_text(lab):
+    program = lab.directory / "=1+1 a) \x1b[31m<script>\udcff\nb"
+    shutil.copy(BUILD / "targets" / "odd", program)
+    subprocess.run(["strip", program], check=True)
+    target = lab.target(program, "renamed")
+    lab.run("attach", target.pid, "--keep", "-e", "status")
+    target.ask("allocate")
+    shown = {form: lab.run("attach", target.pid, "--keep", "--format", form, "-estatus", "-esites full", "-ethreads").stdout
+             for form in ("text", "csv", "json")}
+    assert not any("\x1b" in output for output in shown.values())
+    assert r"a) b\x0a\x1b[31m\xff=" in shown["text"] and '''"'=1+1 a) ''' in shown["csv"]
+    assert json.loads(shown["json"].splitlines()[2])["rows"][0]["name"] == "a) b\n\x1b[31m\\xff="
+
+
+def test_the_demo_reports_without_a_terminal():
+    output = subprocess.run([ROOT / "scripts" / "demo"], capture_output=True, text=True, stdin=subprocess.DEVNULL, check=True)
+    assert "open_session (demo.c:" in output.stdout and "PEAK" in output.stdout
+
+
+def findings(lab, *args, status):
+    rows = json.loads(lab.run("doctor", *args, "--format", "json", status=status).stdout)["rows"]
+    assert all(row["cost"] for row in rows if row["state"] != "ok")
+    return {row["check"]: row for row in reversed(rows)}
+
+
+def test_doctor(user_lab):
+    target = user_lab.target("traceable", "sh", "-c", "echo ready; exec cat")
+    assert target.ask("echo") == "echo"
+    found = findings(user_lab, target.pid, status=0)
+    assert found["allocator"]["finding"].startswith("glibc") and found["attach"]["state"] == "ok"
+    assert "coreutils-dbgsym" in found["symbols"]["remedy"] and "DEBUGINFOD_URLS" in found["symbols"]["remedy"]
+    assert "sudo" in found["frame numbers"]["remedy"] and {"permissions", "yama", "perf", "seccomp"} <= set(found)
+    assert "remedy: sudo" in user_lab.run("doctor").stdout
+    target.finish()
+
+
+@needs_root
+def test_doctor_names_what_blocks_tracing(lab, user_lab):
+    target = lab.target("sandbox", "memfd")
+    assert "memfd_create" in findings(lab, target.pid, status=1)["seccomp"]["finding"]
+    assert "sudo" in findings(user_lab, target.pid, status=1)["attach"]["remedy"]
+    target.finish()
