@@ -145,7 +145,7 @@ bool launch_start(struct launch *launch, struct inspection *inspection, char *co
     if (!doorman_open(&launch->doorman, err) || !spawn(launch, argv, mask, loaderless, err))
         return false;
     unsetenv("LD_PRELOAD"); // a program that we start for ourselves is not the command's
- inspection_watch(inspection,
+    inspection_watch(inspection,
                      (struct watch){.fd = launch->doorman.listener, .ready = on_greeting, .context = launch});
     if (loaderless)
         attach_at_entry(launch);

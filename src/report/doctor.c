@@ -32,17 +32,20 @@ static void fine(struct table *table, const char *check, const char *finding)
     TABLE_ROW(table, TEXT(check), TEXT("ok"), TEXT(finding));
 }
 
-static void flawed(struct table *table, const char *check, const char *state, const char *finding, const char *cost, const char *remedy)
+static void flawed(struct table *table, const char *check, const char *state, const char *finding,
+                   const char *cost, const char *remedy)
 {
     TABLE_ROW(table, TEXT(check), TEXT(state), TEXT(finding), TEXT(cost), TEXT(remedy));
 }
 
 // An error is its cause, a semicolon, and its remedy.
-static void failed(struct table *table, const char *check, const char *state, const struct error *err, const char *cost)
+static void failed(struct table *table, const char *check, const char *state, const struct error *err,
+                   const char *cost)
 {
     const char *remedy = strstr(err->message, "; ");
     int length = (int)(remedy ? (size_t)(remedy - err->message) : strlen(err->message));
-    flawed(table, check, state, table_text(table, "%.*s", length, err->message), cost, remedy ? table_text(table, "%s", remedy + 2) : NULL);
+    flawed(table, check, state, table_text(table, "%.*s", length, err->message), cost,
+           remedy ? table_text(table, "%s", remedy + 2) : NULL);
 }
 
 static void check_machine(struct table *table)
@@ -53,15 +56,19 @@ static void check_machine(struct table *table)
     if (capable)
         fine(table, "permissions", "we have CAP_SYS_PTRACE");
     else
-        flawed(table, "permissions", "limited", "we are an ordinary user", "only your own processes, and no seccomp filter can be read", "sudo meminspect ...");
+        flawed(table, "permissions", "limited", "we are an ordinary user",
+               "only your own processes, and no seccomp filter can be read", "sudo meminspect ...");
     const char *scope = table_text(table, "kernel.yama.ptrace_scope is %d", yama);
     if (yama >= 3)
-        flawed(table, "yama", BLOCKED, scope, NO_TRACING, "set kernel.yama.ptrace_scope=1 in /etc/sysctl.d, and reboot");
+        flawed(table, "yama", BLOCKED, scope, NO_TRACING,
+               "set kernel.yama.ptrace_scope=1 in /etc/sysctl.d, and reboot");
     else if (yama && !capable)
-        flawed(table, "yama", yama == 2 ? BLOCKED : "limited", scope, yama == 2 ? NO_TRACING : "only `meminspect run`, and processes that opt in",
+        flawed(table, "yama", yama == 2 ? BLOCKED : "limited", scope,
+               yama == 2 ? NO_TRACING : "only `meminspect run`, and processes that opt in",
                "sudo meminspect ..., or: sudo sysctl kernel.yama.ptrace_scope=0");
     else
-        fine(table, "yama", yama ? table_text(table, "%s, which our privilege overrides", scope) : "it restricts nothing");
+        fine(table, "yama",
+             yama ? table_text(table, "%s, which our privilege overrides", scope) : "it restricts nothing");
     if (pagemap_shows_frames())
         fine(table, "frame numbers", "pagemap shows them");
     else
@@ -81,11 +88,14 @@ static void check_symbols(struct table *table, struct module *module)
         return;
     }
     scoped_free char *package = package_with_debug_files(module->path);
-    const char *server = debuginfod_is_set() ? "install debuginfod, for debuginfod-find" : "set DEBUGINFOD_URLS to your distribution's server";
+    const char *server = debuginfod_is_set() ? "install debuginfod, for debuginfod-find"
+                                             : "set DEBUGINFOD_URLS to your distribution's server";
     bool named = module_symtab(module)->complete;
-    flawed(table, "symbols", "limited", table_text(table, "%s has %s", name, named ? "no line numbers" : "only its exported names"),
+    flawed(table, "symbols", "limited",
+           table_text(table, "%s has %s", name, named ? "no line numbers" : "only its exported names"),
            named ? "functions, but no files or lines" : "its other functions show as module+offset",
-           package ? table_text(table, "sudo apt install %s, or %s", package, server) : table_text(table, "build it with -g, or %s", server));
+           package ? table_text(table, "sudo apt install %s, or %s", package, server)
+                   : table_text(table, "build it with -g, or %s", server));
 }
 
 static void check_agent(struct table *table, struct modules *modules)
@@ -98,19 +108,25 @@ static void check_agent(struct table *table, struct modules *modules)
     if (!presence_read(&presence, process, &modules->memory, &err))
         failed(table, "allocator", BLOCKED, &err, "no sites");
     else if (presence.span)
-        fine(table, "allocator", table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes", presence.manifest->allocator, process->pid));
+        fine(table, "allocator",
+             table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes",
+                        presence.manifest->allocator, process->pid));
     else if (!rehearse_patches(modules, &err))
-        flawed(table, "allocator", BLOCKED, table_text(table, "%s", err.message), "no sites; the read-only reports work",
+        flawed(table, "allocator", BLOCKED, table_text(table, "%s", err.message),
+               "no sites; the read-only reports work",
                allocators.count ? NULL : "if it has a malloc, keep the program's symbols: do not strip it");
     else
-        fine(table, "allocator", table_text(table, "%s, and its entries can be patched", allocators.items[0].name));
+        fine(table, "allocator",
+             table_text(table, "%s, and its entries can be patched", allocators.items[0].name));
     uint64_t limit = layout_default_limit(process);
     if (limit >= MEMORY_LIMIT_MIN || presence.span)
         fine(table, "headroom", table_text(table, "the agent may hold %s", format_size((double)limit).text));
     else
-        flawed(table, "headroom", BLOCKED, "it is very near its memory or address-space limit", "no sites", "raise that limit, or use --memory-limit 4M");
+        flawed(table, "headroom", BLOCKED, "it is very near its memory or address-space limit", "no sites",
+               "raise that limit, or use --memory-limit 4M");
     vec_each (module, &modules->loaded)
-        if ((*module)->executable || (allocators.count && *module == allocators.items[0].module) || text_starts(text_basename((*module)->path), "libc.so"))
+        if ((*module)->executable || (allocators.count && *module == allocators.items[0].module) ||
+            text_starts(text_basename((*module)->path), "libc.so"))
             check_symbols(table, *module);
 }
 

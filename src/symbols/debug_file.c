@@ -60,7 +60,7 @@ int debug_file_open(struct module *module)
     for (size_t i = 0; fd < 0 && link && i < COUNT_OF(places); i++)
         fd = try_path(
             module, xasprintf("%s%.*s%s%s", places[i][0], directory, module->path, places[i][1], link), sum);
- if (fd < 0 && *id && module->path[0] != '[')
- fd = checked(module, debuginfod_fetch(id, text_basename(module->path)), 0);
- return fd;
+    if (fd < 0 && *id && module->path[0] != '[')
+        fd = checked(module, debuginfod_fetch(id, text_basename(module->path)), 0);
+    return fd;
 }

@@ -51,9 +51,12 @@ int debuginfod_fetch(const char *build_id, const char *name)
         return -1;
     uint64_t began = clock_now_ms(), patience = slow ? CACHE_PATIENCE_MS : PATIENCE_MS;
     while (poll(&(struct pollfd){.fd = answer, .events = POLLIN}, 1, 20) <= 0) {
-        if (!progress_step("asking debuginfod", clock_now_ms() - began, patience) || clock_now_ms() - began > patience) {
+        if (!progress_step("asking debuginfod", clock_now_ms() - began, patience) ||
+            clock_now_ms() - began > patience) {
             slow = true;
-            progress_notice("debuginfod has not sent the symbols of %s yet; if they come, the next run will have them", name);
+            progress_notice(
+                "debuginfod has not sent the symbols of %s yet; if they come, the next run will have them",
+                name);
             return -1;
         }
     }

@@ -12,7 +12,8 @@ char *package_with_debug_files(const char *path)
 {
     // Since /usr was merged, dpkg may know /usr/lib/x as /lib/x.
     scoped_free char *line = xasprintf("\n%s\n", path);
-    scoped_free char *unmerged = xasprintf("\n%s\n", path + (text_starts(path, "/usr/") ? strlen("/usr") : 0));
+    scoped_free char *unmerged =
+        xasprintf("\n%s\n", path + (text_starts(path, "/usr/") ? strlen("/usr") : 0));
     char *package = NULL;
     glob_t lists = {0};
     glob("/var/lib/dpkg/info/*.list", GLOB_NOSORT, NULL, &lists);

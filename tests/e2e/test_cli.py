@@ -33,10 +33,10 @@ def leaked(lab):
 
 
 def test_a_failed_command_does_not_stop_the_rest(lab, leaked):
-    result = lab.run("--format=json", "-e", "sits", "attach", leaked.pid, "-ebt 999", "-e", "sites by colour", "-e", "summary",
+    result = lab.run("--format=json", "-e", "sitess", "attach", leaked.pid, "-ebt 999", "-e", "sites by colour", "-e", "summary",
                      "-e", "quit", "-e", "status", status=1)
     answers = [json.loads(line) for line in result.stdout.splitlines()]
-    assert [answer["report"] for answer in answers] == ["sits", "bt", "sites", "summary", "quit"]
+    assert [answer["report"] for answer in answers] == ["sitess", "bt", "sites", "summary", "quit"]
     assert "did you mean sites" in answers[0]["error"] and "no column 'colour'" in answers[2]["error"]
     assert list(answers[3]) == ["report", "pid", "time", "estimated", "incomplete", "total_rows", "rows", "notes"]
 

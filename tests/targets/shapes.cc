@@ -13,7 +13,7 @@ template <typename T> struct basket {
 
     NOINLINE void fill()
     {
-        items.resize(1000);               // @vector
+        items.resize(1000);                // @vector
         labels[1] = std::string(300, 'x'); // @string
     }
 };

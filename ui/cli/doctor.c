@@ -26,7 +26,8 @@ static int run(struct options *options)
     SCOPED(batch_close) struct console_output output = {0};
     if (options->args.count > 2 && !error_usage(&err, "doctor takes at most one pid"))
         return console_fail(&err);
-    if ((options->args.count == 2 && (!parse_pid(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err))) ||
+    if ((options->args.count == 2 &&
+         (!parse_pid(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err))) ||
         !batch_open(options, stdout, &output, &err))
         return console_fail(&err);
     scoped_table struct table table = {.time_ms = clock_wall_ms()};

@@ -1,0 +1,6 @@
+# test_agent links parts of the agent that are built as the rest of the program is, sanitizers included.
+$(BUILD)/unit/test_agent: $(addprefix $(BUILD)/obj/hosted/,blocks.o budget.o cfi.o)
+
+$(BUILD)/obj/hosted/%.o: src/agent/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) -fno-strict-aliasing -c -o $@ $<

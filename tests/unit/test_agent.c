@@ -1,0 +1,90 @@
+// The parts of the agent that stand alone, built as ordinary code.
+#include "unit.h"
+
+#include "agent/blocks.h"
+#include "agent/cfi.h"
+#include "agent/poisson.h"
+
+#pragma GCC visibility pop
+
+#include "trace/layout.h"
+
+#include <math.h>
+#include <string.h>
+
+struct agent_config config;
+struct agent_state state;
+
+TEST(the_block_table_agrees_with_an_array)
+{
+    static uint64_t sizes[1 << 16];
+    struct thread threads[2] = {0};
+    config.settings.layout = layout_for(16 * MIB);
+    config.settings.region = aligned_alloc(PAGE_BYTES, LAYOUT.size);
+    memset(REGION, 0, LAYOUT.size);
+    for (uint64_t seed = 1, round = 0; round < 500000; round++) {
+        uint64_t random = next_random(&seed), index = round % 2 ? random % 64 : random % COUNT_OF(sizes);
+        uint64_t key = 0x7f0000000000 + (index % 2 ? index * 8 : index << 20);
+        struct thread *thread = &threads[random >> 63];
+        struct block found = blocks_remove_for(thread, key);
+        assert_int_equal(found.where ? block_size(found) : 0, sizes[index]);
+        sizes[index] = random >> 60 & 3 ? (random >> 20) % BLOCK_SIZE_MAX + 1 : 0;
+        assert_true(!sizes[index] || blocks_insert_for(thread, key, block_make(key, 5, sizes[index], 0)));
+    }
+    assert_true(REGION->usage.nodes > 0);
+    free(REGION);
+}
+
+TEST(sampling_follows_its_formulas)
+{
+    for (uint64_t seed = 2, round = 0; round < 20000; round++) {
+        uint64_t mean = (next_random(&seed) >> (32 + round % 22)) + 1024, size = (next_random(&seed) >> (34 + round % 29)) + 1;
+        double expected = (double)size / -expm1(-(double)size / (double)mean);
+        assert_true(fabs((double)poisson_weight(size, mean).bytes / expected - 1) < 1e-3);
+        uint64_t random = next_random(&seed);
+        assert_true(fabs((double)poisson_gap(mean, random) + log((double)random / 0x1p64) * (double)mean) <= 1 + 1e-6 * (double)mean);
+    }
+}
+
+static bool readable(uint64_t address)
+{
+    return address != 0;
+}
+
+// A common entry, and one for the 16 bytes that follow: push %rbp; mov %rsp, %rbp; ...
+static const uint8_t frames[] = {
+    20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1, 0, 0, // common
+    24, 0, 0, 0, 28, 0, 0, 0, 20, 0, 0, 0, 16, 0, 0, 0, 0, 0x41, 0x0e, 16, 0x86, 2, 0x43, 0x0d, 6, 0, 0, 0,
+};
+
+static struct cfi_rule rule_in(const uint8_t *module, uint64_t offset)
+{
+    uint64_t start = (uint64_t)module;
+    struct cfi_tables tables = {.start = start, .end = start + sizeof frames + 16, .frames = start, .frames_size = sizeof frames, .readable = readable};
+    return cfi_rule_at(&tables, start + sizeof frames + offset);
+}
+
+TEST(unwind_rules_follow_the_prologue_and_survive_damage)
+{
+    scoped_free uint8_t *module = xcalloc(sizeof frames + 16, 1);
+    memcpy(module, frames, sizeof frames);
+    struct cfi_rule entry = rule_in(module, 0), pushed = rule_in(module, 2), body = rule_in(module, 9);
+    assert_true(entry.kind == CFA_SP && entry.cfa_offset == 8 && entry.bp_offset == BP_KEPT);
+    assert_true(pushed.kind == CFA_SP && pushed.cfa_offset == 16 && pushed.bp_offset == -16);
+    assert_true(body.kind == CFA_BP && body.cfa_offset == 16);
+    assert_int_equal(rule_in(module, 16).kind, CFA_UNKNOWN);
+    for (uint64_t seed = 3, round = 0; round < 50000; round++) {
+        memcpy(module, frames, sizeof frames);
+        for (uint64_t i = 0; i <= round % 4; i++)
+            module[next_random(&seed) % sizeof frames] = (uint8_t)next_random(&seed);
+        struct cfi_rule rule = rule_in(module, round % 16);
+        assert_true(rule.kind != CFA_SP || rule.cfa_offset >= 8); // so a walk always moves up the stack
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(the_block_table_agrees_with_an_array), cmocka_unit_test(sampling_follows_its_formulas),
+        cmocka_unit_test(unwind_rules_follow_the_prologue_and_survive_damage),};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
