@@ -61,7 +61,7 @@ NOINLINE static void run_jitted(void)
     static const unsigned char code[] = {0x55, 0x48, 0xc7, 0xc5, 0xf8, 0xff,
                                          0xff, 0xff, 0xff, 0xd6, 0x5d, 0xc3};
     static void *page;
- page = page ?: mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    page = page ?: mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     ((void (*)(size_t, void (*)(size_t)))memcpy(page, code, sizeof code))(106, leaf);
 }
 

@@ -1,6 +1,8 @@
 // The parts of the agent that stand alone, built as ordinary code.
 #include "unit.h"
 
+#include <stdlib.h> // before the agent hides every declaration
+
 #include "agent/blocks.h"
 #include "agent/cfi.h"
 #include "agent/poisson.h"
@@ -38,11 +40,13 @@ TEST(the_block_table_agrees_with_an_array)
 TEST(sampling_follows_its_formulas)
 {
     for (uint64_t seed = 2, round = 0; round < 20000; round++) {
-        uint64_t mean = (next_random(&seed) >> (32 + round % 22)) + 1024, size = (next_random(&seed) >> (34 + round % 29)) + 1;
+        uint64_t mean = (next_random(&seed) >> (32 + round % 22)) + 1024,
+                 size = (next_random(&seed) >> (34 + round % 29)) + 1;
         double expected = (double)size / -expm1(-(double)size / (double)mean);
         assert_true(fabs((double)poisson_weight(size, mean).bytes / expected - 1) < 1e-3);
         uint64_t random = next_random(&seed);
-        assert_true(fabs((double)poisson_gap(mean, random) + log((double)random / 0x1p64) * (double)mean) <= 1 + 1e-6 * (double)mean);
+        assert_true(fabs((double)poisson_gap(mean, random) + log((double)random / 0x1p64) * (double)mean) <=
+                    1 + 1e-6 * (double)mean);
     }
 }
 
@@ -52,15 +56,22 @@ static bool readable(uint64_t address)
 }
 
 // A common entry, and one for the 16 bytes that follow: push %rbp; mov %rsp, %rbp; ...
-static const uint8_t frames[] = {
-    20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1, 0, 0, // common
-    24, 0, 0, 0, 28, 0, 0, 0, 20, 0, 0, 0, 16, 0, 0, 0, 0, 0x41, 0x0e, 16, 0x86, 2, 0x43, 0x0d, 6, 0, 0, 0,
+static const uint8_t frames[] =
+    {
+        20, 0, 0,    0,    0,    0,  0,    0, 1,    'z',  'R', 0, 1,  0x78,
+        16, 1, 0x1b, 0x0c, 7,    8,  0x90, 1, 0,    0, // common
+        24, 0, 0,    0,    28,   0,  0,    0, 20,   0,    0,   0, 16, 0,
+        0,  0, 0,    0x41, 0x0e, 16, 0x86, 2, 0x43, 0x0d, 6,   0, 0,  0,
 };
 
 static struct cfi_rule rule_in(const uint8_t *module, uint64_t offset)
 {
     uint64_t start = (uint64_t)module;
-    struct cfi_tables tables = {.start = start, .end = start + sizeof frames + 16, .frames = start, .frames_size = sizeof frames, .readable = readable};
+    struct cfi_tables tables = {.start = start,
+                                .end = start + sizeof frames + 16,
+                                .frames = start,
+                                .frames_size = sizeof frames,
+                                .readable = readable};
     return cfi_rule_at(&tables, start + sizeof frames + offset);
 }
 
@@ -84,7 +95,10 @@ TEST(unwind_rules_follow_the_prologue_and_survive_damage)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_block_table_agrees_with_an_array), cmocka_unit_test(sampling_follows_its_formulas),
-        cmocka_unit_test(unwind_rules_follow_the_prologue_and_survive_damage),};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_block_table_agrees_with_an_array),
+        cmocka_unit_test(sampling_follows_its_formulas),
+        cmocka_unit_test(unwind_rules_follow_the_prologue_and_survive_damage),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

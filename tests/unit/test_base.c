@@ -69,8 +69,10 @@ TEST(a_map_agrees_with_an_array)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sizes_and_times_as_people_type_them), cmocka_unit_test(a_formatted_size_reads_back_closely),
-        cmocka_unit_test(any_bytes_become_printable), cmocka_unit_test(a_map_agrees_with_an_array),
+        cmocka_unit_test(sizes_and_times_as_people_type_them),
+        cmocka_unit_test(a_formatted_size_reads_back_closely),
+        cmocka_unit_test(any_bytes_become_printable),
+        cmocka_unit_test(a_map_agrees_with_an_array),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,7 +11,8 @@ TEST(any_name_leaves_the_fields_of_stat_in_place)
     struct process_stat stat;
     for (uint64_t seed = 1, round = 0; round < 2000; round++) {
         random_text(&seed, "() \nZ12", name, sizeof name);
-        scoped_free char *text = xasprintf("7 (%s) S 3 7 7 0 -1 64 0 0 0 0 0 0 0 0 20 0 5 0 99 4096 1\n", name);
+        scoped_free char *text =
+            xasprintf("7 (%s) S 3 7 7 0 -1 64 0 0 0 0 0 0 0 0 20 0 5 0 99 4096 1\n", name);
         assert_true(stat_parse(text, &stat));
         assert_string_equal(stat.name, name);
         assert_true(stat.state == 'S' && stat.parent == 3 && stat.threads == 5 && stat.vsz_bytes == 4096);
@@ -27,7 +28,8 @@ TEST(a_mapping_keeps_its_whole_path)
     assert_string_equal(mapping.path, "/a b/c (1).so");
     assert_true(mapping.deleted && mapping.executable && !mapping.writable && mapping.offset == 0xa000);
     for (uint64_t seed = 2, round = 0; round < 20000; round++) {
-        scoped_free char *cut = xasprintf("%.*s", (int)(round % 45), "1000-3000 r-xp 0000a000 fe:01 42      /a b");
+        scoped_free char *cut =
+            xasprintf("%.*s", (int)(round % 45), "1000-3000 r-xp 0000a000 fe:01 42      /a b");
         cut[next_random(&seed) % (strlen(cut) + 1)] &= (char)next_random(&seed);
         assert_true(!mapping_parse(cut, &mapping) || (mapping.start < mapping.end && mapping.path));
     }
@@ -52,7 +54,10 @@ TEST(hook_specs)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(any_name_leaves_the_fields_of_stat_in_place),
-        cmocka_unit_test(a_mapping_keeps_its_whole_path), cmocka_unit_test(hook_specs),};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_name_leaves_the_fields_of_stat_in_place),
+        cmocka_unit_test(a_mapping_keeps_its_whole_path),
+        cmocka_unit_test(hook_specs),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

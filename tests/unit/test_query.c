@@ -23,16 +23,19 @@ TEST(quotes_and_comments)
 
 TEST(any_sentence_is_a_query_or_a_usage_error)
 {
-    static const char *const pieces[] = {"by", "size", "LABEL", "like", "all", "7", "the", "full", "'", "\xff", "#"};
+    static const char *const pieces[] = {"by",  "size", "LABEL", "like", "all", "7",
+                                         "the", "full", "'",     "\xff", "#"};
     for (uint64_t seed = 1, round = 0; round < 3000; round++) {
         char line[128] = "";
         for (size_t i = 0, used = 0; i < round % 8; i++)
-            used += (size_t)snprintf(line + used, sizeof line - used, "%s ", pieces[next_random(&seed) % COUNT_OF(pieces)]);
+            used += (size_t)snprintf(line + used, sizeof line - used, "%s ",
+                                     pieces[next_random(&seed) % COUNT_OF(pieces)]);
         scoped_words word_list words = {0};
         scoped_table struct table notes = {0};
         struct query query = {.limit = 25};
         struct error err;
-        if (words_split(line, &words, &err) && query_parse(&query, words.items, words.count, &vocabulary, &notes, &err))
+        if (words_split(line, &words, &err) &&
+            query_parse(&query, words.items, words.count, &vocabulary, &notes, &err))
             assert_true(query.limit == 25 || query.limit == 7 || query.limit == QUERY_ALL);
         else
             assert_int_equal(err.kind, ERROR_USAGE);
@@ -53,17 +56,22 @@ TEST(rows_are_filtered_sorted_and_cut)
             matching += wanted;
             largest = wanted ? MAX(largest, bytes) : largest;
         }
-        assert_true(query_apply(&(struct query){.limit = 10, .order = &columns[0], .matching = "neeDLE"}, &table));
+        assert_true(
+            query_apply(&(struct query){.limit = 10, .order = &columns[0], .matching = "neeDLE"}, &table));
         assert_int_equal(table.total_rows, matching);
         assert_int_equal(table_rows(&table), MIN(matching, 10));
         for (size_t row = 0; row < table_rows(&table); row++)
-            assert_true(row ? table_row(&table, row)[0].number <= table_row(&table, row - 1)[0].number : table_row(&table, 0)[0].number == largest);
+            assert_true(row ? table_row(&table, row)[0].number <= table_row(&table, row - 1)[0].number
+                            : table_row(&table, 0)[0].number == largest);
     }
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(quotes_and_comments),
-        cmocka_unit_test(any_sentence_is_a_query_or_a_usage_error), cmocka_unit_test(rows_are_filtered_sorted_and_cut),};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(quotes_and_comments),
+        cmocka_unit_test(any_sentence_is_a_query_or_a_usage_error),
+        cmocka_unit_test(rows_are_filtered_sorted_and_cut),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -23,6 +23,7 @@ static inline void random_text(uint64_t *seed, const char *alphabet, char *text,
 {
     size_t length = next_random(seed) % size;
     for (size_t i = 0; i < length; i++)
-        text[i] = alphabet ? alphabet[next_random(seed) % __builtin_strlen(alphabet)] : (char)(next_random(seed) % 255 + 1);
+        text[i] = alphabet ? alphabet[next_random(seed) % __builtin_strlen(alphabet)]
+                           : (char)(next_random(seed) % 255 + 1);
     text[length] = '\0';
 }
