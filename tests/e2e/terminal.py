@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import socket
 import subprocess
 from pathlib import Path
 
@@ -20,10 +21,14 @@ class Terminal:
         self.socket = lab.directory / f"tmux-{len(lab.children)}"
         env = {"LC_ALL": "C.UTF-8", "PS1": PROMPT + " ", "NO_COLOR": "", "XDG_STATE_HOME": "", "INPUTRC": "", "TMUX": ""}
         lab.spawn(need("tmux"), "-S", self.socket, "-f", "/dev/null", "-D", env=env)
-        until(self.socket.exists, "tmux")
+        until(self.is_listening, "tmux")
         # Unlike bash, dash does not mend the terminal's modes after a program.
         self.tmux("new-session", "-d", "-x", width, "-y", height, need("dash"), "-i")
         self.wait_for(PROMPT)
+
+    def is_listening(self):
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.socket)) == 0
 
     def tmux(self, *words):
         argv = [need("tmux"), "-N", "-u", "-S", self.socket, *map(str, words)]

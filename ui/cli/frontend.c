@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "cli/batch.h"
+#include "store/recorder.h"
 #include "tui/tui.h"
 
 #include <unistd.h>
@@ -46,5 +47,5 @@ int frontend_inspect(struct options *options, frontend_source *source, void *con
     progress_resume();
     if (!inspection_leave(&inspection, &err))
         return console_fail(&err);
-    return status ?: inspection.leak_found ? EXIT_LEAK : EXIT_DONE;
+    return status ?: recorder_has_failed() ? EXIT_FAILED : inspection.leak_found ? EXIT_LEAK : EXIT_DONE;
 }

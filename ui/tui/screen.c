@@ -20,7 +20,8 @@ void screen_say(enum style style, const char *format, ...)
     screen.message = xvasprintf(format, args);
     va_end(args);
     screen.message_style = style;
-    screen.message_until_ms = style == STYLE_BAD ? UINT64_MAX : clock_now_ms() + MESSAGE_MS;
+    screen.message_until_ms =
+        style == STYLE_BAD || style == STYLE_WARN ? UINT64_MAX : clock_now_ms() + MESSAGE_MS;
 }
 
 static void draw(void)

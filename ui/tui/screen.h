@@ -46,7 +46,7 @@ extern struct screen screen;
 // On the inspection's thread; it returns when the user has had enough.
 bool screen_run(struct inspection *inspection, const struct screen_mode *mode, struct error *err);
 
-// Shown for a few seconds; a failure, until the next key.
+// Shown for a few seconds; a warning or a failure, until the next key.
 void screen_say(enum style style, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 // tabs.c
