@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import fingerprint, line_of
-from terminal import WHEEL_UP, Terminal
+from terminal import RELEASE, WHEEL_UP, Terminal
 
 LARGE, SMALL = (rf"leak \(leaks.c:{line_of('leaks.c', tag)}\)" for tag in ("large", "small"))
 
@@ -162,7 +162,7 @@ def test_help_comes_from_the_descriptors(lab):
 
 
 def test_the_mouse(lab):
-    _, terminal = leaking(lab)
+    target, terminal = leaking(lab)
     terminal.click("pool_get (")
     terminal.wait_for(r"^> +55 ")
     terminal.click("BLOCKS")
@@ -172,6 +172,9 @@ def test_the_mouse(lab):
     terminal.wait_for("2 of 5")
     terminal.click("Tree")
     terminal.wait_for(r"\[callees\]")
+    terminal.mouse(RELEASE, 5, 5)  # curses drops this one, and must not wait for another
+    target.ask("leak")
+    terminal.wait_for("1.4M .* all")
 
 
 def test_slow_work_shows_progress_leaves_the_keys_alive_and_is_cancelled(lab):
@@ -214,7 +217,7 @@ def test_ctrl_z_and_back(lab):
     during = terminal.state()
     for live in ("640.0K", "1.2M"):
         terminal.keys("C-z")
-        terminal.wait_for(r"Stopped.*\n(status=\d+\n)?sh>\s*\Z")
+        terminal.wait_for(r"Stopped(.|\n)*^sh>\s*\Z")
         assert terminal.state() == before
         target.ask("leak")
         terminal.enter("clear; fg")

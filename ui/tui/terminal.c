@@ -97,10 +97,12 @@ static void set_modes(void)
     typeahead(-1);
     mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
     mouseinterval(0);
-    // Ctrl-C is a key, so that it can cancel without ending us.
+
     struct termios modes;
     if (tcgetattr(STDIN_FILENO, &modes) == 0) {
-        modes.c_cc[VINTR] = _POSIX_VDISABLE;
+        modes.c_cc[VINTR] = _POSIX_VDISABLE; // Ctrl-C is a key, so that it can cancel without ending us
+        // After a mouse event that it drops, curses reads again, even under nodelay().
+        modes.c_cc[VMIN] = 0;
         tcsetattr(STDIN_FILENO, TCSANOW, &modes);
         def_prog_mode();
     }
