@@ -1,6 +1,7 @@
 #include "inspect/type_trends.h"
 
 #include "inspect/inspection.h"
+#include "inspect/verdicts.h"
 
 #include <string.h>
 
@@ -70,6 +71,7 @@ struct judgement type_trends_judge(struct target *target, const char *name)
         .part_count = 1,
         .stretch = {0, trends->samples},
         .least_bytes = LEAST_BYTES,
+        .telling_bytes = verdicts_telling_bytes(target),
         .sample_bytes = latest->types.remarks.estimated ? (double)MAX(0, latest->totals.sample_bytes) : 0});
 }
 

@@ -9,6 +9,8 @@
 #define PROCESS_LEAST_BYTES (128.0 * KIB) // the kernel's RSS counters lag by about this much
 #define PROCESS_LEAST_SHARE 0.005
 #define COUNTED_LEAST_BYTES 256.0
+#define TELLING_SHARE 0.0025 // of RSS
+#define TELLING_BYTES_MAX (64.0 * KIB)
 #define PLAIN_BYTES (1.0 * MIB) // growth that would show in RSS or VSZ
 
 #define REPLACING "RSS and VSZ do not follow: it may be replacing older blocks"
@@ -33,7 +35,13 @@ static struct finding judge_size(const struct trends *trends, enum subject subje
     return (struct finding){.subject = subject, .judgement = verdict_judge(&evidence), .bytes = bytes};
 }
 
-static struct judgement judge_counted(struct target *target, const struct series *const *parts, size_t count)
+double verdicts_telling_bytes(struct target *target)
+{
+    return MIN(TELLING_BYTES_MAX, TELLING_SHARE * series_last(&trends_of(target)->rss));
+}
+
+static struct judgement judge_counted(struct target *target, const struct series *const *parts, size_t count,
+                                      double telling_bytes)
 {
     const struct trends *trends = trends_of(target);
     return verdict_judge(&(struct evidence){.clock = &trends->clock,
@@ -41,6 +49,7 @@ static struct judgement judge_counted(struct target *target, const struct series
                                             .part_count = count,
                                             .stretch = trends_counted(trends),
                                             .least_bytes = COUNTED_LEAST_BYTES,
+                                            .telling_bytes = telling_bytes,
                                             .sample_bytes = (double)MAX(0, target->snapshot.sample_bytes)});
 }
 
@@ -88,8 +97,10 @@ static struct finding judge_sites(struct target *target, const struct member *me
         finding.bytes = figure_add(finding.bytes, members[i].site->live_bytes);
     }
     struct judgement *judgement = &finding.judgement;
-    *judgement = judge_counted(target, parts, count);
-    if (judgement->verdict == VERDICT_STEADY && surviving_bytes_per_s > 0)
+    *judgement = judge_counted(target, parts, count, verdicts_telling_bytes(target));
+    if (judgement->verdict == VERDICT_STEADY && surviving_bytes_per_s > 0 &&
+        surviving_bytes_per_s * change(&trends->clock, judgement->stretch) / 1000 >=
+            verdicts_telling_bytes(target))
         *judgement = (struct judgement){VERDICT_GROWING, surviving_bytes_per_s,
                                         "some blocks far outlive the rest", judgement->stretch};
     if (judgement->verdict == VERDICT_GROWING && may_be_replacing(trends, judgement, max_life_ms))
@@ -108,10 +119,17 @@ static int compare_members(const void *left, const void *right)
     return compare_places(a, b) ?: COMPARE(b->site->live_bytes, a->site->live_bytes) ?: COMPARE(a->site, b->site);
 }
 
+static double doubtful_growth(const struct judgement *judgement)
+{
+    return judgement->verdict == VERDICT_UNKNOWN ? fmax(0, judgement->bytes_per_s) : 0;
+}
+
 static int compare_findings(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
-    return COMPARE(judgement_growth(&b->judgement), judgement_growth(&a->judgement)) ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->site, b->site);
+    int order = COMPARE(judgement_growth(&b->judgement), judgement_growth(&a->judgement))
+                    ?: COMPARE(doubtful_growth(&b->judgement), doubtful_growth(&a->judgement));
+    return order ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->site, b->site);
 }
 
 static void list_sites(struct target *target, finding_list *findings)
@@ -135,10 +153,10 @@ static struct finding judge_heap(struct target *target)
 {
     const struct trends *trends = trends_of(target);
     const struct series *series = &trends->heap;
-    struct finding finding = {.subject = SUBJECT_HEAP,
-                              .judgement = judge_counted(target, &series, 1),
-                              .bytes =
-                                  target->snapshot.counted ? target->snapshot.figures.live_bytes : UNKNOWN};
+    struct finding finding = {
+        .subject = SUBJECT_HEAP,
+        .judgement = judge_counted(target, &series, 1, 2 * verdicts_telling_bytes(target)),
+        .bytes = target->snapshot.counted ? target->snapshot.figures.live_bytes : UNKNOWN};
     double max_life_ms = 0;
     vec_each (site, &target->snapshot.figures.sites)
         max_life_ms = fmax(max_life_ms, site->max_life_ms);

@@ -31,3 +31,7 @@ typedef VEC(struct finding) finding_list;
 struct finding verdicts_whole(struct target *target, enum subject subject);
 // Appends RSS and VSZ; then, if it is traced, the heap and each site: growing ones first, fastest first.
 void verdicts_list(struct target *target, finding_list *findings);
+
+// How far a site or a type must have risen to be called growing: every server has small bounded logs that
+// fill slowly.
+double verdicts_telling_bytes(struct target *target);

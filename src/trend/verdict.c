@@ -32,7 +32,7 @@ struct floors {
 enum shape {
     SHAPE_FLAT,
     SHAPE_SLOWING,
-    SHAPE_FAINT, // it climbs, but by no more than sampling could make it
+    SHAPE_FAINT, // it climbs, but by too little, or no more than sampling could make it
     SHAPE_CLIMBING,
 };
 
@@ -139,7 +139,8 @@ static enum shape shape_of(const struct evidence *evidence, const struct floors 
         residual(floors, floors->count - 1) < -(window_rise + 3 * floors->noise))
         return SHAPE_SLOWING;
     double level = MAX(fabs(floors->bytes[0]), fabs(floors->bytes[floors->count - 1]));
-    return rise < SAMPLING_SIGMAS * sqrt(level * evidence->sample_bytes) ? SHAPE_FAINT : SHAPE_CLIMBING;
+    double sampling_error = SAMPLING_SIGMAS * sqrt(level * evidence->sample_bytes);
+    return rise < MAX(evidence->telling_bytes, sampling_error) ? SHAPE_FAINT : SHAPE_CLIMBING;
 }
 
 // The better of the two resolutions; `*floors` is the one that showed a climb, else the finer.
@@ -216,7 +217,7 @@ struct judgement verdict_judge(const struct evidence *evidence)
         judgement.verdict = VERDICT_GROWING;
     } else if (shape != SHAPE_FLAT) {
         judgement.verdict = VERDICT_UNKNOWN;
-        judgement.reason = shape == SHAPE_SLOWING ? "rising, but slowing" : "rising, within sampling error";
+        judgement.reason = shape == SHAPE_SLOWING ? "rising, but slowing" : "rising, by little so far";
     } else if (!find_late_climb(evidence, &judgement) && floors.rate < 0) {
         shape = examine(evidence, stretch, -1, &floors);
         if (shape == SHAPE_CLIMBING || shape == SHAPE_SLOWING)

@@ -34,6 +34,7 @@ struct evidence {
     size_t part_count;
     struct stretch stretch; // all that is known of it
     double least_bytes;     // a smaller change is none
+    double telling_bytes;   // a smaller rise is too little to call a leak
     double sample_bytes;    // the sampling interval, if the figure is an estimate
 };
 

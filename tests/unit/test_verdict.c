@@ -124,6 +124,7 @@ static const struct shape {
 struct history {
     struct series clock, values;
     int64_t samples;
+    double telling_bytes;
 };
 
 static void history_add(struct history *history, double value)
@@ -145,7 +146,8 @@ static struct judgement judge(const struct history *history)
                                             .parts = &values,
                                             .part_count = 1,
                                             .stretch = {0, history->samples},
-                                            .least_bytes = 256});
+                                            .least_bytes = 256,
+                                            .telling_bytes = history->telling_bytes});
 }
 
 struct errors {
@@ -232,6 +234,17 @@ static void too_few_samples_are_unknown_and_then_the_rate_is_exact(void **state)
     }
 }
 
+static void a_rise_of_little_is_unknown_until_it_tells(void **state)
+{
+    (void)state;
+    SCOPED(history_deinit) struct history history = {.telling_bytes = 10000};
+    for (int i = 1; i <= 200; i++) {
+        history_add(&history, 100 * i);
+        if (i % 100 == 0)
+            assert_int_equal(judge(&history).verdict, i == 100 ? VERDICT_UNKNOWN : VERDICT_GROWING);
+    }
+}
+
 static void a_month_fits_and_its_last_hour_is_still_seen(void **state)
 {
     (void)state;
@@ -308,6 +321,7 @@ int main(void)
         cmocka_unit_test(false_alarms_and_misses_are_each_under_2_percent),
         cmocka_unit_test(a_short_history_raises_no_more_false_alarms),
         cmocka_unit_test(too_few_samples_are_unknown_and_then_the_rate_is_exact),
+        cmocka_unit_test(a_rise_of_little_is_unknown_until_it_tells),
         cmocka_unit_test(a_month_fits_and_its_last_hour_is_still_seen),
         cmocka_unit_test(thinning_keeps_the_mean_and_the_lowest_value),
         cmocka_unit_test(ages_tell_a_leak_from_a_cache),
