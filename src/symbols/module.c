@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,12 +56,30 @@ static bool open_mapped(struct module *module, const struct mapping *mapping)
                  mapping); // a chroot's paths are shown from our root
 }
 
+// It has no file, but ours is the same one.
+static void open_vdso(struct module *module, const struct mapping *mapping)
+{
+    scoped_memory struct memory self = {open("/proc/self/mem", O_RDONLY | O_CLOEXEC)};
+    scoped_free char *copy = xcalloc(mapping->end - mapping->start, 1);
+    Elf *elf = elf_memory(
+        copy, memory_read_some(&self, getauxval(AT_SYSINFO_EHDR), copy, mapping->end - mapping->start));
+    if (elf && module_matches(module, elf)) {
+        module->elf = TAKE(elf);
+        module->image = TAKE(copy);
+    }
+    elf_end(elf);
+}
+
 static void open_file(struct module *module)
 {
     scoped_maps struct maps maps;
     struct error ignored;
     maps_read(&maps, module->owner->process, &ignored);
     const struct mapping *mapping = maps_find(&maps, module->start);
+    if (mapping && module->start == module->owner->vdso_base) {
+        open_vdso(module, mapping);
+        return;
+    }
     if (mapping && mapping->inode && module->segments.count && open_mapped(module, mapping))
         return;
     scoped_free char *relative = xasprintf("cwd/%s", module->path);
@@ -173,6 +192,7 @@ void module_destroy(struct module *module)
     cleanup_close(&module->fd);
     vec_deinit(&module->segments);
     free(module->strings);
+    free(module->image);
     free(module->path);
     free(module);
 }

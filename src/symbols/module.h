@@ -25,6 +25,7 @@ struct module {
     Elf *elf; // NULL then
     struct symtab symtab;
     char *strings; // the symbols' names, when they were read from memory
+    char *image;   // what `elf` reads, when that is no file
     struct debug_info *debug;
 };
 

@@ -1,18 +1,30 @@
 // Finding the modules of a process.
 #include "base/file.h"
 #include "base/text.h"
+#include "proc/pagemap.h"
 #include "symbols/module.h"
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
 
 #define SEGMENTS_MAX 128
 
-static void read_build_id(struct module *module, const struct memory *memory, const Elf64_Phdr *segment)
+// Where a module's headers can be read: offset N of its file is at `base` + N.
+struct headers {
+    struct memory memory;
+    uint64_t base;
+    bool in_place; // in the process itself
+};
+
+static void read_build_id(struct module *module, const struct headers *headers, const Elf64_Phdr *segment)
 {
+    const struct memory *memory = &headers->memory;
+    uint64_t address =
+        headers->in_place ? module->bias + segment->p_vaddr : headers->base + segment->p_offset;
     uint8_t notes[1024];
-    size_t size = memory_read_some(memory, module->bias + segment->p_vaddr, notes,
-                                   MIN(sizeof notes, segment->p_filesz));
+    size_t size = memory_read_some(memory, address, notes, MIN(sizeof notes, segment->p_filesz));
     Elf64_Nhdr note;
     for (uint64_t at = 0; at + sizeof note <= size;) {
         memcpy(&note, notes + at, sizeof note);
@@ -26,14 +38,15 @@ static void read_build_id(struct module *module, const struct memory *memory, co
     }
 }
 
-static bool read_segments(struct module *module, const struct memory *memory)
+static bool read_segments(struct module *module, const struct headers *headers)
 {
+    const struct memory *memory = &headers->memory;
     Elf64_Ehdr header;
     Elf64_Phdr segments[SEGMENTS_MAX];
-    if (!memory_read(memory, module->start, &header, sizeof header) ||
+    if (!memory_read(memory, headers->base, &header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_phnum > SEGMENTS_MAX ||
-        !memory_read(memory, module->start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
+        !memory_read(memory, headers->base + header.e_phoff, segments, header.e_phnum * sizeof *segments))
         return false;
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
         if (segment->p_type == PT_LOAD && !module->end)
@@ -48,7 +61,7 @@ static bool read_segments(struct module *module, const struct memory *memory)
         else if (segment->p_type == PT_DYNAMIC)
             module->dynamic = module->bias + segment->p_vaddr;
         else if (segment->p_type == PT_NOTE)
-            read_build_id(module, memory, segment);
+            read_build_id(module, headers, segment);
     }
     return module->end > module->start;
 }
@@ -99,10 +112,34 @@ struct module *modules_intern(struct modules *modules, const struct module *mode
     return *vec_push(&modules->all, module);
 }
 
+// To read a page that is not resident would add it to the process's RSS. Its file says the same, and every
+// 64-bit process has the same vDSO. Gives -1 as the descriptor if only the process itself will do.
+static struct headers find_stand_in(const struct process *process, const struct mapping *mapping)
+{
+    scoped_pagemap struct pagemap pagemap = {.fd = -1};
+    uint64_t entry = 0;
+    struct stat info;
+    if (!pagemap_open(&pagemap, process, &(struct error){0}) ||
+        !pagemap_read(&pagemap, mapping->start, &entry, 1) || entry & PAGEMAP_PRESENT)
+        return (struct headers){.memory = {-1}};
+    if (!mapping->inode)
+        return (struct headers){
+            .memory = {mapping->start >> 32 ? open("/proc/self/mem", O_RDONLY | O_CLOEXEC) : -1},
+            .base = getauxval(AT_SYSINFO_EHDR)};
+    struct headers file = {.memory = {process_open_path(process, mapping->path)}};
+    if (fstat(file.memory.fd, &info) != 0 || info.st_ino != mapping->inode || info.st_dev != mapping->device)
+        memory_close(&file.memory);
+    return file;
+}
+
 static void consider(struct modules *modules, const struct maps *maps, const struct mapping *mapping)
 {
     struct module found = {.path = (char *)mapping->path, .start = mapping->start};
-    if (read_segments(&found, &modules->memory) && is_loaded(&found, maps)) {
+    struct headers headers = find_stand_in(modules->process, mapping);
+    scoped_close int stand_in = headers.memory.fd;
+    if (stand_in < 0)
+        headers = (struct headers){.memory = modules->memory, .base = mapping->start, .in_place = true};
+    if (read_segments(&found, &headers) && is_loaded(&found, maps)) {
         struct module *module = modules_intern(modules, &found);
         module->eh_frame_hdr = found.eh_frame_hdr;
         module->dynamic = found.dynamic;

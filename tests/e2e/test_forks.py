@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness import fingerprint, line_of, site_at
+from harness import fingerprint, line_of, site_at, until
 
 CHILD = f"matching forker.c:{line_of('forker.c', 'child')}"
 
@@ -57,4 +57,17 @@ def test_children_that_have_ended_stay_in_the_sum(lab):
     inspector.rows("reset")
     assert inspector.rows(f"sites sum {CHILD}") == []
     inspector.finish()
+    target.finish()
+
+
+def test_attaching_read_only_leaves_a_fresh_childs_rss_alone(lab):
+    target = lab.target("forker")
+    worker = int(target.ask("worker"))
+    until(lambda: ") S " in Path(f"/proc/{worker}/stat").read_text())
+
+    def rss():
+        return [line for line in Path(f"/proc/{worker}/smaps_rollup").read_text().splitlines() if line.startswith("Rss")]
+
+    before = rss()
+    assert lab.attach(worker, "--no-inject").status["allocator"] == "glibc" and rss() == before
     target.finish()
