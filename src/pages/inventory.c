@@ -5,12 +5,11 @@
 
 void inventory_add(struct inventory *inventory, uint64_t address, uint64_t entry)
 {
-    struct inventory_span *last =
-        inventory->spans.count ? &inventory->spans.items[inventory->spans.count - 1] : NULL;
-    if (!last || last->end != address)
-        last = vec_push(&inventory->spans,
-                        (struct inventory_span){.start = address, .first = inventory->entries.count});
-    last->end = address + PAGE_BYTES;
+    size_t count = inventory->spans.count;
+    if (!count || inventory->spans.items[count - 1].end != address)
+        vec_push(&inventory->spans,
+                 (struct inventory_span){.start = address, .first = inventory->entries.count});
+    inventory->spans.items[inventory->spans.count - 1].end = address + PAGE_BYTES;
     vec_push(&inventory->entries, entry);
 }
 

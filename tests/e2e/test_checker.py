@@ -163,7 +163,7 @@ def test_without_privilege_there_is_no_dump_of_zeros(user_lab):
 def run_client(lab, *args, env=None):
     folder = lab.reachable(BUILD / "libfork-sharing-checker.so").parent
     lab.reachable(MEMINSPECT)
-    flags = [f"-I{ROOT}/src/client", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lfork-sharing-checker"]
+    flags = [f"-I{ROOT}/src", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lfork-sharing-checker"]
     result = subprocess.run([lab.compile("client/checked.c", *flags), *args], cwd=lab.directory, capture_output=True,
                             env={**os.environ, **(env or {})}, text=True, timeout=PATIENCE, check=True, **lab.as_user)
     return *map(int, result.stdout.split()), result.stderr

@@ -156,3 +156,13 @@ def test_an_interpreters_frames_are_said_to_be_native(lab):
     assert python.read_line() == "ready"
     inspector = following(lab, python.pid)
     assert "native frames of the python interpreter" in " ".join(inspector.answer("cow")["notes"])
+
+
+def test_it_works_beside_the_agent(lab):
+    family = Forked(lab)
+    inspector = lab.attach(family.child)
+    inspector.rows("cow start")
+    family.ask("child sixteen 0 1")
+    assert MIB <= total(inspector.rows("cow")) < MIB + STRAY
+    inspector.finish()
+    family.finish()

@@ -71,8 +71,8 @@ static void a_process_that_has_ended_is_not_an_empty_one(void **state)
 {
     (void)state;
     pid_t child = fork();
-    while (!child)
-        pause();
+    if (!child)
+        _exit(pause());
     SCOPED(process_close) struct process process;
     scoped_pagemap struct pagemap pagemap = {.fd = -1};
     bool opened = process_open(&process, child, &(struct error){0}) &&

@@ -99,7 +99,8 @@ static int show_group(const pid_list *pids, struct console_output *output)
     SCOPED(group_deinit) struct group group = {0};
     SCOPED(group_tables_deinit) struct group_tables tables = {0};
     if (!measure(&group, pids, &err) || !group_tables_fill(&tables, &group)) {
-        console_print(output, &(struct table){.report = "share", .pid = pids->items[0]}, &err);
+        console_print(output, &(struct table){.report = "share", .pid = pids->count ? pids->items[0] : 0},
+                      &err);
         return EXIT_FAILED;
     }
     bool ok = console_print(output, &tables.members, NULL);

@@ -2,7 +2,8 @@
 // The parent fills 64 MiB and forks; the child writes 16 MiB on one line and 8 MiB on another.
 #include "../target.h"
 
-#include <fork-sharing-checker/Checker.h>
+#include "client/fork-sharing-checker/Checker.h"
+
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
