@@ -1,10 +1,14 @@
 // Optimised builds inline the object allocator wherever its table still points to it, so patching its
 // entry would miss most calls. The table is the one place that every call consults.
+#include "trace/allocator.h"
 #include "python/python.h"
-#include "trace/script_plan.h"
 
 // A table is read at the very start of its function; later loads belong to an inlined allocator.
 #define FIRST_LOADS 3
+
+// From 3.13 it carries a mimalloc, which it reaches, if at all, through the same tables.
+static const struct private_allocator bundled = {.symbol = "PyMem_RawMalloc"};
+REGISTER(private_allocators, bundled);
 
 static bool is_code(const struct module *module, uint64_t address)
 {

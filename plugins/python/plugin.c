@@ -65,7 +65,7 @@ bool python_recognise(struct modules *modules, struct python *python, struct err
 static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
 {
     struct python python;
-    if (!python_recognise(modules, &python, err))
+    if (!python_recognise(modules, &python, err) || !python.layout)
         return false;
     struct python_facts facts = {
         .layout = *python.layout,

@@ -4,7 +4,7 @@ SECTIONS
 {
     . = 0x3000;
     .text : { KEEP(*(.exports)) *(.text.hot .text .text.*) *(.rodata .rodata.*) }
-    ASSERT(. <= 0x14000, "the agent's code has outgrown its place")
+    ASSERT(. <= 0x12000, "the agent's code has outgrown its place")
     .data : { *(.data .data.* .bss .bss.* .got) }
     ASSERT(SIZEOF(.data) == 0, "the agent's variables belong in agent_config or agent_state")
     .rela.dyn : { *(.rela .rela.*) }

@@ -2,8 +2,8 @@
 
 #include "agent/blocks.h"
 #include "agent/poisson.h"
+#include "agent/script.h"
 #include "agent/tally.h"
-#include "agent/unwind.h"
 
 // A full counter stays full: it no longer knows how many blocks it stands for.
 static void filter_add(uint64_t key, int step)
@@ -52,7 +52,7 @@ static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key
     draw_gap(thread, mean);
     if (!state.has_sampled)
         STORE(state.has_sampled, 1);
-    uint32_t site = unwind_site(thread, caller, SITE_MALLOC);
+    uint32_t site = site_of(thread, caller, SITE_MALLOC);
     if (!record(thread, key, size, site ? sites_sampled(site, mean) : 0, poisson_weight(size, mean)))
         return false;
     filter_add(key, 1);
@@ -64,7 +64,7 @@ bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct call
     uint64_t mean = REGION->control.sample_bytes;
     if (unlikely(mean))
         return sample(thread, key, size, caller, mean);
-    uint32_t site = unwind_site(thread, caller, SITE_MALLOC);
+    uint32_t site = site_of(thread, caller, SITE_MALLOC);
     return record(thread, key, size, site, (struct weight){.blocks = 1, .bytes = size});
 }
 

@@ -2,7 +2,7 @@
 
     .section .exports, "ax"
 exports: // struct agent_exports, in the order of enum handler
-    .irp handler, malloc, alloc, output, new, realloc, resize, free, saving
+    .irp handler, malloc, alloc, output, new, realloc, resize, free, saving, table_malloc, table_realloc, table_free
     .long handle_\handler - exports
     .endr
 

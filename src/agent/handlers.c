@@ -54,6 +54,16 @@ HANDLER(handle_malloc)
     return block;
 }
 
+HANDLER(handle_table_malloc)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    uint64_t block = ORIGINAL();
+    finish(thread, block, b, CALLER());
+    return block;
+}
+
 HANDLER(handle_alloc)
 {
     struct thread *thread = begin(CALLER_SP());
@@ -94,23 +104,35 @@ static __attribute__((noinline)) void forget(uint64_t block)
         count_free(thread, block);
 }
 
-HANDLER(handle_realloc)
+// `block` is the argument that holds the old one.
+INLINE uint64_t reallocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
+                           struct caller caller, uint64_t block)
 {
-    struct thread *thread = begin(CALLER_SP());
+    struct thread *thread = begin(caller.sp);
     if (unlikely(!thread)) {
-        forget(a);
+        forget(block);
         return ORIGINAL();
     }
-    struct block old = count_take(a);
-    uint64_t size = SIZE(), block = ORIGINAL();
+    struct block old = count_take(block);
+    uint64_t size = SIZE(), moved = ORIGINAL();
     if (likely(LOAD(state.counting))) {
-        if (block || (!size && hook->zero_frees))
-            count_settle(thread, a, old);
+        if (moved || (!size && hook->zero_frees))
+            count_settle(thread, block, old);
         else
-            count_put_back(thread, a, old);
+            count_put_back(thread, block, old);
     }
-    finish(thread, block, size, CALLER());
-    return block;
+    finish(thread, moved, size, caller);
+    return moved;
+}
+
+HANDLER(handle_realloc)
+{
+    return reallocate(a, b, c, d, hook, CALLER(), a);
+}
+
+HANDLER(handle_table_realloc)
+{
+    return reallocate(a, b, c, d, hook, CALLER(), b);
 }
 
 // xallocx(block, size, extra, flags) has succeeded if the block now holds `size`.
@@ -127,15 +149,16 @@ HANDLER(handle_resize)
     return usable;
 }
 
-HANDLER(free_counted)
+static __attribute__((noinline)) uint64_t free_counted(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
+                                                       const struct hook *hook, uint64_t block)
 {
     struct thread *thread = thread_current();
     if (unlikely(!thread || thread_is_nested(thread, CALLER_SP()))) {
-        forget(a);
+        forget(block);
         return ORIGINAL();
     }
     thread_enter(thread, CALLER_SP());
-    count_free(thread, a);
+    count_free(thread, block);
     uint64_t result = ORIGINAL();
     thread_leave(thread);
     return result;
@@ -145,5 +168,12 @@ HANDLER(handle_free)
 {
     if (!a || !state.counting || count_ignores(a))
         return ORIGINAL();
-    return free_counted(a, b, c, d, hook, bp);
+    return free_counted(a, b, c, d, hook, a);
+}
+
+HANDLER(handle_table_free)
+{
+    if (!b || !state.counting || count_ignores(b))
+        return ORIGINAL();
+    return free_counted(a, b, c, d, hook, b);
 }

@@ -1,11 +1,12 @@
 // The agent's private memory in the target, as the inspector prepares it. One span holds, in order:
 //
 //   manifest   read-only   what was changed in the target, so that anyone can undo it
-//   code       read-only   `struct agent_exports` first; then the trampolines of nearby functions
+//   code       read-only   `struct agent_exports` first; a script reader; trampolines of nearby functions
 //   config     private     `struct agent_config`; a forked child keeps it
 //   state      private     `struct agent_state`; a forked child finds it zeroed
 #pragma once
 
+#include "agent/reader.h"
 #include "agent/region.h"
 
 // ---- Hooks
@@ -20,6 +21,10 @@ enum handler {
     HANDLER_RESIZE,  // xallocx: resizes in place and returns the new size
     HANDLER_FREE,    // f(block, ...)
     HANDLER_SAVING,  // saves every register, then serves `hook.call`
+    // The same as malloc, realloc and free, for functions that take a context before their arguments.
+    HANDLER_TABLE_MALLOC,
+    HANDLER_TABLE_REALLOC,
+    HANDLER_TABLE_FREE,
     HANDLER_COUNT,
 };
 
@@ -56,7 +61,9 @@ struct agent_exports {
 #define AGENT_ISLANDS 16
 #define PATCH_BYTES 5
 #define PATCH_STEPS 5
+#define SCRIPT_NOTE_BYTES 256
 
+// One with no steps is no jump: it changes the low bytes of a function pointer to those of `trampoline`.
 struct patch {
     uint64_t address, trampoline;
     uint8_t original[PATCH_BYTES], jump[PATCH_BYTES];
@@ -69,6 +76,7 @@ struct manifest {
     uint32_t version, patch_count;
     uint64_t span_bytes;
     char allocator[64];
+    char note[SCRIPT_NOTE_BYTES]; // what this agent cannot see
     struct patch patches[AGENT_HOOKS];
 };
 
@@ -92,6 +100,11 @@ struct agent_module {
     uint32_t seen;
 };
 
+struct agent_script {
+    uint64_t next, describe; // the reader's functions; 0 if there is none
+    uint64_t loader_start, loader_bytes;
+};
+
 struct agent_settings {
     struct region *region;
     struct family *family; // NULL unless forks are followed
@@ -106,10 +119,12 @@ struct agent_settings {
     uint32_t allocator_needs_tls; // so a thread that calls it has a word at %fs:0, which is quicker to read
     uint32_t generation;          // rises when a cached unwind rule may be wrong
     uint32_t module_count, wrapper_count;
+    struct agent_script script;
 };
 
 struct agent_config {
     struct agent_settings settings;
+    uint64_t script_facts[SCRIPT_FACT_BYTES / 8];
     struct hook hooks[AGENT_HOOKS];
     struct agent_module modules[REGION_MODULES]; // from index 1
     struct wrapper wrappers[AGENT_WRAPPERS];
@@ -162,6 +177,7 @@ struct agent_state {
 
 // Offsets in the span. agent.ld places the code's view of them.
 #define SPAN_CODE 0x3000UL
+#define SPAN_READER 0x12000UL
 #define SPAN_TRAMPOLINES 0x14000UL
 #define SPAN_CONFIG 0x1c000UL
 #define SPAN_STATE 0x1d0000UL

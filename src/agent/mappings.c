@@ -1,8 +1,8 @@
 #include "agent/mappings.h"
 
 #include "agent/modules.h"
+#include "agent/script.h"
 #include "agent/tally.h"
-#include "agent/unwind.h"
 
 #include <linux/mman.h>
 
@@ -146,7 +146,7 @@ void mappings_after(const struct call *call)
     bool counts = moved ? call->notes.kept[0] != 0 : (args[3] & MAP_ANONYMOUS) && (int)args[2] != PROT_NONE;
     if (call->result == (uint64_t)-1 || (!counts && !range_count()))
         return;
-    uint32_t site = counts ? unwind_site(call->notes.thread, call_caller(call), SITE_MMAP) : 0;
+    uint32_t site = counts ? site_of(call->notes.thread, call_caller(call), SITE_MMAP) : 0;
     uint64_t size = whole_pages(args[moved ? 2 : 1]);
     if (!os_lock())
         return;

@@ -17,7 +17,7 @@ struct script_walk {
     bool (*readable)(uint64_t address); // for a pointer that may dangle
     bool named;                         // functions are wanted, not only lines
     uint64_t key;                       // of the frame: equal keys must mean equal names
-    uint64_t collections;               // set by a reader whose runtime counts them
+    uint64_t collections;               // set, with the first frame, by a reader whose runtime counts them
     uint64_t own[6];                    // the reader's; the first is 0 at the start
 };
 

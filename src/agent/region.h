@@ -19,6 +19,8 @@
 #define REGION_SITES_MAX (1U << 20)
 #define REGION_LANES_MAX 4096
 #define REGION_RANGES 65536
+#define REGION_NAMES 16384
+#define REGION_EPOCHS 8192
 
 // Time is CLOCK_MONOTONIC_COARSE since the agent was installed, in ticks of 2^22 ns (4.2 ms).
 // It stands still after 208 days, which leaves room above it for resets.
@@ -40,6 +42,10 @@ struct region_module {
 #define FRAME_ADDRESS(frame) ((frame) & ((1ULL << FRAME_MODULE_SHIFT) - 1))
 #define FRAME_MODULE(frame) ((uint32_t)((frame) >> FRAME_MODULE_SHIFT))
 
+// A stack with script lines has the ids of other sites under this mark instead: its native stack, unless the
+// depth is 0, and then a SITE_NAME for each line. They are all older than it.
+#define FRAME_PART (0xffffULL << FRAME_MODULE_SHIFT)
+
 // ---- Sites and their counters
 
 // Counters only rise. There are two banks of them: the agent adds to the one that `control.cut` names,
@@ -55,6 +61,7 @@ enum site_kind {
     SITE_MALLOC,
     SITE_MMAP,
     SITE_SAMPLED, // the blocks of site `base` that were sampled at one interval
+    SITE_NAME,    // no stack: the words of its frames are a `struct script_name`, cut short
 };
 
 struct site {
@@ -157,6 +164,11 @@ struct range {
     uint32_t split;  // other pieces may exist
 };
 
+// A runtime's count of collections, and when an allocation first found it so.
+struct epoch {
+    uint32_t began, collections;
+};
+
 // ---- The region
 
 // Bit 0 names the bank. The high half is the time of the last reset: no later block is born before
@@ -177,6 +189,7 @@ struct region_usage {
     uint64_t bytes; // charged against the limit
     uint64_t dropped;
     uint32_t laneless_changes;
+    uint32_t epochs;                                       // ever logged
     uint32_t modules, sites, frames, nodes, lanes, ranges; // how many of each were handed out
 } __attribute__((aligned(64)));
 
@@ -194,6 +207,8 @@ struct region {
     uint8_t filter[1 << REGION_FILTER_BITS]; // how many sampled blocks hash here
     struct region_module modules[REGION_MODULES];
     struct range ranges[REGION_RANGES];
+    uint64_t names[REGION_NAMES];       // a cache: the high bits of a script frame's key, over its SITE_NAME
+    struct epoch epochs[REGION_EPOCHS]; // a ring
 };
 
 // The arrays that follow `struct region`, as offsets from its start, and their lengths.

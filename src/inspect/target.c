@@ -5,12 +5,24 @@
 #include "inspect/inspection.h"
 #include "inspect/plugin.h"
 #include "inspect/residency.h"
+#include "inspect/scripts.h"
 #include "trace/family.h"
 #include "trace/ledger.h"
 
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+static struct script_plan plan_scripts(struct target *target)
+{
+    const struct script_source *source = target->plugin ? target->plugin->scripts : NULL;
+    struct script_plan plan = {0};
+    struct error err;
+    if (source && !source->plan(&target->modules, &plan, &err))
+        snprintf(plan.note, sizeof plan.note, "%.180s, so sites have native stacks and no script lines",
+                 err.message);
+    return plan;
+}
 
 static void start_tracing(struct target *target)
 {
@@ -20,8 +32,10 @@ static void start_tracing(struct target *target)
         return;
     }
     target->lock = trace_lock(&target->process, &target->refusal);
+    struct script_plan scripts = plan_scripts(target);
     if (target->lock >= 0)
-        target->trace = trace_start(&target->modules, &target->namer, &options->trace, &target->refusal);
+        target->trace =
+            trace_start(&target->modules, &target->namer, &options->trace, &scripts, &target->refusal);
     target->snapshot.tracing = target->trace != NULL;
 }
 

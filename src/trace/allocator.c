@@ -91,6 +91,14 @@ static int compare_allocators(const void *left, const void *right)
     return COMPARE(a->kind, b->kind) ?: COMPARE(b->module->executable, a->module->executable);
 }
 
+static bool is_private(struct module *module)
+{
+    registry_each (sign, private_allocators)
+        if (module_lookup(module, (*sign)->symbol))
+            return !find_function(module, "", "malloc");
+    return false;
+}
+
 void allocators_find(const struct modules *modules, allocator_list *allocators)
 {
     vec_each (module, &modules->loaded) {
@@ -98,7 +106,8 @@ void allocators_find(const struct modules *modules, allocator_list *allocators)
                         "ld-linux")) // it has a small malloc for its own start
             continue;
         for (const struct signature *sign = signatures; sign < signatures + COUNT_OF(signatures); sign++) {
-            if (find_function(*module, "", sign->symbol) && find_function(*module, sign->prefix, "malloc")) {
+            if (find_function(*module, "", sign->symbol) && find_function(*module, sign->prefix, "malloc") &&
+                !is_private(*module)) {
                 vec_push(allocators, (struct allocator){.kind = sign->kind,
                                                         .name = sign->name,
                                                         .module = *module,
@@ -187,6 +196,27 @@ void allocator_entries(const struct allocator *allocator, entry_list *entries)
         add_table(allocator, allocator->prefix, extended, COUNT_OF(extended), entries);
     if (owns_operators(allocator))
         add_table(allocator, "", operators, COUNT_OF(operators), entries);
+}
+
+void table_entries(const struct script_plan *plan, const struct modules *modules, entry_list *entries)
+{
+    static const struct function members[] = {
+        {"malloc", HANDLER_TABLE_MALLOC, {.size_arg = 2}},
+        {"calloc", HANDLER_ALLOC, {.size_arg = 2, .count_arg = 3}},
+        {"realloc", HANDLER_TABLE_REALLOC, {.size_arg = 3}},
+        {"free", HANDLER_TABLE_FREE, {0}},
+    };
+    for (const uint64_t *table = plan->tables; table < plan->tables + SCRIPT_TABLES && *table; table++) {
+        for (size_t i = 0; i < COUNT_OF(members); i++) {
+            struct entry entry = {.name = members[i].names,
+                                  .module = modules_at(modules, *table),
+                                  .pointer = *table + offsetof(struct allocator_table, malloc) + 8 * i,
+                                  .handler = members[i].handler,
+                                  .hook = members[i].hook};
+            memory_read(&modules->memory, entry.pointer, &entry.address, sizeof entry.address);
+            vec_push(entries, entry);
+        }
+    }
 }
 
 static bool add_saving(struct module *module, const char *name, enum hook_call call, entry_list *entries)

@@ -2,8 +2,11 @@
 
 #include "symbols/recursion.h"
 #include "trace/config.h"
+#include "trace/script_frames.h"
 
 #include <string.h>
+
+#define ZERO_WORDS 2 // after the frames, to end the texts of a name
 
 static struct module *take_module(struct catalog *catalog, uint32_t index, bool *refreshed)
 {
@@ -44,7 +47,11 @@ static void name_stack(struct stack *stack)
 {
     const struct known_site *site = (const struct known_site *)stack;
     struct catalog *catalog = site->catalog;
-    for (uint32_t i = 0; i < site->depth; i++) {
+    if (script_frames_has_parts(site)) {
+        script_frames_name(site, &stack->frames);
+        return;
+    }
+    for (uint32_t i = 0; site->kind != SITE_NAME && i < site->depth; i++) {
         uint32_t index = FRAME_MODULE(site->frames[i]);
         struct module *module = index < catalog->modules.count ? catalog->modules.items[index] : NULL;
         namer_append(catalog->trace->namer, module, FRAME_ADDRESS(site->frames[i]), &stack->frames);
@@ -59,8 +66,11 @@ struct known_site *catalog_site(const struct catalog *catalog, uint32_t id)
 // Each depth of a recursion is a site to the agent. Gives the first site that has the same stack once folded.
 static uint32_t fold(struct catalog *catalog, struct known_site *site, uint32_t id)
 {
-    site->depth = (uint32_t)recursion_fold(site->frames, site->depth);
-    site->stack.identity = map_hash(site->kind, site->frames, site->depth * sizeof *site->frames);
+    if (site->kind != SITE_NAME)
+        site->depth = (uint32_t)recursion_fold(site->frames, site->depth);
+    site->stack.identity = script_frames_has_parts(site)
+                               ? script_frames_identity(site)
+                               : map_hash(site->kind, site->frames, site->depth * sizeof *site->frames);
     if (!map_get(&catalog->by_stack, site->stack.identity))
         map_put(&catalog->by_stack, site->stack.identity, (void *)(uintptr_t)id);
     return (uint32_t)(uintptr_t)map_get(&catalog->by_stack, site->stack.identity);
@@ -71,21 +81,24 @@ struct known_site *catalog_take_site(struct catalog *catalog, uint32_t id, const
     const struct region_file *region = &catalog->trace->region;
     if (catalog_site(catalog, id))
         return catalog_site(catalog, id);
-    if (!id || record->ready != 1 || record->kind > SITE_SAMPLED || record->depth > 2 * REGION_DEPTH_MAX ||
+    if (!id || record->ready != 1 || record->kind > SITE_NAME || record->depth > 2 * REGION_DEPTH_MAX ||
         (uint64_t)record->first_frame + record->depth > region->layout.frame_count)
         return NULL;
     const struct known_site *base = catalog_site(catalog, record->base);
     if (record->kind == SITE_SAMPLED && (!base || base->kind != SITE_MALLOC || record->base >= id))
         return NULL;
-    struct known_site *site = xcalloc(1, sizeof *site + record->depth * sizeof *site->frames);
+    struct known_site *site = xcalloc(1, sizeof *site + (record->depth + ZERO_WORDS) * sizeof *site->frames);
     *site = (struct known_site){.stack.name = name_stack,
                                 .catalog = catalog,
                                 .kind = record->kind,
-
                                 .sample_bytes = record->sample_bytes,
                                 .depth = record->depth};
     region_read(region, region->layout.frames + record->first_frame * sizeof *site->frames, site->frames,
                 site->depth * sizeof *site->frames);
+    if (script_frames_has_parts(site) && !script_frames_take(site, id)) {
+        free(site);
+        return NULL;
+    }
     site->base = record->kind == SITE_SAMPLED ? base->base : fold(catalog, site, id);
     while (catalog->sites.count <= id)
         vec_push(&catalog->sites, NULL);

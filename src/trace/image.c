@@ -76,6 +76,31 @@ static struct code *place_near(struct builder *builder, uint64_t address)
     return place;
 }
 
+// A jump at the entry leads to the stub.
+static bool divert_code(const struct builder *builder, const struct entry *entry, struct code *place,
+                        uint64_t stub, struct patch *patch, struct error *err)
+{
+    struct function_code function = {.address = entry->address, .size = MIN(entry->size, FUNCTION_BYTES_MAX)};
+    scoped_free uint8_t *bytes = xcalloc(function.size + 32, 1);
+    function.bytes = bytes;
+    function.available =
+        memory_read_some(&builder->modules->memory, entry->address, bytes, function.size + 32);
+    if (!relocate_entry(&function, place, patch, err))
+        return false;
+    emit_jump(&(struct code){.bytes = patch->jump, .capacity = PATCH_BYTES, .address = entry->address}, stub);
+    return true;
+}
+
+// The stub is near the function, so their addresses differ only in as many bytes as a patch has.
+static bool divert_pointer(const struct entry *entry, uint64_t stub, struct patch *patch, struct error *err)
+{
+    *patch = (struct patch){.address = entry->pointer, .trampoline = stub};
+    memcpy(patch->original, &entry->address, PATCH_BYTES);
+    memcpy(patch->jump, &stub, PATCH_BYTES);
+    return (stub ^ entry->address) >> 8 * PATCH_BYTES == 0 ||
+           error_set(err, "no address near enough to it is free");
+}
+
 static bool add_patch(struct builder *builder, const struct entry *entry, struct error *err)
 {
     struct image *image = builder->image;
@@ -84,12 +109,6 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
     if (!place || index == AGENT_HOOKS)
         return error_set(err, place ? "there are too many functions to patch"
                                     : "no address within 2 GiB of it is free");
-    struct function_code function = {.address = entry->address, .size = MIN(entry->size, FUNCTION_BYTES_MAX)};
-    scoped_free uint8_t *bytes = xcalloc(function.size + 32, 1);
-    function.bytes = bytes;
-    function.available =
-        memory_read_some(&builder->modules->memory, entry->address, bytes, function.size + 32);
-
     struct agent_exports exports;
     memcpy(&exports, agent_code, sizeof exports);
     emit_align(place, 32);
@@ -99,13 +118,13 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
                    entry->handler == HANDLER_SAVING);
     emit_align(place, 32);
     struct patch *patch = &image->manifest->patches[index];
-    if (!relocate_entry(&function, place, patch, err))
+    if (entry->pointer ? !divert_pointer(entry, stub, patch, err)
+                       : !divert_code(builder, entry, place, stub, patch, err))
         return false;
     if (place->size > place->capacity)
         return error_set(err, "there is no room for its trampoline");
-    emit_jump(&(struct code){.bytes = patch->jump, .capacity = PATCH_BYTES, .address = entry->address}, stub);
     image->hooks[index] = entry->hook;
-    image->hooks[index].original = patch->trampoline;
+    image->hooks[index].original = entry->pointer ? entry->address : patch->trampoline;
     image->hooks[index].substitute = entry->substitute;
     for (uint32_t i = 0; i < index; i++) // going straight to its trampoline saves a pass through its hook
         if (image->manifest->patches[i].address == entry->substitute)
@@ -140,6 +159,22 @@ bool image_build(struct image *image, const struct modules *modules, const entry
                            text_basename(entry->module->path), err->message);
     maps_deinit(&builder.maps);
     return ok;
+}
+
+struct agent_script image_add_reader(struct image *image, const struct modules *modules,
+                                     const struct script_plan *plan)
+{
+    memcpy(image->manifest->note, plan->note, sizeof plan->note);
+    if (!plan->reader)
+        return (struct agent_script){0};
+    struct reader_exports exports;
+    const struct module *loader = modules_at(modules, modules->loader_base);
+    memcpy(&exports, plan->reader, sizeof exports);
+    memcpy(image->file + SPAN_READER, plan->reader, (size_t)(plan->reader_end - plan->reader));
+    return (struct agent_script){.next = image->span + SPAN_READER + exports.next,
+                                 .describe = image->span + SPAN_READER + exports.describe,
+                                 .loader_start = loader ? loader->start : 0,
+                                 .loader_bytes = loader ? loader->end - loader->start : 0};
 }
 
 void image_deinit(struct image *image)

@@ -158,6 +158,8 @@ static void fill_region(const struct install *install)
     region->head->control.depth = install->options->depth;
     region->head->control.sample_bytes = install->options->sample_bytes;
     region->head->control.filtered = install->options->sample_bytes != 0;
+    if (config->settings.script.next)
+        region->head->usage.bytes = sizeof(struct region) - offsetof(struct region, names);
     region->head->usage.modules = config->settings.module_count;
     uint32_t lanes = 0; // the threads of an agent that we wake keep theirs
     memory_read(&install->trace->access.memory, STATE_AT(install->trace->span, thread_count), &lanes,
@@ -250,6 +252,8 @@ static bool attempt_fresh(void *context, struct error *err)
     snprintf(install->image.manifest->allocator, sizeof install->image.manifest->allocator, "%s",
              trace->allocators.items[0].name);
     memcpy(install->config->hooks, install->image.hooks, sizeof install->image.hooks);
+    install->config->settings.script = image_add_reader(&install->image, trace->modules, &trace->scripts);
+    memcpy(install->config->script_facts, trace->scripts.facts, sizeof trace->scripts.facts);
     install->manifest = install->image.manifest;
     trace->span = install->image.span;
     trace->region_address = 0;
@@ -262,6 +266,7 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
     vec_each (allocator, &trace->allocators)
         allocator_entries(allocator, &install.entries);
     system_entries(trace->modules, &install.entries);
+    table_entries(&trace->scripts, trace->modules, &install.entries);
     vec_each (hook, &options->pool_hooks)
         if (!pool_hook_entries(hook, trace->modules, &install.entries, err) && !options->pools_optional)
             return false;
@@ -277,6 +282,20 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
     return true;
 }
 
+// A pointer that someone has hooked on top of ours still leads to the agent, and is theirs to change.
+static void leave_hooked_pointers(struct manifest *manifest, const struct memory *memory)
+{
+    uint32_t kept = 0;
+    for (const struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count;
+         patch++) {
+        uint8_t bytes[PATCH_BYTES];
+        if (patch->steps || (memory_read(memory, patch->address, bytes, sizeof bytes) &&
+                             memcmp(bytes, patch->original, sizeof bytes) == 0))
+            manifest->patches[kept++] = *patch;
+    }
+    manifest->patch_count = kept;
+}
+
 bool install_over_inert(struct trace *trace, const struct trace_options *options, struct error *err)
 {
     SCOPED(install_deinit) struct install install = {.trace = trace, .options = options};
@@ -285,14 +304,19 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
         return false;
     // A thread that is still in a hook holds pointers into the old region, so the new one takes its place.
     const struct agent_settings *old = &install.inert.settings;
+    leave_hooked_pointers(install.inert.manifest, memory);
     install.manifest = install.inert.manifest;
+    install.config->settings.script = old->script;
     install.memory_limit = layout_limit(&old->layout);
     install.config->settings.generation = old->generation + 1;
     trace->span = install.inert.span;
     trace->region_address =
         pieces_at(&install.inert.pieces, (uint64_t)old->region) ? (uint64_t)old->region : 0;
-    if (!install.memory_limit || !memory_read(memory, CONFIG_AT(trace->span, hooks), install.config->hooks,
-                                              sizeof install.config->hooks))
+    if (!install.memory_limit ||
+        !memory_read(memory, CONFIG_AT(trace->span, script_facts), install.config->script_facts,
+                     sizeof install.config->script_facts) ||
+        !memory_read(memory, CONFIG_AT(trace->span, hooks), install.config->hooks,
+                     sizeof install.config->hooks))
         return error_set(err, "a thread of pid %d is still inside an earlier call of ours; try again later",
                          trace->access.process->pid);
     return tracer_retry(apply, &install, PATIENCE_MS, err);

@@ -24,6 +24,7 @@ uint64_t ledger_agent_bytes(const struct ledger *ledger);
 struct live_block {
     uint64_t address, size;
     uint32_t site;
+    uint32_t born; // by the agent's clock
     double age_ms;
     double weight; // how many blocks it stands for: 1 unless it was sampled
     bool pooled;   // a block of a --hook pool, inside some other block

@@ -23,6 +23,7 @@ static void offer(const struct listing *listing, struct live_block block, uint32
     if (site->kind == SITE_SAMPLED) {
         block.weight = (double)poisson_weight(block.size, site->sample_bytes).blocks / (1 << WEIGHT_SHIFT);
     }
+    block.born = born;
     block.age_ms = (listing->now - MIN(listing->now, born)) * MS_PER_TICK;
     block.counted = born >= CUT_FLOOR(listing->ledger->cut);
     listing->visit(listing->context, &block);

@@ -37,6 +37,8 @@ static void copy_contents(const struct trace *trace)
     struct region_usage usage = region_usage(&trace->region);
     copy_part(trace, offsetof(struct region, modules), usage.modules * sizeof(struct region_module));
     copy_part(trace, offsetof(struct region, ranges), usage.ranges * sizeof(struct range));
+    if (usage.epochs)
+        copy_part(trace, offsetof(struct region, epochs), REGION_EPOCHS * sizeof(struct epoch));
     copy_part(trace, layout->sites, usage.sites * sizeof(struct site));
     copy_part(trace, layout->longest, usage.sites * sizeof(uint32_t));
     copy_part(trace, layout->frames, usage.frames * sizeof(uint64_t));

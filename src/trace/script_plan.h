@@ -1,7 +1,7 @@
 // What a runtime's plugin gives the agent, so that sites have script lines. All zeros asks for nothing.
 #pragma once
 
-#include "agent/reader.h"
+#include "agent/image.h"
 #include "inject/x86_64/loads.h"
 
 #define SCRIPT_TABLES 2
@@ -17,7 +17,7 @@ struct script_plan {
     const char *evaluator;          // the native function that runs scripts: their frames go before it
     uint64_t tables[SCRIPT_TABLES]; // allocator tables whose blocks are to be counted
     struct load_path collections;   // to the runtime's count of collections, if its reader reports them
-    char note[256];                 // what the user will not get, and why
+    char note[SCRIPT_NOTE_BYTES];   // what the user will not get, and why
 };
 
 #define script_plan_set_facts(plan, value)                                             \

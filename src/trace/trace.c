@@ -59,16 +59,18 @@ static bool install(struct trace *trace, const struct trace_options *options, st
 }
 
 struct trace *trace_start(struct modules *modules, struct namer *namer, const struct trace_options *options,
-                          struct error *err)
+                          const struct script_plan *scripts, struct error *err)
 {
     struct trace *trace = xcalloc(1, sizeof *trace);
-    *trace = (struct trace){.modules = modules, .namer = namer, .region.fd = -1};
+    *trace = (struct trace){.modules = modules, .namer = namer, .scripts = *scripts, .region.fd = -1};
     allocators_find(modules, &trace->allocators);
     if (!remote_access_init(&trace->access, modules, options->ignore_seccomp, err) ||
         !install(trace, options, err)) {
         trace_destroy(trace);
         return NULL;
     }
+    memory_read(&trace->access.memory, trace->span + offsetof(struct manifest, note), trace->scripts.note,
+                sizeof trace->scripts.note - 1);
     trace->ledger = ledger_create(trace);
     if (trace->picked_up &&
         (options->pool_hooks.count || options->memory_limit || (options->follow_forks && !trace->family)))
@@ -88,6 +90,7 @@ struct trace *trace_adopt(const struct trace *elder, uint32_t seat, const struct
     struct trace *trace = xcalloc(1, sizeof *trace);
     *trace = (struct trace){.modules = elder->modules,
                             .namer = elder->namer,
+                            .scripts = elder->scripts,
                             .access.memory = {-1},
                             .span = elder->span,
                             .region_address = elder->region_address,

@@ -6,6 +6,7 @@
 #include "trace/allocator.h"
 #include "trace/pool_hook.h"
 #include "trace/region_file.h"
+#include "trace/script_plan.h"
 
 struct trace_options {
     unsigned depth;
@@ -22,6 +23,7 @@ struct trace {
     struct namer *namer;
     struct remote_access access;
     allocator_list allocators;
+    struct script_plan scripts; // its `note` is that of the agent that is there
     uint64_t span, region_address;
     struct region_file region;
     uint64_t clock_base_ns;
@@ -33,7 +35,7 @@ struct trace {
 
 // Installs the agent, or picks up one that is counting already. `modules` and `namer` must outlive it.
 struct trace *trace_start(struct modules *modules, struct namer *namer, const struct trace_options *options,
-                          struct error *err);
+                          const struct script_plan *scripts, struct error *err);
 // For a child of `elder`'s process that counts in `seat`. It names its stacks with the elder's modules, so
 // the elder must outlive it. `modules` is the child's own, or NULL if the child is gone.
 struct trace *trace_adopt(const struct trace *elder, uint32_t seat, const struct modules *modules,

@@ -133,14 +133,14 @@ def untrace():
 
 
 def timed():
-    began = time.perf_counter()
-    for i in range(60000):
+    began = time.process_time()
+    for i in range(30000):
         record = {"id": i, "name": f"user-{i}", "tags": [str(n) for n in range(i % 8)], "body": "x" * (i % 2000)}
         words = ",".join(record["tags"]).upper().split(",")
         kept.append((record, words))
         if len(kept) > 1000:
             kept.clear()
-    return time.perf_counter() - began
+    return time.process_time() - began
 
 
 print("ready", flush=True)

@@ -108,14 +108,14 @@ def idle
 end
 
 def timed
-  began = Process.clock_gettime(Process::CLOCK_MONOTONIC)
-  60000.times do |i|
+  began = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)
+  30000.times do |i|
     record = {id: i, name: "user-#{i}", tags: Array.new(i % 8, &:to_s), body: "x" * (i % 2000)}
     words = record[:tags].join(",").upcase.split(",")
     $kept << [record, words]
     $kept.clear if $kept.size > 1000
   end
-  Process.clock_gettime(Process::CLOCK_MONOTONIC) - began
+  Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) - began
 end
 
 puts "ready"
