@@ -1,5 +1,5 @@
 // It walks the control frames itself: rb_profile_frames() gives an eval the file of the method around it.
-#include "agent/reader.h"
+#include "agent/reading.h"
 #include "ruby/layout.h"
 
 enum {

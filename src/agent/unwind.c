@@ -173,13 +173,13 @@ static bool on_own_stack(struct thread *thread, uint64_t sp, uint64_t end)
 
 // Stacks that differ often keep their return addresses in the same slots. If what is in those slots now
 // hashes like a stack that was unwound before, it is that stack, and no rule is needed.
-INLINE struct recent *recent_for(struct lane *lane, struct memo *memo, uint32_t count, bool reread,
-                                 uint64_t *hash)
+INLINE struct recent *recent_for(struct lane *lane, struct memo *memo, uint32_t count, uint64_t sp,
+                                 uint64_t reread_bytes, uint64_t *hash)
 {
-    uint64_t sum = mix(memo->sp ^ (uint64_t)memo->stamp << 32) + memo->ip * GOLDEN + mix(memo->bp);
-    for (uint64_t i = 0, sp = memo->sp; i < count; i++) {
-        uint64_t offset = memo->offsets[i];
-        if (reread)
+    uint64_t sum = mix(sp ^ (uint64_t)memo->stamp << 32) + memo->ip * GOLDEN + mix(memo->bp);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t offset = LOAD(memo->offsets[i]);
+        if (offset + 8 <= reread_bytes)
             memo->values[i] = *(const volatile uint64_t *)(sp + offset);
         sum += memo->values[i] * (mix(offset ^ GOLDEN) | 1);
     }
@@ -190,9 +190,10 @@ INLINE struct recent *recent_for(struct lane *lane, struct memo *memo, uint32_t 
 uint32_t unwind_changed(struct thread *thread, struct memo *memo, struct caller caller, uint32_t stamp)
 {
     uint32_t count = memo->count;
-    uint64_t hash = 0;
-    if (count <= MEMO_CHECKS && on_own_stack(thread, caller.sp, caller.sp + memo->reach)) {
-        const struct recent *recent = recent_for(thread->lane, memo, count, true, &hash);
+    // Read once: threads that share a thread pointer share the memo.
+    uint64_t hash = 0, reach = LOAD(memo->reach);
+    if (count <= MEMO_CHECKS && reach <= UINT32_MAX && on_own_stack(thread, caller.sp, caller.sp + reach)) {
+        const struct recent *recent = recent_for(thread->lane, memo, count, caller.sp, reach, &hash);
         if (likely(recent->hash == hash))
             return memo->site = recent->site;
     }
@@ -238,7 +239,7 @@ uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller calle
         for (uint32_t i = 0; i < walk.checks; i++)
             memo->reach = memo->offsets[i] + 8ULL > memo->reach ? memo->offsets[i] + 8ULL : memo->reach;
         STORE(memo->sp, caller.sp);
-        struct recent *recent = recent_for(lane, memo, walk.checks, false, &hash);
+        struct recent *recent = recent_for(lane, memo, walk.checks, caller.sp, 0, &hash);
         *recent = (struct recent){.hash = hash, .site = site};
     }
     return site;

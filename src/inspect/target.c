@@ -170,6 +170,8 @@ static void sample_agent(struct target *target)
     snapshot->pause_ms = (double)target->trace->pause_ns / NS_PER_MS;
 }
 
+static const char measured_twice; // owns a slot
+
 void target_sample(struct target *target)
 {
     struct snapshot *snapshot = &target->snapshot;
@@ -182,12 +184,15 @@ void target_sample(struct target *target)
     snapshot->time_ms = clock_wall_ms();
     snapshot->elapsed_ms = (int64_t)(clock_now_ms() - target->began_ms);
     if (running && measured) {
+        *target_slot(target, &measured_twice) = snapshot->rss_bytes == UNKNOWN ? NULL : target;
         snapshot->rss_bytes = residency.rss_bytes;
         snapshot->vsz_bytes = residency.vsz_bytes;
     }
     if (snapshot->tracing)
         sample_agent(target);
     if (!running) {
+        if (!*target_slot(target, &measured_twice)) // the one figure may be from before its main()
+            snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
         describe_end(&target->process, snapshot->ended, sizeof snapshot->ended);
         snapshot->tracing = false;
         if (target->lock >= 0) // so that the next program in this process can be attached
@@ -197,13 +202,22 @@ void target_sample(struct target *target)
     }
 }
 
+// A process that is on its way out cannot be stopped, and seems to run for a moment longer.
+static bool ends_shortly(struct target *target)
+{
+    for (int waits = 0; waits < 200 && target_is_running(target); waits++)
+        clock_sleep_us(1000);
+    target_sample(target);
+    return *target->snapshot.ended;
+}
+
 bool target_leave(struct target *target, struct error *err)
 {
     target_sample(target);
     if (!target->snapshot.tracing || target->lock < 0 || target->inspection->options.keep)
         return true;
     enum removal removal = REMOVAL_NOTHING;
-    if (!trace_remove(&target->trace->access, &removal, err) && target_is_running(target))
+    if (!trace_remove(&target->trace->access, &removal, err) && !ends_shortly(target))
         return error_set(err, "%s; the agent is still counting: remove it with `meminspect detach %d`",
                          err->message, target->process.pid);
     target->snapshot.tracing = false;

@@ -19,12 +19,17 @@ static const char *const names[] = {
     "g_strndup", "g_slice_alloc", "g_slice_alloc0", "CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc",
     "CRYPTO_strdup", "ngx_alloc", "ngx_calloc", "ngx_memalign", "sqlite3MemMalloc", "sqlite3MemRealloc",
     "sqlite3Malloc", "sqlite3_malloc", "sqlite3_malloc64", "zstrdup",
+    // Interpreters, where there is no script line to blame.
+    "Perl_safesysmalloc", "Perl_safesyscalloc", "Perl_safesysrealloc", "PyObject_Malloc", "PyObject_Calloc",
+    "PyObject_Realloc",
 };
 
 static const char *const prefixes[] = {
     "zmalloc", "zcalloc", "zrealloc", "ztrymalloc", "ztrycalloc", "ztryrealloc",
     "libc_malloc", "libc_calloc", "libc_realloc", "libc_memalign",
     "rust_alloc", "rust_realloc", "rdl_alloc", "rdl_realloc", "rg_alloc", "rg_realloc",
+    "ruby_xmalloc", "ruby_xcalloc", "ruby_xrealloc", "ruby_sized_xrealloc", "objspace_xmalloc", "objspace_xcalloc",
+    "objspace_xrealloc", "PyMem_",
 };
 
 static const char *const mangled_prefixes[] = {

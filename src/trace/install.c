@@ -211,6 +211,7 @@ static bool apply(void *context, struct error *err)
         !switch_word(trace, STATE_AT(trace->span, counting), err))
         return false;
     tracer_step("counting");
+    trace->shares_thread_pointers = stop_shares_thread_pointers(&stop);
     trace->pause_ns = stop_release(&stop);
     return true;
 }

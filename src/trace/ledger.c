@@ -50,15 +50,21 @@ static uint64_t activity(const struct region_file *region)
     return sum;
 }
 
-// Sends the agent to the other bank, waits for threads that are still adding to the old one, and gives that.
-static unsigned flip(struct ledger *ledger)
+// Sends the agent to the other bank, and gives the old one.
+static unsigned switch_banks(struct ledger *ledger)
 {
-    const struct region_file *region = &ledger->trace->region;
     unsigned old = CUT_BANK(ledger->cut);
     ledger->cut ^= 1;
-    __atomic_store_n(&region->head->control.cut, ledger->cut, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&ledger->trace->region.head->control.cut, ledger->cut, __ATOMIC_SEQ_CST);
+    return old;
+}
+
+// Waits for threads that are still adding to the old bank.
+static void await_lanes(const struct ledger *ledger)
+{
+    const struct region_file *region = &ledger->trace->region;
     if (memory_is_gone(&ledger->trace->access.memory))
-        return old;
+        return;
     clock_sleep_us(1); // far longer than another core holds back a store
     uint64_t deadline_ms = clock_now_ms() + LANE_PATIENCE_MS;
     for (uint32_t lane = 0, count = region_usage(region).lanes; lane < count; lane++) {
@@ -66,7 +72,6 @@ static unsigned flip(struct ledger *ledger)
         while (changes % 2 && lane_changes(region, lane) == changes && clock_now_ms() < deadline_ms)
             clock_sleep_us(20);
     }
-    return old;
 }
 
 static void read_sites(struct ledger *ledger, unsigned bank)
@@ -235,7 +240,9 @@ void ledger_read(struct ledger *ledger, struct figures *figures)
         ledger->ended_ticks = config_ticks(ledger->trace->clock_base_ns) + 1UL;
     uint64_t now = activity(&ledger->trace->region);
     if (!now || now != ledger->activity) {
-        read_bank(ledger, flip(ledger));
+        unsigned bank = switch_banks(ledger);
+        await_lanes(ledger);
+        read_bank(ledger, bank);
         list_sites(ledger, figures);
     }
     ledger->activity = now;
@@ -254,12 +261,14 @@ void ledger_reset(struct ledger *ledger)
     const struct region_file *region = &ledger->trace->region;
     // The idle bank is emptied, and the agent enters it with a floor above every birth so far. The margin
     // covers a clock that moves on before the agent sees the new cut; if it moved further, we go again.
-    for (uint32_t floor = 0; floor <= config_ticks(ledger->trace->clock_base_ns);) {
+    for (bool in_time = false; !in_time;) {
         clear_bank(ledger, !CUT_BANK(ledger->cut));
-        floor = MAX(CUT_FLOOR(ledger->cut), config_ticks(ledger->trace->clock_base_ns) + 1) + 1;
+        uint32_t floor = MAX(CUT_FLOOR(ledger->cut), config_ticks(ledger->trace->clock_base_ns) + 1) + 1;
         ledger->cut = (uint64_t)floor << 32 | CUT_BANK(ledger->cut);
         region->head->usage.dropped = 0;
-        flip(ledger);
+        switch_banks(ledger);
+        in_time = config_ticks(ledger->trace->clock_base_ns) < floor;
+        await_lanes(ledger);
     }
     region->head->peak.live_bytes = region->head->peak.peak_bytes = ledger->peak_bytes = 0;
     region_clear(region, region->layout.longest, region->layout.site_count * sizeof(uint32_t));

@@ -72,6 +72,10 @@ struct trace *trace_start(struct modules *modules, struct namer *namer, const st
     memory_read(&trace->access.memory, trace->span + offsetof(struct manifest, note), trace->scripts.note,
                 sizeof trace->scripts.note - 1);
     trace->ledger = ledger_create(trace);
+    if (trace->shares_thread_pointers)
+        progress_notice("some threads of pid %d share a thread pointer; their calls can hide each other's "
+                        "from the counts",
+                        modules->process->pid);
     if (trace->picked_up &&
         (options->pool_hooks.count || options->memory_limit || (options->follow_forks && !trace->family)))
         progress_notice("the agent that is there keeps its own --hook, --memory-limit and --follow-forks; to "

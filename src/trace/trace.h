@@ -27,8 +27,9 @@ struct trace {
     uint64_t span, region_address;
     struct region_file region;
     uint64_t clock_base_ns;
-    bool family;    // its memfd has seats for children
-    bool picked_up; // an earlier inspector installed the agent
+    bool family;                 // its memfd has seats for children
+    bool picked_up;              // an earlier inspector installed the agent
+    bool shares_thread_pointers; // as seen when the agent was installed
     uint64_t pause_ns;
     struct ledger *ledger;
 };
