@@ -14,9 +14,10 @@
 #define STILL_TRIES 3
 #define STOP_PATIENCE_MS 3000
 
-// For the notice of a stop: rough costs of a GiB of small blocks.
+// For the notice of a stop: rough costs of a GiB.
 #define WALK_MS_PER_GIB 1000.0
-#define SCAN_MS_PER_GIB 4000.0
+#define FOLLOW_MS_PER_GIB 1500.0
+#define READ_MS_PER_GIB 1000.0
 #define CLONE_MS_PER_GIB 20.0
 
 struct taking {
@@ -132,16 +133,37 @@ static uint64_t anonymous_bytes(const struct space *space)
     return bytes;
 }
 
+// A database's shared buffers can be most of what a scan reads.
+static uint64_t shared_bytes(const struct space *space)
+{
+    uint64_t bytes = 0;
+    vec_each (mapping, &space->smaps.maps.list)
+        if (mapping->shared && mapping->writable && !pieces_at(&space->pieces, mapping->start))
+            bytes += smaps_usage(&space->smaps, mapping)->rss_bytes;
+    return bytes;
+}
+
+static double expected_stop_ms(const struct survey *survey, enum survey_mode mode)
+{
+    double heap_gib = 0, anonymous_gib = (double)anonymous_bytes(&survey->live) / GIB;
+    vec_each (arena, &survey->heap.arenas)
+        heap_gib += (double)arena->system_bytes / GIB;
+    heap_gib = MIN(heap_gib, anonymous_gib);
+    if (mode == SURVEY_SNAPSHOT)
+        return anonymous_gib * CLONE_MS_PER_GIB;
+    if (mode == SURVEY_LIVE)
+        return heap_gib * WALK_MS_PER_GIB;
+    return heap_gib * (WALK_MS_PER_GIB + FOLLOW_MS_PER_GIB) +
+           (anonymous_gib + (double)shared_bytes(&survey->live) / GIB) * READ_MS_PER_GIB;
+}
+
 static void announce(const struct taking *taking)
 {
     const struct survey_options *options = taking->options;
-    double gib = (double)anonymous_bytes(&taking->survey->live) / GIB;
-    double rate = options->mode == SURVEY_SNAPSHOT ? CLONE_MS_PER_GIB
-                  : options->mode == SURVEY_LIVE   ? WALK_MS_PER_GIB
-                                                   : SCAN_MS_PER_GIB;
     progress_notice("%spid %d will stop for roughly %s%s",
                     options->mode == SURVEY_LIVE ? "the heap keeps changing under the walk, so " : "",
-                    taking->modules->process->pid, format_duration(10 + gib * rate).text,
+                    taking->modules->process->pid,
+                    format_duration(10 + expected_stop_ms(taking->survey, options->mode)).text,
                     options->offer_snapshot && options->mode == SURVEY_STOPPED
                         ? "; `leaks snapshot` scans a copy, and stops it only to make that"
                         : "");

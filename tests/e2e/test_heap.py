@@ -57,7 +57,8 @@ def test_size_classes_add_up_to_the_arena(lab):
     assert sum(row["free_bytes"] for row in classes) == arena["free_bytes"] + arena["cached_bytes"]
     assert sum(row["used_bytes"] + row["free_bytes"] for row in classes) == sum(
         row["size_bytes"] for row in inspector.rows("heap"))
-    assert all(row["used_bytes"] == row["used_blocks"] * row["size_bytes"] for row in classes if row["size_bytes"] <= 1024)
+    small = [row for row in classes if row["size_bytes"] <= 1024]
+    assert len(small) == 63 and all(row["used_bytes"] == row["used_blocks"] * row["size_bytes"] for row in small)
 
 
 def test_a_process_that_never_allocated_has_an_empty_heap(lab):
@@ -72,9 +73,10 @@ def test_rss_finds_each_part_and_predicts_trim(user_lab):
     answer = inspector.answer("rss")
     found = {row["part"]: row["bytes"] for row in answer["rows"]}
     assert sum(found.values()) == rollup(target.pid)["Rss"]
-    for part, mib in {"malloc in use": 16, "malloc free": 20, "other anonymous": 12, "shared memory": 8}.items():
+    expected = {"malloc in use": 16, "malloc free": 20, "other anonymous": 12, "shared memory": 8, "thread stacks": 3}
+    for part, mib in expected.items():
         assert 0.99 * mib * MIB <= found[part] < (mib + 2.5) * MIB, part  # a huge page may round one up
-    assert found["agent"] > 0 and found["files"] > 0 and found["thread stacks"] > 0
+    assert found["agent"] > 0 and found["files"] > 0
     assert "explains all of it" in " ".join(answer["notes"])
     (trimmable,) = [row["trimmable_bytes"] for row in answer["rows"] if row["part"] == "malloc free"]
     inspector.rows("trim")

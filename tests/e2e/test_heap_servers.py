@@ -33,7 +33,8 @@ def test_nginx(lab):
     paths = " ".join(f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (lab.directory / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid nginx.pid; events {{}}
-        http {{ access_log off; {paths} server {{ listen unix:{socket}; location ~ ^/(a|b)+$ {{ return 200 "ok"; }} }} }}""")
+        http {{ access_log off; {paths}
+            server {{ listen unix:{socket}; location ~ ^/(a|b)+$ {{ return 200 "ok"; }} }} }}""")
     server = lab.spawn(lab.program("traceable"), need("nginx"), "-p", lab.directory, "-c", "nginx.conf", "-e", "stderr")
     fetch = [need("curl"), "-s", "--noproxy", "*", "--unix-socket", socket, *["http://localhost/ab"] * 50]
     until(lambda: subprocess.run(fetch, capture_output=True).stdout == b"ok" * 50, "nginx")

@@ -17,7 +17,7 @@ def start(lab, program="lost"):
     """Waits until the parked threads hold their pointers in registers."""
     target = lab.target(program)
     calls = Path(f"/proc/{target.pid}/task")
-    until(lambda: sum(path.read_text().startswith("34 ") for path in calls.glob("*/syscall")) == 2, "two parked threads")
+    until(lambda: sum(path.read_text().startswith("34 ") for path in calls.glob("*/syscall")) == 2, "parked threads")
     return target
 
 
@@ -67,7 +67,8 @@ def test_it_finds_what_leak_sanitizer_and_valgrind_find(lab):
     by_sanitizer = int(re.search(r"leaked in (\d+) allocation", sanitized)[1])
     by_valgrind = sum(int(count.replace(",", ""))
                       for count in re.findall(r"(?:definitely|indirectly) lost: .* in ([\d,]+) blocks", checked))
-    assert ours == 2050 and 0.99 * ours <= min(by_sanitizer, by_valgrind) and ours >= 0.99 * max(by_sanitizer, by_valgrind)
+    assert ours == 2050
+    assert (by_sanitizer, by_valgrind) == pytest.approx((ours, ours), rel=0.01)
 
 
 def test_a_snapshot_finds_the_same_and_leaves_nothing(user_lab):
@@ -86,10 +87,11 @@ def test_a_snapshot_finds_the_same_and_leaves_nothing(user_lab):
 def test_a_copy_never_outlives_a_killed_inspector(lab, steps):
     target = lab.target("heaps")
     target.ask("mix")
-    commands = ["break clone_create", "run", "break tracer_step", f"ignore 2 {steps - 1}", "continue", "kill"]
-    debugger = subprocess.run(
-        [need("gdb"), "-batch", "-nx", "-ex", "handle all nostop noprint pass", *(f"--eval-command={line}" for line in commands),
-         "--args", lab.reachable(MEMINSPECT), "attach", str(target.pid), "-e", "leaks snapshot"], capture_output=True, text=True)
+    script = ["handle all nostop noprint pass", "break clone_create", "run", "break tracer_step",
+              f"ignore 2 {steps - 1}", "continue", "kill"]
+    argv = [need("gdb"), "-batch", "-nx", *(f"--eval-command={line}" for line in script),
+            "--args", MEMINSPECT, "attach", str(target.pid), "-e", "leaks snapshot"]
+    debugger = subprocess.run(argv, capture_output=True, text=True)
     assert "Breakpoint 2, tracer_step" in debugger.stdout, debugger.stdout + debugger.stderr
     assert target.ask("mix") == "done"
     for child in Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().split():
@@ -113,7 +115,8 @@ def test_a_stopped_process_is_scanned_and_stays_stopped(lab):
     state = Path(f"/proc/{target.pid}/stat")
     target.popen.send_signal(signal.SIGSTOP)
     until(lambda: ") T " in state.read_text())
-    assert by_type(lab.attach(target, "--no-inject").rows("leaks")) == LOST
+    inspector = lab.attach(target)
+    assert by_type(inspector.rows("leaks")) == by_type(inspector.rows("leaks snapshot")) == LOST
     until(lambda: ") T " in state.read_text())
     target.popen.send_signal(signal.SIGCONT)
     target.finish()
@@ -153,7 +156,8 @@ def test_the_heap_view_goes_from_parts_to_a_lost_block(lab):
     screen.wait_for("6 Heap")
     screen.keys("6")
     screen.wait_for("malloc in use")
-    for invitation, answer in (("walk the heap", r"\bmain\b"), ("walk the heap", "UP TO"), ("scan for lost", "shop::Order")):
+    sheets = (("walk the heap", r"\bmain\b"), ("walk the heap", "UP TO"), ("scan for lost", "shop::Order"))
+    for invitation, answer in sheets:
         screen.keys("v")
         screen.wait_for(invitation)
         screen.keys("u")

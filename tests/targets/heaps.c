@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 
 #define MIB (1024 * 1024UL)
 #define SLOTS 30000
@@ -33,12 +32,12 @@ static void mix(size_t largest)
         free(slots[i]), slots[i] = NULL;
 }
 
-static pthread_barrier_t mixed;
+static pthread_barrier_t barrier;
 
 static void *mix_and_stay(void *largest)
 {
     mix((size_t)largest);
-    pthread_barrier_wait(&mixed);
+    pthread_barrier_wait(&barrier);
     while (pause())
         continue;
     return NULL;
@@ -48,10 +47,10 @@ static void *mix_and_stay(void *largest)
 static void mix_in_threads(void)
 {
     pthread_t thread;
-    pthread_barrier_init(&mixed, NULL, 3);
+    pthread_barrier_init(&barrier, NULL, 3);
     CHECK(pthread_create(&thread, NULL, mix_and_stay, (void *)300) == 0);
     CHECK(pthread_create(&thread, NULL, mix_and_stay, (void *)16000) == 0);
-    pthread_barrier_wait(&mixed);
+    pthread_barrier_wait(&barrier);
 }
 
 static void map_chunks(void)
@@ -86,6 +85,9 @@ static void *deepen(void *unused)
 {
     char frame[3 * MIB];
     keep(memset(frame, 1, sizeof frame));
+    pthread_barrier_wait(&barrier);
+    while (pause())
+        continue;
     return unused;
 }
 
@@ -102,7 +104,9 @@ static void fill_parts(void)
     hold(malloc(1024 * MIB));
     CHECK(mmap(NULL, 1024 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
     pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, deepen, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    pthread_barrier_init(&barrier, NULL, 2);
+    CHECK(pthread_create(&thread, NULL, deepen, NULL) == 0);
+    pthread_barrier_wait(&barrier);
 }
 
 // Loses nothing, and is nearly always inside malloc or free.
@@ -176,8 +180,6 @@ static bool answer(const char *command)
         say("%zu %zu %zu %zu", info.uordblks, info.fordblks, info.hblkhd, info.hblks);
     } else if (is(command, "fork")) {
         wait_in_child();
-    } else if (is(command, "children")) {
-        say("%s", waitpid(-1, NULL, __WALL | WNOHANG) < 0 && errno == ECHILD ? "none" : "some");
     } else {
         return false;
     }
