@@ -86,11 +86,12 @@ static bool mark_fast_bins(struct lists *lists, uint64_t arena, struct error *er
 // address.
 static bool share_key(struct lists *lists, uint64_t head, uint64_t cache)
 {
-    uint64_t key = space_word(lists->space, head + WORD);
-    vec_each (index, &lists->members)
-        if (space_word(lists->space, blocks_address(lists->blocks, *index) + WORD) != key)
+    uint64_t key = space_word(lists->space, head + WORD), last = head;
+    vec_each (index, &lists->members) {
+        last = blocks_address(lists->blocks, *index);
+        if (space_word(lists->space, last + WORD) != key)
             return false;
-    uint64_t last = blocks_address(lists->blocks, lists->members.items[lists->members.count - 1]);
+    }
     return space_word(lists->space, last) ? key != 0 : key == cache;
 }
 
