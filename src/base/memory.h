@@ -41,7 +41,7 @@ void cleanup_free(void *pointer_to_pointer);
 void cleanup_close(const int *fd);
 void cleanup_fclose(FILE **file);
 
-#define SCOPED(deinit) __attribute__((cleanup(deinit)))
+#define SCOPED(deinit) __attribute__((cleanup(deinit), unused))
 #define scoped_free SCOPED(cleanup_free)
 #define scoped_close SCOPED(cleanup_close)
 #define scoped_fclose SCOPED(cleanup_fclose)

@@ -155,7 +155,7 @@ bool launch_start(struct launch *launch, struct inspection *inspection, char *co
 // A static program that a script runs, or one with LD_PRELOAD taken out of its environment.
 static void attach_late(struct launch *launch)
 {
-    SCOPED(process_close) struct process process;
+    SCOPED(process_close) struct process process = {.dir = -1, .pidfd = -1};
     if (current_target(launch->inspection, launch->pid) ||
         !process_open(&process, launch->pid, &(struct error){0}))
         return;

@@ -98,6 +98,9 @@ static bool run_on(const struct command *command, struct request *request, bool 
         return false;
     if (target && target->snapshot.counted && command->flags & (NEEDS_COUNTS | USES_COUNTS))
         qualify(&target->snapshot, table);
+    if (target && target->trace && *target->trace->scripts.note &&
+        command->flags & (NEEDS_COUNTS | USES_COUNTS))
+        table_note(table, "%s", target->trace->scripts.note);
     return true;
 }
 

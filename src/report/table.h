@@ -27,10 +27,10 @@ enum column_type {
 struct column {
     const char *key;   // in JSON and CSV
     const char *title; // on a screen
-    enum column_type type;
     const char *help;
     const char *words; // other words that sort by it, separated by spaces
-    bool detail;       // as text, shown only with `full` or when it gives the order
+    enum column_type type;
+    bool detail; // as text, shown only with `full` or when it gives the order
 };
 
 union cell {

@@ -9,10 +9,11 @@
 #define SLOTS 256
 
 static atomic_bool ending;
-static atomic_ulong rounds, ticks;
+static atomic_ulong started, rounds, ticks;
 
 static void *churn(void *seed)
 {
+    started++;
     unsigned char *blocks[SLOTS] = {0};
     size_t sizes[SLOTS] = {0};
     for (uint64_t random = (uintptr_t)seed; !ending; rounds++) {
@@ -54,6 +55,8 @@ int main(int argc, char **argv)
         setitimer(ITIMER_PROF, &(struct itimerval){.it_interval.tv_usec = 100, .it_value.tv_usec = 100},
                   NULL);
     }
+    while (started < (unsigned long)count) // a thread starts with every signal blocked
+        usleep(100);
     ready();
     while (next_command()) { // it answers once the threads have shown that they still work
         for (unsigned long from = rounds; rounds < from + 1000;)
