@@ -11,6 +11,7 @@
 #define LATE_SHARE 0.65 // of the first step's rate, which the last must reach
 #define RECENT_MIN 24   // samples in which a leak that began late can be told
 #define SAMPLING_SIGMAS 3
+#define CLEAR_SIGMAS 8
 
 const char *verdict_name(enum verdict verdict)
 {
@@ -201,6 +202,14 @@ static bool find_late_climb(const struct evidence *evidence, struct judgement *j
     return false;
 }
 
+// As when a trim, or the kernel's reclaim, has taken a bite out of a climb: not proven, but not steady.
+static bool rises_unevenly(const struct evidence *evidence, const struct floors *floors)
+{
+    size_t last = floors->count - 1;
+    return floors->rate * duration(floors) > MAX(evidence->least_bytes, CLEAR_SIGMAS * floors->noise) &&
+           slope(floors, last - 2, last) > LATE_SHARE * floors->rate;
+}
+
 struct judgement verdict_judge(const struct evidence *evidence)
 {
     struct stretch stretch = evidence->stretch;
@@ -213,12 +222,16 @@ struct judgement verdict_judge(const struct evidence *evidence)
     struct floors floors;
     enum shape shape = examine(evidence, stretch, 1, &floors);
     judgement.bytes_per_s = floors.rate;
+    if (shape == SHAPE_FLAT && find_late_climb(evidence, &judgement))
+        return judgement;
     if (shape == SHAPE_CLIMBING) {
         judgement.verdict = VERDICT_GROWING;
-    } else if (shape != SHAPE_FLAT) {
+    } else if (shape != SHAPE_FLAT || rises_unevenly(evidence, &floors)) {
         judgement.verdict = VERDICT_UNKNOWN;
-        judgement.reason = shape == SHAPE_SLOWING ? "rising, but slowing" : "rising, by little so far";
-    } else if (!find_late_climb(evidence, &judgement) && floors.rate < 0) {
+        judgement.reason = shape == SHAPE_SLOWING ? "rising, but slowing"
+                           : shape == SHAPE_FAINT ? "rising, by little so far"
+                                                  : "rising, but unevenly";
+    } else if (floors.rate < 0) {
         shape = examine(evidence, stretch, -1, &floors);
         if (shape == SHAPE_CLIMBING || shape == SHAPE_SLOWING)
             judgement.verdict = VERDICT_SHRINKING;

@@ -9,6 +9,7 @@ from servers import Redis
 from trends import query
 
 SECONDS = 20
+SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 
 
 def run(lab):
@@ -19,7 +20,7 @@ def run(lab):
     inspector = lab.attach(redis.pid, "--record", "rec")
 
     def measure():
-        ((size,),) = query(lab.directory / "rec", "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        ((size,),) = query(lab.directory / "rec", SIZE)
         return size, cpu_seconds(inspector.pid), inspector.row("summary")["allocs"]
 
     time.sleep(5)

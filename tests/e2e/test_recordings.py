@@ -53,7 +53,7 @@ def test_a_moment_and_a_diff_between_two_moments(lab):
     before, leaked, released = record_leaks(lab, "rec", "balanced", "leak", "release")
 
     def live(*words, **options):
-        return json.loads(lab.run("report", "rec", "--format", "json", *words, **options).stdout)["rows"][0]["live_bytes"]
+        return report(lab, "rec", *words, **options)["rows"][0]["live_bytes"]
 
     assert [live("--at", time) for time in ("start", before, leaked, released, "end", "-0s")] == [
         0, 0, 755_792, 655_792, 655_792, 655_792]
@@ -115,8 +115,7 @@ def test_a_full_disk_loses_only_the_last_interval(lab):
     resource.prlimit(inspector.pid, resource.RLIMIT_FSIZE, (1024, 1024))
     assert b"stopped recording to rec" in inspector.popen.stderr.readline()
     assert inspector.row("status")["tracing"]
-    inspector.popen.stdin.close()
-    assert inspector.wait() in (0, 1)
+    inspector.finish(1)
     assert ticks(lab.directory / "rec") >= written
     assert site_at(report(lab, "rec", "sites")["rows"], "grows.c", "leak")["live_bytes"] > 0
 
@@ -188,7 +187,7 @@ def test_version_1_files_stay_readable(lab):
     for expected in json.loads((FIXTURES / "version1.json").read_text()):
         path = shutil.copy(FIXTURES / expected["file"], lab.directory)
         rows = report(lab, path, *expected["words"].split())["rows"]
-        assert [{key: row[key] for key in wanted} for row, wanted in zip(rows, expected["rows"], strict=True)] == expected["rows"]
+        assert [{key: row[key] for key in expected["rows"][0]} for row in rows] == expected["rows"]
 
 
 def altered(path, sql):

@@ -23,8 +23,8 @@ def verdicts(rows, *tags):
     return [subject(rows, tag)["verdict"] for tag in tags]
 
 
-def report(lab, *words):
-    return json.loads(lab.run("report", *words, "--format", "json").stdout)
+def report(lab, *words, **options):
+    return json.loads(lab.run("report", *words, "--format", "json", **options).stdout)
 
 
 def query(path, sql):

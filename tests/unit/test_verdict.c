@@ -245,6 +245,15 @@ static void a_rise_of_little_is_unknown_until_it_tells(void **state)
     }
 }
 
+static void a_climb_with_a_bite_out_of_it_is_not_steady(void **state)
+{
+    (void)state;
+    SCOPED(history_deinit) struct history history = {0};
+    for (int i = 0; i < 400; i++)
+        history_add(&history, BASE + 1000.0 * (i < 160 ? i + 500 : i));
+    assert_int_equal(judge(&history).verdict, VERDICT_UNKNOWN);
+}
+
 static void a_month_fits_and_its_last_hour_is_still_seen(void **state)
 {
     (void)state;
@@ -322,6 +331,7 @@ int main(void)
         cmocka_unit_test(a_short_history_raises_no_more_false_alarms),
         cmocka_unit_test(too_few_samples_are_unknown_and_then_the_rate_is_exact),
         cmocka_unit_test(a_rise_of_little_is_unknown_until_it_tells),
+        cmocka_unit_test(a_climb_with_a_bite_out_of_it_is_not_steady),
         cmocka_unit_test(a_month_fits_and_its_last_hour_is_still_seen),
         cmocka_unit_test(thinning_keeps_the_mean_and_the_lowest_value),
         cmocka_unit_test(ages_tell_a_leak_from_a_cache),
