@@ -88,12 +88,15 @@ void marks_add(struct target *target, struct mark mark)
 {
     static uint64_t serial;
     mark_list *marks = list_of(target);
-    const struct mark *old = marks_find(target, mark.name) ?: marks->count == MARKS_MAX ? marks->items : NULL;
-    if (old) {
-        size_t index = (size_t)(old - marks->items);
-        mark_deinit(&marks->items[index]);
-        memmove(&marks->items[index], old + 1, (--marks->count - index) * sizeof *old);
+    bool full = marks->count == MARKS_MAX && !marks_find(target, mark.name);
+    size_t kept = 0;
+    vec_each (old, marks) {
+        if (full ? old == marks->items : strcasecmp(old->name, mark.name) == 0)
+            mark_deinit(old);
+        else
+            marks->items[kept++] = *old;
     }
+    marks->count = kept;
     vec_push(marks, mark)->serial = ++serial;
     publish_name(mark.name);
 }

@@ -84,8 +84,8 @@ static uint64_t portable_key(const struct site_figures *site, bool lines)
 {
     uint64_t key = 2 * site->mapping + lines;
     vec_each (frame, stack_frames(site->stack)) {
-        scoped_free char *place = lines || frame->script || !frame->function ? frame_describe(frame) : NULL;
-        const char *name = place ?: frame->function;
+        scoped_free char *name =
+            lines || frame->script || !frame->function ? frame_describe(frame) : xstrdup(frame->function);
         key = map_hash(key, name, strlen(name));
     }
     return key;

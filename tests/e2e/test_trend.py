@@ -105,6 +105,12 @@ def test_diff_gives_the_exact_change_since_each_mark(lab):
     assert len(answer["notes"]) == 1 and "mark empty" in answer["notes"][0]
     assert "no mark 'emtpy'" in inspector.error("diff emtpy")
     assert "cannot name a mark" in inspector.error("mark 7")
+    inspector.rows("mark empty")
+    assert inspector.rows("diff empty") == []
+    for number in range(63):
+        inspector.rows(f"mark m{number}")
+    assert inspector.rows("diff empty") == [] and inspector.rows("mark one-more")
+    assert "no mark 'empty'" in inspector.error("diff empty")
     inspector.rows("reset")
     assert "reset after the mark" in inspector.error("diff")
 

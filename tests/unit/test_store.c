@@ -2,6 +2,8 @@
 #include "export/format.h"
 #include "report/command.h"
 #include "store/changes.h"
+#include "store/database.h"
+#include "store/names.h"
 #include "store/replay.h"
 
 #include <fcntl.h>
@@ -64,6 +66,38 @@ static void noise_leaves_a_sorted_list(void **state)
         for (size_t i = 0; i < rows.count; i++)
             assert_true(rows.items[i].key > (i ? rows.items[i - 1].key : 0));
     }
+}
+
+static void native_and_script_frames_come_back_as_they_were(void **state)
+{
+    (void)state;
+    char path[] = "/tmp/meminspect-test-XXXXXX";
+    close(mkstemp(path));
+    struct frame frames[] = {
+        {.function = "xmalloc",
+         .module = "/bin/ruby",
+         .address = UINT64_MAX,
+         .offset = 7,
+         .inlined = true,
+         .wrapper = true},
+        {.function = "Cart#add", .file = "caf\xe9.rb", .line = 12, .script = true},
+    };
+    frame_list list = {.items = frames, .count = COUNT_OF(frames)};
+    SCOPED(sql_close) struct sql sql;
+    SCOPED(name_writer_deinit) struct name_writer writer = {0};
+    SCOPED(names_deinit) struct names names = {0};
+    assert_true(database_create(&sql, path, true, &(struct error){0}));
+    int64_t id = names_write_stack(&writer, &sql, &list, NULL);
+    assert_int_equal(names_write_stack(&writer, &sql, &list, NULL), id);
+    assert_true(names_read(&names, &sql));
+    database_finish(&sql);
+    unlink(path);
+    struct stack *stack = map_get(&names.stacks, (uint64_t)id);
+    const struct frame *read = stack_frames(stack)->items;
+    assert_string_equal(stack_location(stack), "caf\xe9.rb:12");
+    assert_string_equal(read[1].function, "Cart#add");
+    assert_true(read[0].address == UINT64_MAX && read[0].offset == 7 && read[0].inlined && read[0].wrapper);
+    assert_true(!read[0].script && !read[0].file && !read[1].module);
 }
 
 // Every report as JSON, with the recording at its end after a visit to `detour` of the way. NULL if it is
@@ -133,6 +167,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(changes_lead_from_any_list_to_any_other),
         cmocka_unit_test(noise_leaves_a_sorted_list),
+        cmocka_unit_test(native_and_script_frames_come_back_as_they_were),
         cmocka_unit_test(going_back_and_forth_changes_nothing),
         cmocka_unit_test(a_file_with_flipped_bytes_is_read_or_refused),
     };
