@@ -61,8 +61,8 @@ def run(lab):
         if start:
             result(f"{name}: first drawn after", f"{answer_ms(terminal, start, ready):.0f} ms")
         times = key_times(terminal, target, keys * 15)
-        result(f"  a key in {name}, {SITES:,} sites", f"median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms",
-               max(times), 50)
+        result(f"  a key in {name}, {SITES:,} sites",
+               f"median {statistics.median(times):.1f} ms, worst {max(times):.1f} ms", max(times), 50)
     os.write(terminal, b"1")
     drain(terminal, 1)
     before = cpu_seconds(inspector.pid)

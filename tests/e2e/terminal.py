@@ -19,7 +19,8 @@ class Terminal:
     def __init__(self, lab, width=80, height=24):
         self.lab = lab
         self.socket = lab.directory / f"tmux-{len(lab.children)}"
-        env = {"LC_ALL": "C.UTF-8", "PS1": PROMPT + " ", "NO_COLOR": "", "XDG_STATE_HOME": "", "INPUTRC": "", "TMUX": ""}
+        env = {"LC_ALL": "C.UTF-8", "PS1": PROMPT + " ", "NO_COLOR": "", "XDG_STATE_HOME": "", "INPUTRC": "",
+               "TMUX": ""}
         lab.spawn(need("tmux"), "-S", self.socket, "-f", "/dev/null", "-D", env=env)
         until(self.is_listening, "tmux")
         # Unlike bash, dash does not mend the terminal's modes after a program.
@@ -32,7 +33,8 @@ class Terminal:
 
     def tmux(self, *words):
         argv = [need("tmux"), "-N", "-u", "-S", self.socket, *map(str, words)]
-        return subprocess.run(argv, check=True, capture_output=True, text=True, cwd=self.lab.directory, **self.lab.as_user).stdout
+        options = {"cwd": self.lab.directory, **self.lab.as_user}
+        return subprocess.run(argv, check=True, capture_output=True, text=True, **options).stdout
 
     def start(self, *args, env=""):
         """Runs meminspect from the shell, which says `status=N` when it ends or stops."""

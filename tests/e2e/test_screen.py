@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from harness import fingerprint, line_of
-from terminal import RELEASE, WHEEL_UP, Terminal
+from terminal import LEFT_BUTTON, RELEASE, WHEEL_UP, Terminal
 
 LARGE, SMALL = (rf"leak \(leaks.c:{line_of('leaks.c', tag)}\)" for tag in ("large", "small"))
 
@@ -86,7 +86,8 @@ def test_groups_add_up_and_open_into_their_sites(lab):
 def test_the_tree_folds_and_the_flame_graph_zooms(lab):
     _, terminal = leaking(lab)
     terminal.keys("2")
-    terminal.wait_for(r"738.1K +0 100.0% .*▾ main\n *738.1K +737.7K .*▾ leak\n +300 +300 .* inlined_helper\n +55 +55 .* pool_get")
+    terminal.wait_for(r"738.1K +0 100.0% .*▾ main\n *738.1K +737.7K .*▾ leak\n"
+                      r" +300 +300 .* inlined_helper\n +55 +55 .* pool_get")
     terminal.keys("End", "Left", "Left")
     terminal.wait_for(r"^>.*▸ leak\n\n")
     terminal.keys("v")
@@ -157,7 +158,8 @@ def test_the_prompt_completes_obeys_inputrc_and_remembers(lab):
 def test_help_comes_from_the_descriptors(lab):
     _, terminal = leaking(lab, size=(120, 150))
     terminal.keys("?")
-    for row in ("key +T +have the allocator", "view +Tree +the live heap", "column +LIVE +", "command +sites +which stacks hold"):
+    for row in ("key +T +have the allocator", "view +Tree +the live heap", "column +LIVE +",
+                "command +sites +which stacks hold"):
         terminal.wait_for(row)
 
 
@@ -170,9 +172,10 @@ def test_the_mouse(lab):
     terminal.wait_for("5 of 5")
     terminal.mouse(WHEEL_UP, 5, 5)
     terminal.wait_for("2 of 5")
-    terminal.click("Tree")
+    terminal.mouse(LEFT_BUTTON, 2, 12)
     terminal.wait_for(r"\[callees\]")
-    terminal.mouse(RELEASE, 5, 5)  # curses drops this one, and must not wait for another
+    terminal.wait_for("738.1K .* all")
+    terminal.mouse(RELEASE, 2, 12)  # curses drops this event, and must not wait for another
     target.ask("leak")
     terminal.wait_for("1.4M .* all")
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "tui/process_list.h"
 
 #include <math.h>
 
@@ -56,15 +57,6 @@ static void list_badges(badge_list *badges, const struct overview *overview, boo
         BADGE(badges, STYLE_SCRIPT, "%s", snapshot->runtime);
     if (*snapshot->allocator)
         BADGE(badges, STYLE_FAINT, "%s", snapshot->allocator);
-}
-
-// Without the folder of the program.
-static const char *short_command(const char *command)
-{
-    const char *start = command;
-    for (const char *at = command; *at && *at != ' '; at++)
-        start = *at == '/' ? at + 1 : start;
-    return start;
 }
 
 static void draw_identity(struct pen pen, const struct overview *overview, bool frozen)

@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <math.h>
 #include <pwd.h>
+#include <string.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -29,7 +30,7 @@ static const struct column columns[] = {
      .type = COLUMN_TEXT,
      .help = "a guess from the names of its files"},
     {.key = "command", .title = "COMMAND", .type = COLUMN_TEXT, .help = "its command line"},
-    {.key = "pid_text", .title = "", .type = COLUMN_TEXT}, // for the filter to find
+    {.key = "searched", .title = "", .type = COLUMN_TEXT}, // for the filter to find
 };
 
 // A plugin knows better, but has to read the process's memory, which a mere list should not.
@@ -61,6 +62,12 @@ static const char *guess_runtime(const struct process *process)
             if (mapping->executable && text_starts(text_basename(mapping->path), hints[i].file_start))
                 return hints[i].runtime;
     return "native";
+}
+
+const char *short_command(const char *command)
+{
+    const char *slash = memrchr(command, '/', strcspn(command, " "));
+    return slash ? slash + 1 : command;
 }
 
 static void name_user(struct sighting *sighting, uid_t uid)
@@ -105,7 +112,8 @@ static void add_process(const struct map *before, struct map *now, const struct 
     scoped_free char *command = process_command(process);
     TABLE_ROW(table, NUMBER(process->pid), NUMBER(rss_bytes), REAL(note_growth(sighting, rss_bytes)),
               REAL(age_ms), TEXT(sighting->user), TEXT(sighting->runtime),
-              TEXT(table_text(table, "%s", command)), TEXT(table_text(table, "%d", process->pid)));
+              TEXT(table_text(table, "%s", short_command(command))),
+              TEXT(table_text(table, "%d %s", process->pid, command)));
 }
 
 void process_list_read(struct process_list *list, struct table *table)

@@ -11,3 +11,6 @@ struct process_list {
 
 void process_list_read(struct process_list *list, struct table *table);
 void process_list_deinit(struct process_list *list);
+
+// A command line without the folder of its program.
+const char *short_command(const char *command);

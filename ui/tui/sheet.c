@@ -116,8 +116,8 @@ static void reject(struct sheet *sheet, struct sheet_job *job)
         listing_destroy(job->listing);
     if (job->answer != sheet->answer)
         answer_destroy(job->answer, sheet->kind);
-    if (job->task == TASK_DESCRIBE && job->place.identity != sheet->place.identity)
-        return; // the selection has moved on
+    if (job->superseded)
+        return;
     sheet->halted = job->job.cancelled;
     sheet->unarranged |= job->rearranges;
     free(sheet->failure);
@@ -188,9 +188,9 @@ static bool is_prepared(const struct sheet *sheet)
 
 void sheet_update(struct sheet *sheet, bool frozen)
 {
-    const struct sheet_job *job = sheet->job;
+    struct sheet_job *job = sheet->job;
     if (job && job->task == TASK_DESCRIBE && job->place.identity != sheet->place.identity)
-        jobs_cancel(&sheet->job->job);
+        job->superseded |= jobs_cancel(&job->job);
     if (job || sheet->halted)
         return;
     if (sheet->asked)

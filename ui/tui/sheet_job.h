@@ -17,6 +17,7 @@ struct sheet_job {
     struct query query;  // owns `matching`
     struct place place;
     bool thorough;
+    bool superseded; // the selection has moved on
     bool rearranges; // its query is a new one
     bool first;      // show the figures now, and name them afterwards
 
