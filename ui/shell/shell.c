@@ -34,6 +34,14 @@ static void on_signal(int signal)
     *(signal == SIGINT ? &interrupted : signal == SIGWINCH ? &resized : &stop_asked) = true;
 }
 
+// Gives what was there before.
+static struct sigaction handle(int signal, void (*handler)(int))
+{
+    struct sigaction before;
+    sigaction(signal, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, &before);
+    return before;
+}
+
 static void clear_progress(void)
 {
     if (shell.progress_shown)
@@ -121,18 +129,18 @@ static void take_line(char *typed)
     }
     if (isatty(STDIN_FILENO))
         prompt_remember(line);
-    signal(SIGTSTP, SIG_DFL); // readline has given the terminal back
+    handle(SIGTSTP, SIG_DFL); // readline has given the terminal back
     run_line(line);
-    signal(SIGTSTP, on_signal);
+    handle(SIGTSTP, on_signal);
 }
 
 // With the terminal as the user's shell expects it.
 static void suspend(void)
 {
     rl_cleanup_after_signal();
-    signal(SIGTSTP, SIG_DFL);
+    handle(SIGTSTP, SIG_DFL);
     raise(SIGTSTP);
-    signal(SIGTSTP, on_signal);
+    handle(SIGTSTP, on_signal);
     rl_reset_after_signal();
     rl_forced_update_display();
 }
@@ -198,8 +206,7 @@ static bool run(struct inspection *inspection, struct console_output *output, st
     rl_outstream = stderr; // results may be going to a file
     prompt_init(learn_from_sites);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART},
-                  &before[i]);
+        before[i] = handle(signals[i], on_signal);
     progress_listen((struct progress_listener){.step = show_progress, .notice = say});
     if (inspection->targets.count)
         greet(inspection->targets.items[0]);

@@ -193,17 +193,14 @@ void sheet_update(struct sheet *sheet, bool frozen)
         job->superseded |= jobs_cancel(&job->job);
     if (job || sheet->halted)
         return;
-    if (sheet->asked)
+    bool rearrange = sheet->answer && sheet->unarranged;
+    bool describe = sheet->kind->describe && sheet_rows(sheet) &&
+                    !(has_detail(sheet) && sheet->detail_state == DETAIL_WHOLE);
+    bool awaited = rearrange || !is_prepared(sheet) || describe; // by the user, so it goes before a refresh
+    if (sheet->asked || (!awaited && sheet->stale && !frozen && clock_now_ms() >= sheet->due_ms))
         send(sheet, TASK_FETCH);
-    else if (sheet->answer && sheet->unarranged)
-        send(sheet, TASK_ARRANGE);
-    else if (!is_prepared(sheet))
-        send(sheet, TASK_PREPARE);
-    else if (sheet->kind->describe && sheet_rows(sheet) &&
-             !(has_detail(sheet) && sheet->detail_state == DETAIL_WHOLE))
-        send(sheet, TASK_DESCRIBE);
-    else if (sheet->stale && !frozen && clock_now_ms() >= sheet->due_ms)
-        send(sheet, TASK_FETCH); // NOLINT(bugprone-branch-clone): what the user waits for goes first
+    else if (awaited)
+        send(sheet, rearrange ? TASK_ARRANGE : !is_prepared(sheet) ? TASK_PREPARE : TASK_DESCRIBE);
 }
 
 void sheet_refresh(struct sheet *sheet)

@@ -145,8 +145,9 @@ static bool arrange(struct sheet_job *job)
     vec_each (cell, &source->cells)
         vec_push(&table->cells, *cell);
     struct query query = job->query;
-    int sort = kind->sort ? table_column(table, kind->sort) : -1;
-    query.order = query.order ?: sort >= 0 ? table->columns.items[sort] : NULL;
+    vec_each (column, &source->columns)
+        if (!query.order && word_in((*column)->key, kind->sort))
+            query.order = *column;
     if (!query_apply(&query, table))
         return false;
     table->order = query.order ?: source->order;
