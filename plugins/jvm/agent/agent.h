@@ -1,0 +1,69 @@
+// The JVMTI agent. One thread serves one inspector; when that leaves or dies, the thread gives back all that
+// it holds and ends. It runs no Java code and allocates no object but its thread's, and it never aborts.
+#pragma once
+
+#include "jvm/packet.h"
+#include "jvm/protocol.h"
+
+#include <jvmti.h>
+
+#define JVMTI(env, function, ...) (*(env))->function(env, __VA_ARGS__)
+#define JNI(jni, function, ...) (*(jni))->function(jni, __VA_ARGS__)
+
+struct session {
+    JavaVM *vm;
+    JNIEnv *jni;
+    jvmtiEnv *tags; // an object's tag here is its id
+    jweak *objects; // by id - 1. Weak, so that looking at an object never keeps it
+    size_t count, capacity;
+    struct packet request, reply;
+};
+
+// Reads `session->request` and writes `session->reply`. Its local references are deleted afterwards.
+typedef jvmtiError handler(struct session *session);
+
+// environments.c
+// One that can tag objects, or NULL. Disposing of it drops every tag.
+jvmtiEnv *tags_create(JavaVM *vm);
+// The one for events, or NULL. It is never disposed of, since a callback may still be on its way.
+jvmtiEnv *events_env(JavaVM *vm);
+void jvmti_free(jvmtiEnv *env, void *memory);
+
+// ids.c
+uint64_t id_of(struct session *session, jobject object);
+// The same, and deletes the local reference, which a walk would take for a root.
+uint64_t id_take(struct session *session, jobject object);
+// A local reference; NULL if the object has been collected, or never had this id.
+jobject id_object(struct session *session, uint64_t id);
+// Each reads an id from the request.
+jobject get_object(struct session *session);
+jclass get_class(struct session *session);
+void ids_deinit(struct session *session);
+
+// mirrors.c
+handler serve_all_classes, serve_signature, serve_fields, serve_static_values, serve_superclass;
+handler serve_class_of, serve_values, serve_array_length, serve_array_values, serve_reflected_type,
+    serve_size;
+
+// walks.c and groups.c
+handler serve_instances, serve_referrers, serve_groups;
+
+// frames.c
+void put_frame(struct packet *packet, jvmtiEnv *env, JNIEnv *jni, jvmtiFrameInfo frame);
+
+// collections.c
+handler serve_watch_collections, serve_collections;
+void JNICALL on_collection_start(jvmtiEnv *env);
+void JNICALL on_collection_finish(jvmtiEnv *env);
+// How many there have been.
+uint64_t collections_count(void);
+// Sleeps until a collection has ended, which gives true, or `socket` can be read.
+bool collections_wait(int socket);
+void collections_stop(struct session *session);
+
+// samples.c
+handler serve_sample, serve_sites;
+void JNICALL on_sample(jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object, jclass class, jlong size);
+// Finds the sampled objects that have died.
+void samples_sweep(struct session *session);
+void samples_stop(struct session *session);

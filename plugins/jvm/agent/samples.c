@@ -1,0 +1,295 @@
+// Sampled allocations, summed for each class and stack. A weak reference to each sampled object tells when
+// it dies. Nothing calls into the VM under the lock, where a debugger could suspend the thread.
+#include "jvm/agent/agent.h"
+
+#include "agent/poisson.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SITES_MAX 32768
+#define STACK_SITES_MAX (SITES_MAX * 3 / 4) // the rest are for classes without their stacks
+#define SLOTS (2 * SITES_MAX)
+#define SAMPLE_BYTES 64 // with malloc's header and the VM's handle
+
+struct class_site {
+    uint64_t key;
+    uint64_t objects, bytes;
+    uint64_t living, births; // the weights of the living, and the same times the collections at their birth
+    uint64_t dead_ages;
+    struct packet description;
+};
+
+struct sample {
+    struct sample *next;
+    jweak object;
+    uint64_t weight, birth;
+    struct class_site *site;
+};
+
+struct ledger {
+    size_t count, description_bytes, samples;
+    uint64_t budget_bytes, dropped; // half of the budget is for descriptions, and half for samples
+    struct sample *fresh;           // since the last sweep
+    struct sample *swept;           // only the session's thread touches these
+    uint16_t slots[SLOTS];          // a site's number + 1
+    struct class_site sites[SITES_MAX];
+};
+
+static const jvmtiCapabilities sampling = {.can_generate_sampled_object_alloc_events = 1};
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct ledger *ledger; // only the session's thread changes the pointer
+static _Atomic uint32_t depth, interval;
+
+struct allocation {
+    char *signature;
+    jvmtiFrameInfo frames[REGION_DEPTH_MAX];
+    jint depth;
+    uint64_t bytes;
+    struct sample *sample;
+    struct packet description; // empty until it turns out to be needed
+};
+
+static uint64_t stir(uint64_t key, uint64_t word)
+{
+    key = (key ^ word) * 0x9e3779b97f4a7c15;
+    return key ^ key >> 29;
+}
+
+static uint64_t key_of(const struct allocation *allocation)
+{
+    uint64_t key = 1;
+    for (const char *letter = allocation->signature; *letter; letter++)
+        key = stir(key, (uint8_t)*letter);
+    for (jint i = 0; i < allocation->depth; i++)
+        key = stir(stir(key, (uintptr_t)allocation->frames[i].method),
+                   (uint64_t)allocation->frames[i].location);
+    return key;
+}
+
+static uint16_t *slot_of(uint64_t key)
+{
+    size_t i = key % SLOTS;
+    while (ledger->slots[i] && ledger->sites[ledger->slots[i] - 1].key != key)
+        i = (i + 1) % SLOTS;
+    return &ledger->slots[i];
+}
+
+enum outcome {
+    COUNTED,
+    NEEDS_DESCRIPTION,
+    NEEDS_SHORTER_STACK,
+    DROPPED
+};
+
+static enum outcome add_site(struct allocation *allocation, uint64_t key, uint16_t *slot)
+{
+    if (allocation->depth &&
+        (ledger->count >= STACK_SITES_MAX || ledger->description_bytes > ledger->budget_bytes / 2))
+        return NEEDS_SHORTER_STACK;
+    if (ledger->count == SITES_MAX || allocation->description.bad)
+        return DROPPED;
+    if (!allocation->description.size)
+        return NEEDS_DESCRIPTION;
+    ledger->description_bytes += allocation->description.capacity;
+    ledger->sites[ledger->count++] = (struct class_site){.key = key, .description = allocation->description};
+    allocation->description = (struct packet){0};
+    *slot = (uint16_t)ledger->count;
+    return COUNTED;
+}
+
+static enum outcome count_locked(struct allocation *allocation, uint64_t key)
+{
+    uint16_t *slot = slot_of(key);
+    enum outcome outcome = ledger->samples * SAMPLE_BYTES > ledger->budget_bytes / 2 ? DROPPED
+                           : *slot                                                   ? COUNTED
+                                   : add_site(allocation, key, slot);
+    ledger->dropped += outcome == DROPPED;
+    if (outcome != COUNTED)
+        return outcome;
+    struct sample *sample = allocation->sample;
+    struct class_site *site = sample->site = &ledger->sites[*slot - 1];
+    site->objects += sample->weight;
+    site->bytes += allocation->bytes;
+    site->living += sample->weight;
+    site->births += sample->weight * sample->birth;
+    sample->next = ledger->fresh;
+    ledger->fresh = sample;
+    ledger->samples++;
+    return COUNTED;
+}
+
+static void describe(jvmtiEnv *env, JNIEnv *jni, struct allocation *allocation)
+{
+    packet_put_text(&allocation->description, allocation->signature);
+    packet_put(&allocation->description, (uint32_t)allocation->depth, 4);
+    for (jint i = 0; i < allocation->depth; i++)
+        put_frame(&allocation->description, env, jni, allocation->frames[i]);
+}
+
+// True if the ledger has taken the sample.
+static bool count(jvmtiEnv *env, JNIEnv *jni, struct allocation *allocation)
+{
+    for (;;) {
+        uint64_t key = key_of(allocation);
+        pthread_mutex_lock(&lock);
+        enum outcome outcome = ledger ? count_locked(allocation, key) : DROPPED;
+        pthread_mutex_unlock(&lock);
+        packet_deinit(&allocation->description);
+        if (outcome == NEEDS_DESCRIPTION)
+            describe(env, jni, allocation);
+        else if (outcome == NEEDS_SHORTER_STACK)
+            allocation->depth = 0;
+        else
+            return outcome == COUNTED;
+    }
+}
+
+static void sample_destroy(JNIEnv *jni, struct sample *sample)
+{
+    if (sample->object)
+        JNI(jni, DeleteWeakGlobalRef, sample->object);
+    free(sample);
+}
+
+void JNICALL on_sample(jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject object, jclass class, jlong size)
+{
+    (void)thread;
+    struct weight weight = poisson_weight((uint64_t)size, interval);
+    struct allocation allocation = {.bytes = weight.bytes, .sample = malloc(sizeof(struct sample))};
+    if (!allocation.sample)
+        return;
+    *allocation.sample = (struct sample){
+        .object = JNI(jni, NewWeakGlobalRef, object), .weight = weight.blocks, .birth = collections_count()};
+    JVMTI(env, GetClassSignature, class, &allocation.signature, NULL);
+    JVMTI(env, GetStackTrace, NULL, 0, (jint)depth, allocation.frames, &allocation.depth);
+    if (!allocation.signature || !allocation.sample->object || !count(env, jni, &allocation))
+        sample_destroy(jni, allocation.sample);
+    jvmti_free(env, allocation.signature);
+}
+
+// The last collection is taken for the one that it did not survive.
+static void bury(JNIEnv *jni, struct sample *sample)
+{
+    uint64_t now = collections_count(), age = now > sample->birth ? now - sample->birth - 1 : 0;
+    pthread_mutex_lock(&lock);
+    sample->site->living -= sample->weight;
+    sample->site->births -= sample->weight * sample->birth;
+    sample->site->dead_ages += sample->weight * age;
+    ledger->samples--;
+    pthread_mutex_unlock(&lock);
+    sample_destroy(jni, sample);
+}
+
+static void sweep_list(JNIEnv *jni, struct sample *list)
+{
+    for (struct sample *next; list; list = next) {
+        next = list->next;
+        if (JNI(jni, IsSameObject, list->object, NULL)) {
+            bury(jni, list);
+        } else {
+            list->next = ledger->swept;
+            ledger->swept = list;
+        }
+    }
+}
+
+void samples_sweep(struct session *session)
+{
+    if (!ledger)
+        return;
+    pthread_mutex_lock(&lock);
+    struct sample *fresh = ledger->fresh, *older = ledger->swept;
+    ledger->fresh = ledger->swept = NULL;
+    pthread_mutex_unlock(&lock);
+    sweep_list(session->jni, fresh);
+    sweep_list(session->jni, older);
+}
+
+static void destroy_list(JNIEnv *jni, struct sample *list)
+{
+    for (struct sample *next; list; list = next) {
+        next = list->next;
+        sample_destroy(jni, list);
+    }
+}
+
+static void replace_ledger(JNIEnv *jni, struct ledger *next)
+{
+    pthread_mutex_lock(&lock);
+    struct ledger *old = ledger;
+    ledger = next;
+    pthread_mutex_unlock(&lock);
+    if (!old)
+        return;
+    destroy_list(jni, old->fresh);
+    destroy_list(jni, old->swept);
+    while (old->count)
+        packet_deinit(&old->sites[--old->count].description);
+    free(old);
+}
+
+jvmtiError serve_sample(struct session *session)
+{
+    uint32_t new_depth = packet_get(&session->request, 4), new_interval = packet_get(&session->request, 4);
+    uint64_t budget_bytes = packet_get(&session->request, 8);
+    bool start_over = packet_get(&session->request, 1);
+    if (new_depth > REGION_DEPTH_MAX || new_interval > INT32_MAX)
+        return JVMTI_ERROR_ILLEGAL_ARGUMENT;
+    // Only one environment can have this, so we never change the interval under another profiler.
+    jvmtiEnv *env = events_env(session->vm);
+    if (!env || JVMTI(env, AddCapabilities, &sampling) != JVMTI_ERROR_NONE)
+        return JVMTI_ERROR_NOT_AVAILABLE;
+    if (start_over || !ledger) {
+        struct ledger *empty = calloc(1, sizeof *empty);
+        if (!empty)
+            return JVMTI_ERROR_OUT_OF_MEMORY;
+        empty->budget_bytes = budget_bytes;
+        replace_ledger(session->jni, empty);
+    }
+    depth = new_depth;
+    interval = new_interval;
+    return JVMTI(env, SetHeapSamplingInterval, (jint)new_interval)
+               ?: JVMTI(env, SetEventNotificationMode, JVMTI_ENABLE, JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, NULL);
+}
+
+void samples_stop(struct session *session)
+{
+    if (!ledger)
+        return;
+    jvmtiEnv *env = events_env(session->vm);
+    JVMTI(env, SetEventNotificationMode, JVMTI_DISABLE, JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, NULL);
+    JVMTI(env, SetHeapSamplingInterval, JVM_SAMPLE_BYTES);
+    JVMTI(env, RelinquishCapabilities, &sampling);
+    replace_ledger(session->jni, NULL);
+}
+
+jvmtiError serve_sites(struct session *session)
+{
+    static uint64_t swept_at;
+    struct packet *reply = &session->reply;
+    size_t known = packet_get(&session->request, 4);
+    if (!ledger)
+        return JVMTI_ERROR_NOT_AVAILABLE;
+    // Some collections send no event.
+    if (swept_at != collections_count()) {
+        swept_at = collections_count();
+        samples_sweep(session);
+    }
+    pthread_mutex_lock(&lock);
+    uint64_t now = collections_count();
+    packet_put(reply, ledger->dropped, 8);
+    packet_put(reply, ledger->count, 4);
+    for (size_t i = 0; i < ledger->count; i++) {
+        const struct class_site *site = &ledger->sites[i];
+        packet_put(reply, site->objects, 8);
+        packet_put(reply, site->bytes, 8);
+        packet_put(reply, site->dead_ages + site->living * now - site->births, 8);
+        if (i >= known)
+            packet_put_bytes(reply, site->description.bytes, site->description.size);
+    }
+    pthread_mutex_unlock(&lock);
+    return JVMTI_ERROR_NONE;
+}

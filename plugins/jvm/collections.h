@@ -1,0 +1,24 @@
+// The history of collections and resizes: from our agent, each as it happened; else from the gauges, as far
+// as they have moved between two looks.
+#pragma once
+
+#include "inspect/objects.h"
+#include "jvm/jdwp.h"
+
+struct collections {
+    struct gauge gauges[GAUGES];
+    bool watched; // by our agent
+    bool begun;   // `last` is set
+    struct reading last;
+    uint64_t next_event;
+    int64_t count, resizes;
+};
+
+// Takes in a look at the gauges.
+void collections_note(struct collections *collections, const struct reading *reading, int64_t time_ms,
+                      struct heap_history *history);
+bool collections_watch(struct collections *collections, struct jdwp *agent, struct error *err);
+void collections_read(struct collections *collections, struct jdwp *agent, struct heap_history *history);
+void collections_totals(const struct collections *collections, struct heap_totals *totals);
+// At the last look, or UNKNOWN.
+int64_t collections_used_bytes(const struct collections *collections);

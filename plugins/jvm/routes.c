@@ -1,0 +1,158 @@
+#include "jvm/routes.h"
+
+#include "base/clock.h"
+#include "jvm/attach.h"
+#include "jvm/gauges.h"
+#include "jvm/jvm.h"
+#include "jvm/listener.h"
+#include "jvm/loader.h"
+
+#define BUDGET_BYTES (64 * MIB)
+
+static struct {
+    bool chosen;
+    struct endpoint endpoint; // with no port, the VM is asked
+} jdwp_choice;
+
+static const struct extension keeper;
+
+bool jvm_choose_jdwp(const char *address, struct error *err)
+{
+    jdwp_choice.chosen = true;
+    return !address || endpoint_parse(address, &jdwp_choice.endpoint, err);
+}
+
+bool jvm_prefers_jdwp(void)
+{
+    return jdwp_choice.chosen;
+}
+
+struct jvm *jvm_of(struct target *target)
+{
+    void **slot = target_slot(target, &keeper);
+    if (*slot)
+        return *slot;
+    const struct trace_options *options = &target->inspection->options.trace;
+    struct jvm *jvm = *slot = xcalloc(1, sizeof *jvm);
+    jvm->target = target;
+    jvm->sampler = (struct sampler){.depth = options->depth,
+                                    .sample_bytes = MIN(options->sample_bytes ?: JVM_SAMPLE_BYTES, INT32_MAX),
+                                    .budget_bytes = options->memory_limit ?: BUDGET_BYTES};
+    error_set(&jvm->refusal,
+              "JDWP tells nothing of allocations or collections; attach by pid, without --jdwp");
+    return jvm;
+}
+
+// The gauges come into being while the VM starts.
+static bool get_to_know(struct jvm *jvm, struct error *err)
+{
+    if (jvm->known)
+        return true;
+    hotspot_deinit(&jvm->hotspot);
+    if (!hotspot_init(&jvm->hotspot, &jvm->target->modules, err) || !attach_started(&jvm->hotspot, err))
+        return false;
+    gauges_find(jvm->collections.gauges, &jvm->hotspot);
+    return jvm->known = true;
+}
+
+bool jvm_may_attach(struct jvm *jvm, struct error *err)
+{
+    return target_may_change(jvm->target, err) && get_to_know(jvm, err) && attach_allowed(&jvm->hotspot, err);
+}
+
+static void load_agent(struct jvm *jvm)
+{
+    struct error *err = &jvm->refusal;
+    bool allowed = jvm_may_attach(jvm, err);
+    if (allowed && !attach_ready(&jvm->hotspot, err))
+        return;
+    jvm->settled = true;
+    int fd = allowed ? loader_load(&jvm->hotspot, err) : -1;
+    if (fd < 0)
+        return;
+    jvm->agent = mirror_create(fd, "the agent in the JVM", true);
+    if (collections_watch(&jvm->collections, &jvm->agent->jdwp, err))
+        sampler_apply(&jvm->sampler, &jvm->agent->jdwp, true, err);
+}
+
+void jvm_prepare(struct jvm *jvm)
+{
+    if (!jvm->target->readable || !objects_can_ask(jvm->target))
+        return;
+    if (get_to_know(jvm, &jvm->refusal) && !jvm->settled && !jdwp_choice.chosen)
+        load_agent(jvm);
+}
+
+static bool connect_listener(struct jvm *jvm, struct error *err)
+{
+    const struct endpoint *endpoint = &jdwp_choice.endpoint;
+    unsigned port = 0;
+    if (jvm->target->inspection->options.no_inject)
+        return error_set(err, "this needs to run code in the process, which --no-inject forbids");
+    if (!*endpoint->port && !(target_may_change(jvm->target, err) && get_to_know(jvm, err)))
+        return false;
+    int fd = *endpoint->port ? endpoint_connect(endpoint, err) : listener_connect(&jvm->hotspot, &port, err);
+    if (fd < 0)
+        return false;
+    scoped_free char *peer = port ? xasprintf("the JDWP listener on port %u", port)
+                                  : xasprintf("%s:%s", endpoint->host, endpoint->port);
+    jvm->listener = mirror_create(fd, peer, false);
+    if (!jdwp_handshake(&jvm->listener->jdwp, err))
+        mirror_destroy(TAKE(jvm->listener));
+    return jvm->listener != NULL;
+}
+
+// A connection that has broken is not made anew: the same ids would then mean other objects.
+struct mirror *jvm_mirror(struct jvm *jvm, struct error *err)
+{
+    jvm_prepare(jvm);
+    if (jvm->agent || jvm->listener)
+        return jvm->agent ?: jvm->listener;
+    if (jdwp_choice.chosen || (jvm->settled && listener_exists(&jvm->hotspot)))
+        connect_listener(jvm, err);
+    else
+        *err = jvm->refusal;
+    return jvm->listener;
+}
+
+bool jvm_attach_remote(struct inspection *inspection, struct error *err)
+{
+    const struct endpoint *endpoint = &jdwp_choice.endpoint;
+    if (!*endpoint->port)
+        return error_usage(err, "--jdwp needs a port or a pid, as in `meminspect attach --jdwp 5005`");
+    struct target *target = xcalloc(1, sizeof *target);
+    *target = (struct target){
+        .plugin = &jvm_plugin,
+        .lock = -1,
+        .snapshot = {.command = xasprintf("jdwp %s:%s", endpoint->host, endpoint->port),
+                     .runtime = "jvm",
+                     .time_ms = clock_wall_ms(),
+                     .rss_bytes = UNKNOWN,
+                     .vsz_bytes = UNKNOWN},
+    };
+    error_set(&target->refusal, "JDWP shows only the JVM's objects; attach by pid for the rest");
+    inspection_add(inspection, target);
+    return connect_listener(jvm_of(target), err);
+}
+
+static void leave(struct target *target)
+{
+    struct jvm *jvm = *target_slot(target, &keeper);
+    if (!jvm)
+        return;
+    mirror_destroy(TAKE(jvm->agent));
+    mirror_destroy(TAKE(jvm->listener));
+}
+
+static void forget(struct target *target)
+{
+    leave(target);
+    scoped_free struct jvm *jvm = TAKE(*target_slot(target, &keeper));
+    if (!jvm)
+        return;
+    hotspot_deinit(&jvm->hotspot);
+    sampler_deinit(&jvm->sampler);
+}
+
+static const struct extension keeper = {.leave = leave, .forget = forget};
+REGISTER(extensions, keeper);

@@ -1,0 +1,122 @@
+#include "jvm/sampler.h"
+
+#include "agent/region.h"
+#include "base/units.h"
+#include "jvm/frames.h"
+#include "jvm/names.h"
+
+#include <math.h>
+
+#define LOCATION_DEPTH 12      // at depth 0: how far we look for a frame to blame
+#define FIGURE_MAX (1UL << 62) // so that whatever the agent sends can be signed
+
+void sampler_deinit(struct sampler *sampler)
+{
+    vec_each (site, &sampler->sites)
+        vec_deinit(&site->frames);
+    vec_deinit(&sampler->sites);
+    remarks_deinit(&sampler->text);
+    sampler->dropped = 0;
+}
+
+bool sampler_apply(struct sampler *sampler, struct jdwp *agent, bool start_over, struct error *err)
+{
+    scoped_packet struct packet request = {0};
+    packet_put(&request, sampler->depth ?: LOCATION_DEPTH, 4);
+    packet_put(&request, sampler->sample_bytes, 4);
+    packet_put(&request, sampler->budget_bytes, 8);
+    packet_put(&request, start_over, 1);
+    uint32_t serial = agent->serial;
+    jdwp_call(agent, AGENT_SAMPLE, &request);
+    // Once sent it takes effect, even if we stop waiting.
+    if (start_over && agent->serial != serial)
+        sampler_deinit(sampler);
+    if (jdwp_end(agent, err))
+        return sampler->started = true;
+    if (agent->status == JDWP_NOT_AVAILABLE)
+        error_set(
+            err,
+            "the JVM cannot sample allocations: that needs JDK 11, and no other profiler doing the same");
+    return false;
+}
+
+static void describe(struct sampler *sampler, struct sampled_site *site, struct packet *reply)
+{
+    scoped_free char *signature = packet_get_text(reply);
+    scoped_free char *java = name_from_signature(signature ?: ""), *ruby = name_of_reified(java);
+    site->type = remarks_keep(&sampler->text, ruby ?: java);
+    for (size_t count = packet_get_count(reply, 16); count && !reply->bad; count--)
+        vec_push(&site->frames, frame_get(reply, &sampler->text));
+    if (!sampler->depth && site->frames.count) {
+        site->frames.items[0] = *stack_blamed(&(struct stack){.frames = site->frames});
+        site->frames.count = 1;
+    }
+}
+
+void sampler_parse(struct sampler *sampler, struct packet *reply)
+{
+    uint64_t dropped = packet_get(reply, 8);
+    size_t count = packet_get_count(reply, 24);
+    sampler->dropped = reply->bad ? sampler->dropped : dropped;
+    for (size_t i = 0; i < count && !reply->bad; i++) {
+        bool is_new = i == sampler->sites.count;
+        struct sampled_site *site =
+            is_new ? vec_push(&sampler->sites, (struct sampled_site){0}) : &sampler->sites.items[i];
+        site->objects = packet_get(reply, 8) % FIGURE_MAX;
+        site->bytes = packet_get(reply, 8) % FIGURE_MAX;
+        site->ages = packet_get(reply, 8);
+        if (is_new)
+            describe(sampler, site, reply);
+    }
+}
+
+void sampler_read(struct sampler *sampler, struct jdwp *agent)
+{
+    scoped_packet struct packet request = {0};
+    packet_put(&request, sampler->sites.count, 4);
+    sampler_parse(sampler, jdwp_call(agent, AGENT_SITES, &request));
+}
+
+static int64_t objects_of(const struct sampled_site *site)
+{
+    return (int64_t)((site->objects + (1 << (WEIGHT_SHIFT - 1))) >> WEIGHT_SHIFT);
+}
+
+void sampler_totals(const struct sampler *sampler, struct heap_totals *totals)
+{
+    uint64_t objects = 0, bytes = 0;
+    vec_each (site, &sampler->sites) {
+        objects += (uint64_t)objects_of(site);
+        bytes += site->bytes;
+    }
+    totals->allocated_objects = sampler->dropped ? UNKNOWN : (int64_t)(objects % FIGURE_MAX);
+    totals->allocated_bytes = sampler->dropped ? UNKNOWN : (int64_t)(bytes % FIGURE_MAX);
+    totals->depth = sampler->depth;
+    totals->sample_bytes = (int64_t)sampler->sample_bytes;
+}
+
+void sampler_backtraces(const struct sampler *sampler, struct backtrace_list *list)
+{
+    bool stackless = false;
+    vec_each (site, &sampler->sites) {
+        stackless |= !site->frames.count;
+        backtrace_list_add(
+            list, &(struct backtrace_figures){
+                      .type = site->type,
+                      .total_count = objects_of(site),
+                      .total_bytes = (int64_t)site->bytes,
+                      .avg_age_gcs = site->objects ? (double)site->ages / (double)site->objects : NAN,
+                      .frames = site->frames});
+    }
+    list->remarks.estimated = true;
+    list->remarks.incomplete = sampler->dropped != 0;
+    if (stackless)
+        remarks_note(&list->remarks,
+                     "a row without frames was allocated by the VM or by native code, or after the "
+                     "agent's table of stacks had filled; `bt` with a lower depth makes that last");
+    if (sampler->dropped)
+        remarks_note(&list->remarks,
+                     "%s samples were dropped, as the agent was full; `sample` with a larger size, "
+                     "or --memory-limit, and then `reset`",
+                     format_count((int64_t)(sampler->dropped % FIGURE_MAX)).text);
+}

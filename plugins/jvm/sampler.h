@@ -1,0 +1,30 @@
+// The inspector's copy of the allocations that our agent has sampled. It outlives the VM.
+#pragma once
+
+#include "inspect/objects.h"
+#include "jvm/jdwp.h"
+
+struct sampled_site {
+    const char *type;
+    frame_list frames;
+    uint64_t objects, bytes, ages; // as AGENT_SITES gives them
+};
+
+struct sampler {
+    bool started;
+    unsigned depth;
+    uint64_t sample_bytes, budget_bytes;
+    VEC(struct sampled_site) sites;
+    uint64_t dropped;
+    struct remarks text;
+};
+
+// Has the agent sample as the settings say.
+bool sampler_apply(struct sampler *sampler, struct jdwp *agent, bool start_over, struct error *err);
+void sampler_read(struct sampler *sampler, struct jdwp *agent);
+// Takes in a reply to AGENT_SITES.
+void sampler_parse(struct sampler *sampler, struct packet *reply);
+void sampler_deinit(struct sampler *sampler);
+
+void sampler_totals(const struct sampler *sampler, struct heap_totals *totals);
+void sampler_backtraces(const struct sampler *sampler, struct backtrace_list *list);

@@ -1,0 +1,105 @@
+"""Starting JVMs, for the tests and the benchmark."""
+
+import functools
+import os
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import BUILD, SOURCES, need
+
+QUIET = ["-Xmx256m", "-Xshare:auto", "-XX:TieredStopAtLevel=1"]
+
+
+def jdks():
+    """The default JDK, and each newer one that is installed."""
+    def version(home):
+        return int(re.search(r'JAVA_VERSION="(\d+)', (home / "release").read_text())[1])
+    javac = shutil.which("javac")
+    if not javac:
+        return [None]
+    default = Path(javac).resolve().parents[1]
+    others = {path.resolve().parents[1] for path in Path("/usr/lib/jvm").glob("*/bin/java")}
+    return [None, *sorted(home for home in others if (home / "release").exists() and version(home) > version(default))]
+
+
+def tool(name, jdk=None):
+    return jdk / "bin" / name if jdk else need(name)
+
+
+@functools.cache
+def classes():
+    """Compiles Hoard.java, once for all the test processes."""
+    source = SOURCES / "Hoard.java"
+    folder = BUILD / "targets" / f"java-{source.stat().st_mtime_ns}"
+    if not folder.exists():
+        folder.parent.mkdir(exist_ok=True)
+        fresh = tempfile.mkdtemp(dir=folder.parent)
+        subprocess.run([need("javac"), "-g", "-d", fresh, source], check=True)
+        os.chmod(fresh, 0o755)
+        try:
+            os.rename(fresh, folder)
+        except OSError:  # another process was first
+            shutil.rmtree(fresh)
+    return folder
+
+
+def hoard_command(lab, *flags, jdk=None):
+    shutil.copytree(classes(), lab.directory, dirs_exist_ok=True)
+    return [tool("java", jdk), *QUIET, *flags, "-cp", ".", "Hoard"]
+
+
+def traceable(lab):
+    """A prefix that lets any process of the same user trace the command."""
+    return [lab.program("traceable")]
+
+
+def hoard(lab, *flags, jdk=None, prefix=(), **options):
+    target = lab.spawn(*prefix, *traceable(lab), *hoard_command(lab, *flags, jdk=jdk), **options)
+    assert target.read_line() == "ready"
+    return target
+
+
+def tell(target, *commands):
+    """Anything else on its standard output, such as a thread dump, fails here."""
+    for command in commands:
+        assert target.ask(command) == "done"
+
+
+def unharmed(target):
+    tell(target, "ping")
+    target.finish()
+    assert target.popen.stdout.read() == b""
+
+
+def jdwp_flag(port=0):
+    return f"-agentlib:jdwp=transport=dt_socket,server=y,suspend=n,quiet=y,address=127.0.0.1:{port}"
+
+
+def reserved_port():
+    """A socket that keeps a port for a listener that sets SO_REUSEADDR, and from everyone else."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder
+
+
+def by_type(rows):
+    return {row["type"]: row for row in rows}
+
+
+def by_field(rows):
+    return {row["field"]: row for row in rows}
+
+
+def thread_names(pid):
+    names = []
+    for path in Path(f"/proc/{pid}/task").glob("*/comm"):
+        try:
+            names.append(path.read_text().strip())
+        except OSError:  # it has just ended
+            continue
+    return names

@@ -1,0 +1,212 @@
+"""The JVM's reports, through its attach socket and our agent."""
+
+import re
+import subprocess
+from collections import Counter
+
+import pytest
+from harness import MEMINSPECT, line_of, until
+from java import by_field, by_type, hoard, hoard_command, jdks, tell, thread_names, tool, unharmed
+
+each_jdk = pytest.mark.parametrize("jdk", jdks(), ids=lambda home: home.name if home else "default")
+PRIMITIVES = dict(zip("ZBCSIJFD", "boolean byte char short int long float double".split()))
+
+
+def jcmd_histogram(pid, jdk):
+    text = subprocess.run([tool("jcmd", jdk), str(pid), "GC.class_histogram"], capture_output=True, text=True,
+                          check=True).stdout
+    counts, sizes = Counter(), Counter()
+    for count, size, brackets, name in re.findall(r"^ *\d+: +(\d+) +(\d+) +(\[*)(\S+)", text, re.M):
+        name = (PRIMITIVES.get(name) or name[1:-1]) + "[]" * len(brackets) if brackets else name
+        counts[name] += int(count)
+        sizes[name] += int(size)
+    return {name: (counts[name], sizes[name]) for name in counts}
+
+
+def first(inspector, type_name):
+    return inspector.rows(f"instances {type_name} 1")[0]["id"]
+
+
+@each_jdk
+def test_types_gc_equals_jcmd(lab, jdk):
+    target = hoard(lab, jdk=jdk)
+    tell(target, "leak 5000")
+    inspector = lab.attach(target)
+
+    def compare():
+        # What the first collections find dead is cleaned up afterwards, so the heap takes a few to settle.
+        theirs = jcmd_histogram(target.pid, jdk)
+        ours = {row["type"]: (row["live_count"], row["live_bytes"])
+                for row in inspector.rows("types gc") if row["live_count"]}
+        assert ours["Hoard$Session"] == theirs["Hoard$Session"] and ours["Hoard$Session"][0] == 5000
+        return ours == theirs
+    inspector.rows("types gc")
+    assert any(compare() for _ in range(4))
+    inspector.finish()
+    unharmed(target)
+
+
+def test_nothing_collects_unless_asked(lab):
+    target = hoard(lab, "-XX:+UseSerialGC", "-Xmn100m")
+    inspector = lab.attach(target, "--interval", "20ms")
+    tell(target, "leak 1000", "clear")
+    inspector.rows("wait 200ms")
+    plain = inspector.answer("types")
+    assert by_type(plain["rows"])["Hoard$Session"]["live_count"] == 1000
+    assert any("uncollected" in note for note in plain["notes"])
+    assert inspector.row("summary")["collections"] == 0
+    assert by_type(inspector.rows("types gc")).get("Hoard$Session", {"live_count": 0})["live_count"] == 0
+    assert inspector.row("summary")["collections"] == 1
+
+
+def check_session(inspector):
+    """What a leaked session looks like, by either route."""
+    assert len(inspector.rows("instances Hoard$Session all")) == 300
+    session = first(inspector, "Session")
+    fields = by_field(inspector.rows(f"object {session}"))
+    assert 0 <= int(fields["serial"]["value"]) < 300
+    assert {name: row["value"] for name, row in fields.items() if name != "serial"} == {
+        "Hoard$Base.hidden": "-1", "user": '"\u03a9 \U0001f600 \x1b[2J"', "token": "length 3", "hidden": "2",
+        "ratio": "0.1", "mark": "'\u00e9'", "open": "true", "colour": "RED", "boxed": "1234", "nothing": "null"}
+    assert [row["value"] for row in inspector.rows(f"object {fields['token']['id']}")] == ["1", "-2", "3"]
+    assert inspector.rows(f"object {fields['user']['id']}")[0]["value"] == fields["user"]["value"]
+    assert [(row["type"], row["field"]) for row in inspector.rows(f"referrers {session}")] == [
+        ("java.util.HashMap$Node", "value")]
+    path = inspector.rows(f"roots {session}")
+    assert [(row["type"], re.sub(r"\d+", "N", row["field"] or "")) for row in path] == [
+        ("java.lang.Class", "static CACHE"), ("java.util.HashMap", "table"), ("java.util.HashMap$Node[]", "[N]"),
+        ("java.util.HashMap$Node", "value"), ("Hoard$Session", "")]
+    assert path[0]["value"] == "Hoard" and path[2]["field"] == f"[{fields['serial']['value']}]"
+    assert by_field(inspector.rows(f"object {path[0]['id']} all"))["static CACHE"]["id"] == path[1]["id"]
+    return session
+
+
+@each_jdk
+def test_browsing_traces_a_leak_and_keeps_nothing(lab, jdk):
+    target = hoard(lab, "-Xcheck:jni", jdk=jdk)
+    tell(target, "leak 300")
+    inspector = lab.attach(target)
+    session = check_session(inspector)
+    root, local = inspector.rows(f"roots {first(inspector, 'Local')}")
+    assert (root["value"], root["field"]) == (
+        "main", f"local in Hoard.main (Hoard.java:{line_of('Hoard.java', 'wait')})")
+    tell(target, "clear", "gc")
+    assert inspector.rows("instances Hoard$Session") == []
+    assert "collected" in inspector.error(f"object {session}")
+    assert "no such object" in inspector.error("roots 0xffffffffff")
+    assert "Hoard$Session" in inspector.error("instances Hoard$Sesion")
+    inspector.finish()
+    unharmed(target)
+
+
+def test_roots_passes_over_weak_references_and_ends_on_a_long_chain(lab):
+    target = hoard(lab, "-Xmn100m")
+    tell(target, "weaken", "link 60")
+    inspector = lab.attach(target)
+    assert "only weakly" in inspector.error(f"roots {first(inspector, 'Faint')}")
+    part = inspector.answer(f"roots {first(inspector, 'Tail')}")
+    assert part["incomplete"] and len(part["rows"]) == 41
+    rest = inspector.rows(f"roots {part['rows'][0]['id']}")
+    assert rest[0]["field"] == "static chain" and len(rest) + len(part["rows"]) - 1 == 63
+
+
+def own(rows, type_name):
+    return [row for row in rows if row["type"] == type_name]
+
+
+@each_jdk
+def test_sampled_backtraces_ages_and_controls(lab, jdk):
+    target = hoard(lab, "-XX:+UseSerialGC", "-Xmn64m", "-Xcheck:jni", jdk=jdk)
+    inspector = lab.attach(target, "--sample", "8k")
+    # A thread takes up a new interval only after its next sample.
+    tell(target, "churn 1000000", "gc")
+    inspector.rows("reset")
+    assert inspector.rows("backtraces") == []
+    tell(target, "leak 50000", "churn 300000 3", "churn 300000 7")
+    for _ in range(3):
+        tell(target, "gc")
+        inspector.rows("summary")
+    rows = inspector.rows("backtraces")
+    (crumbs,), (sessions,) = own(rows, "Hoard$Crumb"), own(rows, "Hoard$Session")
+    assert crumbs["total_count"] == pytest.approx(600000, rel=0.15)
+    assert crumbs["total_bytes"] == pytest.approx(32 * crumbs["total_count"], rel=0.01)
+    assert sessions["total_count"] == pytest.approx(50000, rel=0.3)
+    assert [frame["function"] for frame in crumbs["frames"]] == [
+        "Hoard.churn", "Hoard.churn", "Hoard.obey", "Hoard.main"]
+    assert (sessions["frames"][0]["file"], sessions["frames"][0]["line"]) == (
+        "Hoard.java", line_of("Hoard.java", "session"))
+    collections = inspector.row("summary")["collections"]
+    assert collections >= 3 and sessions["avg_age_gcs"] == collections and crumbs["avg_age_gcs"] == 0
+    assert by_type(inspector.rows("types"))["Hoard$Session"]["avg_age_gcs"] == collections
+
+    for command in ("bt 0", "sample 4k", "reset"):
+        inspector.rows(command)
+    tell(target, "leak 50000")
+    (nodes,) = own(inspector.rows("backtraces"), "java.util.HashMap$Node")
+    assert [frame["function"] for frame in nodes["frames"]] == ["Hoard.leak"]
+    assert nodes["total_count"] == pytest.approx(50000, rel=0.3)
+    inspector.finish()
+    unharmed(target)
+
+
+@each_jdk
+@pytest.mark.parametrize("collector", ["G1", "Parallel", "Serial"])
+def test_history_agrees_with_the_vms_log(lab, jdk, collector):
+    target = hoard(lab, f"-XX:+Use{collector}GC", "-Xms16m", "-Xlog:gc:file=gc.log", jdk=jdk)
+    inspector = lab.attach(target)
+    log = lab.directory / "gc.log"
+    earlier = len(log.read_text())
+    tell(target, "churn 3000000", "block 60000000", "gc")
+    rows = inspector.rows("history all")
+    logged = re.findall(r"Pause (Young|Full).* (\d+)M->(\d+)M", log.read_text()[earlier:])
+    summary = inspector.row("summary")
+    assert summary["collections"] >= len(logged) > 2
+    young, last = [row for row in rows if row["detail"] == "young"][1], [row for row in rows if row["detail"]][-1]
+    for row, (kind, before, after) in ((young, logged[1]), (last, logged[-1])):
+        assert kind.lower() in row["detail"] and row["pause_ms"] > 0
+        assert row["before_bytes"] / 2**20 == pytest.approx(int(before), abs=2.5)
+        assert row["after_bytes"] / 2**20 == pytest.approx(int(after), abs=2.5)
+    resizes = [row for row in rows if row["event"] == "resize"]
+    assert len(resizes) == summary["resizes"] and resizes[-1]["after_bytes"] == summary["heap_bytes"] > 60000000
+    assert [row["before_bytes"] for row in resizes[1:]] == [row["after_bytes"] for row in resizes[:-1]]
+
+
+def test_a_concurrent_collector_has_pauses_without_sizes(lab):
+    target = hoard(lab, "-XX:+UseZGC")
+    inspector = lab.attach(target)
+    tell(target, "leak 300", "gc")
+    assert {(row["detail"], row["before_bytes"]) for row in inspector.rows("history")} == {("pause", None)}
+    check_session(inspector)
+    inspector.finish()
+    unharmed(target)
+
+
+def test_native_sites_in_the_same_inspection(lab):
+    target = hoard(lab)
+    inspector = lab.attach(target)
+    tell(target, "native 12345678", "leak 10")
+    assert any(12345678 <= row["live_bytes"] < 12355678 for row in inspector.rows("sites"))
+    assert by_type(inspector.rows("types"))["Hoard$Session"]["live_count"] == 10
+
+
+def test_figures_outlive_the_vm(lab):
+    target = hoard(lab)
+    inspector = lab.attach(target)
+    tell(target, "churn 2000000", "gc")
+    before = own(inspector.rows("backtraces"), "Hoard$Crumb")
+    inspector.rows("types")
+    unharmed(target)
+    inspector.rows("wait exit")
+    assert own(inspector.rows("backtraces"), "Hoard$Crumb") == before != []
+    assert inspector.rows("history") and inspector.rows("types")
+    inspector.finish()
+
+
+def test_run_finds_the_vm_once_it_has_started(lab):
+    argv = ["run", "--interval", "20ms", "--output", "out.txt", "-e", "backtraces", "--", *hoard_command(lab)]
+    runner = lab.spawn(MEMINSPECT, *argv)
+    assert runner.read_line() == "ready"
+    (pid,) = open(f"/proc/{runner.pid}/task/{runner.pid}/children").read().split()
+    until(lambda: "meminspect" in thread_names(pid), "the agent")
+    unharmed(runner)
+    assert "ALLOCS" in (lab.directory / "out.txt").read_text()
