@@ -36,17 +36,18 @@ static void warn_of_pause(const struct jvm *jvm, enum walk_cost cost, const char
                         format_duration(pause_ms).text, memory);
 }
 
-static void poll_agent(struct jvm *jvm, struct heap_history *history)
+// `history` may be NULL. False if the VM has not answered at once, as in a long pause.
+static bool poll_agent(struct jvm *jvm, struct heap_history *history)
 {
     struct jdwp *agent = &jvm->agent->jdwp;
     agent->background = true;
-    if (jvm->collections.watched)
+    if (history && jvm->collections.watched)
         collections_read(&jvm->collections, agent, history);
     if (jvm->sampler.started)
         sampler_read(&jvm->sampler, agent);
     agent->background = false;
-    jdwp_end(agent, &(struct error){0}); // a VM in a long pause is asked again at the next tick
     jvm->collections.watched &= !agent->broken;
+    return jdwp_end(agent, &(struct error){0});
 }
 
 static void poll_heap(struct target *target, struct heap_totals *totals, struct heap_history *history)
@@ -94,6 +95,8 @@ static bool backtraces(struct target *target, struct backtrace_list *list, struc
         *err = jvm->refusal;
         return false;
     }
+    if (jvm->agent && !poll_agent(jvm, NULL) && target_is_running(target))
+        remarks_note(&list->remarks, "the JVM does not answer, so these are the last figures that it gave");
     sampler_backtraces(&jvm->sampler, list);
     return true;
 }
@@ -240,6 +243,7 @@ static bool control(struct target *target, enum heap_control what, uint64_t valu
 {
     struct jvm *jvm = jvm_of(target);
     struct sampler *sampler = &jvm->sampler;
+    objects_poll_totals(target); // what has happened so far belongs to the old settings
     if (what == HEAP_SET_DEPTH)
         sampler->depth = (unsigned)value;
     else if (what == HEAP_SET_SAMPLING)

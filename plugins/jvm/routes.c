@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "jvm/attach.h"
+#include "jvm/confinement.h"
 #include "jvm/gauges.h"
 #include "jvm/jvm.h"
 #include "jvm/listener.h"
@@ -55,9 +56,19 @@ static bool get_to_know(struct jvm *jvm, struct error *err)
     return jvm->known = true;
 }
 
+static bool may_run_code(struct jvm *jvm, struct error *err)
+{
+    const struct target *target = jvm->target;
+    if (!target_may_change(target, err) || !get_to_know(jvm, err))
+        return false;
+    return jvm->unconfined =
+               jvm->unconfined ||
+               confinement_allows(&target->process, target->inspection->options.trace.ignore_seccomp, err);
+}
+
 bool jvm_may_attach(struct jvm *jvm, struct error *err)
 {
-    return target_may_change(jvm->target, err) && get_to_know(jvm, err) && attach_allowed(&jvm->hotspot, err);
+    return may_run_code(jvm, err) && attach_allowed(&jvm->hotspot, err);
 }
 
 static void load_agent(struct jvm *jvm)
@@ -89,7 +100,7 @@ static bool connect_listener(struct jvm *jvm, struct error *err)
     unsigned port = 0;
     if (jvm->target->inspection->options.no_inject)
         return error_set(err, "this needs to run code in the process, which --no-inject forbids");
-    if (!*endpoint->port && !(target_may_change(jvm->target, err) && get_to_know(jvm, err)))
+    if (!*endpoint->port && !may_run_code(jvm, err))
         return false;
     int fd = *endpoint->port ? endpoint_connect(endpoint, err) : listener_connect(&jvm->hotspot, &port, err);
     if (fd < 0)

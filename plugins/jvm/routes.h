@@ -10,6 +10,7 @@ struct jvm {
     struct target *target;
     bool known; // `hotspot` is set
     struct hotspot hotspot;
+    bool unconfined;      // no seccomp filter stands in the way
     bool settled;         // the agent has been loaded, or never will be
     struct mirror *agent; // NULL unless it is loaded
     struct mirror *listener;

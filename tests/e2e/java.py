@@ -1,4 +1,4 @@
-"""Starting JVMs, for the tests and the benchmark."""
+"""Starting JVMs, and what their tests share."""
 
 import functools
 import os
@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
 from harness import BUILD, SOURCES, need
 
 QUIET = ["-Xmx256m", "-Xshare:auto", "-XX:TieredStopAtLevel=1"]
@@ -24,6 +25,9 @@ def jdks():
     default = Path(javac).resolve().parents[1]
     others = {path.resolve().parents[1] for path in Path("/usr/lib/jvm").glob("*/bin/java")}
     return [None, *sorted(home for home in others if (home / "release").exists() and version(home) > version(default))]
+
+
+each_jdk = pytest.mark.parametrize("jdk", jdks(), ids=lambda home: home.name if home else "default")
 
 
 def tool(name, jdk=None):
@@ -57,8 +61,8 @@ def traceable(lab):
     return [lab.program("traceable")]
 
 
-def hoard(lab, *flags, jdk=None, prefix=(), **options):
-    target = lab.spawn(*prefix, *traceable(lab), *hoard_command(lab, *flags, jdk=jdk), **options)
+def hoard(lab, *flags, jdk=None, prefix=None, **options):
+    target = lab.spawn(*(prefix or traceable(lab)), *hoard_command(lab, *flags, jdk=jdk), **options)
     assert target.read_line() == "ready"
     return target
 
@@ -103,3 +107,29 @@ def thread_names(pid):
         except OSError:  # it has just ended
             continue
     return names
+
+
+def first(inspector, type_name):
+    return inspector.rows(f"instances {type_name} 1")[0]["id"]
+
+
+def check_session(inspector):
+    """What a leaked session looks like, by either route."""
+    assert len(inspector.rows("instances Hoard$Session all")) == 300
+    session = first(inspector, "Session")
+    fields = by_field(inspector.rows(f"object {session}"))
+    assert 0 <= int(fields["serial"]["value"]) < 300
+    assert {name: row["value"] for name, row in fields.items() if name != "serial"} == {
+        "Hoard$Base.hidden": "-1", "user": '"\u03a9 \U0001f600 \x1b[2J"', "token": "length 3", "hidden": "2",
+        "ratio": "0.1", "mark": "'\u00e9'", "open": "true", "colour": "RED", "boxed": "1234", "nothing": "null"}
+    assert [row["value"] for row in inspector.rows(f"object {fields['token']['id']}")] == ["1", "-2", "3"]
+    assert inspector.rows(f"object {fields['user']['id']}")[0]["value"] == fields["user"]["value"]
+    assert [(row["type"], row["field"]) for row in inspector.rows(f"referrers {session}")] == [
+        ("java.util.HashMap$Node", "value")]
+    path = inspector.rows(f"roots {session}")
+    assert [(row["type"], re.sub(r"\d+", "N", row["field"] or "")) for row in path] == [
+        ("java.lang.Class", "static CACHE"), ("java.util.HashMap", "table"), ("java.util.HashMap$Node[]", "[N]"),
+        ("java.util.HashMap$Node", "value"), ("Hoard$Session", "")]
+    assert path[0]["value"] == "Hoard" and path[2]["field"] == f"[{fields['serial']['value']}]"
+    assert by_field(inspector.rows(f"object {path[0]['id']} all"))["static CACHE"]["id"] == path[1]["id"]
+    return session

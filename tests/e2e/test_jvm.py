@@ -6,9 +6,8 @@ from collections import Counter
 
 import pytest
 from harness import MEMINSPECT, line_of, until
-from java import by_field, by_type, hoard, hoard_command, jdks, tell, thread_names, tool, unharmed
+from java import by_type, check_session, each_jdk, first, hoard, hoard_command, tell, thread_names, tool, unharmed
 
-each_jdk = pytest.mark.parametrize("jdk", jdks(), ids=lambda home: home.name if home else "default")
 PRIMITIVES = dict(zip("ZBCSIJFD", "boolean byte char short int long float double".split()))
 
 
@@ -21,10 +20,6 @@ def jcmd_histogram(pid, jdk):
         counts[name] += int(count)
         sizes[name] += int(size)
     return {name: (counts[name], sizes[name]) for name in counts}
-
-
-def first(inspector, type_name):
-    return inspector.rows(f"instances {type_name} 1")[0]["id"]
 
 
 @each_jdk
@@ -59,28 +54,6 @@ def test_nothing_collects_unless_asked(lab):
     assert inspector.row("summary")["collections"] == 1
 
 
-def check_session(inspector):
-    """What a leaked session looks like, by either route."""
-    assert len(inspector.rows("instances Hoard$Session all")) == 300
-    session = first(inspector, "Session")
-    fields = by_field(inspector.rows(f"object {session}"))
-    assert 0 <= int(fields["serial"]["value"]) < 300
-    assert {name: row["value"] for name, row in fields.items() if name != "serial"} == {
-        "Hoard$Base.hidden": "-1", "user": '"\u03a9 \U0001f600 \x1b[2J"', "token": "length 3", "hidden": "2",
-        "ratio": "0.1", "mark": "'\u00e9'", "open": "true", "colour": "RED", "boxed": "1234", "nothing": "null"}
-    assert [row["value"] for row in inspector.rows(f"object {fields['token']['id']}")] == ["1", "-2", "3"]
-    assert inspector.rows(f"object {fields['user']['id']}")[0]["value"] == fields["user"]["value"]
-    assert [(row["type"], row["field"]) for row in inspector.rows(f"referrers {session}")] == [
-        ("java.util.HashMap$Node", "value")]
-    path = inspector.rows(f"roots {session}")
-    assert [(row["type"], re.sub(r"\d+", "N", row["field"] or "")) for row in path] == [
-        ("java.lang.Class", "static CACHE"), ("java.util.HashMap", "table"), ("java.util.HashMap$Node[]", "[N]"),
-        ("java.util.HashMap$Node", "value"), ("Hoard$Session", "")]
-    assert path[0]["value"] == "Hoard" and path[2]["field"] == f"[{fields['serial']['value']}]"
-    assert by_field(inspector.rows(f"object {path[0]['id']} all"))["static CACHE"]["id"] == path[1]["id"]
-    return session
-
-
 @each_jdk
 def test_browsing_traces_a_leak_and_keeps_nothing(lab, jdk):
     target = hoard(lab, "-Xcheck:jni", jdk=jdk)
@@ -95,7 +68,7 @@ def test_browsing_traces_a_leak_and_keeps_nothing(lab, jdk):
     assert "collected" in inspector.error(f"object {session}")
     assert "no such object" in inspector.error("roots 0xffffffffff")
     assert "Hoard$Session" in inspector.error("instances Hoard$Sesion")
-    inspector.finish()
+    inspector.finish(1)
     unharmed(target)
 
 
@@ -152,7 +125,8 @@ def test_sampled_backtraces_ages_and_controls(lab, jdk):
 @each_jdk
 @pytest.mark.parametrize("collector", ["G1", "Parallel", "Serial"])
 def test_history_agrees_with_the_vms_log(lab, jdk, collector):
-    target = hoard(lab, f"-XX:+Use{collector}GC", "-Xms16m", "-Xlog:gc:file=gc.log", jdk=jdk)
+    one_step = ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:-ScavengeBeforeFullGC"]
+    target = hoard(lab, f"-XX:+Use{collector}GC", *one_step, "-Xms16m", "-Xlog:gc:file=gc.log", jdk=jdk)
     inspector = lab.attach(target)
     log = lab.directory / "gc.log"
     earlier = len(log.read_text())

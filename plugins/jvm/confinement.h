@@ -1,0 +1,7 @@
+#pragma once
+
+#include "proc/process.h"
+
+// Fails if a seccomp filter might punish the VM for what its attach listener or our agent does.
+// Where there is a filter, it stops the main thread for a moment to read it.
+bool confinement_allows(const struct process *process, bool ignore_seccomp, struct error *err);

@@ -1,0 +1,56 @@
+"""Ruby's names for JRuby's objects."""
+
+import pytest
+from harness import SOURCES, need
+from java import by_field, by_type, jdwp_flag, traceable, unharmed
+
+COUNTS = {"Shop::Order": 300, "Shop::Point": 40, "Shop::Basket": 7}
+
+
+def orders(lab, *flags):
+    target = lab.spawn(*traceable(lab), need("jruby"), "--dev", "--disable-gems", *flags, SOURCES / "orders.rb")
+    assert target.read_line() == "ready"
+    return target
+
+
+def check_orders(inspector):
+    found = inspector.rows("instances Shop::Order all")
+    assert len(found) == 300 and {row["type"] for row in found} == {"Shop::Order"}
+    variables = by_field(inspector.rows(f"object {found[0]['id']}"))
+    assert {name: (row["type"], row["value"]) for name, row in variables.items()} == {
+        "@number": ("Integer", variables["@number"]["value"]),
+        "@note": ("String", f'"order {variables["@number"]["value"]}"'),
+        "@state": ("Symbol", ":open"), "@items": ("Array", "length 3"), "@late": ("Integer", "7")}
+    items = variables["@items"]["id"]
+    assert [row["value"] for row in inspector.rows(f"object {items}")] == ["1.5", "nil", "true"]
+    # A variable that has no field of its own is in a table.
+    assert [(row["type"], row["field"]) for row in inspector.rows(f"referrers {items}")] in (
+        [("Shop::Order", "@items")], [("java.lang.Object[]", "[3]")])
+    return found
+
+
+@pytest.mark.parametrize("reify", ["false", "true"])
+def test_ruby_names(lab, reify):
+    target = orders(lab, f"-Xreify.classes={reify}")
+    inspector = lab.attach(target)
+    ruby = by_type(inspector.rows("types ruby"))
+    assert {name: ruby[name]["live_count"] for name in COUNTS} == COUNTS
+    assert "String" in ruby and not any("." in name for name in ruby)
+    found = check_orders(inspector)
+    assert sum(row["size_bytes"] for row in found) == ruby["Shop::Order"]["live_bytes"]
+    everything = by_type(inspector.rows("types gc"))
+    assert everything["Shop::Order"]["live_count"] == 300 and "java.lang.String" in everything
+    print(inspector.rows(f"roots {found[0]['id']}"))
+    # The interpreter's own stack may still hold the first or the last.
+    path = inspector.answer(f"roots {found[150]['id']}")
+    assert not path["incomplete"] and "Array" in [row["type"] for row in path["rows"]]
+    inspector.finish()
+    unharmed(target)
+
+
+def test_variables_over_jdwp(lab):
+    target = orders(lab, "-J" + jdwp_flag())
+    inspector = lab.attach(target, "--jdwp")
+    check_orders(inspector)
+    inspector.finish()
+    unharmed(target)
