@@ -38,8 +38,10 @@ static bool has_started(const struct hotspot *vm)
     perfdata_read(&data, vm);
     uint64_t time = 0;
     if (!data.size)
-        return has_thread(vm->modules->process, "Service Thread");
-    return memory_read(&vm->modules->memory, perfdata_counter(&data, "sun.rt.vmInitDoneTime"), &time,
+        return has_thread(vm->modules->process, hotspot_flag(vm, "UseNotificationThread", false)
+                                                    ? "Notification Th"
+                                                    : "VM Periodic Tas");
+    return memory_read(&vm->modules->memory, perfdata_counter(&data, "sun.rt.createVmEndTime"), &time,
                        sizeof time) &&
            time;
 }

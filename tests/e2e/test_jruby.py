@@ -40,7 +40,6 @@ def test_ruby_names(lab, reify):
     assert sum(row["size_bytes"] for row in found) == ruby["Shop::Order"]["live_bytes"]
     everything = by_type(inspector.rows("types gc"))
     assert everything["Shop::Order"]["live_count"] == 300 and "java.lang.String" in everything
-    print(inspector.rows(f"roots {found[0]['id']}"))
     # The interpreter's own stack may still hold the first or the last.
     path = inspector.answer(f"roots {found[150]['id']}")
     assert not path["incomplete"] and "Array" in [row["type"] for row in path["rows"]]

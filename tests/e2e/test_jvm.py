@@ -177,10 +177,10 @@ def test_figures_outlive_the_vm(lab):
 
 
 def test_run_finds_the_vm_once_it_has_started(lab):
-    argv = ["run", "--interval", "20ms", "--output", "out.txt", "-e", "backtraces", "--", *hoard_command(lab)]
+    argv = ["run", "--interval", "20ms", "--output", "out.txt", "-e", "status", "--", *hoard_command(lab)]
     runner = lab.spawn(MEMINSPECT, *argv)
     assert runner.read_line() == "ready"
     (pid,) = open(f"/proc/{runner.pid}/task/{runner.pid}/children").read().split()
     until(lambda: "meminspect" in thread_names(pid), "the agent")
     unharmed(runner)
-    assert "ALLOCS" in (lab.directory / "out.txt").read_text()
+    assert re.search(r"RUNTIME +jvm", (lab.directory / "out.txt").read_text())

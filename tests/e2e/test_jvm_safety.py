@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import need, needs_root, until
-from java import by_type, each_jdk, hoard, tell, thread_names, unharmed
+from java import by_type, each_jdk, hoard, tell, thread_names, traceable, unharmed
 
 
 def sessions(inspector):
@@ -150,4 +150,16 @@ def test_many_attaches_while_it_allocates_and_collects(lab, jdk):
         assert inspector.rows(f"roots {inspector.rows('instances Session 1')[0]['id']}")[0]["value"] == "Hoard"
         inspector.kill() if round_number % 2 else inspector.finish()
         assert target.read_line() == "done"
+    unharmed(target)
+
+
+@needs_root
+def test_a_seccomp_filter_that_allows_our_calls(lab):
+    everything_works(lab, hoard(lab, prefix=[lab.program("sandbox"), "other"]))
+
+
+def test_a_seccomp_filter_that_cannot_be_read(user_lab):
+    target = hoard(user_lab, prefix=[user_lab.program("sandbox"), "other", *traceable(user_lab)])
+    assert "seccomp" in user_lab.attach(target).error("types")
+    assert "Attach Listener" not in thread_names(target.pid)
     unharmed(target)
