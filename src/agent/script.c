@@ -21,16 +21,20 @@ static __attribute__((noinline)) uint32_t intern_name(const struct script_walk *
     return sites_intern(hash, SITE_NAME, record.words, count);
 }
 
-// The SITE_NAME of the frame that the walk stands at; 0 if there is no room.
+// The SITE_NAME of the frame that the walk stands at; 0 if there is no room. Each key has two places, so
+// that two hot lines do not evict each other for ever.
 INLINE uint32_t name_of(const struct script_walk *walk)
 {
-    uint64_t key = mix(walk->key + walk->named), *place = &REGION->names[key % REGION_NAMES],
-             known = LOAD(*place);
+    uint64_t key = mix(walk->key + walk->named), *places = &REGION->names[key % REGION_NAMES & ~1ULL];
+    uint64_t newer = LOAD(places[0]), older = LOAD(places[1]),
+             known = (newer ^ key) <= ID_MASK ? newer : older;
     if (likely((known ^ key) <= ID_MASK))
         return known & ID_MASK;
     uint32_t id = intern_name(walk);
-    if (id)
-        STORE(*place, (key & ~ID_MASK) | id);
+    if (id) {
+        STORE(places[1], newer);
+        STORE(places[0], (key & ~ID_MASK) | id);
+    }
     return id;
 }
 

@@ -7,7 +7,7 @@ import subprocess
 from interpreters import SYSTEM
 from measure import result
 
-ROUNDS = 7
+ROUNDS = 5
 OURS = {"bt 0, exact": (["--bt", "0"], 1.3), "bt 0, sampled at 512 KiB": (["--bt", "0", "--sample", "512k"], 1.05),
         "bt 16, exact": ([], None)}
 

@@ -57,6 +57,16 @@ def test_a_busy_program_keeps_its_counts(lab, interpreter):
     assert target.ask("check") == "ok"
 
 
+@each("python", "ruby", others=False)
+def test_diff_types_shows_what_was_added(lab, interpreter):
+    target = interpreter.start(lab)
+    inspector = lab.attach(target)
+    inspector.rows("types")
+    inspector.rows("mark")
+    name, (count, _) = next(iter(make_objects(target).items()))
+    assert [row["live_count"] for row in inspector.rows("diff types") if row["type"] == name] == [count]
+
+
 @pytest.mark.parametrize("allocator", ["malloc", "debug"])
 def test_pythons_allocator_does_not_matter(user_lab, allocator):
     target = SYSTEM["python"].start(user_lab, env={"PYTHONMALLOC": allocator})

@@ -61,7 +61,8 @@ def test_threads_fibers_and_evals_at_depth_0(lab, interpreter):
     rows = inspector.rows("sites")
     large = [row for row in rows if row["total_bytes"] >= 300000 and row["kind"] == "malloc"]
     places = Counter(row["location"].rsplit("/", 1)[-1] for row in large)
-    for place in [interpreter.place("thread"), interpreter.place("fiber"), *(f"made-é{i % 2}:{i + 1}" for i in range(20))]:
+    evals = [f"made-é{i % 2}:{i + 1}" for i in range(20)]
+    for place in [interpreter.place("thread"), interpreter.place("fiber"), *evals]:
         assert places[place] == 1, place
     assert {len(row["frames"]) for row in large if script_frames(row)} == {1}
     assert not script_frames(site_at(rows, "libforeign.c", "foreign"))
@@ -128,7 +129,7 @@ def test_ages_in_collections(lab, interpreter):
     time.sleep(0.02)  # births are known to a tick of the coarse clock
     for _ in range(6):
         target.ask("collect")
-    (site,) = [row for row in inspector.rows("sites by live") if row["location"].endswith(interpreter.place("fiber"))][:1]
+    site = next(row for row in inspector.rows("sites") if row["location"].endswith(interpreter.place("fiber")))
     (ages,) = inspector.row(f"site {site['id']}")["gc_ages"]
     assert (ages["max_age_gcs"], ages["live_bytes"]) == (8, site["live_bytes"])
 
