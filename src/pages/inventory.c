@@ -48,16 +48,32 @@ static bool add_runs(struct inventory *inventory, const struct pagemap *pagemap,
     return true;
 }
 
+// Without the scan, smaps tells which mappings are worth crossing, and which have huge pages, but not where.
+static bool runs_unscanned(const struct pagemap *pagemap, const struct mapping_usage *usage, uint64_t start,
+                           uint64_t end, page_runs *runs)
+{
+    size_t first = runs->count;
+    if (!mapping_usage_is_empty(usage) && !pagemap_runs(pagemap, start, end, runs))
+        return false;
+    for (size_t i = first; i < runs->count; i++)
+        runs->items[i].huge =
+            usage->huge_bytes || usage->hugetlb_private_bytes || usage->hugetlb_shared_bytes;
+    return true;
+}
+
 static bool add_pages(struct inventory *inventory, const struct pagemap *pagemap)
 {
     scoped_vec page_runs runs = {0};
     uint64_t done = 0; // a mapping that grew while we read the list may overlap the one before
     vec_each (mapping, &inventory->smaps.maps.list) {
-        bool empty = !pagemap->scans && mapping_usage_is_empty(smaps_usage(&inventory->smaps, mapping));
-        if (!empty && !inventory_is_ours(inventory, mapping) &&
-            !pagemap_runs(pagemap, MAX(done, mapping->start), mapping->end, &runs))
-            return false;
+        uint64_t start = MAX(done, mapping->start);
         done = MAX(done, mapping->end);
+        if (inventory_is_ours(inventory, mapping))
+            continue;
+        if (pagemap->scans ? !pagemap_runs(pagemap, start, mapping->end, &runs)
+                           : !runs_unscanned(pagemap, smaps_usage(&inventory->smaps, mapping), start,
+                                             mapping->end, &runs))
+            return false;
     }
     return add_runs(inventory, pagemap, &runs);
 }
@@ -71,7 +87,6 @@ bool inventory_take(struct inventory *inventory, const struct process *process, 
         return false;
 
     inventory->scanned = pagemap.scans;
-    // Without the scan, only smaps can tell us which mappings are not worth crossing.
     if (parts & INVENTORY_USAGE || !pagemap.scans ? !smaps_read(&inventory->smaps, process, err)
                                                   : !maps_read(&inventory->smaps.maps, process, err))
         return false;

@@ -19,7 +19,7 @@ struct inventory_span {
 struct inventory {
     pid_t pid;                        // 0 for a dump
     bool exact;                       // the entries hold frame numbers
-    bool scanned;                     // by PAGEMAP_SCAN; else not all zero pages are marked, and no huge ones
+    bool scanned;                     // by PAGEMAP_SCAN; else too few are marked zero, and too many huge
     struct smaps smaps;               // with `usage` only if that was asked for
     piece_list ours;                  // our agent's mappings, which have no entries
     VEC(struct inventory_span) spans; // by rising address

@@ -118,6 +118,18 @@ def test_copies_by_the_kernel_in_a_handler_and_of_huge_pages(lab):
     family.finish()
 
 
+@needs_frames
+@pytest.mark.parametrize("without", [None, "scan"])
+def test_a_huge_page_whose_first_part_is_no_longer_shared_is_still_copied(lab, without):
+    family = Forked(lab)
+    if smaps(family.pid)[family.huge]["AnonHugePages"] != 8 * MIB:
+        pytest.skip("the kernel gave no huge pages")
+    family.ask("child huge")
+    inspector = following(lab, family.pid, without)
+    family.ask("second")
+    assert copied(inspector.rows("cow"), "huge") == 4 * 4096
+
+
 def test_a_users_copies_inside_system_calls_are_unattributed(user_lab):
     family = Forked(user_lab)
     inspector = following(user_lab, family.child)

@@ -46,12 +46,13 @@ def test_a_moved_mapping_is_still_shared_and_a_stranger_shares_none_of_it(lab):
     assert row_at(inspector.rows(f"sharing with {stranger.pid}"), moved)["shared_bytes"] == 0
 
 
-def test_a_write_to_a_huge_page_unshares_one_small_page(lab):
+@pytest.mark.parametrize("without", [None, "scan"])
+def test_a_write_to_a_huge_page_unshares_one_small_page(lab, without):
     family = Forked(lab)
     if smaps(family.pid)[family.huge]["AnonHugePages"] != 8 * MIB:
         pytest.skip("the kernel gave no huge pages")
     family.ask("child huge")
-    inspector = inspect(lab, family.pid)
+    inspector = inspect(lab, family.pid, without)
     for peer in ("anyone", family.child):
         row = row_at(inspector.rows(f"sharing with {peer}"), family.huge)
         assert (row["mapped_bytes"], row["shared_bytes"]) == (8 * MIB, 8 * MIB - 4 * 4096)
@@ -96,7 +97,6 @@ def test_measuring_changes_neither_rss_nor_sharing(lab):
     lab.run("share", "-r", family.pid, "-t", family.child, status=None)
     assert state() == before
     inspector = inspect(lab, family.child)
-    before = state()
     for command in ("maps", "sharing", "sharing anyone", "cow start", "cow stop"):
         inspector.rows(command)
     inspector.answer("dump here")

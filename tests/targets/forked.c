@@ -80,9 +80,9 @@ static NOINLINE void on_signal(int signal)
     memset(filled + 44 * MIB, signal, MIB); // @handler
 }
 
-static NOINLINE void write_huge(void)
+static NOINLINE void write_huge(size_t at)
 {
-    for (volatile char *page = huge; page < huge + 8 * MIB; page += 2 * MIB)
+    for (volatile char *page = huge + at; page < huge + 8 * MIB; page += 2 * MIB)
         *page = 5; // @huge
 }
 
@@ -150,7 +150,9 @@ static void obey(const char *command)
         signal(SIGUSR1, on_signal);
         raise(SIGUSR1); // @raise
     } else if (is(command, "huge")) {
-        write_huge();
+        write_huge(0);
+    } else if (is(command, "second")) {
+        write_huge(PAGE);
     } else if (is(command, "swap")) {
         madvise(filled + 60 * MIB, 4 * MIB, MADV_PAGEOUT);
     } else if (is(command, "fork")) {
