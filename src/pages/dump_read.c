@@ -55,7 +55,8 @@ bool dump_parse_map(struct maps *maps, char *text, struct error *err)
     *maps = (struct maps){.text = text};
     char *rest = (char *)skip_mark(text);
     size_t number = 1;
-    for (char *line; (line = strsep(&rest, "\n")); number++) {
+    const char *line_end = strchr(rest, '\n') ? "\n" : "\r"; // not either, because a path may hold a CR
+    for (char *line; (line = strsep(&rest, line_end)); number++) {
         for (size_t length = strlen(line); length && isspace((unsigned char)line[length - 1]);)
             line[--length] = '\0';
         struct mapping mapping = {0};

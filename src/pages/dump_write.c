@@ -18,16 +18,31 @@ struct writer {
     struct error *err;
 };
 
-static void remove_old_dump(const struct writer *writer)
+static int is_raw(const struct dirent *file)
 {
-    unlinkat(writer->dir, "map.txt", 0);
-    unlinkat(writer->dir, "map.json", 0);
-    DIR *files = opendir(writer->path);
-    for (const struct dirent *file; files && (file = readdir(files));)
-        if (fnmatch(DUMP_RAW_PATTERN, file->d_name, 0) == 0)
-            unlinkat(writer->dir, file->d_name, 0);
-    if (files)
-        closedir(files);
+    return fnmatch(DUMP_RAW_PATTERN, file->d_name, 0) == 0;
+}
+
+// A map with no file of frames beside it is somebody else's, as after `dump .`.
+static bool remove_old_dump(const struct writer *writer)
+{
+    scoped_free struct dirent **raws = NULL;
+    int count = scandirat(writer->dir, ".", &raws, is_raw, NULL);
+    if (count < 0)
+        return error_errno(writer->err, "cannot read %s", writer->path);
+    static const char *const maps[] = {"map.txt", "map.json"};
+    for (size_t i = 0; i < COUNT_OF(maps); i++) {
+        if (count)
+            unlinkat(writer->dir, maps[i], 0);
+        else if (faccessat(writer->dir, maps[i], F_OK, 0) == 0)
+            return error_set(writer->err, "%s/%s is no part of a dump; remove it, or name another directory",
+                             writer->path, maps[i]);
+    }
+    for (int i = 0; i < count; i++) {
+        unlinkat(writer->dir, raws[i]->d_name, 0);
+        free(raws[i]);
+    }
+    return true;
 }
 
 // Never through a link: we run as root, often in /tmp.
@@ -108,7 +123,8 @@ bool dump_write(struct inventory *inventory, const struct process *process, cons
     if (dir < 0)
         return error_errno(err, "cannot write a dump into %s", path);
     struct writer writer = {.inventory = inventory, .path = path, .dir = dir, .err = err};
-    remove_old_dump(&writer);
+    if (!remove_old_dump(&writer))
+        return false;
     vec_each (mapping, &inventory->smaps.maps.list)
         if (!inventory_is_ours(inventory, mapping) && !write_raw(&writer, mapping))
             return false;

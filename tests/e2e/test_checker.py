@@ -69,6 +69,8 @@ def test_crlf_a_byte_order_mark_and_either_map_alone_change_nothing(lab, dumps):
     text = dumps[1] / "map.txt"
     text.write_bytes(b"\xef\xbb\xbf" + text.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     assert compare(lab).stdout == expected
+    text.write_bytes(text.read_bytes().replace(b"\n", b""))
+    assert compare(lab).stdout == expected
     text.unlink()
     assert compare(lab).stdout == expected
 
@@ -151,6 +153,14 @@ def test_dumps_and_pids_give_the_same_also_after_a_move(lab):
     assert "40.0M of what is shared lies at another address" in expected.stderr
     (lab.directory / "the child" / "map.txt").unlink()
     assert lab.run("share", "-r", "parent", "-t", "the child").stdout == expected.stdout
+
+
+@needs_frames
+def test_a_dump_does_not_replace_a_map_that_is_no_dumps(lab):
+    own = lab.directory / "map.json"
+    own.write_text("mine")
+    assert "map.json" in inspect(lab, Forked(lab, fork=False).pid).error("dump .")
+    assert own.read_text() == "mine" and not list(lab.directory.glob("*.raw"))
 
 
 def test_without_privilege_there_is_no_dump_of_zeros(user_lab):
