@@ -133,11 +133,24 @@ static void link_close(struct link *link)
     *link = (struct link){.fd = -1};
 }
 
+// Never as 0, 1 or 2: a program that has closed one may still write to it, or count on getting it again.
+static bool make_sockets(int ends[2])
+{
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return false;
+    int first = ends[0];
+    ends[0] = fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(first);
+    if (ends[0] < 0)
+        close(ends[1]);
+    return ends[0] >= 0;
+}
+
 static bool link_open(struct link *link)
 {
     int ends[2];
     struct stat info;
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 || fstat(ends[0], &info) != 0) {
+    if (!make_sockets(ends) || fstat(ends[0], &info) != 0) {
         complain("cannot make a socket", strerror(errno));
         return false;
     }

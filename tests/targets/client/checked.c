@@ -4,6 +4,7 @@
 
 #include "client/fork-sharing-checker/Checker.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -29,9 +30,10 @@ static NOINLINE void scribble(char *block, size_t size)
 static NOINLINE void work(char *block, bool dumps)
 {
     signal(SIGCHLD, count_child);
+    close(STDIN_FILENO); // as a daemon does, which then counts on getting that number again
     errno = EDOM;
     forkSharingCOWTracker("cow", "-last", true);
-    CHECK(errno == EDOM);
+    CHECK(errno == EDOM && open("/dev/null", O_RDONLY) == STDIN_FILENO);
     scribble(block, 16 * MIB); // @first
     forkSharingCOWDump("cow", NULL, false);
     scribble(block + 16 * MIB, 8 * MIB); // @second
