@@ -53,10 +53,12 @@ void sharing_count(const struct sharing *sharing, const struct mapping *mapping,
         own.zero_bytes += entry & INVENTORY_ZERO ? PAGE_BYTES : 0;
     }
     if (sharing->with == SHARING_ANYONE) {
-        // smaps looks at each part of a huge page, and knows the zero page on any kernel.
+        // smaps looks at each part of a huge page, knows the zero page on any kernel, and finds swapped
+        // shared memory.
         const struct mapping_usage *usage = smaps_usage(&sharing->inventory.smaps, mapping);
         own.mapped_bytes = usage->rss_bytes + usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
         own.shared_bytes = usage->shared_bytes + usage->hugetlb_shared_bytes;
+        own.swap_bytes = usage->swap_bytes;
     }
     sum->size_bytes += mapping->end - mapping->start;
     sum->mapped_bytes += own.mapped_bytes;
