@@ -134,8 +134,11 @@ void pen_print(struct pen *pen, enum style style, const char *format, ...)
 
 void pen_repeat(struct pen *pen, enum style style, int count, const char *character)
 {
-    for (count = MIN(count, pen_room(pen)); count > 0; count--)
-        put(pen, style, character, 1);
+    count = MAX(0, MIN(count, pen_room(pen)));
+    scoped_free char *text = xcalloc((size_t)count + 1, strlen(character));
+    for (int i = 0; i < count; i++)
+        memcpy(text + (size_t)i * strlen(character), character, strlen(character) + 1);
+    put(pen, style, text, count);
 }
 
 void pen_left(struct pen *pen, enum style style, int width, const char *text)

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define GAP 2
-#define TEXT_WANTED 34 // text gets this much before less wanted columns get anything
+#define TEXT_WANTED 28 // text gets this much before less wanted columns get anything
 #define SPARK_RANK 4   // how many columns are wanted more than the sparkline
 #define WIDE_SCREEN 120
 
