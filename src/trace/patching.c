@@ -3,6 +3,7 @@
 #include "inject/backtrace.h"
 #include "inject/tracer.h"
 #include "inject/x86_64/signal_frames.h"
+#include "proc/pagemap.h"
 
 #include <string.h>
 
@@ -106,8 +107,24 @@ bool patching_apply(const struct remote_access *access, struct stop *stop, const
     return true;
 }
 
-bool patching_undo(const struct memory *memory, const struct manifest *manifest)
+// Whether its library was unloaded, and something else has the address: code that we have written to is a
+// private copy for as long as it is mapped.
+static bool is_replaced(const struct process *process, const struct maps *maps, const struct patch *patch)
 {
+    const struct mapping *mapping = maps_find(maps, patch->address);
+    if (!patch->steps || !mapping)
+        return false;
+    scoped_pagemap struct pagemap pagemap = {.fd = -1};
+    uint64_t entry = 0;
+    return !mapping->executable ||
+           (pagemap_open(&pagemap, process, &(struct error){0}) &&
+            pagemap_read(&pagemap, patch->address, &entry, 1) && entry & PAGEMAP_FILE);
+}
+
+bool patching_undo(const struct remote_access *access, const struct maps *maps,
+                   const struct manifest *manifest)
+{
+    const struct memory *memory = &access->memory;
     bool clean = true;
     for (const struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count;
          patch++) {
@@ -118,7 +135,7 @@ bool patching_undo(const struct memory *memory, const struct manifest *manifest)
             clean &= memory_write(memory, patch->address, patch->original, PATCH_BYTES);
             tracer_step("entry restored");
         } else if (memcmp(bytes, patch->original, sizeof bytes) != 0) {
-            clean = false;
+            clean &= is_replaced(access->process, maps, patch);
         }
     }
     return clean;

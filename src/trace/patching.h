@@ -20,4 +20,5 @@ bool patching_apply(const struct remote_access *access, struct stop *stop, const
                     struct error *err);
 // Puts the original bytes back wherever our jump still stands. False if someone has written over one:
 // they may put it back later, so the agent's code must stay.
-bool patching_undo(const struct memory *memory, const struct manifest *manifest);
+bool patching_undo(const struct remote_access *access, const struct maps *maps,
+                   const struct manifest *manifest);

@@ -83,7 +83,7 @@ static bool switch_off(const struct removing *removing)
         memory_write(memory, STATE_AT(presence->span, counting), &(uint32_t){0}, sizeof(uint32_t));
         tracer_step("not counting");
     }
-    return !presence->span || patching_undo(memory, presence->manifest);
+    return !presence->span || patching_undo(removing->access, &presence->maps, presence->manifest);
 }
 
 // The span goes last: its manifest is what lets another inspector finish the job.

@@ -165,3 +165,18 @@ def test_noise_in_the_region_harms_neither_side(lab, seed):
     inspector.popen.stdin.close()
     assert inspector.wait() in (0, 1)
     target.finish()
+
+
+@pytest.mark.parametrize("successor", ["library", "data"])
+def test_a_hooked_library_is_unloaded_and_its_address_reused(user_lab, successor):
+    first, other = (user_lab.compile("libplugin.c", "-shared", "-fPIC", level, name=f"{level[1:]}.so")
+                    for level in ("-O0", "-O1"))
+    target = user_lab.target("loader")
+    page = int(target.ask(str(first)), 16) >> 12
+    inspector = user_lab.attach(target, "--hook", "reset:entry(_)")
+    assert inspector.status["tracing"]
+    assert int(target.ask(str(other) if successor == "library" else "data"), 16) >> 12 == page
+    inspector.finish()
+    assert fingerprint(target.pid)["ours"] == []
+    assert user_lab.attach(target).status["tracing"]
+    target.finish()
