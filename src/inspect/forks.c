@@ -23,23 +23,17 @@ static bool is_elder(const struct inspection *inspection, const struct target *t
     return false;
 }
 
-// After a reset, none is kept: their figures are from before it.
 static void drop_oldest_ended(struct inspection *inspection)
 {
-    static uint32_t resets;
-    uint32_t earlier = resets;
-    resets = inspection->targets.count ? inspection->targets.items[0]->snapshot.figures.resets : 0;
-    size_t kept = resets == earlier ? ENDED_KEPT : 0;
     size_t ended = 0;
     vec_each (target, &inspection->targets)
         ended += (*target)->live && *(*target)->snapshot.ended;
-    for (size_t i = 1; ended > kept && i < inspection->targets.count; i++) {
+    for (size_t i = 1; ended > ENDED_KEPT && i < inspection->targets.count; i++) {
         struct target *target = inspection->targets.items[i], *elder = target->elder;
         uint32_t seat = target->seat;
         if (!*target->snapshot.ended || is_elder(inspection, target))
             continue;
-        if (kept)
-            sum_retire(target);
+        sum_retire(target);
         inspection_drop(inspection, target);
         if (elder) {
             family_free_seat(elder->trace, seat);

@@ -14,7 +14,6 @@ static struct {
     struct map sites; // by the stack's identity
     VEC(char *) strings;
     int64_t retired_dropped;
-    uint32_t resets;
 } sum;
 
 static struct summed_site *summed(const struct site_figures *site)
@@ -57,12 +56,15 @@ static const char *keep(const char *text)
     return text ? *vec_push(&sum.strings, xstrdup(text)) : NULL;
 }
 
-static void follow_resets(const struct inspection *inspection)
+void sum_reset(struct inspection *inspection)
 {
-    uint32_t resets = inspection->targets.items[0]->snapshot.figures.resets;
-    if (resets == sum.resets)
-        return;
-    sum.resets = resets;
+    vec_each (target, &inspection->targets) {
+        struct figures *figures = &(*target)->snapshot.figures;
+        if (*(*target)->snapshot.ended) {
+            vec_deinit(&figures->sites);
+            *figures = (struct figures){.resets = figures->resets + 1};
+        }
+    }
     sum.retired_dropped = 0;
     map_each (slot, &sum.sites) {
         struct site_figures *retired = &((struct summed_site *)slot->value)->retired;
@@ -76,7 +78,6 @@ static void follow_resets(const struct inspection *inspection)
 
 void sum_retire(struct target *target)
 {
-    follow_resets(target->inspection);
     sum.retired_dropped += target->snapshot.figures.dropped;
     vec_each (site, &target->snapshot.figures.sites) {
         struct summed_site *entry = summed(site);
@@ -124,7 +125,6 @@ struct target *sum_targets(struct inspection *inspection, bool stale)
             target_sample(*target);
         any_running |= !*(*target)->snapshot.ended;
     }
-    follow_resets(inspection);
     snapshot_deinit(total);
     // Resident sizes do not add up, since forks share pages; nor do peaks, which came at different times.
     *total = (struct snapshot){.command = xstrdup("all processes"),

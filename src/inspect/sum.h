@@ -7,5 +7,7 @@
 // It covers the ended processes that are no longer listed too. Unless `stale`, it samples the others first.
 struct target *sum_targets(struct inspection *inspection, bool stale);
 
-// Keeps a target's figures in the sum, before the target is dropped. A reset of the first target ends that.
+// Keeps a target's figures in the sum, before the target is dropped.
 void sum_retire(struct target *target);
+// After a reset of the running processes: forgets what those that have ended had counted.
+void sum_reset(struct inspection *inspection);

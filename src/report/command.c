@@ -96,10 +96,12 @@ static bool run_on(const struct command *command, struct request *request, bool 
     table_add_columns(table, command->columns, command->column_count);
     if (!check_needs(command, target, err) || !command->run(request, table, err))
         return false;
-    if (target && target->snapshot.counted && command->flags & (NEEDS_COUNTS | USES_COUNTS))
+    if (!target ||
+        !(command->flags & (NEEDS_COUNTS | USES_COUNTS))) // `mark` ticks, which may drop the target
+        return true;
+    if (target->snapshot.counted)
         qualify(&target->snapshot, table);
-    if (target && target->trace && *target->trace->scripts.note &&
-        command->flags & (NEEDS_COUNTS | USES_COUNTS))
+    if (target->trace && *target->trace->scripts.note)
         table_note(table, "%s", target->trace->scripts.note);
     return true;
 }
@@ -181,6 +183,8 @@ bool command_run(struct inspection *inspection, char *const *words, size_t count
     if (!parse_words(command, &request, &query, table, err) ||
         !(several ? run_on_all : run_on)(command, &request, options.stale, table, err))
         return false;
+    if (!options.only && word_in(command->name, "reset"))
+        sum_reset(inspection);
     return query_apply(&query, table) || error_set(err, "cancelled");
 }
 

@@ -9,6 +9,21 @@ static const struct column wait_columns[] = {
     {.key = "ended", .title = "ENDED", .type = COLUMN_TEXT, .help = "how the process ended, if it has"},
 };
 
+#define HEIR_PATIENCE_MS 200
+
+// A process that makes itself a daemon may end before we have seen its child, or the child has allocated.
+static bool has_survivor(struct inspection *inspection)
+{
+    uint64_t deadline = clock_now_ms() + HEIR_PATIENCE_MS;
+    while (!inspection_is_running(inspection)) {
+        if (!inspection->options.trace.follow_forks || clock_now_ms() > deadline)
+            return false;
+        inspection_poll(inspection, -1, HEIR_PATIENCE_MS / 10);
+        inspection_discover(inspection);
+    }
+    return true;
+}
+
 static bool run_wait(const struct request *request, struct table *table, struct error *err)
 {
     struct inspection *inspection = request->inspection;
@@ -16,7 +31,7 @@ static bool run_wait(const struct request *request, struct table *table, struct 
     bool for_exit = word_in(request->args[0], "exit");
     if (!for_exit && !parse_duration(request->args[0], &duration, err))
         return false;
-    while ((for_exit || waited < duration) && inspection_is_running(inspection) &&
+    while ((for_exit || waited < duration) && has_survivor(inspection) &&
            progress_step("waiting", waited, duration)) {
         inspection_poll(inspection, -1, for_exit ? UINT64_MAX : duration - waited);
         waited = clock_now_ms() - began;

@@ -1,5 +1,6 @@
 """Children of a traced process."""
 
+import json
 from pathlib import Path
 
 from harness import fingerprint, line_of, site_at, until
@@ -71,3 +72,18 @@ def test_attaching_read_only_leaves_a_fresh_childs_rss_alone(lab):
     before = rss()
     assert lab.attach(worker, "--no-inject").status["allocator"] == "glibc" and rss() == before
     target.finish()
+
+
+def test_wait_and_reset_go_on_with_the_children_of_a_parent_that_has_ended(lab):
+    target = lab.target("forker")
+    inspector = lab.attach(target, "--follow-forks", "--interval", "1m")
+    inspector.send("wait 2s")
+    target.ask("daemon")
+    assert json.loads(inspector.read_line())["rows"][0]["waited_ms"] >= 2000
+    assert target.wait() == 0
+    target.ask("burst 70")
+    assert sum(row["allocs"] for row in inspector.rows(f"sites sum {CHILD}")) == 710
+    inspector.rows("reset")
+    target.ask("burst 1")
+    assert inspector.row(f"sites sum {CHILD}")["allocs"] == 10
+    inspector.finish()

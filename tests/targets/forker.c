@@ -1,5 +1,5 @@
 // Forks while its threads allocate. "burst N" makes N children that allocate and exit; "worker" one that
-// stays.
+// stays; "daemon" one that takes its place.
 #include "target.h"
 
 #include <pthread.h>
@@ -54,6 +54,17 @@ int main(int argc, char **argv)
         CHECK(pthread_create(&(pthread_t){0}, NULL, churn, NULL) == 0);
     ready();
     for (const char *command; (command = next_command());) {
+        if (is(command, "daemon")) { // the child takes over
+            int begun[2];
+            CHECK(pipe(begun) == 0);
+            if (fork() > 0) {
+                close(begun[1]);
+                _exit((int)read(begun[0], &(char){0}, 1));
+            }
+            allow_tracing();
+            work();
+            close(begun[1]);
+        }
         pid_t child = is(command, "worker") ? start(true) : 0;
         for (long i = strncmp(command, "burst ", 6) == 0 ? strtol(command + 6, NULL, 10) : 0; i > 0; i--) {
             int status = 0;
