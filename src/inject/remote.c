@@ -163,10 +163,9 @@ void remote_end(struct remote *remote)
 }
 
 // Runs the thread to its next system call stop.
-static bool advance(struct remote *remote, uint64_t deadline_ms, struct user_regs_struct *regs,
+static bool advance(struct remote *remote, pid_t tid, uint64_t deadline_ms, struct user_regs_struct *regs,
                     struct error *err)
 {
-    pid_t tid = remote->thread->tid;
     enum tracee_event event = TRACEE_STOPPED;
     for (int signal = 0; event != TRACEE_AT_SYSCALL; event = tracer_wait(tid, &signal)) {
         if (event == TRACEE_GONE || (event == TRACEE_RUNNING && clock_now_ms() > deadline_ms)) {
@@ -192,16 +191,17 @@ bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t st
         return error_set(err, "lost hold of pid %d", remote->access->process->pid);
     // Signals stay pending meanwhile, and then interrupt the thread's own call as they would have.
     uint64_t all = UINT64_MAX, deadline_ms = clock_now_ms() + patience_ms;
+    pid_t tid = remote->thread->tid;
     regs.orig_rax = (unsigned long)-1;
-    if (ptrace(PTRACE_SETREGS, remote->thread->tid, NULL, &regs) != 0 ||
-        ptrace(PTRACE_SETSIGMASK, remote->thread->tid, sizeof all, &all) != 0)
+    if (ptrace(PTRACE_SETREGS, tid, NULL, &regs) != 0 ||
+        ptrace(PTRACE_SETSIGMASK, tid, sizeof all, &all) != 0)
         return error_set(err, "pid %d has ended", remote->access->process->pid);
     tracer_step("thread sent off");
     do {
-        if (!advance(remote, deadline_ms, &regs, err))
+        if (!advance(remote, tid, deadline_ms, &regs, err))
             return false;
     } while (regs.rip != stop_at);
-    if (!advance(remote, clock_now_ms() + SYSCALL_PATIENCE_MS, &regs, err))
+    if (!advance(remote, tid, clock_now_ms() + SYSCALL_PATIENCE_MS, &regs, err))
         return false;
     *result = regs.rax;
     tracer_step("call made");
