@@ -38,6 +38,13 @@ static int create_stub(char **path)
     return -1;
 }
 
+static void add_to_variable(const char *name, const char *item)
+{
+    const char *others = getenv(name);
+    scoped_free char *value = xasprintf("%s%s%s", others ?: "", others && *others ? ":" : "", item);
+    setenv(name, value, 1);
+}
+
 bool doorman_open(struct doorman *doorman, struct error *err)
 {
     *doorman = (struct doorman){.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
@@ -53,16 +60,19 @@ bool doorman_open(struct doorman *doorman, struct error *err)
     if (fd < 0 || fchmod(fd, 0644) != 0 || write(fd, stub_file, size) != (ssize_t)size)
         return error_set(
             err, "cannot write a small library to preload; set TMPDIR to a writable folder that allows code");
-    const char *others = getenv("LD_PRELOAD");
-    scoped_free char *preload =
-        xasprintf("%s%s%s", others ?: "", others && *others ? ":" : "", doorman->stub_path);
-    setenv("LD_PRELOAD", preload, 1);
+    add_to_variable("LD_PRELOAD", doorman->stub_path);
+    // AddressSanitizer ends a program in which any library comes before its own.
+    add_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
     return true;
 }
 
 bool doorman_admit(const struct doorman *doorman, pid_t only_pid, struct error *err)
 {
-    struct greeting greeting = {.mark = GREETING_MARK, .only_pid = only_pid};
+    scoped_free char *status = file_read_at(AT_FDCWD, "/proc/self/status", MIB, NULL);
+    struct greeting greeting = {.mark = GREETING_MARK,
+                                .only_pid = only_pid,
+                                .confinement = (uint32_t)(status_number(status, "Seccomp") +
+                                                          status_number(status, "Seccomp_filters"))};
     struct sockaddr_un address = {0};
     getsockname(doorman->listener, (struct sockaddr *)&address, &(socklen_t){sizeof address});
     memcpy(greeting.socket_name, address.sun_path, NAME_BYTES);

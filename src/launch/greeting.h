@@ -8,5 +8,6 @@
 struct greeting {
     char mark[sizeof GREETING_MARK];
     int32_t only_pid;     // 0: every process
+    uint32_t confinement; // the launcher's own Seccomp and Seccomp_filters, added up
     char socket_name[48]; // in the abstract namespace; all of it counts
 };

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/progress.h"
 #include "inspect/plugin.h"
+#include "trace/family.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +12,9 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define LOOK_MS 500
@@ -19,7 +22,7 @@
 static int open_program(const char *name)
 {
     if (strchr(name, '/'))
-        return file_open_regular(name);
+        return access(name, X_OK) == 0 ? file_open_regular(name) : -1;
     scoped_free char *folders = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
     for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
         scoped_free char *path = xasprintf("%s/%s", *folder ? folder : ".", name);
@@ -30,8 +33,21 @@ static int open_program(const char *name)
     return -1;
 }
 
-// A program with no loader preloads nothing.
-static bool is_static(const char *name)
+bool launch_finds(const char *name)
+{
+    scoped_close int fd = open_program(name);
+    return fd >= 0;
+}
+
+static bool gains_privilege(int fd)
+{
+    struct stat info;
+    return fstat(fd, &info) != 0 || info.st_mode & (S_ISUID | S_ISGID) ||
+           fgetxattr(fd, "security.capability", NULL, 0) > 0;
+}
+
+// A program with no loader preloads nothing. But one that starts as a tracee gains no privilege.
+static bool must_stop_at_entry(const char *name)
 {
     scoped_close int fd = open_program(name);
     elf_version(EV_CURRENT);
@@ -42,7 +58,7 @@ static bool is_static(const char *name)
     for (size_t i = 0; i < count; i++)
         loaderless &= !gelf_getphdr(elf, (int)i, &segment) || segment.p_type != PT_INTERP;
     elf_end(elf);
-    return loaderless;
+    return loaderless && !gains_privilege(fd);
 }
 
 static struct target *current_target(const struct inspection *inspection, pid_t pid)
@@ -58,7 +74,9 @@ static void attach(struct launch *launch, pid_t pid)
 {
     struct inspection *inspection = launch->inspection;
     struct error err;
-    if (current_target(inspection, pid))
+    if (pid == launch->pid)
+        launch->silent_looks = 0;
+    if (inspection->left || current_target(inspection, pid))
         return;
     vec_each (earlier, &inspection->targets)
         if ((*earlier)->snapshot.pid == pid)
@@ -87,8 +105,10 @@ __attribute__((noreturn)) static void become(char *const *argv, const sigset_t *
         continue;
     if (byte) {
         sigprocmask(SIG_SETMASK, mask, NULL);
-        if (stop_at_entry)
+        if (stop_at_entry) {
+            prctl(PR_SET_PDEATHSIG, SIGCONT); // should we die while it is stopped for us
             ptrace(PTRACE_TRACEME, 0, NULL, NULL);
+        }
         execvp(argv[0], argv);
     }
     int cause = errno;
@@ -137,38 +157,37 @@ bool launch_start(struct launch *launch, struct inspection *inspection, char *co
                   const sigset_t *mask, struct error *err)
 {
     *launch = (struct launch){.inspection = inspection};
-    bool loaderless = is_static(argv[0]);
+    bool stop_at_entry = must_stop_at_entry(argv[0]);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     registry_each (plugin, plugins)
         if ((*plugin)->prepare_run && !inspection->options.no_inject)
             (*plugin)->prepare_run(argv);
-    if (!doorman_open(&launch->doorman, err) || !spawn(launch, argv, mask, loaderless, err))
+    if (!doorman_open(&launch->doorman, err) || !spawn(launch, argv, mask, stop_at_entry, err))
         return false;
     unsetenv("LD_PRELOAD"); // a program that we start for ourselves is not the command's
     inspection_watch(inspection,
                      (struct watch){.fd = launch->doorman.listener, .ready = on_greeting, .context = launch});
-    if (loaderless)
+    if (stop_at_entry)
         attach_at_entry(launch);
     return true;
 }
 
-// A static program that a script runs, or one with LD_PRELOAD taken out of its environment.
+// A static program that a script runs, one with LD_PRELOAD taken out of its environment, or one whose stub
+// cannot reach us.
 static void attach_late(struct launch *launch)
 {
     SCOPED(process_close) struct process process = {.dir = -1, .pidfd = -1};
     if (current_target(launch->inspection, launch->pid) ||
         !process_open(&process, launch->pid, &(struct error){0}))
         return;
-    // Looked at twice, because the loader takes a moment to get to our stub.
+    // The loader takes a moment to map our stub, and for a large program longer to run it.
     scoped_free char *maps = process_read_file(&process, "maps");
-    bool silent = !maps || !strstr(maps, launch->doorman.stub_path);
-    if (silent && launch->was_silent) {
-        progress_notice(
-            "pid %d runs a program that preloads nothing; it is traced from now, not from its start",
-            launch->pid);
+    if (++launch->silent_looks >= (maps && strstr(maps, launch->doorman.stub_path) ? 6 : 2)) {
         attach(launch, launch->pid);
+        progress_notice("pid %d runs a static or sandboxed program, or without LD_PRELOAD; we attached "
+                        "now, not at its start",
+                        launch->pid);
     }
-    launch->was_silent = silent && !launch->was_silent;
 }
 
 void launch_update(struct launch *launch)
@@ -188,6 +207,14 @@ void launch_update(struct launch *launch)
         launch->next_look_ms = clock_now_ms() + LOOK_MS;
         attach_late(launch);
     }
+}
+
+void launch_clean_orphans(const struct launch *launch)
+{
+    SCOPED(process_close) struct process self = {.dir = -1, .pidfd = -1};
+    const struct inspection_options *options = &launch->inspection->options;
+    if (!options->keep && !options->no_inject && process_open(&self, getpid(), &(struct error){0}))
+        family_clean_descendants(&self, options->trace.ignore_seccomp);
 }
 
 // Only we can reap our children, so their PIDs cannot have been reused.

@@ -16,10 +16,12 @@ struct launch {
     int status; // then, its wait status
     bool childless;
 
-    bool was_silent;
+    unsigned silent_looks; // at a program that has not greeted us
     uint64_t next_look_ms;
 };
 
+// Whether there is a program of this name, on the PATH if it has no slash.
+bool launch_finds(const char *name);
 // The command gets `mask` as its signal mask. Deinit whatever it returns.
 bool launch_start(struct launch *launch, struct inspection *inspection, char *const *argv,
                   const sigset_t *mask, struct error *err);
@@ -27,4 +29,6 @@ bool launch_start(struct launch *launch, struct inspection *inspection, char *co
 void launch_update(struct launch *launch);
 // Sends a signal to the command, or once that has ended to the children that it left us.
 void launch_signal(const struct launch *launch, int signal);
+// After inspection_leave(): takes the agent out of the processes that the command left behind.
+void launch_clean_orphans(const struct launch *launch);
 void launch_deinit(struct launch *launch);

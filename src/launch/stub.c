@@ -6,14 +6,14 @@
 #include <asm/errno.h>
 #include <asm/socket.h>
 #include <asm/unistd.h>
+#include <linux/fcntl.h>
 #include <linux/time.h>
 
 #define PATIENCE_S 30
 
 enum {
     LOCAL = 1,
-    STREAM = 1,
-    CLOSE_ON_EXEC = 02000000
+    STREAM = 1
 };
 
 static const volatile struct greeting greeting = {.mark = GREETING_MARK};
@@ -23,9 +23,36 @@ static long call(long number, long a, long b, long c)
     return os_call(number, a, b, c, 0, 0, 0);
 }
 
+// A seccomp filter that came after the launcher's might kill us for a socket. This asks with no call that
+// the loader has not just made.
+static bool may_be_confined(void)
+{
+    static const char key[] = "\nSeccomp";
+    long fd = call(__NR_openat, AT_FDCWD, (long)"/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return true;
+    char text[512] = {0};
+    uint32_t matched = 0, number = 0, confinement = 0;
+    for (long size; (size = call(__NR_read, fd, (long)text, sizeof text)) > 0;) {
+        for (const char *c = text; c < text + size; c++) {
+            if (*c == '\n') {
+                confinement += number;
+                number = 0;
+                matched = 1;
+            } else if (key[matched]) {
+                matched = *c == key[matched] ? matched + 1 : 0;
+            } else if (*c >= '0' && *c <= '9') {
+                number = number * 10 + (uint32_t)(*c - '0');
+            }
+        }
+    }
+    call(__NR_close, fd, 0, 0);
+    return confinement > greeting.confinement;
+}
+
 __attribute__((constructor)) static void greet(void)
 {
-    if (greeting.only_pid && greeting.only_pid != call(__NR_getpid, 0, 0, 0))
+    if (may_be_confined() || (greeting.only_pid && greeting.only_pid != call(__NR_getpid, 0, 0, 0)))
         return;
     struct {
         uint16_t family;
@@ -34,7 +61,7 @@ __attribute__((constructor)) static void greet(void)
     address.family = LOCAL;
     for (size_t i = 0; i < sizeof address.name; i++)
         address.name[i] = greeting.socket_name[i];
-    long fd = call(__NR_socket, LOCAL, STREAM | CLOSE_ON_EXEC, 0);
+    long fd = call(__NR_socket, LOCAL, STREAM | O_CLOEXEC, 0);
     if (fd < 0)
         return;
     struct timeval patience = {.tv_sec = PATIENCE_S};

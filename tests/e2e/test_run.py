@@ -1,11 +1,13 @@
 """meminspect run."""
 
 import json
+import os
+import pty
 import signal
 import subprocess
 
 import pytest
-from harness import MEMINSPECT, site_at
+from harness import MEMINSPECT, fingerprint, need, needs_root, site_at, until
 
 JSON = ("--format", "json", "-e", "status", "-e", "sites")
 
@@ -63,3 +65,76 @@ def test_its_own_failures(lab):
     assert "cannot write" in lab.run("run", "--output", "absent/out", "true", status=125).stderr
     assert "no command" in lab.run("run", "-e", "nonsense", "true", status=125, stdin=subprocess.DEVNULL).stderr
     lab.run("run", "-e", "nonsense", "false", status=1)
+
+
+def test_a_filter_that_kills_for_a_socket_does_no_harm(lab):
+    assert lab.run("run", "--", lab.program("sandbox"), "socket", lab.program("early")).stdout == "output\n"
+
+
+@needs_root
+def test_a_program_that_cannot_greet_us_is_attached_late(lab):
+    if subprocess.run([need("unshare"), "--net", "true"]).returncode:
+        pytest.skip("no network namespaces")
+    runner = lab.spawn(MEMINSPECT, "run", "--", "unshare", "--net", lab.program("forker"), stderr=subprocess.STDOUT)
+    assert any("not at its start" in runner.read_line() for _ in range(2))
+    runner.finish()
+
+
+def test_a_program_built_with_address_sanitizer_runs(lab):
+    program = lab.compile("early.c", "-fsanitize=address")
+    assert lab.run("run", program, env={"ASAN_OPTIONS": "detect_leaks=0"}).stdout == "output\n"
+
+
+@needs_root
+def test_a_static_setuid_program_keeps_its_privilege(lab, user_lab):
+    source = lab.directory / "euid.c"
+    source.write_text("#include <unistd.h>\nint main(void) { return geteuid() != 0; }\n")
+    program = lab.compile(source, "-static")
+    program.chmod(0o4755)
+    if user_lab.spawn(program).wait():
+        pytest.skip("setuid has no effect here")
+    user_lab.run("run", "-e", "help", program)
+
+
+def test_a_hangup_reaches_the_command_when_we_lead_the_session(lab):
+    terminal, line = pty.openpty()
+    runner = lab.spawn(need("setsid"), "--ctty", MEMINSPECT, "run", "--output", "out", lab.program("early"), "wait",
+                       stdin=line)
+    os.close(line)
+    assert runner.read_line() == "output"
+    os.close(terminal)
+    assert runner.wait() == -signal.SIGHUP
+
+
+def test_a_daemon_is_left_without_the_agent(lab):
+    runner = lab.spawn(MEMINSPECT, "run", "--output", "out", lab.program("early"), "daemon",
+                       env={"TMPDIR": str(lab.directory)})
+    assert runner.read_line() == "output"
+    daemon = int(runner.read_line())
+    assert runner.wait() == 0 and fingerprint(daemon)["ours"] == []
+
+
+def test_a_daemons_programs_are_followed_while_the_commands_run(lab):
+    runner = lab.spawn(MEMINSPECT, "run", "--follow-forks", "--format", "json", "--output", "out", "-e", "status",
+                       "-e", "wait exit", "-e", "sites sum matching before_main", "sh", "-c",
+                       'exec 3<&0; (read go <&3; "$0"; true) | cat &', lab.program("early"))
+    out = lab.directory / "out"
+    until(lambda: out.exists() and out.read_text())
+    runner.finish()
+    assert json.loads(out.read_text().splitlines()[-1])["rows"][0]["total_bytes"] == 1234
+
+
+def test_the_command_runs_on_when_we_are_killed(lab):
+    runner = lab.spawn(MEMINSPECT, "run", "--follow-forks", "sh", "-c", 'echo ready; read go; "$0"',
+                       lab.program("early"), env={"TMPDIR": str(lab.directory)}, stderr=subprocess.STDOUT)
+    assert runner.read_line() == "ready"
+    runner.popen.kill()
+    runner.wait()
+    assert runner.ask("go") == "output"
+
+
+@pytest.mark.parametrize("words", [["run", "--record"], ["--record", "run"], ["run", "--record", "--"]])
+def test_record_with_no_name_takes_no_program_for_one(lab, words):
+    assert lab.run(*words, "env", lab.program("early")).stdout == "output\n"
+    assert os.listdir(lab.directory) == ["outfile"]
+    assert "early.c" in lab.run("report", "outfile", "sites").stdout

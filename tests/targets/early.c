@@ -17,5 +17,9 @@ int main(int argc, char **argv)
         raise(SIGSEGV);
     if (is(ending, "wait"))
         pause();
+    if (is(ending, "daemon") && fork() == 0) {
+        say("%d", getpid());
+        CHECK(!next_command());
+    }
     return is(ending, "fail") ? 9 : 0;
 }

@@ -12,7 +12,10 @@
 // The loader has done its executable mappings before this is applied.
 static void confine(const char *rule)
 {
-    unsigned call = is(rule, "memfd") ? SYS_memfd_create : is(rule, "exec-mmap") ? SYS_mmap : SYS_reboot;
+    unsigned call = is(rule, "memfd")       ? SYS_memfd_create
+                    : is(rule, "exec-mmap") ? SYS_mmap
+                    : is(rule, "socket")    ? SYS_socket
+                                            : SYS_reboot;
     struct sock_filter code[] = {
         LOAD(nr),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "launch/launch.h"
 
 #include <limits.h>
 #include <string.h>
@@ -42,6 +43,16 @@ static const struct option_kind *find_option(const char *name, struct error *err
     return NULL;
 }
 
+// Whether the word after an option that may go without a value is that value.
+static bool is_optional_value(const struct options *options, const char *word)
+{
+    if (*word == '-')
+        return false;
+    if (!options->subcommand)
+        return !*word || !find_subcommand(word, &(struct error){0});
+    return !options->subcommand->takes_command || !launch_finds(word);
+}
+
 // "--bt 8", "--bt=8", "-e sites" or "-esites".
 static bool take_option(struct parser *parser, const char *word, struct error *err)
 {
@@ -53,7 +64,8 @@ static bool take_option(struct parser *parser, const char *word, struct error *e
         return false;
     if (value && !kind->argument)
         return error_usage(err, "%s takes no value", name);
-    if (!value && kind->argument && *parser->next && !(kind->optional && **parser->next == '-'))
+    if (!value && kind->argument && *parser->next &&
+        (!kind->optional || is_optional_value(parser->options, *parser->next)))
         value = *parser->next++;
     if (!value && kind->argument && !kind->optional)
         return error_usage(err, "%s needs a value: %s %s", name, name, kind->argument);

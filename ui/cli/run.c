@@ -18,12 +18,18 @@ enum {
     EXIT_NOT_FOUND = 127
 };
 
+// A terminal signals a whole process group, but tells only the session's leader that it has hung up.
+static bool has_reached_command(const struct signalfd_siginfo *info, const struct launch *launch)
+{
+    return info->ssi_code == SI_KERNEL && !launch->ended && getpgid(launch->pid) == getpgrp() &&
+           info->ssi_signo != SIGALRM && !(info->ssi_signo == SIGHUP && getsid(0) == getpid());
+}
+
 static void forward_signals(int signals, const struct launch *launch)
 {
     struct signalfd_siginfo info;
-    // What the terminal sends has gone to the command too, unless that has left our session.
     while (read(signals, &info, sizeof info) == sizeof info)
-        if (info.ssi_signo != SIGCHLD && (info.ssi_code != SI_KERNEL || launch->ended))
+        if (info.ssi_signo != SIGCHLD && !has_reached_command(&info, launch))
             launch_signal(launch, (int)info.ssi_signo);
 }
 
@@ -36,11 +42,14 @@ static int refuse(const struct error *err, int exec_errno)
 // Gives our exit status, and the command's wait status if it was started.
 static int supervise(struct options *options, struct console_output *output, int *wait_status)
 {
-    static const int forwarded[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+    static const int forwarded[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM,
+                                    SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGPWR};
     sigset_t mask, before;
     sigemptyset(&mask);
     for (size_t i = 0; i < COUNT_OF(forwarded); i++)
         sigaddset(&mask, forwarded[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        sigaddset(&mask, number);
     sigprocmask(SIG_BLOCK, &mask, &before);
     signal(SIGCHLD, SIG_DFL); // ignored, it would take the command's status away
     scoped_close int signals = signalfd(-1, &mask, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -58,7 +67,6 @@ static int supervise(struct options *options, struct console_output *output, int
         launch_update(&launch);
     }
     *wait_status = launch.status;
-    inspection_unwatch(&inspection, launch.doorman.listener);
     console_catch_signals();
     sigprocmask(SIG_SETMASK, &before, NULL);
 
@@ -66,6 +74,7 @@ static int supervise(struct options *options, struct console_output *output, int
     bool ok = batch_run(&inspection, options, defaults, output);
     if (!inspection_leave(&inspection, &err))
         return refuse(&err, 0);
+    launch_clean_orphans(&launch);
     return !ok || recorder_has_failed() ? EXIT_OURS : inspection.leak_found ? EXIT_LEAK : EXIT_DONE;
 }
 
