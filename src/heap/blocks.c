@@ -41,7 +41,8 @@ static void add_cluster(struct blocks *blocks, uint32_t first, uint32_t last)
     while (span >> cluster.shift > (last - first) / BLOCKS_A_SLICE)
         cluster.shift++;
     size_t count = (span >> cluster.shift) + 2;
-    cluster.slices = xcalloc(count, sizeof *cluster.slices);
+    size_t bytes = count * sizeof *cluster.slices;
+    cluster.slices = bytes < MIB ? xmalloc(bytes) : heap_table_create(bytes);
     uint32_t index = first;
     for (size_t slice = 0; slice < count; slice++) {
         while (index < last &&

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#define LOOK_AHEAD 8UL
 #define QUEUE_SLACK 4096 // entries that are done with, before the queue is moved down
 
 struct pass {
@@ -14,6 +15,20 @@ struct pass {
     uint64_t addresses[FIND_BATCH];
 };
 
+// Each step of a search is three dependent cache misses: start them for blocks further down the queue.
+// gcc drops a call to a function that only prefetches.
+static inline __attribute__((always_inline)) void look_ahead(const struct graph *graph, size_t next)
+{
+    if (next + 3 * LOOK_AHEAD >= graph->queue.count)
+        return;
+    const uint32_t *queue = graph->queue.items + next;
+    __builtin_prefetch(&graph->first_edge[queue[3 * LOOK_AHEAD]]);
+    __builtin_prefetch(&graph->edges.items[graph->first_edge[queue[2 * LOOK_AHEAD]]]);
+    const uint32_t *range = &graph->first_edge[queue[LOOK_AHEAD]];
+    for (uint32_t edge = range[0]; edge < range[1] && edge - range[0] < LOOK_AHEAD; edge++)
+        __builtin_prefetch(&graph->via[graph->edges.items[edge]]);
+}
+
 // Breadth first from the queue, over blocks that are still VIA_NOTHING.
 static void spread(struct graph *graph, uint32_t leader)
 {
@@ -23,9 +38,11 @@ static void spread(struct graph *graph, uint32_t leader)
             memmove(graph->queue.items, graph->queue.items + next, graph->queue.count * sizeof(uint32_t));
             next = 0;
         }
+        look_ahead(graph, next);
         uint32_t block = graph->queue.items[next];
         for (uint32_t edge = graph->first_edge[block]; edge < graph->first_edge[block + 1]; edge++) {
             uint32_t target = graph->edges.items[edge];
+            __builtin_prefetch(&graph->first_edge[target]); // along a list there is no queue to look down
             if (graph->via[target] != VIA_NOTHING || target == leader)
                 continue;
             graph->via[target] = leader == NO_BLOCK ? block + 1 : VIA_LOST;

@@ -16,7 +16,7 @@
 
 // For the notice of a stop: rough costs of a GiB.
 #define WALK_MS_PER_GIB 1000.0
-#define FOLLOW_MS_PER_GIB 1500.0
+#define FOLLOW_MS_PER_GIB 3000.0
 #define READ_MS_PER_GIB 1000.0
 #define CLONE_MS_PER_GIB 20.0
 
