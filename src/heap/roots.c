@@ -200,7 +200,8 @@ static char *describe_variable(struct module *module, uint64_t address)
     if (!symbol)
         return xasprintf("data at %s+%#lx", text_basename(module->path), linked);
     scoped_free char *name = symbol_demangle(symbol->name);
-    scoped_free char *offset = linked > symbol->address ? xasprintf("+%#lx", linked - symbol->address) : xstrdup("");
+    scoped_free char *offset =
+        linked > symbol->address ? xasprintf("+%#lx", linked - symbol->address) : xstrdup("");
     return xasprintf("variable %s%s (%s)", name, offset, text_basename(module->path));
 }
 

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from harness import need, until
+from harness import SOURCES, need, until
 from test_heap import MIB, parts, rollup
 
 
@@ -72,3 +72,10 @@ def test_python(lab):
     found = check(lab, python.pid)
     assert found["runtime heap"] > 40 * MIB and found["malloc in use"] > 10 * MIB > found["other anonymous"]
     python.finish()
+
+
+def test_a_java_heap_is_a_part_of_its_own(lab):
+    java = lab.target(Path(need("java")), "-Xmx256m", SOURCES / "Ballast.java", prefix=[lab.program("traceable")])
+    found = parts(lab.attach(java, "--no-inject"))
+    assert 100_000_000 < found["runtime heap"] <= 256 * MIB and found["other anonymous"] < found["runtime heap"]
+    java.finish()
