@@ -107,7 +107,10 @@ void route_run(struct exchange *exchange, const word_list *words)
         .default_limit = route_default_limit(exchange), .only = exchange->target, .stale = true};
     scoped_table struct table table = {0};
     struct error err;
-    if (command_run(exchange->inspection, words->items, words->count, options, &table, &err))
+    pid_t pid = exchange->target->snapshot.pid;
+    bool done = command_run(exchange->inspection, words->items, words->count, options, &table, &err);
+    exchange->target = route_find_target(exchange->inspection, pid); // `mark` ticks, which may drop it
+    if (done)
         route_send_table(exchange, &table,
                          exchange->post || table.record || command->max_args ? NULL : command);
     else

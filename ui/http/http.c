@@ -68,6 +68,7 @@ static void on_knock(void *context)
     door->resting = !server_accept(http.server, door->listener);
     if (door->resting)
         inspection_unwatch(http.inspection, door->listener->fd);
+    server_run(http.server);
 }
 
 static void watch_door(struct door *door)

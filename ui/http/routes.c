@@ -39,11 +39,10 @@ static const char *match(const struct route *route, const char *path)
 }
 
 // After an exec one pid has several targets, and the last is the program that it runs now.
-static struct target *find_target(const struct inspection *inspection, const char *digits)
+struct target *route_find_target(const struct inspection *inspection, pid_t pid)
 {
-    uint64_t pid = 0;
-    for (size_t i = parse_number(digits, INT_MAX, &pid) ? inspection->targets.count : 0; i-- > 0;)
-        if (inspection->targets.items[i]->snapshot.pid == (pid_t)pid)
+    for (size_t i = inspection->targets.count; i-- > 0;)
+        if (inspection->targets.items[i]->snapshot.pid == pid)
             return inspection->targets.items[i];
     return NULL;
 }
@@ -77,7 +76,9 @@ void route(struct exchange *exchange)
     size_t digits = strspn(path, "0123456789");
     if (digits && (!path[digits] || path[digits] == '/')) {
         scoped_free char *pid = xasprintf("%.*s", (int)digits, path);
-        if (!(exchange->target = find_target(exchange->inspection, pid))) {
+        uint64_t number = 0;
+        if (!parse_number(pid, INT_MAX, &number) ||
+            !(exchange->target = route_find_target(exchange->inspection, (pid_t)number))) {
             exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "pid %s is not inspected; GET / lists those that are",
                           pid);
             return;

@@ -27,6 +27,8 @@ void answer_at(struct exchange *exchange, const char *rest);
 
 // What they share.
 
+// NULL if that process is not inspected.
+struct target *route_find_target(const struct inspection *inspection, pid_t pid);
 // Appends the query words that the parameters stand for. False after answering.
 bool route_query_words(struct exchange *exchange, word_list *words);
 // How many rows to send when the client names no number.

@@ -82,7 +82,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     incoming_destroy(TAKE(*state));
 }
 
-static void run(void *context)
+void server_run(void *context)
 {
     struct server *server = context;
     if (server->running)
@@ -123,8 +123,8 @@ struct server *server_create(struct inspection *inspection, const char *token, s
         return NULL;
     }
     server->events = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    inspection_watch(inspection, (struct watch){.fd = server->events, .ready = run, .context = server});
-    inspection_watch(inspection, (struct watch){.fd = server->timer, .ready = run, .context = server});
+    inspection_watch(inspection, (struct watch){.fd = server->events, .ready = server_run, .context = server});
+    inspection_watch(inspection, (struct watch){.fd = server->timer, .ready = server_run, .context = server});
     return server;
 }
 
@@ -168,6 +168,5 @@ bool server_accept(struct server *server, const struct listener *listener)
         make_room(server);
         MHD_add_connection(server->daemon, fd, (struct sockaddr *)&peer, size); // on failure it closes `fd`
     }
-    run(server);
     return !starved;
 }

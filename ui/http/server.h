@@ -16,3 +16,5 @@ void server_destroy(struct server *server);
 
 // Takes in the clients that wait. False if there is no descriptor for them.
 bool server_accept(struct server *server, const struct listener *listener);
+// Answers what has been asked. A command may tick, so targets and their sockets can be gone afterwards.
+void server_run(void *context);
