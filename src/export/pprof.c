@@ -134,14 +134,14 @@ static uint64_t location_id(struct encoder *encoder, const struct frame *first, 
     return (uintptr_t)map_get(&encoder->seen, key);
 }
 
-static void add_locations(struct encoder *encoder, protobuf *sample, const frame_list *frames)
+static void add_locations(struct encoder *encoder, protobuf *sample, struct stack *stack)
 {
     static const struct frame unknown = {.function = "(unknown)"};
     protobuf ids = {0};
-    // pprof blames the innermost frame, which must not be a wrapper that every stack ends in.
-    size_t first = 0;
-    while (first + 1 < frames->count && frames->items[first].wrapper)
-        first++;
+    const frame_list *frames = stack_frames(stack);
+    // pprof blames the innermost frame, which must not be the wrapper or interpreter that every stack ends
+    // in.
+    size_t first = frames->count ? (size_t)(stack_blamed(stack) - frames->items) : 0;
     for (size_t last = first; last < frames->count; last++) {
         if (frames->items[last].inlined && last + 1 < frames->count)
             continue;
@@ -157,7 +157,7 @@ static void add_sample(struct encoder *encoder, const struct site_figures *site,
                        const struct snapshot *labelled)
 {
     protobuf sample = {0}, values = {0}, label = {0};
-    add_locations(encoder, &sample, stack_frames(site->stack));
+    add_locations(encoder, &sample, site->stack);
     for (enum measure measure = 0; measure < MEASURES; measure++)
         protobuf_varint(&values, (uint64_t)site_measure(site, measure));
     protobuf_nest(&sample, SAMPLE_VALUES, &values);
