@@ -1,6 +1,7 @@
 // `--listen`: the options, and the extension that keeps a socket open for each place and process.
 #include "http/http.h"
 
+#include "base/clock.h"
 #include "base/progress.h"
 #include "cli/options.h"
 #include "http/access.h"
@@ -9,6 +10,10 @@
 #include "report/command.h"
 
 #include <string.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define LOOKOUT_MS 100
 
 // Where clients come in.
 struct door {
@@ -25,7 +30,8 @@ static struct {
     struct inspection *inspection;
     struct server *server; // NULL unless we serve
     VEC(struct door *) doors;
-} http;
+    int lookout; // a timer, while forked children get sockets; else -1
+} http = {.lookout = -1};
 
 static void add_address(struct address address)
 {
@@ -114,10 +120,32 @@ static char *describe(const struct listener *listener)
                      http.token_given ? "" : "?token=", http.token_given ? "" : http.token);
 }
 
+static void on_lookout(void *context)
+{
+    uint64_t expiries = 0;
+    if (read(http.lookout, &expiries, sizeof expiries) > 0)
+        inspection_discover(context);
+}
+
+// A child tells nobody of its fork, and its socket should not wait for a long --interval. If there is no
+// timer to be had, it does.
+static void look_out_for_children(struct inspection *inspection)
+{
+    if (!inspection->options.trace.follow_forks || http.lookout >= 0 ||
+        (http.lookout = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
+        return;
+    struct timespec period = {.tv_nsec = LOOKOUT_MS * NS_PER_MS};
+    timerfd_settime(http.lookout, 0, &(struct itimerspec){.it_interval = period, .it_value = period}, NULL);
+    inspection_watch(inspection,
+                     (struct watch){.fd = http.lookout, .ready = on_lookout, .context = inspection});
+}
+
 static bool open_address(const struct address *address, struct error *err)
 {
-    if (address->kind == ADDRESS_DIRECTORY)
+    if (address->kind == ADDRESS_DIRECTORY) {
+        look_out_for_children(http.inspection);
         return listener_prepare_directory(address->name, err);
+    }
     struct listener *listener = address->kind == ADDRESS_TCP
                                     ? listener_create_tcp(address->name, address->port, err)
                                     : listener_create_unix(address->name, err);
@@ -132,7 +160,9 @@ static bool open_address(const struct address *address, struct error *err)
 
 static void stop(struct inspection *inspection)
 {
-    (void)inspection;
+    inspection_unwatch(inspection, http.lookout);
+    cleanup_close(&http.lookout);
+    http.lookout = -1;
     while (http.doors.count)
         close_door(0);
     server_destroy(TAKE(http.server));

@@ -123,7 +123,8 @@ struct server *server_create(struct inspection *inspection, const char *token, s
         return NULL;
     }
     server->events = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    inspection_watch(inspection, (struct watch){.fd = server->events, .ready = server_run, .context = server});
+    inspection_watch(inspection,
+                     (struct watch){.fd = server->events, .ready = server_run, .context = server});
     inspection_watch(inspection, (struct watch){.fd = server->timer, .ready = server_run, .context = server});
     return server;
 }
