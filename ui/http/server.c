@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define ACCEPTS_AT_ONCE 8
+#define LONG_COMMAND_MS 1000
 
 struct client {
     struct MHD_Connection *connection;
@@ -54,6 +55,16 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         *client = server->clients.items[--server->clients.count];
 }
 
+// Nobody was heard during a long command, which must not count as their silence. A limit that is set after
+// none starts afresh.
+static void restart_idle_limits(const struct server *server)
+{
+    vec_each (client, &server->clients) {
+        MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+        MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_SECONDS);
+    }
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **state)
@@ -69,8 +80,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     }
     if (*upload_size)
         return incoming_take_body(*state, upload, upload_size);
-    client->served_ns = clock_now_ns();
-    return incoming_answer(*state);
+    uint64_t began_ns = client->served_ns = clock_now_ns();
+    enum MHD_Result result = incoming_answer(*state);
+    if (clock_now_ns() - began_ns > LONG_COMMAND_MS * NS_PER_MS)
+        restart_idle_limits(server);
+    return result;
 }
 
 static void on_completed(void *context, struct MHD_Connection *connection, void **state,
