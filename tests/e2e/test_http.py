@@ -12,7 +12,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from harness import MEMINSPECT, PATIENCE, need, site_at, until
+from harness import MEMINSPECT, PATIENCE, need, needs_root, site_at, until
 from web import Browser, Client, curl, serve
 
 LIVE = 755_792  # what `leak` leaves in leaks.c
@@ -100,27 +100,35 @@ def test_a_report_is_the_same_in_every_format(lab):
 
 def test_get_never_changes_or_stops_the_target_and_no_route_writes_a_file(lab):
     target, inspector, web = leaking(lab)
+    for path in ("mark", "cow/start"):  # so that `diff` and `cow` have work to do
+        assert web.post(f"/{target.pid}/{path}").status == 200
     status = Path(f"/proc/{target.pid}/status")
     until(lambda: "sleeping" in status.read_text())
     before = status.read_text().split("voluntary_ctxt_switches", 1)[1]
     for path in ("reset", "RESET", "trim", "bt/1", "bt?q=1", "sample/1M", "threads", "ctl", "cow/start",
-                 "cow?q=start", "types", "diff/types", "leaks", "history", "mark"):
+                 "cow?q=start", "types", "diff/types", "leaks", "history", "mark", "mark/sites", "mark/types",
+                 "cow/stop", "rss", "heap", "heap/sizes", "trend/types", "trend?q=TYPES", "trend%20types",
+                 "diff?limit=types", "backtraces", "instances/x", "object/1", "referrers/1", "roots/1"):
         for options in ([], ["--head"]):
             reply = web.get(f"/{target.pid}/{path}", "-H", "X-Mwrap-BT: 1", *options)
             assert (reply.status, reply.headers["allow"]) == (405, "POST"), path
-    for row in inspector.rows("help"):
-        words = [word for word in row["name"].split() if word.isalpha() and word.islower()]
-        assert web.get(f"/{target.pid}/{'/'.join(words)}").status < 500
-    assert web.get(f"/{target.pid}/").status == web.get("/metrics").status == 200
+    commands = ["/".join(word for word in row["name"].split() if word.isalpha() and word.islower())
+                for row in inspector.rows("help")]
+    for path in commands:
+        assert web.get(f"/{target.pid}/{path}").status < 500
+    for path in ("", "metrics", "cow", "diff", "trend/all/types", "site/1", "at/1", "export/flamegraph"):
+        assert web.get(f"/{target.pid}/{path}").status == 200, path
     assert status.read_text().split("voluntary_ctxt_switches", 1)[1] == before
     for path in ("quit", "detach", "wait/1h", "EXPORT/folded/out"):
         assert web.post(f"/{target.pid}/{path}").status == 403, path
     for path in ("export/folded/out", "export?q=folded+out", "dump/out"):
         assert web.post(f"/{target.pid}/{path}").status >= 400, path
     assert web.get(f"/{target.pid}/reset", "-XDELETE").status == 405
-    assert [path.name for path in lab.directory.iterdir()] == ["sockets"]
     assert (inspector.row("summary")["live_bytes"], inspector.row("status")["bt"]) == (LIVE, 16)
     assert web.rows(f"/{target.pid}/threads", "-XPOST")[0]["tid"] == target.pid
+    for path in commands:
+        assert web.post(f"/{target.pid}/{path}/out").status < 500
+    assert [path.name for path in lab.directory.iterdir()] == ["sockets"]
 
 
 def test_sockets_are_private_and_stale_ones_go(lab):
@@ -205,6 +213,21 @@ def test_slow_and_malformed_clients_hold_nobody_up(lab):
     assert inspector.row("summary")["live_bytes"] == LIVE
     assert rest_of(stalled[-1]) == b""  # it was idle for too long
     inspector.finish()
+
+
+@pytest.mark.stress
+@needs_root
+def test_a_client_that_waits_for_a_long_command_is_answered(lab):
+    target, inspector, web = leaking(lab)
+    steps = ["tbreak route_run", "shell echo armed", "continue", "shell echo held; sleep 11", "detach"]
+    debugger = lab.spawn(need("gdb"), "-batch", "-p", inspector.pid, *(f"-ex={step}" for step in steps))
+    until(lambda: debugger.read_line() == "armed")
+    request = f"GET /{target.pid}/sites HTTP/1.1\r\nHost: 0\r\nConnection: close\r\n\r\n".encode()
+    with connect(web) as waiting, connect(web) as first:
+        first.sendall(request)
+        until(lambda: debugger.read_line() == "held")
+        waiting.sendall(request)
+        assert rest_of(first)[9:12] == rest_of(waiting)[9:12] == b"200"
 
 
 def test_the_pages_in_a_browser(lab):

@@ -1,11 +1,14 @@
 """`meminspect run` with the MWRAP variable."""
 
 import csv
+import re
 import subprocess
+from urllib.parse import quote
 
 import pytest
 
-from harness import MEMINSPECT, line_of, site_at, until
+from harness import MEMINSPECT, line_of, need, site_at, until
+from interpreters import each
 from web import Client, pprof
 
 PARENT = f"main (brood.c:{line_of('brood.c', 'parent')})"
@@ -14,7 +17,7 @@ CHILD = f"live_as_child (brood.c:{line_of('brood.c', 'child')})"
 
 def test_each_process_gets_a_socket(user_lab):
     lab = user_lab
-    run = lab.spawn(lab.reachable(MEMINSPECT), "run", "--interval", "50ms", "--", lab.program("brood"),
+    run = lab.spawn(lab.reachable(MEMINSPECT), "run", "--interval", "10m", "--", lab.program("brood"),
                     env={"MWRAP": f"socket_dir:{lab.directory}"}, stderr=subprocess.DEVNULL)
     parent, child = int(run.read_line()), int(run.read_line())
     until((lab.directory / f"{child}.sock").exists, "the child's socket")
@@ -50,6 +53,29 @@ def test_a_program_that_a_shell_starts_is_dumped(lab):
     lab.run("run", "--", "sh", "-c", f"{lab.program('brood')}; exit 4", env={"MWRAP": "dump_path:dump"}, status=4)
     dump = (lab.directory / "dump").read_text()
     assert dump.count(PARENT) == dump.count(CHILD) == 1
+
+
+@each("ruby", "perl", others=False)
+@pytest.mark.parametrize("depth", ["", ",bt:8"])
+def test_script_lines_are_served_exported_and_dumped(lab, interpreter, depth):
+    run = lab.spawn(MEMINSPECT, "run", "--output", "report", "--", *interpreter.argv(lab),
+                    env={"MWRAP": f"socket_dir:{lab.directory},dump_path:dump,dump_min:3000000{depth}"})
+    assert run.read_line() == "ready"
+    child, place = int(run.ask("fork")), interpreter.place("large")
+    until((lab.directory / f"{child}.sock").exists, "the child's socket")
+    web = Client(lab.directory / f"{child}.sock")
+    site = web.rows(f"/{child}/each/3000000?sort=live")[0]
+    assert site["location"].endswith("/" + place)
+    assert any(frame["module"] for frame in site["frames"]) == bool(depth)
+    blocks = web.rows(f"/{child}/at/{quote(site['location'], safe='')}")
+    assert sum(block["size_bytes"] >= 20000 for block in blocks) == pytest.approx(200, abs=1)
+    web_heap = [need("curl"), "-sSf", *web.options, "-o", "heap.pb.gz", f"{web.base}/{child}/debug/pprof/heap"]
+    subprocess.run(web_heap, cwd=lab.directory, check=True)
+    assert re.search(rf"cum%\n.* \S*{place}\n", pprof(lab, "-top", "-lines", "heap.pb.gz"))
+    assert run.ask("") == "ok"
+    run.finish()
+    line = f"{site['total_bytes']:16} {site['allocs']:12} {site['location']}"
+    assert line in (lab.directory / "dump").read_text().splitlines()
 
 
 def test_an_export_labels_each_process(lab):
