@@ -181,6 +181,8 @@ bool jruby_instances(struct mirror *mirror, const char *name, size_t limit, id_l
     scoped_vec id_list classes = {0};
     scoped_edges edge_list edges = {0};
     find_classes(mirror, name, &classes);
+    if (!classes.items)
+        return false;
     edges_find(mirror, classes.items, classes.count, limit + OTHER_REFERRERS, &edges);
     vec_each (edge, &edges)
         if (objects->count < limit && edge->kind == EDGE_FIELD &&
@@ -188,7 +190,7 @@ bool jruby_instances(struct mirror *mirror, const char *name, size_t limit, id_l
             mirror_follow(mirror, edge->referrer, "metaClass") == classes.items[edge->referent] &&
             !contains(objects, edge->referrer))
             vec_push(objects, edge->referrer);
-    return classes.count != 0;
+    return true;
 }
 
 struct group {

@@ -33,7 +33,7 @@ void perfdata_deinit(struct perfdata *data)
 }
 
 // The offset of the value, or 0; `room` is what its entry has left from there.
-static size_t find(const struct perfdata *data, const char *name, char type, size_t *room)
+static size_t find(const struct perfdata *data, const char *name, uint8_t type, size_t *room)
 {
     struct prologue prologue;
     struct entry entry;

@@ -1,5 +1,6 @@
 """The JVM's reports, through its attach socket and our agent."""
 
+import json
 import re
 import subprocess
 from collections import Counter
@@ -184,3 +185,14 @@ def test_run_finds_the_vm_once_it_has_started(lab):
     until(lambda: "meminspect" in thread_names(pid), "the agent")
     unharmed(runner)
     assert re.search(r"RUNTIME +jvm", (lab.directory / "out.txt").read_text())
+
+
+def test_a_recording_has_the_types_and_their_ages(lab):
+    target = hoard(lab)
+    inspector = lab.attach(target, "--record", "heap.db", "--sample", "8k")
+    tell(target, "churn 1000000", "leak 50000", "gc", "gc")
+    live = by_type(inspector.rows("types"))["Hoard$Session"]
+    inspector.finish()
+    report = lab.run("report", "heap.db", "--format", "json", *"types sorted by average age".split())
+    rows = json.loads(report.stdout)["rows"]
+    assert by_type(rows)["Hoard$Session"] == live and rows[0]["avg_age_gcs"] >= live["avg_age_gcs"] >= 2

@@ -115,7 +115,9 @@ jvmtiError serve_watch_collections(struct session *session)
     first_of_session = recorded;
     collecting = false;
     jvmtiEnv *env = events_env(session->vm);
-    if (!env || (wake < 0 && (wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0))
+    if (env && wake < 0)
+        wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wake < 0)
         return JVMTI_ERROR_NOT_AVAILABLE;
     return set_mode(env, JVMTI_ENABLE);
 }

@@ -99,7 +99,7 @@ static void put_rows(struct session *session, struct census *census)
 {
     scoped_packet struct packet rows = {0};
     size_t count = 0;
-    for (size_t i = census->classes; i < census->count; i++) {
+    for (size_t i = census->classes; census->tagged && i < census->count; i++) {
         for (struct tally *tally = census->tagged[i].tallies, *next; tally; tally = next) {
             const struct tagged *class = &census->tagged[tally->class];
             if (tally->field == class->first_field) {

@@ -138,7 +138,7 @@ JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM *vm, char *options, void *reserved)
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return errno;
-    pthread_t thread;
+    pthread_t thread = 0;
     int failure = connect(fd, (struct sockaddr *)&address, sizeof address) != 0
                       ? errno
                       : pthread_create(&thread, NULL, run, (void *)(intptr_t)fd);
