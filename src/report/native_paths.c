@@ -130,7 +130,8 @@ static bool find_path(struct survey *survey, void *context)
         return true;
     }
     scoped_vec VEC(uint32_t) path = {0};
-    for (uint32_t via = inquiry->block + 1; via != VIA_ROOT; via = graph.via[via - 1])
+    vec_push(&path, inquiry->block);
+    for (uint32_t via = graph.via[inquiry->block]; via != VIA_ROOT; via = graph.via[via - 1])
         vec_push(&path, via - 1);
     return add_path(inquiry, path.items, path.count);
 }

@@ -216,7 +216,7 @@ static void the_scan_agrees_with_a_plain_search(void **state)
     (void)state;
     for (unsigned seed = 0; seed < 20; seed++) {
         scoped_survey struct survey survey = {.space = &survey.live};
-        uint32_t links[CHUNKS][2];
+        uint32_t links[CHUNKS][2] = {0};
         build(seed);
         assert_true(walk(&survey.heap, &(struct error){0}));
         scatter(&survey, seed, links);
