@@ -69,6 +69,27 @@ static struct target *current_target(const struct inspection *inspection, pid_t 
     return NULL;
 }
 
+static void note_name(struct launch *launch)
+{
+    const struct target *target = current_target(launch->inspection, launch->pid);
+    struct process_stat stat;
+    if (target && process_stat(&target->process, &stat) && target_is_running(target))
+        launch->seen = stat;
+}
+
+// A program that neither greets us nor lasts leaves no sign but the name of its zombie.
+static void check_last_name(const struct launch *launch)
+{
+    scoped_free char *path = xasprintf("/proc/%d/stat", launch->pid);
+    scoped_free char *text = file_read_at(AT_FDCWD, path, MIB, NULL);
+    struct process_stat stat;
+    if (*launch->seen.name && text && stat_parse(text, &stat) && strcmp(stat.name, launch->seen.name) != 0)
+        progress_notice(
+            "the figures are of '%s', but pid %d ended as '%s'; if that is another program, it was "
+            "not traced: give it to `run` directly",
+            launch->seen.name, launch->pid, stat.name);
+}
+
 // Unless children count too, a wrapper script's own figures give way to those of the program that it runs.
 static void attach(struct launch *launch, pid_t pid)
 {
@@ -86,6 +107,7 @@ static void attach(struct launch *launch, pid_t pid)
         progress_notice("not traced: %s", target->refusal.message);
     while (target && !inspection->options.trace.follow_forks && inspection->targets.count > 1)
         inspection_drop(inspection, inspection->targets.items[0]);
+    note_name(launch);
 }
 
 static void on_greeting(void *context)
@@ -197,6 +219,8 @@ void launch_update(struct launch *launch)
         vec_each (target, &launch->inspection->targets) // while its zombie can still tell how it ended
             if ((*target)->snapshot.pid == info.si_pid)
                 target_sample(*target);
+        if (info.si_pid == launch->pid && !launch->ended)
+            check_last_name(launch);
         int status = 0;
         if (waitpid(info.si_pid, &status, 0) == launch->pid && !launch->ended) {
             launch->ended = true;
@@ -205,6 +229,7 @@ void launch_update(struct launch *launch)
     }
     if (!launch->ended && clock_now_ms() >= launch->next_look_ms) {
         launch->next_look_ms = clock_now_ms() + LOOK_MS;
+        note_name(launch);
         attach_late(launch);
     }
 }

@@ -16,7 +16,8 @@ struct launch {
     int status; // then, its wait status
     bool childless;
 
-    unsigned silent_looks; // at a program that has not greeted us
+    struct process_stat seen; // of the command, while it last ran a program that we knew
+    unsigned silent_looks;    // at a program that has not greeted us
     uint64_t next_look_ms;
 };
 

@@ -138,3 +138,8 @@ def test_record_with_no_name_takes_no_program_for_one(lab, words):
     assert lab.run(*words, "env", lab.program("early")).stdout == "output\n"
     assert os.listdir(lab.directory) == ["outfile"]
     assert "early.c" in lab.run("report", "outfile", "sites").stdout
+
+
+def test_a_wrappers_figures_do_not_pass_for_those_of_a_program_that_we_missed(lab):
+    notes = lab.run("run", "-e", "help", "env", "-i", lab.program("early")).stderr
+    assert "figures are of 'env'" in notes or "not at its start" in notes
