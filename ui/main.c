@@ -9,7 +9,8 @@ int main(int argc, char **argv)
     console_init();
     SCOPED(options_deinit) struct options options;
     struct error err;
-    if (!options_parse(&options, argc, argv, &err))
-        return console_fail(&err);
-    return options.subcommand->run(&options);
+    if (options_parse(&options, argc, argv, &err))
+        return options.subcommand->run(&options);
+    int status = console_fail(&err);
+    return options.subcommand && options.subcommand->usage_status ? options.subcommand->usage_status : status;
 }

@@ -23,6 +23,13 @@ static bool is_elder(const struct inspection *inspection, const struct target *t
     return false;
 }
 
+// A child that we could never read looks ended to us, but keeps its seat while its pid is in use.
+static bool may_still_count(const struct target *target)
+{
+    SCOPED(process_close) struct process process;
+    return process_open(&process, target->snapshot.pid, &(struct error){0}) && !target->readable;
+}
+
 static void drop_oldest_ended(struct inspection *inspection)
 {
     size_t ended = 0;
@@ -33,9 +40,10 @@ static void drop_oldest_ended(struct inspection *inspection)
         uint32_t seat = target->seat;
         if (!*target->snapshot.ended || is_elder(inspection, target))
             continue;
+        bool vacant = elder && !may_still_count(target);
         sum_retire(target);
         inspection_drop(inspection, target);
-        if (elder) {
+        if (vacant) {
             family_free_seat(elder->trace, seat);
             ((struct seating *)*target_slot(elder, &forks))->listed[seat] = false;
         }

@@ -16,8 +16,7 @@ from harness import BUILD, ROOT, needs_root
     (["attach", "1", "--bt"], "needs a value"), (["attach", "1", "--bt=129"], "0 to 128"),
     (["attach", "1", "--format", "xml"], "text, csv or json"), (["attach", "1", "--sample", "5x"], "not a size"),
     (["attach", "1", "--skip", "("], "regular expression"), (["attach", "1", "--hook", "alloc:f(ptr)"], "is size"),
-    (["attach", "1", "--memory-limit", "1k"], "from 4.0M"), (["attach", "1", "--keep=yes"], "no value"),
-    (["run"], "needs a command")])
+    (["attach", "1", "--memory-limit", "1k"], "from 4.0M"), (["attach", "1", "--keep=yes"], "no value")])
 def test_wrong_usage_is_one_line_and_status_2(lab, args, cause):
     result = lab.run(*(str(2**22 + 1) if word == "1" else word for word in args), status=2)
     assert cause in result.stderr and result.stderr.count("\n") == 1 and result.stdout == ""

@@ -59,6 +59,8 @@ def test_standard_input_is_the_commands(lab):
 
 
 def test_its_own_failures(lab):
+    assert "needs a command" in lab.run("run", status=125).stderr
+    assert "0 to 128" in lab.run("run", "--bt", "999", "true", status=125).stderr
     assert "No such file" in lab.run("run", "./absent", status=127).stderr
     (lab.directory / "data").write_text("")
     assert "Permission denied" in lab.run("run", "./data", status=126).stderr

@@ -43,6 +43,7 @@ struct subcommand {
     // Its own short flags, as getopt spells them. They stay in `args`, and outrank ours.
     const char *flags;
     bool takes_command; // its first word begins another program's command line, which is left alone
+    int usage_status;   // for wrong usage, if that is not 2
     int (*run)(struct options *options); // gives the exit status
 };
 

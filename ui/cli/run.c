@@ -95,7 +95,7 @@ static int run(struct options *options)
     struct console_output output = {0};
     if (options->args.count < 2 &&
         !error_usage(&err, "run needs a command, as in `meminspect run -- ./server --port 80`"))
-        return console_fail(&err);
+        return refuse(&err, 0);
     options->inspection.trace.pools_optional = true;
     if (!mwrap_configure(options, &err) || !batch_open(options, stderr, &output, &err))
         return refuse(&err, 0);
@@ -112,6 +112,7 @@ static const struct subcommand run_subcommand = {
     .help = "trace a command from its first allocation",
     .order = 20,
     .takes_command = true,
+    .usage_status = EXIT_OURS,
     .run = run,
 };
 REGISTER(subcommands, run_subcommand);
