@@ -1,5 +1,6 @@
 """Script lines for Python, Ruby and Perl."""
 
+import contextlib
 import json
 import os
 import random
@@ -161,6 +162,15 @@ def test_an_unknown_build_gets_native_stacks_and_a_note(lab, language, module, s
     target.finish()
 
 
+def left_behind(target):
+    """The code of a busy target, and our mappings in it. Its threads come and go, which can spoil a look."""
+    def look():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return fingerprint(target.pid)
+    found = until(look, "a look at its threads")
+    return found["code"], found["ours"]
+
+
 def cycle(lab, interpreter, times):
     target = interpreter.start(lab)
     before = fingerprint(target.pid)
@@ -169,8 +179,7 @@ def cycle(lab, interpreter, times):
         lab.run("attach", target.pid, "--bt", 16 * (i % 2), "-e", "wait 2ms", "-e", "summary")
     assert target.ask("check") == "ok"
     lab.run("detach", target.pid)
-    after = fingerprint(target.pid)
-    assert (after["code"], after["ours"]) == (before["code"], [])
+    assert left_behind(target) == (before["code"], [])
     assert target.ask("check") == "ok"
 
 
@@ -198,7 +207,7 @@ def test_kills_at_random_moments(lab, interpreter):
         inspector.kill()
     lab.run("detach", target.pid)
     assert target.ask("check") == "ok"
-    assert fingerprint(target.pid)["ours"] == []
+    assert left_behind(target)[1] == []
 
 
 @each(others=False)
