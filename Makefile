@@ -56,7 +56,7 @@ test-build: all $(TEST_PRODUCTS)
 
 test: test-build unit
 	$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' unit
-	$(PYTHON) -m pytest tests/e2e
+	$(PYTHON) -m pytest -n auto tests/e2e
 
 stress: test-build
 	$(PYTHON) -m pytest -m stress tests/e2e
