@@ -281,3 +281,18 @@ def test_it_serves_beside_the_screen(lab):
     finally:
         subprocess.run([*tmux, "kill-server"], capture_output=True)
     target.finish()
+
+
+def test_a_command_may_find_that_its_process_has_gone(lab):
+    target = lab.target("leaks", lab.directory.name)
+    spoil_freed_memory = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=90"}
+    watcher = lab.spawn(MEMINSPECT, "watch", "-p", "600", "-m", f"leak[s] {lab.directory.name}$", "--listen", "sockets",
+                        env=spoil_freed_memory)
+    path = lab.directory / "sockets" / f"{target.pid}.sock"
+    until(path.exists, "the socket")
+    web = Client(path)
+    assert web.rows("/")[0]["pid"] == target.pid
+    target.finish()
+    assert web.post(f"/{target.pid}/mark?format=html").status == 200
+    watcher.popen.terminate()
+    assert watcher.wait() == 0 and not path.exists()
