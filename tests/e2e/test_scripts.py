@@ -236,8 +236,8 @@ def test_forked_workers(lab, interpreter, follow):
 
 @each()
 def test_run_from_the_first_allocation(lab, interpreter):
-    result = lab.run("run", "--format", "json", "--output", "out", "-e", "sites by total", "--", *interpreter.argv(lab),
-                     input="leak\nthread\n")
+    result = lab.run("run", "--format", "json", "--output", "out", "-e", "sites 20 by total",
+                     "--", *interpreter.argv(lab), input="leak\nthread\n")
     assert result.stdout.split() == ["ready", "ok", "ok"]
     totals = Counter()
     for row in json.loads((lab.directory / "out").read_text())["rows"]:
