@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -12,13 +13,17 @@
 
 #define PATIENCE_MS 30000                  // copying or freeing the page tables of a very large process
 #define FLAGS (CLONE_FILES | CLONE_PTRACE) // and no exit signal
+#define SYSCALL_BYTES 2
+#define COPY_CALL 8 // where in our code the copy can make one call before it exits
 
-// Only reaping is planned unless `cloning`.
+// Only reaping is planned unless `cloning`. A rehearsal must reap its own copy: an orphan would go to the
+// container's first process, which is often the target.
 static bool borrow(struct remote *remote, const struct remote_access *access, struct stop *stop, bool cloning,
                    struct error *err)
 {
-    struct syscall calls[] = {SYSCALL(wait4, 1, 0, __WCLONE | WNOHANG), SYSCALL(clone, FLAGS)};
-    struct syscall_plan plan = {.calls = {.items = calls, .count = cloning ? 2 : 1}};
+    struct syscall calls[] = {SYSCALL(wait4, 1, 0, __WCLONE | WNOHANG), SYSCALL(clone, FLAGS),
+                              SYSCALL(wait4, -1, 0, __WCLONE)};
+    struct syscall_plan plan = {.calls = {.items = calls, .count = cloning ? COUNT_OF(calls) : 1}};
     return remote_begin(remote, access, stop, &stop->threads.items[0], &plan, err);
 }
 
@@ -29,14 +34,15 @@ static bool write_code(const struct remote *remote, uint64_t *address)
     char code[] = {
         '\x0f', '\x05',   // syscall
         '\x48', '\x91',   // xchg %rax, %rcx: a test would change the flags
-        '\xe3', '\x02',   // jrcxz past the jump
+        '\xe3', '\x04',   // jrcxz to the exit
         '\xeb', '\x7f',   // jmp to the way home
+        '\x0f', '\x05',   // syscall: COPY_CALL
         '\x31', '\xc0',   // xor %eax, %eax
         '\xb0', SYS_exit, // mov
         '\x0f', '\x05',   // syscall
         0,
     };
-    const size_t after_jump = 8;
+    const size_t after_jump = COPY_CALL;
     if (!remote_string(remote, code, address))
         return false;
     code[after_jump - 1] = (char)(remote->access->stub + STUB_HOME - (*address + after_jump));
@@ -67,6 +73,48 @@ static void offer_to_oom_killer(const struct process *process)
         dprintf(score, "1000");
 }
 
+// A filter that we were told to ignore is not trusted with a call that we can do without.
+static bool may_close(const struct remote *remote, struct syscall call, uint64_t ip)
+{
+    if (remote->seccomp.knowledge == SECCOMP_NONE)
+        return !remote->access->ignore_seccomp;
+    struct syscall harmless = call;
+    harmless.args[0] = harmless.args[1]; // a rehearsal needs its pipe
+    struct syscall_plan plan = {.calls = {.items = &harmless, .count = 1}};
+    struct error ignored;
+    return seccomp_check(&remote->seccomp, &plan, ip, &ignored) &&
+           seccomp_check_exact(&remote->seccomp, &call, ip, &ignored);
+}
+
+// False if it has ended.
+static bool await_stop(const struct process *copy)
+{
+    uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+    int signal = 0;
+    enum tracee_event event;
+    while ((event = tracer_wait(copy->pid, &signal)) == TRACEE_RUNNING && clock_now_ms() < deadline_ms)
+        continue;
+    return event != TRACEE_GONE;
+}
+
+// A shared table would keep the target's ports and pipes open if it ended, or ran another program, during the
+// scan. Before Linux 5.9, or under a filter that may not know the call, the copy has to go on sharing.
+static void drop_descriptors(const struct process *copy, const struct remote *parent, uint64_t code)
+{
+    struct syscall call = SYSCALL(close_range, 0, UINT32_MAX, CLOSE_RANGE_UNSHARE);
+    struct user_regs_struct regs = parent->home;
+    regs.rip = code + COPY_CALL;
+    regs.rax = (uint64_t)call.number;
+    regs.rdi = call.args[0];
+    regs.rsi = call.args[1];
+    regs.rdx = call.args[2];
+    struct remote remote = {.access = parent->access, .thread = &(struct stopped_thread){.tid = copy->pid}};
+    struct error ignored;
+    uint64_t result;
+    if (may_close(parent, call, regs.rip + SYSCALL_BYTES) && await_stop(copy))
+        remote_run(&remote, regs, regs.rip + SYSCALL_BYTES, PATIENCE_MS, &result, &ignored);
+}
+
 bool clone_create(struct clone *clone, const struct remote_access *access, struct stop *stop,
                   struct error *err)
 {
@@ -81,7 +129,8 @@ bool clone_create(struct clone *clone, const struct remote_access *access, struc
     regs.rax = SYS_clone;
     regs.rdi = FLAGS;
     regs.rsi = regs.rdx = regs.r10 = regs.r8 = regs.r9 = 0;
-    if (!remote_run(&remote, regs, code + 2, PATIENCE_MS, &clone->inner_pid, err))
+    if (!seccomp_check_exact(&remote.seccomp, &SYSCALL(clone, FLAGS), code + SYSCALL_BYTES, err) ||
+        !remote_run(&remote, regs, code + SYSCALL_BYTES, PATIENCE_MS, &clone->inner_pid, err))
         return false;
     if ((int64_t)clone->inner_pid < 0)
         return error_set(err, "pid %d cannot make a copy of itself: %s; scan without a snapshot",
@@ -89,18 +138,15 @@ bool clone_create(struct clone *clone, const struct remote_access *access, struc
     if (!open_traced_child(access->process, &clone->process, err))
         return false;
     offer_to_oom_killer(&clone->process);
+    drop_descriptors(&clone->process, &remote, code);
     return true;
 }
 
 static void end_copy(const struct process *copy)
 {
     uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
-    int signal = 0;
-    enum tracee_event event;
-    while ((event = tracer_wait(copy->pid, &signal)) == TRACEE_RUNNING && clock_now_ms() < deadline_ms)
-        continue;
     // While we trace it, the number cannot go to another process.
-    if (event != TRACEE_GONE)
+    if (await_stop(copy))
         kill(copy->pid, SIGKILL);
     siginfo_t info = {0};
     while (waitid(P_PID, (id_t)copy->pid, &info, WEXITED | __WALL | __WNOTHREAD) != 0 && errno == EINTR &&

@@ -1,7 +1,7 @@
 // A frozen copy of a target, made by one of its own threads. For tracer jobs.
 //
-// The copy runs none of the program: once we let go of it, or die, it exits. It shares the target's
-// descriptors, so that it keeps nothing open, and neither SIGCHLD nor a plain wait() tells the target of it.
+// The copy runs none of the program: once we let go of it, or die, it exits. It has no descriptors of
+// its own, and neither SIGCHLD nor a plain wait() tells the target of it.
 #pragma once
 
 #include "inject/remote.h"
