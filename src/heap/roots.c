@@ -4,10 +4,7 @@
 #include "heap/glibc.h"
 #include "heap/stacks.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 #define RED_ZONE 128UL
 #define MALLOC_FRAMES_BYTES 512UL
@@ -47,33 +44,6 @@ static void scan_thread(const struct scan *scan, const struct still_thread *thre
     uint64_t top = round_down(thread->stack_pointer, WORD);
     for (uint64_t at = top; thread->allocating && at - top < MALLOC_FRAMES_BYTES; at += WORD)
         offer_header(scan, (struct root){.where = at}, space_word(scan->survey->space, at));
-}
-
-static void scan_epoll(const struct scan *scan, const char *fd)
-{
-    scoped_free char *name = xasprintf("fdinfo/%s", fd);
-    scoped_free char *text = process_read_file(scan->survey->live.modules->process, name);
-    struct root root = {.kind = ROOT_EPOLL, .where = strtoul(fd, NULL, 10)};
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        const char *data = strstr(line, " data:");
-        if (data)
-            offer(scan, root, strtoull(data + strlen(" data:"), NULL, 16));
-    }
-}
-
-// An event loop may hand its only pointer to a connection to the kernel.
-static void scan_descriptors(const struct scan *scan)
-{
-    int fd = process_open_file(scan->survey->live.modules->process, "fd", O_RDONLY | O_DIRECTORY);
-    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        char link[32] = "";
-        if (readlinkat(fd, entry->d_name, link, sizeof link - 1) > 0 &&
-            strcmp(link, "anon_inode:[eventpoll]") == 0)
-            scan_epoll(scan, entry->d_name);
-    }
-    if (directory)
-        closedir(directory);
 }
 
 // What calls that have returned left on a stack. It is all of it once the thread has ended, and unknown
@@ -162,6 +132,15 @@ static bool may_hold_pointers(const struct space *space, const struct mapping *m
            (!text_starts(mapping->path, "/dev/") || mapping_is_shared_memory(mapping));
 }
 
+// Part of a block can be kept from forks too, as a buffer for RDMA is. What it points at counts as reached.
+static bool scan_uncopied(struct scan *scan, const struct mapping *mapping)
+{
+    struct space *live = &scan->survey->live;
+    if (blocks_find(scan->blocks, mapping->start) == NO_BLOCK)
+        return scan_around_excluded(scan, live, mapping);
+    return space_scan(live, (struct extent){mapping->start, mapping->end}, scan_words, scan);
+}
+
 static bool scan_mappings(struct scan *scan)
 {
     struct space *space = scan->survey->space, *live = &scan->survey->live;
@@ -174,7 +153,7 @@ static bool scan_mappings(struct scan *scan)
     vec_each (mapping, &live->smaps.maps.list)
         if (space != live && may_hold_pointers(live, mapping) &&
             !may_hold_pointers(space, maps_find(&space->smaps.maps, mapping->start)) &&
-            !scan_around_excluded(scan, live, mapping))
+            !scan_uncopied(scan, mapping))
             return false;
     return true;
 }
@@ -187,7 +166,8 @@ bool roots_each(struct survey *survey, root_visitor *visit, void *context)
     vec_deinit(&scan.excluded);
     vec_each (foreign, &survey->heap.foreign)
         ok = ok && space_scan(survey->space, *foreign, scan_words, &scan);
-    scan_descriptors(&scan);
+    vec_each (word, &survey->epoll_words)
+        offer(&scan, (struct root){.kind = ROOT_EPOLL, .where = word->fd}, word->value);
     vec_each (thread, &survey->threads)
         scan_thread(&scan, thread);
     return ok;

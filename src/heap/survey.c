@@ -8,6 +8,7 @@
 #include "inject/tracer.h"
 #include "proc/limits.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #define LIVE_TRIES 3
@@ -93,6 +94,20 @@ static bool walk_and_work(struct taking *taking, struct error *err)
     return conclude(taking, ok, err);
 }
 
+// A tracer job may have real-time priority. For seconds on end, that would starve whatever shares its CPU.
+static bool work_still(struct taking *taking, struct space *space, const struct process *process,
+                       struct error *err)
+{
+    int policy;
+    struct sched_param priority;
+    pthread_getschedparam(pthread_self(), &policy, &priority);
+    if (policy == SCHED_FIFO)
+        pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){0});
+    bool ok = reopen(taking, space, process, err) && walk_and_work(taking, err);
+    pthread_setschedparam(pthread_self(), policy, &priority);
+    return ok;
+}
+
 static bool work_on_copy(struct taking *taking, struct stop *stop, struct error *err)
 {
     struct survey *survey = taking->survey;
@@ -100,7 +115,7 @@ static bool work_on_copy(struct taking *taking, struct stop *stop, struct error 
     if (!clone_create(&clone, &taking->access, stop, err))
         return false;
     survey->pause_ns += stop_release(stop);
-    bool ok = reopen(taking, &survey->copy, &clone.process, err) && walk_and_work(taking, err);
+    bool ok = work_still(taking, &survey->copy, &clone.process, err);
     space_close(&survey->copy);
     survey->space = &survey->live;
     struct error failure;
@@ -117,10 +132,11 @@ static bool stop_and_work(void *context, struct error *err)
     struct stop stop = {0};
     still_threads_deinit(&survey->threads);
     taking->torn = false;
-    bool ok = still_stop(&stop, process, taking->malloc_code, &survey->threads, err) &&
-              (taking->options->mode == SURVEY_SNAPSHOT
-                   ? work_on_copy(taking, &stop, err)
-                   : reopen(taking, &survey->live, process, err) && walk_and_work(taking, err));
+    bool ok = still_stop(&stop, process, taking->malloc_code, &survey->threads, err);
+    if (ok && taking->options->mode != SURVEY_LIVE)
+        epoll_words_read(&survey->epoll_words, process);
+    ok = ok && (taking->options->mode == SURVEY_SNAPSHOT ? work_on_copy(taking, &stop, err)
+                                                         : work_still(taking, &survey->live, process, err));
     survey->pause_ns += stop_release(&stop);
     return ok;
 }
@@ -249,4 +265,5 @@ void survey_deinit(struct survey *survey)
     space_close(&survey->live);
     space_close(&survey->copy);
     still_threads_deinit(&survey->threads);
+    vec_deinit(&survey->epoll_words);
 }

@@ -1,6 +1,7 @@
 // One look at a process's heap: while it runs, while it is stopped, or in a copy of it.
 #pragma once
 
+#include "heap/epoll.h"
 #include "heap/heap.h"
 #include "heap/still.h"
 
@@ -25,9 +26,10 @@ struct survey_options {
 struct survey {
     struct heap heap;
     struct space live, copy;
-    struct space *space;   // the one that was walked; afterwards, the live one
-    still_threads threads; // none in a live walk
-    uint64_t pause_ns;     // in all; 0 if no thread was stopped
+    struct space *space;         // the one that was walked; afterwards, the live one
+    still_threads threads;       // none in a live walk
+    epoll_word_list epoll_words; // as they were when the threads were stopped
+    uint64_t pause_ns;           // in all; 0 if no thread was stopped
 };
 
 // Deinit whatever it returns. After a failure `live` may still be open.
