@@ -1,3 +1,5 @@
+#include "report/leaks.h"
+
 #include "base/units.h"
 #include "heap/lost.h"
 #include "report/command.h"
@@ -33,6 +35,13 @@ static const struct column columns[] = {
      .help = "where they were allocated, if the agent saw that"},
     {.key = "frames", .title = "FRAMES", .type = COLUMN_FRAMES, .detail = true, .help = "the whole stack"},
 };
+
+static const struct command leaks;
+
+uint64_t leaks_found(struct target *target)
+{
+    return (uintptr_t)*target_slot(target, &leaks);
+}
 
 static bool mark(struct survey *survey, void *graph)
 {
@@ -78,6 +87,8 @@ static bool run(const struct request *request, struct table *table, struct error
         return error_set(err, "cancelled");
     if (memory_is_gone(&survey.live.memory))
         return error_set(err, "pid %d has ended or run another program", target->process.pid);
+    if (lost.total.blocks > leaks_found(target))
+        *target_slot(target, &leaks) = (void *)lost.total.blocks;
     add_rows(&lost, ledger, table);
     if (lost.total.blocks && target->snapshot.counted && target->snapshot.figures.estimated)
         table_note(table, "only the sampled blocks have a location");

@@ -6,11 +6,12 @@
 #include "cli/options.h"
 #include "inspect/trends.h"
 #include "inspect/verdicts.h"
+#include "report/leaks.h"
 
 static bool wanted;
 
 OPTION(fail_option, .name = "--fail-on-leak", .order = 15,
-       .help = "exit with 3 if anything is growing at the end")
+       .help = "exit with 3 if anything is growing at the end, or `leaks` found lost blocks")
 {
     return wanted = true;
 }
@@ -26,6 +27,12 @@ static void judge(struct target *target)
 {
     if (!wanted)
         return;
+    uint64_t lost = leaks_found(target);
+    if (lost) {
+        target->inspection->leak_found = true;
+        progress_notice("pid %d leaks: nothing points to %s of its blocks", target->snapshot.pid,
+                        format_count((int64_t)lost).text);
+    }
     trends_finish(target);
     scoped_vec finding_list findings = {0};
     verdicts_list(target, &findings);
@@ -38,7 +45,7 @@ static void judge(struct target *target)
         progress_notice("pid %d leaks: %s grows by %s a second", target->snapshot.pid,
                         worst->site ? stack_location(worst->site->stack) : subject_name(worst->subject),
                         format_size(worst->judgement.bytes_per_s).text);
-    } else if (trends_of(target)->samples < VERDICT_SAMPLES_MIN &&
+    } else if (!lost && trends_of(target)->samples < VERDICT_SAMPLES_MIN &&
                target == target->inspection->targets.items[0]) {
         progress_notice(
             "--fail-on-leak had too few samples of pid %d to judge; run longer, or shorten --interval",
