@@ -1,8 +1,11 @@
 """`leaks`, and the types and references of native blocks."""
 
+import json
+import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -83,7 +86,66 @@ def test_a_snapshot_finds_the_same_and_leaves_nothing(user_lab):
     target.finish()
 
 
-@pytest.mark.parametrize("steps", range(1, 7))
+def hold_a_snapshot(lab, target):
+    """Gives a debugger that holds `leaks snapshot` at the start of its scan, until it is sent a line."""
+    script = ["handle all nostop noprint pass", "set print thread-events off", "tbreak heap_walk", "run",
+              "shell echo held; read line", "continue"]
+    debugger = lab.spawn(need("gdb"), "-batch", "-nx", *(f"--eval-command={line}" for line in script), "--args",
+                         MEMINSPECT, "attach", target.pid, "--format", "json", "-e", "leaks snapshot")
+    until(lambda: debugger.read_line() == "held")
+    return debugger
+
+
+def test_a_snapshot_is_of_one_moment_and_goes_unnoticed(lab):
+    target = lab.target("heaps")
+    target.ask("hide")
+    debugger = hold_a_snapshot(lab, target)
+    (copy,) = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().split()
+    scanner = int(re.search(r"TracerPid:\s+(\d+)", Path(f"/proc/{copy}/status").read_text())[1])
+    assert os.sched_getscheduler(scanner) != os.SCHED_FIFO
+    assert target.ask("childless") == target.ask("unpoll") == "done"
+    debugger.send("")
+    answer = until(lambda: re.match(r"\{.*", debugger.read_line()))[0]
+    assert json.loads(answer)["rows"] == []
+    assert debugger.wait() == 0 and target.ask("childless") == "done"
+    target.finish()
+
+
+def test_a_snapshot_keeps_nothing_open_for_a_target_that_ends(lab):
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 9):
+        pytest.skip("this kernel has no close_range")
+    target = lab.target("heaps")
+    target.ask("mix")
+    debugger = hold_a_snapshot(lab, target)
+    target.finish()
+    os.set_blocking(target.popen.stdout.fileno(), False)
+    assert target.popen.stdout.read() == b""
+    debugger.send("")
+    debugger.wait()
+
+
+def test_rehearsing_a_snapshot_leaves_no_orphan(lab):
+    """In a container, the process that adopts orphans is often the target."""
+    confined = [lab.program("sandbox"), "harmless"]
+    target = lab.target("heaps", prefix=confined)
+    target.ask("mix")
+    adopter = ("import ctypes, subprocess, sys; ctypes.CDLL(None).prctl(36, 1, 0, 0, 0);"  # PR_SET_CHILD_SUBREAPER
+               "subprocess.run(sys.argv[1:], check=True, stdout=2); print(open('/proc/thread-self/children').read())")
+    argv = [sys.executable, "-c", adopter, *confined, MEMINSPECT, "attach", target.pid, "-e", "leaks snapshot"]
+    assert lab.spawn(*argv).read_line() == ""
+    target.finish()
+
+
+def test_lost_blocks_fail_a_run_that_asks_for_it(lab):
+    leaky, sound = start(lab), lab.target("heaps")
+    sound.ask("mix")
+    gated = ["--no-inject", "--fail-on-leak", "-e"]
+    assert "nothing points to 2" in lab.run("attach", leaky.pid, *gated, "leaks", status=3).stderr
+    lab.run("attach", leaky.pid, *gated, "types")
+    lab.run("attach", sound.pid, *gated, "leaks")
+
+
+@pytest.mark.parametrize("steps", range(1, 9))
 def test_a_copy_never_outlives_a_killed_inspector(lab, steps):
     target = lab.target("heaps")
     target.ask("mix")

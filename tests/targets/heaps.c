@@ -3,7 +3,10 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #define MIB (1024 * 1024UL)
 #define SLOTS 30000
@@ -173,6 +176,31 @@ static void wait_in_child(void)
     }
 }
 
+static int poller = -1;
+
+// One block is known only to epoll, and one only to a page of the heap that no fork gets.
+NOINLINE static void hide(void)
+{
+    void **buffer = hold(memalign(4096, 3 * 4096));
+    buffer[600] = malloc(555);
+    CHECK(madvise(buffer + 512, 4096, MADV_DONTFORK) == 0);
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = malloc(666)};
+    poller = epoll_create1(0);
+    CHECK(epoll_ctl(poller, EPOLL_CTL_ADD, STDIN_FILENO, &event) == 0);
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child, NULL);
+    explicit_bzero(&event, sizeof event);
+}
+
+static void check_childless(void)
+{
+    sigset_t pending;
+    CHECK(sigpending(&pending) == 0 && !sigismember(&pending, SIGCHLD));
+    CHECK(waitpid(-1, NULL, WNOHANG | WUNTRACED) < 0 && errno == ECHILD);
+}
+
 static bool answer(const char *command)
 {
     if (is(command, "info")) {
@@ -211,6 +239,12 @@ int main(void)
             loop_fast_bin();
         if (is(command, "pageout"))
             page_out();
+        if (is(command, "hide"))
+            hide();
+        if (is(command, "unpoll"))
+            CHECK(close(poller) == 0);
+        if (is(command, "childless"))
+            check_childless();
         say("done");
         if (is(command, "churn alone"))
             churn(NULL);
