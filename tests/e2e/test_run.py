@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import MEMINSPECT, fingerprint, need, needs_root, site_at, until
@@ -145,3 +146,16 @@ def test_record_with_no_name_takes_no_program_for_one(lab, words):
 def test_a_wrappers_figures_do_not_pass_for_those_of_a_program_that_we_missed(lab):
     notes = lab.run("run", "-e", "help", "env", "-i", lab.program("early")).stderr
     assert "figures are of 'env'" in notes or "not at its start" in notes
+
+
+def test_it_goes_on_serving_a_command_that_daemonised(lab):
+    script = 'exec 3<&0; "$0" <&3 & echo $$ $!'
+    runner = lab.spawn(MEMINSPECT, "run", "--listen", lab.directory, "--output", "out", "--", "sh", "-c", script,
+                       lab.program("leaks"), stderr=subprocess.DEVNULL)
+    shell, daemon = min(runner.read_line(), runner.read_line()).split()
+    until(lambda: not Path(f"/proc/{shell}").exists() and (lab.directory / f"{daemon}.sock").exists())
+    assert runner.ask("leak") == "done"
+    page = subprocess.check_output([need("curl"), "-sf", "--unix-socket", lab.directory / f"{daemon}.sock",
+                                    f"http://0/{daemon}/sites"])
+    assert b"leaks.c" in page
+    runner.finish()

@@ -17,6 +17,7 @@ struct options {
     VEC(struct script_item) script;
     bool batch;
     bool until_exit; // with no commands given, batch mode waits for the process to end
+    bool serves;     // clients may ask about the process at any time
     enum format format;
     const char *output;
     const struct frontend *frontend; // one that an option asked for, or NULL

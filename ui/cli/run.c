@@ -97,6 +97,7 @@ static int run(struct options *options)
         !error_usage(&err, "run needs a command, as in `meminspect run -- ./server --port 80`"))
         return refuse(&err, 0);
     options->inspection.trace.pools_optional = true;
+    options->inspection.trace.follow_forks |= options->serves; // the command may make itself a daemon
     if (!mwrap_configure(options, &err) || !batch_open(options, stderr, &output, &err))
         return refuse(&err, 0);
     int wait_status = 0, status = supervise(options, &output, &wait_status);

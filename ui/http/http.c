@@ -57,7 +57,7 @@ OPTION(listen_option, .name = "--listen", .argument = "DIR|HOST:PORT", .order = 
     if (!address_parse(value, &address, err))
         return false;
     add_address(address);
-    return options->until_exit = true;
+    return options->serves = options->until_exit = true;
 }
 
 OPTION(token_option, .name = "--token-file", .argument = "FILE", .order = 51,
