@@ -99,6 +99,7 @@ static void attach(struct launch *launch, pid_t pid)
         launch->silent_looks = 0;
     if (inspection->left || current_target(inspection, pid))
         return;
+    inspection_discover(inspection); // what it was before the exec is listed first
     vec_each (earlier, &inspection->targets)
         if ((*earlier)->snapshot.pid == pid)
             target_sample(*earlier);
