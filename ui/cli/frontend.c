@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "cli/batch.h"
+#include "shell/progress_line.h"
 #include "store/recorder.h"
 #include "tui/tui.h"
 
@@ -31,6 +32,29 @@ static int drive(struct inspection *inspection, const struct options *options, c
     return frontend->run(inspection, output, &err) ? EXIT_DONE : console_fail(&err);
 }
 
+static void say_notice(void *options, const char *text)
+{
+    const struct frontend *frontend = choose(options);
+    progress_line_clear();
+    console_say("%s", text);
+    if (frontend->repeat)
+        frontend->repeat(text);
+}
+
+// Someone is waiting at the terminal, and no front end is there yet to show progress.
+static bool fill_in_view(struct inspection *inspection, struct options *options, frontend_source *source,
+                         void *context, struct error *err)
+{
+    progress_listen(
+        (struct progress_listener){.step = progress_line_step, .notice = say_notice, .context = options});
+    progress_line_start(0);
+    progress_step("starting", 0, 0);
+    bool ok = source(inspection, options, context, err);
+    progress_line_stop();
+    console_init();
+    return ok;
+}
+
 int frontend_inspect(struct options *options, frontend_source *source, void *context,
                      const char *const *defaults)
 {
@@ -41,7 +65,8 @@ int frontend_inspect(struct options *options, frontend_source *source, void *con
     console_catch_signals();
     SCOPED(inspection_deinit) struct inspection inspection;
     if (!inspection_init(&inspection, &options->inspection, &err) ||
-        !source(&inspection, options, context, &err))
+        !(choose(options) ? fill_in_view(&inspection, options, source, context, &err)
+                          : source(&inspection, options, context, &err)))
         return console_fail(&err);
     int status = drive(&inspection, options, defaults, &output);
     progress_resume();

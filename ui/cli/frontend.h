@@ -7,6 +7,8 @@
 // An interactive front end. It returns when the user has had enough, with the terminal restored.
 struct frontend {
     bool (*run)(struct inspection *inspection, struct console_output *output, struct error *err);
+    // Takes a notice that was printed before `run`, which would hide it. May be NULL.
+    void (*repeat)(const char *notice);
 };
 
 // Fills an inspection with its targets.

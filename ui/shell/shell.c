@@ -1,9 +1,8 @@
 // --shell: the prompt alone. The inspection goes on ticking while the user types.
-#include "base/clock.h"
 #include "base/progress.h"
-#include "base/text.h"
 #include "cli/frontend.h"
 #include "shell/completion.h"
+#include "shell/progress_line.h"
 #include "shell/prompt.h"
 
 #include <readline/readline.h>
@@ -13,16 +12,12 @@
 
 #define PROMPT "meminspect> "
 #define PROGRESS_AFTER_MS 300
-#define PROGRESS_EVERY_MS 100
 #define LEARNT_ROWS 100
-#define CLEAR_LINE "\r\033[K"
 
 static struct {
     struct inspection *inspection;
     struct console_output *output;
     bool prompting, said_end;
-    uint64_t progress_due_ms; // 0 while no command runs
-    bool progress_shown;
 } shell;
 
 static volatile sig_atomic_t interrupted, resized, stop_asked;
@@ -42,32 +37,11 @@ static struct sigaction handle(int signal, void (*handler)(int))
     return before;
 }
 
-static void clear_progress(void)
-{
-    if (shell.progress_shown)
-        fputs(CLEAR_LINE, stderr);
-    shell.progress_shown = false;
-}
-
-static void show_progress(void *context, const char *what, uint64_t done, uint64_t total)
-{
-    (void)context;
-    if (!shell.progress_due_ms || clock_now_ms() < shell.progress_due_ms)
-        return;
-    scoped_free char *safe = text_printable(what);
-    fprintf(stderr, CLEAR_LINE "%.50s", safe);
-    if (total)
-        fprintf(stderr, " %.0f%%", 100.0 * (double)MIN(done, total) / (double)total);
-    fputs(" (Ctrl-C cancels)", stderr);
-    shell.progress_shown = true;
-    shell.progress_due_ms = clock_now_ms() + PROGRESS_EVERY_MS;
-}
-
 // Above whatever the user is typing.
 static void say(void *context, const char *text)
 {
     (void)context;
-    clear_progress();
+    progress_line_clear();
     if (shell.prompting) {
         rl_clear_visible_line();
         fflush(rl_outstream);
@@ -96,11 +70,9 @@ static void run_line(const char *line)
     scoped_table struct table table = {0};
     struct error err;
     struct command_options options = {.default_limit = format_default_limit(shell.output->format)};
-    bool visible = isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "dumb", "dumb") != 0;
-    shell.progress_due_ms = visible ? clock_now_ms() + PROGRESS_AFTER_MS : 0;
+    progress_line_start(PROGRESS_AFTER_MS);
     bool ok = command_run_line(shell.inspection, line, options, &table, &err);
-    shell.progress_due_ms = 0;
-    clear_progress();
+    progress_line_stop();
     if (table.report && !console_print(shell.output, &table, ok ? NULL : &err))
         shell.inspection->quitting = true;
     if (ok)
@@ -207,7 +179,7 @@ static bool run(struct inspection *inspection, struct console_output *output, st
     prompt_init(learn_from_sites);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         before[i] = handle(signals[i], on_signal);
-    progress_listen((struct progress_listener){.step = show_progress, .notice = say});
+    progress_listen((struct progress_listener){.step = progress_line_step, .notice = say});
     if (inspection->targets.count)
         greet(inspection->targets.items[0]);
     converse(inspection);

@@ -21,6 +21,7 @@ static struct {
     uintptr_t wanted;
     bool looking, must_look;
     uint64_t looked_ms;
+    char *early_notices; // from before the screen opened
 } tui;
 
 static void look_run(struct job *job)
@@ -39,6 +40,9 @@ static void change_target(const struct overview *overview)
     screen.frozen = false;
     if (overview->refusal)
         screen_say(STYLE_BAD, "not traced: %s", overview->refusal);
+    else if (tui.early_notices)
+        screen_say(STYLE_WARN, "%s", tui.early_notices);
+    free(TAKE(tui.early_notices));
 }
 
 static void accept(struct overview *overview, bool controlled)
@@ -132,4 +136,10 @@ static bool run(struct inspection *inspection, struct console_output *output, st
     return ok;
 }
 
-const struct frontend tui_frontend = {.run = run};
+static void repeat(const char *notice)
+{
+    scoped_free char *before = tui.early_notices;
+    tui.early_notices = before ? xasprintf("%s; %s", before, notice) : xstrdup(notice);
+}
+
+const struct frontend tui_frontend = {.run = run, .repeat = repeat};
