@@ -3,8 +3,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "inspect/plugin.h"
 #include "proc/maps.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <limits.h>
 #include <math.h>
@@ -33,15 +35,6 @@ static const struct column columns[] = {
     {.key = "searched", .title = "", .type = COLUMN_TEXT}, // for the filter to find
 };
 
-// A plugin knows better, but has to read the process's memory, which a mere list should not.
-static const struct {
-    const char *file_start, *runtime;
-} hints[] = {
-    {"libjvm.so", "jvm"},    {"libmono", "mono"},  {"mono-sgen", "mono"},
-    {"libruby", "ruby"},     {"libperl", "perl"},  {"perl", "perl"},
-    {"libpython", "python"}, {"python", "python"}, {"ruby", "ruby"},
-};
-
 struct sighting {
     uint64_t start_ticks;
     char user[32];
@@ -52,15 +45,24 @@ struct sighting {
     } ring[LOOKS_KEPT];
 };
 
+// The library libNAME..., or the program NAME with perhaps a version or a variant after it.
+static bool is_named_after(const char *file, const char *name)
+{
+    if (text_starts(file, "lib"))
+        return text_starts(file + strlen("lib"), name);
+    return text_starts(file, name) && !isalpha((unsigned char)file[strlen(name)]);
+}
+
+// A plugin's own test is surer, but reads the process's memory, which a mere list should not.
 static const char *guess_runtime(const struct process *process)
 {
     scoped_maps struct maps maps = {0};
     if (!maps_read(&maps, process, &(struct error){0}))
         return NULL;
-    for (size_t i = 0; i < COUNT_OF(hints); i++)
+    registry_each (plugin, plugins)
         vec_each (mapping, &maps.list)
-            if (mapping->executable && text_starts(text_basename(mapping->path), hints[i].file_start))
-                return hints[i].runtime;
+            if (mapping->executable && is_named_after(text_basename(mapping->path), (*plugin)->name))
+                return (*plugin)->name;
     return "native";
 }
 
