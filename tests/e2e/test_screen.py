@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -228,6 +230,30 @@ def test_ctrl_z_and_back(lab):
         assert terminal.state() == during
 
 
+@pytest.mark.parametrize("backgrounded", [False, True])
+def test_a_suspended_screen_that_is_killed_detaches(lab, backgrounded):
+    target, terminal = lab.target("leaks"), Terminal(lab)
+    before = fingerprint(target.pid), terminal.state()
+    terminal.start("attach", target.pid).wait_for("Nothing has been allocated")
+    pid = terminal.inspector_pid()
+    terminal.keys("C-z")
+    terminal.wait_for(r"Stopped(.|\n)*^sh>\s*\Z")
+    if backgrounded:
+        terminal.enter("bg")
+        terminal.wait(lambda: terminal.enter("clear; jobs") or terminal.wait_for(r"\[1\]") and
+                      "tty output" in terminal.text(), "the next stop")
+    os.kill(pid, signal.SIGTERM)
+    os.kill(pid, signal.SIGCONT)
+    terminal.wait(lambda: not os.path.exists(f"/proc/{pid}/exe"), "its end")
+    assert (fingerprint(target.pid), terminal.state()) == before
+
+
+def test_a_notice_from_the_attach_is_not_hidden_by_the_screen(lab):
+    target = lab.target("leaks")
+    lab.run("attach", target.pid, "--keep", "-e", "status")
+    watch(lab, target, "--follow-forks").wait_for(r"1 Sites(.|\n)*the agent that is there keeps")
+
+
 def test_every_view_survives_every_size(lab):
     _, terminal = leaking(lab)
     for width, height in ((1, 1), (12, 5), (40, 9), (300, 100)):
@@ -292,6 +318,16 @@ def test_the_list_of_processes_searches_and_attaches(user_lab):
     terminal.wait_for(rf"^> *{target.pid} +[\d.]+M +\+[\d.]+[KM]/s .* native .*{name}(.|\n)* 1 of 1$")
     terminal.keys("Enter")
     terminal.wait_for(rf"meminspect  {target.pid} .*bt 9(.|\n)*^>.*leak \(grows.c")
+
+
+@pytest.mark.parametrize("file, runtime", [("python3.99", "python"), ("mono-sgen", "mono"), ("monolith", "native")])
+def test_the_list_guesses_a_runtime_from_file_names(lab, file, runtime):
+    name = lab.directory.name[::-1]
+    target = lab.target(Path(shutil.copy(lab.program("grows"), lab.directory / file)), name)
+    terminal = Terminal(lab, 160).start()
+    terminal.wait_for("Choose a process")
+    terminal.enter("/" + name)
+    terminal.wait_for(rf"^> *{target.pid} .* {runtime} +\S+ +{file} ")
 
 
 def test_without_a_usable_terminal(lab):

@@ -46,15 +46,16 @@ static void run(void)
         if (screen_sheet()) // now that it knows which rows are in view
             sheet_update(screen_sheet(), screen.frozen);
         news = jobs_wait(jobs_progress().waited_ms ? BUSY_FRAME_MS : IDLE_FRAME_MS);
-        terminal_serve();
         if (news.notice)
             screen_say(STYLE_WARN, "%s", news.notice);
         free(news.notice);
+        screen.ending |= !terminal_serve();
         for (int key; !screen.ending && (key = getch()) != ERR;)
             screen_press(key);
     }
     input_close();
-    endwin(); // at once: the core may be in the middle of something long
+    if (!isendwin())
+        endwin(); // at once: the core may be in the middle of something long
 }
 
 bool screen_run(struct inspection *inspection, const struct screen_mode *mode, struct error *err)

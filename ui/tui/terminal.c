@@ -1,6 +1,7 @@
 #include "tui/terminal.h"
 
 #include "base/memory.h"
+#include "cli/console.h"
 #include "tui/draw.h"
 
 #include <curses.h>
@@ -51,6 +52,10 @@ static void stop_here(void)
 {
     handle(SIGTSTP, SIG_DFL);
     raise(SIGTSTP);
+    // After `bg` this stops us again, until `fg`. Were it left to the screen's next use of the terminal, the
+    // core would have gone on, and might be holding the target by then.
+    if (!console_signal())
+        tcdrain(STDIN_FILENO);
     handle(SIGTSTP, on_signal);
     sem_post(&terminal.continued);
 }
@@ -148,25 +153,30 @@ void terminal_close(void)
 
 // The core thread does the stopping. It blocks signals while it holds threads of the target, so we never
 // sleep with those held.
-static void suspend(void)
+static bool suspend(void)
 {
     endwin();
     terminal.may_stop = true;
     pthread_kill(terminal.core, SIGTSTP);
     while (sem_wait(&terminal.continued) != 0)
         continue;
+    pid_t owner = tcgetpgrp(STDIN_FILENO);
+    if (owner > 0 && owner != getpgrp()) // woken only to end, as by `kill %1`
+        return false;
     refresh();
     terminal.resized = true;
+    return true;
 }
 
-void terminal_serve(void)
+bool terminal_serve(void)
 {
     struct winsize size;
-    if (atomic_exchange(&terminal.stop_asked, false))
-        suspend();
+    if (atomic_exchange(&terminal.stop_asked, false) && !suspend())
+        return false;
     if (atomic_exchange(&terminal.resized, false) && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 &&
         size.ws_row && size.ws_col) {
         resize_term(size.ws_row, size.ws_col);
         clearok(curscr, true);
     }
+    return true;
 }

@@ -10,5 +10,6 @@
 bool terminal_open(int wake, struct error *err);
 void terminal_close(void);
 
-// Follows a change of size, and stops the program after Ctrl-Z.
-void terminal_serve(void);
+// Follows a change of size, and stops the program after Ctrl-Z. False if the terminal is another program's
+// now, and must be left alone.
+bool terminal_serve(void);
