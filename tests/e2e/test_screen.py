@@ -73,6 +73,14 @@ def test_sorting_filtering_and_the_selection_that_stays_on_its_site(lab):
     terminal.wait_for("1 of 5")
 
 
+def test_sorting_starts_from_the_order_that_a_command_gave(lab):
+    _, terminal = leaking(lab)
+    terminal.enter(":sites by live_blocks reversed")
+    terminal.wait_for(rf"BLOCKS▲.*\n(.*\n){{4}}.*{SMALL}")
+    terminal.keys("I")
+    terminal.wait_for(rf"BLOCKS▼.*\n.*{SMALL}")
+
+
 def test_groups_add_up_and_open_into_their_sites(lab):
     _, terminal = leaking(lab)
     terminal.keys("v")
@@ -303,8 +311,8 @@ def test_choosing_among_forks(lab):
     terminal.wait_for("2 of 2")
     terminal.keys("Enter")
     terminal.wait_for(rf"\(2/2\)(.|\n)*work \(forker.c:{line_of('forker.c', 'child')}\)")
-    terminal.keys("r")  # which drops the children that have ended
-    terminal.wait_for(rf"meminspect  {target.pid} forker(.|\n)*Nothing has been allocated")
+    target.ask("burst 70")  # more than are kept once they have ended, so the one shown is dropped
+    terminal.wait_for(rf"meminspect  {target.pid} \(1/\d+\)(.|\n)*has gone")
     target.finish()
 
 

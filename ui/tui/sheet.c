@@ -80,8 +80,28 @@ bool sheet_is_settled(const struct sheet *sheet)
     return !sheet->unarranged && !(sheet->job && sheet->job->rearranges);
 }
 
+static bool asks_for_reversed(const word_list *words)
+{
+    size_t used = 0;
+    struct error err;
+    struct query query = {0};
+    scoped_table struct table notes = {0};
+    const struct command *command = command_find(words->items, words->count, &used, &err);
+    return command &&
+           query_parse(
+               &query, words->items + used, words->count - used,
+               &(struct vocabulary){.columns = command->columns, .column_count = command->column_count},
+               &notes, &err) &&
+           query.reversed;
+}
+
 static void accept_rows(struct sheet *sheet, struct sheet_job *job)
 {
+    // The heading's arrow and the sorting keys start from the order that the command gave.
+    if (job->first && sheet->kind->command && job->listing->table.order && asks_for_reversed(&sheet->words)) {
+        sheet->order = job->listing->table.order;
+        sheet->reversed = true;
+    }
     if (job->listing != sheet->listing) {
         listing_destroy(sheet->listing);
         sheet->listing = job->listing;

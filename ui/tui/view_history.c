@@ -2,6 +2,8 @@
 #include "inspect/objects.h"
 #include "tui/view.h"
 
+#include <math.h>
+
 #define CHART_LINES 9
 #define TWO_CHARTS_COLUMNS 70
 
@@ -9,13 +11,14 @@ typedef VEC(struct chart_point) point_list;
 
 struct charts {
     point_list heap, used, pauses;
+    size_t sizes_known, pauses_known;
 };
 
 static void add_point(point_list *points, int64_t time_ms, double value)
 {
     // The wall clock can be set back.
     int64_t last_ms = points->count ? points->items[points->count - 1].time_ms : time_ms;
-    if (value >= 0)
+    if (value >= 0 || isnan(value))
         vec_push(points, (struct chart_point){.time_ms = MAX(time_ms, last_ms), .value = value});
 }
 
@@ -23,14 +26,23 @@ static void *gather(const struct gathering *gathering)
 {
     const struct object_figures *latest = objects_latest(gathering->target);
     struct charts *charts = xcalloc(1, sizeof *charts);
+    // Every chart spans the same time, so that a moment is at the same place in each.
+    point_list *all[] = {&charts->heap, &charts->used, &charts->pauses};
+    for (size_t i = 0; latest->history.events.count && i < COUNT_OF(all); i++)
+        add_point(all[i], latest->history.events.items[0].time_ms, NAN);
     vec_each (event, &latest->history.events) {
         bool resize = event->kind == HEAP_RESIZE;
         add_point(resize ? &charts->heap : &charts->used, event->time_ms, (double)event->before_bytes);
         add_point(resize ? &charts->heap : &charts->used, event->time_ms, (double)event->after_bytes);
         add_point(&charts->heap, event->time_ms, (double)event->heap_bytes);
         add_point(&charts->pauses, event->time_ms, event->pause_ms);
+        add_point(&charts->pauses, event->time_ms, NAN); // a pause does not last until the next
+        charts->sizes_known += !resize * ((event->before_bytes >= 0) + (event->after_bytes >= 0));
+        charts->pauses_known += event->pause_ms >= 0;
     }
     add_point(&charts->heap, gathering->target->snapshot.time_ms, (double)latest->totals.heap_bytes);
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        add_point(all[i], gathering->target->snapshot.time_ms, NAN);
     return charts;
 }
 
@@ -62,7 +74,7 @@ static void draw_banner(struct area area, const struct scene *scene)
     if (!charts)
         return;
     // Where few collections have their sizes, their pauses say more.
-    bool sized = charts->used.count > charts->pauses.count, collected = sized || charts->pauses.count;
+    bool sized = charts->sizes_known > charts->pauses_known, collected = sized || charts->pauses_known;
     if (!collected || area.width >= TWO_CHARTS_COLUMNS)
         draw_points(area_take_left(&area, collected ? area.width / 2 - 1 : area.width), "heap size",
                     &charts->heap, COLUMN_BYTES, scene);
