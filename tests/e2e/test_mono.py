@@ -126,6 +126,8 @@ def exercise(lab, assembly, rounds, env):
 
 
 SUSPENSIONS = [{}, {"MONO_THREADS_SUSPEND": "preemptive"}]
+# One arena for all threads, from which each new thread allocates.
+ONE_LOCK = {"GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.pthread.stack_cache_size=0"}
 
 
 @pytest.mark.parametrize("env", SUSPENSIONS, ids=["hybrid", "preemptive"])
@@ -137,6 +139,18 @@ def test_a_busy_mono_is_unharmed_and_its_library_is_reused(lab, assembly, env):
 @pytest.mark.parametrize("env", SUSPENSIONS, ids=["hybrid", "preemptive"])
 def test_a_busy_mono_survives_many_inspectors(lab, assembly, env):
     exercise(lab, assembly, 60, env)
+
+
+@pytest.mark.parametrize("env", SUSPENSIONS, ids=["hybrid", "preemptive"])
+def test_a_request_waits_for_no_lock_that_a_suspended_thread_holds(lab, assembly, env):
+    target = start(lab, assembly, env={**env, **ONE_LOCK})
+    target.ask("keep 100")
+    inspector = lab.attach(target)
+    target.ask("contend")
+    for _ in range(40):
+        assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 100
+    inspector.finish()
+    target.finish()
 
 
 def test_no_inject_loads_nothing(lab, assembly):

@@ -106,6 +106,20 @@ namespace Shop {
         [System.Runtime.InteropServices.DllImport("libc")]
         static extern int prctl(int option, long a, long b, long c, long d);
 
+        [System.Runtime.InteropServices.DllImport("libc")]
+        static extern int malloc_trim(long pad);
+
+        // Is nearly always inside a lock of malloc's when a collection suspends it.
+        static void Trim() {
+            while (churning)
+                malloc_trim(0);
+        }
+
+        static void CollectOften() {
+            for (; churning; Thread.Sleep(1))
+                GC.Collect(0);
+        }
+
         static string Obey(string verb, int count) {
             switch (verb) {
             case "keep": Aside(() => Keep(count)); break;
@@ -118,6 +132,11 @@ namespace Shop {
                 churning = true;
                 for (int i = 0; i < count; i++)
                     new Thread(Churn).Start();
+                break;
+            case "contend":
+                churning = true;
+                new Thread(Trim).Start();
+                new Thread(CollectOften).Start();
                 break;
             case "unload": Unload(count); break;
             case "environment":

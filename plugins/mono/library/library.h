@@ -110,3 +110,6 @@ void answer_root(const struct root *root);
 // request.c
 
 EXPORTED int meminspect_mono_ask(const struct board_request *request);
+// The collecting thread calls these before it stops the world, and after it has started it again.
+void request_before_stop(void);
+void request_after_stop(void);
