@@ -38,7 +38,7 @@ struct process_stat {
     char state;
     pid_t parent;
     unsigned flags;
-    uint64_t threads, start_ticks, vsz_bytes;
+    uint64_t threads, user_ticks, start_ticks, vsz_bytes;
     int exit_code;
 };
 
