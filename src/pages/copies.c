@@ -251,10 +251,13 @@ static uint64_t count_unseen(const struct copies *copies, const struct mapping *
 
 // Without frame numbers, a page that we copied looks like one that the other process let go of. But ours took
 // a fault, so there cannot be more of them than faults that we did not see.
-static void find_unseen(struct copies *copies, uint64_t kernel_faults)
+// Of those, `meanwhile` came during the inventory, which may have passed their pages: they count next time
+// too.
+static void find_unseen(struct copies *copies, uint64_t kernel_faults, uint64_t meanwhile)
 {
     uint64_t faults = kernel_faults - MIN(kernel_faults, copies->kernel_faults);
-    uint64_t budget = copies->exact ? UINT64_MAX : faults - MIN(faults, copies->seen_faults);
+    uint64_t budget =
+        copies->exact ? UINT64_MAX : faults - MIN(faults, copies->seen_faults) + copies->late_faults;
     vec_each (mapping, &copies->after->smaps.maps.list) {
         uint64_t pages = mapping->shared || !budget ? 0 : count_unseen(copies, mapping);
         pages = MIN(pages, budget);
@@ -262,6 +265,7 @@ static void find_unseen(struct copies *copies, uint64_t kernel_faults)
         if (pages)
             add_unattributed(copies, mapping_name(mapping), pages * PAGE_BYTES);
     }
+    copies->late_faults = MIN(budget, meanwhile);
     copies->seen_faults -= MIN(faults, copies->seen_faults);
     copies->kernel_faults = kernel_faults;
 }
@@ -271,6 +275,7 @@ bool copies_reconcile(struct copies *copies)
     copies_advance(copies);
     copies->forked_lately = false;
     scoped_inventory struct inventory after = {0};
+    uint64_t earlier_faults = count_kernel_faults(copies->process);
     bool alive = !memory_is_gone(&copies->unwinder.modules.memory) &&
                  inventory_take(&after, copies->process, INVENTORY_PAGES, &(struct error){0});
     uint64_t kernel_faults = count_kernel_faults(copies->process);
@@ -279,7 +284,7 @@ bool copies_reconcile(struct copies *copies)
     copies_advance(copies);
     if (!alive)
         return false;
-    find_unseen(copies, kernel_faults);
+    find_unseen(copies, kernel_faults, kernel_faults - MIN(kernel_faults, earlier_faults));
     inventory_deinit(&copies->before);
     copies->before = after;
     after = (struct inventory){0};

@@ -41,6 +41,7 @@ struct copies {
     bool forked;             // since `before`
     bool forked_lately;      // since `after` was begun
     uint64_t kernel_faults, seen_faults; // the kernel's count at `before`; how many we have seen since
+    uint64_t late_faults;                // unseen ones whose pages the last inventory may have missed
     VEC(struct suspect) suspects;
     uint64_t round, round_ms;
 
