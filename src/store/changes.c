@@ -69,13 +69,15 @@ static bool get(struct reader *reader, uint64_t *number)
     return false;
 }
 
+// Those beyond ours are a later release's, and are skipped.
 static bool get_fields(struct reader *reader, uint64_t mask, struct row *row)
 {
-    for (size_t i = 0; i < ROW_FIELDS; i++) {
+    for (size_t i = 0; mask >>= 1; i++) {
         uint64_t zigzag = 0;
-        if (mask & 2U << i && !get(reader, &zigzag))
+        if (mask & 1 && !get(reader, &zigzag))
             return false;
-        row->fields[i] = (int64_t)((uint64_t)row->fields[i] + (zigzag >> 1 ^ -(zigzag & 1)));
+        if (i < ROW_FIELDS)
+            row->fields[i] = (int64_t)((uint64_t)row->fields[i] + (zigzag >> 1 ^ -(zigzag & 1)));
     }
     return true;
 }
@@ -98,7 +100,7 @@ bool changes_apply(row_list *rows, const uint8_t *bytes, size_t size)
     bool ok = true, reshaped = false;
     for (uint64_t key = 0, gap = 0, mask = 0; ok && reader.at < size;) {
         ok = get(&reader, &gap) && get(&reader, &mask) && gap && gap <= UINT32_MAX - key &&
-             (mask == GONE || (!(mask & GONE) && mask < 2U << ROW_FIELDS));
+             (mask == GONE || !(mask & GONE));
         if (!ok)
             break;
         key += gap;

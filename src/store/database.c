@@ -81,8 +81,12 @@ bool database_create(struct sql *sql, const char *path, bool overwrite, struct e
 void database_finish(struct sql *sql)
 {
     if (sql->db) {
+        int moved = 0; // then the log that has our name may be another recorder's
+        sqlite3_file_control(sql->db, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+        sqlite3_wal_checkpoint_v2(sql->db, NULL, SQLITE_CHECKPOINT_FULL, NULL, NULL);
         sqlite3_busy_timeout(sql->db, 0); // a reader keeps the log alive, which does no harm
-        sql_script(sql, "PRAGMA journal_mode = DELETE");
+        if (!moved)
+            sql_script(sql, "PRAGMA journal_mode = DELETE");
     }
     sql_close(sql);
 }
@@ -114,7 +118,7 @@ static bool check_header(const char *path, bool logged, struct error *err)
         return error_errno(err, "cannot read the recording %s", path);
     bool whole = read(fd, &header, sizeof header) == sizeof header;
     if (memcmp(header.magic, "SQLite format 3", sizeof header.magic) != 0 ||
-        (whole && be32toh(header.application_id) != APPLICATION_ID))
+        (whole && (be32toh(header.application_id) != APPLICATION_ID || !header.user_version)))
         return error_set(err, "%s is not a meminspect recording; make one with --record", path);
     if (whole && be32toh(header.user_version) > FORMAT_VERSION)
         return error_set(
@@ -137,7 +141,30 @@ static bool open_guarded(struct sql *sql, const char *path, const char *paramete
     sqlite3_db_config(sql->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_drop_modules(sql->db, NULL);
     sqlite3_limit(sql->db, SQLITE_LIMIT_LENGTH, VALUE_BYTES_MAX);
-    return sql_script(sql, "PRAGMA cell_size_check = ON; SELECT key FROM about LIMIT 1");
+    return sql_script(sql, "PRAGMA cell_size_check = ON; PRAGMA ignore_check_constraints = ON; "
+                           "SELECT key FROM about LIMIT 1");
+}
+
+// Whether the first row that a query gives is "ok".
+static bool says_ok(struct sql *sql, const char *text)
+{
+    sqlite3_stmt *query = sql_query(sql, text, NULL, 0);
+    bool ok = sql_next(sql, query) && strcmp(sql_text(query, 0) ?: "", "ok") == 0;
+    sqlite3_reset(query);
+    return ok;
+}
+
+// A computed column, or a page that is reached twice, would let a small file yield data without end.
+static bool check_structure(struct sql *sql, const char *path, struct error *err)
+{
+    const char *fault = NULL;
+    if (!says_ok(sql, "SELECT 'ok' WHERE NOT EXISTS (SELECT 1 FROM sqlite_master AS object, "
+                      "pragma_table_xinfo(object.name) WHERE object.type IS NOT 'view' AND "
+                      "(hidden OR dflt_value IS NOT NULL))"))
+        fault = "a column is computed, not stored";
+    else if (!says_ok(sql, "PRAGMA quick_check(1)"))
+        fault = "its pages do not agree";
+    return !fault || database_damaged(path, sql->failure ? sql->reason : fault, err);
 }
 
 bool database_open(struct sql *sql, const char *path, struct error *err)
@@ -150,7 +177,7 @@ bool database_open(struct sql *sql, const char *path, struct error *err)
     if (!check_header(path, logged, err))
         return false;
     if (open_guarded(sql, path, ""))
-        return true;
+        return check_structure(sql, path, err);
     // A copy of an unfinished recording asks for a log, which cannot be made in a read-only folder.
     bool no_room = sql->failure == SQLITE_CANTOPEN || sql->failure == SQLITE_READONLY;
     sql_close(sql);
@@ -158,5 +185,6 @@ bool database_open(struct sql *sql, const char *path, struct error *err)
         return error_set(err,
                          "cannot read %s with its log (%s); copy it and %s to a folder that you may write to",
                          path, sql->reason, log);
-    return (no_room && open_guarded(sql, path, "?immutable=1")) || database_damaged(path, sql->reason, err);
+    return no_room && open_guarded(sql, path, "?immutable=1") ? check_structure(sql, path, err)
+                                                              : database_damaged(path, sql->reason, err);
 }

@@ -70,8 +70,9 @@ bool heaps_read_event(const struct heap_reading *reading, sqlite3_stmt *row)
                                .live_bytes = sql_number(row, 11),
                                .pause_ms = from_thousandths(sql_number(row, 12))};
     snprintf(event.detail, sizeof event.detail, "%s", sql_text(row, 5) ?: "");
-    vec_push(&reading->latest->history.events, event);
-    return event.kind == HEAP_RESIZE || column_is(row, 3, COLLECTION);
+    if (event.kind == HEAP_RESIZE || column_is(row, 3, COLLECTION)) // a later release may have more kinds
+        vec_push(&reading->latest->history.events, event);
+    return true;
 }
 
 static char *join_notes(const struct remarks *remarks)
@@ -193,12 +194,13 @@ bool heaps_read_census(const struct heap_reading *reading, sqlite3_stmt *row)
         latest->backtraces_generation++;
         return changes_apply(&reading->state->backtraces, changes, size);
     }
+    if (!column_is(row, 3, TYPES)) // a later release's
+        return true;
     type_list_deinit(&latest->types);
     read_remarks(&latest->types.remarks, row);
     latest->types.time_ms = sql_number(row, 4);
     latest->types_generation++;
-    return column_is(row, 3, TYPES) && changes_apply(&reading->state->types, changes, size) &&
-           unpack_types(reading);
+    return changes_apply(&reading->state->types, changes, size) && unpack_types(reading);
 }
 
 bool heaps_settle(const struct heap_reading *reading)

@@ -58,6 +58,14 @@ struct replay *replay_of(struct target *target)
     return target->live ? NULL : *target_slot(target, &slot_owner);
 }
 
+size_t replay_rank(struct target *target)
+{
+    map_each (entry, &replay_of(target)->actors)
+        if (((struct actor *)entry->value)->target == target)
+            return entry->key - 1;
+    return SIZE_MAX;
+}
+
 static bool is_time(int64_t ms)
 {
     return ms >= 0 && ms < TIME_MAX_MS;

@@ -35,3 +35,5 @@ bool replay_seek(struct replay *replay, struct inspection *inspection, size_t po
 
 // The replay that a target came from, or NULL.
 struct replay *replay_of(struct target *target);
+// How many processes of its recording began before this one, whether they are read or not.
+size_t replay_rank(struct target *target);

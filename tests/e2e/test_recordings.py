@@ -10,6 +10,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 from harness import ROOT, SOURCES, need, site_at, until
+from interpreters import each
 from trends import FAST, await_ticks, query, report, subject, ticks, verdicts
 
 FIXTURES = ROOT / "tests" / "data"
@@ -75,6 +76,26 @@ def test_a_diff_between_two_files_matches_stacks(lab):
     assert site_at(rows, "leaks.c", "balanced")["id"] is None
 
 
+def test_one_process_is_compared_with_its_counterpart(lab):
+    for name in ("old", "new"):
+        lab.run("run", "--follow-forks", "--record", name, "--", lab.program("brood"))
+    _, child = report(lab, "new", "status")["rows"]
+    rows = report(lab, "new", "diff", "--base", "old", "--pid", child["pid"])["rows"]
+    assert not [row for row in rows if "brood.c" in row["location"]]
+
+
+@each(others=False)
+def test_script_lines_are_kept(lab, interpreter):
+    target = interpreter.start(lab)
+    inspector = lab.attach(target, *FAST, "--record", "rec")
+    target.ask("leak")
+    live = inspector.rows("sites 1")[0]
+    inspector.finish()
+    kept = report(lab, "rec", "sites", "1")["rows"][0]
+    assert kept["location"].endswith(interpreter.place("large"))
+    assert (kept["live_bytes"], kept["frames"]) == (live["live_bytes"], live["frames"])
+
+
 def test_it_is_read_while_written_and_after_sigkill(lab):
     target = lab.target("leaks")
     inspector = lab.attach(target, *FAST, "--record", "rec")
@@ -131,6 +152,29 @@ def test_a_file_is_replaced_only_on_request_and_only_by_a_recording(lab):
     assert "no regular file" in lab.run("attach", target.pid, "--record", ".", "--overwrite", status=1).stderr
     lab.run("attach", target.pid, "--record", "--overwrite", "-e", "status")
     assert report(lab, "status")["rows"][0]["pid"] == target.pid
+
+
+def test_a_recorder_whose_file_was_replaced_leaves_the_new_one_alone(lab):
+    first = lab.attach(lab.target("leaks"), *FAST, "--record", "rec")
+    target = lab.target("leaks")
+    second = lab.attach(target, *FAST, "--record", "rec", "--overwrite")
+    first.finish()
+    assert (lab.directory / "rec-wal").exists()
+    target.ask("leak")
+    await_ticks(lab.directory / "rec", 2)
+    second.kill()
+    assert report(lab, "rec")["rows"][0]["live_bytes"] == 755_792
+
+
+def test_the_file_alone_is_complete_although_a_reader_outlasts_the_recorder(lab):
+    target = lab.target("leaks")
+    inspector = lab.attach(target, "--interval", "1h", "--record", "rec")
+    with closing(sqlite3.connect(f"file:{lab.directory}/rec?mode=ro", uri=True)) as reader:
+        reader.execute("SELECT * FROM moment").fetchall()
+        target.ask("leak")
+        inspector.finish()
+        shutil.copyfile(lab.directory / "rec", lab.directory / "copy")
+    assert query(lab.directory / "copy", "SELECT live_bytes FROM sample WHERE last") == [(755_792,)]
 
 
 def test_an_idle_process_adds_no_samples(lab):
@@ -195,6 +239,29 @@ def altered(path, sql):
         db.executescript(sql)
 
 
+def test_what_a_later_release_may_add_is_skipped(lab):
+    path = shutil.copyfile(FIXTURES / "version1-runtime.rec", lab.directory / "rec")
+    words = ["report", path, "--format", "json", "-e", "summary", "-e", "types", "-e", "history"]
+    before = lab.run(*words).stdout
+    altered(path, """CREATE TABLE later (x); CREATE VIEW mine AS SELECT * FROM moment;
+        ALTER TABLE sample ADD later INTEGER;
+        INSERT INTO census (moment, process, part, changes) SELECT max(id), 1, 'later', x'80' FROM moment;
+        INSERT INTO heap_event (moment, process, event) SELECT max(id), 1, 'later' FROM moment""")
+    assert lab.run(*words).stdout == before
+
+
+def share_pages(path):
+    """Makes each branch of a table lead to the same page. Nested, that gives a small file endless rows."""
+    altered(path, "WITH RECURSIVE n(i) AS (SELECT 1000 UNION SELECT i + 1 FROM n LIMIT 500) "
+                  "INSERT INTO type SELECT i, 'name', NULL FROM n")
+    ((root,),) = query(path, "SELECT rootpage FROM sqlite_master WHERE name = 'type'")
+    data = bytearray(path.read_bytes())
+    page = (root - 1) * 1024
+    first = page + int.from_bytes(data[page + 12:page + 14], "big")
+    data[page + 8:page + 12] = data[first:first + 4]
+    path.write_bytes(data)
+
+
 @pytest.mark.parametrize("spoil, complaint", [
     (lambda path: path.write_bytes(b""), "not a meminspect recording"),
     (lambda path: path.write_text("heap-buddy"), "not a meminspect recording"),
@@ -203,6 +270,10 @@ def altered(path, sql):
     (lambda path: path.unlink(), "No such file"),
     ("PRAGMA application_id = 7", "not a meminspect recording"),
     ("PRAGMA user_version = 2", "use a newer meminspect"),
+    ("PRAGMA user_version = 0", "not a meminspect recording"),
+    (share_pages, "damaged"),
+    ("ALTER TABLE stack DROP location; ALTER TABLE stack ADD location AS (hex(zeroblob(1000)))", "computed"),
+    ("ALTER TABLE stack DROP location; ALTER TABLE stack ADD location DEFAULT 'in every row'", "computed"),
     ("DELETE FROM frame", "damaged"),
     ("UPDATE sample SET sites = x'80'", "damaged"),
     ("UPDATE moment SET elapsed_ms = -id", "damaged"),

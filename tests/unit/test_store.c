@@ -53,6 +53,18 @@ static void changes_lead_from_any_list_to_any_other(void **state)
     }
 }
 
+static void the_documented_bytes_are_read_and_later_fields_skipped(void **state)
+{
+    (void)state;
+    // Key 3: field 0 by -2, and field 13 by 64. Key 5: field 1 by 1.
+    const uint8_t bytes[] = {3, 0x82, 0x80, 0x01, 3, 0x80, 0x01, 2, 4, 2};
+    scoped_vec row_list rows = {0};
+    assert_true(changes_apply(&rows, bytes, sizeof bytes));
+    assert_int_equal(rows.count, 2);
+    assert_true(rows.items[0].key == 3 && rows.items[0].fields[0] == -2);
+    assert_true(rows.items[1].key == 5 && rows.items[1].fields[1] == 1);
+}
+
 static void noise_leaves_a_sorted_list(void **state)
 {
     (void)state;
@@ -166,6 +178,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(changes_lead_from_any_list_to_any_other),
+        cmocka_unit_test(the_documented_bytes_are_read_and_later_fields_skipped),
         cmocka_unit_test(noise_leaves_a_sorted_list),
         cmocka_unit_test(native_and_script_frames_come_back_as_they_were),
         cmocka_unit_test(going_back_and_forth_changes_nothing),

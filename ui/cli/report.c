@@ -105,9 +105,13 @@ static bool read_base(struct reading *reading, struct inspection *inspection, st
 
 static void give_base_marks(struct reading *reading, struct inspection *inspection)
 {
-    for (size_t i = 0; i < MIN(reading->base_marks.count, inspection->targets.count); i++) {
-        marks_add(inspection->targets.items[i], reading->base_marks.items[i]);
-        reading->base_marks.items[i] = (struct mark){0};
+    for (size_t i = 0; reading->base && i < inspection->targets.count; i++) {
+        struct target *target = inspection->targets.items[i];
+        size_t rank = replay_rank(target);
+        if (rank >= reading->base_marks.count)
+            continue;
+        marks_add(target, reading->base_marks.items[rank]);
+        reading->base_marks.items[rank] = (struct mark){0};
     }
 }
 
