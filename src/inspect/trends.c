@@ -16,7 +16,7 @@ struct follower {
     uint32_t resets;
     unsigned depth;
     int64_t counted_from_ms, next_limit_ms, next_census_ms;
-    bool finished;
+    bool finished, ended;
 };
 
 static const struct extension extension;
@@ -101,13 +101,25 @@ static void observe_counts(struct follower *follower, const struct snapshot *sna
         series_add(&trends_site(trends, site->id)->live, sample, (double)site->live_bytes);
 }
 
+// What a process frees on its way out says nothing of how it ran, and the last samples may have caught that.
+static void forget_teardown(struct trends *trends)
+{
+    int64_t end = series_before_collapse(&trends->rss, trends_whole(trends));
+    if (trends->counted_to == trends->samples)
+        end = MIN(end, series_before_collapse(&trends->heap, trends_counted(trends)));
+    trends->samples = end;
+    trends->counted_to = MAX(trends->counted_from, MIN(trends->counted_to, end));
+}
+
 void trends_observe(struct target *target)
 {
     const struct snapshot *snapshot = &target->snapshot;
     struct follower *follower = follower_of(target);
     struct trends *trends = &follower->trends;
-    // What a process frees on its way out says nothing of how it ran.
-    if (follower->finished || *snapshot->ended || snapshot->rss_bytes == UNKNOWN ||
+    if (*snapshot->ended && !follower->ended)
+        forget_teardown(trends);
+    follower->ended |= *snapshot->ended != 0;
+    if (follower->finished || follower->ended || snapshot->rss_bytes == UNKNOWN ||
         (trends->samples && (double)snapshot->elapsed_ms <= series_last(&trends->clock)))
         return;
     int64_t sample = trends->samples++;

@@ -20,7 +20,8 @@ static void put(byte_list *bytes, uint64_t number)
 }
 
 // `before` is NULL for a new row, and `after` for one that has gone.
-static void put_entry(byte_list *bytes, uint32_t *last_key, const struct row *before, const struct row *after)
+static void put_entry(byte_list *bytes, uint32_t *last_key, uint32_t key, const struct row *before,
+                      const struct row *after)
 {
     uint64_t mask = after ? 0 : GONE, differences[ROW_FIELDS] = {0};
     for (size_t i = 0; after && i < ROW_FIELDS; i++) {
@@ -29,7 +30,6 @@ static void put_entry(byte_list *bytes, uint32_t *last_key, const struct row *be
     }
     if (before && !mask)
         return;
-    uint32_t key = (after ?: before)->key;
     put(bytes, key - *last_key);
     put(bytes, mask);
     for (size_t i = 0; i < ROW_FIELDS; i++)
@@ -43,13 +43,13 @@ void changes_encode(const row_list *before, const row_list *after, byte_list *by
     uint32_t last_key = 0;
     size_t old = 0;
     vec_each (row, after) {
-        while (old < before->count && before->items[old].key < row->key)
-            put_entry(bytes, &last_key, &before->items[old++], NULL);
+        for (; old < before->count && before->items[old].key < row->key; old++)
+            put_entry(bytes, &last_key, before->items[old].key, &before->items[old], NULL);
         bool known = old < before->count && before->items[old].key == row->key;
-        put_entry(bytes, &last_key, known ? &before->items[old++] : NULL, row);
+        put_entry(bytes, &last_key, row->key, known ? &before->items[old++] : NULL, row);
     }
-    while (old < before->count)
-        put_entry(bytes, &last_key, &before->items[old++], NULL);
+    for (; old < before->count; old++)
+        put_entry(bytes, &last_key, before->items[old].key, &before->items[old], NULL);
 }
 
 struct reader {

@@ -167,6 +167,19 @@ static bool check_structure(struct sql *sql, const char *path, struct error *err
     return !fault || database_damaged(path, sql->failure ? sql->reason : fault, err);
 }
 
+// SQLite opens these by itself, and would wait for ever on a pipe.
+static bool check_companions(const char *path, struct error *err)
+{
+    static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        scoped_free char *name = xasprintf("%s%s", path, suffixes[i]);
+        struct stat status;
+        if (stat(name, &status) == 0 && !S_ISREG(status.st_mode))
+            return error_set(err, "%s is no regular file; move it away from the recording", name);
+    }
+    return true;
+}
+
 bool database_open(struct sql *sql, const char *path, struct error *err)
 {
     *sql = (struct sql){0};
@@ -174,7 +187,7 @@ bool database_open(struct sql *sql, const char *path, struct error *err)
     scoped_free char *log = xasprintf("%s-wal", real ?: path);
     struct stat status;
     bool logged = stat(log, &status) == 0 && status.st_size > 0;
-    if (!check_header(path, logged, err))
+    if (!check_header(path, logged, err) || !check_companions(real ?: path, err))
         return false;
     if (open_guarded(sql, path, ""))
         return check_structure(sql, path, err);

@@ -330,7 +330,8 @@ static void rewind_actor(struct replay *replay, struct actor *actor)
     vec_deinit(&snapshot->figures.sites);
     snapshot->figures = (struct figures){0};
     snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
-    snapshot->elapsed_ms = snapshot->ended[0] = 0;
+    snapshot->elapsed_ms = 0;
+    snapshot->ended[0] = '\0';
     snapshot->counted = snapshot->tracing = actor->present = actor->sampled = false;
     actor->sites.count = 0;
 }

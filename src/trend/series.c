@@ -67,6 +67,25 @@ void series_windows(const struct series *series, struct stretch stretch, struct 
     }
 }
 
+int64_t series_before_collapse(const struct series *series, struct stretch stretch)
+{
+    int64_t eighth = (stretch.to - stretch.from) / 8, start = stretch.to - eighth, end = start;
+    if (!eighth)
+        return stretch.to;
+    struct window before = {0};
+    series_windows(series, (struct stretch){start - eighth, start}, &before, 1);
+    if (series_last(series) >= before.low)
+        return stretch.to;
+    double peak = before.mean;
+    vec_each (point, &series->points) {
+        if (point->first >= start - 1 && point->low >= peak) {
+            peak = point->low;
+            end = point->first + 1;
+        }
+    }
+    return end;
+}
+
 size_t series_means(const struct series *series, struct stretch stretch, double *means, size_t max)
 {
     size_t count = MIN(max, (size_t)(stretch.to - stretch.from));

@@ -34,5 +34,8 @@ struct window {
 // Cuts `stretch` into `count` even windows, no more than it has samples, and adds this series to each.
 void series_windows(const struct series *series, struct stretch stretch, struct window *windows,
                     size_t count);
+// Where `stretch` ends without its final collapse: if the series ends below all of the seventh eighth, just
+// after its peak in the last eighth.
+int64_t series_before_collapse(const struct series *series, struct stretch stretch);
 // The means of up to `max` even windows of `stretch`, for a chart. Gives how many.
 size_t series_means(const struct series *series, struct stretch stretch, double *means, size_t max);

@@ -1,6 +1,7 @@
 """Recordings: the same figures later and elsewhere, whatever happened to the writer or the file."""
 
 import json
+import os
 import resource
 import shutil
 import sqlite3
@@ -239,6 +240,18 @@ def altered(path, sql):
         db.executescript(sql)
 
 
+@pytest.mark.parametrize("slope, verdict, status", [(1_000_000, "growing", 3), (0, "steady", 0)])
+def test_what_is_freed_on_the_way_out_changes_no_verdict(lab, slope, verdict, status):
+    path = shutil.copyfile(FIXTURES / "version1-native.rec", lab.directory / "rec")
+    altered(path, f"""DELETE FROM moment; DELETE FROM sample; DELETE FROM mark;
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 100)
+        INSERT INTO moment SELECT i, 1000 * i, 1000 * i, 1 FROM n;
+        INSERT INTO sample (moment, process, time_ms, elapsed_ms, ended, rss_bytes, vsz_bytes)
+        SELECT id, 1, time_ms, elapsed_ms, iif(id = 100, 'exited', NULL),
+               iif(id < 97, 9000000 + {slope} * id, 1000000), 1000000000 FROM moment""")
+    assert verdicts(report(lab, path, "trend", "--fail-on-leak", status=status)["rows"], "rss") == [verdict]
+
+
 def test_what_a_later_release_may_add_is_skipped(lab):
     path = shutil.copyfile(FIXTURES / "version1-runtime.rec", lab.directory / "rec")
     words = ["report", path, "--format", "json", "-e", "summary", "-e", "types", "-e", "history"]
@@ -271,6 +284,7 @@ def share_pages(path):
     ("PRAGMA application_id = 7", "not a meminspect recording"),
     ("PRAGMA user_version = 2", "use a newer meminspect"),
     ("PRAGMA user_version = 0", "not a meminspect recording"),
+    (lambda path: os.mkfifo(f"{path}-journal"), "no regular file"),
     (share_pages, "damaged"),
     ("ALTER TABLE stack DROP location; ALTER TABLE stack ADD location AS (hex(zeroblob(1000)))", "computed"),
     ("ALTER TABLE stack DROP location; ALTER TABLE stack ADD location DEFAULT 'in every row'", "computed"),
