@@ -23,11 +23,6 @@ enum {
 
 #define IN_EVAL 1 // in place of a name
 
-static inline uint64_t word_at(const struct script_walk *walk, uint64_t base, uint64_t offset)
-{
-    return base >= 4096 && base % 8 == 0 && walk->readable(base + offset) ? WORD(base, offset) : 0;
-}
-
 static inline uint32_t half_at(const struct script_walk *walk, uint64_t base, uint64_t offset)
 {
     return (uint32_t)(word_at(walk, base, offset & ~7ULL) >> offset % 8 * 8);

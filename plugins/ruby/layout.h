@@ -23,9 +23,12 @@ enum {
     STRING_TEXT = 24,
     DATA_POINTER = 32,
     THREAD_SELF = 16,
+    THREAD_NATIVE = 40, // this and the next from 3.3
+    NATIVE_ID = 16,
     CONTEXT_STACK = 0,
     CONTEXT_STACK_WORDS = 8,
     CONTEXT_FRAME = 16,
+    CONTEXT_THREAD = 48,
     FRAME_PC = 0,
     FRAME_CODE = 16,
     CODE_BODY = 16,
@@ -70,4 +73,5 @@ struct ruby_facts {
     uint64_t vm, vm_heap, heap_collections; // a variable, and two offsets from it
     uint64_t late_class;                    // a variable that is set once the VM can run code
     uint64_t has_lock, is_collecting, this_thread, path_of, label_of, line_of; // functions
+    uint64_t find_tls, context_tls; // from 3.3: __tls_get_addr, and its argument for a thread's context
 };

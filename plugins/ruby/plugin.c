@@ -3,6 +3,8 @@
 #include "inspect/scripts.h"
 #include "ruby/ruby.h"
 
+#include <string.h>
+
 EMBED_FILE(ruby_reader, BUILD_DIR "/ruby-reader.bin");
 
 // clang-format off
@@ -44,6 +46,22 @@ bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *er
            error_set(err, "this build of Ruby %d.%d is not one that we know", version[0], version[1]);
 }
 
+// rb_thread_current() begins by asking the loader for the thread's context, in a form that the ABI fixes.
+static bool find_context(struct modules *modules, struct ruby_facts *facts)
+{
+    static const uint8_t load_argument[] = {0x66, 0x48, 0x8d, 0x3d}; // data16 lea OFFSET(%rip), %rdi
+    uint8_t code[32] = {0};
+    int32_t offset;
+    memory_read(&modules->memory, facts->this_thread, code, sizeof code);
+    const uint8_t *found = memmem(code, sizeof code - sizeof offset, load_argument, sizeof load_argument);
+    if (!found)
+        return false;
+    memcpy(&offset, found + sizeof load_argument, sizeof offset);
+    facts->context_tls = facts->this_thread + (found - code) + sizeof load_argument + sizeof offset + offset;
+    facts->find_tls = modules_lookup(modules, "__tls_get_addr");
+    return facts->find_tls != 0;
+}
+
 static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
 {
     struct ruby ruby;
@@ -66,7 +84,7 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     };
     if (!facts.vm || count.first > OFFSET_MAX || count.second > OFFSET_MAX || !facts.late_class ||
         !facts.has_lock || !facts.is_collecting || !facts.this_thread || !facts.path_of || !facts.label_of ||
-        !facts.line_of)
+        !facts.line_of || (ruby.layout->minor >= 3 && !find_context(modules, &facts)))
         return error_set(err, "this build of Ruby 3.%u lacks functions that we need", ruby.layout->minor);
     *plan = (struct script_plan){.reader = ruby_reader,
                                  .reader_end = ruby_reader_end,

@@ -14,12 +14,26 @@ enum {
 #define CODE_MASK (15 * USER_FLAG(0) | T_MASK)
 #define CODE_FLAGS (7 * USER_FLAG(0) | T_IMEMO)
 
+// From 3.3 a thread that has ended still points to its context, which Ruby frees or gives to another thread,
+// and the destructors of its thread-local data may allocate. Ruby's own functions trust that pointer.
+static bool has_own_context(const struct script_walk *walk, const struct ruby_facts *facts)
+{
+    uint64_t context = WORD(CALL(uint64_t, facts->find_tls, facts->context_tls, 0), 0), self;
+    uint64_t thread = word_at(walk, context, CONTEXT_THREAD);
+    __asm__("mov %%fs:0, %0" : "=r"(self));
+    return word_at(walk, thread, facts->layout.thread_context) == context &&
+           word_at(walk, word_at(walk, thread, THREAD_NATIVE), NATIVE_ID) == self &&
+           word_at(walk, word_at(walk, thread, THREAD_SELF), DATA_POINTER) == thread;
+}
+
 // Without the VM's lock, or during a collection, objects may be moving. The order of the tests matters:
 // each function crashes where the one before it says no.
 static bool begin(struct script_walk *walk, const struct ruby_facts *facts)
 {
     uint64_t vm = WORD(facts->vm, 0);
-    if (!vm || !WORD(facts->late_class, 0) || !CALL(int, facts->has_lock, 0, 0) || !WORD(vm, facts->vm_heap))
+    if (!vm || !WORD(facts->late_class, 0) || (facts->find_tls && !has_own_context(walk, facts)))
+        return false;
+    if (!CALL(int, facts->has_lock, 0, 0) || !WORD(vm, facts->vm_heap))
         return false;
     walk->collections = WORD(WORD(vm, facts->vm_heap), facts->heap_collections);
     if (CALL(int, facts->is_collecting, 0, 0))

@@ -6,6 +6,12 @@
 #define FIELD(type, base, offset) (*(const type *)((base) + (offset)))
 #define WORD(base, offset) FIELD(uint64_t, base, offset)
 
+// For a `base` that may dangle: 0 if there is nothing to read.
+static inline uint64_t word_at(const struct script_walk *walk, uint64_t base, uint64_t offset)
+{
+    return base >= 4096 && base % 8 == 0 && walk->readable(base + offset) ? WORD(base, offset) : 0;
+}
+
 static inline uint64_t script_mix(uint64_t key, uint64_t word)
 {
     key = (key ^ word) * 0x9e3779b97f4a7c15ULL;

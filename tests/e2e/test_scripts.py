@@ -71,6 +71,22 @@ def test_threads_fibers_and_evals_at_depth_0(lab, interpreter):
     target.finish()
 
 
+@each("ruby")
+def test_a_thread_that_allocates_after_ruby_has_freed_it(lab, interpreter):
+    library = str(BUILD / "targets" / "liblinger.so")
+    script = f"""
+        require "fiddle"
+        library = Fiddle.dlopen({library!r})
+        linger, release = %w[linger release].map {{ Fiddle::Function.new(library[_1], [], Fiddle::TYPE_INT) }}
+        20.times {{ Thread.new {{ linger.call }}.join }}
+        3.times {{ GC.start }}
+        reuse = (0...20000).map {{ "\\xf8" * (600 + _1 % 900) }}
+        puts release.call
+    """
+    result = lab.run("run", "--output", "out", "-e", "summary", "--", need(interpreter.program), "-e", script)
+    assert int(result.stdout) > 0
+
+
 @each(others=False)
 def test_sampling_and_a_second_inspector_as_an_ordinary_user(user_lab, interpreter):
     target = interpreter.start(user_lab)
