@@ -172,6 +172,19 @@ static void fill_region(const struct install *install)
                  config->settings.module_count * sizeof *modules);
 }
 
+// While it was idle the agent saw nothing being unmapped, and what its threads hold is of the old region.
+static void clear_stale_state(const struct trace *trace)
+{
+    static const uint64_t zeros[KNOWN_PAGES];
+    const struct memory *memory = &trace->access.memory;
+    memory_write(memory, STATE_AT(trace->span, known_pages), zeros, sizeof zeros);
+    for (uint32_t i = 1; i <= MIN(trace->region.head->usage.lanes, REGION_LANES_MAX); i++) {
+        uint64_t thread = STATE_AT(trace->span, threads) + i * sizeof(struct thread);
+        memory_write(memory, thread + offsetof(struct thread, spare_slot), zeros, sizeof *zeros);
+        memory_write(memory, thread + offsetof(struct thread, unreported_bytes), zeros, sizeof *zeros);
+    }
+}
+
 static bool switch_word(const struct trace *trace, uint64_t address, struct error *err)
 {
     return memory_write(&trace->access.memory, address, &(uint32_t){1}, sizeof(uint32_t)) ||
@@ -199,6 +212,8 @@ static bool apply(void *context, struct error *err)
         !map_all(install, &stop, err))
         return false;
     fill_region(install);
+    if (install->inert.span)
+        clear_stale_state(trace);
     vec_each (thread, &stop.threads)
         if (thread->tid == trace->access.process->pid)
             install->config->settings.main_thread_pointer = thread->regs.fs_base;
