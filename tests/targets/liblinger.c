@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+int linger(void);
+int release(void);
+
 static pthread_key_t key;
 static sem_t allocated;
 static atomic_int marked, released;
