@@ -7,12 +7,14 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from harness import BUILD, SOURCES, need
 
 QUIET = ["-Xmx256m", "-Xshare:auto", "-XX:TieredStopAtLevel=1"]
+PRIMITIVES = dict(zip("ZBCSIJFD", "boolean byte char short int long float double".split()))
 
 
 def jdks():
@@ -89,6 +91,21 @@ def reserved_port():
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))
     return holder
+
+
+def jcmd_histogram(pid, jdk=None):
+    text = subprocess.run([tool("jcmd", jdk), str(pid), "GC.class_histogram"], capture_output=True, text=True,
+                          check=True).stdout
+    counts, sizes = Counter(), Counter()
+    for count, size, brackets, name in re.findall(r"^ *\d+: +(\d+) +(\d+) +(\[*)(\S+)", text, re.M):
+        name = (PRIMITIVES.get(name) or name[1:-1]) + "[]" * len(brackets) if brackets else name
+        counts[name] += int(count)
+        sizes[name] += int(size)
+    return {name: (counts[name], sizes[name]) for name in counts}
+
+
+def live_histogram(inspector, command):
+    return {row["type"]: (row["live_count"], row["live_bytes"]) for row in inspector.rows(command) if row["live_count"]}
 
 
 def by_type(rows):

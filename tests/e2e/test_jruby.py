@@ -2,7 +2,7 @@
 
 import pytest
 from harness import SOURCES, need
-from java import by_field, by_type, jdwp_flag, traceable, unharmed
+from java import by_field, by_type, jcmd_histogram, jdwp_flag, live_histogram, traceable, unharmed
 
 COUNTS = {"Shop::Order": 300, "Shop::Point": 40, "Shop::Basket": 7}
 
@@ -43,6 +43,21 @@ def test_ruby_names(lab, reify):
     # The interpreter's own stack may still hold the first or the last.
     path = inspector.answer(f"roots {found[150]['id']}")
     assert not path["incomplete"] and "Array" in [row["type"] for row in path["rows"]]
+    inspector.finish()
+    unharmed(target)
+
+
+def test_types_gc_equals_jcmd(lab):
+    target = orders(lab)
+    inspector = lab.attach(target)
+
+    def compare():
+        theirs, ours = jcmd_histogram(target.pid), live_histogram(inspector, "types gc")
+        # Ruby objects move to their Ruby classes, and take their counts and bytes along.
+        renamed = {name for name in theirs if name.startswith("org.jruby.")}
+        return (all(ours.get(name) == theirs[name] for name in theirs.keys() - renamed) and
+                [sum(column) for column in zip(*ours.values())] == [sum(column) for column in zip(*theirs.values())])
+    assert any(compare() for _ in range(6))
     inspector.finish()
     unharmed(target)
 

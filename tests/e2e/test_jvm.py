@@ -2,25 +2,12 @@
 
 import json
 import re
-import subprocess
-from collections import Counter
 
 import pytest
 from harness import MEMINSPECT, line_of, until
-from java import by_type, check_session, each_jdk, first, hoard, hoard_command, tell, thread_names, tool, unharmed
-
-PRIMITIVES = dict(zip("ZBCSIJFD", "boolean byte char short int long float double".split()))
-
-
-def jcmd_histogram(pid, jdk):
-    text = subprocess.run([tool("jcmd", jdk), str(pid), "GC.class_histogram"], capture_output=True, text=True,
-                          check=True).stdout
-    counts, sizes = Counter(), Counter()
-    for count, size, brackets, name in re.findall(r"^ *\d+: +(\d+) +(\d+) +(\[*)(\S+)", text, re.M):
-        name = (PRIMITIVES.get(name) or name[1:-1]) + "[]" * len(brackets) if brackets else name
-        counts[name] += int(count)
-        sizes[name] += int(size)
-    return {name: (counts[name], sizes[name]) for name in counts}
+from java import (by_type, check_session, each_jdk, first, hoard, hoard_command, jcmd_histogram, live_histogram, tell,
+                  thread_names, unharmed)
+from terminal import Terminal
 
 
 @each_jdk
@@ -32,8 +19,7 @@ def test_types_gc_equals_jcmd(lab, jdk):
     def compare():
         # What the first collections find dead is cleaned up afterwards, so the heap takes a few to settle.
         theirs = jcmd_histogram(target.pid, jdk)
-        ours = {row["type"]: (row["live_count"], row["live_bytes"])
-                for row in inspector.rows("types gc") if row["live_count"]}
+        ours = live_histogram(inspector, "types gc")
         assert ours["Hoard$Session"] == theirs["Hoard$Session"] and ours["Hoard$Session"][0] == 5000
         return ours == theirs
     inspector.rows("types gc")
@@ -196,3 +182,45 @@ def test_a_recording_has_the_types_and_their_ages(lab):
     report = lab.run("report", "heap.db", "--format", "json", *"types sorted by average age".split())
     rows = json.loads(report.stdout)["rows"]
     assert by_type(rows)["Hoard$Session"] == live and rows[0]["avg_age_gcs"] >= live["avg_age_gcs"] >= 2
+
+
+def test_diff_and_trend_find_the_growing_type(lab):
+    target = hoard(lab)
+    inspector = lab.attach(target, "--interval", "1h")  # a census counts even if no tick follows it
+    tell(target, "leak 100")
+    inspector.rows("types gc")
+    inspector.rows("mark")
+    for _ in range(10):
+        tell(target, "leak 2000")
+        inspector.rows("types gc")
+    assert by_type(inspector.rows("diff types"))["Hoard$Session"]["live_count"] == 20000
+    tell(target, "leak 2000")
+    trends = {row["subject"]: row for row in inspector.rows("trend types gc")}
+    assert trends["Hoard$Session"]["growth_bytes_per_s"] > 0 and trends["Hoard$Local"]["verdict"] == "steady"
+
+
+def test_a_long_pause_is_announced(lab):
+    target = hoard(lab, "-Xmx400m")
+    argv = ["attach", target.pid, "-e", "types gc 1"]
+    assert "stops the JVM" not in lab.run(*argv).stderr
+    tell(target, "block 200000000")
+    assert "this stops the JVM, for up to about" in lab.run(*argv).stderr
+    unharmed(target)
+
+
+def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab):
+    target = hoard(lab)
+    tell(target, "leak 30000")
+    screen = Terminal(lab, 120, 30).start("attach", target.pid, "--interval", "100ms")
+    screen.wait_for("7 Types")
+    screen.keys("7")
+    screen.wait_for("Press u")
+    for keys, expected in [("c", r"30,000 .* Hoard\$Session$"), ("Enter", r"0x\w+ +\d+ +Hoard\$Session"),
+                           ("Enter", r"ratio +double +0.1"), ("Escape", r"0x\w+ +\d+ +Hoard\$Session"),
+                           ("w", r"HashMap\$Node +value"), ("Escape", r"0x\w+ +\d+ +Hoard\$Session"),
+                           ("R", "static CACHE"), ("8", r"heap size[\s\S]*full +collection")]:
+        screen.keys(keys)
+        screen.wait_for(expected)
+    screen.keys("q")
+    screen.wait_for("status=0")
+    unharmed(target)
