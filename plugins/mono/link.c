@@ -16,7 +16,11 @@
 
 EMBED_FILE(mono_library, BUILD_DIR "/mono.so");
 
-static const struct payload library = {.name = "mono", .start = mono_library, .end = mono_library_end};
+// A collection suspends the program's threads, inside malloc too, and waits for a borrowed one. Not for this.
+#define UNSUSPENDED_THREAD "SGen worker"
+
+static const struct payload library = {
+    .name = "mono", .start = mono_library, .end = mono_library_end, .loading_thread = UNSUSPENDED_THREAD};
 static const struct extension linker;
 
 static int run_board = -1; // made for the command of `meminspect run`
@@ -145,7 +149,8 @@ static bool call_library(struct target *target, const char *function, struct cal
 struct link *link_open(struct target *target, struct error *err)
 {
     struct link *link = link_find(target);
-    if (link || !call_library(target, "meminspect_mono_start", &(struct call){0}, err))
+    struct call call = {.thread_name = UNSUSPENDED_THREAD};
+    if (link || !call_library(target, "meminspect_mono_start", &call, err))
         return link;
     link = link_find(target);
     if (!link)

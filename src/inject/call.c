@@ -7,6 +7,7 @@
 #include "inject/tracer.h"
 #include "inject/x86_64/call_stub.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -99,12 +100,26 @@ static bool try_thread(void *context, struct error *err)
     return ok;
 }
 
+// False, with the list as it was, if no thread has the name.
+static bool keep_named(const struct process *process, const char *name, pid_list *tids)
+{
+    size_t kept = 0;
+    struct process_stat stat;
+    vec_each (tid, tids)
+        if (name && thread_stat(process, *tid, &stat) && strcmp(stat.name, name) == 0)
+            tids->items[kept++] = *tid;
+    tids->count = kept ?: tids->count;
+    return kept;
+}
+
 // Idle threads are the likeliest, and each is tried once: a stop restarts some timeouts. A thread that is
 // blocked in anything else is never stopped. Running ones are tried until one is caught in the open.
-static void list_candidates(const struct process *process, bool idle_too, pid_list *candidates)
+static void list_candidates(const struct process *process, const char *name, bool idle_too,
+                            pid_list *candidates)
 {
     scoped_vec pid_list tids = {0}, running = {0};
     process_threads(process, &tids);
+    bool named = keep_named(process, name, &tids);
     struct blocked_call blocked;
     vec_each (tid, &tids) {
         if (!thread_blocked_call(process, *tid, &blocked))
@@ -112,8 +127,8 @@ static void list_candidates(const struct process *process, bool idle_too, pid_li
         else if (idle_too && safe_point_is_idle(&blocked))
             vec_push(candidates, *tid);
     }
-    vec_each (tid, &running)
-        vec_push(candidates, *tid);
+    for (size_t i = 0; !named && i < running.count; i++)
+        vec_push(candidates, running.items[i]);
 }
 
 static bool try_threads(struct attempt *attempt, struct error *err)
@@ -123,7 +138,7 @@ static bool try_threads(struct attempt *attempt, struct error *err)
     while (clock_now_ms() < deadline && !process_has_ended(process)) {
         scoped_vec pid_list candidates = {0};
         bool idle_too = clock_now_ms() >= idle_again;
-        list_candidates(process, idle_too, &candidates);
+        list_candidates(process, attempt->call->thread_name, idle_too, &candidates);
         idle_again = idle_too ? clock_now_ms() + SAFE_POINT_PATIENCE_MS / 6 : idle_again;
         vec_each (tid, &candidates) {
             attempt->tid = *tid;

@@ -17,6 +17,7 @@ struct call {
     unsigned data_args;
     const struct syscall_plan *makes; // the system calls that the function may make, for seccomp; or NULL
     uint64_t patience_ms;             // it ends our waiting, never the call; 0 is 10 s
+    const char *thread_name; // if the process has threads of this name, only an idle one of them is borrowed
     bool ignore_seccomp;
 
     uint64_t result;

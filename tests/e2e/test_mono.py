@@ -153,6 +153,16 @@ def test_a_request_waits_for_no_lock_that_a_suspended_thread_holds(lab, assembly
     target.finish()
 
 
+@pytest.mark.parametrize("env", SUSPENSIONS, ids=["hybrid", "preemptive"])
+def test_loading_waits_for_no_lock_that_a_suspended_thread_holds(lab, assembly, env):
+    for _ in range(3):
+        target = start(lab, assembly, env={**env, **ONE_LOCK})
+        target.ask("contend")
+        lab.attach(target).finish()
+        assert libraries(target.pid)
+        target.finish()
+
+
 def test_no_inject_loads_nothing(lab, assembly):
     target = start(lab, assembly)
     inspector = lab.attach(target, "--no-inject")
