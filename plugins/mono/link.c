@@ -150,7 +150,7 @@ struct link *link_open(struct target *target, struct error *err)
 {
     struct link *link = link_find(target);
     struct call call = {.thread_name = UNSUSPENDED_THREAD};
-    if (link || !call_library(target, "meminspect_mono_start", &call, err))
+    if (link || !target_may_call(target, err) || !call_library(target, "meminspect_mono_start", &call, err))
         return link;
     link = link_find(target);
     if (!link)

@@ -202,6 +202,7 @@ static const struct object_source source = {
 static const struct plugin mono = {
     .name = "mono",
     .detect = detect,
+    .call_hazard = "Mono's collector can suspend a thread that holds a lock which the call needs",
     .objects = &source,
     .prepare_run = prepare_run,
 };

@@ -9,7 +9,7 @@ struct inspection_options {
     struct trace_options trace;
     const regex_t *skip;
     uint64_t interval_ms;
-    bool no_inject, keep;
+    bool no_inject, keep, unsafe_calls;
 };
 
 // Something that follows an inspection: a history, a recorder, a server. Every member may be NULL.

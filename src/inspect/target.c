@@ -137,6 +137,16 @@ bool target_may_change(const struct target *target, struct error *err)
     return target->lock >= 0;
 }
 
+bool target_may_call(const struct target *target, struct error *err)
+{
+    const char *hazard = target->plugin ? target->plugin->call_hazard : NULL;
+    return target_may_change(target, err) &&
+           (!hazard || target->inspection->options.unsafe_calls ||
+            error_set(err,
+                      "this calls into pid %d, which could hang it: %s; accept that risk with --unsafe-calls",
+                      target->process.pid, hazard));
+}
+
 // Its memory goes a moment before the process does, and also when it runs another program.
 static void describe_end(const struct process *process, char *text, size_t size)
 {

@@ -99,7 +99,7 @@ static bool add_totals(const struct request *request, const struct allocator *al
                        struct error *err)
 {
     struct allocator_totals totals;
-    if (!target_may_change(request->target, err) ||
+    if (!target_may_call(request->target, err) ||
         !allocator_totals(allocator, request->inspection->options.trace.ignore_seccomp, &totals, err))
         return error_set(err, "the totals of %s take a call into the process: %s", allocator->name,
                          err->message);

@@ -22,7 +22,7 @@ def run(lab):
     program = [Path(need("mono")), "Objects.exe"]
     target = lab.target(*program)
     target.ask("keep 1000000")
-    inspector = lab.attach(target)
+    inspector = lab.attach(target, "--unsafe-calls")
     took = median(lambda: seconds(lambda: inspector.rows("types")))
     pause_ms = statistics.median(row["pause_ms"] for row in inspector.rows("history like major"))
     result("types, a million objects", f"{took * 1000:.0f} ms, of which {pause_ms:.0f} ms stopped")

@@ -43,7 +43,7 @@ def test_a_late_attach_counts_what_is_alive(user_lab, assembly):
     target = start(user_lab, assembly)
     target.ask("keep 1234")
     target.ask("drop 50000")
-    inspector = user_lab.attach(target)
+    inspector = user_lab.attach(target, "--unsafe-calls")
     assert inspector.status["runtime"] == "mono"
     answer = inspector.answer("types")
     types = by_type(answer["rows"])
@@ -66,7 +66,7 @@ def test_a_late_attach_counts_what_is_alive(user_lab, assembly):
 def test_history_begins_with_the_attach_and_nothing_collects_unasked(lab, assembly):
     target = start(lab, assembly)
     target.ask("collect 1")
-    inspector = lab.attach(target, "--interval", "10ms")
+    inspector = lab.attach(target, "--unsafe-calls", "--interval", "10ms")
     inspector.answer("wait 100ms")
     assert inspector.rows("types last") == [] and inspector.rows("history") == []
     target.ask("collect 0")
@@ -83,7 +83,7 @@ def test_history_begins_with_the_attach_and_nothing_collects_unasked(lab, assemb
 def test_objects_can_be_browsed_and_ids_keep_none_alive(lab, assembly):
     target = start(lab, assembly)
     target.ask("keep 30")
-    inspector = lab.attach(target)
+    inspector = lab.attach(target, "--unsafe-calls")
     orders = inspector.rows("instances Shop.Order")
     assert len({row["id"] for row in orders}) == 30
     assert inspector.rows("instances Order 4") == orders[:4]
@@ -110,7 +110,7 @@ def exercise(lab, assembly, rounds, env):
     target.ask("keep 100")
     target.ask("churn 2")
     for round in range(rounds):
-        inspector = lab.attach(target)
+        inspector = lab.attach(target, "--unsafe-calls")
         assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 100
         order = inspector.rows("instances Shop.Order 1")[0]["id"]
         assert inspector.rows(f"roots {order}")[-1]["id"] == order
@@ -145,7 +145,7 @@ def test_a_busy_mono_survives_many_inspectors(lab, assembly, env):
 def test_a_request_waits_for_no_lock_that_a_suspended_thread_holds(lab, assembly, env):
     target = start(lab, assembly, env={**env, **ONE_LOCK})
     target.ask("keep 100")
-    inspector = lab.attach(target)
+    inspector = lab.attach(target, "--unsafe-calls")
     target.ask("contend")
     for _ in range(40):
         assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 100
@@ -158,9 +158,17 @@ def test_loading_waits_for_no_lock_that_a_suspended_thread_holds(lab, assembly, 
     for _ in range(3):
         target = start(lab, assembly, env={**env, **ONE_LOCK})
         target.ask("contend")
-        lab.attach(target).finish()
+        lab.attach(target, "--unsafe-calls").finish()
         assert libraries(target.pid)
         target.finish()
+
+
+def test_a_plain_attach_calls_nothing_in_mono(lab, assembly):
+    target = start(lab, assembly)
+    inspector = lab.attach(target)
+    assert inspector.status["tracing"] and not libraries(target.pid)
+    assert all("--unsafe-calls" in inspector.error(command) for command in ("types", "history", "trim"))
+    assert not libraries(target.pid)
 
 
 def test_no_inject_loads_nothing(lab, assembly):
@@ -173,7 +181,7 @@ def test_no_inject_loads_nothing(lab, assembly):
 def test_the_library_leaves_no_descriptor(lab, assembly):
     target = start(lab, assembly)
     before = sorted(os.listdir(f"/proc/{target.pid}/fd"))
-    lab.attach(target).finish()
+    lab.attach(target, "--unsafe-calls").finish()
     assert libraries(target.pid) and sorted(os.listdir(f"/proc/{target.pid}/fd")) == before
 
 
@@ -181,7 +189,7 @@ def test_the_library_leaves_no_descriptor(lab, assembly):
 def test_another_users_mono(lab, user_lab, assembly):
     target = start(user_lab, assembly)
     target.ask("keep 5")
-    assert by_type(lab.attach(target).rows("types"))["Shop.Order"]["live_count"] == 5
+    assert by_type(lab.attach(target, "--unsafe-calls").rows("types"))["Shop.Order"]["live_count"] == 5
     target.finish()
 
 
@@ -195,7 +203,7 @@ def test_a_mono_with_mounts_of_its_own(lab, assembly, hide_proc):
     for place in ["/tmp"] + ["/proc"] * hide_proc:
         subprocess.run([need("nsenter"), "-t", str(target.pid), "--mount", "mount", "-t", "tmpfs", "none", place],
                        check=True)
-    assert by_type(lab.attach(target).rows("types"))["Shop.Order"]["live_count"] == 5
+    assert by_type(lab.attach(target, "--unsafe-calls").rows("types"))["Shop.Order"]["live_count"] == 5
     assert os.listdir(f"/proc/{target.pid}/root/tmp") == []
     target.finish()
 
@@ -288,7 +296,7 @@ def test_run_can_be_steered_and_agrees_with_a_walk_of_the_heap(lab, assembly):
 def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab, assembly):
     target = start(lab, assembly)
     target.ask("keep 3000")
-    screen = Terminal(lab, 120, 30).start("attach", target.pid, "--interval", "100ms")
+    screen = Terminal(lab, 120, 30).start("attach", target.pid, "--unsafe-calls", "--interval", "100ms")
     screen.wait_for("7 Types")
     screen.keys("8")
     screen.wait_for("no collection or resize")
