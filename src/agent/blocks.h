@@ -14,20 +14,6 @@ INLINE uint64_t key_hash(uint64_t key)
     return (key >> SPAN_SHIFT) * GOLDEN;
 }
 
-// The path also goes by which eighth of its span a block is in, so that a dense span spreads out.
-#define PATH_SHIFT (SPAN_SHIFT - 3)
-
-INLINE uint64_t key_path(uint64_t key, uint64_t hash)
-{
-    return hash << REGION_ROOT_BITS ^ key >> PATH_SHIFT << 61;
-}
-
-// The slot of a node that a key takes if it can, so that its entry can be fetched along with the node.
-INLINE unsigned key_place(uint64_t key)
-{
-    return (unsigned)(((key >> 4) * GOLDEN >> 32) * (NODE_SLOTS / 4) >> 32) * 4;
-}
-
 INLINE uint16_t key_tag(uint64_t key, uint64_t hash)
 {
     return (uint16_t)((key & ((1U << SPAN_SHIFT) - 1)) | (hash >> 16 & 0x7800) | 0x8000);
@@ -69,15 +55,12 @@ INLINE struct block *slot_entry(uint64_t slot)
 
 INLINE uint64_t slot_claim(uint64_t key)
 {
-    uint64_t hash = key_hash(key), path = key_path(key, hash), index = hash >> (64 - REGION_ROOT_BITS);
-    for (unsigned depth = 0, place = key_place(key); depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
+    uint64_t hash = key_hash(key), path = hash << REGION_ROOT_BITS, index = hash >> (64 - REGION_ROOT_BITS);
+    for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         struct node *node = &REGION_ARRAY(struct node, nodes)[index];
-        for (uint64_t free = node_match(node, 0); free;) {
-            unsigned slot = __builtin_ctzll(free >> place << place | free << 32) % 32;
-            if (likely(SWAP_IF(node->tags[slot], 0, key_tag(key, hash))))
-                return index * 32 + slot;
-            free &= ~(1ULL << slot);
-        }
+        for (uint32_t free = node_match(node, 0); free; free &= free - 1)
+            if (likely(SWAP_IF(node->tags[__builtin_ctz(free)], 0, key_tag(key, hash))))
+                return index * 32 + __builtin_ctz(free);
         uint32_t *link = &node->children[path >> 63];
         index = LOAD(*link) ?: blocks_grow(link);
         if (!index || index >= LAYOUT.node_count)
@@ -89,10 +72,10 @@ INLINE uint64_t slot_claim(uint64_t key)
 // A slot's owner sets its tag before its entry, and an empty entry matches nothing.
 INLINE uint64_t slot_find(uint64_t key)
 {
-    uint64_t hash = key_hash(key), path = key_path(key, hash), index = hash >> (64 - REGION_ROOT_BITS);
-    for (unsigned depth = 0, place = key_place(key); depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
+    uint64_t hash = key_hash(key), path = hash << REGION_ROOT_BITS, index = hash >> (64 - REGION_ROOT_BITS);
+    for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
-        __builtin_prefetch(slot_entry(index * 32 + place), 1);
+        __builtin_prefetch(slot_entry(index * 32), 1); // a large table misses the TLB here too
         for (uint32_t found = node_match(node, key_tag(key, hash)); found; found &= found - 1) {
             uint64_t slot = index * 32 + __builtin_ctz(found);
             // The tag is read again: the slot may have passed to a neighbour in the same span meanwhile.
@@ -133,7 +116,7 @@ struct block blocks_remove(uint64_t key);
 INLINE bool blocks_insert_for(struct thread *thread, uint64_t key, struct block block)
 {
     uint64_t spare = thread->spare_slot;
-    if (!spare || thread->spare_path != key >> PATH_SHIFT)
+    if (!spare || thread->spare_span != key >> SPAN_SHIFT)
         return slot_fill(slot_claim(key), block);
     uint16_t tag = key_tag(key, key_hash(key));
     thread->spare_slot = 0;
@@ -150,6 +133,6 @@ INLINE struct block blocks_remove_for(struct thread *thread, uint64_t key)
     if (spare)
         STORE(*slot_tag(spare - 1), 0);
     thread->spare_slot = slot + 1;
-    thread->spare_path = key >> PATH_SHIFT;
+    thread->spare_span = key >> SPAN_SHIFT;
     return slot_empty(slot);
 }

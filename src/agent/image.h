@@ -142,7 +142,7 @@ struct thread {
     struct lane *lane;
     uint64_t random;
     // The slot of the block that it freed last, which it keeps for the next one: 0, or its index plus 1.
-    uint64_t spare_slot, spare_path;
+    uint64_t spare_slot, spare_span;
     uint32_t now;         // the time, for as long as...
     uint64_t clock_seen;  // ...the kernel's clock words give this
     uint64_t stack_bytes; // how much below its thread pointer is known to be readable

@@ -3,6 +3,8 @@
 #include "proc/pagemap.h"
 #include "trace/presence.h"
 
+#define RECOUNT_BYTES (16 * MIB) // less than this is counted every time
+
 static int64_t resident_bytes(const struct pagemap *pagemap, uint64_t start, uint64_t size)
 {
     scoped_vec page_runs runs = {0};
@@ -34,7 +36,21 @@ static int64_t region_bytes(const struct pagemap *pagemap, const struct trace *t
     return bytes;
 }
 
-static void subtract_ours(const struct target *target, struct residency *residency)
+// A large region is slow to count, and its pages come and go only with the process's shared memory.
+static int64_t piece_bytes(struct target *target, const struct pagemap *pagemap, const struct piece *piece,
+                           uint64_t shared_bytes)
+{
+    if (piece->kind != PIECE_REGION || !target->trace)
+        return resident_bytes(pagemap, piece->start, piece->end - piece->start);
+    if (shared_bytes != target->region_rss.shared_bytes || shared_bytes < RECOUNT_BYTES)
+        target->region_rss.bytes = pagemap->scans
+                                       ? resident_bytes(pagemap, piece->start, piece->end - piece->start)
+                                       : region_bytes(pagemap, target->trace);
+    target->region_rss.shared_bytes = shared_bytes;
+    return target->region_rss.bytes;
+}
+
+static void subtract_ours(struct target *target, uint64_t shared_bytes, struct residency *residency)
 {
     scoped_maps struct maps maps;
     scoped_vec piece_list pieces = {0};
@@ -46,14 +62,12 @@ static void subtract_ours(const struct target *target, struct residency *residen
         return;
     vec_each (piece, &pieces) {
         residency->vsz_bytes -= (int64_t)(piece->end - piece->start);
-        residency->agent_rss_bytes += piece->kind == PIECE_REGION && target->trace && !pagemap.scans
-                                          ? region_bytes(&pagemap, target->trace)
-                                          : resident_bytes(&pagemap, piece->start, piece->end - piece->start);
+        residency->agent_rss_bytes += piece_bytes(target, &pagemap, piece, shared_bytes);
     }
     residency->rss_bytes -= MIN(residency->rss_bytes, residency->agent_rss_bytes);
 }
 
-bool residency_read(const struct target *target, struct residency *residency)
+bool residency_read(struct target *target, struct residency *residency)
 {
     scoped_free char *status = process_read_file(&target->process, "status");
     *residency = (struct residency){
@@ -63,6 +77,6 @@ bool residency_read(const struct target *target, struct residency *residency)
     if (!residency->vsz_bytes)
         return false;
     if (target->readable)
-        subtract_ours(target, residency);
+        subtract_ours(target, status_number(status, "RssShmem"), residency);
     return true;
 }

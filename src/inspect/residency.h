@@ -8,4 +8,4 @@ struct residency {
     int64_t agent_rss_bytes; // ours, which the kernel counts in the target's RSS
 };
 
-bool residency_read(const struct target *target, struct residency *residency);
+bool residency_read(struct target *target, struct residency *residency);

@@ -20,6 +20,10 @@ struct target {
     struct error refusal;        // then, why
     int lock;                    // held while we may change it; else -1
     uint64_t began_ms;
+    struct {
+        uint64_t shared_bytes;
+        int64_t bytes;
+    } region_rss;         // as last counted, with the RssShmem of that moment
     struct target *elder; // for a followed child: the target whose family it is in
     uint32_t seat;        // and its place there
 

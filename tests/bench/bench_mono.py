@@ -24,7 +24,8 @@ def run(lab):
     target.ask("keep 1000000")
     inspector = lab.attach(target, "--unsafe-calls")
     took = median(lambda: seconds(lambda: inspector.rows("types")))
-    pause_ms = statistics.median(row["pause_ms"] for row in inspector.rows("history like major"))
+    pauses = [row["pause_ms"] for row in inspector.rows("history like major")]
+    pause_ms = statistics.median(pause for pause in pauses if pause is not None)
     result("types, a million objects", f"{took * 1000:.0f} ms, of which {pause_ms:.0f} ms stopped")
     result("an allocation, alone", f"{allocation_ns(lab, *program):.0f} ns")
     for depth in (1, 16):
