@@ -131,9 +131,9 @@ static void *gather_targets(const struct gathering *gathering)
 static void press_follow(const struct scene *scene, int key)
 {
     (void)key;
-    if (!scene->row)
+    if (!scene->cells)
         return;
-    inspecting_follow((uintptr_t)cell_at(scene->table, scene->row, "target").number);
+    inspecting_follow((uintptr_t)cell_at(scene->table, scene->cells, "target").number);
     tabs_show(screen.current);
 }
 

@@ -25,9 +25,9 @@ static void *gather(const struct gathering *gathering)
 static void press_attach(const struct scene *scene, int key)
 {
     (void)key;
-    if (!scene->row || !sheet_is_settled(screen_sheet()))
+    if (!scene->cells || !sheet_is_settled(screen_sheet()))
         return;
-    picker.chosen = (pid_t)cell_at(scene->table, scene->row, "pid").number;
+    picker.chosen = (pid_t)cell_at(scene->table, scene->cells, "pid").number;
     screen.ending = true;
 }
 

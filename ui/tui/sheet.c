@@ -273,8 +273,10 @@ struct scene sheet_scene(const struct sheet *sheet)
         return scene;
     scene.table = &sheet->listing->table;
     scene.data = sheet->answer->data;
+    if (sheet->place.selected < sheet_rows(sheet))
+        scene.cells = table_row(scene.table, sheet->place.selected);
     if (map_get(&sheet->listing->ready, sheet->place.selected))
-        scene.row = table_row(scene.table, sheet->place.selected);
+        scene.row = scene.cells;
     if (scene.row && sheet->detail_identity == sheet->place.identity)
         scene.detail = sheet->detail;
     return scene;

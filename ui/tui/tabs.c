@@ -135,11 +135,12 @@ static char *cell_word(const char *key, const struct scene *scene)
     if (index < 0)
         return strcmp(key, "pid") == 0 ? xasprintf("%d", screen.pid) : NULL;
     enum column_type type = scene->table->columns.items[index]->type;
-    if (!scene->row || !cell_is_known(type, scene->row[index]))
+    const union cell *row = type < COLUMN_LOCATION ? scene->cells : scene->row;
+    if (!row || !cell_is_known(type, row[index]))
         return NULL;
     if (type == COLUMN_COUNT || type == COLUMN_BYTES)
-        return cell_format(COLUMN_ID, scene->row[index]);
-    return type == COLUMN_TEXT ? xstrdup(scene->row[index].text) : cell_format(type, scene->row[index]);
+        return cell_format(COLUMN_ID, row[index]);
+    return type == COLUMN_TEXT ? xstrdup(row[index].text) : cell_format(type, row[index]);
 }
 
 bool screen_fill_words(const char *command, const struct scene *scene, word_list *words)

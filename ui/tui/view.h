@@ -37,6 +37,7 @@ struct scene {
     const struct sheet_kind *kind;
     const struct table *table; // filtered and sorted
     const union cell *row;     // the selected one, whose stacks are named; or NULL
+    const union cell *cells;   // the same row, also before its stacks are named: leave those alone
     const void *data;          // from `gather`, or NULL
     const void *detail;        // from `describe` for that row; NULL until it is there
     const char *filter;        // or NULL
