@@ -84,6 +84,7 @@ def check_every_step(lab, target, stride, check):
         check()
         lab.run(*(["detach", target.pid] if step % 2 else ["attach", target.pid, "-e", "sites"]))
         lab.run("attach", target.pid, "-e", "status")
+        check()  # ppoll's own signal mask shows only once the thread is back in it
         assert fingerprint(target.pid) == before, (step, name)
     assert names >= {"call made", "entry patched", "entry restored"}
 
