@@ -1,7 +1,6 @@
 #include "pages/copies.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 
 #include <string.h>
 
@@ -12,13 +11,8 @@
 // Every fault that the kernel has handled for the process, also those that raise no event.
 static uint64_t count_kernel_faults(const struct process *process)
 {
-    scoped_free char *text = file_read_at(process->dir, "stat", MIB, NULL);
-    char *next =
-        text && stat_parse(text, &(struct process_stat){0}) ? strrchr(text, ')') + strlen(") S") : NULL;
-    uint64_t fields[13] = {0};
-    for (size_t i = 4; next && i < COUNT_OF(fields); i++)
-        fields[i] = strtoull(next, &next, 10);
-    return fields[10] + fields[12];
+    struct process_stat stat;
+    return process_stat(process, &stat) ? stat.faults : 0;
 }
 
 bool copies_init(struct copies *copies, const struct process *process, struct error *err)

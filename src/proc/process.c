@@ -32,6 +32,7 @@ bool stat_parse(const char *text, struct process_stat *stat)
         fields[i] = strtoull(next, &next, 10);
     stat->parent = (pid_t)fields[4];
     stat->flags = (unsigned)fields[9];
+    stat->faults = fields[10] + fields[12];
     stat->user_ticks = fields[14];
     stat->threads = fields[20];
     stat->start_ticks = fields[22];

@@ -39,6 +39,7 @@ struct process_stat {
     pid_t parent;
     unsigned flags;
     uint64_t threads, user_ticks, start_ticks, vsz_bytes;
+    uint64_t faults; // minor and major
     int exit_code;
 };
 
