@@ -157,7 +157,8 @@ bool modules_refresh(struct modules *modules, struct error *err)
     scoped_maps struct maps maps;
     if (!maps_read(&maps, modules->process, err))
         return false;
-    modules->loaded.count = 0;
+    scoped_vec __typeof__(modules->loaded) earlier = modules->loaded;
+    modules->loaded = (__typeof__(earlier)){0};
     uint64_t covered = 0;
     vec_each (mapping, &maps.list) {
         if (mapping->start >= covered && may_start_module(&maps, mapping))
@@ -165,7 +166,13 @@ bool modules_refresh(struct modules *modules, struct error *err)
         if (modules->loaded.count)
             covered = modules->loaded.items[modules->loaded.count - 1]->end;
     }
-    return true;
+    if (!memory_is_gone(&modules->memory))
+        return true;
+    // It ended as we looked, so we missed some: the last whole list is what names its addresses.
+    __typeof__(earlier) partial = modules->loaded;
+    modules->loaded = earlier;
+    earlier = partial;
+    return error_set(err, "pid %d has ended or run another program", modules->process->pid);
 }
 
 static void read_auxiliary_vector(struct modules *modules)
