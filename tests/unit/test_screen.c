@@ -1,8 +1,8 @@
 // The screen's parts that need no terminal: the selection, source excerpts, the call tree and completion.
 #include "shell/completion.h"
-#include "tui/call_tree.h"
 #include "tui/sheet.h"
-#include "tui/source.h"
+#include "tui/views/call_tree.h"
+#include "tui/views/source.h"
 
 #include <setjmp.h>
 #include <string.h>

@@ -4,9 +4,9 @@
 #include "base/progress.h"
 #include "base/units.h"
 #include "cli/options.h"
+#include "commands/leaks.h"
 #include "inspect/trends.h"
 #include "inspect/verdicts.h"
-#include "report/leaks.h"
 
 static bool wanted;
 

@@ -2,7 +2,7 @@
 
 #include "base/progress.h"
 #include "cli/batch.h"
-#include "shell/progress_line.h"
+#include "cli/progress_line.h"
 #include "store/recorder.h"
 #include "tui/tui.h"
 

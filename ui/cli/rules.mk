@@ -9,8 +9,6 @@ INSTALLED += $(MANUAL) $(BASH_COMPLETION) $(ZSH_COMPLETION) $(addprefix share/do
 
 .PHONY: install-help dist deb
 
-$(BUILD)/obj/ui/cli/manual.o: doc/meminspect.1.in
-
 $(BUILD)/meminspect.1: $(BUILD)/meminspect
 	$< manual >$@.new && mv $@.new $@
 

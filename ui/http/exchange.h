@@ -1,7 +1,7 @@
 // One request that has been let in, and its answer.
 #pragma once
 
-#include "export/buffer.h"
+#include "base/buffer.h"
 #include "inspect/inspection.h"
 
 #include <microhttpd.h>

@@ -1,8 +1,8 @@
 // --shell: the prompt alone. The inspection goes on ticking while the user types.
 #include "base/progress.h"
 #include "cli/frontend.h"
+#include "cli/progress_line.h"
 #include "shell/completion.h"
-#include "shell/progress_line.h"
 #include "shell/prompt.h"
 
 #include <readline/readline.h>

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "shell/prompt.h"
 #include "tui/screen.h"
-#include "tui/terminal.h"
+#include "tui/widgets/terminal.h"
 
 #include <curses.h>
 #include <readline/readline.h>

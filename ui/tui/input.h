@@ -1,7 +1,7 @@
 // The bottom line as a readline prompt. Readline edits; curses reads the keys and draws.
 #pragma once
 
-#include "tui/draw.h"
+#include "tui/widgets/draw.h"
 
 struct input_kind {
     const char *prompt;

@@ -2,7 +2,7 @@
 #include "tui/screen.h"
 
 #include "tui/input.h"
-#include "tui/terminal.h"
+#include "tui/widgets/terminal.h"
 
 #include <curses.h>
 #include <limits.h>

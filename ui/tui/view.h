@@ -14,7 +14,7 @@
 #pragma once
 
 #include "report/command.h"
-#include "tui/draw.h"
+#include "tui/widgets/draw.h"
 
 #define SPARK_POINTS 16
 

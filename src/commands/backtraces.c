@@ -1,0 +1,69 @@
+// Allocations of objects, for each type and stack.
+#include "commands/remarks.h"
+
+static const struct column columns[] = {
+    {.key = "total_count",
+     .title = "ALLOCS",
+     .type = COLUMN_COUNT,
+     .words = "count",
+     .help = "objects ever allocated"},
+    {.key = "total_bytes", .title = "TOTAL", .type = COLUMN_BYTES, .help = "their bytes"},
+    {.key = "avg_size_bytes",
+     .title = "AVG",
+     .type = COLUMN_BYTES,
+     .words = "average size",
+     .help = "their average size"},
+    {.key = "avg_age_gcs",
+     .title = "AGE",
+     .type = COLUMN_REAL,
+     .help = "average collections survived, over live and dead objects"},
+    {.key = "type", .title = "TYPE", .type = COLUMN_TEXT, .words = "name class", .help = "the type's name"},
+    {.key = "frames",
+     .title = "FRAMES",
+     .type = COLUMN_FRAMES,
+     .help = "the stack, innermost first, with recursion folded"},
+};
+
+// The list is replaced by the next tick, and a table may outlive that.
+static struct stack *copy_stack(struct table *table, struct map *copies, const frame_list *frames)
+{
+    struct stack *stack = table_stack(table);
+    vec_each (frame, frames) {
+        struct frame *copy = vec_push(&stack->frames, *frame);
+        const char **texts[] = {&copy->function, &copy->file, &copy->module};
+        for (size_t i = 0; i < COUNT_OF(texts); i++) {
+            uint64_t key = (uintptr_t)*texts[i];
+            if (key && !map_get(copies, key))
+                map_put(copies, key, (void *)table_copy_text(table, *texts[i]));
+            *texts[i] = key ? map_get(copies, key) : NULL;
+        }
+    }
+    return stack;
+}
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    if (!request_has_target(request, err) || !objects_renew_backtraces(request->target, err))
+        return false;
+    const struct backtrace_list *list = &objects_latest(request->target)->backtraces;
+    SCOPED(map_deinit) struct map copies = {0};
+    vec_each (row, &list->rows)
+        TABLE_ROW(table, NUMBER(row->total_count), NUMBER(row->total_bytes),
+                  NUMBER(average_size(row->total_bytes, row->total_count)), REAL(row->avg_age_gcs),
+                  TEXT(table_copy_text(table, row->type)), STACK(copy_stack(table, &copies, &row->frames)));
+    table_take_remarks(table, &list->remarks);
+    table_note_age(table, list->time_ms);
+    return true;
+}
+
+static const struct command backtraces = {
+    .name = "backtraces",
+    .help = "which stacks allocate a runtime's objects, for each type",
+    .order = 101,
+    .flags = PAUSES, // the first time, a runtime may have to load our library
+    .keywords = "bt backtrace backtraces objects bytes",
+    .sort = "total_bytes",
+    COLUMNS(columns),
+    .run = run,
+};
+REGISTER(commands, backtraces);

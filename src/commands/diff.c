@@ -1,0 +1,179 @@
+#include "commands/diff.h"
+
+#include "base/units.h"
+
+#include <string.h>
+
+static const struct column columns[] = {
+    {.key = "id", .title = "ID", .type = COLUMN_ID, .help = "for `site ID`"},
+    {.key = "kind", .title = "KIND", .type = COLUMN_TEXT, .help = "malloc, or mmap for address space"},
+    {.key = "live_bytes",
+     .title = "CHANGE",
+     .type = COLUMN_CHANGE,
+     .words = "live bytes size change",
+     .help = "the change in live bytes"},
+    {.key = "live_blocks", .title = "BLOCKS", .type = COLUMN_COUNT, .help = "the change in live blocks"},
+    {.key = "before_bytes", .title = "BEFORE", .type = COLUMN_BYTES, .help = "live bytes at the mark"},
+    {.key = "after_bytes", .title = "AFTER", .type = COLUMN_BYTES, .help = "live bytes now"},
+    {.key = "total_bytes",
+     .title = "TOTAL",
+     .type = COLUMN_CHANGE,
+     .help = "the change in bytes ever allocated"},
+    {.key = "allocs",
+     .title = "ALLOCS",
+     .type = COLUMN_COUNT,
+     .words = "count allocations calls",
+     .help = "the change in allocations"},
+    {.key = "frees", .title = "FREES", .type = COLUMN_COUNT, .detail = true, .help = "the change in frees"},
+    {.key = "location",
+     .title = "LOCATION",
+     .type = COLUMN_LOCATION,
+     .words = "name",
+     .help = "the first frame worth blaming"},
+    {.key = "frames",
+     .title = "FRAMES",
+     .type = COLUMN_FRAMES,
+     .detail = true,
+     .help = "the stack, innermost first"},
+};
+
+// Whether a query would make nothing of this word.
+static bool is_stray(char *word, const struct command *command)
+{
+    scoped_table struct table notes = {0};
+    struct vocabulary vocabulary = {.columns = command->columns, .column_count = command->column_count};
+    return query_parse(&(struct query){0}, &word, 1, &vocabulary, &notes, &(struct error){0}) &&
+           notes.notes.count;
+}
+
+const struct mark *diff_choose_mark(const struct request *request, const struct command *command,
+                                    struct error *err)
+{
+    const mark_list *marks = marks_of(request->target);
+    vec_each (mark, marks)
+        if (*mark->name && request_has(request, mark->name))
+            return mark;
+    if (request->arg_count && is_stray(request->args[0], command))
+        error_usage(err, "there is no mark '%s'; set it with `mark %s`", request->args[0], request->args[0]);
+    else if (marks->count)
+        return &marks->items[marks->count - 1];
+    else if (request->target->live)
+        error_set(err, "there is no mark to compare with; run `mark` first");
+    else
+        error_set(err,
+                  "there is no mark to compare with; add --since TIME or --base FILE, or run `mark` first");
+    return NULL;
+}
+
+void diff_note_times(struct table *table, const struct mark *mark, int64_t from_ms, int64_t to_ms)
+{
+    table_note(table, "the change from %s%s%s%s to %s", format_time(from_ms).text,
+               *mark->name ? " (mark " : "", mark->name, *mark->name ? ")" : "", format_time(to_ms).text);
+}
+
+struct change {
+    const struct site_figures *site; // the later one, if there is one
+    bool gone;
+    struct site_figures sides[2]; // sums, before and after
+};
+
+typedef VEC(struct change) change_list;
+
+// What stays the same from one run to the next. Without `lines` it outlasts most edits too.
+static uint64_t portable_key(const struct site_figures *site, bool lines)
+{
+    uint64_t key = 2 * site->mapping + lines;
+    vec_each (frame, stack_frames(site->stack)) {
+        scoped_free char *name =
+            lines || frame->script || !frame->function ? frame_describe(frame) : xstrdup(frame->function);
+        key = map_hash(key, name, strlen(name));
+    }
+    return key;
+}
+
+// By its lines if the other recording has a stack with those, else by its functions.
+static uint64_t foreign_key(const struct site_figures *site, const struct map *others)
+{
+    uint64_t exact = portable_key(site, true);
+    return map_get(others, exact) ? exact : portable_key(site, false);
+}
+
+// `foreign` is the other side, if that is of another process.
+static void gather(change_list *changes, struct map *numbers, const struct figures *figures, bool later,
+                   const struct figures *foreign)
+{
+    SCOPED(map_deinit) struct map others = {0};
+    for (size_t i = 0; foreign && i < foreign->sites.count; i++)
+        map_put(&others, portable_key(&foreign->sites.items[i], true), &foreign->sites.items[i]);
+    vec_each (site, &figures->sites) {
+        uint64_t key = foreign ? foreign_key(site, &others) : site->id;
+        if (!map_get(numbers, key)) {
+            vec_push(changes, (struct change){.site = site, .gone = !later});
+            map_put(numbers, key, (void *)changes->count);
+        }
+        struct change *change = &changes->items[(uintptr_t)map_get(numbers, key) - 1];
+        struct site_figures *sum = &change->sides[later];
+        if (change->gone != later && site->live_bytes > change->site->live_bytes)
+            change->site = site;
+        sum->live_bytes = figure_add(sum->live_bytes, site->live_bytes);
+        sum->live_blocks = figure_add(sum->live_blocks, site->live_blocks);
+        sum->total_bytes = figure_add(sum->total_bytes, site->total_bytes);
+        sum->allocs = figure_add(sum->allocs, site->allocs);
+        sum->frees = figure_add(sum->frees, site->frees);
+    }
+}
+
+static void add_row(struct table *table, const struct change *change)
+{
+    const struct site_figures *site = change->site, *before = &change->sides[0], *after = &change->sides[1];
+    if (before->live_bytes == after->live_bytes && before->allocs == after->allocs &&
+        before->frees == after->frees)
+        return;
+    TABLE_ROW(table, NUMBER(change->gone ? UNKNOWN : (int64_t)site->id),
+              TEXT(site->mapping ? "mmap" : "malloc"),
+              NUMBER(figure_change(before->live_bytes, after->live_bytes)),
+              NUMBER(figure_change(before->live_blocks, after->live_blocks)), NUMBER(before->live_bytes),
+              NUMBER(after->live_bytes), NUMBER(figure_change(before->total_bytes, after->total_bytes)),
+              NUMBER(figure_change(before->allocs, after->allocs)),
+              NUMBER(figure_change(before->frees, after->frees)), STACK(site->stack), STACK(site->stack));
+}
+
+static const struct command diff;
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    const struct snapshot *snapshot = &request->target->snapshot;
+    const struct mark *mark = diff_choose_mark(request, &diff, err);
+    if (!mark)
+        return false;
+    if (!mark->counted)
+        return error_set(err, "the process was not traced at the mark; compare with a later moment");
+    if (!mark->foreign && mark->figures.resets != snapshot->figures.resets)
+        return error_set(err,
+                         "the figures were reset after the mark; `sites` shows the change since the reset");
+    scoped_vec change_list changes = {0};
+    SCOPED(map_deinit) struct map numbers = {0};
+    gather(&changes, &numbers, &snapshot->figures, true, mark->foreign ? &mark->figures : NULL);
+    gather(&changes, &numbers, &mark->figures, false, mark->foreign ? &snapshot->figures : NULL);
+    vec_each (change, &changes)
+        add_row(table, change);
+    table->estimated |= mark->figures.estimated;
+    table->incomplete |= mark->figures.dropped != 0;
+    diff_note_times(table, mark, mark->time_ms, snapshot->time_ms);
+    if (mark->foreign)
+        table_note(table, "sites of the two recordings are matched by the names in their stacks");
+    return true;
+}
+
+static const struct command diff = {
+    .name = "diff",
+    .arguments = "[NAME]",
+    .help = "the change in `sites` since a mark",
+    .order = 38,
+    .flags = NEEDS_COUNTS,
+    .keywords = mark_names,
+    .sort = "live_bytes",
+    COLUMNS(columns),
+    .run = run,
+};
+REGISTER(commands, diff);

@@ -1,0 +1,105 @@
+#include "commands/diff.h"
+#include "commands/remarks.h"
+
+#include <string.h>
+
+static const struct column columns[] = {
+    {.key = "live_bytes",
+     .title = "CHANGE",
+     .type = COLUMN_CHANGE,
+     .words = "live bytes size change",
+     .help = "the change in live bytes"},
+    {.key = "live_count",
+     .title = "OBJECTS",
+     .type = COLUMN_COUNT,
+     .words = "count",
+     .help = "the change in live objects"},
+    {.key = "before_bytes", .title = "BEFORE", .type = COLUMN_BYTES, .help = "live bytes at the mark"},
+    {.key = "after_bytes", .title = "AFTER", .type = COLUMN_BYTES, .help = "live bytes now"},
+    {.key = "total_bytes",
+     .title = "TOTAL",
+     .type = COLUMN_CHANGE,
+     .help = "the change in bytes ever allocated"},
+    {.key = "total_count",
+     .title = "ALLOCS",
+     .type = COLUMN_COUNT,
+     .help = "the change in objects ever allocated"},
+    {.key = "type", .title = "TYPE", .type = COLUMN_TEXT, .help = "the type"},
+};
+
+struct change {
+    const char *name;
+    struct type_figures sides[2]; // sums, before and after
+};
+
+typedef VEC(struct change) change_list;
+
+static void gather(change_list *changes, struct map *numbers, const struct type_list *types, bool later)
+{
+    vec_each (type, &types->rows) {
+        uint64_t key = map_hash(0, type->name, strlen(type->name ?: ""));
+        if (!map_get(numbers, key)) {
+            vec_push(changes, (struct change){.name = type->name ?: ""});
+            map_put(numbers, key, (void *)changes->count);
+        }
+        struct change *change = &changes->items[(uintptr_t)map_get(numbers, key) - 1];
+        struct type_figures *sum = &change->sides[later];
+        sum->live_bytes = figure_add(sum->live_bytes, type->live_bytes);
+        sum->live_count = figure_add(sum->live_count, type->live_count);
+        sum->total_bytes = figure_add(sum->total_bytes, type->total_bytes);
+        sum->total_count = figure_add(sum->total_count, type->total_count);
+    }
+}
+
+static void add_row(struct table *table, const struct change *change)
+{
+    const struct type_figures *before = &change->sides[0], *after = &change->sides[1];
+    if (before->live_bytes == after->live_bytes && before->live_count == after->live_count &&
+        before->total_count == after->total_count)
+        return;
+    TABLE_ROW(table, NUMBER(figure_change(before->live_bytes, after->live_bytes)),
+              NUMBER(figure_change(before->live_count, after->live_count)), NUMBER(before->live_bytes),
+              NUMBER(after->live_bytes), NUMBER(figure_change(before->total_bytes, after->total_bytes)),
+              NUMBER(figure_change(before->total_count, after->total_count)),
+              TEXT(table_text(table, "%s", change->name)));
+}
+
+static const struct command diff_types;
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    if (!request_has_target(request, err))
+        return false;
+    const struct mark *mark = diff_choose_mark(request, &diff_types, err);
+    if (!mark)
+        return false;
+    if (!mark->has_types)
+        return error_set(err, "there was no census of types at the mark; take one with `mark types`");
+    if (!objects_renew_types(request->target, &(struct types_request){0}, err))
+        return false;
+    const struct type_list *types = &objects_latest(request->target)->types;
+    scoped_vec change_list changes = {0};
+    SCOPED(map_deinit) struct map numbers = {0};
+    gather(&changes, &numbers, types, true);
+    gather(&changes, &numbers, &mark->types, false);
+    vec_each (change, &changes)
+        add_row(table, change);
+    table->estimated |= mark->types.remarks.estimated;
+    table->incomplete |= mark->types.remarks.incomplete;
+    diff_note_times(table, mark, mark->types.time_ms, types->time_ms);
+    table_take_remarks(table, &types->remarks);
+    return true;
+}
+
+static const struct command diff_types = {
+    .name = "diff types",
+    .arguments = "[NAME]",
+    .help = "the change in `types` since a mark",
+    .order = 39,
+    .flags = PAUSES,
+    .keywords = mark_names,
+    .sort = "live_bytes",
+    COLUMNS(columns),
+    .run = run,
+};
+REGISTER(commands, diff_types);

@@ -1,0 +1,167 @@
+#include "commands/doctor.h"
+
+#include "base/text.h"
+#include "base/units.h"
+#include "pages/faults.h"
+#include "proc/access.h"
+#include "proc/pagemap.h"
+#include "symbols/debug_info.h"
+#include "symbols/debuginfod.h"
+#include "symbols/package.h"
+#include "trace/allocator.h"
+#include "trace/layout.h"
+#include "trace/presence.h"
+#include "trace/rehearsal.h"
+
+#include <linux/capability.h>
+#include <string.h>
+
+#define BLOCKED "blocked"
+#define NO_TRACING "no sites, trim or thread stacks"
+
+static const struct column columns[] = {
+    {.key = "check", .title = "CHECK", .type = COLUMN_TEXT, .help = "what was looked at"},
+    {.key = "state", .title = "STATE", .type = COLUMN_TEXT, .help = "ok, limited, or blocked"},
+    {.key = "finding", .title = "FINDING", .type = COLUMN_TEXT, .help = "what was found"},
+    {.key = "cost", .title = "COST", .type = COLUMN_TEXT, .help = "what you lose by it"},
+    {.key = "remedy", .title = "REMEDY", .type = COLUMN_TEXT, .help = "what mends it"},
+};
+
+static void fine(struct table *table, const char *check, const char *finding)
+{
+    TABLE_ROW(table, TEXT(check), TEXT("ok"), TEXT(finding));
+}
+
+static void flawed(struct table *table, const char *check, const char *state, const char *finding,
+                   const char *cost, const char *remedy)
+{
+    TABLE_ROW(table, TEXT(check), TEXT(state), TEXT(finding), TEXT(cost), TEXT(remedy));
+}
+
+// An error is its cause, a semicolon, and its remedy.
+static void failed(struct table *table, const char *check, const char *state, const struct error *err,
+                   const char *cost)
+{
+    const char *remedy = strstr(err->message, "; ");
+    int length = (int)(remedy ? (size_t)(remedy - err->message) : strlen(err->message));
+    flawed(table, check, state, table_text(table, "%.*s", length, err->message), cost,
+           remedy ? table_text(table, "%s", remedy + 2) : NULL);
+}
+
+static void check_machine(struct table *table)
+{
+    struct error err;
+    bool capable = access_capable(CAP_SYS_PTRACE);
+    int yama = access_yama_scope();
+    if (capable)
+        fine(table, "permissions", "we have CAP_SYS_PTRACE");
+    else
+        flawed(table, "permissions", "limited", "we are an ordinary user",
+               "only your own processes, and no seccomp filter can be read", "sudo meminspect ...");
+    const char *scope = table_text(table, "kernel.yama.ptrace_scope is %d", yama);
+    if (yama >= 3)
+        flawed(table, "yama", BLOCKED, scope, NO_TRACING,
+               "set kernel.yama.ptrace_scope=1 in /etc/sysctl.d, and reboot");
+    else if (yama && !capable)
+        flawed(table, "yama", yama == 2 ? BLOCKED : "limited", scope,
+               yama == 2 ? NO_TRACING : "only `meminspect run`, and processes that opt in",
+               "sudo meminspect ..., or: sudo sysctl kernel.yama.ptrace_scope=0");
+    else
+        fine(table, "yama",
+             yama ? table_text(table, "%s, which our privilege overrides", scope) : "it restricts nothing");
+    if (pagemap_shows_frames())
+        fine(table, "frame numbers", "pagemap shows them");
+    else
+        flawed(table, "frame numbers", "limited", "pagemap hides them without CAP_SYS_ADMIN",
+               "sharing tells private from shared, but not with whom; no dumps", "sudo meminspect ...");
+    if (faults_available(&err))
+        fine(table, "perf", "page-fault events are available");
+    else
+        failed(table, "perf", "limited", &err, "`cow` finds copied pages, but not their source lines");
+}
+
+static void check_symbols(struct table *table, struct module *module)
+{
+    const char *name = table_text(table, "%s", text_basename(module->path));
+    if (debug_info_has_lines(module)) {
+        fine(table, "symbols", table_text(table, "%s has lines", name));
+        return;
+    }
+    scoped_free char *package = package_with_debug_files(module->path);
+    const char *server = debuginfod_is_set() ? "install debuginfod, for debuginfod-find"
+                                             : "set DEBUGINFOD_URLS to your distribution's server";
+    bool named = module_symtab(module)->complete;
+    flawed(table, "symbols", "limited",
+           table_text(table, "%s has %s", name, named ? "no line numbers" : "only its exported names"),
+           named ? "functions, but no files or lines" : "its other functions show as module+offset",
+           package ? table_text(table, "sudo apt install %s, or %s", package, server)
+                   : table_text(table, "build it with -g, or %s", server));
+}
+
+static void check_agent(struct table *table, struct modules *modules)
+{
+    const struct process *process = modules->process;
+    scoped_presence struct presence presence;
+    scoped_vec allocator_list allocators = {0};
+    struct error err;
+    allocators_find(modules, &allocators);
+    if (!presence_read(&presence, process, &modules->memory, &err))
+        failed(table, "allocator", BLOCKED, &err, "no sites");
+    else if (presence.span)
+        fine(table, "allocator",
+             table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes",
+                        presence.manifest->allocator, process->pid));
+    else if (!rehearse_patches(modules, &err))
+        flawed(table, "allocator", BLOCKED, table_text(table, "%s", err.message),
+               "no sites; the read-only reports work",
+               allocators.count ? NULL : "if it has a malloc, keep the program's symbols: do not strip it");
+    else
+        fine(table, "allocator",
+             table_text(table, "%s, and its entries can be patched", allocators.items[0].name));
+    uint64_t limit = layout_default_limit(process);
+    if (limit >= MEMORY_LIMIT_MIN || presence.span)
+        fine(table, "headroom", table_text(table, "the agent may hold %s", format_size((double)limit).text));
+    else
+        flawed(table, "headroom", BLOCKED, "it is very near its memory or address-space limit", "no sites",
+               "raise that limit, or use --memory-limit 4M");
+    vec_each (module, &modules->loaded)
+        if ((*module)->executable || (allocators.count && *module == allocators.items[0].module) ||
+            text_starts(text_basename((*module)->path), "libc.so"))
+            check_symbols(table, *module);
+}
+
+static void check_process(struct table *table, const struct process *process)
+{
+    struct error err;
+    struct modules modules;
+    if (!rehearse_ptrace(process, &err) || !modules_init(&modules, process, &err)) {
+        failed(table, "attach", BLOCKED, &err, NO_TRACING);
+        return;
+    }
+    if (!modules.loaded.count) {
+        flawed(table, "attach", BLOCKED, "it is not a 64-bit x86 program", NO_TRACING, NULL);
+    } else {
+        fine(table, "attach", "we may trace it");
+        if (rehearse_seccomp(process, &err))
+            fine(table, "seccomp", "no filter stands in our way");
+        else
+            failed(table, "seccomp", BLOCKED, &err, "no sites or trim");
+        check_agent(table, &modules);
+    }
+    modules_deinit(&modules);
+}
+
+bool doctor_examine(const struct process *process, struct table *table)
+{
+    table->report = "doctor";
+    table->pid = process ? process->pid : 0;
+    table->full = true;
+    table_add_columns(table, columns, COUNT_OF(columns));
+    check_machine(table);
+    if (process)
+        check_process(table, process);
+    for (size_t row = 0; row < table_rows(table); row++)
+        if (strcmp(table_row(table, row)[1].text, BLOCKED) == 0)
+            return false;
+    return true;
+}

@@ -1,0 +1,23 @@
+// What the reports on a target's malloc heap share.
+#pragma once
+
+#include "commands/remarks.h"
+#include "heap/survey.h"
+
+// The allocator that serves the target if that is not glibc's; else one with no `name`.
+// `replaces` says whether it has taken over malloc(), or stands beside it.
+struct allocator native_other_allocator(const struct target *target, bool *replaces);
+
+// The words that the reports with a live walk take.
+#define WALK_KEYWORDS "nostop swapin"
+#define WALK_ARGUMENTS "[nostop] [swapin]"
+struct survey_options native_walk_options(const struct request *request);
+
+// survey_take(), with the reasons that it cannot be done and what it leaves out, in the user's words.
+bool native_survey(struct target *target, struct survey *survey, struct survey_options options,
+                   struct remarks *remarks, struct error *err);
+
+// The block that an id points into.
+bool native_block(const struct survey *survey, uint64_t id, uint32_t *index, struct error *err);
+
+object_lister native_referrers, native_roots;

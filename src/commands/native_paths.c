@@ -1,0 +1,160 @@
+// What keeps a native block alive: its referrers, and a path from a root.
+#include "commands/native_heap.h"
+#include "heap/graph.h"
+#include "heap/kinds.h"
+
+#define PATH_STEPS_MAX 1000UL
+
+struct inquiry {
+    const struct object_request *request;
+    struct object_list *list;
+    struct survey *survey;
+    struct kinds kinds;
+    uint32_t block; // the one that pointers are sought to; NO_BLOCK if the id is in none
+    struct extent sought;
+    uint64_t found_at; // the first such pointer in what was scanned last; or 0
+    bool rooted;
+};
+
+static void look_at_words(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct inquiry *inquiry = context;
+    for (size_t i = 0; i < count && !inquiry->found_at; i++)
+        if (untagged(words[i]) >= inquiry->sought.start && untagged(words[i]) <= inquiry->sought.end)
+            inquiry->found_at = address + i * WORD;
+}
+
+static void seek(struct inquiry *inquiry, uint32_t block)
+{
+    inquiry->block = block;
+    if (block != NO_BLOCK)
+        inquiry->sought = blocks_extent(&inquiry->survey->heap.blocks, block);
+}
+
+static bool look_in(struct inquiry *inquiry, uint32_t block)
+{
+    inquiry->found_at = 0;
+    return space_scan(inquiry->survey->space, blocks_extent(&inquiry->survey->heap.blocks, block),
+                      look_at_words, inquiry);
+}
+
+static void add_block(struct inquiry *inquiry, uint32_t block)
+{
+    struct extent extent = blocks_extent(&inquiry->survey->heap.blocks, block);
+    scoped_free char *field =
+        inquiry->found_at ? xasprintf("+0x%lx", inquiry->found_at - extent.start) : NULL;
+    object_list_add(inquiry->list, (struct object_row){.id = extent.start,
+                                                       .type = kinds_of(&inquiry->kinds, extent)->name,
+                                                       .field = field,
+                                                       .size_bytes = (int64_t)(extent.end - extent.start)});
+}
+
+static void add_root(struct inquiry *inquiry, struct root root)
+{
+    scoped_free char *name = root_describe(inquiry->survey, root);
+    object_list_add(inquiry->list, (struct object_row){.type = "root", .field = name, .size_bytes = UNKNOWN});
+}
+
+static bool begin(struct inquiry *inquiry, struct survey *survey)
+{
+    inquiry->survey = survey;
+    inquiry->kinds.space = survey->space;
+    seek(inquiry, blocks_find(&survey->heap.blocks, inquiry->request->id));
+    return inquiry->block != NO_BLOCK;
+}
+
+static void offer_referring_root(void *context, struct root root, uint32_t block)
+{
+    struct inquiry *inquiry = context;
+    if (block == inquiry->block && inquiry->list->total++ < inquiry->request->limit)
+        add_root(inquiry, root);
+}
+
+static bool find_referrers(struct survey *survey, void *context)
+{
+    struct inquiry *inquiry = context;
+    if (!begin(inquiry, survey))
+        return true;
+    if (!roots_each(survey, offer_referring_root, inquiry))
+        return false;
+    for (uint32_t i = 0, count = blocks_count(&survey->heap.blocks); i < count; i++) {
+        if ((i % BLOCKS_A_STEP == 0 && !heap_step("looking for pointers", i, count)) || !look_in(inquiry, i))
+            return false;
+        if (inquiry->found_at && i != inquiry->block && inquiry->list->total++ < inquiry->request->limit)
+            add_block(inquiry, i);
+    }
+    return true;
+}
+
+static void offer_first_root(void *context, struct root root, uint32_t block)
+{
+    struct inquiry *inquiry = context;
+    if (block == inquiry->block && !inquiry->rooted)
+        add_root(inquiry, root);
+    inquiry->rooted |= block == inquiry->block;
+}
+
+// `path` runs from the block back to the one that a root points at. A long one loses its middle.
+static bool add_path(struct inquiry *inquiry, const uint32_t *path, size_t length)
+{
+    size_t room = MAX(MIN(inquiry->request->limit, PATH_STEPS_MAX), 3) - 1;
+    seek(inquiry, path[length - 1]);
+    if (!roots_each(inquiry->survey, offer_first_root, inquiry))
+        return false;
+    for (size_t step = length; step-- > 0;) {
+        if (step >= room / 2 && length - step > room - room / 2)
+            continue;
+        inquiry->found_at = 0;
+        seek(inquiry, step ? path[step - 1] : NO_BLOCK);
+        if (step && !look_in(inquiry, path[step]))
+            return false;
+        add_block(inquiry, path[step]);
+    }
+    if (length > room)
+        remarks_note(&inquiry->list->remarks, "%zu steps in the middle of the path are left out",
+                     length - room);
+    return true;
+}
+
+static bool find_path(struct survey *survey, void *context)
+{
+    struct inquiry *inquiry = context;
+    SCOPED(graph_deinit) struct graph graph = {.shortest = true};
+    if (!begin(inquiry, survey))
+        return true;
+    if (!graph_build(&graph, survey))
+        return false;
+    graph_mark(&graph);
+    if (graph_is_lost(&graph, inquiry->block)) {
+        remarks_note(&inquiry->list->remarks, "no root reaches this block: it is lost");
+        return true;
+    }
+    scoped_vec VEC(uint32_t) path = {0};
+    vec_push(&path, inquiry->block);
+    for (uint32_t via = graph.via[inquiry->block]; via != VIA_ROOT; via = graph.via[via - 1])
+        vec_push(&path, via - 1);
+    return add_path(inquiry, path.items, path.count);
+}
+
+static bool inquire(struct target *target, struct inquiry inquiry, bool (*work)(struct survey *, void *),
+                    struct error *err)
+{
+    scoped_survey struct survey survey = {0};
+    struct survey_options options = {.mode = SURVEY_STOPPED, .work = work, .context = &inquiry};
+    bool ok = native_survey(target, &survey, options, &inquiry.list->remarks, err) &&
+              native_block(&survey, inquiry.request->id, &inquiry.block, err);
+    kinds_deinit(&inquiry.kinds);
+    return ok;
+}
+
+bool native_referrers(struct target *target, const struct object_request *request, struct object_list *list,
+                      struct error *err)
+{
+    return inquire(target, (struct inquiry){.request = request, .list = list}, find_referrers, err);
+}
+
+bool native_roots(struct target *target, const struct object_request *request, struct object_list *list,
+                  struct error *err)
+{
+    return inquire(target, (struct inquiry){.request = request, .list = list}, find_path, err);
+}

@@ -1,0 +1,152 @@
+// malloc's blocks as a source of objects: their types, instances and contents.
+#include "base/text.h"
+#include "commands/native_heap.h"
+#include "heap/kinds.h"
+
+#include <string.h>
+
+#define PREVIEW_WORDS 512UL
+#define PREVIEW_TEXT 256UL
+
+// Counts each kind, and lists the blocks of one if `request` is given.
+static bool count_kinds(struct survey *survey, struct kinds *kinds, const struct object_request *request,
+                        struct object_list *list, struct error *err)
+{
+    const struct blocks *blocks = &survey->heap.blocks;
+    kinds->space = survey->space;
+    for (uint32_t i = 0; i < blocks_count(blocks); i++) {
+        if (i % BLOCKS_A_STEP == 0 && !heap_step("naming blocks", i, blocks_count(blocks)))
+            return error_set(err, "cancelled");
+        struct extent block = blocks_extent(blocks, i);
+        struct kind *kind = kinds_of(kinds, block);
+        kind->count++;
+        kind->bytes += block.end - block.start;
+        if (request && strcmp(kind->name, request->type) == 0 && list->total++ < request->limit)
+            object_list_add(list, (struct object_row){.id = block.start,
+                                                      .type = kind->name,
+                                                      .size_bytes = (int64_t)(block.end - block.start)});
+    }
+    if (survey->space->missed_swap)
+        return error_set(err, "some blocks are swapped out; `leaks swapin` brings them back");
+    return !memory_is_gone(&survey->space->memory) || error_set(err, "the process has ended");
+}
+
+static bool list_types(struct target *target, const struct types_request *request, struct type_list *list,
+                       struct error *err)
+{
+    scoped_survey struct survey survey = {0};
+    scoped_kinds struct kinds kinds = {0};
+    if (!native_survey(target, &survey, (struct survey_options){0}, &list->remarks, err) ||
+        !count_kinds(&survey, &kinds, NULL, NULL, err))
+        return false;
+    vec_each (kind, &kinds.all) {
+        if (!(*kind)->count)
+            continue;
+        struct type_figures *type = type_list_add(list, (*kind)->name);
+        type->live_count = (int64_t)(*kind)->count;
+        type->live_bytes = (int64_t)(*kind)->bytes;
+    }
+    if (request->collect)
+        remarks_note(&list->remarks,
+                     "malloc has no collector; `leaks` finds the blocks that nothing points to");
+    return true;
+}
+
+static bool list_instances(struct target *target, const struct object_request *request,
+                           struct object_list *list, struct error *err)
+{
+    scoped_survey struct survey survey = {0};
+    scoped_kinds struct kinds kinds = {0};
+    if (!native_survey(target, &survey, (struct survey_options){0}, &list->remarks, err) ||
+        !count_kinds(&survey, &kinds, request, list, err))
+        return false;
+    struct nearest nearest = {.typed = request->type};
+    vec_each (kind, &kinds.all)
+        if (!list->total && (*kind)->count)
+            nearest_offer(&nearest, (*kind)->name);
+    return !nearest.best || error_set(err, "no block is a '%s'; did you mean %s? `types` lists them all",
+                                      request->type, nearest.best);
+}
+
+// "48 69 21 00 00 00 00 00  Hi!....."
+static void spell(uint64_t word, char text[4 * WORD + 2])
+{
+    for (size_t i = 0; i < WORD; i++, word >>= 8) {
+        uint8_t byte = (uint8_t)word;
+        text[3 * i] = "0123456789abcdef"[byte >> 4];
+        text[3 * i + 1] = "0123456789abcdef"[byte & 15];
+        text[3 * i + 2] = text[3 * WORD] = ' ';
+        text[3 * WORD + 1 + i] = byte >= ' ' && byte < 0x7f ? (char)byte : '.';
+    }
+    text[4 * WORD + 1] = '\0';
+}
+
+static void add_word(struct survey *survey, struct kinds *kinds, uint64_t start, uint64_t offset,
+                     struct object_list *list)
+{
+    const struct blocks *blocks = &survey->heap.blocks;
+    uint64_t word = space_word(survey->space, start + offset);
+    uint32_t pointee = blocks_find(blocks, untagged(word));
+    const struct kind *class = kinds_class(kinds, word);
+    char value[4 * WORD + 2];
+    spell(word, value);
+    struct object_row row = {.field = remarks_format(&list->remarks, "+0x%lx", offset),
+                             .type =
+                                 class ? remarks_format(&list->remarks, "vtable of %s", class->name) : "word",
+                             .value = value,
+                             .size_bytes = WORD};
+    if (pointee != NO_BLOCK) {
+        row.id = blocks_address(blocks, pointee);
+        row.type =
+            remarks_format(&list->remarks, "%s *", kinds_of(kinds, blocks_extent(blocks, pointee))->name);
+    }
+    object_list_add(list, row);
+}
+
+static void add_text(struct space *space, struct extent block, struct object_list *list)
+{
+    uint8_t bytes[PREVIEW_TEXT];
+    size_t size = MIN(sizeof bytes, block.end - block.start);
+    space_read(space, block.start, bytes, size);
+    int length = (int)text_prefix_length(bytes, size);
+    object_list_add(list,
+                    (struct object_row){.field = "text",
+                                        .type = "text",
+                                        .value = remarks_format(&list->remarks, "\"%.*s\"", length, bytes),
+                                        .size_bytes = length});
+}
+
+static bool list_fields(struct target *target, const struct object_request *request, struct object_list *list,
+                        struct error *err)
+{
+    scoped_survey struct survey survey = {0};
+    uint32_t index = 0;
+    if (!native_survey(target, &survey, (struct survey_options){0}, &list->remarks, err) ||
+        !native_block(&survey, request->id, &index, err))
+        return false;
+    scoped_kinds struct kinds kinds = {.space = survey.space};
+    struct extent block = blocks_extent(&survey.heap.blocks, index);
+    list->type = remarks_keep(&list->remarks, kinds_of(&kinds, block)->name);
+    if (text_starts(list->type, "text:") && !text_starts(list->type, "text::"))
+        add_text(survey.space, block, list);
+    uint64_t words = (block.end - block.start) / WORD;
+    list->total = list->rows.count + words;
+    for (uint64_t i = 0; i < MIN(words, PREVIEW_WORDS) && list->rows.count < request->limit; i++)
+        add_word(&survey, &kinds, block.start, i * WORD, list);
+    if (block.start != request->id)
+        remarks_note(&list->remarks, "%#lx lies inside the block at %#lx", request->id, block.start);
+    if (words > PREVIEW_WORDS)
+        remarks_note(&list->remarks, "only the first %lu bytes can be shown", PREVIEW_WORDS * WORD);
+    return !survey.space->missed_swap ||
+           error_set(err, "the block is swapped out; `leaks swapin` brings it back");
+}
+
+static const struct object_source native = {
+    .name = "the native heap",
+    .types = list_types,
+    .instances = list_instances,
+    .fields = list_fields,
+    .referrers = native_referrers,
+    .roots = native_roots,
+};
+REGISTER(native_objects, native);

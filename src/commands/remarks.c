@@ -1,0 +1,53 @@
+#include "commands/remarks.h"
+
+#include "base/units.h"
+
+#define OLD_MS 2000
+
+void table_take_remarks(struct table *table, const struct remarks *remarks)
+{
+    table->estimated |= remarks->estimated;
+    table->incomplete |= remarks->incomplete;
+    vec_each (note, &remarks->notes)
+        table_note(table, "%s", *note);
+}
+
+void table_note_age(struct table *table, int64_t time_ms)
+{
+    if (time_ms > 0 && table->time_ms > time_ms && table->time_ms - time_ms >= OLD_MS)
+        table_note(table, "these figures were taken %s earlier",
+                   format_duration((double)(table->time_ms - time_ms)).text);
+}
+
+const char *table_copy_text(struct table *table, const char *text)
+{
+    return text ? table_text(table, "%s", text) : NULL;
+}
+
+int64_t average_size(int64_t bytes, int64_t count)
+{
+    return bytes < 0 || count <= 0 ? UNKNOWN : bytes / count + (bytes % count > (count - 1) / 2);
+}
+
+bool request_has_target(const struct request *request, struct error *err)
+{
+    return request->target || error_set(err, "there is no process to report on");
+}
+
+const struct object_source *request_source(const struct request *request, const char *report,
+                                           struct error *err)
+{
+    if (!request_has_target(request, err))
+        return NULL;
+    const struct target *target = request->target;
+    const struct object_source *source = objects_source(target, request_has(request, "native"));
+    if (!target->live && !target->plugin)
+        error_set(err, "`%s` needs a running process, and this is a recording", report);
+    else if (!objects_can_ask(target))
+        error_set(err, "`%s` needs a running process, and pid %d is gone", report, target->snapshot.pid);
+    else if (!source)
+        error_set(err, "`%s` knows no objects in this process; `sites` shows native allocations", report);
+    else
+        return source;
+    return NULL;
+}

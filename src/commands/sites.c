@@ -1,0 +1,88 @@
+#include "commands/sites.h"
+
+#include "report/command.h"
+
+const struct column site_columns[SITE_COLUMNS] = {
+    {.key = "id", .title = "ID", .type = COLUMN_ID, .help = "for `site ID`; it holds as long as the agent"},
+    {.key = "kind", .title = "KIND", .type = COLUMN_TEXT, .help = "malloc, or mmap for address space"},
+    {.key = "live_bytes",
+     .title = "LIVE",
+     .type = COLUMN_BYTES,
+     .words = "live bytes size",
+     .help = "allocated and not yet freed"},
+    {.key = "live_blocks",
+     .title = "BLOCKS",
+     .type = COLUMN_COUNT,
+     .words = "blocks",
+     .help = "blocks allocated and not yet freed"},
+    {.key = "growth_bytes_per_s",
+     .title = "GROWTH",
+     .type = COLUMN_RATE,
+     .words = "growth rate",
+     .help = "change in live bytes over the last 5 to 10 s"},
+    {.key = "total_bytes",
+     .title = "TOTAL",
+     .type = COLUMN_BYTES,
+     .words = "total",
+     .help = "ever allocated"},
+    {.key = "allocs",
+     .title = "ALLOCS",
+     .type = COLUMN_COUNT,
+     .words = "count allocations calls",
+     .help = "allocations"},
+    {.key = "frees", .title = "FREES", .type = COLUMN_COUNT, .detail = true, .help = "frees of those"},
+    {.key = "temporary",
+     .title = "TEMP",
+     .type = COLUMN_COUNT,
+     .detail = true,
+     .help = "blocks freed before their thread's next allocation"},
+    {.key = "mean_life_ms",
+     .title = "LIFE",
+     .type = COLUMN_MS,
+     .words = "mean_life life age average",
+     .detail = true,
+     .help = "mean lifetime of the freed blocks"},
+    {.key = "max_life_ms",
+     .title = "MAXLIFE",
+     .type = COLUMN_MS,
+     .words = "max_life",
+     .detail = true,
+     .help = "the longest of those"},
+    {.key = "location",
+     .title = "LOCATION",
+     .type = COLUMN_LOCATION,
+     .words = "name",
+     .help = "the first frame worth blaming"},
+    {.key = "frames",
+     .title = "FRAMES",
+     .type = COLUMN_FRAMES,
+     .detail = true,
+     .help = "the stack, innermost first"},
+};
+
+void sites_add_row(struct table *table, const struct site_figures *site)
+{
+    TABLE_ROW(table, NUMBER(site->id), TEXT(site->mapping ? "mmap" : "malloc"), NUMBER(site->live_bytes),
+              NUMBER(site->live_blocks), REAL(site->growth_bytes_per_s), NUMBER(site->total_bytes),
+              NUMBER(site->allocs), NUMBER(site->frees), NUMBER(site->temporary), REAL(site->mean_life_ms),
+              REAL(site->max_life_ms), STACK(site->stack), STACK(site->stack));
+}
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    (void)err;
+    vec_each (site, &request->target->snapshot.figures.sites)
+        sites_add_row(table, site);
+    return true;
+}
+
+static const struct command sites = {
+    .name = "sites",
+    .help = "which stacks hold the memory",
+    .order = 30,
+    .flags = NEEDS_COUNTS,
+    .sort = "live_bytes",
+    COLUMNS(site_columns),
+    .run = run,
+};
+REGISTER(commands, sites);

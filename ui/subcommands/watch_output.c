@@ -1,0 +1,95 @@
+#include "subcommands/watch_output.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "commands/trend.h"
+#include "inspect/trends.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#define SITES_MAX 10
+
+static const struct column columns[] = {
+    {.key = "pid", .type = COLUMN_ID},
+    {.key = "verdict", .type = COLUMN_TEXT},
+    {.key = "samples", .type = COLUMN_COUNT},
+    {.key = "rss_before_bytes", .type = COLUMN_BYTES},
+    {.key = "rss_after_bytes", .type = COLUMN_BYTES},
+    {.key = "rss_percent", .type = COLUMN_PERCENT},
+    {.key = "vsz_before_bytes", .type = COLUMN_BYTES},
+    {.key = "vsz_after_bytes", .type = COLUMN_BYTES},
+    {.key = "vsz_percent", .type = COLUMN_PERCENT},
+    {.key = "ps_line", .type = COLUMN_TEXT},
+    {.key = "sites", .type = COLUMN_TABLE},
+};
+
+// NULL unless it was traced.
+static struct table *growing_sites(struct table *table, struct target *target)
+{
+    if (!target->snapshot.counted)
+        return NULL;
+    struct table *sites = table_nested(table);
+    scoped_vec finding_list findings = {0};
+    trends_finish(target);
+    verdicts_list(target, &findings);
+    table_add_columns(sites, trend_columns, TREND_COLUMNS);
+    vec_each (finding, &findings)
+        if (finding->site && finding->judgement.verdict == VERDICT_GROWING && table_rows(sites) < SITES_MAX)
+            trend_add_row(sites, finding);
+    sites->total_rows = table_rows(sites);
+    table->estimated = target->snapshot.figures.estimated;
+    return sites;
+}
+
+static void write_leak(FILE *out, const struct watch_result *result, const struct table *sites)
+{
+    pid_t pid = result->target->snapshot.pid;
+    scoped_free char *line = text_printable(result->first_line);
+    fprintf(out, ">>> LEAK pid=%d! rss: %lu -> %lu (+%f%%), vsz %lu -> %lu (+%f%%): [%s]\n", pid,
+            result->rss.first, result->rss.second, result->rss.percent, result->vsz.first, result->vsz.second,
+            result->vsz.percent, line);
+    if (sites && table_rows(sites))
+        write_text(out, sites);
+    else if (sites)
+        console_say("pid %d: no site was seen to grow while it was traced", pid);
+}
+
+// One header serves every row.
+static void write_csv_row(struct console_output *output, const struct table *table)
+{
+    scoped_free char *text = NULL;
+    size_t size = 0;
+    FILE *memory = open_memstream(&text, &size);
+    write_csv(memory, table);
+    fclose(memory);
+    fputs(output->used ? strchr(text, '\n') + 1 : text, output->file);
+    output->used = true;
+}
+
+bool watch_print(struct console_output *output, const struct watch_result *result)
+{
+    scoped_table struct table table = {
+        .report = "watch", .pid = result->target->snapshot.pid, .time_ms = clock_wall_ms(), .total_rows = 1};
+    struct table *sites = growing_sites(&table, result->target);
+    bool known = result->verdict != VERDICT_UNKNOWN;
+#define KNOWN_KIB(kib) NUMBER(known ? (int64_t)((kib)*KIB) : UNKNOWN)
+    table_add_columns(&table, columns, COUNT_OF(columns));
+    TABLE_ROW(&table, NUMBER(table.pid), TEXT(verdict_name(result->verdict)), NUMBER(result->samples),
+              KNOWN_KIB(result->rss.first), KNOWN_KIB(result->rss.second),
+              REAL(known ? result->rss.percent : NAN), KNOWN_KIB(result->vsz.first),
+              KNOWN_KIB(result->vsz.second), REAL(known ? result->vsz.percent : NAN),
+              TEXT(result->first_line), {.table = sites});
+    if (output->format == FORMAT_JSON)
+        write_json(output->file, &table);
+    else if (output->format == FORMAT_CSV)
+        write_csv_row(output, &table);
+    else if (result->verdict == VERDICT_GROWING)
+        write_leak(output->file, result, sites);
+    if (fflush(output->file) == 0 && !ferror(output->file))
+        return true;
+    if (errno != EPIPE)
+        console_say("cannot write the results: %s", strerror(errno));
+    return false;
+}

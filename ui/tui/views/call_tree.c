@@ -1,0 +1,173 @@
+#include "tui/views/call_tree.h"
+
+#include "base/progress.h"
+#include "inspect/inspection.h"
+
+#include <string.h>
+
+// The shape outlasts a snapshot, so that each stack is walked once. A parent comes before its children.
+struct branch {
+    const char *name;
+    uint32_t parent;
+};
+
+struct shape {
+    VEC(struct branch) branches;
+    struct map children; // by parent and name: an index
+    struct map ends;     // by stack: the index where it ends, plus 1
+};
+
+struct sums {
+    int64_t total_bytes, own_bytes;
+    uint32_t branch, parent;
+};
+
+static const struct extension tree_extension;
+
+static uint32_t child_of(struct shape *shape, uint32_t parent, const struct frame *frame)
+{
+    scoped_free char *unnamed = frame->function ? NULL : frame_describe(frame);
+    const char *name = frame->function ?: unnamed;
+    uint64_t key = map_hash(map_hash(0, &parent, sizeof parent), name, strlen(name));
+    uintptr_t index = (uintptr_t)map_get(&shape->children, key);
+    if (!index) {
+        map_put(&shape->children, key, (void *)(index = shape->branches.count));
+        vec_push(&shape->branches, (struct branch){.name = xstrdup(name), .parent = parent});
+    }
+    return (uint32_t)index;
+}
+
+// The frames below the one that is blamed are left out.
+static uint32_t end_of(struct shape *shape, enum tree_direction direction, struct stack *stack)
+{
+    uintptr_t known = (uintptr_t)map_get(&shape->ends, (uintptr_t)stack);
+    if (known)
+        return (uint32_t)(known - 1);
+    const frame_list *frames = stack_frames(stack);
+    size_t first = frames->count ? (size_t)(stack_blamed(stack) - frames->items) : 0;
+    uint32_t end = frames->count ? 0 : child_of(shape, 0, &(struct frame){.function = stack_location(stack)});
+    for (size_t i = 0; first + i < frames->count; i++)
+        end = child_of(shape, end,
+                       &frames->items[direction == TREE_CALLERS ? first + i : frames->count - 1 - i]);
+    map_put(&shape->ends, (uintptr_t)stack, (void *)((uintptr_t)end + 1));
+    return end;
+}
+
+static struct shape *shape_of(struct target *target, enum tree_direction direction)
+{
+    void **slot = target_slot(target, &tree_extension);
+    struct shape *shape = (struct shape *)(*slot = *slot ?: xcalloc(2, sizeof *shape)) + direction;
+    if (!shape->branches.count)
+        vec_push(&shape->branches, (struct branch){.name = xstrdup("all")});
+    return shape;
+}
+
+static bool counts(const struct site_figures *site)
+{
+    return !site->mapping && site->live_bytes > 0;
+}
+
+// One for each branch, or NULL if it was cancelled.
+static struct sums *add_up(struct shape *shape, const struct figures *figures, enum tree_direction direction,
+                           const char *filter)
+{
+    scoped_vec VEC(struct sums) sums = {0};
+    vec_push(&sums, (struct sums){0});
+    vec_each (site, &figures->sites) {
+        if (!progress_step("naming stacks", (uint64_t)(site - figures->sites.items), figures->sites.count))
+            return NULL;
+        if (!counts(site) || (filter && !stack_matches(site->stack, filter)))
+            continue;
+        uint32_t end = end_of(shape, direction, site->stack);
+        while (sums.count <= end)
+            vec_push(&sums, (struct sums){0});
+        sums.items[end].own_bytes += site->live_bytes;
+    }
+    while (sums.count < shape->branches.count)
+        vec_push(&sums, (struct sums){0});
+    for (uint32_t i = (uint32_t)sums.count; i-- > 0;) {
+        struct sums *sum = &sums.items[i];
+        sum->branch = i;
+        sum->parent = shape->branches.items[i].parent;
+        sum->total_bytes += sum->own_bytes;
+        sums.items[sum->parent].total_bytes += i ? sum->total_bytes : 0;
+        if (direction == TREE_CALLERS) // there, a stack starts where it allocates
+            sum->own_bytes = i && !sum->parent ? sum->total_bytes : 0;
+    }
+    return TAKE(sums.items);
+}
+
+static int compare_siblings(const void *left, const void *right)
+{
+    const struct sums *a = left, *b = right;
+    return COMPARE(a->parent, b->parent) ?: COMPARE(b->total_bytes, a->total_bytes) ?: COMPARE(a->branch, b->branch);
+}
+
+struct flattening {
+    const struct shape *shape;
+    const struct sums *sums; // the root, and then siblings together
+    size_t count;
+    const uint32_t *first_child; // by branch: an index in `sums`, or 0
+    struct call_tree *tree;
+};
+
+static void flatten(const struct flattening *work, const struct sums *sum, uint32_t parent, uint32_t depth)
+{
+    struct call_tree *tree = work->tree;
+    uint32_t index = (uint32_t)tree->count++;
+    tree->nodes[index] = (struct call_node){.name = work->shape->branches.items[sum->branch].name,
+                                            .id = sum->branch,
+                                            .parent = parent,
+                                            .depth = depth,
+                                            .total_bytes = sum->total_bytes,
+                                            .own_bytes = sum->own_bytes};
+    for (size_t i = work->first_child[sum->branch];
+         i && i < work->count && work->sums[i].parent == sum->branch; i++)
+        flatten(work, &work->sums[i], index, depth + 1);
+    tree->nodes[index].size = (uint32_t)tree->count - index;
+}
+
+struct call_tree *call_tree_create(struct target *target, enum tree_direction direction, const char *filter)
+{
+    struct shape *shape = shape_of(target, direction);
+    scoped_free struct sums *sums = add_up(shape, &target->snapshot.figures, direction, filter);
+    if (!sums)
+        return NULL;
+    size_t count = 1;
+    for (size_t i = 1; i < shape->branches.count; i++)
+        if (sums[i].total_bytes)
+            sums[count++] = sums[i];
+    qsort(sums + 1, count - 1, sizeof *sums, compare_siblings);
+    scoped_free uint32_t *first_child = xcalloc(shape->branches.count, sizeof *first_child);
+    for (size_t i = count; i-- > 1;)
+        first_child[sums[i].parent] = (uint32_t)i;
+    struct call_tree *tree = xcalloc(1, sizeof *tree + count * sizeof *tree->nodes);
+    flatten(
+        &(struct flattening){
+            .shape = shape, .sums = sums, .count = count, .first_child = first_child, .tree = tree},
+        sums, 0, 0);
+    return tree;
+}
+
+size_t call_tree_find(const struct call_tree *tree, uint32_t id)
+{
+    for (size_t i = 0; i < tree->count; i++)
+        if (tree->nodes[i].id == id)
+            return i;
+    return 0;
+}
+
+static void forget(struct target *target)
+{
+    scoped_free struct shape *shapes = TAKE(*target_slot(target, &tree_extension));
+    for (struct shape *shape = shapes; shapes && shape < shapes + 2; shape++) {
+        vec_each (branch, &shape->branches)
+            free((char *)branch->name);
+        vec_deinit(&shape->branches);
+        map_deinit(&shape->children);
+        map_deinit(&shape->ends);
+    }
+}
+
+static const struct extension tree_extension = {.order = 900, .forget = forget};
+REGISTER(extensions, tree_extension);

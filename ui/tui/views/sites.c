@@ -1,0 +1,187 @@
+// The Sites view: stacks, and their sums by function, file and module.
+#include "commands/sites.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "tui/recent.h"
+#include "tui/views/site_detail.h"
+
+#include <math.h>
+#include <string.h>
+
+#define SITE_KEYS_SHOWN                                                                           \
+    "location live_bytes live_blocks growth_bytes_per_s kind allocs total_bytes temporary frees " \
+    "mean_life_ms max_life_ms id"
+#define SPARKED_SITES_MAX 1000 // of a recording, where each is a query
+
+// Each is the first word of its sheets.
+#define BY_FUNCTION "function"
+#define BY_FILE "file"
+#define BY_MODULE "module"
+
+struct group {
+    struct site_figures sum; // with the id of its largest site
+    int64_t largest_bytes;
+    const char *name;
+    VEC(uint32_t) sites;
+};
+
+struct groups {
+    VEC(struct group *) all;
+    struct map by_name;
+};
+
+static const struct column group_columns[] = {
+    {.key = "name", .title = "NAME", .type = COLUMN_TEXT, .help = "of the frame that is blamed"},
+    {.key = "kind", .title = "KIND", .type = COLUMN_TEXT, .help = "malloc, or mmap for address space"},
+    {.key = "sites", .title = "SITES", .type = COLUMN_COUNT, .help = "stacks that are summed here"},
+    {.key = "id", .title = "ID", .type = COLUMN_ID},
+    {.key = "group", .title = "", .type = COLUMN_ID},
+};
+
+static const char *const summed_keys[] = {"live_bytes", "live_blocks", "growth_bytes_per_s", "total_bytes",
+                                          "allocs",     "frees",       "temporary"};
+
+static const char *group_name(const char *grouping, struct stack *stack)
+{
+    const struct frame *frame = stack_blamed(stack) ?: &(struct frame){0};
+    if (strcmp(grouping, BY_FUNCTION) == 0)
+        return frame->function ?: stack_location(stack);
+    if (strcmp(grouping, BY_FILE) == 0)
+        return frame->file ?: "(no file known)";
+    return frame->module ?: frame->script ? "(script)" : "(no module)";
+}
+
+static struct group *group_of(struct groups *groups, const char *name, bool mapping)
+{
+    uint64_t key = map_hash(0, name, strlen(name)) + mapping;
+    struct group *group = map_get(&groups->by_name, key);
+    if (!group) {
+        map_put(&groups->by_name, key, group = xcalloc(1, sizeof *group));
+        *group = (struct group){.sum.mapping = mapping, .name = name, .largest_bytes = INT64_MIN};
+        vec_push(&groups->all, group);
+    }
+    return group;
+}
+
+static void add_site(struct group *group, const struct site_figures *site)
+{
+    struct site_figures *sum = &group->sum;
+    sum->id = site->live_bytes > group->largest_bytes ? site->id : sum->id;
+    group->largest_bytes = MAX(group->largest_bytes, site->live_bytes);
+    sum->live_bytes += site->live_bytes;
+    sum->live_blocks += site->live_blocks;
+    sum->growth_bytes_per_s += site->growth_bytes_per_s;
+    sum->total_bytes += site->total_bytes;
+    sum->allocs += site->allocs;
+    sum->frees += site->frees;
+    sum->temporary += site->temporary;
+    vec_push(&group->sites, site->id);
+}
+
+static void *gather_groups(const struct gathering *gathering)
+{
+    const struct figures *figures = &gathering->target->snapshot.figures;
+    struct table *table = gathering->table;
+    struct groups *groups = xcalloc(1, sizeof *groups);
+    for (size_t i = 0; i < figures->sites.count && progress_step("naming stacks", i, figures->sites.count);
+         i++) {
+        const struct site_figures *site = &figures->sites.items[i];
+        add_site(group_of(groups, group_name(gathering->words[0], site->stack), site->mapping), site);
+    }
+    table_add_columns(table, group_columns, COUNT_OF(group_columns));
+    for (size_t i = 0; i < COUNT_OF(summed_keys); i++)
+        for (size_t j = 0; j < SITE_COLUMNS; j++)
+            table_add_columns(table, &site_columns[j], strcmp(site_columns[j].key, summed_keys[i]) == 0);
+    vec_each (group, &groups->all) {
+        const struct site_figures *sum = &(*group)->sum;
+        TABLE_ROW(table, TEXT((*group)->name), TEXT(sum->mapping ? "mmap" : "malloc"),
+                  NUMBER((*group)->sites.count), NUMBER(sum->id), NUMBER(group - groups->all.items),
+                  NUMBER(sum->live_bytes), NUMBER(sum->live_blocks), REAL(sum->growth_bytes_per_s),
+                  NUMBER(sum->total_bytes), NUMBER(sum->allocs), NUMBER(sum->frees), NUMBER(sum->temporary));
+    }
+    return groups;
+}
+
+static void discard_groups(void *data)
+{
+    scoped_free struct groups *groups = data;
+    vec_each (group, &groups->all) {
+        vec_deinit(&(*group)->sites);
+        free(*group);
+    }
+    vec_deinit(&groups->all);
+    map_deinit(&groups->by_name);
+}
+
+// The series all end now, but may differ in length.
+static size_t group_spark(const struct gathering *gathering, double *values)
+{
+    const struct groups *groups = gathering->data;
+    const struct group *group = groups->all.items[cell_at(gathering->table, gathering->row, "group").number];
+    double sums[SPARK_POINTS] = {0};
+    size_t longest = 0;
+    if (!gathering->target->live && group->sites.count > SPARKED_SITES_MAX)
+        return 0;
+    vec_each (site, &group->sites) {
+        size_t count = recent_site(gathering->target, *site, values, SPARK_POINTS);
+        for (size_t i = 0; i < count; i++)
+            sums[SPARK_POINTS - count + i] += isfinite(values[i]) ? values[i] : 0;
+        longest = MAX(longest, count);
+    }
+    memcpy(values, sums + SPARK_POINTS - longest, longest * sizeof *values);
+    return longest;
+}
+
+// Its words: the grouping, a group's name, and its kind.
+static void *gather_members(const struct gathering *gathering)
+{
+    char *const *words = gathering->words;
+    table_add_columns(gathering->table, site_columns, SITE_COLUMNS);
+    vec_each (site, &gathering->target->snapshot.figures.sites)
+        if (site->mapping == (strcmp(words[2], "mmap") == 0) &&
+            strcmp(group_name(words[0], site->stack), words[1]) == 0)
+            sites_add_row(gathering->table, site);
+    return NULL;
+}
+
+static const struct view_key keys[] = {
+    {.key = 'J', .name = "J K", .help = "show the source of another frame", .press = site_press_frame},
+    {.key = 'K', .press = site_press_frame},
+};
+
+#define WITH_SITES                                                                                         \
+    .refresh = REFRESH_ON_TICK, .sort = "live_bytes", KEYS(keys), SITE_DETAIL,                             \
+    .draw_detail = site_draw_detail,                                                                       \
+    .empty = "Nothing has been allocated since the attach or the last reset. Sites appear as the process " \
+             "allocates."
+#define SITE_ROWS \
+    WITH_SITES, .identity = "id", .columns = SITE_KEYS_SHOWN, .opens = &site_sheet, .spark = site_spark
+
+// A sheet of sums, and the sheet of sites that each sum opens.
+#define GROUPED(id, grouping)                                                                               \
+    static const struct sheet_kind id##_members = {                                                         \
+        .title = "sites of", .words = grouping " {name} {kind}", SITE_ROWS, .gather = gather_members};      \
+    static const struct sheet_kind id = {                                                                   \
+        .title = "by " grouping,                                                                            \
+        .words = grouping,                                                                                  \
+        WITH_SITES,                                                                                         \
+        .identity = "name kind",                                                                            \
+        .columns =                                                                                          \
+            "name live_bytes live_blocks growth_bytes_per_s kind sites allocs total_bytes temporary frees", \
+        .opens = &id##_members,                                                                             \
+        .gather = gather_groups,                                                                            \
+        .discard = discard_groups,                                                                          \
+        .spark = group_spark}
+
+static const struct sheet_kind by_stack = {.title = "by stack", .command = "sites", SITE_ROWS};
+GROUPED(by_function, BY_FUNCTION);
+GROUPED(by_file, BY_FILE);
+GROUPED(by_module, BY_MODULE);
+
+static const struct view sites = {
+    .name = "Sites",
+    .digit = 1,
+    .help = "which stacks, functions, files and modules hold the memory",
+    SHEETS(&by_stack, &by_function, &by_file, &by_module),
+};
+REGISTER(views, sites);
