@@ -87,7 +87,8 @@ struct board_head {
 
     int32_t owner; // the process
     uint32_t has_lines;
-    uint32_t busy;                                           // with a question
+    uint32_t takes_turns; // no collection that the library has not seen begin can be under way
+    uint32_t busy;        // with a question
     uint64_t text_used, frames_used, sites_used, words_used; // may overshoot when full
     uint64_t dropped;                                        // objects that some figure lacks
     uint64_t objects, bytes, dead_objects, dead_bytes;

@@ -16,11 +16,7 @@
 
 EMBED_FILE(mono_library, BUILD_DIR "/mono.so");
 
-// A collection suspends the program's threads, inside malloc too, and waits for a borrowed one. Not for this.
-#define UNSUSPENDED_THREAD "SGen worker"
-
-static const struct payload library = {
-    .name = "mono", .start = mono_library, .end = mono_library_end, .loading_thread = UNSUSPENDED_THREAD};
+static const struct payload library = {.name = "mono", .start = mono_library, .end = mono_library_end};
 static const struct extension linker;
 
 static int run_board = -1; // made for the command of `meminspect run`
@@ -103,10 +99,26 @@ static bool connect_memory(struct target *target, struct link *link)
     return true;
 }
 
+// The memfd is the better way, as it outlives the process. A Mono that is starting may claim it while we
+// search its memory, so look again afterwards.
+static bool connect_best(struct target *target, struct link *link)
+{
+    struct link through_memory;
+    if (connect_run(target, link))
+        return true;
+    if (!connect_memory(target, &through_memory))
+        return false;
+    if (connect_run(target, link))
+        cleanup_close(&through_memory.fd);
+    else
+        *link = through_memory;
+    return true;
+}
+
 struct link *link_find(struct target *target)
 {
     struct link **slot = (struct link **)target_slot(target, &linker), found;
-    if (!*slot && (connect_run(target, &found) || connect_memory(target, &found))) {
+    if (!*slot && connect_best(target, &found)) {
         *slot = xmalloc(sizeof found);
         **slot = found;
     }
@@ -149,8 +161,7 @@ static bool call_library(struct target *target, const char *function, struct cal
 struct link *link_open(struct target *target, struct error *err)
 {
     struct link *link = link_find(target);
-    struct call call = {.thread_name = UNSUSPENDED_THREAD};
-    if (link || !target_may_call(target, err) || !call_library(target, "meminspect_mono_start", &call, err))
+    if (link || !call_library(target, "meminspect_mono_start", &(struct call){0}, err))
         return link;
     link = link_find(target);
     if (!link)
@@ -177,9 +188,12 @@ static bool await(struct target *target, uint64_t serial, struct error *err)
 struct link *link_ask(struct target *target, struct board_request *request, struct error *err)
 {
     uint64_t serial = request->serial = clock_now_ns();
-    struct call call = {.data = request, .data_size = sizeof *request, .data_args = 1};
-    if (!link_open(target, err) || !await(target, 0, err) ||
-        !call_library(target, "meminspect_mono_ask", &call, err) || !await(target, serial, err))
+    const struct link *link = link_open(target, err);
+    if (!link || !await(target, 0, err))
+        return NULL;
+    struct call call = {
+        .data = request, .data_size = sizeof *request, .data_args = 1, .ungated = link->head.takes_turns};
+    if (!call_library(target, "meminspect_mono_ask", &call, err) || !await(target, serial, err))
         return NULL;
     return link_find(target); // once more, as the serial may have been read after the rest
 }

@@ -5,15 +5,10 @@
 #include "base/units.h"
 #include "mono/counts.h"
 #include "mono/launch.h"
+#include "mono/runtime.h"
 
 #define SLOW_HEAP_BYTES (256 * MIB)
 #define NEEDS_RUN "Mono reports allocations only if asked at its start; use `meminspect run -- mono ...`"
-
-static bool detect(struct modules *modules)
-{
-    struct module *program = modules_at(modules, modules->entry);
-    return modules_named(modules, "libmonosgen-") || (program && module_lookup(program, "mono_gc_walk_heap"));
-}
 
 static struct link *counting_link(struct target *target)
 {
@@ -201,8 +196,7 @@ static const struct object_source source = {
 
 static const struct plugin mono = {
     .name = "mono",
-    .detect = detect,
-    .call_hazard = "Mono's collector can suspend a thread that holds a lock which the call needs",
+    .detect = runs_mono,
     .objects = &source,
     .prepare_run = prepare_run,
 };

@@ -13,6 +13,8 @@
 
 #define SAFE_POINT_PATIENCE_MS 3000
 #define DEFAULT_PATIENCE_MS 10000
+#define IDLE_RETRY_MS 500
+#define GATED_RETRY_MS 50 // then there are no running threads to try meanwhile
 
 // The span: a page of code, which also guards the stack above it; the frame; vector state; the data.
 enum {
@@ -29,7 +31,14 @@ struct attempt {
     struct syscall_plan plan;
     uint64_t errno_location;
     struct call *call;
+    const struct call_gate *gate; // or NULL
     pid_t tid;
+};
+
+struct borrowed {
+    const struct attempt *attempt;
+    struct remote *remote;
+    uint64_t span;
 };
 
 static bool map_span(struct remote *remote, uint64_t *span, struct error *err)
@@ -51,9 +60,11 @@ static bool map_span(struct remote *remote, uint64_t *span, struct error *err)
     return remote_file_close(remote, &file, err) && mapped && remote_map(remote, &stack, err);
 }
 
-static bool run_in_span(struct attempt *attempt, struct remote *remote, uint64_t span, struct error *err)
+static bool run_in_span(const struct borrowed *thread, struct call *call, struct error *err)
 {
-    struct call *call = attempt->call;
+    const struct attempt *attempt = thread->attempt;
+    struct remote *remote = thread->remote;
+    uint64_t span = thread->span;
     const struct memory *memory = &attempt->access.memory;
     struct call_frame frame = {.function = call->function,
                                .errno_location = attempt->errno_location,
@@ -79,6 +90,15 @@ static bool run_in_span(struct attempt *attempt, struct remote *remote, uint64_t
     return true;
 }
 
+bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument, uint64_t *result,
+                   struct error *err)
+{
+    struct call call = {.function = function, .args = {argument}};
+    bool ok = run_in_span(thread, &call, err);
+    *result = call.result;
+    return ok;
+}
+
 static bool try_thread(void *context, struct error *err)
 {
     struct attempt *attempt = context;
@@ -91,55 +111,66 @@ static bool try_thread(void *context, struct error *err)
     if (!thread->regs.fs_base || !safe_point_holds(attempt->modules, &attempt->maps, thread, &trace))
         return error_again(err, "thread %d is at no safe point", thread->tid);
     scoped_remote struct remote remote = {0};
-    uint64_t span = 0;
+    struct borrowed borrowed = {.attempt = attempt, .remote = &remote};
     if (!remote_begin(&remote, &attempt->access, &stop, thread, &attempt->plan, err))
         return false;
-    bool ok = map_span(&remote, &span, err) && run_in_span(attempt, &remote, span, err);
-    if (span && remote.thread)
-        remote_unmap(&remote, span, CALL_SPAN_BYTES, &(struct error){0});
+    bool ok = map_span(&remote, &borrowed.span, err) &&
+              (!attempt->gate || attempt->gate->admits(attempt->modules, &borrowed, err)) &&
+              run_in_span(&borrowed, attempt->call, err);
+    if (borrowed.span && remote.thread)
+        remote_unmap(&remote, borrowed.span, CALL_SPAN_BYTES, &(struct error){0});
     return ok;
 }
 
-// False, with the list as it was, if no thread has the name.
-static bool keep_named(const struct process *process, const char *name, pid_list *tids)
+static bool is_considered(const struct call_gate *gate, const struct process *process, pid_t tid)
 {
-    size_t kept = 0;
     struct process_stat stat;
-    vec_each (tid, tids)
-        if (name && thread_stat(process, *tid, &stat) && strcmp(stat.name, name) == 0)
-            tids->items[kept++] = *tid;
-    tids->count = kept ?: tids->count;
-    return kept;
+    return !gate || (thread_stat(process, tid, &stat) && gate->considers(stat.name));
 }
 
-// Idle threads are the likeliest, and each is tried once: a stop restarts some timeouts. A thread that is
+// Idle threads are the likeliest, and are tried seldom: a stop restarts some timeouts. A thread that is
 // blocked in anything else is never stopped. Running ones are tried until one is caught in the open.
-static void list_candidates(const struct process *process, const char *name, bool idle_too,
-                            pid_list *candidates)
+static void list_candidates(const struct attempt *attempt, bool idle_too, pid_list *candidates)
 {
+    const struct process *process = attempt->access.process;
     scoped_vec pid_list tids = {0}, running = {0};
     process_threads(process, &tids);
-    bool named = keep_named(process, name, &tids);
     struct blocked_call blocked;
     vec_each (tid, &tids) {
+        if (!is_considered(attempt->gate, process, *tid))
+            continue;
         if (!thread_blocked_call(process, *tid, &blocked))
             vec_push(&running, *tid);
         else if (idle_too && safe_point_is_idle(&blocked))
             vec_push(candidates, *tid);
     }
-    for (size_t i = 0; !named && i < running.count; i++)
+    for (size_t i = 0; !attempt->gate && i < running.count; i++)
         vec_push(candidates, running.items[i]);
+}
+
+static bool give_up(const struct attempt *attempt, struct error *err)
+{
+    const struct process *process = attempt->access.process;
+    if (process_has_ended(process))
+        return error_set(err, "pid %d has ended", process->pid);
+    if (attempt->gate)
+        return error_set(err, "no thread of pid %d could safely make our call within %d s: %s", process->pid,
+                         SAFE_POINT_PATIENCE_MS / 1000, attempt->gate->refusal);
+    return error_set(err,
+                     "no thread of pid %d came to a safe point, outside the allocator, the loader and signal "
+                     "handlers, within %d s; try again",
+                     process->pid, SAFE_POINT_PATIENCE_MS / 1000);
 }
 
 static bool try_threads(struct attempt *attempt, struct error *err)
 {
-    const struct process *process = attempt->access.process;
     uint64_t deadline = clock_now_ms() + SAFE_POINT_PATIENCE_MS, idle_again = 0;
-    while (clock_now_ms() < deadline && !process_has_ended(process)) {
+    while (clock_now_ms() < deadline && !process_has_ended(attempt->access.process)) {
         scoped_vec pid_list candidates = {0};
         bool idle_too = clock_now_ms() >= idle_again;
-        list_candidates(process, attempt->call->thread_name, idle_too, &candidates);
-        idle_again = idle_too ? clock_now_ms() + SAFE_POINT_PATIENCE_MS / 6 : idle_again;
+        list_candidates(attempt, idle_too, &candidates);
+        if (idle_too && candidates.count)
+            idle_again = clock_now_ms() + (attempt->gate ? GATED_RETRY_MS : IDLE_RETRY_MS);
         vec_each (tid, &candidates) {
             attempt->tid = *tid;
             if (tracer_run(try_thread, attempt, err))
@@ -151,10 +182,15 @@ static bool try_threads(struct attempt *attempt, struct error *err)
             return error_set(err, "cancelled");
         clock_sleep_us(candidates.count ? 100 : 5000);
     }
-    return error_set(err,
-                     "no thread of pid %d came to a safe point, outside the allocator, the loader and signal "
-                     "handlers, within %d s; try again",
-                     process->pid, SAFE_POINT_PATIENCE_MS / 1000);
+    return give_up(attempt, err);
+}
+
+static const struct call_gate *find_gate(struct modules *modules)
+{
+    registry_each (gate, call_gates)
+        if ((*gate)->applies(modules))
+            return *gate;
+    return NULL;
 }
 
 bool call_function(struct modules *modules, struct call *call, struct error *err)
@@ -173,6 +209,7 @@ bool call_function(struct modules *modules, struct call *call, struct error *err
     bool ok = modules_refresh(modules, err) && maps_read(&attempt.maps, modules->process, err) &&
               remote_access_init(&attempt.access, modules, call->ignore_seccomp, err);
     attempt.errno_location = modules_lookup(modules, "__errno_location");
+    attempt.gate = call->ungated ? NULL : find_gate(modules);
     ok = ok && try_threads(&attempt, err);
     vec_deinit(&attempt.plan.calls);
     backtracer_destroy(attempt.backtracer);

@@ -2,6 +2,7 @@
 // The thread gets a stack of ours, and back every register, errno and its signal mask, also if we die.
 #pragma once
 
+#include "base/registry.h"
 #include "inject/seccomp.h"
 #include "symbols/module.h"
 
@@ -17,13 +18,32 @@ struct call {
     unsigned data_args;
     const struct syscall_plan *makes; // the system calls that the function may make, for seccomp; or NULL
     uint64_t patience_ms;             // it ends our waiting, never the call; 0 is 10 s
-    const char *thread_name; // if the process has threads of this name, only an idle one of them is borrowed
+    bool ungated;                     // the function knows the runtime, and is safe at any safe point
     bool ignore_seccomp;
 
     uint64_t result;
 };
 
 bool call_function(struct modules *modules, struct call *call, struct error *err);
+
+struct borrowed; // a thread, before it makes the call
+
+// Runs a function that takes no lock and makes no system call. Its result is a whole register.
+bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument, uint64_t *result,
+                   struct error *err);
+
+// A runtime may suspend a thread inside a lock that our call needs, and then wait for the borrowed thread.
+// Its gate picks a thread that is not waited for. Every call into a process that it `applies` to passes it.
+struct call_gate {
+    bool (*applies)(struct modules *modules);
+    // Only idle threads with such a name are borrowed.
+    bool (*considers)(const char *thread_name);
+    // ERROR_AGAIN asks for another thread, or a later moment.
+    bool (*admits)(struct modules *modules, struct borrowed *thread, struct error *err);
+    const char *refusal; // why no thread was admitted, and the remedy
+};
+
+REGISTRY(call_gates, struct call_gate);
 
 // The name of the mapping that a call runs in. One that a killed inspector left begins a span of this size,
 // which may be unmapped once no thread runs or has its stack in it.

@@ -97,7 +97,7 @@ static bool find_loader(struct loading *loading, struct error *err)
 static bool explain(const struct loading *loading, struct error *err)
 {
     struct target *target = loading->target;
-    struct call call = {.function = loading->dlerror, .thread_name = loading->payload->loading_thread};
+    struct call call = {.function = loading->dlerror};
     scoped_free char *reason = call.function && call_for(target, loading->payload, &call, err) && call.result
                                    ? memory_read_string(&target->modules.memory, call.result, 512)
                                    : NULL;
@@ -123,7 +123,6 @@ static bool open_path(const struct loading *loading, char *path, struct error *e
 {
     struct call call = {.function = loading->dlopen,
                         .args = {0, loading->flags},
-                        .thread_name = loading->payload->loading_thread,
                         .data = path,
                         .data_size = strlen(path) + 1,
                         .data_args = 1};

@@ -10,9 +10,8 @@
 #include "inspect/target.h"
 
 struct payload {
-    const char *name;           // a short word: "mono"
-    const char *start, *end;    // from EMBED_FILE
-    const char *loading_thread; // the `thread_name` of the calls that load it; or NULL
+    const char *name;        // a short word: "mono"
+    const char *start, *end; // from EMBED_FILE
     // The system calls that it makes beyond those of the loader and of starting a thread, for seccomp.
     const struct syscall *makes;
     size_t make_count;

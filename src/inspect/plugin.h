@@ -8,8 +8,6 @@ struct plugin {
     const char *name; // "jvm"
     // Whether the process runs this runtime. It must be quick, and only read.
     bool (*detect)(struct modules *modules);
-    // Why a call that takes a lock of libc's could hang this runtime; NULL if it cannot.
-    const char *call_hazard;
     const struct object_source *objects; // its heap (inspect/objects.h), or NULL
     const struct script_source *scripts; // its script lines, or NULL
     // Called for every plugin, in our own process, just before `run` starts a command: it may set

@@ -139,12 +139,7 @@ bool target_may_change(const struct target *target, struct error *err)
 
 bool target_may_call(const struct target *target, struct error *err)
 {
-    const char *hazard = target->plugin ? target->plugin->call_hazard : NULL;
-    return target_may_change(target, err) &&
-           (!hazard || target->inspection->options.unsafe_calls ||
-            error_set(err,
-                      "this calls into pid %d, which could hang it: %s; accept that risk with --unsafe-calls",
-                      target->process.pid, hazard));
+    return target_may_change(target, err);
 }
 
 // Its memory goes a moment before the process does, and also when it runs another program.

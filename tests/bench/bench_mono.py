@@ -22,7 +22,7 @@ def run(lab):
     program = [Path(need("mono")), "Objects.exe"]
     target = lab.target(*program)
     target.ask("keep 1000000")
-    inspector = lab.attach(target, "--unsafe-calls")
+    inspector = lab.attach(target)
     took = median(lambda: seconds(lambda: inspector.rows("types")))
     pauses = [row["pause_ms"] for row in inspector.rows("history like major")]
     pause_ms = statistics.median(pause for pause in pauses if pause is not None)

@@ -1,5 +1,6 @@
 """Mono: attached to later, and under `run`."""
 
+import itertools
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import MEMINSPECT, SOURCES, line_of, need, needs_root, until
 from terminal import Terminal
+from test_patching import die_at_step
 from web import Client
 
 
@@ -43,7 +45,7 @@ def test_a_late_attach_counts_what_is_alive(user_lab, assembly):
     target = start(user_lab, assembly)
     target.ask("keep 1234")
     target.ask("drop 50000")
-    inspector = user_lab.attach(target, "--unsafe-calls")
+    inspector = user_lab.attach(target)
     assert inspector.status["runtime"] == "mono"
     answer = inspector.answer("types")
     types = by_type(answer["rows"])
@@ -66,7 +68,7 @@ def test_a_late_attach_counts_what_is_alive(user_lab, assembly):
 def test_history_begins_with_the_attach_and_nothing_collects_unasked(lab, assembly):
     target = start(lab, assembly)
     target.ask("collect 1")
-    inspector = lab.attach(target, "--unsafe-calls", "--interval", "10ms")
+    inspector = lab.attach(target, "--interval", "10ms")
     inspector.answer("wait 100ms")
     assert inspector.rows("types last") == [] and inspector.rows("history") == []
     target.ask("collect 0")
@@ -83,7 +85,7 @@ def test_history_begins_with_the_attach_and_nothing_collects_unasked(lab, assemb
 def test_objects_can_be_browsed_and_ids_keep_none_alive(lab, assembly):
     target = start(lab, assembly)
     target.ask("keep 30")
-    inspector = lab.attach(target, "--unsafe-calls")
+    inspector = lab.attach(target)
     orders = inspector.rows("instances Shop.Order")
     assert len({row["id"] for row in orders}) == 30
     assert inspector.rows("instances Order 4") == orders[:4]
@@ -110,7 +112,7 @@ def exercise(lab, assembly, rounds, env):
     target.ask("keep 100")
     target.ask("churn 2")
     for round in range(rounds):
-        inspector = lab.attach(target, "--unsafe-calls")
+        inspector = lab.attach(target)
         assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 100
         order = inspector.rows("instances Shop.Order 1")[0]["id"]
         assert inspector.rows(f"roots {order}")[-1]["id"] == order
@@ -145,7 +147,7 @@ def test_a_busy_mono_survives_many_inspectors(lab, assembly, env):
 def test_a_request_waits_for_no_lock_that_a_suspended_thread_holds(lab, assembly, env):
     target = start(lab, assembly, env={**env, **ONE_LOCK})
     target.ask("keep 100")
-    inspector = lab.attach(target, "--unsafe-calls")
+    inspector = lab.attach(target)
     target.ask("contend")
     for _ in range(40):
         assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 100
@@ -153,22 +155,63 @@ def test_a_request_waits_for_no_lock_that_a_suspended_thread_holds(lab, assembly
     target.finish()
 
 
+def start_storm(lab, assembly, env):
+    """Major collections back to back, which nearly always suspend a thread inside malloc's one lock."""
+    target = start(lab, assembly, env={**env, **ONE_LOCK})
+    target.ask("keep 100")
+    target.ask("storm")
+    return target
+
+
+@pytest.mark.parametrize("rounds", [2, pytest.param(100, marks=pytest.mark.stress)])
 @pytest.mark.parametrize("env", SUSPENSIONS, ids=["hybrid", "preemptive"])
-def test_loading_waits_for_no_lock_that_a_suspended_thread_holds(lab, assembly, env):
-    for _ in range(3):
-        target = start(lab, assembly, env={**env, **ONE_LOCK})
-        target.ask("contend")
-        lab.attach(target, "--unsafe-calls").finish()
-        assert libraries(target.pid)
+def test_no_call_hangs_a_mono_that_collects_all_the_time(lab, assembly, env, rounds):
+    for _ in range(rounds):
+        target = start_storm(lab, assembly, env)
+        inspector = lab.attach(target)
+        assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 100
+        assert inspector.row("trim")["call"] == "malloc_trim"
+        assert inspector.rows("history like major")
+        inspector.finish()
         target.finish()
+        lab.close()
 
 
-def test_a_plain_attach_calls_nothing_in_mono(lab, assembly):
+@pytest.mark.stress
+def test_an_inspector_can_be_killed_at_every_step(lab, assembly):
+    for step in itertools.count():
+        target = start_storm(lab, assembly, {})
+        if not die_at_step(target, step, "types", "trim"):
+            break
+        assert target.ask("collect 1") == "done"
+        inspector = lab.attach(target)
+        assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 100, step
+        inspector.finish()
+        target.finish()
+        lab.close()
+    assert step > 100
+
+
+def test_a_thread_that_a_collection_would_wait_for_makes_no_call(lab, assembly):
+    target = start(lab, assembly)
+    target.ask("keep 5")
+    target.ask("stick")
+    inspector = lab.attach(target)
+    assert "stuck in a finalizer" in inspector.error("trim")
+    assert inspector.status["tracing"] and not libraries(target.pid)
+    target.ask("listen")
+    assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 5
+    target.ask("unstick")
+    target.finish()
+
+
+def test_a_finalizer_that_sticks_later_stops_no_request(lab, assembly):
     target = start(lab, assembly)
     inspector = lab.attach(target)
-    assert inspector.status["tracing"] and not libraries(target.pid)
-    assert all("--unsafe-calls" in inspector.error(command) for command in ("types", "history", "trim"))
-    assert not libraries(target.pid)
+    target.ask("stick")
+    assert by_type(inspector.rows("types"))["Shop.Stuck"]["live_count"] == 1
+    target.ask("unstick")
+    target.finish()
 
 
 def test_no_inject_loads_nothing(lab, assembly):
@@ -181,7 +224,7 @@ def test_no_inject_loads_nothing(lab, assembly):
 def test_the_library_leaves_no_descriptor(lab, assembly):
     target = start(lab, assembly)
     before = sorted(os.listdir(f"/proc/{target.pid}/fd"))
-    lab.attach(target, "--unsafe-calls").finish()
+    lab.attach(target).finish()
     assert libraries(target.pid) and sorted(os.listdir(f"/proc/{target.pid}/fd")) == before
 
 
@@ -189,7 +232,7 @@ def test_the_library_leaves_no_descriptor(lab, assembly):
 def test_another_users_mono(lab, user_lab, assembly):
     target = start(user_lab, assembly)
     target.ask("keep 5")
-    assert by_type(lab.attach(target, "--unsafe-calls").rows("types"))["Shop.Order"]["live_count"] == 5
+    assert by_type(lab.attach(target).rows("types"))["Shop.Order"]["live_count"] == 5
     target.finish()
 
 
@@ -203,7 +246,7 @@ def test_a_mono_with_mounts_of_its_own(lab, assembly, hide_proc):
     for place in ["/tmp"] + ["/proc"] * hide_proc:
         subprocess.run([need("nsenter"), "-t", str(target.pid), "--mount", "mount", "-t", "tmpfs", "none", place],
                        check=True)
-    assert by_type(lab.attach(target, "--unsafe-calls").rows("types"))["Shop.Order"]["live_count"] == 5
+    assert by_type(lab.attach(target).rows("types"))["Shop.Order"]["live_count"] == 5
     assert os.listdir(f"/proc/{target.pid}/root/tmp") == []
     target.finish()
 
@@ -241,6 +284,14 @@ def test_run_counts_every_object_with_its_stack(user_lab, assembly):
     assert (summary["types"], summary["backtraces"]) == (len(types), len(backtraces))
     assert summary["object_total_count"] == sum(row["total_count"] for row in types) == (
         sum(row["collected_objects"] for row in collections) + sum(row["live_count"] for row in types))
+
+
+@pytest.mark.parametrize("rounds", [4, pytest.param(200, marks=pytest.mark.stress)])
+def test_figures_outlive_a_mono_that_starts_in_the_middle_of_a_tick(lab, assembly, rounds):
+    for _ in range(rounds):
+        _, types, (summary,) = run(lab, command(lab, assembly), ["keep 7"], "types", "summary",
+                                   options=["--interval", "10ms"])
+        assert by_type(types)["Shop.Order"]["total_count"] == 7 and summary["collections"]
 
 
 def test_an_age_counts_the_collections_before_death(lab, assembly):
@@ -296,7 +347,7 @@ def test_run_can_be_steered_and_agrees_with_a_walk_of_the_heap(lab, assembly):
 def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab, assembly):
     target = start(lab, assembly)
     target.ask("keep 3000")
-    screen = Terminal(lab, 120, 30).start("attach", target.pid, "--unsafe-calls", "--interval", "100ms")
+    screen = Terminal(lab, 120, 30).start("attach", target.pid, "--interval", "100ms")
     screen.wait_for("7 Types")
     screen.keys("8")
     screen.wait_for("no collection or resize")

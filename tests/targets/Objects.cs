@@ -2,6 +2,8 @@
 #pragma warning disable 414, 649 // fields that only meminspect reads
 using System;
 using System.Collections.Generic;
+using System.Net;
+using System.Net.Sockets;
 using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
 using System.Threading;
@@ -23,6 +25,12 @@ namespace Shop {
     class Shared { }
     class Guest { }
     class Made { }
+    class Mortal { ~Mortal() { } }
+    class Stuck {
+        public static readonly ManualResetEvent entered = new ManualResetEvent(false),
+                                                released = new ManualResetEvent(false);
+        ~Stuck() { entered.Set(); released.WaitOne(); }
+    }
 
     static class Program {
         static readonly Dictionary<int, Order> orders = new Dictionary<int, Order>();
@@ -120,6 +128,39 @@ namespace Shop {
                 GC.Collect(0);
         }
 
+        [System.Runtime.InteropServices.DllImport("libc")]
+        static extern IntPtr malloc(long size);
+
+        [System.Runtime.InteropServices.DllImport("libc")]
+        static extern void free(IntPtr block);
+
+        // Blocks too large for a thread's cache, so that each takes the arena's lock.
+        static void Allocate() {
+            for (long n = 0; churning; n++)
+                free(malloc(2000 + n % 50000));
+        }
+
+        // Major collections back to back. Now and then one wakes the finalizer.
+        static void CollectAlways() {
+            for (int n = 0; churning; n++) {
+                sink = n % 16 == 0 ? new Mortal() : null;
+                GC.Collect();
+            }
+        }
+
+        static void Stick() {
+            Aside(() => new Stuck());
+            while (!Stuck.entered.WaitOne(10))
+                GC.Collect();
+        }
+
+        // Starts the thread pool's I/O selector.
+        static void Listen() {
+            var listener = new TcpListener(IPAddress.Loopback, 0);
+            listener.Start();
+            listener.BeginAcceptSocket(result => { }, listener);
+        }
+
         static string Obey(string verb, int count) {
             switch (verb) {
             case "keep": Aside(() => Keep(count)); break;
@@ -138,6 +179,14 @@ namespace Shop {
                 new Thread(Trim).Start();
                 new Thread(CollectOften).Start();
                 break;
+            case "storm":
+                churning = true;
+                foreach (var work in new ThreadStart[] { Trim, Allocate, CollectAlways })
+                    new Thread(work).Start();
+                break;
+            case "stick": Stick(); break;
+            case "unstick": Stuck.released.Set(); break;
+            case "listen": Listen(); break;
             case "unload": Unload(count); break;
             case "environment":
                 return Environment.GetEnvironmentVariable("MEMINSPECT_MONO") + "|" +

@@ -73,7 +73,8 @@ static bool start_work(void)
 }
 
 // Starting a thread takes locks of libc's. A collection may have suspended their holder, and then waits for
-// the borrowed thread, whose signals are blocked. So the two take turns.
+// the borrowed thread, whose signals are blocked. So the two take turns, and any thread can be borrowed. A
+// collection that began before we were loaded takes none: until the next, the inspector goes by its gate.
 enum turn {
     NOBODY,
     BORROWED_THREAD,
@@ -96,6 +97,7 @@ void request_before_stop(void)
             poll(NULL, 0, 1);
         else
             pass_turn(BORROWED_THREAD, NOBODY);
+    PUBLISH(board->head.takes_turns, 1);
 }
 
 void request_after_stop(void)

@@ -126,7 +126,7 @@ __attribute__((constructor)) static void start_with_mono(void)
     pthread_atfork(NULL, NULL, leave_board);
     profiler = mono_profiler_create(NULL);
     board->head.counting = (uint32_t)mono_profiler_enable_allocations();
-    board->head.listening = 1;
+    board->head.listening = board->head.takes_turns = 1;
     collections_listen();
     sites_listen();
     lives_listen();

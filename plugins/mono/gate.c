@@ -1,0 +1,52 @@
+// Which of Mono's threads may call into the allocator or the loader.
+//
+// A collection suspends the program's threads anywhere, inside a lock of libc's too, and waits until all of
+// them have stopped; it also waits for its own workers. If one of those is borrowed and needs that lock,
+// Mono hangs. But the finalizer's thread and the thread pool's I/O selector set a flag while they wait for
+// work, and then SGen neither suspends them nor waits for them. On such a thread, a call just waits for the
+// collection to end. Only the thread itself changes its flag, so it holds for as long as the thread is ours.
+#include "base/text.h"
+#include "inject/call.h"
+#include "mono/runtime.h"
+
+#include <string.h>
+
+#define MONO_THREAD_INFO_FLAGS_NO_GC 1
+
+static bool considers(const char *thread_name)
+{
+    return strcmp(thread_name, "Finalizer") == 0 || text_starts(thread_name, "Thread Pool I/O");
+}
+
+static bool ask(struct modules *modules, struct borrowed *thread, const char *name, uint64_t argument,
+                uint64_t *result, struct error *err)
+{
+    uint64_t function = module_lookup(runtime_module(modules), name);
+    return function ? borrowed_call(thread, function, argument, result, err)
+                    : error_set(err, "the Mono in pid %d is too old to be called safely: it has no %s",
+                                modules->process->pid, name);
+}
+
+static bool admits(struct modules *modules, struct borrowed *thread, struct error *err)
+{
+    uint64_t oldest_generation = 0, info = 0, flags = 0;
+    if (!ask(modules, thread, "mono_gc_max_generation", 0, &oldest_generation, err))
+        return false;
+    if ((int)oldest_generation != 1) // the flag speaks for SGen alone
+        return error_set(err, "the Mono in pid %d cannot be called safely: its collector is not SGen",
+                         modules->process->pid);
+    if (!ask(modules, thread, "mono_thread_info_current_unchecked", 0, &info, err) ||
+        (info && !ask(modules, thread, "mono_thread_info_get_flags", info, &flags, err)))
+        return false;
+    return flags & MONO_THREAD_INFO_FLAGS_NO_GC || error_again(err, "a collection would wait for the thread");
+}
+
+static const struct call_gate gate = {
+    .applies = runs_mono,
+    .considers = considers,
+    .admits = admits,
+    .refusal =
+        "in Mono that takes an idle Finalizer thread, and it is busy or stuck in a finalizer; try again, "
+        "or see `threads`",
+};
+REGISTER(call_gates, gate);
