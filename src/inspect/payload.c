@@ -224,13 +224,23 @@ static bool has_proc(const struct process *process)
     return found >= 0 || outer >= 0;
 }
 
+// A dlopen that an inspector did not wait for goes on by itself, and maps the library long before it can run.
+static bool require_loaded(struct target *target, const struct payload *payload, struct module *module,
+                           struct error *err)
+{
+    uint8_t loaded = 0;
+    memory_read(&target->modules.memory, module_lookup(module, "meminspect_loaded"), &loaded, sizeof loaded);
+    return loaded || error_again(err, "pid %d is still loading our %s library; try again",
+                                 target->process.pid, payload->name);
+}
+
 struct module *payload_load(struct target *target, const struct payload *payload, struct error *err)
 {
     if (!target_may_change(target, err))
         return NULL;
     struct module *module = payload_find(target, payload);
     if (module)
-        return module;
+        return require_loaded(target, payload, module, err) ? module : NULL;
     scoped_free char *name = file_name(payload);
     struct loading loading = {.target = target, .payload = payload, .name = name};
     if (!find_loader(&loading, err) ||

@@ -3,7 +3,8 @@
 // It goes through a memfd of the target's, so it works for another user and in another mount namespace,
 // and leaves no file. It is never unloaded: the next inspector of the same build finds it and goes on with
 // it, so it must be idle while nobody asks it anything. Its constructors and functions run on a borrowed
-// thread with every signal blocked, which a thread that they start inherits.
+// thread with every signal blocked, which a thread that they start inherits. A constructor must set an
+// exported `bool meminspect_loaded`, which tells that the loader has done its work.
 #pragma once
 
 #include "inject/call.h"

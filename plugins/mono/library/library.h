@@ -23,6 +23,7 @@ extern MonoProfilerHandle profiler;
 extern __thread bool in_library
     __attribute__((tls_model("initial-exec"))); // what it allocates is not counted
 
+EXPORTED extern bool meminspect_loaded;
 EXPORTED extern struct board *meminspect_mono_board;
 EXPORTED int meminspect_mono_start(void);
 

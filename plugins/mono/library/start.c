@@ -13,6 +13,7 @@
 
 #define ZEROS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
+bool meminspect_loaded;
 struct board *board, *meminspect_mono_board;
 MonoProfilerHandle profiler;
 __thread bool in_library;
@@ -116,6 +117,7 @@ static struct board *claim_board(const char *path)
 
 __attribute__((constructor)) static void start_with_mono(void)
 {
+    meminspect_loaded = true;
     const char *path = getenv(BOARD_VARIABLE);
     if (!path || !is_supported() || mono_get_root_domain())
         return;

@@ -1,0 +1,197 @@
+// Where SGen keeps its objects. It maps each piece by itself, among other anonymous memory, and its lists of
+// them have no symbols. So the nursery is found from the code that tests for it, and the rest by its headers.
+#include "heap/parts.h"
+#include "inject/x86_64/loads.h"
+#include "mono/runtime.h"
+
+#define NURSERY_BITS_MIN 16
+#define NURSERY_BITS_MAX 40
+#define BLOCK_BYTES (16 * KIB) // of small, old objects of one size
+#define BLOCK_STATES 5
+#define SIZE_INDEXES 64
+#define SMALL_BYTES_MIN 16
+#define SMALL_BYTES_MAX 8000
+#define SECTION_BYTES MIB // of large objects; one that is too large for that has a mapping of its own
+#define HUGE_BYTES_MIN (SECTION_BYTES - 2 * PAGE_BYTES)
+#define PAGE_WORDS (PAGE_BYTES / WORD)
+#define TAG_BITS UINT64_C(7) // the collector marks sizes and vtable pointers there
+
+struct block_header {
+    uint16_t object_bytes, size_index;
+    uint32_t state;
+    uint64_t flags, free_list, next_free, cards;
+    uint8_t marks[BLOCK_BYTES / WORD / 8];
+};
+
+struct section_header {
+    uint64_t next, free_chunks, chunk_map; // the map follows
+};
+
+// The end of a large object's header, and its own first word.
+struct large_object {
+    uint64_t bytes, cards, vtable;
+};
+
+struct search {
+    struct space *space;
+    struct extent nursery;
+    extent_list *extents;
+    uint64_t next; // all below it has been looked at
+    bool saw_block;
+};
+
+// mono_gc_get_generation() compares an address, less its low bits, with the nursery's.
+static bool find_nursery(struct space *space, struct module *runtime, struct extent *nursery)
+{
+    struct load loads[LOADS_MAX];
+    uint64_t function = module_lookup(runtime, "mono_gc_get_generation"), start = 0;
+    uint32_t bits = 0;
+    if (!function || loads_list_any_size(&space->memory, function, loads) != 2)
+        return false;
+    for (const struct load *load = loads; load < loads + 2; load++)
+        if (load->bytes == sizeof bits)
+            space_read(space, load->address, &bits, sizeof bits);
+        else
+            start = space_word(space, load->address);
+    if (bits < NURSERY_BITS_MIN || bits > NURSERY_BITS_MAX || start % (UINT64_C(1) << bits) ||
+        !maps_find(&space->smaps.maps, start))
+        return false;
+    *nursery = (struct extent){start, start + (UINT64_C(1) << bits)};
+    return true;
+}
+
+static bool is_pointer(const struct space *space, uint64_t word)
+{
+    return word % WORD == 0 && maps_find(&space->smaps.maps, word);
+}
+
+// A vtable starts with its class, and that with another class.
+static bool is_vtable(struct space *space, uint64_t word)
+{
+    uint64_t vtable = word & ~TAG_BITS, class = is_pointer(space, vtable) ? space_word(space, vtable) : 0;
+    return is_pointer(space, class) && is_pointer(space, space_word(space, class));
+}
+
+// A free slot points to the next, but for the last.
+static bool is_slot(struct space *space, struct extent block, uint64_t first_word)
+{
+    return extent_holds(block, first_word) || is_vtable(space, first_word);
+}
+
+static bool is_block(struct space *space, uint64_t address, const uint64_t *page)
+{
+    const struct block_header *header = (const struct block_header *)page;
+    struct extent block = {address, address + BLOCK_BYTES};
+    uint64_t first_slot = round_up(sizeof *header, 16);
+    return header->object_bytes >= SMALL_BYTES_MIN && header->object_bytes <= SMALL_BYTES_MAX &&
+           header->object_bytes % WORD == 0 && header->size_index < SIZE_INDEXES &&
+           header->state < BLOCK_STATES && header->next_free % BLOCK_BYTES == 0 &&
+           (!header->free_list || extent_holds(block, header->free_list)) &&
+           (is_slot(space, block, page[first_slot / WORD]) ||
+            is_slot(space, block, space_word(space, address + first_slot + header->object_bytes)));
+}
+
+static size_t skip_zeros(const uint64_t *page, size_t index)
+{
+    while (index < PAGE_WORDS && !page[index])
+        index++;
+    return index;
+}
+
+// It holds nothing but the address of the next.
+static bool is_empty_block(const struct space *space, const uint64_t *page)
+{
+    return page[0] % BLOCK_BYTES == 0 && is_pointer(space, page[0]) && skip_zeros(page, 1) == PAGE_WORDS;
+}
+
+static bool is_section(uint64_t address, const uint64_t *page)
+{
+    const struct section_header *header = (const struct section_header *)page;
+    return header->chunk_map == address + sizeof *header && header->next % SECTION_BYTES == 0 &&
+           header->free_chunks < SECTION_BYTES / PAGE_BYTES;
+}
+
+// It starts anywhere in its first page, after zeros and perhaps a link to the next. 0 if there is none.
+static uint64_t huge_object_bytes(struct space *space, uint64_t address, const uint64_t *page, uint64_t room)
+{
+    size_t first = skip_zeros(page, 0);
+    for (size_t index = first; index <= first + 1 && index < PAGE_WORDS; index++) {
+        struct large_object object;
+        if (page[index] < HUGE_BYTES_MIN || page[index] > room)
+            continue;
+        space_read(space, address + index * WORD, &object, sizeof object);
+        uint64_t end = index * WORD + offsetof(struct large_object, vtable) + (object.bytes & ~TAG_BITS);
+        if (end <= room && (!object.cards || is_pointer(space, object.cards)) &&
+            is_vtable(space, object.vtable))
+            return round_up(end, PAGE_BYTES);
+    }
+    return 0;
+}
+
+// The size of the piece that starts at a resident page, or 0.
+static uint64_t piece_bytes(struct search *search, uint64_t address, uint64_t room)
+{
+    struct space *space = search->space;
+    if (extent_holds(search->nursery, address))
+        return search->nursery.end - address;
+    const uint64_t *page = space_stream(space, address);
+    if (address % SECTION_BYTES == 0 && is_section(address, page))
+        return SECTION_BYTES;
+    if (address % BLOCK_BYTES == 0 && is_block(space, address, page)) {
+        search->saw_block = true;
+        return BLOCK_BYTES;
+    }
+    if (address % BLOCK_BYTES == 0 && is_empty_block(space, page))
+        return BLOCK_BYTES;
+    return huge_object_bytes(space, address, page, room);
+}
+
+static void search_run(struct search *search, const struct page_run *run, uint64_t limit)
+{
+    extent_list *extents = search->extents;
+    for (uint64_t at = MAX(run->start, search->next); at < run->end; at = search->next) {
+        uint64_t bytes = piece_bytes(search, at, limit - at);
+        search->next = at + (bytes ?: PAGE_BYTES);
+        if (bytes && extents->count && extents->items[extents->count - 1].end == at)
+            extents->items[extents->count - 1].end += bytes;
+        else if (bytes)
+            vec_push(extents, (struct extent){at, at + bytes});
+    }
+}
+
+// The kernel may keep neighbours apart, or split what was mapped at once.
+static uint64_t anonymous_end(const struct maps *maps, const struct mapping *mapping)
+{
+    const struct mapping *last = maps->list.items + maps->list.count - 1;
+    while (mapping < last && mapping[1].start == mapping->end && !*mapping[1].path)
+        mapping++;
+    return mapping->end;
+}
+
+static void search_mapping(struct search *search, const struct mapping *mapping)
+{
+    const struct space *space = search->space;
+    if (*mapping->path || !smaps_usage(&space->smaps, mapping)->anonymous_bytes)
+        return;
+    scoped_vec page_runs runs = {0};
+    pagemap_runs(&space->pagemap, mapping->start, mapping->end, &runs);
+    uint64_t limit = anonymous_end(&space->smaps.maps, mapping);
+    vec_each (run, &runs)
+        if (run->kind == RUN_RESIDENT)
+            search_run(search, run, limit);
+}
+
+static void find(struct space *space, extent_list *extents)
+{
+    struct module *runtime = runtime_module(space->modules);
+    struct search search = {.space = space, .extents = extents};
+    if (!runtime || !find_nursery(space, runtime, &search.nursery))
+        return;
+    vec_each (mapping, &space->smaps.maps.list)
+        search_mapping(&search, mapping);
+    if (!search.saw_block) // Mono makes some as it starts, so this one has a layout that we do not know
+        extents->count = 0;
+}
+
+static const struct runtime_heap sgen_heap = {.find = find};
+REGISTER(runtime_heaps, sgen_heap);
