@@ -1,11 +1,11 @@
 # The library that runs inside Mono needs Mono's headers. Without them the plugin is left out,
-# but for the gate, which keeps `trim` safe.
+# but for what `trim` and `rss` need.
 MONO_LIBRARY_SOURCES := $(wildcard plugins/mono/library/*.c)
 SEPARATE += $(MONO_LIBRARY_SOURCES)
 
 ifeq ($(shell pkg-config --atleast-version=5.10 mono-2 && echo found),)
 $(warning Leaving out the Mono plugin: its headers are missing (libmono-2.0-dev).)
-SEPARATE += $(filter-out plugins/mono/gate.c plugins/mono/runtime.c,$(wildcard plugins/mono/*.c))
+SEPARATE += $(filter-out %/gate.c %/runtime.c %/spaces.c,$(wildcard plugins/mono/*.c))
 else
 PACKAGE_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I mono-2))
 MONO_LIBRARY_OBJECTS := $(MONO_LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import MEMINSPECT, SOURCES, line_of, need, needs_root, until
 from terminal import Terminal
+from test_heap import MIB, parts
 from test_patching import die_at_step
 from web import Client
 
@@ -205,6 +206,36 @@ def test_a_thread_that_a_collection_would_wait_for_makes_no_call(lab, assembly):
     target.finish()
 
 
+# For LD_AUDIT: it holds the loader between mapping our library and relocating it, until a pipe is closed.
+SLOW_LOADER = """
+    #include <link.h>
+    unsigned la_version(unsigned version) { return version; }
+    unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
+        long read = 0;
+        if (map->l_name[0] == '/' && map->l_name[1] == 'p')
+            __asm__ volatile("syscall" : "+a"(read) : "D"(PIPE), "S"(&space), "d"(1) : "rcx", "r11", "memory");
+        return 0;
+    }"""
+
+
+def test_a_library_that_is_half_loaded_is_not_called(lab, assembly):
+    theirs, ours = os.pipe()
+    audit = lab.directory / "audit.so"
+    subprocess.run([need("gcc"), "-shared", "-fPIC", "-nostdlib", "-D_GNU_SOURCE", f"-DPIPE={theirs}", "-o", audit,
+                    "-xc", "-"], input=SLOW_LOADER, text=True, check=True)
+    with open(theirs), open(ours, "w"):
+        target = start(lab, assembly, env={"LD_AUDIT": str(audit)}, pass_fds=[theirs])
+        target.ask("keep 5")
+        target.ask("listen")  # a second thread that can be borrowed
+        first = lab.spawn(MEMINSPECT, "attach", target.pid, "-e", "types")
+        until(lambda: libraries(target.pid))
+        first.kill()
+        inspector = lab.attach(target)
+        assert "still loading" in inspector.error("types")
+    assert by_type(until(lambda: inspector.answer("types").get("rows")))["Shop.Order"]["live_count"] == 5
+    target.finish()
+
+
 def test_a_finalizer_that_sticks_later_stops_no_request(lab, assembly):
     target = start(lab, assembly)
     inspector = lab.attach(target)
@@ -219,6 +250,30 @@ def test_no_inject_loads_nothing(lab, assembly):
     inspector = lab.attach(target, "--no-inject")
     assert "--no-inject" in inspector.error("types") and "--no-inject" in inspector.error("history")
     assert not libraries(target.pid)
+
+
+@pytest.mark.parametrize("settings", ["", "nursery-size=16m,major=marksweep"])
+def test_rss_has_the_resident_part_of_the_heap(user_lab, assembly, settings):
+    target = start(user_lab, assembly, env={"MONO_GC_PARAMS": settings})
+    target.ask("drop 1000000")  # all of the nursery is resident from here on
+    inspector = user_lab.attach(target, "--no-inject")
+
+    def growth(line):
+        before = parts(inspector)
+        target.ask(line)
+        target.ask("collect 1")
+        after = parts(inspector)
+        return [(after[part] - before[part]) / MIB for part in ("runtime heap", "other anonymous")]
+
+    assert parts(inspector)["runtime heap"] / MIB == pytest.approx(16 if settings else 4, abs=1)
+    for size in (2000, 128 << 10, 4 << 20):  # in blocks, in sections, and in mappings of their own
+        heap, other = growth(f"hoard {size}")
+        assert 32 <= heap < 40 and other < 4, size
+    assert max(growth(f"reserve {256 << 20}")) < 5
+    assert growth(f"map {32 << 20}") == pytest.approx([0, 32], abs=1)
+    heap, other = growth("clear")
+    assert heap < -32 and other < 1  # what SGen keeps for later is still its heap
+    target.finish()
 
 
 def test_the_library_leaves_no_descriptor(lab, assembly):

@@ -34,6 +34,7 @@ namespace Shop {
 
     static class Program {
         static readonly Dictionary<int, Order> orders = new Dictionary<int, Order>();
+        static readonly List<byte[]> arrays = new List<byte[]>();
         static object sink;
         static volatile bool churning;
 
@@ -148,6 +149,24 @@ namespace Shop {
             }
         }
 
+        // 32 MiB of resident arrays of one size.
+        static void Hoard(int bytes) {
+            for (int i = 0; i < (32 << 20) / bytes; i++) {
+                var array = new byte[bytes];
+                for (int at = 0; at < bytes; at += 64)
+                    array[at] = 1;
+                arrays.Add(array);
+            }
+        }
+
+        [System.Runtime.InteropServices.DllImport("libc")]
+        static extern IntPtr mmap(long address, long size, int protection, int flags, int fd, long offset);
+
+        static void MapResident(int bytes) {
+            const int READ_WRITE = 3, PRIVATE_ANONYMOUS_POPULATE = 0x8022;
+            mmap(0, bytes, READ_WRITE, PRIVATE_ANONYMOUS_POPULATE, -1, 0);
+        }
+
         static void Stick() {
             Aside(() => new Stuck());
             while (!Stuck.entered.WaitOne(10))
@@ -165,7 +184,10 @@ namespace Shop {
             switch (verb) {
             case "keep": Aside(() => Keep(count)); break;
             case "drop": Aside(() => Drop(count)); break;
-            case "clear": orders.Clear(); break;
+            case "clear": orders.Clear(); arrays.Clear(); break;
+            case "hoard": Aside(() => Hoard(count)); break;
+            case "reserve": arrays.Add(new byte[count]); break;
+            case "map": MapResident(count); break;
             case "share": Share(count); break;
             case "recurse": for (int depth = 1; depth <= count; depth++) Recurse(depth); break;
             case "collect": GC.Collect(count); break;

@@ -15,6 +15,7 @@ struct machine {
     uint64_t ip, return_address;
     struct load *loads;
     size_t count;
+    bool any_size;
 };
 
 static struct value *general_register(struct machine *machine, ZydisRegister name)
@@ -38,7 +39,8 @@ static struct value evaluate(struct machine *machine, const ZydisDecodedOperand 
 {
     if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
         return (struct value){operand->imm.is_relative, machine->ip + operand->imm.value.u};
-    if (operand->size != 64)
+    bool is_load = operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.type == ZYDIS_MEMOP_TYPE_MEM;
+    if (operand->size != 64 && !(is_load && machine->any_size))
         return (struct value){0};
     if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
         return *(general_register(machine, operand->reg.value) ?: &(struct value){0});
@@ -46,7 +48,10 @@ static struct value evaluate(struct machine *machine, const ZydisDecodedOperand 
     if (!value.known || operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN)
         return value;
     if (listed && machine->count < LOADS_MAX)
-        machine->loads[machine->count++] = (struct load){value.word, operand->mem.disp.value};
+        machine->loads[machine->count++] =
+            (struct load){value.word, operand->mem.disp.value, operand->size / 8U};
+    if (operand->size != 64)
+        return (struct value){0};
     if (!memory_read(machine->memory, value.word, &value.word, sizeof value.word))
         value.word = 0;
     return value;
@@ -94,12 +99,21 @@ static bool step(struct machine *machine)
     return instruction.mnemonic != ZYDIS_MNEMONIC_JMP;
 }
 
-size_t loads_list(const struct memory *memory, uint64_t function, struct load loads[LOADS_MAX])
+static size_t follow(struct machine machine)
 {
-    struct machine machine = {.memory = memory, .ip = function, .loads = loads};
     for (int steps = 0; steps < STEPS_MAX && step(&machine);)
         steps++;
     return machine.count;
+}
+
+size_t loads_list(const struct memory *memory, uint64_t function, struct load loads[LOADS_MAX])
+{
+    return follow((struct machine){.memory = memory, .ip = function, .loads = loads});
+}
+
+size_t loads_list_any_size(const struct memory *memory, uint64_t function, struct load loads[LOADS_MAX])
+{
+    return follow((struct machine){.memory = memory, .ip = function, .loads = loads, .any_size = true});
 }
 
 bool load_path_find(const struct memory *memory, uint64_t function, struct load_path *path)
