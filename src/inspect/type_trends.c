@@ -64,15 +64,13 @@ struct judgement type_trends_judge(struct target *target, const char *name)
 {
     struct type_trends *trends = type_trends_of(target);
     const struct series *live = &trend_named(trends, name)->live;
-    const struct object_figures *latest = objects_latest(target);
-    return verdict_judge(&(struct evidence){
-        .clock = &trends->clock,
-        .parts = &live,
-        .part_count = 1,
-        .stretch = {0, trends->samples},
-        .least_bytes = LEAST_BYTES,
-        .telling_bytes = verdicts_telling_bytes(target),
-        .sample_bytes = latest->types.remarks.estimated ? (double)MAX(0, latest->totals.sample_bytes) : 0});
+    // No sampling error: where a census is marked as estimated, that is for its totals and ages alone.
+    return verdict_judge(&(struct evidence){.clock = &trends->clock,
+                                            .parts = &live,
+                                            .part_count = 1,
+                                            .stretch = {0, trends->samples},
+                                            .least_bytes = LEAST_BYTES,
+                                            .telling_bytes = verdicts_telling_bytes(target)});
 }
 
 size_t type_trends_recent(struct target *target, const char *name, double *values, size_t max)
