@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "inspect/figure.h"
 #include "jvm/names.h"
 
 #include <string.h>
@@ -11,12 +12,6 @@
 void histogram_deinit(struct histogram *histogram)
 {
     map_deinit(&histogram->rows);
-}
-
-static int64_t sum_of(int64_t a, int64_t b)
-{
-    int64_t sum = 0;
-    return a == UNKNOWN || b == UNKNOWN || __builtin_add_overflow(a, b, &sum) ? UNKNOWN : sum;
 }
 
 struct type_figures *histogram_add(struct histogram *histogram, const char *name, int64_t count,
@@ -29,8 +24,8 @@ struct type_figures *histogram_add(struct histogram *histogram, const char *name
         number ? &histogram->list->rows.items[number - 1] : type_list_add(histogram->list, name);
     if (!number)
         map_put(&histogram->rows, (uintptr_t)name, (void *)(uintptr_t)histogram->list->rows.count);
-    row->live_count = number ? sum_of(row->live_count, count) : count;
-    row->live_bytes = number ? sum_of(row->live_bytes, bytes) : bytes;
+    row->live_count = number ? figure_add(row->live_count, count) : count;
+    row->live_bytes = number ? figure_add(row->live_bytes, bytes) : bytes;
     row->language = ruby ? "ruby" : row->language ?: "java";
     return row;
 }

@@ -23,11 +23,6 @@ bool jvm_choose_jdwp(const char *address, struct error *err)
     return !address || endpoint_parse(address, &jdwp_choice.endpoint, err);
 }
 
-bool jvm_prefers_jdwp(void)
-{
-    return jdwp_choice.chosen;
-}
-
 struct jvm *jvm_of(struct target *target)
 {
     void **slot = target_slot(target, &keeper);
@@ -79,19 +74,26 @@ static void load_agent(struct jvm *jvm)
         return;
     jvm->settled = true;
     int fd = allowed ? loader_load(&jvm->hotspot, err) : -1;
-    if (fd < 0)
-        return;
-    jvm->agent = mirror_create(fd, "the agent in the JVM", true);
-    if (collections_watch(&jvm->collections, &jvm->agent->jdwp, err))
-        sampler_apply(&jvm->sampler, &jvm->agent->jdwp, true, err);
+    if (fd >= 0)
+        jvm->agent = mirror_create(fd, "the agent in the JVM", true);
 }
 
-void jvm_prepare(struct jvm *jvm)
+static void follow_events(struct jvm *jvm)
 {
-    if (!jvm->target->readable || !objects_can_ask(jvm->target))
+    jvm->following = true;
+    if (collections_watch(&jvm->collections, &jvm->agent->jdwp, &jvm->refusal))
+        sampler_apply(&jvm->sampler, &jvm->agent->jdwp, true, &jvm->refusal);
+}
+
+void jvm_prepare(struct jvm *jvm, enum jvm_need need)
+{
+    jvm->need = MAX(jvm->need, need);
+    if (!jvm->target->readable || !objects_can_ask(jvm->target) || !get_to_know(jvm, &jvm->refusal))
         return;
-    if (get_to_know(jvm, &jvm->refusal) && !jvm->settled && !jdwp_choice.chosen)
+    if (jvm->need >= NEED_BROWSING && !jvm->settled && !jdwp_choice.chosen)
         load_agent(jvm);
+    if (jvm->need == NEED_EVENTS && jvm->agent && !jvm->following)
+        follow_events(jvm);
 }
 
 static bool connect_listener(struct jvm *jvm, struct error *err)
@@ -116,7 +118,7 @@ static bool connect_listener(struct jvm *jvm, struct error *err)
 // A connection that has broken is not made anew: the same ids would then mean other objects.
 struct mirror *jvm_mirror(struct jvm *jvm, struct error *err)
 {
-    jvm_prepare(jvm);
+    jvm_prepare(jvm, NEED_BROWSING);
     if (jvm->agent || jvm->listener)
         return jvm->agent ?: jvm->listener;
     if (jdwp_choice.chosen || (jvm->settled && listener_exists(&jvm->hotspot)))
@@ -146,6 +148,14 @@ bool jvm_attach_remote(struct inspection *inspection, struct error *err)
     return connect_listener(jvm_of(target), err);
 }
 
+// Whatever happens while we wait may be asked for afterwards. A VM that is not ready is tried at each tick.
+static void waiting(struct inspection *inspection)
+{
+    vec_each (target, &inspection->targets)
+        if ((*target)->plugin == &jvm_plugin && jvm_of(*target)->need != NEED_EVENTS)
+            jvm_prepare(jvm_of(*target), NEED_EVENTS);
+}
+
 static void leave(struct target *target)
 {
     struct jvm *jvm = *target_slot(target, &keeper);
@@ -165,5 +175,5 @@ static void forget(struct target *target)
     sampler_deinit(&jvm->sampler);
 }
 
-static const struct extension keeper = {.leave = leave, .forget = forget};
+static const struct extension keeper = {.waiting = waiting, .leave = leave, .forget = forget};
 REGISTER(extensions, keeper);

@@ -6,12 +6,21 @@
 #include "jvm/mirror.h"
 #include "jvm/sampler.h"
 
+// Our agent cannot be unloaded, so it is not loaded before it is needed. Each of these includes those before.
+enum jvm_need {
+    NEED_GAUGES,
+    NEED_BROWSING, // the agent
+    NEED_EVENTS,   // and that it follows allocations and collections
+};
+
 struct jvm {
     struct target *target;
-    bool known; // `hotspot` is set
+    enum jvm_need need; // the most so far
+    bool known;         // `hotspot` is set
     struct hotspot hotspot;
     bool unconfined;      // no seccomp filter stands in the way
     bool settled;         // the agent has been loaded, or never will be
+    bool following;       // it has been told to follow events
     struct mirror *agent; // NULL unless it is loaded
     struct mirror *listener;
     struct error refusal; // why there is no agent, or it does not sample
@@ -23,11 +32,9 @@ extern const struct plugin jvm_plugin;
 
 // Never NULL. It is freed with the target.
 struct jvm *jvm_of(struct target *target);
-// Gets to know the VM and loads the agent, if that is still to do and the VM is ready for it.
-void jvm_prepare(struct jvm *jvm);
+// Does what is still to do for this need and earlier ones, as far as the VM is ready for it.
+void jvm_prepare(struct jvm *jvm, enum jvm_need need);
 // Fails, saying why, unless we may use the attach socket.
 bool jvm_may_attach(struct jvm *jvm, struct error *err);
 // Our agent, or else JDWP; NULL if there is neither.
 struct mirror *jvm_mirror(struct jvm *jvm, struct error *err);
-// Whether the user has asked for JDWP.
-bool jvm_prefers_jdwp(void);

@@ -161,6 +161,9 @@ static void serve(struct inspection *inspection, int fd)
 
 bool inspection_poll(struct inspection *inspection, int fd, uint64_t timeout_ms)
 {
+    vec_each (extension, &inspection->extensions)
+        if ((*extension)->waiting && !inspection->left)
+            (*extension)->waiting(inspection);
     scoped_vec VEC(struct pollfd) fds = {0};
     vec_push(&fds, (struct pollfd){.fd = fd, .events = POLLIN});
     vec_each (watch, &inspection->watches)

@@ -18,6 +18,7 @@ struct extension {
     bool (*start)(struct inspection *inspection, struct error *err); // before any target is touched
     void (*discover)(struct inspection *inspection); // add new targets: before each tick and command
     void (*added)(struct target *target);            // it has its first snapshot
+    void (*waiting)(struct inspection *inspection);  // before each wait: a list of commands may have none
     void (*ticked)(struct inspection *inspection);   // each interval, and once at the end; snapshots are new
     void (*leave)(struct target *target);            // undo what you did to it
     void (*forget)(struct target *target);           // free your slot

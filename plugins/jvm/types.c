@@ -1,0 +1,108 @@
+#include "jvm/types.h"
+
+#include "jvm/attach.h"
+#include "jvm/jruby.h"
+#include "jvm/pause.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static bool count_by_attach(struct jvm *jvm, bool collect, struct histogram *histogram, struct error *err)
+{
+    // From JDK 16 on, the third argument shares the walk among the collector's threads.
+    scoped_free char *threads = xasprintf("%ld", sysconf(_SC_NPROCESSORS_ONLN));
+    struct attach_request request = {.command = "inspectheap",
+                                     .arguments = {collect ? "-live" : "-all", NULL, threads},
+                                     .limit_ms = WALK_MS};
+    pause_announce(jvm, collect ? WALK_MS_PER_GIB : HISTOGRAM_MS_PER_GIB, "");
+    scoped_free char *text = attach_ask(&jvm->hotspot, &request, err);
+    if (!collect)
+        remarks_note(&histogram->list->remarks,
+                     "this includes uncollected objects; `types gc` collects first");
+    return text && histogram_parse(histogram, text, err);
+}
+
+static bool count_by_jdwp(struct jvm *jvm, struct mirror *mirror, struct histogram *histogram,
+                          struct error *err)
+{
+    pause_announce(jvm, JDWP_COUNT_MS_PER_GIB, "");
+    mirror_list_classes(mirror);
+    scoped_packet struct packet request = {0};
+    packet_put(&request, mirror->loaded.count, 4);
+    vec_each (class, &mirror->loaded)
+        packet_put(&request, class->id, 8);
+    struct packet *reply = jdwp_call(&mirror->jdwp, JDWP_INSTANCE_COUNTS, &request);
+    reply->bad |= packet_get_count(reply, 8) != mirror->loaded.count;
+    vec_each (class, &mirror->loaded)
+        histogram_add(histogram, class->name, (int64_t)(packet_get(reply, 8) & INT64_MAX), UNKNOWN);
+    remarks_note(&histogram->list->remarks,
+                 "JDWP counts the objects that can be reached, and gives no sizes");
+    if (jruby_is_loaded(mirror))
+        remarks_note(&histogram->list->remarks, "over JDWP only reified Ruby classes have their Ruby names");
+    bool unloaded = reply->bad && mirror->jdwp.status != JDWP_OK;
+    return jdwp_end(&mirror->jdwp, err) &&
+           (!unloaded || error_again(err, "a class was unloaded meanwhile; try again"));
+}
+
+static bool has_ruby_objects(const struct type_list *list)
+{
+    vec_each (row, &list->rows)
+        if (strcmp(row->name, "org.jruby.RubyClass") == 0)
+            return true;
+    return false;
+}
+
+static bool name_ruby_objects(struct jvm *jvm, bool collected, struct histogram *histogram, struct error *err)
+{
+    struct remarks *remarks = &histogram->list->remarks;
+    jvm_prepare(jvm, NEED_BROWSING);
+    if (!jvm->agent) {
+        remarks_note(remarks, "only reified Ruby classes have their Ruby names: %s", jvm->refusal.message);
+        return true;
+    }
+    pause_announce(jvm, WALK_MS_PER_GIB, " once more");
+    mirror_list_classes(jvm->agent);
+    jruby_regroup(jvm->agent, histogram);
+    if (!collected)
+        remarks_note(remarks, "Ruby objects that are garbage stay under their Java classes");
+    return jdwp_end(&jvm->agent->jdwp, err);
+}
+
+static bool count_live(struct jvm *jvm, bool collect, struct histogram *histogram, struct error *err)
+{
+    jvm_prepare(jvm, NEED_GAUGES);
+    if (jvm_may_attach(jvm, err))
+        return count_by_attach(jvm, collect, histogram, err) &&
+               (!has_ruby_objects(histogram->list) || name_ruby_objects(jvm, collect, histogram, err));
+    struct mirror *mirror = jvm_mirror(jvm, err);
+    return mirror && count_by_jdwp(jvm, mirror, histogram, err);
+}
+
+// A Ruby object is sampled before it has a Ruby class, so only a reified class has allocations of its own.
+static void add_allocations(const struct jvm *jvm, struct type_list *list)
+{
+    SCOPED(backtrace_list_deinit) struct backtrace_list sampled = {0};
+    sampler_backtraces(&jvm->sampler, &sampled);
+    type_list_add_backtraces(list, &sampled, 0);
+    vec_each (row, &list->rows) {
+        row->language = row->language ?: strstr(row->name, "::") ? "ruby" : "java";
+        if (strcmp(row->language, "ruby") == 0 && !row->backtraces)
+            row->total_count = row->total_bytes = row->backtraces = UNKNOWN;
+    }
+    remarks_note(&list->remarks, "live figures are exact; totals and ages are estimated from samples");
+}
+
+bool jvm_types(struct target *target, const struct types_request *request, struct type_list *list,
+               struct error *err)
+{
+    struct jvm *jvm = jvm_of(target);
+    scoped_histogram struct histogram histogram = {.list = list};
+    if (!count_live(jvm, request->collect, &histogram, err))
+        return false;
+    histogram_finish(&histogram);
+    if (jvm->sampler.started) {
+        objects_poll_totals(target); // for the ages after this collection
+        add_allocations(jvm, list);
+    }
+    return true;
+}
