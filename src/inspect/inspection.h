@@ -10,6 +10,7 @@ struct inspection_options {
     const regex_t *skip;
     uint64_t interval_ms;
     bool no_inject, keep, unsafe_calls;
+    bool objects_only; // nothing will ask about native allocations, so they are not traced
 };
 
 // Something that follows an inspection: a history, a recorder, a server. Every member may be NULL.
