@@ -14,7 +14,9 @@
 #define PATIENCE_MS 30000                  // copying or freeing the page tables of a very large process
 #define FLAGS (CLONE_FILES | CLONE_PTRACE) // and no exit signal
 #define SYSCALL_BYTES 2
-#define COPY_CALL 8 // where in our code the copy can make one call before it exits
+#define COPY_CALL 8          // where in our code the copy can make one call before it exits
+#define ABANDONED_STATUS 109 // how it exits when we have died, by which the next inspector knows it
+#define FIRST_TO_GO "1000"   // its oom_score_adj
 
 // Only reaping is planned unless `cloning`. A rehearsal must reap its own copy: an orphan would go to the
 // container's first process, which is often the target.
@@ -31,17 +33,20 @@ static bool borrow(struct remote *remote, const struct remote_access *access, st
 // This one goes in the room for a string, and only the original goes on to the rest of the stub.
 static bool write_code(const struct remote *remote, uint64_t *address)
 {
+    // clang-format off
     char code[] = {
-        '\x0f', '\x05',   // syscall
-        '\x48', '\x91',   // xchg %rax, %rcx: a test would change the flags
-        '\xe3', '\x04',   // jrcxz to the exit
-        '\xeb', '\x7f',   // jmp to the way home
-        '\x0f', '\x05',   // syscall: COPY_CALL
-        '\x31', '\xc0',   // xor %eax, %eax
-        '\xb0', SYS_exit, // mov
-        '\x0f', '\x05',   // syscall
+        '\x0f', '\x05',                   // syscall
+        '\x48', '\x91',                   // xchg %rax, %rcx: a test would change the flags
+        '\xe3', '\x04',                   // jrcxz to the exit
+        '\xeb', '\x7f',                   // jmp to the way home
+        '\x0f', '\x05',                   // syscall: COPY_CALL
+        '\x31', '\xc0',                   // xor %eax, %eax
+        '\xb0', SYS_exit,                 // mov to %al
+        '\x40', '\xb7', ABANDONED_STATUS, // mov to %dil
+        '\x0f', '\x05',                   // syscall
         0,
     };
+    // clang-format on
     const size_t after_jump = COPY_CALL;
     if (!remote_string(remote, code, address))
         return false;
@@ -70,7 +75,7 @@ static void offer_to_oom_killer(const struct process *process)
 {
     scoped_close int score = process_open_file(process, "oom_score_adj", O_WRONLY);
     if (score >= 0)
-        dprintf(score, "1000");
+        dprintf(score, FIRST_TO_GO);
 }
 
 // A filter that we were told to ignore is not trusted with a call that we can do without.
@@ -154,24 +159,67 @@ static void end_copy(const struct process *copy)
         continue;
 }
 
-static bool reap(const struct clone *clone, const struct remote_access *access, pid_t tid, struct error *err)
+static bool reap_by(pid_t tid, uint64_t inner_pid, const struct remote_access *access, struct error *err)
 {
     scoped_stop struct stop stop = {0};
     scoped_remote struct remote remote = {0};
     return stop_one(&stop, access->process, tid, err) && borrow(&remote, access, &stop, false, err) &&
-           (remote_syscall(&remote, SYSCALL(wait4, clone->inner_pid, 0, __WCLONE | WNOHANG), NULL, err) ||
+           (remote_syscall(&remote, SYSCALL(wait4, inner_pid, 0, __WCLONE | WNOHANG), NULL, err) ||
             errno == ECHILD);
+}
+
+// __WCLONE leaves alone any child that raises SIGCHLD, as the program's own do.
+static bool reap(uint64_t inner_pid, const struct remote_access *access, struct error *err)
+{
+    stop_await_transfers(access->process);
+    scoped_vec pid_list tids = {0};
+    process_threads(access->process, &tids);
+    vec_each (tid, &tids)
+        if (reap_by(*tid, inner_pid, access, err))
+            return true;
+    return memory_is_gone(&access->memory) || (!tids.count && process_has_ended(access->process));
 }
 
 bool clone_destroy(struct clone *clone, const struct remote_access *access, struct error *err)
 {
     end_copy(&clone->process);
     process_close(&clone->process);
-    stop_await_transfers(access->process);
-    scoped_vec pid_list tids = {0};
-    process_threads(access->process, &tids);
-    vec_each (tid, &tids)
-        if (reap(clone, access, *tid, err))
-            return true;
-    return memory_is_gone(&access->memory) || (!tids.count && process_has_ended(access->process));
+    return reap(clone->inner_pid, access, err);
+}
+
+// Its number as its parent knows it, if `pid` is a copy that has ended by itself or by our signal; else 0.
+static uint64_t abandoned_copy(const struct process *parent, pid_t pid)
+{
+    scoped_free char *folder = xasprintf("/proc/%d", pid);
+    scoped_close int dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    const struct process child = {.pid = pid, .dir = dir, .pidfd = -1}; // process_open() refuses a zombie
+    struct process_stat stat;
+    if (!process_stat(&child, &stat) || stat.state != 'Z' || stat.parent != parent->pid)
+        return 0;
+    scoped_free char *score = process_read_file(&child, "oom_score_adj");
+    bool killed = stat.exit_code == SIGKILL && score && strcmp(score, FIRST_TO_GO "\n") == 0;
+    return killed || stat.exit_code == W_EXITCODE(ABANDONED_STATUS, 0) ? (uint64_t)process_inner_pid(&child)
+                                                                       : 0;
+}
+
+struct abandoned {
+    const struct remote_access *access;
+    uint64_t inner_pid;
+};
+
+static bool reap_abandoned(void *context, struct error *err)
+{
+    const struct abandoned *copy = context;
+    return reap(copy->inner_pid, copy->access, err);
+}
+
+void clone_reap_abandoned(const struct remote_access *access)
+{
+    scoped_vec pid_list pids = {0};
+    process_children(access->process, &pids);
+    vec_each (pid, &pids) {
+        struct abandoned copy = {access, abandoned_copy(access->process, *pid)};
+        if (copy.inner_pid)
+            tracer_run(reap_abandoned, &copy, &(struct error){0});
+    }
 }

@@ -16,3 +16,7 @@ bool clone_create(struct clone *clone, const struct remote_access *access, struc
                   struct error *err);
 // Ends the copy, and borrows a thread to reap it. The job must hold none of the target's threads.
 bool clone_destroy(struct clone *clone, const struct remote_access *access, struct error *err);
+
+// Not a job. Reaps, if it can, the copies that killed inspectors have left as zombies; without one it stops
+// nothing.
+void clone_reap_abandoned(const struct remote_access *access);
