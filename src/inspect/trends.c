@@ -11,8 +11,15 @@
 #define LIMIT_EVERY_MS 5000
 #define CENSUS_COST_SHARE 200 // a census takes at most one part in this many of our time
 
+struct level {
+    uint32_t site;
+    int64_t live_bytes;
+};
+
 struct follower {
     struct trends trends;
+    VEC(struct level) levels;          // the sites of the last sample, in its order
+    VEC(struct site_trend *) examined; // at the last census
     uint32_t resets;
     unsigned depth;
     int64_t counted_from_ms, next_limit_ms, next_census_ms;
@@ -40,8 +47,17 @@ struct site_trend *trends_site(struct trends *trends, uint32_t id)
     return site;
 }
 
-static void forget_counts(struct trends *trends)
+struct history trends_history(struct trends *trends, enum subject subject, uint32_t site)
 {
+    if (subject == SUBJECT_RSS || subject == SUBJECT_VSZ)
+        return (struct history){subject == SUBJECT_RSS ? &trends->rss : &trends->vsz, trends_whole(trends)};
+    return (struct history){subject == SUBJECT_HEAP ? &trends->heap : &trends_site(trends, site)->live,
+                            trends_counted(trends)};
+}
+
+static void forget_counts(struct follower *follower)
+{
+    struct trends *trends = &follower->trends;
     map_each (entry, &trends->sites) {
         series_deinit(&((struct site_trend *)entry->value)->live);
         free(entry->value);
@@ -49,6 +65,8 @@ static void forget_counts(struct trends *trends)
     map_deinit(&trends->sites);
     series_deinit(&trends->heap);
     trends->split = false;
+    vec_deinit(&follower->levels);
+    vec_deinit(&follower->examined);
 }
 
 static void count_block(void *candidates, const struct live_block *block)
@@ -68,27 +86,44 @@ static void take_census(struct target *target, struct follower *follower)
     int64_t span_ms = snapshot->elapsed_ms - follower->counted_from_ms;
     uint64_t began_ms = clock_now_ms();
     SCOPED(map_deinit) struct map candidates = {0};
-    scoped_free struct survival *survivals = xcalloc(snapshot->figures.sites.count, sizeof *survivals);
+    scoped_free struct survival *survivals =
+        xreallocarray(NULL, snapshot->figures.sites.count, sizeof *survivals);
     vec_each (site, &snapshot->figures.sites)
         if (site->frees && site->live_blocks >= SURVIVAL_BINS &&
             survival_init(&survivals[candidates.count], (double)span_ms, site->max_life_ms))
             map_put(&candidates, site->id, &survivals[candidates.count]);
     if (candidates.count && !ledger_each_block(target->trace->ledger, count_block, &candidates))
         return;
-    map_each (entry, &trends->sites) {
-        const struct survival *survival = map_get(&candidates, entry->key);
-        ((struct site_trend *)entry->value)->surviving_bytes_per_ks =
-            survival ? llround(1000 * survival_rate(survival)) : 0;
+    vec_each (site, &follower->examined)
+        (*site)->surviving_bytes_per_ks = 0;
+    follower->examined.count = 0;
+    map_each (entry, &candidates) {
+        struct site_trend *site = *vec_push(&follower->examined, trends_site(trends, (uint32_t)entry->key));
+        site->surviving_bytes_per_ks = llround(1000 * survival_rate(entry->value));
     }
     follower->next_census_ms =
         snapshot->elapsed_ms + MAX(span_ms / 16, CENSUS_COST_SHARE * (int64_t)(clock_now_ms() - began_ms));
+}
+
+// Most sites are as they were. Looking up the series of each would cost a few cache misses apiece.
+static void observe_sites(struct follower *follower, const struct figures *figures, int64_t sample)
+{
+    size_t known = follower->levels.count;
+    follower->levels.count = 0;
+    vec_each (site, &figures->sites) {
+        const struct level *was =
+            follower->levels.count < known ? &follower->levels.items[follower->levels.count] : NULL;
+        if (!was || was->site != site->id || was->live_bytes != site->live_bytes)
+            series_add(&trends_site(&follower->trends, site->id)->live, sample, (double)site->live_bytes);
+        vec_push(&follower->levels, (struct level){site->id, site->live_bytes});
+    }
 }
 
 static void observe_counts(struct follower *follower, const struct snapshot *snapshot, int64_t sample)
 {
     struct trends *trends = &follower->trends;
     if (!trends->counted_to || snapshot->figures.resets != follower->resets) {
-        forget_counts(trends);
+        forget_counts(follower);
         trends->counted_from = sample;
         follower->counted_from_ms = follower->next_census_ms = snapshot->elapsed_ms;
         follower->resets = snapshot->figures.resets;
@@ -97,8 +132,7 @@ static void observe_counts(struct follower *follower, const struct snapshot *sna
     trends->counted_to = sample + 1;
     trends->split |= snapshot->depth != follower->depth;
     series_add(&trends->heap, sample, (double)snapshot->figures.live_bytes);
-    vec_each (site, &snapshot->figures.sites)
-        series_add(&trends_site(trends, site->id)->live, sample, (double)site->live_bytes);
+    observe_sites(follower, &snapshot->figures, sample);
 }
 
 // What a process frees on its way out says nothing of how it ran, and the last samples may have caught that.
@@ -148,7 +182,7 @@ void trends_finish(struct target *target)
 void trends_clear(struct target *target)
 {
     struct trends *trends = trends_of(target);
-    forget_counts(trends);
+    forget_counts(follower_of(target));
     series_deinit(&trends->clock);
     series_deinit(&trends->rss);
     series_deinit(&trends->vsz);

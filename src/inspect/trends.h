@@ -5,6 +5,13 @@
 #include "proc/limits.h"
 #include "trend/series.h"
 
+enum subject {
+    SUBJECT_RSS,
+    SUBJECT_VSZ,
+    SUBJECT_HEAP,
+    SUBJECT_SITE,
+};
+
 struct site_trend {
     struct series live;
     int64_t surviving_bytes_per_ks; // by the ages of its blocks at the last census; see trend/survival.h
@@ -36,6 +43,15 @@ static inline struct stretch trends_counted(const struct trends *trends)
 {
     return (struct stretch){trends->counted_from, trends->counted_to};
 }
+
+// One figure's series, and the samples that it has.
+struct history {
+    const struct series *series;
+    struct stretch stretch;
+};
+
+// `site` is for SUBJECT_SITE alone.
+struct history trends_history(struct trends *trends, enum subject subject, uint32_t site);
 
 // Takes the target's snapshot as the next sample, unless it is the last one again. Ticks do this.
 void trends_observe(struct target *target);

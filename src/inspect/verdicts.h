@@ -2,15 +2,8 @@
 // from a recording, or one that `meminspect watch` follows (which has only RSS and VSZ).
 #pragma once
 
-#include "inspect/target.h"
+#include "inspect/trends.h"
 #include "trend/verdict.h"
-
-enum subject {
-    SUBJECT_RSS,
-    SUBJECT_VSZ,
-    SUBJECT_HEAP,
-    SUBJECT_SITE,
-};
 
 // "rss", "vsz", "heap" or "site".
 const char *subject_name(enum subject subject);

@@ -38,9 +38,9 @@ static void read_gauges(struct gauges *gauges, struct target *target)
 {
     const struct snapshot *snapshot = &target->snapshot;
     gauges->rss.bytes = snapshot->rss_bytes;
-    gauges->rss.count = recent_total(target, "rss_bytes", gauges->rss.values, RECENT_POINTS);
+    gauges->rss.count = recent_total(target, SUBJECT_RSS, gauges->rss.values, RECENT_POINTS);
     gauges->live.bytes = snapshot->counted ? snapshot->figures.live_bytes : UNKNOWN;
-    gauges->live.count = recent_total(target, "live_bytes", gauges->live.values, RECENT_POINTS);
+    gauges->live.count = recent_total(target, SUBJECT_HEAP, gauges->live.values, RECENT_POINTS);
     gauges->rates = recent_rates(target);
     gauges->elapsed_ms = snapshot->elapsed_ms;
 }

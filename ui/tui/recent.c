@@ -3,7 +3,6 @@
 #include "tui/view.h"
 
 #include <math.h>
-#include <string.h>
 
 #define RATE_POINTS 6
 
@@ -73,20 +72,20 @@ void recent_start(struct inspection *inspection)
     ticked(inspection);
 }
 
-static size_t recorded(struct target *target, const char *key, uint32_t site, double *values, size_t max)
+// A recording is played up to its snapshot, so its trends end there.
+static size_t recorded(struct target *target, enum subject subject, uint32_t site, double *values, size_t max)
 {
-    registry_each (addon, screen_addons)
-        if ((*addon)->recent && (!(*addon)->applies || (*addon)->applies(target)))
-            return (*addon)->recent(target, key, site, values, max);
-    return 0;
+    struct history history = trends_history(trends_of(target), subject, site);
+    history.stretch.from = MAX(history.stretch.from, history.stretch.to - (int64_t)max);
+    return series_means(history.series, history.stretch, values, max);
 }
 
-size_t recent_total(struct target *target, const char *key, double *values, size_t max)
+size_t recent_total(struct target *target, enum subject subject, double *values, size_t max)
 {
     if (!target->live)
-        return recorded(target, key, 0, values, max);
+        return recorded(target, subject, 0, values, max);
     const struct rings *recent = recent_of(target);
-    bool rss = strcmp(key, "rss_bytes") == 0;
+    bool rss = subject == SUBJECT_RSS;
     size_t count = MIN(MIN(max, RECENT_POINTS), rss ? recent->ticks : recent->counted_ticks);
     for (size_t ago = 0; ago < count; ago++)
         values[count - 1 - ago] =
@@ -97,7 +96,7 @@ size_t recent_total(struct target *target, const char *key, double *values, size
 size_t recent_site(struct target *target, uint32_t site, double *values, size_t max)
 {
     if (!target->live)
-        return recorded(target, "live_bytes", site, values, max);
+        return recorded(target, SUBJECT_SITE, site, values, max);
     const struct rings *recent = recent_of(target);
     const struct site_ring *ring =
         site < recent->sites.count ? &recent->sites.items[site] : &(struct site_ring){0};

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "inspect/inspection.h"
+#include "inspect/trends.h"
 
 #define RECENT_POINTS 32
 
 // Starts to keep them; without a screen nothing is kept.
 void recent_start(struct inspection *inspection);
 
-// Each gives up to `max` values, oldest first. `key` is "rss_bytes" or "live_bytes".
-size_t recent_total(struct target *target, const char *key, double *values, size_t max);
+// Each gives up to `max` values, oldest first. `subject` is SUBJECT_RSS or SUBJECT_HEAP.
+size_t recent_total(struct target *target, enum subject subject, double *values, size_t max);
 size_t recent_site(struct target *target, uint32_t site, double *values, size_t max);
 
 // NAN where unknown.

@@ -143,9 +143,6 @@ struct screen_addon {
     char *(*label)(struct target *target);  // core: a new string for the header
     const struct view_key *keys;            // with `command` or `work`
     size_t key_count;
-    // Core: for a target that is not live, up to `max` values that lead up to its snapshot, oldest first, of
-    // "rss_bytes" or "live_bytes" (site 0), or of one site's "live_bytes". They become the sparklines.
-    size_t (*recent)(struct target *target, const char *key, uint32_t site, double *values, size_t max);
 };
 
 REGISTRY(screen_addons, struct screen_addon);

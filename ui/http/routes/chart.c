@@ -15,19 +15,15 @@ struct plot {
     double top, span_ms;
 };
 
-static void plot_init(struct plot *plot, const struct trends *trends, enum subject subject)
+static void plot_init(struct plot *plot, struct trends *trends, enum subject subject)
 {
-    const struct series *series = subject == SUBJECT_RSS   ? &trends->rss
-                                  : subject == SUBJECT_VSZ ? &trends->vsz
-                                                           : &trends->heap;
-    struct stretch stretch = subject == SUBJECT_HEAP
-                                 ? (struct stretch){trends->counted_from, trends->counted_to}
-                                 : (struct stretch){0, trends->samples};
+    struct history history = trends_history(trends, subject, 0);
+    struct stretch stretch = history.stretch;
     *plot = (struct plot){.count = (size_t)MIN(POINTS_MAX, MAX(0, stretch.to - stretch.from))};
     if (plot->count < 2)
         return;
     series_windows(&trends->clock, stretch, plot->times, plot->count);
-    series_windows(series, stretch, plot->values, plot->count);
+    series_windows(history.series, stretch, plot->values, plot->count);
     for (size_t i = 0; i < plot->count; i++)
         plot->top = fmax(plot->top, plot->values[i].mean);
     plot->span_ms = plot->times[plot->count - 1].mean - plot->times[0].mean;

@@ -1,10 +1,7 @@
 // The time cursor of a recording: every view shows the moment that it stands at.
 #include "base/units.h"
-#include "inspect/trends.h"
 #include "store/replay.h"
 #include "tui/view.h"
-
-#include <string.h>
 
 #define LEAPS 20 // across the recording
 
@@ -60,18 +57,6 @@ static char *move(struct target *target, int key)
                                                                                    : xstrdup(err.message);
 }
 
-static size_t recent(struct target *target, const char *key, uint32_t site, double *values, size_t max)
-{
-    struct trends *trends = trends_of(target);
-    bool rss = strcmp(key, "rss_bytes") == 0;
-    struct stretch stretch = rss ? trends_whole(trends) : trends_counted(trends);
-    stretch.from = MAX(stretch.from, stretch.to - (int64_t)max);
-    return series_means(rss    ? &trends->rss
-                        : site ? &trends_site(trends, site)->live
-                               : &trends->heap,
-                        stretch, values, max);
-}
-
 static const struct view_key keys[] = {
     {.key = '[', .name = "[ ]", .label = "step", .help = "one snapshot earlier or later", .work = move},
     {.key = ']', .work = move},
@@ -85,6 +70,5 @@ static const struct view_key keys[] = {
     {.key = ')', .work = move},
 };
 
-static const struct screen_addon time_cursor = {
-    .applies = applies, .label = label, KEYS(keys), .recent = recent};
+static const struct screen_addon time_cursor = {.applies = applies, .label = label, KEYS(keys)};
 REGISTER(screen_addons, time_cursor);

@@ -20,25 +20,15 @@ struct panels {
     size_t count;
 };
 
-static const struct series *series_of(const struct trends *trends, enum subject subject)
-{
-    return subject == SUBJECT_RSS ? &trends->rss : subject == SUBJECT_VSZ ? &trends->vsz : &trends->heap;
-}
-
-static struct stretch stretch_of(const struct trends *trends, enum subject subject)
-{
-    return subject < SUBJECT_HEAP ? trends_whole(trends) : trends_counted(trends);
-}
-
 static void add_panel(struct panels *panels, struct target *target, enum subject subject)
 {
-    const struct trends *trends = trends_of(target);
+    struct trends *trends = trends_of(target);
+    struct history history = trends_history(trends, subject, 0);
     struct panel *panel = &panels->all[panels->count++];
     double times[CHART_POINTS], values[CHART_POINTS];
     int64_t began_ms = target->snapshot.time_ms - target->snapshot.elapsed_ms;
-    series_means(&trends->clock, stretch_of(trends, subject), times, CHART_POINTS);
-    panel->count =
-        series_means(series_of(trends, subject), stretch_of(trends, subject), values, CHART_POINTS);
+    series_means(&trends->clock, history.stretch, times, CHART_POINTS);
+    panel->count = series_means(history.series, history.stretch, values, CHART_POINTS);
     panel->finding = verdicts_whole(target, subject);
     for (size_t i = 0; i < panel->count; i++)
         panel->points[i] = (struct chart_point){began_ms + (int64_t)times[i], values[i]};
@@ -94,8 +84,8 @@ static size_t spark(const struct gathering *gathering, double *values)
     enum subject subject = SUBJECT_RSS;
     while (subject < SUBJECT_SITE && strcmp(kind, subject_name(subject)) != 0)
         subject++;
-    return series_means(subject == SUBJECT_SITE ? &trends_site(trends, id)->live : series_of(trends, subject),
-                        stretch_of(trends, subject), values, SPARK_POINTS);
+    struct history history = trends_history(trends, subject, id);
+    return series_means(history.series, history.stretch, values, SPARK_POINTS);
 }
 
 static const struct sheet_kind verdicts = {
