@@ -17,6 +17,13 @@ static inline FILE *buffer_open(struct buffer *buffer)
     return buffer->file;
 }
 
+// Closes it, and gives what was written as a new string.
+static inline char *buffer_finish(struct buffer *buffer)
+{
+    fclose(TAKE(buffer->file));
+    return TAKE(buffer->bytes);
+}
+
 // All zeros needs none, and takes no harm.
 static inline void buffer_deinit(struct buffer *buffer)
 {

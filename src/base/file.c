@@ -38,6 +38,13 @@ char *file_read_at(int dir, const char *path, size_t limit, size_t *size)
     return fd < 0 ? NULL : file_read(fd, limit, size);
 }
 
+bool file_write(const char *path, const void *bytes, size_t size, struct error *err)
+{
+    FILE *file = fopen(path, "we");
+    bool written = file && fwrite(bytes, 1, size, file) == size;
+    return (file && fclose(file) == 0 && written) || error_errno(err, "cannot write to %s", path);
+}
+
 int file_reopen_regular(int path_fd)
 {
     struct stat info;

@@ -1,6 +1,8 @@
 // Whole small files, and files built into the program.
 #pragma once
 
+#include "base/error.h"
+
 #include <stddef.h>
 
 // Reads `fd` to its end into a new, terminated string; `size` may be NULL. NULL and errno on failure,
@@ -8,6 +10,9 @@
 char *file_read(int fd, size_t limit, size_t *size);
 // The same for `path`, relative to the directory `dir` or AT_FDCWD.
 char *file_read_at(int dir, const char *path, size_t limit, size_t *size);
+
+// Makes these bytes all that the file holds.
+bool file_write(const char *path, const void *bytes, size_t size, struct error *err);
 
 // Defines `name` and `name##_end` around the contents of `path`, which a zero byte follows.
 #define EMBED_FILE(name, path)                                                           \

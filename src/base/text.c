@@ -109,10 +109,26 @@ bool text_ends(const char *text, const char *suffix)
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
+char *text_after_bom(const char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return (char *)text + (text_starts(text, mark) ? strlen(mark) : 0);
+}
+
 const char *text_basename(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+void text_append(char **text, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    scoped_free char *more = xvasprintf(format, args);
+    va_end(args);
+    scoped_free char *before = *text;
+    *text = xasprintf("%s%s", before ?: "", more);
 }
 
 static size_t edit_distance(const char *a, const char *b)

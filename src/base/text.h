@@ -16,8 +16,13 @@ size_t text_fit(const char *text, size_t columns);
 
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
+// What follows the UTF-8 byte order mark, which some editors put at the start of a file; else `text`.
+char *text_after_bom(const char *text);
 // What follows the last slash.
 const char *text_basename(const char *path);
+
+// Replaces `*text`, which is allocated or NULL, with a longer string.
+void text_append(char **text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 // Finds the known word that a typo most likely meant: set `typed`, offer each word, read `best`.
 struct nearest {

@@ -1,23 +1,13 @@
 // Allocations of objects, for each type and stack.
+#include "commands/columns.h"
 #include "commands/remarks.h"
 
 static const struct column columns[] = {
-    {.key = "total_count",
-     .title = "ALLOCS",
-     .type = COLUMN_COUNT,
-     .words = "count",
-     .help = "objects ever allocated"},
-    {.key = "total_bytes", .title = "TOTAL", .type = COLUMN_BYTES, .help = "their bytes"},
-    {.key = "avg_size_bytes",
-     .title = "AVG",
-     .type = COLUMN_BYTES,
-     .words = "average size",
-     .help = "their average size"},
-    {.key = "avg_age_gcs",
-     .title = "AGE",
-     .type = COLUMN_REAL,
-     .help = "average collections survived, over live and dead objects"},
-    {.key = "type", .title = "TYPE", .type = COLUMN_TEXT, .words = "name class", .help = "the type's name"},
+    OBJECT_ALLOCS_COLUMN,
+    OBJECT_TOTAL_COLUMN,
+    AVERAGE_SIZE_COLUMN(.help = "their average size"),
+    AVERAGE_AGE_COLUMN,
+    TYPE_COLUMN,
     {.key = "frames",
      .title = "FRAMES",
      .type = COLUMN_FRAMES,
@@ -43,7 +33,7 @@ static struct stack *copy_stack(struct table *table, struct map *copies, const f
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    if (!request_has_target(request, err) || !objects_renew_backtraces(request->target, err))
+    if (!objects_renew_backtraces(request->target, err))
         return false;
     const struct backtrace_list *list = &objects_latest(request->target)->backtraces;
     SCOPED(map_deinit) struct map copies = {0};

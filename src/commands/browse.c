@@ -1,23 +1,15 @@
 // From a type to its objects, and from an object to its fields, its referrers and a root.
 #include "base/units.h"
+#include "commands/columns.h"
 #include "commands/remarks.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
-#define ID_COLUMN(text)                                                    \
-    {                                                                      \
-        .key = "id", .title = "ID", .type = COLUMN_ADDRESS, .help = (text) \
-    }
-#define TEXT_COLUMN(name, heading, text)                                       \
-    {                                                                          \
-        .key = (name), .title = (heading), .type = COLUMN_TEXT, .help = (text) \
-    }
-#define SIZE_COLUMN                                                                                 \
-    {                                                                                               \
-        .key = "size_bytes", .title = "SIZE", .type = COLUMN_BYTES, .help = "the object's own size" \
-    }
+#define ID_COLUMN(text) COLUMN("id", "ID", COLUMN_ADDRESS, .help = (text))
+#define TEXT_COLUMN(key, title, text) COLUMN(key, title, COLUMN_TEXT, .help = (text))
+#define SIZE_COLUMN COLUMN("size_bytes", "SIZE", COLUMN_BYTES, .help = "the object's own size")
 
 static bool parse_id(const char *text, uint64_t *id, struct error *err)
 {

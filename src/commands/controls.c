@@ -1,28 +1,39 @@
 // The controls that steer the agent, and a runtime's own counting beside it: bt, sample and reset.
+#include "commands/controls.h"
+
 #include "agent/poisson.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "commands/remarks.h"
+#include "inspect/sum.h"
 #include "trace/ledger.h"
+
+bool parse_depth(const char *text, unsigned *depth, struct error *err)
+{
+    uint64_t number = 0;
+    if (!parse_number(text, REGION_DEPTH_MAX, &number))
+        return error_usage(err, "the depth must be a number from 0 to %d, not '%s'", REGION_DEPTH_MAX, text);
+    *depth = (unsigned)number;
+    return true;
+}
+
+bool parse_sampling(const char *text, uint64_t *bytes, struct error *err)
+{
+    return parse_size(text, bytes, err) &&
+           (*bytes <= SAMPLE_BYTES_MAX ||
+            error_usage(err, "the sampling interval can be at most %s", format_size(SAMPLE_BYTES_MAX).text));
+}
 
 // Steers the runtime, if it can be. Fails unless that or the native agent follows.
 static bool steer_runtime(const struct request *request, enum heap_control control, uint64_t value,
                           struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    if (!target || (!target->live && !target->plugin))
-        return error_set(err, "this control needs a running process%s",
-                         target ? ", and this is a recording" : "");
-    if (!objects_can_ask(target))
-        return error_set(err, "this control needs a running process, and pid %d %s%s", target->snapshot.pid,
-                         text_starts(target->snapshot.ended, "killed") ? "was " : "",
-                         *target->snapshot.ended ? target->snapshot.ended : "has been detached");
+    if (!objects_can_ask(target) && !request_is_running(request, "this control", err))
+        return false;
     const struct object_source *source = objects_source(target, false);
     bool native = target->snapshot.tracing;
     if (!source || !source->control)
-        return native ||
-               error_set(err, "%s",
-                         *target->refusal.message ? target->refusal.message : "this process was not traced");
+        return native || request_refuse_untraced(request, err);
     if (!source->control(target, control, value, err)) {
         if (native)
             table_note(table, "only native allocations follow this: %s", err->message);
@@ -34,12 +45,6 @@ static bool steer_runtime(const struct request *request, enum heap_control contr
     return true;
 }
 
-// What the runtime had been set to.
-static struct heap_totals runtime_settings(const struct request *request)
-{
-    return request->target ? objects_latest(request->target)->totals : heap_totals_unknown();
-}
-
 static const struct column bt_columns[] = {
     {.key = "bt", .title = "DEPTH", .type = COLUMN_COUNT, .help = "frames kept from now on"},
     {.key = "previous_bt", .title = "WAS", .type = COLUMN_COUNT, .help = "frames kept until now"},
@@ -47,17 +52,16 @@ static const struct column bt_columns[] = {
 
 static bool run_bt(const struct request *request, struct table *table, struct error *err)
 {
-    uint64_t depth = 0;
-    if (!parse_number(request->args[0], REGION_DEPTH_MAX, &depth))
-        return error_usage(err, "the depth must be a number from 0 to %d, not '%s'", REGION_DEPTH_MAX,
-                           request->args[0]);
-    int64_t previous = runtime_settings(request).depth;
+    unsigned depth = 0;
+    if (!parse_depth(request->args[0], &depth, err))
+        return false;
+    int64_t previous = objects_latest(request->target)->totals.depth;
     if (!steer_runtime(request, HEAP_SET_DEPTH, depth, table, err))
         return false;
     struct snapshot *snapshot = &request->target->snapshot;
     TABLE_ROW(table, NUMBER(depth), NUMBER(snapshot->tracing ? (int64_t)snapshot->depth : previous));
     if (snapshot->tracing)
-        ledger_set_depth(request->target->trace->ledger, snapshot->depth = (unsigned)depth);
+        ledger_set_depth(request->target->trace->ledger, snapshot->depth = depth);
     return true;
 }
 
@@ -85,12 +89,9 @@ static const struct column sample_columns[] = {
 static bool run_sample(const struct request *request, struct table *table, struct error *err)
 {
     uint64_t bytes = 0;
-    if (!word_in(request->args[0], "off exact") && !parse_size(request->args[0], &bytes, err))
+    if (!word_in(request->args[0], "off exact") && !parse_sampling(request->args[0], &bytes, err))
         return false;
-    if (bytes > SAMPLE_BYTES_MAX)
-        return error_usage(err, "the sampling interval can be at most %s",
-                           format_size(SAMPLE_BYTES_MAX).text);
-    int64_t previous = runtime_settings(request).sample_bytes;
+    int64_t previous = objects_latest(request->target)->totals.sample_bytes;
     if (!steer_runtime(request, HEAP_SET_SAMPLING, bytes, table, err))
         return false;
     struct snapshot *snapshot = &request->target->snapshot;
@@ -145,5 +146,6 @@ static const struct command reset = {
     .flags = CONTROLS,
     COLUMNS(reset_columns),
     .run = run_reset,
+    .after_all = sum_reset,
 };
 REGISTER(commands, reset);

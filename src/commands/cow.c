@@ -3,6 +3,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "commands/columns.h"
 #include "inspect/plugin.h"
 #include "report/command.h"
 
@@ -10,11 +11,7 @@
 
 #define NO_LINES "pages are counted, but no lines: %s"
 
-enum {
-    COPIED,
-    LOCATION,
-    FRAMES
-};
+#define COPIED 0 // the column
 
 static const struct column columns[] = {
     [COPIED] = {.key = "copied_bytes",
@@ -22,16 +19,8 @@ static const struct column columns[] = {
                 .type = COLUMN_BYTES,
                 .words = "bytes size",
                 .help = "copied on write since `cow start`"},
-    [LOCATION] = {.key = "location",
-                  .title = "LOCATION",
-                  .type = COLUMN_LOCATION,
-                  .words = "name",
-                  .help = "the line that wrote"},
-    [FRAMES] = {.key = "frames",
-                .title = "FRAMES",
-                .type = COLUMN_FRAMES,
-                .detail = true,
-                .help = "the stack, innermost first"},
+    LOCATION_COLUMN(.help = "the line that wrote"),
+    FRAMES_COLUMN,
 };
 
 static const struct extension tracking;
@@ -154,8 +143,8 @@ static void add_notes(const struct target *target, const struct cow_figures *fig
 static bool report(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    if (!target || !target->live)
-        return error_set(err, "`cow` needs a running process");
+    if (!target->live)
+        return request_is_running(request, "`cow`", err);
     if (!*tracker_of(target))
         return error_set(err, "copies are not being followed; begin with `cow start`");
     SCOPED(cow_figures_deinit) struct cow_figures figures;
@@ -184,8 +173,7 @@ static bool start(const struct request *request, struct table *table, struct err
 
 static bool stop(const struct request *request, struct table *table, struct error *err)
 {
-    if (request->target)
-        leave(request->target);
+    leave(request->target);
     return report(request, table, err);
 }
 

@@ -1,47 +1,31 @@
 #include "commands/diff.h"
 
 #include "base/units.h"
+#include "commands/columns.h"
+#include "commands/sites.h"
 
 #include <string.h>
 
 static const struct column columns[] = {
-    {.key = "id", .title = "ID", .type = COLUMN_ID, .help = "for `site ID`"},
-    {.key = "kind", .title = "KIND", .type = COLUMN_TEXT, .help = "malloc, or mmap for address space"},
-    {.key = "live_bytes",
-     .title = "CHANGE",
-     .type = COLUMN_CHANGE,
-     .words = "live bytes size change",
-     .help = "the change in live bytes"},
+    SITE_ID_COLUMN,
+    SITE_KIND_COLUMN,
+    LIVE_CHANGE_COLUMN,
     {.key = "live_blocks", .title = "BLOCKS", .type = COLUMN_COUNT, .help = "the change in live blocks"},
-    {.key = "before_bytes", .title = "BEFORE", .type = COLUMN_BYTES, .help = "live bytes at the mark"},
-    {.key = "after_bytes", .title = "AFTER", .type = COLUMN_BYTES, .help = "live bytes now"},
-    {.key = "total_bytes",
-     .title = "TOTAL",
-     .type = COLUMN_CHANGE,
-     .help = "the change in bytes ever allocated"},
-    {.key = "allocs",
-     .title = "ALLOCS",
-     .type = COLUMN_COUNT,
-     .words = "count allocations calls",
-     .help = "the change in allocations"},
+    BEFORE_COLUMN,
+    AFTER_COLUMN,
+    TOTAL_CHANGE_COLUMN,
+    ALLOCS_COLUMN(.help = "the change in allocations"),
     {.key = "frees", .title = "FREES", .type = COLUMN_COUNT, .detail = true, .help = "the change in frees"},
-    {.key = "location",
-     .title = "LOCATION",
-     .type = COLUMN_LOCATION,
-     .words = "name",
-     .help = "the first frame worth blaming"},
-    {.key = "frames",
-     .title = "FRAMES",
-     .type = COLUMN_FRAMES,
-     .detail = true,
-     .help = "the stack, innermost first"},
+    LOCATION_COLUMN(.help = "the first frame worth blaming"),
+    FRAMES_COLUMN,
 };
 
 // Whether a query would make nothing of this word.
 static bool is_stray(char *word, const struct command *command)
 {
     scoped_table struct table notes = {0};
-    struct vocabulary vocabulary = {.columns = command->columns, .column_count = command->column_count};
+    struct vocabulary vocabulary = command_vocabulary(command);
+    vocabulary.keywords = NULL; // they name the marks of every target
     return query_parse(&(struct query){0}, &word, 1, &vocabulary, &notes, &(struct error){0}) &&
            notes.notes.count;
 }
@@ -129,8 +113,7 @@ static void add_row(struct table *table, const struct change *change)
     if (before->live_bytes == after->live_bytes && before->allocs == after->allocs &&
         before->frees == after->frees)
         return;
-    TABLE_ROW(table, NUMBER(change->gone ? UNKNOWN : (int64_t)site->id),
-              TEXT(site->mapping ? "mmap" : "malloc"),
+    TABLE_ROW(table, NUMBER(change->gone ? UNKNOWN : (int64_t)site->id), TEXT(site_kind_name(site)),
               NUMBER(figure_change(before->live_bytes, after->live_bytes)),
               NUMBER(figure_change(before->live_blocks, after->live_blocks)), NUMBER(before->live_bytes),
               NUMBER(after->live_bytes), NUMBER(figure_change(before->total_bytes, after->total_bytes)),

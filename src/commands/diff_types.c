@@ -1,25 +1,19 @@
+#include "commands/columns.h"
 #include "commands/diff.h"
 #include "commands/remarks.h"
 
 #include <string.h>
 
 static const struct column columns[] = {
-    {.key = "live_bytes",
-     .title = "CHANGE",
-     .type = COLUMN_CHANGE,
-     .words = "live bytes size change",
-     .help = "the change in live bytes"},
+    LIVE_CHANGE_COLUMN,
     {.key = "live_count",
      .title = "OBJECTS",
      .type = COLUMN_COUNT,
      .words = "count",
      .help = "the change in live objects"},
-    {.key = "before_bytes", .title = "BEFORE", .type = COLUMN_BYTES, .help = "live bytes at the mark"},
-    {.key = "after_bytes", .title = "AFTER", .type = COLUMN_BYTES, .help = "live bytes now"},
-    {.key = "total_bytes",
-     .title = "TOTAL",
-     .type = COLUMN_CHANGE,
-     .help = "the change in bytes ever allocated"},
+    BEFORE_COLUMN,
+    AFTER_COLUMN,
+    TOTAL_CHANGE_COLUMN,
     {.key = "total_count",
      .title = "ALLOCS",
      .type = COLUMN_COUNT,
@@ -61,15 +55,13 @@ static void add_row(struct table *table, const struct change *change)
               NUMBER(figure_change(before->live_count, after->live_count)), NUMBER(before->live_bytes),
               NUMBER(after->live_bytes), NUMBER(figure_change(before->total_bytes, after->total_bytes)),
               NUMBER(figure_change(before->total_count, after->total_count)),
-              TEXT(table_text(table, "%s", change->name)));
+              TEXT(table_copy_text(table, change->name)));
 }
 
 static const struct command diff_types;
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    if (!request_has_target(request, err))
-        return false;
     const struct mark *mark = diff_choose_mark(request, &diff_types, err);
     if (!mark)
         return false;

@@ -45,7 +45,7 @@ static void failed(struct table *table, const char *check, const char *state, co
     const char *remedy = strstr(err->message, "; ");
     int length = (int)(remedy ? (size_t)(remedy - err->message) : strlen(err->message));
     flawed(table, check, state, table_text(table, "%.*s", length, err->message), cost,
-           remedy ? table_text(table, "%s", remedy + 2) : NULL);
+           remedy ? table_copy_text(table, remedy + 2) : NULL);
 }
 
 static void check_machine(struct table *table)
@@ -82,7 +82,7 @@ static void check_machine(struct table *table)
 
 static void check_symbols(struct table *table, struct module *module)
 {
-    const char *name = table_text(table, "%s", text_basename(module->path));
+    const char *name = table_copy_text(table, text_basename(module->path));
     if (debug_info_has_lines(module)) {
         fine(table, "symbols", table_text(table, "%s has lines", name));
         return;
@@ -112,7 +112,7 @@ static void check_agent(struct table *table, struct modules *modules)
              table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes",
                         presence.manifest->allocator, process->pid));
     else if (!rehearse_patches(modules, &err))
-        flawed(table, "allocator", BLOCKED, table_text(table, "%s", err.message),
+        flawed(table, "allocator", BLOCKED, table_copy_text(table, err.message),
                "no sites; the read-only reports work",
                allocators.count ? NULL : "if it has a malloc, keep the program's symbols: do not strip it");
     else

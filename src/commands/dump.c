@@ -21,7 +21,7 @@ static bool run(const struct request *request, struct table *table, struct error
         mappings += !inventory_is_ours(&inventory, mapping);
     vec_each (entry, &inventory.entries)
         pages += entry_is_mapped(*entry);
-    TABLE_ROW(table, TEXT(table_text(table, "%s", request->args[0])), NUMBER(mappings),
+    TABLE_ROW(table, TEXT(table_copy_text(table, request->args[0])), NUMBER(mappings),
               NUMBER(pages * PAGE_BYTES));
     return true;
 }

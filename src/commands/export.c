@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "export/profile.h"
 #include "report/command.h"
+#include "store/database.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -15,22 +16,12 @@ static const struct column columns[] = {
     {.key = "file", .title = "FILE", .type = COLUMN_TEXT, .help = "where it went"},
 };
 
-static bool is_database(const char *path)
-{
-    static const char magic[] = "SQLite format 3";
-    char start[sizeof magic];
-    scoped_close int fd = file_open_regular(path);
-    return fd >= 0 && read(fd, start, sizeof start) == sizeof start && !memcmp(start, magic, sizeof magic);
-}
-
 static bool save(const char *path, const struct buffer *buffer, struct error *err)
 {
     // In `report FILE export pprof FILE`, the two names are easily mixed up.
-    if (is_database(path))
+    if (database_is_sqlite(path))
         return error_set(err, "%s looks like a recording; export to another file", path);
-    FILE *file = fopen(path, "we");
-    bool written = file && fwrite(buffer->bytes, 1, buffer->size, file) == buffer->size;
-    return (file && fclose(file) == 0 && written) || error_errno(err, "cannot write to %s", path);
+    return file_write(path, buffer->bytes, buffer->size, err);
 }
 
 static void gather(const struct request *request, struct profile *profile)
@@ -62,7 +53,7 @@ static bool run(const struct request *request, struct table *table, struct error
     table->estimated = profile.estimated;
     table->incomplete = profile.incomplete;
     TABLE_ROW(table, TEXT(format->name), NUMBER(profile.samples.count), NUMBER(live_bytes),
-              NUMBER(buffer.size), TEXT(table_text(table, "%s", request->args[1])));
+              NUMBER(buffer.size), TEXT(table_copy_text(table, request->args[1])));
     return true;
 }
 

@@ -2,11 +2,12 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "commands/columns.h"
 #include "report/command.h"
 
 static const struct column wait_columns[] = {
     {.key = "waited_ms", .title = "WAITED", .type = COLUMN_MS, .help = "how long it was"},
-    {.key = "ended", .title = "ENDED", .type = COLUMN_TEXT, .help = "how the process ended, if it has"},
+    ENDED_COLUMN,
 };
 
 #define HEIR_PATIENCE_MS 200
@@ -40,7 +41,7 @@ static bool run_wait(const struct request *request, struct table *table, struct 
     if (first)
         target_sample(first);
     TABLE_ROW(table, REAL((double)waited),
-              TEXT(first && *first->snapshot.ended ? table_text(table, "%s", first->snapshot.ended) : NULL));
+              TEXT(first && *first->snapshot.ended ? table_copy_text(table, first->snapshot.ended) : NULL));
     return true;
 }
 

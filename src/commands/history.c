@@ -83,7 +83,7 @@ static bool prepare(struct target *target, struct table *table, struct error *er
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    if (!request_has_target(request, err) || !prepare(request->target, table, err))
+    if (!prepare(request->target, table, err))
         return false;
     const struct heap_history *history = &objects_latest(request->target)->history;
     const struct query *query = request->query;

@@ -1,9 +1,10 @@
 #include "base/units.h"
+#include "commands/columns.h"
 #include "commands/pages.h"
 #include "report/command.h"
 
 static const struct column columns[] = {
-    {.key = "start", .title = "START", .type = COLUMN_ADDRESS, .words = "address", .help = "where it begins"},
+    START_COLUMN,
     {.key = "end",
      .title = "END",
      .type = COLUMN_ADDRESS,
@@ -13,7 +14,7 @@ static const struct column columns[] = {
      .title = "PERM",
      .type = COLUMN_TEXT,
      .help = "read, write, execute; private or shared"},
-    {.key = "size_bytes", .title = "SIZE", .type = COLUMN_BYTES, .help = "address space"},
+    MAPPING_SIZE_COLUMN,
     {.key = "rss_bytes", .title = "RSS", .type = COLUMN_BYTES, .words = "resident", .help = "resident"},
     {.key = "pss_bytes",
      .title = "PSS",
@@ -38,11 +39,7 @@ static const struct column columns[] = {
      .type = COLUMN_BYTES,
      .detail = true,
      .help = "in reserved huge pages, which RSS leaves out"},
-    {.key = "name",
-     .title = "NAME",
-     .type = COLUMN_TEXT,
-     .words = "path file",
-     .help = "the file, or what the kernel calls it"},
+    MAPPING_NAME_COLUMN,
 };
 
 static void add_row(struct table *table, const struct mapping *mapping, const struct mapping_usage *usage)

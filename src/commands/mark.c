@@ -1,4 +1,5 @@
 // mark, mark sites and mark types.
+#include "commands/columns.h"
 #include "inspect/marks.h"
 #include "inspect/plugin.h"
 #include "report/command.h"
@@ -8,8 +9,8 @@
 
 static const struct column columns[] = {
     {.key = "name", .title = "MARK", .type = COLUMN_TEXT, .help = "its name"},
-    {.key = "pid", .title = "PID", .type = COLUMN_ID, .help = "the process"},
-    {.key = "live_bytes", .title = "LIVE", .type = COLUMN_BYTES, .help = "allocated and not yet freed"},
+    PID_COLUMN,
+    LIVE_BYTES_COLUMN(),
     {.key = "sites", .title = "SITES", .type = COLUMN_COUNT, .help = "sites in the mark"},
     {.key = "types", .title = "TYPES", .type = COLUMN_COUNT, .help = "types in the mark"},
 };
@@ -52,7 +53,7 @@ static bool set_marks(const struct request *request, enum census census, struct 
     inspection_tick(request->inspection); // so that a recording holds these very figures
     vec_each (target, &request->inspection->targets) {
         struct mark mark = mark_take(*target, name);
-        TABLE_ROW(table, TEXT(*name ? table_text(table, "%s", name) : NULL), NUMBER((*target)->snapshot.pid),
+        TABLE_ROW(table, TEXT(*name ? table_copy_text(table, name) : NULL), NUMBER((*target)->snapshot.pid),
                   NUMBER(mark.counted ? mark.figures.live_bytes : UNKNOWN),
                   NUMBER(mark.counted ? (int64_t)mark.figures.sites.count : UNKNOWN),
                   NUMBER(mark.has_types ? (int64_t)mark.types.rows.count : UNKNOWN));

@@ -19,26 +19,14 @@ void table_note_age(struct table *table, int64_t time_ms)
                    format_duration((double)(table->time_ms - time_ms)).text);
 }
 
-const char *table_copy_text(struct table *table, const char *text)
-{
-    return text ? table_text(table, "%s", text) : NULL;
-}
-
 int64_t average_size(int64_t bytes, int64_t count)
 {
     return bytes < 0 || count <= 0 ? UNKNOWN : bytes / count + (bytes % count > (count - 1) / 2);
 }
 
-bool request_has_target(const struct request *request, struct error *err)
-{
-    return request->target || error_set(err, "there is no process to report on");
-}
-
 const struct object_source *request_source(const struct request *request, const char *report,
                                            struct error *err)
 {
-    if (!request_has_target(request, err))
-        return NULL;
     const struct target *target = request->target;
     const struct object_source *source = objects_source(target, request_has(request, "native"));
     if (!target->live && !target->plugin)

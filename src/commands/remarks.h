@@ -8,13 +8,9 @@
 void table_take_remarks(struct table *table, const struct remarks *remarks);
 // Says so if figures taken at `time_ms` are older than the report.
 void table_note_age(struct table *table, int64_t time_ms);
-// A copy that lasts as long as the table. NULL stays NULL.
-const char *table_copy_text(struct table *table, const char *text);
 // Rounded; unknown if either figure is, or if there are no objects.
 int64_t average_size(int64_t bytes, int64_t count);
 
-// Fails unless the request has a target.
-bool request_has_target(const struct request *request, struct error *err);
 // The source that the request means, by its target and the word `native`, if it can still be asked.
 const struct object_source *request_source(const struct request *request, const char *report,
                                            struct error *err);

@@ -1,4 +1,5 @@
 #include "base/units.h"
+#include "commands/columns.h"
 #include "commands/pages.h"
 #include "report/command.h"
 
@@ -6,8 +7,8 @@
 #include <limits.h>
 
 static const struct column columns[] = {
-    {.key = "start", .title = "START", .type = COLUMN_ADDRESS, .words = "address", .help = "where it begins"},
-    {.key = "size_bytes", .title = "SIZE", .type = COLUMN_BYTES, .help = "address space"},
+    START_COLUMN,
+    MAPPING_SIZE_COLUMN,
     {.key = "mapped_bytes",
      .title = "MAPPED",
      .type = COLUMN_BYTES,
@@ -41,11 +42,7 @@ static const struct column columns[] = {
      .title = "WITH",
      .type = COLUMN_TEXT,
      .help = "the other process's pid, or `anyone`"},
-    {.key = "name",
-     .title = "NAME",
-     .type = COLUMN_TEXT,
-     .words = "path file",
-     .help = "the file, or what the kernel calls it"},
+    MAPPING_NAME_COLUMN,
 };
 
 static void add_notes(struct table *table, const struct sharing *sharing, const struct sharing_figures *total)
@@ -77,7 +74,7 @@ static void add_rows(struct table *table, const struct sharing *sharing)
                   NUMBER(row.swap_bytes),
                   NUMBER(sharing->inventory.scanned ? (int64_t)row.zero_bytes : UNKNOWN),
                   NUMBER(sharing->inventory.scanned ? (int64_t)row.huge_bytes : UNKNOWN), TEXT(with),
-                  TEXT(table_text(table, "%s", mapping_name(mapping))));
+                  TEXT(table_copy_text(table, mapping_name(mapping))));
         total.mapped_bytes += row.mapped_bytes;
         total.shared_bytes += row.shared_bytes;
         total.swap_bytes += row.swap_bytes;

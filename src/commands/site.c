@@ -135,7 +135,7 @@ static const struct command site = {
     .arguments = "ID",
     .help = "one site: its stack, and its live blocks by size and age",
     .order = 31,
-    .flags = NEEDS_COUNTS | RECORD,
+    .flags = NEEDS_COUNTS | RECORD | SUMS,
     .min_args = 1,
     COLUMNS(site_columns),
     .run = run,

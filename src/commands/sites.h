@@ -6,5 +6,11 @@
 #define SITE_COLUMNS 13
 extern const struct column site_columns[SITE_COLUMNS];
 
+// "malloc", or "mmap".
+static inline const char *site_kind_name(const struct site_figures *site)
+{
+    return site->mapping ? "mmap" : "malloc";
+}
+
 // For a table that starts with `site_columns`.
 void sites_add_row(struct table *table, const struct site_figures *site);

@@ -1,10 +1,11 @@
+#include "commands/columns.h"
 #include "report/command.h"
 
 #include <math.h>
 
 static const struct column columns[] = {
-    {.key = "pid", .title = "PID", .type = COLUMN_ID, .help = "the process"},
-    {.key = "tracing", .title = "TRACING", .type = COLUMN_BOOL, .help = "whether the agent is counting"},
+    PID_COLUMN,
+    TRACING_COLUMN,
     {.key = "allocator", .title = "ALLOCATOR", .type = COLUMN_TEXT, .help = "the allocator that serves it"},
     {.key = "runtime", .title = "RUNTIME", .type = COLUMN_TEXT, .help = "its language runtime"},
     {.key = "bt", .title = "DEPTH", .type = COLUMN_COUNT, .help = "frames kept of each stack"},
@@ -21,19 +22,18 @@ static const struct column columns[] = {
      .title = "DROPPED",
      .type = COLUMN_COUNT,
      .help = "allocations that were not recorded"},
-    {.key = "ended", .title = "ENDED", .type = COLUMN_TEXT, .help = "how it ended, if it has"},
-    {.key = "command", .title = "COMMAND", .type = COLUMN_TEXT, .help = "its command line"},
+    ENDED_COLUMN,
+    COMMAND_COLUMN,
 };
 
 static const char *unless_empty(struct table *table, const char *text)
 {
-    return *text ? table_text(table, "%s", text) : NULL;
+    return *text ? table_copy_text(table, text) : NULL;
 }
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    if (!request->target)
-        return error_set(err, "there is no process to report on");
+    (void)err;
     const struct snapshot *snapshot = &request->target->snapshot;
     bool counted = snapshot->counted;
     TABLE_ROW(table, NUMBER(snapshot->pid), NUMBER(snapshot->tracing),

@@ -1,18 +1,13 @@
+#include "commands/columns.h"
 #include "inspect/objects.h"
 #include "report/command.h"
 
 #include <string.h>
 
 static const struct column columns[] = {
-    {.key = "rss_bytes",
-     .title = "RSS",
-     .type = COLUMN_BYTES,
-     .help = "resident memory, without the agent's"},
-    {.key = "live_bytes", .title = "LIVE", .type = COLUMN_BYTES, .help = "allocated and not yet freed"},
-    {.key = "live_blocks",
-     .title = "BLOCKS",
-     .type = COLUMN_COUNT,
-     .help = "blocks allocated and not yet freed"},
+    RSS_COLUMN,
+    LIVE_BYTES_COLUMN(),
+    LIVE_BLOCKS_COLUMN(),
     {.key = "peak_bytes",
      .title = "PEAK",
      .type = COLUMN_BYTES,
@@ -69,8 +64,7 @@ static void set_runtime_cells(struct table *table, const struct object_figures *
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    if (!request->target)
-        return error_set(err, "there is no process to report on");
+    (void)err;
     const struct snapshot *snapshot = &request->target->snapshot;
     const struct figures *figures = &snapshot->figures;
     objects_poll(request->target);
@@ -97,7 +91,7 @@ static const struct command summary = {
     .name = "summary",
     .help = "totals since the attach or the last reset",
     .order = 20,
-    .flags = RECORD | USES_COUNTS,
+    .flags = RECORD | USES_COUNTS | SUMS,
     COLUMNS(columns),
     .run = run,
 };

@@ -52,7 +52,7 @@ static bool run(const struct request *request, struct table *table, struct error
         if (!thread_stat(&target->process, glimpse.tid, &stat) || stat.state == 'Z')
             continue;
         bool taken = tracer_run(take, &glimpse, err);
-        TABLE_ROW(table, NUMBER(glimpse.tid), TEXT(table_text(table, "%s", stat.name)),
+        TABLE_ROW(table, NUMBER(glimpse.tid), TEXT(table_copy_text(table, stat.name)),
                   STACK(taken ? name_stack(target, &glimpse.trace, table) : NULL));
         if (!taken)
             table_note(table, "%s", err->message);

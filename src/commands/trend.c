@@ -1,32 +1,26 @@
 #include "commands/trend.h"
 
 #include "base/units.h"
-#include "commands/remarks.h"
+#include "commands/columns.h"
 #include "inspect/trends.h"
+#include "report/command.h"
 
 const struct column trend_columns[TREND_COLUMNS] = {
-    {.key = "verdict",
-     .title = "VERDICT",
-     .type = COLUMN_TEXT,
-     .help = "growing, steady, shrinking or unknown"},
-    {.key = "growth_bytes_per_s",
-     .title = "GROWTH",
-     .type = COLUMN_RATE,
-     .words = "growth rate",
-     .help = "how fast its floor rises"},
-    {.key = "bytes", .title = "NOW", .type = COLUMN_BYTES, .words = "live size", .help = "its size now"},
+    VERDICT_COLUMN,
+    GROWTH_COLUMN(.help = "how fast its floor rises"),
+    NOW_COLUMN,
     {.key = "time_left_ms",
      .title = "LEFT",
      .type = COLUMN_MS,
      .help = "until the cgroup's or the machine's memory is used up, at this rate"},
-    {.key = "id", .title = "ID", .type = COLUMN_ID, .help = "for `site ID`"},
+    SITE_ID_COLUMN,
     {.key = "subject",
      .title = "SUBJECT",
      .type = COLUMN_LOCATION,
      .help = "rss, vsz, heap, or a site's location"},
-    {.key = "reason", .title = "WHY", .type = COLUMN_TEXT, .help = "what the verdict leaves unsaid"},
+    REASON_COLUMN,
     {.key = "kind", .title = "KIND", .type = COLUMN_TEXT, .detail = true, .help = "rss, vsz, heap or site"},
-    {.key = "frames", .title = "FRAMES", .type = COLUMN_FRAMES, .detail = true, .help = "a site's stack"},
+    FRAMES_COLUMN,
 };
 
 // A location, so that only the sites that are shown get named.
@@ -51,8 +45,7 @@ void trend_add_row(struct table *table, const struct finding *finding)
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    if (!request_has_target(request, err))
-        return false;
+    (void)err;
     const struct trends *trends = trends_of(request->target);
     scoped_vec finding_list findings = {0};
     verdicts_list(request->target, &findings);

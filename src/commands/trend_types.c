@@ -1,3 +1,4 @@
+#include "commands/columns.h"
 #include "commands/remarks.h"
 #include "inspect/figure.h"
 #include "inspect/type_trends.h"
@@ -6,22 +7,11 @@
 #include <string.h>
 
 static const struct column columns[] = {
-    {.key = "verdict",
-     .title = "VERDICT",
-     .type = COLUMN_TEXT,
-     .help = "growing, steady, shrinking or unknown"},
-    {.key = "growth_bytes_per_s",
-     .title = "GROWTH",
-     .type = COLUMN_RATE,
-     .words = "growth rate",
-     .help = "how fast its floor rises"},
-    {.key = "bytes",
-     .title = "NOW",
-     .type = COLUMN_BYTES,
-     .words = "live size",
-     .help = "its live bytes now"},
+    VERDICT_COLUMN,
+    GROWTH_COLUMN(.help = "how fast its floor rises"),
+    NOW_COLUMN,
     {.key = "subject", .title = "TYPE", .type = COLUMN_TEXT, .words = "type", .help = "the type"},
-    {.key = "reason", .title = "WHY", .type = COLUMN_TEXT, .help = "what the verdict leaves unsaid"},
+    REASON_COLUMN,
 };
 
 struct judged {
@@ -65,8 +55,6 @@ static void list_types(const struct type_list *types, judged_list *entries)
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    if (!request_has_target(request, err))
-        return false;
     type_trends_observe(target);
     if (!objects_renew_types(target, &(struct types_request){.collect = request_has(request, "gc")}, err))
         return false;
@@ -82,7 +70,7 @@ static bool run(const struct request *request, struct table *table, struct error
     vec_sort(&entries, compare_urgency);
     vec_each (entry, &entries)
         TABLE_ROW(table, TEXT(verdict_name(entry->judgement.verdict)), REAL(entry->judgement.bytes_per_s),
-                  NUMBER(entry->bytes), TEXT(table_text(table, "%s", entry->name)),
+                  NUMBER(entry->bytes), TEXT(table_copy_text(table, entry->name)),
                   TEXT(entry->judgement.reason));
     table_take_remarks(table, &types->remarks);
     if (type_trends_samples(target) < VERDICT_SAMPLES_MIN)

@@ -1,4 +1,5 @@
 // The histogram of a heap of objects.
+#include "commands/columns.h"
 #include "commands/remarks.h"
 #include "inspect/plugin.h"
 
@@ -17,27 +18,16 @@ static const struct column columns[] = {
                     .words = "instances",
                     .help = "objects in the heap now"},
     [LIVE_BYTES] = {.key = "live_bytes", .title = "LIVE", .type = COLUMN_BYTES, .help = "their bytes"},
-    [TOTAL_COUNT] = {.key = "total_count",
-                     .title = "ALLOCS",
-                     .type = COLUMN_COUNT,
-                     .words = "count",
-                     .help = "objects ever allocated"},
-    {.key = "total_bytes", .title = "TOTAL", .type = COLUMN_BYTES, .help = "their bytes"},
-    {.key = "avg_size_bytes",
-     .title = "AVG",
-     .type = COLUMN_BYTES,
-     .words = "average size",
-     .help = "average size of those ever allocated, else of the live ones"},
-    {.key = "avg_age_gcs",
-     .title = "AGE",
-     .type = COLUMN_REAL,
-     .help = "average collections survived, over live and dead objects"},
+    [TOTAL_COUNT] = OBJECT_ALLOCS_COLUMN,
+    OBJECT_TOTAL_COLUMN,
+    AVERAGE_SIZE_COLUMN(.help = "average size of those ever allocated, else of the live ones"),
+    AVERAGE_AGE_COLUMN,
     {.key = "backtraces",
      .title = "BT",
      .type = COLUMN_COUNT,
      .words = "backtrace",
      .help = "distinct stacks that allocate it"},
-    {.key = "type", .title = "TYPE", .type = COLUMN_TEXT, .words = "name class", .help = "the type's name"},
+    TYPE_COLUMN,
 };
 
 // Ours, and the languages of every plugin: a recording has no plugin to ask.
@@ -110,8 +100,6 @@ static bool run_beside_runtime(const struct request *request, struct table *tabl
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    if (!request_has_target(request, err))
-        return false;
     struct target *target = request->target;
     if (request_has(request, "native") && objects_source(target, true) != objects_source(target, false))
         return run_beside_runtime(request, table, err);

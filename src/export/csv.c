@@ -30,15 +30,20 @@ static void write_cell(FILE *out, enum column_type type, union cell cell)
     }
 }
 
-void write_csv(FILE *out, const struct table *table)
+void write_csv_rows(FILE *out, const struct table *table)
 {
     size_t count = table->columns.count;
-    for (size_t i = 0; !table->silent && i < count + table->cells.count; i++) {
-        const struct column *column = table->columns.items[i % count];
-        if (i < count)
-            fputs(column->key, out);
-        else
-            write_cell(out, column->type, table->cells.items[i - count]);
+    for (size_t i = 0; i < table->cells.count; i++) {
+        write_cell(out, table->columns.items[i % count]->type, table->cells.items[i]);
         fputc(i % count == count - 1 ? '\n' : ',', out);
     }
+}
+
+void write_csv(FILE *out, const struct table *table)
+{
+    if (table->silent)
+        return;
+    for (size_t i = 0; i < table->columns.count; i++)
+        fprintf(out, "%s%c", table->columns.items[i]->key, i + 1 == table->columns.count ? '\n' : ',');
+    write_csv_rows(out, table);
 }

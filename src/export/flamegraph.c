@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "export/numbering.h"
 #include "export/profile.h"
 
 #include <jansson.h>

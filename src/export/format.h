@@ -13,6 +13,8 @@ enum format {
 void write_text(FILE *out, const struct table *table);
 void write_csv(FILE *out, const struct table *table);
 
+// Without the header, for a file that has one.
+void write_csv_rows(FILE *out, const struct table *table);
 // Each writes exactly one line.
 void write_json(FILE *out, const struct table *table);
 void write_json_error(FILE *out, const struct table *table, const char *message);

@@ -1,6 +1,7 @@
 // A gzipped profile.proto, as Go's heap profiles are. It holds every name, so pprof needs no binary.
 #include "base/clock.h"
 #include "base/text.h"
+#include "export/numbering.h"
 #include "export/profile.h"
 #include "export/protobuf.h"
 

@@ -4,8 +4,6 @@
 #include "base/text.h"
 #include "report/words.h"
 
-#include <jansson.h>
-
 static const struct profile_format formats[] = {
     {.name = "pprof", .media_type = "application/octet-stream", .write = write_pprof},
     {.name = "folded", .media_type = "text/plain; charset=utf-8", .write = write_folded},
@@ -102,23 +100,4 @@ const char *profile_caveat(const struct profile *profile)
            : estimated             ? "estimated from sampling"
            : incomplete            ? "incomplete: the agent dropped allocations"
                                    : NULL;
-}
-
-uint64_t numbering_get(struct numbering *numbering, const char *text, bool *is_new)
-{
-    if (!numbering->numbers)
-        numbering->numbers = json_object();
-    const json_t *known = json_object_get(numbering->numbers, text);
-    size_t next = json_object_size(numbering->numbers);
-    if (is_new)
-        *is_new = !known;
-    if (known)
-        return (uint64_t)json_integer_value(known);
-    json_object_set_new_nocheck(numbering->numbers, text, json_integer((json_int_t)next));
-    return next;
-}
-
-void numbering_deinit(struct numbering *numbering)
-{
-    json_decref(TAKE(numbering->numbers));
 }

@@ -58,12 +58,3 @@ char *frame_name(const struct frame *frame);
 uint64_t frame_key(uint64_t seed, const struct frame *frame);
 // What a reader must know about the figures, such as that they are estimates; NULL if nothing.
 const char *profile_caveat(const struct profile *profile);
-
-// Numbers distinct strings from 0, in the order in which they are first seen. All zeros is an empty one.
-struct numbering {
-    struct json_t *numbers; // an object, whose keys keep that order
-};
-
-// `is_new` may be NULL.
-uint64_t numbering_get(struct numbering *numbering, const char *text, bool *is_new);
-void numbering_deinit(struct numbering *numbering);

@@ -8,11 +8,6 @@
 
 static void write_grid(FILE *out, const struct table *table, int indent);
 
-static bool is_shown(const struct table *table, const struct column *column)
-{
-    return !column->detail || table->full || column == table->order;
-}
-
 // It takes lines of its own, below its row.
 static bool is_block(const struct column *column)
 {
@@ -65,7 +60,7 @@ static void write_grid(FILE *out, const struct table *table, int indent)
     scoped_free size_t *widths = xcalloc(count, sizeof *widths);
     for (size_t i = 0; i < lines * count; i++) {
         const struct column *column = table->columns.items[i % count];
-        if (!is_shown(table, column) || is_block(column))
+        if (!table_shows(table, column) || is_block(column))
             continue;
         texts[i] =
             i < count ? xstrdup(column->title) : format_cut(table, column, table->cells.items[i - count]);
@@ -75,7 +70,7 @@ static void write_grid(FILE *out, const struct table *table, int indent)
         write_line(out, table, texts + line * count, widths, indent);
         for (size_t i = 0; i < count; i++) {
             free(texts[line * count + i]);
-            if (line && is_shown(table, table->columns.items[i]))
+            if (line && table_shows(table, table->columns.items[i]))
                 write_block(out, table->columns.items[i], table_row(table, line - 1)[i], indent + 8);
         }
     }
@@ -89,7 +84,7 @@ static void write_record(FILE *out, const struct table *table)
     for (size_t i = 0; i < table->columns.count; i++) {
         const struct column *column = table->columns.items[i];
         union cell cell = table_row(table, 0)[i];
-        if (!is_shown(table, column))
+        if (!table_shows(table, column))
             continue;
         scoped_free char *text = is_block(column) ? NULL : format_cut(table, column, cell);
         if (text)

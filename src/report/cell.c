@@ -24,9 +24,8 @@ static char *format_frames(struct stack *stack)
 {
     scoped_free char *all = xstrdup("");
     vec_each (frame, stack_frames(stack)) {
-        scoped_free char *before = all;
         scoped_free char *one = frame_describe(frame);
-        all = xasprintf("%s%s%s", before, *before ? " < " : "", one);
+        text_append(&all, "%s%s", *all ? " < " : "", one);
     }
     return text_printable(all);
 }
@@ -37,13 +36,9 @@ static char *format_nested(const struct table *table)
     char *all = xstrdup("");
     for (size_t i = 0; i < table->cells.count; i++) {
         const struct column *column = table->columns.items[i % table->columns.count];
-        scoped_free char *before = all;
         scoped_free char *one = cell_format(column->type, table->cells.items[i]);
-        all = xasprintf("%s%s%s=%s", before,
-                        !i                         ? ""
-                        : i % table->columns.count ? " "
-                                                   : "; ",
-                        column->key, one);
+        const char *separator = i % table->columns.count ? " " : "; ";
+        text_append(&all, "%s%s=%s", i ? separator : "", column->key, one);
     }
     return all;
 }

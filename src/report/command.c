@@ -40,6 +40,12 @@ const struct command *command_find(char *const *words, size_t count, size_t *use
     return NULL;
 }
 
+struct vocabulary command_vocabulary(const struct command *command)
+{
+    return (struct vocabulary){
+        .columns = command->columns, .column_count = command->column_count, .keywords = command->keywords};
+}
+
 bool request_has(const struct request *request, const char *keyword)
 {
     for (size_t i = 0; i < request->arg_count; i++)
@@ -48,25 +54,40 @@ bool request_has(const struct request *request, const char *keyword)
     return false;
 }
 
-static bool check_needs(const struct command *command, const struct target *target, struct error *err)
+bool request_is_running(const struct request *request, const char *subject, struct error *err)
 {
-    unsigned flags = command->flags;
-    if (!(flags & (NEEDS_COUNTS | NEEDS_PROCESS | NEEDS_AGENT)))
-        return true;
-    if (!target)
-        return error_set(err, "there is no process to report on");
+    const struct target *target = request->target;
     const struct snapshot *snapshot = &target->snapshot;
-    if (flags & (NEEDS_PROCESS | NEEDS_AGENT) && !target->live)
-        return error_set(err, "`%s` needs a running process, and this is a recording", command->name);
-    if (flags & (NEEDS_PROCESS | NEEDS_AGENT) && *snapshot->ended)
-        return error_set(err, "`%s` needs a running process, and pid %d %s%s", command->name, snapshot->pid,
+    if (!target->live && !target->plugin)
+        return error_set(err, "%s needs a running process, and this is a recording", subject);
+    if (*snapshot->ended)
+        return error_set(err, "%s needs a running process, and pid %d %s%s", subject, snapshot->pid,
                          text_starts(snapshot->ended, "killed") ? "was " : "", snapshot->ended);
-    if (flags & (NEEDS_PROCESS | NEEDS_AGENT) && target->inspection->left)
-        return error_set(err, "`%s` needs the process, and we have detached from it", command->name);
-    if ((flags & NEEDS_PROCESS && !target->readable) ||
-        (flags & (NEEDS_COUNTS | NEEDS_AGENT) && !snapshot->counted))
-        return error_set(err, "%s",
-                         *target->refusal.message ? target->refusal.message : "this process was not traced");
+    if (request->inspection->left)
+        return error_set(err, "%s needs the process, and we have detached from it", subject);
+    return target->live ||
+           error_set(err, "%s needs the process itself, not only a connection to it; attach by its pid",
+                     subject);
+}
+
+bool request_refuse_untraced(const struct request *request, struct error *err)
+{
+    const char *refusal = request->target->refusal.message;
+    return error_set(err, "%s", *refusal ? refusal : "this process was not traced");
+}
+
+static bool check_needs(const struct command *command, const struct request *request, struct error *err)
+{
+    const struct target *target = request->target;
+    unsigned flags = command->flags;
+    if (!target)
+        return (flags & ONCE && !(flags & (NEEDS_COUNTS | NEEDS_PROCESS))) ||
+               error_set(err, "there is no process to report on");
+    scoped_free char *name = xasprintf("`%s`", command->name);
+    if (flags & NEEDS_PROCESS && !request_is_running(request, name, err))
+        return false;
+    if ((flags & NEEDS_PROCESS && !target->readable) || (flags & NEEDS_COUNTS && !target->snapshot.counted))
+        return request_refuse_untraced(request, err);
     return true;
 }
 
@@ -94,7 +115,7 @@ static bool run_on(const struct command *command, struct request *request, bool 
     table->pid = target ? target->snapshot.pid : 0;
     table->time_ms = target && !target->live ? target->snapshot.time_ms : clock_wall_ms();
     table_add_columns(table, command->columns, command->column_count);
-    if (!check_needs(command, target, err) || !command->run(request, table, err))
+    if (!check_needs(command, request, err) || !command->run(request, table, err))
         return false;
     if (!target ||
         !(command->flags & (NEEDS_COUNTS | USES_COUNTS))) // `mark` ticks, which may drop the target
@@ -129,12 +150,6 @@ static bool run_on_all(const struct command *command, struct request *request, b
     return any;
 }
 
-// A report of the agent's figures alone works as well on those of all the processes, added up.
-static bool can_sum(const struct command *command)
-{
-    return word_in(command->name, "summary sites site");
-}
-
 static bool parse_words(const struct command *command, const struct request *request, struct query *query,
                         struct table *table, struct error *err)
 {
@@ -145,9 +160,10 @@ static bool parse_words(const struct command *command, const struct request *req
     for (size_t i = 0; command->sort && i < command->column_count; i++)
         if (strcmp(command->columns[i].key, command->sort) == 0)
             query->order = &command->columns[i];
-    scoped_free char *keywords = xasprintf("%s %s", command->keywords ?: "", can_sum(command) ? SUM : "");
-    struct vocabulary vocabulary = {
-        .columns = command->columns, .column_count = command->column_count, .keywords = keywords};
+    struct vocabulary vocabulary = command_vocabulary(command);
+    scoped_free char *keywords =
+        xasprintf("%s %s", command->keywords ?: "", command->flags & SUMS ? SUM : "");
+    vocabulary.keywords = keywords;
     scoped_vec VEC(char *) loose = {0};
     for (size_t i = command->min_args; i < request->arg_count; i++)
         if (!i || !word_in(request->args[i - 1], command->numbered) ||
@@ -164,7 +180,7 @@ bool command_run(struct inspection *inspection, char *const *words, size_t count
     struct target *first = options.only ?: inspection->targets.count ? inspection->targets.items[0] : NULL;
     size_t used = 0;
     const struct command *command = command_find(words, count, &used, err);
-    table->report = command ? command->name : table_text(table, "%s", words[0]);
+    table->report = command ? command->name : table_copy_text(table, words[0]);
     table->pid = first ? first->snapshot.pid : 0;
     if (!command)
         return false;
@@ -174,17 +190,18 @@ bool command_run(struct inspection *inspection, char *const *words, size_t count
                               .args = words + used,
                               .arg_count = count - used,
                               .query = &query};
-    bool summed = first && can_sum(command) && request_has(&request, SUM);
+    if (!parse_words(command, &request, &query, table, err))
+        return false;
+    bool summed = first && command->flags & SUMS && request_has(&request, SUM);
     bool several = !options.only && inspection->targets.count > 1 && !(command->flags & ONCE) && !summed;
     if (summed)
         request.target = sum_targets(inspection, options.stale);
     table->record = command->flags & RECORD && !several;
     table->silent = command->flags & SILENT;
-    if (!parse_words(command, &request, &query, table, err) ||
-        !(several ? run_on_all : run_on)(command, &request, options.stale, table, err))
+    if (!(several ? run_on_all : run_on)(command, &request, options.stale, table, err))
         return false;
-    if (!options.only && word_in(command->name, "reset"))
-        sum_reset(inspection);
+    if (!options.only && command->after_all)
+        command->after_all(inspection);
     return query_apply(&query, table) || error_set(err, "cancelled");
 }
 
@@ -194,7 +211,7 @@ bool command_run_line(struct inspection *inspection, const char *line, struct co
     scoped_words word_list words = {0};
     if (words_split(line, &words, err))
         return !words.count || command_run(inspection, words.items, words.count, options, table, err);
-    table->report = table_text(table, "%s", words.count ? words.items[0] : "");
+    table->report = table_copy_text(table, words.count ? words.items[0] : "");
     table->pid = inspection->targets.count ? inspection->targets.items[0]->snapshot.pid : 0;
     return false;
 }

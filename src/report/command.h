@@ -8,7 +8,7 @@
 enum command_flag {
     NEEDS_COUNTS = 1 << 0,  // the agent's figures, from a process or a recording
     NEEDS_PROCESS = 1 << 1, // a running process whose memory we may read
-    NEEDS_AGENT = 1 << 2,   // an agent that is counting now
+    SUMS = 1 << 2,          // the word `sum` runs it on the agent's figures of all the processes, added up
     USES_COUNTS = 1 << 3,   // it shows the agent's figures where there are any
     CONTROLS = 1 << 4,      // it changes the target or the inspection
     PAUSES = 1 << 5,        // it stops threads of the target
@@ -42,6 +42,8 @@ struct command {
     size_t column_count;
     // Adds rows and notes to a table that has the columns above. The caller filters, sorts and cuts.
     bool (*run)(const struct request *request, struct table *table, struct error *err);
+    // After it has run on every target, not on one that a front end chose. May be NULL.
+    void (*after_all)(struct inspection *inspection);
 };
 
 REGISTRY(commands, struct command);
@@ -56,8 +58,16 @@ void commands_list(command_list *list);
 // does.
 const struct command *command_find(char *const *words, size_t count, size_t *used, struct error *err);
 
+// What a query for the command can name.
+struct vocabulary command_vocabulary(const struct command *command);
+
 // Whether the user typed one of the command's keywords.
 bool request_has(const struct request *request, const char *keyword);
+
+// Fails unless the target is live, has not ended and has not been left. `subject` is what needs that.
+bool request_is_running(const struct request *request, const char *subject, struct error *err);
+// Says why the target is not traced. Returns false.
+bool request_refuse_untraced(const struct request *request, struct error *err);
 
 struct command_options {
     size_t default_limit; // rows, where the words name no number

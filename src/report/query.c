@@ -123,7 +123,7 @@ struct ranked {
 
 struct ordering {
     enum column_type type;
-    int sign;
+    bool rising;
 };
 
 // Unknown goes last either way, and ties keep the report's order.
@@ -135,12 +135,10 @@ static int compare_ranked(const void *left, const void *right, void *context)
     bool a_known = cell_is_known(type, a->key), b_known = cell_is_known(type, b->key);
     if (!a_known || !b_known)
         return COMPARE(b_known, a_known) ?: COMPARE(a->row, b->row);
-    int order = type == COLUMN_ID || type == COLUMN_ADDRESS || type == COLUMN_TIME
-                    ? COMPARE(a->key.number, b->key.number)
-                : type < COLUMN_REAL ? COMPARE(b->key.number, a->key.number)
-                : type < COLUMN_TEXT ? COMPARE(b->key.real, a->key.real)
+    int order = type < COLUMN_REAL   ? COMPARE(a->key.number, b->key.number)
+                : type < COLUMN_TEXT ? COMPARE(a->key.real, b->key.real)
                                      : COMPARE(strcasecmp(a->key.text, b->key.text), 0);
-    return order * ordering->sign ?: COMPARE(a->row, b->row);
+    return (ordering->rising ? order : -order) ?: COMPARE(a->row, b->row);
 }
 
 bool query_apply(const struct query *query, struct table *table)
@@ -159,8 +157,8 @@ bool query_apply(const struct query *query, struct table *table)
                                                           : key,
                                                .row = row});
     }
-    struct ordering ordering = {.type = column >= 0 ? query->order->type : COLUMN_ID,
-                                .sign = query->reversed ? -1 : 1};
+    enum column_type type = column >= 0 ? query->order->type : COLUMN_ID;
+    struct ordering ordering = {.type = type, .rising = column_rises(type) != query->reversed};
     if (ranking.count)
         qsort_r(ranking.items, ranking.count, sizeof *ranking.items, compare_ranked, &ordering);
     size_t kept = MIN(ranking.count, query->limit);

@@ -55,6 +55,11 @@ const char *table_text(struct table *table, const char *format, ...)
     return *vec_push(&table->strings, text);
 }
 
+const char *table_copy_text(struct table *table, const char *text)
+{
+    return text ? table_text(table, "%s", text) : NULL;
+}
+
 struct stack *table_stack(struct table *table)
 {
     return *vec_push(&table->stacks, xcalloc(1, sizeof(struct stack)));
@@ -97,6 +102,7 @@ void table_merge(struct table *table, struct table *part)
     }
     vec_each (note, &part->notes)
         table_note(table, "%s", *note);
+    table->full |= part->full;
     table->estimated |= part->estimated;
     table->incomplete |= part->incomplete;
     *table_nested(table) = *part; // its cells point into it

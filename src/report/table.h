@@ -33,6 +33,12 @@ struct column {
     bool detail; // as text, shown only with `full` or when it gives the order
 };
 
+// Whether it sorts upwards unless reversed. Amounts sort downwards.
+static inline bool column_rises(enum column_type type)
+{
+    return type == COLUMN_ID || type == COLUMN_ADDRESS || type == COLUMN_TIME || type >= COLUMN_TEXT;
+}
+
 union cell {
     int64_t number;
     double real;
@@ -103,8 +109,15 @@ static inline union cell *table_row(const struct table *table, size_t row)
     return &table->cells.items[row * table->columns.count];
 }
 
+// Whether people see the column; CSV and JSON have them all.
+static inline bool table_shows(const struct table *table, const struct column *column)
+{
+    return !column->detail || table->full || column == table->order;
+}
+
 // Things that live as long as the table. A cell may also point at anything that outlives it.
 const char *table_text(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
+const char *table_copy_text(struct table *table, const char *text); // NULL stays NULL
 struct stack *table_stack(struct table *table);
 struct table *table_nested(struct table *table);
 

@@ -1,5 +1,6 @@
 #include "store/database.h"
 
+#include "base/buffer.h"
 #include "base/file.h"
 
 #include <endian.h>
@@ -12,6 +13,7 @@
 
 #define APPLICATION_ID 0x4d454d49 // as in the schema
 #define FORMAT_VERSION 1
+#define SQLITE_MAGIC "SQLite format 3"
 #define VALUE_BYTES_MAX (256 * MIB)
 
 EMBED_FILE(schema, "src/store/schema.sql");
@@ -19,15 +21,13 @@ EMBED_FILE(schema, "src/store/schema.sql");
 // SQLite gives names such as ":memory:" and "file:x?y" a meaning, so every path goes as an escaped URI.
 static char *uri_of(const char *path, const char *parameters)
 {
-    char *uri = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&uri, &size);
+    struct buffer uri;
+    FILE *out = buffer_open(&uri);
     fputs(*path == '/' ? "file:" : "file:./", out);
     for (; *path; path++)
         fprintf(out, "%%%02x", (unsigned char)*path);
     fputs(parameters, out);
-    fclose(out);
-    return uri;
+    return buffer_finish(&uri);
 }
 
 bool database_may_create(const char *path, bool overwrite, struct error *err)
@@ -107,6 +107,14 @@ struct header {
 
 _Static_assert(offsetof(struct header, application_id) == 68, "see SQLite's file format");
 
+bool database_is_sqlite(const char *path)
+{
+    char start[sizeof SQLITE_MAGIC];
+    scoped_close int fd = file_open_regular(path);
+    return fd >= 0 && read(fd, start, sizeof start) == sizeof start &&
+           !memcmp(start, SQLITE_MAGIC, sizeof start);
+}
+
 static bool check_header(const char *path, bool logged, struct error *err)
 {
     scoped_close int fd = file_open_regular(path);
@@ -117,7 +125,7 @@ static bool check_header(const char *path, bool logged, struct error *err)
     if (fd < 0 || fstat(fd, &status) != 0)
         return error_errno(err, "cannot read the recording %s", path);
     bool whole = read(fd, &header, sizeof header) == sizeof header;
-    if (memcmp(header.magic, "SQLite format 3", sizeof header.magic) != 0 ||
+    if (memcmp(header.magic, SQLITE_MAGIC, sizeof header.magic) != 0 ||
         (whole && (be32toh(header.application_id) != APPLICATION_ID || !header.user_version)))
         return error_set(err, "%s is not a meminspect recording; make one with --record", path);
     if (whole && be32toh(header.user_version) > FORMAT_VERSION)

@@ -1,6 +1,7 @@
 #include "store/heaps.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "store/records.h"
 
 #include <string.h>
@@ -78,10 +79,8 @@ bool heaps_read_event(const struct heap_reading *reading, sqlite3_stmt *row)
 static char *join_notes(const struct remarks *remarks)
 {
     char *all = NULL;
-    vec_each (note, &remarks->notes) {
-        scoped_free char *before = all;
-        all = xasprintf("%s%s%s", before ?: "", before ? "\n" : "", *note);
-    }
+    vec_each (note, &remarks->notes)
+        text_append(&all, "%s%s", all ? "\n" : "", *note);
     return all;
 }
 

@@ -107,6 +107,7 @@ def test_doctor(user_lab):
     assert "coreutils-dbgsym" in found["symbols"]["remedy"] and "DEBUGINFOD_URLS" in found["symbols"]["remedy"]
     assert "sudo" in found["frame numbers"]["remedy"] and {"permissions", "yama", "perf", "seccomp"} <= set(found)
     assert "remedy: sudo" in user_lab.run("doctor").stdout
+    assert "No space left" in user_lab.run("doctor", "--output", "/dev/full", status=1).stderr
     target.finish()
 
 

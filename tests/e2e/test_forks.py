@@ -1,6 +1,7 @@
 """Children of a traced process."""
 
 import json
+import re
 from pathlib import Path
 
 from harness import fingerprint, line_of, site_at, until
@@ -87,3 +88,25 @@ def test_wait_and_reset_go_on_with_the_children_of_a_parent_that_has_ended(lab):
     target.ask("burst 1")
     assert inspector.row(f"sites sum {CHILD}")["allocs"] == 10
     inspector.finish()
+
+
+def test_sum_as_the_text_to_match_adds_nothing_up(lab):
+    target = lab.target("forker")
+    inspector = lab.attach(target, "--follow-forks")
+    target.ask("worker")
+    assert inspector.answer("sites sum")["pid"] is None
+    assert inspector.answer("sites matching sum")["pid"] == target.pid
+    inspector.finish()
+    target.finish()
+
+
+def test_a_site_of_a_family_is_shown_with_its_stack(lab):
+    target = lab.target("forker")
+    recording = lab.directory / "family"
+    inspector = lab.attach(target, "--follow-forks", "--record", recording)
+    target.ask("worker")
+    site = inspector.row(f"sites {CHILD}")
+    inspector.finish()
+    assert "main" in [frame["function"] for frame in site["frames"]]
+    assert re.search(r"^ +main ", lab.run("report", recording, "site", site["id"]).stdout, re.MULTILINE)
+    target.finish()

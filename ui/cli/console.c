@@ -70,6 +70,14 @@ int console_fail(const struct error *err)
     return err->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
 }
 
+bool console_flush(const struct console_output *output)
+{
+    bool written = fflush(output->file) == 0 && !ferror(output->file);
+    if (!written && errno != EPIPE)
+        console_say("cannot write the results: %s", strerror(errno));
+    return written;
+}
+
 bool console_print(struct console_output *output, const struct table *table, const struct error *failure)
 {
     bool json = output->format == FORMAT_JSON;
@@ -80,9 +88,7 @@ bool console_print(struct console_output *output, const struct table *table, con
         write_table(output->file, output->format, table);
         output->used = true;
     }
-    bool written = fflush(output->file) == 0 && !ferror(output->file);
-    if (!written && errno != EPIPE)
-        console_say("cannot write the results: %s", strerror(errno));
+    bool written = console_flush(output);
     if (failure)
         console_say("%s", failure->message);
     for (size_t i = 0; !failure && !json && i < table->notes.count; i++)

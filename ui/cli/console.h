@@ -29,5 +29,7 @@ struct console_output {
     bool used; // a blank line goes between tables
 };
 
+// False if the output cannot be written. It says why, unless the reader has merely gone.
+bool console_flush(const struct console_output *output);
 // Prints a command's table and notes, or with `failure` its error. False if the output cannot be written.
 bool console_print(struct console_output *output, const struct table *table, const struct error *failure);

@@ -1,7 +1,8 @@
 // The options of batch mode and of the agent.
-#include "agent/poisson.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/options.h"
+#include "commands/controls.h"
 #include "trace/layout.h"
 
 #include <string.h>
@@ -47,34 +48,28 @@ OPTION(output_option, .name = "--output", .argument = "FILE", .order = 14, .help
 OPTION(depth_option, .name = "--bt", .argument = "N", .order = 20,
        .help = "stack depth, 0 to 128 (16); 0 keeps the location alone")
 {
-    uint64_t depth = 0;
-    if (!parse_number(value, REGION_DEPTH_MAX, &depth))
-        return error_usage(err, "the depth must be a number from 0 to %d, not '%s'", REGION_DEPTH_MAX, value);
-    options->inspection.trace.depth = (unsigned)depth;
-    return options->inspection.trace.depth_given = true;
+    return options->inspection.trace.depth_given = parse_depth(value, &options->inspection.trace.depth, err);
 }
 
 OPTION(sample_option, .name = "--sample", .argument = "SIZE", .order = 21,
        .help = "sample about once per SIZE bytes; 0 is exact (0)")
 {
     struct trace_options *trace = &options->inspection.trace;
-    trace->sample_given = true;
-    return parse_size(value, &trace->sample_bytes, err) &&
-           (trace->sample_bytes <= SAMPLE_BYTES_MAX ||
-            error_usage(err, "it can be at most %s", format_size(SAMPLE_BYTES_MAX).text));
+    return trace->sample_given = parse_sampling(value, &trace->sample_bytes, err);
 }
 
 OPTION(skip_option, .name = "--skip", .argument = "REGEX", .order = 22,
        .help = "more wrapper functions to look past")
 {
-    scoped_free char *earlier = options->skip_pattern;
-    options->skip_pattern = xasprintf("%s%s(%s)", earlier ?: "", earlier ? "|" : "", value);
+    text_append(&options->skip_pattern, "%s(%s)", options->skip_pattern ? "|" : "", value);
     if (TAKE(options->inspection.skip))
         regfree(&options->skip);
-    int failure = regcomp(&options->skip, options->skip_pattern, REG_EXTENDED | REG_NOSUB);
-    char reason[128];
-    if (failure && regerror(failure, &options->skip, reason, sizeof reason))
-        return error_usage(err, "'%s' is not a regular expression: %s", value, reason);
+    // Alone first, so that an error quotes what was typed.
+    if (!parse_regex(value, &options->skip, err))
+        return false;
+    regfree(&options->skip);
+    if (!parse_regex(options->skip_pattern, &options->skip, err))
+        return false;
     options->inspection.skip = &options->skip;
     return true;
 }

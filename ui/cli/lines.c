@@ -8,8 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 struct lines *lines_create(const char *path, struct error *err)
 {
     bool standard = strcmp(path, "-") == 0;
@@ -40,8 +38,8 @@ char *lines_next(struct lines *lines)
         return NULL;
     lines->start += length + (line[length] != '\0');
     line[length] = '\0';
-    if (!lines->begun && text_starts(line, BYTE_ORDER_MARK))
-        line += strlen(BYTE_ORDER_MARK);
+    if (!lines->begun)
+        line = text_after_bom(line);
     lines->begun = true;
     return line;
 }

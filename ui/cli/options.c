@@ -138,3 +138,12 @@ bool parse_pid(const char *text, pid_t *pid, struct error *err)
     *pid = (pid_t)number;
     return true;
 }
+
+bool parse_regex(const char *pattern, regex_t *regex, struct error *err)
+{
+    char reason[128];
+    int failure = regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB);
+    if (failure)
+        regerror(failure, regex, reason, sizeof reason);
+    return !failure || error_usage(err, "'%s' is not a regular expression: %s", pattern, reason);
+}

@@ -65,3 +65,5 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 void options_deinit(struct options *options);
 
 bool parse_pid(const char *text, pid_t *pid, struct error *err);
+// An extended one. After a success it needs regfree().
+bool parse_regex(const char *pattern, regex_t *regex, struct error *err);

@@ -12,7 +12,6 @@
 #define TOKEN_BYTES_MIN 16
 #define TOKEN_BYTES_MAX 256
 #define TOKEN_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~+/="
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SPACE " \t\r\n"
 
 char *token_generate(struct error *err)
@@ -26,7 +25,7 @@ char *token_generate(struct error *err)
 
 char *token_parse(const char *text, size_t size, struct error *err)
 {
-    const char *start = text + (text_starts(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    const char *start = text_after_bom(text);
     start += strspn(start, SPACE);
     size_t length = strspn(start, TOKEN_LETTERS);
     const char *end = start + length + strspn(start + length, SPACE);

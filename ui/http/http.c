@@ -236,7 +236,7 @@ static bool run(const struct request *request, struct table *table, struct error
     vec_each (door, &http.doors) {
         scoped_free char *where = (*door)->listener ? describe((*door)->listener) : NULL;
         if (where)
-            TABLE_ROW(table, TEXT(table_text(table, "%s", where)));
+            TABLE_ROW(table, TEXT(table_copy_text(table, where)));
     }
     return true;
 }

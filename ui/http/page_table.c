@@ -14,9 +14,7 @@ struct view {
 
 static bool is_shown(const struct view *view, size_t index)
 {
-    const struct column *column = view->table->columns.items[index];
-    return (int)index != view->frames &&
-           (!column->detail || view->table->full || column == view->table->order);
+    return (int)index != view->frames && table_shows(view->table, view->table->columns.items[index]);
 }
 
 static const char *style_of(const struct column *column)

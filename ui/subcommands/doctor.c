@@ -35,8 +35,8 @@ static int run(struct options *options)
     if (options->format == FORMAT_TEXT)
         print_findings(output.file, &table);
     else
-        console_print(&output, &table, NULL);
-    return traceable ? EXIT_DONE : EXIT_FAILED;
+        write_table(output.file, options->format, &table);
+    return console_flush(&output) && traceable ? EXIT_DONE : EXIT_FAILED;
 }
 
 static const struct subcommand doctor = {

@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "base/units.h"
+#include "commands/controls.h"
 #include "http/http.h"
 #include "subcommands/mwrap_dump.h"
 
@@ -24,12 +25,8 @@ static bool take_socket_dir(struct options *options, const char *value, struct e
 
 static bool take_bt(struct options *options, const char *value, struct error *err)
 {
-    uint64_t depth = 0;
-    if (!parse_number(value, REGION_DEPTH_MAX, &depth))
-        return error_usage(err, "the depth must be a number from 0 to %d, not '%s'", REGION_DEPTH_MAX, value);
-    if (!options->inspection.trace.depth_given)
-        options->inspection.trace.depth = (unsigned)depth;
-    return true;
+    struct trace_options *trace = &options->inspection.trace;
+    return parse_depth(value, trace->depth_given ? &(unsigned){0} : &trace->depth, err);
 }
 
 static bool take_dump_path(struct options *options, const char *value, struct error *err)

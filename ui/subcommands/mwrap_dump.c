@@ -74,10 +74,11 @@ static void write_lines(FILE *out, const struct table *table)
 
 static void append(struct sink *sink, const struct table *table)
 {
-    scoped_buffer struct buffer buffer = {0};
-    (sink->format == FORMAT_CSV ? write_csv : write_lines)(buffer_open(&buffer), table);
-    fflush(buffer.file);
-    const char *text = sink->has_header ? strchr(buffer.bytes, '\n') + 1 : buffer.bytes;
+    struct buffer buffer;
+    (sink->format != FORMAT_CSV ? write_lines
+     : sink->has_header         ? write_csv_rows
+                                : write_csv)(buffer_open(&buffer), table);
+    scoped_free char *text = buffer_finish(&buffer);
     sink->has_header = sink->format == FORMAT_CSV;
     if (fputs(text, sink->file) < 0 || fflush(sink->file) != 0)
         progress_notice("MWRAP: cannot write to %s: %s", sink->name, strerror(errno));

@@ -1,4 +1,5 @@
 // `meminspect report`: the commands, on a recording.
+#include "base/text.h"
 #include "cli/console.h"
 #include "cli/fail_on_leak.h"
 #include "cli/frontend.h"
@@ -164,10 +165,9 @@ static char *join_words(char *const *words)
 {
     char *line = xstrdup(*words ? "" : "summary");
     for (; *words; words++) {
-        scoped_free char *before = line;
         bool plain = **words && !strpbrk(*words, " \t\n") && !strchr("#'\"", **words);
         const char *quote = plain ? "" : strchr(*words, '"') ? "'" : "\"";
-        line = xasprintf("%s %s%s%s", before, quote, *words, quote);
+        text_append(&line, " %s%s%s", quote, *words, quote);
     }
     return line;
 }

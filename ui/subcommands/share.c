@@ -122,8 +122,10 @@ static int run(struct options *options)
     SCOPED(batch_close) struct console_output output = {0};
     if (!parse(&arguments, options, &err) || !batch_open(options, stdout, &output, &err))
         return console_fail(&err);
-    if (arguments.help)
-        return fputs(usage, output.file) < 0 ? EXIT_FAILED : EXIT_DONE;
+    if (arguments.help) {
+        fputs(usage, output.file);
+        return console_flush(&output) ? EXIT_DONE : EXIT_FAILED;
+    }
     if (!arguments.compares)
         return show_group(&arguments.pids, &output);
     return share_compare(&arguments.flags, output.file, &err) ? EXIT_DONE : console_fail(&err);

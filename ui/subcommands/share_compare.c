@@ -1,5 +1,6 @@
 #include "subcommands/share_compare.h"
 
+#include "base/buffer.h"
 #include "base/file.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -154,26 +155,19 @@ static bool write_frames(FILE *out, const struct compare_flags *flags, struct er
     return true;
 }
 
-static bool save(const char *path, const char *text, struct error *err)
-{
-    scoped_fclose FILE *file = fopen(path, "we");
-    return (file && fputs(text, file) >= 0 && fflush(file) == 0) || error_errno(err, "cannot write %s", path);
-}
-
 bool share_compare(const struct compare_flags *flags, FILE *out, struct error *err)
 {
     // Gathered first, so that a bad dump late in a timeline leaves no half of an answer behind.
-    scoped_free char *text = NULL;
-    size_t size = 0;
-    FILE *buffer = open_memstream(&text, &size);
-    bool ok = write_frames(buffer, flags, err);
-    fclose(buffer);
+    struct buffer buffer;
+    bool ok = write_frames(buffer_open(&buffer), flags, err);
+    scoped_free char *text = buffer_finish(&buffer);
     if (!ok)
         return false;
     if (!flags->html)
         return (fputs(text, out) >= 0 && fflush(out) == 0) || error_errno(err, "cannot write the results");
     scoped_free char *script = xasprintf("timeline = %s;\n", text);
-    if (!save("timeline.js", script, err) || !save("index.html", timeline_page, err))
+    if (!file_write("timeline.js", script, strlen(script), err) ||
+        !file_write("index.html", timeline_page, strlen(timeline_page), err))
         return false;
     progress_notice("wrote index.html and timeline.js; open index.html in a browser");
     return true;

@@ -42,15 +42,6 @@ static void watching_deinit(struct watching *watching)
     batch_close(&watching->output);
 }
 
-static bool compile(regex_t *regex, const char *pattern, struct error *err)
-{
-    char reason[128];
-    int failure = regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB);
-    if (failure)
-        regerror(failure, regex, reason, sizeof reason);
-    return !failure || error_usage(err, "'%s' is not a regular expression: %s", pattern, reason);
-}
-
 static bool add_rule(struct watching *watching, const char *pattern, struct error *err)
 {
     struct watch_rule *rule = &watching->rules[watching->rule_count];
@@ -58,11 +49,11 @@ static bool add_rule(struct watching *watching, const char *pattern, struct erro
     if (rule->halves.start_percent >= rule->halves.stop_percent)
         return error_usage(err, "-s (%u) must be below -t (%u)", rule->halves.start_percent,
                            rule->halves.stop_percent);
-    if (!compile(&rule->select, pattern, err))
+    if (!parse_regex(pattern, &rule->select, err))
         return false;
     watching->rule_count++;
     watching->idle_flag = 0;
-    return !watching->exclude || (rule->excludes = compile(&rule->exclude, TAKE(watching->exclude), err));
+    return !watching->exclude || (rule->excludes = parse_regex(TAKE(watching->exclude), &rule->exclude, err));
 }
 
 static bool take_percent(int flag, const char *value, unsigned *percent, struct error *err)

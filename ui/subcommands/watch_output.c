@@ -5,7 +5,6 @@
 #include "commands/trend.h"
 #include "inspect/trends.h"
 
-#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -59,12 +58,7 @@ static void write_leak(FILE *out, const struct watch_result *result, const struc
 // One header serves every row.
 static void write_csv_row(struct console_output *output, const struct table *table)
 {
-    scoped_free char *text = NULL;
-    size_t size = 0;
-    FILE *memory = open_memstream(&text, &size);
-    write_csv(memory, table);
-    fclose(memory);
-    fputs(output->used ? strchr(text, '\n') + 1 : text, output->file);
+    (output->used ? write_csv_rows : write_csv)(output->file, table);
     output->used = true;
 }
 
@@ -87,9 +81,5 @@ bool watch_print(struct console_output *output, const struct watch_result *resul
         write_csv_row(output, &table);
     else if (result->verdict == VERDICT_GROWING)
         write_leak(output->file, result, sites);
-    if (fflush(output->file) == 0 && !ferror(output->file))
-        return true;
-    if (errno != EPIPE)
-        console_say("cannot write the results: %s", strerror(errno));
-    return false;
+    return console_flush(output);
 }

@@ -1,4 +1,5 @@
 // Commands that change something, and the line that says what they did.
+#include "base/text.h"
 #include "tui/screen.h"
 
 #include <ctype.h>
@@ -22,12 +23,6 @@ const struct command *command_of_line(const char *line)
     return words_split(line, &words, &(struct error){0}) ? command_of_words(&words) : NULL;
 }
 
-static void append(char **text, const char *separator, const char *more)
-{
-    scoped_free char *before = *text;
-    *text = xasprintf("%s%s%s", before, separator, more);
-}
-
 // "bt: depth 17, was 16"
 static char *summarise(const struct table *table)
 {
@@ -38,14 +33,12 @@ static char *summarise(const struct table *table)
         scoped_free char *value = cell_format(column->type, table_row(table, 0)[i]);
         for (char *letter = title; *letter; letter++)
             *letter = (char)tolower((unsigned char)*letter);
-        append(&text, i ? ", " : " ", title);
-        append(&text, " ", value);
+        text_append(&text, "%s %s %s", i ? "," : "", title, value);
     }
-    scoped_free char *more = xasprintf("and %zu more", table_rows(table) - 1);
     if (table_rows(table) > 1)
-        append(&text, "; ", more);
+        text_append(&text, "; and %zu more", table_rows(table) - 1);
     vec_each (note, &table->notes)
-        append(&text, "; ", *note);
+        text_append(&text, "; %s", *note);
     return text;
 }
 

@@ -52,11 +52,10 @@ static void draw_later(void)
 static void list_matches(char **matches, int count, int longest)
 {
     (void)longest;
-    screen_say(STYLE_PLAIN, "%s", matches[1]);
-    for (int i = 2; i <= count; i++) {
-        scoped_free char *before = TAKE(screen.message);
-        screen_say(STYLE_PLAIN, "%s  %s", before, matches[i]);
-    }
+    scoped_free char *all = xstrdup(matches[1]);
+    for (int i = 2; i <= count; i++)
+        text_append(&all, "  %s", matches[i]);
+    screen_say(STYLE_PLAIN, "%s", all);
 }
 
 static void take_line(char *typed)

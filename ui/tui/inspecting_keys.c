@@ -1,6 +1,7 @@
 // The keys that need a target: views, controls, the prompt, and the choice among targets.
 #include "tui/inspecting.h"
 
+#include "commands/columns.h"
 #include "shell/completion.h"
 #include "tui/input.h"
 
@@ -107,11 +108,11 @@ static const struct view_key mark_keys[] = {
 };
 
 static const struct column target_columns[] = {
-    {.key = "pid", .title = "PID", .type = COLUMN_ID, .help = "the process"},
-    {.key = "rss_bytes", .title = "RSS", .type = COLUMN_BYTES, .help = "resident memory"},
-    {.key = "live_bytes", .title = "LIVE", .type = COLUMN_BYTES, .help = "allocated and not yet freed"},
+    PID_COLUMN,
+    RSS_COLUMN,
+    LIVE_BYTES_COLUMN(),
     {.key = "state", .title = "STATE", .type = COLUMN_TEXT, .help = "how it ended, if it has"},
-    {.key = "command", .title = "COMMAND", .type = COLUMN_TEXT, .help = "its command line"},
+    COMMAND_COLUMN,
     {.key = "target", .title = "", .type = COLUMN_ADDRESS, .detail = true},
 };
 

@@ -7,10 +7,9 @@ static bool applies(const struct view *view, struct target *target)
     if (view->applies)
         return view->applies(target);
     const char *line = view->sheets[0]->command;
-    const struct command *command = line ? command_of_line(line) : NULL;
-    unsigned flags = command ? command->flags : 0;
-    return (command || !line) && (target->snapshot.counted || !(flags & (NEEDS_COUNTS | NEEDS_AGENT))) &&
-           ((target->live && target->readable) || !(flags & (NEEDS_PROCESS | NEEDS_AGENT)));
+    unsigned flags = line ? command_of_line(line)->flags : 0;
+    return (target->snapshot.counted || !(flags & NEEDS_COUNTS)) &&
+           ((target->live && target->readable) || !(flags & NEEDS_PROCESS));
 }
 
 static int compare_views(const void *left, const void *right)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "commands/columns.h"
 #include "inspect/plugin.h"
 #include "proc/maps.h"
 
@@ -19,7 +20,7 @@
 #define YOUNG_MS 10000 // a process may still be loading its runtime
 
 static const struct column columns[] = {
-    {.key = "pid", .title = "PID", .type = COLUMN_ID, .help = "the process"},
+    PID_COLUMN,
     {.key = "rss_bytes", .title = "RSS", .type = COLUMN_BYTES, .help = "resident memory"},
     {.key = "growth_bytes_per_s",
      .title = "GROWTH",
@@ -31,7 +32,7 @@ static const struct column columns[] = {
      .title = "RUNTIME",
      .type = COLUMN_TEXT,
      .help = "a guess from the names of its files"},
-    {.key = "command", .title = "COMMAND", .type = COLUMN_TEXT, .help = "its command line"},
+    COMMAND_COLUMN,
     {.key = "searched", .title = "", .type = COLUMN_TEXT}, // for the filter to find
 };
 
@@ -114,7 +115,7 @@ static void add_process(const struct map *before, struct map *now, const struct 
     scoped_free char *command = process_command(process);
     TABLE_ROW(table, NUMBER(process->pid), NUMBER(rss_bytes), REAL(note_growth(sighting, rss_bytes)),
               REAL(age_ms), TEXT(sighting->user), TEXT(sighting->runtime),
-              TEXT(table_text(table, "%s", short_command(command))),
+              TEXT(table_copy_text(table, short_command(command))),
               TEXT(table_text(table, "%d %s", process->pid, command)));
 }
 

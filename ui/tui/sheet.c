@@ -87,11 +87,10 @@ static bool asks_for_reversed(const word_list *words)
     struct query query = {0};
     scoped_table struct table notes = {0};
     const struct command *command = command_find(words->items, words->count, &used, &err);
-    return command &&
-           query_parse(
-               &query, words->items + used, words->count - used,
-               &(struct vocabulary){.columns = command->columns, .column_count = command->column_count},
-               &notes, &err) &&
+    if (!command)
+        return false;
+    struct vocabulary vocabulary = command_vocabulary(command);
+    return query_parse(&query, words->items + used, words->count - used, &vocabulary, &notes, &err) &&
            query.reversed;
 }
 

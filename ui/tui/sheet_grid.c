@@ -63,7 +63,7 @@ static void want_usual_columns(struct sheet *sheet)
         want(sheet, last_text);
     for (int i = 0; i < (int)table->columns.count; i++) {
         const struct column *column = table->columns.items[i];
-        if (column->type < COLUMN_FRAMES && (!column->detail || table->full || column == table->order))
+        if (column->type < COLUMN_FRAMES && table_shows(table, column))
             want(sheet, i);
     }
 }
@@ -159,9 +159,7 @@ static void draw_heading(struct sheet *sheet, const column_list *list, struct pe
         const struct column *column = column_of(sheet, shown);
         if (!shown->shown_width)
             continue;
-        bool rises = column->type >= COLUMN_TEXT || column->type == COLUMN_ID ||
-                     column->type == COLUMN_ADDRESS || column->type == COLUMN_TIME;
-        const char *arrow = rises != sheet->reversed ? glyph("▲", "^") : glyph("▼", "v");
+        const char *arrow = column_rises(column->type) != sheet->reversed ? glyph("▲", "^") : glyph("▼", "v");
         scoped_free char *title = xasprintf("%s%s", column->title, column == order_of(sheet) ? arrow : "");
         shown->left = pen.column;
         (is_text(sheet, shown) || column == &spark_column ? pen_left : pen_right)(&pen, STYLE_HEADING,

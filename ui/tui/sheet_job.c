@@ -1,5 +1,6 @@
 #include "tui/sheet_job.h"
 
+#include "base/buffer.h"
 #include "base/progress.h"
 #include "export/format.h"
 
@@ -56,7 +57,7 @@ static void copy_text(struct table *table)
              row++) {
             union cell *cell = &table_row(table, row)[column];
             if (cell->text != original)
-                copy = (original = cell->text) ? table_text(table, "%s", cell->text) : NULL;
+                copy = table_copy_text(table, original = cell->text);
             cell->text = copy;
         }
     }
@@ -66,16 +67,13 @@ static void copy_text(struct table *table)
 static void turn_into_lines(struct table *table)
 {
     static const struct column line = {.key = "line", .title = "", .type = COLUMN_TEXT};
-    scoped_free char *text = NULL;
-    FILE *out = open_memstream(&text, &(size_t){0});
-    if (!out)
-        return;
-    write_text(out, table);
-    fclose(out);
+    struct buffer buffer;
+    write_text(buffer_open(&buffer), table);
+    scoped_free char *text = buffer_finish(&buffer);
     table->cells.count = table->columns.count = 0;
     table_add_columns(table, &line, 1);
     for (char *rest = text; rest && *rest;)
-        TABLE_ROW(table, TEXT(table_text(table, "%s", strsep(&rest, "\n"))));
+        TABLE_ROW(table, TEXT(table_copy_text(table, strsep(&rest, "\n"))));
 }
 
 static bool fetch(struct sheet_job *job)

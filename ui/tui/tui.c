@@ -2,6 +2,7 @@
 #include "tui/tui.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "tui/inspecting.h"
 
 #include <string.h>
@@ -138,8 +139,7 @@ static bool run(struct inspection *inspection, struct console_output *output, st
 
 static void repeat(const char *notice)
 {
-    scoped_free char *before = tui.early_notices;
-    tui.early_notices = before ? xasprintf("%s; %s", before, notice) : xstrdup(notice);
+    text_append(&tui.early_notices, "%s%s", tui.early_notices ? "; " : "", notice);
 }
 
 const struct frontend tui_frontend = {.run = run, .repeat = repeat};

@@ -1,6 +1,7 @@
 // /metrics, in Prometheus's text format. What is unknown has no series, and neither has a process that ended.
 #include "base/file.h"
 #include "base/text.h"
+#include "commands/sites.h"
 #include "http/routes.h"
 #include "inspect/verdicts.h"
 #include "proc/smaps.h"
@@ -103,8 +104,8 @@ static char *process_labels(const struct snapshot *snapshot)
 static char *site_labels(const char *labels, const struct site_figures *site)
 {
     scoped_free char *location = label_value(stack_location(site->stack));
-    return xasprintf("%s,site=\"%u\",kind=\"%s\",location=\"%s\"", labels, site->id,
-                     site->mapping ? "mmap" : "malloc", location);
+    return xasprintf("%s,site=\"%u\",kind=\"%s\",location=\"%s\"", labels, site->id, site_kind_name(site),
+                     location);
 }
 
 // The roll-up is quicker, but cannot leave the agent out.

@@ -40,7 +40,7 @@ static void query_and_send(struct exchange *exchange, struct table *table, const
     struct query query = {.limit = route_default_limit(exchange),
                           .order = table->columns.items[table_column(table, shape->sort)],
                           .full = true};
-    struct vocabulary vocabulary = {.columns = shape->columns, .column_count = shape->column_count};
+    struct vocabulary vocabulary = command_vocabulary(shape);
     scoped_words word_list words = {0};
     struct error err;
     if (!route_query_words(exchange, &words))

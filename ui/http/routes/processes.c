@@ -1,19 +1,17 @@
 // GET /: every inspected process.
 #include "base/clock.h"
+#include "commands/columns.h"
 #include "http/routes.h"
 #include "inspect/verdicts.h"
 
 static const struct column columns[] = {
-    {.key = "pid", .title = "PID", .type = COLUMN_ID, .help = "the process"},
-    {.key = "rss_bytes",
-     .title = "RSS",
-     .type = COLUMN_BYTES,
-     .help = "resident memory, without the agent's"},
+    PID_COLUMN,
+    RSS_COLUMN,
     {.key = "verdict", .title = "VERDICT", .type = COLUMN_TEXT, .help = "on its RSS"},
-    {.key = "live_bytes", .title = "LIVE", .type = COLUMN_BYTES, .help = "allocated and not yet freed"},
-    {.key = "tracing", .title = "TRACING", .type = COLUMN_BOOL, .help = "whether the agent is counting"},
-    {.key = "ended", .title = "ENDED", .type = COLUMN_TEXT, .help = "how it ended, if it has"},
-    {.key = "command", .title = "COMMAND", .type = COLUMN_TEXT, .help = "its command line"},
+    LIVE_BYTES_COLUMN(),
+    TRACING_COLUMN,
+    ENDED_COLUMN,
+    COMMAND_COLUMN,
 };
 
 void answer_processes(struct exchange *exchange, const char *rest)

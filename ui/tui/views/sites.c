@@ -2,6 +2,8 @@
 #include "commands/sites.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "commands/columns.h"
+#include "inspect/figure.h"
 #include "tui/recent.h"
 #include "tui/views/site_detail.h"
 
@@ -32,7 +34,7 @@ struct groups {
 
 static const struct column group_columns[] = {
     {.key = "name", .title = "NAME", .type = COLUMN_TEXT, .help = "of the frame that is blamed"},
-    {.key = "kind", .title = "KIND", .type = COLUMN_TEXT, .help = "malloc, or mmap for address space"},
+    SITE_KIND_COLUMN,
     {.key = "sites", .title = "SITES", .type = COLUMN_COUNT, .help = "stacks that are summed here"},
     {.key = "id", .title = "ID", .type = COLUMN_ID},
     {.key = "group", .title = "", .type = COLUMN_ID},
@@ -68,13 +70,13 @@ static void add_site(struct group *group, const struct site_figures *site)
     struct site_figures *sum = &group->sum;
     sum->id = site->live_bytes > group->largest_bytes ? site->id : sum->id;
     group->largest_bytes = MAX(group->largest_bytes, site->live_bytes);
-    sum->live_bytes += site->live_bytes;
-    sum->live_blocks += site->live_blocks;
+    sum->live_bytes = figure_add(sum->live_bytes, site->live_bytes);
+    sum->live_blocks = figure_add(sum->live_blocks, site->live_blocks);
     sum->growth_bytes_per_s += site->growth_bytes_per_s;
-    sum->total_bytes += site->total_bytes;
-    sum->allocs += site->allocs;
-    sum->frees += site->frees;
-    sum->temporary += site->temporary;
+    sum->total_bytes = figure_add(sum->total_bytes, site->total_bytes);
+    sum->allocs = figure_add(sum->allocs, site->allocs);
+    sum->frees = figure_add(sum->frees, site->frees);
+    sum->temporary = figure_add(sum->temporary, site->temporary);
     vec_push(&group->sites, site->id);
 }
 
@@ -94,10 +96,10 @@ static void *gather_groups(const struct gathering *gathering)
             table_add_columns(table, &site_columns[j], strcmp(site_columns[j].key, summed_keys[i]) == 0);
     vec_each (group, &groups->all) {
         const struct site_figures *sum = &(*group)->sum;
-        TABLE_ROW(table, TEXT((*group)->name), TEXT(sum->mapping ? "mmap" : "malloc"),
-                  NUMBER((*group)->sites.count), NUMBER(sum->id), NUMBER(group - groups->all.items),
-                  NUMBER(sum->live_bytes), NUMBER(sum->live_blocks), REAL(sum->growth_bytes_per_s),
-                  NUMBER(sum->total_bytes), NUMBER(sum->allocs), NUMBER(sum->frees), NUMBER(sum->temporary));
+        TABLE_ROW(table, TEXT((*group)->name), TEXT(site_kind_name(sum)), NUMBER((*group)->sites.count),
+                  NUMBER(sum->id), NUMBER(group - groups->all.items), NUMBER(sum->live_bytes),
+                  NUMBER(sum->live_blocks), REAL(sum->growth_bytes_per_s), NUMBER(sum->total_bytes),
+                  NUMBER(sum->allocs), NUMBER(sum->frees), NUMBER(sum->temporary));
     }
     return groups;
 }
@@ -138,7 +140,7 @@ static void *gather_members(const struct gathering *gathering)
     char *const *words = gathering->words;
     table_add_columns(gathering->table, site_columns, SITE_COLUMNS);
     vec_each (site, &gathering->target->snapshot.figures.sites)
-        if (site->mapping == (strcmp(words[2], "mmap") == 0) &&
+        if (strcmp(site_kind_name(site), words[2]) == 0 &&
             strcmp(group_name(words[0], site->stack), words[1]) == 0)
             sites_add_row(gathering->table, site);
     return NULL;

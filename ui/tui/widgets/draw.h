@@ -67,8 +67,6 @@ int draw_paragraph(struct area area, enum style style, const char *text);
 int paragraph_lines(const char *text, int width);
 // A stack that is named, with the frame `marked` (-1 for none) pointed at and in view.
 void draw_stack(struct area area, struct stack *stack, int marked);
-// A small table, whose stacks are named, as batch mode prints it.
-void draw_table(struct area area, const struct table *table);
 
 struct chart_point {
     int64_t time_ms;

@@ -2,7 +2,6 @@
 #include "tui/widgets/draw.h"
 
 #include "base/text.h"
-#include "export/format.h"
 
 #include <limits.h>
 #include <string.h>
@@ -71,20 +70,4 @@ void draw_stack(struct area area, struct stack *stack, int marked)
     int first = MAX(0, MIN(marked - area.height / 2, count - area.height));
     for (int i = first; i < MIN(count, first + area.height); i++)
         draw_frame(pen_at(area, i - first), &frames->items[i], name_width, i == marked);
-}
-
-void draw_table(struct area area, const struct table *table)
-{
-    scoped_free char *text = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        return;
-    write_text(out, table);
-    fclose(out);
-    char *rest = text;
-    for (int line = 0; rest && line < area.height; line++) {
-        struct pen pen = pen_at(area, line);
-        pen_print(&pen, line || table->record ? STYLE_PLAIN : STYLE_STRONG, " %s", strsep(&rest, "\n"));
-    }
 }
