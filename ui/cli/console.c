@@ -70,6 +70,12 @@ int console_fail(const struct error *err)
     return err->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
 }
 
+int console_usage(const char *message)
+{
+    console_say("%s", message);
+    return EXIT_USAGE;
+}
+
 bool console_flush(const struct console_output *output)
 {
     bool written = fflush(output->file) == 0 && !ferror(output->file);

@@ -22,6 +22,8 @@ int console_signal(void);
 void console_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 // Says the error, and gives its exit status.
 int console_fail(const struct error *err);
+// The same for wrong usage.
+int console_usage(const char *message);
 
 struct console_output {
     FILE *file;

@@ -4,22 +4,18 @@
 #include "cli/batch.h"
 #include "cli/progress_line.h"
 #include "store/recorder.h"
-#include "tui/tui.h"
 
 #include <unistd.h>
 
 static const struct frontend *choose(const struct options *options)
 {
-    if (options->batch)
-        return NULL;
-    return options->frontend
-               ?: !options->output && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO) ? &tui_frontend
-                                                                                    : NULL;
+    return options->batch ? NULL : options->frontend;
 }
 
 bool frontend_is_interactive(const struct options *options)
 {
-    return choose(options) != NULL;
+    return !options->batch &&
+           (options->frontend || (!options->output && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO)));
 }
 
 static int drive(struct inspection *inspection, const struct options *options, const char *const *defaults,

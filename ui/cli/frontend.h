@@ -15,10 +15,10 @@ struct frontend {
 typedef bool frontend_source(struct inspection *inspection, struct options *options, void *context,
                              struct error *err);
 
-// One whole inspection: open it, drive it as the options say (batch mode, with `defaults` for a script; the
-// front end that was asked for; else the TUI), and leave. Gives the exit status.
+// One whole inspection: open it, drive it as the options say (by their front end, or else in batch mode, with
+// `defaults` for a script), and leave. Gives the exit status.
 int frontend_inspect(struct options *options, frontend_source *source, void *context,
                      const char *const *defaults);
 
-// Whether that will be anything but batch mode.
+// Whether the options ask for a front end, or leave the choice open at a terminal.
 bool frontend_is_interactive(const struct options *options);

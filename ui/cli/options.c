@@ -15,7 +15,7 @@ struct parser {
     char **next; // ends with NULL
 };
 
-static const struct subcommand *find_subcommand(const char *name, struct error *err)
+const struct subcommand *subcommand_find(const char *name, struct error *err)
 {
     struct nearest nearest = {.typed = name};
     registry_each (subcommand, subcommands) {
@@ -31,7 +31,7 @@ static const struct subcommand *find_subcommand(const char *name, struct error *
     return NULL;
 }
 
-static const struct option_kind *find_option(const char *name, struct error *err)
+const struct option_kind *option_find(const char *name, struct error *err)
 {
     struct nearest nearest = {.typed = name};
     registry_each (kind, option_kinds) {
@@ -49,7 +49,7 @@ static bool is_optional_value(const struct options *options, const char *word)
     if (*word == '-')
         return false;
     if (!options->subcommand)
-        return !*word || !find_subcommand(word, &(struct error){0});
+        return !*word || !subcommand_find(word, &(struct error){0});
     return !options->subcommand->takes_command || !launch_finds(word);
 }
 
@@ -59,7 +59,7 @@ static bool take_option(struct parser *parser, const char *word, struct error *e
     size_t length = word[1] == '-' ? strcspn(word, "=") : 2;
     scoped_free char *name = xasprintf("%.*s", (int)length, word);
     const char *value = !word[length] ? NULL : word + length + (word[1] == '-');
-    const struct option_kind *kind = find_option(name, err);
+    const struct option_kind *kind = option_find(name, err);
     if (!kind)
         return false;
     if (value && !kind->argument)
@@ -101,7 +101,7 @@ static bool take_words(struct parser *parser, struct error *err)
                 return false;
         } else {
             literal |= options->subcommand && options->subcommand->takes_command;
-            if (!options->subcommand && !(options->subcommand = find_subcommand(word, err)))
+            if (!options->subcommand && !(options->subcommand = subcommand_find(word, err)))
                 return false;
             vec_push(&options->args, word);
         }
@@ -117,7 +117,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         return false;
     vec_push(&options->args, NULL);
     options->args.count--;
-    return options->subcommand || (options->subcommand = find_subcommand("", err));
+    return options->subcommand || (options->subcommand = subcommand_find("", err));
 }
 
 void options_deinit(struct options *options)

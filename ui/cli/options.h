@@ -20,7 +20,7 @@ struct options {
     bool serves;     // clients may ask about the process at any time
     enum format format;
     const char *output;
-    const struct frontend *frontend; // one that an option asked for, or NULL
+    const struct frontend *frontend; // or NULL
 
     regex_t skip;
     char *skip_pattern;
@@ -63,6 +63,10 @@ REGISTRY(subcommands, struct subcommand);
 // Deinit whatever it returns.
 bool options_parse(struct options *options, int argc, char **argv, struct error *err);
 void options_deinit(struct options *options);
+
+// NULL, and an error that suggests another, if there is none of that name.
+const struct subcommand *subcommand_find(const char *name, struct error *err);
+const struct option_kind *option_find(const char *name, struct error *err);
 
 bool parse_pid(const char *text, pid_t *pid, struct error *err);
 // An extended one. After a success it needs regfree().

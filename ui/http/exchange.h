@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "inspect/inspection.h"
+#include "report/command.h"
 
 #include <microhttpd.h>
 
@@ -36,14 +36,15 @@ struct exchange {
 const char *exchange_parameter(const struct exchange *exchange, const char *name);
 const char *exchange_header(const struct exchange *exchange, const char *name);
 
-// Sets `media` from the parameter `format`, else the header Accept. False after answering.
-bool exchange_negotiate(struct exchange *exchange);
+// Sets `media` from the parameter `format`, else the header Accept.
+bool exchange_negotiate(struct exchange *exchange, struct error *err);
+// NULL if that process is not inspected.
+struct target *exchange_find_target(const struct exchange *exchange, pid_t pid);
 // Starts the answer, or starts it over, and gives the stream for its body.
 FILE *exchange_answer(struct exchange *exchange, unsigned status, enum media media);
-// Answers with one line, as JSON or a page if the client wants that. Returns false.
-bool exchange_fail(struct exchange *exchange, unsigned status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-// The same, with the status that suits the error.
-bool exchange_error(struct exchange *exchange, const struct error *err);
-// False after answering 405.
-bool exchange_needs_method(struct exchange *exchange, bool post, const char *reason);
+
+// Whether the command changes or stops a target, which GET never does.
+static inline bool command_needs_post(const struct command *command)
+{
+    return command->flags & (CONTROLS | PAUSES);
+}

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "http/routes.h"
 
 #include <string.h>
 
@@ -49,7 +48,7 @@ void page_command(struct exchange *exchange, const struct command *command)
     scoped_free char *path = xstrdup(command->name);
     for (char *space; (space = strchr(path, ' '));)
         *space = '/';
-    bool post = route_needs_post(command);
+    bool post = command_needs_post(command);
     if (!post && !command->min_args) {
         page_print(exchange, "<a href=\"/%d/%u%?\" title=\"%t\">%t</a>\n", pid, path, command->help,
                    command->name);
@@ -73,7 +72,7 @@ static void write_navigation(struct exchange *exchange)
     scoped_vec command_list all = {0};
     commands_list(&all);
     vec_each (command, &all)
-        if (!((*command)->flags & LOCAL) && !route_needs_post(*command) && !(*command)->min_args)
+        if (!((*command)->flags & LOCAL) && !command_needs_post(*command) && !(*command)->min_args)
             page_command(exchange, *command);
     page_print(exchange, "<a href=\"/%d/each/0%?\">each</a>\n", snapshot->pid);
     page_print(exchange, "<a href=\"/%d/export/flamegraph%?\">flame graph</a>\n</nav>\n", snapshot->pid);

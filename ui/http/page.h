@@ -2,7 +2,6 @@
 #pragma once
 
 #include "http/exchange.h"
-#include "report/command.h"
 
 // Writes `format`, which is markup. Nothing else can become markup:
 //   %t  a string, as text or inside a quoted attribute    %u  a string, inside a URL    %d  an int

@@ -2,12 +2,13 @@
 
 #include "base/units.h"
 #include "http/access.h"
-#include "http/routes.h"
-#include "http/server.h"
+#include "http/reply.h"
+#include "http/router.h"
 #include "report/words.h"
 
 #include <string.h>
 
+#define BODY_BYTES_MAX (4 * KIB)
 #define BEARER "Bearer "
 #define POLICY "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'"
 
@@ -83,7 +84,7 @@ static bool check_token(struct exchange *exchange, const char *token)
     return exchange->link_token ||
            (strncasecmp(header, BEARER, strlen(BEARER)) == 0 &&
             token_matches(token, header + strlen(BEARER))) ||
-           exchange_fail(
+           reply_fail(
                exchange, MHD_HTTP_UNAUTHORIZED,
                "the token is missing or wrong; send `Authorization: Bearer TOKEN`, or add ?token=TOKEN");
 }
@@ -93,15 +94,15 @@ static bool check_request(struct exchange *exchange, const char *method)
     const char *length = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH);
     if (!exchange->post && !word_in(method, "GET HEAD")) {
         exchange->allow = "GET, HEAD, POST";
-        return exchange_fail(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET or POST");
+        return reply_fail(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET or POST");
     }
     if (exchange->post &&
         is_cross_origin(exchange_header(exchange, "Origin"), exchange_header(exchange, "Sec-Fetch-Site"),
                         exchange_header(exchange, "Host")))
-        return exchange_fail(exchange, MHD_HTTP_FORBIDDEN, "a page of another origin may not POST here");
+        return reply_fail(exchange, MHD_HTTP_FORBIDDEN, "a page of another origin may not POST here");
     if (length && !parse_number(length, BODY_BYTES_MAX, &(uint64_t){0}))
-        return exchange_fail(exchange, MHD_HTTP_CONTENT_TOO_LARGE, "a request's body can have %lu bytes",
-                             BODY_BYTES_MAX);
+        return reply_fail(exchange, MHD_HTTP_CONTENT_TOO_LARGE, "a request's body can have %lu bytes",
+                          BODY_BYTES_MAX);
     return true;
 }
 
@@ -142,6 +143,6 @@ enum MHD_Result incoming_take_body(struct incoming *incoming, const char *bytes,
 enum MHD_Result incoming_answer(struct incoming *incoming)
 {
     finish_form(incoming);
-    route(&incoming->exchange);
+    router_answer(&incoming->exchange);
     return send_answer(&incoming->exchange);
 }

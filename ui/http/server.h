@@ -8,7 +8,6 @@
 #define CONNECTIONS_MAX 64 // one more closes the one that has waited longest since it was last answered
 #define IDLE_SECONDS 10
 #define HEADER_BYTES_MAX (32 * KIB) // the request line and headers, with the library's notes on them
-#define BODY_BYTES_MAX (4 * KIB)
 
 // Clients over TCP must show `token`, which must outlive the server. It may be NULL if there are none.
 struct server *server_create(struct inspection *inspection, const char *token, struct error *err);

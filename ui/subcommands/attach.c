@@ -1,7 +1,10 @@
+// `meminspect attach`, and `meminspect` alone, which first asks for the process.
 #include "subcommands/attach.h"
 
 #include "cli/console.h"
 #include "cli/frontend.h"
+#include "tui/picker.h"
+#include "tui/tui.h"
 
 static remote_source *remote;
 
@@ -31,21 +34,29 @@ static bool attach_to(struct inspection *inspection, struct options *options, vo
     return true;
 }
 
-static int run(struct options *options)
+static void choose_frontend(struct options *options)
 {
-    struct error err;
-    pid_t pid = 0;
-    options->batch |= !frontend_is_interactive(options);
-    if (remote && options->args.count == 1)
-        return frontend_inspect(options, attach_remote, NULL, (const char *[]){"types", NULL});
-    if (options->args.count != 2 &&
-        !error_usage(&err, "attach takes one pid, as in `meminspect attach 4182`"))
-        return console_fail(&err);
-    if (!parse_pid(options->args.items[1], &pid, &err))
-        return console_fail(&err);
+    options->batch = !frontend_is_interactive(options);
+    options->frontend = options->frontend ?: &tui_frontend;
+}
+
+static int inspect_pid(struct options *options, pid_t pid)
+{
     const char *defaults[] = {options->until_exit ? "wait exit" : "wait 5s", "summary",
                               options->inspection.no_inject ? NULL : "sites", NULL};
     return frontend_inspect(options, attach_to, &pid, defaults);
+}
+
+static int run_attach(struct options *options)
+{
+    struct error err;
+    pid_t pid = 0;
+    choose_frontend(options);
+    if (remote && options->args.count == 1)
+        return frontend_inspect(options, attach_remote, NULL, (const char *[]){"types", NULL});
+    if (options->args.count != 2)
+        return console_usage("attach takes one pid, as in `meminspect attach 4182`");
+    return parse_pid(options->args.items[1], &pid, &err) ? inspect_pid(options, pid) : console_fail(&err);
 }
 
 static const struct subcommand attach = {
@@ -53,6 +64,23 @@ static const struct subcommand attach = {
     .arguments = "PID",
     .help = "inspect a running process",
     .order = 10,
-    .run = run,
+    .run = run_attach,
 };
 REGISTER(subcommands, attach);
+
+static int run_pick(struct options *options)
+{
+    struct error err;
+    pid_t pid = 0;
+    choose_frontend(options);
+    if (options->batch || options->args.count)
+        return console_usage("say what to do, as in `meminspect attach PID`; see --help");
+    console_catch_signals();
+    if (!picker_run(&pid, &err))
+        return console_fail(&err);
+    return pid ? inspect_pid(options, pid) : EXIT_DONE;
+}
+
+static const struct subcommand pick = {
+    .name = "", .help = "choose a process from a list", .order = 1, .run = run_pick};
+REGISTER(subcommands, pick);

@@ -141,10 +141,10 @@ static int run(struct options *options)
     struct error err;
     int type = 0;
     getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
-    if ((options->args.count != 2 || type != SOCK_SEQPACKET) &&
-        !error_usage(&err, "only libfork-sharing-checker runs `checker`; by hand, use `meminspect attach PID "
-                           "-e 'dump DIR'`"))
-        return console_fail(&err);
+    if (options->args.count != 2 || type != SOCK_SEQPACKET)
+        return console_usage(
+            "only libfork-sharing-checker runs `checker`; by hand, use `meminspect attach PID "
+            "-e 'dump DIR'`");
     syscall(SYS_close_range, STDERR_FILENO + 1, UINT_MAX, 0); // the program's, which we must not hold open
     pid_t pid = 0;
     options->inspection.no_inject = true;

@@ -9,18 +9,8 @@
 
 static const struct option_kind *option_with_value(const char *word)
 {
-    registry_each (kind, option_kinds)
-        if ((*kind)->argument && strcmp((*kind)->name, word) == 0)
-            return *kind;
-    return NULL;
-}
-
-static const struct subcommand *subcommand_named(const char *word)
-{
-    registry_each (subcommand, subcommands)
-        if (strcmp((*subcommand)->name, word) == 0)
-            return *subcommand;
-    return NULL;
+    const struct option_kind *kind = option_find(word, &(struct error){0});
+    return kind && kind->argument ? kind : NULL;
 }
 
 static void offer(void (*list)(usage_lines *lines))
@@ -68,7 +58,7 @@ static int run(struct options *options)
             printf(":command %zu\n", i);
             break;
         } else if (!last) {
-            subcommand = subcommand ?: subcommand_named(words[i]);
+            subcommand = subcommand ?: subcommand_find(words[i], &(struct error){0});
         } else if (subcommand) {
             offer_argument(subcommand->arguments ?: "");
         } else {

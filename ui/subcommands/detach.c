@@ -7,9 +7,8 @@ static int run(struct options *options)
     struct error err;
     pid_t pid = 0;
     SCOPED(process_close) struct process process = {.dir = -1, .pidfd = -1};
-    if (options->args.count != 2 &&
-        !error_usage(&err, "detach takes one pid, as in `meminspect detach 4182`"))
-        return console_fail(&err);
+    if (options->args.count != 2)
+        return console_usage("detach takes one pid, as in `meminspect detach 4182`");
     console_catch_signals();
     bool ignore_seccomp = options->inspection.trace.ignore_seccomp;
     enum removal removal = REMOVAL_NOTHING;

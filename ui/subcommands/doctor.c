@@ -24,8 +24,8 @@ static int run(struct options *options)
     pid_t pid = 0;
     SCOPED(process_close) struct process process = {.dir = -1, .pidfd = -1};
     SCOPED(batch_close) struct console_output output = {0};
-    if (options->args.count > 2 && !error_usage(&err, "doctor takes at most one pid"))
-        return console_fail(&err);
+    if (options->args.count > 2)
+        return console_usage("doctor takes at most one pid");
     if ((options->args.count == 2 &&
          (!parse_pid(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err))) ||
         !batch_open(options, stdout, &output, &err))

@@ -93,9 +93,10 @@ static int run(struct options *options)
 {
     struct error err;
     struct console_output output = {0};
-    if (options->args.count < 2 &&
-        !error_usage(&err, "run needs a command, as in `meminspect run -- ./server --port 80`"))
-        return refuse(&err, 0);
+    if (options->args.count < 2) {
+        console_say("run needs a command, as in `meminspect run -- ./server --port 80`");
+        return EXIT_OURS;
+    }
     options->inspection.trace.pools_optional = true;
     options->inspection.trace.follow_forks |= options->serves; // the command may make itself a daemon
     if (!mwrap_configure(options, &err) || !batch_open(options, stderr, &output, &err))

@@ -79,7 +79,7 @@ static void draw_hint(struct pen *pen, const char *name, const char *label)
 static void draw_group(struct pen *pen, const struct key_group *group)
 {
     for (size_t i = 0; !group->unhinted && i < group->count; i++)
-        if (group->keys[i].label && key_is_bound(&group->keys[i]))
+        if (group->keys[i].label)
             draw_hint(pen, key_title(&group->keys[i]).text, group->keys[i].label);
 }
 

@@ -46,7 +46,7 @@ static void add_keys(word_list *rows, const struct sheet *sheet)
         add(rows, "key", "Enter", "open the selected row");
     vec_each (group, &groups)
         for (size_t i = 0; i < group->count; i++)
-            if (group->keys[i].help && key_is_bound(&group->keys[i]))
+            if (group->keys[i].help)
                 add(rows, "key", key_title(&group->keys[i]).text, group->keys[i].help);
     add(rows, "mouse", "click", "choose a tab or a row, or sort by a column");
 }

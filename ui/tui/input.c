@@ -2,8 +2,7 @@
 
 #include "base/text.h"
 #include "shell/prompt.h"
-#include "tui/screen.h"
-#include "tui/widgets/terminal.h"
+#include "tui/terminal.h"
 
 #include <curses.h>
 #include <readline/readline.h>
@@ -55,7 +54,7 @@ static void list_matches(char **matches, int count, int longest)
     scoped_free char *all = xstrdup(matches[1]);
     for (int i = 2; i <= count; i++)
         text_append(&all, "  %s", matches[i]);
-    screen_say(STYLE_PLAIN, "%s", all);
+    input.kind->offer(all);
 }
 
 static void take_line(char *typed)

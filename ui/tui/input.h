@@ -9,6 +9,7 @@ struct input_kind {
     // with the sheet, and Esc empties the text.
     void (*command)(const char *line);
     void (*changed)(const char *text);
+    void (*offer)(const char *matches); // with `command`: shows what Tab has found
 };
 
 void input_open(const struct input_kind *kind, const char *text);

@@ -44,10 +44,15 @@ static void run_typed(const char *line)
         sheet_refresh(screen_open(&typed, &words));
 }
 
+static void say_matches(const char *matches)
+{
+    screen_say(STYLE_PLAIN, "%s", matches);
+}
+
 static void press_prompt(const struct scene *scene, int key)
 {
     (void)key;
-    static const struct input_kind prompt = {.prompt = ":", .command = run_typed};
+    static const struct input_kind prompt = {.prompt = ":", .command = run_typed, .offer = say_matches};
     for (size_t i = 0; scene->table && i < table_rows(scene->table); i++)
         if (map_get(&screen_sheet()->listing->ready, i))
             completion_learn(scene->table, i);

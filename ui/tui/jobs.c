@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "cli/console.h"
-#include "tui/widgets/terminal.h"
+#include "tui/terminal.h"
 
 #include <poll.h>
 #include <pthread.h>

@@ -2,10 +2,9 @@
 #include "tui/screen.h"
 
 #include "tui/input.h"
-#include "tui/widgets/terminal.h"
+#include "tui/terminal.h"
 
 #include <curses.h>
-#include <limits.h>
 #include <string.h>
 
 #define WHEEL_ROWS 3
@@ -88,22 +87,6 @@ static const struct view_key common_keys[] = {
     {.key = 'q', .help = "leave the process as it was, and quit; also Ctrl-C", .press = press_quit},
 };
 
-long key_rows(int key, size_t page)
-{
-    switch (key) {
-    case KEY_UP:
-        return -1;
-    case KEY_DOWN:
-        return 1;
-    case KEY_PPAGE:
-        return -(long)page;
-    case KEY_NPAGE:
-        return (long)page;
-    default:
-        return key == KEY_HOME ? INT_MIN : key == KEY_END ? INT_MAX : 0;
-    }
-}
-
 void screen_keys(key_groups *groups)
 {
     const struct sheet *sheet = screen_sheet();
@@ -112,12 +95,6 @@ void screen_keys(key_groups *groups)
     if (screen.mode->add_keys)
         screen.mode->add_keys(groups);
     vec_push(groups, (struct key_group){.keys = common_keys, .count = COUNT_OF(common_keys)});
-}
-
-bool key_is_bound(const struct view_key *key)
-{
-    const char *line = key->command ?: key->opens ? key->opens->command : NULL;
-    return !line || command_of_line(line);
 }
 
 struct short_text key_title(const struct view_key *key)
@@ -161,7 +138,7 @@ static bool dispatch(int key)
              bound++) {
             // A sheet's own hooks count on its table.
             bool premature = sheet && group->keys == sheet->kind->keys && bound->press && !sheet->answer;
-            if (bound->key == key && key_is_bound(bound) && !premature) {
+            if (bound->key == key && !premature) {
                 if (sheet && group->keys == sheet->kind->keys) // the key is about this row
                     sheet_move(sheet, 0);
                 act(bound);

@@ -1,10 +1,9 @@
-// `meminspect` alone: choose a process from a list, and attach to it.
+#include "tui/picker.h"
+
 #include "base/clock.h"
-#include "cli/frontend.h"
 #include "tui/process_list.h"
 #include "tui/screen.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #define LIST_EVERY_MS 1000
@@ -68,34 +67,11 @@ static void draw_header(struct area *area)
     pen_print(&pen, STYLE_BAD, "%s", screen.frozen ? "  FROZEN" : "");
 }
 
-static int attach(struct options *options)
-{
-    scoped_free char *pid = xasprintf("%d", picker.chosen);
-    options->args.count = 0;
-    vec_push(&options->args, "attach");
-    vec_push(&options->args, pid);
-    vec_push(&options->args, NULL);
-    options->args.count--;
-    registry_each (subcommand, subcommands)
-        if (strcmp((*subcommand)->name, options->args.items[0]) == 0)
-            options->subcommand = *subcommand;
-    return options->subcommand->run(options);
-}
-
-static int run(struct options *options)
+bool picker_run(pid_t *chosen, struct error *err)
 {
     static const struct screen_mode mode = {.update = update, .draw_header = draw_header};
-    struct error err;
-    if (!frontend_is_interactive(options) || options->args.count) {
-        error_usage(&err, "say what to do, as in `meminspect attach PID`; see --help");
-        return console_fail(&err);
-    }
-    console_catch_signals();
-    bool ok = screen_run(NULL, &mode, &err);
+    bool ok = screen_run(NULL, &mode, err);
     process_list_deinit(&picker.list);
-    return !ok ? console_fail(&err) : picker.chosen ? attach(options) : EXIT_DONE;
+    *chosen = picker.chosen;
+    return ok;
 }
-
-static const struct subcommand pick = {
-    .name = "", .help = "choose a process from a list", .order = 1, .run = run};
-REGISTER(subcommands, pick);

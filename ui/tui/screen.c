@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "tui/input.h"
-#include "tui/widgets/terminal.h"
+#include "tui/terminal.h"
 
 #include <curses.h>
 

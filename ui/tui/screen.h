@@ -72,12 +72,7 @@ bool screen_fill_words(const char *command, const struct scene *scene, word_list
 void screen_press(int key);
 // Those that work now, the highest in rank first.
 void screen_keys(key_groups *groups);
-// False for a key whose command this program does not have.
-bool key_is_bound(const struct view_key *key);
 struct short_text key_title(const struct view_key *key);
-
-// How far a key moves a selection; 0 for a key that does not.
-long key_rows(int key, size_t page);
 
 // controls.c
 // The command that a line starts with, or NULL.

@@ -1,6 +1,7 @@
-#include "tui/sheet_job.h"
+#include "tui/sheet.h"
 
 #include "base/clock.h"
+#include "tui/sheet_job.h"
 
 #include <string.h>
 
@@ -48,31 +49,6 @@ void sheet_close(struct sheet *sheet)
 size_t sheet_rows(const struct sheet *sheet)
 {
     return sheet->listing ? table_rows(&sheet->listing->table) : 0;
-}
-
-void place_settle(struct place *place, size_t rows)
-{
-    size_t height = MAX(1, place->height);
-    place->selected = MIN(place->selected, rows - (rows > 0));
-    place->top = MIN(MIN(place->top, place->selected), rows - MIN(rows, height));
-    place->top = MAX(place->top, place->selected + 1 - MIN(place->selected + 1, height));
-}
-
-void place_follow(struct place *place, const struct listing *listing)
-{
-    size_t rows = table_rows(&listing->table), was = place->selected, line = was - place->top;
-    size_t nearest = SIZE_MAX;
-    for (size_t row = 0; place->pinned && row < rows; row++) {
-        size_t distance = MAX(row, was) - MIN(row, was);
-        if (listing->identities[row] == place->identity && distance < nearest) {
-            nearest = distance;
-            place->selected = row;
-        }
-    }
-    place->top =
-        place->selected < place->height && !place->top ? 0 : place->selected - MIN(place->selected, line);
-    place_settle(place, rows);
-    place->identity = rows ? listing->identities[place->selected] : 0;
 }
 
 bool sheet_is_settled(const struct sheet *sheet)
@@ -179,6 +155,8 @@ static void send(struct sheet *sheet, enum sheet_task task)
                 .what = sheet->kind->command ? sheet->words.items[0] : "working"},
         .task = task,
         .sheet = sheet,
+        .kind = sheet->kind,
+        .words = &sheet->words,
         .query = {.limit = QUERY_ALL,
                   .order = sheet->order,
                   .reversed = sheet->reversed,

@@ -2,32 +2,7 @@
 #pragma once
 
 #include "tui/jobs.h"
-#include "tui/view.h"
-
-// What the core made of the command. Nothing changes it afterwards.
-struct answer {
-    struct table table;
-    void *data;
-};
-
-// The answer's rows as the user wants them.
-struct listing {
-    struct table table;
-    uint64_t *identities; // one for each row
-    struct map ready;     // by index, a `struct spark` for each row whose stacks are named
-};
-
-struct spark {
-    double values[SPARK_POINTS];
-    size_t count;
-};
-
-// Where the user is.
-struct place {
-    size_t selected, top, height;
-    uint64_t identity; // of the selected row
-    bool pinned;       // the selection follows its row; until the user moves it, it stays on the first
-};
+#include "tui/listing.h"
 
 struct sheet_column {
     int index;             // in the table; SPARK_COLUMN for the sparkline
@@ -87,11 +62,6 @@ size_t sheet_rows(const struct sheet *sheet);
 // Whether its rows are those of the filter and the order that the user last asked for.
 bool sheet_is_settled(const struct sheet *sheet);
 struct scene sheet_scene(const struct sheet *sheet);
-
-// Finds the selected row again among those of a new listing, and keeps it on its line.
-void place_follow(struct place *place, const struct listing *listing);
-// Scrolls so that the selection is in view.
-void place_settle(struct place *place, size_t rows);
 
 // sheet_draw.c
 void sheet_draw(struct sheet *sheet, struct area area);

@@ -8,39 +8,12 @@
 
 #define MARGIN_ROWS 4 // named beyond those in view, so that an arrow key finds its row ready
 
-void sparks_deinit(struct map *sparks)
-{
-    map_each (entry, sparks)
-        free(entry->value);
-    map_deinit(sparks);
-}
-
-void answer_destroy(struct answer *answer, const struct sheet_kind *kind)
-{
-    if (!answer)
-        return;
-    if (answer->data)
-        (kind->discard ?: free)(answer->data);
-    table_deinit(&answer->table);
-    free(answer);
-}
-
-void listing_destroy(struct listing *listing)
-{
-    if (!listing)
-        return;
-    table_deinit(&listing->table);
-    sparks_deinit(&listing->ready);
-    free(listing->identities);
-    free(listing);
-}
-
 static struct gathering gathering_of(struct sheet_job *job, struct table *table)
 {
     return (struct gathering){.target = job->job.target,
-                              .kind = job->sheet->kind,
-                              .words = job->sheet->words.items,
-                              .word_count = job->sheet->words.count,
+                              .kind = job->kind,
+                              .words = job->words->items,
+                              .word_count = job->words->count,
                               .filter = job->query.matching,
                               .table = table,
                               .data = job->answer->data,
@@ -78,7 +51,7 @@ static void turn_into_lines(struct table *table)
 
 static bool fetch(struct sheet_job *job)
 {
-    const struct sheet_kind *kind = job->sheet->kind;
+    const struct sheet_kind *kind = job->kind;
     struct target *target = job->job.target;
     job->answer = xcalloc(1, sizeof *job->answer);
     struct table *table = &job->answer->table;
@@ -128,7 +101,7 @@ static uint64_t *identities_of(const struct table *table, const char *keys, bool
 
 static bool arrange(struct sheet_job *job)
 {
-    const struct sheet_kind *kind = job->sheet->kind;
+    const struct sheet_kind *kind = job->kind;
     const struct table *source = &job->answer->table;
     job->listing = xcalloc(1, sizeof *job->listing);
     struct table *table = &job->listing->table;

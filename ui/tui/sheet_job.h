@@ -1,7 +1,8 @@
 // The core's share of a sheet's work.
 #pragma once
 
-#include "tui/sheet.h"
+#include "tui/jobs.h"
+#include "tui/listing.h"
 
 enum sheet_task {
     TASK_FETCH,    // run the command, and then
@@ -13,8 +14,10 @@ enum sheet_task {
 struct sheet_job {
     struct job job;
     enum sheet_task task;
-    struct sheet *sheet; // the core reads only its kind and words, which never change
-    struct query query;  // owns `matching`
+    struct sheet *sheet; // for the screen alone
+    const struct sheet_kind *kind;
+    const word_list *words; // the sheet's, which never change
+    struct query query;     // owns `matching`
     struct place place;
     bool thorough;
     bool superseded; // the selection has moved on
@@ -31,7 +34,3 @@ struct sheet_job {
 };
 
 void sheet_job_run(struct job *job);
-
-void answer_destroy(struct answer *answer, const struct sheet_kind *kind);
-void listing_destroy(struct listing *listing);
-void sparks_deinit(struct map *sparks);

@@ -132,9 +132,6 @@ struct view {
 #define SHEETS(...) .sheets = (const struct sheet_kind *const[]){__VA_ARGS__, NULL}
 // clang-format on
 
-// One site in full. It opens from any row whose `id` is a site's.
-extern const struct sheet_kind site_sheet;
-
 REGISTRY(views, struct view);
 
 // Something for every view, such as a recording's time cursor. Every member may be NULL.

@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "commands/sites.h"
-#include "http/routes.h"
+#include "http/router.h"
 #include "inspect/verdicts.h"
 #include "proc/smaps.h"
 #include "trace/presence.h"
@@ -203,7 +203,7 @@ static void put_process(struct scrape *scrape, struct target *target)
     put_sites(scrape, labels, figures);
 }
 
-void answer_metrics(struct exchange *exchange, const char *rest)
+static void answer_metrics(struct exchange *exchange, const char *rest)
 {
     (void)rest;
     struct scrape scrape = {0};
@@ -229,3 +229,7 @@ void answer_metrics(struct exchange *exchange, const char *rest)
         buffer_deinit(series);
     }
 }
+
+static const struct route metrics_route = {
+    .path = "metrics", .scope = AT_ROOT | AT_PROCESS, .answer = answer_metrics};
+REGISTER(routes, metrics_route);

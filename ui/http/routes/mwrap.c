@@ -1,27 +1,32 @@
 // The routes that are mwrap's own: ctl, each and at. Its reset and trim are our commands of those names.
 #include "base/units.h"
 #include "commands/sites.h"
-#include "http/routes.h"
+#include "http/commands.h"
+#include "http/reply.h"
+#include "http/router.h"
 #include "trace/ledger.h"
 
 #include <string.h>
 
 #define BLOCKS_MAX 100000
 
-void answer_ctl(struct exchange *exchange, const char *rest)
+static void answer_ctl(struct exchange *exchange, const char *rest)
 {
     (void)rest;
     const char *depth = exchange_header(exchange, "X-Mwrap-BT");
     if (!depth) {
-        exchange_fail(exchange, MHD_HTTP_BAD_REQUEST,
-                      "send the new depth in a header, as in `X-Mwrap-BT: 10`");
+        reply_fail(exchange, MHD_HTTP_BAD_REQUEST, "send the new depth in a header, as in `X-Mwrap-BT: 10`");
         return;
     }
     scoped_words word_list words = {0};
     vec_push(&words, xstrdup("bt"));
     vec_push(&words, xstrdup(depth));
-    route_run(exchange, &words);
+    commands_run(exchange, &words);
 }
+
+static const struct route ctl_route = {
+    .path = "ctl", .scope = AT_PROCESS, .post = true, .answer = answer_ctl};
+REGISTER(routes, ctl_route);
 
 // Every site, named `report`. False after answering.
 static bool list_sites(struct exchange *exchange, const char *report, struct table *table)
@@ -29,27 +34,27 @@ static bool list_sites(struct exchange *exchange, const char *report, struct tab
     struct error err;
     exchange->report = report;
     target_sample(exchange->target);
-    if (!route_report(exchange, "sites", table, &err))
-        return exchange_error(exchange, &err);
+    if (!commands_report(exchange, "sites", table, &err))
+        return reply_error(exchange, &err);
     table->report = report;
     return true;
 }
 
 static void query_and_send(struct exchange *exchange, struct table *table, const struct command *shape)
 {
-    struct query query = {.limit = route_default_limit(exchange),
+    struct query query = {.limit = commands_default_limit(exchange),
                           .order = table->columns.items[table_column(table, shape->sort)],
                           .full = true};
     struct vocabulary vocabulary = command_vocabulary(shape);
     scoped_words word_list words = {0};
     struct error err;
-    if (!route_query_words(exchange, &words))
+    if (!commands_query_words(exchange, &words))
         return;
     if (query_parse(&query, words.items, words.count, &vocabulary, table, &err) &&
         (query_apply(&query, table) || error_set(&err, "cancelled")))
-        route_send_table(exchange, table, shape);
+        reply_table(exchange, table, shape);
     else
-        exchange_error(exchange, &err);
+        reply_error(exchange, &err);
 }
 
 static void keep_above(struct table *table, uint64_t min_bytes)
@@ -63,19 +68,23 @@ static void keep_above(struct table *table, uint64_t min_bytes)
     table->total_rows = kept;
 }
 
-void answer_each(struct exchange *exchange, const char *rest)
+static void answer_each(struct exchange *exchange, const char *rest)
 {
     static const struct command shape = {.sort = "total_bytes", COLUMNS(site_columns)};
     scoped_table struct table table = {0};
     uint64_t min_bytes = 0;
     struct error err;
     if (*rest && !parse_size(rest, &min_bytes, &err)) {
-        exchange_error(exchange, &err);
+        reply_error(exchange, &err);
     } else if (list_sites(exchange, "each", &table)) {
         keep_above(&table, min_bytes);
         query_and_send(exchange, &table, &shape);
     }
 }
+
+static const struct route each_route = {
+    .path = "each", .scope = AT_PROCESS, .open = true, .answer = answer_each};
+REGISTER(routes, each_route);
 
 static const struct column block_columns[] = {
     {.key = "address", .title = "ADDRESS", .type = COLUMN_ADDRESS, .help = "where the block starts"},
@@ -119,13 +128,13 @@ static bool collect_blocks(struct exchange *exchange, const char *name, struct t
     bool done = found && attached && ledger_each_block(target->trace->ledger, collect, &collector);
     map_deinit(&collector.sites);
     if (!found)
-        return exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "there is no site '%s'; give an id or a location",
-                             name);
-    return done || exchange_fail(exchange, MHD_HTTP_CONFLICT,
-                                 attached ? "cancelled" : "single blocks are known only while attached");
+        return reply_fail(exchange, MHD_HTTP_NOT_FOUND, "there is no site '%s'; give an id or a location",
+                          name);
+    return done || reply_fail(exchange, MHD_HTTP_CONFLICT,
+                              attached ? "cancelled" : "single blocks are known only while attached");
 }
 
-void answer_at(struct exchange *exchange, const char *rest)
+static void answer_at(struct exchange *exchange, const char *rest)
 {
     static const struct command shape = {.sort = "age_ms", COLUMNS(block_columns)};
     scoped_table struct table sites = {0};
@@ -142,3 +151,6 @@ void answer_at(struct exchange *exchange, const char *rest)
     table.incomplete |= sites.estimated || sites.incomplete;
     query_and_send(exchange, &table, &shape);
 }
+
+static const struct route at_route = {.path = "at", .scope = AT_PROCESS, .open = true, .answer = answer_at};
+REGISTER(routes, at_route);

@@ -1,6 +1,7 @@
 // GET /PID/: one process on one page.
+#include "http/commands.h"
 #include "http/page.h"
-#include "http/routes.h"
+#include "http/router.h"
 #include "http/routes/chart.h"
 
 #include <string.h>
@@ -32,7 +33,7 @@ static void write_section(struct exchange *exchange, const char *name, const cha
     if (name)
         page_print(exchange, "<h2><a href=\"/%d/%u%?\">%t</a></h2>\n", exchange->target->snapshot.pid, name,
                    name);
-    if (route_report(exchange, line, &table, &err))
+    if (commands_report(exchange, line, &table, &err))
         write(exchange, &table);
     else
         page_print(exchange, "<p class=note>%t</p>\n", err.message);
@@ -80,11 +81,11 @@ static void write_downloads(struct exchange *exchange)
     page_print(exchange, "</div>\n");
 }
 
-void answer_overview(struct exchange *exchange, const char *rest)
+static void answer_overview(struct exchange *exchange, const char *rest)
 {
     (void)rest;
     if (exchange->media != MEDIA_HTML) {
-        answer_command(exchange, "summary");
+        commands_answer(exchange, "summary");
         return;
     }
     target_sample(exchange->target);
@@ -106,3 +107,6 @@ void answer_overview(struct exchange *exchange, const char *rest)
     write_downloads(exchange);
     page_end(exchange);
 }
+
+static const struct route overview_route = {.path = "", .scope = AT_PROCESS, .answer = answer_overview};
+REGISTER(routes, overview_route);

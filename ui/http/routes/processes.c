@@ -1,7 +1,8 @@
 // GET /: every inspected process.
 #include "base/clock.h"
 #include "commands/columns.h"
-#include "http/routes.h"
+#include "http/reply.h"
+#include "http/router.h"
 #include "inspect/verdicts.h"
 
 static const struct column columns[] = {
@@ -14,7 +15,7 @@ static const struct column columns[] = {
     COMMAND_COLUMN,
 };
 
-void answer_processes(struct exchange *exchange, const char *rest)
+static void answer_processes(struct exchange *exchange, const char *rest)
 {
     (void)rest;
     scoped_table struct table table = {.report = "processes", .time_ms = clock_wall_ms(), .full = true};
@@ -30,5 +31,8 @@ void answer_processes(struct exchange *exchange, const char *rest)
         table.estimated |= snapshot->figures.estimated;
         table.incomplete |= snapshot->figures.dropped != 0;
     }
-    route_send_table(exchange, &table, NULL);
+    reply_table(exchange, &table, NULL);
 }
+
+static const struct route processes_route = {.path = "", .scope = AT_ROOT, .answer = answer_processes};
+REGISTER(routes, processes_route);

@@ -1,6 +1,7 @@
 // /export/FORMAT and /debug/pprof/NAME: the exports, as the answer instead of a file.
 #include "export/profile.h"
-#include "http/routes.h"
+#include "http/reply.h"
+#include "http/router.h"
 
 #include <string.h>
 
@@ -21,7 +22,7 @@ static bool gather(struct exchange *exchange, struct profile *profile)
         refusal = *refusal ? refusal : target->refusal.message;
     }
     return profile->snapshots.count ||
-           exchange_fail(exchange, MHD_HTTP_CONFLICT, "nothing is traced%s%s", *refusal ? ": " : "", refusal);
+           reply_fail(exchange, MHD_HTTP_CONFLICT, "nothing is traced%s%s", *refusal ? ": " : "", refusal);
 }
 
 static void send_profile(struct exchange *exchange, const struct profile_format *format, enum measure measure)
@@ -33,7 +34,7 @@ static void send_profile(struct exchange *exchange, const struct profile_format 
         return;
     if ((word && !measure_parse(word, &profile.measure, &err)) ||
         !profile_write(exchange_answer(exchange, MHD_HTTP_OK, MEDIA_TEXT), format, &profile, &err)) {
-        exchange_error(exchange, &err);
+        reply_error(exchange, &err);
         return;
     }
     exchange->media_type = format->media_type;
@@ -42,26 +43,34 @@ static void send_profile(struct exchange *exchange, const struct profile_format 
     exchange->incomplete = profile.incomplete;
 }
 
-void answer_export(struct exchange *exchange, const char *rest)
+static void answer_export(struct exchange *exchange, const char *rest)
 {
     struct error err;
     const struct profile_format *format = profile_format_find(rest, &err);
     if (format)
         send_profile(exchange, format, MEASURE_LIVE_BYTES);
     else
-        exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "%s", err.message);
+        reply_fail(exchange, MHD_HTTP_NOT_FOUND, "%s", err.message);
 }
 
-void answer_pprof(struct exchange *exchange, const char *rest)
+static const struct route export_route = {
+    .path = "export", .scope = AT_ROOT | AT_PROCESS, .open = true, .answer = answer_export};
+REGISTER(routes, export_route);
+
+static void answer_pprof(struct exchange *exchange, const char *rest)
 {
     bool allocs = strcmp(rest, "allocs") == 0;
     if (!allocs && strcmp(rest, "heap") != 0)
-        exchange_fail(exchange, MHD_HTTP_NOT_FOUND,
-                      "the profiles are /debug/pprof/heap and /debug/pprof/allocs");
+        reply_fail(exchange, MHD_HTTP_NOT_FOUND,
+                   "the profiles are /debug/pprof/heap and /debug/pprof/allocs");
     else if (exchange_parameter(exchange, "seconds")) // its client would take our totals for a difference
-        exchange_fail(exchange, MHD_HTTP_BAD_REQUEST,
-                      "there are no delta profiles; fetch two, and use pprof -base");
+        reply_fail(exchange, MHD_HTTP_BAD_REQUEST,
+                   "there are no delta profiles; fetch two, and use pprof -base");
     else
         send_profile(exchange, profile_format_find("pprof", &(struct error){0}),
                      allocs ? MEASURE_TOTAL_BYTES : MEASURE_LIVE_BYTES);
 }
+
+static const struct route pprof_route = {
+    .path = "debug/pprof", .scope = AT_ROOT | AT_PROCESS, .open = true, .answer = answer_pprof};
+REGISTER(routes, pprof_route);

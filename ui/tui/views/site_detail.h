@@ -20,3 +20,6 @@ size_t site_spark(const struct gathering *gathering, double *values);
 #define SITE_DETAIL                                                                    \
     .describe = site_describe, .describe_twice = true, .discard_detail = site_discard, \
     .state_size = sizeof(struct frame_choice)
+
+// One site in full. It opens from any row whose `id` is a site's.
+extern const struct sheet_kind site_sheet;

@@ -1,8 +1,9 @@
 // The Tree view: callees, callers and a flame graph.
-#include "tui/screen.h"
+#include "base/units.h"
+#include "tui/listing.h"
+#include "tui/terminal.h"
 #include "tui/views/call_tree.h"
 #include "tui/views/flame.h"
-#include "tui/widgets/terminal.h"
 
 #include <curses.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "tui/widgets/terminal.h"
+#include "tui/terminal.h"
 
 #include "base/memory.h"
 #include "cli/console.h"
@@ -6,6 +6,7 @@
 
 #include <curses.h>
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -179,4 +180,20 @@ bool terminal_serve(void)
         clearok(curscr, true);
     }
     return true;
+}
+
+long key_rows(int key, size_t page)
+{
+    switch (key) {
+    case KEY_UP:
+        return -1;
+    case KEY_DOWN:
+        return 1;
+    case KEY_PPAGE:
+        return -(long)page;
+    case KEY_NPAGE:
+        return (long)page;
+    default:
+        return key == KEY_HOME ? INT_MIN : key == KEY_END ? INT_MAX : 0;
+    }
 }
