@@ -132,17 +132,21 @@ static bool exchange(int fd, const struct attach_request *request, struct packet
                                                 request->command, ANSWER_BYTES_MAX / MIB);
 }
 
+char *attach_parse(const char *text, const char *command, struct error *err)
+{
+    if (text_starts(text, "0\n"))
+        return xstrdup(text + 2);
+    const char *reason = text + strspn(text, "-0123456789\n");
+    reason = *reason ? reason : "it gave no reason";
+    error_set(err, "the JVM refused %s: %.*s", command, (int)strcspn(reason, "\n"), reason);
+    return NULL;
+}
+
 char *attach_ask(const struct hotspot *vm, const struct attach_request *request, struct error *err)
 {
     scoped_close int fd = connect_to(vm, err);
     scoped_packet struct packet answer = {0};
     if (fd < 0 || !exchange(fd, request, &answer, err))
         return NULL;
-    const char *text = (const char *)answer.bytes;
-    if (text_starts(text, "0\n"))
-        return xstrdup(text + 2);
-    const char *reason = text + strspn(text, "-0123456789\n");
-    reason = *reason ? reason : "it gave no reason";
-    error_set(err, "the JVM refused %s: %.*s", request->command, (int)strcspn(reason, "\n"), reason);
-    return NULL;
+    return attach_parse((const char *)answer.bytes, request->command, err);
 }

@@ -76,8 +76,7 @@ bool listener_exists(const struct hotspot *vm)
     return modules_named(vm->modules, "libjdwp.so") != NULL;
 }
 
-// In "dt_socket\:5005\n" or "localhost:5005,suspend=n"; 0 if there is none.
-static unsigned port_after(const char *text, const char *key)
+unsigned listener_port_after(const char *text, const char *key)
 {
     const char *value = text ? strstr(text, key) : NULL;
     if (!value)
@@ -92,11 +91,11 @@ static unsigned find_port(const struct hotspot *vm)
     struct attach_request request = {.command = "agentProperties", .limit_ms = ANSWER_MS};
     scoped_free char *properties = attach_ask(vm, &request, &(struct error){0});
     if (properties)
-        return port_after(properties, "sun.jdwp.listenerAddress=");
+        return listener_port_after(properties, "sun.jdwp.listenerAddress=");
     scoped_perfdata struct perfdata data;
     perfdata_read(&data, vm);
     scoped_free char *flags = perfdata_text(&data, "java.rt.vmArgs") ?: process_command(vm->modules->process);
-    return port_after(strstr(flags, "jdwp"), "address=");
+    return listener_port_after(strstr(flags, "jdwp"), "address=");
 }
 
 static bool holds_socket(const struct process *process, uint64_t inode)

@@ -12,6 +12,9 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *e
 // A connected, non-blocking socket, or -1.
 int endpoint_connect(const struct endpoint *endpoint, struct error *err);
 
+// The port that follows `key`, as in "dt_socket\:5005" or "localhost:5005,suspend=n"; else 0. `text` may be
+// NULL.
+unsigned listener_port_after(const char *text, const char *key);
 // Whether the VM was started with JDWP.
 bool listener_exists(const struct hotspot *vm);
 // Asks the VM for its port, and connects to the process's own listening socket there, in its own network
