@@ -1,5 +1,6 @@
 #include "jvm/browse.h"
 
+#include "base/progress.h"
 #include "jvm/jruby.h"
 #include "jvm/values.h"
 
@@ -7,6 +8,7 @@
 
 bool browse_add(struct mirror *mirror, struct object_list *list, uint64_t object, const char *field)
 {
+    progress_step("reading objects", list->rows.count, 0); // the connection heeds a cancel
     const struct java_class *class = mirror_class_of(mirror, object);
     if (!class)
         return false;
@@ -38,6 +40,6 @@ void browse_cut(struct object_list *list, size_t limit)
         return;
     list->rows.count = limit;
     list->remarks.incomplete |= limit == ROWS_MAX;
-    remarks_note(&list->remarks, "there are more than these %zu%s", limit,
+    remarks_note(&list->remarks, "there are more than the %zu shown%s", limit,
                  limit == ROWS_MAX ? ", which is the most that can be listed" : "");
 }

@@ -42,7 +42,7 @@ static const char *field_name(struct object_list *list, const field_list *fields
     return field->name;
 }
 
-static void add_fields(struct mirror *mirror, uint64_t object, const struct java_class *class,
+static void add_fields(struct mirror *mirror, uint64_t object, const struct java_class *class, size_t limit,
                        struct object_list *list)
 {
     scoped_vec field_list fields = {0};
@@ -52,7 +52,8 @@ static void add_fields(struct mirror *mirror, uint64_t object, const struct java
         mirror_statics(mirror, meant, &fields);
     mirror_fields(mirror, object, &fields);
     vec_each (item, &fields)
-        add_value(mirror, list, field_name(list, &fields, item), item->field->type, item->value);
+        if (list->rows.count <= limit)
+            add_value(mirror, list, field_name(list, &fields, item), item->field->type, item->value);
 }
 
 static void add_text(struct mirror *mirror, uint64_t string, struct object_list *list)
@@ -79,7 +80,7 @@ bool browse_fields(struct mirror *mirror, const struct object_request *request, 
     if (class->is_array)
         add_elements(mirror, request->id, class, browse_limit(request), list);
     else if (!variables.count)
-        add_fields(mirror, request->id, class, list);
+        add_fields(mirror, request->id, class, browse_limit(request), list);
     browse_cut(list, browse_limit(request));
     return true;
 }

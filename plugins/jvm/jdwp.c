@@ -123,6 +123,10 @@ static void judge_status(struct jdwp *jdwp, enum jdwp_command command)
     case JDWP_VM_DEAD:
         error_set(&jdwp->error, "the JVM is shutting down");
         break;
+    case JDWP_NOT_IMPLEMENTED:
+        error_set(&jdwp->error, "%s does not implement JDWP command %d/%d; attach by pid, without --jdwp",
+                  jdwp->peer, command >> 8, command & 0xff);
+        break;
     case JDWP_OUT_OF_MEMORY:
         error_set(&jdwp->error, "%s has no memory for this; attach anew to drop the ids given so far",
                   jdwp->peer);

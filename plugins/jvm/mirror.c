@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define ANCESTRY_MAX 256 // a peer could make up a cycle
+#define FIELDS_MAX 65535 // as in a class file
 
 struct mirror *mirror_create(int fd, const char *peer, bool is_agent)
 {
@@ -65,7 +66,10 @@ void mirror_list_classes(struct mirror *mirror)
 static void read_fields(struct mirror *mirror, struct java_class *class)
 {
     struct packet *reply = jdwp_ask(&mirror->jdwp, JDWP_FIELDS, class->id);
-    for (size_t count = packet_get_count(reply, 20); count && !reply->bad; count--) {
+    size_t count = packet_get_count(reply, 20);
+    reply->bad |= count > FIELDS_MAX;
+    class->unlinked = mirror->jdwp.status != JDWP_OK;
+    for (; count && !reply->bad; count--) {
         struct java_field *field = vec_push(&class->fields, (struct java_field){.owner = class});
         field->id = packet_get(reply, 8);
         field->name = packet_get_text(reply) ?: xstrdup("");
@@ -85,6 +89,10 @@ static size_t ancestry(const struct java_class *class)
 static const struct java_class *find_class(struct mirror *mirror, uint64_t id, unsigned heirs)
 {
     struct java_class *class = map_get(&mirror->classes, id);
+    if (class && class->unlinked) {
+        find_class(mirror, class->super ? class->super->id : 0, heirs + 1);
+        read_fields(mirror, class);
+    }
     if (class || !id)
         return class;
     scoped_free char *signature = packet_get_text(jdwp_ask(&mirror->jdwp, JDWP_SIGNATURE, id));

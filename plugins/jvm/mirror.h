@@ -17,6 +17,7 @@ struct java_class {
     uint64_t id;
     char *name;
     bool is_array;
+    bool unlinked; // it was loaded, but had no fields to tell yet
     const struct java_class *super;
     VEC(struct java_field) fields; // its own, in order
 };

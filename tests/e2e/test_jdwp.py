@@ -1,12 +1,13 @@
 """JDWP: real listeners, and peers that misbehave."""
 
+import signal
 import socket
 import struct
 import threading
 
 import pytest
 from harness import MEMINSPECT, Inspector, until
-from java import by_type, check_session, each_jdk, hoard, jdwp_flag, reserved_port, tell, thread_names, unharmed
+from java import by_field, by_type, check_session, each_jdk, first, hoard, jdwp_flag, reserved_port, tell, thread_names, unharmed
 
 
 def remote(lab, port):
@@ -58,6 +59,39 @@ def test_used_unasked_when_attach_is_disabled(lab):
         unharmed(target)
 
 
+@pytest.mark.parametrize("route", [[], ["--jdwp"]], ids=["agent", "jdwp"])
+def test_a_class_that_was_first_seen_before_it_was_linked(lab, route):
+    target = hoard(lab, jdwp_flag())
+    tell(target, "leak 1", "load")
+    inspector = lab.attach(target, *route)
+    owner = inspector.rows(f"roots {first(inspector, 'Session')}")[0]["id"]
+    assert by_field(inspector.rows(f"object {owner} all"))["static unlinked"]["value"] == "Hoard$Late"
+    tell(target, "use")
+    assert by_field(inspector.rows(f"object {first(inspector, 'Late')}"))["answer"]["value"] == "42"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["interrupted", "killed"])
+def test_ended_in_a_walk_it_holds_nothing(lab, ending):
+    with reserved_port() as holder:
+        port = holder.getsockname()[1]
+        target = hoard(lab, jdwp_flag(port), "-Xlog:vmthread=debug:file=vm.log")
+        tell(target, "leak 300", "crumbs 200000")
+        inspector = remote(lab, port)
+        session = inspector.rows("instances Session all")[0]["id"]
+        log = lab.directory / "vm.log"
+        earlier = len(log.read_text())
+        inspector.send("types")
+        until(lambda: "HeapWalk" in log.read_text()[earlier:], "the walk to begin")
+        inspector.popen.send_signal(ending)
+        inspector.wait()
+        tell(target, "clear", "gc")
+        again = ["attach", "--jdwp", f"127.0.0.1:{port}", "-e", f"object {session}", "-e", "instances Session",
+                 "-e", "instances Crumb 1"]
+        result = until(lambda: (done := lab.run(*again, status=None)).stdout and done, "the listener")
+        assert "no such object" in result.stderr and "Crumb" in result.stdout and "Session" not in result.stdout
+        unharmed(target)
+
+
 def test_a_vm_without_a_listener(lab):
     target = hoard(lab)
     assert "no JDWP listener" in lab.attach(target, "--jdwp").error("instances Session")
@@ -96,7 +130,8 @@ PEERS = {
     "wrong serial": ([HELLO, SIZES, reply(7, bytes(4))], "malformed"),
     "false count": ([HELLO, SIZES, reply(2, b"\x7f\xff\xff\xff")], "malformed"),
     "false length": ([HELLO, SIZES, reply(2, struct.pack(">IBQII", 1, 1, 1, 1 << 30, 0))], "malformed"),
-    "an error": ([HELLO, SIZES, reply(2, status=99)], "JDWP error 99"),
+    "an error": ([HELLO, SIZES, reply(2, status=113)], "JDWP error 113"),
+    "a lesser VM": ([HELLO, SIZES, reply(2, bytes(4)), reply(3, status=99)], "does not implement JDWP command 1/21"),
 }
 
 

@@ -186,17 +186,18 @@ def test_a_recording_has_the_types_and_their_ages(lab):
 
 def test_diff_and_trend_find_the_growing_type(lab):
     target = hoard(lab)
-    inspector = lab.attach(target, "--interval", "1h")  # a census counts even if no tick follows it
+    # A census counts even if no tick follows it, and is exact however coarse the sampling.
+    inspector = lab.attach(target, "--interval", "1h", "--sample", "64m")
     tell(target, "leak 100")
     inspector.rows("types gc")
     inspector.rows("mark")
     for _ in range(10):
-        tell(target, "leak 2000")
+        tell(target, "leak 5000")
         inspector.rows("types gc")
-    assert by_type(inspector.rows("diff types"))["Hoard$Session"]["live_count"] == 20000
-    tell(target, "leak 2000")
+    assert by_type(inspector.rows("diff types"))["Hoard$Session"]["live_count"] == 50000
+    tell(target, "leak 5000")
     trends = {row["subject"]: row for row in inspector.rows("trend types gc")}
-    assert trends["Hoard$Session"]["growth_bytes_per_s"] > 0 and trends["Hoard$Local"]["verdict"] == "steady"
+    assert (trends["Hoard$Session"]["verdict"], trends["Hoard$Local"]["verdict"]) == ("growing", "steady")
 
 
 def test_a_long_pause_is_announced(lab):

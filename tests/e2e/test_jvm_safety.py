@@ -1,5 +1,6 @@
 """JVMs that restrict or complicate an attach, and inspectors that end badly. Each JVM must go on unharmed."""
 
+import json
 import os
 import re
 import signal
@@ -80,6 +81,27 @@ def test_no_inject_only_reads(lab):
     summary = inspector.row("summary")
     assert summary["collections"] >= 1 and 50000000 < summary["heap_used_bytes"] <= summary["heap_bytes"]
     assert "Attach Listener" not in thread_names(target.pid) and agent_copies(target.pid) == 0
+    unharmed(target)
+
+
+def last_answer(lab, target, *commands):
+    words = [word for command in commands for word in ("-e", command)]
+    return json.loads(lab.run("attach", target.pid, "--format", "json", *words).stdout.splitlines()[-1])
+
+
+def test_the_agent_is_loaded_only_when_it_is_needed(lab):
+    target = hoard(lab)
+    tell(target, "leak 20")
+    session = by_type(last_answer(lab, target, "summary", "types gc")["rows"])["Hoard$Session"]
+    assert (session["live_count"], session["total_count"]) == (20, None)
+    history = last_answer(lab, target, "types gc", "history")
+    assert history["rows"][0]["detail"] == "full" and "wait 10s" in history["notes"][0]
+    assert agent_copies(target.pid) == 0
+    # Browsing needs it, but no sampling.
+    assert last_answer(lab, target, "instances Session", "summary")["rows"][0]["object_total_count"] is None
+    assert agent_copies(target.pid) == 1
+    assert "only now" in last_answer(lab, target, "backtraces")["notes"][0]
+    assert last_answer(lab, target, "wait 1ms", "types gc", "history")["rows"][0]["after_bytes"] > 0
     unharmed(target)
 
 

@@ -41,10 +41,15 @@ public class Hoard {
 
     static class Tail {}
 
+    static class Late {
+        int answer = 42;
+    }
+
     static final Map<Long, Session> CACHE = new HashMap<>();
     static final ArrayList<Object> BALLAST = new ArrayList<>();
     static WeakReference<Object> weak;
     static Link chain;
+    static Class<?> unlinked;
     static volatile Object sink;
 
     static void leak(int count) {
@@ -80,12 +85,14 @@ public class Hoard {
         weak = new WeakReference<>(new Faint());
     }
 
-    static void obey(String[] words) {
+    static void obey(String[] words) throws Exception {
         int count = words.length > 1 ? Integer.parseInt(words[1]) : 0;
         switch (words[0]) {
         case "leak": leak(count); break;
         case "churn": churn(count, words.length > 2 ? Integer.parseInt(words[2]) : 0); break;
         case "link": link(count); break;
+        case "load": unlinked = Class.forName("Hoard$Late", false, Hoard.class.getClassLoader()); break;
+        case "use": BALLAST.add(new Late()); break;
         case "weaken": weaken(); break;
         case "clear": CACHE.clear(); break;
         case "gc": System.gc(); break;
