@@ -1,0 +1,74 @@
+"""Twenty minutes under a steady load, with recording on: neither the inspector nor the agent may grow.
+`pytest -m stress -s` prints the figures."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from servers import Redis
+
+SECONDS = 20 * 60
+REPORTS = ["summary", "sites all", "trend", "mark", "diff", "maps", "export pprof profile.pb"]
+SLACK = {"inspector": 512 << 10, "descriptors": 0, "agent": 256 << 10, "agent by the kernel": 256 << 10}
+
+
+def status_bytes(pid, key):
+    return 1024 * int(re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+class Subject:
+    """A target, its inspector, and what both have held after each round."""
+
+    def __init__(self, lab, name, target):
+        self.name, self.target, self.rounds = name, target, []
+        self.inspector = lab.attach(target, "--record", f"{name}.rec", "--interval", "250ms")
+
+    def observe(self):
+        self.inspector.rows(REPORTS[len(self.rounds) % len(REPORTS)])
+        status = self.inspector.row("status")
+        assert status["dropped"] == 0
+        self.rounds.append({"inspector": status_bytes(self.inspector.pid, "RssAnon"),
+                            "descriptors": len(os.listdir(f"/proc/{self.inspector.pid}/fd")),
+                            "agent": status["agent_bytes"],
+                            "agent by the kernel": status_bytes(self.target.pid, "RssShmem")})
+
+    def quarters(self, key):
+        """The most that was held in each quarter of the run."""
+        length = len(self.rounds) // 4
+        return [max(held[key] for held in self.rounds[i * length:(i + 1) * length]) for i in range(4)]
+
+    def check_recording(self, lab):
+        allocs = self.inspector.row("summary")["allocs"]
+        self.inspector.finish()
+        (recorded,) = json.loads(lab.run("report", f"{self.name}.rec", "--format", "json").stdout)["rows"]
+        print(f"{self.name}: {allocs:,} allocations, {(lab.directory / f'{self.name}.rec').stat().st_size:,} bytes")
+        assert recorded["allocs"] >= allocs > 1_000_000
+
+
+@pytest.mark.stress
+def test_memory_stays_flat(lab):
+    redis, threads = Redis(lab), lab.target("handoff")
+    subjects = [Subject(lab, "redis", redis), Subject(lab, "threads", threads)]
+    end, count = time.monotonic() + SECONDS, 0
+    while time.monotonic() < end:
+        subprocess.run(redis.fill(5000, keys=20_000, size=10 + count * 97 % 600), check=True, capture_output=True)
+        threads.ask("threads 100" if count % 4 else "trade")
+        for subject in subjects:
+            subject.observe()
+        count += 1
+        time.sleep(1)  # so that it takes a small share of a core
+    growing = []
+    for subject in subjects:
+        subject.check_recording(lab)
+        for key, slack in SLACK.items():
+            _, warm, _, last = quarters = subject.quarters(key)
+            print(f"{subject.name}: {key}: {quarters}")
+            growing += [(subject.name, key, quarters)] * (last > warm + slack)
+    assert growing == []
+    redis.stop()
+    threads.finish()
