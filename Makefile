@@ -41,9 +41,11 @@ $(BUILD)/obj/%.o: %.c
 
 # Unit tests link the whole program but its main, and run twice: as it is shipped, and under the sanitizers.
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(filter-out %/ui/main.o,$(OBJECTS))
+$(UNITS) $(BUILD)/fuzzer: $(filter-out %/ui/main.o,$(OBJECTS))
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 

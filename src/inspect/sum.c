@@ -1,5 +1,7 @@
 #include "inspect/sum.h"
 
+#include "inspect/objects.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -160,6 +162,7 @@ static void stop(struct inspection *inspection)
     vec_deinit(&sum.strings);
     map_deinit(&sum.sites);
     snapshot_deinit(&sum.target.snapshot);
+    free(objects_latest(&sum.target)); // `summary` looks there, and nothing fills it
     map_each (slot, &sum.target.slots)
         free(slot->value);
     map_deinit(&sum.target.slots);
