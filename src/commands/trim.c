@@ -18,7 +18,7 @@ static bool run(const struct request *request, struct table *table, struct error
 {
     struct target *target = request->target;
     scoped_vec allocator_list allocators = {0};
-    if (!target_may_call(target, err))
+    if (!target_may_change(target, err))
         return false;
     allocators_find(&target->modules, &allocators);
     if (!allocators.count)

@@ -120,7 +120,7 @@ static const struct command types = {
     .arguments = "[gc] [last] [native]",
     .help = "objects and bytes for each type; `gc` collects first, `last` takes no new figures",
     .order = 100,
-    .flags = PAUSES,
+    .flags = PAUSES | OBJECTS_ONLY,
     .keywords = keywords,
     .sort = "live_bytes",
     COLUMNS(columns),

@@ -40,6 +40,15 @@ const struct command *command_find(char *const *words, size_t count, size_t *use
     return NULL;
 }
 
+const struct command *command_of_line(const char *line)
+{
+    scoped_words word_list words = {0};
+    struct error ignored;
+    return words_split(line, &words, &ignored) && words.count
+               ? command_find(words.items, words.count, &(size_t){0}, &ignored)
+               : NULL;
+}
+
 struct vocabulary command_vocabulary(const struct command *command)
 {
     return (struct vocabulary){

@@ -16,6 +16,7 @@ enum command_flag {
     ONCE = 1 << 7,          // it runs once, on the first target, however many there are
     RECORD = 1 << 8,        // one row, shown as a line for each column
     SILENT = 1 << 9,        // only JSON prints its row
+    OBJECTS_ONLY = 1 << 10, // it looks at the heap as it stands, and gains nothing from the agent
 };
 
 struct request {
@@ -58,6 +59,8 @@ void commands_list(command_list *list);
 // does.
 const struct command *command_find(char *const *words, size_t count, size_t *used, struct error *err);
 
+// The command that a line starts with, or NULL.
+const struct command *command_of_line(const char *line);
 // What a query for the command can name.
 struct vocabulary command_vocabulary(const struct command *command);
 

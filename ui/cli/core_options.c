@@ -117,12 +117,6 @@ OPTION(keep_option, .name = "--keep", .order = 31,
     return options->inspection.keep = true;
 }
 
-OPTION(unsafe_option, .name = "--unsafe-calls", .order = 34,
-       .help = "call into a runtime although that could hang it (Mono)")
-{
-    return options->inspection.unsafe_calls = true;
-}
-
 OPTION(seccomp_option, .name = "--ignore-seccomp", .order = 33,
        .help = "inject although the seccomp filter cannot be checked")
 {

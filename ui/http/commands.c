@@ -75,14 +75,11 @@ void commands_run(struct exchange *exchange, const word_list *words)
 
 bool commands_report(struct exchange *exchange, const char *line, struct table *table, struct error *err)
 {
-    scoped_words word_list words = {0};
-    size_t used = 0;
-    const struct command *command =
-        words_split(line, &words, err) ? command_find(words.items, words.count, &used, err) : NULL;
+    const struct command *command = command_of_line(line);
     if (command && (command_needs_post(command) || command->flags & LOCAL))
         return error_set(err, "`%s` is run only on request", command->name);
     struct command_options options = {.default_limit = QUERY_ALL, .only = exchange->target, .stale = true};
-    return command && command_run(exchange->inspection, words.items, words.count, options, table, err);
+    return command_run_line(exchange->inspection, line, options, table, err);
 }
 
 void commands_answer(struct exchange *exchange, const char *path)

@@ -3,6 +3,8 @@
 
 #include "cli/console.h"
 #include "cli/frontend.h"
+#include "report/command.h"
+#include "store/recorder.h"
 #include "tui/picker.h"
 #include "tui/tui.h"
 
@@ -40,8 +42,20 @@ static void choose_frontend(struct options *options)
     options->frontend = options->frontend ?: &tui_frontend;
 }
 
+// Then no thread need be stopped to install the agent.
+static bool asks_only_for_objects(const struct options *options)
+{
+    vec_each (item, &options->script) {
+        const struct command *command = item->is_file ? NULL : command_of_line(item->text);
+        if (!command || !(command->flags & OBJECTS_ONLY))
+            return false;
+    }
+    return options->script.count && !options->inspection.keep && !options->serves && !recorder_is_armed();
+}
+
 static int inspect_pid(struct options *options, pid_t pid)
 {
+    options->inspection.objects_only = asks_only_for_objects(options);
     const char *defaults[] = {options->until_exit ? "wait exit" : "wait 5s", "summary",
                               options->inspection.no_inject ? NULL : "sites", NULL};
     return frontend_inspect(options, attach_to, &pid, defaults);

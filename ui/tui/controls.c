@@ -17,12 +17,6 @@ static const struct command *command_of_words(const word_list *words)
     return words->count ? command_find(words->items, words->count, &(size_t){0}, &(struct error){0}) : NULL;
 }
 
-const struct command *command_of_line(const char *line)
-{
-    scoped_words word_list words = {0};
-    return words_split(line, &words, &(struct error){0}) ? command_of_words(&words) : NULL;
-}
-
 // "bt: depth 17, was 16"
 static char *summarise(const struct table *table)
 {

@@ -1,7 +1,5 @@
 #include "tui/overview.h"
 
-#include "tui/screen.h"
-
 static bool applies(const struct view *view, struct target *target)
 {
     if (view->applies)

@@ -75,8 +75,6 @@ void screen_keys(key_groups *groups);
 struct short_text key_title(const struct view_key *key);
 
 // controls.c
-// The command that a line starts with, or NULL.
-const struct command *command_of_line(const char *line);
 // Runs a command, or `work` for `key`, on the core, and says what it did. Takes over `words`.
 void control_send(word_list *words, const struct view_key *key);
 // Core: runs a control, and gives a new string that says what it did.
