@@ -145,7 +145,7 @@ static bool call_library(struct target *target, const char *function, struct cal
     static const char *const refusals[] = {
         [BOARD_UNSUPPORTED] =
             "is not one that meminspect knows: it needs 5.10 or later, with the SGen collector",
-        [BOARD_NO_ROOM] = "has no room for more memory or another thread; raise its limits",
+        [BOARD_NO_ROOM] = "has no room for more memory; raise its limits",
         [BOARD_BUSY] = "is still working on an earlier request; try again",
         [BOARD_ENDING] = "is shutting down",
     };

@@ -105,9 +105,9 @@ static void on_event(MonoProfiler *unused, MonoProfilerGCEvent event, uint32_t g
     (void)unused, (void)serial;
     static bool listening; // for the whole of one stop
     if (event == MONO_GC_EVENT_POST_START_WORLD_UNLOCKED)
-        request_after_stop();
+        turns_after_stop();
     if (event == MONO_GC_EVENT_PRE_STOP_WORLD) {
-        request_before_stop();
+        turns_before_stop();
         listening = board->head.listening || waiting_job;
         stopped_ns = now_ns();
         pending_count = 0;

@@ -16,17 +16,17 @@
 #define ADD(counter, amount) __atomic_fetch_add(&(counter), (amount), __ATOMIC_RELAXED)
 #define PUBLISH(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
 
-// start.c
+// common.c
 
 extern struct board *board;
 extern MonoProfilerHandle profiler;
 extern __thread bool in_library
     __attribute__((tls_model("initial-exec"))); // what it allocates is not counted
 
-EXPORTED extern bool meminspect_loaded;
-EXPORTED extern struct board *meminspect_mono_board;
-EXPORTED int meminspect_mono_start(void);
+#define ZEROS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
+// Not through libc's functions, where the native agent would count it as the program's.
+void *map_memory(void *address, size_t size, int flags, int fd);
 // Zeros that cost nothing until they are touched, or NULL.
 void *reserve(size_t size);
 void release(void *memory, size_t size);
@@ -37,6 +37,14 @@ static inline uint64_t mix(uint64_t seed, uint64_t word)
     uint64_t product = (seed ^ word) * 0x9e3779b97f4a7c15;
     return product ^ product >> 29;
 }
+
+// turns.c
+
+// Runs a job that takes locks of libc's: now, or on the collecting thread once the world runs again.
+void turns_run(void (*job)(void));
+// The collecting thread calls these before it stops the world, and after it has started it again.
+void turns_before_stop(void);
+void turns_after_stop(void);
 
 // collections.c
 
@@ -51,6 +59,8 @@ void collections_note_census(uint64_t objects, uint64_t bytes);
 // sites.c
 
 void sites_listen(void);
+// Once Mono has started, and can walk a stack.
+void sites_begin_stacks(void);
 // The number of the site for an object of this class that the thread allocates now; 0 if there is no room.
 uint32_t site_here(MonoClass *class);
 
@@ -111,6 +121,9 @@ void answer_root(const struct root *root);
 // request.c
 
 EXPORTED int meminspect_mono_ask(const struct board_request *request);
-// The collecting thread calls these before it stops the world, and after it has started it again.
-void request_before_stop(void);
-void request_after_stop(void);
+
+// start.c
+
+EXPORTED extern bool meminspect_loaded;
+EXPORTED extern struct board *meminspect_mono_board;
+EXPORTED int meminspect_mono_start(void);

@@ -3,10 +3,8 @@
 #include "mono/library/library.h"
 
 #include <mono/metadata/threads.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <unistd.h>
 
 #define STACK_BYTES (1 << 20)
 
@@ -56,7 +54,7 @@ static void *work(void *unused)
     return unused;
 }
 
-static bool start_work(void)
+static void start_work(void)
 {
     sigset_t all, before;
     sigfillset(&all);
@@ -69,56 +67,10 @@ static bool start_work(void)
     bool started = pthread_create(&thread, &attributes, work, NULL) == 0;
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started;
-}
-
-// Starting a thread takes locks of libc's. A collection may have suspended their holder, and then waits for
-// the borrowed thread, whose signals are blocked. So the two take turns, and any thread can be borrowed. A
-// collection that began before we were loaded takes none: until the next, the inspector goes by its gate.
-enum turn {
-    NOBODY,
-    BORROWED_THREAD,
-    COLLECTOR,
-    COLLECTOR_THEN_WORK,
-};
-
-static enum turn turn;
-static pid_t asked_process; // a forked child has no borrowed thread to wait for
-
-static bool pass_turn(enum turn from, enum turn to)
-{
-    return __sync_bool_compare_and_swap(&turn, from, to);
-}
-
-void request_before_stop(void)
-{
-    while (!pass_turn(NOBODY, COLLECTOR) && __atomic_load_n(&turn, __ATOMIC_ACQUIRE) <= BORROWED_THREAD)
-        if (asked_process == getpid())
-            poll(NULL, 0, 1);
-        else
-            pass_turn(BORROWED_THREAD, NOBODY);
-    PUBLISH(board->head.takes_turns, 1);
-}
-
-void request_after_stop(void)
-{
-    if (pass_turn(COLLECTOR, NOBODY) || !pass_turn(COLLECTOR_THEN_WORK, NOBODY) || start_work())
+    if (started)
         return;
     answer_fail("Mono has no room for another thread; raise its limits");
     finish_work();
-}
-
-static bool start_now_or_later(void)
-{
-    asked_process = getpid();
-    while (!pass_turn(NOBODY, BORROWED_THREAD))
-        if (pass_turn(COLLECTOR, COLLECTOR_THEN_WORK))
-            return true;
-    bool started = start_work();
-    if (!started)
-        board->head.busy = 0;
-    pass_turn(BORROWED_THREAD, NOBODY);
-    return started;
 }
 
 int meminspect_mono_ask(const struct board_request *request)
@@ -132,5 +84,6 @@ int meminspect_mono_ask(const struct board_request *request)
     current = *request;
     current.limit = request->limit < BOARD_OBJECTS_MAX ? request->limit : BOARD_OBJECTS_MAX;
     board->head.answer = (struct board_answer){0};
-    return start_now_or_later() ? BOARD_ACCEPTED : BOARD_NO_ROOM;
+    turns_run(start_work);
+    return BOARD_ACCEPTED;
 }

@@ -132,12 +132,10 @@ uint32_t site_here(MonoClass *class)
     return recall(key) ?: remember(key, add_site(class, class_key, &walk, epoch));
 }
 
-static void on_start(MonoProfiler *unused)
+void sites_begin_stacks(void)
 {
-    (void)unused;
     runtime_is_up = true;
     board->head.has_lines = (uint32_t)mono_debug_enabled();
-    collections_take_size();
 }
 
 static void on_unloading(MonoProfiler *unused, MonoImage *image)
@@ -155,7 +153,6 @@ static void on_method_free(MonoProfiler *unused, MonoMethod *method)
 void sites_listen(void)
 {
     known = reserve(sizeof *known);
-    mono_profiler_set_runtime_initialized_callback(profiler, on_start);
     mono_profiler_set_image_unloaded_callback(profiler, on_unloading);
     mono_profiler_set_method_free_callback(profiler, on_method_free);
 }

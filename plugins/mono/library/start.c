@@ -7,43 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
-#define ZEROS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
 bool meminspect_loaded;
-struct board *board, *meminspect_mono_board;
-MonoProfilerHandle profiler;
-__thread bool in_library;
-
-// Not through libc's functions, where the native agent would count it as the program's.
-static void *map(void *address, size_t size, int flags, int fd)
-{
-    return (void *)syscall(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags, fd, 0L);
-}
-
-void release(void *memory, size_t size)
-{
-    syscall(SYS_munmap, memory, size);
-}
-
-void *reserve(size_t size)
-{
-    void *memory = map(NULL, size, ZEROS, -1);
-    if (memory == MAP_FAILED)
-        return NULL;
-    madvise(memory, size, MADV_NOHUGEPAGE);
-    return memory;
-}
-
-uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
+struct board *meminspect_mono_board;
 
 // Mono 5.10 or later, with SGen: the Boehm collector has one generation, and cannot walk its heap.
 static bool is_supported(void)
@@ -93,7 +60,7 @@ static void leave_environment(void)
 // A forked child gets an idle board of its own.
 static void leave_board(void)
 {
-    if (map(board, sizeof *board, ZEROS | MAP_FIXED, -1) == MAP_FAILED)
+    if (map_memory(board, sizeof *board, ZEROS | MAP_FIXED, -1) == MAP_FAILED)
         mono_profiler_set_gc_allocation_callback(profiler, NULL);
 }
 
@@ -104,7 +71,7 @@ static struct board *claim_board(const char *path)
     if (fd < 0)
         return NULL;
     bool ours = fcntl(fd, F_GET_SEALS) > 0 && lseek(fd, 0, SEEK_END) == sizeof(struct board);
-    struct board *shared = ours ? map(NULL, sizeof *shared, MAP_SHARED, fd) : MAP_FAILED;
+    struct board *shared = ours ? map_memory(NULL, sizeof *shared, MAP_SHARED, fd) : MAP_FAILED;
     close(fd);
     if (shared == MAP_FAILED)
         return NULL;
@@ -113,6 +80,13 @@ static struct board *claim_board(const char *path)
         return shared;
     release(shared, sizeof *shared);
     return NULL;
+}
+
+static void on_runtime_up(MonoProfiler *unused)
+{
+    (void)unused;
+    sites_begin_stacks();
+    collections_take_size();
 }
 
 __attribute__((constructor)) static void start_with_mono(void)
@@ -133,5 +107,6 @@ __attribute__((constructor)) static void start_with_mono(void)
     sites_listen();
     lives_listen();
     roots_listen();
+    mono_profiler_set_runtime_initialized_callback(profiler, on_runtime_up);
     meminspect_mono_board = board;
 }
