@@ -32,10 +32,11 @@ static void start_tracing(struct target *target)
         return;
     }
     target->lock = trace_lock(&target->process, &target->refusal);
+    if (target->lock < 0 || options->objects_only)
+        return;
     struct script_plan scripts = plan_scripts(target);
-    if (target->lock >= 0)
-        target->trace =
-            trace_start(&target->modules, &target->namer, &options->trace, &scripts, &target->refusal);
+    target->trace =
+        trace_start(&target->modules, &target->namer, &options->trace, &scripts, &target->refusal);
     target->snapshot.tracing = target->trace != NULL;
 }
 
@@ -43,7 +44,8 @@ static void identify(struct target *target)
 {
     struct snapshot *snapshot = &target->snapshot;
     scoped_vec allocator_list allocators = {0};
-    allocators_find(&target->modules, &allocators);
+    if (!target->inspection->options.objects_only) // it reads the symbols of every module
+        allocators_find(&target->modules, &allocators);
     snprintf(snapshot->allocator, sizeof snapshot->allocator, "%s",
              allocators.count ? allocators.items[0].name : "");
     target->plugin = plugin_detect(&target->modules);
