@@ -43,9 +43,9 @@ uint64_t leaks_found(struct target *target)
     return (uintptr_t)*target_slot(target, &leaks);
 }
 
-static bool mark(struct survey *survey, void *graph)
+static bool mark(struct survey *survey, void *graph, struct error *err)
 {
-    return graph_build(graph, survey);
+    return graph_build(graph, survey, err);
 }
 
 static void add_rows(const struct lost *lost, const struct ledger *ledger, struct table *table)

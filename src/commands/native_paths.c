@@ -70,8 +70,9 @@ static void offer_referring_root(void *context, struct root root, uint32_t block
         add_root(inquiry, root);
 }
 
-static bool find_referrers(struct survey *survey, void *context)
+static bool find_referrers(struct survey *survey, void *context, struct error *err)
 {
+    (void)err;
     struct inquiry *inquiry = context;
     if (!begin(inquiry, survey))
         return true;
@@ -116,13 +117,13 @@ static bool add_path(struct inquiry *inquiry, const uint32_t *path, size_t lengt
     return true;
 }
 
-static bool find_path(struct survey *survey, void *context)
+static bool find_path(struct survey *survey, void *context, struct error *err)
 {
     struct inquiry *inquiry = context;
     SCOPED(graph_deinit) struct graph graph = {.shortest = true};
     if (!begin(inquiry, survey))
         return true;
-    if (!graph_build(&graph, survey))
+    if (!graph_build(&graph, survey, err))
         return false;
     graph_mark(&graph);
     if (graph_is_lost(&graph, inquiry->block)) {
@@ -130,14 +131,12 @@ static bool find_path(struct survey *survey, void *context)
         return true;
     }
     scoped_vec VEC(uint32_t) path = {0};
-    vec_push(&path, inquiry->block);
-    for (uint32_t via = graph.via[inquiry->block]; via != VIA_ROOT; via = graph.via[via - 1])
-        vec_push(&path, via - 1);
+    for (uint32_t block = inquiry->block; block != NO_BLOCK; block = graph.via[block])
+        vec_push(&path, block);
     return add_path(inquiry, path.items, path.count);
 }
 
-static bool inquire(struct target *target, struct inquiry inquiry, bool (*work)(struct survey *, void *),
-                    struct error *err)
+static bool inquire(struct target *target, struct inquiry inquiry, survey_work *work, struct error *err)
 {
     scoped_survey struct survey survey = {0};
     struct survey_options options = {.mode = SURVEY_STOPPED, .work = work, .context = &inquiry};

@@ -5,6 +5,15 @@
 
 #define CLUSTER_GAP (64 * MIB)
 #define BLOCKS_A_SLICE 3
+#define UNIT_SHIFT 4  // blocks start at multiples of 16
+#define DENSE_SHIFT 9 // a slice of 32 such units
+
+// Most pointers are to the start of a block. Where blocks are small, a slice answers for those by itself, and
+// the table of slices is small enough to stay in the processor's cache, as that of blocks is not.
+struct slice {
+    uint32_t first;  // the last block that starts at or before it
+    uint32_t starts; // with DENSE_SHIFT: a bit for each unit at which a block starts
+};
 
 void *heap_table_create(size_t bytes)
 {
@@ -34,22 +43,31 @@ static void drop_index(struct blocks *blocks)
     blocks->bounds = (struct extent){0};
 }
 
+static unsigned choose_shift(uint64_t span, uint32_t blocks)
+{
+    if (span >> DENSE_SHIFT < blocks)
+        return DENSE_SHIFT;
+    unsigned shift = DENSE_SHIFT + 1;
+    while (span >> shift > blocks / BLOCKS_A_SLICE)
+        shift++;
+    return shift;
+}
+
 static void add_cluster(struct blocks *blocks, uint32_t first, uint32_t last)
 {
     struct cluster cluster = {.extent = {blocks_address(blocks, first), blocks_extent(blocks, last).end + 1}};
     uint64_t span = cluster.extent.end - cluster.extent.start;
-    while (span >> cluster.shift > (last - first) / BLOCKS_A_SLICE)
-        cluster.shift++;
-    size_t count = (span >> cluster.shift) + 2;
-    size_t bytes = count * sizeof *cluster.slices;
-    cluster.slices = bytes < MIB ? xmalloc(bytes) : heap_table_create(bytes);
-    uint32_t index = first;
-    for (size_t slice = 0; slice < count; slice++) {
-        while (index < last &&
-               blocks_address(blocks, index + 1) <= cluster.extent.start + (slice << cluster.shift))
-            index++;
-        cluster.slices[slice] = index;
+    cluster.shift = choose_shift(span, last - first + 1);
+    size_t count = (span >> cluster.shift) + 2, bytes = count * sizeof *cluster.slices, filled = 0;
+    cluster.slices = bytes < MIB ? xcalloc(bytes, 1) : heap_table_create(bytes);
+    for (uint32_t index = first; index <= last; index++) {
+        uint64_t offset = blocks_address(blocks, index) - cluster.extent.start;
+        while (filled << cluster.shift < offset)
+            cluster.slices[filled++].first = index - 1;
+        cluster.slices[offset >> cluster.shift].starts |= 1U << (offset >> UNIT_SHIFT) % 32;
     }
+    while (filled < count)
+        cluster.slices[filled++].first = last;
     vec_push(&blocks->clusters, cluster);
     blocks->bounds = (struct extent){blocks->clusters.items[0].extent.start, cluster.extent.end};
 }
@@ -73,7 +91,7 @@ void blocks_deinit(struct blocks *blocks)
     map_deinit(&blocks->large);
 }
 
-static const uint32_t *find_slice(const struct blocks *blocks, uint64_t address)
+static inline const struct cluster *find_cluster(const struct blocks *blocks, uint64_t address)
 {
     for (size_t low = 0, high = blocks->clusters.count; low < high;) {
         size_t middle = (low + high) / 2;
@@ -83,39 +101,62 @@ static const uint32_t *find_slice(const struct blocks *blocks, uint64_t address)
         else if (address >= cluster->extent.end)
             low = middle + 1;
         else
-            return &cluster->slices[(address - cluster->extent.start) >> cluster->shift];
+            return cluster;
     }
     return NULL;
 }
 
-static uint32_t find_in_slice(const struct blocks *blocks, const uint32_t *slice, uint64_t address)
+static inline const struct slice *find_slice(const struct cluster *cluster, uint64_t address)
 {
-    if (!slice)
-        return NO_BLOCK;
-    uint32_t low = slice[0];
-    for (uint32_t count = slice[1] - low + 1; count > 1; count -= count / 2)
-        low += blocks_address(blocks, low + count / 2) <= address ? count / 2 : 0;
-    return address <= blocks_extent(blocks, low).end ? low : NO_BLOCK;
+    return &cluster->slices[(address - cluster->extent.start) >> cluster->shift];
+}
+
+// The blocks that an address may be in. With a `count` of 0, `first` is the answer.
+struct candidates {
+    uint32_t first, count;
+};
+
+static inline struct candidates find_candidates(const struct cluster *cluster, uint64_t address)
+{
+    if (!cluster)
+        return (struct candidates){NO_BLOCK, 0};
+    const struct slice *slice = find_slice(cluster, address);
+    if (cluster->shift != DENSE_SHIFT)
+        return (struct candidates){slice->first, slice[1].first - slice->first + 1};
+    unsigned unit = ((address - cluster->extent.start) >> UNIT_SHIFT) % 32;
+    uint32_t later = (uint32_t)__builtin_popcount(slice->starts & ((2U << unit) - 2));
+    bool at_start = slice->starts >> unit & (address % (1 << UNIT_SHIFT) == 0);
+    return (struct candidates){slice->first + later, !at_start};
+}
+
+static inline uint32_t find_among(const struct blocks *blocks, struct candidates among, uint64_t address)
+{
+    if (!among.count)
+        return among.first;
+    for (; among.count > 1; among.count -= among.count / 2)
+        among.first += blocks_address(blocks, among.first + among.count / 2) <= address ? among.count / 2 : 0;
+    return address <= blocks_extent(blocks, among.first).end ? among.first : NO_BLOCK;
 }
 
 uint32_t blocks_find(const struct blocks *blocks, uint64_t address)
 {
-    return find_in_slice(blocks, find_slice(blocks, address), address);
+    return find_among(blocks, find_candidates(find_cluster(blocks, address), address), address);
 }
 
 void blocks_find_many(const struct blocks *blocks, const uint64_t *addresses, size_t count, uint32_t *found)
 {
-    const uint32_t *slices[FIND_BATCH];
+    const struct cluster *clusters[FIND_BATCH];
+    struct candidates among[FIND_BATCH];
+    for (size_t i = 0; i < count; i++)
+        if ((clusters[i] = find_cluster(blocks, addresses[i])))
+            __builtin_prefetch(find_slice(clusters[i], addresses[i]));
     for (size_t i = 0; i < count; i++) {
-        slices[i] = find_slice(blocks, addresses[i]);
-        __builtin_prefetch(slices[i]);
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (slices[i]) {
-            __builtin_prefetch(&blocks->packed.items[slices[i][0]]);
-            __builtin_prefetch(&blocks->packed.items[slices[i][1]]);
+        among[i] = find_candidates(clusters[i], addresses[i]);
+        if (among[i].count) {
+            __builtin_prefetch(&blocks->packed.items[among[i].first]);
+            __builtin_prefetch(&blocks->packed.items[among[i].first + among[i].count - 1]);
         }
     }
     for (size_t i = 0; i < count; i++)
-        found[i] = find_in_slice(blocks, slices[i], addresses[i]);
+        found[i] = find_among(blocks, among[i], addresses[i]);
 }

@@ -5,7 +5,7 @@
 #include "heap/space.h"
 
 #define NO_BLOCK UINT32_MAX
-#define BLOCKS_MAX (UINT32_MAX - 8)
+#define BLOCKS_MAX INT32_MAX
 #define BLOCK_ADDRESS_LIMIT (1ULL << 47)
 #define BLOCKS_A_STEP 16384 // between reports of progress
 #define FIND_BATCH 256
@@ -16,8 +16,8 @@
 // Blocks that lie close together, with a table from equal slices of their addresses to their indexes.
 struct cluster {
     struct extent extent;
-    unsigned shift;
-    uint32_t *slices; // the last block that starts at or before each slice
+    unsigned shift; // a slice's size
+    struct slice *slices;
 };
 
 struct blocks {

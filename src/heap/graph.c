@@ -1,165 +1,203 @@
 #include "heap/graph.h"
 
+#include "heap/pointers.h"
+
 #include <string.h>
 
-#define LOOK_AHEAD 8UL
+#define LOOK_AHEAD 16UL
 #define QUEUE_SLACK 4096 // entries that are done with, before the queue is moved down
+#define MORE (1U << 31)
 
-struct pass {
-    struct graph *graph;
-    const struct blocks *blocks;
-    uint32_t block; // the one being read
-    struct extent extent;
-    size_t count;
-    uint32_t sources[FIND_BATCH];
-    uint64_t addresses[FIND_BATCH];
+// What a block points at, as indexes plus 1. Along a list nothing can be fetched ahead, so each step has to
+// be one cache miss and no more: two pointers are in place. If `second` has MORE, the rest of it is a place
+// in `spilled`, where the others run on for as long as they have MORE.
+struct links {
+    uint32_t first, second;
 };
+_Static_assert(BLOCKS_MAX < MORE, "an index leaves room for the flag");
 
-// Each step of a search is three dependent cache misses: start them for blocks further down the queue.
-// gcc drops a call to a function that only prefetches.
-static inline __attribute__((always_inline)) void look_ahead(const struct graph *graph, size_t next)
+static void bit_set(uint64_t *bits, uint32_t index)
 {
-    if (next + 3 * LOOK_AHEAD >= graph->queue.count)
-        return;
-    const uint32_t *queue = graph->queue.items + next;
-    __builtin_prefetch(&graph->first_edge[queue[3 * LOOK_AHEAD]]);
-    __builtin_prefetch(&graph->edges.items[graph->first_edge[queue[2 * LOOK_AHEAD]]]);
-    const uint32_t *range = &graph->first_edge[queue[LOOK_AHEAD]];
-    for (uint32_t edge = range[0]; edge < range[1] && edge - range[0] < LOOK_AHEAD; edge++)
-        __builtin_prefetch(&graph->via[graph->edges.items[edge]]);
+    bits[index / 64] |= 1ULL << index % 64;
 }
 
-// Breadth first from the queue, over blocks that are still VIA_NOTHING.
-static void spread(struct graph *graph, uint32_t leader)
+static size_t bits_bytes(const struct graph *graph)
 {
+    return (graph->count / 64 + 1) * sizeof(uint64_t);
+}
+
+// A search sets `marks`, and does not come back to its `leader`.
+struct search {
+    struct graph *graph;
+    uint64_t *marks;
+    uint32_t leader;
+};
+
+static inline void visit(struct search search, uint32_t source, uint32_t link)
+{
+    uint32_t target = (link & ~MORE) - 1;
+    if (!link || bit_is_set(search.marks, target) || target == search.leader)
+        return;
+    __builtin_prefetch(&search.graph->links[target]);
+    bit_set(search.marks, target);
+    if (search.graph->shortest)
+        search.graph->via[target] = source;
+    vec_push(&search.graph->queue, target);
+}
+
+static inline void visit_links(struct search search, uint32_t block)
+{
+    struct links links = search.graph->links[block];
+    visit(search, block, links.first);
+    if (!(links.second & MORE)) {
+        visit(search, block, links.second);
+        return;
+    }
+    const uint32_t *link = &search.graph->spilled.items[links.second & ~MORE];
+    do
+        visit(search, block, *link);
+    while (*link++ & MORE);
+}
+
+// Breadth first from the queue.
+static void spread(struct search search)
+{
+    struct graph *graph = search.graph;
     for (size_t next = 0; next < graph->queue.count; next++) {
         if (next >= QUEUE_SLACK && 2 * next >= graph->queue.count) {
             graph->queue.count -= next;
             memmove(graph->queue.items, graph->queue.items + next, graph->queue.count * sizeof(uint32_t));
             next = 0;
         }
-        look_ahead(graph, next);
-        uint32_t block = graph->queue.items[next];
-        for (uint32_t edge = graph->first_edge[block]; edge < graph->first_edge[block + 1]; edge++) {
-            uint32_t target = graph->edges.items[edge];
-            __builtin_prefetch(&graph->first_edge[target]); // along a list there is no queue to look down
-            if (graph->via[target] != VIA_NOTHING || target == leader)
-                continue;
-            graph->via[target] = leader == NO_BLOCK ? block + 1 : VIA_LOST;
-            vec_push(&graph->queue, target);
+        if (next + 2 * LOOK_AHEAD < graph->queue.count) {
+            __builtin_prefetch(&graph->links[graph->queue.items[next + 2 * LOOK_AHEAD]]);
+            uint32_t second = graph->links[graph->queue.items[next + LOOK_AHEAD]].second;
+            __builtin_prefetch(&graph->spilled.items[second & MORE ? second & ~MORE : 0]);
         }
+        visit_links(search, graph->queue.items[next]);
     }
     graph->queue.count = 0;
 }
 
-static void begin_edges(struct graph *graph, uint32_t block)
+// Sources come by rising index, so the last run in `spilled` is the only one that grows.
+static void remember(struct graph *graph, struct links *links, uint32_t link)
 {
-    while (graph->read <= block)
-        graph->first_edge[graph->read++] = (uint32_t)graph->edges.count;
-}
-
-// An edge is worth remembering only while neither end is known to be reached.
-static void add_edge(struct graph *graph, uint32_t source, uint32_t target)
-{
-    if (graph->via[target] != VIA_NOTHING)
+    if (link == links->first || link == links->second)
         return;
-    begin_edges(graph, source);
-    if (graph->shortest || graph->via[source] == VIA_NOTHING) {
-        if (graph->edges.count == graph->first_edge[source] ||
-            graph->edges.items[graph->edges.count - 1] != target)
-            vec_push(&graph->edges, target);
+    if (!links->second) {
+        *(links->first ? &links->second : &links->first) = link;
         return;
     }
-    graph->via[target] = source + 1;
-    if (target < source) // a later block passes it on as it is read
-        vec_push(&graph->queue, target);
+    if (!(links->second & MORE)) {
+        vec_push(&graph->spilled, links->second);
+        links->second = MORE | (uint32_t)(graph->spilled.count - 1);
+    }
+    uint32_t *last = &graph->spilled.items[graph->spilled.count - 1];
+    if (*last != link) {
+        *last |= MORE;
+        vec_push(&graph->spilled, link);
+    }
 }
 
-static void flush(struct pass *pass)
+// A pointer is worth remembering only while neither end is known to be reached.
+static void add_pointers(void *context, const uint64_t *sources, const uint32_t *targets, size_t count)
 {
-    uint32_t targets[FIND_BATCH];
-    blocks_find_many(pass->blocks, pass->addresses, pass->count, targets);
-    for (size_t i = 0; i < pass->count; i++)
-        if (targets[i] != NO_BLOCK)
-            __builtin_prefetch(&pass->graph->via[targets[i]]);
-    for (size_t i = 0; i < pass->count && pass->graph->edges.count < UINT32_MAX; i++)
-        if (targets[i] != NO_BLOCK)
-            add_edge(pass->graph, pass->sources[i], targets[i]);
-    pass->count = 0;
+    struct graph *graph = context;
+    for (size_t i = 0; i < count && graph->spilled.count < MORE; i++) {
+        uint32_t source = (uint32_t)sources[i], target = targets[i];
+        if (bit_is_set(graph->reached, target))
+            continue;
+        if (graph->shortest || !bit_is_set(graph->reached, source)) {
+            remember(graph, &graph->links[source], target + 1);
+            continue;
+        }
+        bit_set(graph->reached, target);
+        if (target < source) // a later block passes it on as it is read
+            vec_push(&graph->queue, target);
+    }
 }
+
+struct pass {
+    struct pointers pointers;
+    uint32_t block; // the one being read
+    struct extent extent;
+};
 
 static void read_words(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     (void)address;
     struct pass *pass = context;
-    const struct extent bounds = pass->blocks->bounds, own = pass->extent;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t value = untagged(words[i]);
-        if (!extent_holds(bounds, value) || extent_holds(own, value))
-            continue;
-        pass->sources[pass->count] = pass->block;
-        pass->addresses[pass->count++] = value;
-        if (pass->count == FIND_BATCH)
-            flush(pass);
-    }
+    for (size_t i = 0; i < count; i++)
+        if (!extent_holds(pass->extent, words[i]))
+            pointers_offer(&pass->pointers, pass->block, words[i]);
 }
 
 static void reach_from_root(void *context, struct root root, uint32_t block)
 {
     (void)root;
     struct graph *graph = context;
-    if (graph->shortest && graph->via[block] == VIA_NOTHING)
+    if (graph->shortest && !bit_is_set(graph->reached, block)) {
         vec_push(&graph->queue, block);
-    graph->via[block] = VIA_ROOT;
+        graph->via[block] = NO_BLOCK;
+    }
+    bit_set(graph->reached, block);
 }
 
-bool graph_build(struct graph *graph, struct survey *survey)
+static void reset(struct graph *graph, uint32_t count)
 {
-    struct pass pass = {.graph = graph, .blocks = &survey->heap.blocks};
-    uint32_t count = blocks_count(pass.blocks);
     graph_deinit(graph);
-    graph->read = 0;
-    graph->via = heap_table_create((count + 1UL) * sizeof *graph->via);
-    graph->first_edge = heap_table_create((count + 1UL) * sizeof *graph->first_edge);
-    heap_table_reserve(&graph->edges);
+    graph->count = count;
+    graph->reached = xcalloc(bits_bytes(graph), 1);
+    graph->links = heap_table_create(count * sizeof *graph->links);
+    graph->via = graph->shortest ? heap_table_create(count * sizeof *graph->via) : NULL;
+    heap_table_reserve(&graph->spilled);
+}
+
+bool graph_build(struct graph *graph, struct survey *survey, struct error *err)
+{
+    const struct blocks *blocks = &survey->heap.blocks;
+    struct pass pass = {.pointers = {.blocks = blocks, .visit = add_pointers, .context = graph}};
+    reset(graph, blocks_count(blocks));
     if (!roots_each(survey, reach_from_root, graph))
         return false;
-    for (; pass.block < count; pass.block++) {
-        pass.extent = blocks_extent(pass.blocks, pass.block);
-        if ((pass.block % BLOCKS_A_STEP == 0 && !heap_step("following pointers", pass.block, count)) ||
+    for (; pass.block < graph->count; pass.block++) {
+        pass.extent = blocks_extent(blocks, pass.block);
+        if ((pass.block % BLOCKS_A_STEP == 0 && !heap_step("following pointers", pass.block, graph->count)) ||
             !space_scan(survey->space, pass.extent, read_words, &pass))
             return false;
     }
-    flush(&pass);
-    begin_edges(graph, count);
-    return graph->edges.count < UINT32_MAX;
+    pointers_flush(&pass.pointers);
+    return graph->spilled.count < MORE || error_set(err, "its blocks hold more than 2 billion pointers");
 }
 
 void graph_mark(struct graph *graph)
 {
-    spread(graph, NO_BLOCK);
+    spread((struct search){.graph = graph, .marks = graph->reached, .leader = NO_BLOCK});
 }
 
-static void drop_edges(struct graph *graph)
+static void drop_pointers(struct graph *graph)
 {
-    free(TAKE(graph->first_edge));
-    vec_deinit(&graph->edges);
+    free(TAKE(graph->links));
+    vec_deinit(&graph->spilled);
     vec_deinit(&graph->queue);
 }
 
 void graph_classify_lost(struct graph *graph)
 {
-    for (uint32_t block = 0, count = graph->read - 1; block < count; block++) {
-        if (graph->via[block] == VIA_NOTHING) {
+    graph->covered = memcpy(xmalloc(bits_bytes(graph)), graph->reached, bits_bytes(graph));
+    for (uint32_t block = 0; block < graph->count; block++) {
+        if (!bit_is_set(graph->covered, block)) {
             vec_push(&graph->queue, block);
-            spread(graph, block);
+            spread((struct search){.graph = graph, .marks = graph->covered, .leader = block});
         }
     }
-    drop_edges(graph);
+    drop_pointers(graph);
 }
 
 void graph_deinit(struct graph *graph)
 {
+    free(TAKE(graph->reached));
+    free(TAKE(graph->covered));
     free(TAKE(graph->via));
-    drop_edges(graph);
+    drop_pointers(graph);
 }

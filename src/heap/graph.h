@@ -1,34 +1,42 @@
 // Which blocks point at which, read in one pass over the heap, and which of them a root reaches.
-// It takes up to 12 bytes for each block, and 4 for each pointer that it has to remember.
+// It takes 8 bytes for each block, and 4 for each pointer that it has to remember beyond a block's first two.
 #pragma once
 
 #include "heap/roots.h"
 
-// In `via`; any other value is one more than the index of the block through which it was reached.
-#define VIA_NOTHING 0
-#define VIA_ROOT UINT32_MAX
-#define VIA_LOST (UINT32_MAX - 1) // only lost blocks point at it
-
 struct graph {
-    // Set by the caller. It makes each path a shortest one, at the cost of remembering nearly every pointer.
+    // Set by the caller. It keeps a shortest path to each block, at the cost of remembering nearly every
+    // pointer.
     bool shortest;
 
-    uint32_t *via; // for each block
-    uint32_t *first_edge;
-    VEC(uint32_t) edges, queue;
-    uint32_t read; // blocks whose edges have begun
+    uint32_t count;
+    uint64_t *reached; // a bit for each block
+    uint64_t *covered; // the same for those that a root or a lost block reaches
+    uint32_t *via;     // with `shortest`: the block before each reached one; NO_BLOCK after a root
+    struct links *links;
+    VEC(uint32_t) spilled, queue;
 };
 
-// For the work of a still survey. False if it was cancelled. All zeros can be deinitialised.
-bool graph_build(struct graph *graph, struct survey *survey);
-// Completes `via`. It reads nothing more, so the process may run again by now.
+// For the work of a still survey, and it fails as that does. All zeros can be deinitialised.
+bool graph_build(struct graph *graph, struct survey *survey, struct error *err);
+// Completes `reached` and `via`. It reads nothing more, so the process may run again by now.
 void graph_mark(struct graph *graph);
-// Drops the edges. Afterwards a lost block is VIA_NOTHING only if it is lost directly; one block of a lost
-// cycle is.
+// Fills `covered`, and drops the pointers.
 void graph_classify_lost(struct graph *graph);
 void graph_deinit(struct graph *graph);
 
+static inline bool bit_is_set(const uint64_t *bits, uint32_t index)
+{
+    return bits[index / 64] >> index % 64 & 1;
+}
+
 static inline bool graph_is_lost(const struct graph *graph, uint32_t block)
 {
-    return graph->via[block] == VIA_NOTHING || graph->via[block] == VIA_LOST;
+    return !bit_is_set(graph->reached, block);
+}
+
+// One block of a lost cycle is.
+static inline bool graph_is_lost_directly(const struct graph *graph, uint32_t block)
+{
+    return !bit_is_set(graph->covered, block);
 }

@@ -57,7 +57,7 @@ bool lost_find(struct lost *lost, struct survey *survey, struct graph *graph, st
         if (i % BLOCKS_A_STEP == 0 && !heap_step("naming lost blocks", i, blocks_count(blocks)))
             return false;
         if (graph_is_lost(graph, i))
-            add_lost(lost, blocks_extent(blocks, i), origins[i], graph->via[i] == VIA_NOTHING);
+            add_lost(lost, blocks_extent(blocks, i), origins[i], graph_is_lost_directly(graph, i));
         else
             add(&lost->reached, blocks_size(blocks, i));
     }

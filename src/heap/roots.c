@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "heap/glibc.h"
+#include "heap/pointers.h"
 #include "heap/stacks.h"
 
 #include <string.h>
@@ -15,13 +16,12 @@ struct scan {
     extent_list excluded; // by start
     root_visitor *visit;
     void *context;
+    struct pointers in_memory;
 };
 
 static void offer(const struct scan *scan, struct root root, uint64_t word)
 {
-    uint32_t block = extent_holds(scan->blocks->bounds, untagged(word))
-                         ? blocks_find(scan->blocks, untagged(word))
-                         : NO_BLOCK;
+    uint32_t block = blocks_find(scan->blocks, untagged(word));
     if (block != NO_BLOCK)
         scan->visit(scan->context, root, block);
 }
@@ -99,10 +99,18 @@ static void list_excluded(struct scan *scan)
     vec_sort(&scan->excluded, compare_extents);
 }
 
+static void visit_memory(void *context, const uint64_t *addresses, const uint32_t *blocks, size_t count)
+{
+    const struct scan *scan = context;
+    for (size_t i = 0; i < count; i++)
+        scan->visit(scan->context, (struct root){.where = addresses[i]}, blocks[i]);
+}
+
 static void scan_words(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
+    struct scan *scan = context;
     for (size_t i = 0; i < count; i++)
-        offer(context, (struct root){.where = address + i * WORD}, words[i]);
+        pointers_offer(&scan->in_memory, address + i * WORD, words[i]);
 }
 
 static bool scan_around_excluded(struct scan *scan, struct space *space, const struct mapping *mapping)
@@ -161,11 +169,13 @@ static bool scan_mappings(struct scan *scan)
 bool roots_each(struct survey *survey, root_visitor *visit, void *context)
 {
     struct scan scan = {.survey = survey, .blocks = &survey->heap.blocks, .visit = visit, .context = context};
+    scan.in_memory = (struct pointers){.blocks = scan.blocks, .visit = visit_memory, .context = &scan};
     list_excluded(&scan);
     bool ok = scan_mappings(&scan);
     vec_deinit(&scan.excluded);
     vec_each (foreign, &survey->heap.foreign)
         ok = ok && space_scan(survey->space, *foreign, scan_words, &scan);
+    pointers_flush(&scan.in_memory);
     vec_each (word, &survey->epoll_words)
         offer(&scan, (struct root){.kind = ROOT_EPOLL, .where = word->fd}, word->value);
     vec_each (thread, &survey->threads)

@@ -89,8 +89,10 @@ static bool walk_and_work(struct taking *taking, struct error *err)
     bool ok = heap_walk(&survey->heap, survey->space, taking->data, err);
     if (ok && survey->heap.unfound_bytes && !survey->threads.count)
         ok = error_again(err, "its mapped chunks do not add up");
-    if (ok && options->work && !survey->space->missed_swap && !options->work(survey, options->context))
-        ok = error_set(err, "cancelled");
+    if (ok && options->work && !survey->space->missed_swap) {
+        *err = (struct error){0};
+        ok = options->work(survey, options->context, err) || (!*err->message && error_set(err, "cancelled"));
+    }
     return conclude(taking, ok, err);
 }
 

@@ -12,14 +12,16 @@ enum survey_mode {
 };
 
 struct survey;
+typedef bool survey_work(struct survey *survey, void *context, struct error *err);
 
 struct survey_options {
     enum survey_mode mode;
     bool swap_in, ignore_seccomp;
     bool never_stop;     // for SURVEY_LIVE: fail instead
     bool offer_snapshot; // in the notice of a stop
-    // After a good walk, while the memory is still. False if it was cancelled. May be NULL.
-    bool (*work)(struct survey *survey, void *context);
+    // After a good walk, while the memory is still. A failure that leaves `err` empty means that it was
+    // cancelled. May be NULL.
+    survey_work *work;
     void *context;
 };
 

@@ -102,7 +102,7 @@ static bool walk_segment(struct walk *walk, const struct segment *segment)
             return error_again(walk->err, "the chunks at %#lx and after it disagree about its size", at);
         at += size;
         if (++walk->chunks >= BLOCKS_MAX)
-            return error_set(walk->err, "it has more than 4 billion chunks");
+            return error_set(walk->err, "it has more than 2 billion chunks");
         if (walk->chunks % BLOCKS_A_STEP == 0 &&
             !heap_step("walking the heap", walk->done_bytes + at - segment->first, walk->total_bytes))
             return error_set(walk->err, "cancelled");
@@ -119,7 +119,7 @@ static int compare_segments(const void *left, const void *right)
 
 static bool walk_segments(struct heap *heap, struct space *space, struct error *err)
 {
-    struct walk walk = {.heap = heap, .space = space, .err = err};
+    struct walk walk = {.heap = heap, .space = space, .chunks = heap->mapped_blocks, .err = err};
     vec_each (arena, &heap->arenas)
         walk.total_bytes += arena->system_bytes;
     vec_sort(&heap->segments, compare_segments);

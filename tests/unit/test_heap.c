@@ -12,6 +12,7 @@
 #include <cmocka.h>
 
 #define CHUNKS 400
+#define LINKS 5
 #define AREA_BYTES (256 * KIB)
 
 // libc's variables, then the memory of the main arena.
@@ -147,14 +148,20 @@ static void an_address_finds_its_block(void **state)
         struct extent extents[300];
         uint64_t at = 0x10000;
         for (uint32_t i = 0; i < round; i++) {
-            uint64_t size = 24 + ((uint64_t)rand_r(&seed) % 8 << (rand_r(&seed) % 9 ? 4 : 25));
+            bool dense = round % 2;
+            uint64_t size = 24 + ((uint64_t)rand_r(&seed) % 8 << (rand_r(&seed) % 9 ? 4 : dense ? 8 : 25));
             extents[i] = (struct extent){at, at + size};
             blocks_add(&blocks, at, size);
-            at += size + WORD + ((uint64_t)rand_r(&seed) % 3 << (rand_r(&seed) % 9 ? 4 : 30));
+            at += size + WORD + ((uint64_t)rand_r(&seed) % 3 << (rand_r(&seed) % 9 ? 4 : dense ? 9 : 30));
         }
         blocks_index(&blocks);
         for (uint32_t i = 0; i < round; i++) {
-            uint64_t probes[] = {extents[i].start - 1, extents[i].start, extents[i].end, extents[i].end + 1,
+            uint64_t probes[] = {extents[i].start - 1,
+                                 extents[i].start,
+                                 extents[i].start + 1,
+                                 extents[i].start + 16,
+                                 extents[i].end,
+                                 extents[i].end + 1,
                                  0};
             uint32_t found[COUNT_OF(probes)];
             blocks_find_many(&blocks, probes, COUNT_OF(probes), found);
@@ -175,15 +182,16 @@ static void each_size_lies_in_its_class(void **state)
     }
 }
 
-// Two random pointers in some of the blocks, and registers as the only roots.
-static void scatter(struct survey *survey, unsigned seed, uint32_t links[][2])
+// Up to LINKS random pointers in each of the blocks, and registers as the only roots.
+static void scatter(struct survey *survey, unsigned seed, uint32_t links[][LINKS])
 {
     const struct blocks *blocks = &survey->heap.blocks;
     for (uint32_t i = 0; i < blocks_count(blocks); i++) {
-        for (size_t j = 0; j < 2; j++) {
-            links[i][j] = rand_r(&seed) % 5 < 3 ? (uint32_t)rand_r(&seed) % blocks_count(blocks) : NO_BLOCK;
+        for (size_t j = 0; j < LINKS; j++) {
+            bool set = j < blocks_size(blocks, i) / WORD - 1 && rand_r(&seed) % (i % 4 ? 8 : 1) == 0;
+            links[i][j] = set ? (uint32_t)rand_r(&seed) % blocks_count(blocks) : NO_BLOCK;
             if (links[i][j] != NO_BLOCK)
-                ((uint64_t *)blocks_address(blocks, i))[j] = blocks_address(blocks, links[i][j]) + j * 5;
+                ((uint64_t *)blocks_address(blocks, i))[j] = blocks_address(blocks, links[i][j]) + j % 2 * 5;
         }
     }
     struct still_thread *thread = vec_push(&survey->threads, (struct still_thread){0});
@@ -191,24 +199,45 @@ static void scatter(struct survey *survey, unsigned seed, uint32_t links[][2])
         vec_push(&thread->registers, blocks_address(blocks, root));
 }
 
-static void check_graph(struct survey *survey, bool shortest, uint32_t links[][2])
+// A lost block that no other lost one points at is lost directly, and those lead to all the rest.
+static void check_directness(const struct graph *graph, uint32_t links[][LINKS])
+{
+    bool pointed_at[CHUNKS] = {0}, explained[CHUNKS] = {0};
+    for (uint32_t turn = 0; turn < graph->count; turn++) {
+        for (uint32_t i = 0; i < LINKS * graph->count; i++) {
+            uint32_t source = i / LINKS, target = links[source][i % LINKS];
+            explained[source] |= graph_is_lost_directly(graph, source);
+            if (target != NO_BLOCK && target != source && graph_is_lost(graph, source)) {
+                pointed_at[target] = true;
+                explained[target] |= explained[source];
+            }
+        }
+    }
+    for (uint32_t i = 0; i < graph->count; i++)
+        if (graph_is_lost(graph, i))
+            assert_true(explained[i] && (pointed_at[i] || graph_is_lost_directly(graph, i)));
+}
+
+static void check_graph(struct survey *survey, bool shortest, uint32_t links[][LINKS])
 {
     uint32_t count = blocks_count(&survey->heap.blocks), depths[CHUNKS] = {0};
     for (uint32_t root = 0; root < count; root += 40)
         depths[root] = 1;
     for (uint32_t depth = 1; depth < count; depth++)
-        for (uint32_t i = 0; i < 2 * count; i++)
-            if (depths[i / 2] == depth && links[i / 2][i % 2] != NO_BLOCK && !depths[links[i / 2][i % 2]])
-                depths[links[i / 2][i % 2]] = depth + 1;
+        for (uint32_t i = 0; i < LINKS * count; i++)
+            if (depths[i / LINKS] == depth && links[i / LINKS][i % LINKS] != NO_BLOCK &&
+                !depths[links[i / LINKS][i % LINKS]])
+                depths[links[i / LINKS][i % LINKS]] = depth + 1;
     SCOPED(graph_deinit) struct graph graph = {.shortest = shortest};
-    assert_true(graph_build(&graph, survey));
+    assert_true(graph_build(&graph, survey, &(struct error){0}));
     graph_mark(&graph);
     graph_classify_lost(&graph);
     for (uint32_t i = 0; i < count; i++) {
         assert_int_equal(graph_is_lost(&graph, i), !depths[i]);
         if (shortest && depths[i] > 1)
-            assert_int_equal(depths[graph.via[i] - 1], depths[i] - 1);
+            assert_int_equal(depths[graph.via[i]], depths[i] - 1);
     }
+    check_directness(&graph, links);
 }
 
 static void the_scan_agrees_with_a_plain_search(void **state)
@@ -216,7 +245,7 @@ static void the_scan_agrees_with_a_plain_search(void **state)
     (void)state;
     for (unsigned seed = 0; seed < 20; seed++) {
         scoped_survey struct survey survey = {.space = &survey.live};
-        uint32_t links[CHUNKS][2] = {0};
+        uint32_t links[CHUNKS][LINKS] = {0};
         build(seed);
         assert_true(walk(&survey.heap, &(struct error){0}));
         scatter(&survey, seed, links);
