@@ -89,7 +89,7 @@ static void add_arenas(const struct heap *heap, struct table *table)
                   REAL(0), NUMBER(heap->unfound_bytes ? UNKNOWN : (int64_t)heap->mapped_blocks), NUMBER(0));
     uint64_t foreign = 0;
     vec_each (extent, &heap->foreign)
-        foreign += extent->end - extent->start;
+        foreign += extent_bytes(*extent);
     if (foreign)
         table_note(table, "%s of the main arena's used bytes were taken with sbrk() by something else",
                    format_size((double)foreign).text);
@@ -99,7 +99,7 @@ static bool add_totals(const struct request *request, const struct allocator *al
                        struct error *err)
 {
     struct allocator_totals totals;
-    if (!target_may_call(request->target, err) ||
+    if (!target_may_change(request->target, err) ||
         !allocator_totals(allocator, request->inspection->options.trace.ignore_seccomp, &totals, err))
         return error_set(err, "the totals of %s take a call into the process: %s", allocator->name,
                          err->message);

@@ -46,7 +46,7 @@ static void add_block(struct inquiry *inquiry, uint32_t block)
     object_list_add(inquiry->list, (struct object_row){.id = extent.start,
                                                        .type = kinds_of(&inquiry->kinds, extent)->name,
                                                        .field = field,
-                                                       .size_bytes = (int64_t)(extent.end - extent.start)});
+                                                       .size_bytes = (int64_t)extent_bytes(extent)});
 }
 
 static void add_root(struct inquiry *inquiry, struct root root)
@@ -139,7 +139,8 @@ static bool find_path(struct survey *survey, void *context, struct error *err)
 static bool inquire(struct target *target, struct inquiry inquiry, survey_work *work, struct error *err)
 {
     scoped_survey struct survey survey = {0};
-    struct survey_options options = {.mode = SURVEY_STOPPED, .work = work, .context = &inquiry};
+    struct survey_options options = {
+        .mode = SURVEY_STOPPED, .seeks_path = work == find_path, .work = work, .context = &inquiry};
     bool ok = native_survey(target, &survey, options, &inquiry.list->remarks, err) &&
               native_block(&survey, inquiry.request->id, &inquiry.block, err);
     kinds_deinit(&inquiry.kinds);

@@ -20,11 +20,11 @@ static bool count_kinds(struct survey *survey, struct kinds *kinds, const struct
         struct extent block = blocks_extent(blocks, i);
         struct kind *kind = kinds_of(kinds, block);
         kind->count++;
-        kind->bytes += block.end - block.start;
+        kind->bytes += extent_bytes(block);
         if (request && strcmp(kind->name, request->type) == 0 && list->total++ < request->limit)
             object_list_add(list, (struct object_row){.id = block.start,
                                                       .type = kind->name,
-                                                      .size_bytes = (int64_t)(block.end - block.start)});
+                                                      .size_bytes = (int64_t)extent_bytes(block)});
     }
     if (survey->space->missed_swap)
         return error_set(err, "some blocks are swapped out; `leaks swapin` brings them back");
@@ -106,7 +106,7 @@ static void add_word(struct survey *survey, struct kinds *kinds, uint64_t start,
 static void add_text(struct space *space, struct extent block, struct object_list *list)
 {
     uint8_t bytes[PREVIEW_TEXT];
-    size_t size = MIN(sizeof bytes, block.end - block.start);
+    size_t size = MIN(sizeof bytes, extent_bytes(block));
     space_read(space, block.start, bytes, size);
     int length = (int)text_prefix_length(bytes, size);
     object_list_add(list,
@@ -129,7 +129,7 @@ static bool list_fields(struct target *target, const struct object_request *requ
     list->type = remarks_keep(&list->remarks, kinds_of(&kinds, block)->name);
     if (text_starts(list->type, "text:") && !text_starts(list->type, "text::"))
         add_text(survey.space, block, list);
-    uint64_t words = (block.end - block.start) / WORD;
+    uint64_t words = extent_bytes(block) / WORD;
     list->total = list->rows.count + words;
     for (uint64_t i = 0; i < MIN(words, PREVIEW_WORDS) && list->rows.count < request->limit; i++)
         add_word(&survey, &kinds, block.start, i * WORD, list);

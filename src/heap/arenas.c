@@ -178,7 +178,9 @@ bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent ext
         bool unused = is_unused(state, data.start + offset);
         if (unused || looks_like_arena(space, state, data.start + offset)) {
             heap->main_arena = data.start + offset;
-            return unused || add_arenas(heap, space, &data, err);
+            bool ok = unused || add_arenas(heap, space, &data, err);
+            vec_sort(&heap->segments, extent_compare);
+            return ok;
         }
     }
     return error_set(err, "it has no heap of glibc 2.27 to 2.42, the only kind that can be walked");

@@ -40,7 +40,7 @@ static void drop_index(struct blocks *blocks)
     vec_each (cluster, &blocks->clusters)
         free(cluster->slices);
     vec_deinit(&blocks->clusters);
-    blocks->bounds = (struct extent){0};
+    blocks->bounds = blocks->gap = (struct extent){0};
 }
 
 static unsigned choose_shift(uint64_t span, uint32_t blocks)
@@ -56,7 +56,7 @@ static unsigned choose_shift(uint64_t span, uint32_t blocks)
 static void add_cluster(struct blocks *blocks, uint32_t first, uint32_t last)
 {
     struct cluster cluster = {.extent = {blocks_address(blocks, first), blocks_extent(blocks, last).end + 1}};
-    uint64_t span = cluster.extent.end - cluster.extent.start;
+    uint64_t span = extent_bytes(cluster.extent);
     cluster.shift = choose_shift(span, last - first + 1);
     size_t count = (span >> cluster.shift) + 2, bytes = count * sizeof *cluster.slices, filled = 0;
     cluster.slices = bytes < MIB ? xcalloc(bytes, 1) : heap_table_create(bytes);
@@ -68,6 +68,9 @@ static void add_cluster(struct blocks *blocks, uint32_t first, uint32_t last)
     }
     while (filled < count)
         cluster.slices[filled++].first = last;
+    if (first &&
+        cluster.extent.start - MIN(blocks->bounds.end, cluster.extent.start) > extent_bytes(blocks->gap))
+        blocks->gap = (struct extent){blocks->bounds.end, cluster.extent.start};
     vec_push(&blocks->clusters, cluster);
     blocks->bounds = (struct extent){blocks->clusters.items[0].extent.start, cluster.extent.end};
 }

@@ -25,12 +25,15 @@ struct blocks {
     struct map large;
     VEC(struct cluster) clusters;
     struct extent bounds;
+    struct extent gap; // the widest between clusters; most text, taken for an address, falls in it
 };
 
 // Zeros, to free() or realloc(), for a table that is searched at random. It has at least TABLE_MIN_BYTES,
 // which take no memory until they are used, so malloc gives it a mapping of its own that grows without a
 // copy.
+#ifndef TABLE_MIN_BYTES // `make fuzz` lowers it: under ASan every byte costs
 #define TABLE_MIN_BYTES (32 * MIB)
+#endif
 void *heap_table_create(size_t bytes);
 
 #define heap_table_reserve(vec) \

@@ -3,6 +3,8 @@
 
 #define CACHE_BINS 64
 #define CACHE_COUNT_MAX UINT16_MAX
+#define FRESH_LINKS 256   // at the head of a list, where a running process changes it
+#define BLOCKS_A_READ 128 // so many blocks are read in order in the time of one out of it
 
 // A thread's cache is a block like any other: a 16-bit count for each bin, then a pointer for each.
 // It is known by its lists, so no thread has to be stopped to find it.
@@ -18,6 +20,9 @@ struct lists {
     struct space *space;
     uint8_t *uses;
     VEC(uint32_t) members; // of the list that was followed last
+    uint64_t reads;        // of one link
+    uint64_t *first_words; // of each block that a fast bin could hold; or NULL
+    bool cancelled;
 };
 
 struct list {
@@ -25,8 +30,36 @@ struct list {
     uint64_t lead;  // how far before its block a link points
     uint64_t limit; // members
     enum chunk_use use;
-    bool masked; // since glibc 2.32 a link is stored xor its own page number
+    bool masked;
 };
+
+static uint64_t bin_block_bytes(size_t bin)
+{
+    return CHUNK_MIN + bin * CHUNK_ALIGN - WORD;
+}
+
+static void read_first_words(struct lists *lists)
+{
+    uint32_t count = blocks_count(lists->blocks);
+    lists->first_words = heap_table_create(count * WORD);
+    for (uint32_t i = 0; i < count && !lists->cancelled; i++) {
+        lists->cancelled = i % BLOCKS_A_STEP == 0 && !heap_step("reading free lists", i, count);
+        if (blocks_size(lists->blocks, i) < bin_block_bytes(FAST_BINS))
+            lists->first_words[i] = *space_stream(lists->space, blocks_address(lists->blocks, i));
+    }
+}
+
+// A program that has torn down a large tree leaves millions of chunks in a fast bin, in no order, and each
+// link would take two system calls. Once that has cost as much as a pass over the heap, make the pass.
+static uint64_t read_link(struct lists *lists, const struct list *list, uint32_t index, uint64_t address)
+{
+    bool deep = list->use == CHUNK_FAST && lists->members.count > FRESH_LINKS;
+    if (deep && !lists->first_words && ++lists->reads > blocks_count(lists->blocks) / BLOCKS_A_READ)
+        read_first_words(lists);
+    if (lists->members.count % BLOCKS_A_STEP == 0)
+        lists->cancelled |= !heap_step("following free lists", lists->members.count, 0);
+    return deep && lists->first_words ? lists->first_words[index] : space_word(lists->space, address);
+}
 
 static void unmark(struct lists *lists)
 {
@@ -38,7 +71,7 @@ static void unmark(struct lists *lists)
 static bool follow(struct lists *lists, struct list list)
 {
     lists->members.count = 0;
-    for (uint64_t link = list.head; link;) {
+    for (uint64_t link = list.head; link && !lists->cancelled;) {
         uint64_t address = link + list.lead;
         uint32_t index = blocks_find(lists->blocks, address);
         if (index == NO_BLOCK || blocks_address(lists->blocks, index) != address || lists->uses[index] ||
@@ -47,7 +80,7 @@ static bool follow(struct lists *lists, struct list list)
             return false;
         }
         lists->uses[*vec_push(&lists->members, index)] = list.use;
-        link = space_word(lists->space, address) ^ (list.masked ? address >> 12 : 0);
+        link = read_link(lists, &list, index, address) ^ (list.masked ? link_mask(address) : 0);
     }
     return true;
 }
@@ -59,11 +92,6 @@ static bool follow_either(struct lists *lists, struct list list)
         return true;
     list.masked = false;
     return follow(lists, list);
-}
-
-static uint64_t bin_block_bytes(size_t bin)
-{
-    return CHUNK_MIN + bin * CHUNK_ALIGN - WORD;
 }
 
 static bool mark_fast_bins(struct lists *lists, uint64_t arena, struct error *err)
@@ -120,5 +148,6 @@ bool glibc_find_cached(const struct heap *heap, struct space *space, uint8_t *us
             if (blocks_size(&heap->blocks, i) == layout->block_bytes)
                 mark_if_cache(&lists, blocks_address(&heap->blocks, i), layout);
     vec_deinit(&lists.members);
-    return ok;
+    free(lists.first_words);
+    return lists.cancelled ? error_set(err, "cancelled") : ok;
 }

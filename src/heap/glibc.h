@@ -12,6 +12,12 @@
 #define IS_MAPPED 2UL
 #define CHUNK_FLAGS 7UL
 
+// Since glibc 2.32, a link of a fast bin or a thread's cache is stored xor this.
+static inline uint64_t link_mask(uint64_t address)
+{
+    return address >> 12;
+}
+
 #define FAST_BINS 10
 #define BINS 127
 #define NONCONTIGUOUS 2
@@ -32,7 +38,7 @@ struct heap_info {
     uint64_t arena, previous, size;
 };
 
-// Fills the arenas, their segments, and `mapped_bytes`.
+// Fills the arenas, their segments by address, and `mapped_bytes`.
 bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent data, struct error *err);
 // Adds the segments of mapped chunks. False if it was cancelled.
 bool glibc_find_mapped(struct heap *heap, struct space *space);

@@ -105,7 +105,7 @@ static void add_pointers(void *context, const uint64_t *sources, const uint32_t 
     struct graph *graph = context;
     for (size_t i = 0; i < count && graph->spilled.count < MORE; i++) {
         uint32_t source = (uint32_t)sources[i], target = targets[i];
-        if (bit_is_set(graph->reached, target))
+        if (target == NO_BLOCK || target == source || bit_is_set(graph->reached, target))
             continue;
         if (graph->shortest || !bit_is_set(graph->reached, source)) {
             remember(graph, &graph->links[source], target + 1);
@@ -120,16 +120,13 @@ static void add_pointers(void *context, const uint64_t *sources, const uint32_t 
 struct pass {
     struct pointers pointers;
     uint32_t block; // the one being read
-    struct extent extent;
 };
 
 static void read_words(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     (void)address;
     struct pass *pass = context;
-    for (size_t i = 0; i < count; i++)
-        if (!extent_holds(pass->extent, words[i]))
-            pointers_offer(&pass->pointers, pass->block, words[i]);
+    pointers_sift(&pass->pointers, words, count, pass->block, 0);
 }
 
 static void reach_from_root(void *context, struct root root, uint32_t block)
@@ -161,9 +158,8 @@ bool graph_build(struct graph *graph, struct survey *survey, struct error *err)
     if (!roots_each(survey, reach_from_root, graph))
         return false;
     for (; pass.block < graph->count; pass.block++) {
-        pass.extent = blocks_extent(blocks, pass.block);
         if ((pass.block % BLOCKS_A_STEP == 0 && !heap_step("following pointers", pass.block, graph->count)) ||
-            !space_scan(survey->space, pass.extent, read_words, &pass))
+            !space_scan(survey->space, blocks_extent(blocks, pass.block), read_words, &pass))
             return false;
     }
     pointers_flush(&pass.pointers);

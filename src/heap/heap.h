@@ -55,6 +55,8 @@ struct module *heap_module(const struct modules *modules);
 bool heap_walk(struct heap *heap, struct space *space, struct extent data, struct error *err);
 void heap_deinit(struct heap *heap);
 
+const struct segment *heap_segment_at(const struct heap *heap, uint64_t address);
+
 size_t size_class_of(uint64_t chunk_bytes);
 // The largest chunk of a class.
 uint64_t size_class_limit(size_t index);

@@ -39,7 +39,7 @@ static void add_lost(struct lost *lost, struct extent block, struct origin origi
         map_put(&lost->groups, key, group = xmalloc(sizeof *group));
         *group = (struct lost_group){.site = origin.site_plus_one - 1, .kind = kind, .example = block.start};
     }
-    uint64_t bytes = block.end - block.start - origin.slack;
+    uint64_t bytes = extent_bytes(block) - origin.slack;
     add(direct ? &group->direct : &group->indirect, bytes);
     add(&lost->total, bytes);
 }

@@ -10,8 +10,8 @@
 struct search {
     struct heap *heap;
     struct space *space;
-    size_t arena_segments; // the first of `heap->segments`
-    uint64_t from;         // all below it is dealt with
+    VEC(struct segment) found;
+    uint64_t from; // all below it is dealt with
     uint64_t found_bytes, pages;
 };
 
@@ -49,18 +49,15 @@ static uint64_t try_page(struct search *search, uint64_t page)
     if (end <= chunk + CHUNK_HEADER || end > BLOCK_ADDRESS_LIMIT ||
         end - page > heap->mapped_bytes - search->found_bytes || !is_anonymous(search->space, end - 1))
         return page + PAGE_BYTES;
-    vec_push(&heap->segments,
-             (struct segment){.extent = {page, end}, .first = chunk, .kind = SEGMENT_MAPPED});
+    vec_push(&search->found, (struct segment){.extent = {page, end}, .first = chunk, .kind = SEGMENT_MAPPED});
     search->found_bytes += end - page;
     return end;
 }
 
 static uint64_t past_arenas(const struct search *search, uint64_t address)
 {
-    for (size_t i = 0; i < search->arena_segments; i++)
-        if (extent_holds(search->heap->segments.items[i].extent, address))
-            return round_up(search->heap->segments.items[i].extent.end, PAGE_BYTES);
-    return address;
+    const struct segment *segment = heap_segment_at(search->heap, address);
+    return segment ? round_up(segment->extent.end, PAGE_BYTES) : address;
 }
 
 static bool search_mapping(struct search *search, const struct mapping *mapping)
@@ -84,13 +81,18 @@ static bool search_mapping(struct search *search, const struct mapping *mapping)
 
 bool glibc_find_mapped(struct heap *heap, struct space *space)
 {
-    struct search search = {.heap = heap, .space = space, .arena_segments = heap->segments.count};
+    struct search search = {.heap = heap, .space = space};
+    bool ok = true;
     vec_each (mapping, &space->smaps.maps.list)
-        if (search.found_bytes < heap->mapped_bytes && !mapping->inode &&
+        if (ok && search.found_bytes < heap->mapped_bytes && !mapping->inode &&
             strcmp(mapping->path, "[heap]") != 0 &&
-            !mapping_usage_is_empty(smaps_usage(&space->smaps, mapping)) && !search_mapping(&search, mapping))
-            return false;
-    heap->mapped_blocks = heap->segments.count - search.arena_segments;
+            !mapping_usage_is_empty(smaps_usage(&space->smaps, mapping)))
+            ok = search_mapping(&search, mapping);
+    heap->mapped_blocks = search.found.count;
     heap->unfound_bytes = heap->mapped_bytes - search.found_bytes;
-    return true;
+    vec_each (segment, &search.found)
+        vec_push(&heap->segments, *segment);
+    vec_sort(&heap->segments, extent_compare);
+    vec_deinit(&search.found);
+    return ok;
 }

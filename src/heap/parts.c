@@ -13,11 +13,6 @@ struct claim {
 
 typedef VEC(struct claim) claim_list;
 
-static int compare_claims(const void *left, const void *right)
-{
-    return COMPARE(((const struct claim *)left)->extent.start, ((const struct claim *)right)->extent.start);
-}
-
 static void claim_stacks(struct space *space, claim_list *claims)
 {
     vec_each (mapping, &space->smaps.maps.list) {
@@ -142,7 +137,7 @@ void parts_measure(struct parts *parts, struct space *space, const struct heap *
     parts->runtime = claim_runtime(space, &claims);
     if (heap)
         claim_heap(heap, &claims);
-    vec_sort(&claims, compare_claims);
+    vec_sort(&claims, extent_compare);
     size_t first = 0;
     vec_push(&claims, (struct claim){.extent = {UINT64_MAX, UINT64_MAX}});
     vec_each (mapping, &space->smaps.maps.list) {

@@ -3,13 +3,23 @@
 void pointers_flush(struct pointers *pointers)
 {
     uint32_t targets[FIND_BATCH];
-    size_t found = 0;
     blocks_find_many(pointers->blocks, pointers->addresses, pointers->count, targets);
-    for (size_t i = 0; i < pointers->count; i++) {
-        pointers->sources[found] = pointers->sources[i];
-        targets[found] = targets[i];
-        found += targets[i] != NO_BLOCK;
-    }
+    pointers->visit(pointers->context, pointers->sources, targets, pointers->count);
     pointers->count = 0;
-    pointers->visit(pointers->context, pointers->sources, targets, found);
+}
+
+void pointers_sift(struct pointers *pointers, const uint64_t *words, size_t count, uint64_t source,
+                   uint64_t step)
+{
+    const struct extent bounds = pointers->blocks->bounds, gap = pointers->blocks->gap;
+    for (size_t i = 0; i < count; i++) {
+        // One branch, which goes the same way for all text and noise; two would not.
+        uint64_t address = untagged(words[i]);
+        if ((address - bounds.start >= extent_bytes(bounds)) | (address - gap.start < extent_bytes(gap)))
+            continue;
+        pointers->sources[pointers->count] = source + i * step;
+        pointers->addresses[pointers->count++] = address;
+        if (pointers->count == FIND_BATCH)
+            pointers_flush(pointers);
+    }
 }

@@ -3,7 +3,8 @@
 
 #include "heap/blocks.h"
 
-// Gets, in the order of their offer, the caller's `source` of each pointer and the block that it points into.
+// Gets, in the order of their offer, the caller's `source` of each word that may be a pointer, and the block
+// that it points into or NO_BLOCK.
 typedef void pointer_visitor(void *context, const uint64_t *sources, const uint32_t *targets, size_t count);
 
 // The caller sets the first three, and flushes after the last word.
@@ -16,16 +17,7 @@ struct pointers {
     uint64_t sources[FIND_BATCH], addresses[FIND_BATCH];
 };
 
+// The source of word `i` is `source + i * step`.
+void pointers_sift(struct pointers *pointers, const uint64_t *words, size_t count, uint64_t source,
+                   uint64_t step);
 void pointers_flush(struct pointers *pointers);
-
-// It stores the word whatever it is: whether a word is a pointer is more than a branch can predict.
-static inline void pointers_offer(struct pointers *pointers, uint64_t source, uint64_t word)
-{
-    const struct extent bounds = pointers->blocks->bounds;
-    size_t count = pointers->count;
-    pointers->sources[count] = source;
-    pointers->addresses[count] = untagged(word);
-    pointers->count = count += untagged(word) - bounds.start < bounds.end - bounds.start;
-    if (count == FIND_BATCH)
-        pointers_flush(pointers);
-}

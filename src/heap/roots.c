@@ -73,11 +73,6 @@ static void exclude_dead_stack(struct scan *scan, const struct mapping *mapping)
     }
 }
 
-static int compare_extents(const void *left, const void *right)
-{
-    return COMPARE(((const struct extent *)left)->start, ((const struct extent *)right)->start);
-}
-
 static void list_excluded(struct scan *scan)
 {
     const struct survey *survey = scan->survey;
@@ -96,21 +91,21 @@ static void list_excluded(struct scan *scan)
         vec_push(&scan->excluded, (struct extent){piece->start, piece->end});
     vec_each (mapping, &survey->space->smaps.maps.list)
         exclude_dead_stack(scan, mapping);
-    vec_sort(&scan->excluded, compare_extents);
+    vec_sort(&scan->excluded, extent_compare);
 }
 
 static void visit_memory(void *context, const uint64_t *addresses, const uint32_t *blocks, size_t count)
 {
     const struct scan *scan = context;
     for (size_t i = 0; i < count; i++)
-        scan->visit(scan->context, (struct root){.where = addresses[i]}, blocks[i]);
+        if (blocks[i] != NO_BLOCK)
+            scan->visit(scan->context, (struct root){.where = addresses[i]}, blocks[i]);
 }
 
 static void scan_words(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     struct scan *scan = context;
-    for (size_t i = 0; i < count; i++)
-        pointers_offer(&scan->in_memory, address + i * WORD, words[i]);
+    pointers_sift(&scan->in_memory, words, count, address, WORD);
 }
 
 static bool scan_around_excluded(struct scan *scan, struct space *space, const struct mapping *mapping)
@@ -125,19 +120,6 @@ static bool scan_around_excluded(struct scan *scan, struct space *space, const s
         at = MAX(at, excluded->end);
     }
     return at >= mapping->end || space_scan(space, (struct extent){at, mapping->end}, scan_words, scan);
-}
-
-// A private page that was never written holds no pointer; one that was may have been made read-only since.
-static bool may_hold_pointers(const struct space *space, const struct mapping *mapping)
-{
-    const struct mapping_usage *usage = mapping ? smaps_usage(&space->smaps, mapping) : NULL;
-    if (!usage)
-        return false;
-    uint64_t hidden = usage->swap_bytes + usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
-    if (!mapping->shared)
-        return usage->anonymous_bytes + hidden > 0;
-    return mapping->writable && usage->rss_bytes + hidden > 0 &&
-           (!text_starts(mapping->path, "/dev/") || mapping_is_shared_memory(mapping));
 }
 
 // Part of a block can be kept from forks too, as a buffer for RDMA is. What it points at counts as reached.
@@ -155,12 +137,12 @@ static bool scan_mappings(struct scan *scan)
     vec_each (mapping, &space->smaps.maps.list)
         if (!heap_step("scanning roots", (uint64_t)(mapping - space->smaps.maps.list.items),
                        space->smaps.maps.list.count) ||
-            (may_hold_pointers(space, mapping) && !scan_around_excluded(scan, space, mapping)))
+            (space_pointer_bytes(space, mapping) && !scan_around_excluded(scan, space, mapping)))
             return false;
     // A copy lacks the pages of shared mappings, and of those that are kept from forks.
     vec_each (mapping, &live->smaps.maps.list)
-        if (space != live && may_hold_pointers(live, mapping) &&
-            !may_hold_pointers(space, maps_find(&space->smaps.maps, mapping->start)) &&
+        if (space != live && space_pointer_bytes(live, mapping) &&
+            !space_pointer_bytes(space, maps_find(&space->smaps.maps, mapping->start)) &&
             !scan_uncopied(scan, mapping))
             return false;
     return true;

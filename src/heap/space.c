@@ -17,6 +17,11 @@ struct cached_page {
     uint8_t bytes[PAGE_BYTES];
 };
 
+int extent_compare(const void *left, const void *right)
+{
+    return COMPARE(((const struct extent *)left)->start, ((const struct extent *)right)->start);
+}
+
 bool space_open(struct space *space, const struct process *process, struct modules *modules, bool swap_in,
                 struct error *err)
 {
@@ -128,7 +133,7 @@ void space_forget(struct space *space)
 void space_slide(struct space *space, uint64_t address)
 {
     uint64_t start = round_down(address, PAGE_BYTES);
-    size_t before = (space->window.end - space->window.start) / PAGE_BYTES;
+    size_t before = extent_bytes(space->window) / PAGE_BYTES;
     size_t pages = before && start == space->window.end ? MIN(2 * before, WINDOW_PAGES) : 1;
     read_pages(space, start, pages, (uint8_t *)space->window_words);
     space->window = (struct extent){start, start + pages * PAGE_BYTES};
@@ -144,7 +149,7 @@ static void scan_all(struct space *space, struct extent extent, word_visitor *vi
 
 bool space_scan(struct space *space, struct extent extent, word_visitor *visit, void *context)
 {
-    if (extent.end - extent.start <= WINDOW_PAGES * PAGE_BYTES) {
+    if (extent_bytes(extent) <= WINDOW_PAGES * PAGE_BYTES) {
         scan_all(space, extent, visit, context);
         return true;
     }
@@ -155,12 +160,33 @@ bool space_scan(struct space *space, struct extent extent, word_visitor *visit, 
         uint64_t end = run->kind == RUN_ZERO ? 0 : MIN(run->end, extent.end);
         for (uint64_t at = MAX(run->start, extent.start); at < end; at += STEP_BYTES) {
             if (end - at > STEP_BYTES &&
-                !heap_step("scanning memory", at - extent.start, extent.end - extent.start))
+                !heap_step("scanning memory", at - extent.start, extent_bytes(extent)))
                 return false;
             scan_all(space, (struct extent){at, MIN(at + STEP_BYTES, end)}, visit, context);
         }
     }
     return true;
+}
+
+// A private page that was never written holds no pointer; one that was may have been made read-only since.
+uint64_t space_pointer_bytes(const struct space *space, const struct mapping *mapping)
+{
+    if (!mapping)
+        return 0;
+    const struct mapping_usage *usage = smaps_usage(&space->smaps, mapping);
+    uint64_t hidden = usage->swap_bytes + usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
+    if (!mapping->shared)
+        return usage->anonymous_bytes + hidden ? usage->rss_bytes + hidden : 0;
+    bool device = text_starts(mapping->path, "/dev/") && !mapping_is_shared_memory(mapping);
+    return mapping->writable && !device ? usage->rss_bytes + hidden : 0;
+}
+
+uint64_t space_anonymous_bytes(const struct space *space)
+{
+    uint64_t bytes = 0;
+    vec_each (usage, &space->smaps.usage)
+        bytes += usage->anonymous_bytes + usage->swap_bytes;
+    return bytes;
 }
 
 bool mapping_is_shared_memory(const struct mapping *mapping)

@@ -15,10 +15,18 @@ struct extent {
 
 typedef VEC(struct extent) extent_list;
 
+static inline uint64_t extent_bytes(struct extent extent)
+{
+    return extent.end - extent.start;
+}
+
 static inline bool extent_holds(struct extent extent, uint64_t address)
 {
     return address >= extent.start && address < extent.end;
 }
+
+// For qsort(): by start, extents or structs that begin with one.
+int extent_compare(const void *left, const void *right);
 
 struct space {
     struct modules *modules;
@@ -62,6 +70,11 @@ typedef void word_visitor(void *context, uint64_t address, const uint64_t *words
 
 // Visits the words of an aligned extent; it may pass over zeros. False if it was cancelled.
 bool space_scan(struct space *space, struct extent extent, word_visitor *visit, void *context);
+
+// How much of a mapping may hold the process's pointers. `mapping` may be NULL.
+uint64_t space_pointer_bytes(const struct space *space, const struct mapping *mapping);
+// Resident or swapped out.
+uint64_t space_anonymous_bytes(const struct space *space);
 
 // Memory that no file on a disk stands behind, and that other processes can map.
 bool mapping_is_shared_memory(const struct mapping *mapping);

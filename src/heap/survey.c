@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "heap/forecast.h"
 #include "heap/glibc.h"
 #include "inject/clone.h"
 #include "inject/tracer.h"
@@ -14,12 +15,6 @@
 #define LIVE_TRIES 3
 #define STILL_TRIES 3
 #define STOP_PATIENCE_MS 3000
-
-// For the notice of a stop: rough costs of a GiB.
-#define WALK_MS_PER_GIB 1000.0
-#define FOLLOW_MS_PER_GIB 3000.0
-#define READ_MS_PER_GIB 1000.0
-#define CLONE_MS_PER_GIB 20.0
 
 struct taking {
     struct survey *survey;
@@ -143,45 +138,14 @@ static bool stop_and_work(void *context, struct error *err)
     return ok;
 }
 
-static uint64_t anonymous_bytes(const struct space *space)
-{
-    uint64_t bytes = 0;
-    vec_each (usage, &space->smaps.usage)
-        bytes += usage->anonymous_bytes + usage->swap_bytes;
-    return bytes;
-}
-
-// A database's shared buffers can be most of what a scan reads.
-static uint64_t shared_bytes(const struct space *space)
-{
-    uint64_t bytes = 0;
-    vec_each (mapping, &space->smaps.maps.list)
-        if (mapping->shared && mapping->writable && !pieces_at(&space->pieces, mapping->start))
-            bytes += smaps_usage(&space->smaps, mapping)->rss_bytes;
-    return bytes;
-}
-
-static double expected_stop_ms(const struct survey *survey, enum survey_mode mode)
-{
-    double heap_gib = 0, anonymous_gib = (double)anonymous_bytes(&survey->live) / GIB;
-    vec_each (arena, &survey->heap.arenas)
-        heap_gib += (double)arena->system_bytes / GIB;
-    heap_gib = MIN(heap_gib, anonymous_gib);
-    if (mode == SURVEY_SNAPSHOT)
-        return anonymous_gib * CLONE_MS_PER_GIB;
-    if (mode == SURVEY_LIVE)
-        return heap_gib * WALK_MS_PER_GIB;
-    return heap_gib * (WALK_MS_PER_GIB + FOLLOW_MS_PER_GIB) +
-           (anonymous_gib + (double)shared_bytes(&survey->live) / GIB) * READ_MS_PER_GIB;
-}
-
 static void announce(const struct taking *taking)
 {
+    struct survey *survey = taking->survey;
     const struct survey_options *options = taking->options;
     progress_notice("%spid %d will stop for roughly %s%s",
                     options->mode == SURVEY_LIVE ? "the heap keeps changing under the walk, so " : "",
                     taking->modules->process->pid,
-                    format_duration(10 + expected_stop_ms(taking->survey, options->mode)).text,
+                    format_duration(forecast_stop_ms(&survey->live, &survey->heap, options)).text,
                     options->offer_snapshot && options->mode == SURVEY_STOPPED
                         ? "; `leaks snapshot` scans a copy, and stops it only to make that"
                         : "");
@@ -190,7 +154,7 @@ static void announce(const struct taking *taking)
 // The process may write to every page while the copy holds the old ones.
 static bool prepare_snapshot(struct taking *taking, struct error *err)
 {
-    uint64_t needed = anonymous_bytes(&taking->survey->live);
+    uint64_t needed = space_anonymous_bytes(&taking->survey->live);
     uint64_t headroom = limits_memory(taking->modules->process).headroom_bytes;
     if (needed > headroom)
         return error_set(err, "a snapshot can take up to %s, and pid %d has %s to spare; scan without one",

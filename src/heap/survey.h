@@ -19,6 +19,7 @@ struct survey_options {
     bool swap_in, ignore_seccomp;
     bool never_stop;     // for SURVEY_LIVE: fail instead
     bool offer_snapshot; // in the notice of a stop
+    bool seeks_path;     // the work follows the pointers from the roots too, which lengthens the stop
     // After a good walk, while the memory is still. A failure that leaves `err` empty means that it was
     // cancelled. May be NULL.
     survey_work *work;

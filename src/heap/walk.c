@@ -1,28 +1,12 @@
 // Walking the chunks. Every step goes forward and stays inside its segment, so a walk ends on any memory.
 #include "heap/glibc.h"
 
-#define SMALL_CLASSES 63
-#define SMALL_LIMIT KIB
-
 struct walk {
     struct heap *heap;
     struct space *space;
     uint64_t done_bytes, total_bytes, chunks;
     struct error *err;
 };
-
-size_t size_class_of(uint64_t chunk_bytes)
-{
-    if (chunk_bytes <= SMALL_LIMIT)
-        return (MAX(chunk_bytes, CHUNK_MIN) - CHUNK_MIN) / CHUNK_ALIGN;
-    return SMALL_CLASSES + (size_t)(63 - __builtin_clzl((chunk_bytes - 1) / SMALL_LIMIT));
-}
-
-uint64_t size_class_limit(size_t index)
-{
-    return index < SMALL_CLASSES ? CHUNK_MIN + index * CHUNK_ALIGN
-                                 : SMALL_LIMIT << (index - SMALL_CLASSES + 1);
-}
 
 static void count_free(struct heap *heap, struct arena *arena, uint64_t size)
 {
@@ -107,14 +91,8 @@ static bool walk_segment(struct walk *walk, const struct segment *segment)
             !heap_step("walking the heap", walk->done_bytes + at - segment->first, walk->total_bytes))
             return error_set(walk->err, "cancelled");
     }
-    walk->done_bytes += segment->extent.end - segment->extent.start;
+    walk->done_bytes += extent_bytes(segment->extent);
     return true;
-}
-
-static int compare_segments(const void *left, const void *right)
-{
-    return COMPARE(((const struct segment *)left)->extent.start,
-                   ((const struct segment *)right)->extent.start);
 }
 
 static bool walk_segments(struct heap *heap, struct space *space, struct error *err)
@@ -122,7 +100,6 @@ static bool walk_segments(struct heap *heap, struct space *space, struct error *
     struct walk walk = {.heap = heap, .space = space, .chunks = heap->mapped_blocks, .err = err};
     vec_each (arena, &heap->arenas)
         walk.total_bytes += arena->system_bytes;
-    vec_sort(&heap->segments, compare_segments);
     vec_each (segment, &heap->segments) {
         if (segment > heap->segments.items && segment[-1].extent.end > segment->extent.start)
             return error_again(err, "two parts of it overlap at %#lx", segment->extent.start);
@@ -189,7 +166,7 @@ static void tally(struct heap *heap, const uint8_t *uses)
     uint32_t index = 0, kept = 0;
     vec_each (segment, &heap->segments) {
         if (segment->kind == SEGMENT_MAPPED) {
-            count_used(heap, segment->extent.end - segment->extent.start);
+            count_used(heap, extent_bytes(segment->extent));
             index++;
         } else {
             index = tally_segment(heap, segment, uses, index);
@@ -217,20 +194,4 @@ bool heap_walk(struct heap *heap, struct space *space, struct extent data, struc
         return false;
     tally(heap, uses);
     return true;
-}
-
-void heap_deinit(struct heap *heap)
-{
-    vec_deinit(&heap->arenas);
-    vec_deinit(&heap->segments);
-    vec_deinit(&heap->foreign);
-    vec_deinit(&heap->trimmable);
-    blocks_deinit(&heap->blocks);
-    *heap = (struct heap){0};
-}
-
-struct module *heap_module(const struct modules *modules)
-{
-    return modules_named(modules, "libc.so")
-               ?: modules_named(modules, "libc-2.") ?: modules_at(modules, modules->entry);
 }

@@ -1,0 +1,129 @@
+#include "heap/forecast.h"
+
+#include "base/clock.h"
+#include "heap/glibc.h"
+
+#include <time.h>
+
+#define SAMPLES 512
+#define SAMPLE_BYTES (32 * KIB)
+#define NEAR_BYTES MIB // a pointer this close to the one before it finds our tables in the cache
+
+// Costs in nanoseconds, as measured in a virtual machine, where a cache miss is dear.
+#define STOP_NS 5e6
+#define THREAD_NS 100e3
+#define CLONE_BYTE_NS 0.02
+#define READ_BYTE_NS 0.6
+#define SIFT_BYTE_NS 0.25
+#define WALK_CHUNK_NS 40
+#define SCAN_CHUNK_NS 30
+#define NEAR_POINTER_NS 20
+#define FAR_POINTER_NS 50
+#define CHAIN_STEP_NS 450 // a miss that nothing overlaps: along a fast bin, or a list
+
+// What the sampled words seem to be.
+struct contents {
+    double bytes, arena_bytes, chunks, fast_links, near_pointers, far_pointers;
+};
+
+struct sampling {
+    const struct heap *heap;
+    uint64_t stride, skip; // in resident bytes: from one sample to the next, and from here
+    uint64_t last_pointer;
+    struct contents seen;
+};
+
+static bool is_chunk_size(uint64_t word)
+{
+    return word >= CHUNK_MIN && word < PAGE_BYTES && word & PREVIOUS_IN_USE && !(word & (IS_MAPPED | WORD));
+}
+
+// A mask moves a pointer by less than a large heap is long, but it nearly always leaves it unaligned. Before
+// glibc 2.32 there is no mask, and a link passes for a pointer.
+static bool is_fast_link(const struct heap *heap, uint64_t address, uint64_t word)
+{
+    uint64_t link = word ^ link_mask(address);
+    return word % CHUNK_ALIGN && link % CHUNK_ALIGN == 0 && heap_segment_at(heap, link);
+}
+
+static void look_at_words(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct sampling *sampling = context;
+    struct contents *seen = &sampling->seen;
+    bool in_arena = heap_segment_at(sampling->heap, address);
+    seen->bytes += (double)(count * WORD);
+    seen->arena_bytes += in_arena ? (double)(count * WORD) : 0;
+    for (size_t i = 0; i < count; i++, address += WORD) {
+        if (in_arena && address % CHUNK_ALIGN && is_chunk_size(words[i])) {
+            seen->chunks++;
+            seen->fast_links += i + 1 < count && is_fast_link(sampling->heap, address + WORD, words[i + 1]);
+        } else if (heap_segment_at(sampling->heap, untagged(words[i]))) {
+            bool near = untagged(words[i]) - sampling->last_pointer + NEAR_BYTES < 2 * NEAR_BYTES;
+            *(near ? &seen->near_pointers : &seen->far_pointers) += 1;
+            sampling->last_pointer = untagged(words[i]);
+        }
+    }
+}
+
+static void sample_mapping(struct sampling *sampling, struct space *space, const struct mapping *mapping)
+{
+    scoped_vec page_runs runs = {0};
+    pagemap_runs(&space->pagemap, mapping->start, mapping->end, &runs);
+    vec_each (run, &runs) {
+        if (run->kind != RUN_RESIDENT)
+            continue;
+        uint64_t at = run->start + sampling->skip;
+        for (; at < run->end; at += sampling->stride)
+            space_scan(space, (struct extent){at, MIN(at + SAMPLE_BYTES, run->end)}, look_at_words, sampling);
+        sampling->skip = at - run->end;
+    }
+}
+
+// Gives how many bytes a scan reads.
+static uint64_t sample(struct contents *seen, struct space *space, const struct heap *heap)
+{
+    uint64_t total = 0;
+    vec_each (mapping, &space->smaps.maps.list)
+        total += space_pointer_bytes(space, mapping);
+    struct sampling sampling = {.heap = heap,
+                                .stride = MAX(round_up(total / SAMPLES, PAGE_BYTES), SAMPLE_BYTES)};
+    vec_each (mapping, &space->smaps.maps.list)
+        if (space_pointer_bytes(space, mapping))
+            sample_mapping(&sampling, space, mapping);
+    *seen = sampling.seen;
+    return total;
+}
+
+static double work_ns(const struct contents *seen, const struct survey_options *options)
+{
+    double walk =
+        seen->arena_bytes * READ_BYTE_NS + seen->chunks * WALK_CHUNK_NS + seen->fast_links * CHAIN_STEP_NS;
+    double scan = seen->bytes * (READ_BYTE_NS + SIFT_BYTE_NS) + seen->chunks * SCAN_CHUNK_NS +
+                  seen->near_pointers * NEAR_POINTER_NS + seen->far_pointers * FAR_POINTER_NS;
+    double search = MIN(seen->chunks, seen->far_pointers) * CHAIN_STEP_NS +
+                    (seen->bytes - seen->arena_bytes) * (READ_BYTE_NS + SIFT_BYTE_NS);
+    return walk + (options->mode == SURVEY_LIVE ? 0 : scan) + (options->seeks_path ? search : 0);
+}
+
+static double cpu_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec * NS_PER_S + (double)now.tv_nsec;
+}
+
+double forecast_stop_ms(struct space *space, const struct heap *heap, const struct survey_options *options)
+{
+    scoped_vec pid_list tids = {0};
+    process_threads(space->modules->process, &tids);
+    double stop_ns = STOP_NS + (double)tids.count * THREAD_NS;
+    if (options->mode == SURVEY_SNAPSHOT)
+        return (stop_ns + (double)space_anonymous_bytes(space) * CLONE_BYTE_NS) / NS_PER_MS;
+    struct contents seen;
+    double began_ns = (double)clock_now_ns(), began_cpu_ns = cpu_ns();
+    uint64_t total = sample(&seen, space, heap);
+    double scale = (double)total / MAX(seen.bytes, 1);
+    // On a busy machine the work will wait for a processor as the sampling did.
+    double load = ((double)clock_now_ns() - began_ns) / MAX(cpu_ns() - began_cpu_ns, 1);
+    return (stop_ns + work_ns(&seen, options) * scale * MAX(load, 1)) / NS_PER_MS;
+}
