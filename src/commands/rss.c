@@ -106,6 +106,8 @@ static bool run(const struct request *request, struct table *table, struct error
     }
     struct parts parts;
     parts_measure(&parts, &survey.live, walked ? &survey.heap : NULL);
+    if (progress_cancelled())
+        return error_set(err, "cancelled");
     if (memory_is_gone(&target->modules.memory))
         return error_set(err, "pid %d has ended or run another program", target->process.pid);
     bool has_runtime = target->plugin && target->plugin->objects;

@@ -22,14 +22,16 @@ static void claim_stacks(struct space *space, claim_list *claims)
     }
 }
 
-static bool claim_runtime(struct space *space, claim_list *claims)
+// What a runtime has from malloc stays malloc's, so that nothing counts twice.
+static bool claim_runtime(struct space *space, const struct heap *heap, claim_list *claims)
 {
     size_t before = claims->count;
     registry_each (runtime, runtime_heaps) {
         scoped_vec extent_list extents = {0};
         (*runtime)->find(space, &extents);
         vec_each (extent, &extents)
-            vec_push(claims, (struct claim){*extent, PART_RUNTIME});
+            if (!heap || !heap_segment_at(heap, extent->start))
+                vec_push(claims, (struct claim){*extent, PART_RUNTIME});
     }
     return claims->count > before;
 }
@@ -134,7 +136,7 @@ void parts_measure(struct parts *parts, struct space *space, const struct heap *
     vec_each (piece, &space->pieces)
         vec_push(&claims, (struct claim){{piece->start, piece->end}, PART_AGENT});
     claim_stacks(space, &claims);
-    parts->runtime = claim_runtime(space, &claims);
+    parts->runtime = claim_runtime(space, heap, &claims);
     if (heap)
         claim_heap(heap, &claims);
     vec_sort(&claims, extent_compare);

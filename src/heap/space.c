@@ -17,11 +17,6 @@ struct cached_page {
     uint8_t bytes[PAGE_BYTES];
 };
 
-int extent_compare(const void *left, const void *right)
-{
-    return COMPARE(((const struct extent *)left)->start, ((const struct extent *)right)->start);
-}
-
 bool space_open(struct space *space, const struct process *process, struct modules *modules, bool swap_in,
                 struct error *err)
 {

@@ -2,31 +2,13 @@
 // What is not resident reads as zeros, or from the module's file.
 #pragma once
 
+#include "heap/extent.h"
 #include "proc/pagemap.h"
 #include "proc/smaps.h"
 #include "symbols/module.h"
 #include "trace/presence.h"
 
 #define WORD sizeof(uint64_t)
-
-struct extent {
-    uint64_t start, end;
-};
-
-typedef VEC(struct extent) extent_list;
-
-static inline uint64_t extent_bytes(struct extent extent)
-{
-    return extent.end - extent.start;
-}
-
-static inline bool extent_holds(struct extent extent, uint64_t address)
-{
-    return address >= extent.start && address < extent.end;
-}
-
-// For qsort(): by start, extents or structs that begin with one.
-int extent_compare(const void *left, const void *right);
 
 struct space {
     struct modules *modules;

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from harness import SOURCES, need, until
+from interpreters import each
 from test_heap import MIB, parts, rollup
 
 
@@ -72,6 +73,16 @@ def test_python(lab):
     found = check(lab, python.pid)
     assert found["runtime heap"] > 40 * MIB and found["malloc in use"] > 10 * MIB > found["other anonymous"]
     python.finish()
+
+
+@each("ruby")
+def test_a_ruby_heap_is_a_part_of_its_own(lab, interpreter):
+    script = ("kept = Array.new(500_000) { |n| [n.to_s * (n % 9)] }; GC.start; GC.disable; $stdout.sync = true;"
+              "puts 'ready'; puts GC.stat(:heap_allocated_pages) * GC::INTERNAL_CONSTANTS[:HEAP_PAGE_SIZE] while gets")
+    ruby = lab.target(Path(need(interpreter.program)), "-e", script, prefix=[lab.program("traceable")])
+    pages_bytes = int(ruby.ask(""))
+    assert check(lab, ruby.pid)["runtime heap"] == pages_bytes > 30 * MIB
+    ruby.finish()
 
 
 def test_a_java_heap_is_a_part_of_its_own(lab):

@@ -157,6 +157,19 @@ static void loop_fast_bin(void)
     free(blocks[7]);
 }
 
+// As after a large tree is torn down: long fast bins, in no order.
+static void scatter_fast_chunks(void)
+{
+    void **slots = hold(calloc(10 * SLOTS, sizeof *slots));
+    for (size_t i = 0; i < 10 * SLOTS; i++) {
+        size_t other = (size_t)random() % (i + 1);
+        slots[i] = slots[other];
+        slots[other] = malloc(i % 120);
+    }
+    for (size_t i = SLOTS; i < 10 * SLOTS; i++)
+        free(slots[i]), slots[i] = NULL;
+}
+
 static void page_out(void)
 {
     void **page = touched(MIB, MAP_PRIVATE);
@@ -227,6 +240,8 @@ int main(void)
             mix_in_threads();
         if (is(command, "map"))
             map_chunks();
+        if (is(command, "fast"))
+            scatter_fast_chunks();
         if (is(command, "sbrk"))
             move_break();
         if (is(command, "parts"))

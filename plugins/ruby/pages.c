@@ -1,0 +1,77 @@
+// Finding the pages of Ruby's heap. A page is aligned to its size, and begins with a pointer to a record that
+// points back into it.
+#include "base/progress.h"
+#include "heap/parts.h"
+#include "ruby/ruby.h"
+
+#define SLOT_BYTES 40 // the smallest; the others are multiples
+#define SLOT_BYTES_MAX 640
+
+enum {
+    PAGE_SLOT_BYTES = 0,
+    PAGE_SLOTS = 2,
+};
+
+struct ruby_page {
+    uint64_t address;
+    uint64_t first, slots, slot_bytes; // `first` is an offset
+};
+
+typedef void ruby_page_visitor(void *context, const struct ruby_page *page);
+
+static bool read_page(const struct ruby_layout *layout, struct peek *peek, struct ruby_page *page)
+{
+    uint64_t record = peek_word(peek, page->address);
+    page->slot_bytes = peek_number(peek, record + PAGE_SLOT_BYTES, 2);
+    if (!page->slot_bytes || page->slot_bytes % SLOT_BYTES || page->slot_bytes > SLOT_BYTES_MAX)
+        return false;
+    page->first = peek_word(peek, record + layout->page_first_slot) - page->address;
+    page->slots = peek_number(peek, record + PAGE_SLOTS, 2);
+    return page->first && page->first % 8 == 0 && page->first <= 2 * page->slot_bytes &&
+           page->slots == (layout->page_bytes - page->first) / page->slot_bytes;
+}
+
+static void ruby_pages_each(const struct ruby_layout *layout, struct peek *peek, ruby_page_visitor *visit,
+                            void *context)
+{
+    const struct maps *maps = &peek->maps;
+    vec_each (mapping, &maps->list) {
+        scoped_vec page_runs runs = {0};
+        if (mapping->writable && !mapping->inode &&
+            progress_step("reading Ruby's heap", (uint64_t)(mapping - maps->list.items), maps->list.count))
+            pagemap_runs(&peek->pagemap, mapping->start, mapping->end, &runs);
+        vec_each (run, &runs) {
+            peek->swapped |= run->kind == RUN_SWAPPED;
+            struct ruby_page page = {.address = round_up(run->start, layout->page_bytes)};
+            for (; run->kind == RUN_RESIDENT && page.address < run->end && !progress_cancelled();
+                 page.address += layout->page_bytes)
+                if (read_page(layout, peek, &page))
+                    visit(context, &page);
+        }
+    }
+}
+
+struct listing {
+    extent_list *extents;
+    uint64_t page_bytes;
+};
+
+static void list_page(void *context, const struct ruby_page *page)
+{
+    const struct listing *listing = context;
+    extents_append(listing->extents, (struct extent){page->address, page->address + listing->page_bytes});
+}
+
+static void find(struct space *space, extent_list *extents)
+{
+    struct ruby ruby;
+    struct error ignored;
+    if (!ruby_recognise(space->modules, &ruby, &ignored))
+        return;
+    SCOPED(peek_close) struct peek peek;
+    if (peek_open(&peek, space->modules->process, &space->memory, &ignored))
+        ruby_pages_each(ruby.layout, &peek, list_page, &(struct listing){extents, ruby.layout->page_bytes});
+}
+
+static const struct runtime_heap pages = {.find = find};
+REGISTER(runtime_heaps, pages);
