@@ -1,32 +1,50 @@
-"""Walking and scanning a large heap: the time, and our own memory for each block."""
+"""Walking and scanning a large heap: the time, the stop, and our own memory for each block."""
 
-import os
+import re
+import subprocess
 from pathlib import Path
 
 from measure import median, result, seconds
 
-# HEAP_BLOCKS=50000000 shows that it stays linear; that takes minutes and 4 GiB.
-BLOCKS = int(os.environ.get("HEAP_BLOCKS", 5_000_000))
+BLOCKS = 5_000_000
+SHAPES = ("tree", "list")
+WALK_SECONDS, SCAN_SECONDS, BYTES_A_BLOCK = 1, 3, 32  # the times are for BLOCKS
 
 
 def peak_bytes(pid):
-    (line,) = [line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmHWM")]
-    return int(line.split()[1]) * 1024
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+
+
+def measure(lab, blocks, shape, times):
+    """Prints the figures of one heap, and gives the seconds of the walk and of the scan."""
+    target = lab.target("graph", blocks, shape)
+    inspector = lab.attach(target, "--no-inject", stderr=subprocess.PIPE)
+    idle, answers = peak_bytes(inspector.pid), []
+    walk = median(lambda: seconds(lambda: inspector.rows("heap")), times)
+    scan = median(lambda: seconds(lambda: answers.append(inspector.answer("leaks"))), times)
+    each = (peak_bytes(inspector.pid) - idle) / blocks
+    inspector.finish()
+    target.finish()
+    lost = sum(row["lost_blocks"] for row in answers[-1]["rows"])
+    stop = re.search(r"stopped for (\S+)", " ".join(answers[-1]["notes"]))[1]
+    announced = re.findall(r"stop for roughly ([\w.]+)", inspector.popen.stderr.read().decode())[-1]
+    case, scale = f"{blocks:,} blocks in a shuffled {shape}", blocks / BLOCKS
+    result(f"{case}, heap", f"{walk:.2f} s", walk, WALK_SECONDS * scale)
+    result(f"{case}, leaks", f"{scan:.2f} s, finds {lost:,} of {blocks // 100:,} lost", scan, SCAN_SECONDS * scale)
+    result(f"{case}, the stop", f"{stop}, announced as {announced}")
+    result(f"{case}, our memory", f"{each:.1f} bytes a block", each, BYTES_A_BLOCK)
+    return walk, scan
+
+
+def sanitizer_seconds(lab, program, shape):
+    """LeakSanitizer scans from inside as the program ends; its status says that it found the leaks."""
+    target = lab.target(program, BLOCKS, shape, env={"LSAN_OPTIONS": "symbolize=0:exitcode=23"}, stderr=subprocess.DEVNULL)
+    return seconds(lambda: target.finish(23))
 
 
 def run(lab):
-    scale = BLOCKS / 5_000_000
-    for shape in ("tree", "list"):
-        target = lab.target("graph", BLOCKS, shape)
-        inspector = lab.attach(target, "--no-inject")
-        idle = peak_bytes(inspector.pid)
-        case = f"{BLOCKS:,} blocks in a shuffled {shape}"
-        walk = median(lambda: seconds(lambda: inspector.rows("heap")), 3)
-        result(f"{case}, heap", f"{walk:.2f} s", walk, scale)
-        scan = median(lambda: seconds(lambda: inspector.rows("leaks")), 3)
-        lost = sum(row["lost_blocks"] for row in inspector.rows("leaks"))
-        result(f"{case}, leaks", f"{scan:.2f} s, finds {lost:,} of {BLOCKS // 100:,} lost", scan, 3 * scale)
-        each = (peak_bytes(inspector.pid) - idle) / BLOCKS
-        result(f"{case}, our memory", f"{each:.1f} bytes a block", each, 32)
-        inspector.finish()
-        target.finish()
+    sanitized = lab.compile("graph.c", "-fsanitize=leak")
+    for shape in SHAPES:
+        _, scan = measure(lab, BLOCKS, shape, times=3)
+        peer = sanitizer_seconds(lab, sanitized, shape)
+        result(f"the same {shape} under LeakSanitizer", f"{peer:.2f} s; leaks takes {scan / peer:.2f} of that")
