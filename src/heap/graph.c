@@ -5,16 +5,9 @@
 #include <string.h>
 
 #define LOOK_AHEAD 16UL
-#define QUEUE_SLACK 4096 // entries that are done with, before the queue is moved down
-#define MORE (1U << 31)
-
-// What a block points at, as indexes plus 1. Along a list nothing can be fetched ahead, so each step has to
-// be one cache miss and no more: two pointers are in place. If `second` has MORE, the rest of it is a place
-// in `spilled`, where the others run on for as long as they have MORE.
-struct links {
-    uint32_t first, second;
-};
-_Static_assert(BLOCKS_MAX < MORE, "an index leaves room for the flag");
+#define QUEUE_SLACK 4096        // entries that are done with, before the queue is moved down
+#define NARROW 4                // a search with so few blocks in its queue is following a list
+#define BLOCKS_A_NARROW_STEP 32 // after one such step for so many blocks, leaps are worth finding
 
 static void bit_set(uint64_t *bits, uint32_t index)
 {
@@ -35,10 +28,10 @@ struct search {
 
 static inline void visit(struct search search, uint32_t source, uint32_t link)
 {
-    uint32_t target = (link & ~MORE) - 1;
+    uint32_t target = link_target(link);
     if (!link || bit_is_set(search.marks, target) || target == search.leader)
         return;
-    __builtin_prefetch(&search.graph->links[target]);
+    __builtin_prefetch(&search.graph->links.pairs[target]);
     bit_set(search.marks, target);
     if (search.graph->shortest)
         search.graph->via[target] = source;
@@ -47,68 +40,53 @@ static inline void visit(struct search search, uint32_t source, uint32_t link)
 
 static inline void visit_links(struct search search, uint32_t block)
 {
-    struct links links = search.graph->links[block];
-    visit(search, block, links.first);
-    if (!(links.second & MORE)) {
-        visit(search, block, links.second);
-        return;
-    }
-    const uint32_t *link = &search.graph->spilled.items[links.second & ~MORE];
-    do
+    const struct links *links = &search.graph->links;
+    if (links->leaps && block % WAYPOINT_STRIDE == 0)
+        for (size_t i = 0; i < COUNT_OF(*links->leaps); i++)
+            visit(search, block, links->leaps[block / WAYPOINT_STRIDE][i]);
+    struct link_pair pair = links->pairs[block];
+    const uint32_t *link = links_spilled(links, pair);
+    visit(search, block, pair.first);
+    visit(search, block, link ? *link : pair.second);
+    while (link && *link++ & LINK_MORE)
         visit(search, block, *link);
-    while (*link++ & MORE);
 }
 
 // Breadth first from the queue.
 static void spread(struct search search)
 {
     struct graph *graph = search.graph;
-    for (size_t next = 0; next < graph->queue.count; next++) {
+    const struct link_pair *pairs = graph->links.pairs;
+    for (size_t next = 0, narrow_steps = 0; next < graph->queue.count; next++) {
         if (next >= QUEUE_SLACK && 2 * next >= graph->queue.count) {
             graph->queue.count -= next;
             memmove(graph->queue.items, graph->queue.items + next, graph->queue.count * sizeof(uint32_t));
             next = 0;
         }
-        if (next + 2 * LOOK_AHEAD < graph->queue.count) {
-            __builtin_prefetch(&graph->links[graph->queue.items[next + 2 * LOOK_AHEAD]]);
-            uint32_t second = graph->links[graph->queue.items[next + LOOK_AHEAD]].second;
-            __builtin_prefetch(&graph->spilled.items[second & MORE ? second & ~MORE : 0]);
+        const uint32_t *queue = graph->queue.items + next;
+        size_t waiting = graph->queue.count - next;
+        if (waiting > 2 * LOOK_AHEAD) {
+            __builtin_prefetch(&pairs[queue[2 * LOOK_AHEAD]]);
+            __builtin_prefetch(links_spilled(&graph->links, pairs[queue[LOOK_AHEAD]]) ?: queue);
         }
-        visit_links(search, graph->queue.items[next]);
+        if (waiting <= NARROW && ++narrow_steps == graph->count / BLOCKS_A_NARROW_STEP && !graph->shortest &&
+            !graph->links.leaps)
+            links_find_leaps(&graph->links);
+        visit_links(search, *queue);
     }
     graph->queue.count = 0;
-}
-
-// Sources come by rising index, so the last run in `spilled` is the only one that grows.
-static void remember(struct graph *graph, struct links *links, uint32_t link)
-{
-    if (link == links->first || link == links->second)
-        return;
-    if (!links->second) {
-        *(links->first ? &links->second : &links->first) = link;
-        return;
-    }
-    if (!(links->second & MORE)) {
-        vec_push(&graph->spilled, links->second);
-        links->second = MORE | (uint32_t)(graph->spilled.count - 1);
-    }
-    uint32_t *last = &graph->spilled.items[graph->spilled.count - 1];
-    if (*last != link) {
-        *last |= MORE;
-        vec_push(&graph->spilled, link);
-    }
 }
 
 // A pointer is worth remembering only while neither end is known to be reached.
 static void add_pointers(void *context, const uint64_t *sources, const uint32_t *targets, size_t count)
 {
     struct graph *graph = context;
-    for (size_t i = 0; i < count && graph->spilled.count < MORE; i++) {
+    for (size_t i = 0; i < count; i++) {
         uint32_t source = (uint32_t)sources[i], target = targets[i];
         if (target == NO_BLOCK || target == source || bit_is_set(graph->reached, target))
             continue;
         if (graph->shortest || !bit_is_set(graph->reached, source)) {
-            remember(graph, &graph->links[source], target + 1);
+            links_add(&graph->links, source, target);
             continue;
         }
         bit_set(graph->reached, target);
@@ -145,9 +123,8 @@ static void reset(struct graph *graph, uint32_t count)
     graph_deinit(graph);
     graph->count = count;
     graph->reached = xcalloc(bits_bytes(graph), 1);
-    graph->links = heap_table_create(count * sizeof *graph->links);
     graph->via = graph->shortest ? heap_table_create(count * sizeof *graph->via) : NULL;
-    heap_table_reserve(&graph->spilled);
+    links_init(&graph->links, count);
 }
 
 bool graph_build(struct graph *graph, struct survey *survey, struct error *err)
@@ -163,7 +140,7 @@ bool graph_build(struct graph *graph, struct survey *survey, struct error *err)
             return false;
     }
     pointers_flush(&pass.pointers);
-    return graph->spilled.count < MORE || error_set(err, "its blocks hold more than 2 billion pointers");
+    return !links_are_full(&graph->links) || error_set(err, "its blocks hold more than 2 billion pointers");
 }
 
 void graph_mark(struct graph *graph)
@@ -173,8 +150,7 @@ void graph_mark(struct graph *graph)
 
 static void drop_pointers(struct graph *graph)
 {
-    free(TAKE(graph->links));
-    vec_deinit(&graph->spilled);
+    links_deinit(&graph->links);
     vec_deinit(&graph->queue);
 }
 

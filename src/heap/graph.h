@@ -1,7 +1,7 @@
 // Which blocks point at which, read in one pass over the heap, and which of them a root reaches.
-// It takes 8 bytes for each block, and 4 for each pointer that it has to remember beyond a block's first two.
 #pragma once
 
+#include "heap/links.h"
 #include "heap/roots.h"
 
 struct graph {
@@ -13,8 +13,8 @@ struct graph {
     uint64_t *reached; // a bit for each block
     uint64_t *covered; // the same for those that a root or a lost block reaches
     uint32_t *via;     // with `shortest`: the block before each reached one; NO_BLOCK after a root
-    struct links *links;
-    VEC(uint32_t) spilled, queue;
+    struct links links;
+    VEC(uint32_t) queue;
 };
 
 // For the work of a still survey, and it fails as that does. All zeros can be deinitialised.

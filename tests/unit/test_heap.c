@@ -255,6 +255,42 @@ static void the_scan_agrees_with_a_plain_search(void **state)
     }
 }
 
+// Two shuffled lists, linked both ways, and a root at the end of one.
+static void leaps_along_a_list_reach_no_other(void **state)
+{
+    (void)state;
+    for (unsigned seed = 0; seed < 20; seed++) {
+        uint32_t order[5000] = {0}, count = COUNT_OF(order), kept = 1000 + 100 * seed,
+                 places[COUNT_OF(order)];
+        for (uint32_t i = 0, noise = seed; i < count; i++) {
+            uint32_t other = (uint32_t)rand_r(&noise) % (i + 1);
+            order[i] = order[other];
+            order[other] = i;
+        }
+        for (uint32_t i = 0; i < count; i++)
+            places[order[i]] = i;
+        SCOPED(graph_deinit) struct graph graph = {.count = count, .reached = xcalloc(count / 64 + 1, WORD)};
+        links_init(&graph.links, count);
+        for (uint32_t block = 0; block < count; block++) {
+            uint32_t place = places[block];
+            if (place + 1 != kept && place + 1 != count)
+                links_add(&graph.links, block, order[place + 1]);
+            if (place && place != kept)
+                links_add(&graph.links, block, order[place - 1]);
+        }
+        uint32_t root = *vec_push(&graph.queue, order[seed % 2 ? 0 : kept - 1]), direct = 0;
+        graph.reached[root / 64] = 1ULL << root % 64;
+        graph_mark(&graph);
+        assert_non_null(graph.links.leaps);
+        graph_classify_lost(&graph);
+        for (uint32_t block = 0; block < count; block++) {
+            assert_int_equal(graph_is_lost(&graph, block), places[block] >= kept);
+            direct += graph_is_lost_directly(&graph, block);
+        }
+        assert_int_equal(direct, 1);
+    }
+}
+
 static void text_ends_at_what_is_no_text(void **state)
 {
     (void)state;
@@ -281,6 +317,7 @@ int main(void)
         cmocka_unit_test(an_address_finds_its_block),
         cmocka_unit_test(each_size_lies_in_its_class),
         cmocka_unit_test(the_scan_agrees_with_a_plain_search),
+        cmocka_unit_test(leaps_along_a_list_reach_no_other),
         cmocka_unit_test(text_ends_at_what_is_no_text),
     };
     return cmocka_run_group_tests(tests, open_self, NULL);
