@@ -14,7 +14,7 @@ from servers import Redis
 
 SECONDS = 20 * 60
 REPORTS = ["summary", "sites all", "trend", "mark", "diff", "maps", "export pprof profile.pb"]
-SLACK = {"inspector": 512 << 10, "descriptors": 0, "agent": 256 << 10, "agent by the kernel": 256 << 10}
+SLACK = {"inspector": 128 << 10, "descriptors": 0, "agent": 64 << 10, "agent by the kernel": 64 << 10}
 
 
 def status_bytes(pid, key):
@@ -42,6 +42,14 @@ class Subject:
         length = len(self.rounds) // 4
         return [max(held[key] for held in self.rounds[i * length:(i + 1) * length]) for i in range(4)]
 
+    def is_flat(self, key):
+        first, second, third, last = quarters = self.quarters(key)
+        print(f"{self.name}: {key}: {quarters}")
+        if self.name == "shifting" and key.startswith("agent"):
+            # The table of blocks keeps room wherever blocks have been dense, so here it can only level off.
+            return last - third <= (second - first) / 2
+        return last <= second + SLACK[key]
+
     def check_recording(self, lab):
         allocs = self.inspector.row("summary")["allocs"]
         self.inspector.finish()
@@ -52,23 +60,20 @@ class Subject:
 
 @pytest.mark.stress
 def test_memory_stays_flat(lab):
-    redis, threads = Redis(lab), lab.target("handoff")
-    subjects = [Subject(lab, "redis", redis), Subject(lab, "threads", threads)]
+    steady, shifting, threads = Redis(lab), Redis(lab), lab.target("handoff")
+    subjects = [Subject(lab, "steady", steady), Subject(lab, "shifting", shifting), Subject(lab, "threads", threads)]
     end, count = time.monotonic() + SECONDS, 0
     while time.monotonic() < end:
-        subprocess.run(redis.fill(5000, keys=20_000, size=10 + count * 97 % 600), check=True, capture_output=True)
+        for redis, size in ((steady, 100), (shifting, 10 + count * 97 % 600)):
+            subprocess.run(redis.fill(5000, keys=20_000, size=size), check=True, capture_output=True)
         threads.ask("threads 100" if count % 4 else "trade")
         for subject in subjects:
             subject.observe()
         count += 1
         time.sleep(1)  # so that it takes a small share of a core
-    growing = []
+    assert [(subject.name, key) for subject in subjects for key in SLACK if not subject.is_flat(key)] == []
     for subject in subjects:
         subject.check_recording(lab)
-        for key, slack in SLACK.items():
-            _, warm, _, last = quarters = subject.quarters(key)
-            print(f"{subject.name}: {key}: {quarters}")
-            growing += [(subject.name, key, quarters)] * (last > warm + slack)
-    assert growing == []
-    redis.stop()
+    steady.stop()
+    shifting.stop()
     threads.finish()

@@ -1,16 +1,21 @@
 // An answer on a JVM's attach socket, taken as a histogram and as a list of properties.
 #include "fuzz.h"
 
+#include "jvm/attach.h"
 #include "jvm/histogram.h"
+#include "jvm/listener.h"
 
 HARNESS(attach)
 {
-    scoped_free char *result = input_text(&input);
+    scoped_free char *answer = input_text(&input), *result = attach_parse(answer, "jcmd", &(struct error){0});
+    if (!result)
+        return false;
+    bool has_port = listener_port_after(result, "sun.jdwp.listenerAddress=") != 0;
     SCOPED(type_list_deinit) struct type_list types = {0};
     scoped_histogram struct histogram histogram = {.list = &types};
     bool whole = histogram_parse(&histogram, result, &(struct error){0});
     histogram_finish(&histogram);
     vec_each (type, &types.rows)
         REQUIRE(type->live_count > 0 && (type->live_bytes >= 0 || type->live_bytes == UNKNOWN));
-    return whole && types.rows.count;
+    return has_port || (whole && types.rows.count);
 }
