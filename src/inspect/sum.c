@@ -1,5 +1,6 @@
 #include "inspect/sum.h"
 
+#include "inspect/figure.h"
 #include "inspect/objects.h"
 
 #include <math.h>
@@ -42,13 +43,13 @@ static void add(struct site_figures *total, const struct site_figures *site, boo
                               ((double)total->frees + (double)site->frees);
     total->max_life_ms = fmax(total->max_life_ms, site->max_life_ms);
     total->estimated |= site->estimated;
-    total->total_bytes += site->total_bytes;
-    total->allocs += site->allocs;
-    total->frees += site->frees;
-    total->temporary += site->temporary;
+    total->total_bytes = figure_add(total->total_bytes, site->total_bytes);
+    total->allocs = figure_add(total->allocs, site->allocs);
+    total->frees = figure_add(total->frees, site->frees);
+    total->temporary = figure_add(total->temporary, site->temporary);
     if (living) {
-        total->live_bytes += site->live_bytes;
-        total->live_blocks += site->live_blocks;
+        total->live_bytes = figure_add(total->live_bytes, site->live_bytes);
+        total->live_blocks = figure_add(total->live_blocks, site->live_blocks);
         total->growth_bytes_per_s += site->growth_bytes_per_s;
     }
 }
@@ -80,7 +81,7 @@ void sum_reset(struct inspection *inspection)
 
 void sum_retire(struct target *target)
 {
-    sum.retired_dropped += target->snapshot.figures.dropped;
+    sum.retired_dropped = figure_add(sum.retired_dropped, target->snapshot.figures.dropped);
     vec_each (site, &target->snapshot.figures.sites) {
         struct summed_site *entry = summed(site);
         add(&entry->retired, site, false);
@@ -105,7 +106,7 @@ static void add_target(struct snapshot *total, const struct snapshot *snapshot, 
     struct figures *figures = &total->figures;
     total->counted |= snapshot->counted;
     total->time_ms = MAX(total->time_ms, snapshot->time_ms);
-    figures->dropped += snapshot->figures.dropped;
+    figures->dropped = figure_add(figures->dropped, snapshot->figures.dropped);
     figures->estimated |= snapshot->figures.estimated;
     vec_each (site, &snapshot->figures.sites) {
         struct summed_site *entry = summed(site);
