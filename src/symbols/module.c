@@ -151,7 +151,8 @@ struct symtab *module_symtab(struct module *module)
     if (module->opened)
         return &module->symtab;
     module->opened = true;
-    open_file(module);
+    if (!module->elf)
+        open_file(module);
     if (module->elf)
         symtab_add_elf(&module->symtab, module->elf);
     if (!module->symtab.list.count && modules_at(module->owner, module->start) == module)
@@ -163,6 +164,16 @@ uint64_t module_lookup(struct module *module, const char *name)
 {
     const struct symbol *symbol = symtab_named(module_symtab(module), name);
     return symbol ? module->bias + symbol->address : 0;
+}
+
+uint64_t module_export(struct module *module, const char *name)
+{
+    if (!module->opened && !module->elf) {
+        open_file(module);
+        symtab_add_exports(&module->exports, module->elf);
+    }
+    const struct symbol *symbol = symtab_named(&module->exports, name);
+    return symbol ? module->bias + symbol->address : module_lookup(module, name);
 }
 
 bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size)
@@ -188,6 +199,7 @@ void module_destroy(struct module *module)
 {
     debug_info_destroy(module->debug);
     symtab_deinit(&module->symtab);
+    symtab_deinit(&module->exports);
     elf_end(module->elf);
     cleanup_close(&module->fd);
     vec_deinit(&module->segments);

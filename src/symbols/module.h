@@ -24,8 +24,9 @@ struct module {
     int fd;   // -1 if the file is not to be had
     Elf *elf; // NULL then
     struct symtab symtab;
-    char *strings; // the symbols' names, when they were read from memory
-    char *image;   // what `elf` reads, when that is no file
+    struct symtab exports; // for module_export(), until there is a `symtab`
+    char *strings;         // the symbols' names, when they were read from memory
+    char *image;           // what `elf` reads, when that is no file
     struct debug_info *debug;
 };
 
@@ -56,6 +57,8 @@ struct module *modules_intern(struct modules *modules, const struct module *mode
 struct symtab *module_symtab(struct module *module);
 // The address of a symbol in the process, or 0.
 uint64_t module_lookup(struct module *module, const char *name);
+// The same for one that it exports, without reading the rest: in a large library that is most of an attach.
+uint64_t module_export(struct module *module, const char *name);
 // Where a section lies in the process.
 bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size);
 // The value of a tag in the dynamic section as it stands in memory, or 0.

@@ -6,6 +6,14 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+static uint32_t head_of(const char *name)
+{
+    uint32_t head = 0;
+    for (size_t i = 0; i < sizeof head && name[i]; i++)
+        head = head << 8 | (uint8_t)name[i];
+    return head;
+}
+
 void symtab_add(struct symtab *table, const Elf64_Sym *symbol, const char *name)
 {
     unsigned type = ELF64_ST_TYPE(symbol->st_info);
@@ -15,6 +23,7 @@ void symtab_add(struct symtab *table, const Elf64_Sym *symbol, const char *name)
         return;
     vec_push(&table->list, (struct symbol){
                                .name = name,
+                               .head = head_of(name),
                                .address = symbol->st_value,
                                .size = symbol->st_size,
                                .function = type == STT_FUNC,
@@ -23,18 +32,29 @@ void symtab_add(struct symtab *table, const Elf64_Sym *symbol, const char *name)
     table->sorted = false;
 }
 
-void symtab_add_elf(struct symtab *table, Elf *elf)
+static void add_sections(struct symtab *table, Elf *elf, Elf64_Word type)
 {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
-        if (!gelf_getshdr(section, &header) || (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+        if (!gelf_getshdr(section, &header) || header.sh_type != type)
             continue;
-        table->complete |= header.sh_type == SHT_SYMTAB;
+        table->complete |= type == SHT_SYMTAB;
         Elf_Data *data = elf_getdata(section, NULL);
         GElf_Sym symbol;
         for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
             symtab_add(table, &symbol, elf_strptr(elf, header.sh_link, symbol.st_name));
     }
+}
+
+void symtab_add_exports(struct symtab *table, Elf *elf)
+{
+    add_sections(table, elf, SHT_DYNSYM);
+}
+
+void symtab_add_elf(struct symtab *table, Elf *elf)
+{
+    add_sections(table, elf, SHT_DYNSYM);
+    add_sections(table, elf, SHT_SYMTAB);
 }
 
 void symtab_deinit(struct symtab *table)
@@ -45,8 +65,10 @@ void symtab_deinit(struct symtab *table)
 const struct symbol *symtab_named(const struct symtab *table, const char *name)
 {
     const struct symbol *found = NULL;
+    uint32_t head = head_of(name);
     vec_each (symbol, &table->list)
-        if (strcmp(symbol->name, name) == 0 && (!found || (symbol->global && !found->global)))
+        if (symbol->head == head && strcmp(symbol->name, name) == 0 &&
+            (!found || (symbol->global && !found->global)))
             found = symbol;
     return found;
 }

@@ -9,6 +9,7 @@
 struct symbol {
     const char *name; // as the linker has it: mangled
     uint64_t address, size;
+    uint32_t head; // the name's first bytes, so that a search need not visit most names
     bool function; // else data
     bool global;
 };
@@ -23,6 +24,8 @@ struct symtab {
 void symtab_add(struct symtab *table, const Elf64_Sym *symbol, const char *name);
 // Adds .symtab and .dynsym. The ELF handle must outlive the table.
 void symtab_add_elf(struct symtab *table, Elf *elf);
+// Adds .dynsym alone.
+void symtab_add_exports(struct symtab *table, Elf *elf);
 void symtab_deinit(struct symtab *table);
 
 // A global one before a local one. Linear.

@@ -47,11 +47,17 @@ static const char *const directories[] = {"/include/c++/", "/library/alloc/", "/
                                           "/hashbrown-"};
 // clang-format on
 
+// Asked for every symbol at each attach. Most differ within a few letters, sooner than a call to libc
+// returns.
 static bool has_prefix(const char *name, const char *const *list, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        if (name[0] == list[i][0] && text_starts(name, list[i]))
+    for (size_t i = 0; i < count; i++) {
+        size_t same = 0;
+        while (list[i][same] && list[i][same] == name[same])
+            same++;
+        if (!list[i][same])
             return true;
+    }
     return false;
 }
 
