@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/units.h"
+#include "proc/process.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -20,17 +21,6 @@
 #define USER_WIDTH 8
 #define HELD_FD_MIN 1024
 #define HELD_FD_MAX 32768UL
-
-// The numbers of /proc/PID/stat, as proc(5) counts them.
-enum stat_field {
-    STAT_PARENT = 4,
-    STAT_TTY = 7,
-    STAT_USER_TICKS = 14,
-    STAT_SYSTEM_TICKS = 15,
-    STAT_START_TICKS = 22,
-    STAT_VSZ_BYTES = 23,
-    STAT_FIELDS
-};
 
 struct scan {
     struct lister *lister;
@@ -131,7 +121,7 @@ static struct short_text cpu_time(uint64_t seconds)
 }
 
 // Without arguments it is the name in brackets.
-static void read_command(char *command, struct held_files *files, const char *name, size_t name_length)
+static void read_command(char *command, struct held_files *files, const char *name)
 {
     size_t size = read_into(files, FILE_CMDLINE, command, COMMAND_BYTES_MAX);
     while (size && !command[size - 1])
@@ -139,34 +129,26 @@ static void read_command(char *command, struct held_files *files, const char *na
     for (size_t i = 0; i < size; i++)
         command[i] = command[i] && command[i] != '\n' ? command[i] : ' ';
     if (!size)
-        snprintf(command, COMMAND_BYTES_MAX, "[%.*s]", (int)name_length, name);
+        snprintf(command, COMMAND_BYTES_MAX, "[%s]", name);
 }
 
 // `text` is its stat file.
-static bool describe(const struct scan *scan, char *text, struct listed *process)
+static bool describe(const struct scan *scan, const char *text, struct listed *process)
 {
     struct lister *lister = scan->lister;
     struct stat status;
-    char *name = strchr(text, '('), *next = strrchr(text, ')');
-    if (!name || !next || next < name || strlen(next) < 3 ||
-        fstat(process->files->fds[FILE_DIR], &status) != 0)
+    struct process_stat stat;
+    if (!stat_parse(text, &stat) || !stat.vsz_bytes || fstat(process->files->fds[FILE_DIR], &status) != 0)
         return false;
-    size_t name_length = (size_t)(next - ++name);
-    uint64_t fields[STAT_FIELDS];
-    next += 3;
-    for (size_t i = STAT_PARENT; i < STAT_FIELDS; i++)
-        fields[i] = strtoull(next, &next, 10);
-    if (!fields[STAT_VSZ_BYTES])
-        return false;
-    read_command(lister->command, process->files, name, name_length);
-    uint64_t used_ticks = fields[STAT_USER_TICKS] + fields[STAT_SYSTEM_TICKS];
-    uint64_t age_ticks = scan->uptime_ticks - MIN(scan->uptime_ticks, fields[STAT_START_TICKS]);
-    snprintf(lister->line, HEAD_BYTES_MAX + COMMAND_BYTES_MAX, "%-*s %*d %*lu %2lu %-5s %-8s %8s %s",
+    read_command(lister->command, process->files, stat.name);
+    uint64_t used_ticks = stat.user_ticks + stat.system_ticks;
+    uint64_t age_ticks = scan->uptime_ticks - MIN(scan->uptime_ticks, stat.start_ticks);
+    snprintf(lister->line, HEAD_BYTES_MAX + COMMAND_BYTES_MAX, "%-*s %*d %*d %2lu %-5s %-8s %8s %s",
              USER_WIDTH, user_name(lister, status.st_uid), scan->pid_width, process->pid, scan->pid_width,
-             fields[STAT_PARENT], age_ticks ? MIN(99, used_ticks * 100 / age_ticks) : 0,
-             start_time(scan, age_ticks).text, terminal_name(fields[STAT_TTY]).text,
+             stat.parent, age_ticks ? MIN(99, used_ticks * 100 / age_ticks) : 0,
+             start_time(scan, age_ticks).text, terminal_name(stat.terminal).text,
              cpu_time(used_ticks / scan->ticks_per_s).text, lister->command);
-    process->start_ticks = fields[STAT_START_TICKS];
+    process->start_ticks = stat.start_ticks;
     process->line = lister->line;
     process->command = lister->command;
     return true;

@@ -31,9 +31,11 @@ bool stat_parse(const char *text, struct process_stat *stat)
     for (size_t i = 4; i < COUNT_OF(fields); i++)
         fields[i] = strtoull(next, &next, 10);
     stat->parent = (pid_t)fields[4];
+    stat->terminal = fields[7];
     stat->flags = (unsigned)fields[9];
     stat->faults = fields[10] + fields[12];
     stat->user_ticks = fields[14];
+    stat->system_ticks = fields[15];
     stat->threads = fields[20];
     stat->start_ticks = fields[22];
     stat->vsz_bytes = fields[23];

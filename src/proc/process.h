@@ -37,8 +37,9 @@ struct process_stat {
     char name[64];
     char state;
     pid_t parent;
+    dev_t terminal;
     unsigned flags;
-    uint64_t threads, user_ticks, start_ticks, vsz_bytes;
+    uint64_t threads, user_ticks, system_ticks, start_ticks, vsz_bytes;
     uint64_t faults; // minor and major
     int exit_code;
 };
