@@ -3,8 +3,9 @@
 
 #include "agent/poisson.h"
 #include "base/units.h"
-#include "commands/remarks.h"
+#include "inspect/objects.h"
 #include "inspect/sum.h"
+#include "report/command.h"
 #include "trace/ledger.h"
 
 bool parse_depth(const char *text, unsigned *depth, struct error *err)

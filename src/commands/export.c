@@ -5,9 +5,6 @@
 #include "report/command.h"
 #include "store/database.h"
 
-#include <string.h>
-#include <unistd.h>
-
 static const struct column columns[] = {
     {.key = "format", .title = "FORMAT", .type = COLUMN_TEXT, .help = "pprof, folded or flamegraph"},
     {.key = "sites", .title = "SITES", .type = COLUMN_COUNT, .help = "the heap's sites"},

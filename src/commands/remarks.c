@@ -27,15 +27,11 @@ int64_t average_size(int64_t bytes, int64_t count)
 const struct object_source *request_source(const struct request *request, const char *report,
                                            struct error *err)
 {
-    const struct target *target = request->target;
-    const struct object_source *source = objects_source(target, request_has(request, "native"));
-    if (!target->live && !target->plugin)
-        error_set(err, "`%s` needs a running process, and this is a recording", report);
-    else if (!objects_can_ask(target))
-        error_set(err, "`%s` needs a running process, and pid %d is gone", report, target->snapshot.pid);
-    else if (!source)
-        error_set(err, "`%s` knows no objects in this process; `sites` shows native allocations", report);
-    else
-        return source;
-    return NULL;
+    scoped_free char *name = xasprintf("`%s`", report);
+    if (!objects_can_ask(request->target) && !request_is_running(request, name, err))
+        return NULL;
+    const struct object_source *source = objects_source(request->target, request_has(request, "native"));
+    if (!source)
+        error_set(err, "%s knows no objects in this process; `sites` shows native allocations", name);
+    return source;
 }

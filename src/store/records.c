@@ -1,7 +1,6 @@
 #include "store/records.h"
 
 #include <math.h>
-#include <string.h>
 
 #define SITE_MAPPING 1
 #define SITE_ESTIMATED 2

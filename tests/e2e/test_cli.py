@@ -117,3 +117,17 @@ def test_doctor_names_what_blocks_tracing(lab, user_lab):
     assert "memfd_create" in findings(lab, target.pid, status=1)["seccomp"]["finding"]
     assert "sudo" in findings(user_lab, target.pid, status=1)["attach"]["remedy"]
     target.finish()
+
+
+def test_after_a_detach_nothing_says_that_the_process_is_gone(lab):
+    target = lab.target("forker")
+    inspector = lab.attach(target)
+    inspector.rows("detach")
+    for command in ("instances text", "maps", "reset"):
+        assert "we have detached" in inspector.error(command)
+    inspector.finish(1)
+    target.finish()
+
+
+def test_the_options_of_report_are_refused_elsewhere(lab):
+    assert "--at is for `meminspect report`" in lab.run("--at", "5s", "doctor", status=2).stderr

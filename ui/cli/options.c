@@ -12,7 +12,8 @@
 
 struct parser {
     struct options *options;
-    char **next; // ends with NULL
+    char **next;                      // ends with NULL
+    const struct option_kind *narrow; // the last that was only for one subcommand, which may be yet to come
 };
 
 const struct subcommand *subcommand_find(const char *name, struct error *err)
@@ -69,6 +70,8 @@ static bool take_option(struct parser *parser, const char *word, struct error *e
         value = *parser->next++;
     if (!value && kind->argument && !kind->optional)
         return error_usage(err, "%s needs a value: %s %s", name, name, kind->argument);
+    if (kind->only_for)
+        parser->narrow = kind;
     return kind->take(parser->options, value, err) || error_usage(err, "%s: %s", name, err->message);
 }
 
@@ -113,11 +116,16 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 {
     *options =
         (struct options){.inspection = {.trace.depth = DEFAULT_DEPTH, .interval_ms = DEFAULT_INTERVAL_MS}};
-    if (!take_words(&(struct parser){.options = options, .next = argv + (argc > 0)}, err))
+    struct parser parser = {.options = options, .next = argv + (argc > 0)};
+    if (!take_words(&parser, err))
         return false;
     vec_push(&options->args, NULL);
     options->args.count--;
-    return options->subcommand || (options->subcommand = subcommand_find("", err));
+    if (!options->subcommand && !(options->subcommand = subcommand_find("", err)))
+        return false;
+    const struct option_kind *narrow = parser.narrow;
+    return !narrow || strcmp(narrow->only_for, options->subcommand->name) == 0 ||
+           error_usage(err, "%s is for `meminspect %s`; leave it out", narrow->name, narrow->only_for);
 }
 
 void options_deinit(struct options *options)

@@ -30,7 +30,8 @@ struct option_kind {
     const char *name;     // "--bt", or "-e"
     const char *argument; // "N"; NULL if it takes none
     const char *help;
-    int order; // in help
+    int order;            // in help
+    const char *only_for; // the one subcommand that takes it, or NULL
     // The argument may be left out: before `--` or another option, or at the end. `value` is NULL then.
     bool optional;
     bool (*take)(struct options *options, const char *value, struct error *err);

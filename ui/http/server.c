@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <sys/socket.h>
 #include <sys/timerfd.h>
-#include <unistd.h>
 
 #define ACCEPTS_AT_ONCE 8
 #define LONG_COMMAND_MS 1000

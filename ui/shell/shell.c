@@ -7,7 +7,6 @@
 
 #include <readline/readline.h>
 #include <signal.h>
-#include <string.h>
 #include <unistd.h>
 
 #define PROMPT "meminspect> "

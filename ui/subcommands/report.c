@@ -17,38 +17,30 @@ static struct {
     pid_t pid;
 } asked;
 
-// Options may stand before the subcommand, so they cannot know it yet.
-static const struct subcommand report;
-static const struct options *parsed;
-
-static bool remember(const struct options *options, const char **field, const char *value)
+OPTION(at_option, .name = "--at", .argument = "TIME", .order = 42, .only_for = "report",
+       .help = "report: this moment, not the last: 90s, -5m, 03:15, 2026-01-05T03:15:00Z")
 {
-    parsed = options;
-    *field = value;
+    asked.at = value;
     return true;
 }
 
-OPTION(at_option, .name = "--at", .argument = "TIME", .order = 42,
-       .help = "report: this moment, not the last: 90s, -5m, 03:15, 2026-01-05T03:15:00Z")
-{
-    return remember(options, &asked.at, value);
-}
-
-OPTION(since_option, .name = "--since", .argument = "TIME", .order = 43,
+OPTION(since_option, .name = "--since", .argument = "TIME", .order = 43, .only_for = "report",
        .help = "report: the moment that `diff` compares with")
 {
-    return remember(options, &asked.since, value);
+    asked.since = value;
+    return true;
 }
 
-OPTION(base_option, .name = "--base", .argument = "FILE", .order = 44,
+OPTION(base_option, .name = "--base", .argument = "FILE", .order = 44, .only_for = "report",
        .help = "report: another recording that `diff` compares with")
 {
-    return remember(options, &asked.base, value);
+    asked.base = value;
+    return true;
 }
 
-OPTION(pid_option, .name = "--pid", .argument = "PID", .order = 45, .help = "report: only this process")
+OPTION(pid_option, .name = "--pid", .argument = "PID", .order = 45, .only_for = "report",
+       .help = "report: only this process")
 {
-    parsed = options;
     return parse_pid(value, &asked.pid, err);
 }
 
@@ -57,17 +49,6 @@ OPTION(tui_option, .name = "--tui", .order = 46, .help = "report: browse the rec
     options->frontend = &tui_frontend;
     return true;
 }
-
-static bool refuse_elsewhere(struct inspection *inspection, struct error *err)
-{
-    (void)inspection;
-    return !parsed || parsed->subcommand == &report ||
-           error_usage(
-               err, "--at, --since, --base and --pid are for `meminspect report`, which reads a recording");
-}
-
-static const struct extension guard = {.order = -1000, .start = refuse_elsewhere};
-REGISTER(extensions, guard);
 
 struct reading {
     const char *path;

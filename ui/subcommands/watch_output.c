@@ -6,7 +6,6 @@
 #include "inspect/trends.h"
 
 #include <math.h>
-#include <string.h>
 
 #define SITES_MAX 10
 

@@ -6,7 +6,6 @@
 
 #include <curses.h>
 #include <readline/readline.h>
-#include <string.h>
 
 #define NEXT_KEY_MS 1000 // for the few readline commands that ask for their next key themselves
 

@@ -5,7 +5,6 @@
 #include "tui/terminal.h"
 
 #include <curses.h>
-#include <string.h>
 
 #define WHEEL_ROWS 3
 

@@ -1,8 +1,6 @@
 // A sheet from top to bottom: banner, table, notes and detail.
 #include "tui/sheet.h"
 
-#include "base/text.h"
-
 #define NOTE_LINES_MAX 3
 #define DETAIL_LINES_MIN 5
 

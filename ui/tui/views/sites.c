@@ -1,7 +1,6 @@
 // The Sites view: stacks, and their sums by function, file and module.
 #include "commands/sites.h"
 #include "base/progress.h"
-#include "base/text.h"
 #include "commands/columns.h"
 #include "inspect/figure.h"
 #include "tui/recent.h"

@@ -4,7 +4,6 @@
 #include "base/units.h"
 
 #include <math.h>
-#include <string.h>
 
 #define AXIS_COLUMNS 8
 // A change of less than this part of the value is not drawn to the full height: noise must look flat.
