@@ -18,8 +18,7 @@ struct level {
 
 struct follower {
     struct trends trends;
-    VEC(struct level) levels;          // the sites of the last sample, in its order
-    VEC(struct site_trend *) examined; // at the last census
+    VEC(struct level) levels; // the sites of the last sample, in its order
     uint32_t resets;
     unsigned depth;
     int64_t counted_from_ms, next_limit_ms, next_census_ms;
@@ -39,19 +38,30 @@ struct trends *trends_of(struct target *target)
     return &follower_of(target)->trends;
 }
 
-struct site_trend *trends_site(struct trends *trends, uint32_t id)
+struct series *trends_site(struct trends *trends, uint32_t id)
 {
-    struct site_trend *site = map_get(&trends->sites, id);
+    struct series *site = map_get(&trends->sites, id);
     if (!site)
         map_put(&trends->sites, id, site = xcalloc(1, sizeof *site));
     return site;
+}
+
+int64_t trends_surviving(const struct trends *trends, uint32_t id)
+{
+    return (intptr_t)map_get(&trends->surviving, id);
+}
+
+void trends_add_surviving(struct trends *trends, uint32_t id, int64_t bytes_per_ks)
+{
+    if (bytes_per_ks)
+        map_put(&trends->surviving, id, (void *)(intptr_t)bytes_per_ks);
 }
 
 struct history trends_history(struct trends *trends, enum subject subject, uint32_t site)
 {
     if (subject == SUBJECT_RSS || subject == SUBJECT_VSZ)
         return (struct history){subject == SUBJECT_RSS ? &trends->rss : &trends->vsz, trends_whole(trends)};
-    return (struct history){subject == SUBJECT_HEAP ? &trends->heap : &trends_site(trends, site)->live,
+    return (struct history){subject == SUBJECT_HEAP ? &trends->heap : trends_site(trends, site),
                             trends_counted(trends)};
 }
 
@@ -59,14 +69,14 @@ static void forget_counts(struct follower *follower)
 {
     struct trends *trends = &follower->trends;
     map_each (entry, &trends->sites) {
-        series_deinit(&((struct site_trend *)entry->value)->live);
+        series_deinit(entry->value);
         free(entry->value);
     }
     map_deinit(&trends->sites);
     series_deinit(&trends->heap);
     trends->split = false;
     vec_deinit(&follower->levels);
-    vec_deinit(&follower->examined);
+    map_deinit(&trends->surviving);
 }
 
 static void count_block(void *candidates, const struct live_block *block)
@@ -94,13 +104,9 @@ static void take_census(struct target *target, struct follower *follower)
             map_put(&candidates, site->id, &survivals[candidates.count]);
     if (candidates.count && !ledger_each_block(target->trace->ledger, count_block, &candidates))
         return;
-    vec_each (site, &follower->examined)
-        (*site)->surviving_bytes_per_ks = 0;
-    follower->examined.count = 0;
-    map_each (entry, &candidates) {
-        struct site_trend *site = *vec_push(&follower->examined, trends_site(trends, (uint32_t)entry->key));
-        site->surviving_bytes_per_ks = llround(1000 * survival_rate(entry->value));
-    }
+    map_deinit(&trends->surviving);
+    map_each (entry, &candidates)
+        trends_add_surviving(trends, (uint32_t)entry->key, llround(1000 * survival_rate(entry->value)));
     follower->next_census_ms =
         snapshot->elapsed_ms + MAX(span_ms / 16, CENSUS_COST_SHARE * (int64_t)(clock_now_ms() - began_ms));
 }
@@ -114,7 +120,7 @@ static void observe_sites(struct follower *follower, const struct figures *figur
         const struct level *was =
             follower->levels.count < known ? &follower->levels.items[follower->levels.count] : NULL;
         if (!was || was->site != site->id || was->live_bytes != site->live_bytes)
-            series_add(&trends_site(&follower->trends, site->id)->live, sample, (double)site->live_bytes);
+            series_add(trends_site(&follower->trends, site->id), sample, (double)site->live_bytes);
         vec_push(&follower->levels, (struct level){site->id, site->live_bytes});
     }
 }

@@ -12,11 +12,6 @@ enum subject {
     SUBJECT_SITE,
 };
 
-struct site_trend {
-    struct series live;
-    int64_t surviving_bytes_per_ks; // by the ages of its blocks at the last census; see trend/survival.h
-};
-
 struct trends {
     struct series clock; // elapsed_ms
     int64_t samples;
@@ -26,13 +21,19 @@ struct trends {
     int64_t counted_from; // the first sample since the agent began or was reset
     int64_t counted_to;   // the one after its last
     struct series heap;
-    struct map sites; // id to struct site_trend
-    bool split;       // the depth has changed, so one place in the code may have several sites
+    struct map sites;     // id to the series of its live bytes
+    struct map surviving; // id to trends_surviving(), for the few where that is not 0
+    bool split;           // the depth has changed, so one place in the code may have several sites
 };
 
 // Never NULL.
 struct trends *trends_of(struct target *target);
-struct site_trend *trends_site(struct trends *trends, uint32_t id);
+struct series *trends_site(struct trends *trends, uint32_t id);
+// Bytes in 1,000 s that a site leaves behind, by the ages of its blocks at the last census; see
+// trend/survival.h.
+int64_t trends_surviving(const struct trends *trends, uint32_t id);
+// For a census, which first empties `surviving`.
+void trends_add_surviving(struct trends *trends, uint32_t id, int64_t bytes_per_ks);
 
 static inline struct stretch trends_whole(const struct trends *trends)
 {

@@ -90,9 +90,8 @@ static struct finding judge_sites(struct target *target, const struct member *me
     struct finding finding = {.subject = SUBJECT_SITE, .site = members[0].site};
     double surviving_bytes_per_s = 0, max_life_ms = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct site_trend *trend = trends_site(trends, members[i].site->id);
-        parts[i] = &trend->live;
-        surviving_bytes_per_s += (double)trend->surviving_bytes_per_ks / 1000;
+        parts[i] = trends_site(trends, members[i].site->id);
+        surviving_bytes_per_s += (double)trends_surviving(trends, members[i].site->id) / 1000;
         max_life_ms = fmax(max_life_ms, members[i].site->max_life_ms);
         finding.bytes = figure_add(finding.bytes, members[i].site->live_bytes);
     }

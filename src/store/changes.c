@@ -1,5 +1,7 @@
 #include "store/changes.h"
 
+#include <string.h>
+
 #define GONE 1U // bit 0 of an entry's mask; bit 1 + N says that field N has changed
 
 static int compare_rows(const void *left, const void *right)
@@ -23,13 +25,13 @@ static void put(byte_list *bytes, uint64_t number)
 static void put_entry(byte_list *bytes, uint32_t *last_key, uint32_t key, const struct row *before,
                       const struct row *after)
 {
+    if (before && after && !memcmp(before->fields, after->fields, sizeof after->fields))
+        return;
     uint64_t mask = after ? 0 : GONE, differences[ROW_FIELDS] = {0};
     for (size_t i = 0; after && i < ROW_FIELDS; i++) {
         differences[i] = (uint64_t)after->fields[i] - (before ? (uint64_t)before->fields[i] : 0);
         mask |= differences[i] ? 2U << i : 0;
     }
-    if (before && !mask)
-        return;
     put(bytes, key - *last_key);
     put(bytes, mask);
     for (size_t i = 0; i < ROW_FIELDS; i++)

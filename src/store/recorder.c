@@ -20,6 +20,7 @@ struct written {
     int64_t fields[SAMPLE_FIELDS];
     bool ended;
     row_list sites;
+    row_list spare; // the memory of the list before that, for the next
     struct map named_sites;
     struct heap_state heap;
     uint64_t marks;
@@ -80,13 +81,17 @@ static void name_site(struct written *written, const struct site_figures *site)
 static void encode_sites(struct target *target, struct written *written, byte_list *changes)
 {
     struct trends *trends = trends_of(target);
-    row_list rows = {0};
+    const row_list *before = &written->sites;
+    row_list rows = written->spare;
+    rows.count = 0;
     vec_each (site, &target->snapshot.figures.sites) {
-        name_site(written, site);
-        vec_push(&rows, site_pack(site, trends_site(trends, site->id)));
+        // One that is where it was last time has its name: that spares a lookup for nearly all.
+        if (rows.count >= before->count || before->items[rows.count].key != site->id)
+            name_site(written, site);
+        vec_push(&rows, site_pack(site, trends));
     }
-    changes_encode(&written->sites, &rows, changes);
-    vec_deinit(&written->sites);
+    changes_encode(before, &rows, changes);
+    written->spare = *before;
     written->sites = rows;
 }
 
@@ -233,6 +238,7 @@ static void forget(struct target *target)
     if (!written)
         return;
     vec_deinit(&written->sites);
+    vec_deinit(&written->spare);
     map_deinit(&written->named_sites);
     heap_state_deinit(&written->heap);
     free(written);

@@ -83,20 +83,20 @@ void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
 }
 
 // The fields that change most come first, so that the mask of a busy site is often one byte.
-struct row site_pack(const struct site_figures *site, const struct site_trend *trend)
+struct row site_pack(const struct site_figures *site, const struct trends *trends)
 {
     return (struct row){site->id,
                         {site->allocs, site->total_bytes, site->frees, site->temporary,
                          to_thousandths(site->mean_life_ms), to_thousandths(site->growth_bytes_per_s),
                          site->live_bytes, site->live_blocks, to_thousandths(site->max_life_ms),
-                         trend->surviving_bytes_per_ks,
+                         trends_surviving(trends, site->id),
                          (site->mapping ? SITE_MAPPING : 0) | (site->estimated ? SITE_ESTIMATED : 0)}};
 }
 
-struct site_figures site_unpack(const struct row *row, struct site_trend *trend)
+struct site_figures site_unpack(const struct row *row, struct trends *trends)
 {
     const int64_t *fields = row->fields;
-    trend->surviving_bytes_per_ks = fields[9];
+    trends_add_surviving(trends, row->key, fields[9]);
     return (struct site_figures){.id = row->key,
                                  .allocs = fields[0],
                                  .total_bytes = fields[1],

@@ -18,9 +18,9 @@ double from_thousandths(int64_t value);
 void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS]);
 void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS]);
 
-struct row site_pack(const struct site_figures *site, const struct site_trend *trend);
+struct row site_pack(const struct site_figures *site, const struct trends *trends);
 // All but the stack.
-struct site_figures site_unpack(const struct row *row, struct site_trend *trend);
+struct site_figures site_unpack(const struct row *row, struct trends *trends);
 
 struct row type_pack(uint32_t key, const struct type_figures *type);
 void type_unpack(const struct row *row, struct type_figures *type);

@@ -197,8 +197,9 @@ static bool unpack_sites(struct actor *actor)
     struct figures *figures = &actor->target->snapshot.figures;
     struct trends *trends = trends_of(actor->target);
     figures->sites.count = 0;
+    map_deinit(&trends->surviving);
     vec_each (row, &actor->sites) {
-        struct site_figures site = site_unpack(row, trends_site(trends, row->key));
+        struct site_figures site = site_unpack(row, trends);
         site.stack = map_get(&actor->stacks, row->key);
         if (!site.stack)
             return false;
