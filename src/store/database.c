@@ -67,8 +67,10 @@ bool database_create(struct sql *sql, const char *path, bool overwrite, struct e
     remove_beside(path, "-shm");
     scoped_free char *uri = uri_of(path, "");
     // Small pages waste less at the end of each sample. The log lets readers in while we write.
+    // Rows are only appended, so a small cache is enough, and keeps our memory flat.
     if (sql_open(sql, uri, SQLITE_OPEN_READWRITE) &&
-        sql_script(sql, "PRAGMA page_size = 1024; PRAGMA synchronous = NORMAL; BEGIN") &&
+        sql_script(sql,
+                   "PRAGMA page_size = 1024; PRAGMA cache_size = 64; PRAGMA synchronous = NORMAL; BEGIN") &&
         sql_script(sql, schema) &&
         sql_script(sql, "INSERT INTO about VALUES ('meminspect', '" VERSION
                         "'); COMMIT; PRAGMA journal_mode = WAL"))
