@@ -33,9 +33,11 @@ static void write_cell(FILE *out, enum column_type type, union cell cell)
 void write_csv_rows(FILE *out, const struct table *table)
 {
     size_t count = table->columns.count;
-    for (size_t i = 0; i < table->cells.count; i++) {
-        write_cell(out, table->columns.items[i % count]->type, table->cells.items[i]);
-        fputc(i % count == count - 1 ? '\n' : ',', out);
+    for (size_t row = 0; row < table_rows(table); row++) {
+        for (size_t i = 0; i < count; i++) {
+            write_cell(out, table->columns.items[i]->type, table_row(table, row)[i]);
+            fputc(i + 1 == count ? '\n' : ',', out);
+        }
     }
 }
 
