@@ -61,7 +61,7 @@ static char *string_at(struct tables *tables, uint64_t address)
 static uint64_t exported(struct tables *tables, const char *suffix)
 {
     scoped_free char *name = xasprintf("gHotSpotVM%s", suffix);
-    return word_at(tables, module_lookup(tables->library, name));
+    return word_at(tables, module_export(tables->library, name));
 }
 
 static void read_fields(struct hotspot *vm, struct tables *tables)

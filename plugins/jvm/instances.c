@@ -7,12 +7,12 @@
 
 #include <string.h>
 
-// Also without its package.
+// Also without its package or module.
 static bool is_called(const char *name, const char *typed)
 {
     size_t length = strlen(name), typed_length = strlen(typed);
     return text_ends(name, typed) &&
-           (length == typed_length || strchr(".$", name[length - typed_length - 1]));
+           (length == typed_length || strchr(".$:", name[length - typed_length - 1]));
 }
 
 static bool java_instances(struct mirror *mirror, const char *name, size_t limit, id_list *objects)
@@ -27,27 +27,48 @@ static bool java_instances(struct mirror *mirror, const char *name, size_t limit
     return found;
 }
 
-// The full name of the one class that `typed` can mean, or NULL.
-static const char *complete(const struct mirror *mirror, const char *typed, struct error *err)
+// Sets `full` to the name of the one class that `typed` can mean, if there is any. Fails if there are
+// several.
+static bool complete(const class_list *classes, const char *typed, const char **full, struct error *err)
 {
-    const char *found = NULL;
-    struct nearest nearest = {.typed = typed};
-    vec_each (class, &mirror->loaded) {
+    vec_each (class, classes) {
         if (!is_called(class->name, typed))
             continue;
-        if (found && strcmp(found, class->name) != 0) {
-            error_usage(err, "'%s' could be %s or %s; give its full name", typed, found, class->name);
-            return NULL;
-        }
-        found = class->name;
+        if (*full && strcmp(*full, class->name) != 0)
+            return error_usage(err, "'%s' could be %s or %s; give its full name", typed, *full, class->name);
+        *full = class->name;
     }
-    if (found)
-        return found;
-    vec_each (class, &mirror->loaded)
+    return true;
+}
+
+static bool suggest(const class_list *java, const class_list *ruby, const char *typed, struct error *err)
+{
+    struct nearest nearest = {.typed = typed};
+    vec_each (class, java)
         nearest_offer(&nearest, class->name);
-    error_usage(err, "the JVM has loaded no class '%s'; the nearest is %s, and `types` lists them all", typed,
-                nearest.best ?: "none");
-    return NULL;
+    vec_each (class, ruby)
+        nearest_offer(&nearest, class->name);
+    return error_usage(err, "the JVM has loaded no class '%s'; the nearest is %s, and `types` lists them all",
+                       typed, nearest.best ?: "none");
+}
+
+// A full name goes before a short one, and Java's before Ruby's, whose classes take a walk to list.
+static bool find(struct mirror *mirror, const char *typed, size_t limit, id_list *objects, struct error *err)
+{
+    SCOPED(classes_deinit) class_list ruby = {0};
+    const char *full = NULL;
+    mirror_list_classes(mirror);
+    if (java_instances(mirror, typed, limit, objects))
+        return true;
+    jruby_list_classes(mirror, &ruby);
+    if (jruby_instances(mirror, &ruby, typed, limit, objects))
+        return true;
+    if (!complete(&mirror->loaded, typed, &full, err) || (!full && !complete(&ruby, typed, &full, err)))
+        return false;
+    if (!full)
+        return suggest(&mirror->loaded, &ruby, typed, err);
+    return java_instances(mirror, full, limit, objects) ||
+           jruby_instances(mirror, &ruby, full, limit, objects);
 }
 
 bool browse_instances(struct mirror *mirror, const struct object_request *request, struct object_list *list,
@@ -55,17 +76,10 @@ bool browse_instances(struct mirror *mirror, const struct object_request *reques
 {
     scoped_vec id_list objects = {0};
     scoped_free char *typed = name_from_binary(request->type);
-    size_t wanted = browse_limit(request) + 1;
-    mirror_list_classes(mirror);
-    if (!java_instances(mirror, typed, wanted, &objects) &&
-        !jruby_instances(mirror, typed, wanted, &objects)) {
-        const char *name = complete(mirror, typed, err);
-        if (!name)
-            return false;
-        java_instances(mirror, name, wanted, &objects);
-    }
+    if (!find(mirror, typed, browse_limit(request) + 1, &objects, err))
+        return false;
     vec_each (object, &objects)
         browse_add(mirror, list, *object, NULL);
-    browse_cut(list, wanted - 1);
+    browse_cut(list, browse_limit(request));
     return true;
 }

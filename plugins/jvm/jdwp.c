@@ -4,6 +4,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -192,6 +193,11 @@ bool jdwp_handshake(struct jdwp *jdwp, struct error *err)
     return jdwp_end(jdwp, err) &&
            (usual ||
             error_set(err, "%s has ids that are not 8 bytes long, which meminspect cannot read", jdwp->peer));
+}
+
+bool jdwp_is_closed(const struct jdwp *jdwp)
+{
+    return poll(&(struct pollfd){.fd = jdwp->fd, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 // Waiting for the other side to close makes sure that it has let go before we say that we have left.

@@ -23,6 +23,8 @@ struct jdwp {
 void jdwp_init(struct jdwp *jdwp, int fd, const char *peer, bool is_agent);
 // For a listener, not for our agent.
 bool jdwp_handshake(struct jdwp *jdwp, struct error *err);
+// Whether the connection has ended, without waiting.
+bool jdwp_is_closed(const struct jdwp *jdwp);
 // The VM forgets every id.
 void jdwp_deinit(struct jdwp *jdwp);
 

@@ -159,16 +159,21 @@ static bool contains(const id_list *list, uint64_t id)
     return false;
 }
 
-// An object with methods of its own points to a singleton class, which is a MetaClass.
-static void find_classes(struct mirror *mirror, const char *name, id_list *found)
+void jruby_list_classes(struct mirror *mirror, class_list *classes)
 {
-    scoped_vec id_list classes = {0}, singletons = {0};
-    all_instances(mirror, RUBY_CLASS, &classes);
-    vec_each (class, &classes) {
-        scoped_free char *its_name = module_name(mirror, *class);
-        if (strcmp(its_name, name) == 0)
-            vec_push(found, *class);
-    }
+    scoped_vec id_list ids = {0};
+    all_instances(mirror, RUBY_CLASS, &ids);
+    vec_each (id, &ids)
+        vec_push(classes, (struct named_class){.id = *id, .name = module_name(mirror, *id)});
+}
+
+// An object with methods of its own points to a singleton class, which is a MetaClass.
+static void find_classes(struct mirror *mirror, const class_list *all, const char *name, id_list *found)
+{
+    scoped_vec id_list singletons = {0};
+    vec_each (class, all)
+        if (strcmp(class->name, name) == 0)
+            vec_push(found, class->id);
     if (found->count)
         all_instances(mirror, "org.jruby.MetaClass", &singletons);
     vec_each (singleton, &singletons)
@@ -176,11 +181,12 @@ static void find_classes(struct mirror *mirror, const char *name, id_list *found
             vec_push(found, *singleton);
 }
 
-bool jruby_instances(struct mirror *mirror, const char *name, size_t limit, id_list *objects)
+bool jruby_instances(struct mirror *mirror, const class_list *all, const char *name, size_t limit,
+                     id_list *objects)
 {
     scoped_vec id_list classes = {0};
     scoped_edges edge_list edges = {0};
-    find_classes(mirror, name, &classes);
+    find_classes(mirror, all, name, &classes);
     if (!classes.items)
         return false;
     edges_find(mirror, classes.items, classes.count, limit + OTHER_REFERRERS, &edges);

@@ -23,8 +23,10 @@ void variables_deinit(variable_list *variables);
 
 // These walk the heap, and need mirror_list_classes() first.
 bool jruby_is_loaded(const struct mirror *mirror);
-// False if there is no Ruby class of this name.
-bool jruby_instances(struct mirror *mirror, const char *name, size_t limit, id_list *objects);
+void jruby_list_classes(struct mirror *mirror, class_list *classes);
+// False if none of those classes has this name.
+bool jruby_instances(struct mirror *mirror, const class_list *all, const char *name, size_t limit,
+                     id_list *objects);
 // Moves the reachable Ruby objects from the rows of their Java classes to those of their Ruby classes.
 // It needs our agent.
 void jruby_regroup(struct mirror *mirror, struct histogram *histogram);

@@ -26,11 +26,11 @@ static void class_destroy(struct java_class *class)
     free(class);
 }
 
-static void forget_loaded(struct mirror *mirror)
+void classes_deinit(class_list *classes)
 {
-    vec_each (class, &mirror->loaded)
+    vec_each (class, classes)
         free(class->name);
-    vec_deinit(&mirror->loaded);
+    vec_deinit(classes);
 }
 
 void mirror_destroy(struct mirror *mirror)
@@ -41,7 +41,7 @@ void mirror_destroy(struct mirror *mirror)
     map_each (entry, &mirror->classes)
         class_destroy(entry->value);
     map_deinit(&mirror->classes);
-    forget_loaded(mirror);
+    classes_deinit(&mirror->loaded);
     free(mirror);
 }
 
@@ -53,12 +53,12 @@ static char *get_type_name(struct packet *reply)
 
 void mirror_list_classes(struct mirror *mirror)
 {
-    forget_loaded(mirror);
+    classes_deinit(&mirror->loaded);
     struct packet *reply = jdwp_call(&mirror->jdwp, JDWP_ALL_CLASSES, &(struct packet){0});
     for (size_t count = packet_get_count(reply, 17); count && !reply->bad; count--) {
         packet_get(reply, 1);
         uint64_t id = packet_get(reply, 8);
-        vec_push(&mirror->loaded, (struct loaded_class){.id = id, .name = get_type_name(reply)});
+        vec_push(&mirror->loaded, (struct named_class){.id = id, .name = get_type_name(reply)});
         packet_get(reply, 4);
     }
 }

@@ -32,20 +32,23 @@ struct named_value {
     struct java_value value;
 };
 
-struct loaded_class {
+struct named_class {
     uint64_t id;
     char *name;
 };
 
+typedef VEC(struct named_class) class_list;
 typedef VEC(uint64_t) id_list;
 typedef VEC(struct java_value) value_list;
 typedef VEC(struct named_value) field_list;
 
 struct mirror {
     struct jdwp jdwp;
-    struct map classes;              // by id; they last as long as the mirror
-    VEC(struct loaded_class) loaded; // at the last mirror_list_classes()
+    struct map classes; // by id; they last as long as the mirror
+    class_list loaded;  // at the last mirror_list_classes()
 };
+
+void classes_deinit(class_list *classes);
 
 // Takes over the socket.
 struct mirror *mirror_create(int fd, const char *peer, bool is_agent);

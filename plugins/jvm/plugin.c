@@ -28,6 +28,8 @@ static void poll_heap(struct target *target, struct heap_totals *totals, struct 
     struct jvm *jvm = jvm_of(target);
     struct reading reading;
     jvm_prepare(jvm, NEED_GAUGES);
+    if (!target->live && jvm->listener && jdwp_is_closed(&jvm->listener->jdwp))
+        snprintf(target->snapshot.ended, sizeof target->snapshot.ended, "ended its JDWP connection");
     if (jvm->agent)
         poll_agent(jvm, history);
     if (jvm->known && !jvm->collections.watched &&
@@ -128,10 +130,12 @@ static bool control(struct target *target, enum heap_control what, uint64_t valu
         sampler->sample_bytes = MIN(value, INT32_MAX);
     else
         jvm->collections.count = jvm->collections.resizes = 0;
-    if (what == HEAP_SET_SAMPLING)
+    if (what != HEAP_RESET)
         jvm_prepare(jvm, NEED_EVENTS);
-    if (!sampler->started || !jvm->agent)
-        return true;
+    if (!sampler->started || !jvm->agent) {
+        *err = jvm->refusal;
+        return what == HEAP_RESET || err->kind == ERROR_AGAIN; // a VM that is not ready takes it up later
+    }
     if (what == HEAP_SET_SAMPLING && !value)
         progress_notice("the JVM now reports every allocation, which makes it many times slower");
     return sampler_apply(sampler, &jvm->agent->jdwp, what == HEAP_RESET, err);

@@ -45,8 +45,13 @@ static bool get_to_know(struct jvm *jvm, struct error *err)
     if (jvm->known)
         return true;
     hotspot_deinit(&jvm->hotspot);
-    if (!hotspot_init(&jvm->hotspot, &jvm->target->modules, err) || !attach_started(&jvm->hotspot, err))
+    if (!hotspot_init(&jvm->hotspot, &jvm->target->modules, err))
         return false;
+    if (!attach_started(&jvm->hotspot, err)) {
+        if (listener_exists(&jvm->hotspot))
+            error_again(err, "%s, or if it waits for a debugger, use `attach --jdwp PORT`", err->message);
+        return false;
+    }
     gauges_find(jvm->collections.gauges, &jvm->hotspot);
     return jvm->known = true;
 }

@@ -104,7 +104,7 @@ void inspection_drop(struct inspection *inspection, struct target *target)
 bool inspection_is_running(const struct inspection *inspection)
 {
     vec_each (target, &inspection->targets)
-        if (target_is_running(*target))
+        if ((*target)->live ? target_is_running(*target) : (*target)->plugin && !*(*target)->snapshot.ended)
             return true;
     return false;
 }

@@ -9,7 +9,7 @@ struct inspection_options {
     struct trace_options trace;
     const regex_t *skip;
     uint64_t interval_ms;
-    bool no_inject, keep, unsafe_calls;
+    bool no_inject, keep;
     bool objects_only; // nothing will ask about native allocations, so they are not traced
 };
 
@@ -57,6 +57,7 @@ struct target *inspection_attach(struct inspection *inspection, pid_t pid, struc
 void inspection_add(struct inspection *inspection, struct target *target);
 // Lets go of one target and destroys it.
 void inspection_drop(struct inspection *inspection, struct target *target);
+// Whether any target is: a process, or a runtime that its plugin reaches without one.
 bool inspection_is_running(const struct inspection *inspection);
 
 // Has `ready` called, from inspection_poll(), whenever `fd` can be read.

@@ -7,7 +7,8 @@ import threading
 
 import pytest
 from harness import MEMINSPECT, Inspector, until
-from java import by_field, by_type, check_session, each_jdk, first, hoard, jdwp_flag, reserved_port, tell, thread_names, unharmed
+from java import (by_field, by_type, check_session, each_jdk, first, hoard, hoard_command, jdwp_flag, reserved_port,
+                  tell, thread_names, traceable, unharmed)
 
 
 def remote(lab, port):
@@ -36,6 +37,30 @@ def test_by_port_without_a_pid(lab, jdk):
         again = ["attach", "--jdwp", f"127.0.0.1:{port}", "-e", "types matching Session"]
         assert until(lambda: lab.run(*again, status=None).stdout, "the listener").split()[-8] == "5"
         unharmed(target)
+
+
+def test_without_a_pid_it_waits_until_the_vm_ends(lab):
+    with reserved_port() as holder:
+        port = holder.getsockname()[1]
+        target = hoard(lab, jdwp_flag(port))
+        inspector = remote(lab, port)
+        waited = inspector.row("wait 50ms")
+        assert waited["waited_ms"] >= 50 and waited["ended"] is None
+        assert "JDWP tells nothing of allocations" in inspector.error("bt 3")
+        inspector.send("wait exit")
+        unharmed(target)
+        assert "ended its JDWP connection" in inspector.read_line()
+
+
+def test_a_vm_that_waits_for_a_debugger(lab):
+    with reserved_port() as holder:
+        port = holder.getsockname()[1]
+        flag = jdwp_flag(port).replace("suspend=n,quiet=y", "suspend=y")
+        target = lab.spawn(*traceable(lab), *hoard_command(lab, flag))
+        assert "Listening" in target.read_line()
+        assert "--jdwp PORT" in lab.run("attach", target.pid, "-e", "types", status=1).stderr
+        assert "java.lang.String" in lab.run("attach", "--jdwp", f"127.0.0.1:{port}").stdout
+        until(lambda: target.read_line() == "ready", "the program to start")
 
 
 def test_found_from_the_pid(lab):

@@ -38,12 +38,14 @@ def test_ruby_names(lab, reify):
     assert "String" in ruby and not any("." in name for name in ruby)
     found = check_orders(inspector)
     assert sum(row["size_bytes"] for row in found) == ruby["Shop::Order"]["live_bytes"]
+    assert len(inspector.rows("instances Basket")) == COUNTS["Shop::Basket"]
+    assert "nearest is Shop::Order" in inspector.error("instances Shop::Ordr")
     everything = by_type(inspector.rows("types gc"))
     assert everything["Shop::Order"]["live_count"] == 300 and "java.lang.String" in everything
     # The interpreter's own stack may still hold the first or the last.
     path = inspector.answer(f"roots {found[150]['id']}")
     assert not path["incomplete"] and "Array" in [row["type"] for row in path["rows"]]
-    inspector.finish()
+    inspector.finish(1)
     unharmed(target)
 
 

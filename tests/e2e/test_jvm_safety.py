@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import need, needs_root, until
+from harness import MEMINSPECT, need, needs_root, until
 from java import by_type, each_jdk, hoard, tell, thread_names, traceable, unharmed
 
 
@@ -102,6 +102,15 @@ def test_the_agent_is_loaded_only_when_it_is_needed(lab):
     assert agent_copies(target.pid) == 1
     assert "only now" in last_answer(lab, target, "backtraces")["notes"][0]
     assert last_answer(lab, target, "wait 1ms", "types gc", "history")["rows"][0]["after_bytes"] > 0
+    unharmed(target)
+
+
+def test_a_histogram_alone_writes_no_memory(lab):
+    target = hoard(lab)
+    for command, writes in (("types", False), ("summary", True)):
+        lab.spawn(need("strace"), "-f", "-e", "trace=openat", "-o", "calls", MEMINSPECT, "attach", target.pid,
+                  "-e", f"{command} 1").finish()
+        assert ('mem", O_RDWR' in (lab.directory / "calls").read_text()) == writes
     unharmed(target)
 
 
