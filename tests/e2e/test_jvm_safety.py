@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, need, needs_root, until
+from harness import need, needs_root, until
 from java import by_type, each_jdk, hoard, tell, thread_names, traceable, unharmed
 
 
@@ -105,12 +105,18 @@ def test_the_agent_is_loaded_only_when_it_is_needed(lab):
     unharmed(target)
 
 
-def test_a_histogram_alone_writes_no_memory(lab):
-    target = hoard(lab)
-    for command, writes in (("types", False), ("summary", True)):
-        lab.spawn(need("strace"), "-f", "-e", "trace=openat", "-o", "calls", MEMINSPECT, "attach", target.pid,
-                  "-e", f"{command} 1").finish()
-        assert ('mem", O_RDWR' in (lab.directory / "calls").read_text()) == writes
+def test_a_histogram_alone_stops_no_sleeping_thread(lab):
+    target = hoard(lab, "-XX:+StartAttachListener")
+    tasks = Path(f"/proc/{target.pid}/task")
+    (sleeper,) = [path.parent for path in tasks.glob("*/comm") if path.read_text() == "Signal Dispatch\n"]
+
+    def wakings():
+        return re.search(r"^voluntary_ctxt_switches:.*", (sleeper / "status").read_text(), re.M)[0]
+    until(lambda: "State:\tS" in (sleeper / "status").read_text() and Path(f"/tmp/.java_pid{target.pid}").exists())
+    for command, stops in (("types", False), ("summary", True)):
+        before = wakings()
+        lab.run("attach", target.pid, "-e", command)
+        assert (wakings() != before) == stops
     unharmed(target)
 
 
