@@ -139,11 +139,6 @@ bool target_may_change(const struct target *target, struct error *err)
     return target->lock >= 0;
 }
 
-bool target_may_call(const struct target *target, struct error *err)
-{
-    return target_may_change(target, err);
-}
-
 // Its memory goes a moment before the process does, and also when it runs another program.
 static void describe_end(const struct process *process, char *text, size_t size)
 {

@@ -45,9 +45,6 @@ bool target_is_running(const struct target *target);
 // Fails, saying why, unless we may write to the process or run code in it.
 bool target_may_change(const struct target *target, struct error *err);
 
-// The same for calling into its allocator or loader, which some runtimes cannot safely bear.
-bool target_may_call(const struct target *target, struct error *err);
-
 // Takes out the agent, unless the options say to keep it. The figures stay.
 bool target_leave(struct target *target, struct error *err);
 
