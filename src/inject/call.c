@@ -14,7 +14,11 @@
 #define SAFE_POINT_PATIENCE_MS 3000
 #define DEFAULT_PATIENCE_MS 10000
 #define IDLE_RETRY_MS 500
-#define GATED_RETRY_MS 50 // then there are no running threads to try meanwhile
+// A gate's few threads can be kept from their idle wait for seconds, by a runtime that collects all the time.
+// One that is turned away again and again is stuck, and is not waited for that long.
+#define GATED_PATIENCE_MS 15000
+#define GATED_RETRY_MS 50
+#define GATED_REFUSALS_MAX 50
 
 // The span: a page of code, which also guards the stack above it; the frame; vector state; the data.
 enum {
@@ -32,6 +36,7 @@ struct attempt {
     uint64_t errno_location;
     struct call *call;
     const struct call_gate *gate; // or NULL
+    unsigned refusals;            // by the gate
     pid_t tid;
 };
 
@@ -99,6 +104,14 @@ bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument
     return ok;
 }
 
+static bool pass_gate(struct attempt *attempt, struct borrowed *thread, struct error *err)
+{
+    if (!attempt->gate || attempt->gate->admits(attempt->modules, thread, err))
+        return true;
+    attempt->refusals++;
+    return false;
+}
+
 static bool try_thread(void *context, struct error *err)
 {
     struct attempt *attempt = context;
@@ -114,8 +127,7 @@ static bool try_thread(void *context, struct error *err)
     struct borrowed borrowed = {.attempt = attempt, .remote = &remote};
     if (!remote_begin(&remote, &attempt->access, &stop, thread, &attempt->plan, err))
         return false;
-    bool ok = map_span(&remote, &borrowed.span, err) &&
-              (!attempt->gate || attempt->gate->admits(attempt->modules, &borrowed, err)) &&
+    bool ok = map_span(&remote, &borrowed.span, err) && pass_gate(attempt, &borrowed, err) &&
               run_in_span(&borrowed, attempt->call, err);
     if (borrowed.span && remote.thread)
         remote_unmap(&remote, borrowed.span, CALL_SPAN_BYTES, &(struct error){0});
@@ -154,8 +166,8 @@ static bool give_up(const struct attempt *attempt, struct error *err)
     if (process_has_ended(process))
         return error_set(err, "pid %d has ended", process->pid);
     if (attempt->gate)
-        return error_set(err, "no thread of pid %d could safely make our call within %d s: %s", process->pid,
-                         SAFE_POINT_PATIENCE_MS / 1000, attempt->gate->refusal);
+        return error_set(err, "no thread of pid %d could safely make our call: %s", process->pid,
+                         attempt->gate->refusal);
     return error_set(err,
                      "no thread of pid %d came to a safe point, outside the allocator, the loader and signal "
                      "handlers, within %d s; try again",
@@ -164,8 +176,10 @@ static bool give_up(const struct attempt *attempt, struct error *err)
 
 static bool try_threads(struct attempt *attempt, struct error *err)
 {
-    uint64_t deadline = clock_now_ms() + SAFE_POINT_PATIENCE_MS, idle_again = 0;
-    while (clock_now_ms() < deadline && !process_has_ended(attempt->access.process)) {
+    uint64_t deadline = clock_now_ms() + (attempt->gate ? GATED_PATIENCE_MS : SAFE_POINT_PATIENCE_MS);
+    uint64_t idle_again = 0;
+    while (clock_now_ms() < deadline && attempt->refusals < GATED_REFUSALS_MAX &&
+           !process_has_ended(attempt->access.process)) {
         scoped_vec pid_list candidates = {0};
         bool idle_too = clock_now_ms() >= idle_again;
         list_candidates(attempt, idle_too, &candidates);
