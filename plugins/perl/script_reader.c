@@ -84,18 +84,25 @@ static uint64_t name_of(const struct script_walk *walk, const struct perl_layout
 }
 
 // Mixes the name into the key as it looks for its end, a word at a time.
-static uint64_t digest_file(struct script_walk *walk, uint64_t file)
+static inline uint64_t digest_file(struct script_walk *walk, uint64_t key, uint64_t file)
 {
-    uint64_t size = 0;
-    for (uint64_t word = word_at(walk, file, 0); size < FILE_SIZE_MAX;
-         word = (file + size) % 4096 ? WORD(file, size) : word_at(walk, file, size)) {
-        uint64_t zeros = (word - 0x0101010101010101) & ~word & 0x8080808080808080;
-        walk->key = script_mix(walk->key, word & (zeros ^ (zeros - 1)));
-        if (zeros)
-            return size + (uint64_t)__builtin_ctzll(zeros) / 8;
+    uint64_t size = 0, zeros, word = word_at(walk, file, 0);
+    while (!(zeros = (word - 0x0101010101010101) & ~word & 0x8080808080808080) && size < FILE_SIZE_MAX) {
+        key = script_mix(key, word);
         size += 8;
+        word = (file + size) % 4096 ? WORD(file, size) : word_at(walk, file, size);
     }
-    return size;
+    walk->key = script_mix(key, word & (zeros ^ (zeros - 1)));
+    return zeros ? size + (uint64_t)__builtin_ctzll(zeros) / 8 : size;
+}
+
+// Moves to the context that the statement runs in. Gives a key for the name of its function.
+static uint64_t step_out(struct script_walk *walk, const struct perl_layout *layout)
+{
+    uint64_t context = next_call(walk, layout);
+    uint64_t name = walk->own[SUB_NAME] = context ? name_of(walk, layout, context) : 0;
+    walk->own[NEXT_STATEMENT] = word_at(walk, context, layout->context_statement);
+    return name == IN_EVAL ? name : word_at(walk, name, 0);
 }
 
 bool script_next(struct script_walk *walk)
@@ -108,11 +115,9 @@ bool script_next(struct script_walk *walk)
     uint32_t line = half_at(walk, statement, layout->statement_line);
     if (!line)
         return false;
-    uint64_t context = next_call(walk, layout);
-    uint64_t name = walk->own[SUB_NAME] = context ? name_of(walk, layout, context) : 0;
-    walk->own[NEXT_STATEMENT] = word_at(walk, context, layout->context_statement);
-    walk->key = script_mix(script_mix(0, line), name == IN_EVAL ? name : word_at(walk, name, 0));
-    walk->own[FILE_SIZE] = digest_file(walk, word_at(walk, statement, layout->statement_file));
+    walk->own[SUB_NAME] = walk->own[NEXT_STATEMENT] = 0;
+    uint64_t key = script_mix(line, walk->named ? step_out(walk, layout) : 0);
+    walk->own[FILE_SIZE] = digest_file(walk, key, word_at(walk, statement, layout->statement_file));
     return walk->own[FILE_SIZE] != 0;
 }
 

@@ -75,8 +75,11 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     };
     if (!facts.is_initialized || !facts.this_thread)
         return error_set(err, "this Python does not export the functions that we need");
-    *plan = (struct script_plan){
-        .reader = python_reader, .reader_end = python_reader_end, .evaluator = "_PyEval_EvalFrameDefault"};
+    *plan = (struct script_plan){.reader = python_reader,
+                                 .reader_end = python_reader_end,
+                                 .evaluator = "_PyEval_EvalFrameDefault",
+                                 .small_bytes = 512,
+                                 .arena_bytes = MIB};
     script_plan_set_facts(plan, facts);
     if (!python_allocator_tables(&python, plan->tables))
         snprintf(

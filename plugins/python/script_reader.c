@@ -29,12 +29,12 @@ static inline struct text text_of(const struct python_layout *layout, uint64_t s
                          .width = STRING_WIDTH(state)};
 }
 
-static inline uint64_t digest(uint64_t key, const struct python_layout *layout, uint64_t string)
+static inline uint64_t digest(const struct python_layout *layout, uint64_t string)
 {
     if (WORD(string, STRING_HASH) != UINT64_MAX)
-        return script_mix(key, WORD(string, STRING_HASH));
+        return WORD(string, STRING_HASH);
     struct text text = text_of(layout, string);
-    return script_digest(key, text.characters, text.length * text.width);
+    return script_digest(text.characters, text.length * text.width);
 }
 
 // Py_IsInitialized() turns false before the state of any thread is freed.
@@ -51,10 +51,10 @@ static inline uint64_t key_of(const struct script_walk *walk, const struct pytho
 {
     uint64_t code = walk->own[CODE], lines = WORD(code, layout->code_lines), size = WORD(lines, OBJECT_SIZE);
     uint64_t place = (uint64_t)FIELD(uint32_t, code, layout->code_first_line) << 32 ^ walk->own[POSITION];
-    uint64_t key = script_digest(script_mix(code ^ size << 48, place), lines + BYTES_TEXT,
-                                 size < LINES_DIGESTED ? size : LINES_DIGESTED);
-    key ^= digest(0, layout, WORD(code, layout->code_file));
-    return walk->named ? digest(key, layout, WORD(code, layout->code_name)) : key;
+    uint64_t key = script_mix(code ^ size << 48, place) +
+                   script_digest(lines + BYTES_TEXT, size < LINES_DIGESTED ? size : LINES_DIGESTED) +
+                   digest(layout, WORD(code, layout->code_file));
+    return walk->named ? script_mix(key, digest(layout, WORD(code, layout->code_name))) : key;
 }
 
 bool script_next(struct script_walk *walk)

@@ -77,8 +77,8 @@ static bool take_frame(struct script_walk *walk, const struct ruby_facts *facts,
     walk->own[LINE] = CALL(uint32_t, facts->line_of, code, position);
     walk->own[LABEL] = walk->named ? CALL(uint64_t, facts->label_of, code, 0) : 0;
     struct ruby_text label = text_of(facts, walk->own[LABEL]);
-    walk->key = script_digest(script_mix(0, walk->own[LINE]), path.bytes, path.size);
-    walk->key = script_digest(walk->key, label.bytes, label.size);
+    walk->key = script_mix(script_digest(path.bytes, path.size) + walk->own[LINE],
+                           script_digest(label.bytes, label.size));
     return true;
 }
 

@@ -1,5 +1,5 @@
-// The table of live blocks. It needs no lock because one address has one owner at a time: a block is
-// entered after the allocator hands it out, and taken out before the allocator gets it back.
+// The tries of the table of live blocks. The table needs no lock because one address has one owner at a time:
+// a block is entered after the allocator hands it out, and taken out before the allocator gets it back.
 #pragma once
 
 #include "agent/agent.h"

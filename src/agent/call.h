@@ -11,8 +11,9 @@ struct call {
     // These last from before the call until after it.
     struct notes {
         uint64_t args[6];
-        struct thread *thread;
-        uint64_t kept[3];
+        struct thread *thread; // NULL for a call inside another hook
+        uint64_t serial;       // mremap: of the mapping that it is to move
+        uint64_t counts, takes_pages;
     } notes;
     uint64_t original;
     const struct hook *hook;

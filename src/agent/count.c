@@ -3,6 +3,7 @@
 #include "agent/blocks.h"
 #include "agent/poisson.h"
 #include "agent/script.h"
+#include "agent/shadow.h"
 #include "agent/tally.h"
 
 // A full counter stays full: it no longer knows how many blocks it stands for.
@@ -21,13 +22,47 @@ static void draw_gap(struct thread *thread, uint64_t mean)
     thread->until_sample = (int64_t)poisson_gap(mean, mix(thread->random ^ mix(thread->random)) * GOLDEN);
 }
 
+static __attribute__((noinline)) bool enter_in_trie(struct thread *thread, uint64_t key, struct held block)
+{
+    return block.size <= BLOCK_SIZE_MAX && key < 2 * KEY_POOL &&
+           blocks_insert_for(thread, key, block_make(key, block.site, block.size, block.born));
+}
+
+INLINE bool enter(struct thread *thread, uint64_t key, struct held block)
+{
+    uint64_t *place = shadow_place(key);
+    if (!place || block.size > SHADOW_SIZE_MAX)
+        return enter_in_trie(thread, key, block);
+    STORE(*place, shadow_word(block));
+    return true;
+}
+
+static __attribute__((noinline)) struct held take_from_trie(struct thread *thread, uint64_t key)
+{
+    struct block block = likely(thread) ? blocks_remove_for(thread, key) : blocks_remove(key);
+    if (block.where && !REGION->control.sample_bytes && block_size(block) <= SHADOW_SIZE_MAX)
+        shadow_missed(key);
+    return held_in_trie(block);
+}
+
+INLINE struct held take(struct thread *thread, uint64_t key)
+{
+    uint64_t *place = shadow_place(key), word = place ? LOAD(*place) : 0;
+    if (!word)
+        return take_from_trie(thread, key);
+    STORE(*place, 0);
+    shadow_prefetch_around(place);
+    return held_in_shadow(word);
+}
+
 INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t site, struct weight weight)
 {
     uint32_t now = os_ticks_for(thread);
     struct lane *lane = thread->lane;
     uint64_t cut = tally_begin(lane);
-    bool stored = likely(site_checked(site) && size <= BLOCK_SIZE_MAX && key < 2 * KEY_POOL) &&
-                  blocks_insert_for(thread, key, block_make(key, site, size, tally_birth(cut, now)));
+    bool stored =
+        likely(site_checked(site)) &&
+        enter(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
     if (likely(stored)) {
         struct counters *counters = tally_of(lane, cut, site);
         counters->allocs += weight.blocks;
@@ -68,10 +103,10 @@ bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct call
     return record(thread, key, size, site, (struct weight){.blocks = 1, .bytes = size});
 }
 
-static __attribute__((noinline)) struct weight unsample(uint64_t key, struct block block)
+static __attribute__((noinline)) struct weight unsample(uint64_t key, struct held block)
 {
     filter_add(key, -1);
-    return poisson_weight(block_size(block), site_at(block_site(block))->sample_bytes);
+    return poisson_weight(block.size, site_at(block.site)->sample_bytes);
 }
 
 INLINE void add_free(struct counters *counters, struct weight weight, uint32_t life, bool temporary)
@@ -83,22 +118,22 @@ INLINE void add_free(struct counters *counters, struct weight weight, uint32_t l
 }
 
 // Nothing marks this thread as busy, so it must not leave our code, not even to read the clock.
-static __attribute__((noinline)) void settle_without_lane(struct block block, struct weight weight)
+static __attribute__((noinline)) void settle_without_lane(struct held block, struct weight weight)
 {
     uint64_t cut = LOAD(REGION->control.cut);
     struct counters counters = {0};
     if (block.born < CUT_FLOOR(cut))
         return;
     add_free(&counters, weight, 0, false);
-    tally_spill(block_site(block), CUT_BANK(cut), &counters);
+    tally_spill(block.site, CUT_BANK(cut), &counters);
     ADD(REGION->peak.live_bytes, -(int64_t)weight.bytes);
     ADD(REGION->usage.laneless_changes, 1);
 }
 
-INLINE void settle(struct thread *thread, uint64_t key, struct block block)
+INLINE void settle(struct thread *thread, uint64_t key, struct held block)
 {
-    uint32_t site = block_site(block);
-    struct weight weight = {.blocks = 1, .bytes = block_size(block)};
+    uint32_t site = block.site;
+    struct weight weight = {.blocks = 1, .bytes = block.size};
     if (unlikely(state.has_sampled) && site_at(site)->kind == SITE_SAMPLED)
         weight = unsample(key, block);
     if (unlikely(!thread)) {
@@ -118,25 +153,25 @@ INLINE void settle(struct thread *thread, uint64_t key, struct block block)
 
 void count_free(struct thread *thread, uint64_t key)
 {
-    struct block block = likely(thread) ? blocks_remove_for(thread, key) : blocks_remove(key);
-    if (block.where)
+    struct held block = take(thread, key);
+    if (block.site)
         settle(thread, key, block);
 }
 
-struct block count_take(uint64_t key)
+struct held count_take(uint64_t key)
 {
-    return !key || count_ignores(key) ? (struct block){0} : blocks_remove(key);
+    return !key || count_ignores(key) ? (struct held){0} : take(NULL, key);
 }
 
-void count_settle(struct thread *thread, uint64_t key, struct block block)
+void count_settle(struct thread *thread, uint64_t key, struct held block)
 {
-    if (block.where)
+    if (block.site)
         settle(thread, key, block);
 }
 
-void count_put_back(struct thread *thread, uint64_t key, struct block block)
+void count_put_back(struct thread *thread, uint64_t key, struct held block)
 {
-    if (block.where && !blocks_insert(key, block)) {
+    if (block.site && !enter(thread, key, block)) {
         settle(thread, key, block);
         region_drop();
     }

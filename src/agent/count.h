@@ -33,6 +33,6 @@ bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct call
 void count_free(struct thread *thread, uint64_t key);
 
 // A free in two steps, for a call that may fail: take the block out, then settle it or put it back.
-struct block count_take(uint64_t key);
-void count_settle(struct thread *thread, uint64_t key, struct block block);
-void count_put_back(struct thread *thread, uint64_t key, struct block block);
+struct held count_take(uint64_t key);
+void count_settle(struct thread *thread, uint64_t key, struct held block);
+void count_put_back(struct thread *thread, uint64_t key, struct held block);

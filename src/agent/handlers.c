@@ -44,34 +44,53 @@ INLINE void finish(struct thread *thread, uint64_t block, uint64_t size, struct 
     thread_leave(thread);
 }
 
-HANDLER(handle_malloc)
+// Whether an allocation falls between two samples, and can go on with no mark on its thread.
+INLINE bool passes(const struct hook *hook, uint64_t size)
 {
-    struct thread *thread = begin(CALLER_SP());
+    if (!state.counting || !REGION->control.sample_bytes || size - 1 >= hook->leaf_bytes)
+        return false;
+    struct thread *thread = thread_in_usual_place();
+    if (unlikely(!thread || thread->busy || !count_skips(thread, size)))
+        return false;
+    thread->unmarked = hook;
+    return true;
+}
+
+// `size` is the argument that holds it.
+INLINE uint64_t allocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
+                         struct caller caller, uint64_t size)
+{
+    struct thread *thread = begin(caller.sp);
     if (unlikely(!thread))
         return ORIGINAL();
     uint64_t block = ORIGINAL();
-    finish(thread, block, a, CALLER());
+    finish(thread, block, size, caller);
     return block;
+}
+
+HANDLER(follow_malloc)
+{
+    return allocate(a, b, c, d, hook, CALLER(), a);
+}
+
+HANDLER(handle_malloc)
+{
+    return passes(hook, a) ? ORIGINAL() : follow_malloc(a, b, c, d, hook, bp);
+}
+
+HANDLER(follow_table_malloc)
+{
+    return allocate(a, b, c, d, hook, CALLER(), b);
 }
 
 HANDLER(handle_table_malloc)
 {
-    struct thread *thread = begin(CALLER_SP());
-    if (unlikely(!thread))
-        return ORIGINAL();
-    uint64_t block = ORIGINAL();
-    finish(thread, block, b, CALLER());
-    return block;
+    return passes(hook, b) ? ORIGINAL() : follow_table_malloc(a, b, c, d, hook, bp);
 }
 
 HANDLER(handle_alloc)
 {
-    struct thread *thread = begin(CALLER_SP());
-    if (unlikely(!thread))
-        return ORIGINAL();
-    uint64_t size = SIZE(), block = ORIGINAL();
-    finish(thread, block, size, CALLER());
-    return block;
+    return allocate(a, b, c, d, hook, CALLER(), SIZE());
 }
 
 HANDLER(handle_output)
@@ -113,7 +132,7 @@ INLINE uint64_t reallocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const
         forget(block);
         return ORIGINAL();
     }
-    struct block old = count_take(block);
+    struct held old = count_take(block);
     uint64_t size = SIZE(), moved = ORIGINAL();
     if (likely(LOAD(state.counting))) {
         if (moved || (!size && hook->zero_frees))

@@ -31,6 +31,8 @@ enum handler {
 enum hook_call {
     CALL_NONE,
     CALL_LOADER, // _dl_debug_state
+    CALL_BRK,
+    CALL_MPROTECT,
     CALL_MMAP,
     CALL_MUNMAP,
     CALL_MREMAP,
@@ -42,7 +44,11 @@ enum hook_call {
 // A stub passes its hook in r8 and the caller's rbp in r9; for HANDLER_SAVING it pushes the hook.
 struct hook {
     uint64_t original;   // the trampoline: the displaced instructions, and a jump back
+    uint64_t function;   // what was patched
     uint64_t substitute; // HANDLER_NEW: the trampoline of malloc(size), or of memalign(alignment, size)
+    // For a size up to `leaf_bytes` the function calls no other that we patch, apart from mmap for its own
+    // heap. Such a mapping has `arena_bytes`, or any size if that is 0.
+    uint32_t leaf_bytes, arena_bytes;
     // Arguments, counted from 1; 0 is none.
     uint8_t size_arg, count_arg, align_arg, block_arg, pool_arg;
     uint8_t call;
@@ -140,6 +146,7 @@ struct thread {
     uint64_t last_block;
     int64_t unreported_bytes; // not yet in `region.peak`
     struct lane *lane;
+    const struct hook *unmarked; // the last through which it passed with no mark
     uint64_t random;
     // The slot of the block that it freed last, which it keeps for the next one: 0, or its index plus 1.
     uint64_t spare_slot, spare_span;
@@ -156,7 +163,6 @@ struct thread_slot {
 
 #define THREAD_SLOT_BITS 13
 #define RULE_BITS 15
-#define KNOWN_PAGES 2048
 
 struct cached_rule {
     uint64_t check; // key ^ rule, so that a torn entry matches nothing
@@ -169,8 +175,10 @@ struct agent_state {
     uint32_t thread_count, next_suspect;
     uint32_t lock, range_serial;
     uint32_t has_sampled;
+    uint64_t page_changes __attribute__((aligned(64)));
     struct thread_slot thread_slots[1 << THREAD_SLOT_BITS] __attribute__((aligned(64)));
-    uint64_t known_pages[KNOWN_PAGES];           // stack pages seen readable
+    uint64_t known_pages[KNOWN_PAGES];           // seen readable
+    uint8_t misses[REGION_STRETCHES];            // frees in a stretch that has no shadow
     struct thread threads[REGION_LANES_MAX + 1]; // from index 1
     struct cached_rule rules[1 << RULE_BITS];
 };

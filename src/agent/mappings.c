@@ -124,14 +124,26 @@ static uint32_t serial_at(uint64_t address)
     return index < range_count() && REGION->ranges[index].end > address ? REGION->ranges[index].serial : 0;
 }
 
+// Whether an allocator is mapping more heap, whose blocks will be counted one by one.
+static bool is_heap(const struct call *call)
+{
+    uint32_t module = modules_find(call->return_address);
+    const struct hook *unmarked = call->notes.thread->unmarked;
+    if (config.modules[module].allocator)
+        return true;
+    // That call may still be running. Apart from its heap, all that libc maps for itself is stacks.
+    return unmarked && modules_find(unmarked->function) == module && !(call->args[3] & MAP_STACK) &&
+           (!unmarked->arena_bytes || unmarked->arena_bytes == call->args[1]);
+}
+
 bool mappings_before(struct call *call)
 {
     uint64_t start = call->args[0], size = whole_pages(call->args[1]);
     if (call->hook->call == CALL_MMAP)
-        return !config.modules[modules_find(call->return_address)].allocator;
+        return !is_heap(call);
     if (!range_count() || start % 4096 || start + size <= start || (start + size) >> 47 || !os_lock())
         return false;
-    call->notes.kept[0] = call->hook->call == CALL_MREMAP ? serial_at(start) : 0;
+    call->notes.serial = call->hook->call == CALL_MREMAP ? serial_at(start) : 0;
     if (call->hook->call == CALL_MUNMAP)
         cut_out(call->notes.thread->lane, start, start + size);
     os_unlock();
@@ -143,14 +155,14 @@ void mappings_after(const struct call *call)
     const uint64_t *args = call->notes.args;
     struct lane *lane = call->notes.thread->lane;
     bool moved = call->hook->call == CALL_MREMAP;
-    bool counts = moved ? call->notes.kept[0] != 0 : (args[3] & MAP_ANONYMOUS) && (int)args[2] != PROT_NONE;
+    bool counts = moved ? call->notes.serial != 0 : (args[3] & MAP_ANONYMOUS) && (int)args[2] != PROT_NONE;
     if (call->result == (uint64_t)-1 || (!counts && !range_count()))
         return;
     uint32_t site = counts ? site_of(call->notes.thread, call_caller(call), SITE_MMAP) : 0;
     uint64_t size = whole_pages(args[moved ? 2 : 1]);
     if (!os_lock())
         return;
-    if (moved && counts && !(args[3] & MREMAP_DONTUNMAP) && serial_at(args[0]) == call->notes.kept[0])
+    if (moved && counts && !(args[3] & MREMAP_DONTUNMAP) && serial_at(args[0]) == call->notes.serial)
         cut_out(lane, args[0], args[0] + whole_pages(args[1]));
     cut_out(lane, call->result, call->result + size);
     if (counts)

@@ -26,32 +26,6 @@ enum probe os_probe(uint64_t address, uint32_t value)
     return result == 0 ? PROBE_EQUAL : result == -EAGAIN ? PROBE_DIFFERENT : PROBE_UNREADABLE;
 }
 
-static uint64_t *known_page(uint64_t page)
-{
-    return &state.known_pages[(page * GOLDEN >> 32) % KNOWN_PAGES];
-}
-
-bool os_page_readable(uint64_t address)
-{
-    uint64_t page = address >> 12, *known = known_page(page);
-    if (likely(LOAD(*known) == page))
-        return page != 0;
-    if (os_probe(page << 12, 0) == PROBE_UNREADABLE)
-        return false;
-    STORE(*known, page);
-    return true;
-}
-
-void os_forget_pages(uint64_t start, uint64_t end)
-{
-    uint64_t first = start >> 12, count = (end - start + 4095) >> 12;
-    for (uint64_t i = 0; i < count && i < KNOWN_PAGES; i++) {
-        uint64_t *known = count < KNOWN_PAGES ? known_page(first + i) : &state.known_pages[i];
-        if (LOAD(*known) - first < count)
-            STORE(*known, 0);
-    }
-}
-
 bool os_lock(void)
 {
     for (unsigned waits = 0; waits < LOCK_WAITS; waits++) {

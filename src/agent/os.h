@@ -55,11 +55,6 @@ enum probe {
 // Has the kernel compare the aligned word at `address` with `value`, which cannot crash us.
 enum probe os_probe(uint64_t address, uint32_t value);
 
-// Asks the kernel only about a page that it has not been asked about before.
-bool os_page_readable(uint64_t address);
-// The pages of [start, end) are going away.
-void os_forget_pages(uint64_t start, uint64_t end);
-
 // The compiler may call these by itself.
 void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);

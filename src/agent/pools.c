@@ -49,9 +49,9 @@ static void enter_ring(uint64_t pool, uint64_t key)
 
 static void release(struct thread *thread, uint64_t key)
 {
-    struct block block = count_take(key);
+    struct held block = count_take(key);
     count_settle(thread, key, block);
-    if (block.where && os_lock()) {
+    if (block.site && os_lock()) {
         leave_ring(key);
         os_unlock();
     }

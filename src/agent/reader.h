@@ -11,10 +11,19 @@
 #define SCRIPT_FILE_MAX 600
 #define SCRIPT_FUNCTION_MAX 150
 
+#define KNOWN_PAGES 2048
+
+// Where the number of a page stands in `known_pages`, if it is known to be readable.
+static inline uint64_t known_page_index(uint64_t page)
+{
+    return (page ^ page >> 11) % KNOWN_PAGES;
+}
+
 // A walk over one thread's script frames, from the innermost.
 struct script_walk {
     const void *facts;                  // what the plugin found out for its reader
     bool (*readable)(uint64_t address); // for a pointer that may dangle
+    const uint64_t *known_pages;        // for which that need not be called
     bool named;                         // functions are wanted, not only lines
     uint64_t key;                       // of the frame: equal keys must mean equal names
     uint64_t collections;               // set, with the first frame, by a reader whose runtime counts them

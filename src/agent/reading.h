@@ -9,27 +9,34 @@
 // For a `base` that may dangle: 0 if there is nothing to read.
 static inline uint64_t word_at(const struct script_walk *walk, uint64_t base, uint64_t offset)
 {
-    return base >= 4096 && base % 8 == 0 && walk->readable(base + offset) ? WORD(base, offset) : 0;
+    uint64_t page = (base + offset) >> 12;
+    if (base < 4096 || base % 8 || !page)
+        return 0;
+    bool known = __atomic_load_n(&walk->known_pages[known_page_index(page)], __ATOMIC_RELAXED) == page;
+    return __builtin_expect(known, 1) || walk->readable(base + offset) ? WORD(base, offset) : 0;
 }
 
-static inline uint64_t script_mix(uint64_t key, uint64_t word)
+// One multiplication takes in two words.
+static inline uint64_t script_mix(uint64_t first, uint64_t second)
 {
-    key = (key ^ word) * 0x9e3779b97f4a7c15ULL;
-    return key ^ key >> 32;
+    unsigned __int128 product =
+        (unsigned __int128)(first ^ 0x9e3779b97f4a7c15ULL) * (second ^ 0xd6e8feb86659fd93ULL);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
 // A freed script leaves its addresses to the next, so a key must cover text, not only where it lies.
-static inline uint64_t script_digest(uint64_t key, uint64_t text, uint64_t size)
+static inline uint64_t script_digest(uint64_t text, uint64_t size)
 {
-    uint64_t last = 0;
-    for (uint64_t at = 0; at + 8 < size; at += 8)
-        key = script_mix(key, WORD(text, at));
-    if (size >= 8)
-        last = WORD(text, size - 8);
-    else
+    uint64_t key = size * 0x9e3779b97f4a7c15ULL;
+    if (size < 8) {
+        uint64_t bytes = 0;
         for (uint64_t at = 0; at < size; at++)
-            last = last << 8 | FIELD(uint8_t, text, at);
-    return script_mix(key + size, last);
+            bytes = bytes << 8 | FIELD(uint8_t, text, at);
+        return script_mix(key, bytes);
+    }
+    for (uint64_t at = 0; at + 16 < size; at += 16)
+        key = script_mix(key ^ WORD(text, at), WORD(text, at + 8));
+    return script_mix(key ^ WORD(text, size < 16 ? 0 : size - 16), WORD(text, size - 8));
 }
 
 // Adds the next text. Of one that is longer than `limit`, the end says more.

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 // Covers this header and image.h.
-#define REGION_VERSION 1
+#define REGION_VERSION 2
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES 2048
@@ -21,6 +21,7 @@
 #define REGION_RANGES 65536
 #define REGION_NAMES 16384
 #define REGION_EPOCHS 8192
+#define REGION_STRETCHES 8192
 
 // Time is CLOCK_MONOTONIC_COARSE since the agent was installed, in ticks of 2^22 ns (4.2 ms).
 // It stands still after 208 days, which leaves room above it for resets.
@@ -156,6 +157,46 @@ static inline uint64_t block_key(struct block block, uint16_t tag)
     return block_span(block) << SPAN_SHIFT | (tag & ((1U << SPAN_SHIFT) - 1));
 }
 
+// A shadow holds the small blocks of one stretch of the heap by address, each in a word: when it was born
+// (32 bits), its site (20) and its size (12). A free place is 0.
+#define STRETCH_SHIFT 13
+#define SHADOW_GRAIN 16
+#define SHADOW_PLACES ((1U << STRETCH_SHIFT) / SHADOW_GRAIN)
+#define SHADOW_BYTES (SHADOW_PLACES * sizeof(uint64_t))
+#define SHADOW_SIZE_MAX 4095
+
+// An entry of `region.stretches`, which is 0 while it is free and never changes afterwards.
+static inline uint64_t stretch_entry(uint64_t key, uint16_t shadow)
+{
+    return key >> STRETCH_SHIFT << 16 | shadow;
+}
+
+static inline uint64_t stretch_start(uint64_t entry)
+{
+    return entry >> 16 << STRETCH_SHIFT;
+}
+
+// A block, as it is taken from either part of the table. `site` is 0 for none.
+struct held {
+    uint64_t size;
+    uint32_t site, born;
+};
+
+static inline struct held held_in_trie(struct block block)
+{
+    return (struct held){.size = block_size(block), .site = block_site(block), .born = block.born};
+}
+
+static inline struct held held_in_shadow(uint64_t word)
+{
+    return (struct held){.size = word & SHADOW_SIZE_MAX, .site = (uint32_t)word >> 12, .born = word >> 32};
+}
+
+static inline uint64_t shadow_word(struct held block)
+{
+    return (uint64_t)block.born << 32 | block.site << 12 | block.size;
+}
+
 // What is left of one anonymous mapping. Sorted by falling address, the order in which Linux maps.
 struct range {
     uint64_t start, end;
@@ -189,8 +230,8 @@ struct region_usage {
     uint64_t bytes; // charged against the limit
     uint64_t dropped;
     uint32_t laneless_changes;
-    uint32_t epochs;                                       // ever logged
-    uint32_t modules, sites, frames, nodes, lanes, ranges; // how many of each were handed out
+    uint32_t epochs;                                                // ever logged
+    uint32_t modules, sites, frames, nodes, shadows, lanes, ranges; // how many of each were handed out
 } __attribute__((aligned(64)));
 
 // Threads report to it in steps of PEAK_STEP bytes.
@@ -205,18 +246,20 @@ struct region {
     struct region_peak peak;
     uint32_t site_chains[REGION_SITE_CHAINS] __attribute__((aligned(4096)));
     uint8_t filter[1 << REGION_FILTER_BITS]; // how many sampled blocks hash here
+    uint64_t stretches[REGION_STRETCHES];
     struct region_module modules[REGION_MODULES];
     struct range ranges[REGION_RANGES];
-    uint64_t names[REGION_NAMES];       // a cache: the high bits of a script frame's key, over its SITE_NAME
+    uint64_t names[REGION_NAMES];       // a cache: the high bits of a script frame's key, over its site
     struct epoch epochs[REGION_EPOCHS]; // a ring
 };
 
 // The arrays that follow `struct region`, as offsets from its start, and their lengths.
-// Site 0 is never handed out. Node i holds blocks [i * NODE_SLOTS, (i + 1) * NODE_SLOTS).
+// Site 0 and shadow 0 are never handed out. Node i holds blocks [i * NODE_SLOTS, (i + 1) * NODE_SLOTS).
 struct region_layout {
     uint64_t size, limit_bytes;
-    uint64_t sites, longest, frames, nodes, blocks, lanes; // `longest`: a uint32_t of ticks for each site
-    uint32_t site_count, frame_count, node_count, lane_count;
+    uint64_t sites, longest, frames, nodes, blocks, shadows,
+        lanes; // `longest`: a uint32_t of ticks for each site
+    uint32_t site_count, frame_count, node_count, shadow_count, lane_count, unused;
 };
 
 _Static_assert(sizeof(struct region_module) == 512 && sizeof(struct site) == 128 &&

@@ -1,9 +1,11 @@
 #include "agent/script.h"
 
+#include "agent/known_pages.h"
 #include "agent/os.h"
 #include "agent/sites.h"
 
 #define SCRIPT (config.settings.script)
+#define NEXT ((typeof(script_next) *)SCRIPT.next)
 #define ID_MASK (REGION_SITES_MAX - 1ULL)
 
 static __attribute__((noinline)) uint32_t intern_name(const struct script_walk *walk)
@@ -21,21 +23,64 @@ static __attribute__((noinline)) uint32_t intern_name(const struct script_walk *
     return sites_intern(hash, SITE_NAME, record.words, count);
 }
 
-// The SITE_NAME of the frame that the walk stands at; 0 if there is no room. Each key has two places, so
-// that two hot lines do not evict each other for ever.
-INLINE uint32_t name_of(const struct script_walk *walk)
+// Each key has two places, so that two hot lines do not evict each other for ever.
+INLINE uint64_t *places_of(uint64_t key)
 {
-    uint64_t key = mix(walk->key + walk->named), *places = &REGION->names[key % REGION_NAMES & ~1ULL];
-    uint64_t newer = LOAD(places[0]), older = LOAD(places[1]),
-             known = (newer ^ key) <= ID_MASK ? newer : older;
-    if (likely((known ^ key) <= ID_MASK))
-        return known & ID_MASK;
-    uint32_t id = intern_name(walk);
+    return &REGION->names[key % REGION_NAMES & ~1ULL];
+}
+
+// 0 for a key that is not in the cache.
+INLINE uint32_t recall(uint64_t key)
+{
+    uint64_t newer = LOAD(places_of(key)[0]) ^ key, older = LOAD(places_of(key)[1]) ^ key;
+    uint64_t known = newer <= ID_MASK ? newer : older;
+    return likely(known <= ID_MASK) ? (uint32_t)known : 0;
+}
+
+static uint32_t remember(uint64_t key, uint32_t id)
+{
     if (id) {
-        STORE(places[1], newer);
-        STORE(places[0], (key & ~ID_MASK) | id);
+        STORE(places_of(key)[1], LOAD(places_of(key)[0]));
+        STORE(places_of(key)[0], key ^ id);
     }
     return id;
+}
+
+// The SITE_NAME of the frame that the walk stands at; 0 if there is no room.
+INLINE uint32_t name_of(const struct script_walk *walk)
+{
+    uint64_t key = mix(walk->key);
+    return recall(key) ?: remember(key, intern_name(walk));
+}
+
+// The site of the innermost line alone.
+static __attribute__((noinline)) uint32_t line_site(const struct script_walk *walk, enum site_kind kind)
+{
+    uint32_t name = intern_name(walk);
+    uint64_t frame = FRAME_PART | name;
+    return name ? sites_intern(mix(mix(FRAME_PART + kind) ^ name), kind, &frame, 1) : 0;
+}
+
+// The site of the native stack and up to `depth` script frames, at the first of which the walk stands.
+static __attribute__((noinline)) uint32_t stack_site(struct script_walk *walk, struct thread *thread,
+                                                     struct caller caller, enum site_kind kind,
+                                                     uint32_t depth)
+{
+    uint64_t *frames = thread->lane->frames, hash = mix(FRAME_PART + kind);
+    uint32_t count = 0;
+    for (uint32_t part = unwind_site(thread, caller, kind); likely(part); part = name_of(walk)) {
+        frames[count++] = FRAME_PART | part;
+        hash = mix(hash ^ part);
+        if (count > depth || count > REGION_DEPTH_MAX || (count > 1 && !NEXT(walk)))
+            return sites_intern(hash, kind, frames, count);
+    }
+    return 0;
+}
+
+static __attribute__((noinline)) uint32_t native_site(struct thread *thread, struct caller caller,
+                                                      enum site_kind kind)
+{
+    return unwind_site(thread, caller, kind);
 }
 
 INLINE void log_collections(struct thread *thread, uint32_t count)
@@ -56,26 +101,20 @@ INLINE bool is_loader(struct caller caller)
 
 uint32_t script_site(struct thread *thread, struct caller caller, enum site_kind kind)
 {
-    typeof(script_next) *next = (typeof(script_next) *)SCRIPT.next;
-    uint32_t depth = LOAD(REGION->control.depth), count = 0;
+    uint32_t depth = LOAD(REGION->control.depth);
     struct script_walk walk;
     walk.facts = config.script_facts;
-    walk.readable = os_page_readable;
+    walk.readable = page_readable;
+    walk.known_pages = state.known_pages;
     walk.named = depth != 0;
     walk.collections = UINT64_MAX;
     walk.own[0] = 0;
-    if (is_loader(caller) || !next(&walk))
-        return unwind_site(thread, caller, kind);
+    if (is_loader(caller) || !NEXT(&walk))
+        return native_site(thread, caller, kind);
     if (walk.collections != UINT64_MAX)
         log_collections(thread, (uint32_t)walk.collections);
-    uint64_t *frames = thread->lane->frames, hash = mix(FRAME_PART + kind);
-    for (uint32_t part = depth ? unwind_site(thread, caller, kind) : name_of(&walk);; part = name_of(&walk)) {
-        if (unlikely(!part))
-            return 0;
-        frames[count++] = FRAME_PART | part;
-        hash = mix(hash ^ part);
-        // The walk has stood at its first frame since before the native stack was taken.
-        if (count > depth || count > REGION_DEPTH_MAX || (count > 1 && !next(&walk)))
-            return sites_intern(hash, kind, frames, count);
-    }
+    if (depth)
+        return stack_site(&walk, thread, caller, kind, depth);
+    uint64_t key = mix(~walk.key - kind);
+    return recall(key) ?: remember(key, line_site(&walk, kind));
 }

@@ -11,15 +11,22 @@ INLINE uint32_t thread_slot(uint64_t pointer)
 // The calling thread's record, made now if need be. NULL if we are not counting or have no room.
 struct thread *thread_find(void);
 
-// For the allocator's hooks: the same, but quick if the record is in its usual place.
-INLINE struct thread *thread_current(void)
+// For the allocator's hooks, while we are counting: the record, if it can be had without a search.
+INLINE struct thread *thread_in_usual_place(void)
 {
     uint64_t pointer;
-    if (unlikely(!(state.counting & config.settings.allocator_needs_tls)))
-        return thread_find();
+    if (unlikely(!config.settings.allocator_needs_tls))
+        return NULL;
     __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
     const struct thread_slot *slot = &state.thread_slots[thread_slot(pointer)];
-    return likely(slot->pointer == pointer && pointer) ? slot->thread : thread_find();
+    return likely(slot->pointer == pointer && pointer) ? slot->thread : NULL;
+}
+
+// The same as thread_find(), but quicker.
+INLINE struct thread *thread_current(void)
+{
+    struct thread *thread = likely(state.counting) ? thread_in_usual_place() : NULL;
+    return likely(thread) ? thread : thread_find();
 }
 
 // Allocator functions call each other: the outermost call counts, and marks the thread while it runs.

@@ -1,6 +1,7 @@
 #include "agent/unwind.h"
 
 #include "agent/cfi.h"
+#include "agent/known_pages.h"
 #include "agent/modules.h"
 #include "agent/os.h"
 #include "agent/sites.h"
@@ -50,7 +51,7 @@ static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
         .header = module->eh_frame_hdr,
         .frames = module->eh_frame,
         .frames_size = module->eh_frame_size,
-        .readable = module->pinned ? os_page_readable : module_readable,
+        .readable = module->pinned ? page_readable : module_readable,
     };
     struct cfi_rule rule = cfi_rule_at(&tables, ip - 1);
     return (union rule){
@@ -89,7 +90,7 @@ INLINE union rule rule_for(uint64_t ip, uint64_t generation)
 INLINE bool read_slot(struct walk *walk, uint64_t address, uint64_t *value)
 {
     if (unlikely((address & ~4088ULL) != walk->page)) {
-        if (address % 8 || !os_page_readable(address))
+        if (address % 8 || !page_readable(address))
             return false;
         walk->page = address & ~4095ULL;
     }
@@ -166,7 +167,7 @@ static bool on_own_stack(struct thread *thread, uint64_t sp, uint64_t end)
         thread->pointer - sp > OWN_STACK_MAX)
         return false;
     while (thread->pointer - thread->stack_bytes > sp &&
-           os_page_readable(thread->pointer - thread->stack_bytes - 4096))
+           page_readable(thread->pointer - thread->stack_bytes - 4096))
         thread->stack_bytes += 4096;
     return thread->pointer - thread->stack_bytes <= sp;
 }

@@ -144,10 +144,19 @@ static struct entry entry_for(struct module *module, const struct symbol *symbol
                           .hook = hook};
 }
 
+// In a program, the allocator's own mappings could not be told from the program's.
+static bool has_leaf_malloc(const struct allocator *allocator)
+{
+    return (allocator->kind == ALLOCATOR_GLIBC || allocator->kind == ALLOCATOR_JEMALLOC) &&
+           !allocator->module->executable;
+}
+
 static void add_function(const struct allocator *allocator, const struct symbol *symbol,
                          const struct function *function, entry_list *entries)
 {
     struct entry entry = entry_for(allocator->module, symbol, function->handler, function->hook);
+    if (has_leaf_malloc(allocator) && entry.address == allocator_function(allocator, "malloc"))
+        entry.hook.leaf_bytes = UINT32_MAX;
     if (function->handler == HANDLER_NEW)
         entry.substitute = allocator_function(allocator, function->hook.align_arg ? "memalign" : "malloc");
     if (function->handler != HANDLER_NEW || entry.substitute)
@@ -213,6 +222,8 @@ void table_entries(const struct script_plan *plan, const struct modules *modules
                                   .pointer = *table + offsetof(struct allocator_table, malloc) + 8 * i,
                                   .handler = members[i].handler,
                                   .hook = members[i].hook};
+            entry.hook.leaf_bytes = plan->small_bytes;
+            entry.hook.arena_bytes = plan->arena_bytes;
             memory_read(&modules->memory, entry.pointer, &entry.address, sizeof entry.address);
             vec_push(entries, entry);
         }
@@ -224,13 +235,13 @@ static bool add_saving(struct module *module, const char *name, enum hook_call c
     const struct symbol *symbol = module ? find_function(module, "", name) : NULL;
     if (symbol) {
         struct entry entry = entry_for(module, symbol, HANDLER_SAVING, (struct hook){.call = call});
-        entry.optional = call == CALL_LOADER;
+        entry.optional = call < CALL_MMAP;
         entries_add(entries, entry);
     }
     return symbol != NULL;
 }
 
-void system_entries(const struct modules *modules, entry_list *entries)
+void system_entries(const struct modules *modules, bool for_reader, entry_list *entries)
 {
     // tcmalloc has these too, and goes to the kernel by itself.
     vec_each (module, &modules->loaded) {
@@ -240,6 +251,11 @@ void system_entries(const struct modules *modules, entry_list *entries)
         add_saving(*module, "mmap", CALL_MMAP, entries);
         add_saving(*module, "mmap64", CALL_MMAP, entries);
         add_saving(*module, "mremap", CALL_MREMAP, entries);
+        if (for_reader) { // a script reader follows pointers into the heap, so it must hear of every page
+                          // that goes
+            add_saving(*module, "brk", CALL_BRK, entries);
+            add_saving(*module, "mprotect", CALL_MPROTECT, entries);
+        }
     }
     add_saving(modules_at(modules, modules->loader_base), "_dl_debug_state", CALL_LOADER, entries);
 }

@@ -124,6 +124,7 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
     if (place->size > place->capacity)
         return error_set(err, "there is no room for its trampoline");
     image->hooks[index] = entry->hook;
+    image->hooks[index].function = entry->address;
     image->hooks[index].original = entry->pointer ? entry->address : patch->trampoline;
     image->hooks[index].substitute = entry->substitute;
     for (uint32_t i = 0; i < index; i++) // going straight to its trampoline saves a pass through its hook

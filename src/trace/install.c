@@ -281,7 +281,7 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
     SCOPED(install_deinit) struct install install = {.trace = trace, .options = options};
     vec_each (allocator, &trace->allocators)
         allocator_entries(allocator, &install.entries);
-    system_entries(trace->modules, &install.entries);
+    system_entries(trace->modules, trace->scripts.reader != NULL, &install.entries);
     table_entries(&trace->scripts, trace->modules, &install.entries);
     vec_each (hook, &options->pool_hooks)
         if (!pool_hook_entries(hook, trace->modules, &install.entries, err) && !options->pools_optional)

@@ -32,6 +32,7 @@ struct region_layout layout_for(uint64_t memory_limit)
         .site_count = (uint32_t)MIN(REGION_SITES_MAX, budget / 2 / sizeof(struct site)),
         .frame_count = (uint32_t)MIN(32 * REGION_SITES_MAX, budget / 2 / sizeof(uint64_t)),
         .node_count = (uint32_t)(REGION_ROOTS + budget / NODE_BYTES),
+        .shadow_count = (uint32_t)MIN(REGION_STRETCHES, budget / 16 / SHADOW_BYTES),
         .lane_count = (uint32_t)MIN(REGION_LANES_MAX, budget * 3 / 4 / sizeof(struct lane)),
     };
     place(&layout, sizeof(struct region));
@@ -41,6 +42,7 @@ struct region_layout layout_for(uint64_t memory_limit)
     layout.lanes = place(&layout, layout.lane_count * sizeof(struct lane));
     layout.nodes = place(&layout, layout.node_count * sizeof(struct node));
     layout.blocks = place(&layout, layout.node_count * (NODE_BYTES - sizeof(struct node)));
+    layout.shadows = place(&layout, layout.shadow_count * SHADOW_BYTES);
     return layout;
 }
 

@@ -29,17 +29,33 @@ static void offer(const struct listing *listing, struct live_block block, uint32
     listing->visit(listing->context, &block);
 }
 
+static void offer_block(const struct listing *listing, uint64_t key, struct held held)
+{
+    struct live_block block = {
+        .address = key & ~KEY_POOL, .size = held.size, .site = held.site, .pooled = key & KEY_POOL};
+    if (held.site)
+        offer(listing, block, held.born);
+}
+
 static void list_node(const struct listing *listing, const struct node *node, const struct block *blocks)
 {
-    for (size_t slot = 0; slot < NODE_SLOTS; slot++) {
-        uint64_t key = block_key(blocks[slot], node->tags[slot]);
-        if (node->tags[slot] && blocks[slot].where)
-            offer(listing,
-                  (struct live_block){.address = key & ~KEY_POOL,
-                                      .size = block_size(blocks[slot]),
-                                      .site = block_site(blocks[slot]),
-                                      .pooled = key & KEY_POOL},
-                  blocks[slot].born);
+    for (size_t slot = 0; slot < NODE_SLOTS; slot++)
+        if (node->tags[slot])
+            offer_block(listing, block_key(blocks[slot], node->tags[slot]), held_in_trie(blocks[slot]));
+}
+
+static void list_shadows(const struct listing *listing, const struct region_file *region)
+{
+    scoped_free uint64_t *stretches = xcalloc(REGION_STRETCHES, sizeof *stretches);
+    uint64_t words[SHADOW_PLACES];
+    region_read(region, offsetof(struct region, stretches), stretches, REGION_STRETCHES * sizeof *stretches);
+    for (const uint64_t *entry = stretches; entry < stretches + REGION_STRETCHES; entry++) {
+        uint16_t shadow = (uint16_t)*entry;
+        if (!shadow || shadow >= region->layout.shadow_count)
+            continue;
+        region_read(region, region->layout.shadows + shadow * sizeof words, words, sizeof words);
+        for (size_t place = 0; place < SHADOW_PLACES; place++)
+            offer_block(listing, stretch_start(*entry) + place * SHADOW_GRAIN, held_in_shadow(words[place]));
     }
 }
 
@@ -76,6 +92,7 @@ bool ledger_each_block(struct ledger *ledger, void (*visit)(void *context, const
         for (size_t i = 0; i < count; i++)
             list_node(&listing, &nodes[i], &blocks[i * NODE_SLOTS]);
     }
+    list_shadows(&listing, region);
     list_mappings(&listing, region);
     return true;
 }

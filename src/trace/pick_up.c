@@ -45,6 +45,7 @@ static void copy_contents(const struct trace *trace)
     copy_part(trace, layout->lanes, usage.lanes * sizeof(struct lane));
     copy_part(trace, layout->nodes, usage.nodes * sizeof(struct node));
     copy_part(trace, layout->blocks, usage.nodes * (NODE_SLOTS * sizeof(struct block)));
+    copy_part(trace, layout->shadows + SHADOW_BYTES, (usage.shadows - 1) * SHADOW_BYTES);
 }
 
 // The process leaves its family, if it had one, and founds a new one.

@@ -54,7 +54,7 @@ bool rehearse_patches(const struct modules *modules, struct error *err)
     if (!entries.count)
         return error_set(
             err, "none was found: the program is static and stripped, or manages its own memory as Go does");
-    system_entries(modules, &entries);
+    system_entries(modules, false, &entries);
     SCOPED(image_deinit) struct image image = {0};
     return image_build(&image, modules, &entries, err);
 }

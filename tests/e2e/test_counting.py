@@ -166,6 +166,27 @@ def test_sampling_estimates_and_keeps_each_blocks_weight(lab):
     assert after["live_bytes"] == sum(16 + at * 40503 % 15 * 16 for at in range(1_000_000))
 
 
+def test_the_mappings_of_blocks_that_were_not_sampled_are_no_sites(lab):
+    target = lab.target("leaks")
+    inspector = lab.attach(target, "--sample", "512k")
+    target.ask("mapped")
+    summary = inspector.row("summary")
+    assert summary["mmap_bytes"] == 0 and summary["live_bytes"] == pytest.approx(400 * 200000, rel=0.5)
+
+
+def test_blocks_in_a_busy_part_of_the_heap_are_listed_and_handed_on(user_lab):
+    target = user_lab.target("workload")
+    user_lab.run("attach", target.pid, "--keep", "--bt", "0", "-e", "status")
+    target.ask("200000 16 1000 1 0")
+    inspector = user_lab.attach(target)
+    for _ in range(2):
+        site = inspector.row("sites 1")
+        sizes = inspector.row(f"site {site['id']}")["sizes"]
+        assert sum(size["live_blocks"] for size in sizes) == site["live_blocks"] == 1000
+        assert sum(size["live_bytes"] for size in sizes) == site["live_bytes"]
+        target.ask("200000 16 1000 1 0")
+
+
 def test_at_the_memory_limit_it_drops_and_says_so(lab):
     target = lab.target("workload")
     inspector = lab.attach(target, "--memory-limit", "5M")

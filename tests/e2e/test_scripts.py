@@ -87,6 +87,16 @@ def test_a_thread_that_allocates_after_ruby_has_freed_it(lab, interpreter):
     assert int(result.stdout) > 0
 
 
+@each("perl")
+@pytest.mark.parametrize("how", ["munmap", "mprotect", "mmap", "brk"])
+def test_a_pointer_to_a_page_that_has_gone_is_not_followed(lab, interpreter, how):
+    script = 'require DynaLoader; DynaLoader::dl_load_file($ARGV[0]) or die; print "alive"'
+    result = lab.run("run", "--output", "out", "-e", "sites matching libdangle", "--", need(interpreter.program), "-e", script,
+                     BUILD / "targets" / "libdangle.so", env={"DANGLE": how})
+    assert result.stdout == "alive"
+    assert "libdangle.c" in (lab.directory / "out").read_text()
+
+
 @each(others=False)
 def test_sampling_and_a_second_inspector_as_an_ordinary_user(user_lab, interpreter):
     target = interpreter.start(user_lab)
@@ -108,7 +118,19 @@ def test_small_objects_count_and_their_arenas_do_not(lab, interpreter, sample):
     assert summary["mmap_bytes"] == 0
     assert summary["live_bytes"] - row["live_bytes"] == pytest.approx(50000 * 8, rel=0.3)
     target.ask("drop")
-    assert inspector.row("summary")["live_bytes"] < 100000
+    # Between samples, a node that Python adds to its index of arenas is an ordinary malloc block.
+    sizes = inspector.row(f"site {row['id']}")["sizes"]
+    index_bytes = sum(size["live_bytes"] for size in sizes if size["max_size_bytes"] == 131072 and sample != "0")
+    assert inspector.row("summary")["live_bytes"] - index_bytes < 100000
+
+
+@each("python")
+def test_no_arena_is_a_site_when_few_objects_are_sampled(lab, interpreter):
+    target = interpreter.start(lab)
+    inspector = lab.attach(target, "--sample", "512k")
+    for _ in range(6):  # 40 arenas, so that Python also grows its list of them
+        target.ask("tiny")
+    assert inspector.row("summary")["mmap_bytes"] == 0
 
 
 def test_tracemalloc_that_starts_later_keeps_working(lab):

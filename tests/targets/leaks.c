@@ -53,6 +53,8 @@ int main(void)
             free(held[i]);
         for (int i = 0; is(command, "balanced") && i < 5000; i++)
             saved_free(malloc(200)); // @balanced
+        for (int i = 0; is(command, "mapped") && i < 400; i++)
+            keep(malloc(200000)); // @mapped
         if (is(command, "older"))
             free(older), older = NULL;
         if (is(command, "fragment"))
