@@ -54,8 +54,9 @@ static bool install(struct trace *trace, const struct trace_options *options, st
     enum removal removal = REMOVAL_NOTHING;
     if (!trace_remove(&trace->access, &removal, err))
         return false;
-    return removal == REMOVAL_INERT ? install_over_inert(trace, options, err)
-                                    : install_fresh(trace, options, err);
+    // With no agent, what stays is a call that a killed inspector left running.
+    return removal == REMOVAL_INERT && presence.span ? install_over_inert(trace, options, err)
+                                                     : install_fresh(trace, options, err);
 }
 
 struct trace *trace_start(struct modules *modules, struct namer *namer, const struct trace_options *options,

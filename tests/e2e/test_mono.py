@@ -227,7 +227,7 @@ def test_a_library_that_is_half_loaded_is_not_called(lab, assembly):
         target = start(lab, assembly, env={"LD_AUDIT": str(audit)}, pass_fds=[theirs])
         target.ask("keep 5")
         target.ask("listen")  # a second thread that can be borrowed
-        first = lab.spawn(MEMINSPECT, "attach", target.pid, "-e", "history")
+        first = lab.spawn(MEMINSPECT, "attach", target.pid, "-e", "types")
         until(lambda: libraries(target.pid))
         first.kill()
         inspector = lab.attach(target)
