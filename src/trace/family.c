@@ -1,5 +1,6 @@
 #include "trace/family.h"
 
+#include "inject/clone.h"
 #include "trace/presence.h"
 
 #include <sys/stat.h>
@@ -15,6 +16,8 @@ bool family_clean(const struct process *process, bool ignore_seccomp, enum remov
     struct remote_access access;
     bool ok =
         remote_access_init(&access, &modules, ignore_seccomp, err) && trace_remove(&access, removal, err);
+    if (ok)
+        clone_reap_abandoned(&access);
     remote_access_deinit(&access);
     modules_deinit(&modules);
     return ok;

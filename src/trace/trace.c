@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/progress.h"
+#include "inject/clone.h"
 #include "trace/install.h"
 #include "trace/ledger.h"
 
@@ -70,6 +71,7 @@ struct trace *trace_start(struct modules *modules, struct namer *namer, const st
         trace_destroy(trace);
         return NULL;
     }
+    clone_reap_abandoned(&trace->access);
     memory_read(&trace->access.memory, trace->span + offsetof(struct manifest, note), trace->scripts.note,
                 sizeof trace->scripts.note - 1);
     trace->ledger = ledger_create(trace);
