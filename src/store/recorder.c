@@ -32,7 +32,7 @@ static struct recorder {
     struct sql sql;
     struct name_writer names;
     int64_t processes, moment;
-    uint64_t began_ms, checkpoint_ms;
+    uint64_t began_ms, moment_ms, checkpoint_ms;
 } recorder;
 
 static const struct extension extension;
@@ -157,12 +157,22 @@ static void give_up(const char *message)
 
 static bool create(struct error *err)
 {
-    recorder.began_ms = clock_now_ms();
     return recorder.created = database_create(&recorder.sql, recorder.path, recorder.overwrite, err);
 }
 
-// False if nothing is being recorded.
-static bool begin_moment(bool tick)
+// A reader carries an unchanged process's clock on by the moments'. One that was off by a millisecond could
+// gain or lose it a sample, so a moment takes the very time of a snapshot where there is a new one.
+static uint64_t advance_clock(const struct target *sampled)
+{
+    bool fresh = sampled && sampled->live && !*sampled->snapshot.ended;
+    uint64_t now_ms = fresh ? sampled->began_ms + (uint64_t)sampled->snapshot.elapsed_ms : clock_now_ms();
+    recorder.moment_ms = MAX(recorder.moment_ms, now_ms);
+    recorder.began_ms = recorder.began_ms ?: recorder.moment_ms;
+    return recorder.moment_ms - recorder.began_ms;
+}
+
+// False if nothing is being recorded. `sampled` may be NULL.
+static bool begin_moment(bool tick, const struct target *sampled)
 {
     struct error err;
     if (recorder.path && !recorder.created && !recorder.stopped && !create(&err))
@@ -171,9 +181,9 @@ static bool begin_moment(bool tick)
         return false;
     if (!recorder.in_transaction)
         recorder.in_transaction = sql_script(&recorder.sql, "BEGIN");
-    recorder.moment =
-        SQL_INSERT(&recorder.sql, "INSERT INTO moment VALUES (NULL, ?, ?, ?)", SQL_NUMBER(clock_wall_ms()),
-                   SQL_NUMBER(clock_now_ms() - recorder.began_ms), SQL_NUMBER(tick));
+    uint64_t elapsed_ms = advance_clock(sampled);
+    recorder.moment = SQL_INSERT(&recorder.sql, "INSERT INTO moment VALUES (NULL, ?, ?, ?)",
+                                 SQL_NUMBER(clock_wall_ms()), SQL_NUMBER(elapsed_ms), SQL_NUMBER(tick));
     return true;
 }
 
@@ -204,7 +214,7 @@ static bool start(struct inspection *inspection, struct error *err)
 
 static void added(struct target *target)
 {
-    if (!begin_moment(false))
+    if (!begin_moment(false, target))
         return;
     write_target(target, false);
     if (recorder.processes == 1)
@@ -213,8 +223,9 @@ static void added(struct target *target)
 
 static void ticked(struct inspection *inspection)
 {
+    const struct target *first = inspection->targets.count ? inspection->targets.items[0] : NULL;
     // The last tick of an inspection that never had a target.
-    if ((!recorder.processes && !inspection->targets.count) || !begin_moment(true))
+    if ((!recorder.processes && !first) || !begin_moment(true, first))
         return;
     vec_each (target, &inspection->targets)
         write_target(*target, false);
@@ -224,7 +235,7 @@ static void ticked(struct inspection *inspection)
 static void leave(struct target *target)
 {
     struct inspection *inspection = target->inspection;
-    if (!begin_moment(false))
+    if (!begin_moment(false, target))
         return;
     trends_finish(target);
     write_target(target, true);

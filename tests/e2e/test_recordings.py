@@ -47,6 +47,9 @@ def test_every_report_has_the_same_figures_without_the_binary(lab):
     assert [path.name for path in lab.directory.glob("rec*")] == ["rec"]
     assert [report(lab, "rec", *command.split())["rows"] for command in commands] == live
     assert verdicts(live[-1], "leak") == ["growing"]
+    # Else a tick with no row of its own would be read back at another time.
+    skews = "SELECT DISTINCT m.elapsed_ms - s.elapsed_ms FROM sample s JOIN moment m ON m.id = moment WHERE ended IS NULL"
+    assert len(query(lab.directory / "rec", skews)) == 1
     assert "leak (grows.c" in lab.run("report", "rec", "--fail-on-leak", status=3).stderr
     assert "this is a recording" in lab.run("report", "rec", "threads", status=1).stderr
 
