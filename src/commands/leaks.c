@@ -70,12 +70,11 @@ static bool run(const struct request *request, struct table *table, struct error
     SCOPED(graph_deinit) struct graph graph = {0};
     scoped_survey struct survey survey = {0};
     SCOPED(remarks_deinit) struct remarks remarks = {0};
-    struct survey_options options = {.mode =
-                                         request_has(request, "snapshot") ? SURVEY_SNAPSHOT : SURVEY_STOPPED,
-                                     .swap_in = request_has(request, "swapin"),
-                                     .offer_snapshot = target_may_change(target, &(struct error){0}),
-                                     .work = mark,
-                                     .context = &graph};
+    struct survey_options options = native_walk_options(request);
+    options.mode = request_has(request, "snapshot") ? SURVEY_SNAPSHOT : SURVEY_STOPPED;
+    options.offer_snapshot = target_may_change(target, &(struct error){0});
+    options.work = mark;
+    options.context = &graph;
     bool ok = native_survey(target, &survey, options, &remarks, err);
     table_take_remarks(table, &remarks);
     if (!ok)
@@ -85,8 +84,8 @@ static bool run(const struct request *request, struct table *table, struct error
     SCOPED(lost_deinit) struct lost lost;
     if (!lost_find(&lost, &survey, &graph, ledger))
         return error_set(err, "cancelled");
-    if (memory_is_gone(&survey.live.memory))
-        return error_set(err, "pid %d has ended or run another program", target->process.pid);
+    if (!survey_check_alive(&target->modules, err))
+        return false;
     if (lost.total.blocks > leaks_found(target))
         *target_slot(target, &leaks) = (void *)lost.total.blocks;
     add_rows(&lost, ledger, table);
@@ -101,11 +100,11 @@ static bool run(const struct request *request, struct table *table, struct error
 
 static const struct command leaks = {
     .name = "leaks",
-    .arguments = "[snapshot] [swapin]",
+    .arguments = "[snapshot] " WALK_ARGUMENTS,
     .help = "blocks that nothing points to; it stops the process, or with `snapshot` scans a copy",
     .order = 83,
     .flags = NEEDS_PROCESS | PAUSES,
-    .keywords = "snapshot swapin",
+    .keywords = "snapshot " WALK_KEYWORDS,
     .sort = "lost_bytes",
     COLUMNS(columns),
     .run = run,

@@ -8,7 +8,7 @@
 // `replaces` says whether it has taken over malloc(), or stands beside it.
 struct allocator native_other_allocator(const struct target *target, bool *replaces);
 
-// The words that the reports with a live walk take.
+// The words that the reports with a walk take.
 #define WALK_KEYWORDS "nostop swapin"
 #define WALK_ARGUMENTS "[nostop] [swapin]"
 struct survey_options native_walk_options(const struct request *request);

@@ -20,7 +20,7 @@ static void look_at_words(void *context, uint64_t address, const uint64_t *words
 {
     struct inquiry *inquiry = context;
     for (size_t i = 0; i < count && !inquiry->found_at; i++)
-        if (untagged(words[i]) >= inquiry->sought.start && untagged(words[i]) <= inquiry->sought.end)
+        if (points_at(untagged(words[i]), inquiry->sought))
             inquiry->found_at = address + i * WORD;
 }
 
@@ -84,6 +84,8 @@ static bool find_referrers(struct survey *survey, void *context, struct error *e
         if (inquiry->found_at && i != inquiry->block && inquiry->list->total++ < inquiry->request->limit)
             add_block(inquiry, i);
     }
+    if (!inquiry->list->total)
+        remarks_note(&inquiry->list->remarks, "nothing points to this block: it is lost");
     return true;
 }
 

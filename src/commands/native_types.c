@@ -28,7 +28,7 @@ static bool count_kinds(struct survey *survey, struct kinds *kinds, const struct
     }
     if (survey->space->missed_swap)
         return error_set(err, "some blocks are swapped out; `leaks swapin` brings them back");
-    return !memory_is_gone(&survey->space->memory) || error_set(err, "the process has ended");
+    return survey_check_alive(survey->space->modules, err);
 }
 
 static bool list_types(struct target *target, const struct types_request *request, struct type_list *list,

@@ -108,8 +108,8 @@ static bool run(const struct request *request, struct table *table, struct error
     parts_measure(&parts, &survey.live, walked ? &survey.heap : NULL);
     if (progress_cancelled())
         return error_set(err, "cancelled");
-    if (memory_is_gone(&target->modules.memory))
-        return error_set(err, "pid %d has ended or run another program", target->process.pid);
+    if (!survey_check_alive(&target->modules, err))
+        return false;
     bool has_runtime = target->plugin && target->plugin->objects;
     add_parts(&parts, walked, has_runtime, table);
     explain_growth(target, table);

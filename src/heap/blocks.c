@@ -1,8 +1,5 @@
 #include "heap/blocks.h"
 
-#include <malloc.h>
-#include <sys/mman.h>
-
 #define CLUSTER_GAP (64 * MIB)
 #define BLOCKS_A_SLICE 3
 #define UNIT_SHIFT 4  // blocks start at multiples of 16
@@ -14,14 +11,6 @@ struct slice {
     uint32_t first;  // the last block that starts at or before it
     uint32_t starts; // with DENSE_SHIFT: a bit for each unit at which a block starts
 };
-
-void *heap_table_create(size_t bytes)
-{
-    void *table = xcalloc(MAX(bytes, TABLE_MIN_BYTES), 1);
-    uint64_t start = round_down((uint64_t)table, PAGE_BYTES);
-    madvise((void *)start, (uint64_t)table + malloc_usable_size(table) - start, MADV_HUGEPAGE);
-    return table;
-}
 
 void blocks_add(struct blocks *blocks, uint64_t address, uint64_t size)
 {
@@ -138,7 +127,7 @@ static inline uint32_t find_among(const struct blocks *blocks, struct candidates
         return among.first;
     for (; among.count > 1; among.count -= among.count / 2)
         among.first += blocks_address(blocks, among.first + among.count / 2) <= address ? among.count / 2 : 0;
-    return address <= blocks_extent(blocks, among.first).end ? among.first : NO_BLOCK;
+    return points_at(address, blocks_extent(blocks, among.first)) ? among.first : NO_BLOCK;
 }
 
 uint32_t blocks_find(const struct blocks *blocks, uint64_t address)

@@ -1,8 +1,9 @@
-// The blocks of a heap that are in use, and which of them an address points into. About 10 bytes a block.
+// The blocks of a heap that are in use, and which of them an address points into. 9 to 16 bytes a block.
 #pragma once
 
 #include "base/map.h"
 #include "heap/space.h"
+#include "heap/tables.h"
 
 #define NO_BLOCK UINT32_MAX
 #define BLOCKS_MAX INT32_MAX
@@ -27,17 +28,6 @@ struct blocks {
     struct extent bounds;
     struct extent gap; // the widest between clusters; most text, taken for an address, falls in it
 };
-
-// Zeros, to free() or realloc(), for a table that is searched at random. It has at least TABLE_MIN_BYTES,
-// which take no memory until they are used, so malloc gives it a mapping of its own that grows without a
-// copy.
-#ifndef TABLE_MIN_BYTES // `make fuzz` lowers it: under ASan every byte costs
-#define TABLE_MIN_BYTES (32 * MIB)
-#endif
-void *heap_table_create(size_t bytes);
-
-#define heap_table_reserve(vec) \
-    ((vec)->items = heap_table_create(0), (vec)->capacity = TABLE_MIN_BYTES / sizeof *(vec)->items)
 
 // By rising address. `address` is a multiple of 16 and `size` of 8.
 void blocks_add(struct blocks *blocks, uint64_t address, uint64_t size);
@@ -74,7 +64,14 @@ static inline uint64_t untagged(uint64_t word)
     return word & ((1ULL << 48) - 1);
 }
 
-// The block that `address` points into, or just past; else NO_BLOCK.
+// Into it, or just past. A block with a mapping of its own has room to spare at its end, and what points past
+// that means the next mapping.
+static inline bool points_at(uint64_t address, struct extent block)
+{
+    return extent_holds(block, address) || (address == block.end && address % 16);
+}
+
+// The block that `address` points at, or NO_BLOCK.
 uint32_t blocks_find(const struct blocks *blocks, uint64_t address);
 // The same for up to FIND_BATCH addresses, whose cache misses it overlaps.
 void blocks_find_many(const struct blocks *blocks, const uint64_t *addresses, size_t count, uint32_t *found);

@@ -10,7 +10,7 @@
 #define NEAR_BYTES MIB // a pointer this close to the one before it finds our tables in the cache
 
 // Costs in nanoseconds, as measured in a virtual machine, where a cache miss is dear.
-#define STOP_NS 5e6
+#define STOP_NS 15e6
 #define THREAD_NS 100e3
 #define CLONE_BYTE_NS 0.02
 #define READ_BYTE_NS 0.6

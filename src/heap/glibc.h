@@ -51,3 +51,7 @@ enum chunk_use {
 
 // Freed chunks in fast bins and thread caches look used. Sets their `enum chunk_use`, by block index.
 bool glibc_find_cached(const struct heap *heap, struct space *space, uint8_t *uses, struct error *err);
+
+void glibc_count_free(struct heap *heap, struct arena *arena, uint64_t size);
+// Counts the blocks by their `uses`, and leaves only those that are in use.
+void glibc_tally(struct heap *heap, const uint8_t *uses);

@@ -1,10 +1,8 @@
 #include "heap/space.h"
 
-#include "base/progress.h"
 #include "base/text.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -191,13 +189,4 @@ bool mapping_is_shared_memory(const struct mapping *mapping)
         if (text_starts(mapping->path, prefixes[i]))
             return true;
     return false;
-}
-
-bool heap_step(const char *what, uint64_t done, uint64_t total)
-{
-    sigset_t pending;
-    sigpending(&pending);
-    return progress_step(what, done, total) && !sigismember(&pending, SIGINT) &&
-           !sigismember(&pending, SIGTERM) && !sigismember(&pending, SIGHUP) &&
-           !sigismember(&pending, SIGTSTP);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "heap/extent.h"
+#include "heap/step.h"
 #include "proc/pagemap.h"
 #include "proc/smaps.h"
 #include "symbols/module.h"
@@ -60,6 +61,3 @@ uint64_t space_anonymous_bytes(const struct space *space);
 
 // Memory that no file on a disk stands behind, and that other processes can map.
 bool mapping_is_shared_memory(const struct mapping *mapping);
-
-// progress_step(), which also gives way to a signal that a tracer job is holding back.
-bool heap_step(const char *what, uint64_t done, uint64_t total);

@@ -38,6 +38,16 @@ static struct extent data_of(const struct module *module)
     return data;
 }
 
+static bool refuse_ended(const struct modules *modules, struct error *err)
+{
+    return error_set(err, "pid %d has ended or run another program", modules->process->pid);
+}
+
+bool survey_check_alive(const struct modules *modules, struct error *err)
+{
+    return !memory_is_gone(&modules->memory) || refuse_ended(modules, err);
+}
+
 static bool reopen(const struct taking *taking, struct space *space, const struct process *process,
                    struct error *err)
 {
@@ -46,8 +56,7 @@ static bool reopen(const struct taking *taking, struct space *space, const struc
     if (!space_open(space, process, taking->modules, taking->options->swap_in, err))
         return false;
     // Checked after the open, so that both handles are of one program.
-    return !memory_is_gone(&taking->modules->memory) ||
-           error_set(err, "pid %d has ended or run another program", taking->modules->process->pid);
+    return survey_check_alive(taking->modules, err);
 }
 
 static bool refuse_swap(const struct taking *taking, struct error *err)
@@ -66,7 +75,7 @@ static bool conclude(struct taking *taking, bool ok, struct error *err)
     pid_t pid = taking->modules->process->pid;
     taking->torn = false;
     if (memory_is_gone(&space->memory))
-        return error_set(err, "pid %d has ended or run another program", pid);
+        return refuse_ended(taking->modules, err);
     if (space->missed_swap || taking->survey->live.missed_swap)
         return refuse_swap(taking, err);
     if (ok || strcmp(err->message, "cancelled") == 0)
@@ -138,17 +147,23 @@ static bool stop_and_work(void *context, struct error *err)
     return ok;
 }
 
-static void announce(const struct taking *taking)
+// With `never_stop` it is a refusal, which lets the user learn the price first.
+static bool announce(const struct taking *taking, struct error *err)
 {
     struct survey *survey = taking->survey;
     const struct survey_options *options = taking->options;
+    pid_t pid = taking->modules->process->pid;
+    struct short_text length = format_duration(forecast_stop_ms(&survey->live, &survey->heap, options));
+    const char *offer = options->offer_snapshot && options->mode == SURVEY_STOPPED
+                            ? "; `leaks snapshot` scans a copy, and stops it only to make that"
+                            : "";
+    if (options->never_stop)
+        return error_set(err, "without `nostop`, pid %d would stop for roughly %s%s", pid, length.text,
+                         offer);
     progress_notice("%spid %d will stop for roughly %s%s",
-                    options->mode == SURVEY_LIVE ? "the heap keeps changing under the walk, so " : "",
-                    taking->modules->process->pid,
-                    format_duration(forecast_stop_ms(&survey->live, &survey->heap, options)).text,
-                    options->offer_snapshot && options->mode == SURVEY_STOPPED
-                        ? "; `leaks snapshot` scans a copy, and stops it only to make that"
-                        : "");
+                    options->mode == SURVEY_LIVE ? "the heap keeps changing under the walk, so " : "", pid,
+                    length.text, offer);
+    return true;
 }
 
 // The process may write to every page while the copy holds the old ones.
@@ -192,9 +207,8 @@ static bool take(struct taking *taking, struct error *err)
             err,
             "the heap of pid %d keeps changing, or is corrupt; without `nostop` it is stopped for the walk",
             process->pid);
-    if (!prepare_stop(taking, err))
+    if (!prepare_stop(taking, err) || !announce(taking, err))
         return false;
-    announce(taking);
     stop_await_transfers(process);
     // A signal handler can run with malloc half-way below it, so one contradiction proves nothing.
     for (int tries = 1; !tracer_retry(stop_and_work, taking, STOP_PATIENCE_MS, err); tries++) {

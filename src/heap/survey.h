@@ -17,7 +17,7 @@ typedef bool survey_work(struct survey *survey, void *context, struct error *err
 struct survey_options {
     enum survey_mode mode;
     bool swap_in, ignore_seccomp;
-    bool never_stop;     // for SURVEY_LIVE: fail instead
+    bool never_stop;     // fail instead
     bool offer_snapshot; // in the notice of a stop
     bool seeks_path;     // the work follows the pointers from the roots too, which lengthens the stop
     // After a good walk, while the memory is still. A failure that leaves `err` empty means that it was
@@ -34,6 +34,9 @@ struct survey {
     epoll_word_list epoll_words; // as they were when the threads were stopped
     uint64_t pause_ns;           // in all; 0 if no thread was stopped
 };
+
+// Fails if the program that was surveyed is no longer there: what was read from it may be zeros.
+bool survey_check_alive(const struct modules *modules, struct error *err);
 
 // Deinit whatever it returns. After a failure `live` may still be open.
 bool survey_take(struct survey *survey, struct modules *modules, const struct survey_options *options,

@@ -51,6 +51,17 @@ def test_the_stop_is_announced_and_contents_are_not_shown(lab):
     assert "shop::Order" in result.stdout and "secret" not in result.stdout + result.stderr
 
 
+def test_nostop_tells_the_length_of_the_stop_and_makes_none(lab):
+    target = lab.target("graph", 1_000_000, "tree")
+    proc = Path(f"/proc/{target.pid}")
+    until(lambda: (proc / "syscall").read_text().startswith("0 "), "its read")
+    switches = re.findall(r"ctxt_switches:.*", (proc / "status").read_text())
+    refusal = lab.attach(target, "--no-inject").error("leaks nostop")
+    assert re.findall(r"ctxt_switches:.*", (proc / "status").read_text()) == switches
+    number, unit = re.search(r"would stop for roughly ([\d.]+)(m?s)", refusal).groups()
+    assert unit == "s" or float(number) > 200  # it counts the chunks and pointers; the bytes alone come to 80 ms
+
+
 def test_blocks_that_the_agent_saw_get_their_stacks(lab):
     target = start(lab)
     inspector = lab.attach(target)
@@ -72,6 +83,12 @@ def test_it_finds_what_leak_sanitizer_and_valgrind_find(lab):
                       for count in re.findall(r"(?:definitely|indirectly) lost: .* in ([\d,]+) blocks", checked))
     assert ours == 2050
     assert (by_sanitizer, by_valgrind) == pytest.approx((ours, ours), rel=0.01)
+
+
+def test_a_pointer_to_the_next_mapping_keeps_no_large_block(lab):
+    target = lab.target("heaps")
+    target.ask("neighbour")
+    assert [(row["type"], row["lost_blocks"]) for row in lab.attach(target).rows("leaks")] == [("zeros:1-2M", 1)]
 
 
 def test_a_snapshot_finds_the_same_and_leaves_nothing(user_lab):
@@ -205,6 +222,7 @@ def test_contents_referrers_and_roots(lab):
         assert root in inspector.rows(f"roots {instance(inspector, f'shop::Kept<{tag}>')}")[0]["field"]
     order = inspector.rows("instances shop::Order 1")[0]["id"]
     assert "it is lost" in " ".join(inspector.answer(f"roots {order}")["notes"])
+    assert "it is lost" in " ".join(inspector.answer(f"referrers {order}")["notes"])
     vtable, note = inspector.rows(f"object {order}")[:2]
     assert (vtable["type"], note["type"]) == ("vtable of shop::Order", "text:104 *")
     text, word = inspector.rows(f"object {note['id']}")[:2]

@@ -170,6 +170,14 @@ static void scatter_fast_chunks(void)
         free(slots[i]), slots[i] = NULL;
 }
 
+// Loses a block that has a mapping of its own, and keeps the address that follows that mapping.
+static void *lose_mapped(void *unused)
+{
+    char *block = malloc(MIB);
+    hold(block + malloc_usable_size(block));
+    return unused;
+}
+
 static void page_out(void)
 {
     void **page = touched(MIB, MAP_PRIVATE);
@@ -242,6 +250,8 @@ int main(void)
             map_chunks();
         if (is(command, "fast"))
             scatter_fast_chunks();
+        if (is(command, "neighbour")) // in a thread, which takes its registers and stack with it
+            CHECK(pthread_create(&thread, NULL, lose_mapped, NULL) == 0 && pthread_join(thread, NULL) == 0);
         if (is(command, "sbrk"))
             move_break();
         if (is(command, "parts"))

@@ -1,0 +1,15 @@
+// Memory for our own tables, which have an entry for each block and are read at random.
+#pragma once
+
+#include "base/memory.h"
+
+// Zeros, to free() or realloc(), in huge pages where the kernel gives them. It has at least TABLE_MIN_BYTES,
+// which take no memory until they are used, so malloc gives it a mapping of its own that grows without a
+// copy.
+#ifndef TABLE_MIN_BYTES // `make fuzz` lowers it: under ASan every byte costs
+#define TABLE_MIN_BYTES (32 * MIB)
+#endif
+void *heap_table_create(size_t bytes);
+
+#define heap_table_reserve(vec) \
+    ((vec)->items = heap_table_create(0), (vec)->capacity = TABLE_MIN_BYTES / sizeof *(vec)->items)
