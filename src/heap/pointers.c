@@ -15,7 +15,8 @@ void pointers_sift(struct pointers *pointers, const uint64_t *words, size_t coun
     for (size_t i = 0; i < count; i++) {
         // One branch, which goes the same way for all text and noise; two would not.
         uint64_t address = untagged(words[i]);
-        if ((address - bounds.start >= extent_bytes(bounds)) | (address - gap.start < extent_bytes(gap)))
+        int outside = address - bounds.start >= extent_bytes(bounds);
+        if (outside | (address - gap.start < extent_bytes(gap)))
             continue;
         pointers->sources[pointers->count] = source + i * step;
         pointers->addresses[pointers->count++] = address;

@@ -248,7 +248,7 @@ def test_the_heap_view_goes_from_parts_to_a_lost_block(lab):
 
 
 def test_a_cancelled_scan_lets_the_process_go(lab):
-    target = lab.target("graph", 3_000_000, "list")
+    target = lab.target("graph", 6_000_000, "list")
     status = Path(f"/proc/{target.pid}/status")
     screen = Terminal(lab, width=110, height=30).start("attach", target.pid, "--no-inject")
     screen.wait_for("6 Heap")
@@ -259,7 +259,7 @@ def test_a_cancelled_scan_lets_the_process_go(lab):
     screen.keys("u")
     screen.wait_for("walking the heap|following pointers")
     screen.keys("Escape")
-    screen.wait_for("[Cc]ancelled")
+    screen.wait_for("[Cc]ancelled; u starts again")  # the key itself is acknowledged before the job has ended
     assert "zeros:" not in screen.text() and "TracerPid:\t0\n" in status.read_text()
     assert target.ask("alive") == "done"
 

@@ -164,7 +164,7 @@ static void scatter_fast_chunks(void)
     for (size_t i = 0; i < 10 * SLOTS; i++) {
         size_t other = (size_t)random() % (i + 1);
         slots[i] = slots[other];
-        slots[other] = malloc(i % 120);
+        slots[other] = malloc(1 + i % 120);
     }
     for (size_t i = SLOTS; i < 10 * SLOTS; i++)
         free(slots[i]), slots[i] = NULL;
