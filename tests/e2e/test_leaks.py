@@ -28,6 +28,10 @@ def by_type(rows):
     return {row["type"]: (row["lost_blocks"], row["lost_bytes"], row["indirect_blocks"]) for row in rows}
 
 
+def children(pid):
+    return "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
+
+
 def instance(inspector, name):
     return inspector.row(f"instances {name}")["id"]
 
@@ -98,7 +102,7 @@ def test_a_snapshot_finds_the_same_and_leaves_nothing(user_lab):
     assert by_type(inspector.rows("leaks snapshot")) == LOST
     inspector.finish()
     assert fingerprint(target.pid) == before
-    assert not "".join(path.read_text() for path in Path(f"/proc/{target.pid}/task").glob("*/children"))
+    assert not children(target.pid)
     assert "--no-inject" in user_lab.attach(target, "--no-inject").error("leaks snapshot")
     target.finish()
 
@@ -117,7 +121,7 @@ def test_a_snapshot_is_of_one_moment_and_goes_unnoticed(lab):
     target = lab.target("heaps")
     target.ask("hide")
     debugger = hold_a_snapshot(lab, target)
-    (copy,) = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().split()
+    (copy,) = children(target.pid)
     scanner = int(re.search(r"TracerPid:\s+(\d+)", Path(f"/proc/{copy}/status").read_text())[1])
     assert os.sched_getscheduler(scanner) != os.SCHED_FIFO
     assert target.ask("childless") == target.ask("unpoll") == "done"
@@ -173,8 +177,28 @@ def test_a_copy_never_outlives_a_killed_inspector(lab, steps):
     debugger = subprocess.run(argv, capture_output=True, text=True)
     assert "Breakpoint 2, tracer_step" in debugger.stdout, debugger.stdout + debugger.stderr
     assert target.ask("mix") == "done"
-    for child in Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().split():
+    for child in children(target.pid):
         until(lambda: ") Z " in Path(f"/proc/{child}/stat").read_text(), "the copy to end")
+    lab.run("detach", target.pid)
+    assert not children(target.pid)
+    target.finish()
+
+
+@pytest.mark.parametrize("moment", ["heap_walk", "process_close"], ids=["scanning", "reaping"])
+def test_the_next_attach_reaps_the_copy_of_a_killed_inspector(user_lab, moment):
+    target = user_lab.target("heaps")
+    target.ask("mix")
+    script = ["handle all nostop noprint pass", "tbreak malloc_code_find", "run", "tbreak space_open", "continue",
+              f"break {moment}", "continue", "kill"]
+    debugger = user_lab.spawn(need("gdb"), "-batch", "-nx", *(f"--eval-command={line}" for line in script), "--args",
+                              user_lab.reachable(MEMINSPECT), "attach", target.pid, "-e", "leaks snapshot")
+    assert debugger.wait() == 0
+    (copy,) = children(target.pid)
+    until(lambda: ") Z " in Path(f"/proc/{copy}/stat").read_text(), "the copy to end")
+    user_lab.attach(target, "--no-inject").finish()
+    assert children(target.pid) == [copy]
+    user_lab.attach(target).finish()
+    assert not children(target.pid) and target.ask("childless") == "done"
     target.finish()
 
 
