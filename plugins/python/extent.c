@@ -52,7 +52,7 @@ static uint64_t digits(struct heap *heap, uint64_t object)
 static uint64_t frame_words(struct heap *heap, uint64_t frame)
 {
     const struct python_layout *layout = heap->python.layout;
-    uint64_t code = peek_word(&heap->peek, frame + layout->frame_code);
+    uint64_t code = UNTAGGED(peek_word(&heap->peek, frame + layout->frame_code));
     if (peek_word(&heap->peek, code + OBJECT_TYPE) != heap->code_type)
         return 0;
     return layout->frame_locals / 8 + peek_number(&heap->peek, code + layout->code_locals, 4) +
@@ -124,7 +124,8 @@ static void add_contents(struct heap *heap, uint64_t object, enum shape shape, s
 {
     struct peek *peek = &heap->peek;
     if (shape == SHAPE_BYTEARRAY) {
-        extent->bytes += count_at(heap, object + BYTEARRAY_ROOM);
+        uint64_t room = count_at(heap, object + BYTEARRAY_ROOM);
+        extent->bytes += room + (room && heap->python.layout->minor >= 15 ? BYTES_TEXT + 1 : 0); // in a bytes
     } else if (shape == SHAPE_ARRAY) {
         uint32_t item_bytes = 0; // in a constant, which need not be resident
         memory_read(peek->memory, peek_word(peek, object + ARRAY_FORMAT) + FORMAT_ITEM_BYTES, &item_bytes, 1);

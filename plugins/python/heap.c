@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define REFERENCES_MAX (1ULL << 33) // an immortal object has about 2^32
+#define HEADER_FLAGS (15ULL << 48)
 #define ANCESTORS_MAX 1000
 #define NAME_MAX_LENGTH 500
 #define FIRST_ATTRIBUTES 4096
@@ -14,14 +15,12 @@ static const struct built_in {
     const char *name; // a symbol; or with a dot, the name of an extension's type
     enum shape shape;
 } built_ins[] = {
-    {"PyUnicode_Type", SHAPE_STR},        {"PyBytes_Type", SHAPE_BYTES},
-    {"PyLong_Type", SHAPE_INT},           {"PyByteArray_Type", SHAPE_BYTEARRAY},
-    {"PyCode_Type", SHAPE_CODE},          {"PyList_Type", SHAPE_LIST},
-    {"PyDict_Type", SHAPE_DICT},          {"PySet_Type", SHAPE_SET},
-    {"PyFrozenSet_Type", SHAPE_SET},      {"PyType_Type", SHAPE_TYPE},
-    {"PyGen_Type", SHAPE_GENERATOR},      {"PyCoro_Type", SHAPE_GENERATOR},
-    {"PyAsyncGen_Type", SHAPE_GENERATOR}, {"PyFrame_Type", SHAPE_FRAME},
-    {"collections.deque", SHAPE_DEQUE},   {"array.array", SHAPE_ARRAY},
+    {"PyUnicode_Type", SHAPE_STR},         {"PyBytes_Type", SHAPE_BYTES},   {"PyLong_Type", SHAPE_INT},
+    {"PyByteArray_Type", SHAPE_BYTEARRAY}, {"PyCode_Type", SHAPE_CODE},     {"PyList_Type", SHAPE_LIST},
+    {"PyDict_Type", SHAPE_DICT},           {"PySet_Type", SHAPE_SET},       {"PyFrozenSet_Type", SHAPE_SET},
+    {"PyType_Type", SHAPE_TYPE},           {"PyGen_Type", SHAPE_GENERATOR}, {"PyCoro_Type", SHAPE_GENERATOR},
+    {"PyAsyncGen_Type", SHAPE_GENERATOR},  {"PyFrame_Type", SHAPE_FRAME},   {"PyFrozenDict_Type", SHAPE_DICT},
+    {"collections.deque", SHAPE_DEQUE},    {"array.array", SHAPE_ARRAY},
 };
 
 bool heap_open(struct heap *heap, struct modules *modules, struct error *err)
@@ -29,9 +28,11 @@ bool heap_open(struct heap *heap, struct modules *modules, struct error *err)
     *heap = (struct heap){.peek.pagemap.fd = -1};
     if (!python_recognise(modules, &heap->python, err))
         return error_set(err, "%s, so its objects cannot be read", err->message);
-    for (const struct built_in *known = built_ins; known < built_ins + COUNT_OF(built_ins); known++)
-        if (!strchr(known->name, '.'))
-            map_put(&heap->shapes, scripts_variable(heap->python.module, known->name), (void *)known);
+    for (const struct built_in *known = built_ins; known < built_ins + COUNT_OF(built_ins); known++) {
+        uint64_t type = scripts_variable(heap->python.module, known->name);
+        if (type)
+            map_put(&heap->shapes, type, (void *)known);
+    }
     heap->type_type = scripts_variable(heap->python.module, "PyType_Type");
     heap->code_type = scripts_variable(heap->python.module, "PyCode_Type");
     return peek_open(&heap->peek, modules->process, &modules->memory, err);
@@ -82,7 +83,10 @@ static bool is_type(struct heap *heap, uint64_t address)
 struct type *heap_type_of(struct heap *heap, uint64_t address)
 {
     // A dead object has no references; once it is freed, this word is 0 or a link to another free block.
-    if (peek_word(&heap->peek, address) - 1 >= REFERENCES_MAX)
+    uint64_t references = peek_word(&heap->peek, address);
+    if (heap->python.layout->minor >= 14)
+        references &= ~HEADER_FLAGS;
+    if (references - 1 >= REFERENCES_MAX)
         return NULL;
     uint64_t at = peek_word(&heap->peek, address + OBJECT_TYPE);
     struct type *type = map_get(&heap->types, at);

@@ -31,6 +31,9 @@ enum {
     THREAD_INTERPRETER = 16,
 };
 
+// From 3.14 a frame's references have a tag in their lowest bit.
+#define UNTAGGED(reference) ((reference) & ~1ULL)
+
 #define STRING_WIDTH(state) ((state) >> 2 & 7)
 #define STRING_COMPACT 0x20
 #define STRING_ASCII 0x40

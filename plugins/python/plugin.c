@@ -25,6 +25,18 @@ static const struct python_layout layouts[] = {
      .code_locals = 72, .code_stack = 64, .code_first_line = 68, .code_file = 112, .code_name = 128,
      .code_lines = 136, .code_first_traceable = 184, .code_instructions = 200, .ascii_bytes = 40,
      .compact_bytes = 56, .static_type_bytes = 416, .type_name = 872, .type_keys = 880},
+    {.minor = 14, .runtime_interpreters = 808, .interpreter_next = 7272, .interpreter_threads = 7344,
+     .thread_stack = 232, .thread_frame = 72, .frame_code = 0, .frame_instruction = 56,
+     .frame_previous = 8, .frame_owner = 74, .frame_locals = 80, .code_locals = 72, .code_stack = 64,
+     .code_first_line = 68, .code_file = 112, .code_name = 128, .code_lines = 136,
+     .code_first_traceable = 192, .code_instructions = 208, .ascii_bytes = 40, .compact_bytes = 56,
+     .static_type_bytes = 416, .type_name = 872, .type_keys = 880},
+    {.minor = 15, .runtime_interpreters = 936, .interpreter_next = 7264, .interpreter_threads = 7336,
+     .thread_stack = 256, .thread_frame = 72, .frame_code = 0, .frame_instruction = 56,
+     .frame_previous = 8, .frame_owner = 74, .frame_locals = 80, .code_locals = 72, .code_stack = 64,
+     .code_first_line = 68, .code_file = 112, .code_name = 128, .code_lines = 136,
+     .code_first_traceable = 192, .code_instructions = 208, .ascii_bytes = 40, .compact_bytes = 56,
+     .static_type_bytes = 424, .type_name = 880, .type_keys = 888},
 };
 // clang-format on
 

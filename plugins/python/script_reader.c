@@ -64,8 +64,8 @@ bool script_next(struct script_walk *walk)
     uint64_t frame = walk->own[FRAME] ? WORD(walk->own[FRAME], layout->frame_previous) : innermost(facts);
     for (; frame; frame = WORD(frame, layout->frame_previous)) {
         uint8_t owner = FIELD(uint8_t, frame, layout->frame_owner);
-        uint64_t code = WORD(frame, layout->frame_code);
-        if (owner == OWNED_BY_C_STACK || !code || WORD(code, OBJECT_TYPE) != facts->code_type)
+        uint64_t code = UNTAGGED(WORD(frame, layout->frame_code));
+        if (owner >= OWNED_BY_C_STACK || !code || WORD(code, OBJECT_TYPE) != facts->code_type)
             continue;
         int64_t position =
             (int64_t)(WORD(frame, layout->frame_instruction) - code - layout->code_instructions) / 2;

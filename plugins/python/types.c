@@ -56,7 +56,7 @@ static void offer_span(struct walk *walk, struct span span)
         count = MIN(COUNT_OF(words), span.words - done);
         bool whole = peek_read(&walk->heap.peek, span.start + 8 * done, words, 8 * count);
         for (uint64_t i = 0; i < count; i++)
-            offer(walk, words[i]);
+            offer(walk, UNTAGGED(words[i]));
         if (!whole)
             return;
     }

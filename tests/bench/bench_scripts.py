@@ -4,10 +4,10 @@ import shutil
 import statistics
 import subprocess
 
-from interpreters import SYSTEM
+from interpreters import FETCHED, SYSTEM
 from measure import result
 
-ROUNDS = 5
+ROUNDS = 21
 OURS = {"bt 0, exact": (["--bt", "0"], 1.3), "bt 0, sampled at 512 KiB": (["--bt", "0", "--sample", "512k"], 1.05),
         "bt 16, exact": ([], None)}
 
@@ -43,5 +43,5 @@ def run(lab):
     python = SYSTEM["python"]
     (factor,) = slowdowns(python.start(lab), [python.start(lab, "-X", "tracemalloc")])
     result("python, tracemalloc with one frame", f"{factor:.2f} times as long")
-    if memray := shutil.which("memray"):
+    if memray := shutil.which("memray") or shutil.which(FETCHED / "memray" / "bin" / "memray"):
         measure_memray(lab, memray, python.argv(lab)[-1])

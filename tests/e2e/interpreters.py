@@ -1,4 +1,4 @@
-"""The interpreters to test: the system's, newer ones that pyenv or rbenv has, and any in $MEMINSPECT_INTERPRETERS."""
+"""The interpreters to test: the system's, newer ones, and any in $MEMINSPECT_INTERPRETERS."""
 
 import os
 from pathlib import Path
@@ -15,8 +15,13 @@ class Interpreter:
         (self.language,) = [name for name in SCRIPTS if Path(program).name.startswith(name)]
         self.script = SCRIPTS[self.language]
 
+    def path(self):
+        if self.program.startswith(str(FETCHED)) and not os.path.exists(self.program):
+            pytest.skip(f"{self.program} is not installed; scripts/interpreters fetches it")
+        return need(self.program)
+
     def argv(self, lab, *flags):
-        return [need(self.program), *flags, lab.reachable(SOURCES / self.script)]
+        return [self.path(), *flags, lab.reachable(SOURCES / self.script)]
 
     def start(self, lab, *flags, **options):
         target = lab.spawn(*self.argv(lab, *flags), **options)
@@ -28,10 +33,18 @@ class Interpreter:
 
 
 SYSTEM = {"python": Interpreter("python3"), "ruby": Interpreter("ruby"), "perl": Interpreter("perl")}
-OTHERS = [Interpreter(path) for path in (
-    *sorted(Path.home().glob(".pyenv/versions/3.1[23].*[0-9]/bin/python3")),
-    *sorted(Path.home().glob(".rbenv/versions/3.[234].*/bin/ruby")),
-    *filter(None, os.environ.get("MEMINSPECT_INTERPRETERS", "").split(":")))]
+FETCHED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "meminspect" / "interpreters"
+
+
+def newer(program, version):
+    """From pyenv or rbenv, else where scripts/interpreters puts it."""
+    language = program.rstrip("3")
+    installed = Path.home().glob(f".{'py' if language == 'python' else 'rb'}env/versions/{version}.*[0-9]/bin/{program}")
+    return Interpreter(max(installed, default=FETCHED / f"{language}-{version}" / "bin" / program))
+
+
+OTHERS = [*(newer("python3", version) for version in ("3.12", "3.13", "3.14", "3.15")), newer("ruby", "3.4"),
+          *map(Interpreter, filter(None, os.environ.get("MEMINSPECT_INTERPRETERS", "").split(":")))]
 
 
 def each(*languages, others=True):

@@ -83,7 +83,7 @@ def test_a_thread_that_allocates_after_ruby_has_freed_it(lab, interpreter):
         reuse = (0...20000).map {{ "\\xf8" * (600 + _1 % 900) }}
         puts release.call
     """
-    result = lab.run("run", "--output", "out", "-e", "summary", "--", need(interpreter.program), "-e", script)
+    result = lab.run("run", "--output", "out", "-e", "summary", "--", interpreter.path(), "-e", script)
     assert int(result.stdout) > 0
 
 
@@ -91,7 +91,7 @@ def test_a_thread_that_allocates_after_ruby_has_freed_it(lab, interpreter):
 @pytest.mark.parametrize("how", ["munmap", "mprotect", "mmap", "brk"])
 def test_a_pointer_to_a_page_that_has_gone_is_not_followed(lab, interpreter, how):
     script = 'require DynaLoader; DynaLoader::dl_load_file($ARGV[0]) or die; print "alive"'
-    result = lab.run("run", "--output", "out", "-e", "sites matching libdangle", "--", need(interpreter.program), "-e", script,
+    result = lab.run("run", "--output", "out", "-e", "sites matching libdangle", "--", interpreter.path(), "-e", script,
                      BUILD / "targets" / "libdangle.so", env={"DANGLE": how})
     assert result.stdout == "alive"
     assert "libdangle.c" in (lab.directory / "out").read_text()
