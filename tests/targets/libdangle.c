@@ -42,6 +42,6 @@ static void *take_away(const char *how)
 __attribute__((constructor)) static void dangle(void)
 {
     void *interpreter = pthread_getspecific(*(pthread_key_t *)dlsym(RTLD_DEFAULT, "PL_thr_key"));
-    point_at(take_away(getenv("DANGLE")));
+    point_at(take_away(getenv("DANGLE") ?: ""));
     point_at(interpreter);
 }
