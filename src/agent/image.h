@@ -175,12 +175,12 @@ struct agent_state {
     uint32_t thread_count, next_suspect;
     uint32_t lock, range_serial;
     uint32_t has_sampled;
+    uint64_t page_changes;
     struct thread_slot thread_slots[1 << THREAD_SLOT_BITS] __attribute__((aligned(64)));
     uint64_t known_pages[KNOWN_PAGES];           // seen readable
     uint8_t misses[REGION_STRETCHES];            // frees in a stretch that has no shadow
     struct thread threads[REGION_LANES_MAX + 1]; // from index 1
     struct cached_rule rules[1 << RULE_BITS];
-    uint64_t page_changes; // away from what every hook reads
 };
 
 // Offsets in the span. agent.ld places the code's view of them.
