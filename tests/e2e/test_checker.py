@@ -67,11 +67,15 @@ def test_crlf_a_byte_order_mark_and_either_map_alone_change_nothing(lab, dumps):
     expected = compare(lab).stdout
     (dumps[0] / "map.txt").unlink()
     text = dumps[1] / "map.txt"
-    text.write_bytes(b"\xef\xbb\xbf" + text.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    text.write_bytes(b"\xef\xbb\xbf" + text.read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert compare(lab).stdout == expected
     text.write_bytes(text.read_bytes().replace(b"\n", b""))
     assert compare(lab).stdout == expected
     text.unlink()
+    assert compare(lab).stdout == expected
+    listed = dumps[1] / "map.json"
+    spread = json.dumps(json.loads(listed.read_text()), indent=1)
+    listed.write_bytes(b"\xef\xbb\xbf" + spread.replace("\n", "\r\n\r\n").encode())
     assert compare(lab).stdout == expected
 
 
