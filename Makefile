@@ -1,4 +1,4 @@
-# Builds build/meminspect. It installs no packages: scripts/setup does that.
+# Builds build/meminspect. It installs no system packages: scripts/setup does that.
 # A folder with more to build than its .c files says so in its own rules.mk.
 
 VERSION := 0.1.0
@@ -64,6 +64,7 @@ stress: test-build
 	$(PYTHON) -m pytest -m stress tests/e2e
 
 bench: test-build
+	scripts/interpreters memray
 	$(PYTHON) tests/bench/run.py $(ONLY)
 
 lint:
