@@ -12,6 +12,7 @@
 
 #define SITES 8
 #define NODES 2
+#define SHADOWS 2
 
 // The least that has every part.
 struct model {
@@ -21,6 +22,7 @@ struct model {
     uint64_t frames[2 * REGION_DEPTH_MAX];
     struct node nodes[NODES];
     struct block blocks[NODES * NODE_SLOTS];
+    uint64_t shadows[SHADOWS][SHADOW_PLACES];
     struct lane lane;
 };
 
@@ -31,10 +33,12 @@ static const struct region_layout layout = {
     .frames = offsetof(struct model, frames),
     .nodes = offsetof(struct model, nodes),
     .blocks = offsetof(struct model, blocks),
+    .shadows = offsetof(struct model, shadows),
     .lanes = offsetof(struct model, lane),
     .site_count = SITES,
     .frame_count = 2 * REGION_DEPTH_MAX,
     .node_count = NODES,
+    .shadow_count = SHADOWS,
     .lane_count = 1,
 };
 
@@ -55,6 +59,8 @@ static const struct area {
     AREA(frames, 16 * sizeof(uint64_t)),
     AREA(nodes, sizeof(struct node)),
     AREA(blocks, 4 * sizeof(struct block)),
+    AREA(head.stretches, 2 * sizeof(uint64_t)),
+    AREA(shadows[1], 2 * sizeof(uint64_t)),
     AREA(lane, sizeof(uint64_t)),
     AREA(lane.tallies[0], 2 * sizeof(struct tally)),
     AREA(lane.tallies[1], 2 * sizeof(struct tally)),
@@ -89,6 +95,8 @@ static void build(struct model *model)
     model->head.modules[1] = (struct region_module){.start = 0x1000, .end = 0x2000, .path = "gone.so"};
     model->head.ranges[0] = (struct range){.start = 0x7000, .end = 0x8000, .site = 2};
     model->head.epochs[1] = (struct epoch){.began = 5, .collections = 1};
+    model->head.stretches[0] = stretch_entry(0x40000, 1);
+    model->shadows[1][1] = shadow_word((struct held){.size = 24, .site = 1});
     model->lane.tallies[0][0] = (struct tally){.site = 1, .counters = {.allocs = 1, .alloc_bytes = 10}};
     for (uint32_t slot = 0; slot < 3; slot++) {
         model->nodes[0].tags[slot] = (uint16_t)(0x8000 | 16 * slot);
@@ -131,7 +139,7 @@ static bool read_all(struct trace *trace)
         REQUIRE(stack_location(site->stack) && figures_site(&figures, site->id) == site);
     epochs_read(trace, &census.epochs);
     ledger_each_block(census.ledger, visit, &census);
-    bool whole = figures.sites.count == 3 && census.blocks == 4;
+    bool whole = figures.sites.count == 3 && census.blocks == 5;
     ledger_reset(census.ledger);
     ledger_read(census.ledger, &figures);
     REQUIRE(!figures.sites.count);
