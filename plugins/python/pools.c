@@ -20,14 +20,9 @@ static bool is_pool(struct space *space, uint64_t address)
 
 static void find_in_run(struct space *space, const struct page_run *run, extent_list *extents)
 {
-    for (uint64_t at = round_up(run->start, POOL_BYTES); at < run->end; at += POOL_BYTES) {
-        if (!is_pool(space, at))
-            continue;
-        if (extents->count && extents->items[extents->count - 1].end == at)
-            extents->items[extents->count - 1].end += POOL_BYTES;
-        else
-            vec_push(extents, (struct extent){at, at + POOL_BYTES});
-    }
+    for (uint64_t at = round_up(run->start, POOL_BYTES); at < run->end; at += POOL_BYTES)
+        if (is_pool(space, at))
+            extents_append(extents, (struct extent){at, at + POOL_BYTES});
 }
 
 static void find(struct space *space, extent_list *extents)

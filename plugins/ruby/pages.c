@@ -12,13 +12,6 @@ enum {
     PAGE_SLOTS = 2,
 };
 
-struct ruby_page {
-    uint64_t address;
-    uint64_t first, slots, slot_bytes; // `first` is an offset
-};
-
-typedef void ruby_page_visitor(void *context, const struct ruby_page *page);
-
 static bool read_page(const struct ruby_layout *layout, struct peek *peek, struct ruby_page *page)
 {
     uint64_t record = peek_word(peek, page->address);
@@ -31,8 +24,8 @@ static bool read_page(const struct ruby_layout *layout, struct peek *peek, struc
            page->slots == (layout->page_bytes - page->first) / page->slot_bytes;
 }
 
-static void ruby_pages_each(const struct ruby_layout *layout, struct peek *peek, ruby_page_visitor *visit,
-                            void *context)
+void ruby_pages_each(const struct ruby_layout *layout, struct peek *peek, ruby_page_visitor *visit,
+                     void *context)
 {
     const struct maps *maps = &peek->maps;
     vec_each (mapping, &maps->list) {

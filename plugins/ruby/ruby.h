@@ -13,6 +13,17 @@ struct ruby {
 // Fails for a version whose layout we do not have.
 bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err);
 
+struct ruby_page {
+    uint64_t address;
+    uint64_t first, slots, slot_bytes; // `first` is an offset
+};
+
+typedef void ruby_page_visitor(void *context, const struct ruby_page *page);
+
+// Visits the resident pages of the heap, by rising address, until it is cancelled.
+void ruby_pages_each(const struct ruby_layout *layout, struct peek *peek, ruby_page_visitor *visit,
+                     void *context);
+
 bool ruby_types(struct target *target, const struct types_request *request, struct type_list *list,
                 struct error *err);
 

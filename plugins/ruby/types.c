@@ -1,19 +1,14 @@
-// `types`: finds the pages of Ruby's heap and reads their slots. A page is aligned to its size, and begins
-// with a pointer to a record that points back into it.
+// `types`: reads the slots of the pages of Ruby's heap.
 #include "base/progress.h"
 #include "inspect/census.h"
 #include "ruby/ruby.h"
 
-#define SLOT_BYTES 40 // the smallest; the others are multiples
-#define SLOT_BYTES_MAX 640
 #define ITEMS_MAX (1ULL << 40)
 #define STRING_NOT_OWNED USER_FLAG(18)
 #define EMBEDDED USER_FLAG(1)
 #define HASH_IS_LARGE USER_FLAG(3)
 
 enum {
-    PAGE_SLOT_BYTES = 0,
-    PAGE_SLOTS = 2,
     HASH_TABLE = 24, // where it is embedded
     SMALL_TABLE_BYTES = 128,
     TABLE_BYTES = 56,
@@ -90,33 +85,12 @@ static void count_slot(struct scan *scan, const uint64_t *slot, uint64_t slot_by
     amount->bytes += (int64_t)(slot_bytes + (outer < ITEMS_MAX ? outer : 0)); // it may be half made
 }
 
-static void scan_page(struct scan *scan, uint64_t page)
+static void scan_page(void *context, const struct ruby_page *page)
 {
-    const struct ruby_layout *layout = scan->ruby.layout;
-    uint64_t record = peek_word(&scan->peek, page);
-    uint64_t slot_bytes = peek_number(&scan->peek, record + PAGE_SLOT_BYTES, 2);
-    if (!slot_bytes || slot_bytes % SLOT_BYTES || slot_bytes > SLOT_BYTES_MAX)
-        return;
-    uint64_t first = peek_word(&scan->peek, record + layout->page_first_slot) - page;
-    uint64_t slots = peek_number(&scan->peek, record + PAGE_SLOTS, 2);
-    if (!first || first % 8 || first > 2 * slot_bytes || slots != (layout->page_bytes - first) / slot_bytes)
-        return;
-    peek_read(&scan->peek, page, scan->page, layout->page_bytes);
-    for (uint64_t i = 0; i < slots; i++)
-        count_slot(scan, scan->page + (first + i * slot_bytes) / 8, slot_bytes);
-}
-
-static void scan_mapping(struct scan *scan, const struct mapping *mapping)
-{
-    uint64_t page_bytes = scan->ruby.layout->page_bytes;
-    scoped_vec page_runs runs = {0};
-    pagemap_runs(&scan->peek.pagemap, mapping->start, mapping->end, &runs);
-    vec_each (run, &runs) {
-        scan->peek.swapped |= run->kind == RUN_SWAPPED;
-        for (uint64_t page = round_up(run->start, page_bytes);
-             run->kind == RUN_RESIDENT && page < run->end && !progress_cancelled(); page += page_bytes)
-            scan_page(scan, page);
-    }
+    struct scan *scan = context;
+    peek_read(&scan->peek, page->address, scan->page, scan->ruby.layout->page_bytes);
+    for (uint64_t i = 0; i < page->slots; i++)
+        count_slot(scan, scan->page + (page->first + i * page->slot_bytes) / 8, page->slot_bytes);
 }
 
 static void scan_deinit(struct scan *scan)
@@ -138,11 +112,7 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
         !class_names_init(&scan.names, &scan.ruby, &scan.peek, err))
         return false;
     scan.page = xmalloc(scan.ruby.layout->page_bytes);
-    const struct maps *maps = &scan.peek.maps;
-    vec_each (mapping, &maps->list)
-        if (mapping->writable && !mapping->inode &&
-            progress_step("reading objects", (uint64_t)(mapping - maps->list.items), maps->list.count))
-            scan_mapping(&scan, mapping);
+    ruby_pages_each(scan.ruby.layout, &scan.peek, scan_page, &scan);
     if (!scan.amounts.count && !progress_cancelled())
         return error_set(err, "this build of Ruby keeps its heap in a way that we do not know");
     struct census census = {.list = list};
