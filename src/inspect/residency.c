@@ -19,20 +19,11 @@ static int64_t resident_bytes(const struct pagemap *pagemap, uint64_t start, uin
 // the agent has been.
 static int64_t region_bytes(const struct pagemap *pagemap, const struct trace *trace)
 {
-    const struct region_layout *layout = &trace->region.layout;
-    struct region_usage usage = region_usage(&trace->region);
-    const uint64_t parts[][2] = {
-        {0, sizeof(struct region)},
-        {layout->sites, usage.sites * sizeof(struct site)},
-        {layout->longest, usage.sites * sizeof(uint32_t)},
-        {layout->frames, usage.frames * sizeof(uint64_t)},
-        {layout->lanes, usage.lanes * sizeof(struct lane)},
-        {layout->nodes, usage.nodes * sizeof(struct node)},
-        {layout->blocks, usage.nodes * (NODE_SLOTS * sizeof(struct block))},
-    };
-    int64_t bytes = 0;
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        bytes += resident_bytes(pagemap, trace->region_address + parts[i][0], parts[i][1]);
+    struct region_part arrays[REGION_ARRAYS];
+    region_used_arrays(&trace->region, arrays);
+    int64_t bytes = resident_bytes(pagemap, trace->region_address, sizeof(struct region));
+    for (size_t i = 0; i < REGION_ARRAYS; i++)
+        bytes += resident_bytes(pagemap, trace->region_address + arrays[i].offset, arrays[i].size);
     return bytes;
 }
 

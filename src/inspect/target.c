@@ -8,6 +8,8 @@
 #include "inspect/scripts.h"
 #include "trace/family.h"
 #include "trace/ledger.h"
+#include "trace/lock.h"
+#include "trace/start.h"
 
 #include <string.h>
 #include <sys/wait.h>

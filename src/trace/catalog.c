@@ -58,11 +58,6 @@ static void name_stack(struct stack *stack)
     }
 }
 
-struct known_site *catalog_site(const struct catalog *catalog, uint32_t id)
-{
-    return id < catalog->sites.count ? catalog->sites.items[id] : NULL;
-}
-
 // Each depth of a recursion is a site to the agent. Gives the first site that has the same stack once folded.
 static uint32_t fold(struct catalog *catalog, struct known_site *site, uint32_t id)
 {

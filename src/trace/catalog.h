@@ -1,28 +1,10 @@
 // Our own copy of what never changes in a region: its modules, and each site's kind and stack.
 #pragma once
 
-#include "trace/trace.h"
-
-struct known_site {
-    struct stack stack; // first, so that naming can find the rest
-    struct catalog *catalog;
-    enum site_kind kind;
-    uint32_t base; // the site that it is shown as: itself, unless it is sampled or one depth of a recursion
-    uint64_t sample_bytes;
-    uint32_t depth;
-    uint64_t frames[];
-};
-
-struct catalog {
-    struct trace *trace;
-    VEC(struct module *) modules;   // by the region's index; NULL for 0 and for noise
-    struct map by_stack;            // ids
-    VEC(struct known_site *) sites; // by id; NULL until it is ready, and for noise
-};
+#include "trace/known_site.h"
 
 // Takes in the modules that the agent has added.
 void catalog_update_modules(struct catalog *catalog);
 // The site with this id, taken in from `record` if it is new. NULL if that is unfinished or noise.
 struct known_site *catalog_take_site(struct catalog *catalog, uint32_t id, const struct site *record);
-struct known_site *catalog_site(const struct catalog *catalog, uint32_t id);
 void catalog_deinit(struct catalog *catalog);

@@ -1,6 +1,7 @@
 #include "trace/family.h"
 
 #include "inject/clone.h"
+#include "trace/lock.h"
 #include "trace/presence.h"
 
 #include <sys/stat.h>

@@ -1,6 +1,7 @@
 // The agent in processes that were forked from a traced one.
 #pragma once
 
+#include "trace/remove.h"
 #include "trace/trace.h"
 
 // Removes whatever of ours is in a process that no inspector holds.

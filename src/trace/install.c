@@ -6,6 +6,7 @@
 #include "trace/image.h"
 #include "trace/layout.h"
 #include "trace/patching.h"
+#include "trace/remove.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -41,15 +42,6 @@ void install_plan(struct syscall_plan *plan, bool follow_forks)
         vec_push(&plan->calls, SYSCALL(getpid, 0));
         vec_push(&plan->calls, SYSCALL(remap_file_pages, 0, PAGE_BYTES, 0, 0, MAP_NONBLOCK));
     }
-}
-
-struct stopped_thread *install_volunteer(const struct stop *stop)
-{
-    // One that is in no system call has the least to lose if we die while we have it.
-    vec_each (thread, &stop->threads)
-        if ((long)thread->regs.orig_rax < 0)
-            return thread;
-    return &stop->threads.items[0];
 }
 
 // After mlockall(MCL_FUTURE) our first mapping has been locked, if nothing else has.
@@ -194,7 +186,7 @@ static bool switch_word(const struct trace *trace, uint64_t address, struct erro
 static bool map_all(struct install *install, struct stop *stop, struct error *err)
 {
     scoped_remote struct remote remote = {0};
-    return remote_begin(&remote, &install->trace->access, stop, install_volunteer(stop), &install->plan,
+    return remote_begin(&remote, &install->trace->access, stop, patching_volunteer(stop), &install->plan,
                         err) &&
            (install->inert.span || map_span(&install->image, &remote, err)) &&
            create_region(install, &remote, err);

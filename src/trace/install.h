@@ -19,5 +19,3 @@ bool install_map_region(struct remote *remote, const struct remote_file *file,
                         struct error *err);
 // The calls of an install, a removal and the agent itself.
 void install_plan(struct syscall_plan *plan, bool follow_forks);
-// The thread to borrow.
-struct stopped_thread *install_volunteer(const struct stop *stop);

@@ -1,8 +1,9 @@
-#include "trace/ledger_state.h"
+#include "trace/ledger.h"
 
 #include "base/clock.h"
 #include "trace/config.h"
 #include "trace/image.h"
+#include "trace/ledger_state.h"
 
 #include <fcntl.h>
 #include <math.h>

@@ -2,6 +2,7 @@
 #include "agent/poisson.h"
 #include "base/progress.h"
 #include "trace/config.h"
+#include "trace/ledger.h"
 #include "trace/ledger_state.h"
 
 #define NODES_A_READ 512U

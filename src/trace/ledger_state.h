@@ -2,7 +2,6 @@
 #pragma once
 
 #include "trace/catalog.h"
-#include "trace/ledger.h"
 
 #define MS_PER_TICK ((1 << TICK_SHIFT) / 1e6)
 

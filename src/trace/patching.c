@@ -140,3 +140,12 @@ bool patching_undo(const struct remote_access *access, const struct maps *maps,
     }
     return clean;
 }
+
+struct stopped_thread *patching_volunteer(const struct stop *stop)
+{
+    // One that is in no system call has the least to lose if we die while we have it.
+    vec_each (thread, &stop->threads)
+        if ((long)thread->regs.orig_rax < 0)
+            return thread;
+    return &stop->threads.items[0];
+}

@@ -22,3 +22,6 @@ bool patching_apply(const struct remote_access *access, struct stop *stop, const
 // they may put it back later, so the agent's code must stay.
 bool patching_undo(const struct remote_access *access, const struct maps *maps,
                    const struct manifest *manifest);
+
+// The thread to borrow.
+struct stopped_thread *patching_volunteer(const struct stop *stop);

@@ -3,6 +3,7 @@
 #include "trace/image.h"
 #include "trace/install.h"
 #include "trace/layout.h"
+#include "trace/patching.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -32,20 +33,16 @@ static void copy_part(const struct trace *trace, uint64_t offset, uint64_t size)
 
 static void copy_contents(const struct trace *trace)
 {
-    const struct region_layout *layout = &trace->region.layout;
     copy_part(trace, 0, offsetof(struct region, modules));
     struct region_usage usage = region_usage(&trace->region);
     copy_part(trace, offsetof(struct region, modules), usage.modules * sizeof(struct region_module));
     copy_part(trace, offsetof(struct region, ranges), usage.ranges * sizeof(struct range));
     if (usage.epochs)
         copy_part(trace, offsetof(struct region, epochs), REGION_EPOCHS * sizeof(struct epoch));
-    copy_part(trace, layout->sites, usage.sites * sizeof(struct site));
-    copy_part(trace, layout->longest, usage.sites * sizeof(uint32_t));
-    copy_part(trace, layout->frames, usage.frames * sizeof(uint64_t));
-    copy_part(trace, layout->lanes, usage.lanes * sizeof(struct lane));
-    copy_part(trace, layout->nodes, usage.nodes * sizeof(struct node));
-    copy_part(trace, layout->blocks, usage.nodes * (NODE_SLOTS * sizeof(struct block)));
-    copy_part(trace, layout->shadows + SHADOW_BYTES, (usage.shadows - 1) * SHADOW_BYTES);
+    struct region_part arrays[REGION_ARRAYS];
+    region_used_arrays(&trace->region, arrays);
+    for (size_t i = 0; i < REGION_ARRAYS; i++)
+        copy_part(trace, arrays[i].offset, arrays[i].size);
 }
 
 // The process leaves its family, if it had one, and founds a new one.
@@ -61,7 +58,7 @@ static bool move_region(void *context, struct error *err)
     struct remote_file file;
     uint64_t family_address = (uint64_t)copy->settings->family;
     if (!stop_all(&stop, trace->access.process, err) ||
-        !remote_begin(&remote, &trace->access, &stop, install_volunteer(&stop), &plan, err) ||
+        !remote_begin(&remote, &trace->access, &stop, patching_volunteer(&stop), &plan, err) ||
         !remote_close_strays(&remote, err) ||
         !remote_file_create(&remote, REGION_SUFFIX, region_offset(layout, trace->family ? FAMILY_SEATS : 1),
                             &file, err))

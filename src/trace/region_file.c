@@ -65,6 +65,22 @@ struct region_usage region_usage(const struct region_file *file)
     return usage;
 }
 
+void region_used_arrays(const struct region_file *file, struct region_part parts[REGION_ARRAYS])
+{
+    const struct region_layout *layout = &file->layout;
+    struct region_usage usage = region_usage(file);
+    const struct region_part used[REGION_ARRAYS] = {
+        {layout->sites, usage.sites * sizeof(struct site)},
+        {layout->longest, usage.sites * sizeof(uint32_t)},
+        {layout->frames, usage.frames * sizeof(uint64_t)},
+        {layout->lanes, usage.lanes * sizeof(struct lane)},
+        {layout->nodes, usage.nodes * sizeof(struct node)},
+        {layout->blocks, usage.nodes * (NODE_SLOTS * sizeof(struct block))},
+        {layout->shadows, usage.shadows * SHADOW_BYTES},
+    };
+    memcpy(parts, used, sizeof used);
+}
+
 uint64_t region_resident_bytes(const struct region_file *file)
 {
     struct stat info;

@@ -30,5 +30,15 @@ void region_clear(const struct region_file *file, uint64_t offset, uint64_t size
 // The usage counters, cut down to what the layout can hold. `sites` and `nodes` become the number of
 // indexes in use, counting from 0.
 struct region_usage region_usage(const struct region_file *file);
+
+struct region_part {
+    uint64_t offset, size;
+};
+
+#define REGION_ARRAYS 7
+
+// As much of each array of the layout as the agent has used.
+void region_used_arrays(const struct region_file *file, struct region_part parts[REGION_ARRAYS]);
+
 // The bytes of it that exist.
 uint64_t region_resident_bytes(const struct region_file *file);

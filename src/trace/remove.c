@@ -1,9 +1,11 @@
-// Taking the agent out: switch it off, restore the entries, and unmap it once no thread is inside it.
+#include "trace/remove.h"
+
 #include "base/clock.h"
+#include "inject/remote_memory.h"
 #include "inject/tracer.h"
 #include "trace/image.h"
-#include "trace/install.h"
 #include "trace/patching.h"
+#include "trace/presence.h"
 
 #include <string.h>
 
@@ -92,7 +94,7 @@ static bool unmap_all(const struct removing *removing, struct stop *stop, struct
     struct syscall calls[] = {SYSCALL(munmap, 0, PAGE_BYTES), SYSCALL(close, 1000)};
     struct syscall_plan plan = {.calls = {.items = calls, .count = COUNT_OF(calls)}};
     scoped_remote struct remote remote = {0};
-    if (!remote_begin(&remote, removing->access, stop, install_volunteer(stop), &plan, err) ||
+    if (!remote_begin(&remote, removing->access, stop, patching_volunteer(stop), &plan, err) ||
         !remote_close_strays(&remote, err))
         return false;
     for (int spans = 0; spans <= 1; spans++)

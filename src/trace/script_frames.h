@@ -1,7 +1,7 @@
 // Sites that have script lines. Each is made of other sites: its native stack, and a name for each line.
 #pragma once
 
-#include "trace/catalog.h"
+#include "trace/known_site.h"
 
 bool script_frames_has_parts(const struct known_site *site);
 // Checks the parts of site `id`, and has each stand for the site that it is shown as. False for noise.

@@ -1,4 +1,4 @@
-// Tracing one process: the inspector's side of the agent.
+// What the inspector knows of the agent in one process.
 #pragma once
 
 #include "inject/remote.h"
@@ -33,25 +33,3 @@ struct trace {
     uint64_t pause_ns;
     struct ledger *ledger;
 };
-
-// Installs the agent, or picks up one that is counting already. `modules` and `namer` must outlive it.
-struct trace *trace_start(struct modules *modules, struct namer *namer, const struct trace_options *options,
-                          const struct script_plan *scripts, struct error *err);
-// For a child of `elder`'s process that counts in `seat`. It names its stacks with the elder's modules, so
-// the elder must outlive it. `modules` is the child's own, or NULL if the child is gone.
-struct trace *trace_adopt(const struct trace *elder, uint32_t seat, const struct modules *modules,
-                          struct error *err);
-// Leaves the target as it is: the agent goes on counting.
-void trace_destroy(struct trace *trace);
-
-enum removal {
-    REMOVAL_NOTHING, // there was nothing of ours
-    REMOVAL_DONE,
-    REMOVAL_INERT, // the code is restored, but a thread is inside a hook: the agent stays mapped, and idle
-};
-
-// Takes out whatever of ours is in the process, in whatever state.
-bool trace_remove(const struct remote_access *access, enum removal *removal, struct error *err);
-
-// Keeps other inspectors from changing the process, until the descriptor is closed. -1 on failure.
-int trace_lock(const struct process *process, struct error *err);

@@ -1,0 +1,26 @@
+// The sites that a catalog holds.
+#pragma once
+
+#include "trace/trace.h"
+
+struct known_site {
+    struct stack stack; // first, so that naming can find the rest
+    struct catalog *catalog;
+    enum site_kind kind;
+    uint32_t base; // the site that it is shown as: itself, unless it is sampled or one depth of a recursion
+    uint64_t sample_bytes;
+    uint32_t depth;
+    uint64_t frames[];
+};
+
+struct catalog {
+    struct trace *trace;
+    VEC(struct module *) modules;   // by the region's index; NULL for 0 and for noise
+    struct map by_stack;            // ids
+    VEC(struct known_site *) sites; // by id; NULL until it is ready, and for noise
+};
+
+static inline struct known_site *catalog_site(const struct catalog *catalog, uint32_t id)
+{
+    return id < catalog->sites.count ? catalog->sites.items[id] : NULL;
+}
