@@ -1,16 +1,8 @@
 // How glibc 2.27 to 2.42 lay out their heap on x86-64, and the steps of a walk.
 #pragma once
 
+#include "heap/chunk.h"
 #include "heap/heap.h"
-
-// A chunk is the size of the one before it, valid if that is free; its own size; and the block.
-#define CHUNK_HEADER 16UL
-#define CHUNK_ALIGN 16UL
-#define CHUNK_MIN 32UL
-#define CHUNK_FREE_HEADER 48UL // with the links of a large free chunk
-#define PREVIOUS_IN_USE 1UL
-#define IS_MAPPED 2UL
-#define CHUNK_FLAGS 7UL
 
 // Since glibc 2.32, a link of a fast bin or a thread's cache is stored xor this.
 static inline uint64_t link_mask(uint64_t address)

@@ -1,6 +1,6 @@
 #include "heap/heap.h"
 
-#include "heap/glibc.h"
+#include "heap/chunk.h"
 
 #define SMALL_CLASSES 63
 #define SMALL_LIMIT KIB

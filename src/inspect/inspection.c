@@ -83,7 +83,7 @@ void inspection_add(struct inspection *inspection, struct target *target)
 
 struct target *inspection_attach(struct inspection *inspection, pid_t pid, struct error *err)
 {
-    struct target *target = target_create(inspection, pid, err);
+    struct target *target = target_create(&inspection->options, pid, err);
     if (target)
         inspection_add(inspection, target);
     return target;

@@ -5,14 +5,6 @@
 #include "base/registry.h"
 #include "inspect/target.h"
 
-struct inspection_options {
-    struct trace_options trace;
-    const regex_t *skip;
-    uint64_t interval_ms;
-    bool no_inject, keep;
-    bool objects_only; // nothing will ask about native allocations, so they are not traced
-};
-
 // Something that follows an inspection: a history, a recorder, a server. Every member may be NULL.
 struct extension {
     int order;                                                       // lower goes first; on the way out, last
@@ -21,6 +13,7 @@ struct extension {
     void (*added)(struct target *target);            // it has its first snapshot
     void (*waiting)(struct inspection *inspection);  // before each wait: a list of commands may have none
     void (*ticked)(struct inspection *inspection);   // each interval, and once at the end; snapshots are new
+    void (*censused)(struct target *target);         // it has new types, perhaps several times in a tick
     void (*leave)(struct target *target);            // undo what you did to it
     void (*forget)(struct target *target);           // free your slot
     void (*stop)(struct inspection *inspection);

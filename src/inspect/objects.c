@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "inspect/inspection.h"
 #include "inspect/plugin.h"
-#include "inspect/type_trends.h"
 
 #include <string.h>
 
@@ -72,7 +71,9 @@ bool objects_renew_types(struct target *target, const struct types_request *requ
     latest->types = list;
     latest->types.time_ms = clock_wall_ms();
     latest->types_generation++;
-    type_trends_observe(target); // another census may replace this one before the next tick
+    vec_each (extension, &target->inspection->extensions)
+        if ((*extension)->censused)
+            (*extension)->censused(target);
     return true;
 }
 

@@ -28,46 +28,47 @@ static int64_t region_bytes(const struct pagemap *pagemap, const struct trace *t
 }
 
 // A large region is slow to count, and its pages come and go only with the process's shared memory.
-static int64_t piece_bytes(struct target *target, const struct pagemap *pagemap, const struct piece *piece,
-                           uint64_t shared_bytes)
+static void recount_region(struct residency *residency, const struct pagemap *pagemap,
+                           const struct trace *trace, uint64_t shared_bytes)
 {
-    if (piece->kind != PIECE_REGION || !target->trace)
-        return resident_bytes(pagemap, piece->start, piece->end - piece->start);
-    if (shared_bytes != target->region_rss.shared_bytes || shared_bytes < RECOUNT_BYTES)
-        target->region_rss.bytes = pagemap->scans
-                                       ? resident_bytes(pagemap, piece->start, piece->end - piece->start)
-                                       : region_bytes(pagemap, target->trace);
-    target->region_rss.shared_bytes = shared_bytes;
-    return target->region_rss.bytes;
+    if (shared_bytes != residency->shared_bytes || shared_bytes < RECOUNT_BYTES)
+        residency->region_bytes =
+            pagemap->scans ? resident_bytes(pagemap, trace->region_address, trace->region.layout.size)
+                           : region_bytes(pagemap, trace);
+    residency->shared_bytes = shared_bytes;
 }
 
-static void subtract_ours(struct target *target, uint64_t shared_bytes, struct residency *residency)
+static void subtract_ours(struct residency *residency, const struct process *process,
+                          const struct trace *trace, uint64_t shared_bytes)
 {
     scoped_maps struct maps maps;
     scoped_vec piece_list pieces = {0};
-    if (!maps_read(&maps, &target->process, &(struct error){0}))
+    if (!maps_read(&maps, process, &(struct error){0}))
         return;
     pieces_find(&maps, &pieces);
     scoped_pagemap struct pagemap pagemap = {.fd = -1};
-    if (!pieces.count || !pagemap_open(&pagemap, &target->process, &(struct error){0}))
+    if (!pieces.count || !pagemap_open(&pagemap, process, &(struct error){0}))
         return;
     vec_each (piece, &pieces) {
+        bool known = trace && piece->kind == PIECE_REGION && piece->start == trace->region_address;
+        if (known)
+            recount_region(residency, &pagemap, trace, shared_bytes);
+        int64_t bytes = known ? residency->region_bytes
+                              : resident_bytes(&pagemap, piece->start, piece->end - piece->start);
         residency->vsz_bytes -= (int64_t)(piece->end - piece->start);
-        residency->agent_rss_bytes += piece_bytes(target, &pagemap, piece, shared_bytes);
+        residency->rss_bytes -= MIN(residency->rss_bytes, bytes);
     }
-    residency->rss_bytes -= MIN(residency->rss_bytes, residency->agent_rss_bytes);
 }
 
-bool residency_read(struct target *target, struct residency *residency)
+bool residency_read(struct residency *residency, const struct process *process, bool readable,
+                    const struct trace *trace)
 {
-    scoped_free char *status = process_read_file(&target->process, "status");
-    *residency = (struct residency){
-        .rss_bytes = (int64_t)status_number(status, "VmRSS"),
-        .vsz_bytes = (int64_t)status_number(status, "VmSize"),
-    };
+    scoped_free char *status = process_read_file(process, "status");
+    residency->rss_bytes = (int64_t)status_number(status, "VmRSS");
+    residency->vsz_bytes = (int64_t)status_number(status, "VmSize");
     if (!residency->vsz_bytes)
         return false;
-    if (target->readable)
-        subtract_ours(target, status_number(status, "RssShmem"), residency);
+    if (readable)
+        subtract_ours(residency, process, trace, status_number(status, "RssShmem"));
     return true;
 }

@@ -1,11 +1,14 @@
-// A target's size, without what we have put into it.
+// A process's size, without what we have put into it.
 #pragma once
 
-#include "inspect/target.h"
+#include "trace/trace.h"
 
 struct residency {
     int64_t rss_bytes, vsz_bytes;
-    int64_t agent_rss_bytes; // ours, which the kernel counts in the target's RSS
+    int64_t region_bytes;  // the agent's region, as last counted...
+    uint64_t shared_bytes; // ...and the RssShmem of that moment
 };
 
-bool residency_read(struct target *target, struct residency *residency);
+// Renews it. Our pages can be left out only if the process is `readable`. `trace` may be NULL.
+bool residency_read(struct residency *residency, const struct process *process, bool readable,
+                    const struct trace *trace);

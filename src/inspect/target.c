@@ -2,9 +2,7 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
-#include "inspect/inspection.h"
 #include "inspect/plugin.h"
-#include "inspect/residency.h"
 #include "inspect/scripts.h"
 #include "trace/family.h"
 #include "trace/ledger.h"
@@ -28,7 +26,7 @@ static struct script_plan plan_scripts(struct target *target)
 
 static void start_tracing(struct target *target)
 {
-    const struct inspection_options *options = &target->inspection->options;
+    const struct inspection_options *options = target->options;
     if (options->no_inject) {
         error_set(&target->refusal, "this needs to change the process, which --no-inject forbids");
         return;
@@ -46,7 +44,7 @@ static void identify(struct target *target)
 {
     struct snapshot *snapshot = &target->snapshot;
     scoped_vec allocator_list allocators = {0};
-    if (!target->inspection->options.objects_only) // it reads the symbols of every module
+    if (!target->options->objects_only) // it reads the symbols of every module
         allocators_find(&target->modules, &allocators);
     snprintf(snapshot->allocator, sizeof snapshot->allocator, "%s",
              allocators.count ? allocators.items[0].name : "");
@@ -54,7 +52,7 @@ static void identify(struct target *target)
     snprintf(snapshot->runtime, sizeof snapshot->runtime, "%s", target->plugin ? target->plugin->name : "");
 }
 
-struct target *target_create(struct inspection *inspection, pid_t pid, struct error *err)
+struct target *target_create(const struct inspection_options *options, pid_t pid, struct error *err)
 {
     struct process process;
     if (pid == getpid()) {
@@ -65,14 +63,14 @@ struct target *target_create(struct inspection *inspection, pid_t pid, struct er
         return NULL;
     struct target *target = xcalloc(1, sizeof *target);
     *target = (struct target){
-        .inspection = inspection,
+        .options = options,
         .snapshot = {.pid = pid,
                      .command = process_command(&process),
                      .rss_bytes = UNKNOWN,
                      .vsz_bytes = UNKNOWN},
         .live = true,
         .process = process,
-        .namer.skip = inspection->options.skip,
+        .namer.skip = options->skip,
         .lock = -1,
     };
     target->readable = modules_init(&target->modules, &target->process, &target->refusal);
@@ -91,6 +89,7 @@ struct target *target_create_child(struct target *elder, uint32_t seat, struct p
         .snapshot = {.pid = process.pid, .rss_bytes = UNKNOWN, .vsz_bytes = UNKNOWN},
         .live = true,
         .process = process,
+        .options = elder->options,
         .namer.skip = elder->namer.skip,
         .plugin = elder->plugin,
         .lock = -1,
@@ -174,28 +173,25 @@ static void sample_agent(struct target *target)
     snapshot->pause_ms = (double)target->trace->pause_ns / NS_PER_MS;
 }
 
-static const char measured_twice; // owns a slot
-
 void target_sample(struct target *target)
 {
     struct snapshot *snapshot = &target->snapshot;
     if (!target->live || *snapshot->ended)
         return;
-    struct residency residency;
-    bool measured = residency_read(target, &residency);
+    bool measured = residency_read(&target->residency, &target->process, target->readable, target->trace);
     // Asked before the counters are read, so that the last reading is of their final values.
     bool running = target_is_running(target);
     snapshot->time_ms = clock_wall_ms();
     snapshot->elapsed_ms = (int64_t)(clock_now_ms() - target->began_ms);
     if (running && measured) {
-        *target_slot(target, &measured_twice) = snapshot->rss_bytes == UNKNOWN ? NULL : target;
-        snapshot->rss_bytes = residency.rss_bytes;
-        snapshot->vsz_bytes = residency.vsz_bytes;
+        target->measurements++;
+        snapshot->rss_bytes = target->residency.rss_bytes;
+        snapshot->vsz_bytes = target->residency.vsz_bytes;
     }
     if (snapshot->tracing)
         sample_agent(target);
     if (!running) {
-        if (!*target_slot(target, &measured_twice)) // the one figure may be from before its main()
+        if (target->measurements < 2) // the one figure may be from before its main()
             snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
         describe_end(&target->process, snapshot->ended, sizeof snapshot->ended);
         snapshot->tracing = false;
@@ -218,7 +214,7 @@ static bool ends_shortly(struct target *target)
 bool target_leave(struct target *target, struct error *err)
 {
     target_sample(target);
-    if (!target->snapshot.tracing || target->lock < 0 || target->inspection->options.keep)
+    if (!target->live || !target->snapshot.tracing || target->lock < 0 || target->options->keep)
         return true;
     enum removal removal = REMOVAL_NOTHING;
     if (!trace_remove(&target->trace->access, &removal, err) && !ends_shortly(target))

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/map.h"
+#include "inspect/options.h"
+#include "inspect/residency.h"
 #include "inspect/snapshot.h"
-#include "trace/trace.h"
 
 struct target {
     struct inspection *inspection;
@@ -11,6 +12,7 @@ struct target {
 
     // The rest is for a live target. It stays valid after the process has ended.
     bool live;
+    const struct inspection_options *options;
     struct process process;
     bool readable; // we may read its memory, and `modules` is set
     struct modules modules;
@@ -20,19 +22,17 @@ struct target {
     struct error refusal;        // then, why
     int lock;                    // held while we may change it; else -1
     uint64_t began_ms;
-    struct {
-        uint64_t shared_bytes;
-        int64_t bytes;
-    } region_rss;         // as last counted, with the RssShmem of that moment
-    struct target *elder; // for a followed child: the target whose family it is in
-    uint32_t seat;        // and its place there
+    struct residency residency;
+    unsigned measurements; // of that
+    struct target *elder;  // for a followed child: the target whose family it is in
+    uint32_t seat;         // and its place there
 
     struct map slots;
 };
 
 // Opens a process and, unless the options forbid it, starts tracing. If only that fails there is still a
 // target, with a `refusal`. Use inspection_attach().
-struct target *target_create(struct inspection *inspection, pid_t pid, struct error *err);
+struct target *target_create(const struct inspection_options *options, pid_t pid, struct error *err);
 // For the child of `elder` that counts in `seat`. It takes `process`, whose `dir` is -1 if the child is gone.
 struct target *target_create_child(struct target *elder, uint32_t seat, struct process process);
 // Leaves the process as it is.

@@ -102,6 +102,7 @@ static void observe_all(struct inspection *inspection)
 static const struct extension extension = {
     .added = type_trends_observe,
     .ticked = observe_all,
+    .censused = type_trends_observe,
     .forget = type_trends_clear,
 };
 REGISTER(extensions, extension);

@@ -138,7 +138,7 @@ static void start_tracing(struct seen *seen)
     seen->tried = true;
     if (!is_same_process(seen))
         return;
-    struct target *traced = target_create(watcher.inspection, seen->pid, &err);
+    struct target *traced = target_create(&watcher.inspection->options, seen->pid, &err);
     if (!traced || !traced->trace) {
         progress_notice("pid %d looks leaky, but cannot be traced: %s", seen->pid,
                         traced ? traced->refusal.message : err.message);

@@ -2,7 +2,6 @@
 #include "symbols/module.h"
 
 #include "base/file.h"
-#include "symbols/debug_info.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -197,7 +196,6 @@ bool module_section(struct module *module, const char *name, uint64_t *address, 
 
 void module_destroy(struct module *module)
 {
-    debug_info_destroy(module->debug);
     symtab_deinit(&module->symtab);
     symtab_deinit(&module->exports);
     elf_end(module->elf);

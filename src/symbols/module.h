@@ -65,4 +65,5 @@ bool module_section(struct module *module, const char *name, uint64_t *address, 
 uint64_t module_dynamic(const struct module *module, int64_t tag);
 // Whether `elf` has this module's build ID. False if the module has none.
 bool module_matches(const struct module *module, Elf *elf);
+// All but its `debug`.
 void module_destroy(struct module *module);

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "proc/pagemap.h"
+#include "symbols/debug_info.h"
 #include "symbols/module.h"
 
 #include <fcntl.h>
@@ -205,8 +206,10 @@ bool modules_init(struct modules *modules, const struct process *process, struct
 
 void modules_deinit(struct modules *modules)
 {
-    vec_each (module, &modules->all)
+    vec_each (module, &modules->all) {
+        debug_info_destroy((*module)->debug);
         module_destroy(*module);
+    }
     vec_deinit(&modules->all);
     vec_deinit(&modules->loaded);
     memory_close(&modules->memory);

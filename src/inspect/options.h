@@ -1,0 +1,12 @@
+// What the user has chosen for every target of an inspection.
+#pragma once
+
+#include "trace/trace.h"
+
+struct inspection_options {
+    struct trace_options trace;
+    const regex_t *skip;
+    uint64_t interval_ms;
+    bool no_inject, keep;
+    bool objects_only; // nothing will ask about native allocations, so they are not traced
+};
