@@ -1,4 +1,4 @@
-// Calls that arrive through HANDLER_SAVING: the loader's notice, mappings and pools.
+// A call that has arrived through HANDLER_SAVING.
 #pragma once
 
 #include "agent/agent.h"
@@ -26,7 +26,3 @@ INLINE struct caller call_caller(const struct call *call)
 {
     return (struct caller){.sp = (uint64_t)(call + 1), .bp = call->bp};
 }
-
-// True to have call_after() called with the result.
-bool call_before(struct call *call);
-void call_after(struct call *call);

@@ -1,3 +1,5 @@
+#include "agent/cfi.h"
+
 #include "agent/cfi_reader.h"
 
 enum {

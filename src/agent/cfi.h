@@ -2,8 +2,7 @@
 // It depends on nothing else in the agent, and reads nothing outside [start, end).
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "agent/cfi_tables.h"
 
 // How to find the canonical frame address: the caller's stack pointer, just above the return address.
 enum cfa_kind {
@@ -21,14 +20,6 @@ struct cfi_rule {
     enum cfa_kind kind;
     int32_t cfa_offset;
     int32_t bp_offset; // where the caller's rbp is, from the frame address; or BP_KEPT or BP_LOST
-};
-
-struct cfi_tables {
-    uint64_t start, end;
-    uint64_t header;              // .eh_frame_hdr, or 0
-    uint64_t frames, frames_size; // .eh_frame, used when there is no header
-    // Asked before each page is read: a module has holes.
-    bool (*readable)(uint64_t address);
 };
 
 struct cfi_rule cfi_rule_at(const struct cfi_tables *tables, uint64_t ip);

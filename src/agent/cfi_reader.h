@@ -1,7 +1,7 @@
 // A bounded cursor over DWARF data. After the first bad read it gives zeros and says `failed`.
 #pragma once
 
-#include "agent/cfi.h"
+#include "agent/cfi_tables.h"
 
 struct reader {
     const struct cfi_tables *tables;

@@ -8,7 +8,7 @@ exports: // struct agent_exports, in the order of enum handler
 
 // A compiler that can see a function's body may count on the registers that it leaves alone, so for
 // functions outside the allocator we keep them all. The stub has pushed the hook. The stack becomes a
-// `struct call`; call_before() says whether we want to see the result.
+// `struct call`; saving_before() says whether we want to see the result.
 
 .macro save
     .irp reg, r11, r10, rax, r9, r8, rcx, rdx, rsi, rdi
@@ -40,7 +40,7 @@ handle_saving:
     sub $NOTES, %rsp
     save
     mov %rbp, %rdi
-    call call_before
+    call saving_before
     test %al, %al
     restore // keeps the flags
     jnz 1f
@@ -51,7 +51,7 @@ handle_saving:
     add $8, %rsp
     save
     mov %rbp, %rdi
-    call call_after
+    call saving_after
     restore
     add $NOTES + 8, %rsp
     ret

@@ -6,11 +6,15 @@
 #include "agent/count.h"
 #include "agent/os.h"
 
+static uint64_t link_target(struct block link)
+{
+    return ((uint64_t)link.born << 32 | link.size_low) % KEY_NEXT;
+}
+
 // Gives the member that the link led to; 0 if there was none.
 static uint64_t take_link(uint64_t member, uint64_t direction)
 {
-    struct block entry = blocks_remove(member | direction);
-    return ((uint64_t)entry.born << 32 | entry.size_low) % KEY_NEXT;
+    return link_target(blocks_remove(member | direction));
 }
 
 static void put_link(uint64_t member, uint64_t direction, uint64_t to)
@@ -62,8 +66,7 @@ static void release_all(struct thread *thread, uint64_t pool)
 {
     for (bool more = true; more && os_lock();) {
         uint64_t slot = slot_find(pool | KEY_NEXT);
-        struct block link = slot == NO_SLOT ? (struct block){0} : *slot_entry(slot);
-        uint64_t key = ((uint64_t)link.born << 32 | link.size_low) % KEY_NEXT;
+        uint64_t key = slot == NO_SLOT ? 0 : link_target(*slot_entry(slot));
         more = key & KEY_POOL && slot_find(key | KEY_PREVIOUS) != NO_SLOT;
         if (more)
             leave_ring(key);

@@ -1,4 +1,4 @@
-#include "agent/call.h"
+#include "agent/saving.h"
 
 #include "agent/known_pages.h"
 #include "agent/mappings.h"
@@ -34,7 +34,7 @@ static bool count_before(struct call *call)
     return kind >= CALL_POOL_ALLOC ? pools_before(call) : kind >= CALL_MMAP && mappings_before(call);
 }
 
-bool call_before(struct call *call)
+bool saving_before(struct call *call)
 {
     struct notes *notes = &call->notes;
     call->original = call->hook->original;
@@ -63,7 +63,7 @@ bool call_before(struct call *call)
     return false;
 }
 
-void call_after(struct call *call)
+void saving_after(struct call *call)
 {
     const struct notes *notes = &call->notes;
     if (notes->takes_pages && LOAD(state.page_changes)) // it is 0 in a child that a signal handler forked
