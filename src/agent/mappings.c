@@ -132,7 +132,8 @@ static bool is_heap(const struct call *call)
     if (config.modules[module].allocator)
         return true;
     // That call may still be running. Apart from its heap, all that libc maps for itself is stacks.
-    return unmarked && modules_find(unmarked->function) == module && !(call->args[3] & MAP_STACK) &&
+    return unmarked && modules_find(unmarked->function) == module &&
+           !(call->args[3] & (MAP_STACK | MAP_SHARED)) &&
            (!unmarked->arena_bytes || unmarked->arena_bytes == call->args[1]);
 }
 
