@@ -49,13 +49,14 @@ static uint64_t digits(struct heap *heap, uint64_t object)
     return MAX(1, heap->python.layout->minor < 12 ? (uint64_t)labs(size) : (uint32_t)size >> 3);
 }
 
+// Its locals and its stack. What comes before them is in the basic size of the object that holds it.
 static uint64_t frame_words(struct heap *heap, uint64_t frame)
 {
     const struct python_layout *layout = heap->python.layout;
     uint64_t code = UNTAGGED(peek_word(&heap->peek, frame + layout->frame_code));
     if (peek_word(&heap->peek, code + OBJECT_TYPE) != heap->code_type)
         return 0;
-    return layout->frame_locals / 8 + peek_number(&heap->peek, code + layout->code_locals, 4) +
+    return peek_number(&heap->peek, code + layout->code_locals, 4) +
            peek_number(&heap->peek, code + layout->code_stack, 4);
 }
 
@@ -67,7 +68,8 @@ static uint64_t body_bytes(struct heap *heap, uint64_t object, const struct type
     case SHAPE_INT:
         return type->basic_bytes + type->item_bytes * digits(heap, object);
     case SHAPE_GENERATOR:
-        return type->basic_bytes + 8 * frame_words(heap, object + type->basic_bytes);
+        return type->basic_bytes +
+               8 * frame_words(heap, object + type->basic_bytes - heap->python.layout->frame_locals);
     case SHAPE_FRAME:
         return type->basic_bytes + 8 * frame_words(heap, peek_word(&heap->peek, object + FRAME_DATA));
     default:
@@ -120,12 +122,22 @@ static void add_attributes(struct heap *heap, uint64_t object, const struct type
         extent->dict = dict;
 }
 
-static void add_contents(struct heap *heap, uint64_t object, enum shape shape, struct extent *extent)
+// From 3.15 the contents are a bytes object, which is found by itself among the words of a subclass's
+// instance.
+static uint64_t bytearray_bytes(struct heap *heap, uint64_t object, const struct type *type)
+{
+    uint64_t room = count_at(heap, object + BYTEARRAY_ROOM);
+    if (heap->python.layout->minor < 15 || !room)
+        return room;
+    return type->flags & TYPE_HEAP ? 0 : BYTES_TEXT + room + 1;
+}
+
+static void add_contents(struct heap *heap, uint64_t object, const struct type *type, struct extent *extent)
 {
     struct peek *peek = &heap->peek;
+    enum shape shape = type->shape;
     if (shape == SHAPE_BYTEARRAY) {
-        uint64_t room = count_at(heap, object + BYTEARRAY_ROOM);
-        extent->bytes += room + (room && heap->python.layout->minor >= 15 ? BYTES_TEXT + 1 : 0); // in a bytes
+        extent->bytes += bytearray_bytes(heap, object, type);
     } else if (shape == SHAPE_ARRAY) {
         uint32_t item_bytes = 0; // in a constant, which need not be resident
         memory_read(peek->memory, peek_word(peek, object + ARRAY_FORMAT) + FORMAT_ITEM_BYTES, &item_bytes, 1);
@@ -164,6 +176,6 @@ struct extent heap_extent(struct heap *heap, uint64_t object, const struct type 
         extent.bytes += HEADER_BYTES;
     if (type->flags & TYPE_MANAGED_DICT)
         add_attributes(heap, object, type, &extent);
-    add_contents(heap, object, type->shape, &extent);
+    add_contents(heap, object, type, &extent);
     return extent;
 }

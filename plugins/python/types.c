@@ -11,18 +11,21 @@
 #define THREAD_WORDS 32
 #define CHAIN_MAX 100000
 #define LARGE_WORDS 512
-#define ATTEMPTS 4
+#define TABLE_ATTEMPTS 4
+#define THREAD_ATTEMPTS 16
 
 enum {
     CHUNK_BYTES = 8, // in a chunk of a thread's stack, which starts with a link to the one before
 };
 
+typedef VEC(uint64_t) pointer_list;
+
 struct walk {
     struct heap heap;
     struct map seen; // for each page, a bit for each word
-    VEC(uint64_t) pending;
+    pointer_list pending;
     uint64_t objects;
-    bool torn; // a large container kept moving
+    bool torn; // a large container or the list of threads kept changing
 };
 
 static bool is_new(struct walk *walk, uint64_t address)
@@ -73,7 +76,7 @@ static struct span table_now(struct walk *walk, uint64_t object, const struct ty
 static void offer_large_table(struct walk *walk, uint64_t object, const struct type *type)
 {
     struct span table = table_now(walk, object, type);
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+    for (int attempt = 0; attempt < TABLE_ATTEMPTS; attempt++) {
         uint64_t start = table.start;
         offer_span(walk, table);
         table = table_now(walk, object, type);
@@ -112,20 +115,37 @@ static void visit(struct walk *walk, uint64_t object)
         offer_large_table(walk, object, type);
 }
 
+// False if the chain broke, as it does at a thread that has just ended.
+static bool list_threads(struct heap *heap, uint64_t interpreter, pointer_list *threads)
+{
+    uint64_t head = interpreter + heap->python.layout->interpreter_threads;
+    peek_forget(&heap->peek, head, 8);
+    threads->count = 0;
+    for (uint64_t thread = peek_word(&heap->peek, head); thread;
+         thread = peek_word(&heap->peek, thread + THREAD_NEXT)) {
+        peek_forget(&heap->peek, thread, 8 * THREAD_WORDS);
+        if (peek_word(&heap->peek, thread + THREAD_INTERPRETER) != interpreter || threads->count == CHAIN_MAX)
+            return false;
+        vec_push(threads, thread);
+    }
+    return true;
+}
+
 // The locals of running functions are in no object.
 static void offer_threads(struct walk *walk, uint64_t interpreter)
 {
-    const struct python_layout *layout = walk->heap.python.layout;
     struct peek *peek = &walk->heap.peek;
-    uint64_t thread = peek_word(peek, interpreter + layout->interpreter_threads);
-    for (int steps = 0; peek_word(peek, thread + THREAD_INTERPRETER) == interpreter && steps < CHAIN_MAX;
-         steps++) {
-        offer_span(walk, (struct span){.start = thread, .words = THREAD_WORDS});
-        for (uint64_t chunk = peek_word(peek, thread + layout->thread_stack); chunk && is_new(walk, chunk);
-             chunk = peek_word(peek, chunk))
+    scoped_vec pointer_list threads = {0};
+    bool whole = false;
+    for (int attempt = 0; attempt < THREAD_ATTEMPTS && !whole; attempt++)
+        whole = list_threads(&walk->heap, interpreter, &threads);
+    walk->torn |= !whole;
+    vec_each (thread, &threads) {
+        offer_span(walk, (struct span){.start = *thread, .words = THREAD_WORDS});
+        for (uint64_t chunk = peek_word(peek, *thread + walk->heap.python.layout->thread_stack);
+             chunk && is_new(walk, chunk); chunk = peek_word(peek, chunk))
             offer_span(walk,
                        (struct span){.start = chunk, .words = peek_number(peek, chunk + CHUNK_BYTES, 4) / 8});
-        thread = peek_word(peek, thread + THREAD_NEXT);
     }
 }
 
@@ -138,7 +158,8 @@ static bool offer_roots(struct walk *walk, struct error *err)
     if (!interpreter)
         return error_set(err, "the Python interpreter is not running in this process now");
     for (int steps = 0; interpreter && steps < CHAIN_MAX; steps++) {
-        offer_span(walk, (struct span){.start = interpreter, .words = INTERPRETER_WORDS});
+        for (uint64_t i = 0; i < INTERPRETER_WORDS; i++) // no span: a page of it may never have been touched
+            offer(walk, peek_word(peek, interpreter + 8 * i));
         offer_threads(walk, interpreter);
         interpreter = peek_word(peek, interpreter + python->layout->interpreter_next);
     }
@@ -167,7 +188,8 @@ static void report(struct walk *walk, struct census *census)
     }
     if (walk->torn) {
         census->list->remarks.incomplete = true;
-        remarks_note(&census->list->remarks, "a large container kept changing as it was read; ask again");
+        remarks_note(&census->list->remarks,
+                     "a large container or the list of threads kept changing as it was read; ask again");
     }
 }
 

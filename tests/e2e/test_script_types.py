@@ -57,6 +57,24 @@ def test_a_busy_program_keeps_its_counts(lab, interpreter):
     assert target.ask("check") == "ok"
 
 
+@each("python")
+def test_a_broken_list_of_threads_is_reported_and_hides_no_global(lab, interpreter):
+    script = """if True:
+        import ctypes, os, sys
+        api, kept = ctypes.pythonapi, bytearray(7_000_000)
+        api.PyInterpreterState_Main.restype = api.PyThreadState_New.restype = ctypes.c_void_p
+        newest = api.PyThreadState_New(ctypes.c_void_p(api.PyInterpreterState_Main()))
+        ctypes.memset(newest + 16, 0, 8)  # its interpreter: now it looks like a thread that has just ended
+        print("ready", flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    """
+    target = lab.spawn(interpreter.path(), "-c", script)
+    assert target.read_line() == "ready"
+    answer = lab.attach(target, "--no-inject").answer("types matching bytearray")
+    assert answer["incomplete"] and answer["rows"][0]["live_bytes"] > 7_000_000
+
+
 @each("python", "ruby", others=False)
 def test_diff_types_shows_what_was_added(lab, interpreter):
     target = interpreter.start(lab)

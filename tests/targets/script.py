@@ -100,6 +100,11 @@ def check():
     assert all(worker.is_alive() for worker in workers)
 
 
+def hold(end):
+    local = range(end)
+    yield sys.getsizeof(local)
+
+
 def objects():
     """Answers with what the new objects of each type take."""
     slotted = [Slotted() for _ in range(3000)]
@@ -110,10 +115,13 @@ def objects():
         one.text = "€" * (i + 2)
     untracked = {i: bytearray(i) for i in range(1000)}
     queue = collections.deque(complex(i) for i in range(4000))
-    kept.extend([slotted, inner, untracked, queue])
+    suspended = [hold(i) for i in range(1500)]
+    held_bytes = sum(map(next, suspended))
+    kept.extend([slotted, inner, untracked, queue, suspended])
     made = {"__main__.Slotted": slotted, "bytes": [one.payload for one in slotted], "str": [one.text for one in inner],
-            "bytearray": untracked.values(), "complex": queue}
-    return " ".join(f"{name}={len(group)},{sum(map(sys.getsizeof, group))}" for name, group in made.items())
+            "bytearray": untracked.values(), "complex": queue, "generator": suspended}
+    figures = [f"{name}={len(group)},{sum(map(sys.getsizeof, group))}" for name, group in made.items()]
+    return " ".join([*figures, f"range={len(suspended)},{held_bytes}"])
 
 
 def idle():
