@@ -1,6 +1,7 @@
 # The programs that the tests and benchmarks inspect. Each tests/targets/NAME.c or NAME.cc becomes
 # $(BUILD)/targets/NAME, and libNAME.c a shared library. A test that needs other flags compiles its own.
-TARGET_FLAGS := -O2 -g -D_GNU_SOURCE -pthread -fno-builtin -fno-optimize-sibling-calls -Wall -Wextra -Wno-use-after-free $(WERROR)
+TARGET_FLAGS := -O2 -g -D_GNU_SOURCE -pthread -fno-builtin -fno-optimize-sibling-calls \
+	-Wall -Wextra -Wno-unknown-warning-option -Wno-use-after-free $(WERROR)
 TARGET_SOURCES := $(wildcard tests/targets/*.c tests/targets/*.cc)
 TARGET_NAMES := $(basename $(notdir $(TARGET_SOURCES)))
 TEST_PRODUCTS += $(addprefix $(BUILD)/targets/,$(filter-out lib%,$(TARGET_NAMES)) $(addsuffix .so,$(filter lib%,$(TARGET_NAMES))))
