@@ -22,9 +22,21 @@ def sh(*argv, cwd=ROOT, **env):
     return result.stdout
 
 
+def check_client(lab, prefix):
+    """Built by pkg-config's word alone, a program finds the library, and that the installed meminspect."""
+    flags = sh("pkg-config", "--define-prefix", "--cflags", "--libs", prefix / SHIPPED[-1]).split()
+    (lab.directory / "client.c").write_text('#include <fork-sharing-checker/Checker.h>\n'
+                                            'int main(void) { forkSharingChecker("dump", "", false); }\n')
+    sh("gcc", "-o", "client", "client.c", *flags, f"-Wl,-rpath,{prefix}/lib", cwd=lab.directory)
+    if os.geteuid() == 0:
+        sh("./client", cwd=lab.directory)
+        (lab.directory / "dump" / "map.txt").unlink()
+
+
 def check_installed(lab, prefix):
     assert [name for name in SHIPPED if not (prefix / name).exists()] == []
     assert list(prefix.glob("share/man/man1/meminspect.1*")) and list(prefix.glob("share/zsh/*/_meminspect"))
+    check_client(lab, prefix)
     program, target = prefix / "bin" / "meminspect", lab.target("leaks")
     assert re.fullmatch(r"meminspect \d+\.\d+\.\d+\n", sh(program, "--version"))
     inspector = lab.spawn(program, "attach", target.pid, "--format", "json", "-x", "-", kind=Inspector)
