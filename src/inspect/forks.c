@@ -2,9 +2,8 @@
 // ended.
 #include "base/progress.h"
 #include "inspect/sum.h"
+#include "proc/limits.h"
 #include "trace/family.h"
-
-#include <sys/resource.h>
 
 #define ENDED_KEPT 64
 
@@ -85,9 +84,8 @@ static void discover(struct inspection *inspection)
 // Each process takes half a dozen descriptors.
 static void added(struct target *target)
 {
-    struct rlimit limit;
-    if (target->inspection->targets.count == 2 && getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max});
+    if (target->inspection->targets.count == 2)
+        limits_allow_files(UINT64_MAX);
 }
 
 static void forget(struct target *target)

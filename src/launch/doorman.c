@@ -86,10 +86,8 @@ bool doorman_admit(const struct doorman *doorman, pid_t only_pid, struct error *
 static bool is_descendant(pid_t pid)
 {
     while (pid > 1 && pid != getpid()) {
-        scoped_free char *path = xasprintf("/proc/%d/stat", pid);
-        scoped_free char *text = file_read_at(AT_FDCWD, path, MIB, NULL);
         struct process_stat stat;
-        pid = text && stat_parse(text, &stat) ? stat.parent : 0;
+        pid = pid_stat(pid, &stat) ? stat.parent : 0;
     }
     return pid == getpid();
 }

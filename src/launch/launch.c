@@ -80,10 +80,8 @@ static void note_name(struct launch *launch)
 // A program that neither greets us nor lasts leaves no sign but the name of its zombie.
 static void check_last_name(const struct launch *launch)
 {
-    scoped_free char *path = xasprintf("/proc/%d/stat", launch->pid);
-    scoped_free char *text = file_read_at(AT_FDCWD, path, MIB, NULL);
     struct process_stat stat;
-    if (*launch->seen.name && text && stat_parse(text, &stat) && strcmp(stat.name, launch->seen.name) != 0)
+    if (*launch->seen.name && pid_stat(launch->pid, &stat) && strcmp(stat.name, launch->seen.name) != 0)
         progress_notice(
             "the figures are of '%s', but pid %d ended as '%s'; if that is another program, it was "
             "not traced: give it to `run` directly",

@@ -12,7 +12,6 @@
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -178,9 +177,7 @@ static bool watch_thread(struct faults *faults, pid_t tid, struct error *err)
 // A thread that starts meanwhile may both inherit events and get its own. Its faults then come twice.
 static bool watch_threads(struct faults *faults, const struct process *process, struct error *err)
 {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});
+    limits_allow_files(UINT64_MAX);
     SCOPED(map_deinit) struct map watched = {0};
     for (size_t round = 0, known = SIZE_MAX; round < LIST_ROUNDS && known != watched.count; round++) {
         known = watched.count;

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
 
 struct controller {
     const char *root, *limit, *usage, *reclaimable;
@@ -66,4 +67,13 @@ uint64_t limits_soft(const struct process *process, const char *name)
     char *end = NULL;
     uint64_t value = line ? strtoull(line + strlen(name), &end, 10) : 0;
     return line && end != line + strlen(name) ? value : UINT64_MAX;
+}
+
+void limits_allow_files(uint64_t count)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, count));
+    setrlimit(RLIMIT_NOFILE, &limit);
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/units.h"
+#include "proc/limits.h"
 #include "proc/process.h"
 
 #include <dirent.h>
@@ -10,7 +11,6 @@
 #include <limits.h>
 #include <pwd.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <time.h>
@@ -162,10 +162,8 @@ static struct scan begin_scan(struct lister *lister, int proc)
     localtime_r(&scan.now, &scan.today);
     scan.uptime_ticks = (uint64_t)(strtod(uptime ?: "", NULL) * (double)scan.ticks_per_s);
     scan.pid_width = MAX(5, (int)strspn(pid_max ?: "", "0123456789"));
-    struct rlimit limit;
-    if (!lister->line && getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE,
-                  &(struct rlimit){MAX(limit.rlim_cur, MIN(limit.rlim_max, HELD_FD_MAX)), limit.rlim_max});
+    if (!lister->line)
+        limits_allow_files(HELD_FD_MAX);
     lister->command = lister->command ?: xmalloc(COMMAND_BYTES_MAX);
     lister->line = lister->line ?: xmalloc(HEAD_BYTES_MAX + COMMAND_BYTES_MAX);
     return scan;

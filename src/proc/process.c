@@ -54,6 +54,12 @@ bool process_stat(const struct process *process, struct process_stat *stat)
     return read_stat(process->dir, "stat", stat);
 }
 
+bool pid_stat(pid_t pid, struct process_stat *stat)
+{
+    scoped_free char *path = xasprintf("/proc/%d/stat", pid);
+    return read_stat(AT_FDCWD, path, stat);
+}
+
 bool thread_stat(const struct process *process, pid_t tid, struct process_stat *stat)
 {
     scoped_free char *path = xasprintf("task/%d/stat", tid);
@@ -139,8 +145,7 @@ static void children_by_scan(const struct process *process, pid_list *pids)
     uint64_t pid = 0;
     for (const struct dirent *entry; all && (entry = readdir(all));) {
         struct process_stat stat;
-        scoped_free char *path = xasprintf("%s/stat", entry->d_name);
-        if (parse_number(entry->d_name, INT_MAX, &pid) && read_stat(dirfd(all), path, &stat) &&
+        if (parse_number(entry->d_name, INT_MAX, &pid) && pid_stat((pid_t)pid, &stat) &&
             stat.parent == process->pid)
             vec_push(pids, (pid_t)pid);
     }

@@ -46,6 +46,8 @@ struct process_stat {
 
 bool stat_parse(const char *text, struct process_stat *stat);
 bool process_stat(const struct process *process, struct process_stat *stat);
+// Of whatever has that number now, a zombie too.
+bool pid_stat(pid_t pid, struct process_stat *stat);
 bool thread_stat(const struct process *process, pid_t tid, struct process_stat *stat);
 
 // In text made of "Key: value" lines (status, smaps_rollup, meminfo): where the value starts, or NULL.
