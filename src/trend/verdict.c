@@ -11,6 +11,7 @@
 #define LATE_SHARE 0.65 // of the first step's rate, which the last must reach
 #define RECENT_MIN 24   // samples in which a leak that began late can be told
 #define SAMPLING_SIGMAS 3
+#define LIKELY_SIGMAS 4
 #define CLEAR_SIGMAS 8
 
 const char *verdict_name(enum verdict verdict)
@@ -122,6 +123,12 @@ static struct floors steps_of(struct floors floors)
     return floors;
 }
 
+static double sampling_error(const struct evidence *evidence, const struct floors *floors)
+{
+    double level = MAX(fabs(floors->bytes[0]), fabs(floors->bytes[floors->count - 1]));
+    return SAMPLING_SIGMAS * sqrt(level * evidence->sample_bytes);
+}
+
 static enum shape shape_of(const struct evidence *evidence, const struct floors *floors)
 {
     double rise = floors->rate * duration(floors);
@@ -139,9 +146,8 @@ static enum shape shape_of(const struct evidence *evidence, const struct floors 
     if (late + step_error < LATE_SHARE * early ||
         residual(floors, floors->count - 1) < -(window_rise + 3 * floors->noise))
         return SHAPE_SLOWING;
-    double level = MAX(fabs(floors->bytes[0]), fabs(floors->bytes[floors->count - 1]));
-    double sampling_error = SAMPLING_SIGMAS * sqrt(level * evidence->sample_bytes);
-    return rise < MAX(evidence->telling_bytes, sampling_error) ? SHAPE_FAINT : SHAPE_CLIMBING;
+    return rise < MAX(evidence->telling_bytes, sampling_error(evidence, floors)) ? SHAPE_FAINT
+                                                                                 : SHAPE_CLIMBING;
 }
 
 // The better of the two resolutions; `*floors` is the one that showed a climb, else the finer.
@@ -202,12 +208,29 @@ static bool find_late_climb(const struct evidence *evidence, struct judgement *j
     return false;
 }
 
-// As when a trim, or the kernel's reclaim, has taken a bite out of a climb: not proven, but not steady.
+static bool ends_highest(const struct floors *floors)
+{
+    for (size_t i = 0; i < floors->count; i++)
+        if (floors->bytes[i] > floors->bytes[floors->count - 1])
+            return false;
+    return true;
+}
+
+// As when a trim, a collection or the kernel's reclaim has taken a bite out of a climb: not proven, but not
+// steady.
 static bool rises_unevenly(const struct evidence *evidence, const struct floors *floors)
 {
     size_t last = floors->count - 1;
-    return floors->rate * duration(floors) > MAX(evidence->least_bytes, CLEAR_SIGMAS * floors->noise) &&
+    double sigmas = ends_highest(floors) ? LIKELY_SIGMAS : CLEAR_SIGMAS;
+    return floors->rate * duration(floors) > MAX(evidence->least_bytes, sigmas * floors->noise) &&
            slope(floors, last - 2, last) > LATE_SHARE * floors->rate;
+}
+
+// Sampling turns a slow, even climb into a few steps with long flats between them.
+static bool rises_by_few_samples(const struct evidence *evidence, const struct floors *floors)
+{
+    double rise = floors->bytes[floors->count - 1] - floors->bytes[0];
+    return rise > evidence->least_bytes && rise < sampling_error(evidence, floors) && !disorder(floors);
 }
 
 struct judgement verdict_judge(const struct evidence *evidence)
@@ -224,6 +247,8 @@ struct judgement verdict_judge(const struct evidence *evidence)
     judgement.bytes_per_s = floors.rate;
     if (shape == SHAPE_FLAT && find_late_climb(evidence, &judgement))
         return judgement;
+    if (shape == SHAPE_FLAT && rises_by_few_samples(evidence, &floors))
+        shape = SHAPE_FAINT;
     if (shape == SHAPE_CLIMBING) {
         judgement.verdict = VERDICT_GROWING;
     } else if (shape != SHAPE_FLAT || rises_unevenly(evidence, &floors)) {

@@ -124,7 +124,7 @@ static const struct shape {
 struct history {
     struct series clock, values;
     int64_t samples;
-    double telling_bytes;
+    double telling_bytes, sample_bytes;
 };
 
 static void history_add(struct history *history, double value)
@@ -147,7 +147,8 @@ static struct judgement judge(const struct history *history)
                                             .part_count = 1,
                                             .stretch = {0, history->samples},
                                             .least_bytes = 256,
-                                            .telling_bytes = history->telling_bytes});
+                                            .telling_bytes = history->telling_bytes,
+                                            .sample_bytes = history->sample_bytes});
 }
 
 struct errors {
@@ -254,6 +255,43 @@ static void a_climb_with_a_bite_out_of_it_is_not_steady(void **state)
     assert_int_equal(judge(&history).verdict, VERDICT_UNKNOWN);
 }
 
+static void a_short_climb_through_collections_is_not_steady(void **state)
+{
+    (void)state;
+    // The RSS of a Node.js server that leaks 100K a second.
+    static const double kib[] = {83000, 83052, 83168, 83272, 83388, 83496, 83004, 84032,
+                                 82848, 83144, 83324, 83560, 83780, 83980, 84216, 84708};
+    SCOPED(history_deinit) struct history history = {0};
+    for (size_t i = 0; i < COUNT_OF(kib); i++)
+        history_add(&history, kib[i] * KIB);
+    assert_int_equal(judge(&history).verdict, VERDICT_UNKNOWN);
+}
+
+static void churn_is_seldom_anything_but_steady(void **state)
+{
+    (void)state;
+    int others = 0;
+    for (int round = 0; round < 1000; round++) {
+        SCOPED(history_deinit) struct history history = {0};
+        for (int i = 0; i < 16 + round / 4; i++)
+            history_add(&history, BASE + between(0, MIB));
+        others += judge(&history).verdict != VERDICT_STEADY;
+    }
+    print_message("not steady: %d of 1000\n", others);
+    assert_in_range(others, 0, 30);
+}
+
+static void a_few_sampled_blocks_that_stay_are_not_steady(void **state)
+{
+    (void)state;
+    for (int blocks = 1; blocks <= 100; blocks += 99) { // as many as 100 at once are a real step
+        SCOPED(history_deinit) struct history history = {.sample_bytes = 512 * KIB};
+        for (int i = 0; i < 60; i++)
+            history_add(&history, (1 + blocks * (i > 50)) * history.sample_bytes);
+        assert_int_equal(judge(&history).verdict, blocks == 1 ? VERDICT_UNKNOWN : VERDICT_STEADY);
+    }
+}
+
 static void a_month_fits_and_its_last_hour_is_still_seen(void **state)
 {
     (void)state;
@@ -332,6 +370,9 @@ int main(void)
         cmocka_unit_test(too_few_samples_are_unknown_and_then_the_rate_is_exact),
         cmocka_unit_test(a_rise_of_little_is_unknown_until_it_tells),
         cmocka_unit_test(a_climb_with_a_bite_out_of_it_is_not_steady),
+        cmocka_unit_test(a_short_climb_through_collections_is_not_steady),
+        cmocka_unit_test(churn_is_seldom_anything_but_steady),
+        cmocka_unit_test(a_few_sampled_blocks_that_stay_are_not_steady),
         cmocka_unit_test(a_month_fits_and_its_last_hour_is_still_seen),
         cmocka_unit_test(thinning_keeps_the_mean_and_the_lowest_value),
         cmocka_unit_test(ages_tell_a_leak_from_a_cache),
