@@ -156,3 +156,8 @@ void nearest_offer(struct nearest *nearest, const char *word)
         nearest->distance = distance;
     }
 }
+
+bool nearest_is_close(const struct nearest *nearest)
+{
+    return nearest->best && 2 * nearest->distance < strlen(nearest->typed);
+}

@@ -32,3 +32,5 @@ struct nearest {
 };
 
 void nearest_offer(struct nearest *nearest, const char *word);
+// Whether the best is near enough to have been meant.
+bool nearest_is_close(const struct nearest *nearest);

@@ -16,6 +16,7 @@
 #include <linux/capability.h>
 #include <string.h>
 
+#define LINE_PROBES 16
 #define BLOCKED "blocked"
 #define NO_TRACING "no sites, trim or thread stacks"
 
@@ -80,10 +81,30 @@ static void check_machine(struct table *table)
         failed(table, "perf", "limited", &err, "`cow` finds copied pages, but not their source lines");
 }
 
+// A program that was built without -g still has the lines of any library that was linked into it with them.
+static bool has_lines_throughout(struct module *module)
+{
+    uint64_t start = 0, size = 0, found = 0;
+    if (!debug_info_has_lines(module))
+        return false;
+    if (!module_section(module, ".text", &start, &size))
+        return true;
+    for (uint64_t i = 0; i < LINE_PROBES; i++) {
+        scoped_vec frame_list frames = {0};
+        debug_info_frames(module, start - module->bias + size / LINE_PROBES * i, &frames);
+        found += frames.items[0].line > 0;
+        vec_each (frame, &frames) {
+            free((char *)frame->function);
+            free((char *)frame->file);
+        }
+    }
+    return found >= LINE_PROBES / 4;
+}
+
 static void check_symbols(struct table *table, struct module *module)
 {
     const char *name = table_copy_text(table, text_basename(module->path));
-    if (debug_info_has_lines(module)) {
+    if (has_lines_throughout(module)) {
         fine(table, "symbols", table_text(table, "%s has lines", name));
         return;
     }
@@ -91,8 +112,9 @@ static void check_symbols(struct table *table, struct module *module)
     const char *server = debuginfod_is_set() ? "install debuginfod, for debuginfod-find"
                                              : "set DEBUGINFOD_URLS to your distribution's server";
     bool named = module_symtab(module)->complete;
+    const char *lines = debug_info_has_lines(module) ? "lines for little of its code" : "no line numbers";
     flawed(table, "symbols", "limited",
-           table_text(table, "%s has %s", name, named ? "no line numbers" : "only its exported names"),
+           table_text(table, "%s has %s", name, named ? lines : "only its exported names"),
            named ? "functions, but no files or lines" : "its other functions show as module+offset",
            package ? table_text(table, "sudo apt install %s, or %s", package, server)
                    : table_text(table, "build it with -g, or %s", server));

@@ -45,11 +45,26 @@ void sites_add_row(struct table *table, const struct site_figures *site)
               REAL(site->max_life_ms), STACK(site->stack), STACK(site->stack));
 }
 
+// A server's first process often does nothing but wait for its workers.
+static void explain_silence(const struct target *target, struct table *table)
+{
+    scoped_vec pid_list children = {0};
+    process_children(&target->process, &children);
+    table_note(table, "no allocation has been counted yet; `rss` explains the memory from before the attach");
+    if (children.count)
+        table_note(table,
+                   "the children that it had at the attach are not counted; `meminspect share %d` lists "
+                   "them, so that you can attach to one",
+                   target->snapshot.pid);
+}
+
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     (void)err;
     vec_each (site, &request->target->snapshot.figures.sites)
         sites_add_row(table, site);
+    if (!table_rows(table) && request->inspection->targets.count == 1 && target_is_running(request->target))
+        explain_silence(request->target, table);
     return true;
 }
 

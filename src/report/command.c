@@ -35,8 +35,11 @@ const struct command *command_find(char *const *words, size_t count, size_t *use
             nearest_offer(&nearest, (*command)->name);
         }
     }
-    error_usage(err, "there is no command '%s'; did you mean %s? `help` lists them all", words[0],
-                nearest.best);
+    if (nearest_is_close(&nearest))
+        error_usage(err, "there is no command '%s'; did you mean %s? `help` lists them all", words[0],
+                    nearest.best);
+    else
+        error_usage(err, "there is no command '%s'; `help` lists them all", words[0]);
     return NULL;
 }
 

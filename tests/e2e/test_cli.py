@@ -13,6 +13,7 @@ from harness import BUILD, ROOT, needs_root
 @pytest.mark.parametrize("args, cause", [
     (["attach"], "one pid"), (["attach", "abc"], "not a pid"), (["attach", "0"], "not a pid"),
     (["atach", "1"], "did you mean attach"), (["attach", "1", "--bach"], "did you mean --batch"),
+    (["leaks", "1"], "attach PID -e 'leaks'"), (["profile", "1"], "'profile'; see --help"), (["attach", "-p", "1"], "-p; see --help"),
     (["attach", "1", "--bt"], "needs a value"), (["attach", "1", "--bt=129"], "0 to 128"),
     (["attach", "1", "--format", "xml"], "text, csv or json"), (["attach", "1", "--sample", "5x"], "not a size"),
     (["attach", "1", "--skip", "("], "regular expression"), (["attach", "1", "--hook", "alloc:f(ptr)"], "is size"),
@@ -131,3 +132,25 @@ def test_after_a_detach_nothing_says_that_the_process_is_gone(lab):
 
 def test_the_options_of_report_are_refused_elsewhere(lab):
     assert "--at is for `meminspect report`" in lab.run("--at", "5s", "doctor", status=2).stderr
+
+
+def test_help_fits_a_terminal(lab):
+    text = lab.run("help").stdout
+    assert text == lab.run("attach", "-h").stdout and max(map(len, text.splitlines())) <= 80
+    assert "the most that the agent may hold (a quarter of the headroom, up to 1G)" in " ".join(text.split())
+
+
+def test_an_idle_parent_points_to_its_children(lab):
+    parent = lab.target("traceable", "sh", "-c", "(echo ready; exec cat); true")
+    assert parent.ask("echo") == "echo"
+    (child,) = open(f"/proc/{parent.pid}/task/{parent.pid}/children").read().split()
+    silence, children = lab.attach(parent).answer("sites")["notes"]
+    assert "`rss`" in silence and f"meminspect share {parent.pid}" in children
+    assert lab.attach(child).answer("sites")["notes"] == [silence]
+    parent.finish()
+
+
+def test_doctor_is_not_taken_in_by_the_lines_of_one_small_file(lab):
+    assert findings(lab, lab.target("leaks").pid, status=0)["symbols"]["finding"] == "leaks has lines"
+    found = findings(lab, lab.target(lab.compile("leaks.c", "-static")).pid, status=0)
+    assert "lines for little of its code" in found["symbols"]["finding"]

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "launch/launch.h"
+#include "report/command.h"
 
 #include <limits.h>
 #include <string.h>
@@ -27,8 +28,12 @@ const struct subcommand *subcommand_find(const char *name, struct error *err)
     }
     if (!*name || (*name >= '0' && *name <= '9'))
         error_usage(err, "say what to do, as in `meminspect attach %s`; see --help", *name ? name : "PID");
-    else
+    else if (command_of_line(name))
+        error_usage(err, "give the command after -e, as in `meminspect attach PID -e '%s'`", name);
+    else if (nearest_is_close(&nearest))
         error_usage(err, "there is no subcommand '%s'; did you mean %s? See --help", name, nearest.best);
+    else
+        error_usage(err, "there is no subcommand '%s'; see --help", name);
     return NULL;
 }
 
@@ -40,7 +45,10 @@ const struct option_kind *option_find(const char *name, struct error *err)
             return *kind;
         nearest_offer(&nearest, (*kind)->name);
     }
-    error_usage(err, "there is no option %s; did you mean %s? See --help", name, nearest.best);
+    if (nearest_is_close(&nearest))
+        error_usage(err, "there is no option %s; did you mean %s? See --help", name, nearest.best);
+    else
+        error_usage(err, "there is no option %s; see --help", name);
     return NULL;
 }
 

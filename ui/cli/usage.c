@@ -5,33 +5,59 @@
 
 #include <string.h>
 
-static void print_lines(const char *title, const char *prefix, usage_lines *lines)
-{
-    int width = 0;
+#define LINE_COLUMNS 80
+#define HELP_COLUMN 28
 
-    vec_each (line, lines)
-        width = MAX(width, (int)(strlen(line->name) + strlen(line->argument ?: "")));
-    printf("\n%s:\n", title);
-    vec_each (line, lines)
-        printf("  %s%s %-*s  %s\n", prefix, line->name, width - (int)strlen(line->name), line->argument ?: "",
-               line->help);
+// Begins at `column` of a line, and breaks between words.
+static void print_help(const char *help, int column)
+{
+    for (int length = 0; *help; help += length + (help[length] == ' ')) {
+        length = (int)strcspn(help, " ");
+        if (column + 1 + length > LINE_COLUMNS) {
+            putchar('\n');
+            column = 0;
+        }
+        column += printf("%*s%.*s", MAX(1, HELP_COLUMN - column), "", length, help);
+    }
+    putchar('\n');
 }
 
-OPTION(help_option, .name = "--help", .order = 90, .help = "this text")
+static void print_lines(const char *title, const usage_lines *lines)
 {
+    printf("\n%s:\n", title);
+    vec_each (line, lines) {
+        int column = printf("  %s%s%s", *line->name ? line->name : "(none)", line->argument ? " " : "",
+                            line->argument ?: "");
+        print_help(line->help, column + 2 > HELP_COLUMN ? LINE_COLUMNS : column);
+    }
+}
+
+__attribute__((noreturn)) static int show_help(struct options *options)
+{
+    (void)options;
     scoped_vec usage_lines uses = {0}, kinds = {0};
     usage_subcommands(&uses);
     usage_options(&kinds);
-    puts("See which lines hold a running process's memory.");
-    print_lines("Usage", "meminspect ", &uses);
-    print_lines("Options", "", &kinds);
+    puts("Usage: meminspect [OPTIONS] SUBCOMMAND [ARGUMENTS]\n"
+         "See which lines hold a running process's memory.");
+    print_lines("Subcommands", &uses);
+    print_lines("Options", &kinds);
     puts("\nExit status: 0 done, 1 failed, 2 wrong usage, 3 a leak under --fail-on-leak.");
     exit(EXIT_DONE);
 }
 
+static const struct subcommand help_subcommand = {
+    .name = "help", .help = "the subcommands and options", .order = 89, .run = show_help};
+REGISTER(subcommands, help_subcommand);
+
+OPTION(help_option, .name = "--help", .order = 90, .help = "the subcommands and options")
+{
+    show_help(options);
+}
+
 OPTION(short_help_option, .name = "-h", .order = 91, .help = "the same")
 {
-    return take_help_option(options, value, err);
+    show_help(options);
 }
 
 OPTION(version_option, .name = "--version", .order = 92, .help = "the version")

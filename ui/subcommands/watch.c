@@ -158,7 +158,7 @@ static int run(struct options *options)
 
 static const struct subcommand watch = {
     .name = "watch",
-    .arguments = "[-p SECONDS] [-d PERCENT] [-s START] [-t STOP] [-v N] [-n REGEX] -m REGEX...",
+    .arguments = "[-p SECONDS] [-d|-s|-t PERCENT] [-v N] [-n REGEX] -m REGEX...",
     .help = "leak verdicts for the processes that match, as each ends",
     .order = 50,
     .flags = FLAGS,
