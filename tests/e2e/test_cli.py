@@ -13,7 +13,8 @@ from harness import BUILD, ROOT, needs_root
 @pytest.mark.parametrize("args, cause", [
     (["attach"], "one pid"), (["attach", "abc"], "not a pid"), (["attach", "0"], "not a pid"),
     (["atach", "1"], "did you mean attach"), (["attach", "1", "--bach"], "did you mean --batch"),
-    (["leaks", "1"], "attach PID -e 'leaks'"), (["profile", "1"], "'profile'; see --help"), (["attach", "-p", "1"], "-p; see --help"),
+    (["leaks", "1"], "attach PID -e 'leaks'"), (["profile", "1"], "'profile'; see --help"),
+    (["attach", "-p", "1"], "-p; see --help"),
     (["attach", "1", "--bt"], "needs a value"), (["attach", "1", "--bt=129"], "0 to 128"),
     (["attach", "1", "--format", "xml"], "text, csv or json"), (["attach", "1", "--sample", "5x"], "not a size"),
     (["attach", "1", "--skip", "("], "regular expression"), (["attach", "1", "--hook", "alloc:f(ptr)"], "is size"),
