@@ -17,4 +17,3 @@ bool frame_set_has(const struct frame_set *set, uint64_t frame);
 // How many frames are in both.
 uint64_t frame_set_common(const struct frame_set *a, const struct frame_set *b);
 void frame_set_deinit(struct frame_set *set);
-#define scoped_frame_set SCOPED(frame_set_deinit)
