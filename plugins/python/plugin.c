@@ -48,7 +48,7 @@ static struct module *find_interpreter(struct modules *modules)
     return scripts_interpreter(modules, "libpython", "PyEval_EvalCode");
 }
 
-// A build that traces references, or has no GIL, has larger object headers, which moves this field.
+// A build that traces references has larger object headers, which moves this field.
 static bool is_usual_build(const struct python *python)
 {
     uint64_t size = 0;
@@ -64,6 +64,9 @@ bool python_recognise(struct modules *modules, struct python *python, struct err
     if (!python->module ||
         !memory_read(&modules->memory, module_lookup(python->module, "Py_Version"), &version, sizeof version))
         return error_set(err, "this Python is older than 3.11, which is the first that we know");
+    if (module_lookup(python->module, "_Py_DecRefShared"))
+        return error_set(err,
+                         "this Python has no GIL (and its objects, which bypass malloc, are not counted)");
     for (size_t i = 0; i < COUNT_OF(layouts); i++)
         if (version >> 16 == 0x300U + layouts[i].minor)
             python->layout = &layouts[i];

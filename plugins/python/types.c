@@ -175,7 +175,7 @@ static void walk_deinit(struct walk *walk)
     heap_close(&walk->heap);
 }
 
-static void report(struct walk *walk, struct census *census)
+static void report(struct walk *walk, struct type_list *list)
 {
     // Naming may come upon more types, which would move the map.
     scoped_vec VEC(const struct type *) types = {0};
@@ -184,11 +184,11 @@ static void report(struct walk *walk, struct census *census)
             vec_push(&types, entry->value);
     vec_each (type, &types) {
         scoped_free char *name = heap_type_name(&walk->heap, *type);
-        census_add(census, name, (*type)->count, (*type)->bytes);
+        type_list_add_live(list, name, (*type)->count, (*type)->bytes);
     }
     if (walk->torn) {
-        census->list->remarks.incomplete = true;
-        remarks_note(&census->list->remarks,
+        list->remarks.incomplete = true;
+        remarks_note(&list->remarks,
                      "a large container or the list of threads kept changing as it was read; ask again");
     }
 }
@@ -204,7 +204,6 @@ bool python_types(struct target *target, const struct types_request *request, st
             break;
         visit(&walk, walk.pending.items[--walk.pending.count]);
     }
-    struct census census = {.list = list};
-    report(&walk, &census);
-    return census_finish(&census, request, &walk.heap.peek, err);
+    report(&walk, list);
+    return census_finish(&list->remarks, request, &walk.heap.peek, err);
 }

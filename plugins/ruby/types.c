@@ -115,11 +115,10 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
     ruby_pages_each(scan.ruby.layout, &scan.peek, scan_page, &scan);
     if (!scan.amounts.count && !progress_cancelled())
         return error_set(err, "this build of Ruby keeps its heap in a way that we do not know");
-    struct census census = {.list = list};
     map_each (entry, &scan.amounts) {
         const struct amount *amount = entry->value;
         scoped_free char *name = class_names_get(&scan.names, entry->key - 1);
-        census_add(&census, name, amount->count, amount->bytes);
+        type_list_add_live(list, name, amount->count, amount->bytes);
     }
-    return census_finish(&census, request, &scan.peek, err);
+    return census_finish(&list->remarks, request, &scan.peek, err);
 }
