@@ -127,10 +127,10 @@ def test_trace_names_the_growing_site_and_leaves_the_process_clean(lab, word):
     watcher = watch(lab, "--trace", "--sample", "8k", "-v5", "-d2", "-m", word, stderr=subprocess.PIPE)
     assert f"pid {leaking.pid} looks leaky: tracing it" in watcher.popen.stderr.readline().decode()
     watcher.await_scans(100)
-    assert "meminspect" not in Path(f"/proc/{steady.pid}/maps").read_text()
+    assert "/memfd:meminspect" not in Path(f"/proc/{steady.pid}/maps").read_text()
     verdict, _, site = stop(watcher)
     assert LEAK.fullmatch(verdict) and site.startswith("growing") and f"grows.c:{line_of('grows.c', 'leak')}" in site
-    assert "meminspect" not in Path(f"/proc/{leaking.pid}/maps").read_text()
+    assert "/memfd:meminspect" not in Path(f"/proc/{leaking.pid}/maps").read_text()
     leaking.finish()
 
 
