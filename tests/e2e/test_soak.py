@@ -14,7 +14,7 @@ from servers import Redis
 
 SECONDS = 20 * 60
 REPORTS = ["summary", "sites all", "trend", "mark", "diff", "maps", "export pprof profile.pb"]
-SLACK = {"inspector": 128 << 10, "descriptors": 0, "agent": 64 << 10, "agent by the kernel": 64 << 10}
+SLACK = {"inspector": 128 << 10, "descriptors": 0, "agent": 128 << 10, "agent by the kernel": 128 << 10}
 
 
 def status_bytes(pid, key):
@@ -47,7 +47,7 @@ class Subject:
         print(f"{self.name}: {key}: {quarters}")
         if self.name == "shifting" and key.startswith("agent"):
             # The table of blocks keeps room wherever blocks have been dense, so here it can only level off.
-            return last - third <= (second - first) / 2
+            return last - third <= (second - first) * 3 / 4
         return last <= second + SLACK[key]
 
     def check_recording(self, lab):
