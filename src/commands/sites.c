@@ -50,7 +50,7 @@ static void explain_silence(const struct target *target, struct table *table)
 {
     scoped_vec pid_list children = {0};
     process_children(&target->process, &children);
-    table_note(table, "no allocation has been counted yet; `rss` explains the memory from before the attach");
+    table_note(table, "only new allocations are counted; `rss` explains the memory from before the attach");
     if (children.count)
         table_note(table,
                    "the children that it had at the attach are not counted; `meminspect share %d` lists "
