@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "jvm/names.h"
+#include "jvm/unicode.h"
 
 // What these allocate is blamed on their caller.
 static bool is_platform(const char *class)
@@ -13,8 +14,8 @@ static bool is_platform(const char *class)
 struct frame frame_get(struct packet *packet, struct remarks *text)
 {
     scoped_free char *signature = packet_get_text(packet);
-    scoped_free char *method = packet_get_text(packet);
-    scoped_free char *file = packet_get_text(packet);
+    scoped_free char *method = unicode_from_modified(packet_get_text(packet));
+    scoped_free char *file = unicode_from_modified(packet_get_text(packet));
     scoped_free char *class = name_from_signature(signature ?: "");
     return (struct frame){.function = remarks_format(text, "%s.%s", class, method ?: ""),
                           .file = file && *file ? remarks_keep(text, file) : NULL,

@@ -2,6 +2,7 @@
 
 #include "inspect/snapshot.h"
 #include "jvm/names.h"
+#include "jvm/unicode.h"
 
 #include <string.h>
 
@@ -72,7 +73,7 @@ static void read_fields(struct mirror *mirror, struct java_class *class)
     for (; count && !reply->bad; count--) {
         struct java_field *field = vec_push(&class->fields, (struct java_field){.owner = class});
         field->id = packet_get(reply, 8);
-        field->name = packet_get_text(reply) ?: xstrdup("");
+        field->name = unicode_from_modified(packet_get_text(reply)) ?: xstrdup("");
         field->type = get_type_name(reply);
         field->is_static = packet_get(reply, 4) & JDWP_STATIC;
     }

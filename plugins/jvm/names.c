@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "jvm/unicode.h"
 
 #include <string.h>
 
@@ -34,12 +35,12 @@ char *name_from_signature(const char *signature)
     char *name = decode(signature);
     for (char *at = name; (at = strpbrk(at, "/.")); at++)
         *at = *at == '/' ? '.' : '/';
-    return name;
+    return unicode_from_modified(name);
 }
 
 char *name_from_binary(const char *name)
 {
-    return *name == '[' ? decode(name) : xstrdup(name);
+    return unicode_from_modified(*name == '[' ? decode(name) : xstrdup(name));
 }
 
 char *name_of_reified(const char *name)

@@ -1,23 +1,11 @@
 #include "jvm/values.h"
 
 #include "base/text.h"
+#include "jvm/unicode.h"
 
 #include <string.h>
 
 #define CUT "..."
-
-// A zero would end the text, and half a surrogate pair has no encoding.
-static char *put_character(char *end, uint32_t code)
-{
-    if (!code || (code >= 0xd800 && code < 0xe000))
-        return end + sprintf(end, "\\u%04x", code);
-    unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *end++ = (char)(more ? 0xff80 >> more | code >> 6 * more : code);
-    while (more--)
-        *end++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-    *end = '\0';
-    return end;
-}
 
 // With as few digits as tell it from its neighbours.
 static char *real_text(double number, bool single)
@@ -44,7 +32,7 @@ char *primitive_text(struct java_value value)
     case 'Z':
         return xstrdup(value.bits ? "true" : "false");
     case 'C':
-        put_character(character, (uint16_t)value.bits);
+        unicode_put(character, (uint16_t)value.bits);
         return xasprintf("'%s'", character);
     case 'F':
     case 'D':
@@ -75,9 +63,9 @@ char *string_text(struct mirror *mirror, uint64_t string, size_t limit)
     char *text = xcalloc(values.count + 1, 8), *end = text;
     size_t i = 0;
     for (; i < MIN(values.count, limit * step); i += step) {
-        uint32_t code = unit_at(&values, i, step), next = unit_at(&values, i + step, step);
-        bool pair = code >> 10 == 0x36 && next >> 10 == 0x37;
-        end = put_character(end, pair ? 0x10000 + ((code & 0x3ff) << 10 | (next & 0x3ff)) : code);
+        uint32_t unit = unit_at(&values, i, step),
+                 pair = unicode_pair(unit, unit_at(&values, i + step, step));
+        end = unicode_put(end, pair ?: unit);
         i += pair ? step : 0;
     }
     stpcpy(end, i < values.count ? CUT : "");
@@ -90,7 +78,7 @@ char *bytes_text(struct mirror *mirror, uint64_t array, size_t first, size_t cou
     mirror_elements(mirror, array, first, MIN(count, limit), &values);
     char *text = xcalloc(values.count + 1, 8), *end = text;
     vec_each (value, &values)
-        end = (uint8_t)value->bits ? mempcpy(end, &(char){(char)value->bits}, 1) : put_character(end, 0);
+        end = (uint8_t)value->bits ? mempcpy(end, &(char){(char)value->bits}, 1) : unicode_put(end, 0);
     stpcpy(end, count > limit ? CUT : "");
     return text;
 }

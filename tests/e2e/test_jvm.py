@@ -70,6 +70,13 @@ def test_roots_passes_over_weak_references_and_ends_on_a_long_chain(lab):
     assert rest[0]["field"] == "static chain" and len(rest) + len(part["rows"]) - 1 == 63
 
 
+def test_a_name_beyond_the_basic_plane(lab):
+    target = hoard(lab)
+    tell(target, "wide")
+    inspector = lab.attach(target)
+    assert inspector.row(f"object {first(inspector, 'Wide')}")["field"] == "\U0001d504"
+
+
 def own(rows, type_name):
     return [row for row in rows if row["type"] == type_name]
 

@@ -45,6 +45,10 @@ public class Hoard {
         int answer = 42;
     }
 
+    static class Wide {
+        int \ud835\udd04 = 1;
+    }
+
     static final Map<Long, Session> CACHE = new HashMap<>();
     static final ArrayList<Object> BALLAST = new ArrayList<>();
     static WeakReference<Object> weak;
@@ -93,6 +97,7 @@ public class Hoard {
         case "link": link(count); break;
         case "load": unlinked = Class.forName("Hoard$Late", false, Hoard.class.getClassLoader()); break;
         case "use": BALLAST.add(new Late()); break;
+        case "wide": BALLAST.add(new Wide()); break;
         case "weaken": weaken(); break;
         case "clear": CACHE.clear(); break;
         case "gc": System.gc(); break;

@@ -38,6 +38,8 @@ static void names_and_values(void **state)
     check_text(name_from_signature(""), "");
     check_text(name_from_binary("[J"), "long[]");
     check_text(name_from_binary("J"), "J");
+    check_text(name_from_signature("[La/\xed\xa0\xb5\xed\xb4\x84z;"), "a.\U0001d504z[]");
+    check_text(name_from_binary("\xed\xb4\x84\xed\xa0\xb5\xed"), "\xed\xb4\x84\xed\xa0\xb5\xed");
     check_text(name_of_reified("rubyobj.A.B"), "A::B");
     assert_null(name_of_reified("org.jruby.RubyObject"));
     check_text(primitive_text((struct java_value){'S', 0x8000}), "-32768");
