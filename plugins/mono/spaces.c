@@ -148,14 +148,11 @@ static uint64_t piece_bytes(struct search *search, uint64_t address, uint64_t ro
 
 static void search_run(struct search *search, const struct page_run *run, uint64_t limit)
 {
-    extent_list *extents = search->extents;
     for (uint64_t at = MAX(run->start, search->next); at < run->end; at = search->next) {
         uint64_t bytes = piece_bytes(search, at, limit - at);
         search->next = at + (bytes ?: PAGE_BYTES);
-        if (bytes && extents->count && extents->items[extents->count - 1].end == at)
-            extents->items[extents->count - 1].end += bytes;
-        else if (bytes)
-            vec_push(extents, (struct extent){at, at + bytes});
+        if (bytes)
+            extents_append(search->extents, (struct extent){at, at + bytes});
     }
 }
 
