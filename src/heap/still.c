@@ -82,8 +82,7 @@ static bool holds(const struct stop *stop, pid_t tid)
     vec_each (thread, &stop->threads)
         if (thread->tid == tid)
             return true;
-    struct process_stat stat;
-    return !thread_stat(stop->process, tid, &stat) || stat.state == 'Z' || stat.state == 'X';
+    return thread_is_dead(stop->process, tid);
 }
 
 static bool check_no_newcomer(const struct stop *stop, struct error *err)

@@ -1,6 +1,6 @@
-// The subset of classic BPF that seccomp allows.
-#include "inject/seccomp.h"
+#include "inject/bpf.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 struct machine {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "inject/tracer.h"
+#include "inject/x86_64/restart.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,8 +14,7 @@
 
 #define PATIENCE_MS 30000                  // copying or freeing the page tables of a very large process
 #define FLAGS (CLONE_FILES | CLONE_PTRACE) // and no exit signal
-#define SYSCALL_BYTES 2
-#define COPY_CALL 8          // where in our code the copy can make one call before it exits
+#define COPY_CALL 8                        // where in our code the copy can make one call before it exits
 #define ABANDONED_STATUS 109 // how it exits when we have died, by which the next inspector knows it
 #define FIRST_TO_GO "1000"   // its oom_score_adj
 
@@ -107,17 +107,11 @@ static bool await_stop(const struct process *copy)
 static void drop_descriptors(const struct process *copy, const struct remote *parent, uint64_t code)
 {
     struct syscall call = SYSCALL(close_range, 0, UINT32_MAX, CLOSE_RANGE_UNSHARE);
-    struct user_regs_struct regs = parent->home;
-    regs.rip = code + COPY_CALL;
-    regs.rax = (uint64_t)call.number;
-    regs.rdi = call.args[0];
-    regs.rsi = call.args[1];
-    regs.rdx = call.args[2];
-    struct remote remote = {.access = parent->access, .thread = &(struct stopped_thread){.tid = copy->pid}};
-    struct error ignored;
+    struct remote remote = {
+        .access = parent->access, .thread = &(struct stopped_thread){.tid = copy->pid}, .home = parent->home};
     uint64_t result;
-    if (may_close(parent, call, regs.rip + SYSCALL_BYTES) && await_stop(copy))
-        remote_run(&remote, regs, regs.rip + SYSCALL_BYTES, PATIENCE_MS, &result, &ignored);
+    if (may_close(parent, call, code + COPY_CALL + SYSCALL_BYTES) && await_stop(copy))
+        remote_syscall_at(&remote, code + COPY_CALL, call, PATIENCE_MS, &result, &(struct error){0});
 }
 
 bool clone_create(struct clone *clone, const struct remote_access *access, struct stop *stop,
@@ -129,13 +123,7 @@ bool clone_create(struct clone *clone, const struct remote_access *access, struc
         return false;
     if (!write_code(&remote, &code))
         return error_errno(err, "cannot write to the code of pid %d", access->process->pid);
-    struct user_regs_struct regs = remote.home;
-    regs.rip = code;
-    regs.rax = SYS_clone;
-    regs.rdi = FLAGS;
-    regs.rsi = regs.rdx = regs.r10 = regs.r8 = regs.r9 = 0;
-    if (!seccomp_check_exact(&remote.seccomp, &SYSCALL(clone, FLAGS), code + SYSCALL_BYTES, err) ||
-        !remote_run(&remote, regs, code + SYSCALL_BYTES, PATIENCE_MS, &clone->inner_pid, err))
+    if (!remote_syscall_at(&remote, code, SYSCALL(clone, FLAGS), PATIENCE_MS, &clone->inner_pid, err))
         return false;
     if ((int64_t)clone->inner_pid < 0)
         return error_set(err, "pid %d cannot make a copy of itself: %s; scan without a snapshot",

@@ -13,7 +13,6 @@
 #include <sys/syscall.h>
 
 #define SYSCALL_PATIENCE_MS 5000
-#define USER_CS_64 0x33
 
 // The stub's place holds a mark, a memfd's name, the signal mask, and then code.
 enum {
@@ -21,7 +20,7 @@ enum {
     STUB_MASK = 24,
     STUB_CODE = 32
 };
-_Static_assert(STUB_HOME == STUB_CODE + 2, "after the system call");
+_Static_assert(STUB_HOME == STUB_CODE + SYSCALL_BYTES, "after the system call");
 static const uint8_t stub_mark[STUB_NAME] = {0xcc, 'm', 'i', 0xcc};
 
 // The last page of a code segment is executable to its end, and nothing uses the rest.
@@ -208,10 +207,11 @@ bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t st
     return true;
 }
 
-bool remote_syscall(struct remote *remote, struct syscall call, uint64_t *result, struct error *err)
+bool remote_syscall_at(struct remote *remote, uint64_t code, struct syscall call, uint64_t patience_ms,
+                       uint64_t *result, struct error *err)
 {
     struct user_regs_struct regs = remote->home;
-    regs.rip = remote->access->stub + STUB_CODE;
+    regs.rip = code;
     regs.rax = (uint64_t)call.number;
     regs.rdi = call.args[0];
     regs.rsi = call.args[1];
@@ -219,10 +219,15 @@ bool remote_syscall(struct remote *remote, struct syscall call, uint64_t *result
     regs.r10 = call.args[3];
     regs.r8 = call.args[4];
     regs.r9 = call.args[5];
+    return seccomp_check_exact(&remote->seccomp, &call, code + SYSCALL_BYTES, err) &&
+           remote_run(remote, regs, code + SYSCALL_BYTES, patience_ms, result, err);
+}
+
+bool remote_syscall(struct remote *remote, struct syscall call, uint64_t *result, struct error *err)
+{
     uint64_t value = 0;
     errno = 0;
-    if (!seccomp_check_exact(&remote->seccomp, &call, regs.rip + 2, err) ||
-        !remote_run(remote, regs, regs.rip + 2, SYSCALL_PATIENCE_MS, &value, err))
+    if (!remote_syscall_at(remote, remote->access->stub + STUB_CODE, call, SYSCALL_PATIENCE_MS, &value, err))
         return false;
     if (value > (uint64_t)-4096) {
         errno = (int)-value;

@@ -1,10 +1,9 @@
 // Whether a thread's seccomp filter lets it make the system calls that we have in mind.
 #pragma once
 
+#include "inject/bpf.h"
 #include "proc/process.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/syscall.h>
 
 struct syscall {
@@ -18,11 +17,6 @@ struct syscall {
 // Calls with their real flags, and with addresses and descriptors that make them harmless to rehearse.
 struct syscall_plan {
     VEC(struct syscall) calls;
-};
-
-struct seccomp_program {
-    struct sock_filter *code;
-    size_t length;
 };
 
 struct seccomp {
@@ -47,6 +41,3 @@ bool seccomp_check(const struct seccomp *seccomp, const struct syscall_plan *pla
 // The same for one call with its final arguments, where the filter could be read.
 bool seccomp_check_exact(const struct seccomp *seccomp, const struct syscall *call, uint64_t ip,
                          struct error *err);
-
-// Runs a classic BPF program as the kernel would. One that is not valid kills.
-uint32_t seccomp_evaluate(const struct seccomp_program *program, const struct seccomp_data *data);

@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
-_Static_assert(offsetof(struct call_frame, errno_location) == 56 && offsetof(struct call_frame, home) == 96,
+_Static_assert(offsetof(struct call_frame, errno_location) == 56 && offsetof(struct call_frame, home) == 88,
                "change the offsets in call_stub");
 
 // The mask for xsave asks for x87, SSE, AVX and AVX-512: all that library code may change.
@@ -11,7 +11,7 @@ __asm__(".pushsection .rodata\n"
         ".globl call_stub, call_stub_done, call_stub_end\n"
         "call_stub:\n"
         "    cld\n"
-        "    mov 88(%rbx), %rbp\n"
+        "    mov 80(%rbx), %rbp\n"
         "    mov $0xe7, %eax\n"
         "    xor %edx, %edx\n"
         "    xsave64 (%rbp)\n"
@@ -44,14 +44,13 @@ __asm__(".pushsection .rodata\n"
         "    mov $0xe7, %eax\n"
         "    xor %edx, %edx\n"
         "    xrstor64 (%rbp)\n"
-        "    movq $1, 80(%rbx)\n"
         "    mov $14, %eax\n" // rt_sigprocmask(SIG_SETMASK, &frame->signal_mask, NULL, 8)
         "    mov $2, %edi\n"
         "    lea 64(%rbx), %rsi\n"
         "    mov $8, %r10d\n"
         "    syscall\n"
         "call_stub_done:\n"
-        "    lea 96(%rbx), %rsp\n"
+        "    lea 88(%rbx), %rsp\n"
         "    .irp reg, rax, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11, r12, r13, r14, r15\n"
         "    pop %\\reg\n"
         "    .endr\n"

@@ -10,7 +10,6 @@ struct call_frame {
     uint64_t errno_location; // __errno_location, or 0
     uint64_t signal_mask;
     uint64_t result;
-    uint64_t finished;
     uint64_t vector_state; // where to xsave: 64-byte aligned, zeroed
     // What the stub pops if no tracer takes the thread back: the registers, then a frame for iretq.
     uint64_t home[20];

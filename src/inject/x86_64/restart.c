@@ -13,9 +13,6 @@ enum {
     ERESTART_RESTARTBLOCK = 516
 };
 
-#define SYSCALL_BYTES 2
-#define USER_CS_64 0x33
-
 // signal(7) lists these; reads and writes behave so on a socket with a timeout. None has done anything
 // when it fails, unlike close, which must not be repeated.
 static const long repeatable[] = {

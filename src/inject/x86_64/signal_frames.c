@@ -1,5 +1,7 @@
 #include "inject/x86_64/signal_frames.h"
 
+#include "inject/x86_64/restart.h"
+
 #include <sys/ucontext.h>
 
 #define SCAN_BYTES (256 * KIB) // how much stack a handler is taken to use, at most
@@ -10,7 +12,7 @@ static bool is_signal_frame(const ucontext_t *context, uint64_t address)
 {
     uint64_t vector_state = (uint64_t)context->uc_mcontext.fpregs;
     return context->uc_flags < 8 && !context->uc_link &&
-           (context->uc_mcontext.gregs[REG_CSGSFS] & 0xffff) == 0x33 && vector_state % 64 == 0 &&
+           (context->uc_mcontext.gregs[REG_CSGSFS] & 0xffff) == USER_CS_64 && vector_state % 64 == 0 &&
            vector_state - address < KIB;
 }
 
