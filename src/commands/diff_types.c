@@ -45,11 +45,17 @@ static void gather(change_list *changes, struct map *numbers, const struct type_
     }
 }
 
+// A figure that has only become known, as totals do once sampling starts, has not changed.
+static bool differs(int64_t before, int64_t after)
+{
+    return before != after && before != UNKNOWN && after != UNKNOWN;
+}
+
 static void add_row(struct table *table, const struct change *change)
 {
     const struct type_figures *before = &change->sides[0], *after = &change->sides[1];
-    if (before->live_bytes == after->live_bytes && before->live_count == after->live_count &&
-        before->total_count == after->total_count)
+    if (!differs(before->live_bytes, after->live_bytes) && !differs(before->live_count, after->live_count) &&
+        !differs(before->total_count, after->total_count))
         return;
     TABLE_ROW(table, NUMBER(figure_change(before->live_bytes, after->live_bytes)),
               NUMBER(figure_change(before->live_count, after->live_count)), NUMBER(before->live_bytes),

@@ -1,7 +1,10 @@
 """Verdicts on live processes, marks, and --fail-on-leak."""
 
+import json
+
 import pytest
 from harness import site_at, until
+from java import hoard, tell
 from servers import Redis
 from trends import FAST, RedisLoad, await_ticks, subject, verdicts
 
@@ -128,3 +131,12 @@ def test_redis_under_steady_load_has_no_leak_and_then_one_is_found(lab):
     sites = [row for row in rows if row["kind"] == "site" and row["verdict"] == "growing"]
     assert any("push" in (frame["function"] or "").lower() for frame in sites[0]["frames"])
     assert sum(row["growth_bytes_per_s"] for row in sites) > 500 * 500 * 0.8
+
+
+def test_types_whose_totals_have_only_become_known_are_no_change(lab):
+    target = hoard(lab)
+    tell(target, "leak 100")
+    # The first wait loads the JVM's agent, which is what counts totals.
+    result = lab.run("attach", target.pid, "--format", "json", "-e", "types gc", "-e", "mark", "-e", "wait 1ms", "-e", "diff types")
+    census, _, _, change = ({row.get("type"): row for row in json.loads(line)["rows"]} for line in result.stdout.splitlines())
+    assert census["Hoard$Session"]["total_count"] is None and "Hoard$Session" not in change
