@@ -42,7 +42,7 @@ static void frame_sets_agree_with_plain_arrays(void **state)
     (void)state;
     unsigned seed = 3;
     static bool in[2][PAGES];
-    scoped_frame_set struct frame_set a = {0}, b = {0};
+    SCOPED(frame_set_deinit) struct frame_set a = {0}, b = {0};
     const uint64_t spread = 0x10000001;
     for (size_t i = 0; i < 2 * PAGES; i++) {
         size_t n = (size_t)rand_r(&seed) % PAGES;
