@@ -15,14 +15,16 @@ static const char *const names[] = {
     "xmalloc", "xcalloc", "xrealloc", "xreallocarray", "xzalloc", "xstrdup", "xstrndup", "xmemdup", "xmallocz",
     "xmemdupz", "do_xmalloc", "xnmalloc", "x2nrealloc", "xpalloc", "emalloc", "ecalloc", "erealloc", "estrdup",
     // Libraries and servers.
-    "g_malloc", "g_malloc0", "g_malloc_n", "g_malloc0_n", "g_realloc", "g_realloc_n", "g_try_malloc", "g_strdup",
-    "g_strndup", "g_slice_alloc", "g_slice_alloc0", "CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc",
-    "CRYPTO_strdup", "ngx_alloc", "ngx_calloc", "ngx_memalign", "sqlite3MemMalloc", "sqlite3MemRealloc",
-    "sqlite3Malloc", "sqlite3_malloc", "sqlite3_malloc64", "zstrdup",
+    "g_malloc0", "g_malloc_n", "g_malloc0_n", "g_realloc_n", "g_slice_alloc", "g_slice_alloc0", "ngx_alloc",
+    "ngx_memalign", "sqlite3MemMalloc", "sqlite3MemRealloc", "sqlite3Malloc", "sqlite3_malloc64", "zstrdup",
+    "pool_get_from_os", "pool_alloc_nocache", "pool_alloc",
     // Interpreters, where there is no script line to blame.
     "Perl_safesysmalloc", "Perl_safesyscalloc", "Perl_safesysrealloc", "PyObject_Malloc", "PyObject_Calloc",
     "PyObject_Realloc",
 };
+
+// After a program's or a library's own prefix, as in my_malloc and CRYPTO_zalloc.
+static const char *const last_words[] = {"malloc", "calloc", "realloc", "zalloc", "strdup", "strndup", "memdup"};
 
 static const char *const prefixes[] = {
     "zmalloc", "zcalloc", "zrealloc", "ztrymalloc", "ztrycalloc", "ztryrealloc",
@@ -61,6 +63,14 @@ static bool has_prefix(const char *name, const char *const *list, size_t count)
     return false;
 }
 
+static bool is_among(const char *word, size_t length, const char *const *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (word[0] == list[i][0] && strncmp(word, list[i], length) == 0 && !list[i][length])
+            return true;
+    return false;
+}
+
 static bool wrapper_name(const char *name)
 {
     if (has_prefix(name, demangled_prefixes, COUNT_OF(demangled_prefixes)) ||
@@ -68,11 +78,11 @@ static bool wrapper_name(const char *name)
         return true;
     name += text_starts(name, "__GI_") ? strlen("__GI_") : 0;
     name += strspn(name, "_");
-    size_t length = strcspn(name, ".@"); // "xmalloc.part.0"
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (name[0] == names[i][0] && strncmp(name, names[i], length) == 0 && !names[i][length])
-            return true;
-    return has_prefix(name, prefixes, COUNT_OF(prefixes));
+    size_t length = strcspn(name, ".@");                                             // "xmalloc.part.0"
+    const char *gap = memchr(name, ':', length) ? NULL : memrchr(name, '_', length); // of C names only
+    return is_among(name, length, names, COUNT_OF(names)) ||
+           (gap && is_among(gap + 1, length - (size_t)(gap + 1 - name), last_words, COUNT_OF(last_words))) ||
+           has_prefix(name, prefixes, COUNT_OF(prefixes));
 }
 
 static bool skipped(const char *name, const regex_t *skip)
