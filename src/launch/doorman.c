@@ -3,11 +3,15 @@
 #include "base/file.h"
 #include "launch/greeting.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -17,6 +21,34 @@ EMBED_FILE(stub_file, BUILD_DIR "/stub.so");
 
 #define NAME_BYTES sizeof(((struct greeting *)0)->socket_name)
 #define ADDRESS_BYTES (offsetof(struct sockaddr_un, sun_path) + NAME_BYTES)
+
+#define STUB_PREFIX "meminspect-run-"
+
+// The kernel grants a write lease only on a file that nobody else has open or mapped. On overlayfs it does
+// not see the mappings.
+static void remove_if_unused(int folder, const char *name)
+{
+    scoped_close int fd = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    struct stat info;
+    struct statfs system;
+    if (fd >= 0 && fstat(fd, &info) == 0 && info.st_uid == geteuid() && fstatfs(fd, &system) == 0 &&
+        system.f_type != OVERLAYFS_SUPER_MAGIC &&
+        fcntl(fd, F_SETSIG, SIGURG) == 0 && // harmless, should someone open it meanwhile
+        fcntl(fd, F_SETLEASE, F_WRLCK) == 0)
+        unlinkat(folder, name, 0);
+}
+
+// Those of earlier runs that were killed, or whose commands left processes behind.
+static void remove_old_stubs(const char *place)
+{
+    DIR *folder = opendir(place);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (fnmatch(STUB_PREFIX "??????.so", entry->d_name, 0) == 0)
+            remove_if_unused(dirfd(folder), entry->d_name);
+    closedir(folder);
+}
 
 // LD_PRELOAD splits at spaces and colons, and the loader needs a file system that allows code.
 static int create_stub(char **path)
@@ -28,7 +60,8 @@ static int create_stub(char **path)
         if (!places[i] || places[i][0] != '/' || strpbrk(places[i], " :$") ||
             statvfs(places[i], &info) != 0 || info.f_flag & ST_NOEXEC)
             continue;
-        scoped_free char *name = xasprintf("%s/meminspect-run-XXXXXX.so", places[i]);
+        remove_old_stubs(places[i]);
+        scoped_free char *name = xasprintf("%s/" STUB_PREFIX "XXXXXX.so", places[i]);
         int fd = mkostemps(name, strlen(".so"), O_CLOEXEC);
         if (fd >= 0) {
             *path = TAKE(name);
@@ -47,7 +80,8 @@ static void add_to_variable(const char *name, const char *item)
 
 bool doorman_open(struct doorman *doorman, struct error *err)
 {
-    *doorman = (struct doorman){.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    *doorman = (struct doorman){.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                                .stub = -1};
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     uint64_t random = 0;
     if (getrandom(&random, sizeof random, 0) == sizeof random)
@@ -55,7 +89,7 @@ bool doorman_open(struct doorman *doorman, struct error *err)
     if (bind(doorman->listener, (struct sockaddr *)&address, ADDRESS_BYTES) != 0 ||
         listen(doorman->listener, SOMAXCONN) != 0)
         return error_errno(err, "cannot listen for the command's programs");
-    scoped_close int fd = create_stub(&doorman->stub_path);
+    int fd = doorman->stub = create_stub(&doorman->stub_path);
     size_t size = (size_t)(stub_file_end - stub_file);
     if (fd < 0 || fchmod(fd, 0644) != 0 || write(fd, stub_file, size) != (ssize_t)size)
         return error_set(
@@ -78,8 +112,7 @@ bool doorman_admit(const struct doorman *doorman, pid_t only_pid, struct error *
     memcpy(greeting.socket_name, address.sun_path, NAME_BYTES);
     const char *place =
         memmem(stub_file, (size_t)(stub_file_end - stub_file), GREETING_MARK, sizeof GREETING_MARK);
-    scoped_close int fd = open(doorman->stub_path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
-    return pwrite(fd, &greeting, sizeof greeting, place - stub_file) == sizeof greeting ||
+    return pwrite(doorman->stub, &greeting, sizeof greeting, place - stub_file) == sizeof greeting ||
            error_errno(err, "cannot write to %s", doorman->stub_path);
 }
 
@@ -114,5 +147,6 @@ void doorman_close(struct doorman *doorman)
         continue;
     if (doorman->stub_path && reaped < 0)
         unlink(doorman->stub_path);
+    cleanup_close(&doorman->stub);
     free(TAKE(doorman->stub_path));
 }

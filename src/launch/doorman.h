@@ -5,6 +5,7 @@
 
 struct doorman {
     int listener;
+    int stub; // open, so that no other run takes the file for unused
     char *stub_path;
 };
 
@@ -14,5 +15,6 @@ bool doorman_open(struct doorman *doorman, struct error *err);
 bool doorman_admit(const struct doorman *doorman, pid_t only_pid, struct error *err);
 // A program that waits, or -1. It goes on when the descriptor is closed.
 int doorman_accept(const struct doorman *doorman, pid_t *pid);
-// While a descendant lives the file stays, or its next program would complain of it.
+// While a descendant lives the file stays, or its next program would complain of it. A later run
+// removes it.
 void doorman_close(struct doorman *doorman);

@@ -29,6 +29,31 @@ def test_it_counts_from_the_first_allocation_and_exits_as_the_command(user_lab, 
     assert not list(user_lab.directory.glob("meminspect-run-*"))
 
 
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGABRT"])
+def test_a_signal_leaves_no_library_behind(lab, name):
+    runner = lab.spawn(MEMINSPECT, "run", "--output", "out", "--", lab.program("early"), "wait", env={"TMPDIR": str(lab.directory)})
+    assert runner.read_line() == "output" and list(lab.directory.glob("meminspect-run-*"))
+    runner.popen.send_signal(signal.Signals[name])
+    assert runner.wait() == -signal.Signals[name] and not list(lab.directory.glob("meminspect-run-*"))
+
+
+def test_the_library_stays_for_a_daemon_and_a_later_run_removes_it(user_lab):
+    if subprocess.check_output(["stat", "-fc%T", user_lab.directory], text=True).startswith("overlay"):
+        pytest.skip("overlayfs hides who has a file mapped")
+    here = {"TMPDIR": str(user_lab.directory)}
+
+    def libraries_after_a_run():
+        user_lab.run("run", "true", env=here)
+        return list(user_lab.directory.glob("meminspect-run-*"))
+
+    runner = user_lab.spawn(user_lab.reachable(MEMINSPECT), "run", "--output", "out", "--",
+                            "sh", "-c", "exec 3<&0; (echo ready; read line <&3) &", env=here)
+    assert runner.read_line() == "ready" and runner.wait() == 0
+    assert len(libraries_after_a_run()) == 1
+    runner.popen.stdin.close()
+    until(lambda: not libraries_after_a_run(), "the library to go")
+
+
 @pytest.mark.parametrize("compiler, flags", [("gcc", ["-static"]), ("gcc", ["-static-pie"]), ("musl-gcc", [])])
 def test_static_and_musl_programs(lab, compiler, flags):
     check(lab.run("run", *JSON, lab.compile("early.c", *flags, compiler=compiler)), "exited with status 0")

@@ -42,7 +42,7 @@ static int refuse(const struct error *err, int exec_errno)
 // Gives our exit status, and the command's wait status if it was started.
 static int supervise(struct options *options, struct console_output *output, int *wait_status)
 {
-    static const int forwarded[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM,
+    static const int forwarded[] = {SIGCHLD, SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGABRT,
                                     SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGPWR};
     sigset_t mask, before;
     sigemptyset(&mask);
