@@ -61,8 +61,8 @@ bool objects_renew_types(struct target *target, const struct types_request *requ
     if (!source || !source->types || !(objects_can_ask(target) || counted_parts(target) & HEAP_TYPES))
         return make_do(target, latest->types_generation, "types", err);
     struct type_list list = {0};
-    struct types_request possible = {.collect = request->collect && objects_can_ask(target),
-                                     .language = request->language};
+    struct types_request possible = *request;
+    possible.collect &= objects_can_ask(target);
     if (!source->types(target, &possible, &list, err)) {
         type_list_deinit(&list);
         return false;

@@ -123,15 +123,22 @@ struct object_list {
 void object_list_add(struct object_list *list, struct object_row row);
 void object_list_deinit(struct object_list *list);
 
+// The words `nostop` and `swapin`. Only the native source is given any.
+struct walk_terms {
+    bool never_stop, swap_in;
+};
+
 struct types_request {
     bool collect;         // `types gc`: collect first
     const char *language; // `types ruby`: a hint. Give every type all the same; the report picks the rows
+    struct walk_terms terms;
 };
 
 struct object_request {
     const char *type; // for `instances`, as the user typed it
     uint64_t id;      // for the rest
     size_t limit;     // give no more rows than this; it may be SIZE_MAX
+    struct walk_terms terms;
 };
 
 enum heap_control {

@@ -9,4 +9,5 @@ struct inspection_options {
     uint64_t interval_ms;
     bool no_inject, keep;
     bool objects_only; // nothing will ask about native allocations, so they are not traced
+    bool sites_only;   // nothing will ask about a runtime's objects, so no library is loaded for them
 };

@@ -209,6 +209,7 @@ static bool scan(struct error *err)
 
 bool watcher_start(struct inspection *inspection, const struct watcher_options *options, struct error *err)
 {
+    inspection->options.sites_only = true;
     watcher = (struct watcher){.inspection = inspection, .options = *options};
     return scan(err);
 }
