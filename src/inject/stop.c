@@ -45,6 +45,15 @@ static bool fetch_registers(struct stopped_thread *thread, bool our_doing)
     return !our_doing || !restart_instead_of_eintr(&thread->regs) || stop_set_registers(thread);
 }
 
+static bool refuse_unstoppable(const struct process *process, pid_t tid, struct error *err)
+{
+    struct process_stat stat;
+    bool runnable = thread_stat(process, tid, &stat) && stat.state == 'R';
+    return error_set(err, "thread %d of pid %d does not stop: it %s; try again later", tid, process->pid,
+                     runnable ? "gets no CPU time, or is in a long system call"
+                              : "waits in vfork or in uninterruptible I/O");
+}
+
 static bool await(struct stop *stop, pid_t tid, struct error *err)
 {
     struct stopped_thread thread = {.tid = tid};
@@ -64,11 +73,7 @@ static bool await(struct stop *stop, pid_t tid, struct error *err)
         }
         if (clock_now_ns() - stop->began_ns >
             STOP_PATIENCE_MS * NS_PER_MS + stop->threads.count * NS_PER_MS / 2)
-            return error_set(
-                err,
-                "thread %d of pid %d does not stop: it waits in vfork or in uninterruptible I/O; "
-                "try again later",
-                tid, stop->process->pid);
+            return refuse_unstoppable(stop->process, tid, err);
     }
 }
 

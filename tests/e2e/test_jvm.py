@@ -198,11 +198,12 @@ def test_diff_and_trend_find_the_growing_type(lab):
     tell(target, "leak 100")
     inspector.rows("types gc")
     inspector.rows("mark")
-    for _ in range(10):
-        tell(target, "leak 5000")
+    rounds = [200 * turn**2 for turn in range(1, 11)]  # ever more: on a busy machine each census takes longer
+    for count in rounds:
+        tell(target, f"leak {count}")
         inspector.rows("types gc")
-    assert by_type(inspector.rows("diff types"))["Hoard$Session"]["live_count"] == 50000
-    tell(target, "leak 5000")
+    assert by_type(inspector.rows("diff types"))["Hoard$Session"]["live_count"] == sum(rounds)
+    tell(target, "leak 50000")
     trends = {row["subject"]: row for row in inspector.rows("trend types gc")}
     assert (trends["Hoard$Session"]["verdict"], trends["Hoard$Local"]["verdict"]) == ("growing", "steady")
 
