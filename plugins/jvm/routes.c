@@ -157,7 +157,8 @@ bool jvm_attach_remote(struct inspection *inspection, struct error *err)
 static void waiting(struct inspection *inspection)
 {
     vec_each (target, &inspection->targets)
-        if ((*target)->plugin == &jvm_plugin && jvm_of(*target)->need != NEED_EVENTS)
+        if (!inspection->options.sites_only && (*target)->plugin == &jvm_plugin &&
+            jvm_of(*target)->need != NEED_EVENTS)
             jvm_prepare(jvm_of(*target), NEED_EVENTS);
 }
 

@@ -213,7 +213,7 @@ static bool start(struct inspection *inspection, struct error *err)
 // At once, so that the history begins with the attach. A failure shows when a report needs the library.
 static void added(struct target *target)
 {
-    if (is_mono(target))
+    if (is_mono(target) && !target->inspection->options.sites_only)
         link_open(target, &(struct error){0});
 }
 

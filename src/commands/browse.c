@@ -1,7 +1,7 @@
 // From a type to its objects, and from an object to its fields, its referrers and a root.
 #include "base/units.h"
 #include "commands/columns.h"
-#include "commands/remarks.h"
+#include "commands/native_heap.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -50,7 +50,8 @@ static bool browse(const struct request *request, const char *report, size_t mem
                    struct error *err)
 {
     const struct query *query = request->query;
-    struct object_request asked = {.limit = query->matching || query->order ? SIZE_MAX : query->limit};
+    struct object_request asked = {.limit = query->matching || query->order ? SIZE_MAX : query->limit,
+                                   .terms = walk_terms_of(request)};
     if (member == offsetof(struct object_source, instances))
         asked.type = request->args[0];
     else if (!parse_id(request->args[0], &asked.id, err))
@@ -58,7 +59,7 @@ static bool browse(const struct request *request, const char *report, size_t mem
     if (member == offsetof(struct object_source, roots))
         asked.limit = SIZE_MAX;
     const struct object_source *source = request_source(request, report, err);
-    if (!source)
+    if (!source || !walk_terms_check(request, err))
         return false;
     object_lister *lister = *(object_lister *const *)((const char *)source + member);
     if (!lister)
@@ -91,7 +92,7 @@ static const struct command instances = {
     .order = 103,
     .flags = PAUSES | OBJECTS_ONLY,
     .min_args = 1,
-    .keywords = "native",
+    .keywords = "native " WALK_KEYWORDS,
     COLUMNS(instance_columns),
     .run = run_instances,
 };
@@ -116,7 +117,7 @@ static const struct command object = {
     .order = 104,
     .flags = PAUSES | OBJECTS_ONLY,
     .min_args = 1,
-    .keywords = "native",
+    .keywords = "native " WALK_KEYWORDS,
     COLUMNS(field_columns),
     .run = run_object,
 };
@@ -142,7 +143,7 @@ static const struct command referrers = {
     .order = 105,
     .flags = PAUSES | OBJECTS_ONLY,
     .min_args = 1,
-    .keywords = "native",
+    .keywords = "native " WALK_KEYWORDS,
     COLUMNS(referrer_columns),
     .run = run_referrers,
 };
@@ -160,7 +161,7 @@ static const struct command roots = {
     .order = 106,
     .flags = PAUSES | OBJECTS_ONLY,
     .min_args = 1,
-    .keywords = "native",
+    .keywords = "native " WALK_KEYWORDS,
     COLUMNS(referrer_columns),
     .run = run_roots,
 };

@@ -66,7 +66,8 @@ static const struct column size_columns[] = {
 static bool walk(const struct request *request, struct survey *survey, struct table *table, struct error *err)
 {
     SCOPED(remarks_deinit) struct remarks remarks = {0};
-    bool ok = native_survey(request->target, survey, native_walk_options(request), &remarks, err);
+    bool ok =
+        native_survey(request->target, survey, native_walk_options(walk_terms_of(request)), &remarks, err);
     table_take_remarks(table, &remarks);
     return ok;
 }
@@ -99,6 +100,9 @@ static bool add_totals(const struct request *request, const struct allocator *al
                        struct error *err)
 {
     struct allocator_totals totals;
+    if (walk_terms_of(request).never_stop)
+        return error_set(err, "the totals of %s take a call on one stopped thread; leave out `nostop`",
+                         allocator->name);
     if (!target_may_change(request->target, err) ||
         !allocator_totals(allocator, request->inspection->options.trace.ignore_seccomp, &totals, err))
         return error_set(err, "the totals of %s take a call into the process: %s", allocator->name,

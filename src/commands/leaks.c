@@ -70,7 +70,7 @@ static bool run(const struct request *request, struct table *table, struct error
     SCOPED(graph_deinit) struct graph graph = {0};
     scoped_survey struct survey survey = {0};
     SCOPED(remarks_deinit) struct remarks remarks = {0};
-    struct survey_options options = native_walk_options(request);
+    struct survey_options options = native_walk_options(walk_terms_of(request));
     options.mode = request_has(request, "snapshot") ? SURVEY_SNAPSHOT : SURVEY_STOPPED;
     options.offer_snapshot = target_may_change(target, &(struct error){0});
     options.work = mark;

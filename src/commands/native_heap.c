@@ -14,10 +14,25 @@ struct allocator native_other_allocator(const struct target *target, bool *repla
     return other ? allocators.items[0] : (struct allocator){0};
 }
 
-struct survey_options native_walk_options(const struct request *request)
+struct walk_terms walk_terms_of(const struct request *request)
 {
-    return (struct survey_options){.swap_in = request_has(request, "swapin"),
-                                   .never_stop = request_has(request, "nostop")};
+    return (struct walk_terms){.never_stop = request_has(request, "nostop"),
+                               .swap_in = request_has(request, "swapin")};
+}
+
+struct survey_options native_walk_options(struct walk_terms terms)
+{
+    return (struct survey_options){.never_stop = terms.never_stop, .swap_in = terms.swap_in};
+}
+
+bool walk_terms_check(const struct request *request, struct error *err)
+{
+    const struct object_source *source = objects_source(request->target, request_has(request, "native"));
+    return !request_has(request, WALK_KEYWORDS) || source == objects_source(request->target, true) ||
+           error_usage(
+               err,
+               "`nostop` and `swapin` are for the native heap, not for %s; add `native`, or leave them out",
+               source->name);
 }
 
 static void remark_on(const struct survey *survey, struct remarks *remarks)

@@ -11,7 +11,10 @@ struct allocator native_other_allocator(const struct target *target, bool *repla
 // The words that the reports with a walk take.
 #define WALK_KEYWORDS "nostop swapin"
 #define WALK_ARGUMENTS "[nostop] [swapin]"
-struct survey_options native_walk_options(const struct request *request);
+struct walk_terms walk_terms_of(const struct request *request);
+struct survey_options native_walk_options(struct walk_terms terms);
+// Fails if a report on objects has such words and means a runtime's heap, which would not heed them.
+bool walk_terms_check(const struct request *request, struct error *err);
 
 // survey_take(), with the reasons that it cannot be done and what it leaves out, in the user's words.
 bool native_survey(struct target *target, struct survey *survey, struct survey_options options,

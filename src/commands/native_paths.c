@@ -141,8 +141,11 @@ static bool find_path(struct survey *survey, void *context, struct error *err)
 static bool inquire(struct target *target, struct inquiry inquiry, survey_work *work, struct error *err)
 {
     scoped_survey struct survey survey = {0};
-    struct survey_options options = {
-        .mode = SURVEY_STOPPED, .seeks_path = work == find_path, .work = work, .context = &inquiry};
+    struct survey_options options = native_walk_options(inquiry.request->terms);
+    options.mode = SURVEY_STOPPED;
+    options.seeks_path = work == find_path;
+    options.work = work;
+    options.context = &inquiry;
     bool ok = native_survey(target, &survey, options, &inquiry.list->remarks, err) &&
               native_block(&survey, inquiry.request->id, &inquiry.block, err);
     kinds_deinit(&inquiry.kinds);

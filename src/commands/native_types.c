@@ -27,7 +27,7 @@ static bool count_kinds(struct survey *survey, struct kinds *kinds, const struct
                                                       .size_bytes = (int64_t)extent_bytes(block)});
     }
     if (survey->space->missed_swap)
-        return error_set(err, "some blocks are swapped out; `leaks swapin` brings them back");
+        return error_set(err, "some blocks are swapped out; add `swapin` to bring them back");
     return survey_check_alive(survey->space->modules, err);
 }
 
@@ -36,7 +36,7 @@ static bool list_types(struct target *target, const struct types_request *reques
 {
     scoped_survey struct survey survey = {0};
     scoped_kinds struct kinds kinds = {0};
-    if (!native_survey(target, &survey, (struct survey_options){0}, &list->remarks, err) ||
+    if (!native_survey(target, &survey, native_walk_options(request->terms), &list->remarks, err) ||
         !count_kinds(&survey, &kinds, NULL, NULL, err))
         return false;
     vec_each (kind, &kinds.all) {
@@ -57,7 +57,7 @@ static bool list_instances(struct target *target, const struct object_request *r
 {
     scoped_survey struct survey survey = {0};
     scoped_kinds struct kinds kinds = {0};
-    if (!native_survey(target, &survey, (struct survey_options){0}, &list->remarks, err) ||
+    if (!native_survey(target, &survey, native_walk_options(request->terms), &list->remarks, err) ||
         !count_kinds(&survey, &kinds, request, list, err))
         return false;
     struct nearest nearest = {.typed = request->type};
@@ -121,7 +121,7 @@ static bool list_fields(struct target *target, const struct object_request *requ
 {
     scoped_survey struct survey survey = {0};
     uint32_t index = 0;
-    if (!native_survey(target, &survey, (struct survey_options){0}, &list->remarks, err) ||
+    if (!native_survey(target, &survey, native_walk_options(request->terms), &list->remarks, err) ||
         !native_block(&survey, request->id, &index, err))
         return false;
     scoped_kinds struct kinds kinds = {.space = survey.space};
@@ -138,7 +138,7 @@ static bool list_fields(struct target *target, const struct object_request *requ
     if (words > PREVIEW_WORDS)
         remarks_note(&list->remarks, "only the first %lu bytes can be shown", PREVIEW_WORDS * WORD);
     return !survey.space->missed_swap ||
-           error_set(err, "the block is swapped out; `leaks swapin` brings it back");
+           error_set(err, "the block is swapped out; add `swapin` to bring it back");
 }
 
 static const struct object_source native = {

@@ -93,7 +93,7 @@ static bool run(const struct request *request, struct table *table, struct error
     struct target *target = request->target;
     scoped_survey struct survey survey = {0};
     SCOPED(remarks_deinit) struct remarks remarks = {0};
-    struct survey_options options = native_walk_options(request);
+    struct survey_options options = native_walk_options(walk_terms_of(request));
     bool walked = native_survey(target, &survey, options, &remarks, err);
     table_take_remarks(table, &remarks);
     if (!walked && progress_cancelled())

@@ -1,6 +1,6 @@
 // The histogram of a heap of objects.
 #include "commands/columns.h"
-#include "commands/remarks.h"
+#include "commands/native_heap.h"
 #include "inspect/plugin.h"
 
 #include <string.h>
@@ -31,7 +31,7 @@ static const struct column columns[] = {
 };
 
 // Ours, and the languages of every plugin: a recording has no plugin to ask.
-static char keywords[256] = "gc last native objects bytes types";
+static char keywords[256] = "gc last native objects bytes types " WALK_KEYWORDS;
 
 __attribute__((constructor)) static void gather_keywords(void)
 {
@@ -92,7 +92,8 @@ static bool run_beside_runtime(const struct request *request, struct table *tabl
 {
     const struct object_source *source = request_source(request, "types native", err);
     SCOPED(type_list_deinit) struct type_list list = {0};
-    if (!source || !source->types(request->target, &(struct types_request){0}, &list, err))
+    if (!source ||
+        !source->types(request->target, &(struct types_request){.terms = walk_terms_of(request)}, &list, err))
         return false;
     add_rows(request, &list, table);
     return true;
@@ -101,9 +102,13 @@ static bool run_beside_runtime(const struct request *request, struct table *tabl
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
+    if (!walk_terms_check(request, err))
+        return false;
     if (request_has(request, "native") && objects_source(target, true) != objects_source(target, false))
         return run_beside_runtime(request, table, err);
-    struct types_request asked = {.collect = request_has(request, "gc"), .language = language_asked(request)};
+    struct types_request asked = {.collect = request_has(request, "gc"),
+                                  .language = language_asked(request),
+                                  .terms = walk_terms_of(request)};
     const struct object_figures *latest = objects_latest(target);
     if (request_has(request, "last") && !latest->types_generation)
         table_note(table, "no types have been taken yet; `types` takes them");
@@ -117,7 +122,7 @@ static bool run(const struct request *request, struct table *table, struct error
 
 static const struct command types = {
     .name = "types",
-    .arguments = "[gc] [last] [native]",
+    .arguments = "[gc] [last] [native] " WALK_ARGUMENTS,
     .help = "objects and bytes for each type; `gc` collects first, `last` takes no new figures",
     .order = 100,
     .flags = PAUSES | OBJECTS_ONLY,

@@ -62,8 +62,8 @@ static bool reopen(const struct taking *taking, struct space *space, const struc
 static bool refuse_swap(const struct taking *taking, struct error *err)
 {
     return error_set(err,
-                     "%s of pid %d is swapped out, and reading it would bring it back; `heap swapin` and "
-                     "`leaks swapin` accept that",
+                     "%s of pid %d is swapped out, and reading it would bring it back; the word `swapin` "
+                     "accepts that, as in `leaks swapin`",
                      format_size((double)taking->survey->space->swap_bytes).text,
                      taking->modules->process->pid);
 }

@@ -104,7 +104,8 @@ def test_a_corrupt_heap_gets_a_message(lab, damage, where):
     inspector = lab.attach(target, "--no-inject")
     for command in ("heap", "leaks", "types"):
         assert re.search(f"is corrupt: .*{where}", inspector.error(command))
-    assert "without `nostop`" in inspector.error("heap nostop")
+    for command in ("heap", "types", "instances zeros:24", "object 0x10"):
+        assert "keeps changing, or is corrupt; without `nostop`" in inspector.error(f"{command} nostop")
     found = parts(inspector)
     assert found["malloc in use"] is None and sum(filter(None, found.values())) > 0
     assert fingerprint(target.pid) == before
@@ -146,6 +147,7 @@ def test_other_allocators_give_their_totals(lab, name, library):
     else:
         assert row["used_bytes"] - before["used_bytes"] == pytest.approx(75_579_200, rel=0.05)
     assert name in inspector.error("leaks") and name in inspector.error("heap sizes")
+    assert "leave out `nostop`" in inspector.error("heap nostop")
     assert parts(inspector)["malloc in use"] is None
     inspector.finish(status=1)
     assert "--no-inject" in lab.attach(target, "--no-inject").error("heap")

@@ -36,6 +36,7 @@ def test_nothing_collects_unless_asked(lab):
     plain = inspector.answer("types")
     assert by_type(plain["rows"])["Hoard$Session"]["live_count"] == 1000
     assert any("uncollected" in note for note in plain["notes"])
+    assert "not for the JVM" in inspector.error("types gc nostop")
     assert inspector.row("summary")["collections"] == 0
     assert by_type(inspector.rows("types gc")).get("Hoard$Session", {"live_count": 0})["live_count"] == 0
     assert inspector.row("summary")["collections"] == 1

@@ -3,12 +3,16 @@
 import json
 import os
 import re
+import select
 import signal
+import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
 from harness import need, needs_root, until
 from java import by_type, each_jdk, hoard, tell, thread_names, traceable, unharmed
+from test_watch import stop, watch
 
 
 def sessions(inspector):
@@ -102,6 +106,23 @@ def test_the_agent_is_loaded_only_when_it_is_needed(lab):
     assert agent_copies(target.pid) == 1
     assert "only now" in last_answer(lab, target, "backtraces")["notes"][0]
     assert last_answer(lab, target, "wait 1ms", "types gc", "history")["rows"][0]["after_bytes"] > 0
+    unharmed(target)
+
+
+def test_watch_traces_native_sites_without_our_library(lab):
+    word = uuid.uuid4().hex
+    target = hoard(lab, f"-Dword={word}")
+    watcher = watch(lab, "--trace", "-v5", "-d0", "-m", word, stderr=subprocess.PIPE)
+
+    def grown_until_traced():
+        tell(target, "native 1000000")
+        watcher.await_scans(1)
+        return select.select([watcher.popen.stderr], [], [], 0)[0]
+    until(grown_until_traced)
+    assert "tracing it" in watcher.popen.stderr.readline().decode()
+    watcher.await_scans(3)
+    stop(watcher)
+    assert agent_copies(target.pid) == 0
     unharmed(target)
 
 

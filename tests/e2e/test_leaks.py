@@ -60,7 +60,11 @@ def test_nostop_tells_the_length_of_the_stop_and_makes_none(lab):
     proc = Path(f"/proc/{target.pid}")
     until(lambda: (proc / "syscall").read_text().startswith("0 "), "its read")
     switches = re.findall(r"ctxt_switches:.*", (proc / "status").read_text())
-    refusal = lab.attach(target, "--no-inject").error("leaks nostop")
+    inspector = lab.attach(target, "--no-inject")
+    refusal = inspector.error("leaks nostop")
+    block = inspector.rows("instances pointers:24 1 nostop")[0]["id"]
+    for command in ("referrers", "roots"):
+        assert "would stop for roughly" in inspector.error(f"{command} {block} nostop")
     assert re.findall(r"ctxt_switches:.*", (proc / "status").read_text()) == switches
     number, unit = re.search(r"would stop for roughly ([\d.]+)(m?s)", refusal).groups()
     assert unit == "s" or float(number) > 200  # it counts the chunks and pointers; the bytes alone come to 80 ms
