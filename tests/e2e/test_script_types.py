@@ -85,6 +85,13 @@ def test_diff_types_shows_what_was_added(lab, interpreter):
     assert [row["live_count"] for row in inspector.rows("diff types") if row["type"] == name] == [count]
 
 
+@each("python")
+def test_a_stale_pointer_makes_no_instance(lab, interpreter):
+    target = interpreter.start(lab)
+    target.ask("stale")
+    assert "__main__.Slotted" not in types(lab.attach(target, "--no-inject"))
+
+
 @pytest.mark.parametrize("allocator", ["malloc", "debug"])
 def test_pythons_allocator_does_not_matter(user_lab, allocator):
     target = SYSTEM["python"].start(user_lab, env={"PYTHONMALLOC": allocator})

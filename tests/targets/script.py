@@ -124,6 +124,12 @@ def objects():
     return " ".join([*figures, f"range={len(suspended)},{held_bytes}"])
 
 
+def stale():
+    """Keeps pointers into a class's own tuple and descriptor, as a frame that has returned can."""
+    inside = [id(Slotted.__mro__) + 16, id(Slotted.payload) + 8]
+    kept.extend(ctypes.c_void_p(address) for address in inside)
+
+
 def idle():
     """Blocks until the next line comes, holding an object in a local alone."""
     local = bytearray(7_000_000)
