@@ -43,5 +43,5 @@ def run(lab):
     python = SYSTEM["python"]
     (factor,) = slowdowns(python.start(lab), [python.start(lab, "-X", "tracemalloc")])
     result("python, tracemalloc with one frame", f"{factor:.2f} times as long")
-    if memray := shutil.which("memray") or shutil.which(FETCHED / "memray" / "bin" / "memray"):
+    if memray := shutil.which("memray") or shutil.which("memray", path=FETCHED / "memray" / "bin"):
         measure_memray(lab, memray, python.argv(lab)[-1])
