@@ -5,9 +5,9 @@ import statistics
 import subprocess
 
 from interpreters import FETCHED, SYSTEM
-from measure import result
+from measure import median, result
 
-ROUNDS = 21
+ROUNDS = 11
 OURS = {"bt 0, exact": (["--bt", "0"], 1.3), "bt 0, sampled at 512 KiB": (["--bt", "0", "--sample", "512k"], 1.05),
         "bt 16, exact": ([], None)}
 
@@ -18,13 +18,26 @@ def slowdowns(plain, others):
     return [statistics.median(times[i + 1] / times[0] for times in rounds) for i in range(len(others))]
 
 
+def seconds(target):
+    """After one run, in which the agent meets the script's lines and its heap."""
+    return min([float(target.ask("timed")) for _ in range(3)][1:])
+
+
+def slowdown(lab, target, options):
+    """One process against itself, before and after: two runs of one Ruby script can differ by a fifth."""
+    before = seconds(target)
+    inspector = lab.attach(target, *options)
+    traced = seconds(target)
+    inspector.finish()
+    return 2 * traced / (before + seconds(target))
+
+
 def measure_ours(lab, interpreter):
-    targets = [interpreter.start(lab) for _ in OURS]
-    for target, (options, _) in zip(targets, OURS.values()):
-        lab.attach(target, *options)
-    for (case, (_, at_most)), factor in zip(OURS.items(), slowdowns(interpreter.start(lab), targets)):
+    target = interpreter.start(lab)
+    for case, (options, at_most) in OURS.items():
+        factor = median(lambda: slowdown(lab, target, options), ROUNDS)
         result(f"{interpreter.language}, {case}", f"{factor:.2f} times as long", factor, at_most)
-    lab.close()
+    target.finish()
 
 
 def measure_memray(lab, memray, script):
