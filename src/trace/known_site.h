@@ -20,7 +20,5 @@ struct catalog {
     VEC(struct known_site *) sites; // by id; NULL until it is ready, and for noise
 };
 
-static inline struct known_site *catalog_site(const struct catalog *catalog, uint32_t id)
-{
-    return id < catalog->sites.count ? catalog->sites.items[id] : NULL;
-}
+// NULL if there is none yet.
+struct known_site *catalog_site(const struct catalog *catalog, uint32_t id);
