@@ -219,7 +219,7 @@ def test_slow_and_malformed_clients_hold_nobody_up(lab):
 @needs_root
 def test_a_client_that_waits_for_a_long_command_is_answered(lab):
     target, inspector, web = leaking(lab)
-    steps = ["tbreak route_run", "shell echo armed", "continue", "shell echo held; sleep 11", "detach"]
+    steps = ["tbreak router_answer", "shell echo armed", "continue", "shell echo held; sleep 11", "detach"]
     debugger = lab.spawn(need("gdb"), "-batch", "-p", inspector.pid, *(f"-ex={step}" for step in steps))
     until(lambda: debugger.read_line() == "armed")
     request = f"GET /{target.pid}/sites HTTP/1.1\r\nHost: 0\r\nConnection: close\r\n\r\n".encode()
