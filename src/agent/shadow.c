@@ -1,13 +1,26 @@
 #include "agent/shadow.h"
 
+#include "agent/blocks.h"
+
 // A shadow is never taken back, so they get a fixed allowance and a quarter of what the tries hold.
 #define SHADOWS_FREE 512
 #define NODES_A_SHADOW 32
+#define DENSE_BLOCKS 8
+
+// A few blocks that wander about the heap would leave a trail of shadows, and are quick in the tries anyway.
+static bool is_dense(uint64_t key)
+{
+    const struct node *root = &REGION_ARRAY(struct node, nodes)[key_hash(key) >> (64 - REGION_ROOT_BITS)];
+    unsigned blocks = NODE_SLOTS;
+    for (uint32_t free = node_match(root, 0); free; free &= free - 1)
+        blocks--;
+    return blocks >= DENSE_BLOCKS;
+}
 
 void shadow_create(uint64_t key)
 {
     struct region_usage *usage = &REGION->usage;
-    if (LOAD(usage->shadows) >= SHADOWS_FREE + LOAD(usage->nodes) / NODES_A_SHADOW)
+    if (!is_dense(key) || LOAD(usage->shadows) >= SHADOWS_FREE + LOAD(usage->nodes) / NODES_A_SHADOW)
         return;
     uint32_t shadow = region_claim(&usage->shadows, 1, 1, LAYOUT.shadow_count, SHADOW_BYTES);
     if (shadow != UINT32_MAX)

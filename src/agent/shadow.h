@@ -5,7 +5,7 @@
 
 #include "agent/agent.h"
 
-// Gives the stretch of `key` a shadow, if the budget has room for one.
+// Gives the stretch of `key` a shadow, if it is dense and the budget has room.
 void shadow_create(uint64_t key);
 
 // Neighbours in the heap are neighbours here; heaps that lie a multiple of 64 MiB apart are not.

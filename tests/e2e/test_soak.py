@@ -38,9 +38,10 @@ class Subject:
                             "agent by the kernel": status_bytes(self.target.pid, "RssShmem")})
 
     def quarters(self, key):
-        """The most that was held in each quarter of the run."""
+        """The most that was held in each quarter of the run; of descriptors the least, since a tick opens some."""
+        pick = min if key == "descriptors" else max
         length = len(self.rounds) // 4
-        return [max(held[key] for held in self.rounds[i * length:(i + 1) * length]) for i in range(4)]
+        return [pick(held[key] for held in self.rounds[i * length:(i + 1) * length]) for i in range(4)]
 
     def is_flat(self, key):
         first, second, third, last = quarters = self.quarters(key)
