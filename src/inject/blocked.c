@@ -2,13 +2,13 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/map.h"
 #include "base/progress.h"
 
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #define TRANSFER_PATIENCE_MS 1000
+#define MOVED_ON_TICKS 3
 
 bool thread_blocked_call(const struct process *process, pid_t tid, struct blocked_call *call)
 {
@@ -43,44 +43,73 @@ static bool is_transfer(const struct blocked_call *call)
     }
 }
 
-// It changes when the thread finishes a write, or has spent a tick in its own code.
-static uint64_t thread_advance(const struct process *process, pid_t tid)
+// Between its waits a transfer runs, and the kernel does not say what a running thread is in. So one that
+// was seen in a transfer counts as still in it, until it has visibly moved on.
+struct transfer {
+    pid_t tid;
+    bool counted; // its end shows in the thread's count of writes; that of a socket call does not
+    uint64_t writes, user_ticks;
+};
+
+typedef VEC(struct transfer) transfer_list;
+
+static struct transfer transfer_now(const struct process *process, pid_t tid, long call)
 {
     scoped_free char *path = xasprintf("task/%d/io", tid);
     scoped_free char *io = file_read_at(process->dir, path, KIB, NULL);
     struct process_stat stat = {0};
     thread_stat(process, tid, &stat);
-    return status_number(io, "syscw") + stat.user_ticks;
+    return (struct transfer){.tid = tid,
+                             .counted =
+                                 io && (call == SYS_write || call == SYS_writev || call == SYS_sendfile),
+                             .writes = status_number(io, "syscw"),
+                             .user_ticks = stat.user_ticks};
 }
 
-// Between its waits a transfer runs, and the kernel does not say what a running thread is in. So one that
-// was seen in a transfer counts as still in it, until it has visibly moved on. `seen` holds its advance + 1.
-static pid_t transferring_thread(const struct process *process, struct map *seen)
+// The kernel shares a thread's time out between user and system by an old ratio, so the user's part also
+// creeps up inside a call.
+static bool has_moved_on(const struct process *process, const struct transfer *before)
 {
+    struct transfer now = transfer_now(process, before->tid, -1);
+    return now.writes != before->writes ||
+           (!before->counted && now.user_ticks >= before->user_ticks + MOVED_ON_TICKS);
+}
+
+static const struct transfer *transfer_of(const transfer_list *transfers, pid_t tid)
+{
+    vec_each (transfer, transfers)
+        if (transfer->tid == tid)
+            return transfer;
+    return NULL;
+}
+
+// Replaces those of the last look with those that are under way now.
+static void look_for_transfers(const struct process *process, transfer_list *transfers)
+{
+    scoped_vec transfer_list last = *transfers;
     scoped_vec pid_list tids = {0};
+    *transfers = (transfer_list){0};
     process_threads(process, &tids);
-    pid_t found = 0;
     vec_each (tid, &tids) {
         struct blocked_call call;
-        uint64_t before = (uintptr_t)map_get(seen, (uint64_t)*tid);
+        const struct transfer *before = transfer_of(&last, *tid);
         bool blocked = thread_blocked_call(process, *tid, &call);
         if (blocked && is_transfer(&call))
-            map_put(seen, (uint64_t)(found = *tid), (void *)(thread_advance(process, *tid) + 1));
-        else if (!blocked && before && before == thread_advance(process, *tid) + 1)
-            found = *tid;
+            vec_push(transfers, transfer_now(process, *tid, call.number));
+        else if (!blocked && before && !has_moved_on(process, before))
+            vec_push(transfers, *before);
     }
-    return found;
 }
 
 void stop_await_transfers(const struct process *process)
 {
-    SCOPED(map_deinit) struct map seen = {0};
+    scoped_vec transfer_list transfers = {0};
     uint64_t deadline = clock_now_ms() + TRANSFER_PATIENCE_MS;
-    for (pid_t tid; (tid = transferring_thread(process, &seen)); clock_sleep_us(1000)) {
+    for (; look_for_transfers(process, &transfers), transfers.count; clock_sleep_us(1000)) {
         if (clock_now_ms() >= deadline) {
             progress_notice("thread %d stays blocked in a read or write; if that is half done, it will "
                             "return a short count",
-                            tid);
+                            transfers.items[0].tid);
             return;
         }
     }

@@ -1,13 +1,15 @@
 """Attaching and leaving, in each state that a process can be in."""
 
 import os
+import select
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, SOURCES, fingerprint, need, needs_root, site_at, until
+from harness import MEMINSPECT, PATIENCE, SOURCES, fingerprint, need, needs_root, site_at, until
 
 
 def state_of(pid):
@@ -55,6 +57,24 @@ def test_a_half_done_write_is_waited_for(lab):
     assert inspector.wait() == 0
     target.send("")
     assert target.wait() == 0
+
+
+@pytest.mark.parametrize("call, size", [("os.write(2, data)", 64 << 20), ("socket.socket(fileno=2).send(data)", 8 << 20)])
+def test_a_long_transfer_is_not_cut_short_without_a_warning(lab, call, size):
+    """A thread that has mostly run its own code is charged user time while it copies, too."""
+    code = f"import os, socket; sum(range(9**7)); data = b'x' * {size}; print('ready', flush=True); print({call})"
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        target = lab.target("traceable", need("python3"), "-u", "-c", code + "; input()", stderr=theirs)
+        theirs.close()
+        assert ours.recv(1000)
+        until(lambda: state_of(target.pid) == "S")
+        inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "-e", "status", stderr=subprocess.PIPE)
+        until(lambda: "nanosleep" in Path(f"/proc/{inspector.pid}/wchan").read_text(), "the inspector to wait")
+        while target.popen.stdout not in select.select([ours, target.popen.stdout], [], [], PATIENCE)[0]:
+            ours.recv(1 << 16)
+        assert inspector.wait() == 0
+        assert int(target.read_line()) == size or b"short count" in inspector.popen.stderr.read()
 
 
 @pytest.mark.parametrize("name, args", [("signals", []), ("churn", [4, "timer"]), ("rseq", [])])
