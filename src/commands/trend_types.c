@@ -55,10 +55,8 @@ static void list_types(const struct type_list *types, judged_list *entries)
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    type_trends_observe(target);
     if (!objects_renew_types(target, &(struct types_request){.collect = request_has(request, "gc")}, err))
         return false;
-    type_trends_observe(target);
     const struct type_list *types = &objects_latest(target)->types;
     scoped_vec judged_list entries = {0};
     list_types(types, &entries);

@@ -75,7 +75,6 @@ struct judgement type_trends_judge(struct target *target, const char *name)
 
 size_t type_trends_recent(struct target *target, const char *name, double *values, size_t max)
 {
-    type_trends_observe(target);
     struct type_trends *trends = type_trends_of(target);
     struct stretch latest = {MAX(0, trends->samples - (int64_t)max), trends->samples};
     return series_means(&trend_named(trends, name)->live, latest, values, max);
@@ -93,15 +92,7 @@ void type_trends_clear(struct target *target)
     free(TAKE(*target_slot(target, &extension)));
 }
 
-static void observe_all(struct inspection *inspection)
-{
-    vec_each (target, &inspection->targets)
-        type_trends_observe(*target);
-}
-
 static const struct extension extension = {
-    .added = type_trends_observe,
-    .ticked = observe_all,
     .censused = type_trends_observe,
     .forget = type_trends_clear,
 };

@@ -4,7 +4,7 @@
 #include "inspect/objects.h"
 #include "trend/verdict.h"
 
-// Takes the latest types as the next sample, if they are new. Ticks do this.
+// Takes the latest types as the next sample, if they are new. A census does this; a replay has to.
 void type_trends_observe(struct target *target);
 int64_t type_trends_samples(struct target *target);
 // Types of one name are judged together.

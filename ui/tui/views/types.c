@@ -65,7 +65,6 @@ static const struct view_key type_keys[] = {
 static size_t spark(const struct gathering *gathering, double *values)
 {
     const char *type = cell_at(gathering->table, gathering->row, "type").text;
-    type_trends_observe(gathering->target);
     return type ? type_trends_recent(gathering->target, type, values, SPARK_POINTS) : 0;
 }
 
