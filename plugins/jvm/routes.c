@@ -28,7 +28,7 @@ struct jvm *jvm_of(struct target *target)
     void **slot = target_slot(target, &keeper);
     if (*slot)
         return *slot;
-    const struct trace_options *options = &target->inspection->options.trace;
+    const struct trace_options *options = &target->options->trace;
     struct jvm *jvm = *slot = xcalloc(1, sizeof *jvm);
     jvm->target = target;
     jvm->sampler = (struct sampler){.depth = options->depth,
@@ -61,9 +61,8 @@ static bool may_run_code(struct jvm *jvm, struct error *err)
     const struct target *target = jvm->target;
     if (!target_may_change(target, err) || !get_to_know(jvm, err))
         return false;
-    return jvm->unconfined =
-               jvm->unconfined ||
-               confinement_allows(&target->process, target->inspection->options.trace.ignore_seccomp, err);
+    return jvm->unconfined = jvm->unconfined ||
+                             confinement_allows(&target->process, target->options->trace.ignore_seccomp, err);
 }
 
 bool jvm_may_attach(struct jvm *jvm, struct error *err)
@@ -105,7 +104,7 @@ static bool connect_listener(struct jvm *jvm, struct error *err)
 {
     const struct endpoint *endpoint = &jdwp_choice.endpoint;
     unsigned port = 0;
-    if (jvm->target->inspection->options.no_inject)
+    if (jvm->target->options->no_inject)
         return error_set(err, "this needs to run code in the process, which --no-inject forbids");
     if (!*endpoint->port && !may_run_code(jvm, err))
         return false;

@@ -213,14 +213,14 @@ static bool start(struct inspection *inspection, struct error *err)
 // At once, so that the history begins with the attach. A failure shows when a report needs the library.
 static void added(struct target *target)
 {
-    if (is_mono(target) && !target->inspection->options.sites_only)
+    if (is_mono(target) && !target->options->sites_only)
         link_open(target, &(struct error){0});
 }
 
 static void leave(struct target *target)
 {
     const struct link *link = *target_slot(target, &linker);
-    if (!link || target->inspection->options.keep)
+    if (!link || target->options->keep)
         return;
     link_set(link, offsetof(struct board_head, counting), 0, &(struct error){0});
     link_set(link, offsetof(struct board_head, listening), 0, &(struct error){0});

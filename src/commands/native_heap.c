@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "inspect/inspection.h"
 
 struct allocator native_other_allocator(const struct target *target, bool *replaces)
 {
@@ -63,7 +62,7 @@ bool native_survey(struct target *target, struct survey *survey, struct survey_o
                          target->process.pid, other.name);
     if (options.mode == SURVEY_SNAPSHOT && !target_may_change(target, err))
         return false;
-    options.ignore_seccomp = target->inspection->options.trace.ignore_seccomp;
+    options.ignore_seccomp = target->options->trace.ignore_seccomp;
     if (!survey_take(survey, &target->modules, &options, err))
         return false;
     if (other.name) {

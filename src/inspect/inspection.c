@@ -74,6 +74,7 @@ void inspection_deinit(struct inspection *inspection)
 void inspection_add(struct inspection *inspection, struct target *target)
 {
     target->inspection = inspection;
+    target->options = &inspection->options;
     vec_push(&inspection->targets, target);
     target_sample(target);
     vec_each (extension, &inspection->extensions)

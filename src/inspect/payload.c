@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "inject/remote_memory.h"
-#include "inspect/inspection.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -63,7 +62,7 @@ static bool call_for(struct target *target, const struct payload *payload, struc
     scoped_vec struct syscall_plan plan = {0};
     plan_calls(payload, &plan);
     call->makes = &plan;
-    call->ignore_seccomp = target->inspection->options.trace.ignore_seccomp;
+    call->ignore_seccomp = target->options->trace.ignore_seccomp;
     bool ok = call_function(&target->modules, call, err);
     call->makes = NULL;
     return ok;

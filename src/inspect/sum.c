@@ -135,6 +135,7 @@ struct target *sum_targets(struct inspection *inspection, bool stale)
                                .vsz_bytes = UNKNOWN,
                                .figures = {.peak_bytes = UNKNOWN, .dropped = sum.retired_dropped}};
     sum.target.inspection = inspection;
+    sum.target.options = &inspection->options;
     map_each (slot, &sum.sites) {
         struct summed_site *entry = slot->value;
         entry->row = 0;

@@ -8,11 +8,11 @@
 
 struct target {
     struct inspection *inspection;
-    struct snapshot snapshot; // the latest; target_sample() renews it
+    const struct inspection_options *options; // the inspection's, which attaching needs before it joins that
+    struct snapshot snapshot;                 // the latest; target_sample() renews it
 
     // The rest is for a live target. It stays valid after the process has ended.
     bool live;
-    const struct inspection_options *options;
     struct process process;
     bool readable; // we may read its memory, and `modules` is set
     struct modules modules;
