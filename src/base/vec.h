@@ -29,6 +29,20 @@
 #define vec_sort(vec, compare) \
     ((vec)->count ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)
 
+// In a vector that is sorted by `member`: how many elements have one of at most `value`.
+#define vec_count_up_to(vec, member, value)              \
+    ({                                                   \
+        size_t low_ = 0, high_ = (vec)->count;           \
+        while (low_ < high_) {                           \
+            size_t middle_ = (low_ + high_) / 2;         \
+            if ((vec)->items[middle_].member <= (value)) \
+                low_ = middle_ + 1;                      \
+            else                                         \
+                high_ = middle_;                         \
+        }                                                \
+        low_;                                            \
+    })
+
 #define vec_deinit(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
 // For a local: `scoped_vec VEC(int) numbers = {0};`. It frees `items`, the first member.

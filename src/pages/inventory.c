@@ -107,17 +107,10 @@ void inventory_deinit(struct inventory *inventory)
 
 struct inventory_page inventory_seek(const struct inventory *inventory, uint64_t start, uint64_t end)
 {
-    size_t low = 0, high = inventory->spans.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (inventory->spans.items[middle].end <= start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == inventory->spans.count || MAX(start, inventory->spans.items[low].start) >= end)
+    size_t before = vec_count_up_to(&inventory->spans, end, start);
+    if (before == inventory->spans.count || MAX(start, inventory->spans.items[before].start) >= end)
         return (struct inventory_page){0};
-    const struct inventory_span *span = &inventory->spans.items[low];
+    const struct inventory_span *span = &inventory->spans.items[before];
     uint64_t address = MAX(span->start, round_down(start, PAGE_BYTES));
     return (struct inventory_page){
         .address = address,

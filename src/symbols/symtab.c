@@ -86,15 +86,8 @@ const struct symbol *symtab_at(struct symtab *table, uint64_t address)
     if (!table->sorted)
         vec_sort(&table->list, compare_symbols);
     table->sorted = true;
-    size_t low = 0, high = table->list.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (table->list.items[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct symbol *symbol = low ? &table->list.items[low - 1] : NULL;
+    size_t before = vec_count_up_to(&table->list, address, address);
+    const struct symbol *symbol = before ? &table->list.items[before - 1] : NULL;
     return symbol && address - symbol->address < symbol->size ? symbol : NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/vec.h"
 
 #include <math.h>
 #include <string.h>
@@ -66,6 +67,17 @@ TEST(a_map_agrees_with_an_array)
     map_deinit(&map);
 }
 
+TEST(a_sorted_vector_is_searched)
+{
+    scoped_vec VEC(struct { int key; }) list = {0};
+    for (int count = 0; count < 20; count++) { // the keys are 0, 0, 2, 2, 4...
+        for (int value = -1; value < 22; value++)
+            assert_int_equal(vec_count_up_to(&list, key, value),
+                             value < 0 ? 0 : MIN(count, value / 2 * 2 + 2));
+        vec_push(&list, (__typeof__(*list.items)){count / 2 * 2});
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -73,6 +85,7 @@ int main(void)
         cmocka_unit_test(a_formatted_size_reads_back_closely),
         cmocka_unit_test(any_bytes_become_printable),
         cmocka_unit_test(a_map_agrees_with_an_array),
+        cmocka_unit_test(a_sorted_vector_is_searched),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
