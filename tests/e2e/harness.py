@@ -7,6 +7,7 @@ import pwd
 import re
 import select
 import shutil
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -51,6 +52,15 @@ def until(condition, what="a condition"):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def until_listening(path):
+    """Waits for a server on a Unix socket. The file alone is not enough: it is there from bind(), before listen()."""
+    def accepts():
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(path)) == 0
+
+    until(accepts, f"a server on {path}")
 
 
 class Child:

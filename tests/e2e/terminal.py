@@ -3,13 +3,12 @@
 import os
 import re
 import shlex
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import MEMINSPECT, need, until
+from harness import MEMINSPECT, need, until, until_listening
 
 PROMPT = "sh>"
 LEFT_BUTTON, RELEASE, WHEEL_UP = 0, 3, 64
@@ -22,14 +21,10 @@ class Terminal:
         env = {"LC_ALL": "C.UTF-8", "PS1": PROMPT + " ", "NO_COLOR": "", "XDG_STATE_HOME": "", "INPUTRC": "",
                "TMUX": ""}
         lab.spawn(need("tmux"), "-S", self.socket, "-f", "/dev/null", "-D", env=env)
-        until(self.is_listening, "tmux")
+        until_listening(self.socket)
         # Unlike bash, dash does not mend the terminal's modes after a program.
         self.tmux("new-session", "-d", "-x", width, "-y", height, need("dash"), "-i")
         self.wait_for(PROMPT)
-
-    def is_listening(self):
-        with socket.socket(socket.AF_UNIX) as probe:
-            return probe.connect_ex(str(self.socket)) == 0
 
     def tmux(self, *words):
         argv = [need("tmux"), "-N", "-u", "-S", self.socket, *map(str, words)]

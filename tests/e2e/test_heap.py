@@ -87,6 +87,8 @@ def test_rss_finds_each_part_and_predicts_trim(user_lab):
 def test_looking_changes_neither_rss_nor_sharing(user_lab):
     parent = shaped(user_lab, "mix", "map", "parts")
     child = int(parent.ask("fork"))
+    for pid in (parent.pid, child):  # until then, either may copy a page
+        until(lambda: ") S " in Path(f"/proc/{pid}/stat").read_text(), "it to rest")
     inspector = user_lab.attach(child, "--no-inject")
     before = rollup(child)
     assert before["Shared_Dirty"] > 40 * MIB

@@ -1,5 +1,6 @@
 """--listen: the routes, who is let in, and clients that misbehave."""
 
+import contextlib
 import csv
 import io
 import json
@@ -12,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from harness import MEMINSPECT, PATIENCE, need, needs_root, site_at, until
+from harness import MEMINSPECT, PATIENCE, need, needs_root, site_at, until, until_listening
 from web import Browser, Client, curl, serve
 
 LIVE = 755_792  # what `leak` leaves in leaks.c
@@ -208,7 +209,8 @@ def test_slow_and_malformed_clients_hold_nobody_up(lab):
                              (reset + b"Transfer-Encoding: chunked\r\n\r\n1001\r\n" + b"a" * 4097 + b"\r\n0\r\n\r\n",
                               (b"",))]:
         with connect(web) as client:
-            client.sendall(request)
+            with contextlib.suppress(ConnectionError):  # it may refuse, and hang up, before all is sent
+                client.sendall(request)
             assert rest_of(client)[9:12] in answers, request[:60]
     assert inspector.row("summary")["live_bytes"] == LIVE
     assert rest_of(stalled[-1]) == b""  # it was idle for too long
@@ -289,7 +291,7 @@ def test_a_command_may_find_that_its_process_has_gone(lab):
     watcher = lab.spawn(MEMINSPECT, "watch", "-p", "600", "-m", f"leak[s] {lab.directory.name}$", "--listen", "sockets",
                         env=spoil_freed_memory)
     path = lab.directory / "sockets" / f"{target.pid}.sock"
-    until(path.exists, "the socket")
+    until_listening(path)
     web = Client(path)
     assert web.rows("/")[0]["pid"] == target.pid
     target.finish()

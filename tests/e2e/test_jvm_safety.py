@@ -1,5 +1,6 @@
 """JVMs that restrict or complicate an attach, and inspectors that end badly. Each JVM must go on unharmed."""
 
+import contextlib
 import json
 import os
 import re
@@ -27,6 +28,15 @@ def leftovers(pid):
 
 def agent_copies(pid):
     return len(re.findall(r"r-xp.*meminspect-jvm", Path(f"/proc/{pid}/maps").read_text()))
+
+
+def descriptor_kinds(pid):
+    """Without the files in /proc and /sys, which the VM opens and closes now and then."""
+    names = []
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            names.append(os.readlink(path))
+    return sorted(name.split(":")[0] for name in names if not name.startswith(("/proc", "/sys")))
 
 
 def everything_works(lab, target, pid=None):
@@ -188,8 +198,7 @@ def test_the_agent_lets_go_and_is_reused(lab, ending):
         inspector.popen.send_signal(ending)
         inspector.wait()
         until(lambda: "meminspect" not in thread_names(target.pid), "the agent's thread to end")
-        kinds = sorted(os.readlink(path).split(":")[0] for path in Path(f"/proc/{target.pid}/fd").iterdir()
-                       if path.exists() and not os.readlink(path).startswith(("/proc", "/sys")))
+        kinds = descriptor_kinds(target.pid)
         assert kinds == (descriptors := descriptors or kinds) and "anon_inode" not in kinds
     assert agent_copies(target.pid) == 1 and leftovers(target.pid) == []
     unharmed(target)

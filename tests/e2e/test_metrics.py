@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from harness import MEMINSPECT, ROOT, need, until
+from harness import MEMINSPECT, ROOT, need, until, until_listening
 from web import Client, curl, pprof, serve
 
 
@@ -91,7 +91,7 @@ def test_prometheus_scrapes_and_alerts_as_the_manual_sets_it_up(lab):
 def test_watch_serves_verdicts(lab):
     mark = lab.directory.name
     watcher = lab.spawn(MEMINSPECT, "watch", "-p", "0.02", "-m", f"leak[s] {mark}$", "--listen", "all.sock")
-    until((lab.directory / "all.sock").exists, "the socket")
+    until_listening(lab.directory / "all.sock")
     web = Client(lab.directory / "all.sock")
     assert scrape(web) == {("processes", ""): 0}
     target = lab.target("leaks", mark)

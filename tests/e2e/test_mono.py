@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, SOURCES, line_of, need, needs_root, until
+from harness import MEMINSPECT, SOURCES, line_of, need, needs_root, until, until_listening
 from terminal import Terminal
 from test_heap import MIB, parts
 from test_patching import die_at_step
@@ -373,7 +373,7 @@ def test_a_real_program_behind_a_script(lab):
 def test_run_can_be_steered_and_agrees_with_a_walk_of_the_heap(lab, assembly):
     socket = lab.directory / "mono.sock"
     target = lab.target(MEMINSPECT, "run", "--listen", socket, "--output", "out", "--", *command(lab, assembly))
-    until(socket.exists)
+    until_listening(socket)
     web = Client(socket)
     pid = web.rows("/")[0]["pid"]
 

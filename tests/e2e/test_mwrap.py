@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from harness import MEMINSPECT, line_of, need, site_at, until
+from harness import MEMINSPECT, line_of, need, site_at, until_listening
 from interpreters import each
 from web import Client, pprof
 
@@ -20,7 +20,7 @@ def test_each_process_gets_a_socket(user_lab):
     run = lab.spawn(lab.reachable(MEMINSPECT), "run", "--interval", "10m", "--", lab.program("brood"),
                     env={"MWRAP": f"socket_dir:{lab.directory}"}, stderr=subprocess.DEVNULL)
     parent, child = int(run.read_line()), int(run.read_line())
-    until((lab.directory / f"{child}.sock").exists, "the child's socket")
+    until_listening(lab.directory / f"{child}.sock")
     for pid, tag, live in ((parent, "parent", 5000), (child, "child", 21000)):
         web = Client(lab.directory / f"{pid}.sock")
         site = site_at(web.rows(f"/{pid}/each/100"), "brood.c", tag)
@@ -62,7 +62,7 @@ def test_script_lines_are_served_exported_and_dumped(lab, interpreter, depth):
                     env={"MWRAP": f"socket_dir:{lab.directory},dump_path:dump,dump_min:3000000{depth}"})
     assert run.read_line() == "ready"
     child, place = int(run.ask("fork")), interpreter.place("large")
-    until((lab.directory / f"{child}.sock").exists, "the child's socket")
+    until_listening(lab.directory / f"{child}.sock")
     web = Client(lab.directory / f"{child}.sock")
     site = web.rows(f"/{child}/each/3000000?sort=live")[0]
     assert site["location"].endswith("/" + place)

@@ -68,7 +68,7 @@ def test_a_moment_and_a_diff_between_two_moments(lab):
     assert live("diff", "--since", before, "--at", leaked) == 655_360
     assert "outside the recording" in lab.run("report", "rec", "--at", "1h", status=2).stderr
     assert "not a time" in lab.run("report", "rec", "--at", "25:99", status=2).stderr
-    assert "--at is for `meminspect report`" in lab.run("attach", 1, "--at", "1s", status=2).stderr
+    assert "--at is for `meminspect report`" in lab.run("attach", 2**31 - 1, "--at", "1s", status=2).stderr
 
 
 def test_a_diff_between_two_files_matches_stacks(lab):

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, fingerprint, need, needs_root, site_at, until
+from harness import MEMINSPECT, fingerprint, need, needs_root, site_at, until, until_listening
 
 JSON = ("--format", "json", "-e", "status", "-e", "sites")
 
@@ -178,7 +178,8 @@ def test_it_goes_on_serving_a_command_that_daemonised(lab):
     runner = lab.spawn(MEMINSPECT, "run", "--listen", lab.directory, "--output", "out", "--", "sh", "-c", script,
                        lab.program("leaks"), stderr=subprocess.DEVNULL)
     shell, daemon = min(runner.read_line(), runner.read_line()).split()
-    until(lambda: not Path(f"/proc/{shell}").exists() and (lab.directory / f"{daemon}.sock").exists())
+    until(lambda: not Path(f"/proc/{shell}").exists())
+    until_listening(lab.directory / f"{daemon}.sock")
     assert runner.ask("leak") == "done"
     page = subprocess.check_output([need("curl"), "-sf", "--unix-socket", lab.directory / f"{daemon}.sock",
                                     f"http://0/{daemon}/sites"])

@@ -9,7 +9,7 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import need, needs_root, until
+from harness import need, needs_root, until, until_listening
 from servers import Redis
 
 
@@ -88,7 +88,7 @@ def test_python(lab):
 def test_memcached(user_lab):
     path = user_lab.directory / "memcached.sock"
     server = user_lab.spawn(user_lab.program("traceable"), need("memcached"), "-s", path, "-t", 4, "-m", 512)
-    until(path.exists)
+    until_listening(path)
     with connect(path) as client:
         def store(number):
             client.sendall(b"set key%d 0 0 20000\r\n%s\r\n" % (number % 10000, bytes(20000)))

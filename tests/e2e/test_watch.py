@@ -115,9 +115,14 @@ def test_a_reused_pid_is_a_new_process(lab, word):
     if subprocess.run([*unshare, "true"]).returncode:
         pytest.skip("no PID namespaces here")
     shell = lab.spawn(*unshare, "bash", "script")
-    await_ticks(lab.directory / "rec", 5)
+
+    def await_processes(count):
+        until(lambda: query(lab.directory / "rec", "SELECT pid FROM process") == [(500,)] * count, f"process {count}")
+
+    await_ticks(lab.directory / "rec", 1)
+    await_processes(1)
     first = rows_of([shell.ask("")])
-    until(lambda: query(lab.directory / "rec", "SELECT pid FROM process") == [(500,), (500,)], "the second process")
+    await_processes(2)
     assert list(first) == list(rows_of([shell.ask("")])) == [500]
     assert shell.wait() == 0
 
