@@ -1,13 +1,17 @@
 """Installing, packaging, the man page and the shells' completion."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness import MEMINSPECT, ROOT, Inspector, need, site_at, until
+from harness import MEMINSPECT, ROOT, SOURCES, Inspector, need, site_at, until
+from interpreters import SYSTEM
+from java import hoard
 
 SHIPPED = ["bin/meminspect", "share/bash-completion/completions/meminspect", "share/doc/meminspect/install.md",
            "include/fork-sharing-checker/Checker.h", "lib/libfork-sharing-checker.so",
@@ -33,6 +37,23 @@ def check_client(lab, prefix):
         (lab.directory / "dump" / "map.txt").unlink()
 
 
+def check_plugins(lab, program):
+    """Each kind of code that the program carries for a runtime: a script reader, the JVM's agent, Mono's library."""
+    def rows(target, command, *options):
+        answer = sh(program, "attach", target.pid, "--format", "json", "-e", command, *options, cwd=lab.directory)
+        return json.loads(answer)["rows"]
+
+    python = SYSTEM["python"].start(lab)
+    rows(python, "status", "--keep")
+    python.ask("leak")
+    assert rows(python, "sites 1")[0]["location"].endswith(SYSTEM["python"].place("large"))
+    assert len(rows(hoard(lab), "instances Hoard$Local")) == 1
+    sh(need("mcs"), "-warn:0", "-out:Objects.exe", SOURCES / "Objects.cs", cwd=lab.directory)
+    mono = lab.target(Path(need("mono")), "Objects.exe")
+    mono.ask("keep 5")
+    assert len(rows(mono, "instances Shop.Order")) == 5
+
+
 def check_installed(lab, prefix):
     assert [name for name in SHIPPED if not (prefix / name).exists()] == []
     assert list(prefix.glob("share/man/man1/meminspect.1*")) and list(prefix.glob("share/zsh/*/_meminspect"))
@@ -45,6 +66,7 @@ def check_installed(lab, prefix):
     assert site_at(inspector.rows("sites"), "leaks.c", "large")["live_bytes"] == 655_360
     inspector.finish()
     target.finish()
+    check_plugins(lab, program)
 
 
 def unpack(lab, package):
