@@ -21,6 +21,7 @@ PRODUCTS :=      # what `make` builds beside the program
 TEST_PRODUCTS := # what the tests need beside that
 INSTALLS :=      # targets that `make install` also makes
 INSTALLED :=     # what they install, for `make uninstall`
+OWN_FOLDERS :=   # the folders among that which no other package uses
 
 .PHONY: all test test-build unit unit-build print-flags lint format bench stress install uninstall clean
 all:
@@ -82,6 +83,8 @@ install: all $(INSTALLS)
 
 uninstall:
 	rm -f $(addprefix $(DESTDIR)$(PREFIX)/,bin/meminspect $(INSTALLED))
+	for folder in $(addprefix $(DESTDIR)$(PREFIX)/,$(OWN_FOLDERS)); do \
+		[ ! -d $$folder ] || rmdir --ignore-fail-on-non-empty $$folder; done
 
 clean:
 	rm -rf $(BUILD)

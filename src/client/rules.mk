@@ -6,6 +6,7 @@ SEPARATE += src/client/client.c
 PRODUCTS += $(BUILD)/$(CLIENT_LIBRARY)
 INSTALLS += install-client
 INSTALLED += lib/$(CLIENT_LIBRARY) include/$(CLIENT_HEADER) lib/pkgconfig/fork-sharing-checker.pc
+OWN_FOLDERS += include/$(dir $(CLIENT_HEADER))
 
 # Bound at load time: binding at the first call would write to, and so copy, a page of a forked child.
 $(BUILD)/$(CLIENT_LIBRARY): src/client/client.c src/client/protocol.h src/client/$(CLIENT_HEADER)

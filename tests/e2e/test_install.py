@@ -80,7 +80,9 @@ def test_install_and_uninstall(lab):
     check_installed(lab, lab.directory / "stage/opt/tools")
     assert "prefix=/opt/tools\n" in (lab.directory / "stage/opt/tools" / SHIPPED[-1]).read_text()
     sh("make", "-s", "uninstall", *where)
-    assert [path for path in (lab.directory / "stage").rglob("*") if not path.is_dir()] == []
+    assert [path for path in (lab.directory / "stage").rglob("*")
+            if not path.is_dir() or path.name in ("meminspect", "fork-sharing-checker")] == []
+    sh("make", "-s", "uninstall", *where)
 
 
 def test_the_debian_package(lab):

@@ -6,6 +6,7 @@ ZSH_COMPLETION ?= share/zsh/site-functions/_meminspect
 PRODUCTS += $(BUILD)/meminspect.1
 INSTALLS += install-help
 INSTALLED += $(MANUAL) $(BASH_COMPLETION) $(ZSH_COMPLETION) $(addprefix share/doc/meminspect/,$(notdir $(wildcard doc/*.md)))
+OWN_FOLDERS += share/doc/meminspect
 
 .PHONY: install-help dist deb
 
