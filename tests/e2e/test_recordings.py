@@ -229,6 +229,7 @@ def test_types_are_compared_and_judged_live_and_later(lab):
     assert change["live_count"] == 12_000
     inspector.finish()
     assert report(lab, "rec", "diff", "types", "matching", "Lost")["rows"] == [change]
+    assert report(lab, "rec", "trend", "types", "matching", "Lost")["rows"][0]["verdict"] == "growing"
 
 
 def test_version_1_files_stay_readable(lab):
