@@ -20,17 +20,6 @@ bool attach_allowed(const struct hotspot *vm, struct error *err)
                      "the native reports; restart it without that flag, or with a JDWP listener");
 }
 
-static bool has_thread(const struct process *process, const char *prefix)
-{
-    scoped_vec pid_list tids = {0};
-    struct process_stat stat;
-    process_threads(process, &tids);
-    vec_each (tid, &tids)
-        if (thread_stat(process, *tid, &stat) && text_starts(stat.name, prefix))
-            return true;
-    return false;
-}
-
 // Without counters, a thread that is made near the end of the start has to do. JDK 8 names no threads.
 static bool has_started(const struct hotspot *vm)
 {
@@ -38,9 +27,9 @@ static bool has_started(const struct hotspot *vm)
     perfdata_read(&data, vm);
     uint64_t time = 0;
     if (!data.size)
-        return has_thread(vm->modules->process, hotspot_flag(vm, "UseNotificationThread", false)
-                                                    ? "Notification Th"
-                                                    : "VM Periodic Tas");
+        return process_has_thread(vm->modules->process, hotspot_flag(vm, "UseNotificationThread", false)
+                                                            ? "Notification Th"
+                                                            : "VM Periodic Tas");
     return memory_read(&vm->modules->memory, perfdata_counter(&data, "sun.rt.createVmEndTime"), &time,
                        sizeof time) &&
            time;

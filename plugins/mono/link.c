@@ -131,13 +131,8 @@ struct link *link_find(struct target *target)
 // Mono starts that thread when it is ready for others to attach.
 static bool require_started(const struct process *process, struct error *err)
 {
-    scoped_vec pid_list tids = {0};
-    struct process_stat stat;
-    process_threads(process, &tids);
-    vec_each (tid, &tids)
-        if (thread_stat(process, *tid, &stat) && strcmp(stat.name, "Finalizer") == 0)
-            return true;
-    return error_again(err, "Mono has not finished starting in pid %d; try again", process->pid);
+    return process_has_thread(process, "Finalizer") ||
+           error_again(err, "Mono has not finished starting in pid %d; try again", process->pid);
 }
 
 static bool call_library(struct target *target, const char *function, struct call *call, struct error *err)

@@ -260,3 +260,14 @@ bool process_exit_status(const struct process *process, int *status)
     *status = info.exit_code;
     return true;
 }
+
+bool process_has_thread(const struct process *process, const char *prefix)
+{
+    scoped_vec pid_list tids = {0};
+    struct process_stat stat;
+    process_threads(process, &tids);
+    vec_each (tid, &tids)
+        if (thread_stat(process, *tid, &stat) && text_starts(stat.name, prefix))
+            return true;
+    return false;
+}

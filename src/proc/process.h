@@ -49,6 +49,8 @@ bool process_stat(const struct process *process, struct process_stat *stat);
 // Of whatever has that number now, a zombie too.
 bool pid_stat(pid_t pid, struct process_stat *stat);
 bool thread_stat(const struct process *process, pid_t tid, struct process_stat *stat);
+// Whether the name of any thread starts with `prefix`.
+bool process_has_thread(const struct process *process, const char *prefix);
 
 // In text made of "Key: value" lines (status, smaps_rollup, meminfo): where the value starts, or NULL.
 const char *status_field(const char *text, const char *key);
