@@ -1,5 +1,6 @@
 """Starting targets and inspectors. Everything started here is ended by its own id when the test ends."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -186,6 +187,19 @@ class Lab:
     def close(self):
         for child in reversed(self.children):
             child.kill()
+
+
+def state_of(pid):
+    """The kernel's letter for it: R, S, T, Z..."""
+    return Path(f"/proc/{pid}/stat").read_text(errors="replace").rsplit(")", 1)[1].split()[0]
+
+
+def children(pid):
+    found = []
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+    return found
 
 
 def fingerprint(pid):

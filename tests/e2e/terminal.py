@@ -4,11 +4,10 @@ import os
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import MEMINSPECT, need, until, until_listening
+from harness import MEMINSPECT, children, need, until, until_listening
 
 PROMPT = "sh>"
 LEFT_BUTTON, RELEASE, WHEEL_UP = 0, 3, 64
@@ -84,7 +83,6 @@ class Terminal:
         return modes, self.show("alternate_on", "cursor_flag", "mouse_any_flag", "keypad_cursor_flag")
 
     def inspector_pid(self):
-        shell = self.show("pane_pid")
-        (pid,) = Path(f"/proc/{shell}/task/{shell}/children").read_text().split()
+        (pid,) = children(self.show("pane_pid"))
         assert os.path.basename(os.readlink(f"/proc/{pid}/exe")) == "meminspect"
-        return int(pid)
+        return pid

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BUILD, ROOT, needs_root
+from harness import BUILD, ROOT, children, needs_root
 
 
 @pytest.mark.parametrize("args, cause", [
@@ -144,9 +144,9 @@ def test_help_fits_a_terminal(lab):
 def test_an_idle_parent_points_to_its_children(lab):
     parent = lab.target("traceable", "sh", "-c", "(echo ready; exec cat); true")
     assert parent.ask("echo") == "echo"
-    (child,) = open(f"/proc/{parent.pid}/task/{parent.pid}/children").read().split()
-    silence, children = lab.attach(parent).answer("sites")["notes"]
-    assert "`rss`" in silence and f"meminspect share {parent.pid}" in children
+    (child,) = children(parent.pid)
+    silence, pointer = lab.attach(parent).answer("sites")["notes"]
+    assert "`rss`" in silence and f"meminspect share {parent.pid}" in pointer
     assert lab.attach(child).answer("sites")["notes"] == [silence]
     parent.finish()
 

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from harness import fingerprint, line_of, site_at, until
+from harness import fingerprint, line_of, site_at, state_of, until
 
 CHILD = f"matching forker.c:{line_of('forker.c', 'child')}"
 
@@ -65,7 +65,7 @@ def test_children_that_have_ended_stay_in_the_sum(lab):
 def test_attaching_read_only_leaves_a_fresh_childs_rss_alone(lab):
     target = lab.target("forker")
     worker = int(target.ask("worker"))
-    until(lambda: ") S " in Path(f"/proc/{worker}/stat").read_text())
+    until(lambda: state_of(worker) == "S")
 
     def rss():
         return [line for line in Path(f"/proc/{worker}/smaps_rollup").read_text().splitlines() if line.startswith("Rss")]

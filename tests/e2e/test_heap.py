@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import fingerprint, need, until
+from harness import fingerprint, need, state_of, until
 
 MIB = 1 << 20
 
@@ -88,7 +88,7 @@ def test_looking_changes_neither_rss_nor_sharing(user_lab):
     parent = shaped(user_lab, "mix", "map", "parts")
     child = int(parent.ask("fork"))
     for pid in (parent.pid, child):  # until then, either may copy a page
-        until(lambda: ") S " in Path(f"/proc/{pid}/stat").read_text(), "it to rest")
+        until(lambda: state_of(pid) == "S", "it to rest")
     inspector = user_lab.attach(child, "--no-inject")
     before = rollup(child)
     assert before["Shared_Dirty"] > 40 * MIB

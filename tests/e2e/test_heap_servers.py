@@ -25,10 +25,6 @@ def check(lab, pid):
     return found
 
 
-def children(pid):
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
 def test_nginx(lab):
     socket = lab.directory / "nginx.sock"
     paths = " ".join(f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import MEMINSPECT, line_of, until
+from harness import MEMINSPECT, children, line_of, until
 from java import (by_type, check_session, each_jdk, first, hoard, hoard_command, jcmd_histogram, live_histogram, tell,
                   thread_names, unharmed)
 from terminal import Terminal
@@ -175,7 +175,7 @@ def test_run_finds_the_vm_once_it_has_started(lab):
     argv = ["run", "--interval", "20ms", "--output", "out.txt", "-e", "status", "--", *hoard_command(lab)]
     runner = lab.spawn(MEMINSPECT, *argv)
     assert runner.read_line() == "ready"
-    (pid,) = open(f"/proc/{runner.pid}/task/{runner.pid}/children").read().split()
+    (pid,) = children(runner.pid)
     until(lambda: "meminspect" in thread_names(pid), "the agent")
     unharmed(runner)
     assert re.search(r"RUNTIME +jvm", (lab.directory / "out.txt").read_text())

@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from harness import need, needs_root, until
+from harness import children, need, needs_root, until
 from java import by_type, each_jdk, hoard, tell, thread_names, traceable, unharmed
 from test_watch import stop, watch
 
@@ -168,8 +168,8 @@ def test_its_own_namespaces_and_a_noexec_tmp(lab, user_lab, users):
     home = user_lab if users else lab
     prefix = [need("unshare"), *users, "--pid", "--net", "--mount-proc", "--kill-child", "sh", "-c", script, "sh"]
     target = hoard(home, prefix=prefix)
-    (pid,) = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text().split()
-    everything_works(lab, target, int(pid))
+    (pid,) = children(target.pid)
+    everything_works(lab, target, pid)
 
 
 def test_a_stopped_vm_is_left_alone_until_it_goes_on(lab):

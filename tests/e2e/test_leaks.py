@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MEMINSPECT, fingerprint, line_of, need, until
+from harness import MEMINSPECT, children, fingerprint, line_of, need, state_of, until
 from terminal import Terminal
 
 LOST = {"shop::Order": (1000, 56_000, 0), "text:104": (1000, 104_000, 1000), "shop::Link": (50, 1200, 49)}
@@ -26,10 +26,6 @@ def start(lab, program="lost"):
 
 def by_type(rows):
     return {row["type"]: (row["lost_blocks"], row["lost_bytes"], row["indirect_blocks"]) for row in rows}
-
-
-def children(pid):
-    return "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
 
 
 def instance(inspector, name):
@@ -182,7 +178,7 @@ def test_a_copy_never_outlives_a_killed_inspector(lab, steps):
     assert "Breakpoint 2, tracer_step" in debugger.stdout, debugger.stdout + debugger.stderr
     assert target.ask("mix") == "done"
     for child in children(target.pid):
-        until(lambda: ") Z " in Path(f"/proc/{child}/stat").read_text(), "the copy to end")
+        until(lambda: state_of(child) == "Z", "the copy to end")
     lab.run("detach", target.pid)
     assert not children(target.pid)
     target.finish()
@@ -198,7 +194,7 @@ def test_the_next_attach_reaps_the_copy_of_a_killed_inspector(user_lab, moment):
                               user_lab.reachable(MEMINSPECT), "attach", target.pid, "-e", "leaks snapshot")
     assert debugger.wait() == 0
     (copy,) = children(target.pid)
-    until(lambda: ") Z " in Path(f"/proc/{copy}/stat").read_text(), "the copy to end")
+    until(lambda: state_of(copy) == "Z", "the copy to end")
     user_lab.attach(target, "--no-inject").finish()
     assert children(target.pid) == [copy]
     user_lab.attach(target).finish()
@@ -219,12 +215,11 @@ def test_threads_inside_malloc_lose_nothing(lab, command, options):
 
 def test_a_stopped_process_is_scanned_and_stays_stopped(lab):
     target = start(lab)
-    state = Path(f"/proc/{target.pid}/stat")
     target.popen.send_signal(signal.SIGSTOP)
-    until(lambda: ") T " in state.read_text())
+    until(lambda: state_of(target.pid) == "T")
     inspector = lab.attach(target)
     assert by_type(inspector.rows("leaks")) == by_type(inspector.rows("leaks snapshot")) == LOST
-    until(lambda: ") T " in state.read_text())
+    until(lambda: state_of(target.pid) == "T")
     target.popen.send_signal(signal.SIGCONT)
     target.finish()
 

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, PATIENCE, fingerprint, need, site_at, until
+from harness import MEMINSPECT, PATIENCE, fingerprint, need, site_at, state_of, until
 
 
 def thread_addresses(pid):
@@ -102,7 +102,7 @@ def test_the_same_while_its_only_thread_is_blocked(lab, call):
     target = lab.target("blocked", call)
 
     def waits():
-        return ") S " in Path(f"/proc/{target.pid}/stat").read_text()
+        return state_of(target.pid) == "S"
 
     until(waits)
     check_every_step(lab, target, 1, lambda: until(waits))

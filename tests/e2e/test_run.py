@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, fingerprint, need, needs_root, site_at, until, until_listening
+from harness import MEMINSPECT, children, fingerprint, need, needs_root, site_at, until, until_listening
 
 JSON = ("--format", "json", "-e", "status", "-e", "sites")
 
@@ -73,7 +73,7 @@ def test_it_follows_programs_that_children_run(lab):
 def test_signals_are_passed_on_and_it_is_no_tracer(lab):
     runner = lab.spawn(MEMINSPECT, "run", "--output", "out", "--", lab.program("early"), "wait")
     assert runner.read_line() == "output"
-    (child,) = open(f"/proc/{runner.pid}/task/{runner.pid}/children").read().split()
+    (child,) = children(runner.pid)
     assert "TracerPid:\t0\n" in open(f"/proc/{child}/status").read()
     runner.popen.send_signal(signal.SIGTERM)
     assert runner.wait() == -signal.SIGTERM

@@ -9,7 +9,7 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import need, needs_root, until, until_listening
+from harness import children, need, needs_root, until, until_listening
 from servers import Redis
 
 
@@ -119,7 +119,7 @@ def test_nginx_with_workers_under_another_user(lab):
         client.close()
 
     def workers():
-        return Path(f"/proc/{master.pid}/task/{master.pid}/children").read_text().split()
+        return children(master.pid)
 
     try:
         until(lambda: len(workers()) == 2)
@@ -133,7 +133,7 @@ def test_nginx_with_workers_under_another_user(lab):
         master.popen.send_signal(signal.SIGHUP)  # new workers
         until(lambda: len(workers()) == 2 and not set(workers()) & set(before))
         with load(get):
-            assert {str(row["pid"]) for row in family.rows("status")} == {str(master.pid), *workers()}
+            assert {row["pid"] for row in family.rows("status")} == {master.pid, *workers()}
             assert "ngx_http_create_request" in names(family.rows("sites sum"))
             family.finish()
     finally:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import need, until
+from harness import children, need, until
 from pages import MIB, Forked, inspect, is_anonymous, needs_frames, row_at, smaps
 from servers import Redis
 from terminal import Terminal
@@ -180,10 +180,6 @@ def test_the_views_show_pages_as_they_are_copied(request, which, env):
     terminal.keys("q")
     terminal.wait_for("status=0")
     family.finish()
-
-
-def children(pid):
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def anonymous_shared(lab, pid, other):

@@ -9,11 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, PATIENCE, SOURCES, fingerprint, need, needs_root, site_at, until
-
-
-def state_of(pid):
-    return Path(f"/proc/{pid}/stat").read_text(errors="replace").rsplit(")", 1)[1].split()[0]
+from harness import MEMINSPECT, PATIENCE, SOURCES, children, fingerprint, need, needs_root, site_at, state_of, until
 
 
 def check_traced(lab, target, *options, pid=None):
@@ -145,7 +141,7 @@ def test_future_mappings_are_not_locked_or_filled(lab):
 def test_refused_in_an_odd_state(lab, state, reason):
     target = lab.target("odd", state)
     if state == "vfork":
-        until(lambda: any(path.read_text() for path in Path(f"/proc/{target.pid}/task").glob("*/children")))
+        until(lambda: children(target.pid))
     check_refused(lab, target, reason)
 
 
@@ -161,7 +157,7 @@ def test_its_own_namespaces_and_a_read_only_root(lab):
              'mount -o remount,bind,ro / && exec /mnt/inside plain'
     prefix = [need("unshare"), "--user", "--map-root-user", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script]
     target = lab.target("odd", prefix=prefix)
-    check_traced(lab, target, pid=int(Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text()))
+    check_traced(lab, target, pid=children(target.pid)[0])
     target.finish()
 
 
