@@ -1,5 +1,5 @@
-"""Twenty minutes under a steady load, with recording on: neither the inspector nor the agent may grow.
-`pytest -m stress -s` prints the figures."""
+"""Neither the inspector nor the agent may grow. The soak is twenty minutes under a steady load, with recording on;
+`pytest -m stress -s` prints its figures."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import until
 from servers import Redis
 
 SECONDS = 20 * 60
@@ -57,6 +58,16 @@ class Subject:
         (recorded,) = json.loads(lab.run("report", f"{self.name}.rec", "--format", "json").stdout)["rows"]
         print(f"{self.name}: {allocs:,} allocations, {(lab.directory / f'{self.name}.rec').stat().st_size:,} bytes")
         assert recorded["allocs"] >= allocs > 1_000_000
+
+
+def test_what_a_report_has_freed_goes_back_to_the_system(lab):
+    inspector = lab.attach(lab.target("graph", 300_000, "tree"))
+    before = status_bytes(inspector.pid, "RssAnon")
+    for _ in range(2):  # malloc maps the first scan's large blocks, and takes the second's from its heap
+        inspector.rows("leaks")
+    # Left to itself, it would keep 7 MiB.
+    until(lambda: status_bytes(inspector.pid, "RssAnon") < before + (1 << 20), "the inspector to shrink")
+    inspector.finish()
 
 
 @pytest.mark.stress
