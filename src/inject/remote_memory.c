@@ -5,7 +5,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
@@ -44,7 +43,7 @@ bool remote_file_create(struct remote *remote, const char *suffix, uint64_t size
     file->theirs = (int)theirs;
     // We set the size: in the target, RLIMIT_FSIZE would raise SIGXFSZ.
     scoped_free char *path = xasprintf("task/%d/fd/%d", remote->thread->tid, file->theirs);
-    file->ours = openat(process->dir, path, O_RDWR | O_CLOEXEC);
+    file->ours = openat(process->dir, path, REMOTE_OPEN_FLAGS | O_CLOEXEC);
     if (file->ours >= 0 && ftruncate(file->ours, (off_t)size) == 0 &&
         fcntl(file->ours, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
         return true;
@@ -84,6 +83,14 @@ bool remote_unmap(struct remote *remote, uint64_t address, uint64_t size, struct
 
 typedef VEC(int) fd_list;
 
+static bool is_inspectors_own(const struct process *process, const char *fd)
+{
+    scoped_free char *name = xasprintf("fdinfo/%s", fd);
+    scoped_free char *info = process_read_file(process, name);
+    const char *flags = info ? status_field(info, "flags") : NULL;
+    return flags && strtoul(flags, NULL, 8) & O_NONBLOCK;
+}
+
 static void find_strays(const struct process *process, fd_list *strays)
 {
     int fd = process_open_file(process, "fd", O_RDONLY | O_DIRECTORY);
@@ -92,7 +99,8 @@ static void find_strays(const struct process *process, fd_list *strays)
     for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
         char link[64] = {0};
         if (parse_number(entry->d_name, INT_MAX, &number) &&
-            readlinkat(fd, entry->d_name, link, sizeof link - 1) > 0 && text_starts(link, REMOTE_PATH "-"))
+            readlinkat(fd, entry->d_name, link, sizeof link - 1) > 0 && text_starts(link, REMOTE_PATH "-") &&
+            !is_inspectors_own(process, entry->d_name))
             vec_push(strays, (int)number);
     }
     if (descriptors)

@@ -3,9 +3,15 @@
 
 #include "inject/remote.h"
 
+#include <fcntl.h>
+
 // The names of our memfds start with this, so that what a killed inspector left can be told apart.
 #define REMOTE_NAME "meminspect"
 #define REMOTE_PATH "/memfd:" REMOTE_NAME
+
+// How an inspector opens one. O_NONBLOCK does nothing to a memfd: it marks the descriptor as no stray, should
+// this inspector be inspected.
+#define REMOTE_OPEN_FLAGS (O_RDWR | O_NONBLOCK)
 
 struct remote_file {
     int theirs, ours; // one memfd, as a descriptor in each process

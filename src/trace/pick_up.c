@@ -91,7 +91,7 @@ bool install_pick_up(struct trace *trace, const struct presence *presence, struc
     trace->picked_up = true;
     // Only a privileged user may reopen a mapping; anyone else moves the region into a new memfd.
     scoped_free char *link = xasprintf("map_files/%lx-%lx", piece->start, piece->end);
-    int fd = process_open_file(process, link, O_RDWR);
+    int fd = process_open_file(process, link, REMOTE_OPEN_FLAGS);
     if (fd >= 0)
         return region_file_open(&trace->region, fd, piece->offset + (trace->region_address - piece->start),
                                 &settings->layout, err);

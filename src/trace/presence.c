@@ -6,6 +6,12 @@
 
 #include <string.h>
 
+// The process may be an inspector, which maps the first page of its own target's region.
+static bool is_inspectors_view(const struct mapping *region)
+{
+    return region->offset && region->end - region->start == PAGE_BYTES;
+}
+
 void pieces_find(const struct maps *maps, piece_list *pieces)
 {
     vec_each (mapping, &maps->list) {
@@ -19,7 +25,7 @@ void pieces_find(const struct maps *maps, piece_list *pieces)
         } else if (strcmp(mapping->path, REMOTE_PATH CALL_SUFFIX) == 0) {
             piece.kind = PIECE_CALL;
             piece.end = piece.start + CALL_SPAN_BYTES;
-        } else if (strcmp(mapping->path, REMOTE_PATH REGION_SUFFIX) == 0) {
+        } else if (strcmp(mapping->path, REMOTE_PATH REGION_SUFFIX) == 0 && !is_inspectors_view(mapping)) {
             piece.kind = mapping->offset ? PIECE_REGION : PIECE_FAMILY;
         } else {
             continue;

@@ -211,3 +211,19 @@ def test_it_ends_at_any_moment_of_an_attach(lab):
         target.send("exec" if step % 2 else "exit")
         assert inspector.wait() in (0, 1)
         target.finish(0 if step % 2 else 7)
+
+
+@pytest.mark.parametrize("picked_up", [False, True])
+def test_an_inspector_can_be_inspected(lab, picked_up):
+    target = lab.target("leaks")
+    if picked_up:
+        lab.run("attach", target.pid, "--keep", "-e", "status")
+    inner = lab.attach(target)
+    outer = lab.attach(inner)
+    inner.rows("maps")
+    assert outer.row("summary")["allocs"] > 0
+    outer.finish()
+    target.ask("leak")
+    assert site_at(inner.rows("sites"), "leaks.c", "small")["live_bytes"] == 100_000
+    inner.finish()
+    target.finish()
