@@ -17,13 +17,6 @@ void epochs_read(const struct trace *trace, struct epochs *epochs)
 
 int64_t epochs_age(const struct epochs *epochs, uint32_t born)
 {
-    size_t low = 0, high = epochs->log.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (epochs->log.items[middle].began <= born)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? (int64_t)(epochs->collections - epochs->log.items[low - 1].collections) : -1;
+    size_t before = vec_count_up_to(&epochs->log, began, born);
+    return before ? (int64_t)(epochs->collections - epochs->log.items[before - 1].collections) : -1;
 }
