@@ -3,6 +3,8 @@
 #include "agent/reading.h"
 #include "perl/layout.h"
 
+#include <emmintrin.h>
+
 enum {
     STACK, // 1 after the last
     TOP,
@@ -38,13 +40,17 @@ static void enter_stack(struct script_walk *walk, const struct perl_layout *layo
     walk->own[TOP] = (uint64_t)top;
 }
 
+static inline uint64_t own_interpreter(const struct perl_facts *facts)
+{
+    if (SELDOM(!WORD(facts->first_interpreter, 0))) // the key is not made yet
+        return 0;
+    return ((uint64_t(*)(uint32_t))facts->get_specific)(FIELD(uint32_t, facts->thread_key, 0));
+}
+
 static bool begin(struct script_walk *walk, const struct perl_facts *facts)
 {
     const struct perl_layout *layout = &facts->layout;
-    if (!WORD(facts->first_interpreter, 0)) // the key is not made yet
-        return false;
-    uint64_t interpreter =
-        ((uint64_t(*)(uint32_t))facts->get_specific)(FIELD(uint32_t, facts->thread_key, 0));
+    uint64_t interpreter = own_interpreter(facts);
     if (half_at(walk, interpreter, layout->interpreter_phase) >= PHASE_DESTRUCT)
         return false;
     walk->own[NEXT_STATEMENT] = word_at(walk, interpreter, layout->interpreter_statement);
@@ -119,6 +125,36 @@ bool script_next(struct script_walk *walk)
     uint64_t key = script_mix(line, walk->named ? step_out(walk, layout) : 0);
     walk->own[FILE_SIZE] = digest_file(walk, key, word_at(walk, statement, layout->statement_file));
     return walk->own[FILE_SIZE] != 0;
+}
+
+// Whole aligned pieces: what follows the text can only make its key change when it need not.
+static inline uint64_t glance_at_file(const uint64_t *known_pages, uint64_t key, uint64_t file)
+{
+    for (uint64_t at = file; page_is_known(known_pages, at) && at - file < FILE_SIZE_MAX;) {
+        do {
+            key = script_mix(key ^ WORD(at, 0), WORD(at, 8));
+            if (_mm_movemask_epi8(_mm_cmpeq_epi8(FIELD(__m128i, at, 0), _mm_setzero_si128())))
+                return key;
+        } while ((at += 16) % 4096);
+    }
+    return 0;
+}
+
+uint64_t script_glance(const void *its_facts, const uint64_t *known_pages)
+{
+    const struct perl_facts *facts = its_facts;
+    const struct perl_layout *layout = &facts->layout;
+    uint64_t interpreter = own_interpreter(facts), phase = interpreter + layout->interpreter_phase,
+             current = interpreter + layout->interpreter_statement;
+    if (SELDOM(interpreter % 8 || !page_is_known(known_pages, phase) ||
+               !page_is_known(known_pages, current) || FIELD(uint32_t, phase, 0) >= PHASE_DESTRUCT))
+        return 0;
+    uint64_t statement = WORD(current, 0), line = statement + layout->statement_line,
+             file = statement + layout->statement_file;
+    if (SELDOM(statement % 8 || (line ^ file) >> 12 || !page_is_known(known_pages, line) ||
+               WORD(file, 0) % 16))
+        return 0;
+    return glance_at_file(known_pages, FIELD(uint32_t, line, 0) * 0x9e3779b97f4a7c15ULL, WORD(file, 0));
 }
 
 void script_describe(const struct script_walk *walk, struct script_name *name)

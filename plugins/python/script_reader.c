@@ -15,6 +15,7 @@ enum {
 };
 
 #define LINES_DIGESTED 32
+_Static_assert(LINES_DIGESTED <= BYTES_TEXT, "line_key() would read before the object");
 
 struct text {
     uint64_t characters, length, width;
@@ -29,32 +30,56 @@ static inline struct text text_of(const struct python_layout *layout, uint64_t s
                          .width = STRING_WIDTH(state)};
 }
 
-static inline uint64_t digest(const struct python_layout *layout, uint64_t string)
+static __attribute__((noinline)) uint64_t digest_text(const struct python_layout *layout, uint64_t string)
 {
-    if (WORD(string, STRING_HASH) != UINT64_MAX)
-        return WORD(string, STRING_HASH);
     struct text text = text_of(layout, string);
     return script_digest(text.characters, text.length * text.width);
+}
+
+static inline uint64_t digest(const struct python_layout *layout, uint64_t string)
+{
+    return SELDOM(WORD(string, STRING_HASH) == UINT64_MAX) ? digest_text(layout, string)
+                                                           : WORD(string, STRING_HASH);
 }
 
 // Py_IsInitialized() turns false before the state of any thread is freed.
 static inline uint64_t innermost(const struct python_facts *facts)
 {
-    if (!((int (*)(void))facts->is_initialized)())
+    if (SELDOM(!((int (*)(void))facts->is_initialized)()))
         return 0;
     uint64_t thread = ((uint64_t(*)(void))facts->this_thread)();
     uint64_t frame = thread ? WORD(thread, facts->layout.thread_frame) : 0;
     return frame && facts->layout.minor < 13 ? WORD(frame, facts->layout.cframe_frame) : frame;
 }
 
-static inline uint64_t key_of(const struct script_walk *walk, const struct python_layout *layout)
+// A freed function leaves its address to the next, so the key covers its file and the start of its table of
+// lines. Where that is short, the header before it stands in.
+static inline uint64_t line_key(const struct python_layout *layout, uint64_t code, uint64_t position)
 {
-    uint64_t code = walk->own[CODE], lines = WORD(code, layout->code_lines), size = WORD(lines, OBJECT_SIZE);
-    uint64_t place = (uint64_t)FIELD(uint32_t, code, layout->code_first_line) << 32 ^ walk->own[POSITION];
-    uint64_t key = script_mix(code ^ size << 48, place) +
-                   script_digest(lines + BYTES_TEXT, size < LINES_DIGESTED ? size : LINES_DIGESTED) +
-                   digest(layout, WORD(code, layout->code_file));
-    return walk->named ? script_mix(key, digest(layout, WORD(code, layout->code_name))) : key;
+    uint64_t lines = WORD(code, layout->code_lines), size = WORD(lines, OBJECT_SIZE);
+    uint64_t end = lines + BYTES_TEXT + (size < LINES_DIGESTED ? size : LINES_DIGESTED);
+    uint64_t place = (uint64_t)FIELD(uint32_t, code, layout->code_first_line) << 32 ^ position;
+    uint64_t key = script_mix(code ^ size << 48, place) ^ digest(layout, WORD(code, layout->code_file));
+    key = script_mix(key ^ WORD(end, -32), WORD(end, -24));
+    return script_mix(key ^ WORD(end, -16), WORD(end, -8));
+}
+
+// The code that a frame runs, and the number of its instruction; 0 if it is the interpreter's own, or its
+// call is still being set up.
+static inline uint64_t running_code(const struct python_facts *facts, uint64_t frame, uint64_t *position)
+{
+    const struct python_layout *layout = &facts->layout;
+    uint8_t owner = FIELD(uint8_t, frame, layout->frame_owner);
+    uint64_t code = UNTAGGED(WORD(frame, layout->frame_code));
+    if (SELDOM(owner >= OWNED_BY_C_STACK || !code || WORD(code, OBJECT_TYPE) != facts->code_type))
+        return 0;
+    int64_t at = (int64_t)(WORD(frame, layout->frame_instruction) - code - layout->code_instructions) >> 1;
+    *position = (uint64_t)at;
+    if (SELDOM(at < FIELD(int32_t, code, layout->code_first_traceable))) {
+        *position = at < 0 ? 0 : (uint64_t)at;
+        return owner == OWNED_BY_GENERATOR ? code : 0;
+    }
+    return code;
 }
 
 bool script_next(struct script_walk *walk)
@@ -63,21 +88,25 @@ bool script_next(struct script_walk *walk)
     const struct python_layout *layout = &facts->layout;
     uint64_t frame = walk->own[FRAME] ? WORD(walk->own[FRAME], layout->frame_previous) : innermost(facts);
     for (; frame; frame = WORD(frame, layout->frame_previous)) {
-        uint8_t owner = FIELD(uint8_t, frame, layout->frame_owner);
-        uint64_t code = UNTAGGED(WORD(frame, layout->frame_code));
-        if (owner >= OWNED_BY_C_STACK || !code || WORD(code, OBJECT_TYPE) != facts->code_type)
+        uint64_t position = 0, code = running_code(facts, frame, &position);
+        if (!code)
             continue;
-        int64_t position =
-            (int64_t)(WORD(frame, layout->frame_instruction) - code - layout->code_instructions) / 2;
-        if (owner != OWNED_BY_GENERATOR && position < FIELD(int32_t, code, layout->code_first_traceable))
-            continue; // its call is still being set up
         walk->own[FRAME] = frame;
         walk->own[CODE] = code;
-        walk->own[POSITION] = position < 0 ? 0 : (uint64_t)position;
-        walk->key = key_of(walk, layout);
+        walk->own[POSITION] = position;
+        walk->key = line_key(layout, code, position);
+        if (walk->named)
+            walk->key = script_mix(walk->key, digest(layout, WORD(code, layout->code_name)));
         return true;
     }
     return false;
+}
+
+uint64_t script_glance(const void *its_facts, __attribute__((unused)) const uint64_t *known_pages)
+{
+    const struct python_facts *facts = its_facts;
+    uint64_t frame = innermost(facts), position = 0, code = frame ? running_code(facts, frame, &position) : 0;
+    return SELDOM(!code) ? 0 : line_key(&facts->layout, code, position);
 }
 
 // Six bits to a byte, lowest first; the lowest of all is the sign.

@@ -96,6 +96,13 @@ bool script_next(struct script_walk *walk)
     return false;
 }
 
+// Ruby's objects do not come from malloc, so its calls are too few to need a short cut.
+uint64_t script_glance(__attribute__((unused)) const void *facts,
+                       __attribute__((unused)) const uint64_t *known_pages)
+{
+    return 0;
+}
+
 void script_describe(const struct script_walk *walk, struct script_name *name)
 {
     struct ruby_text path = text_of(walk->facts, walk->own[PATH]),

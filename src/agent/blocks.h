@@ -8,7 +8,13 @@
 
 #define TRIE_DEPTH_MAX 40
 
-// The top bits pick the root and the lower ones the path.
+// Neighbours in the heap have neighbouring roots, so that a small heap needs few pages of the table.
+INLINE uint64_t key_root(uint64_t key)
+{
+    return ((key >> SPAN_SHIFT) + ((key >> (SPAN_SHIFT + REGION_ROOT_BITS)) * GOLDEN >> 32)) % REGION_ROOTS;
+}
+
+// Its bits, from the top, pick the path.
 INLINE uint64_t key_hash(uint64_t key)
 {
     return (key >> SPAN_SHIFT) * GOLDEN;
@@ -55,7 +61,7 @@ INLINE struct block *slot_entry(uint64_t slot)
 
 INLINE uint64_t slot_claim(uint64_t key)
 {
-    uint64_t hash = key_hash(key), path = hash << REGION_ROOT_BITS, index = hash >> (64 - REGION_ROOT_BITS);
+    uint64_t hash = key_hash(key), path = hash, index = key_root(key);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         for (uint32_t free = node_match(node, 0); free; free &= free - 1)
@@ -72,7 +78,7 @@ INLINE uint64_t slot_claim(uint64_t key)
 // A slot's owner sets its tag before its entry, and an empty entry matches nothing.
 INLINE uint64_t slot_find(uint64_t key)
 {
-    uint64_t hash = key_hash(key), path = hash << REGION_ROOT_BITS, index = hash >> (64 - REGION_ROOT_BITS);
+    uint64_t hash = key_hash(key), path = hash, index = key_root(key);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         __builtin_prefetch(slot_entry(index * 32), 1); // a large table misses the TLB here too

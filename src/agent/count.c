@@ -1,10 +1,6 @@
 #include "agent/count.h"
 
 #include "agent/blocks.h"
-#include "agent/poisson.h"
-#include "agent/script.h"
-#include "agent/shadow.h"
-#include "agent/tally.h"
 
 // A full counter stays full: it no longer knows how many blocks it stands for.
 static void filter_add(uint64_t key, int step)
@@ -22,58 +18,45 @@ static void draw_gap(struct thread *thread, uint64_t mean)
     thread->until_sample = (int64_t)poisson_gap(mean, mix(thread->random ^ mix(thread->random)) * GOLDEN);
 }
 
-static __attribute__((noinline)) bool enter_in_trie(struct thread *thread, uint64_t key, struct held block)
+INLINE bool enter_in_trie(struct thread *thread, uint64_t key, struct held block)
 {
     return block.size <= BLOCK_SIZE_MAX && key < 2 * KEY_POOL &&
            blocks_insert_for(thread, key, block_make(key, block.site, block.size, block.born));
 }
 
-INLINE bool enter(struct thread *thread, uint64_t key, struct held block)
+INLINE struct held take(struct thread *thread, uint64_t key)
 {
-    uint64_t *place = shadow_place(key);
-    if (!place || block.size > SHADOW_SIZE_MAX)
-        return enter_in_trie(thread, key, block);
-    STORE(*place, shadow_word(block));
-    return true;
-}
-
-static __attribute__((noinline)) struct held take_from_trie(struct thread *thread, uint64_t key)
-{
+    uint64_t *place, word = shadow_find(key, &place) ? LOAD(*place) : 0;
+    if (word) {
+        STORE(*place, 0);
+        shadow_prefetch_around(place);
+        return held_in_shadow(word);
+    }
     struct block block = likely(thread) ? blocks_remove_for(thread, key) : blocks_remove(key);
     if (block.where && !REGION->control.sample_bytes && block_size(block) <= SHADOW_SIZE_MAX)
         shadow_missed(key);
     return held_in_trie(block);
 }
 
-INLINE struct held take(struct thread *thread, uint64_t key)
-{
-    uint64_t *place = shadow_place(key), word = place ? LOAD(*place) : 0;
-    if (!word)
-        return take_from_trie(thread, key);
-    STORE(*place, 0);
-    shadow_prefetch_around(place);
-    return held_in_shadow(word);
-}
-
 INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t site, struct weight weight)
 {
     uint32_t now = os_ticks_for(thread);
-    struct lane *lane = thread->lane;
-    uint64_t cut = tally_begin(lane);
+    uint64_t cut = tally_begin(thread->lane);
     bool stored =
         likely(site_checked(site)) &&
-        enter(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
-    if (likely(stored)) {
-        struct counters *counters = tally_of(lane, cut, site);
-        counters->allocs += weight.blocks;
-        counters->alloc_bytes += weight.bytes;
-        tally_heap_changed(thread, (int64_t)weight.bytes);
-    } else {
+        enter_in_trie(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
+    if (likely(stored))
+        tally_alloc(thread, tally_of(thread->lane, cut, site), weight);
+    else
         region_drop();
-    }
-    tally_end(lane);
+    tally_end(thread->lane);
     thread->last_block = key;
     return stored;
+}
+
+bool count_in_trie(struct thread *thread, uint64_t key, uint64_t size, uint32_t site)
+{
+    return record(thread, key, size, site, (struct weight){.blocks = 1, .bytes = size});
 }
 
 static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key, uint64_t size,
@@ -97,10 +80,8 @@ static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key
 bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct caller caller)
 {
     uint64_t mean = REGION->control.sample_bytes;
-    if (unlikely(mean))
-        return sample(thread, key, size, caller, mean);
-    uint32_t site = site_of(thread, caller, SITE_MALLOC);
-    return record(thread, key, size, site, (struct weight){.blocks = 1, .bytes = size});
+    return unlikely(mean) ? sample(thread, key, size, caller, mean)
+                          : count_exact_alloc(thread, key, size, caller);
 }
 
 static __attribute__((noinline)) struct weight unsample(uint64_t key, struct held block)
@@ -109,22 +90,13 @@ static __attribute__((noinline)) struct weight unsample(uint64_t key, struct hel
     return poisson_weight(block.size, site_at(block.site)->sample_bytes);
 }
 
-INLINE void add_free(struct counters *counters, struct weight weight, uint32_t life, bool temporary)
-{
-    counters->frees += weight.blocks;
-    counters->freed_bytes += weight.bytes;
-    counters->temporary += temporary ? weight.blocks : 0;
-    counters->life_ticks += life * weight.blocks;
-}
-
 // Nothing marks this thread as busy, so it must not leave our code, not even to read the clock.
 static __attribute__((noinline)) void settle_without_lane(struct held block, struct weight weight)
 {
     uint64_t cut = LOAD(REGION->control.cut);
-    struct counters counters = {0};
+    struct counters counters = {.frees = weight.blocks, .freed_bytes = weight.bytes};
     if (block.born < CUT_FLOOR(cut))
         return;
-    add_free(&counters, weight, 0, false);
     tally_spill(block.site, CUT_BANK(cut), &counters);
     ADD(REGION->peak.live_bytes, -(int64_t)weight.bytes);
     ADD(REGION->usage.laneless_changes, 1);
@@ -144,9 +116,10 @@ INLINE void settle(struct thread *thread, uint64_t key, struct held block)
     struct lane *lane = thread->lane;
     uint64_t cut = tally_begin(lane);
     if (likely(block.born >= CUT_FLOOR(cut))) {
-        add_free(tally_of(lane, cut, site), weight, tally_life(site, block.born, now),
-                 key == thread->last_block);
-        tally_heap_changed(thread, -(int64_t)weight.bytes);
+        tally_add_free(tally_of(lane, cut, site), weight, tally_life(site, block.born, now),
+                       key == thread->last_block);
+        if (unlikely((thread->unreported_bytes -= (int64_t)weight.bytes) < -PEAK_STEP))
+            tally_report_peak(thread);
     }
     tally_end(lane);
 }
@@ -171,7 +144,7 @@ void count_settle(struct thread *thread, uint64_t key, struct held block)
 
 void count_put_back(struct thread *thread, uint64_t key, struct held block)
 {
-    if (block.site && !enter(thread, key, block)) {
+    if (block.site && !enter_in_trie(thread, key, block)) {
         settle(thread, key, block);
         region_drop();
     }

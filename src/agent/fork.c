@@ -37,6 +37,6 @@ bool fork_settle(void)
     REGION->control.filtered = inherited.sample_bytes != 0;
     config.settings.seed = mix(config.settings.seed + (uint64_t)pid);
     modules_publish();
-    STORE(state.counting, 1);
+    STORE(state.counting, config.settings.counting);
     return true;
 }

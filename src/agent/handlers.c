@@ -45,52 +45,78 @@ INLINE void finish(struct thread *thread, uint64_t block, uint64_t size, struct 
 }
 
 // Whether an allocation falls between two samples, and can go on with no mark on its thread.
-INLINE bool passes(const struct hook *hook, uint64_t size)
+INLINE bool passes(struct thread *thread, const struct hook *hook, uint64_t size)
 {
-    if (!state.counting || !REGION->control.sample_bytes || size - 1 >= hook->leaf_bytes)
-        return false;
-    struct thread *thread = thread_in_usual_place();
-    if (unlikely(!thread || thread->busy || !count_skips(thread, size)))
+    if (unlikely(size - 1 >= hook->leaf_bytes || !count_skips(thread, size)))
         return false;
     thread->unmarked = hook;
     return true;
 }
 
-// `size` is the argument that holds it.
-INLINE uint64_t allocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
-                         struct caller caller, uint64_t size)
+HANDLER(follow_alloc)
 {
-    struct thread *thread = begin(caller.sp);
+    struct thread *thread = begin(CALLER_SP());
     if (unlikely(!thread))
         return ORIGINAL();
-    uint64_t block = ORIGINAL();
-    finish(thread, block, size, caller);
+    uint64_t size = SIZE(), block = ORIGINAL();
+    finish(thread, block, size, CALLER());
     return block;
 }
 
-HANDLER(follow_malloc)
+// The outermost call on a known thread, while every block counts. No function that comes here has a fourth
+// argument, so `d` is the thread.
+INLINE uint64_t allocate_exact(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
+                               struct caller caller, uint64_t size)
 {
-    return allocate(a, b, c, d, hook, CALLER(), a);
+    struct thread *thread = (struct thread *)d;
+    thread_enter(thread, caller.sp);
+    uint64_t block = ORIGINAL();
+    if (likely(block && LOAD(state.counting) && !REGION->control.sample_bytes)) {
+        count_exact_alloc(thread, block, size, caller);
+        thread_leave(thread);
+    } else {
+        finish(thread, block, size, caller);
+    }
+    return block;
+}
+
+HANDLER(exact_malloc)
+{
+    return allocate_exact(a, b, c, d, hook, CALLER(), a);
+}
+
+HANDLER(exact_table_malloc)
+{
+    return allocate_exact(a, b, c, d, hook, CALLER(), b);
+}
+
+// It only chooses, and so needs no frame.
+INLINE uint64_t allocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook, uint64_t bp,
+                         uint64_t size, typeof(exact_malloc) *exact)
+{
+    struct thread *thread;
+    if (unlikely(!thread_is_at_hand(&thread)))
+        return follow_alloc(a, b, c, d, hook, bp);
+    if (!REGION->control.sample_bytes)
+        return exact(a, b, c, (uint64_t)thread, hook, bp);
+    return likely(passes(thread, hook, size)) ? ORIGINAL() : follow_alloc(a, b, c, d, hook, bp);
 }
 
 HANDLER(handle_malloc)
 {
-    return passes(hook, a) ? ORIGINAL() : follow_malloc(a, b, c, d, hook, bp);
-}
-
-HANDLER(follow_table_malloc)
-{
-    return allocate(a, b, c, d, hook, CALLER(), b);
+    return allocate(a, b, c, d, hook, bp, a, exact_malloc);
 }
 
 HANDLER(handle_table_malloc)
 {
-    return passes(hook, b) ? ORIGINAL() : follow_table_malloc(a, b, c, d, hook, bp);
+    return allocate(a, b, c, d, hook, bp, b, exact_table_malloc);
 }
 
 HANDLER(handle_alloc)
 {
-    return allocate(a, b, c, d, hook, CALLER(), SIZE());
+    struct thread *thread;
+    return thread_is_at_hand(&thread) && passes(thread, hook, SIZE()) ? ORIGINAL()
+                                                                      : follow_alloc(a, b, c, d, hook, bp);
 }
 
 HANDLER(handle_output)
@@ -168,8 +194,9 @@ HANDLER(handle_resize)
     return usable;
 }
 
-static __attribute__((noinline)) uint64_t free_counted(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
-                                                       const struct hook *hook, uint64_t block)
+// The mark stays for the whole call, which may lead to other functions that we patch.
+static __attribute__((noinline)) uint64_t follow_free(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
+                                                      const struct hook *hook, uint64_t block)
 {
     struct thread *thread = thread_current();
     if (unlikely(!thread || thread_is_nested(thread, CALLER_SP()))) {
@@ -183,16 +210,34 @@ static __attribute__((noinline)) uint64_t free_counted(uint64_t a, uint64_t b, u
     return result;
 }
 
+// For a function that calls no other that we patch.
+static __attribute__((noinline)) uint64_t leaf_free(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
+                                                    const struct hook *hook, uint64_t block)
+{
+    struct thread *thread;
+    if (unlikely(!thread_is_at_hand(&thread)))
+        return follow_free(a, b, c, d, hook, block);
+    thread_enter(thread, CALLER_SP());
+    bool counted = count_free_at_once(thread, block, hook->leaf_bytes);
+    thread_leave(thread);
+    return likely(counted) ? ORIGINAL() : follow_free(a, b, c, d, hook, block);
+}
+
+INLINE uint64_t release(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
+                        uint64_t block)
+{
+    if (unlikely(!state.counting) || likely(count_ignores(block)) || !block)
+        return ORIGINAL();
+    return likely(hook->leaf_bytes) ? leaf_free(a, b, c, d, hook, block)
+                                    : follow_free(a, b, c, d, hook, block);
+}
+
 HANDLER(handle_free)
 {
-    if (!a || !state.counting || count_ignores(a))
-        return ORIGINAL();
-    return free_counted(a, b, c, d, hook, a);
+    return release(a, b, c, d, hook, a);
 }
 
 HANDLER(handle_table_free)
 {
-    if (!b || !state.counting || count_ignores(b))
-        return ORIGINAL();
-    return free_counted(a, b, c, d, hook, b);
+    return release(a, b, c, d, hook, b);
 }

@@ -107,8 +107,14 @@ struct agent_module {
 };
 
 struct agent_script {
-    uint64_t next, describe; // the reader's functions; 0 if there is none
+    uint64_t next, describe, glance; // the reader's functions; 0 if there is none
     uint64_t loader_start, loader_bytes;
+};
+
+enum counting {
+    COUNTING_OFF,
+    COUNTING_ON,
+    COUNTING_WITH_TLS, // the allocator needs it, so its callers have a word at %fs:0, which is quick to read
 };
 
 struct agent_settings {
@@ -122,8 +128,8 @@ struct agent_settings {
     uint64_t seed;
     uint64_t main_stack_low, main_stack_top, main_thread_pointer;
     uint32_t has_fsgsbase;
-    uint32_t allocator_needs_tls; // so a thread that calls it has a word at %fs:0, which is quicker to read
-    uint32_t generation;          // rises when a cached unwind rule may be wrong
+    uint32_t counting;   // what `state.counting` is while it is on
+    uint32_t generation; // rises when a cached unwind rule may be wrong
     uint32_t module_count, wrapper_count;
     struct agent_script script;
 };

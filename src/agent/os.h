@@ -29,13 +29,24 @@ INLINE uint64_t os_thread_pointer(void)
 
 uint32_t os_ticks(void);
 
-// The same, without a call until the clock has moved.
-INLINE uint32_t os_ticks_for(struct thread *thread)
+// It changes whenever the clock does.
+INLINE uint64_t os_clock_words(const struct thread *thread)
 {
     const volatile uint64_t *words = (const uint64_t *)config.settings.clock_words;
-    uint64_t seen = likely(words) ? words[0] << 32 ^ words[1] : thread->clock_seen + 1;
-    if (unlikely(seen != thread->clock_seen)) {
-        thread->clock_seen = seen;
+    return likely(words) ? words[0] << 32 ^ words[1] : thread->clock_seen + 1;
+}
+
+// Whether `thread->now` is still the time.
+INLINE bool os_ticks_hold(const struct thread *thread)
+{
+    return os_clock_words(thread) == thread->clock_seen;
+}
+
+// os_ticks(), without a call until the clock has moved.
+INLINE uint32_t os_ticks_for(struct thread *thread)
+{
+    if (unlikely(!os_ticks_hold(thread))) {
+        thread->clock_seen = os_clock_words(thread);
         thread->now = os_ticks();
     }
     return thread->now;

@@ -13,10 +13,15 @@
 
 #define KNOWN_PAGES 2048
 
-// Where the number of a page stands in `known_pages`, if it is known to be readable.
-static inline uint64_t known_page_index(uint64_t page)
+// A page that is known to be readable has the address of its last byte in `known_pages`, at this index.
+static inline uint64_t known_page_index(uint64_t address)
 {
-    return (page ^ page >> 11) % KNOWN_PAGES;
+    return (address >> 12 ^ address >> 23) % KNOWN_PAGES;
+}
+
+static inline bool page_is_known(const uint64_t *known_pages, uint64_t address)
+{
+    return __atomic_load_n(&known_pages[known_page_index(address)], __ATOMIC_RELAXED) == (address | 4095);
 }
 
 // A walk over one thread's script frames, from the innermost.
@@ -41,7 +46,11 @@ bool script_next(struct script_walk *walk);
 // Names the frame, in a `name` that is all zeros. It is called only for a key that is new, and may be slow.
 void script_describe(const struct script_walk *walk, struct script_name *name);
 
+// A short cut, for when only the innermost line is wanted: a key for the line of the frame that script_next()
+// would give first. Equal keys must mean equal lines. It may always give 0, and then the frames are walked.
+uint64_t script_glance(const void *facts, const uint64_t *known_pages);
+
 // A reader's code begins with this: offsets from its start.
 struct reader_exports {
-    uint32_t next, describe;
+    uint32_t next, describe, glance;
 };

@@ -3,17 +3,18 @@
 
 #include "agent/reader.h"
 
+#define SELDOM(condition) __builtin_expect(!!(condition), 0)
 #define FIELD(type, base, offset) (*(const type *)((base) + (offset)))
 #define WORD(base, offset) FIELD(uint64_t, base, offset)
 
 // For a `base` that may dangle: 0 if there is nothing to read.
 static inline uint64_t word_at(const struct script_walk *walk, uint64_t base, uint64_t offset)
 {
-    uint64_t page = (base + offset) >> 12;
-    if (base < 4096 || base % 8 || !page)
+    if (base < 4096 || base % 8)
         return 0;
-    bool known = __atomic_load_n(&walk->known_pages[known_page_index(page)], __ATOMIC_RELAXED) == page;
-    return __builtin_expect(known, 1) || walk->readable(base + offset) ? WORD(base, offset) : 0;
+    return page_is_known(walk->known_pages, base + offset) || walk->readable(base + offset)
+               ? WORD(base, offset)
+               : 0;
 }
 
 // One multiplication takes in two words.

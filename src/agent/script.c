@@ -4,9 +4,7 @@
 #include "agent/os.h"
 #include "agent/sites.h"
 
-#define SCRIPT (config.settings.script)
 #define NEXT ((typeof(script_next) *)SCRIPT.next)
-#define ID_MASK (REGION_SITES_MAX - 1ULL)
 
 static __attribute__((noinline)) uint32_t intern_name(const struct script_walk *walk)
 {
@@ -23,25 +21,11 @@ static __attribute__((noinline)) uint32_t intern_name(const struct script_walk *
     return sites_intern(hash, SITE_NAME, record.words, count);
 }
 
-// Each key has two places, so that two hot lines do not evict each other for ever.
-INLINE uint64_t *places_of(uint64_t key)
-{
-    return &REGION->names[key % REGION_NAMES & ~1ULL];
-}
-
-// 0 for a key that is not in the cache.
-INLINE uint32_t recall(uint64_t key)
-{
-    uint64_t newer = LOAD(places_of(key)[0]) ^ key, older = LOAD(places_of(key)[1]) ^ key;
-    uint64_t known = newer <= ID_MASK ? newer : older;
-    return likely(known <= ID_MASK) ? (uint32_t)known : 0;
-}
-
 static uint32_t remember(uint64_t key, uint32_t id)
 {
     if (id) {
-        STORE(places_of(key)[1], LOAD(places_of(key)[0]));
-        STORE(places_of(key)[0], key ^ id);
+        STORE(script_places(key)[1], LOAD(script_places(key)[0]));
+        STORE(script_places(key)[0], key ^ id);
     }
     return id;
 }
@@ -50,7 +34,7 @@ static uint32_t remember(uint64_t key, uint32_t id)
 INLINE uint32_t name_of(const struct script_walk *walk)
 {
     uint64_t key = mix(walk->key);
-    return recall(key) ?: remember(key, intern_name(walk));
+    return script_recall(key) ?: remember(key, intern_name(walk));
 }
 
 // The site of the innermost line alone.
@@ -93,13 +77,7 @@ INLINE void log_collections(struct thread *thread, uint32_t count)
     STORE(REGION->usage.epochs, logged + 1);
 }
 
-// A reader may use thread-local storage, which the loader allocates and moves.
-INLINE bool is_loader(struct caller caller)
-{
-    return *(const uint64_t *)(caller.sp - 8) - SCRIPT.loader_start < SCRIPT.loader_bytes;
-}
-
-uint32_t script_site(struct thread *thread, struct caller caller, enum site_kind kind)
+uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site_kind kind, uint64_t glanced)
 {
     uint32_t depth = LOAD(REGION->control.depth);
     struct script_walk walk;
@@ -109,12 +87,13 @@ uint32_t script_site(struct thread *thread, struct caller caller, enum site_kind
     walk.named = depth != 0;
     walk.collections = UINT64_MAX;
     walk.own[0] = 0;
-    if (is_loader(caller) || !NEXT(&walk))
+    if (script_avoids(caller) || !NEXT(&walk))
         return native_site(thread, caller, kind);
     if (walk.collections != UINT64_MAX)
         log_collections(thread, (uint32_t)walk.collections);
     if (depth)
         return stack_site(&walk, thread, caller, kind, depth);
     uint64_t key = mix(~walk.key - kind);
-    return recall(key) ?: remember(key, line_site(&walk, kind));
+    uint32_t site = script_recall(key) ?: remember(key, line_site(&walk, kind));
+    return glanced ? remember(glanced, site) : site;
 }

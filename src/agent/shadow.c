@@ -10,7 +10,7 @@
 // A few blocks that wander about the heap would leave a trail of shadows, and are quick in the tries anyway.
 static bool is_dense(uint64_t key)
 {
-    const struct node *root = &REGION_ARRAY(struct node, nodes)[key_hash(key) >> (64 - REGION_ROOT_BITS)];
+    const struct node *root = &REGION_ARRAY(struct node, nodes)[key_root(key)];
     unsigned blocks = NODE_SLOTS;
     for (uint32_t free = node_match(root, 0); free; free &= free - 1)
         blocks--;

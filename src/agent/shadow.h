@@ -14,13 +14,14 @@ INLINE uint32_t stretch_index(uint64_t key)
     return ((key >> STRETCH_SHIFT) + (key >> 26) * 0x9e5) % REGION_STRETCHES;
 }
 
-// NULL if `key` has no place.
-INLINE uint64_t *shadow_place(uint64_t key)
+// False if `key` has no place.
+INLINE bool shadow_find(uint64_t key, uint64_t **place)
 {
     uint64_t shadow = LOAD(REGION->stretches[stretch_index(key)]) ^ stretch_entry(key, 0);
-    if (shadow >= LAYOUT.shadow_count || key % SHADOW_GRAIN)
-        return NULL;
-    return &REGION_ARRAY(uint64_t, shadows)[shadow * SHADOW_PLACES + key / SHADOW_GRAIN % SHADOW_PLACES];
+    if (unlikely(shadow >= LAYOUT.shadow_count || key % SHADOW_GRAIN))
+        return false;
+    *place = &REGION_ARRAY(uint64_t, shadows)[shadow * SHADOW_PLACES + key / SHADOW_GRAIN % SHADOW_PLACES];
+    return true;
 }
 
 // Blocks that lie together tend to be freed together, in either direction.

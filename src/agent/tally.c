@@ -17,10 +17,11 @@ void tally_spill(uint64_t site, unsigned bank, const struct counters *counters)
         ADD(total->life_ticks, counters->life_ticks);
 }
 
-void tally_reassign(struct tally *tally, uint32_t site, unsigned bank)
+struct counters *tally_reassign(struct tally *tally, uint32_t site, unsigned bank)
 {
     tally_spill(tally->site, bank, &tally->counters);
     *tally = (struct tally){.site = site};
+    return &tally->counters;
 }
 
 void tally_report_peak(struct thread *thread)

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "agent/os.h"
+#include "agent/poisson.h"
 #include "agent/sites.h"
 
 // Atomically, for a thread that has no lane or is emptying a tally.
 void tally_spill(uint64_t site, unsigned bank, const struct counters *counters);
-void tally_reassign(struct tally *tally, uint32_t site, unsigned bank);
+struct counters *tally_reassign(struct tally *tally, uint32_t site, unsigned bank);
 void tally_report_peak(struct thread *thread);
 
 // Between these two calls the thread adds to the bank that the result names.
@@ -23,12 +24,16 @@ INLINE void tally_end(struct lane *lane)
     STORE(lane->changes, lane->changes + 1);
 }
 
+// It may hold another site.
+INLINE struct tally *tally_place(struct lane *lane, uint64_t cut, uint32_t site)
+{
+    return &lane->tallies[0][0] + (CUT_BANK(cut) * LANE_TALLIES + site % LANE_TALLIES);
+}
+
 INLINE struct counters *tally_of(struct lane *lane, uint64_t cut, uint32_t site)
 {
-    struct tally *tally = &lane->tallies[CUT_BANK(cut)][site % LANE_TALLIES];
-    if (unlikely(tally->site != site))
-        tally_reassign(tally, site, CUT_BANK(cut));
-    return &tally->counters;
+    struct tally *tally = tally_place(lane, cut, site);
+    return likely(tally->site == site) ? &tally->counters : tally_reassign(tally, site, CUT_BANK(cut));
 }
 
 INLINE uint32_t tally_birth(uint64_t cut, uint32_t now)
@@ -36,20 +41,44 @@ INLINE uint32_t tally_birth(uint64_t cut, uint32_t now)
     return now > CUT_FLOOR(cut) ? now : CUT_FLOOR(cut);
 }
 
+INLINE uint32_t tally_age(uint32_t born, uint32_t now)
+{
+    return now > born ? now - born : 0;
+}
+
+INLINE uint32_t *tally_longest(uint32_t site)
+{
+    return &REGION_ARRAY(uint32_t, longest)[site_checked(site)];
+}
+
+// Whether a block of the site has lived as long before.
+INLINE bool tally_has_seen(uint32_t site, uint32_t born, uint32_t now)
+{
+    return likely(now <= born) || now - born <= LOAD(*tally_longest(site));
+}
+
 // How long a block lived, which also goes into its site's record.
 INLINE uint32_t tally_life(uint32_t site, uint32_t born, uint32_t now)
 {
-    if (likely(now <= born))
-        return 0;
-    uint32_t life = now - born, *longest = &REGION_ARRAY(uint32_t, longest)[site_checked(site)];
-    for (uint32_t seen; unlikely((seen = LOAD(*longest)) < life);)
-        SWAP_IF(*longest, seen, life);
+    uint32_t life = tally_age(born, now);
+    for (uint32_t seen; life && unlikely((seen = LOAD(*tally_longest(site))) < life);)
+        SWAP_IF(*tally_longest(site), seen, life);
     return life;
 }
 
-INLINE void tally_heap_changed(struct thread *thread, int64_t bytes)
+INLINE void tally_alloc(struct thread *thread, struct counters *counters, struct weight weight)
 {
-    thread->unreported_bytes += bytes;
-    if (unlikely((uint64_t)(thread->unreported_bytes + PEAK_STEP) > 2 * PEAK_STEP))
+    counters->allocs += weight.blocks;
+    counters->alloc_bytes += weight.bytes;
+    if (unlikely((thread->unreported_bytes += (int64_t)weight.bytes) > PEAK_STEP))
         tally_report_peak(thread);
+}
+
+INLINE void tally_add_free(struct counters *counters, struct weight weight, uint32_t life, bool temporary)
+{
+    counters->frees += weight.blocks;
+    counters->freed_bytes += weight.bytes;
+    counters->temporary += temporary * weight.blocks;
+    if (unlikely(life))
+        counters->life_ticks += life * weight.blocks;
 }

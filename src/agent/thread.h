@@ -11,22 +11,31 @@ INLINE uint32_t thread_slot(uint64_t pointer)
 // The calling thread's record, made now if need be. NULL if we are not counting or have no room.
 struct thread *thread_find(void);
 
-// For the allocator's hooks, while we are counting: the record, if it can be had without a search.
-INLINE struct thread *thread_in_usual_place(void)
+// For the allocator's hooks: gives the record if we are counting, and it can be had without a search.
+INLINE bool thread_in_usual_place(struct thread **thread)
 {
     uint64_t pointer;
-    if (unlikely(!config.settings.allocator_needs_tls))
-        return NULL;
+    if (unlikely(state.counting != COUNTING_WITH_TLS))
+        return false;
     __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
     const struct thread_slot *slot = &state.thread_slots[thread_slot(pointer)];
-    return likely(slot->pointer == pointer && pointer) ? slot->thread : NULL;
+    if (unlikely(slot->pointer != pointer || !pointer))
+        return false;
+    *thread = slot->thread;
+    return true;
+}
+
+// The same, for a thread that is inside no hook.
+INLINE bool thread_is_at_hand(struct thread **thread)
+{
+    return thread_in_usual_place(thread) && likely(!(*thread)->busy);
 }
 
 // The same as thread_find(), but quicker.
 INLINE struct thread *thread_current(void)
 {
-    struct thread *thread = likely(state.counting) ? thread_in_usual_place() : NULL;
-    return likely(thread) ? thread : thread_find();
+    struct thread *thread;
+    return thread_in_usual_place(&thread) ? thread : thread_find();
 }
 
 // Allocator functions call each other: the outermost call counts, and marks the thread while it runs.

@@ -12,13 +12,15 @@ struct function {
 
 // Each name is tried as it stands and with the allocator's prefix.
 static const struct function standard[] = {
-    {"malloc valloc pvalloc", HANDLER_MALLOC, {.size_arg = 1}},
-    {"calloc", HANDLER_ALLOC, {.size_arg = 1, .count_arg = 2}},
+    {"malloc", HANDLER_MALLOC, {.size_arg = 1, .leaf_bytes = UINT32_MAX}},
+    {"valloc pvalloc", HANDLER_MALLOC, {.size_arg = 1}},
+    {"calloc", HANDLER_ALLOC, {.size_arg = 1, .count_arg = 2, .leaf_bytes = UINT32_MAX}},
     {"memalign aligned_alloc", HANDLER_ALLOC, {.size_arg = 2}},
     {"posix_memalign", HANDLER_OUTPUT, {.size_arg = 3}},
     {"realloc", HANDLER_REALLOC, {.size_arg = 2, .zero_frees = 1}},
     {"reallocarray", HANDLER_REALLOC, {.size_arg = 2, .count_arg = 3, .zero_frees = 1}},
-    {"free cfree free_sized free_aligned_sized", HANDLER_FREE, {0}},
+    {"free", HANDLER_FREE, {.leaf_bytes = UINT32_MAX}},
+    {"cfree free_sized free_aligned_sized", HANDLER_FREE, {0}},
 };
 
 // The allocators' own calls, which are tried only with the prefix.
@@ -145,7 +147,7 @@ static struct entry entry_for(struct module *module, const struct symbol *symbol
 }
 
 // In a program, the allocator's own mappings could not be told from the program's.
-static bool has_leaf_malloc(const struct allocator *allocator)
+static bool has_leaves(const struct allocator *allocator)
 {
     return (allocator->kind == ALLOCATOR_GLIBC || allocator->kind == ALLOCATOR_JEMALLOC) &&
            !allocator->module->executable;
@@ -155,8 +157,8 @@ static void add_function(const struct allocator *allocator, const struct symbol 
                          const struct function *function, entry_list *entries)
 {
     struct entry entry = entry_for(allocator->module, symbol, function->handler, function->hook);
-    if (has_leaf_malloc(allocator) && entry.address == allocator_function(allocator, "malloc"))
-        entry.hook.leaf_bytes = UINT32_MAX;
+    if (!has_leaves(allocator))
+        entry.hook.leaf_bytes = 0;
     if (function->handler == HANDLER_NEW)
         entry.substitute = allocator_function(allocator, function->hook.align_arg ? "memalign" : "malloc");
     if (function->handler != HANDLER_NEW || entry.substitute)

@@ -145,12 +145,13 @@ struct agent_config *config_create(struct modules *modules, const allocator_list
         .loader = find_loader_list(modules),
         .seed = clock_now_ns(),
         .has_fsgsbase = (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) != 0,
-        .allocator_needs_tls = 1,
+        .counting = COUNTING_WITH_TLS,
         .module_count = 1,
     };
     find_main_stack(modules->process, &config->settings);
     vec_each (allocator, allocators)
-        config->settings.allocator_needs_tls &= allocator->kind <= ALLOCATOR_GLIBC;
+        if (allocator->kind > ALLOCATOR_GLIBC)
+            config->settings.counting = COUNTING_ON;
     vec_each (module, &modules->loaded) {
         if (config->settings.module_count == REGION_MODULES - 1)
             break;

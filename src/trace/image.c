@@ -134,6 +134,15 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
     return true;
 }
 
+// A near jump is quicker than a far one, and a runtime's own allocator takes most of the calls.
+static uint64_t busiest_function(const entry_list *entries)
+{
+    vec_each (entry, entries)
+        if (entry->pointer)
+            return entry->address;
+    return entries->items[0].address;
+}
+
 bool image_build(struct image *image, const struct modules *modules, const entry_list *entries,
                  struct error *err)
 {
@@ -146,7 +155,7 @@ bool image_build(struct image *image, const struct modules *modules, const entry
 
     struct builder builder = {.image = image, .modules = modules};
     bool ok = maps_read(&builder.maps, modules->process, err);
-    image->span = ok ? reserve_near(&builder, entries->items[0].address, SPAN_BYTES) : 0;
+    image->span = ok ? reserve_near(&builder, busiest_function(entries), SPAN_BYTES) : 0;
     if (ok && !image->span)
         image->span = reserve_near(&builder, modules->vdso_base, SPAN_BYTES);
     ok = ok && (image->span ||
@@ -174,6 +183,7 @@ struct agent_script image_add_reader(struct image *image, const struct modules *
     memcpy(image->file + SPAN_READER, plan->reader, (size_t)(plan->reader_end - plan->reader));
     return (struct agent_script){.next = image->span + SPAN_READER + exports.next,
                                  .describe = image->span + SPAN_READER + exports.describe,
+                                 .glance = image->span + SPAN_READER + exports.glance,
                                  .loader_start = loader ? loader->start : 0,
                                  .loader_bytes = loader ? loader->end - loader->start : 0};
 }

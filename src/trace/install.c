@@ -177,9 +177,9 @@ static void clear_stale_state(const struct trace *trace)
     }
 }
 
-static bool switch_word(const struct trace *trace, uint64_t address, struct error *err)
+static bool switch_word(const struct trace *trace, uint64_t address, uint32_t value, struct error *err)
 {
-    return memory_write(&trace->access.memory, address, &(uint32_t){1}, sizeof(uint32_t)) ||
+    return memory_write(&trace->access.memory, address, &value, sizeof value) ||
            error_errno(err, "cannot write to pid %d", trace->access.process->pid);
 }
 
@@ -209,13 +209,13 @@ static bool apply(void *context, struct error *err)
     vec_each (thread, &stop.threads)
         if (thread->tid == trace->access.process->pid)
             install->config->settings.main_thread_pointer = thread->regs.fs_base;
-    if (!switch_word(trace, STATE_AT(trace->span, settled), err))
+    if (!switch_word(trace, STATE_AT(trace->span, settled), 1, err))
         return false;
     if (!config_write(install->config, &trace->access.memory, trace->span))
         return error_errno(err, "cannot write to pid %d", trace->access.process->pid);
     tracer_step("agent configured");
     if (!patching_apply(&trace->access, &stop, install->manifest, err) ||
-        !switch_word(trace, STATE_AT(trace->span, counting), err))
+        !switch_word(trace, STATE_AT(trace->span, counting), install->config->settings.counting, err))
         return false;
     tracer_step("counting");
     trace->shares_thread_pointers = stop_shares_thread_pointers(&stop);
