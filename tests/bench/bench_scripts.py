@@ -1,13 +1,15 @@
 """How much an allocation-heavy script is slowed, beside tracemalloc and, where it is installed, memray."""
 
+import os
 import shutil
 import statistics
 import subprocess
 
 from interpreters import FETCHED, SYSTEM
-from measure import median, result
+from measure import result
 
-ROUNDS = 11
+ROUNDS = 9
+ATTACHES = 5
 OURS = {"bt 0, exact": (["--bt", "0"], 1.3), "bt 0, sampled at 512 KiB": (["--bt", "0", "--sample", "512k"], 1.05),
         "bt 16, exact": ([], None)}
 
@@ -18,25 +20,26 @@ def slowdowns(plain, others):
     return [statistics.median(times[i + 1] / times[0] for times in rounds) for i in range(len(others))]
 
 
-def seconds(target):
-    """After one run, in which the agent meets the script's lines and its heap."""
-    return min([float(target.ask("timed")) for _ in range(3)][1:])
-
-
-def slowdown(lab, target, options):
-    """One process against itself, before and after: two runs of one Ruby script can differ by a fifth."""
-    before = seconds(target)
+def slowdown(lab, twin, target, options):
+    """One process against itself, before and after: two runs of one Ruby script can differ by a fifth. Its
+    untraced twin is the clock, so that the speed of the machine drops out."""
+    (before,) = slowdowns(twin, [target])
     inspector = lab.attach(target, *options)
-    traced = seconds(target)
+    (traced,) = slowdowns(twin, [target])
     inspector.finish()
-    return 2 * traced / (before + seconds(target))
+    return 2 * traced / (before + slowdowns(twin, [target])[0])
 
 
 def measure_ours(lab, interpreter):
-    target = interpreter.start(lab)
+    twin, target = interpreter.start(lab), interpreter.start(lab)
+    for process in (twin, target):
+        os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
     for case, (options, at_most) in OURS.items():
-        factor = median(lambda: slowdown(lab, target, options), ROUNDS)
-        result(f"{interpreter.language}, {case}", f"{factor:.2f} times as long", factor, at_most)
+        factors = sorted(slowdown(lab, twin, target, options) for _ in range(ATTACHES))
+        factor = statistics.median(factors)
+        result(f"{interpreter.language}, {case}", f"{factor:.2f} times as long ({factors[0]:.2f} to {factors[-1]:.2f})",
+               factor, at_most)
+    twin.finish()
     target.finish()
 
 

@@ -56,14 +56,15 @@ def test_the_leaking_lines_are_on_top(lab, interpreter):
 def test_threads_fibers_and_evals_at_depth_0(lab, interpreter):
     target = interpreter.start(lab, env={"LD_PRELOAD": str(BUILD / "targets" / "libforeign.so")})
     inspector = lab.attach(target, "--bt", "0")
-    for command in ("thread", "fiber", "evaluate", "check"):
+    for command in ("thread", "fiber", "evaluate", "twins", "check"):
         target.ask(command)
     until(lambda: inspector.rows("sites matching libforeign"), "the foreign thread")
     rows = inspector.rows("sites")
     large = [row for row in rows if row["total_bytes"] >= 300000 and row["kind"] == "malloc"]
     places = Counter(row["location"].rsplit("/", 1)[-1] for row in large)
     evals = [f"made-é{i % 2}:{i + 1}" for i in range(20)]
-    for place in [interpreter.place("thread"), interpreter.place("fiber"), *evals]:
+    twins = [f"one-of-many-files-with-the-same-text-{i}:1" for i in range(10, 30)]
+    for place in [interpreter.place("thread"), interpreter.place("fiber"), *evals, *twins]:
         assert places[place] == 1, place
     assert {len(row["frames"]) for row in large if script_frames(row)} == {1}
     assert not script_frames(site_at(rows, "libforeign.c", "foreign"))
@@ -88,11 +89,12 @@ def test_a_thread_that_allocates_after_ruby_has_freed_it(lab, interpreter):
 
 
 @each("perl")
+@pytest.mark.parametrize("depth", [0, 16])
 @pytest.mark.parametrize("how", ["munmap", "mprotect", "mmap", "brk"])
-def test_a_pointer_to_a_page_that_has_gone_is_not_followed(lab, interpreter, how):
+def test_a_pointer_to_a_page_that_has_gone_is_not_followed(lab, interpreter, how, depth):
     script = 'require DynaLoader; DynaLoader::dl_load_file($ARGV[0]) or die; print "alive"'
-    result = lab.run("run", "--output", "out", "-e", "sites matching libdangle", "--", interpreter.path(), "-e", script,
-                     BUILD / "targets" / "libdangle.so", env={"DANGLE": how})
+    result = lab.run("run", "--output", "out", "--bt", depth, "-e", "sites matching libdangle", "--",
+                     interpreter.path(), "-e", script, BUILD / "targets" / "libdangle.so", env={"DANGLE": how})
     assert result.stdout == "alive"
     assert "libdangle.c" in (lab.directory / "out").read_text()
 

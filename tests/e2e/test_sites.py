@@ -1,5 +1,6 @@
 """The main job: exact figures for known leaks, and the controls."""
 
+import pytest
 from harness import line_of, site_at
 
 
@@ -97,4 +98,32 @@ def test_threads_shows_each_stack(lab):
     functions = [{frame["function"] for frame in row["frames"]} for row in rows]
     assert rows[0]["tid"] == target.pid and "main" in functions[0]
     assert sum("churn" in names for names in functions) == 3
+    target.finish()
+
+
+@pytest.mark.parametrize("preload", ["", "libjemalloc.so.2"])
+def test_a_dense_busy_heap_is_counted_as_exactly(lab, preload):
+    def held():
+        return site_at(inspector.rows("sites all"), "dense.c", "held")
+
+    target = lab.target("dense", env={"LD_PRELOAD": preload})
+    inspector = lab.attach(target)
+    for command in ["fill", "empty"] * 30 + ["fill"]:
+        target.ask(command)
+    size = sum(1 + i % 100 for i in range(4000))
+    assert [held()[key] for key in ("live_bytes", "live_blocks", "allocs", "frees")] == [size, 4000, 124_000, 120_000]
+    assert held()["temporary"] == 30  # the last block of each round
+    brief = site_at(inspector.rows("sites all"), "dense.c", "brief")
+    assert (brief["live_bytes"], brief["frees"], brief["temporary"]) == (0, 124_000, 124_000)
+    assert abs(inspector.row("summary")["peak_bytes"] - size) <= 65536
+
+    inspector.rows("reset")
+    for command in ("empty", "fill"):
+        target.ask(command)
+    assert (held()["live_bytes"], held()["frees"]) == (size, 0)
+    inspector.rows("wait 400ms")
+    target.ask("empty")
+    assert (held()["live_bytes"], held()["frees"]) == (0, 4000)
+    assert 350 <= held()["mean_life_ms"] <= held()["max_life_ms"]
+    inspector.finish()
     target.finish()

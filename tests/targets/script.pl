@@ -57,6 +57,12 @@ sub evaluate {
     return;
 }
 
+sub twins {
+    my $size = 300000;
+    eval "#line 1 one-of-many-files-with-the-same-text-$_\n" . 'push @kept, "e" x $size' or die $@ for 10 .. 29;
+    return;
+}
+
 sub fork {
     my $child = CORE::fork();
     if (!$child) {

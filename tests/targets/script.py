@@ -67,6 +67,13 @@ def evaluate():
         gc.collect()
 
 
+def twins():
+    for i in range(10, 30):
+        code = compile("kept.append('e' * size)", f"one-of-many-files-with-the-same-text-{i}", "exec")
+        exec(code, {"kept": kept, "size": 300000})
+        del code  # the next one takes its address
+
+
 def fork():
     child = os.fork()
     if not child:

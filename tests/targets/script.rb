@@ -49,6 +49,14 @@ def fiber
   nil
 end
 
+def twins
+  (10...30).each do |i|
+    eval("$kept << 'e' * 300000", binding, "one-of-many-files-with-the-same-text-#{i}")
+    collect
+  end
+  nil
+end
+
 def evaluate
   20.times do |i|
     eval("\n" * i + "$kept << 'e' * 300000", binding, "made-\u00e9#{i % 2}")
