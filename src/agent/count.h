@@ -11,7 +11,7 @@
 INLINE bool count_skips(struct thread *thread, uint64_t size)
 {
     uint64_t mean = REGION->control.sample_bytes, span = size ?: 1;
-    if (mean != thread->sample_bytes || span > (uint64_t)thread->until_sample)
+    if (unlikely(mean != thread->sample_bytes || span > (uint64_t)thread->until_sample))
         return false;
     thread->until_sample -= (int64_t)span;
     thread->last_block = 0;

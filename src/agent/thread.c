@@ -31,11 +31,11 @@ static struct thread *take_over(uint64_t pointer)
         uint64_t owner = LOAD(thread->pointer);
         if (!owner || LOAD(thread->busy) || os_probe(owner, (uint32_t)owner) == PROBE_EQUAL)
             continue;
+        thread->stack_bytes = 0; // first: a signal handler may use the record as soon as it is ours
         if (SWAP_IF(thread->pointer, owner, pointer)) {
             struct thread_slot *slot = search(owner, owner);
             if (slot)
                 STORE(slot->pointer, 0);
-            thread->stack_bytes = 0;
             return thread;
         }
     }

@@ -18,8 +18,13 @@ INLINE bool thread_in_usual_place(struct thread **thread)
     if (unlikely(state.counting != COUNTING_WITH_TLS))
         return false;
     __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
+    if (unlikely(!pointer))
+        return false;
+    *thread = &state.threads[1]; // the first to allocate is often the only one
+    if (likely((*thread)->pointer == pointer))
+        return true;
     const struct thread_slot *slot = &state.thread_slots[thread_slot(pointer)];
-    if (unlikely(slot->pointer != pointer || !pointer))
+    if (unlikely(slot->pointer != pointer))
         return false;
     *thread = slot->thread;
     return true;
