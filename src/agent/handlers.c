@@ -210,17 +210,18 @@ static __attribute__((noinline)) uint64_t follow_free(uint64_t a, uint64_t b, ui
     return result;
 }
 
-// For a function that calls no other that we patch.
-static __attribute__((noinline)) uint64_t leaf_free(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
-                                                    const struct hook *hook, uint64_t block)
+// For a function that calls no other that we patch. None of those has a third argument.
+static __attribute__((noinline)) uint64_t leaf_free(uint64_t a, uint64_t b, const struct hook *hook,
+                                                    uint64_t block)
 {
     struct thread *thread;
     if (unlikely(!thread_is_at_hand(&thread)))
-        return follow_free(a, b, c, d, hook, block);
+        return follow_free(a, b, 0, 0, hook, block);
     thread_enter(thread, CALLER_SP());
     bool counted = count_free_at_once(thread, block, hook->leaf_bytes);
     thread_leave(thread);
-    return likely(counted) ? ORIGINAL() : follow_free(a, b, c, d, hook, block);
+    return likely(counted) ? ((uint64_t(*)(uint64_t, uint64_t))hook->original)(a, b)
+                           : follow_free(a, b, 0, 0, hook, block);
 }
 
 INLINE uint64_t release(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
@@ -228,8 +229,7 @@ INLINE uint64_t release(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const st
 {
     if (unlikely(!state.counting) || likely(count_ignores(block)) || !block)
         return ORIGINAL();
-    return likely(hook->leaf_bytes) ? leaf_free(a, b, c, d, hook, block)
-                                    : follow_free(a, b, c, d, hook, block);
+    return likely(hook->leaf_bytes) ? leaf_free(a, b, hook, block) : follow_free(a, b, c, d, hook, block);
 }
 
 HANDLER(handle_free)
