@@ -11,6 +11,8 @@
 #define LATE_SHARE 0.65 // of the first step's rate, which the last must reach
 #define RECENT_MIN 24   // samples in which a leak that began late can be told
 #define SAMPLING_SIGMAS 3
+#define ROUGH_BLOCKS 150  // an estimate from fewer sampled blocks is too rough to be called steady...
+#define ROUGH_SHARE 0.125 // ...if it rises by this share
 #define LIKELY_SIGMAS 4
 #define CLEAR_SIGMAS 8
 
@@ -233,6 +235,14 @@ static bool rises_by_few_samples(const struct evidence *evidence, const struct f
     return rise > evidence->least_bytes && rise < sampling_error(evidence, floors) && !disorder(floors);
 }
 
+// Sampled blocks that come and go put the windows out of order, even while the figure doubles.
+static bool rises_roughly(const struct evidence *evidence, const struct floors *floors)
+{
+    double level = floors->bytes[floors->count - 1];
+    return level < ROUGH_BLOCKS * evidence->sample_bytes &&
+           floors->rate * duration(floors) > MAX(evidence->least_bytes, ROUGH_SHARE * level);
+}
+
 struct judgement verdict_judge(const struct evidence *evidence)
 {
     struct stretch stretch = evidence->stretch;
@@ -251,7 +261,7 @@ struct judgement verdict_judge(const struct evidence *evidence)
         shape = SHAPE_FAINT;
     if (shape == SHAPE_CLIMBING) {
         judgement.verdict = VERDICT_GROWING;
-    } else if (shape != SHAPE_FLAT || rises_unevenly(evidence, &floors)) {
+    } else if (shape != SHAPE_FLAT || rises_unevenly(evidence, &floors) || rises_roughly(evidence, &floors)) {
         judgement.verdict = VERDICT_UNKNOWN;
         judgement.reason = shape == SHAPE_SLOWING ? "rising, but slowing"
                            : shape == SHAPE_FAINT ? "rising, by little so far"

@@ -292,6 +292,18 @@ static void a_few_sampled_blocks_that_stay_are_not_steady(void **state)
     }
 }
 
+static void a_rough_estimate_that_doubles_is_not_steady(void **state)
+{
+    (void)state;
+    static const int blocks[] = {3, 6, 5, 7, 6, 9, 8, 12, 11, 14, 13, 12};
+    for (int base = 0; base <= 1000; base += 1000) { // beside a thousand blocks, the same rise is noise
+        SCOPED(history_deinit) struct history history = {.sample_bytes = 512 * KIB};
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            history_add(&history, (base + blocks[i]) * history.sample_bytes);
+        assert_int_equal(judge(&history).verdict, base ? VERDICT_STEADY : VERDICT_UNKNOWN);
+    }
+}
+
 static void a_month_fits_and_its_last_hour_is_still_seen(void **state)
 {
     (void)state;
@@ -373,6 +385,7 @@ int main(void)
         cmocka_unit_test(a_short_climb_through_collections_is_not_steady),
         cmocka_unit_test(churn_is_seldom_anything_but_steady),
         cmocka_unit_test(a_few_sampled_blocks_that_stay_are_not_steady),
+        cmocka_unit_test(a_rough_estimate_that_doubles_is_not_steady),
         cmocka_unit_test(a_month_fits_and_its_last_hour_is_still_seen),
         cmocka_unit_test(thinning_keeps_the_mean_and_the_lowest_value),
         cmocka_unit_test(ages_tell_a_leak_from_a_cache),
