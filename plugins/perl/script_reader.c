@@ -42,7 +42,7 @@ static void enter_stack(struct script_walk *walk, const struct perl_layout *layo
 
 static inline uint64_t own_interpreter(const struct perl_facts *facts)
 {
-    if (SELDOM(!WORD(facts->first_interpreter, 0))) // the key is not made yet
+    if (unlikely(!WORD(facts->first_interpreter, 0))) // the key is not made yet
         return 0;
     return ((uint64_t(*)(uint32_t))facts->get_specific)(FIELD(uint32_t, facts->thread_key, 0));
 }
@@ -146,13 +146,13 @@ uint64_t script_glance(const void *its_facts, const uint64_t *known_pages)
     const struct perl_layout *layout = &facts->layout;
     uint64_t interpreter = own_interpreter(facts), phase = interpreter + layout->interpreter_phase,
              current = interpreter + layout->interpreter_statement;
-    if (SELDOM(interpreter % 8 || !page_is_known(known_pages, phase) ||
-               !page_is_known(known_pages, current) || FIELD(uint32_t, phase, 0) >= PHASE_DESTRUCT))
+    if (unlikely(interpreter % 8 || !page_is_known(known_pages, phase) ||
+                 !page_is_known(known_pages, current) || FIELD(uint32_t, phase, 0) >= PHASE_DESTRUCT))
         return 0;
     uint64_t statement = WORD(current, 0), line = statement + layout->statement_line,
              file = statement + layout->statement_file;
-    if (SELDOM(statement % 8 || (line ^ file) >> 12 || !page_is_known(known_pages, line) ||
-               WORD(file, 0) % 16))
+    if (unlikely(statement % 8 || (line ^ file) >> 12 || !page_is_known(known_pages, line) ||
+                 WORD(file, 0) % 16))
         return 0;
     return glance_at_file(known_pages, FIELD(uint32_t, line, 0) * 0x9e3779b97f4a7c15ULL, WORD(file, 0));
 }

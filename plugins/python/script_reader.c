@@ -38,14 +38,14 @@ static __attribute__((noinline)) uint64_t digest_text(const struct python_layout
 
 static inline uint64_t digest(const struct python_layout *layout, uint64_t string)
 {
-    return SELDOM(WORD(string, STRING_HASH) == UINT64_MAX) ? digest_text(layout, string)
-                                                           : WORD(string, STRING_HASH);
+    return unlikely(WORD(string, STRING_HASH) == UINT64_MAX) ? digest_text(layout, string)
+                                                             : WORD(string, STRING_HASH);
 }
 
 // Py_IsInitialized() turns false before the state of any thread is freed.
 static inline uint64_t innermost(const struct python_facts *facts)
 {
-    if (SELDOM(!((int (*)(void))facts->is_initialized)()))
+    if (unlikely(!((int (*)(void))facts->is_initialized)()))
         return 0;
     uint64_t thread = ((uint64_t(*)(void))facts->this_thread)();
     uint64_t frame = thread ? WORD(thread, facts->layout.thread_frame) : 0;
@@ -71,11 +71,11 @@ static inline uint64_t running_code(const struct python_facts *facts, uint64_t f
     const struct python_layout *layout = &facts->layout;
     uint8_t owner = FIELD(uint8_t, frame, layout->frame_owner);
     uint64_t code = UNTAGGED(WORD(frame, layout->frame_code));
-    if (SELDOM(owner >= OWNED_BY_C_STACK || !code || WORD(code, OBJECT_TYPE) != facts->code_type))
+    if (unlikely(owner >= OWNED_BY_C_STACK || !code || WORD(code, OBJECT_TYPE) != facts->code_type))
         return 0;
     int64_t at = (int64_t)(WORD(frame, layout->frame_instruction) - code - layout->code_instructions) >> 1;
     *position = (uint64_t)at;
-    if (SELDOM(at < FIELD(int32_t, code, layout->code_first_traceable))) {
+    if (unlikely(at < FIELD(int32_t, code, layout->code_first_traceable))) {
         *position = at < 0 ? 0 : (uint64_t)at;
         return owner == OWNED_BY_GENERATOR ? code : 0;
     }
@@ -106,7 +106,7 @@ uint64_t script_glance(const void *its_facts, __attribute__((unused)) const uint
 {
     const struct python_facts *facts = its_facts;
     uint64_t frame = innermost(facts), position = 0, code = frame ? running_code(facts, frame, &position) : 0;
-    return SELDOM(!code) ? 0 : line_key(&facts->layout, code, position);
+    return unlikely(!code) ? 0 : line_key(&facts->layout, code, position);
 }
 
 // Six bits to a byte, lowest first; the lowest of all is the sign.

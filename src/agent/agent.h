@@ -2,6 +2,7 @@
 // has no libc, no TLS and no floating point, never waits for the inspector, and keeps errno.
 #pragma once
 
+#include "agent/hints.h"
 #include "agent/image.h"
 
 // With everything hidden, no address goes through a table that someone would have to fill in.
@@ -10,8 +11,6 @@
 extern struct agent_config config;
 extern struct agent_state state;
 
-#define likely(condition) __builtin_expect(!!(condition), 1)
-#define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define INLINE static inline __attribute__((always_inline))
 
 // Shared words are read and written once, in program order; x86 keeps that order between cores.

@@ -61,8 +61,8 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
     return true;
 }
 
-// count_free(), if that needs no call: for a block of up to `size_max` bytes in a shadow, where none was
-// sampled. Otherwise it changes nothing.
+// count_free(), if that needs no call: for a block of up to `size_max` bytes in a shadow.
+// Otherwise it counts nothing.
 INLINE bool count_free_at_once(struct thread *thread, uint64_t key, uint64_t size_max)
 {
     uint64_t *place;

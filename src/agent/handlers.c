@@ -210,7 +210,7 @@ static __attribute__((noinline)) uint64_t follow_free(uint64_t a, uint64_t b, ui
     return result;
 }
 
-// For a function that calls no other that we patch. None of those has a third argument.
+// For a function that needs no mark while it runs. None of those has a third argument.
 static __attribute__((noinline)) uint64_t leaf_free(uint64_t a, uint64_t b, const struct hook *hook,
                                                     uint64_t block)
 {

@@ -46,8 +46,8 @@ struct hook {
     uint64_t original;   // the trampoline: the displaced instructions, and a jump back
     uint64_t function;   // what was patched
     uint64_t substitute; // HANDLER_NEW: the trampoline of malloc(size), or of memalign(alignment, size)
-    // For a size up to `leaf_bytes` the function calls no other that we patch, apart from mmap for its own
-    // heap. Such a mapping has `arena_bytes`, or any size if that is 0.
+    // For a block of up to `leaf_bytes`, the function calls no other that allocates, apart from mmap for its
+    // own heap. Such a mapping has `arena_bytes`, or any size if that is 0.
     uint32_t leaf_bytes, arena_bytes;
     // Arguments, counted from 1; 0 is none.
     uint8_t size_arg, count_arg, align_arg, block_arg, pool_arg;
@@ -199,5 +199,6 @@ struct agent_state {
 
 _Static_assert(sizeof(struct manifest) <= SPAN_CODE &&
                    sizeof(struct agent_config) <= SPAN_STATE - SPAN_CONFIG &&
-                   sizeof(struct agent_state) <= SPAN_BYTES - SPAN_STATE && sizeof(struct thread) == 128,
+                   sizeof(struct agent_state) <= SPAN_BYTES - SPAN_STATE && sizeof(struct thread) == 128 &&
+                   sizeof(struct agent_settings) == 248,
                "move the offsets, here and in agent.ld, and raise REGION_VERSION");

@@ -1,9 +1,9 @@
 // What script readers have in common.
 #pragma once
 
+#include "agent/hints.h"
 #include "agent/reader.h"
 
-#define SELDOM(condition) __builtin_expect(!!(condition), 0)
 #define FIELD(type, base, offset) (*(const type *)((base) + (offset)))
 #define WORD(base, offset) FIELD(uint64_t, base, offset)
 

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 // Covers this header and image.h.
-#define REGION_VERSION 2
+#define REGION_VERSION 3
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES 2048

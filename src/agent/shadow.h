@@ -1,6 +1,6 @@
 // The quick part of the table of live blocks. A stretch of the heap in which blocks keep coming and going
 // gets a shadow, with a place for each address: no search, and no atomic instruction. Blocks that were there
-// before, and those that do not fit a place, stay in the tries.
+// before, and those that do not fit a place, stay in the tries. So do sampled ones: a block here weighs 1.
 #pragma once
 
 #include "agent/agent.h"

@@ -20,8 +20,8 @@ INLINE bool thread_in_usual_place(struct thread **thread)
     __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
     if (unlikely(!pointer))
         return false;
-    *thread = &state.threads[1]; // the first to allocate is often the only one
-    if (likely((*thread)->pointer == pointer))
+    *thread = &state.threads[1]; // only while it is alone: others would take the line that it writes to
+    if (likely(state.thread_count == 1 && (*thread)->pointer == pointer))
         return true;
     const struct thread_slot *slot = &state.thread_slots[thread_slot(pointer)];
     if (unlikely(slot->pointer != pointer))

@@ -146,11 +146,13 @@ static struct entry entry_for(struct module *module, const struct symbol *symbol
                           .hook = hook};
 }
 
-// In a program, the allocator's own mappings could not be told from the program's.
+// A library that only looks like glibc may pass its calls on. In a program, the allocator's own mappings
+// could not be told from the program's.
 static bool has_leaves(const struct allocator *allocator)
 {
-    return (allocator->kind == ALLOCATOR_GLIBC || allocator->kind == ALLOCATOR_JEMALLOC) &&
-           !allocator->module->executable;
+    bool is_glibc =
+        allocator->kind == ALLOCATOR_GLIBC && find_function(allocator->module, "", "gnu_get_libc_version");
+    return (is_glibc || allocator->kind == ALLOCATOR_JEMALLOC) && !allocator->module->executable;
 }
 
 static void add_function(const struct allocator *allocator, const struct symbol *symbol,

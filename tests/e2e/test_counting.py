@@ -166,6 +166,15 @@ def test_sampling_estimates_and_keeps_each_blocks_weight(lab):
     assert after["live_bytes"] == sum(16 + at * 40503 % 15 * 16 for at in range(1_000_000))
 
 
+@pytest.mark.parametrize("preload", ["", "libjemalloc.so.2", "libc_malloc_debug.so.0"])
+def test_a_call_that_leads_to_another_is_sampled_once(lab, preload):
+    target = lab.target("dense", env={"LD_PRELOAD": preload})
+    inspector = lab.attach(target, "--sample", "2k", "--bt", "1")
+    for command in ["fill", "empty"] * 25:
+        target.ask(command)
+    assert inspector.row("summary")["allocs"] == pytest.approx(200_000, rel=0.1)
+
+
 def test_the_mappings_of_blocks_that_were_not_sampled_are_no_sites(lab):
     target = lab.target("leaks")
     inspector = lab.attach(target, "--sample", "512k")

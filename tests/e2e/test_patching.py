@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, PATIENCE, fingerprint, need, site_at, state_of, until
+from harness import BUILD, MEMINSPECT, PATIENCE, fingerprint, need, site_at, state_of, until
 
 
 def thread_addresses(pid):
@@ -181,3 +181,11 @@ def test_a_hooked_library_is_unloaded_and_its_address_reused(user_lab, successor
     assert fingerprint(target.pid)["ours"] == []
     assert user_lab.attach(target).status["tracing"]
     target.finish()
+
+
+@pytest.mark.parametrize("function", ["leaf_free", "handle_malloc", "handle_alloc", "handle_free", "handle_table_malloc",
+                                      "handle_table_free"])
+def test_code_that_runs_with_no_mark_leaves_no_return_address(function):
+    """A detach would unmap the code that it leads to."""
+    code = subprocess.check_output([need("objdump"), f"--disassemble={function}", BUILD / "agent.elf"], text=True)
+    assert "\tjmp" in code and "\tcall" not in code

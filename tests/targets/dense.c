@@ -8,7 +8,7 @@ static void *blocks[BLOCKS];
 static NOINLINE void fill(void)
 {
     for (size_t i = 0; i < BLOCKS; i++) {
-        free(keep(malloc(40)));          // @brief
+        free(keep(calloc(4, 10)));       // @brief
         blocks[i] = malloc(1 + i % 100); // @held
     }
 }
