@@ -14,6 +14,7 @@
 #define LARGE_WORDS 512
 #define TABLE_ATTEMPTS 4
 #define THREAD_ATTEMPTS 16
+#define PASSES_MAX (2 * TABLE_ATTEMPTS)
 
 enum {
     CHUNK_BYTES = 8, // in a chunk of a thread's stack, which starts with a link to the one before
@@ -21,19 +22,31 @@ enum {
 
 typedef VEC(uint64_t) pointer_list;
 
+struct page {
+    uint64_t seen[PAGE_BYTES / 8 / 64]; // a bit for each word
+    unsigned passes;                    // of large spans
+};
+
 struct walk {
     struct heap heap;
-    struct map seen; // for each page, a bit for each word
+    struct map pages;
     pointer_list pending;
     uint64_t objects;
-    bool torn; // a large container or the list of threads kept changing
+    bool torn;        // a large container or the list of threads kept changing
+    bool overlapping; // many objects claim the same memory
 };
+
+static struct page *page_of(struct walk *walk, uint64_t address)
+{
+    struct page *page = map_get(&walk->pages, address / PAGE_BYTES);
+    if (!page)
+        map_put(&walk->pages, address / PAGE_BYTES, page = xcalloc(1, sizeof *page));
+    return page;
+}
 
 static bool is_new(struct walk *walk, uint64_t address)
 {
-    uint64_t *bits = map_get(&walk->seen, address / PAGE_BYTES), index = address % PAGE_BYTES / 8;
-    if (!bits)
-        map_put(&walk->seen, address / PAGE_BYTES, bits = xcalloc(PAGE_BYTES / 8 / 64, sizeof *bits));
+    uint64_t *bits = page_of(walk, address)->seen, index = address % PAGE_BYTES / 8;
     bool seen = bits[index / 64] >> index % 64 & 1;
     bits[index / 64] |= 1ULL << index % 64;
     return !seen;
@@ -74,6 +87,12 @@ static void offer_span(struct walk *walk, struct span span)
     for (uint64_t done = 0, count; done < span.words && !progress_cancelled(); done += count) {
         count = MIN(COUNT_OF(words), span.words - done);
         bool whole = peek_read(&walk->heap.peek, span.start + 8 * done, words, 8 * count);
+        // With damaged sizes, every object could have us read the whole heap.
+        if (whole && count == COUNT_OF(words) &&
+            ++page_of(walk, span.start + 8 * done)->passes > PASSES_MAX) {
+            walk->overlapping = true;
+            return;
+        }
         for (uint64_t i = 0; i < count; i++)
             offer(walk, UNTAGGED(words[i]));
         if (!whole)
@@ -173,7 +192,7 @@ static bool offer_roots(struct walk *walk, struct error *err)
                                                python->layout->runtime_interpreters);
     if (!interpreter)
         return error_set(err, "the Python interpreter is not running in this process now");
-    for (int steps = 0; interpreter && steps < CHAIN_MAX; steps++) {
+    while (interpreter && is_new(walk, interpreter)) {
         for (uint64_t i = 0; i < INTERPRETER_WORDS; i++) // no span: a page of it may never have been touched
             offer(walk, peek_word(peek, interpreter + 8 * i));
         offer_threads(walk, interpreter);
@@ -184,9 +203,9 @@ static bool offer_roots(struct walk *walk, struct error *err)
 
 static void walk_deinit(struct walk *walk)
 {
-    map_each (entry, &walk->seen)
+    map_each (entry, &walk->pages)
         free(entry->value);
-    map_deinit(&walk->seen);
+    map_deinit(&walk->pages);
     vec_deinit(&walk->pending);
     heap_close(&walk->heap);
 }
@@ -202,11 +221,13 @@ static void report(struct walk *walk, struct type_list *list)
         scoped_free char *name = heap_type_name(&walk->heap, *type);
         type_list_add_live(list, name, (*type)->count, (*type)->bytes);
     }
-    if (walk->torn) {
-        list->remarks.incomplete = true;
+    list->remarks.incomplete |= walk->torn || walk->overlapping;
+    if (walk->torn)
         remarks_note(&list->remarks,
                      "a large container or the list of threads kept changing as it was read; ask again");
-    }
+    if (walk->overlapping)
+        remarks_note(&list->remarks,
+                     "many objects claim the same memory, so the heap may be damaged and their sizes wrong");
 }
 
 bool python_types(struct target *target, const struct types_request *request, struct type_list *list,

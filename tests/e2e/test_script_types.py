@@ -1,5 +1,10 @@
 """`types` for Python and Ruby, against what the interpreters themselves say."""
 
+import array
+import os
+import random
+from pathlib import Path
+
 import pytest
 from harness import fingerprint
 from interpreters import SYSTEM, each
@@ -73,6 +78,53 @@ def test_a_broken_list_of_threads_is_reported_and_hides_no_global(lab, interpret
     assert target.read_line() == "ready"
     answer = lab.attach(target, "--no-inject").answer("types matching bytearray")
     assert answer["incomplete"] and answer["rows"][0]["live_bytes"] > 7_000_000
+
+
+@each("python", others=False)
+def test_objects_that_claim_each_other_s_memory_are_reported(lab, interpreter):
+    script = """if True:
+        import ctypes, gc, os, sys
+        gc.disable()
+        kept = [(i, i) for i in range(100_000)]
+        for pair in kept:
+            ctypes.c_long.from_address(id(pair) + 16).value = 1 << 30  # its length
+        print("ready", flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    """
+    target = lab.spawn(interpreter.path(), "-c", script)
+    assert target.read_line() == "ready"
+    answer = lab.attach(target, "--no-inject").answer("types")
+    assert answer["incomplete"] and "many objects claim the same memory" in str(answer["notes"])
+
+
+def damage(pid, dice, one_in):
+    """Overwrites some of the words that are in use: with a neighbour, a small or huge number, or one bit flipped."""
+    with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
+        for span, rights, *_, name in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines()):
+            start, end = (int(part, 16) for part in span.split("-"))
+            if rights != "rw-p" or name == "[stack]" or end - start > 16 << 20:
+                continue
+            words = array.array("Q", os.pread(memory.fileno(), end - start, start))
+            for at in dice.sample(range(len(words)), len(words) // one_in):
+                wrong = [words[at - dice.randrange(64)], dice.randrange(4), dice.getrandbits(dice.choice([16, 32, 64])),
+                         words[at] ^ 1 << dice.randrange(64)]
+                if words[at]:
+                    os.pwrite(memory.fileno(), dice.choice(wrong).to_bytes(8, "little"), start + 8 * at)
+
+
+@each("python", "ruby")
+def test_a_damaged_heap_gets_an_answer(lab, interpreter):
+    target = interpreter.start(lab)
+    make_objects(target)
+    assert target.ask("idle") == "idle"
+    inspector, dice = lab.attach(target, "--no-inject"), random.Random(1)
+    answers = [inspector.answer("types")]
+    for one_in in (3000, 300, 30):
+        damage(target.pid, dice, one_in)
+        answers.append(inspector.answer("types"))
+    assert answers[-1].get("rows") != answers[0]["rows"]
+    assert all(row["live_count"] > 0 and row["live_bytes"] >= 0 for answer in answers for row in answer.get("rows", []))
 
 
 @each("python", "ruby", others=False)
