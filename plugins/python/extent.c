@@ -25,6 +25,7 @@ enum {
     DEQUE_FIRST_BLOCK = 24,
     DEQUE_FIRST_INDEX = 40,
     FRAME_DATA = 24,
+    FIELDS_END = 64, // of all the above
     MANAGED_DICT = -24,
     MANAGED_VALUES = -32, // in 3.11
 };
@@ -36,11 +37,16 @@ static uint64_t count_at(struct heap *heap, uint64_t address)
     return count < ITEMS_MAX ? count : 0;
 }
 
+static uint64_t text_bytes(struct heap *heap, uint64_t string)
+{
+    return (count_at(heap, string + OBJECT_SIZE) + 1) * STRING_WIDTH(heap_string_state(heap, string));
+}
+
 static uint64_t string_bytes(struct heap *heap, uint64_t object, const struct type *type)
 {
-    unsigned state = (unsigned)peek_number(&heap->peek, object + STRING_STATE, 1);
-    return (state & STRING_COMPACT ? python_text_offset(heap->python.layout, state) : type->basic_bytes) +
-           (count_at(heap, object + OBJECT_SIZE) + 1) * STRING_WIDTH(state);
+    unsigned state = heap_string_state(heap, object);
+    return state & STRING_COMPACT ? python_text_offset(heap->python.layout, state) + text_bytes(heap, object)
+                                  : type->basic_bytes;
 }
 
 static uint64_t digits(struct heap *heap, uint64_t object)
@@ -136,7 +142,9 @@ static void add_contents(struct heap *heap, uint64_t object, const struct type *
 {
     struct peek *peek = &heap->peek;
     enum shape shape = type->shape;
-    if (shape == SHAPE_BYTEARRAY) {
+    if (shape == SHAPE_STR && !(heap_string_state(heap, object) & STRING_COMPACT)) {
+        extent->bytes += text_bytes(heap, object);
+    } else if (shape == SHAPE_BYTEARRAY) {
         extent->bytes += bytearray_bytes(heap, object, type);
     } else if (shape == SHAPE_ARRAY) {
         uint32_t item_bytes = 0; // in a constant, which need not be resident
@@ -164,7 +172,7 @@ struct extent heap_extent(struct heap *heap, uint64_t object, const struct type 
 {
     bool is_static = type->shape == SHAPE_TYPE && !(peek_word(&heap->peek, object + TYPE_FLAGS) & TYPE_HEAP);
     uint64_t bytes = is_static ? heap->python.layout->static_type_bytes : body_bytes(heap, object, type);
-    struct extent extent = {.bytes = bytes, .body.start = object + OBJECT_TYPE};
+    struct extent extent = {.bytes = bytes, .body_bytes = bytes, .body.start = object + OBJECT_TYPE};
     if (type->shape == SHAPE_PLAIN || type->shape > SHAPE_CODE)
         extent.body.words = bytes / 8;
     else if (type->shape == SHAPE_CODE || type->flags & TYPE_HEAP)
@@ -178,4 +186,11 @@ struct extent heap_extent(struct heap *heap, uint64_t object, const struct type 
         add_attributes(heap, object, type, &extent);
     add_contents(heap, object, type, &extent);
     return extent;
+}
+
+void heap_forget(struct heap *heap, uint64_t object, const struct type *type)
+{
+    peek_forget(&heap->peek, object, FIELDS_END);
+    if (type->shape == SHAPE_DICT)
+        peek_forget(&heap->peek, peek_word(&heap->peek, object + DICT_KEYS), KEYS_INDEX);
 }

@@ -106,8 +106,7 @@ struct type *heap_type_of(struct heap *heap, uint64_t address)
 static char *text_of(struct heap *heap, uint64_t string)
 {
     const struct type *type = heap_type_of(heap, string);
-    unsigned state = (unsigned)peek_number(&heap->peek, string + STRING_STATE, 1),
-             width = STRING_WIDTH(state);
+    unsigned state = heap_string_state(heap, string), width = STRING_WIDTH(state);
     if (!type || type->shape != SHAPE_STR || (width != 1 && width != 2 && width != 4))
         return NULL;
     uint64_t at = string + python_text_offset(heap->python.layout, state);

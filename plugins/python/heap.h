@@ -54,19 +54,30 @@ struct type *heap_type_of(struct heap *heap, uint64_t address);
 // A new string, as repr() gives it: "dict", "collections.deque", "app.Cache.Entry".
 char *heap_type_name(struct heap *heap, const struct type *type);
 
+static inline unsigned heap_string_state(struct heap *heap, uint64_t string)
+{
+    return (unsigned)peek_number(&heap->peek, string + STRING_STATE, 1);
+}
+
 // Words among which references stand.
 struct span {
     uint64_t start, words;
 };
 
+#define LINKS_BYTES 16       // the collector's, before an object: the next and the previous, with flags
 #define DEQUE_BLOCK_WORDS 66 // the last links to the next block
 
 // All that belongs to one object.
 struct extent {
     uint64_t bytes;
+    uint64_t body_bytes; // those of them that lie at its address
     struct span body, table, values;
     uint64_t dict;                // that the interpreter manages for it
     uint64_t first_block, blocks; // of a deque
 };
 
 struct extent heap_extent(struct heap *heap, uint64_t object, const struct type *type);
+// The next heap_extent() of it reads the process again.
+void heap_forget(struct heap *heap, uint64_t object, const struct type *type);
+// Its extent; false if it only looks like an object.
+bool heap_measure(struct heap *heap, uint64_t address, const struct type *type, struct extent *extent);

@@ -1,27 +1,12 @@
 // Where CPython keeps its small objects: in pools that it maps itself, and that a header gives away.
+#include "python/pools.h"
+
 #include "heap/parts.h"
-
-#define POOL_BYTES (16 * KIB) // since 3.10
-#define SIZE_STEP 16
-#define SIZE_INDEXES 32
-
-struct pool_header {
-    uint64_t blocks, free_block, next, previous;
-    uint32_t arena, size_index, next_offset, max_next_offset;
-};
-
-static bool is_pool(struct space *space, uint64_t address)
-{
-    const struct pool_header *header = (const struct pool_header *)space_stream(space, address);
-    return header->size_index < SIZE_INDEXES &&
-           header->max_next_offset == POOL_BYTES - SIZE_STEP * (header->size_index + 1) &&
-           header->next_offset >= sizeof *header && header->next_offset <= POOL_BYTES;
-}
 
 static void find_in_run(struct space *space, const struct page_run *run, extent_list *extents)
 {
     for (uint64_t at = round_up(run->start, POOL_BYTES); at < run->end; at += POOL_BYTES)
-        if (is_pool(space, at))
+        if (pool_block_bytes((const struct pool_header *)space_stream(space, at)))
             extents_append(extents, (struct extent){at, at + POOL_BYTES});
 }
 

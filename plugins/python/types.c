@@ -6,8 +6,6 @@
 #include "inspect/scripts.h"
 #include "python/heap.h"
 
-#define LINKS_BYTES 16 // the collector's, before an object: the next and the previous, with flags
-#define OBJECT_ALIGN 16
 #define INTERPRETER_WORDS 2048
 #define THREAD_WORDS 32
 #define CHAIN_MAX 100000
@@ -52,27 +50,12 @@ static bool is_new(struct walk *walk, uint64_t address)
     return !seen;
 }
 
-// A stale pointer can lead to any two words of which the second names a class, as in the class's own tuples
-// and descriptors. A real instance is aligned, counts no address as its references, and has the collector's
-// links before it.
-static bool is_lookalike(struct peek *peek, uint64_t address, const struct type *type)
-{
-    uint64_t word = 0;
-    if (!(type->flags & TYPE_HEAP))
-        return false;
-    uint64_t references = peek_word(peek, address);
-    uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(peek, address - LINKS_BYTES) : 0;
-    return address % OBJECT_ALIGN ||
-           (references % 8 == 0 && peek_read(peek, references, &word, sizeof word)) ||
-           (next && next < PAGE_BYTES);
-}
-
 static void offer(struct walk *walk, uint64_t address)
 {
     struct type *type = heap_type_of(&walk->heap, address);
-    if (!type || is_lookalike(&walk->heap.peek, address, type) || !is_new(walk, address))
+    struct extent extent;
+    if (!type || !is_new(walk, address) || !heap_measure(&walk->heap, address, type, &extent))
         return;
-    struct extent extent = heap_extent(&walk->heap, address, type);
     type->count++;
     type->bytes += (int64_t)extent.bytes;
     walk->objects++;
@@ -102,7 +85,7 @@ static void offer_span(struct walk *walk, struct span span)
 
 static struct span table_now(struct walk *walk, uint64_t object, const struct type *type)
 {
-    peek_forget(&walk->heap.peek, object, type->basic_bytes);
+    heap_forget(&walk->heap, object, type);
     return heap_type_of(&walk->heap, object) == type ? heap_extent(&walk->heap, object, type).table
                                                      : (struct span){0};
 }
@@ -132,9 +115,9 @@ static void offer_blocks(struct walk *walk, uint64_t block, uint64_t count)
 static void visit(struct walk *walk, uint64_t object)
 {
     const struct type *type = heap_type_of(&walk->heap, object);
-    if (!type)
+    struct extent extent;
+    if (!type || !heap_measure(&walk->heap, object, type, &extent))
         return;
-    struct extent extent = heap_extent(&walk->heap, object, type);
     uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(&walk->heap.peek, object - LINKS_BYTES) : 0;
     if (next) {
         offer(walk, round_down(next, 8) + LINKS_BYTES);

@@ -28,11 +28,21 @@ struct scan {
     uint64_t *page;
 };
 
-// A table begins with three bytes: the logarithms of its entries, its bins, and the size of a bin.
+// A table begins with three bytes: the logarithms of its entries, its bins, and the size of a bin. The first
+// decides the others, so this is 0 for what is no table.
 static uint64_t table_bytes(uint64_t head, bool has_bins)
 {
-    return ((uint64_t)ENTRY_BYTES << (head & 31)) +
-           (has_bins ? 1ULL << (head >> 8 & 31) << (head >> 16 & 3) : 0);
+    uint8_t entries = (uint8_t)head, bins = (uint8_t)(head >> 8), bin_size = (uint8_t)(head >> 16);
+    if (entries >= 32 || bins != entries + 1 || bin_size != MIN(entries / 8, 2))
+        return 0;
+    return ((uint64_t)ENTRY_BYTES << entries) + (has_bins ? 1ULL << bins << bin_size : 0);
+}
+
+static uint64_t outer_table_bytes(struct peek *peek, uint64_t table)
+{
+    if (!table_bytes(peek_word(peek, table), false)) // it may be newer than our copy of its page
+        peek_forget(peek, table, TABLE_BYTES);
+    return TABLE_BYTES + table_bytes(peek_word(peek, table), peek_word(peek, table + TABLE_BINS));
 }
 
 static uint64_t hash_bytes(struct scan *scan, const uint64_t *slot, uint64_t slot_bytes)
@@ -44,8 +54,7 @@ static uint64_t hash_bytes(struct scan *scan, const uint64_t *slot, uint64_t slo
                    : 0;
     if (!large)
         return slot[2] ? SMALL_TABLE_BYTES : 0;
-    return TABLE_BYTES +
-           table_bytes(peek_word(&scan->peek, slot[2]), peek_word(&scan->peek, slot[2] + TABLE_BINS));
+    return outer_table_bytes(&scan->peek, slot[2]);
 }
 
 // What an object owns outside its slot. Words 2 to 4 are the length, text and room of a string; the length,
@@ -71,13 +80,18 @@ static uint64_t outer_bytes(struct scan *scan, const uint64_t *slot, uint64_t sl
     }
 }
 
-static void count_slot(struct scan *scan, const uint64_t *slot, uint64_t slot_bytes)
+static void count_slot(struct scan *scan, uint64_t address, uint64_t *slot, uint64_t slot_bytes)
 {
+    uint64_t outer = outer_bytes(scan, slot, slot_bytes);
+    if (outer >= PEEK_DOUBTFUL_BYTES) {
+        peek_forget(&scan->peek, address, slot_bytes);
+        peek_read(&scan->peek, address, slot, slot_bytes);
+        outer = outer_bytes(scan, slot, slot_bytes);
+    }
     enum ruby_type type = slot[0] & T_MASK;
     if (type == T_NONE || type == T_ZOMBIE || type == T_MOVED)
         return;
-    uint64_t klass = type >= T_IMEMO ? 0 : slot[OBJECT_CLASS / 8],
-             outer = outer_bytes(scan, slot, slot_bytes);
+    uint64_t klass = type >= T_IMEMO ? 0 : slot[OBJECT_CLASS / 8];
     struct amount *amount = map_get(&scan->amounts, klass + 1);
     if (!amount)
         map_put(&scan->amounts, klass + 1, amount = xcalloc(1, sizeof *amount));
@@ -89,8 +103,8 @@ static void scan_page(void *context, const struct ruby_page *page)
 {
     struct scan *scan = context;
     peek_read(&scan->peek, page->address, scan->page, scan->ruby.layout->page_bytes);
-    for (uint64_t i = 0; i < page->slots; i++)
-        count_slot(scan, scan->page + (page->first + i * page->slot_bytes) / 8, page->slot_bytes);
+    for (uint64_t i = 0, at = page->first; i < page->slots; i++, at += page->slot_bytes)
+        count_slot(scan, page->address + at, scan->page + at / 8, page->slot_bytes);
 }
 
 static void scan_deinit(struct scan *scan)

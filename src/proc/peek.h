@@ -6,6 +6,10 @@
 #include "proc/memory.h"
 #include "proc/pagemap.h"
 
+// Pages are read at different times, so an object that straddles two can show the start of one object and the
+// size of another. A size from this up is worth reading again.
+#define PEEK_DOUBTFUL_BYTES (16 * KIB)
+
 struct peek {
     const struct memory *memory;
     struct maps maps;

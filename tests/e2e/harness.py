@@ -194,6 +194,10 @@ def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text(errors="replace").rsplit(")", 1)[1].split()[0]
 
 
+def status_bytes(pid, key):
+    return 1024 * int(re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
 def children(pid):
     found = []
     for thread in os.listdir(f"/proc/{pid}/task"):

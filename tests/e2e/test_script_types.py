@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 
 import pytest
-from harness import fingerprint
+from harness import fingerprint, status_bytes
 from interpreters import SYSTEM, each
 
 NOTHING = {"live_count": 0, "live_bytes": 0}
@@ -62,6 +62,17 @@ def test_a_busy_program_keeps_its_counts(lab, interpreter):
     assert target.ask("check") == "ok"
 
 
+@each("python", "ruby", others=False)
+def test_objects_that_come_and_go_add_no_bytes_that_are_not_there(lab, interpreter):
+    target = interpreter.start(lab)
+    target.ask("turnover")
+    inspector = lab.attach(target, "--no-inject")
+    totals = [sum(row["live_bytes"] for row in inspector.rows("types")) for _ in range(40)]
+    # One reading can see both an object and the one that replaces it.
+    assert max(totals) < 2 * status_bytes(target.pid, "VmHWM")
+    assert target.ask("check") == "ok"
+
+
 @each("python")
 def test_a_broken_list_of_threads_is_reported_and_hides_no_global(lab, interpreter):
     script = """if True:
@@ -85,9 +96,9 @@ def test_objects_that_claim_each_other_s_memory_are_reported(lab, interpreter):
     script = """if True:
         import ctypes, gc, os, sys
         gc.disable()
-        kept = [(i, i) for i in range(100_000)]
-        for pair in kept:
-            ctypes.c_long.from_address(id(pair) + 16).value = 1 << 30  # its length
+        kept = [(i,) * 100 for i in range(10_000)]
+        for row in kept:
+            ctypes.c_long.from_address(id(row) + 16).value = 1 << 30  # its length
         print("ready", flush=True)
         sys.stdin.read()
         os._exit(0)

@@ -3,23 +3,17 @@
 
 import json
 import os
-import re
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-from harness import until
+from harness import status_bytes, until
 from servers import Redis
 
 SECONDS = 20 * 60
 REPORTS = ["summary", "sites all", "trend", "mark", "diff", "maps", "export pprof profile.pb"]
 SLACK = {"inspector": 128 << 10, "descriptors": 0, "agent": 128 << 10, "agent by the kernel": 128 << 10}
-
-
-def status_bytes(pid, key):
-    return 1024 * int(re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 class Subject:

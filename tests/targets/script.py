@@ -103,6 +103,19 @@ def busy():
         worker.start()
 
 
+def turnover():
+    """Keeps replacing what it holds with objects of other kinds, so that its pools change hands."""
+    makers = [lambda i: (i, str(i)), lambda i: {str(i): [i]}, float, lambda i: "x" * (i % 400), lambda i: i << i % 200]
+
+    def replace():
+        held = collections.deque(maxlen=12)
+        for count in range(1 << 62):
+            held.append([makers[count % len(makers)](i) for i in range(count * 7919 % 20000)])
+
+    workers.append(threading.Thread(target=replace, daemon=True))
+    workers[-1].start()
+
+
 def check():
     assert all(worker.is_alive() for worker in workers)
 

@@ -90,6 +90,16 @@ def busy
   nil
 end
 
+# Keeps replacing what it holds with objects of other kinds, so that its slots change hands.
+def turnover
+  makers = [proc { [_1, _1.to_s] }, proc { |i| (0..i % 20).to_h { [_1, 0] } }, proc { Shop::Pair.new(_1, 0) },
+            proc { "x" * (_1 % 400) }, proc { [0] * (_1 % 30) }]
+  held = []
+  replace = proc { |count| held[count % 12] = Array.new(count * 7919 % 20000, &makers[count % makers.size]) }
+  $workers = [Thread.new { (0..).each(&replace) }]
+  nil
+end
+
 def check
   GC.compact
   raise unless $workers.all?(&:alive?)

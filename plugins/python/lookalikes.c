@@ -1,0 +1,56 @@
+// A stale pointer, or a number that is taken for one, can lead to any two words of which the second names a
+// type. Such a lookalike takes its size from whatever follows, and one is enough to add gigabytes.
+#include "python/heap.h"
+#include "python/pools.h"
+
+#define OBJECT_ALIGN 16
+
+static bool is_in_a_collector_list(struct peek *peek, uint64_t address)
+{
+    uint64_t next = round_down(peek_word(peek, address - LINKS_BYTES), 8);
+    return round_down(peek_word(peek, next + 8), 8) == address - LINKS_BYTES;
+}
+
+// Where the interpreter is at a fixed address, its pointers are small enough to pass for counts.
+static bool has_pointer_for_count(struct peek *peek, uint64_t address)
+{
+    uint64_t references = peek_word(peek, address), word = 0;
+    return references % 8 == 0 && peek_read(peek, references, &word, sizeof word) &&
+           !is_in_a_collector_list(peek, address);
+}
+
+// A class is named in its own tuples and descriptors. A real instance is aligned, and has the collector's
+// links before it.
+static bool is_no_instance(struct peek *peek, uint64_t address, const struct type *type)
+{
+    uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(peek, address - LINKS_BYTES) : 0;
+    return address % OBJECT_ALIGN || has_pointer_for_count(peek, address) || (next && next < PAGE_BYTES);
+}
+
+// The unused end of a block still holds the start of some dead object.
+static bool overflows_block(struct peek *peek, uint64_t address, const struct type *type,
+                            const struct extent *extent)
+{
+    if (type->shape == SHAPE_PLAIN && !type->item_bytes) // some, such as a time with no zone, are cut short
+        return false;
+    struct pool_header pool;
+    peek_read(peek, round_down(address, POOL_BYTES), &pool, sizeof pool);
+    uint64_t block_bytes = pool_block_bytes(&pool);
+    return block_bytes &&
+           (address % POOL_BYTES - sizeof pool) % block_bytes + extent->body_bytes > block_bytes;
+}
+
+bool heap_measure(struct heap *heap, uint64_t address, const struct type *type, struct extent *extent)
+{
+    struct peek *peek = &heap->peek;
+    if (type->flags & TYPE_HEAP && is_no_instance(peek, address, type))
+        return false;
+    *extent = heap_extent(heap, address, type);
+    if (extent->bytes < PEEK_DOUBTFUL_BYTES && !overflows_block(peek, address, type, extent))
+        return true;
+    peek_forget(peek, round_down(address, POOL_BYTES), sizeof(struct pool_header));
+    heap_forget(heap, address, type);
+    *extent = heap_extent(heap, address, type);
+    return heap_type_of(heap, address) == type && !overflows_block(peek, address, type, extent) &&
+           !has_pointer_for_count(peek, address);
+}

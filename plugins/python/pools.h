@@ -1,0 +1,25 @@
+// Python's small objects lie in pools. A pool is aligned to its size: a header, then blocks of one size.
+#pragma once
+
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define POOL_BYTES (16 * KIB) // since 3.10
+#define POOL_SIZE_STEP 16
+#define POOL_SIZE_INDEXES 32
+
+struct pool_header {
+    uint64_t blocks, free_block, next, previous;
+    uint32_t arena, size_index, next_offset, max_next_offset;
+};
+
+// 0 if this is no pool's header.
+static inline uint64_t pool_block_bytes(const struct pool_header *header)
+{
+    uint64_t bytes = POOL_SIZE_STEP * (header->size_index + 1ULL);
+    bool is_pool = header->size_index < POOL_SIZE_INDEXES && header->max_next_offset == POOL_BYTES - bytes &&
+                   header->next_offset >= sizeof *header && header->next_offset <= POOL_BYTES;
+    return is_pool ? bytes : 0;
+}
