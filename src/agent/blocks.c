@@ -1,12 +1,23 @@
 #include "agent/blocks.h"
 
+static uint32_t take_node(void)
+{
+    for (uint32_t taken; (taken = LOAD(REGION->usage.spares_taken)) != LOAD(REGION->control.spares_given);) {
+        uint32_t index = LOAD(REGION->spare_nodes[taken % REGION_SPARE_NODES]);
+        if (SWAP_IF(REGION->usage.spares_taken, taken, taken + 1))
+            return index;
+    }
+    return region_claim(&REGION->usage.nodes, REGION_ROOTS, 1, LAYOUT.node_count,
+                        sizeof(struct node) + NODE_SLOTS * sizeof(struct block));
+}
+
 uint32_t blocks_grow(uint32_t *link)
 {
-    uint32_t index = region_claim(&REGION->usage.nodes, REGION_ROOTS, 1, LAYOUT.node_count,
-                                  sizeof(struct node) + NODE_SLOTS * sizeof(struct block));
-    if (index != UINT32_MAX)
-        SWAP_IF(*link, 0, index);
-    return LOAD(*link);
+    for (;;) {
+        uint32_t found = LOAD(*link), index = found ? found & ~LINK_DOOMED : take_node();
+        if (index >= LAYOUT.node_count || SWAP_IF(*link, found, index))
+            return index;
+    }
 }
 
 bool blocks_insert(uint64_t key, struct block block)

@@ -43,7 +43,8 @@ INLINE struct block block_make(uint64_t key, uint32_t site, uint64_t size, uint3
                           .born = born};
 }
 
-// Gives the child that `link` leads to once this thread or another has made it; 0 if there is no room.
+// For a link that is empty or doomed: gives the child that it now leads to, or no valid index if there is no
+// room.
 uint32_t blocks_grow(uint32_t *link);
 
 #define NO_SLOT UINT64_MAX
@@ -59,7 +60,7 @@ INLINE struct block *slot_entry(uint64_t slot)
     return &REGION_ARRAY(struct block, blocks)[slot / 32 * NODE_SLOTS + slot % 32];
 }
 
-INLINE uint64_t slot_claim(uint64_t key)
+INLINE uint64_t slot_claim_on_path(uint64_t key)
 {
     uint64_t hash = key_hash(key), path = hash, index = key_root(key);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
@@ -68,11 +69,27 @@ INLINE uint64_t slot_claim(uint64_t key)
             if (likely(SWAP_IF(node->tags[__builtin_ctz(free)], 0, key_tag(key, hash))))
                 return index * 32 + __builtin_ctz(free);
         uint32_t *link = &node->children[path >> 63];
-        index = LOAD(*link) ?: blocks_grow(link);
+        index = LOAD(*link);
+        if (unlikely(!index || index & LINK_DOOMED))
+            index = blocks_grow(link);
         if (!index || index >= LAYOUT.node_count)
             break;
     }
     return NO_SLOT;
+}
+
+// A sweep that began meanwhile may have cut the path behind us. A later one sees the tag, and leaves the
+// path.
+INLINE uint64_t slot_claim(uint64_t key)
+{
+    for (;;) {
+        uint32_t sweeps = LOAD(REGION->control.sweeps);
+        uint64_t slot = slot_claim_on_path(key);
+        if (likely(LOAD(REGION->control.sweeps) == sweeps))
+            return slot;
+        if (slot != NO_SLOT)
+            STORE(*slot_tag(slot), 0);
+    }
 }
 
 // A slot's owner sets its tag before its entry, and an empty entry matches nothing.
@@ -89,7 +106,7 @@ INLINE uint64_t slot_find(uint64_t key)
                        LOAD(*slot_tag(slot)) == key_tag(key, hash)))
                 return slot;
         }
-        index = LOAD(node->children[path >> 63]);
+        index = LOAD(node->children[path >> 63]) & ~LINK_DOOMED;
         if (!index || index >= LAYOUT.node_count)
             break;
     }

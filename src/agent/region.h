@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 // Covers this header and image.h.
-#define REGION_VERSION 3
+#define REGION_VERSION 4
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES 2048
@@ -22,6 +22,7 @@
 #define REGION_NAMES 16384
 #define REGION_EPOCHS 8192
 #define REGION_STRETCHES 8192
+#define REGION_SPARE_NODES 4096
 
 // Time is CLOCK_MONOTONIC_COARSE since the agent was installed, in ticks of 2^22 ns (4.2 ms).
 // It stands still after 208 days, which leaves room above it for resets.
@@ -124,6 +125,9 @@ struct node {
     uint32_t children[2];
 };
 
+// In a link: the inspector is about to cut it, unless the agent clears this first (trace/sweep.c).
+#define LINK_DOOMED (1U << 31)
+
 // A pool's first block can have the address of the malloc block that it is cut from.
 #define KEY_POOL (1ULL << 47)
 // Entries of site 0 under these keys are no blocks: they chain each pool's blocks into a ring (pools.c).
@@ -223,6 +227,8 @@ struct region_control {
     uint64_t sample_bytes; // 0 counts every block
     uint32_t depth;
     uint32_t filtered; // every block in the table was sampled, so `filter` knows it
+    uint32_t sweeps;
+    uint32_t spares_given; // ever
 } __attribute__((aligned(64)));
 
 // Written by the agent, seldom.
@@ -232,6 +238,7 @@ struct region_usage {
     uint32_t laneless_changes;
     uint32_t epochs;                                                // ever logged
     uint32_t modules, sites, frames, nodes, shadows, lanes, ranges; // how many of each were handed out
+    uint32_t spares_taken;
 } __attribute__((aligned(64)));
 
 // Threads report to it in steps of PEAK_STEP bytes.
@@ -247,6 +254,7 @@ struct region {
     uint32_t site_chains[REGION_SITE_CHAINS] __attribute__((aligned(4096)));
     uint8_t filter[1 << REGION_FILTER_BITS]; // how many sampled blocks hash here
     uint64_t stretches[REGION_STRETCHES];
+    uint32_t spare_nodes[REGION_SPARE_NODES]; // a ring
     struct region_module modules[REGION_MODULES];
     struct range ranges[REGION_RANGES];
     uint64_t names[REGION_NAMES];       // a cache: the high bits of a script frame's key, over its site

@@ -245,6 +245,7 @@ void ledger_read(struct ledger *ledger, struct figures *figures)
         await_lanes(ledger);
         read_bank(ledger, bank);
         list_sites(ledger, figures);
+        sweep_if_due(&ledger->sweeps, &ledger->trace->region);
     }
     ledger->activity = now;
     catalog_update_modules(&ledger->catalog); // after the sites, so that it covers their frames

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "trace/catalog.h"
+#include "trace/sweep.h"
 
 #define MS_PER_TICK ((1 << TICK_SHIFT) / 1e6)
 
@@ -17,6 +18,7 @@ struct ledger {
     uint64_t cut;                 // ours is the true one: the region's may be scribbled on
     uint64_t earlier_ms[2];       // two moments to measure growth from, the older first; 0 if there is none
     uint64_t activity;            // the agent's, before we last read
+    struct sweep_schedule sweeps;
     int64_t peak_bytes;
     uint32_t resets;
     uint64_t ended_ticks; // when we first saw the target gone, plus 1

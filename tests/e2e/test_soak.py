@@ -1,8 +1,9 @@
-"""Neither the inspector nor the agent may grow. The soak is twenty minutes under a steady load, with recording on;
+"""Neither the inspector nor the agent may grow. The soak is twenty minutes under load, with recording on;
 `pytest -m stress -s` prints its figures."""
 
 import json
 import os
+import statistics
 import subprocess
 import time
 
@@ -33,17 +34,14 @@ class Subject:
                             "agent by the kernel": status_bytes(self.target.pid, "RssShmem")})
 
     def quarters(self, key):
-        """The most that was held in each quarter of the run; of descriptors the least, since a tick opens some."""
-        pick = min if key == "descriptors" else max
+        """What was held in each quarter of the run. A tick opens descriptors, and a report's buffers linger a while."""
+        pick = {"descriptors": min, "inspector": statistics.median_high}.get(key, max)
         length = len(self.rounds) // 4
         return [pick(held[key] for held in self.rounds[i * length:(i + 1) * length]) for i in range(4)]
 
     def is_flat(self, key):
-        first, second, third, last = quarters = self.quarters(key)
+        _, second, _, last = quarters = self.quarters(key)
         print(f"{self.name}: {key}: {quarters}")
-        if self.name == "shifting" and key.startswith("agent"):
-            # The table of blocks keeps room wherever blocks have been dense, so here it can only level off.
-            return last - third <= (second - first) * 3 / 4
         return last <= second + SLACK[key]
 
     def check_recording(self, lab):

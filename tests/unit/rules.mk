@@ -1,5 +1,6 @@
-# test_agent links parts of the agent that are built as the rest of the program is, sanitizers included.
+# These link parts of the agent that are built as the rest of the program is, sanitizers included.
 $(BUILD)/unit/test_agent: $(addprefix $(BUILD)/obj/hosted/,blocks.o budget.o cfi.o)
+$(BUILD)/unit/test_sweep: $(addprefix $(BUILD)/obj/hosted/,blocks.o budget.o)
 
 $(BUILD)/obj/hosted/%.o: src/agent/%.c
 	@mkdir -p $(@D)
