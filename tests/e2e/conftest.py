@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,11 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Lab  # noqa: E402
+
+# Under nohup or `&` these are ignored, which the tests' processes would inherit. A handler is not inherited.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def open_lab(user):
