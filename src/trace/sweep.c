@@ -99,7 +99,7 @@ void sweep(const struct region_file *region)
 void sweep_if_due(struct sweep_schedule *schedule, const struct region_file *region)
 {
     struct region_usage usage = region_usage(region);
-    uint32_t wanted = usage.nodes + usage.spares_taken;
+    uint32_t wanted = usage.nodes + usage.spares_taken + (uint32_t)usage.dropped; // granted or not
     uint64_t began = clock_now_ns();
     if (usage.nodes < REGION_ROOTS + NODES_UNSWEPT || wanted == schedule->nodes_wanted ||
         spare_room(region) < REGION_SPARE_NODES / 2 || began < schedule->not_before_ns)

@@ -87,6 +87,27 @@ TEST(a_sweep_that_was_cut_short_loses_nothing)
     assert_int_equal(REGION->usage.nodes, 4);
 }
 
+TEST(sweeps_go_on_at_the_memory_limit)
+{
+    struct thread thread = {0};
+    struct sweep_schedule schedule = {0};
+    uint64_t spans = 0;
+    while (REGION->usage.nodes < REGION_ROOTS + 2000)
+        fill(&thread, spans++);
+    REGION->usage.bytes = LAYOUT.limit_bytes;
+    sweep_if_due(&schedule, &region);
+    for (uint64_t span = 0; span < spans; span++)
+        drain(&thread, span);
+    for (int round = 0; round < 2; round++) {
+        fill(&thread, spans);
+        unsigned lost = drain(&thread, spans);
+        assert_int_equal(lost > 0, round == 0);
+        REGION->usage.dropped += lost;
+        schedule.not_before_ns = 0;
+        sweep_if_due(&schedule, &region);
+    }
+}
+
 static bool finished;
 static unsigned lost_blocks;
 
@@ -121,6 +142,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(blocks_that_wander_take_no_more_nodes, open_region, close_region),
         cmocka_unit_test_setup_teardown(a_sweep_that_was_cut_short_loses_nothing, open_region, close_region),
+        cmocka_unit_test_setup_teardown(sweeps_go_on_at_the_memory_limit, open_region, close_region),
         cmocka_unit_test_setup_teardown(threads_lose_no_block_to_a_sweep, open_region, close_region),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
