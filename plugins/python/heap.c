@@ -43,6 +43,9 @@ void heap_close(struct heap *heap)
     map_each (entry, &heap->types)
         free(entry->value);
     map_deinit(&heap->types);
+    map_each (entry, &heap->doubted)
+        free(entry->value);
+    map_deinit(&heap->doubted);
     map_deinit(&heap->shapes);
     peek_close(&heap->peek);
 }

@@ -40,8 +40,9 @@ struct type {
 struct heap {
     struct python python;
     struct peek peek;
-    struct map shapes; // of the built-in types, by address
-    struct map types;  // by address
+    struct map shapes;  // of the built-in types, by address
+    struct map types;   // by address
+    struct map doubted; // counts of the references to what was taken for a lookalike, by address
     uint64_t type_type, code_type;
 };
 
@@ -81,3 +82,7 @@ struct extent heap_extent(struct heap *heap, uint64_t object, const struct type 
 void heap_forget(struct heap *heap, uint64_t object, const struct type *type);
 // Its extent; false if it only looks like an object.
 bool heap_measure(struct heap *heap, uint64_t address, const struct type *type, struct extent *extent);
+// Starts counting the references to what heap_measure() has turned down.
+void heap_doubt(struct heap *heap, uint64_t address);
+// Counts one more. True once, when they are so many that it is worth measuring again.
+bool heap_vouch(struct heap *heap, uint64_t address);

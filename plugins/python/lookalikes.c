@@ -4,6 +4,19 @@
 #include "python/pools.h"
 
 #define OBJECT_ALIGN 16
+#define REFERENCES_CONVINCING 32768 // far more than go stale, far fewer than pass for an address
+
+void heap_doubt(struct heap *heap, uint64_t address)
+{
+    if (!map_get(&heap->doubted, address))
+        map_put(&heap->doubted, address, xcalloc(1, sizeof(uint64_t)));
+}
+
+bool heap_vouch(struct heap *heap, uint64_t address)
+{
+    uint64_t *found = map_get(&heap->doubted, address);
+    return found && ++*found == REFERENCES_CONVINCING;
+}
 
 static bool is_in_a_collector_list(struct peek *peek, uint64_t address)
 {
@@ -12,8 +25,12 @@ static bool is_in_a_collector_list(struct peek *peek, uint64_t address)
 }
 
 // Where the interpreter is at a fixed address, its pointers are small enough to pass for counts.
-static bool has_pointer_for_count(struct peek *peek, uint64_t address)
+static bool has_pointer_for_count(struct heap *heap, uint64_t address)
 {
+    const uint64_t *found = map_get(&heap->doubted, address);
+    if (found && *found >= REFERENCES_CONVINCING)
+        return false;
+    struct peek *peek = &heap->peek;
     uint64_t references = peek_word(peek, address), word = 0;
     return references % 8 == 0 && peek_read(peek, references, &word, sizeof word) &&
            !is_in_a_collector_list(peek, address);
@@ -21,10 +38,10 @@ static bool has_pointer_for_count(struct peek *peek, uint64_t address)
 
 // A class is named in its own tuples and descriptors. A real instance is aligned, and has the collector's
 // links before it.
-static bool is_no_instance(struct peek *peek, uint64_t address, const struct type *type)
+static bool is_no_instance(struct heap *heap, uint64_t address, const struct type *type)
 {
-    uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(peek, address - LINKS_BYTES) : 0;
-    return address % OBJECT_ALIGN || has_pointer_for_count(peek, address) || (next && next < PAGE_BYTES);
+    uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(&heap->peek, address - LINKS_BYTES) : 0;
+    return address % OBJECT_ALIGN || has_pointer_for_count(heap, address) || (next && next < PAGE_BYTES);
 }
 
 // The unused end of a block still holds the start of some dead object.
@@ -43,7 +60,7 @@ static bool overflows_block(struct peek *peek, uint64_t address, const struct ty
 bool heap_measure(struct heap *heap, uint64_t address, const struct type *type, struct extent *extent)
 {
     struct peek *peek = &heap->peek;
-    if (type->flags & TYPE_HEAP && is_no_instance(peek, address, type))
+    if (type->flags & TYPE_HEAP && is_no_instance(heap, address, type))
         return false;
     *extent = heap_extent(heap, address, type);
     if (extent->bytes < PEEK_DOUBTFUL_BYTES && !overflows_block(peek, address, type, extent))
@@ -52,5 +69,5 @@ bool heap_measure(struct heap *heap, uint64_t address, const struct type *type, 
     heap_forget(heap, address, type);
     *extent = heap_extent(heap, address, type);
     return heap_type_of(heap, address) == type && !overflows_block(peek, address, type, extent) &&
-           !has_pointer_for_count(peek, address);
+           !has_pointer_for_count(heap, address);
 }

@@ -28,6 +28,7 @@ struct page {
 struct walk {
     struct heap heap;
     struct map pages;
+    struct map links; // those passed in any chain; kept apart from objects, which they can look like
     pointer_list pending;
     uint64_t objects;
     bool torn;        // a large container or the list of threads kept changing
@@ -50,12 +51,23 @@ static bool is_new(struct walk *walk, uint64_t address)
     return !seen;
 }
 
+static bool is_new_link(struct walk *walk, uint64_t address)
+{
+    bool seen = map_get(&walk->links, address);
+    map_put(&walk->links, address, walk);
+    return !seen;
+}
+
 static void offer(struct walk *walk, uint64_t address)
 {
     struct type *type = heap_type_of(&walk->heap, address);
     struct extent extent;
-    if (!type || !is_new(walk, address) || !heap_measure(&walk->heap, address, type, &extent))
+    if (!type || !(is_new(walk, address) || heap_vouch(&walk->heap, address)))
         return;
+    if (!heap_measure(&walk->heap, address, type, &extent)) {
+        heap_doubt(&walk->heap, address);
+        return;
+    }
     type->count++;
     type->bytes += (int64_t)extent.bytes;
     walk->objects++;
@@ -106,7 +118,7 @@ static void offer_large_table(struct walk *walk, uint64_t object, const struct t
 
 static void offer_blocks(struct walk *walk, uint64_t block, uint64_t count)
 {
-    for (; block && count && is_new(walk, block); count--) {
+    for (; block && count && is_new_link(walk, block); count--) {
         offer_span(walk, (struct span){.start = block + 8, .words = DEQUE_BLOCK_WORDS - 2});
         block = peek_word(&walk->heap.peek, block + 8UL * (DEQUE_BLOCK_WORDS - 1));
     }
@@ -161,7 +173,7 @@ static void offer_threads(struct walk *walk, uint64_t interpreter)
     vec_each (thread, &threads) {
         offer_span(walk, (struct span){.start = *thread, .words = THREAD_WORDS});
         for (uint64_t chunk = peek_word(peek, *thread + walk->heap.python.layout->thread_stack);
-             chunk && is_new(walk, chunk); chunk = peek_word(peek, chunk))
+             chunk && is_new_link(walk, chunk); chunk = peek_word(peek, chunk))
             offer_span(walk,
                        (struct span){.start = chunk, .words = peek_number(peek, chunk + CHUNK_BYTES, 4) / 8});
     }
@@ -175,7 +187,7 @@ static bool offer_roots(struct walk *walk, struct error *err)
                                                python->layout->runtime_interpreters);
     if (!interpreter)
         return error_set(err, "the Python interpreter is not running in this process now");
-    while (interpreter && is_new(walk, interpreter)) {
+    while (interpreter && is_new_link(walk, interpreter)) {
         for (uint64_t i = 0; i < INTERPRETER_WORDS; i++) // no span: a page of it may never have been touched
             offer(walk, peek_word(peek, interpreter + 8 * i));
         offer_threads(walk, interpreter);
@@ -189,6 +201,7 @@ static void walk_deinit(struct walk *walk)
     map_each (entry, &walk->pages)
         free(entry->value);
     map_deinit(&walk->pages);
+    map_deinit(&walk->links);
     vec_deinit(&walk->pending);
     heap_close(&walk->heap);
 }

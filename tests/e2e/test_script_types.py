@@ -155,6 +155,24 @@ def test_a_stale_pointer_makes_no_instance(lab, interpreter):
     assert "__main__.Slotted" not in types(lab.attach(target, "--no-inject"))
 
 
+@each("python")
+def test_a_block_that_looks_like_an_object_does_not_end_its_deque(lab, interpreter):
+    target = interpreter.start(lab)
+    inspector = lab.attach(target, "--no-inject")
+    before = types(inspector).get("complex", NOTHING)
+    target.ask("queues")
+    assert types(inspector)["complex"]["live_count"] - before["live_count"] == 65000
+
+
+@each("python", others=False)
+def test_an_object_whose_count_looks_like_a_pointer(lab, interpreter):
+    target = interpreter.start(lab)
+    target.ask("popular")
+    found = types(lab.attach(target, "--no-inject"))
+    assert 50_000_000 < found["bytearray"]["live_bytes"] < 50_100_000
+    assert found["__main__.Slotted"]["live_count"] == 1
+
+
 @pytest.mark.parametrize("allocator", ["malloc", "debug"])
 def test_pythons_allocator_does_not_matter(user_lab, allocator):
     target = SYSTEM["python"].start(user_lab, env={"PYTHONMALLOC": allocator})

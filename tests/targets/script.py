@@ -150,6 +150,17 @@ def stale():
     kept.extend(ctypes.c_void_p(address) for address in inside)
 
 
+def queues():
+    """The start of a block, a link and a class, looks like an object."""
+    kept.extend(collections.deque(Slotted if i % 2 else complex(i) for i in range(1300)) for _ in range(100))
+
+
+def popular():
+    """Gives two objects counts that are the address of None, if that is low enough."""
+    count = min(id(None), 1 << 24)
+    kept.extend([one] * count for one in (bytearray(50_000_000), Slotted()))
+
+
 def idle():
     """Blocks until the next line comes, holding an object in a local alone."""
     local = bytearray(7_000_000)
