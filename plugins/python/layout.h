@@ -38,10 +38,15 @@ enum {
 #define STRING_COMPACT 0x20
 #define STRING_ASCII 0x40
 
+static inline bool python_is_compact_ascii(unsigned state)
+{
+    return state & STRING_COMPACT && state & STRING_ASCII;
+}
+
 // Where the characters of a string start; in one that is not compact, where the pointer to them is.
 static inline uint64_t python_text_offset(const struct python_layout *layout, unsigned state)
 {
-    return state & STRING_COMPACT && state & STRING_ASCII ? layout->ascii_bytes : layout->compact_bytes;
+    return python_is_compact_ascii(state) ? layout->ascii_bytes : layout->compact_bytes;
 }
 
 // Writes at most 4 bytes, and gives their number. A lone surrogate stands for a byte of a file name.

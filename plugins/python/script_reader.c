@@ -36,10 +36,14 @@ static __attribute__((noinline)) uint64_t digest_text(const struct python_layout
     return script_digest(text.characters, text.length * text.width);
 }
 
-static inline uint64_t digest(const struct python_layout *layout, uint64_t string)
+// A file's name often has no hash yet.
+INLINE uint64_t digest(const struct python_layout *layout, uint64_t string)
 {
-    return unlikely(WORD(string, STRING_HASH) == UINT64_MAX) ? digest_text(layout, string)
-                                                             : WORD(string, STRING_HASH);
+    if (WORD(string, STRING_HASH) != UINT64_MAX)
+        return WORD(string, STRING_HASH);
+    if (unlikely(!python_is_compact_ascii(FIELD(uint8_t, string, STRING_STATE))))
+        return digest_text(layout, string);
+    return script_digest(string + layout->ascii_bytes, WORD(string, OBJECT_SIZE));
 }
 
 // Py_IsInitialized() turns false before the state of any thread is freed.
@@ -54,14 +58,13 @@ static inline uint64_t innermost(const struct python_facts *facts)
 
 // A freed function leaves its address to the next, so the key covers its file and the start of its table of
 // lines. Where that is short, the header before it stands in.
-static inline uint64_t line_key(const struct python_layout *layout, uint64_t code, uint64_t position)
+INLINE uint64_t line_key(const struct python_layout *layout, uint64_t code, uint64_t position)
 {
     uint64_t lines = WORD(code, layout->code_lines), size = WORD(lines, OBJECT_SIZE);
     uint64_t end = lines + BYTES_TEXT + (size < LINES_DIGESTED ? size : LINES_DIGESTED);
     uint64_t place = (uint64_t)FIELD(uint32_t, code, layout->code_first_line) << 32 ^ position;
-    uint64_t key = script_mix(code ^ size << 48, place) ^ digest(layout, WORD(code, layout->code_file));
-    key = script_mix(key ^ WORD(end, -32), WORD(end, -24));
-    return script_mix(key ^ WORD(end, -16), WORD(end, -8));
+    return script_mix(code ^ size << 48, place) + script_piece(end - 32, -2) + script_piece(end - 16, -1) +
+           digest(layout, WORD(code, layout->code_file));
 }
 
 // The code that a frame runs, and the number of its instruction; 0 if it is the interpreter's own, or its

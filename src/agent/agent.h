@@ -11,8 +11,6 @@
 extern struct agent_config config;
 extern struct agent_state state;
 
-#define INLINE static inline __attribute__((always_inline))
-
 // Shared words are read and written once, in program order; x86 keeps that order between cores.
 #define LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 #define STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)

@@ -4,8 +4,10 @@
 #include "agent/hints.h"
 #include "agent/reader.h"
 
+typedef uint64_t unaligned_word __attribute__((aligned(1))); // text is read in words too
+
 #define FIELD(type, base, offset) (*(const type *)((base) + (offset)))
-#define WORD(base, offset) FIELD(uint64_t, base, offset)
+#define WORD(base, offset) FIELD(unaligned_word, base, offset)
 
 // For a `base` that may dangle: 0 if there is nothing to read.
 static inline uint64_t word_at(const struct script_walk *walk, uint64_t base, uint64_t offset)
@@ -17,7 +19,7 @@ static inline uint64_t word_at(const struct script_walk *walk, uint64_t base, ui
                : 0;
 }
 
-// One multiplication takes in two words.
+// One multiplication takes in two words. A word that equals its constant wipes out the other.
 static inline uint64_t script_mix(uint64_t first, uint64_t second)
 {
     unsigned __int128 product =
@@ -25,19 +27,27 @@ static inline uint64_t script_mix(uint64_t first, uint64_t second)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+// The 16 bytes at `text`, as piece number `index` of a key. Pieces are added up, so that no multiplication
+// waits for another.
+static inline uint64_t script_piece(uint64_t text, uint64_t index)
+{
+    uint64_t salt = index * 0x2545f4914f6cdd1dULL;
+    return script_mix(WORD(text, 0) + salt, WORD(text, 8) ^ salt);
+}
+
 // A freed script leaves its addresses to the next, so a key must cover text, not only where it lies.
 static inline uint64_t script_digest(uint64_t text, uint64_t size)
 {
-    uint64_t key = size * 0x9e3779b97f4a7c15ULL;
     if (size < 8) {
         uint64_t bytes = 0;
         for (uint64_t at = 0; at < size; at++)
             bytes = bytes << 8 | FIELD(uint8_t, text, at);
-        return script_mix(key, bytes);
+        return script_mix(size, bytes);
     }
+    uint64_t key = size * 0x9e3779b97f4a7c15ULL;
     for (uint64_t at = 0; at + 16 < size; at += 16)
-        key = script_mix(key ^ WORD(text, at), WORD(text, at + 8));
-    return script_mix(key ^ WORD(text, size < 16 ? 0 : size - 16), WORD(text, size - 8));
+        key += script_piece(text + at, at + 1);
+    return key + script_mix(WORD(text, size < 16 ? 0 : size - 16), WORD(text, size - 8));
 }
 
 // Adds the next text. Of one that is longer than `limit`, the end says more.

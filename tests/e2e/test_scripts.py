@@ -63,7 +63,7 @@ def test_threads_fibers_and_evals_at_depth_0(lab, interpreter):
     large = [row for row in rows if row["total_bytes"] >= 300000 and row["kind"] == "malloc"]
     places = Counter(row["location"].rsplit("/", 1)[-1] for row in large)
     evals = [f"made-é{i % 2}:{i + 1}" for i in range(20)]
-    twins = [f"one-of-many-files-with-the-same-text-{i}:1" for i in range(10, 30)]
+    twins = [f"one-of-many-files-with-the-same-text-{i}:1" for i in range(10, 30)] + [f"{c}:1" for c in "abcdefghij"]
     for place in [interpreter.place("thread"), interpreter.place("fiber"), *evals, *twins]:
         assert places[place] == 1, place
     assert {len(row["frames"]) for row in large if script_frames(row)} == {1}

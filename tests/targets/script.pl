@@ -59,7 +59,8 @@ sub evaluate {
 
 sub twins {
     my $size = 300000;
-    eval "#line 1 one-of-many-files-with-the-same-text-$_\n" . 'push @kept, "e" x $size' or die $@ for 10 .. 29;
+    my @files = ((map {"one-of-many-files-with-the-same-text-$_"} 10 .. 29), "a" .. "j");
+    eval "#line 1 $_\n" . 'push @kept, "e" x $size' or die $@ for @files;
     return;
 }
 

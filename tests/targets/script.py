@@ -68,8 +68,8 @@ def evaluate():
 
 
 def twins():
-    for i in range(10, 30):
-        code = compile("kept.append('e' * size)", f"one-of-many-files-with-the-same-text-{i}", "exec")
+    for file in [*(f"one-of-many-files-with-the-same-text-{i}" for i in range(10, 30)), *"abcdefghij"]:
+        code = compile("kept.append('e' * size)", file, "exec")
         exec(code, {"kept": kept, "size": 300000})
         del code  # the next one takes its address
 

@@ -50,8 +50,8 @@ def fiber
 end
 
 def twins
-  (10...30).each do |i|
-    eval("$kept << 'e' * 300000", binding, "one-of-many-files-with-the-same-text-#{i}")
+  [*(10...30).map { "one-of-many-files-with-the-same-text-#{_1}" }, *"a".."j"].each do |file|
+    eval("$kept << 'e' * 300000", binding, file)
     collect
   end
   nil

@@ -6,6 +6,7 @@
 #include "agent/blocks.h"
 #include "agent/cfi.h"
 #include "agent/poisson.h"
+#include "agent/reading.h"
 
 #pragma GCC visibility pop
 
@@ -93,12 +94,40 @@ TEST(unwind_rules_follow_the_prologue_and_survive_damage)
     }
 }
 
+// A site takes the place of a key's low bits in the cache of names, so only the others tell texts apart.
+static uint64_t digest_of(const char *text, size_t size)
+{
+    return script_digest((uint64_t)text, size) / REGION_SITES_MAX;
+}
+
+TEST(a_digest_covers_every_byte_and_their_order)
+{
+    for (uint64_t seed = 5, size = 1; size <= 200; size++) {
+        scoped_free char *text = xcalloc(size, 1);
+        for (size_t at = 0; at < size; at++)
+            text[at] = (char)next_random(&seed);
+        uint64_t digest = digest_of(text, size);
+        for (size_t bit = 0; bit < 8 * size; bit++) {
+            text[bit / 8] ^= (char)(1 << bit % 8);
+            assert_int_not_equal(digest_of(text, size), digest);
+            text[bit / 8] ^= (char)(1 << bit % 8);
+        }
+        for (size_t at = 16; at + 16 <= size; at += 16) {
+            scoped_free char *swapped = memcpy(xcalloc(size, 1), text, size);
+            memcpy(swapped, text + at, 16);
+            memcpy(swapped + at, text, 16);
+            assert_int_not_equal(digest_of(swapped, size), digest);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_block_table_agrees_with_an_array),
         cmocka_unit_test(sampling_follows_its_formulas),
         cmocka_unit_test(unwind_rules_follow_the_prologue_and_survive_damage),
+        cmocka_unit_test(a_digest_covers_every_byte_and_their_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
