@@ -18,6 +18,7 @@ struct python_layout {
 enum {
     OBJECT_TYPE = 8,
     OBJECT_SIZE = 16,
+    BYTES_HASH = 24,
     BYTES_TEXT = 32,
     STRING_HASH = 24,
     STRING_STATE = 32,

@@ -15,7 +15,7 @@ enum {
 };
 
 #define LINES_DIGESTED 32
-_Static_assert(LINES_DIGESTED <= BYTES_TEXT, "line_key() would read before the object");
+_Static_assert(LINES_DIGESTED <= BYTES_TEXT, "digest_lines() would read before the object");
 
 struct text {
     uint64_t characters, length, width;
@@ -56,14 +56,22 @@ static inline uint64_t innermost(const struct python_facts *facts)
     return frame && facts->layout.minor < 13 ? WORD(frame, facts->layout.cframe_frame) : frame;
 }
 
-// A freed function leaves its address to the next, so the key covers its file and the start of its table of
-// lines. Where that is short, the header before it stands in.
+// Python's compiler hashes each table of lines. One from a .pyc file has no hash, and would take too long to
+// read whole, so its start must do. Where it is short, the header before it stands in.
+INLINE uint64_t digest_lines(uint64_t lines)
+{
+    if (WORD(lines, BYTES_HASH) != UINT64_MAX)
+        return WORD(lines, BYTES_HASH);
+    uint64_t size = WORD(lines, OBJECT_SIZE);
+    uint64_t end = lines + BYTES_TEXT + (size < LINES_DIGESTED ? size : LINES_DIGESTED);
+    return (size << 32) + script_piece(end - 32, -2) + script_piece(end - 16, -1);
+}
+
+// A freed function leaves its address to the next, so the key covers its file and its table of lines.
 INLINE uint64_t line_key(const struct python_layout *layout, uint64_t code, uint64_t position)
 {
-    uint64_t lines = WORD(code, layout->code_lines), size = WORD(lines, OBJECT_SIZE);
-    uint64_t end = lines + BYTES_TEXT + (size < LINES_DIGESTED ? size : LINES_DIGESTED);
     uint64_t place = (uint64_t)FIELD(uint32_t, code, layout->code_first_line) << 32 ^ position;
-    return script_mix(code ^ size << 48, place) + script_piece(end - 32, -2) + script_piece(end - 16, -1) +
+    return script_mix(code, place) + digest_lines(WORD(code, layout->code_lines)) +
            digest(layout, WORD(code, layout->code_file));
 }
 

@@ -72,6 +72,18 @@ def test_threads_fibers_and_evals_at_depth_0(lab, interpreter):
     target.finish()
 
 
+@each("python")
+@pytest.mark.parametrize("depth", ["0", "16"])
+def test_generated_code_that_differs_only_in_a_late_line(lab, interpreter, depth):
+    target = interpreter.start(lab)
+    inspector = lab.attach(target, "--bt", depth)
+    target.ask("variants")
+    large = [row["location"] for row in inspector.rows("sites all") if row["live_bytes"] >= 300000]
+    assert sorted(large) == [f"variant:{21 + i}" for i in range(3, 23)]
+    inspector.finish()
+    target.finish()
+
+
 @each("ruby")
 def test_a_thread_that_allocates_after_ruby_has_freed_it(lab, interpreter):
     library = str(BUILD / "targets" / "liblinger.so")

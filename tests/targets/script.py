@@ -74,6 +74,14 @@ def twins():
         del code  # the next one takes its address
 
 
+def variants():
+    """Their tables of lines have one size, and differ only near the end."""
+    for i in range(3, 23):
+        code = compile("size += 1\n" * 20 + "\n" * i + "kept.append('e' * size)", "variant", "exec")
+        exec(code, {"kept": kept, "size": 300000})
+        del code
+
+
 def fork():
     child = os.fork()
     if not child:
