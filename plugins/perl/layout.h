@@ -11,7 +11,7 @@ struct perl_layout {
     uint16_t stack_contexts, stack_previous, stack_top, stack_limit;
     uint16_t context_bytes, context_statement, context_sub;
     uint16_t sub_name, sub_flags, glob_name;
-    uint16_t sub_context, eval_context, named_flag;
+    uint16_t sub_context, format_context, eval_context, named_flag;
 };
 
 struct perl_facts {

@@ -11,12 +11,12 @@ static const struct perl_layout layouts[] = {
      .interpreter_stack = 224, .interpreter_phase = 2512, .statement_line = 36, .statement_file = 48,
      .stack_contexts = 8, .stack_previous = 16, .stack_top = 32, .stack_limit = 36,
      .context_bytes = 104, .context_statement = 16, .context_sub = 72, .sub_name = 56, .sub_flags = 92,
-     .glob_name = 32, .sub_context = 9, .eval_context = 11, .named_flag = 32768},
+     .glob_name = 32, .sub_context = 9, .format_context = 10, .eval_context = 11, .named_flag = 32768},
     {.version = 44, .interpreter_bytes = 3776, .interpreter_statement = 208,
      .interpreter_stack = 224, .interpreter_phase = 2216, .statement_line = 36, .statement_file = 48,
      .stack_contexts = 8, .stack_previous = 16, .stack_top = 32, .stack_limit = 36,
      .context_bytes = 104, .context_statement = 16, .context_sub = 72, .sub_name = 56, .sub_flags = 92,
-     .glob_name = 32, .sub_context = 9, .eval_context = 11, .named_flag = 32768},
+     .glob_name = 32, .sub_context = 9, .format_context = 10, .eval_context = 11, .named_flag = 32768},
 };
 // clang-format on
 

@@ -17,13 +17,18 @@ enum {
 enum {
     PHASE_DESTRUCT = 6,
     CONTEXT_KIND_MASK = 15,
+    CONTEXT_IS_TRY = 0x80, // of an eval
     NAME_SIZE = 4,
     NAME_TEXT = 8,
+    NAME_IS_UTF8 = 1,    // in the byte after its text's terminator; else it is Latin-1
     CONTEXTS_MAX = 1000, // loops and blocks, between two calls
     FILE_SIZE_MAX = 4096,
+    NAME_SIZE_MAX = 2048, // so that it lies on two pages at most
 };
 
-#define IN_EVAL 1 // in place of a name
+// In place of a name.
+#define IN_EVAL 1
+#define IN_FORMAT 2
 
 static inline uint32_t half_at(const struct script_walk *walk, uint64_t base, uint64_t offset)
 {
@@ -60,7 +65,7 @@ static bool begin(struct script_walk *walk, const struct perl_facts *facts)
     return true;
 }
 
-// The next context that a call or an eval has made, or 0.
+// The next context that a call, a format or an eval has made, or 0.
 static uint64_t next_call(struct script_walk *walk, const struct perl_layout *layout)
 {
     for (int steps = 0; walk->own[STACK] != 1 && steps < CONTEXTS_MAX; steps++) {
@@ -70,8 +75,9 @@ static uint64_t next_call(struct script_walk *walk, const struct perl_layout *la
         }
         uint64_t context = word_at(walk, walk->own[STACK], layout->stack_contexts) +
                            walk->own[TOP]-- * layout->context_bytes;
-        unsigned kind = word_at(walk, context, 0) & CONTEXT_KIND_MASK;
-        if (kind == layout->sub_context || kind == layout->eval_context)
+        uint64_t flags = word_at(walk, context, 0), kind = flags & CONTEXT_KIND_MASK;
+        if (kind == layout->sub_context || kind == layout->format_context ||
+            (kind == layout->eval_context && !(flags & CONTEXT_IS_TRY)))
             return context;
     }
     return 0;
@@ -80,8 +86,9 @@ static uint64_t next_call(struct script_walk *walk, const struct perl_layout *la
 // A shared name, which begins with the hash of its text and its size.
 static uint64_t name_of(const struct script_walk *walk, const struct perl_layout *layout, uint64_t context)
 {
-    if ((WORD(context, 0) & CONTEXT_KIND_MASK) == layout->eval_context)
-        return IN_EVAL;
+    uint64_t kind = WORD(context, 0) & CONTEXT_KIND_MASK;
+    if (kind != layout->sub_context)
+        return kind == layout->eval_context ? IN_EVAL : IN_FORMAT;
     uint64_t body = word_at(walk, word_at(walk, context, layout->context_sub), 0);
     uint64_t name = word_at(walk, body, layout->sub_name);
     if (half_at(walk, body, layout->sub_flags) & layout->named_flag)
@@ -108,7 +115,7 @@ static uint64_t step_out(struct script_walk *walk, const struct perl_layout *lay
     uint64_t context = next_call(walk, layout);
     uint64_t name = walk->own[SUB_NAME] = context ? name_of(walk, layout, context) : 0;
     walk->own[NEXT_STATEMENT] = word_at(walk, context, layout->context_statement);
-    return name == IN_EVAL ? name : word_at(walk, name, 0);
+    return name <= IN_FORMAT ? name : word_at(walk, name, 0);
 }
 
 bool script_next(struct script_walk *walk)
@@ -157,16 +164,42 @@ uint64_t script_glance(const void *its_facts, const uint64_t *known_pages)
     return glance_at_file(known_pages, FIELD(uint32_t, line, 0) * 0x9e3779b97f4a7c15ULL, WORD(file, 0));
 }
 
-void script_describe(const struct script_walk *walk, struct script_name *name)
+static void append_latin1(struct script_name *name, uint64_t text, uint64_t size)
 {
-    static const char eval[] = "(eval)";
-    const struct perl_layout *layout = &((const struct perl_facts *)walk->facts)->layout;
-    uint64_t statement = walk->own[STATEMENT], sub = walk->own[SUB_NAME],
-             size = half_at(walk, sub, NAME_SIZE);
-    name->line = FIELD(uint32_t, statement, layout->statement_line);
-    script_append(name, WORD(statement, layout->statement_file), walk->own[FILE_SIZE], SCRIPT_FILE_MAX);
+    uint64_t first = size;
+    for (uint32_t bytes = 0;
+         first && (bytes += 1 + FIELD(uint8_t, text, first - 1) / 128) <= SCRIPT_FUNCTION_MAX;)
+        first--;
+    for (; first < size; first++) {
+        uint8_t point = FIELD(uint8_t, text, first);
+        if (point >= 0x80)
+            name->text[name->size++] = (char)(0xc0 | point >> 6);
+        name->text[name->size++] = (char)(point >= 0x80 ? point & 0xbf : point ?: '?');
+    }
+    name->size++;
+}
+
+static void append_function(const struct script_walk *walk, struct script_name *name)
+{
+    static const char eval[] = "(eval)", format[] = "(format)";
+    uint64_t sub = walk->own[SUB_NAME], text = sub + NAME_TEXT, size = half_at(walk, sub, NAME_SIZE);
     if (sub == IN_EVAL)
         script_append(name, (uint64_t)eval, sizeof eval - 1, SCRIPT_FUNCTION_MAX);
-    else if (size && size <= SCRIPT_FUNCTION_MAX && walk->readable(sub + NAME_TEXT + size))
-        script_append(name, sub + NAME_TEXT, size, SCRIPT_FUNCTION_MAX);
+    else if (sub == IN_FORMAT)
+        script_append(name, (uint64_t)format, sizeof format - 1, SCRIPT_FUNCTION_MAX);
+    else if (!size || size > NAME_SIZE_MAX || !walk->readable(text + size + 1))
+        return;
+    else if (FIELD(uint8_t, text, size + 1) & NAME_IS_UTF8)
+        script_append(name, text, size, SCRIPT_FUNCTION_MAX);
+    else
+        append_latin1(name, text, size);
+}
+
+void script_describe(const struct script_walk *walk, struct script_name *name)
+{
+    const struct perl_layout *layout = &((const struct perl_facts *)walk->facts)->layout;
+    uint64_t statement = walk->own[STATEMENT];
+    name->line = FIELD(uint32_t, statement, layout->statement_line);
+    script_append(name, WORD(statement, layout->statement_file), walk->own[FILE_SIZE], SCRIPT_FILE_MAX);
+    append_function(walk, name);
 }

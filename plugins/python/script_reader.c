@@ -151,16 +151,23 @@ static uint32_t line_at(const struct python_layout *layout, uint64_t code, uint6
     return line;
 }
 
+static unsigned encode(struct text text, uint64_t index, char *out)
+{
+    uint32_t point = text.width == 1   ? FIELD(uint8_t, text.characters, index)
+                     : text.width == 2 ? FIELD(uint16_t, text.characters, 2 * index)
+                                       : FIELD(uint32_t, text.characters, 4 * index);
+    return python_encode(point, out);
+}
+
+// As many of the last characters as fit in `limit` bytes.
 static void append(struct script_name *name, struct text text, uint32_t limit)
 {
-    uint32_t end = name->size + limit;
-    for (uint64_t i = text.length > limit ? text.length - limit : 0; i < text.length && name->size < end;
-         i++) {
-        uint32_t point = text.width == 1   ? FIELD(uint8_t, text.characters, i)
-                         : text.width == 2 ? FIELD(uint16_t, text.characters, 2 * i)
-                                           : FIELD(uint32_t, text.characters, 4 * i);
-        name->size += python_encode(point, name->text + name->size);
-    }
+    char scratch[4];
+    uint64_t first = text.length;
+    for (uint32_t size = 0; first && (size += encode(text, first - 1, scratch)) <= limit;)
+        first--;
+    for (uint64_t i = first; i < text.length; i++)
+        name->size += encode(text, i, name->text + name->size);
     name->size++;
 }
 

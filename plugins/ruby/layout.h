@@ -14,6 +14,8 @@ struct ruby_layout {
     uint32_t page_bytes;
     uint32_t singleton_flag, shared_flag, struct_embedded_flags;
     bool embeds_tables; // a Hash holds its table in its slot
+    bool has_transient_heap;
+    bool leaves_lag; // an instruction that calls no method moves the pc on only when it has run
 };
 
 // What does not.
@@ -28,7 +30,9 @@ enum {
     CONTEXT_STACK = 0,
     CONTEXT_STACK_WORDS = 8,
     CONTEXT_FRAME = 16,
+    CONTEXT_BLOCKED_INTERRUPTS = 36,
     CONTEXT_THREAD = 48,
+    HEAP_FLAGS = 16,
     FRAME_PC = 0,
     FRAME_CODE = 16,
     CODE_BODY = 16,
@@ -52,6 +56,8 @@ enum ruby_type {
 };
 
 #define STRING_ON_HEAP USER_FLAG(1)
+#define POSTPONED_JOB_INTERRUPT 4
+#define HEAP_DONT_COLLECT 8
 
 struct ruby_text {
     uint64_t bytes, size;

@@ -10,9 +10,11 @@ EMBED_FILE(ruby_reader, BUILD_DIR "/ruby-reader.bin");
 // clang-format off
 static const struct ruby_layout layouts[] = {
     {.minor = 1, .thread_context = 40, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 16 * KIB,
-     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1)},
+     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
+     .has_transient_heap = true, .leaves_lag = true},
     {.minor = 2, .thread_context = 48, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 64 * KIB,
-     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1)},
+     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
+     .has_transient_heap = true, .leaves_lag = true},
     {.minor = 3, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 32, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 127 * USER_FLAG(1),
      .embeds_tables = true},

@@ -5,7 +5,8 @@
 enum {
     FRAME,
     END,
-    PATH,
+    CONTEXT,
+    PATH, // 0 for the transient heap
     LABEL,
     LINE
 };
@@ -43,6 +44,7 @@ static bool begin(struct script_walk *walk, const struct ruby_facts *facts)
         thread && WORD(thread, THREAD_SELF) == self ? WORD(thread, facts->layout.thread_context) : 0;
     if (!context)
         return false;
+    walk->own[CONTEXT] = context;
     walk->own[FRAME] = WORD(context, CONTEXT_FRAME);
     walk->own[END] = WORD(context, CONTEXT_STACK) + 8 * WORD(context, CONTEXT_STACK_WORDS);
     return walk->own[FRAME] && walk->own[FRAME] >= WORD(context, CONTEXT_STACK);
@@ -58,7 +60,28 @@ static struct ruby_text text_of(const struct ruby_facts *facts, uint64_t value)
 // Parts of the core are written in Ruby, in files called "<internal:array>" and so on.
 static bool is_internal(struct ruby_text path)
 {
-    return path.size > 8 && WORD(path.bytes, 0) == WORD((uint64_t) "<internal:", 0);
+    return path.size > 10 && WORD(path.bytes, 0) == WORD((uint64_t) "<internal:", 0) &&
+           FIELD(char, path.bytes, 9) == ':';
+}
+
+// Small arrays, hashes and variables begin in the transient heap. After a collection, a postponed job turns
+// the collector off and moves the survivors to malloc. The line that it interrupts has no part in that.
+static bool is_emptying_transient_heap(const struct script_walk *walk, const struct ruby_facts *facts)
+{
+    return facts->layout.has_transient_heap &&
+           FIELD(uint32_t, walk->own[CONTEXT], CONTEXT_BLOCKED_INTERRUPTS) & POSTPONED_JOB_INTERRUPT &&
+           FIELD(uint8_t, WORD(WORD(facts->vm, 0), facts->vm_heap), HEAP_FLAGS) & HEAP_DONT_COLLECT;
+}
+
+// The pc has passed the instruction that runs, unless that is a leaf which lags. Of those, only `duphash`
+// both calls malloc and can begin a statement. It is known by its operand, a Hash with no class.
+static bool is_at_pc(const struct script_walk *walk, const struct ruby_facts *facts, uint64_t frame,
+                     uint64_t words_left)
+{
+    if (!facts->layout.leaves_lag || frame != WORD(walk->own[CONTEXT], CONTEXT_FRAME) || words_left < 2)
+        return false;
+    uint64_t operand = WORD(WORD(frame, FRAME_PC), 8);
+    return (word_at(walk, operand, 0) & T_MASK) == T_HASH && !word_at(walk, operand, OBJECT_CLASS);
 }
 
 static bool take_frame(struct script_walk *walk, const struct ruby_facts *facts, uint64_t frame)
@@ -68,13 +91,16 @@ static bool take_frame(struct script_walk *walk, const struct ruby_facts *facts,
         return false;
     // Compiled code stores its pc only before it calls out. The VM's bottom frame has no instructions.
     uint64_t body = WORD(code, CODE_BODY), position = (pc - WORD(body, BODY_INSTRUCTIONS)) / 8;
-    if (!FIELD(uint32_t, body, BODY_WORDS) || position > FIELD(uint32_t, body, BODY_WORDS))
+    uint32_t words = FIELD(uint32_t, body, BODY_WORDS);
+    if (!words || position > words)
         return false;
     walk->own[PATH] = CALL(uint64_t, facts->path_of, code, 0);
     struct ruby_text path = text_of(facts, walk->own[PATH]);
     if (!path.size || is_internal(path))
         return false;
-    walk->own[LINE] = CALL(uint32_t, facts->line_of, code, position);
+    position -= position && !is_at_pc(walk, facts, frame, words - position);
+    int32_t line = CALL(int32_t, facts->line_of, code, position);
+    walk->own[LINE] = line < 0 ? 0 : (uint64_t)line; // an eval may count from any number
     walk->own[LABEL] = walk->named ? CALL(uint64_t, facts->label_of, code, 0) : 0;
     struct ruby_text label = text_of(facts, walk->own[LABEL]);
     walk->key = script_mix(script_digest(path.bytes, path.size) + walk->own[LINE],
@@ -85,8 +111,16 @@ static bool take_frame(struct script_walk *walk, const struct ruby_facts *facts,
 bool script_next(struct script_walk *walk)
 {
     const struct ruby_facts *facts = walk->facts;
-    if (!walk->own[FRAME] && !begin(walk, facts))
-        return false;
+    if (!walk->own[FRAME]) {
+        if (!begin(walk, facts))
+            return false;
+        if (is_emptying_transient_heap(walk, facts)) {
+            walk->own[FRAME] = walk->own[END];
+            walk->own[PATH] = walk->own[LABEL] = walk->own[LINE] = 0;
+            walk->key = 1;
+            return true;
+        }
+    }
     // The last frame of every stack is a placeholder.
     for (uint64_t size = facts->layout.frame_bytes; walk->own[FRAME] + size < walk->own[END];) {
         walk->own[FRAME] += size;
@@ -105,8 +139,10 @@ uint64_t script_glance(__attribute__((unused)) const void *facts,
 
 void script_describe(const struct script_walk *walk, struct script_name *name)
 {
-    struct ruby_text path = text_of(walk->facts, walk->own[PATH]),
-                     label = text_of(walk->facts, walk->own[LABEL]);
+    static const char transient[] = "(transient heap)";
+    struct ruby_text path = walk->own[PATH] ? text_of(walk->facts, walk->own[PATH])
+                                            : (struct ruby_text){(uint64_t)transient, sizeof transient - 1};
+    struct ruby_text label = text_of(walk->facts, walk->own[LABEL]);
     name->line = (uint32_t)walk->own[LINE];
     script_append(name, path.bytes, path.size, SCRIPT_FILE_MAX);
     script_append(name, label.bytes, label.size, SCRIPT_FUNCTION_MAX);

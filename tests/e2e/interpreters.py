@@ -1,6 +1,7 @@
 """The interpreters to test: the system's, newer ones, and any in $MEMINSPECT_INTERPRETERS."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,15 @@ def each(*languages, others=True):
     """Runs a test with each `interpreter` of these languages, or of all."""
     chosen = [one for one in [*SYSTEM.values(), *(OTHERS if others else [])] if one.language in (languages or SCRIPTS)]
     return pytest.mark.parametrize("interpreter", chosen, ids=lambda one: "-".join(Path(one.program).parts[-3::2]))
+
+
+def live_by_line(rows):
+    """Live heap bytes by FILE:LINE, without the file's folder."""
+    lines = Counter()
+    for row in rows:
+        lines[row["location"].rsplit("/", 1)[-1]] += row["live_bytes"] if row["kind"] == "malloc" else 0
+    return lines
+
+
+def script_frames(row):
+    return [frame for frame in row["frames"] if not frame["module"] and frame["file"]]

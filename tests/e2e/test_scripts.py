@@ -12,15 +12,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, MEMINSPECT, fingerprint, need, site_at, until
-from interpreters import SYSTEM, each
-
-
-def live_by_line(rows):
-    """Live heap bytes by FILE:LINE, without the file's folder."""
-    lines = Counter()
-    for row in rows:
-        lines[row["location"].rsplit("/", 1)[-1]] += row["live_bytes"] if row["kind"] == "malloc" else 0
-    return lines
+from interpreters import SYSTEM, each, live_by_line, script_frames
 
 
 def top_lines(rows):
@@ -29,10 +21,6 @@ def top_lines(rows):
 
 def leaking_lines(interpreter):
     return [interpreter.place("large"), interpreter.place("small")]
-
-
-def script_frames(row):
-    return [frame for frame in row["frames"] if not frame["module"] and frame["file"]]
 
 
 @each()
@@ -68,18 +56,6 @@ def test_threads_fibers_and_evals_at_depth_0(lab, interpreter):
         assert places[place] == 1, place
     assert {len(row["frames"]) for row in large if script_frames(row)} == {1}
     assert not script_frames(site_at(rows, "libforeign.c", "foreign"))
-    inspector.finish()
-    target.finish()
-
-
-@each("python")
-@pytest.mark.parametrize("depth", ["0", "16"])
-def test_generated_code_that_differs_only_in_a_late_line(lab, interpreter, depth):
-    target = interpreter.start(lab)
-    inspector = lab.attach(target, "--bt", depth)
-    target.ask("variants")
-    large = [row["location"] for row in inspector.rows("sites all") if row["live_bytes"] >= 300000]
-    assert sorted(large) == [f"variant:{21 + i}" for i in range(3, 23)]
     inspector.finish()
     target.finish()
 

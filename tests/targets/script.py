@@ -82,6 +82,11 @@ def variants():
         del code
 
 
+def long_names():
+    for letter in "aé€𝄞":
+        exec(compile("kept.append('e' * size)", letter * 700 + ".py", "exec"), {"kept": kept, "size": 300000})
+
+
 def fork():
     child = os.fork()
     if not child:

@@ -1,0 +1,83 @@
+"""Script lines and names that are easy to get wrong."""
+
+import subprocess
+
+import pytest
+from harness import SOURCES, line_of
+from interpreters import each, live_by_line, script_frames
+
+MB = 1_000_000
+
+
+def sites_after(lab, target, command, *options):
+    inspector = lab.attach(target, *options)
+    target.ask(command)
+    rows = inspector.rows("sites all")
+    inspector.finish()
+    target.finish()
+    return rows
+
+
+def start(lab, interpreter, script, *flags):
+    target = lab.spawn(interpreter.path(), *flags, SOURCES / script)
+    assert target.read_line() == "ready"
+    return target
+
+
+def holders(rows, least):
+    return {line: size for line, size in live_by_line(rows).items() if size >= least}
+
+
+def ruby_line(tag):
+    return f"lines.rb:{line_of('lines.rb', tag)}"
+
+
+def ask_ruby(interpreter, expression, *flags):
+    return subprocess.run([interpreter.path(), *flags, "-e", f"print(({expression}))"], capture_output=True,
+                          text=True).stdout
+
+
+@each("ruby")
+@pytest.mark.parametrize("flags", [[], ["--yjit", "--yjit-call-threshold=1"]], ids=["interpreted", "yjit"])
+def test_ruby_gives_the_line_that_runs_and_not_the_next(lab, interpreter, flags):
+    if flags and ask_ruby(interpreter, "RubyVM::YJIT.enabled?", *flags) != "true":
+        pytest.skip("this Ruby was built without YJIT")
+    rows = sites_after(lab, start(lab, interpreter, "lines.rb", *flags), "awkward")
+    tags = ["last", "branch", "element", "append", "literal"]
+    assert set(holders(rows, 5 * MB)) == {*map(ruby_line, tags), "negative:0", "<internal-tool>:1"}
+    callers = {script_frames(row)[1]["line"] for row in rows
+               if row["location"].endswith(ruby_line("last")) and row["live_bytes"] >= MB}
+    assert callers == {line_of("lines.rb", "pass_on")}
+
+
+@each("ruby")
+@pytest.mark.parametrize("depth", ["0", "16"])
+def test_what_leaves_the_transient_heap_is_charged_to_no_bystander(lab, interpreter, depth):
+    rows = sites_after(lab, start(lab, interpreter, "lines.rb"), "small_arrays", "--bt", depth)
+    holder = "(transient heap):0" if ask_ruby(interpreter, "RUBY_VERSION") < "3.3" else ruby_line("small_array")
+    assert holders(rows, MB) == {holder: pytest.approx(20_000 * 800, rel=0.1)}
+
+
+@each("perl")
+@pytest.mark.parametrize(("command", "callers"), [
+    ("names", ["café", "кафе", ("long" * 50 + "end")[-150:], "(eval)", "names"]),
+    ("attempt", ["attempt"]),
+    ("report", ["(format)", "report"]),
+], ids=["names", "try", "format"])
+def test_perl_names_the_functions_that_caller_would(lab, interpreter, command, callers):
+    top, *_ = sites_after(lab, start(lab, interpreter, "lines.pl"), command)
+    assert [frame["function"] for frame in script_frames(top)] == ["keep", *callers, None]
+
+
+@each("python")
+@pytest.mark.parametrize("depth", ["0", "16"])
+def test_generated_code_that_differs_only_in_a_late_line(lab, interpreter, depth):
+    rows = sites_after(lab, interpreter.start(lab), "variants", "--bt", depth)
+    assert set(holders(rows, 300_000)) == {f"variant:{21 + i}" for i in range(3, 23)}
+
+
+@each("python")
+def test_a_long_file_name_keeps_its_end_in_any_script(lab, interpreter):
+    rows = sites_after(lab, interpreter.start(lab), "long_names", "--bt", "0")
+    expected = [(letter * 700 + ".py").encode()[-600:].decode(errors="ignore") + ":1" for letter in "aé€𝄞"]
+    assert set(holders(rows, 300_000)) == set(expected)
