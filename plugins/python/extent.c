@@ -128,6 +128,14 @@ static void add_attributes(struct heap *heap, uint64_t object, const struct type
         extent->dict = dict;
 }
 
+// In 3.11 a subclass of int or bytes keeps its dict after the items. A negative int has a negative size.
+static uint64_t trailing_dict(struct heap *heap, uint64_t object, const struct type *type)
+{
+    uint64_t items = (uint64_t)labs((int32_t)peek_word(&heap->peek, object + OBJECT_SIZE));
+    uint64_t end = object + round_up(type->basic_bytes + items * type->item_bytes, 8);
+    return peek_word(&heap->peek, end + (uint64_t)type->dict_offset);
+}
+
 // From 3.15 the contents are a bytes object, which is found by itself among the words of a subclass's
 // instance.
 static uint64_t bytearray_bytes(struct heap *heap, uint64_t object, const struct type *type)
@@ -184,6 +192,8 @@ struct extent heap_extent(struct heap *heap, uint64_t object, const struct type 
         extent.bytes += HEADER_BYTES;
     if (type->flags & TYPE_MANAGED_DICT)
         add_attributes(heap, object, type, &extent);
+    else if (type->dict_offset < 0)
+        extent.dict = trailing_dict(heap, object, type);
     add_contents(heap, object, type, &extent);
     return extent;
 }

@@ -10,6 +10,7 @@
 #define ANCESTORS_MAX 1000
 #define NAME_MAX_LENGTH 500
 #define FIRST_ATTRIBUTES 4096
+#define TYPE_DICT_OFFSET 288
 
 static const struct built_in {
     const char *name; // a symbol; or with a dot, the name of an extension's type
@@ -100,6 +101,7 @@ struct type *heap_type_of(struct heap *heap, uint64_t address)
                           .flags = peek_word(&heap->peek, at + TYPE_FLAGS),
                           .basic_bytes = peek_number(&heap->peek, at + TYPE_BASIC_SIZE, 4),
                           .item_bytes = peek_number(&heap->peek, at + TYPE_ITEM_SIZE, 2),
+                          .dict_offset = (int64_t)peek_word(&heap->peek, at + TYPE_DICT_OFFSET),
                           .shape = shape_of(heap, at)};
     map_put(&heap->types, at, type);
     return type;

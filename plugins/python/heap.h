@@ -33,6 +33,7 @@ enum type_flag {
 
 struct type {
     uint64_t address, flags, basic_bytes, item_bytes;
+    int64_t dict_offset; // if negative, from the end of an instance
     enum shape shape;
     int64_t count, bytes;
 };
@@ -73,7 +74,7 @@ struct extent {
     uint64_t bytes;
     uint64_t body_bytes; // those of them that lie at its address
     struct span body, table, values;
-    uint64_t dict;                // that the interpreter manages for it
+    uint64_t dict;                // of its attributes, where that is not in `body`
     uint64_t first_block, blocks; // of a deque
 };
 

@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 
 import pytest
-from harness import fingerprint, status_bytes
+from harness import SOURCES, fingerprint, status_bytes
 from interpreters import SYSTEM, each
 
 NOTHING = {"live_count": 0, "live_bytes": 0}
@@ -16,8 +16,8 @@ def types(inspector):
     return {row["type"]: row for row in inspector.rows("types")}
 
 
-def make_objects(target):
-    groups = (word.split("=") for word in target.ask("objects").split())
+def make_objects(target, command="objects"):
+    groups = (word.split("=") for word in target.ask(command).split())
     return {name: [int(number) for number in figures.split(",")] for name, figures in groups}
 
 
@@ -37,6 +37,26 @@ def test_counts_and_bytes_agree_with_the_interpreter(lab, interpreter):
         assert after["__main__.Slotted.Inner"]["live_count"] == 2000
         target.ask("drop")
         assert "__main__.Slotted" not in types(inspector)
+
+
+def gains(lab, interpreter, command):
+    """For each type that holders.py or holders.rb names: what `types` gained, and what it should have."""
+    target = lab.spawn(interpreter.path(), lab.reachable(SOURCES / interpreter.script.replace("script", "holders")))
+    assert target.read_line() == "ready"
+    inspector = lab.attach(target, "--no-inject")
+    before = types(inspector)
+    made = make_objects(target, command)
+    after = types(inspector)
+    assert made
+    return {name: [after.get(name, NOTHING)[key] - before.get(name, NOTHING)[key] for key in NOTHING]
+            for name in made}, made
+
+
+@each("python")
+@pytest.mark.parametrize("command", ["subclasses"])
+def test_what_python_keeps_outside_an_object_is_counted(lab, interpreter, command):
+    found, expected = gains(lab, interpreter, command)
+    assert found == expected
 
 
 @each("python", "ruby")
