@@ -2,13 +2,9 @@
 #include "python/heap.h"
 
 #define HEADER_BYTES 16 // also of the collector's links, and of the managed fields before those
-#define ITEMS_MAX (1ULL << 40)
 
 enum {
     BYTEARRAY_ROOM = 24,
-    ARRAY_ROOM = 32,
-    ARRAY_FORMAT = 40,
-    FORMAT_ITEM_BYTES = 4,
     LIST_ITEMS = 24,
     LIST_ROOM = 32,
     DICT_KEYS = 32,
@@ -22,24 +18,15 @@ enum {
     SET_MASK = 32,
     SET_TABLE = 40,
     SET_SMALL_TABLE = 64,
-    DEQUE_FIRST_BLOCK = 24,
-    DEQUE_FIRST_INDEX = 40,
     FRAME_DATA = 24,
-    FIELDS_END = 64, // of all the above
+    FIELDS_END = 64, // of all the above, and of those in extensions.c
     MANAGED_DICT = -24,
     MANAGED_VALUES = -32, // in 3.11
 };
 
-// An object can die as we read it, and leave anything in its place.
-static uint64_t count_at(struct heap *heap, uint64_t address)
-{
-    uint64_t count = peek_word(&heap->peek, address);
-    return count < ITEMS_MAX ? count : 0;
-}
-
 static uint64_t text_bytes(struct heap *heap, uint64_t string)
 {
-    return (count_at(heap, string + OBJECT_SIZE) + 1) * STRING_WIDTH(heap_string_state(heap, string));
+    return (heap_count(heap, string + OBJECT_SIZE) + 1) * STRING_WIDTH(heap_string_state(heap, string));
 }
 
 static uint64_t string_bytes(struct heap *heap, uint64_t object, const struct type *type)
@@ -80,7 +67,7 @@ static uint64_t body_bytes(struct heap *heap, uint64_t object, const struct type
         return type->basic_bytes + 8 * frame_words(heap, peek_word(&heap->peek, object + FRAME_DATA));
     default:
         return type->basic_bytes +
-               (type->item_bytes ? type->item_bytes * count_at(heap, object + OBJECT_SIZE) : 0);
+               (type->item_bytes ? type->item_bytes * heap_count(heap, object + OBJECT_SIZE) : 0);
     }
 }
 
@@ -105,7 +92,7 @@ static void add_dict(struct heap *heap, uint64_t object, struct extent *extent)
         return;
     uint64_t room = (2ULL << log_slots) / 3, entry_words = peek_number(peek, keys + KEYS_KIND, 1) ? 2 : 3;
     extent->table = (struct span){.start = keys + KEYS_INDEX + (1ULL << log_index_bytes),
-                                  .words = MIN(room, count_at(heap, keys + KEYS_ENTRIES)) * entry_words};
+                                  .words = MIN(room, heap_count(heap, keys + KEYS_ENTRIES)) * entry_words};
     if (peek_word(peek, keys) == 1) // else it is shared
         extent->bytes += extent->table.start - keys + 8 * entry_words * room;
     if (values)
@@ -140,7 +127,7 @@ static uint64_t trailing_dict(struct heap *heap, uint64_t object, const struct t
 // instance.
 static uint64_t bytearray_bytes(struct heap *heap, uint64_t object, const struct type *type)
 {
-    uint64_t room = count_at(heap, object + BYTEARRAY_ROOM);
+    uint64_t room = heap_count(heap, object + BYTEARRAY_ROOM);
     if (heap->python.layout->minor < 15 || !room)
         return room;
     return type->flags & TYPE_HEAP ? 0 : BYTES_TEXT + room + 1;
@@ -154,25 +141,18 @@ static void add_contents(struct heap *heap, uint64_t object, const struct type *
         extent->bytes += text_bytes(heap, object);
     } else if (shape == SHAPE_BYTEARRAY) {
         extent->bytes += bytearray_bytes(heap, object, type);
-    } else if (shape == SHAPE_ARRAY) {
-        uint32_t item_bytes = 0; // in a constant, which need not be resident
-        memory_read(peek->memory, peek_word(peek, object + ARRAY_FORMAT) + FORMAT_ITEM_BYTES, &item_bytes, 1);
-        extent->bytes += count_at(heap, object + ARRAY_ROOM) * item_bytes;
     } else if (shape == SHAPE_LIST) {
         extent->table =
-            (struct span){peek_word(peek, object + LIST_ITEMS), count_at(heap, object + OBJECT_SIZE)};
-        extent->bytes += 8 * count_at(heap, object + LIST_ROOM);
+            (struct span){peek_word(peek, object + LIST_ITEMS), heap_count(heap, object + OBJECT_SIZE)};
+        extent->bytes += 8 * heap_count(heap, object + LIST_ROOM);
     } else if (shape == SHAPE_DICT) {
         add_dict(heap, object, extent);
     } else if (shape == SHAPE_SET && peek_word(peek, object + SET_TABLE) != object + SET_SMALL_TABLE) {
         extent->table =
-            (struct span){peek_word(peek, object + SET_TABLE), 2 * (count_at(heap, object + SET_MASK) + 1)};
+            (struct span){peek_word(peek, object + SET_TABLE), 2 * (heap_count(heap, object + SET_MASK) + 1)};
         extent->bytes += 8 * extent->table.words;
-    } else if (shape == SHAPE_DEQUE) {
-        uint64_t items = count_at(heap, object + DEQUE_FIRST_INDEX) + count_at(heap, object + OBJECT_SIZE);
-        extent->first_block = peek_word(peek, object + DEQUE_FIRST_BLOCK);
-        extent->blocks = howmany(items, DEQUE_BLOCK_WORDS - 2);
-        extent->bytes += extent->blocks * DEQUE_BLOCK_WORDS * 8;
+    } else {
+        heap_add_extension(heap, object, shape, extent);
     }
 }
 

@@ -61,6 +61,13 @@ static inline unsigned heap_string_state(struct heap *heap, uint64_t string)
     return (unsigned)peek_number(&heap->peek, string + STRING_STATE, 1);
 }
 
+// An object can die as we read it, and leave anything in its place.
+static inline uint64_t heap_count(struct heap *heap, uint64_t address)
+{
+    uint64_t count = peek_word(&heap->peek, address);
+    return count < 1ULL << 40 ? count : 0;
+}
+
 // Words among which references stand.
 struct span {
     uint64_t start, words;
@@ -79,6 +86,8 @@ struct extent {
 };
 
 struct extent heap_extent(struct heap *heap, uint64_t object, const struct type *type);
+// The part of heap_extent() for the shapes of extension modules.
+void heap_add_extension(struct heap *heap, uint64_t object, enum shape shape, struct extent *extent);
 // The next heap_extent() of it reads the process again.
 void heap_forget(struct heap *heap, uint64_t object, const struct type *type);
 // Its extent; false if it only looks like an object.
