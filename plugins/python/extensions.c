@@ -8,6 +8,15 @@ enum {
     FORMAT_ITEM_BYTES = 4,
     DEQUE_FIRST_BLOCK = 24,
     DEQUE_FIRST_INDEX = 40,
+    QUEUE_RING = 40,
+    QUEUE_ROOM = 48,
+    ELEMENT_EXTRA = 40,
+    EXTRA_ATTRIB = 0,
+    EXTRA_COUNT = 8,
+    EXTRA_ROOM = 16,
+    EXTRA_CHILDREN = 24,
+    EXTRA_FEW_CHILDREN = 32,
+    EXTRA_BYTES = 64,
 };
 
 static void add_array(struct heap *heap, uint64_t object, struct extent *extent)
@@ -26,10 +35,42 @@ static void add_deque(struct heap *heap, uint64_t object, struct extent *extent)
     extent->bytes += extent->blocks * DEQUE_BLOCK_WORDS * 8;
 }
 
+// Before 3.13 the items are in a list. The ring doubles and halves, and its free places are null.
+static void add_queue(struct heap *heap, uint64_t object, struct extent *extent)
+{
+    uint64_t room = heap_count(heap, object + QUEUE_ROOM);
+    if (heap->python.layout->minor < 13 || !powerof2(room))
+        return;
+    extent->table = (struct span){.start = peek_word(&heap->peek, object + QUEUE_RING), .words = room};
+    extent->bytes += 8 * room;
+}
+
+// An element that has attributes or children keeps them in an extra block.
+static void add_element(struct heap *heap, uint64_t object, struct extent *extent)
+{
+    struct peek *peek = &heap->peek;
+    uint64_t extra = peek_word(peek, object + ELEMENT_EXTRA);
+    uint64_t count = heap_count(heap, extra + EXTRA_COUNT), room = heap_count(heap, extra + EXTRA_ROOM);
+    if (!extra || count > room)
+        return;
+    extent->attrib = peek_word(peek, extra + EXTRA_ATTRIB);
+    extent->table = (struct span){.start = peek_word(peek, extra + EXTRA_CHILDREN), .words = count};
+    extent->bytes += EXTRA_BYTES + (extent->table.start == extra + EXTRA_FEW_CHILDREN ? 0 : 8 * room);
+}
+
 void heap_add_extension(struct heap *heap, uint64_t object, enum shape shape, struct extent *extent)
 {
     if (shape == SHAPE_ARRAY)
         add_array(heap, object, extent);
     else if (shape == SHAPE_DEQUE)
         add_deque(heap, object, extent);
+    else if (shape == SHAPE_QUEUE)
+        add_queue(heap, object, extent);
+    else if (shape == SHAPE_ELEMENT)
+        add_element(heap, object, extent);
+}
+
+void heap_forget_element(struct heap *heap, uint64_t object)
+{
+    peek_forget(&heap->peek, peek_word(&heap->peek, object + ELEMENT_EXTRA), EXTRA_BYTES);
 }

@@ -183,4 +183,6 @@ void heap_forget(struct heap *heap, uint64_t object, const struct type *type)
     peek_forget(&heap->peek, object, FIELDS_END);
     if (type->shape == SHAPE_DICT)
         peek_forget(&heap->peek, peek_word(&heap->peek, object + DICT_KEYS), KEYS_INDEX);
+    else if (type->shape == SHAPE_ELEMENT)
+        heap_forget_element(heap, object);
 }

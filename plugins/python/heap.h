@@ -17,6 +17,8 @@ enum shape {
     SHAPE_DICT,
     SHAPE_SET,
     SHAPE_DEQUE,
+    SHAPE_QUEUE,
+    SHAPE_ELEMENT,
     SHAPE_TYPE,
     SHAPE_GENERATOR,
     SHAPE_FRAME,
@@ -82,12 +84,15 @@ struct extent {
     uint64_t body_bytes; // those of them that lie at its address
     struct span body, table, values;
     uint64_t dict;                // of its attributes, where that is not in `body`
+    uint64_t attrib;              // the dict of an XML element
     uint64_t first_block, blocks; // of a deque
 };
 
 struct extent heap_extent(struct heap *heap, uint64_t object, const struct type *type);
 // The part of heap_extent() for the shapes of extension modules.
 void heap_add_extension(struct heap *heap, uint64_t object, enum shape shape, struct extent *extent);
+// The part of heap_forget() for an XML element.
+void heap_forget_element(struct heap *heap, uint64_t object);
 // The next heap_extent() of it reads the process again.
 void heap_forget(struct heap *heap, uint64_t object, const struct type *type);
 // Its extent; false if it only looks like an object.

@@ -136,6 +136,7 @@ static void visit(struct walk *walk, uint64_t object)
         offer(walk, round_down(peek_word(&walk->heap.peek, object - 8), 8) + LINKS_BYTES);
     }
     offer(walk, extent.dict);
+    offer(walk, extent.attrib);
     offer_span(walk, extent.body);
     offer_span(walk, extent.values);
     offer_blocks(walk, extent.first_block, extent.blocks);

@@ -53,7 +53,7 @@ def gains(lab, interpreter, command):
 
 
 @each("python")
-@pytest.mark.parametrize("command", ["subclasses"])
+@pytest.mark.parametrize("command", ["subclasses", "queues", "elements"])
 def test_what_python_keeps_outside_an_object_is_counted(lab, interpreter, command):
     found, expected = gains(lab, interpreter, command)
     assert found == expected

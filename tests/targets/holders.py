@@ -5,7 +5,9 @@ A complex number stands for what is held: the collector does not list it, so onl
 
 import ctypes
 import gc
+import queue
 import sys
+from xml.etree import ElementTree
 
 ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))  # PR_SET_PTRACER, to anyone
 gc.collect()
@@ -31,6 +33,30 @@ def subclasses():
     for one, number in zip(kept, held):
         one.payload = number
     return [figures("complex", held)]
+
+
+def queues():
+    """Their items wrap around the end of the ring, and those that were taken are gone."""
+    held = []
+    for count, kind in [(6, queue.SimpleQueue), (4000, type("Derived", (queue.SimpleQueue,), {}))]:
+        waiting, items = kind(), numbers(count + count // 2)
+        for i, number in enumerate(items):
+            waiting.put(number)
+            if i >= count:
+                waiting.get()
+        kept.append(waiting)
+        held += items[-count:]
+    return [figures("complex", held)]
+
+
+def elements():
+    held = numbers(1000)
+    children = [ElementTree.Element("child", key=number) for number in held]
+    parents = [ElementTree.Element("parent") for _ in range(3)]
+    parents[1].extend(children[:3])
+    parents[2].extend(children[3:])
+    kept.extend(parents)
+    return [figures("complex", held), figures("xml.etree.ElementTree.Element", parents + children)]
 
 
 print("ready", flush=True)
