@@ -2,6 +2,9 @@
 // them: the structures are in CPython's Modules directory.
 #include "python/heap.h"
 
+#define DECIMAL_WORD_DIGITS 19
+#define DECIMAL_BORROWS_WORDS 0xe0 // MPD_DATAFLAGS; a short number has them in its object
+
 enum {
     ARRAY_ROOM = 32,
     ARRAY_FORMAT = 40,
@@ -17,6 +20,10 @@ enum {
     EXTRA_CHILDREN = 24,
     EXTRA_FEW_CHILDREN = 32,
     EXTRA_BYTES = 64,
+    DECIMAL_FLAGS = 24,
+    DECIMAL_DIGITS = 40,
+    DECIMAL_WORDS = 48,
+    DECIMAL_ROOM = 56,
 };
 
 static void add_array(struct heap *heap, uint64_t object, struct extent *extent)
@@ -58,6 +65,15 @@ static void add_element(struct heap *heap, uint64_t object, struct extent *exten
     extent->bytes += EXTRA_BYTES + (extent->table.start == extra + EXTRA_FEW_CHILDREN ? 0 : 8 * room);
 }
 
+static void add_decimal(struct heap *heap, uint64_t object, struct extent *extent)
+{
+    uint64_t words = heap_count(heap, object + DECIMAL_WORDS), room = heap_count(heap, object + DECIMAL_ROOM);
+    bool is_sound =
+        words <= room && words == howmany(heap_count(heap, object + DECIMAL_DIGITS), DECIMAL_WORD_DIGITS);
+    if (is_sound && !(peek_number(&heap->peek, object + DECIMAL_FLAGS, 1) & DECIMAL_BORROWS_WORDS))
+        extent->bytes += 8 * room;
+}
+
 void heap_add_extension(struct heap *heap, uint64_t object, enum shape shape, struct extent *extent)
 {
     if (shape == SHAPE_ARRAY)
@@ -68,6 +84,8 @@ void heap_add_extension(struct heap *heap, uint64_t object, enum shape shape, st
         add_queue(heap, object, extent);
     else if (shape == SHAPE_ELEMENT)
         add_element(heap, object, extent);
+    else if (shape == SHAPE_DECIMAL)
+        add_decimal(heap, object, extent);
 }
 
 void heap_forget_element(struct heap *heap, uint64_t object)

@@ -9,6 +9,8 @@ enum {
     LIST_ROOM = 32,
     DICT_KEYS = 32,
     DICT_VALUES = 40,
+    ORDER_SLOTS = 72,
+    ORDER_NODE_BYTES = 32,
     KEYS_LOG_SLOTS = 8,
     KEYS_LOG_INDEX_BYTES = 9,
     KEYS_KIND = 10,
@@ -19,7 +21,7 @@ enum {
     SET_TABLE = 40,
     SET_SMALL_TABLE = 64,
     FRAME_DATA = 24,
-    FIELDS_END = 64, // of all the above, and of those in extensions.c
+    FIELDS_END = 80, // of all the above, and of those in extensions.c
     MANAGED_DICT = -24,
     MANAGED_VALUES = -32, // in 3.11
 };
@@ -27,6 +29,17 @@ enum {
 static uint64_t text_bytes(struct heap *heap, uint64_t string)
 {
     return (heap_count(heap, string + OBJECT_SIZE) + 1) * STRING_WIDTH(heap_string_state(heap, string));
+}
+
+// The copy that a string keeps once C code has asked for its UTF-8. Its length and address follow the fields
+// of an ASCII string, which needs none.
+static uint64_t utf8_bytes(struct heap *heap, uint64_t string)
+{
+    uint64_t fields = string + heap->python.layout->ascii_bytes;
+    if (heap_string_state(heap, string) & STRING_ASCII || !peek_word(&heap->peek, fields + 8))
+        return 0;
+    uint64_t length = heap_count(heap, fields);
+    return length <= 4 * heap_count(heap, string + OBJECT_SIZE) ? length + 1 : 0;
 }
 
 static uint64_t string_bytes(struct heap *heap, uint64_t object, const struct type *type)
@@ -82,21 +95,50 @@ static void add_values(struct heap *heap, uint64_t values, uint64_t keys, struct
     extent->bytes += 8 * (count + spare);
 }
 
+// Sets the span of their entries and gives their bytes; 0 if these are no keys.
+static uint64_t read_keys(struct heap *heap, uint64_t keys, struct span *entries)
+{
+    struct peek *peek = &heap->peek;
+    uint64_t log_slots = peek_number(peek, keys + KEYS_LOG_SLOTS, 1);
+    uint64_t log_index_bytes = peek_number(peek, keys + KEYS_LOG_INDEX_BYTES, 1);
+    if (!keys || log_slots > 36 || log_index_bytes - log_slots > 3)
+        return 0;
+    uint64_t room = (2ULL << log_slots) / 3, entry_words = peek_number(peek, keys + KEYS_KIND, 1) ? 2 : 3;
+    *entries = (struct span){.start = keys + KEYS_INDEX + (1ULL << log_index_bytes),
+                             .words = MIN(room, heap_count(heap, keys + KEYS_ENTRIES)) * entry_words};
+    return entries->start - keys + 8 * entry_words * room;
+}
+
 static void add_dict(struct heap *heap, uint64_t object, struct extent *extent)
 {
     struct peek *peek = &heap->peek;
     uint64_t keys = peek_word(peek, object + DICT_KEYS), values = peek_word(peek, object + DICT_VALUES);
-    uint64_t log_slots = peek_number(peek, keys + KEYS_LOG_SLOTS, 1);
-    uint64_t log_index_bytes = peek_number(peek, keys + KEYS_LOG_INDEX_BYTES, 1);
-    if (log_slots > 36 || log_index_bytes - log_slots > 3)
-        return;
-    uint64_t room = (2ULL << log_slots) / 3, entry_words = peek_number(peek, keys + KEYS_KIND, 1) ? 2 : 3;
-    extent->table = (struct span){.start = keys + KEYS_INDEX + (1ULL << log_index_bytes),
-                                  .words = MIN(room, heap_count(heap, keys + KEYS_ENTRIES)) * entry_words};
-    if (peek_word(peek, keys) == 1) // else it is shared
-        extent->bytes += extent->table.start - keys + 8 * entry_words * room;
-    if (values)
+    uint64_t keys_bytes = read_keys(heap, keys, &extent->table);
+    if (peek_word(peek, keys) == 1) // else they are shared
+        extent->bytes += keys_bytes;
+    if (keys_bytes && values)
         add_values(heap, values, keys, extent);
+}
+
+// Its order is a node for each key, and an index of the nodes with as many slots as the dict has or last had.
+static void add_ordered_dict(struct heap *heap, uint64_t object, struct extent *extent)
+{
+    add_dict(heap, object, extent);
+    uint64_t slots = heap_count(heap, object + ORDER_SLOTS);
+    if (extent->table.start && powerof2(slots))
+        extent->bytes += 8 * slots + ORDER_NODE_BYTES * MIN(slots, heap_count(heap, object + OBJECT_SIZE));
+}
+
+// A class owns the keys that its instances share. They are few, so more are not a class's.
+static void add_class(struct heap *heap, uint64_t object, struct extent *extent)
+{
+    struct span entries;
+    uint64_t bytes =
+        read_keys(heap, peek_word(&heap->peek, object + heap->python.layout->type_keys), &entries);
+    if (bytes && bytes < PAGE_BYTES) {
+        extent->table = entries;
+        extent->bytes += bytes;
+    }
 }
 
 static void add_attributes(struct heap *heap, uint64_t object, const struct type *type, struct extent *extent)
@@ -137,8 +179,9 @@ static void add_contents(struct heap *heap, uint64_t object, const struct type *
 {
     struct peek *peek = &heap->peek;
     enum shape shape = type->shape;
-    if (shape == SHAPE_STR && !(heap_string_state(heap, object) & STRING_COMPACT)) {
-        extent->bytes += text_bytes(heap, object);
+    if (shape == SHAPE_STR) {
+        bool is_compact = heap_string_state(heap, object) & STRING_COMPACT;
+        extent->bytes += (is_compact ? 0 : text_bytes(heap, object)) + utf8_bytes(heap, object);
     } else if (shape == SHAPE_BYTEARRAY) {
         extent->bytes += bytearray_bytes(heap, object, type);
     } else if (shape == SHAPE_LIST) {
@@ -147,6 +190,10 @@ static void add_contents(struct heap *heap, uint64_t object, const struct type *
         extent->bytes += 8 * heap_count(heap, object + LIST_ROOM);
     } else if (shape == SHAPE_DICT) {
         add_dict(heap, object, extent);
+    } else if (shape == SHAPE_ORDERED_DICT) {
+        add_ordered_dict(heap, object, extent);
+    } else if (shape == SHAPE_TYPE && peek_word(peek, object + TYPE_FLAGS) & TYPE_HEAP) {
+        add_class(heap, object, extent);
     } else if (shape == SHAPE_SET && peek_word(peek, object + SET_TABLE) != object + SET_SMALL_TABLE) {
         extent->table =
             (struct span){peek_word(peek, object + SET_TABLE), 2 * (heap_count(heap, object + SET_MASK) + 1)};
@@ -181,7 +228,7 @@ struct extent heap_extent(struct heap *heap, uint64_t object, const struct type 
 void heap_forget(struct heap *heap, uint64_t object, const struct type *type)
 {
     peek_forget(&heap->peek, object, FIELDS_END);
-    if (type->shape == SHAPE_DICT)
+    if (type->shape == SHAPE_DICT || type->shape == SHAPE_ORDERED_DICT)
         peek_forget(&heap->peek, peek_word(&heap->peek, object + DICT_KEYS), KEYS_INDEX);
     else if (type->shape == SHAPE_ELEMENT)
         heap_forget_element(heap, object);

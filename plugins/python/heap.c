@@ -16,15 +16,16 @@ static const struct built_in {
     const char *name; // a symbol; or with a dot, the name of an extension's type
     enum shape shape;
 } built_ins[] = {
-    {"PyUnicode_Type", SHAPE_STR},        {"PyBytes_Type", SHAPE_BYTES},
-    {"PyLong_Type", SHAPE_INT},           {"PyByteArray_Type", SHAPE_BYTEARRAY},
-    {"PyCode_Type", SHAPE_CODE},          {"PyList_Type", SHAPE_LIST},
-    {"PyDict_Type", SHAPE_DICT},          {"PySet_Type", SHAPE_SET},
-    {"PyFrozenSet_Type", SHAPE_SET},      {"PyType_Type", SHAPE_TYPE},
-    {"PyGen_Type", SHAPE_GENERATOR},      {"PyCoro_Type", SHAPE_GENERATOR},
-    {"PyAsyncGen_Type", SHAPE_GENERATOR}, {"PyFrame_Type", SHAPE_FRAME},
-    {"PyFrozenDict_Type", SHAPE_DICT},    {"collections.deque", SHAPE_DEQUE},
-    {"array.array", SHAPE_ARRAY},         {"xml.etree.ElementTree.Element", SHAPE_ELEMENT},
+    {"PyUnicode_Type", SHAPE_STR},       {"PyBytes_Type", SHAPE_BYTES},
+    {"PyLong_Type", SHAPE_INT},          {"PyByteArray_Type", SHAPE_BYTEARRAY},
+    {"PyCode_Type", SHAPE_CODE},         {"PyList_Type", SHAPE_LIST},
+    {"PyDict_Type", SHAPE_DICT},         {"PyODict_Type", SHAPE_ORDERED_DICT},
+    {"PySet_Type", SHAPE_SET},           {"PyFrozenSet_Type", SHAPE_SET},
+    {"PyType_Type", SHAPE_TYPE},         {"PyGen_Type", SHAPE_GENERATOR},
+    {"PyCoro_Type", SHAPE_GENERATOR},    {"PyAsyncGen_Type", SHAPE_GENERATOR},
+    {"PyFrame_Type", SHAPE_FRAME},       {"PyFrozenDict_Type", SHAPE_DICT},
+    {"collections.deque", SHAPE_DEQUE},  {"array.array", SHAPE_ARRAY},
+    {"decimal.Decimal", SHAPE_DECIMAL},  {"xml.etree.ElementTree.Element", SHAPE_ELEMENT},
     {"_queue.SimpleQueue", SHAPE_QUEUE},
 };
 

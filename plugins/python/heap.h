@@ -12,9 +12,11 @@ enum shape {
     SHAPE_INT,
     SHAPE_BYTEARRAY,
     SHAPE_ARRAY,
+    SHAPE_DECIMAL,
     SHAPE_CODE, // the last whose items are no references
     SHAPE_LIST,
     SHAPE_DICT,
+    SHAPE_ORDERED_DICT,
     SHAPE_SET,
     SHAPE_DEQUE,
     SHAPE_QUEUE,

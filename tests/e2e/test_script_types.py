@@ -53,10 +53,16 @@ def gains(lab, interpreter, command):
 
 
 @each("python")
-@pytest.mark.parametrize("command", ["subclasses", "queues", "elements"])
+@pytest.mark.parametrize("command", ["subclasses", "queues", "elements", "ordered", "encoded", "classes", "decimals"])
 def test_what_python_keeps_outside_an_object_is_counted(lab, interpreter, command):
     found, expected = gains(lab, interpreter, command)
     assert found == expected
+
+
+@each("python")
+def test_a_string_s_copy_in_utf_8_is_counted(lab, interpreter):
+    found, expected = gains(lab, interpreter, "compact")
+    assert found["str"] == pytest.approx(expected["str"], rel=0.01)  # the interpreter makes some of its own
 
 
 @each("python", "ruby")

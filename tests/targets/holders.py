@@ -3,7 +3,9 @@
 A complex number stands for what is held: the collector does not list it, so only its holder leads to it.
 """
 
+import collections
 import ctypes
+import decimal
 import gc
 import queue
 import sys
@@ -57,6 +59,48 @@ def elements():
     parents[2].extend(children[3:])
     kept.extend(parents)
     return [figures("complex", held), figures("xml.etree.ElementTree.Element", parents + children)]
+
+
+def ordered():
+    held = numbers(50_000)
+    kept.extend(collections.OrderedDict.fromkeys(held[:count]) for count in (0, 1, 100, 100, len(held)))
+    kept[2].clear()
+    kept[3].popitem()
+    return [figures("complex", held), figures("collections.OrderedDict", kept)]
+
+
+class Text(str):
+    __slots__ = ()
+
+
+def encoded():
+    """Only those that are not ASCII keep a copy."""
+    kept.extend(Text(letter * 1000) for letter in "aé€😀")
+    for text in kept:
+        ctypes.pythonapi.PyUnicode_AsUTF8(ctypes.py_object(text))
+    kept.append(Text("é" * 1000))
+    return [figures("__main__.Text", kept)]
+
+
+def compact():
+    kept.extend(letter * 1000 for letter in "aé€😀" * 1000)
+    for text in kept:
+        ctypes.pythonapi.PyUnicode_AsUTF8(ctypes.py_object(text))
+    return [figures("str", kept)]
+
+
+class Meta(type):
+    pass
+
+
+def classes():
+    kept.extend([Meta("Plain", (), {}), Meta("Bare", (), {"__slots__": ()})])
+    return [figures("__main__.Meta", kept)]
+
+
+def decimals():
+    kept.extend(map(decimal.Decimal, ["0", "NaN", "-Infinity", *("7" * digits for digits in (1, 76, 77, 50_000))]))
+    return [figures("decimal.Decimal", kept)]
 
 
 print("ready", flush=True)
