@@ -1,11 +1,16 @@
 // `types`: reads the slots of the pages of Ruby's heap.
 #include "base/progress.h"
 #include "inspect/census.h"
+#include "inspect/scripts.h"
 #include "ruby/ruby.h"
 
 #define ITEMS_MAX (1ULL << 40)
+#define T_BIGNUM 0x0a
+#define FROZEN (1U << 11)
 #define STRING_NOT_OWNED USER_FLAG(18)
 #define EMBEDDED USER_FLAG(1)
+#define ARRAY_IS_ROOT USER_FLAG(12) // in 3.4; in 3.1 a root is known by being frozen
+#define BIGNUM_EMBEDDED USER_FLAG(2)
 #define HASH_IS_LARGE USER_FLAG(3)
 
 enum {
@@ -14,6 +19,7 @@ enum {
     TABLE_BYTES = 56,
     TABLE_BINS = 24,
     ENTRY_BYTES = 24,
+    DIGIT_BYTES = 4,
 };
 
 struct amount {
@@ -25,6 +31,7 @@ struct scan {
     struct peek peek;
     struct class_names names;
     struct map amounts; // by class field, plus 1
+    uint64_t array_class, string_class;
     uint64_t *page;
 };
 
@@ -73,11 +80,32 @@ static uint64_t outer_bytes(struct scan *scan, const uint64_t *slot, uint64_t sl
         return hash_bytes(scan, slot, slot_bytes);
     case T_STRUCT:
         return flags & layout->struct_embedded_flags ? 0 : 8 * slot[2];
+    case T_BIGNUM:
+        return flags & BIGNUM_EMBEDDED ? 0 : DIGIT_BYTES * slot[2];
     case T_OBJECT:
         return layout->minor == 1 && !(flags & EMBEDDED) ? 8 * (slot[2] & UINT32_MAX) : 0;
     default:
         return 0;
     }
+}
+
+static struct amount *amount_of(struct scan *scan, uint64_t klass)
+{
+    struct amount *amount = map_get(&scan->amounts, klass + 1);
+    if (!amount)
+        map_put(&scan->amounts, klass + 1, amount = xcalloc(1, sizeof *amount));
+    return amount;
+}
+
+// To share its contents, as after `shift` or `dup`, an Array or String can hand them to a root that has no
+// class. The root is the VM's, but the contents are still the program's.
+static uint64_t class_of_contents(const struct scan *scan, uint64_t flags, uint64_t klass)
+{
+    if (!klass && (flags & T_MASK) == T_ARRAY && flags & (FROZEN | ARRAY_IS_ROOT))
+        return scan->array_class;
+    if (!klass && (flags & T_MASK) == T_STRING && flags & FROZEN)
+        return scan->string_class;
+    return klass;
 }
 
 static void count_slot(struct scan *scan, uint64_t address, uint64_t *slot, uint64_t slot_bytes)
@@ -92,11 +120,11 @@ static void count_slot(struct scan *scan, uint64_t address, uint64_t *slot, uint
     if (type == T_NONE || type == T_ZOMBIE || type == T_MOVED)
         return;
     uint64_t klass = type >= T_IMEMO ? 0 : slot[OBJECT_CLASS / 8];
-    struct amount *amount = map_get(&scan->amounts, klass + 1);
-    if (!amount)
-        map_put(&scan->amounts, klass + 1, amount = xcalloc(1, sizeof *amount));
+    struct amount *amount = amount_of(scan, klass);
     amount->count++;
-    amount->bytes += (int64_t)(slot_bytes + (outer < ITEMS_MAX ? outer : 0)); // it may be half made
+    amount->bytes += (int64_t)slot_bytes;
+    if (outer && outer < ITEMS_MAX) // it may be half made
+        amount_of(scan, class_of_contents(scan, slot[0], klass))->bytes += (int64_t)outer;
 }
 
 static void scan_page(void *context, const struct ruby_page *page)
@@ -125,6 +153,8 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
     if (!peek_open(&scan.peek, &target->process, &target->modules.memory, err) ||
         !class_names_init(&scan.names, &scan.ruby, &scan.peek, err))
         return false;
+    scan.array_class = peek_word(&scan.peek, scripts_variable(scan.ruby.module, "rb_cArray"));
+    scan.string_class = peek_word(&scan.peek, scripts_variable(scan.ruby.module, "rb_cString"));
     scan.page = xmalloc(scan.ruby.layout->page_bytes);
     ruby_pages_each(scan.ruby.layout, &scan.peek, scan_page, &scan);
     if (!scan.amounts.count && !progress_cancelled())
@@ -132,7 +162,8 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
     map_each (entry, &scan.amounts) {
         const struct amount *amount = entry->value;
         scoped_free char *name = class_names_get(&scan.names, entry->key - 1);
-        type_list_add_live(list, name, amount->count, amount->bytes);
+        if (amount->count) // else it is no class that has instances, and the heap is damaged
+            type_list_add_live(list, name, amount->count, amount->bytes);
     }
     return census_finish(&list->remarks, request, &scan.peek, err);
 }

@@ -65,6 +65,14 @@ def test_a_string_s_copy_in_utf_8_is_counted(lab, interpreter):
     assert found["str"] == pytest.approx(expected["str"], rel=0.01)  # the interpreter makes some of its own
 
 
+@each("ruby")
+@pytest.mark.parametrize("command", ["shifted", "written", "integers"])
+def test_what_ruby_keeps_outside_an_object_is_counted(lab, interpreter, command):
+    found, expected = gains(lab, interpreter, command)
+    for name, figures in expected.items():
+        assert found[name] == pytest.approx(figures, rel=0.01)  # the interpreter makes some of its own
+
+
 @each("python", "ruby")
 def test_an_idle_program_is_read_and_not_woken(lab, interpreter):
     target = interpreter.start(lab)
