@@ -10,7 +10,6 @@
 #define ANCESTORS_MAX 1000
 #define NAME_MAX_LENGTH 500
 #define FIRST_ATTRIBUTES 4096
-#define TYPE_DICT_OFFSET 288
 
 static const struct built_in {
     const char *name; // a symbol; or with a dot, the name of an extension's type

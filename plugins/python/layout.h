@@ -28,6 +28,7 @@ enum {
     TYPE_FLAGS = 168,
     TYPE_BASE = 256,
     TYPE_DICT = 264,
+    TYPE_DICT_OFFSET = 288,
     THREAD_NEXT = 8,
     THREAD_INTERPRETER = 16,
 };

@@ -48,6 +48,7 @@ enum ruby_type {
     T_ARRAY = 7,
     T_HASH,
     T_STRUCT,
+    T_BIGNUM,
     T_IMEMO = 0x1a,
     T_ICLASS = 0x1c,
     T_ZOMBIE,

@@ -5,7 +5,6 @@
 #include "ruby/ruby.h"
 
 #define ITEMS_MAX (1ULL << 40)
-#define T_BIGNUM 0x0a
 #define FROZEN (1U << 11)
 #define STRING_NOT_OWNED USER_FLAG(18)
 #define EMBEDDED USER_FLAG(1)
