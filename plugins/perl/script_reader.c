@@ -26,6 +26,8 @@ enum {
     NAME_SIZE_MAX = 2048, // so that it lies on two pages at most
 };
 
+#define NO_LINE UINT32_MAX
+
 // In place of a name.
 #define IN_EVAL 1
 #define IN_FORMAT 2
@@ -199,7 +201,8 @@ void script_describe(const struct script_walk *walk, struct script_name *name)
 {
     const struct perl_layout *layout = &((const struct perl_facts *)walk->facts)->layout;
     uint64_t statement = walk->own[STATEMENT];
-    name->line = FIELD(uint32_t, statement, layout->statement_line);
+    uint32_t line = FIELD(uint32_t, statement, layout->statement_line);
+    name->line = line == NO_LINE ? 0 : line;
     script_append(name, WORD(statement, layout->statement_file), walk->own[FILE_SIZE], SCRIPT_FILE_MAX);
     append_function(walk, name);
 }

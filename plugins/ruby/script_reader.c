@@ -73,15 +73,17 @@ static bool is_emptying_transient_heap(const struct script_walk *walk, const str
            FIELD(uint8_t, WORD(WORD(facts->vm, 0), facts->vm_heap), HEAP_FLAGS) & HEAP_DONT_COLLECT;
 }
 
-// The pc has passed the instruction that runs, unless that is a leaf which lags. Of those, only `duphash`
-// both calls malloc and can begin a statement. It is known by its operand, a Hash with no class.
+// The pc has passed the instruction that runs, unless that is a leaf which lags. Of those, only `duphash` can
+// both begin a statement and call malloc, for a large table. It is known by its operand, a Hash with no
+// class.
 static bool is_at_pc(const struct script_walk *walk, const struct ruby_facts *facts, uint64_t frame,
                      uint64_t words_left)
 {
     if (!facts->layout.leaves_lag || frame != WORD(walk->own[CONTEXT], CONTEXT_FRAME) || words_left < 2)
         return false;
     uint64_t operand = WORD(WORD(frame, FRAME_PC), 8);
-    return (word_at(walk, operand, 0) & T_MASK) == T_HASH && !word_at(walk, operand, OBJECT_CLASS);
+    return (word_at(walk, operand, 0) & (T_MASK | HASH_IS_LARGE)) == (T_HASH | HASH_IS_LARGE) &&
+           !word_at(walk, operand, OBJECT_CLASS);
 }
 
 static bool take_frame(struct script_walk *walk, const struct ruby_facts *facts, uint64_t frame)

@@ -10,7 +10,6 @@
 #define EMBEDDED USER_FLAG(1)
 #define ARRAY_IS_ROOT USER_FLAG(12) // in 3.4; in 3.1 a root is known by being frozen
 #define BIGNUM_EMBEDDED USER_FLAG(2)
-#define HASH_IS_LARGE USER_FLAG(3)
 
 enum {
     HASH_TABLE = 24, // where it is embedded

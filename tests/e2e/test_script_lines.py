@@ -1,5 +1,6 @@
 """Script lines and names that are easy to get wrong."""
 
+import json
 import subprocess
 
 import pytest
@@ -43,7 +44,7 @@ def test_ruby_gives_the_line_that_runs_and_not_the_next(lab, interpreter, flags)
     if flags and ask_ruby(interpreter, "RubyVM::YJIT.enabled?", *flags) != "true":
         pytest.skip("this Ruby was built without YJIT")
     rows = sites_after(lab, start(lab, interpreter, "lines.rb", *flags), "awkward")
-    tags = ["last", "branch", "element", "append", "literal"]
+    tags = ["last", "branch", "element", "append", "literal", "before_literal"]
     assert set(holders(rows, 5 * MB)) == {*map(ruby_line, tags), "negative:0", "<internal-tool>:1"}
     callers = {script_frames(row)[1]["line"] for row in rows
                if row["location"].endswith(ruby_line("last")) and row["live_bytes"] >= MB}
@@ -67,6 +68,14 @@ def test_what_leaves_the_transient_heap_is_charged_to_no_bystander(lab, interpre
 def test_perl_names_the_functions_that_caller_would(lab, interpreter, command, callers):
     top, *_ = sites_after(lab, start(lab, interpreter, "lines.pl"), command)
     assert [frame["function"] for frame in script_frames(top)] == ["keep", *callers, None]
+
+
+@each("perl")
+def test_a_statement_that_perl_gives_no_line_has_line_0(lab, interpreter):
+    lab.run("run", "--output", "out", "--format", "json", "-e", "sites all", "--", interpreter.path(), "-e", "1")
+    locations = {row["location"] for row in json.loads((lab.directory / "out").read_text())["rows"]}
+    lines = {int(location[3:]) for location in locations if location.startswith("-e:")}
+    assert lines == {0, 1, 2}  # the parser counts one past the end
 
 
 @each("python")

@@ -28,7 +28,7 @@ def element(size)
   ]
 end
 
-# These two allocate in an instruction of the VM, and not in a method that has a frame.
+# These allocate in an instruction of the VM, and not in a method that has a frame.
 def append(text, tail)
   text << tail # @append
 end
@@ -38,10 +38,16 @@ def literal(number)
   { a: 1, b: 2, c: 3, d: 4, e: 5, f: 6, g: 7, h: 8, i: 9, j: 10 } # @literal
 end
 
+def before_literal(tail)
+  ["#{tail}!", # @before_literal
+   { a: 1 }]
+end
+
 TAIL = "t" * 300_000
 
 def awkward
   40.times { KEPT << pass_on(300_000) << branch(300_000) << element(300_000) << append(+"a", TAIL) }
+  40.times { KEPT << before_literal(TAIL) }
   30_000.times { KEPT << literal(_1) }
   eval("KEPT << 'n' * 12_000_000", binding, "negative", -5)
   eval("KEPT << 'i' * 12_000_000", binding, "<internal-tool>")
