@@ -35,6 +35,7 @@ exports: // struct agent_exports, in the order of enum handler
 
 #define NOTES 88 // struct call's `notes` and `original`
 
+    .cfi_sections .debug_frame
     .text
 handle_saving:
     sub $NOTES, %rsp
@@ -47,7 +48,10 @@ handle_saving:
     add $NOTES + 8, %rsp
     jmp *-16(%rsp) // `original`, in the red zone
 1:  sub $8, %rsp // the ABI's alignment
+    .cfi_startproc // so that `cow` finds the caller of a function that runs under us
+    .cfi_def_cfa_offset 8 + NOTES + 16
     call *NOTES(%rsp)
+    .cfi_endproc
     add $8, %rsp
     save
     mov %rbp, %rdi

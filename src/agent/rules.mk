@@ -22,4 +22,8 @@ $(BUILD)/agent.elf: src/agent/agent.ld $(AGENT_OBJECTS)
 $(BUILD)/agent.bin: $(BUILD)/agent.elf
 	objcopy -O binary -j .text $< $@
 
+$(BUILD)/agent-frames.elf: $(BUILD)/agent.elf
+	objcopy --only-keep-debug -R '.debug_[!f]*' $< $@
+
 $(BUILD)/obj/src/trace/image.o: $(BUILD)/agent.bin
+$(BUILD)/obj/src/trace/agent_frames.o: $(BUILD)/agent-frames.elf

@@ -25,6 +25,7 @@ enum base {
 
 struct rule {
     const struct module *module;
+    bool in_agent;
     enum base base;
     int64_t offset;
     int64_t bp_offset; // of the caller's rbp from the frame address; 0 if it is still in the register
@@ -51,6 +52,7 @@ bool unwinder_init(struct unwinder *unwinder, const struct process *process, str
     // Now, and not in the first burst; and a short-lived process may be gone by then.
     vec_each (module, &unwinder->modules.loaded)
         table_of(unwinder, *module);
+    agent_frames_refresh(&unwinder->agent, process, &unwinder->modules.memory);
     return true;
 }
 
@@ -67,6 +69,7 @@ void unwinder_deinit(struct unwinder *unwinder)
     map_each (table, &unwinder->tables)
         dwarf_cfi_end(table->value);
     map_deinit(&unwinder->tables);
+    agent_frames_deinit(&unwinder->agent);
     modules_deinit(&unwinder->modules);
 }
 
@@ -105,8 +108,9 @@ static const struct rule *rule_at(struct unwinder *unwinder, uint64_t address)
     rule = xcalloc(1, sizeof *rule);
     rule->module = module;
     Dwarf_CFI *table = module ? table_of(unwinder, module) : NULL;
-    scoped_free Dwarf_Frame *frame = NULL;
-    if (table && dwarf_cfi_addrframe(table, address - module->bias, &frame) == 0)
+    scoped_free Dwarf_Frame *frame = module ? NULL : agent_frames_at(&unwinder->agent, address);
+    rule->in_agent = frame != NULL;
+    if (rule->in_agent || (table && dwarf_cfi_addrframe(table, address - module->bias, &frame) == 0))
         reduce(frame, rule);
     map_put(&unwinder->rules, address, rule);
     return rule;
@@ -117,7 +121,8 @@ static uint64_t loaded_key(const struct modules *modules)
     return map_hash(0, modules->loaded.items, modules->loaded.count * sizeof(struct module *));
 }
 
-// Libraries come and go. Looking for that costs a read of the mappings, so it is done only now and then.
+// Libraries and the agent come and go. Looking for that costs a read of the mappings, so it is done only now
+// and then.
 static void refresh(struct unwinder *unwinder)
 {
     uint64_t began_ms = clock_now_ms();
@@ -125,6 +130,8 @@ static void refresh(struct unwinder *unwinder)
         return;
     uint64_t before = loaded_key(&unwinder->modules);
     if (modules_refresh(&unwinder->modules, &(struct error){0}) && loaded_key(&unwinder->modules) != before)
+        forget_rules(unwinder);
+    if (agent_frames_refresh(&unwinder->agent, unwinder->modules.process, &unwinder->modules.memory))
         forget_rules(unwinder);
     unwinder->refreshed_ms = began_ms + 20 * (clock_now_ms() - began_ms); // later, the slower it is
 }
@@ -176,7 +183,8 @@ size_t unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sampl
     size_t count = 0;
     for (*cut = false; now.ip > 1 && !*cut;) {
         const struct rule *rule = rule_at(unwinder, now.ip - 1);
-        frames[count++] = (struct code_address){.address = now.ip, .module = rule->module};
+        if (!rule->in_agent)
+            frames[count++] = (struct code_address){.address = now.ip, .module = rule->module};
         if (rule->base == BASE_NONE)
             break;
         *cut = count == limit || !step(sample, rule, &now);

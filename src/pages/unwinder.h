@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "symbols/module.h"
+#include "trace/agent_frames.h"
 
 struct stack_sample {
     uint64_t ip, sp, bp;
@@ -18,6 +19,7 @@ struct code_address {
 
 struct unwinder {
     struct modules modules;
+    struct agent_frames agent;
     struct map tables; // module to Dwarf_CFI
     struct map rules;  // address to how its caller is found
     uint64_t refreshed_ms;
@@ -27,6 +29,7 @@ struct unwinder {
 bool unwinder_init(struct unwinder *unwinder, const struct process *process, struct error *err);
 void unwinder_deinit(struct unwinder *unwinder);
 
-// Gives the number of frames, innermost first. `*cut` says that the stack went on beyond the copy or `limit`.
+// Gives the number of frames, innermost first, without the agent's. `*cut` says that the stack went on beyond
+// the copy or `limit`.
 size_t unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
                      struct code_address *frames, size_t limit, bool *cut);

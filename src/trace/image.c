@@ -193,3 +193,10 @@ void image_deinit(struct image *image)
     vec_deinit(&image->islands);
     free(TAKE(image->file));
 }
+
+bool image_is_this_builds(const struct memory *memory, uint64_t span)
+{
+    size_t size = (size_t)(agent_code_end - agent_code);
+    scoped_free char *code = xmalloc(size);
+    return memory_read(memory, span + SPAN_CODE, code, size) && memcmp(code, agent_code, size) == 0;
+}

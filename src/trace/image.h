@@ -24,6 +24,8 @@ bool image_build(struct image *image, const struct modules *modules, const entry
 struct agent_script image_add_reader(struct image *image, const struct modules *modules,
                                      const struct script_plan *plan);
 void image_deinit(struct image *image);
+// Whether the agent at `span` has our code: another build may have left it there.
+bool image_is_this_builds(const struct memory *memory, uint64_t span);
 
 static inline uint64_t image_file_bytes(const struct image *image)
 {

@@ -170,6 +170,23 @@ def test_an_interpreters_frames_are_said_to_be_native(lab):
     assert "native frames of the python interpreter" in " ".join(inspector.answer("cow")["notes"])
 
 
+@pytest.mark.parametrize("options", [["--no-inject"], [], ["--hook", "alloc:fill_holes(size)"]],
+                         ids=["alone", "traced", "pool"])
+def test_what_malloc_copies_is_blamed_on_its_caller(lab, options):
+    family = Forked(lab, fork=False)
+    family.ask("make holes")
+    family.ask("fork")
+    inspector = lab.attach(family.child, *options)
+    inspector.rows("cow start")
+    family.ask("child fill holes")
+    row = site_at(inspector.rows("cow"), "forked.c", "holes")
+    assert row["copied_bytes"] >= 128 * 4096
+    functions = [frame["function"] for frame in row["frames"]]
+    assert "main" in functions[functions.index("fill_holes"):]
+    inspector.finish()
+    family.finish()
+
+
 def test_it_works_beside_the_agent(lab):
     family = Forked(lab)
     inspector = lab.attach(family.child)

@@ -11,6 +11,7 @@
 #define PAGE 4096UL
 #define FILLED (64 * MIB)
 #define THREADS 4
+#define HOLES 128
 
 static char *filled, *untouched, *zeros, *huge;
 static pid_t child;
@@ -86,6 +87,26 @@ static NOINLINE void write_huge(size_t at)
         *page = 5; // @huge
 }
 
+// Leaves holes in the heap, each between two blocks that stay.
+static void make_holes(void)
+{
+    static void *holes[HOLES];
+    for (size_t i = 0; i < HOLES; i++) {
+        holes[i] = memset(malloc(PAGE), 1, PAGE);
+        keep(memset(malloc(PAGE), 1, PAGE));
+    }
+    for (size_t i = 0; i < HOLES; i++)
+        free(keep(holes[i]));
+}
+
+static NOINLINE void *fill_holes(size_t size)
+{
+    void *block = NULL;
+    for (size_t i = 0; i < HOLES; i++)
+        block = keep(malloc(size)); // @holes
+    return block;
+}
+
 static void serve(void);
 
 static void start_child(void)
@@ -153,6 +174,10 @@ static void obey(const char *command)
         write_huge(0);
     } else if (is(command, "second")) {
         write_huge(PAGE);
+    } else if (is(command, "make holes")) {
+        make_holes();
+    } else if (is(command, "fill holes")) {
+        keep(fill_holes(PAGE));
     } else if (is(command, "swap")) {
         madvise(filled + 60 * MIB, 4 * MIB, MADV_PAGEOUT);
     } else if (is(command, "fork")) {
