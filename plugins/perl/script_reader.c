@@ -166,21 +166,6 @@ uint64_t script_glance(const void *its_facts, const uint64_t *known_pages)
     return glance_at_file(known_pages, FIELD(uint32_t, line, 0) * 0x9e3779b97f4a7c15ULL, WORD(file, 0));
 }
 
-static void append_latin1(struct script_name *name, uint64_t text, uint64_t size)
-{
-    uint64_t first = size;
-    for (uint32_t bytes = 0;
-         first && (bytes += 1 + FIELD(uint8_t, text, first - 1) / 128) <= SCRIPT_FUNCTION_MAX;)
-        first--;
-    for (; first < size; first++) {
-        uint8_t point = FIELD(uint8_t, text, first);
-        if (point >= 0x80)
-            name->text[name->size++] = (char)(0xc0 | point >> 6);
-        name->text[name->size++] = (char)(point >= 0x80 ? point & 0xbf : point ?: '?');
-    }
-    name->size++;
-}
-
 static void append_function(const struct script_walk *walk, struct script_name *name)
 {
     static const char eval[] = "(eval)", format[] = "(format)";
@@ -194,7 +179,8 @@ static void append_function(const struct script_walk *walk, struct script_name *
     else if (FIELD(uint8_t, text, size + 1) & NAME_IS_UTF8)
         script_append(name, text, size, SCRIPT_FUNCTION_MAX);
     else
-        append_latin1(name, text, size);
+        script_append_characters(name, (struct script_text){.characters = text, .length = size, .width = 1},
+                                 SCRIPT_FUNCTION_MAX);
 }
 
 void script_describe(const struct script_walk *walk, struct script_name *name)

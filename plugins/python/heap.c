@@ -1,6 +1,7 @@
 // Telling objects and types from other memory, and naming the types.
 #include "python/heap.h"
 
+#include "agent/reader.h"
 #include "inspect/scripts.h"
 
 #include <string.h>
@@ -127,7 +128,7 @@ static char *text_of(struct heap *heap, uint64_t string)
     for (uint64_t i = 0; i < length; i++) {
         uint32_t point = 0;
         memcpy(&point, characters + i * width, width);
-        end += python_encode(point, end);
+        end += script_encode(point, end);
     }
     return text;
 }

@@ -51,20 +51,6 @@ static inline uint64_t python_text_offset(const struct python_layout *layout, un
     return python_is_compact_ascii(state) ? layout->ascii_bytes : layout->compact_bytes;
 }
 
-// Writes at most 4 bytes, and gives their number. A lone surrogate stands for a byte of a file name.
-static inline unsigned python_encode(uint32_t point, char *out)
-{
-    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
-        *out = (char)(point ?: '?');
-        return 1;
-    }
-    unsigned size = point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
-    for (unsigned i = size - 1; i > 0; i--, point >>= 6)
-        out[i] = (char)(0x80 | (point & 0x3f));
-    *out = (char)(0xf00 >> size | point);
-    return size;
-}
-
 struct python_facts {
     struct python_layout layout;
     uint64_t is_initialized, this_thread, code_type; // two functions, and PyCode_Type

@@ -17,22 +17,18 @@ enum {
 #define LINES_DIGESTED 32
 _Static_assert(LINES_DIGESTED <= BYTES_TEXT, "digest_lines() would read before the object");
 
-struct text {
-    uint64_t characters, length, width;
-};
-
-static inline struct text text_of(const struct python_layout *layout, uint64_t string)
+static inline struct script_text text_of(const struct python_layout *layout, uint64_t string)
 {
     unsigned state = FIELD(uint8_t, string, STRING_STATE);
     uint64_t at = string + python_text_offset(layout, state);
-    return (struct text){.characters = state & STRING_COMPACT ? at : WORD(at, 0),
-                         .length = WORD(string, OBJECT_SIZE),
-                         .width = STRING_WIDTH(state)};
+    return (struct script_text){.characters = state & STRING_COMPACT ? at : WORD(at, 0),
+                                .length = WORD(string, OBJECT_SIZE),
+                                .width = STRING_WIDTH(state)};
 }
 
 static __attribute__((noinline)) uint64_t digest_text(const struct python_layout *layout, uint64_t string)
 {
-    struct text text = text_of(layout, string);
+    struct script_text text = text_of(layout, string);
     return script_digest(text.characters, text.length * text.width);
 }
 
@@ -151,32 +147,12 @@ static uint32_t line_at(const struct python_layout *layout, uint64_t code, uint6
     return line;
 }
 
-static unsigned encode(struct text text, uint64_t index, char *out)
-{
-    uint32_t point = text.width == 1   ? FIELD(uint8_t, text.characters, index)
-                     : text.width == 2 ? FIELD(uint16_t, text.characters, 2 * index)
-                                       : FIELD(uint32_t, text.characters, 4 * index);
-    return python_encode(point, out);
-}
-
-// As many of the last characters as fit in `limit` bytes.
-static void append(struct script_name *name, struct text text, uint32_t limit)
-{
-    char scratch[4];
-    uint64_t first = text.length;
-    for (uint32_t size = 0; first && (size += encode(text, first - 1, scratch)) <= limit;)
-        first--;
-    for (uint64_t i = first; i < text.length; i++)
-        name->size += encode(text, i, name->text + name->size);
-    name->size++;
-}
-
 void script_describe(const struct script_walk *walk, struct script_name *name)
 {
     const struct python_layout *layout = &((const struct python_facts *)walk->facts)->layout;
     uint64_t code = walk->own[CODE];
     name->line = line_at(layout, code, walk->own[POSITION]);
-    append(name, text_of(layout, WORD(code, layout->code_file)), SCRIPT_FILE_MAX);
+    script_append_characters(name, text_of(layout, WORD(code, layout->code_file)), SCRIPT_FILE_MAX);
     if (walk->named)
-        append(name, text_of(layout, WORD(code, layout->code_name)), SCRIPT_FUNCTION_MAX);
+        script_append_characters(name, text_of(layout, WORD(code, layout->code_name)), SCRIPT_FUNCTION_MAX);
 }

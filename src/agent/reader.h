@@ -41,6 +41,21 @@ struct script_name {
     char text[SCRIPT_FILE_MAX + SCRIPT_FUNCTION_MAX + 10];
 };
 
+// Writes at most 4 bytes of UTF-8, and gives their number. As in Python, a lone surrogate stands for a byte
+// of a file name.
+static inline unsigned script_encode(uint32_t point, char *out)
+{
+    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
+        *out = (char)(point ?: '?');
+        return 1;
+    }
+    unsigned size = point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
+    for (unsigned i = size - 1; i > 0; i--, point >>= 6)
+        out[i] = (char)(0x80 | (point & 0x3f));
+    *out = (char)(0xf00 >> size | point);
+    return size;
+}
+
 // Moves to the next frame, and sets `key`. False if there is none.
 bool script_next(struct script_walk *walk);
 // Names the frame, in a `name` that is all zeros. It is called only for a key that is new, and may be slow.

@@ -57,3 +57,28 @@ static inline void script_append(struct script_name *name, uint64_t text, uint64
         name->text[name->size++] = FIELD(char, text, at) ?: '?';
     name->size++;
 }
+
+// Code points of `width` bytes each.
+struct script_text {
+    uint64_t characters, length, width;
+};
+
+static inline uint32_t script_character(struct script_text text, uint64_t index)
+{
+    return text.width == 1   ? FIELD(uint8_t, text.characters, index)
+           : text.width == 2 ? FIELD(uint16_t, text.characters, 2 * index)
+                             : FIELD(uint32_t, text.characters, 4 * index);
+}
+
+// script_append() for a text that is not yet UTF-8: as many of its last characters as fit in `limit` bytes.
+static inline void script_append_characters(struct script_name *name, struct script_text text, uint32_t limit)
+{
+    char scratch[4];
+    uint64_t first = text.length;
+    for (uint32_t size = 0;
+         first && (size += script_encode(script_character(text, first - 1), scratch)) <= limit;)
+        first--;
+    for (uint64_t i = first; i < text.length; i++)
+        name->size += script_encode(script_character(text, i), name->text + name->size);
+    name->size++;
+}
