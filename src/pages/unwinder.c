@@ -52,7 +52,9 @@ bool unwinder_init(struct unwinder *unwinder, const struct process *process, str
     // Now, and not in the first burst; and a short-lived process may be gone by then.
     vec_each (module, &unwinder->modules.loaded)
         table_of(unwinder, *module);
-    agent_frames_refresh(&unwinder->agent, process, &unwinder->modules.memory);
+    scoped_maps struct maps maps;
+    if (maps_read(&maps, process, &(struct error){0}))
+        agent_frames_refresh(&unwinder->agent, &maps, &unwinder->modules.memory);
     return true;
 }
 
@@ -121,6 +123,16 @@ static uint64_t loaded_key(const struct modules *modules)
     return map_hash(0, modules->loaded.items, modules->loaded.count * sizeof(struct module *));
 }
 
+static void update(struct unwinder *unwinder, const struct maps *maps)
+{
+    uint64_t before = loaded_key(&unwinder->modules);
+    if (modules_update(&unwinder->modules, maps, &(struct error){0}) &&
+        loaded_key(&unwinder->modules) != before)
+        forget_rules(unwinder);
+    if (agent_frames_refresh(&unwinder->agent, maps, &unwinder->modules.memory))
+        forget_rules(unwinder);
+}
+
 // Libraries and the agent come and go. Looking for that costs a read of the mappings, so it is done only now
 // and then.
 static void refresh(struct unwinder *unwinder)
@@ -128,11 +140,9 @@ static void refresh(struct unwinder *unwinder)
     uint64_t began_ms = clock_now_ms();
     if (began_ms < unwinder->refreshed_ms + REFRESH_MS || memory_is_gone(&unwinder->modules.memory))
         return;
-    uint64_t before = loaded_key(&unwinder->modules);
-    if (modules_refresh(&unwinder->modules, &(struct error){0}) && loaded_key(&unwinder->modules) != before)
-        forget_rules(unwinder);
-    if (agent_frames_refresh(&unwinder->agent, unwinder->modules.process, &unwinder->modules.memory))
-        forget_rules(unwinder);
+    scoped_maps struct maps maps;
+    if (maps_read(&maps, unwinder->modules.process, &(struct error){0}))
+        update(unwinder, &maps);
     unwinder->refreshed_ms = began_ms + 20 * (clock_now_ms() - began_ms); // later, the slower it is
 }
 

@@ -43,6 +43,8 @@ bool modules_init(struct modules *modules, const struct process *process, struct
 void modules_deinit(struct modules *modules);
 // Looks at the process's mappings again.
 bool modules_refresh(struct modules *modules, struct error *err);
+// The same, for a caller that has just read them.
+bool modules_update(struct modules *modules, const struct maps *maps, struct error *err);
 
 // The loaded module that holds `address`, or NULL.
 struct module *modules_at(const struct modules *modules, uint64_t address);

@@ -153,17 +153,14 @@ static void consider(struct modules *modules, const struct maps *maps, const str
     vec_deinit(&found.segments);
 }
 
-bool modules_refresh(struct modules *modules, struct error *err)
+bool modules_update(struct modules *modules, const struct maps *maps, struct error *err)
 {
-    scoped_maps struct maps maps;
-    if (!maps_read(&maps, modules->process, err))
-        return false;
     scoped_vec __typeof__(modules->loaded) earlier = modules->loaded;
     modules->loaded = (__typeof__(earlier)){0};
     uint64_t covered = 0;
-    vec_each (mapping, &maps.list) {
-        if (mapping->start >= covered && may_start_module(&maps, mapping))
-            consider(modules, &maps, mapping);
+    vec_each (mapping, &maps->list) {
+        if (mapping->start >= covered && may_start_module(maps, mapping))
+            consider(modules, maps, mapping);
         if (modules->loaded.count)
             covered = modules->loaded.items[modules->loaded.count - 1]->end;
     }
@@ -174,6 +171,12 @@ bool modules_refresh(struct modules *modules, struct error *err)
     modules->loaded = earlier;
     earlier = partial;
     return error_set(err, "pid %d has ended or run another program", modules->process->pid);
+}
+
+bool modules_refresh(struct modules *modules, struct error *err)
+{
+    scoped_maps struct maps maps;
+    return maps_read(&maps, modules->process, err) && modules_update(modules, &maps, err);
 }
 
 static void read_auxiliary_vector(struct modules *modules)

@@ -17,16 +17,16 @@ static void open_image(struct agent_frames *frames)
     frames->dwarf = dwarf_begin_elf(frames->elf, DWARF_C_READ, NULL);
 }
 
-bool agent_frames_refresh(struct agent_frames *frames, const struct process *process,
-                          const struct memory *memory)
+bool agent_frames_refresh(struct agent_frames *frames, const struct maps *maps, const struct memory *memory)
 {
-    scoped_presence struct presence presence;
-    if (!presence_read(&presence, process, memory, &(struct error){0}) || !presence.span ||
-        presence.span == frames->span || !image_is_this_builds(memory, presence.span))
+    scoped_vec piece_list pieces = {0};
+    pieces_find(maps, &pieces);
+    const struct piece *span = pieces_of_kind(&pieces, PIECE_SPAN);
+    if (!span || span->start == frames->span || !image_is_this_builds(memory, span->start))
         return false;
     if (!frames->image)
         open_image(frames);
-    frames->span = presence.span;
+    frames->span = span->start;
     return true;
 }
 

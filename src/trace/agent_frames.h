@@ -1,8 +1,8 @@
 // The agent's unwind data. It stays with us: the target's own unwinders never need it.
 #pragma once
 
+#include "proc/maps.h"
 #include "proc/memory.h"
-#include "proc/process.h"
 
 #include <elfutils/libdw.h>
 
@@ -14,8 +14,7 @@ struct agent_frames {
 };
 
 // True if it found an agent in a new place.
-bool agent_frames_refresh(struct agent_frames *frames, const struct process *process,
-                          const struct memory *memory);
+bool agent_frames_refresh(struct agent_frames *frames, const struct maps *maps, const struct memory *memory);
 // The state at an address in the agent's compiled code, to be freed; NULL for any other.
 Dwarf_Frame *agent_frames_at(const struct agent_frames *frames, uint64_t address);
 void agent_frames_deinit(struct agent_frames *frames);
