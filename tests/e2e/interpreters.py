@@ -7,14 +7,18 @@ from pathlib import Path
 import pytest
 from harness import SOURCES, line_of, need
 
-SCRIPTS = {"python": "script.py", "ruby": "script.rb", "perl": "script.pl"}
+SUFFIXES = {"python": ".py", "ruby": ".rb", "perl": ".pl"}
 
 
 class Interpreter:
-    def __init__(self, program):
+    def __init__(self, program, script="script"):
         self.program = str(program)
-        (self.language,) = [name for name in SCRIPTS if Path(program).name.startswith(name)]
-        self.script = SCRIPTS[self.language]
+        (self.language,) = [name for name in SUFFIXES if Path(program).name.startswith(name)]
+        self.script = script + SUFFIXES[self.language]
+
+    def running(self, script):
+        """The same interpreter with another of tests/targets, named without its suffix."""
+        return Interpreter(self.program, script)
 
     def path(self):
         if self.program.startswith(str(FETCHED)) and not os.path.exists(self.program):
@@ -50,7 +54,7 @@ OTHERS = [*(newer("python3", version) for version in ("3.12", "3.13", "3.14", "3
 
 def each(*languages, others=True):
     """Runs a test with each `interpreter` of these languages, or of all."""
-    chosen = [one for one in [*SYSTEM.values(), *(OTHERS if others else [])] if one.language in (languages or SCRIPTS)]
+    chosen = [one for one in [*SYSTEM.values(), *(OTHERS if others else [])] if one.language in (languages or SUFFIXES)]
     return pytest.mark.parametrize("interpreter", chosen, ids=lambda one: "-".join(Path(one.program).parts[-3::2]))
 
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import SOURCES, line_of
+from harness import line_of
 from interpreters import each, live_by_line, script_frames
 
 MB = 1_000_000
@@ -19,18 +19,8 @@ def sites_after(lab, target, command, *options):
     return rows
 
 
-def start(lab, interpreter, script, *flags):
-    target = lab.spawn(interpreter.path(), *flags, SOURCES / script)
-    assert target.read_line() == "ready"
-    return target
-
-
 def holders(rows, least):
     return {line: size for line, size in live_by_line(rows).items() if size >= least}
-
-
-def ruby_line(tag):
-    return f"lines.rb:{line_of('lines.rb', tag)}"
 
 
 def ask_ruby(interpreter, expression, *flags):
@@ -43,19 +33,21 @@ def ask_ruby(interpreter, expression, *flags):
 def test_ruby_gives_the_line_that_runs_and_not_the_next(lab, interpreter, flags):
     if flags and ask_ruby(interpreter, "RubyVM::YJIT.enabled?", *flags) != "true":
         pytest.skip("this Ruby was built without YJIT")
-    rows = sites_after(lab, start(lab, interpreter, "lines.rb", *flags), "awkward")
+    script = interpreter.running("lines")
+    rows = sites_after(lab, script.start(lab, *flags), "awkward")
     tags = ["last", "branch", "element", "append", "literal", "before_literal"]
-    assert set(holders(rows, 5 * MB)) == {*map(ruby_line, tags), "negative:0", "<internal-tool>:1"}
+    assert set(holders(rows, 5 * MB)) == {*map(script.place, tags), "negative:0", "<internal-tool>:1"}
     callers = {script_frames(row)[1]["line"] for row in rows
-               if row["location"].endswith(ruby_line("last")) and row["live_bytes"] >= MB}
+               if row["location"].endswith(script.place("last")) and row["live_bytes"] >= MB}
     assert callers == {line_of("lines.rb", "pass_on")}
 
 
 @each("ruby")
 @pytest.mark.parametrize("depth", ["0", "16"])
 def test_what_leaves_the_transient_heap_is_charged_to_no_bystander(lab, interpreter, depth):
-    rows = sites_after(lab, start(lab, interpreter, "lines.rb"), "small_arrays", "--bt", depth)
-    holder = "(transient heap):0" if ask_ruby(interpreter, "RUBY_VERSION") < "3.3" else ruby_line("small_array")
+    script = interpreter.running("lines")
+    rows = sites_after(lab, script.start(lab), "small_arrays", "--bt", depth)
+    holder = "(transient heap):0" if ask_ruby(interpreter, "RUBY_VERSION") < "3.3" else script.place("small_array")
     assert holders(rows, MB) == {holder: pytest.approx(20_000 * 800, rel=0.1)}
 
 
@@ -66,7 +58,7 @@ def test_what_leaves_the_transient_heap_is_charged_to_no_bystander(lab, interpre
     ("report", ["(format)", "report"]),
 ], ids=["names", "try", "format"])
 def test_perl_names_the_functions_that_caller_would(lab, interpreter, command, callers):
-    top, *_ = sites_after(lab, start(lab, interpreter, "lines.pl"), command)
+    top, *_ = sites_after(lab, interpreter.running("lines").start(lab), command)
     assert [frame["function"] for frame in script_frames(top)] == ["keep", *callers, None]
 
 

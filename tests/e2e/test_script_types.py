@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 
 import pytest
-from harness import SOURCES, fingerprint, status_bytes
+from harness import fingerprint, status_bytes
 from interpreters import SYSTEM, each
 
 NOTHING = {"live_count": 0, "live_bytes": 0}
@@ -41,8 +41,7 @@ def test_counts_and_bytes_agree_with_the_interpreter(lab, interpreter):
 
 def gains(lab, interpreter, command):
     """For each type that holders.py or holders.rb names: what `types` gained, and what it should have."""
-    target = lab.spawn(interpreter.path(), lab.reachable(SOURCES / interpreter.script.replace("script", "holders")))
-    assert target.read_line() == "ready"
+    target = interpreter.running("holders").start(lab)
     inspector = lab.attach(target, "--no-inject")
     before = types(inspector)
     made = make_objects(target, command)
