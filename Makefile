@@ -3,6 +3,7 @@
 
 VERSION := 0.1.0
 BUILD ?= build
+PROGRAM ?= $(BUILD)/meminspect
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 
@@ -23,7 +24,7 @@ INSTALLS :=      # targets that `make install` also makes
 INSTALLED :=     # what they install, for `make uninstall`
 OWN_FOLDERS :=   # the folders among that which no other package uses
 
-.PHONY: all test test-build unit unit-build print-flags lint format bench stress install uninstall clean
+.PHONY: all test test-build unit unit-build print-flags lint format bench stress matrix install uninstall clean
 all:
 
 include $(sort $(shell find src ui plugins tests -name rules.mk))
@@ -31,9 +32,9 @@ include $(sort $(shell find src ui plugins tests -name rules.mk))
 SOURCES := $(filter-out $(SEPARATE),$(sort $(shell find src ui plugins -name '*.c')))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 
-all: $(BUILD)/meminspect $(PRODUCTS)
+all: $(PROGRAM) $(PRODUCTS)
 
-$(BUILD)/meminspect: $(OBJECTS)
+$(PROGRAM): $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/obj/%.o: %.c
@@ -63,6 +64,9 @@ test: test-build unit
 
 stress: test-build
 	$(PYTHON) -m pytest -m stress tests/e2e
+
+matrix: test-build
+	scripts/matrix
 
 bench: test-build
 	scripts/interpreters memray

@@ -4,7 +4,11 @@ TARGET_FLAGS := -O2 -g -D_GNU_SOURCE -pthread -fno-builtin -fno-optimize-sibling
 	-Wall -Wextra -Wno-unknown-warning-option -Wno-use-after-free $(WERROR)
 TARGET_SOURCES := $(wildcard tests/targets/*.c tests/targets/*.cc)
 TARGET_NAMES := $(basename $(notdir $(TARGET_SOURCES)))
-TEST_PRODUCTS += $(addprefix $(BUILD)/targets/,$(filter-out lib%,$(TARGET_NAMES)) $(addsuffix .so,$(filter lib%,$(TARGET_NAMES))))
+TARGETS := $(addprefix $(BUILD)/targets/,$(filter-out lib%,$(TARGET_NAMES)) $(addsuffix .so,$(filter lib%,$(TARGET_NAMES))))
+TEST_PRODUCTS += $(TARGETS)
+
+.PHONY: targets
+targets: $(TARGETS)
 
 $(BUILD)/targets/%: tests/targets/%.c tests/targets/target.h
 	@mkdir -p $(@D)

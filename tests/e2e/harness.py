@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build"
+BUILD = ROOT / os.environ.get("MEMINSPECT_BUILD", "build")
 MEMINSPECT = BUILD / "meminspect"
 SOURCES = ROOT / "tests" / "targets"
 PATIENCE = 60  # seconds; only a hang takes this long

@@ -225,7 +225,11 @@ static void check_childless(void)
 static bool answer(const char *command)
 {
     if (is(command, "info")) {
+#if __GLIBC_PREREQ(2, 33)
         struct mallinfo2 info = mallinfo2();
+#else
+        struct mallinfo info = mallinfo();
+#endif
         say("%zu %zu %zu %zu", info.uordblks, info.fordblks, info.hblkhd, info.hblks);
     } else if (is(command, "fork")) {
         wait_in_child();
