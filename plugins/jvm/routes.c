@@ -140,7 +140,6 @@ bool jvm_attach_remote(struct inspection *inspection, struct error *err)
     struct target *target = xcalloc(1, sizeof *target);
     *target = (struct target){
         .plugin = &jvm_plugin,
-        .lock = -1,
         .snapshot = {.command = xasprintf("jdwp %s:%s", endpoint->host, endpoint->port),
                      .runtime = "jvm",
                      .time_ms = clock_wall_ms(),

@@ -34,7 +34,7 @@ static bool owner_become(struct owner *owner, const struct process *process, str
     *owner =
         (struct owner){.our_uid = geteuid(), .our_gid = getegid(), .dumpable = prctl(PR_GET_DUMPABLE) == 1};
     if (!status)
-        return error_set(err, "pid %d has ended", process->pid);
+        return process_lost(process, err);
     uid_t uid = effective_id(status, "Uid");
     gid_t gid = effective_id(status, "Gid");
     owner->changed = uid != owner->our_uid || gid != owner->our_gid;

@@ -83,7 +83,7 @@ static bool connect_memory(struct target *target, struct link *link)
 {
     struct module *module = payload_find(target, &library);
     struct memory memory;
-    *link = (struct link){.writable = target->lock >= 0};
+    *link = (struct link){.writable = target->lock.held};
     if (!module ||
         !memory_read(&target->modules.memory, module_lookup(module, "meminspect_mono_board"), &link->base,
                      sizeof link->base) ||

@@ -18,11 +18,11 @@ extern struct agent_state state;
 #define SWAP_IF(word, expected, value) __sync_bool_compare_and_swap(&(word), expected, value)
 #define BARRIER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
-#define GOLDEN 0x9e3779b97f4a7c15ULL
-
 #define REGION (config.settings.region)
 #define LAYOUT (config.settings.layout)
 #define REGION_ARRAY(type, name) ((type *)((char *)REGION + LAYOUT.name))
+#define SPAN (config.settings.span)
+#define SPAN_ARRAY(type, name) ((type *)((uint64_t)&config - SPAN_CONFIG + SPAN.name))
 
 // Where a patched function was called from: `sp` is the caller's, just above the return address.
 struct caller {
@@ -34,10 +34,3 @@ INLINE uint64_t mix(uint64_t value)
     unsigned __int128 product = (unsigned __int128)value * GOLDEN;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
-
-// Hands out `count` entries of an array in the region, charging `bytes` against the memory limit.
-// `used` counts those handed out from `first` on. Gives the index, or UINT32_MAX.
-uint32_t region_claim(uint32_t *used, uint32_t first, uint32_t count, uint32_t capacity, uint64_t bytes);
-
-// Notes an allocation that could not be recorded.
-void region_drop(void);

@@ -1,5 +1,7 @@
 #include "agent/blocks.h"
 
+#include "agent/budget.h"
+
 static uint32_t take_node(void)
 {
     for (uint32_t taken; (taken = LOAD(REGION->usage.spares_taken)) != LOAD(REGION->control.spares_given);) {
@@ -7,8 +9,8 @@ static uint32_t take_node(void)
         if (SWAP_IF(REGION->usage.spares_taken, taken, taken + 1))
             return index;
     }
-    return region_claim(&REGION->usage.nodes, REGION_ROOTS, 1, LAYOUT.node_count,
-                        sizeof(struct node) + NODE_SLOTS * sizeof(struct block));
+    return region_claim(&REGION->usage.nodes, LAYOUT.root_count, 1, LAYOUT.node_count, NODE_BYTES,
+                        NEED_COUNTING);
 }
 
 uint32_t blocks_grow(uint32_t *link)

@@ -6,25 +6,6 @@
 
 #include <emmintrin.h>
 
-#define TRIE_DEPTH_MAX 40
-
-// Neighbours in the heap have neighbouring roots, so that a small heap needs few pages of the table.
-INLINE uint64_t key_root(uint64_t key)
-{
-    return ((key >> SPAN_SHIFT) + ((key >> (SPAN_SHIFT + REGION_ROOT_BITS)) * GOLDEN >> 32)) % REGION_ROOTS;
-}
-
-// Its bits, from the top, pick the path.
-INLINE uint64_t key_hash(uint64_t key)
-{
-    return (key >> SPAN_SHIFT) * GOLDEN;
-}
-
-INLINE uint16_t key_tag(uint64_t key, uint64_t hash)
-{
-    return (uint16_t)((key & ((1U << SPAN_SHIFT) - 1)) | (hash >> 16 & 0x7800) | 0x8000);
-}
-
 // A bit for each slot of `node` that holds `tag`.
 INLINE uint32_t node_match(const struct node *node, uint16_t tag)
 {
@@ -34,13 +15,6 @@ INLINE uint32_t node_match(const struct node *node, uint16_t tag)
     uint32_t high = _mm_movemask_epi8(
         _mm_packs_epi16(_mm_cmpeq_epi16(tags[2], wanted), _mm_cmpeq_epi16(tags[3], wanted)));
     return (low | high << 16) & ((1U << NODE_SLOTS) - 1);
-}
-
-INLINE struct block block_make(uint64_t key, uint32_t site, uint64_t size, uint32_t born)
-{
-    return (struct block){.where = key >> SPAN_SHIFT << 25 | (uint64_t)site << 5 | size >> 32,
-                          .size_low = (uint32_t)size,
-                          .born = born};
 }
 
 // For a link that is empty or doomed: gives the child that it now leads to, or no valid index if there is no
@@ -62,7 +36,7 @@ INLINE struct block *slot_entry(uint64_t slot)
 
 INLINE uint64_t slot_claim_on_path(uint64_t key)
 {
-    uint64_t hash = key_hash(key), path = hash, index = key_root(key);
+    uint64_t hash = key_hash(key), path = hash, index = key_root(key, LAYOUT.root_count);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         for (uint32_t free = node_match(node, 0); free; free &= free - 1)
@@ -95,7 +69,7 @@ INLINE uint64_t slot_claim(uint64_t key)
 // A slot's owner sets its tag before its entry, and an empty entry matches nothing.
 INLINE uint64_t slot_find(uint64_t key)
 {
-    uint64_t hash = key_hash(key), path = hash, index = key_root(key);
+    uint64_t hash = key_hash(key), path = hash, index = key_root(key, LAYOUT.root_count);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         __builtin_prefetch(slot_entry(index * 32), 1); // a large table misses the TLB here too

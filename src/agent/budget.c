@@ -1,15 +1,92 @@
-// The memory limit.
-#include "agent/agent.h"
+// The agent needs no inspector to stay within its budget, so the target can grow as fast as it likes. The
+// interval depends only on the past, and each block keeps the weight that it was sampled with: estimates stay
+// unbiased.
+#include "agent/budget.h"
 
-uint32_t region_claim(uint32_t *used, uint32_t first, uint32_t count, uint32_t capacity, uint64_t bytes)
+#include "agent/poisson.h"
+
+#define DRAW_BYTES (32 << 10)
+#define INTERVAL_MIN 1024
+#define GROWTH_A_STEP 4 // a quarter of what is left is to last until the heap has grown by this factor
+
+static bool draw(uint64_t bytes, bool for_child)
+{
+    struct budget *budget = config.settings.family ? &config.settings.family->budget : &REGION->budget;
+    uint64_t kept = for_child ? 0 : LOAD(budget->for_children);
+    for (uint64_t drawn; (drawn = LOAD(budget->drawn)) + bytes + kept <= LOAD(budget->granted);)
+        if (SWAP_IF(budget->drawn, drawn, drawn + bytes))
+            return true;
+    return false;
+}
+
+bool budget_admit_child(void)
+{
+    return draw(LAYOUT.fixed_bytes + REGION_BASE_BYTES, true);
+}
+
+static uint64_t allowance(void)
+{
+    return REGION_BASE_BYTES + LOAD(REGION->usage.drawn_bytes);
+}
+
+static uint64_t reserve(void)
+{
+    return REGION_RESERVE_BYTES + LOAD(REGION->usage.drawn_bytes) / 4;
+}
+
+static bool extend(uint64_t missing)
+{
+    uint64_t bytes = (missing * 4 / 3 | (DRAW_BYTES - 1)) + 1;
+    if (LAYOUT.fixed_bytes + allowance() + bytes > LAYOUT.memory_limit || !draw(bytes, false))
+        return false;
+    ADD(REGION->usage.drawn_bytes, bytes);
+    return true;
+}
+
+static void thin(uint64_t used, uint64_t exact_limit)
+{
+    uint64_t step = used < allowance() ? (allowance() - used) / 4 : 0;
+    int64_t live_bytes = LOAD(REGION->peak.live_bytes);
+    uint64_t wanted = (live_bytes > 0 ? live_bytes : 0) / (step / BLOCK_COST_BYTES + 1) * GROWTH_A_STEP;
+    uint64_t interval = INTERVAL_MIN;
+    while (interval < wanted && interval < SAMPLE_BYTES_MAX)
+        interval *= 2;
+    STORE(REGION->usage.thin_bytes, used + step - exact_limit);
+    if (step && interval > LOAD(REGION->control.sample_bytes)) {
+        STORE(REGION->control.sample_bytes, interval);
+        budget_note(SHORTAGE_THINNED);
+    }
+}
+
+bool budget_charge(uint64_t bytes, enum need need)
+{
+    uint64_t used = LOAD(REGION->usage.bytes) + bytes, exact_limit = allowance() - reserve();
+    if (used > exact_limit && !extend(used - exact_limit)) {
+        if (need == NEED_SPEED)
+            return false;
+        if (used > exact_limit + LOAD(REGION->usage.thin_bytes))
+            thin(used, exact_limit);
+        if (used > allowance() - reserve() * (NEED_COUNTING - need) / 4)
+            return false;
+    }
+    ADD(REGION->usage.bytes, bytes);
+    return true;
+}
+
+uint32_t region_claim(uint32_t *used, uint32_t first, uint32_t count, uint32_t capacity, uint64_t bytes,
+                      enum need need)
 {
     // Look first, so that the counters stop rising once we are full and cannot wrap.
-    if (LOAD(REGION->usage.bytes) + bytes > LAYOUT.limit_bytes ||
-        (uint64_t)first + LOAD(*used) + count > capacity)
+    if ((uint64_t)first + LOAD(*used) + count > capacity || !budget_charge(bytes, need))
         return UINT32_MAX;
-    ADD(REGION->usage.bytes, bytes);
     uint64_t index = (uint64_t)first + ADD(*used, count);
     return index + count <= capacity ? (uint32_t)index : UINT32_MAX;
+}
+
+void budget_note(enum shortage shortage)
+{
+    if (!(LOAD(REGION->usage.shortages) & shortage))
+        __sync_fetch_and_or(&REGION->usage.shortages, shortage);
 }
 
 void region_drop(void)

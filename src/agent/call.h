@@ -13,7 +13,8 @@ struct call {
         uint64_t args[6];
         struct thread *thread; // NULL for a call inside another hook
         uint64_t serial;       // mremap: of the mapping that it is to move
-        uint64_t counts, takes_pages;
+        uint32_t counts, adds_pages;
+        uint64_t was_readable; // mremap
     } notes;
     uint64_t original;
     const struct hook *hook;

@@ -1,6 +1,7 @@
 #include "agent/count.h"
 
 #include "agent/blocks.h"
+#include "agent/budget.h"
 
 // A full counter stays full: it no longer knows how many blocks it stands for.
 static void filter_add(uint64_t key, int step)
@@ -38,25 +39,49 @@ INLINE struct held take(struct thread *thread, uint64_t key)
     return held_in_trie(block);
 }
 
-INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t site, struct weight weight)
+static __attribute__((noinline)) bool record_without_lane(struct thread *thread, uint64_t key, uint64_t size,
+                                                          uint32_t site, struct weight weight)
+{
+    uint32_t now = os_ticks_for(thread);
+    uint64_t cut = tally_open(NULL);
+    struct counters counters = {0};
+    bool stored =
+        enter_in_trie(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
+    if (stored)
+        tally_alloc(thread, &counters, weight);
+    tally_add(NULL, cut, site, &counters);
+    tally_close(NULL, cut);
+    return stored;
+}
+
+INLINE bool record_in_lane(struct thread *thread, uint64_t key, uint64_t size, uint32_t site,
+                           struct weight weight)
 {
     uint32_t now = os_ticks_for(thread);
     uint64_t cut = tally_begin(thread->lane);
     bool stored =
-        likely(site_checked(site)) &&
         enter_in_trie(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
     if (likely(stored))
         tally_alloc(thread, tally_of(thread->lane, cut, site), weight);
-    else
-        region_drop();
     tally_end(thread->lane);
+    return stored;
+}
+
+INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t site, struct weight weight)
+{
+    bool stored = likely(site_checked(site)) &&
+                  (likely(thread->lane) ? record_in_lane(thread, key, size, site, weight)
+                                        : record_without_lane(thread, key, size, site, weight));
+    if (unlikely(!stored))
+        region_drop();
     thread->last_block = key;
     return stored;
 }
 
 bool count_in_trie(struct thread *thread, uint64_t key, uint64_t size, uint32_t site)
 {
-    return record(thread, key, size, site, (struct weight){.blocks = 1, .bytes = size});
+    return record(thread, key, size, likely(site) ? site : sites_no_room(SITE_MALLOC),
+                  (struct weight){.blocks = 1, .bytes = size});
 }
 
 static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key, uint64_t size,
@@ -71,7 +96,7 @@ static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key
     if (!state.has_sampled)
         STORE(state.has_sampled, 1);
     uint32_t site = site_of(thread, caller, SITE_MALLOC);
-    if (!record(thread, key, size, site ? sites_sampled(site, mean) : 0, poisson_weight(size, mean)))
+    if (!record(thread, key, size, sites_sampled(site, mean), poisson_weight(size, mean)))
         return false;
     filter_add(key, 1);
     return true;
@@ -90,16 +115,21 @@ static __attribute__((noinline)) struct weight unsample(uint64_t key, struct hel
     return poisson_weight(block.size, site_at(block.site)->sample_bytes);
 }
 
-// Nothing marks this thread as busy, so it must not leave our code, not even to read the clock.
-static __attribute__((noinline)) void settle_without_lane(struct held block, struct weight weight)
+// Nothing marks a thread that has no record as busy, so it must not leave our code, not even to read the
+// clock.
+static __attribute__((noinline)) void settle_without_lane(struct thread *thread, uint64_t key,
+                                                          struct held block, struct weight weight)
 {
-    uint64_t cut = LOAD(REGION->control.cut);
-    struct counters counters = {.frees = weight.blocks, .freed_bytes = weight.bytes};
-    if (block.born < CUT_FLOOR(cut))
-        return;
-    tally_spill(block.site, CUT_BANK(cut), &counters);
-    ADD(REGION->peak.live_bytes, -(int64_t)weight.bytes);
-    ADD(REGION->usage.laneless_changes, 1);
+    uint32_t now = thread ? os_ticks_for(thread) : block.born;
+    uint64_t cut = tally_open(NULL);
+    struct counters counters = {0};
+    if (block.born >= CUT_FLOOR(cut)) {
+        tally_add_free(&counters, weight, tally_life(block.site, block.born, now),
+                       thread && key == thread->last_block);
+        tally_add(NULL, cut, block.site, &counters);
+        ADD(REGION->peak.live_bytes, -(int64_t)weight.bytes);
+    }
+    tally_close(NULL, cut);
 }
 
 INLINE void settle(struct thread *thread, uint64_t key, struct held block)
@@ -108,8 +138,8 @@ INLINE void settle(struct thread *thread, uint64_t key, struct held block)
     struct weight weight = {.blocks = 1, .bytes = block.size};
     if (unlikely(state.has_sampled) && site_at(site)->kind == SITE_SAMPLED)
         weight = unsample(key, block);
-    if (unlikely(!thread)) {
-        settle_without_lane(block, weight);
+    if (unlikely(!thread || !thread->lane)) {
+        settle_without_lane(thread, key, block, weight);
         return;
     }
     uint32_t now = os_ticks_for(thread);

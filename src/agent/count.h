@@ -49,7 +49,7 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
 {
     uint32_t site = site_of(thread, caller, SITE_MALLOC);
     uint64_t *place;
-    if (unlikely(!shadow_find(key, &place) || size > SHADOW_SIZE_MAX || !site_checked(site)))
+    if (unlikely(!shadow_find(key, &place) || size > SHADOW_SIZE_MAX || !site_checked(site) || !thread->lane))
         return count_in_trie(thread, key, size, site);
     uint32_t now = os_ticks_for(thread);
     struct lane *lane = thread->lane;
@@ -66,7 +66,7 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
 INLINE bool count_free_at_once(struct thread *thread, uint64_t key, uint64_t size_max)
 {
     uint64_t *place;
-    if (unlikely(!shadow_find(key, &place) || !os_ticks_hold(thread)))
+    if (unlikely(!shadow_find(key, &place) || !os_ticks_hold(thread) || !thread->lane))
         return false;
     shadow_prefetch_around(place);
     struct held block = held_in_shadow(LOAD(*place));

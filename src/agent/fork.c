@@ -1,5 +1,6 @@
 #include "agent/fork.h"
 
+#include "agent/budget.h"
 #include "agent/modules.h"
 #include "agent/os.h"
 
@@ -19,9 +20,13 @@ bool fork_settle(void)
     struct family *family = config.settings.family;
     if (!family || LOAD(state.settled) || !SWAP_IF(state.settled, 0, 1))
         return false;
+    if (!(config.settings.permits & PERMIT_FOLLOW)) {
+        ADD(family->confined, 1);
+        return false;
+    }
     struct region_control inherited = REGION->control;
     int32_t pid = (int32_t)os_call(__NR_getpid, 0, 0, 0, 0, 0, 0);
-    uint32_t seat = take_seat(family, pid);
+    uint32_t seat = budget_admit_child() ? take_seat(family, pid) : 0;
     // This call moves a shared mapping to another part of its file, and needs no descriptor.
     // Without MAP_NONBLOCK it would fault in every page.
     long page = (long)((sizeof *family + seat * LAYOUT.size) >> 12);
@@ -33,8 +38,8 @@ bool fork_settle(void)
         return false;
     }
     REGION->control.depth = inherited.depth;
-    REGION->control.sample_bytes = inherited.sample_bytes;
-    REGION->control.filtered = inherited.sample_bytes != 0;
+    REGION->control.sample_bytes = REGION->control.chosen_sample_bytes = inherited.chosen_sample_bytes;
+    REGION->control.filtered = inherited.chosen_sample_bytes != 0;
     config.settings.seed = mix(config.settings.seed + (uint64_t)pid);
     modules_publish();
     STORE(state.counting, config.settings.counting);

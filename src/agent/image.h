@@ -3,9 +3,12 @@
 //   manifest   read-only   what was changed in the target, so that anyone can undo it
 //   code       read-only   `struct agent_exports` first; a script reader; trampolines of nearby functions
 //   config     private     `struct agent_config`; a forked child keeps it
-//   state      private     `struct agent_state`; a forked child finds it zeroed
+//   state      private     `struct agent_state`, the threads and the unwind rules; a forked child finds it
+//   zeroed tables     private     modules, wrappers and the readable pages; a forked child keeps them trailer
+//   read-only   a page that shows, in /proc/PID/maps, where the span ends
 #pragma once
 
+#include "agent/readable.h"
 #include "agent/reader.h"
 #include "agent/region.h"
 
@@ -30,8 +33,12 @@ enum handler {
 
 enum hook_call {
     CALL_NONE,
-    CALL_LOADER, // _dl_debug_state
+    CALL_LOADER,  // _dl_debug_state
+    CALL_SYSCALL, // libc's syscall(), which may stand for any of the next
+    CALL_PRCTL,
     CALL_BRK,
+    CALL_MADVISE,
+    CALL_PKEY_MPROTECT,
     CALL_MPROTECT,
     CALL_MMAP,
     CALL_MUNMAP,
@@ -88,7 +95,8 @@ struct manifest {
 
 // ---- Config
 
-#define AGENT_WRAPPERS 65536
+#define AGENT_WRAPPERS_MAX 65536
+#define AGENT_THREADS_MAX 4096
 
 // Code that only passes an allocation on, as offsets from its module's start.
 struct wrapper {
@@ -117,19 +125,36 @@ enum counting {
     COUNTING_WITH_TLS, // the allocator needs it, so its callers have a word at %fs:0, which is quick to read
 };
 
+// The arrays of the span whose length follows the memory limit, as offsets from its start.
+struct span_layout {
+    uint32_t rules, modules, wrappers, readable, bitmaps, size;
+    uint32_t thread_count, rule_count, module_count, wrapper_count; // `rule_count` is a power of two
+};
+
+// The system calls that the agent may make, as far as every thread's seccomp filter goes. It needs no other.
+enum permit {
+    PERMIT_WAIT = 1 << 0,   // futex, to wait for its lock; without it, it spins
+    PERMIT_FOLLOW = 1 << 1, // getpid and remap_file_pages, in a new child
+};
+
 struct agent_settings {
     struct region *region;
     struct family *family; // NULL unless forks are followed
     struct region_layout layout;
+    struct span_layout span;
+    struct readable_table readable;
     uint64_t clock_gettime;                  // the vDSO's; 0 if there is none, and time stands still
     uint64_t clock_base_ns, clock_offset_ns; // the inspector's time at install; how far ours is ahead
     uint64_t clock_words; // the coarse clock's two words in the vDSO's data; 0 if they were not found
     uint64_t loader;      // struct r_debug; 0 in a static program
     uint64_t seed;
-    uint64_t main_stack_low, main_stack_top, main_thread_pointer;
+    uint64_t stack_floor, stack_low; // how far the main stack can grow down, and how far we have seen it
+    uint64_t heap_end;               // the break
+    uint32_t permits;
     uint32_t has_fsgsbase;
-    uint32_t counting;   // what `state.counting` is while it is on
-    uint32_t generation; // rises when a cached unwind rule may be wrong
+    uint32_t counting;        // what `state.counting` is while it is on
+    uint32_t generation;      // rises when a cached unwind rule may be wrong
+    uint32_t memo_generation; // rises with that, and when a remembered stack may no longer be there to read
     uint32_t module_count, wrapper_count;
     struct agent_script script;
 };
@@ -138,28 +163,27 @@ struct agent_config {
     struct agent_settings settings;
     uint64_t script_facts[SCRIPT_FACT_BYTES / 8];
     struct hook hooks[AGENT_HOOKS];
-    struct agent_module modules[REGION_MODULES]; // from index 1
-    struct wrapper wrappers[AGENT_WRAPPERS];
 };
 
 // ---- State
 
+#define THREAD_RELEASED 1
+
 struct thread {
-    uint64_t pointer; // its thread pointer; 0 in an unused record
+    uint64_t pointer; // its thread pointer; 0 in an unused record, THREAD_RELEASED in one that can be reused
     uint64_t busy;    // while it is inside a hook, the caller's stack pointer
     int64_t until_sample;
     uint64_t sample_bytes; // what `until_sample` was drawn for
     uint64_t last_block;
-    int64_t unreported_bytes; // not yet in `region.peak`
-    struct lane *lane;
+    int64_t unreported_bytes;    // not yet in `region.peak`
+    struct lane *lane;           // or NULL
     const struct hook *unmarked; // the last through which it passed with no mark
     uint64_t random;
     // The slot of the block that it freed last, which it keeps for the next one: 0, or its index plus 1.
     uint64_t spare_slot, spare_span;
-    uint32_t now;         // the time, for as long as...
-    uint64_t clock_seen;  // ...the kernel's clock words give this
-    uint64_t stack_bytes; // how much below its thread pointer is known to be readable
-    uint32_t in_pool;     // the hook that it is inside is a pool's
+    uint32_t now;        // the time, for as long as...
+    uint64_t clock_seen; // ...the kernel's clock words give this
+    uint32_t in_pool;    // the hook that it is inside is a pool's
 } __attribute__((aligned(64)));
 
 struct thread_slot {
@@ -168,7 +192,6 @@ struct thread_slot {
 };
 
 #define THREAD_SLOT_BITS 13
-#define RULE_BITS 15
 
 struct cached_rule {
     uint64_t check; // key ^ rule, so that a torn entry matches nothing
@@ -178,27 +201,23 @@ struct cached_rule {
 struct agent_state {
     uint32_t counting; // the switch
     uint32_t settled;  // 0 in a child that has not yet looked for a seat
-    uint32_t thread_count, next_suspect;
+    uint32_t thread_count, released_threads, lane_count;
     uint32_t lock, range_serial;
     uint32_t has_sampled;
-    uint64_t page_changes;
     struct thread_slot thread_slots[1 << THREAD_SLOT_BITS] __attribute__((aligned(64)));
-    uint64_t known_pages[KNOWN_PAGES];           // seen readable
-    uint8_t misses[REGION_STRETCHES];            // frees in a stretch that has no shadow
-    struct thread threads[REGION_LANES_MAX + 1]; // from index 1
-    struct cached_rule rules[1 << RULE_BITS];
+    uint64_t known_pages[KNOWN_PAGES]; // seen readable
+    uint8_t misses[REGION_STRETCHES];  // frees in a stretch that has no shadow
+    struct thread threads[];           // from index 1
 };
 
 // Offsets in the span. agent.ld places the code's view of them.
 #define SPAN_CODE 0x3000UL
-#define SPAN_READER 0x12000UL
-#define SPAN_TRAMPOLINES 0x14000UL
-#define SPAN_CONFIG 0x1c000UL
-#define SPAN_STATE 0x1d0000UL
-#define SPAN_BYTES 0x300000UL
+#define SPAN_READER 0x16000UL
+#define SPAN_TRAMPOLINES 0x18000UL
+#define SPAN_CONFIG 0x20000UL
+#define SPAN_STATE 0x24000UL
 
 _Static_assert(sizeof(struct manifest) <= SPAN_CODE &&
-                   sizeof(struct agent_config) <= SPAN_STATE - SPAN_CONFIG &&
-                   sizeof(struct agent_state) <= SPAN_BYTES - SPAN_STATE && sizeof(struct thread) == 128 &&
-                   sizeof(struct agent_settings) == 248,
+                   sizeof(struct agent_config) <= SPAN_STATE - SPAN_CONFIG && sizeof(struct thread) == 128 &&
+                   sizeof(struct agent_settings) == 376,
                "move the offsets, here and in agent.ld, and raise REGION_VERSION");

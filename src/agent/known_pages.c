@@ -1,28 +1,40 @@
 #include "agent/known_pages.h"
 
-#include "agent/os.h"
+#include "agent/budget.h"
 
-// `state.page_changes` counts the changes that have begun in its high half, and those under way in the low.
-#define CHANGE_BEGUN (1ULL << 32)
+#define TABLE (&config.settings.readable)
+#define ADDRESS_LIMIT (1ULL << 47)
 
-bool page_readable(uint64_t address)
+// The table is asked again after the store: a removal in between would have missed it.
+bool page_look_up(uint64_t address)
 {
-    if (likely(page_is_known(state.known_pages, address)))
-        return true;
-    uint64_t changes = LOAD(state.page_changes), *known = &state.known_pages[known_page_index(address)];
-    if (address < 4096 || os_probe(address & ~4095ULL, 0) == PROBE_UNREADABLE)
+    uint64_t *known = &state.known_pages[known_page_index(address)];
+    if (!readable_test(TABLE, address, true))
         return false;
-    if (changes % CHANGE_BEGUN == 0) {
-        __atomic_store_n(known, address | 4095, __ATOMIC_SEQ_CST);
-        if (LOAD(state.page_changes) != changes)
-            STORE(*known, 0);
-    }
-    return true;
+    __atomic_store_n(known, address | 4095, __ATOMIC_SEQ_CST);
+    if (readable_test(TABLE, address, false))
+        return true;
+    STORE(*known, 0);
+    return false;
 }
 
-void pages_forget(uint64_t start, uint64_t end)
+bool pages_readable(uint64_t start, uint64_t size)
 {
-    uint64_t first = start >> 12, count = (end - start + 4095) >> 12;
+    for (uint64_t page = start & ~4095ULL; page < start + size; page += 4096)
+        if (!page_readable(page))
+            return false;
+    return start + size >= start;
+}
+
+void pages_add(uint64_t start, uint64_t end)
+{
+    if (start < end && end <= ADDRESS_LIMIT && !readable_add(TABLE, start, end) && state.counting)
+        budget_note(SHORTAGE_PAGES);
+}
+
+static void forget(uint64_t start, uint64_t end)
+{
+    uint64_t first = start >> 12, count = ((end + 4095) >> 12) - first;
     for (uint64_t i = 0; i < count && i < KNOWN_PAGES; i++) {
         uint64_t *known = &state.known_pages[count < KNOWN_PAGES ? known_page_index((first + i) << 12) : i];
         if ((LOAD(*known) >> 12) - first < count)
@@ -30,12 +42,25 @@ void pages_forget(uint64_t start, uint64_t end)
     }
 }
 
-void pages_change_begin(void)
+bool pages_remove(uint64_t start, uint64_t end)
 {
-    ADD(state.page_changes, CHANGE_BEGUN + 1);
+    if (start >= end || end > ADDRESS_LIMIT) // the kernel refuses it
+        return false;
+    unsigned loss = readable_remove(TABLE, start, end);
+    if (loss & LOST_MORE && state.counting)
+        budget_note(SHORTAGE_PAGES);
+    if (!(loss & LOST_USED))
+        return false;
+    forget(loss & LOST_MORE ? 0 : start, loss & LOST_MORE ? ADDRESS_LIMIT : end);
+    ADD(config.settings.memo_generation, 1);
+    return true;
 }
 
-void pages_change_end(void)
+void pages_note_stack(uint64_t sp)
 {
-    ADD(state.page_changes, -1ULL);
+    uint64_t low = config.settings.stack_low;
+    if (sp >= config.settings.stack_floor && sp < low && !page_readable(sp)) {
+        pages_add(sp, low);
+        config.settings.stack_low = sp & ~4095ULL;
+    }
 }

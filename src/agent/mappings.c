@@ -1,16 +1,20 @@
 #include "agent/mappings.h"
 
+#include "agent/budget.h"
 #include "agent/modules.h"
 #include "agent/script.h"
 #include "agent/tally.h"
 
 #include <linux/mman.h>
 
+#define RANGES REGION_ARRAY(struct range, ranges)
+#define RANGES_A_PAGE (4096 / sizeof(struct range))
+
 // Two threads may unmap parts of one mapping, so the table is changed only under the lock.
 static uint32_t range_count(void)
 {
     uint32_t count = REGION->usage.ranges;
-    return count <= REGION_RANGES ? count : 0;
+    return count <= LAYOUT.range_count ? count : 0;
 }
 
 // The first range, in falling order, that starts below `end`.
@@ -19,7 +23,7 @@ static uint32_t first_below(uint64_t end)
     uint32_t low = 0, high = range_count();
     while (low < high) {
         uint32_t middle = (low + high) / 2;
-        if (REGION->ranges[middle].start >= end)
+        if (RANGES[middle].start >= end)
             low = middle + 1;
         else
             high = middle;
@@ -27,16 +31,23 @@ static uint32_t first_below(uint64_t end)
     return low;
 }
 
+static bool has_room(uint32_t count)
+{
+    return count < LAYOUT.range_count &&
+           (count / RANGES_A_PAGE < REGION->usage.range_pages ||
+            region_claim(&REGION->usage.range_pages, 0, 1, UINT32_MAX, 4096, NEED_SAMPLES) != UINT32_MAX);
+}
+
 static bool insert(struct range range)
 {
     uint32_t count = range_count(), index = first_below(range.end);
-    if (count == REGION_RANGES) {
+    if (!has_room(count)) {
         region_drop();
         return false;
     }
     for (uint32_t i = count; i > index; i--)
-        REGION->ranges[i] = REGION->ranges[i - 1];
-    REGION->ranges[index] = range;
+        RANGES[i] = RANGES[i - 1];
+    RANGES[index] = range;
     REGION->usage.ranges = count + 1;
     return true;
 }
@@ -44,26 +55,26 @@ static bool insert(struct range range)
 // True if that was the last piece of its mapping.
 static bool erase(uint32_t index, uint32_t count)
 {
-    struct range gone = REGION->ranges[index];
+    struct range gone = RANGES[index];
     for (uint32_t i = index; i + 1 < count; i++)
-        REGION->ranges[i] = REGION->ranges[i + 1];
+        RANGES[i] = RANGES[i + 1];
     REGION->usage.ranges = --count;
     for (uint32_t i = 0; gone.split && i < count; i++)
-        if (REGION->ranges[i].serial == gone.serial)
+        if (RANGES[i].serial == gone.serial)
             return false;
     return true;
 }
 
 static void count_unmapped(struct lane *lane, struct range range, uint64_t bytes, bool last)
 {
-    uint64_t cut = tally_begin(lane);
-    if (range.born >= CUT_FLOOR(cut)) {
-        struct counters *counters = tally_of(lane, cut, range.site);
-        counters->freed_bytes += bytes;
-        counters->frees += last;
-        counters->life_ticks += last ? tally_life(range.site, range.born, os_ticks()) : 0;
-    }
-    tally_end(lane);
+    uint64_t cut = tally_open(lane);
+    if (range.born >= CUT_FLOOR(cut))
+        tally_add(
+            lane, cut, range.site,
+            &(struct counters){.freed_bytes = bytes,
+                               .frees = last,
+                               .life_ticks = last ? tally_life(range.site, range.born, os_ticks()) : 0});
+    tally_close(lane, cut);
 }
 
 // Cuts [start, end) out of every range, with the lock held.
@@ -71,9 +82,9 @@ static void cut_out(struct lane *lane, uint64_t start, uint64_t end)
 {
     for (uint32_t rounds = range_count(); rounds > 0; rounds--) {
         uint32_t count = range_count(), index = first_below(end);
-        if (index >= count || REGION->ranges[index].end <= start)
+        if (index >= count || RANGES[index].end <= start)
             return;
-        struct range *range = &REGION->ranges[index], old = *range;
+        struct range *range = &RANGES[index], old = *range;
         uint64_t bytes = (old.end < end ? old.end : end) - (old.start > start ? old.start : start);
         bool last = false;
         if (old.start < start && old.end > end) {
@@ -100,20 +111,17 @@ static uint64_t whole_pages(uint64_t size)
 
 static void add(struct lane *lane, uint64_t start, uint64_t size, uint32_t site)
 {
-    uint64_t cut = tally_begin(lane);
+    uint64_t cut = tally_open(lane);
     struct range range = {.start = start,
                           .end = start + size,
                           .site = site,
                           .born = tally_birth(cut, os_ticks()),
                           .serial = ++state.range_serial};
-    if (!site) {
+    if (!site)
         region_drop();
-    } else if (insert(range)) {
-        struct counters *counters = tally_of(lane, cut, site);
-        counters->allocs++;
-        counters->alloc_bytes += size;
-    }
-    tally_end(lane);
+    else if (insert(range))
+        tally_add(lane, cut, site, &(struct counters){.allocs = 1, .alloc_bytes = size});
+    tally_close(lane, cut);
 }
 
 // mremap may fail, so its range stays until we know. But once it has moved, another thread may map the
@@ -121,7 +129,7 @@ static void add(struct lane *lane, uint64_t start, uint64_t size, uint32_t site)
 static uint32_t serial_at(uint64_t address)
 {
     uint32_t index = first_below(address + 1);
-    return index < range_count() && REGION->ranges[index].end > address ? REGION->ranges[index].serial : 0;
+    return index < range_count() && RANGES[index].end > address ? RANGES[index].serial : 0;
 }
 
 // Whether an allocator is mapping more heap, whose blocks will be counted one by one.
@@ -129,7 +137,7 @@ static bool is_heap(const struct call *call)
 {
     uint32_t module = modules_find(call->return_address);
     const struct hook *unmarked = call->notes.thread->unmarked;
-    if (config.modules[module].allocator)
+    if (MODULES[module].allocator)
         return true;
     // That call may still be running. Apart from its heap, all that libc maps for itself is stacks.
     return unmarked && modules_find(unmarked->function) == module &&
@@ -159,7 +167,8 @@ void mappings_after(const struct call *call)
     bool counts = moved ? call->notes.serial != 0 : (args[3] & MAP_ANONYMOUS) && (int)args[2] != PROT_NONE;
     if (call->result == (uint64_t)-1 || (!counts && !range_count()))
         return;
-    uint32_t site = counts ? site_of(call->notes.thread, call_caller(call), SITE_MMAP) : 0;
+    uint32_t site =
+        counts ? site_of(call->notes.thread, call_caller(call), SITE_MMAP) ?: sites_no_room(SITE_MMAP) : 0;
     uint64_t size = whole_pages(args[moved ? 2 : 1]);
     if (!os_lock())
         return;

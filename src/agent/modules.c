@@ -1,5 +1,6 @@
 #include "agent/modules.h"
 
+#include "agent/known_pages.h"
 #include "agent/os.h"
 
 #include <linux/elf.h>
@@ -22,11 +23,12 @@ struct r_debug {
 };
 
 #define NOTE_BUILD_ID 3
+#define LINK_MAP_WORDS 140 // with the loader's own fields
 
 uint32_t modules_find(uint64_t address)
 {
     for (uint32_t i = 1, count = LOAD(config.settings.module_count); i < count; i++) {
-        const struct agent_module *module = &config.modules[i];
+        const struct agent_module *module = &MODULES[i];
         if (LOAD(module->loaded) && address >= module->shared.start && address < module->shared.end)
             return i;
     }
@@ -39,9 +41,9 @@ bool modules_is_wrapper(const struct agent_module *module, uint64_t address)
     uint32_t count = LOAD(module->wrapper_count), low = module->first_wrapper, high = low + count;
     while (low < high) {
         uint32_t middle = (low + high) / 2;
-        if (offset < config.wrappers[middle].start)
+        if (offset < SPAN_ARRAY(struct wrapper, wrappers)[middle].start)
             high = middle;
-        else if (offset >= config.wrappers[middle].end)
+        else if (offset >= SPAN_ARRAY(struct wrapper, wrappers)[middle].end)
             low = middle + 1;
         else
             return true;
@@ -63,11 +65,38 @@ static void read_build_id(struct region_module *module, uint64_t notes, uint64_t
     }
 }
 
+// Among its own fields, whose places differ, every loader notes where it has mapped the file.
+static bool is_mapped_at_bias(const struct link_map *link)
+{
+    const uint64_t *words = (const uint64_t *)link;
+    for (size_t i = sizeof *link / sizeof *words; i < LINK_MAP_WORDS && page_readable((uint64_t)&words[i]);
+         i++)
+        if (words[i] == link->bias)
+            return link->bias && link->bias % 4096 == 0;
+    return false;
+}
+
+// The loader maps and unmaps libraries by itself, past our hooks.
+static void note_segments(const struct link_map *link)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)link->bias;
+    const Elf64_Phdr *segments = (const Elf64_Phdr *)(link->bias + header->e_phoff);
+    for (const Elf64_Phdr *segment = segments; segment < segments + header->e_phnum; segment++)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_R)
+            pages_add(link->bias + segment->p_vaddr, link->bias + segment->p_vaddr + segment->p_memsz);
+}
+
+static void raise_generation(void)
+{
+    ADD(config.settings.generation, 1);
+    ADD(config.settings.memo_generation, 1);
+}
+
 // A library is linked at 0, so its headers lie at its bias. Any other is left unknown.
 static bool describe(struct agent_module *module, const struct link_map *link)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)link->bias;
-    if (os_probe(link->bias, 0x464c457f) != PROBE_EQUAL ||
+    if (!is_mapped_at_bias(link) || *(const uint32_t *)header != 0x464c457f ||
         header->e_phoff + header->e_phnum * sizeof(Elf64_Phdr) > 4096)
         return false;
     memset(module, 0, sizeof *module);
@@ -99,26 +128,27 @@ static bool same_file(const struct region_module *a, const struct region_module 
 static void add(const struct link_map *link)
 {
     uint32_t count = config.settings.module_count, index = 1;
-    if (count >= REGION_MODULES || !describe(&config.modules[count], link))
+    if (count >= SPAN.module_count || !describe(&MODULES[count], link))
         return;
-    while (!same_file(&config.modules[index].shared, &config.modules[count].shared))
+    while (!same_file(&MODULES[index].shared, &MODULES[count].shared))
         index++;
-    config.modules[index].eh_frame_hdr = config.modules[count].eh_frame_hdr;
-    config.modules[index].seen = 1;
-    STORE(config.modules[index].loaded, 1);
+    MODULES[index].eh_frame_hdr = MODULES[count].eh_frame_hdr;
+    MODULES[index].seen = 1;
+    note_segments(link);
+    STORE(MODULES[index].loaded, 1);
     if (index == count) {
-        REGION->modules[index] = config.modules[index].shared;
+        REGION_ARRAY(struct region_module, modules)[index] = MODULES[index].shared;
         STORE(REGION->usage.modules, count + 1);
         STORE(config.settings.module_count, count + 1);
     }
-    ADD(config.settings.generation, 1);
+    raise_generation();
 }
 
 static void visit(const struct link_map *link)
 {
     uint32_t index = modules_find(link->dynamic);
     if (index)
-        config.modules[index].seen = 1;
+        MODULES[index].seen = 1;
     else
         add(link);
 }
@@ -138,10 +168,11 @@ void modules_refresh(void)
         for (const struct link_map *link = space->first; link; link = link->next)
             visit(link);
     for (uint32_t i = 1; i < config.settings.module_count; i++) {
-        struct agent_module *module = &config.modules[i];
+        struct agent_module *module = &MODULES[i];
         if (module->loaded && !module->seen && !module->pinned) {
             STORE(module->loaded, 0);
-            ADD(config.settings.generation, 1);
+            pages_remove(module->shared.start, module->shared.end);
+            raise_generation();
         }
         module->seen = 0;
     }
@@ -150,6 +181,6 @@ void modules_refresh(void)
 void modules_publish(void)
 {
     for (uint32_t i = 1; i < config.settings.module_count; i++)
-        REGION->modules[i] = config.modules[i].shared;
+        REGION_ARRAY(struct region_module, modules)[i] = MODULES[i].shared;
     STORE(REGION->usage.modules, config.settings.module_count);
 }

@@ -1,11 +1,13 @@
 #include "agent/os.h"
 
-#include <asm/errno.h>
 #include <asm/unistd.h>
 #include <linux/futex.h>
 #include <linux/time.h>
 
-#define LOCK_WAITS 200 // of a millisecond
+#include "agent/budget.h"
+
+#define LOCK_TICKS 50
+#define LOCK_ROUNDS_MAX 50000 // where there is no clock
 
 uint32_t os_ticks(void)
 {
@@ -19,23 +21,27 @@ uint32_t os_ticks(void)
     return ticks < TICK_MAX ? (uint32_t)ticks : TICK_MAX;
 }
 
-enum probe os_probe(uint64_t address, uint32_t value)
+static bool try_lock(void)
 {
-    // With nobody to wake and nobody to move, the comparison is all that happens.
-    long result = os_call(__NR_futex, (long)address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, (long)&state, value);
-    return result == 0 ? PROBE_EQUAL : result == -EAGAIN ? PROBE_DIFFERENT : PROBE_UNREADABLE;
+    for (unsigned spins = 0; spins < 200; spins++) {
+        if (!LOAD(state.lock) && SWAP_IF(state.lock, 0, 1))
+            return true;
+        __builtin_ia32_pause();
+    }
+    return false;
 }
 
 bool os_lock(void)
 {
-    for (unsigned waits = 0; waits < LOCK_WAITS; waits++) {
-        for (unsigned spins = 0; spins < 200; spins++) {
-            if (!LOAD(state.lock) && SWAP_IF(state.lock, 0, 1))
-                return true;
-            __builtin_ia32_pause();
-        }
+    if (likely(try_lock()))
+        return true;
+    uint32_t began = os_ticks();
+    for (unsigned rounds = 0; rounds < LOCK_ROUNDS_MAX && os_ticks() - began < LOCK_TICKS; rounds++) {
         struct timespec pause = {.tv_nsec = 1000000};
-        os_call(__NR_futex, (long)&state.lock, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
+        if (LOAD(config.settings.permits) & PERMIT_WAIT)
+            os_call(__NR_futex, (long)&state.lock, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
+        if (try_lock())
+            return true;
     }
     region_drop();
     return false;

@@ -1,5 +1,5 @@
-// All that the agent asks of the kernel. System calls are for cold paths only; the inspector checks
-// each against the target's seccomp filter before it installs the agent.
+// All that the agent asks of the kernel. It counts with no system call, and makes those of `enum permit` only
+// while no seccomp filter is known to forbid them.
 #pragma once
 
 #include "agent/agent.h"
@@ -56,15 +56,6 @@ INLINE uint32_t os_ticks_for(struct thread *thread)
 // gives up in the end, counting a drop: we must never hang the target.
 bool os_lock(void);
 void os_unlock(void);
-
-enum probe {
-    PROBE_UNREADABLE,
-    PROBE_DIFFERENT,
-    PROBE_EQUAL,
-};
-
-// Has the kernel compare the aligned word at `address` with `value`, which cannot crash us.
-enum probe os_probe(uint64_t address, uint32_t value);
 
 // The compiler may call these by itself.
 void *memcpy(void *to, const void *from, size_t size);

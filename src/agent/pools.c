@@ -3,6 +3,7 @@
 #include "agent/pools.h"
 
 #include "agent/blocks.h"
+#include "agent/budget.h"
 #include "agent/count.h"
 #include "agent/os.h"
 

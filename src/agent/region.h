@@ -8,17 +8,12 @@
 #include <stdint.h>
 
 // Covers this header and image.h.
-#define REGION_VERSION 4
+#define REGION_VERSION 5
 
 #define REGION_DEPTH_MAX 128
-#define REGION_MODULES 2048
-#define REGION_SITE_CHAINS 65536
+#define REGION_MODULES_MAX 2048
 #define REGION_FILTER_BITS 17
-#define REGION_ROOT_BITS 12
-#define REGION_ROOTS (1U << REGION_ROOT_BITS)
 #define REGION_SITES_MAX (1U << 20)
-#define REGION_LANES_MAX 4096
-#define REGION_RANGES 65536
 #define REGION_NAMES 16384
 #define REGION_EPOCHS 8192
 #define REGION_STRETCHES 8192
@@ -44,6 +39,10 @@ struct region_module {
 #define FRAME_ADDRESS(frame) ((frame) & ((1ULL << FRAME_MODULE_SHIFT) - 1))
 #define FRAME_MODULE(frame) ((uint32_t)((frame) >> FRAME_MODULE_SHIFT))
 
+// These end a stack that led into memory which the agent does not know, and stand for all the stacks that it
+// had no room for.
+#define FRAME_CUT 1
+#define FRAME_NO_ROOM 2
 // A stack with script lines has the ids of other sites under this mark instead: its native stack, unless the
 // depth is 0, and then a SITE_NAME for each line. They are all older than it.
 #define FRAME_PART (0xffffULL << FRAME_MODULE_SHIFT)
@@ -55,6 +54,16 @@ struct region_module {
 struct counters {
     uint64_t allocs, alloc_bytes, frees, freed_bytes, temporary, life_ticks;
 };
+
+static inline void counters_add(struct counters *total, const struct counters *more)
+{
+    total->allocs += more->allocs;
+    total->alloc_bytes += more->alloc_bytes;
+    total->frees += more->frees;
+    total->freed_bytes += more->freed_bytes;
+    total->temporary += more->temporary;
+    total->life_ticks += more->life_ticks;
+}
 
 // A sampled block stands for a fractional number of blocks: its site counts in these units.
 #define WEIGHT_SHIFT 8
@@ -104,7 +113,8 @@ struct recent {
 #define LANE_MEMO_BITS 7
 #define LANE_RECENT_BITS 10
 
-// What one thread owns. A later thread takes over the lane of one that has ended.
+// What one thread owns. A later thread takes over the lane of one that has ended. Where memory is short a
+// thread has none, and counts more slowly.
 struct lane {
     uint32_t changes; // rises before and after it changes a bank, so it is odd meanwhile
     uint64_t frames[2 * REGION_DEPTH_MAX] __attribute__((aligned(64)));
@@ -140,6 +150,34 @@ struct block {
     uint32_t size_low;
     uint32_t born;
 };
+
+#define TRIE_DEPTH_MAX 40
+#define NODE_BYTES (sizeof(struct node) + NODE_SLOTS * sizeof(struct block))
+#define GOLDEN 0x9e3779b97f4a7c15ULL
+
+// Neighbours in the heap have neighbouring roots, so that a small heap needs few pages of the table.
+static inline uint64_t key_root(uint64_t key, uint32_t root_count)
+{
+    return ((key >> SPAN_SHIFT) + ((key >> (SPAN_SHIFT + 12)) * GOLDEN >> 32)) & (root_count - 1);
+}
+
+// Its bits, from the top, pick the path.
+static inline uint64_t key_hash(uint64_t key)
+{
+    return (key >> SPAN_SHIFT) * GOLDEN;
+}
+
+static inline uint16_t key_tag(uint64_t key, uint64_t hash)
+{
+    return (uint16_t)((key & ((1U << SPAN_SHIFT) - 1)) | (hash >> 16 & 0x7800) | 0x8000);
+}
+
+static inline struct block block_make(uint64_t key, uint32_t site, uint64_t size, uint32_t born)
+{
+    return (struct block){.where = key >> SPAN_SHIFT << 25 | (uint64_t)site << 5 | size >> 32,
+                          .size_low = (uint32_t)size,
+                          .born = born};
+}
 
 static inline uint64_t block_span(struct block block)
 {
@@ -214,6 +252,32 @@ struct epoch {
     uint32_t began, collections;
 };
 
+// ---- Memory
+
+// What a process, or a whole family, may still take. Each region starts with REGION_BASE_BYTES and draws more
+// from here; when nothing is left, the agent thins itself to sampling (agent/budget.c).
+struct budget {
+    uint64_t granted;      // by the inspector: `returned`, and what may be held at a time
+    uint64_t drawn;        // by the agents, ever
+    uint64_t returned;     // of that, given back by the inspector
+    uint64_t for_children; // of `granted`: only for the first bytes of a new child
+    uint64_t chosen_limit; // --memory-limit, or 0
+    uint64_t prepaid;      // not 0 if the inspector has filled the region, so that its own cgroup pays
+} __attribute__((aligned(64)));
+
+// Exact counting leaves this much of a region's allowance, and a quarter of all that it draws, for samples.
+#define REGION_RESERVE_BYTES (128 << 10)
+#define REGION_BASE_BYTES (160 << 10)
+// What a block takes in the tries, with the empty slots around it.
+#define BLOCK_COST_BYTES 32
+
+// Where the agent has run short since the last reset.
+enum shortage {
+    SHORTAGE_THINNED = 1 << 0, // it has raised the sampling interval
+    SHORTAGE_STACKS = 1 << 1,  // some blocks are counted under FRAME_NO_ROOM
+    SHORTAGE_PAGES = 1 << 2,   // it could not note that some memory can be read
+};
+
 // ---- The region
 
 // Bit 0 names the bank. The high half is the time of the last reset: no later block is born before
@@ -224,7 +288,8 @@ struct epoch {
 // Written by the inspector.
 struct region_control {
     uint64_t cut;
-    uint64_t sample_bytes; // 0 counts every block
+    uint64_t sample_bytes;        // 0 counts every block. The agent raises it too
+    uint64_t chosen_sample_bytes; // by the user, and so for a new child
     uint32_t depth;
     uint32_t filtered; // every block in the table was sampled, so `filter` knows it
     uint32_t sweeps;
@@ -233,11 +298,15 @@ struct region_control {
 
 // Written by the agent, seldom.
 struct region_usage {
-    uint64_t bytes; // charged against the limit
+    uint64_t bytes;       // handed out
+    uint64_t drawn_bytes; // from the budget
+    uint64_t thin_bytes;  // of the reserve: how much may be used before it thins itself again
     uint64_t dropped;
-    uint32_t laneless_changes;
-    uint32_t epochs;                                                // ever logged
+    uint32_t shortages;
+    uint32_t laneless_changes, laneless_adding[2]; // how many threads with no lane are adding to each bank
+    uint32_t epochs;                               // ever logged
     uint32_t modules, sites, frames, nodes, shadows, lanes, ranges; // how many of each were handed out
+    uint32_t range_pages;
     uint32_t spares_taken;
 } __attribute__((aligned(64)));
 
@@ -251,23 +320,27 @@ struct region {
     struct region_control control;
     struct region_usage usage;
     struct region_peak peak;
-    uint32_t site_chains[REGION_SITE_CHAINS] __attribute__((aligned(4096)));
-    uint8_t filter[1 << REGION_FILTER_BITS]; // how many sampled blocks hash here
+    struct budget budget; // unless the process has a family
+    uint8_t filter[1 << REGION_FILTER_BITS]
+        __attribute__((aligned(4096))); // how many sampled blocks hash here
     uint64_t stretches[REGION_STRETCHES];
     uint32_t spare_nodes[REGION_SPARE_NODES]; // a ring
-    struct region_module modules[REGION_MODULES];
-    struct range ranges[REGION_RANGES];
-    uint64_t names[REGION_NAMES];       // a cache: the high bits of a script frame's key, over its site
-    struct epoch epochs[REGION_EPOCHS]; // a ring
+    uint64_t names[REGION_NAMES];             // a cache: the high bits of a script frame's key, over its site
+    struct epoch epochs[REGION_EPOCHS];       // a ring
 };
 
 // The arrays that follow `struct region`, as offsets from its start, and their lengths.
 // Site 0 and shadow 0 are never handed out. Node i holds blocks [i * NODE_SLOTS, (i + 1) * NODE_SLOTS).
 struct region_layout {
-    uint64_t size, limit_bytes;
     uint64_t sites, longest, frames, nodes, blocks, shadows,
         lanes; // `longest`: a uint32_t of ticks for each site
-    uint32_t site_count, frame_count, node_count, shadow_count, lane_count, unused;
+    uint64_t chains, modules, ranges;
+    uint32_t site_count, frame_count, node_count, shadow_count, lane_count, module_count, range_count;
+    uint32_t root_count, chain_count; // powers of two
+    uint32_t for_family;
+    uint64_t size;
+    uint64_t memory_limit; // that it was made for
+    uint64_t fixed_bytes;  // of that: what the agent may touch without asking
 };
 
 _Static_assert(sizeof(struct region_module) == 512 && sizeof(struct site) == 128 &&
@@ -282,6 +355,8 @@ _Static_assert(sizeof(struct region_module) == 512 && sizeof(struct site) == 128
 #define FAMILY_SEATS 4096
 
 struct family {
-    uint32_t unseated;          // children that found no seat, or could not map it
+    struct budget budget;
+    uint32_t unseated;          // children that found no seat or no memory, or could not map it
+    uint32_t confined;          // children whose seccomp filter forbids that
     int32_t pids[FAMILY_SEATS]; // in each process's own namespace; 0 is free. Seat 0 is the first process
 } __attribute__((aligned(4096)));

@@ -1,31 +1,36 @@
 #include "agent/saving.h"
 
-#include "agent/known_pages.h"
+#include "agent/fork.h"
 #include "agent/mappings.h"
 #include "agent/modules.h"
+#include "agent/permits.h"
 #include "agent/pools.h"
+#include "agent/remapping.h"
 #include "agent/thread.h"
 
-#include <linux/mman.h>
+#include <asm/unistd.h>
 
-#define HEAP_BYTES_MAX (1ULL << 40)
-
-// How many bytes, from its first argument on, the call may make unreadable.
-static uint64_t bytes_at_risk(const struct call *call)
+static enum hook_call kind_of(uint64_t number)
 {
-    switch (call->hook->call) {
-    case CALL_BRK:
-        return call->args[0] ? HEAP_BYTES_MAX : 0;
-    case CALL_MPROTECT:
-        return call->args[2] & PROT_READ ? 0 : call->args[1];
-    case CALL_MMAP:
-        return call->args[3] & MAP_FIXED ? call->args[1] : 0;
-    case CALL_MUNMAP:
-    case CALL_MREMAP:
-        return call->args[1];
-    default:
-        return 0;
+    return number == __NR_brk             ? CALL_BRK
+           : number == __NR_madvise       ? CALL_MADVISE
+           : number == __NR_pkey_mprotect ? CALL_PKEY_MPROTECT
+           : number == __NR_mprotect      ? CALL_MPROTECT
+           : number == __NR_mmap          ? CALL_MMAP
+           : number == __NR_munmap        ? CALL_MUNMAP
+           : number == __NR_mremap        ? CALL_MREMAP
+                                          : CALL_NONE;
+}
+
+// These go on by a tail jump: syscall() has an argument on the stack, and may block for ever.
+static void watch_system_call(struct call *call, uint64_t number, const uint64_t *args)
+{
+    if (!permits_at_risk(number, args)) {
+        remapping_before(call, kind_of(number), args);
+        return;
     }
+    fork_settle(); // while it still may
+    permits_review(number, args);
 }
 
 static bool count_before(struct call *call)
@@ -37,27 +42,32 @@ static bool count_before(struct call *call)
 bool saving_before(struct call *call)
 {
     struct notes *notes = &call->notes;
+    enum hook_call kind = call->hook->call;
     call->original = call->hook->original;
-    struct thread *thread = thread_find();
-    if (!state.counting)
+    if (!state.counting && !config.settings.family)
         return false;
-    if (call->hook->call == CALL_LOADER) {
-        modules_refresh();
+    if (kind == CALL_SYSCALL || kind == CALL_PRCTL) {
+        watch_system_call(call, kind == CALL_PRCTL ? __NR_prctl : call->args[0],
+                          call->args + (kind == CALL_SYSCALL));
         return false;
     }
-    uint64_t at_risk = bytes_at_risk(call);
-    notes->takes_pages = thread && at_risk;
-    if (notes->takes_pages)
-        pages_change_begin();
-    pages_forget(call->args[0], call->args[0] + at_risk);
-    notes->thread = NULL;
-    if (!thread || thread_is_nested(thread, call_caller(call).sp))
-        return notes->takes_pages;
+    notes->adds_pages = remapping_before(call, kind, call->args);
+    if (kind == CALL_MADVISE)
+        return false;
+    struct thread *thread = thread_find();
+    if (kind == CALL_LOADER && state.counting)
+        modules_refresh();
+    if (kind == CALL_LOADER || !thread)
+        return false;
+
     memcpy(notes->args, call->args, sizeof call->args);
+    notes->thread = NULL;
+    if (thread_is_nested(thread, call_caller(call).sp))
+        return notes->adds_pages;
     notes->thread = thread;
     thread_enter(thread, call_caller(call).sp);
     notes->counts = count_before(call);
-    if (notes->counts || notes->takes_pages)
+    if (notes->counts || notes->adds_pages)
         return true;
     thread_leave(thread);
     return false;
@@ -66,8 +76,8 @@ bool saving_before(struct call *call)
 void saving_after(struct call *call)
 {
     const struct notes *notes = &call->notes;
-    if (notes->takes_pages && LOAD(state.page_changes)) // it is 0 in a child that a signal handler forked
-        pages_change_end();
+    if (notes->adds_pages)
+        remapping_after(call);
     if (!notes->thread)
         return;
     notes->thread->in_pool = 0;

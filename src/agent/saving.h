@@ -1,4 +1,5 @@
-// What HANDLER_SAVING (entry.S) does around a call: it serves the loader's notice, mappings and pools.
+// What HANDLER_SAVING (entry.S) does around a call: it serves the loader's notice, mappings, seccomp and
+// pools.
 #pragma once
 
 #include "agent/call.h"

@@ -48,9 +48,9 @@ static __attribute__((noinline)) uint32_t line_site(const struct script_walk *wa
 // The site of the native stack and up to `depth` script frames, at the first of which the walk stands.
 static __attribute__((noinline)) uint32_t stack_site(struct script_walk *walk, struct thread *thread,
                                                      struct caller caller, enum site_kind kind,
-                                                     uint32_t depth)
+                                                     uint32_t depth, uint64_t *frames)
 {
-    uint64_t *frames = thread->lane->frames, hash = mix(FRAME_PART + kind);
+    uint64_t hash = mix(FRAME_PART + kind);
     uint32_t count = 0;
     for (uint32_t part = unwind_site(thread, caller, kind); likely(part); part = name_of(walk)) {
         frames[count++] = FRAME_PART | part;
@@ -59,6 +59,14 @@ static __attribute__((noinline)) uint32_t stack_site(struct script_walk *walk, s
             return sites_intern(hash, kind, frames, count);
     }
     return 0;
+}
+
+static __attribute__((noinline)) uint32_t stack_site_without_lane(struct script_walk *walk,
+                                                                  struct thread *thread, struct caller caller,
+                                                                  enum site_kind kind, uint32_t depth)
+{
+    uint64_t frames[REGION_DEPTH_MAX + 1];
+    return stack_site(walk, thread, caller, kind, depth, frames);
 }
 
 static __attribute__((noinline)) uint32_t native_site(struct thread *thread, struct caller caller,
@@ -92,7 +100,8 @@ uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site
     if (walk.collections != UINT64_MAX)
         log_collections(thread, (uint32_t)walk.collections);
     if (depth)
-        return stack_site(&walk, thread, caller, kind, depth);
+        return likely(thread->lane) ? stack_site(&walk, thread, caller, kind, depth, thread->lane->frames)
+                                    : stack_site_without_lane(&walk, thread, caller, kind, depth);
     uint64_t key = mix(~walk.key - kind);
     uint32_t site = script_recall(key) ?: remember(key, line_site(&walk, kind));
     return glanced ? remember(glanced, site) : site;

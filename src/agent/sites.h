@@ -5,6 +5,9 @@
 
 // Each gives 0 when there is no room.
 uint32_t sites_intern(uint64_t hash, enum site_kind kind, const uint64_t *frames, uint32_t count);
+// The site for the blocks whose own stack has found none.
+uint32_t sites_no_room(enum site_kind kind);
+// `base` may be 0, for such a block.
 uint32_t sites_sampled(uint32_t base, uint64_t sample_bytes);
 
 // A scribbled index leads to site 0, which nobody reads.

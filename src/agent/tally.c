@@ -1,6 +1,6 @@
 #include "agent/tally.h"
 
-void tally_spill(uint64_t site, unsigned bank, const struct counters *counters)
+static void tally_spill(uint64_t site, unsigned bank, const struct counters *counters)
 {
     struct counters *total = &site_at(site)->banks[bank];
     if (counters->allocs) {
@@ -22,6 +22,36 @@ struct counters *tally_reassign(struct tally *tally, uint32_t site, unsigned ban
     tally_spill(tally->site, bank, &tally->counters);
     *tally = (struct tally){.site = site};
     return &tally->counters;
+}
+
+uint64_t tally_open(struct lane *lane)
+{
+    while (!lane) {
+        uint64_t cut = LOAD(REGION->control.cut);
+        __sync_fetch_and_add(&REGION->usage.laneless_adding[CUT_BANK(cut)], 1);
+        if (LOAD(REGION->control.cut) == cut)
+            return cut;
+        tally_close(NULL, cut);
+    }
+    return tally_begin(lane);
+}
+
+void tally_add(struct lane *lane, uint64_t cut, uint32_t site, const struct counters *counters)
+{
+    if (lane)
+        counters_add(tally_of(lane, cut, site), counters);
+    else
+        tally_spill(site, CUT_BANK(cut), counters);
+}
+
+void tally_close(struct lane *lane, uint64_t cut)
+{
+    if (lane) {
+        tally_end(lane);
+        return;
+    }
+    ADD(REGION->usage.laneless_changes, 1);
+    __sync_fetch_and_sub(&REGION->usage.laneless_adding[CUT_BANK(cut)], 1);
 }
 
 void tally_report_peak(struct thread *thread)

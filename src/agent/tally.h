@@ -6,8 +6,11 @@
 #include "agent/poisson.h"
 #include "agent/sites.h"
 
-// Atomically, for a thread that has no lane or is emptying a tally.
-void tally_spill(uint64_t site, unsigned bank, const struct counters *counters);
+// The slow way, for any thread; `lane` may be NULL. Between the two calls it adds to the bank that the result
+// names, with tally_add().
+uint64_t tally_open(struct lane *lane);
+void tally_add(struct lane *lane, uint64_t cut, uint32_t site, const struct counters *counters);
+void tally_close(struct lane *lane, uint64_t cut);
 struct counters *tally_reassign(struct tally *tally, uint32_t site, unsigned bank);
 void tally_report_peak(struct thread *thread);
 

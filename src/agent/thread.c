@@ -1,10 +1,11 @@
 #include "agent/thread.h"
 
+#include "agent/budget.h"
 #include "agent/fork.h"
+#include "agent/known_pages.h"
 
 #define WINDOW 32 // slots in which a thread may stand
 #define SLOT_RESERVED 1
-#define SUSPECTS 8 // records that a new thread checks for a dead owner
 
 static struct thread_slot *slot_at(uint64_t pointer, uint32_t step)
 {
@@ -20,39 +21,56 @@ static struct thread_slot *search(uint64_t pointer, uint64_t wanted)
     return NULL;
 }
 
-// The word at a thread pointer holds that pointer, for as long as the thread's stack exists. A stack
-// that libc keeps for reuse passes its record to the next thread by itself.
+// A stack that libc keeps for reuse passes its record to the next thread by itself.
+void threads_release(uint64_t start, uint64_t end)
+{
+    for (uint32_t i = 1; i <= LOAD(state.thread_count) && i <= SPAN.thread_count; i++) {
+        struct thread *thread = &state.threads[i];
+        uint64_t owner = LOAD(thread->pointer);
+        if (owner < start || owner >= end || owner <= THREAD_RELEASED)
+            continue;
+        struct thread_slot *slot = search(owner, owner);
+        if (slot)
+            STORE(slot->pointer, 0);
+        thread->busy = thread->in_pool = 0;
+        STORE(thread->pointer, THREAD_RELEASED);
+        ADD(state.released_threads, 1);
+    }
+}
+
 static struct thread *take_over(uint64_t pointer)
 {
-    uint32_t count = LOAD(state.thread_count);
-    for (uint32_t tries = 0; tries < SUSPECTS && tries < count; tries++) {
-        uint16_t index = ADD(state.next_suspect, 1) % count % REGION_LANES_MAX + 1;
-        struct thread *thread = &state.threads[index];
-        uint64_t owner = LOAD(thread->pointer);
-        if (!owner || LOAD(thread->busy) || os_probe(owner, (uint32_t)owner) == PROBE_EQUAL)
-            continue;
-        thread->stack_bytes = 0; // first: a signal handler may use the record as soon as it is ours
-        if (SWAP_IF(thread->pointer, owner, pointer)) {
-            struct thread_slot *slot = search(owner, owner);
-            if (slot)
-                STORE(slot->pointer, 0);
+    for (uint32_t i = 1;
+         LOAD(state.released_threads) && i <= LOAD(state.thread_count) && i <= SPAN.thread_count; i++) {
+        struct thread *thread = &state.threads[i];
+        if (LOAD(thread->pointer) == THREAD_RELEASED && SWAP_IF(thread->pointer, THREAD_RELEASED, pointer)) {
+            ADD(state.released_threads, -1);
             return thread;
         }
     }
     return NULL;
 }
 
-static struct thread *create(uint64_t pointer)
+// The private count decides, so that a scribbled region cannot give two threads one lane.
+static struct lane *claim_lane(void)
 {
-    // The private count decides, so that a scribbled region cannot give two threads one record.
-    uint32_t lane = region_claim(&state.thread_count, 0, 1, LAYOUT.lane_count, sizeof(struct lane));
+    uint32_t lane = region_claim(&state.lane_count, 0, 1, LAYOUT.lane_count, sizeof(struct lane), NEED_SPEED);
     if (lane == UINT32_MAX)
         return NULL;
     for (uint32_t seen; (seen = LOAD(REGION->usage.lanes)) <= lane;)
         SWAP_IF(REGION->usage.lanes, seen, lane + 1);
-    struct thread *thread = &state.threads[lane + 1];
-    thread->lane = &REGION_ARRAY(struct lane, lanes)[lane];
-    thread->random = mix(config.settings.seed + lane + 1);
+    return &REGION_ARRAY(struct lane, lanes)[lane];
+}
+
+static struct thread *create(uint64_t pointer)
+{
+    uint32_t index =
+        region_claim(&state.thread_count, 1, 1, SPAN.thread_count + 1, sizeof(struct thread), NEED_COUNTING);
+    if (index == UINT32_MAX)
+        return NULL;
+    struct thread *thread = &state.threads[index];
+    thread->lane = claim_lane();
+    thread->random = mix(config.settings.seed + index);
     STORE(thread->pointer, pointer);
     return thread;
 }
@@ -72,5 +90,6 @@ struct thread *thread_find(void)
         return slot ? thread_find() : NULL;
     struct thread *thread = slot->thread = take_over(pointer) ?: create(pointer);
     STORE(slot->pointer, thread ? pointer : 0);
+    page_readable(pointer); // so that we hear when its stack is unmapped
     return thread;
 }

@@ -10,6 +10,8 @@ INLINE uint32_t thread_slot(uint64_t pointer)
 
 // The calling thread's record, made now if need be. NULL if we are not counting or have no room.
 struct thread *thread_find(void);
+// Frees the records of the threads whose stacks lie in memory that is about to be unmapped.
+void threads_release(uint64_t start, uint64_t end);
 
 // For the allocator's hooks: gives the record if we are counting, and it can be had without a search.
 INLINE bool thread_in_usual_place(struct thread **thread)

@@ -28,30 +28,26 @@ struct walk {
     uint64_t page;    // known to be readable
     uint64_t first_sp;
     struct memo *memo;
+    bool cut;        // at memory that we do not know
     uint32_t checks; // above MEMO_CHECKS if this stack cannot be remembered
 };
 
 #define BP_SLOT_LOST 1
-#define OWN_STACK_MAX (1 << 20) // deeper than this, a thread's stack counts as foreign
-
-static bool module_readable(uint64_t address)
-{
-    return os_probe(address & ~4095ULL, 0) != PROBE_UNREADABLE;
-}
+#define REREAD_BYTES_MAX (256 << 10)
 
 static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
 {
     uint32_t index = modules_find(ip - 1);
     if (!index)
         return (union rule){.word = 0};
-    const struct agent_module *module = &config.modules[index];
+    const struct agent_module *module = &MODULES[index];
     struct cfi_tables tables = {
         .start = module->shared.start,
         .end = module->shared.end,
         .header = module->eh_frame_hdr,
         .frames = module->eh_frame,
         .frames_size = module->eh_frame_size,
-        .readable = module->pinned ? page_readable : module_readable,
+        .readable = page_readable,
     };
     struct cfi_rule rule = cfi_rule_at(&tables, ip - 1);
     return (union rule){
@@ -65,14 +61,15 @@ static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
 
 INLINE uint64_t rule_index(uint64_t ip)
 {
-    return (ip ^ ip >> RULE_BITS) % (1U << RULE_BITS);
+    return (ip ^ ip >> 15) & (SPAN.rule_count - 1);
 }
 
 // Two places for each address, so that two hot ones do not evict each other for ever.
 INLINE union rule rule_for(uint64_t ip, uint64_t generation)
 {
     uint64_t key = ip | generation, index = rule_index(ip);
-    struct cached_rule *first = &state.rules[index], *second = &state.rules[index ^ 1];
+    struct cached_rule *rules = SPAN_ARRAY(struct cached_rule, rules);
+    struct cached_rule *first = &rules[index], *second = &rules[index ^ 1];
     union rule rule = {.word = LOAD(first->rule)};
     if (likely((LOAD(first->check) ^ rule.word) == key))
         return rule;
@@ -90,7 +87,7 @@ INLINE union rule rule_for(uint64_t ip, uint64_t generation)
 INLINE bool read_slot(struct walk *walk, uint64_t address, uint64_t *value)
 {
     if (unlikely((address & ~4088ULL) != walk->page)) {
-        if (address % 8 || !page_readable(address))
+        if (address % 8 || (walk->cut = !page_readable(address)))
             return false;
         walk->page = address & ~4095ULL;
     }
@@ -156,22 +153,6 @@ INLINE uint64_t hash_frame(uint64_t hash, uint64_t frame)
     return mix(hash ^ frame);
 }
 
-// Whether [sp, end) lies in the stack that the thread was born with, which lasts as long as it does. That is
-// the main stack, or what lies below the thread pointer down to libc's guard page.
-static bool on_own_stack(struct thread *thread, uint64_t sp, uint64_t end)
-{
-    const struct agent_settings *settings = &config.settings;
-    if (sp >= settings->main_stack_low && end <= settings->main_stack_top)
-        return true;
-    if (thread->pointer == settings->main_thread_pointer || end > thread->pointer ||
-        thread->pointer - sp > OWN_STACK_MAX)
-        return false;
-    while (thread->pointer - thread->stack_bytes > sp &&
-           page_readable(thread->pointer - thread->stack_bytes - 4096))
-        thread->stack_bytes += 4096;
-    return thread->pointer - thread->stack_bytes <= sp;
-}
-
 // Stacks that differ often keep their return addresses in the same slots. If what is in those slots now
 // hashes like a stack that was unwound before, it is that stack, and no rule is needed.
 INLINE struct recent *recent_for(struct lane *lane, struct memo *memo, uint32_t count, uint64_t sp,
@@ -188,12 +169,20 @@ INLINE struct recent *recent_for(struct lane *lane, struct memo *memo, uint32_t 
     return &lane->recents[sum >> (64 - LANE_RECENT_BITS)];
 }
 
+INLINE bool can_reread(uint64_t sp, uint64_t reach)
+{
+    for (uint64_t page = (sp | 4095) + 1; page < sp + reach; page += 4096)
+        if (!page_readable(page))
+            return false;
+    return true;
+}
+
 uint32_t unwind_changed(struct thread *thread, struct memo *memo, struct caller caller, uint32_t stamp)
 {
     uint32_t count = memo->count;
     // Read once: threads that share a thread pointer share the memo.
     uint64_t hash = 0, reach = LOAD(memo->reach);
-    if (count <= MEMO_CHECKS && reach <= UINT32_MAX && on_own_stack(thread, caller.sp, caller.sp + reach)) {
+    if (count <= MEMO_CHECKS && reach <= REREAD_BYTES_MAX && can_reread(caller.sp, reach)) {
         const struct recent *recent = recent_for(thread->lane, memo, count, caller.sp, reach, &hash);
         if (likely(recent->hash == hash))
             return memo->site = recent->site;
@@ -201,10 +190,12 @@ uint32_t unwind_changed(struct thread *thread, struct memo *memo, struct caller 
     return unwind_afresh(thread->lane, memo, caller, stamp);
 }
 
-uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller caller, uint32_t stamp)
+// `memo` gets the slots that the result depends on, and `*checks` their number.
+static uint32_t unwind(uint64_t *frames, struct memo *memo, uint32_t *checks, struct caller caller,
+                       uint32_t stamp)
 {
     uint64_t first_ip = *(const uint64_t *)(caller.sp - 8), hash = STAMP_KIND(stamp) + 1;
-    uint64_t generation = (uint64_t)STAMP_GENERATION(stamp) << 47;
+    uint64_t generation = (uint64_t)LOAD(config.settings.generation) << 47;
     struct walk walk = {.ip = first_ip,
                         .sp = caller.sp,
                         .bp = caller.bp,
@@ -214,33 +205,52 @@ uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller calle
     uint32_t depth = STAMP_DEPTH(stamp) < REGION_DEPTH_MAX ? STAMP_DEPTH(stamp) : REGION_DEPTH_MAX, count = 0;
 
     memo->sp = memo->bp = 0;
+    if (unlikely(caller.sp < config.settings.stack_low))
+        pages_note_stack(caller.sp);
     // Whatever the depth, go on to the first frame that is no wrapper: it is the location.
     for (bool located = false; walk.ip >= 4096 && walk.ip >> 47 == 0;) {
         union rule rule = rule_for(walk.ip, generation);
         uint64_t frame = walk.ip | (uint64_t)rule.module << FRAME_MODULE_SHIFT;
-        lane->frames[count++] = frame;
+        frames[count++] = frame;
         hash = hash_frame(hash, frame);
         located |= !rule.wrapper;
         if ((located && count >= depth) || count == REGION_DEPTH_MAX || !step(&walk, rule))
             break;
     }
-    const uint64_t *frames = lane->frames;
+    if (unlikely(walk.cut)) {
+        frames[count++] = FRAME_CUT;
+        hash = hash_frame(hash, FRAME_CUT);
+    }
     if (!depth && count > 1) {
         frames += count - 1;
         count = 1;
         hash = hash_frame(STAMP_KIND(stamp) + 1, *frames);
     }
-    uint32_t site = sites_intern(hash, STAMP_KIND(stamp), frames, count);
-    if (site && walk.checks <= MEMO_CHECKS) {
-        memo->ip = first_ip;
+    *checks = walk.checks;
+    return sites_intern(hash, STAMP_KIND(stamp), frames, count);
+}
+
+uint32_t unwind_without_lane(struct caller caller, uint32_t stamp)
+{
+    uint64_t frames[REGION_DEPTH_MAX];
+    struct memo unused;
+    return unwind(frames, &unused, &(uint32_t){0}, caller, stamp);
+}
+
+uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller caller, uint32_t stamp)
+{
+    uint32_t checks = 0, site = unwind(lane->frames, memo, &checks, caller, stamp);
+    if (site && checks <= MEMO_CHECKS) {
+        uint64_t hash = 0;
+        memo->ip = *(const uint64_t *)(caller.sp - 8);
         memo->stamp = stamp;
         memo->site = site;
-        memo->count = walk.checks;
+        memo->count = checks;
         memo->reach = 0;
-        for (uint32_t i = 0; i < walk.checks; i++)
+        for (uint32_t i = 0; i < checks; i++)
             memo->reach = memo->offsets[i] + 8ULL > memo->reach ? memo->offsets[i] + 8ULL : memo->reach;
         STORE(memo->sp, caller.sp);
-        struct recent *recent = recent_for(lane, memo, walk.checks, caller.sp, 0, &hash);
+        struct recent *recent = recent_for(lane, memo, checks, caller.sp, 0, &hash);
         *recent = (struct recent){.hash = hash, .site = site};
     }
     return site;

@@ -9,12 +9,13 @@ uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller calle
 // The same, for a memo that fits the caller but for what is in its slots.
 uint32_t unwind_changed(struct thread *thread, struct memo *memo, struct caller caller, uint32_t stamp);
 
+uint32_t unwind_without_lane(struct caller caller, uint32_t stamp);
+
 // All that a site depends on, apart from the stack.
 #define STAMP_DEPTH(stamp) ((stamp)&0xff)
 #define STAMP_KIND(stamp) ((stamp) >> 8 & 1)
-#define STAMP_GENERATION(stamp) ((stamp) >> 9)
 
-// Each slot that matches shows that the next one is still on the stack, so the order matters.
+// The slots can be read for as long as the stamp holds: it changes when one of their pages goes.
 INLINE bool memo_holds(const struct memo *memo, uint64_t sp)
 {
     uint32_t count = memo->count;
@@ -31,7 +32,9 @@ INLINE uint32_t unwind_site(struct thread *thread, struct caller caller, enum si
 {
     struct lane *lane = thread->lane;
     uint64_t ip = *(const uint64_t *)(caller.sp - 8);
-    uint32_t stamp = config.settings.generation << 9 | kind << 8 | (uint8_t)REGION->control.depth;
+    uint32_t stamp = config.settings.memo_generation << 9 | kind << 8 | (uint8_t)REGION->control.depth;
+    if (unlikely(!lane))
+        return unwind_without_lane(caller, stamp);
     struct memo *memo = &lane->memos[(caller.sp ^ ip << 16) * GOLDEN >> (64 - LANE_MEMO_BITS)];
     if (likely(memo->sp == caller.sp && memo->ip == ip && memo->stamp == stamp &&
                (!memo->bp || memo->bp == caller.bp)))

@@ -38,6 +38,12 @@ bool error_again(struct error *err, const char *format, ...)
     return false;
 }
 
+bool error_of_kind(struct error *err, enum error_kind kind, const char *format, ...)
+{
+    FILL(err, kind, format);
+    return false;
+}
+
 bool error_errno(struct error *err, const char *format, ...)
 {
     int cause = errno;

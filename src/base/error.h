@@ -8,6 +8,8 @@ enum error_kind {
     ERROR_FAILED, // the work could not be done
     ERROR_USAGE,  // the user asked for something that makes no sense
     ERROR_AGAIN,  // the moment was wrong; the same call may work shortly
+    ERROR_GONE,   // the process has ended, or runs another program
+    ERROR_PAUSE,  // it would stop the process for longer than --max-pause; the user may allow that
 };
 
 struct error {
@@ -19,5 +21,7 @@ struct error {
 bool error_set(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
 bool error_usage(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
 bool error_again(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+bool error_of_kind(struct error *err, enum error_kind kind, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 // Appends ": " and the text for errno, and keeps errno.
 bool error_errno(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));

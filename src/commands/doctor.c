@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "inject/remote.h"
+#include "inject/resume.h"
 #include "pages/faults.h"
 #include "proc/access.h"
 #include "proc/pagemap.h"
@@ -9,7 +11,7 @@
 #include "symbols/debuginfod.h"
 #include "symbols/package.h"
 #include "trace/allocator.h"
-#include "trace/layout.h"
+#include "trace/allowance.h"
 #include "trace/presence.h"
 #include "trace/rehearsal.h"
 
@@ -18,6 +20,7 @@
 
 #define LINE_PROBES 16
 #define BLOCKED "blocked"
+#define ALLOWED "the agent may hold %s, and samples if it needs more"
 #define NO_TRACING "no sites, trim or thread stacks"
 
 static const struct column columns[] = {
@@ -140,12 +143,16 @@ static void check_agent(struct table *table, struct modules *modules)
     else
         fine(table, "allocator",
              table_text(table, "%s, and its entries can be patched", allocators.items[0].name));
-    uint64_t limit = layout_default_limit(process);
-    if (limit >= MEMORY_LIMIT_MIN || presence.span)
-        fine(table, "headroom", table_text(table, "the agent may hold %s", format_size((double)limit).text));
+    struct agent_size size;
+    struct layout_needs needs = {.modules = (uint32_t)modules->loaded.count};
+    if (!allowance_choose_size(&size, modules, &needs, 0, false, &err) && !presence.span)
+        failed(table, "headroom", BLOCKED, &err, "no sites");
+    else if (limits_memory(process).unknown)
+        flawed(
+            table, "headroom", "limited", "its memory limit is unknown: its cgroup cannot be seen from here",
+            table_text(table, ALLOWED, format_size((double)size.memory_limit).text), "--memory-limit SIZE");
     else
-        flawed(table, "headroom", BLOCKED, "it is very near its memory or address-space limit", "no sites",
-               "raise that limit, or use --memory-limit 4M");
+        fine(table, "headroom", table_text(table, ALLOWED, format_size((double)size.memory_limit).text));
     vec_each (module, &modules->loaded)
         if ((*module)->executable || (allocators.count && *module == allocators.items[0].module) ||
             text_starts(text_basename((*module)->path), "libc.so"))
@@ -163,7 +170,12 @@ static void check_process(struct table *table, const struct process *process)
     if (!modules.loaded.count) {
         flawed(table, "attach", BLOCKED, "it is not a 64-bit x86 program", NO_TRACING, NULL);
     } else {
-        fine(table, "attach", "we may trace it");
+        struct remote_access access;
+        if (remote_access_init(&access, &modules, false, &err))
+            fine(table, "attach", "we may trace it");
+        else
+            failed(table, "attach", BLOCKED, &err, "no sites or trim");
+        remote_access_deinit(&access);
         if (rehearse_seccomp(process, &err))
             fine(table, "seccomp", "no filter stands in our way");
         else
@@ -171,6 +183,7 @@ static void check_process(struct table *table, const struct process *process)
         check_agent(table, &modules);
     }
     modules_deinit(&modules);
+    resume_leave(process);
 }
 
 bool doctor_examine(const struct process *process, struct table *table)

@@ -43,8 +43,7 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!modules_refresh(&target->modules, err))
         return false;
     process_threads(&target->process, &tids);
-    stop_await_transfers(&target->process);
-    struct glimpse glimpse = {.process = &target->process, .backtracer = backtracer_create()};
+    struct glimpse glimpse = {.process = &target->process, .backtracer = backtracer_create(&target->modules)};
     bool any = false;
     for (size_t i = 0; i < tids.count && progress_step("unwinding threads", i, tids.count); i++) {
         struct process_stat stat;

@@ -1,6 +1,6 @@
 #include "heap/still.h"
 
-#include "base/clock.h"
+#include "base/pause.h"
 
 #include <elf.h>
 #include <string.h>
@@ -57,58 +57,10 @@ static bool in_memory_syscall(const struct stopped_thread *thread)
 }
 
 // malloc waits for nothing but its locks, and with those the heap is in order.
-static bool is_inside(const struct stopped_thread *thread, struct extent malloc_code)
+static bool is_inside(const void *context, const struct stopped_thread *thread)
 {
-    return in_syscall(thread) ? in_memory_syscall(thread) : extent_holds(malloc_code, thread->regs.rip);
-}
-
-// Lets one thread run for a moment while the others stay stopped.
-static bool nudge(struct stop *stop, size_t index, struct error *err)
-{
-    struct stopped_thread *thread = &stop->threads.items[index];
-    pid_t tid = thread->tid;
-    struct stop one = {.process = stop->process};
-    vec_push(&one.threads, *thread);
-    stop_release(&one);
-    clock_sleep_us(20);
-    bool ok = stop_one(&one, stop->process, tid, err);
-    *thread = one.threads.count ? one.threads.items[0] : stop->threads.items[--stop->threads.count];
-    vec_deinit(&one.threads);
-    return ok;
-}
-
-static bool holds(const struct stop *stop, pid_t tid)
-{
-    vec_each (thread, &stop->threads)
-        if (thread->tid == tid)
-            return true;
-    return thread_is_dead(stop->process, tid);
-}
-
-static bool check_no_newcomer(const struct stop *stop, struct error *err)
-{
-    scoped_vec pid_list tids = {0};
-    process_threads(stop->process, &tids);
-    vec_each (tid, &tids)
-        if (!holds(stop, *tid))
-            return error_again(err, "the threads of pid %d keep changing", stop->process->pid);
-    return true;
-}
-
-static bool leave_malloc(struct stop *stop, struct extent malloc_code, struct error *err)
-{
-    uint64_t deadline_ms = clock_now_ms() + NUDGE_PATIENCE_MS;
-    bool nudged = false;
-    for (size_t i = 0; i < stop->threads.count; i++) {
-        for (; is_inside(&stop->threads.items[i], malloc_code); nudged = true) {
-            if (clock_now_ms() > deadline_ms)
-                return error_again(err, "thread %d stays inside malloc; if it is stopped, continue it first",
-                                   stop->threads.items[i].tid);
-            if (!nudge(stop, i, err))
-                return false;
-        }
-    }
-    return !nudged || check_no_newcomer(stop, err);
+    const struct extent *malloc_code = context;
+    return in_syscall(thread) ? in_memory_syscall(thread) : extent_holds(*malloc_code, thread->regs.rip);
 }
 
 static struct still_thread describe(const struct stopped_thread *stopped)
@@ -134,10 +86,12 @@ static struct still_thread describe(const struct stopped_thread *stopped)
 bool still_stop(struct stop *stop, const struct process *process, struct extent malloc_code,
                 still_threads *threads, struct error *err)
 {
-    if (!stop_all(stop, process, err) || !leave_malloc(stop, malloc_code, err))
+    if (!stop_all(stop, process, err) || !stop_move_out(stop, is_inside, &malloc_code, "malloc",
+                                                        MIN(NUDGE_PATIENCE_MS, pause_limit_ms() / 2), err))
         return false;
     vec_each (thread, &stop->threads)
-        vec_push(threads, describe(thread));
+        if (!thread_is_kernel_worker(thread))
+            vec_push(threads, describe(thread));
     return true;
 }
 

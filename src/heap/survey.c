@@ -40,7 +40,7 @@ static struct extent data_of(const struct module *module)
 
 static bool refuse_ended(const struct modules *modules, struct error *err)
 {
-    return error_set(err, "pid %d has ended or run another program", modules->process->pid);
+    return process_lost(modules->process, err);
 }
 
 bool survey_check_alive(const struct modules *modules, struct error *err)
@@ -209,7 +209,6 @@ static bool take(struct taking *taking, struct error *err)
             process->pid);
     if (!prepare_stop(taking, err) || !announce(taking, err))
         return false;
-    stop_await_transfers(process);
     // A signal handler can run with malloc half-way below it, so one contradiction proves nothing.
     for (int tries = 1; !tracer_retry(stop_and_work, taking, STOP_PATIENCE_MS, err); tries++) {
         if (!taking->torn || tries == STILL_TRIES)

@@ -1,15 +1,59 @@
 #include "inject/backtrace.h"
 
+#include "base/map.h"
+#include "inject/resume.h"
+
 #include <libunwind-ptrace.h>
 
 struct backtracer {
+    const struct modules *modules;
     unw_addr_space_t space;
+    // By module. libunwind's context remembers one file, and reads all the mappings to find another.
+    struct map contexts;
+    struct stopped_thread thread; // with the program's own registers
 };
 
-struct backtracer *backtracer_create(void)
+// libunwind hands an accessor whichever of its own contexts it is working with.
+static __thread struct backtracer *current;
+
+static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info, int need_unwind_info,
+                          __attribute__((unused)) void *argument)
 {
+    const struct module *module = modules_at(current->modules, ip);
+    void *context = module ? map_get(&current->contexts, module->start) : NULL;
+    if (module && !context && (context = _UPT_create(current->thread.tid)))
+        map_put(&current->contexts, module->start, context);
+    return context ? _UPT_find_proc_info(space, ip, info, need_unwind_info, context) : -UNW_ENOINFO;
+}
+
+static int access_memory(__attribute__((unused)) unw_addr_space_t space, unw_word_t address,
+                         unw_word_t *value, int write, __attribute__((unused)) void *argument)
+{
+    return !write && memory_read(&current->modules->memory, address, value, sizeof *value) ? 0 : -UNW_EINVAL;
+}
+
+static int access_register(__attribute__((unused)) unw_addr_space_t space, unw_regnum_t number,
+                           unw_word_t *value, int write, __attribute__((unused)) void *argument)
+{
+    const struct user_regs_struct *regs = &current->thread.regs;
+    const uint64_t by_dwarf_number[] = {regs->rax, regs->rdx, regs->rcx, regs->rbx, regs->rsi, regs->rdi,
+                                        regs->rbp, regs->rsp, regs->r8,  regs->r9,  regs->r10, regs->r11,
+                                        regs->r12, regs->r13, regs->r14, regs->r15, regs->rip};
+    if (write || (size_t)number >= COUNT_OF(by_dwarf_number))
+        return -UNW_EBADREG;
+    *value = by_dwarf_number[number];
+    return 0;
+}
+
+struct backtracer *backtracer_create(const struct modules *modules)
+{
+    unw_accessors_t accessors = _UPT_accessors;
+    accessors.find_proc_info = find_proc_info;
+    accessors.access_mem = access_memory;
+    accessors.access_reg = access_register;
     struct backtracer *backtracer = xcalloc(1, sizeof *backtracer);
-    backtracer->space = unw_create_addr_space(&_UPT_accessors, 0);
+    backtracer->modules = modules;
+    backtracer->space = unw_create_addr_space(&accessors, 0);
     if (backtracer->space)
         unw_set_caching_policy(backtracer->space, UNW_CACHE_GLOBAL);
     return backtracer;
@@ -17,6 +61,9 @@ struct backtracer *backtracer_create(void)
 
 void backtracer_destroy(struct backtracer *backtracer)
 {
+    map_each (entry, &backtracer->contexts)
+        _UPT_destroy(entry->value);
+    map_deinit(&backtracer->contexts);
     if (backtracer->space)
         unw_destroy_addr_space(backtracer->space);
     free(backtracer);
@@ -25,8 +72,13 @@ void backtracer_destroy(struct backtracer *backtracer)
 void backtrace_take(struct backtracer *backtracer, const struct stopped_thread *thread,
                     struct backtrace *trace)
 {
-    *trace = (struct backtrace){.addresses = {thread->regs.rip + 1}, .count = 1};
-    void *context = backtracer->space ? _UPT_create(thread->tid) : NULL;
+    current = backtracer;
+    backtracer->thread = *thread;
+    backtracer->thread.regs = resume_program_registers(&backtracer->modules->memory, thread);
+    *trace = (struct backtrace){.addresses = {backtracer->thread.regs.rip + 1}, .count = 1};
+    if (thread_is_kernel_worker(thread))
+        trace->count = 0;
+    void *context = backtracer->space && trace->count ? _UPT_create(thread->tid) : NULL;
     if (!context)
         return;
     unw_cursor_t cursor;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "inject/stop.h"
-#include "proc/memory.h"
+#include "symbols/module.h"
 
 #define BACKTRACE_MAX 256
 
@@ -13,9 +13,9 @@ struct backtrace {
     bool complete; // it reached the thread's first function
 };
 
-// Holds what libunwind has learnt of the process's code.
+// Holds what libunwind has learnt of the process's code. A stack ends at code that is in none of `modules`.
 struct backtracer;
-struct backtracer *backtracer_create(void);
+struct backtracer *backtracer_create(const struct modules *modules);
 void backtracer_destroy(struct backtracer *backtracer);
 
 void backtrace_take(struct backtracer *backtracer, const struct stopped_thread *thread,

@@ -90,7 +90,7 @@ static bool run_in_span(const struct borrowed *thread, struct call *call, struct
         return false;
     if (!memory_read(memory, regs.rbx, &frame, sizeof frame) ||
         !memory_read(memory, span + AT_DATA, call->data, call->data_size))
-        return error_set(err, "pid %d has ended", attempt->access.process->pid);
+        return process_lost(attempt->access.process, err);
     call->result = frame.result;
     return true;
 }
@@ -121,7 +121,8 @@ static bool try_thread(void *context, struct error *err)
     struct stopped_thread *thread = &stop.threads.items[0];
     struct backtrace trace;
     backtrace_take(attempt->backtracer, thread, &trace);
-    if (!thread->regs.fs_base || !safe_point_holds(attempt->modules, &attempt->maps, thread, &trace))
+    if (!thread->regs.fs_base || thread_is_kernel_worker(thread) ||
+        !safe_point_holds(attempt->modules, &attempt->maps, thread, &trace))
         return error_again(err, "thread %d is at no safe point", thread->tid);
     scoped_remote struct remote remote = {0};
     struct borrowed borrowed = {.attempt = attempt, .remote = &remote};
@@ -164,7 +165,7 @@ static bool give_up(const struct attempt *attempt, struct error *err)
 {
     const struct process *process = attempt->access.process;
     if (process_has_ended(process))
-        return error_set(err, "pid %d has ended", process->pid);
+        return process_lost(process, err);
     if (attempt->gate)
         return error_set(err, "no thread of pid %d could safely make our call: %s", process->pid,
                          attempt->gate->refusal);
@@ -216,7 +217,7 @@ bool call_function(struct modules *modules, struct call *call, struct error *err
         return error_set(err, "pid %d is stopped, and a stopped thread may hold a lock; continue it first",
                          modules->process->pid);
     struct attempt attempt = {
-        .modules = modules, .access.memory = {-1}, .backtracer = backtracer_create(), .call = call};
+        .modules = modules, .access.memory = {-1}, .backtracer = backtracer_create(modules), .call = call};
     remote_memory_plan(&attempt.plan);
     for (size_t i = 0; call->makes && i < call->makes->calls.count; i++)
         vec_push(&attempt.plan.calls, call->makes->calls.items[i]);

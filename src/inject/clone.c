@@ -26,7 +26,7 @@ static bool borrow(struct remote *remote, const struct remote_access *access, st
     struct syscall calls[] = {SYSCALL(wait4, 1, 0, __WCLONE | WNOHANG), SYSCALL(clone, FLAGS),
                               SYSCALL(wait4, -1, 0, __WCLONE)};
     struct syscall_plan plan = {.calls = {.items = calls, .count = cloning ? COUNT_OF(calls) : 1}};
-    return remote_begin(remote, access, stop, &stop->threads.items[0], &plan, err);
+    return remote_begin(remote, access, stop, stop_volunteer(stop), &plan, err);
 }
 
 // The stub's own system call would send the copy home too, as a second instance of the program, if we died.
@@ -81,8 +81,8 @@ static void offer_to_oom_killer(const struct process *process)
 // A filter that we were told to ignore is not trusted with a call that we can do without.
 static bool may_close(const struct remote *remote, struct syscall call, uint64_t ip)
 {
-    if (remote->seccomp.knowledge == SECCOMP_NONE)
-        return !remote->access->ignore_seccomp;
+    if (remote->seccomp.knowledge == SECCOMP_WAIVED)
+        return false;
     struct syscall harmless = call;
     harmless.args[0] = harmless.args[1]; // a rehearsal needs its pipe
     struct syscall_plan plan = {.calls = {.items = &harmless, .count = 1}};
@@ -159,7 +159,6 @@ static bool reap_by(pid_t tid, uint64_t inner_pid, const struct remote_access *a
 // __WCLONE leaves alone any child that raises SIGCHLD, as the program's own do.
 static bool reap(uint64_t inner_pid, const struct remote_access *access, struct error *err)
 {
-    stop_await_transfers(access->process);
     scoped_vec pid_list tids = {0};
     process_threads(access->process, &tids);
     vec_each (tid, &tids)

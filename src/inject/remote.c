@@ -1,6 +1,7 @@
 #include "inject/remote.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "inject/tracer.h"
 #include "inject/x86_64/emit.h"
 #include "inject/x86_64/restart.h"
@@ -23,36 +24,21 @@ enum {
 _Static_assert(STUB_HOME == STUB_CODE + SYSCALL_BYTES, "after the system call");
 static const uint8_t stub_mark[STUB_NAME] = {0xcc, 'm', 'i', 0xcc};
 
-// The last page of a code segment is executable to its end, and nothing uses the rest.
-static uint64_t find_padding(const struct module *module)
+// Only the start of a program can switch it on: no function that is running could return afterwards.
+static bool has_shadow_stack(const struct process *process)
 {
-    vec_each (segment, &module->segments) {
-        uint64_t end = module->bias + segment->p_vaddr + segment->p_memsz,
-                 page_end = round_up(end, PAGE_BYTES);
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && page_end - end >= STUB_BYTES)
-            return page_end - STUB_BYTES;
-    }
-    return 0;
-}
-
-// Best is a module that cannot be unloaded under us; the vDSO is the last resort.
-static uint64_t choose_padding(const struct modules *modules)
-{
-    const struct module *preferred[] = {
-        modules_at(modules, modules->loader_base), modules_at(modules, modules->entry),
-        modules_named(modules, "libc.so"), modules_at(modules, modules->vdso_base)};
-    for (size_t i = 0; i < COUNT_OF(preferred); i++)
-        if (preferred[i] && find_padding(preferred[i]))
-            return find_padding(preferred[i]);
-    return 0;
+    scoped_free char *status = process_read_file(process, "status");
+    const char *features = status_field(status, "x86_Thread_features");
+    return features && text_starts(features, "shstk");
 }
 
 bool remote_access_init(struct remote_access *access, const struct modules *modules, bool ignore_seccomp,
                         struct error *err)
 {
     *access = (struct remote_access){.process = modules->process,
+                                     .modules = modules,
                                      .memory = {-1},
-                                     .stub = choose_padding(modules),
+                                     .stub = padding_for_stub(modules),
                                      .ignore_seccomp = ignore_seccomp};
     if (!modules->loaded.count)
         return error_set(
@@ -60,13 +46,18 @@ bool remote_access_init(struct remote_access *access, const struct modules *modu
             "pid %d is not a 64-bit x86 program, the only kind that can be traced; the read-only "
             "reports still work",
             modules->process->pid);
+    if (has_shadow_stack(modules->process))
+        return error_set(
+            err,
+            "pid %d runs with a shadow stack, which our code would violate; the read-only reports "
+            "still work, and GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK starts it without",
+            modules->process->pid);
     if (!access->stub)
         return error_set(err, "pid %d has no spare room after its code for our stub", modules->process->pid);
     if (!memory_open(&access->memory, modules->process, O_RDWR, err))
         return false;
     // Checked after the open, so that both handles are of one program.
-    return !memory_is_gone(&modules->memory) ||
-           error_set(err, "pid %d has ended or run another program", modules->process->pid);
+    return !memory_is_gone(&modules->memory) || process_lost(modules->process, err);
 }
 
 void remote_access_deinit(struct remote_access *access)
@@ -89,7 +80,7 @@ static void abort_rseq(const struct memory *memory, struct stopped_thread *threa
         thread->regs.rip = section.abort_ip;
 }
 
-static bool write_stub(const struct remote *remote)
+static bool write_stub(const struct remote *remote, const struct stopped_thread *thread)
 {
     uint8_t bytes[STUB_BYTES] = {0};
     memcpy(bytes, stub_mark, sizeof stub_mark);
@@ -111,13 +102,13 @@ static bool write_stub(const struct remote *remote)
             emit_load(&code, reg, values[reg]);
     emit_jump(&code, home->rip);
     return code.size <= code.capacity &&
-           memory_write(&remote->access->memory, code.address, bytes, sizeof bytes);
+           thread_write_code(thread, &remote->access->memory, code.address, bytes, sizeof bytes);
 }
 
 static bool check_threads(const struct remote_access *access, const struct stop *stop, struct error *err)
 {
     if (memory_is_gone(&access->memory))
-        return error_set(err, "pid %d has ended or run another program", access->process->pid);
+        return process_lost(access->process, err);
     vec_each (thread, &stop->threads)
         if (thread->regs.rip - access->stub < STUB_BYTES || thread->regs.cs != USER_CS_64)
             return error_again(err,
@@ -131,6 +122,8 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
                   struct stopped_thread *thread, const struct syscall_plan *plan, struct error *err)
 {
     *remote = (struct remote){.access = access};
+    if (!thread)
+        return error_again(err, "only the kernel's own workers of pid %d are stopped", access->process->pid);
     if (!check_threads(access, stop, err) ||
         !seccomp_load(&remote->seccomp, access->process, thread->tid, access->ignore_seccomp, err) ||
         !seccomp_check(&remote->seccomp, plan, access->stub + STUB_HOME, err))
@@ -138,7 +131,8 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
     abort_rseq(&access->memory, thread);
     remote->home = restart_applied(thread->regs);
     if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask) != 0 ||
-        !memory_read(&access->memory, access->stub, remote->padding, STUB_BYTES) || !write_stub(remote))
+        !memory_read(&access->memory, access->stub, remote->padding, STUB_BYTES) ||
+        !write_stub(remote, thread))
         return error_errno(err, "cannot write to the code of pid %d", access->process->pid);
     if (memcmp(remote->padding, stub_mark, sizeof stub_mark) == 0) // left by an inspector that was killed
         memset(remote->padding, 0, STUB_BYTES);
@@ -156,8 +150,8 @@ void remote_end(struct remote *remote)
     // In this order, the stub is there for as long as the thread may need it.
     ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask);
     tracer_step("mask restored");
-    if (stop_set_registers(thread))
-        memory_write(&remote->access->memory, remote->access->stub, remote->padding, STUB_BYTES);
+    if (thread_set_registers(thread))
+        thread_write_code(thread, &remote->access->memory, remote->access->stub, remote->padding, STUB_BYTES);
     tracer_step("thread restored");
 }
 
@@ -170,8 +164,7 @@ static bool advance(struct remote *remote, pid_t tid, uint64_t deadline_ms, stru
         if (event == TRACEE_GONE || (event == TRACEE_RUNNING && clock_now_ms() > deadline_ms)) {
             remote->thread = NULL;
             return event == TRACEE_GONE
-                       ? error_set(err, "pid %d has ended or run another program",
-                                   remote->access->process->pid)
+                       ? process_lost(remote->access->process, err)
                        : error_set(err,
                                    "thread %d has not finished our call; it will go on by itself when it has",
                                    tid);
@@ -179,8 +172,7 @@ static bool advance(struct remote *remote, pid_t tid, uint64_t deadline_ms, stru
         if (event != TRACEE_RUNNING) // only SIGSTOP and faults get past the mask
             ptrace(PTRACE_SYSCALL, tid, NULL, (void *)(long)(event == TRACEE_SIGNALLED ? signal : 0));
     }
-    return ptrace(PTRACE_GETREGS, tid, NULL, regs) == 0 ||
-           error_set(err, "pid %d has ended", remote->access->process->pid);
+    return ptrace(PTRACE_GETREGS, tid, NULL, regs) == 0 || process_lost(remote->access->process, err);
 }
 
 bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t stop_at, uint64_t patience_ms,
@@ -194,7 +186,7 @@ bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t st
     regs.orig_rax = (unsigned long)-1;
     if (ptrace(PTRACE_SETREGS, tid, NULL, &regs) != 0 ||
         ptrace(PTRACE_SETSIGMASK, tid, sizeof all, &all) != 0)
-        return error_set(err, "pid %d has ended", remote->access->process->pid);
+        return process_lost(remote->access->process, err);
     tracer_step("thread sent off");
     do {
         if (!advance(remote, tid, deadline_ms, &regs, err))
@@ -243,5 +235,6 @@ bool remote_string(const struct remote *remote, const char *text, uint64_t *addr
     char name[STUB_MASK - STUB_NAME] = {0};
     snprintf(name, sizeof name, "%s", text);
     *address = remote->access->stub + STUB_NAME;
-    return memory_write(&remote->access->memory, *address, name, sizeof name);
+    return remote->thread &&
+           thread_write_code(remote->thread, &remote->access->memory, *address, name, sizeof name);
 }

@@ -5,16 +5,17 @@
 // goroutine's will do.
 #pragma once
 
+#include "inject/padding.h"
 #include "inject/seccomp.h"
 #include "inject/stop.h"
 #include "symbols/module.h"
 
-#define STUB_BYTES 192
 #define STUB_HOME 34 // where in the stub a thread goes on after its system call
 
 // What can be prepared before any thread is stopped.
 struct remote_access {
     const struct process *process;
+    const struct modules *modules;
     struct memory memory; // for writing
     uint64_t stub;
     bool ignore_seccomp;

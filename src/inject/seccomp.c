@@ -37,6 +37,15 @@ static bool shares_our_filter(const struct process *process, const char *status)
            strcmp(cgroup, our_cgroup) == 0;
 }
 
+uint64_t seccomp_count_filters(const struct process *process, pid_t tid)
+{
+    scoped_free char *path = xasprintf("task/%d/status", tid);
+    scoped_free char *status = file_read_at(process->dir, path, MIB, NULL);
+    uint64_t mode = status_number(status, "Seccomp");
+    return mode == SECCOMP_MODE_STRICT ? UINT64_MAX
+                                       : MAX(status_number(status, "Seccomp_filters"), mode != 0);
+}
+
 bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t tid, bool ignore,
                   struct error *err)
 {
@@ -44,7 +53,7 @@ bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t 
     scoped_free char *path = xasprintf("task/%d/status", tid);
     scoped_free char *status = file_read_at(process->dir, path, MIB, NULL);
     if (!status)
-        return error_set(err, "pid %d has ended", process->pid);
+        return process_lost(process, err);
     uint64_t mode = status_number(status, "Seccomp");
     if (mode == SECCOMP_MODE_DISABLED)
         return true;
@@ -58,7 +67,9 @@ bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t 
         seccomp->knowledge = SECCOMP_READ;
     else if (shares_our_filter(process, status))
         seccomp->knowledge = SECCOMP_INHERITED;
-    else if (!ignore)
+    else if (ignore)
+        seccomp->knowledge = SECCOMP_WAIVED;
+    else
         return error_set(
             err,
             "pid %d has a seccomp filter that only an unconfined root can read, and it might kill "
@@ -89,7 +100,7 @@ bool seccomp_check_exact(const struct seccomp *seccomp, const struct syscall *ca
     memcpy(data.args, call->args, sizeof data.args);
     for (size_t i = 0; seccomp->knowledge == SECCOMP_READ && i < seccomp->programs.count; i++) {
         uint32_t action = seccomp_evaluate(&seccomp->programs.items[i], &data) & SECCOMP_RET_ACTION_FULL;
-        if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG)
+        if (!seccomp_action_allows(action))
             return refuse(seccomp, call, action != SECCOMP_RET_ERRNO, err);
     }
     return true;

@@ -1,7 +1,7 @@
 // Whether a thread's seccomp filter lets it make the system calls that we have in mind.
 #pragma once
 
-#include "inject/bpf.h"
+#include "agent/bpf.h"
 #include "proc/process.h"
 
 #include <sys/syscall.h>
@@ -22,12 +22,16 @@ struct syscall_plan {
 struct seccomp {
     pid_t pid;
     enum {
-        SECCOMP_NONE,      // no filter, or one that the user told us to ignore
+        SECCOMP_NONE,      // no filter
+        SECCOMP_WAIVED,    // one that we cannot check, and that the user told us to ignore
         SECCOMP_READ,      // we have its programs
         SECCOMP_INHERITED, // we run under the same filter, and can try calls in a child
     } knowledge;
     VEC(struct seccomp_program) programs;
 };
+
+// For a thread that this tracer job has stopped: 0 if it is not confined, and more the more it is.
+uint64_t seccomp_count_filters(const struct process *process, pid_t tid);
 
 // For a thread that this tracer job has stopped. Fails if it has a filter that we can neither read nor
 // rehearse, unless `ignore`. Deinit whatever it returns.

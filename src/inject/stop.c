@@ -2,21 +2,21 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/pause.h"
+#include "inject/resume.h"
 #include "inject/tracer.h"
 #include "inject/x86_64/restart.h"
 #include "proc/access.h"
+#include "proc/sharers.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>
 #include <unistd.h>
 
 #define STOP_PATIENCE_MS 500
-
-bool thread_is_dead(const struct process *process, pid_t tid)
-{
-    struct process_stat stat;
-    return !thread_stat(process, tid, &stat) || stat.state == 'Z' || stat.state == 'X';
-}
+#define STOP_PATIENCE_MIN_MS \
+    100                // whatever --max-pause says: on a busy machine a thread waits for a processor
+#define THREAD_MS 0.05 // to stop one and let it go
 
 // True also for a thread that has ended, with `*held` false.
 static bool interrupt(const struct process *process, pid_t tid, bool *held, struct error *err)
@@ -33,16 +33,16 @@ static bool interrupt(const struct process *process, pid_t tid, bool *held, stru
     return true;
 }
 
-bool stop_set_registers(const struct stopped_thread *thread)
-{
-    return ptrace(PTRACE_SETREGS, thread->tid, NULL, &thread->regs) == 0;
-}
-
 static bool fetch_registers(struct stopped_thread *thread, bool our_doing)
 {
     if (ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->regs) != 0)
         return false;
-    return !our_doing || !restart_instead_of_eintr(&thread->regs) || stop_set_registers(thread);
+    if (!our_doing || thread_is_kernel_worker(thread))
+        return true;
+    if (restart_instead_of_eintr(&thread->regs))
+        return thread_set_registers(thread);
+    resume_cut_transfer(thread->process, thread);
+    return true;
 }
 
 static bool refuse_unstoppable(const struct process *process, pid_t tid, struct error *err)
@@ -54,9 +54,15 @@ static bool refuse_unstoppable(const struct process *process, pid_t tid, struct 
                               : "waits in vfork or in uninterruptible I/O");
 }
 
-static bool await(struct stop *stop, pid_t tid, struct error *err)
+static bool is_overdue(const struct stop *stop)
 {
-    struct stopped_thread thread = {.tid = tid};
+    uint64_t patience_ms = MAX(STOP_PATIENCE_MIN_MS, MIN(STOP_PATIENCE_MS, pause_limit_ms()));
+    return clock_now_ns() - stop->began_ns > patience_ms * NS_PER_MS + stop->threads.count * NS_PER_MS / 2;
+}
+
+static bool await(struct stop *stop, struct stopped_thread thread, struct error *err)
+{
+    pid_t tid = thread.tid;
     for (int signal = 0;;) {
         enum tracee_event event = tracer_wait(tid, &signal);
         if (event == TRACEE_STOPPED || event == TRACEE_GROUP_STOPPED) {
@@ -68,63 +74,58 @@ static bool await(struct stop *stop, pid_t tid, struct error *err)
             fetch_registers(&thread, true);
             ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
             ptrace(PTRACE_CONT, tid, NULL, (void *)(long)signal);
-        } else if (event == TRACEE_GONE || thread_is_dead(stop->process, tid)) {
+        } else if (event == TRACEE_GONE || thread_is_dead(thread.process, tid)) {
             return true;
         }
-        if (clock_now_ns() - stop->began_ns >
-            STOP_PATIENCE_MS * NS_PER_MS + stop->threads.count * NS_PER_MS / 2)
-            return refuse_unstoppable(stop->process, tid, err);
+        if (is_overdue(stop))
+            return refuse_unstoppable(thread.process, tid, err);
     }
 }
 
 // Waits for every thread that it interrupted even after a failure: each may need its call restarted.
-static bool stop_threads(struct stop *stop, const pid_list *tids, struct error *err)
+static bool stop_threads(struct stop *stop, const struct process *process, const pid_list *tids,
+                         struct error *err)
 {
     scoped_vec pid_list held = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < tids->count; i++) {
         bool holding = false;
-        ok = interrupt(stop->process, tids->items[i], &holding, err);
+        ok = interrupt(process, tids->items[i], &holding, err);
         if (holding)
             vec_push(&held, tids->items[i]);
     }
     vec_each (tid, &held)
-        ok &= await(stop, *tid, err);
+        ok &= await(stop, (struct stopped_thread){.process = process, .tid = *tid}, err);
     return ok;
-}
-
-static bool check_alive(const struct stop *stop, struct error *err)
-{
-    return stop->threads.count || error_set(err, "pid %d has ended", stop->process->pid);
 }
 
 bool stop_one(struct stop *stop, const struct process *process, pid_t tid, struct error *err)
 {
     *stop = (struct stop){.process = process, .began_ns = clock_now_ns()};
-    if (!stop_threads(stop, &(pid_list){.items = &tid, .count = 1}, err))
+    if (!stop_threads(stop, process, &(pid_list){.items = &tid, .count = 1}, err))
         return false;
     return stop->threads.count || error_again(err, "thread %d has ended", tid);
 }
 
 // The list of threads can skip one while others end, so the kernel's count has the last word.
-static bool holds_all(const struct stop *stop)
+static bool holds_all(const struct process *process, size_t held)
 {
     struct process_stat stat;
-    if (!process_stat(stop->process, &stat))
+    if (!process_stat(process, &stat))
         return true;
     scoped_vec pid_list tids = {0};
-    if (stat.threads != stop->threads.count)
-        process_threads(stop->process, &tids);
+    if (stat.threads != held)
+        process_threads(process, &tids);
     size_t dead = 0;
     vec_each (tid, &tids)
-        dead += thread_is_dead(stop->process, *tid);
-    return stat.threads <= stop->threads.count + dead;
+        dead += thread_is_dead(process, *tid);
+    return stat.threads <= held + dead;
 }
 
-bool stop_all(struct stop *stop, const struct process *process, struct error *err)
+static bool stop_process(struct stop *stop, const struct process *process, struct error *err)
 {
-    *stop = (struct stop){.process = process};
     SCOPED(map_deinit) struct map seen = {0};
+    size_t first = stop->threads.count;
     do {
         scoped_vec pid_list tids = {0}, fresh = {0};
         process_threads(process, &tids);
@@ -132,12 +133,42 @@ bool stop_all(struct stop *stop, const struct process *process, struct error *er
             if (!map_get(&seen, (uint64_t)*tid))
                 map_put(&seen, (uint64_t)*vec_push(&fresh, *tid), stop);
         stop->began_ns = stop->began_ns ?: clock_now_ns();
-        if (!fresh.count && clock_now_ns() - stop->began_ns > STOP_PATIENCE_MS * NS_PER_MS)
+        if (!fresh.count && is_overdue(stop))
             return error_again(err, "the threads of pid %d keep changing", process->pid);
-        if (!stop_threads(stop, &fresh, err))
+        if (!stop_threads(stop, process, &fresh, err))
             return false;
-    } while (!holds_all(stop));
-    return check_alive(stop, err);
+    } while (!holds_all(process, stop->threads.count - first));
+    return true;
+}
+
+// One that has run another program since it was found, as after a vfork, has memory of its own.
+static bool stop_sharer(struct stop *stop, pid_t pid, struct error *err)
+{
+    struct process process;
+    pid_t member = stop->threads.items[0].tid;
+    size_t first = stop->threads.count;
+    if (!sharers_match(member, pid) || !process_open(&process, pid, err))
+        return true;
+    struct process *sharer = *vec_push(&stop->sharers, xmalloc(sizeof *sharer));
+    *sharer = process;
+    return stop_process(stop, sharer, err) &&
+           (stop->threads.count == first || sharers_match(member, stop->threads.items[first].tid) ||
+            error_again(err, "the processes that share the memory of pid %d keep changing",
+                        stop->process->pid));
+}
+
+bool stop_all(struct stop *stop, const struct process *process, struct error *err)
+{
+    *stop = (struct stop){.process = process};
+    scoped_vec struct sharer_search search = {0};
+    if (!sharers_find(&search, process, err) || !stop_process(stop, process, err))
+        return false;
+    if (!stop_volunteer(stop))
+        return process_lost(process, err);
+    for (size_t i = 0; sharers_find(&search, process, err) && i < search.found.count; i++)
+        if (!stop_sharer(stop, search.found.items[i], err))
+            return false;
+    return true;
 }
 
 uint64_t stop_release(struct stop *stop)
@@ -146,7 +177,72 @@ uint64_t stop_release(struct stop *stop)
         ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
     uint64_t pause_ns = stop->threads.count ? clock_now_ns() - stop->began_ns : 0;
     vec_deinit(&stop->threads);
+    vec_each (sharer, &stop->sharers) {
+        process_close(*sharer);
+        free(*sharer);
+    }
+    vec_deinit(&stop->sharers);
     return pause_ns;
+}
+
+bool stop_check_length(const struct process *process, struct error *err)
+{
+    struct process_stat stat = {0};
+    process_stat(process, &stat);
+    scoped_free char *subject = xasprintf("pid %d, with its %lu threads,", process->pid, stat.threads);
+    return pause_check(subject, (double)stat.threads * THREAD_MS, err);
+}
+
+static bool nudge(struct stop *stop, size_t index, struct error *err)
+{
+    struct stopped_thread *thread = &stop->threads.items[index];
+    struct stop one;
+    ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
+    clock_sleep_us(20);
+    bool ok = stop_one(&one, thread->process, thread->tid, err);
+    *thread = one.threads.count ? one.threads.items[0] : stop->threads.items[--stop->threads.count];
+    vec_deinit(&one.threads);
+    return ok;
+}
+
+static bool check_no_newcomer(const struct stop *stop, struct error *err)
+{
+    size_t own = 0;
+    vec_each (thread, &stop->threads)
+        own += thread->process == stop->process;
+    return holds_all(stop->process, own) ||
+           error_again(err, "the threads of pid %d keep changing", stop->process->pid);
+}
+
+bool stop_move_out(struct stop *stop, thread_test *is_inside, const void *context, const char *what,
+                   uint64_t timeout_ms, struct error *err)
+{
+    uint64_t deadline_ms = clock_now_ms() + timeout_ms;
+    bool nudged = false;
+    for (size_t i = 0; i < stop->threads.count; i++) {
+        for (; is_inside(context, &stop->threads.items[i]); nudged = true) {
+            if (clock_now_ms() > deadline_ms)
+                return error_again(err, "thread %d stays inside %s; if it is stopped, continue it first",
+                                   stop->threads.items[i].tid, what);
+            if (!nudge(stop, i, err))
+                return false;
+        }
+    }
+    return !nudged || check_no_newcomer(stop, err);
+}
+
+// One that is in no system call has the least to lose if we die while we have it.
+struct stopped_thread *stop_volunteer(const struct stop *stop)
+{
+    struct stopped_thread *best = NULL;
+    vec_each (thread, &stop->threads) {
+        if (thread->process != stop->process || thread_is_kernel_worker(thread))
+            continue;
+        if ((long)thread->regs.orig_rax < 0)
+            return thread;
+        best = best ?: thread;
+    }
+    return best;
 }
 
 static int compare_words(const void *left, const void *right)
@@ -158,7 +254,7 @@ bool stop_shares_thread_pointers(const struct stop *stop)
 {
     scoped_vec VEC(uint64_t) pointers = {0};
     vec_each (thread, &stop->threads)
-        if (thread->regs.fs_base)
+        if (thread->regs.fs_base && !thread_is_kernel_worker(thread))
             vec_push(&pointers, thread->regs.fs_base);
     vec_sort(&pointers, compare_words);
     for (size_t i = 1; i < pointers.count; i++)

@@ -2,32 +2,32 @@
 #pragma once
 
 #include "inject/blocked.h"
-
-#include <sys/user.h>
-
-struct stopped_thread {
-    pid_t tid;
-    struct user_regs_struct regs;
-};
+#include "inject/thread.h"
 
 struct stop {
     const struct process *process;
-    VEC(struct stopped_thread) threads;
+    VEC(struct stopped_thread) threads; // the process's own come first
+    VEC(struct process *) sharers;      // other processes that use its memory, and are stopped with it
     uint64_t began_ns;
 };
 
-// Each fails within a second. Call stop_await_transfers() first, and release the stop whatever they return.
+// Each fails within a second. Release the stop whatever they return.
 bool stop_all(struct stop *stop, const struct process *process, struct error *err);
 bool stop_one(struct stop *stop, const struct process *process, pid_t tid, struct error *err);
 // Lets the threads go. Gives the nanoseconds since the first was stopped; 0 the second time.
 uint64_t stop_release(struct stop *stop);
 #define scoped_stop SCOPED(stop_release)
 
+// Fails with ERROR_PAUSE if the process has so many threads that merely stopping them takes too long.
+bool stop_check_length(const struct process *process, struct error *err);
+
+typedef bool thread_test(const void *context, const struct stopped_thread *thread);
+// Lets each thread that `is_inside` something run for a moment, while the others stay stopped, until none is.
+// Fails with ERROR_AGAIN if one stays in `what` for `timeout_ms`.
+bool stop_move_out(struct stop *stop, thread_test *is_inside, const void *context, const char *what,
+                   uint64_t timeout_ms, struct error *err);
+
+// The thread that is best borrowed for system calls.
+struct stopped_thread *stop_volunteer(const struct stop *stop);
 // Whether two threads have one thread pointer, as after a raw clone.
 bool stop_shares_thread_pointers(const struct stop *stop);
-
-// Writes `thread->regs` back.
-bool stop_set_registers(const struct stopped_thread *thread);
-
-// Whether it has ended, and so needs no stopping.
-bool thread_is_dead(const struct process *process, pid_t tid);

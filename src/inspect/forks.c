@@ -4,6 +4,7 @@
 #include "inspect/sum.h"
 #include "proc/limits.h"
 #include "trace/family.h"
+#include "trace/thinning.h"
 
 #define ENDED_KEPT 64
 
@@ -41,6 +42,8 @@ static void drop_oldest_ended(struct inspection *inspection)
             continue;
         bool vacant = elder && !may_still_count(target);
         sum_retire(target);
+        if (vacant && target->trace)
+            thinning_release(target->trace);
         inspection_drop(inspection, target);
         if (vacant) {
             family_free_seat(elder->trace, seat);
@@ -64,9 +67,15 @@ static void list_children(struct inspection *inspection, struct target *elder, c
         drop_oldest_ended(inspection);
     }
     if (family->unseated && !seating->warned)
-        progress_notice("some children of pid %d are not counted: there is room for %d at a time",
-                        elder->snapshot.pid, FAMILY_SEATS - 1);
-    seating->warned |= family->unseated != 0;
+        progress_notice("some children of pid %d are not counted: %s", elder->snapshot.pid,
+                        family->pids[FAMILY_SEATS - 1]
+                            ? "there is room for 4,095 at a time"
+                            : "their agents would take too much of the memory that is left");
+    else if (family->confined && !seating->warned)
+        progress_notice(
+            "some children of pid %d are not counted: its seccomp filter forbids getpid or remap_file_pages",
+            elder->snapshot.pid);
+    seating->warned |= family->unseated || family->confined;
 }
 
 static void discover(struct inspection *inspection)

@@ -125,6 +125,11 @@ void inspection_unwatch(struct inspection *inspection, int fd)
     }
 }
 
+void inspection_wake_at(struct inspection *inspection, uint64_t time_ms)
+{
+    inspection->wake_ms = MIN(inspection->wake_ms, time_ms);
+}
+
 void inspection_discover(struct inspection *inspection)
 {
     vec_each (extension, &inspection->extensions)
@@ -162,6 +167,7 @@ static void serve(struct inspection *inspection, int fd)
 
 bool inspection_poll(struct inspection *inspection, int fd, uint64_t timeout_ms)
 {
+    inspection->wake_ms = inspection->next_tick_ms;
     vec_each (extension, &inspection->extensions)
         if ((*extension)->waiting && !inspection->left)
             (*extension)->waiting(inspection);
@@ -173,8 +179,8 @@ bool inspection_poll(struct inspection *inspection, int fd, uint64_t timeout_ms)
     vec_each (target, &inspection->targets)
         if ((*target)->live && !*(*target)->snapshot.ended && !inspection->left)
             vec_push(&fds, (struct pollfd){.fd = (*target)->process.pidfd, .events = POLLIN});
-    uint64_t until_tick = inspection->next_tick_ms - MIN(inspection->next_tick_ms, clock_now_ms());
-    poll(fds.items, fds.count, (int)MIN(POLL_MAX_MS, MIN(timeout_ms, until_tick)));
+    uint64_t until_wake = inspection->wake_ms - MIN(inspection->wake_ms, clock_now_ms());
+    poll(fds.items, fds.count, (int)MIN(POLL_MAX_MS, MIN(timeout_ms, until_wake)));
 
     for (size_t i = first_target; i < fds.count; i++)
         vec_each (target, &inspection->targets)

@@ -32,7 +32,7 @@ struct inspection {
     VEC(struct target *) targets;             // the first is the one that the user named
     VEC(const struct extension *) extensions; // those that have started, in order
     VEC(struct watch) watches;
-    uint64_t next_tick_ms;
+    uint64_t next_tick_ms, wake_ms;
     bool left;       // we have let go of the targets
     bool quitting;   // a command asked the front end to end
     bool leak_found; // for --fail-on-leak
@@ -57,6 +57,8 @@ bool inspection_is_running(const struct inspection *inspection);
 void inspection_watch(struct inspection *inspection, struct watch watch);
 void inspection_unwatch(struct inspection *inspection, int fd);
 
+// For an extension's `waiting`: this wait is to end by then.
+void inspection_wake_at(struct inspection *inspection, uint64_t time_ms);
 // Has the extensions look for new targets.
 void inspection_discover(struct inspection *inspection);
 // Samples every target and tells the extensions.

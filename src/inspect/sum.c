@@ -108,6 +108,7 @@ static void add_target(struct snapshot *total, const struct snapshot *snapshot, 
     total->time_ms = MAX(total->time_ms, snapshot->time_ms);
     figures->dropped = figure_add(figures->dropped, snapshot->figures.dropped);
     figures->estimated |= snapshot->figures.estimated;
+    figures->shortages |= snapshot->figures.shortages;
     vec_each (site, &snapshot->figures.sites) {
         struct summed_site *entry = summed(site);
         if (!entry->row) {

@@ -2,16 +2,22 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
+#include "inject/resume.h"
 #include "inspect/plugin.h"
 #include "inspect/scripts.h"
 #include "trace/family.h"
 #include "trace/ledger.h"
 #include "trace/lock.h"
 #include "trace/start.h"
+#include "trace/thinning.h"
 
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define MODULES_AT_EXEC 3 // the program, the loader and the vDSO
+#define EXEC_TRIES 5
+#define EXEC_RETRY_US 20000
 
 static struct script_plan plan_scripts(struct target *target)
 {
@@ -31,8 +37,7 @@ static void start_tracing(struct target *target)
         error_set(&target->refusal, "this needs to change the process, which --no-inject forbids");
         return;
     }
-    target->lock = trace_lock(&target->process, &target->refusal);
-    if (target->lock < 0 || options->objects_only)
+    if (!trace_lock(&target->lock, &target->process, &target->refusal) || options->objects_only)
         return;
     struct script_plan scripts = plan_scripts(target);
     target->trace =
@@ -52,7 +57,7 @@ static void identify(struct target *target)
     snprintf(snapshot->runtime, sizeof snapshot->runtime, "%s", target->plugin ? target->plugin->name : "");
 }
 
-struct target *target_create(const struct inspection_options *options, pid_t pid, struct error *err)
+static struct target *try_create(const struct inspection_options *options, pid_t pid, struct error *err)
 {
     struct process process;
     if (pid == getpid()) {
@@ -71,7 +76,6 @@ struct target *target_create(const struct inspection_options *options, pid_t pid
         .live = true,
         .process = process,
         .namer.skip = options->skip,
-        .lock = -1,
     };
     target->readable = modules_init(&target->modules, &target->process, &target->refusal);
     if (target->readable) {
@@ -79,6 +83,31 @@ struct target *target_create(const struct inspection_options *options, pid_t pid
         start_tracing(target);
     }
     target->began_ms = clock_now_ms();
+    return target;
+}
+
+// Whether it has run another program as we attached, or its loader has not yet brought in the libraries.
+static bool is_between_programs(const struct target *target)
+{
+    const struct modules *modules = &target->modules;
+    if (target->trace || process_has_ended(&target->process))
+        return false;
+    if (!target->readable)
+        return target->refusal.kind == ERROR_GONE;
+    bool only_loader = modules->loader_base && modules->loaded.count <= MODULES_AT_EXEC &&
+                       !modules_named(modules, "ld-musl");
+    return memory_is_gone(&modules->memory) || !modules->entry || only_loader ||
+           target->refusal.kind == ERROR_GONE;
+}
+
+struct target *target_create(const struct inspection_options *options, pid_t pid, struct error *err)
+{
+    struct target *target = try_create(options, pid, err);
+    for (int tries = 1; target && is_between_programs(target) && tries < EXEC_TRIES; tries++) {
+        target_destroy(target);
+        clock_sleep_us(EXEC_RETRY_US);
+        target = try_create(options, pid, err);
+    }
     return target;
 }
 
@@ -92,7 +121,6 @@ struct target *target_create_child(struct target *elder, uint32_t seat, struct p
         .options = elder->options,
         .namer.skip = elder->namer.skip,
         .plugin = elder->plugin,
-        .lock = -1,
         .began_ms = clock_now_ms(),
         .elder = elder,
         .seat = seat,
@@ -103,9 +131,9 @@ struct target *target_create_child(struct target *elder, uint32_t seat, struct p
     memcpy(snapshot->runtime, elder->snapshot.runtime, sizeof snapshot->runtime);
     target->readable = modules_init(&target->modules, &target->process, &target->refusal);
     if (target->readable)
-        target->lock = trace_lock(&target->process, &target->refusal);
+        trace_lock(&target->lock, &target->process, &target->refusal);
     target->trace =
-        trace_adopt(elder->trace, seat, target->lock >= 0 ? &target->modules : NULL, &target->refusal);
+        trace_adopt(elder->trace, seat, target->lock.held ? &target->modules : NULL, &target->refusal);
     snapshot->tracing = target->trace != NULL;
     return target;
 }
@@ -117,7 +145,7 @@ void target_destroy(struct target *target)
         namer_deinit(&target->namer);
         if (target->readable)
             modules_deinit(&target->modules);
-        cleanup_close(&target->lock);
+        trace_unlock(&target->lock);
         process_close(&target->process);
     }
     map_each (slot, &target->slots)
@@ -135,9 +163,9 @@ bool target_is_running(const struct target *target)
 
 bool target_may_change(const struct target *target, struct error *err)
 {
-    if (target->lock < 0)
+    if (!target->lock.held)
         *err = target->refusal;
-    return target->lock >= 0;
+    return target->lock.held;
 }
 
 // Its memory goes a moment before the process does, and also when it runs another program.
@@ -195,10 +223,9 @@ void target_sample(struct target *target)
             snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
         describe_end(&target->process, snapshot->ended, sizeof snapshot->ended);
         snapshot->tracing = false;
-        if (target->lock >= 0) // so that the next program in this process can be attached
+        if (target->lock.held) // so that the next program in this process can be attached
             error_set(&target->refusal, "pid %d: %s", snapshot->pid, snapshot->ended);
-        cleanup_close(&target->lock);
-        target->lock = -1;
+        trace_unlock(&target->lock);
     }
 }
 
@@ -211,25 +238,41 @@ static bool ends_shortly(struct target *target)
     return *target->snapshot.ended;
 }
 
-bool target_leave(struct target *target, struct error *err)
+static bool remove_agent(struct target *target, struct error *err)
 {
-    target_sample(target);
-    if (!target->live || !target->snapshot.tracing || target->lock < 0 || target->options->keep)
-        return true;
     enum removal removal = REMOVAL_NOTHING;
+    SCOPED(map_deinit) struct map identities = {0};
+    family_add_identity(target->trace, &identities);
     if (!trace_remove(&target->trace->access, &removal, err) && !ends_shortly(target))
         return error_set(err, "%s; the agent is still counting: remove it with `meminspect detach %d`",
                          err->message, target->process.pid);
     target->snapshot.tracing = false;
-    family_clean_descendants(&target->process, target->trace->access.ignore_seccomp);
+    family_clean_descendants(&target->process, &identities, target->trace->access.ignore_seccomp);
     if (removal == REMOVAL_INERT && target_is_running(target)) {
-        region_clear(&target->trace->region, 0, target->trace->region.layout.size);
-        progress_notice(
-            "pid %d has its code back, but a thread is still inside a hook, so an idle stub stays; the next "
-            "attach or `meminspect detach %d` takes care of it",
-            target->process.pid, target->process.pid);
+        thinning_release(target->trace);
+        progress_notice("pid %d has its code back, but an idle stub stays: %.*s. The next "
+                        "attach or `meminspect detach %d` takes care of it",
+                        target->process.pid, (int)strcspn(err->message, ";"), err->message,
+                        target->process.pid);
     }
     return true;
+}
+
+bool target_withdraw(struct target *target, struct error *err)
+{
+    target_sample(target);
+    target->withdrawn = !target->snapshot.tracing || remove_agent(target, err);
+    return target->withdrawn;
+}
+
+bool target_leave(struct target *target, struct error *err)
+{
+    target_sample(target);
+    bool ok = !target->live || !target->snapshot.tracing || !target->lock.held || target->options->keep ||
+              remove_agent(target, err);
+    if (target->live)
+        resume_leave(&target->process);
+    return ok;
 }
 
 void **target_slot(struct target *target, const void *owner)

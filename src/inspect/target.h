@@ -5,6 +5,7 @@
 #include "inspect/options.h"
 #include "inspect/residency.h"
 #include "inspect/snapshot.h"
+#include "trace/lock.h"
 
 struct target {
     struct inspection *inspection;
@@ -19,8 +20,9 @@ struct target {
     struct namer namer;
     const struct plugin *plugin; // its runtime, or NULL
     struct trace *trace;         // NULL if it is not traced
+    bool withdrawn;              // or no longer, for want of memory
     struct error refusal;        // then, why
-    int lock;                    // held while we may change it; else -1
+    struct trace_lock lock;      // held while we may change it
     uint64_t began_ms;
     struct residency residency;
     unsigned measurements; // of that
@@ -45,6 +47,8 @@ bool target_is_running(const struct target *target);
 // Fails, saying why, unless we may write to the process or run code in it.
 bool target_may_change(const struct target *target, struct error *err);
 
+// Takes out the agent while the inspection goes on. The figures stay.
+bool target_withdraw(struct target *target, struct error *err);
 // Takes out the agent, unless the options say to keep it. The figures stay.
 bool target_leave(struct target *target, struct error *err);
 

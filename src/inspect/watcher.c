@@ -86,7 +86,6 @@ static struct target *plain_target(const struct listed *process)
 {
     struct target *target = xcalloc(1, sizeof *target);
     *target = (struct target){.snapshot = {.pid = process->pid, .command = xstrdup(process->command)},
-                              .lock = -1,
                               .began_ms = clock_now_ms()};
     error_set(&target->refusal, "`watch` reads only RSS and VSZ, until --trace attaches");
     return target;

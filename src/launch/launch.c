@@ -237,8 +237,12 @@ void launch_clean_orphans(const struct launch *launch)
 {
     SCOPED(process_close) struct process self = {.dir = -1, .pidfd = -1};
     const struct inspection_options *options = &launch->inspection->options;
+    SCOPED(map_deinit) struct map identities = {0};
+    vec_each (target, &launch->inspection->targets)
+        if ((*target)->trace)
+            family_add_identity((*target)->trace, &identities);
     if (!options->keep && !options->no_inject && process_open(&self, getpid(), &(struct error){0}))
-        family_clean_descendants(&self, options->trace.ignore_seccomp);
+        family_clean_descendants(&self, &identities, options->trace.ignore_seccomp);
 }
 
 // Only we can reap our children, so their PIDs cannot have been reused.

@@ -94,7 +94,7 @@ bool inventory_take(struct inventory *inventory, const struct process *process, 
     // The last read shows that the list of mappings was not cut short by an exit.
     return ((!(parts & INVENTORY_PAGES) || add_pages(inventory, &pagemap)) &&
             pagemap_read(&pagemap, 0, &(uint64_t){0}, 1)) ||
-           error_set(err, "pid %d has ended or run another program", process->pid);
+           process_lost(process, err);
 }
 
 void inventory_deinit(struct inventory *inventory)

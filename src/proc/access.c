@@ -33,7 +33,7 @@ bool access_explain(const struct process *process, struct error *err)
     pid_t pid = process->pid;
     scoped_free char *status = process_read_file(process, "status");
     if (!status || process_has_ended(process))
-        return error_set(err, "pid %d has ended", pid);
+        return process_lost(process, err);
     if (status_number(status, "TracerPid"))
         return explain_tracer(pid, (pid_t)status_number(status, "TracerPid"), err);
     int yama = access_yama_scope();

@@ -51,7 +51,7 @@ bool maps_read(struct maps *maps, const struct process *process, struct error *e
         if (mapping_parse(line, &mapping))
             vec_push(&maps->list, mapping);
     }
-    return maps->list.count || error_set(err, "pid %d has ended", process->pid);
+    return maps->list.count || process_lost(process, err);
 }
 
 void maps_deinit(struct maps *maps)

@@ -19,7 +19,6 @@ bool memory_read(const struct memory *memory, uint64_t address, void *buffer, si
 size_t memory_read_some(const struct memory *memory, uint64_t address, void *buffer, size_t size);
 // A new string of at most `limit` bytes, or NULL.
 char *memory_read_string(const struct memory *memory, uint64_t address, size_t limit);
-// Also into code, while we are the tracer.
 bool memory_write(const struct memory *memory, uint64_t address, const void *buffer, size_t size);
 
 // The process has ended, or runs another program now.

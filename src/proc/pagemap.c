@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define HUGE_BYTES (2 * MIB)
+#define USER_END ((1ULL << 47) - PAGE_BYTES)
 #define KERNEL_HALF (1ULL << 63) // [vsyscall] is listed in maps, but lies beyond the page tables
 
 // PAGEMAP_SCAN, which the headers of older systems lack.
@@ -180,4 +181,21 @@ bool pagemap_runs(const struct pagemap *pagemap, uint64_t start, uint64_t end, p
     end = round_up(end, PAGE_BYTES);
     return pagemap->scans ? runs_by_scan(pagemap, start, end, runs)
                           : runs_by_reading(pagemap, start, end, runs);
+}
+
+void pagemap_find_guards(const struct pagemap *pagemap, page_runs *guards)
+{
+    struct scan_region regions[512];
+    struct scan_request request = {.size = sizeof request,
+                                   .end = USER_END,
+                                   .regions = (uintptr_t)regions,
+                                   .region_count = COUNT_OF(regions),
+                                   .all_of = SCAN_GUARD,
+                                   .returned = SCAN_GUARD};
+    for (int count; pagemap->guards && request.start < request.end &&
+                    (count = ioctl(pagemap->fd, SCAN_IOCTL, &request)) >= 0;) {
+        for (int i = 0; i < count; i++)
+            vec_push(guards, (struct page_run){.start = regions[i].start, .end = regions[i].end});
+        request.start = MAX(request.walk_end, count ? regions[count - 1].end : 0);
+    }
 }

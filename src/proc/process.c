@@ -1,6 +1,8 @@
 #include "proc/process.h"
 
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -8,15 +10,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 #define FILE_LIMIT GIB
+#define EXIT_TIMEOUT_MS 100 // for every thread of a process that was killed to begin its exit
 
 bool stat_parse(const char *text, struct process_stat *stat)
 {
@@ -39,6 +42,8 @@ bool stat_parse(const char *text, struct process_stat *stat)
     stat->threads = fields[20];
     stat->start_ticks = fields[22];
     stat->vsz_bytes = fields[23];
+    stat->stack_start = fields[28];
+    stat->heap_start = fields[47];
     stat->exit_code = (int)fields[52];
     return true;
 }
@@ -113,7 +118,9 @@ bool process_open(struct process *process, pid_t pid, struct error *err)
                    ? error_set(err, "there is no process with pid %d; look it up with ps or pgrep", pid)
                    : error_errno(err, "cannot open %s", path);
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (check_kind(process, err)) // which also shows that the pidfd is of the same process
+    // It also shows that the pidfd is of the same process. For an instant of an exec by another thread, the
+    // main one looks like the zombie of a process.
+    if (check_kind(process, err) || (clock_sleep_us(1000), check_kind(process, err)))
         return true;
     process_close(process);
     return false;
@@ -126,31 +133,37 @@ void process_close(struct process *process)
     process->dir = process->pidfd = -1;
 }
 
+// Takes `fd`.
+static void list_numbers(int fd, pid_list *pids)
+{
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (!directory)
+        return;
+    uint64_t pid = 0;
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (parse_number(entry->d_name, INT_MAX, &pid))
+            vec_push(pids, (pid_t)pid);
+    closedir(directory);
+}
+
 void process_threads(const struct process *process, pid_list *tids)
 {
-    int fd = openat(process->dir, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
-    if (!tasks)
-        return;
-    uint64_t tid = 0;
-    for (const struct dirent *entry; (entry = readdir(tasks));)
-        if (parse_number(entry->d_name, INT_MAX, &tid))
-            vec_push(tids, (pid_t)tid);
-    closedir(tasks);
+    list_numbers(openat(process->dir, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), tids);
+}
+
+void pids_list_all(pid_list *pids)
+{
+    list_numbers(open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC), pids);
 }
 
 static void children_by_scan(const struct process *process, pid_list *pids)
 {
-    DIR *all = opendir("/proc");
-    uint64_t pid = 0;
-    for (const struct dirent *entry; all && (entry = readdir(all));) {
-        struct process_stat stat;
-        if (parse_number(entry->d_name, INT_MAX, &pid) && pid_stat((pid_t)pid, &stat) &&
-            stat.parent == process->pid)
-            vec_push(pids, (pid_t)pid);
-    }
-    if (all)
-        closedir(all);
+    scoped_vec pid_list all = {0};
+    struct process_stat stat;
+    pids_list_all(&all);
+    vec_each (pid, &all)
+        if (pid_stat(*pid, &stat) && stat.parent == process->pid)
+            vec_push(pids, *pid);
 }
 
 void process_children(const struct process *process, pid_list *pids)
@@ -170,14 +183,20 @@ void process_children(const struct process *process, pid_list *pids)
     }
 }
 
-int process_open_file(const struct process *process, const char *name, int flags)
+pid_t process_living_thread(const struct process *process)
 {
     // The main thread has a root directory for as long as it lives.
     if (faccessat(process->dir, "root", F_OK, 0) == 0 || errno != ENOENT)
-        return openat(process->dir, name, flags | O_CLOEXEC);
+        return process->pid;
     scoped_vec pid_list tids = {0};
     process_threads(process, &tids);
-    scoped_free char *path = xasprintf("task/%d/%s", tids.count > 1 ? tids.items[1] : process->pid, name);
+    return tids.count > 1 ? tids.items[1] : process->pid;
+}
+
+int process_open_file(const struct process *process, const char *name, int flags)
+{
+    pid_t tid = process_living_thread(process);
+    scoped_free char *path = tid == process->pid ? xstrdup(name) : xasprintf("task/%d/%s", tid, name);
     return openat(process->dir, path, flags | O_CLOEXEC);
 }
 
@@ -190,10 +209,7 @@ char *process_read_file(const struct process *process, const char *name)
 int process_open_path(const struct process *process, const char *path)
 {
     scoped_close int root = process_open_file(process, "root", O_PATH | O_DIRECTORY);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    scoped_close int found = root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-    if (found < 0 && root >= 0 && errno == ENOSYS)
-        found = openat(root, path + strspn(path, "/"), O_PATH | O_CLOEXEC);
+    scoped_close int found = root < 0 ? -1 : path_open_in_root(root, path);
     return file_reopen_regular(found);
 }
 
@@ -238,6 +254,30 @@ bool process_has_ended(const struct process *process)
         return poll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, 0) > 0;
     struct process_stat stat;
     return !process_stat(process, &stat) || (stat.state == 'Z' && stat.threads <= 1);
+}
+
+static bool has_living_thread(const struct process *process)
+{
+    scoped_vec pid_list tids = {0};
+    struct process_stat stat;
+    process_threads(process, &tids);
+    vec_each (tid, &tids)
+        if (thread_stat(process, *tid, &stat) && !(stat.flags & PF_EXITING))
+            return true;
+    return false;
+}
+
+// An exec kills the other threads as an exit does, and a tracer's zombies hold both up. But one thread
+// outlives an exec. It takes over the main thread's id, and can be missed once as it does.
+bool process_lost(const struct process *process, struct error *err)
+{
+    uint64_t deadline_ms = clock_now_ms() + EXIT_TIMEOUT_MS;
+    for (unsigned misses = 0; misses < 3 && !process_has_ended(process); clock_sleep_us(1000)) {
+        misses = has_living_thread(process) ? 0 : misses + 1;
+        if (!misses && clock_now_ms() > deadline_ms)
+            return error_of_kind(err, ERROR_GONE, "pid %d ran another program; attach again", process->pid);
+    }
+    return error_of_kind(err, ERROR_GONE, "pid %d has ended", process->pid);
 }
 
 bool process_exit_status(const struct process *process, int *status)

@@ -32,6 +32,10 @@ typedef VEC(pid_t) pid_list;
 // Both append, and add nothing for a process that has ended.
 void process_threads(const struct process *process, pid_list *tids);
 void process_children(const struct process *process, pid_list *pids);
+// Appends every process that /proc shows.
+void pids_list_all(pid_list *pids);
+// The main thread, or another if that has ended.
+pid_t process_living_thread(const struct process *process);
 
 struct process_stat {
     char name[64];
@@ -40,7 +44,8 @@ struct process_stat {
     dev_t terminal;
     unsigned flags;
     uint64_t threads, user_ticks, system_ticks, start_ticks, vsz_bytes;
-    uint64_t faults; // minor and major
+    uint64_t stack_start, heap_start; // 0 unless we may trace it
+    uint64_t faults;                  // minor and major
     int exit_code;
 };
 
@@ -64,5 +69,8 @@ pid_t process_inner_pid(const struct process *process);
 bool process_shares_namespace(const struct process *a, const struct process *b, const char *kind);
 
 bool process_has_ended(const struct process *process);
+// For when its memory or its threads have gone from under us: says whether it has ended or run another
+// program, as an ERROR_GONE. Returns false.
+bool process_lost(const struct process *process, struct error *err);
 // Its wait status, where the kernel still tells a bystander.
 bool process_exit_status(const struct process *process, int *status);

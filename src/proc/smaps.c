@@ -64,7 +64,7 @@ bool smaps_read(struct smaps *smaps, const struct process *process, struct error
     smaps_parse(smaps, text);
     if (refused)
         return access_explain(process, err);
-    return smaps->usage.count || error_set(err, "pid %d has ended", process->pid);
+    return smaps->usage.count || process_lost(process, err);
 }
 
 void smaps_deinit(struct smaps *smaps)

@@ -108,14 +108,26 @@ static void qualify(const struct snapshot *snapshot, struct table *table)
     const struct figures *figures = &snapshot->figures;
     table->estimated |= figures->estimated;
     table->incomplete |= figures->dropped != 0;
-    if (figures->estimated)
+    table->incomplete |= (figures->shortages & ~SHORTAGE_THINNED) != 0;
+    if (figures->shortages & SHORTAGE_THINNED)
+        table_note(table,
+                   "these figures are estimates: memory was short, so tracing thinned itself to sampling");
+    else if (figures->estimated)
         table_note(table, "these figures are estimates from sampling");
+    if (figures->shortages & SHORTAGE_STACKS)
+        table_note(table,
+                   "the agent had no room for more stacks, and counts their blocks under (other stacks); use "
+                   "a lower --bt, or a higher --memory-limit");
+    if (figures->shortages & SHORTAGE_PAGES)
+        table_note(table,
+                   "the agent had no room to note all of the process's mappings, so some stacks may be cut "
+                   "short or lack script lines; use a higher --memory-limit");
     if (figures->dropped)
-        table_note(
-            table,
-            "these figures are incomplete: the agent is at its memory limit and dropped %s allocations; "
-            "use --sample 512k, or a higher --memory-limit",
-            format_count(figures->dropped).text);
+        table_note(table,
+                   "these figures are incomplete: the agent had no room for %s allocations, threads or "
+                   "mappings; use "
+                   "a higher --memory-limit",
+                   format_count(figures->dropped).text);
 }
 
 static bool run_on(const struct command *command, struct request *request, bool stale, struct table *table,
@@ -134,6 +146,9 @@ static bool run_on(const struct command *command, struct request *request, bool 
         return true;
     if (target->snapshot.counted)
         qualify(&target->snapshot, table);
+    table->incomplete |= target->withdrawn;
+    if (target->withdrawn)
+        table_note(table, "%s; these are its last figures", target->refusal.message);
     if (target->trace && *target->trace->scripts.note)
         table_note(table, "%s", target->trace->scripts.note);
     return true;

@@ -92,8 +92,7 @@ static struct target *target_from(sqlite3_stmt *row)
     *target = (struct target){.snapshot = {.pid = (pid_t)sql_number(row, 1),
                                            .command = xstrdup(sql_text(row, 2) ?: ""),
                                            .rss_bytes = UNKNOWN,
-                                           .vsz_bytes = UNKNOWN},
-                              .lock = -1};
+                                           .vsz_bytes = UNKNOWN}};
     snprintf(target->snapshot.allocator, sizeof target->snapshot.allocator, "%s", sql_text(row, 3) ?: "");
     snprintf(target->snapshot.runtime, sizeof target->snapshot.runtime, "%s", sql_text(row, 4) ?: "");
     error_set(&target->refusal, "%s", sql_text(row, 5) ?: "");

@@ -8,6 +8,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -42,6 +44,25 @@ static int start_finder(const char *build_id, pid_t *finder)
     return failure ? -1 : ends[0];
 }
 
+static void *reap(void *finder)
+{
+    waitpid((pid_t)(intptr_t)finder, NULL, 0);
+    return NULL;
+}
+
+// It goes on downloading into the cache. The thread takes no signal, which would be the front end's.
+static void reap_later(pid_t finder)
+{
+    sigset_t all;
+    pthread_attr_t attributes;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_create(&(pthread_t){0}, &attributes, reap, (void *)(intptr_t)finder);
+    pthread_attr_destroy(&attributes);
+}
+
 int debuginfod_fetch(const char *build_id, const char *name)
 {
     static bool slow;
@@ -54,6 +75,7 @@ int debuginfod_fetch(const char *build_id, const char *name)
         if (!progress_step("asking debuginfod", clock_now_ms() - began, patience) ||
             clock_now_ms() - began > patience) {
             slow = true;
+            reap_later(finder);
             progress_notice(
                 "debuginfod has not sent the symbols of %s yet; if they come, the next run will have them",
                 name);

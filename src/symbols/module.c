@@ -175,6 +175,22 @@ uint64_t module_export(struct module *module, const char *name)
     return symbol ? module->bias + symbol->address : module_lookup(module, name);
 }
 
+bool module_imports(struct module *module, const char *name)
+{
+    module_symtab(module);
+    for (Elf_Scn *section = NULL; module->elf && (section = elf_nextscn(module->elf, section));) {
+        GElf_Shdr header;
+        GElf_Sym symbol;
+        bool dynamic = gelf_getshdr(section, &header) && header.sh_type == SHT_DYNSYM;
+        Elf_Data *data = dynamic ? elf_getdata(section, NULL) : NULL;
+        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
+            if (symbol.st_shndx == SHN_UNDEF &&
+                strcmp(elf_strptr(module->elf, header.sh_link, symbol.st_name) ?: "", name) == 0)
+                return true;
+    }
+    return false;
+}
+
 bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size)
 {
     size_t names = 0;

@@ -61,6 +61,8 @@ struct symtab *module_symtab(struct module *module);
 uint64_t module_lookup(struct module *module, const char *name);
 // The same for one that it exports, without reading the rest: in a large library that is most of an attach.
 uint64_t module_export(struct module *module, const char *name);
+// Whether its file leaves this symbol for a library to define.
+bool module_imports(struct module *module, const char *name);
 // Where a section lies in the process.
 bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size);
 // The value of a tag in the dynamic section as it stands in memory, or 0.

@@ -170,7 +170,7 @@ bool modules_update(struct modules *modules, const struct maps *maps, struct err
     __typeof__(earlier) partial = modules->loaded;
     modules->loaded = earlier;
     earlier = partial;
-    return error_set(err, "pid %d has ended or run another program", modules->process->pid);
+    return process_lost(modules->process, err);
 }
 
 bool modules_refresh(struct modules *modules, struct error *err)

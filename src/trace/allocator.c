@@ -239,13 +239,13 @@ static bool add_saving(struct module *module, const char *name, enum hook_call c
     const struct symbol *symbol = module ? find_function(module, "", name) : NULL;
     if (symbol) {
         struct entry entry = entry_for(module, symbol, HANDLER_SAVING, (struct hook){.call = call});
-        entry.optional = call < CALL_MMAP;
+        entry.optional = call < CALL_MPROTECT;
         entries_add(entries, entry);
     }
     return symbol != NULL;
 }
 
-void system_entries(const struct modules *modules, bool for_reader, entry_list *entries)
+void system_entries(const struct modules *modules, entry_list *entries)
 {
     // tcmalloc has these too, and goes to the kernel by itself.
     vec_each (module, &modules->loaded) {
@@ -255,11 +255,12 @@ void system_entries(const struct modules *modules, bool for_reader, entry_list *
         add_saving(*module, "mmap", CALL_MMAP, entries);
         add_saving(*module, "mmap64", CALL_MMAP, entries);
         add_saving(*module, "mremap", CALL_MREMAP, entries);
-        if (for_reader) { // a script reader follows pointers into the heap, so it must hear of every page
-                          // that goes
-            add_saving(*module, "brk", CALL_BRK, entries);
-            add_saving(*module, "mprotect", CALL_MPROTECT, entries);
-        }
+        add_saving(*module, "mprotect", CALL_MPROTECT, entries);
+        add_saving(*module, "pkey_mprotect", CALL_PKEY_MPROTECT, entries);
+        add_saving(*module, "madvise", CALL_MADVISE, entries);
+        add_saving(*module, "brk", CALL_BRK, entries);
+        add_saving(*module, "prctl", CALL_PRCTL, entries);
+        add_saving(*module, "syscall", CALL_SYSCALL, entries);
     }
     add_saving(modules_at(modules, modules->loader_base), "_dl_debug_state", CALL_LOADER, entries);
 }

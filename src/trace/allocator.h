@@ -55,5 +55,5 @@ void entries_add(entry_list *entries, struct entry entry);
 void allocator_entries(const struct allocator *allocator, entry_list *entries);
 // The functions of a runtime's own allocator.
 void table_entries(const struct script_plan *plan, const struct modules *modules, entry_list *entries);
-// The calls that change mappings, and the loader's notice to debuggers.
-void system_entries(const struct modules *modules, bool for_reader, entry_list *entries);
+// The calls that change mappings or install a seccomp filter, and the loader's notice to debuggers.
+void system_entries(const struct modules *modules, entry_list *entries);

@@ -12,8 +12,7 @@ static struct module *take_module(struct catalog *catalog, uint32_t index, bool 
 {
     struct trace *trace = catalog->trace;
     struct region_module record;
-    region_read(&trace->region, offsetof(struct region, modules) + index * sizeof record, &record,
-                sizeof record);
+    region_read(&trace->region, trace->region.layout.modules + index * sizeof record, &record, sizeof record);
     record.path[sizeof record.path - 1] = '\0';
     if (record.start >= record.end || record.build_id_size > BUILD_ID_MAX)
         return NULL;
@@ -32,7 +31,8 @@ static struct module *take_module(struct catalog *catalog, uint32_t index, bool 
     bool late = !module->opened;
     module_symtab(module); // now, while its file can still be found
     if (late)
-        config_add_wrappers(&trace->access.memory, trace->span, index, module, trace->namer->skip);
+        config_add_wrappers(&trace->access.memory, trace->span, &trace->span_layout, index, module,
+                            trace->namer->skip);
     return module;
 }
 
@@ -52,6 +52,12 @@ static void name_stack(struct stack *stack)
         return;
     }
     for (uint32_t i = 0; site->kind != SITE_NAME && i < site->depth; i++) {
+        if (site->frames[i] == FRAME_CUT || site->frames[i] == FRAME_NO_ROOM) {
+            vec_push(&stack->frames,
+                     (struct frame){.function = site->frames[i] == FRAME_CUT ? "(stack cut short)"
+                                                                             : "(other stacks)"});
+            continue;
+        }
         uint32_t index = FRAME_MODULE(site->frames[i]);
         struct module *module = index < catalog->modules.count ? catalog->modules.items[index] : NULL;
         namer_append(catalog->trace->namer, module, FRAME_ADDRESS(site->frames[i]), &stack->frames);

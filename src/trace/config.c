@@ -10,8 +10,6 @@
 #include <time.h>
 #include <unistd.h>
 
-typedef VEC(struct wrapper) wrapper_list;
-
 static int compare_wrappers(const void *left, const void *right)
 {
     return COMPARE(((const struct wrapper *)left)->start, ((const struct wrapper *)right)->start);
@@ -36,18 +34,17 @@ static void find_wrappers(struct module *module, const regex_t *skip, size_t roo
     }
 }
 
-static void add_module(struct agent_config *config, struct module *module, const regex_t *skip)
+static void add_module(struct config_draft *config, struct module *module, const regex_t *skip)
 {
     const struct modules *modules = module->owner;
-    struct agent_settings *settings = &config->settings;
-    struct agent_module *record = &config->modules[settings->module_count++];
+    struct agent_module *record = vec_push(&config->modules, (struct agent_module){0});
     *record = (struct agent_module){
         .shared = {.start = module->start,
                    .end = module->end,
                    .bias = module->bias,
                    .build_id_size = (uint32_t)module->build_id_size},
         .eh_frame_hdr = module->eh_frame_hdr,
-        .first_wrapper = settings->wrapper_count,
+        .first_wrapper = (uint32_t)config->wrappers.count,
         .loaded = 1,
         .pinned = module->executable || module->start == modules->loader_base ||
                   module->start == modules->vdso_base,
@@ -57,9 +54,9 @@ static void add_module(struct agent_config *config, struct module *module, const
     if (!module->eh_frame_hdr)
         module_section(module, ".eh_frame", &record->eh_frame, &record->eh_frame_size);
     scoped_vec wrapper_list wrappers = {0};
-    find_wrappers(module, skip, AGENT_WRAPPERS - settings->wrapper_count, &wrappers);
+    find_wrappers(module, skip, AGENT_WRAPPERS_MAX - config->wrappers.count, &wrappers);
     vec_each (wrapper, &wrappers)
-        config->wrappers[settings->wrapper_count++] = *wrapper;
+        vec_push(&config->wrappers, *wrapper);
     record->wrapper_count = (uint32_t)wrappers.count;
 }
 
@@ -113,16 +110,6 @@ static uint64_t find_clock_words(const struct modules *modules)
     return after ? their_data->start + after - sizeof *words : 0;
 }
 
-// It may grow, but never into another mapping, and Linux maps nothing in the megabyte below it.
-static void find_main_stack(const struct process *process, struct agent_settings *settings)
-{
-    scoped_maps struct maps maps;
-    const struct mapping *stack =
-        maps_read(&maps, process, &(struct error){0}) ? maps_named(&maps, "[stack]") : NULL;
-    settings->main_stack_low = stack ? stack->start - MIB : 0;
-    settings->main_stack_top = stack ? stack->end : 0;
-}
-
 static uint64_t find_loader_list(const struct modules *modules)
 {
     struct module *program = modules_at(modules, modules->entry),
@@ -132,12 +119,12 @@ static uint64_t find_loader_list(const struct modules *modules)
                                     : 0;
 }
 
-struct agent_config *config_create(struct modules *modules, const allocator_list *allocators,
+struct config_draft *config_create(struct modules *modules, const allocator_list *allocators,
                                    const regex_t *skip)
 {
-    struct agent_config *config = xcalloc(1, sizeof *config);
+    struct config_draft *config = xcalloc(1, sizeof *config);
     struct module *vdso = modules_at(modules, modules->vdso_base);
-    config->settings = (struct agent_settings){
+    config->head.settings = (struct agent_settings){
         .clock_gettime = vdso ? module_lookup(vdso, "__vdso_clock_gettime") : 0,
         .clock_base_ns = coarse_now_ns(),
         .clock_words = vdso ? find_clock_words(modules) : 0,
@@ -146,55 +133,77 @@ struct agent_config *config_create(struct modules *modules, const allocator_list
         .seed = clock_now_ns(),
         .has_fsgsbase = (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) != 0,
         .counting = COUNTING_WITH_TLS,
-        .module_count = 1,
     };
-    find_main_stack(modules->process, &config->settings);
     vec_each (allocator, allocators)
         if (allocator->kind > ALLOCATOR_GLIBC)
-            config->settings.counting = COUNTING_ON;
+            config->head.settings.counting = COUNTING_ON;
+    vec_push(&config->modules, (struct agent_module){0});
     vec_each (module, &modules->loaded) {
-        if (config->settings.module_count == REGION_MODULES - 1)
-            break;
         add_module(config, *module, skip);
         vec_each (allocator, allocators)
             if (allocator->module == *module && allocator->kind <= ALLOCATOR_MIMALLOC &&
                 !(*module)->executable)
-                config->modules[config->settings.module_count - 1].allocator = 1;
+                config->modules.items[config->modules.count - 1].allocator = 1;
     }
     return config;
 }
 
-bool config_write(const struct agent_config *config, const struct memory *memory, uint64_t span)
+void config_destroy(struct config_draft *config)
 {
-    const struct agent_settings *settings = &config->settings;
-    size_t head_bytes =
-        offsetof(struct agent_config, modules) + settings->module_count * sizeof(struct agent_module);
-    return memory_write(memory, span + SPAN_CONFIG, config, head_bytes) &&
-           memory_write(memory, CONFIG_AT(span, wrappers), config->wrappers,
+    if (!config)
+        return;
+    vec_deinit(&config->modules);
+    vec_deinit(&config->wrappers);
+    free(config);
+}
+
+void config_set_layouts(struct config_draft *config, const struct region_layout *region,
+                        const struct span_layout *span)
+{
+    struct agent_settings *settings = &config->head.settings;
+    settings->layout = *region;
+    settings->span = *span;
+    settings->module_count = (uint32_t)MIN(config->modules.count, span->module_count);
+    settings->wrapper_count = (uint32_t)MIN(config->wrappers.count, span->wrapper_count);
+    vec_each (module, &config->modules)
+        if (module->first_wrapper + module->wrapper_count > settings->wrapper_count)
+            module->wrapper_count = 0;
+}
+
+bool config_write(const struct config_draft *config, const struct memory *memory, uint64_t span)
+{
+    const struct agent_settings *settings = &config->head.settings;
+    return memory_write(memory, span + SPAN_CONFIG, &config->head, sizeof config->head) &&
+           memory_write(memory, span + settings->span.modules, config->modules.items,
+                        settings->module_count * sizeof(struct agent_module)) &&
+           memory_write(memory, span + settings->span.wrappers, config->wrappers.items,
                         settings->wrapper_count * sizeof(struct wrapper));
 }
 
-void config_add_wrappers(const struct memory *memory, uint64_t span, uint32_t index, struct module *module,
-                         const regex_t *skip)
+void config_add_wrappers(const struct memory *memory, uint64_t span, const struct span_layout *layout,
+                         uint32_t index, struct module *module, const regex_t *skip)
 {
-    uint64_t record_at = CONFIG_AT(span, modules) + index * sizeof(struct agent_module);
+    uint64_t record_at = span + layout->modules + index * sizeof(struct agent_module);
     struct agent_settings settings;
     struct agent_module record;
     if (!memory_read(memory, CONFIG_AT(span, settings), &settings, sizeof settings) ||
-        settings.wrapper_count > AGENT_WRAPPERS || !memory_read(memory, record_at, &record, sizeof record) ||
-        record.shared.start != module->start || record.wrapper_count)
+        settings.wrapper_count > layout->wrapper_count ||
+        !memory_read(memory, record_at, &record, sizeof record) || record.shared.start != module->start ||
+        record.wrapper_count)
         return;
     scoped_vec wrapper_list wrappers = {0};
-    find_wrappers(module, skip, AGENT_WRAPPERS - settings.wrapper_count, &wrappers);
+    find_wrappers(module, skip, layout->wrapper_count - settings.wrapper_count, &wrappers);
     uint32_t first = settings.wrapper_count, count = (uint32_t)wrappers.count, used = first + count;
-    uint32_t generation = settings.generation + 1024; // far from any that the agent may be raising it to
+    // Far from any that the agent may be raising them to.
+    uint32_t generation = settings.generation + 1024, memo_generation = settings.memo_generation + 65536;
     if (!count)
         return;
     // The agent reads these as we write, so the count comes after what it counts.
-    memory_write(memory, CONFIG_AT(span, wrappers) + first * sizeof(struct wrapper), wrappers.items,
+    memory_write(memory, span + layout->wrappers + first * sizeof(struct wrapper), wrappers.items,
                  count * sizeof(struct wrapper));
     memory_write(memory, CONFIG_AT(span, settings.wrapper_count), &used, sizeof used);
     memory_write(memory, record_at + offsetof(struct agent_module, first_wrapper), &first, sizeof first);
     memory_write(memory, record_at + offsetof(struct agent_module, wrapper_count), &count, sizeof count);
     memory_write(memory, CONFIG_AT(span, settings.generation), &generation, sizeof generation);
+    memory_write(memory, CONFIG_AT(span, settings.memo_generation), &memo_generation, sizeof memo_generation);
 }

@@ -1,6 +1,7 @@
 #include "trace/family.h"
 
 #include "inject/clone.h"
+#include "inject/resume.h"
 #include "trace/lock.h"
 #include "trace/presence.h"
 
@@ -10,9 +11,9 @@
 bool family_clean(const struct process *process, bool ignore_seccomp, enum removal *removal,
                   struct error *err)
 {
-    scoped_close int lock = trace_lock(process, err);
+    SCOPED(trace_unlock) struct trace_lock lock;
     struct modules modules;
-    if (lock < 0 || !modules_init(&modules, process, err))
+    if (!trace_lock(&lock, process, err) || !modules_init(&modules, process, err))
         return false;
     struct remote_access access;
     bool ok =
@@ -20,20 +21,42 @@ bool family_clean(const struct process *process, bool ignore_seccomp, enum remov
     if (ok)
         clone_reap_abandoned(&access);
     remote_access_deinit(&access);
+    resume_leave(process);
     modules_deinit(&modules);
     return ok;
 }
 
-static bool holds_agent(const struct process *process)
+// What of ours is mapped in a process.
+struct holding {
+    bool agent;
+    uint64_t region_inode; // 0 if there is no region: only an agent that follows forks passes its own on
+};
+
+static struct holding read_holding(const struct process *process)
 {
     scoped_maps struct maps maps;
     scoped_vec piece_list pieces = {0};
     if (maps_read(&maps, process, &(struct error){0}))
         pieces_find(&maps, &pieces);
-    return pieces.count > 0;
+    const struct piece *region = pieces_of_kind(&pieces, PIECE_REGION);
+    return (struct holding){.agent = pieces.count > 0,
+                            .region_inode = region ? maps_find(&maps, region->start)->inode : 0};
 }
 
-size_t family_clean_descendants(const struct process *process, bool ignore_seccomp)
+void family_read_identity(const struct process *process, struct map *identities)
+{
+    map_put(identities, read_holding(process).region_inode, identities);
+}
+
+void family_add_identity(const struct trace *trace, struct map *identities)
+{
+    struct stat memfd;
+    if (fstat(trace->region.fd, &memfd) == 0)
+        map_put(identities, memfd.st_ino, identities);
+}
+
+size_t family_clean_descendants(const struct process *process, const struct map *identities,
+                                bool ignore_seccomp)
 {
     scoped_vec pid_list children = {0};
     process_children(process, &children);
@@ -44,8 +67,10 @@ size_t family_clean_descendants(const struct process *process, bool ignore_secco
         enum removal removal = REMOVAL_NOTHING;
         if (!process_open(&child, *pid, &ignored))
             continue;
-        cleaned += holds_agent(&child) && family_clean(&child, ignore_seccomp, &removal, &ignored);
-        cleaned += family_clean_descendants(&child, ignore_seccomp);
+        struct holding holding = read_holding(&child);
+        if (holding.agent && (!holding.region_inode || map_get(identities, holding.region_inode)))
+            cleaned += family_clean(&child, ignore_seccomp, &removal, &ignored);
+        cleaned += family_clean_descendants(&child, identities, ignore_seccomp);
     }
     return cleaned;
 }

@@ -7,8 +7,14 @@
 // Removes whatever of ours is in a process that no inspector holds.
 bool family_clean(const struct process *process, bool ignore_seccomp, enum removal *removal,
                   struct error *err);
-// The same for each of its descendants, as far as that can be done. Gives how many had something.
-size_t family_clean_descendants(const struct process *process, bool ignore_seccomp);
+// An identity tells one agent, with the copies that forks have made of it, from any other. These add to a set
+// that of the agent which is in a process now, and that of a trace.
+void family_read_identity(const struct process *process, struct map *identities);
+void family_add_identity(const struct trace *trace, struct map *identities);
+// Cleans each descendant that has an idle copy of an agent, or one of the `identities`, as far as that can be
+// done. One that was attached by itself keeps its own. Gives how many were cleaned.
+size_t family_clean_descendants(const struct process *process, const struct map *identities,
+                                bool ignore_seccomp);
 
 // The table of a trace that founded a family; false for any other trace.
 bool family_read(const struct trace *trace, struct family *family);

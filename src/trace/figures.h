@@ -19,7 +19,8 @@ struct figures {
     int64_t live_bytes, live_blocks, peak_bytes, total_bytes, allocs, frees, mmap_bytes;
     int64_t dropped;
     bool estimated;
-    uint32_t resets; // by this inspector: figures with different values cannot be compared
+    unsigned shortages; // an `enum shortage`; recordings do not keep it
+    uint32_t resets;    // by this inspector: figures with different values cannot be compared
 };
 
 // The site with this id, or NULL.

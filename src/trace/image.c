@@ -64,7 +64,7 @@ static struct code *place_near(struct builder *builder, uint64_t address)
 {
     struct image *image = builder->image;
     for (size_t i = 0; i <= image->islands.count; i++)
-        if (distance(builder->places[i].address, address) < NEAR_BYTES + SPAN_BYTES)
+        if (distance(builder->places[i].address, address) < NEAR_BYTES + image->manifest->span_bytes)
             return &builder->places[i];
     uint64_t island = image->islands.count < AGENT_ISLANDS ? reserve_near(builder, address, ISLAND_BYTES) : 0;
     if (!island)
@@ -144,20 +144,20 @@ static uint64_t busiest_function(const entry_list *entries)
 }
 
 bool image_build(struct image *image, const struct modules *modules, const entry_list *entries,
-                 struct error *err)
+                 uint64_t span_bytes, struct error *err)
 {
     *image = (struct image){.file = xcalloc(SPAN_CONFIG + AGENT_ISLANDS * ISLAND_BYTES, 1)};
     image->manifest = (struct manifest *)image->file;
     image->manifest->magic = MANIFEST_MAGIC;
     image->manifest->version = REGION_VERSION;
-    image->manifest->span_bytes = SPAN_BYTES;
+    image->manifest->span_bytes = span_bytes;
     memcpy(image->file + SPAN_CODE, agent_code, (size_t)(agent_code_end - agent_code));
 
     struct builder builder = {.image = image, .modules = modules};
     bool ok = maps_read(&builder.maps, modules->process, err);
-    image->span = ok ? reserve_near(&builder, busiest_function(entries), SPAN_BYTES) : 0;
+    image->span = ok ? reserve_near(&builder, busiest_function(entries), span_bytes) : 0;
     if (ok && !image->span)
-        image->span = reserve_near(&builder, modules->vdso_base, SPAN_BYTES);
+        image->span = reserve_near(&builder, modules->vdso_base, span_bytes);
     ok = ok && (image->span ||
                 error_set(err, "pid %d has no free addresses near its allocator", modules->process->pid));
     builder.places[0] = (struct code){.bytes = image->file + SPAN_TRAMPOLINES,

@@ -19,7 +19,7 @@ struct image {
 };
 
 bool image_build(struct image *image, const struct modules *modules, const entry_list *entries,
-                 struct error *err);
+                 uint64_t span_bytes, struct error *err);
 // Puts in what a plugin has planned, and gives the settings that lead to it.
 struct agent_script image_add_reader(struct image *image, const struct modules *modules,
                                      const struct script_plan *plan);

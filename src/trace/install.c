@@ -2,80 +2,39 @@
 
 #include "base/clock.h"
 #include "inject/tracer.h"
+#include "trace/allowance.h"
 #include "trace/config.h"
 #include "trace/image.h"
 #include "trace/layout.h"
 #include "trace/patching.h"
+#include "trace/permits.h"
+#include "trace/readable_pages.h"
+#include "trace/region_mapping.h"
 #include "trace/remove.h"
+#include "trace/thread_records.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #define PATIENCE_MS 2000
+#define MOVE_OUT_MS 50
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 struct install {
     struct trace *trace;
     const struct trace_options *options;
-    entry_list entries;
+    entry_list entries, system_entries;
     struct image image;    // of a fresh install
     struct presence inert; // else what we reuse
     const struct manifest *manifest;
-    struct agent_config *config;
+    struct config_draft *config;
+    struct readable_draft readable;
     struct syscall_plan plan;
-    uint64_t memory_limit;
+    struct layout_needs needs;
+    struct agent_size size;
 };
-
-void install_plan(struct syscall_plan *plan, bool follow_forks)
-{
-    remote_memory_plan(plan);
-    vec_push(&plan->calls, SYSCALL(mmap, 0, PAGE_BYTES, READ_WRITE, MAP_SHARED, 1000));
-    vec_push(&plan->calls, SYSCALL(madvise, 0, PAGE_BYTES, MADV_WIPEONFORK));
-    vec_push(&plan->calls, SYSCALL(madvise, 0, PAGE_BYTES, MADV_DONTDUMP));
-    vec_push(&plan->calls, SYSCALL(madvise, 0, PAGE_BYTES, MADV_DONTFORK));
-    vec_push(&plan->calls, SYSCALL(futex, 0, FUTEX_CMP_REQUEUE_PRIVATE));
-    vec_push(&plan->calls, SYSCALL(futex, 0, FUTEX_WAIT_PRIVATE, 1));
-    if (follow_forks) {
-        vec_push(&plan->calls, SYSCALL(getpid, 0));
-        vec_push(&plan->calls, SYSCALL(remap_file_pages, 0, PAGE_BYTES, 0, 0, MAP_NONBLOCK));
-    }
-}
-
-// After mlockall(MCL_FUTURE) our first mapping has been locked, if nothing else has.
-static bool locks_memory(const struct process *process)
-{
-    scoped_free char *status = process_read_file(process, "status");
-    return status_number(status, "VmLck") > 0;
-}
-
-bool install_map_region(struct remote *remote, const struct remote_file *file,
-                        const struct region_layout *layout, uint64_t *address, uint64_t *family_address,
-                        struct error *err)
-{
-    struct remote_map map = {.address = *address,
-                             .size = layout->size,
-                             .offset = region_offset(layout, 0),
-                             .protection = READ_WRITE,
-                             .flags = MAP_SHARED | (*address ? MAP_FIXED : 0),
-                             .file = file,
-                             .unlock = locks_memory(remote->access->process)};
-    if (!remote_map(remote, &map, err) ||
-        !remote_syscall(remote, SYSCALL(madvise, map.address, map.size, MADV_DONTDUMP), NULL, err))
-        return false;
-    *address = map.address;
-    if (!family_address)
-        return remote_syscall(remote, SYSCALL(madvise, map.address, map.size, MADV_DONTFORK), NULL, err);
-    map.address = *family_address;
-    map.flags = MAP_SHARED | (map.address ? MAP_FIXED : 0);
-    map.size = sizeof(struct family);
-    map.offset = 0;
-    bool ok = remote_map(remote, &map, err);
-    *family_address = map.address;
-    return ok;
-}
 
 static bool map_code(const struct image *image, struct remote *remote, const struct remote_file *file,
                      struct error *err)
@@ -84,7 +43,7 @@ static bool map_code(const struct image *image, struct remote *remote, const str
         return error_errno(err, "cannot write the agent to a memfd");
     for (size_t i = 0; i <= image->islands.count; i++) {
         struct remote_map map = {.address = i ? image->islands.items[i - 1] : image->span,
-                                 .size = i ? ISLAND_BYTES : SPAN_BYTES,
+                                 .size = i ? ISLAND_BYTES : image->manifest->span_bytes,
                                  .offset = i ? SPAN_CONFIG + (i - 1) * ISLAND_BYTES : 0,
                                  .protection = PROT_READ | PROT_EXEC,
                                  .flags = MAP_PRIVATE | MAP_FIXED_NOREPLACE,
@@ -97,34 +56,35 @@ static bool map_code(const struct image *image, struct remote *remote, const str
     return true;
 }
 
-static bool map_span(const struct image *image, struct remote *remote, struct error *err)
+static bool map_span(const struct image *image, const struct span_layout *layout, struct remote *remote,
+                     struct error *err)
 {
     struct remote_file file;
-    if (!remote_file_create(remote, CODE_SUFFIX, image_file_bytes(image), &file, err))
+    if (!remote_file_create(remote, CODE_SUFFIX, MAX(image_file_bytes(image), layout->size), &file, err))
         return false;
     scoped_close int ours = file.ours;
     bool mapped = map_code(image, remote, &file, err);
     if (!remote_file_close(remote, &file, mapped ? err : &(struct error){0}) || !mapped)
         return false;
     struct remote_map data = {.address = image->span + SPAN_CONFIG,
-                              .size = SPAN_BYTES - SPAN_CONFIG,
+                              .size = layout->size - PAGE_BYTES - SPAN_CONFIG,
                               .protection = READ_WRITE,
                               .flags = MAP_PRIVATE | MAP_FIXED,
-                              .unlock = locks_memory(remote->access->process)};
+                              .unlock = install_must_unlock(remote->access->process)};
     return remote_map(remote, &data, err) &&
            remote_syscall(
-               remote, SYSCALL(madvise, image->span + SPAN_STATE, SPAN_BYTES - SPAN_STATE, MADV_WIPEONFORK),
+               remote,
+               SYSCALL(madvise, image->span + SPAN_STATE, layout->modules - SPAN_STATE, MADV_WIPEONFORK),
                NULL, err);
 }
 
 static bool create_region(struct install *install, struct remote *remote, struct error *err)
 {
     struct trace *trace = install->trace;
-    struct agent_settings *settings = &install->config->settings;
+    struct agent_settings *settings = &install->config->head.settings;
     uint64_t family_address = 0;
     struct remote_file file;
-    settings->layout = layout_for(install->memory_limit);
-    trace->family = install->options->follow_forks;
+    trace->family = install->options->follow_forks && settings->layout.for_family;
     if (!remote_file_create(remote, REGION_SUFFIX,
                             region_offset(&settings->layout, trace->family ? FAMILY_SEATS : 1), &file, err))
         return false;
@@ -133,9 +93,10 @@ static bool create_region(struct install *install, struct remote *remote, struct
                                &settings->layout, err) &&
               install_map_region(remote, &file, &settings->layout, &trace->region_address,
                                  trace->family ? &family_address : NULL, err);
-    if (!ok && (errno == ENOMEM || errno == EAGAIN) && install->memory_limit > MEMORY_LIMIT_MIN &&
+    if (!ok && (errno == ENOMEM || errno == EAGAIN) && install->size.memory_limit > MEMORY_LIMIT_LEAST &&
         !install->inert.span) {
-        install->memory_limit = MAX(MEMORY_LIMIT_MIN, install->memory_limit / 4); // trace with what fits
+        // Trace with what fits.
+        install->size.memory_limit = MAX(MEMORY_LIMIT_LEAST, install->size.memory_limit / 4);
         err->kind = ERROR_AGAIN;
     }
     settings->region = (struct region *)trace->region_address;
@@ -146,35 +107,32 @@ static bool create_region(struct install *install, struct remote *remote, struct
 static void fill_region(const struct install *install)
 {
     const struct region_file *region = &install->trace->region;
-    const struct agent_config *config = install->config;
-    region->head->control.depth = install->options->depth;
-    region->head->control.sample_bytes = install->options->sample_bytes;
-    region->head->control.filtered = install->options->sample_bytes != 0;
-    if (config->settings.script.next)
-        region->head->usage.bytes = sizeof(struct region) - offsetof(struct region, names);
-    region->head->usage.modules = config->settings.module_count;
+    const struct agent_settings *settings = &install->config->head.settings;
+    volatile struct region *head = region->head;
+    head->control.depth = install->options->depth;
+    head->control.sample_bytes = head->control.chosen_sample_bytes = install->options->sample_bytes;
+    head->control.filtered = install->options->sample_bytes != 0;
+    head->usage.modules = settings->module_count;
     uint32_t lanes = 0; // the threads of an agent that we wake keep theirs
-    memory_read(&install->trace->access.memory, STATE_AT(install->trace->span, thread_count), &lanes,
+    memory_read(&install->trace->access.memory, STATE_AT(install->trace->span, lane_count), &lanes,
                 sizeof lanes);
-    region->head->usage.lanes = lanes;
-    scoped_free struct region_module *modules = xcalloc(config->settings.module_count, sizeof *modules);
-    for (uint32_t i = 0; i < config->settings.module_count; i++)
-        modules[i] = config->modules[i].shared;
-    region_write(region, offsetof(struct region, modules), modules,
-                 config->settings.module_count * sizeof *modules);
+    head->usage.lanes = lanes;
+    region_write_budget(region, &(struct budget){.drawn = region->layout.fixed_bytes + REGION_BASE_BYTES,
+                                                 .chosen_limit = install->options->memory_limit});
+    region_grant(region, install->size.granted_bytes);
+    scoped_free struct region_module *modules = xcalloc(settings->module_count, sizeof *modules);
+    for (uint32_t i = 0; i < settings->module_count; i++)
+        modules[i] = install->config->modules.items[i].shared;
+    region_write(region, region->layout.modules, modules, settings->module_count * sizeof *modules);
 }
 
 // While it was idle the agent saw nothing being unmapped, and what its threads hold is of the old region.
 static void clear_stale_state(const struct trace *trace)
 {
     static const uint64_t zeros[KNOWN_PAGES];
-    const struct memory *memory = &trace->access.memory;
-    memory_write(memory, STATE_AT(trace->span, known_pages), zeros, sizeof zeros);
-    for (uint32_t i = 1; i <= MIN(trace->region.head->usage.lanes, REGION_LANES_MAX); i++) {
-        uint64_t thread = STATE_AT(trace->span, threads) + i * sizeof(struct thread);
-        memory_write(memory, thread + offsetof(struct thread, spare_slot), zeros, sizeof *zeros);
-        memory_write(memory, thread + offsetof(struct thread, unreported_bytes), zeros, sizeof *zeros);
-    }
+    memory_write(&trace->access.memory, STATE_AT(trace->span, known_pages), zeros, sizeof zeros);
+    thread_records_clear(&trace->access.memory, trace->span, offsetof(struct thread, spare_slot));
+    thread_records_clear(&trace->access.memory, trace->span, offsetof(struct thread, unreported_bytes));
 }
 
 static bool switch_word(const struct trace *trace, uint64_t address, uint32_t value, struct error *err)
@@ -186,10 +144,39 @@ static bool switch_word(const struct trace *trace, uint64_t address, uint32_t va
 static bool map_all(struct install *install, struct stop *stop, struct error *err)
 {
     scoped_remote struct remote remote = {0};
-    return remote_begin(&remote, &install->trace->access, stop, patching_volunteer(stop), &install->plan,
-                        err) &&
-           (install->inert.span || map_span(&install->image, &remote, err)) &&
+    struct agent_settings *settings = &install->config->head.settings;
+    if (!remote_begin(&remote, &install->trace->access, stop, permits_volunteer(stop), &install->plan, err))
+        return false;
+    settings->permits =
+        permits_find(stop, &remote.seccomp, install->trace->span, settings->layout.for_family);
+    return (install->inert.span || map_span(&install->image, &settings->span, &remote, err)) &&
            create_region(install, &remote, err);
+}
+
+// It has passed the place of our hook, and has yet to make its call.
+static bool is_changing_mappings(const void *context, const struct stopped_thread *thread)
+{
+    const struct install *install = context;
+    vec_each (entry, &install->system_entries)
+        if (thread->regs.rip > entry->address && thread->regs.rip < entry->address + entry->size &&
+            (long)thread->regs.orig_rax < 0)
+            return true;
+    return false;
+}
+
+static bool configure(struct install *install, const struct maps *maps, struct error *err)
+{
+    struct trace *trace = install->trace;
+    const struct memory *memory = &trace->access.memory;
+    fill_region(install);
+    if (install->inert.span)
+        clear_stale_state(trace);
+    if (!switch_word(trace, STATE_AT(trace->span, settled), 1, err))
+        return false;
+    return (readable_draft_write(&install->readable, maps, memory, trace->span, install->inert.span,
+                                 &install->config->head.settings) &&
+            config_write(install->config, memory, trace->span)) ||
+           error_errno(err, "cannot write to pid %d", trace->access.process->pid);
 }
 
 // The target runs on correctly if we die after any step of this.
@@ -199,54 +186,53 @@ static bool apply(void *context, struct error *err)
     struct trace *trace = install->trace;
     scoped_maps struct maps maps = {0};
     scoped_stop struct stop stop = {0};
-    if (!maps_read(&maps, trace->access.process, err) || !stop_all(&stop, trace->access.process, err) ||
+    if (!stop_all(&stop, trace->access.process, err) ||
+        !stop_move_out(&stop, is_changing_mappings, install, "a call that changes mappings", MOVE_OUT_MS,
+                       err) ||
+        !maps_read(&maps, trace->access.process, err) ||
         !patching_check(&trace->access, &stop, &maps, install->manifest, err) ||
-        !map_all(install, &stop, err))
+        !map_all(install, &stop, err) || !configure(install, &maps, err))
         return false;
-    fill_region(install);
-    if (install->inert.span)
-        clear_stale_state(trace);
-    vec_each (thread, &stop.threads)
-        if (thread->tid == trace->access.process->pid)
-            install->config->settings.main_thread_pointer = thread->regs.fs_base;
-    if (!switch_word(trace, STATE_AT(trace->span, settled), 1, err))
-        return false;
-    if (!config_write(install->config, &trace->access.memory, trace->span))
-        return error_errno(err, "cannot write to pid %d", trace->access.process->pid);
     tracer_step("agent configured");
     if (!patching_apply(&trace->access, &stop, install->manifest, err) ||
-        !switch_word(trace, STATE_AT(trace->span, counting), install->config->settings.counting, err))
+        !switch_word(trace, STATE_AT(trace->span, counting), install->config->head.settings.counting, err))
         return false;
     tracer_step("counting");
     trace->shares_thread_pointers = stop_shares_thread_pointers(&stop);
     trace->pause_ns = stop_release(&stop);
+    trace->span_layout = install->config->head.settings.span;
     return true;
 }
 
 static bool prepare(struct install *install, struct error *err)
 {
     struct trace *trace = install->trace;
+    struct process_stat stat = {0};
+    process_stat(trace->access.process, &stat);
     install->config = config_create(trace->modules, &trace->allocators, trace->namer->skip);
-    install->memory_limit = install->options->memory_limit ?: layout_default_limit(trace->access.process);
-    trace->clock_base_ns = install->config->settings.clock_base_ns;
-    install_plan(&install->plan, install->options->follow_forks);
-    if (install->memory_limit < MEMORY_LIMIT_MIN)
-        return error_set(
-            err,
-            "pid %d is too near its memory or address-space limit for the %lu MiB that the agent needs; "
-            "raise that limit, or insist with --memory-limit",
-            trace->access.process->pid, MEMORY_LIMIT_MIN / MIB);
-    stop_await_transfers(trace->access.process);
-    return true;
+    trace->clock_base_ns = install->config->head.settings.clock_base_ns;
+    install_plan(&install->plan);
+    system_entries(trace->modules, &install->system_entries);
+    readable_draft_init(&install->readable, trace->modules);
+    install->needs = (struct layout_needs){.modules = (uint32_t)install->config->modules.count,
+                                           .wrappers = (uint32_t)install->config->wrappers.count,
+                                           .threads = (uint32_t)stat.threads,
+                                           .page_groups = install->readable.group_count};
+    bool ok = allowance_choose_size(&install->size, trace->modules, &install->needs,
+                                    install->options->memory_limit, install->options->follow_forks, err);
+    trace->may_lock_all = install->size.may_lock_all;
+    return ok && stop_check_length(trace->access.process, err);
 }
 
 static void install_deinit(struct install *install)
 {
     vec_deinit(&install->entries);
+    vec_deinit(&install->system_entries);
     vec_deinit(&install->plan.calls);
     image_deinit(&install->image);
     presence_deinit(&install->inert);
-    free(install->config);
+    readable_draft_deinit(&install->readable);
+    config_destroy(install->config);
 }
 
 // The image depends on the target's mappings, so each attempt makes it anew.
@@ -254,14 +240,20 @@ static bool attempt_fresh(void *context, struct error *err)
 {
     struct install *install = context;
     struct trace *trace = install->trace;
+    bool for_family = install->options->follow_forks;
+    struct span_layout span = layout_for_span(install->size.memory_limit, &install->needs, for_family);
+    struct region_layout region =
+        layout_for_region(install->size.memory_limit, span.module_count, for_family);
+    config_set_layouts(install->config, &region, &span);
     image_deinit(&install->image);
-    if (!image_build(&install->image, trace->modules, &install->entries, err))
+    if (!image_build(&install->image, trace->modules, &install->entries, span.size, err))
         return false;
     snprintf(install->image.manifest->allocator, sizeof install->image.manifest->allocator, "%s",
              trace->allocators.items[0].name);
-    memcpy(install->config->hooks, install->image.hooks, sizeof install->image.hooks);
-    install->config->settings.script = image_add_reader(&install->image, trace->modules, &trace->scripts);
-    memcpy(install->config->script_facts, trace->scripts.facts, sizeof trace->scripts.facts);
+    memcpy(install->config->head.hooks, install->image.hooks, sizeof install->image.hooks);
+    install->config->head.settings.script =
+        image_add_reader(&install->image, trace->modules, &trace->scripts);
+    memcpy(install->config->head.script_facts, trace->scripts.facts, sizeof trace->scripts.facts);
     install->manifest = install->image.manifest;
     trace->span = install->image.span;
     trace->region_address = 0;
@@ -273,7 +265,7 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
     SCOPED(install_deinit) struct install install = {.trace = trace, .options = options};
     vec_each (allocator, &trace->allocators)
         allocator_entries(allocator, &install.entries);
-    system_entries(trace->modules, trace->scripts.reader != NULL, &install.entries);
+    system_entries(trace->modules, &install.entries);
     table_entries(&trace->scripts, trace->modules, &install.entries);
     vec_each (hook, &options->pool_hooks)
         if (!pool_hook_entries(hook, trace->modules, &install.entries, err) && !options->pools_optional)
@@ -287,6 +279,8 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
             err->kind != ERROR_AGAIN || clock_now_ms() > deadline)
             return false;
     }
+    if (install.size.prepay)
+        region_prepay(&trace->region);
     return true;
 }
 
@@ -314,17 +308,19 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
     const struct agent_settings *old = &install.inert.settings;
     leave_hooked_pointers(install.inert.manifest, memory);
     install.manifest = install.inert.manifest;
-    install.config->settings.script = old->script;
-    install.memory_limit = layout_limit(&old->layout);
-    install.config->settings.generation = old->generation + 1;
+    install.config->head.settings.script = old->script;
+    install.config->head.settings.readable.bitmaps_used = old->readable.bitmaps_used;
+    install.config->head.settings.memo_generation = old->memo_generation + 1;
+    config_set_layouts(install.config, &old->layout, &old->span);
+    install.config->head.settings.generation = old->generation + 1;
     trace->span = install.inert.span;
     trace->region_address =
         pieces_at(&install.inert.pieces, (uint64_t)old->region) ? (uint64_t)old->region : 0;
-    if (!install.memory_limit ||
-        !memory_read(memory, CONFIG_AT(trace->span, script_facts), install.config->script_facts,
-                     sizeof install.config->script_facts) ||
-        !memory_read(memory, CONFIG_AT(trace->span, hooks), install.config->hooks,
-                     sizeof install.config->hooks))
+    if (!layout_is_valid(&old->layout, &old->span) || old->span.size != install.manifest->span_bytes ||
+        !memory_read(memory, CONFIG_AT(trace->span, script_facts), install.config->head.script_facts,
+                     sizeof install.config->head.script_facts) ||
+        !memory_read(memory, CONFIG_AT(trace->span, hooks), install.config->head.hooks,
+                     sizeof install.config->head.hooks))
         return error_set(err, "a thread of pid %d is still inside an earlier call of ours; try again later",
                          trace->access.process->pid);
     return tracer_retry(apply, &install, PATIENCE_MS, err);

@@ -1,56 +1,116 @@
 #include "trace/layout.h"
 
-#include "proc/limits.h"
-
 #include <string.h>
 
-// What the agent may touch without asking: the roots, the site chains, the filter and its private state.
-#define FIXED_BYTES (3584 * KIB)
-#define NODE_BYTES (sizeof(struct node) + NODE_SLOTS * sizeof(struct block))
+// The filter, the stretches, the threads' slots and the agent's other small tables: at most, and as much as
+// a small process touches.
+#define SMALL_TABLES_BYTES (640 * KIB)
+#define SMALL_TABLES_USUAL_BYTES (160 * KIB)
+// A family has many processes, and each pays for these tables by itself.
+#define FAMILY_SCALE_BYTES (8 * MIB)
+#define RANGES_MAX 65536
+#define BITMAPS_MAX 8192
+#define SPAN_BYTES_MAX (32 * MIB)
 
-uint64_t layout_default_limit(const struct process *process)
+static uint32_t clamp(uint64_t value, uint64_t least, uint64_t most)
 {
-    struct process_stat stat = {0};
-    process_stat(process, &stat);
-    uint64_t space = limits_soft(process, "Max address space");
-    uint64_t space_left = space - MIN(space, stat.vsz_bytes);
-    return round_down(MIN(GIB, MIN(limits_memory(process).headroom_bytes / 4, space_left / 8)), MIB);
+    return (uint32_t)MIN(MAX(value, least), most);
 }
 
-static uint64_t place(struct region_layout *layout, uint64_t bytes)
+static uint32_t power_of_two_below(uint32_t value)
 {
-    uint64_t offset = layout->size;
-    layout->size += round_up(bytes, PAGE_BYTES);
+    return 1U << (31 - __builtin_clz(value));
+}
+
+// The size by which the tables that are touched at random are chosen.
+static uint64_t scale_of(uint64_t memory_limit, bool for_family)
+{
+    return for_family ? MIN(memory_limit / 16, FAMILY_SCALE_BYTES) : memory_limit;
+}
+
+static uint32_t rule_count(uint64_t scale)
+{
+    return power_of_two_below(clamp(scale / KIB, 2048, 32768));
+}
+
+static uint64_t place(uint64_t *size, uint64_t bytes)
+{
+    uint64_t offset = *size;
+    *size += round_up(bytes, PAGE_BYTES);
     return offset;
 }
 
-struct region_layout layout_for(uint64_t memory_limit)
+struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_count, bool for_family)
 {
-    uint64_t budget = memory_limit - FIXED_BYTES;
-    struct region_layout layout = {
-        .limit_bytes = budget,
-        .site_count = (uint32_t)MIN(REGION_SITES_MAX, budget / 2 / sizeof(struct site)),
-        .frame_count = (uint32_t)MIN(32 * REGION_SITES_MAX, budget / 2 / sizeof(uint64_t)),
-        .node_count = (uint32_t)(REGION_ROOTS + budget / NODE_BYTES),
-        .shadow_count = (uint32_t)MIN(REGION_STRETCHES, budget / 16 / SHADOW_BYTES),
-        .lane_count = (uint32_t)MIN(REGION_LANES_MAX, budget * 3 / 4 / sizeof(struct lane)),
-    };
-    place(&layout, sizeof(struct region));
-    layout.sites = place(&layout, layout.site_count * sizeof(struct site));
-    layout.longest = place(&layout, layout.site_count * sizeof(uint32_t));
-    layout.frames = place(&layout, layout.frame_count * sizeof(uint64_t));
-    layout.lanes = place(&layout, layout.lane_count * sizeof(struct lane));
-    layout.nodes = place(&layout, layout.node_count * sizeof(struct node));
-    layout.blocks = place(&layout, layout.node_count * (NODE_BYTES - sizeof(struct node)));
-    layout.shadows = place(&layout, layout.shadow_count * SHADOW_BYTES);
+    uint64_t scale = scale_of(memory_limit, for_family);
+    struct region_layout layout = {.memory_limit = memory_limit,
+                                   .for_family = for_family,
+                                   .module_count = module_count,
+                                   .root_count = power_of_two_below(clamp(scale / 16 / NODE_BYTES, 64, 4096)),
+                                   .chain_count = power_of_two_below(clamp(scale / 512, 2048, 65536))};
+    layout.fixed_bytes =
+        layout.root_count * NODE_BYTES + layout.chain_count * sizeof(uint32_t) +
+        rule_count(scale) * sizeof(struct cached_rule) +
+        (for_family || scale < MEMORY_LIMIT_MIN ? SMALL_TABLES_USUAL_BYTES : SMALL_TABLES_BYTES);
+    uint64_t room = memory_limit - layout.fixed_bytes;
+    layout.site_count = (uint32_t)MIN(REGION_SITES_MAX, room / 4 / sizeof(struct site));
+    layout.frame_count = (uint32_t)MIN(32 * REGION_SITES_MAX, room / 4 / sizeof(uint64_t));
+    layout.node_count = (uint32_t)(layout.root_count + room / NODE_BYTES);
+    layout.shadow_count = clamp(room / 16 / SHADOW_BYTES, 1, REGION_STRETCHES);
+    layout.lane_count = (uint32_t)MIN(AGENT_THREADS_MAX, room / 2 / sizeof(struct lane));
+    layout.range_count = clamp(room / 4 / sizeof(struct range), 0, RANGES_MAX);
+
+    place(&layout.size, sizeof(struct region));
+    layout.chains = place(&layout.size, layout.chain_count * sizeof(uint32_t));
+    layout.modules = place(&layout.size, layout.module_count * sizeof(struct region_module));
+    layout.ranges = place(&layout.size, layout.range_count * sizeof(struct range));
+    layout.sites = place(&layout.size, layout.site_count * sizeof(struct site));
+    layout.longest = place(&layout.size, layout.site_count * sizeof(uint32_t));
+    layout.frames = place(&layout.size, layout.frame_count * sizeof(uint64_t));
+    layout.lanes = place(&layout.size, layout.lane_count * sizeof(struct lane));
+    layout.nodes = place(&layout.size, layout.node_count * sizeof(struct node));
+    layout.blocks = place(&layout.size, layout.node_count * (NODE_BYTES - sizeof(struct node)));
+    layout.shadows = place(&layout.size, layout.shadow_count * SHADOW_BYTES);
     return layout;
 }
 
-uint64_t layout_limit(const struct region_layout *layout)
+struct span_layout layout_for_span(uint64_t memory_limit, const struct layout_needs *needs, bool for_family)
 {
-    uint64_t limit = layout->limit_bytes + FIXED_BYTES;
-    if (limit < MEMORY_LIMIT_MIN || limit > MEMORY_LIMIT_MAX)
-        return 0;
-    struct region_layout expected = layout_for(limit);
-    return memcmp(&expected, layout, sizeof expected) == 0 ? limit : 0;
+    uint32_t bitmaps = clamp(2UL * needs->page_groups + 16 + memory_limit / (64 * KIB), 0, BITMAPS_MAX);
+    struct span_layout layout = {
+        .thread_count = clamp(2UL * needs->threads + memory_limit / (2 * KIB), 0, AGENT_THREADS_MAX),
+        .rule_count = rule_count(scale_of(memory_limit, for_family)),
+        .module_count = clamp(needs->modules + 32 + memory_limit / (16 * KIB), 0, REGION_MODULES_MAX),
+        .wrapper_count = clamp(needs->wrappers + memory_limit / KIB, 0, AGENT_WRAPPERS_MAX),
+    };
+    uint64_t size = SPAN_STATE;
+    place(&size, sizeof(struct agent_state) + (layout.thread_count + 1) * sizeof(struct thread));
+    layout.rules = (uint32_t)place(&size, layout.rule_count * sizeof(struct cached_rule));
+    layout.modules = (uint32_t)place(&size, layout.module_count * sizeof(struct agent_module));
+    layout.wrappers = (uint32_t)place(&size, layout.wrapper_count * sizeof(struct wrapper));
+    layout.readable = (uint32_t)place(&size, power_of_two_below(MAX(8 * bitmaps, 512)) * sizeof(uint64_t));
+    layout.bitmaps = (uint32_t)place(&size, bitmaps * sizeof(struct page_group_bitmap));
+    layout.size = (uint32_t)(size + PAGE_BYTES);
+    return layout;
+}
+
+static bool span_is_valid(const struct span_layout *span)
+{
+    uint32_t directory_count = span_directory_count(span);
+    return span->size <= SPAN_BYTES_MAX && span->thread_count <= AGENT_THREADS_MAX &&
+           span->module_count <= REGION_MODULES_MAX && span->wrapper_count <= AGENT_WRAPPERS_MAX &&
+           span->modules + span->module_count * sizeof(struct agent_module) <= span->wrappers &&
+           span->wrappers + span->wrapper_count * sizeof(struct wrapper) <= span->readable &&
+           span->readable < span->bitmaps && span->bitmaps + PAGE_BYTES < span->size && directory_count &&
+           power_of_two_below(directory_count) == directory_count;
+}
+
+bool layout_is_valid(const struct region_layout *region, const struct span_layout *span)
+{
+    if (region->memory_limit < MEMORY_LIMIT_LEAST || region->memory_limit > MEMORY_LIMIT_MAX ||
+        !span_is_valid(span))
+        return false;
+    struct region_layout expected =
+        layout_for_region(region->memory_limit, span->module_count, region->for_family);
+    return memcmp(&expected, region, sizeof expected) == 0;
 }

@@ -1,15 +1,30 @@
-// How large the agent's region may be, and where its arrays lie.
+// Where the arrays of the agent's region and of its span lie. All of them follow its memory limit.
 #pragma once
 
-#include "agent/region.h"
-#include "proc/process.h"
+#include "agent/image.h"
+#include "base/memory.h"
 
-#define MEMORY_LIMIT_MIN (4 * MIB)
+#define MEMORY_LIMIT_LEAST (640 * KIB) // with which the agent can work
+#define MEMORY_LIMIT_MIN (4 * MIB)     // that a user can choose
 #define MEMORY_LIMIT_MAX (256 * GIB)
 
-// A quarter of the memory that the target has left, an eighth of its address space, and at most 1 GiB.
-uint64_t layout_default_limit(const struct process *process);
-// For a limit in the range above. The address space is larger than the limit: only what is used exists.
-struct region_layout layout_for(uint64_t memory_limit);
-// The limit that a layout was made for; 0 if it is not one of ours.
-uint64_t layout_limit(const struct region_layout *layout);
+// How much the process has at the attach. There is room for more of each.
+struct layout_needs {
+    uint32_t modules, wrappers, threads, page_groups;
+};
+
+// The address space is about twice the limit: only what is used exists.
+struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_count, bool for_family);
+struct span_layout layout_for_span(uint64_t memory_limit, const struct layout_needs *needs, bool for_family);
+// Whether they are layouts that we could have made.
+bool layout_is_valid(const struct region_layout *region, const struct span_layout *span);
+
+static inline uint32_t span_directory_count(const struct span_layout *span)
+{
+    return (span->bitmaps - span->readable) / sizeof(uint64_t);
+}
+
+static inline uint32_t span_bitmap_count(const struct span_layout *span)
+{
+    return (span->size - PAGE_BYTES - span->bitmaps) / sizeof(struct page_group_bitmap);
+}

@@ -15,16 +15,6 @@
 #define GROWTH_LEAST_MS 200
 #define SITES_A_READ 2048U
 
-static void add_counters(struct counters *total, const struct counters *more)
-{
-    total->allocs += more->allocs;
-    total->alloc_bytes += more->alloc_bytes;
-    total->frees += more->frees;
-    total->freed_bytes += more->freed_bytes;
-    total->temporary += more->temporary;
-    total->life_ticks += more->life_ticks;
-}
-
 static uint64_t lane_offset(const struct region_file *region, uint32_t lane)
 {
     return region->layout.lanes + lane * sizeof(struct lane);
@@ -42,6 +32,8 @@ static uint64_t activity(const struct region_file *region)
 {
     struct region_usage usage = region_usage(region);
     uint64_t sum = 1ULL + usage.laneless_changes;
+    if (usage.laneless_adding[0] || usage.laneless_adding[1])
+        return 0;
     for (uint32_t lane = 0; lane < usage.lanes; lane++) {
         uint32_t changes = lane_changes(region, lane);
         if (changes % 2)
@@ -68,6 +60,8 @@ static void await_lanes(const struct ledger *ledger)
         return;
     clock_sleep_us(1); // far longer than another core holds back a store
     uint64_t deadline_ms = clock_now_ms() + LANE_PATIENCE_MS;
+    while (region->head->usage.laneless_adding[!CUT_BANK(ledger->cut)] && clock_now_ms() < deadline_ms)
+        clock_sleep_us(20);
     for (uint32_t lane = 0, count = region_usage(region).lanes; lane < count; lane++) {
         uint32_t changes = lane_changes(region, lane);
         while (changes % 2 && lane_changes(region, lane) == changes && clock_now_ms() < deadline_ms)
@@ -103,7 +97,7 @@ static void read_bank(struct ledger *ledger, unsigned bank)
                     tallies, sizeof tallies);
         for (const struct tally *tally = tallies; tally < tallies + LANE_TALLIES; tally++)
             if (tally->site && tally->site < ledger->accounts.count)
-                add_counters(&ledger->accounts.items[tally->site].banks[bank], &tally->counters);
+                counters_add(&ledger->accounts.items[tally->site].banks[bank], &tally->counters);
     }
 }
 
@@ -159,12 +153,12 @@ struct sum {
 static void add_account(struct sum *sum, const struct account *account, bool sampled, uint32_t longest)
 {
     struct counters both = account->banks[0];
-    add_counters(&both, &account->banks[1]);
+    counters_add(&both, &account->banks[1]);
     unsigned shift = sampled ? 0 : WEIGHT_SHIFT;
     both.allocs <<= shift;
     both.frees <<= shift;
     both.temporary <<= shift;
-    add_counters(&sum->counters, &both);
+    counters_add(&sum->counters, &both);
     sum->life_ticks += (double)both.life_ticks * (1 << shift);
     sum->longest = MAX(sum->longest, longest);
     sum->estimated |= sampled && both.allocs;
@@ -250,7 +244,8 @@ void ledger_read(struct ledger *ledger, struct figures *figures)
     ledger->activity = now;
     catalog_update_modules(&ledger->catalog); // after the sites, so that it covers their frames
     measure_growth(ledger, figures);
-    figures->estimated = ledger_sampling(ledger) != 0;
+    figures->shortages = head->usage.shortages & (SHORTAGE_THINNED | SHORTAGE_STACKS | SHORTAGE_PAGES);
+    figures->estimated = ledger_sampling(ledger) || figures->shortages & SHORTAGE_THINNED;
     figures_add_up(figures);
     int64_t reported = head->peak.peak_bytes;
     figures->peak_bytes = ledger->peak_bytes = MAX(ledger->peak_bytes, MAX(reported, figures->live_bytes));
@@ -268,6 +263,8 @@ void ledger_reset(struct ledger *ledger)
         uint32_t floor = MAX(CUT_FLOOR(ledger->cut), config_ticks(ledger->trace->clock_base_ns) + 1) + 1;
         ledger->cut = (uint64_t)floor << 32 | CUT_BANK(ledger->cut);
         region->head->usage.dropped = 0;
+        bool still_thinned = ledger_sampling(ledger) != region->head->control.chosen_sample_bytes;
+        region->head->usage.shortages &= SHORTAGE_PAGES | (still_thinned ? SHORTAGE_THINNED : 0);
         switch_banks(ledger);
         in_time = config_ticks(ledger->trace->clock_base_ns) < floor;
         await_lanes(ledger);
@@ -302,17 +299,21 @@ void ledger_set_sampling(struct ledger *ledger, uint64_t sample_bytes)
     volatile struct region_control *control = &ledger->trace->region.head->control;
     if (!sample_bytes)
         control->filtered = 0;
-    control->sample_bytes = sample_bytes;
+    control->sample_bytes = control->chosen_sample_bytes = sample_bytes;
+    ledger->trace->region.head->usage.thin_bytes =
+        0; // if memory is still short, the agent thins itself again
 }
 
 // The private part is small enough to ask pagemap about.
 static uint64_t span_resident_bytes(const struct trace *trace)
 {
-    uint64_t entries[SPAN_BYTES / PAGE_BYTES], bytes = 0;
+    uint64_t count = trace->span_layout.size / PAGE_BYTES, bytes = 0;
     if (memory_is_gone(&trace->access.memory))
         return 0;
     scoped_close int fd = process_open_file(trace->access.process, "pagemap", O_RDONLY);
-    ssize_t got = pread(fd, entries, sizeof entries, (off_t)(trace->span / PAGE_BYTES * sizeof *entries));
+    scoped_free uint64_t *entries = xmalloc(count * sizeof *entries);
+    ssize_t got =
+        pread(fd, entries, count * sizeof *entries, (off_t)(trace->span / PAGE_BYTES * sizeof *entries));
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *entries; i++)
         bytes += (entries[i] >> 63) * PAGE_BYTES;
     return bytes;

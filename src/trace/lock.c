@@ -1,6 +1,7 @@
 #include "trace/lock.h"
 
 #include "base/file.h"
+#include "base/map.h"
 #include "proc/memory.h"
 
 #include <fcntl.h>
@@ -20,17 +21,55 @@ static long lock_holder(int fd)
     return 0;
 }
 
-// The lock is on a file that only those who may trace the process can open, and it dies with us.
-int trace_lock(const struct process *process, struct error *err)
+// The lock is on a file that only those who may trace the process can open.
+static bool lock_memory_file(struct trace_lock *lock, const struct process *process, struct error *err)
 {
     struct memory memory;
     if (!memory_open(&memory, process, O_RDONLY, err))
-        return -1;
-    if (flock(memory.fd, LOCK_EX | LOCK_NB) == 0)
-        return memory.fd;
-    error_set(
-        err, "pid %d is being inspected by another meminspect (pid %ld); quit that first, or use --no-inject",
-        process->pid, lock_holder(memory.fd));
-    memory_close(&memory);
-    return -1;
+        return false;
+    lock->memory_fd = memory.fd;
+    return flock(memory.fd, LOCK_EX | LOCK_NB) == 0 ||
+           error_set(err,
+                     "pid %d is being inspected by another meminspect (pid %ld); quit that first, or use "
+                     "--no-inject",
+                     process->pid, lock_holder(memory.fd));
+}
+
+// Each mount of /proc has files of its own, but a namespace is one file for all who see it. It opens only for
+// reading, so we take a shared lock on one byte and look for a second. Others may lock that file too: the
+// byte's place comes from an address that only a tracer can read, and a wider lock is not heeded.
+static bool lock_namespace(struct trace_lock *lock, const struct process *process, struct error *err)
+{
+    struct process_stat stat = {0};
+    thread_stat(process, process_living_thread(process), &stat);
+    uint64_t place =
+        map_hash((uint64_t)process_inner_pid(process), &stat.stack_start, sizeof stat.stack_start);
+    struct flock ours = {.l_type = F_RDLCK, .l_start = (off_t)(place >> 2), .l_len = 1}, theirs = ours;
+    theirs.l_type = F_WRLCK;
+    lock->namespace_fd = process_open_file(process, "ns/pid", O_RDONLY);
+    if (fcntl(lock->namespace_fd, F_OFD_SETLK, &ours) != 0 ||
+        fcntl(lock->namespace_fd, F_OFD_GETLK, &theirs) != 0 || theirs.l_type == F_UNLCK || theirs.l_len != 1)
+        return true;
+    return error_set(
+        err,
+        "pid %d is being inspected by another meminspect, in or outside its container; quit that "
+        "first, or use --no-inject",
+        process->pid);
+}
+
+bool trace_lock(struct trace_lock *lock, const struct process *process, struct error *err)
+{
+    *lock = (struct trace_lock){.held = true, .memory_fd = -1, .namespace_fd = -1};
+    if (!lock_memory_file(lock, process, err) || !lock_namespace(lock, process, err))
+        trace_unlock(lock);
+    return lock->held;
+}
+
+void trace_unlock(struct trace_lock *lock)
+{
+    if (lock->held) {
+        cleanup_close(&lock->memory_fd);
+        cleanup_close(&lock->namespace_fd);
+    }
+    lock->held = false;
 }

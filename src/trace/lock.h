@@ -3,5 +3,12 @@
 
 #include "proc/process.h"
 
-// Keeps other inspectors from changing the process, until the descriptor is closed. -1 on failure.
-int trace_lock(const struct process *process, struct error *err);
+// All zeros is one that is not held.
+struct trace_lock {
+    bool held;
+    int memory_fd, namespace_fd;
+};
+
+// Keeps other inspectors from changing the process, until we unlock or die.
+bool trace_lock(struct trace_lock *lock, const struct process *process, struct error *err);
+void trace_unlock(struct trace_lock *lock);

@@ -16,9 +16,9 @@ static bool catches_signals(const struct process *process)
 }
 
 // The scan also finds frames that are long dead. A stack that unwinds to its end shows which it is.
-static bool may_be_in_handler(const struct stopped_thread *thread)
+static bool may_be_in_handler(const struct remote_access *access, const struct stopped_thread *thread)
 {
-    struct backtracer *backtracer = backtracer_create();
+    struct backtracer *backtracer = backtracer_create(access->modules);
     struct backtrace trace;
     backtrace_take(backtracer, thread, &trace);
     backtracer_destroy(backtracer);
@@ -34,7 +34,7 @@ bool patching_signal_returns_to(const struct remote_access *access, const struct
         scoped_vec address_list interrupted = {0};
         signal_frames_find(&access->memory, maps, thread, &interrupted);
         vec_each (address, &interrupted)
-            if (matters(context, *address) && may_be_in_handler(thread))
+            if (matters(context, *address) && may_be_in_handler(access, thread))
                 return true;
     }
     return false;
@@ -83,7 +83,7 @@ static bool move_thread(struct stopped_thread *thread, const struct patch *patch
     for (size_t i = 0; i < patch->steps; i++) {
         if (thread->regs.rip == patch->address + patch->from[i]) {
             thread->regs.rip = patch->trampoline + patch->to[i];
-            return stop_set_registers(thread) || error_errno(err, "cannot move thread %d", thread->tid);
+            return thread_set_registers(thread) || error_errno(err, "cannot move thread %d", thread->tid);
         }
     }
     return error_again(err, "thread %d stands in the middle of an instruction", thread->tid);
@@ -100,7 +100,8 @@ bool patching_apply(const struct remote_access *access, struct stop *stop, const
     tracer_step("threads moved");
     for (const struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count;
          patch++) {
-        if (!memory_write(&access->memory, patch->address, patch->jump, PATCH_BYTES))
+        if (!thread_write_code(stop->threads.items, &access->memory, patch->address, patch->jump,
+                               PATCH_BYTES))
             return error_errno(err, "cannot write to the code of pid %d", access->process->pid);
         tracer_step("entry patched");
     }
@@ -121,7 +122,7 @@ static bool is_replaced(const struct process *process, const struct maps *maps, 
             pagemap_read(&pagemap, patch->address, &entry, 1) && entry & PAGEMAP_FILE);
 }
 
-bool patching_undo(const struct remote_access *access, const struct maps *maps,
+bool patching_undo(const struct remote_access *access, const struct stop *stop, const struct maps *maps,
                    const struct manifest *manifest)
 {
     const struct memory *memory = &access->memory;
@@ -132,20 +133,12 @@ bool patching_undo(const struct remote_access *access, const struct maps *maps,
         if (!memory_read(memory, patch->address, bytes, sizeof bytes)) // its library was unloaded
             continue;
         if (memcmp(bytes, patch->jump, sizeof bytes) == 0) {
-            clean &= memory_write(memory, patch->address, patch->original, PATCH_BYTES);
+            clean &=
+                thread_write_code(stop->threads.items, memory, patch->address, patch->original, PATCH_BYTES);
             tracer_step("entry restored");
         } else if (memcmp(bytes, patch->original, sizeof bytes) != 0) {
             clean &= is_replaced(access->process, maps, patch);
         }
     }
     return clean;
-}
-
-struct stopped_thread *patching_volunteer(const struct stop *stop)
-{
-    // One that is in no system call has the least to lose if we die while we have it.
-    vec_each (thread, &stop->threads)
-        if ((long)thread->regs.orig_rax < 0)
-            return thread;
-    return &stop->threads.items[0];
 }

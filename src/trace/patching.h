@@ -20,8 +20,5 @@ bool patching_apply(const struct remote_access *access, struct stop *stop, const
                     struct error *err);
 // Puts the original bytes back wherever our jump still stands. False if someone has written over one:
 // they may put it back later, so the agent's code must stay.
-bool patching_undo(const struct remote_access *access, const struct maps *maps,
+bool patching_undo(const struct remote_access *access, const struct stop *stop, const struct maps *maps,
                    const struct manifest *manifest);
-
-// The thread to borrow.
-struct stopped_thread *patching_volunteer(const struct stop *stop);

@@ -1,15 +1,20 @@
 // Getting at the region of an agent that another inspector installed.
+#include "base/pause.h"
 #include "inject/tracer.h"
+#include "trace/allowance.h"
 #include "trace/image.h"
 #include "trace/install.h"
 #include "trace/layout.h"
 #include "trace/patching.h"
+#include "trace/permits.h"
+#include "trace/region_mapping.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #define PATIENCE_MS 2000
+#define COPY_BYTES_A_MS (500 * KIB)
 #define CHUNK_BYTES (256 * KIB)
 
 struct copy {
@@ -33,10 +38,14 @@ static void copy_part(const struct trace *trace, uint64_t offset, uint64_t size)
 
 static void copy_contents(const struct trace *trace)
 {
-    copy_part(trace, 0, offsetof(struct region, modules));
+    copy_part(trace, 0, offsetof(struct region, names));
     struct region_usage usage = region_usage(&trace->region);
-    copy_part(trace, offsetof(struct region, modules), usage.modules * sizeof(struct region_module));
-    copy_part(trace, offsetof(struct region, ranges), usage.ranges * sizeof(struct range));
+    const struct region_layout *layout = &trace->region.layout;
+    // A family's budget was in its table, and nobody has paid for these pages.
+    struct budget budget = region_read_budget(&trace->region);
+    region_write_budget(&trace->region,
+                        &(struct budget){.drawn = layout->fixed_bytes + REGION_BASE_BYTES + usage.drawn_bytes,
+                                         .chosen_limit = budget.chosen_limit});
     if (usage.epochs)
         copy_part(trace, offsetof(struct region, epochs), REGION_EPOCHS * sizeof(struct epoch));
     struct region_part arrays[REGION_ARRAYS];
@@ -52,13 +61,13 @@ static bool move_region(void *context, struct error *err)
     struct trace *trace = copy->trace;
     const struct region_layout *layout = &copy->settings->layout;
     scoped_vec struct syscall_plan plan = {0};
-    install_plan(&plan, false);
+    install_plan(&plan);
     scoped_stop struct stop stop = {0};
     scoped_remote struct remote remote = {0};
     struct remote_file file;
     uint64_t family_address = (uint64_t)copy->settings->family;
     if (!stop_all(&stop, trace->access.process, err) ||
-        !remote_begin(&remote, &trace->access, &stop, patching_volunteer(&stop), &plan, err) ||
+        !remote_begin(&remote, &trace->access, &stop, permits_volunteer(&stop), &plan, err) ||
         !remote_close_strays(&remote, err) ||
         !remote_file_create(&remote, REGION_SUFFIX, region_offset(layout, trace->family ? FAMILY_SEATS : 1),
                             &file, err))
@@ -74,17 +83,36 @@ static bool move_region(void *context, struct error *err)
     return ok;
 }
 
+// For a moment there are two regions.
+static bool check_room_for_copy(const struct trace *trace, struct error *err)
+{
+    const struct process *process = trace->access.process;
+    struct region_usage usage = {0};
+    memory_read(&trace->access.memory, trace->region_address + offsetof(struct region, usage), &usage,
+                sizeof usage);
+    scoped_free char *subject = xasprintf("to copy its agent's figures, pid %d", process->pid);
+    return pause_check(subject, (double)usage.bytes / COPY_BYTES_A_MS, err) &&
+           (usage.bytes <= limits_own_memory().headroom_bytes / 2 ||
+            error_set(
+                err,
+                "there is no memory to copy the agent's figures into; use sudo, or `meminspect detach %d`",
+                process->pid));
+}
+
 bool install_pick_up(struct trace *trace, const struct presence *presence, struct error *err)
 {
     const struct process *process = trace->access.process;
     const struct agent_settings *settings = &presence->settings;
     const struct piece *piece = pieces_at(&presence->pieces, (uint64_t)settings->region);
     const struct piece *family = pieces_at(&presence->pieces, (uint64_t)settings->family);
-    if (!layout_limit(&settings->layout) || !piece ||
+    if (!layout_is_valid(&settings->layout, &settings->span) ||
+        settings->span.size != presence->manifest->span_bytes || !piece ||
         piece->end - (uint64_t)settings->region != settings->layout.size || (settings->family && !family))
         return error_set(err, "the agent in pid %d is damaged; remove it with `meminspect detach %d`",
                          process->pid, process->pid);
     trace->span = presence->span;
+    trace->span_layout = settings->span;
+    trace->may_lock_all = allowance_may_lock_all(trace->modules);
     trace->region_address = (uint64_t)settings->region;
     trace->clock_base_ns = settings->clock_base_ns;
     trace->family = family != NULL;
@@ -95,6 +123,6 @@ bool install_pick_up(struct trace *trace, const struct presence *presence, struc
     if (fd >= 0)
         return region_file_open(&trace->region, fd, piece->offset + (trace->region_address - piece->start),
                                 &settings->layout, err);
-    stop_await_transfers(process);
-    return tracer_retry(move_region, &(struct copy){.trace = trace, .settings = settings}, PATIENCE_MS, err);
+    return check_room_for_copy(trace, err) &&
+           tracer_retry(move_region, &(struct copy){.trace = trace, .settings = settings}, PATIENCE_MS, err);
 }

@@ -16,12 +16,17 @@ void pieces_find(const struct maps *maps, piece_list *pieces)
 {
     vec_each (mapping, &maps->list) {
         struct piece piece = {.start = mapping->start, .end = mapping->end, .offset = mapping->offset};
-        if (pieces->count && pieces->items[pieces->count - 1].end > piece.start)
+        struct piece *last = pieces->count ? &pieces->items[pieces->count - 1] : NULL;
+        if (last && last->end > piece.start)
             continue;
-        // A span is mapped whole from its memfd before its tail is replaced, so all of it is ours.
+        // A span is mapped whole from its memfd before its middle is replaced, so all up to its trailer is
+        // ours.
         if (strcmp(mapping->path, REMOTE_PATH CODE_SUFFIX) == 0) {
+            if (last && last->kind == PIECE_SPAN && last->start == piece.start - piece.offset) {
+                last->end = piece.end;
+                continue;
+            }
             piece.kind = mapping->offset ? PIECE_ISLAND : PIECE_SPAN;
-            piece.end = mapping->offset ? piece.end : piece.start + SPAN_BYTES;
         } else if (strcmp(mapping->path, REMOTE_PATH CALL_SUFFIX) == 0) {
             piece.kind = PIECE_CALL;
             piece.end = piece.start + CALL_SPAN_BYTES;
@@ -75,7 +80,7 @@ bool presence_read(struct presence *presence, const struct process *process, con
     presence->span = span->start;
     presence->manifest = xcalloc(1, sizeof *presence->manifest);
     if (!memory_read(memory, span->start, presence->manifest, sizeof *presence->manifest))
-        return error_set(err, "pid %d has ended or run another program", process->pid);
+        return process_lost(process, err);
     if (!is_valid(presence->manifest))
         return error_set(err,
                          "pid %d holds the agent of another version of meminspect; detach with that version",

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define CHILDREN_BYTES_MAX (256 * MIB)
+
 bool region_file_open(struct region_file *file, int fd, uint64_t offset, const struct region_layout *layout,
                       struct error *err)
 {
@@ -22,6 +24,8 @@ bool region_file_open(struct region_file *file, int fd, uint64_t offset, const s
     if (head == MAP_FAILED)
         return error_errno(err, "cannot map the agent's region");
     file->head = head;
+    file->in_family = (uint64_t)info.st_size > region_offset(layout, 1);
+    file->prepaid = region_read_budget(file).prepaid;
     return true;
 }
 
@@ -49,19 +53,75 @@ void region_clear(const struct region_file *file, uint64_t offset, uint64_t size
 {
     fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)(file->offset + offset),
               (off_t)size);
+    if (file->prepaid)
+        fallocate(file->fd, FALLOC_FL_KEEP_SIZE, (off_t)(file->offset + offset), (off_t)size);
+}
+
+static off_t budget_offset(const struct region_file *file)
+{
+    return (off_t)(file->in_family ? offsetof(struct family, budget)
+                                   : file->offset + offsetof(struct region, budget));
+}
+
+struct budget region_read_budget(const struct region_file *file)
+{
+    struct budget budget;
+    return pread(file->fd, &budget, sizeof budget, budget_offset(file)) == sizeof budget ? budget
+                                                                                         : (struct budget){0};
+}
+
+// The agent keeps changing its own word, so we write ours one at a time.
+static void write_budget_word(const struct region_file *file, size_t offset, uint64_t value)
+{
+    if (pwrite(file->fd, &value, sizeof value, budget_offset(file) + (off_t)offset) != sizeof value)
+        file->head->usage.dropped++;
+}
+
+void region_write_budget(const struct region_file *file, const struct budget *budget)
+{
+    for (size_t offset = 0; offset < sizeof *budget; offset += sizeof(uint64_t))
+        write_budget_word(file, offset, *(const uint64_t *)((const char *)budget + offset));
+}
+
+void region_grant(const struct region_file *file, uint64_t bytes)
+{
+    write_budget_word(file, offsetof(struct budget, for_children),
+                      file->in_family ? MIN(bytes / 4 * 3, CHILDREN_BYTES_MAX) : 0);
+    write_budget_word(file, offsetof(struct budget, granted), region_read_budget(file).returned + bytes);
+}
+
+void region_return(const struct region_file *file, uint64_t bytes)
+{
+    struct budget budget = region_read_budget(file);
+    write_budget_word(file, offsetof(struct budget, returned), MIN(budget.returned + bytes, budget.drawn));
+}
+
+void region_prepay(struct region_file *file)
+{
+    if (fallocate(file->fd, FALLOC_FL_KEEP_SIZE, (off_t)file->offset, (off_t)file->layout.size) != 0)
+        return;
+    file->prepaid = true;
+    write_budget_word(file, offsetof(struct budget, prepaid), true);
+    region_grant(file, file->layout.memory_limit);
+}
+
+uint64_t region_held_bytes(const struct region_file *file)
+{
+    return file->layout.fixed_bytes + REGION_BASE_BYTES +
+           MIN(file->head->usage.drawn_bytes, file->layout.memory_limit);
 }
 
 struct region_usage region_usage(const struct region_file *file)
 {
     struct region_usage usage = file->head->usage;
     const struct region_layout *layout = &file->layout;
-    usage.modules = MIN(usage.modules, REGION_MODULES);
+    usage.modules = MIN(usage.modules, layout->module_count);
     usage.sites = (uint32_t)MIN(usage.sites + 1UL, layout->site_count);
     usage.frames = MIN(usage.frames, layout->frame_count);
-    usage.nodes = (uint32_t)MIN((uint64_t)usage.nodes + REGION_ROOTS, layout->node_count);
+    usage.nodes = (uint32_t)MIN((uint64_t)usage.nodes + layout->root_count, layout->node_count);
     usage.shadows = (uint32_t)MIN(usage.shadows + 1UL, layout->shadow_count);
     usage.lanes = MIN(usage.lanes, layout->lane_count);
-    usage.ranges = MIN(usage.ranges, REGION_RANGES);
+    usage.ranges = MIN(usage.ranges, layout->range_count);
     return usage;
 }
 
@@ -70,6 +130,9 @@ void region_used_arrays(const struct region_file *file, struct region_part parts
     const struct region_layout *layout = &file->layout;
     struct region_usage usage = region_usage(file);
     const struct region_part used[REGION_ARRAYS] = {
+        {layout->chains, layout->chain_count * sizeof(uint32_t)},
+        {layout->modules, usage.modules * sizeof(struct region_module)},
+        {layout->ranges, usage.ranges * sizeof(struct range)},
         {layout->sites, usage.sites * sizeof(struct site)},
         {layout->longest, usage.sites * sizeof(uint32_t)},
         {layout->frames, usage.frames * sizeof(uint64_t)},
@@ -84,9 +147,9 @@ void region_used_arrays(const struct region_file *file, struct region_part parts
 uint64_t region_resident_bytes(const struct region_file *file)
 {
     struct stat info;
-    if (fstat(file->fd, &info) == 0 && (uint64_t)info.st_size == file->offset + file->layout.size)
+    if (!file->in_family && !file->prepaid && fstat(file->fd, &info) == 0)
         return (uint64_t)info.st_blocks * 512;
-    // One region of a family.
+    // One region of a family. A page that is prepaid is a hole until the agent touches it.
     uint64_t bytes = 0;
     off_t end = (off_t)(file->offset + file->layout.size);
     for (off_t hole = (off_t)file->offset, data;

@@ -3,20 +3,12 @@
 #include "inject/tracer.h"
 #include "proc/access.h"
 #include "trace/image.h"
-#include "trace/install.h"
-
-// The main thread may have ended; the last one listed has not.
-static pid_t some_thread(const struct process *process)
-{
-    scoped_vec pid_list tids = {0};
-    process_threads(process, &tids);
-    return tids.count ? tids.items[tids.count - 1] : process->pid;
-}
+#include "trace/region_mapping.h"
 
 // A thread that is only seized runs on, and is let go when the job ends.
 static bool seize(void *process, struct error *err)
 {
-    return tracer_seize(some_thread(process)) || access_explain(process, err);
+    return tracer_seize(process_living_thread(process)) || access_explain(process, err);
 }
 
 bool rehearse_ptrace(const struct process *process, struct error *err)
@@ -29,8 +21,8 @@ static bool check_filter(void *process, struct error *err)
     scoped_vec struct syscall_plan plan = {0};
     scoped_stop struct stop stop = {0};
     SCOPED(seccomp_deinit) struct seccomp seccomp = {0};
-    install_plan(&plan, false);
-    return stop_one(&stop, process, some_thread(process), err) &&
+    install_plan(&plan);
+    return stop_one(&stop, process, process_living_thread(process), err) &&
            seccomp_load(&seccomp, process, stop.threads.items[0].tid, false, err) &&
            seccomp_check(&seccomp, &plan, stop.threads.items[0].regs.rip, err);
 }
@@ -40,7 +32,6 @@ bool rehearse_seccomp(const struct process *process, struct error *err)
     scoped_free char *status = process_read_file(process, "status");
     if (!status_number(status, "Seccomp"))
         return true;
-    stop_await_transfers(process);
     return tracer_run(check_filter, (void *)process, err);
 }
 
@@ -54,7 +45,7 @@ bool rehearse_patches(const struct modules *modules, struct error *err)
     if (!entries.count)
         return error_set(
             err, "none was found: the program is static and stripped, or manages its own memory as Go does");
-    system_entries(modules, false, &entries);
+    system_entries(modules, &entries);
     SCOPED(image_deinit) struct image image = {0};
-    return image_build(&image, modules, &entries, err);
+    return image_build(&image, modules, &entries, SPAN_STATE, err);
 }

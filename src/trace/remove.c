@@ -2,11 +2,15 @@
 
 #include "base/clock.h"
 #include "inject/remote_memory.h"
+#include "inject/resume.h"
 #include "inject/tracer.h"
 #include "trace/image.h"
 #include "trace/patching.h"
+#include "trace/permits.h"
 #include "trace/presence.h"
+#include "trace/thread_records.h"
 
+#include <signal.h>
 #include <string.h>
 
 #define PATIENCE_MS 500
@@ -14,25 +18,13 @@
 struct removing {
     const struct remote_access *access;
     struct presence presence;
-    bool in_flight; // why the last attempt failed
+    uint64_t resume_stub; // or 0
+    bool in_flight;       // why the last attempt failed
 };
 
 static bool is_ours(const void *pieces, uint64_t address)
 {
     return pieces_at(pieces, address) != NULL;
-}
-
-static bool has_busy_thread(const struct memory *memory, uint64_t span)
-{
-    uint32_t count = 0;
-    memory_read(memory, STATE_AT(span, thread_count), &count, sizeof count);
-    count = MIN(count, REGION_LANES_MAX) + 1;
-    scoped_free struct thread *threads = xcalloc(count, sizeof *threads);
-    memory_read(memory, STATE_AT(span, threads), threads, count * sizeof *threads);
-    for (uint32_t i = 0; i < count; i++)
-        if (threads[i].busy)
-            return true;
-    return false;
 }
 
 // Whether any word near the top of a stack points into our code. A dead one does too: we err on the safe
@@ -70,13 +62,13 @@ static bool is_in_flight(const struct removing *removing, const struct stop *sto
             return true;
     // Threads with one thread pointer share one mark, so one can clear it while another is still inside.
     if (presence->settings.region &&
-        (has_busy_thread(&removing->access->memory, presence->span) ||
+        (thread_records_any_busy(&removing->access->memory, presence->span) ||
          (stop_shares_thread_pointers(stop) && may_return_to_us(removing, stop))))
         return true;
     return patching_signal_returns_to(removing->access, stop, &presence->maps, is_ours, &presence->pieces);
 }
 
-static bool switch_off(const struct removing *removing)
+static bool switch_off(const struct removing *removing, const struct stop *stop)
 {
     const struct presence *presence = &removing->presence;
     const struct memory *memory = &removing->access->memory;
@@ -85,16 +77,17 @@ static bool switch_off(const struct removing *removing)
         memory_write(memory, STATE_AT(presence->span, counting), &(uint32_t){0}, sizeof(uint32_t));
         tracer_step("not counting");
     }
-    return !presence->span || patching_undo(removing->access, &presence->maps, presence->manifest);
+    return !presence->span || patching_undo(removing->access, stop, &presence->maps, presence->manifest);
 }
 
 // The span goes last: its manifest is what lets another inspector finish the job.
 static bool unmap_all(const struct removing *removing, struct stop *stop, struct error *err)
 {
-    struct syscall calls[] = {SYSCALL(munmap, 0, PAGE_BYTES), SYSCALL(close, 1000)};
+    struct syscall calls[] = {SYSCALL(munmap, 0, PAGE_BYTES), SYSCALL(rt_sigprocmask, SIG_SETMASK, 0, 0, 8),
+                              SYSCALL(close, 1000)};
     struct syscall_plan plan = {.calls = {.items = calls, .count = COUNT_OF(calls)}};
     scoped_remote struct remote remote = {0};
-    if (!remote_begin(&remote, removing->access, stop, patching_volunteer(stop), &plan, err) ||
+    if (!remote_begin(&remote, removing->access, stop, permits_volunteer(stop), &plan, err) ||
         !remote_close_strays(&remote, err))
         return false;
     for (int spans = 0; spans <= 1; spans++)
@@ -105,6 +98,22 @@ static bool unmap_all(const struct removing *removing, struct stop *stop, struct
     return true;
 }
 
+static bool is_in_stub(const void *stub, uint64_t address)
+{
+    return address - *(const uint64_t *)stub < RESUME_BYTES;
+}
+
+static void erase_idle_resume_stub(const struct removing *removing, const struct stop *stop)
+{
+    const struct remote_access *access = removing->access;
+    uint64_t stub = removing->resume_stub;
+    vec_each (thread, &stop->threads)
+        if (is_in_stub(&stub, thread->regs.rip))
+            return;
+    if (stub && !patching_signal_returns_to(access, stop, &removing->presence.maps, is_in_stub, &stub))
+        resume_erase_stub(stop->threads.items, &access->memory, stub);
+}
+
 static bool attempt(void *context, struct error *err)
 {
     struct removing *removing = context;
@@ -112,9 +121,10 @@ static bool attempt(void *context, struct error *err)
     removing->in_flight = false;
     if (!stop_all(&stop, removing->access->process, err))
         return false;
-    removing->in_flight = !switch_off(removing) || is_in_flight(removing, &stop);
+    erase_idle_resume_stub(removing, &stop);
+    removing->in_flight = !switch_off(removing, &stop) || is_in_flight(removing, &stop);
     if (removing->in_flight)
-        return error_again(err, "a thread is inside the agent");
+        return error_again(err, "a thread is still inside a hook");
     removing->in_flight = true; // whatever keeps us from unmapping, the agent is idle now
     return unmap_all(removing, &stop, err);
 }
@@ -125,17 +135,17 @@ static void await_idle(const struct removing *removing, uint64_t deadline_ms)
     do
         clock_sleep_us(1000);
     while (removing->presence.settings.region &&
-           has_busy_thread(&removing->access->memory, removing->presence.span) &&
+           thread_records_any_busy(&removing->access->memory, removing->presence.span) &&
            clock_now_ms() < deadline_ms);
 }
 
 bool trace_remove(const struct remote_access *access, enum removal *removal, struct error *err)
 {
-    struct removing removing = {.access = access};
+    struct removing removing = {.access = access, .resume_stub = resume_find_stub(access->modules)};
     bool ok = presence_read(&removing.presence, access->process, &access->memory, err);
     *removal = REMOVAL_NOTHING;
-    if (ok && (removing.presence.pieces.count || remote_has_strays(access->process))) {
-        stop_await_transfers(access->process);
+    if (ok &&
+        (removing.presence.pieces.count || removing.resume_stub || remote_has_strays(access->process))) {
         uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
         while (!(ok = tracer_run(attempt, &removing, err)) && err->kind == ERROR_AGAIN &&
                clock_now_ms() < deadline_ms)

@@ -6,7 +6,7 @@
 enum removal {
     REMOVAL_NOTHING, // there was nothing of ours
     REMOVAL_DONE,
-    REMOVAL_INERT, // the code is restored, but a thread is inside a hook: the agent stays mapped, and idle
+    REMOVAL_INERT, // the code is restored, but the agent stays mapped, and idle; the error says why
 };
 
 // Takes out whatever of ours is in the process, in whatever state.

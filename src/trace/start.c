@@ -70,6 +70,8 @@ struct trace *trace_adopt(const struct trace *elder, uint32_t seat, const struct
                             .scripts = elder->scripts,
                             .access.memory = {-1},
                             .span = elder->span,
+                            .span_layout = elder->span_layout,
+                            .may_lock_all = elder->may_lock_all,
                             .region_address = elder->region_address,
                             .clock_base_ns = elder->clock_base_ns,
                             .picked_up = true};

@@ -52,8 +52,8 @@ static void find_leaves(const struct region_file *region, uint32_t total, leaf_l
             }
         }
     }
-    for (uint32_t index = REGION_ROOTS, room = spare_room(region); index < total && leaves->count < room;
-         index++)
+    for (uint32_t index = region->layout.root_count, room = spare_room(region);
+         index < total && leaves->count < room; index++)
         if (facts[index].empty && facts[index].linked)
             vec_push(leaves, ((struct leaf){index, facts[index].link}));
 }
@@ -101,8 +101,9 @@ void sweep_if_due(struct sweep_schedule *schedule, const struct region_file *reg
     struct region_usage usage = region_usage(region);
     uint32_t wanted = usage.nodes + usage.spares_taken + (uint32_t)usage.dropped; // granted or not
     uint64_t began = clock_now_ns();
-    if (usage.nodes < REGION_ROOTS + NODES_UNSWEPT || wanted == schedule->nodes_wanted ||
-        spare_room(region) < REGION_SPARE_NODES / 2 || began < schedule->not_before_ns)
+    if (usage.nodes < region->layout.root_count + MIN(NODES_UNSWEPT, region->layout.root_count) ||
+        wanted == schedule->nodes_wanted || spare_room(region) < REGION_SPARE_NODES / 2 ||
+        began < schedule->not_before_ns)
         return;
     sweep(region);
     *schedule = (struct sweep_schedule){.not_before_ns = began + TIME_SHARE * (clock_now_ns() - began),

@@ -25,9 +25,12 @@ struct trace {
     allocator_list allocators;
     struct script_plan scripts; // its `note` is that of the agent that is there
     uint64_t span, region_address;
+    struct span_layout span_layout;
     struct region_file region;
     uint64_t clock_base_ns;
     bool family;                 // its memfd has seats for children
+    bool may_lock_all;           // it can call mlockall()
+    bool released;               // its region was emptied after the last reading, to give the memory back
     bool picked_up;              // an earlier inspector installed the agent
     bool shares_thread_pointers; // as seen when the agent was installed
     uint64_t pause_ns;

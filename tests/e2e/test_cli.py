@@ -138,7 +138,7 @@ def test_the_options_of_report_are_refused_elsewhere(lab):
 def test_help_fits_a_terminal(lab):
     text = lab.run("help").stdout
     assert text == lab.run("attach", "-h").stdout and max(map(len, text.splitlines())) <= 80
-    assert "the most that the agent may hold (a quarter of the headroom, up to 1G)" in " ".join(text.split())
+    assert "the most that the agents may hold; beyond it they sample (by the headroom)" in " ".join(text.split())
 
 
 def test_an_idle_parent_points_to_its_children(lab):

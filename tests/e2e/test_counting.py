@@ -196,12 +196,13 @@ def test_blocks_in_a_busy_part_of_the_heap_are_listed_and_handed_on(user_lab):
         target.ask("200000 16 1000 1 0")
 
 
-def test_at_the_memory_limit_it_drops_and_says_so(lab):
+def test_at_the_memory_limit_it_samples_and_says_so(lab):
     target = lab.target("workload")
     inspector = lab.attach(target, "--memory-limit", "5M")
     target.ask("1000000 16 1000000 1 0")
     answer, status = inspector.answer("sites matching level0"), inspector.row("status")
-    assert answer["incomplete"] and "--sample" in answer["notes"][0] and status["agent_bytes"] <= 5 << 20
-    assert status["dropped"] + sum(row["allocs"] for row in answer["rows"]) == 1_000_000
+    assert answer["estimated"] and not answer["incomplete"] and "thinned itself" in answer["notes"][0]
+    assert status["dropped"] == 0 and status["sample_bytes"] > 0 and status["agent_bytes"] <= 5 << 20
+    assert sum(row["allocs"] for row in answer["rows"]) == pytest.approx(1_000_000, rel=0.1)
     inspector.finish()
     target.finish()

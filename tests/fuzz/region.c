@@ -17,6 +17,9 @@
 // The least that has every part.
 struct model {
     struct region head;
+    uint32_t chains[1];
+    struct region_module modules[3];
+    struct range ranges[2];
     struct site sites[SITES];
     uint32_t longest[SITES];
     uint64_t frames[2 * REGION_DEPTH_MAX];
@@ -28,6 +31,9 @@ struct model {
 
 static const struct region_layout layout = {
     .size = sizeof(struct model),
+    .chains = offsetof(struct model, chains),
+    .modules = offsetof(struct model, modules),
+    .ranges = offsetof(struct model, ranges),
     .sites = offsetof(struct model, sites),
     .longest = offsetof(struct model, longest),
     .frames = offsetof(struct model, frames),
@@ -40,6 +46,10 @@ static const struct region_layout layout = {
     .node_count = NODES,
     .shadow_count = SHADOWS,
     .lane_count = 1,
+    .module_count = 3,
+    .range_count = 2,
+    .root_count = NODES,
+    .chain_count = 1,
 };
 
 #define AREA(member, bytes)                   \
@@ -52,8 +62,8 @@ static const struct area {
     size_t offset, size;
 } areas[] = {
     AREA(head.control, 3 * sizeof(struct region_control)),
-    AREA(head.modules[1], 2 * sizeof(struct region_module)),
-    AREA(head.ranges, 2 * sizeof(struct range)),
+    AREA(modules[1], 2 * sizeof(struct region_module)),
+    AREA(ranges, 2 * sizeof(struct range)),
     AREA(head.epochs, 4 * sizeof(struct epoch)),
     AREA(sites, SITES *(sizeof(struct site) + sizeof(uint32_t))),
     AREA(frames, 16 * sizeof(uint64_t)),
@@ -92,8 +102,8 @@ static void build_sites(struct model *model)
 static void build(struct model *model)
 {
     model->head.usage = (struct region_usage){.epochs = 2, .modules = 2, .sites = 5, .lanes = 1, .ranges = 1};
-    model->head.modules[1] = (struct region_module){.start = 0x1000, .end = 0x2000, .path = "gone.so"};
-    model->head.ranges[0] = (struct range){.start = 0x7000, .end = 0x8000, .site = 2};
+    model->modules[1] = (struct region_module){.start = 0x1000, .end = 0x2000, .path = "gone.so"};
+    model->ranges[0] = (struct range){.start = 0x7000, .end = 0x8000, .site = 2};
     model->head.epochs[1] = (struct epoch){.began = 5, .collections = 1};
     model->head.stretches[0] = stretch_entry(0x40000, 1);
     model->shadows[1][1] = shadow_word((struct held){.size = 24, .site = 1});

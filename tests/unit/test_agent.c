@@ -22,9 +22,10 @@ TEST(the_block_table_agrees_with_an_array)
 {
     static uint64_t sizes[1 << 16];
     struct thread threads[2] = {0};
-    config.settings.layout = layout_for(16 * MIB);
+    config.settings.layout = layout_for_region(16 * MIB, 1, false);
     config.settings.region = aligned_alloc(PAGE_BYTES, LAYOUT.size);
     memset(REGION, 0, LAYOUT.size);
+    REGION->budget.granted = LAYOUT.memory_limit;
     for (uint64_t seed = 1, round = 0; round < 500000; round++) {
         uint64_t random = next_random(&seed), index = round % 2 ? random % 64 : random % COUNT_OF(sizes);
         uint64_t key = 0x7f0000000000 + (index % 2 ? index * 8 : index << 20);

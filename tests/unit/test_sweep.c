@@ -24,10 +24,11 @@ static struct region_file region;
 
 static int open_region(__attribute__((unused)) void **fixture)
 {
-    LAYOUT = layout_for(64 * MIB);
+    LAYOUT = layout_for_region(64 * MIB, 1, false);
     int fd = memfd_create("region", MFD_ALLOW_SEALING);
     assert_true(ftruncate(fd, (off_t)LAYOUT.size) == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0);
     REGION = mmap(NULL, LAYOUT.size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    REGION->budget.granted = LAYOUT.memory_limit;
     return !region_file_open(&region, fd, 0, &LAYOUT, &(struct error){0});
 }
 
@@ -92,9 +93,9 @@ TEST(sweeps_go_on_at_the_memory_limit)
     struct thread thread = {0};
     struct sweep_schedule schedule = {0};
     uint64_t spans = 0;
-    while (REGION->usage.nodes < REGION_ROOTS + 2000)
+    while (REGION->usage.nodes < LAYOUT.root_count + 2000)
         fill(&thread, spans++);
-    REGION->usage.bytes = LAYOUT.limit_bytes;
+    REGION->usage.bytes = LAYOUT.memory_limit;
     sweep_if_due(&schedule, &region);
     for (uint64_t span = 0; span < spans; span++)
         drain(&thread, span);

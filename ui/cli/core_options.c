@@ -1,4 +1,5 @@
 // The options of batch mode and of the agent.
+#include "base/pause.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/options.h"
@@ -88,7 +89,7 @@ OPTION(follow_option, .name = "--follow-forks", .order = 32,
 }
 
 OPTION(limit_option, .name = "--memory-limit", .argument = "SIZE", .order = 24,
-       .help = "the most that the agent may hold (a quarter of the headroom, up to 1G)")
+       .help = "the most that the agents may hold; beyond it they sample (by the headroom)")
 {
     uint64_t *limit = &options->inspection.trace.memory_limit;
     return parse_size(value, limit, err) &&
@@ -103,6 +104,16 @@ OPTION(interval_option, .name = "--interval", .argument = "TIME", .order = 25,
     return parse_duration(value, &options->inspection.interval_ms, err) &&
            (options->inspection.interval_ms >= INTERVAL_MIN_MS ||
             error_usage(err, "it must be at least %dms", INTERVAL_MIN_MS));
+}
+
+OPTION(pause_option, .name = "--max-pause", .argument = "TIME", .order = 26,
+       .help = "the longest stop that a command may cause (2s), or `none`")
+{
+    uint64_t limit_ms = PAUSE_UNLIMITED;
+    if (strcasecmp(value, "none") != 0 && !parse_duration(value, &limit_ms, err))
+        return error_usage(err, "%s, or `none`", err->message);
+    pause_set_limit_ms(MIN(limit_ms, PAUSE_UNLIMITED));
+    return limit_ms || error_usage(err, "it must be at least 1ms; `none` allows any stop");
 }
 
 OPTION(no_inject_option, .name = "--no-inject", .order = 30,

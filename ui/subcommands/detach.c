@@ -12,15 +12,18 @@ static int run(struct options *options)
     console_catch_signals();
     bool ignore_seccomp = options->inspection.trace.ignore_seccomp;
     enum removal removal = REMOVAL_NOTHING;
-    if (!parse_pid(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err) ||
-        !family_clean(&process, ignore_seccomp, &removal, &err))
+    if (!parse_pid(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err))
         return console_fail(&err);
-    size_t children = family_clean_descendants(&process, ignore_seccomp);
-    console_say(removal == REMOVAL_NOTHING ? "pid %d holds no agent"
-                : removal == REMOVAL_DONE
-                    ? "removed the agent from pid %d"
-                    : "pid %d has its code back, but a thread is still inside a hook, so an idle stub stays",
-                pid);
+    SCOPED(map_deinit) struct map identities = {0};
+    family_read_identity(&process, &identities);
+    if (!family_clean(&process, ignore_seccomp, &removal, &err))
+        return console_fail(&err);
+    size_t children = family_clean_descendants(&process, &identities, ignore_seccomp);
+    if (removal == REMOVAL_INERT)
+        console_say("pid %d has its code back, but an idle stub stays: %s", pid, err.message);
+    else
+        console_say(removal == REMOVAL_NOTHING ? "pid %d holds no agent" : "removed the agent from pid %d",
+                    pid);
     if (children)
         console_say("removed the agent from %zu of its descendants", children);
     return EXIT_DONE;

@@ -1,7 +1,5 @@
 #include "inject/x86_64/restart.h"
 
-#include "base/memory.h"
-
 #include <errno.h>
 #include <sys/syscall.h>
 
@@ -13,24 +11,21 @@ enum {
     ERESTART_RESTARTBLOCK = 516
 };
 
-// signal(7) lists these; reads and writes behave so on a socket with a timeout. None has done anything
-// when it fails, unlike close, which must not be repeated.
-static const long repeatable[] = {
-    SYS_epoll_wait,   SYS_epoll_pwait,    SYS_epoll_pwait2, SYS_rt_sigtimedwait, SYS_semop,   SYS_semtimedop,
-    SYS_io_getevents, SYS_io_uring_enter, SYS_read,         SYS_readv,           SYS_write,   SYS_writev,
-    SYS_accept,       SYS_accept4,        SYS_connect,      SYS_recvfrom,        SYS_recvmsg, SYS_recvmmsg,
-    SYS_sendto,       SYS_sendmsg,        SYS_sendmmsg,     SYS_sendfile,        SYS_splice,
-};
+void restart_unless_handled(struct user_regs_struct *regs)
+{
+    regs->rax = (unsigned long)-ERESTARTNOHAND;
+}
 
+// Any driver or file system may return a bare EINTR, so no list of calls could be complete. In the kernel's
+// source only one call does so after it has taken effect: close, whose descriptor is gone by then. Everywhere
+// else EINTR asks the caller to try again.
 bool restart_instead_of_eintr(struct user_regs_struct *regs)
 {
-    for (size_t i = 0; regs->cs == USER_CS_64 && (long)regs->rax == -EINTR && i < COUNT_OF(repeatable); i++) {
-        if ((long)regs->orig_rax == repeatable[i]) {
-            regs->rax = (unsigned long)-ERESTARTNOHAND;
-            return true;
-        }
-    }
-    return false;
+    long call = (long)regs->orig_rax;
+    if (regs->cs != USER_CS_64 || (long)regs->rax != -EINTR || call < 0 || call == SYS_close)
+        return false;
+    restart_unless_handled(regs);
+    return true;
 }
 
 struct user_regs_struct restart_applied(struct user_regs_struct regs)

@@ -1,0 +1,5 @@
+// Paths inside another root, whose links must not lead out of it.
+#pragma once
+
+// An O_PATH descriptor for `path`, resolved as if the directory `root` were "/". -1 and errno on failure.
+int path_open_in_root(int root, const char *path);

@@ -1,0 +1,35 @@
+#include "inject/padding.h"
+
+// The address `reach` bytes before the end of the page of a code segment, or 0.
+static uint64_t find_in_module(const struct module *module, uint64_t reach)
+{
+    vec_each (segment, &module->segments) {
+        uint64_t end = module->bias + segment->p_vaddr + segment->p_memsz,
+                 page_end = round_up(end, PAGE_BYTES);
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && page_end - end >= reach)
+            return page_end - reach;
+    }
+    return 0;
+}
+
+// Best is a module that cannot be unloaded under us; the vDSO is the last resort.
+static uint64_t find_padding(const struct modules *modules, uint64_t reach)
+{
+    const struct module *preferred[] = {
+        modules_at(modules, modules->loader_base), modules_at(modules, modules->entry),
+        modules_named(modules, "libc.so"), modules_at(modules, modules->vdso_base)};
+    for (size_t i = 0; i < COUNT_OF(preferred); i++)
+        if (preferred[i] && find_in_module(preferred[i], reach))
+            return find_in_module(preferred[i], reach);
+    return 0;
+}
+
+uint64_t padding_for_stub(const struct modules *modules)
+{
+    return find_padding(modules, STUB_BYTES);
+}
+
+uint64_t padding_for_resume(const struct modules *modules)
+{
+    return find_padding(modules, STUB_BYTES + RESUME_BYTES);
+}

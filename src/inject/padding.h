@@ -1,0 +1,12 @@
+// Room for our stubs that needs no mapping: the last page of a code segment is executable to its end, and
+// nothing uses the rest of it.
+#pragma once
+
+#include "symbols/module.h"
+
+#define STUB_BYTES 192
+#define RESUME_BYTES 112
+
+// Each gives the same address every time, or 0 if there is no room. The two never overlap.
+uint64_t padding_for_stub(const struct modules *modules);
+uint64_t padding_for_resume(const struct modules *modules);

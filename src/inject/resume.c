@@ -1,0 +1,240 @@
+#include "inject/resume.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/map.h"
+#include "base/progress.h"
+#include "inject/blocked.h"
+#include "inject/padding.h"
+#include "inject/x86_64/restart.h"
+#include "inject/x86_64/resume_stub.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+
+#define FINISH_TIMEOUT_MS 1000
+#define LEAVE_NS 200000 // of a thread's own time: far more than the stub's last two instructions take
+#define CODE_BYTES ((size_t)(resume_stub_end - resume_stub))
+
+// What lies in the padding.
+struct stub_image {
+    uint8_t code[RESUME_BYTES - sizeof(uint64_t)];
+    uint64_t uses; // by all inspectors: one may erase it only if they are all its own
+};
+
+struct resumed_thread {
+    pid_t tid;
+    uint64_t frame;
+    uint64_t finished_at_ns; // its CPU time when we first saw the frame finished; 0 before
+};
+
+// Our own uses of the stub in one process.
+struct stub_uses {
+    uint64_t stub, count;
+    VEC(struct resumed_thread) threads;
+};
+
+static struct map uses_by_pid;
+
+static bool holds_stub(const struct memory *memory, uint64_t address, struct stub_image *image)
+{
+    return memory_read(memory, address, image, sizeof *image) &&
+           memcmp(image->code, resume_stub, CODE_BYTES) == 0;
+}
+
+// Gives the stub's address if the thread is at its system call, and reads its frame; else 0.
+static uint64_t read_frame(const struct memory *memory, const struct user_regs_struct *regs,
+                           struct resume_frame *frame)
+{
+    uint64_t stub = regs->rip - (uint64_t)(resume_stub_returned - resume_stub);
+    struct stub_image image;
+    // Reading any other address could fault a page of code in.
+    bool in_place = (stub + RESUME_BYTES + STUB_BYTES) % PAGE_BYTES == 0;
+    return in_place && holds_stub(memory, stub, &image) &&
+                   memory_read(memory, regs->rsp, frame, offsetof(struct resume_frame, rest)) &&
+                   transfer_can_be_cut((long)frame->number)
+               ? stub
+               : 0;
+}
+
+struct user_regs_struct resume_program_registers(const struct memory *memory,
+                                                 const struct stopped_thread *thread)
+{
+    struct user_regs_struct regs = thread->regs;
+    struct resume_frame frame;
+    if (read_frame(memory, &regs, &frame))
+        resume_frame_restore(&frame, &regs);
+    return regs;
+}
+
+static uint64_t choose_address(const struct process *process)
+{
+    struct modules modules;
+    if (!modules_init(&modules, process, &(struct error){0}))
+        return 0;
+    uint64_t address = padding_for_resume(&modules);
+    modules_deinit(&modules);
+    return address;
+}
+
+// Keeps another inspector from erasing the stub just as we use it. Closing the descriptor unlocks.
+static int lock_stub(const struct process *process)
+{
+    int fd = process_open_file(process, "pagemap", O_RDONLY);
+    for (int tries = 0; tries < 100 && flock(fd, LOCK_EX | LOCK_NB) != 0; tries++)
+        clock_sleep_us(100);
+    return fd;
+}
+
+static void note_use(const struct process *process, uint64_t stub, bool fresh, struct resumed_thread resumed)
+{
+    struct stub_uses *uses = map_get(&uses_by_pid, (uint64_t)process->pid);
+    if (!uses)
+        map_put(&uses_by_pid, (uint64_t)process->pid, uses = xcalloc(1, sizeof *uses));
+    if (fresh)
+        uses->count = uses->threads.count = 0;
+    uses->stub = stub;
+    uses->count++;
+    vec_each (known, &uses->threads) {
+        if (known->tid == resumed.tid) {
+            *known = resumed;
+            return;
+        }
+    }
+    vec_push(&uses->threads, resumed);
+}
+
+static bool install_stub(const struct transfer *transfer, const struct stopped_thread *thread, uint64_t stub,
+                         uint64_t frame)
+{
+    scoped_close int lock = lock_stub(transfer->process);
+    struct stub_image image;
+    bool fresh = !holds_stub(transfer->memory, stub, &image);
+    if (fresh)
+        memcpy(memset(&image, 0, sizeof image), resume_stub, CODE_BYTES);
+    image.uses++;
+    if (!thread_write_code(thread, transfer->memory, stub, &image, sizeof image))
+        return false;
+    note_use(transfer->process, stub, fresh, (struct resumed_thread){.tid = thread->tid, .frame = frame});
+    return true;
+}
+
+// The program has just made the same call, but a filter can also look at its arguments and its address.
+static bool filter_allows(const struct transfer *transfer, const struct transfer_rest *rest, uint64_t stub)
+{
+    SCOPED(seccomp_deinit) struct seccomp seccomp;
+    struct error ignored;
+    seccomp_load(&seccomp, transfer->process, transfer->tid, true, &ignored);
+    for (size_t i = 0; i < (rest->steps[0].full_count ? 2 : 1); i++) {
+        struct syscall call = {.name = "", .number = transfer->call.number};
+        memcpy(call.args, rest->steps[i].args, sizeof call.args);
+        if (!seccomp_check_exact(&seccomp, &call, stub + SYSCALL_BYTES, &ignored))
+            return false;
+    }
+    return true;
+}
+
+void resume_cut_transfer(const struct process *process, struct stopped_thread *thread)
+{
+    struct user_regs_struct own = thread->regs;
+    scoped_memory struct memory memory = {-1};
+    if (own.cs != USER_CS_64 || (long)own.rax < 0 || !transfer_can_be_cut((long)own.orig_rax) ||
+        !memory_open(&memory, process, O_RDWR, &(struct error){0}))
+        return;
+    struct resume_frame frame;
+    struct transfer transfer = {.process = process, .memory = &memory, .tid = thread->tid, .done = own.rax};
+    uint64_t stub = read_frame(&memory, &own, &frame);
+    if (stub) { // cut once more
+        transfer.done += own.r12;
+        resume_frame_restore(&frame, &own);
+    }
+    transfer.call = syscall_in_registers(&own);
+    resume_frame_save(&frame, &own);
+
+    // There are two places for a frame, so that one stays whole until the registers lead to the other.
+    size_t size = offsetof(struct resume_frame, rest) + transfer_rest_bytes(transfer.call.number);
+    uint64_t address = round_down(own.rsp - RED_ZONE_BYTES - size, sizeof(uint64_t));
+    address -= address == thread->regs.rsp ? size : 0;
+    if (!transfer_find_rest(&transfer, address + offsetof(struct resume_frame, rest), &frame.rest))
+        return;
+    stub = stub ?: choose_address(process);
+    if (!stub || !filter_allows(&transfer, &frame.rest, stub) ||
+        !memory_write(&memory, address, &frame, size) || !install_stub(&transfer, thread, stub, address))
+        return;
+    resume_stub_enter(&thread->regs, stub, &frame, address, transfer.done);
+    thread_set_registers(thread);
+}
+
+static uint64_t cpu_time_ns(const struct process *process, pid_t tid)
+{
+    scoped_free char *path = xasprintf("task/%d/schedstat", tid);
+    scoped_free char *text = file_read_at(process->dir, path, KIB, NULL);
+    return text ? strtoull(text, NULL, 10) : 0;
+}
+
+static bool has_left(const struct process *process, const struct memory *memory, uint64_t stub,
+                     struct resumed_thread *thread)
+{
+    uint64_t finished = 0;
+    struct blocked_call call;
+    if (thread_is_dead(process, thread->tid))
+        return true;
+    memory_read(memory, thread->frame + offsetof(struct resume_frame, finished), &finished, sizeof finished);
+    if (finished == RESUME_PENDING)
+        return false;
+    if (thread_blocked_call(process, thread->tid, &call))
+        return call.address - stub >= RESUME_BYTES;
+    thread->finished_at_ns = thread->finished_at_ns ?: cpu_time_ns(process, thread->tid);
+    return cpu_time_ns(process, thread->tid) > thread->finished_at_ns + LEAVE_NS;
+}
+
+static bool await_transfers(const struct process *process, const struct memory *memory,
+                            struct stub_uses *uses)
+{
+    uint64_t deadline_ms = clock_now_ms() + FINISH_TIMEOUT_MS;
+    vec_each (thread, &uses->threads) {
+        for (; !has_left(process, memory, uses->stub, thread); clock_sleep_us(1000))
+            if (clock_now_ms() > deadline_ms)
+                return false;
+    }
+    return true;
+}
+
+static bool remove_stub(const struct process *process)
+{
+    static const uint8_t zeros[RESUME_BYTES];
+    struct stub_uses *uses = map_get(&uses_by_pid, (uint64_t)process->pid);
+    scoped_memory struct memory memory = {-1};
+    struct stub_image image;
+    if (!uses || !memory_open(&memory, process, O_RDWR, &(struct error){0}) ||
+        !holds_stub(&memory, uses->stub, &image))
+        return true;
+    if (!await_transfers(process, &memory, uses))
+        return false;
+    scoped_close int lock = lock_stub(process);
+    return !holds_stub(&memory, uses->stub, &image) ||
+           (image.uses == uses->count && memory_write(&memory, uses->stub, zeros, sizeof zeros));
+}
+
+void resume_leave(const struct process *process)
+{
+    if (!remove_stub(process))
+        progress_notice(
+            "a transfer that we paused in pid %d will finish by itself, so %d bytes of ours stay in "
+            "unused padding; the next attach or `meminspect detach %d` takes them out",
+            process->pid, RESUME_BYTES, process->pid);
+}
+
+uint64_t resume_find_stub(const struct modules *modules)
+{
+    struct stub_image image;
+    uint64_t address = padding_for_resume(modules);
+    return address && holds_stub(&modules->memory, address, &image) ? address : 0;
+}
+
+void resume_erase_stub(const struct stopped_thread *thread, const struct memory *memory, uint64_t stub)
+{
+    static const uint8_t zeros[RESUME_BYTES];
+    thread_write_code(thread, memory, stub, zeros, sizeof zeros);
+}

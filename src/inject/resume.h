@@ -1,0 +1,20 @@
+// Finishing the transfers that our stops cut short, so that the program gets the full count.
+#pragma once
+
+#include "inject/thread.h"
+#include "symbols/module.h"
+
+// For a thread that we have just stopped: if that cut a transfer short, sends it to a stub that does the
+// rest. The stub goes into the padding after a module's code, and needs no tracer.
+void resume_cut_transfer(const struct process *process, struct stopped_thread *thread);
+// The registers as the program knows them: for a thread that waits in the stub, those of its own call.
+struct user_regs_struct resume_program_registers(const struct memory *memory,
+                                                 const struct stopped_thread *thread);
+// Not a job. Takes out the stub that our stops have put in, once the transfers have ended; it waits a moment
+// for that, and stops nothing. A notice says so if the stub has to stay.
+void resume_leave(const struct process *process);
+
+// The address of a stub that an earlier inspector had to leave, or 0.
+uint64_t resume_find_stub(const struct modules *modules);
+// For a job that holds every thread, of which none is in that stub or will return to it.
+void resume_erase_stub(const struct stopped_thread *thread, const struct memory *memory, uint64_t stub);

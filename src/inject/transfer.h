@@ -1,0 +1,38 @@
+// Transfers that a stop cuts short. To the kernel a stop is a pending signal, so a call that has moved part
+// of its data returns that count, and many programs never expect it. This works out what is left to do.
+#pragma once
+
+#include "inject/seccomp.h"
+#include "proc/memory.h"
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+struct transfer_step {
+    uint64_t number, args[6];
+    uint64_t full_count; // with this result the next step follows; 0 in the last
+};
+
+// The same system call again, with other arguments: a seccomp filter is likeliest to allow that.
+struct transfer_rest {
+    struct transfer_step steps[2];
+    // What the steps of a call with several buffers point to.
+    struct iovec buffer;
+    struct msghdr messages[2];
+};
+
+// A system call that has just returned `done`, in a stopped thread.
+struct transfer {
+    const struct process *process;
+    const struct memory *memory;
+    pid_t tid;
+    struct syscall call;
+    uint64_t done;
+};
+
+// Whether a stop can cut this call short.
+bool transfer_can_be_cut(long number);
+// How much of a `struct transfer_rest` this call needs.
+size_t transfer_rest_bytes(long number);
+// False if the call did all that it would have done without the stop. `address` is where `rest` will lie.
+bool transfer_find_rest(const struct transfer *transfer, uint64_t address, struct transfer_rest *rest);

@@ -1,0 +1,106 @@
+#include "proc/descriptor.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <linux/major.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
+#include <termios.h>
+#include <unistd.h>
+
+// By the kernel's list of devices.
+static enum descriptor_kind device_kind(unsigned major, unsigned minor)
+{
+    enum {
+        USB_MODEM_MAJOR = 166,
+        USB_SERIAL_MAJOR = 188
+    };
+    if (major == MEM_MAJOR) // zero, full, random and urandom
+        return minor == 5 || (minor >= 7 && minor <= 9) ? DESCRIPTOR_GENERATOR : DESCRIPTOR_OTHER;
+    bool terminal = major == TTY_MAJOR || major == TTYAUX_MAJOR || major == USB_MODEM_MAJOR ||
+                    major == USB_SERIAL_MAJOR || major - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT;
+    return terminal ? DESCRIPTOR_TERMINAL : DESCRIPTOR_OTHER;
+}
+
+bool descriptor_read(struct descriptor *descriptor, const struct process *process, pid_t tid, int number)
+{
+    scoped_free char *link = xasprintf("task/%d/fd/%d", tid, number);
+    scoped_free char *info_path = xasprintf("task/%d/fdinfo/%d", tid, number);
+    scoped_free char *info = file_read_at(process->dir, info_path, MIB, NULL);
+    const char *flags = status_field(info, "flags");
+    struct statx file;
+    // The file's server is not asked: it may be the process that we have stopped.
+    if (!flags || statx(process->dir, link, AT_STATX_DONT_SYNC, STATX_TYPE, &file) != 0)
+        return false;
+    *descriptor = (struct descriptor){
+        .process = process,
+        .tid = tid,
+        .number = number,
+        .nonblocking = strtoul(flags, NULL, 8) & O_NONBLOCK,
+        .kind = S_ISREG(file.stx_mode)    ? DESCRIPTOR_REGULAR
+                : S_ISFIFO(file.stx_mode) ? DESCRIPTOR_PIPE
+                : S_ISSOCK(file.stx_mode) ? DESCRIPTOR_SOCKET
+                : S_ISCHR(file.stx_mode)  ? device_kind(file.stx_rdev_major, file.stx_rdev_minor)
+                                          : DESCRIPTOR_OTHER,
+    };
+    return true;
+}
+
+// To receive a socket gives it the receiver's traffic class and priority, which cgroup v1 can set.
+static bool shares_traffic_class(const struct process *process)
+{
+    scoped_free char *ours = file_read_at(AT_FDCWD, "/proc/self/cgroup", MIB, NULL);
+    scoped_free char *theirs = process_read_file(process, "cgroup");
+    for (char *rest = theirs, *line; (line = strsep(&rest, "\n"));) {
+        const char *same = ours ? strstr(ours, line) : NULL;
+        if (strstr(line, "net_") && (!same || same[strlen(line)] != '\n'))
+            return false;
+    }
+    return true;
+}
+
+// A descriptor of our own for the same open file, or -1. It takes Linux 5.6.
+static int duplicate(const struct descriptor *descriptor)
+{
+    if (descriptor->kind == DESCRIPTOR_SOCKET && !shares_traffic_class(descriptor->process))
+        return -1;
+    return (int)syscall(SYS_pidfd_getfd, descriptor->process->pidfd, descriptor->number, 0);
+}
+
+static int socket_option(int fd, int name)
+{
+    int value = 0;
+    return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value}) == 0 ? value : 0;
+}
+
+bool descriptor_is_stream(const struct descriptor *descriptor)
+{
+    scoped_free char *link =
+        xasprintf("/proc/%d/task/%d/fd/%d", descriptor->process->pid, descriptor->tid, descriptor->number);
+    char protocol[32] = "";
+    getxattr(link, "system.sockprotoname", protocol, sizeof protocol - 1);
+    if (text_starts(protocol, "TCP") || text_ends(protocol, "-STREAM"))
+        return true;
+    scoped_close int fd = duplicate(descriptor);
+    return socket_option(fd, SO_TYPE) == SOCK_STREAM;
+}
+
+uint64_t descriptor_low_water(const struct descriptor *descriptor)
+{
+    if (descriptor->kind != DESCRIPTOR_SOCKET && descriptor->kind != DESCRIPTOR_TERMINAL)
+        return 1;
+    scoped_close int fd = duplicate(descriptor);
+    if (descriptor->kind == DESCRIPTOR_SOCKET)
+        return socket_option(fd, SO_TYPE) == SOCK_STREAM ? (uint64_t)socket_option(fd, SO_RCVLOWAT) : 1;
+    // The master side of a pseudo-terminal shows the other side's modes, and does not heed them.
+    struct termios modes;
+    char name[64];
+    return tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON) && ptsname_r(fd, name, sizeof name) != 0
+               ? modes.c_cc[VMIN]
+               : 1;
+}

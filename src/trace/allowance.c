@@ -1,0 +1,146 @@
+#include "trace/allowance.h"
+
+#include "base/units.h"
+
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Up to this limit a process can fill its memory between two of our looks, so the share is one that it is
+// unlikely ever to miss. Of what lies beyond we take more, and give it back as the process comes near.
+#define QUICKLY_FILLED_BYTES (2 * GIB)
+#define SAFE_SHARE 64
+#define WATCHED_SHARE 16
+#define HEADROOM_SHARE 4
+#define ADDRESS_SHARE 256 // address space cannot be given back
+#define UNKNOWN_LIMIT_BYTES (64 * MIB)
+#define REGION_LIMIT_MAX GIB
+#define PREPAID_LIMIT_MAX (16 * MIB)
+#define SMALL_PROGRAM_BYTES MIB // a larger one holds these bytes by chance
+
+static uint64_t lowest_limit(const struct memory_limit *limit)
+{
+    return limit->unknown ? MIN(limit->lowest_bytes, UNKNOWN_LIMIT_BYTES) : limit->lowest_bytes;
+}
+
+uint64_t allowance_unattended_bytes(const struct memory_limit *limit, bool for_family)
+{
+    return MAX(lowest_limit(limit) / SAFE_SHARE, MEMORY_LIMIT_LEAST) * (for_family ? 2 : 1);
+}
+
+uint64_t allowance_bytes(const struct memory_limit *limit, uint64_t held_bytes, uint64_t chosen_bytes,
+                         bool for_family)
+{
+    uint64_t room = limit->headroom_bytes + held_bytes;
+    if (chosen_bytes)
+        return MIN(chosen_bytes, room / 2);
+    uint64_t beyond = lowest_limit(limit) - MIN(lowest_limit(limit), QUICKLY_FILLED_BYTES);
+    uint64_t share =
+        allowance_unattended_bytes(limit, for_family) + beyond / WATCHED_SHARE - beyond / SAFE_SHARE;
+    return MIN(share, room / HEADROOM_SHARE);
+}
+
+// By syscall(), by an instruction of its own, or through dlsym().
+static bool mentions_mlockall(struct module *module)
+{
+    static const char *const signs[] = {"\xbf\x97\0\0\0", "\xb8\x97\0\0\0",
+                                        "mlockall"}; // mov to %edi or %eax
+    _Static_assert(SYS_mlockall == 0x97, "change the instructions");
+    scoped_free char *bytes = module->elf && module->end - module->start <= SMALL_PROGRAM_BYTES
+                                  ? xmalloc(SMALL_PROGRAM_BYTES)
+                                  : NULL;
+    ssize_t size = bytes ? pread(module->fd, bytes, module->end - module->start, 0) : 0;
+    for (size_t i = 0; size > 0 && i < COUNT_OF(signs); i++)
+        if (memmem(bytes, (size_t)size, signs[i], MAX(strlen(signs[i]), 5)))
+            return true;
+    return false;
+}
+
+bool allowance_may_lock_all(const struct modules *modules)
+{
+    vec_each (module, &modules->loaded)
+        if (module_imports(*module, "mlockall") ||
+            ((*module)->executable && (module_lookup(*module, "mlockall") || mentions_mlockall(*module))))
+            return true;
+    return false;
+}
+
+uint64_t allowance_address_room(const struct process *process, bool may_lock_all, uint64_t our_bytes,
+                                uint64_t *limit_bytes)
+{
+    scoped_free char *status = process_read_file(process, "status");
+    uint64_t size = status_number(status, "VmSize");
+    *limit_bytes = limits_soft(process, "Max address space");
+    if (may_lock_all) {
+        // mlockall() fails if the whole address space is larger. Root in a user namespace is held to that
+        // too.
+        uint64_t lockable = limits_soft(process, "Max locked memory");
+        scoped_free char *users = process_read_file(process, "uid_map");
+        bool exempt = strtoull(status_field(status, "CapEff") ?: "", NULL, 16) >> CAP_IPC_LOCK & 1 &&
+                      (!users || strstr(users, "4294967295"));
+        if (!exempt && size - MIN(size, our_bytes) <= lockable)
+            *limit_bytes = MIN(*limit_bytes, lockable);
+    }
+    return *limit_bytes == UINT64_MAX ? UINT64_MAX : *limit_bytes - MIN(*limit_bytes, size);
+}
+
+static uint64_t address_bytes(uint64_t memory_limit, const struct layout_needs *needs, bool for_family)
+{
+    struct span_layout span = layout_for_span(memory_limit, needs, for_family);
+    return span.size + layout_for_region(memory_limit, span.module_count, for_family).size;
+}
+
+// Our own allowance is as small as the target's if a limit of its holds us too.
+static void consider_paying(struct agent_size *size, const struct memory_limit *limit)
+{
+    struct memory_limit own = limits_own_memory();
+    uint64_t affordable = MIN(allowance_unattended_bytes(&own, false), own.headroom_bytes / 8) / 2;
+    uint64_t paid = round_down(MIN(MIN(PREPAID_LIMIT_MAX, lowest_limit(limit) / 8), affordable), PAGE_BYTES);
+    size->prepay = limit->cgroup && !own.unknown && own.id != limit->id && paid > size->memory_limit;
+    size->memory_limit = size->prepay ? paid : size->memory_limit;
+}
+
+static bool fit_address_space(struct agent_size *size, const struct process *process,
+                              const struct layout_needs *needs, bool for_family, struct error *err)
+{
+    uint64_t limit = 0, room = allowance_address_room(process, size->may_lock_all, 0, &limit);
+    while (size->memory_limit > MEMORY_LIMIT_LEAST &&
+           address_bytes(size->memory_limit, needs, for_family) > MIN(limit / ADDRESS_SHARE, room / 8))
+        size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 8 * 7, PAGE_BYTES));
+    uint64_t needed = address_bytes(size->memory_limit, needs, for_family);
+    return needed <= room / 5 * 2 ||
+           error_set(
+               err,
+               "pid %d is too near its %s limit, with %s left, for the %s that the agent maps; raise that "
+               "limit with prlimit, or insist with --memory-limit",
+               process->pid,
+               limit == limits_soft(process, "Max address space") ? "address-space" : "locked-memory",
+               format_size((double)room).text, format_size((double)needed).text);
+}
+
+bool allowance_choose_size(struct agent_size *size, const struct modules *modules,
+                           const struct layout_needs *needs, uint64_t chosen_bytes, bool for_family,
+                           struct error *err)
+{
+    struct memory_limit limit = limits_memory(modules->process);
+    uint64_t granted = allowance_bytes(&limit, 0, chosen_bytes, for_family);
+    *size = (struct agent_size){.granted_bytes = granted,
+                                .memory_limit =
+                                    chosen_bytes ?: round_down(MIN(granted, REGION_LIMIT_MAX), PAGE_BYTES)};
+    if (chosen_bytes)
+        return true;
+    if (granted < MEMORY_LIMIT_LEAST)
+        return error_set(
+            err,
+            "pid %d is too near its memory limit, with %s left, for the %s that the agent needs; raise "
+            "that limit, or insist with --memory-limit",
+            modules->process->pid, format_size((double)limit.headroom_bytes).text,
+            format_size(MEMORY_LIMIT_LEAST).text);
+    size->may_lock_all = allowance_may_lock_all(modules);
+    if (size->may_lock_all) // which fills all that is mapped
+        size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 2, PAGE_BYTES));
+    if (!for_family)
+        consider_paying(size, &limit);
+    return fit_address_space(size, modules->process, needs, for_family, err);
+}

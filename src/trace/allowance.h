@@ -1,0 +1,32 @@
+// How much memory and address space our agents may take in a process. doc/safety.md gives the rules.
+#pragma once
+
+#include "proc/limits.h"
+#include "symbols/module.h"
+#include "trace/layout.h"
+
+// What all our agents under `limit` may hold together, when they hold `held_bytes` now. `chosen_bytes` is
+// --memory-limit, or 0.
+uint64_t allowance_bytes(const struct memory_limit *limit, uint64_t held_bytes, uint64_t chosen_bytes,
+                         bool for_family);
+// The same for an agent that no inspector will look after.
+uint64_t allowance_unattended_bytes(const struct memory_limit *limit, bool for_family);
+
+// Whether the program, or a library of its, can call mlockall().
+bool allowance_may_lock_all(const struct modules *modules);
+// How much more the process can map under RLIMIT_AS and, if it `may_lock_all`, RLIMIT_MEMLOCK. `our_bytes` of
+// its mappings are ours. `*limit_bytes` gets that limit. Both are UINT64_MAX if there is none.
+uint64_t allowance_address_room(const struct process *process, bool may_lock_all, uint64_t our_bytes,
+                                uint64_t *limit_bytes);
+
+struct agent_size {
+    uint64_t memory_limit; // for the layouts
+    uint64_t granted_bytes;
+    bool prepay; // we are outside its cgroup, and will fill the region on our own account
+    bool may_lock_all;
+};
+
+// Fails if the process has no room for an agent. `size` is set either way.
+bool allowance_choose_size(struct agent_size *size, const struct modules *modules,
+                           const struct layout_needs *needs, uint64_t chosen_bytes, bool for_family,
+                           struct error *err);

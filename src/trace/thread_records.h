@@ -1,0 +1,9 @@
+// The agent's records of its threads, in the target's private memory.
+#pragma once
+
+#include "proc/memory.h"
+
+// Whether any thread is inside a hook.
+bool thread_records_any_busy(const struct memory *memory, uint64_t span);
+// Zeroes the word at `offset` in each, while the threads are stopped.
+void thread_records_clear(const struct memory *memory, uint64_t span, size_t offset);
