@@ -1,14 +1,15 @@
-// Saying beforehand that a walk of the heap will stop the VM for long.
+// Deciding beforehand whether the VM may walk its heap: once begun, a walk cannot be cut short.
 #pragma once
 
 #include "jvm/routes.h"
 
-// Rough, for a heap of small objects.
-enum walk_cost {
-    HISTOGRAM_MS_PER_GIB = 1000,
-    WALK_MS_PER_GIB = 4000,
-    JDWP_COUNT_MS_PER_GIB = 40000,
+enum walk_kind {
+    WALK_HISTOGRAM,
+    WALK_COLLECTION, // a histogram after a full collection
+    WALK_REFERENCES,
+    WALK_JDWP_COUNT,
 };
 
-// `how_often` follows "this stops the JVM", and may be "".
-void pause_announce(const struct jvm *jvm, enum walk_cost cost, const char *how_often);
+// Fails if the forecast passes --max-pause, or the VM has no memory for the walk. Otherwise it announces a
+// long stop. `how_often` follows "this stops the JVM", and may be "".
+bool pause_allows(const struct jvm *jvm, enum walk_kind kind, const char *how_often, struct error *err);

@@ -89,8 +89,8 @@ static bool browse(struct target *target, browser *show, const char *how_often,
     struct mirror *mirror = jvm_mirror(jvm, err);
     if (!mirror)
         return false;
-    if (how_often)
-        pause_announce(jvm, WALK_MS_PER_GIB, how_often);
+    if (how_often && !pause_allows(jvm, WALK_REFERENCES, how_often, err))
+        return false;
     bool shown = show(mirror, request, list, err);
     return jdwp_end(&mirror->jdwp, err) && shown;
 }

@@ -7,8 +7,11 @@
 #include "jvm/jvm.h"
 #include "jvm/listener.h"
 #include "jvm/loader.h"
+#include "trace/allowance.h"
 
 #define BUDGET_BYTES (64 * MIB)
+#define AGENT_BYTES (4 * MIB)
+#define AGENT_ADDRESS_BYTES (66 * MIB) // its thread's stack, and a new arena of malloc's
 
 static struct {
     bool chosen;
@@ -23,6 +26,12 @@ bool jvm_choose_jdwp(const char *address, struct error *err)
     return !address || endpoint_parse(address, &jdwp_choice.endpoint, err);
 }
 
+static uint64_t choose_budget(const struct target *target)
+{
+    struct memory_limit limit = target->live ? limits_memory(&target->process) : limits_own_memory();
+    return MIN(BUDGET_BYTES, allowance_bytes(&limit, 0, 0, false));
+}
+
 struct jvm *jvm_of(struct target *target)
 {
     void **slot = target_slot(target, &keeper);
@@ -33,7 +42,7 @@ struct jvm *jvm_of(struct target *target)
     jvm->target = target;
     jvm->sampler = (struct sampler){.depth = options->depth,
                                     .sample_bytes = MIN(options->sample_bytes ?: JVM_SAMPLE_BYTES, INT32_MAX),
-                                    .budget_bytes = options->memory_limit ?: BUDGET_BYTES};
+                                    .budget_bytes = options->memory_limit ?: choose_budget(target)};
     error_set(&jvm->refusal,
               "JDWP tells nothing of allocations or collections; attach by pid, without --jdwp");
     return jvm;
@@ -73,7 +82,9 @@ bool jvm_may_attach(struct jvm *jvm, struct error *err)
 static void load_agent(struct jvm *jvm)
 {
     struct error *err = &jvm->refusal;
-    bool allowed = jvm_may_attach(jvm, err);
+    bool allowed =
+        jvm_may_attach(jvm, err) && allowance_check_room(&jvm->target->process, AGENT_BYTES,
+                                                         AGENT_ADDRESS_BYTES, "our agent for the JVM", err);
     if (allowed && !attach_ready(&jvm->hotspot, err))
         return;
     jvm->settled = true;

@@ -14,7 +14,8 @@ static bool count_by_attach(struct jvm *jvm, bool collect, struct histogram *his
     struct attach_request request = {.command = "inspectheap",
                                      .arguments = {collect ? "-live" : "-all", NULL, threads},
                                      .limit_ms = WALK_MS};
-    pause_announce(jvm, collect ? WALK_MS_PER_GIB : HISTOGRAM_MS_PER_GIB, "");
+    if (!pause_allows(jvm, collect ? WALK_COLLECTION : WALK_HISTOGRAM, "", err))
+        return false;
     scoped_free char *text = attach_ask(&jvm->hotspot, &request, err);
     if (!collect)
         remarks_note(&histogram->list->remarks,
@@ -25,7 +26,8 @@ static bool count_by_attach(struct jvm *jvm, bool collect, struct histogram *his
 static bool count_by_jdwp(struct jvm *jvm, struct mirror *mirror, struct histogram *histogram,
                           struct error *err)
 {
-    pause_announce(jvm, JDWP_COUNT_MS_PER_GIB, "");
+    if (!pause_allows(jvm, WALK_JDWP_COUNT, "", err))
+        return false;
     mirror_list_classes(mirror);
     scoped_packet struct packet request = {0};
     packet_put(&request, mirror->loaded.count, 4);
@@ -60,7 +62,8 @@ static bool name_ruby_objects(struct jvm *jvm, bool collected, struct histogram 
         remarks_note(remarks, "only reified Ruby classes have their Ruby names: %s", jvm->refusal.message);
         return true;
     }
-    pause_announce(jvm, WALK_MS_PER_GIB, " once more");
+    if (!pause_allows(jvm, WALK_REFERENCES, " once more", err))
+        return false;
     mirror_list_classes(jvm->agent);
     jruby_regroup(jvm->agent, histogram);
     if (!collected)

@@ -60,6 +60,7 @@ enum board_question {
 
 struct board_request {
     uint64_t question, serial, id, limit;
+    uint64_t search_ns; // how long a search for roots may go on, with the world stopped
     char type[4096];
 };
 
@@ -84,6 +85,7 @@ struct board_head {
     uint32_t listening; // collections are noted
     uint32_t counting;  // allocations are, and always have been
     uint32_t depth, epoch;
+    uint64_t handles_max; // objects that may be followed at a time
 
     int32_t owner; // the process
     uint32_t has_lines;

@@ -118,7 +118,8 @@ static void note_dropped(const struct link *link, struct remarks *remarks)
     remarks->incomplete = link->head.dropped != 0;
     if (remarks->incomplete)
         remarks_note(remarks,
-                     "these figures are incomplete: there was no room to follow %s objects; use a lower --bt",
+                     "these figures are incomplete: there was no room to follow %s objects; use a lower "
+                     "--bt, or a higher --memory-limit",
                      format_count((int64_t)link->head.dropped).text);
 }
 

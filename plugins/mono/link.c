@@ -6,12 +6,15 @@
 #include "inspect/inspection.h"
 #include "inspect/payload.h"
 #include "inspect/plugin.h"
+#include "trace/allowance.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define HANDLE_BYTES 24 // Mono's part, and ours
+#define LIBRARY_BYTES (2 * MIB)
 #define ANSWER_PATIENCE_MS 120000
 
 EMBED_FILE(mono_library, BUILD_DIR "/mono.so");
@@ -21,12 +24,26 @@ static const struct extension linker;
 
 static int run_board = -1; // made for the command of `meminspect run`
 static uint32_t run_depth;
+static uint64_t run_memory_limit;
+
+static bool check_room(const struct process *process, struct error *err)
+{
+    return allowance_check_room(process, LIBRARY_BYTES, sizeof(struct board), "our library for Mono", err);
+}
 
 void link_prepare_run(void)
 {
+    struct error err;
+    SCOPED(process_close) struct process self; // whose limits the command inherits
+    if (!process_open(&self, getpid(), &err) || !check_room(&self, &err)) {
+        progress_notice("there will be no backtraces: %s", err.message);
+        return;
+    }
     int code = payload_share(&library);
     run_board = memfd_create("meminspect.mono-board", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    struct board_head head = {.depth = run_depth};
+    struct memory_limit limit = limits_own_memory();
+    struct board_head head = {
+        .depth = run_depth, .handles_max = allowance_bytes(&limit, 0, run_memory_limit, true) / HANDLE_BYTES};
     if (code < 0 || run_board < 0 || ftruncate(run_board, sizeof(struct board)) != 0 ||
         fcntl(run_board, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0 ||
         pwrite(run_board, &head, sizeof head, 0) != sizeof head) {
@@ -156,7 +173,8 @@ static bool call_library(struct target *target, const char *function, struct cal
 struct link *link_open(struct target *target, struct error *err)
 {
     struct link *link = link_find(target);
-    if (link || !call_library(target, "meminspect_mono_start", &(struct call){0}, err))
+    if (link || !check_room(&target->process, err) ||
+        !call_library(target, "meminspect_mono_start", &(struct call){0}, err))
         return link;
     link = link_find(target);
     if (!link)
@@ -202,6 +220,7 @@ static bool start(struct inspection *inspection, struct error *err)
 {
     (void)err;
     run_depth = inspection->options.trace.depth;
+    run_memory_limit = inspection->options.trace.memory_limit;
     return true;
 }
 

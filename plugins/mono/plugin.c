@@ -1,13 +1,19 @@
 // Mono's heap, as a source of objects.
 #include "inspect/plugin.h"
 
+#include "base/clock.h"
+#include "base/pause.h"
 #include "base/progress.h"
 #include "base/units.h"
 #include "mono/counts.h"
 #include "mono/launch.h"
 #include "mono/runtime.h"
+#include "trace/allowance.h"
 
 #define SLOW_HEAP_BYTES (256 * MIB)
+#define WALK_MS_PER_GIB 4000 // rough, for small objects
+#define SEARCH_MS 1000
+#define SEARCH_BYTES (32 * MIB)
 #define NEEDS_RUN "Mono reports allocations only if asked at its start; use `meminspect run -- mono ...`"
 
 static struct link *counting_link(struct target *target)
@@ -53,21 +59,41 @@ static void answer_deinit(struct answer *answer)
     free(answer->text.bytes);
 }
 
+// A collection cannot be cut short, so the forecast decides.
+static bool check_cost(struct target *target, const struct link *link, struct board_request *request,
+                       struct error *err)
+{
+    if (request->question == ASK_FIELDS)
+        return true;
+    // Before its first collection Mono has told us no size.
+    uint64_t bytes = link->head.heap_bytes ?: (uint64_t)MAX(target->snapshot.rss_bytes, 0);
+    double walk_ms = (double)bytes / GIB * WALK_MS_PER_GIB;
+    bool searches = request->question == ASK_ROOTS;
+    // The search ends with the walk that passes its time.
+    double pause_ms = searches ? 2 * walk_ms : walk_ms;
+    if (!pause_check("Mono", pause_ms, err) ||
+        (searches &&
+         !allowance_check_room(&target->process, MIN(SEARCH_BYTES, bytes), SEARCH_BYTES, "the search", err)))
+        return false;
+    request->search_ns = (uint64_t)(MIN(SEARCH_MS, (double)pause_limit_ms() - pause_ms) * NS_PER_MS);
+    if (bytes > SLOW_HEAP_BYTES)
+        progress_notice("Mono stops for a full collection of its %s heap, which can take seconds",
+                        format_size((double)bytes).text);
+    return true;
+}
+
 static bool ask(struct target *target, struct board_request *request, struct answer *answer,
                 struct remarks *remarks, struct error *err)
 {
     const struct link *link = link_open(target, err);
-    if (link && request->question != ASK_FIELDS && link->head.heap_bytes > SLOW_HEAP_BYTES)
-        progress_notice("Mono stops for a full collection of its %s heap, which can take seconds",
-                        format_size((double)link->head.heap_bytes).text);
-    if (!link || !link_ask(target, request, err))
+    if (!link || !check_cost(target, link, request, err) || !link_ask(target, request, err))
         return false;
     answer->head = link->head.answer;
     answer->rows = link_read_array(link, offsetof(struct board, rows), sizeof *answer->rows,
                                    &answer->head.rows, BOARD_ROWS);
     answer->text = link_read_text(link, offsetof(struct board, answer_text), answer->head.text_used);
     if (!target_is_running(target))
-        return error_set(err, "pid %d has ended", target->process.pid);
+        return process_lost(&target->process, err);
     if (answer->head.cut_short) {
         remarks->incomplete = true;
         remarks_note(remarks, "this is incomplete: Mono has more classes than there is room to report");

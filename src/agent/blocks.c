@@ -9,7 +9,7 @@ static uint32_t take_node(void)
         if (SWAP_IF(REGION->usage.spares_taken, taken, taken + 1))
             return index;
     }
-    return region_claim(&REGION->usage.nodes, LAYOUT.root_count, 1, LAYOUT.node_count, NODE_BYTES,
+    return region_claim(&REGION->usage.nodes, layout_first_node(&LAYOUT), 1, LAYOUT.node_count, NODE_BYTES,
                         NEED_COUNTING);
 }
 
@@ -22,14 +22,14 @@ uint32_t blocks_grow(uint32_t *link)
     }
 }
 
-bool blocks_insert(uint64_t key, struct block block)
+bool blocks_insert(uint64_t key, bool sampled, struct block block)
 {
-    return slot_fill(slot_claim(key), block);
+    return slot_fill(slot_claim(key, sampled), block);
 }
 
-struct block blocks_remove(uint64_t key)
+struct block blocks_remove(uint64_t key, bool sampled)
 {
-    uint64_t slot = slot_find(key);
+    uint64_t slot = slot_find(key, sampled);
     if (slot == NO_SLOT)
         return (struct block){0};
     struct block block = slot_empty(slot);

@@ -34,9 +34,14 @@ INLINE struct block *slot_entry(uint64_t slot)
     return &REGION_ARRAY(struct block, blocks)[slot / 32 * NODE_SLOTS + slot % 32];
 }
 
-INLINE uint64_t slot_claim_on_path(uint64_t key)
+INLINE uint64_t root_of(uint64_t key, bool sampled)
 {
-    uint64_t hash = key_hash(key), path = hash, index = key_root(key, LAYOUT.root_count);
+    return sampled ? key_sample_root(key, LAYOUT.root_count) : key_root(key, LAYOUT.root_count);
+}
+
+INLINE uint64_t slot_claim_on_path(uint64_t key, bool sampled)
+{
+    uint64_t hash = key_hash(key), path = hash, index = root_of(key, sampled);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         for (uint32_t free = node_match(node, 0); free; free &= free - 1)
@@ -54,11 +59,11 @@ INLINE uint64_t slot_claim_on_path(uint64_t key)
 
 // A sweep that began meanwhile may have cut the path behind us. A later one sees the tag, and leaves the
 // path.
-INLINE uint64_t slot_claim(uint64_t key)
+INLINE uint64_t slot_claim(uint64_t key, bool sampled)
 {
     for (;;) {
         uint32_t sweeps = LOAD(REGION->control.sweeps);
-        uint64_t slot = slot_claim_on_path(key);
+        uint64_t slot = slot_claim_on_path(key, sampled);
         if (likely(LOAD(REGION->control.sweeps) == sweeps))
             return slot;
         if (slot != NO_SLOT)
@@ -67,9 +72,9 @@ INLINE uint64_t slot_claim(uint64_t key)
 }
 
 // A slot's owner sets its tag before its entry, and an empty entry matches nothing.
-INLINE uint64_t slot_find(uint64_t key)
+INLINE uint64_t slot_find(uint64_t key, bool sampled)
 {
-    uint64_t hash = key_hash(key), path = hash, index = key_root(key, LAYOUT.root_count);
+    uint64_t hash = key_hash(key), path = hash, index = root_of(key, sampled);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         __builtin_prefetch(slot_entry(index * 32), 1); // a large table misses the TLB here too
@@ -104,17 +109,18 @@ INLINE struct block slot_empty(uint64_t slot)
     return block;
 }
 
-bool blocks_insert(uint64_t key, struct block block);
+bool blocks_insert(uint64_t key, bool sampled, struct block block);
 // Takes the block out and gives it; `where` is 0 if it was not there.
-struct block blocks_remove(uint64_t key);
+struct block blocks_remove(uint64_t key, bool sampled);
 
 // Allocators hand out first what was freed last. So a thread keeps the slot that it emptied last, and can
-// often fill it again with no search and no atomic instruction.
+// often fill it again with no search and no atomic instruction. These two are for blocks that are not
+// sampled.
 INLINE bool blocks_insert_for(struct thread *thread, uint64_t key, struct block block)
 {
     uint64_t spare = thread->spare_slot;
     if (!spare || thread->spare_span != key >> SPAN_SHIFT)
-        return slot_fill(slot_claim(key), block);
+        return slot_fill(slot_claim(key, false), block);
     uint16_t tag = key_tag(key, key_hash(key));
     thread->spare_slot = 0;
     if (*slot_tag(spare - 1) != tag) // a narrow store would stall the next wide load of the node
@@ -124,7 +130,7 @@ INLINE bool blocks_insert_for(struct thread *thread, uint64_t key, struct block 
 
 INLINE struct block blocks_remove_for(struct thread *thread, uint64_t key)
 {
-    uint64_t slot = slot_find(key), spare = thread->spare_slot;
+    uint64_t slot = slot_find(key, false), spare = thread->spare_slot;
     if (slot == NO_SLOT)
         return (struct block){0};
     if (spare)

@@ -19,21 +19,42 @@ static void draw_gap(struct thread *thread, uint64_t mean)
     thread->until_sample = (int64_t)poisson_gap(mean, mix(thread->random ^ mix(thread->random)) * GOLDEN);
 }
 
+INLINE bool is_sampled(uint32_t site)
+{
+    return unlikely(state.has_sampled) && site_at(site)->kind == SITE_SAMPLED;
+}
+
+static __attribute__((noinline)) bool enter_sample(uint64_t key, struct block entry)
+{
+    if (!blocks_insert(key, true, entry))
+        return false;
+    filter_add(key, 1);
+    return true;
+}
+
 INLINE bool enter_in_trie(struct thread *thread, uint64_t key, struct held block)
 {
+    struct block entry = block_make(key, block.site, block.size, block.born);
     return block.size <= BLOCK_SIZE_MAX && key < 2 * KEY_POOL &&
-           blocks_insert_for(thread, key, block_make(key, block.site, block.size, block.born));
+           (is_sampled(block.site) ? enter_sample(key, entry) : blocks_insert_for(thread, key, entry));
 }
 
 INLINE struct held take(struct thread *thread, uint64_t key)
 {
+    if (unlikely(state.has_sampled)) {
+        struct block sample = *filter_of(key) ? blocks_remove(key, true) : (struct block){0};
+        if (sample.where)
+            filter_add(key, -1);
+        if (sample.where || REGION->control.filtered)
+            return held_in_trie(sample);
+    }
     uint64_t *place, word = shadow_find(key, &place) ? LOAD(*place) : 0;
     if (word) {
         STORE(*place, 0);
         shadow_prefetch_around(place);
         return held_in_shadow(word);
     }
-    struct block block = likely(thread) ? blocks_remove_for(thread, key) : blocks_remove(key);
+    struct block block = likely(thread) ? blocks_remove_for(thread, key) : blocks_remove(key, false);
     if (block.where && !REGION->control.sample_bytes && block_size(block) <= SHADOW_SIZE_MAX)
         shadow_missed(key);
     return held_in_trie(block);
@@ -96,10 +117,7 @@ static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key
     if (!state.has_sampled)
         STORE(state.has_sampled, 1);
     uint32_t site = site_of(thread, caller, SITE_MALLOC);
-    if (!record(thread, key, size, sites_sampled(site, mean), poisson_weight(size, mean)))
-        return false;
-    filter_add(key, 1);
-    return true;
+    return record(thread, key, size, sites_sampled(site, mean), poisson_weight(size, mean));
 }
 
 bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct caller caller)
@@ -109,9 +127,8 @@ bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct call
                           : count_exact_alloc(thread, key, size, caller);
 }
 
-static __attribute__((noinline)) struct weight unsample(uint64_t key, struct held block)
+static __attribute__((noinline)) struct weight weight_of_sample(struct held block)
 {
-    filter_add(key, -1);
     return poisson_weight(block.size, site_at(block.site)->sample_bytes);
 }
 
@@ -136,8 +153,8 @@ INLINE void settle(struct thread *thread, uint64_t key, struct held block)
 {
     uint32_t site = block.site;
     struct weight weight = {.blocks = 1, .bytes = block.size};
-    if (unlikely(state.has_sampled) && site_at(site)->kind == SITE_SAMPLED)
-        weight = unsample(key, block);
+    if (is_sampled(site))
+        weight = weight_of_sample(block);
     if (unlikely(!thread || !thread->lane)) {
         settle_without_lane(thread, key, block, weight);
         return;

@@ -20,8 +20,7 @@ INLINE bool count_skips(struct thread *thread, uint64_t size)
 
 INLINE uint8_t *filter_of(uint64_t key)
 {
-    // Neighbours in the heap are neighbours here, so that the lines that a thread needs stay in its cache.
-    return &REGION->filter[(key >> 11 ^ key >> (11 + REGION_FILTER_BITS)) % (1U << REGION_FILTER_BITS)];
+    return &REGION->filter[key_filter(key)];
 }
 
 // Whether `key` is certainly not a block that counts.

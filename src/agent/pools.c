@@ -15,12 +15,12 @@ static uint64_t link_target(struct block link)
 // Gives the member that the link led to; 0 if there was none.
 static uint64_t take_link(uint64_t member, uint64_t direction)
 {
-    return link_target(blocks_remove(member | direction));
+    return link_target(blocks_remove(member | direction, false));
 }
 
 static void put_link(uint64_t member, uint64_t direction, uint64_t to)
 {
-    if (!blocks_insert(member | direction,
+    if (!blocks_insert(member | direction, false,
                        block_make(member | direction, 0, (uint32_t)to, (uint32_t)(to >> 32))))
         region_drop();
 }
@@ -66,9 +66,9 @@ static void release(struct thread *thread, uint64_t key)
 static void release_all(struct thread *thread, uint64_t pool)
 {
     for (bool more = true; more && os_lock();) {
-        uint64_t slot = slot_find(pool | KEY_NEXT);
+        uint64_t slot = slot_find(pool | KEY_NEXT, false);
         uint64_t key = slot == NO_SLOT ? 0 : link_target(*slot_entry(slot));
-        more = key & KEY_POOL && slot_find(key | KEY_PREVIOUS) != NO_SLOT;
+        more = key & KEY_POOL && slot_find(key | KEY_PREVIOUS, false) != NO_SLOT;
         if (more)
             leave_ring(key);
         os_unlock();

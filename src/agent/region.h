@@ -161,6 +161,24 @@ static inline uint64_t key_root(uint64_t key, uint32_t root_count)
     return ((key >> SPAN_SHIFT) + ((key >> (SPAN_SHIFT + 12)) * GOLDEN >> 32)) & (root_count - 1);
 }
 
+// Sampled blocks lie far apart, and each would start a new node at the edge of the dense tries. They have a
+// few of their own, whose roots follow the others. Tries that fill alike would all double at the same moment,
+// so these get unequal shares.
+#define SAMPLE_ROOTS 32
+
+static inline uint64_t key_sample_root(uint64_t key, uint32_t root_count)
+{
+    uint64_t even = (key >> SPAN_SHIFT) * 0xd6e8feb86659fd93ULL >> 48;
+    return root_count + (even * (even + (1 << 16)) * SAMPLE_ROOTS >> 33);
+}
+
+// Neighbours in the heap are neighbours in the filter, so that the lines that a thread needs stay in its
+// cache.
+static inline uint64_t key_filter(uint64_t key)
+{
+    return (key >> 11 ^ key >> (11 + REGION_FILTER_BITS)) % (1U << REGION_FILTER_BITS);
+}
+
 // Its bits, from the top, pick the path.
 static inline uint64_t key_hash(uint64_t key)
 {
@@ -347,6 +365,12 @@ _Static_assert(sizeof(struct region_module) == 512 && sizeof(struct site) == 128
                    sizeof(struct tally) == 64 && sizeof(struct memo) == 512 && sizeof(struct node) == 64 &&
                    sizeof(struct block) == 16 && sizeof(struct range) == 32,
                "raise REGION_VERSION");
+
+// The nodes before this one are roots.
+static inline uint32_t layout_first_node(const struct region_layout *layout)
+{
+    return layout->root_count + SAMPLE_ROOTS;
+}
 
 // ---- The family
 

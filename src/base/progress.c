@@ -5,18 +5,28 @@
 #include <stdatomic.h>
 
 static struct progress_listener current;
-static atomic_bool cancelled;
+static atomic_bool cancelled, refused;
+static bool (*_Atomic guard)(void);
 
 void progress_listen(struct progress_listener listener)
 {
     current = listener;
 }
 
+bool progress_guard(bool (*may_go_on)(void))
+{
+    guard = may_go_on;
+    return atomic_exchange(&refused, false);
+}
+
 bool progress_step(const char *what, uint64_t done, uint64_t total)
 {
     if (current.step)
         current.step(current.context, what, done, total);
-    return !cancelled;
+    bool (*may_go_on)(void) = guard;
+    if (may_go_on && !refused && !may_go_on())
+        refused = true;
+    return !progress_cancelled();
 }
 
 void progress_notice(const char *format, ...)
@@ -41,5 +51,5 @@ void progress_resume(void)
 
 bool progress_cancelled(void)
 {
-    return cancelled;
+    return cancelled || refused;
 }

@@ -14,6 +14,10 @@ struct progress_listener {
 
 void progress_listen(struct progress_listener listener);
 
+// Until it is set to NULL, each step also asks `may_go_on`, whose first no cancels the work. Gives whether
+// the guard before it said no.
+bool progress_guard(bool (*may_go_on)(void));
+
 // False once cancelled: undo what needs undoing and fail.
 bool progress_step(const char *what, uint64_t done, uint64_t total);
 void progress_notice(const char *format, ...) __attribute__((format(printf, 1, 2)));

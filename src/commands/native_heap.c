@@ -43,6 +43,10 @@ static void remark_on(const struct survey *survey, struct remarks *remarks)
         remarks_note(remarks, "%s in blocks with a mapping of their own could not be found",
                      format_size((double)survey->heap.unfound_bytes).text);
     }
+    if (survey->estimated) {
+        remarks->estimated = true;
+        remarks_note(remarks, "the process was busy while its heap was read, so these figures are estimates");
+    }
     if (survey->pause_ns)
         remarks_note(remarks, "the process was stopped for %s",
                      format_duration((double)survey->pause_ns / NS_PER_MS).text);

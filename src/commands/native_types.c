@@ -8,24 +8,32 @@
 #define PREVIEW_WORDS 512UL
 #define PREVIEW_TEXT 256UL
 
+struct naming {
+    struct kinds *kinds;
+    const struct object_request *request; // or NULL
+    struct object_list *list;
+};
+
+static void name_block(void *context, struct extent block)
+{
+    const struct naming *naming = context;
+    struct kind *kind = kinds_of(naming->kinds, block);
+    kind->count++;
+    kind->bytes += extent_bytes(block);
+    if (naming->request && strcmp(kind->name, naming->request->type) == 0 &&
+        naming->list->total++ < naming->request->limit)
+        object_list_add(naming->list, (struct object_row){.id = block.start,
+                                                          .type = kind->name,
+                                                          .size_bytes = (int64_t)extent_bytes(block)});
+}
+
 // Counts each kind, and lists the blocks of one if `request` is given.
 static bool count_kinds(struct survey *survey, struct kinds *kinds, const struct object_request *request,
                         struct object_list *list, struct error *err)
 {
-    const struct blocks *blocks = &survey->heap.blocks;
     kinds->space = survey->space;
-    for (uint32_t i = 0; i < blocks_count(blocks); i++) {
-        if (i % BLOCKS_A_STEP == 0 && !heap_step("naming blocks", i, blocks_count(blocks)))
-            return error_set(err, "cancelled");
-        struct extent block = blocks_extent(blocks, i);
-        struct kind *kind = kinds_of(kinds, block);
-        kind->count++;
-        kind->bytes += extent_bytes(block);
-        if (request && strcmp(kind->name, request->type) == 0 && list->total++ < request->limit)
-            object_list_add(list, (struct object_row){.id = block.start,
-                                                      .type = kind->name,
-                                                      .size_bytes = (int64_t)extent_bytes(block)});
-    }
+    if (!heap_each_block(&survey->heap, survey->space, name_block, &(struct naming){kinds, request, list}))
+        return error_set(err, "cancelled");
     if (survey->space->missed_swap)
         return error_set(err, "some blocks are swapped out; add `swapin` to bring them back");
     return survey_check_alive(survey->space->modules, err);
@@ -121,7 +129,9 @@ static bool list_fields(struct target *target, const struct object_request *requ
 {
     scoped_survey struct survey survey = {0};
     uint32_t index = 0;
-    if (!native_survey(target, &survey, native_walk_options(request->terms), &list->remarks, err) ||
+    struct survey_options options = native_walk_options(request->terms);
+    options.keep_blocks = true;
+    if (!native_survey(target, &survey, options, &list->remarks, err) ||
         !native_block(&survey, request->id, &index, err))
         return false;
     scoped_kinds struct kinds kinds = {.space = survey.space};

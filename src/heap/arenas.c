@@ -158,7 +158,9 @@ static bool add_arenas(struct heap *heap, struct space *space, const struct data
         space_read(space, at, &state, sizeof state);
         if (index == ARENAS_MAX || !bin_is_empty(&state, at, BINS - 1))
             return error_again(err, "the ring of arenas breaks at %#lx", at);
-        vec_push(&heap->arenas, (struct arena){.address = at, .system_bytes = state.system_bytes});
+        vec_push(&heap->arenas, (struct arena){.address = at,
+                                               .system_bytes = state.system_bytes,
+                                               .state_hash = map_hash(0, &state, sizeof state)});
         if (!(index ? add_chained_segments(heap, space, &state, index, err)
                     : add_main_segment(heap, space, &state, data, err)))
             return false;
@@ -184,4 +186,14 @@ bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent ext
         }
     }
     return error_set(err, "it has no heap of glibc 2.27 to 2.42, the only kind that can be walked");
+}
+
+bool heap_has_changed(const struct heap *heap, const struct space *space)
+{
+    struct malloc_state now;
+    vec_each (arena, &heap->arenas)
+        if (memory_read(&space->memory, arena->address, &now, sizeof now) &&
+            map_hash(0, &now, sizeof now) != arena->state_hash)
+            return true;
+    return false;
 }

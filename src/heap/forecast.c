@@ -19,11 +19,17 @@
 #define SCAN_CHUNK_NS 30
 #define NEAR_POINTER_NS 20
 #define FAR_POINTER_NS 50
-#define CHAIN_STEP_NS 450 // a miss that nothing overlaps: along a fast bin, or a list
+#define MAPPED_CHUNK_NS 25e3 // which takes several system calls
+#define CHAIN_STEP_NS 450    // a miss that nothing overlaps: along a fast bin, or a list
+
+// Bytes of our own.
+#define INDEX_CHUNK_BYTES 12
+#define SCAN_CHUNK_BYTES 12
+#define PATH_CHUNK_BYTES 8
 
 // What the sampled words seem to be.
 struct contents {
-    double bytes, arena_bytes, chunks, fast_links, near_pointers, far_pointers;
+    double bytes, arena_bytes, chunks, mapped_chunks, fast_links, near_pointers, far_pointers;
 };
 
 struct sampling {
@@ -57,6 +63,8 @@ static void look_at_words(void *context, uint64_t address, const uint64_t *words
         if (in_arena && address % CHUNK_ALIGN && is_chunk_size(words[i])) {
             seen->chunks++;
             seen->fast_links += i + 1 < count && is_fast_link(sampling->heap, address + WORD, words[i + 1]);
+        } else if (!in_arena && address % PAGE_BYTES == WORD && words[i] % PAGE_BYTES == IS_MAPPED) {
+            seen->mapped_chunks += words[i] > PAGE_BYTES;
         } else if (heap_segment_at(sampling->heap, untagged(words[i]))) {
             bool near = untagged(words[i]) - sampling->last_pointer + NEAR_BYTES < 2 * NEAR_BYTES;
             *(near ? &seen->near_pointers : &seen->far_pointers) += 1;
@@ -96,13 +104,13 @@ static uint64_t sample(struct contents *seen, struct space *space, const struct 
 
 static double work_ns(const struct contents *seen, const struct survey_options *options)
 {
-    double walk =
-        seen->arena_bytes * READ_BYTE_NS + seen->chunks * WALK_CHUNK_NS + seen->fast_links * CHAIN_STEP_NS;
+    double walk = seen->arena_bytes * READ_BYTE_NS + seen->chunks * WALK_CHUNK_NS +
+                  seen->fast_links * CHAIN_STEP_NS + seen->mapped_chunks * MAPPED_CHUNK_NS;
     double scan = seen->bytes * (READ_BYTE_NS + SIFT_BYTE_NS) + seen->chunks * SCAN_CHUNK_NS +
                   seen->near_pointers * NEAR_POINTER_NS + seen->far_pointers * FAR_POINTER_NS;
     double search = MIN(seen->chunks, seen->far_pointers) * CHAIN_STEP_NS +
                     (seen->bytes - seen->arena_bytes) * (READ_BYTE_NS + SIFT_BYTE_NS);
-    return walk + (options->mode == SURVEY_LIVE ? 0 : scan) + (options->seeks_path ? search : 0);
+    return walk + scan + (options->seeks_path ? search : 0);
 }
 
 static double cpu_ns(void)
@@ -112,18 +120,22 @@ static double cpu_ns(void)
     return (double)now.tv_sec * NS_PER_S + (double)now.tv_nsec;
 }
 
-double forecast_stop_ms(struct space *space, const struct heap *heap, const struct survey_options *options)
+struct forecast forecast_survey(struct space *space, const struct heap *heap,
+                                const struct survey_options *options)
 {
     scoped_vec pid_list tids = {0};
     process_threads(space->modules->process, &tids);
     double stop_ns = STOP_NS + (double)tids.count * THREAD_NS;
-    if (options->mode == SURVEY_SNAPSHOT)
-        return (stop_ns + (double)space_anonymous_bytes(space) * CLONE_BYTE_NS) / NS_PER_MS;
     struct contents seen;
     double began_ns = (double)clock_now_ns(), began_cpu_ns = cpu_ns();
     uint64_t total = sample(&seen, space, heap);
     double scale = (double)total / MAX(seen.bytes, 1);
     // On a busy machine the work will wait for a processor as the sampling did.
     double load = ((double)clock_now_ns() - began_ns) / MAX(cpu_ns() - began_cpu_ns, 1);
-    return (stop_ns + work_ns(&seen, options) * scale * MAX(load, 1)) / NS_PER_MS;
+    stop_ns += options->mode == SURVEY_SNAPSHOT ? (double)space_anonymous_bytes(space) * CLONE_BYTE_NS
+                                                : work_ns(&seen, options) * scale * MAX(load, 1);
+    int chunk_bytes = INDEX_CHUNK_BYTES + (options->mode == SURVEY_LIVE ? 0 : SCAN_CHUNK_BYTES) +
+                      (options->seeks_path ? PATH_CHUNK_BYTES : 0);
+    return (struct forecast){.stop_ms = stop_ns / NS_PER_MS,
+                             .own_bytes = (uint64_t)(seen.chunks * scale) * (uint64_t)chunk_bytes};
 }

@@ -1,8 +1,15 @@
-// How long a survey will stop a process, told beforehand from a sample of its memory.
+// How long a survey will stop a process, and how much memory we need for it, told beforehand from a sample of
+// its memory.
 #pragma once
 
 #include "heap/heap.h"
 #include "heap/survey_options.h"
 
+struct forecast {
+    double stop_ms;
+    uint64_t own_bytes; // for our tables
+};
+
 // `heap` need only have its arenas and their segments. It errs on the long side.
-double forecast_stop_ms(struct space *space, const struct heap *heap, const struct survey_options *options);
+struct forecast forecast_survey(struct space *space, const struct heap *heap,
+                                const struct survey_options *options);

@@ -35,15 +35,35 @@ bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent dat
 // Adds the segments of mapped chunks. False if it was cancelled.
 bool glibc_find_mapped(struct heap *heap, struct space *space);
 
-enum chunk_use {
-    CHUNK_USED,
-    CHUNK_FAST,
-    CHUNK_CACHED,
+// One pass over the chunks.
+struct chunk_walk {
+    struct heap *heap;
+    struct space *space;
+    const char *activity; // for progress
+    bool tolerant;
+    bool first; // it fills `heap->foreign`
+    // `in_use` is what the headers say. The chunk of a SEGMENT_MAPPED has the size of its block plus WORD
+    // too.
+    void (*visit)(void *context, const struct segment *segment, uint64_t chunk, uint64_t size, bool in_use);
+    void (*end_segment)(void *context, const struct segment *segment); // may be NULL
+    void *context;
+    struct error *err;
 };
 
-// Freed chunks in fast bins and thread caches look used. Sets their `enum chunk_use`, by block index.
-bool glibc_find_cached(const struct heap *heap, struct space *space, uint8_t *uses, struct error *err);
+bool glibc_walk_chunks(struct chunk_walk walk);
+// Notes a contradiction, which `err` describes, if the walk is `tolerant`; gives that.
+bool glibc_tolerate(struct heap *heap, bool tolerant, const struct error *err);
 
-void glibc_count_free(struct heap *heap, struct arena *arena, uint64_t size);
-// Counts the blocks by their `uses`, and leaves only those that are in use.
-void glibc_tally(struct heap *heap, const uint8_t *uses);
+// Freed chunks in fast bins and thread caches look used. These mark them in their segments' `freed`.
+// The first gives the number that it marked, or -1 on failure.
+int64_t glibc_mark_fast_bins(struct heap *heap, struct space *space, bool tolerant, struct error *err);
+// Whether a block has the size of a thread's cache.
+bool glibc_may_be_cache(uint64_t block_bytes);
+// If the block is one, appends the blocks in it to `cached`.
+void glibc_mark_cache(struct heap *heap, struct space *space, struct extent block, extent_list *cached);
+
+static inline bool chunk_is_freed(const struct segment *segment, uint64_t chunk)
+{
+    uint64_t bit = (chunk - segment->extent.start) / CHUNK_MIN;
+    return segment->freed && segment->freed[bit / 64] >> bit % 64 & 1;
+}

@@ -36,6 +36,8 @@ const struct segment *heap_segment_at(const struct heap *heap, uint64_t address)
 void heap_deinit(struct heap *heap)
 {
     vec_deinit(&heap->arenas);
+    vec_each (segment, &heap->segments)
+        free(segment->freed);
     vec_deinit(&heap->segments);
     vec_deinit(&heap->foreign);
     vec_deinit(&heap->trimmable);

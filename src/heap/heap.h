@@ -11,6 +11,7 @@ struct arena {
     uint64_t cached_bytes; // freed into a thread's cache; mallinfo2() counts them as in use
     uint64_t top_bytes, largest_free_bytes;
     uint64_t used_blocks, free_blocks;
+    uint64_t state_hash;
 };
 
 enum segment_kind {
@@ -23,7 +24,8 @@ struct segment {
     struct extent extent;
     uint64_t first, last; // chunks
     enum segment_kind kind;
-    uint32_t arena; // its index; 0 is the main arena
+    uint32_t arena;  // its index; 0 is the main arena
+    uint64_t *freed; // a bit for each CHUNK_MIN bytes: a chunk there is freed, but looks used. May be NULL
 };
 
 // One for each chunk size up to 1 KiB, then one for each power of two.
@@ -41,10 +43,19 @@ struct heap {
     uint64_t mapped_bytes, mapped_blocks; // in chunks of their own: the bytes by malloc's account
     uint64_t unfound_bytes;               // of those, in chunks that are not among the segments
 
-    struct blocks blocks; // without what is in a thread's cache
+    struct blocks blocks; // those in use, if the walk was to keep them
     struct size_class classes[SIZE_CLASSES];
     extent_list foreign;   // inside a segment, but someone else took it with sbrk()
     extent_list trimmable; // the pages that malloc_trim() would give back
+
+    // The first place at which a tolerant walk found that the heap contradicts itself; "" if there was none.
+    char tear[96];
+};
+
+struct walk_options {
+    bool keep_blocks; // which takes 9 to 16 bytes for each; without, a walk takes a bit for every 32 bytes at
+                      // most
+    bool tolerant;    // go on after a contradiction, at the next valid chunk header
 };
 
 // The module that would hold glibc's malloc.
@@ -52,7 +63,14 @@ struct module *heap_module(const struct modules *modules);
 
 // Looks for the main arena in `data`, and walks. ERROR_AGAIN means that the heap contradicts itself: it
 // changed under us, or it is corrupt. The message is a clause that says where. Deinit whatever it returns.
-bool heap_walk(struct heap *heap, struct space *space, struct extent data, struct error *err);
+bool heap_walk(struct heap *heap, struct space *space, struct extent data, struct walk_options options,
+               struct error *err);
+// Walks again, and visits each block that is in use, by rising address. The visitor may use space_stream().
+// False if it was cancelled.
+typedef void block_visitor(void *context, struct extent block);
+bool heap_each_block(struct heap *heap, struct space *space, block_visitor *visit, void *context);
+// Whether any arena's bins or top differ from what the walk began with.
+bool heap_has_changed(const struct heap *heap, const struct space *space);
 void heap_deinit(struct heap *heap);
 
 const struct segment *heap_segment_at(const struct heap *heap, uint64_t address);

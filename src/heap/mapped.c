@@ -20,8 +20,8 @@ struct search {
 static uint64_t aligned_chunk(struct space *space, uint64_t start, uint64_t size)
 {
     for (uint64_t lead = 2 * CHUNK_MIN; lead < MIN(size, ALIGNMENT_MAX); lead += MIN(lead, PAGE_BYTES)) {
-        uint64_t chunk = start + lead - CHUNK_HEADER, header[2];
-        space_read(space, chunk, header, sizeof header);
+        uint64_t chunk = start + lead - CHUNK_HEADER;
+        const uint64_t *header = space_stream(space, chunk);
         if (header[0] == chunk - start && (header[1] & CHUNK_FLAGS) == IS_MAPPED &&
             (header[0] + header[1] - IS_MAPPED) % PAGE_BYTES == 0)
             return chunk;

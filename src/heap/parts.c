@@ -52,6 +52,7 @@ static void claim_heap(const struct heap *heap, claim_list *claims)
 struct census {
     page_runs runs;
     size_t next;
+    uint64_t used_bytes;
 };
 
 static uint64_t census_count(struct census *census, struct extent extent)
@@ -111,25 +112,27 @@ static uint64_t census_count_all(struct census *census, const extent_list *exten
     return bytes;
 }
 
-static void split_arenas(struct parts *parts, const struct space *space, const struct heap *heap)
+static void count_block(void *context, struct extent block)
+{
+    struct census *census = context;
+    census->used_bytes += census_count(census, (struct extent){block.start - WORD, block.end});
+}
+
+static void split_arenas(struct parts *parts, struct space *space, struct heap *heap)
 {
     struct census census = {0};
     vec_each (segment, &heap->segments)
         if (segment->kind != SEGMENT_MAPPED)
             pagemap_runs(&space->pagemap, segment->extent.start, segment->extent.end, &census.runs);
-    uint64_t used = 0;
-    for (uint32_t i = 0; i < blocks_count(&heap->blocks); i++) {
-        struct extent block = blocks_extent(&heap->blocks, i);
-        used += census_count(&census, (struct extent){block.start - WORD, block.end});
-    }
-    move(parts, PART_MALLOC_USED, used);
+    heap_each_block(heap, space, count_block, &census);
+    move(parts, PART_MALLOC_USED, census.used_bytes);
     move(parts, PART_ANONYMOUS, census_count_all(&census, &heap->foreign));
     uint64_t trimmable = census_count_all(&census, &heap->trimmable);
     parts->trimmable_bytes = MIN(trimmable, parts->bytes[PART_MALLOC_FREE]);
     vec_deinit(&census.runs);
 }
 
-void parts_measure(struct parts *parts, struct space *space, const struct heap *heap)
+void parts_measure(struct parts *parts, struct space *space, struct heap *heap)
 {
     *parts = (struct parts){0};
     scoped_vec claim_list claims = {0};

@@ -32,4 +32,4 @@ struct runtime_heap {
 REGISTRY(runtime_heaps, struct runtime_heap);
 
 // Without a `heap`, malloc's memory is in PART_ANONYMOUS.
-void parts_measure(struct parts *parts, struct space *space, const struct heap *heap);
+void parts_measure(struct parts *parts, struct space *space, struct heap *heap);

@@ -59,13 +59,12 @@ static bool may_read(struct space *space, uint64_t entry)
     return !refused;
 }
 
-// Says whether any of the pages was there.
-static bool read_pages(struct space *space, uint64_t address, size_t count, uint8_t *bytes)
+// Gives a bit for each page that was there, and leaves the others as they are. Past the deadline none is.
+static uint64_t read_pages(struct space *space, uint64_t address, size_t count, uint8_t *bytes)
 {
-    uint64_t entries[WINDOW_PAGES];
-    if (!pagemap_read(&space->pagemap, address, entries, count))
-        memset(entries, 0, sizeof entries);
-    bool any = false;
+    uint64_t entries[WINDOW_PAGES], present = 0;
+    if (heap_is_overdue() || !pagemap_read(&space->pagemap, address, entries, count))
+        return 0;
     for (size_t first = 0, pages; first < count; first += pages ?: 1) {
         for (pages = 0; first + pages < count && may_read(space, entries[first + pages]);)
             pages++;
@@ -73,17 +72,16 @@ static bool read_pages(struct space *space, uint64_t address, size_t count, uint
         if (pages)
             pages = memory_read_some(&space->memory, address + offset, bytes + offset, pages * PAGE_BYTES) /
                     PAGE_BYTES;
-        if (!pages)
-            memset(bytes + offset, 0, PAGE_BYTES);
-        any |= pages != 0;
+        present |= pages ? UINT64_MAX >> (WINDOW_PAGES - pages) << first : 0;
     }
-    return any;
+    return present;
 }
 
 static void read_from_file(const struct space *space, uint64_t page, uint8_t *bytes)
 {
     const struct mapping *mapping = maps_find(&space->smaps.maps, page);
     struct module *module = mapping && mapping->inode ? modules_at(space->modules, page) : NULL;
+    memset(bytes, 0, PAGE_BYTES);
     if (!module)
         return;
     module_symtab(module); // opens the file
@@ -128,15 +126,24 @@ void space_slide(struct space *space, uint64_t address)
     uint64_t start = round_down(address, PAGE_BYTES);
     size_t before = extent_bytes(space->window) / PAGE_BYTES;
     size_t pages = before && start == space->window.end ? MIN(2 * before, WINDOW_PAGES) : 1;
-    read_pages(space, start, pages, (uint8_t *)space->window_words);
+    uint8_t *bytes = (uint8_t *)space->window_words;
+    uint64_t present = read_pages(space, start, pages, bytes), within = UINT64_MAX >> (WINDOW_PAGES - pages);
+    for (uint64_t stale = space->window_filled & within & ~present; stale; stale &= stale - 1)
+        memset(bytes + (size_t)__builtin_ctzl(stale) * PAGE_BYTES, 0, PAGE_BYTES);
+    space->window_filled = (space->window_filled & ~within) | present;
     space->window = (struct extent){start, start + pages * PAGE_BYTES};
 }
 
 static void scan_all(struct space *space, struct extent extent, word_visitor *visit, void *context)
 {
-    for (uint64_t at = extent.start; at < extent.end; at = space->window.end) {
+    for (uint64_t at = extent.start, end; at < extent.end; at = end) {
         const uint64_t *words = space_stream(space, at);
-        visit(context, at, words, (MIN(extent.end, space->window.end) - at) / WORD);
+        uint64_t filled = space->window_filled >> (at - space->window.start) / PAGE_BYTES;
+        uint64_t others = filled & 1 ? ~filled : filled,
+                 alike = others ? (uint64_t)__builtin_ctzl(others) : WINDOW_PAGES;
+        end = MIN(MIN(extent.end, space->window.end), round_down(at, PAGE_BYTES) + alike * PAGE_BYTES);
+        if (filled & 1)
+            visit(context, at, words, (end - at) / WORD);
     }
 }
 
@@ -146,6 +153,8 @@ bool space_scan(struct space *space, struct extent extent, word_visitor *visit, 
         scan_all(space, extent, visit, context);
         return true;
     }
+    if (heap_is_overdue())
+        return false;
     scoped_vec page_runs runs = {0};
     if (!pagemap_runs(&space->pagemap, extent.start, extent.end, &runs))
         vec_push(&runs, (struct page_run){.start = extent.start, .end = extent.end});

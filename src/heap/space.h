@@ -24,6 +24,7 @@ struct space {
 
     struct extent window;
     uint64_t *window_words;
+    uint64_t window_filled; // a bit for each of its pages that is not known to be zeros
     struct cached_page *cache;
 };
 

@@ -1,6 +1,7 @@
 #include "heap/survey.h"
 
 #include "base/clock.h"
+#include "base/pause.h"
 #include "base/progress.h"
 #include "base/units.h"
 #include "heap/forecast.h"
@@ -8,11 +9,17 @@
 #include "inject/clone.h"
 #include "inject/tracer.h"
 #include "proc/limits.h"
+#include "proc/own_memory.h"
 
 #include <pthread.h>
 #include <string.h>
+#include <time.h>
 
-#define LIVE_TRIES 3
+#define LIVE_TRIES 20
+#define LIVE_RETRY_MS \
+    100                 // a walk that is quicker than this is worth repeating, for one with no contradiction
+#define CORRUPT_TRIES 3 // the same contradiction so often, in a heap at rest, is no accident
+#define RELEASE_THREAD_NS 20000
 #define STILL_TRIES 3
 #define STOP_PATIENCE_MS 3000
 
@@ -76,6 +83,12 @@ static bool conclude(struct taking *taking, bool ok, struct error *err)
     taking->torn = false;
     if (memory_is_gone(&space->memory))
         return refuse_ended(taking->modules, err);
+    if (heap_is_overdue())
+        return error_of_kind(
+            err, ERROR_PAUSE,
+            "the scan of pid %d was not done when --max-pause, %s, ran out, so we let it go; raise "
+            "it, or give `--max-pause none`",
+            pid, format_duration((double)pause_limit_ms()).text);
     if (space->missed_swap || taking->survey->live.missed_swap)
         return refuse_swap(taking, err);
     if (ok || strcmp(err->message, "cancelled") == 0)
@@ -90,9 +103,8 @@ static bool walk_and_work(struct taking *taking, struct error *err)
     struct survey *survey = taking->survey;
     const struct survey_options *options = taking->options;
     heap_deinit(&survey->heap);
-    bool ok = heap_walk(&survey->heap, survey->space, taking->data, err);
-    if (ok && survey->heap.unfound_bytes && !survey->threads.count)
-        ok = error_again(err, "its mapped chunks do not add up");
+    bool ok = heap_walk(&survey->heap, survey->space, taking->data,
+                        (struct walk_options){.keep_blocks = true}, err);
     if (ok && options->work && !survey->space->missed_swap) {
         *err = (struct error){0};
         ok = options->work(survey, options->context, err) || (!*err->message && error_set(err, "cancelled"));
@@ -139,75 +151,134 @@ static bool stop_and_work(void *context, struct error *err)
     still_threads_deinit(&survey->threads);
     taking->torn = false;
     bool ok = still_stop(&stop, process, taking->malloc_code, &survey->threads, err);
-    if (ok && taking->options->mode != SURVEY_LIVE)
+    if (ok)
         epoll_words_read(&survey->epoll_words, process);
+    // With time to spare for noticing, for freeing our tables, and for letting the threads go.
+    uint64_t limit_ns = pause_limit_ms() * NS_PER_MS;
+    uint64_t spare_ns = MIN(limit_ns / 2, limit_ns / 32 + NS_PER_MS + stop.threads.count * RELEASE_THREAD_NS);
+    heap_set_deadline(taking->options->mode == SURVEY_STOPPED ? stop.began_ns + limit_ns - spare_ns : 0);
     ok = ok && (taking->options->mode == SURVEY_SNAPSHOT ? work_on_copy(taking, &stop, err)
                                                          : work_still(taking, &survey->live, process, err));
     survey->pause_ns += stop_release(&stop);
+    heap_set_deadline(0);
     return ok;
 }
 
 // With `never_stop` it is a refusal, which lets the user learn the price first.
-static bool announce(const struct taking *taking, struct error *err)
+static bool announce(const struct taking *taking, double stop_ms, struct error *err)
 {
-    struct survey *survey = taking->survey;
     const struct survey_options *options = taking->options;
-    pid_t pid = taking->modules->process->pid;
-    struct short_text length = format_duration(forecast_stop_ms(&survey->live, &survey->heap, options));
+    scoped_free char *subject = xasprintf("pid %d", taking->modules->process->pid);
     const char *offer = options->offer_snapshot && options->mode == SURVEY_STOPPED
                             ? "; `leaks snapshot` scans a copy, and stops it only to make that"
                             : "";
     if (options->never_stop)
-        return error_set(err, "without `nostop`, pid %d would stop for roughly %s%s", pid, length.text,
-                         offer);
-    progress_notice("%spid %d will stop for roughly %s%s",
-                    options->mode == SURVEY_LIVE ? "the heap keeps changing under the walk, so " : "", pid,
-                    length.text, offer);
+        return error_set(err, "without `nostop`, %s would stop for roughly %s%s", subject,
+                         format_duration(stop_ms).text, offer);
+    if (!pause_check(subject, stop_ms, err))
+        return error_of_kind(err, ERROR_PAUSE, "%s%s", err->message, offer);
+    progress_notice("%s will stop for roughly %s%s", subject, format_duration(stop_ms).text, offer);
     return true;
 }
 
 // The process may write to every page while the copy holds the old ones.
-static bool prepare_snapshot(struct taking *taking, struct error *err)
+static bool prepare_snapshot(struct taking *taking, uint64_t own_bytes, struct error *err)
 {
-    uint64_t needed = space_anonymous_bytes(&taking->survey->live);
+    uint64_t needed = space_anonymous_bytes(&taking->survey->live) + own_bytes;
     uint64_t headroom = limits_memory(taking->modules->process).headroom_bytes;
-    if (needed > headroom)
+    if (needed > headroom / 4 * 3)
         return error_set(err, "a snapshot can take up to %s, and pid %d has %s to spare; scan without one",
                          format_size((double)needed).text, taking->modules->process->pid,
                          format_size((double)headroom).text);
     return remote_access_init(&taking->access, taking->modules, taking->options->ignore_seccomp, err);
 }
 
-// What can be refused is refused before anything is stopped.
-static bool prepare_stop(struct taking *taking, struct error *err)
+static bool forecast(struct taking *taking, struct forecast *expected, struct error *err)
 {
     struct survey *survey = taking->survey;
     if (!reopen(taking, &survey->live, taking->modules->process, err))
         return false;
-    if (taking->options->mode != SURVEY_LIVE && survey->live.swap_bytes && !taking->options->swap_in)
-        return refuse_swap(taking, err);
     heap_deinit(&survey->heap);
     if (!glibc_find_arenas(&survey->heap, &survey->live, taking->data, err) && err->kind != ERROR_AGAIN)
         return conclude(taking, false, err);
-    taking->malloc_code = malloc_code_find(&survey->live, taking->libc, survey->heap.main_arena);
-    return taking->options->mode != SURVEY_SNAPSHOT || prepare_snapshot(taking, err);
+    *expected = forecast_survey(&survey->live, &survey->heap, taking->options);
+    survey->live.missed_swap = false;
+    scoped_free char *what = xasprintf("a table of the blocks of pid %d", taking->modules->process->pid);
+    return own_memory_check(expected->own_bytes, what, err);
 }
 
-static bool take(struct taking *taking, struct error *err)
+// What can be refused is refused before anything is stopped.
+static bool prepare_stop(struct taking *taking, struct error *err)
 {
+    struct survey *survey = taking->survey;
+    struct forecast expected;
+    if (!forecast(taking, &expected, err))
+        return false;
+    if (survey->live.swap_bytes && !taking->options->swap_in)
+        return refuse_swap(taking, err);
+    taking->malloc_code = malloc_code_find(&survey->live, taking->libc, survey->heap.main_arena);
+    return (taking->options->mode != SURVEY_SNAPSHOT || prepare_snapshot(taking, expected.own_bytes, err)) &&
+           announce(taking, expected.stop_ms, err);
+}
+
+static uint64_t cpu_time_ns(const struct process *process)
+{
+    clockid_t clock;
+    struct timespec used = {0};
+    if (clock_getcpuclockid(process->pid, &clock) == 0)
+        clock_gettime(clock, &used);
+    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
+// A thread's cache changes without its arena, so a process that is hard at work counts as changing too.
+static bool walk_once(struct taking *taking, bool *changed, struct error *err)
+{
+    struct survey *survey = taking->survey;
     const struct process *process = taking->modules->process;
-    for (int tries = 0; taking->options->mode == SURVEY_LIVE && tries < LIVE_TRIES; tries++) {
-        bool ok = reopen(taking, &taking->survey->live, process, err) && walk_and_work(taking, err);
-        if (ok || !taking->torn)
+    uint64_t began_ns = clock_now_ns(), cpu_ns = cpu_time_ns(process);
+    taking->torn = false;
+    heap_deinit(&survey->heap);
+    struct walk_options options = {.keep_blocks = taking->options->keep_blocks, .tolerant = true};
+    if (!reopen(taking, &survey->live, process, err))
+        return false;
+    bool ok = conclude(taking, heap_walk(&survey->heap, &survey->live, taking->data, options, err), err);
+    *changed = heap_has_changed(&survey->heap, &survey->live);
+    survey->estimated =
+        *changed || *survey->heap.tear || cpu_time_ns(process) - cpu_ns > (clock_now_ns() - began_ns) / 8;
+    return ok;
+}
+
+static bool take_live(struct taking *taking, struct error *err)
+{
+    const struct heap *heap = &taking->survey->heap;
+    pid_t pid = taking->modules->process->pid;
+    struct error last = {0};
+    if (taking->options->keep_blocks && !forecast(taking, &(struct forecast){0}, err))
+        return false;
+    uint64_t began_ms = clock_now_ms();
+    for (int tries = 1, repeats = 0;; tries++) {
+        bool changed = false, ok = walk_once(taking, &changed, err);
+        if (ok ? !*heap->tear && (!heap->unfound_bytes || tries >= CORRUPT_TRIES) : !taking->torn)
             return ok;
-        taking->torn = false;
+        if (ok)
+            error_set(err, "the heap of pid %d is corrupt: %s", pid, heap->tear);
+        repeats =
+            !changed && (!ok || *heap->tear) && strcmp(err->message, last.message) == 0 ? repeats + 1 : 1;
+        last = *err;
+        if (repeats == CORRUPT_TRIES)
+            return false;
+        if (ok && (tries == LIVE_TRIES ||
+                   (changed && (tries >= CORRUPT_TRIES || clock_now_ms() - began_ms > LIVE_RETRY_MS))))
+            return true;
+        if (tries == LIVE_TRIES)
+            return error_set(err, "the arenas of pid %d change faster than they can be read; try again", pid);
+        clock_sleep_us(changed ? 0 : 10000); // for a thread that is held up inside malloc
     }
-    if (taking->options->mode == SURVEY_LIVE && taking->options->never_stop)
-        return error_set(
-            err,
-            "the heap of pid %d keeps changing, or is corrupt; without `nostop` it is stopped for the walk",
-            process->pid);
-    if (!prepare_stop(taking, err) || !announce(taking, err))
+}
+
+static bool take_still(struct taking *taking, struct error *err)
+{
+    if (!prepare_stop(taking, err))
         return false;
     // A signal handler can run with malloc half-way below it, so one contradiction proves nothing.
     for (int tries = 1; !tracer_retry(stop_and_work, taking, STOP_PATIENCE_MS, err); tries++) {
@@ -233,7 +304,7 @@ bool survey_take(struct survey *survey, struct modules *modules, const struct su
         return error_set(err, "cannot walk the heap of pid %d: it is not a 64-bit x86 program",
                          modules->process->pid);
     taking.data = data_of(taking.libc);
-    bool ok = take(&taking, err);
+    bool ok = (options->mode == SURVEY_LIVE ? take_live : take_still)(&taking, err);
     remote_access_deinit(&taking.access);
     return ok;
 }

@@ -12,6 +12,7 @@ struct survey {
     struct space *space;         // the one that was walked; afterwards, the live one
     still_threads threads;       // none in a live walk
     epoll_word_list epoll_words; // as they were when the threads were stopped
+    bool estimated;              // the heap changed under a live walk
     uint64_t pause_ns;           // in all; 0 if no thread was stopped
 };
 

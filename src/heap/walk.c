@@ -1,115 +1,184 @@
-// Walking the chunks. Every step goes forward and stays inside its segment, so a walk ends on any memory.
+// Adding up a heap as its chunks go by: by arena, by size class, and the pages that could be given back.
 #include "heap/glibc.h"
 
-struct walk {
+struct totals {
     struct heap *heap;
-    struct space *space;
-    uint64_t done_bytes, total_bytes, chunks;
-    struct error *err;
+    bool keep_blocks;
+    uint64_t free_from; // where the free chunks before the present one begin; 0 at a segment's start
+    int64_t fast_chunks;
+    extent_list caches; // blocks that may be a thread's cache
 };
 
-static bool is_sound(uint64_t head, uint64_t room)
+static void count_free(struct heap *heap, struct arena *arena, uint64_t size)
 {
-    uint64_t size = head & ~CHUNK_FLAGS;
-    return !(head & IS_MAPPED) && size >= CHUNK_MIN && size % CHUNK_ALIGN == 0 && size <= room;
+    arena->free_blocks++;
+    arena->free_bytes += size;
+    arena->largest_free_bytes = MAX(arena->largest_free_bytes, size);
+    heap->classes[size_class_of(size)].free_blocks++;
+    heap->classes[size_class_of(size)].free_bytes += size;
 }
 
-// Two empty chunks mark where malloc found that someone else had moved the break.
-static bool is_fence(struct space *space, uint64_t at)
+static void count_used(struct heap *heap, uint64_t size)
 {
-    return (space_word(space, at + WORD) & ~PREVIOUS_IN_USE) == CHUNK_HEADER &&
-           space_word(space, at + CHUNK_HEADER + WORD) == (CHUNK_HEADER | PREVIOUS_IN_USE);
+    struct size_class *class = &heap->classes[size_class_of(size)];
+    class->used_blocks++;
+    class->used_bytes += size;
 }
 
-static bool chain_holds(struct space *space, uint64_t at, uint64_t last, uint64_t *budget)
+// `start` is a free chunk, which keeps its header, once its free neighbours are merged with it.
+static void add_trimmable(struct heap *heap, uint64_t start, uint64_t end)
 {
-    while (at < last && *budget) {
-        uint64_t head = space_word(space, at + WORD);
-        if (!is_sound(head, last - at))
-            return is_fence(space, at);
-        at += head & ~CHUNK_FLAGS;
-        --*budget;
-    }
-    return at == last;
-}
-
-// Nothing records how much the other took. Ours goes on at the first fresh header whose chain holds.
-static uint64_t step_over_foreign(struct walk *walk, uint64_t at, uint64_t last)
-{
-    while (at < last && (space_word(walk->space, at + WORD) & ~PREVIOUS_IN_USE) == CHUNK_HEADER)
-        at += CHUNK_HEADER;
-    uint64_t start = at, budget = last - at;
-    for (; at < last; at += CHUNK_ALIGN) {
-        const uint64_t *header = space_stream(walk->space, at);
-        if (!header[0] && (header[1] & CHUNK_FLAGS) == PREVIOUS_IN_USE &&
-            chain_holds(walk->space, at, last, &budget))
-            break;
-    }
-    vec_push(&walk->heap->foreign, (struct extent){start, at});
-    return at;
-}
-
-static bool walk_segment(struct walk *walk, const struct segment *segment)
-{
-    struct heap *heap = walk->heap;
-    for (uint64_t at = segment->first; at < segment->last;) {
-        uint64_t head = space_stream(walk->space, at)[1], size = head & ~CHUNK_FLAGS;
-        if (segment->kind == SEGMENT_FULL && size <= CHUNK_MIN && at + size == segment->last)
-            break; // the stump of an old top
-        if (!is_sound(head, segment->last - at)) {
-            if (segment->arena || !is_fence(walk->space, at))
-                return error_again(walk->err, "the chunk at %#lx has an impossible size", at);
-            at = step_over_foreign(walk, at, segment->last);
-            continue;
+    struct extent pages = {round_up(start + CHUNK_FREE_HEADER, PAGE_BYTES), round_down(end, PAGE_BYTES)};
+    vec_each (foreign, &heap->foreign) {
+        if (foreign->start < pages.end && foreign->end > pages.start) {
+            if (pages.start < round_down(foreign->start, PAGE_BYTES))
+                vec_push(&heap->trimmable,
+                         (struct extent){pages.start, round_down(foreign->start, PAGE_BYTES)});
+            pages.start = round_up(foreign->end + CHUNK_FREE_HEADER, PAGE_BYTES);
         }
-        const uint64_t *next = space_stream(walk->space, at + size);
-        if (next[1] & PREVIOUS_IN_USE)
-            blocks_add(&heap->blocks, at + CHUNK_HEADER, size - WORD);
-        else if (next[0] == size)
-            glibc_count_free(heap, &heap->arenas.items[segment->arena], size);
-        else
-            return error_again(walk->err, "the chunks at %#lx and after it disagree about its size", at);
-        at += size;
-        if (++walk->chunks >= BLOCKS_MAX)
-            return error_set(walk->err, "it has more than 2 billion chunks");
-        if (walk->chunks % BLOCKS_A_STEP == 0 &&
-            !heap_step("walking the heap", walk->done_bytes + at - segment->first, walk->total_bytes))
-            return error_set(walk->err, "cancelled");
     }
-    walk->done_bytes += extent_bytes(segment->extent);
-    return true;
+    if (pages.start < pages.end)
+        vec_push(&heap->trimmable, pages);
 }
 
-static bool walk_segments(struct heap *heap, struct space *space, struct error *err)
+static struct extent block_of(uint64_t chunk, uint64_t size)
 {
-    struct walk walk = {.heap = heap, .space = space, .chunks = heap->mapped_blocks, .err = err};
-    vec_each (arena, &heap->arenas)
-        walk.total_bytes += arena->system_bytes;
-    vec_each (segment, &heap->segments) {
-        if (segment > heap->segments.items && segment[-1].extent.end > segment->extent.start)
-            return error_again(err, "two parts of it overlap at %#lx", segment->extent.start);
-        uint64_t block = segment->first + CHUNK_HEADER;
-        if (segment->kind == SEGMENT_MAPPED)
-            blocks_add(&heap->blocks, block, segment->extent.end - block);
-        else if (!walk_segment(&walk, segment))
-            return false;
+    return (struct extent){chunk + CHUNK_HEADER, chunk + size + WORD};
+}
+
+static void count_chunk(void *context, const struct segment *segment, uint64_t chunk, uint64_t size,
+                        bool in_use)
+{
+    struct totals *totals = context;
+    struct heap *heap = totals->heap;
+    bool fast = in_use && chunk_is_freed(segment, chunk);
+    if (!in_use || fast) {
+        totals->fast_chunks += fast;
+        totals->free_from = totals->free_from ?: chunk;
+        count_free(heap, &heap->arenas.items[segment->arena], size);
+        return;
     }
+    if (totals->keep_blocks)
+        blocks_add(&heap->blocks, chunk + CHUNK_HEADER, size - WORD);
+    if (segment->kind == SEGMENT_MAPPED) {
+        count_used(heap, extent_bytes(segment->extent));
+        return;
+    }
+    heap->arenas.items[segment->arena].used_blocks++;
+    count_used(heap, size);
+    if (glibc_may_be_cache(size - WORD))
+        vec_push(&totals->caches, block_of(chunk, size));
+    if (totals->free_from && chunk - totals->free_from >= PAGE_BYTES)
+        add_trimmable(heap, totals->free_from, chunk);
+    totals->free_from = 0;
+}
+
+static void count_top(void *context, const struct segment *segment)
+{
+    struct totals *totals = context;
+    struct arena *arena = &totals->heap->arenas.items[segment->arena];
+    if (segment->kind == SEGMENT_CURRENT)
+        count_free(totals->heap, arena, arena->top_bytes);
+    if (segment->kind == SEGMENT_FULL || !segment->arena) // malloc_trim() leaves the other arenas' tops alone
+        add_trimmable(totals->heap, totals->free_from ?: segment->last,
+                      segment->kind == SEGMENT_FULL ? segment->last : segment->extent.end);
+    totals->free_from = 0;
+}
+
+// It was counted as used, unless the heap has changed since.
+static void recount_as_cached(struct heap *heap, struct extent block)
+{
+    uint64_t size = extent_bytes(block) + WORD;
+    struct arena *arena = &heap->arenas.items[heap_segment_at(heap, block.start)->arena];
+    struct size_class *class = &heap->classes[size_class_of(size)];
+    if (!arena->used_blocks || class->used_bytes < size ||
+        arena->free_bytes + arena->cached_bytes + size > arena->system_bytes)
+        return;
+    arena->used_blocks--;
+    arena->cached_bytes += size;
+    class->used_blocks--;
+    class->used_bytes -= size;
+    class->free_blocks++;
+    class->free_bytes += size;
+}
+
+static void leave_out_cached(struct heap *heap, extent_list *cached)
+{
+    struct blocks *blocks = &heap->blocks;
+    uint32_t kept = 0;
+    vec_sort(cached, extent_compare);
+    for (uint32_t i = 0, next = 0; i < blocks_count(blocks); i++) {
+        while (next < cached->count && cached->items[next].start < blocks_address(blocks, i))
+            next++;
+        if (next == cached->count || cached->items[next].start != blocks_address(blocks, i))
+            blocks->packed.items[kept++] = blocks->packed.items[i];
+    }
+    blocks->packed.count = kept;
+    blocks_index(blocks);
+}
+
+static bool count_cached(struct heap *heap, struct space *space, const extent_list *caches, struct error *err)
+{
+    scoped_vec extent_list cached = {0};
+    for (size_t i = 0; i < caches->count; i++) {
+        if (i % BLOCKS_A_STEP == 0 && !heap_step("reading the threads' caches", i, caches->count))
+            return error_set(err, "cancelled");
+        glibc_mark_cache(heap, space, caches->items[i], &cached);
+    }
+    vec_each (block, &cached)
+        recount_as_cached(heap, *block);
+    leave_out_cached(heap, &cached);
     return true;
 }
 
-bool heap_walk(struct heap *heap, struct space *space, struct extent data, struct error *err)
+bool heap_walk(struct heap *heap, struct space *space, struct extent data, struct walk_options options,
+               struct error *err)
 {
     *heap = (struct heap){0};
     if (!glibc_find_arenas(heap, space, data, err))
         return false;
     if (!glibc_find_mapped(heap, space))
         return error_set(err, "cancelled");
-    if (!walk_segments(heap, space, err))
-        return false;
-    blocks_index(&heap->blocks);
-    scoped_free uint8_t *uses = xcalloc(blocks_count(&heap->blocks) + 1UL, 1);
-    if (!glibc_find_cached(heap, space, uses, err))
-        return false;
-    glibc_tally(heap, uses);
-    return true;
+    int64_t marked = glibc_mark_fast_bins(heap, space, options.tolerant, err);
+    struct totals totals = {.heap = heap, .keep_blocks = options.keep_blocks};
+    bool ok = marked >= 0 && glibc_walk_chunks((struct chunk_walk){.heap = heap,
+                                                                   .space = space,
+                                                                   .activity = "walking the heap",
+                                                                   .tolerant = options.tolerant,
+                                                                   .first = true,
+                                                                   .visit = count_chunk,
+                                                                   .end_segment = count_top,
+                                                                   .context = &totals,
+                                                                   .err = err});
+    if (ok && totals.fast_chunks != marked) {
+        error_again(err, "a fast bin leads to no chunk that is in use");
+        ok = glibc_tolerate(heap, options.tolerant, err);
+    }
+    ok = ok && count_cached(heap, space, &totals.caches, err);
+    vec_deinit(&totals.caches);
+    return ok;
+}
+
+struct block_pass {
+    block_visitor *visit;
+    void *context;
+};
+
+static void offer_block(void *context, const struct segment *segment, uint64_t chunk, uint64_t size,
+                        bool in_use)
+{
+    const struct block_pass *pass = context;
+    if (in_use && !chunk_is_freed(segment, chunk))
+        pass->visit(pass->context, block_of(chunk, size));
+}
+
+bool heap_each_block(struct heap *heap, struct space *space, block_visitor *visit, void *context)
+{
+    return glibc_walk_chunks((struct chunk_walk){.heap = heap,
+                                                 .space = space,
+                                                 .activity = "reading blocks",
+                                                 .tolerant = true,
+                                                 .visit = offer_block,
+                                                 .context = &(struct block_pass){visit, context},
+                                                 .err = &(struct error){0}});
 }

@@ -16,7 +16,8 @@ static const long waits[] = {
     SYS_accept4,        SYS_recvfrom,        SYS_recvmsg,
     SYS_wait4,          SYS_waitid,          SYS_restart_syscall,
     SYS_io_uring_enter, SYS_semop,           SYS_semtimedop,
-    SYS_msgrcv,
+    SYS_msgrcv,         SYS_preadv2,         SYS_recvmmsg,
+    SYS_io_getevents,   SYS_io_pgetevents,
 };
 
 // Parts of the names of functions that may hold a lock that our call needs.

@@ -88,7 +88,8 @@ static uint64_t bytes_read_waits_for(const struct descriptor *file, uint64_t fla
 {
     if (file->kind == DESCRIPTOR_SOCKET && flags & MSG_WAITALL)
         return descriptor_is_stream(file) ? asked : 0;
-    return MIN(asked, descriptor_low_water(file));
+    uint64_t low_water = descriptor_low_water(file);
+    return MIN(asked, low_water);
 }
 
 // The count that the call would have reached with no stop, as far as that is certain.

@@ -132,7 +132,8 @@ static uint64_t follow(struct target *founder)
         take_back(&running, pool, allowed);
     uint64_t room = limit.headroom_bytes;
     vec_each (target, &running) {
-        room = MIN(room, check_member(*target, pool, chosen));
+        uint64_t address_room = check_member(*target, pool, chosen);
+        room = MIN(room, address_room);
         if (!chosen && limit.headroom_bytes < held_by(region) &&
             limits_memory(&(*target)->process).headroom_bytes < held_by(region))
             withdraw(*target, "memory");

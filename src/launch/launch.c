@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/progress.h"
 #include "inspect/plugin.h"
+#include "proc/own_memory.h"
 #include "trace/family.h"
 
 #include <errno.h>
@@ -126,6 +127,7 @@ __attribute__((noreturn)) static void become(char *const *argv, const sigset_t *
         continue;
     if (byte) {
         sigprocmask(SIG_SETMASK, mask, NULL);
+        own_memory_restore_score();
         if (stop_at_entry) {
             prctl(PR_SET_PDEATHSIG, SIGCONT); // should we die while it is stopped for us
             ptrace(PTRACE_TRACEME, 0, NULL, NULL);

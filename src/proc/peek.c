@@ -1,14 +1,17 @@
 #include "proc/peek.h"
 
 #include "base/text.h"
+#include "proc/own_memory.h"
 
 #include <string.h>
 
 #define CACHED_PAGES 8191 // a prime, since heaps repeat at powers of two
+#define FEW_PAGES 509     // where memory is short
 #define CACHED_GROUPS 1021
 #define GROUP_PAGES 64
 
 struct peek_cache {
+    uint64_t page_count;
     struct {
         uint64_t number;
         bool readable;
@@ -23,6 +26,7 @@ bool peek_open(struct peek *peek, const struct process *process, const struct me
                struct error *err)
 {
     *peek = (struct peek){.memory = memory, .pagemap.fd = -1, .cache = xcalloc(1, sizeof *peek->cache)};
+    peek->cache->page_count = own_memory_allows(2 * sizeof *peek->cache) ? CACHED_PAGES : FEW_PAGES;
     return maps_read(&peek->maps, process, err) && pagemap_open(&peek->pagemap, process, err);
 }
 
@@ -31,6 +35,12 @@ void peek_close(struct peek *peek)
     maps_deinit(&peek->maps);
     pagemap_close(&peek->pagemap);
     free(TAKE(peek->cache));
+}
+
+// A division by a constant is a multiplication.
+static uint64_t place_of(const struct peek_cache *cache, uint64_t page)
+{
+    return cache->page_count == CACHED_PAGES ? page % CACHED_PAGES : page % FEW_PAGES;
 }
 
 static bool is_resident(struct peek *peek, uint64_t page)
@@ -59,7 +69,7 @@ static bool fetch(struct peek *peek, uint64_t page, uint8_t *bytes)
 static const uint8_t *bytes_at(struct peek *peek, uint64_t address)
 {
     struct peek_cache *cache = peek->cache;
-    uint64_t page = address / PAGE_BYTES, index = page % CACHED_PAGES;
+    uint64_t page = address / PAGE_BYTES, index = place_of(cache, page);
     if (!page || address >> 47)
         return NULL;
     if (cache->pages[index].number != page) {
@@ -96,5 +106,5 @@ uint64_t peek_number(struct peek *peek, uint64_t address, size_t size)
 void peek_forget(struct peek *peek, uint64_t address, size_t size)
 {
     for (uint64_t page = address / PAGE_BYTES; page <= (address + size - 1) / PAGE_BYTES; page++)
-        peek->cache->pages[page % CACHED_PAGES].number = 0;
+        peek->cache->pages[place_of(peek->cache, page)].number = 0;
 }

@@ -1,9 +1,12 @@
 #include "report/command.h"
 
 #include "base/clock.h"
+#include "base/pause.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "inspect/sum.h"
+#include "proc/own_memory.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -199,8 +202,8 @@ static bool parse_words(const struct command *command, const struct request *req
     return exact || query_parse(query, loose.items, loose.count, &vocabulary, table, err);
 }
 
-bool command_run(struct inspection *inspection, char *const *words, size_t count,
-                 struct command_options options, struct table *table, struct error *err)
+static bool find_and_run(struct inspection *inspection, char *const *words, size_t count,
+                         struct command_options options, struct table *table, struct error *err)
 {
     if (!options.stale && !options.only) // it may drop a target that has ended
         inspection_discover(inspection);
@@ -230,6 +233,23 @@ bool command_run(struct inspection *inspection, char *const *words, size_t count
     if (!options.only && command->after_all)
         command->after_all(inspection);
     return query_apply(&query, table) || error_set(err, "cancelled");
+}
+
+bool command_run(struct inspection *inspection, char *const *words, size_t count,
+                 struct command_options options, struct table *table, struct error *err)
+{
+    uint64_t pause_limit = pause_set_limit_ms(options.any_pause ? PAUSE_UNLIMITED : pause_limit_ms());
+    own_memory_begin_work();
+    progress_guard(own_memory_is_within_share);
+    bool ok = find_and_run(inspection, words, count, options, table, err);
+    pause_set_limit_ms(pause_limit);
+    if (!progress_guard(NULL))
+        return ok;
+    return error_set(
+        err,
+        "`%s` was given up, since it would have taken more than half of the memory that is left; "
+        "run meminspect from outside the process's cgroup, or raise its limit",
+        table->report);
 }
 
 bool command_run_line(struct inspection *inspection, const char *line, struct command_options options,

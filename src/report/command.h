@@ -76,6 +76,7 @@ struct command_options {
     size_t default_limit; // rows, where the words name no number
     struct target *only;  // NULL for every target
     bool stale;           // use the snapshots as they are
+    bool any_pause;       // the user has allowed it to pass --max-pause
 };
 
 // Fills `table`, which is all zeros. After a failure too it has a `report` and a `pid`, and needs deinit.

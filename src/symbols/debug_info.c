@@ -1,11 +1,15 @@
 #include "symbols/debug_info.h"
 
 #include "base/progress.h"
+#include "base/text.h"
+#include "proc/own_memory.h"
 #include "symbols/debug_file.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <gelf.h>
 #include <string.h>
+#include <unistd.h>
 
 #define NESTING_MAX 128
 
@@ -70,6 +74,29 @@ static struct debug_info *open_info(struct module *module)
     return info;
 }
 
+// libdw reads every debug section, and inflates those that are compressed.
+static bool has_room_for(const struct module *module, Elf *elf)
+{
+    uint64_t bytes = 0;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        GElf_Chdr inflated = {0};
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_PROGBITS || header.sh_flags & SHF_ALLOC)
+            continue;
+        if (header.sh_flags & SHF_COMPRESSED &&
+            pread(module->debug->elf ? module->debug->fd : module->fd, &inflated, sizeof inflated,
+                  (off_t)header.sh_offset) != sizeof inflated)
+            inflated.ch_size = 0;
+        bytes += header.sh_size + inflated.ch_size;
+    }
+    struct error err;
+    scoped_free char *what = xasprintf("the lines of %s", text_basename(module->path));
+    if (own_memory_check(bytes + bytes / 4, what, &err))
+        return true;
+    progress_notice("%s", err.message);
+    return false;
+}
+
 static struct debug_info *index_info(struct module *module)
 {
     struct debug_info *info = open_info(module);
@@ -78,7 +105,7 @@ static struct debug_info *index_info(struct module *module)
     info->indexed = true;
     progress_step("reading debug information", 0, 0);
     Elf *elf = info->elf ?: module->elf;
-    info->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    info->dwarf = elf && has_room_for(module, elf) ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
          info->dwarf && dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)

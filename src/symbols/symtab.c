@@ -6,6 +6,9 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+#include "base/progress.h"
+#include "proc/own_memory.h"
+
 static uint32_t head_of(const char *name)
 {
     uint32_t head = 0;
@@ -32,11 +35,26 @@ void symtab_add(struct symtab *table, const Elf64_Sym *symbol, const char *name)
     table->sorted = false;
 }
 
+static bool has_room_for(Elf *elf, const GElf_Shdr *symbols)
+{
+    GElf_Shdr names = {0};
+    struct error err;
+    gelf_getshdr(elf_getscn(elf, symbols->sh_link), &names);
+    uint64_t bytes =
+        symbols->sh_size / sizeof(Elf64_Sym) * (sizeof(Elf64_Sym) + sizeof(struct symbol)) + names.sh_size;
+    if (own_memory_check(bytes, "a table of symbols", &err))
+        return true;
+    progress_notice("some functions stay unknown: %s", err.message);
+    return false;
+}
+
 static void add_sections(struct symtab *table, Elf *elf, Elf64_Word type)
 {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
         if (!gelf_getshdr(section, &header) || header.sh_type != type)
+            continue;
+        if (!has_room_for(elf, &header))
             continue;
         table->complete |= type == SHT_SYMTAB;
         Elf_Data *data = elf_getdata(section, NULL);

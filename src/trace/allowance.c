@@ -85,7 +85,20 @@ uint64_t allowance_address_room(const struct process *process, bool may_lock_all
     return *limit_bytes == UINT64_MAX ? UINT64_MAX : *limit_bytes - MIN(*limit_bytes, size);
 }
 
-static uint64_t address_bytes(uint64_t memory_limit, const struct layout_needs *needs, bool for_family)
+bool allowance_check_room(const struct process *process, uint64_t bytes, uint64_t address_bytes,
+                          const char *what, struct error *err)
+{
+    uint64_t headroom = limits_memory(process).headroom_bytes,
+             room = allowance_address_room(process, false, 0, &(uint64_t){0});
+    bool short_of_memory = bytes > headroom / 2;
+    return (!short_of_memory && address_bytes <= room / HEADROOM_SHARE) ||
+           error_set(err, "%s can take %s of %s in pid %d, which has only %s left; raise its limit", what,
+                     format_size((double)(short_of_memory ? bytes : address_bytes)).text,
+                     short_of_memory ? "memory" : "address space", process->pid,
+                     format_size((double)(short_of_memory ? headroom : room)).text);
+}
+
+static uint64_t mapped_bytes(uint64_t memory_limit, const struct layout_needs *needs, bool for_family)
 {
     struct span_layout span = layout_for_span(memory_limit, needs, for_family);
     return span.size + layout_for_region(memory_limit, span.module_count, for_family).size;
@@ -106,9 +119,9 @@ static bool fit_address_space(struct agent_size *size, const struct process *pro
 {
     uint64_t limit = 0, room = allowance_address_room(process, size->may_lock_all, 0, &limit);
     while (size->memory_limit > MEMORY_LIMIT_LEAST &&
-           address_bytes(size->memory_limit, needs, for_family) > MIN(limit / ADDRESS_SHARE, room / 8))
+           mapped_bytes(size->memory_limit, needs, for_family) > MIN(limit / ADDRESS_SHARE, room / 8))
         size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 8 * 7, PAGE_BYTES));
-    uint64_t needed = address_bytes(size->memory_limit, needs, for_family);
+    uint64_t needed = mapped_bytes(size->memory_limit, needs, for_family);
     return needed <= room / 5 * 2 ||
            error_set(
                err,

@@ -12,6 +12,11 @@ uint64_t allowance_bytes(const struct memory_limit *limit, uint64_t held_bytes, 
 // The same for an agent that no inspector will look after.
 uint64_t allowance_unattended_bytes(const struct memory_limit *limit, bool for_family);
 
+// For a runtime's own work on our behalf: fails unless the process can spare `bytes`, and map
+// `address_bytes`.
+bool allowance_check_room(const struct process *process, uint64_t bytes, uint64_t address_bytes,
+                          const char *what, struct error *err);
+
 // Whether the program, or a library of its, can call mlockall().
 bool allowance_may_lock_all(const struct modules *modules);
 // How much more the process can map under RLIMIT_AS and, if it `may_lock_all`, RLIMIT_MEMLOCK. `our_bytes` of

@@ -20,8 +20,8 @@ static void visit_shadows(const struct region_file *region, table_visitor *visit
         region_read(region, region->layout.shadows + shadow * sizeof words, words, sizeof words);
         for (size_t place = 0; place < SHADOW_PLACES; place++)
             if (words[place])
-                visit(context, (struct table_entry){stretch_start(*entry) + place * SHADOW_GRAIN,
-                                                    held_in_shadow(words[place])});
+                visit(context, (struct table_entry){.key = stretch_start(*entry) + place * SHADOW_GRAIN,
+                                                    .block = held_in_shadow(words[place])});
     }
 }
 
@@ -40,8 +40,8 @@ bool block_table_each(const struct region_file *region, const char *activity, ta
             for (size_t slot = 0; slot < NODE_SLOTS; slot++) {
                 struct block block = blocks[i].slots[slot];
                 if (nodes[i].tags[slot] && block.where)
-                    visit(context,
-                          (struct table_entry){block_key(block, nodes[i].tags[slot]), held_in_trie(block)});
+                    visit(context, (struct table_entry){.key = block_key(block, nodes[i].tags[slot]),
+                                                        .block = held_in_trie(block)});
             }
         }
     }
@@ -66,7 +66,8 @@ static uint32_t add_node(struct tries *tries)
 // The first free slot along the key's path, as in the agent.
 static bool insert(struct tries *tries, struct table_entry entry)
 {
-    uint64_t hash = key_hash(entry.key), path = hash, index = key_root(entry.key, tries->layout->root_count);
+    uint64_t hash = key_hash(entry.key), path = hash,
+             index = (entry.sampled ? key_sample_root : key_root)(entry.key, tries->layout->root_count);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         for (size_t slot = 0; slot < NODE_SLOTS; slot++) {
             if (!tries->nodes.items[index].tags[slot]) {
@@ -95,11 +96,15 @@ void block_table_replace(const struct region_file *region, const table_entry_lis
     head->usage.shadows = 0;
     head->usage.spares_taken = head->control.spares_given;
 
-    while (tries.nodes.count < layout->root_count)
+    while (tries.nodes.count < layout_first_node(layout))
         add_node(&tries);
-    vec_each (entry, entries)
+    scoped_free uint8_t *filter = xcalloc(1 << REGION_FILTER_BITS, 1);
+    vec_each (entry, entries) {
         head->usage.dropped += !insert(&tries, *entry);
-    head->usage.nodes = (uint32_t)tries.nodes.count - layout->root_count;
+        filter[key_filter(entry->key)] += entry->sampled && filter[key_filter(entry->key)] != UINT8_MAX;
+    }
+    region_write(region, offsetof(struct region, filter), filter, 1 << REGION_FILTER_BITS);
+    head->usage.nodes = (uint32_t)tries.nodes.count - layout_first_node(layout);
     region_write(region, layout->blocks, tries.blocks.items, tries.blocks.count * sizeof *tries.blocks.items);
     region_write(region, layout->nodes, tries.nodes.items, tries.nodes.count * sizeof *tries.nodes.items);
     vec_deinit(&tries.nodes);

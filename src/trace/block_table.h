@@ -7,6 +7,7 @@
 struct table_entry {
     uint64_t key;
     struct held block;
+    bool sampled; // for block_table_replace()
 };
 
 typedef VEC(struct table_entry) table_entry_list;
@@ -16,5 +17,5 @@ typedef void table_visitor(void *context, struct table_entry entry);
 // is false if it was cancelled.
 bool block_table_each(const struct region_file *region, const char *activity, table_visitor *visit,
                       void *context);
-// Empties the table, gives its pages back, and enters these. No thread may be in the agent's code.
+// Empties the table, gives its pages back, and enters these. No thread may be in the middle of counting.
 void block_table_replace(const struct region_file *region, const table_entry_list *entries);

@@ -49,13 +49,13 @@ struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_co
                                    .root_count = power_of_two_below(clamp(scale / 16 / NODE_BYTES, 64, 4096)),
                                    .chain_count = power_of_two_below(clamp(scale / 512, 2048, 65536))};
     layout.fixed_bytes =
-        layout.root_count * NODE_BYTES + layout.chain_count * sizeof(uint32_t) +
+        layout_first_node(&layout) * NODE_BYTES + layout.chain_count * sizeof(uint32_t) +
         rule_count(scale) * sizeof(struct cached_rule) +
         (for_family || scale < MEMORY_LIMIT_MIN ? SMALL_TABLES_USUAL_BYTES : SMALL_TABLES_BYTES);
     uint64_t room = memory_limit - layout.fixed_bytes;
     layout.site_count = (uint32_t)MIN(REGION_SITES_MAX, room / 4 / sizeof(struct site));
     layout.frame_count = (uint32_t)MIN(32 * REGION_SITES_MAX, room / 4 / sizeof(uint64_t));
-    layout.node_count = (uint32_t)(layout.root_count + room / NODE_BYTES);
+    layout.node_count = (uint32_t)(layout_first_node(&layout) + room / NODE_BYTES);
     layout.shadow_count = clamp(room / 16 / SHADOW_BYTES, 1, REGION_STRETCHES);
     layout.lane_count = (uint32_t)MIN(AGENT_THREADS_MAX, room / 2 / sizeof(struct lane));
     layout.range_count = clamp(room / 4 / sizeof(struct range), 0, RANGES_MAX);

@@ -118,7 +118,7 @@ struct region_usage region_usage(const struct region_file *file)
     usage.modules = MIN(usage.modules, layout->module_count);
     usage.sites = (uint32_t)MIN(usage.sites + 1UL, layout->site_count);
     usage.frames = MIN(usage.frames, layout->frame_count);
-    usage.nodes = (uint32_t)MIN((uint64_t)usage.nodes + layout->root_count, layout->node_count);
+    usage.nodes = (uint32_t)MIN((uint64_t)usage.nodes + layout_first_node(layout), layout->node_count);
     usage.shadows = (uint32_t)MIN(usage.shadows + 1UL, layout->shadow_count);
     usage.lanes = MIN(usage.lanes, layout->lane_count);
     usage.ranges = MIN(usage.ranges, layout->range_count);

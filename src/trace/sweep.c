@@ -52,7 +52,7 @@ static void find_leaves(const struct region_file *region, uint32_t total, leaf_l
             }
         }
     }
-    for (uint32_t index = region->layout.root_count, room = spare_room(region);
+    for (uint32_t index = layout_first_node(&region->layout), room = spare_room(region);
          index < total && leaves->count < room; index++)
         if (facts[index].empty && facts[index].linked)
             vec_push(leaves, ((struct leaf){index, facts[index].link}));

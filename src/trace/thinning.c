@@ -36,7 +36,8 @@ uint64_t thinning_table_bytes(const struct trace *trace)
 {
     const struct region_file *region = &trace->region;
     struct region_usage usage = region_usage(region);
-    return (usage.nodes - region->layout.root_count) * NODE_BYTES + (usage.shadows - 1) * SHADOW_BYTES;
+    return (usage.nodes - layout_first_node(&region->layout)) * NODE_BYTES +
+           (usage.shadows - 1) * SHADOW_BYTES;
 }
 
 static uint64_t site_offset(const struct region_file *region, uint32_t id)
@@ -105,10 +106,11 @@ static bool resample(struct thinning *thinning, struct held *block)
 static void consider(void *context, struct table_entry entry)
 {
     struct thinning *thinning = context;
-    if (entry.key >= KEY_POOL ||
-        (entry.block.site && entry.block.site < thinning->region->layout.site_count &&
-         resample(thinning, &entry.block)))
-        vec_push(&thinning->kept, entry);
+    if (entry.block.site >= thinning->region->layout.site_count ||
+        (entry.key < KEY_POOL && (!entry.block.site || !resample(thinning, &entry.block))))
+        return;
+    entry.sampled = change_of(thinning, entry.block.site)->record.kind == SITE_SAMPLED;
+    vec_push(&thinning->kept, entry);
 }
 
 static void write_changes(const struct thinning *thinning)

@@ -8,6 +8,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from cgroups import Cgroups  # noqa: E402
 from harness import Lab  # noqa: E402
 
 # Under nohup or `&` these are ignored, which the tests' processes would inherit. A handler is not inherited.
@@ -35,3 +36,12 @@ def lab():
 def user_lab():
     """Starts processes without privilege."""
     yield from open_lab("nobody" if os.geteuid() == 0 else None)
+
+
+@pytest.fixture
+def cgroups(lab):
+    """Makes cgroups for what `lab` starts."""
+    groups = Cgroups()
+    yield groups
+    lab.close()
+    groups.close()

@@ -19,7 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("MEMINSPECT_BUILD", "build")
 MEMINSPECT = BUILD / "meminspect"
 SOURCES = ROOT / "tests" / "targets"
-PATIENCE = 60  # seconds; only a hang takes this long
+EMULATED = os.environ.get("GUEST", "").startswith("linux-")
+PATIENCE = 600 if EMULATED else 60  # seconds; only a hang takes this long
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -165,17 +166,17 @@ class Lab:
         subprocess.run([need(compiler), *common, "-o", output, SOURCES / source, *flags], check=True)
         return output
 
-    def attach(self, target, *options, **popen):
+    def attach(self, target, *options, prefix=(), **popen):
         """Attaches to a Child or a pid, and returns once that is done. `.status` is its first status."""
         pid = getattr(target, "pid", target)
-        argv = [self.reachable(MEMINSPECT), "attach", pid, "--format", "json", "-x", "-", *options]
+        argv = [*prefix, self.reachable(MEMINSPECT), "attach", pid, "--format", "json", "-x", "-", *options]
         inspector = self.spawn(*argv, kind=Inspector, **popen)
         inspector.status = inspector.rows("status")[0]
         return inspector
 
-    def run(self, *args, status=0, env=None, **options):
+    def run(self, *args, status=0, env=None, prefix=(), **options):
         """Runs meminspect to its end, and checks its exit status unless `status` is None."""
-        argv = [str(word) for word in (self.reachable(MEMINSPECT), *args)]
+        argv = [str(word) for word in (*prefix, self.reachable(MEMINSPECT), *args)]
         env = {**os.environ, "HOME": str(self.directory), **(env or {})}
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)

@@ -107,7 +107,7 @@ def test_a_corrupt_heap_gets_a_message(lab, damage, where):
     for command in ("heap", "leaks", "types"):
         assert re.search(f"is corrupt: .*{where}", inspector.error(command))
     for command in ("heap", "types", "instances zeros:24", "object 0x10"):
-        assert "keeps changing, or is corrupt; without `nostop`" in inspector.error(f"{command} nostop")
+        assert re.search(f"is corrupt: .*{where}", inspector.error(f"{command} nostop"))
     found = parts(inspector)
     assert found["malloc in use"] is None and sum(filter(None, found.values())) > 0
     assert fingerprint(target.pid) == before

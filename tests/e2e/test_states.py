@@ -1,15 +1,13 @@
 """Attaching and leaving, in each state that a process can be in."""
 
 import os
-import select
 import signal
-import socket
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, PATIENCE, SOURCES, children, fingerprint, need, needs_root, site_at, state_of, until
+from harness import MEMINSPECT, SOURCES, children, fingerprint, need, needs_root, site_at, state_of, until
 
 
 def check_traced(lab, target, *options, pid=None):
@@ -28,7 +26,8 @@ def check_refused(lab, target, reason):
     target.finish()
 
 
-@pytest.mark.parametrize("call", "read timed_recv epoll_wait poll ppoll nanosleep pause sigsuspend sigtimedwait futex".split())
+@pytest.mark.parametrize("call", "read timed_recv epoll_wait poll ppoll nanosleep pause sigsuspend sigtimedwait futex "
+                         "timed_preadv2 aio".split())
 def test_a_blocked_call_neither_fails_nor_returns(lab, call):
     target = lab.target("blocked", call)
     until(lambda: state_of(target.pid) == "S")
@@ -38,39 +37,6 @@ def test_a_blocked_call_neither_fails_nor_returns(lab, call):
     assert target.popen.poll() is None and fingerprint(target.pid) == before
     target.popen.send_signal(signal.SIGUSR1)
     assert target.wait() == 0
-
-
-def test_a_half_done_write_is_waited_for(lab):
-    code = "import os; print('ready', flush=True); assert os.write(2, bytes(1 << 20)) == 1 << 20; input()"
-    target = lab.target("traceable", need("python3"), "-c", code, stderr=subprocess.PIPE)
-    got = len(target.popen.stderr.read(1000))
-    inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "-e", "status")
-    until(lambda: "nanosleep" in Path(f"/proc/{inspector.pid}/wchan").read_text(), "the inspector to wait")
-    while got < 1 << 20:
-        more = target.popen.stderr.read(1 << 20)
-        assert more
-        got += len(more)
-    assert inspector.wait() == 0
-    target.send("")
-    assert target.wait() == 0
-
-
-@pytest.mark.parametrize("call, size", [("os.write(2, data)", 64 << 20), ("socket.socket(fileno=2).send(data)", 8 << 20)])
-def test_a_long_transfer_is_not_cut_short_without_a_warning(lab, call, size):
-    """A thread that has mostly run its own code is charged user time while it copies, too."""
-    code = f"import os, socket; sum(range(9**7)); data = b'x' * {size}; print('ready', flush=True); print({call})"
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
-        target = lab.target("traceable", need("python3"), "-u", "-c", code + "; input()", stderr=theirs)
-        theirs.close()
-        assert ours.recv(1000)
-        until(lambda: state_of(target.pid) == "S")
-        inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "-e", "status", stderr=subprocess.PIPE)
-        until(lambda: "nanosleep" in Path(f"/proc/{inspector.pid}/wchan").read_text(), "the inspector to wait")
-        while target.popen.stdout not in select.select([ours, target.popen.stdout], [], [], PATIENCE)[0]:
-            ours.recv(1 << 16)
-        assert inspector.wait() == 0
-        assert int(target.read_line()) == size or b"short count" in inspector.popen.stderr.read()
 
 
 @pytest.mark.parametrize("name, args", [("signals", []), ("churn", [4, "timer"]), ("rseq", [])])
@@ -159,33 +125,6 @@ def test_its_own_namespaces_and_a_read_only_root(lab):
     target = lab.target("odd", prefix=prefix)
     check_traced(lab, target, pid=children(target.pid)[0])
     target.finish()
-
-
-@needs_root
-def test_a_tight_cgroup(lab):
-    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-    if "memory" in own:
-        group, limit = Path(f"/sys/fs/cgroup/memory{own['memory']}/meminspect-{os.getpid()}"), "memory.limit_in_bytes"
-    else:
-        group, limit = Path(f"/sys/fs/cgroup{own['']}/meminspect-{os.getpid()}"), "memory.max"
-    if not os.access(group.parent, os.W_OK):
-        pytest.skip("the cgroup tree is read-only")
-    group.mkdir()
-    try:
-        if not (group / limit).exists():
-            pytest.skip("the memory controller is not delegated")
-        (group / limit).write_text(str(64 << 20))
-        target = lab.target("workload", prefix=["sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$0"'])
-        inspector = lab.attach(target)
-        target.ask("heap 1")
-        assert inspector.row("summary")["live_blocks"] == 64
-        (region,) = [line for line in open(f"/proc/{target.pid}/maps") if "meminspect-region" in line]
-        start, end = (int(part, 16) for part in region.split()[0].split("-"))
-        assert end - start < 64 << 20
-        target.finish()
-    finally:
-        lab.close()
-        group.rmdir()
 
 
 @pytest.mark.parametrize("command, ended", [

@@ -180,7 +180,9 @@ HARNESS(heap)
     space_forget(&space);
     space.window = (struct extent){0};
     SCOPED(heap_deinit) struct heap heap;
-    if (!heap_walk(&heap, &space, (struct extent){BASE, BASE + sizeof(struct libc)}, &(struct error){0}))
+    if (!heap_walk(&heap, &space, (struct extent){BASE, BASE + sizeof(struct libc)},
+                   (struct walk_options){.keep_blocks = true, .tolerant = input.size % 2},
+                   &(struct error){0}))
         return false;
     check_figures(&heap);
     return heap.arenas.count == 2 && heap.mapped_blocks == 2 && heap.foreign.count == 1 &&

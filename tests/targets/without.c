@@ -1,4 +1,4 @@
-// Runs a command as if the kernel lacked something: `without perf|scan COMMAND...`.
+// Runs a command as if the kernel lacked something: `without perf|kcmp|openat2|scan COMMAND...`.
 #include "target.h"
 
 #include <linux/filter.h>
@@ -11,13 +11,19 @@
 int main(int argc, char **argv)
 {
     CHECK(argc > 2);
-    bool perf = is(argv[1], "perf");
+    bool perf = is(argv[1], "perf"), scan = is(argv[1], "scan");
+    unsigned call = perf                  ? SYS_perf_event_open
+                    : scan                ? SYS_ioctl
+                    : is(argv[1], "kcmp") ? SYS_kcmp
+                                          : SYS_openat2;
     struct sock_filter program[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, perf ? SYS_perf_event_open : SYS_ioctl, perf ? 2 : 0, 3),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, scan ? 0 : 2, 3),
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PAGEMAP_SCAN_REQUEST, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (perf ? EPERM : ENOTTY)),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (perf   ? EPERM
+                                                       : scan ? ENOTTY
+                                                              : ENOSYS)),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {.len = sizeof program / sizeof *program, .filter = program};

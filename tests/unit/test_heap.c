@@ -64,7 +64,8 @@ static bool walk(struct heap *heap, struct error *err)
 {
     space_forget(&space);
     space.window = (struct extent){0};
-    return heap_walk(heap, &space, (struct extent){(uint64_t)model, (uint64_t)model->area}, err);
+    return heap_walk(heap, &space, (struct extent){(uint64_t)model, (uint64_t)model->area},
+                     (struct walk_options){.keep_blocks = true}, err);
 }
 
 static void a_sound_heap_is_counted_exactly(void **state)

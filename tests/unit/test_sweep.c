@@ -93,7 +93,7 @@ TEST(sweeps_go_on_at_the_memory_limit)
     struct thread thread = {0};
     struct sweep_schedule schedule = {0};
     uint64_t spans = 0;
-    while (REGION->usage.nodes < LAYOUT.root_count + 2000)
+    while (REGION->usage.nodes < layout_first_node(&LAYOUT) + 2000)
         fill(&thread, spans++);
     REGION->usage.bytes = LAYOUT.memory_limit;
     sweep_if_due(&schedule, &region);

@@ -17,6 +17,7 @@ static struct {
     struct inspection *inspection;
     struct console_output *output;
     bool prompting, said_end;
+    char *question; // a line that waits for the user to allow its stop; or NULL
 } shell;
 
 static volatile sig_atomic_t interrupted, resized, stop_asked;
@@ -64,15 +65,19 @@ static void learn_from_sites(void)
         learn_from(&table);
 }
 
-static void run_line(const char *line)
+static void run_line(const char *line, bool any_pause)
 {
     scoped_table struct table table = {0};
     struct error err;
-    struct command_options options = {.default_limit = format_default_limit(shell.output->format)};
+    struct command_options options = {.default_limit = format_default_limit(shell.output->format),
+                                      .any_pause = any_pause};
     progress_line_start(PROGRESS_AFTER_MS);
     bool ok = command_run_line(shell.inspection, line, options, &table, &err);
     progress_line_stop();
-    if (table.report && !console_print(shell.output, &table, ok ? NULL : &err))
+    if (!ok && err.kind == ERROR_PAUSE && isatty(STDIN_FILENO)) {
+        console_say("%.*s", (int)strcspn(err.message, ";"), err.message);
+        shell.question = xstrdup(line);
+    } else if (table.report && !console_print(shell.output, &table, ok ? NULL : &err))
         shell.inspection->quitting = true;
     if (ok)
         learn_from(&table);
@@ -98,10 +103,13 @@ static void take_line(char *typed)
         shell.inspection->quitting = true;
         return;
     }
-    if (isatty(STDIN_FILENO))
+    scoped_free char *question = TAKE(shell.question);
+    if (question && !word_in(line, "y yes"))
+        return;
+    if (!question && isatty(STDIN_FILENO))
         prompt_remember(line);
     handle(SIGTSTP, SIG_DFL); // readline has given the terminal back
-    run_line(line);
+    run_line(question ?: line, question != NULL);
     handle(SIGTSTP, on_signal);
 }
 
@@ -120,6 +128,7 @@ static void follow_signals(void)
 {
     if (interrupted) {
         prompt_abandon_line();
+        free(TAKE(shell.question));
         fputs("^C\n", rl_outstream);
         stop_prompting();
         progress_resume();
@@ -155,7 +164,8 @@ static void converse(struct inspection *inspection)
 {
     while (!inspection->quitting && !console_signal()) {
         if (!shell.prompting)
-            rl_callback_handler_install(PROMPT, take_line);
+            rl_callback_handler_install(shell.question ? "Stop it for as long as this takes? [y/N] " : PROMPT,
+                                        take_line);
         shell.prompting = true;
         bool readable = inspection_poll(inspection, STDIN_FILENO, UINT64_MAX);
         follow_signals();

@@ -1,5 +1,6 @@
 // Commands that change something, and the line that says what they did.
 #include "base/text.h"
+#include "tui/input.h"
 #include "tui/screen.h"
 
 #include <ctype.h>
@@ -10,7 +11,10 @@ struct control {
     const struct view_key *key;
     char *message;
     bool failed, changes_nothing;
+    bool any_pause, asks_to_pause;
 };
+
+static word_list question; // the control that waits for the user to allow its stop
 
 static const struct command *command_of_words(const word_list *words)
 {
@@ -36,35 +40,40 @@ static char *summarise(const struct table *table)
     return text;
 }
 
-static bool run_words(struct target *target, const word_list *words, char **message)
+static void run_words(struct target *target, struct control *control)
 {
     scoped_table struct table table = {0};
     struct error err;
+    const word_list *words = &control->words;
     const struct command *command = command_of_words(words);
     // A control is for the whole family, but only the process that is shown may be paused.
     bool alone = command && command->flags & PAUSES;
-    struct command_options options = {
-        .default_limit = QUERY_ALL, .only = alone ? target : NULL, .stale = alone};
+    struct command_options options = {.default_limit = QUERY_ALL,
+                                      .only = alone ? target : NULL,
+                                      .stale = alone,
+                                      .any_pause = control->any_pause};
     target_sample(target);
-    bool ok = command_run(target->inspection, words->items, words->count, options, &table, &err);
-    *message = ok ? summarise(&table) : xstrdup(err.message);
-    return ok;
+    control->failed = !command_run(target->inspection, words->items, words->count, options, &table, &err);
+    control->asks_to_pause = control->failed && err.kind == ERROR_PAUSE;
+    control->message = control->asks_to_pause ? pause_question(&err)
+                       : control->failed      ? xstrdup(err.message)
+                                              : summarise(&table);
 }
 
 char *control_run(struct target *target, const char *line)
 {
-    scoped_words word_list words = {0};
-    char *message = NULL;
-    words_split(line, &words, &(struct error){0});
-    run_words(target, &words, &message);
-    return message;
+    struct control control = {0};
+    words_split(line, &control.words, &(struct error){0});
+    run_words(target, &control);
+    words_deinit(&control.words);
+    return control.message;
 }
 
 static void run(struct job *job)
 {
     struct control *control = (struct control *)job;
     if (control->words.count)
-        control->failed = !run_words(job->target, &control->words, &control->message);
+        run_words(job->target, control);
     else
         control->message = control->key->work(job->target, control->key->key);
 }
@@ -78,12 +87,17 @@ static void done(struct job *job)
         screen.frozen = false;
         screen.controlled = true;
     }
-    words_deinit(&control->words);
+    if (control->asks_to_pause) {
+        words_deinit(&question);
+        question = control->words;
+    } else {
+        words_deinit(&control->words);
+    }
     free(control->message);
     free(control);
 }
 
-void control_send(word_list *words, const struct view_key *key)
+static void send(word_list *words, const struct view_key *key, bool any_pause)
 {
     if (!screen.target)
         return;
@@ -93,9 +107,29 @@ void control_send(word_list *words, const struct view_key *key)
                                         .target = screen.target,
                                         .what = words->count ? words->items[0] : "working"},
                                 .words = *words,
-                                .key = key};
+                                .key = key,
+                                .any_pause = any_pause};
     const struct command *command = command_of_words(words);
     control->changes_nothing = command && !(command->flags & CONTROLS);
     *words = (word_list){0};
     jobs_send(&control->job);
+}
+
+void control_send(word_list *words, const struct view_key *key)
+{
+    send(words, key, false);
+}
+
+bool control_answer(int key)
+{
+    struct sheet *sheet = screen_sheet();
+    bool yes = key == 'y' && !input_is_open(), for_control = question.count;
+    if (yes && for_control)
+        send(&question, NULL, true);
+    words_deinit(&question);
+    if (!yes || for_control || !sheet || !sheet->asks_to_pause)
+        return yes && for_control;
+    sheet->may_pause = true;
+    sheet_refresh(sheet);
+    return true;
 }

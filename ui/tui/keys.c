@@ -199,6 +199,8 @@ void screen_press(int key)
     if (key == KEY_RESIZE)
         return;
     free(TAKE(screen.message));
+    if (control_answer(key))
+        return;
     if (key == KEY_MOUSE)
         use_mouse();
     else if (input_press(key))

@@ -77,6 +77,8 @@ struct short_text key_title(const struct view_key *key);
 // controls.c
 // Runs a command, or `work` for `key`, on the core, and says what it did. Takes over `words`.
 void control_send(word_list *words, const struct view_key *key);
+// Every key comes here first, in case we have asked whether to pass --max-pause. True if it said yes.
+bool control_answer(int key);
 // Core: runs a control, and gives a new string that says what it did.
 char *control_run(struct target *target, const char *line);
 

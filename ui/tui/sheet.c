@@ -104,6 +104,11 @@ static void accept_detail(struct sheet *sheet, struct sheet_job *job)
     sheet->detail_state = job->thorough || !sheet->kind->describe_twice ? DETAIL_WHOLE : DETAIL_QUICK;
 }
 
+char *pause_question(const struct error *err)
+{
+    return xasprintf("%.*s. Press y to allow it this once", (int)strcspn(err->message, ";"), err->message);
+}
+
 // The rows that are there stay: after a process has ended they are all there is.
 static void reject(struct sheet *sheet, struct sheet_job *job)
 {
@@ -113,10 +118,13 @@ static void reject(struct sheet *sheet, struct sheet_job *job)
         answer_destroy(job->answer, sheet->kind);
     if (job->superseded)
         return;
-    sheet->halted = job->job.cancelled;
+    sheet->asks_to_pause = !job->job.cancelled && job->err.kind == ERROR_PAUSE;
+    sheet->halted = job->job.cancelled || sheet->asks_to_pause;
     sheet->unarranged |= job->rearranges;
     free(sheet->failure);
-    sheet->failure = xstrdup(sheet->halted ? "cancelled; u starts again" : job->err.message);
+    sheet->failure = sheet->asks_to_pause
+                         ? pause_question(&job->err)
+                         : xstrdup(sheet->halted ? "cancelled; u starts again" : job->err.message);
 }
 
 static void done(struct job *base)
@@ -164,12 +172,13 @@ static void send(struct sheet *sheet, enum sheet_task task)
         .place = sheet->place,
         .thorough = task == TASK_DESCRIBE && has_detail(sheet),
         .rearranges = sheet->unarranged,
+        .any_pause = sheet->may_pause,
         .first = !sheet->listing,
         .answer = sheet->answer,
         .listing = sheet->listing,
     };
     if (task == TASK_FETCH)
-        sheet->asked = sheet->stale = false;
+        sheet->asked = sheet->stale = sheet->asks_to_pause = sheet->may_pause = false;
     sheet->unarranged &= task > TASK_ARRANGE;
     jobs_send(&sheet->job->job);
 }

@@ -38,11 +38,12 @@ struct sheet {
     VEC(struct sheet_column) columns; // the most wanted first
     struct area body;                 // as last drawn
 
-    bool asked;      // the command is to run now
-    bool stale;      // it should run again,
-    uint64_t due_ms; // but not before this
-    bool halted;     // the user cancelled; only the user starts it again
-    bool unarranged; // the filter or the order has changed
+    bool asked;                    // the command is to run now
+    bool stale;                    // it should run again,
+    uint64_t due_ms;               // but not before this
+    bool halted;                   // the user cancelled; only the user starts it again
+    bool asks_to_pause, may_pause; // its command would pass --max-pause; the user has allowed that, once
+    bool unarranged;               // the filter or the order has changed
     struct sheet_job *job;
     bool closed; // it goes when its job is done
 };
@@ -57,6 +58,9 @@ void sheet_refresh(struct sheet *sheet);
 void sheet_set_filter(struct sheet *sheet, const char *text);
 void sheet_sort(struct sheet *sheet, const struct column *order, bool reversed);
 void sheet_move(struct sheet *sheet, long rows);
+
+// A new string that asks about an ERROR_PAUSE.
+char *pause_question(const struct error *err);
 
 size_t sheet_rows(const struct sheet *sheet);
 // Whether its rows are those of the filter and the order that the user last asked for.

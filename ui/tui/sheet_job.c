@@ -57,7 +57,8 @@ static bool fetch(struct sheet_job *job)
     struct table *table = &job->answer->table;
     struct gathering gathering = gathering_of(job, table);
     // Left to sample for itself, the command would look for forks, and might drop this very target.
-    struct command_options options = {.default_limit = QUERY_ALL, .only = target, .stale = true};
+    struct command_options options = {
+        .default_limit = QUERY_ALL, .only = target, .stale = true, .any_pause = job->any_pause};
     if (kind->command && kind->refresh != REFRESH_ON_TICK)
         target_sample(target);
     if (kind->command &&

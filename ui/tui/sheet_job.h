@@ -19,7 +19,7 @@ struct sheet_job {
     const word_list *words; // the sheet's, which never change
     struct query query;     // owns `matching`
     struct place place;
-    bool thorough;
+    bool thorough, any_pause;
     bool superseded; // the selection has moved on
     bool rearranges; // its query is a new one
     bool first;      // show the figures now, and name them afterwards

@@ -26,6 +26,9 @@ static struct life *life_for(uint32_t handle)
 
 static bool follow(MonoObject *object, uint32_t site, uint64_t bytes)
 {
+    const struct board_head *head = &board->head;
+    if ((int64_t)(head->objects - head->dead_objects - head->dropped) > (int64_t)head->handles_max)
+        return false;
     uint32_t handle = mono_gchandle_new_weakref(object, true);
     struct life *life = life_for(handle);
     if (!life || life->handle) {

@@ -3,7 +3,6 @@
 
 #define SLOTS (1U << 21)
 #define STEPS_MAX (SLOTS / 2)
-#define PATH_PATIENCE_NS 1000000000 // the world is stopped meanwhile
 
 struct pointer {
     MonoObject *object;
@@ -12,7 +11,7 @@ struct pointer {
 
 // On our stack, where the collector sees its objects and leaves them in place.
 struct findings {
-    uint64_t id, limit, total;
+    uint64_t id, limit, total, search_ns;
     MonoObject *sought;
     struct pointer pointers[BOARD_OBJECTS_MAX];
     struct root root;
@@ -130,7 +129,7 @@ static void find_path(void *context)
 {
     struct findings *findings = context;
     struct search *search = findings->search;
-    uint64_t deadline_ns = now_ns() + PATH_PATIENCE_NS;
+    uint64_t deadline_ns = now_ns() + findings->search_ns;
     findings->sought = id_find(findings->id);
     if (!findings->sought)
         return;
@@ -160,8 +159,10 @@ static void answer_path(const struct findings *findings)
 
 void answer_roots(const struct board_request *request)
 {
-    struct findings findings = {
-        .id = request->id, .limit = request->limit, .search = reserve(sizeof *findings.search)};
+    struct findings findings = {.id = request->id,
+                                .limit = request->limit,
+                                .search_ns = request->search_ns,
+                                .search = reserve(sizeof *findings.search)};
     if (!findings.search) {
         answer_fail("Mono has no memory left for the search");
         return;

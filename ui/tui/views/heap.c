@@ -7,15 +7,13 @@ static const struct sheet_kind block = {
 static const struct sheet_kind example = {
     .title = "a lost block", .command = "object {example} native", .identity = "field", .opens = &block};
 
-// Showing the tab must not stop the process.
-static const struct sheet_kind rss = {
-    .title = "resident memory", .command = "rss nostop", .identity = "part"};
+static const struct sheet_kind rss = {.title = "resident memory", .command = "rss", .identity = "part"};
 
 static const struct sheet_kind arenas = {
     .title = "arenas",
     .command = "heap",
     .refresh = REFRESH_ON_REQUEST,
-    .invitation = "walk the heap; a busy process is paused for it",
+    .invitation = "walk the heap; the process runs on",
     .empty = "The process has not used malloc.",
     .identity = "arena",
 };
@@ -24,7 +22,7 @@ static const struct sheet_kind sizes = {
     .title = "size classes",
     .command = "heap sizes",
     .refresh = REFRESH_ON_REQUEST,
-    .invitation = "walk the heap; a busy process is paused for it",
+    .invitation = "walk the heap; the process runs on",
     .empty = "The process has not used malloc.",
     .identity = "size_bytes",
 };

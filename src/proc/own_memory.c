@@ -1,0 +1,100 @@
+#include "proc/own_memory.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "proc/limits.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+
+#define SMALL_BYTES (256 * KIB) // not worth a look
+#define WORK_FREE_BYTES MIB
+#define LOOK_NS NS_PER_MS
+#define LIMITS_AGE_MS 50
+#define SCORE_PATH "/proc/self/oom_score_adj"
+
+static struct {
+    pthread_mutex_t lock;
+    uint64_t began_bytes, next_look_ns;
+    uint64_t ceiling_bytes, ceiling_ms; // how much we may hold, by the limits as they were at that time
+} work = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static char first_score[16];
+
+bool own_memory_allows(uint64_t bytes)
+{
+    return bytes <= SMALL_BYTES || bytes <= limits_own_memory().headroom_bytes / 2;
+}
+
+bool own_memory_check(uint64_t bytes, const char *what, struct error *err)
+{
+    if (own_memory_allows(bytes))
+        return true;
+    struct memory_limit limit = limits_own_memory();
+    return error_set(
+        err, "%s would take about %s, and %s has only %s left; %s", what, format_size((double)bytes).text,
+        limit.cgroup ? "our cgroup" : "this machine", format_size((double)limit.headroom_bytes).text,
+        limit.cgroup ? "run meminspect from outside it, or raise its limit" : "free some memory first");
+}
+
+uint64_t own_memory_bytes(void)
+{
+    scoped_free char *sizes = file_read_at(AT_FDCWD, "/proc/self/statm", KIB, NULL);
+    char *next = sizes ?: "";
+    strtoull(next, &next, 10);
+    uint64_t resident = strtoull(next, &next, 10), shared = strtoull(next, NULL, 10);
+    return (resident - MIN(resident, shared)) * PAGE_BYTES;
+}
+
+void own_memory_begin_work(void)
+{
+    pthread_mutex_lock(&work.lock);
+    work.began_bytes = own_memory_bytes();
+    work.ceiling_ms = 0;
+    pthread_mutex_unlock(&work.lock);
+}
+
+static bool look(void)
+{
+    uint64_t held = own_memory_bytes(), grown = held - MIN(held, work.began_bytes);
+    if (grown <= WORK_FREE_BYTES)
+        return true;
+    if (held > work.ceiling_bytes || clock_now_ms() - work.ceiling_ms > LIMITS_AGE_MS) {
+        work.ceiling_bytes = work.began_bytes + (grown + limits_own_memory().headroom_bytes) / 2;
+        work.ceiling_ms = clock_now_ms();
+    }
+    return held <= work.ceiling_bytes;
+}
+
+bool own_memory_is_within_share(void)
+{
+    pthread_mutex_lock(&work.lock);
+    bool due = clock_now_ns() >= work.next_look_ns, within = !due || look();
+    if (due)
+        work.next_look_ns = clock_now_ns() + LOOK_NS;
+    pthread_mutex_unlock(&work.lock);
+    return within;
+}
+
+static void write_score(const char *score)
+{
+    scoped_close int fd = open(SCORE_PATH, O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        dprintf(fd, "%s", score);
+}
+
+void own_memory_volunteer(void)
+{
+    scoped_free char *score = *first_score ? NULL : file_read_at(AT_FDCWD, SCORE_PATH, KIB, NULL);
+    if (!score)
+        return;
+    snprintf(first_score, sizeof first_score, "%s", score);
+    write_score("1000");
+}
+
+void own_memory_restore_score(void)
+{
+    if (*first_score)
+        write_score(first_score);
+}

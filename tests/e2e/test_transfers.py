@@ -1,0 +1,92 @@
+"""A stop is a signal to the kernel, which cuts transfers short. The program must get the full count all the same."""
+
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import children, fingerprint, state_of, until
+from test_patching import die_at_step
+
+BLOCKING = "write writev tcp send sendmsg sendmmsg sendfile splice terminal recv recvmsg recvmmsg lowat vmin aio".split()
+STOPS = ["-e", "threads", "-e", "leaks", "-e", "status"]
+
+
+def half_done(lab, kind):
+    target = lab.target("transfers", kind)
+    (peer,) = children(target.pid)
+    until(lambda: Path(f"/proc/{peer}/syscall").read_text().startswith("0 0x0 "), "the peer to wait for its line")
+    until(lambda: state_of(target.pid) == "S")
+    return target
+
+
+@pytest.mark.parametrize("kind", BLOCKING)
+def test_one_that_is_half_done_is_finished_after_we_have_left(lab, kind):
+    target = half_done(lab, kind)
+    before = fingerprint(target.pid)
+    result = lab.run("attach", target.pid, *STOPS)
+    assert "will finish by itself" in result.stderr and "main (transfers.c" in result.stdout
+    assert target.ask("go") == "whole"
+    lab.run("detach", target.pid)
+    assert fingerprint(target.pid) == before
+    target.finish()
+
+
+def test_the_same_without_injection_or_privilege(user_lab):
+    target = half_done(user_lab, "writev")
+    before = fingerprint(target.pid)
+    inspector = user_lab.attach(target, "--no-inject")
+    inspector.rows("leaks")
+    assert target.ask("go") == "whole"
+    inspector.finish()
+    assert fingerprint(target.pid) == before
+
+
+def test_a_signal_still_ends_it_with_the_count_so_far(lab):
+    undisturbed, target = half_done(lab, "write"), half_done(lab, "write")
+    lab.run("attach", target.pid, *STOPS)
+    for writer in (undisturbed, target):
+        writer.popen.send_signal(signal.SIGUSR1)
+    assert target.read_line() == undisturbed.read_line() == "short 131072"
+
+
+@pytest.mark.parametrize("step", [0, 1, 7])
+def test_it_is_finished_if_the_inspector_is_killed(lab, step):
+    target = half_done(lab, "sendmsg")
+    assert die_at_step(target, step, "status")
+    assert target.ask("go") == "whole"
+
+
+@pytest.mark.parametrize("attaches", [10, pytest.param(200, marks=pytest.mark.stress)])
+@pytest.mark.parametrize("kind", "write writev sendmsg recvmsg urandom zero getrandom readv copy".split())
+def test_one_after_another_under_many_attaches(lab, kind, attaches):
+    target = lab.target("transfers", kind, "again")
+    code = fingerprint(target.pid)["code"]
+    for _ in range(attaches):
+        assert lab.run("attach", target.pid, "-e", "status").stderr == ""
+    assert fingerprint(target.pid)["code"] == code
+    target.finish()
+
+
+def test_dd_reads_only_whole_blocks(lab):
+    dd = lab.spawn(lab.program("traceable"), "/bin/dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", stderr=subprocess.STDOUT)
+    until(lambda: Path(f"/proc/{dd.pid}/fd/0").resolve() == Path("/dev/urandom"), "dd to start")
+    for _ in range(10):
+        lab.run("attach", dd.pid, "-e", "threads")
+    dd.popen.send_signal(signal.SIGUSR1)
+    assert dd.read_line().endswith("+0 records in")
+
+
+def start_ring(lab, mode):
+    target = lab.spawn(lab.program("ring"), mode)
+    if target.read_line() != "ready":
+        pytest.skip("io_uring is switched off")
+    return target
+
+
+@pytest.mark.parametrize("mode", ["wait", "submit-and-wait"])
+def test_a_wait_for_completions_goes_on(lab, mode):
+    target = start_ring(lab, mode)
+    until(lambda: state_of(target.pid) == "S")
+    lab.run("attach", target.pid, *STOPS)
+    assert target.ask("go") == "2 completions"
