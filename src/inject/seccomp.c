@@ -37,6 +37,16 @@ static bool shares_our_filter(const struct process *process, const char *status)
            strcmp(cgroup, our_cgroup) == 0;
 }
 
+// A kernel that is built without this request says EINVAL for every thread. ns_last_pid comes with the same
+// option.
+bool seccomp_surely_has_no_filter(pid_t tid)
+{
+    static int supported = -1;
+    if (supported < 0)
+        supported = access("/proc/sys/kernel/ns_last_pid", F_OK) == 0;
+    return supported && ptrace(PTRACE_SECCOMP_GET_FILTER, tid, 0, NULL) < 0 && errno == EINVAL;
+}
+
 uint64_t seccomp_count_filters(const struct process *process, pid_t tid)
 {
     scoped_free char *path = xasprintf("task/%d/status", tid);

@@ -30,7 +30,10 @@ struct seccomp {
     VEC(struct seccomp_program) programs;
 };
 
-// For a thread that this tracer job has stopped: 0 if it is not confined, and more the more it is.
+// For a thread that this tracer job has stopped: a quick answer, which only root gets. It may be in strict
+// mode.
+bool seccomp_surely_has_no_filter(pid_t tid);
+// For such a thread: 0 if it is not confined, and more the more it is.
 uint64_t seccomp_count_filters(const struct process *process, pid_t tid);
 
 // For a thread that this tracer job has stopped. Fails if it has a filter that we can neither read nor

@@ -88,7 +88,7 @@ struct span_layout layout_for_span(uint64_t memory_limit, const struct layout_ne
     layout.rules = (uint32_t)place(&size, layout.rule_count * sizeof(struct cached_rule));
     layout.modules = (uint32_t)place(&size, layout.module_count * sizeof(struct agent_module));
     layout.wrappers = (uint32_t)place(&size, layout.wrapper_count * sizeof(struct wrapper));
-    layout.readable = (uint32_t)place(&size, power_of_two_below(MAX(8 * bitmaps, 512)) * sizeof(uint64_t));
+    layout.readable = (uint32_t)place(&size, power_of_two_below(MAX(3 * bitmaps, 512)) * sizeof(uint64_t));
     layout.bitmaps = (uint32_t)place(&size, bitmaps * sizeof(struct page_group_bitmap));
     layout.size = (uint32_t)(size + PAGE_BYTES);
     return layout;

@@ -39,7 +39,9 @@ uint32_t permits_find(const struct stop *stop, const struct seccomp *borrowed, u
 {
     uint32_t permits = permitted_by(borrowed, span + SPAN_CODE, follow_forks);
     vec_each (thread, &stop->threads) {
-        if (!permits || !seccomp_count_filters(thread->process, thread->tid))
+        // In strict mode it can neither map memory nor fork, and so needs no permit.
+        if (!permits || seccomp_surely_has_no_filter(thread->tid) ||
+            !seccomp_count_filters(thread->process, thread->tid))
             continue;
         SCOPED(seccomp_deinit) struct seccomp seccomp;
         // A filter that we cannot read is taken for the volunteer's only if it was checked, or waived, as

@@ -79,8 +79,8 @@ static void write_budget_word(const struct region_file *file, size_t offset, uin
 
 void region_write_budget(const struct region_file *file, const struct budget *budget)
 {
-    for (size_t offset = 0; offset < sizeof *budget; offset += sizeof(uint64_t))
-        write_budget_word(file, offset, *(const uint64_t *)((const char *)budget + offset));
+    if (pwrite(file->fd, budget, sizeof *budget, budget_offset(file)) != sizeof *budget)
+        file->head->usage.dropped++;
 }
 
 void region_grant(const struct region_file *file, uint64_t bytes)

@@ -18,7 +18,7 @@ def peak_bytes(pid):
 def measure(lab, blocks, shape, times):
     """Prints the figures of one heap, and gives the seconds of the walk and of the scan."""
     target = lab.target("graph", blocks, shape)
-    inspector = lab.attach(target, "--no-inject", stderr=subprocess.PIPE)
+    inspector = lab.attach(target, "--no-inject", "--max-pause", "none", stderr=subprocess.PIPE)
     idle, answers = peak_bytes(inspector.pid), []
     walk = median(lambda: seconds(lambda: inspector.rows("heap")), times)
     scan = median(lambda: seconds(lambda: answers.append(inspector.answer("leaks"))), times)
