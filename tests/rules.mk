@@ -2,6 +2,7 @@
 # $(BUILD)/targets/NAME, and libNAME.c a shared library. A test that needs other flags compiles its own.
 TARGET_FLAGS := -O2 -g -D_GNU_SOURCE -pthread -fno-builtin -fno-optimize-sibling-calls \
 	-Wall -Wextra -Wno-unknown-warning-option -Wno-use-after-free $(WERROR)
+TARGET_LIBRARIES := -ldl -lutil # part of libc since glibc 2.34
 TARGET_SOURCES := $(wildcard tests/targets/*.c tests/targets/*.cc)
 TARGET_NAMES := $(basename $(notdir $(TARGET_SOURCES)))
 TARGETS := $(addprefix $(BUILD)/targets/,$(filter-out lib%,$(TARGET_NAMES)) $(addsuffix .so,$(filter lib%,$(TARGET_NAMES))))
@@ -12,11 +13,11 @@ targets: $(TARGETS)
 
 $(BUILD)/targets/%: tests/targets/%.c tests/targets/target.h
 	@mkdir -p $(@D)
-	$(CC) $(TARGET_FLAGS) -o $@ $<
+	$(CC) $(TARGET_FLAGS) -o $@ $< $(TARGET_LIBRARIES)
 
 $(BUILD)/targets/%: tests/targets/%.cc tests/targets/target.h
 	@mkdir -p $(@D)
-	$(CXX) -std=gnu++17 $(TARGET_FLAGS) -o $@ $<
+	$(CXX) -std=gnu++17 $(TARGET_FLAGS) -o $@ $< $(TARGET_LIBRARIES)
 
 $(BUILD)/targets/%.so: tests/targets/%.c
 	@mkdir -p $(@D)

@@ -173,7 +173,7 @@ def test_the_threads_report_reads_the_mappings_once_for_each_library(lab):
         log = lab.directory / "calls"
         prefix = [need("strace"), "-o", log, "-f", "-e", "trace=openat", "--seccomp-bpf"]
         result = lab.run("attach", lab.target("sleepers", threads).pid, "--no-inject", "-e", "threads all", prefix=prefix)
-        assert result.stdout.count("start_thread") == threads
+        assert result.stdout.count("rest (sleepers.c") == threads
         return log.read_text().count('maps"')
 
     assert times_read(50) == times_read(2)
