@@ -10,6 +10,7 @@
 
 // The end of glibc's `mp_`, whose start differs between versions.
 struct malloc_params {
+    uint32_t other, mapped_chunks, others[4]; // since 2.35
     uint64_t mapped_bytes, max_mapped_bytes, sbrk_base, cache_bins, cache_max_bytes;
 };
 
@@ -20,6 +21,7 @@ struct data {
     const uint64_t *words;
 };
 
+// `address` is that of the state.
 static bool bin_is_empty(const struct malloc_state *state, uint64_t address, size_t bin)
 {
     uint64_t self = address + AT(bins) + bin * sizeof *state->bins - CHUNK_HEADER;
@@ -27,21 +29,32 @@ static bool bin_is_empty(const struct malloc_state *state, uint64_t address, siz
 }
 
 // No size falls in the last bin, so that one is always empty.
-static bool looks_like_arena(struct space *space, const struct malloc_state *state, uint64_t address)
+static bool read_state(struct space *space, uint64_t address, struct malloc_state *state)
+{
+    space_read(space, address, state, sizeof *state);
+    return bin_is_empty(state, address, BINS - 1);
+}
+
+// Whether the state at `address` lies `offset` into an arena.
+static bool looks_like_arena(struct space *space, const struct malloc_state *state, uint64_t address,
+                             uint64_t offset)
 {
     if (!bin_is_empty(state, address, BINS - 1))
         return false;
     for (size_t bin = 0; bin < BINS; bin++)
         if (!state->bins[bin][0] || !state->bins[bin][1])
             return false;
-    return state->next == address || (state->next >= HEAP_ALIGN &&
-                                      space_word(space, round_down(state->next, HEAP_ALIGN)) == state->next);
+    struct malloc_state next;
+    return state->next == address - offset ||
+           (state->next >= HEAP_ALIGN &&
+            space_word(space, round_down(state->next, HEAP_ALIGN)) == state->next &&
+            read_state(space, state->next + offset, &next));
 }
 
 // Before the first malloc it has no top, or its first bin stands in for one.
-static bool is_unused(const struct malloc_state *state, uint64_t address)
+static bool is_unused(const struct malloc_state *state, uint64_t address, uint64_t offset)
 {
-    return state->next == address && state->attached_threads == 1 && !state->system_bytes &&
+    return state->next == address - offset && state->attached_threads == 1 && !state->system_bytes &&
            (!state->top || state->top == address + AT(top));
 }
 
@@ -66,7 +79,7 @@ static bool is_mapped(const struct space *space, struct extent extent)
 static bool has_moved(const struct space *space, const struct arena *arena, const struct malloc_state *state)
 {
     struct malloc_state now;
-    return memory_read(&space->memory, arena->address, &now, sizeof now) &&
+    return memory_read(&space->memory, arena->state, &now, sizeof now) &&
            (now.top != state->top || now.system_bytes != state->system_bytes);
 }
 
@@ -92,28 +105,32 @@ static bool add_segment(struct heap *heap, const struct space *space, struct seg
 }
 
 // The main arena's memory is one piece, from `sbrk_base` to the end of a page, with the top in it.
-static bool are_params(const struct malloc_params *params, const struct malloc_state *state)
+static bool are_params(const struct malloc_params *params, const struct malloc_state *state,
+                       uint64_t mapped_unit)
 {
     uint64_t end = params->sbrk_base + state->system_bytes;
-    return params->sbrk_base <= state->top && state->top < end &&
-           (end | params->mapped_bytes | params->max_mapped_bytes) % PAGE_BYTES == 0 &&
+    return params->sbrk_base <= state->top && state->top < end && end % PAGE_BYTES == 0 &&
+           (params->mapped_bytes | params->max_mapped_bytes) % mapped_unit == 0 &&
            params->cache_bins - 1 < CACHE_BINS_MAX && params->cache_max_bytes < CACHE_BYTES_MAX;
 }
 
 static bool add_main_segment(struct heap *heap, struct space *space, const struct malloc_state *state,
                              const struct data *data, struct error *err)
 {
-    if (state->flags & NONCONTIGUOUS)
+    struct arena_header header;
+    space_read(space, heap->main_arena, &header, sizeof header);
+    if (header.flags & NONCONTIGUOUS)
         return error_set(err, "malloc could not use brk() there, and keeps no list of the memory that it "
                               "took in its place");
     if (!state->system_bytes)
         return true;
     for (size_t offset = 0; offset + sizeof(struct malloc_params) <= data->size; offset += WORD) {
         const struct malloc_params *params = (const struct malloc_params *)(data->words + offset / WORD);
-        if (!are_params(params, state))
+        if (!are_params(params, state, mapped_tail_bytes(heap) ?: PAGE_BYTES))
             continue;
         heap->params = (struct extent){data->start + offset, data->start + offset + sizeof *params};
         heap->mapped_bytes = params->mapped_bytes;
+        heap->mapped_blocks = params->mapped_chunks;
         struct segment segment = {.extent = {params->sbrk_base, params->sbrk_base + state->system_bytes},
                                   .first = round_up(params->sbrk_base, CHUNK_ALIGN),
                                   .last = state->top};
@@ -135,7 +152,7 @@ static bool add_chained_segments(struct heap *heap, struct space *space, const s
         if (at % HEAP_ALIGN || info.arena != arena->address || info.size > HEAP_ALIGN)
             return error_again(err, "the heap at %#lx does not match its arena", at);
         bool current = !arena->system_bytes;
-        uint64_t first = at + arena->address % HEAP_ALIGN + (info.previous ? 0 : sizeof *state);
+        uint64_t first = at + arena->address % HEAP_ALIGN + (info.previous ? 0 : arena_size(heap));
         struct segment segment = {.extent = {at, at + info.size},
                                   .first = round_up(first, CHUNK_ALIGN),
                                   .last = current ? state->top : at + info.size - CHUNK_HEADER,
@@ -150,17 +167,26 @@ static bool add_chained_segments(struct heap *heap, struct space *space, const s
            error_again(err, "the arena at %#lx has lost a heap", arena->address);
 }
 
+static uint64_t hash_arena(const struct heap *heap, const struct space *space, uint64_t address)
+{
+    char bytes[sizeof(struct arena_header) + sizeof(struct fast_bins) + sizeof(struct malloc_state)];
+    return memory_read(&space->memory, address, bytes, arena_size(heap))
+               ? map_hash(0, bytes, arena_size(heap))
+               : 0;
+}
+
 static bool add_arenas(struct heap *heap, struct space *space, const struct data *data, struct error *err)
 {
     struct malloc_state state;
     for (uint64_t at = heap->main_arena; !heap->arenas.count || at != heap->main_arena; at = state.next) {
         uint32_t index = (uint32_t)heap->arenas.count;
-        space_read(space, at, &state, sizeof state);
-        if (index == ARENAS_MAX || !bin_is_empty(&state, at, BINS - 1))
+        uint64_t hash = hash_arena(heap, space, at), state_at = at + arena_state_offset(heap->has_fast_bins);
+        if (index == ARENAS_MAX || !read_state(space, state_at, &state))
             return error_again(err, "the ring of arenas breaks at %#lx", at);
         vec_push(&heap->arenas, (struct arena){.address = at,
+                                               .state = state_at,
                                                .system_bytes = state.system_bytes,
-                                               .state_hash = map_hash(0, &state, sizeof state)});
+                                               .state_hash = hash});
         if (!(index ? add_chained_segments(heap, space, &state, index, err)
                     : add_main_segment(heap, space, &state, data, err)))
             return false;
@@ -175,25 +201,27 @@ bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent ext
     scoped_free uint64_t *words = xcalloc(data.size / WORD + 1, WORD);
     space_read(space, data.start, words, data.size);
     data.words = words;
-    for (size_t offset = 0; offset + sizeof(struct malloc_state) <= data.size; offset += WORD) {
-        const struct malloc_state *state = (const struct malloc_state *)(words + offset / WORD);
-        bool unused = is_unused(state, data.start + offset);
-        if (unused || looks_like_arena(space, state, data.start + offset)) {
-            heap->main_arena = data.start + offset;
+    for (size_t at = 0; at + sizeof(struct malloc_state) <= data.size; at += WORD) {
+        const struct malloc_state *state = (const struct malloc_state *)(words + at / WORD);
+        for (int has_fast_bins = 0; has_fast_bins <= 1; has_fast_bins++) {
+            uint64_t offset = arena_state_offset(has_fast_bins);
+            bool unused = is_unused(state, data.start + at, offset);
+            if (!unused && !looks_like_arena(space, state, data.start + at, offset))
+                continue;
+            heap->has_fast_bins = has_fast_bins;
+            heap->main_arena = data.start + at - offset;
             bool ok = unused || add_arenas(heap, space, &data, err);
             vec_sort(&heap->segments, extent_compare);
             return ok;
         }
     }
-    return error_set(err, "it has no heap of glibc 2.27 to 2.42, the only kind that can be walked");
+    return error_set(err, "it has no heap of glibc 2.27 to 2.43, the only kind that can be walked");
 }
 
 bool heap_has_changed(const struct heap *heap, const struct space *space)
 {
-    struct malloc_state now;
     vec_each (arena, &heap->arenas)
-        if (memory_read(&space->memory, arena->address, &now, sizeof now) &&
-            map_hash(0, &now, sizeof now) != arena->state_hash)
+        if (hash_arena(heap, space, arena->address) != arena->state_hash)
             return true;
     return false;
 }

@@ -14,6 +14,7 @@ static const struct cache_layout {
 } layouts[] = {
     {.block_bytes = 0x288, .entries_at = 128}, // since glibc 2.30
     {.block_bytes = 0x2f8, .entries_at = 152}, // since 2.42
+    {.block_bytes = 0x308, .entries_at = 152}, // 2.43, where the size is rounded up twice
 };
 
 struct lists {
@@ -142,15 +143,15 @@ int64_t glibc_mark_fast_bins(struct heap *heap, struct space *space, bool tolera
 {
     struct lists lists = {.heap = heap, .space = space, .reads_left = arena_bytes(heap) / BYTES_A_READ + 1};
     int64_t marked = 0;
-    for (size_t i = 0; marked >= 0 && i < heap->arenas.count * FAST_BINS; i++) {
+    for (size_t i = 0; heap->has_fast_bins && marked >= 0 && i < heap->arenas.count * FAST_BINS; i++) {
         uint64_t arena = heap->arenas.items[i / FAST_BINS].address, bin = i % FAST_BINS;
         if (!bin)
             space_forget(space); // in a running process the lists are good only while they are fresh
-        struct list list = {
-            .head = space_word(space, arena + offsetof(struct malloc_state, fast_bins) + bin * WORD),
-            .block_bytes = bin_block_bytes(bin),
-            .lead = CHUNK_HEADER,
-            .limit = BLOCKS_MAX};
+        struct list list = {.head = space_word(space, arena + sizeof(struct arena_header) +
+                                                          offsetof(struct fast_bins, heads) + bin * WORD),
+                            .block_bytes = bin_block_bytes(bin),
+                            .lead = CHUNK_HEADER,
+                            .limit = BLOCKS_MAX};
         bool ended = true;
         list.masked = list.head && is_masked(&lists, list);
         marked += (int64_t)follow(&lists, list, NULL, &ended);

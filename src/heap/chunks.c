@@ -137,7 +137,8 @@ bool glibc_walk_chunks(struct chunk_walk walk)
         if (segment > heap->segments.items && segment[-1].extent.end > segment->extent.start)
             return error_again(walk.err, "two parts of it overlap at %#lx", segment->extent.start);
         if (segment->kind == SEGMENT_MAPPED)
-            walk.visit(walk.context, segment, segment->first, segment->extent.end - segment->first - WORD,
+            walk.visit(walk.context, segment, segment->first,
+                       segment->extent.end - segment->first - (heap->has_fast_bins ? WORD : CHUNK_HEADER),
                        true);
         else if (!walk_segment(&progress, segment))
             return false;

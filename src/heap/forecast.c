@@ -63,7 +63,8 @@ static void look_at_words(void *context, uint64_t address, const uint64_t *words
         if (in_arena && address % CHUNK_ALIGN && is_chunk_size(words[i])) {
             seen->chunks++;
             seen->fast_links += i + 1 < count && is_fast_link(sampling->heap, address + WORD, words[i + 1]);
-        } else if (!in_arena && address % PAGE_BYTES == WORD && words[i] % PAGE_BYTES == IS_MAPPED) {
+        } else if (!in_arena && address % PAGE_BYTES == WORD &&
+                   (words[i] + mapped_tail_bytes(sampling->heap)) % PAGE_BYTES == IS_MAPPED) {
             seen->mapped_chunks += words[i] > PAGE_BYTES;
         } else if (heap_segment_at(sampling->heap, untagged(words[i]))) {
             bool near = untagged(words[i]) - sampling->last_pointer + NEAR_BYTES < 2 * NEAR_BYTES;

@@ -1,4 +1,4 @@
-// How glibc 2.27 to 2.42 lay out their heap on x86-64, and the steps of a walk.
+// How glibc 2.27 to 2.43 lay out their heap on x86-64, and the steps of a walk.
 #pragma once
 
 #include "heap/chunk.h"
@@ -14,15 +14,36 @@ static inline uint64_t link_mask(uint64_t address)
 #define BINS 127
 #define NONCONTIGUOUS 2
 
+// An arena is its header, its fast bins, which glibc 2.43 did away with, and its state.
+struct arena_header {
+    int32_t mutex, flags;
+};
+struct fast_bins {
+    int32_t has_chunks;
+    uint64_t heads[FAST_BINS];
+};
 struct malloc_state {
-    int32_t mutex, flags, has_fast_chunks;
-    uint64_t fast_bins[FAST_BINS];
     uint64_t top, last_remainder;
     uint64_t bins[BINS][2]; // an empty one points, twice, 16 bytes before itself
     uint32_t bin_map[4];
     uint64_t next, next_free, attached_threads, system_bytes, max_system_bytes;
 };
-_Static_assert(sizeof(struct malloc_state) == 2200, "as in glibc");
+
+static inline uint64_t arena_state_offset(bool has_fast_bins)
+{
+    return sizeof(struct arena_header) + (has_fast_bins ? sizeof(struct fast_bins) : 0);
+}
+
+static inline uint64_t arena_size(const struct heap *heap)
+{
+    return arena_state_offset(heap->has_fast_bins) + sizeof(struct malloc_state);
+}
+
+// The same release began to end a mapped chunk one header short of its mapping.
+static inline uint64_t mapped_tail_bytes(const struct heap *heap)
+{
+    return heap->has_fast_bins ? 0 : CHUNK_HEADER;
+}
 
 // It starts each heap of the other arenas.
 #define HEAP_ALIGN (64 * MIB)
@@ -30,7 +51,7 @@ struct heap_info {
     uint64_t arena, previous, size;
 };
 
-// Fills the arenas, their segments by address, and `mapped_bytes`.
+// Fills the arenas, their segments by address, and malloc's account of its mapped chunks.
 bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent data, struct error *err);
 // Adds the segments of mapped chunks. False if it was cancelled.
 bool glibc_find_mapped(struct heap *heap, struct space *space);

@@ -5,10 +5,10 @@
 
 // Sizes are of whole chunks, with their 8 bytes of header, as in mallinfo2().
 struct arena {
-    uint64_t address;
-    uint64_t system_bytes; // what it has from the kernel
-    uint64_t free_bytes;   // in bins, fast bins and the top
-    uint64_t cached_bytes; // freed into a thread's cache; mallinfo2() counts them as in use
+    uint64_t address, state; // of its header, and of its struct malloc_state
+    uint64_t system_bytes;   // what it has from the kernel
+    uint64_t free_bytes;     // in bins, fast bins and the top
+    uint64_t cached_bytes;   // freed into a thread's cache; mallinfo2() counts them as in use
     uint64_t top_bytes, largest_free_bytes;
     uint64_t used_blocks, free_blocks;
     uint64_t state_hash;
@@ -39,6 +39,7 @@ struct heap {
     VEC(struct arena) arenas;     // none if malloc was never called
     VEC(struct segment) segments; // by address
     uint64_t main_arena;
+    bool has_fast_bins;
     struct extent params;                 // malloc's own pointer to its first chunk
     uint64_t mapped_bytes, mapped_blocks; // in chunks of their own: the bytes by malloc's account
     uint64_t unfound_bytes;               // of those, in chunks that are not among the segments

@@ -17,13 +17,13 @@ struct search {
 
 // memalign() leaves the first header, which mremap() does not renew, and writes another before its block,
 // with zeros between them. After a move that block is aligned to no more than a page.
-static uint64_t aligned_chunk(struct space *space, uint64_t start, uint64_t size)
+static uint64_t aligned_chunk(struct space *space, uint64_t start, uint64_t size, uint64_t tail)
 {
     for (uint64_t lead = 2 * CHUNK_MIN; lead < MIN(size, ALIGNMENT_MAX); lead += MIN(lead, PAGE_BYTES)) {
         uint64_t chunk = start + lead - CHUNK_HEADER;
         const uint64_t *header = space_stream(space, chunk);
         if (header[0] == chunk - start && (header[1] & CHUNK_FLAGS) == IS_MAPPED &&
-            (header[0] + header[1] - IS_MAPPED) % PAGE_BYTES == 0)
+            (header[0] + header[1] - IS_MAPPED + tail) % PAGE_BYTES == 0)
             return chunk;
         if (header[0] || header[1])
             break;
@@ -42,10 +42,11 @@ static uint64_t try_page(struct search *search, uint64_t page)
 {
     struct heap *heap = search->heap;
     const uint64_t *header = space_stream(search->space, page);
-    if (header[0] || header[1] % PAGE_BYTES != IS_MAPPED || header[1] < PAGE_BYTES)
+    uint64_t tail = mapped_tail_bytes(heap), size = header[1] + tail;
+    if (header[0] || size % PAGE_BYTES != IS_MAPPED || size < PAGE_BYTES)
         return page + PAGE_BYTES;
-    uint64_t chunk = aligned_chunk(search->space, page, header[1]);
-    uint64_t end = chunk + (space_word(search->space, chunk + WORD) & ~CHUNK_FLAGS);
+    uint64_t chunk = aligned_chunk(search->space, page, size, tail);
+    uint64_t end = chunk + (space_word(search->space, chunk + WORD) & ~CHUNK_FLAGS) + tail;
     if (end <= chunk + CHUNK_HEADER || end > BLOCK_ADDRESS_LIMIT ||
         end - page > heap->mapped_bytes - search->found_bytes || !is_anonymous(search->space, end - 1))
         return page + PAGE_BYTES;
@@ -88,6 +89,9 @@ bool glibc_find_mapped(struct heap *heap, struct space *space)
             strcmp(mapping->path, "[heap]") != 0 &&
             !mapping_usage_is_empty(smaps_usage(&space->smaps, mapping)))
             ok = search_mapping(&search, mapping);
+    // glibc 2.43 adds the tail to its total at every mremap(), and never takes it off. Its count is right.
+    if (mapped_tail_bytes(heap) && search.found.count == heap->mapped_blocks)
+        heap->mapped_bytes = search.found_bytes;
     heap->mapped_blocks = search.found.count;
     heap->unfound_bytes = heap->mapped_bytes - search.found_bytes;
     vec_each (segment, &search.found)

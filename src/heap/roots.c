@@ -78,8 +78,7 @@ static void list_excluded(struct scan *scan)
     const struct survey *survey = scan->survey;
     const struct heap *heap = &survey->heap;
     // An arena points at the headers of free chunks, which lie in the last word of the blocks before them.
-    vec_push(&scan->excluded,
-             (struct extent){heap->main_arena, heap->main_arena + sizeof(struct malloc_state)});
+    vec_push(&scan->excluded, (struct extent){heap->main_arena, heap->main_arena + arena_size(heap)});
     vec_push(&scan->excluded, heap->params);
     vec_each (segment, &heap->segments) {
         struct extent extent = {round_up(segment->extent.start, WORD), segment->extent.end};

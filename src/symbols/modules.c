@@ -61,7 +61,8 @@ static bool read_segments(struct module *module, const struct headers *headers)
             module->eh_frame_hdr = module->bias + segment->p_vaddr;
         else if (segment->p_type == PT_DYNAMIC)
             module->dynamic = module->bias + segment->p_vaddr;
-        else if (segment->p_type == PT_NOTE)
+        else if (segment->p_type == PT_NOTE &&
+                 !module->build_id_size) // the others may be on pages not yet mapped
             read_build_id(module, headers, segment);
     }
     return module->end > module->start;

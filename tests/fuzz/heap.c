@@ -21,8 +21,14 @@ enum part {
 #define CACHE_CHUNK 0x290
 #define CACHE_ENTRIES 128
 
+struct whole_arena {
+    struct arena_header header;
+    struct fast_bins fast_bins;
+    struct malloc_state state;
+};
+
 struct libc {
-    struct malloc_state arena;
+    struct whole_arena arena;
     uint64_t mapped_bytes, max_mapped_bytes, sbrk_base, cache_bins, cache_max_bytes;
 };
 
@@ -54,31 +60,32 @@ static void push(uint64_t *head, uint64_t chunk, uint64_t lead)
     *head = block - lead;
 }
 
-static uint64_t add_chunks(uint64_t at, struct malloc_state *arena)
+static uint64_t add_chunks(uint64_t at, struct whole_arena *arena)
 {
     words(at)[1] = PREVIOUS_IN_USE;
     uint64_t cache = add_chunk(&at, CACHE_CHUNK, false) + CHUNK_HEADER;
     for (int i = 0; i < 2; i++) {
         push(words(cache + CACHE_ENTRIES), add_chunk(&at, CHUNK_MIN, false), 0);
-        push(arena->fast_bins, add_chunk(&at, CHUNK_MIN, false), CHUNK_HEADER);
+        push(arena->fast_bins.heads, add_chunk(&at, CHUNK_MIN, false), CHUNK_HEADER);
         add_chunk(&at, i ? PAGE_BYTES + 64 : 64, true);
         add_chunk(&at, 48, false);
     }
     return at;
 }
 
-static void finish_arena(struct malloc_state *arena, uint64_t top, uint64_t bytes, const void *next)
+static void finish_arena(struct whole_arena *arena, uint64_t top, uint64_t bytes, const void *next)
 {
     for (size_t bin = 0; bin < BINS; bin++)
-        arena->bins[bin][0] = arena->bins[bin][1] = (uint64_t)arena->bins[bin] - CHUNK_HEADER;
+        arena->state.bins[bin][0] = arena->state.bins[bin][1] =
+            (uint64_t)arena->state.bins[bin] - CHUNK_HEADER;
     words(top)[1] |= round_down(top, HEAP_ALIGN) + PART_BYTES - top;
-    arena->top = top;
-    arena->system_bytes = bytes;
-    arena->next = (uint64_t)next;
+    arena->state.top = top;
+    arena->state.system_bytes = bytes;
+    arena->state.next = (uint64_t)next;
 }
 
 // Someone else has taken a little with sbrk() in the middle.
-static void build_main_arena(struct libc *libc, const struct malloc_state *next)
+static void build_main_arena(struct libc *libc, const struct whole_arena *next)
 {
     uint64_t at = add_chunks(libc->sbrk_base, &libc->arena);
     add_chunk(&at, CHUNK_HEADER, false);
@@ -87,7 +94,7 @@ static void build_main_arena(struct libc *libc, const struct malloc_state *next)
     finish_arena(&libc->arena, add_chunks(at + 256, &libc->arena), PART_BYTES, next);
 }
 
-static void build_second_arena(struct malloc_state *arena, const struct malloc_state *next)
+static void build_second_arena(struct whole_arena *arena, const struct whole_arena *next)
 {
     uint64_t full = start_of(PART_FULL), current = start_of(PART_CURRENT), lead = (uint64_t)arena - full;
     *(struct heap_info *)full = (struct heap_info){(uint64_t)arena, 0, PART_BYTES};
@@ -112,7 +119,7 @@ static void build(void)
     for (enum part part = 0; part < PARTS; part++)
         memset(words(start_of(part)), 0, PART_BYTES);
     struct libc *libc = (struct libc *)start_of(PART_LIBC);
-    struct malloc_state *second = (struct malloc_state *)(start_of(PART_FULL) + 48);
+    struct whole_arena *second = (struct whole_arena *)(start_of(PART_FULL) + 48);
     *libc = (struct libc){.mapped_bytes = PART_BYTES, .sbrk_base = start_of(PART_MAIN), .cache_bins = 64};
     build_main_arena(libc, second);
     build_second_arena(second, &libc->arena);

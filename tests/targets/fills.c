@@ -72,8 +72,8 @@ static pthread_barrier_t all_done;
 
 static void *keep_blocks(void *unused)
 {
-    for (int i = 0; i < 200; i++) {
-        void *block = keep(malloc(10)); // @thread
+    for (volatile int i = 0; i < 200; i++) { // not unrolled: one call, one site
+        void *block = keep(malloc(10));      // @thread
         if (i % 2)
             free(block);
     }

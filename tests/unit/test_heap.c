@@ -17,6 +17,8 @@
 
 // libc's variables, then the memory of the main arena.
 struct model {
+    struct arena_header header;
+    struct fast_bins fast_bins;
     struct malloc_state arena;
     uint64_t mapped_bytes, max_mapped_bytes, sbrk_base, cache_bins, cache_max_bytes;
     _Alignas(PAGE_BYTES) uint64_t area[AREA_BYTES / WORD];
@@ -40,8 +42,8 @@ static void build(unsigned seed)
         chunk[1] = size | flag;
         flag = i % 5 == 1 ? 0 : PREVIOUS_IN_USE;
         if (i % 10 == 3) {
-            chunk[2] = model->arena.fast_bins[0] ^ (uint64_t)&chunk[2] >> 12;
-            model->arena.fast_bins[0] = (uint64_t)chunk;
+            chunk[2] = model->fast_bins.heads[0] ^ (uint64_t)&chunk[2] >> 12;
+            model->fast_bins.heads[0] = (uint64_t)chunk;
         }
         chunk += size / WORD;
         chunk[0] = flag ? 0 : size;
@@ -54,7 +56,7 @@ static void build(unsigned seed)
         model->arena.bins[bin][0] = model->arena.bins[bin][1] =
             (uint64_t)model->arena.bins[bin] - CHUNK_HEADER;
     model->arena.top = (uint64_t)chunk;
-    model->arena.next = (uint64_t)&model->arena;
+    model->arena.next = (uint64_t)&model->header;
     model->arena.system_bytes = AREA_BYTES;
     model->sbrk_base = (uint64_t)model->area;
     model->cache_bins = 64;
