@@ -92,6 +92,7 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
         return error_set(err, "this Python does not export the functions that we need");
     *plan = (struct script_plan){.reader = python_reader,
                                  .reader_end = python_reader_end,
+                                 .is_running = facts.is_initialized,
                                  .evaluator = "_PyEval_EvalFrameDefault",
                                  .small_bytes = 512,
                                  .arena_bytes = MIB};

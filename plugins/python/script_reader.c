@@ -42,13 +42,21 @@ INLINE uint64_t digest(const struct python_layout *layout, uint64_t string)
     return script_digest(string + layout->ascii_bytes, WORD(string, OBJECT_SIZE));
 }
 
-// Py_IsInitialized() turns false before the state of any thread is freed.
+static inline bool is_running(const struct python_facts *facts)
+{
+    return ((int (*)(void))facts->is_initialized)();
+}
+
+// Py_IsInitialized() turns false before the state of any thread is freed. From then on the agent holds back
+// every munmap() until we are done, so the worst that we can read is a freed state, which we do not follow.
 static inline uint64_t innermost(const struct python_facts *facts)
 {
-    if (unlikely(!((int (*)(void))facts->is_initialized)()))
+    if (unlikely(!is_running(facts)))
         return 0;
     uint64_t thread = ((uint64_t(*)(void))facts->this_thread)();
     uint64_t frame = thread ? WORD(thread, facts->layout.thread_frame) : 0;
+    if (unlikely(!is_running(facts)))
+        return 0;
     return frame && facts->layout.minor < 13 ? WORD(frame, facts->layout.cframe_frame) : frame;
 }
 

@@ -116,6 +116,7 @@ struct agent_module {
 
 struct agent_script {
     uint64_t next, describe, glance; // the reader's functions; 0 if there is none
+    uint64_t is_running;             // the interpreter's own `int (void)`, or 0
     uint64_t loader_start, loader_bytes;
 };
 
@@ -184,6 +185,7 @@ struct thread {
     uint32_t now;        // the time, for as long as...
     uint64_t clock_seen; // ...the kernel's clock words give this
     uint32_t in_pool;    // the hook that it is inside is a pool's
+    uint32_t reading;    // it is following the program's pointers, to find a site
 } __attribute__((aligned(64)));
 
 struct thread_slot {
@@ -219,5 +221,5 @@ struct agent_state {
 
 _Static_assert(sizeof(struct manifest) <= SPAN_CODE &&
                    sizeof(struct agent_config) <= SPAN_STATE - SPAN_CONFIG && sizeof(struct thread) == 128 &&
-                   sizeof(struct agent_settings) == 376,
+                   sizeof(struct agent_settings) == 384,
                "move the offsets, here and in agent.ld, and raise REGION_VERSION");

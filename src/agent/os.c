@@ -6,8 +6,8 @@
 
 #include "agent/budget.h"
 
-#define LOCK_TICKS 50
-#define LOCK_ROUNDS_MAX 50000 // where there is no clock
+#define WAIT_TICKS 50
+#define WAIT_ROUNDS_MAX 50000 // where there is no clock
 
 uint32_t os_ticks(void)
 {
@@ -21,28 +21,40 @@ uint32_t os_ticks(void)
     return ticks < TICK_MAX ? (uint32_t)ticks : TICK_MAX;
 }
 
-static bool try_lock(void)
+static bool is_soon_zero(const uint32_t *word, uint32_t *take)
 {
     for (unsigned spins = 0; spins < 200; spins++) {
-        if (!LOAD(state.lock) && SWAP_IF(state.lock, 0, 1))
+        if (!LOAD(*word) && (!take || SWAP_IF(*take, 0, 1)))
             return true;
         __builtin_ia32_pause();
     }
     return false;
 }
 
-bool os_lock(void)
+static bool await_zero(const uint32_t *word, uint32_t *take)
 {
-    if (likely(try_lock()))
+    if (likely(is_soon_zero(word, take)))
         return true;
     uint32_t began = os_ticks();
-    for (unsigned rounds = 0; rounds < LOCK_ROUNDS_MAX && os_ticks() - began < LOCK_TICKS; rounds++) {
+    for (unsigned rounds = 0; rounds < WAIT_ROUNDS_MAX && os_ticks() - began < WAIT_TICKS; rounds++) {
         struct timespec pause = {.tv_nsec = 1000000};
         if (LOAD(config.settings.permits) & PERMIT_WAIT)
-            os_call(__NR_futex, (long)&state.lock, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
-        if (try_lock())
+            os_call(__NR_futex, (long)word, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
+        if (is_soon_zero(word, take))
             return true;
     }
+    return false;
+}
+
+bool os_await_zero(const uint32_t *word)
+{
+    return await_zero(word, NULL);
+}
+
+bool os_lock(void)
+{
+    if (likely(await_zero(&state.lock, &state.lock)))
+        return true;
     region_drop();
     return false;
 }

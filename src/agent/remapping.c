@@ -1,15 +1,30 @@
 #include "agent/remapping.h"
 
 #include "agent/known_pages.h"
+#include "agent/script.h"
 #include "agent/thread.h"
 
 #include <linux/mman.h>
 
 #define MADVISE_GUARD_INSTALL 102 // Linux 6.13
 
+static bool interpreter_is_ending(void)
+{
+    return SCRIPT.is_running && !((int (*)(void))SCRIPT.is_running)();
+}
+
+// As pages_remove().
+static bool take_away(uint64_t start, uint64_t end)
+{
+    bool was_used = pages_remove(start, end);
+    if (was_used || (start < end && interpreter_is_ending()))
+        threads_await_readers();
+    return was_used;
+}
+
 static void unmap(uint64_t start, uint64_t size)
 {
-    if (start % 4096 == 0 && pages_remove(start, start + size))
+    if (start % 4096 == 0 && take_away(start, start + size))
         threads_release(start, start + size);
 }
 
@@ -19,32 +34,32 @@ bool remapping_before(struct call *call, enum hook_call kind, const uint64_t *ar
     switch (kind) {
     case CALL_BRK:
         if (start)
-            pages_remove((start + 4095) & ~4095ULL, config.settings.heap_end);
+            take_away((start + 4095) & ~4095ULL, config.settings.heap_end);
         return start != 0;
     case CALL_MADVISE: // a followed child inherits the table
         if ((int)args[2] == MADVISE_GUARD_INSTALL ||
             ((int)args[2] == MADV_DONTFORK && config.settings.family))
-            pages_remove(start, start + size);
+            take_away(start, start + size);
         return false;
     case CALL_PKEY_MPROTECT: // what a thread may read then changes with no call
-        pages_remove(start, start + size);
+        take_away(start, start + size);
         return false;
     case CALL_MPROTECT:
         if (!(args[2] & PROT_READ))
-            pages_remove(start, start + size);
+            take_away(start, start + size);
         return args[2] & PROT_READ;
     case CALL_MMAP: // a page of a file can lie beyond its end
         if (args[3] & MAP_FIXED)
-            pages_remove(start, start + size);
+            take_away(start, start + size);
         return args[2] & PROT_READ && args[3] & MAP_ANONYMOUS;
     case CALL_MUNMAP:
         unmap(start, size);
         return false;
     case CALL_MREMAP:
         call->notes.was_readable = readable_test(&config.settings.readable, start, false);
-        pages_remove(start, start + size);
+        take_away(start, start + size);
         if (args[3] & MREMAP_FIXED)
-            pages_remove(args[4], args[4] + args[2]);
+            take_away(args[4], args[4] + args[2]);
         return call->notes.was_readable;
     default:
         return false;

@@ -41,5 +41,10 @@ INLINE uint32_t script_site(struct thread *thread, struct caller caller, enum si
 // The site of an allocation; 0 if there is no room for a new one.
 INLINE uint32_t site_of(struct thread *thread, struct caller caller, enum site_kind kind)
 {
-    return SCRIPT.next ? script_site(thread, caller, kind) : unwind_site(thread, caller, kind);
+    thread->reading = 1;
+    BARRIER();
+    uint32_t site = SCRIPT.next ? script_site(thread, caller, kind) : unwind_site(thread, caller, kind);
+    BARRIER();
+    thread->reading = 0;
+    return site;
 }

@@ -4,6 +4,7 @@
 #include "agent/fork.h"
 #include "agent/known_pages.h"
 
+#define STORE_SPINS 32
 #define WINDOW 32 // slots in which a thread may stand
 #define SLOT_RESERVED 1
 
@@ -32,7 +33,7 @@ void threads_release(uint64_t start, uint64_t end)
         struct thread_slot *slot = search(owner, owner);
         if (slot)
             STORE(slot->pointer, 0);
-        thread->busy = thread->in_pool = 0;
+        thread->busy = thread->in_pool = thread->reading = 0;
         STORE(thread->pointer, THREAD_RELEASED);
         ADD(state.released_threads, 1);
     }
@@ -92,4 +93,19 @@ struct thread *thread_find(void)
     STORE(slot->pointer, thread ? pointer : 0);
     page_readable(pointer); // so that we hear when its stack is unmapped
     return thread;
+}
+
+// A reader sets its flag with no fence, so the store is given time to arrive. One that does not finish is
+// parked, as by a collector's signal, and is not waited for again.
+void threads_await_readers(void)
+{
+    uint64_t self = os_thread_pointer();
+    uint32_t count = LOAD(state.thread_count);
+    for (unsigned spins = 0; count > 1 && spins < STORE_SPINS; spins++)
+        __builtin_ia32_pause();
+    for (uint32_t i = 1; i <= count && i <= SPAN.thread_count; i++) {
+        struct thread *thread = &state.threads[i];
+        if (LOAD(thread->reading) && LOAD(thread->pointer) != self && !os_await_zero(&thread->reading))
+            STORE(thread->reading, 0);
+    }
 }

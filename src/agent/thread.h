@@ -13,6 +13,9 @@ struct thread *thread_find(void);
 // Frees the records of the threads whose stacks lie in memory that is about to be unmapped.
 void threads_release(uint64_t start, uint64_t end);
 
+// Before memory goes that another thread may have found readable, and not yet read: waits until it has.
+void threads_await_readers(void);
+
 // For the allocator's hooks: gives the record if we are counting, and it can be had without a search.
 INLINE bool thread_in_usual_place(struct thread **thread)
 {

@@ -128,10 +128,8 @@ __attribute__((noreturn)) static void become(char *const *argv, const sigset_t *
     if (byte) {
         sigprocmask(SIG_SETMASK, mask, NULL);
         own_memory_restore_score();
-        if (stop_at_entry) {
+        if (stop_at_entry)
             prctl(PR_SET_PDEATHSIG, SIGCONT); // should we die while it is stopped for us
-            ptrace(PTRACE_TRACEME, 0, NULL, NULL);
-        }
         execvp(argv[0], argv);
     }
     int cause = errno;
@@ -145,7 +143,8 @@ static void attach_at_entry(struct launch *launch)
     if (waitid(P_PID, (id_t)launch->pid, &info, WEXITED | WSTOPPED | WNOWAIT) != 0 ||
         info.si_code != CLD_TRAPPED)
         return;
-    ptrace(PTRACE_DETACH, launch->pid, NULL, (void *)SIGSTOP);
+    kill(launch->pid, SIGSTOP);
+    ptrace(PTRACE_DETACH, launch->pid, NULL, NULL);
     waitid(P_PID, (id_t)launch->pid, &info, WEXITED | WSTOPPED | WNOWAIT);
     attach(launch, launch->pid);
     kill(launch->pid, SIGCONT);
@@ -163,6 +162,8 @@ static bool spawn(struct launch *launch, char *const *argv, const sigset_t *mask
     }
     close(go[0]);
     close(failure[1]);
+    if (stop_at_entry) // unlike the SIGTRAP of PTRACE_TRACEME, this stop does no harm if we die
+        ptrace(PTRACE_SEIZE, launch->pid, NULL, (void *)PTRACE_O_TRACEEXEC);
     bool admitted = doorman_admit(&launch->doorman,
                                   launch->inspection->options.trace.follow_forks ? 0 : launch->pid, err) &&
                     write(go[1], "!", 1) == 1;

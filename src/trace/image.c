@@ -184,6 +184,7 @@ struct agent_script image_add_reader(struct image *image, const struct modules *
     return (struct agent_script){.next = image->span + SPAN_READER + exports.next,
                                  .describe = image->span + SPAN_READER + exports.describe,
                                  .glance = image->span + SPAN_READER + exports.glance,
+                                 .is_running = plan->is_running,
                                  .loader_start = loader ? loader->start : 0,
                                  .loader_bytes = loader ? loader->end - loader->start : 0};
 }

@@ -14,7 +14,8 @@ struct allocator_table {
 struct script_plan {
     const char *reader, *reader_end; // its code (agent/reader.h)
     uint8_t facts[SCRIPT_FACT_BYTES];
-    const char *evaluator;             // the native function that runs scripts: their frames go before it
+    uint64_t is_running;   // a function that gives 0 once the frames of other threads may be freed; or none
+    const char *evaluator; // the native function that runs scripts: their frames go before it
     uint64_t tables[SCRIPT_TABLES];    // allocator tables whose blocks are to be counted
     uint32_t small_bytes, arena_bytes; // they cut blocks up to the first size from mappings of the second
     struct load_path collections;      // to the runtime's count of collections, if its reader reports them

@@ -58,6 +58,14 @@ def test_a_stack_that_leads_into_one_that_is_gone(lab, how):
     target.finish()
 
 
+def test_another_thread_takes_it_away_between_the_look_and_the_read(lab):
+    target = lab.target("stale")
+    inspector = lab.attach(target)
+    assert target.ask("race") == "done"
+    assert sum(row["allocs"] for row in inspector.rows("sites matching work")) > 200
+    target.finish()
+
+
 def test_a_stack_in_memory_that_we_do_not_know_is_marked(lab):
     target = lab.target("stale")
     inspector = lab.attach(target)
