@@ -1,4 +1,4 @@
-// How much memory and address space our agents may take in a process. doc/safety.md gives the rules.
+// How much memory and address space our agents may take in a process. doc/budgets.md gives the rules.
 #pragma once
 
 #include "proc/limits.h"
