@@ -211,7 +211,7 @@ static bool forecast(struct taking *taking, struct forecast *expected, struct er
 static bool prepare_stop(struct taking *taking, struct error *err)
 {
     struct survey *survey = taking->survey;
-    struct forecast expected;
+    struct forecast expected = {0};
     if (!forecast(taking, &expected, err))
         return false;
     if (survey->live.swap_bytes && !taking->options->swap_in)

@@ -96,8 +96,9 @@ void block_table_replace(const struct region_file *region, const table_entry_lis
     head->usage.shadows = 0;
     head->usage.spares_taken = head->control.spares_given;
 
-    while (tries.nodes.count < layout_first_node(layout))
+    do
         add_node(&tries);
+    while (tries.nodes.count < layout_first_node(layout));
     scoped_free uint8_t *filter = xcalloc(1 << REGION_FILTER_BITS, 1);
     vec_each (entry, entries) {
         head->usage.dropped += !insert(&tries, *entry);

@@ -16,13 +16,13 @@ void pieces_find(const struct maps *maps, piece_list *pieces)
 {
     vec_each (mapping, &maps->list) {
         struct piece piece = {.start = mapping->start, .end = mapping->end, .offset = mapping->offset};
-        struct piece *last = pieces->count ? &pieces->items[pieces->count - 1] : NULL;
-        if (last && last->end > piece.start)
+        struct piece none = {0}, *last = pieces->count ? &pieces->items[pieces->count - 1] : &none;
+        if (last->end > piece.start)
             continue;
         // A span is mapped whole from its memfd before its middle is replaced, so all up to its trailer is
         // ours.
         if (strcmp(mapping->path, REMOTE_PATH CODE_SUFFIX) == 0) {
-            if (last && last->kind == PIECE_SPAN && last->start == piece.start - piece.offset) {
+            if (last->end && last->kind == PIECE_SPAN && last->start == piece.start - piece.offset) {
                 last->end = piece.end;
                 continue;
             }
