@@ -3,6 +3,7 @@
 #include "target.h"
 
 #include <linux/io_uring.h>
+#include <linux/time_types.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>

@@ -15,7 +15,7 @@ int main(int argc, char **argv)
     unsigned call = perf                  ? SYS_perf_event_open
                     : scan                ? SYS_ioctl
                     : is(argv[1], "kcmp") ? SYS_kcmp
-                                          : SYS_openat2;
+                                          : __NR_openat2;
     struct sock_filter program[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, scan ? 0 : 2, 3),
