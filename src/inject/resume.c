@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/progress.h"
+#include "base/units.h"
 #include "inject/blocked.h"
 #include "inject/padding.h"
 #include "inject/x86_64/restart.h"
@@ -32,6 +33,7 @@ struct resumed_thread {
 // Our own uses of the stub in one process.
 struct stub_uses {
     uint64_t stub, count;
+    uint64_t left_short; // transfers for which it could not be used
     VEC(struct resumed_thread) threads;
 };
 
@@ -68,16 +70,6 @@ struct user_regs_struct resume_program_registers(const struct memory *memory,
     return regs;
 }
 
-static uint64_t choose_address(const struct process *process)
-{
-    struct modules modules;
-    if (!modules_init(&modules, process, &(struct error){0}))
-        return 0;
-    uint64_t address = padding_for_resume(&modules);
-    modules_deinit(&modules);
-    return address;
-}
-
 // Keeps another inspector from erasing the stub just as we use it. Closing the descriptor unlocks.
 static int lock_stub(const struct process *process)
 {
@@ -87,11 +79,17 @@ static int lock_stub(const struct process *process)
     return fd;
 }
 
-static void note_use(const struct process *process, uint64_t stub, bool fresh, struct resumed_thread resumed)
+static struct stub_uses *uses_of(const struct process *process)
 {
     struct stub_uses *uses = map_get(&uses_by_pid, (uint64_t)process->pid);
     if (!uses)
         map_put(&uses_by_pid, (uint64_t)process->pid, uses = xcalloc(1, sizeof *uses));
+    return uses;
+}
+
+static void note_use(const struct process *process, uint64_t stub, bool fresh, struct resumed_thread resumed)
+{
+    struct stub_uses *uses = uses_of(process);
     if (fresh)
         uses->count = uses->threads.count = 0;
     uses->stub = stub;
@@ -135,8 +133,9 @@ static bool filter_allows(const struct transfer *transfer, const struct transfer
     return true;
 }
 
-void resume_cut_transfer(const struct process *process, struct stopped_thread *thread)
+void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread)
 {
+    const struct process *process = thread->process;
     struct user_regs_struct own = thread->regs;
     scoped_memory struct memory memory = {-1};
     if (own.cs != USER_CS_64 || (long)own.rax < 0 || !transfer_can_be_cut((long)own.orig_rax) ||
@@ -144,8 +143,7 @@ void resume_cut_transfer(const struct process *process, struct stopped_thread *t
         return;
     struct resume_frame frame;
     struct transfer transfer = {.process = process, .memory = &memory, .tid = thread->tid, .done = own.rax};
-    uint64_t stub = read_frame(&memory, &own, &frame);
-    if (stub) { // cut once more
+    if (read_frame(&memory, &own, &frame)) { // cut once more
         transfer.done += own.r12;
         resume_frame_restore(&frame, &own);
     }
@@ -158,11 +156,14 @@ void resume_cut_transfer(const struct process *process, struct stopped_thread *t
     address -= address == thread->regs.rsp ? size : 0;
     if (!transfer_find_rest(&transfer, address + offsetof(struct resume_frame, rest), &frame.rest))
         return;
-    stub = stub ?: choose_address(process);
-    if (!stub || !filter_allows(&transfer, &frame.rest, stub) ||
-        !memory_write(&memory, address, &frame, size) || !install_stub(&transfer, thread, stub, address))
+    resume_room_look_up(room, process);
+    if (frame.rest.impossible || !resume_room_allows(room, &memory, &own, address) ||
+        !filter_allows(&transfer, &frame.rest, room->stub) || !memory_write(&memory, address, &frame, size) ||
+        !install_stub(&transfer, thread, room->stub, address)) {
+        uses_of(process)->left_short++;
         return;
-    resume_stub_enter(&thread->regs, stub, &frame, address, transfer.done);
+    }
+    resume_stub_enter(&thread->regs, room->stub, &frame, address, transfer.done);
     thread_set_registers(thread);
 }
 
@@ -207,7 +208,7 @@ static bool remove_stub(const struct process *process)
     struct stub_uses *uses = map_get(&uses_by_pid, (uint64_t)process->pid);
     scoped_memory struct memory memory = {-1};
     struct stub_image image;
-    if (!uses || !memory_open(&memory, process, O_RDWR, &(struct error){0}) ||
+    if (!uses || !uses->stub || !memory_open(&memory, process, O_RDWR, &(struct error){0}) ||
         !holds_stub(&memory, uses->stub, &image))
         return true;
     if (!await_transfers(process, &memory, uses))
@@ -219,6 +220,13 @@ static bool remove_stub(const struct process *process)
 
 void resume_leave(const struct process *process)
 {
+    struct stub_uses *uses = map_get(&uses_by_pid, (uint64_t)process->pid);
+    if (uses && uses->left_short) {
+        progress_notice(
+            "our stops made reads or writes in pid %d return a short count, as a signal does: %s in all",
+            process->pid, format_count((int64_t)uses->left_short).text);
+        uses->left_short = 0;
+    }
     if (!remove_stub(process))
         progress_notice(
             "a transfer that we paused in pid %d will finish by itself, so %d bytes of ours stay in "

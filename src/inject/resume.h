@@ -1,12 +1,14 @@
 // Finishing the transfers that our stops cut short, so that the program gets the full count.
 #pragma once
 
+#include "inject/resume_room.h"
 #include "inject/thread.h"
 #include "symbols/module.h"
 
 // For a thread that we have just stopped: if that cut a transfer short, sends it to a stub that does the
 // rest. The stub goes into the padding after a module's code, and needs no tracer.
-void resume_cut_transfer(const struct process *process, struct stopped_thread *thread);
+// Where that is not safe the call returns its short count, and resume_leave() says so.
+void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread);
 // The registers as the program knows them: for a thread that waits in the stub, those of its own call.
 struct user_regs_struct resume_program_registers(const struct memory *memory,
                                                  const struct stopped_thread *thread);

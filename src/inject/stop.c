@@ -33,7 +33,7 @@ static bool interrupt(const struct process *process, pid_t tid, bool *held, stru
     return true;
 }
 
-static bool fetch_registers(struct stopped_thread *thread, bool our_doing)
+static bool fetch_registers(struct stop *stop, struct stopped_thread *thread, bool our_doing)
 {
     if (ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->regs) != 0)
         return false;
@@ -41,7 +41,7 @@ static bool fetch_registers(struct stopped_thread *thread, bool our_doing)
         return true;
     if (restart_instead_of_eintr(&thread->regs))
         return thread_set_registers(thread);
-    resume_cut_transfer(thread->process, thread);
+    resume_cut_transfer(&stop->room, thread);
     return true;
 }
 
@@ -66,12 +66,12 @@ static bool await(struct stop *stop, struct stopped_thread thread, struct error 
     for (int signal = 0;;) {
         enum tracee_event event = tracer_wait(tid, &signal);
         if (event == TRACEE_STOPPED || event == TRACEE_GROUP_STOPPED) {
-            if (fetch_registers(&thread, event == TRACEE_STOPPED))
+            if (fetch_registers(stop, &thread, event == TRACEE_STOPPED))
                 vec_push(&stop->threads, thread);
             return true;
         }
         if (event == TRACEE_SIGNALLED) { // pass it on; any stop uses up our interrupt, so ask again
-            fetch_registers(&thread, true);
+            fetch_registers(stop, &thread, true);
             ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
             ptrace(PTRACE_CONT, tid, NULL, (void *)(long)signal);
         } else if (event == TRACEE_GONE || thread_is_dead(thread.process, tid)) {
@@ -173,6 +173,7 @@ bool stop_all(struct stop *stop, const struct process *process, struct error *er
 
 uint64_t stop_release(struct stop *stop)
 {
+    resume_room_deinit(&stop->room);
     vec_each (thread, &stop->threads)
         ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
     uint64_t pause_ns = stop->threads.count ? clock_now_ns() - stop->began_ns : 0;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "inject/blocked.h"
+#include "inject/resume_room.h"
 #include "inject/thread.h"
 
 struct stop {
     const struct process *process;
     VEC(struct stopped_thread) threads; // the process's own come first
     VEC(struct process *) sharers;      // other processes that use its memory, and are stopped with it
+    struct resume_room room;
     uint64_t began_ns;
 };
 

@@ -5,6 +5,7 @@
 
 #include "proc/descriptor.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/aio_abi.h>
@@ -76,7 +77,8 @@ bool transfer_can_be_cut(long number)
 
 size_t transfer_rest_bytes(long number)
 {
-    return form_of(number)->shape == SHAPE_FLAT ? sizeof(struct transfer_step) : sizeof(struct transfer_rest);
+    return form_of(number)->shape == SHAPE_FLAT ? offsetof(struct transfer_rest, steps[1])
+                                                : sizeof(struct transfer_rest);
 }
 
 static uint64_t argument(const struct transfer *transfer, unsigned number)
@@ -214,17 +216,39 @@ static bool find_ring_wait(const struct transfer *transfer, struct transfer_step
            to_complete > (to_submit ? 0 : 1);
 }
 
+static void mind_socket(const struct transfer *transfer, const struct call_form *form,
+                        struct transfer_rest *rest)
+{
+    struct descriptor file;
+    if (!form->fd ||
+        !descriptor_read(&file, transfer->process, transfer->tid, (int)argument(transfer, form->fd)) ||
+        file.kind != DESCRIPTOR_SOCKET)
+        return;
+    if (form->shape != SHAPE_MESSAGES)
+        rest->highest_error = -ENETDOWN; // the first of the network's
+    // TCP wakes a reader when its unread bytes reach SO_RCVLOWAT, and the stop has made the call read some. A
+    // sender with MSG_ZEROCOPY counts its calls.
+    rest->impossible = form->action == ACTION_READ
+                           ? !descriptor_is_local(&file) && descriptor_low_water(&file) > 1
+                           : (argument(transfer, form->message_flags) & MSG_ZEROCOPY) != 0;
+}
+
 bool transfer_find_rest(const struct transfer *transfer, uint64_t address, struct transfer_rest *rest)
 {
     const struct call_form *form = form_of(transfer->call.number);
-    *rest = (struct transfer_rest){.steps[0].number = (uint64_t)form->number};
+    *rest = (struct transfer_rest){.highest_error = INT64_MIN, .steps[0].number = (uint64_t)form->number};
     memcpy(rest->steps[0].args, transfer->call.args, sizeof transfer->call.args);
+    if (form->action == ACTION_WRITE && form->message_flags) // nor would the original have raised SIGPIPE
+        rest->steps[0].args[form->message_flags - 1] |= MSG_NOSIGNAL;
     rest->steps[1] = rest->steps[0];
     if (form->action == ACTION_RING_WAIT)
         return find_ring_wait(transfer, rest->steps);
     if (!transfer->done || argument(transfer, form->message_flags) & MSG_PEEK)
         return false;
-    return form->shape == SHAPE_VECTOR || form->shape == SHAPE_MESSAGE
-               ? find_vector_rest(transfer, form, address, rest)
-               : find_flat_rest(transfer, form, rest->steps);
+    if (form->shape == SHAPE_VECTOR || form->shape == SHAPE_MESSAGE
+            ? !find_vector_rest(transfer, form, address, rest)
+            : !find_flat_rest(transfer, form, rest->steps))
+        return false;
+    mind_socket(transfer, form, rest);
+    return true;
 }

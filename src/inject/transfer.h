@@ -15,6 +15,10 @@ struct transfer_step {
 
 // The same system call again, with other arguments: a seccomp filter is likeliest to allow that.
 struct transfer_rest {
+    // A call that has moved nothing takes a connection's error, which the original would have left for the
+    // next call. So a result up to this one is returned in place of the count.
+    int64_t highest_error;
+    bool impossible; // a second call would not do what the first had left
     struct transfer_step steps[2];
     // What the steps of a call with several buffers point to.
     struct iovec buffer;

@@ -78,13 +78,28 @@ static int socket_option(int fd, int name)
     return getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value}) == 0 ? value : 0;
 }
 
-bool descriptor_is_stream(const struct descriptor *descriptor)
+struct protocol {
+    char name[32];
+};
+
+static struct protocol protocol_of(const struct descriptor *descriptor)
 {
     scoped_free char *link =
         xasprintf("/proc/%d/task/%d/fd/%d", descriptor->process->pid, descriptor->tid, descriptor->number);
-    char protocol[32] = "";
-    getxattr(link, "system.sockprotoname", protocol, sizeof protocol - 1);
-    if (text_starts(protocol, "TCP") || text_ends(protocol, "-STREAM"))
+    struct protocol protocol = {""};
+    getxattr(link, "system.sockprotoname", protocol.name, sizeof protocol.name - 1);
+    return protocol;
+}
+
+bool descriptor_is_local(const struct descriptor *descriptor)
+{
+    return text_starts(protocol_of(descriptor).name, "UNIX");
+}
+
+bool descriptor_is_stream(const struct descriptor *descriptor)
+{
+    struct protocol protocol = protocol_of(descriptor);
+    if (text_starts(protocol.name, "TCP") || text_ends(protocol.name, "-STREAM"))
         return true;
     scoped_close int fd = duplicate(descriptor);
     return socket_option(fd, SO_TYPE) == SOCK_STREAM;
@@ -97,10 +112,12 @@ uint64_t descriptor_low_water(const struct descriptor *descriptor)
     scoped_close int fd = duplicate(descriptor);
     if (descriptor->kind == DESCRIPTOR_SOCKET)
         return socket_option(fd, SO_TYPE) == SOCK_STREAM ? (uint64_t)socket_option(fd, SO_RCVLOWAT) : 1;
-    // The master side of a pseudo-terminal shows the other side's modes, and does not heed them.
+    // The master side of a pseudo-terminal shows the other side's modes, and does not heed them. With
+    // VTIME a read may end after any byte.
     struct termios modes;
     char name[64];
-    return tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON) && ptsname_r(fd, name, sizeof name) != 0
+    return tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON) && !modes.c_cc[VTIME] &&
+                   ptsname_r(fd, name, sizeof name) != 0
                ? modes.c_cc[VMIN]
                : 1;
 }

@@ -23,5 +23,7 @@ struct descriptor {
 bool descriptor_read(struct descriptor *descriptor, const struct process *process, pid_t tid, int number);
 // For a socket: whether it is known to carry a stream of bytes.
 bool descriptor_is_stream(const struct descriptor *descriptor);
+// Whether it is a Unix socket.
+bool descriptor_is_local(const struct descriptor *descriptor);
 // How many bytes a read waits for, by SO_RCVLOWAT or a terminal's VMIN; 1 where that is not known.
 uint64_t descriptor_low_water(const struct descriptor *descriptor);

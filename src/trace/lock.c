@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "proc/memory.h"
+#include "proc/sharers.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -22,12 +23,12 @@ static long lock_holder(int fd)
 }
 
 // The lock is on a file that only those who may trace the process can open.
-static bool lock_memory_file(struct trace_lock *lock, const struct process *process, struct error *err)
+static bool lock_memory_file(int *fd, const struct process *process, struct error *err)
 {
     struct memory memory;
     if (!memory_open(&memory, process, O_RDONLY, err))
         return false;
-    lock->memory_fd = memory.fd;
+    *fd = memory.fd;
     return flock(memory.fd, LOCK_EX | LOCK_NB) == 0 ||
            error_set(err,
                      "pid %d is being inspected by another meminspect (pid %ld); quit that first, or use "
@@ -57,10 +58,25 @@ static bool lock_namespace(struct trace_lock *lock, const struct process *proces
         process->pid);
 }
 
+// Processes that share one memory share its agent, so all their inspectors also lock the lowest PID.
+static bool lock_sharer(struct trace_lock *lock, const struct process *process, struct error *err)
+{
+    struct sharer_search search = {0};
+    pid_t lowest = process->pid;
+    sharers_find(&search, process, &(struct error){0});
+    vec_each (pid, &search.found)
+        lowest = MIN(lowest, *pid);
+    vec_deinit(&search.found);
+    SCOPED(process_close) struct process sharer = {.dir = -1, .pidfd = -1};
+    return lowest == process->pid || !process_open(&sharer, lowest, &(struct error){0}) ||
+           lock_memory_file(&lock->sharer_fd, &sharer, err) || lock->sharer_fd < 0;
+}
+
 bool trace_lock(struct trace_lock *lock, const struct process *process, struct error *err)
 {
-    *lock = (struct trace_lock){.held = true, .memory_fd = -1, .namespace_fd = -1};
-    if (!lock_memory_file(lock, process, err) || !lock_namespace(lock, process, err))
+    *lock = (struct trace_lock){.held = true, .memory_fd = -1, .namespace_fd = -1, .sharer_fd = -1};
+    if (!lock_memory_file(&lock->memory_fd, process, err) || !lock_namespace(lock, process, err) ||
+        !lock_sharer(lock, process, err))
         trace_unlock(lock);
     return lock->held;
 }
@@ -70,6 +86,7 @@ void trace_unlock(struct trace_lock *lock)
     if (lock->held) {
         cleanup_close(&lock->memory_fd);
         cleanup_close(&lock->namespace_fd);
+        cleanup_close(&lock->sharer_fd);
     }
     lock->held = false;
 }

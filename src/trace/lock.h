@@ -6,7 +6,7 @@
 // All zeros is one that is not held.
 struct trace_lock {
     bool held;
-    int memory_fd, namespace_fd;
+    int memory_fd, namespace_fd, sharer_fd;
 };
 
 // Keeps other inspectors from changing the process, until we unlock or die.

@@ -100,6 +100,16 @@ def test_a_process_that_shares_its_memory_is_stopped_with_it(user_lab, start, at
 
 
 @needs_root
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_second_inspector_is_refused_on_the_other_of_such_a_pair(lab, order):
+    target = lab.target("sharer")
+    first, second = [target.pid, *children(target.pid)][::order]
+    inspector = lab.attach(first)
+    assert "another meminspect" in lab.run("attach", second, "-e", "sites", status=1).stderr
+    inspector.finish()
+    lab.run("attach", second, "-e", "sites")
+
+
 def test_without_kcmp_such_a_pair_is_refused(lab):
     target = lab.target("sharer")
     result = lab.run("attach", target.pid, "-e", "sites", prefix=[lab.program("without"), "kcmp"], status=1)

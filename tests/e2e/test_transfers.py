@@ -1,11 +1,14 @@
 """A stop is a signal to the kernel, which cuts transfers short. The program must get the full count all the same."""
 
+import os
+import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from harness import children, fingerprint, state_of, until
+from harness import SOURCES, children, fingerprint, need, state_of, until
 from test_patching import die_at_step
 
 BLOCKING = "write writev tcp send sendmsg sendmmsg sendfile splice terminal recv recvmsg recvmmsg lowat vmin aio".split()
@@ -75,6 +78,35 @@ def test_dd_reads_only_whole_blocks(lab):
         lab.run("attach", dd.pid, "-e", "threads")
     dd.popen.send_signal(signal.SIGUSR1)
     assert dd.read_line().endswith("+0 records in")
+
+
+@pytest.mark.parametrize("call, result", [("write", "Connection reset by peer"), ("receive", "Connection reset by peer"),
+                                          ("low_water", "50"), ("timer", "3")])
+def test_finishing_it_loses_no_error_and_never_hangs(lab, call, result):
+    target = lab.target("traceable", sys.executable, SOURCES / "peer.py", call)
+    until(lambda: state_of(target.pid) == "S")
+    said = lab.run("attach", target.pid, "--no-inject", "-e", "threads").stderr
+    assert target.ask("go") == result and ("short count" in said) == (call == "low_water")
+
+
+def test_a_cancelled_thread_runs_its_destructors(lab):
+    target = lab.target("cancels")
+    assert "short count" in lab.run("attach", target.pid, "-e", "sites").stderr
+    assert target.ask("cancel") == "unlocked"
+
+
+def test_goroutines_keep_to_their_own_stacks(lab):
+    program = lab.directory / "writers"
+    subprocess.run([need("go"), "build", "-o", program, SOURCES / "writers.go"], check=True,
+                   env={**os.environ, "GOFLAGS": "-buildvcs=false"})
+    target = lab.target("traceable", program)
+    short = 0
+    for _ in range(3):
+        said = lab.run("attach", target.pid, "--no-inject", "-e", "threads").stderr
+        short += sum(map(int, re.findall(r"short count.*: (\d+) in all", said)))
+        assert target.ask("read") == "done"
+    assert int(target.ask("drain")) == 60 - short >= 30
+    assert target.wait() == 0
 
 
 def start_ring(lab, mode):

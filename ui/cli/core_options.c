@@ -117,7 +117,7 @@ OPTION(pause_option, .name = "--max-pause", .argument = "TIME", .order = 26,
 }
 
 OPTION(no_inject_option, .name = "--no-inject", .order = 30,
-       .help = "read only: never write to, signal or run code in the process")
+       .help = "read only: put no agent into the process, and call nothing there")
 {
     return options->inspection.no_inject = true;
 }

@@ -18,7 +18,7 @@ void restart_unless_handled(struct user_regs_struct *regs)
 
 // Any driver or file system may return a bare EINTR, so no list of calls could be complete. In the kernel's
 // source only one call does so after it has taken effect: close, whose descriptor is gone by then. Everywhere
-// else EINTR asks the caller to try again.
+// else EINTR asks the caller to try again; a connect that is under way goes on waiting.
 bool restart_instead_of_eintr(struct user_regs_struct *regs)
 {
     long call = (long)regs->orig_rax;

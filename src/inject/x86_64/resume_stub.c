@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <string.h>
 
-_Static_assert(sizeof(struct transfer_step) == 64 && offsetof(struct resume_frame, rest.steps) == 104,
+_Static_assert(sizeof(struct transfer_step) == 64 && offsetof(struct resume_frame, rest.highest_error) == 104,
                "change the offsets in resume_stub");
 
 __asm__(".pushsection .rodata\n"
@@ -15,6 +15,8 @@ __asm__(".pushsection .rodata\n"
         "resume_stub_returned:\n"
         "    cmp $-512, %rax\n" // a recvmmsg that was cut leaves ERESTARTSYS as the socket's next error
         "    je 1f\n"
+        "    cmp 104(%rsp), %rax\n"
+        "    jle 3f\n"
         "    test %rax, %rax\n"
         "    jle 2f\n"
         "    add %rax, %r12\n"
@@ -30,7 +32,7 @@ __asm__(".pushsection .rodata\n"
         "    mov 48(%rbx), %r9\n"
         "    jmp resume_stub\n"
         "2:  mov %r12, %rax\n"
-        "    .irp reg, rdi, rsi, rdx, r10, r8, r9, rbx, r12\n"
+        "3:  .irp reg, rdi, rsi, rdx, r10, r8, r9, rbx, r12\n"
         "    pop %\\reg\n"
         "    .endr\n"
         "    mov (%rsp), %r11\n" // a system call leaves the flags in r11 and its return address in rcx

@@ -1,0 +1,87 @@
+#include "inject/resume_room.h"
+
+#include "inject/padding.h"
+
+#include <string.h>
+
+// These name the function only to learn whether the program has threads, or to pass it on.
+static bool is_runtime_library(const struct modules *modules, const struct module *module)
+{
+    static const char *const names[] = {"libc.so", "libpthread", "libgcc_s", "libstdc++"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (module == modules_named(modules, names[i]))
+            return true;
+    return false;
+}
+
+static bool cancels_threads(const struct modules *modules)
+{
+    vec_each (module, &modules->loaded)
+        if (!is_runtime_library(modules, *module) &&
+            (module_imports(*module, "pthread_cancel") ||
+             ((*module)->executable && module_lookup(*module, "pthread_cancel"))))
+            return true;
+    return false;
+}
+
+void resume_room_look_up(struct resume_room *room, const struct process *process)
+{
+    struct modules modules;
+    struct error ignored;
+    if (room->known)
+        return;
+    room->known = true;
+    if (!maps_read(&room->maps, process, &ignored) || !modules_init(&modules, process, &ignored))
+        return;
+    const struct module *libc = modules_named(&modules, "libc.so") ?: modules_named(&modules, "ld-musl");
+    scoped_free char *status = process_read_file(process, "status");
+    room->stub = padding_for_resume(&modules);
+    room->libc_start = libc ? libc->start : 0;
+    room->libc_end = libc ? libc->end : 0;
+    room->cancels_threads =
+        strtol(status_field(status, "Threads") ?: "", NULL, 10) != 1 && cancels_threads(&modules);
+    modules_deinit(&modules);
+}
+
+void resume_room_deinit(struct resume_room *room)
+{
+    maps_deinit(&room->maps);
+    *room = (struct resume_room){0};
+}
+
+// Go keeps the running goroutine in r14, and its record starts with the bounds of its stack. 0 if it is none.
+static uint64_t goroutine_floor(const struct resume_room *room, const struct memory *memory,
+                                const struct user_regs_struct *regs)
+{
+    uint64_t bounds[2];
+    const struct mapping *mapping = maps_find(&room->maps, regs->r14);
+    if (!mapping || mapping->inode || !memory_read(memory, regs->r14, bounds, sizeof bounds))
+        return 0;
+    uint64_t size = bounds[1] - bounds[0];
+    return bounds[0] < regs->rsp && regs->rsp < bounds[1] && !(size & (size - 1)) ? bounds[0] : 0;
+}
+
+// libc puts a thread's descriptor, which starts with its own address, at the top of its stack.
+static bool is_own_stack(const struct memory *memory, const struct mapping *stack,
+                         const struct user_regs_struct *regs)
+{
+    uint64_t self = 0;
+    return strcmp(stack->path, "[stack]") == 0 ||
+           (regs->rsp < regs->fs_base && regs->fs_base < stack->end &&
+            memory_read(memory, regs->fs_base, &self, sizeof self) && self == regs->fs_base);
+}
+
+// Coroutines' stacks lie side by side, with no guard. One that calls libc has to leave it far more room than
+// we take. A cancellation unwinds from wherever the thread is, and would end at the stub, which has no unwind
+// data: no destructor would run.
+bool resume_room_allows(const struct resume_room *room, const struct memory *memory,
+                        const struct user_regs_struct *regs, uint64_t frame)
+{
+    const struct mapping *stack = maps_find(&room->maps, regs->rsp);
+    if (!room->stub || room->cancels_threads || !stack || frame < stack->start)
+        return false;
+    if ((room->libc_start <= regs->rip && regs->rip < room->libc_end) || is_own_stack(memory, stack, regs))
+        return true;
+    uint64_t floor = goroutine_floor(room, memory, regs);
+    return floor && frame >= floor;
+}
