@@ -7,13 +7,16 @@
 
 #define DRAW_BYTES (32 << 10)
 #define INTERVAL_MIN 1024
+#define STACK_INTERVAL_MIN 4096
 #define GROWTH_A_STEP 4 // a quarter of what is left is to last until the heap has grown by this factor
 
 static bool draw(uint64_t bytes, bool for_child)
 {
     struct budget *budget = config.settings.family ? &config.settings.family->budget : &REGION->budget;
-    uint64_t kept = for_child ? 0 : LOAD(budget->for_children);
-    for (uint64_t drawn; (drawn = LOAD(budget->drawn)) + bytes + kept <= LOAD(budget->granted);)
+    uint64_t limit = LOAD(budget->granted), kept = for_child ? 0 : LOAD(budget->for_children);
+    if (for_child && !LOAD(budget->chosen_limit)) // rather than leave one uncounted
+        limit += limit - LOAD(budget->returned);
+    for (uint64_t drawn; (drawn = LOAD(budget->drawn)) + bytes + kept <= limit;)
         if (SWAP_IF(budget->drawn, drawn, drawn + bytes))
             return true;
     return false;
@@ -43,19 +46,33 @@ static bool extend(uint64_t missing)
     return true;
 }
 
-static void thin(uint64_t used, uint64_t exact_limit)
+static void raise_interval(uint64_t wanted)
 {
-    uint64_t step = used < allowance() ? (allowance() - used) / 4 : 0;
-    int64_t live_bytes = LOAD(REGION->peak.live_bytes);
-    uint64_t wanted = (live_bytes > 0 ? live_bytes : 0) / (step / BLOCK_COST_BYTES + 1) * GROWTH_A_STEP;
     uint64_t interval = INTERVAL_MIN;
     while (interval < wanted && interval < SAMPLE_BYTES_MAX)
         interval *= 2;
-    STORE(REGION->usage.thin_bytes, used + step - exact_limit);
-    if (step && interval > LOAD(REGION->control.sample_bytes)) {
+    if (interval > LOAD(REGION->control.sample_bytes)) {
         STORE(REGION->control.sample_bytes, interval);
         budget_note(SHORTAGE_THINNED);
     }
+}
+
+// Blocks come ever closer to half of the reserve, and leave the rest to new stacks for as long as they can.
+static void thin(uint64_t used, uint64_t exact_limit)
+{
+    uint64_t left = used < allowance() ? allowance() - used : 0, for_stacks = reserve() / 2;
+    uint64_t step = left > for_stacks + left / 8 ? (left - for_stacks) / 4 : left / 32;
+    int64_t live_bytes = LOAD(REGION->peak.live_bytes);
+    STORE(REGION->usage.thin_bytes, used + step - exact_limit);
+    if (step)
+        raise_interval((live_bytes > 0 ? live_bytes : 0) / (step / BLOCK_COST_BYTES + 1) * GROWTH_A_STEP);
+}
+
+void budget_spare_stacks(uint64_t left, uint64_t room)
+{
+    uint64_t scarcity = room / (left + 1);
+    if (scarcity)
+        raise_interval(STACK_INTERVAL_MIN * scarcity * scarcity);
 }
 
 bool budget_charge(uint64_t bytes, enum need need)
@@ -66,8 +83,11 @@ bool budget_charge(uint64_t bytes, enum need need)
             return false;
         if (used > exact_limit + LOAD(REGION->usage.thin_bytes))
             thin(used, exact_limit);
-        if (used > allowance() - reserve() * (NEED_COUNTING - need) / 4)
+        uint64_t limit = allowance() - reserve() * (NEED_COUNTING - need) / 8;
+        if (used > limit)
             return false;
+        if (need == NEED_STACK)
+            budget_spare_stacks(limit - used, reserve() / 4);
     }
     ADD(REGION->usage.bytes, bytes);
     return true;

@@ -22,6 +22,7 @@ bool fork_settle(void)
         return false;
     if (!(config.settings.permits & PERMIT_FOLLOW)) {
         ADD(family->confined, 1);
+        ADD(REGION->usage.uncounted_children, 1); // the region is still our parent's
         return false;
     }
     struct region_control inherited = REGION->control;
@@ -35,6 +36,7 @@ bool fork_settle(void)
         if (seat)
             STORE(family->pids[seat], 0);
         ADD(family->unseated, 1);
+        ADD(REGION->usage.uncounted_children, 1);
         return false;
     }
     REGION->control.depth = inherited.depth;

@@ -326,6 +326,7 @@ struct region_usage {
     uint32_t modules, sites, frames, nodes, shadows, lanes, ranges; // how many of each were handed out
     uint32_t range_pages;
     uint32_t spares_taken;
+    uint32_t uncounted_children; // ever
 } __attribute__((aligned(64)));
 
 // Threads report to it in steps of PEAK_STEP bytes.

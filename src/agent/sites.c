@@ -33,6 +33,10 @@ static __attribute__((noinline)) uint32_t create(const struct site *model, const
         first == UINT32_MAX ? first : region_claim(&usage->sites, 1, 1, LAYOUT.site_count, 0, need);
     if (index == UINT32_MAX)
         return 0;
+    if (need == NEED_STACK) {
+        budget_spare_stacks(LAYOUT.site_count - index, LAYOUT.site_count / 2);
+        budget_spare_stacks(LAYOUT.frame_count - first, LAYOUT.frame_count / 2);
+    }
     for (uint32_t i = 0; i < model->depth; i++)
         REGION_ARRAY(uint64_t, frames)[first + i] = frames[i];
     struct site *site = site_at(index);

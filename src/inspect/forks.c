@@ -70,7 +70,7 @@ static void list_children(struct inspection *inspection, struct target *elder, c
         progress_notice("some children of pid %d are not counted: %s", elder->snapshot.pid,
                         family->pids[FAMILY_SEATS - 1]
                             ? "there is room for 4,095 at a time"
-                            : "their agents would take too much of the memory that is left");
+                            : "their agents would take too large a share of its memory limit");
     else if (family->confined && !seating->warned)
         progress_notice(
             "some children of pid %d are not counted: its seccomp filter forbids getpid or remap_file_pages",

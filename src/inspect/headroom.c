@@ -12,12 +12,16 @@
 #define LOOK_MIN_MS 25
 #define LOOK_MAX_MS 1000
 #define RETRY_MS 1000
+#define RETRY_MAX_MS 60000
+#define REST_FACTOR 10 // so long does a process run, for the time that thinning has stopped it
 #define THINNING_MIN_BYTES (256 * KIB) // less is not worth a stop
 #define FILLED_MIN_BYTES (4 * MIB)
 
 // In the slot of each target that we attached to: for its budget, on which its followed children draw too.
 struct pool {
     uint64_t next_look_ms, next_thinning_ms;
+    uint64_t thinning_ms, patience_ms; // how long this look has thinned; the wait after one that was in vain
+    bool warned;
     uint64_t cgroup_id;
     uint64_t held_bytes; // on the target's account
 };
@@ -58,12 +62,23 @@ static uint64_t held_by(const struct region_file *region)
 static void thin(struct target *target, uint64_t goal_bytes, struct pool *pool)
 {
     struct error err;
-    if (!target->lock.held || clock_now_ms() < pool->next_thinning_ms ||
-        thinning_run(target->trace, goal_bytes, &err))
+    uint64_t began_ms = clock_now_ms(), before = region_resident_bytes(&target->trace->region);
+    if (!target->lock.held || began_ms < pool->next_thinning_ms)
         return;
-    if (!pool->next_thinning_ms && target_is_running(target))
+    if (!thinning_run(target->trace, goal_bytes, &err) && !pool->warned && target_is_running(target)) {
         progress_notice("the agent keeps its memory for now: %s", err.message);
-    pool->next_thinning_ms = clock_now_ms() + RETRY_MS;
+        pool->warned = true;
+    }
+    bool helped = region_resident_bytes(&target->trace->region) + THINNING_MIN_BYTES / 2 <= before;
+    pool->patience_ms = helped ? 0 : MIN(MAX(2 * pool->patience_ms, RETRY_MS), RETRY_MAX_MS);
+    pool->thinning_ms += clock_now_ms() - began_ms + 1;
+}
+
+static void rest_after_thinning(struct pool *pool)
+{
+    if (pool->thinning_ms)
+        pool->next_thinning_ms = clock_now_ms() + MAX(pool->thinning_ms * REST_FACTOR, pool->patience_ms);
+    pool->thinning_ms = 0;
 }
 
 static void withdraw(struct target *target, const char *limit)
@@ -93,7 +108,7 @@ static uint64_t check_member(struct target *target, struct pool *pool, bool chos
     uint64_t ours = trace->span_layout.size + trace->region.layout.size, limit = 0;
     uint64_t room = allowance_address_room(&target->process, trace->may_lock_all, ours, &limit);
     if (room < ours && !chosen)
-        withdraw(target, "address-space");
+        withdraw(target, allowance_limit_name(&target->process, limit));
     else if (trace->may_lock_all || (uint64_t)target->snapshot.agent_bytes > ours / 2)
         if (!trace->region.prepaid &&
             region_resident_bytes(&trace->region) > region_held_bytes(&trace->region) + FILLED_MIN_BYTES)
@@ -138,6 +153,7 @@ static uint64_t follow(struct target *founder)
             limits_memory(&(*target)->process).headroom_bytes < held_by(region))
             withdraw(*target, "memory");
     }
+    rest_after_thinning(pool);
     if (!region->prepaid)
         region_grant(region, allowed);
     pool->held_bytes = held_by(region);

@@ -126,11 +126,11 @@ static void qualify(const struct snapshot *snapshot, struct table *table)
                    "the agent had no room to note all of the process's mappings, so some stacks may be cut "
                    "short or lack script lines; use a higher --memory-limit");
     if (figures->dropped)
-        table_note(table,
-                   "these figures are incomplete: the agent had no room for %s allocations, threads or "
-                   "mappings; use "
-                   "a higher --memory-limit",
-                   format_count(figures->dropped).text);
+        table_note(
+            table,
+            "these figures are incomplete: the agent had no room for %s allocations, threads, mappings or "
+            "children; use a higher --memory-limit",
+            format_count(figures->dropped).text);
 }
 
 static bool run_on(const struct command *command, struct request *request, bool stale, struct table *table,

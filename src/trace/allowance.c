@@ -18,6 +18,9 @@
 #define REGION_LIMIT_MAX GIB
 #define PREPAID_LIMIT_MAX (16 * MIB)
 #define SMALL_PROGRAM_BYTES MIB // a larger one holds these bytes by chance
+#define CALL_REACH 24UL
+#define MOV_TO_EAX '\xb8'
+#define MOV_TO_EDI '\xbf'
 
 static uint64_t lowest_limit(const struct memory_limit *limit)
 {
@@ -41,20 +44,27 @@ uint64_t allowance_bytes(const struct memory_limit *limit, uint64_t held_bytes, 
     return MIN(share, room / HEADROOM_SHARE);
 }
 
-// By syscall(), by an instruction of its own, or through dlsym().
+// Whether `mov $SYS_mlockall` with this opcode is soon followed by `next`.
+static bool loads_mlockall(const char *bytes, size_t size, char opcode, const char *next)
+{
+    const char mov[] = {opcode, (char)SYS_mlockall, 0, 0, 0}, *end = bytes + size;
+    for (const char *at = bytes; (at = memmem(at, (size_t)(end - at), mov, sizeof mov)); at++)
+        if (memmem(at, MIN((size_t)(end - at), CALL_REACH), next, strlen(next)))
+            return true;
+    return false;
+}
+
+// By an instruction of its own, by syscall(), or through dlsym().
 static bool mentions_mlockall(struct module *module)
 {
-    static const char *const signs[] = {"\xbf\x97\0\0\0", "\xb8\x97\0\0\0",
-                                        "mlockall"}; // mov to %edi or %eax
-    _Static_assert(SYS_mlockall == 0x97, "change the instructions");
     scoped_free char *bytes = module->elf && module->end - module->start <= SMALL_PROGRAM_BYTES
                                   ? xmalloc(SMALL_PROGRAM_BYTES)
                                   : NULL;
     ssize_t size = bytes ? pread(module->fd, bytes, module->end - module->start, 0) : 0;
-    for (size_t i = 0; size > 0 && i < COUNT_OF(signs); i++)
-        if (memmem(bytes, (size_t)size, signs[i], MAX(strlen(signs[i]), 5)))
-            return true;
-    return false;
+    return size > 0 &&
+           (loads_mlockall(bytes, (size_t)size, MOV_TO_EAX, "\x0f\x05") ||
+            (module_imports(module, "syscall") && loads_mlockall(bytes, (size_t)size, MOV_TO_EDI, "")) ||
+            memmem(bytes, (size_t)size, "mlockall", strlen("mlockall")));
 }
 
 bool allowance_may_lock_all(const struct modules *modules)
@@ -83,6 +93,11 @@ uint64_t allowance_address_room(const struct process *process, bool may_lock_all
             *limit_bytes = MIN(*limit_bytes, lockable);
     }
     return *limit_bytes == UINT64_MAX ? UINT64_MAX : *limit_bytes - MIN(*limit_bytes, size);
+}
+
+const char *allowance_limit_name(const struct process *process, uint64_t limit_bytes)
+{
+    return limit_bytes == limits_soft(process, "Max address space") ? "address-space" : "locked-memory";
 }
 
 bool allowance_check_room(const struct process *process, uint64_t bytes, uint64_t address_bytes,
@@ -127,9 +142,8 @@ static bool fit_address_space(struct agent_size *size, const struct process *pro
                err,
                "pid %d is too near its %s limit, with %s left, for the %s that the agent maps; raise that "
                "limit with prlimit, or insist with --memory-limit",
-               process->pid,
-               limit == limits_soft(process, "Max address space") ? "address-space" : "locked-memory",
-               format_size((double)room).text, format_size((double)needed).text);
+               process->pid, allowance_limit_name(process, limit), format_size((double)room).text,
+               format_size((double)needed).text);
 }
 
 bool allowance_choose_size(struct agent_size *size, const struct modules *modules,

@@ -23,6 +23,7 @@ bool allowance_may_lock_all(const struct modules *modules);
 // its mappings are ours. `*limit_bytes` gets that limit. Both are UINT64_MAX if there is none.
 uint64_t allowance_address_room(const struct process *process, bool may_lock_all, uint64_t our_bytes,
                                 uint64_t *limit_bytes);
+const char *allowance_limit_name(const struct process *process, uint64_t limit_bytes);
 
 struct agent_size {
     uint64_t memory_limit; // for the layouts

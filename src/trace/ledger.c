@@ -249,7 +249,7 @@ void ledger_read(struct ledger *ledger, struct figures *figures)
     figures_add_up(figures);
     int64_t reported = head->peak.peak_bytes;
     figures->peak_bytes = ledger->peak_bytes = MAX(ledger->peak_bytes, MAX(reported, figures->live_bytes));
-    figures->dropped = (int64_t)head->usage.dropped;
+    figures->dropped = (int64_t)head->usage.dropped + head->usage.uncounted_children;
     figures->resets = ledger->resets;
 }
 

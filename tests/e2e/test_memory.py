@@ -1,6 +1,7 @@
 """Processes that are near a limit: we must not be what takes them over it."""
 
 import json
+import re
 import resource
 import signal
 import subprocess
@@ -218,6 +219,15 @@ def test_mlockall_under_the_usual_limit(user_lab, call):
     target.finish()
 
 
+def test_its_number_alone_is_no_call_of_mlockall(user_lab):
+    target = user_lab.target(user_lab.compile("fills.c", "-DLOCK=usleep(151)"), **limited(resource.RLIMIT_MEMLOCK, 8 * MIB))
+    inspector = user_lab.attach(target)
+    target.ask("small 4")
+    inspector.rows("wait 200ms")
+    answer = inspector.answer("sites")
+    assert not answer["estimated"] and not answer["incomplete"]
+
+
 @needs_root
 @pytest.mark.parametrize("inside", [False, True])
 @pytest.mark.parametrize("call", [*LOCKS, "syscall(150+!getenv(command),MCL_CURRENT|MCL_FUTURE)"])
@@ -250,14 +260,55 @@ def test_threads_for_which_there_is_no_lane_count_exactly(lab):
     assert not answer["estimated"] and not answer["incomplete"]
 
 
-def test_stacks_for_which_there_is_no_room_stay_in_the_totals(lab):
+def test_many_early_stacks_leave_room_for_a_late_site(lab):
     target = lab.target("fills")
     inspector = lab.attach(target, "--memory-limit", "4M", "--bt", "32")
     target.ask("stacks 32768")
+    target.ask("small 200")
     answer = inspector.answer("sites 1")
+    assert answer["estimated"] and not answer["incomplete"]
+    assert site_at(answer["rows"], "fills.c", "most")["live_bytes"] == pytest.approx(200 * MOST_A_MIB, rel=0.3)
+
+
+def test_stacks_for_which_there_is_no_room_stay_in_the_totals(lab):
+    """Mappings are never sampled, so nothing spares their stacks."""
+    target = lab.target("fills")
+    inspector = lab.attach(target, "--memory-limit", "4M", "--bt", "32")
+    target.ask("mapping-stacks 32768")
+    answer = inspector.answer("sites by allocs")
     assert answer["incomplete"] and answer["rows"][0]["location"] == "(other stacks)"
-    assert inspector.row("summary")["live_bytes"] == pytest.approx(32768 * 1000, rel=0.1)
+    assert sum(row["allocs"] for row in inspector.rows("sites") if row["kind"] == "mmap") == 32768
     assert inspector.row("status")["dropped"] == 0
+
+
+@needs_root
+@pytest.mark.parametrize("count, counted", [(32, True), (64, False)])
+def test_children_for_which_there_is_no_room_make_the_sum_incomplete(lab, cgroups, count, counted):
+    target = lab.target("forker", prefix=cgroups.make(256).enter)
+    inspector = lab.attach(target, "--follow-forks")
+    for _ in range(count):
+        target.ask("worker")
+    for _ in range(2):
+        assert inspector.answer("sites sum")["incomplete"] != counted
+        assert (len(inspector.rows("status")) == 1 + count) == counted
+        inspector.rows("reset")
+
+
+@needs_root
+def test_thinning_does_not_keep_a_process_stopped(lab, cgroups):
+    group = cgroups.make(512)
+    target = lab.target("fills", prefix=group.enter)
+    inspector = lab.attach(target, "--bt", "32")
+    for _ in range(4):
+        target.ask("stacks 32768")
+    group.set_limit(int(group.used_mib()) + 16)
+
+    def switches():
+        return int(re.search(r"\nvoluntary_ctxt_switches:\s+(\d+)", Path(f"/proc/{target.pid}/status").read_text())[1])
+
+    before = switches()
+    inspector.rows("wait 3s")
+    assert switches() - before <= 12
 
 
 @pytest.mark.stress

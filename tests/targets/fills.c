@@ -3,7 +3,7 @@
 //   large N     N MiB in blocks of 1 MiB, touched          reserve N   the same, untouched
 //   free N      the newest N MiB of the small blocks
 //   children N  N children that each do `small 20`         threads N   N threads that each keep 100 blocks
-//   stacks N    a block from each of N different stacks
+//   stacks N    a block from each of N different stacks; `mapping-stacks N`, a mapping
 //   busy N      N threads that each keep replacing 300,000 blocks; `rest` has them free all, and end
 #include "target.h"
 
@@ -131,10 +131,14 @@ static void set_busy(long count)
         pthread_join(busy[--busy_count], NULL);
 }
 
+static bool maps;
+
 // No run of frames repeats for long, which would be folded.
 NOINLINE static void branch(long path, int depth)
 {
-    if (!depth)
+    if (!depth && maps)
+        munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+    else if (!depth)
         keep(malloc(1000));
     else if (path % 2)
         branch(path / 2, depth - 1), keep(&path);
@@ -147,6 +151,7 @@ int main(void)
     ready();
     for (const char *command; (command = next_command()); say("done")) {
         long number = strtol(strchr(command, ' ') ?: "", NULL, 10);
+        maps = strstr(command, "mapping");
         if (strstr(command, "small"))
             fill(number);
         else if (strstr(command, "free"))
