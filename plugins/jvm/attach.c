@@ -84,10 +84,10 @@ static int open_socket(const struct hotspot *vm, const struct scratch *socket, s
         error_errno(err, "cannot signal pid %d", process->pid);
         return -1;
     }
-    struct patience patience = patience_for("the JVM", ANSWER_MS);
+    struct timeout timeout = timeout_start("the JVM", ANSWER_MS);
     int fd = -1;
     while ((fd = scratch_connect(socket, err)) < 0 && err->kind == ERROR_AGAIN &&
-           patience_step(&patience, -1, 0, &(bool){0}, err))
+           timeout_step(&timeout, -1, 0, &(bool){0}, err))
         continue;
     trigger.made = fd >= 0 || process_has_ended(process); // else the signal may still be on its way
     return fd;
@@ -111,10 +111,10 @@ static bool exchange(int fd, const struct attach_request *request, struct packet
     scoped_packet struct packet message = {0};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         packet_put_bytes(&message, words[i] ?: "", strlen(words[i] ?: "") + 1);
-    struct patience patience = patience_for("the JVM", request->limit_ms);
+    struct timeout timeout = timeout_start("the JVM", request->limit_ms);
     bool ended = false;
-    if (!transfer_send(fd, &message, &patience, err) ||
-        !transfer_receive(fd, answer, ANSWER_BYTES_MAX, &ended, &patience, err))
+    if (!transfer_send(fd, &message, &timeout, err) ||
+        !transfer_receive(fd, answer, ANSWER_BYTES_MAX, &ended, &timeout, err))
         return false;
     packet_put(answer, 0, 1);
     return (ended && !answer->bad) || error_set(err, "the JVM's answer to %s is longer than %lu MiB",

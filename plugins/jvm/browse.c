@@ -39,7 +39,7 @@ void browse_cut(struct object_list *list, size_t limit)
     if (list->rows.count <= limit)
         return;
     list->rows.count = limit;
-    list->remarks.incomplete |= limit == ROWS_MAX;
-    remarks_note(&list->remarks, "there are more than the %zu shown%s", limit,
-                 limit == ROWS_MAX ? ", which is the most that can be listed" : "");
+    list->notes.incomplete |= limit == ROWS_MAX;
+    notes_add(&list->notes, "there are more than the %zu shown%s", limit,
+              limit == ROWS_MAX ? ", which is the most that can be listed" : "");
 }

@@ -3,13 +3,13 @@
 #include "base/clock.h"
 
 #define EVENT_BYTES (16 + 2 * sizeof(struct reading))
-#define FIGURE_MAX (1ULL << 48)
+#define STAT_MAX (1ULL << 48)
 
 static int64_t figure(const struct collections *collections, const struct reading *reading,
                       enum gauge_name name)
 {
     uint64_t value = reading->of[name];
-    if (!collections->gauges[name].count || value > FIGURE_MAX)
+    if (!collections->gauges[name].count || value > STAT_MAX)
         return UNKNOWN;
     // Some releases pad each space's size by a word.
     return (int64_t)(name == GAUGE_HEAP_BYTES ? round_down(value, PAGE_BYTES) : value);
@@ -92,8 +92,7 @@ static struct reading get_reading(struct packet *reply)
 
 static void get_event(struct collections *collections, struct packet *reply, struct heap_history *history)
 {
-    struct heap_event event =
-        heap_event_unknown(HEAP_COLLECTION, (int64_t)(packet_get(reply, 8) % FIGURE_MAX));
+    struct heap_event event = heap_event_unknown(HEAP_COLLECTION, (int64_t)(packet_get(reply, 8) % STAT_MAX));
     event.pause_ms = (double)packet_get(reply, 8) / NS_PER_MS;
     struct reading before = get_reading(reply), after = get_reading(reply);
     event.before_bytes = figure(collections, &before, GAUGE_USED_BYTES);

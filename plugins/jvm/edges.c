@@ -11,7 +11,7 @@ void edges_deinit(edge_list *edges)
 
 static char *get_frame_text(struct packet *reply)
 {
-    SCOPED(remarks_deinit) struct remarks text = {0};
+    SCOPED(notes_deinit) struct notes text = {0};
     struct frame frame = frame_get(reply, &text);
     return frame_describe(&frame);
 }

@@ -22,10 +22,10 @@ static void add_elements(struct mirror *mirror, uint64_t array, const struct jav
                          struct object_list *list)
 {
     scoped_vec value_list values = {0};
-    const char *type = remarks_format(&list->remarks, "%.*s", (int)strlen(class->name) - 2, class->name);
+    const char *type = notes_format(&list->notes, "%.*s", (int)strlen(class->name) - 2, class->name);
     mirror_elements(mirror, array, 0, limit, &values);
     for (size_t i = 0; i < values.count; i++)
-        add_value(mirror, list, remarks_format(&list->remarks, "[%zu]", i), type, values.items[i]);
+        add_value(mirror, list, notes_format(&list->notes, "[%zu]", i), type, values.items[i]);
     list->total = mirror_length(mirror, array);
 }
 
@@ -35,10 +35,10 @@ static const char *field_name(struct object_list *list, const field_list *fields
 {
     const struct java_field *field = item->field;
     if (field->is_static)
-        return remarks_format(&list->remarks, "static %s", field->name);
+        return notes_format(&list->notes, "static %s", field->name);
     while (++item < fields->items + fields->count)
         if (!item->field->is_static && strcmp(item->field->name, field->name) == 0)
-            return remarks_format(&list->remarks, "%s.%s", field->owner->name, field->name);
+            return notes_format(&list->notes, "%s.%s", field->owner->name, field->name);
     return field->name;
 }
 
@@ -71,7 +71,7 @@ bool browse_fields(struct mirror *mirror, const struct object_request *request, 
         return browse_exists(mirror, 0, err);
     scoped_free char *ruby = jruby_class_name(mirror, request->id, class);
     SCOPED(variables_deinit) variable_list variables = {0};
-    list->type = remarks_keep(&list->remarks, ruby ?: class->name);
+    list->type = notes_keep(&list->notes, ruby ?: class->name);
     jruby_variables(mirror, request->id, browse_limit(request) + 1, &variables);
     vec_each (variable, &variables)
         add_value(mirror, list, variable->name, NULL, variable->value);

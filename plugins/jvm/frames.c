@@ -11,14 +11,14 @@ static bool is_platform(const char *class)
            text_starts(class, "org.jruby.");
 }
 
-struct frame frame_get(struct packet *packet, struct remarks *text)
+struct frame frame_get(struct packet *packet, struct notes *text)
 {
     scoped_free char *signature = packet_get_text(packet);
     scoped_free char *method = unicode_from_modified(packet_get_text(packet));
     scoped_free char *file = unicode_from_modified(packet_get_text(packet));
     scoped_free char *class = name_from_signature(signature ?: "");
-    return (struct frame){.function = remarks_format(text, "%s.%s", class, method ?: ""),
-                          .file = file && *file ? remarks_keep(text, file) : NULL,
+    return (struct frame){.function = notes_format(text, "%s.%s", class, method ?: ""),
+                          .file = file && *file ? notes_keep(text, file) : NULL,
                           .line = packet_get(packet, 4),
                           .wrapper = is_platform(class)};
 }

@@ -4,4 +4,4 @@
 #include "jvm/packet.h"
 
 // Reads a frame as our agent writes it. `text` keeps its strings.
-struct frame frame_get(struct packet *packet, struct remarks *text);
+struct frame frame_get(struct packet *packet, struct notes *text);

@@ -2,30 +2,29 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "inspect/figure.h"
+#include "inspect/checked.h"
 #include "jvm/names.h"
 
 #include <string.h>
 
-#define FIGURE_MAX (1ULL << 50)
+#define STAT_MAX (1ULL << 50)
 
 void histogram_deinit(struct histogram *histogram)
 {
     map_deinit(&histogram->rows);
 }
 
-struct type_figures *histogram_add(struct histogram *histogram, const char *name, int64_t count,
-                                   int64_t bytes)
+struct type_stats *histogram_add(struct histogram *histogram, const char *name, int64_t count, int64_t bytes)
 {
     scoped_free char *ruby = name_of_reified(name);
-    name = remarks_keep(&histogram->list->remarks, ruby ?: name);
+    name = notes_keep(&histogram->list->notes, ruby ?: name);
     size_t number = (uintptr_t)map_get(&histogram->rows, (uintptr_t)name);
-    struct type_figures *row =
+    struct type_stats *row =
         number ? &histogram->list->rows.items[number - 1] : type_list_add(histogram->list, name);
     if (!number)
         map_put(&histogram->rows, (uintptr_t)name, (void *)(uintptr_t)histogram->list->rows.count);
-    row->live_count = number ? figure_add(row->live_count, count) : count;
-    row->live_bytes = number ? figure_add(row->live_bytes, bytes) : bytes;
+    row->live_count = number ? checked_add(row->live_count, count) : count;
+    row->live_bytes = number ? checked_add(row->live_bytes, bytes) : bytes;
     row->language = ruby ? "ruby" : row->language ?: "java";
     return row;
 }
@@ -46,8 +45,8 @@ static bool parse_row(struct histogram *histogram, char *line)
     char *rest = NULL, *rank = strtok_r(line, " ", &rest);
     const char *count_text = strtok_r(NULL, " ", &rest), *bytes_text = strtok_r(NULL, " ", &rest);
     uint64_t count = 0, bytes = 0;
-    if (!bytes_text || !text_ends(rank, ":") || !parse_number(count_text, FIGURE_MAX, &count) ||
-        !parse_number(bytes_text, FIGURE_MAX, &bytes) || !rest || !*(rest += strspn(rest, " ")))
+    if (!bytes_text || !text_ends(rank, ":") || !parse_number(count_text, STAT_MAX, &count) ||
+        !parse_number(bytes_text, STAT_MAX, &bytes) || !rest || !*(rest += strspn(rest, " ")))
         return false;
     char *module = strrchr(rest, '(');
     if (module && module > rest && module[-1] == ' ' && text_ends(module, ")"))
@@ -63,8 +62,8 @@ bool histogram_parse(struct histogram *histogram, char *text, struct error *err)
     for (char *line; (line = strsep(&text, "\n"));) {
         bool warning = text_starts(line, "WARNING") || text_starts(line, "ERROR");
         if (warning) {
-            remarks_note(&histogram->list->remarks, "the JVM says: %s", line);
-            histogram->list->remarks.incomplete = true;
+            notes_add(&histogram->list->notes, "the JVM says: %s", line);
+            histogram->list->notes.incomplete = true;
         }
         whole = *line ? text_starts(line, "Total") : whole;
         if (!warning && *line)

@@ -13,8 +13,7 @@ void histogram_deinit(struct histogram *histogram);
 
 // Adds to a row, or with negative figures takes from it. A reified class goes under its Ruby name.
 // The pointer holds until the next call.
-struct type_figures *histogram_add(struct histogram *histogram, const char *name, int64_t count,
-                                   int64_t bytes);
+struct type_stats *histogram_add(struct histogram *histogram, const char *name, int64_t count, int64_t bytes);
 // Drops the rows that have no instances left. Nothing may be added afterwards.
 void histogram_finish(struct histogram *histogram);
 

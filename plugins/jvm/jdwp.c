@@ -54,10 +54,10 @@ bool jdwp_end(struct jdwp *jdwp, struct error *err)
 }
 
 // What has come so far stays in `incoming`, so that a wait can be taken up again.
-static bool receive_message(struct jdwp *jdwp, const struct patience *patience)
+static bool receive_message(struct jdwp *jdwp, const struct timeout *timeout)
 {
     struct packet *incoming = &jdwp->incoming;
-    if (!transfer_receive(jdwp->fd, incoming, JDWP_HEADER_BYTES, NULL, patience, &jdwp->error))
+    if (!transfer_receive(jdwp->fd, incoming, JDWP_HEADER_BYTES, NULL, timeout, &jdwp->error))
         return false;
     incoming->position = 0;
     uint64_t size = packet_get(incoming, 4);
@@ -66,14 +66,14 @@ static bool receive_message(struct jdwp *jdwp, const struct patience *patience)
     if (size > REPLY_BYTES_MAX)
         return error_set(&jdwp->error, "%s announced a reply of %lu bytes, and the limit is %lu MiB",
                          jdwp->peer, size, REPLY_BYTES_MAX / MIB);
-    return transfer_receive(jdwp->fd, incoming, size, NULL, patience, &jdwp->error);
+    return transfer_receive(jdwp->fd, incoming, size, NULL, timeout, &jdwp->error);
 }
 
 // A VM also sends events, which want no answer.
-static bool receive_reply(struct jdwp *jdwp, const struct patience *patience)
+static bool receive_reply(struct jdwp *jdwp, const struct timeout *timeout)
 {
     while (jdwp->awaited) {
-        if (!receive_message(jdwp, patience))
+        if (!receive_message(jdwp, timeout))
             return false;
         packet_deinit(&jdwp->reply);
         jdwp->reply = jdwp->incoming;
@@ -88,12 +88,12 @@ static bool receive_reply(struct jdwp *jdwp, const struct patience *patience)
 }
 
 static bool send_request(struct jdwp *jdwp, enum jdwp_command command, const struct packet *request,
-                         const struct patience *patience)
+                         const struct timeout *timeout)
 {
     scoped_packet struct packet message = {0};
     packet_put_message(&message, ++jdwp->serial, 0, command, request);
     jdwp->awaited = true;
-    if (transfer_send(jdwp->fd, &message, patience, &jdwp->error))
+    if (transfer_send(jdwp->fd, &message, timeout, &jdwp->error))
         return true;
     jdwp->error.kind = ERROR_FAILED; // half a request cannot be taken back
     return false;
@@ -141,11 +141,11 @@ static void judge_status(struct jdwp *jdwp, enum jdwp_command command)
 
 struct packet *jdwp_call(struct jdwp *jdwp, enum jdwp_command command, const struct packet *request)
 {
-    struct patience patience = patience_for(jdwp->peer, limit_ms(jdwp, command));
-    patience.background = jdwp->background;
+    struct timeout timeout = timeout_start(jdwp->peer, limit_ms(jdwp, command));
+    timeout.background = jdwp->background;
     if (jdwp_ok(jdwp)) {
-        if (receive_reply(jdwp, &patience) && send_request(jdwp, command, request, &patience) &&
-            receive_reply(jdwp, &patience))
+        if (receive_reply(jdwp, &timeout) && send_request(jdwp, command, request, &timeout) &&
+            receive_reply(jdwp, &timeout))
             judge_status(jdwp, command);
         else if (jdwp->error.kind == ERROR_AGAIN)
             jdwp->failed = true;
@@ -168,11 +168,11 @@ struct packet *jdwp_ask(struct jdwp *jdwp, enum jdwp_command command, uint64_t i
 static bool greet(struct jdwp *jdwp, struct error *err)
 {
     scoped_packet struct packet greeting = {0}, answer = {0};
-    struct patience patience = patience_for(jdwp->peer, HANDSHAKE_MS);
+    struct timeout timeout = timeout_start(jdwp->peer, HANDSHAKE_MS);
     packet_put_bytes(&greeting, JDWP_HANDSHAKE, strlen(JDWP_HANDSHAKE));
     bool ended = false;
-    if (!transfer_send(jdwp->fd, &greeting, &patience, err) ||
-        !transfer_receive(jdwp->fd, &answer, greeting.size, &ended, &patience, err))
+    if (!transfer_send(jdwp->fd, &greeting, &timeout, err) ||
+        !transfer_receive(jdwp->fd, &answer, greeting.size, &ended, &timeout, err))
         return error_set(err, "%s; check that this is the port of -agentlib:jdwp", err->message);
     return (!ended && memcmp(answer.bytes, greeting.bytes, greeting.size) == 0) ||
            error_set(err, "%s %s; check that this is the port of -agentlib:jdwp", jdwp->peer,
@@ -204,10 +204,10 @@ bool jdwp_is_closed(const struct jdwp *jdwp)
 void jdwp_deinit(struct jdwp *jdwp)
 {
     scoped_packet struct packet rest = {0};
-    struct patience patience = patience_for(jdwp->peer, FAREWELL_MS);
-    patience.background = true;
-    if (!jdwp->broken && !jdwp->awaited && send_request(jdwp, JDWP_DISPOSE, &rest, &patience))
-        transfer_receive(jdwp->fd, &rest, 64 * KIB, &(bool){0}, &patience, &jdwp->error);
+    struct timeout timeout = timeout_start(jdwp->peer, FAREWELL_MS);
+    timeout.background = true;
+    if (!jdwp->broken && !jdwp->awaited && send_request(jdwp, JDWP_DISPOSE, &rest, &timeout))
+        transfer_receive(jdwp->fd, &rest, 64 * KIB, &(bool){0}, &timeout, &jdwp->error);
     close(jdwp->fd);
     packet_deinit(&jdwp->incoming);
     packet_deinit(&jdwp->reply);

@@ -10,7 +10,7 @@ struct jdwp {
     char peer[160];
     bool is_agent;
     bool broken;     // for good
-    bool background; // see `struct patience`
+    bool background; // see `struct timeout`
     uint32_t serial;
     bool awaited; // the reply to `serial` is still to come, and nothing is sent until it has
     struct packet incoming, reply;

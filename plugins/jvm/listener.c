@@ -40,9 +40,9 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *e
 static int connect_socket(int fd, const struct sockaddr *address, socklen_t size, const char *name,
                           struct error *err)
 {
-    struct patience patience = patience_for(name, CONNECT_MS);
+    struct timeout timeout = timeout_start(name, CONNECT_MS);
     int failure = fd < 0 || connect(fd, address, size) != 0 ? errno : 0;
-    if (failure == EINPROGRESS && patience_wait(&patience, fd, POLLOUT, err))
+    if (failure == EINPROGRESS && timeout_wait(&timeout, fd, POLLOUT, err))
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
     if (!failure)
         return fd;

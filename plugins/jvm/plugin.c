@@ -45,7 +45,7 @@ static unsigned counted(struct target *target)
     return jvm_of(target)->sampler.started ? HEAP_BACKTRACES : 0;
 }
 
-static bool prepare_history(struct target *target, struct remarks *remarks, struct error *err)
+static bool prepare_history(struct target *target, struct notes *notes, struct error *err)
 {
     struct jvm *jvm = jvm_of(target);
     bool gauged = jvm->collections.gauges[GAUGE_YOUNG_COLLECTIONS].count != 0;
@@ -56,12 +56,11 @@ static bool prepare_history(struct target *target, struct remarks *remarks, stru
         return false;
     }
     if (!jvm->following)
-        remarks_note(remarks, "collections are counted at each interval, without their sizes: %s",
-                     jvm->need == NEED_EVENTS ? jvm->refusal.message : WAIT_FIRST);
+        notes_add(notes, "collections are counted at each interval, without their sizes: %s",
+                  jvm->need == NEED_EVENTS ? jvm->refusal.message : WAIT_FIRST);
     else if (!gauged)
-        remarks_note(remarks,
-                     "these are the collector's pauses; sizes need the G1, Parallel or Serial collector, "
-                     "and no -XX:-UsePerfData");
+        notes_add(notes, "these are the collector's pauses; sizes need the G1, Parallel or Serial collector, "
+                         "and no -XX:-UsePerfData");
     return true;
 }
 
@@ -69,14 +68,14 @@ static bool backtraces(struct target *target, struct backtrace_list *list, struc
 {
     struct jvm *jvm = jvm_of(target);
     if (jvm->need != NEED_EVENTS)
-        remarks_note(&list->remarks, "sampling has only now begun: %s", WAIT_FIRST);
+        notes_add(&list->notes, "sampling has only now begun: %s", WAIT_FIRST);
     jvm_prepare(jvm, NEED_EVENTS);
     if (!jvm->sampler.started) {
         *err = jvm->refusal;
         return false;
     }
     if (jvm->agent && !poll_agent(jvm, NULL) && target_is_running(target))
-        remarks_note(&list->remarks, "the JVM does not answer, so these are the last figures that it gave");
+        notes_add(&list->notes, "the JVM does not answer, so these are the last figures that it gave");
     sampler_backtraces(&jvm->sampler, list);
     return true;
 }

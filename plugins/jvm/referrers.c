@@ -98,6 +98,6 @@ bool browse_referrers(struct mirror *mirror, const struct object_request *reques
         browse_add_edge(mirror, list, edge, request->id);
     browse_cut(list, browse_limit(request));
     if (!mirror->jdwp.is_agent)
-        remarks_note(&list->remarks, "JDWP does not show references from stacks or from native code");
+        notes_add(&list->notes, "JDWP does not show references from stacks or from native code");
     return true;
 }

@@ -108,17 +108,15 @@ static bool conclude(struct search *search, struct object_list *list, struct err
                              ? "or waits to be collected"
                              : "or by a stack or native code, which JDWP does not show");
     add_path(search, (search->root ?: search->orphan ?: search->steps.count) - 1, list);
-    list->remarks.incomplete = !search->root;
+    list->notes.incomplete = !search->root;
     if (!search->root && search->orphan)
-        remarks_note(&list->remarks,
-                     "no object points to the first of these: a stack or native code holds it, "
-                     "which JDWP does not show, or it waits to be collected");
+        notes_add(&list->notes, "no object points to the first of these: a stack or native code holds it, "
+                                "which JDWP does not show, or it waits to be collected");
     else if (!search->root)
-        remarks_note(
-            &list->remarks,
-            "this path has not reached a root: the search ends after %d steps, %d references a step or "
-            "%s; `roots` on the first object goes on from there",
-            LEVELS_MAX, LEVEL_EDGES_MAX, format_duration(SEARCH_MS).text);
+        notes_add(&list->notes,
+                  "this path has not reached a root: the search ends after %d steps, %d references a step or "
+                  "%s; `roots` on the first object goes on from there",
+                  LEVELS_MAX, LEVEL_EDGES_MAX, format_duration(SEARCH_MS).text);
     return true;
 }
 

@@ -7,15 +7,15 @@
 
 #include <math.h>
 
-#define LOCATION_DEPTH 12      // at depth 0: how far we look for a frame to blame
-#define FIGURE_MAX (1UL << 62) // so that whatever the agent sends can be signed
+#define LOCATION_DEPTH 12    // at depth 0: how far we look for a frame to blame
+#define STAT_MAX (1UL << 62) // so that whatever the agent sends can be signed
 
 void sampler_deinit(struct sampler *sampler)
 {
     vec_each (site, &sampler->sites)
         vec_deinit(&site->frames);
     vec_deinit(&sampler->sites);
-    remarks_deinit(&sampler->text);
+    notes_deinit(&sampler->text);
     sampler->dropped = 0;
 }
 
@@ -44,7 +44,7 @@ static void describe(struct sampler *sampler, struct sampled_site *site, struct 
 {
     scoped_free char *signature = packet_get_text(reply);
     scoped_free char *java = name_from_signature(signature ?: ""), *ruby = name_of_reified(java);
-    site->type = remarks_keep(&sampler->text, ruby ?: java);
+    site->type = notes_keep(&sampler->text, ruby ?: java);
     for (size_t count = packet_get_count(reply, 16); count && !reply->bad; count--)
         vec_push(&site->frames, frame_get(reply, &sampler->text));
     if (!sampler->depth && site->frames.count) {
@@ -62,8 +62,8 @@ void sampler_parse(struct sampler *sampler, struct packet *reply)
         bool is_new = i == sampler->sites.count;
         struct sampled_site *site =
             is_new ? vec_push(&sampler->sites, (struct sampled_site){0}) : &sampler->sites.items[i];
-        site->objects = packet_get(reply, 8) % FIGURE_MAX;
-        site->bytes = packet_get(reply, 8) % FIGURE_MAX;
+        site->objects = packet_get(reply, 8) % STAT_MAX;
+        site->bytes = packet_get(reply, 8) % STAT_MAX;
         site->ages = packet_get(reply, 8);
         if (is_new)
             describe(sampler, site, reply);
@@ -89,8 +89,8 @@ void sampler_totals(const struct sampler *sampler, struct heap_totals *totals)
         objects += (uint64_t)objects_of(site);
         bytes += site->bytes;
     }
-    totals->allocated_objects = sampler->dropped ? UNKNOWN : (int64_t)(objects % FIGURE_MAX);
-    totals->allocated_bytes = sampler->dropped ? UNKNOWN : (int64_t)(bytes % FIGURE_MAX);
+    totals->allocated_objects = sampler->dropped ? UNKNOWN : (int64_t)(objects % STAT_MAX);
+    totals->allocated_bytes = sampler->dropped ? UNKNOWN : (int64_t)(bytes % STAT_MAX);
     totals->depth = sampler->depth;
     totals->sample_bytes = (int64_t)sampler->sample_bytes;
 }
@@ -101,22 +101,22 @@ void sampler_backtraces(const struct sampler *sampler, struct backtrace_list *li
     vec_each (site, &sampler->sites) {
         stackless |= !site->frames.count;
         backtrace_list_add(
-            list, &(struct backtrace_figures){
+            list, &(struct backtrace_stats){
                       .type = site->type,
                       .total_count = objects_of(site),
                       .total_bytes = (int64_t)site->bytes,
                       .avg_age_gcs = site->objects ? (double)site->ages / (double)site->objects : NAN,
                       .frames = site->frames});
     }
-    list->remarks.estimated = true;
-    list->remarks.incomplete = sampler->dropped != 0;
+    list->notes.estimated = true;
+    list->notes.incomplete = sampler->dropped != 0;
     if (stackless)
-        remarks_note(&list->remarks,
-                     "a row without frames was allocated by the VM or by native code, or after the "
-                     "agent's table of stacks had filled; `bt` with a lower depth makes that last");
+        notes_add(&list->notes,
+                  "a row without frames was allocated by the VM or by native code, or after the "
+                  "agent's table of stacks had filled; `bt` with a lower depth makes that last");
     if (sampler->dropped)
-        remarks_note(&list->remarks,
-                     "%s samples were dropped, as the agent was full; `sample` with a larger size, "
-                     "or --memory-limit, and then `reset`",
-                     format_count((int64_t)(sampler->dropped % FIGURE_MAX)).text);
+        notes_add(&list->notes,
+                  "%s samples were dropped, as the agent was full; `sample` with a larger size, "
+                  "or --memory-limit, and then `reset`",
+                  format_count((int64_t)(sampler->dropped % STAT_MAX)).text);
 }

@@ -16,7 +16,7 @@ struct sampler {
     uint64_t sample_bytes, budget_bytes;
     VEC(struct sampled_site) sites;
     uint64_t dropped;
-    struct remarks text;
+    struct notes text;
 };
 
 // Has the agent sample as the settings say.

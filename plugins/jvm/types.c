@@ -18,8 +18,7 @@ static bool count_by_attach(struct jvm *jvm, bool collect, struct histogram *his
         return false;
     scoped_free char *text = attach_ask(&jvm->hotspot, &request, err);
     if (!collect)
-        remarks_note(&histogram->list->remarks,
-                     "this includes uncollected objects; `types gc` collects first");
+        notes_add(&histogram->list->notes, "this includes uncollected objects; `types gc` collects first");
     return text && histogram_parse(histogram, text, err);
 }
 
@@ -37,10 +36,9 @@ static bool count_by_jdwp(struct jvm *jvm, struct mirror *mirror, struct histogr
     reply->bad |= packet_get_count(reply, 8) != mirror->loaded.count;
     vec_each (class, &mirror->loaded)
         histogram_add(histogram, class->name, (int64_t)(packet_get(reply, 8) & INT64_MAX), UNKNOWN);
-    remarks_note(&histogram->list->remarks,
-                 "JDWP counts the objects that can be reached, and gives no sizes");
+    notes_add(&histogram->list->notes, "JDWP counts the objects that can be reached, and gives no sizes");
     if (jruby_is_loaded(mirror))
-        remarks_note(&histogram->list->remarks, "over JDWP only reified Ruby classes have their Ruby names");
+        notes_add(&histogram->list->notes, "over JDWP only reified Ruby classes have their Ruby names");
     bool unloaded = reply->bad && mirror->jdwp.status != JDWP_OK;
     return jdwp_end(&mirror->jdwp, err) &&
            (!unloaded || error_again(err, "a class was unloaded meanwhile; try again"));
@@ -56,10 +54,10 @@ static bool has_ruby_objects(const struct type_list *list)
 
 static bool name_ruby_objects(struct jvm *jvm, bool collected, struct histogram *histogram, struct error *err)
 {
-    struct remarks *remarks = &histogram->list->remarks;
+    struct notes *notes = &histogram->list->notes;
     jvm_prepare(jvm, NEED_BROWSING);
     if (!jvm->agent) {
-        remarks_note(remarks, "only reified Ruby classes have their Ruby names: %s", jvm->refusal.message);
+        notes_add(notes, "only reified Ruby classes have their Ruby names: %s", jvm->refusal.message);
         return true;
     }
     if (!pause_allows(jvm, WALK_REFERENCES, " once more", err))
@@ -67,7 +65,7 @@ static bool name_ruby_objects(struct jvm *jvm, bool collected, struct histogram 
     mirror_list_classes(jvm->agent);
     jruby_regroup(jvm->agent, histogram);
     if (!collected)
-        remarks_note(remarks, "Ruby objects that are garbage stay under their Java classes");
+        notes_add(notes, "Ruby objects that are garbage stay under their Java classes");
     return jdwp_end(&jvm->agent->jdwp, err);
 }
 
@@ -92,7 +90,7 @@ static void add_allocations(const struct jvm *jvm, struct type_list *list)
         if (strcmp(row->language, "ruby") == 0 && !row->backtraces)
             row->total_count = row->total_bytes = row->backtraces = UNKNOWN;
     }
-    remarks_note(&list->remarks, "live figures are exact; totals and ages are estimated from samples");
+    notes_add(&list->notes, "live figures are exact; totals and ages are estimated from samples");
 }
 
 bool jvm_types(struct target *target, const struct types_request *request, struct type_list *list,

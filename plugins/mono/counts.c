@@ -5,9 +5,9 @@
 
 #include <math.h>
 
-static struct heap_event event_from(const struct board_event *noted)
+static struct heap_event event_from(const struct shared_event *noted)
 {
-    bool resize = noted->kind == BOARD_RESIZE;
+    bool resize = noted->kind == SHARED_RESIZE;
     struct heap_event event = heap_event_unknown(resize ? HEAP_RESIZE : HEAP_COLLECTION, noted->time_ms);
     event.before_bytes = noted->before_bytes;
     event.after_bytes = noted->after_bytes;
@@ -15,7 +15,7 @@ static struct heap_event event_from(const struct board_event *noted)
         event.live_bytes = noted->live_bytes;
         return event;
     }
-    snprintf(event.detail, sizeof event.detail, noted->kind == BOARD_MAJOR ? "major" : "minor");
+    snprintf(event.detail, sizeof event.detail, noted->kind == SHARED_MAJOR ? "major" : "minor");
     event.before_objects = noted->before_objects;
     event.after_objects = noted->after_objects;
     event.heap_bytes = noted->heap_bytes;
@@ -23,24 +23,27 @@ static struct heap_event event_from(const struct board_event *noted)
     return event;
 }
 
-static void take_events(struct link *link, struct heap_history *history)
+static void take_events(struct connection *connection, struct heap_history *history)
 {
-    uint64_t end = link->head.events, kept = BOARD_EVENTS / 2; // the rest may be overwritten as we read
-    if (end - link->next_event > kept) {
-        link->events_lost = true;
-        link->next_event = end - MIN(end, kept);
+    uint64_t end = connection->head.events,
+             kept = SHARED_EVENTS / 2; // the rest may be overwritten as we read
+    if (end - connection->next_event > kept) {
+        connection->events_lost = true;
+        connection->next_event = end - MIN(end, kept);
     }
-    struct board_event noted;
-    for (; link->next_event < end; link->next_event++)
-        if (link_read(link, offsetof(struct board, events) + link->next_event % BOARD_EVENTS * sizeof noted,
-                      &noted, sizeof noted))
+    struct shared_event noted;
+    for (; connection->next_event < end; connection->next_event++)
+        if (connection_read(connection,
+                            offsetof(struct shared_state, events) +
+                                connection->next_event % SHARED_EVENTS * sizeof noted,
+                            &noted, sizeof noted))
             vec_push(&history->events, event_from(&noted));
 }
 
-void counts_poll(struct link *link, struct heap_totals *totals, struct heap_history *history)
+void counts_poll(struct connection *connection, struct heap_totals *totals, struct heap_history *history)
 {
-    const struct board_head *head = &link->head, *start = &link->start;
-    take_events(link, history);
+    const struct shared_header *head = &connection->head, *start = &connection->start;
+    take_events(connection, history);
     totals->heap_bytes = head->heap_bytes ? (int64_t)head->heap_bytes : UNKNOWN;
     totals->collections = (int64_t)(head->collections - start->collections);
     totals->resizes = (int64_t)(head->resizes - start->resizes);
@@ -54,28 +57,28 @@ void counts_poll(struct link *link, struct heap_totals *totals, struct heap_hist
 }
 
 struct counts {
-    struct board_site *sites;
-    struct board_frame *frames;
+    struct shared_site *sites;
+    struct shared_frame *frames;
     uint32_t *words;
     uint64_t site_count, frame_count, word_count;
-    struct board_text text;
+    struct shared_text text;
 };
 
 // Sites first: whatever a finished one refers to is then counted by the head that is read after them.
-static struct counts counts_read(const struct link *link)
+static struct counts counts_read(const struct connection *connection)
 {
-    struct counts counts = {.site_count = link->head.sites_used + 1};
-    struct board_head head = link->head;
-    counts.sites = link_read_array(link, offsetof(struct board, sites), sizeof *counts.sites,
-                                   &counts.site_count, BOARD_SITES);
-    link_read(link, 0, &head, sizeof head);
+    struct counts counts = {.site_count = connection->head.sites_used + 1};
+    struct shared_header head = connection->head;
+    counts.sites = connection_read_array(connection, offsetof(struct shared_state, sites),
+                                         sizeof *counts.sites, &counts.site_count, SHARED_SITES);
+    connection_read(connection, 0, &head, sizeof head);
     counts.frame_count = head.frames_used + 1;
     counts.word_count = head.words_used;
-    counts.frames = link_read_array(link, offsetof(struct board, frames), sizeof *counts.frames,
-                                    &counts.frame_count, BOARD_FRAMES);
-    counts.words = link_read_array(link, offsetof(struct board, words), sizeof *counts.words,
-                                   &counts.word_count, BOARD_WORDS);
-    counts.text = link_read_text(link, offsetof(struct board, text), head.text_used);
+    counts.frames = connection_read_array(connection, offsetof(struct shared_state, frames),
+                                          sizeof *counts.frames, &counts.frame_count, SHARED_FRAMES);
+    counts.words = connection_read_array(connection, offsetof(struct shared_state, words),
+                                         sizeof *counts.words, &counts.word_count, SHARED_WORDS);
+    counts.text = connection_read_text(connection, offsetof(struct shared_state, text), head.text_used);
     return counts;
 }
 
@@ -87,24 +90,25 @@ static void counts_deinit(struct counts *counts)
     free(counts->text.bytes);
 }
 
-static void name_frames(const struct counts *counts, const struct board_site *site, frame_list *frames)
+static void name_frames(const struct counts *counts, const struct shared_site *site, frame_list *frames)
 {
-    uint64_t end = MIN(counts->word_count, (uint64_t)site->first_word + MIN(site->depth, BOARD_DEPTH_MAX));
+    uint64_t end = MIN(counts->word_count, (uint64_t)site->first_word + MIN(site->depth, SHARED_DEPTH_MAX));
     for (uint64_t word = site->first_word; word < end; word++) {
-        const struct board_frame *frame = &counts->frames[MIN(counts->words[word], counts->frame_count)];
-        vec_push(frames, (struct frame){.function = board_text_at(&counts->text, frame->function) ?: "?",
-                                        .file = board_text_at(&counts->text, frame->file),
+        const struct shared_frame *frame = &counts->frames[MIN(counts->words[word], counts->frame_count)];
+        vec_push(frames, (struct frame){.function = shared_text_at(&counts->text, frame->function) ?: "?",
+                                        .file = shared_text_at(&counts->text, frame->file),
                                         .line = frame->line});
     }
 }
 
-static void list_backtraces(const struct link *link, const struct counts *counts, struct backtrace_list *list)
+static void list_backtraces(const struct connection *connection, const struct counts *counts,
+                            struct backtrace_list *list)
 {
-    for (const struct board_site *site = counts->sites; site < counts->sites + counts->site_count; site++) {
-        struct backtrace_figures row = {.type = board_text_at(&counts->text, site->type),
-                                        .total_count = (int64_t)site->count,
-                                        .total_bytes = (int64_t)site->bytes};
-        if (!row.type || !site->count || site->epoch != link->head.epoch)
+    for (const struct shared_site *site = counts->sites; site < counts->sites + counts->site_count; site++) {
+        struct backtrace_stats row = {.type = shared_text_at(&counts->text, site->type),
+                                      .total_count = (int64_t)site->count,
+                                      .total_bytes = (int64_t)site->bytes};
+        if (!row.type || !site->count || site->epoch != connection->head.epoch)
             continue;
         row.avg_age_gcs = (double)site->survivals / (double)site->count;
         name_frames(counts, site, &row.frames);
@@ -113,36 +117,36 @@ static void list_backtraces(const struct link *link, const struct counts *counts
     }
 }
 
-static void note_dropped(const struct link *link, struct remarks *remarks)
+static void note_dropped(const struct connection *connection, struct notes *notes)
 {
-    remarks->incomplete = link->head.dropped != 0;
-    if (remarks->incomplete)
-        remarks_note(remarks,
-                     "these figures are incomplete: there was no room to follow %s objects; use a lower "
-                     "--bt, or a higher --memory-limit",
-                     format_count((int64_t)link->head.dropped).text);
+    notes->incomplete = connection->head.dropped != 0;
+    if (notes->incomplete)
+        notes_add(notes,
+                  "these figures are incomplete: there was no room to follow %s objects; use a lower "
+                  "--bt, or a higher --memory-limit",
+                  format_count((int64_t)connection->head.dropped).text);
 }
 
-void counts_backtraces(const struct link *link, struct backtrace_list *list)
+void counts_backtraces(const struct connection *connection, struct backtrace_list *list)
 {
-    SCOPED(counts_deinit) struct counts counts = counts_read(link);
-    list_backtraces(link, &counts, list);
-    note_dropped(link, &list->remarks);
-    if (!link->head.has_lines)
-        remarks_note(&list->remarks, "for files and lines, compile with -debug and run `mono --debug`");
+    SCOPED(counts_deinit) struct counts counts = counts_read(connection);
+    list_backtraces(connection, &counts, list);
+    note_dropped(connection, &list->notes);
+    if (!connection->head.has_lines)
+        notes_add(&list->notes, "for files and lines, compile with -debug and run `mono --debug`");
 }
 
-void counts_types(const struct link *link, struct type_list *list)
+void counts_types(const struct connection *connection, struct type_list *list)
 {
-    SCOPED(counts_deinit) struct counts counts = counts_read(link);
-    for (const struct board_site *site = counts.sites; site < counts.sites + counts.site_count; site++) {
-        const char *name = board_text_at(&counts.text, site->type);
+    SCOPED(counts_deinit) struct counts counts = counts_read(connection);
+    for (const struct shared_site *site = counts.sites; site < counts.sites + counts.site_count; site++) {
+        const char *name = shared_text_at(&counts.text, site->type);
         if (name && site->count > site->dead_count)
             type_list_add_live(list, name, (int64_t)(site->count - site->dead_count),
                                (int64_t)(site->bytes - site->dead_bytes));
     }
     SCOPED(backtrace_list_deinit) struct backtrace_list backtraces = {0};
-    list_backtraces(link, &counts, &backtraces);
+    list_backtraces(connection, &counts, &backtraces);
     type_list_add_backtraces(list, &backtraces, 0);
-    note_dropped(link, &list->remarks);
+    note_dropped(connection, &list->notes);
 }

@@ -1,8 +1,8 @@
-// What the board says without being asked: collections, and under `run` every allocation.
+// What the shared state says without being asked: collections, and under `run` every allocation.
 #pragma once
 
-#include "mono/link.h"
+#include "mono/connection.h"
 
-void counts_poll(struct link *link, struct heap_totals *totals, struct heap_history *history);
-void counts_backtraces(const struct link *link, struct backtrace_list *list);
-void counts_types(const struct link *link, struct type_list *list);
+void counts_poll(struct connection *connection, struct heap_totals *totals, struct heap_history *history);
+void counts_backtraces(const struct connection *connection, struct backtrace_list *list);
+void counts_types(const struct connection *connection, struct type_list *list);

@@ -16,41 +16,41 @@
 #define SEARCH_BYTES (32 * MIB)
 #define NEEDS_RUN "Mono reports allocations only if asked at its start; use `meminspect run -- mono ...`"
 
-static struct link *counting_link(struct target *target)
+static struct connection *counting_connection(struct target *target)
 {
-    struct link *link = link_find(target);
-    return link && link->head.counting ? link : NULL;
+    struct connection *connection = connection_find(target);
+    return connection && connection->head.counting ? connection : NULL;
 }
 
-static void poll_board(struct target *target, struct heap_totals *totals, struct heap_history *history)
+static void poll_shared_state(struct target *target, struct heap_totals *totals, struct heap_history *history)
 {
-    struct link *link = link_find(target);
-    if (link)
-        counts_poll(link, totals, history);
+    struct connection *connection = connection_find(target);
+    if (connection)
+        counts_poll(connection, totals, history);
 }
 
 static unsigned counted(struct target *target)
 {
-    const struct link *link = counting_link(target);
-    return link && (!link->base || target_is_running(target)) ? HEAP_TYPES | HEAP_BACKTRACES : 0;
+    const struct connection *connection = counting_connection(target);
+    return connection && (!connection->base || target_is_running(target)) ? HEAP_TYPES | HEAP_BACKTRACES : 0;
 }
 
-static bool prepare_history(struct target *target, struct remarks *remarks, struct error *err)
+static bool prepare_history(struct target *target, struct notes *notes, struct error *err)
 {
-    const struct link *link = link_open(target, err);
-    if (link && !link->head.counting)
-        remarks_note(remarks, "what each collection frees is known only under `meminspect run`");
-    if (link && link->events_lost) {
-        remarks->incomplete = true;
-        remarks_note(remarks, "some events came too fast to be kept; use a shorter --interval");
+    const struct connection *connection = connection_open(target, err);
+    if (connection && !connection->head.counting)
+        notes_add(notes, "what each collection frees is known only under `meminspect run`");
+    if (connection && connection->events_lost) {
+        notes->incomplete = true;
+        notes_add(notes, "some events came too fast to be kept; use a shorter --interval");
     }
-    return link;
+    return connection;
 }
 
 struct answer {
-    struct board_answer head;
-    struct board_row *rows;
-    struct board_text text;
+    struct shared_answer head;
+    struct shared_row *rows;
+    struct shared_text text;
 };
 
 static void answer_deinit(struct answer *answer)
@@ -60,13 +60,13 @@ static void answer_deinit(struct answer *answer)
 }
 
 // A collection cannot be cut short, so the forecast decides.
-static bool check_cost(struct target *target, const struct link *link, struct board_request *request,
-                       struct error *err)
+static bool check_cost(struct target *target, const struct connection *connection,
+                       struct shared_request *request, struct error *err)
 {
     if (request->question == ASK_FIELDS)
         return true;
     // Before its first collection Mono has told us no size.
-    uint64_t bytes = link->head.heap_bytes ?: (uint64_t)MAX(target->snapshot.rss_bytes, 0);
+    uint64_t bytes = connection->head.heap_bytes ?: (uint64_t)MAX(target->snapshot.rss_bytes, 0);
     double walk_ms = (double)bytes / GIB * WALK_MS_PER_GIB;
     bool searches = request->question == ASK_ROOTS;
     // The search ends with the walk that passes its time.
@@ -82,23 +82,24 @@ static bool check_cost(struct target *target, const struct link *link, struct bo
     return true;
 }
 
-static bool ask(struct target *target, struct board_request *request, struct answer *answer,
-                struct remarks *remarks, struct error *err)
+static bool ask(struct target *target, struct shared_request *request, struct answer *answer,
+                struct notes *notes, struct error *err)
 {
-    const struct link *link = link_open(target, err);
-    if (!link || !check_cost(target, link, request, err) || !link_ask(target, request, err))
+    const struct connection *connection = connection_open(target, err);
+    if (!connection || !check_cost(target, connection, request, err) || !connection_ask(target, request, err))
         return false;
-    answer->head = link->head.answer;
-    answer->rows = link_read_array(link, offsetof(struct board, rows), sizeof *answer->rows,
-                                   &answer->head.rows, BOARD_ROWS);
-    answer->text = link_read_text(link, offsetof(struct board, answer_text), answer->head.text_used);
+    answer->head = connection->head.answer;
+    answer->rows = connection_read_array(connection, offsetof(struct shared_state, rows),
+                                         sizeof *answer->rows, &answer->head.rows, SHARED_ROWS);
+    answer->text =
+        connection_read_text(connection, offsetof(struct shared_state, answer_text), answer->head.text_used);
     if (!target_is_running(target))
         return process_lost(&target->process, err);
     if (answer->head.cut_short) {
-        remarks->incomplete = true;
-        remarks_note(remarks, "this is incomplete: Mono has more classes than there is room to report");
+        notes->incomplete = true;
+        notes_add(notes, "this is incomplete: Mono has more classes than there is room to report");
     }
-    const char *failure = board_text_at(&answer->text, answer->head.failure);
+    const char *failure = shared_text_at(&answer->text, answer->head.failure);
     return !failure || error_set(err, "%s", failure);
 }
 
@@ -106,58 +107,58 @@ static bool walk_types(struct target *target, const struct types_request *reques
                        struct error *err)
 {
     SCOPED(answer_deinit) struct answer answer = {0};
-    if (!ask(target, &(struct board_request){.question = ASK_TYPES}, &answer, &list->remarks, err))
+    if (!ask(target, &(struct shared_request){.question = ASK_TYPES}, &answer, &list->notes, err))
         return false;
-    for (const struct board_row *row = answer.rows; row < answer.rows + answer.head.rows; row++)
-        type_list_add_live(list, board_text_at(&answer.text, row->type) ?: "?", (int64_t)row->count,
+    for (const struct shared_row *row = answer.rows; row < answer.rows + answer.head.rows; row++)
+        type_list_add_live(list, shared_text_at(&answer.text, row->type) ?: "?", (int64_t)row->count,
                            (int64_t)row->bytes);
     if (!request->collect)
-        remarks_note(&list->remarks, "Mono shows its heap only in a collection, so this ran a full one");
-    remarks_note(&list->remarks, "totals, ages and backtraces need `meminspect run`");
+        notes_add(&list->notes, "Mono shows its heap only in a collection, so this ran a full one");
+    notes_add(&list->notes, "totals, ages and backtraces need `meminspect run`");
     return true;
 }
 
 static bool types(struct target *target, const struct types_request *request, struct type_list *list,
                   struct error *err)
 {
-    const struct link *link = counting_link(target);
-    if (!link)
+    const struct connection *connection = counting_connection(target);
+    if (!connection)
         return walk_types(target, request, list, err);
     SCOPED(answer_deinit) struct answer answer = {0};
     if (request->collect &&
-        !ask(target, &(struct board_request){.question = ASK_COLLECT}, &answer, &list->remarks, err))
+        !ask(target, &(struct shared_request){.question = ASK_COLLECT}, &answer, &list->notes, err))
         return false;
-    counts_types(link, list);
+    counts_types(connection, list);
     if (!request->collect)
-        remarks_note(&list->remarks, "the live figures include objects that are not yet collected%s",
-                     objects_can_ask(target) ? "; `types gc` collects first" : "");
+        notes_add(&list->notes, "the live figures include objects that are not yet collected%s",
+                  objects_can_ask(target) ? "; `types gc` collects first" : "");
     return true;
 }
 
 static bool backtraces(struct target *target, struct backtrace_list *list, struct error *err)
 {
-    const struct link *link = counting_link(target);
-    if (!link)
+    const struct connection *connection = counting_connection(target);
+    if (!connection)
         return error_set(err, "there are no backtraces: " NEEDS_RUN);
-    counts_backtraces(link, list);
+    counts_backtraces(connection, list);
     return true;
 }
 
-static bool browse(struct target *target, enum board_question question, const struct object_request *asked,
+static bool browse(struct target *target, enum shared_question question, const struct object_request *asked,
                    struct object_list *list, struct error *err)
 {
-    struct board_request request = {.question = question, .id = asked->id, .limit = asked->limit};
+    struct shared_request request = {.question = question, .id = asked->id, .limit = asked->limit};
     SCOPED(answer_deinit) struct answer answer = {0};
     snprintf(request.type, sizeof request.type, "%s", asked->type ?: "");
-    if (!ask(target, &request, &answer, &list->remarks, err))
+    if (!ask(target, &request, &answer, &list->notes, err))
         return false;
-    for (const struct board_row *row = answer.rows; row < answer.rows + answer.head.rows; row++)
+    for (const struct shared_row *row = answer.rows; row < answer.rows + answer.head.rows; row++)
         object_list_add(list, (struct object_row){.id = row->id,
-                                                  .type = board_text_at(&answer.text, row->type),
-                                                  .field = board_text_at(&answer.text, row->field),
-                                                  .value = board_text_at(&answer.text, row->value),
+                                                  .type = shared_text_at(&answer.text, row->type),
+                                                  .field = shared_text_at(&answer.text, row->field),
+                                                  .value = shared_text_at(&answer.text, row->value),
                                                   .size_bytes = row->bytes ? (int64_t)row->bytes : UNKNOWN});
-    list->type = remarks_keep(&list->remarks, board_text_at(&answer.text, answer.head.type));
+    list->type = notes_keep(&list->notes, shared_text_at(&answer.text, answer.head.type));
     list->total = answer.head.total;
     return true;
 }
@@ -189,26 +190,28 @@ static bool roots(struct target *target, const struct object_request *asked, str
 // Every allocation is counted whatever the sampling: Mono reports each one anyway.
 static bool control(struct target *target, enum heap_control what, uint64_t value, struct error *err)
 {
-    struct link *link = link_find(target);
-    if (what == HEAP_RESET && link)
-        link->start = link->head;
-    if (!link || !link->head.counting)
+    struct connection *connection = connection_find(target);
+    if (what == HEAP_RESET && connection)
+        connection->start = connection->head;
+    if (!connection || !connection->head.counting)
         return what == HEAP_RESET || error_set(err, NEEDS_RUN);
     if (what == HEAP_SET_SAMPLING)
         return !value || error_set(err, "Mono's objects are always counted exactly");
-    return what == HEAP_RESET ? link_set(link, offsetof(struct board_head, epoch), link->head.epoch + 1, err)
-                              : link_set(link, offsetof(struct board_head, depth), (uint32_t)value, err);
+    return what == HEAP_RESET
+               ? connection_set(connection, offsetof(struct shared_header, epoch), connection->head.epoch + 1,
+                                err)
+               : connection_set(connection, offsetof(struct shared_header, depth), (uint32_t)value, err);
 }
 
 static void prepare_run(char *const *argv)
 {
     if (launches_mono(argv))
-        link_prepare_run();
+        connection_prepare_run();
 }
 
 static const struct object_source source = {
     .name = "Mono",
-    .poll = poll_board,
+    .poll = poll_shared_state,
     .counted = counted,
     .prepare_history = prepare_history,
     .types = types,

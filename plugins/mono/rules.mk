@@ -20,5 +20,5 @@ $(BUILD)/obj/plugins/mono/library/%.o: plugins/mono/library/%.c
 $(BUILD)/mono.so: $(MONO_LIBRARY_OBJECTS)
 	$(CC) -shared -s -pthread -Wl,--build-id,-z,nodelete,-z,noexecstack -o $@ $^
 
-$(BUILD)/obj/plugins/mono/link.o: $(BUILD)/mono.so
+$(BUILD)/obj/plugins/mono/connection.o: $(BUILD)/mono.so
 endif

@@ -129,7 +129,7 @@ static uint64_t huge_object_bytes(struct space *space, uint64_t address, const u
 }
 
 // The size of the piece that starts at a resident page, or 0.
-static uint64_t piece_bytes(struct search *search, uint64_t address, uint64_t room)
+static uint64_t agent_mapping_bytes(struct search *search, uint64_t address, uint64_t room)
 {
     struct space *space = search->space;
     if (extent_holds(search->nursery, address))
@@ -149,7 +149,7 @@ static uint64_t piece_bytes(struct search *search, uint64_t address, uint64_t ro
 static void search_run(struct search *search, const struct page_run *run, uint64_t limit)
 {
     for (uint64_t at = MAX(run->start, search->next); at < run->end; at = search->next) {
-        uint64_t bytes = piece_bytes(search, at, limit - at);
+        uint64_t bytes = agent_mapping_bytes(search, at, limit - at);
         search->next = at + (bytes ?: PAGE_BYTES);
         if (bytes)
             extents_append(search->extents, (struct extent){at, at + bytes});

@@ -137,7 +137,7 @@ bool script_next(struct script_walk *walk)
 }
 
 // Whole aligned pieces: what follows the text can only make its key change when it need not.
-static inline uint64_t glance_at_file(const uint64_t *known_pages, uint64_t key, uint64_t file)
+static inline uint64_t mix_in_file(const uint64_t *known_pages, uint64_t key, uint64_t file)
 {
     for (uint64_t at = file; page_is_known(known_pages, at) && at - file < FILE_SIZE_MAX;) {
         do {
@@ -149,7 +149,7 @@ static inline uint64_t glance_at_file(const uint64_t *known_pages, uint64_t key,
     return 0;
 }
 
-uint64_t script_glance(const void *its_facts, const uint64_t *known_pages)
+uint64_t script_top_frame_key(const void *its_facts, const uint64_t *known_pages)
 {
     const struct perl_facts *facts = its_facts;
     const struct perl_layout *layout = &facts->layout;
@@ -163,7 +163,7 @@ uint64_t script_glance(const void *its_facts, const uint64_t *known_pages)
     if (unlikely(statement % 8 || (line ^ file) >> 12 || !page_is_known(known_pages, line) ||
                  WORD(file, 0) % 16))
         return 0;
-    return glance_at_file(known_pages, FIELD(uint32_t, line, 0) * 0x9e3779b97f4a7c15ULL, WORD(file, 0));
+    return mix_in_file(known_pages, FIELD(uint32_t, line, 0) * 0x9e3779b97f4a7c15ULL, WORD(file, 0));
 }
 
 static void append_function(const struct script_walk *walk, struct script_name *name)

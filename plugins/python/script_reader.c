@@ -117,7 +117,7 @@ bool script_next(struct script_walk *walk)
     return false;
 }
 
-uint64_t script_glance(const void *its_facts, __attribute__((unused)) const uint64_t *known_pages)
+uint64_t script_top_frame_key(const void *its_facts, __attribute__((unused)) const uint64_t *known_pages)
 {
     const struct python_facts *facts = its_facts;
     uint64_t frame = innermost(facts), position = 0, code = frame ? running_code(facts, frame, &position) : 0;

@@ -218,13 +218,13 @@ static void report(struct walk *walk, struct type_list *list)
         scoped_free char *name = heap_type_name(&walk->heap, *type);
         type_list_add_live(list, name, (*type)->count, (*type)->bytes);
     }
-    list->remarks.incomplete |= walk->torn || walk->overlapping;
+    list->notes.incomplete |= walk->torn || walk->overlapping;
     if (walk->torn)
-        remarks_note(&list->remarks,
-                     "a large container or the list of threads kept changing as it was read; ask again");
+        notes_add(&list->notes,
+                  "a large container or the list of threads kept changing as it was read; ask again");
     if (walk->overlapping)
-        remarks_note(&list->remarks,
-                     "many objects claim the same memory, so the heap may be damaged and their sizes wrong");
+        notes_add(&list->notes,
+                  "many objects claim the same memory, so the heap may be damaged and their sizes wrong");
 }
 
 bool python_types(struct target *target, const struct types_request *request, struct type_list *list,
@@ -239,5 +239,5 @@ bool python_types(struct target *target, const struct types_request *request, st
         visit(&walk, walk.pending.items[--walk.pending.count]);
     }
     report(&walk, list);
-    return census_finish(&list->remarks, request, &walk.heap.peek, err);
+    return census_finish(&list->notes, request, &walk.heap.peek, err);
 }

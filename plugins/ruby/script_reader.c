@@ -133,8 +133,8 @@ bool script_next(struct script_walk *walk)
 }
 
 // Ruby's objects do not come from malloc, so its calls are too few to need a short cut.
-uint64_t script_glance(__attribute__((unused)) const void *facts,
-                       __attribute__((unused)) const uint64_t *known_pages)
+uint64_t script_top_frame_key(__attribute__((unused)) const void *facts,
+                              __attribute__((unused)) const uint64_t *known_pages)
 {
     return 0;
 }

@@ -163,5 +163,5 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
         if (amount->count) // else it is no class that has instances, and the heap is damaged
             type_list_add_live(list, name, amount->count, amount->bytes);
     }
-    return census_finish(&list->remarks, request, &scan.peek, err);
+    return census_finish(&list->notes, request, &scan.peek, err);
 }

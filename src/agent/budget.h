@@ -5,7 +5,7 @@
 
 // What is given up first.
 enum need {
-    NEED_SPEED,   // a lane or a shadow: refused as soon as memory is short
+    NEED_SPEED,   // a thread buffer or a shadow: refused as soon as memory is short
     NEED_STACK,   // a new site: refused when three quarters of the reserve are gone
     NEED_SAMPLES, // the sampled part of a site: when seven eighths are
     NEED_COUNTING // without it an allocation is dropped

@@ -60,8 +60,8 @@ INLINE struct held take(struct thread *thread, uint64_t key)
     return held_in_trie(block);
 }
 
-static __attribute__((noinline)) bool record_without_lane(struct thread *thread, uint64_t key, uint64_t size,
-                                                          uint32_t site, struct weight weight)
+static __attribute__((noinline)) bool record_unbuffered(struct thread *thread, uint64_t key, uint64_t size,
+                                                        uint32_t site, struct weight weight)
 {
     uint32_t now = os_ticks_for(thread);
     uint64_t cut = tally_open(NULL);
@@ -75,24 +75,24 @@ static __attribute__((noinline)) bool record_without_lane(struct thread *thread,
     return stored;
 }
 
-INLINE bool record_in_lane(struct thread *thread, uint64_t key, uint64_t size, uint32_t site,
-                           struct weight weight)
+INLINE bool record_buffered(struct thread *thread, uint64_t key, uint64_t size, uint32_t site,
+                            struct weight weight)
 {
     uint32_t now = os_ticks_for(thread);
-    uint64_t cut = tally_begin(thread->lane);
+    uint64_t cut = tally_begin(thread->thread_buffer);
     bool stored =
         enter_in_trie(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
     if (likely(stored))
-        tally_alloc(thread, tally_of(thread->lane, cut, site), weight);
-    tally_end(thread->lane);
+        tally_alloc(thread, tally_of(thread->thread_buffer, cut, site), weight);
+    tally_end(thread->thread_buffer);
     return stored;
 }
 
 INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t site, struct weight weight)
 {
     bool stored = likely(site_checked(site)) &&
-                  (likely(thread->lane) ? record_in_lane(thread, key, size, site, weight)
-                                        : record_without_lane(thread, key, size, site, weight));
+                  (likely(thread->thread_buffer) ? record_buffered(thread, key, size, site, weight)
+                                                 : record_unbuffered(thread, key, size, site, weight));
     if (unlikely(!stored))
         region_drop();
     thread->last_block = key;
@@ -134,8 +134,8 @@ static __attribute__((noinline)) struct weight weight_of_sample(struct held bloc
 
 // Nothing marks a thread that has no record as busy, so it must not leave our code, not even to read the
 // clock.
-static __attribute__((noinline)) void settle_without_lane(struct thread *thread, uint64_t key,
-                                                          struct held block, struct weight weight)
+static __attribute__((noinline)) void settle_unbuffered(struct thread *thread, uint64_t key,
+                                                        struct held block, struct weight weight)
 {
     uint32_t now = thread ? os_ticks_for(thread) : block.born;
     uint64_t cut = tally_open(NULL);
@@ -155,20 +155,20 @@ INLINE void settle(struct thread *thread, uint64_t key, struct held block)
     struct weight weight = {.blocks = 1, .bytes = block.size};
     if (is_sampled(site))
         weight = weight_of_sample(block);
-    if (unlikely(!thread || !thread->lane)) {
-        settle_without_lane(thread, key, block, weight);
+    if (unlikely(!thread || !thread->thread_buffer)) {
+        settle_unbuffered(thread, key, block, weight);
         return;
     }
     uint32_t now = os_ticks_for(thread);
-    struct lane *lane = thread->lane;
-    uint64_t cut = tally_begin(lane);
+    struct thread_buffer *buffer = thread->thread_buffer;
+    uint64_t cut = tally_begin(buffer);
     if (likely(block.born >= CUT_FLOOR(cut))) {
-        tally_add_free(tally_of(lane, cut, site), weight, tally_life(site, block.born, now),
+        tally_add_free(tally_of(buffer, cut, site), weight, tally_life(site, block.born, now),
                        key == thread->last_block);
         if (unlikely((thread->unreported_bytes -= (int64_t)weight.bytes) < -PEAK_STEP))
             tally_report_peak(thread);
     }
-    tally_end(lane);
+    tally_end(buffer);
 }
 
 void count_free(struct thread *thread, uint64_t key)

@@ -48,14 +48,15 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
 {
     uint32_t site = site_of(thread, caller, SITE_MALLOC);
     uint64_t *place;
-    if (unlikely(!shadow_find(key, &place) || size > SHADOW_SIZE_MAX || !site_checked(site) || !thread->lane))
+    if (unlikely(!shadow_find(key, &place) || size > SHADOW_SIZE_MAX || !site_checked(site) ||
+                 !thread->thread_buffer))
         return count_in_trie(thread, key, size, site);
     uint32_t now = os_ticks_for(thread);
-    struct lane *lane = thread->lane;
-    uint64_t cut = tally_begin(lane);
+    struct thread_buffer *buffer = thread->thread_buffer;
+    uint64_t cut = tally_begin(buffer);
     STORE(*place, shadow_word((struct held){.size = size, .site = site, .born = tally_birth(cut, now)}));
-    tally_alloc(thread, tally_of(lane, cut, site), (struct weight){.blocks = 1, .bytes = size});
-    tally_end(lane);
+    tally_alloc(thread, tally_of(buffer, cut, site), (struct weight){.blocks = 1, .bytes = size});
+    tally_end(buffer);
     thread->last_block = key;
     return true;
 }
@@ -65,13 +66,13 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
 INLINE bool count_free_at_once(struct thread *thread, uint64_t key, uint64_t size_max)
 {
     uint64_t *place;
-    if (unlikely(!shadow_find(key, &place) || !os_ticks_hold(thread) || !thread->lane))
+    if (unlikely(!shadow_find(key, &place) || !os_ticks_hold(thread) || !thread->thread_buffer))
         return false;
     shadow_prefetch_around(place);
     struct held block = held_in_shadow(LOAD(*place));
-    struct lane *lane = thread->lane;
-    uint64_t cut = tally_begin(lane);
-    struct tally *tally = tally_place(lane, cut, block.site);
+    struct thread_buffer *buffer = thread->thread_buffer;
+    uint64_t cut = tally_begin(buffer);
+    struct tally *tally = tally_place(buffer, cut, block.site);
     bool usual = likely(block.size - 1 < size_max) && likely(tally->site == block.site) &&
                  likely(block.born >= CUT_FLOOR(cut)) &&
                  likely(tally_has_seen(block.site, block.born, thread->now)) &&
@@ -82,6 +83,6 @@ INLINE bool count_free_at_once(struct thread *thread, uint64_t key, uint64_t siz
                        tally_age(block.born, thread->now), key == thread->last_block);
         thread->unreported_bytes -= (int64_t)block.size;
     }
-    tally_end(lane);
+    tally_end(buffer);
     return usual;
 }

@@ -7,11 +7,11 @@
 #include <asm/mman.h>
 #include <asm/unistd.h>
 
-static uint32_t take_seat(struct family *family, int32_t pid)
+static uint32_t take_child_slot(struct family *family, int32_t pid)
 {
-    for (uint32_t seat = 1; seat < FAMILY_SEATS; seat++)
-        if (!LOAD(family->pids[seat]) && SWAP_IF(family->pids[seat], 0, pid))
-            return seat;
+    for (uint32_t slot = 1; slot < FAMILY_SLOTS; slot++)
+        if (!LOAD(family->pids[slot]) && SWAP_IF(family->pids[slot], 0, pid))
+            return slot;
     return 0;
 }
 
@@ -27,15 +27,15 @@ bool fork_settle(void)
     }
     struct region_control inherited = REGION->control;
     int32_t pid = (int32_t)os_call(__NR_getpid, 0, 0, 0, 0, 0, 0);
-    uint32_t seat = budget_admit_child() ? take_seat(family, pid) : 0;
+    uint32_t slot = budget_admit_child() ? take_child_slot(family, pid) : 0;
     // This call moves a shared mapping to another part of its file, and needs no descriptor.
     // Without MAP_NONBLOCK it would fault in every page.
-    long page = (long)((sizeof *family + seat * LAYOUT.size) >> 12);
-    if (!seat ||
+    long page = (long)((sizeof *family + slot * LAYOUT.size) >> 12);
+    if (!slot ||
         os_call(__NR_remap_file_pages, (long)REGION, (long)LAYOUT.size, 0, page, MAP_NONBLOCK, 0) != 0) {
-        if (seat)
-            STORE(family->pids[seat], 0);
-        ADD(family->unseated, 1);
+        if (slot)
+            STORE(family->pids[slot], 0);
+        ADD(family->without_slot, 1);
         ADD(REGION->usage.uncounted_children, 1);
         return false;
     }

@@ -115,8 +115,8 @@ struct agent_module {
 };
 
 struct agent_script {
-    uint64_t next, describe, glance; // the reader's functions; 0 if there is none
-    uint64_t is_running;             // the interpreter's own `int (void)`, or 0
+    uint64_t next, describe, top_frame_key; // the reader's functions; 0 if there is none
+    uint64_t is_running;                    // the interpreter's own `int (void)`, or 0
     uint64_t loader_start, loader_bytes;
 };
 
@@ -153,9 +153,10 @@ struct agent_settings {
     uint64_t heap_end;               // the break
     uint32_t permits;
     uint32_t has_fsgsbase;
-    uint32_t counting;        // what `state.counting` is while it is on
-    uint32_t generation;      // rises when a cached unwind rule may be wrong
-    uint32_t memo_generation; // rises with that, and when a remembered stack may no longer be there to read
+    uint32_t counting;   // what `state.counting` is while it is on
+    uint32_t generation; // rises when a cached unwind rule may be wrong
+    uint32_t
+        stack_cache_generation; // rises with that, and when a remembered stack may no longer be there to read
     uint32_t module_count, wrapper_count;
     struct agent_script script;
 };
@@ -176,9 +177,9 @@ struct thread {
     int64_t until_sample;
     uint64_t sample_bytes; // what `until_sample` was drawn for
     uint64_t last_block;
-    int64_t unreported_bytes;    // not yet in `region.peak`
-    struct lane *lane;           // or NULL
-    const struct hook *unmarked; // the last through which it passed with no mark
+    int64_t unreported_bytes;            // not yet in `region.peak`
+    struct thread_buffer *thread_buffer; // or NULL
+    const struct hook *unmarked;         // the last through which it passed with no mark
     uint64_t random;
     // The slot of the block that it freed last, which it keeps for the next one: 0, or its index plus 1.
     uint64_t spare_slot, spare_span;
@@ -202,8 +203,8 @@ struct cached_rule {
 
 struct agent_state {
     uint32_t counting; // the switch
-    uint32_t settled;  // 0 in a child that has not yet looked for a seat
-    uint32_t thread_count, released_threads, lane_count;
+    uint32_t settled;  // 0 in a child that has not yet looked for a slot
+    uint32_t thread_count, released_threads, thread_buffer_count;
     uint32_t lock, range_serial;
     uint32_t has_sampled;
     struct thread_slot thread_slots[1 << THREAD_SLOT_BITS] __attribute__((aligned(64)));

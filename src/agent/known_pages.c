@@ -52,7 +52,7 @@ bool pages_remove(uint64_t start, uint64_t end)
     if (!(loss & LOST_USED))
         return false;
     forget(loss & LOST_MORE ? 0 : start, loss & LOST_MORE ? ADDRESS_LIMIT : end);
-    ADD(config.settings.memo_generation, 1);
+    ADD(config.settings.stack_cache_generation, 1);
     return true;
 }
 

@@ -65,20 +65,20 @@ static bool erase(uint32_t index, uint32_t count)
     return true;
 }
 
-static void count_unmapped(struct lane *lane, struct range range, uint64_t bytes, bool last)
+static void count_unmapped(struct thread_buffer *buffer, struct range range, uint64_t bytes, bool last)
 {
-    uint64_t cut = tally_open(lane);
+    uint64_t cut = tally_open(buffer);
     if (range.born >= CUT_FLOOR(cut))
         tally_add(
-            lane, cut, range.site,
+            buffer, cut, range.site,
             &(struct counters){.freed_bytes = bytes,
                                .frees = last,
                                .life_ticks = last ? tally_life(range.site, range.born, os_ticks()) : 0});
-    tally_close(lane, cut);
+    tally_close(buffer, cut);
 }
 
 // Cuts [start, end) out of every range, with the lock held.
-static void cut_out(struct lane *lane, uint64_t start, uint64_t end)
+static void cut_out(struct thread_buffer *buffer, uint64_t start, uint64_t end)
 {
     for (uint32_t rounds = range_count(); rounds > 0; rounds--) {
         uint32_t count = range_count(), index = first_below(end);
@@ -100,7 +100,7 @@ static void cut_out(struct lane *lane, uint64_t start, uint64_t end)
         } else {
             last = erase(index, count);
         }
-        count_unmapped(lane, old, bytes, last);
+        count_unmapped(buffer, old, bytes, last);
     }
 }
 
@@ -109,9 +109,9 @@ static uint64_t whole_pages(uint64_t size)
     return (size + 4095) & ~4095ULL;
 }
 
-static void add(struct lane *lane, uint64_t start, uint64_t size, uint32_t site)
+static void add(struct thread_buffer *buffer, uint64_t start, uint64_t size, uint32_t site)
 {
-    uint64_t cut = tally_open(lane);
+    uint64_t cut = tally_open(buffer);
     struct range range = {.start = start,
                           .end = start + size,
                           .site = site,
@@ -120,8 +120,8 @@ static void add(struct lane *lane, uint64_t start, uint64_t size, uint32_t site)
     if (!site)
         region_drop();
     else if (insert(range))
-        tally_add(lane, cut, site, &(struct counters){.allocs = 1, .alloc_bytes = size});
-    tally_close(lane, cut);
+        tally_add(buffer, cut, site, &(struct counters){.allocs = 1, .alloc_bytes = size});
+    tally_close(buffer, cut);
 }
 
 // mremap may fail, so its range stays until we know. But once it has moved, another thread may map the
@@ -154,7 +154,7 @@ bool mappings_before(struct call *call)
         return false;
     call->notes.serial = call->hook->call == CALL_MREMAP ? serial_at(start) : 0;
     if (call->hook->call == CALL_MUNMAP)
-        cut_out(call->notes.thread->lane, start, start + size);
+        cut_out(call->notes.thread->thread_buffer, start, start + size);
     os_unlock();
     return call->hook->call == CALL_MREMAP;
 }
@@ -162,7 +162,7 @@ bool mappings_before(struct call *call)
 void mappings_after(const struct call *call)
 {
     const uint64_t *args = call->notes.args;
-    struct lane *lane = call->notes.thread->lane;
+    struct thread_buffer *buffer = call->notes.thread->thread_buffer;
     bool moved = call->hook->call == CALL_MREMAP;
     bool counts = moved ? call->notes.serial != 0 : (args[3] & MAP_ANONYMOUS) && (int)args[2] != PROT_NONE;
     if (call->result == (uint64_t)-1 || (!counts && !range_count()))
@@ -173,9 +173,9 @@ void mappings_after(const struct call *call)
     if (!os_lock())
         return;
     if (moved && counts && !(args[3] & MREMAP_DONTUNMAP) && serial_at(args[0]) == call->notes.serial)
-        cut_out(lane, args[0], args[0] + whole_pages(args[1]));
-    cut_out(lane, call->result, call->result + size);
+        cut_out(buffer, args[0], args[0] + whole_pages(args[1]));
+    cut_out(buffer, call->result, call->result + size);
     if (counts)
-        add(lane, call->result, size, site);
+        add(buffer, call->result, size, site);
     os_unlock();
 }

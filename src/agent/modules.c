@@ -89,7 +89,7 @@ static void note_segments(const struct link_map *link)
 static void raise_generation(void)
 {
     ADD(config.settings.generation, 1);
-    ADD(config.settings.memo_generation, 1);
+    ADD(config.settings.stack_cache_generation, 1);
 }
 
 // A library is linked at 0, so its headers lie at its bias. Any other is left unknown.

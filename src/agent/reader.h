@@ -63,9 +63,9 @@ void script_describe(const struct script_walk *walk, struct script_name *name);
 
 // A short cut, for when only the innermost line is wanted: a key for the line of the frame that script_next()
 // would give first. Equal keys must mean equal lines. It may always give 0, and then the frames are walked.
-uint64_t script_glance(const void *facts, const uint64_t *known_pages);
+uint64_t script_top_frame_key(const void *facts, const uint64_t *known_pages);
 
 // A reader's code begins with this: offsets from its start.
 struct reader_exports {
-    uint32_t next, describe, glance;
+    uint32_t next, describe, top_frame_key;
 };

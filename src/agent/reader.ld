@@ -2,7 +2,7 @@
 SECTIONS
 {
     . = 0;
-    .text : { LONG(script_next) LONG(script_describe) LONG(script_glance) *(.text .text.* .rodata .rodata.*) }
+    .text : { LONG(script_next) LONG(script_describe) LONG(script_top_frame_key) *(.text .text.* .rodata .rodata.*) }
     ASSERT(. <= 0x2000, "a reader has outgrown its place")
     .data : { *(.data .data.* .bss .bss.* .got) }
     ASSERT(SIZEOF(.data) == 0, "a reader has no variables")

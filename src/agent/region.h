@@ -95,32 +95,32 @@ struct tally {
 };
 
 // A stack that was unwound before: if these stack slots still hold these values, it is the same site.
-#define MEMO_CHECKS 39
-struct memo {
+#define CACHED_STACK_CHECKS 39
+struct cached_stack {
     uint64_t sp, ip, bp; // bp is 0 unless the stack depends on it
     uint32_t stamp, site, count;
-    uint32_t offsets[MEMO_CHECKS];
-    uint64_t values[MEMO_CHECKS];
+    uint32_t offsets[CACHED_STACK_CHECKS];
+    uint64_t values[CACHED_STACK_CHECKS];
     uint64_t reach; // the end of the last slot
 };
 
 struct recent {
-    uint64_t hash; // of a memo
+    uint64_t hash; // of a cached stack
     uint64_t site;
 };
 
-#define LANE_TALLIES 256
-#define LANE_MEMO_BITS 7
-#define LANE_RECENT_BITS 10
+#define THREAD_BUFFER_TALLIES 256
+#define STACK_CACHE_BITS 7
+#define RECENT_STACK_BITS 10
 
-// What one thread owns. A later thread takes over the lane of one that has ended. Where memory is short a
-// thread has none, and counts more slowly.
-struct lane {
+// What one thread owns. A later thread takes over the thread buffer of one that has ended. Where memory is
+// short a thread has none, and counts more slowly.
+struct thread_buffer {
     uint32_t changes; // rises before and after it changes a bank, so it is odd meanwhile
     uint64_t frames[2 * REGION_DEPTH_MAX] __attribute__((aligned(64)));
-    struct tally tallies[2][LANE_TALLIES];
-    struct memo memos[1 << LANE_MEMO_BITS];
-    struct recent recents[1 << LANE_RECENT_BITS];
+    struct tally tallies[2][THREAD_BUFFER_TALLIES];
+    struct cached_stack cached_stacks[1 << STACK_CACHE_BITS];
+    struct recent recents[1 << RECENT_STACK_BITS];
 } __attribute__((aligned(4096)));
 
 // ---- Live blocks
@@ -321,9 +321,11 @@ struct region_usage {
     uint64_t thin_bytes;  // of the reserve: how much may be used before it thins itself again
     uint64_t dropped;
     uint32_t shortages;
-    uint32_t laneless_changes, laneless_adding[2]; // how many threads with no lane are adding to each bank
-    uint32_t epochs;                               // ever logged
-    uint32_t modules, sites, frames, nodes, shadows, lanes, ranges; // how many of each were handed out
+    uint32_t unbuffered_changes,
+        unbuffered_adding[2]; // how many threads with no thread buffer are adding to each bank
+    uint32_t epochs;          // ever logged
+    uint32_t modules, sites, frames, nodes, shadows, thread_buffers,
+        ranges; // how many of each were handed out
     uint32_t range_pages;
     uint32_t spares_taken;
     uint32_t uncounted_children; // ever
@@ -352,9 +354,10 @@ struct region {
 // Site 0 and shadow 0 are never handed out. Node i holds blocks [i * NODE_SLOTS, (i + 1) * NODE_SLOTS).
 struct region_layout {
     uint64_t sites, longest, frames, nodes, blocks, shadows,
-        lanes; // `longest`: a uint32_t of ticks for each site
+        thread_buffers; // `longest`: a uint32_t of ticks for each site
     uint64_t chains, modules, ranges;
-    uint32_t site_count, frame_count, node_count, shadow_count, lane_count, module_count, range_count;
+    uint32_t site_count, frame_count, node_count, shadow_count, thread_buffer_count, module_count,
+        range_count;
     uint32_t root_count, chain_count; // powers of two
     uint32_t for_family;
     uint64_t size;
@@ -363,8 +366,8 @@ struct region_layout {
 };
 
 _Static_assert(sizeof(struct region_module) == 512 && sizeof(struct site) == 128 &&
-                   sizeof(struct tally) == 64 && sizeof(struct memo) == 512 && sizeof(struct node) == 64 &&
-                   sizeof(struct block) == 16 && sizeof(struct range) == 32,
+                   sizeof(struct tally) == 64 && sizeof(struct cached_stack) == 512 &&
+                   sizeof(struct node) == 64 && sizeof(struct block) == 16 && sizeof(struct range) == 32,
                "raise REGION_VERSION");
 
 // The nodes before this one are roots.
@@ -376,12 +379,12 @@ static inline uint32_t layout_first_node(const struct region_layout *layout)
 // ---- The family
 
 // Under --follow-forks one memfd holds this table and then a region for each process. A child takes a
-// free seat and maps that seat's region over its parent's; the inspector frees the seat when it ends.
-#define FAMILY_SEATS 4096
+// free slot and maps that slot's region over its parent's; the inspector frees the slot when it ends.
+#define FAMILY_SLOTS 4096
 
 struct family {
     struct budget budget;
-    uint32_t unseated;          // children that found no seat or no memory, or could not map it
+    uint32_t without_slot;      // children that found no slot or no memory, or could not map it
     uint32_t confined;          // children whose seccomp filter forbids that
-    int32_t pids[FAMILY_SEATS]; // in each process's own namespace; 0 is free. Seat 0 is the first process
+    int32_t pids[FAMILY_SLOTS]; // in each process's own namespace; 0 is free. Slot 0 is the first process
 } __attribute__((aligned(4096)));

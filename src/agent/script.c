@@ -61,9 +61,9 @@ static __attribute__((noinline)) uint32_t stack_site(struct script_walk *walk, s
     return 0;
 }
 
-static __attribute__((noinline)) uint32_t stack_site_without_lane(struct script_walk *walk,
-                                                                  struct thread *thread, struct caller caller,
-                                                                  enum site_kind kind, uint32_t depth)
+static __attribute__((noinline)) uint32_t stack_site_unbuffered(struct script_walk *walk,
+                                                                struct thread *thread, struct caller caller,
+                                                                enum site_kind kind, uint32_t depth)
 {
     uint64_t frames[REGION_DEPTH_MAX + 1];
     return stack_site(walk, thread, caller, kind, depth, frames);
@@ -85,7 +85,7 @@ INLINE void log_collections(struct thread *thread, uint32_t count)
     STORE(REGION->usage.epochs, logged + 1);
 }
 
-uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site_kind kind, uint64_t glanced)
+uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site_kind kind, uint64_t top_key)
 {
     uint32_t depth = LOAD(REGION->control.depth);
     struct script_walk walk;
@@ -100,9 +100,10 @@ uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site
     if (walk.collections != UINT64_MAX)
         log_collections(thread, (uint32_t)walk.collections);
     if (depth)
-        return likely(thread->lane) ? stack_site(&walk, thread, caller, kind, depth, thread->lane->frames)
-                                    : stack_site_without_lane(&walk, thread, caller, kind, depth);
+        return likely(thread->thread_buffer)
+                   ? stack_site(&walk, thread, caller, kind, depth, thread->thread_buffer->frames)
+                   : stack_site_unbuffered(&walk, thread, caller, kind, depth);
     uint64_t key = mix(~walk.key - kind);
     uint32_t site = script_recall(key) ?: remember(key, line_site(&walk, kind));
-    return glanced ? remember(glanced, site) : site;
+    return top_key ? remember(top_key, site) : site;
 }

@@ -26,14 +26,14 @@ INLINE bool script_avoids(struct caller caller)
     return *(const uint64_t *)(caller.sp - 8) - SCRIPT.loader_start < SCRIPT.loader_bytes;
 }
 
-// By walking the frames. The site of a line alone is cached under `glanced`, unless that is 0.
-uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site_kind kind, uint64_t glanced);
+// By walking the frames. The site of a line alone is cached under `top_key`, unless that is 0.
+uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site_kind kind, uint64_t top_key);
 
 INLINE uint32_t script_site(struct thread *thread, struct caller caller, enum site_kind kind)
 {
     uint64_t key = 0;
     if (likely(kind == SITE_MALLOC && !LOAD(REGION->control.depth) && !script_avoids(caller)))
-        key = ((typeof(script_glance) *)SCRIPT.glance)(config.script_facts, state.known_pages);
+        key = ((typeof(script_top_frame_key) *)SCRIPT.top_frame_key)(config.script_facts, state.known_pages);
     uint32_t site = likely(key) ? script_recall(key) : 0;
     return likely(site) ? site : script_walk_site(thread, caller, kind, key);
 }

@@ -24,34 +24,34 @@ struct counters *tally_reassign(struct tally *tally, uint32_t site, unsigned ban
     return &tally->counters;
 }
 
-uint64_t tally_open(struct lane *lane)
+uint64_t tally_open(struct thread_buffer *buffer)
 {
-    while (!lane) {
+    while (!buffer) {
         uint64_t cut = LOAD(REGION->control.cut);
-        __sync_fetch_and_add(&REGION->usage.laneless_adding[CUT_BANK(cut)], 1);
+        __sync_fetch_and_add(&REGION->usage.unbuffered_adding[CUT_BANK(cut)], 1);
         if (LOAD(REGION->control.cut) == cut)
             return cut;
         tally_close(NULL, cut);
     }
-    return tally_begin(lane);
+    return tally_begin(buffer);
 }
 
-void tally_add(struct lane *lane, uint64_t cut, uint32_t site, const struct counters *counters)
+void tally_add(struct thread_buffer *buffer, uint64_t cut, uint32_t site, const struct counters *counters)
 {
-    if (lane)
-        counters_add(tally_of(lane, cut, site), counters);
+    if (buffer)
+        counters_add(tally_of(buffer, cut, site), counters);
     else
         tally_spill(site, CUT_BANK(cut), counters);
 }
 
-void tally_close(struct lane *lane, uint64_t cut)
+void tally_close(struct thread_buffer *buffer, uint64_t cut)
 {
-    if (lane) {
-        tally_end(lane);
+    if (buffer) {
+        tally_end(buffer);
         return;
     }
-    ADD(REGION->usage.laneless_changes, 1);
-    __sync_fetch_and_sub(&REGION->usage.laneless_adding[CUT_BANK(cut)], 1);
+    ADD(REGION->usage.unbuffered_changes, 1);
+    __sync_fetch_and_sub(&REGION->usage.unbuffered_adding[CUT_BANK(cut)], 1);
 }
 
 void tally_report_peak(struct thread *thread)

@@ -1,4 +1,4 @@
-// Adding to a site's counters. A thread adds to its own lane, and touches the site itself only when
+// Adding to a site's counters. A thread adds to its own thread buffer, and touches the site itself only when
 // another site needs the place.
 #pragma once
 
@@ -6,36 +6,36 @@
 #include "agent/poisson.h"
 #include "agent/sites.h"
 
-// The slow way, for any thread; `lane` may be NULL. Between the two calls it adds to the bank that the result
-// names, with tally_add().
-uint64_t tally_open(struct lane *lane);
-void tally_add(struct lane *lane, uint64_t cut, uint32_t site, const struct counters *counters);
-void tally_close(struct lane *lane, uint64_t cut);
+// The slow way, for any thread; `thread_buffer` may be NULL. Between the two calls it adds to the bank that
+// the result names, with tally_add().
+uint64_t tally_open(struct thread_buffer *buffer);
+void tally_add(struct thread_buffer *buffer, uint64_t cut, uint32_t site, const struct counters *counters);
+void tally_close(struct thread_buffer *buffer, uint64_t cut);
 struct counters *tally_reassign(struct tally *tally, uint32_t site, unsigned bank);
 void tally_report_peak(struct thread *thread);
 
 // Between these two calls the thread adds to the bank that the result names.
-INLINE uint64_t tally_begin(struct lane *lane)
+INLINE uint64_t tally_begin(struct thread_buffer *buffer)
 {
-    STORE(lane->changes, lane->changes | 1);
+    STORE(buffer->changes, buffer->changes | 1);
     BARRIER();
     return LOAD(REGION->control.cut);
 }
 
-INLINE void tally_end(struct lane *lane)
+INLINE void tally_end(struct thread_buffer *buffer)
 {
-    STORE(lane->changes, lane->changes + 1);
+    STORE(buffer->changes, buffer->changes + 1);
 }
 
 // It may hold another site.
-INLINE struct tally *tally_place(struct lane *lane, uint64_t cut, uint32_t site)
+INLINE struct tally *tally_place(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
 {
-    return &lane->tallies[0][0] + (CUT_BANK(cut) * LANE_TALLIES + site % LANE_TALLIES);
+    return &buffer->tallies[0][0] + (CUT_BANK(cut) * THREAD_BUFFER_TALLIES + site % THREAD_BUFFER_TALLIES);
 }
 
-INLINE struct counters *tally_of(struct lane *lane, uint64_t cut, uint32_t site)
+INLINE struct counters *tally_of(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
 {
-    struct tally *tally = tally_place(lane, cut, site);
+    struct tally *tally = tally_place(buffer, cut, site);
     return likely(tally->site == site) ? &tally->counters : tally_reassign(tally, site, CUT_BANK(cut));
 }
 

@@ -52,15 +52,16 @@ static struct thread *take_over(uint64_t pointer)
     return NULL;
 }
 
-// The private count decides, so that a scribbled region cannot give two threads one lane.
-static struct lane *claim_lane(void)
+// The private count decides, so that a scribbled region cannot give two threads one thread buffer.
+static struct thread_buffer *claim_thread_buffer(void)
 {
-    uint32_t lane = region_claim(&state.lane_count, 0, 1, LAYOUT.lane_count, sizeof(struct lane), NEED_SPEED);
-    if (lane == UINT32_MAX)
+    uint32_t buffer = region_claim(&state.thread_buffer_count, 0, 1, LAYOUT.thread_buffer_count,
+                                   sizeof(struct thread_buffer), NEED_SPEED);
+    if (buffer == UINT32_MAX)
         return NULL;
-    for (uint32_t seen; (seen = LOAD(REGION->usage.lanes)) <= lane;)
-        SWAP_IF(REGION->usage.lanes, seen, lane + 1);
-    return &REGION_ARRAY(struct lane, lanes)[lane];
+    for (uint32_t seen; (seen = LOAD(REGION->usage.thread_buffers)) <= buffer;)
+        SWAP_IF(REGION->usage.thread_buffers, seen, buffer + 1);
+    return &REGION_ARRAY(struct thread_buffer, thread_buffers)[buffer];
 }
 
 static struct thread *create(uint64_t pointer)
@@ -70,7 +71,7 @@ static struct thread *create(uint64_t pointer)
     if (index == UINT32_MAX)
         return NULL;
     struct thread *thread = &state.threads[index];
-    thread->lane = claim_lane();
+    thread->thread_buffer = claim_thread_buffer();
     thread->random = mix(config.settings.seed + index);
     STORE(thread->pointer, pointer);
     return thread;

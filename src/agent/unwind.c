@@ -27,9 +27,9 @@ struct walk {
     uint64_t bp_slot; // where `bp` is still to be read from; 0 if it is in `bp`
     uint64_t page;    // known to be readable
     uint64_t first_sp;
-    struct memo *memo;
+    struct cached_stack *cached_stack;
     bool cut;        // at memory that we do not know
-    uint32_t checks; // above MEMO_CHECKS if this stack cannot be remembered
+    uint32_t checks; // above CACHED_STACK_CHECKS if this stack cannot be remembered
 };
 
 #define BP_SLOT_LOST 1
@@ -83,7 +83,7 @@ INLINE union rule rule_for(uint64_t ip, uint64_t generation)
     return rule;
 }
 
-// Reads a stack slot that the result depends on, and notes it in the memo.
+// Reads a stack slot that the result depends on, and notes it in the cached stack.
 INLINE bool read_slot(struct walk *walk, uint64_t address, uint64_t *value)
 {
     if (unlikely((address & ~4088ULL) != walk->page)) {
@@ -93,11 +93,11 @@ INLINE bool read_slot(struct walk *walk, uint64_t address, uint64_t *value)
     }
     *value = *(const volatile uint64_t *)address;
     uint64_t offset = address - walk->first_sp;
-    if (likely(walk->checks < MEMO_CHECKS && offset <= UINT32_MAX)) {
-        walk->memo->offsets[walk->checks] = (uint32_t)offset;
-        walk->memo->values[walk->checks++] = *value;
+    if (likely(walk->checks < CACHED_STACK_CHECKS && offset <= UINT32_MAX)) {
+        walk->cached_stack->offsets[walk->checks] = (uint32_t)offset;
+        walk->cached_stack->values[walk->checks++] = *value;
     } else {
-        walk->checks = MEMO_CHECKS + 1;
+        walk->checks = CACHED_STACK_CHECKS + 1;
     }
     return true;
 }
@@ -109,15 +109,15 @@ INLINE bool need_bp(struct walk *walk)
     walk->bp_slot = 0;
     if (slot)
         return read_slot(walk, slot, &walk->bp);
-    if (!walk->memo->bp)
-        walk->memo->bp = walk->bp;
+    if (!walk->cached_stack->bp)
+        walk->cached_stack->bp = walk->bp;
     return walk->bp != 0;
 }
 
 INLINE bool step_signal(struct walk *walk)
 {
     uint64_t context = walk->sp;
-    walk->checks = MEMO_CHECKS + 1;
+    walk->checks = CACHED_STACK_CHECKS + 1;
     walk->bp_slot = context + CONTEXT_BP;
     if (!read_slot(walk, context + CONTEXT_IP, &walk->ip) ||
         !read_slot(walk, context + CONTEXT_SP, &walk->sp))
@@ -155,18 +155,18 @@ INLINE uint64_t hash_frame(uint64_t hash, uint64_t frame)
 
 // Stacks that differ often keep their return addresses in the same slots. If what is in those slots now
 // hashes like a stack that was unwound before, it is that stack, and no rule is needed.
-INLINE struct recent *recent_for(struct lane *lane, struct memo *memo, uint32_t count, uint64_t sp,
-                                 uint64_t reread_bytes, uint64_t *hash)
+INLINE struct recent *recent_for(struct thread_buffer *buffer, struct cached_stack *cached, uint32_t count,
+                                 uint64_t sp, uint64_t reread_bytes, uint64_t *hash)
 {
-    uint64_t sum = mix(sp ^ (uint64_t)memo->stamp << 32) + memo->ip * GOLDEN + mix(memo->bp);
+    uint64_t sum = mix(sp ^ (uint64_t)cached->stamp << 32) + cached->ip * GOLDEN + mix(cached->bp);
     for (uint64_t i = 0; i < count; i++) {
-        uint64_t offset = LOAD(memo->offsets[i]);
+        uint64_t offset = LOAD(cached->offsets[i]);
         if (offset + 8 <= reread_bytes)
-            memo->values[i] = *(const volatile uint64_t *)(sp + offset);
-        sum += memo->values[i] * (mix(offset ^ GOLDEN) | 1);
+            cached->values[i] = *(const volatile uint64_t *)(sp + offset);
+        sum += cached->values[i] * (mix(offset ^ GOLDEN) | 1);
     }
     *hash = sum;
-    return &lane->recents[sum >> (64 - LANE_RECENT_BITS)];
+    return &buffer->recents[sum >> (64 - RECENT_STACK_BITS)];
 }
 
 INLINE bool can_reread(uint64_t sp, uint64_t reach)
@@ -177,21 +177,23 @@ INLINE bool can_reread(uint64_t sp, uint64_t reach)
     return true;
 }
 
-uint32_t unwind_changed(struct thread *thread, struct memo *memo, struct caller caller, uint32_t stamp)
+uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, struct caller caller,
+                        uint32_t stamp)
 {
-    uint32_t count = memo->count;
-    // Read once: threads that share a thread pointer share the memo.
-    uint64_t hash = 0, reach = LOAD(memo->reach);
-    if (count <= MEMO_CHECKS && reach <= REREAD_BYTES_MAX && can_reread(caller.sp, reach)) {
-        const struct recent *recent = recent_for(thread->lane, memo, count, caller.sp, reach, &hash);
+    uint32_t count = cached->count;
+    // Read once: threads that share a thread pointer share the cached stack.
+    uint64_t hash = 0, reach = LOAD(cached->reach);
+    if (count <= CACHED_STACK_CHECKS && reach <= REREAD_BYTES_MAX && can_reread(caller.sp, reach)) {
+        const struct recent *recent =
+            recent_for(thread->thread_buffer, cached, count, caller.sp, reach, &hash);
         if (likely(recent->hash == hash))
-            return memo->site = recent->site;
+            return cached->site = recent->site;
     }
-    return unwind_afresh(thread->lane, memo, caller, stamp);
+    return unwind_afresh(thread->thread_buffer, cached, caller, stamp);
 }
 
-// `memo` gets the slots that the result depends on, and `*checks` their number.
-static uint32_t unwind(uint64_t *frames, struct memo *memo, uint32_t *checks, struct caller caller,
+// `cached_stack` gets the slots that the result depends on, and `*checks` their number.
+static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *checks, struct caller caller,
                        uint32_t stamp)
 {
     uint64_t first_ip = *(const uint64_t *)(caller.sp - 8), hash = STAMP_KIND(stamp) + 1;
@@ -201,10 +203,10 @@ static uint32_t unwind(uint64_t *frames, struct memo *memo, uint32_t *checks, st
                         .bp = caller.bp,
                         .page = (caller.sp - 8) & ~4095ULL,
                         .first_sp = caller.sp,
-                        .memo = memo};
+                        .cached_stack = cached};
     uint32_t depth = STAMP_DEPTH(stamp) < REGION_DEPTH_MAX ? STAMP_DEPTH(stamp) : REGION_DEPTH_MAX, count = 0;
 
-    memo->sp = memo->bp = 0;
+    cached->sp = cached->bp = 0;
     if (unlikely(caller.sp < config.settings.stack_low))
         pages_note_stack(caller.sp);
     // Whatever the depth, go on to the first frame that is no wrapper: it is the location.
@@ -230,27 +232,29 @@ static uint32_t unwind(uint64_t *frames, struct memo *memo, uint32_t *checks, st
     return sites_intern(hash, STAMP_KIND(stamp), frames, count);
 }
 
-uint32_t unwind_without_lane(struct caller caller, uint32_t stamp)
+uint32_t unwind_unbuffered(struct caller caller, uint32_t stamp)
 {
     uint64_t frames[REGION_DEPTH_MAX];
-    struct memo unused;
+    struct cached_stack unused;
     return unwind(frames, &unused, &(uint32_t){0}, caller, stamp);
 }
 
-uint32_t unwind_afresh(struct lane *lane, struct memo *memo, struct caller caller, uint32_t stamp)
+uint32_t unwind_afresh(struct thread_buffer *buffer, struct cached_stack *cached, struct caller caller,
+                       uint32_t stamp)
 {
-    uint32_t checks = 0, site = unwind(lane->frames, memo, &checks, caller, stamp);
-    if (site && checks <= MEMO_CHECKS) {
+    uint32_t checks = 0, site = unwind(buffer->frames, cached, &checks, caller, stamp);
+    if (site && checks <= CACHED_STACK_CHECKS) {
         uint64_t hash = 0;
-        memo->ip = *(const uint64_t *)(caller.sp - 8);
-        memo->stamp = stamp;
-        memo->site = site;
-        memo->count = checks;
-        memo->reach = 0;
+        cached->ip = *(const uint64_t *)(caller.sp - 8);
+        cached->stamp = stamp;
+        cached->site = site;
+        cached->count = checks;
+        cached->reach = 0;
         for (uint32_t i = 0; i < checks; i++)
-            memo->reach = memo->offsets[i] + 8ULL > memo->reach ? memo->offsets[i] + 8ULL : memo->reach;
-        STORE(memo->sp, caller.sp);
-        struct recent *recent = recent_for(lane, memo, checks, caller.sp, 0, &hash);
+            cached->reach =
+                cached->offsets[i] + 8ULL > cached->reach ? cached->offsets[i] + 8ULL : cached->reach;
+        STORE(cached->sp, caller.sp);
+        struct recent *recent = recent_for(buffer, cached, checks, caller.sp, 0, &hash);
         *recent = (struct recent){.hash = hash, .site = site};
     }
     return site;

@@ -1,6 +1,6 @@
 // Allocations of objects, for each type and stack.
 #include "commands/columns.h"
-#include "commands/remarks.h"
+#include "commands/notes.h"
 
 static const struct column columns[] = {
     OBJECT_ALLOCS_COLUMN,
@@ -41,7 +41,7 @@ static bool run(const struct request *request, struct table *table, struct error
         TABLE_ROW(table, NUMBER(row->total_count), NUMBER(row->total_bytes),
                   NUMBER(average_size(row->total_bytes, row->total_count)), REAL(row->avg_age_gcs),
                   TEXT(table_copy_text(table, row->type)), STACK(copy_stack(table, &copies, &row->frames)));
-    table_take_remarks(table, &list->remarks);
+    table_take_notes(table, &list->notes);
     table_note_age(table, list->time_ms);
     return true;
 }

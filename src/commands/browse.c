@@ -39,7 +39,7 @@ static void add_rows(struct table *table, const struct object_list *list)
         for (size_t i = 0; i < table->columns.count; i++)
             table_row(table, table_rows(table) - 1)[i] = cell_of(table, table->columns.items[i], row);
     }
-    table_take_remarks(table, &list->remarks);
+    table_take_notes(table, &list->notes);
     if (list->total > list->rows.count)
         table_note(table, "these are %s of %s", format_count((int64_t)list->rows.count).text,
                    format_count((int64_t)list->total).text);

@@ -6,7 +6,7 @@
 #include "inspect/objects.h"
 #include "inspect/sum.h"
 #include "report/command.h"
-#include "trace/ledger.h"
+#include "trace/counter_reader.h"
 
 bool parse_depth(const char *text, unsigned *depth, struct error *err)
 {
@@ -62,7 +62,7 @@ static bool run_bt(const struct request *request, struct table *table, struct er
     struct snapshot *snapshot = &request->target->snapshot;
     TABLE_ROW(table, NUMBER(depth), NUMBER(snapshot->tracing ? (int64_t)snapshot->depth : previous));
     if (snapshot->tracing)
-        ledger_set_depth(request->target->trace->ledger, snapshot->depth = depth);
+        counter_reader_set_depth(request->target->trace->counter_reader, snapshot->depth = depth);
     return true;
 }
 
@@ -100,7 +100,7 @@ static bool run_sample(const struct request *request, struct table *table, struc
     if (!snapshot->tracing)
         return true;
     snapshot->sample_bytes = (int64_t)bytes;
-    ledger_set_sampling(request->target->trace->ledger, bytes);
+    counter_reader_set_sampling(request->target->trace->counter_reader, bytes);
     return true;
 }
 
@@ -133,9 +133,9 @@ static bool run_reset(const struct request *request, struct table *table, struct
         TABLE_ROW(table, NUMBER(UNKNOWN));
         return true;
     }
-    const struct figures *figures = &request->target->snapshot.figures;
-    TABLE_ROW(table, NUMBER(figures->live_bytes), NUMBER(figures->live_blocks));
-    ledger_reset(request->target->trace->ledger);
+    const struct stats *stats = &request->target->snapshot.stats;
+    TABLE_ROW(table, NUMBER(stats->live_bytes), NUMBER(stats->live_blocks));
+    counter_reader_reset(request->target->trace->counter_reader);
     target_sample(request->target);
     return true;
 }

@@ -61,8 +61,9 @@ static struct stack *name_site(struct target *target, const struct copy_site *si
 {
     struct stack *stack = table_stack(table);
     for (const struct code_address *code = site->frames; code < site->frames + site->depth; code++)
-        namer_append(&target->namer, code->module ? modules_intern(&target->modules, code->module) : NULL,
-                     code->address, &stack->frames);
+        symbolizer_append(&target->symbolizer,
+                          code->module ? modules_intern(&target->modules, code->module) : NULL, code->address,
+                          &stack->frames);
     bool blames_one = false;
     vec_each (frame, &stack->frames)
         blames_one |= !frame->wrapper && !writes_for_caller(frame);
@@ -88,12 +89,12 @@ static int compare_totals(const void *left, const void *right)
     return COMPARE(((const struct cow_total *)right)->bytes, ((const struct cow_total *)left)->bytes);
 }
 
-static bool add_sites(struct target *target, struct cow_figures *figures, struct table *table)
+static bool add_sites(struct target *target, struct cow_stats *stats, struct table *table)
 {
     SCOPED(map_deinit) struct map rows = {0}; // to the row's number plus 1
-    vec_sort(&figures->sites, compare_totals);
-    vec_each (total, &figures->sites) {
-        if (!progress_step("naming stacks", (uint64_t)(total - figures->sites.items), figures->sites.count))
+    vec_sort(&stats->sites, compare_totals);
+    vec_each (total, &stats->sites) {
+        if (!progress_step("naming stacks", (uint64_t)(total - stats->sites.items), stats->sites.count))
             return false;
         struct stack *stack = name_site(target, total->site, table);
         uint64_t key = key_of(stack);
@@ -108,30 +109,30 @@ static bool add_sites(struct target *target, struct cow_figures *figures, struct
     return true;
 }
 
-static void add_unattributed(const struct cow_figures *figures, struct table *table)
+static void add_unattributed(const struct cow_stats *stats, struct table *table)
 {
-    vec_each (item, &figures->unattributed) {
+    vec_each (item, &stats->unattributed) {
         struct stack *stack = table_stack(table);
         stack->location = xasprintf("(unattributed) in %s", item->mapping);
         TABLE_ROW(table, NUMBER(item->bytes), STACK(stack), STACK(stack));
     }
-    if (figures->unattributed.count && !figures->refusal)
+    if (stats->unattributed.count && !stats->refusal)
         table_note(table, "unattributed pages were copied with no fault that we saw: %s",
-                   figures->lost_faults   ? "its sample was lost, or the kernel wrote to them"
-                   : figures->sees_kernel ? "by direct I/O, a debugger or the like"
-                                          : "by a system call such as read, which only sudo would show");
+                   stats->lost_faults   ? "its sample was lost, or the kernel wrote to them"
+                   : stats->sees_kernel ? "by direct I/O, a debugger or the like"
+                                        : "by a system call such as read, which only sudo would show");
 }
 
-static void add_notes(const struct target *target, const struct cow_figures *figures, struct table *table)
+static void add_notes(const struct target *target, const struct cow_stats *stats, struct table *table)
 {
-    table->estimated = !figures->exact;
-    table->incomplete = figures->lost_faults || figures->refusal;
-    if (figures->refusal)
-        table_note(table, NO_LINES, figures->refusal);
-    if (figures->lost_faults)
+    table->estimated = !stats->exact;
+    table->incomplete = stats->lost_faults || stats->refusal;
+    if (stats->refusal)
+        table_note(table, NO_LINES, stats->refusal);
+    if (stats->lost_faults)
         table_note(table, "lost %s samples, which came faster than we could take them",
-                   format_count((int64_t)figures->lost_faults).text);
-    if (!figures->exact)
+                   format_count((int64_t)stats->lost_faults).text);
+    if (!stats->exact)
         table_note(table,
                    "without CAP_SYS_ADMIN (sudo) these are estimates: a page that the other process has only "
                    "just let go of can be taken for a copy");
@@ -147,14 +148,14 @@ static bool report(const struct request *request, struct table *table, struct er
         return request_is_running(request, "`cow`", err);
     if (!*tracker_of(target))
         return error_set(err, "copies are not being followed; begin with `cow start`");
-    SCOPED(cow_figures_deinit) struct cow_figures figures;
-    cow_read(*tracker_of(target), &figures);
+    SCOPED(cow_stats_deinit) struct cow_stats stats;
+    cow_read(*tracker_of(target), &stats);
     if (target_is_running(target))
         modules_refresh(&target->modules, &(struct error){0});
-    if (!add_sites(target, &figures, table))
+    if (!add_sites(target, &stats, table))
         return error_set(err, "cancelled");
-    add_unattributed(&figures, table);
-    add_notes(target, &figures, table);
+    add_unattributed(&stats, table);
+    add_notes(target, &stats, table);
     return true;
 }
 

@@ -56,15 +56,15 @@ void diff_note_times(struct table *table, const struct mark *mark, int64_t from_
 }
 
 struct change {
-    const struct site_figures *site; // the later one, if there is one
+    const struct site_stats *site; // the later one, if there is one
     bool gone;
-    struct site_figures sides[2]; // sums, before and after
+    struct site_stats sides[2]; // sums, before and after
 };
 
 typedef VEC(struct change) change_list;
 
 // What stays the same from one run to the next. Without `lines` it outlasts most edits too.
-static uint64_t portable_key(const struct site_figures *site, bool lines)
+static uint64_t portable_key(const struct site_stats *site, bool lines)
 {
     uint64_t key = 2 * site->mapping + lines;
     vec_each (frame, stack_frames(site->stack)) {
@@ -76,49 +76,49 @@ static uint64_t portable_key(const struct site_figures *site, bool lines)
 }
 
 // By its lines if the other recording has a stack with those, else by its functions.
-static uint64_t foreign_key(const struct site_figures *site, const struct map *others)
+static uint64_t foreign_key(const struct site_stats *site, const struct map *others)
 {
     uint64_t exact = portable_key(site, true);
     return map_get(others, exact) ? exact : portable_key(site, false);
 }
 
 // `foreign` is the other side, if that is of another process.
-static void gather(change_list *changes, struct map *numbers, const struct figures *figures, bool later,
-                   const struct figures *foreign)
+static void gather(change_list *changes, struct map *numbers, const struct stats *stats, bool later,
+                   const struct stats *foreign)
 {
     SCOPED(map_deinit) struct map others = {0};
     for (size_t i = 0; foreign && i < foreign->sites.count; i++)
         map_put(&others, portable_key(&foreign->sites.items[i], true), &foreign->sites.items[i]);
-    vec_each (site, &figures->sites) {
+    vec_each (site, &stats->sites) {
         uint64_t key = foreign ? foreign_key(site, &others) : site->id;
         if (!map_get(numbers, key)) {
             vec_push(changes, (struct change){.site = site, .gone = !later});
             map_put(numbers, key, (void *)changes->count);
         }
         struct change *change = &changes->items[(uintptr_t)map_get(numbers, key) - 1];
-        struct site_figures *sum = &change->sides[later];
+        struct site_stats *sum = &change->sides[later];
         if (change->gone != later && site->live_bytes > change->site->live_bytes)
             change->site = site;
-        sum->live_bytes = figure_add(sum->live_bytes, site->live_bytes);
-        sum->live_blocks = figure_add(sum->live_blocks, site->live_blocks);
-        sum->total_bytes = figure_add(sum->total_bytes, site->total_bytes);
-        sum->allocs = figure_add(sum->allocs, site->allocs);
-        sum->frees = figure_add(sum->frees, site->frees);
+        sum->live_bytes = checked_add(sum->live_bytes, site->live_bytes);
+        sum->live_blocks = checked_add(sum->live_blocks, site->live_blocks);
+        sum->total_bytes = checked_add(sum->total_bytes, site->total_bytes);
+        sum->allocs = checked_add(sum->allocs, site->allocs);
+        sum->frees = checked_add(sum->frees, site->frees);
     }
 }
 
 static void add_row(struct table *table, const struct change *change)
 {
-    const struct site_figures *site = change->site, *before = &change->sides[0], *after = &change->sides[1];
+    const struct site_stats *site = change->site, *before = &change->sides[0], *after = &change->sides[1];
     if (before->live_bytes == after->live_bytes && before->allocs == after->allocs &&
         before->frees == after->frees)
         return;
     TABLE_ROW(table, NUMBER(change->gone ? UNKNOWN : (int64_t)site->id), TEXT(site_kind_name(site)),
-              NUMBER(figure_change(before->live_bytes, after->live_bytes)),
-              NUMBER(figure_change(before->live_blocks, after->live_blocks)), NUMBER(before->live_bytes),
-              NUMBER(after->live_bytes), NUMBER(figure_change(before->total_bytes, after->total_bytes)),
-              NUMBER(figure_change(before->allocs, after->allocs)),
-              NUMBER(figure_change(before->frees, after->frees)), STACK(site->stack), STACK(site->stack));
+              NUMBER(checked_change(before->live_bytes, after->live_bytes)),
+              NUMBER(checked_change(before->live_blocks, after->live_blocks)), NUMBER(before->live_bytes),
+              NUMBER(after->live_bytes), NUMBER(checked_change(before->total_bytes, after->total_bytes)),
+              NUMBER(checked_change(before->allocs, after->allocs)),
+              NUMBER(checked_change(before->frees, after->frees)), STACK(site->stack), STACK(site->stack));
 }
 
 static const struct command diff;
@@ -131,17 +131,17 @@ static bool run(const struct request *request, struct table *table, struct error
         return false;
     if (!mark->counted)
         return error_set(err, "the process was not traced at the mark; compare with a later moment");
-    if (!mark->foreign && mark->figures.resets != snapshot->figures.resets)
+    if (!mark->foreign && mark->stats.resets != snapshot->stats.resets)
         return error_set(err,
                          "the figures were reset after the mark; `sites` shows the change since the reset");
     scoped_vec change_list changes = {0};
     SCOPED(map_deinit) struct map numbers = {0};
-    gather(&changes, &numbers, &snapshot->figures, true, mark->foreign ? &mark->figures : NULL);
-    gather(&changes, &numbers, &mark->figures, false, mark->foreign ? &snapshot->figures : NULL);
+    gather(&changes, &numbers, &snapshot->stats, true, mark->foreign ? &mark->stats : NULL);
+    gather(&changes, &numbers, &mark->stats, false, mark->foreign ? &snapshot->stats : NULL);
     vec_each (change, &changes)
         add_row(table, change);
-    table->estimated |= mark->figures.estimated;
-    table->incomplete |= mark->figures.dropped != 0;
+    table->estimated |= mark->stats.estimated;
+    table->incomplete |= mark->stats.dropped != 0;
     diff_note_times(table, mark, mark->time_ms, snapshot->time_ms);
     if (mark->foreign)
         table_note(table, "sites of the two recordings are matched by the names in their stacks");

@@ -1,7 +1,7 @@
 // What `diff` and `diff types` share.
 #pragma once
 
-#include "inspect/figure.h"
+#include "inspect/checked.h"
 #include "inspect/marks.h"
 #include "report/command.h"
 

@@ -1,6 +1,6 @@
 #include "commands/columns.h"
 #include "commands/diff.h"
-#include "commands/remarks.h"
+#include "commands/notes.h"
 
 #include <string.h>
 
@@ -23,7 +23,7 @@ static const struct column columns[] = {
 
 struct change {
     const char *name;
-    struct type_figures sides[2]; // sums, before and after
+    struct type_stats sides[2]; // sums, before and after
 };
 
 typedef VEC(struct change) change_list;
@@ -37,11 +37,11 @@ static void gather(change_list *changes, struct map *numbers, const struct type_
             map_put(numbers, key, (void *)changes->count);
         }
         struct change *change = &changes->items[(uintptr_t)map_get(numbers, key) - 1];
-        struct type_figures *sum = &change->sides[later];
-        sum->live_bytes = figure_add(sum->live_bytes, type->live_bytes);
-        sum->live_count = figure_add(sum->live_count, type->live_count);
-        sum->total_bytes = figure_add(sum->total_bytes, type->total_bytes);
-        sum->total_count = figure_add(sum->total_count, type->total_count);
+        struct type_stats *sum = &change->sides[later];
+        sum->live_bytes = checked_add(sum->live_bytes, type->live_bytes);
+        sum->live_count = checked_add(sum->live_count, type->live_count);
+        sum->total_bytes = checked_add(sum->total_bytes, type->total_bytes);
+        sum->total_count = checked_add(sum->total_count, type->total_count);
     }
 }
 
@@ -53,14 +53,14 @@ static bool differs(int64_t before, int64_t after)
 
 static void add_row(struct table *table, const struct change *change)
 {
-    const struct type_figures *before = &change->sides[0], *after = &change->sides[1];
+    const struct type_stats *before = &change->sides[0], *after = &change->sides[1];
     if (!differs(before->live_bytes, after->live_bytes) && !differs(before->live_count, after->live_count) &&
         !differs(before->total_count, after->total_count))
         return;
-    TABLE_ROW(table, NUMBER(figure_change(before->live_bytes, after->live_bytes)),
-              NUMBER(figure_change(before->live_count, after->live_count)), NUMBER(before->live_bytes),
-              NUMBER(after->live_bytes), NUMBER(figure_change(before->total_bytes, after->total_bytes)),
-              NUMBER(figure_change(before->total_count, after->total_count)),
+    TABLE_ROW(table, NUMBER(checked_change(before->live_bytes, after->live_bytes)),
+              NUMBER(checked_change(before->live_count, after->live_count)), NUMBER(before->live_bytes),
+              NUMBER(after->live_bytes), NUMBER(checked_change(before->total_bytes, after->total_bytes)),
+              NUMBER(checked_change(before->total_count, after->total_count)),
               TEXT(table_copy_text(table, change->name)));
 }
 
@@ -82,10 +82,10 @@ static bool run(const struct request *request, struct table *table, struct error
     gather(&changes, &numbers, &mark->types, false);
     vec_each (change, &changes)
         add_row(table, change);
-    table->estimated |= mark->types.remarks.estimated;
-    table->incomplete |= mark->types.remarks.incomplete;
+    table->estimated |= mark->types.notes.estimated;
+    table->incomplete |= mark->types.notes.incomplete;
     diff_note_times(table, mark, mark->types.time_ms, types->time_ms);
-    table_take_remarks(table, &types->remarks);
+    table_take_notes(table, &types->notes);
     return true;
 }
 

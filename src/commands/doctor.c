@@ -12,8 +12,8 @@
 #include "symbols/package.h"
 #include "trace/allocator.h"
 #include "trace/allowance.h"
-#include "trace/presence.h"
-#include "trace/rehearsal.h"
+#include "trace/installed_agent.h"
+#include "trace/preflight.h"
 
 #include <linux/capability.h>
 #include <string.h>
@@ -126,17 +126,17 @@ static void check_symbols(struct table *table, struct module *module)
 static void check_agent(struct table *table, struct modules *modules)
 {
     const struct process *process = modules->process;
-    scoped_presence struct presence presence;
+    scoped_installed_agent struct installed_agent installed;
     scoped_vec allocator_list allocators = {0};
     struct error err;
     allocators_find(modules, &allocators);
-    if (!presence_read(&presence, process, &modules->memory, &err))
+    if (!installed_agent_read(&installed, process, &modules->memory, &err))
         failed(table, "allocator", BLOCKED, &err, "no sites");
-    else if (presence.span)
+    else if (installed.span)
         fine(table, "allocator",
              table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes",
-                        presence.manifest->allocator, process->pid));
-    else if (!rehearse_patches(modules, &err))
+                        installed.manifest->allocator, process->pid));
+    else if (!preflight_patches(modules, &err))
         flawed(table, "allocator", BLOCKED, table_copy_text(table, err.message),
                "no sites; the read-only reports work",
                allocators.count ? NULL : "if it has a malloc, keep the program's symbols: do not strip it");
@@ -145,7 +145,7 @@ static void check_agent(struct table *table, struct modules *modules)
              table_text(table, "%s, and its entries can be patched", allocators.items[0].name));
     struct agent_size size;
     struct layout_needs needs = {.modules = (uint32_t)modules->loaded.count};
-    if (!allowance_choose_size(&size, modules, &needs, 0, false, &err) && !presence.span)
+    if (!allowance_choose_size(&size, modules, &needs, 0, false, &err) && !installed.span)
         failed(table, "headroom", BLOCKED, &err, "no sites");
     else if (limits_memory(process).unknown)
         flawed(
@@ -163,7 +163,7 @@ static void check_process(struct table *table, const struct process *process)
 {
     struct error err;
     struct modules modules;
-    if (!rehearse_ptrace(process, &err) || !modules_init(&modules, process, &err)) {
+    if (!preflight_ptrace(process, &err) || !modules_init(&modules, process, &err)) {
         failed(table, "attach", BLOCKED, &err, NO_TRACING);
         return;
     }
@@ -176,7 +176,7 @@ static void check_process(struct table *table, const struct process *process)
         else
             failed(table, "attach", BLOCKED, &err, "no sites or trim");
         remote_access_deinit(&access);
-        if (rehearse_seccomp(process, &err))
+        if (preflight_seccomp(process, &err))
             fine(table, "seccomp", "no filter stands in our way");
         else
             failed(table, "seccomp", BLOCKED, &err, "no sites or trim");

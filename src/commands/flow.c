@@ -10,16 +10,16 @@ static const struct column wait_columns[] = {
     ENDED_COLUMN,
 };
 
-#define HEIR_PATIENCE_MS 200
+#define HEIR_TIMEOUT_MS 200
 
 // A process that makes itself a daemon may end before we have seen its child, or the child has allocated.
 static bool has_survivor(struct inspection *inspection)
 {
-    uint64_t deadline = clock_now_ms() + HEIR_PATIENCE_MS;
+    uint64_t deadline = clock_now_ms() + HEIR_TIMEOUT_MS;
     while (!inspection_is_running(inspection)) {
         if (!inspection->options.trace.follow_forks || clock_now_ms() > deadline)
             return false;
-        inspection_poll(inspection, -1, HEIR_PATIENCE_MS / 10);
+        inspection_poll(inspection, -1, HEIR_TIMEOUT_MS / 10);
         inspection_discover(inspection);
     }
     return true;

@@ -63,12 +63,12 @@ static const struct column size_columns[] = {
     {.key = "free_blocks", .title = "HOLES", .type = COLUMN_COUNT, .help = "such chunks"},
 };
 
-static bool walk(const struct request *request, struct survey *survey, struct table *table, struct error *err)
+static bool walk(const struct request *request, struct heap_scan *scan, struct table *table,
+                 struct error *err)
 {
-    SCOPED(remarks_deinit) struct remarks remarks = {0};
-    bool ok =
-        native_survey(request->target, survey, native_walk_options(walk_terms_of(request)), &remarks, err);
-    table_take_remarks(table, &remarks);
+    SCOPED(notes_deinit) struct notes notes = {0};
+    bool ok = native_scan(request->target, scan, native_walk_options(walk_terms_of(request)), &notes, err);
+    table_take_notes(table, &notes);
     return ok;
 }
 
@@ -126,20 +126,20 @@ static bool run_arenas(const struct request *request, struct table *table, struc
         if (!ok)
             table_note(table, "%s", err->message);
     }
-    scoped_survey struct survey survey = {0};
-    if (!walk(request, &survey, table, err))
+    scoped_heap_scan struct heap_scan scan = {0};
+    if (!walk(request, &scan, table, err))
         return false;
-    add_arenas(&survey.heap, table);
+    add_arenas(&scan.heap, table);
     return true;
 }
 
 static bool run_sizes(const struct request *request, struct table *table, struct error *err)
 {
-    scoped_survey struct survey survey = {0};
-    if (!walk(request, &survey, table, err))
+    scoped_heap_scan struct heap_scan scan = {0};
+    if (!walk(request, &scan, table, err))
         return false;
     for (size_t i = 0; i < SIZE_CLASSES; i++) {
-        const struct size_class *class = &survey.heap.classes[i];
+        const struct size_class *class = &scan.heap.classes[i];
         if (class->used_blocks || class->free_blocks)
             TABLE_ROW(table, NUMBER(size_class_limit(i)), NUMBER(class->used_bytes),
                       NUMBER(class->used_blocks), NUMBER(class->free_bytes), NUMBER(class->free_blocks));

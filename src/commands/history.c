@@ -1,6 +1,6 @@
 // A runtime's collections and heap resizes.
 #include "base/units.h"
-#include "commands/remarks.h"
+#include "commands/notes.h"
 
 #include <math.h>
 
@@ -69,11 +69,11 @@ static void add_resize(struct table *table, const struct heap_event *event)
 static bool prepare(struct target *target, struct table *table, struct error *err)
 {
     const struct object_source *source = objects_source(target, false);
-    SCOPED(remarks_deinit) struct remarks remarks = {0};
+    SCOPED(notes_deinit) struct notes notes = {0};
     if (source && source->prepare_history && objects_can_ask(target) &&
-        !source->prepare_history(target, &remarks, err))
+        !source->prepare_history(target, &notes, err))
         return false;
-    table_take_remarks(table, &remarks);
+    table_take_notes(table, &notes);
     objects_poll_totals(target);
     if (objects_latest(target)->polled)
         return true;

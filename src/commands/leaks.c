@@ -43,16 +43,16 @@ uint64_t leaks_found(struct target *target)
     return (uintptr_t)*target_slot(target, &leaks);
 }
 
-static bool mark(struct survey *survey, void *graph, struct error *err)
+static bool mark(struct heap_scan *scan, void *graph, struct error *err)
 {
-    return graph_build(graph, survey, err);
+    return graph_build(graph, scan, err);
 }
 
-static void add_rows(const struct lost *lost, const struct ledger *ledger, struct table *table)
+static void add_rows(const struct lost *lost, const struct counter_reader *reader, struct table *table)
 {
     map_each (entry, &lost->groups) {
         const struct lost_group *group = entry->value;
-        struct stack *stack = group->site == NO_SITE ? NULL : ledger_stack(ledger, group->site);
+        struct stack *stack = group->site == NO_SITE ? NULL : counter_reader_stack(reader, group->site);
         TABLE_ROW(table, NUMBER(group->direct.bytes + group->indirect.bytes),
                   NUMBER(group->direct.blocks + group->indirect.blocks), NUMBER(group->indirect.bytes),
                   NUMBER(group->indirect.blocks), NUMBER(group->example),
@@ -68,28 +68,28 @@ static bool run(const struct request *request, struct table *table, struct error
 {
     struct target *target = request->target;
     SCOPED(graph_deinit) struct graph graph = {0};
-    scoped_survey struct survey survey = {0};
-    SCOPED(remarks_deinit) struct remarks remarks = {0};
-    struct survey_options options = native_walk_options(walk_terms_of(request));
-    options.mode = request_has(request, "snapshot") ? SURVEY_SNAPSHOT : SURVEY_STOPPED;
+    scoped_heap_scan struct heap_scan scan = {0};
+    SCOPED(notes_deinit) struct notes notes = {0};
+    struct heap_scan_options options = native_walk_options(walk_terms_of(request));
+    options.mode = request_has(request, "snapshot") ? HEAP_SCAN_SNAPSHOT : HEAP_SCAN_STOPPED;
     options.offer_snapshot = target_may_change(target, &(struct error){0});
     options.work = mark;
     options.context = &graph;
-    bool ok = native_survey(target, &survey, options, &remarks, err);
-    table_take_remarks(table, &remarks);
+    bool ok = native_scan(target, &scan, options, &notes, err);
+    table_take_notes(table, &notes);
     if (!ok)
         return false;
     target_sample(target); // for the sites that are new
-    struct ledger *ledger = target->trace ? target->trace->ledger : NULL;
+    struct counter_reader *reader = target->trace ? target->trace->counter_reader : NULL;
     SCOPED(lost_deinit) struct lost lost;
-    if (!lost_find(&lost, &survey, &graph, ledger))
+    if (!lost_find(&lost, &scan, &graph, reader))
         return error_set(err, "cancelled");
-    if (!survey_check_alive(&target->modules, err))
+    if (!heap_scan_check_alive(&target->modules, err))
         return false;
     if (lost.total.blocks > leaks_found(target))
         *target_slot(target, &leaks) = (void *)lost.total.blocks;
-    add_rows(&lost, ledger, table);
-    if (lost.total.blocks && target->snapshot.counted && target->snapshot.figures.estimated)
+    add_rows(&lost, reader, table);
+    if (lost.total.blocks && target->snapshot.counted && target->snapshot.stats.estimated)
         table_note(table, "only the sampled blocks have a location");
     if (lost.total.blocks && target->plugin)
         table_note(

@@ -54,8 +54,8 @@ static bool set_marks(const struct request *request, enum census census, struct 
     vec_each (target, &request->inspection->targets) {
         struct mark mark = mark_take(*target, name);
         TABLE_ROW(table, TEXT(*name ? table_copy_text(table, name) : NULL), NUMBER((*target)->snapshot.pid),
-                  NUMBER(mark.counted ? mark.figures.live_bytes : UNKNOWN),
-                  NUMBER(mark.counted ? (int64_t)mark.figures.sites.count : UNKNOWN),
+                  NUMBER(mark.counted ? mark.stats.live_bytes : UNKNOWN),
+                  NUMBER(mark.counted ? (int64_t)mark.stats.sites.count : UNKNOWN),
                   NUMBER(mark.has_types ? (int64_t)mark.types.rows.count : UNKNOWN));
         marks_add(*target, mark);
     }

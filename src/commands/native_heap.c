@@ -19,9 +19,9 @@ struct walk_terms walk_terms_of(const struct request *request)
                                .swap_in = request_has(request, "swapin")};
 }
 
-struct survey_options native_walk_options(struct walk_terms terms)
+struct heap_scan_options native_walk_options(struct walk_terms terms)
 {
-    return (struct survey_options){.never_stop = terms.never_stop, .swap_in = terms.swap_in};
+    return (struct heap_scan_options){.never_stop = terms.never_stop, .swap_in = terms.swap_in};
 }
 
 bool walk_terms_check(const struct request *request, struct error *err)
@@ -34,26 +34,26 @@ bool walk_terms_check(const struct request *request, struct error *err)
                source->name);
 }
 
-static void remark_on(const struct survey *survey, struct remarks *remarks)
+static void remark_on(const struct heap_scan *scan, struct notes *notes)
 {
-    if (!survey->heap.arenas.count)
-        remarks_note(remarks, "the process has not used glibc's malloc");
-    if (survey->heap.unfound_bytes) {
-        remarks->incomplete = true;
-        remarks_note(remarks, "%s in blocks with a mapping of their own could not be found",
-                     format_size((double)survey->heap.unfound_bytes).text);
+    if (!scan->heap.arenas.count)
+        notes_add(notes, "the process has not used glibc's malloc");
+    if (scan->heap.unfound_bytes) {
+        notes->incomplete = true;
+        notes_add(notes, "%s in blocks with a mapping of their own could not be found",
+                  format_size((double)scan->heap.unfound_bytes).text);
     }
-    if (survey->estimated) {
-        remarks->estimated = true;
-        remarks_note(remarks, "the process was busy while its heap was read, so these figures are estimates");
+    if (scan->estimated) {
+        notes->estimated = true;
+        notes_add(notes, "the process was busy while its heap was read, so these figures are estimates");
     }
-    if (survey->pause_ns)
-        remarks_note(remarks, "the process was stopped for %s",
-                     format_duration((double)survey->pause_ns / NS_PER_MS).text);
+    if (scan->pause_ns)
+        notes_add(notes, "the process was stopped for %s",
+                  format_duration((double)scan->pause_ns / NS_PER_MS).text);
 }
 
-bool native_survey(struct target *target, struct survey *survey, struct survey_options options,
-                   struct remarks *remarks, struct error *err)
+bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan_options options,
+                 struct notes *notes, struct error *err)
 {
     if (!target->readable)
         return error_set(err, "%s", target->refusal.message);
@@ -64,22 +64,22 @@ bool native_survey(struct target *target, struct survey *survey, struct survey_o
                          "pid %d allocates with %s, and only glibc's heap can be walked; `sites` shows what "
                          "was allocated since the attach",
                          target->process.pid, other.name);
-    if (options.mode == SURVEY_SNAPSHOT && !target_may_change(target, err))
+    if (options.mode == HEAP_SCAN_SNAPSHOT && !target_may_change(target, err))
         return false;
     options.ignore_seccomp = target->options->trace.ignore_seccomp;
-    if (!survey_take(survey, &target->modules, &options, err))
+    if (!heap_scan_run(scan, &target->modules, &options, err))
         return false;
     if (other.name) {
-        remarks->incomplete = true;
-        remarks_note(remarks, "the blocks of %s are left out: only glibc's heap can be walked", other.name);
+        notes->incomplete = true;
+        notes_add(notes, "the blocks of %s are left out: only glibc's heap can be walked", other.name);
     }
-    remark_on(survey, remarks);
+    remark_on(scan, notes);
     return true;
 }
 
-bool native_block(const struct survey *survey, uint64_t id, uint32_t *index, struct error *err)
+bool native_block(const struct heap_scan *scan, uint64_t id, uint32_t *index, struct error *err)
 {
-    *index = blocks_find(&survey->heap.blocks, id);
+    *index = blocks_find(&scan->heap.blocks, id);
     return *index != NO_BLOCK ||
            error_set(err, "%#lx is in no block that is in use; `instances TYPE` lists some that are", id);
 }

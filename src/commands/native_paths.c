@@ -8,7 +8,7 @@
 struct inquiry {
     const struct object_request *request;
     struct object_list *list;
-    struct survey *survey;
+    struct heap_scan *heap_scan;
     struct kinds kinds;
     uint32_t block; // the one that pointers are sought to; NO_BLOCK if the id is in none
     struct extent sought;
@@ -28,19 +28,19 @@ static void seek(struct inquiry *inquiry, uint32_t block)
 {
     inquiry->block = block;
     if (block != NO_BLOCK)
-        inquiry->sought = blocks_extent(&inquiry->survey->heap.blocks, block);
+        inquiry->sought = blocks_extent(&inquiry->heap_scan->heap.blocks, block);
 }
 
 static bool look_in(struct inquiry *inquiry, uint32_t block)
 {
     inquiry->found_at = 0;
-    return space_scan(inquiry->survey->space, blocks_extent(&inquiry->survey->heap.blocks, block),
+    return space_scan(inquiry->heap_scan->space, blocks_extent(&inquiry->heap_scan->heap.blocks, block),
                       look_at_words, inquiry);
 }
 
 static void add_block(struct inquiry *inquiry, uint32_t block)
 {
-    struct extent extent = blocks_extent(&inquiry->survey->heap.blocks, block);
+    struct extent extent = blocks_extent(&inquiry->heap_scan->heap.blocks, block);
     scoped_free char *field =
         inquiry->found_at ? xasprintf("+0x%lx", inquiry->found_at - extent.start) : NULL;
     object_list_add(inquiry->list, (struct object_row){.id = extent.start,
@@ -51,15 +51,15 @@ static void add_block(struct inquiry *inquiry, uint32_t block)
 
 static void add_root(struct inquiry *inquiry, struct root root)
 {
-    scoped_free char *name = root_describe(inquiry->survey, root);
+    scoped_free char *name = root_describe(inquiry->heap_scan, root);
     object_list_add(inquiry->list, (struct object_row){.type = "root", .field = name, .size_bytes = UNKNOWN});
 }
 
-static bool begin(struct inquiry *inquiry, struct survey *survey)
+static bool begin(struct inquiry *inquiry, struct heap_scan *scan)
 {
-    inquiry->survey = survey;
-    inquiry->kinds.space = survey->space;
-    seek(inquiry, blocks_find(&survey->heap.blocks, inquiry->request->id));
+    inquiry->heap_scan = scan;
+    inquiry->kinds.space = scan->space;
+    seek(inquiry, blocks_find(&scan->heap.blocks, inquiry->request->id));
     return inquiry->block != NO_BLOCK;
 }
 
@@ -70,22 +70,22 @@ static void offer_referring_root(void *context, struct root root, uint32_t block
         add_root(inquiry, root);
 }
 
-static bool find_referrers(struct survey *survey, void *context, struct error *err)
+static bool find_referrers(struct heap_scan *scan, void *context, struct error *err)
 {
     (void)err;
     struct inquiry *inquiry = context;
-    if (!begin(inquiry, survey))
+    if (!begin(inquiry, scan))
         return true;
-    if (!roots_each(survey, offer_referring_root, inquiry))
+    if (!roots_each(scan, offer_referring_root, inquiry))
         return false;
-    for (uint32_t i = 0, count = blocks_count(&survey->heap.blocks); i < count; i++) {
+    for (uint32_t i = 0, count = blocks_count(&scan->heap.blocks); i < count; i++) {
         if ((i % BLOCKS_A_STEP == 0 && !heap_step("looking for pointers", i, count)) || !look_in(inquiry, i))
             return false;
         if (inquiry->found_at && i != inquiry->block && inquiry->list->total++ < inquiry->request->limit)
             add_block(inquiry, i);
     }
     if (!inquiry->list->total)
-        remarks_note(&inquiry->list->remarks, "nothing points to this block: it is lost");
+        notes_add(&inquiry->list->notes, "nothing points to this block: it is lost");
     return true;
 }
 
@@ -102,7 +102,7 @@ static bool add_path(struct inquiry *inquiry, const uint32_t *path, size_t lengt
 {
     size_t room = MAX(MIN(inquiry->request->limit, PATH_STEPS_MAX), 3) - 1;
     seek(inquiry, path[length - 1]);
-    if (!roots_each(inquiry->survey, offer_first_root, inquiry))
+    if (!roots_each(inquiry->heap_scan, offer_first_root, inquiry))
         return false;
     for (size_t step = length; step-- > 0;) {
         if (step >= room / 2 && length - step > room - room / 2)
@@ -114,22 +114,21 @@ static bool add_path(struct inquiry *inquiry, const uint32_t *path, size_t lengt
         add_block(inquiry, path[step]);
     }
     if (length > room)
-        remarks_note(&inquiry->list->remarks, "%zu steps in the middle of the path are left out",
-                     length - room);
+        notes_add(&inquiry->list->notes, "%zu steps in the middle of the path are left out", length - room);
     return true;
 }
 
-static bool find_path(struct survey *survey, void *context, struct error *err)
+static bool find_path(struct heap_scan *scan, void *context, struct error *err)
 {
     struct inquiry *inquiry = context;
     SCOPED(graph_deinit) struct graph graph = {.shortest = true};
-    if (!begin(inquiry, survey))
+    if (!begin(inquiry, scan))
         return true;
-    if (!graph_build(&graph, survey, err))
+    if (!graph_build(&graph, scan, err))
         return false;
     graph_mark(&graph);
     if (graph_is_lost(&graph, inquiry->block)) {
-        remarks_note(&inquiry->list->remarks, "no root reaches this block: it is lost");
+        notes_add(&inquiry->list->notes, "no root reaches this block: it is lost");
         return true;
     }
     scoped_vec VEC(uint32_t) path = {0};
@@ -138,16 +137,16 @@ static bool find_path(struct survey *survey, void *context, struct error *err)
     return add_path(inquiry, path.items, path.count);
 }
 
-static bool inquire(struct target *target, struct inquiry inquiry, survey_work *work, struct error *err)
+static bool inquire(struct target *target, struct inquiry inquiry, heap_scan_work *work, struct error *err)
 {
-    scoped_survey struct survey survey = {0};
-    struct survey_options options = native_walk_options(inquiry.request->terms);
-    options.mode = SURVEY_STOPPED;
+    scoped_heap_scan struct heap_scan scan = {0};
+    struct heap_scan_options options = native_walk_options(inquiry.request->terms);
+    options.mode = HEAP_SCAN_STOPPED;
     options.seeks_path = work == find_path;
     options.work = work;
     options.context = &inquiry;
-    bool ok = native_survey(target, &survey, options, &inquiry.list->remarks, err) &&
-              native_block(&survey, inquiry.request->id, &inquiry.block, err);
+    bool ok = native_scan(target, &scan, options, &inquiry.list->notes, err) &&
+              native_block(&scan, inquiry.request->id, &inquiry.block, err);
     kinds_deinit(&inquiry.kinds);
     return ok;
 }

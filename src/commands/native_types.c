@@ -28,45 +28,44 @@ static void name_block(void *context, struct extent block)
 }
 
 // Counts each kind, and lists the blocks of one if `request` is given.
-static bool count_kinds(struct survey *survey, struct kinds *kinds, const struct object_request *request,
+static bool count_kinds(struct heap_scan *scan, struct kinds *kinds, const struct object_request *request,
                         struct object_list *list, struct error *err)
 {
-    kinds->space = survey->space;
-    if (!heap_each_block(&survey->heap, survey->space, name_block, &(struct naming){kinds, request, list}))
+    kinds->space = scan->space;
+    if (!heap_each_block(&scan->heap, scan->space, name_block, &(struct naming){kinds, request, list}))
         return error_set(err, "cancelled");
-    if (survey->space->missed_swap)
+    if (scan->space->missed_swap)
         return error_set(err, "some blocks are swapped out; add `swapin` to bring them back");
-    return survey_check_alive(survey->space->modules, err);
+    return heap_scan_check_alive(scan->space->modules, err);
 }
 
 static bool list_types(struct target *target, const struct types_request *request, struct type_list *list,
                        struct error *err)
 {
-    scoped_survey struct survey survey = {0};
+    scoped_heap_scan struct heap_scan scan = {0};
     scoped_kinds struct kinds kinds = {0};
-    if (!native_survey(target, &survey, native_walk_options(request->terms), &list->remarks, err) ||
-        !count_kinds(&survey, &kinds, NULL, NULL, err))
+    if (!native_scan(target, &scan, native_walk_options(request->terms), &list->notes, err) ||
+        !count_kinds(&scan, &kinds, NULL, NULL, err))
         return false;
     vec_each (kind, &kinds.all) {
         if (!(*kind)->count)
             continue;
-        struct type_figures *type = type_list_add(list, (*kind)->name);
+        struct type_stats *type = type_list_add(list, (*kind)->name);
         type->live_count = (int64_t)(*kind)->count;
         type->live_bytes = (int64_t)(*kind)->bytes;
     }
     if (request->collect)
-        remarks_note(&list->remarks,
-                     "malloc has no collector; `leaks` finds the blocks that nothing points to");
+        notes_add(&list->notes, "malloc has no collector; `leaks` finds the blocks that nothing points to");
     return true;
 }
 
 static bool list_instances(struct target *target, const struct object_request *request,
                            struct object_list *list, struct error *err)
 {
-    scoped_survey struct survey survey = {0};
+    scoped_heap_scan struct heap_scan scan = {0};
     scoped_kinds struct kinds kinds = {0};
-    if (!native_survey(target, &survey, native_walk_options(request->terms), &list->remarks, err) ||
-        !count_kinds(&survey, &kinds, request, list, err))
+    if (!native_scan(target, &scan, native_walk_options(request->terms), &list->notes, err) ||
+        !count_kinds(&scan, &kinds, request, list, err))
         return false;
     struct nearest nearest = {.typed = request->type};
     vec_each (kind, &kinds.all)
@@ -89,24 +88,22 @@ static void spell(uint64_t word, char text[4 * WORD + 2])
     text[4 * WORD + 1] = '\0';
 }
 
-static void add_word(struct survey *survey, struct kinds *kinds, uint64_t start, uint64_t offset,
+static void add_word(struct heap_scan *scan, struct kinds *kinds, uint64_t start, uint64_t offset,
                      struct object_list *list)
 {
-    const struct blocks *blocks = &survey->heap.blocks;
-    uint64_t word = space_word(survey->space, start + offset);
+    const struct blocks *blocks = &scan->heap.blocks;
+    uint64_t word = space_word(scan->space, start + offset);
     uint32_t pointee = blocks_find(blocks, untagged(word));
     const struct kind *class = kinds_class(kinds, word);
     char value[4 * WORD + 2];
     spell(word, value);
-    struct object_row row = {.field = remarks_format(&list->remarks, "+0x%lx", offset),
-                             .type =
-                                 class ? remarks_format(&list->remarks, "vtable of %s", class->name) : "word",
+    struct object_row row = {.field = notes_format(&list->notes, "+0x%lx", offset),
+                             .type = class ? notes_format(&list->notes, "vtable of %s", class->name) : "word",
                              .value = value,
                              .size_bytes = WORD};
     if (pointee != NO_BLOCK) {
         row.id = blocks_address(blocks, pointee);
-        row.type =
-            remarks_format(&list->remarks, "%s *", kinds_of(kinds, blocks_extent(blocks, pointee))->name);
+        row.type = notes_format(&list->notes, "%s *", kinds_of(kinds, blocks_extent(blocks, pointee))->name);
     }
     object_list_add(list, row);
 }
@@ -117,37 +114,36 @@ static void add_text(struct space *space, struct extent block, struct object_lis
     size_t size = MIN(sizeof bytes, extent_bytes(block));
     space_read(space, block.start, bytes, size);
     int length = (int)text_prefix_length(bytes, size);
-    object_list_add(list,
-                    (struct object_row){.field = "text",
-                                        .type = "text",
-                                        .value = remarks_format(&list->remarks, "\"%.*s\"", length, bytes),
-                                        .size_bytes = length});
+    object_list_add(list, (struct object_row){.field = "text",
+                                              .type = "text",
+                                              .value = notes_format(&list->notes, "\"%.*s\"", length, bytes),
+                                              .size_bytes = length});
 }
 
 static bool list_fields(struct target *target, const struct object_request *request, struct object_list *list,
                         struct error *err)
 {
-    scoped_survey struct survey survey = {0};
+    scoped_heap_scan struct heap_scan scan = {0};
     uint32_t index = 0;
-    struct survey_options options = native_walk_options(request->terms);
+    struct heap_scan_options options = native_walk_options(request->terms);
     options.keep_blocks = true;
-    if (!native_survey(target, &survey, options, &list->remarks, err) ||
-        !native_block(&survey, request->id, &index, err))
+    if (!native_scan(target, &scan, options, &list->notes, err) ||
+        !native_block(&scan, request->id, &index, err))
         return false;
-    scoped_kinds struct kinds kinds = {.space = survey.space};
-    struct extent block = blocks_extent(&survey.heap.blocks, index);
-    list->type = remarks_keep(&list->remarks, kinds_of(&kinds, block)->name);
+    scoped_kinds struct kinds kinds = {.space = scan.space};
+    struct extent block = blocks_extent(&scan.heap.blocks, index);
+    list->type = notes_keep(&list->notes, kinds_of(&kinds, block)->name);
     if (text_starts(list->type, "text:") && !text_starts(list->type, "text::"))
-        add_text(survey.space, block, list);
+        add_text(scan.space, block, list);
     uint64_t words = extent_bytes(block) / WORD;
     list->total = list->rows.count + words;
     for (uint64_t i = 0; i < MIN(words, PREVIEW_WORDS) && list->rows.count < request->limit; i++)
-        add_word(&survey, &kinds, block.start, i * WORD, list);
+        add_word(&scan, &kinds, block.start, i * WORD, list);
     if (block.start != request->id)
-        remarks_note(&list->remarks, "%#lx lies inside the block at %#lx", request->id, block.start);
+        notes_add(&list->notes, "%#lx lies inside the block at %#lx", request->id, block.start);
     if (words > PREVIEW_WORDS)
-        remarks_note(&list->remarks, "only the first %lu bytes can be shown", PREVIEW_WORDS * WORD);
-    return !survey.space->missed_swap ||
+        notes_add(&list->notes, "only the first %lu bytes can be shown", PREVIEW_WORDS * WORD);
+    return !scan.space->missed_swap ||
            error_set(err, "the block is swapped out; add `swapin` to bring it back");
 }
 

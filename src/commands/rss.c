@@ -52,14 +52,14 @@ static void explain_growth(struct target *target, struct table *table)
     const int64_t *before = *target_slot(target, &baseline);
     if (!before || *before == UNKNOWN)
         return;
-    int64_t growth = now->rss_bytes - *before, held = now->figures.live_bytes;
+    int64_t growth = now->rss_bytes - *before, held = now->stats.live_bytes;
     const char *change =
         !growth ? "RSS is as it was at the attach"
                 : table_text(table, "RSS has %s by %s since the attach", growth < 0 ? "fallen" : "grown",
                              format_size(fabs((double)growth)).text);
     if (!now->counted)
         table_note(table, "%s", change);
-    else if (now->figures.resets || (target->trace && target->trace->picked_up))
+    else if (now->stats.resets || (target->trace && target->trace->picked_up))
         table_note(table, "%s; the traced sites hold %s, counted from another moment", change,
                    format_size((double)held).text);
     else if (held >= growth)
@@ -68,9 +68,9 @@ static void explain_growth(struct target *target, struct table *table)
     else
         table_note(table, "%s; the traced sites hold %s, which explains %.0f%% of it", change,
                    format_size((double)held).text, floor(100.0 * (double)held / (double)growth));
-    if (now->counted && now->figures.mmap_bytes)
+    if (now->counted && now->stats.mmap_bytes)
         table_note(table, "traced sites have also mapped %s, which need not be resident",
-                   format_size((double)now->figures.mmap_bytes).text);
+                   format_size((double)now->stats.mmap_bytes).text);
 }
 
 static void add_parts(const struct parts *parts, bool walked, bool has_runtime, struct table *table)
@@ -91,24 +91,24 @@ static void add_parts(const struct parts *parts, bool walked, bool has_runtime, 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    scoped_survey struct survey survey = {0};
-    SCOPED(remarks_deinit) struct remarks remarks = {0};
-    struct survey_options options = native_walk_options(walk_terms_of(request));
-    bool walked = native_survey(target, &survey, options, &remarks, err);
-    table_take_remarks(table, &remarks);
+    scoped_heap_scan struct heap_scan scan = {0};
+    SCOPED(notes_deinit) struct notes notes = {0};
+    struct heap_scan_options options = native_walk_options(walk_terms_of(request));
+    bool walked = native_scan(target, &scan, options, &notes, err);
+    table_take_notes(table, &notes);
     if (!walked && progress_cancelled())
         return false;
     if (!walked) {
         table_note(table, "malloc's memory is in \"%s\": %s", part_names[PART_ANONYMOUS], err->message);
-        space_close(&survey.live);
-        if (!space_open(&survey.live, &target->process, &target->modules, false, err))
+        space_close(&scan.live);
+        if (!space_open(&scan.live, &target->process, &target->modules, false, err))
             return false;
     }
     struct parts parts;
-    parts_measure(&parts, &survey.live, walked ? &survey.heap : NULL);
+    parts_measure(&parts, &scan.live, walked ? &scan.heap : NULL);
     if (progress_cancelled())
         return error_set(err, "cancelled");
-    if (!survey_check_alive(&target->modules, err))
+    if (!heap_scan_check_alive(&target->modules, err))
         return false;
     bool has_runtime = target->plugin && target->plugin->objects;
     add_parts(&parts, walked, has_runtime, table);
@@ -118,8 +118,8 @@ static bool run(const struct request *request, struct table *table, struct error
     if (parts.hugetlb_bytes)
         table_note(table, "%s in reserved huge pages is no part of RSS",
                    format_size((double)parts.hugetlb_bytes).text);
-    if (survey.live.swap_bytes)
-        table_note(table, "%s more is swapped out", format_size((double)survey.live.swap_bytes).text);
+    if (scan.live.swap_bytes)
+        table_note(table, "%s more is swapped out", format_size((double)scan.live.swap_bytes).text);
     return true;
 }
 

@@ -45,7 +45,7 @@ static const struct column columns[] = {
     MAPPING_NAME_COLUMN,
 };
 
-static void add_notes(struct table *table, const struct sharing *sharing, const struct sharing_figures *total)
+static void add_notes(struct table *table, const struct sharing *sharing, const struct sharing_stats *total)
 {
     table_note(table, "pid %d shares %s of its %s with %s", sharing->inventory.pid,
                format_size((double)total->shared_bytes).text, format_size((double)total->mapped_bytes).text,
@@ -63,11 +63,11 @@ static void add_notes(struct table *table, const struct sharing *sharing, const 
 static void add_rows(struct table *table, const struct sharing *sharing)
 {
     const char *with = sharing->with ? table_text(table, "%d", sharing->with) : "anyone";
-    struct sharing_figures total = {0};
+    struct sharing_stats total = {0};
     vec_each (mapping, &sharing->inventory.smaps.maps.list) {
         if (inventory_is_ours(&sharing->inventory, mapping))
             continue;
-        struct sharing_figures row = {0};
+        struct sharing_stats row = {0};
         sharing_count(sharing, mapping, &row);
         TABLE_ROW(table, NUMBER(mapping->start), NUMBER(row.size_bytes), NUMBER(row.mapped_bytes),
                   NUMBER(row.shared_bytes), NUMBER(row.mapped_bytes - row.shared_bytes),

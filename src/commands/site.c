@@ -1,8 +1,8 @@
 #include "base/units.h"
 #include "commands/sites.h"
 #include "report/command.h"
+#include "trace/counter_reader.h"
 #include "trace/epochs.h"
-#include "trace/ledger.h"
 
 #include <math.h>
 
@@ -99,8 +99,7 @@ static bool run(const struct request *request, struct table *table, struct error
     const struct target *target = request->target;
     uint64_t id = 0;
     bool is_number = parse_number(request->args[0], UINT32_MAX, &id);
-    const struct site_figures *site =
-        is_number ? figures_site(&target->snapshot.figures, (uint32_t)id) : NULL;
+    const struct site_stats *site = is_number ? stats_site(&target->snapshot.stats, (uint32_t)id) : NULL;
     if (!site)
         return error_usage(err, "there is no site '%s'; `sites` lists their ids", request->args[0]);
     table->full = true;
@@ -118,7 +117,7 @@ static bool run(const struct request *request, struct table *table, struct error
     const struct frame *blamed = stack_blamed(site->stack);
     if (collects && blamed && blamed->script)
         epochs_read(target->trace, &census.epochs);
-    bool done = ledger_each_block(target->trace->ledger, count_block, &census);
+    bool done = counter_reader_each_block(target->trace->counter_reader, count_block, &census);
     vec_deinit(&census.epochs.log);
     if (!done)
         return error_set(err, "cancelled");

@@ -37,7 +37,7 @@ const struct column site_columns[SITE_COLUMNS] = {
     FRAMES_COLUMN,
 };
 
-void sites_add_row(struct table *table, const struct site_figures *site)
+void sites_add_row(struct table *table, const struct site_stats *site)
 {
     TABLE_ROW(table, NUMBER(site->id), TEXT(site_kind_name(site)), NUMBER(site->live_bytes),
               NUMBER(site->live_blocks), REAL(site->growth_bytes_per_s), NUMBER(site->total_bytes),
@@ -61,7 +61,7 @@ static void explain_silence(const struct target *target, struct table *table)
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     (void)err;
-    vec_each (site, &request->target->snapshot.figures.sites)
+    vec_each (site, &request->target->snapshot.stats.sites)
         sites_add_row(table, site);
     if (!table_rows(table) && request->inspection->targets.count == 1 && target_is_running(request->target))
         explain_silence(request->target, table);

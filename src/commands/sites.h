@@ -7,10 +7,10 @@
 extern const struct column site_columns[SITE_COLUMNS];
 
 // "malloc", or "mmap".
-static inline const char *site_kind_name(const struct site_figures *site)
+static inline const char *site_kind_name(const struct site_stats *site)
 {
     return site->mapping ? "mmap" : "malloc";
 }
 
 // For a table that starts with `site_columns`.
-void sites_add_row(struct table *table, const struct site_figures *site);
+void sites_add_row(struct table *table, const struct site_stats *site);

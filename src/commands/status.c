@@ -41,8 +41,8 @@ static bool run(const struct request *request, struct table *table, struct error
               NUMBER(counted ? (int64_t)snapshot->depth : UNKNOWN),
               NUMBER(counted ? snapshot->sample_bytes : UNKNOWN), REAL(counted ? snapshot->pause_ms : NAN),
               NUMBER(counted ? snapshot->agent_bytes : UNKNOWN),
-              NUMBER(counted ? snapshot->figures.dropped : UNKNOWN),
-              TEXT(unless_empty(table, snapshot->ended)), TEXT(unless_empty(table, snapshot->command)));
+              NUMBER(counted ? snapshot->stats.dropped : UNKNOWN), TEXT(unless_empty(table, snapshot->ended)),
+              TEXT(unless_empty(table, snapshot->command)));
     if (!counted && *request->target->refusal.message)
         table_note(table, "not traced: %s", request->target->refusal.message);
     return true;

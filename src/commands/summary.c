@@ -42,7 +42,7 @@ static const struct column runtime_columns[] = {
 };
 
 // The last cells of the table's one row.
-static void set_runtime_cells(struct table *table, const struct object_figures *latest)
+static void set_runtime_cells(struct table *table, const struct object_stats *latest)
 {
     const struct heap_totals *totals = &latest->totals;
     const union cell cells[COUNT_OF(runtime_columns)] = {
@@ -56,7 +56,7 @@ static void set_runtime_cells(struct table *table, const struct object_figures *
         NUMBER(latest->backtraces_generation ? (int64_t)latest->backtraces.rows.count : UNKNOWN),
     };
     memcpy(table_row(table, 0) + COUNT_OF(columns), cells, sizeof cells);
-    if (latest->backtraces.remarks.estimated) {
+    if (latest->backtraces.notes.estimated) {
         table->estimated = true;
         table_note(table, "the objects ever allocated are estimates from sampling");
     }
@@ -66,15 +66,15 @@ static bool run(const struct request *request, struct table *table, struct error
 {
     (void)err;
     const struct snapshot *snapshot = &request->target->snapshot;
-    const struct figures *figures = &snapshot->figures;
+    const struct stats *stats = &snapshot->stats;
     objects_poll(request->target);
-    const struct object_figures *latest = objects_latest(request->target);
+    const struct object_stats *latest = objects_latest(request->target);
     if (latest->polled)
         table_add_columns(table, runtime_columns, COUNT_OF(runtime_columns));
     if (snapshot->counted) {
-        TABLE_ROW(table, NUMBER(snapshot->rss_bytes), NUMBER(figures->live_bytes),
-                  NUMBER(figures->live_blocks), NUMBER(figures->peak_bytes), NUMBER(figures->total_bytes),
-                  NUMBER(figures->allocs), NUMBER(figures->frees), NUMBER(figures->mmap_bytes));
+        TABLE_ROW(table, NUMBER(snapshot->rss_bytes), NUMBER(stats->live_bytes), NUMBER(stats->live_blocks),
+                  NUMBER(stats->peak_bytes), NUMBER(stats->total_bytes), NUMBER(stats->allocs),
+                  NUMBER(stats->frees), NUMBER(stats->mmap_bytes));
     } else {
         TABLE_ROW(table, NUMBER(snapshot->rss_bytes));
         table_note(table, "not traced%s%s", *request->target->refusal.message ? ": " : "",

@@ -31,8 +31,8 @@ static struct stack *name_stack(struct target *target, const struct backtrace *t
 {
     struct stack *stack = table_stack(table);
     for (size_t i = 0; i < trace->count; i++)
-        namer_append(&target->namer, modules_at(&target->modules, trace->addresses[i] - 1),
-                     trace->addresses[i], &stack->frames);
+        symbolizer_append(&target->symbolizer, modules_at(&target->modules, trace->addresses[i] - 1),
+                          trace->addresses[i], &stack->frames);
     return stack;
 }
 

@@ -36,7 +36,7 @@ static struct stack *subject_of(struct table *table, const struct finding *findi
 void trend_add_row(struct table *table, const struct finding *finding)
 {
     const struct judgement *judgement = &finding->judgement;
-    const struct site_figures *site = finding->site;
+    const struct site_stats *site = finding->site;
     TABLE_ROW(table, TEXT(verdict_name(judgement->verdict)), REAL(judgement->bytes_per_s),
               NUMBER(finding->bytes), REAL(finding->time_left_ms), NUMBER(site ? (int64_t)site->id : UNKNOWN),
               STACK(subject_of(table, finding)), TEXT(judgement->reason),

@@ -1,6 +1,6 @@
 #include "commands/columns.h"
-#include "commands/remarks.h"
-#include "inspect/figure.h"
+#include "commands/notes.h"
+#include "inspect/checked.h"
 #include "inspect/type_trends.h"
 
 #include <math.h>
@@ -45,7 +45,7 @@ static void list_types(const struct type_list *types, judged_list *entries)
         struct judged *same =
             kept && !compare_names(&entries->items[kept - 1], entry) ? &entries->items[kept - 1] : NULL;
         if (same)
-            same->bytes = figure_add(same->bytes, entry->bytes);
+            same->bytes = checked_add(same->bytes, entry->bytes);
         else
             entries->items[kept++] = *entry;
     }
@@ -70,7 +70,7 @@ static bool run(const struct request *request, struct table *table, struct error
         TABLE_ROW(table, TEXT(verdict_name(entry->judgement.verdict)), REAL(entry->judgement.bytes_per_s),
                   NUMBER(entry->bytes), TEXT(table_copy_text(table, entry->name)),
                   TEXT(entry->judgement.reason));
-    table_take_remarks(table, &types->remarks);
+    table_take_notes(table, &types->notes);
     if (type_trends_samples(target) < VERDICT_SAMPLES_MIN)
         table_note(table,
                    "a verdict needs %d censuses and there are %ld; each `types` or `trend types` takes one",

@@ -55,7 +55,7 @@ static const char *language_asked(const struct request *request)
 // The order among ties, and so the whole order where the column asked for is unknown.
 static int compare_types(const void *left, const void *right, void *by_count)
 {
-    const struct type_figures *a = left, *b = right;
+    const struct type_stats *a = left, *b = right;
     return (*(bool *)by_count ? COMPARE(b->live_count, a->live_count) : 0)
                ?: COMPARE(b->live_bytes, a->live_bytes)
                   ?: COMPARE(b->total_bytes, a->total_bytes)
@@ -67,7 +67,7 @@ static void add_rows(const struct request *request, const struct type_list *list
     const char *language = language_asked(request);
     // A runtime of one language need not mark its types with it.
     bool unmarked_too = language && strcasecmp(language, request->target->snapshot.runtime) == 0;
-    scoped_vec VEC(struct type_figures) chosen = {0};
+    scoped_vec VEC(struct type_stats) chosen = {0};
     vec_each (type, &list->rows)
         if (!language || (type->language ? word_in(language, type->language) : unmarked_too))
             vec_push(&chosen, *type);
@@ -83,7 +83,7 @@ static void add_rows(const struct request *request, const struct type_list *list
                                                : average_size(type->live_bytes, type->live_count)),
                   REAL(type->avg_age_gcs), NUMBER(type->backtraces),
                   TEXT(table_copy_text(table, type->name)));
-    table_take_remarks(table, &list->remarks);
+    table_take_notes(table, &list->notes);
     table_note_age(table, list->time_ms);
 }
 
@@ -109,7 +109,7 @@ static bool run(const struct request *request, struct table *table, struct error
     struct types_request asked = {.collect = request_has(request, "gc"),
                                   .language = language_asked(request),
                                   .terms = walk_terms_of(request)};
-    const struct object_figures *latest = objects_latest(target);
+    const struct object_stats *latest = objects_latest(target);
     if (request_has(request, "last") && !latest->types_generation)
         table_note(table, "no types have been taken yet; `types` takes them");
     if (!request_has(request, "last") && !objects_renew_types(target, &asked, err))

@@ -41,7 +41,7 @@ static void add_frame(struct graph *graph, json_t *path, const struct frame *fra
     json_array_append_new(path, box);
 }
 
-static void add_stack(struct graph *graph, const struct site_figures *site, const struct snapshot *labelled)
+static void add_stack(struct graph *graph, const struct site_stats *site, const struct snapshot *labelled)
 {
     const frame_list *frames = stack_frames(site->stack);
     json_t *values = json_array(), *path = json_array();

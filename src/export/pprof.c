@@ -154,7 +154,7 @@ static void add_locations(struct encoder *encoder, protobuf *sample, struct stac
     protobuf_nest(sample, SAMPLE_LOCATIONS, &ids);
 }
 
-static void add_sample(struct encoder *encoder, const struct site_figures *site,
+static void add_sample(struct encoder *encoder, const struct site_stats *site,
                        const struct snapshot *labelled)
 {
     protobuf sample = {0}, values = {0}, label = {0};

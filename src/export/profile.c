@@ -37,9 +37,9 @@ bool measure_parse(const char *word, enum measure *measure, struct error *err)
 void profile_add(struct profile *profile, const struct snapshot *snapshot)
 {
     vec_push(&profile->snapshots, snapshot);
-    profile->estimated |= snapshot->figures.estimated;
-    profile->incomplete |= snapshot->figures.dropped != 0;
-    vec_each (site, &snapshot->figures.sites)
+    profile->estimated |= snapshot->stats.estimated;
+    profile->incomplete |= snapshot->stats.dropped != 0;
+    vec_each (site, &snapshot->stats.sites)
         if (!site->mapping)
             vec_push(&profile->samples, (struct profile_sample){.snapshot = snapshot, .site = site});
 }
@@ -67,7 +67,7 @@ const struct snapshot *sample_label(const struct profile *profile, const struct 
     return profile->snapshots.count > 1 ? sample->snapshot : NULL;
 }
 
-int64_t site_measure(const struct site_figures *site, enum measure measure)
+int64_t site_measure(const struct site_stats *site, enum measure measure)
 {
     const int64_t values[MEASURES] = {[MEASURE_ALLOCS] = site->allocs,
                                       [MEASURE_TOTAL_BYTES] = site->total_bytes,

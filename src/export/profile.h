@@ -16,7 +16,7 @@ enum measure {
 
 struct profile_sample {
     const struct snapshot *snapshot;
-    const struct site_figures *site;
+    const struct site_stats *site;
 };
 
 // It points into its snapshots, and holds until they are renewed.
@@ -51,7 +51,7 @@ void write_flamegraph(FILE *out, const struct profile *profile);
 
 // The process that a sample must be labelled with: NULL if the profile has only one.
 const struct snapshot *sample_label(const struct profile *profile, const struct profile_sample *sample);
-int64_t site_measure(const struct site_figures *site, enum measure measure);
+int64_t site_measure(const struct site_stats *site, enum measure measure);
 // A new, printable string: the function, else what is known in its place.
 char *frame_name(const struct frame *frame);
 // A key for a map, as map_hash() gives. Most frames recur with the very same strings, so it reads none.

@@ -103,7 +103,7 @@ static uint64_t sample(struct contents *seen, struct space *space, const struct 
     return total;
 }
 
-static double work_ns(const struct contents *seen, const struct survey_options *options)
+static double work_ns(const struct contents *seen, const struct heap_scan_options *options)
 {
     double walk = seen->arena_bytes * READ_BYTE_NS + seen->chunks * WALK_CHUNK_NS +
                   seen->fast_links * CHAIN_STEP_NS + seen->mapped_chunks * MAPPED_CHUNK_NS;
@@ -121,8 +121,8 @@ static double cpu_ns(void)
     return (double)now.tv_sec * NS_PER_S + (double)now.tv_nsec;
 }
 
-struct forecast forecast_survey(struct space *space, const struct heap *heap,
-                                const struct survey_options *options)
+struct forecast forecast_scan(struct space *space, const struct heap *heap,
+                              const struct heap_scan_options *options)
 {
     scoped_vec pid_list tids = {0};
     process_threads(space->modules->process, &tids);
@@ -133,9 +133,9 @@ struct forecast forecast_survey(struct space *space, const struct heap *heap,
     double scale = (double)total / MAX(seen.bytes, 1);
     // On a busy machine the work will wait for a processor as the sampling did.
     double load = ((double)clock_now_ns() - began_ns) / MAX(cpu_ns() - began_cpu_ns, 1);
-    stop_ns += options->mode == SURVEY_SNAPSHOT ? (double)space_anonymous_bytes(space) * CLONE_BYTE_NS
-                                                : work_ns(&seen, options) * scale * MAX(load, 1);
-    int chunk_bytes = INDEX_CHUNK_BYTES + (options->mode == SURVEY_LIVE ? 0 : SCAN_CHUNK_BYTES) +
+    stop_ns += options->mode == HEAP_SCAN_SNAPSHOT ? (double)space_anonymous_bytes(space) * CLONE_BYTE_NS
+                                                   : work_ns(&seen, options) * scale * MAX(load, 1);
+    int chunk_bytes = INDEX_CHUNK_BYTES + (options->mode == HEAP_SCAN_LIVE ? 0 : SCAN_CHUNK_BYTES) +
                       (options->seeks_path ? PATH_CHUNK_BYTES : 0);
     return (struct forecast){.stop_ms = stop_ns / NS_PER_MS,
                              .own_bytes = (uint64_t)(seen.chunks * scale) * (uint64_t)chunk_bytes};

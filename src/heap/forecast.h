@@ -1,9 +1,9 @@
-// How long a survey will stop a process, and how much memory we need for it, told beforehand from a sample of
+// How long a scan will stop a process, and how much memory we need for it, told beforehand from a sample of
 // its memory.
 #pragma once
 
 #include "heap/heap.h"
-#include "heap/survey_options.h"
+#include "heap/scan_options.h"
 
 struct forecast {
     double stop_ms;
@@ -11,5 +11,5 @@ struct forecast {
 };
 
 // `heap` need only have its arenas and their segments. It errs on the long side.
-struct forecast forecast_survey(struct space *space, const struct heap *heap,
-                                const struct survey_options *options);
+struct forecast forecast_scan(struct space *space, const struct heap *heap,
+                              const struct heap_scan_options *options);

@@ -127,16 +127,16 @@ static void reset(struct graph *graph, uint32_t count)
     links_init(&graph->links, count);
 }
 
-bool graph_build(struct graph *graph, struct survey *survey, struct error *err)
+bool graph_build(struct graph *graph, struct heap_scan *scan, struct error *err)
 {
-    const struct blocks *blocks = &survey->heap.blocks;
+    const struct blocks *blocks = &scan->heap.blocks;
     struct pass pass = {.pointers = {.blocks = blocks, .visit = add_pointers, .context = graph}};
     reset(graph, blocks_count(blocks));
-    if (!roots_each(survey, reach_from_root, graph))
+    if (!roots_each(scan, reach_from_root, graph))
         return false;
     for (; pass.block < graph->count; pass.block++) {
         if ((pass.block % BLOCKS_A_STEP == 0 && !heap_step("following pointers", pass.block, graph->count)) ||
-            !space_scan(survey->space, blocks_extent(blocks, pass.block), read_words, &pass))
+            !space_scan(scan->space, blocks_extent(blocks, pass.block), read_words, &pass))
             return false;
     }
     pointers_flush(&pass.pointers);

@@ -17,8 +17,8 @@ struct graph {
     VEC(uint32_t) queue;
 };
 
-// For the work of a still survey, and it fails as that does. All zeros can be deinitialised.
-bool graph_build(struct graph *graph, struct survey *survey, struct error *err);
+// For the work of a still scan, and it fails as that does. All zeros can be deinitialised.
+bool graph_build(struct graph *graph, struct heap_scan *scan, struct error *err);
 // Completes `reached` and `via`. It reads nothing more, so the process may run again by now.
 void graph_mark(struct graph *graph);
 // Fills `covered`, and drops the pointers.

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define GLANCE_WORDS 8UL
+#define KEY_WORDS 8UL
 #define TEXT_MIN 7 // longer than a pointer can look like text
 #define EXACT_SIZE_MAX KIB
 #define CHUNK_SLACK 24 // the most that a block is larger than was asked
@@ -118,9 +118,9 @@ static struct kind *by_look(struct kinds *kinds, enum look look, uint64_t size)
 
 struct kind *kinds_of(struct kinds *kinds, struct extent block)
 {
-    uint64_t words[GLANCE_WORDS] = {0}, size = extent_bytes(block);
+    uint64_t words[KEY_WORDS] = {0}, size = extent_bytes(block);
     // A block's last word is the next chunk's too, and often holds what malloc left there.
-    size_t count = MIN(GLANCE_WORDS, size / WORD - 1);
+    size_t count = MIN(KEY_WORDS, size / WORD - 1);
     for (size_t i = 0; i < count; i++)
         words[i] = *space_stream(kinds->space, block.start + i * WORD);
     return kinds_class(kinds, words[0])

@@ -44,14 +44,14 @@ static void add_lost(struct lost *lost, struct extent block, struct origin origi
     add(&lost->total, bytes);
 }
 
-bool lost_find(struct lost *lost, struct survey *survey, struct graph *graph, struct ledger *ledger)
+bool lost_find(struct lost *lost, struct heap_scan *scan, struct graph *graph, struct counter_reader *reader)
 {
-    *lost = (struct lost){.kinds.space = survey->space};
-    const struct blocks *blocks = &survey->heap.blocks;
+    *lost = (struct lost){.kinds.space = scan->space};
+    const struct blocks *blocks = &scan->heap.blocks;
     graph_mark(graph);
     graph_classify_lost(graph);
     scoped_free struct origin *origins = heap_table_create(blocks_count(blocks) * sizeof *origins);
-    if (ledger && !ledger_each_block(ledger, note_origin, &(struct tracing){blocks, graph, origins}))
+    if (reader && !counter_reader_each_block(reader, note_origin, &(struct tracing){blocks, graph, origins}))
         return false;
     for (uint32_t i = 0; i < blocks_count(blocks); i++) {
         if (i % BLOCKS_A_STEP == 0 && !heap_step("naming lost blocks", i, blocks_count(blocks)))

@@ -3,7 +3,7 @@
 
 #include "heap/graph.h"
 #include "heap/kinds.h"
-#include "trace/ledger.h"
+#include "trace/counter_reader.h"
 
 #define NO_SITE UINT32_MAX
 
@@ -25,7 +25,7 @@ struct lost {
     struct amount total, reached;
 };
 
-// The process may run again by now: it cannot touch a lost block. `ledger` may be NULL.
+// The process may run again by now: it cannot touch a lost block. `counter_reader` may be NULL.
 // False if it was cancelled. Deinit whatever it returns.
-bool lost_find(struct lost *lost, struct survey *survey, struct graph *graph, struct ledger *ledger);
+bool lost_find(struct lost *lost, struct heap_scan *scan, struct graph *graph, struct counter_reader *reader);
 void lost_deinit(struct lost *lost);

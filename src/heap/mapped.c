@@ -34,7 +34,7 @@ static uint64_t aligned_chunk(struct space *space, uint64_t start, uint64_t size
 static bool is_anonymous(const struct space *space, uint64_t address)
 {
     const struct mapping *mapping = maps_find(&space->smaps.maps, address);
-    return mapping && !mapping->inode && !pieces_at(&space->pieces, address);
+    return mapping && !mapping->inode && !agent_mappings_at(&space->agent_mappings, address);
 }
 
 // Gives the address to go on from.

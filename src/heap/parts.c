@@ -136,8 +136,8 @@ void parts_measure(struct parts *parts, struct space *space, struct heap *heap)
 {
     *parts = (struct parts){0};
     scoped_vec claim_list claims = {0};
-    vec_each (piece, &space->pieces)
-        vec_push(&claims, (struct claim){{piece->start, piece->end}, PART_AGENT});
+    vec_each (ours, &space->agent_mappings)
+        vec_push(&claims, (struct claim){{ours->start, ours->end}, PART_AGENT});
     claim_stacks(space, &claims);
     parts->runtime = claim_runtime(space, heap, &claims);
     if (heap)

@@ -11,7 +11,7 @@
 #define MALLOC_FRAMES_BYTES 512UL
 
 struct scan {
-    struct survey *survey;
+    struct heap_scan *heap_scan;
     const struct blocks *blocks;
     extent_list excluded; // by start
     root_visitor *visit;
@@ -33,7 +33,7 @@ static void offer_header(const struct scan *scan, struct root root, uint64_t wor
         scan->visit(scan->context, root, block);
 }
 
-static void scan_thread(const struct scan *scan, const struct still_thread *thread)
+static void scan_thread(const struct scan *scan, const struct thread_state *thread)
 {
     struct root root = {.kind = ROOT_REGISTER, .where = (uint64_t)thread->tid};
     vec_each (value, &thread->registers) {
@@ -43,15 +43,15 @@ static void scan_thread(const struct scan *scan, const struct still_thread *thre
     }
     uint64_t top = round_down(thread->stack_pointer, WORD);
     for (uint64_t at = top; thread->allocating && at - top < MALLOC_FRAMES_BYTES; at += WORD)
-        offer_header(scan, (struct root){.where = at}, space_word(scan->survey->space, at));
+        offer_header(scan, (struct root){.where = at}, space_word(scan->heap_scan->space, at));
 }
 
 // What calls that have returned left on a stack. It is all of it once the thread has ended, and unknown
 // while the thread is on another stack.
-static struct extent dead_part(const struct survey *survey, const struct thread_stack *stack)
+static struct extent dead_part(const struct heap_scan *heap_scan, const struct thread_stack *stack)
 {
     struct extent dead = {stack->extent.start, stack->descriptor};
-    vec_each (thread, &survey->threads) {
+    vec_each (thread, &heap_scan->threads) {
         if (extent_holds(stack->extent, thread->stack_pointer))
             dead.end = MIN(dead.end, round_down(thread->stack_pointer - RED_ZONE, WORD));
         else if (thread->thread_pointer == stack->descriptor)
@@ -64,19 +64,19 @@ static void exclude_dead_stack(struct scan *scan, const struct mapping *mapping)
 {
     struct thread_stack stack = {.extent = {mapping->start, mapping->end}, .descriptor = mapping->end};
     if (strcmp(mapping->path, "[stack]") == 0) {
-        vec_each (thread, &scan->survey->threads)
-            if (thread->tid == scan->survey->live.modules->process->pid &&
+        vec_each (thread, &scan->heap_scan->threads)
+            if (thread->tid == scan->heap_scan->live.modules->process->pid &&
                 extent_holds(stack.extent, thread->stack_pointer))
-                vec_push(&scan->excluded, dead_part(scan->survey, &stack));
-    } else if (thread_stack_find(scan->survey->space, mapping, &stack)) {
-        vec_push(&scan->excluded, dead_part(scan->survey, &stack));
+                vec_push(&scan->excluded, dead_part(scan->heap_scan, &stack));
+    } else if (thread_stack_find(scan->heap_scan->space, mapping, &stack)) {
+        vec_push(&scan->excluded, dead_part(scan->heap_scan, &stack));
     }
 }
 
 static void list_excluded(struct scan *scan)
 {
-    const struct survey *survey = scan->survey;
-    const struct heap *heap = &survey->heap;
+    const struct heap_scan *heap_scan = scan->heap_scan;
+    const struct heap *heap = &heap_scan->heap;
     // An arena points at the headers of free chunks, which lie in the last word of the blocks before them.
     vec_push(&scan->excluded, (struct extent){heap->main_arena, heap->main_arena + arena_size(heap)});
     vec_push(&scan->excluded, heap->params);
@@ -86,9 +86,9 @@ static void list_excluded(struct scan *scan)
             extent.end = extent.start + HEAP_ALIGN;
         vec_push(&scan->excluded, extent);
     }
-    vec_each (piece, &survey->live.pieces)
-        vec_push(&scan->excluded, (struct extent){piece->start, piece->end});
-    vec_each (mapping, &survey->space->smaps.maps.list)
+    vec_each (ours, &heap_scan->live.agent_mappings)
+        vec_push(&scan->excluded, (struct extent){ours->start, ours->end});
+    vec_each (mapping, &heap_scan->space->smaps.maps.list)
         exclude_dead_stack(scan, mapping);
     vec_sort(&scan->excluded, extent_compare);
 }
@@ -124,7 +124,7 @@ static bool scan_around_excluded(struct scan *scan, struct space *space, const s
 // Part of a block can be kept from forks too, as a buffer for RDMA is. What it points at counts as reached.
 static bool scan_uncopied(struct scan *scan, const struct mapping *mapping)
 {
-    struct space *live = &scan->survey->live;
+    struct space *live = &scan->heap_scan->live;
     if (blocks_find(scan->blocks, mapping->start) == NO_BLOCK)
         return scan_around_excluded(scan, live, mapping);
     return space_scan(live, (struct extent){mapping->start, mapping->end}, scan_words, scan);
@@ -132,7 +132,7 @@ static bool scan_uncopied(struct scan *scan, const struct mapping *mapping)
 
 static bool scan_mappings(struct scan *scan)
 {
-    struct space *space = scan->survey->space, *live = &scan->survey->live;
+    struct space *space = scan->heap_scan->space, *live = &scan->heap_scan->live;
     vec_each (mapping, &space->smaps.maps.list)
         if (!heap_step("scanning roots", (uint64_t)(mapping - space->smaps.maps.list.items),
                        space->smaps.maps.list.count) ||
@@ -147,19 +147,20 @@ static bool scan_mappings(struct scan *scan)
     return true;
 }
 
-bool roots_each(struct survey *survey, root_visitor *visit, void *context)
+bool roots_each(struct heap_scan *heap_scan, root_visitor *visit, void *context)
 {
-    struct scan scan = {.survey = survey, .blocks = &survey->heap.blocks, .visit = visit, .context = context};
+    struct scan scan = {
+        .heap_scan = heap_scan, .blocks = &heap_scan->heap.blocks, .visit = visit, .context = context};
     scan.in_memory = (struct pointers){.blocks = scan.blocks, .visit = visit_memory, .context = &scan};
     list_excluded(&scan);
     bool ok = scan_mappings(&scan);
     vec_deinit(&scan.excluded);
-    vec_each (foreign, &survey->heap.foreign)
-        ok = ok && space_scan(survey->space, *foreign, scan_words, &scan);
+    vec_each (foreign, &heap_scan->heap.foreign)
+        ok = ok && space_scan(heap_scan->space, *foreign, scan_words, &scan);
     pointers_flush(&scan.in_memory);
-    vec_each (word, &survey->epoll_words)
+    vec_each (word, &heap_scan->epoll_words)
         offer(&scan, (struct root){.kind = ROOT_EPOLL, .where = word->fd}, word->value);
-    vec_each (thread, &survey->threads)
+    vec_each (thread, &heap_scan->threads)
         scan_thread(&scan, thread);
     return ok;
 }
@@ -176,17 +177,17 @@ static char *describe_variable(struct module *module, uint64_t address)
     return xasprintf("variable %s%s (%s)", name, offset, text_basename(module->path));
 }
 
-char *root_describe(struct survey *survey, struct root root)
+char *root_describe(struct heap_scan *heap_scan, struct root root)
 {
     if (root.kind != ROOT_MEMORY)
         return xasprintf(root.kind == ROOT_REGISTER ? "register of thread %lu" : "epoll descriptor %lu",
                          root.where);
-    struct module *module = modules_at(survey->live.modules, root.where);
+    struct module *module = modules_at(heap_scan->live.modules, root.where);
     if (module)
         return describe_variable(module, root.where);
-    const struct mapping *mapping = maps_find(&survey->live.smaps.maps, root.where);
-    vec_each (thread, &survey->threads) {
-        if (mapping == maps_find(&survey->live.smaps.maps, thread->stack_pointer))
+    const struct mapping *mapping = maps_find(&heap_scan->live.smaps.maps, root.where);
+    vec_each (thread, &heap_scan->threads) {
+        if (mapping == maps_find(&heap_scan->live.smaps.maps, thread->stack_pointer))
             return xasprintf("stack or TLS of thread %d", thread->tid);
         if (root.where < thread->thread_pointer && thread->thread_pointer - root.where < PAGE_BYTES)
             return xasprintf("TLS of thread %d", thread->tid);

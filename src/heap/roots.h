@@ -1,7 +1,7 @@
 // Everything outside the heap that can keep a block alive.
 #pragma once
 
-#include "heap/survey.h"
+#include "heap/scan.h"
 
 enum root_kind {
     ROOT_MEMORY,   // `where` is an address
@@ -17,8 +17,8 @@ struct root {
 typedef void root_visitor(void *context, struct root root, uint32_t block);
 
 // Visits each pointer to a block from registers, live stacks, TLS, data, and any other memory that the
-// process has written, apart from malloc's and ours. For the work of a still survey. False if cancelled.
-bool roots_each(struct survey *survey, root_visitor *visit, void *context);
+// process has written, apart from malloc's and ours. For the work of a still scan. False if cancelled.
+bool roots_each(struct heap_scan *scan, root_visitor *visit, void *context);
 
 // A new string: "stack of thread 42", "variable cache+0x8 (libfoo.so)".
-char *root_describe(struct survey *survey, struct root root);
+char *root_describe(struct heap_scan *scan, struct root root);

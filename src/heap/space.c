@@ -27,9 +27,9 @@ bool space_open(struct space *space, const struct process *process, struct modul
     if (!memory_open(&space->memory, process, O_RDONLY, err) ||
         !pagemap_open(&space->pagemap, process, err) || !smaps_read(&space->smaps, process, err))
         return false;
-    pieces_find(&space->smaps.maps, &space->pieces);
+    agent_mappings_find(&space->smaps.maps, &space->agent_mappings);
     vec_each (mapping, &space->smaps.maps.list)
-        if (!pieces_at(&space->pieces, mapping->start))
+        if (!agent_mappings_at(&space->agent_mappings, mapping->start))
             space->swap_bytes += smaps_usage(&space->smaps, mapping)->swap_bytes;
     return true;
 }
@@ -41,7 +41,7 @@ void space_close(struct space *space)
     memory_close(&space->memory);
     pagemap_close(&space->pagemap);
     smaps_deinit(&space->smaps);
-    vec_deinit(&space->pieces);
+    vec_deinit(&space->agent_mappings);
     free(space->window_words);
     free(space->cache);
     *space = (struct space){0};
@@ -100,10 +100,10 @@ static const uint8_t *cached(struct space *space, uint64_t page)
 
 void space_read(struct space *space, uint64_t address, void *buffer, size_t size)
 {
-    for (size_t done = 0, piece; done < size; done += piece) {
+    for (size_t done = 0, ours; done < size; done += ours) {
         uint64_t offset = (address + done) % PAGE_BYTES;
-        piece = MIN(size - done, PAGE_BYTES - offset);
-        memcpy((uint8_t *)buffer + done, cached(space, address + done - offset) + offset, piece);
+        ours = MIN(size - done, PAGE_BYTES - offset);
+        memcpy((uint8_t *)buffer + done, cached(space, address + done - offset) + offset, ours);
     }
 }
 

@@ -7,7 +7,7 @@
 #include "proc/pagemap.h"
 #include "proc/smaps.h"
 #include "symbols/module.h"
-#include "trace/presence.h"
+#include "trace/installed_agent.h"
 
 #define WORD sizeof(uint64_t)
 
@@ -16,7 +16,7 @@ struct space {
     struct memory memory;
     struct pagemap pagemap;
     struct smaps smaps;
-    piece_list pieces;
+    agent_mapping_list agent_mappings;
 
     uint64_t swap_bytes; // of the process's own mappings
     bool swap_in;        // the user accepts that we bring swapped pages back

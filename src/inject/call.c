@@ -11,12 +11,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define SAFE_POINT_PATIENCE_MS 3000
-#define DEFAULT_PATIENCE_MS 10000
+#define SAFE_POINT_TIMEOUT_MS 3000
+#define DEFAULT_TIMEOUT_MS 10000
 #define IDLE_RETRY_MS 500
 // A gate's few threads can be kept from their idle wait for seconds, by a runtime that collects all the time.
 // One that is turned away again and again is stuck, and is not waited for that long.
-#define GATED_PATIENCE_MS 15000
+#define GATED_TIMEOUT_MS 15000
 #define GATED_RETRY_MS 50
 #define GATED_REFUSALS_MAX 50
 
@@ -86,7 +86,7 @@ static bool run_in_span(const struct borrowed *thread, struct call *call, struct
         !memory_write(memory, span + AT_DATA, call->data, call->data_size))
         return error_errno(err, "cannot write to pid %d", attempt->access.process->pid);
     if (!remote_run(remote, regs, span + (uint64_t)(call_stub_done - call_stub),
-                    call->patience_ms ?: DEFAULT_PATIENCE_MS, &ignored, err))
+                    call->timeout_ms ?: DEFAULT_TIMEOUT_MS, &ignored, err))
         return false;
     if (!memory_read(memory, regs.rbx, &frame, sizeof frame) ||
         !memory_read(memory, span + AT_DATA, call->data, call->data_size))
@@ -172,12 +172,12 @@ static bool give_up(const struct attempt *attempt, struct error *err)
     return error_set(err,
                      "no thread of pid %d came to a safe point, outside the allocator, the loader and signal "
                      "handlers, within %d s; try again",
-                     process->pid, SAFE_POINT_PATIENCE_MS / 1000);
+                     process->pid, SAFE_POINT_TIMEOUT_MS / 1000);
 }
 
 static bool try_threads(struct attempt *attempt, struct error *err)
 {
-    uint64_t deadline = clock_now_ms() + (attempt->gate ? GATED_PATIENCE_MS : SAFE_POINT_PATIENCE_MS);
+    uint64_t deadline = clock_now_ms() + (attempt->gate ? GATED_TIMEOUT_MS : SAFE_POINT_TIMEOUT_MS);
     uint64_t idle_again = 0;
     while (clock_now_ms() < deadline && attempt->refusals < GATED_REFUSALS_MAX &&
            !process_has_ended(attempt->access.process)) {

@@ -17,7 +17,7 @@ struct call {
     size_t data_size;
     unsigned data_args;
     const struct syscall_plan *makes; // the system calls that the function may make, for seccomp; or NULL
-    uint64_t patience_ms;             // it ends our waiting, never the call; 0 is 10 s
+    uint64_t timeout_ms;              // it ends our waiting, never the call; 0 is 10 s
     bool ungated;                     // the function knows the runtime, and is safe at any safe point
     bool ignore_seccomp;
 

@@ -12,14 +12,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PATIENCE_MS 30000                  // copying or freeing the page tables of a very large process
+#define TIMEOUT_MS 30000                   // copying or freeing the page tables of a very large process
 #define FLAGS (CLONE_FILES | CLONE_PTRACE) // and no exit signal
 #define COPY_CALL 8                        // where in our code the copy can make one call before it exits
 #define ABANDONED_STATUS 109 // how it exits when we have died, by which the next inspector knows it
 #define FIRST_TO_GO "1000"   // its oom_score_adj
 
-// Only reaping is planned unless `cloning`. A rehearsal must reap its own copy: an orphan would go to the
-// container's first process, which is often the target.
+// Only reaping is planned unless `cloning`. A preflight check must reap its own copy: an orphan would go to
+// the container's first process, which is often the target.
 static bool borrow(struct remote *remote, const struct remote_access *access, struct stop *stop, bool cloning,
                    struct error *err)
 {
@@ -84,7 +84,7 @@ static bool may_close(const struct remote *remote, struct syscall call, uint64_t
     if (remote->seccomp.knowledge == SECCOMP_WAIVED)
         return false;
     struct syscall harmless = call;
-    harmless.args[0] = harmless.args[1]; // a rehearsal needs its pipe
+    harmless.args[0] = harmless.args[1]; // a preflight check needs its pipe
     struct syscall_plan plan = {.calls = {.items = &harmless, .count = 1}};
     struct error ignored;
     return seccomp_check(&remote->seccomp, &plan, ip, &ignored) &&
@@ -94,7 +94,7 @@ static bool may_close(const struct remote *remote, struct syscall call, uint64_t
 // False if it has ended.
 static bool await_stop(const struct process *copy)
 {
-    uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+    uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
     int signal = 0;
     enum tracee_event event;
     while ((event = tracer_wait(copy->pid, &signal)) == TRACEE_RUNNING && clock_now_ms() < deadline_ms)
@@ -111,7 +111,7 @@ static void drop_descriptors(const struct process *copy, const struct remote *pa
         .access = parent->access, .thread = &(struct stopped_thread){.tid = copy->pid}, .home = parent->home};
     uint64_t result;
     if (may_close(parent, call, code + COPY_CALL + SYSCALL_BYTES) && await_stop(copy))
-        remote_syscall_at(&remote, code + COPY_CALL, call, PATIENCE_MS, &result, &(struct error){0});
+        remote_syscall_at(&remote, code + COPY_CALL, call, TIMEOUT_MS, &result, &(struct error){0});
 }
 
 bool clone_create(struct clone *clone, const struct remote_access *access, struct stop *stop,
@@ -123,7 +123,7 @@ bool clone_create(struct clone *clone, const struct remote_access *access, struc
         return false;
     if (!write_code(&remote, &code))
         return error_errno(err, "cannot write to the code of pid %d", access->process->pid);
-    if (!remote_syscall_at(&remote, code, SYSCALL(clone, FLAGS), PATIENCE_MS, &clone->inner_pid, err))
+    if (!remote_syscall_at(&remote, code, SYSCALL(clone, FLAGS), TIMEOUT_MS, &clone->inner_pid, err))
         return false;
     if ((int64_t)clone->inner_pid < 0)
         return error_set(err, "pid %d cannot make a copy of itself: %s; scan without a snapshot",
@@ -137,7 +137,7 @@ bool clone_create(struct clone *clone, const struct remote_access *access, struc
 
 static void end_copy(const struct process *copy)
 {
-    uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+    uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
     // While we trace it, the number cannot go to another process.
     if (await_stop(copy))
         kill(copy->pid, SIGKILL);

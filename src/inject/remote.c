@@ -13,7 +13,7 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#define SYSCALL_PATIENCE_MS 5000
+#define SYSCALL_TIMEOUT_MS 5000
 
 // The stub's place holds a mark, a memfd's name, the signal mask, and then code.
 enum {
@@ -175,13 +175,13 @@ static bool advance(struct remote *remote, pid_t tid, uint64_t deadline_ms, stru
     return ptrace(PTRACE_GETREGS, tid, NULL, regs) == 0 || process_lost(remote->access->process, err);
 }
 
-bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t stop_at, uint64_t patience_ms,
+bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t stop_at, uint64_t timeout_ms,
                 uint64_t *result, struct error *err)
 {
     if (!remote->thread)
         return error_set(err, "lost hold of pid %d", remote->access->process->pid);
     // Signals stay pending meanwhile, and then interrupt the thread's own call as they would have.
-    uint64_t all = UINT64_MAX, deadline_ms = clock_now_ms() + patience_ms;
+    uint64_t all = UINT64_MAX, deadline_ms = clock_now_ms() + timeout_ms;
     pid_t tid = remote->thread->tid;
     regs.orig_rax = (unsigned long)-1;
     if (ptrace(PTRACE_SETREGS, tid, NULL, &regs) != 0 ||
@@ -192,14 +192,14 @@ bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t st
         if (!advance(remote, tid, deadline_ms, &regs, err))
             return false;
     } while (regs.rip != stop_at);
-    if (!advance(remote, tid, clock_now_ms() + SYSCALL_PATIENCE_MS, &regs, err))
+    if (!advance(remote, tid, clock_now_ms() + SYSCALL_TIMEOUT_MS, &regs, err))
         return false;
     *result = regs.rax;
     tracer_step("call made");
     return true;
 }
 
-bool remote_syscall_at(struct remote *remote, uint64_t code, struct syscall call, uint64_t patience_ms,
+bool remote_syscall_at(struct remote *remote, uint64_t code, struct syscall call, uint64_t timeout_ms,
                        uint64_t *result, struct error *err)
 {
     struct user_regs_struct regs = remote->home;
@@ -212,14 +212,14 @@ bool remote_syscall_at(struct remote *remote, uint64_t code, struct syscall call
     regs.r8 = call.args[4];
     regs.r9 = call.args[5];
     return seccomp_check_exact(&remote->seccomp, &call, code + SYSCALL_BYTES, err) &&
-           remote_run(remote, regs, code + SYSCALL_BYTES, patience_ms, result, err);
+           remote_run(remote, regs, code + SYSCALL_BYTES, timeout_ms, result, err);
 }
 
 bool remote_syscall(struct remote *remote, struct syscall call, uint64_t *result, struct error *err)
 {
     uint64_t value = 0;
     errno = 0;
-    if (!remote_syscall_at(remote, remote->access->stub + STUB_CODE, call, SYSCALL_PATIENCE_MS, &value, err))
+    if (!remote_syscall_at(remote, remote->access->stub + STUB_CODE, call, SYSCALL_TIMEOUT_MS, &value, err))
         return false;
     if (value > (uint64_t)-4096) {
         errno = (int)-value;

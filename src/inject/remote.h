@@ -44,12 +44,12 @@ void remote_end(struct remote *remote);
 // `result` may be NULL. If the call itself fails, errno says how.
 bool remote_syscall(struct remote *remote, struct syscall call, uint64_t *result, struct error *err);
 // The same by a `syscall` instruction of the caller's at `code`. The result is raw: it may be -errno.
-bool remote_syscall_at(struct remote *remote, uint64_t code, struct syscall call, uint64_t patience_ms,
+bool remote_syscall_at(struct remote *remote, uint64_t code, struct syscall call, uint64_t timeout_ms,
                        uint64_t *result, struct error *err);
 
 // For calls that run more than a system call: runs the thread with `regs` until it enters a system call
 // that ends at `stop_at`, and lets that one finish. If time runs out the thread is no longer borrowed.
-bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t stop_at, uint64_t patience_ms,
+bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t stop_at, uint64_t timeout_ms,
                 uint64_t *result, struct error *err);
 
 // Puts a string of up to 19 bytes where the next call can read it.

@@ -117,7 +117,7 @@ bool seccomp_check_exact(const struct seccomp *seccomp, const struct syscall *ca
 }
 
 // Makes the calls in a child, and says how many it survived. With these arguments most fail, harmlessly.
-static size_t rehearse(const struct syscall_plan *plan)
+static size_t preflight(const struct syscall_plan *plan)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -145,7 +145,7 @@ static size_t rehearse(const struct syscall_plan *plan)
 bool seccomp_check(const struct seccomp *seccomp, const struct syscall_plan *plan, uint64_t ip,
                    struct error *err)
 {
-    size_t survived = seccomp->knowledge == SECCOMP_INHERITED ? rehearse(plan) : plan->calls.count;
+    size_t survived = seccomp->knowledge == SECCOMP_INHERITED ? preflight(plan) : plan->calls.count;
     if (survived < plan->calls.count)
         return refuse(seccomp, &plan->calls.items[survived], true, err);
     vec_each (call, &plan->calls)

@@ -13,10 +13,9 @@
 #include <sys/ptrace.h>
 #include <unistd.h>
 
-#define STOP_PATIENCE_MS 500
-#define STOP_PATIENCE_MIN_MS \
-    100                // whatever --max-pause says: on a busy machine a thread waits for a processor
-#define THREAD_MS 0.05 // to stop one and let it go
+#define STOP_TIMEOUT_MS 500
+#define STOP_TIMEOUT_MIN_MS 100 // whatever --max-pause says: on a busy machine a thread waits for a processor
+#define THREAD_MS 0.05          // to stop one and let it go
 
 // True also for a thread that has ended, with `*held` false.
 static bool interrupt(const struct process *process, pid_t tid, bool *held, struct error *err)
@@ -56,8 +55,8 @@ static bool refuse_unstoppable(const struct process *process, pid_t tid, struct 
 
 static bool is_overdue(const struct stop *stop)
 {
-    uint64_t patience_ms = MAX(STOP_PATIENCE_MIN_MS, MIN(STOP_PATIENCE_MS, pause_limit_ms()));
-    return clock_now_ns() - stop->began_ns > patience_ms * NS_PER_MS + stop->threads.count * NS_PER_MS / 2;
+    uint64_t timeout_ms = MAX(STOP_TIMEOUT_MIN_MS, MIN(STOP_TIMEOUT_MS, pause_limit_ms()));
+    return clock_now_ns() - stop->began_ns > timeout_ms * NS_PER_MS + stop->threads.count * NS_PER_MS / 2;
 }
 
 static bool await(struct stop *stop, struct stopped_thread thread, struct error *err)

@@ -115,9 +115,9 @@ bool tracer_run(tracer_job *job, void *context, struct error *err)
     return failure ? error_set(err, "cannot start a thread: %s", strerror(failure)) : run.ok;
 }
 
-bool tracer_retry(tracer_job *job, void *context, uint64_t patience_ms, struct error *err)
+bool tracer_retry(tracer_job *job, void *context, uint64_t timeout_ms, struct error *err)
 {
-    uint64_t deadline = clock_now_ms() + patience_ms;
+    uint64_t deadline = clock_now_ms() + timeout_ms;
     for (uint64_t break_us = 200; !tracer_run(job, context, err);
          break_us += break_us < 20000 ? break_us / 2 : 0) {
         if (err->kind != ERROR_AGAIN || clock_now_ms() >= deadline)

@@ -12,8 +12,8 @@
 typedef bool tracer_job(void *context, struct error *err);
 
 bool tracer_run(tracer_job *job, void *context, struct error *err);
-// Runs it again, with short breaks, for as long as it fails with ERROR_AGAIN and `patience_ms` lasts.
-bool tracer_retry(tracer_job *job, void *context, uint64_t patience_ms, struct error *err);
+// Runs it again, with short breaks, for as long as it fails with ERROR_AGAIN and `timeout_ms` lasts.
+bool tracer_retry(tracer_job *job, void *context, uint64_t timeout_ms, struct error *err);
 
 // The rest is for jobs.
 

@@ -2,18 +2,18 @@
 
 #include "base/progress.h"
 
-bool census_finish(struct remarks *remarks, const struct types_request *request, const struct peek *peek,
+bool census_finish(struct notes *notes, const struct types_request *request, const struct peek *peek,
                    struct error *err)
 {
     if (progress_cancelled())
         return error_set(err, "cancelled");
     if (memory_is_gone(peek->memory))
         return error_set(err, "the process ended while its objects were being read");
-    remarks_note(remarks, "%sobjects are read from outside, so garbage that awaits collection is counted too",
-                 request->collect ? "nothing was collected: " : "");
+    notes_add(notes, "%sobjects are read from outside, so garbage that awaits collection is counted too",
+              request->collect ? "nothing was collected: " : "");
     if (peek->swapped) {
-        remarks->incomplete = true;
-        remarks_note(remarks, "objects in swap are left out: reading them would bring them back in");
+        notes->incomplete = true;
+        notes_add(notes, "objects in swap are left out: reading them would bring them back in");
     }
     return true;
 }

@@ -5,5 +5,5 @@
 #include "proc/peek.h"
 
 // Notes what such a count cannot give. Fails if the reading did not get to its end.
-bool census_finish(struct remarks *remarks, const struct types_request *request, const struct peek *peek,
+bool census_finish(struct notes *notes, const struct types_request *request, const struct peek *peek,
                    struct error *err);

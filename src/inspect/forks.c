@@ -1,4 +1,4 @@
-// --follow-forks: a target for each child that takes a seat, and no more than a few for those that have
+// --follow-forks: a target for each child that takes a slot, and no more than a few for those that have
 // ended.
 #include "base/progress.h"
 #include "inspect/sum.h"
@@ -8,22 +8,22 @@
 
 #define ENDED_KEPT 64
 
-struct seating {
-    bool listed[FAMILY_SEATS];
+struct child_list {
+    bool listed[FAMILY_SLOTS];
     bool warned;
 };
 
 static const struct extension forks;
 
-static bool is_elder(const struct inspection *inspection, const struct target *target)
+static bool is_family_root(const struct inspection *inspection, const struct target *target)
 {
     vec_each (other, &inspection->targets)
-        if ((*other)->elder == target)
+        if ((*other)->family_root == target)
             return true;
     return false;
 }
 
-// A child that we could never read looks ended to us, but keeps its seat while its pid is in use.
+// A child that we could never read looks ended to us, but keeps its slot while its pid is in use.
 static bool may_still_count(const struct target *target)
 {
     SCOPED(process_close) struct process process;
@@ -36,46 +36,48 @@ static void drop_oldest_ended(struct inspection *inspection)
     vec_each (target, &inspection->targets)
         ended += (*target)->live && *(*target)->snapshot.ended;
     for (size_t i = 1; ended > ENDED_KEPT && i < inspection->targets.count; i++) {
-        struct target *target = inspection->targets.items[i], *elder = target->elder;
-        uint32_t seat = target->seat;
-        if (!*target->snapshot.ended || is_elder(inspection, target))
+        struct target *target = inspection->targets.items[i], *root = target->family_root;
+        uint32_t child_slot = target->child_slot;
+        if (!*target->snapshot.ended || is_family_root(inspection, target))
             continue;
-        bool vacant = elder && !may_still_count(target);
+        bool vacant = root && !may_still_count(target);
         sum_retire(target);
         if (vacant && target->trace)
             thinning_release(target->trace);
         inspection_drop(inspection, target);
         if (vacant) {
-            family_free_seat(elder->trace, seat);
-            ((struct seating *)*target_slot(elder, &forks))->listed[seat] = false;
+            family_free_slot(root->trace, child_slot);
+            ((struct child_list *)*target_slot(root, &forks))->listed[child_slot] = false;
         }
         ended--;
         i--;
     }
 }
 
-static void list_children(struct inspection *inspection, struct target *elder, const struct family *family)
+static void list_children(struct inspection *inspection, struct target *root, const struct family *family)
 {
-    void **slot = target_slot(elder, &forks);
-    struct seating *seating = *slot ?: (*slot = xcalloc(1, sizeof *seating));
-    for (uint32_t seat = 1; seat < FAMILY_SEATS; seat++) {
-        if (!family->pids[seat] || seating->listed[seat] || !family_is_seated(elder->trace, seat))
+    void **slot = target_slot(root, &forks);
+    struct child_list *child_list = *slot ?: (*slot = xcalloc(1, sizeof *child_list));
+    for (uint32_t child_slot = 1; child_slot < FAMILY_SLOTS; child_slot++) {
+        if (!family->pids[child_slot] || child_list->listed[child_slot] ||
+            !family_slot_is_taken(root->trace, child_slot))
             continue;
-        seating->listed[seat] = true;
+        child_list->listed[child_slot] = true;
         inspection_add(inspection,
-                       target_create_child(elder, seat, family_find(elder->trace, seat, family->pids[seat])));
+                       target_create_child(root, child_slot,
+                                           family_find(root->trace, child_slot, family->pids[child_slot])));
         drop_oldest_ended(inspection);
     }
-    if (family->unseated && !seating->warned)
-        progress_notice("some children of pid %d are not counted: %s", elder->snapshot.pid,
-                        family->pids[FAMILY_SEATS - 1]
+    if (family->without_slot && !child_list->warned)
+        progress_notice("some children of pid %d are not counted: %s", root->snapshot.pid,
+                        family->pids[FAMILY_SLOTS - 1]
                             ? "there is room for 4,095 at a time"
                             : "their agents would take too large a share of its memory limit");
-    else if (family->confined && !seating->warned)
+    else if (family->confined && !child_list->warned)
         progress_notice(
             "some children of pid %d are not counted: its seccomp filter forbids getpid or remap_file_pages",
-            elder->snapshot.pid);
-    seating->warned |= family->unseated || family->confined;
+            root->snapshot.pid);
+    child_list->warned |= family->without_slot || family->confined;
 }
 
 static void discover(struct inspection *inspection)

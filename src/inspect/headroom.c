@@ -20,7 +20,7 @@
 // In the slot of each target that we attached to: for its budget, on which its followed children draw too.
 struct pool {
     uint64_t next_look_ms, next_thinning_ms;
-    uint64_t thinning_ms, patience_ms; // how long this look has thinned; the wait after one that was in vain
+    uint64_t thinning_ms, backoff_ms; // how long this look has thinned; the wait after one that was in vain
     bool warned;
     uint64_t cgroup_id;
     uint64_t held_bytes; // on the target's account
@@ -35,20 +35,20 @@ static struct pool *pool_of(struct target *target)
     return *target_slot(target, &headroom);
 }
 
-static void list_members(struct target *founder, target_list *running, target_list *ended)
+static void list_members(struct target *root, target_list *running, target_list *ended)
 {
-    vec_each (target, &founder->inspection->targets)
-        if ((*target == founder || (*target)->elder == founder) && (*target)->trace &&
+    vec_each (target, &root->inspection->targets)
+        if ((*target == root || (*target)->family_root == root) && (*target)->trace &&
             !(*target)->trace->released)
             vec_push((*target)->snapshot.tracing ? running : ended, *target);
 }
 
-static uint64_t held_by_others(struct target *founder)
+static uint64_t held_by_others(struct target *root)
 {
     uint64_t bytes = 0;
-    vec_each (target, &founder->inspection->targets) {
-        const struct pool *pool = *target == founder ? NULL : pool_of(*target);
-        bytes += pool && pool->cgroup_id == pool_of(founder)->cgroup_id ? pool->held_bytes : 0;
+    vec_each (target, &root->inspection->targets) {
+        const struct pool *pool = *target == root ? NULL : pool_of(*target);
+        bytes += pool && pool->cgroup_id == pool_of(root)->cgroup_id ? pool->held_bytes : 0;
     }
     return bytes;
 }
@@ -70,14 +70,14 @@ static void thin(struct target *target, uint64_t goal_bytes, struct pool *pool)
         pool->warned = true;
     }
     bool helped = region_resident_bytes(&target->trace->region) + THINNING_MIN_BYTES / 2 <= before;
-    pool->patience_ms = helped ? 0 : MIN(MAX(2 * pool->patience_ms, RETRY_MS), RETRY_MAX_MS);
+    pool->backoff_ms = helped ? 0 : MIN(MAX(2 * pool->backoff_ms, RETRY_MS), RETRY_MAX_MS);
     pool->thinning_ms += clock_now_ms() - began_ms + 1;
 }
 
 static void rest_after_thinning(struct pool *pool)
 {
     if (pool->thinning_ms)
-        pool->next_thinning_ms = clock_now_ms() + MAX(pool->thinning_ms * REST_FACTOR, pool->patience_ms);
+        pool->next_thinning_ms = clock_now_ms() + MAX(pool->thinning_ms * REST_FACTOR, pool->backoff_ms);
     pool->thinning_ms = 0;
 }
 
@@ -126,17 +126,17 @@ static void take_back(const target_list *running, struct pool *pool, uint64_t al
 }
 
 // Gives the milliseconds until the next look.
-static uint64_t follow(struct target *founder)
+static uint64_t follow(struct target *root)
 {
-    struct pool *pool = pool_of(founder);
-    const struct region_file *region = &founder->trace->region;
+    struct pool *pool = pool_of(root);
+    const struct region_file *region = &root->trace->region;
     scoped_vec target_list running = {0}, ended = {0};
-    list_members(founder, &running, &ended);
+    list_members(root, &running, &ended);
     struct memory_limit limit =
         running.count ? limits_memory(&running.items[0]->process) : limits_own_memory();
     pool->cgroup_id = running.count ? limit.id : pool->cgroup_id;
     pool->held_bytes = held_by(region);
-    uint64_t chosen = region_read_budget(region).chosen_limit, others = held_by_others(founder);
+    uint64_t chosen = region_read_budget(region).chosen_limit, others = held_by_others(root);
     uint64_t allowed = allowance_bytes(&limit, pool->held_bytes + others, chosen, region->in_family);
     allowed -= chosen ? 0 : MIN(allowed, others);
 
@@ -173,7 +173,7 @@ static void follow_if_due(struct inspection *inspection)
 
 static void added(struct target *target)
 {
-    if (!target->trace || target->elder)
+    if (!target->trace || target->family_root)
         return;
     *target_slot(target, &headroom) = xcalloc(1, sizeof(struct pool));
     follow(target);

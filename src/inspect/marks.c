@@ -22,33 +22,33 @@ static void copy_types(struct type_list *copy, const struct type_list *types)
 {
     *copy = (struct type_list){
         .time_ms = types->time_ms,
-        .remarks = {.estimated = types->remarks.estimated, .incomplete = types->remarks.incomplete}};
+        .notes = {.estimated = types->notes.estimated, .incomplete = types->notes.incomplete}};
     vec_each (type, &types->rows) {
-        struct type_figures *kept = vec_push(&copy->rows, *type);
-        kept->name = remarks_keep(&copy->remarks, type->name);
-        kept->language = remarks_keep(&copy->remarks, type->language);
+        struct type_stats *kept = vec_push(&copy->rows, *type);
+        kept->name = notes_keep(&copy->notes, type->name);
+        kept->language = notes_keep(&copy->notes, type->language);
     }
 }
 
 struct mark mark_take(struct target *target, const char *name)
 {
     const struct snapshot *snapshot = &target->snapshot;
-    const struct object_figures *objects = objects_latest(target);
+    const struct object_stats *objects = objects_latest(target);
     struct mark mark = {.time_ms = snapshot->time_ms,
                         .counted = snapshot->counted,
-                        .figures = snapshot->figures,
+                        .stats = snapshot->stats,
                         .has_types = objects->types_generation != 0};
     snprintf(mark.name, sizeof mark.name, "%s", name);
-    memset(&mark.figures.sites, 0, sizeof mark.figures.sites);
-    vec_each (site, &snapshot->figures.sites)
-        vec_push(&mark.figures.sites, *site);
+    memset(&mark.stats.sites, 0, sizeof mark.stats.sites);
+    vec_each (site, &snapshot->stats.sites)
+        vec_push(&mark.stats.sites, *site);
     copy_types(&mark.types, &objects->types);
     return mark;
 }
 
 void mark_deinit(struct mark *mark)
 {
-    vec_deinit(&mark->figures.sites);
+    vec_deinit(&mark->stats.sites);
     type_list_deinit(&mark->types);
 }
 

@@ -12,7 +12,7 @@ struct mark {
     int64_t time_ms;
     bool foreign; // of another process: its sites' ids mean nothing here
     bool counted;
-    struct figures figures; // its stacks last as long as the target that it was taken of
+    struct stats stats; // its stacks last as long as the target that it was taken of
     bool has_types;
     struct type_list types;
 };

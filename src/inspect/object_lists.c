@@ -5,62 +5,62 @@
 #include <math.h>
 #include <string.h>
 
-const char *remarks_keep(struct remarks *remarks, const char *text)
+const char *notes_keep(struct notes *notes, const char *text)
 {
     if (!text)
         return NULL;
     uint64_t key = map_hash(0, text, strlen(text));
     char *kept = NULL;
-    while ((kept = map_get(&remarks->strings, key)) && strcmp(kept, text) != 0)
+    while ((kept = map_get(&notes->strings, key)) && strcmp(kept, text) != 0)
         key++;
     if (!kept)
-        map_put(&remarks->strings, key, kept = xstrdup(text));
+        map_put(&notes->strings, key, kept = xstrdup(text));
     return kept;
 }
 
-const char *remarks_format(struct remarks *remarks, const char *format, ...)
+const char *notes_format(struct notes *notes, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     scoped_free char *text = xvasprintf(format, args);
     va_end(args);
-    return remarks_keep(remarks, text);
+    return notes_keep(notes, text);
 }
 
-void remarks_note(struct remarks *remarks, const char *format, ...)
+void notes_add(struct notes *notes, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     scoped_free char *text = xvasprintf(format, args);
     va_end(args);
-    vec_push(&remarks->notes, remarks_keep(remarks, text));
+    vec_push(&notes->lines, notes_keep(notes, text));
 }
 
-void remarks_deinit(struct remarks *remarks)
+void notes_deinit(struct notes *notes)
 {
-    map_each (entry, &remarks->strings)
+    map_each (entry, &notes->strings)
         free(entry->value);
-    map_deinit(&remarks->strings);
-    vec_deinit(&remarks->notes);
-    *remarks = (struct remarks){0};
+    map_deinit(&notes->strings);
+    vec_deinit(&notes->lines);
+    *notes = (struct notes){0};
 }
 
-struct type_figures *type_list_add(struct type_list *list, const char *name)
+struct type_stats *type_list_add(struct type_list *list, const char *name)
 {
-    return vec_push(&list->rows, (struct type_figures){.name = remarks_keep(&list->remarks, name),
-                                                       .live_count = UNKNOWN,
-                                                       .live_bytes = UNKNOWN,
-                                                       .total_count = UNKNOWN,
-                                                       .total_bytes = UNKNOWN,
-                                                       .avg_age_gcs = NAN,
-                                                       .backtraces = UNKNOWN});
+    return vec_push(&list->rows, (struct type_stats){.name = notes_keep(&list->notes, name),
+                                                     .live_count = UNKNOWN,
+                                                     .live_bytes = UNKNOWN,
+                                                     .total_count = UNKNOWN,
+                                                     .total_bytes = UNKNOWN,
+                                                     .avg_age_gcs = NAN,
+                                                     .backtraces = UNKNOWN});
 }
 
 void type_list_deinit(struct type_list *list)
 {
     vec_deinit(&list->rows);
     map_deinit(&list->by_name);
-    remarks_deinit(&list->remarks);
+    notes_deinit(&list->notes);
 }
 
 // A target can make up any figure, so a sum that overflows is unknown.
@@ -72,16 +72,16 @@ static int64_t add_known(int64_t a, int64_t b)
 
 void type_list_add_live(struct type_list *list, const char *name, int64_t count, int64_t bytes)
 {
-    uint64_t key = (uintptr_t)remarks_keep(&list->remarks, name);
+    uint64_t key = (uintptr_t)notes_keep(&list->notes, name);
     size_t number = (uintptr_t)map_get(&list->by_name, key);
-    struct type_figures *type = number ? &list->rows.items[number - 1] : type_list_add(list, name);
+    struct type_stats *type = number ? &list->rows.items[number - 1] : type_list_add(list, name);
     type->live_count = add_known(number ? type->live_count : 0, count);
     type->live_bytes = add_known(number ? type->live_bytes : 0, bytes);
     if (!number)
         map_put(&list->by_name, key, (void *)(uintptr_t)list->rows.count);
 }
 
-static double mean_age(double age, int64_t count, const struct backtrace_figures *more)
+static double mean_age(double age, int64_t count, const struct backtrace_stats *more)
 {
     if (count <= 0 || more->total_count <= 0)
         return count <= 0 ? more->avg_age_gcs : age;
@@ -90,7 +90,7 @@ static double mean_age(double age, int64_t count, const struct backtrace_figures
 }
 
 // Of a row whose text is kept, so that equal texts are equal pointers.
-static uint64_t stack_key(const struct backtrace_figures *row)
+static uint64_t stack_key(const struct backtrace_stats *row)
 {
     uint64_t key = map_hash(0, &row->type, sizeof row->type);
     vec_each (frame, &row->frames) {
@@ -101,16 +101,16 @@ static uint64_t stack_key(const struct backtrace_figures *row)
     return key;
 }
 
-void backtrace_list_add(struct backtrace_list *list, const struct backtrace_figures *row)
+void backtrace_list_add(struct backtrace_list *list, const struct backtrace_stats *row)
 {
-    struct backtrace_figures copy = *row;
-    copy.type = remarks_keep(&list->remarks, row->type);
+    struct backtrace_stats copy = *row;
+    copy.type = notes_keep(&list->notes, row->type);
     copy.frames = (frame_list){0};
     vec_each (frame, &row->frames) {
         struct frame *kept = vec_push(&copy.frames, *frame);
-        kept->function = remarks_keep(&list->remarks, frame->function);
-        kept->file = remarks_keep(&list->remarks, frame->file);
-        kept->module = remarks_keep(&list->remarks, frame->module);
+        kept->function = notes_keep(&list->notes, frame->function);
+        kept->file = notes_keep(&list->notes, frame->file);
+        kept->module = notes_keep(&list->notes, frame->module);
     }
     recursion_fold_frames(&copy.frames);
     uint64_t key = stack_key(&copy);
@@ -120,7 +120,7 @@ void backtrace_list_add(struct backtrace_list *list, const struct backtrace_figu
         map_put(&list->by_stack, key, (void *)(uintptr_t)list->rows.count);
         return;
     }
-    struct backtrace_figures *same = &list->rows.items[number - 1];
+    struct backtrace_stats *same = &list->rows.items[number - 1];
     same->avg_age_gcs = mean_age(same->avg_age_gcs, same->total_count, row);
     same->total_count = add_known(same->total_count, row->total_count);
     same->total_bytes = add_known(same->total_bytes, row->total_bytes);
@@ -131,26 +131,25 @@ void type_list_add_backtraces(struct type_list *types, const struct backtrace_li
 {
     SCOPED(map_deinit) struct map numbers = {0};
     for (size_t i = 0; i < types->rows.count; i++) {
-        struct type_figures *type = &types->rows.items[i];
+        struct type_stats *type = &types->rows.items[i];
         type->total_count = type->total_bytes = type->backtraces = 0;
-        map_put(&numbers, (uintptr_t)remarks_keep(&types->remarks, type->name), (void *)(uintptr_t)(i + 1));
+        map_put(&numbers, (uintptr_t)notes_keep(&types->notes, type->name), (void *)(uintptr_t)(i + 1));
     }
     vec_each (row, &backtraces->rows) {
-        const char *name = remarks_keep(&types->remarks, row->type);
+        const char *name = notes_keep(&types->notes, row->type);
         size_t number = (uintptr_t)map_get(&numbers, (uintptr_t)name);
         if (!number) {
-            vec_push(&types->rows,
-                     (struct type_figures){.name = name, .live_count = live, .live_bytes = live});
+            vec_push(&types->rows, (struct type_stats){.name = name, .live_count = live, .live_bytes = live});
             map_put(&numbers, (uintptr_t)name, (void *)(uintptr_t)(number = types->rows.count));
         }
-        struct type_figures *type = &types->rows.items[number - 1];
+        struct type_stats *type = &types->rows.items[number - 1];
         type->avg_age_gcs = mean_age(type->avg_age_gcs, type->total_count, row);
         type->total_count = add_known(type->total_count, row->total_count);
         type->total_bytes = add_known(type->total_bytes, row->total_bytes);
         type->backtraces++;
     }
-    types->remarks.estimated |= backtraces->remarks.estimated;
-    types->remarks.incomplete |= backtraces->remarks.incomplete;
+    types->notes.estimated |= backtraces->notes.estimated;
+    types->notes.incomplete |= backtraces->notes.incomplete;
 }
 
 void backtrace_list_deinit(struct backtrace_list *list)
@@ -159,7 +158,7 @@ void backtrace_list_deinit(struct backtrace_list *list)
         vec_deinit(&row->frames);
     vec_deinit(&list->rows);
     map_deinit(&list->by_stack);
-    remarks_deinit(&list->remarks);
+    notes_deinit(&list->notes);
 }
 
 struct heap_event heap_event_unknown(enum heap_event_kind kind, int64_t time_ms)
@@ -189,14 +188,14 @@ struct heap_totals heap_totals_unknown(void)
 
 void object_list_add(struct object_list *list, struct object_row row)
 {
-    row.type = remarks_keep(&list->remarks, row.type);
-    row.field = remarks_keep(&list->remarks, row.field);
-    row.value = remarks_keep(&list->remarks, row.value);
+    row.type = notes_keep(&list->notes, row.type);
+    row.field = notes_keep(&list->notes, row.field);
+    row.value = notes_keep(&list->notes, row.value);
     vec_push(&list->rows, row);
 }
 
 void object_list_deinit(struct object_list *list)
 {
     vec_deinit(&list->rows);
-    remarks_deinit(&list->remarks);
+    notes_deinit(&list->notes);
 }

@@ -19,9 +19,9 @@ const struct object_source *objects_source(const struct target *target, bool nat
     return NULL;
 }
 
-struct object_figures *objects_latest(struct target *target)
+struct object_stats *objects_latest(struct target *target)
 {
-    struct object_figures **slot = (struct object_figures **)target_slot(target, &keeper);
+    struct object_stats **slot = (struct object_stats **)target_slot(target, &keeper);
     if (!*slot) {
         *slot = xcalloc(1, sizeof **slot);
         (*slot)->totals = heap_totals_unknown();
@@ -57,7 +57,7 @@ static bool make_do(const struct target *target, uint64_t generation, const char
 bool objects_renew_types(struct target *target, const struct types_request *request, struct error *err)
 {
     const struct object_source *source = objects_source(target, false);
-    struct object_figures *latest = objects_latest(target);
+    struct object_stats *latest = objects_latest(target);
     if (!source || !source->types || !(objects_can_ask(target) || counted_parts(target) & HEAP_TYPES))
         return make_do(target, latest->types_generation, "types", err);
     struct type_list list = {0};
@@ -80,7 +80,7 @@ bool objects_renew_types(struct target *target, const struct types_request *requ
 bool objects_renew_backtraces(struct target *target, struct error *err)
 {
     const struct object_source *source = objects_source(target, false);
-    struct object_figures *latest = objects_latest(target);
+    struct object_stats *latest = objects_latest(target);
     if (!source || !source->backtraces ||
         !(objects_can_ask(target) || counted_parts(target) & HEAP_BACKTRACES))
         return make_do(target, latest->backtraces_generation, "backtraces", err);
@@ -111,7 +111,7 @@ void objects_poll_totals(struct target *target)
     const struct object_source *source = objects_source(target, false);
     if (!source || !source->poll || target->inspection->left)
         return;
-    struct object_figures *latest = objects_latest(target);
+    struct object_stats *latest = objects_latest(target);
     source->poll(target, &latest->totals, &latest->history);
     latest->polled = true;
     bound(&latest->history);
@@ -136,7 +136,7 @@ static void ticked(struct inspection *inspection)
 
 static void forget(struct target *target)
 {
-    struct object_figures *latest = objects_latest(target);
+    struct object_stats *latest = objects_latest(target);
     type_list_deinit(&latest->types);
     backtrace_list_deinit(&latest->backtraces);
     vec_deinit(&latest->history.events);

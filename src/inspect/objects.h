@@ -8,21 +8,20 @@
 #include "symbols/frame.h"
 
 // What comes with every list below, and owns its text. All zeros is an empty one, as it is for the lists.
-struct remarks {
+struct notes {
     bool estimated;  // some figures are scaled from samples
     bool incomplete; // something was left out, and a note says what
-    VEC(const char *) notes;
+    VEC(const char *) lines;
     struct map strings;
 };
 
 // A copy of `text` that lasts as long as the list. Equal texts share one; NULL stays NULL.
-const char *remarks_keep(struct remarks *remarks, const char *text);
-const char *remarks_format(struct remarks *remarks, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-void remarks_note(struct remarks *remarks, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void remarks_deinit(struct remarks *remarks);
+const char *notes_keep(struct notes *notes, const char *text);
+const char *notes_format(struct notes *notes, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void notes_add(struct notes *notes, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void notes_deinit(struct notes *notes);
 
-struct type_figures {
+struct type_stats {
     const char *name;
     const char *language; // one of the source's `languages`, or NULL
     int64_t live_count, live_bytes;
@@ -32,19 +31,19 @@ struct type_figures {
 };
 
 struct type_list {
-    VEC(struct type_figures) rows;
+    VEC(struct type_stats) rows;
     int64_t time_ms; // when it was taken; the source leaves it alone
     struct map by_name;
-    struct remarks remarks;
+    struct notes notes;
 };
 
 // Appends a type whose figures are all unknown. The pointer holds until the next is added.
-struct type_figures *type_list_add(struct type_list *list, const char *name);
+struct type_stats *type_list_add(struct type_list *list, const char *name);
 // Adds to the live figures of the type that this function has added under the name, or adds one now.
 void type_list_add_live(struct type_list *list, const char *name, int64_t count, int64_t bytes);
 void type_list_deinit(struct type_list *list);
 
-struct backtrace_figures {
+struct backtrace_stats {
     const char *type;
     int64_t total_count, total_bytes;
     double avg_age_gcs;
@@ -52,15 +51,15 @@ struct backtrace_figures {
 };
 
 struct backtrace_list {
-    VEC(struct backtrace_figures) rows;
+    VEC(struct backtrace_stats) rows;
     int64_t time_ms;
     struct map by_stack;
-    struct remarks remarks;
+    struct notes notes;
 };
 
 // Copies the row, its frames and their text. It folds recursion, and adds to an equal row if there is one.
 // A managed frame has a `function`, perhaps a `file`, `line` and `module`, and `script` false.
-void backtrace_list_add(struct backtrace_list *list, const struct backtrace_figures *row);
+void backtrace_list_add(struct backtrace_list *list, const struct backtrace_stats *row);
 // Sets each type's `total_count`, `total_bytes`, `avg_age_gcs` and `backtraces` from its backtraces, adding
 // the types that are missing; those have `live` as their live count and bytes: 0 or UNKNOWN.
 void type_list_add_backtraces(struct type_list *types, const struct backtrace_list *backtraces, int64_t live);
@@ -116,7 +115,7 @@ struct object_list {
     VEC(struct object_row) rows;
     const char *type; // for `fields`: the type of the object itself, or NULL
     uint64_t total;   // how many rows there are without the limit; 0 if all are here, or it is not known
-    struct remarks remarks;
+    struct notes notes;
 };
 
 // Copies the row and its text.
@@ -168,7 +167,7 @@ struct object_source {
     // Those are renewed at each tick, and are asked for even after the process has ended.
     unsigned (*counted)(struct target *target);
     // Before `history` is shown: may start what `poll` needs, add notes, or fail with the reason.
-    bool (*prepare_history)(struct target *target, struct remarks *remarks, struct error *err);
+    bool (*prepare_history)(struct target *target, struct notes *notes, struct error *err);
 
     // The rest is called only when the user asks, while the process runs.
     bool (*types)(struct target *target, const struct types_request *request, struct type_list *list,
@@ -190,7 +189,7 @@ REGISTRY(native_objects, struct object_source);
 const struct object_source *objects_source(const struct target *target, bool native);
 
 // The latest that is known of a target's own source. A recording saves it, and fills it again.
-struct object_figures {
+struct object_stats {
     uint64_t types_generation, backtraces_generation; // 0 until there are any; raised by each renewal
     struct type_list types;
     struct backtrace_list backtraces;
@@ -200,7 +199,7 @@ struct object_figures {
 };
 
 // Never NULL. It is freed with the target.
-struct object_figures *objects_latest(struct target *target);
+struct object_stats *objects_latest(struct target *target);
 
 // Extensions of a higher order see, in `added` and `ticked`, what objects_poll() has just renewed.
 #define OBJECTS_ORDER (-100)

@@ -47,7 +47,7 @@ static void plan_calls(const struct payload *payload, struct syscall_plan *plan)
         SYSCALL(mprotect, 0, PAGE_BYTES, PROT_READ),
         SYSCALL(madvise, 0, PAGE_BYTES, MADV_DONTNEED),
         SYSCALL(futex, 0, FUTEX_WAKE_PRIVATE),
-        // Without CLONE_SIGHAND these flags are refused, so a rehearsal starts no thread.
+        // Without CLONE_SIGHAND these flags are refused, so a preflight check starts no thread.
         SYSCALL(clone, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_THREAD | CLONE_SYSVSEM),
     };
     for (size_t i = 0; i < COUNT_OF(usual); i++)

@@ -1,7 +1,7 @@
 #include "inspect/residency.h"
 
 #include "proc/pagemap.h"
-#include "trace/presence.h"
+#include "trace/installed_agent.h"
 
 #define RECOUNT_BYTES (16 * MIB) // less than this is counted every time
 
@@ -42,20 +42,20 @@ static void subtract_ours(struct residency *residency, const struct process *pro
                           const struct trace *trace, uint64_t shared_bytes)
 {
     scoped_maps struct maps maps;
-    scoped_vec piece_list pieces = {0};
+    scoped_vec agent_mapping_list agent_mappings = {0};
     if (!maps_read(&maps, process, &(struct error){0}))
         return;
-    pieces_find(&maps, &pieces);
+    agent_mappings_find(&maps, &agent_mappings);
     scoped_pagemap struct pagemap pagemap = {.fd = -1};
-    if (!pieces.count || !pagemap_open(&pagemap, process, &(struct error){0}))
+    if (!agent_mappings.count || !pagemap_open(&pagemap, process, &(struct error){0}))
         return;
-    vec_each (piece, &pieces) {
-        bool known = trace && piece->kind == PIECE_REGION && piece->start == trace->region_address;
+    vec_each (ours, &agent_mappings) {
+        bool known = trace && ours->kind == MAPPING_REGION && ours->start == trace->region_address;
         if (known)
             recount_region(residency, &pagemap, trace, shared_bytes);
-        int64_t bytes = known ? residency->region_bytes
-                              : resident_bytes(&pagemap, piece->start, piece->end - piece->start);
-        residency->vsz_bytes -= (int64_t)(piece->end - piece->start);
+        int64_t bytes =
+            known ? residency->region_bytes : resident_bytes(&pagemap, ours->start, ours->end - ours->start);
+        residency->vsz_bytes -= (int64_t)(ours->end - ours->start);
         residency->rss_bytes -= MIN(residency->rss_bytes, bytes);
     }
 }

@@ -3,5 +3,5 @@
 void snapshot_deinit(struct snapshot *snapshot)
 {
     free(TAKE(snapshot->command));
-    vec_deinit(&snapshot->figures.sites);
+    vec_deinit(&snapshot->stats.sites);
 }

@@ -1,7 +1,7 @@
 // One process at one moment, as plain data. Reports read this, so they work the same from a recording.
 #pragma once
 
-#include "trace/figures.h"
+#include "trace/stats.h"
 
 #include <sys/types.h>
 
@@ -24,7 +24,7 @@ struct snapshot {
     unsigned depth;
     int64_t sample_bytes, agent_bytes;
     double pause_ms;
-    struct figures figures;
+    struct stats stats;
 };
 
 void snapshot_deinit(struct snapshot *snapshot);

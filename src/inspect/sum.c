@@ -1,15 +1,15 @@
 #include "inspect/sum.h"
 
-#include "inspect/figure.h"
+#include "inspect/checked.h"
 #include "inspect/objects.h"
 
 #include <math.h>
 #include <string.h>
 
 struct summed_site {
-    struct site_figures retired; // its id and its kind hold in any case
-    struct stack copy;           // for when no process that has the stack is left
-    size_t row;                  // in the sum being made, plus 1
+    struct site_stats retired; // its id and its kind hold in any case
+    struct stack copy;         // for when no process that has the stack is left
+    size_t row;                // in the sum being made, plus 1
 };
 
 static struct {
@@ -19,23 +19,23 @@ static struct {
     int64_t retired_dropped;
 } sum;
 
-static struct summed_site *summed(const struct site_figures *site)
+static struct summed_site *summed(const struct site_stats *site)
 {
     uint64_t key = stack_identity(site->stack) + site->mapping;
     struct summed_site *entry = map_get(&sum.sites, key);
     if (!entry) {
         map_put(&sum.sites, key, entry = xcalloc(1, sizeof *entry));
-        entry->retired = (struct site_figures){.id = (uint32_t)sum.sites.count,
-                                               .mapping = site->mapping,
-                                               .stack = &entry->copy,
-                                               .mean_life_ms = NAN,
-                                               .max_life_ms = NAN};
+        entry->retired = (struct site_stats){.id = (uint32_t)sum.sites.count,
+                                             .mapping = site->mapping,
+                                             .stack = &entry->copy,
+                                             .mean_life_ms = NAN,
+                                             .max_life_ms = NAN};
     }
     return entry;
 }
 
 // What an ended process held is live no more.
-static void add(struct site_figures *total, const struct site_figures *site, bool living)
+static void add(struct site_stats *total, const struct site_stats *site, bool living)
 {
     double earlier_life_ms = total->frees ? total->mean_life_ms * (double)total->frees : 0;
     if (site->frees > 0)
@@ -43,13 +43,13 @@ static void add(struct site_figures *total, const struct site_figures *site, boo
                               ((double)total->frees + (double)site->frees);
     total->max_life_ms = fmax(total->max_life_ms, site->max_life_ms);
     total->estimated |= site->estimated;
-    total->total_bytes = figure_add(total->total_bytes, site->total_bytes);
-    total->allocs = figure_add(total->allocs, site->allocs);
-    total->frees = figure_add(total->frees, site->frees);
-    total->temporary = figure_add(total->temporary, site->temporary);
+    total->total_bytes = checked_add(total->total_bytes, site->total_bytes);
+    total->allocs = checked_add(total->allocs, site->allocs);
+    total->frees = checked_add(total->frees, site->frees);
+    total->temporary = checked_add(total->temporary, site->temporary);
     if (living) {
-        total->live_bytes = figure_add(total->live_bytes, site->live_bytes);
-        total->live_blocks = figure_add(total->live_blocks, site->live_blocks);
+        total->live_bytes = checked_add(total->live_bytes, site->live_bytes);
+        total->live_blocks = checked_add(total->live_blocks, site->live_blocks);
         total->growth_bytes_per_s += site->growth_bytes_per_s;
     }
 }
@@ -62,27 +62,27 @@ static const char *keep(const char *text)
 void sum_reset(struct inspection *inspection)
 {
     vec_each (target, &inspection->targets) {
-        struct figures *figures = &(*target)->snapshot.figures;
+        struct stats *stats = &(*target)->snapshot.stats;
         if (*(*target)->snapshot.ended) {
-            vec_deinit(&figures->sites);
-            *figures = (struct figures){.resets = figures->resets + 1};
+            vec_deinit(&stats->sites);
+            *stats = (struct stats){.resets = stats->resets + 1};
         }
     }
     sum.retired_dropped = 0;
     map_each (slot, &sum.sites) {
-        struct site_figures *retired = &((struct summed_site *)slot->value)->retired;
-        *retired = (struct site_figures){.id = retired->id,
-                                         .mapping = retired->mapping,
-                                         .stack = retired->stack,
-                                         .mean_life_ms = NAN,
-                                         .max_life_ms = NAN};
+        struct site_stats *retired = &((struct summed_site *)slot->value)->retired;
+        *retired = (struct site_stats){.id = retired->id,
+                                       .mapping = retired->mapping,
+                                       .stack = retired->stack,
+                                       .mean_life_ms = NAN,
+                                       .max_life_ms = NAN};
     }
 }
 
 void sum_retire(struct target *target)
 {
-    sum.retired_dropped = figure_add(sum.retired_dropped, target->snapshot.figures.dropped);
-    vec_each (site, &target->snapshot.figures.sites) {
+    sum.retired_dropped = checked_add(sum.retired_dropped, target->snapshot.stats.dropped);
+    vec_each (site, &target->snapshot.stats.sites) {
         struct summed_site *entry = summed(site);
         add(&entry->retired, site, false);
         if (entry->copy.frames.count)
@@ -98,25 +98,25 @@ void sum_retire(struct target *target)
 
 static int compare_ids(const void *left, const void *right)
 {
-    return COMPARE(((const struct site_figures *)left)->id, ((const struct site_figures *)right)->id);
+    return COMPARE(((const struct site_stats *)left)->id, ((const struct site_stats *)right)->id);
 }
 
 static void add_target(struct snapshot *total, const struct snapshot *snapshot, bool living)
 {
-    struct figures *figures = &total->figures;
+    struct stats *stats = &total->stats;
     total->counted |= snapshot->counted;
     total->time_ms = MAX(total->time_ms, snapshot->time_ms);
-    figures->dropped = figure_add(figures->dropped, snapshot->figures.dropped);
-    figures->estimated |= snapshot->figures.estimated;
-    figures->shortages |= snapshot->figures.shortages;
-    vec_each (site, &snapshot->figures.sites) {
+    stats->dropped = checked_add(stats->dropped, snapshot->stats.dropped);
+    stats->estimated |= snapshot->stats.estimated;
+    stats->shortages |= snapshot->stats.shortages;
+    vec_each (site, &snapshot->stats.sites) {
         struct summed_site *entry = summed(site);
         if (!entry->row) {
-            vec_push(&figures->sites, entry->retired);
-            entry->row = figures->sites.count;
+            vec_push(&stats->sites, entry->retired);
+            entry->row = stats->sites.count;
         }
-        figures->sites.items[entry->row - 1].stack = site->stack;
-        add(&figures->sites.items[entry->row - 1], site, living);
+        stats->sites.items[entry->row - 1].stack = site->stack;
+        add(&stats->sites.items[entry->row - 1], site, living);
     }
 }
 
@@ -134,22 +134,22 @@ struct target *sum_targets(struct inspection *inspection, bool stale)
     *total = (struct snapshot){.command = xstrdup("all processes"),
                                .rss_bytes = UNKNOWN,
                                .vsz_bytes = UNKNOWN,
-                               .figures = {.peak_bytes = UNKNOWN, .dropped = sum.retired_dropped}};
+                               .stats = {.peak_bytes = UNKNOWN, .dropped = sum.retired_dropped}};
     sum.target.inspection = inspection;
     sum.target.options = &inspection->options;
     map_each (slot, &sum.sites) {
         struct summed_site *entry = slot->value;
         entry->row = 0;
         if (entry->retired.allocs) {
-            vec_push(&total->figures.sites, entry->retired);
-            entry->row = total->figures.sites.count;
+            vec_push(&total->stats.sites, entry->retired);
+            entry->row = total->stats.sites.count;
         }
     }
     // Once all have ended, what each held at its end is what there is to see.
     vec_each (target, &inspection->targets)
         add_target(total, &(*target)->snapshot, !any_running || !*(*target)->snapshot.ended);
-    vec_sort(&total->figures.sites, compare_ids);
-    figures_add_up(&total->figures);
+    vec_sort(&total->stats.sites, compare_ids);
+    stats_add_up(&total->stats);
     return &sum.target;
 }
 

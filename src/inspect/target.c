@@ -5,8 +5,8 @@
 #include "inject/resume.h"
 #include "inspect/plugin.h"
 #include "inspect/scripts.h"
+#include "trace/counter_reader.h"
 #include "trace/family.h"
-#include "trace/ledger.h"
 #include "trace/lock.h"
 #include "trace/start.h"
 #include "trace/thinning.h"
@@ -41,7 +41,7 @@ static void start_tracing(struct target *target)
         return;
     struct script_plan scripts = plan_scripts(target);
     target->trace =
-        trace_start(&target->modules, &target->namer, &options->trace, &scripts, &target->refusal);
+        trace_start(&target->modules, &target->symbolizer, &options->trace, &scripts, &target->refusal);
     target->snapshot.tracing = target->trace != NULL;
 }
 
@@ -75,7 +75,7 @@ static struct target *try_create(const struct inspection_options *options, pid_t
                      .vsz_bytes = UNKNOWN},
         .live = true,
         .process = process,
-        .namer.skip = options->skip,
+        .symbolizer.skip = options->skip,
     };
     target->readable = modules_init(&target->modules, &target->process, &target->refusal);
     if (target->readable) {
@@ -111,29 +111,29 @@ struct target *target_create(const struct inspection_options *options, pid_t pid
     return target;
 }
 
-struct target *target_create_child(struct target *elder, uint32_t seat, struct process process)
+struct target *target_create_child(struct target *root, uint32_t child_slot, struct process process)
 {
     struct target *target = xcalloc(1, sizeof *target);
     *target = (struct target){
         .snapshot = {.pid = process.pid, .rss_bytes = UNKNOWN, .vsz_bytes = UNKNOWN},
         .live = true,
         .process = process,
-        .options = elder->options,
-        .namer.skip = elder->namer.skip,
-        .plugin = elder->plugin,
+        .options = root->options,
+        .symbolizer.skip = root->symbolizer.skip,
+        .plugin = root->plugin,
         .began_ms = clock_now_ms(),
-        .elder = elder,
-        .seat = seat,
+        .family_root = root,
+        .child_slot = child_slot,
     };
     struct snapshot *snapshot = &target->snapshot;
-    snapshot->command = process.dir < 0 ? xstrdup(elder->snapshot.command) : process_command(&process);
-    memcpy(snapshot->allocator, elder->snapshot.allocator, sizeof snapshot->allocator);
-    memcpy(snapshot->runtime, elder->snapshot.runtime, sizeof snapshot->runtime);
+    snapshot->command = process.dir < 0 ? xstrdup(root->snapshot.command) : process_command(&process);
+    memcpy(snapshot->allocator, root->snapshot.allocator, sizeof snapshot->allocator);
+    memcpy(snapshot->runtime, root->snapshot.runtime, sizeof snapshot->runtime);
     target->readable = modules_init(&target->modules, &target->process, &target->refusal);
     if (target->readable)
         trace_lock(&target->lock, &target->process, &target->refusal);
     target->trace =
-        trace_adopt(elder->trace, seat, target->lock.held ? &target->modules : NULL, &target->refusal);
+        trace_adopt(root->trace, child_slot, target->lock.held ? &target->modules : NULL, &target->refusal);
     snapshot->tracing = target->trace != NULL;
     return target;
 }
@@ -142,7 +142,7 @@ void target_destroy(struct target *target)
 {
     if (target->live) {
         trace_destroy(target->trace);
-        namer_deinit(&target->namer);
+        symbolizer_deinit(&target->symbolizer);
         if (target->readable)
             modules_deinit(&target->modules);
         trace_unlock(&target->lock);
@@ -192,12 +192,12 @@ static void describe_end(const struct process *process, char *text, size_t size)
 static void sample_agent(struct target *target)
 {
     struct snapshot *snapshot = &target->snapshot;
-    struct ledger *ledger = target->trace->ledger;
-    ledger_read(ledger, &snapshot->figures);
+    struct counter_reader *reader = target->trace->counter_reader;
+    counter_reader_read(reader, &snapshot->stats);
     snapshot->counted = true;
-    snapshot->depth = ledger_depth(ledger);
-    snapshot->sample_bytes = (int64_t)ledger_sampling(ledger);
-    snapshot->agent_bytes = (int64_t)ledger_agent_bytes(ledger);
+    snapshot->depth = counter_reader_depth(reader);
+    snapshot->sample_bytes = (int64_t)counter_reader_sampling(reader);
+    snapshot->agent_bytes = (int64_t)counter_reader_agent_bytes(reader);
     snapshot->pause_ms = (double)target->trace->pause_ns / NS_PER_MS;
 }
 

@@ -17,7 +17,7 @@ struct target {
     struct process process;
     bool readable; // we may read its memory, and `modules` is set
     struct modules modules;
-    struct namer namer;
+    struct symbolizer symbolizer;
     const struct plugin *plugin; // its runtime, or NULL
     struct trace *trace;         // NULL if it is not traced
     bool withdrawn;              // or no longer, for want of memory
@@ -25,9 +25,9 @@ struct target {
     struct trace_lock lock;      // held while we may change it
     uint64_t began_ms;
     struct residency residency;
-    unsigned measurements; // of that
-    struct target *elder;  // for a followed child: the target whose family it is in
-    uint32_t seat;         // and its place there
+    unsigned measurements;      // of that
+    struct target *family_root; // for a followed child: the target whose family it is in
+    uint32_t child_slot;        // and its place there
 
     struct map slots;
 };
@@ -35,8 +35,9 @@ struct target {
 // Opens a process and, unless the options forbid it, starts tracing. If only that fails there is still a
 // target, with a `refusal`. Use inspection_attach().
 struct target *target_create(const struct inspection_options *options, pid_t pid, struct error *err);
-// For the child of `elder` that counts in `seat`. It takes `process`, whose `dir` is -1 if the child is gone.
-struct target *target_create_child(struct target *elder, uint32_t seat, struct process process);
+// For the child of `family_root` that counts in `child_slot`. It takes `process`, whose `dir` is -1 if the
+// child is gone.
+struct target *target_create_child(struct target *root, uint32_t slot, struct process process);
 // Leaves the process as it is.
 void target_destroy(struct target *target);
 

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "inspect/inspection.h"
-#include "trace/ledger.h"
+#include "trace/counter_reader.h"
 #include "trend/survival.h"
 #include "trend/verdict.h"
 
@@ -97,12 +97,13 @@ static void take_census(struct target *target, struct follower *follower)
     uint64_t began_ms = clock_now_ms();
     SCOPED(map_deinit) struct map candidates = {0};
     scoped_free struct survival *survivals =
-        xreallocarray(NULL, snapshot->figures.sites.count, sizeof *survivals);
-    vec_each (site, &snapshot->figures.sites)
+        xreallocarray(NULL, snapshot->stats.sites.count, sizeof *survivals);
+    vec_each (site, &snapshot->stats.sites)
         if (site->frees && site->live_blocks >= SURVIVAL_BINS &&
             survival_init(&survivals[candidates.count], (double)span_ms, site->max_life_ms))
             map_put(&candidates, site->id, &survivals[candidates.count]);
-    if (candidates.count && !ledger_each_block(target->trace->ledger, count_block, &candidates))
+    if (candidates.count &&
+        !counter_reader_each_block(target->trace->counter_reader, count_block, &candidates))
         return;
     map_deinit(&trends->surviving);
     map_each (entry, &candidates)
@@ -112,11 +113,11 @@ static void take_census(struct target *target, struct follower *follower)
 }
 
 // Most sites are as they were. Looking up the series of each would cost a few cache misses apiece.
-static void observe_sites(struct follower *follower, const struct figures *figures, int64_t sample)
+static void observe_sites(struct follower *follower, const struct stats *stats, int64_t sample)
 {
     size_t known = follower->levels.count;
     follower->levels.count = 0;
-    vec_each (site, &figures->sites) {
+    vec_each (site, &stats->sites) {
         const struct level *was =
             follower->levels.count < known ? &follower->levels.items[follower->levels.count] : NULL;
         if (!was || was->site != site->id || was->live_bytes != site->live_bytes)
@@ -128,17 +129,17 @@ static void observe_sites(struct follower *follower, const struct figures *figur
 static void observe_counts(struct follower *follower, const struct snapshot *snapshot, int64_t sample)
 {
     struct trends *trends = &follower->trends;
-    if (!trends->counted_to || snapshot->figures.resets != follower->resets) {
+    if (!trends->counted_to || snapshot->stats.resets != follower->resets) {
         forget_counts(follower);
         trends->counted_from = sample;
         follower->counted_from_ms = follower->next_census_ms = snapshot->elapsed_ms;
-        follower->resets = snapshot->figures.resets;
+        follower->resets = snapshot->stats.resets;
         follower->depth = snapshot->depth;
     }
     trends->counted_to = sample + 1;
     trends->split |= snapshot->depth != follower->depth;
-    series_add(&trends->heap, sample, (double)snapshot->figures.live_bytes);
-    observe_sites(follower, &snapshot->figures, sample);
+    series_add(&trends->heap, sample, (double)snapshot->stats.live_bytes);
+    observe_sites(follower, &snapshot->stats, sample);
 }
 
 // What a process frees on its way out says nothing of how it ran, and the last samples may have caught that.

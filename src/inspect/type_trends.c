@@ -38,7 +38,7 @@ static struct type_trend *trend_named(struct type_trends *trends, const char *na
 
 void type_trends_observe(struct target *target)
 {
-    const struct object_figures *latest = objects_latest(target);
+    const struct object_stats *latest = objects_latest(target);
     struct type_trends *trends = type_trends_of(target);
     if (latest->types_generation == trends->generation || *target->snapshot.ended)
         return;

@@ -1,6 +1,6 @@
 #include "inspect/verdicts.h"
 
-#include "inspect/figure.h"
+#include "inspect/checked.h"
 #include "inspect/trends.h"
 
 #include <math.h>
@@ -79,7 +79,7 @@ static void doubt(struct judgement *judgement)
 }
 
 struct member {
-    const struct site_figures *site;
+    const struct site_stats *site;
     const char *location; // NULL unless sites are judged by location
 };
 
@@ -93,7 +93,7 @@ static struct finding judge_sites(struct target *target, const struct member *me
         parts[i] = trends_site(trends, members[i].site->id);
         surviving_bytes_per_s += (double)trends_surviving(trends, members[i].site->id) / 1000;
         max_life_ms = fmax(max_life_ms, members[i].site->max_life_ms);
-        finding.bytes = figure_add(finding.bytes, members[i].site->live_bytes);
+        finding.bytes = checked_add(finding.bytes, members[i].site->live_bytes);
     }
     struct judgement *judgement = &finding.judgement;
     *judgement = judge_counted(target, parts, count, verdicts_telling_bytes(target));
@@ -135,7 +135,7 @@ static void list_sites(struct target *target, finding_list *findings)
 {
     bool split = trends_of(target)->split;
     scoped_vec VEC(struct member) members = {0};
-    vec_each (site, &target->snapshot.figures.sites)
+    vec_each (site, &target->snapshot.stats.sites)
         vec_push(&members, (struct member){site, split ? stack_location(site->stack) : NULL});
     if (split)
         vec_sort(&members, compare_members);
@@ -155,9 +155,9 @@ static struct finding judge_heap(struct target *target)
     struct finding finding = {
         .subject = SUBJECT_HEAP,
         .judgement = judge_counted(target, &series, 1, 2 * verdicts_telling_bytes(target)),
-        .bytes = target->snapshot.counted ? target->snapshot.figures.live_bytes : UNKNOWN};
+        .bytes = target->snapshot.counted ? target->snapshot.stats.live_bytes : UNKNOWN};
     double max_life_ms = 0;
-    vec_each (site, &target->snapshot.figures.sites)
+    vec_each (site, &target->snapshot.stats.sites)
         max_life_ms = fmax(max_life_ms, site->max_life_ms);
     if (finding.judgement.verdict == VERDICT_GROWING &&
         may_be_replacing(trends, &finding.judgement, max_life_ms))

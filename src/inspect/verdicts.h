@@ -15,7 +15,7 @@ struct finding {
     double time_left_ms; // until the limit, if it grows; else NAN
     // For SUBJECT_SITE. After a change of depth it stands for all the sites at its location, and this is the
     // largest of them. It points into the snapshot.
-    const struct site_figures *site;
+    const struct site_stats *site;
 };
 
 typedef VEC(struct finding) finding_list;

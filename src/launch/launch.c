@@ -78,7 +78,7 @@ static void note_name(struct launch *launch)
         launch->seen = stat;
 }
 
-// A program that neither greets us nor lasts leaves no sign but the name of its zombie.
+// A program that neither connects to the gate nor lasts leaves no sign but the name of its zombie.
 static void check_last_name(const struct launch *launch)
 {
     struct process_stat stat;
@@ -110,11 +110,11 @@ static void attach(struct launch *launch, pid_t pid)
     note_name(launch);
 }
 
-static void on_greeting(void *context)
+static void on_exec(void *context)
 {
     struct launch *launch = context;
     pid_t pid = 0;
-    scoped_close int waiting = doorman_accept(&launch->doorman, &pid);
+    scoped_close int waiting = exec_gate_accept(&launch->exec_gate, &pid);
     if (waiting >= 0)
         attach(launch, pid);
 }
@@ -164,8 +164,8 @@ static bool spawn(struct launch *launch, char *const *argv, const sigset_t *mask
     close(failure[1]);
     if (stop_at_entry) // unlike the SIGTRAP of PTRACE_TRACEME, this stop does no harm if we die
         ptrace(PTRACE_SEIZE, launch->pid, NULL, (void *)PTRACE_O_TRACEEXEC);
-    bool admitted = doorman_admit(&launch->doorman,
-                                  launch->inspection->options.trace.follow_forks ? 0 : launch->pid, err) &&
+    bool admitted = exec_gate_admit(&launch->exec_gate,
+                                    launch->inspection->options.trace.follow_forks ? 0 : launch->pid, err) &&
                     write(go[1], "!", 1) == 1;
     close(go[1]);
     scoped_close int report = failure[0];
@@ -186,11 +186,11 @@ bool launch_start(struct launch *launch, struct inspection *inspection, char *co
     registry_each (plugin, plugins)
         if ((*plugin)->prepare_run && !inspection->options.no_inject)
             (*plugin)->prepare_run(argv);
-    if (!doorman_open(&launch->doorman, err) || !spawn(launch, argv, mask, stop_at_entry, err))
+    if (!exec_gate_open(&launch->exec_gate, err) || !spawn(launch, argv, mask, stop_at_entry, err))
         return false;
     unsetenv("LD_PRELOAD"); // a program that we start for ourselves is not the command's
     inspection_watch(inspection,
-                     (struct watch){.fd = launch->doorman.listener, .ready = on_greeting, .context = launch});
+                     (struct watch){.fd = launch->exec_gate.listener, .ready = on_exec, .context = launch});
     if (stop_at_entry)
         attach_at_entry(launch);
     return true;
@@ -206,7 +206,7 @@ static void attach_late(struct launch *launch)
         return;
     // The loader takes a moment to map our stub, and for a large program longer to run it.
     scoped_free char *maps = process_read_file(&process, "maps");
-    if (++launch->silent_looks >= (maps && strstr(maps, launch->doorman.stub_path) ? 6 : 2)) {
+    if (++launch->silent_looks >= (maps && strstr(maps, launch->exec_gate.stub_path) ? 6 : 2)) {
         attach(launch, launch->pid);
         progress_notice("pid %d runs a static or sandboxed program, or without LD_PRELOAD; we attached "
                         "now, not at its start",
@@ -264,7 +264,7 @@ void launch_signal(const struct launch *launch, int signal)
 void launch_deinit(struct launch *launch)
 {
     if (launch->inspection) {
-        inspection_unwatch(launch->inspection, launch->doorman.listener);
-        doorman_close(&launch->doorman);
+        inspection_unwatch(launch->inspection, launch->exec_gate.listener);
+        exec_gate_close(&launch->exec_gate);
     }
 }

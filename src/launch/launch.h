@@ -3,13 +3,13 @@
 #pragma once
 
 #include "inspect/inspection.h"
-#include "launch/doorman.h"
+#include "launch/exec_gate.h"
 
 #include <signal.h>
 
 struct launch {
     struct inspection *inspection;
-    struct doorman doorman;
+    struct exec_gate exec_gate;
     pid_t pid;
     int exec_errno; // why it could not be started, if that was the failure
     bool ended;
@@ -17,7 +17,7 @@ struct launch {
     bool childless;
 
     struct process_stat seen; // of the command, while it last ran a program that we knew
-    unsigned silent_looks;    // at a program that has not greeted us
+    unsigned silent_looks;    // at a program that has not connected to the gate
     uint64_t next_look_ms;
 };
 
@@ -26,7 +26,7 @@ bool launch_finds(const char *name);
 // The command gets `mask` as its signal mask. Deinit whatever it returns.
 bool launch_start(struct launch *launch, struct inspection *inspection, char *const *argv,
                   const sigset_t *mask, struct error *err);
-// Call it after SIGCHLD, and now and then: it notes who has ended, and finds a program that did not greet us.
+// Call it after SIGCHLD, and now and then: it notes who has ended, and finds a program that did not connect.
 void launch_update(struct launch *launch);
 // Sends a signal to the command, or once that has ended to the children that it left us.
 void launch_signal(const struct launch *launch, int signal);

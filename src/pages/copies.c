@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define DEPTH_MAX 128
-#define PATIENCE_MS 1000 // for a fault to finish
+#define TIMEOUT_MS 1000 // for a fault to finish
 #define WINDOW_PAGES 64UL
 
 // Every fault that the kernel has handled for the process, also those that raise no event.
@@ -104,7 +104,7 @@ static void on_fault(void *context, const struct fault *fault)
     // Most kernels give no frame for the zero page.
     bool is_zero = copies->exact ? !fault->frame || pagemap_is_zero_frame(fault->frame)
                                  : (entry & (INVENTORY_ZERO | INVENTORY_STRUCK)) == INVENTORY_ZERO;
-    bool is_ours = pieces_at(&copies->before.ours, fault->address);
+    bool is_ours = agent_mappings_at(&copies->before.ours, fault->address);
     if (fault->page_bytes && !is_zero && !is_ours)
         vec_push(&copies->suspects, (struct suspect){
                                         .address = round_down(fault->address, PAGE_BYTES),
@@ -170,7 +170,7 @@ static bool judge(struct copies *copies, struct suspect *suspect, struct window 
     uint64_t entry = entry_now(copies, window, suspect->address);
     if (!is_copy(copies, suspect, entry)) {
         bool settled = !needs_copy(entry) && suspect->page_bytes == PAGE_BYTES;
-        return settled || copies->round_ms - suspect->seen_ms > PATIENCE_MS;
+        return settled || copies->round_ms - suspect->seen_ms > TIMEOUT_MS;
     }
     uint64_t bytes = bytes_copied(copies, suspect);
     suspect->site->bytes += bytes;

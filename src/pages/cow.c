@@ -97,13 +97,13 @@ struct cow *cow_start(const struct process *process, struct error *err)
     return NULL;
 }
 
-void cow_read(struct cow *cow, struct cow_figures *figures)
+void cow_read(struct cow *cow, struct cow_stats *stats)
 {
     pthread_mutex_lock(&cow->lock);
     if (!cow->finished)
         reconcile(cow);
     count_lost(cow);
-    *figures = (struct cow_figures){
+    *stats = (struct cow_stats){
         .lost_faults = cow->lost_faults,
         .exact = cow->copies.exact,
         .sees_kernel = cow->sees_kernel,
@@ -112,17 +112,17 @@ void cow_read(struct cow *cow, struct cow_figures *figures)
     map_each (entry, &cow->copies.sites) {
         const struct copy_site *site = entry->value;
         if (site->bytes)
-            vec_push(&figures->sites, (struct cow_total){.site = site, .bytes = site->bytes});
+            vec_push(&stats->sites, (struct cow_total){.site = site, .bytes = site->bytes});
     }
     vec_each (item, &cow->copies.unattributed)
-        vec_push(&figures->unattributed, *item);
+        vec_push(&stats->unattributed, *item);
     pthread_mutex_unlock(&cow->lock);
 }
 
-void cow_figures_deinit(struct cow_figures *figures)
+void cow_stats_deinit(struct cow_stats *stats)
 {
-    vec_deinit(&figures->sites);
-    vec_deinit(&figures->unattributed);
+    vec_deinit(&stats->sites);
+    vec_deinit(&stats->unattributed);
 }
 
 void cow_stop(struct cow *cow)

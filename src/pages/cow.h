@@ -9,7 +9,7 @@ struct cow_total {
     uint64_t bytes;
 };
 
-struct cow_figures {
+struct cow_stats {
     VEC(struct cow_total) sites;
     unattributed_list unattributed; // the names belong to the tracker
     uint64_t lost_faults;
@@ -18,14 +18,14 @@ struct cow_figures {
     const char *refusal; // why there are no sites, or NULL
 };
 
-void cow_figures_deinit(struct cow_figures *figures);
+void cow_stats_deinit(struct cow_stats *stats);
 
 struct cow;
 
 // `process` must outlive it. NULL on failure. Where perf is refused it still counts pages.
 struct cow *cow_start(const struct process *process, struct error *err);
 // The figures up to now, which takes an inventory.
-void cow_read(struct cow *cow, struct cow_figures *figures);
+void cow_read(struct cow *cow, struct cow_stats *stats);
 // Stops watching; the figures stay. It also stops when the process ends.
 void cow_stop(struct cow *cow);
 // Why perf was refused, or NULL.

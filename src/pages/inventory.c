@@ -90,7 +90,7 @@ bool inventory_take(struct inventory *inventory, const struct process *process, 
     if (parts & INVENTORY_USAGE || !pagemap.scans ? !smaps_read(&inventory->smaps, process, err)
                                                   : !maps_read(&inventory->smaps.maps, process, err))
         return false;
-    pieces_find(&inventory->smaps.maps, &inventory->ours);
+    agent_mappings_find(&inventory->smaps.maps, &inventory->ours);
     // The last read shows that the list of mappings was not cut short by an exit.
     return ((!(parts & INVENTORY_PAGES) || add_pages(inventory, &pagemap)) &&
             pagemap_read(&pagemap, 0, &(uint64_t){0}, 1)) ||

@@ -4,7 +4,7 @@
 
 #include "proc/pagemap.h"
 #include "proc/smaps.h"
-#include "trace/presence.h"
+#include "trace/installed_agent.h"
 
 // An entry is pagemap's, with three bits of our own.
 #define INVENTORY_ZERO (1ULL << 60)
@@ -21,7 +21,7 @@ struct inventory {
     bool exact;                       // the entries hold frame numbers
     bool scanned;                     // by PAGEMAP_SCAN; else too few are marked zero, and too many huge
     struct smaps smaps;               // with `usage` only if that was asked for
-    piece_list ours;                  // our agent's mappings, which have no entries
+    agent_mapping_list ours;          // our agent's mappings, which have no entries
     VEC(struct inventory_span) spans; // by rising address
     VEC(uint64_t) entries;
 };
@@ -42,7 +42,7 @@ void inventory_add(struct inventory *inventory, uint64_t address, uint64_t entry
 
 static inline bool inventory_is_ours(const struct inventory *inventory, const struct mapping *mapping)
 {
-    return pieces_at(&inventory->ours, mapping->start) != NULL;
+    return agent_mappings_at(&inventory->ours, mapping->start) != NULL;
 }
 
 // Whether the page takes up memory: it is present, and not the kernel's page of zeros.

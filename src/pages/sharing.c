@@ -40,9 +40,9 @@ bool sharing_is_shared(const struct sharing *sharing, uint64_t entry)
     return !alone && frame_set_has(&sharing->theirs, pagemap_frame(entry));
 }
 
-void sharing_count(const struct sharing *sharing, const struct mapping *mapping, struct sharing_figures *sum)
+void sharing_count(const struct sharing *sharing, const struct mapping *mapping, struct sharing_stats *sum)
 {
-    struct sharing_figures own = {0};
+    struct sharing_stats own = {0};
     for (struct inventory_page page = inventory_first(&sharing->inventory, mapping); page.entry;
          inventory_step(&page)) {
         uint64_t entry = *page.entry;
@@ -68,9 +68,9 @@ void sharing_count(const struct sharing *sharing, const struct mapping *mapping,
     sum->zero_bytes += own.zero_bytes;
 }
 
-struct sharing_figures sharing_total(const struct sharing *sharing)
+struct sharing_stats sharing_total(const struct sharing *sharing)
 {
-    struct sharing_figures total = {0};
+    struct sharing_stats total = {0};
     vec_each (mapping, &sharing->inventory.smaps.maps.list)
         if (!inventory_is_ours(&sharing->inventory, mapping))
             sharing_count(sharing, mapping, &total);

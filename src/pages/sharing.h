@@ -19,7 +19,7 @@ void sharing_deinit(struct sharing *sharing);
 
 bool sharing_is_shared(const struct sharing *sharing, uint64_t entry);
 
-struct sharing_figures {
+struct sharing_stats {
     uint64_t size_bytes;
     uint64_t mapped_bytes;             // neither swapped pages nor the zero page
     uint64_t shared_bytes, huge_bytes; // of those
@@ -27,6 +27,6 @@ struct sharing_figures {
 };
 
 // Adds the figures of one of the inventory's mappings.
-void sharing_count(const struct sharing *sharing, const struct mapping *mapping, struct sharing_figures *sum);
+void sharing_count(const struct sharing *sharing, const struct mapping *mapping, struct sharing_stats *sum);
 // Of all the mappings but our agent's.
-struct sharing_figures sharing_total(const struct sharing *sharing);
+struct sharing_stats sharing_total(const struct sharing *sharing);

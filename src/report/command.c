@@ -108,29 +108,29 @@ static bool check_needs(const struct command *command, const struct request *req
 
 static void qualify(const struct snapshot *snapshot, struct table *table)
 {
-    const struct figures *figures = &snapshot->figures;
-    table->estimated |= figures->estimated;
-    table->incomplete |= figures->dropped != 0;
-    table->incomplete |= (figures->shortages & ~SHORTAGE_THINNED) != 0;
-    if (figures->shortages & SHORTAGE_THINNED)
+    const struct stats *stats = &snapshot->stats;
+    table->estimated |= stats->estimated;
+    table->incomplete |= stats->dropped != 0;
+    table->incomplete |= (stats->shortages & ~SHORTAGE_THINNED) != 0;
+    if (stats->shortages & SHORTAGE_THINNED)
         table_note(table,
                    "these figures are estimates: memory was short, so tracing thinned itself to sampling");
-    else if (figures->estimated)
+    else if (stats->estimated)
         table_note(table, "these figures are estimates from sampling");
-    if (figures->shortages & SHORTAGE_STACKS)
+    if (stats->shortages & SHORTAGE_STACKS)
         table_note(table,
                    "the agent had no room for more stacks, and counts their blocks under (other stacks); use "
                    "a lower --bt, or a higher --memory-limit");
-    if (figures->shortages & SHORTAGE_PAGES)
+    if (stats->shortages & SHORTAGE_PAGES)
         table_note(table,
                    "the agent had no room to note all of the process's mappings, so some stacks may be cut "
                    "short or lack script lines; use a higher --memory-limit");
-    if (figures->dropped)
+    if (stats->dropped)
         table_note(
             table,
             "these figures are incomplete: the agent had no room for %s allocations, threads, mappings or "
             "children; use a higher --memory-limit",
-            format_count(figures->dropped).text);
+            format_count(stats->dropped).text);
 }
 
 static bool run_on(const struct command *command, struct request *request, bool stale, struct table *table,

@@ -76,25 +76,25 @@ bool heaps_read_event(const struct heap_reading *reading, sqlite3_stmt *row)
     return true;
 }
 
-static char *join_notes(const struct remarks *remarks)
+static char *join_notes(const struct notes *notes)
 {
     char *all = NULL;
-    vec_each (note, &remarks->notes)
+    vec_each (note, &notes->lines)
         text_append(&all, "%s%s", all ? "\n" : "", *note);
     return all;
 }
 
 // `rows` takes the place of `written`.
 static void write_census(const struct heap_writing *writing, const char *part, int64_t time_ms,
-                         const struct remarks *remarks, row_list *written, row_list rows)
+                         const struct notes *notes, row_list *written, row_list rows)
 {
     scoped_vec byte_list changes = {0};
-    scoped_free char *notes = join_notes(remarks);
+    scoped_free char *text = join_notes(notes);
     rows_sort(&rows);
     changes_encode(written, &rows, &changes);
     SQL_INSERT(writing->sql, "INSERT INTO census VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
                SQL_NUMBER(writing->moment), SQL_NUMBER(writing->process), SQL_TEXT(part), SQL_NUMBER(time_ms),
-               SQL_NUMBER(remarks->estimated), SQL_NUMBER(remarks->incomplete), SQL_TEXT(notes),
+               SQL_NUMBER(notes->estimated), SQL_NUMBER(notes->incomplete), SQL_TEXT(text),
                SQL_BLOB(&changes));
     vec_deinit(written);
     *written = rows;
@@ -126,20 +126,20 @@ static row_list pack_backtraces(const struct heap_writing *writing, const struct
 
 // A runtime may renew thousands of them at every tick, so they wait their turn.
 static void write_backtraces(const struct heap_writing *writing, struct heap_state *state,
-                             const struct object_figures *latest)
+                             const struct object_stats *latest)
 {
     uint64_t began_ms = clock_now_ms();
     if (state->backtraces_generation == latest->backtraces_generation ||
         (began_ms < state->next_backtraces_ms && !writing->last))
         return;
-    write_census(writing, BACKTRACES, latest->backtraces.time_ms, &latest->backtraces.remarks,
+    write_census(writing, BACKTRACES, latest->backtraces.time_ms, &latest->backtraces.notes,
                  &state->backtraces, pack_backtraces(writing, &latest->backtraces));
     state->backtraces_generation = latest->backtraces_generation;
     state->next_backtraces_ms = began_ms + BACKTRACES_COST_SHARE * (clock_now_ms() - began_ms);
 }
 
 void heaps_write(const struct heap_writing *writing, struct heap_state *state,
-                 const struct object_figures *latest)
+                 const struct object_stats *latest)
 {
     if (latest->polled &&
         (!state->polled || memcmp(&state->totals, &latest->totals, sizeof state->totals) != 0))
@@ -148,7 +148,7 @@ void heaps_write(const struct heap_writing *writing, struct heap_state *state,
     for (size_t i = state->events - MIN(state->events, history->forgotten); i < history->events.count; i++)
         write_event(writing, &history->events.items[i]);
     if (state->types_generation != latest->types_generation)
-        write_census(writing, TYPES, latest->types.time_ms, &latest->types.remarks, &state->types,
+        write_census(writing, TYPES, latest->types.time_ms, &latest->types.notes, &state->types,
                      pack_types(writing, &latest->types));
     write_backtraces(writing, state, latest);
     state->polled = latest->polled;
@@ -157,14 +157,14 @@ void heaps_write(const struct heap_writing *writing, struct heap_state *state,
     state->types_generation = latest->types_generation;
 }
 
-static void read_remarks(struct remarks *remarks, sqlite3_stmt *row)
+static void read_notes(struct notes *notes, sqlite3_stmt *row)
 {
-    scoped_free char *notes = xstrdup(sql_text(row, 7) ?: "");
-    remarks->estimated = sql_number(row, 5) == 1;
-    remarks->incomplete = sql_number(row, 6) == 1;
-    for (char *rest = notes, *note; (note = strsep(&rest, "\n"));)
+    scoped_free char *text = xstrdup(sql_text(row, 7) ?: "");
+    notes->estimated = sql_number(row, 5) == 1;
+    notes->incomplete = sql_number(row, 6) == 1;
+    for (char *rest = text, *note; (note = strsep(&rest, "\n"));)
         if (*note)
-            remarks_note(remarks, "%s", note);
+            notes_add(notes, "%s", note);
 }
 
 static bool unpack_types(const struct heap_reading *reading)
@@ -174,7 +174,7 @@ static bool unpack_types(const struct heap_reading *reading)
         const struct named_type *named = map_get(&reading->names->types, row->key);
         if (!named)
             return false;
-        struct type_figures *type = type_list_add(types, named->name);
+        struct type_stats *type = type_list_add(types, named->name);
         type->language = named->language;
         type_unpack(row, type);
     }
@@ -183,12 +183,12 @@ static bool unpack_types(const struct heap_reading *reading)
 
 bool heaps_read_census(const struct heap_reading *reading, sqlite3_stmt *row)
 {
-    struct object_figures *latest = reading->latest;
+    struct object_stats *latest = reading->latest;
     const uint8_t *changes = sqlite3_column_blob(row, 8);
     size_t size = (size_t)sqlite3_column_bytes(row, 8);
     if (column_is(row, 3, BACKTRACES)) {
         backtrace_list_deinit(&latest->backtraces);
-        read_remarks(&latest->backtraces.remarks, row);
+        read_notes(&latest->backtraces.notes, row);
         latest->backtraces.time_ms = sql_number(row, 4);
         latest->backtraces_generation++;
         return changes_apply(&reading->state->backtraces, changes, size);
@@ -196,7 +196,7 @@ bool heaps_read_census(const struct heap_reading *reading, sqlite3_stmt *row)
     if (!column_is(row, 3, TYPES)) // a later release's
         return true;
     type_list_deinit(&latest->types);
-    read_remarks(&latest->types.remarks, row);
+    read_notes(&latest->types.notes, row);
     latest->types.time_ms = sql_number(row, 4);
     latest->types_generation++;
     return changes_apply(&reading->state->types, changes, size) && unpack_types(reading);
@@ -211,7 +211,7 @@ bool heaps_settle(const struct heap_reading *reading)
         const struct named_backtrace *named = map_get(&reading->names->backtraces, row->key);
         if (!named)
             return false;
-        struct backtrace_figures backtrace = {.type = named->type, .frames = named->stack->frames};
+        struct backtrace_stats backtrace = {.type = named->type, .frames = named->stack->frames};
         backtrace_unpack(row, &backtrace);
         backtrace_list_add(backtraces, &backtrace);
     }
@@ -220,10 +220,10 @@ bool heaps_settle(const struct heap_reading *reading)
 
 void heaps_rewind(const struct heap_reading *reading)
 {
-    struct object_figures *latest = reading->latest;
+    struct object_stats *latest = reading->latest;
     type_list_deinit(&latest->types);
     backtrace_list_deinit(&latest->backtraces);
     vec_deinit(&latest->history.events);
-    *latest = (struct object_figures){.totals = heap_totals_unknown()};
+    *latest = (struct object_stats){.totals = heap_totals_unknown()};
     heap_state_deinit(reading->state);
 }

@@ -25,12 +25,12 @@ struct heap_writing {
 
 // Writes what is new since `state`.
 void heaps_write(const struct heap_writing *writing, struct heap_state *state,
-                 const struct object_figures *latest);
+                 const struct object_stats *latest);
 
 struct heap_reading {
     const struct names *names;
     struct heap_state *state;
-    struct object_figures *latest;
+    struct object_stats *latest;
 };
 
 // Each takes in a row of its table: id, moment, process, and then these columns. False if it makes no sense.

@@ -57,7 +57,7 @@ int64_t names_write_stack(struct name_writer *writer, struct sql *sql, const fra
     return remember(&writer->stacks, hash, id);
 }
 
-int64_t names_write_type(struct name_writer *writer, struct sql *sql, const struct type_figures *type,
+int64_t names_write_type(struct name_writer *writer, struct sql *sql, const struct type_stats *type,
                          uint64_t occurrence)
 {
     uint64_t hash =
@@ -69,7 +69,7 @@ int64_t names_write_type(struct name_writer *writer, struct sql *sql, const stru
 }
 
 int64_t names_write_backtrace(struct name_writer *writer, struct sql *sql,
-                              const struct backtrace_figures *backtrace)
+                              const struct backtrace_stats *backtrace)
 {
     int64_t stack = names_write_stack(writer, sql, &backtrace->frames, NULL);
     uint64_t hash = hash_text(map_hash(0, &stack, sizeof stack), backtrace->type);
@@ -98,7 +98,7 @@ static void *entry_for(struct map *map, sqlite3_stmt *row, size_t size)
 
 static const char *kept_text(struct names *names, sqlite3_stmt *row, int column)
 {
-    return remarks_keep(&names->text, sql_text(row, column));
+    return notes_keep(&names->text, sql_text(row, column));
 }
 
 static void read_frames(struct names *names, struct sql *sql)
@@ -178,5 +178,5 @@ void names_deinit(struct names *names)
     free_all(&names->stacks);
     free_all(&names->types);
     free_all(&names->backtraces);
-    remarks_deinit(&names->text);
+    notes_deinit(&names->text);
 }

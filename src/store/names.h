@@ -13,10 +13,10 @@ struct name_writer {
 int64_t names_write_stack(struct name_writer *writer, struct sql *sql, const frame_list *frames,
                           const char *location);
 // A runtime may have several types of one name: `occurrence` counts those before this one.
-int64_t names_write_type(struct name_writer *writer, struct sql *sql, const struct type_figures *type,
+int64_t names_write_type(struct name_writer *writer, struct sql *sql, const struct type_stats *type,
                          uint64_t occurrence);
 int64_t names_write_backtrace(struct name_writer *writer, struct sql *sql,
-                              const struct backtrace_figures *backtrace);
+                              const struct backtrace_stats *backtrace);
 void name_writer_deinit(struct name_writer *writer);
 
 struct named_type {
@@ -34,7 +34,7 @@ struct names {
     struct map stacks;     // struct stack
     struct map types;      // struct named_type
     struct map backtraces; // struct named_backtrace
-    struct remarks text;
+    struct notes text;
 };
 
 // False if a row refers to one that is missing. Deinit whatever it returns.

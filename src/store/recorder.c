@@ -67,7 +67,7 @@ static void write_identity(const struct target *target, struct written *written)
     written->identity = identity;
 }
 
-static void name_site(struct written *written, const struct site_figures *site)
+static void name_site(struct written *written, const struct site_stats *site)
 {
     if (map_get(&written->named_sites, site->id))
         return;
@@ -84,7 +84,7 @@ static void encode_sites(struct target *target, struct written *written, byte_li
     const row_list *before = &written->sites;
     row_list rows = written->spare;
     rows.count = 0;
-    vec_each (site, &target->snapshot.figures.sites) {
+    vec_each (site, &target->snapshot.stats.sites) {
         // One that is where it was last time has its name: that spares a lookup for nearly all.
         if (rows.count >= before->count || before->items[rows.count].key != site->id)
             name_site(written, site);

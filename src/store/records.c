@@ -20,7 +20,7 @@ double from_thousandths(int64_t value)
 void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS])
 {
     const struct snapshot *snapshot = &target->snapshot;
-    const struct figures *figures = &snapshot->figures;
+    const struct stats *stats = &snapshot->stats;
     const struct memory_limit *limit = &trends_of(target)->limit;
     const int64_t packed[] = {
         snapshot->rss_bytes,
@@ -34,16 +34,16 @@ void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS])
         snapshot->sample_bytes,
         snapshot->agent_bytes,
         to_thousandths(snapshot->pause_ms),
-        figures->live_bytes,
-        figures->live_blocks,
-        figures->peak_bytes,
-        figures->total_bytes,
-        figures->allocs,
-        figures->frees,
-        figures->mmap_bytes,
-        figures->dropped,
-        figures->estimated,
-        figures->resets,
+        stats->live_bytes,
+        stats->live_blocks,
+        stats->peak_bytes,
+        stats->total_bytes,
+        stats->allocs,
+        stats->frees,
+        stats->mmap_bytes,
+        stats->dropped,
+        stats->estimated,
+        stats->resets,
     };
     _Static_assert(COUNT_OF(packed) == SAMPLE_FIELDS, "one for each of SAMPLE_COLUMNS");
     for (size_t i = 0; i < SAMPLE_FIELDS; i++)
@@ -53,7 +53,7 @@ void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS])
 void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
 {
     struct snapshot *snapshot = &target->snapshot;
-    struct figures *figures = &snapshot->figures;
+    struct stats *stats = &snapshot->stats;
     struct memory_limit *limit = &trends_of(target)->limit;
     const int64_t *next = fields;
     snapshot->rss_bytes = *next++;
@@ -70,20 +70,20 @@ void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
     snapshot->sample_bytes = *next++;
     snapshot->agent_bytes = *next++;
     snapshot->pause_ms = from_thousandths(*next++);
-    figures->live_bytes = *next++;
-    figures->live_blocks = *next++;
-    figures->peak_bytes = *next++;
-    figures->total_bytes = *next++;
-    figures->allocs = *next++;
-    figures->frees = *next++;
-    figures->mmap_bytes = *next++;
-    figures->dropped = *next++;
-    figures->estimated = *next++ == 1;
-    figures->resets = (uint32_t)*next;
+    stats->live_bytes = *next++;
+    stats->live_blocks = *next++;
+    stats->peak_bytes = *next++;
+    stats->total_bytes = *next++;
+    stats->allocs = *next++;
+    stats->frees = *next++;
+    stats->mmap_bytes = *next++;
+    stats->dropped = *next++;
+    stats->estimated = *next++ == 1;
+    stats->resets = (uint32_t)*next;
 }
 
 // The fields that change most come first, so that the mask of a busy site is often one byte.
-struct row site_pack(const struct site_figures *site, const struct trends *trends)
+struct row site_pack(const struct site_stats *site, const struct trends *trends)
 {
     return (struct row){site->id,
                         {site->allocs, site->total_bytes, site->frees, site->temporary,
@@ -93,32 +93,32 @@ struct row site_pack(const struct site_figures *site, const struct trends *trend
                          (site->mapping ? SITE_MAPPING : 0) | (site->estimated ? SITE_ESTIMATED : 0)}};
 }
 
-struct site_figures site_unpack(const struct row *row, struct trends *trends)
+struct site_stats site_unpack(const struct row *row, struct trends *trends)
 {
     const int64_t *fields = row->fields;
     trends_add_surviving(trends, row->key, fields[9]);
-    return (struct site_figures){.id = row->key,
-                                 .allocs = fields[0],
-                                 .total_bytes = fields[1],
-                                 .frees = fields[2],
-                                 .temporary = fields[3],
-                                 .mean_life_ms = from_thousandths(fields[4]),
-                                 .growth_bytes_per_s = from_thousandths(fields[5]),
-                                 .live_bytes = fields[6],
-                                 .live_blocks = fields[7],
-                                 .max_life_ms = from_thousandths(fields[8]),
-                                 .mapping = fields[10] & SITE_MAPPING,
-                                 .estimated = fields[10] & SITE_ESTIMATED};
+    return (struct site_stats){.id = row->key,
+                               .allocs = fields[0],
+                               .total_bytes = fields[1],
+                               .frees = fields[2],
+                               .temporary = fields[3],
+                               .mean_life_ms = from_thousandths(fields[4]),
+                               .growth_bytes_per_s = from_thousandths(fields[5]),
+                               .live_bytes = fields[6],
+                               .live_blocks = fields[7],
+                               .max_life_ms = from_thousandths(fields[8]),
+                               .mapping = fields[10] & SITE_MAPPING,
+                               .estimated = fields[10] & SITE_ESTIMATED};
 }
 
-struct row type_pack(uint32_t key, const struct type_figures *type)
+struct row type_pack(uint32_t key, const struct type_stats *type)
 {
     return (struct row){key,
                         {type->total_count, type->total_bytes, to_thousandths(type->avg_age_gcs),
                          type->live_count, type->live_bytes, type->backtraces}};
 }
 
-void type_unpack(const struct row *row, struct type_figures *type)
+void type_unpack(const struct row *row, struct type_stats *type)
 {
     type->total_count = row->fields[0];
     type->total_bytes = row->fields[1];
@@ -128,13 +128,13 @@ void type_unpack(const struct row *row, struct type_figures *type)
     type->backtraces = row->fields[5];
 }
 
-struct row backtrace_pack(uint32_t key, const struct backtrace_figures *backtrace)
+struct row backtrace_pack(uint32_t key, const struct backtrace_stats *backtrace)
 {
     return (struct row){
         key, {backtrace->total_count, backtrace->total_bytes, to_thousandths(backtrace->avg_age_gcs)}};
 }
 
-void backtrace_unpack(const struct row *row, struct backtrace_figures *backtrace)
+void backtrace_unpack(const struct row *row, struct backtrace_stats *backtrace)
 {
     backtrace->total_count = row->fields[0];
     backtrace->total_bytes = row->fields[1];

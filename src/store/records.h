@@ -18,12 +18,12 @@ double from_thousandths(int64_t value);
 void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS]);
 void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS]);
 
-struct row site_pack(const struct site_figures *site, const struct trends *trends);
+struct row site_pack(const struct site_stats *site, const struct trends *trends);
 // All but the stack.
-struct site_figures site_unpack(const struct row *row, struct trends *trends);
+struct site_stats site_unpack(const struct row *row, struct trends *trends);
 
-struct row type_pack(uint32_t key, const struct type_figures *type);
-void type_unpack(const struct row *row, struct type_figures *type);
+struct row type_pack(uint32_t key, const struct type_stats *type);
+void type_unpack(const struct row *row, struct type_stats *type);
 
-struct row backtrace_pack(uint32_t key, const struct backtrace_figures *backtrace);
-void backtrace_unpack(const struct row *row, struct backtrace_figures *backtrace);
+struct row backtrace_pack(uint32_t key, const struct backtrace_stats *backtrace);
+void backtrace_unpack(const struct row *row, struct backtrace_stats *backtrace);

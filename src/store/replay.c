@@ -13,7 +13,7 @@
 #define TIME_MAX_MS (1LL << 47) // far from any overflow
 
 // A row of `process`.
-struct actor {
+struct recorded_process {
     struct target *target; // ours until it is `added`
     bool added, wanted;
     bool present;            // it has begun, and not had its last sample
@@ -45,8 +45,8 @@ struct replay {
     struct sql sql;
     struct names names;
     moment_list moments;
-    struct map actors;            // by id
-    VEC(struct actor *) on_stage; // those that are present
+    struct map processes;                  // by id
+    VEC(struct recorded_process *) active; // those that are present
     struct cursor cursors[STREAM_COUNT];
     size_t played, furthest; // counts of moments
 };
@@ -60,8 +60,8 @@ struct replay *replay_of(struct target *target)
 
 size_t replay_rank(struct target *target)
 {
-    map_each (entry, &replay_of(target)->actors)
-        if (((struct actor *)entry->value)->target == target)
+    map_each (entry, &replay_of(target)->processes)
+        if (((struct recorded_process *)entry->value)->target == target)
             return entry->key - 1;
     return SIZE_MAX;
 }
@@ -99,27 +99,27 @@ static struct target *target_from(sqlite3_stmt *row)
     return target;
 }
 
-static bool read_actors(struct replay *replay)
+static bool read_processes(struct replay *replay)
 {
     struct sql *sql = &replay->sql;
     sqlite3_stmt *row =
         sql_query(sql, "SELECT id, pid, command, allocator, runtime, refusal FROM process", NULL, 0);
     while (sql_next(sql, row)) {
         int64_t pid = sql_number(row, 1);
-        if (pid < 0 || pid > INT_MAX || map_get(&replay->actors, (uint64_t)sql_number(row, 0)))
+        if (pid < 0 || pid > INT_MAX || map_get(&replay->processes, (uint64_t)sql_number(row, 0)))
             return false;
-        struct actor *actor = xcalloc(1, sizeof *actor);
-        *actor = (struct actor){.target = target_from(row),
-                                .wanted = !replay->options.pid || replay->options.pid == pid};
-        *target_slot(actor->target, &slot_owner) = replay;
-        map_put(&replay->actors, (uint64_t)sql_number(row, 0), actor);
+        struct recorded_process *recorded = xcalloc(1, sizeof *recorded);
+        *recorded = (struct recorded_process){.target = target_from(row),
+                                              .wanted = !replay->options.pid || replay->options.pid == pid};
+        *target_slot(recorded->target, &slot_owner) = replay;
+        map_put(&replay->processes, (uint64_t)sql_number(row, 0), recorded);
     }
     for (row = sql_query(sql, "SELECT process, id, stack FROM site", NULL, 0); sql_next(sql, row);) {
-        struct actor *actor = map_get(&replay->actors, (uint64_t)sql_number(row, 0));
+        struct recorded_process *recorded = map_get(&replay->processes, (uint64_t)sql_number(row, 0));
         struct stack *stack = map_get(&replay->names.stacks, (uint64_t)sql_number(row, 2));
-        if (!actor || !stack)
+        if (!recorded || !stack)
             return false;
-        map_put(&actor->stacks, (uint64_t)sql_number(row, 1), stack);
+        map_put(&recorded->stacks, (uint64_t)sql_number(row, 1), stack);
     }
     return true;
 }
@@ -135,7 +135,7 @@ static bool load(struct replay *replay, struct error *err)
         return false;
     // In one transaction, so that a writer's next interval is all there or not at all.
     if (!sql_script(&replay->sql, "BEGIN") || !read_moments(replay) ||
-        !names_read(&replay->names, &replay->sql) || !read_actors(replay) ||
+        !names_read(&replay->names, &replay->sql) || !read_processes(replay) ||
         !sql_script(&replay->sql, "COMMIT"))
         return damaged(replay, "its tables do not agree", err);
     return replay->moments.count ||
@@ -156,17 +156,17 @@ void replay_destroy(struct replay *replay)
 {
     if (!replay)
         return;
-    map_each (entry, &replay->actors) {
-        struct actor *actor = entry->value;
-        if (!actor->added)
-            target_destroy(actor->target);
-        map_deinit(&actor->stacks);
-        vec_deinit(&actor->sites);
-        heap_state_deinit(&actor->heap);
-        free(actor);
+    map_each (entry, &replay->processes) {
+        struct recorded_process *recorded = entry->value;
+        if (!recorded->added)
+            target_destroy(recorded->target);
+        map_deinit(&recorded->stacks);
+        vec_deinit(&recorded->sites);
+        heap_state_deinit(&recorded->heap);
+        free(recorded);
     }
-    map_deinit(&replay->actors);
-    vec_deinit(&replay->on_stage);
+    map_deinit(&replay->processes);
+    vec_deinit(&replay->active);
     vec_deinit(&replay->moments);
     names_deinit(&replay->names);
     sql_close(&replay->sql);
@@ -191,74 +191,74 @@ size_t replay_find(const struct replay *replay, int64_t elapsed_ms)
     return position;
 }
 
-static bool unpack_sites(struct actor *actor)
+static bool unpack_sites(struct recorded_process *recorded)
 {
-    struct figures *figures = &actor->target->snapshot.figures;
-    struct trends *trends = trends_of(actor->target);
-    figures->sites.count = 0;
+    struct stats *stats = &recorded->target->snapshot.stats;
+    struct trends *trends = trends_of(recorded->target);
+    stats->sites.count = 0;
     map_deinit(&trends->surviving);
-    vec_each (row, &actor->sites) {
-        struct site_figures site = site_unpack(row, trends);
-        site.stack = map_get(&actor->stacks, row->key);
+    vec_each (row, &recorded->sites) {
+        struct site_stats site = site_unpack(row, trends);
+        site.stack = map_get(&recorded->stacks, row->key);
         if (!site.stack)
             return false;
-        vec_push(&figures->sites, site);
+        vec_push(&stats->sites, site);
     }
     return true;
 }
 
-static bool read_sample(struct replay *replay, struct actor *actor, sqlite3_stmt *row)
+static bool read_sample(struct replay *replay, struct recorded_process *recorded, sqlite3_stmt *row)
 {
-    struct snapshot *snapshot = &actor->target->snapshot;
+    struct snapshot *snapshot = &recorded->target->snapshot;
     if (!is_time(sql_number(row, 3)) || !is_time(sql_number(row, 4)))
         return false;
     int64_t fields[SAMPLE_FIELDS];
     for (int i = 0; i < SAMPLE_FIELDS; i++)
         fields[i] = sql_number(row, 8 + i);
-    sample_unpack(actor->target, fields);
+    sample_unpack(recorded->target, fields);
     snapshot->time_ms = sql_number(row, 3);
     snapshot->elapsed_ms = sql_number(row, 4);
     snprintf(snapshot->ended, sizeof snapshot->ended, "%s", sql_text(row, 6) ?: "");
-    if (!actor->present && !actor->sampled)
-        vec_push(&replay->on_stage, actor);
-    actor->present = sql_number(row, 5) != 1 && !*snapshot->ended;
-    actor->sampled = true;
+    if (!recorded->present && !recorded->sampled)
+        vec_push(&replay->active, recorded);
+    recorded->present = sql_number(row, 5) != 1 && !*snapshot->ended;
+    recorded->sampled = true;
     const uint8_t *changes = sqlite3_column_blob(row, 7);
     size_t size = (size_t)sqlite3_column_bytes(row, 7);
-    return !size || (changes_apply(&actor->sites, changes, size) && unpack_sites(actor));
+    return !size || (changes_apply(&recorded->sites, changes, size) && unpack_sites(recorded));
 }
 
-static struct heap_reading heap_reading(const struct replay *replay, struct actor *actor)
+static struct heap_reading heap_reading(const struct replay *replay, struct recorded_process *recorded)
 {
-    return (struct heap_reading){&replay->names, &actor->heap, objects_latest(actor->target)};
+    return (struct heap_reading){&replay->names, &recorded->heap, objects_latest(recorded->target)};
 }
 
 static bool read_row(struct replay *replay, struct inspection *inspection, enum stream stream,
                      sqlite3_stmt *row)
 {
-    struct actor *actor = map_get(&replay->actors, (uint64_t)sql_number(row, 2));
-    if (!actor || !actor->wanted)
-        return actor != NULL;
+    struct recorded_process *recorded = map_get(&replay->processes, (uint64_t)sql_number(row, 2));
+    if (!recorded || !recorded->wanted)
+        return recorded != NULL;
     if (stream == STREAM_SAMPLES) {
-        bool ok = read_sample(replay, actor, row);
-        if (!actor->added)
-            inspection_add(inspection, actor->target);
-        actor->added = true;
+        bool ok = read_sample(replay, recorded, row);
+        if (!recorded->added)
+            inspection_add(inspection, recorded->target);
+        recorded->added = true;
         return ok;
     }
-    if (!actor->added)
+    if (!recorded->added)
         return false;
     if (stream == STREAM_MARKS) {
         const char *name = sql_text(row, 3) ?: "";
         if (replay->played >= replay->furthest && !replay->options.skip_marks && mark_name_is_valid(name))
-            marks_add(actor->target, mark_take(actor->target, name));
+            marks_add(recorded->target, mark_take(recorded->target, name));
         return true;
     }
-    struct heap_reading reading = heap_reading(replay, actor);
+    struct heap_reading reading = heap_reading(replay, recorded);
     if (stream != STREAM_CENSUSES)
         return (stream == STREAM_HEAP_SAMPLES ? heaps_read_sample : heaps_read_event)(&reading, row);
     bool ok = heaps_read_census(&reading, row);
-    type_trends_observe(actor->target);
+    type_trends_observe(recorded->target);
     return ok;
 }
 
@@ -283,22 +283,22 @@ static void open_cursors(struct replay *replay)
 static void observe(struct replay *replay, const struct moment *moment)
 {
     size_t kept = 0;
-    vec_each (entry, &replay->on_stage) {
-        struct actor *actor = *entry;
-        struct snapshot *snapshot = &actor->target->snapshot;
-        if (!actor->sampled && moment->tick) {
-            snapshot->elapsed_ms += moment->elapsed_ms - actor->last_elapsed_ms;
+    vec_each (entry, &replay->active) {
+        struct recorded_process *recorded = *entry;
+        struct snapshot *snapshot = &recorded->target->snapshot;
+        if (!recorded->sampled && moment->tick) {
+            snapshot->elapsed_ms += moment->elapsed_ms - recorded->last_elapsed_ms;
             snapshot->time_ms = moment->time_ms;
         }
-        if (actor->sampled || moment->tick) {
-            trends_observe(actor->target);
-            actor->last_elapsed_ms = moment->elapsed_ms;
+        if (recorded->sampled || moment->tick) {
+            trends_observe(recorded->target);
+            recorded->last_elapsed_ms = moment->elapsed_ms;
         }
-        actor->sampled = false;
-        if (actor->present)
-            replay->on_stage.items[kept++] = actor;
+        recorded->sampled = false;
+        if (recorded->present)
+            replay->active.items[kept++] = recorded;
     }
-    replay->on_stage.count = kept;
+    replay->active.count = kept;
 }
 
 static bool play(struct replay *replay, struct inspection *inspection)
@@ -320,38 +320,38 @@ static bool play(struct replay *replay, struct inspection *inspection)
     return !replay->sql.failure;
 }
 
-static void rewind_actor(struct replay *replay, struct actor *actor)
+static void rewind_process(struct replay *replay, struct recorded_process *recorded)
 {
-    struct snapshot *snapshot = &actor->target->snapshot;
-    struct heap_reading reading = heap_reading(replay, actor);
+    struct snapshot *snapshot = &recorded->target->snapshot;
+    struct heap_reading reading = heap_reading(replay, recorded);
     heaps_rewind(&reading);
-    trends_clear(actor->target);
-    type_trends_clear(actor->target);
-    vec_deinit(&snapshot->figures.sites);
-    snapshot->figures = (struct figures){0};
+    trends_clear(recorded->target);
+    type_trends_clear(recorded->target);
+    vec_deinit(&snapshot->stats.sites);
+    snapshot->stats = (struct stats){0};
     snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
     snapshot->elapsed_ms = 0;
     snapshot->ended[0] = '\0';
-    snapshot->counted = snapshot->tracing = actor->present = actor->sampled = false;
-    actor->sites.count = 0;
+    snapshot->counted = snapshot->tracing = recorded->present = recorded->sampled = false;
+    recorded->sites.count = 0;
 }
 
 static void rewind_all(struct replay *replay)
 {
-    map_each (entry, &replay->actors)
-        if (((struct actor *)entry->value)->added)
-            rewind_actor(replay, entry->value);
+    map_each (entry, &replay->processes)
+        if (((struct recorded_process *)entry->value)->added)
+            rewind_process(replay, entry->value);
     memset(replay->cursors, 0, sizeof replay->cursors);
-    replay->on_stage.count = replay->played = 0;
+    replay->active.count = replay->played = 0;
 }
 
 static bool settle(struct replay *replay)
 {
-    map_each (entry, &replay->actors) {
-        struct actor *actor = entry->value;
-        if (!actor->added)
+    map_each (entry, &replay->processes) {
+        struct recorded_process *recorded = entry->value;
+        if (!recorded->added)
             continue;
-        struct heap_reading reading = heap_reading(replay, actor);
+        struct heap_reading reading = heap_reading(replay, recorded);
         if (!heaps_settle(&reading))
             return false;
     }

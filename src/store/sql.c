@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define BUSY_PATIENCE_MS 2000
+#define BUSY_TIMEOUT_MS 2000
 
 static bool check(struct sql *sql, int code)
 {
@@ -20,7 +20,7 @@ bool sql_open(struct sql *sql, const char *uri, int flags)
 {
     *sql = (struct sql){0};
     return check(sql, sqlite3_open_v2(uri, &sql->db, flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, NULL)) &&
-           check(sql, sqlite3_busy_timeout(sql->db, BUSY_PATIENCE_MS));
+           check(sql, sqlite3_busy_timeout(sql->db, BUSY_TIMEOUT_MS));
 }
 
 void sql_close(struct sql *sql)

@@ -15,8 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PATIENCE_MS 5000
-#define CACHE_PATIENCE_MS 200 // once a server has been slow: enough to look in the cache
+#define TIMEOUT_MS 5000
+#define CACHE_TIMEOUT_MS 200 // once a server has been slow: enough to look in the cache
 
 bool debuginfod_is_set(void)
 {
@@ -70,10 +70,10 @@ int debuginfod_fetch(const char *build_id, const char *name)
     scoped_close int answer = debuginfod_is_set() ? start_finder(build_id, &finder) : -1;
     if (answer < 0)
         return -1;
-    uint64_t began = clock_now_ms(), patience = slow ? CACHE_PATIENCE_MS : PATIENCE_MS;
+    uint64_t began = clock_now_ms(), timeout = slow ? CACHE_TIMEOUT_MS : TIMEOUT_MS;
     while (poll(&(struct pollfd){.fd = answer, .events = POLLIN}, 1, 20) <= 0) {
-        if (!progress_step("asking debuginfod", clock_now_ms() - began, patience) ||
-            clock_now_ms() - began > patience) {
+        if (!progress_step("asking debuginfod", clock_now_ms() - began, timeout) ||
+            clock_now_ms() - began > timeout) {
             slow = true;
             reap_later(finder);
             progress_notice(

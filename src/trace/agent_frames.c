@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "trace/image.h"
-#include "trace/presence.h"
+#include "trace/installed_agent.h"
 
 #include <string.h>
 
@@ -19,9 +19,9 @@ static void open_image(struct agent_frames *frames)
 
 bool agent_frames_refresh(struct agent_frames *frames, const struct maps *maps, const struct memory *memory)
 {
-    scoped_vec piece_list pieces = {0};
-    pieces_find(maps, &pieces);
-    const struct piece *span = pieces_of_kind(&pieces, PIECE_SPAN);
+    scoped_vec agent_mapping_list agent_mappings = {0};
+    agent_mappings_find(maps, &agent_mappings);
+    const struct agent_mapping *span = agent_mappings_of_kind(&agent_mappings, MAPPING_SPAN);
     if (!span || span->start == frames->span || !image_is_this_builds(memory, span->start))
         return false;
     if (!frames->image)

@@ -195,7 +195,8 @@ void config_add_wrappers(const struct memory *memory, uint64_t span, const struc
     find_wrappers(module, skip, layout->wrapper_count - settings.wrapper_count, &wrappers);
     uint32_t first = settings.wrapper_count, count = (uint32_t)wrappers.count, used = first + count;
     // Far from any that the agent may be raising them to.
-    uint32_t generation = settings.generation + 1024, memo_generation = settings.memo_generation + 65536;
+    uint32_t generation = settings.generation + 1024,
+             stack_cache_generation = settings.stack_cache_generation + 65536;
     if (!count)
         return;
     // The agent reads these as we write, so the count comes after what it counts.
@@ -205,5 +206,6 @@ void config_add_wrappers(const struct memory *memory, uint64_t span, const struc
     memory_write(memory, record_at + offsetof(struct agent_module, first_wrapper), &first, sizeof first);
     memory_write(memory, record_at + offsetof(struct agent_module, wrapper_count), &count, sizeof count);
     memory_write(memory, CONFIG_AT(span, settings.generation), &generation, sizeof generation);
-    memory_write(memory, CONFIG_AT(span, settings.memo_generation), &memo_generation, sizeof memo_generation);
+    memory_write(memory, CONFIG_AT(span, settings.stack_cache_generation), &stack_cache_generation,
+                 sizeof stack_cache_generation);
 }

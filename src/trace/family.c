@@ -2,8 +2,8 @@
 
 #include "inject/clone.h"
 #include "inject/resume.h"
+#include "trace/installed_agent.h"
 #include "trace/lock.h"
-#include "trace/presence.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -35,11 +35,11 @@ struct holding {
 static struct holding read_holding(const struct process *process)
 {
     scoped_maps struct maps maps;
-    scoped_vec piece_list pieces = {0};
+    scoped_vec agent_mapping_list agent_mappings = {0};
     if (maps_read(&maps, process, &(struct error){0}))
-        pieces_find(&maps, &pieces);
-    const struct piece *region = pieces_of_kind(&pieces, PIECE_REGION);
-    return (struct holding){.agent = pieces.count > 0,
+        agent_mappings_find(&maps, &agent_mappings);
+    const struct agent_mapping *region = agent_mappings_of_kind(&agent_mappings, MAPPING_REGION);
+    return (struct holding){.agent = agent_mappings.count > 0,
                             .region_inode = region ? maps_find(&maps, region->start)->inode : 0};
 }
 
@@ -81,16 +81,16 @@ bool family_read(const struct trace *trace, struct family *family)
            pread(trace->region.fd, family, sizeof *family, 0) == sizeof *family;
 }
 
-bool family_is_seated(const struct trace *trace, uint32_t seat)
+bool family_slot_is_taken(const struct trace *trace, uint32_t slot)
 {
     uint32_t modules = 0;
-    region_read(&trace->region, seat * trace->region.layout.size + offsetof(struct region, usage.modules),
+    region_read(&trace->region, slot * trace->region.layout.size + offsetof(struct region, usage.modules),
                 &modules, sizeof modules);
     return modules != 0;
 }
 
-// The table is the target's to write, so its word is not taken: the process must really map that seat.
-static bool open_if_seated(const struct trace *trace, uint32_t seat, pid_t pid, struct process *process)
+// The table is the target's to write, so its word is not taken: the process must really map that slot.
+static bool open_if_taken(const struct trace *trace, uint32_t slot, pid_t pid, struct process *process)
 {
     struct error ignored;
     struct stat memfd;
@@ -100,13 +100,13 @@ static bool open_if_seated(const struct trace *trace, uint32_t seat, pid_t pid, 
     const struct mapping *region =
         maps_read(&maps, process, &ignored) ? maps_find(&maps, trace->region_address) : NULL;
     if (region && fstat(trace->region.fd, &memfd) == 0 && region->inode == memfd.st_ino &&
-        region->device == memfd.st_dev && region->offset == region_offset(&trace->region.layout, seat))
+        region->device == memfd.st_dev && region->offset == region_offset(&trace->region.layout, slot))
         return true;
     process_close(process);
     return false;
 }
 
-static bool search(const struct trace *trace, uint32_t seat, pid_t inner_pid, const struct process *parent,
+static bool search(const struct trace *trace, uint32_t slot, pid_t inner_pid, const struct process *parent,
                    struct process *found)
 {
     scoped_vec pid_list children = {0};
@@ -114,26 +114,26 @@ static bool search(const struct trace *trace, uint32_t seat, pid_t inner_pid, co
     vec_each (pid, &children) {
         SCOPED(process_close) struct process child;
         if (process_open(&child, *pid, &(struct error){0}) &&
-            ((process_inner_pid(&child) == inner_pid && open_if_seated(trace, seat, *pid, found)) ||
-             search(trace, seat, inner_pid, &child, found)))
+            ((process_inner_pid(&child) == inner_pid && open_if_taken(trace, slot, *pid, found)) ||
+             search(trace, slot, inner_pid, &child, found)))
             return true;
     }
     return false;
 }
 
-struct process family_find(const struct trace *trace, uint32_t seat, pid_t inner_pid)
+struct process family_find(const struct trace *trace, uint32_t slot, pid_t inner_pid)
 {
     struct process found;
-    if (open_if_seated(trace, seat, inner_pid, &found) ||
-        search(trace, seat, inner_pid, trace->access.process, &found))
+    if (open_if_taken(trace, slot, inner_pid, &found) ||
+        search(trace, slot, inner_pid, trace->access.process, &found))
         return found;
     return (struct process){.pid = inner_pid, .dir = -1, .pidfd = -1};
 }
 
-void family_free_seat(const struct trace *trace, uint32_t seat)
+void family_free_slot(const struct trace *trace, uint32_t slot)
 {
     const struct region_file *region = &trace->region;
-    region_clear(region, seat * region->layout.size, region->layout.size);
+    region_clear(region, slot * region->layout.size, region->layout.size);
     region_write(&(struct region_file){.fd = region->fd, .head = region->head},
-                 offsetof(struct family, pids) + seat * sizeof(int32_t), &(int32_t){0}, sizeof(int32_t));
+                 offsetof(struct family, pids) + slot * sizeof(int32_t), &(int32_t){0}, sizeof(int32_t));
 }

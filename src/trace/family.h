@@ -18,10 +18,10 @@ size_t family_clean_descendants(const struct process *process, const struct map 
 
 // The table of a trace that founded a family; false for any other trace.
 bool family_read(const struct trace *trace, struct family *family);
-// Whether the child in `seat` has begun to count.
-bool family_is_seated(const struct trace *trace, uint32_t seat);
-// Opens the process that counts in `seat` and calls itself `inner_pid`. If it has ended or run another
+// Whether the child in `child_slot` has begun to count.
+bool family_slot_is_taken(const struct trace *trace, uint32_t slot);
+// Opens the process that counts in `child_slot` and calls itself `inner_pid`. If it has ended or run another
 // program, `dir` is -1 and `pid` is `inner_pid`.
-struct process family_find(const struct trace *trace, uint32_t seat, pid_t inner_pid);
-// Empties the seat of a child that is gone, for another to take.
-void family_free_seat(const struct trace *trace, uint32_t seat);
+struct process family_find(const struct trace *trace, uint32_t slot, pid_t inner_pid);
+// Empties the slot of a child that is gone, for another to take.
+void family_free_slot(const struct trace *trace, uint32_t slot);

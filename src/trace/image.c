@@ -183,7 +183,7 @@ struct agent_script image_add_reader(struct image *image, const struct modules *
     memcpy(image->file + SPAN_READER, plan->reader, (size_t)(plan->reader_end - plan->reader));
     return (struct agent_script){.next = image->span + SPAN_READER + exports.next,
                                  .describe = image->span + SPAN_READER + exports.describe,
-                                 .glance = image->span + SPAN_READER + exports.glance,
+                                 .top_frame_key = image->span + SPAN_READER + exports.top_frame_key,
                                  .is_running = plan->is_running,
                                  .loader_start = loader ? loader->start : 0,
                                  .loader_bytes = loader ? loader->end - loader->start : 0};

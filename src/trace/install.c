@@ -18,7 +18,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define PATIENCE_MS 2000
+#define TIMEOUT_MS 2000
 #define MOVE_OUT_MS 50
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
@@ -26,8 +26,8 @@ struct install {
     struct trace *trace;
     const struct trace_options *options;
     entry_list entries, system_entries;
-    struct image image;    // of a fresh install
-    struct presence inert; // else what we reuse
+    struct image image;           // of a fresh install
+    struct installed_agent inert; // else what we reuse
     const struct manifest *manifest;
     struct config_draft *config;
     struct readable_draft readable;
@@ -86,7 +86,7 @@ static bool create_region(struct install *install, struct remote *remote, struct
     struct remote_file file;
     trace->family = install->options->follow_forks && settings->layout.for_family;
     if (!remote_file_create(remote, REGION_SUFFIX,
-                            region_offset(&settings->layout, trace->family ? FAMILY_SEATS : 1), &file, err))
+                            region_offset(&settings->layout, trace->family ? FAMILY_SLOTS : 1), &file, err))
         return false;
     region_file_close(&trace->region);
     bool ok = region_file_open(&trace->region, file.ours, region_offset(&settings->layout, 0),
@@ -113,10 +113,10 @@ static void fill_region(const struct install *install)
     head->control.sample_bytes = head->control.chosen_sample_bytes = install->options->sample_bytes;
     head->control.filtered = install->options->sample_bytes != 0;
     head->usage.modules = settings->module_count;
-    uint32_t lanes = 0; // the threads of an agent that we wake keep theirs
-    memory_read(&install->trace->access.memory, STATE_AT(install->trace->span, lane_count), &lanes,
-                sizeof lanes);
-    head->usage.lanes = lanes;
+    uint32_t thread_buffers = 0; // the threads of an agent that we wake keep theirs
+    memory_read(&install->trace->access.memory, STATE_AT(install->trace->span, thread_buffer_count),
+                &thread_buffers, sizeof thread_buffers);
+    head->usage.thread_buffers = thread_buffers;
     region_write_budget(region, &(struct budget){.drawn = region->layout.fixed_bytes + REGION_BASE_BYTES,
                                                  .chosen_limit = install->options->memory_limit});
     region_grant(region, install->size.granted_bytes);
@@ -209,7 +209,7 @@ static bool prepare(struct install *install, struct error *err)
     struct trace *trace = install->trace;
     struct process_stat stat = {0};
     process_stat(trace->access.process, &stat);
-    install->config = config_create(trace->modules, &trace->allocators, trace->namer->skip);
+    install->config = config_create(trace->modules, &trace->allocators, trace->symbolizer->skip);
     trace->clock_base_ns = install->config->head.settings.clock_base_ns;
     install_plan(&install->plan);
     system_entries(trace->modules, &install->system_entries);
@@ -230,7 +230,7 @@ static void install_deinit(struct install *install)
     vec_deinit(&install->system_entries);
     vec_deinit(&install->plan.calls);
     image_deinit(&install->image);
-    presence_deinit(&install->inert);
+    installed_agent_deinit(&install->inert);
     readable_draft_deinit(&install->readable);
     config_destroy(install->config);
 }
@@ -272,7 +272,7 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
             return false;
     if (!prepare(&install, err))
         return false;
-    for (uint64_t deadline = clock_now_ms() + PATIENCE_MS; !tracer_run(attempt_fresh, &install, err);
+    for (uint64_t deadline = clock_now_ms() + TIMEOUT_MS; !tracer_run(attempt_fresh, &install, err);
          clock_sleep_us(1000)) {
         enum removal removal = REMOVAL_NOTHING;
         if (!trace_remove(&trace->access, &removal, &(struct error){0}) || removal == REMOVAL_INERT ||
@@ -302,7 +302,7 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
 {
     SCOPED(install_deinit) struct install install = {.trace = trace, .options = options};
     const struct memory *memory = &trace->access.memory;
-    if (!presence_read(&install.inert, trace->access.process, memory, err) || !prepare(&install, err))
+    if (!installed_agent_read(&install.inert, trace->access.process, memory, err) || !prepare(&install, err))
         return false;
     // A thread that is still in a hook holds pointers into the old region, so the new one takes its place.
     const struct agent_settings *old = &install.inert.settings;
@@ -310,12 +310,12 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
     install.manifest = install.inert.manifest;
     install.config->head.settings.script = old->script;
     install.config->head.settings.readable.bitmaps_used = old->readable.bitmaps_used;
-    install.config->head.settings.memo_generation = old->memo_generation + 1;
+    install.config->head.settings.stack_cache_generation = old->stack_cache_generation + 1;
     config_set_layouts(install.config, &old->layout, &old->span);
     install.config->head.settings.generation = old->generation + 1;
     trace->span = install.inert.span;
     trace->region_address =
-        pieces_at(&install.inert.pieces, (uint64_t)old->region) ? (uint64_t)old->region : 0;
+        agent_mappings_at(&install.inert.agent_mappings, (uint64_t)old->region) ? (uint64_t)old->region : 0;
     if (!layout_is_valid(&old->layout, &old->span) || old->span.size != install.manifest->span_bytes ||
         !memory_read(memory, CONFIG_AT(trace->span, script_facts), install.config->head.script_facts,
                      sizeof install.config->head.script_facts) ||
@@ -323,5 +323,5 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
                      sizeof install.config->head.hooks))
         return error_set(err, "a thread of pid %d is still inside an earlier call of ours; try again later",
                          trace->access.process->pid);
-    return tracer_retry(apply, &install, PATIENCE_MS, err);
+    return tracer_retry(apply, &install, TIMEOUT_MS, err);
 }

@@ -1,6 +1,6 @@
 #include "trace/known_site.h"
 
-struct known_site *catalog_site(const struct catalog *catalog, uint32_t id)
+struct known_site *site_table_site(const struct site_table *site_table, uint32_t id)
 {
-    return id < catalog->sites.count ? catalog->sites.items[id] : NULL;
+    return id < site_table->sites.count ? site_table->sites.items[id] : NULL;
 }

@@ -1,11 +1,11 @@
-// The sites that a catalog holds.
+// The sites that a site table holds.
 #pragma once
 
 #include "trace/trace.h"
 
 struct known_site {
     struct stack stack; // first, so that naming can find the rest
-    struct catalog *catalog;
+    struct site_table *site_table;
     enum site_kind kind;
     uint32_t base; // the site that it is shown as: itself, unless it is sampled or one depth of a recursion
     uint64_t sample_bytes;
@@ -13,7 +13,7 @@ struct known_site {
     uint64_t frames[];
 };
 
-struct catalog {
+struct site_table {
     struct trace *trace;
     VEC(struct module *) modules;   // by the region's index; NULL for 0 and for noise
     struct map by_stack;            // ids
@@ -21,4 +21,4 @@ struct catalog {
 };
 
 // NULL if there is none yet.
-struct known_site *catalog_site(const struct catalog *catalog, uint32_t id);
+struct known_site *site_table_site(const struct site_table *site_table, uint32_t id);

@@ -57,7 +57,7 @@ struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_co
     layout.frame_count = (uint32_t)MIN(32 * REGION_SITES_MAX, room / 4 / sizeof(uint64_t));
     layout.node_count = (uint32_t)(layout_first_node(&layout) + room / NODE_BYTES);
     layout.shadow_count = clamp(room / 16 / SHADOW_BYTES, 1, REGION_STRETCHES);
-    layout.lane_count = (uint32_t)MIN(AGENT_THREADS_MAX, room / 2 / sizeof(struct lane));
+    layout.thread_buffer_count = (uint32_t)MIN(AGENT_THREADS_MAX, room / 2 / sizeof(struct thread_buffer));
     layout.range_count = clamp(room / 4 / sizeof(struct range), 0, RANGES_MAX);
 
     place(&layout.size, sizeof(struct region));
@@ -67,7 +67,7 @@ struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_co
     layout.sites = place(&layout.size, layout.site_count * sizeof(struct site));
     layout.longest = place(&layout.size, layout.site_count * sizeof(uint32_t));
     layout.frames = place(&layout.size, layout.frame_count * sizeof(uint64_t));
-    layout.lanes = place(&layout.size, layout.lane_count * sizeof(struct lane));
+    layout.thread_buffers = place(&layout.size, layout.thread_buffer_count * sizeof(struct thread_buffer));
     layout.nodes = place(&layout.size, layout.node_count * sizeof(struct node));
     layout.blocks = place(&layout.size, layout.node_count * (NODE_BYTES - sizeof(struct node)));
     layout.shadows = place(&layout.size, layout.shadow_count * SHADOW_BYTES);

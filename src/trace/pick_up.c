@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define PATIENCE_MS 2000
+#define TIMEOUT_MS 2000
 #define COPY_BYTES_A_MS (500 * KIB)
 #define CHUNK_BYTES (256 * KIB)
 
@@ -69,7 +69,7 @@ static bool move_region(void *context, struct error *err)
     if (!stop_all(&stop, trace->access.process, err) ||
         !remote_begin(&remote, &trace->access, &stop, permits_volunteer(&stop), &plan, err) ||
         !remote_close_strays(&remote, err) ||
-        !remote_file_create(&remote, REGION_SUFFIX, region_offset(layout, trace->family ? FAMILY_SEATS : 1),
+        !remote_file_create(&remote, REGION_SUFFIX, region_offset(layout, trace->family ? FAMILY_SLOTS : 1),
                             &file, err))
         return false;
     bool ok = region_file_open(&trace->region, file.ours, region_offset(layout, 0), layout, err);
@@ -99,18 +99,20 @@ static bool check_room_for_copy(const struct trace *trace, struct error *err)
                 process->pid));
 }
 
-bool install_pick_up(struct trace *trace, const struct presence *presence, struct error *err)
+bool install_pick_up(struct trace *trace, const struct installed_agent *installed, struct error *err)
 {
     const struct process *process = trace->access.process;
-    const struct agent_settings *settings = &presence->settings;
-    const struct piece *piece = pieces_at(&presence->pieces, (uint64_t)settings->region);
-    const struct piece *family = pieces_at(&presence->pieces, (uint64_t)settings->family);
+    const struct agent_settings *settings = &installed->settings;
+    const struct agent_mapping *ours =
+        agent_mappings_at(&installed->agent_mappings, (uint64_t)settings->region);
+    const struct agent_mapping *family =
+        agent_mappings_at(&installed->agent_mappings, (uint64_t)settings->family);
     if (!layout_is_valid(&settings->layout, &settings->span) ||
-        settings->span.size != presence->manifest->span_bytes || !piece ||
-        piece->end - (uint64_t)settings->region != settings->layout.size || (settings->family && !family))
+        settings->span.size != installed->manifest->span_bytes || !ours ||
+        ours->end - (uint64_t)settings->region != settings->layout.size || (settings->family && !family))
         return error_set(err, "the agent in pid %d is damaged; remove it with `meminspect detach %d`",
                          process->pid, process->pid);
-    trace->span = presence->span;
+    trace->span = installed->span;
     trace->span_layout = settings->span;
     trace->may_lock_all = allowance_may_lock_all(trace->modules);
     trace->region_address = (uint64_t)settings->region;
@@ -118,11 +120,11 @@ bool install_pick_up(struct trace *trace, const struct presence *presence, struc
     trace->family = family != NULL;
     trace->picked_up = true;
     // Only a privileged user may reopen a mapping; anyone else moves the region into a new memfd.
-    scoped_free char *link = xasprintf("map_files/%lx-%lx", piece->start, piece->end);
+    scoped_free char *link = xasprintf("map_files/%lx-%lx", ours->start, ours->end);
     int fd = process_open_file(process, link, REMOTE_OPEN_FLAGS);
     if (fd >= 0)
-        return region_file_open(&trace->region, fd, piece->offset + (trace->region_address - piece->start),
+        return region_file_open(&trace->region, fd, ours->offset + (trace->region_address - ours->start),
                                 &settings->layout, err);
     return check_room_for_copy(trace, err) &&
-           tracer_retry(move_region, &(struct copy){.trace = trace, .settings = settings}, PATIENCE_MS, err);
+           tracer_retry(move_region, &(struct copy){.trace = trace, .settings = settings}, TIMEOUT_MS, err);
 }

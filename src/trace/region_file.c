@@ -120,7 +120,7 @@ struct region_usage region_usage(const struct region_file *file)
     usage.frames = MIN(usage.frames, layout->frame_count);
     usage.nodes = (uint32_t)MIN((uint64_t)usage.nodes + layout_first_node(layout), layout->node_count);
     usage.shadows = (uint32_t)MIN(usage.shadows + 1UL, layout->shadow_count);
-    usage.lanes = MIN(usage.lanes, layout->lane_count);
+    usage.thread_buffers = MIN(usage.thread_buffers, layout->thread_buffer_count);
     usage.ranges = MIN(usage.ranges, layout->range_count);
     return usage;
 }
@@ -136,7 +136,7 @@ void region_used_arrays(const struct region_file *file, struct region_part parts
         {layout->sites, usage.sites * sizeof(struct site)},
         {layout->longest, usage.sites * sizeof(uint32_t)},
         {layout->frames, usage.frames * sizeof(uint64_t)},
-        {layout->lanes, usage.lanes * sizeof(struct lane)},
+        {layout->thread_buffers, usage.thread_buffers * sizeof(struct thread_buffer)},
         {layout->nodes, usage.nodes * sizeof(struct node)},
         {layout->blocks, usage.nodes * (NODE_SLOTS * sizeof(struct block))},
         {layout->shadows, usage.shadows * SHADOW_BYTES},

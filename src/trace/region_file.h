@@ -12,9 +12,9 @@ struct region_file {
     bool in_family, prepaid;
 };
 
-static inline uint64_t region_offset(const struct region_layout *layout, uint32_t seat)
+static inline uint64_t region_offset(const struct region_layout *layout, uint32_t slot)
 {
-    return sizeof(struct family) + seat * layout->size;
+    return sizeof(struct family) + slot * layout->size;
 }
 
 // Takes `fd`.

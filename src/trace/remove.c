@@ -5,26 +5,26 @@
 #include "inject/resume.h"
 #include "inject/tracer.h"
 #include "trace/image.h"
+#include "trace/installed_agent.h"
 #include "trace/patching.h"
 #include "trace/permits.h"
-#include "trace/presence.h"
 #include "trace/thread_records.h"
 
 #include <signal.h>
 #include <string.h>
 
-#define PATIENCE_MS 500
+#define TIMEOUT_MS 500
 
 struct removing {
     const struct remote_access *access;
-    struct presence presence;
+    struct installed_agent installed_agent;
     uint64_t resume_stub; // or 0
     bool in_flight;       // why the last attempt failed
 };
 
-static bool is_ours(const void *pieces, uint64_t address)
+static bool is_ours(const void *agent_mappings, uint64_t address)
 {
-    return pieces_at(pieces, address) != NULL;
+    return agent_mappings_at(agent_mappings, address) != NULL;
 }
 
 // Whether any word near the top of a stack points into our code. A dead one does too: we err on the safe
@@ -35,7 +35,7 @@ static bool may_return_to_us(const struct removing *removing, const struct stop 
         uint64_t words[2048];
         size_t size = memory_read_some(&removing->access->memory, thread->regs.rsp, words, sizeof words);
         for (size_t i = 0; i < size / sizeof *words; i++)
-            if (words[i] - removing->presence.span < SPAN_CONFIG)
+            if (words[i] - removing->installed_agent.span < SPAN_CONFIG)
                 return true;
     }
     return false;
@@ -55,29 +55,31 @@ static bool holds_our_pointer(const struct manifest *manifest, const struct stop
 
 static bool is_in_flight(const struct removing *removing, const struct stop *stop)
 {
-    const struct presence *presence = &removing->presence;
+    const struct installed_agent *installed = &removing->installed_agent;
     vec_each (thread, &stop->threads)
-        if (is_ours(&presence->pieces, thread->regs.rip) || is_ours(&presence->pieces, thread->regs.rsp) ||
-            holds_our_pointer(presence->manifest, thread))
+        if (is_ours(&installed->agent_mappings, thread->regs.rip) ||
+            is_ours(&installed->agent_mappings, thread->regs.rsp) ||
+            holds_our_pointer(installed->manifest, thread))
             return true;
     // Threads with one thread pointer share one mark, so one can clear it while another is still inside.
-    if (presence->settings.region &&
-        (thread_records_any_busy(&removing->access->memory, presence->span) ||
+    if (installed->settings.region &&
+        (thread_records_any_busy(&removing->access->memory, installed->span) ||
          (stop_shares_thread_pointers(stop) && may_return_to_us(removing, stop))))
         return true;
-    return patching_signal_returns_to(removing->access, stop, &presence->maps, is_ours, &presence->pieces);
+    return patching_signal_returns_to(removing->access, stop, &installed->maps, is_ours,
+                                      &installed->agent_mappings);
 }
 
 static bool switch_off(const struct removing *removing, const struct stop *stop)
 {
-    const struct presence *presence = &removing->presence;
+    const struct installed_agent *installed = &removing->installed_agent;
     const struct memory *memory = &removing->access->memory;
-    if (presence->settings.region) {
-        memory_write(memory, CONFIG_AT(presence->span, settings.family), &(uint64_t){0}, sizeof(uint64_t));
-        memory_write(memory, STATE_AT(presence->span, counting), &(uint32_t){0}, sizeof(uint32_t));
+    if (installed->settings.region) {
+        memory_write(memory, CONFIG_AT(installed->span, settings.family), &(uint64_t){0}, sizeof(uint64_t));
+        memory_write(memory, STATE_AT(installed->span, counting), &(uint32_t){0}, sizeof(uint32_t));
         tracer_step("not counting");
     }
-    return !presence->span || patching_undo(removing->access, stop, &presence->maps, presence->manifest);
+    return !installed->span || patching_undo(removing->access, stop, &installed->maps, installed->manifest);
 }
 
 // The span goes last: its manifest is what lets another inspector finish the job.
@@ -91,9 +93,9 @@ static bool unmap_all(const struct removing *removing, struct stop *stop, struct
         !remote_close_strays(&remote, err))
         return false;
     for (int spans = 0; spans <= 1; spans++)
-        vec_each (piece, &removing->presence.pieces)
-            if ((piece->kind == PIECE_SPAN) == spans &&
-                !remote_unmap(&remote, piece->start, piece->end - piece->start, err))
+        vec_each (ours, &removing->installed_agent.agent_mappings)
+            if ((ours->kind == MAPPING_SPAN) == spans &&
+                !remote_unmap(&remote, ours->start, ours->end - ours->start, err))
                 return false;
     return true;
 }
@@ -110,7 +112,7 @@ static void erase_idle_resume_stub(const struct removing *removing, const struct
     vec_each (thread, &stop->threads)
         if (is_in_stub(&stub, thread->regs.rip))
             return;
-    if (stub && !patching_signal_returns_to(access, stop, &removing->presence.maps, is_in_stub, &stub))
+    if (stub && !patching_signal_returns_to(access, stop, &removing->installed_agent.maps, is_in_stub, &stub))
         resume_erase_stub(stop->threads.items, &access->memory, stub);
 }
 
@@ -134,25 +136,25 @@ static void await_idle(const struct removing *removing, uint64_t deadline_ms)
 {
     do
         clock_sleep_us(1000);
-    while (removing->presence.settings.region &&
-           thread_records_any_busy(&removing->access->memory, removing->presence.span) &&
+    while (removing->installed_agent.settings.region &&
+           thread_records_any_busy(&removing->access->memory, removing->installed_agent.span) &&
            clock_now_ms() < deadline_ms);
 }
 
 bool trace_remove(const struct remote_access *access, enum removal *removal, struct error *err)
 {
     struct removing removing = {.access = access, .resume_stub = resume_find_stub(access->modules)};
-    bool ok = presence_read(&removing.presence, access->process, &access->memory, err);
+    bool ok = installed_agent_read(&removing.installed_agent, access->process, &access->memory, err);
     *removal = REMOVAL_NOTHING;
-    if (ok &&
-        (removing.presence.pieces.count || removing.resume_stub || remote_has_strays(access->process))) {
-        uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+    if (ok && (removing.installed_agent.agent_mappings.count || removing.resume_stub ||
+               remote_has_strays(access->process))) {
+        uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
         while (!(ok = tracer_run(attempt, &removing, err)) && err->kind == ERROR_AGAIN &&
                clock_now_ms() < deadline_ms)
             await_idle(&removing, deadline_ms);
         *removal = ok ? REMOVAL_DONE : REMOVAL_INERT;
         ok |= removing.in_flight;
     }
-    presence_deinit(&removing.presence);
+    installed_agent_deinit(&removing.installed_agent);
     return ok;
 }

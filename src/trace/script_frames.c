@@ -4,7 +4,7 @@
 
 static struct known_site *part_of(const struct known_site *site, uint32_t index)
 {
-    return catalog_site(site->catalog, (uint32_t)site->frames[index]);
+    return site_table_site(site->site_table, (uint32_t)site->frames[index]);
 }
 
 bool script_frames_has_parts(const struct known_site *site)
@@ -32,7 +32,7 @@ uint64_t script_frames_identity(const struct known_site *site)
     return identity;
 }
 
-// The catalog keeps zeros after a site's words, so both texts end whatever the target has written.
+// The site table keeps zeros after a site's words, so both texts end whatever the target has written.
 static struct frame frame_of(const struct known_site *name)
 {
     const char *file = (const char *)name->frames + offsetof(struct script_name, text);
@@ -47,7 +47,7 @@ void script_frames_name(const struct known_site *site, frame_list *frames)
 {
     struct known_site *first = part_of(site, 0);
     const frame_list *native = first->kind == SITE_NAME ? &(frame_list){0} : stack_frames(&first->stack);
-    const char *evaluator = site->catalog->trace->scripts.evaluator;
+    const char *evaluator = site->site_table->trace->scripts.evaluator;
     size_t next = 0;
     for (; next < native->count; next++) {
         if (evaluator && native->items[next].function && strcmp(native->items[next].function, evaluator) == 0)

@@ -2,8 +2,8 @@
 
 #include "base/progress.h"
 #include "inject/clone.h"
+#include "trace/counter_reader.h"
 #include "trace/install.h"
-#include "trace/ledger.h"
 #include "trace/remove.h"
 
 #include <fcntl.h>
@@ -11,11 +11,11 @@
 static bool install(struct trace *trace, const struct trace_options *options, struct error *err)
 {
     const struct process *process = trace->access.process;
-    scoped_presence struct presence presence;
-    if (!presence_read(&presence, process, &trace->access.memory, err))
+    scoped_installed_agent struct installed_agent installed;
+    if (!installed_agent_read(&installed, process, &trace->access.memory, err))
         return false;
-    if (presence.counting)
-        return install_pick_up(trace, &presence, err);
+    if (installed.counting)
+        return install_pick_up(trace, &installed, err);
     if (!trace->allocators.count)
         return error_set(
             err,
@@ -26,15 +26,17 @@ static bool install(struct trace *trace, const struct trace_options *options, st
     if (!trace_remove(&trace->access, &removal, err))
         return false;
     // With no agent, what stays is a call that a killed inspector left running.
-    return removal == REMOVAL_INERT && presence.span ? install_over_inert(trace, options, err)
-                                                     : install_fresh(trace, options, err);
+    return removal == REMOVAL_INERT && installed.span ? install_over_inert(trace, options, err)
+                                                      : install_fresh(trace, options, err);
 }
 
-struct trace *trace_start(struct modules *modules, struct namer *namer, const struct trace_options *options,
-                          const struct script_plan *scripts, struct error *err)
+struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer,
+                          const struct trace_options *options, const struct script_plan *scripts,
+                          struct error *err)
 {
     struct trace *trace = xcalloc(1, sizeof *trace);
-    *trace = (struct trace){.modules = modules, .namer = namer, .scripts = *scripts, .region.fd = -1};
+    *trace =
+        (struct trace){.modules = modules, .symbolizer = symbolizer, .scripts = *scripts, .region.fd = -1};
     allocators_find(modules, &trace->allocators);
     if (!remote_access_init(&trace->access, modules, options->ignore_seccomp, err) ||
         !install(trace, options, err)) {
@@ -44,7 +46,7 @@ struct trace *trace_start(struct modules *modules, struct namer *namer, const st
     clone_reap_abandoned(&trace->access);
     memory_read(&trace->access.memory, trace->span + offsetof(struct manifest, note), trace->scripts.note,
                 sizeof trace->scripts.note - 1);
-    trace->ledger = ledger_create(trace);
+    trace->counter_reader = counter_reader_create(trace);
     if (trace->shares_thread_pointers)
         progress_notice("some threads of pid %d share a thread pointer; their calls can hide each other's "
                         "from the counts",
@@ -54,36 +56,36 @@ struct trace *trace_start(struct modules *modules, struct namer *namer, const st
         progress_notice("the agent that is there keeps its own --hook, --memory-limit and --follow-forks; to "
                         "change them, detach it first");
     if (trace->picked_up && options->depth_given)
-        ledger_set_depth(trace->ledger, options->depth);
+        counter_reader_set_depth(trace->counter_reader, options->depth);
     if (trace->picked_up && options->sample_given)
-        ledger_set_sampling(trace->ledger, options->sample_bytes);
+        counter_reader_set_sampling(trace->counter_reader, options->sample_bytes);
     return trace;
 }
 
-struct trace *trace_adopt(const struct trace *elder, uint32_t seat, const struct modules *modules,
+struct trace *trace_adopt(const struct trace *root, uint32_t slot, const struct modules *modules,
                           struct error *err)
 {
-    const struct region_layout *layout = &elder->region.layout;
+    const struct region_layout *layout = &root->region.layout;
     struct trace *trace = xcalloc(1, sizeof *trace);
-    *trace = (struct trace){.modules = elder->modules,
-                            .namer = elder->namer,
-                            .scripts = elder->scripts,
+    *trace = (struct trace){.modules = root->modules,
+                            .symbolizer = root->symbolizer,
+                            .scripts = root->scripts,
                             .access.memory = {-1},
-                            .span = elder->span,
-                            .span_layout = elder->span_layout,
-                            .may_lock_all = elder->may_lock_all,
-                            .region_address = elder->region_address,
-                            .clock_base_ns = elder->clock_base_ns,
+                            .span = root->span,
+                            .span_layout = root->span_layout,
+                            .may_lock_all = root->may_lock_all,
+                            .region_address = root->region_address,
+                            .clock_base_ns = root->clock_base_ns,
                             .picked_up = true};
     if (modules)
-        remote_access_init(&trace->access, modules, elder->access.ignore_seccomp,
+        remote_access_init(&trace->access, modules, root->access.ignore_seccomp,
                            err); // it may have ended since
-    if (!region_file_open(&trace->region, fcntl(elder->region.fd, F_DUPFD_CLOEXEC, 0),
-                          region_offset(layout, seat), layout, err)) {
+    if (!region_file_open(&trace->region, fcntl(root->region.fd, F_DUPFD_CLOEXEC, 0),
+                          region_offset(layout, slot), layout, err)) {
         trace_destroy(trace);
         return NULL;
     }
-    trace->ledger = ledger_create(trace);
+    trace->counter_reader = counter_reader_create(trace);
     return trace;
 }
 
@@ -91,7 +93,7 @@ void trace_destroy(struct trace *trace)
 {
     if (!trace)
         return;
-    ledger_destroy(trace->ledger);
+    counter_reader_destroy(trace->counter_reader);
     region_file_close(&trace->region);
     remote_access_deinit(&trace->access);
     vec_deinit(&trace->allocators);

@@ -127,7 +127,7 @@ static void write_changes(const struct thinning *thinning)
                      counters, sizeof *counters);
     }
     thinning->region->head->peak.live_bytes += thinning->live_change;
-    thinning->region->head->usage.laneless_changes++; // so that the next reading sees it
+    thinning->region->head->usage.unbuffered_changes++; // so that the next reading sees it
 }
 
 static void return_to_budget(const struct region_file *region, uint64_t freed_bytes)

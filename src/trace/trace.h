@@ -2,7 +2,7 @@
 #pragma once
 
 #include "inject/remote.h"
-#include "symbols/namer.h"
+#include "symbols/symbolizer.h"
 #include "trace/allocator.h"
 #include "trace/pool_hook.h"
 #include "trace/region_file.h"
@@ -20,7 +20,7 @@ struct trace_options {
 
 struct trace {
     struct modules *modules;
-    struct namer *namer;
+    struct symbolizer *symbolizer;
     struct remote_access access;
     allocator_list allocators;
     struct script_plan scripts; // its `note` is that of the agent that is there
@@ -28,11 +28,11 @@ struct trace {
     struct span_layout span_layout;
     struct region_file region;
     uint64_t clock_base_ns;
-    bool family;                 // its memfd has seats for children
+    bool family;                 // its memfd has slots for children
     bool may_lock_all;           // it can call mlockall()
     bool released;               // its region was emptied after the last reading, to give the memory back
     bool picked_up;              // an earlier inspector installed the agent
     bool shares_thread_pointers; // as seen when the agent was installed
     uint64_t pause_ns;
-    struct ledger *ledger;
+    struct counter_reader *counter_reader;
 };

@@ -250,7 +250,7 @@ def test_what_mlockall_has_filled_is_given_back(lab):
     assert site_at(inspector.rows("sites"), "fills.c", "most")["live_bytes"] == 2 * MOST_A_MIB
 
 
-def test_threads_for_which_there_is_no_lane_count_exactly(lab):
+def test_threads_for_which_there_is_no_buffer_count_exactly(lab):
     target = lab.target("fills")
     inspector = lab.attach(target, "--memory-limit", "4M")
     target.ask("threads 200")

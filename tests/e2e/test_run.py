@@ -100,7 +100,7 @@ def test_a_filter_that_kills_for_a_socket_does_no_harm(lab):
 
 
 @needs_root
-def test_a_program_that_cannot_greet_us_is_attached_late(lab):
+def test_a_program_that_cannot_reach_us_is_attached_late(lab):
     if subprocess.run([need("unshare"), "--net", "true"]).returncode:
         pytest.skip("no network namespaces")
     runner = lab.spawn(MEMINSPECT, "run", "--", "unshare", "--net", lab.program("forker"), stderr=subprocess.STDOUT)

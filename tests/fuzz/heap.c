@@ -163,7 +163,7 @@ static void open_space(struct space *space)
     smaps_parse(&space->smaps, text);
 }
 
-static void check_figures(const struct heap *heap)
+static void check_stats(const struct heap *heap)
 {
     uint64_t counted = 0, held = heap->mapped_bytes - heap->unfound_bytes;
     for (size_t i = 0; i < SIZE_CLASSES; i++)
@@ -191,7 +191,7 @@ HARNESS(heap)
                    (struct walk_options){.keep_blocks = true, .tolerant = input.size % 2},
                    &(struct error){0}))
         return false;
-    check_figures(&heap);
+    check_stats(&heap);
     return heap.arenas.count == 2 && heap.mapped_blocks == 2 && heap.foreign.count == 1 &&
            heap.arenas.items[0].cached_bytes == 4 * CHUNK_MIN;
 }

@@ -35,7 +35,7 @@ static bool ask_for_history(struct jdwp *agent, struct heap_totals *totals)
     return collections.count > 0;
 }
 
-static bool ask_for_figures(struct mirror *mirror)
+static bool ask_for_stats(struct mirror *mirror)
 {
     struct heap_totals totals = heap_totals_unknown();
     SCOPED(sampler_deinit) struct sampler sampler = {0};
@@ -60,10 +60,9 @@ HARNESS(jdwp)
     struct mirror *mirror = mirror_create(-1, "the VM", choice % 2);
     struct error err;
     vm_start(input);
-    bool answered =
-        jdwp_handshake(&mirror->jdwp, &err) &&
-        (number < COUNT_OF(questions) ? ask(mirror, questions[number]) : ask_for_figures(mirror)) &&
-        jdwp_end(&mirror->jdwp, &err);
+    bool answered = jdwp_handshake(&mirror->jdwp, &err) &&
+                    (number < COUNT_OF(questions) ? ask(mirror, questions[number]) : ask_for_stats(mirror)) &&
+                    jdwp_end(&mirror->jdwp, &err);
     mirror_destroy(mirror);
     return answered;
 }

@@ -3,8 +3,8 @@
 
 #include "agent/reader.h"
 #include "base/clock.h"
+#include "trace/counter_reader.h"
 #include "trace/epochs.h"
-#include "trace/ledger.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -26,7 +26,7 @@ struct model {
     struct node nodes[NODES];
     struct block blocks[NODES * NODE_SLOTS];
     uint64_t shadows[SHADOWS][SHADOW_PLACES];
-    struct lane lane;
+    struct thread_buffer thread_buffer;
 };
 
 static const struct region_layout layout = {
@@ -40,12 +40,12 @@ static const struct region_layout layout = {
     .nodes = offsetof(struct model, nodes),
     .blocks = offsetof(struct model, blocks),
     .shadows = offsetof(struct model, shadows),
-    .lanes = offsetof(struct model, lane),
+    .thread_buffers = offsetof(struct model, thread_buffer),
     .site_count = SITES,
     .frame_count = 2 * REGION_DEPTH_MAX,
     .node_count = NODES,
     .shadow_count = SHADOWS,
-    .lane_count = 1,
+    .thread_buffer_count = 1,
     .module_count = 3,
     .range_count = 2,
     .root_count = NODES,
@@ -71,9 +71,9 @@ static const struct area {
     AREA(blocks, 4 * sizeof(struct block)),
     AREA(head.stretches, 2 * sizeof(uint64_t)),
     AREA(shadows[1], 2 * sizeof(uint64_t)),
-    AREA(lane, sizeof(uint64_t)),
-    AREA(lane.tallies[0], 2 * sizeof(struct tally)),
-    AREA(lane.tallies[1], 2 * sizeof(struct tally)),
+    AREA(buffer, sizeof(uint64_t)),
+    AREA(buffer.tallies[0], 2 * sizeof(struct tally)),
+    AREA(buffer.tallies[1], 2 * sizeof(struct tally)),
 };
 
 static void build_sites(struct model *model)
@@ -101,13 +101,15 @@ static void build_sites(struct model *model)
 
 static void build(struct model *model)
 {
-    model->head.usage = (struct region_usage){.epochs = 2, .modules = 2, .sites = 5, .lanes = 1, .ranges = 1};
+    model->head.usage =
+        (struct region_usage){.epochs = 2, .modules = 2, .sites = 5, .thread_buffers = 1, .ranges = 1};
     model->modules[1] = (struct region_module){.start = 0x1000, .end = 0x2000, .path = "gone.so"};
     model->ranges[0] = (struct range){.start = 0x7000, .end = 0x8000, .site = 2};
     model->head.epochs[1] = (struct epoch){.began = 5, .collections = 1};
     model->head.stretches[0] = stretch_entry(0x40000, 1);
     model->shadows[1][1] = shadow_word((struct held){.size = 24, .site = 1});
-    model->lane.tallies[0][0] = (struct tally){.site = 1, .counters = {.allocs = 1, .alloc_bytes = 10}};
+    model->thread_buffer.tallies[0][0] =
+        (struct tally){.site = 1, .counters = {.allocs = 1, .alloc_bytes = 10}};
     for (uint32_t slot = 0; slot < 3; slot++) {
         model->nodes[0].tags[slot] = (uint16_t)(0x8000 | 16 * slot);
         model->blocks[slot] =
@@ -127,7 +129,7 @@ static void scribble(struct model *model, struct input input)
 }
 
 struct census {
-    struct ledger *ledger;
+    struct counter_reader *counter_reader;
     struct epochs epochs;
     size_t blocks;
 };
@@ -135,27 +137,27 @@ struct census {
 static void visit(void *context, const struct live_block *block)
 {
     struct census *census = context;
-    REQUIRE(ledger_stack(census->ledger, block->site) && block->age_ms >= 0);
+    REQUIRE(counter_reader_stack(census->counter_reader, block->site) && block->age_ms >= 0);
     epochs_age(&census->epochs, block->born);
     census->blocks++;
 }
 
 static bool read_all(struct trace *trace)
 {
-    struct figures figures = {0};
-    struct census census = {.ledger = ledger_create(trace)};
-    ledger_read(census.ledger, &figures);
-    vec_each (site, &figures.sites)
-        REQUIRE(stack_location(site->stack) && figures_site(&figures, site->id) == site);
+    struct stats stats = {0};
+    struct census census = {.counter_reader = counter_reader_create(trace)};
+    counter_reader_read(census.counter_reader, &stats);
+    vec_each (site, &stats.sites)
+        REQUIRE(stack_location(site->stack) && stats_site(&stats, site->id) == site);
     epochs_read(trace, &census.epochs);
-    ledger_each_block(census.ledger, visit, &census);
-    bool whole = figures.sites.count == 3 && census.blocks == 5;
-    ledger_reset(census.ledger);
-    ledger_read(census.ledger, &figures);
-    REQUIRE(!figures.sites.count);
-    vec_deinit(&figures.sites);
+    counter_reader_each_block(census.counter_reader, visit, &census);
+    bool whole = stats.sites.count == 3 && census.blocks == 5;
+    counter_reader_reset(census.counter_reader);
+    counter_reader_read(census.counter_reader, &stats);
+    REQUIRE(!stats.sites.count);
+    vec_deinit(&stats.sites);
     vec_deinit(&census.epochs.log);
-    ledger_destroy(census.ledger);
+    counter_reader_destroy(census.counter_reader);
     return whole;
 }
 
@@ -170,9 +172,9 @@ HARNESS(region)
 
     struct process ended = {.dir = -1};
     SCOPED(modules_deinit) struct modules modules = {.process = &ended, .memory = {-1}};
-    SCOPED(namer_deinit) struct namer namer = {0};
+    SCOPED(symbolizer_deinit) struct symbolizer symbolizer = {0};
     struct trace trace = {.modules = &modules,
-                          .namer = &namer,
+                          .symbolizer = &symbolizer,
                           .access.memory = {-1},
                           .picked_up = true,
                           .clock_base_ns = clock_now_ns()};

@@ -323,10 +323,10 @@ static void answer(struct packet request)
 __typeof__(transfer_send) __wrap_transfer_send;
 __typeof__(transfer_receive) __wrap_transfer_receive;
 
-bool __wrap_transfer_send(int fd, const struct packet *packet, const struct patience *patience,
+bool __wrap_transfer_send(int fd, const struct packet *packet, const struct timeout *timeout,
                           struct error *err)
 {
-    (void)fd, (void)patience;
+    (void)fd, (void)timeout;
     if (vm.output.position == vm.output.size)
         vm.output.position = vm.output.size = 0;
     size_t start = vm.output.size;
@@ -339,9 +339,9 @@ bool __wrap_transfer_send(int fd, const struct packet *packet, const struct pati
 }
 
 bool __wrap_transfer_receive(int fd, struct packet *packet, size_t size, bool *ended,
-                             const struct patience *patience, struct error *err)
+                             const struct timeout *timeout, struct error *err)
 {
-    (void)fd, (void)patience;
+    (void)fd, (void)timeout;
     size_t count = MIN(size - MIN(size, packet->size), vm.output.size - vm.output.position);
     packet_put_bytes(packet, vm.output.bytes + vm.output.position, count);
     vm.output.position += count;

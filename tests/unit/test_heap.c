@@ -186,9 +186,9 @@ static void each_size_lies_in_its_class(void **state)
 }
 
 // Up to LINKS random pointers in each of the blocks, and registers as the only roots.
-static void scatter(struct survey *survey, unsigned seed, uint32_t links[][LINKS])
+static void scatter(struct heap_scan *scan, unsigned seed, uint32_t links[][LINKS])
 {
-    const struct blocks *blocks = &survey->heap.blocks;
+    const struct blocks *blocks = &scan->heap.blocks;
     for (uint32_t i = 0; i < blocks_count(blocks); i++) {
         for (size_t j = 0; j < LINKS; j++) {
             bool set = j < blocks_size(blocks, i) / WORD - 1 && rand_r(&seed) % (i % 4 ? 8 : 1) == 0;
@@ -197,7 +197,7 @@ static void scatter(struct survey *survey, unsigned seed, uint32_t links[][LINKS
                 ((uint64_t *)blocks_address(blocks, i))[j] = blocks_address(blocks, links[i][j]) + j % 2 * 5;
         }
     }
-    struct still_thread *thread = vec_push(&survey->threads, (struct still_thread){0});
+    struct thread_state *thread = vec_push(&scan->threads, (struct thread_state){0});
     for (uint32_t root = 0; root < blocks_count(blocks); root += 40)
         vec_push(&thread->registers, blocks_address(blocks, root));
 }
@@ -221,9 +221,9 @@ static void check_directness(const struct graph *graph, uint32_t links[][LINKS])
             assert_true(explained[i] && (pointed_at[i] || graph_is_lost_directly(graph, i)));
 }
 
-static void check_graph(struct survey *survey, bool shortest, uint32_t links[][LINKS])
+static void check_graph(struct heap_scan *scan, bool shortest, uint32_t links[][LINKS])
 {
-    uint32_t count = blocks_count(&survey->heap.blocks), depths[CHUNKS] = {0};
+    uint32_t count = blocks_count(&scan->heap.blocks), depths[CHUNKS] = {0};
     for (uint32_t root = 0; root < count; root += 40)
         depths[root] = 1;
     for (uint32_t depth = 1; depth < count; depth++)
@@ -232,7 +232,7 @@ static void check_graph(struct survey *survey, bool shortest, uint32_t links[][L
                 !depths[links[i / LINKS][i % LINKS]])
                 depths[links[i / LINKS][i % LINKS]] = depth + 1;
     SCOPED(graph_deinit) struct graph graph = {.shortest = shortest};
-    assert_true(graph_build(&graph, survey, &(struct error){0}));
+    assert_true(graph_build(&graph, scan, &(struct error){0}));
     graph_mark(&graph);
     graph_classify_lost(&graph);
     for (uint32_t i = 0; i < count; i++) {
@@ -247,14 +247,14 @@ static void the_scan_agrees_with_a_plain_search(void **state)
 {
     (void)state;
     for (unsigned seed = 0; seed < 20; seed++) {
-        scoped_survey struct survey survey = {.space = &survey.live};
+        scoped_heap_scan struct heap_scan scan = {.space = &scan.live};
         uint32_t links[CHUNKS][LINKS] = {0};
         build(seed);
-        assert_true(walk(&survey.heap, &(struct error){0}));
-        scatter(&survey, seed, links);
-        assert_true(space_open(&survey.live, &self, &modules, true, &(struct error){0}));
-        survey.live.smaps.maps.list.count = 0;
-        check_graph(&survey, seed % 2, links);
+        assert_true(walk(&scan.heap, &(struct error){0}));
+        scatter(&scan, seed, links);
+        assert_true(space_open(&scan.live, &self, &modules, true, &(struct error){0}));
+        scan.live.smaps.maps.list.count = 0;
+        check_graph(&scan, seed % 2, links);
     }
 }
 

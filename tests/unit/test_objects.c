@@ -58,7 +58,7 @@ static void add(struct backtrace_list *list, const char *type, const char *lette
                 int64_t size, double age)
 {
     char names[16][2] = {0};
-    struct backtrace_figures row = {
+    struct backtrace_stats row = {
         .type = type, .total_count = count, .total_bytes = count * size, .avg_age_gcs = age};
     for (size_t i = 0; letters[i]; i++) {
         names[i][0] = letters[i];
@@ -74,7 +74,7 @@ static int open_recording(void **state)
     inspection_init(inspection, &(struct inspection_options){.interval_ms = 1000}, &(struct error){0});
     struct target *target = xcalloc(1, sizeof *target);
     inspection_add(inspection, target);
-    struct object_figures *latest = objects_latest(target);
+    struct object_stats *latest = objects_latest(target);
     add(&latest->backtraces, "Many", "lwm", 300, 8, 0);
     add(&latest->backtraces, "Many", "lwwwm", 100, 8, 2);
     add(&latest->backtraces, "System.IO.Big", "bm", 20, 500, 1);
@@ -157,7 +157,7 @@ static void a_recording_refuses_what_needs_a_process(void **state)
 
 static void history_derives_only_what_is_known(void **state)
 {
-    struct object_figures *latest = objects_latest(((struct inspection *)*state)->targets.items[0]);
+    struct object_stats *latest = objects_latest(((struct inspection *)*state)->targets.items[0]);
     struct heap_event event = heap_event_unknown(HEAP_COLLECTION, 1000);
     event.before_bytes = 800;
     event.after_bytes = 200;

@@ -79,14 +79,14 @@ static void each_kind_of_page_is_counted_and_drawn_as_itself(void **state)
     }
     frame_set_add(&now.theirs, 5);
     struct mapping mapping = {.end = AT(PAGE_STATES)};
-    struct sharing_figures figures = {0};
-    sharing_count(&now, &mapping, &figures);
-    struct sharing_figures expected = {.size_bytes = AT(6),
-                                       .mapped_bytes = AT(3),
-                                       .shared_bytes = AT(1),
-                                       .swap_bytes = AT(1),
-                                       .zero_bytes = AT(1)};
-    assert_memory_equal(&figures, &expected, sizeof expected);
+    struct sharing_stats stats = {0};
+    sharing_count(&now, &mapping, &stats);
+    struct sharing_stats expected = {.size_bytes = AT(6),
+                                     .mapped_bytes = AT(3),
+                                     .shared_bytes = AT(1),
+                                     .swap_bytes = AT(1),
+                                     .zero_bytes = AT(1)};
+    assert_memory_equal(&stats, &expected, sizeof expected);
     static struct picture picture;
     picture_take(&picture, &now, &before, &mapping);
     for (size_t page = 0; page < PAGE_STATES; page++)

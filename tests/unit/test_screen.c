@@ -1,6 +1,6 @@
 // The screen's parts that need no terminal: the selection, source excerpts, the call tree and completion.
 #include "shell/completion.h"
-#include "tui/sheet.h"
+#include "tui/panel.h"
 #include "tui/views/call_tree.h"
 #include "tui/views/source.h"
 
@@ -80,19 +80,18 @@ static void trees_add_up_as_sites_come_and_change(void **state)
     static const char *const names[] = {"a", "b", "c", "d"};
     static struct stack stacks[200];
     struct target *target = xcalloc(1, sizeof *target);
-    struct figures *figures = &target->snapshot.figures;
+    struct stats *stats = &target->snapshot.stats;
     srandom(2);
     for (uint32_t id = 0; id < COUNT_OF(stacks); id++) {
         for (size_t depth = below(6); depth > 0; depth--)
             vec_push(&stacks[id].frames, (struct frame){.function = names[below(4)], .wrapper = !below(5)});
-        vec_push(&figures->sites,
-                 (struct site_figures){.id = id, .mapping = !below(10), .stack = &stacks[id]});
-        vec_each (site, &figures->sites)
+        vec_push(&stats->sites, (struct site_stats){.id = id, .mapping = !below(10), .stack = &stacks[id]});
+        vec_each (site, &stats->sites)
             site->live_bytes = below(3) ? (int64_t)below(1000) : 0;
-        figures_add_up(figures);
+        stats_add_up(stats);
         for (enum tree_direction direction = TREE_CALLEES; direction <= TREE_CALLERS; direction++) {
             scoped_free struct call_tree *tree = call_tree_create(target, direction, NULL);
-            check_tree(tree, direction, figures->live_bytes);
+            check_tree(tree, direction, stats->live_bytes);
         }
     }
     registry_each (extension, extensions)

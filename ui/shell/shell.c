@@ -152,7 +152,7 @@ static void tell_of_end(void)
     say(NULL, text);
 }
 
-static void greet(const struct target *target)
+static void wait_for_attach(const struct target *target)
 {
     console_say("pid %d, %s", target->snapshot.pid, target->snapshot.command ?: "");
     if (target->live && !target->snapshot.counted)
@@ -190,7 +190,7 @@ static bool run(struct inspection *inspection, struct console_output *output, st
         before[i] = handle(signals[i], on_signal);
     progress_listen((struct progress_listener){.step = progress_line_step, .notice = say});
     if (inspection->targets.count)
-        greet(inspection->targets.items[0]);
+        wait_for_attach(inspection->targets.items[0]);
     converse(inspection);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], &before[i], NULL);

@@ -93,13 +93,13 @@ static void dump_once(struct target *target)
     const struct snapshot *snapshot = &target->snapshot;
     scoped_table struct table table = {0};
     table_add_columns(&table, columns, COUNT_OF(columns));
-    vec_each (site, &snapshot->figures.sites)
+    vec_each (site, &snapshot->stats.sites)
         if (!site->mapping && (uint64_t)site->total_bytes > above_bytes)
             TABLE_ROW(&table, NUMBER(site->total_bytes), NUMBER(site->allocs), STACK(site->stack));
     query_apply(&(struct query){.limit = QUERY_ALL, .order = &columns[0]}, &table);
     vec_each (sink, &sinks)
         append(sink, &table);
-    if (snapshot->figures.dropped)
+    if (snapshot->stats.dropped)
         progress_notice("MWRAP: the dump of pid %d is incomplete; raise --memory-limit", snapshot->pid);
 }
 

@@ -37,7 +37,7 @@ static struct table *growing_sites(struct table *table, struct target *target)
         if (finding->site && finding->judgement.verdict == VERDICT_GROWING && table_rows(sites) < SITES_MAX)
             trend_add_row(sites, finding);
     sites->total_rows = table_rows(sites);
-    table->estimated = target->snapshot.figures.estimated;
+    table->estimated = target->snapshot.stats.estimated;
     return sites;
 }
 

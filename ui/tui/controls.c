@@ -122,14 +122,14 @@ void control_send(word_list *words, const struct view_key *key)
 
 bool control_answer(int key)
 {
-    struct sheet *sheet = screen_sheet();
+    struct panel *panel = screen_panel();
     bool yes = key == 'y' && !input_is_open(), for_control = question.count;
     if (yes && for_control)
         send(&question, NULL, true);
     words_deinit(&question);
-    if (!yes || for_control || !sheet || !sheet->asks_to_pause)
+    if (!yes || for_control || !panel || !panel->asks_to_pause)
         return yes && for_control;
-    sheet->may_pause = true;
-    sheet_refresh(sheet);
+    panel->may_pause = true;
+    panel_refresh(panel);
     return true;
 }

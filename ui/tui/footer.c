@@ -32,37 +32,37 @@ static void draw_progress(struct pen pen)
     pen_print(&pen, STYLE_FAINT, "%s  Esc cancels", format_duration((double)progress.waited_ms).text);
 }
 
-static void draw_title(struct pen *pen, const struct sheet *sheet)
+static void draw_title(struct pen *pen, const struct panel *panel)
 {
-    const struct sheet_kind *kind = sheet->kind;
+    const struct panel_kind *kind = panel->kind;
     pen_print(pen, STYLE_FAINT, " %s", glyph("›", ">"));
     if (kind->title)
         pen_print(pen, STYLE_STRONG, " %s", kind->title);
     scoped_words word_list pattern = {0};
     words_split(kind->command ?: kind->words ?: "", &pattern, &(struct error){0});
-    for (size_t i = 0; i < sheet->words.count; i++)
+    for (size_t i = 0; i < panel->words.count; i++)
         if (!kind->title || (i < pattern.count && *pattern.items[i] == '{'))
-            pen_print(pen, STYLE_STRONG, " %s", sheet->words.items[i]);
+            pen_print(pen, STYLE_STRONG, " %s", panel->words.items[i]);
 }
 
-static void draw_whereabouts(struct pen pen, const struct sheet *sheet)
+static void draw_whereabouts(struct pen pen, const struct panel *panel)
 {
-    scoped_free char *position = xasprintf("%s of %s ", format_count((int64_t)sheet->place.selected + 1).text,
-                                           format_count((int64_t)sheet_rows(sheet)).text);
-    int reserved = sheet_rows(sheet) && !sheet->kind->draw_body ? (int)strlen(position) + 1 : 0;
+    scoped_free char *position = xasprintf("%s of %s ", format_count((int64_t)panel->place.selected + 1).text,
+                                           format_count((int64_t)panel_rows(panel)).text);
+    int reserved = panel_rows(panel) && !panel->kind->draw_body ? (int)strlen(position) + 1 : 0;
     const struct tab *tab = screen.tabs.count ? &screen.tabs.items[screen.current] : NULL;
     pen.end -= reserved;
-    for (size_t i = 0; tab && tab->view->sheets[i]; i++) {
-        const char *title = tab->view->sheets[i]->title ?: tab->view->sheets[i]->command ?: tab->view->name;
+    for (size_t i = 0; tab && tab->view->panels[i]; i++) {
+        const char *title = tab->view->panels[i]->title ?: tab->view->panels[i]->command ?: tab->view->name;
         if (i == tab->current)
-            pen_print(&pen, STYLE_STRONG, tab->view->sheets[1] ? " [%s]" : " %s", title);
+            pen_print(&pen, STYLE_STRONG, tab->view->panels[1] ? " [%s]" : " %s", title);
         else if (!screen.trail.count)
             pen_print(&pen, STYLE_FAINT, "  %s ", title);
     }
     for (size_t i = screen.trail.count - MIN(screen.trail.count, 2); i < screen.trail.count; i++)
         draw_title(&pen, screen.trail.items[i]);
-    if (sheet->filter)
-        pen_print(&pen, STYLE_WARN, "  /%s", sheet->filter);
+    if (panel->filter)
+        pen_print(&pen, STYLE_WARN, "  /%s", panel->filter);
     pen.column = MAX(pen.column, pen.end);
     pen.end += reserved;
     pen_right(&pen, STYLE_FAINT, reserved, reserved ? position : "");
@@ -83,8 +83,8 @@ static void draw_group(struct pen *pen, const struct key_group *group)
             draw_hint(pen, key_title(&group->keys[i]).text, group->keys[i].label);
 }
 
-// The keys that every sheet has come before the mode's, which are the first to go on a narrow screen.
-static void draw_keys(struct pen pen, const struct sheet *sheet)
+// The keys that every panel has come before the mode's, which are the first to go on a narrow screen.
+static void draw_keys(struct pen pen, const struct panel *panel)
 {
     scoped_vec key_groups groups = {0};
     int reserved = (int)strlen(" q quit ");
@@ -93,13 +93,13 @@ static void draw_keys(struct pen pen, const struct sheet *sheet)
     draw_hint(&pen, "?", "help");
     if (screen.trail.count)
         draw_hint(&pen, "Esc", "back");
-    if (sheet && sheet->kind->opens)
+    if (panel && panel->kind->opens)
         draw_hint(&pen, "Enter", "open");
-    if (!screen.trail.count && screen.tabs.count && screen.tabs.items[screen.current].view->sheets[1])
+    if (!screen.trail.count && screen.tabs.count && screen.tabs.items[screen.current].view->panels[1])
         draw_hint(&pen, "v", "show");
     for (size_t i = 0; i + 1 < groups.count; i++) {
         draw_group(&pen, &groups.items[i]);
-        if (i == 0 && sheet && !sheet->kind->draw_body)
+        if (i == 0 && panel && !panel->kind->draw_body)
             draw_group(&pen, &groups.items[groups.count - 1]);
     }
     pen.end += reserved;
@@ -116,16 +116,16 @@ static void draw_message(struct area *area)
 
 void footer_draw(struct area *area)
 {
-    const struct sheet *sheet = screen_sheet();
+    const struct panel *panel = screen_panel();
     struct area last = area_take_bottom(area, 1);
     if (input_is_open())
         input_draw(last);
     else
-        draw_keys(pen_at(last, 0), sheet);
+        draw_keys(pen_at(last, 0), panel);
     if (screen_is_busy())
         draw_progress(pen_at(area_take_bottom(area, 1), 0));
-    else if (!screen.message && sheet)
-        draw_whereabouts(pen_at(area_take_bottom(area, 1), 0), sheet);
+    else if (!screen.message && panel)
+        draw_whereabouts(pen_at(area_take_bottom(area, 1), 0), panel);
     if (screen.message)
         draw_message(area);
 }

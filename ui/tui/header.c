@@ -31,9 +31,9 @@ static void add_tracing(badge_list *badges, const struct overview *overview)
     else if (snapshot->sample_bytes)
         BADGE(badges, STYLE_WARN, "sampling %s", format_size((double)snapshot->sample_bytes).text);
     else
-        BADGE(badges, snapshot->figures.estimated ? STYLE_WARN : STYLE_GOOD,
-              snapshot->figures.estimated ? "estimated" : "exact");
-    if (snapshot->figures.dropped)
+        BADGE(badges, snapshot->stats.estimated ? STYLE_WARN : STYLE_GOOD,
+              snapshot->stats.estimated ? "estimated" : "exact");
+    if (snapshot->stats.dropped)
         BADGE(badges, STYLE_BAD, "incomplete");
 }
 

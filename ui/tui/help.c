@@ -1,4 +1,4 @@
-// The help on `?`: a sheet like any other, made from the descriptors of keys, views, columns and commands.
+// The help on `?`: a panel like any other, made from the descriptors of keys, views, columns and commands.
 #include "tui/screen.h"
 
 static const struct column columns[] = {
@@ -8,26 +8,26 @@ static const struct column columns[] = {
 };
 
 // The rows come as words, three to a row: the screen's thread knows them, and the core makes tables.
-static void *gather(const struct gathering *gathering)
+static void *fetch(const struct fetch_context *fetch_context)
 {
-    table_add_columns(gathering->table, columns, COUNT_OF(columns));
-    for (char *const *row = gathering->words; row < gathering->words + gathering->word_count;
+    table_add_columns(fetch_context->table, columns, COUNT_OF(columns));
+    for (char *const *row = fetch_context->words; row < fetch_context->words + fetch_context->word_count;
          row += COUNT_OF(columns))
-        TABLE_ROW(gathering->table, TEXT(row[0]), TEXT(row[1]), TEXT(row[2]));
+        TABLE_ROW(fetch_context->table, TEXT(row[0]), TEXT(row[1]), TEXT(row[2]));
     return NULL;
 }
 
 // A narrow screen cuts the long ones short.
-static void draw_meaning(struct area area, const struct scene *scene)
+static void draw_meaning(struct area area, const struct draw_context *context)
 {
     area_take_left(&area, 1);
-    if (scene->row)
-        draw_paragraph(area, STYLE_STRONG, cell_at(scene->table, scene->row, "help").text);
+    if (context->row)
+        draw_paragraph(area, STYLE_STRONG, cell_at(context->table, context->row, "help").text);
 }
 
-static const struct sheet_kind help = {.title = "help",
+static const struct panel_kind help = {.title = "help",
                                        .columns = "help about name",
-                                       .gather = gather,
+                                       .fetch = fetch,
                                        .banner_lines = 2,
                                        .draw_banner = draw_meaning};
 
@@ -38,11 +38,11 @@ static void add(word_list *rows, const char *about, const char *name, const char
     vec_push(rows, xstrdup(meaning ?: ""));
 }
 
-static void add_keys(word_list *rows, const struct sheet *sheet)
+static void add_keys(word_list *rows, const struct panel *panel)
 {
     scoped_vec key_groups groups = {0};
     screen_keys(&groups);
-    if (sheet && sheet->kind->opens)
+    if (panel && panel->kind->opens)
         add(rows, "key", "Enter", "open the selected row");
     vec_each (group, &groups)
         for (size_t i = 0; i < group->count; i++)
@@ -53,18 +53,18 @@ static void add_keys(word_list *rows, const struct sheet *sheet)
 
 void help_open(void)
 {
-    const struct sheet *sheet = screen_sheet();
+    const struct panel *panel = screen_panel();
     scoped_vec command_list commands = {0};
     word_list rows = {0};
-    if (sheet && sheet->kind == &help) {
+    if (panel && panel->kind == &help) {
         screen_back();
         return;
     }
-    add_keys(&rows, sheet);
+    add_keys(&rows, panel);
     vec_each (tab, &screen.tabs)
         add(&rows, "view", tab->view->name, tab->view->help);
-    for (size_t i = 0; sheet && sheet->listing && i < sheet->listing->table.columns.count; i++) {
-        const struct column *column = sheet->listing->table.columns.items[i];
+    for (size_t i = 0; panel && panel->listing && i < panel->listing->table.columns.count; i++) {
+        const struct column *column = panel->listing->table.columns.items[i];
         if (column->help)
             add(&rows, "column", column->title, column->help);
     }

@@ -6,7 +6,7 @@
 struct input_kind {
     const char *prompt;
     // One of these. A prompt for commands has history and completion; in the other, Up and Down stay
-    // with the sheet, and Esc empties the text.
+    // with the panel, and Esc empties the text.
     void (*command)(const char *line);
     void (*changed)(const char *text);
     void (*offer)(const char *matches); // with `command`: shows what Tab has found

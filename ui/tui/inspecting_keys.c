@@ -10,12 +10,12 @@
 
 #define SAMPLING "512k"
 
-static void press_view(const struct scene *scene, int key)
+static void press_view(const struct draw_context *context, int key)
 {
-    (void)scene;
+    (void)context;
     size_t count = screen.tabs.count;
     if (key == 'v' || key == 'V')
-        tabs_next_sheet(key == 'v' ? 1 : -1);
+        tabs_next_panel(key == 'v' ? 1 : -1);
     else if (count && (key == '\t' || key == KEY_BTAB))
         tabs_show((screen.current + (key == '\t' ? 1 : count - 1)) % count);
     for (size_t i = 0; i < count; i++)
@@ -25,7 +25,7 @@ static void press_view(const struct scene *scene, int key)
 
 static void run_typed(const char *line)
 {
-    static const struct sheet_kind typed = {.command = "", .refresh = REFRESH_ON_REQUEST};
+    static const struct panel_kind typed = {.command = "", .refresh = REFRESH_ON_REQUEST};
     scoped_words word_list words = {0};
     const struct command *command = NULL;
     struct error err = {0};
@@ -41,7 +41,7 @@ static void run_typed(const char *line)
     else if (command->flags & (CONTROLS | SILENT))
         control_send(&words, NULL);
     else
-        sheet_refresh(screen_open(&typed, &words));
+        panel_refresh(screen_open(&typed, &words));
 }
 
 static void say_matches(const char *matches)
@@ -49,13 +49,13 @@ static void say_matches(const char *matches)
     screen_say(STYLE_PLAIN, "%s", matches);
 }
 
-static void press_prompt(const struct scene *scene, int key)
+static void press_prompt(const struct draw_context *context, int key)
 {
     (void)key;
     static const struct input_kind prompt = {.prompt = ":", .command = run_typed, .offer = say_matches};
-    for (size_t i = 0; scene->table && i < table_rows(scene->table); i++)
-        if (map_get(&screen_sheet()->listing->ready, i))
-            completion_learn(scene->table, i);
+    for (size_t i = 0; context->table && i < table_rows(context->table); i++)
+        if (map_get(&screen_panel()->listing->ready, i))
+            completion_learn(context->table, i);
     input_open(&prompt, "");
 }
 
@@ -90,7 +90,7 @@ static char *work_sampling(struct target *target, int key)
     return control_run(target, target->snapshot.sample_bytes ? "sample 0" : "sample " SAMPLING);
 }
 
-static const struct sheet_kind diff = {.command = "diff", .refresh = REFRESH_ON_TICK};
+static const struct panel_kind diff = {.command = "diff", .refresh = REFRESH_ON_TICK};
 
 static const struct view_key control_keys[] = {
     {.key = '+',
@@ -121,25 +121,25 @@ static const struct column target_columns[] = {
     {.key = "target", .title = "", .type = COLUMN_ADDRESS, .detail = true},
 };
 
-static void *gather_targets(const struct gathering *gathering)
+static void *fetch_targets(const struct fetch_context *fetch_context)
 {
-    table_add_columns(gathering->table, target_columns, COUNT_OF(target_columns));
-    vec_each (target, &gathering->target->inspection->targets) {
+    table_add_columns(fetch_context->table, target_columns, COUNT_OF(target_columns));
+    vec_each (target, &fetch_context->target->inspection->targets) {
         const struct snapshot *snapshot = &(*target)->snapshot;
-        TABLE_ROW(gathering->table, NUMBER(snapshot->pid), NUMBER(snapshot->rss_bytes),
-                  NUMBER(snapshot->counted ? snapshot->figures.live_bytes : UNKNOWN),
+        TABLE_ROW(fetch_context->table, NUMBER(snapshot->pid), NUMBER(snapshot->rss_bytes),
+                  NUMBER(snapshot->counted ? snapshot->stats.live_bytes : UNKNOWN),
                   TEXT(*snapshot->ended ? snapshot->ended : "running"), TEXT(snapshot->command),
                   NUMBER((uintptr_t)*target));
     }
     return NULL;
 }
 
-static void press_follow(const struct scene *scene, int key)
+static void press_follow(const struct draw_context *context, int key)
 {
     (void)key;
-    if (!scene->cells)
+    if (!context->cells)
         return;
-    inspecting_follow((uintptr_t)cell_at(scene->table, scene->cells, "target").number);
+    inspecting_follow((uintptr_t)cell_at(context->table, context->cells, "target").number);
     tabs_show(screen.current);
 }
 
@@ -147,11 +147,11 @@ static const struct view_key follow_keys[] = {
     {.key = '\n', .name = "Enter", .label = "show", .help = "turn to this process", .press = press_follow},
 };
 
-static const struct sheet_kind targets = {.title = "processes",
+static const struct panel_kind targets = {.title = "processes",
                                           .refresh = REFRESH_ON_TICK,
                                           .identity = "target",
                                           KEYS(follow_keys),
-                                          .gather = gather_targets};
+                                          .fetch = fetch_targets};
 
 static const struct view_key target_keys[] = {
     {.key = 'p',

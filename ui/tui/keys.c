@@ -8,48 +8,48 @@
 
 #define WHEEL_ROWS 3
 
-static void press_help(const struct scene *scene, int key)
+static void press_help(const struct draw_context *context, int key)
 {
-    (void)scene, (void)key;
+    (void)context, (void)key;
     help_open();
 }
 
-static void press_quit(const struct scene *scene, int key)
+static void press_quit(const struct draw_context *context, int key)
 {
-    (void)scene, (void)key;
+    (void)context, (void)key;
     screen.ending = true;
 }
 
 static void filter_changed(const char *text)
 {
-    if (screen_sheet())
-        sheet_set_filter(screen_sheet(), text);
+    if (screen_panel())
+        panel_set_filter(screen_panel(), text);
 }
 
-static void press_sheet_key(const struct scene *scene, int key)
+static void press_panel_key(const struct draw_context *context, int key)
 {
     static const struct input_kind filter = {.prompt = "/", .changed = filter_changed};
-    struct sheet *sheet = screen_sheet();
-    if (!sheet)
+    struct panel *panel = screen_panel();
+    if (!panel)
         return;
     if (key == '/')
-        input_open(&filter, scene->filter ?: "");
+        input_open(&filter, context->filter ?: "");
     else if (key == 'u')
-        sheet_refresh(sheet);
-    else if (sheet->listing)
-        sheet_sort_step(sheet, (key == '>') - (key == '<'));
+        panel_refresh(panel);
+    else if (panel->listing)
+        panel_sort_step(panel, (key == '>') - (key == '<'));
 }
 
-static void press_move(const struct scene *scene, int key)
+static void press_move(const struct draw_context *context, int key)
 {
-    (void)scene;
-    if (screen_sheet())
-        sheet_move(screen_sheet(), key_rows(key, screen_sheet()->place.height));
+    (void)context;
+    if (screen_panel())
+        panel_move(screen_panel(), key_rows(key, screen_panel()->place.height));
 }
 
-static void press_screen_key(const struct scene *scene, int key)
+static void press_screen_key(const struct draw_context *context, int key)
 {
-    (void)scene;
+    (void)context;
     if (key == KEY_ESCAPE) {
         screen_back();
     } else if (key == KEY_CTRL('L')) {
@@ -65,10 +65,10 @@ static const struct view_key common_keys[] = {
     {.key = '/',
      .label = "filter",
      .help = "show only the rows that hold some text",
-     .press = press_sheet_key},
-    {.key = '<', .name = "< >", .label = "sort", .help = "sort by another column", .press = press_sheet_key},
-    {.key = '>', .press = press_sheet_key},
-    {.key = 'I', .help = "invert the order", .press = press_sheet_key},
+     .press = press_panel_key},
+    {.key = '<', .name = "< >", .label = "sort", .help = "sort by another column", .press = press_panel_key},
+    {.key = '>', .press = press_panel_key},
+    {.key = 'I', .help = "invert the order", .press = press_panel_key},
     {.key = KEY_DOWN, .name = "Up Down", .help = "move; also k and j", .press = press_move},
     {.key = KEY_UP, .press = press_move},
     {.key = KEY_NPAGE, .name = "PgUp PgDn", .help = "move by a page", .press = press_move},
@@ -80,7 +80,7 @@ static const struct view_key common_keys[] = {
      .help = "cancel slow work, clear the filter, or go back",
      .press = press_screen_key},
     {.key = ' ', .name = "Space", .help = "freeze the screen, or go on", .press = press_screen_key},
-    {.key = 'u', .help = "run this report now", .press = press_sheet_key},
+    {.key = 'u', .help = "run this report now", .press = press_panel_key},
     {.key = KEY_CTRL('L'), .press = press_screen_key},
     {.key = '?', .help = "this help", .press = press_help},
     {.key = 'q', .help = "leave the process as it was, and quit; also Ctrl-C", .press = press_quit},
@@ -88,9 +88,9 @@ static const struct view_key common_keys[] = {
 
 void screen_keys(key_groups *groups)
 {
-    const struct sheet *sheet = screen_sheet();
-    if (sheet)
-        vec_push(groups, (struct key_group){.keys = sheet->kind->keys, .count = sheet->kind->key_count});
+    const struct panel *panel = screen_panel();
+    if (panel)
+        vec_push(groups, (struct key_group){.keys = panel->kind->keys, .count = panel->kind->key_count});
     if (screen.mode->add_keys)
         screen.mode->add_keys(groups);
     vec_push(groups, (struct key_group){.keys = common_keys, .count = COUNT_OF(common_keys)});
@@ -103,22 +103,23 @@ struct short_text key_title(const struct view_key *key)
     return name;
 }
 
-static void open_from(const struct scene *scene, const struct sheet_kind *kind)
+static void open_from(const struct draw_context *context, const struct panel_kind *kind)
 {
     scoped_words word_list words = {0};
-    if (screen_fill_words(kind->command ?: kind->words ?: "", scene, &words))
-        sheet_refresh(screen_open(kind, &words));
+    if (screen_fill_words(kind->command ?: kind->words ?: "", context, &words))
+        panel_refresh(screen_open(kind, &words));
 }
 
 static void act(const struct view_key *key)
 {
-    struct scene scene = screen_sheet() ? sheet_scene(screen_sheet()) : (struct scene){0};
+    struct draw_context context =
+        screen_panel() ? panel_draw_context(screen_panel()) : (struct draw_context){0};
     scoped_words word_list words = {0};
     if (key->press)
-        key->press(&scene, key->key);
+        key->press(&context, key->key);
     else if (key->opens)
-        open_from(&scene, key->opens);
-    else if (screen_fill_words(key->command ?: "", &scene, &words))
+        open_from(&context, key->opens);
+    else if (screen_fill_words(key->command ?: "", &context, &words))
         control_send(&words, key);
 }
 
@@ -126,20 +127,20 @@ static bool dispatch(int key)
 {
     scoped_vec key_groups groups = {0};
     screen_keys(&groups);
-    struct sheet *sheet = screen_sheet();
-    if (key == '\n' && sheet && sheet->kind->opens) {
-        sheet_move(sheet, 0);
-        act(&(struct view_key){.opens = sheet->kind->opens});
+    struct panel *panel = screen_panel();
+    if (key == '\n' && panel && panel->kind->opens) {
+        panel_move(panel, 0);
+        act(&(struct view_key){.opens = panel->kind->opens});
         return true;
     }
     vec_each (group, &groups) {
         for (const struct view_key *bound = group->keys; group->count && bound < group->keys + group->count;
              bound++) {
-            // A sheet's own hooks count on its table.
-            bool premature = sheet && group->keys == sheet->kind->keys && bound->press && !sheet->answer;
+            // A panel's own hooks count on its table.
+            bool premature = panel && group->keys == panel->kind->keys && bound->press && !panel->answer;
             if (bound->key == key && !premature) {
-                if (sheet && group->keys == sheet->kind->keys) // the key is about this row
-                    sheet_move(sheet, 0);
+                if (panel && group->keys == panel->kind->keys) // the key is about this row
+                    panel_move(panel, 0);
                 act(bound);
                 return true;
             }
@@ -148,38 +149,38 @@ static bool dispatch(int key)
     return false;
 }
 
-static void click_sheet(struct sheet *sheet, int line, int column)
+static void click_panel(struct panel *panel, int line, int column)
 {
-    struct scene scene = sheet_scene(sheet);
-    size_t row = sheet->place.top + (size_t)line - 1;
-    if (sheet->kind->click)
-        sheet->kind->click(&scene, line, column - sheet->body.left);
+    struct draw_context context = panel_draw_context(panel);
+    size_t row = panel->place.top + (size_t)line - 1;
+    if (panel->kind->click)
+        panel->kind->click(&context, line, column - panel->body.left);
     else if (!line)
-        sheet_sort_at(sheet, column);
-    else if (row == sheet->place.selected && sheet->place.pinned)
+        panel_sort_at(panel, column);
+    else if (row == panel->place.selected && panel->place.pinned)
         dispatch('\n');
-    else if (row < sheet_rows(sheet))
-        sheet_move(sheet, (long)row - (long)sheet->place.selected);
+    else if (row < panel_rows(panel))
+        panel_move(panel, (long)row - (long)panel->place.selected);
 }
 
 static void use_mouse(void)
 {
     MEVENT event;
-    struct sheet *sheet = screen_sheet();
+    struct panel *panel = screen_panel();
     if (getmouse(&event) != OK || input_is_open())
         return;
     for (int i = 0; i < WHEEL_ROWS && event.bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED); i++)
         dispatch(event.bstate & BUTTON4_PRESSED ? KEY_UP : KEY_DOWN);
     if (!(event.bstate & BUTTON1_PRESSED))
         return;
-    if (sheet && sheet->answer && area_holds(sheet->body, event.y, event.x))
-        click_sheet(sheet, event.y - sheet->body.top, event.x);
+    if (panel && panel->answer && area_holds(panel->body, event.y, event.x))
+        click_panel(panel, event.y - panel->body.top, event.x);
     vec_each (tab, &screen.tabs)
         if (area_holds(tab->label, event.y, event.x))
             tabs_show((size_t)(tab - screen.tabs.items));
 }
 
-// The key that another stands for, unless a sheet has its own use for it.
+// The key that another stands for, unless a panel has its own use for it.
 static int alias_of(int key)
 {
     static const int aliases[][2] = {

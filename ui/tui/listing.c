@@ -7,7 +7,7 @@ void sparks_deinit(struct map *sparks)
     map_deinit(sparks);
 }
 
-void answer_destroy(struct answer *answer, const struct sheet_kind *kind)
+void answer_destroy(struct answer *answer, const struct panel_kind *kind)
 {
     if (!answer)
         return;

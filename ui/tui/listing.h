@@ -1,4 +1,4 @@
-// A sheet's rows, as the core hands them to the screen, and the user's place among them.
+// A panel's rows, as the core hands them to the screen, and the user's place among them.
 #pragma once
 
 #include "tui/view.h"
@@ -29,7 +29,7 @@ struct place {
 };
 
 // Each takes NULL too.
-void answer_destroy(struct answer *answer, const struct sheet_kind *kind);
+void answer_destroy(struct answer *answer, const struct panel_kind *kind);
 void listing_destroy(struct listing *listing);
 // For a map like a listing's `ready`.
 void sparks_deinit(struct map *sparks);

@@ -4,7 +4,7 @@ static bool applies(const struct view *view, struct target *target)
 {
     if (view->applies)
         return view->applies(target);
-    const char *line = view->sheets[0]->command;
+    const char *line = view->panels[0]->command;
     unsigned flags = line ? command_of_line(line)->flags : 0;
     return (target->snapshot.counted || !(flags & NEEDS_COUNTS)) &&
            ((target->live && target->readable) || !(flags & NEEDS_PROCESS));
@@ -36,7 +36,7 @@ static void read_gauges(struct gauges *gauges, struct target *target)
     const struct snapshot *snapshot = &target->snapshot;
     gauges->rss.bytes = snapshot->rss_bytes;
     gauges->rss.count = recent_total(target, SUBJECT_RSS, gauges->rss.values, RECENT_POINTS);
-    gauges->live.bytes = snapshot->counted ? snapshot->figures.live_bytes : UNKNOWN;
+    gauges->live.bytes = snapshot->counted ? snapshot->stats.live_bytes : UNKNOWN;
     gauges->live.count = recent_total(target, SUBJECT_HEAP, gauges->live.values, RECENT_POINTS);
     gauges->rates = recent_rates(target);
     gauges->elapsed_ms = snapshot->elapsed_ms;
@@ -54,7 +54,7 @@ void overview_init(struct overview *overview, struct inspection *inspection, uin
     overview->live = target->live;
     overview->snapshot = target->snapshot;
     overview->snapshot.command = xstrdup(target->snapshot.command ?: "");
-    overview->snapshot.figures.sites = (__typeof__(overview->snapshot.figures.sites)){0};
+    overview->snapshot.stats.sites = (__typeof__(overview->snapshot.stats.sites)){0};
     if (target->live && !target->snapshot.counted && !inspection->options.no_inject)
         overview->refusal = xstrdup(target->refusal.message);
     read_gauges(&overview->gauges, target);

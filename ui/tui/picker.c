@@ -14,19 +14,19 @@ static struct {
     pid_t chosen;
 } picker;
 
-static void *gather(const struct gathering *gathering)
+static void *fetch(const struct fetch_context *fetch_context)
 {
-    process_list_read(&picker.list, gathering->table);
+    process_list_read(&picker.list, fetch_context->table);
     return NULL;
 }
 
 // Not while a search is on its way: the row under the cursor is about to be another process.
-static void press_attach(const struct scene *scene, int key)
+static void press_attach(const struct draw_context *context, int key)
 {
     (void)key;
-    if (!scene->cells || !sheet_is_settled(screen_sheet()))
+    if (!context->cells || !panel_is_settled(screen_panel()))
         return;
-    picker.chosen = (pid_t)cell_at(scene->table, scene->cells, "pid").number;
+    picker.chosen = (pid_t)cell_at(context->table, context->cells, "pid").number;
     screen.ending = true;
 }
 
@@ -34,18 +34,18 @@ static const struct view_key keys[] = {
     {.key = '\n', .name = "Enter", .label = "attach", .help = "inspect this process", .press = press_attach},
 };
 
-static const struct sheet_kind processes = {
+static const struct panel_kind processes = {
     .title = "processes",
     .refresh = REFRESH_ON_TICK,
     .identity = "pid",
     .columns = "command pid rss_bytes growth_bytes_per_s runtime age_ms user",
     .sort = "rss_bytes",
     KEYS(keys),
-    .gather = gather,
+    .fetch = fetch,
 };
 
 static const struct view view = {
-    .name = "Processes", .help = "every process that has memory", SHEETS(&processes)};
+    .name = "Processes", .help = "every process that has memory", PANELS(&processes)};
 
 static void update(bool ticked)
 {

@@ -29,8 +29,8 @@ static struct rings *recent_of(struct target *target)
 {
     void **slot = target_slot(target, &recent_extension);
     struct rings *recent = *slot = *slot ?: xcalloc(1, sizeof *recent);
-    if (recent->resets != target->snapshot.figures.resets) {
-        recent->resets = target->snapshot.figures.resets;
+    if (recent->resets != target->snapshot.stats.resets) {
+        recent->resets = target->snapshot.stats.resets;
         recent->counted_ticks = recent->sites.count = 0;
     }
     return recent;
@@ -47,7 +47,7 @@ static void note(struct target *target)
     if (!started || !target->live || *snapshot->ended)
         return;
     struct rings *recent = recent_of(target);
-    vec_each (site, &snapshot->figures.sites) {
+    vec_each (site, &snapshot->stats.sites) {
         while (recent->sites.count <= site->id)
             vec_push(&recent->sites, (struct site_ring){0});
         recent->sites.items[site->id].live_bytes[recent->ticks % SPARK_POINTS] = (float)site->live_bytes;
@@ -55,8 +55,8 @@ static void note(struct target *target)
     recent->moments[recent->ticks++ % RECENT_POINTS] =
         (struct moment){.elapsed_s = (double)snapshot->elapsed_ms / 1000,
                         .rss_bytes = snapshot->rss_bytes == UNKNOWN ? NAN : (double)snapshot->rss_bytes,
-                        .live_bytes = (double)snapshot->figures.live_bytes,
-                        .allocs = (double)snapshot->figures.allocs};
+                        .live_bytes = (double)snapshot->stats.live_bytes,
+                        .allocs = (double)snapshot->stats.allocs};
     recent->counted_ticks += snapshot->counted;
 }
 

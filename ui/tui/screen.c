@@ -32,8 +32,8 @@ static void draw(void)
     erase();
     screen.mode->draw_header(&area);
     footer_draw(&area);
-    if (screen_sheet())
-        sheet_draw(screen_sheet(), area);
+    if (screen_panel())
+        panel_draw(screen_panel(), area);
     input_place_cursor();
     refresh();
 }
@@ -43,8 +43,8 @@ static void run(void)
     for (struct jobs_news news = {0}; !screen.ending && !news.ending;) {
         screen.mode->update(news.ticked);
         draw();
-        if (screen_sheet()) // now that it knows which rows are in view
-            sheet_update(screen_sheet(), screen.frozen);
+        if (screen_panel()) // now that it knows which rows are in view
+            panel_update(screen_panel(), screen.frozen);
         news = jobs_wait(jobs_progress().waited_ms ? BUSY_FRAME_MS : IDLE_FRAME_MS);
         if (news.notice)
             screen_say(STYLE_WARN, "%s", news.notice);

@@ -1,8 +1,8 @@
-// The screen: tabs of sheets between a header and the bottom lines. All of it is for the screen's thread.
+// The screen: tabs of panels between a header and the bottom lines. All of it is for the screen's thread.
 #pragma once
 
 #include "base/units.h"
-#include "tui/sheet.h"
+#include "tui/panel.h"
 
 struct key_group {
     const struct view_key *keys;
@@ -22,7 +22,7 @@ struct screen_mode {
 
 struct tab {
     const struct view *view;
-    VEC(struct sheet *) sheets; // the view's, as far as they have been shown
+    VEC(struct panel *) panels; // the view's, as far as they have been shown
     size_t current;
     struct area label; // as last drawn
 };
@@ -33,7 +33,7 @@ struct screen {
     pid_t pid;
     VEC(struct tab) tabs; // by digit
     size_t current;
-    VEC(struct sheet *) trail; // opened on top of the tab's sheet
+    VEC(struct panel *) trail; // opened on top of the tab's panel
     bool frozen, ending;
     bool controlled; // a control has run, which the mode has yet to follow
     char *message;
@@ -50,23 +50,24 @@ bool screen_run(struct inspection *inspection, const struct screen_mode *mode, s
 void screen_say(enum style style, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 // tabs.c
-// The sheet in front, or NULL.
-struct sheet *screen_sheet(void);
-// Makes these the tabs; those that stay keep their sheets.
+// The panel in front, or NULL.
+struct panel *screen_panel(void);
+// Makes these the tabs; those that stay keep their panels.
 void tabs_set(const struct view *const *views, size_t count);
 void tabs_show(size_t index);
-void tabs_next_sheet(int step);
+void tabs_next_panel(int step);
 void tabs_close_all(void);
-// Has sheets run their commands again: those that follow ticks, or after a control all that may.
+// Has panels run their commands again: those that follow ticks, or after a control all that may.
 void tabs_age(bool controlled);
 void tabs_draw(struct area area);
-// Puts a sheet in front, and takes over `words`.
-struct sheet *screen_open(const struct sheet_kind *kind, word_list *words);
-// Clears the filter, or else closes the sheet in front.
+// Puts a panel in front, and takes over `words`.
+struct panel *screen_open(const struct panel_kind *kind, word_list *words);
+// Clears the filter, or else closes the panel in front.
 void screen_back(void);
 
-// Splits a command, and fills in its {columns} from the scene, which may be NULL. False if one is unknown.
-bool screen_fill_words(const char *command, const struct scene *scene, word_list *words);
+// Splits a command, and fills in its {columns} from the draw context, which may be NULL. False if one is
+// unknown.
+bool screen_fill_words(const char *command, const struct draw_context *context, word_list *words);
 
 // keys.c
 void screen_press(int key);

@@ -1,4 +1,4 @@
-// Which sheets there are, and which is in front.
+// Which panels there are, and which is in front.
 #include "tui/screen.h"
 
 #include "base/text.h"
@@ -10,31 +10,31 @@ static struct tab *current_tab(void)
     return screen.tabs.count ? &screen.tabs.items[screen.current] : NULL;
 }
 
-struct sheet *screen_sheet(void)
+struct panel *screen_panel(void)
 {
     struct tab *tab = current_tab();
     if (screen.trail.count)
         return screen.trail.items[screen.trail.count - 1];
-    while (tab && tab->sheets.count <= tab->current) {
-        const struct sheet_kind *kind = tab->view->sheets[tab->sheets.count];
+    while (tab && tab->panels.count <= tab->current) {
+        const struct panel_kind *kind = tab->view->panels[tab->panels.count];
         word_list words = {0};
         screen_fill_words(kind->command ?: kind->words ?: "", NULL, &words);
-        vec_push(&tab->sheets, sheet_create(kind, screen.target, &words));
+        vec_push(&tab->panels, panel_create(kind, screen.target, &words));
     }
-    return tab ? tab->sheets.items[tab->current] : NULL;
+    return tab ? tab->panels.items[tab->current] : NULL;
 }
 
 static void close_trail(void)
 {
     while (screen.trail.count)
-        sheet_close(screen.trail.items[--screen.trail.count]);
+        panel_close(screen.trail.items[--screen.trail.count]);
 }
 
 static void close_tab(struct tab *tab)
 {
-    vec_each (sheet, &tab->sheets)
-        sheet_close(*sheet);
-    vec_deinit(&tab->sheets);
+    vec_each (panel, &tab->panels)
+        panel_close(*panel);
+    vec_deinit(&tab->panels);
 }
 
 void tabs_set(const struct view *const *views, size_t count)
@@ -70,31 +70,31 @@ void tabs_show(size_t index)
     screen.current = index;
 }
 
-void tabs_next_sheet(int step)
+void tabs_next_panel(int step)
 {
     struct tab *tab = current_tab();
     int count = 0;
-    while (tab && tab->view->sheets[count])
+    while (tab && tab->view->panels[count])
         count++;
     close_trail();
     if (count)
         tab->current = (size_t)(((int)tab->current + step + count) % count);
 }
 
-static void age(struct sheet *sheet, bool controlled)
+static void age(struct panel *panel, bool controlled)
 {
-    if (controlled && sheet->kind->refresh != REFRESH_ON_REQUEST)
-        sheet_refresh(sheet);
-    sheet->stale |= sheet->kind->refresh == REFRESH_ON_TICK;
+    if (controlled && panel->kind->refresh != REFRESH_ON_REQUEST)
+        panel_refresh(panel);
+    panel->stale |= panel->kind->refresh == REFRESH_ON_TICK;
 }
 
 void tabs_age(bool controlled)
 {
     vec_each (tab, &screen.tabs)
-        vec_each (sheet, &tab->sheets)
-            age(*sheet, controlled);
-    vec_each (sheet, &screen.trail)
-        age(*sheet, controlled);
+        vec_each (panel, &tab->panels)
+            age(*panel, controlled);
+    vec_each (panel, &screen.trail)
+        age(*panel, controlled);
 }
 
 void tabs_draw(struct area area)
@@ -114,28 +114,28 @@ void tabs_draw(struct area area)
     }
 }
 
-struct sheet *screen_open(const struct sheet_kind *kind, word_list *words)
+struct panel *screen_open(const struct panel_kind *kind, word_list *words)
 {
-    return *vec_push(&screen.trail, sheet_create(kind, screen.target, words));
+    return *vec_push(&screen.trail, panel_create(kind, screen.target, words));
 }
 
 void screen_back(void)
 {
-    struct sheet *sheet = screen_sheet();
-    if (sheet && sheet->filter)
-        sheet_set_filter(sheet, "");
+    struct panel *panel = screen_panel();
+    if (panel && panel->filter)
+        panel_set_filter(panel, "");
     else if (screen.trail.count)
-        sheet_close(screen.trail.items[--screen.trail.count]);
+        panel_close(screen.trail.items[--screen.trail.count]);
 }
 
 // A new string, or NULL if the row has no such cell.
-static char *cell_word(const char *key, const struct scene *scene)
+static char *cell_word(const char *key, const struct draw_context *context)
 {
-    int index = scene && scene->table ? table_column(scene->table, key) : -1;
+    int index = context && context->table ? table_column(context->table, key) : -1;
     if (index < 0)
         return strcmp(key, "pid") == 0 ? xasprintf("%d", screen.pid) : NULL;
-    enum column_type type = scene->table->columns.items[index]->type;
-    const union cell *row = type < COLUMN_LOCATION ? scene->cells : scene->row;
+    enum column_type type = context->table->columns.items[index]->type;
+    const union cell *row = type < COLUMN_LOCATION ? context->cells : context->row;
     if (!row || !cell_is_known(type, row[index]))
         return NULL;
     if (type == COLUMN_COUNT || type == COLUMN_BYTES)
@@ -143,14 +143,14 @@ static char *cell_word(const char *key, const struct scene *scene)
     return type == COLUMN_TEXT ? xstrdup(row[index].text) : cell_format(type, row[index]);
 }
 
-bool screen_fill_words(const char *command, const struct scene *scene, word_list *words)
+bool screen_fill_words(const char *command, const struct draw_context *context, word_list *words)
 {
     words_split(command, words, &(struct error){0});
     vec_each (word, words) {
         if (**word != '{' || !text_ends(*word, "}"))
             continue;
         scoped_free char *key = xasprintf("%.*s", (int)strlen(*word) - 2, *word + 1);
-        char *value = cell_word(key, scene);
+        char *value = cell_word(key, context);
         if (!value)
             return false;
         free(*word);

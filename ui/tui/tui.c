@@ -93,8 +93,8 @@ void inspecting_follow(uintptr_t target)
 // A sum over the family holds stacks of every target.
 static bool shows_sum(void)
 {
-    vec_each (sheet, &screen.trail)
-        vec_each (word, &(*sheet)->words)
+    vec_each (panel, &screen.trail)
+        vec_each (word, &(*panel)->words)
             if (word_in(*word, "sum"))
                 return true;
     return false;

@@ -1,16 +1,16 @@
-// A view is a tab of the screen: one file that REGISTERs a descriptor. It shows sheets. A sheet is the table
+// A view is a tab of the screen: one file that REGISTERs a descriptor. It shows panels. A panel is the table
 // of a command, and sorting, filtering, selection, scrolling, progress, cancelling and help come with it:
 //
-//     static const struct sheet_kind instances = {.title = "instances", .command = "instances {type}"};
-//     static const struct sheet_kind types = {
+//     static const struct panel_kind instances = {.title = "instances", .command = "instances {type}"};
+//     static const struct panel_kind types = {
 //         .command = "types", .refresh = REFRESH_ON_TICK, .identity = "type", .opens = &instances};
-//     static const struct view view = {.name = "Types", .digit = 7, .help = "...", SHEETS(&types)};
+//     static const struct view view = {.name = "Types", .digit = 7, .help = "...", PANELS(&types)};
 //     REGISTER(views, view);
 //
 // Two threads keep the screen alive. Hooks marked "core" run on the inspection's thread: they may use the
 // target, take their time and call progress_step(), and must not draw. Hooks marked "screen" must be quick,
-// and may use only what their `scene` holds, never a target. So a core hook copies what a screen hook draws.
-// A sheet keeps its table: a stack in a cell must last as long as the table or the target does.
+// and may use only what their `draw_context` holds, never a target. So a core hook copies what a screen hook
+// draws. A panel keeps its table: a stack in a cell must last as long as the table or the target does.
 #pragma once
 
 #include "report/command.h"
@@ -19,26 +19,26 @@
 #define SPARK_POINTS 16
 
 // What a core hook works on.
-struct gathering {
+struct fetch_context {
     struct target *target; // live or recorded
-    const struct sheet_kind *kind;
-    char *const *words; // the sheet's command, with its {columns} filled in
+    const struct panel_kind *kind;
+    char *const *words; // the panel's command, with its {columns} filled in
     size_t word_count;
-    const char *filter;    // for `gather`, where the sheet has a `draw_body`; or NULL
-    struct table *table;   // what the command answered; only `gather` may change it
-    const void *data;      // for a row's hooks: from `gather`
+    const char *filter;    // for `fetch`, where the panel has a `draw_body`; or NULL
+    struct table *table;   // what the command answered; only `fetch` may change it
+    const void *data;      // for a row's hooks: from `fetch`
     const union cell *row; // for a row's hooks
     bool thorough;         // see `describe`
-    struct error *err;     // for `gather`
+    struct error *err;     // for `fetch`
 };
 
 // What a screen hook works on.
-struct scene {
-    const struct sheet_kind *kind;
+struct draw_context {
+    const struct panel_kind *kind;
     const struct table *table; // filtered and sorted
     const union cell *row;     // the selected one, whose stacks are named; or NULL
     const union cell *cells;   // the same row, also before its stacks are named: leave those alone
-    const void *data;          // from `gather`, or NULL
+    const void *data;          // from `fetch`, or NULL
     const void *detail;        // from `describe` for that row; NULL until it is there
     const char *filter;        // or NULL
     void *state;               // `state_size` bytes, zeros at first, for screen hooks alone
@@ -59,10 +59,10 @@ struct view_key {
     const char *help;  // NULL leaves it out of the help
 
     // One of these.
-    const char *command;                               // a control: what it did is said; all is refreshed
-    const struct sheet_kind *opens;                    // on top of this sheet; Esc comes back
-    void (*press)(const struct scene *scene, int key); // screen
-    char *(*work)(struct target *target, int key);     // core: a new string to say, or NULL; all is refreshed
+    const char *command;            // a control: what it did is said; all is refreshed
+    const struct panel_kind *opens; // on top of this panel; Esc comes back
+    void (*press)(const struct draw_context *context, int key); // screen
+    char *(*work)(struct target *target, int key); // core: a new string to say, or NULL; all is refreshed
 };
 
 #define KEYS(array) .keys = (array), .key_count = COUNT_OF(array)
@@ -73,10 +73,10 @@ enum refresh {
     REFRESH_ON_REQUEST, // on `u` alone: for whatever pauses the target or costs much
 };
 
-struct sheet_kind {
+struct panel_kind {
     const char *title;
-    const char *command; // NULL leaves it to `gather` to fill the table
-    const char *words;   // for `gather`, in place of a command
+    const char *command; // NULL leaves it to `fetch` to fill the table
+    const char *words;   // for `fetch`, in place of a command
     enum refresh refresh;
     const char
         *invitation;   // for REFRESH_ON_REQUEST, what `u` will do: "scan for leaks; it pauses the process"
@@ -90,30 +90,30 @@ struct sheet_kind {
     const char *columns;
     const char *sort; // NULL: the command's own order
 
-    const struct sheet_kind *opens; // on Enter
+    const struct panel_kind *opens; // on Enter
     const struct view_key *keys;    // they outrank the screen's own; see doc/screen.md for those
     size_t key_count;
 
-    // Core, after the command: whatever else the sheet draws, such as a series for a chart. To fail, set
+    // Core, after the command: whatever else the panel draws, such as a series for a chart. To fail, set
     // `err`. `discard` frees it, on either thread; NULL means free().
-    void *(*gather)(const struct gathering *gathering);
+    void *(*fetch)(const struct fetch_context *fetch_context);
     void (*discard)(void *data);
     // Core, for the rows on the screen: up to SPARK_POINTS values, oldest first, for a TREND column.
-    size_t (*spark)(const struct gathering *gathering, double *values);
+    size_t (*spark)(const struct fetch_context *fetch_context, double *values);
     // Core, for the selected row: what `draw_detail` needs. With `describe_twice`, it is asked again with
     // `thorough` set, for the slow part. `discard_detail` is like `discard`.
-    void *(*describe)(const struct gathering *gathering);
+    void *(*describe)(const struct fetch_context *fetch_context);
     void (*discard_detail)(void *detail);
     bool describe_twice;
 
     // Screen. The banner stands above the table, on `banner_lines` or at most half the room.
     int banner_lines;
-    void (*draw_banner)(struct area area, const struct scene *scene);
+    void (*draw_banner)(struct area area, const struct draw_context *context);
     // Screen. The pane below the table; NULL shows the row's stack, if it has one.
-    void (*draw_detail)(struct area area, const struct scene *scene);
-    // Screen. In place of the table; such a sheet moves its own selection, with `keys` and `click`.
-    void (*draw_body)(struct area area, const struct scene *scene);
-    void (*click)(const struct scene *scene, int line, int column);
+    void (*draw_detail)(struct area area, const struct draw_context *context);
+    // Screen. In place of the table; such a panel moves its own selection, with `keys` and `click`.
+    void (*draw_body)(struct area area, const struct draw_context *context);
+    void (*click)(const struct draw_context *context, int line, int column);
     size_t state_size;
     void (*state_deinit)(void *state);
 };
@@ -123,13 +123,13 @@ struct view {
     int digit;        // its key and its place
     const char *help;
     // Core, and quick: whether the tab is shown for this target. NULL: if the target has what the first
-    // sheet's command needs, or had it before it ended.
+    // panel's command needs, or had it before it ended.
     bool (*applies)(struct target *target);
-    const struct sheet_kind *const *sheets; // ends with NULL; `v` goes round them
+    const struct panel_kind *const *panels; // ends with NULL; `v` goes round them
 };
 
 // clang-format off
-#define SHEETS(...) .sheets = (const struct sheet_kind *const[]){__VA_ARGS__, NULL}
+#define PANELS(...) .panels = (const struct panel_kind *const[]){__VA_ARGS__, NULL}
 // clang-format on
 
 REGISTRY(views, struct view);

@@ -29,7 +29,7 @@ struct sample {
     struct class_site *site;
 };
 
-struct ledger {
+struct counter_reader {
     size_t count, description_bytes, samples;
     uint64_t budget_bytes, dropped; // half of the budget is for descriptions, and half for samples
     struct sample *fresh;           // since the last sweep
@@ -40,7 +40,7 @@ struct ledger {
 
 static const jvmtiCapabilities sampling = {.can_generate_sampled_object_alloc_events = 1};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ledger *ledger; // only the session's thread changes the pointer
+static struct counter_reader *reader; // only the session's thread changes the pointer
 static _Atomic uint32_t depth, interval;
 
 struct allocation {
@@ -72,9 +72,9 @@ static uint64_t key_of(const struct allocation *allocation)
 static uint16_t *slot_of(uint64_t key)
 {
     size_t i = key % SLOTS;
-    while (ledger->slots[i] && ledger->sites[ledger->slots[i] - 1].key != key)
+    while (reader->slots[i] && reader->sites[reader->slots[i] - 1].key != key)
         i = (i + 1) % SLOTS;
-    return &ledger->slots[i];
+    return &reader->slots[i];
 }
 
 enum outcome {
@@ -87,37 +87,37 @@ enum outcome {
 static enum outcome add_site(struct allocation *allocation, uint64_t key, uint16_t *slot)
 {
     if (allocation->depth &&
-        (ledger->count >= STACK_SITES_MAX || ledger->description_bytes > ledger->budget_bytes / 2))
+        (reader->count >= STACK_SITES_MAX || reader->description_bytes > reader->budget_bytes / 2))
         return NEEDS_SHORTER_STACK;
-    if (ledger->count == SITES_MAX || allocation->description.bad)
+    if (reader->count == SITES_MAX || allocation->description.bad)
         return DROPPED;
     if (!allocation->description.size)
         return NEEDS_DESCRIPTION;
-    ledger->description_bytes += allocation->description.capacity;
-    ledger->sites[ledger->count++] = (struct class_site){.key = key, .description = allocation->description};
+    reader->description_bytes += allocation->description.capacity;
+    reader->sites[reader->count++] = (struct class_site){.key = key, .description = allocation->description};
     allocation->description = (struct packet){0};
-    *slot = (uint16_t)ledger->count;
+    *slot = (uint16_t)reader->count;
     return COUNTED;
 }
 
 static enum outcome count_locked(struct allocation *allocation, uint64_t key)
 {
     uint16_t *slot = slot_of(key);
-    enum outcome outcome = ledger->samples * SAMPLE_BYTES > ledger->budget_bytes / 2 ? DROPPED
+    enum outcome outcome = reader->samples * SAMPLE_BYTES > reader->budget_bytes / 2 ? DROPPED
                            : *slot                                                   ? COUNTED
                                    : add_site(allocation, key, slot);
-    ledger->dropped += outcome == DROPPED;
+    reader->dropped += outcome == DROPPED;
     if (outcome != COUNTED)
         return outcome;
     struct sample *sample = allocation->sample;
-    struct class_site *site = sample->site = &ledger->sites[*slot - 1];
+    struct class_site *site = sample->site = &reader->sites[*slot - 1];
     site->objects += sample->weight;
     site->bytes += allocation->bytes;
     site->living += sample->weight;
     site->births += sample->weight * sample->birth;
-    sample->next = ledger->fresh;
-    ledger->fresh = sample;
-    ledger->samples++;
+    sample->next = reader->fresh;
+    reader->fresh = sample;
+    reader->samples++;
     return COUNTED;
 }
 
@@ -129,13 +129,13 @@ static void describe(jvmtiEnv *env, JNIEnv *jni, struct allocation *allocation)
         put_frame(&allocation->description, env, jni, allocation->frames[i]);
 }
 
-// True if the ledger has taken the sample.
+// True if the counter reader has taken the sample.
 static bool count(jvmtiEnv *env, JNIEnv *jni, struct allocation *allocation)
 {
     for (;;) {
         uint64_t key = key_of(allocation);
         pthread_mutex_lock(&lock);
-        enum outcome outcome = ledger ? count_locked(allocation, key) : DROPPED;
+        enum outcome outcome = reader ? count_locked(allocation, key) : DROPPED;
         pthread_mutex_unlock(&lock);
         packet_deinit(&allocation->description);
         if (outcome == NEEDS_DESCRIPTION)
@@ -178,7 +178,7 @@ static void bury(JNIEnv *jni, struct sample *sample)
     sample->site->living -= sample->weight;
     sample->site->births -= sample->weight * sample->birth;
     sample->site->dead_ages += sample->weight * age;
-    ledger->samples--;
+    reader->samples--;
     pthread_mutex_unlock(&lock);
     sample_destroy(jni, sample);
 }
@@ -190,19 +190,19 @@ static void sweep_list(JNIEnv *jni, struct sample *list)
         if (JNI(jni, IsSameObject, list->object, NULL)) {
             bury(jni, list);
         } else {
-            list->next = ledger->swept;
-            ledger->swept = list;
+            list->next = reader->swept;
+            reader->swept = list;
         }
     }
 }
 
 void samples_sweep(struct session *session)
 {
-    if (!ledger)
+    if (!reader)
         return;
     pthread_mutex_lock(&lock);
-    struct sample *fresh = ledger->fresh, *older = ledger->swept;
-    ledger->fresh = ledger->swept = NULL;
+    struct sample *fresh = reader->fresh, *older = reader->swept;
+    reader->fresh = reader->swept = NULL;
     pthread_mutex_unlock(&lock);
     sweep_list(session->jni, fresh);
     sweep_list(session->jni, older);
@@ -216,11 +216,11 @@ static void destroy_list(JNIEnv *jni, struct sample *list)
     }
 }
 
-static void replace_ledger(JNIEnv *jni, struct ledger *next)
+static void replace_counter_reader(JNIEnv *jni, struct counter_reader *next)
 {
     pthread_mutex_lock(&lock);
-    struct ledger *old = ledger;
-    ledger = next;
+    struct counter_reader *old = reader;
+    reader = next;
     pthread_mutex_unlock(&lock);
     if (!old)
         return;
@@ -242,12 +242,12 @@ jvmtiError serve_sample(struct session *session)
     jvmtiEnv *env = events_env(session->vm);
     if (!env || JVMTI(env, AddCapabilities, &sampling) != JVMTI_ERROR_NONE)
         return JVMTI_ERROR_NOT_AVAILABLE;
-    if (start_over || !ledger) {
-        struct ledger *empty = calloc(1, sizeof *empty);
+    if (start_over || !reader) {
+        struct counter_reader *empty = calloc(1, sizeof *empty);
         if (!empty)
             return JVMTI_ERROR_OUT_OF_MEMORY;
         empty->budget_bytes = budget_bytes;
-        replace_ledger(session->jni, empty);
+        replace_counter_reader(session->jni, empty);
     }
     depth = new_depth;
     interval = new_interval;
@@ -257,13 +257,13 @@ jvmtiError serve_sample(struct session *session)
 
 void samples_stop(struct session *session)
 {
-    if (!ledger)
+    if (!reader)
         return;
     jvmtiEnv *env = events_env(session->vm);
     JVMTI(env, SetEventNotificationMode, JVMTI_DISABLE, JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, NULL);
     JVMTI(env, SetHeapSamplingInterval, JVM_SAMPLE_BYTES);
     JVMTI(env, RelinquishCapabilities, &sampling);
-    replace_ledger(session->jni, NULL);
+    replace_counter_reader(session->jni, NULL);
 }
 
 jvmtiError serve_sites(struct session *session)
@@ -271,7 +271,7 @@ jvmtiError serve_sites(struct session *session)
     static uint64_t swept_at;
     struct packet *reply = &session->reply;
     size_t known = packet_get(&session->request, 4);
-    if (!ledger)
+    if (!reader)
         return JVMTI_ERROR_NOT_AVAILABLE;
     // Some collections send no event.
     if (swept_at != collections_count()) {
@@ -280,10 +280,10 @@ jvmtiError serve_sites(struct session *session)
     }
     pthread_mutex_lock(&lock);
     uint64_t now = collections_count();
-    packet_put(reply, ledger->dropped, 8);
-    packet_put(reply, ledger->count, 4);
-    for (size_t i = 0; i < ledger->count; i++) {
-        const struct class_site *site = &ledger->sites[i];
+    packet_put(reply, reader->dropped, 8);
+    packet_put(reply, reader->count, 4);
+    for (size_t i = 0; i < reader->count; i++) {
+        const struct class_site *site = &reader->sites[i];
         packet_put(reply, site->objects, 8);
         packet_put(reply, site->bytes, 8);
         packet_put(reply, site->dead_ages + site->living * now - site->births, 8);

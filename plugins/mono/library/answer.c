@@ -1,4 +1,4 @@
-// Writing an answer on the board.
+// Writing an answer on the shared state.
 #include "mono/library/library.h"
 
 #include <stdarg.h>
@@ -11,7 +11,7 @@ uint32_t text_append(char *block, uint64_t *used, const char *text)
         return 0;
     size_t size = strlen(text) + 1;
     uint64_t offset = ADD(*used, size) + 1;
-    if (offset + size > BOARD_TEXT)
+    if (offset + size > SHARED_TEXT)
         return 0;
     memcpy(block + offset, text, size);
     return (uint32_t)offset;
@@ -19,7 +19,7 @@ uint32_t text_append(char *block, uint64_t *used, const char *text)
 
 uint32_t answer_text(const char *text)
 {
-    return text_append(board->answer_text, &board->head.answer.text_used, text);
+    return text_append(shared->answer_text, &shared->head.answer.text_used, text);
 }
 
 char *class_name(MonoClass *class)
@@ -35,11 +35,11 @@ uint32_t answer_class(MonoClass *class)
     return offset;
 }
 
-void answer_add(struct board_row row)
+void answer_add(struct shared_row row)
 {
-    struct board_answer *answer = &board->head.answer;
-    if (answer->rows < BOARD_ROWS && row.type)
-        board->rows[answer->rows++] = row;
+    struct shared_answer *answer = &shared->head.answer;
+    if (answer->rows < SHARED_ROWS && row.type)
+        shared->rows[answer->rows++] = row;
     else
         answer->cut_short = 1;
 }
@@ -51,5 +51,5 @@ void answer_fail(const char *format, ...)
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    board->head.answer.failure = answer_text(message);
+    shared->head.answer.failure = answer_text(message);
 }

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define SLOTS (2 * BOARD_ROWS)
+#define SLOTS (2 * SHARED_ROWS)
 
 struct tally {
     MonoClass *class;
@@ -14,7 +14,7 @@ struct tally {
 
 struct census {
     uint32_t slots[SLOTS]; // numbers of tallies, from 1
-    struct tally tallies[BOARD_ROWS + 1];
+    struct tally tallies[SHARED_ROWS + 1];
     uint32_t used;
     uint64_t objects, bytes;
 };
@@ -36,7 +36,7 @@ static int count_object(MonoObject *object, MonoClass *class, uintptr_t size, ui
     if (!size)
         return 0;
     uint32_t *slot = slot_for(census, class);
-    if (!*slot && census->used < BOARD_ROWS)
+    if (!*slot && census->used < SHARED_ROWS)
         census->tallies[ *slot = ++census->used].class = class;
     size = (size + 7) & ~7UL;
     census->tallies[*slot].count++;
@@ -51,11 +51,11 @@ static void count_heap(void *context)
     struct census *census = context;
     mono_gc_walk_heap(0, count_object, census);
     collections_note_census(census->objects, census->bytes);
-    board->head.answer.cut_short = census->tallies[0].count > 0;
+    shared->head.answer.cut_short = census->tallies[0].count > 0;
 }
 
-static void with_census(const struct board_request *request,
-                        void (*use)(const struct board_request *request, struct census *census))
+static void with_census(const struct shared_request *request,
+                        void (*use)(const struct shared_request *request, struct census *census))
 {
     struct census *census = reserve(sizeof *census);
     if (!census) {
@@ -67,15 +67,15 @@ static void with_census(const struct board_request *request,
     release(census, sizeof *census);
 }
 
-static void list_types(const struct board_request *request, struct census *census)
+static void list_types(const struct shared_request *request, struct census *census)
 {
     (void)request;
     for (const struct tally *tally = census->tallies + 1; tally <= census->tallies + census->used; tally++)
-        answer_add((struct board_row){
+        answer_add((struct shared_row){
             .type = answer_class(tally->class), .count = tally->count, .bytes = tally->bytes});
 }
 
-void answer_types(const struct board_request *request)
+void answer_types(const struct shared_request *request)
 {
     with_census(request, list_types);
 }
@@ -84,7 +84,7 @@ void answer_types(const struct board_request *request)
 struct haul {
     struct census *census;
     uint64_t limit, total;
-    MonoObject *objects[BOARD_OBJECTS_MAX];
+    MonoObject *objects[SHARED_OBJECTS_MAX];
 };
 
 // NOLINTNEXTLINE(readability-non-const-parameter): Mono's signature
@@ -118,7 +118,7 @@ static bool want(struct census *census, const char *typed, bool whole)
 }
 
 // Classes cannot be named while the world is stopped, so this takes a second collection.
-static void list_instances(const struct board_request *request, struct census *census)
+static void list_instances(const struct shared_request *request, struct census *census)
 {
     struct haul haul = {.census = census, .limit = request->limit};
     if (!want(census, request->type, true) && !want(census, request->type, false)) {
@@ -128,10 +128,10 @@ static void list_instances(const struct board_request *request, struct census *c
     collect_then(take_objects, &haul);
     for (size_t i = 0; i < haul.total && i < haul.limit; i++)
         answer_object(haul.objects[i], -1);
-    board->head.answer.total = haul.total;
+    shared->head.answer.total = haul.total;
 }
 
-void answer_instances(const struct board_request *request)
+void answer_instances(const struct shared_request *request)
 {
     with_census(request, list_instances);
 }

@@ -8,7 +8,7 @@
     (256 << 10)       // the size includes the collector's tables, which always change a little
 #define PENDING_MAX 8 // one stop of the world can hold several collections
 
-static struct board_event pending[PENDING_MAX];
+static struct shared_event pending[PENDING_MAX];
 static size_t pending_count;
 static uint64_t stopped_ns;
 static bool major_ended;
@@ -19,58 +19,58 @@ static void *waiting_context;
 
 static int64_t live(uint64_t allocated, uint64_t dead)
 {
-    return board->head.counting ? (int64_t)(allocated - dead) : BOARD_UNKNOWN;
+    return shared->head.counting ? (int64_t)(allocated - dead) : SHARED_UNKNOWN;
 }
 
 static int64_t live_bytes(void)
 {
-    return live(board->head.bytes, board->head.dead_bytes);
+    return live(shared->head.bytes, shared->head.dead_bytes);
 }
 
 static int64_t live_objects(void)
 {
-    return live(board->head.objects, board->head.dead_objects);
+    return live(shared->head.objects, shared->head.dead_objects);
 }
 
-static void publish(struct board_event event)
+static void publish(struct shared_event event)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     event.time_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
-    struct board_head *head = &board->head;
-    board->events[head->events % BOARD_EVENTS] = event;
-    ++*(event.kind == BOARD_RESIZE ? &head->resizes : &head->collections);
+    struct shared_header *head = &shared->head;
+    shared->events[head->events % SHARED_EVENTS] = event;
+    ++*(event.kind == SHARED_RESIZE ? &head->resizes : &head->collections);
     PUBLISH(head->events, head->events + 1);
 }
 
 void collections_take_size(void)
 {
     noted_size = mono_gc_get_heap_size();
-    board->head.heap_bytes = (uint64_t)noted_size;
+    shared->head.heap_bytes = (uint64_t)noted_size;
 }
 
 // Mono's own resize event comes with every collection, changed or not.
 static void notice_resize(void)
 {
     int64_t size = mono_gc_get_heap_size();
-    board->head.heap_bytes = (uint64_t)size;
+    shared->head.heap_bytes = (uint64_t)size;
     if (labs(size - noted_size) < RESIZE_LEAST_BYTES)
         return;
     if (noted_size)
-        publish((struct board_event){.kind = BOARD_RESIZE,
-                                     .before_bytes = noted_size,
-                                     .after_bytes = size,
-                                     .live_bytes = live_bytes()});
+        publish((struct shared_event){.kind = SHARED_RESIZE,
+                                      .before_bytes = noted_size,
+                                      .after_bytes = size,
+                                      .live_bytes = live_bytes()});
     noted_size = size;
 }
 
 static void collection_ended(bool major)
 {
-    struct board_event event = {.kind = major ? BOARD_MAJOR : BOARD_MINOR,
-                                .pause_ns = BOARD_UNKNOWN,
-                                .before_bytes = live_bytes(),
-                                .before_objects = live_objects(),
-                                .heap_bytes = (int64_t)board->head.heap_bytes};
+    struct shared_event event = {.kind = major ? SHARED_MAJOR : SHARED_MINOR,
+                                 .pause_ns = SHARED_UNKNOWN,
+                                 .before_bytes = live_bytes(),
+                                 .before_objects = live_objects(),
+                                 .heap_bytes = (int64_t)shared->head.heap_bytes};
     lives_review(major);
     event.after_bytes = live_bytes();
     event.after_objects = live_objects();
@@ -81,7 +81,7 @@ static void collection_ended(bool major)
 
 void collections_note_census(uint64_t objects, uint64_t bytes)
 {
-    if (pending_count && !board->head.counting) {
+    if (pending_count && !shared->head.counting) {
         pending[pending_count - 1].after_objects = (int64_t)objects;
         pending[pending_count - 1].after_bytes = (int64_t)bytes;
     }
@@ -108,7 +108,7 @@ static void on_event(MonoProfiler *unused, MonoProfilerGCEvent event, uint32_t g
         turns_after_stop();
     if (event == MONO_GC_EVENT_PRE_STOP_WORLD) {
         turns_before_stop();
-        listening = board->head.listening || waiting_job;
+        listening = shared->head.listening || waiting_job;
         stopped_ns = now_ns();
         pending_count = 0;
         major_ended = false;

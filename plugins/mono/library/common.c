@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-struct board *board;
+struct shared_state *shared;
 MonoProfilerHandle profiler;
 __thread bool in_library;
 

@@ -4,7 +4,7 @@
 // lock, and what runs while the world is stopped neither allocates nor names anything.
 #pragma once
 
-#include "mono/board.h"
+#include "mono/shared_state.h"
 
 #include <mono/metadata/appdomain.h>
 #include <mono/metadata/mono-gc.h>
@@ -18,7 +18,7 @@
 
 // common.c
 
-extern struct board *board;
+extern struct shared_state *shared;
 extern MonoProfilerHandle profiler;
 extern __thread bool in_library
     __attribute__((tls_model("initial-exec"))); // what it allocates is not counted
@@ -72,11 +72,11 @@ void lives_review(bool major);
 
 // answer.c
 
-// Appends text to a block of the board's. 0 if it is NULL, or there is no room.
+// Appends text to a block of the shared state's. 0 if it is NULL, or there is no room.
 uint32_t text_append(char *block, uint64_t *used, const char *text);
 uint32_t answer_text(const char *text);
 uint32_t answer_class(MonoClass *class);
-void answer_add(struct board_row row);
+void answer_add(struct shared_row row);
 void answer_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 // A new string, for mono_free().
 char *class_name(MonoClass *class);
@@ -93,14 +93,14 @@ MonoObject *id_require(uint64_t id);
 
 // A row for an object that points on through the word at `offset`, or -1 for none.
 void answer_object(MonoObject *object, ptrdiff_t offset);
-void answer_fields(const struct board_request *request);
+void answer_fields(const struct shared_request *request);
 
 // census.c, referrers.c
 
-void answer_types(const struct board_request *request);
-void answer_instances(const struct board_request *request);
-void answer_referrers(const struct board_request *request);
-void answer_roots(const struct board_request *request);
+void answer_types(const struct shared_request *request);
+void answer_instances(const struct shared_request *request);
+void answer_referrers(const struct shared_request *request);
+void answer_roots(const struct shared_request *request);
 
 // roots.c
 
@@ -120,10 +120,10 @@ void answer_root(const struct root *root);
 
 // request.c
 
-EXPORTED int meminspect_mono_ask(const struct board_request *request);
+EXPORTED int meminspect_mono_ask(const struct shared_request *request);
 
 // start.c
 
 EXPORTED extern bool meminspect_loaded;
-EXPORTED extern struct board *meminspect_mono_board;
+EXPORTED extern struct shared_state *meminspect_mono_board;
 EXPORTED int meminspect_mono_start(void);

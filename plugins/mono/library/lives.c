@@ -26,7 +26,7 @@ static struct life *life_for(uint32_t handle)
 
 static bool follow(MonoObject *object, uint32_t site, uint64_t bytes)
 {
-    const struct board_head *head = &board->head;
+    const struct shared_header *head = &shared->head;
     if ((int64_t)(head->objects - head->dead_objects - head->dropped) > (int64_t)head->handles_max)
         return false;
     uint32_t handle = mono_gchandle_new_weakref(object, true);
@@ -43,17 +43,17 @@ static bool follow(MonoObject *object, uint32_t site, uint64_t bytes)
 static void on_allocation(MonoProfiler *unused, MonoObject *object)
 {
     (void)unused;
-    if (in_library || !board->head.counting)
+    if (in_library || !shared->head.counting)
         return;
     in_library = true;
     uint64_t bytes = (mono_object_get_size(object) + 7UL) & ~7UL; // as the collector lays it out
     uint32_t site = site_here(mono_object_get_class(object));
-    ADD(board->sites[site].count, 1);
-    ADD(board->sites[site].bytes, bytes);
-    ADD(board->head.objects, 1);
-    ADD(board->head.bytes, bytes);
+    ADD(shared->sites[site].count, 1);
+    ADD(shared->sites[site].bytes, bytes);
+    ADD(shared->head.objects, 1);
+    ADD(shared->head.bytes, bytes);
     if (!follow(object, site, bytes) || !site)
-        ADD(board->head.dropped, 1);
+        ADD(shared->head.dropped, 1);
     in_library = false;
 }
 
@@ -65,7 +65,7 @@ static void forget(struct life *life)
 
 static void review(struct life *life, bool major)
 {
-    struct board_site *site = &board->sites[life->site];
+    struct shared_site *site = &shared->sites[life->site];
     if (life->old && !major) {
         site->survivals++;
         return;
@@ -78,15 +78,15 @@ static void review(struct life *life, bool major)
     }
     site->dead_count++;
     site->dead_bytes += life->bytes;
-    board->head.dead_objects++;
-    board->head.dead_bytes += life->bytes;
+    shared->head.dead_objects++;
+    shared->head.dead_bytes += life->bytes;
     forget(life);
 }
 
 void lives_review(bool major)
 {
     static bool finished;
-    bool counting = board->head.counting;
+    bool counting = shared->head.counting;
     for (size_t chunk = 0; chunk < CHUNKS && !finished; chunk++) {
         for (size_t i = 0; chunks[chunk] && i < CHUNK_LIVES; i++) {
             struct life *life = &chunks[chunk][i];

@@ -13,7 +13,7 @@ struct pointer {
 struct findings {
     uint64_t id, limit, total, search_ns;
     MonoObject *sought;
-    struct pointer pointers[BOARD_OBJECTS_MAX];
+    struct pointer pointers[SHARED_OBJECTS_MAX];
     struct root root;
     bool gave_up;
     struct search *search;
@@ -29,8 +29,8 @@ static void answer_pointers(const struct findings *findings)
 {
     for (size_t i = 0; i < findings->total && i < findings->limit; i++)
         answer_object(findings->pointers[i].object, findings->pointers[i].offset);
-    board->head.answer.total =
-        board->head.answer.rows + (findings->total > findings->limit ? findings->total - findings->limit : 0);
+    shared->head.answer.total = shared->head.answer.rows +
+                                (findings->total > findings->limit ? findings->total - findings->limit : 0);
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): Mono's signature
@@ -53,7 +53,7 @@ static void find_referrers(void *context)
         mono_gc_walk_heap(0, check_object, findings);
 }
 
-void answer_referrers(const struct board_request *request)
+void answer_referrers(const struct shared_request *request)
 {
     struct findings findings = {.id = request->id, .limit = request->limit};
     if (!roots_begin())
@@ -61,7 +61,7 @@ void answer_referrers(const struct board_request *request)
     if (collect_then(find_referrers, &findings) && id_require(request->id)) {
         size_t count = 0;
         const struct root *roots = roots_found(&count);
-        for (size_t i = 0; i < count && board->head.answer.rows < request->limit; i++)
+        for (size_t i = 0; i < count && shared->head.answer.rows < request->limit; i++)
             if (roots[i].object == findings.sought)
                 answer_root(&roots[i]);
         answer_pointers(&findings);
@@ -157,7 +157,7 @@ static void answer_path(const struct findings *findings)
     }
 }
 
-void answer_roots(const struct board_request *request)
+void answer_roots(const struct shared_request *request)
 {
     struct findings findings = {.id = request->id,
                                 .limit = request->limit,

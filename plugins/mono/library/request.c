@@ -8,15 +8,15 @@
 
 #define STACK_BYTES (1 << 20)
 
-static struct board_request current;
+static struct shared_request current;
 
-static void answer_collect(const struct board_request *request)
+static void answer_collect(const struct shared_request *request)
 {
     (void)request;
     mono_gc_collect(mono_gc_max_generation());
 }
 
-static void (*const answerers[])(const struct board_request *request) = {
+static void (*const answerers[])(const struct shared_request *request) = {
     [ASK_COLLECT] = answer_collect, [ASK_TYPES] = answer_types,         [ASK_INSTANCES] = answer_instances,
     [ASK_FIELDS] = answer_fields,   [ASK_REFERRERS] = answer_referrers, [ASK_ROOTS] = answer_roots,
 };
@@ -39,8 +39,8 @@ static void admit_signals_of_mono(void)
 static void finish_work(void)
 {
     uint64_t serial = current.serial;
-    PUBLISH(board->head.busy, 0);
-    PUBLISH(board->head.answer.serial, serial);
+    PUBLISH(shared->head.busy, 0);
+    PUBLISH(shared->head.answer.serial, serial);
 }
 
 static void *work(void *unused)
@@ -73,17 +73,17 @@ static void start_work(void)
     finish_work();
 }
 
-int meminspect_mono_ask(const struct board_request *request)
+int meminspect_mono_ask(const struct shared_request *request)
 {
-    if (!board || request->question >= sizeof answerers / sizeof *answerers)
-        return BOARD_UNSUPPORTED;
+    if (!shared || request->question >= sizeof answerers / sizeof *answerers)
+        return SHARED_UNSUPPORTED;
     if (mono_runtime_is_shutting_down())
-        return BOARD_ENDING;
-    if (__atomic_exchange_n(&board->head.busy, 1, __ATOMIC_ACQUIRE))
-        return BOARD_BUSY;
+        return SHARED_ENDING;
+    if (__atomic_exchange_n(&shared->head.busy, 1, __ATOMIC_ACQUIRE))
+        return SHARED_BUSY;
     current = *request;
-    current.limit = request->limit < BOARD_OBJECTS_MAX ? request->limit : BOARD_OBJECTS_MAX;
-    board->head.answer = (struct board_answer){0};
+    current.limit = request->limit < SHARED_OBJECTS_MAX ? request->limit : SHARED_OBJECTS_MAX;
+    shared->head.answer = (struct shared_answer){0};
     turns_run(start_work);
-    return BOARD_ACCEPTED;
+    return SHARED_ACCEPTED;
 }

@@ -117,7 +117,7 @@ void answer_root(const struct root *root)
 {
     const struct area *area = area_at(root->address);
     if (!area) {
-        answer_add((struct board_row){
+        answer_add((struct shared_row){
             .type = answer_text("root"),
             .value = answer_text(area_count ? "a stack, a handle or the runtime"
                                             : "a static field, a stack, a handle or the runtime")});
@@ -128,5 +128,5 @@ void answer_root(const struct root *root)
     snprintf(field, sizeof field, "%s.%s", name,
              static_field_at(class, (size_t)((const mono_byte *)root->address - area->start)));
     mono_free(name);
-    answer_add((struct board_row){.type = answer_text("static field"), .field = answer_text(field)});
+    answer_add((struct shared_row){.type = answer_text("static field"), .field = answer_text(field)});
 }

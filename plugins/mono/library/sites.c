@@ -54,18 +54,18 @@ static uint32_t *frees_of(const MonoMethod *method)
 // Takes `text`.
 static uint32_t keep_text(char *text)
 {
-    uint32_t offset = text_append(board->text, &board->head.text_used, text);
+    uint32_t offset = text_append(shared->text, &shared->head.text_used, text);
     mono_free(text);
     return offset;
 }
 
 struct walk {
     size_t count, wanted, walked;
-    uint64_t keys[BOARD_DEPTH_MAX + 1];
+    uint64_t keys[SHARED_DEPTH_MAX + 1];
     struct call {
         MonoMethod *method;
         int32_t offset;
-    } calls[BOARD_DEPTH_MAX + 1];
+    } calls[SHARED_DEPTH_MAX + 1];
 };
 
 // Recursion is folded as we go, so that it does not use up the depth.
@@ -85,15 +85,15 @@ static mono_bool take_frame(MonoMethod *method, int32_t offset, int32_t il_offse
 
 static uint32_t add_frame(const struct call *call)
 {
-    uint64_t number = ADD(board->head.frames_used, 1) + 1;
-    if (number >= BOARD_FRAMES)
+    uint64_t number = ADD(shared->head.frames_used, 1) + 1;
+    if (number >= SHARED_FRAMES)
         return 0;
-    struct board_frame *frame = &board->frames[number];
+    struct shared_frame *frame = &shared->frames[number];
     frame->function = keep_text(mono_method_full_name(call->method, true));
     MonoDebugSourceLocation *location =
         mono_debug_lookup_source_location(call->method, (uint32_t)call->offset, mono_domain_get());
     if (location) {
-        frame->file = text_append(board->text, &board->head.text_used, location->source_file);
+        frame->file = text_append(shared->text, &shared->head.text_used, location->source_file);
         frame->line = location->row;
         mono_debug_free_source_location(location);
     }
@@ -102,13 +102,13 @@ static uint32_t add_frame(const struct call *call)
 
 static uint32_t add_site(MonoClass *class, uint64_t class_key, const struct walk *walk, uint32_t epoch)
 {
-    uint64_t number = ADD(board->head.sites_used, 1) + 1, first = ADD(board->head.words_used, walk->count);
-    if (number >= BOARD_SITES || first + walk->count > BOARD_WORDS)
+    uint64_t number = ADD(shared->head.sites_used, 1) + 1, first = ADD(shared->head.words_used, walk->count);
+    if (number >= SHARED_SITES || first + walk->count > SHARED_WORDS)
         return 0;
     for (size_t i = 0; i < walk->count; i++)
-        board->words[first + i] =
+        shared->words[first + i] =
             recall(walk->keys[i]) ?: remember(walk->keys[i], add_frame(&walk->calls[i]));
-    struct board_site *site = &board->sites[number];
+    struct shared_site *site = &shared->sites[number];
     site->epoch = epoch;
     site->first_word = (uint32_t)first;
     site->depth = (uint32_t)walk->count;
@@ -120,10 +120,10 @@ uint32_t site_here(MonoClass *class)
 {
     if (!known)
         return 0;
-    uint32_t depth = board->head.depth, epoch = board->head.epoch;
+    uint32_t depth = shared->head.depth, epoch = shared->head.epoch;
     struct walk walk;
     walk.count = walk.walked = 0;
-    walk.wanted = MAX(1, MIN(depth, BOARD_DEPTH_MAX));
+    walk.wanted = MAX(1, MIN(depth, SHARED_DEPTH_MAX));
     if (runtime_is_up)
         mono_stack_walk_no_il(take_frame, &walk);
     uint64_t class_key = mix(mix(unloadings, 1), (uintptr_t) class), key = mix(class_key, epoch + 1UL);
@@ -135,7 +135,7 @@ uint32_t site_here(MonoClass *class)
 void sites_begin_stacks(void)
 {
     runtime_is_up = true;
-    board->head.has_lines = (uint32_t)mono_debug_enabled();
+    shared->head.has_lines = (uint32_t)mono_debug_enabled();
 }
 
 static void on_unloading(MonoProfiler *unused, MonoImage *image)

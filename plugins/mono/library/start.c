@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 bool meminspect_loaded;
-struct board *meminspect_mono_board;
+struct shared_state *meminspect_mono_board;
 
 // Mono 5.10 or later, with SGen: the Boehm collector has one generation, and cannot walk its heap.
 static bool is_supported(void)
@@ -23,19 +23,19 @@ static bool is_supported(void)
 int meminspect_mono_start(void)
 {
     if (!is_supported())
-        return BOARD_UNSUPPORTED;
-    if (!board) {
-        board = reserve(sizeof *board);
-        if (!board)
-            return BOARD_NO_ROOM;
+        return SHARED_UNSUPPORTED;
+    if (!shared) {
+        shared = reserve(sizeof *shared);
+        if (!shared)
+            return SHARED_NO_ROOM;
         profiler = mono_profiler_create(NULL);
         collections_listen();
-        meminspect_mono_board = board;
+        meminspect_mono_board = shared;
     }
-    if (!board->head.listening)
+    if (!shared->head.listening)
         collections_take_size();
-    board->head.listening = 1;
-    return BOARD_ACCEPTED;
+    shared->head.listening = 1;
+    return SHARED_ACCEPTED;
 }
 
 // What the program starts is not to load us.
@@ -43,8 +43,8 @@ static void leave_environment(void)
 {
     Dl_info self;
     char *list = getenv("LD_PRELOAD");
-    char *ours = list && dladdr(&board, &self) ? strstr(list, self.dli_fname) : NULL;
-    unsetenv(BOARD_VARIABLE);
+    char *ours = list && dladdr(&shared, &self) ? strstr(list, self.dli_fname) : NULL;
+    unsetenv(SHARED_VARIABLE);
     if (!ours)
         return;
     const char *rest = ours + strlen(self.dli_fname);
@@ -57,28 +57,28 @@ static void leave_environment(void)
         unsetenv("LD_PRELOAD");
 }
 
-// A forked child gets an idle board of its own.
-static void leave_board(void)
+// A forked child gets an idle shared state of its own.
+static void leave_shared_state(void)
 {
-    if (map_memory(board, sizeof *board, ZEROS | MAP_FIXED, -1) == MAP_FAILED)
+    if (map_memory(shared, sizeof *shared, ZEROS | MAP_FIXED, -1) == MAP_FAILED)
         mono_profiler_set_gc_allocation_callback(profiler, NULL);
 }
 
 // The first Mono of the command gets it.
-static struct board *claim_board(const char *path)
+static struct shared_state *claim_shared_state(const char *path)
 {
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return NULL;
-    bool ours = fcntl(fd, F_GET_SEALS) > 0 && lseek(fd, 0, SEEK_END) == sizeof(struct board);
-    struct board *shared = ours ? map_memory(NULL, sizeof *shared, MAP_SHARED, fd) : MAP_FAILED;
+    bool ours = fcntl(fd, F_GET_SEALS) > 0 && lseek(fd, 0, SEEK_END) == sizeof(struct shared_state);
+    struct shared_state *mapped = ours ? map_memory(NULL, sizeof *mapped, MAP_SHARED, fd) : MAP_FAILED;
     close(fd);
-    if (shared == MAP_FAILED)
+    if (mapped == MAP_FAILED)
         return NULL;
-    madvise(shared, sizeof *shared, MADV_DONTDUMP);
-    if (__sync_bool_compare_and_swap(&shared->head.owner, 0, getpid()))
-        return shared;
-    release(shared, sizeof *shared);
+    madvise(mapped, sizeof *mapped, MADV_DONTDUMP);
+    if (__sync_bool_compare_and_swap(&mapped->head.owner, 0, getpid()))
+        return mapped;
+    release(mapped, sizeof *mapped);
     return NULL;
 }
 
@@ -92,21 +92,21 @@ static void on_runtime_up(MonoProfiler *unused)
 __attribute__((constructor)) static void start_with_mono(void)
 {
     meminspect_loaded = true;
-    const char *path = getenv(BOARD_VARIABLE);
+    const char *path = getenv(SHARED_VARIABLE);
     if (!path || !is_supported() || mono_get_root_domain())
         return;
-    board = claim_board(path);
+    shared = claim_shared_state(path);
     leave_environment();
-    if (!board)
+    if (!shared)
         return;
-    pthread_atfork(NULL, NULL, leave_board);
+    pthread_atfork(NULL, NULL, leave_shared_state);
     profiler = mono_profiler_create(NULL);
-    board->head.counting = (uint32_t)mono_profiler_enable_allocations();
-    board->head.listening = board->head.takes_turns = 1;
+    shared->head.counting = (uint32_t)mono_profiler_enable_allocations();
+    shared->head.listening = shared->head.takes_turns = 1;
     collections_listen();
     sites_listen();
     lives_listen();
     roots_listen();
     mono_profiler_set_runtime_initialized_callback(profiler, on_runtime_up);
-    meminspect_mono_board = board;
+    meminspect_mono_board = shared;
 }

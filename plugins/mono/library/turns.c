@@ -29,7 +29,7 @@ void turns_before_stop(void)
             poll(NULL, 0, 1);
         else
             pass_turn(BORROWED_THREAD, NOBODY);
-    PUBLISH(board->head.takes_turns, 1);
+    PUBLISH(shared->head.takes_turns, 1);
 }
 
 void turns_after_stop(void)

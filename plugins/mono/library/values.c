@@ -163,20 +163,20 @@ static uint32_t field_at(MonoObject *object, ptrdiff_t offset)
 
 void answer_object(MonoObject *object, ptrdiff_t offset)
 {
-    answer_add((struct board_row){.id = id_of(object),
-                                  .type = answer_class(mono_object_get_class(object)),
-                                  .field = offset < 0 ? 0 : field_at(object, offset),
-                                  .value = glimpse(object),
-                                  .bytes = (mono_object_get_size(object) + 7UL) & ~7UL});
+    answer_add((struct shared_row){.id = id_of(object),
+                                   .type = answer_class(mono_object_get_class(object)),
+                                   .field = offset < 0 ? 0 : field_at(object, offset),
+                                   .value = glimpse(object),
+                                   .bytes = (mono_object_get_size(object) + 7UL) & ~7UL});
 }
 
 static void add_field(struct visit *visit, const char *name, MonoType *type, const char *at)
 {
-    if (board->head.answer.total++ >= visit->limit)
+    if (shared->head.answer.total++ >= visit->limit)
         return;
     bool points = mono_type_is_reference(type);
     MonoObject *object = points ? *(MonoObject *const volatile *)at : NULL;
-    answer_add((struct board_row){
+    answer_add((struct shared_row){
         .field = answer_text(name),
         .id = object ? id_of(object) : 0,
         .type = answer_class(object ? mono_object_get_class(object) : mono_class_from_mono_type(type)),
@@ -187,23 +187,23 @@ static void add_field(struct visit *visit, const char *name, MonoType *type, con
 
 static void add_elements(struct visit *visit, MonoObject *array)
 {
-    uint64_t *total = &board->head.answer.total;
+    uint64_t *total = &shared->head.answer.total;
     size_t length = mono_array_length((MonoArray *)array), done = 0;
     while (done < length && *total < visit->limit)
         visit_element(visit, array, done++);
     *total = done ? *total / done * length : 0;
 }
 
-void answer_fields(const struct board_request *request)
+void answer_fields(const struct shared_request *request)
 {
     MonoObject *volatile object = id_require(request->id);
     if (!object)
         return;
     MonoClass *class = mono_object_get_class(object);
     struct visit visit = {.leaf = add_field, .limit = request->limit};
-    board->head.answer.type = answer_class(class);
+    shared->head.answer.type = answer_class(class);
     if (class == mono_get_string_class())
-        answer_add((struct board_row){
+        answer_add((struct shared_row){
             .field = answer_text("text"), .type = answer_class(class), .value = glimpse(object)});
     else if (mono_class_get_rank(class))
         add_elements(&visit, object);

@@ -5,7 +5,7 @@
 #include "http/router.h"
 #include "inspect/verdicts.h"
 #include "proc/smaps.h"
-#include "trace/presence.h"
+#include "trace/installed_agent.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -101,7 +101,7 @@ static char *process_labels(const struct snapshot *snapshot)
     return xasprintf("pid=\"%d\",name=\"%s\"", snapshot->pid, name);
 }
 
-static char *site_labels(const char *labels, const struct site_figures *site)
+static char *site_labels(const char *labels, const struct site_stats *site)
 {
     scoped_free char *location = label_value(stack_location(site->stack));
     return xasprintf("%s,site=\"%u\",kind=\"%s\",location=\"%s\"", labels, site->id, site_kind_name(site),
@@ -119,13 +119,13 @@ static double read_pss(const struct target *target)
         return rollup && status_field(rollup, "Pss") ? (double)status_number(rollup, "Pss") : NAN;
     }
     scoped_smaps struct smaps smaps;
-    scoped_vec piece_list ours = {0};
+    scoped_vec agent_mapping_list ours = {0};
     if (!smaps_read(&smaps, &target->process, &(struct error){0}) || !smaps.maps.list.count)
         return NAN;
-    pieces_find(&smaps.maps, &ours);
+    agent_mappings_find(&smaps.maps, &ours);
     uint64_t bytes = 0;
     vec_each (mapping, &smaps.maps.list)
-        bytes += pieces_at(&ours, mapping->start) ? 0 : smaps_usage(&smaps, mapping)->pss_bytes;
+        bytes += agent_mappings_at(&ours, mapping->start) ? 0 : smaps_usage(&smaps, mapping)->pss_bytes;
     return (double)bytes;
 }
 
@@ -159,15 +159,15 @@ static void put_findings(struct scrape *scrape, const char *labels, struct targe
 
 static int compare_live(const void *left, const void *right)
 {
-    const struct site_figures *a = *(const struct site_figures *const *)left,
-                              *b = *(const struct site_figures *const *)right;
+    const struct site_stats *a = *(const struct site_stats *const *)left,
+                            *b = *(const struct site_stats *const *)right;
     return COMPARE(b->live_bytes, a->live_bytes) ?: COMPARE(a->id, b->id);
 }
 
-static void put_sites(struct scrape *scrape, const char *labels, const struct figures *figures)
+static void put_sites(struct scrape *scrape, const char *labels, const struct stats *stats)
 {
-    scoped_vec VEC(const struct site_figures *) sites = {0};
-    vec_each (site, &figures->sites)
+    scoped_vec VEC(const struct site_stats *) sites = {0};
+    vec_each (site, &stats->sites)
         if (site->live_bytes > 0)
             vec_push(&sites, site);
     vec_sort(&sites, compare_live);
@@ -182,7 +182,7 @@ static void put_sites(struct scrape *scrape, const char *labels, const struct fi
 static void put_process(struct scrape *scrape, struct target *target)
 {
     const struct snapshot *snapshot = &target->snapshot;
-    const struct figures *figures = &snapshot->figures;
+    const struct stats *stats = &snapshot->stats;
     scoped_free char *labels = process_labels(snapshot);
     put(scrape, RSS, labels, (double)snapshot->rss_bytes);
     put(scrape, PSS, labels, read_pss(target));
@@ -192,15 +192,15 @@ static void put_process(struct scrape *scrape, struct target *target)
     if (!snapshot->tracing)
         return;
     const int64_t counted[] = {
-        [ESTIMATED] = figures->estimated,     [LIVE_BYTES] = figures->live_bytes,
-        [LIVE_BLOCKS] = figures->live_blocks, [TOTAL_BYTES] = figures->total_bytes,
-        [ALLOCS] = figures->allocs,           [FREES] = figures->frees,
-        [MMAP] = figures->mmap_bytes,         [AGENT] = snapshot->agent_bytes,
-        [DROPPED] = figures->dropped,
+        [ESTIMATED] = stats->estimated,     [LIVE_BYTES] = stats->live_bytes,
+        [LIVE_BLOCKS] = stats->live_blocks, [TOTAL_BYTES] = stats->total_bytes,
+        [ALLOCS] = stats->allocs,           [FREES] = stats->frees,
+        [MMAP] = stats->mmap_bytes,         [AGENT] = snapshot->agent_bytes,
+        [DROPPED] = stats->dropped,
     };
     for (enum metric metric = ESTIMATED; metric <= DROPPED; metric++)
         put(scrape, metric, labels, (double)counted[metric]);
-    put_sites(scrape, labels, figures);
+    put_sites(scrape, labels, stats);
 }
 
 static void answer_metrics(struct exchange *exchange, const char *rest)

@@ -4,7 +4,7 @@
 #include "http/commands.h"
 #include "http/reply.h"
 #include "http/router.h"
-#include "trace/ledger.h"
+#include "trace/counter_reader.h"
 
 #include <string.h>
 
@@ -121,11 +121,12 @@ static bool collect_blocks(struct exchange *exchange, const char *name, struct t
     struct collector collector = {.table = table};
     uint64_t id = 0;
     bool by_id = parse_number(name, UINT32_MAX, &id);
-    vec_each (site, &target->snapshot.figures.sites)
+    vec_each (site, &target->snapshot.stats.sites)
         if (by_id ? site->id == id : strcmp(stack_location(site->stack), name) == 0)
             map_put(&collector.sites, site->id, site);
     bool found = collector.sites.count, attached = target->trace && !exchange->inspection->left;
-    bool done = found && attached && ledger_each_block(target->trace->ledger, collect, &collector);
+    bool done =
+        found && attached && counter_reader_each_block(target->trace->counter_reader, collect, &collector);
     map_deinit(&collector.sites);
     if (!found)
         return reply_fail(exchange, MHD_HTTP_NOT_FOUND, "there is no site '%s'; give an id or a location",

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static void write_figures(struct exchange *exchange, const struct table *summary)
+static void write_stats(struct exchange *exchange, const struct table *summary)
 {
     page_print(exchange, "<dl>");
     for (size_t i = 0; table_rows(summary) && i < summary->columns.count; i++) {
@@ -48,7 +48,7 @@ static void write_state(struct exchange *exchange)
                                    : "not traced");
     if (snapshot->counted)
         page_print(exchange, "<span>%t</span><span>depth %d</span><span>%t</span>", snapshot->allocator,
-                   (int)snapshot->depth, snapshot->figures.estimated ? "sampled" : "exact");
+                   (int)snapshot->depth, snapshot->stats.estimated ? "sampled" : "exact");
     page_print(exchange,
                exchange_parameter(exchange, "refresh")
                    ? "<a href=\"/%d/%?\">stop refreshing</a></p>\n"
@@ -91,7 +91,7 @@ static void answer_overview(struct exchange *exchange, const char *rest)
     target_sample(exchange->target);
     page_begin(exchange, MHD_HTTP_OK, "overview");
     write_state(exchange);
-    write_section(exchange, NULL, "summary", write_figures);
+    write_section(exchange, NULL, "summary", write_stats);
     page_print(exchange, "<div class=row>\n");
     chart_history(exchange, SUBJECT_RSS, "RSS");
     if (exchange->target->snapshot.counted)

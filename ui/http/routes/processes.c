@@ -25,11 +25,10 @@ static void answer_processes(struct exchange *exchange, const char *rest)
         const struct snapshot *snapshot = &(*target)->snapshot;
         TABLE_ROW(&table, NUMBER(snapshot->pid), NUMBER(snapshot->rss_bytes),
                   TEXT(verdict_name(verdicts_whole(*target, SUBJECT_RSS).judgement.verdict)),
-                  NUMBER(snapshot->counted ? snapshot->figures.live_bytes : UNKNOWN),
-                  NUMBER(snapshot->tracing), TEXT(*snapshot->ended ? snapshot->ended : NULL),
-                  TEXT(snapshot->command));
-        table.estimated |= snapshot->figures.estimated;
-        table.incomplete |= snapshot->figures.dropped != 0;
+                  NUMBER(snapshot->counted ? snapshot->stats.live_bytes : UNKNOWN), NUMBER(snapshot->tracing),
+                  TEXT(*snapshot->ended ? snapshot->ended : NULL), TEXT(snapshot->command));
+        table.estimated |= snapshot->stats.estimated;
+        table.incomplete |= snapshot->stats.dropped != 0;
     }
     reply_table(exchange, &table, NULL);
 }

@@ -62,19 +62,19 @@ static struct shape *shape_of(struct target *target, enum tree_direction directi
     return shape;
 }
 
-static bool counts(const struct site_figures *site)
+static bool counts(const struct site_stats *site)
 {
     return !site->mapping && site->live_bytes > 0;
 }
 
 // One for each branch, or NULL if it was cancelled.
-static struct sums *add_up(struct shape *shape, const struct figures *figures, enum tree_direction direction,
+static struct sums *add_up(struct shape *shape, const struct stats *stats, enum tree_direction direction,
                            const char *filter)
 {
     scoped_vec VEC(struct sums) sums = {0};
     vec_push(&sums, (struct sums){0});
-    vec_each (site, &figures->sites) {
-        if (!progress_step("naming stacks", (uint64_t)(site - figures->sites.items), figures->sites.count))
+    vec_each (site, &stats->sites) {
+        if (!progress_step("naming stacks", (uint64_t)(site - stats->sites.items), stats->sites.count))
             return NULL;
         if (!counts(site) || (filter && !stack_matches(site->stack, filter)))
             continue;
@@ -130,7 +130,7 @@ static void flatten(const struct flattening *work, const struct sums *sum, uint3
 struct call_tree *call_tree_create(struct target *target, enum tree_direction direction, const char *filter)
 {
     struct shape *shape = shape_of(target, direction);
-    scoped_free struct sums *sums = add_up(shape, &target->snapshot.figures, direction, filter);
+    scoped_free struct sums *sums = add_up(shape, &target->snapshot.stats, direction, filter);
     if (!sums)
         return NULL;
     size_t count = 1;

@@ -57,10 +57,10 @@ static void draw_caption(struct pen pen, const struct call_tree *tree, const str
     pen_left(&pen, STYLE_STRONG, pen_room(&pen), node->name);
 }
 
-void flame_draw(struct area area, const struct scene *scene)
+void flame_draw(struct area area, const struct draw_context *context)
 {
-    const struct call_tree *tree = scene->data;
-    struct flame_state *state = scene->state;
+    const struct call_tree *tree = context->data;
+    struct flame_state *state = context->state;
     const struct call_node *selected = &tree->nodes[call_tree_find(tree, state->selected)];
     size_t zoomed = call_tree_find(tree, state->zoomed);
     draw_caption(pen_at(area_take_bottom(&area, 1), 0), tree, selected);
@@ -87,10 +87,10 @@ static void move_sideways(struct flame_state *state, int level, int step)
     }
 }
 
-void flame_press(const struct scene *scene, int key)
+void flame_press(const struct draw_context *context, int key)
 {
-    const struct call_tree *tree = scene->data;
-    struct flame_state *state = scene->state;
+    const struct call_tree *tree = context->data;
+    struct flame_state *state = context->state;
     const struct call_node *node = &tree->nodes[call_tree_find(tree, state->selected)];
     if (key == KEY_UP)
         state->selected = tree->nodes[node->parent].id;
@@ -106,9 +106,9 @@ void flame_press(const struct scene *scene, int key)
         screen_back();
 }
 
-void flame_click(const struct scene *scene, int line, int column)
+void flame_click(const struct draw_context *context, int line, int column)
 {
-    struct flame_state *state = scene->state;
+    struct flame_state *state = context->state;
     vec_each (box, &state->boxes) {
         if (box->level == line + state->top_level && column >= box->left && column < box->left + box->width) {
             state->zoomed = state->selected == box->id ? box->id : state->zoomed;

@@ -1,4 +1,4 @@
-// A flame graph of a `struct call_tree`, which is the sheet's data. The root is at the top.
+// A flame graph of a `struct call_tree`, which is the panel's data. The root is at the top.
 #pragma once
 
 #include "tui/view.h"
@@ -14,8 +14,8 @@ struct flame_state {
     VEC(struct flame_box) boxes; // as last drawn; on each level from left to right
 };
 
-void flame_draw(struct area area, const struct scene *scene);
+void flame_draw(struct area area, const struct draw_context *context);
 // For the arrows, Enter and Esc.
-void flame_press(const struct scene *scene, int key);
-void flame_click(const struct scene *scene, int line, int column);
+void flame_press(const struct draw_context *context, int key);
+void flame_click(const struct draw_context *context, int line, int column);
 void flame_deinit(void *state);

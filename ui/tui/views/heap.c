@@ -1,15 +1,15 @@
 // The Heap view: where resident memory is, malloc's arenas and size classes, and what is lost.
 #include "tui/view.h"
 
-static const struct sheet_kind block = {
+static const struct panel_kind block = {
     .title = "block", .command = "object {id} native", .identity = "field", .opens = &block};
 
-static const struct sheet_kind example = {
+static const struct panel_kind example = {
     .title = "a lost block", .command = "object {example} native", .identity = "field", .opens = &block};
 
-static const struct sheet_kind rss = {.title = "resident memory", .command = "rss", .identity = "part"};
+static const struct panel_kind rss = {.title = "resident memory", .command = "rss", .identity = "part"};
 
-static const struct sheet_kind arenas = {
+static const struct panel_kind arenas = {
     .title = "arenas",
     .command = "heap",
     .refresh = REFRESH_ON_REQUEST,
@@ -18,7 +18,7 @@ static const struct sheet_kind arenas = {
     .identity = "arena",
 };
 
-static const struct sheet_kind sizes = {
+static const struct panel_kind sizes = {
     .title = "size classes",
     .command = "heap sizes",
     .refresh = REFRESH_ON_REQUEST,
@@ -27,29 +27,29 @@ static const struct sheet_kind sizes = {
     .identity = "size_bytes",
 };
 
-#define LEAKS_SHEET                                                                          \
+#define LEAKS_PANEL                                                                          \
     .refresh = REFRESH_ON_REQUEST, .empty = "Nothing is lost: a root reaches every block.",  \
     .identity = "example", .columns = "type lost_bytes lost_blocks location indirect_bytes", \
     .opens = &example
 
-static const struct sheet_kind leaks = {
+static const struct panel_kind leaks = {
     .title = "leaks",
     .command = "leaks",
     .invitation = "scan for lost blocks; the process stops for seconds a GiB",
-    LEAKS_SHEET,
+    LEAKS_PANEL,
 };
 
-static const struct sheet_kind snapshot = {
+static const struct panel_kind snapshot = {
     .title = "leaks in a snapshot",
     .command = "leaks snapshot",
     .invitation = "scan a copy; the stop is short, but memory can double",
-    LEAKS_SHEET,
+    LEAKS_PANEL,
 };
 
 static const struct view view = {
     .name = "Heap",
     .digit = 6,
     .help = "the memory that was there before the attach; v goes on to arenas, sizes and leaks",
-    SHEETS(&rss, &arenas, &sizes, &leaks, &snapshot),
+    PANELS(&rss, &arenas, &sizes, &leaks, &snapshot),
 };
 REGISTER(views, view);

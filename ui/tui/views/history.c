@@ -22,9 +22,9 @@ static void add_point(point_list *points, int64_t time_ms, double value)
         vec_push(points, (struct chart_point){.time_ms = MAX(time_ms, last_ms), .value = value});
 }
 
-static void *gather(const struct gathering *gathering)
+static void *fetch(const struct fetch_context *fetch_context)
 {
-    const struct object_figures *latest = objects_latest(gathering->target);
+    const struct object_stats *latest = objects_latest(fetch_context->target);
     struct charts *charts = xcalloc(1, sizeof *charts);
     // Every chart spans the same time, so that a moment is at the same place in each.
     point_list *all[] = {&charts->heap, &charts->used, &charts->pauses};
@@ -40,9 +40,9 @@ static void *gather(const struct gathering *gathering)
         charts->sizes_known += !resize * ((event->before_bytes >= 0) + (event->after_bytes >= 0));
         charts->pauses_known += event->pause_ms >= 0;
     }
-    add_point(&charts->heap, gathering->target->snapshot.time_ms, (double)latest->totals.heap_bytes);
+    add_point(&charts->heap, fetch_context->target->snapshot.time_ms, (double)latest->totals.heap_bytes);
     for (size_t i = 0; i < COUNT_OF(all); i++)
-        add_point(all[i], gathering->target->snapshot.time_ms, NAN);
+        add_point(all[i], fetch_context->target->snapshot.time_ms, NAN);
     return charts;
 }
 
@@ -56,36 +56,36 @@ static void discard(void *data)
 }
 
 static void draw_points(struct area area, const char *title, const point_list *points, enum column_type type,
-                        const struct scene *scene)
+                        const struct draw_context *context)
 {
-    draw_chart(
-        draw_pane(area, title),
-        &(struct chart){.points = points->items,
-                        .count = points->count,
-                        .type = type,
-                        .style = STYLE_ACCENT,
-                        .from_zero = true,
-                        .cursor_ms = scene->row ? cell_at(scene->table, scene->row, "time").number : 0});
+    draw_chart(draw_pane(area, title),
+               &(struct chart){.points = points->items,
+                               .count = points->count,
+                               .type = type,
+                               .style = STYLE_ACCENT,
+                               .from_zero = true,
+                               .cursor_ms =
+                                   context->row ? cell_at(context->table, context->row, "time").number : 0});
 }
 
-static void draw_banner(struct area area, const struct scene *scene)
+static void draw_banner(struct area area, const struct draw_context *context)
 {
-    const struct charts *charts = scene->data;
+    const struct charts *charts = context->data;
     if (!charts)
         return;
     // Where few collections have their sizes, their pauses say more.
     bool sized = charts->sizes_known > charts->pauses_known, collected = sized || charts->pauses_known;
     if (!collected || area.width >= TWO_CHARTS_COLUMNS)
         draw_points(area_take_left(&area, collected ? area.width / 2 - 1 : area.width), "heap size",
-                    &charts->heap, COLUMN_BYTES, scene);
+                    &charts->heap, COLUMN_BYTES, context);
     area_take_left(&area, 1);
     if (sized)
-        draw_points(area, "in objects at each collection", &charts->used, COLUMN_BYTES, scene);
+        draw_points(area, "in objects at each collection", &charts->used, COLUMN_BYTES, context);
     else if (collected)
-        draw_points(area, "pause of each collection", &charts->pauses, COLUMN_MS, scene);
+        draw_points(area, "pause of each collection", &charts->pauses, COLUMN_MS, context);
 }
 
-static const struct sheet_kind events = {
+static const struct panel_kind events = {
     .title = "history",
     .command = "history by time reversed",
     .refresh = REFRESH_ON_TICK,
@@ -93,7 +93,7 @@ static const struct sheet_kind events = {
     .identity = "time event before_bytes",
     .columns = "time event before_bytes after_bytes pause_ms detail collected_bytes collected_objects "
                "before_percent after_percent",
-    .gather = gather,
+    .fetch = fetch,
     .discard = discard,
     .banner_lines = CHART_LINES,
     .draw_banner = draw_banner,
@@ -109,6 +109,6 @@ static const struct view view = {
     .digit = 8,
     .help = "a runtime's collections and heap resizes",
     .applies = applies,
-    SHEETS(&events),
+    PANELS(&events),
 };
 REGISTER(views, view);

@@ -2,13 +2,13 @@
 #include "commands/pages.h"
 #include "tui/views/page_map.h"
 
-static void *gather(const struct gathering *gathering)
+static void *fetch(const struct fetch_context *fetch_context)
 {
-    const struct sharing *sharing = page_map_measure(gathering, SHARING_ANYONE);
+    const struct sharing *sharing = page_map_measure(fetch_context, SHARING_ANYONE);
     if (!sharing)
         return NULL;
     const struct inventory *inventory = &sharing->inventory;
-    maps_table(gathering->table, inventory);
+    maps_table(fetch_context->table, inventory);
     struct mapping_usage *total = xcalloc(1, sizeof *total);
     vec_each (mapping, &inventory->smaps.maps.list)
         if (!inventory_is_ours(inventory, mapping))
@@ -22,9 +22,9 @@ static void draw_figure(struct pen *pen, const char *name, uint64_t bytes)
     pen_print(pen, STYLE_STRONG, "%s  ", format_size((double)bytes).text);
 }
 
-static void draw_totals(struct area area, const struct scene *scene)
+static void draw_totals(struct area area, const struct draw_context *context)
 {
-    const struct mapping_usage *total = scene->data;
+    const struct mapping_usage *total = context->data;
     struct pen pen = pen_at(area, 0);
     if (!total)
         return;
@@ -35,13 +35,13 @@ static void draw_totals(struct area area, const struct scene *scene)
     draw_figure(&pen, "swap", total->swap_bytes);
 }
 
-static const struct sheet_kind mappings = {
+static const struct panel_kind mappings = {
     .title = "mappings",
     .refresh = REFRESH_ON_TICK,
     .identity = "start",
     .columns = "name rss_bytes private_bytes shared_bytes size_bytes start swap_bytes pss_bytes permissions",
     .sort = "rss_bytes",
-    .gather = gather,
+    .fetch = fetch,
     .describe = page_map_describe,
     .banner_lines = 1,
     .draw_banner = draw_totals,
@@ -53,6 +53,6 @@ static const struct view view = {
     .digit = 4,
     .help = "each mapping, and each of its pages",
     .applies = page_map_applies,
-    SHEETS(&mappings),
+    PANELS(&mappings),
 };
 REGISTER(views, view);

@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "pages/picture.h"
 
-// The last two measurements of a target, whichever sheet took them.
+// The last two measurements of a target, whichever panel took them.
 struct looks {
     struct sharing now, before;
 };
@@ -44,15 +44,16 @@ static void forget(struct target *target)
 static const struct extension keeper = {.order = 61, .forget = forget};
 REGISTER(extensions, keeper);
 
-const struct sharing *page_map_measure(const struct gathering *gathering, pid_t with)
+const struct sharing *page_map_measure(const struct fetch_context *fetch_context, pid_t with)
 {
-    struct looks *looks = looks_of(gathering->target);
+    struct looks *looks = looks_of(fetch_context->target);
     struct sharing latest = {0};
-    if (!target_is_running(gathering->target)) {
-        error_set(gathering->err, "pid %d has ended, and its pages with it", gathering->target->process.pid);
+    if (!target_is_running(fetch_context->target)) {
+        error_set(fetch_context->err, "pid %d has ended, and its pages with it",
+                  fetch_context->target->process.pid);
         return NULL;
     }
-    if (!sharing_measure(&latest, &gathering->target->process, with, gathering->err)) {
+    if (!sharing_measure(&latest, &fetch_context->target->process, with, fetch_context->err)) {
         sharing_deinit(&latest);
         return NULL;
     }
@@ -66,10 +67,10 @@ bool page_map_applies(struct target *target)
     return target->live && target->readable;
 }
 
-void *page_map_describe(const struct gathering *gathering)
+void *page_map_describe(const struct fetch_context *fetch_context)
 {
-    const struct looks *looks = looks_of(gathering->target);
-    uint64_t start = (uint64_t)cell_at(gathering->table, gathering->row, "start").number;
+    const struct looks *looks = looks_of(fetch_context->target);
+    uint64_t start = (uint64_t)cell_at(fetch_context->table, fetch_context->row, "start").number;
     const struct mapping *mapping = maps_find(&looks->now.inventory.smaps.maps, start);
     if (!mapping)
         return NULL;
@@ -96,9 +97,9 @@ static void draw_legend(struct area area, const struct page_map *map)
     }
 }
 
-void page_map_draw(struct area area, const struct scene *scene)
+void page_map_draw(struct area area, const struct draw_context *context)
 {
-    const struct page_map *map = scene->detail;
+    const struct page_map *map = context->detail;
     size_t width = (size_t)MAX(0, area.width - 2), room = width * (size_t)MAX(0, area.height - 2);
     if (!map || !room) {
         draw_pane(area, "pages");

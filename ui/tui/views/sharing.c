@@ -10,7 +10,7 @@
 struct course {
     bool chosen;
     pid_t peer;
-    struct sharing_figures total;
+    struct sharing_stats total;
     size_t count;
     struct chart_point points[POINTS_MAX];
 };
@@ -90,14 +90,14 @@ static void add_point(struct course *course, struct chart_point point)
     course->points[course->count++] = point;
 }
 
-static void *gather(const struct gathering *gathering)
+static void *fetch(const struct fetch_context *fetch_context)
 {
-    struct course *course = course_of(gathering->target);
-    choose_peer(gathering->target, 0);
-    const struct sharing *sharing = page_map_measure(gathering, course->peer);
+    struct course *course = course_of(fetch_context->target);
+    choose_peer(fetch_context->target, 0);
+    const struct sharing *sharing = page_map_measure(fetch_context, course->peer);
     if (!sharing)
         return NULL;
-    sharing_table(gathering->table, sharing);
+    sharing_table(fetch_context->table, sharing);
     course->total = sharing_total(sharing);
     add_point(course,
               (struct chart_point){.time_ms = clock_wall_ms(), .value = (double)course->total.shared_bytes});
@@ -106,9 +106,9 @@ static void *gather(const struct gathering *gathering)
     return copy;
 }
 
-static void draw_course(struct area area, const struct scene *scene)
+static void draw_course(struct area area, const struct draw_context *context)
 {
-    const struct course *course = scene->data;
+    const struct course *course = context->data;
     if (!course)
         return;
     struct pen pen = pen_at(area_take_top(&area, 1), 0);
@@ -137,7 +137,7 @@ static const struct view_key copies_keys[] = {
     {.key = 'C', .label = "stop", .help = "stop following it", .command = "cow stop"},
 };
 
-static const struct sheet_kind copies = {
+static const struct panel_kind copies = {
     .title = "copies",
     .command = "cow",
     .refresh = REFRESH_ON_TICK,
@@ -150,14 +150,14 @@ static const struct view_key mappings_keys[] = {
     {.key = 'w', .label = "with", .help = "compare with the next relative", .work = next_peer},
 };
 
-static const struct sheet_kind mappings = {
+static const struct panel_kind mappings = {
     .title = "mappings",
     .refresh = REFRESH_ON_TICK,
     .identity = "start",
     .columns = "name mapped_bytes shared_bytes unshared_bytes size_bytes start swap_bytes",
     .sort = "mapped_bytes",
     KEYS(mappings_keys),
-    .gather = gather,
+    .fetch = fetch,
     .describe = page_map_describe,
     .banner_lines = 6,
     .draw_banner = draw_course,
@@ -169,6 +169,6 @@ static const struct view view = {
     .digit = 5,
     .help = "what is still shared with a relative, and which lines have had pages copied",
     .applies = page_map_applies,
-    SHEETS(&mappings, &copies),
+    PANELS(&mappings, &copies),
 };
 REGISTER(views, view);

@@ -19,23 +19,23 @@ struct site_detail {
     struct table site;            // from `site ID`, once that has run
 };
 
-static const struct site_figures *site_of(const struct gathering *gathering, int64_t id)
+static const struct site_stats *site_of(const struct fetch_context *fetch_context, int64_t id)
 {
-    return id >= 0 && id <= UINT32_MAX ? figures_site(&gathering->target->snapshot.figures, (uint32_t)id)
+    return id >= 0 && id <= UINT32_MAX ? stats_site(&fetch_context->target->snapshot.stats, (uint32_t)id)
                                        : NULL;
 }
 
-size_t site_spark(const struct gathering *gathering, double *values)
+size_t site_spark(const struct fetch_context *fetch_context, double *values)
 {
-    uint32_t id = (uint32_t)cell_at(gathering->table, gathering->row, "id").number;
-    return recent_site(gathering->target, id, values, SPARK_POINTS);
+    uint32_t id = (uint32_t)cell_at(fetch_context->table, fetch_context->row, "id").number;
+    return recent_site(fetch_context->target, id, values, SPARK_POINTS);
 }
 
-void *site_describe(const struct gathering *gathering)
+void *site_describe(const struct fetch_context *fetch_context)
 {
-    struct target *target = gathering->target;
-    const struct site_figures *site =
-        site_of(gathering, cell_at(gathering->table, gathering->row, "id").number);
+    struct target *target = fetch_context->target;
+    const struct site_stats *site =
+        site_of(fetch_context, cell_at(fetch_context->table, fetch_context->row, "id").number);
     if (!site)
         return NULL;
     struct site_detail *detail = xcalloc(1, sizeof *detail);
@@ -44,7 +44,7 @@ void *site_describe(const struct gathering *gathering)
         excerpt_init(vec_push(&detail->excerpts, (struct excerpt){0}), target, frame);
     scoped_free char *line = xasprintf("site %" PRId64, detail->id);
     struct command_options options = {.default_limit = QUERY_ALL, .only = target, .stale = true};
-    if (gathering->thorough &&
+    if (fetch_context->thorough &&
         !command_run_line(target->inspection, line, options, &detail->site, &(struct error){0}))
         table_deinit(&detail->site);
     return detail;
@@ -72,10 +72,10 @@ static int choose_frame(const struct site_detail *detail, struct frame_choice *c
     return index;
 }
 
-void site_press_frame(const struct scene *scene, int key)
+void site_press_frame(const struct draw_context *context, int key)
 {
-    if (scene->detail)
-        choose_frame(scene->detail, scene->state, key == 'J' || key == KEY_DOWN ? 1 : -1);
+    if (context->detail)
+        choose_frame(context->detail, context->state, key == 'J' || key == KEY_DOWN ? 1 : -1);
 }
 
 static const struct table *histogram_of(const struct site_detail *detail, const char *key)
@@ -132,17 +132,18 @@ static void draw_shares(struct area area, const char *title, const struct table 
     }
 }
 
-static void draw_code(struct area area, const struct scene *scene)
+static void draw_code(struct area area, const struct draw_context *context)
 {
-    const struct site_detail *detail = scene->detail;
-    bool grouped = table_column(scene->table, "frames") < 0;
-    struct stack *stack = detail                   ? detail->stack
-                          : scene->row && !grouped ? cell_at(scene->table, scene->row, "frames").stack
-                                                   : NULL;
+    const struct site_detail *detail = context->detail;
+    bool grouped = table_column(context->table, "frames") < 0;
+    struct stack *stack = detail                     ? detail->stack
+                          : context->row && !grouped ? cell_at(context->table, context->row, "frames").stack
+                                                     : NULL;
     struct area left = draw_pane(area_take_left(&area, area.width * 9 / 20),
                                  grouped ? "stack of its largest site" : "stack");
     int chosen =
-        stack ? choose_frame(detail ?: &(struct site_detail){.id = -1, .stack = stack}, scene->state, 0) : -1;
+        stack ? choose_frame(detail ?: &(struct site_detail){.id = -1, .stack = stack}, context->state, 0)
+              : -1;
     left.width--;
     if (chosen < 0) {
         draw_pane(area, "source");
@@ -152,9 +153,9 @@ static void draw_code(struct area area, const struct scene *scene)
     excerpt_draw(area, detail ? &detail->excerpts.items[chosen] : NULL, &stack_frames(stack)->items[chosen]);
 }
 
-static void draw_site(struct area area, const struct scene *scene, int lines_below)
+static void draw_site(struct area area, const struct draw_context *context, int lines_below)
 {
-    const struct site_detail *detail = scene->detail ?: &(struct site_detail){0};
+    const struct site_detail *detail = context->detail ?: &(struct site_detail){0};
     const struct table *sizes = histogram_of(detail, "sizes"), *ages = histogram_of(detail, "ages");
     void (*draw)(struct area, const char *, const struct table *) = draw_histogram;
     struct area second = area, first;
@@ -166,37 +167,37 @@ static void draw_site(struct area area, const struct scene *scene, int lines_bel
         first = area_take_left(&second, second.width / 2);
         draw = lines_below > 1 ? draw_histogram : draw_shares;
     }
-    draw_code(area, scene);
+    draw_code(area, context);
     draw(first, "blocks by size", sizes);
     draw(second, "by age", ages);
 }
 
-void site_draw_detail(struct area area, const struct scene *scene)
+void site_draw_detail(struct area area, const struct draw_context *context)
 {
-    draw_site(area, scene, 1);
+    draw_site(area, context, 1);
 }
 
-static void *gather_site(const struct gathering *gathering)
+static void *fetch_site(const struct fetch_context *fetch_context)
 {
     uint64_t id = 0;
-    const struct site_figures *site =
-        parse_number(gathering->words[0], UINT32_MAX, &id) ? site_of(gathering, (int64_t)id) : NULL;
-    table_add_columns(gathering->table, site_columns, SITE_COLUMNS);
+    const struct site_stats *site =
+        parse_number(fetch_context->words[0], UINT32_MAX, &id) ? site_of(fetch_context, (int64_t)id) : NULL;
+    table_add_columns(fetch_context->table, site_columns, SITE_COLUMNS);
     if (site)
-        sites_add_row(gathering->table, site);
+        sites_add_row(fetch_context->table, site);
     else
-        error_set(gathering->err, "site %s has no figures now", gathering->words[0]);
+        error_set(fetch_context->err, "site %s has no figures now", fetch_context->words[0]);
     return NULL;
 }
 
-static void draw_figures(struct area *area, const struct scene *scene)
+static void draw_stats(struct area *area, const struct draw_context *context)
 {
     struct pen pen = {0};
-    for (size_t i = 0; i < scene->table->columns.count; i++) {
-        const struct column *column = scene->table->columns.items[i];
+    for (size_t i = 0; i < context->table->columns.count; i++) {
+        const struct column *column = context->table->columns.items[i];
         if (column->type > COLUMN_TEXT)
             continue;
-        scoped_free char *value = cell_format(column->type, table_row(scene->table, 0)[i]);
+        scoped_free char *value = cell_format(column->type, table_row(context->table, 0)[i]);
         if (pen_room(&pen) < (int)(strlen(column->title) + strlen(value)) + 3)
             pen = pen_at(area_take_top(area, 1), 0);
         pen_print(&pen, STYLE_FAINT, " %s ", column->title);
@@ -204,12 +205,12 @@ static void draw_figures(struct area *area, const struct scene *scene)
     }
 }
 
-static void draw_whole_site(struct area area, const struct scene *scene)
+static void draw_whole_site(struct area area, const struct draw_context *context)
 {
-    if (!table_rows(scene->table))
+    if (!table_rows(context->table))
         return;
-    draw_figures(&area, scene);
-    draw_site(area, scene, area.height / 3);
+    draw_stats(&area, context);
+    draw_site(area, context, area.height / 3);
 }
 
 static const struct view_key keys[] = {
@@ -221,12 +222,12 @@ static const struct view_key keys[] = {
     {.key = KEY_UP, .press = site_press_frame},
 };
 
-const struct sheet_kind site_sheet = {
+const struct panel_kind site_panel = {
     .title = "site",
     .words = "{id}",
     .refresh = REFRESH_ON_TICK,
     KEYS(keys),
-    .gather = gather_site,
+    .fetch = fetch_site,
     SITE_DETAIL,
     .draw_body = draw_whole_site,
 };

@@ -2,7 +2,7 @@
 #include "commands/sites.h"
 #include "base/progress.h"
 #include "commands/columns.h"
-#include "inspect/figure.h"
+#include "inspect/checked.h"
 #include "tui/recent.h"
 #include "tui/views/site_detail.h"
 
@@ -14,13 +14,13 @@
     "mean_life_ms max_life_ms id"
 #define SPARKED_SITES_MAX 1000 // of a recording, where each is a query
 
-// Each is the first word of its sheets.
+// Each is the first word of its panels.
 #define BY_FUNCTION "function"
 #define BY_FILE "file"
 #define BY_MODULE "module"
 
 struct group {
-    struct site_figures sum; // with the id of its largest site
+    struct site_stats sum; // with the id of its largest site
     int64_t largest_bytes;
     const char *name;
     VEC(uint32_t) sites;
@@ -64,37 +64,36 @@ static struct group *group_of(struct groups *groups, const char *name, bool mapp
     return group;
 }
 
-static void add_site(struct group *group, const struct site_figures *site)
+static void add_site(struct group *group, const struct site_stats *site)
 {
-    struct site_figures *sum = &group->sum;
+    struct site_stats *sum = &group->sum;
     sum->id = site->live_bytes > group->largest_bytes ? site->id : sum->id;
     group->largest_bytes = MAX(group->largest_bytes, site->live_bytes);
-    sum->live_bytes = figure_add(sum->live_bytes, site->live_bytes);
-    sum->live_blocks = figure_add(sum->live_blocks, site->live_blocks);
+    sum->live_bytes = checked_add(sum->live_bytes, site->live_bytes);
+    sum->live_blocks = checked_add(sum->live_blocks, site->live_blocks);
     sum->growth_bytes_per_s += site->growth_bytes_per_s;
-    sum->total_bytes = figure_add(sum->total_bytes, site->total_bytes);
-    sum->allocs = figure_add(sum->allocs, site->allocs);
-    sum->frees = figure_add(sum->frees, site->frees);
-    sum->temporary = figure_add(sum->temporary, site->temporary);
+    sum->total_bytes = checked_add(sum->total_bytes, site->total_bytes);
+    sum->allocs = checked_add(sum->allocs, site->allocs);
+    sum->frees = checked_add(sum->frees, site->frees);
+    sum->temporary = checked_add(sum->temporary, site->temporary);
     vec_push(&group->sites, site->id);
 }
 
-static void *gather_groups(const struct gathering *gathering)
+static void *fetch_groups(const struct fetch_context *context)
 {
-    const struct figures *figures = &gathering->target->snapshot.figures;
-    struct table *table = gathering->table;
+    const struct stats *stats = &context->target->snapshot.stats;
+    struct table *table = context->table;
     struct groups *groups = xcalloc(1, sizeof *groups);
-    for (size_t i = 0; i < figures->sites.count && progress_step("naming stacks", i, figures->sites.count);
-         i++) {
-        const struct site_figures *site = &figures->sites.items[i];
-        add_site(group_of(groups, group_name(gathering->words[0], site->stack), site->mapping), site);
+    for (size_t i = 0; i < stats->sites.count && progress_step("naming stacks", i, stats->sites.count); i++) {
+        const struct site_stats *site = &stats->sites.items[i];
+        add_site(group_of(groups, group_name(context->words[0], site->stack), site->mapping), site);
     }
     table_add_columns(table, group_columns, COUNT_OF(group_columns));
     for (size_t i = 0; i < COUNT_OF(summed_keys); i++)
         for (size_t j = 0; j < SITE_COLUMNS; j++)
             table_add_columns(table, &site_columns[j], strcmp(site_columns[j].key, summed_keys[i]) == 0);
     vec_each (group, &groups->all) {
-        const struct site_figures *sum = &(*group)->sum;
+        const struct site_stats *sum = &(*group)->sum;
         TABLE_ROW(table, TEXT((*group)->name), TEXT(site_kind_name(sum)), NUMBER((*group)->sites.count),
                   NUMBER(sum->id), NUMBER(group - groups->all.items), NUMBER(sum->live_bytes),
                   NUMBER(sum->live_blocks), REAL(sum->growth_bytes_per_s), NUMBER(sum->total_bytes),
@@ -115,16 +114,16 @@ static void discard_groups(void *data)
 }
 
 // The series all end now, but may differ in length.
-static size_t group_spark(const struct gathering *gathering, double *values)
+static size_t group_spark(const struct fetch_context *context, double *values)
 {
-    const struct groups *groups = gathering->data;
-    const struct group *group = groups->all.items[cell_at(gathering->table, gathering->row, "group").number];
+    const struct groups *groups = context->data;
+    const struct group *group = groups->all.items[cell_at(context->table, context->row, "group").number];
     double sums[SPARK_POINTS] = {0};
     size_t longest = 0;
-    if (!gathering->target->live && group->sites.count > SPARKED_SITES_MAX)
+    if (!context->target->live && group->sites.count > SPARKED_SITES_MAX)
         return 0;
     vec_each (site, &group->sites) {
-        size_t count = recent_site(gathering->target, *site, values, SPARK_POINTS);
+        size_t count = recent_site(context->target, *site, values, SPARK_POINTS);
         for (size_t i = 0; i < count; i++)
             sums[SPARK_POINTS - count + i] += isfinite(values[i]) ? values[i] : 0;
         longest = MAX(longest, count);
@@ -134,14 +133,14 @@ static size_t group_spark(const struct gathering *gathering, double *values)
 }
 
 // Its words: the grouping, a group's name, and its kind.
-static void *gather_members(const struct gathering *gathering)
+static void *fetch_members(const struct fetch_context *context)
 {
-    char *const *words = gathering->words;
-    table_add_columns(gathering->table, site_columns, SITE_COLUMNS);
-    vec_each (site, &gathering->target->snapshot.figures.sites)
+    char *const *words = context->words;
+    table_add_columns(context->table, site_columns, SITE_COLUMNS);
+    vec_each (site, &context->target->snapshot.stats.sites)
         if (strcmp(site_kind_name(site), words[2]) == 0 &&
             strcmp(group_name(words[0], site->stack), words[1]) == 0)
-            sites_add_row(gathering->table, site);
+            sites_add_row(context->table, site);
     return NULL;
 }
 
@@ -156,13 +155,13 @@ static const struct view_key keys[] = {
     .empty = "Nothing has been allocated since the attach or the last reset. Sites appear as the process " \
              "allocates."
 #define SITE_ROWS \
-    WITH_SITES, .identity = "id", .columns = SITE_KEYS_SHOWN, .opens = &site_sheet, .spark = site_spark
+    WITH_SITES, .identity = "id", .columns = SITE_KEYS_SHOWN, .opens = &site_panel, .spark = site_spark
 
-// A sheet of sums, and the sheet of sites that each sum opens.
+// A panel of sums, and the panel of sites that each sum opens.
 #define GROUPED(id, grouping)                                                                               \
-    static const struct sheet_kind id##_members = {                                                         \
-        .title = "sites of", .words = grouping " {name} {kind}", SITE_ROWS, .gather = gather_members};      \
-    static const struct sheet_kind id = {                                                                   \
+    static const struct panel_kind id##_members = {                                                         \
+        .title = "sites of", .words = grouping " {name} {kind}", SITE_ROWS, .fetch = fetch_members};        \
+    static const struct panel_kind id = {                                                                   \
         .title = "by " grouping,                                                                            \
         .words = grouping,                                                                                  \
         WITH_SITES,                                                                                         \
@@ -170,11 +169,11 @@ static const struct view_key keys[] = {
         .columns =                                                                                          \
             "name live_bytes live_blocks growth_bytes_per_s kind sites allocs total_bytes temporary frees", \
         .opens = &id##_members,                                                                             \
-        .gather = gather_groups,                                                                            \
+        .fetch = fetch_groups,                                                                              \
         .discard = discard_groups,                                                                          \
         .spark = group_spark}
 
-static const struct sheet_kind by_stack = {.title = "by stack", .command = "sites", SITE_ROWS};
+static const struct panel_kind by_stack = {.title = "by stack", .command = "sites", SITE_ROWS};
 GROUPED(by_function, BY_FUNCTION);
 GROUPED(by_file, BY_FILE);
 GROUPED(by_module, BY_MODULE);
@@ -183,6 +182,6 @@ static const struct view sites = {
     .name = "Sites",
     .digit = 1,
     .help = "which stacks, functions, files and modules hold the memory",
-    SHEETS(&by_stack, &by_function, &by_file, &by_module),
+    PANELS(&by_stack, &by_function, &by_file, &by_module),
 };
 REGISTER(views, sites);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define OPENS_AT_SHARE 0.05 // a branch that holds this much unfolds by itself
-#define FIGURE_COLUMNS 8
+#define STAT_COLUMNS 8
 #define NAME_COLUMNS_MIN 24
 
 static char folded, unfolded; // only their addresses count
@@ -21,12 +21,13 @@ struct tree_state {
     VEC(uint32_t) lines; // the indexes of the nodes that are not folded away
 };
 
-static void *gather(const struct gathering *gathering)
+static void *fetch(const struct fetch_context *fetch_context)
 {
-    enum tree_direction direction = strcmp(gathering->words[0], "callers") == 0 ? TREE_CALLERS : TREE_CALLEES;
-    struct call_tree *tree = call_tree_create(gathering->target, direction, gathering->filter);
+    enum tree_direction direction =
+        strcmp(fetch_context->words[0], "callers") == 0 ? TREE_CALLERS : TREE_CALLEES;
+    struct call_tree *tree = call_tree_create(fetch_context->target, direction, fetch_context->filter);
     if (!tree)
-        error_set(gathering->err, "cancelled");
+        error_set(fetch_context->err, "cancelled");
     return tree;
 }
 
@@ -58,46 +59,46 @@ static const struct call_node *list_lines(struct tree_state *state, const struct
     return node;
 }
 
-static void draw_node(struct pen pen, const struct scene *scene, const struct call_node *node,
+static void draw_node(struct pen pen, const struct draw_context *context, const struct call_node *node,
                       uint32_t outdent)
 {
-    const struct call_tree *tree = scene->data;
+    const struct call_tree *tree = context->data;
     double share = (double)node->total_bytes / (double)tree->nodes[0].total_bytes;
     pen_print(&pen, STYLE_PLAIN, "%s", pen.selected ? ">" : " ");
-    pen_right(&pen, STYLE_STRONG, FIGURE_COLUMNS - 1, format_size((double)node->total_bytes).text);
-    pen_right(&pen, node->own_bytes ? STYLE_PLAIN : STYLE_FAINT, FIGURE_COLUMNS,
+    pen_right(&pen, STYLE_STRONG, STAT_COLUMNS - 1, format_size((double)node->total_bytes).text);
+    pen_right(&pen, node->own_bytes ? STYLE_PLAIN : STYLE_FAINT, STAT_COLUMNS,
               format_size((double)node->own_bytes).text);
     pen_print(&pen, STYLE_PLAIN, " %5.1f%% ", share * 100);
-    pen_bar(&pen, STYLE_ACCENT, FIGURE_COLUMNS, share);
+    pen_bar(&pen, STYLE_ACCENT, STAT_COLUMNS, share);
     pen_print(&pen, STYLE_PLAIN, "  ");
     pen_repeat(&pen, STYLE_FAINT,
                MIN((int)(node->depth - MIN(node->depth, outdent)) * 2, pen_room(&pen) - NAME_COLUMNS_MIN / 2),
                " ");
-    const char *mark = is_open(scene->state, tree, node) ? glyph("▾", "-") : glyph("▸", "+");
+    const char *mark = is_open(context->state, tree, node) ? glyph("▾", "-") : glyph("▸", "+");
     pen_print(&pen, STYLE_ACCENT, "%s ", node->size > 1 ? mark : " ");
     pen_left(&pen, node->own_bytes ? STYLE_STRONG : STYLE_PLAIN, pen_room(&pen), node->name);
 }
 
-static bool say_if_empty(struct area area, const struct scene *scene)
+static bool say_if_empty(struct area area, const struct draw_context *context)
 {
     struct pen pen = pen_at(area, 1);
-    bool empty = ((const struct call_tree *)scene->data)->count == 1;
+    bool empty = ((const struct call_tree *)context->data)->count == 1;
     if (empty)
         pen_print(&pen, STYLE_PLAIN, "  %s",
-                  scene->filter ? "Nothing matches the filter."
-                                : "Nothing is live that was allocated since the attach or the last reset.");
+                  context->filter ? "Nothing matches the filter."
+                                  : "Nothing is live that was allocated since the attach or the last reset.");
     return empty;
 }
 
-static void draw_tree(struct area area, const struct scene *scene)
+static void draw_tree(struct area area, const struct draw_context *context)
 {
-    const struct call_tree *tree = scene->data;
-    struct tree_state *state = scene->state;
-    if (say_if_empty(area, scene))
+    const struct call_tree *tree = context->data;
+    struct tree_state *state = context->state;
+    if (say_if_empty(area, context))
         return;
     struct pen pen = pen_at(area_take_top(&area, 1), 0);
-    pen_print(&pen, STYLE_HEADING, "%*s%*s  SHARE %*s  ", FIGURE_COLUMNS, "LIVE", FIGURE_COLUMNS, "OWN",
-              FIGURE_COLUMNS, "");
+    pen_print(&pen, STYLE_HEADING, "%*s%*s  SHARE %*s  ", STAT_COLUMNS, "LIVE", STAT_COLUMNS, "OWN",
+              STAT_COLUMNS, "");
     // Deep down, the whole tree slides left.
     uint32_t levels = (uint32_t)MAX(2, (pen_room(&pen) - NAME_COLUMNS_MIN) / 2);
     pen_left(&pen, STYLE_HEADING, pen_room(&pen), "FUNCTION");
@@ -107,14 +108,14 @@ static void draw_tree(struct area area, const struct scene *scene)
          line < MIN(state->lines.count, state->place.top + state->place.height); line++) {
         pen = pen_at(area, (int)(line - state->place.top));
         pen.selected = line == state->place.selected;
-        draw_node(pen, scene, &tree->nodes[state->lines.items[line]], depth - MIN(depth, levels));
+        draw_node(pen, context, &tree->nodes[state->lines.items[line]], depth - MIN(depth, levels));
     }
 }
 
-static void press_tree(const struct scene *scene, int key)
+static void press_tree(const struct draw_context *context, int key)
 {
-    const struct call_tree *tree = scene->data;
-    struct tree_state *state = scene->state;
+    const struct call_tree *tree = context->data;
+    struct tree_state *state = context->state;
     const struct call_node *node = list_lines(state, tree, key_rows(key, state->place.height));
     bool open = is_open(state, tree, node);
     if (key == KEY_LEFT && !open)
@@ -128,15 +129,15 @@ static void press_tree(const struct scene *scene, int key)
             map_put(&state->folds, node[i].id, &unfolded);
 }
 
-static void click_tree(const struct scene *scene, int line, int column)
+static void click_tree(const struct draw_context *context, int line, int column)
 {
     (void)column;
-    struct tree_state *state = scene->state;
+    struct tree_state *state = context->state;
     long step = (long)state->place.top + line - 1 - (long)state->place.selected;
     if (line && !step)
-        press_tree(scene, '\n');
+        press_tree(context, '\n');
     else if (line)
-        list_lines(state, scene->data, step);
+        list_lines(state, context->data, step);
 }
 
 static void deinit_tree(void *pointer)
@@ -159,17 +160,17 @@ static const struct view_key tree_keys[] = {
     {.key = KEY_END, .press = press_tree},
 };
 
-#define TREE_SHEET(direction)                                                                               \
-    .title = (direction), .words = (direction), .refresh = REFRESH_ON_TICK, KEYS(tree_keys),                \
-    .gather = gather, .draw_body = draw_tree, .click = click_tree, .state_size = sizeof(struct tree_state), \
+#define TREE_PANEL(direction)                                                                                \
+    .title = (direction), .words = (direction), .refresh = REFRESH_ON_TICK, KEYS(tree_keys), .fetch = fetch, \
+    .draw_body = draw_tree, .click = click_tree, .state_size = sizeof(struct tree_state),                    \
     .state_deinit = deinit_tree
 
-static const struct sheet_kind callees = {TREE_SHEET("callees")}, callers = {TREE_SHEET("callers")};
+static const struct panel_kind callees = {TREE_PANEL("callees")}, callers = {TREE_PANEL("callers")};
 
-static void draw_flame(struct area area, const struct scene *scene)
+static void draw_flame(struct area area, const struct draw_context *context)
 {
-    if (!say_if_empty(area, scene))
-        flame_draw(area, scene);
+    if (!say_if_empty(area, context))
+        flame_draw(area, context);
 }
 
 static const struct view_key flame_keys[] = {
@@ -193,12 +194,12 @@ static const struct view_key flame_keys[] = {
      .press = flame_press},
 };
 
-static const struct sheet_kind flame = {
+static const struct panel_kind flame = {
     .title = "flame graph",
     .words = "callees",
     .refresh = REFRESH_ON_TICK,
     KEYS(flame_keys),
-    .gather = gather,
+    .fetch = fetch,
     .draw_body = draw_flame,
     .click = flame_click,
     .state_size = sizeof(struct flame_state),
@@ -215,6 +216,6 @@ static const struct view tree_view = {
     .digit = 2,
     .help = "the live heap by callee and by caller, and as a flame graph",
     .applies = applies,
-    SHEETS(&callees, &callers, &flame),
+    PANELS(&callees, &callers, &flame),
 };
 REGISTER(views, tree_view);

@@ -34,13 +34,13 @@ static void add_panel(struct panels *panels, struct target *target, enum subject
         panel->points[i] = (struct chart_point){began_ms + (int64_t)times[i], values[i]};
 }
 
-static void *gather_panels(const struct gathering *gathering)
+static void *fetch_panels(const struct fetch_context *fetch_context)
 {
     struct panels *panels = xcalloc(1, sizeof *panels);
-    add_panel(panels, gathering->target, SUBJECT_RSS);
-    if (gathering->target->snapshot.counted)
-        add_panel(panels, gathering->target, SUBJECT_HEAP);
-    add_panel(panels, gathering->target, SUBJECT_VSZ);
+    add_panel(panels, fetch_context->target, SUBJECT_RSS);
+    if (fetch_context->target->snapshot.counted)
+        add_panel(panels, fetch_context->target, SUBJECT_HEAP);
+    add_panel(panels, fetch_context->target, SUBJECT_VSZ);
     return panels;
 }
 
@@ -64,9 +64,9 @@ static void draw_panel(struct area area, const struct panel *panel)
                                      .style = STYLE_ACCENT});
 }
 
-static void draw_panels(struct area area, const struct scene *scene)
+static void draw_panels(struct area area, const struct draw_context *context)
 {
-    const struct panels *panels = scene->data;
+    const struct panels *panels = context->data;
     int count = panels ? MIN((int)panels->count, MAX(1, area.width / CHART_COLUMNS_MIN)) : 0;
     for (int i = 0; i < count; i++) {
         draw_panel(area_take_left(&area, (area.width + CHART_GAP) / (count - i) - CHART_GAP),
@@ -76,11 +76,11 @@ static void draw_panels(struct area area, const struct scene *scene)
 }
 
 // Over the whole history, as the verdict is.
-static size_t spark(const struct gathering *gathering, double *values)
+static size_t spark(const struct fetch_context *fetch_context, double *values)
 {
-    struct trends *trends = trends_of(gathering->target);
-    const char *kind = cell_at(gathering->table, gathering->row, "kind").text;
-    uint32_t id = (uint32_t)cell_at(gathering->table, gathering->row, "id").number;
+    struct trends *trends = trends_of(fetch_context->target);
+    const char *kind = cell_at(fetch_context->table, fetch_context->row, "kind").text;
+    uint32_t id = (uint32_t)cell_at(fetch_context->table, fetch_context->row, "id").number;
     enum subject subject = SUBJECT_RSS;
     while (subject < SUBJECT_SITE && strcmp(kind, subject_name(subject)) != 0)
         subject++;
@@ -88,26 +88,26 @@ static size_t spark(const struct gathering *gathering, double *values)
     return series_means(history.series, history.stretch, values, SPARK_POINTS);
 }
 
-static const struct sheet_kind verdicts = {
+static const struct panel_kind verdicts = {
     .title = "verdicts",
     .command = "trend",
     .refresh = REFRESH_ON_TICK,
     .identity = "kind id",
     .columns = "subject verdict growth_bytes_per_s bytes time_left_ms reason",
-    .gather = gather_panels,
+    .fetch = fetch_panels,
     .spark = spark,
     .banner_lines = 10,
     .draw_banner = draw_panels,
 };
 
-static const struct sheet_kind sites_since_mark = {
+static const struct panel_kind sites_since_mark = {
     .title = "since the mark",
     .command = "diff",
     .refresh = REFRESH_ON_TICK,
     .empty = "No site has changed since the mark.",
 };
 
-static const struct sheet_kind type_verdicts = {
+static const struct panel_kind type_verdicts = {
     .title = "by type",
     .command = "trend types",
     .refresh = REFRESH_ON_REQUEST,
@@ -115,7 +115,7 @@ static const struct sheet_kind type_verdicts = {
     .identity = "subject",
 };
 
-static const struct sheet_kind types_since_mark = {
+static const struct panel_kind types_since_mark = {
     .title = "types since the mark",
     .command = "diff types",
     .refresh = REFRESH_ON_REQUEST,
@@ -127,6 +127,6 @@ static const struct view trend = {
     .name = "Trend",
     .digit = 3,
     .help = "whether it leaks, where, and how fast",
-    SHEETS(&verdicts, &sites_since_mark, &type_verdicts, &types_since_mark),
+    PANELS(&verdicts, &sites_since_mark, &type_verdicts, &types_since_mark),
 };
 REGISTER(views, trend);

@@ -2,14 +2,14 @@
 #include "inspect/type_trends.h"
 #include "tui/view.h"
 
-static const struct sheet_kind object, referrers, roots;
+static const struct panel_kind object, referrers, roots;
 
 static const struct view_key object_keys[] = {
     {.key = 'w', .label = "who points", .help = "the referrers of the selected object", .opens = &referrers},
     {.key = 'R', .label = "path", .help = "a path from a root to the selected object", .opens = &roots},
 };
 
-static const struct sheet_kind object = {
+static const struct panel_kind object = {
     .title = "object",
     .command = "object {id}",
     .identity = "field",
@@ -18,7 +18,7 @@ static const struct sheet_kind object = {
     KEYS(object_keys),
 };
 
-static const struct sheet_kind referrers = {
+static const struct panel_kind referrers = {
     .title = "referrers",
     .command = "referrers {id}",
     .identity = "id field",
@@ -27,7 +27,7 @@ static const struct sheet_kind referrers = {
     KEYS(object_keys),
 };
 
-static const struct sheet_kind roots = {
+static const struct panel_kind roots = {
     .title = "path from a root",
     .command = "roots {id}",
     .identity = "id field",
@@ -35,7 +35,7 @@ static const struct sheet_kind roots = {
     KEYS(object_keys),
 };
 
-static const struct sheet_kind instances = {
+static const struct panel_kind instances = {
     .title = "instances",
     .command = "instances {type} 500",
     .empty = "No object of this type is left.",
@@ -62,14 +62,14 @@ static const struct view_key type_keys[] = {
      .work = take_types},
 };
 
-static size_t spark(const struct gathering *gathering, double *values)
+static size_t spark(const struct fetch_context *context, double *values)
 {
-    const char *type = cell_at(gathering->table, gathering->row, "type").text;
-    return type ? type_trends_recent(gathering->target, type, values, SPARK_POINTS) : 0;
+    const char *type = cell_at(context->table, context->row, "type").text;
+    return type ? type_trends_recent(context->target, type, values, SPARK_POINTS) : 0;
 }
 
 // A tick only shows figures that cost nothing: a walk of the heap waits for a key.
-static const struct sheet_kind types = {
+static const struct panel_kind types = {
     .title = "types",
     .command = "types last",
     .refresh = REFRESH_ON_TICK,
@@ -81,7 +81,7 @@ static const struct sheet_kind types = {
     .spark = spark,
 };
 
-static const struct sheet_kind backtraces = {
+static const struct panel_kind backtraces = {
     .title = "backtraces",
     .command = "backtraces",
     .empty = "No allocation has been seen yet.",
@@ -100,6 +100,6 @@ static const struct view view = {
     .digit = 7,
     .help = "objects by type; Enter goes to instances and fields",
     .applies = applies,
-    SHEETS(&types, &backtraces),
+    PANELS(&types, &backtraces),
 };
 REGISTER(views, view);

@@ -1,0 +1,262 @@
+#include "mono/connection.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/progress.h"
+#include "inspect/inspection.h"
+#include "inspect/payload.h"
+#include "inspect/plugin.h"
+#include "trace/allowance.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define HANDLE_BYTES 24 // Mono's part, and ours
+#define LIBRARY_BYTES (2 * MIB)
+#define ANSWER_TIMEOUT_MS 120000
+
+EMBED_FILE(mono_library, BUILD_DIR "/mono.so");
+
+static const struct payload library = {.name = "mono", .start = mono_library, .end = mono_library_end};
+static const struct extension linker;
+
+static int run_shared_state = -1; // made for the command of `meminspect run`
+static uint32_t run_depth;
+static uint64_t run_memory_limit;
+
+static bool check_room(const struct process *process, struct error *err)
+{
+    return allowance_check_room(process, LIBRARY_BYTES, sizeof(struct shared_state), "our library for Mono",
+                                err);
+}
+
+void connection_prepare_run(void)
+{
+    struct error err;
+    SCOPED(process_close) struct process self; // whose limits the command inherits
+    if (!process_open(&self, getpid(), &err) || !check_room(&self, &err)) {
+        progress_notice("there will be no backtraces: %s", err.message);
+        return;
+    }
+    int code = payload_share(&library);
+    run_shared_state = memfd_create("meminspect.mono-board", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    struct memory_limit limit = limits_own_memory();
+    struct shared_header head = {
+        .depth = run_depth, .handles_max = allowance_bytes(&limit, 0, run_memory_limit, true) / HANDLE_BYTES};
+    if (code < 0 || run_shared_state < 0 || ftruncate(run_shared_state, sizeof(struct shared_state)) != 0 ||
+        fcntl(run_shared_state, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0 ||
+        pwrite(run_shared_state, &head, sizeof head, 0) != sizeof head) {
+        progress_notice("cannot set up Mono's profiler, so there will be no backtraces: %m");
+        return;
+    }
+    const char *others = getenv("LD_PRELOAD") ?: "";
+    scoped_free char *preload = xasprintf("%s%s/proc/%d/fd/%d", others, *others ? ":" : "", getpid(), code);
+    scoped_free char *path = xasprintf("/proc/%d/fd/%d", getpid(), run_shared_state);
+    setenv("LD_PRELOAD", preload, 1);
+    setenv(SHARED_VARIABLE, path, 1);
+}
+
+bool connection_read(const struct connection *connection, uint64_t offset, void *buffer, size_t size)
+{
+    return pread(connection->fd, buffer, size, (off_t)(connection->base + offset)) == (ssize_t)size;
+}
+
+void *connection_read_array(const struct connection *connection, uint64_t offset, size_t item_size,
+                            uint64_t *count, uint64_t capacity)
+{
+    *count = MIN(*count, capacity);
+    void *items = xcalloc(*count + 1, item_size);
+    connection_read(connection, offset, items, *count * item_size);
+    return items;
+}
+
+struct shared_text connection_read_text(const struct connection *connection, uint64_t offset, uint64_t used)
+{
+    struct shared_text text = {.size = used + 1};
+    text.bytes = connection_read_array(connection, offset, 1, &text.size, SHARED_TEXT);
+    return text;
+}
+
+bool connection_set(const struct connection *connection, size_t offset, uint32_t value, struct error *err)
+{
+    if (!connection->writable)
+        return error_set(err, "this needs to change Mono, and this meminspect may only read it");
+    return pwrite(connection->fd, &value, sizeof value, (off_t)(connection->base + offset)) == sizeof value ||
+           error_errno(err, "cannot write to Mono");
+}
+
+static bool connect_run(const struct target *target, struct connection *connection)
+{
+    *connection = (struct connection){.fd = run_shared_state, .writable = true};
+    if (run_shared_state < 0 || !connection_read(connection, 0, &connection->head, sizeof connection->head) ||
+        connection->head.owner != target->process.pid)
+        return false;
+    connection->fd = fcntl(run_shared_state, F_DUPFD_CLOEXEC, 0);
+    return true;
+}
+
+static bool connect_memory(struct target *target, struct connection *connection)
+{
+    struct module *module = payload_find(target, &library);
+    struct memory memory;
+    *connection = (struct connection){.writable = target->lock.held};
+    if (!module ||
+        !memory_read(&target->modules.memory, module_lookup(module, "meminspect_mono_board"),
+                     &connection->base, sizeof connection->base) ||
+        !connection->base ||
+        !memory_read(&target->modules.memory, connection->base, &connection->head, sizeof connection->head) ||
+        !connection->head.listening ||
+        !memory_open(&memory, &target->process, connection->writable ? O_RDWR : O_RDONLY, &(struct error){0}))
+        return false;
+    connection->fd = memory.fd;
+    if (!connection->head.counting) { // then it has only listened now and again
+        connection->start = connection->head;
+        connection->next_event = connection->head.events;
+    }
+    return true;
+}
+
+// The memfd is the better way, as it outlives the process. A Mono that is starting may claim it while we
+// search its memory, so look again afterwards.
+static bool connect_best(struct target *target, struct connection *connection)
+{
+    struct connection through_memory;
+    if (connect_run(target, connection))
+        return true;
+    if (!connect_memory(target, &through_memory))
+        return false;
+    if (connect_run(target, connection))
+        cleanup_close(&through_memory.fd);
+    else
+        *connection = through_memory;
+    return true;
+}
+
+struct connection *connection_find(struct target *target)
+{
+    struct connection **slot = (struct connection **)target_slot(target, &linker), found;
+    if (!*slot && connect_best(target, &found)) {
+        *slot = xmalloc(sizeof found);
+        **slot = found;
+    }
+    struct shared_header head;
+    if (*slot && connection_read(*slot, 0, &head, sizeof head))
+        (*slot)->head = head;
+    return *slot;
+}
+
+// Mono starts that thread when it is ready for others to attach.
+static bool require_started(const struct process *process, struct error *err)
+{
+    return process_has_thread(process, "Finalizer") ||
+           error_again(err, "Mono has not finished starting in pid %d; try again", process->pid);
+}
+
+static bool call_library(struct target *target, const char *function, struct call *call, struct error *err)
+{
+    static const char *const refusals[] = {
+        [SHARED_UNSUPPORTED] =
+            "is not one that meminspect knows: it needs 5.10 or later, with the SGen collector",
+        [SHARED_NO_ROOM] = "has no room for more memory; raise its limits",
+        [SHARED_BUSY] = "is still working on an earlier request; try again",
+        [SHARED_ENDING] = "is shutting down",
+    };
+    if (!target_may_change(target, err) || !require_started(&target->process, err) ||
+        !payload_call(target, &library, function, call, err))
+        return false;
+    uint32_t refusal = (uint32_t)call->result;
+    return refusal == SHARED_ACCEPTED ||
+           error_set(err, "the Mono in pid %d %s", target->process.pid,
+                     refusals[refusal < COUNT_OF(refusals) ? refusal : SHARED_UNSUPPORTED]);
+}
+
+struct connection *connection_open(struct target *target, struct error *err)
+{
+    struct connection *connection = connection_find(target);
+    if (connection || !check_room(&target->process, err) ||
+        !call_library(target, "meminspect_mono_start", &(struct call){0}, err))
+        return connection;
+    connection = connection_find(target);
+    if (!connection)
+        error_set(err, "cannot read our library's figures in pid %d", target->process.pid);
+    return connection;
+}
+
+// Until the library is idle, and has given the answer with this serial unless that is 0.
+static bool await(struct target *target, uint64_t serial, struct error *err)
+{
+    for (uint64_t deadline_ms = clock_now_ms() + ANSWER_TIMEOUT_MS;; clock_sleep_us(1000)) {
+        const struct shared_header *head = &connection_find(target)->head;
+        if (!head->busy && (!serial || head->answer.serial == serial))
+            return true;
+        const char *reason = !target_is_running(target)                 ? "it has ended"
+                             : !progress_step("waiting for Mono", 0, 0) ? "cancelled"
+                             : clock_now_ms() > deadline_ms             ? "it has taken two minutes"
+                                                                        : NULL;
+        if (reason)
+            return error_set(err, "no answer from the Mono in pid %d: %s", target->process.pid, reason);
+    }
+}
+
+struct connection *connection_ask(struct target *target, struct shared_request *request, struct error *err)
+{
+    uint64_t serial = request->serial = clock_now_ns();
+    const struct connection *connection = connection_open(target, err);
+    if (!connection || !await(target, 0, err))
+        return NULL;
+    struct call call = {.data = request,
+                        .data_size = sizeof *request,
+                        .data_args = 1,
+                        .ungated = connection->head.takes_turns};
+    if (!call_library(target, "meminspect_mono_ask", &call, err) || !await(target, serial, err))
+        return NULL;
+    return connection_find(target); // once more, as the serial may have been read after the rest
+}
+
+static bool is_mono(const struct target *target)
+{
+    return target->plugin && strcmp(target->plugin->name, library.name) == 0;
+}
+
+static bool start(struct inspection *inspection, struct error *err)
+{
+    (void)err;
+    run_depth = inspection->options.trace.depth;
+    run_memory_limit = inspection->options.trace.memory_limit;
+    return true;
+}
+
+// At once, so that the history begins with the attach. A failure shows when a report needs the library.
+static void added(struct target *target)
+{
+    if (is_mono(target) && !target->options->sites_only)
+        connection_open(target, &(struct error){0});
+}
+
+static void leave(struct target *target)
+{
+    const struct connection *connection = *target_slot(target, &linker);
+    if (!connection || target->options->keep)
+        return;
+    connection_set(connection, offsetof(struct shared_header, counting), 0, &(struct error){0});
+    connection_set(connection, offsetof(struct shared_header, listening), 0, &(struct error){0});
+}
+
+static void forget(struct target *target)
+{
+    struct connection *connection = TAKE(*target_slot(target, &linker));
+    if (connection)
+        cleanup_close(&connection->fd);
+    free(connection);
+}
+
+static const struct extension linker = {
+    .order = OBJECTS_ORDER - 1,
+    .start = start,
+    .added = added,
+    .leave = leave,
+    .forget = forget,
+};
+REGISTER(extensions, linker);

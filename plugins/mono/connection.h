@@ -1,0 +1,48 @@
+// The inspector's way to the shared state of one Mono process.
+#pragma once
+
+#include "inspect/objects.h"
+#include "mono/shared_state.h"
+
+struct connection {
+    int fd; // the shared state's memfd under `run`, which outlives the process; else the process's memory
+    uint64_t base; // of the shared state in that
+    bool writable;
+    struct shared_header head; // as last read
+
+    uint64_t next_event;
+    bool events_lost;
+    struct shared_header start; // where the totals count from
+};
+
+// Sets the environment so that a Mono started in it loads our library, and counts from its first object.
+void connection_prepare_run(void);
+
+// The link, with a fresh `head`, if our library is at work in the process. It only reads.
+struct connection *connection_find(struct target *target);
+// The same, and loads and wakes the library if need be.
+struct connection *connection_open(struct target *target, struct error *err);
+
+bool connection_read(const struct connection *connection, uint64_t offset, void *buffer, size_t size);
+// A new array of `count` items, of which the shared state has room for `capacity`; it lowers `count` to that.
+// Zeros follow the last item, and stand for whatever cannot be read.
+void *connection_read_array(const struct connection *connection, uint64_t offset, size_t item_size,
+                            uint64_t *count, uint64_t capacity);
+// Sets one of the head's first words.
+bool connection_set(const struct connection *connection, size_t offset, uint32_t value, struct error *err);
+
+// Has the library answer, and waits. The answer is in `connection->head` then.
+struct connection *connection_ask(struct target *target, struct shared_request *request, struct error *err);
+
+// A block of the shared state's strings.
+struct shared_text {
+    char *bytes;
+    uint64_t size;
+};
+
+struct shared_text connection_read_text(const struct connection *connection, uint64_t offset, uint64_t used);
+
+static inline const char *shared_text_at(const struct shared_text *text, uint32_t offset)
+{
+    return offset && offset < text->size ? text->bytes + offset : NULL;
+}

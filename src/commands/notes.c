@@ -1,0 +1,37 @@
+#include "commands/notes.h"
+
+#include "base/units.h"
+
+#define OLD_MS 2000
+
+void table_take_notes(struct table *table, const struct notes *notes)
+{
+    table->estimated |= notes->estimated;
+    table->incomplete |= notes->incomplete;
+    vec_each (note, &notes->lines)
+        table_note(table, "%s", *note);
+}
+
+void table_note_age(struct table *table, int64_t time_ms)
+{
+    if (time_ms > 0 && table->time_ms > time_ms && table->time_ms - time_ms >= OLD_MS)
+        table_note(table, "these figures were taken %s earlier",
+                   format_duration((double)(table->time_ms - time_ms)).text);
+}
+
+int64_t average_size(int64_t bytes, int64_t count)
+{
+    return bytes < 0 || count <= 0 ? UNKNOWN : bytes / count + (bytes % count > (count - 1) / 2);
+}
+
+const struct object_source *request_source(const struct request *request, const char *report,
+                                           struct error *err)
+{
+    scoped_free char *name = xasprintf("`%s`", report);
+    if (!objects_can_ask(request->target) && !request_is_running(request, name, err))
+        return NULL;
+    const struct object_source *source = objects_source(request->target, request_has(request, "native"));
+    if (!source)
+        error_set(err, "%s knows no objects in this process; `sites` shows native allocations", name);
+    return source;
+}

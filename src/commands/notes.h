@@ -1,0 +1,16 @@
+// What the reports on objects share.
+#pragma once
+
+#include "inspect/objects.h"
+#include "report/command.h"
+
+// Passes a source's notes and doubts on to the table.
+void table_take_notes(struct table *table, const struct notes *notes);
+// Says so if figures taken at `time_ms` are older than the report.
+void table_note_age(struct table *table, int64_t time_ms);
+// Rounded; unknown if either figure is, or if there are no objects.
+int64_t average_size(int64_t bytes, int64_t count);
+
+// The source that the request means, by its target and the word `native`, if it can still be asked.
+const struct object_source *request_source(const struct request *request, const char *report,
+                                           struct error *err);

@@ -1,0 +1,318 @@
+#include "heap/scan.h"
+
+#include "base/clock.h"
+#include "base/pause.h"
+#include "base/progress.h"
+#include "base/units.h"
+#include "heap/forecast.h"
+#include "heap/glibc.h"
+#include "inject/clone.h"
+#include "inject/tracer.h"
+#include "proc/limits.h"
+#include "proc/own_memory.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <time.h>
+
+#define LIVE_TRIES 20
+#define LIVE_RETRY_MS \
+    100                 // a walk that is quicker than this is worth repeating, for one with no contradiction
+#define CORRUPT_TRIES 3 // the same contradiction so often, in a heap at rest, is no accident
+#define RELEASE_THREAD_NS 20000
+#define STOP_TRIES 3
+#define STOP_TIMEOUT_MS 3000
+
+struct job {
+    struct heap_scan *heap_scan;
+    const struct heap_scan_options *options;
+    struct modules *modules;
+    struct module *libc;
+    struct extent data, malloc_code;
+    struct remote_access access; // for a snapshot
+    bool torn;                   // the last walk found a contradiction
+};
+
+// Where the module keeps its initialised variables.
+static struct extent data_of(const struct module *module)
+{
+    struct extent data = {0};
+    vec_each (segment, &module->segments) {
+        uint64_t start = module->bias + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
+            data = (struct extent){data.start ?: start, start + segment->p_filesz};
+    }
+    return data;
+}
+
+static bool refuse_ended(const struct modules *modules, struct error *err)
+{
+    return process_lost(modules->process, err);
+}
+
+bool heap_scan_check_alive(const struct modules *modules, struct error *err)
+{
+    return !memory_is_gone(&modules->memory) || refuse_ended(modules, err);
+}
+
+static bool reopen(const struct job *job, struct space *space, const struct process *process,
+                   struct error *err)
+{
+    space_close(space);
+    job->heap_scan->space = space;
+    if (!space_open(space, process, job->modules, job->options->swap_in, err))
+        return false;
+    // Checked after the open, so that both handles are of one program.
+    return heap_scan_check_alive(job->modules, err);
+}
+
+static bool refuse_swap(const struct job *job, struct error *err)
+{
+    return error_set(err,
+                     "%s of pid %d is swapped out, and reading it would bring it back; the word `swapin` "
+                     "accepts that, as in `leaks swapin`",
+                     format_size((double)job->heap_scan->space->swap_bytes).text, job->modules->process->pid);
+}
+
+// Memory that was not all there explains any other failure, and spoils any success.
+static bool conclude(struct job *job, bool ok, struct error *err)
+{
+    const struct space *space = job->heap_scan->space;
+    pid_t pid = job->modules->process->pid;
+    job->torn = false;
+    if (memory_is_gone(&space->memory))
+        return refuse_ended(job->modules, err);
+    if (heap_is_overdue())
+        return error_of_kind(
+            err, ERROR_PAUSE,
+            "the scan of pid %d was not done when --max-pause, %s, ran out, so we let it go; raise "
+            "it, or give `--max-pause none`",
+            pid, format_duration((double)pause_limit_ms()).text);
+    if (space->missed_swap || job->heap_scan->live.missed_swap)
+        return refuse_swap(job, err);
+    if (ok || strcmp(err->message, "cancelled") == 0)
+        return ok;
+    job->torn = err->kind == ERROR_AGAIN;
+    return job->torn ? error_set(err, "the heap of pid %d is corrupt: %s", pid, err->message)
+                     : error_set(err, "cannot walk the heap of pid %d: %s", pid, err->message);
+}
+
+static bool walk_and_work(struct job *job, struct error *err)
+{
+    struct heap_scan *scan = job->heap_scan;
+    const struct heap_scan_options *options = job->options;
+    heap_deinit(&scan->heap);
+    bool ok = heap_walk(&scan->heap, scan->space, job->data, (struct walk_options){.keep_blocks = true}, err);
+    if (ok && options->work && !scan->space->missed_swap) {
+        *err = (struct error){0};
+        ok = options->work(scan, options->context, err) || (!*err->message && error_set(err, "cancelled"));
+    }
+    return conclude(job, ok, err);
+}
+
+// A tracer job may have real-time priority. For seconds on end, that would starve whatever shares its CPU.
+static bool work_while_stopped(struct job *job, struct space *space, const struct process *process,
+                               struct error *err)
+{
+    int policy;
+    struct sched_param priority;
+    pthread_getschedparam(pthread_self(), &policy, &priority);
+    if (policy == SCHED_FIFO)
+        pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){0});
+    bool ok = reopen(job, space, process, err) && walk_and_work(job, err);
+    pthread_setschedparam(pthread_self(), policy, &priority);
+    return ok;
+}
+
+static bool work_on_copy(struct job *job, struct stop *stop, struct error *err)
+{
+    struct heap_scan *scan = job->heap_scan;
+    struct clone clone;
+    if (!clone_create(&clone, &job->access, stop, err))
+        return false;
+    scan->pause_ns += stop_release(stop);
+    bool ok = work_while_stopped(job, &scan->copy, &clone.process, err);
+    space_close(&scan->copy);
+    scan->space = &scan->live;
+    struct error failure;
+    if (!clone_destroy(&clone, &job->access, &failure))
+        progress_notice("the snapshot stays behind as a zombie, which holds no memory: %s", failure.message);
+    return ok;
+}
+
+static bool stop_and_work(void *context, struct error *err)
+{
+    struct job *job = context;
+    struct heap_scan *scan = job->heap_scan;
+    const struct process *process = job->modules->process;
+    struct stop stop = {0};
+    thread_states_deinit(&scan->threads);
+    job->torn = false;
+    bool ok = stop_outside_malloc(&stop, process, job->malloc_code, &scan->threads, err);
+    if (ok)
+        epoll_words_read(&scan->epoll_words, process);
+    // With time to spare for noticing, for freeing our tables, and for letting the threads go.
+    uint64_t limit_ns = pause_limit_ms() * NS_PER_MS;
+    uint64_t spare_ns = MIN(limit_ns / 2, limit_ns / 32 + NS_PER_MS + stop.threads.count * RELEASE_THREAD_NS);
+    heap_set_deadline(job->options->mode == HEAP_SCAN_STOPPED ? stop.began_ns + limit_ns - spare_ns : 0);
+    ok =
+        ok && (job->options->mode == HEAP_SCAN_SNAPSHOT ? work_on_copy(job, &stop, err)
+                                                        : work_while_stopped(job, &scan->live, process, err));
+    scan->pause_ns += stop_release(&stop);
+    heap_set_deadline(0);
+    return ok;
+}
+
+// With `never_stop` it is a refusal, which lets the user learn the price first.
+static bool announce(const struct job *job, double stop_ms, struct error *err)
+{
+    const struct heap_scan_options *options = job->options;
+    scoped_free char *subject = xasprintf("pid %d", job->modules->process->pid);
+    const char *offer = options->offer_snapshot && options->mode == HEAP_SCAN_STOPPED
+                            ? "; `leaks snapshot` scans a copy, and stops it only to make that"
+                            : "";
+    if (options->never_stop)
+        return error_set(err, "without `nostop`, %s would stop for roughly %s%s", subject,
+                         format_duration(stop_ms).text, offer);
+    if (!pause_check(subject, stop_ms, err))
+        return error_of_kind(err, ERROR_PAUSE, "%s%s", err->message, offer);
+    progress_notice("%s will stop for roughly %s%s", subject, format_duration(stop_ms).text, offer);
+    return true;
+}
+
+// The process may write to every page while the copy holds the old ones.
+static bool prepare_snapshot(struct job *job, uint64_t own_bytes, struct error *err)
+{
+    uint64_t needed = space_anonymous_bytes(&job->heap_scan->live) + own_bytes;
+    uint64_t headroom = limits_memory(job->modules->process).headroom_bytes;
+    if (needed > headroom / 4 * 3)
+        return error_set(err, "a snapshot can take up to %s, and pid %d has %s to spare; scan without one",
+                         format_size((double)needed).text, job->modules->process->pid,
+                         format_size((double)headroom).text);
+    return remote_access_init(&job->access, job->modules, job->options->ignore_seccomp, err);
+}
+
+static bool forecast(struct job *job, struct forecast *expected, struct error *err)
+{
+    struct heap_scan *scan = job->heap_scan;
+    if (!reopen(job, &scan->live, job->modules->process, err))
+        return false;
+    heap_deinit(&scan->heap);
+    if (!glibc_find_arenas(&scan->heap, &scan->live, job->data, err) && err->kind != ERROR_AGAIN)
+        return conclude(job, false, err);
+    *expected = forecast_scan(&scan->live, &scan->heap, job->options);
+    scan->live.missed_swap = false;
+    scoped_free char *what = xasprintf("a table of the blocks of pid %d", job->modules->process->pid);
+    return own_memory_check(expected->own_bytes, what, err);
+}
+
+// What can be refused is refused before anything is stopped.
+static bool prepare_stop(struct job *job, struct error *err)
+{
+    struct heap_scan *scan = job->heap_scan;
+    struct forecast expected = {0};
+    if (!forecast(job, &expected, err))
+        return false;
+    if (scan->live.swap_bytes && !job->options->swap_in)
+        return refuse_swap(job, err);
+    job->malloc_code = malloc_code_find(&scan->live, job->libc, scan->heap.main_arena);
+    return (job->options->mode != HEAP_SCAN_SNAPSHOT || prepare_snapshot(job, expected.own_bytes, err)) &&
+           announce(job, expected.stop_ms, err);
+}
+
+static uint64_t cpu_time_ns(const struct process *process)
+{
+    clockid_t clock;
+    struct timespec used = {0};
+    if (clock_getcpuclockid(process->pid, &clock) == 0)
+        clock_gettime(clock, &used);
+    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
+// A thread's cache changes without its arena, so a process that is hard at work counts as changing too.
+static bool walk_once(struct job *job, bool *changed, struct error *err)
+{
+    struct heap_scan *scan = job->heap_scan;
+    const struct process *process = job->modules->process;
+    uint64_t began_ns = clock_now_ns(), cpu_ns = cpu_time_ns(process);
+    job->torn = false;
+    heap_deinit(&scan->heap);
+    struct walk_options options = {.keep_blocks = job->options->keep_blocks, .tolerant = true};
+    if (!reopen(job, &scan->live, process, err))
+        return false;
+    bool ok = conclude(job, heap_walk(&scan->heap, &scan->live, job->data, options, err), err);
+    *changed = heap_has_changed(&scan->heap, &scan->live);
+    scan->estimated =
+        *changed || *scan->heap.tear || cpu_time_ns(process) - cpu_ns > (clock_now_ns() - began_ns) / 8;
+    return ok;
+}
+
+static bool scan_live(struct job *job, struct error *err)
+{
+    const struct heap *heap = &job->heap_scan->heap;
+    pid_t pid = job->modules->process->pid;
+    struct error last = {0};
+    if (job->options->keep_blocks && !forecast(job, &(struct forecast){0}, err))
+        return false;
+    uint64_t began_ms = clock_now_ms();
+    for (int tries = 1, repeats = 0;; tries++) {
+        bool changed = false, ok = walk_once(job, &changed, err);
+        if (ok ? !*heap->tear && (!heap->unfound_bytes || tries >= CORRUPT_TRIES) : !job->torn)
+            return ok;
+        if (ok)
+            error_set(err, "the heap of pid %d is corrupt: %s", pid, heap->tear);
+        repeats =
+            !changed && (!ok || *heap->tear) && strcmp(err->message, last.message) == 0 ? repeats + 1 : 1;
+        last = *err;
+        if (repeats == CORRUPT_TRIES)
+            return false;
+        if (ok && (tries == LIVE_TRIES ||
+                   (changed && (tries >= CORRUPT_TRIES || clock_now_ms() - began_ms > LIVE_RETRY_MS))))
+            return true;
+        if (tries == LIVE_TRIES)
+            return error_set(err, "the arenas of pid %d change faster than they can be read; try again", pid);
+        clock_sleep_us(changed ? 0 : 10000); // for a thread that is held up inside malloc
+    }
+}
+
+static bool scan_stopped(struct job *job, struct error *err)
+{
+    if (!prepare_stop(job, err))
+        return false;
+    // A signal handler can run with malloc half-way below it, so one contradiction proves nothing.
+    for (int tries = 1; !tracer_retry(stop_and_work, job, STOP_TIMEOUT_MS, err); tries++) {
+        if (!job->torn || tries == STOP_TRIES)
+            return false;
+        clock_sleep_us(5000);
+    }
+    return true;
+}
+
+bool heap_scan_run(struct heap_scan *scan, struct modules *modules, const struct heap_scan_options *options,
+                   struct error *err)
+{
+    *scan = (struct heap_scan){.space = &scan->live};
+    if (!modules_refresh(modules, err))
+        return false;
+    struct job job = {.heap_scan = scan,
+                      .options = options,
+                      .modules = modules,
+                      .libc = heap_module(modules),
+                      .access.memory = {-1}};
+    if (!job.libc)
+        return error_set(err, "cannot walk the heap of pid %d: it is not a 64-bit x86 program",
+                         modules->process->pid);
+    job.data = data_of(job.libc);
+    bool ok = (options->mode == HEAP_SCAN_LIVE ? scan_live : scan_stopped)(&job, err);
+    remote_access_deinit(&job.access);
+    return ok;
+}
+
+void heap_scan_deinit(struct heap_scan *scan)
+{
+    heap_deinit(&scan->heap);
+    space_close(&scan->live);
+    space_close(&scan->copy);
+    thread_states_deinit(&scan->threads);
+    vec_deinit(&scan->epoll_words);
+}

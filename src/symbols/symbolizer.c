@@ -1,0 +1,46 @@
+#include "symbols/symbolizer.h"
+
+#include "symbols/debug_info.h"
+#include "symbols/wrappers.h"
+
+static frame_list *name(const struct symbolizer *symbolizer, struct module *module, uint64_t return_address)
+{
+    frame_list *frames = xcalloc(1, sizeof *frames);
+    debug_info_frames(module, return_address - module->bias - 1, frames);
+    vec_each (frame, frames) {
+        frame->module = module->path;
+        frame->address = return_address;
+        frame->offset = return_address - module->bias;
+        frame->wrapper = wrapper_frame(frame, symbolizer->skip);
+    }
+    return frames;
+}
+
+void symbolizer_append(struct symbolizer *symbolizer, struct module *module, uint64_t return_address,
+                       frame_list *frames)
+{
+    if (!module) {
+        vec_push(frames, (struct frame){.address = return_address});
+        return;
+    }
+    uint64_t key = map_hash(return_address * 0x9e3779b97f4a7c15, &module, sizeof(struct module *));
+    frame_list *named = map_get(&symbolizer->known, key);
+    if (!named)
+        map_put(&symbolizer->known, key, named = name(symbolizer, module, return_address));
+    vec_each (frame, named)
+        vec_push(frames, *frame);
+}
+
+void symbolizer_deinit(struct symbolizer *symbolizer)
+{
+    map_each (entry, &symbolizer->known) {
+        frame_list *frames = entry->value;
+        vec_each (frame, frames) {
+            free((char *)frame->function);
+            free((char *)frame->file);
+        }
+        vec_deinit(frames);
+        free(frames);
+    }
+    map_deinit(&symbolizer->known);
+}

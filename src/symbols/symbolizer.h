@@ -1,0 +1,20 @@
+// Names addresses, and remembers the answers.
+#pragma once
+
+#include "base/map.h"
+#include "symbols/frame.h"
+#include "symbols/module.h"
+
+#include <regex.h>
+
+// All zeros is a ready one.
+struct symbolizer {
+    const regex_t *skip; // more wrappers, or NULL
+    struct map known;
+};
+
+// Appends the frames of a return address, more than one where calls were inlined; for the address of an
+// instruction itself, pass that plus 1. `module` may be NULL. The strings last until symbolizer_deinit().
+void symbolizer_append(struct symbolizer *symbolizer, struct module *module, uint64_t return_address,
+                       frame_list *frames);
+void symbolizer_deinit(struct symbolizer *symbolizer);

@@ -1,0 +1,29 @@
+// What the agent has counted, as plain data.
+#pragma once
+
+#include "symbols/frame.h"
+
+struct site_stats {
+    uint32_t id;
+    bool mapping;   // of kind mmap: address space, which stays out of the heap's totals
+    bool estimated; // some of its blocks were sampled
+    int64_t live_bytes, live_blocks, total_bytes, allocs, frees, temporary;
+    double mean_life_ms, max_life_ms; // of the freed blocks; NAN if there are none
+    double growth_bytes_per_s;        // over the last 5 to 10 seconds; NAN at first
+    struct stack *stack;              // lasts as long as the target; the same pointer for the same site
+};
+
+// Since the attach or the last reset.
+struct stats {
+    VEC(struct site_stats) sites; // by rising id; only those that have allocated
+    int64_t live_bytes, live_blocks, peak_bytes, total_bytes, allocs, frees, mmap_bytes;
+    int64_t dropped;
+    bool estimated;
+    unsigned shortages; // an `enum shortage`; recordings do not keep it
+    uint32_t resets;    // by this inspector: figures with different values cannot be compared
+};
+
+// The site with this id, or NULL.
+const struct site_stats *stats_site(const struct stats *stats, uint32_t id);
+// Fills the totals, apart from the peak, from the sites.
+void stats_add_up(struct stats *stats);
