@@ -13,6 +13,8 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#define PROCESSORS_MAX 8192
+#define SECTION_BYTES_MAX 65536
 #define SYSCALL_TIMEOUT_MS 5000
 
 // The stub's place holds a mark, a memfd's name, the signal mask, and then code.
@@ -65,19 +67,45 @@ void remote_access_deinit(struct remote_access *access)
     memory_close(&access->memory);
 }
 
+static bool abort_section(const struct memory *memory, uint64_t descriptor, struct stopped_thread *thread)
+{
+    struct rseq_cs section;
+    if (!descriptor || descriptor % _Alignof(struct rseq_cs) ||
+        !memory_read(memory, descriptor, &section, sizeof section) || section.version ||
+        section.post_commit_offset > SECTION_BYTES_MAX ||
+        thread->regs.rip - section.start_ip >= section.post_commit_offset)
+        return false;
+    thread->regs.rip = section.abort_ip;
+    return true;
+}
+
+// Before Linux 5.13 the kernel does not say where the thread's area is. It lies near the thread pointer, and
+// starts with the number of the thread's processor, twice.
+static void search_rseq(const struct memory *memory, struct stopped_thread *thread)
+{
+    struct rseq areas[PAGE_BYTES / sizeof(struct rseq)];
+    uint64_t middle = round_down(thread->regs.fs_base, PAGE_BYTES);
+    for (uint64_t page = middle - 2 * PAGE_BYTES; page != middle + 2 * PAGE_BYTES; page += PAGE_BYTES) {
+        size_t count = memory_read_some(memory, page, areas, sizeof areas) / sizeof *areas;
+        for (size_t i = 0; i < count; i++)
+            if (areas[i].cpu_id == areas[i].cpu_id_start && areas[i].cpu_id < PROCESSORS_MAX &&
+                abort_section(memory, areas[i].rseq_cs, thread))
+                return;
+    }
+}
+
 // Back in user mode outside its restartable sequence, a thread is no longer aborted by the kernel: do it
-// here.
+// here. A sequence makes no system call.
 static void abort_rseq(const struct memory *memory, struct stopped_thread *thread)
 {
-    struct __ptrace_rseq_configuration area = {0};
-    struct rseq_cs section;
-    uint64_t current = 0;
-    if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread->tid, sizeof area, &area) > 0 && area.rseq_abi_pointer &&
-        memory_read(memory, area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs), &current,
-                    sizeof current) &&
-        current && memory_read(memory, current, &section, sizeof section) &&
-        thread->regs.rip - section.start_ip < section.post_commit_offset)
-        thread->regs.rip = section.abort_ip;
+    struct __ptrace_rseq_configuration known = {0};
+    struct rseq area;
+    if ((long)thread->regs.orig_rax >= 0)
+        return;
+    if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread->tid, sizeof known, &known) <= 0)
+        search_rseq(memory, thread);
+    else if (known.rseq_abi_pointer && memory_read(memory, known.rseq_abi_pointer, &area, sizeof area))
+        abort_section(memory, area.rseq_cs, thread);
 }
 
 static bool write_stub(const struct remote *remote, const struct stopped_thread *thread)

@@ -71,9 +71,9 @@ static const struct area {
     AREA(blocks, 4 * sizeof(struct block)),
     AREA(head.stretches, 2 * sizeof(uint64_t)),
     AREA(shadows[1], 2 * sizeof(uint64_t)),
-    AREA(buffer, sizeof(uint64_t)),
-    AREA(buffer.tallies[0], 2 * sizeof(struct tally)),
-    AREA(buffer.tallies[1], 2 * sizeof(struct tally)),
+    AREA(thread_buffer, sizeof(uint64_t)),
+    AREA(thread_buffer.tallies[0], 2 * sizeof(struct tally)),
+    AREA(thread_buffer.tallies[1], 2 * sizeof(struct tally)),
 };
 
 static void build_sites(struct model *model)
