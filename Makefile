@@ -63,7 +63,7 @@ test: test-build unit
 	$(PYTHON) -m pytest -n auto tests/e2e
 
 stress: test-build
-	$(PYTHON) -m pytest -m stress tests/e2e
+	$(PYTHON) -m pytest -n 2 -m stress tests/e2e
 
 matrix: test-build
 	scripts/matrix

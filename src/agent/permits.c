@@ -28,9 +28,9 @@ static uint32_t permitted_by(const struct sock_fprog *filter)
         !pages_readable((uint64_t)filter->filter, filter->len * sizeof *filter->filter))
         return 0;
     struct seccomp_program program = {.code = filter->filter, .length = filter->len};
-    bool waits =
-        allows(&program, (struct seccomp_data){.nr = __NR_futex,
-                                               .args = {(uint64_t)&state.lock, FUTEX_WAIT_PRIVATE, 1}});
+    struct seccomp_data wait = {.nr = __NR_futex, .args = {0, FUTEX_WAIT_PRIVATE, 1}};
+    wait.args[0] = (uint64_t)&state.lock; // in the initialiser, clang would give it a relocation
+    bool waits = allows(&program, wait);
     bool follows =
         allows(&program, (struct seccomp_data){.nr = __NR_getpid}) &&
         allows(&program, (struct seccomp_data){.nr = __NR_remap_file_pages,

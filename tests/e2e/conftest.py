@@ -17,6 +17,11 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, lambda *_: None)
 
 
+def pytest_collection_modifyitems(items):
+    """The soak starts first, so that the others run beside it."""
+    items.sort(key=lambda item: item.path.name != "test_soak.py")
+
+
 def open_lab(user):
     directory = Path(tempfile.mkdtemp(prefix="meminspect-"))
     directory.chmod(0o755)
