@@ -25,6 +25,10 @@ class Cgroup:
         script = f'mount --bind {shlex.quote(str(self.path))} {MOUNT} && exec "$0" "$@"'
         return [*self.enter, "unshare", "--cgroup", "--mount", "sh", "-c", script]
 
+    def hide(self):
+        """A prefix that also leaves a command no view of any cgroup."""
+        return [*self.enter, "unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {MOUNT} && exec "$0" "$@"']
+
     def set_limit(self, mib):
         (self.path / LIMIT).write_text(str(mib << 20))
         swap = self.path / ("memory.swappiness" if VERSION1 else "memory.swap.max")

@@ -168,7 +168,7 @@ def test_the_command_of_run_keeps_its_own_score(lab):
 @pytest.mark.parametrize("target_sees_its_cgroup", [True, False])
 def test_from_a_sibling_container(lab, cgroups, target_sees_its_cgroup):
     app, sidecar = cgroups.make(40), cgroups.make(600)
-    target = lab.target("fills", prefix=app.contain() if target_sees_its_cgroup else app.enter)
+    target = lab.target("fills", prefix=app.contain() if target_sees_its_cgroup else app.hide())
     rows = json.loads(lab.run("doctor", target.pid, "--format", "json", prefix=sidecar.contain()).stdout)["rows"]
     (headroom,) = [row for row in rows if row["check"] == "headroom"]
     assert headroom["state"] == ("ok" if target_sees_its_cgroup else "limited")
