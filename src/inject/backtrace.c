@@ -1,7 +1,7 @@
 #include "inject/backtrace.h"
 
 #include "base/map.h"
-#include "inject/resume.h"
+#include "inject/resume_state.h"
 
 #include <libunwind-ptrace.h>
 
@@ -88,6 +88,7 @@ void backtrace_take(struct backtracer *backtracer, const struct stopped_thread *
         unw_proc_info_t info;
         if (unw_get_proc_info(&cursor, &info) != 0 || info.end_ip - info.start_ip <= 1)
             break;
+        trace->has_cleanups |= info.lsda != 0;
         more = unw_step(&cursor);
         unw_word_t ip = 0;
         if (more <= 0 || unw_get_reg(&cursor, UNW_REG_IP, &ip) != 0)

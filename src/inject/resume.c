@@ -6,9 +6,8 @@
 #include "base/progress.h"
 #include "base/units.h"
 #include "inject/blocked.h"
-#include "inject/padding.h"
+#include "inject/resume_state.h"
 #include "inject/x86_64/restart.h"
-#include "inject/x86_64/resume_stub.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -16,13 +15,6 @@
 
 #define FINISH_TIMEOUT_MS 1000
 #define LEAVE_NS 200000 // of a thread's own time: far more than the stub's last two instructions take
-#define CODE_BYTES ((size_t)(resume_stub_end - resume_stub))
-
-// What lies in the padding.
-struct stub_image {
-    uint8_t code[RESUME_BYTES - sizeof(uint64_t)];
-    uint64_t uses; // by all inspectors: one may erase it only if they are all its own
-};
 
 struct resumed_thread {
     pid_t tid;
@@ -38,37 +30,6 @@ struct stub_uses {
 };
 
 static struct map uses_by_pid;
-
-static bool holds_stub(const struct memory *memory, uint64_t address, struct stub_image *image)
-{
-    return memory_read(memory, address, image, sizeof *image) &&
-           memcmp(image->code, resume_stub, CODE_BYTES) == 0;
-}
-
-// Gives the stub's address if the thread is at its system call, and reads its frame; else 0.
-static uint64_t read_frame(const struct memory *memory, const struct user_regs_struct *regs,
-                           struct resume_frame *frame)
-{
-    uint64_t stub = regs->rip - (uint64_t)(resume_stub_returned - resume_stub);
-    struct stub_image image;
-    // Reading any other address could fault a page of code in.
-    bool in_place = (stub + RESUME_BYTES + STUB_BYTES) % PAGE_BYTES == 0;
-    return in_place && holds_stub(memory, stub, &image) &&
-                   memory_read(memory, regs->rsp, frame, offsetof(struct resume_frame, rest)) &&
-                   transfer_can_be_cut((long)frame->number)
-               ? stub
-               : 0;
-}
-
-struct user_regs_struct resume_program_registers(const struct memory *memory,
-                                                 const struct stopped_thread *thread)
-{
-    struct user_regs_struct regs = thread->regs;
-    struct resume_frame frame;
-    if (read_frame(memory, &regs, &frame))
-        resume_frame_restore(&frame, &regs);
-    return regs;
-}
 
 // Keeps another inspector from erasing the stub just as we use it. Closing the descriptor unlocks.
 static int lock_stub(const struct process *process)
@@ -108,9 +69,9 @@ static bool install_stub(const struct transfer *transfer, const struct stopped_t
 {
     scoped_close int lock = lock_stub(transfer->process);
     struct stub_image image;
-    bool fresh = !holds_stub(transfer->memory, stub, &image);
+    bool fresh = !resume_stub_read(transfer->memory, stub, &image);
     if (fresh)
-        memcpy(memset(&image, 0, sizeof image), resume_stub, CODE_BYTES);
+        memcpy(memset(&image, 0, sizeof image), resume_stub, RESUME_CODE_BYTES);
     image.uses++;
     if (!thread_write_code(thread, transfer->memory, stub, &image, sizeof image))
         return false;
@@ -143,7 +104,7 @@ void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread
         return;
     struct resume_frame frame;
     struct transfer transfer = {.process = process, .memory = &memory, .tid = thread->tid, .done = own.rax};
-    if (read_frame(&memory, &own, &frame)) { // cut once more
+    if (resume_frame_read(&memory, &own, &frame)) { // cut once more
         transfer.done += own.r12;
         resume_frame_restore(&frame, &own);
     }
@@ -157,7 +118,7 @@ void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread
     if (!transfer_find_rest(&transfer, address + offsetof(struct resume_frame, rest), &frame.rest))
         return;
     resume_room_look_up(room, process);
-    if (frame.rest.impossible || !resume_room_allows(room, &memory, &own, address) ||
+    if (frame.rest.impossible || !resume_room_allows(room, thread, &own, address) ||
         !filter_allows(&transfer, &frame.rest, room->stub) || !memory_write(&memory, address, &frame, size) ||
         !install_stub(&transfer, thread, room->stub, address)) {
         uses_of(process)->left_short++;
@@ -209,12 +170,12 @@ static bool remove_stub(const struct process *process)
     scoped_memory struct memory memory = {-1};
     struct stub_image image;
     if (!uses || !uses->stub || !memory_open(&memory, process, O_RDWR, &(struct error){0}) ||
-        !holds_stub(&memory, uses->stub, &image))
+        !resume_stub_read(&memory, uses->stub, &image))
         return true;
     if (!await_transfers(process, &memory, uses))
         return false;
     scoped_close int lock = lock_stub(process);
-    return !holds_stub(&memory, uses->stub, &image) ||
+    return !resume_stub_read(&memory, uses->stub, &image) ||
            (image.uses == uses->count && memory_write(&memory, uses->stub, zeros, sizeof zeros));
 }
 
@@ -238,7 +199,7 @@ uint64_t resume_find_stub(const struct modules *modules)
 {
     struct stub_image image;
     uint64_t address = padding_for_resume(modules);
-    return address && holds_stub(&modules->memory, address, &image) ? address : 0;
+    return address && resume_stub_read(&modules->memory, address, &image) ? address : 0;
 }
 
 void resume_erase_stub(const struct stopped_thread *thread, const struct memory *memory, uint64_t stub)

@@ -9,9 +9,6 @@
 // rest. The stub goes into the padding after a module's code, and needs no tracer.
 // Where that is not safe the call returns its short count, and resume_leave() says so.
 void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread);
-// The registers as the program knows them: for a thread that waits in the stub, those of its own call.
-struct user_regs_struct resume_program_registers(const struct memory *memory,
-                                                 const struct stopped_thread *thread);
 // Not a job. Takes out the stub that our stops have put in, once the transfers have ended; it waits a moment
 // for that, and stops nothing. A notice says so if the stub has to stay.
 void resume_leave(const struct process *process);

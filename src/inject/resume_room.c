@@ -26,27 +26,38 @@ static bool cancels_threads(const struct modules *modules)
 
 void resume_room_look_up(struct resume_room *room, const struct process *process)
 {
-    struct modules modules;
     struct error ignored;
-    if (room->known)
+    if (room->modules)
         return;
-    room->known = true;
-    if (!maps_read(&room->maps, process, &ignored) || !modules_init(&modules, process, &ignored))
+    room->modules = xcalloc(1, sizeof *room->modules);
+    if (!modules_init(room->modules, process, &ignored) || !maps_read(&room->maps, process, &ignored))
         return;
-    const struct module *libc = modules_named(&modules, "libc.so") ?: modules_named(&modules, "ld-musl");
     scoped_free char *status = process_read_file(process, "status");
-    room->stub = padding_for_resume(&modules);
-    room->libc_start = libc ? libc->start : 0;
-    room->libc_end = libc ? libc->end : 0;
-    room->cancels_threads =
-        strtol(status_field(status, "Threads") ?: "", NULL, 10) != 1 && cancels_threads(&modules);
-    modules_deinit(&modules);
+    room->stub = padding_for_resume(room->modules);
+    room->libc = modules_named(room->modules, "libc.so") ?: modules_named(room->modules, "ld-musl");
+    if (strtol(status_field(status, "Threads") ?: "", NULL, 10) != 1 && cancels_threads(room->modules))
+        room->backtracer = backtracer_create(room->modules);
 }
 
 void resume_room_deinit(struct resume_room *room)
 {
+    if (room->backtracer)
+        backtracer_destroy(room->backtracer);
+    if (room->modules)
+        modules_deinit(room->modules);
+    free(room->modules);
     maps_deinit(&room->maps);
     *room = (struct resume_room){0};
+}
+
+// A cancellation unwinds from wherever the thread is, and ends at the stub, which has no unwind data. The
+// handlers of pthread_cleanup_push() in C still run, but no destructor does.
+static bool could_skip_cleanups(const struct resume_room *room, const struct stopped_thread *thread)
+{
+    struct backtrace trace = {0};
+    if (room->backtracer)
+        backtrace_take(room->backtracer, thread, &trace);
+    return trace.has_cleanups;
 }
 
 // Go keeps the running goroutine in r14, and its record starts with the bounds of its stack. 0 if it is none.
@@ -72,15 +83,16 @@ static bool is_own_stack(const struct memory *memory, const struct mapping *stac
 }
 
 // Coroutines' stacks lie side by side, with no guard. One that calls libc has to leave it far more room than
-// we take. A cancellation unwinds from wherever the thread is, and would end at the stub, which has no unwind
-// data: no destructor would run.
-bool resume_room_allows(const struct resume_room *room, const struct memory *memory,
+// we take.
+bool resume_room_allows(const struct resume_room *room, const struct stopped_thread *thread,
                         const struct user_regs_struct *regs, uint64_t frame)
 {
+    const struct memory *memory = &room->modules->memory;
     const struct mapping *stack = maps_find(&room->maps, regs->rsp);
-    if (!room->stub || room->cancels_threads || !stack || frame < stack->start)
+    if (!room->stub || !stack || frame < stack->start || could_skip_cleanups(room, thread))
         return false;
-    if ((room->libc_start <= regs->rip && regs->rip < room->libc_end) || is_own_stack(memory, stack, regs))
+    if ((room->libc && modules_at(room->modules, regs->rip) == room->libc) ||
+        is_own_stack(memory, stack, regs))
         return true;
     uint64_t floor = goroutine_floor(room, memory, regs);
     return floor && frame >= floor;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "inject/backtrace.h"
+#include "inject/blocked.h"
 #include "symbols/module.h"
 
 // Whether a call is one in which programs wait for work, and not for a lock.

@@ -95,6 +95,13 @@ def test_a_cancelled_thread_runs_its_destructors(lab):
     assert target.ask("cancel") == "unlocked"
 
 
+@pytest.mark.parametrize("command", ["cancel", "drain"])
+def test_without_destructors_it_can_be_finished_and_cancelled(lab, command):
+    target = lab.target("cancels_c")
+    assert "short count" not in lab.run("attach", target.pid, "-e", "sites").stderr
+    assert target.ask(command) == "unlocked"
+
+
 def test_goroutines_keep_to_their_own_stacks(lab):
     program = lab.directory / "writers"
     subprocess.run([need("go"), "build", "-o", program, SOURCES / "writers.go"], check=True,
