@@ -24,7 +24,7 @@ INSTALLS :=      # targets that `make install` also makes
 INSTALLED :=     # what they install, for `make uninstall`
 OWN_FOLDERS :=   # the folders among that which no other package uses
 
-.PHONY: all test test-build unit unit-build print-flags lint format bench stress matrix install uninstall clean
+.PHONY: all help compile-commands test test-build unit unit-build print-flags lint format bench stress matrix install uninstall clean
 all:
 
 include $(sort $(shell find src ui plugins tests -name rules.mk))
@@ -32,7 +32,7 @@ include $(sort $(shell find src ui plugins tests -name rules.mk))
 SOURCES := $(filter-out $(SEPARATE),$(sort $(shell find src ui plugins -name '*.c')))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 
-all: $(PROGRAM) $(PRODUCTS)
+all: $(PROGRAM) $(PRODUCTS) ## build the program and the client library
 
 $(PROGRAM): $(OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
@@ -53,44 +53,51 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o
 
 unit-build: $(UNITS)
 
-unit: $(UNITS)
+unit: $(UNITS) ## the unit tests alone
 	set -e; for unit in $^; do $$unit; done
 
 test-build: all $(TEST_PRODUCTS)
 
-test: test-build unit
+test: test-build unit ## the unit and end-to-end tests; scripts/test first installs what they need
 	$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' unit
 	$(PYTHON) -m pytest -n auto tests/e2e
 
-stress: test-build
+stress: test-build ## the long tests, for about half an hour
 	$(PYTHON) -m pytest -n 2 -m stress tests/e2e
 
-matrix: test-build
+matrix: test-build ## tests on other kernels and distributions
 	scripts/matrix
 
-bench: test-build
+bench: test-build ## the benchmarks; ONLY=overhead runs one
 	scripts/interpreters memray
 	$(PYTHON) tests/bench/run.py $(ONLY)
 
-lint:
+lint: ## the linters, and the check of the layers
 	scripts/lint
 
-format:
+format: ## format the C sources
 	clang-format -i $$(git ls-files '*.c' '*.h' '*.cc')
+
+help: ## this list
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile $(filter %/rules.mk,$(MAKEFILE_LIST)) | expand -t 18
+
+compile-commands: ## build/compile_commands.json, for clangd and other editors' tools
+	@mkdir -p $(BUILD)
+	$(PYTHON) scripts/compile_commands.py $(PROJECT_FLAGS) $(PACKAGE_FLAGS) >$(BUILD)/compile_commands.json
 
 # What clang-tidy needs to read a source.
 print-flags:
 	@echo $(PROJECT_FLAGS) $(PACKAGE_FLAGS)
 
-install: all $(INSTALLS)
+install: all $(INSTALLS) ## install under PREFIX
 	install -D -m 755 $(BUILD)/meminspect $(DESTDIR)$(PREFIX)/bin/meminspect
 
-uninstall:
+uninstall: ## take that out again
 	rm -f $(addprefix $(DESTDIR)$(PREFIX)/,bin/meminspect $(INSTALLED))
 	for folder in $(addprefix $(DESTDIR)$(PREFIX)/,$(OWN_FOLDERS)); do \
 		[ ! -d $$folder ] || rmdir --ignore-fail-on-non-empty $$folder; done
 
-clean:
+clean: ## remove what was built
 	rm -rf $(BUILD)
 
 .SECONDARY:

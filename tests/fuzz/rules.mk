@@ -13,6 +13,6 @@ $(BUILD)/fuzzer: $(BUILD)/obj/tests/fuzz/main.o
 	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
 .PHONY: fuzz
-fuzz:
+fuzz: ## run each fuzz harness for FUZZ_SECONDS
 	$(MAKE) BUILD=$(BUILD)/fuzz CC=$(FUZZ_CC) CFLAGS='$(FUZZ_FLAGS)' $(BUILD)/fuzz/fuzzer
 	scripts/fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(ONLY)

@@ -19,8 +19,8 @@ install-help: $(BUILD)/meminspect.1
 	install -D -m 644 ui/cli/completion/meminspect.zsh $(DESTDIR)$(PREFIX)/$(ZSH_COMPLETION)
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/meminspect doc/*.md
 
-dist:
+dist: ## a source archive
 	scripts/dist $(VERSION) $(BUILD)
 
-deb: all
+deb: all ## a Debian package
 	+scripts/deb $(BUILD)
