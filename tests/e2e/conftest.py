@@ -19,7 +19,7 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 
 def pytest_collection_modifyitems(items):
     """The soak starts first, so that the others run beside it."""
-    items.sort(key=lambda item: item.path.name != "test_soak.py")
+    items.sort(key=lambda item: "test_soak.py" not in item.nodeid)
 
 
 def open_lab(user):

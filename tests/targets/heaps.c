@@ -230,7 +230,8 @@ static bool answer(const char *command)
 #else
         struct mallinfo info = mallinfo();
 #endif
-        say("%zu %zu %zu %zu", info.uordblks, info.fordblks, info.hblkhd, info.hblks);
+        say("%zu %zu %zu %zu", (size_t)info.uordblks, (size_t)info.fordblks, (size_t)info.hblkhd,
+            (size_t)info.hblks);
     } else if (is(command, "fork")) {
         wait_in_child();
     } else {
