@@ -174,6 +174,9 @@ static bool announce(const struct job *job, double stop_ms, struct error *err)
     if (options->never_stop)
         return error_set(err, "without `nostop`, %s would stop for roughly %s%s", subject,
                          format_duration(stop_ms).text, offer);
+    // The forecast errs on the long side, and this stop can be cut short: a near miss is worth trying.
+    if (options->mode == HEAP_SCAN_STOPPED && stop_ms <= 2.0 * (double)pause_limit_ms())
+        stop_ms = MIN(stop_ms, (double)pause_limit_ms());
     if (!pause_check(subject, stop_ms, err))
         return error_of_kind(err, ERROR_PAUSE, "%s%s", err->message, offer);
     progress_notice("%s will stop for roughly %s%s", subject, format_duration(stop_ms).text, offer);

@@ -40,7 +40,7 @@ def check_against_mallinfo(target, inspector):
 @pytest.mark.parametrize("flags", [[], ["-s", "-static"], ["-s", "-no-pie"]], ids=["plain", "static", "no-pie"])
 def test_heap_equals_mallinfo2(user_lab, flags):
     target = user_lab.target(user_lab.compile("heaps.c", *flags) if flags else "heaps")
-    inspector = user_lab.attach(target, "--no-inject")
+    inspector = user_lab.attach(target, "--no-inject", "--max-pause", "none")
     for command in ("mix", "map", "sbrk", "threads", "fast"):
         target.ask(command)
         arenas = check_against_mallinfo(target, inspector)

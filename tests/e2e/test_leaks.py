@@ -273,7 +273,7 @@ def test_the_heap_view_goes_from_parts_to_a_lost_block(lab):
 def test_a_cancelled_scan_lets_the_process_go(lab):
     target = lab.target("graph", 6_000_000, "list")
     status = Path(f"/proc/{target.pid}/status")
-    screen = Terminal(lab, width=110, height=30).start("attach", target.pid, "--no-inject")
+    screen = Terminal(lab, width=110, height=30).start("attach", target.pid, "--no-inject", "--max-pause", "none")
     screen.wait_for("6 Heap")
     screen.keys("6")
     screen.wait_for("malloc in use")
