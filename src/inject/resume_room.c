@@ -24,6 +24,13 @@ static bool cancels_threads(const struct modules *modules)
     return false;
 }
 
+// glibc 2.41, which added sched_setattr(), and musl cancel a thread only if it is at their own system call
+// instruction. In the stub it would wait on.
+static bool cancels_anywhere(struct module *libc)
+{
+    return libc && module_lookup(libc, "gnu_get_libc_version") && !module_lookup(libc, "sched_setattr");
+}
+
 void resume_room_look_up(struct resume_room *room, const struct process *process)
 {
     struct error ignored;
@@ -35,8 +42,12 @@ void resume_room_look_up(struct resume_room *room, const struct process *process
     scoped_free char *status = process_read_file(process, "status");
     room->stub = padding_for_resume(room->modules);
     room->libc = modules_named(room->modules, "libc.so") ?: modules_named(room->modules, "ld-musl");
-    if (strtol(status_field(status, "Threads") ?: "", NULL, 10) != 1 && cancels_threads(room->modules))
+    if (strtol(status_field(status, "Threads") ?: "", NULL, 10) == 1 || !cancels_threads(room->modules))
+        return;
+    if (cancels_anywhere(room->libc))
         room->backtracer = backtracer_create(room->modules);
+    else
+        room->stub = 0;
 }
 
 void resume_room_deinit(struct resume_room *room)

@@ -5,8 +5,8 @@
 
 // Looked up once in a stop, when the first thread needs it. All zeros before that.
 struct resume_room {
-    uint64_t stub; // its place in the padding, or 0
-    const struct module *libc;
+    uint64_t stub; // its place in the padding; 0 if there is none, or no thread may use it
+    struct module *libc;
     struct modules *modules;
     struct backtracer *backtracer; // only in a program that can cancel threads
     struct maps maps;

@@ -98,8 +98,10 @@ def test_a_cancelled_thread_runs_its_destructors(lab):
 @pytest.mark.parametrize("command", ["cancel", "drain"])
 def test_without_destructors_it_can_be_finished_and_cancelled(lab, command):
     target = lab.target("cancels_c")
-    assert "short count" not in lab.run("attach", target.pid, "-e", "sites").stderr
+    cancels_by_address = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split("."))) >= (2, 41)
+    assert ("short count" in lab.run("attach", target.pid, "-e", "sites").stderr) == cancels_by_address
     assert target.ask(command) == "unlocked"
+    assert command == "cancel" or (target.read_line() == "1") != cancels_by_address
 
 
 def test_goroutines_keep_to_their_own_stacks(lab):

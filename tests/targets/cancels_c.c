@@ -6,7 +6,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char data[1 << 20];
-static int ends[2];
+static int ends[2], writes;
 
 static void unlock(void *mutex)
 {
@@ -17,9 +17,9 @@ static void *write_locked(void *unused)
 {
     pthread_mutex_lock(&lock);
     pthread_cleanup_push(unlock, &lock);
-    ssize_t count = write(ends[1], data, sizeof data);
-    pthread_testcancel(); // glibc 2.41 first returns what was written
-    CHECK(count == sizeof data);
+    size_t done = 0;
+    for (; done < sizeof data; writes++)
+        done += (size_t)write(ends[1], data + done, sizeof data - done);
     pthread_cleanup_pop(1);
     return unused;
 }
@@ -38,4 +38,5 @@ int main(void)
         pthread_cancel(thread);
     pthread_join(thread, NULL);
     say(pthread_mutex_trylock(&lock) == 0 ? "unlocked" : "still locked");
+    say("%d", writes);
 }
