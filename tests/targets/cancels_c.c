@@ -1,5 +1,5 @@
 // As cancels.cc, but a handler of pthread_cleanup_push() gives up the lock. `drain` lets the write end
-// instead.
+// instead. It then says how many writes have returned.
 #include "target.h"
 
 #include <pthread.h>
