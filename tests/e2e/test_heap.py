@@ -1,5 +1,6 @@
 """`rss`, `heap` and `heap sizes`: the heap that was there before the attach."""
 
+import os
 import re
 from pathlib import Path
 
@@ -71,6 +72,7 @@ def test_rss_finds_each_part_and_predicts_trim(user_lab):
     target = user_lab.target("heaps")
     inspector = user_lab.attach(target)
     target.ask("parts")
+    until(lambda: all(state_of(tid) == "S" for tid in os.listdir(f"/proc/{target.pid}/task")), "its threads to rest")
     answer = inspector.answer("rss")
     found = {row["part"]: row["bytes"] for row in answer["rows"]}
     assert sum(found.values()) == rollup(target.pid)["Rss"]

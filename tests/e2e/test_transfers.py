@@ -108,7 +108,8 @@ def test_goroutines_keep_to_their_own_stacks(lab):
     program = lab.directory / "writers"
     subprocess.run([need("go"), "build", "-o", program, SOURCES / "writers.go"], check=True,
                    env={**os.environ, "GOFLAGS": "-buildvcs=false"})
-    target = lab.target("traceable", program)
+    # Go's own signal for preemption cuts a write short too.
+    target = lab.target("traceable", program, env={**os.environ, "GODEBUG": "asyncpreemptoff=1"})
     short = 0
     for _ in range(3):
         said = lab.run("attach", target.pid, "--no-inject", "-e", "threads").stderr
