@@ -35,6 +35,10 @@ class Cgroup:
         if swap.exists():
             swap.write_text("0")
 
+    def oom_kills(self):
+        events = (self.path / ("memory.oom_control" if VERSION1 else "memory.events")).read_text().split()
+        return int(events[events.index("oom_kill") + 1])
+
     def used_mib(self):
         return int((self.path / ("memory.usage_in_bytes" if VERSION1 else "memory.current")).read_text()) / 2**20
 

@@ -140,9 +140,9 @@ def test_if_the_kernel_must_kill_it_picks_the_inspector(lab, cgroups):
     group = cgroups.make(64)
     target = lab.target("fills", prefix=group.enter)
     inspector = lab.attach(target, "--no-inject", prefix=group.enter)
-    while inspector.popen.poll() is None:
-        assert target.ask("large 1") == "done"
-    assert inspector.popen.returncode == -signal.SIGKILL
+    while not group.oom_kills():  # counted before the victim has ended, and with it the need for another
+        assert target.ask("pages 16") == "done"
+    assert inspector.wait() == -signal.SIGKILL and target.ask("pages 16") == "done" and group.oom_kills() == 1
 
 
 @needs_root

@@ -1,7 +1,7 @@
 // Takes memory as fast as it can. Each command has a number:
 //   small N     N MiB in blocks of 24 bytes, which take 32 each; a quarter of them from a second line
 //   large N     N MiB in blocks of 1 MiB, touched          reserve N   the same, untouched
-//   free N      the newest N MiB of the small blocks
+//   free N      the newest N MiB of the small blocks       pages N     N pages, touched
 //   children N  N children that each do `small 20`         threads N   N threads that each keep 100 blocks
 //   stacks N    a block from each of N different stacks; `mapping-stacks N`, a mapping
 //   busy N      N threads that each keep replacing 300,000 blocks; `rest` has them free all, and end
@@ -158,6 +158,8 @@ int main(void)
             release(number);
         else if (strstr(command, "large") || strstr(command, "reserve"))
             take_large(number, strstr(command, "large"));
+        else if (strstr(command, "pages"))
+            memset(keep(malloc((size_t)number * 4096)), 1, (size_t)number * 4096);
         else if (strstr(command, "children"))
             start_children(number);
         else if (strstr(command, "threads"))
