@@ -9,7 +9,7 @@ import subprocess
 import threading
 
 import pytest
-from harness import SOURCES, line_of, need, site_at
+from harness import SOURCES, children, line_of, need, site_at, until
 
 
 def functions(row):
@@ -116,6 +116,20 @@ def test_debuginfod_is_asked_only_when_it_is_set_and_cannot_stall_us(lab):
             assert "+0x" in location(mute.getsockname()[1])
         finally:
             server.shutdown()
+
+
+def test_a_download_that_outlasts_our_wait_is_reaped(lab):
+    need("debuginfod-find")
+    program = lab.compile("leaks.c", "-Wl,--build-id=0x" + "cd" * 20)
+    split(program)
+    target = lab.target(program)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        inspector = lab.attach(target, env={
+            "DEBUGINFOD_URLS": f"http://127.0.0.1:{mute.getsockname()[1]}", "no_proxy": "127.0.0.1",
+            "DEBUGINFOD_CACHE_PATH": str(lab.directory / "cache"), "DEBUGINFOD_RETRY_LIMIT": "0"})
+        target.ask("leak")
+        assert "+0x" in inspector.rows("sites")[0]["location"] and children(inspector.pid)
+    until(lambda: not children(inspector.pid), "the downloads to be reaped")
 
 
 @pytest.mark.parametrize("level, depth", [("-O2", 16), ("-O0", 0)])
