@@ -8,7 +8,9 @@
 #define DRAW_BYTES (32 << 10)
 #define INTERVAL_MIN 1024
 #define STACK_INTERVAL_MIN 4096
-#define GROWTH_A_STEP 4 // a quarter of what is left is to last until the heap has grown by this factor
+#define STEPS_LEFT 4    // each interval may use up one such part of what is left for blocks
+#define GROWTH_A_STEP 4 // which is to last until the heap has grown by this factor
+#define SCRAPS_SHARE 8  // blocks always get one such part of what is left
 
 static bool draw(uint64_t bytes, bool for_child)
 {
@@ -61,7 +63,8 @@ static void raise_interval(uint64_t wanted)
 static void thin(uint64_t used, uint64_t exact_limit)
 {
     uint64_t left = used < allowance() ? allowance() - used : 0, for_stacks = reserve() / 2;
-    uint64_t step = left > for_stacks + left / 8 ? (left - for_stacks) / 4 : left / 32;
+    uint64_t for_blocks = left > for_stacks + left / SCRAPS_SHARE ? left - for_stacks : left / SCRAPS_SHARE;
+    uint64_t step = for_blocks / STEPS_LEFT;
     int64_t live_bytes = LOAD(REGION->peak.live_bytes);
     STORE(REGION->usage.thin_bytes, used + step - exact_limit);
     if (step)

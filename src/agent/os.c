@@ -6,6 +6,7 @@
 
 #include "agent/budget.h"
 
+#define SPINS 200
 #define WAIT_TICKS 50
 #define WAIT_ROUNDS_MAX 50000 // where there is no clock
 
@@ -21,17 +22,18 @@ uint32_t os_ticks(void)
     return ticks < TICK_MAX ? (uint32_t)ticks : TICK_MAX;
 }
 
-static bool is_soon_zero(const uint32_t *word, uint32_t *take)
+// With `take`, it also sets the word to 1.
+static bool is_soon_zero(uint32_t *word, bool take)
 {
-    for (unsigned spins = 0; spins < 200; spins++) {
-        if (!LOAD(*word) && (!take || SWAP_IF(*take, 0, 1)))
+    for (unsigned spins = 0; spins < SPINS; spins++) {
+        if (!LOAD(*word) && (!take || SWAP_IF(*word, 0, 1)))
             return true;
         __builtin_ia32_pause();
     }
     return false;
 }
 
-static bool await_zero(const uint32_t *word, uint32_t *take)
+static bool await_zero(uint32_t *word, bool take)
 {
     if (likely(is_soon_zero(word, take)))
         return true;
@@ -46,14 +48,14 @@ static bool await_zero(const uint32_t *word, uint32_t *take)
     return false;
 }
 
-bool os_await_zero(const uint32_t *word)
+bool os_await_zero(uint32_t *word)
 {
-    return await_zero(word, NULL);
+    return await_zero(word, false);
 }
 
 bool os_lock(void)
 {
-    if (likely(await_zero(&state.lock, &state.lock)))
+    if (likely(await_zero(&state.lock, true)))
         return true;
     region_drop();
     return false;

@@ -53,7 +53,7 @@ INLINE uint32_t os_ticks_for(struct thread *thread)
 }
 
 // For a word that another thread has set to 1. False if we gave up.
-bool os_await_zero(const uint32_t *word);
+bool os_await_zero(uint32_t *word);
 
 // One lock for the mappings and the pools' rings. Its holder makes no call that can block, and a waiter
 // gives up in the end, counting a drop: we must never hang the target.
