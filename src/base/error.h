@@ -8,6 +8,7 @@ enum error_kind {
     ERROR_FAILED, // the work could not be done
     ERROR_USAGE,  // the user asked for something that makes no sense
     ERROR_AGAIN,  // the moment was wrong; the same call may work shortly
+    ERROR_BUSY,   // the process cannot be stopped unharmed now, and we have waited long enough
     ERROR_GONE,   // the process has ended, or runs another program
     ERROR_PAUSE,  // it would stop the process for longer than --max-pause; the user may allow that
 };

@@ -4,8 +4,10 @@
 #include "proc/process.h"
 
 struct blocked_call {
+    bool running; // or waiting for a processor. It is set whatever thread_blocked_call() returns
     long number;
     uint64_t args[6];
+    uint64_t stack_pointer;
     uint64_t address; // to which it returns
 };
 
@@ -13,3 +15,5 @@ struct blocked_call {
 bool thread_blocked_call(const struct process *process, pid_t tid, struct blocked_call *call);
 // Whether it has ended, and so needs no stopping.
 bool thread_is_dead(const struct process *process, pid_t tid);
+// 0 if it has ended.
+uint64_t thread_cpu_time_ns(const struct process *process, pid_t tid);

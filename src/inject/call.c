@@ -190,7 +190,7 @@ static bool try_threads(struct attempt *attempt, struct error *err)
             attempt->tid = *tid;
             if (tracer_run(try_thread, attempt, err))
                 return true;
-            if (err->kind != ERROR_AGAIN)
+            if (err->kind != ERROR_AGAIN && err->kind != ERROR_BUSY)
                 return false;
         }
         if (!progress_step("waiting for a safe point", 0, 0))

@@ -1,11 +1,11 @@
 #include "inject/resume.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/map.h"
 #include "base/progress.h"
 #include "base/units.h"
 #include "inject/blocked.h"
+#include "inject/resume_plan.h"
 #include "inject/resume_state.h"
 #include "inject/x86_64/restart.h"
 
@@ -79,60 +79,24 @@ static bool install_stub(const struct transfer *transfer, const struct stopped_t
     return true;
 }
 
-// The program has just made the same call, but a filter can also look at its arguments and its address.
-static bool filter_allows(const struct transfer *transfer, const struct transfer_rest *rest, uint64_t stub)
-{
-    SCOPED(seccomp_deinit) struct seccomp seccomp;
-    struct error ignored;
-    seccomp_load(&seccomp, transfer->process, transfer->tid, true, &ignored);
-    for (size_t i = 0; i < (rest->steps[0].full_count ? 2 : 1); i++) {
-        struct syscall call = {.name = "", .number = transfer->call.number};
-        memcpy(call.args, rest->steps[i].args, sizeof call.args);
-        if (!seccomp_check_exact(&seccomp, &call, stub + SYSCALL_BYTES, &ignored))
-            return false;
-    }
-    return true;
-}
-
 void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread)
 {
     const struct process *process = thread->process;
-    struct user_regs_struct own = thread->regs;
     scoped_memory struct memory memory = {-1};
-    if (own.cs != USER_CS_64 || (long)own.rax < 0 || !transfer_can_be_cut((long)own.orig_rax) ||
+    if (thread->regs.cs != USER_CS_64 || (long)thread->regs.rax < 0 ||
+        !transfer_can_be_cut((long)thread->regs.orig_rax) ||
         !memory_open(&memory, process, O_RDWR, &(struct error){0}))
         return;
-    struct resume_frame frame;
-    struct transfer transfer = {.process = process, .memory = &memory, .tid = thread->tid, .done = own.rax};
-    if (resume_frame_read(&memory, &own, &frame)) { // cut once more
-        transfer.done += own.r12;
-        resume_frame_restore(&frame, &own);
-    }
-    transfer.call = syscall_in_registers(&own);
-    resume_frame_save(&frame, &own);
-
-    // There are two places for a frame, so that one stays whole until the registers lead to the other.
-    size_t size = offsetof(struct resume_frame, rest) + transfer_rest_bytes(transfer.call.number);
-    uint64_t address = round_down(own.rsp - RED_ZONE_BYTES - size, sizeof(uint64_t));
-    address -= address == thread->regs.rsp ? size : 0;
-    if (!transfer_find_rest(&transfer, address + offsetof(struct resume_frame, rest), &frame.rest))
+    struct resume_plan plan;
+    if (!resume_plan_stopped(&plan, room, &memory, thread))
         return;
-    resume_room_look_up(room, process);
-    if (frame.rest.impossible || !resume_room_allows(room, thread, &own, address) ||
-        !filter_allows(&transfer, &frame.rest, room->stub) || !memory_write(&memory, address, &frame, size) ||
-        !install_stub(&transfer, thread, room->stub, address)) {
+    if (plan.transfer.obstacle || !memory_write(&memory, plan.address, &plan.frame, plan.size) ||
+        !install_stub(&plan.transfer, thread, room->stub, plan.address)) {
         uses_of(process)->left_short++;
         return;
     }
-    resume_stub_enter(&thread->regs, room->stub, &frame, address, transfer.done);
+    resume_stub_enter(&thread->regs, room->stub, &plan.frame, plan.address, plan.transfer.done);
     thread_set_registers(thread);
-}
-
-static uint64_t cpu_time_ns(const struct process *process, pid_t tid)
-{
-    scoped_free char *path = xasprintf("task/%d/schedstat", tid);
-    scoped_free char *text = file_read_at(process->dir, path, KIB, NULL);
-    return text ? strtoull(text, NULL, 10) : 0;
 }
 
 static bool has_left(const struct process *process, const struct memory *memory, uint64_t stub,
@@ -147,8 +111,8 @@ static bool has_left(const struct process *process, const struct memory *memory,
         return false;
     if (thread_blocked_call(process, thread->tid, &call))
         return call.address - stub >= RESUME_BYTES;
-    thread->finished_at_ns = thread->finished_at_ns ?: cpu_time_ns(process, thread->tid);
-    return cpu_time_ns(process, thread->tid) > thread->finished_at_ns + LEAVE_NS;
+    thread->finished_at_ns = thread->finished_at_ns ?: thread_cpu_time_ns(process, thread->tid);
+    return thread_cpu_time_ns(process, thread->tid) > thread->finished_at_ns + LEAVE_NS;
 }
 
 static bool await_transfers(const struct process *process, const struct memory *memory,

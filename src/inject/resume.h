@@ -7,7 +7,8 @@
 
 // For a thread that we have just stopped: if that cut a transfer short, sends it to a stub that does the
 // rest. The stub goes into the padding after a module's code, and needs no tracer.
-// Where that is not safe the call returns its short count, and resume_leave() says so.
+// If the call began after we looked and that is not safe, it returns its short count, and resume_leave() says
+// so.
 void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread);
 // Not a job. Takes out the stub that our stops have put in, once the transfers have ended; it waits a moment
 // for that, and stops nothing. A notice says so if the stub has to stay.

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define DESCRIPTOR_BYTES_MAX 4096 // of a thread, in any libc
+
 // These name the function only to learn whether the program has threads, or to pass it on.
 static bool is_runtime_library(const struct modules *modules, const struct module *module)
 {
@@ -34,20 +36,20 @@ static bool cancels_anywhere(struct module *libc)
 void resume_room_look_up(struct resume_room *room, const struct process *process)
 {
     struct error ignored;
+    struct process_stat stat;
     if (room->modules)
         return;
     room->modules = xcalloc(1, sizeof *room->modules);
-    if (!modules_init(room->modules, process, &ignored) || !maps_read(&room->maps, process, &ignored))
+    if (!maps_read(&room->maps, process, &ignored) ||
+        !modules_init_from(room->modules, process, &room->maps, &ignored)) {
+        free(TAKE(room->modules));
         return;
-    scoped_free char *status = process_read_file(process, "status");
+    }
     room->stub = padding_for_resume(room->modules);
     room->libc = modules_named(room->modules, "libc.so") ?: modules_named(room->modules, "ld-musl");
-    if (strtol(status_field(status, "Threads") ?: "", NULL, 10) == 1 || !cancels_threads(room->modules))
-        return;
-    if (cancels_anywhere(room->libc))
+    room->cancels = !(process_stat(process, &stat) && stat.threads == 1) && cancels_threads(room->modules);
+    if (room->cancels && cancels_anywhere(room->libc))
         room->backtracer = backtracer_create(room->modules);
-    else
-        room->stub = 0;
 }
 
 void resume_room_deinit(struct resume_room *room)
@@ -63,21 +65,24 @@ void resume_room_deinit(struct resume_room *room)
 
 // A cancellation unwinds from wherever the thread is, and ends at the stub, which has no unwind data. The
 // handlers of pthread_cleanup_push() in C still run, but no destructor does.
-static bool could_skip_cleanups(const struct resume_room *room, const struct stopped_thread *thread)
+static bool upsets_cancellation(const struct resume_room *room, const struct stopped_thread *thread)
 {
-    struct backtrace trace = {0};
-    if (room->backtracer)
-        backtrace_take(room->backtracer, thread, &trace);
-    return trace.has_cleanups;
+    struct backtrace trace;
+    // Only libc has cancellation points.
+    if (!room->cancels || (room->libc && modules_at(room->modules, thread->regs.rip) != room->libc))
+        return false;
+    if (!room->backtracer)
+        return true;
+    backtrace_take(room->backtracer, thread, &trace);
+    return trace.has_cleanups || !trace.complete;
 }
 
 // Go keeps the running goroutine in r14, and its record starts with the bounds of its stack. 0 if it is none.
-static uint64_t goroutine_floor(const struct resume_room *room, const struct memory *memory,
-                                const struct user_regs_struct *regs)
+static uint64_t goroutine_floor(const struct resume_room *room, const struct user_regs_struct *regs)
 {
     uint64_t bounds[2];
     const struct mapping *mapping = maps_find(&room->maps, regs->r14);
-    if (!mapping || mapping->inode || !memory_read(memory, regs->r14, bounds, sizeof bounds))
+    if (!mapping || mapping->inode || !memory_read(&room->modules->memory, regs->r14, bounds, sizeof bounds))
         return 0;
     uint64_t size = bounds[1] - bounds[0];
     return bounds[0] < regs->rsp && regs->rsp < bounds[1] && !(size & (size - 1)) ? bounds[0] : 0;
@@ -85,26 +90,44 @@ static uint64_t goroutine_floor(const struct resume_room *room, const struct mem
 
 // libc puts a thread's descriptor, which starts with its own address, at the top of its stack.
 static bool is_own_stack(const struct memory *memory, const struct mapping *stack,
-                         const struct user_regs_struct *regs)
+                         const struct user_regs_struct *regs, bool blocked)
 {
-    uint64_t self = 0;
-    return strcmp(stack->path, "[stack]") == 0 ||
-           (regs->rsp < regs->fs_base && regs->fs_base < stack->end &&
-            memory_read(memory, regs->fs_base, &self, sizeof self) && self == regs->fs_base);
+    uint64_t words[DESCRIPTOR_BYTES_MAX / sizeof(uint64_t)];
+    uint64_t start = blocked ? stack->end - sizeof words : regs->fs_base;
+    size_t count = blocked ? COUNT_OF(words) : 1;
+    if (strcmp(stack->path, "[stack]") == 0)
+        return true;
+    if (start >= stack->end || !memory_read(memory, start, words, count * sizeof *words))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (words[i] == start + i * sizeof *words && words[i] > regs->rsp)
+            return true;
+    return false;
 }
 
 // Coroutines' stacks lie side by side, with no guard. One that calls libc has to leave it far more room than
-// we take.
-bool resume_room_allows(const struct resume_room *room, const struct stopped_thread *thread,
-                        const struct user_regs_struct *regs, uint64_t frame)
+// we take, and Go keeps about 550 bytes free below a system call.
+static bool has_stack_room(const struct resume_room *room, const struct user_regs_struct *regs, bool blocked,
+                           uint64_t frame)
 {
-    const struct memory *memory = &room->modules->memory;
     const struct mapping *stack = maps_find(&room->maps, regs->rsp);
-    if (!room->stub || !stack || frame < stack->start || could_skip_cleanups(room, thread))
+    struct module *caller = modules_at(room->modules, regs->rip);
+    if (!stack || frame < stack->start)
         return false;
-    if ((room->libc && modules_at(room->modules, regs->rip) == room->libc) ||
-        is_own_stack(memory, stack, regs))
+    if ((caller && caller == room->libc) || is_own_stack(&room->modules->memory, stack, regs, blocked))
         return true;
-    uint64_t floor = goroutine_floor(room, memory, regs);
+    if (blocked)
+        return caller && module_section(caller, ".gopclntab", &(uint64_t){0}, &(uint64_t){0});
+    uint64_t floor = goroutine_floor(room, regs);
     return floor && frame >= floor;
+}
+
+const char *resume_room_obstacle(const struct resume_room *room, const struct stopped_thread *thread,
+                                 bool blocked, uint64_t frame)
+{
+    if (!room->stub)
+        return "its code has no padding for our stub";
+    if (!has_stack_room(room, &thread->regs, blocked, frame))
+        return "its stack may have no room for us";
+    return upsets_cancellation(room, thread) ? "the program may cancel the thread" : NULL;
 }

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/pause.h"
 #include "inject/resume.h"
+#include "inject/safe_moment.h"
 #include "inject/tracer.h"
 #include "inject/x86_64/restart.h"
 #include "proc/access.h"
@@ -98,12 +99,19 @@ static bool stop_threads(struct stop *stop, const struct process *process, const
     return ok;
 }
 
-bool stop_one(struct stop *stop, const struct process *process, pid_t tid, struct error *err)
+static bool stop_thread(struct stop *stop, pid_t tid, struct error *err)
 {
-    *stop = (struct stop){.process = process, .began_ns = clock_now_ns()};
-    if (!stop_threads(stop, process, &(pid_list){.items = &tid, .count = 1}, err))
+    stop->began_ns = clock_now_ns();
+    if (!stop_threads(stop, stop->process, &(pid_list){.items = &tid, .count = 1}, err))
         return false;
     return stop->threads.count || error_again(err, "thread %d has ended", tid);
+}
+
+bool stop_one(struct stop *stop, const struct process *process, pid_t tid, struct error *err)
+{
+    *stop = (struct stop){.process = process};
+    return safe_moment_await(&stop->room, process, &(pid_list){.items = &tid, .count = 1}, err) &&
+           stop_thread(stop, tid, err);
 }
 
 // The list of threads can skip one while others end, so the kernel's count has the last word.
@@ -156,11 +164,19 @@ static bool stop_sharer(struct stop *stop, pid_t pid, struct error *err)
                         stop->process->pid));
 }
 
+static bool await_safe_moment(struct stop *stop, struct error *err)
+{
+    scoped_vec pid_list tids = {0};
+    process_threads(stop->process, &tids);
+    return safe_moment_await(&stop->room, stop->process, &tids, err);
+}
+
 bool stop_all(struct stop *stop, const struct process *process, struct error *err)
 {
     *stop = (struct stop){.process = process};
     scoped_vec struct sharer_search search = {0};
-    if (!sharers_find(&search, process, err) || !stop_process(stop, process, err))
+    if (!sharers_find(&search, process, err) || !await_safe_moment(stop, err) ||
+        !stop_process(stop, process, err))
         return false;
     if (!stop_volunteer(stop))
         return process_lost(process, err);
@@ -196,12 +212,13 @@ bool stop_check_length(const struct process *process, struct error *err)
 static bool nudge(struct stop *stop, size_t index, struct error *err)
 {
     struct stopped_thread *thread = &stop->threads.items[index];
-    struct stop one;
+    struct stop one = {.process = thread->process};
     ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
     clock_sleep_us(20);
-    bool ok = stop_one(&one, thread->process, thread->tid, err);
+    bool ok = stop_thread(&one, thread->tid, err);
     *thread = one.threads.count ? one.threads.items[0] : stop->threads.items[--stop->threads.count];
     vec_deinit(&one.threads);
+    resume_room_deinit(&one.room);
     return ok;
 }
 

@@ -89,9 +89,18 @@ static uint64_t argument(const struct transfer *transfer, unsigned number)
 static uint64_t bytes_read_waits_for(const struct descriptor *file, uint64_t flags, uint64_t asked)
 {
     if (file->kind == DESCRIPTOR_SOCKET && flags & MSG_WAITALL)
-        return descriptor_is_stream(file) ? asked : 0;
-    uint64_t low_water = descriptor_low_water(file);
+        return descriptor_socket_type(file) == SOCK_STREAM ? asked : 0;
+    uint64_t low_water = descriptor_low_water(file).bytes;
     return MIN(asked, low_water);
+}
+
+// A datagram, and a small write to a pipe, is sent whole or not at all.
+static bool is_atomic(const struct descriptor *file, const struct call_form *form, uint64_t asked)
+{
+    if (file->kind == DESCRIPTOR_PIPE)
+        return asked <= PIPE_BUF;
+    int type = file->kind == DESCRIPTOR_SOCKET ? descriptor_socket_type(file) : 0;
+    return form->shape != SHAPE_MESSAGES && type && type != SOCK_STREAM;
 }
 
 // The count that the call would have reached with no stop, as far as that is certain.
@@ -115,10 +124,9 @@ static uint64_t count_due(const struct transfer *transfer, const struct call_for
     // A copy into a pipe ends when that is full, stop or no stop.
     bool waits = file.kind == DESCRIPTOR_SOCKET || file.kind == DESCRIPTOR_TERMINAL ||
                  (file.kind == DESCRIPTOR_PIPE && form->action == ACTION_WRITE);
-    return waits ? asked : 0;
+    return waits && !is_atomic(&file, form, asked) ? asked : 0;
 }
 
-// What a message's last bytes on a stream did not send cannot be added to its `msg_len` afterwards.
 static bool last_message_is_whole(const struct transfer *transfer)
 {
     struct mmsghdr last;
@@ -149,7 +157,7 @@ static bool find_flat_rest(const struct transfer *transfer, const struct call_fo
         unit = sizeof(struct io_event);
     }
     uint64_t due = count_due(transfer, form, asked);
-    if (due <= done || (form->number == SYS_sendmmsg && !last_message_is_whole(transfer)))
+    if (due <= done)
         return false;
     step->args[form->count - 1] = due - done;
     if (form->buffer)
@@ -175,7 +183,7 @@ static void set_buffers(const struct call_form *form, uint64_t address, struct t
 }
 
 // The first step finishes the buffer that was cut, and the second takes the others from the caller's array.
-static bool find_vector_rest(const struct transfer *transfer, const struct call_form *form, uint64_t address,
+static bool find_vector_rest(struct transfer *transfer, const struct call_form *form, uint64_t address,
                              struct transfer_rest *rest)
 {
     const uint64_t *args = transfer->call.args;
@@ -186,9 +194,9 @@ static bool find_vector_rest(const struct transfer *transfer, const struct call_
         !memory_read(transfer->memory, (uint64_t)message.msg_iov, buffers,
                      message.msg_iovlen * sizeof *buffers))
         return false;
-    // Control data ends a read by itself.
-    if (form->action == ACTION_READ && (message.msg_controllen || message.msg_flags & MSG_CTRUNC))
-        return false;
+    // The kernel has overwritten the buffer's length with the part that it used.
+    if (form->action == ACTION_READ && message.msg_control)
+        transfer->obstacle = "it also receives control data";
     uint64_t asked = 0, skip = transfer->done;
     for (size_t i = 0; i < message.msg_iovlen; i++)
         asked += MIN(buffers[i].iov_len, COUNT_MAX);
@@ -216,24 +224,49 @@ static bool find_ring_wait(const struct transfer *transfer, struct transfer_step
            to_complete > (to_submit ? 0 : 1);
 }
 
-static void mind_socket(const struct transfer *transfer, const struct call_form *form,
-                        struct transfer_rest *rest)
+// What a message's last bytes on a stream did not send cannot be added to its `msg_len` afterwards.
+static bool splits_message(const struct transfer *transfer, const struct descriptor *file)
 {
-    struct descriptor file;
-    if (!form->fd ||
-        !descriptor_read(&file, transfer->process, transfer->tid, (int)argument(transfer, form->fd)) ||
-        file.kind != DESCRIPTOR_SOCKET)
-        return;
-    if (form->shape != SHAPE_MESSAGES)
-        rest->highest_error = -ENETDOWN; // the first of the network's
-    // TCP wakes a reader when its unread bytes reach SO_RCVLOWAT, and the stop has made the call read some. A
-    // sender with MSG_ZEROCOPY counts its calls.
-    rest->impossible = form->action == ACTION_READ
-                           ? !descriptor_is_local(&file) && descriptor_low_water(&file) > 1
-                           : (argument(transfer, form->message_flags) & MSG_ZEROCOPY) != 0;
+    if (transfer->call.number != SYS_sendmmsg || file->nonblocking || transfer->call.args[3] & MSG_DONTWAIT)
+        return false;
+    return transfer->blocked ? descriptor_socket_type(file) == SOCK_STREAM : !last_message_is_whole(transfer);
 }
 
-bool transfer_find_rest(const struct transfer *transfer, uint64_t address, struct transfer_rest *rest)
+static const char *obstacle_in(const struct transfer *transfer, const struct call_form *form,
+                               const struct descriptor *file)
+{
+    if (form->action != ACTION_READ) // the sender counts its calls, to match their completions
+        return argument(transfer, form->message_flags) & MSG_ZEROCOPY ? "it uses MSG_ZEROCOPY" : NULL;
+    struct low_water low_water = descriptor_low_water(file);
+    if (low_water.timed) // a second read would wait for its first byte without a timer
+        return "its terminal has VTIME set";
+    // TCP wakes a reader when its unread bytes reach the mark, and the stop has made the call read some.
+    return file->kind == DESCRIPTOR_SOCKET && low_water.bytes > 1 && !descriptor_is_local(file)
+               ? "its connection has SO_RCVLOWAT set"
+               : NULL;
+}
+
+static bool find_rest_on_descriptor(struct transfer *transfer, const struct call_form *form, uint64_t address,
+                                    struct transfer_rest *rest)
+{
+    struct descriptor file = {0};
+    bool is_cut = form->shape == SHAPE_VECTOR || form->shape == SHAPE_MESSAGE
+                      ? find_vector_rest(transfer, form, address, rest)
+                      : find_flat_rest(transfer, form, rest->steps);
+    if (!form->fd || (!is_cut && form->number != SYS_sendmmsg) ||
+        !descriptor_read(&file, transfer->process, transfer->tid, (int)argument(transfer, form->fd)))
+        return is_cut;
+    if (file.kind == DESCRIPTOR_SOCKET && form->shape != SHAPE_MESSAGES)
+        rest->highest_error = -ENETDOWN; // the first of the network's
+    if (splits_message(transfer, &file)) {
+        transfer->obstacle = "it may be in the middle of a message";
+        return true;
+    }
+    transfer->obstacle = transfer->obstacle ?: obstacle_in(transfer, form, &file);
+    return is_cut;
+}
+
+bool transfer_find_rest(struct transfer *transfer, uint64_t address, struct transfer_rest *rest)
 {
     const struct call_form *form = form_of(transfer->call.number);
     *rest = (struct transfer_rest){.highest_error = INT64_MIN, .steps[0].number = (uint64_t)form->number};
@@ -241,14 +274,10 @@ bool transfer_find_rest(const struct transfer *transfer, uint64_t address, struc
     if (form->action == ACTION_WRITE && form->message_flags) // nor would the original have raised SIGPIPE
         rest->steps[0].args[form->message_flags - 1] |= MSG_NOSIGNAL;
     rest->steps[1] = rest->steps[0];
+    if (transfer->blocked)
+        transfer->done = form->action == ACTION_RING_WAIT ? (uint32_t)transfer->call.args[1] : 1;
     if (form->action == ACTION_RING_WAIT)
         return find_ring_wait(transfer, rest->steps);
-    if (!transfer->done || argument(transfer, form->message_flags) & MSG_PEEK)
-        return false;
-    if (form->shape == SHAPE_VECTOR || form->shape == SHAPE_MESSAGE
-            ? !find_vector_rest(transfer, form, address, rest)
-            : !find_flat_rest(transfer, form, rest->steps))
-        return false;
-    mind_socket(transfer, form, rest);
-    return true;
+    return transfer->done && !(argument(transfer, form->message_flags) & MSG_PEEK) &&
+           find_rest_on_descriptor(transfer, form, address, rest);
 }

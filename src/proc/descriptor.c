@@ -96,28 +96,31 @@ bool descriptor_is_local(const struct descriptor *descriptor)
     return text_starts(protocol_of(descriptor).name, "UNIX");
 }
 
-bool descriptor_is_stream(const struct descriptor *descriptor)
+int descriptor_socket_type(const struct descriptor *descriptor)
 {
     struct protocol protocol = protocol_of(descriptor);
     if (text_starts(protocol.name, "TCP") || text_ends(protocol.name, "-STREAM"))
-        return true;
+        return SOCK_STREAM;
+    if (text_starts(protocol.name, "UDP"))
+        return SOCK_DGRAM;
     scoped_close int fd = duplicate(descriptor);
-    return socket_option(fd, SO_TYPE) == SOCK_STREAM;
+    return socket_option(fd, SO_TYPE);
 }
 
-uint64_t descriptor_low_water(const struct descriptor *descriptor)
+struct low_water descriptor_low_water(const struct descriptor *descriptor)
 {
+    const struct low_water any = {.bytes = 1};
     if (descriptor->kind != DESCRIPTOR_SOCKET && descriptor->kind != DESCRIPTOR_TERMINAL)
-        return 1;
+        return any;
     scoped_close int fd = duplicate(descriptor);
     if (descriptor->kind == DESCRIPTOR_SOCKET)
-        return socket_option(fd, SO_TYPE) == SOCK_STREAM ? (uint64_t)socket_option(fd, SO_RCVLOWAT) : 1;
-    // The master side of a pseudo-terminal shows the other side's modes, and does not heed them. With
-    // VTIME a read may end after any byte.
+        return socket_option(fd, SO_TYPE) == SOCK_STREAM
+                   ? (struct low_water){.bytes = (uint64_t)socket_option(fd, SO_RCVLOWAT)}
+                   : any;
+    // The master side of a pseudo-terminal shows the other side's modes, and does not heed them.
     struct termios modes;
     char name[64];
-    return tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON) && !modes.c_cc[VTIME] &&
-                   ptsname_r(fd, name, sizeof name) != 0
-               ? modes.c_cc[VMIN]
-               : 1;
+    if (tcgetattr(fd, &modes) != 0 || modes.c_lflag & ICANON || ptsname_r(fd, name, sizeof name) == 0)
+        return any;
+    return (struct low_water){.bytes = modes.c_cc[VMIN], .timed = modes.c_cc[VTIME] != 0};
 }

@@ -21,9 +21,14 @@ struct descriptor {
 };
 
 bool descriptor_read(struct descriptor *descriptor, const struct process *process, pid_t tid, int number);
-// For a socket: whether it is known to carry a stream of bytes.
-bool descriptor_is_stream(const struct descriptor *descriptor);
+// SOCK_STREAM, SOCK_DGRAM and so on; 0 where that is not known.
+int descriptor_socket_type(const struct descriptor *descriptor);
 // Whether it is a Unix socket.
 bool descriptor_is_local(const struct descriptor *descriptor);
-// How many bytes a read waits for, by SO_RCVLOWAT or a terminal's VMIN; 1 where that is not known.
-uint64_t descriptor_low_water(const struct descriptor *descriptor);
+
+struct low_water {
+    uint64_t bytes; // that a read waits for, by SO_RCVLOWAT or a terminal's VMIN; 1 where that is not known
+    bool timed;     // by VTIME, it also ends after a pause in the input
+};
+
+struct low_water descriptor_low_water(const struct descriptor *descriptor);

@@ -40,6 +40,9 @@ struct modules {
 };
 
 bool modules_init(struct modules *modules, const struct process *process, struct error *err);
+// The same, for a caller that has just read the mappings.
+bool modules_init_from(struct modules *modules, const struct process *process, const struct maps *maps,
+                       struct error *err);
 void modules_deinit(struct modules *modules);
 // Looks at the process's mappings again.
 bool modules_refresh(struct modules *modules, struct error *err);

@@ -195,17 +195,23 @@ static void read_auxiliary_vector(struct modules *modules)
     }
 }
 
-bool modules_init(struct modules *modules, const struct process *process, struct error *err)
+bool modules_init_from(struct modules *modules, const struct process *process, const struct maps *maps,
+                       struct error *err)
 {
     *modules = (struct modules){.process = process};
     elf_version(EV_CURRENT);
     if (!memory_open(&modules->memory, process, O_RDONLY, err))
         return false;
     read_auxiliary_vector(modules);
-    if (modules_refresh(modules, err))
+    if (maps ? modules_update(modules, maps, err) : modules_refresh(modules, err))
         return true;
     modules_deinit(modules);
     return false;
+}
+
+bool modules_init(struct modules *modules, const struct process *process, struct error *err)
+{
+    return modules_init_from(modules, process, NULL, err);
 }
 
 void modules_deinit(struct modules *modules)

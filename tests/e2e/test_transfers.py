@@ -1,7 +1,7 @@
 """A stop is a signal to the kernel, which cuts transfers short. The program must get the full count all the same."""
 
+import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -80,18 +80,60 @@ def test_dd_reads_only_whole_blocks(lab):
     assert dd.read_line().endswith("+0 records in")
 
 
-@pytest.mark.parametrize("call, result", [("write", "Connection reset by peer"), ("receive", "Connection reset by peer"),
-                                          ("low_water", "50"), ("timer", "3")])
-def test_finishing_it_loses_no_error_and_never_hangs(lab, call, result):
+def blocked_peer(lab, call):
     target = lab.target("traceable", sys.executable, SOURCES / "peer.py", call)
     until(lambda: state_of(target.pid) == "S")
-    said = lab.run("attach", target.pid, "--no-inject", "-e", "threads").stderr
-    assert target.ask("go") == result and ("short count" in said) == (call == "low_water")
+    return target
+
+
+def check_refused(lab, target, obstacle):
+    for command in (["-e", "sites"], ["--no-inject", "-e", "threads"], ["--no-inject", "-e", "leaks"]):
+        result = lab.run("attach", target.pid, *command, status=None)
+        assert obstacle in result.stdout + result.stderr and "short count" not in result.stderr
+
+
+@pytest.mark.parametrize("call", ["write", "receive"])
+def test_finishing_it_loses_no_error(lab, call):
+    target = blocked_peer(lab, call)
+    lab.run("attach", target.pid, "--no-inject", "-e", "threads")
+    assert target.ask("go") == "Connection reset by peer"
+
+
+@pytest.mark.parametrize("call, obstacle, result", [
+    ("low_water", "SO_RCVLOWAT", "150"), ("timer", "VTIME", "10"), ("control_data", "control data", "10 and 1"),
+    ("zero_copy", "MSG_ZEROCOPY", "True"), ("messages", "middle of a message", "True")])
+def test_one_that_we_could_not_finish_is_not_stopped(lab, call, obstacle, result):
+    target = blocked_peer(lab, call)
+    check_refused(lab, target, obstacle)
+    assert lab.run("attach", target.pid, "--no-inject", "-e", "rss").stdout
+    assert target.ask("go") == result
+    lab.run("attach", target.pid, "-e", "sites")
+
+
+@pytest.mark.parametrize("mode", ["once", "again"])
+def test_nor_is_a_coroutine_with_no_room_on_its_stack(lab, mode):
+    target = lab.target("coroutine", mode)
+    check_refused(lab, target, "no room")
+    assert target.ask("go") == "whole"
+
+
+def test_the_stop_waits_for_such_a_transfer_to_end(lab):
+    target = lab.target("coroutine")
+    inspector = lab.attach(target, "--no-inject")
+    inspector.send("leaks")
+    until(lambda: len(os.listdir(f"/proc/{inspector.pid}/task")) > 1, "the scan to begin")
+    assert target.ask("go") == "whole" and "error" not in json.loads(inspector.read_line())
+
+
+def test_the_user_can_accept_a_short_count(lab):
+    target = lab.target("coroutine")
+    assert "short count" in lab.run("attach", target.pid, "--allow-short-transfers", "-e", "sites").stderr
+    assert target.ask("go") == "short"
 
 
 def test_a_cancelled_thread_runs_its_destructors(lab):
     target = lab.target("cancels")
-    assert "short count" in lab.run("attach", target.pid, "-e", "sites").stderr
+    check_refused(lab, target, "may cancel")
     assert target.ask("cancel") == "unlocked"
 
 
@@ -99,9 +141,9 @@ def test_a_cancelled_thread_runs_its_destructors(lab):
 def test_without_destructors_it_can_be_finished_and_cancelled(lab, command):
     target = lab.target("cancels_c")
     cancels_by_address = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split("."))) >= (2, 41)
-    assert ("short count" in lab.run("attach", target.pid, "-e", "sites").stderr) == cancels_by_address
+    assert ("may cancel" in lab.run("attach", target.pid, "-e", "sites", status=None).stderr) == cancels_by_address
     assert target.ask(command) == "unlocked"
-    assert command == "cancel" or (target.read_line() == "1") != cancels_by_address
+    assert command == "cancel" or target.read_line() == "1"
 
 
 def test_goroutines_keep_to_their_own_stacks(lab):
@@ -110,12 +152,10 @@ def test_goroutines_keep_to_their_own_stacks(lab):
                    env={**os.environ, "GOFLAGS": "-buildvcs=false"})
     # Go's own signal for preemption cuts a write short too.
     target = lab.target("traceable", program, env={**os.environ, "GODEBUG": "asyncpreemptoff=1"})
-    short = 0
     for _ in range(3):
-        said = lab.run("attach", target.pid, "--no-inject", "-e", "threads").stderr
-        short += sum(map(int, re.findall(r"short count.*: (\d+) in all", said)))
+        assert "short count" not in lab.run("attach", target.pid, "--no-inject", "-e", "threads").stderr
         assert target.ask("read") == "done"
-    assert int(target.ask("drain")) == 60 - short >= 30
+    assert target.ask("drain") == "60"
     assert target.wait() == 0
 
 

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/options.h"
 #include "commands/controls.h"
+#include "inject/safe_moment.h"
 #include "trace/layout.h"
 
 #include <string.h>
@@ -132,4 +133,11 @@ OPTION(seccomp_option, .name = "--ignore-seccomp", .order = 33,
        .help = "inject although the seccomp filter cannot be checked")
 {
     return options->inspection.trace.ignore_seccomp = true;
+}
+
+OPTION(short_transfers_option, .name = "--allow-short-transfers", .order = 34,
+       .help = "stop a thread even if its read or write then returns a short count")
+{
+    safe_moment_waive();
+    return true;
 }
