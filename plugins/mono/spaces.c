@@ -34,14 +34,14 @@ struct large_object {
 
 struct search {
     struct space *space;
-    struct extent nursery;
-    extent_list *extents;
+    struct range nursery;
+    range_list *ranges;
     uint64_t next; // all below it has been looked at
     bool saw_block;
 };
 
 // mono_gc_get_generation() compares an address, less its low bits, with the nursery's.
-static bool find_nursery(struct space *space, struct module *runtime, struct extent *nursery)
+static bool find_nursery(struct space *space, struct module *runtime, struct range *nursery)
 {
     struct load loads[LOADS_MAX];
     uint64_t function = module_lookup(runtime, "mono_gc_get_generation"), start = 0;
@@ -56,7 +56,7 @@ static bool find_nursery(struct space *space, struct module *runtime, struct ext
     if (bits < NURSERY_BITS_MIN || bits > NURSERY_BITS_MAX || start % (UINT64_C(1) << bits) ||
         !maps_find(&space->smaps.maps, start))
         return false;
-    *nursery = (struct extent){start, start + (UINT64_C(1) << bits)};
+    *nursery = (struct range){start, start + (UINT64_C(1) << bits)};
     return true;
 }
 
@@ -73,20 +73,20 @@ static bool is_vtable(struct space *space, uint64_t word)
 }
 
 // A free slot points to the next, but for the last.
-static bool is_slot(struct space *space, struct extent block, uint64_t first_word)
+static bool is_slot(struct space *space, struct range block, uint64_t first_word)
 {
-    return extent_holds(block, first_word) || is_vtable(space, first_word);
+    return range_holds(block, first_word) || is_vtable(space, first_word);
 }
 
 static bool is_block(struct space *space, uint64_t address, const uint64_t *page)
 {
     const struct block_header *header = (const struct block_header *)page;
-    struct extent block = {address, address + BLOCK_BYTES};
+    struct range block = {address, address + BLOCK_BYTES};
     uint64_t first_slot = round_up(sizeof *header, 16);
     return header->object_bytes >= SMALL_BYTES_MIN && header->object_bytes <= SMALL_BYTES_MAX &&
            header->object_bytes % WORD == 0 && header->size_index < SIZE_INDEXES &&
            header->state < BLOCK_STATES && header->next_free % BLOCK_BYTES == 0 &&
-           (!header->free_list || extent_holds(block, header->free_list)) &&
+           (!header->free_list || range_holds(block, header->free_list)) &&
            (is_slot(space, block, page[first_slot / WORD]) ||
             is_slot(space, block, space_word(space, address + first_slot + header->object_bytes)));
 }
@@ -129,10 +129,10 @@ static uint64_t huge_object_bytes(struct space *space, uint64_t address, const u
 }
 
 // The size of the piece that starts at a resident page, or 0.
-static uint64_t agent_mapping_bytes(struct search *search, uint64_t address, uint64_t room)
+static uint64_t region_bytes(struct search *search, uint64_t address, uint64_t room)
 {
     struct space *space = search->space;
-    if (extent_holds(search->nursery, address))
+    if (range_holds(search->nursery, address))
         return search->nursery.end - address;
     const uint64_t *page = space_stream(space, address);
     if (address % SECTION_BYTES == 0 && is_section(address, page))
@@ -149,10 +149,10 @@ static uint64_t agent_mapping_bytes(struct search *search, uint64_t address, uin
 static void search_run(struct search *search, const struct page_run *run, uint64_t limit)
 {
     for (uint64_t at = MAX(run->start, search->next); at < run->end; at = search->next) {
-        uint64_t bytes = agent_mapping_bytes(search, at, limit - at);
+        uint64_t bytes = region_bytes(search, at, limit - at);
         search->next = at + (bytes ?: PAGE_BYTES);
         if (bytes)
-            extents_append(search->extents, (struct extent){at, at + bytes});
+            ranges_append(search->ranges, (struct range){at, at + bytes});
     }
 }
 
@@ -178,16 +178,16 @@ static void search_mapping(struct search *search, const struct mapping *mapping)
             search_run(search, run, limit);
 }
 
-static void find(struct space *space, extent_list *extents)
+static void find(struct space *space, range_list *ranges)
 {
     struct module *runtime = runtime_module(space->modules);
-    struct search search = {.space = space, .extents = extents};
+    struct search search = {.space = space, .ranges = ranges};
     if (!runtime || !find_nursery(space, runtime, &search.nursery))
         return;
     vec_each (mapping, &space->smaps.maps.list)
         search_mapping(&search, mapping);
     if (!search.saw_block) // Mono makes some as it starts, so this one has a layout that we do not know
-        extents->count = 0;
+        ranges->count = 0;
 }
 
 static const struct runtime_heap sgen_heap = {.find = find};

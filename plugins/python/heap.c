@@ -29,9 +29,9 @@ static const struct built_in {
     {"_queue.SimpleQueue", SHAPE_QUEUE},
 };
 
-bool heap_open(struct heap *heap, struct modules *modules, struct error *err)
+bool python_open(struct python_heap *heap, struct modules *modules, struct error *err)
 {
-    *heap = (struct heap){.peek.pagemap.fd = -1};
+    *heap = (struct python_heap){.peek.pagemap.fd = -1};
     if (!python_recognise(modules, &heap->python, err))
         return error_set(err, "%s, so its objects cannot be read", err->message);
     for (const struct built_in *known = built_ins; known < built_ins + COUNT_OF(built_ins); known++) {
@@ -44,7 +44,7 @@ bool heap_open(struct heap *heap, struct modules *modules, struct error *err)
     return peek_open(&heap->peek, modules->process, &modules->memory, err);
 }
 
-void heap_close(struct heap *heap)
+void python_close(struct python_heap *heap)
 {
     map_each (entry, &heap->types)
         free(entry->value);
@@ -57,13 +57,13 @@ void heap_close(struct heap *heap)
 }
 
 // It may lie in a page of a file that the process has not touched yet.
-static char *c_name(struct heap *heap, uint64_t type)
+static char *c_name(struct python_heap *heap, uint64_t type)
 {
     return memory_read_string(heap->peek.memory, peek_word(&heap->peek, type + TYPE_NAME), NAME_MAX_LENGTH)
                ?: xstrdup("(unnamed)");
 }
 
-static enum shape shape_of(struct heap *heap, uint64_t type)
+static enum shape shape_of(struct python_heap *heap, uint64_t type)
 {
     for (int depth = 0; type && depth < ANCESTORS_MAX; depth++) {
         const struct built_in *known = map_get(&heap->shapes, type);
@@ -79,7 +79,7 @@ static enum shape shape_of(struct heap *heap, uint64_t type)
 }
 
 // The type of a type derives from `type`.
-static bool is_type(struct heap *heap, uint64_t address)
+static bool is_type(struct python_heap *heap, uint64_t address)
 {
     uint64_t meta = peek_word(&heap->peek, address + OBJECT_TYPE);
     for (int depth = 0; meta && meta != heap->type_type && depth < ANCESTORS_MAX; depth++)
@@ -89,7 +89,7 @@ static bool is_type(struct heap *heap, uint64_t address)
            peek_word(&heap->peek, address + TYPE_FLAGS) & TYPE_READY;
 }
 
-struct type *heap_type_of(struct heap *heap, uint64_t address)
+struct type *python_type_of(struct python_heap *heap, uint64_t address)
 {
     // A dead object has no references; once it is freed, this word is 0 or a link to another free block.
     uint64_t references = peek_word(&heap->peek, address);
@@ -113,10 +113,10 @@ struct type *heap_type_of(struct heap *heap, uint64_t address)
 }
 
 // A new string, or NULL if the object is no str.
-static char *text_of(struct heap *heap, uint64_t string)
+static char *text_of(struct python_heap *heap, uint64_t string)
 {
-    const struct type *type = heap_type_of(heap, string);
-    unsigned state = heap_string_state(heap, string), width = STRING_WIDTH(state);
+    const struct type *type = python_type_of(heap, string);
+    unsigned state = python_string_state(heap, string), width = STRING_WIDTH(state);
     if (!type || type->shape != SHAPE_STR || (width != 1 && width != 2 && width != 4))
         return NULL;
     uint64_t at = string + python_text_offset(heap->python.layout, state);
@@ -134,12 +134,13 @@ static char *text_of(struct heap *heap, uint64_t string)
 }
 
 // In both forms of a dict's entry, the value follows the key.
-static char *module_of(struct heap *heap, uint64_t type)
+static char *module_of(struct python_heap *heap, uint64_t type)
 {
     static const char key[] = "__module__";
     uint64_t dict = peek_word(&heap->peek, type + TYPE_DICT);
-    const struct type *dict_type = heap_type_of(heap, dict);
-    struct span entries = dict_type ? heap_extent(heap, dict, dict_type).table : (struct span){0};
+    const struct type *dict_type = python_type_of(heap, dict);
+    struct word_run entries =
+        dict_type ? python_footprint(heap, dict, dict_type).table : (struct word_run){0};
     for (uint64_t i = 0; i < MIN(entries.words, FIRST_ATTRIBUTES); i++) {
         uint64_t word = peek_word(&heap->peek, entries.start + 8 * i);
         scoped_free char *name =
@@ -150,7 +151,7 @@ static char *module_of(struct heap *heap, uint64_t type)
     return NULL;
 }
 
-char *heap_type_name(struct heap *heap, const struct type *type)
+char *python_type_name(struct python_heap *heap, const struct type *type)
 {
     if (!(type->flags & TYPE_HEAP))
         return c_name(heap, type->address);

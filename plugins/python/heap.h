@@ -42,7 +42,7 @@ struct type {
     int64_t count, bytes;
 };
 
-struct heap {
+struct python_heap {
     struct python python;
     struct peek peek;
     struct map shapes;  // of the built-in types, by address
@@ -52,28 +52,28 @@ struct heap {
 };
 
 // Close it whatever this returns.
-bool heap_open(struct heap *heap, struct modules *modules, struct error *err);
-void heap_close(struct heap *heap);
+bool python_open(struct python_heap *heap, struct modules *modules, struct error *err);
+void python_close(struct python_heap *heap);
 
 // The type of the living object at `address`; NULL if there is none.
-struct type *heap_type_of(struct heap *heap, uint64_t address);
+struct type *python_type_of(struct python_heap *heap, uint64_t address);
 // A new string, as repr() gives it: "dict", "collections.deque", "app.Cache.Entry".
-char *heap_type_name(struct heap *heap, const struct type *type);
+char *python_type_name(struct python_heap *heap, const struct type *type);
 
-static inline unsigned heap_string_state(struct heap *heap, uint64_t string)
+static inline unsigned python_string_state(struct python_heap *heap, uint64_t string)
 {
     return (unsigned)peek_number(&heap->peek, string + STRING_STATE, 1);
 }
 
 // An object can die as we read it, and leave anything in its place.
-static inline uint64_t heap_count(struct heap *heap, uint64_t address)
+static inline uint64_t python_count(struct python_heap *heap, uint64_t address)
 {
     uint64_t count = peek_word(&heap->peek, address);
     return count < 1ULL << 40 ? count : 0;
 }
 
 // Words among which references stand.
-struct span {
+struct word_run {
     uint64_t start, words;
 };
 
@@ -81,25 +81,27 @@ struct span {
 #define DEQUE_BLOCK_WORDS 66 // the last links to the next block
 
 // All that belongs to one object.
-struct extent {
+struct footprint {
     uint64_t bytes;
     uint64_t body_bytes; // those of them that lie at its address
-    struct span body, table, values;
+    struct word_run body, table, values;
     uint64_t dict;                // of its attributes, where that is not in `body`
     uint64_t attrib;              // the dict of an XML element
     uint64_t first_block, blocks; // of a deque
 };
 
-struct extent heap_extent(struct heap *heap, uint64_t object, const struct type *type);
-// The part of heap_extent() for the shapes of extension modules.
-void heap_add_extension(struct heap *heap, uint64_t object, enum shape shape, struct extent *extent);
-// The part of heap_forget() for an XML element.
-void heap_forget_element(struct heap *heap, uint64_t object);
-// The next heap_extent() of it reads the process again.
-void heap_forget(struct heap *heap, uint64_t object, const struct type *type);
-// Its extent; false if it only looks like an object.
-bool heap_measure(struct heap *heap, uint64_t address, const struct type *type, struct extent *extent);
-// Starts counting the references to what heap_measure() has turned down.
-void heap_doubt(struct heap *heap, uint64_t address);
+struct footprint python_footprint(struct python_heap *heap, uint64_t object, const struct type *type);
+// The part of python_footprint() for the shapes of extension modules.
+void python_add_extension(struct python_heap *heap, uint64_t object, enum shape shape,
+                          struct footprint *footprint);
+// The part of python_forget() for an XML element.
+void python_forget_element(struct python_heap *heap, uint64_t object);
+// The next python_footprint() of it reads the process again.
+void python_forget(struct python_heap *heap, uint64_t object, const struct type *type);
+// Its footprint; false if it only looks like an object.
+bool python_measure(struct python_heap *heap, uint64_t address, const struct type *type,
+                    struct footprint *footprint);
+// Starts counting the references to what python_measure() has turned down.
+void python_doubt(struct python_heap *heap, uint64_t address);
 // Counts one more. True once, when they are so many that it is worth measuring again.
-bool heap_vouch(struct heap *heap, uint64_t address);
+bool python_vouch(struct python_heap *heap, uint64_t address);

@@ -6,13 +6,13 @@
 #define OBJECT_ALIGN 16
 #define REFERENCES_CONVINCING 32768 // far more than go stale, far fewer than pass for an address
 
-void heap_doubt(struct heap *heap, uint64_t address)
+void python_doubt(struct python_heap *heap, uint64_t address)
 {
     if (!map_get(&heap->doubted, address))
         map_put(&heap->doubted, address, xcalloc(1, sizeof(uint64_t)));
 }
 
-bool heap_vouch(struct heap *heap, uint64_t address)
+bool python_vouch(struct python_heap *heap, uint64_t address)
 {
     uint64_t *found = map_get(&heap->doubted, address);
     return found && ++*found == REFERENCES_CONVINCING;
@@ -25,7 +25,7 @@ static bool is_in_a_collector_list(struct peek *peek, uint64_t address)
 }
 
 // Where the interpreter is at a fixed address, its pointers are small enough to pass for counts.
-static bool has_pointer_for_count(struct heap *heap, uint64_t address)
+static bool has_pointer_for_count(struct python_heap *heap, uint64_t address)
 {
     const uint64_t *found = map_get(&heap->doubted, address);
     if (found && *found >= REFERENCES_CONVINCING)
@@ -38,7 +38,7 @@ static bool has_pointer_for_count(struct heap *heap, uint64_t address)
 
 // A class is named in its own tuples and descriptors. A real instance is aligned, and has the collector's
 // links before it.
-static bool is_no_instance(struct heap *heap, uint64_t address, const struct type *type)
+static bool is_no_instance(struct python_heap *heap, uint64_t address, const struct type *type)
 {
     uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(&heap->peek, address - LINKS_BYTES) : 0;
     return address % OBJECT_ALIGN || has_pointer_for_count(heap, address) || (next && next < PAGE_BYTES);
@@ -46,7 +46,7 @@ static bool is_no_instance(struct heap *heap, uint64_t address, const struct typ
 
 // The unused end of a block still holds the start of some dead object.
 static bool overflows_block(struct peek *peek, uint64_t address, const struct type *type,
-                            const struct extent *extent)
+                            const struct footprint *footprint)
 {
     if (type->shape == SHAPE_PLAIN && !type->item_bytes) // some, such as a time with no zone, are cut short
         return false;
@@ -54,20 +54,21 @@ static bool overflows_block(struct peek *peek, uint64_t address, const struct ty
     peek_read(peek, round_down(address, POOL_BYTES), &pool, sizeof pool);
     uint64_t block_bytes = pool_block_bytes(&pool);
     return block_bytes &&
-           (address % POOL_BYTES - sizeof pool) % block_bytes + extent->body_bytes > block_bytes;
+           (address % POOL_BYTES - sizeof pool) % block_bytes + footprint->body_bytes > block_bytes;
 }
 
-bool heap_measure(struct heap *heap, uint64_t address, const struct type *type, struct extent *extent)
+bool python_measure(struct python_heap *heap, uint64_t address, const struct type *type,
+                    struct footprint *footprint)
 {
     struct peek *peek = &heap->peek;
     if (type->flags & TYPE_HEAP && is_no_instance(heap, address, type))
         return false;
-    *extent = heap_extent(heap, address, type);
-    if (extent->bytes < PEEK_DOUBTFUL_BYTES && !overflows_block(peek, address, type, extent))
+    *footprint = python_footprint(heap, address, type);
+    if (footprint->bytes < PEEK_DOUBTFUL_BYTES && !overflows_block(peek, address, type, footprint))
         return true;
     peek_forget(peek, round_down(address, POOL_BYTES), sizeof(struct pool_header));
-    heap_forget(heap, address, type);
-    *extent = heap_extent(heap, address, type);
-    return heap_type_of(heap, address) == type && !overflows_block(peek, address, type, extent) &&
+    python_forget(heap, address, type);
+    *footprint = python_footprint(heap, address, type);
+    return python_type_of(heap, address) == type && !overflows_block(peek, address, type, footprint) &&
            !has_pointer_for_count(heap, address);
 }

@@ -3,14 +3,14 @@
 
 #include "heap/parts.h"
 
-static void find_in_run(struct space *space, const struct page_run *run, extent_list *extents)
+static void find_in_run(struct space *space, const struct page_run *run, range_list *ranges)
 {
     for (uint64_t at = round_up(run->start, POOL_BYTES); at < run->end; at += POOL_BYTES)
         if (pool_block_bytes((const struct pool_header *)space_stream(space, at)))
-            extents_append(extents, (struct extent){at, at + POOL_BYTES});
+            ranges_append(ranges, (struct range){at, at + POOL_BYTES});
 }
 
-static void find(struct space *space, extent_list *extents)
+static void find(struct space *space, range_list *ranges)
 {
     if (!modules_lookup(space->modules, "PyObject_Malloc"))
         return;
@@ -20,7 +20,7 @@ static void find(struct space *space, extent_list *extents)
             pagemap_runs(&space->pagemap, mapping->start, mapping->end, &runs);
         vec_each (run, &runs)
             if (run->kind == RUN_RESIDENT)
-                find_in_run(space, run, extents);
+                find_in_run(space, run, ranges);
     }
 }
 

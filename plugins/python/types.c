@@ -22,11 +22,11 @@ typedef VEC(uint64_t) pointer_list;
 
 struct page {
     uint64_t seen[PAGE_BYTES / 8 / 64]; // a bit for each word
-    unsigned passes;                    // of large spans
+    unsigned passes;                    // of large runs
 };
 
 struct walk {
-    struct heap heap;
+    struct python_heap heap;
     struct map pages;
     struct map links; // those passed in any chain; kept apart from objects, which they can look like
     pointer_list pending;
@@ -60,31 +60,30 @@ static bool is_new_link(struct walk *walk, uint64_t address)
 
 static void offer(struct walk *walk, uint64_t address)
 {
-    struct type *type = heap_type_of(&walk->heap, address);
-    struct extent extent;
-    if (!type || !(is_new(walk, address) || heap_vouch(&walk->heap, address)))
+    struct type *type = python_type_of(&walk->heap, address);
+    struct footprint footprint;
+    if (!type || !(is_new(walk, address) || python_vouch(&walk->heap, address)))
         return;
-    if (!heap_measure(&walk->heap, address, type, &extent)) {
-        heap_doubt(&walk->heap, address);
+    if (!python_measure(&walk->heap, address, type, &footprint)) {
+        python_doubt(&walk->heap, address);
         return;
     }
     type->count++;
-    type->bytes += (int64_t)extent.bytes;
+    type->bytes += (int64_t)footprint.bytes;
     walk->objects++;
-    if (extent.body.words)
+    if (footprint.body.words)
         vec_push(&walk->pending, address);
 }
 
-// It ends at a page that cannot be read: the span may be that of an object that has just died.
-static void offer_span(struct walk *walk, struct span span)
+// It ends at a page that cannot be read: the run may be that of an object that has just died.
+static void offer_words(struct walk *walk, struct word_run run)
 {
     uint64_t words[PAGE_BYTES / 8];
-    for (uint64_t done = 0, count; done < span.words && !progress_cancelled(); done += count) {
-        count = MIN(COUNT_OF(words), span.words - done);
-        bool whole = peek_read(&walk->heap.peek, span.start + 8 * done, words, 8 * count);
+    for (uint64_t done = 0, count; done < run.words && !progress_cancelled(); done += count) {
+        count = MIN(COUNT_OF(words), run.words - done);
+        bool whole = peek_read(&walk->heap.peek, run.start + 8 * done, words, 8 * count);
         // With damaged sizes, every object could have us read the whole heap.
-        if (whole && count == COUNT_OF(words) &&
-            ++page_of(walk, span.start + 8 * done)->passes > PASSES_MAX) {
+        if (whole && count == COUNT_OF(words) && ++page_of(walk, run.start + 8 * done)->passes > PASSES_MAX) {
             walk->overlapping = true;
             return;
         }
@@ -95,20 +94,20 @@ static void offer_span(struct walk *walk, struct span span)
     }
 }
 
-static struct span table_now(struct walk *walk, uint64_t object, const struct type *type)
+static struct word_run table_now(struct walk *walk, uint64_t object, const struct type *type)
 {
-    heap_forget(&walk->heap, object, type);
-    return heap_type_of(&walk->heap, object) == type ? heap_extent(&walk->heap, object, type).table
-                                                     : (struct span){0};
+    python_forget(&walk->heap, object, type);
+    return python_type_of(&walk->heap, object) == type ? python_footprint(&walk->heap, object, type).table
+                                                       : (struct word_run){0};
 }
 
 // A growing container moves its table, and to miss a large one would lose all that it holds.
 static void offer_large_table(struct walk *walk, uint64_t object, const struct type *type)
 {
-    struct span table = table_now(walk, object, type);
+    struct word_run table = table_now(walk, object, type);
     for (int attempt = 0; attempt < TABLE_ATTEMPTS; attempt++) {
         uint64_t start = table.start;
-        offer_span(walk, table);
+        offer_words(walk, table);
         table = table_now(walk, object, type);
         if (table.start == start)
             return;
@@ -119,35 +118,35 @@ static void offer_large_table(struct walk *walk, uint64_t object, const struct t
 static void offer_blocks(struct walk *walk, uint64_t block, uint64_t count)
 {
     for (; block && count && is_new_link(walk, block); count--) {
-        offer_span(walk, (struct span){.start = block + 8, .words = DEQUE_BLOCK_WORDS - 2});
+        offer_words(walk, (struct word_run){.start = block + 8, .words = DEQUE_BLOCK_WORDS - 2});
         block = peek_word(&walk->heap.peek, block + 8UL * (DEQUE_BLOCK_WORDS - 1));
     }
 }
 
 static void visit(struct walk *walk, uint64_t object)
 {
-    const struct type *type = heap_type_of(&walk->heap, object);
-    struct extent extent;
-    if (!type || !heap_measure(&walk->heap, object, type, &extent))
+    const struct type *type = python_type_of(&walk->heap, object);
+    struct footprint footprint;
+    if (!type || !python_measure(&walk->heap, object, type, &footprint))
         return;
     uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(&walk->heap.peek, object - LINKS_BYTES) : 0;
     if (next) {
         offer(walk, round_down(next, 8) + LINKS_BYTES);
         offer(walk, round_down(peek_word(&walk->heap.peek, object - 8), 8) + LINKS_BYTES);
     }
-    offer(walk, extent.dict);
-    offer(walk, extent.attrib);
-    offer_span(walk, extent.body);
-    offer_span(walk, extent.values);
-    offer_blocks(walk, extent.first_block, extent.blocks);
-    if (extent.table.words < LARGE_WORDS)
-        offer_span(walk, extent.table);
+    offer(walk, footprint.dict);
+    offer(walk, footprint.attrib);
+    offer_words(walk, footprint.body);
+    offer_words(walk, footprint.values);
+    offer_blocks(walk, footprint.first_block, footprint.blocks);
+    if (footprint.table.words < LARGE_WORDS)
+        offer_words(walk, footprint.table);
     else
         offer_large_table(walk, object, type);
 }
 
 // False if the chain broke, as it does at a thread that has just ended.
-static bool list_threads(struct heap *heap, uint64_t interpreter, pointer_list *threads)
+static bool list_threads(struct python_heap *heap, uint64_t interpreter, pointer_list *threads)
 {
     uint64_t head = interpreter + heap->python.layout->interpreter_threads;
     peek_forget(&heap->peek, head, 8);
@@ -172,11 +171,11 @@ static void offer_threads(struct walk *walk, uint64_t interpreter)
         whole = list_threads(&walk->heap, interpreter, &threads);
     walk->torn |= !whole;
     vec_each (thread, &threads) {
-        offer_span(walk, (struct span){.start = *thread, .words = THREAD_WORDS});
+        offer_words(walk, (struct word_run){.start = *thread, .words = THREAD_WORDS});
         for (uint64_t chunk = peek_word(peek, *thread + walk->heap.python.layout->thread_stack);
              chunk && is_new_link(walk, chunk); chunk = peek_word(peek, chunk))
-            offer_span(walk,
-                       (struct span){.start = chunk, .words = peek_number(peek, chunk + CHUNK_BYTES, 4) / 8});
+            offer_words(walk, (struct word_run){.start = chunk,
+                                                .words = peek_number(peek, chunk + CHUNK_BYTES, 4) / 8});
     }
 }
 
@@ -189,7 +188,7 @@ static bool offer_roots(struct walk *walk, struct error *err)
     if (!interpreter)
         return error_set(err, "the Python interpreter is not running in this process now");
     while (interpreter && is_new_link(walk, interpreter)) {
-        for (uint64_t i = 0; i < INTERPRETER_WORDS; i++) // no span: a page of it may never have been touched
+        for (uint64_t i = 0; i < INTERPRETER_WORDS; i++) // no run: a page of it may never have been touched
             offer(walk, peek_word(peek, interpreter + 8 * i));
         offer_threads(walk, interpreter);
         interpreter = peek_word(peek, interpreter + python->layout->interpreter_next);
@@ -204,7 +203,7 @@ static void walk_deinit(struct walk *walk)
     map_deinit(&walk->pages);
     map_deinit(&walk->links);
     vec_deinit(&walk->pending);
-    heap_close(&walk->heap);
+    python_close(&walk->heap);
 }
 
 static void report(struct walk *walk, struct type_list *list)
@@ -215,7 +214,7 @@ static void report(struct walk *walk, struct type_list *list)
         if (((const struct type *)entry->value)->count)
             vec_push(&types, entry->value);
     vec_each (type, &types) {
-        scoped_free char *name = heap_type_name(&walk->heap, *type);
+        scoped_free char *name = python_type_name(&walk->heap, *type);
         type_list_add_live(list, name, (*type)->count, (*type)->bytes);
     }
     list->notes.incomplete |= walk->torn || walk->overlapping;
@@ -231,7 +230,7 @@ bool python_types(struct target *target, const struct types_request *request, st
                   struct error *err)
 {
     SCOPED(walk_deinit) struct walk walk = {0};
-    if (!heap_open(&walk.heap, &target->modules, err) || !offer_roots(&walk, err))
+    if (!python_open(&walk.heap, &target->modules, err) || !offer_roots(&walk, err))
         return false;
     for (uint64_t steps = 0; walk.pending.count; steps++) {
         if (steps % 4096 == 0 && !progress_step("reading objects", walk.objects, 0))

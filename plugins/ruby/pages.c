@@ -45,17 +45,17 @@ void ruby_pages_each(const struct ruby_layout *layout, struct peek *peek, ruby_p
 }
 
 struct listing {
-    extent_list *extents;
+    range_list *ranges;
     uint64_t page_bytes;
 };
 
 static void list_page(void *context, const struct ruby_page *page)
 {
     const struct listing *listing = context;
-    extents_append(listing->extents, (struct extent){page->address, page->address + listing->page_bytes});
+    ranges_append(listing->ranges, (struct range){page->address, page->address + listing->page_bytes});
 }
 
-static void find(struct space *space, extent_list *extents)
+static void find(struct space *space, range_list *ranges)
 {
     struct ruby ruby;
     struct error ignored;
@@ -63,7 +63,7 @@ static void find(struct space *space, extent_list *extents)
         return;
     SCOPED(peek_close) struct peek peek;
     if (peek_open(&peek, space->modules->process, &space->memory, &ignored))
-        ruby_pages_each(ruby.layout, &peek, list_page, &(struct listing){extents, ruby.layout->page_bytes});
+        ruby_pages_each(ruby.layout, &peek, list_page, &(struct listing){ranges, ruby.layout->page_bytes});
 }
 
 static const struct runtime_heap pages = {.find = find};

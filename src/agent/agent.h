@@ -21,8 +21,8 @@ extern struct agent_state state;
 #define REGION (config.settings.region)
 #define LAYOUT (config.settings.layout)
 #define REGION_ARRAY(type, name) ((type *)((char *)REGION + LAYOUT.name))
-#define SPAN (config.settings.span)
-#define SPAN_ARRAY(type, name) ((type *)((uint64_t)&config - SPAN_CONFIG + SPAN.name))
+#define IMAGE (config.settings.image)
+#define IMAGE_ARRAY(type, name) ((type *)((uint64_t)&config - IMAGE_CONFIG + IMAGE.name))
 
 // Where a patched function was called from: `sp` is the caller's, just above the return address.
 struct caller {

@@ -80,8 +80,8 @@ INLINE uint64_t slot_find(uint64_t key, bool sampled)
         __builtin_prefetch(slot_entry(index * 32), 1); // a large table misses the TLB here too
         for (uint32_t found = node_match(node, key_tag(key, hash)); found; found &= found - 1) {
             uint64_t slot = index * 32 + __builtin_ctz(found);
-            // The tag is read again: the slot may have passed to a neighbour in the same span meanwhile.
-            if (likely(LOAD(slot_entry(slot)->where) >> 25 == key >> SPAN_SHIFT &&
+            // The tag is read again: the slot may have passed to a neighbour in the same bucket meanwhile.
+            if (likely(LOAD(slot_entry(slot)->where) >> 25 == key >> BUCKET_SHIFT &&
                        LOAD(*slot_tag(slot)) == key_tag(key, hash)))
                 return slot;
         }
@@ -119,7 +119,7 @@ struct block blocks_remove(uint64_t key, bool sampled);
 INLINE bool blocks_insert_for(struct thread *thread, uint64_t key, struct block block)
 {
     uint64_t spare = thread->spare_slot;
-    if (!spare || thread->spare_span != key >> SPAN_SHIFT)
+    if (!spare || thread->spare_bucket != key >> BUCKET_SHIFT)
         return slot_fill(slot_claim(key, false), block);
     uint16_t tag = key_tag(key, key_hash(key));
     thread->spare_slot = 0;
@@ -136,6 +136,6 @@ INLINE struct block blocks_remove_for(struct thread *thread, uint64_t key)
     if (spare)
         STORE(*slot_tag(spare - 1), 0);
     thread->spare_slot = slot + 1;
-    thread->spare_span = key >> SPAN_SHIFT;
+    thread->spare_bucket = key >> BUCKET_SHIFT;
     return slot_empty(slot);
 }

@@ -10,10 +10,10 @@
 // Whether this allocation passes between two samples, and so is not recorded.
 INLINE bool count_skips(struct thread *thread, uint64_t size)
 {
-    uint64_t mean = REGION->control.sample_bytes, span = size ?: 1;
-    if (unlikely(mean != thread->sample_bytes || span > (uint64_t)thread->until_sample))
+    uint64_t mean = REGION->control.sample_bytes, counted_bytes = size ?: 1;
+    if (unlikely(mean != thread->sample_bytes || counted_bytes > (uint64_t)thread->until_sample))
         return false;
-    thread->until_sample -= (int64_t)span;
+    thread->until_sample -= (int64_t)counted_bytes;
     thread->last_block = 0;
     return true;
 }

@@ -1,11 +1,11 @@
-// The agent's private memory in the target, as the inspector prepares it. One span holds, in order:
+// The agent's private memory in the target, as the inspector prepares it. One image holds, in order:
 //
 //   manifest   read-only   what was changed in the target, so that anyone can undo it
 //   code       read-only   `struct agent_exports` first; a script reader; trampolines of nearby functions
 //   config     private     `struct agent_config`; a forked child keeps it
 //   state      private     `struct agent_state`, the threads and the unwind rules; a forked child finds it
 //   zeroed tables     private     modules, wrappers and the readable pages; a forked child keeps them trailer
-//   read-only   a page that shows, in /proc/PID/maps, where the span ends
+//   read-only   a page that shows, in /proc/PID/maps, where the image ends
 #pragma once
 
 #include "agent/readable.h"
@@ -87,7 +87,7 @@ struct patch {
 struct manifest {
     uint64_t magic;
     uint32_t version, patch_count;
-    uint64_t span_bytes;
+    uint64_t image_bytes;
     char allocator[64];
     char note[SCRIPT_NOTE_BYTES]; // what this agent cannot see
     struct patch patches[AGENT_HOOKS];
@@ -126,8 +126,8 @@ enum counting {
     COUNTING_WITH_TLS, // the allocator needs it, so its callers have a word at %fs:0, which is quick to read
 };
 
-// The arrays of the span whose length follows the memory limit, as offsets from its start.
-struct span_layout {
+// The arrays of the image whose length follows the memory limit, as offsets from its start.
+struct image_layout {
     uint32_t rules, modules, wrappers, readable, bitmaps, size;
     uint32_t thread_count, rule_count, module_count, wrapper_count; // `rule_count` is a power of two
 };
@@ -142,7 +142,7 @@ struct agent_settings {
     struct region *region;
     struct family *family; // NULL unless forks are followed
     struct region_layout layout;
-    struct span_layout span;
+    struct image_layout image;
     struct readable_table readable;
     uint64_t clock_gettime;                  // the vDSO's; 0 if there is none, and time stands still
     uint64_t clock_base_ns, clock_offset_ns; // the inspector's time at install; how far ours is ahead
@@ -182,7 +182,7 @@ struct thread {
     const struct hook *unmarked;         // the last through which it passed with no mark
     uint64_t random;
     // The slot of the block that it freed last, which it keeps for the next one: 0, or its index plus 1.
-    uint64_t spare_slot, spare_span;
+    uint64_t spare_slot, spare_bucket;
     uint32_t now;        // the time, for as long as...
     uint64_t clock_seen; // ...the kernel's clock words give this
     uint32_t in_pool;    // the hook that it is inside is a pool's
@@ -213,14 +213,14 @@ struct agent_state {
     struct thread threads[];           // from index 1
 };
 
-// Offsets in the span. agent.ld places the code's view of them.
-#define SPAN_CODE 0x3000UL
-#define SPAN_READER 0x16000UL
-#define SPAN_TRAMPOLINES 0x18000UL
-#define SPAN_CONFIG 0x20000UL
-#define SPAN_STATE 0x24000UL
+// Offsets in the image. agent.ld places the code's view of them.
+#define IMAGE_CODE 0x3000UL
+#define IMAGE_READER 0x16000UL
+#define IMAGE_TRAMPOLINES 0x18000UL
+#define IMAGE_CONFIG 0x20000UL
+#define IMAGE_STATE 0x24000UL
 
-_Static_assert(sizeof(struct manifest) <= SPAN_CODE &&
-                   sizeof(struct agent_config) <= SPAN_STATE - SPAN_CONFIG && sizeof(struct thread) == 128 &&
-                   sizeof(struct agent_settings) == 384,
+_Static_assert(sizeof(struct manifest) <= IMAGE_CODE &&
+                   sizeof(struct agent_config) <= IMAGE_STATE - IMAGE_CONFIG &&
+                   sizeof(struct thread) == 128 && sizeof(struct agent_settings) == 384,
                "move the offsets, here and in agent.ld, and raise REGION_VERSION");

@@ -7,8 +7,8 @@
 
 #include <linux/mman.h>
 
-#define RANGES REGION_ARRAY(struct range, ranges)
-#define RANGES_A_PAGE (4096 / sizeof(struct range))
+#define RANGES REGION_ARRAY(struct mapped_range, ranges)
+#define RANGES_A_PAGE (4096 / sizeof(struct mapped_range))
 
 // Two threads may unmap parts of one mapping, so the table is changed only under the lock.
 static uint32_t range_count(void)
@@ -38,7 +38,7 @@ static bool has_room(uint32_t count)
             region_claim(&REGION->usage.range_pages, 0, 1, UINT32_MAX, 4096, NEED_SAMPLES) != UINT32_MAX);
 }
 
-static bool insert(struct range range)
+static bool insert(struct mapped_range range)
 {
     uint32_t count = range_count(), index = first_below(range.end);
     if (!has_room(count)) {
@@ -55,7 +55,7 @@ static bool insert(struct range range)
 // True if that was the last piece of its mapping.
 static bool erase(uint32_t index, uint32_t count)
 {
-    struct range gone = RANGES[index];
+    struct mapped_range gone = RANGES[index];
     for (uint32_t i = index; i + 1 < count; i++)
         RANGES[i] = RANGES[i + 1];
     REGION->usage.ranges = --count;
@@ -65,7 +65,7 @@ static bool erase(uint32_t index, uint32_t count)
     return true;
 }
 
-static void count_unmapped(struct thread_buffer *buffer, struct range range, uint64_t bytes, bool last)
+static void count_unmapped(struct thread_buffer *buffer, struct mapped_range range, uint64_t bytes, bool last)
 {
     uint64_t cut = tally_open(buffer);
     if (range.born >= CUT_FLOOR(cut))
@@ -84,11 +84,11 @@ static void cut_out(struct thread_buffer *buffer, uint64_t start, uint64_t end)
         uint32_t count = range_count(), index = first_below(end);
         if (index >= count || RANGES[index].end <= start)
             return;
-        struct range *range = &RANGES[index], old = *range;
+        struct mapped_range *range = &RANGES[index], old = *range;
         uint64_t bytes = (old.end < end ? old.end : end) - (old.start > start ? old.start : start);
         bool last = false;
         if (old.start < start && old.end > end) {
-            struct range lower = old;
+            struct mapped_range lower = old;
             lower.end = start;
             range->start = end;
             range->split = lower.split = 1;
@@ -112,11 +112,11 @@ static uint64_t whole_pages(uint64_t size)
 static void add(struct thread_buffer *buffer, uint64_t start, uint64_t size, uint32_t site)
 {
     uint64_t cut = tally_open(buffer);
-    struct range range = {.start = start,
-                          .end = start + size,
-                          .site = site,
-                          .born = tally_birth(cut, os_ticks()),
-                          .serial = ++state.range_serial};
+    struct mapped_range range = {.start = start,
+                                 .end = start + size,
+                                 .site = site,
+                                 .born = tally_birth(cut, os_ticks()),
+                                 .serial = ++state.range_serial};
     if (!site)
         region_drop();
     else if (insert(range))

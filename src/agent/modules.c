@@ -41,9 +41,9 @@ bool modules_is_wrapper(const struct agent_module *module, uint64_t address)
     uint32_t count = LOAD(module->wrapper_count), low = module->first_wrapper, high = low + count;
     while (low < high) {
         uint32_t middle = (low + high) / 2;
-        if (offset < SPAN_ARRAY(struct wrapper, wrappers)[middle].start)
+        if (offset < IMAGE_ARRAY(struct wrapper, wrappers)[middle].start)
             high = middle;
-        else if (offset >= SPAN_ARRAY(struct wrapper, wrappers)[middle].end)
+        else if (offset >= IMAGE_ARRAY(struct wrapper, wrappers)[middle].end)
             low = middle + 1;
         else
             return true;
@@ -128,7 +128,7 @@ static bool same_file(const struct region_module *a, const struct region_module 
 static void add(const struct link_map *link)
 {
     uint32_t count = config.settings.module_count, index = 1;
-    if (count >= SPAN.module_count || !describe(&MODULES[count], link))
+    if (count >= IMAGE.module_count || !describe(&MODULES[count], link))
         return;
     while (!same_file(&MODULES[index].shared, &MODULES[count].shared))
         index++;

@@ -3,7 +3,7 @@
 
 #include "agent/agent.h"
 
-#define MODULES SPAN_ARRAY(struct agent_module, modules) // from index 1
+#define MODULES IMAGE_ARRAY(struct agent_module, modules) // from index 1
 
 // The index of the loaded module that holds `address`, or 0.
 uint32_t modules_find(uint64_t address);

@@ -32,15 +32,17 @@ struct weight {
 // sampled as if it had one byte.
 static inline struct weight poisson_weight(uint64_t size, uint64_t mean)
 {
-    uint64_t span = size ?: 1, one = 1ULL << 24;
-    if (!mean || mean > SAMPLE_BYTES_MAX || span / 16 >= mean)
+    uint64_t counted_bytes = size ?: 1, one = 1ULL << 24;
+    if (!mean || mean > SAMPLE_BYTES_MAX || counted_bytes / 16 >= mean)
         return (struct weight){.blocks = 1 << WEIGHT_SHIFT, .bytes = size};
-    // q = p / x for x = span / mean: a short series at x / 256, then q(2x) = q(x) * (1 - x * q(x) / 2).
-    uint64_t x = (span << 24) / mean, small = x >> 8;
+    // q = p / x for x = counted_bytes / mean: a short series at x / 256, then q(2x) = q(x) * (1 - x * q(x) /
+    // 2).
+    uint64_t x = (counted_bytes << 24) / mean, small = x >> 8;
     uint64_t q = one - small / 2 + (small * small >> 24) / 6;
     for (unsigned halvings = 8; halvings > 0; halvings--)
         q = q * (one - ((x >> halvings) * q >> 25)) >> 24;
     uint64_t bytes = ((mean << 24) + q / 2) / q;
-    bytes = bytes > span ? bytes : span;
-    return (struct weight){.blocks = ((bytes << WEIGHT_SHIFT) + span / 2) / span, .bytes = size ? bytes : 0};
+    bytes = bytes > counted_bytes ? bytes : counted_bytes;
+    return (struct weight){.blocks = ((bytes << WEIGHT_SHIFT) + counted_bytes / 2) / counted_bytes,
+                           .bytes = size ? bytes : 0};
 }

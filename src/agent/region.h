@@ -128,10 +128,10 @@ struct thread_buffer {
 // A forest of binary tries. A block's key picks a root and a path, and the block takes the first free
 // slot along it. Nothing ever moves, so threads need no lock; neighbours in the heap share a node.
 #define NODE_SLOTS 28
-#define SPAN_SHIFT 11
+#define BUCKET_SHIFT 11
 
 struct node {
-    uint16_t tags[NODE_SLOTS]; // 0 in a free slot; else the key's low SPAN_SHIFT bits, under hash bits
+    uint16_t tags[NODE_SLOTS]; // 0 in a free slot; else the key's low BUCKET_SHIFT bits, under hash bits
     uint32_t children[2];
 };
 
@@ -146,7 +146,7 @@ struct node {
 #define BLOCK_SIZE_MAX ((1ULL << 37) - 1)
 
 struct block {
-    uint64_t where; // key >> SPAN_SHIFT (39 bits), site (20), the size's high bits (5); 0 when free
+    uint64_t where; // key >> BUCKET_SHIFT (39 bits), site (20), the size's high bits (5); 0 when free
     uint32_t size_low;
     uint32_t born;
 };
@@ -158,7 +158,7 @@ struct block {
 // Neighbours in the heap have neighbouring roots, so that a small heap needs few pages of the table.
 static inline uint64_t key_root(uint64_t key, uint32_t root_count)
 {
-    return ((key >> SPAN_SHIFT) + ((key >> (SPAN_SHIFT + 12)) * GOLDEN >> 32)) & (root_count - 1);
+    return ((key >> BUCKET_SHIFT) + ((key >> (BUCKET_SHIFT + 12)) * GOLDEN >> 32)) & (root_count - 1);
 }
 
 // Sampled blocks lie far apart, and each would start a new node at the edge of the dense tries. They have a
@@ -168,7 +168,7 @@ static inline uint64_t key_root(uint64_t key, uint32_t root_count)
 
 static inline uint64_t key_sample_root(uint64_t key, uint32_t root_count)
 {
-    uint64_t even = (key >> SPAN_SHIFT) * 0xd6e8feb86659fd93ULL >> 48;
+    uint64_t even = (key >> BUCKET_SHIFT) * 0xd6e8feb86659fd93ULL >> 48;
     return root_count + (even * (even + (1 << 16)) * SAMPLE_ROOTS >> 33);
 }
 
@@ -182,22 +182,22 @@ static inline uint64_t key_filter(uint64_t key)
 // Its bits, from the top, pick the path.
 static inline uint64_t key_hash(uint64_t key)
 {
-    return (key >> SPAN_SHIFT) * GOLDEN;
+    return (key >> BUCKET_SHIFT) * GOLDEN;
 }
 
 static inline uint16_t key_tag(uint64_t key, uint64_t hash)
 {
-    return (uint16_t)((key & ((1U << SPAN_SHIFT) - 1)) | (hash >> 16 & 0x7800) | 0x8000);
+    return (uint16_t)((key & ((1U << BUCKET_SHIFT) - 1)) | (hash >> 16 & 0x7800) | 0x8000);
 }
 
 static inline struct block block_make(uint64_t key, uint32_t site, uint64_t size, uint32_t born)
 {
-    return (struct block){.where = key >> SPAN_SHIFT << 25 | (uint64_t)site << 5 | size >> 32,
+    return (struct block){.where = key >> BUCKET_SHIFT << 25 | (uint64_t)site << 5 | size >> 32,
                           .size_low = (uint32_t)size,
                           .born = born};
 }
 
-static inline uint64_t block_span(struct block block)
+static inline uint64_t block_bucket(struct block block)
 {
     return block.where >> 25;
 }
@@ -214,7 +214,7 @@ static inline uint64_t block_size(struct block block)
 
 static inline uint64_t block_key(struct block block, uint16_t tag)
 {
-    return block_span(block) << SPAN_SHIFT | (tag & ((1U << SPAN_SHIFT) - 1));
+    return block_bucket(block) << BUCKET_SHIFT | (tag & ((1U << BUCKET_SHIFT) - 1));
 }
 
 // A shadow holds the small blocks of one stretch of the heap by address, each in a word: when it was born
@@ -258,7 +258,7 @@ static inline uint64_t shadow_word(struct held block)
 }
 
 // What is left of one anonymous mapping. Sorted by falling address, the order in which Linux maps.
-struct range {
+struct mapped_range {
     uint64_t start, end;
     uint32_t site, born;
     uint32_t serial; // the same in all pieces of one mapping
@@ -367,7 +367,8 @@ struct region_layout {
 
 _Static_assert(sizeof(struct region_module) == 512 && sizeof(struct site) == 128 &&
                    sizeof(struct tally) == 64 && sizeof(struct cached_stack) == 512 &&
-                   sizeof(struct node) == 64 && sizeof(struct block) == 16 && sizeof(struct range) == 32,
+                   sizeof(struct node) == 64 && sizeof(struct block) == 16 &&
+                   sizeof(struct mapped_range) == 32,
                "raise REGION_VERSION");
 
 // The nodes before this one are roots.

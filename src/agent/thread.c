@@ -25,7 +25,7 @@ static struct thread_slot *search(uint64_t pointer, uint64_t wanted)
 // A stack that libc keeps for reuse passes its record to the next thread by itself.
 void threads_release(uint64_t start, uint64_t end)
 {
-    for (uint32_t i = 1; i <= LOAD(state.thread_count) && i <= SPAN.thread_count; i++) {
+    for (uint32_t i = 1; i <= LOAD(state.thread_count) && i <= IMAGE.thread_count; i++) {
         struct thread *thread = &state.threads[i];
         uint64_t owner = LOAD(thread->pointer);
         if (owner < start || owner >= end || owner <= THREAD_RELEASED)
@@ -42,7 +42,7 @@ void threads_release(uint64_t start, uint64_t end)
 static struct thread *take_over(uint64_t pointer)
 {
     for (uint32_t i = 1;
-         LOAD(state.released_threads) && i <= LOAD(state.thread_count) && i <= SPAN.thread_count; i++) {
+         LOAD(state.released_threads) && i <= LOAD(state.thread_count) && i <= IMAGE.thread_count; i++) {
         struct thread *thread = &state.threads[i];
         if (LOAD(thread->pointer) == THREAD_RELEASED && SWAP_IF(thread->pointer, THREAD_RELEASED, pointer)) {
             ADD(state.released_threads, -1);
@@ -67,7 +67,7 @@ static struct thread_buffer *claim_thread_buffer(void)
 static struct thread *create(uint64_t pointer)
 {
     uint32_t index =
-        region_claim(&state.thread_count, 1, 1, SPAN.thread_count + 1, sizeof(struct thread), NEED_COUNTING);
+        region_claim(&state.thread_count, 1, 1, IMAGE.thread_count + 1, sizeof(struct thread), NEED_COUNTING);
     if (index == UINT32_MAX)
         return NULL;
     struct thread *thread = &state.threads[index];
@@ -104,7 +104,7 @@ void threads_await_readers(void)
     uint32_t count = LOAD(state.thread_count);
     for (unsigned spins = 0; count > 1 && spins < STORE_SPINS; spins++)
         __builtin_ia32_pause();
-    for (uint32_t i = 1; i <= count && i <= SPAN.thread_count; i++) {
+    for (uint32_t i = 1; i <= count && i <= IMAGE.thread_count; i++) {
         struct thread *thread = &state.threads[i];
         if (LOAD(thread->reading) && LOAD(thread->pointer) != self && !os_await_zero(&thread->reading))
             STORE(thread->reading, 0);

@@ -61,14 +61,14 @@ static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
 
 INLINE uint64_t rule_index(uint64_t ip)
 {
-    return (ip ^ ip >> 15) & (SPAN.rule_count - 1);
+    return (ip ^ ip >> 15) & (IMAGE.rule_count - 1);
 }
 
 // Two places for each address, so that two hot ones do not evict each other for ever.
 INLINE union rule rule_for(uint64_t ip, uint64_t generation)
 {
     uint64_t key = ip | generation, index = rule_index(ip);
-    struct cached_rule *rules = SPAN_ARRAY(struct cached_rule, rules);
+    struct cached_rule *rules = IMAGE_ARRAY(struct cached_rule, rules);
     struct cached_rule *first = &rules[index], *second = &rules[index ^ 1];
     union rule rule = {.word = LOAD(first->rule)};
     if (likely((LOAD(first->check) ^ rule.word) == key))

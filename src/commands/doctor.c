@@ -132,7 +132,7 @@ static void check_agent(struct table *table, struct modules *modules)
     allocators_find(modules, &allocators);
     if (!installed_agent_read(&installed, process, &modules->memory, &err))
         failed(table, "allocator", BLOCKED, &err, "no sites");
-    else if (installed.span)
+    else if (installed.image_base)
         fine(table, "allocator",
              table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes",
                         installed.manifest->allocator, process->pid));
@@ -145,7 +145,7 @@ static void check_agent(struct table *table, struct modules *modules)
              table_text(table, "%s, and its entries can be patched", allocators.items[0].name));
     struct agent_size size;
     struct layout_needs needs = {.modules = (uint32_t)modules->loaded.count};
-    if (!allowance_choose_size(&size, modules, &needs, 0, false, &err) && !installed.span)
+    if (!allowance_choose_size(&size, modules, &needs, 0, false, &err) && !installed.image_base)
         failed(table, "headroom", BLOCKED, &err, "no sites");
     else if (limits_memory(process).unknown)
         flawed(

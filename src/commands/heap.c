@@ -89,8 +89,8 @@ static void add_arenas(const struct heap *heap, struct table *table)
         TABLE_ROW(table, TEXT("mmap"), NUMBER(heap->mapped_bytes), NUMBER(0), NUMBER(heap->mapped_bytes),
                   REAL(0), NUMBER(heap->unfound_bytes ? UNKNOWN : (int64_t)heap->mapped_blocks), NUMBER(0));
     uint64_t foreign = 0;
-    vec_each (extent, &heap->foreign)
-        foreign += extent_bytes(*extent);
+    vec_each (range, &heap->foreign)
+        foreign += range_bytes(*range);
     if (foreign)
         table_note(table, "%s of the main arena's used bytes were taken with sbrk() by something else",
                    format_size((double)foreign).text);

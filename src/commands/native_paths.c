@@ -11,7 +11,7 @@ struct inquiry {
     struct heap_scan *heap_scan;
     struct kinds kinds;
     uint32_t block; // the one that pointers are sought to; NO_BLOCK if the id is in none
-    struct extent sought;
+    struct range sought;
     uint64_t found_at; // the first such pointer in what was scanned last; or 0
     bool rooted;
 };
@@ -28,25 +28,24 @@ static void seek(struct inquiry *inquiry, uint32_t block)
 {
     inquiry->block = block;
     if (block != NO_BLOCK)
-        inquiry->sought = blocks_extent(&inquiry->heap_scan->heap.blocks, block);
+        inquiry->sought = blocks_range(&inquiry->heap_scan->heap.blocks, block);
 }
 
 static bool look_in(struct inquiry *inquiry, uint32_t block)
 {
     inquiry->found_at = 0;
-    return space_scan(inquiry->heap_scan->space, blocks_extent(&inquiry->heap_scan->heap.blocks, block),
+    return space_scan(inquiry->heap_scan->space, blocks_range(&inquiry->heap_scan->heap.blocks, block),
                       look_at_words, inquiry);
 }
 
 static void add_block(struct inquiry *inquiry, uint32_t block)
 {
-    struct extent extent = blocks_extent(&inquiry->heap_scan->heap.blocks, block);
-    scoped_free char *field =
-        inquiry->found_at ? xasprintf("+0x%lx", inquiry->found_at - extent.start) : NULL;
-    object_list_add(inquiry->list, (struct object_row){.id = extent.start,
-                                                       .type = kinds_of(&inquiry->kinds, extent)->name,
+    struct range range = blocks_range(&inquiry->heap_scan->heap.blocks, block);
+    scoped_free char *field = inquiry->found_at ? xasprintf("+0x%lx", inquiry->found_at - range.start) : NULL;
+    object_list_add(inquiry->list, (struct object_row){.id = range.start,
+                                                       .type = kinds_of(&inquiry->kinds, range)->name,
                                                        .field = field,
-                                                       .size_bytes = (int64_t)extent_bytes(extent)});
+                                                       .size_bytes = (int64_t)range_bytes(range)});
 }
 
 static void add_root(struct inquiry *inquiry, struct root root)
@@ -79,7 +78,7 @@ static bool find_referrers(struct heap_scan *scan, void *context, struct error *
     if (!roots_each(scan, offer_referring_root, inquiry))
         return false;
     for (uint32_t i = 0, count = blocks_count(&scan->heap.blocks); i < count; i++) {
-        if ((i % BLOCKS_A_STEP == 0 && !heap_step("looking for pointers", i, count)) || !look_in(inquiry, i))
+        if ((i % BLOCKS_A_STEP == 0 && !scan_step("looking for pointers", i, count)) || !look_in(inquiry, i))
             return false;
         if (inquiry->found_at && i != inquiry->block && inquiry->list->total++ < inquiry->request->limit)
             add_block(inquiry, i);

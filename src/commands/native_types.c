@@ -14,17 +14,17 @@ struct naming {
     struct object_list *list;
 };
 
-static void name_block(void *context, struct extent block)
+static void name_block(void *context, struct range block)
 {
     const struct naming *naming = context;
     struct kind *kind = kinds_of(naming->kinds, block);
     kind->count++;
-    kind->bytes += extent_bytes(block);
+    kind->bytes += range_bytes(block);
     if (naming->request && strcmp(kind->name, naming->request->type) == 0 &&
         naming->list->total++ < naming->request->limit)
         object_list_add(naming->list, (struct object_row){.id = block.start,
                                                           .type = kind->name,
-                                                          .size_bytes = (int64_t)extent_bytes(block)});
+                                                          .size_bytes = (int64_t)range_bytes(block)});
 }
 
 // Counts each kind, and lists the blocks of one if `request` is given.
@@ -103,15 +103,15 @@ static void add_word(struct heap_scan *scan, struct kinds *kinds, uint64_t start
                              .size_bytes = WORD};
     if (pointee != NO_BLOCK) {
         row.id = blocks_address(blocks, pointee);
-        row.type = notes_format(&list->notes, "%s *", kinds_of(kinds, blocks_extent(blocks, pointee))->name);
+        row.type = notes_format(&list->notes, "%s *", kinds_of(kinds, blocks_range(blocks, pointee))->name);
     }
     object_list_add(list, row);
 }
 
-static void add_text(struct space *space, struct extent block, struct object_list *list)
+static void add_text(struct space *space, struct range block, struct object_list *list)
 {
     uint8_t bytes[PREVIEW_TEXT];
-    size_t size = MIN(sizeof bytes, extent_bytes(block));
+    size_t size = MIN(sizeof bytes, range_bytes(block));
     space_read(space, block.start, bytes, size);
     int length = (int)text_prefix_length(bytes, size);
     object_list_add(list, (struct object_row){.field = "text",
@@ -131,11 +131,11 @@ static bool list_fields(struct target *target, const struct object_request *requ
         !native_block(&scan, request->id, &index, err))
         return false;
     scoped_kinds struct kinds kinds = {.space = scan.space};
-    struct extent block = blocks_extent(&scan.heap.blocks, index);
+    struct range block = blocks_range(&scan.heap.blocks, index);
     list->type = notes_keep(&list->notes, kinds_of(&kinds, block)->name);
     if (text_starts(list->type, "text:") && !text_starts(list->type, "text::"))
         add_text(scan.space, block, list);
-    uint64_t words = extent_bytes(block) / WORD;
+    uint64_t words = range_bytes(block) / WORD;
     list->total = list->rows.count + words;
     for (uint64_t i = 0; i < MIN(words, PREVIEW_WORDS) && list->rows.count < request->limit; i++)
         add_word(&scan, &kinds, block.start, i * WORD, list);

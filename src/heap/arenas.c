@@ -58,21 +58,21 @@ static bool is_unused(const struct malloc_state *state, uint64_t address, uint64
            (!state->top || state->top == address + AT(top));
 }
 
-static bool covers(const struct maps *maps, struct extent extent)
+static bool covers(const struct maps *maps, struct range range)
 {
-    for (const struct mapping *mapping; extent.start < extent.end; extent.start = mapping->end)
-        if (!(mapping = maps_find(maps, extent.start)))
+    for (const struct mapping *mapping; range.start < range.end; range.start = mapping->end)
+        if (!(mapping = maps_find(maps, range.start)))
             return false;
     return true;
 }
 
-static bool is_mapped(const struct space *space, struct extent extent)
+static bool is_mapped(const struct space *space, struct range range)
 {
-    if (extent.start >= extent.end || extent.end > BLOCK_ADDRESS_LIMIT)
+    if (range.start >= range.end || range.end > BLOCK_ADDRESS_LIMIT)
         return false;
     scoped_maps struct maps now = {0}; // the heap may have grown since the space was opened
-    return covers(&space->smaps.maps, extent) ||
-           (maps_read(&now, space->modules->process, &(struct error){0}) && covers(&now, extent));
+    return covers(&space->smaps.maps, range) ||
+           (maps_read(&now, space->modules->process, &(struct error){0}) && covers(&now, range));
 }
 
 // An arena that is growing has cut its top by the time we look there. What lies below is still good.
@@ -95,8 +95,8 @@ static bool set_top(struct arena *arena, struct space *space, const struct mallo
 static bool add_segment(struct heap *heap, const struct space *space, struct segment segment,
                         struct error *err)
 {
-    if (!is_mapped(space, segment.extent) || segment.first < segment.extent.start ||
-        segment.first > segment.last || segment.last > segment.extent.end - CHUNK_HEADER ||
+    if (!is_mapped(space, segment.range) || segment.first < segment.range.start ||
+        segment.first > segment.last || segment.last > segment.range.end - CHUNK_HEADER ||
         segment.last % CHUNK_ALIGN || heap->segments.count == SEGMENTS_MAX)
         return error_again(err, "the arena at %#lx claims memory that is not its own",
                            heap->arenas.items[segment.arena].address);
@@ -128,14 +128,14 @@ static bool add_main_segment(struct heap *heap, struct space *space, const struc
         const struct malloc_params *params = (const struct malloc_params *)(data->words + offset / WORD);
         if (!are_params(params, state, mapped_tail_bytes(heap) ?: PAGE_BYTES))
             continue;
-        heap->params = (struct extent){data->start + offset, data->start + offset + sizeof *params};
+        heap->params = (struct range){data->start + offset, data->start + offset + sizeof *params};
         heap->mapped_bytes = params->mapped_bytes;
         heap->mapped_blocks = params->mapped_chunks;
-        struct segment segment = {.extent = {params->sbrk_base, params->sbrk_base + state->system_bytes},
+        struct segment segment = {.range = {params->sbrk_base, params->sbrk_base + state->system_bytes},
                                   .first = round_up(params->sbrk_base, CHUNK_ALIGN),
                                   .last = state->top};
         return add_segment(heap, space, segment, err) &&
-               set_top(heap->arenas.items, space, state, segment.extent.end, err);
+               set_top(heap->arenas.items, space, state, segment.range.end, err);
     }
     return error_again(err, "the main arena's top, %#lx, is outside its memory", state->top);
 }
@@ -153,13 +153,13 @@ static bool add_chained_segments(struct heap *heap, struct space *space, const s
             return error_again(err, "the heap at %#lx does not match its arena", at);
         bool current = !arena->system_bytes;
         uint64_t first = at + arena->address % HEAP_ALIGN + (info.previous ? 0 : arena_size(heap));
-        struct segment segment = {.extent = {at, at + info.size},
+        struct segment segment = {.range = {at, at + info.size},
                                   .first = round_up(first, CHUNK_ALIGN),
                                   .last = current ? state->top : at + info.size - CHUNK_HEADER,
                                   .kind = current ? SEGMENT_CURRENT : SEGMENT_FULL,
                                   .arena = index};
         if (!add_segment(heap, space, segment, err) ||
-            (current && !set_top(arena, space, state, segment.extent.end, err)))
+            (current && !set_top(arena, space, state, segment.range.end, err)))
             return false;
         arena->system_bytes += info.size;
     }
@@ -194,10 +194,10 @@ static bool add_arenas(struct heap *heap, struct space *space, const struct data
     return true;
 }
 
-bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent extent, struct error *err)
+bool glibc_find_arenas(struct heap *heap, struct space *space, struct range range, struct error *err)
 {
-    struct data data = {.start = round_up(extent.start, WORD)};
-    data.size = extent.end > data.start ? MIN(extent.end - data.start, DATA_MAX) : 0;
+    struct data data = {.start = round_up(range.start, WORD)};
+    data.size = range.end > data.start ? MIN(range.end - data.start, DATA_MAX) : 0;
     scoped_free uint64_t *words = xcalloc(data.size / WORD + 1, WORD);
     space_read(space, data.start, words, data.size);
     data.words = words;
@@ -211,7 +211,7 @@ bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent ext
             heap->has_fast_bins = has_fast_bins;
             heap->main_arena = data.start + at - offset;
             bool ok = unused || add_arenas(heap, space, &data, err);
-            vec_sort(&heap->segments, extent_compare);
+            vec_sort(&heap->segments, range_compare);
             return ok;
         }
     }

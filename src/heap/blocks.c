@@ -15,7 +15,7 @@ struct slice {
 void blocks_add(struct blocks *blocks, uint64_t address, uint64_t size)
 {
     if (!blocks->packed.capacity)
-        heap_table_reserve(&blocks->packed);
+        large_table_reserve(&blocks->packed);
     uint64_t words = size / WORD;
     if (words >> BLOCK_SIZE_BITS) {
         map_put(&blocks->large, address, (void *)size);
@@ -29,28 +29,28 @@ static void drop_index(struct blocks *blocks)
     vec_each (cluster, &blocks->clusters)
         free(cluster->slices);
     vec_deinit(&blocks->clusters);
-    blocks->bounds = blocks->gap = (struct extent){0};
+    blocks->bounds = blocks->gap = (struct range){0};
 }
 
-static unsigned choose_shift(uint64_t span, uint32_t blocks)
+static unsigned choose_shift(uint64_t width, uint32_t blocks)
 {
-    if (span >> DENSE_SHIFT < blocks)
+    if (width >> DENSE_SHIFT < blocks)
         return DENSE_SHIFT;
     unsigned shift = DENSE_SHIFT + 1;
-    while (span >> shift > blocks / BLOCKS_A_SLICE)
+    while (width >> shift > blocks / BLOCKS_A_SLICE)
         shift++;
     return shift;
 }
 
 static void add_cluster(struct blocks *blocks, uint32_t first, uint32_t last)
 {
-    struct cluster cluster = {.extent = {blocks_address(blocks, first), blocks_extent(blocks, last).end + 1}};
-    uint64_t span = extent_bytes(cluster.extent);
-    cluster.shift = choose_shift(span, last - first + 1);
-    size_t count = (span >> cluster.shift) + 2, bytes = count * sizeof *cluster.slices, filled = 0;
-    cluster.slices = bytes < MIB ? xcalloc(bytes, 1) : heap_table_create(bytes);
+    struct cluster cluster = {.range = {blocks_address(blocks, first), blocks_range(blocks, last).end + 1}};
+    uint64_t width = range_bytes(cluster.range);
+    cluster.shift = choose_shift(width, last - first + 1);
+    size_t count = (width >> cluster.shift) + 2, bytes = count * sizeof *cluster.slices, filled = 0;
+    cluster.slices = bytes < MIB ? xcalloc(bytes, 1) : large_table_create(bytes);
     for (uint32_t index = first; index <= last; index++) {
-        uint64_t offset = blocks_address(blocks, index) - cluster.extent.start;
+        uint64_t offset = blocks_address(blocks, index) - cluster.range.start;
         while (filled << cluster.shift < offset)
             cluster.slices[filled++].first = index - 1;
         cluster.slices[offset >> cluster.shift].starts |= 1U << (offset >> UNIT_SHIFT) % 32;
@@ -58,10 +58,10 @@ static void add_cluster(struct blocks *blocks, uint32_t first, uint32_t last)
     while (filled < count)
         cluster.slices[filled++].first = last;
     if (first &&
-        cluster.extent.start - MIN(blocks->bounds.end, cluster.extent.start) > extent_bytes(blocks->gap))
-        blocks->gap = (struct extent){blocks->bounds.end, cluster.extent.start};
+        cluster.range.start - MIN(blocks->bounds.end, cluster.range.start) > range_bytes(blocks->gap))
+        blocks->gap = (struct range){blocks->bounds.end, cluster.range.start};
     vec_push(&blocks->clusters, cluster);
-    blocks->bounds = (struct extent){blocks->clusters.items[0].extent.start, cluster.extent.end};
+    blocks->bounds = (struct range){blocks->clusters.items[0].range.start, cluster.range.end};
 }
 
 void blocks_index(struct blocks *blocks)
@@ -88,9 +88,9 @@ static inline const struct cluster *find_cluster(const struct blocks *blocks, ui
     for (size_t low = 0, high = blocks->clusters.count; low < high;) {
         size_t middle = (low + high) / 2;
         const struct cluster *cluster = &blocks->clusters.items[middle];
-        if (address < cluster->extent.start)
+        if (address < cluster->range.start)
             high = middle;
-        else if (address >= cluster->extent.end)
+        else if (address >= cluster->range.end)
             low = middle + 1;
         else
             return cluster;
@@ -100,7 +100,7 @@ static inline const struct cluster *find_cluster(const struct blocks *blocks, ui
 
 static inline const struct slice *find_slice(const struct cluster *cluster, uint64_t address)
 {
-    return &cluster->slices[(address - cluster->extent.start) >> cluster->shift];
+    return &cluster->slices[(address - cluster->range.start) >> cluster->shift];
 }
 
 // The blocks that an address may be in. With a `count` of 0, `first` is the answer.
@@ -115,7 +115,7 @@ static inline struct candidates find_candidates(const struct cluster *cluster, u
     const struct slice *slice = find_slice(cluster, address);
     if (cluster->shift != DENSE_SHIFT)
         return (struct candidates){slice->first, slice[1].first - slice->first + 1};
-    unsigned unit = ((address - cluster->extent.start) >> UNIT_SHIFT) % 32;
+    unsigned unit = ((address - cluster->range.start) >> UNIT_SHIFT) % 32;
     uint32_t later = (uint32_t)__builtin_popcount(slice->starts & ((2U << unit) - 2));
     bool at_start = slice->starts >> unit & (address % (1 << UNIT_SHIFT) == 0);
     return (struct candidates){slice->first + later, !at_start};
@@ -127,7 +127,7 @@ static inline uint32_t find_among(const struct blocks *blocks, struct candidates
         return among.first;
     for (; among.count > 1; among.count -= among.count / 2)
         among.first += blocks_address(blocks, among.first + among.count / 2) <= address ? among.count / 2 : 0;
-    return points_at(address, blocks_extent(blocks, among.first)) ? among.first : NO_BLOCK;
+    return points_at(address, blocks_range(blocks, among.first)) ? among.first : NO_BLOCK;
 }
 
 uint32_t blocks_find(const struct blocks *blocks, uint64_t address)

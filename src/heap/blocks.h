@@ -16,7 +16,7 @@
 
 // Blocks that lie close together, with a table from equal slices of their addresses to their indexes.
 struct cluster {
-    struct extent extent;
+    struct range range;
     unsigned shift; // a slice's size
     struct slice *slices;
 };
@@ -25,8 +25,8 @@ struct blocks {
     VEC(uint64_t) packed; // by rising address
     struct map large;
     VEC(struct cluster) clusters;
-    struct extent bounds;
-    struct extent gap; // the widest between clusters; most text, taken for an address, falls in it
+    struct range bounds;
+    struct range gap; // the widest between clusters; most text, taken for an address, falls in it
 };
 
 // By rising address. `address` is a multiple of 16 and `size` of 8.
@@ -52,10 +52,10 @@ static inline uint64_t blocks_size(const struct blocks *blocks, uint32_t index)
     return words ? words * WORD : (uint64_t)map_get(&blocks->large, blocks_address(blocks, index));
 }
 
-static inline struct extent blocks_extent(const struct blocks *blocks, uint32_t index)
+static inline struct range blocks_range(const struct blocks *blocks, uint32_t index)
 {
     uint64_t address = blocks_address(blocks, index);
-    return (struct extent){address, address + blocks_size(blocks, index)};
+    return (struct range){address, address + blocks_size(blocks, index)};
 }
 
 // A word as the address that it may be: runtimes keep tags in the top bits.
@@ -66,9 +66,9 @@ static inline uint64_t untagged(uint64_t word)
 
 // Into it, or just past. A block with a mapping of its own has room to spare at its end, and what points past
 // that means the next mapping.
-static inline bool points_at(uint64_t address, struct extent block)
+static inline bool points_at(uint64_t address, struct range block)
 {
-    return extent_holds(block, address) || (address == block.end && address % 16);
+    return range_holds(block, address) || (address == block.end && address % 16);
 }
 
 // The block that `address` points at, or NO_BLOCK.

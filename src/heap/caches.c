@@ -63,7 +63,7 @@ static void read_first_words(struct lists *lists)
 {
     if (!own_memory_allows(arena_bytes(lists->heap) / CHUNK_MIN * 3 * WORD))
         return;
-    heap_table_reserve(&lists->first_words);
+    large_table_reserve(&lists->first_words);
     glibc_walk_chunks((struct chunk_walk){.heap = lists->heap,
                                           .space = lists->space,
                                           .activity = "reading free lists",
@@ -81,7 +81,7 @@ static bool read_link(struct lists *lists, const struct list *list, uint64_t add
     if (deep && lists->reads_left && !--lists->reads_left)
         read_first_words(lists);
     if (place % BLOCKS_A_STEP == BLOCKS_A_STEP - 1)
-        lists->cancelled |= !heap_step("following free lists", place, 0);
+        lists->cancelled |= !scan_step("following free lists", place, 0);
     uint32_t index = deep ? blocks_find(&lists->small, address) : NO_BLOCK;
     uint64_t mask = list->masked ? link_mask(address) : 0;
     if (index != NO_BLOCK) {
@@ -105,14 +105,14 @@ static struct segment *segment_for(const struct lists *lists, uint64_t address)
 
 static void toggle_freed(struct segment *segment, uint64_t chunk)
 {
-    uint64_t bit = (chunk - segment->extent.start) / CHUNK_MIN;
-    segment->freed = segment->freed ?: xcalloc(extent_bytes(segment->extent) / CHUNK_MIN / 64 + 1, WORD);
+    uint64_t bit = (chunk - segment->range.start) / CHUNK_MIN;
+    segment->freed = segment->freed ?: xcalloc(range_bytes(segment->range) / CHUNK_MIN / 64 + 1, WORD);
     segment->freed[bit / 64] ^= 1ULL << bit % 64;
 }
 
 // Marks members for as long as every link leads to a new block of the right size, and adds them to `members`
 // unless that is NULL. Gives their number; `*ended` says whether the list ended properly.
-static uint64_t follow(struct lists *lists, struct list list, extent_list *members, bool *ended)
+static uint64_t follow(struct lists *lists, struct list list, range_list *members, bool *ended)
 {
     uint64_t count = 0, link = list.head;
     for (; link && count < list.limit && !lists->cancelled; count++) {
@@ -123,7 +123,7 @@ static uint64_t follow(struct lists *lists, struct list list, extent_list *membe
             break;
         toggle_freed(segment, address - CHUNK_HEADER);
         if (members)
-            vec_push(members, (struct extent){address, address + list.block_bytes});
+            vec_push(members, (struct range){address, address + list.block_bytes});
         link = next;
     }
     *ended = !link;
@@ -182,7 +182,7 @@ bool glibc_may_be_cache(uint64_t block_bytes)
 
 // Each cached block has the same key in its second word. Before links were masked, it was the cache's
 // address.
-static bool share_key(struct space *space, const struct extent *members, size_t count, uint64_t cache)
+static bool share_key(struct space *space, const struct range *members, size_t count, uint64_t cache)
 {
     uint64_t key = space_word(space, members[0].start + WORD);
     for (size_t i = 1; i < count; i++)
@@ -191,10 +191,10 @@ static bool share_key(struct space *space, const struct extent *members, size_t 
     return space_word(space, members[count - 1].start) ? key != 0 : key == cache;
 }
 
-void glibc_mark_cache(struct heap *heap, struct space *space, struct extent block, extent_list *cached)
+void glibc_mark_cache(struct heap *heap, struct space *space, struct range block, range_list *cached)
 {
     struct lists lists = {.heap = heap, .space = space};
-    uint64_t entries = block.start + layout_of(extent_bytes(block))->entries_at;
+    uint64_t entries = block.start + layout_of(range_bytes(block))->entries_at;
     for (size_t bin = 0; bin < CACHE_BINS; bin++) {
         struct list list = {.head = *space_stream(space, entries + bin * WORD),
                             .block_bytes = bin_block_bytes(bin),

@@ -47,7 +47,7 @@ static uint64_t step_over_foreign(const struct chunk_walk *walk, uint64_t at, ui
             break;
     }
     if (walk->first)
-        vec_push(&walk->heap->foreign, (struct extent){start, at});
+        vec_push(&walk->heap->foreign, (struct range){start, at});
     return at;
 }
 
@@ -118,10 +118,10 @@ static bool walk_segment(struct walk *progress, const struct segment *segment)
         if (++progress->chunks >= BLOCKS_MAX)
             return error_set(walk->err, "it has more than 2 billion chunks");
         if (progress->chunks % BLOCKS_A_STEP == 0 &&
-            !heap_step(walk->activity, progress->done_bytes + at - segment->first, progress->total_bytes))
+            !scan_step(walk->activity, progress->done_bytes + at - segment->first, progress->total_bytes))
             return error_set(walk->err, "cancelled");
     }
-    progress->done_bytes += extent_bytes(segment->extent);
+    progress->done_bytes += range_bytes(segment->range);
     if (walk->end_segment)
         walk->end_segment(walk->context, segment);
     return true;
@@ -134,11 +134,11 @@ bool glibc_walk_chunks(struct chunk_walk walk)
     vec_each (arena, &heap->arenas)
         progress.total_bytes += arena->system_bytes;
     vec_each (segment, &heap->segments) {
-        if (segment > heap->segments.items && segment[-1].extent.end > segment->extent.start)
-            return error_again(walk.err, "two parts of it overlap at %#lx", segment->extent.start);
+        if (segment > heap->segments.items && segment[-1].range.end > segment->range.start)
+            return error_again(walk.err, "two parts of it overlap at %#lx", segment->range.start);
         if (segment->kind == SEGMENT_MAPPED)
             walk.visit(walk.context, segment, segment->first,
-                       segment->extent.end - segment->first - (heap->has_fast_bins ? WORD : CHUNK_HEADER),
+                       segment->range.end - segment->first - (heap->has_fast_bins ? WORD : CHUNK_HEADER),
                        true);
         else if (!walk_segment(&progress, segment))
             return false;

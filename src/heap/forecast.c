@@ -83,7 +83,7 @@ static void sample_mapping(struct sampling *sampling, struct space *space, const
             continue;
         uint64_t at = run->start + sampling->skip;
         for (; at < run->end; at += sampling->stride)
-            space_scan(space, (struct extent){at, MIN(at + SAMPLE_BYTES, run->end)}, look_at_words, sampling);
+            space_scan(space, (struct range){at, MIN(at + SAMPLE_BYTES, run->end)}, look_at_words, sampling);
         sampling->skip = at - run->end;
     }
 }

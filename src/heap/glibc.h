@@ -52,7 +52,7 @@ struct heap_info {
 };
 
 // Fills the arenas, their segments by address, and malloc's account of its mapped chunks.
-bool glibc_find_arenas(struct heap *heap, struct space *space, struct extent data, struct error *err);
+bool glibc_find_arenas(struct heap *heap, struct space *space, struct range data, struct error *err);
 // Adds the segments of mapped chunks. False if it was cancelled.
 bool glibc_find_mapped(struct heap *heap, struct space *space);
 
@@ -81,10 +81,10 @@ int64_t glibc_mark_fast_bins(struct heap *heap, struct space *space, bool tolera
 // Whether a block has the size of a thread's cache.
 bool glibc_may_be_cache(uint64_t block_bytes);
 // If the block is one, appends the blocks in it to `cached`.
-void glibc_mark_cache(struct heap *heap, struct space *space, struct extent block, extent_list *cached);
+void glibc_mark_cache(struct heap *heap, struct space *space, struct range block, range_list *cached);
 
 static inline bool chunk_is_freed(const struct segment *segment, uint64_t chunk)
 {
-    uint64_t bit = (chunk - segment->extent.start) / CHUNK_MIN;
+    uint64_t bit = (chunk - segment->range.start) / CHUNK_MIN;
     return segment->freed && segment->freed[bit / 64] >> bit % 64 & 1;
 }

@@ -123,7 +123,7 @@ static void reset(struct graph *graph, uint32_t count)
     graph_deinit(graph);
     graph->count = count;
     graph->reached = xcalloc(bits_bytes(graph), 1);
-    graph->via = graph->shortest ? heap_table_create(count * sizeof *graph->via) : NULL;
+    graph->via = graph->shortest ? large_table_create(count * sizeof *graph->via) : NULL;
     links_init(&graph->links, count);
 }
 
@@ -135,8 +135,8 @@ bool graph_build(struct graph *graph, struct heap_scan *scan, struct error *err)
     if (!roots_each(scan, reach_from_root, graph))
         return false;
     for (; pass.block < graph->count; pass.block++) {
-        if ((pass.block % BLOCKS_A_STEP == 0 && !heap_step("following pointers", pass.block, graph->count)) ||
-            !space_scan(scan->space, blocks_extent(blocks, pass.block), read_words, &pass))
+        if ((pass.block % BLOCKS_A_STEP == 0 && !scan_step("following pointers", pass.block, graph->count)) ||
+            !space_scan(scan->space, blocks_range(blocks, pass.block), read_words, &pass))
             return false;
     }
     pointers_flush(&pass.pointers);

@@ -20,10 +20,9 @@ uint64_t size_class_limit(size_t index)
 
 static int compare_to_segment(const void *address, const void *segment)
 {
-    const struct extent extent = ((const struct segment *)segment)->extent;
-    return extent_holds(extent, *(const uint64_t *)address)
-               ? 0
-               : COMPARE(*(const uint64_t *)address, extent.start);
+    const struct range range = ((const struct segment *)segment)->range;
+    return range_holds(range, *(const uint64_t *)address) ? 0
+                                                          : COMPARE(*(const uint64_t *)address, range.start);
 }
 
 const struct segment *heap_segment_at(const struct heap *heap, uint64_t address)

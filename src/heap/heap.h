@@ -21,7 +21,7 @@ enum segment_kind {
 };
 
 struct segment {
-    struct extent extent;
+    struct range range;
     uint64_t first, last; // chunks
     enum segment_kind kind;
     uint32_t arena;  // its index; 0 is the main arena
@@ -40,14 +40,14 @@ struct heap {
     VEC(struct segment) segments; // by address
     uint64_t main_arena;
     bool has_fast_bins;
-    struct extent params;                 // malloc's own pointer to its first chunk
+    struct range params;                  // malloc's own pointer to its first chunk
     uint64_t mapped_bytes, mapped_blocks; // in chunks of their own: the bytes by malloc's account
     uint64_t unfound_bytes;               // of those, in chunks that are not among the segments
 
     struct blocks blocks; // those in use, if the walk was to keep them
     struct size_class classes[SIZE_CLASSES];
-    extent_list foreign;   // inside a segment, but someone else took it with sbrk()
-    extent_list trimmable; // the pages that malloc_trim() would give back
+    range_list foreign;   // inside a segment, but someone else took it with sbrk()
+    range_list trimmable; // the pages that malloc_trim() would give back
 
     // The first place at which a tolerant walk found that the heap contradicts itself; "" if there was none.
     char tear[96];
@@ -64,11 +64,11 @@ struct module *heap_module(const struct modules *modules);
 
 // Looks for the main arena in `data`, and walks. ERROR_AGAIN means that the heap contradicts itself: it
 // changed under us, or it is corrupt. The message is a clause that says where. Deinit whatever it returns.
-bool heap_walk(struct heap *heap, struct space *space, struct extent data, struct walk_options options,
+bool heap_walk(struct heap *heap, struct space *space, struct range data, struct walk_options options,
                struct error *err);
 // Walks again, and visits each block that is in use, by rising address. The visitor may use space_stream().
 // False if it was cancelled.
-typedef void block_visitor(void *context, struct extent block);
+typedef void block_visitor(void *context, struct range block);
 bool heap_each_block(struct heap *heap, struct space *space, block_visitor *visit, void *context);
 // Whether any arena's bins or top differ from what the walk began with.
 bool heap_has_changed(const struct heap *heap, const struct space *space);

@@ -53,9 +53,9 @@ struct kind *kinds_class(struct kinds *kinds, uint64_t word)
 }
 
 // new[] of a class with a destructor puts the count first. The second element settles it.
-static struct kind *array_of(struct kinds *kinds, struct extent block, const uint64_t *words)
+static struct kind *array_of(struct kinds *kinds, struct range block, const uint64_t *words)
 {
-    uint64_t count = words[0], room = extent_bytes(block) - WORD;
+    uint64_t count = words[0], room = range_bytes(block) - WORD;
     const struct kind *element = count >= 2 && count <= room / WORD ? kinds_class(kinds, words[1]) : NULL;
     if (!element)
         return NULL;
@@ -116,9 +116,9 @@ static struct kind *by_look(struct kinds *kinds, enum look look, uint64_t size)
     return kind;
 }
 
-struct kind *kinds_of(struct kinds *kinds, struct extent block)
+struct kind *kinds_of(struct kinds *kinds, struct range block)
 {
-    uint64_t words[KEY_WORDS] = {0}, size = extent_bytes(block);
+    uint64_t words[KEY_WORDS] = {0}, size = range_bytes(block);
     // A block's last word is the next chunk's too, and often holds what malloc left there.
     size_t count = MIN(KEY_WORDS, size / WORD - 1);
     for (size_t i = 0; i < count; i++)

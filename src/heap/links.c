@@ -5,8 +5,8 @@
 
 void links_init(struct links *links, uint32_t count)
 {
-    *links = (struct links){.count = count, .pairs = heap_table_create(count * sizeof *links->pairs)};
-    heap_table_reserve(&links->spilled);
+    *links = (struct links){.count = count, .pairs = large_table_create(count * sizeof *links->pairs)};
+    large_table_reserve(&links->spilled);
 }
 
 void links_deinit(struct links *links)

@@ -30,7 +30,7 @@ static void add(struct amount *amount, uint64_t bytes)
     amount->bytes += bytes;
 }
 
-static void add_lost(struct lost *lost, struct extent block, struct origin origin, bool direct)
+static void add_lost(struct lost *lost, struct range block, struct origin origin, bool direct)
 {
     const struct kind *kind = kinds_of(&lost->kinds, block);
     uint64_t key = (uint64_t)kind->number << 32 | origin.site_plus_one;
@@ -39,7 +39,7 @@ static void add_lost(struct lost *lost, struct extent block, struct origin origi
         map_put(&lost->groups, key, group = xmalloc(sizeof *group));
         *group = (struct lost_group){.site = origin.site_plus_one - 1, .kind = kind, .example = block.start};
     }
-    uint64_t bytes = extent_bytes(block) - origin.slack;
+    uint64_t bytes = range_bytes(block) - origin.slack;
     add(direct ? &group->direct : &group->indirect, bytes);
     add(&lost->total, bytes);
 }
@@ -50,14 +50,14 @@ bool lost_find(struct lost *lost, struct heap_scan *scan, struct graph *graph, s
     const struct blocks *blocks = &scan->heap.blocks;
     graph_mark(graph);
     graph_classify_lost(graph);
-    scoped_free struct origin *origins = heap_table_create(blocks_count(blocks) * sizeof *origins);
+    scoped_free struct origin *origins = large_table_create(blocks_count(blocks) * sizeof *origins);
     if (reader && !counter_reader_each_block(reader, note_origin, &(struct tracing){blocks, graph, origins}))
         return false;
     for (uint32_t i = 0; i < blocks_count(blocks); i++) {
-        if (i % BLOCKS_A_STEP == 0 && !heap_step("naming lost blocks", i, blocks_count(blocks)))
+        if (i % BLOCKS_A_STEP == 0 && !scan_step("naming lost blocks", i, blocks_count(blocks)))
             return false;
         if (graph_is_lost(graph, i))
-            add_lost(lost, blocks_extent(blocks, i), origins[i], graph_is_lost_directly(graph, i));
+            add_lost(lost, blocks_range(blocks, i), origins[i], graph_is_lost_directly(graph, i));
         else
             add(&lost->reached, blocks_size(blocks, i));
     }

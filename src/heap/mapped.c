@@ -50,7 +50,7 @@ static uint64_t try_page(struct search *search, uint64_t page)
     if (end <= chunk + CHUNK_HEADER || end > BLOCK_ADDRESS_LIMIT ||
         end - page > heap->mapped_bytes - search->found_bytes || !is_anonymous(search->space, end - 1))
         return page + PAGE_BYTES;
-    vec_push(&search->found, (struct segment){.extent = {page, end}, .first = chunk, .kind = SEGMENT_MAPPED});
+    vec_push(&search->found, (struct segment){.range = {page, end}, .first = chunk, .kind = SEGMENT_MAPPED});
     search->found_bytes += end - page;
     return end;
 }
@@ -58,7 +58,7 @@ static uint64_t try_page(struct search *search, uint64_t page)
 static uint64_t past_arenas(const struct search *search, uint64_t address)
 {
     const struct segment *segment = heap_segment_at(search->heap, address);
-    return segment ? round_up(segment->extent.end, PAGE_BYTES) : address;
+    return segment ? round_up(segment->range.end, PAGE_BYTES) : address;
 }
 
 static bool search_mapping(struct search *search, const struct mapping *mapping)
@@ -71,7 +71,7 @@ static bool search_mapping(struct search *search, const struct mapping *mapping)
         search->from = MAX(search->from, run->start);
         while (search->from < run->end && search->found_bytes < search->heap->mapped_bytes) {
             if (++search->pages % PAGES_A_STEP == 0 &&
-                !heap_step("finding large blocks", search->found_bytes, search->heap->mapped_bytes))
+                !scan_step("finding large blocks", search->found_bytes, search->heap->mapped_bytes))
                 return false;
             uint64_t past = search->from % HEAP_ALIGN ? search->from : past_arenas(search, search->from);
             search->from = past > search->from ? past : try_page(search, search->from);
@@ -96,7 +96,7 @@ bool glibc_find_mapped(struct heap *heap, struct space *space)
     heap->unfound_bytes = heap->mapped_bytes - search.found_bytes;
     vec_each (segment, &search.found)
         vec_push(&heap->segments, *segment);
-    vec_sort(&heap->segments, extent_compare);
+    vec_sort(&heap->segments, range_compare);
     vec_deinit(&search.found);
     return ok;
 }

@@ -7,7 +7,7 @@
 
 // Addresses that belong to one part, whatever mappings they lie in.
 struct claim {
-    struct extent extent;
+    struct range range;
     enum part part;
 };
 
@@ -16,9 +16,9 @@ typedef VEC(struct claim) claim_list;
 static void claim_stacks(struct space *space, claim_list *claims)
 {
     vec_each (mapping, &space->smaps.maps.list) {
-        struct thread_stack stack = {.extent = {mapping->start, mapping->end}};
+        struct thread_stack stack = {.range = {mapping->start, mapping->end}};
         if (strcmp(mapping->path, "[stack]") == 0 || thread_stack_find(space, mapping, &stack))
-            vec_push(claims, (struct claim){stack.extent, PART_STACKS});
+            vec_push(claims, (struct claim){stack.range, PART_STACKS});
     }
 }
 
@@ -27,11 +27,11 @@ static bool claim_runtime(struct space *space, const struct heap *heap, claim_li
 {
     size_t before = claims->count;
     registry_each (runtime, runtime_heaps) {
-        scoped_vec extent_list extents = {0};
-        (*runtime)->find(space, &extents);
-        vec_each (extent, &extents)
-            if (!heap || !heap_segment_at(heap, extent->start))
-                vec_push(claims, (struct claim){*extent, PART_RUNTIME});
+        scoped_vec range_list ranges = {0};
+        (*runtime)->find(space, &ranges);
+        vec_each (range, &ranges)
+            if (!heap || !heap_segment_at(heap, range->start))
+                vec_push(claims, (struct claim){*range, PART_RUNTIME});
     }
     return claims->count > before;
 }
@@ -40,38 +40,38 @@ static bool claim_runtime(struct space *space, const struct heap *heap, claim_li
 static void claim_heap(const struct heap *heap, claim_list *claims)
 {
     vec_each (segment, &heap->segments) {
-        struct extent extent = segment->extent;
+        struct range range = segment->range;
         if (segment->arena)
-            extent.end = extent.start + HEAP_ALIGN;
-        vec_push(claims, (struct claim){extent, segment->kind == SEGMENT_MAPPED ? PART_MALLOC_USED
-                                                                                : PART_MALLOC_FREE});
+            range.end = range.start + HEAP_ALIGN;
+        vec_push(claims, (struct claim){range, segment->kind == SEGMENT_MAPPED ? PART_MALLOC_USED
+                                                                               : PART_MALLOC_FREE});
     }
 }
 
-// Counts resident bytes in extents that are asked for by rising address.
+// Counts resident bytes in ranges that are asked for by rising address.
 struct census {
     page_runs runs;
     size_t next;
     uint64_t used_bytes;
 };
 
-static uint64_t census_count(struct census *census, struct extent extent)
+static uint64_t census_count(struct census *census, struct range range)
 {
     const struct page_run *runs = census->runs.items;
-    while (census->next < census->runs.count && runs[census->next].end <= extent.start)
+    while (census->next < census->runs.count && runs[census->next].end <= range.start)
         census->next++;
     uint64_t bytes = 0;
-    for (size_t i = census->next; i < census->runs.count && runs[i].start < extent.end; i++)
+    for (size_t i = census->next; i < census->runs.count && runs[i].start < range.end; i++)
         if (runs[i].kind == RUN_RESIDENT)
-            bytes += MIN(runs[i].end, extent.end) - MAX(runs[i].start, extent.start);
+            bytes += MIN(runs[i].end, range.end) - MAX(runs[i].start, range.start);
     return bytes;
 }
 
-static uint64_t resident_in(const struct space *space, struct extent extent)
+static uint64_t resident_in(const struct space *space, struct range range)
 {
     struct census census = {0};
-    pagemap_runs(&space->pagemap, extent.start, extent.end, &census.runs);
-    uint64_t bytes = census_count(&census, extent);
+    pagemap_runs(&space->pagemap, range.start, range.end, &census.runs);
+    uint64_t bytes = census_count(&census, range);
     vec_deinit(&census.runs);
     return bytes;
 }
@@ -81,8 +81,8 @@ static void measure_mapping(struct parts *parts, const struct space *space, cons
 {
     const struct mapping_usage *usage = smaps_usage(&space->smaps, mapping);
     uint64_t left = usage->rss_bytes;
-    for (; left && claim < claims_end && claim->extent.start < mapping->end; claim++) {
-        struct extent both = {MAX(claim->extent.start, mapping->start), MIN(claim->extent.end, mapping->end)};
+    for (; left && claim < claims_end && claim->range.start < mapping->end; claim++) {
+        struct range both = {MAX(claim->range.start, mapping->start), MIN(claim->range.end, mapping->end)};
         if (both.start >= both.end)
             continue;
         bool whole = both.start == mapping->start && both.end == mapping->end;
@@ -103,19 +103,19 @@ static void move(struct parts *parts, enum part to, uint64_t bytes)
     parts->bytes[to] += bytes;
 }
 
-static uint64_t census_count_all(struct census *census, const extent_list *extents)
+static uint64_t census_count_all(struct census *census, const range_list *ranges)
 {
     uint64_t bytes = 0;
     census->next = 0;
-    vec_each (extent, extents)
-        bytes += census_count(census, *extent);
+    vec_each (range, ranges)
+        bytes += census_count(census, *range);
     return bytes;
 }
 
-static void count_block(void *context, struct extent block)
+static void count_block(void *context, struct range block)
 {
     struct census *census = context;
-    census->used_bytes += census_count(census, (struct extent){block.start - WORD, block.end});
+    census->used_bytes += census_count(census, (struct range){block.start - WORD, block.end});
 }
 
 static void split_arenas(struct parts *parts, struct space *space, struct heap *heap)
@@ -123,7 +123,7 @@ static void split_arenas(struct parts *parts, struct space *space, struct heap *
     struct census census = {0};
     vec_each (segment, &heap->segments)
         if (segment->kind != SEGMENT_MAPPED)
-            pagemap_runs(&space->pagemap, segment->extent.start, segment->extent.end, &census.runs);
+            pagemap_runs(&space->pagemap, segment->range.start, segment->range.end, &census.runs);
     heap_each_block(heap, space, count_block, &census);
     move(parts, PART_MALLOC_USED, census.used_bytes);
     move(parts, PART_ANONYMOUS, census_count_all(&census, &heap->foreign));
@@ -142,11 +142,11 @@ void parts_measure(struct parts *parts, struct space *space, struct heap *heap)
     parts->runtime = claim_runtime(space, heap, &claims);
     if (heap)
         claim_heap(heap, &claims);
-    vec_sort(&claims, extent_compare);
+    vec_sort(&claims, range_compare);
     size_t first = 0;
-    vec_push(&claims, (struct claim){.extent = {UINT64_MAX, UINT64_MAX}});
+    vec_push(&claims, (struct claim){.range = {UINT64_MAX, UINT64_MAX}});
     vec_each (mapping, &space->smaps.maps.list) {
-        while (claims.items[first].extent.end <= mapping->start)
+        while (claims.items[first].range.end <= mapping->start)
             first++;
         measure_mapping(parts, space, mapping, claims.items + first, claims.items + claims.count);
     }

@@ -26,7 +26,7 @@ struct parts {
 // How a plugin says where its runtime keeps its objects.
 struct runtime_heap {
     // Appends nothing if the process does not run it. It only reads.
-    void (*find)(struct space *space, extent_list *extents);
+    void (*find)(struct space *space, range_list *ranges);
 };
 
 REGISTRY(runtime_heaps, struct runtime_heap);

@@ -13,7 +13,7 @@
 struct scan {
     struct heap_scan *heap_scan;
     const struct blocks *blocks;
-    extent_list excluded; // by start
+    range_list excluded; // by start
     root_visitor *visit;
     void *context;
     struct pointers in_memory;
@@ -48,11 +48,11 @@ static void scan_thread(const struct scan *scan, const struct thread_state *thre
 
 // What calls that have returned left on a stack. It is all of it once the thread has ended, and unknown
 // while the thread is on another stack.
-static struct extent dead_part(const struct heap_scan *heap_scan, const struct thread_stack *stack)
+static struct range dead_part(const struct heap_scan *heap_scan, const struct thread_stack *stack)
 {
-    struct extent dead = {stack->extent.start, stack->descriptor};
+    struct range dead = {stack->range.start, stack->descriptor};
     vec_each (thread, &heap_scan->threads) {
-        if (extent_holds(stack->extent, thread->stack_pointer))
+        if (range_holds(stack->range, thread->stack_pointer))
             dead.end = MIN(dead.end, round_down(thread->stack_pointer - RED_ZONE, WORD));
         else if (thread->thread_pointer == stack->descriptor)
             dead.end = dead.start;
@@ -62,11 +62,11 @@ static struct extent dead_part(const struct heap_scan *heap_scan, const struct t
 
 static void exclude_dead_stack(struct scan *scan, const struct mapping *mapping)
 {
-    struct thread_stack stack = {.extent = {mapping->start, mapping->end}, .descriptor = mapping->end};
+    struct thread_stack stack = {.range = {mapping->start, mapping->end}, .descriptor = mapping->end};
     if (strcmp(mapping->path, "[stack]") == 0) {
         vec_each (thread, &scan->heap_scan->threads)
             if (thread->tid == scan->heap_scan->live.modules->process->pid &&
-                extent_holds(stack.extent, thread->stack_pointer))
+                range_holds(stack.range, thread->stack_pointer))
                 vec_push(&scan->excluded, dead_part(scan->heap_scan, &stack));
     } else if (thread_stack_find(scan->heap_scan->space, mapping, &stack)) {
         vec_push(&scan->excluded, dead_part(scan->heap_scan, &stack));
@@ -78,19 +78,19 @@ static void list_excluded(struct scan *scan)
     const struct heap_scan *heap_scan = scan->heap_scan;
     const struct heap *heap = &heap_scan->heap;
     // An arena points at the headers of free chunks, which lie in the last word of the blocks before them.
-    vec_push(&scan->excluded, (struct extent){heap->main_arena, heap->main_arena + arena_size(heap)});
+    vec_push(&scan->excluded, (struct range){heap->main_arena, heap->main_arena + arena_size(heap)});
     vec_push(&scan->excluded, heap->params);
     vec_each (segment, &heap->segments) {
-        struct extent extent = {round_up(segment->extent.start, WORD), segment->extent.end};
+        struct range range = {round_up(segment->range.start, WORD), segment->range.end};
         if (segment->arena) // a heap that has shrunk keeps its old pages
-            extent.end = extent.start + HEAP_ALIGN;
-        vec_push(&scan->excluded, extent);
+            range.end = range.start + HEAP_ALIGN;
+        vec_push(&scan->excluded, range);
     }
     vec_each (ours, &heap_scan->live.agent_mappings)
-        vec_push(&scan->excluded, (struct extent){ours->start, ours->end});
+        vec_push(&scan->excluded, (struct range){ours->start, ours->end});
     vec_each (mapping, &heap_scan->space->smaps.maps.list)
         exclude_dead_stack(scan, mapping);
-    vec_sort(&scan->excluded, extent_compare);
+    vec_sort(&scan->excluded, range_compare);
 }
 
 static void visit_memory(void *context, const uint64_t *addresses, const uint32_t *blocks, size_t count)
@@ -113,12 +113,11 @@ static bool scan_around_excluded(struct scan *scan, struct space *space, const s
     vec_each (excluded, &scan->excluded) {
         if (excluded->start >= mapping->end)
             break;
-        if (excluded->start > at &&
-            !space_scan(space, (struct extent){at, excluded->start}, scan_words, scan))
+        if (excluded->start > at && !space_scan(space, (struct range){at, excluded->start}, scan_words, scan))
             return false;
         at = MAX(at, excluded->end);
     }
-    return at >= mapping->end || space_scan(space, (struct extent){at, mapping->end}, scan_words, scan);
+    return at >= mapping->end || space_scan(space, (struct range){at, mapping->end}, scan_words, scan);
 }
 
 // Part of a block can be kept from forks too, as a buffer for RDMA is. What it points at counts as reached.
@@ -127,14 +126,14 @@ static bool scan_uncopied(struct scan *scan, const struct mapping *mapping)
     struct space *live = &scan->heap_scan->live;
     if (blocks_find(scan->blocks, mapping->start) == NO_BLOCK)
         return scan_around_excluded(scan, live, mapping);
-    return space_scan(live, (struct extent){mapping->start, mapping->end}, scan_words, scan);
+    return space_scan(live, (struct range){mapping->start, mapping->end}, scan_words, scan);
 }
 
 static bool scan_mappings(struct scan *scan)
 {
     struct space *space = scan->heap_scan->space, *live = &scan->heap_scan->live;
     vec_each (mapping, &space->smaps.maps.list)
-        if (!heap_step("scanning roots", (uint64_t)(mapping - space->smaps.maps.list.items),
+        if (!scan_step("scanning roots", (uint64_t)(mapping - space->smaps.maps.list.items),
                        space->smaps.maps.list.count) ||
             (space_pointer_bytes(space, mapping) && !scan_around_excluded(scan, space, mapping)))
             return false;

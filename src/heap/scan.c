@@ -28,19 +28,19 @@ struct job {
     const struct heap_scan_options *options;
     struct modules *modules;
     struct module *libc;
-    struct extent data, malloc_code;
+    struct range data, malloc_code;
     struct remote_access access; // for a snapshot
     bool torn;                   // the last walk found a contradiction
 };
 
 // Where the module keeps its initialised variables.
-static struct extent data_of(const struct module *module)
+static struct range data_of(const struct module *module)
 {
-    struct extent data = {0};
+    struct range data = {0};
     vec_each (segment, &module->segments) {
         uint64_t start = module->bias + segment->p_vaddr;
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
-            data = (struct extent){data.start ?: start, start + segment->p_filesz};
+            data = (struct range){data.start ?: start, start + segment->p_filesz};
     }
     return data;
 }
@@ -82,7 +82,7 @@ static bool conclude(struct job *job, bool ok, struct error *err)
     job->torn = false;
     if (memory_is_gone(&space->memory))
         return refuse_ended(job->modules, err);
-    if (heap_is_overdue())
+    if (scan_is_overdue())
         return error_of_kind(
             err, ERROR_PAUSE,
             "the scan of pid %d was not done when --max-pause, %s, ran out, so we let it go; raise "
@@ -154,12 +154,12 @@ static bool stop_and_work(void *context, struct error *err)
     // With time to spare for noticing, for freeing our tables, and for letting the threads go.
     uint64_t limit_ns = pause_limit_ms() * NS_PER_MS;
     uint64_t spare_ns = MIN(limit_ns / 2, limit_ns / 32 + NS_PER_MS + stop.threads.count * RELEASE_THREAD_NS);
-    heap_set_deadline(job->options->mode == HEAP_SCAN_STOPPED ? stop.began_ns + limit_ns - spare_ns : 0);
+    scan_set_deadline(job->options->mode == HEAP_SCAN_STOPPED ? stop.began_ns + limit_ns - spare_ns : 0);
     ok =
         ok && (job->options->mode == HEAP_SCAN_SNAPSHOT ? work_on_copy(job, &stop, err)
                                                         : work_while_stopped(job, &scan->live, process, err));
     scan->pause_ns += stop_release(&stop);
-    heap_set_deadline(0);
+    scan_set_deadline(0);
     return ok;
 }
 

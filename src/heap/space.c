@@ -63,7 +63,7 @@ static bool may_read(struct space *space, uint64_t entry)
 static uint64_t read_pages(struct space *space, uint64_t address, size_t count, uint8_t *bytes)
 {
     uint64_t entries[WINDOW_PAGES], present = 0;
-    if (heap_is_overdue() || !pagemap_read(&space->pagemap, address, entries, count))
+    if (scan_is_overdue() || !pagemap_read(&space->pagemap, address, entries, count))
         return 0;
     for (size_t first = 0, pages; first < count; first += pages ?: 1) {
         for (pages = 0; first + pages < count && may_read(space, entries[first + pages]);)
@@ -124,47 +124,46 @@ void space_forget(struct space *space)
 void space_slide(struct space *space, uint64_t address)
 {
     uint64_t start = round_down(address, PAGE_BYTES);
-    size_t before = extent_bytes(space->window) / PAGE_BYTES;
+    size_t before = range_bytes(space->window) / PAGE_BYTES;
     size_t pages = before && start == space->window.end ? MIN(2 * before, WINDOW_PAGES) : 1;
     uint8_t *bytes = (uint8_t *)space->window_words;
     uint64_t present = read_pages(space, start, pages, bytes), within = UINT64_MAX >> (WINDOW_PAGES - pages);
     for (uint64_t stale = space->window_filled & within & ~present; stale; stale &= stale - 1)
         memset(bytes + (size_t)__builtin_ctzl(stale) * PAGE_BYTES, 0, PAGE_BYTES);
     space->window_filled = (space->window_filled & ~within) | present;
-    space->window = (struct extent){start, start + pages * PAGE_BYTES};
+    space->window = (struct range){start, start + pages * PAGE_BYTES};
 }
 
-static void scan_all(struct space *space, struct extent extent, word_visitor *visit, void *context)
+static void scan_all(struct space *space, struct range range, word_visitor *visit, void *context)
 {
-    for (uint64_t at = extent.start, end; at < extent.end; at = end) {
+    for (uint64_t at = range.start, end; at < range.end; at = end) {
         const uint64_t *words = space_stream(space, at);
         uint64_t filled = space->window_filled >> (at - space->window.start) / PAGE_BYTES;
         uint64_t others = filled & 1 ? ~filled : filled,
                  alike = others ? (uint64_t)__builtin_ctzl(others) : WINDOW_PAGES;
-        end = MIN(MIN(extent.end, space->window.end), round_down(at, PAGE_BYTES) + alike * PAGE_BYTES);
+        end = MIN(MIN(range.end, space->window.end), round_down(at, PAGE_BYTES) + alike * PAGE_BYTES);
         if (filled & 1)
             visit(context, at, words, (end - at) / WORD);
     }
 }
 
-bool space_scan(struct space *space, struct extent extent, word_visitor *visit, void *context)
+bool space_scan(struct space *space, struct range range, word_visitor *visit, void *context)
 {
-    if (extent_bytes(extent) <= WINDOW_PAGES * PAGE_BYTES) {
-        scan_all(space, extent, visit, context);
+    if (range_bytes(range) <= WINDOW_PAGES * PAGE_BYTES) {
+        scan_all(space, range, visit, context);
         return true;
     }
-    if (heap_is_overdue())
+    if (scan_is_overdue())
         return false;
     scoped_vec page_runs runs = {0};
-    if (!pagemap_runs(&space->pagemap, extent.start, extent.end, &runs))
-        vec_push(&runs, (struct page_run){.start = extent.start, .end = extent.end});
+    if (!pagemap_runs(&space->pagemap, range.start, range.end, &runs))
+        vec_push(&runs, (struct page_run){.start = range.start, .end = range.end});
     vec_each (run, &runs) {
-        uint64_t end = run->kind == RUN_ZERO ? 0 : MIN(run->end, extent.end);
-        for (uint64_t at = MAX(run->start, extent.start); at < end; at += STEP_BYTES) {
-            if (end - at > STEP_BYTES &&
-                !heap_step("scanning memory", at - extent.start, extent_bytes(extent)))
+        uint64_t end = run->kind == RUN_ZERO ? 0 : MIN(run->end, range.end);
+        for (uint64_t at = MAX(run->start, range.start); at < end; at += STEP_BYTES) {
+            if (end - at > STEP_BYTES && !scan_step("scanning memory", at - range.start, range_bytes(range)))
                 return false;
-            scan_all(space, (struct extent){at, MIN(at + STEP_BYTES, end)}, visit, context);
+            scan_all(space, (struct range){at, MIN(at + STEP_BYTES, end)}, visit, context);
         }
     }
     return true;

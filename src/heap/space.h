@@ -2,7 +2,7 @@
 // What is not resident reads as zeros, or from the module's file.
 #pragma once
 
-#include "heap/extent.h"
+#include "heap/range.h"
 #include "heap/step.h"
 #include "proc/pagemap.h"
 #include "proc/smaps.h"
@@ -22,7 +22,7 @@ struct space {
     bool swap_in;        // the user accepts that we bring swapped pages back
     bool missed_swap;    // they do not, and such a page was read as zeros
 
-    struct extent window;
+    struct range window;
     uint64_t *window_words;
     uint64_t window_filled; // a bit for each of its pages that is not known to be zeros
     struct cached_page *cache;
@@ -44,7 +44,7 @@ void space_slide(struct space *space, uint64_t address);
 // They hold until the next call.
 static inline const uint64_t *space_stream(struct space *space, uint64_t address)
 {
-    if (!extent_holds(space->window, address))
+    if (!range_holds(space->window, address))
         space_slide(space, address);
     return space->window_words + (address - space->window.start) / WORD;
 }
@@ -52,8 +52,8 @@ static inline const uint64_t *space_stream(struct space *space, uint64_t address
 // The visitor may use space_read(), but not space_stream().
 typedef void word_visitor(void *context, uint64_t address, const uint64_t *words, size_t count);
 
-// Visits the words of an aligned extent; it may pass over zeros. False if it was cancelled.
-bool space_scan(struct space *space, struct extent extent, word_visitor *visit, void *context);
+// Visits the words of an aligned range; it may pass over zeros. False if it was cancelled.
+bool space_scan(struct space *space, struct range range, word_visitor *visit, void *context);
 
 // How much of a mapping may hold the process's pointers. `mapping` may be NULL.
 uint64_t space_pointer_bytes(const struct space *space, const struct mapping *mapping);

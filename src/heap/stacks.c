@@ -25,9 +25,9 @@ bool thread_stack_find(struct space *space, const struct mapping *mapping, struc
     // Before Linux 6.7 a stack merges with what lies above it: try the usual sizes too.
     const uint64_t sizes[] = {mapping->end - mapping->start, 8 * MIB, 2 * MIB};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        stack->extent = (struct extent){mapping->start, mapping->start + sizes[i]};
-        if (sizes[i] >= DESCRIPTOR_ROOM && stack->extent.end <= mapping->end &&
-            (stack->descriptor = find_descriptor(space, guard, stack->extent.end)))
+        stack->range = (struct range){mapping->start, mapping->start + sizes[i]};
+        if (sizes[i] >= DESCRIPTOR_ROOM && stack->range.end <= mapping->end &&
+            (stack->descriptor = find_descriptor(space, guard, stack->range.end)))
             return true;
     }
     return false;

@@ -4,7 +4,7 @@
 #include "heap/space.h"
 
 struct thread_stack {
-    struct extent extent;
+    struct range range;
     uint64_t descriptor; // the thread pointer, near the top: TLS and then the stack lie below it
 };
 

@@ -13,12 +13,12 @@ struct question {
 };
 
 // What goes to the target and back.
-struct sheet {
+struct exchange {
     uint64_t value, size;
     char name[64];
 };
 
-static bool ask(const struct question *question, struct call *call, struct sheet *sheet)
+static bool ask(const struct question *question, struct call *call, struct exchange *exchange)
 {
     struct syscall calls[] = {SYSCALL(futex, 0, FUTEX_WAKE_PRIVATE), SYSCALL(getrusage, 0, 0)};
     struct syscall_plan plan = {
@@ -26,8 +26,8 @@ static bool ask(const struct question *question, struct call *call, struct sheet
     if (!call->function)
         return error_set(question->err, "this %s has no function for statistics", question->allocator->name);
     struct call full = *call;
-    full.data = sheet;
-    full.data_size = sizeof *sheet;
+    full.data = exchange;
+    full.data_size = sizeof *exchange;
     full.makes = &plan;
     full.ignore_seccomp = question->ignore_seccomp;
     if (!call_function(question->allocator->module->owner, &full, question->err))
@@ -36,26 +36,26 @@ static bool ask(const struct question *question, struct call *call, struct sheet
     return true;
 }
 
-static struct sheet sheet_named(const char *name)
+static struct exchange exchange_named(const char *name)
 {
-    struct sheet sheet = {.size = sizeof sheet.value};
-    snprintf(sheet.name, sizeof sheet.name, "%s", name);
-    return sheet;
+    struct exchange exchange = {.size = sizeof exchange.value};
+    snprintf(exchange.name, sizeof exchange.name, "%s", name);
+    return exchange;
 }
 
 // Without `value` it writes to the name, and reads nothing.
 static bool ask_jemalloc(const struct question *question, const char *name, uint64_t *value)
 {
-    struct sheet sheet = sheet_named(name);
+    struct exchange exchange = exchange_named(name);
     struct call call = {.function = allocator_function(question->allocator, "mallctl"),
-                        .args = {offsetof(struct sheet, name), offsetof(struct sheet, value),
-                                 offsetof(struct sheet, size), offsetof(struct sheet, value),
-                                 value ? 0 : sizeof sheet.value},
+                        .args = {offsetof(struct exchange, name), offsetof(struct exchange, value),
+                                 offsetof(struct exchange, size), offsetof(struct exchange, value),
+                                 value ? 0 : sizeof exchange.value},
                         .data_args = value ? 0x7 : 0xf};
-    if (!ask(question, &call, &sheet))
+    if (!ask(question, &call, &exchange))
         return false;
     if (value)
-        *value = sheet.value;
+        *value = exchange.value;
     return (int)call.result == 0 ||
            error_set(question->err, "this jemalloc has no %s: it was built without statistics", name);
 }
@@ -74,14 +74,14 @@ static bool jemalloc_totals(const struct question *question, struct allocator_to
 
 static bool ask_tcmalloc(const struct question *question, const char *name, uint64_t *value)
 {
-    struct sheet sheet = sheet_named(name);
+    struct exchange exchange = exchange_named(name);
     struct call call = {.function =
                             module_lookup(question->allocator->module, "MallocExtension_GetNumericProperty"),
-                        .args = {offsetof(struct sheet, name), offsetof(struct sheet, value)},
+                        .args = {offsetof(struct exchange, name), offsetof(struct exchange, value)},
                         .data_args = 0x3};
-    if (!ask(question, &call, &sheet))
+    if (!ask(question, &call, &exchange))
         return false;
-    *value = sheet.value;
+    *value = exchange.value;
     return (int)call.result || error_set(question->err, "this tcmalloc does not report %s", name);
 }
 
@@ -98,13 +98,13 @@ static bool tcmalloc_totals(const struct question *question, struct allocator_to
 
 static bool mimalloc_totals(const struct question *question, struct allocator_totals *totals)
 {
-    struct sheet sheet = {0};
+    struct exchange exchange = {0};
     struct call call = {.function = module_lookup(question->allocator->module, "mi_process_info"),
-                        .args = {[5] = offsetof(struct sheet, value)}, // current_commit
+                        .args = {[5] = offsetof(struct exchange, value)}, // current_commit
                         .data_args = 1 << 5};
-    if (!ask(question, &call, &sheet))
+    if (!ask(question, &call, &exchange))
         return false;
-    totals->held_bytes = sheet.value;
+    totals->held_bytes = exchange.value;
     return true;
 }
 

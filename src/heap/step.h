@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 // progress_step(), which also gives way to a signal that a tracer job is holding back, and to the deadline.
-bool heap_step(const char *what, uint64_t done, uint64_t total);
+bool scan_step(const char *what, uint64_t done, uint64_t total);
 
 // When the target must be let go, by clock_now_ns(); 0 for never.
-void heap_set_deadline(uint64_t deadline_ns);
-bool heap_is_overdue(void);
+void scan_set_deadline(uint64_t deadline_ns);
+bool scan_is_overdue(void);

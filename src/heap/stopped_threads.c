@@ -25,9 +25,9 @@ static uint64_t lea_target(const uint8_t *code, uint64_t address)
                : 0;
 }
 
-struct extent malloc_code_find(struct space *space, const struct module *module, uint64_t main_arena)
+struct range malloc_code_find(struct space *space, const struct module *module, uint64_t main_arena)
 {
-    struct extent found = {0};
+    struct range found = {0};
     vec_each (segment, &module->segments) {
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
             continue;
@@ -36,7 +36,7 @@ struct extent malloc_code_find(struct space *space, const struct module *module,
         space_read(space, start, code, size);
         for (uint64_t i = 0; i < size; i++)
             if (lea_target(code + i, start + i) == main_arena)
-                found = (struct extent){found.start ?: start + i - CODE_MARGIN, start + i + KIB};
+                found = (struct range){found.start ?: start + i - CODE_MARGIN, start + i + KIB};
     }
     return found;
 }
@@ -59,8 +59,8 @@ static bool in_memory_syscall(const struct stopped_thread *thread)
 // malloc waits for nothing but its locks, and with those the heap is in order.
 static bool is_inside(const void *context, const struct stopped_thread *thread)
 {
-    const struct extent *malloc_code = context;
-    return in_syscall(thread) ? in_memory_syscall(thread) : extent_holds(*malloc_code, thread->regs.rip);
+    const struct range *malloc_code = context;
+    return in_syscall(thread) ? in_memory_syscall(thread) : range_holds(*malloc_code, thread->regs.rip);
 }
 
 static struct thread_state describe(const struct stopped_thread *stopped)
@@ -83,7 +83,7 @@ static struct thread_state describe(const struct stopped_thread *stopped)
     return thread;
 }
 
-bool stop_outside_malloc(struct stop *stop, const struct process *process, struct extent malloc_code,
+bool stop_outside_malloc(struct stop *stop, const struct process *process, struct range malloc_code,
                          thread_states *threads, struct error *err)
 {
     if (!stop_all(stop, process, err) || !stop_move_out(stop, is_inside, &malloc_code, "malloc",

@@ -16,8 +16,8 @@ typedef VEC(struct thread_state) thread_states;
 void thread_states_deinit(thread_states *threads);
 
 // Where malloc's code lies in `module`: around the instructions that name the main arena. May be empty.
-struct extent malloc_code_find(struct space *space, const struct module *module, uint64_t main_arena);
+struct range malloc_code_find(struct space *space, const struct module *module, uint64_t main_arena);
 
 // For a tracer job. Release the stop whatever it returns.
-bool stop_outside_malloc(struct stop *stop, const struct process *process, struct extent malloc_code,
+bool stop_outside_malloc(struct stop *stop, const struct process *process, struct range malloc_code,
                          thread_states *threads, struct error *err);

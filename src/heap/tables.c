@@ -5,7 +5,7 @@
 
 #include "proc/own_memory.h"
 
-void *heap_table_create(size_t bytes)
+void *large_table_create(size_t bytes)
 {
     void *table = xcalloc(MAX(bytes, TABLE_MIN_BYTES), 1);
     uint64_t start = round_down((uint64_t)table, PAGE_BYTES);

@@ -9,7 +9,7 @@
 #ifndef TABLE_MIN_BYTES // `make fuzz` lowers it: under ASan every byte costs
 #define TABLE_MIN_BYTES (32 * MIB)
 #endif
-void *heap_table_create(size_t bytes);
+void *large_table_create(size_t bytes);
 
-#define heap_table_reserve(vec) \
-    ((vec)->items = heap_table_create(0), (vec)->capacity = TABLE_MIN_BYTES / sizeof *(vec)->items)
+#define large_table_reserve(vec) \
+    ((vec)->items = large_table_create(0), (vec)->capacity = TABLE_MIN_BYTES / sizeof *(vec)->items)

@@ -6,7 +6,7 @@ struct totals {
     bool keep_blocks;
     uint64_t free_from; // where the free chunks before the present one begin; 0 at a segment's start
     int64_t fast_chunks;
-    extent_list caches; // blocks that may be a thread's cache
+    range_list caches; // blocks that may be a thread's cache
 };
 
 static void count_free(struct heap *heap, struct arena *arena, uint64_t size)
@@ -28,12 +28,12 @@ static void count_used(struct heap *heap, uint64_t size)
 // `start` is a free chunk, which keeps its header, once its free neighbours are merged with it.
 static void add_trimmable(struct heap *heap, uint64_t start, uint64_t end)
 {
-    struct extent pages = {round_up(start + CHUNK_FREE_HEADER, PAGE_BYTES), round_down(end, PAGE_BYTES)};
+    struct range pages = {round_up(start + CHUNK_FREE_HEADER, PAGE_BYTES), round_down(end, PAGE_BYTES)};
     vec_each (foreign, &heap->foreign) {
         if (foreign->start < pages.end && foreign->end > pages.start) {
             if (pages.start < round_down(foreign->start, PAGE_BYTES))
                 vec_push(&heap->trimmable,
-                         (struct extent){pages.start, round_down(foreign->start, PAGE_BYTES)});
+                         (struct range){pages.start, round_down(foreign->start, PAGE_BYTES)});
             pages.start = round_up(foreign->end + CHUNK_FREE_HEADER, PAGE_BYTES);
         }
     }
@@ -41,9 +41,9 @@ static void add_trimmable(struct heap *heap, uint64_t start, uint64_t end)
         vec_push(&heap->trimmable, pages);
 }
 
-static struct extent block_of(uint64_t chunk, uint64_t size)
+static struct range block_of(uint64_t chunk, uint64_t size)
 {
-    return (struct extent){chunk + CHUNK_HEADER, chunk + size + WORD};
+    return (struct range){chunk + CHUNK_HEADER, chunk + size + WORD};
 }
 
 static void count_chunk(void *context, const struct segment *segment, uint64_t chunk, uint64_t size,
@@ -61,7 +61,7 @@ static void count_chunk(void *context, const struct segment *segment, uint64_t c
     if (totals->keep_blocks)
         blocks_add(&heap->blocks, chunk + CHUNK_HEADER, size - WORD);
     if (segment->kind == SEGMENT_MAPPED) {
-        count_used(heap, extent_bytes(segment->extent));
+        count_used(heap, range_bytes(segment->range));
         return;
     }
     heap->arenas.items[segment->arena].used_blocks++;
@@ -81,14 +81,14 @@ static void count_top(void *context, const struct segment *segment)
         count_free(totals->heap, arena, arena->top_bytes);
     if (segment->kind == SEGMENT_FULL || !segment->arena) // malloc_trim() leaves the other arenas' tops alone
         add_trimmable(totals->heap, totals->free_from ?: segment->last,
-                      segment->kind == SEGMENT_FULL ? segment->last : segment->extent.end);
+                      segment->kind == SEGMENT_FULL ? segment->last : segment->range.end);
     totals->free_from = 0;
 }
 
 // It was counted as used, unless the heap has changed since.
-static void recount_as_cached(struct heap *heap, struct extent block)
+static void recount_as_cached(struct heap *heap, struct range block)
 {
-    uint64_t size = extent_bytes(block) + WORD;
+    uint64_t size = range_bytes(block) + WORD;
     struct arena *arena = &heap->arenas.items[heap_segment_at(heap, block.start)->arena];
     struct size_class *class = &heap->classes[size_class_of(size)];
     if (!arena->used_blocks || class->used_bytes < size ||
@@ -102,11 +102,11 @@ static void recount_as_cached(struct heap *heap, struct extent block)
     class->free_bytes += size;
 }
 
-static void leave_out_cached(struct heap *heap, extent_list *cached)
+static void leave_out_cached(struct heap *heap, range_list *cached)
 {
     struct blocks *blocks = &heap->blocks;
     uint32_t kept = 0;
-    vec_sort(cached, extent_compare);
+    vec_sort(cached, range_compare);
     for (uint32_t i = 0, next = 0; i < blocks_count(blocks); i++) {
         while (next < cached->count && cached->items[next].start < blocks_address(blocks, i))
             next++;
@@ -117,11 +117,11 @@ static void leave_out_cached(struct heap *heap, extent_list *cached)
     blocks_index(blocks);
 }
 
-static bool count_cached(struct heap *heap, struct space *space, const extent_list *caches, struct error *err)
+static bool count_cached(struct heap *heap, struct space *space, const range_list *caches, struct error *err)
 {
-    scoped_vec extent_list cached = {0};
+    scoped_vec range_list cached = {0};
     for (size_t i = 0; i < caches->count; i++) {
-        if (i % BLOCKS_A_STEP == 0 && !heap_step("reading the threads' caches", i, caches->count))
+        if (i % BLOCKS_A_STEP == 0 && !scan_step("reading the threads' caches", i, caches->count))
             return error_set(err, "cancelled");
         glibc_mark_cache(heap, space, caches->items[i], &cached);
     }
@@ -131,7 +131,7 @@ static bool count_cached(struct heap *heap, struct space *space, const extent_li
     return true;
 }
 
-bool heap_walk(struct heap *heap, struct space *space, struct extent data, struct walk_options options,
+bool heap_walk(struct heap *heap, struct space *space, struct range data, struct walk_options options,
                struct error *err)
 {
     *heap = (struct heap){0};

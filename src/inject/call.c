@@ -20,9 +20,9 @@
 #define GATED_RETRY_MS 50
 #define GATED_REFUSALS_MAX 50
 
-// The span: a page of code, which also guards the stack above it; the frame; vector state; the data.
+// The mapping: a page of code, which also guards the stack above it; the frame; vector state; the data.
 enum {
-    AT_DATA = CALL_SPAN_BYTES - CALL_DATA_MAX,
+    AT_DATA = CALL_MAPPING_BYTES - CALL_DATA_MAX,
     AT_VECTOR_STATE = AT_DATA - 4 * PAGE_BYTES,
     AT_FRAME = AT_VECTOR_STATE - PAGE_BYTES,
 };
@@ -43,53 +43,53 @@ struct attempt {
 struct borrowed {
     const struct attempt *attempt;
     struct remote *remote;
-    uint64_t span;
+    uint64_t mapping;
 };
 
-static bool map_span(struct remote *remote, uint64_t *span, struct error *err)
+static bool map_mapping(struct remote *remote, uint64_t *mapping, struct error *err)
 {
     struct remote_file file;
     if (!remote_file_create(remote, CALL_SUFFIX, PAGE_BYTES, &file, err))
         return false;
     scoped_close int ours = file.ours;
     struct remote_map code = {
-        .size = CALL_SPAN_BYTES, .protection = PROT_READ | PROT_EXEC, .flags = MAP_PRIVATE, .file = &file};
+        .size = CALL_MAPPING_BYTES, .protection = PROT_READ | PROT_EXEC, .flags = MAP_PRIVATE, .file = &file};
     bool mapped = write(ours, call_stub, (size_t)(call_stub_end - call_stub)) > 0
                       ? remote_map(remote, &code, err)
                       : error_errno(err, "cannot write to a memfd");
-    *span = code.address;
+    *mapping = code.address;
     struct remote_map stack = {.address = code.address + PAGE_BYTES,
-                               .size = CALL_SPAN_BYTES - PAGE_BYTES,
+                               .size = CALL_MAPPING_BYTES - PAGE_BYTES,
                                .protection = PROT_READ | PROT_WRITE,
                                .flags = MAP_PRIVATE | MAP_FIXED};
     return remote_file_close(remote, &file, err) && mapped && remote_map(remote, &stack, err);
 }
 
-static bool run_in_span(const struct borrowed *thread, struct call *call, struct error *err)
+static bool run_in_mapping(const struct borrowed *thread, struct call *call, struct error *err)
 {
     const struct attempt *attempt = thread->attempt;
     struct remote *remote = thread->remote;
-    uint64_t span = thread->span;
+    uint64_t mapping = thread->mapping;
     const struct memory *memory = &attempt->access.memory;
     struct call_frame frame = {.function = call->function,
                                .errno_location = attempt->errno_location,
                                .signal_mask = remote->signal_mask,
-                               .vector_state = span + AT_VECTOR_STATE};
+                               .vector_state = mapping + AT_VECTOR_STATE};
     for (size_t i = 0; i < COUNT_OF(frame.args); i++)
-        frame.args[i] = call->args[i] + (call->data_args >> i & 1 ? span + AT_DATA : 0);
+        frame.args[i] = call->args[i] + (call->data_args >> i & 1 ? mapping + AT_DATA : 0);
     call_frame_set_home(&frame, &remote->home);
     struct user_regs_struct regs = remote->home;
-    regs.rip = span;
-    regs.rsp = regs.rbx = span + AT_FRAME;
+    regs.rip = mapping;
+    regs.rsp = regs.rbx = mapping + AT_FRAME;
     uint64_t ignored = 0;
     if (!memory_write(memory, regs.rbx, &frame, sizeof frame) ||
-        !memory_write(memory, span + AT_DATA, call->data, call->data_size))
+        !memory_write(memory, mapping + AT_DATA, call->data, call->data_size))
         return error_errno(err, "cannot write to pid %d", attempt->access.process->pid);
-    if (!remote_run(remote, regs, span + (uint64_t)(call_stub_done - call_stub),
+    if (!remote_run(remote, regs, mapping + (uint64_t)(call_stub_done - call_stub),
                     call->timeout_ms ?: DEFAULT_TIMEOUT_MS, &ignored, err))
         return false;
     if (!memory_read(memory, regs.rbx, &frame, sizeof frame) ||
-        !memory_read(memory, span + AT_DATA, call->data, call->data_size))
+        !memory_read(memory, mapping + AT_DATA, call->data, call->data_size))
         return process_lost(attempt->access.process, err);
     call->result = frame.result;
     return true;
@@ -99,7 +99,7 @@ bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument
                    struct error *err)
 {
     struct call call = {.function = function, .args = {argument}};
-    bool ok = run_in_span(thread, &call, err);
+    bool ok = run_in_mapping(thread, &call, err);
     *result = call.result;
     return ok;
 }
@@ -128,10 +128,10 @@ static bool try_thread(void *context, struct error *err)
     struct borrowed borrowed = {.attempt = attempt, .remote = &remote};
     if (!remote_begin(&remote, &attempt->access, &stop, thread, &attempt->plan, err))
         return false;
-    bool ok = map_span(&remote, &borrowed.span, err) && pass_gate(attempt, &borrowed, err) &&
-              run_in_span(&borrowed, attempt->call, err);
-    if (borrowed.span && remote.thread)
-        remote_unmap(&remote, borrowed.span, CALL_SPAN_BYTES, &(struct error){0});
+    bool ok = map_mapping(&remote, &borrowed.mapping, err) && pass_gate(attempt, &borrowed, err) &&
+              run_in_mapping(&borrowed, attempt->call, err);
+    if (borrowed.mapping && remote.thread)
+        remote_unmap(&remote, borrowed.mapping, CALL_MAPPING_BYTES, &(struct error){0});
     return ok;
 }
 

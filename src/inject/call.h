@@ -45,7 +45,7 @@ struct call_gate {
 
 REGISTRY(call_gates, struct call_gate);
 
-// The name of the mapping that a call runs in. One that a killed inspector left begins a span of this size,
-// which may be unmapped once no thread runs or has its stack in it.
+// The name of the mapping that a call runs in. One that a killed inspector left begins a mapping of this
+// size, which may be unmapped once no thread runs or has its stack in it.
 #define CALL_SUFFIX "-call"
-#define CALL_SPAN_BYTES MIB
+#define CALL_MAPPING_BYTES MIB

@@ -68,12 +68,12 @@ static bool install_stub(const struct transfer *transfer, const struct stopped_t
                          uint64_t frame)
 {
     scoped_close int lock = lock_stub(transfer->process);
-    struct stub_image image;
-    bool fresh = !resume_stub_read(transfer->memory, stub, &image);
+    struct stub_contents contents;
+    bool fresh = !resume_stub_read(transfer->memory, stub, &contents);
     if (fresh)
-        memcpy(memset(&image, 0, sizeof image), resume_stub, RESUME_CODE_BYTES);
-    image.uses++;
-    if (!thread_write_code(thread, transfer->memory, stub, &image, sizeof image))
+        memcpy(memset(&contents, 0, sizeof contents), resume_stub, RESUME_CODE_BYTES);
+    contents.uses++;
+    if (!thread_write_code(thread, transfer->memory, stub, &contents, sizeof contents))
         return false;
     note_use(transfer->process, stub, fresh, (struct resumed_thread){.tid = thread->tid, .frame = frame});
     return true;
@@ -132,15 +132,15 @@ static bool remove_stub(const struct process *process)
     static const uint8_t zeros[RESUME_BYTES];
     struct stub_uses *uses = map_get(&uses_by_pid, (uint64_t)process->pid);
     scoped_memory struct memory memory = {-1};
-    struct stub_image image;
+    struct stub_contents contents;
     if (!uses || !uses->stub || !memory_open(&memory, process, O_RDWR, &(struct error){0}) ||
-        !resume_stub_read(&memory, uses->stub, &image))
+        !resume_stub_read(&memory, uses->stub, &contents))
         return true;
     if (!await_transfers(process, &memory, uses))
         return false;
     scoped_close int lock = lock_stub(process);
-    return !resume_stub_read(&memory, uses->stub, &image) ||
-           (image.uses == uses->count && memory_write(&memory, uses->stub, zeros, sizeof zeros));
+    return !resume_stub_read(&memory, uses->stub, &contents) ||
+           (contents.uses == uses->count && memory_write(&memory, uses->stub, zeros, sizeof zeros));
 }
 
 void resume_leave(const struct process *process)
@@ -161,9 +161,9 @@ void resume_leave(const struct process *process)
 
 uint64_t resume_find_stub(const struct modules *modules)
 {
-    struct stub_image image;
+    struct stub_contents contents;
     uint64_t address = padding_for_resume(modules);
-    return address && resume_stub_read(&modules->memory, address, &image) ? address : 0;
+    return address && resume_stub_read(&modules->memory, address, &contents) ? address : 0;
 }
 
 void resume_erase_stub(const struct stopped_thread *thread, const struct memory *memory, uint64_t stub)

@@ -8,13 +8,13 @@
 #define RESUME_CODE_BYTES ((size_t)(resume_stub_end - resume_stub))
 
 // What lies in the padding.
-struct stub_image {
+struct stub_contents {
     uint8_t code[RESUME_BYTES - sizeof(uint64_t)];
     uint64_t uses; // by all inspectors: one may erase it only if they are all its own
 };
 
 // False unless the stub is at `address`.
-bool resume_stub_read(const struct memory *memory, uint64_t address, struct stub_image *image);
+bool resume_stub_read(const struct memory *memory, uint64_t address, struct stub_contents *contents);
 // Gives the stub's address if the thread is at its system call, and reads its frame; else 0.
 uint64_t resume_frame_read(const struct memory *memory, const struct user_regs_struct *regs,
                            struct resume_frame *frame);

@@ -105,7 +105,7 @@ static uint64_t look_after(uint64_t room_bytes)
 static uint64_t check_member(struct target *target, struct pool *pool, bool chosen)
 {
     const struct trace *trace = target->trace;
-    uint64_t ours = trace->span_layout.size + trace->region.layout.size, limit = 0;
+    uint64_t ours = trace->image_layout.size + trace->region.layout.size, limit = 0;
     uint64_t room = allowance_address_room(&target->process, trace->may_lock_all, ours, &limit);
     if (room < ours && !chosen)
         withdraw(target, allowance_limit_name(&target->process, limit));

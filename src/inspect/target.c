@@ -250,7 +250,7 @@ static bool remove_agent(struct target *target, struct error *err)
     family_clean_descendants(&target->process, &identities, target->trace->access.ignore_seccomp);
     if (removal == REMOVAL_INERT && target_is_running(target)) {
         thinning_release(target->trace);
-        progress_notice("pid %d has its code back, but an idle stub stays: %.*s. The next "
+        progress_notice("hooks removed from pid %d, but the agent stays mapped: %.*s. The next "
                         "attach or `meminspect detach %d` takes care of it",
                         target->process.pid, (int)strcspn(err->message, ";"), err->message,
                         target->process.pid);

@@ -1,4 +1,4 @@
-// One program image under inspection: live, or read from a recording.
+// One program under inspection: live, or read from a recording.
 #pragma once
 
 #include "base/map.h"

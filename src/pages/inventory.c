@@ -5,11 +5,11 @@
 
 void inventory_add(struct inventory *inventory, uint64_t address, uint64_t entry)
 {
-    size_t count = inventory->spans.count;
-    if (!count || inventory->spans.items[count - 1].end != address)
-        vec_push(&inventory->spans,
-                 (struct inventory_span){.start = address, .first = inventory->entries.count});
-    inventory->spans.items[inventory->spans.count - 1].end = address + PAGE_BYTES;
+    size_t count = inventory->runs.count;
+    if (!count || inventory->runs.items[count - 1].end != address)
+        vec_push(&inventory->runs,
+                 (struct inventory_run){.start = address, .first = inventory->entries.count});
+    inventory->runs.items[inventory->runs.count - 1].end = address + PAGE_BYTES;
     vec_push(&inventory->entries, entry);
 }
 
@@ -101,22 +101,22 @@ void inventory_deinit(struct inventory *inventory)
 {
     smaps_deinit(&inventory->smaps);
     vec_deinit(&inventory->ours);
-    vec_deinit(&inventory->spans);
+    vec_deinit(&inventory->runs);
     vec_deinit(&inventory->entries);
 }
 
 struct inventory_page inventory_seek(const struct inventory *inventory, uint64_t start, uint64_t end)
 {
-    size_t before = vec_count_up_to(&inventory->spans, end, start);
-    if (before == inventory->spans.count || MAX(start, inventory->spans.items[before].start) >= end)
+    size_t before = vec_count_up_to(&inventory->runs, end, start);
+    if (before == inventory->runs.count || MAX(start, inventory->runs.items[before].start) >= end)
         return (struct inventory_page){0};
-    const struct inventory_span *span = &inventory->spans.items[before];
-    uint64_t address = MAX(span->start, round_down(start, PAGE_BYTES));
+    const struct inventory_run *run = &inventory->runs.items[before];
+    uint64_t address = MAX(run->start, round_down(start, PAGE_BYTES));
     return (struct inventory_page){
         .address = address,
-        .entry = &inventory->entries.items[span->first + (address - span->start) / PAGE_BYTES],
-        .span = span,
-        .last = &inventory->spans.items[inventory->spans.count - 1],
+        .entry = &inventory->entries.items[run->first + (address - run->start) / PAGE_BYTES],
+        .run = run,
+        .last = &inventory->runs.items[inventory->runs.count - 1],
         .end = end,
     };
 }

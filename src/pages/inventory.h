@@ -11,18 +11,18 @@
 #define INVENTORY_HUGE (1ULL << 59)
 #define INVENTORY_STRUCK PAGEMAP_GUARD // clear, for the inventory's owner to use
 
-struct inventory_span {
+struct inventory_run {
     uint64_t start, end;
     size_t first; // in `entries`
 };
 
 struct inventory {
-    pid_t pid;                        // 0 for a dump
-    bool exact;                       // the entries hold frame numbers
-    bool scanned;                     // by PAGEMAP_SCAN; else too few are marked zero, and too many huge
-    struct smaps smaps;               // with `usage` only if that was asked for
-    agent_mapping_list ours;          // our agent's mappings, which have no entries
-    VEC(struct inventory_span) spans; // by rising address
+    pid_t pid;                      // 0 for a dump
+    bool exact;                     // the entries hold frame numbers
+    bool scanned;                   // by PAGEMAP_SCAN; else too few are marked zero, and too many huge
+    struct smaps smaps;             // with `usage` only if that was asked for
+    agent_mapping_list ours;        // our agent's mappings, which have no entries
+    VEC(struct inventory_run) runs; // by rising address
     VEC(uint64_t) entries;
 };
 
@@ -55,7 +55,7 @@ static inline bool entry_is_mapped(uint64_t entry)
 struct inventory_page {
     uint64_t address;
     uint64_t *entry; // NULL after the last page
-    const struct inventory_span *span, *last;
+    const struct inventory_run *run, *last;
     uint64_t end;
 };
 
@@ -71,8 +71,8 @@ static inline struct inventory_page inventory_first(const struct inventory *inve
 static inline void inventory_step(struct inventory_page *page)
 {
     page->address += PAGE_BYTES;
-    if (page->address == page->span->end)
-        page->address = page->span < page->last ? (++page->span)->start : page->end;
+    if (page->address == page->run->end)
+        page->address = page->run < page->last ? (++page->run)->start : page->end;
     page->entry = page->address < page->end ? page->entry + 1 : NULL;
 }
 

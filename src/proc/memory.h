@@ -1,5 +1,5 @@
 // A process's memory, through /proc/PID/mem: process_vm_readv would unshare copy-on-write pages.
-// The handle belongs to one program image. After an exec it reads and writes nothing.
+// The handle belongs to one program. After an exec it reads and writes nothing.
 #pragma once
 
 #include "proc/process.h"

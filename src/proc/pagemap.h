@@ -1,5 +1,5 @@
 // /proc/PID/pagemap: what stands behind each page of a process. Asking changes nothing in it: no page is
-// faulted in or unshared. The handle belongs to one program image; after an exit or exec every call fails.
+// faulted in or unshared. The handle belongs to one program; after an exit or exec every call fails.
 #pragma once
 
 #include "proc/process.h"

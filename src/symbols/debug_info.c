@@ -14,14 +14,14 @@
 #define NESTING_MAX 128
 
 // Code, and the entry that describes it.
-struct extent {
+struct range {
     uint64_t start, end;
     Dwarf_Die die;
-    struct extents *functions; // of a compilation unit, once needed
+    struct ranges *functions; // of a compilation unit, once needed
 };
 
-struct extents {
-    VEC(struct extent) list; // by address
+struct ranges {
+    VEC(struct range) list; // by address
 };
 
 struct debug_info {
@@ -30,35 +30,34 @@ struct debug_info {
     struct symtab symtab;
     Dwarf *dwarf;
     bool indexed;
-    struct extents units; // our own index: clang and rustc write no .debug_aranges
-    VEC(struct extents *) owned;
+    struct ranges units; // our own index: clang and rustc write no .debug_aranges
+    VEC(struct ranges *) owned;
 };
 
-static int compare_extents(const void *left, const void *right)
+static int compare_ranges(const void *left, const void *right)
 {
-    return COMPARE(((const struct extent *)left)->start, ((const struct extent *)right)->start);
+    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
 }
 
-static void add_extents(struct extents *extents, Dwarf_Die *die)
+static void add_ranges(struct ranges *ranges, Dwarf_Die *die)
 {
     Dwarf_Addr base = 0, start = 0, end = 0;
     for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
         if (start > 1 && start < end) // the linker leaves discarded code at 0 or 1
-            vec_push(&extents->list, (struct extent){.start = start, .end = end, .die = *die});
+            vec_push(&ranges->list, (struct range){.start = start, .end = end, .die = *die});
 }
 
 static int compare_address(const void *address, const void *element)
 {
-    const struct extent *extent = element;
-    return *(const uint64_t *)address < extent->start ? -1 : *(const uint64_t *)address >= extent->end;
+    const struct range *range = element;
+    return *(const uint64_t *)address < range->start ? -1 : *(const uint64_t *)address >= range->end;
 }
 
-static struct extent *extent_at(const struct extents *extents, uint64_t address)
+static struct range *range_at(const struct ranges *ranges, uint64_t address)
 {
-    if (!extents->list.count)
+    if (!ranges->list.count)
         return NULL;
-    return bsearch(&address, extents->list.items, extents->list.count, sizeof(struct extent),
-                   compare_address);
+    return bsearch(&address, ranges->list.items, ranges->list.count, sizeof(struct range), compare_address);
 }
 
 static struct debug_info *open_info(struct module *module)
@@ -109,13 +108,13 @@ static struct debug_info *index_info(struct module *module)
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
          info->dwarf && dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
-        add_extents(&info->units, &die);
-    vec_sort(&info->units.list, compare_extents);
+        add_ranges(&info->units, &die);
+    vec_sort(&info->units.list, compare_ranges);
     return info;
 }
 
 // Functions hide in namespaces, classes, and other functions.
-static void index_functions(struct extents *functions, Dwarf_Die *parent, unsigned nesting)
+static void index_functions(struct ranges *functions, Dwarf_Die *parent, unsigned nesting)
 {
     Dwarf_Die die;
     if (nesting == NESTING_MAX || dwarf_child(parent, &die) != 0)
@@ -123,24 +122,24 @@ static void index_functions(struct extents *functions, Dwarf_Die *parent, unsign
     do {
         int tag = dwarf_tag(&die);
         if (tag == DW_TAG_subprogram)
-            add_extents(functions, &die);
+            add_ranges(functions, &die);
         if (tag == DW_TAG_subprogram || tag == DW_TAG_namespace || tag == DW_TAG_structure_type ||
             tag == DW_TAG_class_type || tag == DW_TAG_module || tag == DW_TAG_lexical_block)
             index_functions(functions, &die, nesting + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static struct extent *function_at(struct debug_info *info, struct extent *unit, uint64_t address)
+static struct range *function_at(struct debug_info *info, struct range *unit, uint64_t address)
 {
     if (!unit->functions) {
-        struct extents *functions = *vec_push(&info->owned, xcalloc(1, sizeof *functions));
+        struct ranges *functions = *vec_push(&info->owned, xcalloc(1, sizeof *functions));
         index_functions(functions, &unit->die, 0);
-        vec_sort(&functions->list, compare_extents);
+        vec_sort(&functions->list, compare_ranges);
         vec_each (piece, &info->units.list)
             if (piece->die.addr == unit->die.addr)
                 piece->functions = functions;
     }
-    return extent_at(unit->functions, address);
+    return range_at(unit->functions, address);
 }
 
 // Fills `chain` with the function and the calls inlined into it at `address`, outermost first.
@@ -210,8 +209,8 @@ void debug_info_frames(struct module *module, uint64_t address, frame_list *fram
     const struct symbol *covering =
         symtab_at(module_symtab(module), address) ?: symtab_at(&info->symtab, address);
     const char *symbol = covering ? covering->name : NULL;
-    struct extent *unit = extent_at(&info->units, address);
-    const struct extent *function = unit ? function_at(info, unit, address) : NULL;
+    struct range *unit = range_at(&info->units, address);
+    const struct range *function = unit ? function_at(info, unit, address) : NULL;
     Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->die, address) : NULL;
     int line = 0;
     const char *file = row && dwarf_lineno(row, &line) == 0 ? dwarf_linesrc(row, NULL, NULL) : NULL;

@@ -64,7 +64,7 @@ static void open_vdso(struct module *module, const struct mapping *mapping)
         copy, memory_read_some(&self, getauxval(AT_SYSINFO_EHDR), copy, mapping->end - mapping->start));
     if (elf && module_matches(module, elf)) {
         module->elf = TAKE(elf);
-        module->image = TAKE(copy);
+        module->elf_bytes = TAKE(copy);
     }
     elf_end(elf);
 }
@@ -218,7 +218,7 @@ void module_destroy(struct module *module)
     cleanup_close(&module->fd);
     vec_deinit(&module->segments);
     free(module->strings);
-    free(module->image);
+    free(module->elf_bytes);
     free(module->path);
     free(module);
 }

@@ -26,11 +26,11 @@ struct module {
     struct symtab symtab;
     struct symtab exports; // for module_export(), until there is a `symtab`
     char *strings;         // the symbols' names, when they were read from memory
-    char *image;           // what `elf` reads, when that is no file
+    char *elf_bytes;       // what `elf` reads, when that is no file
     struct debug_info *debug;
 };
 
-// Every module seen in one program image, unloaded ones too. Pointers to modules hold until deinit.
+// Every module seen in one program, unloaded ones too. Pointers to modules hold until deinit.
 struct modules {
     const struct process *process;
     struct memory memory;

@@ -7,8 +7,8 @@
 #include <elfutils/libdw.h>
 
 struct agent_frames {
-    uint64_t span; // of the agent that was last seen, if it is this build's; else 0
-    char *image;
+    uint64_t image_base; // of the agent that was last seen, if it is this build's; else 0
+    char *elf_bytes;
     Elf *elf;
     Dwarf *dwarf;
 };

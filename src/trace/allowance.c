@@ -115,8 +115,8 @@ bool allowance_check_room(const struct process *process, uint64_t bytes, uint64_
 
 static uint64_t mapped_bytes(uint64_t memory_limit, const struct layout_needs *needs, bool for_family)
 {
-    struct span_layout span = layout_for_span(memory_limit, needs, for_family);
-    return span.size + layout_for_region(memory_limit, span.module_count, for_family).size;
+    struct image_layout image = layout_for_image(memory_limit, needs, for_family);
+    return image.size + layout_for_region(memory_limit, image.module_count, for_family).size;
 }
 
 // Our own allowance is as small as the target's if a limit of its holds us too.

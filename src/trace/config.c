@@ -158,35 +158,35 @@ void config_destroy(struct config_draft *config)
 }
 
 void config_set_layouts(struct config_draft *config, const struct region_layout *region,
-                        const struct span_layout *span)
+                        const struct image_layout *image)
 {
     struct agent_settings *settings = &config->head.settings;
     settings->layout = *region;
-    settings->span = *span;
-    settings->module_count = (uint32_t)MIN(config->modules.count, span->module_count);
-    settings->wrapper_count = (uint32_t)MIN(config->wrappers.count, span->wrapper_count);
+    settings->image = *image;
+    settings->module_count = (uint32_t)MIN(config->modules.count, image->module_count);
+    settings->wrapper_count = (uint32_t)MIN(config->wrappers.count, image->wrapper_count);
     vec_each (module, &config->modules)
         if (module->first_wrapper + module->wrapper_count > settings->wrapper_count)
             module->wrapper_count = 0;
 }
 
-bool config_write(const struct config_draft *config, const struct memory *memory, uint64_t span)
+bool config_write(const struct config_draft *config, const struct memory *memory, uint64_t image_base)
 {
     const struct agent_settings *settings = &config->head.settings;
-    return memory_write(memory, span + SPAN_CONFIG, &config->head, sizeof config->head) &&
-           memory_write(memory, span + settings->span.modules, config->modules.items,
+    return memory_write(memory, image_base + IMAGE_CONFIG, &config->head, sizeof config->head) &&
+           memory_write(memory, image_base + settings->image.modules, config->modules.items,
                         settings->module_count * sizeof(struct agent_module)) &&
-           memory_write(memory, span + settings->span.wrappers, config->wrappers.items,
+           memory_write(memory, image_base + settings->image.wrappers, config->wrappers.items,
                         settings->wrapper_count * sizeof(struct wrapper));
 }
 
-void config_add_wrappers(const struct memory *memory, uint64_t span, const struct span_layout *layout,
+void config_add_wrappers(const struct memory *memory, uint64_t image_base, const struct image_layout *layout,
                          uint32_t index, struct module *module, const regex_t *skip)
 {
-    uint64_t record_at = span + layout->modules + index * sizeof(struct agent_module);
+    uint64_t record_at = image_base + layout->modules + index * sizeof(struct agent_module);
     struct agent_settings settings;
     struct agent_module record;
-    if (!memory_read(memory, CONFIG_AT(span, settings), &settings, sizeof settings) ||
+    if (!memory_read(memory, CONFIG_AT(image_base, settings), &settings, sizeof settings) ||
         settings.wrapper_count > layout->wrapper_count ||
         !memory_read(memory, record_at, &record, sizeof record) || record.shared.start != module->start ||
         record.wrapper_count)
@@ -200,12 +200,12 @@ void config_add_wrappers(const struct memory *memory, uint64_t span, const struc
     if (!count)
         return;
     // The agent reads these as we write, so the count comes after what it counts.
-    memory_write(memory, span + layout->wrappers + first * sizeof(struct wrapper), wrappers.items,
+    memory_write(memory, image_base + layout->wrappers + first * sizeof(struct wrapper), wrappers.items,
                  count * sizeof(struct wrapper));
-    memory_write(memory, CONFIG_AT(span, settings.wrapper_count), &used, sizeof used);
+    memory_write(memory, CONFIG_AT(image_base, settings.wrapper_count), &used, sizeof used);
     memory_write(memory, record_at + offsetof(struct agent_module, first_wrapper), &first, sizeof first);
     memory_write(memory, record_at + offsetof(struct agent_module, wrapper_count), &count, sizeof count);
-    memory_write(memory, CONFIG_AT(span, settings.generation), &generation, sizeof generation);
-    memory_write(memory, CONFIG_AT(span, settings.stack_cache_generation), &stack_cache_generation,
+    memory_write(memory, CONFIG_AT(image_base, settings.generation), &generation, sizeof generation);
+    memory_write(memory, CONFIG_AT(image_base, settings.stack_cache_generation), &stack_cache_generation,
                  sizeof stack_cache_generation);
 }

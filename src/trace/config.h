@@ -21,11 +21,11 @@ struct config_draft *config_create(struct modules *modules, const allocator_list
 void config_destroy(struct config_draft *config);
 // Sets the layouts, and leaves out what does not fit them.
 void config_set_layouts(struct config_draft *config, const struct region_layout *region,
-                        const struct span_layout *span);
-bool config_write(const struct config_draft *config, const struct memory *memory, uint64_t span);
+                        const struct image_layout *image);
+bool config_write(const struct config_draft *config, const struct memory *memory, uint64_t image_base);
 
 // Tells a running agent the wrappers of a library that was loaded after it, in its module `index`.
-void config_add_wrappers(const struct memory *memory, uint64_t span, const struct span_layout *layout,
+void config_add_wrappers(const struct memory *memory, uint64_t image_base, const struct image_layout *layout,
                          uint32_t index, struct module *module, const regex_t *skip);
 
 // The agent's time now, by a clock that started at `base_ns`.

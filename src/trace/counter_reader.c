@@ -312,15 +312,15 @@ void counter_reader_set_sampling(struct counter_reader *reader, uint64_t sample_
 }
 
 // The private part is small enough to ask pagemap about.
-static uint64_t span_resident_bytes(const struct trace *trace)
+static uint64_t image_resident_bytes(const struct trace *trace)
 {
-    uint64_t count = trace->span_layout.size / PAGE_BYTES, bytes = 0;
+    uint64_t count = trace->image_layout.size / PAGE_BYTES, bytes = 0;
     if (memory_is_gone(&trace->access.memory))
         return 0;
     scoped_close int fd = process_open_file(trace->access.process, "pagemap", O_RDONLY);
     scoped_free uint64_t *entries = xmalloc(count * sizeof *entries);
-    ssize_t got =
-        pread(fd, entries, count * sizeof *entries, (off_t)(trace->span / PAGE_BYTES * sizeof *entries));
+    ssize_t got = pread(fd, entries, count * sizeof *entries,
+                        (off_t)(trace->image_base / PAGE_BYTES * sizeof *entries));
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *entries; i++)
         bytes += (entries[i] >> 63) * PAGE_BYTES;
     return bytes;
@@ -328,7 +328,7 @@ static uint64_t span_resident_bytes(const struct trace *trace)
 
 uint64_t counter_reader_agent_bytes(const struct counter_reader *reader)
 {
-    return region_resident_bytes(&reader->trace->region) + span_resident_bytes(reader->trace);
+    return region_resident_bytes(&reader->trace->region) + image_resident_bytes(reader->trace);
 }
 
 struct stack *counter_reader_stack(const struct counter_reader *reader, uint32_t site)

@@ -41,9 +41,9 @@ static void offer_block(void *listing, struct table_entry entry)
 static void list_mappings(const struct listing *listing, const struct region_file *region)
 {
     uint32_t count = region_usage(region).ranges;
-    scoped_free struct range *ranges = xcalloc(count, sizeof *ranges);
+    scoped_free struct mapped_range *ranges = xcalloc(count, sizeof *ranges);
     region_read(region, region->layout.ranges, ranges, count * sizeof *ranges);
-    for (const struct range *range = ranges; range < ranges + count; range++)
+    for (const struct mapped_range *range = ranges; range < ranges + count; range++)
         offer(listing,
               (struct live_block){.address = range->start,
                                   .size = range->end - range->start,

@@ -16,7 +16,7 @@ struct builder {
     struct image *image;
     const struct modules *modules;
     struct maps maps;
-    struct code places[1 + AGENT_ISLANDS]; // for trampolines: in the span, then on each island
+    struct code places[1 + AGENT_ISLANDS]; // for trampolines: in the image, then on each island
 };
 
 static uint64_t distance(uint64_t a, uint64_t b)
@@ -64,7 +64,7 @@ static struct code *place_near(struct builder *builder, uint64_t address)
 {
     struct image *image = builder->image;
     for (size_t i = 0; i <= image->islands.count; i++)
-        if (distance(builder->places[i].address, address) < NEAR_BYTES + image->manifest->span_bytes)
+        if (distance(builder->places[i].address, address) < NEAR_BYTES + image->manifest->image_bytes)
             return &builder->places[i];
     uint64_t island = image->islands.count < AGENT_ISLANDS ? reserve_near(builder, address, ISLAND_BYTES) : 0;
     if (!island)
@@ -113,8 +113,8 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
     memcpy(&exports, agent_code, sizeof exports);
     emit_align(place, 32);
     uint64_t stub = code_here(place);
-    emit_hook_stub(place, CONFIG_AT(image->span, hooks) + index * sizeof(struct hook),
-                   image->span + SPAN_CODE + exports.handlers[entry->handler],
+    emit_hook_stub(place, CONFIG_AT(image->base, hooks) + index * sizeof(struct hook),
+                   image->base + IMAGE_CODE + exports.handlers[entry->handler],
                    entry->handler == HANDLER_SAVING);
     emit_align(place, 32);
     struct patch *patch = &image->manifest->patches[index];
@@ -144,25 +144,25 @@ static uint64_t busiest_function(const entry_list *entries)
 }
 
 bool image_build(struct image *image, const struct modules *modules, const entry_list *entries,
-                 uint64_t span_bytes, struct error *err)
+                 uint64_t image_bytes, struct error *err)
 {
-    *image = (struct image){.file = xcalloc(SPAN_CONFIG + AGENT_ISLANDS * ISLAND_BYTES, 1)};
+    *image = (struct image){.file = xcalloc(IMAGE_CONFIG + AGENT_ISLANDS * ISLAND_BYTES, 1)};
     image->manifest = (struct manifest *)image->file;
     image->manifest->magic = MANIFEST_MAGIC;
     image->manifest->version = REGION_VERSION;
-    image->manifest->span_bytes = span_bytes;
-    memcpy(image->file + SPAN_CODE, agent_code, (size_t)(agent_code_end - agent_code));
+    image->manifest->image_bytes = image_bytes;
+    memcpy(image->file + IMAGE_CODE, agent_code, (size_t)(agent_code_end - agent_code));
 
     struct builder builder = {.image = image, .modules = modules};
     bool ok = maps_read(&builder.maps, modules->process, err);
-    image->span = ok ? reserve_near(&builder, busiest_function(entries), span_bytes) : 0;
-    if (ok && !image->span)
-        image->span = reserve_near(&builder, modules->vdso_base, span_bytes);
-    ok = ok && (image->span ||
+    image->base = ok ? reserve_near(&builder, busiest_function(entries), image_bytes) : 0;
+    if (ok && !image->base)
+        image->base = reserve_near(&builder, modules->vdso_base, image_bytes);
+    ok = ok && (image->base ||
                 error_set(err, "pid %d has no free addresses near its allocator", modules->process->pid));
-    builder.places[0] = (struct code){.bytes = image->file + SPAN_TRAMPOLINES,
+    builder.places[0] = (struct code){.bytes = image->file + IMAGE_TRAMPOLINES,
                                       .capacity = ISLAND_BYTES,
-                                      .address = image->span + SPAN_TRAMPOLINES};
+                                      .address = image->base + IMAGE_TRAMPOLINES};
     vec_each (entry, entries)
         if (ok && !add_patch(&builder, entry, err) && !entry->optional)
             ok = error_set(err, "cannot patch %s in %s: %s; the read-only reports still work", entry->name,
@@ -180,10 +180,10 @@ struct agent_script image_add_reader(struct image *image, const struct modules *
     struct reader_exports exports;
     const struct module *loader = modules_at(modules, modules->loader_base);
     memcpy(&exports, plan->reader, sizeof exports);
-    memcpy(image->file + SPAN_READER, plan->reader, (size_t)(plan->reader_end - plan->reader));
-    return (struct agent_script){.next = image->span + SPAN_READER + exports.next,
-                                 .describe = image->span + SPAN_READER + exports.describe,
-                                 .top_frame_key = image->span + SPAN_READER + exports.top_frame_key,
+    memcpy(image->file + IMAGE_READER, plan->reader, (size_t)(plan->reader_end - plan->reader));
+    return (struct agent_script){.next = image->base + IMAGE_READER + exports.next,
+                                 .describe = image->base + IMAGE_READER + exports.describe,
+                                 .top_frame_key = image->base + IMAGE_READER + exports.top_frame_key,
                                  .is_running = plan->is_running,
                                  .loader_start = loader ? loader->start : 0,
                                  .loader_bytes = loader ? loader->end - loader->start : 0};
@@ -195,9 +195,9 @@ void image_deinit(struct image *image)
     free(TAKE(image->file));
 }
 
-bool image_is_this_builds(const struct memory *memory, uint64_t span)
+bool image_is_this_builds(const struct memory *memory, uint64_t image_base)
 {
     size_t size = (size_t)(agent_code_end - agent_code);
     scoped_free char *code = xmalloc(size);
-    return memory_read(memory, span + SPAN_CODE, code, size) && memcmp(code, agent_code, size) == 0;
+    return memory_read(memory, image_base + IMAGE_CODE, code, size) && memcmp(code, agent_code, size) == 0;
 }

@@ -42,9 +42,9 @@ static bool map_code(const struct image *image, struct remote *remote, const str
     if (pwrite(file->ours, image->file, image_file_bytes(image), 0) != (ssize_t)image_file_bytes(image))
         return error_errno(err, "cannot write the agent to a memfd");
     for (size_t i = 0; i <= image->islands.count; i++) {
-        struct remote_map map = {.address = i ? image->islands.items[i - 1] : image->span,
-                                 .size = i ? ISLAND_BYTES : image->manifest->span_bytes,
-                                 .offset = i ? SPAN_CONFIG + (i - 1) * ISLAND_BYTES : 0,
+        struct remote_map map = {.address = i ? image->islands.items[i - 1] : image->base,
+                                 .size = i ? ISLAND_BYTES : image->manifest->image_bytes,
+                                 .offset = i ? IMAGE_CONFIG + (i - 1) * ISLAND_BYTES : 0,
                                  .protection = PROT_READ | PROT_EXEC,
                                  .flags = MAP_PRIVATE | MAP_FIXED_NOREPLACE,
                                  .file = file};
@@ -56,7 +56,7 @@ static bool map_code(const struct image *image, struct remote *remote, const str
     return true;
 }
 
-static bool map_span(const struct image *image, const struct span_layout *layout, struct remote *remote,
+static bool map_span(const struct image *image, const struct image_layout *layout, struct remote *remote,
                      struct error *err)
 {
     struct remote_file file;
@@ -66,15 +66,15 @@ static bool map_span(const struct image *image, const struct span_layout *layout
     bool mapped = map_code(image, remote, &file, err);
     if (!remote_file_close(remote, &file, mapped ? err : &(struct error){0}) || !mapped)
         return false;
-    struct remote_map data = {.address = image->span + SPAN_CONFIG,
-                              .size = layout->size - PAGE_BYTES - SPAN_CONFIG,
+    struct remote_map data = {.address = image->base + IMAGE_CONFIG,
+                              .size = layout->size - PAGE_BYTES - IMAGE_CONFIG,
                               .protection = READ_WRITE,
                               .flags = MAP_PRIVATE | MAP_FIXED,
                               .unlock = install_must_unlock(remote->access->process)};
     return remote_map(remote, &data, err) &&
            remote_syscall(
                remote,
-               SYSCALL(madvise, image->span + SPAN_STATE, layout->modules - SPAN_STATE, MADV_WIPEONFORK),
+               SYSCALL(madvise, image->base + IMAGE_STATE, layout->modules - IMAGE_STATE, MADV_WIPEONFORK),
                NULL, err);
 }
 
@@ -94,7 +94,7 @@ static bool create_region(struct install *install, struct remote *remote, struct
               install_map_region(remote, &file, &settings->layout, &trace->region_address,
                                  trace->family ? &family_address : NULL, err);
     if (!ok && (errno == ENOMEM || errno == EAGAIN) && install->size.memory_limit > MEMORY_LIMIT_LEAST &&
-        !install->inert.span) {
+        !install->inert.image_base) {
         // Trace with what fits.
         install->size.memory_limit = MAX(MEMORY_LIMIT_LEAST, install->size.memory_limit / 4);
         err->kind = ERROR_AGAIN;
@@ -114,7 +114,7 @@ static void fill_region(const struct install *install)
     head->control.filtered = install->options->sample_bytes != 0;
     head->usage.modules = settings->module_count;
     uint32_t thread_buffers = 0; // the threads of an agent that we wake keep theirs
-    memory_read(&install->trace->access.memory, STATE_AT(install->trace->span, thread_buffer_count),
+    memory_read(&install->trace->access.memory, STATE_AT(install->trace->image_base, thread_buffer_count),
                 &thread_buffers, sizeof thread_buffers);
     head->usage.thread_buffers = thread_buffers;
     region_write_budget(region, &(struct budget){.drawn = region->layout.fixed_bytes + REGION_BASE_BYTES,
@@ -130,9 +130,9 @@ static void fill_region(const struct install *install)
 static void clear_stale_state(const struct trace *trace)
 {
     static const uint64_t zeros[KNOWN_PAGES];
-    memory_write(&trace->access.memory, STATE_AT(trace->span, known_pages), zeros, sizeof zeros);
-    thread_records_clear(&trace->access.memory, trace->span, offsetof(struct thread, spare_slot));
-    thread_records_clear(&trace->access.memory, trace->span, offsetof(struct thread, unreported_bytes));
+    memory_write(&trace->access.memory, STATE_AT(trace->image_base, known_pages), zeros, sizeof zeros);
+    thread_records_clear(&trace->access.memory, trace->image_base, offsetof(struct thread, spare_slot));
+    thread_records_clear(&trace->access.memory, trace->image_base, offsetof(struct thread, unreported_bytes));
 }
 
 static bool switch_word(const struct trace *trace, uint64_t address, uint32_t value, struct error *err)
@@ -148,8 +148,8 @@ static bool map_all(struct install *install, struct stop *stop, struct error *er
     if (!remote_begin(&remote, &install->trace->access, stop, permits_volunteer(stop), &install->plan, err))
         return false;
     settings->permits =
-        permits_find(stop, &remote.seccomp, install->trace->span, settings->layout.for_family);
-    return (install->inert.span || map_span(&install->image, &settings->span, &remote, err)) &&
+        permits_find(stop, &remote.seccomp, install->trace->image_base, settings->layout.for_family);
+    return (install->inert.image_base || map_span(&install->image, &settings->image, &remote, err)) &&
            create_region(install, &remote, err);
 }
 
@@ -169,13 +169,13 @@ static bool configure(struct install *install, const struct maps *maps, struct e
     struct trace *trace = install->trace;
     const struct memory *memory = &trace->access.memory;
     fill_region(install);
-    if (install->inert.span)
+    if (install->inert.image_base)
         clear_stale_state(trace);
-    if (!switch_word(trace, STATE_AT(trace->span, settled), 1, err))
+    if (!switch_word(trace, STATE_AT(trace->image_base, settled), 1, err))
         return false;
-    return (readable_draft_write(&install->readable, maps, memory, trace->span, install->inert.span,
-                                 &install->config->head.settings) &&
-            config_write(install->config, memory, trace->span)) ||
+    return (readable_draft_write(&install->readable, maps, memory, trace->image_base,
+                                 install->inert.image_base, &install->config->head.settings) &&
+            config_write(install->config, memory, trace->image_base)) ||
            error_errno(err, "cannot write to pid %d", trace->access.process->pid);
 }
 
@@ -195,12 +195,13 @@ static bool apply(void *context, struct error *err)
         return false;
     tracer_step("agent configured");
     if (!patching_apply(&trace->access, &stop, install->manifest, err) ||
-        !switch_word(trace, STATE_AT(trace->span, counting), install->config->head.settings.counting, err))
+        !switch_word(trace, STATE_AT(trace->image_base, counting), install->config->head.settings.counting,
+                     err))
         return false;
     tracer_step("counting");
     trace->shares_thread_pointers = stop_shares_thread_pointers(&stop);
     trace->pause_ns = stop_release(&stop);
-    trace->span_layout = install->config->head.settings.span;
+    trace->image_layout = install->config->head.settings.image;
     return true;
 }
 
@@ -241,12 +242,12 @@ static bool attempt_fresh(void *context, struct error *err)
     struct install *install = context;
     struct trace *trace = install->trace;
     bool for_family = install->options->follow_forks;
-    struct span_layout span = layout_for_span(install->size.memory_limit, &install->needs, for_family);
+    struct image_layout image = layout_for_image(install->size.memory_limit, &install->needs, for_family);
     struct region_layout region =
-        layout_for_region(install->size.memory_limit, span.module_count, for_family);
-    config_set_layouts(install->config, &region, &span);
+        layout_for_region(install->size.memory_limit, image.module_count, for_family);
+    config_set_layouts(install->config, &region, &image);
     image_deinit(&install->image);
-    if (!image_build(&install->image, trace->modules, &install->entries, span.size, err))
+    if (!image_build(&install->image, trace->modules, &install->entries, image.size, err))
         return false;
     snprintf(install->image.manifest->allocator, sizeof install->image.manifest->allocator, "%s",
              trace->allocators.items[0].name);
@@ -255,7 +256,7 @@ static bool attempt_fresh(void *context, struct error *err)
         image_add_reader(&install->image, trace->modules, &trace->scripts);
     memcpy(install->config->head.script_facts, trace->scripts.facts, sizeof trace->scripts.facts);
     install->manifest = install->image.manifest;
-    trace->span = install->image.span;
+    trace->image_base = install->image.base;
     trace->region_address = 0;
     return apply(install, err);
 }
@@ -311,15 +312,15 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
     install.config->head.settings.script = old->script;
     install.config->head.settings.readable.bitmaps_used = old->readable.bitmaps_used;
     install.config->head.settings.stack_cache_generation = old->stack_cache_generation + 1;
-    config_set_layouts(install.config, &old->layout, &old->span);
+    config_set_layouts(install.config, &old->layout, &old->image);
     install.config->head.settings.generation = old->generation + 1;
-    trace->span = install.inert.span;
+    trace->image_base = install.inert.image_base;
     trace->region_address =
         agent_mappings_at(&install.inert.agent_mappings, (uint64_t)old->region) ? (uint64_t)old->region : 0;
-    if (!layout_is_valid(&old->layout, &old->span) || old->span.size != install.manifest->span_bytes ||
-        !memory_read(memory, CONFIG_AT(trace->span, script_facts), install.config->head.script_facts,
+    if (!layout_is_valid(&old->layout, &old->image) || old->image.size != install.manifest->image_bytes ||
+        !memory_read(memory, CONFIG_AT(trace->image_base, script_facts), install.config->head.script_facts,
                      sizeof install.config->head.script_facts) ||
-        !memory_read(memory, CONFIG_AT(trace->span, hooks), install.config->head.hooks,
+        !memory_read(memory, CONFIG_AT(trace->image_base, hooks), install.config->head.hooks,
                      sizeof install.config->head.hooks))
         return error_set(err, "a thread of pid %d is still inside an earlier call of ours; try again later",
                          trace->access.process->pid);

@@ -4,7 +4,7 @@
 #include "trace/installed_agent.h"
 #include "trace/trace.h"
 
-// Each fills the trace's `span`, `region` and the members around them.
+// Each fills the trace's `image_base`, `region` and the members around them.
 bool install_fresh(struct trace *trace, const struct trace_options *options, struct error *err);
 // Wakes the agent that a removal had to leave behind, with a new, empty region.
 bool install_over_inert(struct trace *trace, const struct trace_options *options, struct error *err);

@@ -21,17 +21,17 @@ void agent_mappings_find(const struct maps *maps, agent_mapping_list *agent_mapp
                                                      : &none;
         if (last->end > ours.start)
             continue;
-        // A span is mapped whole from its memfd before its middle is replaced, so all up to its trailer is
+        // An image is mapped whole from its memfd before its middle is replaced, so all up to its trailer is
         // ours.
         if (strcmp(mapping->path, REMOTE_PATH CODE_SUFFIX) == 0) {
-            if (last->end && last->kind == MAPPING_SPAN && last->start == ours.start - ours.offset) {
+            if (last->end && last->kind == MAPPING_IMAGE && last->start == ours.start - ours.offset) {
                 last->end = ours.end;
                 continue;
             }
-            ours.kind = mapping->offset ? MAPPING_ISLAND : MAPPING_SPAN;
+            ours.kind = mapping->offset ? MAPPING_ISLAND : MAPPING_IMAGE;
         } else if (strcmp(mapping->path, REMOTE_PATH CALL_SUFFIX) == 0) {
             ours.kind = MAPPING_CALL;
-            ours.end = ours.start + CALL_SPAN_BYTES;
+            ours.end = ours.start + CALL_MAPPING_BYTES;
         } else if (strcmp(mapping->path, REMOTE_PATH REGION_SUFFIX) == 0 && !is_inspectors_view(mapping)) {
             ours.kind = mapping->offset ? MAPPING_REGION : MAPPING_FAMILY;
         } else {
@@ -77,12 +77,12 @@ bool installed_agent_read(struct installed_agent *installed, const struct proces
     if (!maps_read(&installed->maps, process, err))
         return false;
     agent_mappings_find(&installed->maps, &installed->agent_mappings);
-    const struct agent_mapping *span = agent_mappings_of_kind(&installed->agent_mappings, MAPPING_SPAN);
-    if (!span)
+    const struct agent_mapping *image = agent_mappings_of_kind(&installed->agent_mappings, MAPPING_IMAGE);
+    if (!image)
         return true;
-    installed->span = span->start;
+    installed->image_base = image->start;
     installed->manifest = xcalloc(1, sizeof *installed->manifest);
-    if (!memory_read(memory, span->start, installed->manifest, sizeof *installed->manifest))
+    if (!memory_read(memory, image->start, installed->manifest, sizeof *installed->manifest))
         return process_lost(process, err);
     if (!is_valid(installed->manifest))
         return error_set(err,
@@ -90,11 +90,11 @@ bool installed_agent_read(struct installed_agent *installed, const struct proces
                          process->pid);
     // An install that was cut short has no config or state yet.
     uint32_t counting = 0;
-    const struct mapping *state = maps_find(&installed->maps, STATE_AT(span->start, counting));
+    const struct mapping *state = maps_find(&installed->maps, STATE_AT(image->start, counting));
     if (state && state->writable) {
-        memory_read(memory, CONFIG_AT(span->start, settings), &installed->settings,
+        memory_read(memory, CONFIG_AT(image->start, settings), &installed->settings,
                     sizeof installed->settings);
-        memory_read(memory, STATE_AT(span->start, counting), &counting, sizeof counting);
+        memory_read(memory, STATE_AT(image->start, counting), &counting, sizeof counting);
     }
     installed->counting = counting;
     return true;

@@ -6,7 +6,7 @@
 #include "proc/memory.h"
 
 enum agent_mapping_kind {
-    MAPPING_SPAN,
+    MAPPING_IMAGE,
     MAPPING_ISLAND,
     MAPPING_REGION,
     MAPPING_FAMILY,
@@ -31,7 +31,7 @@ const struct agent_mapping *agent_mappings_of_kind(const agent_mapping_list *age
 struct installed_agent {
     struct maps maps;
     agent_mapping_list agent_mappings;
-    uint64_t span; // 0 if there is none, and the rest is unset
+    uint64_t image_base; // 0 if there is none, and the rest is unset
     struct manifest *manifest;
     struct agent_settings settings;
     bool counting;

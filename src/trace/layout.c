@@ -10,7 +10,7 @@
 #define FAMILY_SCALE_BYTES (8 * MIB)
 #define RANGES_MAX 65536
 #define BITMAPS_MAX 8192
-#define SPAN_BYTES_MAX (32 * MIB)
+#define IMAGE_BYTES_MAX (32 * MIB)
 
 static uint32_t clamp(uint64_t value, uint64_t least, uint64_t most)
 {
@@ -58,12 +58,12 @@ struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_co
     layout.node_count = (uint32_t)(layout_first_node(&layout) + room / NODE_BYTES);
     layout.shadow_count = clamp(room / 16 / SHADOW_BYTES, 1, REGION_STRETCHES);
     layout.thread_buffer_count = (uint32_t)MIN(AGENT_THREADS_MAX, room / 2 / sizeof(struct thread_buffer));
-    layout.range_count = clamp(room / 4 / sizeof(struct range), 0, RANGES_MAX);
+    layout.range_count = clamp(room / 4 / sizeof(struct mapped_range), 0, RANGES_MAX);
 
     place(&layout.size, sizeof(struct region));
     layout.chains = place(&layout.size, layout.chain_count * sizeof(uint32_t));
     layout.modules = place(&layout.size, layout.module_count * sizeof(struct region_module));
-    layout.ranges = place(&layout.size, layout.range_count * sizeof(struct range));
+    layout.ranges = place(&layout.size, layout.range_count * sizeof(struct mapped_range));
     layout.sites = place(&layout.size, layout.site_count * sizeof(struct site));
     layout.longest = place(&layout.size, layout.site_count * sizeof(uint32_t));
     layout.frames = place(&layout.size, layout.frame_count * sizeof(uint64_t));
@@ -74,16 +74,16 @@ struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_co
     return layout;
 }
 
-struct span_layout layout_for_span(uint64_t memory_limit, const struct layout_needs *needs, bool for_family)
+struct image_layout layout_for_image(uint64_t memory_limit, const struct layout_needs *needs, bool for_family)
 {
     uint32_t bitmaps = clamp(2UL * needs->page_groups + 16 + memory_limit / (64 * KIB), 0, BITMAPS_MAX);
-    struct span_layout layout = {
+    struct image_layout layout = {
         .thread_count = clamp(2UL * needs->threads + memory_limit / (2 * KIB), 0, AGENT_THREADS_MAX),
         .rule_count = rule_count(scale_of(memory_limit, for_family)),
         .module_count = clamp(needs->modules + 32 + memory_limit / (16 * KIB), 0, REGION_MODULES_MAX),
         .wrapper_count = clamp(needs->wrappers + memory_limit / KIB, 0, AGENT_WRAPPERS_MAX),
     };
-    uint64_t size = SPAN_STATE;
+    uint64_t size = IMAGE_STATE;
     place(&size, sizeof(struct agent_state) + (layout.thread_count + 1) * sizeof(struct thread));
     layout.rules = (uint32_t)place(&size, layout.rule_count * sizeof(struct cached_rule));
     layout.modules = (uint32_t)place(&size, layout.module_count * sizeof(struct agent_module));
@@ -94,23 +94,23 @@ struct span_layout layout_for_span(uint64_t memory_limit, const struct layout_ne
     return layout;
 }
 
-static bool span_is_valid(const struct span_layout *span)
+static bool image_is_valid(const struct image_layout *image)
 {
-    uint32_t directory_count = span_directory_count(span);
-    return span->size <= SPAN_BYTES_MAX && span->thread_count <= AGENT_THREADS_MAX &&
-           span->module_count <= REGION_MODULES_MAX && span->wrapper_count <= AGENT_WRAPPERS_MAX &&
-           span->modules + span->module_count * sizeof(struct agent_module) <= span->wrappers &&
-           span->wrappers + span->wrapper_count * sizeof(struct wrapper) <= span->readable &&
-           span->readable < span->bitmaps && span->bitmaps + PAGE_BYTES < span->size && directory_count &&
+    uint32_t directory_count = image_directory_count(image);
+    return image->size <= IMAGE_BYTES_MAX && image->thread_count <= AGENT_THREADS_MAX &&
+           image->module_count <= REGION_MODULES_MAX && image->wrapper_count <= AGENT_WRAPPERS_MAX &&
+           image->modules + image->module_count * sizeof(struct agent_module) <= image->wrappers &&
+           image->wrappers + image->wrapper_count * sizeof(struct wrapper) <= image->readable &&
+           image->readable < image->bitmaps && image->bitmaps + PAGE_BYTES < image->size && directory_count &&
            power_of_two_below(directory_count) == directory_count;
 }
 
-bool layout_is_valid(const struct region_layout *region, const struct span_layout *span)
+bool layout_is_valid(const struct region_layout *region, const struct image_layout *image)
 {
     if (region->memory_limit < MEMORY_LIMIT_LEAST || region->memory_limit > MEMORY_LIMIT_MAX ||
-        !span_is_valid(span))
+        !image_is_valid(image))
         return false;
     struct region_layout expected =
-        layout_for_region(region->memory_limit, span->module_count, region->for_family);
+        layout_for_region(region->memory_limit, image->module_count, region->for_family);
     return memcmp(&expected, region, sizeof expected) == 0;
 }

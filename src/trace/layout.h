@@ -1,4 +1,4 @@
-// Where the arrays of the agent's region and of its span lie. All of them follow its memory limit.
+// Where the arrays of the agent's region and of its image lie. All of them follow its memory limit.
 #pragma once
 
 #include "agent/image.h"
@@ -15,16 +15,17 @@ struct layout_needs {
 
 // The address space is about twice the limit: only what is used exists.
 struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_count, bool for_family);
-struct span_layout layout_for_span(uint64_t memory_limit, const struct layout_needs *needs, bool for_family);
+struct image_layout layout_for_image(uint64_t memory_limit, const struct layout_needs *needs,
+                                     bool for_family);
 // Whether they are layouts that we could have made.
-bool layout_is_valid(const struct region_layout *region, const struct span_layout *span);
+bool layout_is_valid(const struct region_layout *region, const struct image_layout *image);
 
-static inline uint32_t span_directory_count(const struct span_layout *span)
+static inline uint32_t image_directory_count(const struct image_layout *image)
 {
-    return (span->bitmaps - span->readable) / sizeof(uint64_t);
+    return (image->bitmaps - image->readable) / sizeof(uint64_t);
 }
 
-static inline uint32_t span_bitmap_count(const struct span_layout *span)
+static inline uint32_t image_bitmap_count(const struct image_layout *image)
 {
-    return (span->size - PAGE_BYTES - span->bitmaps) / sizeof(struct page_group_bitmap);
+    return (image->size - PAGE_BYTES - image->bitmaps) / sizeof(struct page_group_bitmap);
 }

@@ -34,10 +34,10 @@ static uint32_t permitted_by(const struct seccomp *seccomp, uint64_t ip, bool fo
     return (waits ? PERMIT_WAIT : 0) | (follows ? PERMIT_FOLLOW : 0);
 }
 
-uint32_t permits_find(const struct stop *stop, const struct seccomp *borrowed, uint64_t span,
+uint32_t permits_find(const struct stop *stop, const struct seccomp *borrowed, uint64_t image_base,
                       bool follow_forks)
 {
-    uint32_t permits = permitted_by(borrowed, span + SPAN_CODE, follow_forks);
+    uint32_t permits = permitted_by(borrowed, image_base + IMAGE_CODE, follow_forks);
     vec_each (thread, &stop->threads) {
         // In strict mode it can neither map memory nor fork, and so needs no permit.
         if (!permits || seccomp_surely_has_no_filter(thread->tid) ||
@@ -50,7 +50,7 @@ uint32_t permits_find(const struct stop *stop, const struct seccomp *borrowed, u
         if (!seccomp_load(&seccomp, thread->process, thread->tid, waived, &(struct error){0}))
             return 0;
         if (seccomp.knowledge == SECCOMP_READ || seccomp.knowledge != borrowed->knowledge)
-            permits &= permitted_by(&seccomp, span + SPAN_CODE, follow_forks);
+            permits &= permitted_by(&seccomp, image_base + IMAGE_CODE, follow_forks);
     }
     return permits;
 }

@@ -107,13 +107,13 @@ bool install_pick_up(struct trace *trace, const struct installed_agent *installe
         agent_mappings_at(&installed->agent_mappings, (uint64_t)settings->region);
     const struct agent_mapping *family =
         agent_mappings_at(&installed->agent_mappings, (uint64_t)settings->family);
-    if (!layout_is_valid(&settings->layout, &settings->span) ||
-        settings->span.size != installed->manifest->span_bytes || !ours ||
+    if (!layout_is_valid(&settings->layout, &settings->image) ||
+        settings->image.size != installed->manifest->image_bytes || !ours ||
         ours->end - (uint64_t)settings->region != settings->layout.size || (settings->family && !family))
         return error_set(err, "the agent in pid %d is damaged; remove it with `meminspect detach %d`",
                          process->pid, process->pid);
-    trace->span = installed->span;
-    trace->span_layout = settings->span;
+    trace->image_base = installed->image_base;
+    trace->image_layout = settings->image;
     trace->may_lock_all = allowance_may_lock_all(trace->modules);
     trace->region_address = (uint64_t)settings->region;
     trace->clock_base_ns = settings->clock_base_ns;

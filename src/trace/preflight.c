@@ -47,5 +47,5 @@ bool preflight_patches(const struct modules *modules, struct error *err)
             err, "none was found: the program is static and stripped, or manages its own memory as Go does");
     system_entries(modules, &entries);
     SCOPED(image_deinit) struct image image = {0};
-    return image_build(&image, modules, &entries, SPAN_STATE, err);
+    return image_build(&image, modules, &entries, IMAGE_STATE, err);
 }

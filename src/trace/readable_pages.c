@@ -75,12 +75,12 @@ static bool write_directory(const struct readable_table *table, const struct mem
 }
 
 bool readable_draft_write(const struct readable_draft *draft, const struct maps *maps,
-                          const struct memory *memory, uint64_t span, bool reused,
+                          const struct memory *memory, uint64_t image_base, bool reused,
                           struct agent_settings *settings)
 {
-    const struct span_layout *layout = &settings->span;
-    struct readable_table table = {.directory_count = span_directory_count(layout),
-                                   .bitmap_count = span_bitmap_count(layout)};
+    const struct image_layout *layout = &settings->image;
+    struct readable_table table = {.directory_count = image_directory_count(layout),
+                                   .bitmap_count = image_bitmap_count(layout)};
     scoped_free uint64_t *directory = table.directory = xcalloc(table.directory_count, sizeof *directory);
     scoped_free struct page_group_bitmap *bitmaps = table.bitmaps =
         xcalloc(table.bitmap_count, sizeof *bitmaps);
@@ -95,8 +95,8 @@ bool readable_draft_write(const struct readable_draft *draft, const struct maps 
     uint32_t written =
         MIN(MAX(table.bitmaps_used, reused ? settings->readable.bitmaps_used : 0), table.bitmap_count);
     settings->readable = table;
-    settings->readable.directory = (uint64_t *)(span + layout->readable);
-    settings->readable.bitmaps = (struct page_group_bitmap *)(span + layout->bitmaps);
-    return write_directory(&table, memory, span + layout->readable, reused) &&
-           memory_write(memory, span + layout->bitmaps, bitmaps, written * sizeof *bitmaps);
+    settings->readable.directory = (uint64_t *)(image_base + layout->readable);
+    settings->readable.bitmaps = (struct page_group_bitmap *)(image_base + layout->bitmaps);
+    return write_directory(&table, memory, image_base + layout->readable, reused) &&
+           memory_write(memory, image_base + layout->bitmaps, bitmaps, written * sizeof *bitmaps);
 }

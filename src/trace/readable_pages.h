@@ -16,9 +16,9 @@ struct readable_draft {
 void readable_draft_init(struct readable_draft *draft, const struct modules *modules);
 void readable_draft_deinit(struct readable_draft *draft);
 
-// Writes the table into the agent at `span`, and fills the settings that go with it. `maps` must have been
-// read with every thread stopped outside the functions that change them. `reused` says that there is an old
-// table.
+// Writes the table into the agent at `image_base`, and fills the settings that go with it. `maps` must have
+// been read with every thread stopped outside the functions that change them. `reused` says that there is an
+// old table.
 bool readable_draft_write(const struct readable_draft *draft, const struct maps *maps,
-                          const struct memory *memory, uint64_t span, bool reused,
+                          const struct memory *memory, uint64_t image_base, bool reused,
                           struct agent_settings *settings);

@@ -132,7 +132,7 @@ void region_used_arrays(const struct region_file *file, struct region_part parts
     const struct region_part used[REGION_ARRAYS] = {
         {layout->chains, layout->chain_count * sizeof(uint32_t)},
         {layout->modules, usage.modules * sizeof(struct region_module)},
-        {layout->ranges, usage.ranges * sizeof(struct range)},
+        {layout->ranges, usage.ranges * sizeof(struct mapped_range)},
         {layout->sites, usage.sites * sizeof(struct site)},
         {layout->longest, usage.sites * sizeof(uint32_t)},
         {layout->frames, usage.frames * sizeof(uint64_t)},

@@ -35,7 +35,7 @@ static bool may_return_to_us(const struct removing *removing, const struct stop 
         uint64_t words[2048];
         size_t size = memory_read_some(&removing->access->memory, thread->regs.rsp, words, sizeof words);
         for (size_t i = 0; i < size / sizeof *words; i++)
-            if (words[i] - removing->installed_agent.span < SPAN_CONFIG)
+            if (words[i] - removing->installed_agent.image_base < IMAGE_CONFIG)
                 return true;
     }
     return false;
@@ -63,7 +63,7 @@ static bool is_in_flight(const struct removing *removing, const struct stop *sto
             return true;
     // Threads with one thread pointer share one mark, so one can clear it while another is still inside.
     if (installed->settings.region &&
-        (thread_records_any_busy(&removing->access->memory, installed->span) ||
+        (thread_records_any_busy(&removing->access->memory, installed->image_base) ||
          (stop_shares_thread_pointers(stop) && may_return_to_us(removing, stop))))
         return true;
     return patching_signal_returns_to(removing->access, stop, &installed->maps, is_ours,
@@ -75,14 +75,16 @@ static bool switch_off(const struct removing *removing, const struct stop *stop)
     const struct installed_agent *installed = &removing->installed_agent;
     const struct memory *memory = &removing->access->memory;
     if (installed->settings.region) {
-        memory_write(memory, CONFIG_AT(installed->span, settings.family), &(uint64_t){0}, sizeof(uint64_t));
-        memory_write(memory, STATE_AT(installed->span, counting), &(uint32_t){0}, sizeof(uint32_t));
+        memory_write(memory, CONFIG_AT(installed->image_base, settings.family), &(uint64_t){0},
+                     sizeof(uint64_t));
+        memory_write(memory, STATE_AT(installed->image_base, counting), &(uint32_t){0}, sizeof(uint32_t));
         tracer_step("not counting");
     }
-    return !installed->span || patching_undo(removing->access, stop, &installed->maps, installed->manifest);
+    return !installed->image_base ||
+           patching_undo(removing->access, stop, &installed->maps, installed->manifest);
 }
 
-// The span goes last: its manifest is what lets another inspector finish the job.
+// The image goes last: its manifest is what lets another inspector finish the job.
 static bool unmap_all(const struct removing *removing, struct stop *stop, struct error *err)
 {
     struct syscall calls[] = {SYSCALL(munmap, 0, PAGE_BYTES), SYSCALL(rt_sigprocmask, SIG_SETMASK, 0, 0, 8),
@@ -92,9 +94,9 @@ static bool unmap_all(const struct removing *removing, struct stop *stop, struct
     if (!remote_begin(&remote, removing->access, stop, permits_volunteer(stop), &plan, err) ||
         !remote_close_strays(&remote, err))
         return false;
-    for (int spans = 0; spans <= 1; spans++)
+    for (int images = 0; images <= 1; images++)
         vec_each (ours, &removing->installed_agent.agent_mappings)
-            if ((ours->kind == MAPPING_SPAN) == spans &&
+            if ((ours->kind == MAPPING_IMAGE) == images &&
                 !remote_unmap(&remote, ours->start, ours->end - ours->start, err))
                 return false;
     return true;
@@ -137,7 +139,7 @@ static void await_idle(const struct removing *removing, uint64_t deadline_ms)
     do
         clock_sleep_us(1000);
     while (removing->installed_agent.settings.region &&
-           thread_records_any_busy(&removing->access->memory, removing->installed_agent.span) &&
+           thread_records_any_busy(&removing->access->memory, removing->installed_agent.image_base) &&
            clock_now_ms() < deadline_ms);
 }
 

@@ -31,7 +31,7 @@ static struct module *take_module(struct site_table *site_table, uint32_t index,
     bool late = !module->opened;
     module_symtab(module); // now, while its file can still be found
     if (late)
-        config_add_wrappers(&trace->access.memory, trace->span, &trace->span_layout, index, module,
+        config_add_wrappers(&trace->access.memory, trace->image_base, &trace->image_layout, index, module,
                             trace->symbolizer->skip);
     return module;
 }

@@ -26,8 +26,8 @@ static bool install(struct trace *trace, const struct trace_options *options, st
     if (!trace_remove(&trace->access, &removal, err))
         return false;
     // With no agent, what stays is a call that a killed inspector left running.
-    return removal == REMOVAL_INERT && installed.span ? install_over_inert(trace, options, err)
-                                                      : install_fresh(trace, options, err);
+    return removal == REMOVAL_INERT && installed.image_base ? install_over_inert(trace, options, err)
+                                                            : install_fresh(trace, options, err);
 }
 
 struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer,
@@ -44,8 +44,8 @@ struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer
         return NULL;
     }
     clone_reap_abandoned(&trace->access);
-    memory_read(&trace->access.memory, trace->span + offsetof(struct manifest, note), trace->scripts.note,
-                sizeof trace->scripts.note - 1);
+    memory_read(&trace->access.memory, trace->image_base + offsetof(struct manifest, note),
+                trace->scripts.note, sizeof trace->scripts.note - 1);
     trace->counter_reader = counter_reader_create(trace);
     if (trace->shares_thread_pointers)
         progress_notice("some threads of pid %d share a thread pointer; their calls can hide each other's "
@@ -71,8 +71,8 @@ struct trace *trace_adopt(const struct trace *root, uint32_t slot, const struct 
                             .symbolizer = root->symbolizer,
                             .scripts = root->scripts,
                             .access.memory = {-1},
-                            .span = root->span,
-                            .span_layout = root->span_layout,
+                            .image_base = root->image_base,
+                            .image_layout = root->image_layout,
                             .may_lock_all = root->may_lock_all,
                             .region_address = root->region_address,
                             .clock_base_ns = root->clock_base_ns,

@@ -155,8 +155,9 @@ static void thin_table(struct thinning *thinning)
     head->usage.dropped++; // if we are killed halfway, the figures must not pass for complete
     head->usage.shortages |= SHORTAGE_THINNED;
     head->control.sample_bytes = thinning->interval;
-    memory_write(&trace->access.memory, STATE_AT(trace->span, has_sampled), &(uint32_t){1}, sizeof(uint32_t));
-    thread_records_clear(&trace->access.memory, trace->span, offsetof(struct thread, spare_slot));
+    memory_write(&trace->access.memory, STATE_AT(trace->image_base, has_sampled), &(uint32_t){1},
+                 sizeof(uint32_t));
+    thread_records_clear(&trace->access.memory, trace->image_base, offsetof(struct thread, spare_slot));
     block_table_each(&trace->region, NULL, consider, thinning);
     tracer_step("blocks chosen");
     block_table_replace(&trace->region, &thinning->kept);
@@ -183,7 +184,7 @@ static bool is_agent_code(const void *context, uint64_t address)
 {
     const struct trace *trace = context;
     const struct module *vdso = modules_at(trace->modules, trace->modules->vdso_base);
-    return address - (trace->span + SPAN_CODE) < SPAN_TRAMPOLINES - SPAN_CODE ||
+    return address - (trace->image_base + IMAGE_CODE) < IMAGE_TRAMPOLINES - IMAGE_CODE ||
            (vdso && address >= vdso->start && address < vdso->end);
 }
 

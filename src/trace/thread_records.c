@@ -4,32 +4,33 @@
 
 typedef VEC(struct thread) record_list;
 
-static void read_records(const struct memory *memory, uint64_t span, record_list *records)
+static void read_records(const struct memory *memory, uint64_t image_base, record_list *records)
 {
     uint32_t count = 0, room = 0;
-    memory_read(memory, STATE_AT(span, thread_count), &count, sizeof count);
-    memory_read(memory, CONFIG_AT(span, settings.span.thread_count), &room, sizeof room);
+    memory_read(memory, STATE_AT(image_base, thread_count), &count, sizeof count);
+    memory_read(memory, CONFIG_AT(image_base, settings.image.thread_count), &room, sizeof room);
     records->count = MIN(MIN(count, room), AGENT_THREADS_MAX) + 1;
     records->items = xcalloc(records->count, sizeof *records->items);
-    memory_read(memory, STATE_AT(span, threads), records->items, records->count * sizeof *records->items);
+    memory_read(memory, STATE_AT(image_base, threads), records->items,
+                records->count * sizeof *records->items);
 }
 
-bool thread_records_any_busy(const struct memory *memory, uint64_t span)
+bool thread_records_any_busy(const struct memory *memory, uint64_t image_base)
 {
     scoped_vec record_list records = {0};
-    read_records(memory, span, &records);
+    read_records(memory, image_base, &records);
     vec_each (record, &records)
         if (record->busy)
             return true;
     return false;
 }
 
-void thread_records_clear(const struct memory *memory, uint64_t span, size_t offset)
+void thread_records_clear(const struct memory *memory, uint64_t image_base, size_t offset)
 {
     scoped_vec record_list records = {0};
-    read_records(memory, span, &records);
+    read_records(memory, image_base, &records);
     for (size_t i = 0; i < records.count; i++)
         if (*(const uint64_t *)((const char *)&records.items[i] + offset))
-            memory_write(memory, STATE_AT(span, threads) + i * sizeof(struct thread) + offset, &(uint64_t){0},
-                         sizeof(uint64_t));
+            memory_write(memory, STATE_AT(image_base, threads) + i * sizeof(struct thread) + offset,
+                         &(uint64_t){0}, sizeof(uint64_t));
 }

@@ -4,6 +4,6 @@
 #include "proc/memory.h"
 
 // Whether any thread is inside a hook.
-bool thread_records_any_busy(const struct memory *memory, uint64_t span);
+bool thread_records_any_busy(const struct memory *memory, uint64_t image_base);
 // Zeroes the word at `offset` in each, while the threads are stopped.
-void thread_records_clear(const struct memory *memory, uint64_t span, size_t offset);
+void thread_records_clear(const struct memory *memory, uint64_t image_base, size_t offset);

@@ -24,8 +24,8 @@ struct trace {
     struct remote_access access;
     allocator_list allocators;
     struct script_plan scripts; // its `note` is that of the agent that is there
-    uint64_t span, region_address;
-    struct span_layout span_layout;
+    uint64_t image_base, region_address;
+    struct image_layout image_layout;
     struct region_file region;
     uint64_t clock_base_ns;
     bool family;                 // its memfd has slots for children

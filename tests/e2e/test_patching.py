@@ -51,7 +51,7 @@ def test_a_thread_inside_a_hook_keeps_an_idle_stub_that_is_reused(lab, where):
     inspector = lab.attach(target, stderr=subprocess.PIPE)
     target.ask(where)
     inspector.finish()
-    assert b"idle stub" in inspector.popen.stderr.read()
+    assert b"agent stays mapped" in inspector.popen.stderr.read()
     code = [fields[0] for fields in fingerprint(target.pid)["ours"] if "code" in fields[5]]
     inspector = lab.attach(target)
     assert inspector.status["tracing"] and code == [f[0] for f in fingerprint(target.pid)["ours"] if "code" in f[5]]

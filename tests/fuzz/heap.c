@@ -185,9 +185,9 @@ HARNESS(heap)
     build();
     damage(input);
     space_forget(&space);
-    space.window = (struct extent){0};
+    space.window = (struct range){0};
     SCOPED(heap_deinit) struct heap heap;
-    if (!heap_walk(&heap, &space, (struct extent){BASE, BASE + sizeof(struct libc)},
+    if (!heap_walk(&heap, &space, (struct range){BASE, BASE + sizeof(struct libc)},
                    (struct walk_options){.keep_blocks = true, .tolerant = input.size % 2},
                    &(struct error){0}))
         return false;

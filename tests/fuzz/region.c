@@ -19,7 +19,7 @@ struct model {
     struct region head;
     uint32_t chains[1];
     struct region_module modules[3];
-    struct range ranges[2];
+    struct mapped_range ranges[2];
     struct site sites[SITES];
     uint32_t longest[SITES];
     uint64_t frames[2 * REGION_DEPTH_MAX];
@@ -63,7 +63,7 @@ static const struct area {
 } areas[] = {
     AREA(head.control, 3 * sizeof(struct region_control)),
     AREA(modules[1], 2 * sizeof(struct region_module)),
-    AREA(ranges, 2 * sizeof(struct range)),
+    AREA(ranges, 2 * sizeof(struct mapped_range)),
     AREA(head.epochs, 4 * sizeof(struct epoch)),
     AREA(sites, SITES *(sizeof(struct site) + sizeof(uint32_t))),
     AREA(frames, 16 * sizeof(uint64_t)),
@@ -104,7 +104,7 @@ static void build(struct model *model)
     model->head.usage =
         (struct region_usage){.epochs = 2, .modules = 2, .sites = 5, .thread_buffers = 1, .ranges = 1};
     model->modules[1] = (struct region_module){.start = 0x1000, .end = 0x2000, .path = "gone.so"};
-    model->ranges[0] = (struct range){.start = 0x7000, .end = 0x8000, .site = 2};
+    model->ranges[0] = (struct mapped_range){.start = 0x7000, .end = 0x8000, .site = 2};
     model->head.epochs[1] = (struct epoch){.began = 5, .collections = 1};
     model->head.stretches[0] = stretch_entry(0x40000, 1);
     model->shadows[1][1] = shadow_word((struct held){.size = 24, .site = 1});

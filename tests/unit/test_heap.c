@@ -65,8 +65,8 @@ static void build(unsigned seed)
 static bool walk(struct heap *heap, struct error *err)
 {
     space_forget(&space);
-    space.window = (struct extent){0};
-    return heap_walk(heap, &space, (struct extent){(uint64_t)model, (uint64_t)model->area},
+    space.window = (struct range){0};
+    return heap_walk(heap, &space, (struct range){(uint64_t)model, (uint64_t)model->area},
                      (struct walk_options){.keep_blocks = true}, err);
 }
 
@@ -135,10 +135,10 @@ static void a_swapped_page_is_read_only_if_the_user_accepts(void **state)
     }
 }
 
-static uint32_t find_slowly(const struct extent *extents, uint32_t count, uint64_t address)
+static uint32_t find_slowly(const struct range *ranges, uint32_t count, uint64_t address)
 {
     for (uint32_t i = 0; i < count; i++)
-        if (address >= extents[i].start && address <= extents[i].end)
+        if (address >= ranges[i].start && address <= ranges[i].end)
             return i;
     return NO_BLOCK;
 }
@@ -148,28 +148,28 @@ static void an_address_finds_its_block(void **state)
     (void)state;
     for (unsigned round = 1, seed = 2; round < 300; round += 7) {
         SCOPED(blocks_deinit) struct blocks blocks = {0};
-        struct extent extents[300];
+        struct range ranges[300];
         uint64_t at = 0x10000;
         for (uint32_t i = 0; i < round; i++) {
             bool dense = round % 2;
             uint64_t size = 24 + ((uint64_t)rand_r(&seed) % 8 << (rand_r(&seed) % 9 ? 4 : dense ? 8 : 25));
-            extents[i] = (struct extent){at, at + size};
+            ranges[i] = (struct range){at, at + size};
             blocks_add(&blocks, at, size);
             at += size + WORD + ((uint64_t)rand_r(&seed) % 3 << (rand_r(&seed) % 9 ? 4 : dense ? 9 : 30));
         }
         blocks_index(&blocks);
         for (uint32_t i = 0; i < round; i++) {
-            uint64_t probes[] = {extents[i].start - 1,
-                                 extents[i].start,
-                                 extents[i].start + 1,
-                                 extents[i].start + 16,
-                                 extents[i].end,
-                                 extents[i].end + 1,
+            uint64_t probes[] = {ranges[i].start - 1,
+                                 ranges[i].start,
+                                 ranges[i].start + 1,
+                                 ranges[i].start + 16,
+                                 ranges[i].end,
+                                 ranges[i].end + 1,
                                  0};
             uint32_t found[COUNT_OF(probes)];
             blocks_find_many(&blocks, probes, COUNT_OF(probes), found);
             for (size_t p = 0; p < COUNT_OF(probes); p++)
-                assert_int_equal(found[p], find_slowly(extents, round, probes[p]));
+                assert_int_equal(found[p], find_slowly(ranges, round, probes[p]));
         }
     }
 }

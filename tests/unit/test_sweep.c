@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #define WORKERS 6
-#define SPAN_BLOCKS 128 // five nodes deep
+#define BUCKET_BLOCKS 128 // five nodes deep
 #define SWEEPS 3000
 
 struct agent_config config;
@@ -38,24 +38,24 @@ static int close_region(__attribute__((unused)) void **fixture)
     return munmap(REGION, LAYOUT.size);
 }
 
-static uint64_t key_in(uint64_t span, uint64_t i)
+static uint64_t key_in(uint64_t bucket, uint64_t i)
 {
-    return 0x7f0000000000 + (span << SPAN_SHIFT) + 16 * i;
+    return 0x7f0000000000 + (bucket << BUCKET_SHIFT) + 16 * i;
 }
 
-static void fill(struct thread *thread, uint64_t span)
+static void fill(struct thread *thread, uint64_t bucket)
 {
-    for (uint64_t i = 0; i < SPAN_BLOCKS; i++)
-        blocks_insert_for(thread, key_in(span, i), block_make(key_in(span, i), 5, span + i, 0));
+    for (uint64_t i = 0; i < BUCKET_BLOCKS; i++)
+        blocks_insert_for(thread, key_in(bucket, i), block_make(key_in(bucket, i), 5, bucket + i, 0));
 }
 
 // Gives how many of its blocks were lost.
-static unsigned drain(struct thread *thread, uint64_t span)
+static unsigned drain(struct thread *thread, uint64_t bucket)
 {
     unsigned lost = 0;
-    for (uint64_t i = SPAN_BLOCKS; i--;) {
-        struct block block = blocks_remove_for(thread, key_in(span, i));
-        lost += !block.where || block_size(block) != span + i;
+    for (uint64_t i = BUCKET_BLOCKS; i--;) {
+        struct block block = blocks_remove_for(thread, key_in(bucket, i));
+        lost += !block.where || block_size(block) != bucket + i;
     }
     return lost;
 }
@@ -64,9 +64,9 @@ TEST(blocks_that_wander_take_no_more_nodes)
 {
     struct thread thread = {0};
     fill(&thread, 9999);
-    for (uint64_t span = 0; span < 2000; span++) {
-        fill(&thread, span);
-        assert_int_equal(drain(&thread, span), 0);
+    for (uint64_t bucket = 0; bucket < 2000; bucket++) {
+        fill(&thread, bucket);
+        assert_int_equal(drain(&thread, bucket), 0);
         sweep(&region);
     }
     assert_in_range(REGION->usage.nodes, 8, 20); // 8,000 with no sweeps
@@ -92,16 +92,16 @@ TEST(sweeps_go_on_at_the_memory_limit)
 {
     struct thread thread = {0};
     struct sweep_schedule schedule = {0};
-    uint64_t spans = 0;
+    uint64_t buckets = 0;
     while (REGION->usage.nodes < layout_first_node(&LAYOUT) + 2000)
-        fill(&thread, spans++);
+        fill(&thread, buckets++);
     REGION->usage.bytes = LAYOUT.memory_limit;
     sweep_if_due(&schedule, &region);
-    for (uint64_t span = 0; span < spans; span++)
-        drain(&thread, span);
+    for (uint64_t bucket = 0; bucket < buckets; bucket++)
+        drain(&thread, bucket);
     for (int round = 0; round < 2; round++) {
-        fill(&thread, spans);
-        unsigned lost = drain(&thread, spans);
+        fill(&thread, buckets);
+        unsigned lost = drain(&thread, buckets);
         assert_int_equal(lost > 0, round == 0);
         REGION->usage.dropped += lost;
         schedule.not_before_ns = 0;
@@ -116,9 +116,9 @@ static void *wander(void *number)
 {
     struct thread thread = {0};
     for (uint64_t seed = (uint64_t)number; !LOAD(finished);) {
-        uint64_t span = next_random(&seed) % 4 * WORKERS + (uint64_t)number;
-        fill(&thread, span);
-        ADD(lost_blocks, drain(&thread, span));
+        uint64_t bucket = next_random(&seed) % 4 * WORKERS + (uint64_t)number;
+        fill(&thread, bucket);
+        ADD(lost_blocks, drain(&thread, bucket));
     }
     return NULL;
 }

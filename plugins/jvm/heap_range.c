@@ -2,7 +2,7 @@
 #include "heap/parts.h"
 #include "jvm/hotspot.h"
 
-static void find(struct space *space, extent_list *extents)
+static void find(struct space *space, range_list *ranges)
 {
     if (!modules_named(space->modules, "libjvm.so"))
         return;
@@ -14,7 +14,7 @@ static void find(struct space *space, extent_list *extents)
     uint64_t start = region ? hotspot_word(&vm, region, "MemRegion", "_start") : 0;
     uint64_t words = start ? hotspot_word(&vm, region, "MemRegion", "_word_size") : 0;
     if (words && words < BLOCK_ADDRESS_LIMIT && start < BLOCK_ADDRESS_LIMIT)
-        vec_push(extents, (struct extent){start, start + words * WORD});
+        vec_push(ranges, (struct range){start, start + words * WORD});
 }
 
 static const struct runtime_heap java_heap = {.find = find};

@@ -26,37 +26,37 @@ enum {
     MANAGED_VALUES = -32, // in 3.11
 };
 
-static uint64_t text_bytes(struct heap *heap, uint64_t string)
+static uint64_t text_bytes(struct python_heap *heap, uint64_t string)
 {
-    return (heap_count(heap, string + OBJECT_SIZE) + 1) * STRING_WIDTH(heap_string_state(heap, string));
+    return (python_count(heap, string + OBJECT_SIZE) + 1) * STRING_WIDTH(python_string_state(heap, string));
 }
 
 // The copy that a string keeps once C code has asked for its UTF-8. Its length and address follow the fields
 // of an ASCII string, which needs none.
-static uint64_t utf8_bytes(struct heap *heap, uint64_t string)
+static uint64_t utf8_bytes(struct python_heap *heap, uint64_t string)
 {
     uint64_t fields = string + heap->python.layout->ascii_bytes;
-    if (heap_string_state(heap, string) & STRING_ASCII || !peek_word(&heap->peek, fields + 8))
+    if (python_string_state(heap, string) & STRING_ASCII || !peek_word(&heap->peek, fields + 8))
         return 0;
-    uint64_t length = heap_count(heap, fields);
-    return length <= 4 * heap_count(heap, string + OBJECT_SIZE) ? length + 1 : 0;
+    uint64_t length = python_count(heap, fields);
+    return length <= 4 * python_count(heap, string + OBJECT_SIZE) ? length + 1 : 0;
 }
 
-static uint64_t string_bytes(struct heap *heap, uint64_t object, const struct type *type)
+static uint64_t string_bytes(struct python_heap *heap, uint64_t object, const struct type *type)
 {
-    unsigned state = heap_string_state(heap, object);
+    unsigned state = python_string_state(heap, object);
     return state & STRING_COMPACT ? python_text_offset(heap->python.layout, state) + text_bytes(heap, object)
                                   : type->basic_bytes;
 }
 
-static uint64_t digits(struct heap *heap, uint64_t object)
+static uint64_t digits(struct python_heap *heap, uint64_t object)
 {
     int32_t size = (int32_t)peek_word(&heap->peek, object + OBJECT_SIZE);
     return MAX(1, heap->python.layout->minor < 12 ? (uint64_t)labs(size) : (uint32_t)size >> 3);
 }
 
 // Its locals and its stack. What comes before them is in the basic size of the object that holds it.
-static uint64_t frame_words(struct heap *heap, uint64_t frame)
+static uint64_t frame_words(struct python_heap *heap, uint64_t frame)
 {
     const struct python_layout *layout = heap->python.layout;
     uint64_t code = UNTAGGED(peek_word(&heap->peek, frame + layout->frame_code));
@@ -66,7 +66,7 @@ static uint64_t frame_words(struct heap *heap, uint64_t frame)
            peek_number(&heap->peek, code + layout->code_stack, 4);
 }
 
-static uint64_t body_bytes(struct heap *heap, uint64_t object, const struct type *type)
+static uint64_t body_bytes(struct python_heap *heap, uint64_t object, const struct type *type)
 {
     switch (type->shape) {
     case SHAPE_STR:
@@ -80,23 +80,23 @@ static uint64_t body_bytes(struct heap *heap, uint64_t object, const struct type
         return type->basic_bytes + 8 * frame_words(heap, peek_word(&heap->peek, object + FRAME_DATA));
     default:
         return type->basic_bytes +
-               (type->item_bytes ? type->item_bytes * heap_count(heap, object + OBJECT_SIZE) : 0);
+               (type->item_bytes ? type->item_bytes * python_count(heap, object + OBJECT_SIZE) : 0);
     }
 }
 
 // Attribute values whose names are in shared `keys`.
-static void add_values(struct heap *heap, uint64_t values, uint64_t keys, struct extent *extent)
+static void add_values(struct python_heap *heap, uint64_t values, uint64_t keys, struct footprint *footprint)
 {
     bool has_header = heap->python.layout->minor >= 13;
     uint64_t count =
         has_header ? peek_number(&heap->peek, values, 1) : peek_number(&heap->peek, keys + KEYS_ENTRIES, 1);
     uint64_t spare = has_header ? 0 : peek_number(&heap->peek, keys + KEYS_USABLE, 1);
-    extent->values = (struct span){.start = values + (has_header ? 8 : 0), .words = count};
-    extent->bytes += 8 * (count + spare);
+    footprint->values = (struct word_run){.start = values + (has_header ? 8 : 0), .words = count};
+    footprint->bytes += 8 * (count + spare);
 }
 
-// Sets the span of their entries and gives their bytes; 0 if these are no keys.
-static uint64_t read_keys(struct heap *heap, uint64_t keys, struct span *entries)
+// Sets the run of their entries and gives their bytes; 0 if these are no keys.
+static uint64_t read_keys(struct python_heap *heap, uint64_t keys, struct word_run *entries)
 {
     struct peek *peek = &heap->peek;
     uint64_t log_slots = peek_number(peek, keys + KEYS_LOG_SLOTS, 1);
@@ -104,44 +104,46 @@ static uint64_t read_keys(struct heap *heap, uint64_t keys, struct span *entries
     if (!keys || log_slots > 36 || log_index_bytes - log_slots > 3)
         return 0;
     uint64_t room = (2ULL << log_slots) / 3, entry_words = peek_number(peek, keys + KEYS_KIND, 1) ? 2 : 3;
-    *entries = (struct span){.start = keys + KEYS_INDEX + (1ULL << log_index_bytes),
-                             .words = MIN(room, heap_count(heap, keys + KEYS_ENTRIES)) * entry_words};
+    *entries = (struct word_run){.start = keys + KEYS_INDEX + (1ULL << log_index_bytes),
+                                 .words = MIN(room, python_count(heap, keys + KEYS_ENTRIES)) * entry_words};
     return entries->start - keys + 8 * entry_words * room;
 }
 
-static void add_dict(struct heap *heap, uint64_t object, struct extent *extent)
+static void add_dict(struct python_heap *heap, uint64_t object, struct footprint *footprint)
 {
     struct peek *peek = &heap->peek;
     uint64_t keys = peek_word(peek, object + DICT_KEYS), values = peek_word(peek, object + DICT_VALUES);
-    uint64_t keys_bytes = read_keys(heap, keys, &extent->table);
+    uint64_t keys_bytes = read_keys(heap, keys, &footprint->table);
     if (peek_word(peek, keys) == 1) // else they are shared
-        extent->bytes += keys_bytes;
+        footprint->bytes += keys_bytes;
     if (keys_bytes && values)
-        add_values(heap, values, keys, extent);
+        add_values(heap, values, keys, footprint);
 }
 
 // Its order is a node for each key, and an index of the nodes with as many slots as the dict has or last had.
-static void add_ordered_dict(struct heap *heap, uint64_t object, struct extent *extent)
+static void add_ordered_dict(struct python_heap *heap, uint64_t object, struct footprint *footprint)
 {
-    add_dict(heap, object, extent);
-    uint64_t slots = heap_count(heap, object + ORDER_SLOTS);
-    if (extent->table.start && powerof2(slots))
-        extent->bytes += 8 * slots + ORDER_NODE_BYTES * MIN(slots, heap_count(heap, object + OBJECT_SIZE));
+    add_dict(heap, object, footprint);
+    uint64_t slots = python_count(heap, object + ORDER_SLOTS);
+    if (footprint->table.start && powerof2(slots))
+        footprint->bytes +=
+            8 * slots + ORDER_NODE_BYTES * MIN(slots, python_count(heap, object + OBJECT_SIZE));
 }
 
 // A class owns the keys that its instances share. They are few, so more are not a class's.
-static void add_class(struct heap *heap, uint64_t object, struct extent *extent)
+static void add_class(struct python_heap *heap, uint64_t object, struct footprint *footprint)
 {
-    struct span entries;
+    struct word_run entries;
     uint64_t bytes =
         read_keys(heap, peek_word(&heap->peek, object + heap->python.layout->type_keys), &entries);
     if (bytes && bytes < PAGE_BYTES) {
-        extent->table = entries;
-        extent->bytes += bytes;
+        footprint->table = entries;
+        footprint->bytes += bytes;
     }
 }
 
-static void add_attributes(struct heap *heap, uint64_t object, const struct type *type, struct extent *extent)
+static void add_attributes(struct python_heap *heap, uint64_t object, const struct type *type,
+                           struct footprint *footprint)
 {
     const struct python_layout *layout = heap->python.layout;
     uint64_t dict = peek_word(&heap->peek, object + MANAGED_DICT), values = 0;
@@ -152,13 +154,13 @@ static void add_attributes(struct heap *heap, uint64_t object, const struct type
     else if (layout->minor >= 13 && type->flags & TYPE_INLINE_VALUES && !dict)
         values = object + type->basic_bytes;
     if (values)
-        add_values(heap, values, peek_word(&heap->peek, type->address + layout->type_keys), extent);
+        add_values(heap, values, peek_word(&heap->peek, type->address + layout->type_keys), footprint);
     else
-        extent->dict = dict;
+        footprint->dict = dict;
 }
 
 // In 3.11 a subclass of int or bytes keeps its dict after the items. A negative int has a negative size.
-static uint64_t trailing_dict(struct heap *heap, uint64_t object, const struct type *type)
+static uint64_t trailing_dict(struct python_heap *heap, uint64_t object, const struct type *type)
 {
     uint64_t items = (uint64_t)labs((int32_t)peek_word(&heap->peek, object + OBJECT_SIZE));
     uint64_t end = object + round_up(type->basic_bytes + items * type->item_bytes, 8);
@@ -167,69 +169,70 @@ static uint64_t trailing_dict(struct heap *heap, uint64_t object, const struct t
 
 // From 3.15 the contents are a bytes object, which is found by itself among the words of a subclass's
 // instance.
-static uint64_t bytearray_bytes(struct heap *heap, uint64_t object, const struct type *type)
+static uint64_t bytearray_bytes(struct python_heap *heap, uint64_t object, const struct type *type)
 {
-    uint64_t room = heap_count(heap, object + BYTEARRAY_ROOM);
+    uint64_t room = python_count(heap, object + BYTEARRAY_ROOM);
     if (heap->python.layout->minor < 15 || !room)
         return room;
     return type->flags & TYPE_HEAP ? 0 : BYTES_TEXT + room + 1;
 }
 
-static void add_contents(struct heap *heap, uint64_t object, const struct type *type, struct extent *extent)
+static void add_contents(struct python_heap *heap, uint64_t object, const struct type *type,
+                         struct footprint *footprint)
 {
     struct peek *peek = &heap->peek;
     enum shape shape = type->shape;
     if (shape == SHAPE_STR) {
-        bool is_compact = heap_string_state(heap, object) & STRING_COMPACT;
-        extent->bytes += (is_compact ? 0 : text_bytes(heap, object)) + utf8_bytes(heap, object);
+        bool is_compact = python_string_state(heap, object) & STRING_COMPACT;
+        footprint->bytes += (is_compact ? 0 : text_bytes(heap, object)) + utf8_bytes(heap, object);
     } else if (shape == SHAPE_BYTEARRAY) {
-        extent->bytes += bytearray_bytes(heap, object, type);
+        footprint->bytes += bytearray_bytes(heap, object, type);
     } else if (shape == SHAPE_LIST) {
-        extent->table =
-            (struct span){peek_word(peek, object + LIST_ITEMS), heap_count(heap, object + OBJECT_SIZE)};
-        extent->bytes += 8 * heap_count(heap, object + LIST_ROOM);
+        footprint->table =
+            (struct word_run){peek_word(peek, object + LIST_ITEMS), python_count(heap, object + OBJECT_SIZE)};
+        footprint->bytes += 8 * python_count(heap, object + LIST_ROOM);
     } else if (shape == SHAPE_DICT) {
-        add_dict(heap, object, extent);
+        add_dict(heap, object, footprint);
     } else if (shape == SHAPE_ORDERED_DICT) {
-        add_ordered_dict(heap, object, extent);
+        add_ordered_dict(heap, object, footprint);
     } else if (shape == SHAPE_TYPE && peek_word(peek, object + TYPE_FLAGS) & TYPE_HEAP) {
-        add_class(heap, object, extent);
+        add_class(heap, object, footprint);
     } else if (shape == SHAPE_SET && peek_word(peek, object + SET_TABLE) != object + SET_SMALL_TABLE) {
-        extent->table =
-            (struct span){peek_word(peek, object + SET_TABLE), 2 * (heap_count(heap, object + SET_MASK) + 1)};
-        extent->bytes += 8 * extent->table.words;
+        footprint->table = (struct word_run){peek_word(peek, object + SET_TABLE),
+                                             2 * (python_count(heap, object + SET_MASK) + 1)};
+        footprint->bytes += 8 * footprint->table.words;
     } else {
-        heap_add_extension(heap, object, shape, extent);
+        python_add_extension(heap, object, shape, footprint);
     }
 }
 
-struct extent heap_extent(struct heap *heap, uint64_t object, const struct type *type)
+struct footprint python_footprint(struct python_heap *heap, uint64_t object, const struct type *type)
 {
     bool is_static = type->shape == SHAPE_TYPE && !(peek_word(&heap->peek, object + TYPE_FLAGS) & TYPE_HEAP);
     uint64_t bytes = is_static ? heap->python.layout->static_type_bytes : body_bytes(heap, object, type);
-    struct extent extent = {.bytes = bytes, .body_bytes = bytes, .body.start = object + OBJECT_TYPE};
+    struct footprint footprint = {.bytes = bytes, .body_bytes = bytes, .body.start = object + OBJECT_TYPE};
     if (type->shape == SHAPE_PLAIN || type->shape > SHAPE_CODE)
-        extent.body.words = bytes / 8;
+        footprint.body.words = bytes / 8;
     else if (type->shape == SHAPE_CODE || type->flags & TYPE_HEAP)
-        extent.body.words = type->basic_bytes / 8;
-    extent.body.words -= extent.body.words > 0; // the reference count
+        footprint.body.words = type->basic_bytes / 8;
+    footprint.body.words -= footprint.body.words > 0; // the reference count
     if (type->flags & TYPE_COLLECTED && !is_static)
-        extent.bytes += HEADER_BYTES;
+        footprint.bytes += HEADER_BYTES;
     if (type->flags & (TYPE_MANAGED_DICT | TYPE_MANAGED_WEAKREF))
-        extent.bytes += HEADER_BYTES;
+        footprint.bytes += HEADER_BYTES;
     if (type->flags & TYPE_MANAGED_DICT)
-        add_attributes(heap, object, type, &extent);
+        add_attributes(heap, object, type, &footprint);
     else if (type->dict_offset < 0)
-        extent.dict = trailing_dict(heap, object, type);
-    add_contents(heap, object, type, &extent);
-    return extent;
+        footprint.dict = trailing_dict(heap, object, type);
+    add_contents(heap, object, type, &footprint);
+    return footprint;
 }
 
-void heap_forget(struct heap *heap, uint64_t object, const struct type *type)
+void python_forget(struct python_heap *heap, uint64_t object, const struct type *type)
 {
     peek_forget(&heap->peek, object, FIELDS_END);
     if (type->shape == SHAPE_DICT || type->shape == SHAPE_ORDERED_DICT)
         peek_forget(&heap->peek, peek_word(&heap->peek, object + DICT_KEYS), KEYS_INDEX);
     else if (type->shape == SHAPE_ELEMENT)
-        heap_forget_element(heap, object);
+        python_forget_element(heap, object);
 }
