@@ -4,6 +4,7 @@
 VERSION := 0.1.0
 BUILD ?= build
 PROGRAM ?= $(BUILD)/meminspect
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 

@@ -6,7 +6,7 @@ $(BUILD)/obj/plugins/%/script_reader.o: plugins/%/script_reader.c
 	@mkdir -p $(@D)
 	$(CC) $(FREESTANDING) -iquote plugins -MMD -MP -c -o $@ $<
 
-$(BUILD)/%-reader.bin: src/agent/reader.ld $(BUILD)/obj/plugins/%/script_reader.o
+$(BUILD)/%-reader.bin: src/agent/stacks/reader.ld $(BUILD)/obj/plugins/%/script_reader.o
 	$(LD) -pie --no-dynamic-linker -z text -e 0 -T $^ -o $(@:.bin=.elf)
 	objcopy -O binary -j .text $(@:.bin=.elf) $@
 

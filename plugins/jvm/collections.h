@@ -2,8 +2,8 @@
 // as they have moved between two looks.
 #pragma once
 
-#include "inspect/objects.h"
-#include "jvm/jdwp.h"
+#include "jvm/wire/jdwp.h"
+#include "runtime/objects.h"
 
 struct collections {
     struct gauge gauges[GAUGES];

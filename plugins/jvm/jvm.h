@@ -1,7 +1,7 @@
 // What a front end may ask of the JVM's plugin.
 #pragma once
 
-#include "inspect/inspection.h"
+#include "inspection/inspection.h"
 
 // Has inspections use JDWP in place of our agent: at `address`, or with NULL wherever the VM says.
 bool jvm_choose_jdwp(const char *address, struct error *err);

@@ -1,11 +1,11 @@
 // The JVM as a source of objects: each report by the cheapest route that is open.
-#include "inspect/plugin.h"
 #include "base/clock.h"
 #include "base/progress.h"
-#include "jvm/browse.h"
-#include "jvm/gauges.h"
+#include "jvm/hotspot/gauges.h"
+#include "jvm/objects/browse.h"
 #include "jvm/pause.h"
 #include "jvm/types.h"
+#include "runtime/runtime.h"
 
 #define WAIT_FIRST "put a wait, such as `wait 10s`, before this"
 

@@ -1,12 +1,12 @@
 #include "jvm/routes.h"
 
 #include "base/clock.h"
-#include "jvm/attach.h"
-#include "jvm/confinement.h"
-#include "jvm/gauges.h"
+#include "jvm/hotspot/attach.h"
+#include "jvm/hotspot/confinement.h"
+#include "jvm/hotspot/gauges.h"
+#include "jvm/hotspot/listener.h"
+#include "jvm/hotspot/loader.h"
 #include "jvm/jvm.h"
-#include "jvm/listener.h"
-#include "jvm/loader.h"
 #include "trace/allowance.h"
 
 #define BUDGET_BYTES (64 * MIB)

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "jvm/collections.h"
-#include "jvm/hotspot.h"
-#include "jvm/mirror.h"
+#include "jvm/hotspot/hotspot.h"
 #include "jvm/sampler.h"
+#include "jvm/wire/mirror.h"
 
 // Our agent cannot be unloaded, so it is not loaded before it is needed. Each of these includes those before.
 enum jvm_need {

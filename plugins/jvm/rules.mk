@@ -14,12 +14,12 @@ else
 JDK_FLAGS := -isystem $(JDK_HEADERS) -isystem $(JDK_HEADERS)/linux
 PROJECT_FLAGS += -DHAVE_JVM_AGENT $(JDK_FLAGS)
 
-$(BUILD)/jvm-agent.so: $(JVM_AGENT_SOURCES) $(addprefix plugins/jvm/,packet.c packet.h protocol.h agent/agent.h) \
-		src/agent/poisson.h
+$(BUILD)/jvm-agent.so: $(JVM_AGENT_SOURCES) $(addprefix plugins/jvm/,wire/packet.c wire/packet.h wire/protocol.h agent/agent.h) \
+		src/agent/counting/poisson.h
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -D_GNU_SOURCE -O2 -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE \
 		-iquote src -iquote plugins $(JDK_FLAGS) $(WARNINGS) -shared -nostdlib \
 		-Wl,-z,now,-z,nodelete,-z,noexecstack -o $@ $(filter %.c,$^)
 
-$(BUILD)/obj/plugins/jvm/loader.o: $(BUILD)/jvm-agent.so
+$(BUILD)/obj/plugins/jvm/hotspot/loader.o: $(BUILD)/jvm-agent.so
 endif

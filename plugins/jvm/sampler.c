@@ -2,8 +2,8 @@
 
 #include "agent/region.h"
 #include "base/units.h"
-#include "jvm/frames.h"
-#include "jvm/names.h"
+#include "jvm/wire/frames.h"
+#include "jvm/wire/names.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 // The inspector's copy of the allocations that our agent has sampled. It outlives the VM.
 #pragma once
 
-#include "inspect/objects.h"
-#include "jvm/jdwp.h"
+#include "jvm/wire/jdwp.h"
+#include "runtime/objects.h"
 
 struct sampled_site {
     const char *type;

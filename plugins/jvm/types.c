@@ -1,7 +1,7 @@
 #include "jvm/types.h"
 
-#include "jvm/attach.h"
-#include "jvm/jruby.h"
+#include "jvm/hotspot/attach.h"
+#include "jvm/objects/jruby.h"
 #include "jvm/pause.h"
 
 #include <string.h>

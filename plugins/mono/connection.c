@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/progress.h"
-#include "inspect/inspection.h"
-#include "inspect/payload.h"
-#include "inspect/plugin.h"
+#include "inject/library.h"
+#include "inspection/inspection.h"
+#include "runtime/runtime.h"
 #include "trace/allowance.h"
 
 #include <fcntl.h>

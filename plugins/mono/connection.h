@@ -1,8 +1,8 @@
 // The inspector's way to the shared state of one Mono process.
 #pragma once
 
-#include "inspect/objects.h"
 #include "mono/shared_state.h"
+#include "runtime/objects.h"
 
 struct connection {
     int fd; // the shared state's memfd under `run`, which outlives the process; else the process's memory

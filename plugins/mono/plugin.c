@@ -1,5 +1,5 @@
 // Mono's heap, as a source of objects.
-#include "inspect/plugin.h"
+#include "runtime/runtime.h"
 
 #include "base/clock.h"
 #include "base/pause.h"

@@ -1,7 +1,7 @@
 // Mono itself, among the modules of a process.
 #pragma once
 
-#include "symbols/module.h"
+#include "memory/module.h"
 
 // The program or library that holds it; NULL if there is none.
 struct module *runtime_module(struct modules *modules);

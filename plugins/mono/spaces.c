@@ -1,7 +1,7 @@
 // Where SGen keeps its objects. It maps each piece by itself, among other anonymous memory, and its lists of
 // them have no symbols. So the nursery is found from the code that tests for it, and the rest by its headers.
+#include "arch/x86_64/loads.h"
 #include "heap/parts.h"
-#include "inject/x86_64/loads.h"
 #include "mono/runtime.h"
 
 #define NURSERY_BITS_MIN 16

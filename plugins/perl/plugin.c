@@ -1,7 +1,7 @@
-#include "inspect/plugin.h"
 #include "base/file.h"
-#include "inspect/scripts.h"
 #include "perl/layout.h"
+#include "runtime/runtime.h"
+#include "runtime/scripts.h"
 
 EMBED_FILE(perl_reader, BUILD_DIR "/perl-reader.bin");
 

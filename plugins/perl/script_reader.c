@@ -1,6 +1,6 @@
 // Perl counts no references from its stacks, and leaves a thread's pointer to an interpreter that it has
 // freed. So every pointer is checked before it is followed.
-#include "agent/reading.h"
+#include "agent/stacks/reading.h"
 #include "perl/layout.h"
 
 #include <emmintrin.h>

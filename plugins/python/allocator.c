@@ -1,6 +1,6 @@
 // Optimised builds inline the object allocator wherever its table still points to it, so patching its
 // entry would miss most calls. The table is the one place that every call consults.
-#include "trace/allocator.h"
+#include "allocators/allocator.h"
 #include "python/python.h"
 
 // A table is read at the very start of its function; later loads belong to an inlined allocator.

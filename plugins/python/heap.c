@@ -1,8 +1,8 @@
 // Telling objects and types from other memory, and naming the types.
 #include "python/heap.h"
 
-#include "agent/reader.h"
-#include "inspect/scripts.h"
+#include "agent/stacks/reader.h"
+#include "runtime/scripts.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
-#include "inspect/plugin.h"
 #include "base/file.h"
-#include "inspect/scripts.h"
 #include "python/python.h"
+#include "runtime/runtime.h"
+#include "runtime/scripts.h"
 
 EMBED_FILE(python_reader, BUILD_DIR "/python-reader.bin");
 

@@ -1,8 +1,8 @@
 // CPython, as its plugin's files share it.
 #pragma once
 
-#include "inspect/objects.h"
 #include "python/layout.h"
+#include "runtime/objects.h"
 
 struct python {
     struct module *module; // the program, or libpython

@@ -1,6 +1,6 @@
 // A thread's frames change only as it runs, and they keep their code alive, so it may read them without the
 // GIL. Nothing here makes a frame object.
-#include "agent/reading.h"
+#include "agent/stacks/reading.h"
 #include "python/layout.h"
 
 enum {

@@ -2,9 +2,9 @@
 // would miss strings, bytes and numbers. Any word of an object is tried as a reference, so the types of
 // extensions need no description.
 #include "base/progress.h"
-#include "inspect/census.h"
-#include "inspect/scripts.h"
 #include "python/heap.h"
+#include "runtime/census.h"
+#include "runtime/scripts.h"
 
 #define INTERPRETER_WORDS 2048
 #define THREAD_WORDS 32

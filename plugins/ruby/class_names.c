@@ -1,7 +1,7 @@
 // A class's name is a hidden variable in 3.1 (in a table) and 3.2 (by its shape), and a field since.
-#include "inject/x86_64/loads.h"
-#include "inspect/scripts.h"
+#include "arch/x86_64/loads.h"
 #include "ruby/ruby.h"
+#include "runtime/scripts.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
-#include "inspect/plugin.h"
 #include "base/file.h"
-#include "inspect/scripts.h"
 #include "ruby/ruby.h"
+#include "runtime/runtime.h"
+#include "runtime/scripts.h"
 
 #include <string.h>
 

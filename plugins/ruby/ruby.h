@@ -1,9 +1,9 @@
 // The standard Ruby interpreter, as its plugin's files share it.
 #pragma once
 
-#include "inspect/objects.h"
 #include "proc/peek.h"
 #include "ruby/layout.h"
+#include "runtime/objects.h"
 
 struct ruby {
     struct module *module; // the program, or libruby

@@ -1,5 +1,5 @@
 // It walks the control frames itself: rb_profile_frames() gives an eval the file of the method around it.
-#include "agent/reading.h"
+#include "agent/stacks/reading.h"
 #include "ruby/layout.h"
 
 enum {

@@ -1,8 +1,8 @@
 // `types`: reads the slots of the pages of Ruby's heap.
 #include "base/progress.h"
-#include "inspect/census.h"
-#include "inspect/scripts.h"
 #include "ruby/ruby.h"
+#include "runtime/census.h"
+#include "runtime/scripts.h"
 
 #define ITEMS_MAX (1ULL << 40)
 #define FROZEN (1U << 11)

@@ -3,7 +3,7 @@
 // unbiased.
 #include "agent/budget.h"
 
-#include "agent/poisson.h"
+#include "agent/counting/poisson.h"
 
 #define DRAW_BYTES (32 << 10)
 #define INTERVAL_MIN 1024

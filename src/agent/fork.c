@@ -1,8 +1,8 @@
 #include "agent/fork.h"
 
 #include "agent/budget.h"
-#include "agent/modules.h"
 #include "agent/os.h"
+#include "agent/stacks/modules.h"
 
 #include <asm/mman.h>
 #include <asm/unistd.h>

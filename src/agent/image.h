@@ -8,9 +8,9 @@
 //   read-only   a page that shows, in /proc/PID/maps, where the image ends
 #pragma once
 
-#include "agent/readable.h"
-#include "agent/reader.h"
 #include "agent/region.h"
+#include "agent/stacks/readable.h"
+#include "agent/stacks/reader.h"
 
 // ---- Hooks
 

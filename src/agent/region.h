@@ -135,7 +135,7 @@ struct node {
     uint32_t children[2];
 };
 
-// In a link: the inspector is about to cut it, unless the agent clears this first (trace/sweep.c).
+// In a link: the inspector is about to cut it, unless the agent clears this first (trace/counters/sweep.c).
 #define LINK_DOOMED (1U << 31)
 
 // A pool's first block can have the address of the malloc block that it is cut from.

@@ -1,18 +1,18 @@
 # The agent is built with flags of its own, whatever CFLAGS says: it must have no relocations, needs its
-# tail calls, and may touch no vector register that entry.S does not save.
-FREESTANDING := -std=gnu11 -O2 -g -ffreestanding -fpie -fvisibility=hidden -fno-stack-protector \
+# tail calls, and may touch no vector register that agent_entry.S does not save.
+FREESTANDING = -std=gnu11 -O2 -g -ffreestanding -fpie -fvisibility=hidden -fno-stack-protector \
 	-fno-asynchronous-unwind-tables -fcf-protection=none -fno-strict-aliasing -fno-stack-clash-protection \
-	-fno-tree-vectorize -U_FORTIFY_SOURCE -march=x86-64 -iquote src $(WARNINGS)
+	-fno-tree-vectorize -U_FORTIFY_SOURCE $(FREESTANDING_ARCH_FLAGS) -iquote src $(WARNINGS)
 
-AGENT_SOURCES := $(wildcard src/agent/*.c)
-AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/src/agent/entry.o
+AGENT_SOURCES := $(wildcard src/agent/*.c src/agent/*/*.c)
+AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/src/arch/$(ARCH)/agent_entry.o
 SEPARATE += $(AGENT_SOURCES)
 
 $(BUILD)/obj/src/agent/%.o: src/agent/%.c
 	@mkdir -p $(@D)
 	$(CC) $(FREESTANDING) -MMD -MP -c -o $@ $<
 
-$(BUILD)/obj/src/agent/%.o: src/agent/%.S
+$(BUILD)/obj/%.o: %.S
 	@mkdir -p $(@D)
 	$(CC) -c -o $@ $<
 
@@ -26,4 +26,4 @@ $(BUILD)/agent-frames.elf: $(BUILD)/agent.elf
 	objcopy --only-keep-debug -R '.debug_[!f]*' $< $@
 
 $(BUILD)/obj/src/trace/image.o: $(BUILD)/agent.bin
-$(BUILD)/obj/src/trace/agent_frames.o: $(BUILD)/agent-frames.elf
+$(BUILD)/obj/src/unwind/agent_frames.o: $(BUILD)/agent-frames.elf

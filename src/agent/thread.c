@@ -2,7 +2,7 @@
 
 #include "agent/budget.h"
 #include "agent/fork.h"
-#include "agent/known_pages.h"
+#include "agent/stacks/known_pages.h"
 
 #define STORE_SPINS 32
 #define WINDOW 32 // slots in which a thread may stand

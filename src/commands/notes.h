@@ -1,8 +1,8 @@
 // What the reports on objects share.
 #pragma once
 
-#include "inspect/objects.h"
 #include "report/command.h"
+#include "runtime/objects.h"
 
 // Passes a source's notes and doubts on to the table.
 void table_take_notes(struct table *table, const struct notes *notes);

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/map.h"
-#include "inspect/snapshot.h"
+#include "inspection/snapshot.h"
 
 // In the order of pprof's heap profiles.
 enum measure {

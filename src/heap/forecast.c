@@ -1,7 +1,7 @@
 #include "heap/forecast.h"
 
+#include "allocators/glibc/glibc.h"
 #include "base/clock.h"
-#include "heap/glibc.h"
 
 #include <time.h>
 

@@ -2,7 +2,7 @@
 // its memory.
 #pragma once
 
-#include "heap/heap.h"
+#include "allocators/heap.h"
 #include "heap/scan_options.h"
 
 struct forecast {

@@ -1,7 +1,7 @@
 // What a native block is: an object of a C++ class, or else a size and a look, as in "text:40".
 #pragma once
 
-#include "heap/heap.h"
+#include "allocators/heap.h"
 
 struct kind {
     char *name;            // untrusted

@@ -1,9 +1,9 @@
 // The blocks that nothing reaches, grouped by where they were allocated and by what they are.
 #pragma once
 
-#include "heap/graph.h"
+#include "graph/graph.h"
 #include "heap/kinds.h"
-#include "trace/counter_reader.h"
+#include "trace/counters/counter_reader.h"
 
 #define NO_SITE UINT32_MAX
 

@@ -1,6 +1,6 @@
 #include "heap/parts.h"
 
-#include "heap/glibc.h"
+#include "allocators/glibc/glibc.h"
 #include "heap/stacks.h"
 
 #include <string.h>

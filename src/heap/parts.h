@@ -1,8 +1,8 @@
 // Where a process's resident memory is, in parts that add up to the kernel's RSS.
 #pragma once
 
+#include "allocators/heap.h"
 #include "base/registry.h"
-#include "heap/heap.h"
 
 enum part {
     PART_MALLOC_USED,

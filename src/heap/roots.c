@@ -1,8 +1,8 @@
 #include "heap/roots.h"
 
+#include "allocators/glibc/glibc.h"
 #include "base/text.h"
-#include "heap/glibc.h"
-#include "heap/pointers.h"
+#include "graph/pointers.h"
 #include "heap/stacks.h"
 
 #include <string.h>

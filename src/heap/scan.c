@@ -1,11 +1,11 @@
 #include "heap/scan.h"
 
+#include "allocators/glibc/glibc.h"
 #include "base/clock.h"
 #include "base/pause.h"
 #include "base/progress.h"
 #include "base/units.h"
 #include "heap/forecast.h"
-#include "heap/glibc.h"
 #include "inject/clone.h"
 #include "inject/tracer.h"
 #include "proc/limits.h"

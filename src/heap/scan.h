@@ -1,8 +1,8 @@
 // One look at a process's heap: while it runs, while it is stopped, or in a copy of it.
 #pragma once
 
+#include "allocators/heap.h"
 #include "heap/epoll.h"
-#include "heap/heap.h"
 #include "heap/scan_options.h"
 #include "heap/stopped_threads.h"
 

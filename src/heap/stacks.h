@@ -1,7 +1,7 @@
 // Telling threads' stacks from other anonymous memory, without stopping a thread.
 #pragma once
 
-#include "heap/space.h"
+#include "memory/space.h"
 
 struct thread_stack {
     struct range range;

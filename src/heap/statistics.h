@@ -1,7 +1,7 @@
 // The totals of an allocator whose heap we cannot walk, from its own statistics. It runs code in the target.
 #pragma once
 
-#include "trace/allocator.h"
+#include "allocators/allocator.h"
 
 struct allocator_totals {
     bool split;          // `used_bytes` is known, and the rest of `held_bytes` is free

@@ -1,8 +1,8 @@
 // Stopping every thread outside malloc, where the heap makes sense and every block has an owner.
 #pragma once
 
-#include "heap/space.h"
 #include "inject/stop.h"
+#include "memory/space.h"
 
 struct thread_state {
     pid_t tid;

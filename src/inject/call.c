@@ -1,11 +1,11 @@
 #include "inject/call.h"
 
+#include "arch/x86_64/call_stub.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "inject/remote_memory.h"
 #include "inject/safe_point.h"
 #include "inject/tracer.h"
-#include "inject/x86_64/call_stub.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -4,7 +4,7 @@
 
 #include "base/registry.h"
 #include "inject/seccomp.h"
-#include "symbols/module.h"
+#include "memory/module.h"
 
 #define CALL_DATA_MAX 32768
 

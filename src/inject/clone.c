@@ -1,8 +1,8 @@
 #include "inject/clone.h"
 
+#include "arch/x86_64/restart.h"
 #include "base/clock.h"
 #include "inject/tracer.h"
-#include "inject/x86_64/restart.h"
 
 #include <errno.h>
 #include <fcntl.h>

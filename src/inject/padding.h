@@ -2,7 +2,7 @@
 // nothing uses the rest of it.
 #pragma once
 
-#include "symbols/module.h"
+#include "memory/module.h"
 
 #define STUB_BYTES 192
 #define RESUME_BYTES 112

@@ -1,10 +1,10 @@
 #include "inject/remote.h"
 
+#include "arch/x86_64/emit.h"
+#include "arch/x86_64/restart.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "inject/tracer.h"
-#include "inject/x86_64/emit.h"
-#include "inject/x86_64/restart.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,7 +8,7 @@
 #include "inject/padding.h"
 #include "inject/seccomp.h"
 #include "inject/stop.h"
-#include "symbols/module.h"
+#include "memory/module.h"
 
 #define STUB_HOME 34 // where in the stub a thread goes on after its system call
 

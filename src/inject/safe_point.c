@@ -1,8 +1,8 @@
 #include "inject/safe_point.h"
 
+#include "arch/x86_64/signal_frames.h"
 #include "base/text.h"
 #include "inject/remote_memory.h"
-#include "inject/x86_64/signal_frames.h"
 
 #include <linux/futex.h>
 #include <string.h>

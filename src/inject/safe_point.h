@@ -1,9 +1,9 @@
 // Whether a thread may be made to call into the allocator or the loader.
 #pragma once
 
-#include "inject/backtrace.h"
 #include "inject/blocked.h"
-#include "symbols/module.h"
+#include "memory/module.h"
+#include "unwind/backtrace.h"
 
 // Whether a call is one in which programs wait for work, and not for a lock.
 bool safe_point_is_idle(const struct blocked_call *call);

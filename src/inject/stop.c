@@ -1,12 +1,12 @@
 #include "inject/stop.h"
 
+#include "arch/x86_64/restart.h"
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/pause.h"
-#include "inject/resume.h"
-#include "inject/safe_moment.h"
 #include "inject/tracer.h"
-#include "inject/x86_64/restart.h"
+#include "inject/transfers/resume.h"
+#include "inject/transfers/safe_moment.h"
 #include "proc/access.h"
 #include "proc/sharers.h"
 

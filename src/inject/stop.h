@@ -2,8 +2,8 @@
 #pragma once
 
 #include "inject/blocked.h"
-#include "inject/resume_room.h"
 #include "inject/thread.h"
+#include "inject/transfers/resume_room.h"
 
 struct stop {
     const struct process *process;

@@ -1,7 +1,7 @@
 // A thread that this tracer job has stopped.
 #pragma once
 
-#include "proc/memory.h"
+#include "memory/memory.h"
 
 #include <sys/user.h>
 

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/progress.h"
-#include "inspect/plugin.h"
 #include "proc/own_memory.h"
-#include "trace/family.h"
+#include "runtime/runtime.h"
+#include "trace/lifecycle/family.h"
 
 #include <errno.h>
 #include <fcntl.h>

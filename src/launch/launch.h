@@ -2,7 +2,7 @@
 // We are its parent, never its tracer, and its orphans become ours.
 #pragma once
 
-#include "inspect/inspection.h"
+#include "inspection/inspection.h"
 #include "launch/exec_gate.h"
 
 #include <signal.h>

@@ -2,7 +2,7 @@
 // never waits for us: what we do not take in time is lost, and counted.
 #pragma once
 
-#include "pages/unwinder.h"
+#include "unwind/unwinder.h"
 
 // Whether the kernel lets us watch page faults at all; if not, `err` has the cause and the remedy. It is
 // quick.

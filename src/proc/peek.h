@@ -2,8 +2,8 @@
 // pages that are resident and private are read, so nothing is faulted in and no device is touched.
 #pragma once
 
+#include "memory/memory.h"
 #include "proc/maps.h"
-#include "proc/memory.h"
 #include "proc/pagemap.h"
 
 // Pages are read at different times, so an object that straddles two can show the start of one object and the

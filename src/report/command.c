@@ -5,7 +5,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "inspect/sum.h"
+#include "inspection/sum.h"
 #include "proc/own_memory.h"
 
 #include <ctype.h>

@@ -2,7 +2,7 @@
 // these, and help and completion come from their descriptors. To add one, write a file that REGISTERs it.
 #pragma once
 
-#include "inspect/inspection.h"
+#include "inspection/inspection.h"
 #include "report/query.h"
 
 enum command_flag {

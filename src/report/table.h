@@ -1,7 +1,7 @@
 // What every command answers with: rows of typed cells, and notes. Unknown is not zero.
 #pragma once
 
-#include "inspect/snapshot.h"
+#include "inspection/snapshot.h"
 
 enum column_type {
     // in `cell.number`, where UNKNOWN is unknown

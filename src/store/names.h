@@ -1,7 +1,7 @@
 // The names in a recording: frames, stacks, types and backtraces, each written once.
 #pragma once
 
-#include "inspect/objects.h"
+#include "runtime/objects.h"
 #include "store/sql.h"
 
 // All zeros is a ready one.

@@ -1,9 +1,9 @@
 #include "store/recorder.h"
 
+#include "analysis/marks.h"
 #include "base/clock.h"
 #include "base/progress.h"
-#include "inspect/inspection.h"
-#include "inspect/marks.h"
+#include "inspection/inspection.h"
 #include "store/database.h"
 #include "store/heaps.h"
 #include "store/records.h"

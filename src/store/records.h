@@ -1,8 +1,8 @@
 // Figures as the whole numbers that a recording holds, and back. The orders here are part of the format.
 #pragma once
 
-#include "inspect/objects.h"
-#include "inspect/trends.h"
+#include "analysis/trends.h"
+#include "runtime/objects.h"
 #include "store/changes.h"
 
 // Fractions are kept in thousandths, as far as any report shows them. NAN is UNKNOWN.

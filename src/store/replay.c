@@ -1,8 +1,8 @@
 #include "store/replay.h"
 
+#include "analysis/marks.h"
+#include "analysis/type_trends.h"
 #include "base/progress.h"
-#include "inspect/marks.h"
-#include "inspect/type_trends.h"
 #include "store/database.h"
 #include "store/heaps.h"
 #include "store/records.h"

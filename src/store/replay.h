@@ -1,7 +1,7 @@
 // Reading a recording into targets that are not `live`, so that every report runs on them as it is.
 #pragma once
 
-#include "inspect/inspection.h"
+#include "inspection/inspection.h"
 
 // One time at which something was written.
 struct moment {

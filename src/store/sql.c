@@ -1,6 +1,6 @@
 #include "store/sql.h"
 
-#include "inspect/snapshot.h"
+#include "inspection/snapshot.h"
 
 #include <string.h>
 

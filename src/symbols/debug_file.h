@@ -2,7 +2,7 @@
 // from debuginfod.
 #pragma once
 
-#include "symbols/module.h"
+#include "memory/module.h"
 
 // A descriptor of a file that was checked against the build ID or the debug link's checksum, or -1.
 int debug_file_open(struct module *module);

@@ -1,8 +1,8 @@
 // A module's DWARF, from its own file or a separate one.
 #pragma once
 
+#include "memory/module.h"
 #include "symbols/frame.h"
-#include "symbols/module.h"
 
 // Appends the frames at a linked address, innermost first, with `function`, `file`, `line` and `inlined`.
 // The strings are new. Without DWARF that is one frame, named by a symbol if one covers the address.

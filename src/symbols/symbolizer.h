@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/map.h"
+#include "memory/module.h"
 #include "symbols/frame.h"
-#include "symbols/module.h"
 
 #include <regex.h>
 

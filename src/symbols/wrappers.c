@@ -1,7 +1,7 @@
 #include "symbols/wrappers.h"
 
 #include "base/text.h"
-#include "symbols/symtab.h"
+#include "memory/symtab.h"
 
 #include <string.h>
 

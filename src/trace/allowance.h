@@ -1,8 +1,8 @@
 // How much memory and address space our agents may take in a process. doc/budgets.md gives the rules.
 #pragma once
 
+#include "memory/module.h"
 #include "proc/limits.h"
-#include "symbols/module.h"
 #include "trace/layout.h"
 
 // What all our agents under `limit` may hold together, when they hold `held_bytes` now. `chosen_bytes` is

@@ -1,8 +1,8 @@
 #include "trace/image.h"
 
+#include "arch/x86_64/relocate.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "inject/x86_64/relocate.h"
 #include "proc/limits.h"
 
 EMBED_FILE(agent_code, BUILD_DIR "/agent.bin");

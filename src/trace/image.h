@@ -1,7 +1,7 @@
 // The agent, prepared for one process before any of its threads is stopped.
 #pragma once
 
-#include "trace/allocator.h"
+#include "allocators/allocator.h"
 
 #define CODE_SUFFIX "-code"
 #define REGION_SUFFIX "-region"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/image.h"
+#include "memory/memory.h"
 #include "proc/maps.h"
-#include "proc/memory.h"
 
 enum agent_mapping_kind {
     MAPPING_IMAGE,

@@ -1,7 +1,7 @@
 // --hook: a pool's own functions.
 #pragma once
 
-#include "trace/allocator.h"
+#include "allocators/allocator.h"
 
 struct pool_hook {
     char function[256]; // as the linker names it

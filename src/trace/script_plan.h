@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/image.h"
-#include "inject/x86_64/loads.h"
+#include "arch/x86_64/loads.h"
 
 #define SCRIPT_TABLES 2
 
@@ -12,7 +12,7 @@ struct allocator_table {
 };
 
 struct script_plan {
-    const char *reader, *reader_end; // its code (agent/reader.h)
+    const char *reader, *reader_end; // its code (agent/stacks/reader.h)
     uint8_t facts[SCRIPT_FACT_BYTES];
     uint64_t is_running;   // a function that gives 0 once the frames of other threads may be freed; or none
     const char *evaluator; // the native function that runs scripts: their frames go before it

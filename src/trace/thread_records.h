@@ -1,7 +1,7 @@
 // The agent's records of its threads, in the target's private memory.
 #pragma once
 
-#include "proc/memory.h"
+#include "memory/memory.h"
 
 // Whether any thread is inside a hook.
 bool thread_records_any_busy(const struct memory *memory, uint64_t image_base);

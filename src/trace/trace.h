@@ -1,9 +1,9 @@
 // What the inspector knows of the agent in one process.
 #pragma once
 
+#include "allocators/allocator.h"
 #include "inject/remote.h"
 #include "symbols/symbolizer.h"
-#include "trace/allocator.h"
 #include "trace/pool_hook.h"
 #include "trace/region_file.h"
 #include "trace/script_plan.h"

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "http/access.h"
 #include "http/address.h"
-#include "jvm/listener.h"
+#include "jvm/hotspot/listener.h"
 #include "store/when.h"
 #include "trace/pool_hook.h"
 

@@ -1,9 +1,9 @@
 // An answer on a JVM's attach socket, taken as a histogram and as a list of properties.
 #include "fuzz.h"
 
-#include "jvm/attach.h"
-#include "jvm/histogram.h"
-#include "jvm/listener.h"
+#include "jvm/hotspot/attach.h"
+#include "jvm/hotspot/listener.h"
+#include "jvm/objects/histogram.h"
 
 HARNESS(attach)
 {

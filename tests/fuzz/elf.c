@@ -1,7 +1,7 @@
 // The headers and dynamic symbols of a module whose file is gone, as they lie in a process's memory.
 #include "fuzz.h"
 
-#include "symbols/module.h"
+#include "memory/module.h"
 
 #include <fcntl.h>
 

@@ -1,7 +1,7 @@
 // glibc's heap. The input is damage to a sound one that has a little of everything: 11 bytes for each change.
 #include "fuzz.h"
 
-#include "heap/glibc.h"
+#include "allocators/glibc/glibc.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -2,9 +2,9 @@
 // the lies that the VM tells.
 #include "vm.h"
 
-#include "jvm/browse.h"
 #include "jvm/collections.h"
-#include "jvm/jruby.h"
+#include "jvm/objects/browse.h"
+#include "jvm/objects/jruby.h"
 #include "jvm/sampler.h"
 
 static const struct question {

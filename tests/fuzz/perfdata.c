@@ -1,7 +1,7 @@
 // hsperfdata.
 #include "fuzz.h"
 
-#include "jvm/perfdata.h"
+#include "jvm/hotspot/perfdata.h"
 
 HARNESS(perfdata)
 {

@@ -1,9 +1,9 @@
 #include "playback.h"
 
+#include "analysis/marks.h"
 #include "export/format.h"
 #include "export/profile.h"
 #include "fuzz.h"
-#include "inspect/marks.h"
 
 #include <jansson.h>
 

@@ -1,10 +1,10 @@
 // The shared region. The input is what a target scribbles on a sound one: 11 bytes for each change.
 #include "fuzz.h"
 
-#include "agent/reader.h"
+#include "agent/stacks/reader.h"
 #include "base/clock.h"
-#include "trace/counter_reader.h"
-#include "trace/epochs.h"
+#include "trace/counters/counter_reader.h"
+#include "trace/counters/epochs.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

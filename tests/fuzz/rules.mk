@@ -3,7 +3,7 @@ FUZZ_SECONDS ?= 60
 FUZZ_CC ?= clang
 FUZZ_FLAGS = $(SANITIZE) -fsanitize=fuzzer-no-link -DTABLE_MIN_BYTES=PAGE_BYTES
 HARNESS_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(wildcard tests/fuzz/*.c))) \
-	$(BUILD)/obj/hosted/cfi.o
+	$(BUILD)/obj/hosted/stacks/cfi.o
 HARNESS_USERS := $(BUILD)/fuzzer $(BUILD)/unit/test_fuzz_inputs
 
 $(HARNESS_USERS): $(HARNESS_OBJECTS)

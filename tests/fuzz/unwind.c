@@ -1,7 +1,7 @@
 // A module's unwind data: .eh_frame_hdr with one entry, then .eh_frame, describing code at CODE_OFFSET.
 #include "fuzz.h"
 
-#include "agent/cfi.h"
+#include "agent/stacks/cfi.h"
 
 #define HEADER_BYTES 20
 #define CODE_OFFSET 256

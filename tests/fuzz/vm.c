@@ -1,7 +1,7 @@
 #include "vm.h"
 
-#include "jvm/protocol.h"
-#include "jvm/transfer.h"
+#include "jvm/wire/protocol.h"
+#include "jvm/wire/transfer.h"
 
 #define SLOTS 10
 #define CALLS_MAX 5000

@@ -3,10 +3,10 @@
 
 #include <stdlib.h> // before the agent hides every declaration
 
-#include "agent/blocks.h"
-#include "agent/cfi.h"
-#include "agent/poisson.h"
-#include "agent/reading.h"
+#include "agent/counting/blocks.h"
+#include "agent/counting/poisson.h"
+#include "agent/stacks/cfi.h"
+#include "agent/stacks/reading.h"
 
 #pragma GCC visibility pop
 

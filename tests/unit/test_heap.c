@@ -1,6 +1,6 @@
 // The block table, and the walk and scan of a heap that is built by hand in this process.
-#include "heap/glibc.h"
-#include "heap/graph.h"
+#include "allocators/glibc/glibc.h"
+#include "graph/graph.h"
 #include "heap/kinds.h"
 
 #include <setjmp.h>

@@ -1,8 +1,8 @@
 // The HTTP front end's parsers, MWRAP, and the protocol buffer writer.
+#include "compat/mwrap.h"
 #include "export/protobuf.h"
 #include "http/access.h"
 #include "http/address.h"
-#include "subcommands/mwrap.h"
 
 #include <setjmp.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "unit.h"
 
+#include "arch/x86_64/relocate.h"
 #include "inject/seccomp.h"
-#include "inject/x86_64/relocate.h"
 
 #include <sys/mman.h>
 

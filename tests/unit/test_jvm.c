@@ -1,10 +1,10 @@
 // The JVM plugin's parsers, on good input and on noise.
-#include "jvm/histogram.h"
-#include "jvm/listener.h"
-#include "jvm/names.h"
-#include "jvm/perfdata.h"
+#include "jvm/hotspot/listener.h"
+#include "jvm/hotspot/perfdata.h"
+#include "jvm/objects/histogram.h"
+#include "jvm/objects/values.h"
 #include "jvm/sampler.h"
-#include "jvm/values.h"
+#include "jvm/wire/names.h"
 
 #include <setjmp.h>
 #include <string.h>

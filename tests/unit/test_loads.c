@@ -1,4 +1,4 @@
-#include "inject/x86_64/loads.h"
+#include "arch/x86_64/loads.h"
 
 #include <fcntl.h>
 #include <setjmp.h>

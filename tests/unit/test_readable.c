@@ -1,7 +1,7 @@
 // The table of readable pages, against an array.
 #include "unit.h"
 
-#include "agent/readable.h"
+#include "agent/stacks/readable.h"
 #include "base/memory.h"
 
 #include <string.h>

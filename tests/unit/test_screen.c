@@ -1,6 +1,6 @@
 // The screen's parts that need no terminal: the selection, source excerpts, the call tree and completion.
 #include "shell/completion.h"
-#include "tui/panel.h"
+#include "tui/panels/panel.h"
 #include "tui/views/call_tree.h"
 #include "tui/views/source.h"
 

@@ -3,12 +3,12 @@
 
 #include <stdlib.h> // before the agent hides every declaration
 
-#include "agent/blocks.h"
+#include "agent/counting/blocks.h"
 
 #pragma GCC visibility pop
 
+#include "trace/counters/sweep.h"
 #include "trace/layout.h"
-#include "trace/sweep.h"
 
 #include <fcntl.h>
 #include <pthread.h>

@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/options.h"
-#include "commands/controls.h"
-#include "inject/safe_moment.h"
+#include "commands/session/controls.h"
+#include "inject/transfers/safe_moment.h"
 #include "trace/layout.h"
 
 #include <string.h>

@@ -1,12 +1,12 @@
 // --fail-on-leak: each target is judged as we leave it.
 #include "cli/fail_on_leak.h"
 
+#include "analysis/trends.h"
+#include "analysis/verdicts.h"
 #include "base/progress.h"
 #include "base/units.h"
 #include "cli/options.h"
-#include "commands/leaks.h"
-#include "inspect/trends.h"
-#include "inspect/verdicts.h"
+#include "commands/heap/leaks.h"
 
 static bool wanted;
 

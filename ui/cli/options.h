@@ -2,7 +2,7 @@
 #pragma once
 
 #include "export/format.h"
-#include "inspect/inspection.h"
+#include "inspection/inspection.h"
 
 // A command for batch mode, or a file of them.
 struct script_item {

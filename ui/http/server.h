@@ -3,7 +3,7 @@
 #pragma once
 
 #include "http/listener.h"
-#include "inspect/inspection.h"
+#include "inspection/inspection.h"
 
 #define CONNECTIONS_MAX 64 // one more closes the one that has waited longest since it was last answered
 #define IDLE_SECONDS 10

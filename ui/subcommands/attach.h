@@ -1,6 +1,6 @@
 #pragma once
 
-#include "inspect/inspection.h"
+#include "inspection/inspection.h"
 
 // Adds a target that no pid names.
 typedef bool remote_source(struct inspection *inspection, struct error *err);

@@ -1,6 +1,6 @@
 #include "cli/console.h"
 #include "cli/options.h"
-#include "trace/family.h"
+#include "trace/lifecycle/family.h"
 
 static int run(struct options *options)
 {

@@ -1,4 +1,4 @@
-#include "commands/doctor.h"
+#include "commands/session/doctor.h"
 
 #include "base/clock.h"
 #include "cli/batch.h"

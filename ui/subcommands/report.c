@@ -1,9 +1,9 @@
 // `meminspect report`: the commands, on a recording.
+#include "analysis/marks.h"
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/fail_on_leak.h"
 #include "cli/frontend.h"
-#include "inspect/marks.h"
 #include "report/command.h"
 #include "store/recorder.h"
 #include "store/when.h"

@@ -1,9 +1,9 @@
 // meminspect run: it stands in for the command, whose streams, signals and exit status pass through.
 #include "cli/batch.h"
 
+#include "compat/mwrap.h"
 #include "launch/launch.h"
 #include "store/recorder.h"
-#include "subcommands/mwrap.h"
 
 #include <errno.h>
 #include <sys/prctl.h>

@@ -1,7 +1,7 @@
 #include "base/units.h"
 #include "cli/batch.h"
-#include "commands/pages.h"
-#include "subcommands/share_compare.h"
+#include "commands/pages/pages.h"
+#include "compat/share_compare.h"
 
 #include <string.h>
 #include <unistd.h>

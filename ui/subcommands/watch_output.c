@@ -1,9 +1,9 @@
 #include "subcommands/watch_output.h"
 
+#include "analysis/trends.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "commands/trend.h"
-#include "inspect/trends.h"
+#include "commands/sites/trend.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 // has a thread of its own, and sends the core jobs.
 #pragma once
 
-#include "inspect/inspection.h"
+#include "inspection/inspection.h"
 
 // The first member of whatever holds a job's input and output.
 struct job {

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "commands/columns.h"
-#include "inspect/plugin.h"
 #include "proc/maps.h"
+#include "runtime/runtime.h"
 
 #include <ctype.h>
 #include <dirent.h>

@@ -1,8 +1,8 @@
 // The last few snapshots of each target, for sparklines and rates. For the core's thread.
 #pragma once
 
-#include "inspect/inspection.h"
-#include "inspect/trends.h"
+#include "analysis/trends.h"
+#include "inspection/inspection.h"
 
 #define RECENT_POINTS 32
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "tui/panel.h"
+#include "tui/panels/panel.h"
 
 struct key_group {
     const struct view_key *keys;

@@ -2,8 +2,8 @@
 // it holds and ends. It runs no Java code and allocates no object but its thread's, and it never aborts.
 #pragma once
 
-#include "jvm/packet.h"
-#include "jvm/protocol.h"
+#include "jvm/wire/packet.h"
+#include "jvm/wire/protocol.h"
 
 #include <jvmti.h>
 

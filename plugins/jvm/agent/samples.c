@@ -2,7 +2,7 @@
 // it dies. Nothing calls into the VM under the lock, where a debugger could suspend the thread.
 #include "jvm/agent/agent.h"
 
-#include "agent/poisson.h"
+#include "agent/counting/poisson.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,8 +1,8 @@
 #include "http/routes/chart.h"
 
+#include "analysis/trends.h"
 #include "base/units.h"
 #include "http/page.h"
-#include "inspect/trends.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 // The charts of the overview, as inline SVG and styled boxes.
 #pragma once
 
+#include "analysis/verdicts.h"
 #include "http/exchange.h"
-#include "inspect/verdicts.h"
 #include "report/table.h"
 
 // The history of RSS, VSZ or the heap of `exchange->target`, with its verdict.

@@ -1,9 +1,9 @@
 // /metrics, in Prometheus's text format. What is unknown has no series, and neither has a process that ended.
+#include "analysis/verdicts.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "commands/sites.h"
+#include "commands/sites/sites.h"
 #include "http/router.h"
-#include "inspect/verdicts.h"
 #include "proc/smaps.h"
 #include "trace/installed_agent.h"
 

@@ -1,9 +1,9 @@
 // GET /: every inspected process.
+#include "analysis/verdicts.h"
 #include "base/clock.h"
 #include "commands/columns.h"
 #include "http/reply.h"
 #include "http/router.h"
-#include "inspect/verdicts.h"
 
 static const struct column columns[] = {
     PID_COLUMN,

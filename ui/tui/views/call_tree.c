@@ -1,7 +1,7 @@
 #include "tui/views/call_tree.h"
 
 #include "base/progress.h"
-#include "inspect/inspection.h"
+#include "inspection/inspection.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // The live heap as a tree of functions.
 #pragma once
 
-#include "inspect/target.h"
+#include "inspection/target.h"
 
 enum tree_direction {
     TREE_CALLEES, // from the outermost frame inwards

@@ -1,5 +1,5 @@
 #include "base/units.h"
-#include "commands/pages.h"
+#include "commands/pages/pages.h"
 #include "tui/views/page_map.h"
 
 static void *fetch(const struct fetch_context *fetch_context)

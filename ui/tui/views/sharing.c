@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "base/units.h"
-#include "commands/pages.h"
+#include "commands/pages/pages.h"
 #include "tui/views/page_map.h"
 
 #define POINTS_MAX 1024

@@ -1,7 +1,7 @@
 #include "tui/views/site_detail.h"
 
 #include "base/units.h"
-#include "commands/sites.h"
+#include "commands/sites/sites.h"
 #include "tui/recent.h"
 #include "tui/views/source.h"
 

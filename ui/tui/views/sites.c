@@ -1,8 +1,8 @@
 // The Sites view: stacks, and their sums by function, file and module.
-#include "commands/sites.h"
+#include "commands/sites/sites.h"
+#include "base/checked.h"
 #include "base/progress.h"
 #include "commands/columns.h"
-#include "inspect/checked.h"
 #include "tui/recent.h"
 #include "tui/views/site_detail.h"
 

@@ -1,7 +1,7 @@
 // The source lines around a frame.
 #pragma once
 
-#include "inspect/target.h"
+#include "inspection/target.h"
 #include "tui/widgets/draw.h"
 
 struct excerpt {

@@ -1,6 +1,6 @@
 // The Tree view: callees, callers and a flame graph.
 #include "base/units.h"
-#include "tui/listing.h"
+#include "tui/panels/listing.h"
 #include "tui/terminal.h"
 #include "tui/views/call_tree.h"
 #include "tui/views/flame.h"

@@ -1,5 +1,5 @@
 // The Types view: from the histogram down to instances, fields, referrers and roots.
-#include "inspect/type_trends.h"
+#include "analysis/type_trends.h"
 #include "tui/view.h"
 
 static const struct panel_kind object, referrers, roots;

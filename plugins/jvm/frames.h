@@ -1,7 +1,0 @@
-#pragma once
-
-#include "inspect/objects.h"
-#include "jvm/packet.h"
-
-// Reads a frame as our agent writes it. `text` keeps its strings.
-struct frame frame_get(struct packet *packet, struct notes *text);

@@ -1,0 +1,56 @@
+#include "jvm/hotspot/confinement.h"
+
+#include "inject/seccomp.h"
+#include "inject/stop.h"
+#include "inject/tracer.h"
+
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#define NONE UINT64_MAX // no descriptor
+
+struct question {
+    const struct process *process;
+    bool ignore_seccomp;
+};
+
+static bool ask(void *context, struct error *err)
+{
+    const struct question *question = context;
+    const struct process *process = question->process;
+    struct syscall calls[] = {
+        SYSCALL(socket, AF_UNIX, SOCK_STREAM),
+        SYSCALL(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC),
+        SYSCALL(bind, NONE),
+        SYSCALL(listen, NONE),
+        SYSCALL(accept, NONE),
+        SYSCALL(getsockopt, NONE, SOL_SOCKET, SO_PEERCRED),
+        SYSCALL(shutdown, NONE, SHUT_RDWR),
+        SYSCALL(chmod, 0, 0600),
+        SYSCALL(chown, 0),
+        SYSCALL(rename, 0),
+        SYSCALL(unlink, 0),
+        SYSCALL(mmap, 0, 0, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE, NONE),
+        SYSCALL(connect, NONE),
+        SYSCALL(sendto, NONE, 0, 0, MSG_NOSIGNAL),
+        SYSCALL(recvfrom, NONE),
+        SYSCALL(poll, 0),
+        SYSCALL(eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK),
+    };
+    struct syscall_plan plan = {.calls = {.items = calls, .count = COUNT_OF(calls)}};
+    scoped_stop struct stop stop = {0};
+    SCOPED(seccomp_deinit) struct seccomp seccomp = {0};
+    if (!stop_one(&stop, process, process->pid, err) ||
+        !seccomp_load(&seccomp, process, process->pid, question->ignore_seccomp, err))
+        return false;
+    stop_release(&stop);
+    return seccomp_check(&seccomp, &plan, 0, err);
+}
+
+bool confinement_allows(const struct process *process, bool ignore_seccomp, struct error *err)
+{
+    scoped_free char *status = process_read_file(process, "status");
+    return status_number(status, "Seccomp") == SECCOMP_MODE_DISABLED ||
+           tracer_run(ask, &(struct question){.process = process, .ignore_seccomp = ignore_seccomp}, err);
+}

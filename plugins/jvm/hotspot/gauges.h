@@ -1,0 +1,10 @@
+// Where a VM keeps its heap's size and use, and its counts of collections.
+#pragma once
+
+#include "jvm/hotspot/hotspot.h"
+#include "jvm/wire/protocol.h"
+
+// Leaves a gauge empty where the VM does not keep the figure, or not well enough.
+void gauges_find(struct gauge gauges[GAUGES], const struct hotspot *vm);
+// False if they keep changing, or the process has ended.
+bool gauges_read(const struct gauge gauges[GAUGES], const struct memory *memory, struct reading *reading);

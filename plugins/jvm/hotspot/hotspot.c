@@ -1,0 +1,175 @@
+#include "jvm/hotspot/hotspot.h"
+
+#include "base/map.h"
+
+#include <string.h>
+
+#define ENTRIES_MAX 8192
+#define NAME_BYTES_MAX 128
+
+// The VM's tables have thousands of small entries and names, so each page of them is fetched only once.
+struct tables {
+    struct module *library;
+    struct map pages; // copies, by address
+};
+
+static void tables_deinit(struct tables *tables)
+{
+    map_each (page, &tables->pages)
+        free(page->value);
+    map_deinit(&tables->pages);
+}
+
+// The rest of the page from `address` on, or NULL.
+static const char *bytes_at(struct tables *tables, uint64_t address)
+{
+    uint64_t start = round_down(address, PAGE_BYTES);
+    const char *page = map_get(&tables->pages, start);
+    if (!page) {
+        scoped_free char *copy = xmalloc(PAGE_BYTES);
+        if (!start || !memory_read(&tables->library->owner->memory, start, copy, PAGE_BYTES))
+            return NULL;
+        page = copy;
+        map_put(&tables->pages, start, TAKE(copy));
+    }
+    return page + (address - start);
+}
+
+// 0 unless it is aligned and can be read.
+static uint64_t word_at(struct tables *tables, uint64_t address)
+{
+    uint64_t word = 0;
+    const char *bytes = address % sizeof word ? NULL : bytes_at(tables, address);
+    if (bytes)
+        memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+// The string that the word at `address` points to, or NULL.
+static char *string_at(struct tables *tables, uint64_t address)
+{
+    uint64_t pointer = word_at(tables, address);
+    const char *text = bytes_at(tables, pointer);
+    size_t room = MIN(PAGE_BYTES - pointer % PAGE_BYTES, NAME_BYTES_MAX);
+    if (!text)
+        return NULL;
+    return memchr(text, '\0', room)
+               ? xstrdup(text)
+               : memory_read_string(&tables->library->owner->memory, pointer, NAME_BYTES_MAX);
+}
+
+static uint64_t exported(struct tables *tables, const char *suffix)
+{
+    scoped_free char *name = xasprintf("gHotSpotVM%s", suffix);
+    return word_at(tables, module_export(tables->library, name));
+}
+
+static void read_fields(struct hotspot *vm, struct tables *tables)
+{
+    uint64_t entry = exported(tables, "Structs"), stride = exported(tables, "StructEntryArrayStride");
+    uint64_t type = exported(tables, "StructEntryTypeNameOffset");
+    uint64_t name = exported(tables, "StructEntryFieldNameOffset");
+    uint64_t offset = exported(tables, "StructEntryOffsetOffset");
+    uint64_t address = exported(tables, "StructEntryAddressOffset");
+    for (; entry && stride && vm->fields.count < ENTRIES_MAX; entry += stride) {
+        scoped_free char *type_text = string_at(tables, entry + type),
+                         *name_text = string_at(tables, entry + name);
+        if (!type_text || !name_text)
+            break;
+        vec_push(&vm->fields, (struct hotspot_field){.type = TAKE(type_text),
+                                                     .name = TAKE(name_text),
+                                                     .place = word_at(tables, entry + address)
+                                                                  ?: word_at(tables, entry + offset)});
+    }
+}
+
+static uint64_t flag_bytes(struct tables *tables)
+{
+    uint64_t entry = exported(tables, "Types"), stride = exported(tables, "TypeEntryArrayStride");
+    uint64_t name = exported(tables, "TypeEntryTypeNameOffset");
+    for (size_t i = 0; entry && i < ENTRIES_MAX; i++, entry += stride) {
+        scoped_free char *type = string_at(tables, entry + name);
+        if (!type)
+            break;
+        if (strcmp(type, "JVMFlag") == 0 || strcmp(type, "Flag") == 0)
+            return word_at(tables, entry + exported(tables, "TypeEntrySizeOffset"));
+    }
+    return 0;
+}
+
+static void read_flags(struct hotspot *vm, struct tables *tables)
+{
+    const char *types = "JVMFlag Flag";
+    uint64_t flag = hotspot_word(vm, 0, types, "flags"), stride = flag_bytes(tables);
+    uint64_t name = hotspot_address(vm, flag, types, "_name"),
+             value = hotspot_address(vm, flag, types, "_addr");
+    if (!flag || !stride || !name || !value)
+        return;
+    for (char *text; vm->flags.count < ENTRIES_MAX && (text = string_at(tables, name));
+         name += stride, value += stride)
+        vec_push(&vm->flags, (struct hotspot_flag){.name = text, .address = word_at(tables, value)});
+}
+
+static uint64_t flag_address(const struct hotspot *vm, const char *name)
+{
+    vec_each (flag, &vm->flags)
+        if (strcmp(flag->name, name) == 0)
+            return flag->address;
+    return 0;
+}
+
+bool hotspot_init(struct hotspot *vm, struct modules *modules, struct error *err)
+{
+    *vm = (struct hotspot){.modules = modules};
+    if (!modules_refresh(modules, err))
+        return false;
+    SCOPED(tables_deinit) struct tables tables = {.library = modules_named(modules, "libjvm.so")};
+    if (!tables.library)
+        return error_again(err, "the JVM has not started yet; try again in a moment");
+    read_fields(vm, &tables);
+    read_flags(vm, &tables);
+    return flag_address(vm, "DisableAttachMechanism") ||
+           error_again(
+               err, "pid %d runs no HotSpot VM that meminspect knows; --jdwp works with any JVM that listens",
+               modules->process->pid);
+}
+
+void hotspot_deinit(struct hotspot *vm)
+{
+    vec_each (field, &vm->fields) {
+        free(field->type);
+        free(field->name);
+    }
+    vec_each (flag, &vm->flags)
+        free(flag->name);
+    vec_deinit(&vm->fields);
+    vec_deinit(&vm->flags);
+}
+
+static bool is_among(const char *word, const char *words)
+{
+    for (size_t length; (length = strcspn(words, " ")); words += length + (words[length] == ' '))
+        if (strlen(word) == length && memcmp(word, words, length) == 0)
+            return true;
+    return false;
+}
+
+uint64_t hotspot_address(const struct hotspot *vm, uint64_t object, const char *types, const char *name)
+{
+    vec_each (field, &vm->fields)
+        if (strcmp(field->name, name) == 0 && is_among(field->type, types))
+            return object + field->place;
+    return 0;
+}
+
+uint64_t hotspot_word(const struct hotspot *vm, uint64_t object, const char *types, const char *name)
+{
+    uint64_t address = hotspot_address(vm, object, types, name), word = 0;
+    return address && memory_read(&vm->modules->memory, address, &word, sizeof word) ? word : 0;
+}
+
+bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise)
+{
+    uint8_t value = 0;
+    return memory_read(&vm->modules->memory, flag_address(vm, name), &value, 1) ? value != 0 : otherwise;
+}

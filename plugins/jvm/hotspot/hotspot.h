@@ -1,0 +1,32 @@
+// A HotSpot VM as it describes itself to debuggers (gHotSpotVMStructs), so that no offset is ever guessed.
+// All of this only reads.
+#pragma once
+
+#include "memory/module.h"
+
+struct hotspot_field {
+    char *type, *name;
+    uint64_t place; // the address of a static field, else the offset
+};
+
+struct hotspot {
+    struct modules *modules;
+    VEC(struct hotspot_field) fields;
+    VEC(struct hotspot_flag {
+        char *name;
+        uint64_t address;
+    })
+    flags;
+};
+
+// Deinit whatever it returns.
+bool hotspot_init(struct hotspot *vm, struct modules *modules, struct error *err);
+void hotspot_deinit(struct hotspot *vm);
+
+// The address of a field of `object`, which is 0 for a static field. Fields move between releases, so `types`
+// may hold several, separated by spaces. 0 if there is no such field.
+uint64_t hotspot_address(const struct hotspot *vm, uint64_t object, const char *types, const char *name);
+// The 8 bytes there, or 0.
+uint64_t hotspot_word(const struct hotspot *vm, uint64_t object, const char *types, const char *name);
+// A -XX flag's value, however it was set; `otherwise` if this release has no such flag.
+bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise);

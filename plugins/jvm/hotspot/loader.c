@@ -1,0 +1,100 @@
+#include "jvm/hotspot/loader.h"
+
+#include "base/file.h"
+#include "base/map.h"
+#include "inject/target_file.h"
+#include "jvm/hotspot/attach.h"
+#include "jvm/wire/transfer.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+
+#ifdef HAVE_JVM_AGENT
+
+EMBED_FILE(jvm_agent, BUILD_DIR "/jvm-agent.so");
+
+// The name is the same each time, so that the loader finds the copy that it already has.
+static bool write_library(struct scratch *library, const struct process *process, const char *directory,
+                          struct error *err)
+{
+    size_t size = (size_t)(jvm_agent_end - jvm_agent);
+    struct statvfs mount;
+    scratch_deinit(library);
+    if (!scratch_init(library, process, directory, err))
+        return false;
+    if (fstatvfs(library->dir, &mount) == 0 && mount.f_flag & ST_NOEXEC)
+        return error_set(err, "it is mounted noexec");
+    snprintf(library->name, sizeof library->name, ".meminspect-jvm-%d-%08x.so", process->pid,
+             (uint32_t)map_hash(0, jvm_agent, size));
+    return scratch_write(library, jvm_agent, size, err);
+}
+
+// The path as the VM sees it, or NULL.
+static char *place_library(struct scratch *library, const struct process *process, struct error *err)
+{
+    static const char *const directories[] = {"/tmp", "/var/tmp", "/dev/shm"};
+    for (size_t i = 0; i < COUNT_OF(directories); i++)
+        if (write_library(library, process, directories[i], i ? &(struct error){0} : err))
+            return xasprintf("%s/%s", directories[i], library->name);
+    error_set(err, "the JVM cannot load a library from /var/tmp, /dev/shm or /tmp: %s", err->message);
+    return NULL;
+}
+
+static bool load(const struct hotspot *vm, const char *socket_name, struct error *err)
+{
+    scoped_scratch struct scratch library = {.dir = -1};
+    scoped_free char *path = place_library(&library, vm->modules->process, err);
+    if (!path)
+        return false;
+    scoped_free char *options = xasprintf("/tmp/%s", socket_name);
+    struct attach_request request = {
+        .command = "load", .arguments = {path, "true", options}, .limit_ms = ANSWER_MS};
+    scoped_free char *answer = attach_ask(vm, &request, err);
+    // Given up on, the request may yet be served, and the VM complains aloud of a library that is missing.
+    library.made = answer || err->kind != ERROR_AGAIN;
+    if (!answer)
+        return false;
+    for (char *line = answer; (line = strchr(line, '\n'));)
+        *line = line[1] ? ' ' : '\0';
+    return strcmp(answer, "return code: 0") == 0 || strcmp(answer, "0") == 0 ||
+           error_set(err, "the JVM could not load the agent: %s", answer);
+}
+
+int loader_load(const struct hotspot *vm, struct error *err)
+{
+    const struct process *process = vm->modules->process;
+    scoped_scratch struct scratch socket = {.dir = -1};
+    if (!attach_allowed(vm, err) || !attach_ready(vm, err))
+        return -1;
+    if (!hotspot_flag(vm, "EnableDynamicAgentLoading", true)) {
+        error_set(err,
+                  "the JVM runs with -XX:-EnableDynamicAgentLoading, which leaves `types`, `history` and "
+                  "`summary`; restart it without that flag, or with a JDWP listener");
+        return -1;
+    }
+    if (!scratch_init(&socket, process, "/tmp", err))
+        return -1;
+    snprintf(socket.name, sizeof socket.name, ".meminspect-jvm-%d.sock", process->pid);
+    scoped_close int listener = scratch_listen(&socket, err);
+    if (listener < 0 || !load(vm, socket.name, err))
+        return -1;
+    int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd >= 0 && socket_peer_is(fd, process))
+        return fd;
+    cleanup_close(&fd);
+    error_set(err, "the agent in the JVM did not connect");
+    return -1;
+}
+
+#else
+
+int loader_load(const struct hotspot *vm, struct error *err)
+{
+    (void)vm;
+    error_set(err,
+              "this meminspect was built without jvmti.h; install a JDK and build it again, or use --jdwp");
+    return -1;
+}
+
+#endif

@@ -1,0 +1,24 @@
+#include "jvm/wire/frames.h"
+
+#include "base/text.h"
+#include "jvm/wire/names.h"
+#include "jvm/wire/unicode.h"
+
+// What these allocate is blamed on their caller.
+static bool is_platform(const char *class)
+{
+    return text_starts(class, "java.") || text_starts(class, "jdk.") || text_starts(class, "sun.") ||
+           text_starts(class, "org.jruby.");
+}
+
+struct frame frame_get(struct packet *packet, struct notes *text)
+{
+    scoped_free char *signature = packet_get_text(packet);
+    scoped_free char *method = unicode_from_modified(packet_get_text(packet));
+    scoped_free char *file = unicode_from_modified(packet_get_text(packet));
+    scoped_free char *class = name_from_signature(signature ?: "");
+    return (struct frame){.function = notes_format(text, "%s.%s", class, method ?: ""),
+                          .file = file && *file ? notes_keep(text, file) : NULL,
+                          .line = packet_get(packet, 4),
+                          .wrapper = is_platform(class)};
+}

@@ -1,0 +1,198 @@
+#include "agent/counting/count.h"
+
+#include "agent/budget.h"
+#include "agent/counting/blocks.h"
+
+// A full counter stays full: it no longer knows how many blocks it stands for.
+static void filter_add(uint64_t key, int step)
+{
+    uint8_t *counter = filter_of(key);
+    for (uint8_t seen; (seen = LOAD(*counter)) != UINT8_MAX && seen + step >= 0;)
+        if (SWAP_IF(*counter, seen, seen + step))
+            return;
+}
+
+static void draw_gap(struct thread *thread, uint64_t mean)
+{
+    thread->random += GOLDEN;
+    thread->sample_bytes = mean;
+    thread->until_sample = (int64_t)poisson_gap(mean, mix(thread->random ^ mix(thread->random)) * GOLDEN);
+}
+
+INLINE bool is_sampled(uint32_t site)
+{
+    return unlikely(state.has_sampled) && site_at(site)->kind == SITE_SAMPLED;
+}
+
+static __attribute__((noinline)) bool enter_sample(uint64_t key, struct block entry)
+{
+    if (!blocks_insert(key, true, entry))
+        return false;
+    filter_add(key, 1);
+    return true;
+}
+
+INLINE bool enter_in_trie(struct thread *thread, uint64_t key, struct held block)
+{
+    struct block entry = block_make(key, block.site, block.size, block.born);
+    return block.size <= BLOCK_SIZE_MAX && key < 2 * KEY_POOL &&
+           (is_sampled(block.site) ? enter_sample(key, entry) : blocks_insert_for(thread, key, entry));
+}
+
+INLINE struct held take(struct thread *thread, uint64_t key)
+{
+    if (unlikely(state.has_sampled)) {
+        struct block sample = *filter_of(key) ? blocks_remove(key, true) : (struct block){0};
+        if (sample.where)
+            filter_add(key, -1);
+        if (sample.where || REGION->control.filtered)
+            return held_in_trie(sample);
+    }
+    uint64_t *place, word = shadow_find(key, &place) ? LOAD(*place) : 0;
+    if (word) {
+        STORE(*place, 0);
+        shadow_prefetch_around(place);
+        return held_in_shadow(word);
+    }
+    struct block block = likely(thread) ? blocks_remove_for(thread, key) : blocks_remove(key, false);
+    if (block.where && !REGION->control.sample_bytes && block_size(block) <= SHADOW_SIZE_MAX)
+        shadow_missed(key);
+    return held_in_trie(block);
+}
+
+static __attribute__((noinline)) bool record_unbuffered(struct thread *thread, uint64_t key, uint64_t size,
+                                                        uint32_t site, struct weight weight)
+{
+    uint32_t now = os_ticks_for(thread);
+    uint64_t cut = tally_open(NULL);
+    struct counters counters = {0};
+    bool stored =
+        enter_in_trie(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
+    if (stored)
+        tally_alloc(thread, &counters, weight);
+    tally_add(NULL, cut, site, &counters);
+    tally_close(NULL, cut);
+    return stored;
+}
+
+INLINE bool record_buffered(struct thread *thread, uint64_t key, uint64_t size, uint32_t site,
+                            struct weight weight)
+{
+    uint32_t now = os_ticks_for(thread);
+    uint64_t cut = tally_begin(thread->thread_buffer);
+    bool stored =
+        enter_in_trie(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
+    if (likely(stored))
+        tally_alloc(thread, tally_of(thread->thread_buffer, cut, site), weight);
+    tally_end(thread->thread_buffer);
+    return stored;
+}
+
+INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t site, struct weight weight)
+{
+    bool stored = likely(site_checked(site)) &&
+                  (likely(thread->thread_buffer) ? record_buffered(thread, key, size, site, weight)
+                                                 : record_unbuffered(thread, key, size, site, weight));
+    if (unlikely(!stored))
+        region_drop();
+    thread->last_block = key;
+    return stored;
+}
+
+bool count_in_trie(struct thread *thread, uint64_t key, uint64_t size, uint32_t site)
+{
+    return record(thread, key, size, likely(site) ? site : sites_no_room(SITE_MALLOC),
+                  (struct weight){.blocks = 1, .bytes = size});
+}
+
+static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key, uint64_t size,
+                                             struct caller caller, uint64_t mean)
+{
+    if (thread->sample_bytes != mean) {
+        draw_gap(thread, mean);
+        if (count_skips(thread, size))
+            return false;
+    }
+    draw_gap(thread, mean);
+    if (!state.has_sampled)
+        STORE(state.has_sampled, 1);
+    uint32_t site = site_of(thread, caller, SITE_MALLOC);
+    return record(thread, key, size, sites_sampled(site, mean), poisson_weight(size, mean));
+}
+
+bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct caller caller)
+{
+    uint64_t mean = REGION->control.sample_bytes;
+    return unlikely(mean) ? sample(thread, key, size, caller, mean)
+                          : count_exact_alloc(thread, key, size, caller);
+}
+
+static __attribute__((noinline)) struct weight weight_of_sample(struct held block)
+{
+    return poisson_weight(block.size, site_at(block.site)->sample_bytes);
+}
+
+// Nothing marks a thread that has no record as busy, so it must not leave our code, not even to read the
+// clock.
+static __attribute__((noinline)) void settle_unbuffered(struct thread *thread, uint64_t key,
+                                                        struct held block, struct weight weight)
+{
+    uint32_t now = thread ? os_ticks_for(thread) : block.born;
+    uint64_t cut = tally_open(NULL);
+    struct counters counters = {0};
+    if (block.born >= CUT_FLOOR(cut)) {
+        tally_add_free(&counters, weight, tally_life(block.site, block.born, now),
+                       thread && key == thread->last_block);
+        tally_add(NULL, cut, block.site, &counters);
+        ADD(REGION->peak.live_bytes, -(int64_t)weight.bytes);
+    }
+    tally_close(NULL, cut);
+}
+
+INLINE void settle(struct thread *thread, uint64_t key, struct held block)
+{
+    uint32_t site = block.site;
+    struct weight weight = {.blocks = 1, .bytes = block.size};
+    if (is_sampled(site))
+        weight = weight_of_sample(block);
+    if (unlikely(!thread || !thread->thread_buffer)) {
+        settle_unbuffered(thread, key, block, weight);
+        return;
+    }
+    uint32_t now = os_ticks_for(thread);
+    struct thread_buffer *buffer = thread->thread_buffer;
+    uint64_t cut = tally_begin(buffer);
+    if (likely(block.born >= CUT_FLOOR(cut))) {
+        tally_add_free(tally_of(buffer, cut, site), weight, tally_life(site, block.born, now),
+                       key == thread->last_block);
+        if (unlikely((thread->unreported_bytes -= (int64_t)weight.bytes) < -PEAK_STEP))
+            tally_report_peak(thread);
+    }
+    tally_end(buffer);
+}
+
+void count_free(struct thread *thread, uint64_t key)
+{
+    struct held block = take(thread, key);
+    if (block.site)
+        settle(thread, key, block);
+}
+
+struct held count_take(uint64_t key)
+{
+    return !key || count_ignores(key) ? (struct held){0} : take(NULL, key);
+}
+
+void count_settle(struct thread *thread, uint64_t key, struct held block)
+{
+    if (block.site)
+        settle(thread, key, block);
+}
+
+void count_put_back(struct thread *thread, uint64_t key, struct held block)
+{
+    if (block.site && !enter_in_trie(thread, key, block)) {
+        settle(thread, key, block);
+        region_drop();
+    }
+}

@@ -1,0 +1,88 @@
+// Counting one allocation or one free of a heap or pool block. The usual case is inlined into each handler,
+// so that it sets up one frame; count.c has the rest.
+#pragma once
+
+#include "agent/counting/poisson.h"
+#include "agent/counting/shadow.h"
+#include "agent/counting/tally.h"
+#include "agent/stacks/script.h"
+
+// Whether this allocation passes between two samples, and so is not recorded.
+INLINE bool count_skips(struct thread *thread, uint64_t size)
+{
+    uint64_t mean = REGION->control.sample_bytes, counted_bytes = size ?: 1;
+    if (unlikely(mean != thread->sample_bytes || counted_bytes > (uint64_t)thread->until_sample))
+        return false;
+    thread->until_sample -= (int64_t)counted_bytes;
+    thread->last_block = 0;
+    return true;
+}
+
+INLINE uint8_t *filter_of(uint64_t key)
+{
+    return &REGION->filter[key_filter(key)];
+}
+
+// Whether `key` is certainly not a block that counts.
+INLINE bool count_ignores(uint64_t key)
+{
+    return REGION->control.filtered && !*filter_of(key);
+}
+
+// For an allocation that count_skips() did not skip. True if the block is now in the table.
+bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct caller caller);
+
+// A free in one step. `thread` is NULL for a thread that has no record.
+void count_free(struct thread *thread, uint64_t key);
+
+// A free in two steps, for a call that may fail: take the block out, then settle it or put it back.
+struct held count_take(uint64_t key);
+void count_settle(struct thread *thread, uint64_t key, struct held block);
+void count_put_back(struct thread *thread, uint64_t key, struct held block);
+
+// Enters a block in the tries, and counts it.
+bool count_in_trie(struct thread *thread, uint64_t key, uint64_t size, uint32_t site);
+
+// count_alloc(), when every block counts.
+INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size, struct caller caller)
+{
+    uint32_t site = site_of(thread, caller, SITE_MALLOC);
+    uint64_t *place;
+    if (unlikely(!shadow_find(key, &place) || size > SHADOW_SIZE_MAX || !site_checked(site) ||
+                 !thread->thread_buffer))
+        return count_in_trie(thread, key, size, site);
+    uint32_t now = os_ticks_for(thread);
+    struct thread_buffer *buffer = thread->thread_buffer;
+    uint64_t cut = tally_begin(buffer);
+    STORE(*place, shadow_word((struct held){.size = size, .site = site, .born = tally_birth(cut, now)}));
+    tally_alloc(thread, tally_of(buffer, cut, site), (struct weight){.blocks = 1, .bytes = size});
+    tally_end(buffer);
+    thread->last_block = key;
+    return true;
+}
+
+// count_free(), if that needs no call: for a block of up to `size_max` bytes in a shadow.
+// Otherwise it counts nothing.
+INLINE bool count_free_at_once(struct thread *thread, uint64_t key, uint64_t size_max)
+{
+    uint64_t *place;
+    if (unlikely(!shadow_find(key, &place) || !os_ticks_hold(thread) || !thread->thread_buffer))
+        return false;
+    shadow_prefetch_around(place);
+    struct held block = held_in_shadow(LOAD(*place));
+    struct thread_buffer *buffer = thread->thread_buffer;
+    uint64_t cut = tally_begin(buffer);
+    struct tally *tally = tally_place(buffer, cut, block.site);
+    bool usual = likely(block.size - 1 < size_max) && likely(tally->site == block.site) &&
+                 likely(block.born >= CUT_FLOOR(cut)) &&
+                 likely(tally_has_seen(block.site, block.born, thread->now)) &&
+                 likely(thread->unreported_bytes - (int64_t)block.size >= -PEAK_STEP);
+    if (usual) {
+        STORE(*place, 0);
+        tally_add_free(&tally->counters, (struct weight){.blocks = 1, .bytes = block.size},
+                       tally_age(block.born, thread->now), key == thread->last_block);
+        thread->unreported_bytes -= (int64_t)block.size;
+    }
+    tally_end(buffer);
+    return usual;
+}

@@ -1,0 +1,87 @@
+// Adding to a site's counters. A thread adds to its own thread buffer, and touches the site itself only when
+// another site needs the place.
+#pragma once
+
+#include "agent/counting/poisson.h"
+#include "agent/counting/sites.h"
+#include "agent/os.h"
+
+// The slow way, for any thread; `thread_buffer` may be NULL. Between the two calls it adds to the bank that
+// the result names, with tally_add().
+uint64_t tally_open(struct thread_buffer *buffer);
+void tally_add(struct thread_buffer *buffer, uint64_t cut, uint32_t site, const struct counters *counters);
+void tally_close(struct thread_buffer *buffer, uint64_t cut);
+struct counters *tally_reassign(struct tally *tally, uint32_t site, unsigned bank);
+void tally_report_peak(struct thread *thread);
+
+// Between these two calls the thread adds to the bank that the result names.
+INLINE uint64_t tally_begin(struct thread_buffer *buffer)
+{
+    STORE(buffer->changes, buffer->changes | 1);
+    BARRIER();
+    return LOAD(REGION->control.cut);
+}
+
+INLINE void tally_end(struct thread_buffer *buffer)
+{
+    STORE(buffer->changes, buffer->changes + 1);
+}
+
+// It may hold another site.
+INLINE struct tally *tally_place(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
+{
+    return &buffer->tallies[0][0] + (CUT_BANK(cut) * THREAD_BUFFER_TALLIES + site % THREAD_BUFFER_TALLIES);
+}
+
+INLINE struct counters *tally_of(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
+{
+    struct tally *tally = tally_place(buffer, cut, site);
+    return likely(tally->site == site) ? &tally->counters : tally_reassign(tally, site, CUT_BANK(cut));
+}
+
+INLINE uint32_t tally_birth(uint64_t cut, uint32_t now)
+{
+    return now > CUT_FLOOR(cut) ? now : CUT_FLOOR(cut);
+}
+
+INLINE uint32_t tally_age(uint32_t born, uint32_t now)
+{
+    return now > born ? now - born : 0;
+}
+
+INLINE uint32_t *tally_longest(uint32_t site)
+{
+    return &REGION_ARRAY(uint32_t, longest)[site_checked(site)];
+}
+
+// Whether a block of the site has lived as long before.
+INLINE bool tally_has_seen(uint32_t site, uint32_t born, uint32_t now)
+{
+    return likely(now <= born) || now - born <= LOAD(*tally_longest(site));
+}
+
+// How long a block lived, which also goes into its site's record.
+INLINE uint32_t tally_life(uint32_t site, uint32_t born, uint32_t now)
+{
+    uint32_t life = tally_age(born, now);
+    for (uint32_t seen; life && unlikely((seen = LOAD(*tally_longest(site))) < life);)
+        SWAP_IF(*tally_longest(site), seen, life);
+    return life;
+}
+
+INLINE void tally_alloc(struct thread *thread, struct counters *counters, struct weight weight)
+{
+    counters->allocs += weight.blocks;
+    counters->alloc_bytes += weight.bytes;
+    if (unlikely((thread->unreported_bytes += (int64_t)weight.bytes) > PEAK_STEP))
+        tally_report_peak(thread);
+}
+
+INLINE void tally_add_free(struct counters *counters, struct weight weight, uint32_t life, bool temporary)
+{
+    counters->frees += weight.blocks;
+    counters->freed_bytes += weight.bytes;
+    counters->temporary += temporary * weight.blocks;
+    if (unlikely(life))
+        counters->life_ticks += life * weight.blocks;
+}

@@ -1,0 +1,244 @@
+// What runs in place of the allocator's functions. A call that we do not count goes on by a tail jump,
+// which leaves nothing of ours on the stack; so does every call that may throw.
+#include "agent/budget.h"
+#include "agent/counting/count.h"
+#include "agent/thread.h"
+
+typedef uint64_t function(uint64_t, uint64_t, uint64_t, uint64_t);
+
+#define HANDLER(name)                                                                                    \
+    uint64_t name(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook, uint64_t bp); \
+    __attribute__((noinline)) uint64_t name(uint64_t a, uint64_t b, uint64_t c, uint64_t d,              \
+                                            const struct hook *hook, __attribute__((unused)) uint64_t bp)
+
+#define ORIGINAL() ((function *)hook->original)(a, b, c, d)
+#define CALLER_SP() ((uint64_t)__builtin_dwarf_cfa())
+#define CALLER() ((struct caller){.sp = CALLER_SP(), .bp = bp})
+#define ARGUMENT(n) ((n) == 1 ? a : (n) == 2 ? b : (n) == 3 ? c : d)
+#define SIZE() product(ARGUMENT(hook->size_arg), hook->count_arg ? ARGUMENT(hook->count_arg) : 1)
+
+INLINE uint64_t product(uint64_t size, uint64_t count)
+{
+    return __builtin_mul_overflow(size, count, &size) ? UINT64_MAX : size;
+}
+
+// The thread, now marked, if this allocation is the outermost call and can be counted.
+INLINE struct thread *begin(uint64_t sp)
+{
+    struct thread *thread = thread_current();
+    if (unlikely(!thread)) {
+        if (state.counting)
+            region_drop();
+        return NULL;
+    }
+    if (thread_is_nested(thread, sp))
+        return NULL;
+    thread_enter(thread, sp);
+    return thread;
+}
+
+// The switch is read again: we may have been detached, or forked by a signal handler, meanwhile.
+INLINE void finish(struct thread *thread, uint64_t block, uint64_t size, struct caller caller)
+{
+    if (likely(block && LOAD(state.counting)) && !count_skips(thread, size))
+        count_alloc(thread, block, size, caller);
+    thread_leave(thread);
+}
+
+// Whether an allocation falls between two samples, and can go on with no mark on its thread.
+INLINE bool passes(struct thread *thread, const struct hook *hook, uint64_t size)
+{
+    if (unlikely(size - 1 >= hook->leaf_bytes || !count_skips(thread, size)))
+        return false;
+    thread->unmarked = hook;
+    return true;
+}
+
+HANDLER(follow_alloc)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    uint64_t size = SIZE(), block = ORIGINAL();
+    finish(thread, block, size, CALLER());
+    return block;
+}
+
+// The outermost call on a known thread, while every block counts. No function that comes here has a fourth
+// argument, so `d` is the thread.
+INLINE uint64_t allocate_exact(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
+                               struct caller caller, uint64_t size)
+{
+    struct thread *thread = (struct thread *)d;
+    thread_enter(thread, caller.sp);
+    uint64_t block = ORIGINAL();
+    if (likely(block && LOAD(state.counting) && !REGION->control.sample_bytes)) {
+        count_exact_alloc(thread, block, size, caller);
+        thread_leave(thread);
+    } else {
+        finish(thread, block, size, caller);
+    }
+    return block;
+}
+
+HANDLER(exact_malloc)
+{
+    return allocate_exact(a, b, c, d, hook, CALLER(), a);
+}
+
+HANDLER(exact_table_malloc)
+{
+    return allocate_exact(a, b, c, d, hook, CALLER(), b);
+}
+
+// It only chooses, and so needs no frame.
+INLINE uint64_t allocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook, uint64_t bp,
+                         uint64_t size, typeof(exact_malloc) *exact)
+{
+    struct thread *thread;
+    if (unlikely(!thread_is_at_hand(&thread)))
+        return follow_alloc(a, b, c, d, hook, bp);
+    if (!REGION->control.sample_bytes)
+        return exact(a, b, c, (uint64_t)thread, hook, bp);
+    return likely(passes(thread, hook, size)) ? ORIGINAL() : follow_alloc(a, b, c, d, hook, bp);
+}
+
+HANDLER(handle_malloc)
+{
+    return allocate(a, b, c, d, hook, bp, a, exact_malloc);
+}
+
+HANDLER(handle_table_malloc)
+{
+    return allocate(a, b, c, d, hook, bp, b, exact_table_malloc);
+}
+
+HANDLER(handle_alloc)
+{
+    struct thread *thread;
+    return thread_is_at_hand(&thread) && passes(thread, hook, SIZE()) ? ORIGINAL()
+                                                                      : follow_alloc(a, b, c, d, hook, bp);
+}
+
+HANDLER(handle_output)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    uint64_t size = SIZE(), failure = ORIGINAL();
+    finish(thread, (int)failure ? 0 : *(const uint64_t *)a, size, CALLER());
+    return failure;
+}
+
+HANDLER(handle_new)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    function *substitute = (function *)hook->substitute;
+    uint64_t block = hook->align_arg ? substitute(b, a, 0, 0) : substitute(a, 0, 0, 0);
+    finish(thread, block, a, CALLER());
+    return likely(block) ? block : ORIGINAL();
+}
+
+// For a call that we do not follow: on a thread without a record, or inside a pool's function, which may let
+// go of a block that counts. We cannot wait for the result, so the block is taken to be gone.
+static __attribute__((noinline)) void forget(uint64_t block)
+{
+    struct thread *thread = thread_current();
+    if (state.counting && (!thread || thread->in_pool))
+        count_free(thread, block);
+}
+
+// `block` is the argument that holds the old one.
+INLINE uint64_t reallocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
+                           struct caller caller, uint64_t block)
+{
+    struct thread *thread = begin(caller.sp);
+    if (unlikely(!thread)) {
+        forget(block);
+        return ORIGINAL();
+    }
+    struct held old = count_take(block);
+    uint64_t size = SIZE(), moved = ORIGINAL();
+    if (likely(LOAD(state.counting))) {
+        if (moved || (!size && hook->zero_frees))
+            count_settle(thread, block, old);
+        else
+            count_put_back(thread, block, old);
+    }
+    finish(thread, moved, size, caller);
+    return moved;
+}
+
+HANDLER(handle_realloc)
+{
+    return reallocate(a, b, c, d, hook, CALLER(), a);
+}
+
+HANDLER(handle_table_realloc)
+{
+    return reallocate(a, b, c, d, hook, CALLER(), b);
+}
+
+// xallocx(block, size, extra, flags) has succeeded if the block now holds `size`.
+HANDLER(handle_resize)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    uint64_t usable = ORIGINAL();
+    bool resized = usable >= b && LOAD(state.counting);
+    if (resized)
+        count_free(thread, a);
+    finish(thread, resized ? a : 0, usable - b < c ? usable : b + c, CALLER());
+    return usable;
+}
+
+// The mark stays for the whole call, which may lead to other functions that we patch.
+static __attribute__((noinline)) uint64_t follow_free(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
+                                                      const struct hook *hook, uint64_t block)
+{
+    struct thread *thread = thread_current();
+    if (unlikely(!thread || thread_is_nested(thread, CALLER_SP()))) {
+        forget(block);
+        return ORIGINAL();
+    }
+    thread_enter(thread, CALLER_SP());
+    count_free(thread, block);
+    uint64_t result = ORIGINAL();
+    thread_leave(thread);
+    return result;
+}
+
+// For a function that needs no mark while it runs. None of those has a third argument.
+static __attribute__((noinline)) uint64_t leaf_free(uint64_t a, uint64_t b, const struct hook *hook,
+                                                    uint64_t block)
+{
+    struct thread *thread;
+    if (unlikely(!thread_is_at_hand(&thread)))
+        return follow_free(a, b, 0, 0, hook, block);
+    thread_enter(thread, CALLER_SP());
+    bool counted = count_free_at_once(thread, block, hook->leaf_bytes);
+    thread_leave(thread);
+    return likely(counted) ? ((uint64_t(*)(uint64_t, uint64_t))hook->original)(a, b)
+                           : follow_free(a, b, 0, 0, hook, block);
+}
+
+INLINE uint64_t release(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
+                        uint64_t block)
+{
+    if (unlikely(!state.counting) || likely(count_ignores(block)) || !block)
+        return ORIGINAL();
+    return likely(hook->leaf_bytes) ? leaf_free(a, b, hook, block) : follow_free(a, b, c, d, hook, block);
+}
+
+HANDLER(handle_free)
+{
+    return release(a, b, c, d, hook, a);
+}
+
+HANDLER(handle_table_free)
+{
+    return release(a, b, c, d, hook, b);
+}

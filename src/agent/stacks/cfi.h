@@ -1,0 +1,25 @@
+// Reduces a module's .eh_frame to the one rule that finds the caller of an instruction.
+// It depends on nothing else in the agent, and reads nothing outside [start, end).
+#pragma once
+
+#include "agent/stacks/cfi_tables.h"
+
+// How to find the canonical frame address: the caller's stack pointer, just above the return address.
+enum cfa_kind {
+    CFA_UNKNOWN, // the outermost frame, or one that we cannot follow
+    CFA_SP,      // rsp + cfa_offset
+    CFA_BP,      // rbp + cfa_offset
+    CFA_AT_BP,   // the word at rbp + cfa_offset, in a function that realigns its stack; rbp is saved at rbp
+    CFA_SIGNAL,  // a ucontext lies at rsp
+};
+
+#define BP_KEPT 0 // the caller's rbp is still in the register
+#define BP_LOST 1
+
+struct cfi_rule {
+    enum cfa_kind kind;
+    int32_t cfa_offset;
+    int32_t bp_offset; // where the caller's rbp is, from the frame address; or BP_KEPT or BP_LOST
+};
+
+struct cfi_rule cfi_rule_at(const struct cfi_tables *tables, uint64_t ip);

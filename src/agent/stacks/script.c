@@ -1,0 +1,109 @@
+#include "agent/stacks/script.h"
+
+#include "agent/counting/sites.h"
+#include "agent/os.h"
+#include "agent/stacks/known_pages.h"
+
+#define NEXT ((typeof(script_next) *)SCRIPT.next)
+
+static __attribute__((noinline)) uint32_t intern_name(const struct script_walk *walk)
+{
+    union {
+        struct script_name name;
+        uint64_t words[sizeof(struct script_name) / 8];
+    } record;
+    memset(&record, 0, sizeof record);
+    ((typeof(script_describe) *)SCRIPT.describe)(walk, &record.name);
+    uint32_t count = (offsetof(struct script_name, text) + record.name.size + 7) / 8;
+    uint64_t hash = SITE_NAME + 1;
+    for (uint32_t i = 0; i < count; i++)
+        hash = mix(hash ^ record.words[i]);
+    return sites_intern(hash, SITE_NAME, record.words, count);
+}
+
+static uint32_t remember(uint64_t key, uint32_t id)
+{
+    if (id) {
+        STORE(script_places(key)[1], LOAD(script_places(key)[0]));
+        STORE(script_places(key)[0], key ^ id);
+    }
+    return id;
+}
+
+// The SITE_NAME of the frame that the walk stands at; 0 if there is no room.
+INLINE uint32_t name_of(const struct script_walk *walk)
+{
+    uint64_t key = mix(walk->key);
+    return script_recall(key) ?: remember(key, intern_name(walk));
+}
+
+// The site of the innermost line alone.
+static __attribute__((noinline)) uint32_t line_site(const struct script_walk *walk, enum site_kind kind)
+{
+    uint32_t name = intern_name(walk);
+    uint64_t frame = FRAME_PART | name;
+    return name ? sites_intern(mix(mix(FRAME_PART + kind) ^ name), kind, &frame, 1) : 0;
+}
+
+// The site of the native stack and up to `depth` script frames, at the first of which the walk stands.
+static __attribute__((noinline)) uint32_t stack_site(struct script_walk *walk, struct thread *thread,
+                                                     struct caller caller, enum site_kind kind,
+                                                     uint32_t depth, uint64_t *frames)
+{
+    uint64_t hash = mix(FRAME_PART + kind);
+    uint32_t count = 0;
+    for (uint32_t part = unwind_site(thread, caller, kind); likely(part); part = name_of(walk)) {
+        frames[count++] = FRAME_PART | part;
+        hash = mix(hash ^ part);
+        if (count > depth || count > REGION_DEPTH_MAX || (count > 1 && !NEXT(walk)))
+            return sites_intern(hash, kind, frames, count);
+    }
+    return 0;
+}
+
+static __attribute__((noinline)) uint32_t stack_site_unbuffered(struct script_walk *walk,
+                                                                struct thread *thread, struct caller caller,
+                                                                enum site_kind kind, uint32_t depth)
+{
+    uint64_t frames[REGION_DEPTH_MAX + 1];
+    return stack_site(walk, thread, caller, kind, depth, frames);
+}
+
+static __attribute__((noinline)) uint32_t native_site(struct thread *thread, struct caller caller,
+                                                      enum site_kind kind)
+{
+    return unwind_site(thread, caller, kind);
+}
+
+INLINE void log_collections(struct thread *thread, uint32_t count)
+{
+    uint32_t logged = LOAD(REGION->usage.epochs);
+    if (likely(logged && REGION->epochs[(logged - 1) % REGION_EPOCHS].collections == count))
+        return;
+    REGION->epochs[logged % REGION_EPOCHS] =
+        (struct epoch){.began = os_ticks_for(thread), .collections = count};
+    STORE(REGION->usage.epochs, logged + 1);
+}
+
+uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site_kind kind, uint64_t top_key)
+{
+    uint32_t depth = LOAD(REGION->control.depth);
+    struct script_walk walk;
+    walk.facts = config.script_facts;
+    walk.readable = page_readable;
+    walk.known_pages = state.known_pages;
+    walk.named = depth != 0;
+    walk.collections = UINT64_MAX;
+    walk.own[0] = 0;
+    if (script_avoids(caller) || !NEXT(&walk))
+        return native_site(thread, caller, kind);
+    if (walk.collections != UINT64_MAX)
+        log_collections(thread, (uint32_t)walk.collections);
+    if (depth)
+        return likely(thread->thread_buffer)
+                   ? stack_site(&walk, thread, caller, kind, depth, thread->thread_buffer->frames)
+                   : stack_site_unbuffered(&walk, thread, caller, kind, depth);
+    uint64_t key = mix(~walk.key - kind);
+    uint32_t site = script_recall(key) ?: remember(key, line_site(&walk, kind));
+    return top_key ? remember(top_key, site) : site;
+}

@@ -1,0 +1,50 @@
+// Sites with script lines, from the reader that a runtime's plugin has supplied.
+#pragma once
+
+#include "agent/stacks/unwind.h"
+
+#define SCRIPT (config.settings.script)
+
+// Each key has two places, so that two hot lines do not evict each other for ever.
+INLINE uint64_t *script_places(uint64_t key)
+{
+    return &REGION->names[key % REGION_NAMES & ~1ULL];
+}
+
+// The site that is cached under a key, or 0.
+INLINE uint32_t script_recall(uint64_t key)
+{
+    uint64_t known = LOAD(script_places(key)[0]) ^ key;
+    if (unlikely(known >= REGION_SITES_MAX))
+        known = LOAD(script_places(key)[1]) ^ key;
+    return likely(known < REGION_SITES_MAX) ? (uint32_t)known : 0;
+}
+
+// A reader may use thread-local storage, which the loader allocates and moves.
+INLINE bool script_avoids(struct caller caller)
+{
+    return *(const uint64_t *)(caller.sp - 8) - SCRIPT.loader_start < SCRIPT.loader_bytes;
+}
+
+// By walking the frames. The site of a line alone is cached under `top_key`, unless that is 0.
+uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site_kind kind, uint64_t top_key);
+
+INLINE uint32_t script_site(struct thread *thread, struct caller caller, enum site_kind kind)
+{
+    uint64_t key = 0;
+    if (likely(kind == SITE_MALLOC && !LOAD(REGION->control.depth) && !script_avoids(caller)))
+        key = ((typeof(script_top_frame_key) *)SCRIPT.top_frame_key)(config.script_facts, state.known_pages);
+    uint32_t site = likely(key) ? script_recall(key) : 0;
+    return likely(site) ? site : script_walk_site(thread, caller, kind, key);
+}
+
+// The site of an allocation; 0 if there is no room for a new one.
+INLINE uint32_t site_of(struct thread *thread, struct caller caller, enum site_kind kind)
+{
+    thread->reading = 1;
+    BARRIER();
+    uint32_t site = SCRIPT.next ? script_site(thread, caller, kind) : unwind_site(thread, caller, kind);
+    BARRIER();
+    thread->reading = 0;
+    return site;
+}

@@ -1,0 +1,261 @@
+#include "agent/stacks/unwind.h"
+
+#include "agent/counting/sites.h"
+#include "agent/os.h"
+#include "agent/stacks/cfi.h"
+#include "agent/stacks/known_pages.h"
+#include "agent/stacks/modules.h"
+
+// Offsets in the ucontext of a signal frame.
+enum {
+    CONTEXT_BP = 120,
+    CONTEXT_SP = 160,
+    CONTEXT_IP = 168
+};
+
+// A cfi_rule and what else we know of an address, in one word.
+union rule {
+    struct {
+        uint64_t kind : 3, wrapper : 1, module : 12;
+        int64_t bp_offset : 16, cfa_offset : 32;
+    };
+    uint64_t word;
+};
+
+struct walk {
+    uint64_t ip, sp, bp;
+    uint64_t bp_slot; // where `bp` is still to be read from; 0 if it is in `bp`
+    uint64_t page;    // known to be readable
+    uint64_t first_sp;
+    struct cached_stack *cached_stack;
+    bool cut;        // at memory that we do not know
+    uint32_t checks; // above CACHED_STACK_CHECKS if this stack cannot be remembered
+};
+
+#define BP_SLOT_LOST 1
+#define REREAD_BYTES_MAX (256 << 10)
+
+static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
+{
+    uint32_t index = modules_find(ip - 1);
+    if (!index)
+        return (union rule){.word = 0};
+    const struct agent_module *module = &MODULES[index];
+    struct cfi_tables tables = {
+        .start = module->shared.start,
+        .end = module->shared.end,
+        .header = module->eh_frame_hdr,
+        .frames = module->eh_frame,
+        .frames_size = module->eh_frame_size,
+        .readable = page_readable,
+    };
+    struct cfi_rule rule = cfi_rule_at(&tables, ip - 1);
+    return (union rule){
+        .kind = rule.kind,
+        .wrapper = modules_is_wrapper(module, ip - 1),
+        .module = index,
+        .bp_offset = rule.bp_offset,
+        .cfa_offset = rule.cfa_offset,
+    };
+}
+
+INLINE uint64_t rule_index(uint64_t ip)
+{
+    return (ip ^ ip >> 15) & (IMAGE.rule_count - 1);
+}
+
+// Two places for each address, so that two hot ones do not evict each other for ever.
+INLINE union rule rule_for(uint64_t ip, uint64_t generation)
+{
+    uint64_t key = ip | generation, index = rule_index(ip);
+    struct cached_rule *rules = IMAGE_ARRAY(struct cached_rule, rules);
+    struct cached_rule *first = &rules[index], *second = &rules[index ^ 1];
+    union rule rule = {.word = LOAD(first->rule)};
+    if (likely((LOAD(first->check) ^ rule.word) == key))
+        return rule;
+    rule.word = LOAD(second->rule);
+    if ((LOAD(second->check) ^ rule.word) == key)
+        return rule;
+    rule = learn_rule(ip);
+    if (first->check)
+        *second = *first;
+    *first = (struct cached_rule){.check = key ^ rule.word, .rule = rule.word};
+    return rule;
+}
+
+// Reads a stack slot that the result depends on, and notes it in the cached stack.
+INLINE bool read_slot(struct walk *walk, uint64_t address, uint64_t *value)
+{
+    if (unlikely((address & ~4088ULL) != walk->page)) {
+        if (address % 8 || (walk->cut = !page_readable(address)))
+            return false;
+        walk->page = address & ~4095ULL;
+    }
+    *value = *(const volatile uint64_t *)address;
+    uint64_t offset = address - walk->first_sp;
+    if (likely(walk->checks < CACHED_STACK_CHECKS && offset <= UINT32_MAX)) {
+        walk->cached_stack->offsets[walk->checks] = (uint32_t)offset;
+        walk->cached_stack->values[walk->checks++] = *value;
+    } else {
+        walk->checks = CACHED_STACK_CHECKS + 1;
+    }
+    return true;
+}
+
+// rbp is read only when a frame needs it: in most code it is an ordinary register, and never the same.
+INLINE bool need_bp(struct walk *walk)
+{
+    uint64_t slot = walk->bp_slot;
+    walk->bp_slot = 0;
+    if (slot)
+        return read_slot(walk, slot, &walk->bp);
+    if (!walk->cached_stack->bp)
+        walk->cached_stack->bp = walk->bp;
+    return walk->bp != 0;
+}
+
+INLINE bool step_signal(struct walk *walk)
+{
+    uint64_t context = walk->sp;
+    walk->checks = CACHED_STACK_CHECKS + 1;
+    walk->bp_slot = context + CONTEXT_BP;
+    if (!read_slot(walk, context + CONTEXT_IP, &walk->ip) ||
+        !read_slot(walk, context + CONTEXT_SP, &walk->sp))
+        return false;
+    walk->ip++; // frames are return addresses, which lie after their instruction
+    return true;
+}
+
+INLINE bool step(struct walk *walk, union rule rule)
+{
+    uint64_t cfa = walk->sp + rule.cfa_offset;
+    if (unlikely(rule.kind != CFA_SP)) {
+        if (rule.kind == CFA_SIGNAL)
+            return step_signal(walk);
+        if (rule.kind == CFA_UNKNOWN || !need_bp(walk))
+            return false;
+        cfa = walk->bp + rule.cfa_offset;
+        if (rule.kind == CFA_AT_BP && !read_slot(walk, cfa, &cfa))
+            return false;
+        if (cfa <= walk->sp)
+            return false;
+    }
+    if (rule.bp_offset < 0)
+        walk->bp_slot = cfa + rule.bp_offset;
+    else if (unlikely(rule.bp_offset == BP_LOST))
+        walk->bp_slot = rule.kind == CFA_AT_BP ? walk->bp : BP_SLOT_LOST;
+    walk->sp = cfa;
+    return read_slot(walk, cfa - 8, &walk->ip);
+}
+
+INLINE uint64_t hash_frame(uint64_t hash, uint64_t frame)
+{
+    return mix(hash ^ frame);
+}
+
+// Stacks that differ often keep their return addresses in the same slots. If what is in those slots now
+// hashes like a stack that was unwound before, it is that stack, and no rule is needed.
+INLINE struct recent *recent_for(struct thread_buffer *buffer, struct cached_stack *cached, uint32_t count,
+                                 uint64_t sp, uint64_t reread_bytes, uint64_t *hash)
+{
+    uint64_t sum = mix(sp ^ (uint64_t)cached->stamp << 32) + cached->ip * GOLDEN + mix(cached->bp);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t offset = LOAD(cached->offsets[i]);
+        if (offset + 8 <= reread_bytes)
+            cached->values[i] = *(const volatile uint64_t *)(sp + offset);
+        sum += cached->values[i] * (mix(offset ^ GOLDEN) | 1);
+    }
+    *hash = sum;
+    return &buffer->recents[sum >> (64 - RECENT_STACK_BITS)];
+}
+
+INLINE bool can_reread(uint64_t sp, uint64_t reach)
+{
+    for (uint64_t page = (sp | 4095) + 1; page < sp + reach; page += 4096)
+        if (!page_readable(page))
+            return false;
+    return true;
+}
+
+uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, struct caller caller,
+                        uint32_t stamp)
+{
+    uint32_t count = cached->count;
+    // Read once: threads that share a thread pointer share the cached stack.
+    uint64_t hash = 0, reach = LOAD(cached->reach);
+    if (count <= CACHED_STACK_CHECKS && reach <= REREAD_BYTES_MAX && can_reread(caller.sp, reach)) {
+        const struct recent *recent =
+            recent_for(thread->thread_buffer, cached, count, caller.sp, reach, &hash);
+        if (likely(recent->hash == hash))
+            return cached->site = recent->site;
+    }
+    return unwind_afresh(thread->thread_buffer, cached, caller, stamp);
+}
+
+// `cached_stack` gets the slots that the result depends on, and `*checks` their number.
+static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *checks, struct caller caller,
+                       uint32_t stamp)
+{
+    uint64_t first_ip = *(const uint64_t *)(caller.sp - 8), hash = STAMP_KIND(stamp) + 1;
+    uint64_t generation = (uint64_t)LOAD(config.settings.generation) << 47;
+    struct walk walk = {.ip = first_ip,
+                        .sp = caller.sp,
+                        .bp = caller.bp,
+                        .page = (caller.sp - 8) & ~4095ULL,
+                        .first_sp = caller.sp,
+                        .cached_stack = cached};
+    uint32_t depth = STAMP_DEPTH(stamp) < REGION_DEPTH_MAX ? STAMP_DEPTH(stamp) : REGION_DEPTH_MAX, count = 0;
+
+    cached->sp = cached->bp = 0;
+    if (unlikely(caller.sp < config.settings.stack_low))
+        pages_note_stack(caller.sp);
+    // Whatever the depth, go on to the first frame that is no wrapper: it is the location.
+    for (bool located = false; walk.ip >= 4096 && walk.ip >> 47 == 0;) {
+        union rule rule = rule_for(walk.ip, generation);
+        uint64_t frame = walk.ip | (uint64_t)rule.module << FRAME_MODULE_SHIFT;
+        frames[count++] = frame;
+        hash = hash_frame(hash, frame);
+        located |= !rule.wrapper;
+        if ((located && count >= depth) || count == REGION_DEPTH_MAX || !step(&walk, rule))
+            break;
+    }
+    if (unlikely(walk.cut)) {
+        frames[count++] = FRAME_CUT;
+        hash = hash_frame(hash, FRAME_CUT);
+    }
+    if (!depth && count > 1) {
+        frames += count - 1;
+        count = 1;
+        hash = hash_frame(STAMP_KIND(stamp) + 1, *frames);
+    }
+    *checks = walk.checks;
+    return sites_intern(hash, STAMP_KIND(stamp), frames, count);
+}
+
+uint32_t unwind_unbuffered(struct caller caller, uint32_t stamp)
+{
+    uint64_t frames[REGION_DEPTH_MAX];
+    struct cached_stack unused;
+    return unwind(frames, &unused, &(uint32_t){0}, caller, stamp);
+}
+
+uint32_t unwind_afresh(struct thread_buffer *buffer, struct cached_stack *cached, struct caller caller,
+                       uint32_t stamp)
+{
+    uint32_t checks = 0, site = unwind(buffer->frames, cached, &checks, caller, stamp);
+    if (site && checks <= CACHED_STACK_CHECKS) {
+        uint64_t hash = 0;
+        cached->ip = *(const uint64_t *)(caller.sp - 8);
+        cached->stamp = stamp;
+        cached->site = site;
+        cached->count = checks;
+        cached->reach = 0;
+        for (uint32_t i = 0; i < checks; i++)
+            cached->reach =
+                cached->offsets[i] + 8ULL > cached->reach ? cached->offsets[i] + 8ULL : cached->reach;
+        STORE(cached->sp, caller.sp);
+        struct recent *recent = recent_for(buffer, cached, checks, caller.sp, 0, &hash);
+        *recent = (struct recent){.hash = hash, .site = site};
+    }
+    return site;
+}

@@ -1,0 +1,227 @@
+// Finding glibc's arenas, and the memory that each cuts into chunks.
+#include "allocators/glibc/glibc.h"
+
+#define DATA_MAX (256 * MIB)
+#define ARENAS_MAX 65536
+#define SEGMENTS_MAX (1 << 20)
+#define CACHE_BINS_MAX 128
+#define CACHE_BYTES_MAX (16 * MIB)
+#define AT(member) offsetof(struct malloc_state, member)
+
+// The end of glibc's `mp_`, whose start differs between versions.
+struct malloc_params {
+    uint32_t other, mapped_chunks, others[4]; // since 2.35
+    uint64_t mapped_bytes, max_mapped_bytes, sbrk_base, cache_bins, cache_max_bytes;
+};
+
+// A copy of the variables among which the main arena lies.
+struct data {
+    uint64_t start;
+    size_t size;
+    const uint64_t *words;
+};
+
+// `address` is that of the state.
+static bool bin_is_empty(const struct malloc_state *state, uint64_t address, size_t bin)
+{
+    uint64_t self = address + AT(bins) + bin * sizeof *state->bins - CHUNK_HEADER;
+    return state->bins[bin][0] == self && state->bins[bin][1] == self;
+}
+
+// No size falls in the last bin, so that one is always empty.
+static bool read_state(struct space *space, uint64_t address, struct malloc_state *state)
+{
+    space_read(space, address, state, sizeof *state);
+    return bin_is_empty(state, address, BINS - 1);
+}
+
+// Whether the state at `address` lies `offset` into an arena.
+static bool looks_like_arena(struct space *space, const struct malloc_state *state, uint64_t address,
+                             uint64_t offset)
+{
+    if (!bin_is_empty(state, address, BINS - 1))
+        return false;
+    for (size_t bin = 0; bin < BINS; bin++)
+        if (!state->bins[bin][0] || !state->bins[bin][1])
+            return false;
+    struct malloc_state next;
+    return state->next == address - offset ||
+           (state->next >= HEAP_ALIGN &&
+            space_word(space, round_down(state->next, HEAP_ALIGN)) == state->next &&
+            read_state(space, state->next + offset, &next));
+}
+
+// Before the first malloc it has no top, or its first bin stands in for one.
+static bool is_unused(const struct malloc_state *state, uint64_t address, uint64_t offset)
+{
+    return state->next == address - offset && state->attached_threads == 1 && !state->system_bytes &&
+           (!state->top || state->top == address + AT(top));
+}
+
+static bool covers(const struct maps *maps, struct range range)
+{
+    for (const struct mapping *mapping; range.start < range.end; range.start = mapping->end)
+        if (!(mapping = maps_find(maps, range.start)))
+            return false;
+    return true;
+}
+
+static bool is_mapped(const struct space *space, struct range range)
+{
+    if (range.start >= range.end || range.end > BLOCK_ADDRESS_LIMIT)
+        return false;
+    scoped_maps struct maps now = {0}; // the heap may have grown since the space was opened
+    return covers(&space->smaps.maps, range) ||
+           (maps_read(&now, space->modules->process, &(struct error){0}) && covers(&now, range));
+}
+
+// An arena that is growing has cut its top by the time we look there. What lies below is still good.
+static bool has_moved(const struct space *space, const struct arena *arena, const struct malloc_state *state)
+{
+    struct malloc_state now;
+    return memory_read(&space->memory, arena->state, &now, sizeof now) &&
+           (now.top != state->top || now.system_bytes != state->system_bytes);
+}
+
+static bool set_top(struct arena *arena, struct space *space, const struct malloc_state *state, uint64_t end,
+                    struct error *err)
+{
+    arena->top_bytes = end - state->top;
+    return (space_word(space, state->top + WORD) & ~CHUNK_FLAGS) == arena->top_bytes ||
+           has_moved(space, arena, state) ||
+           error_again(err, "the top chunk, at %#lx, has an impossible size", state->top);
+}
+
+static bool add_segment(struct heap *heap, const struct space *space, struct segment segment,
+                        struct error *err)
+{
+    if (!is_mapped(space, segment.range) || segment.first < segment.range.start ||
+        segment.first > segment.last || segment.last > segment.range.end - CHUNK_HEADER ||
+        segment.last % CHUNK_ALIGN || heap->segments.count == SEGMENTS_MAX)
+        return error_again(err, "the arena at %#lx claims memory that is not its own",
+                           heap->arenas.items[segment.arena].address);
+    vec_push(&heap->segments, segment);
+    return true;
+}
+
+// The main arena's memory is one piece, from `sbrk_base` to the end of a page, with the top in it.
+static bool are_params(const struct malloc_params *params, const struct malloc_state *state,
+                       uint64_t mapped_unit)
+{
+    uint64_t end = params->sbrk_base + state->system_bytes;
+    return params->sbrk_base <= state->top && state->top < end && end % PAGE_BYTES == 0 &&
+           (params->mapped_bytes | params->max_mapped_bytes) % mapped_unit == 0 &&
+           params->cache_bins - 1 < CACHE_BINS_MAX && params->cache_max_bytes < CACHE_BYTES_MAX;
+}
+
+static bool add_main_segment(struct heap *heap, struct space *space, const struct malloc_state *state,
+                             const struct data *data, struct error *err)
+{
+    struct arena_header header;
+    space_read(space, heap->main_arena, &header, sizeof header);
+    if (header.flags & NONCONTIGUOUS)
+        return error_set(err, "malloc could not use brk() there, and keeps no list of the memory that it "
+                              "took in its place");
+    if (!state->system_bytes)
+        return true;
+    for (size_t offset = 0; offset + sizeof(struct malloc_params) <= data->size; offset += WORD) {
+        const struct malloc_params *params = (const struct malloc_params *)(data->words + offset / WORD);
+        if (!are_params(params, state, mapped_tail_bytes(heap) ?: PAGE_BYTES))
+            continue;
+        heap->params = (struct range){data->start + offset, data->start + offset + sizeof *params};
+        heap->mapped_bytes = params->mapped_bytes;
+        heap->mapped_blocks = params->mapped_chunks;
+        struct segment segment = {.range = {params->sbrk_base, params->sbrk_base + state->system_bytes},
+                                  .first = round_up(params->sbrk_base, CHUNK_ALIGN),
+                                  .last = state->top};
+        return add_segment(heap, space, segment, err) &&
+               set_top(heap->arenas.items, space, state, segment.range.end, err);
+    }
+    return error_again(err, "the main arena's top, %#lx, is outside its memory", state->top);
+}
+
+// The others have a chain of heaps, from the one with the top back to the one that holds the arena.
+static bool add_chained_segments(struct heap *heap, struct space *space, const struct malloc_state *state,
+                                 uint32_t index, struct error *err)
+{
+    struct arena *arena = &heap->arenas.items[index];
+    struct heap_info info;
+    arena->system_bytes = 0;
+    for (uint64_t at = round_down(state->top, HEAP_ALIGN); at; at = info.previous) {
+        space_read(space, at, &info, sizeof info);
+        if (at % HEAP_ALIGN || info.arena != arena->address || info.size > HEAP_ALIGN)
+            return error_again(err, "the heap at %#lx does not match its arena", at);
+        bool current = !arena->system_bytes;
+        uint64_t first = at + arena->address % HEAP_ALIGN + (info.previous ? 0 : arena_size(heap));
+        struct segment segment = {.range = {at, at + info.size},
+                                  .first = round_up(first, CHUNK_ALIGN),
+                                  .last = current ? state->top : at + info.size - CHUNK_HEADER,
+                                  .kind = current ? SEGMENT_CURRENT : SEGMENT_FULL,
+                                  .arena = index};
+        if (!add_segment(heap, space, segment, err) ||
+            (current && !set_top(arena, space, state, segment.range.end, err)))
+            return false;
+        arena->system_bytes += info.size;
+    }
+    return arena->system_bytes == state->system_bytes || has_moved(space, arena, state) ||
+           error_again(err, "the arena at %#lx has lost a heap", arena->address);
+}
+
+static uint64_t hash_arena(const struct heap *heap, const struct space *space, uint64_t address)
+{
+    char bytes[sizeof(struct arena_header) + sizeof(struct fast_bins) + sizeof(struct malloc_state)];
+    return memory_read(&space->memory, address, bytes, arena_size(heap))
+               ? map_hash(0, bytes, arena_size(heap))
+               : 0;
+}
+
+static bool add_arenas(struct heap *heap, struct space *space, const struct data *data, struct error *err)
+{
+    struct malloc_state state;
+    for (uint64_t at = heap->main_arena; !heap->arenas.count || at != heap->main_arena; at = state.next) {
+        uint32_t index = (uint32_t)heap->arenas.count;
+        uint64_t hash = hash_arena(heap, space, at), state_at = at + arena_state_offset(heap->has_fast_bins);
+        if (index == ARENAS_MAX || !read_state(space, state_at, &state))
+            return error_again(err, "the ring of arenas breaks at %#lx", at);
+        vec_push(&heap->arenas, (struct arena){.address = at,
+                                               .state = state_at,
+                                               .system_bytes = state.system_bytes,
+                                               .state_hash = hash});
+        if (!(index ? add_chained_segments(heap, space, &state, index, err)
+                    : add_main_segment(heap, space, &state, data, err)))
+            return false;
+    }
+    return true;
+}
+
+bool glibc_find_arenas(struct heap *heap, struct space *space, struct range range, struct error *err)
+{
+    struct data data = {.start = round_up(range.start, WORD)};
+    data.size = range.end > data.start ? MIN(range.end - data.start, DATA_MAX) : 0;
+    scoped_free uint64_t *words = xcalloc(data.size / WORD + 1, WORD);
+    space_read(space, data.start, words, data.size);
+    data.words = words;
+    for (size_t at = 0; at + sizeof(struct malloc_state) <= data.size; at += WORD) {
+        const struct malloc_state *state = (const struct malloc_state *)(words + at / WORD);
+        for (int has_fast_bins = 0; has_fast_bins <= 1; has_fast_bins++) {
+            uint64_t offset = arena_state_offset(has_fast_bins);
+            bool unused = is_unused(state, data.start + at, offset);
+            if (!unused && !looks_like_arena(space, state, data.start + at, offset))
+                continue;
+            heap->has_fast_bins = has_fast_bins;
+            heap->main_arena = data.start + at - offset;
+            bool ok = unused || add_arenas(heap, space, &data, err);
+            vec_sort(&heap->segments, range_compare);
+            return ok;
+        }
+    }
+    return error_set(err, "it has no heap of glibc 2.27 to 2.43, the only kind that can be walked");
+}
+
+bool heap_has_changed(const struct heap *heap, const struct space *space)
+{
+    vec_each (arena, &heap->arenas)
+        if (hash_arena(heap, space, arena->address) != arena->state_hash)
+            return true;
+    return false;
+}

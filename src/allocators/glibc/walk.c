@@ -1,0 +1,184 @@
+// Adding up a heap as its chunks go by: by arena, by size class, and the pages that could be given back.
+#include "allocators/glibc/glibc.h"
+
+struct totals {
+    struct heap *heap;
+    bool keep_blocks;
+    uint64_t free_from; // where the free chunks before the present one begin; 0 at a segment's start
+    int64_t fast_chunks;
+    range_list caches; // blocks that may be a thread's cache
+};
+
+static void count_free(struct heap *heap, struct arena *arena, uint64_t size)
+{
+    arena->free_blocks++;
+    arena->free_bytes += size;
+    arena->largest_free_bytes = MAX(arena->largest_free_bytes, size);
+    heap->classes[size_class_of(size)].free_blocks++;
+    heap->classes[size_class_of(size)].free_bytes += size;
+}
+
+static void count_used(struct heap *heap, uint64_t size)
+{
+    struct size_class *class = &heap->classes[size_class_of(size)];
+    class->used_blocks++;
+    class->used_bytes += size;
+}
+
+// `start` is a free chunk, which keeps its header, once its free neighbours are merged with it.
+static void add_trimmable(struct heap *heap, uint64_t start, uint64_t end)
+{
+    struct range pages = {round_up(start + CHUNK_FREE_HEADER, PAGE_BYTES), round_down(end, PAGE_BYTES)};
+    vec_each (foreign, &heap->foreign) {
+        if (foreign->start < pages.end && foreign->end > pages.start) {
+            if (pages.start < round_down(foreign->start, PAGE_BYTES))
+                vec_push(&heap->trimmable,
+                         (struct range){pages.start, round_down(foreign->start, PAGE_BYTES)});
+            pages.start = round_up(foreign->end + CHUNK_FREE_HEADER, PAGE_BYTES);
+        }
+    }
+    if (pages.start < pages.end)
+        vec_push(&heap->trimmable, pages);
+}
+
+static struct range block_of(uint64_t chunk, uint64_t size)
+{
+    return (struct range){chunk + CHUNK_HEADER, chunk + size + WORD};
+}
+
+static void count_chunk(void *context, const struct segment *segment, uint64_t chunk, uint64_t size,
+                        bool in_use)
+{
+    struct totals *totals = context;
+    struct heap *heap = totals->heap;
+    bool fast = in_use && chunk_is_freed(segment, chunk);
+    if (!in_use || fast) {
+        totals->fast_chunks += fast;
+        totals->free_from = totals->free_from ?: chunk;
+        count_free(heap, &heap->arenas.items[segment->arena], size);
+        return;
+    }
+    if (totals->keep_blocks)
+        blocks_add(&heap->blocks, chunk + CHUNK_HEADER, size - WORD);
+    if (segment->kind == SEGMENT_MAPPED) {
+        count_used(heap, range_bytes(segment->range));
+        return;
+    }
+    heap->arenas.items[segment->arena].used_blocks++;
+    count_used(heap, size);
+    if (glibc_may_be_cache(size - WORD))
+        vec_push(&totals->caches, block_of(chunk, size));
+    if (totals->free_from && chunk - totals->free_from >= PAGE_BYTES)
+        add_trimmable(heap, totals->free_from, chunk);
+    totals->free_from = 0;
+}
+
+static void count_top(void *context, const struct segment *segment)
+{
+    struct totals *totals = context;
+    struct arena *arena = &totals->heap->arenas.items[segment->arena];
+    if (segment->kind == SEGMENT_CURRENT)
+        count_free(totals->heap, arena, arena->top_bytes);
+    if (segment->kind == SEGMENT_FULL || !segment->arena) // malloc_trim() leaves the other arenas' tops alone
+        add_trimmable(totals->heap, totals->free_from ?: segment->last,
+                      segment->kind == SEGMENT_FULL ? segment->last : segment->range.end);
+    totals->free_from = 0;
+}
+
+// It was counted as used, unless the heap has changed since.
+static void recount_as_cached(struct heap *heap, struct range block)
+{
+    uint64_t size = range_bytes(block) + WORD;
+    struct arena *arena = &heap->arenas.items[heap_segment_at(heap, block.start)->arena];
+    struct size_class *class = &heap->classes[size_class_of(size)];
+    if (!arena->used_blocks || class->used_bytes < size ||
+        arena->free_bytes + arena->cached_bytes + size > arena->system_bytes)
+        return;
+    arena->used_blocks--;
+    arena->cached_bytes += size;
+    class->used_blocks--;
+    class->used_bytes -= size;
+    class->free_blocks++;
+    class->free_bytes += size;
+}
+
+static void leave_out_cached(struct heap *heap, range_list *cached)
+{
+    struct blocks *blocks = &heap->blocks;
+    uint32_t kept = 0;
+    vec_sort(cached, range_compare);
+    for (uint32_t i = 0, next = 0; i < blocks_count(blocks); i++) {
+        while (next < cached->count && cached->items[next].start < blocks_address(blocks, i))
+            next++;
+        if (next == cached->count || cached->items[next].start != blocks_address(blocks, i))
+            blocks->packed.items[kept++] = blocks->packed.items[i];
+    }
+    blocks->packed.count = kept;
+    blocks_index(blocks);
+}
+
+static bool count_cached(struct heap *heap, struct space *space, const range_list *caches, struct error *err)
+{
+    scoped_vec range_list cached = {0};
+    for (size_t i = 0; i < caches->count; i++) {
+        if (i % BLOCKS_A_STEP == 0 && !scan_step("reading the threads' caches", i, caches->count))
+            return error_set(err, "cancelled");
+        glibc_mark_cache(heap, space, caches->items[i], &cached);
+    }
+    vec_each (block, &cached)
+        recount_as_cached(heap, *block);
+    leave_out_cached(heap, &cached);
+    return true;
+}
+
+bool heap_walk(struct heap *heap, struct space *space, struct range data, struct walk_options options,
+               struct error *err)
+{
+    *heap = (struct heap){0};
+    if (!glibc_find_arenas(heap, space, data, err))
+        return false;
+    if (!glibc_find_mapped(heap, space))
+        return error_set(err, "cancelled");
+    int64_t marked = glibc_mark_fast_bins(heap, space, options.tolerant, err);
+    struct totals totals = {.heap = heap, .keep_blocks = options.keep_blocks};
+    bool ok = marked >= 0 && glibc_walk_chunks((struct chunk_walk){.heap = heap,
+                                                                   .space = space,
+                                                                   .activity = "walking the heap",
+                                                                   .tolerant = options.tolerant,
+                                                                   .first = true,
+                                                                   .visit = count_chunk,
+                                                                   .end_segment = count_top,
+                                                                   .context = &totals,
+                                                                   .err = err});
+    if (ok && totals.fast_chunks != marked) {
+        error_again(err, "a fast bin leads to no chunk that is in use");
+        ok = glibc_tolerate(heap, options.tolerant, err);
+    }
+    ok = ok && count_cached(heap, space, &totals.caches, err);
+    vec_deinit(&totals.caches);
+    return ok;
+}
+
+struct block_pass {
+    block_visitor *visit;
+    void *context;
+};
+
+static void offer_block(void *context, const struct segment *segment, uint64_t chunk, uint64_t size,
+                        bool in_use)
+{
+    const struct block_pass *pass = context;
+    if (in_use && !chunk_is_freed(segment, chunk))
+        pass->visit(pass->context, block_of(chunk, size));
+}
+
+bool heap_each_block(struct heap *heap, struct space *space, block_visitor *visit, void *context)
+{
+    return glibc_walk_chunks((struct chunk_walk){.heap = heap,
+                                                 .space = space,
+                                                 .activity = "reading blocks",
+                                                 .tolerant = true,
+                                                 .visit = offer_block,
+                                                 .context = &(struct block_pass){visit, context},
+                                                 .err = &(struct error){0}});
+}

@@ -1,0 +1,212 @@
+#include "analysis/trends.h"
+
+#include "base/clock.h"
+#include "inspection/inspection.h"
+#include "trace/counters/counter_reader.h"
+#include "trend/survival.h"
+#include "trend/verdict.h"
+
+#include <math.h>
+
+#define LIMIT_EVERY_MS 5000
+#define CENSUS_COST_SHARE 200 // a census takes at most one part in this many of our time
+
+struct level {
+    uint32_t site;
+    int64_t live_bytes;
+};
+
+struct follower {
+    struct trends trends;
+    VEC(struct level) levels; // the sites of the last sample, in its order
+    uint32_t resets;
+    unsigned depth;
+    int64_t counted_from_ms, next_limit_ms, next_census_ms;
+    bool finished, ended;
+};
+
+static const struct extension extension;
+
+static struct follower *follower_of(struct target *target)
+{
+    void **slot = target_slot(target, &extension);
+    return *slot ?: (*slot = xcalloc(1, sizeof(struct follower)));
+}
+
+struct trends *trends_of(struct target *target)
+{
+    return &follower_of(target)->trends;
+}
+
+struct series *trends_site(struct trends *trends, uint32_t id)
+{
+    struct series *site = map_get(&trends->sites, id);
+    if (!site)
+        map_put(&trends->sites, id, site = xcalloc(1, sizeof *site));
+    return site;
+}
+
+int64_t trends_surviving(const struct trends *trends, uint32_t id)
+{
+    return (intptr_t)map_get(&trends->surviving, id);
+}
+
+void trends_add_surviving(struct trends *trends, uint32_t id, int64_t bytes_per_ks)
+{
+    if (bytes_per_ks)
+        map_put(&trends->surviving, id, (void *)(intptr_t)bytes_per_ks);
+}
+
+struct history trends_history(struct trends *trends, enum subject subject, uint32_t site)
+{
+    if (subject == SUBJECT_RSS || subject == SUBJECT_VSZ)
+        return (struct history){subject == SUBJECT_RSS ? &trends->rss : &trends->vsz, trends_whole(trends)};
+    return (struct history){subject == SUBJECT_HEAP ? &trends->heap : trends_site(trends, site),
+                            trends_counted(trends)};
+}
+
+static void forget_counts(struct follower *follower)
+{
+    struct trends *trends = &follower->trends;
+    map_each (entry, &trends->sites) {
+        series_deinit(entry->value);
+        free(entry->value);
+    }
+    map_deinit(&trends->sites);
+    series_deinit(&trends->heap);
+    trends->split = false;
+    vec_deinit(&follower->levels);
+    map_deinit(&trends->surviving);
+}
+
+static void count_block(void *candidates, const struct live_block *block)
+{
+    struct survival *survival = map_get(candidates, block->site);
+    if (survival && block->counted)
+        survival_add(survival, block->age_ms, block->weight * (double)block->size);
+}
+
+// It reads the agent's table, not the process, and only if some site could have hidden a leak in churn.
+static void take_census(struct target *target, struct follower *follower)
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    struct trends *trends = &follower->trends;
+    if (!target->trace || trends->counted_to - trends->counted_from < VERDICT_SAMPLES_MIN)
+        return;
+    int64_t span_ms = snapshot->elapsed_ms - follower->counted_from_ms;
+    uint64_t began_ms = clock_now_ms();
+    SCOPED(map_deinit) struct map candidates = {0};
+    scoped_free struct survival *survivals =
+        xreallocarray(NULL, snapshot->stats.sites.count, sizeof *survivals);
+    vec_each (site, &snapshot->stats.sites)
+        if (site->frees && site->live_blocks >= SURVIVAL_BINS &&
+            survival_init(&survivals[candidates.count], (double)span_ms, site->max_life_ms))
+            map_put(&candidates, site->id, &survivals[candidates.count]);
+    if (candidates.count &&
+        !counter_reader_each_block(target->trace->counter_reader, count_block, &candidates))
+        return;
+    map_deinit(&trends->surviving);
+    map_each (entry, &candidates)
+        trends_add_surviving(trends, (uint32_t)entry->key, llround(1000 * survival_rate(entry->value)));
+    follower->next_census_ms =
+        snapshot->elapsed_ms + MAX(span_ms / 16, CENSUS_COST_SHARE * (int64_t)(clock_now_ms() - began_ms));
+}
+
+// Most sites are as they were. Looking up the series of each would cost a few cache misses apiece.
+static void observe_sites(struct follower *follower, const struct stats *stats, int64_t sample)
+{
+    size_t known = follower->levels.count;
+    follower->levels.count = 0;
+    vec_each (site, &stats->sites) {
+        const struct level *was =
+            follower->levels.count < known ? &follower->levels.items[follower->levels.count] : NULL;
+        if (!was || was->site != site->id || was->live_bytes != site->live_bytes)
+            series_add(trends_site(&follower->trends, site->id), sample, (double)site->live_bytes);
+        vec_push(&follower->levels, (struct level){site->id, site->live_bytes});
+    }
+}
+
+static void observe_counts(struct follower *follower, const struct snapshot *snapshot, int64_t sample)
+{
+    struct trends *trends = &follower->trends;
+    if (!trends->counted_to || snapshot->stats.resets != follower->resets) {
+        forget_counts(follower);
+        trends->counted_from = sample;
+        follower->counted_from_ms = follower->next_census_ms = snapshot->elapsed_ms;
+        follower->resets = snapshot->stats.resets;
+        follower->depth = snapshot->depth;
+    }
+    trends->counted_to = sample + 1;
+    trends->split |= snapshot->depth != follower->depth;
+    series_add(&trends->heap, sample, (double)snapshot->stats.live_bytes);
+    observe_sites(follower, &snapshot->stats, sample);
+}
+
+// What a process frees on its way out says nothing of how it ran, and the last samples may have caught that.
+static void forget_teardown(struct trends *trends)
+{
+    int64_t end = series_before_collapse(&trends->rss, trends_whole(trends));
+    if (trends->counted_to == trends->samples)
+        end = MIN(end, series_before_collapse(&trends->heap, trends_counted(trends)));
+    trends->samples = end;
+    trends->counted_to = MAX(trends->counted_from, MIN(trends->counted_to, end));
+}
+
+void trends_observe(struct target *target)
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    struct follower *follower = follower_of(target);
+    struct trends *trends = &follower->trends;
+    if (*snapshot->ended && !follower->ended)
+        forget_teardown(trends);
+    follower->ended |= *snapshot->ended != 0;
+    if (follower->finished || follower->ended || snapshot->rss_bytes == UNKNOWN ||
+        (trends->samples && (double)snapshot->elapsed_ms <= series_last(&trends->clock)))
+        return;
+    int64_t sample = trends->samples++;
+    series_add(&trends->clock, sample, (double)snapshot->elapsed_ms);
+    series_add(&trends->rss, sample, (double)snapshot->rss_bytes);
+    series_add(&trends->vsz, sample, (double)snapshot->vsz_bytes);
+    if (snapshot->tracing)
+        observe_counts(follower, snapshot, sample);
+    if (snapshot->tracing && snapshot->elapsed_ms >= follower->next_census_ms)
+        take_census(target, follower);
+    if (target->live && snapshot->elapsed_ms >= follower->next_limit_ms) {
+        trends->limit = limits_memory(&target->process);
+        follower->next_limit_ms = snapshot->elapsed_ms + LIMIT_EVERY_MS;
+    }
+}
+
+void trends_finish(struct target *target)
+{
+    struct follower *follower = follower_of(target);
+    trends_observe(target);
+    if (!follower->finished && target->snapshot.tracing)
+        take_census(target, follower);
+    follower->finished = true;
+}
+
+void trends_clear(struct target *target)
+{
+    struct trends *trends = trends_of(target);
+    forget_counts(follower_of(target));
+    series_deinit(&trends->clock);
+    series_deinit(&trends->rss);
+    series_deinit(&trends->vsz);
+    free(TAKE(*target_slot(target, &extension)));
+}
+
+static void observe_all(struct inspection *inspection)
+{
+    vec_each (target, &inspection->targets)
+        trends_observe(*target);
+}
+
+static const struct extension extension = {
+    .order = -10,
+    .added = trends_observe,
+    .ticked = observe_all,
+    .leave = trends_finish,
+    .forget = trends_clear,
+};
+REGISTER(extensions, extension);

@@ -1,0 +1,62 @@
+// The history of each target's figures: a sample for every tick, for as long as it ran.
+#pragma once
+
+#include "inspection/target.h"
+#include "proc/limits.h"
+#include "trend/series.h"
+
+enum subject {
+    SUBJECT_RSS,
+    SUBJECT_VSZ,
+    SUBJECT_HEAP,
+    SUBJECT_SITE,
+};
+
+struct trends {
+    struct series clock; // elapsed_ms
+    int64_t samples;
+    struct series rss, vsz;
+    struct memory_limit limit; // all zeros if unknown
+
+    int64_t counted_from; // the first sample since the agent began or was reset
+    int64_t counted_to;   // the one after its last
+    struct series heap;
+    struct map sites;     // id to the series of its live bytes
+    struct map surviving; // id to trends_surviving(), for the few where that is not 0
+    bool split;           // the depth has changed, so one place in the code may have several sites
+};
+
+// Never NULL.
+struct trends *trends_of(struct target *target);
+struct series *trends_site(struct trends *trends, uint32_t id);
+// Bytes in 1,000 s that a site leaves behind, by the ages of its blocks at the last census; see
+// trend/survival.h.
+int64_t trends_surviving(const struct trends *trends, uint32_t id);
+// For a census, which first empties `surviving`.
+void trends_add_surviving(struct trends *trends, uint32_t id, int64_t bytes_per_ks);
+
+static inline struct stretch trends_whole(const struct trends *trends)
+{
+    return (struct stretch){0, trends->samples};
+}
+
+static inline struct stretch trends_counted(const struct trends *trends)
+{
+    return (struct stretch){trends->counted_from, trends->counted_to};
+}
+
+// One figure's series, and the samples that it has.
+struct history {
+    const struct series *series;
+    struct stretch stretch;
+};
+
+// `site` is for SUBJECT_SITE alone.
+struct history trends_history(struct trends *trends, enum subject subject, uint32_t site);
+
+// Takes the target's snapshot as the next sample, unless it is the last one again. Ticks do this.
+void trends_observe(struct target *target);
+// Takes a last census of the blocks' ages; no more samples are taken. Leaving does this.
+void trends_finish(struct target *target);
+// Forgets every sample.
+void trends_clear(struct target *target);

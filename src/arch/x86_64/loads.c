@@ -1,0 +1,136 @@
+#include "arch/x86_64/loads.h"
+
+#include <Zydis/Zydis.h>
+
+#define STEPS_MAX 24
+
+struct value {
+    bool known;
+    uint64_t word;
+};
+
+struct machine {
+    const struct memory *memory;
+    struct value registers[16];
+    uint64_t ip, return_address;
+    struct load *loads;
+    size_t count;
+    bool any_size;
+};
+
+static struct value *general_register(struct machine *machine, ZydisRegister name)
+{
+    ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+    return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_GPR64
+               ? &machine->registers[ZydisRegisterGetId(whole)]
+               : NULL;
+}
+
+static struct value address_of(struct machine *machine, const ZydisDecodedOperandMem *place)
+{
+    const struct value *base = place->base == ZYDIS_REGISTER_RIP ? &(struct value){true, machine->ip}
+                                                                 : general_register(machine, place->base);
+    if (!base || place->index != ZYDIS_REGISTER_NONE || place->segment == ZYDIS_REGISTER_FS)
+        return (struct value){0};
+    return (struct value){base->known, base->word + (uint64_t)place->disp.value};
+}
+
+static struct value evaluate(struct machine *machine, const ZydisDecodedOperand *operand, bool listed)
+{
+    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+        return (struct value){operand->imm.is_relative, machine->ip + operand->imm.value.u};
+    bool is_load = operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.type == ZYDIS_MEMOP_TYPE_MEM;
+    if (operand->size != 64 && !(is_load && machine->any_size))
+        return (struct value){0};
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
+        return *(general_register(machine, operand->reg.value) ?: &(struct value){0});
+    struct value value = address_of(machine, &operand->mem);
+    if (!value.known || operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN)
+        return value;
+    if (listed && machine->count < LOADS_MAX)
+        machine->loads[machine->count++] =
+            (struct load){value.word, operand->mem.disp.value, operand->size / 8U};
+    if (operand->size != 64)
+        return (struct value){0};
+    if (!memory_read(machine->memory, value.word, &value.word, sizeof value.word))
+        value.word = 0;
+    return value;
+}
+
+static void compute(struct machine *machine, const ZydisDecodedInstruction *instruction,
+                    const ZydisDecodedOperand *operands)
+{
+    bool moves = instruction->mnemonic == ZYDIS_MNEMONIC_MOV || instruction->mnemonic == ZYDIS_MNEMONIC_LEA;
+    struct value result = {0};
+    for (size_t i = 0; i < instruction->operand_count_visible; i++)
+        if (operands[i].actions != ZYDIS_OPERAND_ACTION_WRITE)
+            result = evaluate(machine, &operands[i], true);
+    for (size_t i = 0; i < instruction->operand_count; i++)
+        if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+            general_register(machine, operands[i].reg.value))
+            *general_register(machine, operands[i].reg.value) = moves ? result : (struct value){0};
+}
+
+static bool step(struct machine *machine)
+{
+    uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction instruction;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    size_t size = memory_read_some(machine->memory, machine->ip, bytes, sizeof bytes);
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &instruction, operands)))
+        return false;
+    machine->ip += instruction.length;
+    if (instruction.mnemonic == ZYDIS_MNEMONIC_RET) {
+        machine->ip = machine->return_address;
+        machine->return_address = 0;
+        return machine->ip != 0;
+    }
+    if (instruction.mnemonic == ZYDIS_MNEMONIC_CALL) {
+        struct value callee = evaluate(machine, &operands[0], false);
+        bool nested = machine->return_address != 0;
+        machine->return_address = machine->ip;
+        machine->ip = callee.word;
+        return callee.known && !nested;
+    }
+    compute(machine, &instruction, operands);
+    return instruction.mnemonic != ZYDIS_MNEMONIC_JMP;
+}
+
+static size_t follow(struct machine machine)
+{
+    for (int steps = 0; steps < STEPS_MAX && step(&machine);)
+        steps++;
+    return machine.count;
+}
+
+size_t loads_list(const struct memory *memory, uint64_t function, struct load loads[LOADS_MAX])
+{
+    return follow((struct machine){.memory = memory, .ip = function, .loads = loads});
+}
+
+size_t loads_list_any_size(const struct memory *memory, uint64_t function, struct load loads[LOADS_MAX])
+{
+    return follow((struct machine){.memory = memory, .ip = function, .loads = loads, .any_size = true});
+}
+
+bool load_path_find(const struct memory *memory, uint64_t function, struct load_path *path)
+{
+    struct load loads[LOADS_MAX];
+    size_t count = loads_list(memory, function, loads);
+    if (count != 3 && count != 4) // a library may first load the root's address
+        return false;
+    *path = (struct load_path){.root = loads[count - 3].address,
+                               .first = (uint64_t)loads[count - 2].displacement,
+                               .second = (uint64_t)loads[count - 1].displacement};
+    return true;
+}
+
+bool load_path_read(const struct memory *memory, const struct load_path *path, uint64_t *value)
+{
+    return memory_read(memory, path->root, value, sizeof *value) &&
+           memory_read(memory, *value + path->first, value, sizeof *value) &&
+           memory_read(memory, *value + path->second, value, sizeof *value);
+}

@@ -1,0 +1,174 @@
+// `heap` and `heap sizes`.
+#include "analysis/native_heap.h"
+#include "base/units.h"
+#include "heap/statistics.h"
+#include "report/command.h"
+
+#include <math.h>
+
+static const struct column arena_columns[] = {
+    {.key = "arena", .title = "ARENA", .type = COLUMN_TEXT, .help = "main, a number, mmap, or an allocator"},
+    {.key = "used_bytes",
+     .title = "USED",
+     .type = COLUMN_BYTES,
+     .words = "used",
+     .help = "in use, with headers and thread caches, as mallinfo2 counts"},
+    {.key = "free_bytes", .title = "FREE", .type = COLUMN_BYTES, .words = "free", .help = "free, and held"},
+    {.key = "size_bytes", .title = "SIZE", .type = COLUMN_BYTES, .words = "size", .help = "both together"},
+    {.key = "fragmentation_percent",
+     .title = "FRAG",
+     .type = COLUMN_PERCENT,
+     .words = "fragmentation",
+     .help = "free memory that lies between blocks, of the size"},
+    {.key = "used_blocks",
+     .title = "BLOCKS",
+     .type = COLUMN_COUNT,
+     .words = "count",
+     .help = "blocks in use"},
+    {.key = "free_blocks", .title = "HOLES", .type = COLUMN_COUNT, .help = "free chunks"},
+    {.key = "cached_bytes",
+     .title = "CACHED",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "of the used bytes: freed into a thread's cache"},
+    {.key = "top_bytes",
+     .title = "TOP",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "of the free bytes: after the last block"},
+    {.key = "largest_free_bytes",
+     .title = "LARGEST",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "the largest free chunk"},
+};
+
+static const struct column size_columns[] = {
+    {.key = "size_bytes",
+     .title = "UP TO",
+     .type = COLUMN_BYTES,
+     .words = "size",
+     .help = "the largest chunk of the class, with its 8 bytes of header"},
+    {.key = "used_bytes", .title = "USED", .type = COLUMN_BYTES, .words = "used", .help = "in use"},
+    {.key = "used_blocks",
+     .title = "BLOCKS",
+     .type = COLUMN_COUNT,
+     .words = "count",
+     .help = "blocks in use"},
+    {.key = "free_bytes",
+     .title = "FREE",
+     .type = COLUMN_BYTES,
+     .words = "free",
+     .help = "free, or in a thread's cache"},
+    {.key = "free_blocks", .title = "HOLES", .type = COLUMN_COUNT, .help = "such chunks"},
+};
+
+static bool walk(const struct request *request, struct heap_scan *scan, struct table *table,
+                 struct error *err)
+{
+    SCOPED(notes_deinit) struct notes notes = {0};
+    bool ok = native_scan(request->target, scan, native_walk_options(walk_terms_of(request)), &notes, err);
+    table_take_notes(table, &notes);
+    return ok;
+}
+
+static void add_arenas(const struct heap *heap, struct table *table)
+{
+    vec_each (arena, &heap->arenas) {
+        // The ring has the newest first, after the main arena.
+        size_t number = heap->arenas.count - (size_t)(arena - heap->arenas.items);
+        double between = (double)(arena->free_bytes - arena->top_bytes);
+        TABLE_ROW(table, TEXT(arena == heap->arenas.items ? "main" : table_text(table, "%zu", number)),
+                  NUMBER(arena->system_bytes - arena->free_bytes), NUMBER(arena->free_bytes),
+                  NUMBER(arena->system_bytes),
+                  REAL(arena->system_bytes ? 100 * between / (double)arena->system_bytes : NAN),
+                  NUMBER(arena->used_blocks), NUMBER(arena->free_blocks), NUMBER(arena->cached_bytes),
+                  NUMBER(arena->top_bytes), NUMBER(arena->largest_free_bytes));
+    }
+    if (heap->mapped_bytes)
+        TABLE_ROW(table, TEXT("mmap"), NUMBER(heap->mapped_bytes), NUMBER(0), NUMBER(heap->mapped_bytes),
+                  REAL(0), NUMBER(heap->unfound_bytes ? UNKNOWN : (int64_t)heap->mapped_blocks), NUMBER(0));
+    uint64_t foreign = 0;
+    vec_each (range, &heap->foreign)
+        foreign += range_bytes(*range);
+    if (foreign)
+        table_note(table, "%s of the main arena's used bytes were taken with sbrk() by something else",
+                   format_size((double)foreign).text);
+}
+
+static bool add_totals(const struct request *request, const struct allocator *allocator, struct table *table,
+                       struct error *err)
+{
+    struct allocator_totals totals;
+    if (walk_terms_of(request).never_stop)
+        return error_set(err, "the totals of %s take a call on one stopped thread; leave out `nostop`",
+                         allocator->name);
+    if (!target_may_change(request->target, err) ||
+        !allocator_totals(allocator, request->inspection->options.trace.ignore_seccomp, &totals, err))
+        return error_set(err, "the totals of %s take a call into the process: %s", allocator->name,
+                         err->message);
+    TABLE_ROW(table, TEXT(allocator->name), NUMBER(totals.split ? (int64_t)totals.used_bytes : UNKNOWN),
+              NUMBER(totals.split ? (int64_t)(totals.held_bytes - totals.used_bytes) : UNKNOWN),
+              NUMBER(totals.held_bytes));
+    table_note(table, "%s gives its own totals; it does not tell %sarenas, blocks or fragmentation",
+               allocator->name, totals.split ? "" : "used from free, ");
+    return true;
+}
+
+static bool run_arenas(const struct request *request, struct table *table, struct error *err)
+{
+    bool replaces = false;
+    struct allocator other = native_other_allocator(request->target, &replaces);
+    if (other.name && allocator_has_statistics(&other)) {
+        bool ok = add_totals(request, &other, table, err);
+        if (replaces)
+            return ok;
+        if (!ok)
+            table_note(table, "%s", err->message);
+    }
+    scoped_heap_scan struct heap_scan scan = {0};
+    if (!walk(request, &scan, table, err))
+        return false;
+    add_arenas(&scan.heap, table);
+    return true;
+}
+
+static bool run_sizes(const struct request *request, struct table *table, struct error *err)
+{
+    scoped_heap_scan struct heap_scan scan = {0};
+    if (!walk(request, &scan, table, err))
+        return false;
+    for (size_t i = 0; i < SIZE_CLASSES; i++) {
+        const struct size_class *class = &scan.heap.classes[i];
+        if (class->used_blocks || class->free_blocks)
+            TABLE_ROW(table, NUMBER(size_class_limit(i)), NUMBER(class->used_bytes),
+                      NUMBER(class->used_blocks), NUMBER(class->free_bytes), NUMBER(class->free_blocks));
+    }
+    return true;
+}
+
+static const struct command heap = {
+    .name = "heap",
+    .arguments = WALK_ARGUMENTS,
+    .help = "used and free bytes in each of malloc's arenas",
+    .order = 81,
+    .flags = NEEDS_PROCESS | PAUSES,
+    .keywords = WALK_KEYWORDS,
+    .sort = "size_bytes",
+    COLUMNS(arena_columns),
+    .run = run_arenas,
+};
+REGISTER(commands, heap);
+
+static const struct command heap_sizes = {
+    .name = "heap sizes",
+    .arguments = WALK_ARGUMENTS,
+    .help = "the same by size class",
+    .order = 82,
+    .flags = NEEDS_PROCESS | PAUSES,
+    .keywords = WALK_KEYWORDS,
+    .sort = "used_bytes",
+    COLUMNS(size_columns),
+    .run = run_sizes,
+};
+REGISTER(commands, heap_sizes);

@@ -1,0 +1,112 @@
+#include "commands/heap/leaks.h"
+
+#include "analysis/native_heap.h"
+#include "base/units.h"
+#include "heap/lost.h"
+#include "report/command.h"
+
+static const struct column columns[] = {
+    {.key = "lost_bytes",
+     .title = "LOST",
+     .type = COLUMN_BYTES,
+     .words = "bytes size",
+     .help = "in blocks that no root reaches"},
+    {.key = "lost_blocks",
+     .title = "BLOCKS",
+     .type = COLUMN_COUNT,
+     .words = "blocks count",
+     .help = "such blocks"},
+    {.key = "indirect_bytes",
+     .title = "INDIRECT",
+     .type = COLUMN_BYTES,
+     .words = "indirect",
+     .help = "of the lost bytes: in blocks that other lost blocks point at"},
+    {.key = "indirect_blocks",
+     .title = "IBLOCKS",
+     .type = COLUMN_COUNT,
+     .detail = true,
+     .help = "such blocks"},
+    {.key = "example", .title = "EXAMPLE", .type = COLUMN_ADDRESS, .help = "one of them, for `object`"},
+    {.key = "type", .title = "TYPE", .type = COLUMN_TEXT, .help = "a C++ class, or a look and a size"},
+    {.key = "location",
+     .title = "LOCATION",
+     .type = COLUMN_LOCATION,
+     .words = "name",
+     .help = "where they were allocated, if the agent saw that"},
+    {.key = "frames", .title = "FRAMES", .type = COLUMN_FRAMES, .detail = true, .help = "the whole stack"},
+};
+
+static const struct command leaks;
+
+uint64_t leaks_found(struct target *target)
+{
+    return (uintptr_t)*target_slot(target, &leaks);
+}
+
+static bool mark(struct heap_scan *scan, void *graph, struct error *err)
+{
+    return graph_build(graph, scan, err);
+}
+
+static void add_rows(const struct lost *lost, const struct counter_reader *reader, struct table *table)
+{
+    map_each (entry, &lost->groups) {
+        const struct lost_group *group = entry->value;
+        struct stack *stack = group->site == NO_SITE ? NULL : counter_reader_stack(reader, group->site);
+        TABLE_ROW(table, NUMBER(group->direct.bytes + group->indirect.bytes),
+                  NUMBER(group->direct.blocks + group->indirect.blocks), NUMBER(group->indirect.bytes),
+                  NUMBER(group->indirect.blocks), NUMBER(group->example),
+                  TEXT(table_text(table, "%s", group->kind->name)), STACK(stack), STACK(stack));
+    }
+    table_note(table, "lost: %s in %s blocks; still referenced: %s in %s blocks",
+               format_size((double)lost->total.bytes).text, format_count((int64_t)lost->total.blocks).text,
+               format_size((double)lost->reached.bytes).text,
+               format_count((int64_t)lost->reached.blocks).text);
+}
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    struct target *target = request->target;
+    SCOPED(graph_deinit) struct graph graph = {0};
+    scoped_heap_scan struct heap_scan scan = {0};
+    SCOPED(notes_deinit) struct notes notes = {0};
+    struct heap_scan_options options = native_walk_options(walk_terms_of(request));
+    options.mode = request_has(request, "snapshot") ? HEAP_SCAN_SNAPSHOT : HEAP_SCAN_STOPPED;
+    options.offer_snapshot = target_may_change(target, &(struct error){0});
+    options.work = mark;
+    options.context = &graph;
+    bool ok = native_scan(target, &scan, options, &notes, err);
+    table_take_notes(table, &notes);
+    if (!ok)
+        return false;
+    target_sample(target); // for the sites that are new
+    struct counter_reader *reader = target->trace ? target->trace->counter_reader : NULL;
+    SCOPED(lost_deinit) struct lost lost;
+    if (!lost_find(&lost, &scan, &graph, reader))
+        return error_set(err, "cancelled");
+    if (!heap_scan_check_alive(&target->modules, err))
+        return false;
+    if (lost.total.blocks > leaks_found(target))
+        *target_slot(target, &leaks) = (void *)lost.total.blocks;
+    add_rows(&lost, reader, table);
+    if (lost.total.blocks && target->snapshot.counted && target->snapshot.stats.estimated)
+        table_note(table, "only the sampled blocks have a location");
+    if (lost.total.blocks && target->plugin)
+        table_note(
+            table,
+            "a runtime may keep pointers in forms that a scan cannot see; some of these may be in use");
+    return true;
+}
+
+static const struct command leaks = {
+    .name = "leaks",
+    .arguments = "[snapshot] " WALK_ARGUMENTS,
+    .help = "blocks that nothing points to; it stops the process, or with `snapshot` scans a copy",
+    .order = 83,
+    .flags = NEEDS_PROCESS | PAUSES,
+    .keywords = "snapshot " WALK_KEYWORDS,
+    .sort = "lost_bytes",
+    COLUMNS(columns),
+    .run = run,
+};
+REGISTER(commands, leaks);

@@ -1,0 +1,136 @@
+#include "analysis/native_heap.h"
+#include "base/progress.h"
+#include "base/units.h"
+#include "heap/parts.h"
+#include "report/command.h"
+#include "runtime/runtime.h"
+
+#include <math.h>
+
+static const struct column columns[] = {
+    {.key = "part", .title = "PART", .type = COLUMN_TEXT, .help = "what the memory is"},
+    {.key = "bytes",
+     .title = "RESIDENT",
+     .type = COLUMN_BYTES,
+     .words = "size",
+     .help = "the parts add up to the kernel's RSS"},
+    {.key = "percent", .title = "SHARE", .type = COLUMN_PERCENT, .help = "of that"},
+    {.key = "trimmable_bytes",
+     .title = "TRIMMABLE",
+     .type = COLUMN_BYTES,
+     .help = "what `trim` could give back"},
+};
+
+static const char *const part_names[PARTS] = {
+    [PART_MALLOC_USED] = "malloc in use", [PART_MALLOC_FREE] = "malloc free",
+    [PART_RUNTIME] = "runtime heap",      [PART_ANONYMOUS] = "other anonymous",
+    [PART_STACKS] = "thread stacks",      [PART_FILES] = "files",
+    [PART_SHARED] = "shared memory",      [PART_AGENT] = "agent",
+};
+
+// Its slot holds a target's RSS at the attach.
+static const struct extension baseline;
+
+static void remember(struct target *target)
+{
+    int64_t *bytes = xmalloc(sizeof *bytes);
+    *bytes = target->snapshot.rss_bytes;
+    *target_slot(target, &baseline) = bytes;
+}
+
+static void forget(struct target *target)
+{
+    free(TAKE(*target_slot(target, &baseline)));
+}
+
+static const struct extension baseline = {.added = remember, .forget = forget};
+REGISTER(extensions, baseline);
+
+static void explain_growth(struct target *target, struct table *table)
+{
+    const struct snapshot *now = &target->snapshot;
+    const int64_t *before = *target_slot(target, &baseline);
+    if (!before || *before == UNKNOWN)
+        return;
+    int64_t growth = now->rss_bytes - *before, held = now->stats.live_bytes;
+    const char *change =
+        !growth ? "RSS is as it was at the attach"
+                : table_text(table, "RSS has %s by %s since the attach", growth < 0 ? "fallen" : "grown",
+                             format_size(fabs((double)growth)).text);
+    if (!now->counted)
+        table_note(table, "%s", change);
+    else if (now->stats.resets || (target->trace && target->trace->picked_up))
+        table_note(table, "%s; the traced sites hold %s, counted from another moment", change,
+                   format_size((double)held).text);
+    else if (held >= growth)
+        table_note(table, "%s; the traced sites hold %s%s", change, format_size((double)held).text,
+                   growth > 0 ? ", which explains all of it" : "");
+    else
+        table_note(table, "%s; the traced sites hold %s, which explains %.0f%% of it", change,
+                   format_size((double)held).text, floor(100.0 * (double)held / (double)growth));
+    if (now->counted && now->stats.mmap_bytes)
+        table_note(table, "traced sites have also mapped %s, which need not be resident",
+                   format_size((double)now->stats.mmap_bytes).text);
+}
+
+static void add_parts(const struct parts *parts, bool walked, bool has_runtime, struct table *table)
+{
+    uint64_t total = 0;
+    for (enum part part = 0; part < PARTS; part++)
+        total += parts->bytes[part];
+    for (enum part part = 0; part < PARTS; part++) {
+        bool known = part <= PART_MALLOC_FREE ? walked : part != PART_RUNTIME || parts->runtime;
+        if (!known && part == PART_RUNTIME && !has_runtime)
+            continue;
+        TABLE_ROW(table, TEXT(part_names[part]), NUMBER(known ? (int64_t)parts->bytes[part] : UNKNOWN),
+                  REAL(known && total ? 100.0 * (double)parts->bytes[part] / (double)total : NAN),
+                  NUMBER(known && part == PART_MALLOC_FREE ? (int64_t)parts->trimmable_bytes : UNKNOWN));
+    }
+}
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    struct target *target = request->target;
+    scoped_heap_scan struct heap_scan scan = {0};
+    SCOPED(notes_deinit) struct notes notes = {0};
+    struct heap_scan_options options = native_walk_options(walk_terms_of(request));
+    bool walked = native_scan(target, &scan, options, &notes, err);
+    table_take_notes(table, &notes);
+    if (!walked && progress_cancelled())
+        return false;
+    if (!walked) {
+        table_note(table, "malloc's memory is in \"%s\": %s", part_names[PART_ANONYMOUS], err->message);
+        space_close(&scan.live);
+        if (!space_open(&scan.live, &target->process, &target->modules, false, err))
+            return false;
+    }
+    struct parts parts;
+    parts_measure(&parts, &scan.live, walked ? &scan.heap : NULL);
+    if (progress_cancelled())
+        return error_set(err, "cancelled");
+    if (!heap_scan_check_alive(&target->modules, err))
+        return false;
+    bool has_runtime = target->plugin && target->plugin->objects;
+    add_parts(&parts, walked, has_runtime, table);
+    explain_growth(target, table);
+    if (has_runtime && !parts.runtime)
+        table_note(table, "the runtime's own heap is inside the other parts");
+    if (parts.hugetlb_bytes)
+        table_note(table, "%s in reserved huge pages is no part of RSS",
+                   format_size((double)parts.hugetlb_bytes).text);
+    if (scan.live.swap_bytes)
+        table_note(table, "%s more is swapped out", format_size((double)scan.live.swap_bytes).text);
+    return true;
+}
+
+static const struct command rss = {
+    .name = "rss",
+    .arguments = WALK_ARGUMENTS,
+    .help = "where the resident memory is, also what was there before the attach",
+    .order = 80,
+    .flags = NEEDS_PROCESS | PAUSES,
+    .keywords = WALK_KEYWORDS,
+    COLUMNS(columns),
+    .run = run,
+};
+REGISTER(commands, rss);

@@ -1,0 +1,134 @@
+// The histogram of a heap of objects.
+#include "analysis/native_heap.h"
+#include "commands/columns.h"
+#include "runtime/runtime.h"
+
+#include <string.h>
+
+enum {
+    LIVE_COUNT,
+    LIVE_BYTES,
+    TOTAL_COUNT
+};
+
+static const struct column columns[] = {
+    [LIVE_COUNT] = {.key = "live_count",
+                    .title = "OBJECTS",
+                    .type = COLUMN_COUNT,
+                    .words = "instances",
+                    .help = "objects in the heap now"},
+    [LIVE_BYTES] = {.key = "live_bytes", .title = "LIVE", .type = COLUMN_BYTES, .help = "their bytes"},
+    [TOTAL_COUNT] = OBJECT_ALLOCS_COLUMN,
+    OBJECT_TOTAL_COLUMN,
+    AVERAGE_SIZE_COLUMN(.help = "average size of those ever allocated, else of the live ones"),
+    AVERAGE_AGE_COLUMN,
+    {.key = "backtraces",
+     .title = "BT",
+     .type = COLUMN_COUNT,
+     .words = "backtrace",
+     .help = "distinct stacks that allocate it"},
+    TYPE_COLUMN,
+};
+
+// Ours, and the languages of every plugin: a recording has no plugin to ask.
+static char keywords[256] = "gc last native objects bytes types " WALK_KEYWORDS;
+
+__attribute__((constructor)) static void gather_keywords(void)
+{
+    registry_each (plugin, plugins) {
+        size_t used = strlen(keywords);
+        if ((*plugin)->objects && (*plugin)->objects->languages)
+            snprintf(keywords + used, sizeof keywords - used, " %s", (*plugin)->objects->languages);
+    }
+}
+
+static const char *language_asked(const struct request *request)
+{
+    for (size_t i = 0; i < request->arg_count; i++)
+        registry_each (plugin, plugins)
+            if ((*plugin)->objects && word_in(request->args[i], (*plugin)->objects->languages) &&
+                request->args[i] != request->query->matching)
+                return request->args[i];
+    return NULL;
+}
+
+// The order among ties, and so the whole order where the column asked for is unknown.
+static int compare_types(const void *left, const void *right, void *by_count)
+{
+    const struct type_stats *a = left, *b = right;
+    return (*(bool *)by_count ? COMPARE(b->live_count, a->live_count) : 0)
+               ?: COMPARE(b->live_bytes, a->live_bytes)
+                  ?: COMPARE(b->total_bytes, a->total_bytes)
+                     ?: COMPARE(b->live_count, a->live_count) ?: strcmp(a->name ?: "", b->name ?: "");
+}
+
+static void add_rows(const struct request *request, const struct type_list *list, struct table *table)
+{
+    const char *language = language_asked(request);
+    // A runtime of one language need not mark its types with it.
+    bool unmarked_too = language && strcasecmp(language, request->target->snapshot.runtime) == 0;
+    scoped_vec VEC(struct type_stats) chosen = {0};
+    vec_each (type, &list->rows)
+        if (!language || (type->language ? word_in(language, type->language) : unmarked_too))
+            vec_push(&chosen, *type);
+    bool by_count = request->query->order == &columns[TOTAL_COUNT];
+    if (chosen.count)
+        qsort_r(chosen.items, chosen.count, sizeof *chosen.items, compare_types, &by_count);
+    else if (language)
+        table_note(table, "there are no %s types in this heap", language);
+    vec_each (type, &chosen)
+        TABLE_ROW(table, NUMBER(type->live_count), NUMBER(type->live_bytes), NUMBER(type->total_count),
+                  NUMBER(type->total_bytes),
+                  NUMBER(type->total_count > 0 ? average_size(type->total_bytes, type->total_count)
+                                               : average_size(type->live_bytes, type->live_count)),
+                  REAL(type->avg_age_gcs), NUMBER(type->backtraces),
+                  TEXT(table_copy_text(table, type->name)));
+    table_take_notes(table, &list->notes);
+    table_note_age(table, list->time_ms);
+}
+
+// The native heap of a process with a runtime is not its latest types, and is not kept.
+static bool run_beside_runtime(const struct request *request, struct table *table, struct error *err)
+{
+    const struct object_source *source = request_source(request, "types native", err);
+    SCOPED(type_list_deinit) struct type_list list = {0};
+    if (!source ||
+        !source->types(request->target, &(struct types_request){.terms = walk_terms_of(request)}, &list, err))
+        return false;
+    add_rows(request, &list, table);
+    return true;
+}
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    struct target *target = request->target;
+    if (!walk_terms_check(request, err))
+        return false;
+    if (request_has(request, "native") && objects_source(target, true) != objects_source(target, false))
+        return run_beside_runtime(request, table, err);
+    struct types_request asked = {.collect = request_has(request, "gc"),
+                                  .language = language_asked(request),
+                                  .terms = walk_terms_of(request)};
+    const struct object_stats *latest = objects_latest(target);
+    if (request_has(request, "last") && !latest->types_generation)
+        table_note(table, "no types have been taken yet; `types` takes them");
+    if (!request_has(request, "last") && !objects_renew_types(target, &asked, err))
+        return false;
+    if (asked.collect && !objects_can_ask(target))
+        table_note(table, "`gc` needs a running process; these are the last figures");
+    add_rows(request, &latest->types, table);
+    return true;
+}
+
+static const struct command types = {
+    .name = "types",
+    .arguments = "[gc] [last] [native] " WALK_ARGUMENTS,
+    .help = "objects and bytes for each type; `gc` collects first, `last` takes no new figures",
+    .order = 100,
+    .flags = PAUSES | OBJECTS_ONLY,
+    .keywords = keywords,
+    .sort = "live_bytes",
+    COLUMNS(columns),
+    .run = run,
+};
+REGISTER(commands, types);

@@ -1,0 +1,100 @@
+#include "base/units.h"
+#include "commands/columns.h"
+#include "commands/pages/pages.h"
+#include "report/command.h"
+
+static const struct column columns[] = {
+    START_COLUMN,
+    {.key = "end",
+     .title = "END",
+     .type = COLUMN_ADDRESS,
+     .detail = true,
+     .help = "the first address after it"},
+    {.key = "permissions",
+     .title = "PERM",
+     .type = COLUMN_TEXT,
+     .help = "read, write, execute; private or shared"},
+    MAPPING_SIZE_COLUMN,
+    {.key = "rss_bytes", .title = "RSS", .type = COLUMN_BYTES, .words = "resident", .help = "resident"},
+    {.key = "pss_bytes",
+     .title = "PSS",
+     .type = COLUMN_BYTES,
+     .help = "resident, with each page divided among those who map it"},
+    {.key = "private_bytes",
+     .title = "PRIVATE",
+     .type = COLUMN_BYTES,
+     .help = "resident, and mapped here alone"},
+    {.key = "shared_bytes",
+     .title = "SHARED",
+     .type = COLUMN_BYTES,
+     .help = "resident, and mapped elsewhere too"},
+    {.key = "swap_bytes", .title = "SWAP", .type = COLUMN_BYTES, .help = "swapped out"},
+    {.key = "huge_bytes",
+     .title = "HUGE",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "resident in transparent huge pages"},
+    {.key = "hugetlb_bytes",
+     .title = "HUGETLB",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "in reserved huge pages, which RSS leaves out"},
+    MAPPING_NAME_COLUMN,
+};
+
+static void add_row(struct table *table, const struct mapping *mapping, const struct mapping_usage *usage)
+{
+    uint64_t hugetlb_bytes = usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
+    TABLE_ROW(table, NUMBER(mapping->start), NUMBER(mapping->end),
+              TEXT(table_text(table, "%c%c%c%c", "-r"[mapping->readable], "-w"[mapping->writable],
+                              "-x"[mapping->executable], "ps"[mapping->shared])),
+              NUMBER(mapping->end - mapping->start), NUMBER(usage->rss_bytes), NUMBER(usage->pss_bytes),
+              NUMBER(usage->private_bytes), NUMBER(usage->shared_bytes), NUMBER(usage->swap_bytes),
+              NUMBER(usage->huge_bytes), NUMBER(hugetlb_bytes),
+              TEXT(table_text(table, "%s%s", mapping_name(mapping), mapping->deleted ? " (deleted)" : "")));
+    if (hugetlb_bytes)
+        table_note(table, "reserved huge pages are in no RSS; `maps by hugetlb` shows them");
+}
+
+static void add_rows(struct table *table, const struct inventory *inventory, bool ours)
+{
+    uint64_t agent_bytes = 0;
+    vec_each (mapping, &inventory->smaps.maps.list) {
+        const struct mapping_usage *usage = smaps_usage(&inventory->smaps, mapping);
+        if (inventory_is_ours(inventory, mapping) == ours)
+            add_row(table, mapping, usage);
+        else
+            agent_bytes += usage->rss_bytes;
+    }
+    if (!ours && inventory->ours.count)
+        table_note(table, "our agent's %s is left out; `maps agent` shows it",
+                   format_size((double)agent_bytes).text);
+}
+
+void maps_table(struct table *table, const struct inventory *inventory)
+{
+    table_add_columns(table, columns, COUNT_OF(columns));
+    add_rows(table, inventory, false);
+}
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    scoped_inventory struct inventory inventory;
+    if (!inventory_take(&inventory, &request->target->process, INVENTORY_USAGE, err))
+        return false;
+    add_rows(table, &inventory, request_has(request, "agent"));
+    return true;
+}
+
+static const struct command maps = {
+    .name = "maps",
+    .arguments = "[agent]",
+    .help = "each mapping's size, and how much of it is resident, private, shared and swapped",
+    .order = 60,
+    .flags = NEEDS_PROCESS,
+    .keywords = "agent",
+    .sort = "rss_bytes",
+    COLUMNS(columns),
+    .run = run,
+};
+REGISTER(commands, maps);

@@ -1,0 +1,80 @@
+#include "commands/sites/sites.h"
+
+#include "commands/columns.h"
+#include "report/command.h"
+
+const struct column site_columns[SITE_COLUMNS] = {
+    SITE_ID_COLUMN,
+    SITE_KIND_COLUMN,
+    LIVE_BYTES_COLUMN(.words = "live bytes size"),
+    LIVE_BLOCKS_COLUMN(.words = "blocks"),
+    GROWTH_COLUMN(.help = "change in live bytes over the last 5 to 10 s"),
+    {.key = "total_bytes",
+     .title = "TOTAL",
+     .type = COLUMN_BYTES,
+     .words = "total",
+     .help = "ever allocated"},
+    ALLOCS_COLUMN(.help = "allocations"),
+    {.key = "frees", .title = "FREES", .type = COLUMN_COUNT, .detail = true, .help = "frees of those"},
+    {.key = "temporary",
+     .title = "TEMP",
+     .type = COLUMN_COUNT,
+     .detail = true,
+     .help = "blocks freed before their thread's next allocation"},
+    {.key = "mean_life_ms",
+     .title = "LIFE",
+     .type = COLUMN_MS,
+     .words = "mean_life life age average",
+     .detail = true,
+     .help = "mean lifetime of the freed blocks"},
+    {.key = "max_life_ms",
+     .title = "MAXLIFE",
+     .type = COLUMN_MS,
+     .words = "max_life",
+     .detail = true,
+     .help = "the longest of those"},
+    LOCATION_COLUMN(.help = "the first frame worth blaming"),
+    FRAMES_COLUMN,
+};
+
+void sites_add_row(struct table *table, const struct site_stats *site)
+{
+    TABLE_ROW(table, NUMBER(site->id), TEXT(site_kind_name(site)), NUMBER(site->live_bytes),
+              NUMBER(site->live_blocks), REAL(site->growth_bytes_per_s), NUMBER(site->total_bytes),
+              NUMBER(site->allocs), NUMBER(site->frees), NUMBER(site->temporary), REAL(site->mean_life_ms),
+              REAL(site->max_life_ms), STACK(site->stack), STACK(site->stack));
+}
+
+// A server's first process often does nothing but wait for its workers.
+static void explain_silence(const struct target *target, struct table *table)
+{
+    scoped_vec pid_list children = {0};
+    process_children(&target->process, &children);
+    table_note(table, "only new allocations are counted; `rss` explains the memory from before the attach");
+    if (children.count)
+        table_note(table,
+                   "the children that it had at the attach are not counted; `meminspect share %d` lists "
+                   "them, so that you can attach to one",
+                   target->snapshot.pid);
+}
+
+static bool run(const struct request *request, struct table *table, struct error *err)
+{
+    (void)err;
+    vec_each (site, &request->target->snapshot.stats.sites)
+        sites_add_row(table, site);
+    if (!table_rows(table) && request->inspection->targets.count == 1 && target_is_running(request->target))
+        explain_silence(request->target, table);
+    return true;
+}
+
+static const struct command sites = {
+    .name = "sites",
+    .help = "which stacks hold the memory",
+    .order = 30,
+    .flags = NEEDS_COUNTS | SUMS,
+    .sort = "live_bytes",
+    COLUMNS(site_columns),
+    .run = run,
+};
+REGISTER(commands, sites);

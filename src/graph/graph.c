@@ -1,0 +1,175 @@
+#include "graph/graph.h"
+
+#include "graph/pointers.h"
+
+#include <string.h>
+
+#define LOOK_AHEAD 16UL
+#define QUEUE_SLACK 4096        // entries that are done with, before the queue is moved down
+#define NARROW 4                // a search with so few blocks in its queue is following a list
+#define BLOCKS_A_NARROW_STEP 32 // after one such step for so many blocks, leaps are worth finding
+
+static void bit_set(uint64_t *bits, uint32_t index)
+{
+    bits[index / 64] |= 1ULL << index % 64;
+}
+
+static size_t bits_bytes(const struct graph *graph)
+{
+    return (graph->count / 64 + 1) * sizeof(uint64_t);
+}
+
+// A search sets `marks`, and does not come back to its `leader`.
+struct search {
+    struct graph *graph;
+    uint64_t *marks;
+    uint32_t leader;
+};
+
+static inline void visit(struct search search, uint32_t source, uint32_t link)
+{
+    uint32_t target = link_target(link);
+    if (!link || bit_is_set(search.marks, target) || target == search.leader)
+        return;
+    __builtin_prefetch(&search.graph->links.pairs[target]);
+    bit_set(search.marks, target);
+    if (search.graph->shortest)
+        search.graph->via[target] = source;
+    vec_push(&search.graph->queue, target);
+}
+
+static inline void visit_links(struct search search, uint32_t block)
+{
+    const struct links *links = &search.graph->links;
+    if (links->leaps && block % WAYPOINT_STRIDE == 0)
+        for (size_t i = 0; i < COUNT_OF(*links->leaps); i++)
+            visit(search, block, links->leaps[block / WAYPOINT_STRIDE][i]);
+    struct link_pair pair = links->pairs[block];
+    const uint32_t *link = links_spilled(links, pair);
+    visit(search, block, pair.first);
+    visit(search, block, link ? *link : pair.second);
+    while (link && *link++ & LINK_MORE)
+        visit(search, block, *link);
+}
+
+// Breadth first from the queue.
+static void spread(struct search search)
+{
+    struct graph *graph = search.graph;
+    const struct link_pair *pairs = graph->links.pairs;
+    for (size_t next = 0, narrow_steps = 0; next < graph->queue.count; next++) {
+        if (next >= QUEUE_SLACK && 2 * next >= graph->queue.count) {
+            graph->queue.count -= next;
+            memmove(graph->queue.items, graph->queue.items + next, graph->queue.count * sizeof(uint32_t));
+            next = 0;
+        }
+        const uint32_t *queue = graph->queue.items + next;
+        size_t waiting = graph->queue.count - next;
+        if (waiting > 2 * LOOK_AHEAD) {
+            __builtin_prefetch(&pairs[queue[2 * LOOK_AHEAD]]);
+            __builtin_prefetch(links_spilled(&graph->links, pairs[queue[LOOK_AHEAD]]) ?: queue);
+        }
+        if (waiting <= NARROW && ++narrow_steps == graph->count / BLOCKS_A_NARROW_STEP && !graph->shortest &&
+            !graph->links.leaps)
+            links_find_leaps(&graph->links);
+        visit_links(search, *queue);
+    }
+    graph->queue.count = 0;
+}
+
+// A pointer is worth remembering only while neither end is known to be reached.
+static void add_pointers(void *context, const uint64_t *sources, const uint32_t *targets, size_t count)
+{
+    struct graph *graph = context;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t source = (uint32_t)sources[i], target = targets[i];
+        if (target == NO_BLOCK || target == source || bit_is_set(graph->reached, target))
+            continue;
+        if (graph->shortest || !bit_is_set(graph->reached, source)) {
+            links_add(&graph->links, source, target);
+            continue;
+        }
+        bit_set(graph->reached, target);
+        if (target < source) // a later block passes it on as it is read
+            vec_push(&graph->queue, target);
+    }
+}
+
+struct pass {
+    struct pointers pointers;
+    uint32_t block; // the one being read
+};
+
+static void read_words(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    (void)address;
+    struct pass *pass = context;
+    pointers_sift(&pass->pointers, words, count, pass->block, 0);
+}
+
+static void reach_from_root(void *context, struct root root, uint32_t block)
+{
+    (void)root;
+    struct graph *graph = context;
+    if (graph->shortest && !bit_is_set(graph->reached, block)) {
+        vec_push(&graph->queue, block);
+        graph->via[block] = NO_BLOCK;
+    }
+    bit_set(graph->reached, block);
+}
+
+static void reset(struct graph *graph, uint32_t count)
+{
+    graph_deinit(graph);
+    graph->count = count;
+    graph->reached = xcalloc(bits_bytes(graph), 1);
+    graph->via = graph->shortest ? large_table_create(count * sizeof *graph->via) : NULL;
+    links_init(&graph->links, count);
+}
+
+bool graph_build(struct graph *graph, struct heap_scan *scan, struct error *err)
+{
+    const struct blocks *blocks = &scan->heap.blocks;
+    struct pass pass = {.pointers = {.blocks = blocks, .visit = add_pointers, .context = graph}};
+    reset(graph, blocks_count(blocks));
+    if (!roots_each(scan, reach_from_root, graph))
+        return false;
+    for (; pass.block < graph->count; pass.block++) {
+        if ((pass.block % BLOCKS_A_STEP == 0 && !scan_step("following pointers", pass.block, graph->count)) ||
+            !space_scan(scan->space, blocks_range(blocks, pass.block), read_words, &pass))
+            return false;
+    }
+    pointers_flush(&pass.pointers);
+    return !links_are_full(&graph->links) || error_set(err, "its blocks hold more than 2 billion pointers");
+}
+
+void graph_mark(struct graph *graph)
+{
+    spread((struct search){.graph = graph, .marks = graph->reached, .leader = NO_BLOCK});
+}
+
+static void drop_pointers(struct graph *graph)
+{
+    links_deinit(&graph->links);
+    vec_deinit(&graph->queue);
+}
+
+void graph_classify_lost(struct graph *graph)
+{
+    graph->covered = memcpy(xmalloc(bits_bytes(graph)), graph->reached, bits_bytes(graph));
+    for (uint32_t block = 0; block < graph->count; block++) {
+        if (!bit_is_set(graph->covered, block)) {
+            vec_push(&graph->queue, block);
+            spread((struct search){.graph = graph, .marks = graph->covered, .leader = block});
+        }
+    }
+    drop_pointers(graph);
+}
+
+void graph_deinit(struct graph *graph)
+{
+    free(TAKE(graph->reached));
+    free(TAKE(graph->covered));
+    free(TAKE(graph->via));
+    drop_pointers(graph);
+}

@@ -1,0 +1,42 @@
+// Which blocks point at which, read in one pass over the heap, and which of them a root reaches.
+#pragma once
+
+#include "graph/links.h"
+#include "heap/roots.h"
+
+struct graph {
+    // Set by the caller. It keeps a shortest path to each block, at the cost of remembering nearly every
+    // pointer.
+    bool shortest;
+
+    uint32_t count;
+    uint64_t *reached; // a bit for each block
+    uint64_t *covered; // the same for those that a root or a lost block reaches
+    uint32_t *via;     // with `shortest`: the block before each reached one; NO_BLOCK after a root
+    struct links links;
+    VEC(uint32_t) queue;
+};
+
+// For the work of a still scan, and it fails as that does. All zeros can be deinitialised.
+bool graph_build(struct graph *graph, struct heap_scan *scan, struct error *err);
+// Completes `reached` and `via`. It reads nothing more, so the process may run again by now.
+void graph_mark(struct graph *graph);
+// Fills `covered`, and drops the pointers.
+void graph_classify_lost(struct graph *graph);
+void graph_deinit(struct graph *graph);
+
+static inline bool bit_is_set(const uint64_t *bits, uint32_t index)
+{
+    return bits[index / 64] >> index % 64 & 1;
+}
+
+static inline bool graph_is_lost(const struct graph *graph, uint32_t block)
+{
+    return !bit_is_set(graph->reached, block);
+}
+
+// One block of a lost cycle is.
+static inline bool graph_is_lost_directly(const struct graph *graph, uint32_t block)
+{
+    return !bit_is_set(graph->covered, block);
+}

@@ -1,0 +1,48 @@
+// What each block points at: 8 bytes a block, and 4 for each pointer beyond a block's first two.
+#pragma once
+
+#include "graph/blocks.h"
+
+// A link is a block's index plus 1, or 0 for none, and may have this flag.
+#define LINK_MORE (1U << 31)
+_Static_assert(BLOCKS_MAX < LINK_MORE, "an index leaves room for the flag");
+
+// One block in so many is a waypoint.
+#define WAYPOINT_STRIDE 64
+
+// Two links are in place, so that a step from block to block is one cache miss. If `second` has LINK_MORE,
+// the rest of it is a place in `spilled`, where the others run on for as long as they have the flag.
+struct link_pair {
+    uint32_t first, second;
+};
+
+struct links {
+    uint32_t count;
+    struct link_pair *pairs;
+    VEC(uint32_t) spilled;
+    uint32_t (*leaps)[2]; // for each waypoint, links to blocks that it leads to from afar; or NULL
+};
+
+// All zeros can be deinitialised.
+void links_init(struct links *links, uint32_t count);
+void links_deinit(struct links *links);
+
+// By rising `source`, until it is full.
+void links_add(struct links *links, uint32_t source, uint32_t target);
+bool links_are_full(const struct links *links);
+
+// Along a list, a search waits for one cache miss after another. This follows the first and the second links
+// from many waypoints at once, each to the next waypoint; a search that takes those leaps too is soon under
+// way in many parts of the list.
+void links_find_leaps(struct links *links);
+
+static inline uint32_t link_target(uint32_t link)
+{
+    return (link & ~LINK_MORE) - 1;
+}
+
+// NULL if both links are in place.
+static inline const uint32_t *links_spilled(const struct links *links, struct link_pair pair)
+{
+    return pair.second & LINK_MORE ? &links->spilled.items[pair.second & ~LINK_MORE] : NULL;
+}

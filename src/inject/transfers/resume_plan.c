@@ -1,0 +1,80 @@
+#include "inject/transfers/resume_plan.h"
+
+#include "arch/x86_64/restart.h"
+#include "inject/transfers/resume_state.h"
+
+#include <string.h>
+
+// The program has just made the same call, but a filter can also look at its arguments and its address.
+static bool filter_allows(const struct transfer *transfer, const struct transfer_rest *rest, uint64_t stub)
+{
+    if (transfer->blocked) // reading a filter takes a stop
+        return true;
+    SCOPED(seccomp_deinit) struct seccomp seccomp;
+    struct error ignored;
+    seccomp_load(&seccomp, transfer->process, transfer->tid, true, &ignored);
+    for (size_t i = 0; i < (rest->steps[0].full_count ? 2 : 1); i++) {
+        struct syscall call = {.name = "", .number = transfer->call.number};
+        memcpy(call.args, rest->steps[i].args, sizeof call.args);
+        if (!seccomp_check_exact(&seccomp, &call, stub + SYSCALL_BYTES, &ignored))
+            return false;
+    }
+    return true;
+}
+
+static void place_frame(struct resume_plan *plan, uint64_t stack_pointer)
+{
+    plan->size = offsetof(struct resume_frame, rest) + transfer_rest_bytes(plan->transfer.call.number);
+    plan->address = round_down(stack_pointer - RED_ZONE_BYTES - plan->size, sizeof(uint64_t));
+}
+
+// `thread` has the registers of the program's own call.
+static bool complete(struct resume_plan *plan, struct resume_room *room, const struct stopped_thread *thread)
+{
+    struct transfer *transfer = &plan->transfer;
+    if (!transfer_find_rest(transfer, plan->address + offsetof(struct resume_frame, rest), &plan->frame.rest))
+        return false;
+    resume_room_look_up(room, transfer->process);
+    if (!transfer->obstacle)
+        transfer->obstacle = resume_room_obstacle(room, thread, transfer->blocked, plan->address);
+    if (!transfer->obstacle && !filter_allows(transfer, &plan->frame.rest, room->stub))
+        transfer->obstacle = "its seccomp filter forbids the second call";
+    return true;
+}
+
+bool resume_plan_stopped(struct resume_plan *plan, struct resume_room *room, const struct memory *memory,
+                         const struct stopped_thread *thread)
+{
+    struct stopped_thread own = *thread;
+    *plan = (struct resume_plan){
+        .transfer = {.process = own.process, .memory = memory, .tid = own.tid, .done = own.regs.rax}};
+    if (resume_frame_read(memory, &own.regs, &plan->frame)) { // cut once more
+        plan->transfer.done += own.regs.r12;
+        resume_frame_restore(&plan->frame, &own.regs);
+    }
+    plan->transfer.call = syscall_in_registers(&own.regs);
+    resume_frame_save(&plan->frame, &own.regs);
+    place_frame(plan, own.regs.rsp);
+    // Given room, the frame in use stays whole until the registers lead to the new one.
+    if (plan->address == thread->regs.rsp) {
+        resume_room_look_up(room, own.process);
+        if (!resume_room_obstacle(room, &own, false, plan->address - plan->size))
+            plan->address -= plan->size;
+    }
+    return complete(plan, room, &own);
+}
+
+bool resume_plan_blocked(struct resume_plan *plan, struct resume_room *room, const struct memory *memory,
+                         const struct process *process, pid_t tid, const struct blocked_call *call)
+{
+    struct stopped_thread thread = {
+        .process = process, .tid = tid, .regs = {.rip = call->address, .rsp = call->stack_pointer}};
+    *plan = (struct resume_plan){
+        .transfer = {
+            .process = process, .memory = memory, .tid = tid, .call.number = call->number, .blocked = true}};
+    if (resume_frame_read(memory, &thread.regs, &plan->frame)) // what the stub does it can do again
+        return false;
+    memcpy(plan->transfer.call.args, call->args, sizeof call->args);
+    place_frame(plan, call->stack_pointer);
+    return complete(plan, room, &thread);
+}

@@ -1,0 +1,133 @@
+#include "inject/transfers/resume_room.h"
+
+#include "inject/padding.h"
+
+#include <string.h>
+
+#define DESCRIPTOR_BYTES_MAX 4096 // of a thread, in any libc
+
+// These name the function only to learn whether the program has threads, or to pass it on.
+static bool is_runtime_library(const struct modules *modules, const struct module *module)
+{
+    static const char *const names[] = {"libc.so", "libpthread", "libgcc_s", "libstdc++"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (module == modules_named(modules, names[i]))
+            return true;
+    return false;
+}
+
+static bool cancels_threads(const struct modules *modules)
+{
+    vec_each (module, &modules->loaded)
+        if (!is_runtime_library(modules, *module) &&
+            (module_imports(*module, "pthread_cancel") ||
+             ((*module)->executable && module_lookup(*module, "pthread_cancel"))))
+            return true;
+    return false;
+}
+
+// glibc 2.41, which added sched_setattr(), and musl cancel a thread only if it is at their own system call
+// instruction. In the stub it would wait on.
+static bool cancels_anywhere(struct module *libc)
+{
+    return libc && module_lookup(libc, "gnu_get_libc_version") && !module_lookup(libc, "sched_setattr");
+}
+
+void resume_room_look_up(struct resume_room *room, const struct process *process)
+{
+    struct error ignored;
+    struct process_stat stat;
+    if (room->modules)
+        return;
+    room->modules = xcalloc(1, sizeof *room->modules);
+    if (!maps_read(&room->maps, process, &ignored) ||
+        !modules_init_from(room->modules, process, &room->maps, &ignored)) {
+        free(TAKE(room->modules));
+        return;
+    }
+    room->stub = padding_for_resume(room->modules);
+    room->libc = modules_named(room->modules, "libc.so") ?: modules_named(room->modules, "ld-musl");
+    room->cancels = !(process_stat(process, &stat) && stat.threads == 1) && cancels_threads(room->modules);
+    if (room->cancels && cancels_anywhere(room->libc))
+        room->backtracer = backtracer_create(room->modules);
+}
+
+void resume_room_deinit(struct resume_room *room)
+{
+    if (room->backtracer)
+        backtracer_destroy(room->backtracer);
+    if (room->modules)
+        modules_deinit(room->modules);
+    free(room->modules);
+    maps_deinit(&room->maps);
+    *room = (struct resume_room){0};
+}
+
+// A cancellation unwinds from wherever the thread is, and ends at the stub, which has no unwind data. The
+// handlers of pthread_cleanup_push() in C still run, but no destructor does.
+static bool upsets_cancellation(const struct resume_room *room, const struct stopped_thread *thread)
+{
+    struct backtrace trace;
+    // Only libc has cancellation points.
+    if (!room->cancels || (room->libc && modules_at(room->modules, thread->regs.rip) != room->libc))
+        return false;
+    if (!room->backtracer)
+        return true;
+    backtrace_take(room->backtracer, thread, &trace);
+    return trace.has_cleanups || !trace.complete;
+}
+
+// Go keeps the running goroutine in r14, and its record starts with the bounds of its stack. 0 if it is none.
+static uint64_t goroutine_floor(const struct resume_room *room, const struct user_regs_struct *regs)
+{
+    uint64_t bounds[2];
+    const struct mapping *mapping = maps_find(&room->maps, regs->r14);
+    if (!mapping || mapping->inode || !memory_read(&room->modules->memory, regs->r14, bounds, sizeof bounds))
+        return 0;
+    uint64_t size = bounds[1] - bounds[0];
+    return bounds[0] < regs->rsp && regs->rsp < bounds[1] && !(size & (size - 1)) ? bounds[0] : 0;
+}
+
+// libc puts a thread's descriptor, which starts with its own address, at the top of its stack.
+static bool is_own_stack(const struct memory *memory, const struct mapping *stack,
+                         const struct user_regs_struct *regs, bool blocked)
+{
+    uint64_t words[DESCRIPTOR_BYTES_MAX / sizeof(uint64_t)];
+    uint64_t start = blocked ? stack->end - sizeof words : regs->fs_base;
+    size_t count = blocked ? COUNT_OF(words) : 1;
+    if (strcmp(stack->path, "[stack]") == 0)
+        return true;
+    if (start >= stack->end || !memory_read(memory, start, words, count * sizeof *words))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (words[i] == start + i * sizeof *words && words[i] > regs->rsp)
+            return true;
+    return false;
+}
+
+// Coroutines' stacks lie side by side, with no guard. One that calls libc has to leave it far more room than
+// we take, and Go keeps about 550 bytes free below a system call.
+static bool has_stack_room(const struct resume_room *room, const struct user_regs_struct *regs, bool blocked,
+                           uint64_t frame)
+{
+    const struct mapping *stack = maps_find(&room->maps, regs->rsp);
+    struct module *caller = modules_at(room->modules, regs->rip);
+    if (!stack || frame < stack->start)
+        return false;
+    if ((caller && caller == room->libc) || is_own_stack(&room->modules->memory, stack, regs, blocked))
+        return true;
+    if (blocked)
+        return caller && module_section(caller, ".gopclntab", &(uint64_t){0}, &(uint64_t){0});
+    uint64_t floor = goroutine_floor(room, regs);
+    return floor && frame >= floor;
+}
+
+const char *resume_room_obstacle(const struct resume_room *room, const struct stopped_thread *thread,
+                                 bool blocked, uint64_t frame)
+{
+    if (!room->stub)
+        return "its code has no padding for our stub";
+    if (!has_stack_room(room, &thread->regs, blocked, frame))
+        return "its stack may have no room for us";
+    return upsets_cancellation(room, thread) ? "the program may cancel the thread" : NULL;
+}

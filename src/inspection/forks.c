@@ -1,0 +1,108 @@
+// --follow-forks: a target for each child that takes a slot, and no more than a few for those that have
+// ended.
+#include "base/progress.h"
+#include "inspection/sum.h"
+#include "proc/limits.h"
+#include "trace/lifecycle/family.h"
+#include "trace/lifecycle/thinning.h"
+
+#define ENDED_KEPT 64
+
+struct child_list {
+    bool listed[FAMILY_SLOTS];
+    bool warned;
+};
+
+static const struct extension forks;
+
+static bool is_family_root(const struct inspection *inspection, const struct target *target)
+{
+    vec_each (other, &inspection->targets)
+        if ((*other)->family_root == target)
+            return true;
+    return false;
+}
+
+// A child that we could never read looks ended to us, but keeps its slot while its pid is in use.
+static bool may_still_count(const struct target *target)
+{
+    SCOPED(process_close) struct process process;
+    return process_open(&process, target->snapshot.pid, &(struct error){0}) && !target->readable;
+}
+
+static void drop_oldest_ended(struct inspection *inspection)
+{
+    size_t ended = 0;
+    vec_each (target, &inspection->targets)
+        ended += (*target)->live && *(*target)->snapshot.ended;
+    for (size_t i = 1; ended > ENDED_KEPT && i < inspection->targets.count; i++) {
+        struct target *target = inspection->targets.items[i], *root = target->family_root;
+        uint32_t child_slot = target->child_slot;
+        if (!*target->snapshot.ended || is_family_root(inspection, target))
+            continue;
+        bool vacant = root && !may_still_count(target);
+        sum_retire(target);
+        if (vacant && target->trace)
+            thinning_release(target->trace);
+        inspection_drop(inspection, target);
+        if (vacant) {
+            family_free_slot(root->trace, child_slot);
+            ((struct child_list *)*target_slot(root, &forks))->listed[child_slot] = false;
+        }
+        ended--;
+        i--;
+    }
+}
+
+static void list_children(struct inspection *inspection, struct target *root, const struct family *family)
+{
+    void **slot = target_slot(root, &forks);
+    struct child_list *child_list = *slot ?: (*slot = xcalloc(1, sizeof *child_list));
+    for (uint32_t child_slot = 1; child_slot < FAMILY_SLOTS; child_slot++) {
+        if (!family->pids[child_slot] || child_list->listed[child_slot] ||
+            !family_slot_is_taken(root->trace, child_slot))
+            continue;
+        child_list->listed[child_slot] = true;
+        inspection_add(inspection,
+                       target_create_child(root, child_slot,
+                                           family_find(root->trace, child_slot, family->pids[child_slot])));
+        drop_oldest_ended(inspection);
+    }
+    if (family->without_slot && !child_list->warned)
+        progress_notice("some children of pid %d are not counted: %s", root->snapshot.pid,
+                        family->pids[FAMILY_SLOTS - 1]
+                            ? "there is room for 4,095 at a time"
+                            : "their agents would take too large a share of its memory limit");
+    else if (family->confined && !child_list->warned)
+        progress_notice(
+            "some children of pid %d are not counted: its seccomp filter forbids getpid or remap_file_pages",
+            root->snapshot.pid);
+    child_list->warned |= family->without_slot || family->confined;
+}
+
+static void discover(struct inspection *inspection)
+{
+    static struct family family;
+    if (inspection->options.trace.follow_forks)
+        drop_oldest_ended(inspection);
+    for (size_t i = 0; i < inspection->targets.count; i++) {
+        struct target *target = inspection->targets.items[i];
+        if (target->trace && family_read(target->trace, &family))
+            list_children(inspection, target, &family);
+    }
+}
+
+// Each process takes half a dozen descriptors.
+static void added(struct target *target)
+{
+    if (target->inspection->targets.count == 2)
+        limits_allow_files(UINT64_MAX);
+}
+
+static void forget(struct target *target)
+{
+    free(*target_slot(target, &forks));
+}
+
+static const struct extension forks = {.discover = discover, .added = added, .forget = forget};
+REGISTER(extensions, forks);

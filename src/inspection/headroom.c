@@ -1,0 +1,200 @@
+// Keeps what the agents hold in step with the memory that their processes have left. An agent stays within
+// its grant by itself; this lowers and raises the grants, and takes back what is held beyond them.
+#include "base/clock.h"
+#include "base/progress.h"
+#include "inspection/inspection.h"
+#include "trace/allowance.h"
+#include "trace/lifecycle/thinning.h"
+
+// We look again before a process could fill a quarter of its headroom, at the speed at which pages are
+// touched.
+#define FILL_BYTES_A_MS (2 * MIB)
+#define LOOK_MIN_MS 25
+#define LOOK_MAX_MS 1000
+#define RETRY_MS 1000
+#define RETRY_MAX_MS 60000
+#define REST_FACTOR 10 // so long does a process run, for the time that thinning has stopped it
+#define THINNING_MIN_BYTES (256 * KIB) // less is not worth a stop
+#define FILLED_MIN_BYTES (4 * MIB)
+
+// In the slot of each target that we attached to: for its budget, on which its followed children draw too.
+struct pool {
+    uint64_t next_look_ms, next_thinning_ms;
+    uint64_t thinning_ms, backoff_ms; // how long this look has thinned; the wait after one that was in vain
+    bool warned;
+    uint64_t cgroup_id;
+    uint64_t held_bytes; // on the target's account
+};
+
+typedef VEC(struct target *) target_list;
+
+static const struct extension headroom;
+
+static struct pool *pool_of(struct target *target)
+{
+    return *target_slot(target, &headroom);
+}
+
+static void list_members(struct target *root, target_list *running, target_list *ended)
+{
+    vec_each (target, &root->inspection->targets)
+        if ((*target == root || (*target)->family_root == root) && (*target)->trace &&
+            !(*target)->trace->released)
+            vec_push((*target)->snapshot.tracing ? running : ended, *target);
+}
+
+static uint64_t held_by_others(struct target *root)
+{
+    uint64_t bytes = 0;
+    vec_each (target, &root->inspection->targets) {
+        const struct pool *pool = *target == root ? NULL : pool_of(*target);
+        bytes += pool && pool->cgroup_id == pool_of(root)->cgroup_id ? pool->held_bytes : 0;
+    }
+    return bytes;
+}
+
+static uint64_t held_by(const struct region_file *region)
+{
+    struct budget budget = region_read_budget(region);
+    return region->prepaid ? 0 : budget.drawn - MIN(budget.drawn, budget.returned);
+}
+
+static void thin(struct target *target, uint64_t goal_bytes, struct pool *pool)
+{
+    struct error err;
+    uint64_t began_ms = clock_now_ms(), before = region_resident_bytes(&target->trace->region);
+    if (!target->lock.held || began_ms < pool->next_thinning_ms)
+        return;
+    if (!thinning_run(target->trace, goal_bytes, &err) && !pool->warned && target_is_running(target)) {
+        progress_notice("the agent keeps its memory for now: %s", err.message);
+        pool->warned = true;
+    }
+    bool helped = region_resident_bytes(&target->trace->region) + THINNING_MIN_BYTES / 2 <= before;
+    pool->backoff_ms = helped ? 0 : MIN(MAX(2 * pool->backoff_ms, RETRY_MS), RETRY_MAX_MS);
+    pool->thinning_ms += clock_now_ms() - began_ms + 1;
+}
+
+static void rest_after_thinning(struct pool *pool)
+{
+    if (pool->thinning_ms)
+        pool->next_thinning_ms = clock_now_ms() + MAX(pool->thinning_ms * REST_FACTOR, pool->backoff_ms);
+    pool->thinning_ms = 0;
+}
+
+static void withdraw(struct target *target, const char *limit)
+{
+    struct error err;
+    if (!target->lock.held || !target_is_running(target))
+        return;
+    if (!target_withdraw(target, &err)) {
+        progress_notice("%s", err.message);
+        return;
+    }
+    thinning_release(target->trace);
+    error_set(&target->refusal, "pid %d came so near its %s limit that we took the agent out",
+              target->process.pid, limit);
+    progress_notice("%s; the figures stand as they were", target->refusal.message);
+}
+
+static uint64_t look_after(uint64_t room_bytes)
+{
+    return MIN(MAX(room_bytes / 4 / FILL_BYTES_A_MS, LOOK_MIN_MS), LOOK_MAX_MS);
+}
+
+// Gives the address space that is left.
+static uint64_t check_member(struct target *target, struct pool *pool, bool chosen)
+{
+    const struct trace *trace = target->trace;
+    uint64_t ours = trace->image_layout.size + trace->region.layout.size, limit = 0;
+    uint64_t room = allowance_address_room(&target->process, trace->may_lock_all, ours, &limit);
+    if (room < ours && !chosen)
+        withdraw(target, allowance_limit_name(&target->process, limit));
+    else if (trace->may_lock_all || (uint64_t)target->snapshot.agent_bytes > ours / 2)
+        if (!trace->region.prepaid &&
+            region_resident_bytes(&trace->region) > region_held_bytes(&trace->region) + FILLED_MIN_BYTES)
+            thin(target, UINT64_MAX, pool);
+    return room;
+}
+
+static void take_back(const target_list *running, struct pool *pool, uint64_t allowed)
+{
+    uint64_t goal = allowed / 4 / running->count;
+    vec_each (target, running)
+        if ((*target)->snapshot.tracing &&
+            thinning_table_bytes((*target)->trace) > MAX(2 * goal, THINNING_MIN_BYTES))
+            thin(*target, goal, pool);
+}
+
+// Gives the milliseconds until the next look.
+static uint64_t follow(struct target *root)
+{
+    struct pool *pool = pool_of(root);
+    const struct region_file *region = &root->trace->region;
+    scoped_vec target_list running = {0}, ended = {0};
+    list_members(root, &running, &ended);
+    struct memory_limit limit =
+        running.count ? limits_memory(&running.items[0]->process) : limits_own_memory();
+    pool->cgroup_id = running.count ? limit.id : pool->cgroup_id;
+    pool->held_bytes = held_by(region);
+    uint64_t chosen = region_read_budget(region).chosen_limit, others = held_by_others(root);
+    uint64_t allowed = allowance_bytes(&limit, pool->held_bytes + others, chosen, region->in_family);
+    allowed -= chosen ? 0 : MIN(allowed, others);
+
+    // The pages of a process that has ended are still charged to its cgroup.
+    for (size_t i = 0; i < ended.count && (running.count || others) && held_by(region) > allowed / 4; i++)
+        thinning_release(ended.items[i]->trace);
+    if (running.count && held_by(region) > allowed + allowed / 4)
+        take_back(&running, pool, allowed);
+    uint64_t room = limit.headroom_bytes;
+    vec_each (target, &running) {
+        uint64_t address_room = check_member(*target, pool, chosen);
+        room = MIN(room, address_room);
+        if (!chosen && limit.headroom_bytes < held_by(region) &&
+            limits_memory(&(*target)->process).headroom_bytes < held_by(region))
+            withdraw(*target, "memory");
+    }
+    rest_after_thinning(pool);
+    if (!region->prepaid)
+        region_grant(region, allowed);
+    pool->held_bytes = held_by(region);
+    return running.count && !region->prepaid ? look_after(room) : LOOK_MAX_MS;
+}
+
+static void follow_if_due(struct inspection *inspection)
+{
+    vec_each (target, &inspection->targets) {
+        struct pool *pool = pool_of(*target);
+        if (pool && clock_now_ms() >= pool->next_look_ms)
+            pool->next_look_ms = clock_now_ms() + follow(*target);
+        if (pool)
+            inspection_wake_at(inspection, pool->next_look_ms);
+    }
+}
+
+static void added(struct target *target)
+{
+    if (!target->trace || target->family_root)
+        return;
+    *target_slot(target, &headroom) = xcalloc(1, sizeof(struct pool));
+    follow(target);
+}
+
+// Nobody will look after an agent that is kept.
+static void leave(struct target *target)
+{
+    const struct region_file *region = pool_of(target) ? &target->trace->region : NULL;
+    if (!region || !target->options->keep || region->prepaid || region_read_budget(region).chosen_limit)
+        return;
+    struct memory_limit limit = limits_memory(&target->process);
+    region_grant(region, MIN(allowance_unattended_bytes(&limit, region->in_family),
+                             allowance_bytes(&limit, held_by(region), 0, region->in_family)));
+}
+
+static void forget(struct target *target)
+{
+    free(*target_slot(target, &headroom));
+}
+
+static const struct extension headroom = {
+    .discover = follow_if_due, .added = added, .waiting = follow_if_due, .leave = leave, .forget = forget};
+REGISTER(extensions, headroom);

@@ -1,0 +1,74 @@
+#include "inspection/residency.h"
+
+#include "proc/pagemap.h"
+#include "trace/installed_agent.h"
+
+#define RECOUNT_BYTES (16 * MIB) // less than this is counted every time
+
+static int64_t resident_bytes(const struct pagemap *pagemap, uint64_t start, uint64_t size)
+{
+    scoped_vec page_runs runs = {0};
+    pagemap_runs(pagemap, start, start + size, &runs);
+    uint64_t bytes = 0;
+    vec_each (run, &runs)
+        bytes += run->kind == RUN_RESIDENT ? run->end - run->start : 0;
+    return (int64_t)bytes;
+}
+
+// A region is mostly unused address space, which pagemap is slow to cross without its scan: look only where
+// the agent has been.
+static int64_t region_bytes(const struct pagemap *pagemap, const struct trace *trace)
+{
+    struct region_part arrays[REGION_ARRAYS];
+    region_used_arrays(&trace->region, arrays);
+    int64_t bytes = resident_bytes(pagemap, trace->region_address, sizeof(struct region));
+    for (size_t i = 0; i < REGION_ARRAYS; i++)
+        bytes += resident_bytes(pagemap, trace->region_address + arrays[i].offset, arrays[i].size);
+    return bytes;
+}
+
+// A large region is slow to count, and its pages come and go only with the process's shared memory.
+static void recount_region(struct residency *residency, const struct pagemap *pagemap,
+                           const struct trace *trace, uint64_t shared_bytes)
+{
+    if (shared_bytes != residency->shared_bytes || shared_bytes < RECOUNT_BYTES)
+        residency->region_bytes =
+            pagemap->scans ? resident_bytes(pagemap, trace->region_address, trace->region.layout.size)
+                           : region_bytes(pagemap, trace);
+    residency->shared_bytes = shared_bytes;
+}
+
+static void subtract_ours(struct residency *residency, const struct process *process,
+                          const struct trace *trace, uint64_t shared_bytes)
+{
+    scoped_maps struct maps maps;
+    scoped_vec agent_mapping_list agent_mappings = {0};
+    if (!maps_read(&maps, process, &(struct error){0}))
+        return;
+    agent_mappings_find(&maps, &agent_mappings);
+    scoped_pagemap struct pagemap pagemap = {.fd = -1};
+    if (!agent_mappings.count || !pagemap_open(&pagemap, process, &(struct error){0}))
+        return;
+    vec_each (ours, &agent_mappings) {
+        bool known = trace && ours->kind == MAPPING_REGION && ours->start == trace->region_address;
+        if (known)
+            recount_region(residency, &pagemap, trace, shared_bytes);
+        int64_t bytes =
+            known ? residency->region_bytes : resident_bytes(&pagemap, ours->start, ours->end - ours->start);
+        residency->vsz_bytes -= (int64_t)(ours->end - ours->start);
+        residency->rss_bytes -= MIN(residency->rss_bytes, bytes);
+    }
+}
+
+bool residency_read(struct residency *residency, const struct process *process, bool readable,
+                    const struct trace *trace)
+{
+    scoped_free char *status = process_read_file(process, "status");
+    residency->rss_bytes = (int64_t)status_number(status, "VmRSS");
+    residency->vsz_bytes = (int64_t)status_number(status, "VmSize");
+    if (!residency->vsz_bytes)
+        return false;
+    if (readable)
+        subtract_ours(residency, process, trace, status_number(status, "RssShmem"));
+    return true;
+}

@@ -1,0 +1,30 @@
+// One process at one moment, as plain data. Reports read this, so they work the same from a recording.
+#pragma once
+
+#include "trace/counters/stats.h"
+
+#include <sys/types.h>
+
+#define UNKNOWN INT64_MIN // in any whole-number figure; a fractional one is NAN
+
+struct snapshot {
+    pid_t pid;
+    int64_t time_ms;    // since 1970
+    int64_t elapsed_ms; // since the attach, by a clock that never jumps
+    char *command;      // untrusted
+    char ended[64];     // "" while it runs; else how it ended: "exited with status 1", "killed by SIGKILL"
+    char allocator[32]; // "" if none was found
+    char runtime[32];   // "" if there is none
+
+    // The process's own, without our agent. After it has ended they are the last that we saw.
+    int64_t rss_bytes, vsz_bytes;
+
+    bool counted; // an agent has counted, and the rest is set
+    bool tracing; // it still does
+    unsigned depth;
+    int64_t sample_bytes, agent_bytes;
+    double pause_ms;
+    struct stats stats;
+};
+
+void snapshot_deinit(struct snapshot *snapshot);

@@ -1,0 +1,224 @@
+// Getting at one module's file and symbols.
+#include "memory/module.h"
+
+#include "base/file.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DYNAMIC_MAX 256
+#define DYNAMIC_TABLE_MAX (256 * MIB)
+
+bool module_matches(const struct module *module, Elf *elf)
+{
+    const void *id = NULL;
+    return module->build_id_size && dwelf_elf_gnu_build_id(elf, &id) == (ssize_t)module->build_id_size &&
+           memcmp(id, module->build_id, module->build_id_size) == 0;
+}
+
+// Takes `fd`, and keeps it if it is the module's file: by build ID, or without one by the mapped inode.
+static bool adopt(struct module *module, int fd, const struct mapping *mapping)
+{
+    struct stat info;
+    // Not mapped into our memory: a file that someone truncates would take us down with SIGBUS.
+    Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
+    if (elf && (module->build_id_size ? module_matches(module, elf)
+                                      : mapping && fstat(fd, &info) == 0 && info.st_ino == mapping->inode)) {
+        module->fd = fd;
+        module->elf = elf;
+        return true;
+    }
+    elf_end(elf);
+    cleanup_close(&fd);
+    return false;
+}
+
+static int open_link(const struct process *process, const char *name)
+{
+    scoped_close int found = process_open_file(process, name, O_PATH);
+    return file_reopen_regular(found);
+}
+
+static bool open_mapped(struct module *module, const struct mapping *mapping)
+{
+    const struct process *process = module->owner->process;
+    scoped_free char *link = xasprintf("map_files/%lx-%lx", mapping->start, mapping->end);
+    return adopt(module, open_link(process, link), mapping) ||
+           (module->executable && adopt(module, open_link(process, "exe"), mapping)) ||
+           adopt(module, process_open_path(process, mapping->path), mapping) ||
+           adopt(module, file_open_regular(mapping->path),
+                 mapping); // a chroot's paths are shown from our root
+}
+
+// It has no file, but ours is the same one.
+static void open_vdso(struct module *module, const struct mapping *mapping)
+{
+    scoped_memory struct memory self = {open("/proc/self/mem", O_RDONLY | O_CLOEXEC)};
+    scoped_free char *copy = xcalloc(mapping->end - mapping->start, 1);
+    Elf *elf = elf_memory(
+        copy, memory_read_some(&self, getauxval(AT_SYSINFO_EHDR), copy, mapping->end - mapping->start));
+    if (elf && module_matches(module, elf)) {
+        module->elf = TAKE(elf);
+        module->elf_bytes = TAKE(copy);
+    }
+    elf_end(elf);
+}
+
+static void open_file(struct module *module)
+{
+    scoped_maps struct maps maps;
+    struct error ignored;
+    maps_read(&maps, module->owner->process, &ignored);
+    const struct mapping *mapping = maps_find(&maps, module->start);
+    if (mapping && module->start == module->owner->vdso_base) {
+        open_vdso(module, mapping);
+        return;
+    }
+    if (mapping && mapping->inode && module->segments.count && open_mapped(module, mapping))
+        return;
+    scoped_free char *relative = xasprintf("cwd/%s", module->path);
+    if (module->path[0] != '/')
+        adopt(module, open_link(module->owner->process, relative), NULL);
+    else if (!adopt(module, process_open_path(module->owner->process, module->path), NULL))
+        adopt(module, file_open_regular(module->path), NULL);
+}
+
+uint64_t module_dynamic(const struct module *module, int64_t tag)
+{
+    Elf64_Dyn entries[DYNAMIC_MAX];
+    size_t size = module->dynamic
+                      ? memory_read_some(&module->owner->memory, module->dynamic, entries, sizeof entries)
+                      : 0;
+    for (size_t i = 0; i < size / sizeof *entries && entries[i].d_tag != DT_NULL; i++)
+        if (entries[i].d_tag == tag)
+            return entries[i].d_un.d_val;
+    return 0;
+}
+
+// glibc relocates these entries in place; musl and the vDSO leave them as linked.
+static uint64_t dynamic_address(const struct module *module, int64_t tag)
+{
+    uint64_t value = module_dynamic(module, tag);
+    return value && value < module->start ? value + module->bias : value;
+}
+
+// Nothing states the number of dynamic symbols but the hash tables: the last chain ends with the last one.
+static size_t count_dynamic_symbols(const struct module *module)
+{
+    const struct memory *memory = &module->owner->memory;
+    uint32_t header[4] = {0};
+    uint64_t table = dynamic_address(module, DT_HASH);
+    if (table)
+        return memory_read(memory, table, header, 8) ? header[1] : 0;
+    table = dynamic_address(module, DT_GNU_HASH);
+    if (!memory_read(memory, table, header, sizeof header) || header[0] > DYNAMIC_TABLE_MAX / 4)
+        return 0;
+    uint64_t buckets_at = table + sizeof header + header[2] * 8UL, last = 0;
+    scoped_free uint32_t *buckets = xcalloc(header[0], sizeof *buckets);
+    memory_read(memory, buckets_at, buckets, header[0] * 4UL);
+    for (size_t i = 0; i < header[0]; i++)
+        last = MAX(last, buckets[i]);
+    for (uint32_t hash = 0; last >= header[1] && !(hash & 1) && last < DYNAMIC_TABLE_MAX; last++)
+        if (!memory_read(memory, buckets_at + 4 * (header[0] + last - header[1]), &hash, sizeof hash))
+            return 0;
+    return last;
+}
+
+static void read_dynamic_symbols(struct module *module)
+{
+    size_t count = count_dynamic_symbols(module), size = module_dynamic(module, DT_STRSZ);
+    if (count > DYNAMIC_TABLE_MAX / sizeof(Elf64_Sym) || size > DYNAMIC_TABLE_MAX)
+        return;
+    scoped_free Elf64_Sym *symbols = xcalloc(count, sizeof *symbols);
+    module->strings = xcalloc(size + 1, 1);
+    if (!memory_read(&module->owner->memory, dynamic_address(module, DT_SYMTAB), symbols,
+                     count * sizeof *symbols) ||
+        !memory_read(&module->owner->memory, dynamic_address(module, DT_STRTAB), module->strings, size))
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (symbols[i].st_name < size)
+            symtab_add(&module->symtab, &symbols[i], module->strings + symbols[i].st_name);
+}
+
+struct symtab *module_symtab(struct module *module)
+{
+    if (module->opened)
+        return &module->symtab;
+    module->opened = true;
+    if (!module->elf)
+        open_file(module);
+    if (module->elf)
+        symtab_add_elf(&module->symtab, module->elf);
+    if (!module->symtab.list.count && modules_at(module->owner, module->start) == module)
+        read_dynamic_symbols(module);
+    return &module->symtab;
+}
+
+uint64_t module_lookup(struct module *module, const char *name)
+{
+    const struct symbol *symbol = symtab_named(module_symtab(module), name);
+    return symbol ? module->bias + symbol->address : 0;
+}
+
+uint64_t module_export(struct module *module, const char *name)
+{
+    if (!module->opened && !module->elf) {
+        open_file(module);
+        symtab_add_exports(&module->exports, module->elf);
+    }
+    const struct symbol *symbol = symtab_named(&module->exports, name);
+    return symbol ? module->bias + symbol->address : module_lookup(module, name);
+}
+
+bool module_imports(struct module *module, const char *name)
+{
+    module_symtab(module);
+    for (Elf_Scn *section = NULL; module->elf && (section = elf_nextscn(module->elf, section));) {
+        GElf_Shdr header;
+        GElf_Sym symbol;
+        bool dynamic = gelf_getshdr(section, &header) && header.sh_type == SHT_DYNSYM;
+        Elf_Data *data = dynamic ? elf_getdata(section, NULL) : NULL;
+        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++)
+            if (symbol.st_shndx == SHN_UNDEF &&
+                strcmp(elf_strptr(module->elf, header.sh_link, symbol.st_name) ?: "", name) == 0)
+                return true;
+    }
+    return false;
+}
+
+bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size)
+{
+    size_t names = 0;
+    module_symtab(module);
+    if (!module->elf || elf_getshdrstrndx(module->elf, &names) != 0)
+        return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(module->elf, section));) {
+        GElf_Shdr header;
+        const char *title =
+            gelf_getshdr(section, &header) ? elf_strptr(module->elf, names, header.sh_name) : NULL;
+        if (title && strcmp(title, name) == 0) {
+            *address = module->bias + header.sh_addr;
+            *size = header.sh_size;
+            return true;
+        }
+    }
+    return false;
+}
+
+void module_destroy(struct module *module)
+{
+    symtab_deinit(&module->symtab);
+    symtab_deinit(&module->exports);
+    elf_end(module->elf);
+    cleanup_close(&module->fd);
+    vec_deinit(&module->segments);
+    free(module->strings);
+    free(module->elf_bytes);
+    free(module->path);
+    free(module);
+}

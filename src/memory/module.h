@@ -1,0 +1,76 @@
+// One ELF file as a process has it loaded. Files are opened only when something is asked of them, and
+// only if they are the file that is mapped: never its replacement on disk.
+#pragma once
+
+#include "memory/memory.h"
+#include "memory/symtab.h"
+#include "proc/maps.h"
+
+#define BUILD_ID_MAX 32
+
+struct module {
+    char *path;                // untrusted; as /proc/PID/maps or the loader gives it
+    uint64_t start, end, bias; // an address in the process is `bias` plus the linked one
+    uint8_t build_id[BUILD_ID_MAX];
+    size_t build_id_size;
+
+    // Known only for a module that was found in the process's memory; else 0.
+    uint64_t eh_frame_hdr, dynamic;
+    VEC(Elf64_Phdr) segments;
+    bool executable; // the program itself
+
+    struct modules *owner;
+    bool opened;
+    int fd;   // -1 if the file is not to be had
+    Elf *elf; // NULL then
+    struct symtab symtab;
+    struct symtab exports; // for module_export(), until there is a `symtab`
+    char *strings;         // the symbols' names, when they were read from memory
+    char *elf_bytes;       // what `elf` reads, when that is no file
+    struct debug_info *debug;
+};
+
+// Every module seen in one program, unloaded ones too. Pointers to modules hold until deinit.
+struct modules {
+    const struct process *process;
+    struct memory memory;
+    VEC(struct module *) all;
+    VEC(struct module *) loaded;            // at the last refresh, by address
+    uint64_t entry, loader_base, vdso_base; // from the auxiliary vector
+};
+
+bool modules_init(struct modules *modules, const struct process *process, struct error *err);
+// The same, for a caller that has just read the mappings.
+bool modules_init_from(struct modules *modules, const struct process *process, const struct maps *maps,
+                       struct error *err);
+void modules_deinit(struct modules *modules);
+// Looks at the process's mappings again.
+bool modules_refresh(struct modules *modules, struct error *err);
+// The same, for a caller that has just read them.
+bool modules_update(struct modules *modules, const struct maps *maps, struct error *err);
+
+// The loaded module that holds `address`, or NULL.
+struct module *modules_at(const struct modules *modules, uint64_t address);
+// The first loaded module whose file name starts with `prefix`, or NULL.
+struct module *modules_named(const struct modules *modules, const char *prefix);
+// The address of a symbol in the program, else in the first library that has it; 0 if none does.
+uint64_t modules_lookup(const struct modules *modules, const char *name);
+// The module with this start and build ID, made now if it is new. It need not be loaded any more.
+struct module *modules_intern(struct modules *modules, const struct module *model);
+
+// From the file; without one, the dynamic symbols in memory. No separate debug file is read for this.
+struct symtab *module_symtab(struct module *module);
+// The address of a symbol in the process, or 0.
+uint64_t module_lookup(struct module *module, const char *name);
+// The same for one that it exports, without reading the rest: in a large library that is most of an attach.
+uint64_t module_export(struct module *module, const char *name);
+// Whether its file leaves this symbol for a library to define.
+bool module_imports(struct module *module, const char *name);
+// Where a section lies in the process.
+bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size);
+// The value of a tag in the dynamic section as it stands in memory, or 0.
+uint64_t module_dynamic(const struct module *module, int64_t tag);
+// Whether `elf` has this module's build ID. False if the module has none.
+bool module_matches(const struct module *module, Elf *elf);
+// All but its `debug`.
+void module_destroy(struct module *module);

@@ -1,0 +1,216 @@
+// A heap of typed objects: what a source (a runtime's plugin, or the native heap) answers, as plain data,
+// and the latest of it for each target. Reports read the latest, so they work the same from a recording.
+// All text here came from a target, and is untrusted. A figure that is not known is UNKNOWN, or NAN.
+#pragma once
+
+#include "base/registry.h"
+#include "inspection/target.h"
+#include "symbols/frame.h"
+
+// What comes with every list below, and owns its text. All zeros is an empty one, as it is for the lists.
+struct notes {
+    bool estimated;  // some figures are scaled from samples
+    bool incomplete; // something was left out, and a note says what
+    VEC(const char *) lines;
+    struct map strings;
+};
+
+// A copy of `text` that lasts as long as the list. Equal texts share one; NULL stays NULL.
+const char *notes_keep(struct notes *notes, const char *text);
+const char *notes_format(struct notes *notes, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void notes_add(struct notes *notes, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void notes_deinit(struct notes *notes);
+
+struct type_stats {
+    const char *name;
+    const char *language; // one of the source's `languages`, or NULL
+    int64_t live_count, live_bytes;
+    int64_t total_count, total_bytes; // ever allocated, since counting began
+    double avg_age_gcs;               // collections survived, over live and dead objects
+    int64_t backtraces;               // distinct, with recursion folded
+};
+
+struct type_list {
+    VEC(struct type_stats) rows;
+    int64_t time_ms; // when it was taken; the source leaves it alone
+    struct map by_name;
+    struct notes notes;
+};
+
+// Appends a type whose figures are all unknown. The pointer holds until the next is added.
+struct type_stats *type_list_add(struct type_list *list, const char *name);
+// Adds to the live figures of the type that this function has added under the name, or adds one now.
+void type_list_add_live(struct type_list *list, const char *name, int64_t count, int64_t bytes);
+void type_list_deinit(struct type_list *list);
+
+struct backtrace_stats {
+    const char *type;
+    int64_t total_count, total_bytes;
+    double avg_age_gcs;
+    frame_list frames; // innermost first
+};
+
+struct backtrace_list {
+    VEC(struct backtrace_stats) rows;
+    int64_t time_ms;
+    struct map by_stack;
+    struct notes notes;
+};
+
+// Copies the row, its frames and their text. It folds recursion, and adds to an equal row if there is one.
+// A managed frame has a `function`, perhaps a `file`, `line` and `module`, and `script` false.
+void backtrace_list_add(struct backtrace_list *list, const struct backtrace_stats *row);
+// Sets each type's `total_count`, `total_bytes`, `avg_age_gcs` and `backtraces` from its backtraces, adding
+// the types that are missing; those have `live` as their live count and bytes: 0 or UNKNOWN.
+void type_list_add_backtraces(struct type_list *types, const struct backtrace_list *backtraces, int64_t live);
+void backtrace_list_deinit(struct backtrace_list *list);
+
+enum heap_event_kind {
+    HEAP_COLLECTION,
+    HEAP_RESIZE
+};
+
+struct heap_event {
+    enum heap_event_kind kind;
+    int64_t time_ms;                       // since 1970
+    char detail[32];                       // "minor", "major", "3 young"; or ""
+    int64_t before_bytes, after_bytes;     // of a collection, in objects; of a resize, the heap's size
+    int64_t before_objects, after_objects; // of a collection
+    int64_t heap_bytes;                    // the heap's size at a collection
+    int64_t live_bytes;                    // in objects at a resize
+    double pause_ms;
+};
+
+// An event whose figures are all unknown.
+struct heap_event heap_event_unknown(enum heap_event_kind kind, int64_t time_ms);
+
+#define HISTORY_EVENTS_MAX 100000 // beyond it, the older half is forgotten
+
+struct heap_history {
+    VEC(struct heap_event) events; // oldest first
+    uint64_t forgotten;            // events before those; with `events.count`, it only grows
+};
+
+struct heap_totals {
+    int64_t heap_bytes;      // the heap's size: what the runtime has committed for objects
+    int64_t used_bytes;      // of that, in objects, collected or not
+    int64_t allocated_bytes; // ever, since counting began
+    int64_t allocated_objects;
+    int64_t collections, resizes;
+    int64_t depth, sample_bytes; // what `bt` and `sample` have set, where the runtime follows them
+};
+
+struct heap_totals heap_totals_unknown(void);
+
+// One line of `instances`, `object`, `referrers` or `roots`.
+struct object_row {
+    uint64_t id;       // the instance, referrer or step; for a field, the object it points to. 0 for none
+    const char *type;  // of that object, or of the field
+    const char *field; // the field; or the one through which a referrer or step points on. May be NULL
+    const char *value; // a field's value, or a glimpse of an object: `42`, `"text"`, `null`. May be NULL
+    int64_t size_bytes;
+};
+
+struct object_list {
+    VEC(struct object_row) rows;
+    const char *type; // for `fields`: the type of the object itself, or NULL
+    uint64_t total;   // how many rows there are without the limit; 0 if all are here, or it is not known
+    struct notes notes;
+};
+
+// Copies the row and its text.
+void object_list_add(struct object_list *list, struct object_row row);
+void object_list_deinit(struct object_list *list);
+
+// The words `nostop` and `swapin`. Only the native source is given any.
+struct walk_terms {
+    bool never_stop, swap_in;
+};
+
+struct types_request {
+    bool collect;         // `types gc`: collect first
+    const char *language; // `types ruby`: a hint. Give every type all the same; the report picks the rows
+    struct walk_terms terms;
+};
+
+struct object_request {
+    const char *type; // for `instances`, as the user typed it
+    uint64_t id;      // for the rest
+    size_t limit;     // give no more rows than this; it may be SIZE_MAX
+    struct walk_terms terms;
+};
+
+enum heap_control {
+    HEAP_SET_DEPTH,
+    HEAP_SET_SAMPLING,
+    HEAP_RESET
+};
+
+enum heap_part {
+    HEAP_TYPES = 1 << 0,
+    HEAP_BACKTRACES = 1 << 1
+};
+
+typedef bool object_lister(struct target *target, const struct object_request *request,
+                           struct object_list *list, struct error *err);
+
+// Any member but `name` may be NULL. Lists arrive empty, and the caller frees them, also after a failure.
+// Keep your state in target_slot(), and undo and free it from an extension of your own.
+struct object_source {
+    const char *name;      // in messages: "the JVM"
+    const char *languages; // words that `types` takes to show only some types, separated by spaces
+
+    // At the attach, at each tick and before a report, also after the process has ended. It must be quick,
+    // and stop nothing. Changes the totals that it knows, and appends the events that are new.
+    void (*poll)(struct target *target, struct heap_totals *totals, struct heap_history *history);
+    // The parts (`enum heap_part`) that it can give now from counters alone, without a walk or a pause.
+    // Those are renewed at each tick, and are asked for even after the process has ended.
+    unsigned (*counted)(struct target *target);
+    // Before `history` is shown: may start what `poll` needs, add notes, or fail with the reason.
+    bool (*prepare_history)(struct target *target, struct notes *notes, struct error *err);
+
+    // The rest is called only when the user asks, while the process runs.
+    bool (*types)(struct target *target, const struct types_request *request, struct type_list *list,
+                  struct error *err);
+    bool (*backtraces)(struct target *target, struct backtrace_list *list, struct error *err);
+    object_lister *instances;
+    object_lister *fields;
+    object_lister *referrers;
+    object_lister *roots; // one path: the root first, the object itself last
+    // `bt`, `sample` and `reset`, beside the native agent's. Succeed, doing nothing, if it does not apply.
+    bool (*control)(struct target *target, enum heap_control control, uint64_t value, struct error *err);
+};
+
+// The source for processes with no runtime, and for the word `native`. At most one is entered.
+REGISTRY(native_objects, struct object_source);
+
+// The native source if `native`, or if the target's plugin has none; else the plugin's. NULL for a
+// recording, which is a target that is not `live` and has no `plugin`.
+const struct object_source *objects_source(const struct target *target, bool native);
+
+// The latest that is known of a target's own source. A recording saves it, and fills it again.
+struct object_stats {
+    uint64_t types_generation, backtraces_generation; // 0 until there are any; raised by each renewal
+    struct type_list types;
+    struct backtrace_list backtraces;
+    bool polled; // the source has totals and a history
+    struct heap_totals totals;
+    struct heap_history history;
+};
+
+// Never NULL. It is freed with the target.
+struct object_stats *objects_latest(struct target *target);
+
+// Extensions of a higher order see, in `added` and `ticked`, what objects_poll() has just renewed.
+#define OBJECTS_ORDER (-100)
+
+// Renews the totals, the history and the counted parts. It stops no thread and walks no heap.
+void objects_poll(struct target *target);
+// The totals and the history alone.
+void objects_poll_totals(struct target *target);
+// These ask the source, which may walk the heap: only when the user asks. Where the source can no longer be
+// asked, as in a recording, they succeed if there are earlier figures.
+bool objects_renew_types(struct target *target, const struct types_request *request, struct error *err);
+bool objects_renew_backtraces(struct target *target, struct error *err);
+// Whether the process is there to be asked.
+bool objects_can_ask(const struct target *target);

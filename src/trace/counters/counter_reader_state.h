@@ -1,0 +1,25 @@
+// The inside of a counter reader, shared by its two files.
+#pragma once
+
+#include "trace/counters/site_table.h"
+#include "trace/counters/sweep.h"
+
+#define MS_PER_TICK ((1 << TICK_SHIFT) / 1e6)
+
+struct account {
+    struct counters banks[2]; // each as it stood when the agent last left it
+    int64_t earlier_bytes[2]; // its live bytes at `counter_reader.earlier_ms`
+};
+
+struct counter_reader {
+    struct trace *trace;
+    struct site_table site_table;
+    VEC(struct account) accounts; // by site
+    uint64_t cut;                 // ours is the true one: the region's may be scribbled on
+    uint64_t earlier_ms[2];       // two moments to measure growth from, the older first; 0 if there is none
+    uint64_t activity;            // the agent's, before we last read
+    struct sweep_schedule sweeps;
+    int64_t peak_bytes;
+    uint32_t resets;
+    uint64_t ended_ticks; // when we first saw the target gone, plus 1
+};

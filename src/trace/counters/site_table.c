@@ -1,0 +1,122 @@
+#include "trace/counters/site_table.h"
+
+#include "symbols/recursion.h"
+#include "trace/config.h"
+#include "trace/counters/script_frames.h"
+
+#include <string.h>
+
+#define ZERO_WORDS 2 // after the frames, to end the texts of a name
+
+static struct module *take_module(struct site_table *site_table, uint32_t index, bool *refreshed)
+{
+    struct trace *trace = site_table->trace;
+    struct region_module record;
+    region_read(&trace->region, trace->region.layout.modules + index * sizeof record, &record, sizeof record);
+    record.path[sizeof record.path - 1] = '\0';
+    if (record.start >= record.end || record.build_id_size > BUILD_ID_MAX)
+        return NULL;
+    // The process's own mappings know the file better than the loader's name for it does.
+    const struct module *loaded = modules_at(trace->modules, record.start);
+    if (!*refreshed && (!loaded || memcmp(loaded->build_id, record.build_id, BUILD_ID_MAX) != 0))
+        *refreshed =
+            !memory_is_gone(&trace->modules->memory) && modules_refresh(trace->modules, &(struct error){0});
+    struct module model = {.path = record.path,
+                           .start = record.start,
+                           .end = record.end,
+                           .bias = record.bias,
+                           .build_id_size = record.build_id_size};
+    memcpy(model.build_id, record.build_id, BUILD_ID_MAX);
+    struct module *module = modules_intern(trace->modules, &model);
+    bool late = !module->opened;
+    module_symtab(module); // now, while its file can still be found
+    if (late)
+        config_add_wrappers(&trace->access.memory, trace->image_base, &trace->image_layout, index, module,
+                            trace->symbolizer->skip);
+    return module;
+}
+
+void site_table_update_modules(struct site_table *site_table)
+{
+    bool refreshed = false;
+    for (uint32_t count = region_usage(&site_table->trace->region).modules;
+         site_table->modules.count < count;)
+        vec_push(&site_table->modules,
+                 take_module(site_table, (uint32_t)site_table->modules.count, &refreshed));
+}
+
+static void name_stack(struct stack *stack)
+{
+    const struct known_site *site = (const struct known_site *)stack;
+    struct site_table *site_table = site->site_table;
+    if (script_frames_has_parts(site)) {
+        script_frames_name(site, &stack->frames);
+        return;
+    }
+    for (uint32_t i = 0; site->kind != SITE_NAME && i < site->depth; i++) {
+        if (site->frames[i] == FRAME_CUT || site->frames[i] == FRAME_NO_ROOM) {
+            vec_push(&stack->frames,
+                     (struct frame){.function = site->frames[i] == FRAME_CUT ? "(stack cut short)"
+                                                                             : "(other stacks)"});
+            continue;
+        }
+        uint32_t index = FRAME_MODULE(site->frames[i]);
+        struct module *module = index < site_table->modules.count ? site_table->modules.items[index] : NULL;
+        symbolizer_append(site_table->trace->symbolizer, module, FRAME_ADDRESS(site->frames[i]),
+                          &stack->frames);
+    }
+}
+
+// Each depth of a recursion is a site to the agent. Gives the first site that has the same stack once folded.
+static uint32_t fold(struct site_table *site_table, struct known_site *site, uint32_t id)
+{
+    if (site->kind != SITE_NAME)
+        site->depth = (uint32_t)recursion_fold(site->frames, site->depth);
+    site->stack.identity = script_frames_has_parts(site)
+                               ? script_frames_identity(site)
+                               : map_hash(site->kind, site->frames, site->depth * sizeof *site->frames);
+    if (!map_get(&site_table->by_stack, site->stack.identity))
+        map_put(&site_table->by_stack, site->stack.identity, (void *)(uintptr_t)id);
+    return (uint32_t)(uintptr_t)map_get(&site_table->by_stack, site->stack.identity);
+}
+
+struct known_site *site_table_take_site(struct site_table *site_table, uint32_t id, const struct site *record)
+{
+    const struct region_file *region = &site_table->trace->region;
+    if (site_table_site(site_table, id))
+        return site_table_site(site_table, id);
+    if (!id || record->ready != 1 || record->kind > SITE_NAME || record->depth > 2 * REGION_DEPTH_MAX ||
+        (uint64_t)record->first_frame + record->depth > region->layout.frame_count)
+        return NULL;
+    const struct known_site *base = site_table_site(site_table, record->base);
+    if (record->kind == SITE_SAMPLED && (!base || base->kind != SITE_MALLOC || record->base >= id))
+        return NULL;
+    struct known_site *site = xcalloc(1, sizeof *site + (record->depth + ZERO_WORDS) * sizeof *site->frames);
+    *site = (struct known_site){.stack.name = name_stack,
+                                .site_table = site_table,
+                                .kind = record->kind,
+                                .sample_bytes = record->sample_bytes,
+                                .depth = record->depth};
+    region_read(region, region->layout.frames + record->first_frame * sizeof *site->frames, site->frames,
+                site->depth * sizeof *site->frames);
+    if (script_frames_has_parts(site) && !script_frames_take(site, id)) {
+        free(site);
+        return NULL;
+    }
+    site->base = record->kind == SITE_SAMPLED ? base->base : fold(site_table, site, id);
+    while (site_table->sites.count <= id)
+        vec_push(&site_table->sites, NULL);
+    return site_table->sites.items[id] = site;
+}
+
+void site_table_deinit(struct site_table *site_table)
+{
+    vec_each (site, &site_table->sites) {
+        if (*site)
+            stack_deinit(&(*site)->stack);
+        free(*site);
+    }
+    map_deinit(&site_table->by_stack);
+    vec_deinit(&site_table->sites);
+    vec_deinit(&site_table->modules);
+}

@@ -1,0 +1,11 @@
+// Our own copy of what never changes in a region: its modules, and each site's kind and stack.
+#pragma once
+
+#include "trace/counters/known_site.h"
+
+// Takes in the modules that the agent has added.
+void site_table_update_modules(struct site_table *site_table);
+// The site with this id, taken in from `record` if it is new. NULL if that is unfinished or noise.
+struct known_site *site_table_take_site(struct site_table *site_table, uint32_t id,
+                                        const struct site *record);
+void site_table_deinit(struct site_table *site_table);

@@ -1,0 +1,144 @@
+#include "trace/install/patching.h"
+
+#include "arch/x86_64/signal_frames.h"
+#include "inject/tracer.h"
+#include "proc/pagemap.h"
+#include "unwind/backtrace.h"
+
+#include <string.h>
+
+static bool catches_signals(const struct process *process)
+{
+    scoped_free char *status = process_read_file(process, "status");
+    const char *mask = status_field(status, "SigCgt");
+    uint64_t internal = 3ULL << 31; // libc's own handlers, for signals 32 and 33, run only on request
+    return !mask || (strtoull(mask, NULL, 16) & ~internal);
+}
+
+// The scan also finds frames that are long dead. A stack that unwinds to its end shows which it is.
+static bool may_be_in_handler(const struct remote_access *access, const struct stopped_thread *thread)
+{
+    struct backtracer *backtracer = backtracer_create(access->modules);
+    struct backtrace trace;
+    backtrace_take(backtracer, thread, &trace);
+    backtracer_destroy(backtracer);
+    return !trace.complete || trace.in_signal_handler;
+}
+
+bool patching_signal_returns_to(const struct remote_access *access, const struct stop *stop,
+                                const struct maps *maps, address_test *matters, const void *context)
+{
+    if (!catches_signals(access->process))
+        return false;
+    vec_each (thread, &stop->threads) {
+        scoped_vec address_list interrupted = {0};
+        signal_frames_find(&access->memory, maps, thread, &interrupted);
+        vec_each (address, &interrupted)
+            if (matters(context, *address) && may_be_in_handler(access, thread))
+                return true;
+    }
+    return false;
+}
+
+// The patch whose jump would cover `address`, not counting its first byte.
+static const struct patch *patch_over(const struct manifest *manifest, uint64_t address)
+{
+    for (const struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count;
+         patch++)
+        if (address > patch->address && address < patch->address + PATCH_BYTES)
+            return patch;
+    return NULL;
+}
+
+static bool is_displaced(const void *manifest, uint64_t address)
+{
+    return patch_over(manifest, address) != NULL;
+}
+
+static bool holds(const struct memory *memory, uint64_t address, const uint8_t *expected)
+{
+    uint8_t bytes[PATCH_BYTES];
+    return memory_read(memory, address, bytes, sizeof bytes) && memcmp(bytes, expected, sizeof bytes) == 0;
+}
+
+bool patching_check(const struct remote_access *access, const struct stop *stop, const struct maps *maps,
+                    const struct manifest *manifest, struct error *err)
+{
+    for (const struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count;
+         patch++)
+        if (!holds(&access->memory, patch->address, patch->original) &&
+            !holds(&access->memory, patch->address, patch->jump))
+            return error_again(err, "the code of pid %d keeps changing under us", access->process->pid);
+    if (patching_signal_returns_to(access, stop, maps, is_displaced, manifest))
+        return error_again(
+            err,
+            "a signal handler of pid %d has interrupted the first bytes of an allocator function "
+            "and does not return; try again later",
+            access->process->pid);
+    return true;
+}
+
+static bool move_thread(struct stopped_thread *thread, const struct patch *patch, struct error *err)
+{
+    for (size_t i = 0; i < patch->steps; i++) {
+        if (thread->regs.rip == patch->address + patch->from[i]) {
+            thread->regs.rip = patch->trampoline + patch->to[i];
+            return thread_set_registers(thread) || error_errno(err, "cannot move thread %d", thread->tid);
+        }
+    }
+    return error_again(err, "thread %d stands in the middle of an instruction", thread->tid);
+}
+
+bool patching_apply(const struct remote_access *access, struct stop *stop, const struct manifest *manifest,
+                    struct error *err)
+{
+    vec_each (thread, &stop->threads) {
+        const struct patch *patch = patch_over(manifest, thread->regs.rip);
+        if (patch && !move_thread(thread, patch, err))
+            return false;
+    }
+    tracer_step("threads moved");
+    for (const struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count;
+         patch++) {
+        if (!thread_write_code(stop->threads.items, &access->memory, patch->address, patch->jump,
+                               PATCH_BYTES))
+            return error_errno(err, "cannot write to the code of pid %d", access->process->pid);
+        tracer_step("entry patched");
+    }
+    return true;
+}
+
+// Whether its library was unloaded, and something else has the address: code that we have written to is a
+// private copy for as long as it is mapped.
+static bool is_replaced(const struct process *process, const struct maps *maps, const struct patch *patch)
+{
+    const struct mapping *mapping = maps_find(maps, patch->address);
+    if (!patch->steps || !mapping)
+        return false;
+    scoped_pagemap struct pagemap pagemap = {.fd = -1};
+    uint64_t entry = 0;
+    return !mapping->executable ||
+           (pagemap_open(&pagemap, process, &(struct error){0}) &&
+            pagemap_read(&pagemap, patch->address, &entry, 1) && entry & PAGEMAP_FILE);
+}
+
+bool patching_undo(const struct remote_access *access, const struct stop *stop, const struct maps *maps,
+                   const struct manifest *manifest)
+{
+    const struct memory *memory = &access->memory;
+    bool clean = true;
+    for (const struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count;
+         patch++) {
+        uint8_t bytes[PATCH_BYTES];
+        if (!memory_read(memory, patch->address, bytes, sizeof bytes)) // its library was unloaded
+            continue;
+        if (memcmp(bytes, patch->jump, sizeof bytes) == 0) {
+            clean &=
+                thread_write_code(stop->threads.items, memory, patch->address, patch->original, PATCH_BYTES);
+            tracer_step("entry restored");
+        } else if (memcmp(bytes, patch->original, sizeof bytes) != 0) {
+            clean &= is_replaced(access->process, maps, patch);
+        }
+    }
+    return clean;
+}

@@ -1,0 +1,162 @@
+#include "trace/install/remove.h"
+
+#include "base/clock.h"
+#include "inject/remote_memory.h"
+#include "inject/tracer.h"
+#include "inject/transfers/resume.h"
+#include "trace/image.h"
+#include "trace/install/patching.h"
+#include "trace/install/permits.h"
+#include "trace/installed_agent.h"
+#include "trace/thread_records.h"
+
+#include <signal.h>
+#include <string.h>
+
+#define TIMEOUT_MS 500
+
+struct removing {
+    const struct remote_access *access;
+    struct installed_agent installed_agent;
+    uint64_t resume_stub; // or 0
+    bool in_flight;       // why the last attempt failed
+};
+
+static bool is_ours(const void *agent_mappings, uint64_t address)
+{
+    return agent_mappings_at(agent_mappings, address) != NULL;
+}
+
+// Whether any word near the top of a stack points into our code. A dead one does too: we err on the safe
+// side.
+static bool may_return_to_us(const struct removing *removing, const struct stop *stop)
+{
+    vec_each (thread, &stop->threads) {
+        uint64_t words[2048];
+        size_t size = memory_read_some(&removing->access->memory, thread->regs.rsp, words, sizeof words);
+        for (size_t i = 0; i < size / sizeof *words; i++)
+            if (words[i] - removing->installed_agent.image_base < IMAGE_CONFIG)
+                return true;
+    }
+    return false;
+}
+
+// A running thread may have loaded one of our function pointers, and not yet jumped.
+static bool holds_our_pointer(const struct manifest *manifest, const struct stopped_thread *thread)
+{
+    uint64_t registers[offsetof(struct user_regs_struct, orig_rax) / sizeof(uint64_t)];
+    memcpy(registers, &thread->regs, sizeof registers);
+    for (uint32_t i = 0; manifest && (long)thread->regs.orig_rax < 0 && i < manifest->patch_count; i++)
+        for (size_t r = 0; !manifest->patches[i].steps && r < COUNT_OF(registers); r++)
+            if (registers[r] == manifest->patches[i].trampoline)
+                return true;
+    return false;
+}
+
+static bool is_in_flight(const struct removing *removing, const struct stop *stop)
+{
+    const struct installed_agent *installed = &removing->installed_agent;
+    vec_each (thread, &stop->threads)
+        if (is_ours(&installed->agent_mappings, thread->regs.rip) ||
+            is_ours(&installed->agent_mappings, thread->regs.rsp) ||
+            holds_our_pointer(installed->manifest, thread))
+            return true;
+    // Threads with one thread pointer share one mark, so one can clear it while another is still inside.
+    if (installed->settings.region &&
+        (thread_records_any_busy(&removing->access->memory, installed->image_base) ||
+         (stop_shares_thread_pointers(stop) && may_return_to_us(removing, stop))))
+        return true;
+    return patching_signal_returns_to(removing->access, stop, &installed->maps, is_ours,
+                                      &installed->agent_mappings);
+}
+
+static bool switch_off(const struct removing *removing, const struct stop *stop)
+{
+    const struct installed_agent *installed = &removing->installed_agent;
+    const struct memory *memory = &removing->access->memory;
+    if (installed->settings.region) {
+        memory_write(memory, CONFIG_AT(installed->image_base, settings.family), &(uint64_t){0},
+                     sizeof(uint64_t));
+        memory_write(memory, STATE_AT(installed->image_base, counting), &(uint32_t){0}, sizeof(uint32_t));
+        tracer_step("not counting");
+    }
+    return !installed->image_base ||
+           patching_undo(removing->access, stop, &installed->maps, installed->manifest);
+}
+
+// The image goes last: its manifest is what lets another inspector finish the job.
+static bool unmap_all(const struct removing *removing, struct stop *stop, struct error *err)
+{
+    struct syscall calls[] = {SYSCALL(munmap, 0, PAGE_BYTES), SYSCALL(rt_sigprocmask, SIG_SETMASK, 0, 0, 8),
+                              SYSCALL(close, 1000)};
+    struct syscall_plan plan = {.calls = {.items = calls, .count = COUNT_OF(calls)}};
+    scoped_remote struct remote remote = {0};
+    if (!remote_begin(&remote, removing->access, stop, permits_volunteer(stop), &plan, err) ||
+        !remote_close_strays(&remote, err))
+        return false;
+    for (int images = 0; images <= 1; images++)
+        vec_each (ours, &removing->installed_agent.agent_mappings)
+            if ((ours->kind == MAPPING_IMAGE) == images &&
+                !remote_unmap(&remote, ours->start, ours->end - ours->start, err))
+                return false;
+    return true;
+}
+
+static bool is_in_stub(const void *stub, uint64_t address)
+{
+    return address - *(const uint64_t *)stub < RESUME_BYTES;
+}
+
+static void erase_idle_resume_stub(const struct removing *removing, const struct stop *stop)
+{
+    const struct remote_access *access = removing->access;
+    uint64_t stub = removing->resume_stub;
+    vec_each (thread, &stop->threads)
+        if (is_in_stub(&stub, thread->regs.rip))
+            return;
+    if (stub && !patching_signal_returns_to(access, stop, &removing->installed_agent.maps, is_in_stub, &stub))
+        resume_erase_stub(stop->threads.items, &access->memory, stub);
+}
+
+static bool attempt(void *context, struct error *err)
+{
+    struct removing *removing = context;
+    scoped_stop struct stop stop = {0};
+    removing->in_flight = false;
+    if (!stop_all(&stop, removing->access->process, err))
+        return false;
+    erase_idle_resume_stub(removing, &stop);
+    removing->in_flight = !switch_off(removing, &stop) || is_in_flight(removing, &stop);
+    if (removing->in_flight)
+        return error_again(err, "a thread is still inside a hook");
+    removing->in_flight = true; // whatever keeps us from unmapping, the agent is idle now
+    return unmap_all(removing, &stop, err);
+}
+
+// Threads leave the hooks by themselves; waiting here spares them being stopped again and again.
+static void await_idle(const struct removing *removing, uint64_t deadline_ms)
+{
+    do
+        clock_sleep_us(1000);
+    while (removing->installed_agent.settings.region &&
+           thread_records_any_busy(&removing->access->memory, removing->installed_agent.image_base) &&
+           clock_now_ms() < deadline_ms);
+}
+
+bool trace_remove(const struct remote_access *access, enum removal *removal, struct error *err)
+{
+    struct removing removing = {.access = access, .resume_stub = resume_find_stub(access->modules)};
+    bool ok = installed_agent_read(&removing.installed_agent, access->process, &access->memory, err);
+    *removal = REMOVAL_NOTHING;
+    if (ok && (removing.installed_agent.agent_mappings.count || removing.resume_stub ||
+               remote_has_strays(access->process))) {
+        uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
+        while (!(ok = tracer_run(attempt, &removing, err)) && err->kind == ERROR_AGAIN &&
+               clock_now_ms() < deadline_ms)
+            await_idle(&removing, deadline_ms);
+        *removal = ok ? REMOVAL_DONE : REMOVAL_INERT;
+        ok |= removing.in_flight;
+    }
+    installed_agent_deinit(&removing.installed_agent);
+    return ok;
+}
