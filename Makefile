@@ -46,7 +46,8 @@ $(BUILD)/obj/%.o: %.c
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 SANITIZE := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-$(UNITS) $(BUILD)/fuzzer: $(filter-out %/ui/main.o,$(OBJECTS))
+$(UNITS) $(BUILD)/fuzzer: $(filter-out %/ui/main.o,$(OBJECTS)) \
+	$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c))
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o
 	@mkdir -p $(@D)

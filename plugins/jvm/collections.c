@@ -1,6 +1,7 @@
 #include "jvm/collections.h"
 
 #include "base/clock.h"
+#include "base/page.h"
 
 #define EVENT_BYTES (16 + 2 * sizeof(struct reading))
 #define STAT_MAX (1ULL << 48)
@@ -12,7 +13,7 @@ static int64_t figure(const struct collections *collections, const struct readin
     if (!collections->gauges[name].count || value > STAT_MAX)
         return UNKNOWN;
     // Some releases pad each space's size by a word.
-    return (int64_t)(name == GAUGE_HEAP_BYTES ? round_down(value, PAGE_BYTES) : value);
+    return (int64_t)(name == GAUGE_HEAP_BYTES ? round_down(value, page_bytes()) : value);
 }
 
 static uint32_t risen(const struct collections *collections, const struct reading *reading,

@@ -31,7 +31,8 @@ bool pause_allows(const struct jvm *jvm, enum walk_kind kind, const char *how_of
     }
     double pause_ms = (double)bytes / GIB * costs[kind].ms_per_gib;
     uint64_t needed = (uint64_t)((double)bytes * costs[kind].bytes_per_byte);
-    if ((target->live && !allowance_check_room(&target->process, needed, needed, "this walk", err)) ||
+    if ((target_can(target, TARGET_LIVE) &&
+         !allowance_check_room(&target->process, needed, needed, "this walk", err)) ||
         !pause_check("the JVM", pause_ms, err))
         return false;
     if (pause_ms >= LONG_PAUSE_MS)

@@ -1,7 +1,10 @@
 // The JVM as a source of objects: each report by the cheapest route that is open.
+#include "analysis/latest_objects.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "jvm/hotspot/gauges.h"
+#include "jvm/hotspot/heap_range.h"
+#include "jvm/jvm.h"
 #include "jvm/objects/browse.h"
 #include "jvm/pause.h"
 #include "jvm/types.h"
@@ -28,7 +31,7 @@ static void poll_heap(struct target *target, struct heap_totals *totals, struct 
     struct jvm *jvm = jvm_of(target);
     struct reading reading;
     jvm_prepare(jvm, NEED_GAUGES);
-    if (!target->live && jvm->listener && jdwp_is_closed(&jvm->listener->jdwp))
+    if (!target_can(target, TARGET_LIVE) && jvm->listener && jdwp_is_closed(&jvm->listener->jdwp))
         snprintf(target->snapshot.ended, sizeof target->snapshot.ended, "ended its JDWP connection");
     if (jvm->agent)
         poll_agent(jvm, history);
@@ -74,7 +77,7 @@ static bool backtraces(struct target *target, struct backtrace_list *list, struc
         *err = jvm->refusal;
         return false;
     }
-    if (jvm->agent && !poll_agent(jvm, NULL) && target_is_running(target))
+    if (jvm->agent && !poll_agent(jvm, NULL) && target_can(target, TARGET_LIVE) && target_is_running(target))
         notes_add(&list->notes, "the JVM does not answer, so these are the last figures that it gave");
     sampler_backtraces(&jvm->sampler, list);
     return true;
@@ -161,5 +164,24 @@ static const struct object_source source = {
     .control = control,
 };
 
-const struct plugin jvm_plugin = {.name = "jvm", .detect = detect, .objects = &source};
-REGISTER(plugins, jvm_plugin);
+// Whatever happens while we wait may be asked for afterwards. A VM that is not ready is tried at each tick.
+static void waiting(struct target *target)
+{
+    if (!target->options->sites_only && jvm_of(target)->need != NEED_EVENTS)
+        jvm_prepare(jvm_of(target), NEED_EVENTS);
+}
+
+static const struct runtime jvm_runtime = {
+    .name = "jvm",
+    .detect = detect,
+    .objects = &source,
+    .find_heap = hotspot_find_heap,
+    .waiting = waiting,
+    .leave = jvm_disconnect,
+};
+REGISTER(runtimes, jvm_runtime);
+
+bool jvm_attach_remote(struct inspection *inspection, struct error *err)
+{
+    return jvm_connect_remote(inspection, &jvm_runtime, err);
+}

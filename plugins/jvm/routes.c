@@ -18,7 +18,21 @@ static struct {
     struct endpoint endpoint; // with no port, the VM is asked
 } jdwp_choice;
 
-static const struct extension keeper;
+static void disconnect(struct jvm *jvm)
+{
+    mirror_destroy(TAKE(jvm->agent));
+    mirror_destroy(TAKE(jvm->listener));
+}
+
+static void deinit_jvm(void *slot)
+{
+    struct jvm *jvm = slot;
+    disconnect(jvm);
+    hotspot_deinit(&jvm->hotspot);
+    sampler_deinit(&jvm->sampler);
+}
+
+static const struct slot_type jvm_slot = {.size = sizeof(struct jvm), .deinit = deinit_jvm};
 
 bool jvm_choose_jdwp(const char *address, struct error *err)
 {
@@ -28,17 +42,17 @@ bool jvm_choose_jdwp(const char *address, struct error *err)
 
 static uint64_t choose_budget(const struct target *target)
 {
-    struct memory_limit limit = target->live ? limits_memory(&target->process) : limits_own_memory();
+    struct memory_limit limit =
+        target_can(target, TARGET_LIVE) ? limits_memory(&target->process) : limits_own_memory();
     return MIN(BUDGET_BYTES, allowance_bytes(&limit, 0, 0, false));
 }
 
 struct jvm *jvm_of(struct target *target)
 {
-    void **slot = target_slot(target, &keeper);
-    if (*slot)
-        return *slot;
+    struct jvm *jvm = target_slot(target, &jvm_slot);
+    if (jvm->target)
+        return jvm;
     const struct trace_options *options = &target->options->trace;
-    struct jvm *jvm = *slot = xcalloc(1, sizeof *jvm);
     jvm->target = target;
     jvm->sampler = (struct sampler){.depth = options->depth,
                                     .sample_bytes = MIN(options->sample_bytes ?: JVM_SAMPLE_BYTES, INT32_MAX),
@@ -103,7 +117,8 @@ static void follow_events(struct jvm *jvm)
 void jvm_prepare(struct jvm *jvm, enum jvm_need need)
 {
     jvm->need = MAX(jvm->need, need);
-    if (!jvm->target->readable || !objects_can_ask(jvm->target) || !get_to_know(jvm, &jvm->refusal))
+    if (!target_can(jvm->target, TARGET_READABLE) || !target_can(jvm->target, TARGET_ASKABLE) ||
+        !get_to_know(jvm, &jvm->refusal))
         return;
     if (jvm->need >= NEED_BROWSING && !jvm->settled && !jdwp_choice.chosen)
         load_agent(jvm);
@@ -143,52 +158,40 @@ struct mirror *jvm_mirror(struct jvm *jvm, struct error *err)
     return jvm->listener;
 }
 
-bool jvm_attach_remote(struct inspection *inspection, struct error *err)
+static bool is_connected(const struct target *target)
+{
+    return !*target->snapshot.ended;
+}
+
+static unsigned remote_abilities(const struct target *target)
+{
+    return is_connected(target) && !target->left ? TARGET_ASKABLE : 0;
+}
+
+static const struct target_type remote_type = {
+    .description = "a JDWP connection",
+    .abilities = remote_abilities,
+    .is_running = is_connected,
+};
+
+bool jvm_connect_remote(struct inspection *inspection, const struct runtime *runtime, struct error *err)
 {
     const struct endpoint *endpoint = &jdwp_choice.endpoint;
     if (!*endpoint->port)
         return error_usage(err, "--jdwp needs a port or a pid, as in `meminspect attach --jdwp 5005`");
-    struct target *target = xcalloc(1, sizeof *target);
-    *target = (struct target){
-        .plugin = &jvm_plugin,
-        .snapshot = {.command = xasprintf("jdwp %s:%s", endpoint->host, endpoint->port),
-                     .runtime = "jvm",
-                     .time_ms = clock_wall_ms(),
-                     .rss_bytes = UNKNOWN,
-                     .vsz_bytes = UNKNOWN},
-    };
+    struct target *target =
+        target_create(&remote_type, 0, xasprintf("jdwp %s:%s", endpoint->host, endpoint->port));
+    vec_push(&target->runtimes, runtime);
+    snprintf(target->snapshot.runtime, sizeof target->snapshot.runtime, "%s", runtime->name);
+    target->snapshot.time_ms = clock_wall_ms();
     error_set(&target->refusal, "JDWP shows only the JVM's objects; attach by pid for the rest");
     inspection_add(inspection, target);
     return connect_listener(jvm_of(target), err);
 }
 
-// Whatever happens while we wait may be asked for afterwards. A VM that is not ready is tried at each tick.
-static void waiting(struct inspection *inspection)
+void jvm_disconnect(struct target *target)
 {
-    vec_each (target, &inspection->targets)
-        if (!inspection->options.sites_only && (*target)->plugin == &jvm_plugin &&
-            jvm_of(*target)->need != NEED_EVENTS)
-            jvm_prepare(jvm_of(*target), NEED_EVENTS);
+    struct jvm *jvm = target_slot_find(target, &jvm_slot);
+    if (jvm)
+        disconnect(jvm);
 }
-
-static void leave(struct target *target)
-{
-    struct jvm *jvm = *target_slot(target, &keeper);
-    if (!jvm)
-        return;
-    mirror_destroy(TAKE(jvm->agent));
-    mirror_destroy(TAKE(jvm->listener));
-}
-
-static void forget(struct target *target)
-{
-    leave(target);
-    scoped_free struct jvm *jvm = TAKE(*target_slot(target, &keeper));
-    if (!jvm)
-        return;
-    hotspot_deinit(&jvm->hotspot);
-    sampler_deinit(&jvm->sampler);
-}
-
-static const struct extension keeper = {.waiting = waiting, .leave = leave, .forget = forget};
-REGISTER(extensions, keeper);

@@ -1,6 +1,7 @@
 // One VM, and the ways into it: its gauges, its attach socket, our agent and JDWP.
 #pragma once
 
+#include "inspection/inspection.h"
 #include "jvm/collections.h"
 #include "jvm/hotspot/hotspot.h"
 #include "jvm/sampler.h"
@@ -28,8 +29,6 @@ struct jvm {
     struct sampler sampler;
 };
 
-extern const struct plugin jvm_plugin;
-
 // Never NULL. It is freed with the target.
 struct jvm *jvm_of(struct target *target);
 // Does what is still to do for this need and earlier ones, as far as the VM is ready for it.
@@ -38,3 +37,6 @@ void jvm_prepare(struct jvm *jvm, enum jvm_need need);
 bool jvm_may_attach(struct jvm *jvm, struct error *err);
 // Our agent, or else JDWP; NULL if there is neither.
 struct mirror *jvm_mirror(struct jvm *jvm, struct error *err);
+// Adds a target with this runtime, known only through the listener that was chosen.
+bool jvm_connect_remote(struct inspection *inspection, const struct runtime *runtime, struct error *err);
+void jvm_disconnect(struct target *target);

@@ -1,5 +1,6 @@
 #include "jvm/types.h"
 
+#include "analysis/latest_objects.h"
 #include "jvm/hotspot/attach.h"
 #include "jvm/objects/jruby.h"
 #include "jvm/pause.h"

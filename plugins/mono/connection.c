@@ -19,12 +19,17 @@
 
 EMBED_FILE(mono_library, BUILD_DIR "/mono.so");
 
-static const struct payload library = {.name = "mono", .start = mono_library, .end = mono_library_end};
-static const struct extension linker;
+static const struct library library = {.name = "mono", .start = mono_library, .end = mono_library_end};
+
+static void deinit_connection(void *slot)
+{
+    cleanup_close(&((struct connection *)slot)->fd);
+}
+
+static const struct slot_type connection_slot = {.size = sizeof(struct connection),
+                                                 .deinit = deinit_connection};
 
 static int run_shared_state = -1; // made for the command of `meminspect run`
-static uint32_t run_depth;
-static uint64_t run_memory_limit;
 
 static bool check_room(const struct process *process, struct error *err)
 {
@@ -32,7 +37,7 @@ static bool check_room(const struct process *process, struct error *err)
                                 err);
 }
 
-void connection_prepare_run(void)
+void connection_prepare_run(const struct trace_options *options)
 {
     struct error err;
     SCOPED(process_close) struct process self; // whose limits the command inherits
@@ -40,21 +45,21 @@ void connection_prepare_run(void)
         progress_notice("there will be no backtraces: %s", err.message);
         return;
     }
-    int code = payload_share(&library);
+    int code = library_share(&library);
     run_shared_state = memfd_create("meminspect.mono-board", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     struct memory_limit limit = limits_own_memory();
-    struct shared_header head = {
-        .depth = run_depth, .handles_max = allowance_bytes(&limit, 0, run_memory_limit, true) / HANDLE_BYTES};
+    struct shared_header head = {.depth = options->depth,
+                                 .handles_max =
+                                     allowance_bytes(&limit, 0, options->memory_limit, true) / HANDLE_BYTES};
     if (code < 0 || run_shared_state < 0 || ftruncate(run_shared_state, sizeof(struct shared_state)) != 0 ||
         fcntl(run_shared_state, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0 ||
         pwrite(run_shared_state, &head, sizeof head, 0) != sizeof head) {
         progress_notice("cannot set up Mono's profiler, so there will be no backtraces: %m");
         return;
     }
-    const char *others = getenv("LD_PRELOAD") ?: "";
-    scoped_free char *preload = xasprintf("%s%s/proc/%d/fd/%d", others, *others ? ":" : "", getpid(), code);
+    scoped_free char *preload = xasprintf("/proc/%d/fd/%d", getpid(), code);
     scoped_free char *path = xasprintf("/proc/%d/fd/%d", getpid(), run_shared_state);
-    setenv("LD_PRELOAD", preload, 1);
+    library_preload(preload);
     setenv(SHARED_VARIABLE, path, 1);
 }
 
@@ -99,18 +104,19 @@ static bool connect_run(const struct target *target, struct connection *connecti
 
 static bool connect_memory(struct target *target, struct connection *connection)
 {
-    struct module *module = payload_find(target, &library);
-    struct memory memory;
+    struct module *module =
+        target_can(target, TARGET_READABLE) ? library_find(&target->modules, &library) : NULL;
     *connection = (struct connection){.writable = target->lock.held};
     if (!module ||
         !memory_read(&target->modules.memory, module_lookup(module, "meminspect_mono_board"),
                      &connection->base, sizeof connection->base) ||
         !connection->base ||
         !memory_read(&target->modules.memory, connection->base, &connection->head, sizeof connection->head) ||
-        !connection->head.listening ||
-        !memory_open(&memory, &target->process, connection->writable ? O_RDWR : O_RDONLY, &(struct error){0}))
+        !connection->head.listening)
         return false;
-    connection->fd = memory.fd;
+    connection->fd = process_open_file(&target->process, "mem", connection->writable ? O_RDWR : O_RDONLY);
+    if (connection->fd < 0)
+        return false;
     if (!connection->head.counting) { // then it has only listened now and again
         connection->start = connection->head;
         connection->next_event = connection->head.events;
@@ -136,15 +142,13 @@ static bool connect_best(struct target *target, struct connection *connection)
 
 struct connection *connection_find(struct target *target)
 {
-    struct connection **slot = (struct connection **)target_slot(target, &linker), found;
-    if (!*slot && connect_best(target, &found)) {
-        *slot = xmalloc(sizeof found);
-        **slot = found;
-    }
+    struct connection *connection = target_slot_find(target, &connection_slot), found;
+    if (!connection && connect_best(target, &found))
+        *(connection = target_slot(target, &connection_slot)) = found;
     struct shared_header head;
-    if (*slot && connection_read(*slot, 0, &head, sizeof head))
-        (*slot)->head = head;
-    return *slot;
+    if (connection && connection_read(connection, 0, &head, sizeof head))
+        connection->head = head;
+    return connection;
 }
 
 // Mono starts that thread when it is ready for others to attach.
@@ -163,8 +167,9 @@ static bool call_library(struct target *target, const char *function, struct cal
         [SHARED_BUSY] = "is still working on an earlier request; try again",
         [SHARED_ENDING] = "is shutting down",
     };
-    if (!target_may_change(target, err) || !require_started(&target->process, err) ||
-        !payload_call(target, &library, function, call, err))
+    struct callee callee;
+    if (!target_callee(target, &callee, err) || !require_started(&target->process, err) ||
+        !library_call(&callee, &library, function, call, err))
         return false;
     uint32_t refusal = (uint32_t)call->result;
     return refusal == SHARED_ACCEPTED ||
@@ -215,48 +220,11 @@ struct connection *connection_ask(struct target *target, struct shared_request *
     return connection_find(target); // once more, as the serial may have been read after the rest
 }
 
-static bool is_mono(const struct target *target)
+void connection_leave(struct target *target)
 {
-    return target->plugin && strcmp(target->plugin->name, library.name) == 0;
-}
-
-static bool start(struct inspection *inspection, struct error *err)
-{
-    (void)err;
-    run_depth = inspection->options.trace.depth;
-    run_memory_limit = inspection->options.trace.memory_limit;
-    return true;
-}
-
-// At once, so that the history begins with the attach. A failure shows when a report needs the library.
-static void added(struct target *target)
-{
-    if (is_mono(target) && !target->options->sites_only)
-        connection_open(target, &(struct error){0});
-}
-
-static void leave(struct target *target)
-{
-    const struct connection *connection = *target_slot(target, &linker);
+    const struct connection *connection = target_slot_find(target, &connection_slot);
     if (!connection || target->options->keep)
         return;
     connection_set(connection, offsetof(struct shared_header, counting), 0, &(struct error){0});
     connection_set(connection, offsetof(struct shared_header, listening), 0, &(struct error){0});
 }
-
-static void forget(struct target *target)
-{
-    struct connection *connection = TAKE(*target_slot(target, &linker));
-    if (connection)
-        cleanup_close(&connection->fd);
-    free(connection);
-}
-
-static const struct extension linker = {
-    .order = OBJECTS_ORDER - 1,
-    .start = start,
-    .added = added,
-    .leave = leave,
-    .forget = forget,
-};
-REGISTER(extensions, linker);

@@ -1,6 +1,7 @@
 // The inspector's way to the shared state of one Mono process.
 #pragma once
 
+#include "inspection/target.h"
 #include "mono/shared_state.h"
 #include "runtime/objects.h"
 
@@ -16,7 +17,7 @@ struct connection {
 };
 
 // Sets the environment so that a Mono started in it loads our library, and counts from its first object.
-void connection_prepare_run(void);
+void connection_prepare_run(const struct trace_options *options);
 
 // The link, with a fresh `head`, if our library is at work in the process. It only reads.
 struct connection *connection_find(struct target *target);
@@ -35,6 +36,9 @@ bool connection_set(const struct connection *connection, size_t offset, uint32_t
 struct connection *connection_ask(struct target *target, struct shared_request *request, struct error *err);
 
 // A block of the shared state's strings.
+// Switches the library off, unless the options say to keep it.
+void connection_leave(struct target *target);
+
 struct shared_text {
     char *bytes;
     uint64_t size;

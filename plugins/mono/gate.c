@@ -41,12 +41,10 @@ static bool admits(struct modules *modules, struct borrowed *thread, struct erro
     return flags & MONO_THREAD_INFO_FLAGS_NO_GC || error_again(err, "a collection would wait for the thread");
 }
 
-static const struct call_gate gate = {
-    .applies = runs_mono,
+const struct call_gate mono_call_gate = {
     .considers = considers,
     .admits = admits,
     .refusal =
         "in Mono that takes an idle Finalizer thread, and it is busy or stuck in a finalizer; try again, "
         "or see `threads`",
 };
-REGISTER(call_gates, gate);

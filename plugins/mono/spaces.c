@@ -1,7 +1,8 @@
 // Where SGen keeps its objects. It maps each piece by itself, among other anonymous memory, and its lists of
 // them have no symbols. So the nursery is found from the code that tests for it, and the rest by its headers.
-#include "arch/x86_64/loads.h"
-#include "heap/parts.h"
+#include "arch/loads.h"
+#include "base/page.h"
+#include "memory/space.h"
 #include "mono/runtime.h"
 
 #define NURSERY_BITS_MIN 16
@@ -12,8 +13,8 @@
 #define SMALL_BYTES_MIN 16
 #define SMALL_BYTES_MAX 8000
 #define SECTION_BYTES MIB // of large objects; one that is too large for that has a mapping of its own
-#define HUGE_BYTES_MIN (SECTION_BYTES - 2 * PAGE_BYTES)
-#define PAGE_WORDS (PAGE_BYTES / WORD)
+#define HUGE_BYTES_MIN (SECTION_BYTES - 2 * PAGE_BYTES_MIN)
+#define PAGE_WORDS (PAGE_BYTES_MIN / WORD)
 #define TAG_BITS UINT64_C(7) // the collector marks sizes and vtable pointers there
 
 struct block_header {
@@ -46,7 +47,7 @@ static bool find_nursery(struct space *space, struct module *runtime, struct ran
     struct load loads[LOADS_MAX];
     uint64_t function = module_lookup(runtime, "mono_gc_get_generation"), start = 0;
     uint32_t bits = 0;
-    if (!function || loads_list_any_size(&space->memory, function, loads) != 2)
+    if (!function || loads_list_any_size(space->memory, function, loads) != 2)
         return false;
     for (const struct load *load = loads; load < loads + 2; load++)
         if (load->bytes == sizeof bits)
@@ -108,7 +109,7 @@ static bool is_section(uint64_t address, const uint64_t *page)
 {
     const struct section_header *header = (const struct section_header *)page;
     return header->chunk_map == address + sizeof *header && header->next % SECTION_BYTES == 0 &&
-           header->free_chunks < SECTION_BYTES / PAGE_BYTES;
+           header->free_chunks < SECTION_BYTES / PAGE_BYTES_MIN;
 }
 
 // It starts anywhere in its first page, after zeros and perhaps a link to the next. 0 if there is none.
@@ -123,7 +124,7 @@ static uint64_t huge_object_bytes(struct space *space, uint64_t address, const u
         uint64_t end = index * WORD + offsetof(struct large_object, vtable) + (object.bytes & ~TAG_BITS);
         if (end <= room && (!object.cards || is_pointer(space, object.cards)) &&
             is_vtable(space, object.vtable))
-            return round_up(end, PAGE_BYTES);
+            return round_up(end, PAGE_BYTES_MIN);
     }
     return 0;
 }
@@ -150,7 +151,7 @@ static void search_run(struct search *search, const struct page_run *run, uint64
 {
     for (uint64_t at = MAX(run->start, search->next); at < run->end; at = search->next) {
         uint64_t bytes = region_bytes(search, at, limit - at);
-        search->next = at + (bytes ?: PAGE_BYTES);
+        search->next = at + (bytes ?: PAGE_BYTES_MIN);
         if (bytes)
             ranges_append(search->ranges, (struct range){at, at + bytes});
     }
@@ -171,14 +172,14 @@ static void search_mapping(struct search *search, const struct mapping *mapping)
     if (*mapping->path || !smaps_usage(&space->smaps, mapping)->anonymous_bytes)
         return;
     scoped_vec page_runs runs = {0};
-    pagemap_runs(&space->pagemap, mapping->start, mapping->end, &runs);
+    memory_runs(space->memory, (struct range){mapping->start, mapping->end}, &runs);
     uint64_t limit = anonymous_end(&space->smaps.maps, mapping);
     vec_each (run, &runs)
         if (run->kind == RUN_RESIDENT)
             search_run(search, run, limit);
 }
 
-static void find(struct space *space, range_list *ranges)
+void sgen_find_heap(struct space *space, range_list *ranges)
 {
     struct module *runtime = runtime_module(space->modules);
     struct search search = {.space = space, .ranges = ranges};
@@ -189,6 +190,3 @@ static void find(struct space *space, range_list *ranges)
     if (!search.saw_block) // Mono makes some as it starts, so this one has a layout that we do not know
         ranges->count = 0;
 }
-
-static const struct runtime_heap sgen_heap = {.find = find};
-REGISTER(runtime_heaps, sgen_heap);

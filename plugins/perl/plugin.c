@@ -51,9 +51,9 @@ static bool detect(struct modules *modules)
     return find_interpreter(modules) != NULL;
 }
 
-static const struct plugin perl = {
+static const struct runtime perl = {
     .name = "perl",
     .detect = detect,
     .scripts = &(const struct script_source){.plan = make_plan},
 };
-REGISTER(plugins, perl);
+REGISTER(runtimes, perl);

@@ -6,10 +6,6 @@
 // A table is read at the very start of its function; later loads belong to an inlined allocator.
 #define FIRST_LOADS 3
 
-// From 3.13 it carries a mimalloc, which it reaches, if at all, through the same tables.
-static const struct private_allocator bundled = {.symbol = "PyMem_RawMalloc"};
-REGISTER(private_allocators, bundled);
-
 static bool is_code(const struct module *module, uint64_t address)
 {
     vec_each (segment, &module->segments)

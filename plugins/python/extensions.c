@@ -28,9 +28,9 @@ enum {
 
 static void add_array(struct python_heap *heap, uint64_t object, struct footprint *footprint)
 {
-    struct peek *peek = &heap->peek;
+    struct space *space = &heap->space;
     uint32_t item_bytes = 0; // in a constant, which need not be resident
-    memory_read(peek->memory, peek_word(peek, object + ARRAY_FORMAT) + FORMAT_ITEM_BYTES, &item_bytes, 1);
+    memory_read(space->memory, space_word(space, object + ARRAY_FORMAT) + FORMAT_ITEM_BYTES, &item_bytes, 1);
     footprint->bytes += python_count(heap, object + ARRAY_ROOM) * item_bytes;
 }
 
@@ -38,7 +38,7 @@ static void add_deque(struct python_heap *heap, uint64_t object, struct footprin
 {
     uint64_t items =
         python_count(heap, object + DEQUE_FIRST_INDEX) + python_count(heap, object + OBJECT_SIZE);
-    footprint->first_block = peek_word(&heap->peek, object + DEQUE_FIRST_BLOCK);
+    footprint->first_block = space_word(&heap->space, object + DEQUE_FIRST_BLOCK);
     footprint->blocks = howmany(items, DEQUE_BLOCK_WORDS - 2);
     footprint->bytes += footprint->blocks * DEQUE_BLOCK_WORDS * 8;
 }
@@ -49,20 +49,21 @@ static void add_queue(struct python_heap *heap, uint64_t object, struct footprin
     uint64_t room = python_count(heap, object + QUEUE_ROOM);
     if (heap->python.layout->minor < 13 || !powerof2(room))
         return;
-    footprint->table = (struct word_run){.start = peek_word(&heap->peek, object + QUEUE_RING), .words = room};
+    footprint->table =
+        (struct word_run){.start = space_word(&heap->space, object + QUEUE_RING), .words = room};
     footprint->bytes += 8 * room;
 }
 
 // An element that has attributes or children keeps them in an extra block.
 static void add_element(struct python_heap *heap, uint64_t object, struct footprint *footprint)
 {
-    struct peek *peek = &heap->peek;
-    uint64_t extra = peek_word(peek, object + ELEMENT_EXTRA);
+    struct space *space = &heap->space;
+    uint64_t extra = space_word(space, object + ELEMENT_EXTRA);
     uint64_t count = python_count(heap, extra + EXTRA_COUNT), room = python_count(heap, extra + EXTRA_ROOM);
     if (!extra || count > room)
         return;
-    footprint->attrib = peek_word(peek, extra + EXTRA_ATTRIB);
-    footprint->table = (struct word_run){.start = peek_word(peek, extra + EXTRA_CHILDREN), .words = count};
+    footprint->attrib = space_word(space, extra + EXTRA_ATTRIB);
+    footprint->table = (struct word_run){.start = space_word(space, extra + EXTRA_CHILDREN), .words = count};
     footprint->bytes += EXTRA_BYTES + (footprint->table.start == extra + EXTRA_FEW_CHILDREN ? 0 : 8 * room);
 }
 
@@ -72,7 +73,7 @@ static void add_decimal(struct python_heap *heap, uint64_t object, struct footpr
              room = python_count(heap, object + DECIMAL_ROOM);
     bool is_sound =
         words <= room && words == howmany(python_count(heap, object + DECIMAL_DIGITS), DECIMAL_WORD_DIGITS);
-    if (is_sound && !(peek_number(&heap->peek, object + DECIMAL_FLAGS, 1) & DECIMAL_BORROWS_WORDS))
+    if (is_sound && !(space_number(&heap->space, object + DECIMAL_FLAGS, 1) & DECIMAL_BORROWS_WORDS))
         footprint->bytes += 8 * room;
 }
 
@@ -93,5 +94,5 @@ void python_add_extension(struct python_heap *heap, uint64_t object, enum shape 
 
 void python_forget_element(struct python_heap *heap, uint64_t object)
 {
-    peek_forget(&heap->peek, peek_word(&heap->peek, object + ELEMENT_EXTRA), EXTRA_BYTES);
+    space_forget(&heap->space, space_word(&heap->space, object + ELEMENT_EXTRA), EXTRA_BYTES);
 }

@@ -1,4 +1,5 @@
 // How large each kind of object is, as sys.getsizeof() counts, and where it keeps its references.
+#include "base/page.h"
 #include "python/heap.h"
 
 #define HEADER_BYTES 16 // also of the collector's links, and of the managed fields before those
@@ -36,7 +37,7 @@ static uint64_t text_bytes(struct python_heap *heap, uint64_t string)
 static uint64_t utf8_bytes(struct python_heap *heap, uint64_t string)
 {
     uint64_t fields = string + heap->python.layout->ascii_bytes;
-    if (python_string_state(heap, string) & STRING_ASCII || !peek_word(&heap->peek, fields + 8))
+    if (python_string_state(heap, string) & STRING_ASCII || !space_word(&heap->space, fields + 8))
         return 0;
     uint64_t length = python_count(heap, fields);
     return length <= 4 * python_count(heap, string + OBJECT_SIZE) ? length + 1 : 0;
@@ -51,7 +52,7 @@ static uint64_t string_bytes(struct python_heap *heap, uint64_t object, const st
 
 static uint64_t digits(struct python_heap *heap, uint64_t object)
 {
-    int32_t size = (int32_t)peek_word(&heap->peek, object + OBJECT_SIZE);
+    int32_t size = (int32_t)space_word(&heap->space, object + OBJECT_SIZE);
     return MAX(1, heap->python.layout->minor < 12 ? (uint64_t)labs(size) : (uint32_t)size >> 3);
 }
 
@@ -59,11 +60,11 @@ static uint64_t digits(struct python_heap *heap, uint64_t object)
 static uint64_t frame_words(struct python_heap *heap, uint64_t frame)
 {
     const struct python_layout *layout = heap->python.layout;
-    uint64_t code = UNTAGGED(peek_word(&heap->peek, frame + layout->frame_code));
-    if (peek_word(&heap->peek, code + OBJECT_TYPE) != heap->code_type)
+    uint64_t code = UNTAGGED(space_word(&heap->space, frame + layout->frame_code));
+    if (space_word(&heap->space, code + OBJECT_TYPE) != heap->code_type)
         return 0;
-    return peek_number(&heap->peek, code + layout->code_locals, 4) +
-           peek_number(&heap->peek, code + layout->code_stack, 4);
+    return space_number(&heap->space, code + layout->code_locals, 4) +
+           space_number(&heap->space, code + layout->code_stack, 4);
 }
 
 static uint64_t body_bytes(struct python_heap *heap, uint64_t object, const struct type *type)
@@ -77,7 +78,7 @@ static uint64_t body_bytes(struct python_heap *heap, uint64_t object, const stru
         return type->basic_bytes +
                8 * frame_words(heap, object + type->basic_bytes - heap->python.layout->frame_locals);
     case SHAPE_FRAME:
-        return type->basic_bytes + 8 * frame_words(heap, peek_word(&heap->peek, object + FRAME_DATA));
+        return type->basic_bytes + 8 * frame_words(heap, space_word(&heap->space, object + FRAME_DATA));
     default:
         return type->basic_bytes +
                (type->item_bytes ? type->item_bytes * python_count(heap, object + OBJECT_SIZE) : 0);
@@ -88,9 +89,9 @@ static uint64_t body_bytes(struct python_heap *heap, uint64_t object, const stru
 static void add_values(struct python_heap *heap, uint64_t values, uint64_t keys, struct footprint *footprint)
 {
     bool has_header = heap->python.layout->minor >= 13;
-    uint64_t count =
-        has_header ? peek_number(&heap->peek, values, 1) : peek_number(&heap->peek, keys + KEYS_ENTRIES, 1);
-    uint64_t spare = has_header ? 0 : peek_number(&heap->peek, keys + KEYS_USABLE, 1);
+    uint64_t count = has_header ? space_number(&heap->space, values, 1)
+                                : space_number(&heap->space, keys + KEYS_ENTRIES, 1);
+    uint64_t spare = has_header ? 0 : space_number(&heap->space, keys + KEYS_USABLE, 1);
     footprint->values = (struct word_run){.start = values + (has_header ? 8 : 0), .words = count};
     footprint->bytes += 8 * (count + spare);
 }
@@ -98,12 +99,12 @@ static void add_values(struct python_heap *heap, uint64_t values, uint64_t keys,
 // Sets the run of their entries and gives their bytes; 0 if these are no keys.
 static uint64_t read_keys(struct python_heap *heap, uint64_t keys, struct word_run *entries)
 {
-    struct peek *peek = &heap->peek;
-    uint64_t log_slots = peek_number(peek, keys + KEYS_LOG_SLOTS, 1);
-    uint64_t log_index_bytes = peek_number(peek, keys + KEYS_LOG_INDEX_BYTES, 1);
+    struct space *space = &heap->space;
+    uint64_t log_slots = space_number(space, keys + KEYS_LOG_SLOTS, 1);
+    uint64_t log_index_bytes = space_number(space, keys + KEYS_LOG_INDEX_BYTES, 1);
     if (!keys || log_slots > 36 || log_index_bytes - log_slots > 3)
         return 0;
-    uint64_t room = (2ULL << log_slots) / 3, entry_words = peek_number(peek, keys + KEYS_KIND, 1) ? 2 : 3;
+    uint64_t room = (2ULL << log_slots) / 3, entry_words = space_number(space, keys + KEYS_KIND, 1) ? 2 : 3;
     *entries = (struct word_run){.start = keys + KEYS_INDEX + (1ULL << log_index_bytes),
                                  .words = MIN(room, python_count(heap, keys + KEYS_ENTRIES)) * entry_words};
     return entries->start - keys + 8 * entry_words * room;
@@ -111,10 +112,10 @@ static uint64_t read_keys(struct python_heap *heap, uint64_t keys, struct word_r
 
 static void add_dict(struct python_heap *heap, uint64_t object, struct footprint *footprint)
 {
-    struct peek *peek = &heap->peek;
-    uint64_t keys = peek_word(peek, object + DICT_KEYS), values = peek_word(peek, object + DICT_VALUES);
+    struct space *space = &heap->space;
+    uint64_t keys = space_word(space, object + DICT_KEYS), values = space_word(space, object + DICT_VALUES);
     uint64_t keys_bytes = read_keys(heap, keys, &footprint->table);
-    if (peek_word(peek, keys) == 1) // else they are shared
+    if (space_word(space, keys) == 1) // else they are shared
         footprint->bytes += keys_bytes;
     if (keys_bytes && values)
         add_values(heap, values, keys, footprint);
@@ -135,8 +136,8 @@ static void add_class(struct python_heap *heap, uint64_t object, struct footprin
 {
     struct word_run entries;
     uint64_t bytes =
-        read_keys(heap, peek_word(&heap->peek, object + heap->python.layout->type_keys), &entries);
-    if (bytes && bytes < PAGE_BYTES) {
+        read_keys(heap, space_word(&heap->space, object + heap->python.layout->type_keys), &entries);
+    if (bytes && bytes < PAGE_BYTES_MIN) {
         footprint->table = entries;
         footprint->bytes += bytes;
     }
@@ -146,15 +147,15 @@ static void add_attributes(struct python_heap *heap, uint64_t object, const stru
                            struct footprint *footprint)
 {
     const struct python_layout *layout = heap->python.layout;
-    uint64_t dict = peek_word(&heap->peek, object + MANAGED_DICT), values = 0;
+    uint64_t dict = space_word(&heap->space, object + MANAGED_DICT), values = 0;
     if (layout->minor == 11)
-        values = peek_word(&heap->peek, object + MANAGED_VALUES);
+        values = space_word(&heap->space, object + MANAGED_VALUES);
     else if (layout->minor == 12 && dict & 1)
         values = dict + 1;
     else if (layout->minor >= 13 && type->flags & TYPE_INLINE_VALUES && !dict)
         values = object + type->basic_bytes;
     if (values)
-        add_values(heap, values, peek_word(&heap->peek, type->address + layout->type_keys), footprint);
+        add_values(heap, values, space_word(&heap->space, type->address + layout->type_keys), footprint);
     else
         footprint->dict = dict;
 }
@@ -162,9 +163,9 @@ static void add_attributes(struct python_heap *heap, uint64_t object, const stru
 // In 3.11 a subclass of int or bytes keeps its dict after the items. A negative int has a negative size.
 static uint64_t trailing_dict(struct python_heap *heap, uint64_t object, const struct type *type)
 {
-    uint64_t items = (uint64_t)labs((int32_t)peek_word(&heap->peek, object + OBJECT_SIZE));
+    uint64_t items = (uint64_t)labs((int32_t)space_word(&heap->space, object + OBJECT_SIZE));
     uint64_t end = object + round_up(type->basic_bytes + items * type->item_bytes, 8);
-    return peek_word(&heap->peek, end + (uint64_t)type->dict_offset);
+    return space_word(&heap->space, end + (uint64_t)type->dict_offset);
 }
 
 // From 3.15 the contents are a bytes object, which is found by itself among the words of a subclass's
@@ -180,7 +181,7 @@ static uint64_t bytearray_bytes(struct python_heap *heap, uint64_t object, const
 static void add_contents(struct python_heap *heap, uint64_t object, const struct type *type,
                          struct footprint *footprint)
 {
-    struct peek *peek = &heap->peek;
+    struct space *space = &heap->space;
     enum shape shape = type->shape;
     if (shape == SHAPE_STR) {
         bool is_compact = python_string_state(heap, object) & STRING_COMPACT;
@@ -188,17 +189,17 @@ static void add_contents(struct python_heap *heap, uint64_t object, const struct
     } else if (shape == SHAPE_BYTEARRAY) {
         footprint->bytes += bytearray_bytes(heap, object, type);
     } else if (shape == SHAPE_LIST) {
-        footprint->table =
-            (struct word_run){peek_word(peek, object + LIST_ITEMS), python_count(heap, object + OBJECT_SIZE)};
+        footprint->table = (struct word_run){space_word(space, object + LIST_ITEMS),
+                                             python_count(heap, object + OBJECT_SIZE)};
         footprint->bytes += 8 * python_count(heap, object + LIST_ROOM);
     } else if (shape == SHAPE_DICT) {
         add_dict(heap, object, footprint);
     } else if (shape == SHAPE_ORDERED_DICT) {
         add_ordered_dict(heap, object, footprint);
-    } else if (shape == SHAPE_TYPE && peek_word(peek, object + TYPE_FLAGS) & TYPE_HEAP) {
+    } else if (shape == SHAPE_TYPE && space_word(space, object + TYPE_FLAGS) & TYPE_HEAP) {
         add_class(heap, object, footprint);
-    } else if (shape == SHAPE_SET && peek_word(peek, object + SET_TABLE) != object + SET_SMALL_TABLE) {
-        footprint->table = (struct word_run){peek_word(peek, object + SET_TABLE),
+    } else if (shape == SHAPE_SET && space_word(space, object + SET_TABLE) != object + SET_SMALL_TABLE) {
+        footprint->table = (struct word_run){space_word(space, object + SET_TABLE),
                                              2 * (python_count(heap, object + SET_MASK) + 1)};
         footprint->bytes += 8 * footprint->table.words;
     } else {
@@ -208,7 +209,8 @@ static void add_contents(struct python_heap *heap, uint64_t object, const struct
 
 struct footprint python_footprint(struct python_heap *heap, uint64_t object, const struct type *type)
 {
-    bool is_static = type->shape == SHAPE_TYPE && !(peek_word(&heap->peek, object + TYPE_FLAGS) & TYPE_HEAP);
+    bool is_static =
+        type->shape == SHAPE_TYPE && !(space_word(&heap->space, object + TYPE_FLAGS) & TYPE_HEAP);
     uint64_t bytes = is_static ? heap->python.layout->static_type_bytes : body_bytes(heap, object, type);
     struct footprint footprint = {.bytes = bytes, .body_bytes = bytes, .body.start = object + OBJECT_TYPE};
     if (type->shape == SHAPE_PLAIN || type->shape > SHAPE_CODE)
@@ -230,9 +232,9 @@ struct footprint python_footprint(struct python_heap *heap, uint64_t object, con
 
 void python_forget(struct python_heap *heap, uint64_t object, const struct type *type)
 {
-    peek_forget(&heap->peek, object, FIELDS_END);
+    space_forget(&heap->space, object, FIELDS_END);
     if (type->shape == SHAPE_DICT || type->shape == SHAPE_ORDERED_DICT)
-        peek_forget(&heap->peek, peek_word(&heap->peek, object + DICT_KEYS), KEYS_INDEX);
+        space_forget(&heap->space, space_word(&heap->space, object + DICT_KEYS), KEYS_INDEX);
     else if (type->shape == SHAPE_ELEMENT)
         python_forget_element(heap, object);
 }

@@ -1,7 +1,7 @@
 // Reading CPython's objects from outside, while it runs.
 #pragma once
 
-#include "proc/peek.h"
+#include "memory/space.h"
 #include "python/python.h"
 
 // Which built-in type gives an object its form.
@@ -44,7 +44,7 @@ struct type {
 
 struct python_heap {
     struct python python;
-    struct peek peek;
+    struct space space;
     struct map shapes;  // of the built-in types, by address
     struct map types;   // by address
     struct map doubted; // counts of the references to what was taken for a lookalike, by address
@@ -57,18 +57,21 @@ void python_close(struct python_heap *heap);
 
 // The type of the living object at `address`; NULL if there is none.
 struct type *python_type_of(struct python_heap *heap, uint64_t address);
+#define NAME_MAX_LENGTH 500
+// A new string: the name that C code gave the type at this address.
+char *python_c_name(struct python_heap *heap, uint64_t type);
 // A new string, as repr() gives it: "dict", "collections.deque", "app.Cache.Entry".
 char *python_type_name(struct python_heap *heap, const struct type *type);
 
 static inline unsigned python_string_state(struct python_heap *heap, uint64_t string)
 {
-    return (unsigned)peek_number(&heap->peek, string + STRING_STATE, 1);
+    return (unsigned)space_number(&heap->space, string + STRING_STATE, 1);
 }
 
 // An object can die as we read it, and leave anything in its place.
 static inline uint64_t python_count(struct python_heap *heap, uint64_t address)
 {
-    uint64_t count = peek_word(&heap->peek, address);
+    uint64_t count = space_word(&heap->space, address);
     return count < 1ULL << 40 ? count : 0;
 }
 

@@ -1,5 +1,6 @@
 // A stale pointer, or a number that is taken for one, can lead to any two words of which the second names a
 // type. Such a lookalike takes its size from whatever follows, and one is enough to add gigabytes.
+#include "base/page.h"
 #include "python/heap.h"
 #include "python/pools.h"
 
@@ -18,10 +19,10 @@ bool python_vouch(struct python_heap *heap, uint64_t address)
     return found && ++*found == REFERENCES_CONVINCING;
 }
 
-static bool is_in_a_collector_list(struct peek *peek, uint64_t address)
+static bool is_in_a_collector_list(struct space *space, uint64_t address)
 {
-    uint64_t next = round_down(peek_word(peek, address - LINKS_BYTES), 8);
-    return round_down(peek_word(peek, next + 8), 8) == address - LINKS_BYTES;
+    uint64_t next = round_down(space_word(space, address - LINKS_BYTES), 8);
+    return round_down(space_word(space, next + 8), 8) == address - LINKS_BYTES;
 }
 
 // Where the interpreter is at a fixed address, its pointers are small enough to pass for counts.
@@ -30,28 +31,28 @@ static bool has_pointer_for_count(struct python_heap *heap, uint64_t address)
     const uint64_t *found = map_get(&heap->doubted, address);
     if (found && *found >= REFERENCES_CONVINCING)
         return false;
-    struct peek *peek = &heap->peek;
-    uint64_t references = peek_word(peek, address), word = 0;
-    return references % 8 == 0 && peek_read(peek, references, &word, sizeof word) &&
-           !is_in_a_collector_list(peek, address);
+    struct space *space = &heap->space;
+    uint64_t references = space_word(space, address), word = 0;
+    return references % 8 == 0 && space_read(space, references, &word, sizeof word) &&
+           !is_in_a_collector_list(space, address);
 }
 
 // A class is named in its own tuples and descriptors. A real instance is aligned, and has the collector's
 // links before it.
 static bool is_no_instance(struct python_heap *heap, uint64_t address, const struct type *type)
 {
-    uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(&heap->peek, address - LINKS_BYTES) : 0;
-    return address % OBJECT_ALIGN || has_pointer_for_count(heap, address) || (next && next < PAGE_BYTES);
+    uint64_t next = type->flags & TYPE_COLLECTED ? space_word(&heap->space, address - LINKS_BYTES) : 0;
+    return address % OBJECT_ALIGN || has_pointer_for_count(heap, address) || (next && next < PAGE_BYTES_MIN);
 }
 
 // The unused end of a block still holds the start of some dead object.
-static bool overflows_block(struct peek *peek, uint64_t address, const struct type *type,
+static bool overflows_block(struct space *space, uint64_t address, const struct type *type,
                             const struct footprint *footprint)
 {
     if (type->shape == SHAPE_PLAIN && !type->item_bytes) // some, such as a time with no zone, are cut short
         return false;
     struct pool_header pool;
-    peek_read(peek, round_down(address, POOL_BYTES), &pool, sizeof pool);
+    space_read(space, round_down(address, POOL_BYTES), &pool, sizeof pool);
     uint64_t block_bytes = pool_block_bytes(&pool);
     return block_bytes &&
            (address % POOL_BYTES - sizeof pool) % block_bytes + footprint->body_bytes > block_bytes;
@@ -60,15 +61,15 @@ static bool overflows_block(struct peek *peek, uint64_t address, const struct ty
 bool python_measure(struct python_heap *heap, uint64_t address, const struct type *type,
                     struct footprint *footprint)
 {
-    struct peek *peek = &heap->peek;
+    struct space *space = &heap->space;
     if (type->flags & TYPE_HEAP && is_no_instance(heap, address, type))
         return false;
     *footprint = python_footprint(heap, address, type);
-    if (footprint->bytes < PEEK_DOUBTFUL_BYTES && !overflows_block(peek, address, type, footprint))
+    if (footprint->bytes < DOUBTFUL_BYTES && !overflows_block(space, address, type, footprint))
         return true;
-    peek_forget(peek, round_down(address, POOL_BYTES), sizeof(struct pool_header));
+    space_forget(space, round_down(address, POOL_BYTES), sizeof(struct pool_header));
     python_forget(heap, address, type);
     *footprint = python_footprint(heap, address, type);
-    return python_type_of(heap, address) == type && !overflows_block(peek, address, type, footprint) &&
+    return python_type_of(heap, address) == type && !overflows_block(space, address, type, footprint) &&
            !has_pointer_for_count(heap, address);
 }

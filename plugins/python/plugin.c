@@ -5,78 +5,6 @@
 
 EMBED_FILE(python_reader, BUILD_DIR "/python-reader.bin");
 
-// clang-format off
-static const struct python_layout layouts[] = {
-    {.minor = 11, .runtime_interpreters = 40, .interpreter_next = 0, .interpreter_threads = 16,
-     .thread_stack = 296, .thread_frame = 56, .cframe_frame = 8, .frame_code = 32,
-     .frame_instruction = 56, .frame_previous = 48, .frame_owner = 69, .frame_locals = 72,
-     .code_locals = 76, .code_stack = 68, .code_first_line = 72, .code_file = 112, .code_name = 128,
-     .code_lines = 136, .code_first_traceable = 168, .code_instructions = 184, .ascii_bytes = 48,
-     .compact_bytes = 72, .static_type_bytes = 408, .type_name = 864, .type_keys = 872},
-    {.minor = 12, .runtime_interpreters = 40, .interpreter_next = 0, .interpreter_threads = 72,
-     .thread_stack = 232, .thread_frame = 56, .cframe_frame = 0, .frame_code = 0,
-     .frame_instruction = 56, .frame_previous = 8, .frame_owner = 70, .frame_locals = 72,
-     .code_locals = 72, .code_stack = 64, .code_first_line = 68, .code_file = 112, .code_name = 128,
-     .code_lines = 136, .code_first_traceable = 176, .code_instructions = 192, .ascii_bytes = 40,
-     .compact_bytes = 56, .static_type_bytes = 416, .type_name = 872, .type_keys = 880},
-    {.minor = 13, .runtime_interpreters = 632, .interpreter_next = 7264,
-     .interpreter_threads = 7344, .thread_stack = 232, .thread_frame = 72, .frame_code = 0,
-     .frame_instruction = 56, .frame_previous = 8, .frame_owner = 70, .frame_locals = 72,
-     .code_locals = 72, .code_stack = 64, .code_first_line = 68, .code_file = 112, .code_name = 128,
-     .code_lines = 136, .code_first_traceable = 184, .code_instructions = 200, .ascii_bytes = 40,
-     .compact_bytes = 56, .static_type_bytes = 416, .type_name = 872, .type_keys = 880},
-    {.minor = 14, .runtime_interpreters = 808, .interpreter_next = 7272, .interpreter_threads = 7344,
-     .thread_stack = 232, .thread_frame = 72, .frame_code = 0, .frame_instruction = 56,
-     .frame_previous = 8, .frame_owner = 74, .frame_locals = 80, .code_locals = 72, .code_stack = 64,
-     .code_first_line = 68, .code_file = 112, .code_name = 128, .code_lines = 136,
-     .code_first_traceable = 192, .code_instructions = 208, .ascii_bytes = 40, .compact_bytes = 56,
-     .static_type_bytes = 416, .type_name = 872, .type_keys = 880},
-    {.minor = 15, .runtime_interpreters = 936, .interpreter_next = 7264, .interpreter_threads = 7336,
-     .thread_stack = 256, .thread_frame = 72, .frame_code = 0, .frame_instruction = 56,
-     .frame_previous = 8, .frame_owner = 74, .frame_locals = 80, .code_locals = 72, .code_stack = 64,
-     .code_first_line = 68, .code_file = 112, .code_name = 128, .code_lines = 136,
-     .code_first_traceable = 192, .code_instructions = 208, .ascii_bytes = 40, .compact_bytes = 56,
-     .static_type_bytes = 424, .type_name = 880, .type_keys = 888},
-};
-// clang-format on
-
-#define FINAL_RELEASE 0xf0
-#define OLDEST_VERSION 0x030b01f0 // 3.11.0 clears a frame while it is still the current one
-
-static struct module *find_interpreter(struct modules *modules)
-{
-    return scripts_interpreter(modules, "libpython", "PyEval_EvalCode");
-}
-
-// A build that traces references has larger object headers, which moves this field.
-static bool is_usual_build(const struct python *python)
-{
-    uint64_t size = 0;
-    memory_read(&python->module->owner->memory,
-                scripts_variable(python->module, "PyCode_Type") + TYPE_BASIC_SIZE, &size, sizeof size);
-    return size == python->layout->code_instructions;
-}
-
-bool python_recognise(struct modules *modules, struct python *python, struct error *err)
-{
-    uint32_t version = 0;
-    *python = (struct python){.module = find_interpreter(modules)};
-    if (!python->module ||
-        !memory_read(&modules->memory, module_lookup(python->module, "Py_Version"), &version, sizeof version))
-        return error_set(err, "this Python is older than 3.11, which is the first that we know");
-    if (module_lookup(python->module, "_Py_DecRefShared"))
-        return error_set(err,
-                         "this Python has no GIL (and its objects, which bypass malloc, are not counted)");
-    for (size_t i = 0; i < COUNT_OF(layouts); i++)
-        if (version >> 16 == 0x300U + layouts[i].minor)
-            python->layout = &layouts[i];
-    if (!python->layout || version < OLDEST_VERSION || (version & 0xff) != FINAL_RELEASE ||
-        !is_usual_build(python))
-        return error_set(err, "this build of Python %u.%u.%u is not one that we know", version >> 24,
-                         version >> 16 & 0xff, version >> 8 & 0xff);
-    return true;
-}
-
 static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
 {
     struct python python;
@@ -107,13 +35,16 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
 
 static bool detect(struct modules *modules)
 {
-    return find_interpreter(modules) != NULL;
+    return python_interpreter(modules) != NULL;
 }
 
-static const struct plugin python = {
+static const struct runtime python = {
     .name = "python",
     .detect = detect,
     .objects = &(const struct object_source){.name = "Python", .types = python_types},
     .scripts = &(const struct script_source){.plan = make_plan},
+    .find_heap = python_find_pools,
+    .private_allocator =
+        "PyMem_RawMalloc", // from 3.13 a mimalloc, which it reaches, if at all, through its tables
 };
-REGISTER(plugins, python);
+REGISTER(runtimes, python);

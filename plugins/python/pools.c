@@ -1,7 +1,8 @@
 // Where CPython keeps its small objects: in pools that it maps itself, and that a header gives away.
 #include "python/pools.h"
 
-#include "heap/parts.h"
+#include "memory/space.h"
+#include "python/python.h"
 
 static void find_in_run(struct space *space, const struct page_run *run, range_list *ranges)
 {
@@ -10,19 +11,14 @@ static void find_in_run(struct space *space, const struct page_run *run, range_l
             ranges_append(ranges, (struct range){at, at + POOL_BYTES});
 }
 
-static void find(struct space *space, range_list *ranges)
+void python_find_pools(struct space *space, range_list *ranges)
 {
-    if (!modules_lookup(space->modules, "PyObject_Malloc"))
-        return;
     vec_each (mapping, &space->smaps.maps.list) {
         scoped_vec page_runs runs = {0};
         if (!*mapping->path && smaps_usage(&space->smaps, mapping)->anonymous_bytes)
-            pagemap_runs(&space->pagemap, mapping->start, mapping->end, &runs);
+            memory_runs(space->memory, (struct range){mapping->start, mapping->end}, &runs);
         vec_each (run, &runs)
             if (run->kind == RUN_RESIDENT)
                 find_in_run(space, run, ranges);
     }
 }
-
-static const struct runtime_heap pools = {.find = find};
-REGISTER(runtime_heaps, pools);

@@ -1,6 +1,7 @@
 // CPython, as its plugin's files share it.
 #pragma once
 
+#include "inspection/target.h"
 #include "python/layout.h"
 #include "runtime/objects.h"
 
@@ -9,6 +10,8 @@ struct python {
     const struct python_layout *layout;
 };
 
+// The module that holds it, or NULL.
+struct module *python_interpreter(struct modules *modules);
 // Fails for a version or build whose layout we do not have.
 bool python_recognise(struct modules *modules, struct python *python, struct error *err);
 
@@ -18,3 +21,5 @@ bool python_allocator_tables(const struct python *python, uint64_t tables[2]);
 
 bool python_types(struct target *target, const struct types_request *request, struct type_list *list,
                   struct error *err);
+// Where it keeps its small objects.
+void python_find_pools(struct space *space, range_list *ranges);

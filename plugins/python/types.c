@@ -1,6 +1,7 @@
 // `types`: follows references from the interpreter's roots and along the collector's lists. The lists alone
 // would miss strings, bytes and numbers. Any word of an object is tried as a reference, so the types of
 // extensions need no description.
+#include "base/page.h"
 #include "base/progress.h"
 #include "python/heap.h"
 #include "runtime/census.h"
@@ -21,8 +22,8 @@ enum {
 typedef VEC(uint64_t) pointer_list;
 
 struct page {
-    uint64_t seen[PAGE_BYTES / 8 / 64]; // a bit for each word
-    unsigned passes;                    // of large runs
+    uint64_t seen[PAGE_BYTES_MIN / 8 / 64]; // a bit for each word
+    unsigned passes;                        // of large runs
 };
 
 struct walk {
@@ -37,15 +38,15 @@ struct walk {
 
 static struct page *page_of(struct walk *walk, uint64_t address)
 {
-    struct page *page = map_get(&walk->pages, address / PAGE_BYTES);
+    struct page *page = map_get(&walk->pages, address / PAGE_BYTES_MIN);
     if (!page)
-        map_put(&walk->pages, address / PAGE_BYTES, page = xcalloc(1, sizeof *page));
+        map_put(&walk->pages, address / PAGE_BYTES_MIN, page = xcalloc(1, sizeof *page));
     return page;
 }
 
 static bool is_new(struct walk *walk, uint64_t address)
 {
-    uint64_t *bits = page_of(walk, address)->seen, index = address % PAGE_BYTES / 8;
+    uint64_t *bits = page_of(walk, address)->seen, index = address % PAGE_BYTES_MIN / 8;
     bool seen = bits[index / 64] >> index % 64 & 1;
     bits[index / 64] |= 1ULL << index % 64;
     return !seen;
@@ -78,10 +79,10 @@ static void offer(struct walk *walk, uint64_t address)
 // It ends at a page that cannot be read: the run may be that of an object that has just died.
 static void offer_words(struct walk *walk, struct word_run run)
 {
-    uint64_t words[PAGE_BYTES / 8];
+    uint64_t words[PAGE_BYTES_MIN / 8];
     for (uint64_t done = 0, count; done < run.words && !progress_cancelled(); done += count) {
         count = MIN(COUNT_OF(words), run.words - done);
-        bool whole = peek_read(&walk->heap.peek, run.start + 8 * done, words, 8 * count);
+        bool whole = space_read(&walk->heap.space, run.start + 8 * done, words, 8 * count);
         // With damaged sizes, every object could have us read the whole heap.
         if (whole && count == COUNT_OF(words) && ++page_of(walk, run.start + 8 * done)->passes > PASSES_MAX) {
             walk->overlapping = true;
@@ -119,7 +120,7 @@ static void offer_blocks(struct walk *walk, uint64_t block, uint64_t count)
 {
     for (; block && count && is_new_link(walk, block); count--) {
         offer_words(walk, (struct word_run){.start = block + 8, .words = DEQUE_BLOCK_WORDS - 2});
-        block = peek_word(&walk->heap.peek, block + 8UL * (DEQUE_BLOCK_WORDS - 1));
+        block = space_word(&walk->heap.space, block + 8UL * (DEQUE_BLOCK_WORDS - 1));
     }
 }
 
@@ -129,10 +130,10 @@ static void visit(struct walk *walk, uint64_t object)
     struct footprint footprint;
     if (!type || !python_measure(&walk->heap, object, type, &footprint))
         return;
-    uint64_t next = type->flags & TYPE_COLLECTED ? peek_word(&walk->heap.peek, object - LINKS_BYTES) : 0;
+    uint64_t next = type->flags & TYPE_COLLECTED ? space_word(&walk->heap.space, object - LINKS_BYTES) : 0;
     if (next) {
         offer(walk, round_down(next, 8) + LINKS_BYTES);
-        offer(walk, round_down(peek_word(&walk->heap.peek, object - 8), 8) + LINKS_BYTES);
+        offer(walk, round_down(space_word(&walk->heap.space, object - 8), 8) + LINKS_BYTES);
     }
     offer(walk, footprint.dict);
     offer(walk, footprint.attrib);
@@ -149,12 +150,13 @@ static void visit(struct walk *walk, uint64_t object)
 static bool list_threads(struct python_heap *heap, uint64_t interpreter, pointer_list *threads)
 {
     uint64_t head = interpreter + heap->python.layout->interpreter_threads;
-    peek_forget(&heap->peek, head, 8);
+    space_forget(&heap->space, head, 8);
     threads->count = 0;
-    for (uint64_t thread = peek_word(&heap->peek, head); thread;
-         thread = peek_word(&heap->peek, thread + THREAD_NEXT)) {
-        peek_forget(&heap->peek, thread, 8 * THREAD_WORDS);
-        if (peek_word(&heap->peek, thread + THREAD_INTERPRETER) != interpreter || threads->count == CHAIN_MAX)
+    for (uint64_t thread = space_word(&heap->space, head); thread;
+         thread = space_word(&heap->space, thread + THREAD_NEXT)) {
+        space_forget(&heap->space, thread, 8 * THREAD_WORDS);
+        if (space_word(&heap->space, thread + THREAD_INTERPRETER) != interpreter ||
+            threads->count == CHAIN_MAX)
             return false;
         vec_push(threads, thread);
     }
@@ -164,7 +166,7 @@ static bool list_threads(struct python_heap *heap, uint64_t interpreter, pointer
 // The locals of running functions are in no object.
 static void offer_threads(struct walk *walk, uint64_t interpreter)
 {
-    struct peek *peek = &walk->heap.peek;
+    struct space *space = &walk->heap.space;
     scoped_vec pointer_list threads = {0};
     bool whole = false;
     for (int attempt = 0; attempt < THREAD_ATTEMPTS && !whole; attempt++)
@@ -172,26 +174,26 @@ static void offer_threads(struct walk *walk, uint64_t interpreter)
     walk->torn |= !whole;
     vec_each (thread, &threads) {
         offer_words(walk, (struct word_run){.start = *thread, .words = THREAD_WORDS});
-        for (uint64_t chunk = peek_word(peek, *thread + walk->heap.python.layout->thread_stack);
-             chunk && is_new_link(walk, chunk); chunk = peek_word(peek, chunk))
+        for (uint64_t chunk = space_word(space, *thread + walk->heap.python.layout->thread_stack);
+             chunk && is_new_link(walk, chunk); chunk = space_word(space, chunk))
             offer_words(walk, (struct word_run){.start = chunk,
-                                                .words = peek_number(peek, chunk + CHUNK_BYTES, 4) / 8});
+                                                .words = space_number(space, chunk + CHUNK_BYTES, 4) / 8});
     }
 }
 
 static bool offer_roots(struct walk *walk, struct error *err)
 {
     const struct python *python = &walk->heap.python;
-    struct peek *peek = &walk->heap.peek;
-    uint64_t interpreter = peek_word(peek, scripts_variable(python->module, "_PyRuntime") +
-                                               python->layout->runtime_interpreters);
+    struct space *space = &walk->heap.space;
+    uint64_t interpreter = space_word(space, scripts_variable(python->module, "_PyRuntime") +
+                                                 python->layout->runtime_interpreters);
     if (!interpreter)
         return error_set(err, "the Python interpreter is not running in this process now");
     while (interpreter && is_new_link(walk, interpreter)) {
         for (uint64_t i = 0; i < INTERPRETER_WORDS; i++) // no run: a page of it may never have been touched
-            offer(walk, peek_word(peek, interpreter + 8 * i));
+            offer(walk, space_word(space, interpreter + 8 * i));
         offer_threads(walk, interpreter);
-        interpreter = peek_word(peek, interpreter + python->layout->interpreter_next);
+        interpreter = space_word(space, interpreter + python->layout->interpreter_next);
     }
     return true;
 }
@@ -238,5 +240,5 @@ bool python_types(struct target *target, const struct types_request *request, st
         visit(&walk, walk.pending.items[--walk.pending.count]);
     }
     report(&walk, list);
-    return census_finish(&list->notes, request, &walk.heap.peek, err);
+    return census_finish(&list->notes, request, &walk.heap.space, err);
 }

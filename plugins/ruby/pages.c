@@ -1,7 +1,7 @@
 // Finding the pages of Ruby's heap. A page is aligned to its size, and begins with a pointer to a record that
 // points back into it.
 #include "base/progress.h"
-#include "heap/parts.h"
+#include "memory/space.h"
 #include "ruby/ruby.h"
 
 #define SLOT_BYTES 40 // the smallest; the others are multiples
@@ -12,33 +12,33 @@ enum {
     PAGE_SLOTS = 2,
 };
 
-static bool read_page(const struct ruby_layout *layout, struct peek *peek, struct ruby_page *page)
+static bool read_page(const struct ruby_layout *layout, struct space *space, struct ruby_page *page)
 {
-    uint64_t record = peek_word(peek, page->address);
-    page->slot_bytes = peek_number(peek, record + PAGE_SLOT_BYTES, 2);
+    uint64_t record = space_word(space, page->address);
+    page->slot_bytes = space_number(space, record + PAGE_SLOT_BYTES, 2);
     if (!page->slot_bytes || page->slot_bytes % SLOT_BYTES || page->slot_bytes > SLOT_BYTES_MAX)
         return false;
-    page->first = peek_word(peek, record + layout->page_first_slot) - page->address;
-    page->slots = peek_number(peek, record + PAGE_SLOTS, 2);
+    page->first = space_word(space, record + layout->page_first_slot) - page->address;
+    page->slots = space_number(space, record + PAGE_SLOTS, 2);
     return page->first && page->first % 8 == 0 && page->first <= 2 * page->slot_bytes &&
            page->slots == (layout->page_bytes - page->first) / page->slot_bytes;
 }
 
-void ruby_pages_each(const struct ruby_layout *layout, struct peek *peek, ruby_page_visitor *visit,
+void ruby_pages_each(const struct ruby_layout *layout, struct space *space, ruby_page_visitor *visit,
                      void *context)
 {
-    const struct maps *maps = &peek->maps;
+    const struct maps *maps = &space->smaps.maps;
     vec_each (mapping, &maps->list) {
         scoped_vec page_runs runs = {0};
         if (mapping->writable && !mapping->inode &&
             progress_step("reading Ruby's heap", (uint64_t)(mapping - maps->list.items), maps->list.count))
-            pagemap_runs(&peek->pagemap, mapping->start, mapping->end, &runs);
+            memory_runs(space->memory, (struct range){mapping->start, mapping->end}, &runs);
         vec_each (run, &runs) {
-            peek->swapped |= run->kind == RUN_SWAPPED;
+            space->missed_swap |= run->kind == RUN_SWAPPED;
             struct ruby_page page = {.address = round_up(run->start, layout->page_bytes)};
             for (; run->kind == RUN_RESIDENT && page.address < run->end && !progress_cancelled();
                  page.address += layout->page_bytes)
-                if (read_page(layout, peek, &page))
+                if (read_page(layout, space, &page))
                     visit(context, &page);
         }
     }
@@ -55,16 +55,9 @@ static void list_page(void *context, const struct ruby_page *page)
     ranges_append(listing->ranges, (struct range){page->address, page->address + listing->page_bytes});
 }
 
-static void find(struct space *space, range_list *ranges)
+void ruby_find_pages(struct space *space, range_list *ranges)
 {
     struct ruby ruby;
-    struct error ignored;
-    if (!ruby_recognise(space->modules, &ruby, &ignored))
-        return;
-    SCOPED(peek_close) struct peek peek;
-    if (peek_open(&peek, space->modules->process, &space->memory, &ignored))
-        ruby_pages_each(ruby.layout, &peek, list_page, &(struct listing){ranges, ruby.layout->page_bytes});
+    if (ruby_recognise(space->modules, &ruby, &(struct error){0}))
+        ruby_pages_each(ruby.layout, space, list_page, &(struct listing){ranges, ruby.layout->page_bytes});
 }
-
-static const struct runtime_heap pages = {.find = find};
-REGISTER(runtime_heaps, pages);

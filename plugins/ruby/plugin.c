@@ -7,46 +7,7 @@
 
 EMBED_FILE(ruby_reader, BUILD_DIR "/ruby-reader.bin");
 
-// clang-format off
-static const struct ruby_layout layouts[] = {
-    {.minor = 1, .thread_context = 40, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 16 * KIB,
-     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
-     .has_transient_heap = true, .leaves_lag = true},
-    {.minor = 2, .thread_context = 48, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 64 * KIB,
-     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
-     .has_transient_heap = true, .leaves_lag = true},
-    {.minor = 3, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 32, .page_bytes = 64 * KIB,
-     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 127 * USER_FLAG(1),
-     .embeds_tables = true},
-    {.minor = 4, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 40, .page_bytes = 64 * KIB,
-     .singleton_flag = USER_FLAG(1), .shared_flag = USER_FLAG(0), .struct_embedded_flags = 127 * USER_FLAG(1),
-     .embeds_tables = true},
-};
-// clang-format on
-
 #define OFFSET_MAX (64 * KIB)
-
-static struct module *find_interpreter(struct modules *modules)
-{
-    return scripts_interpreter(modules, "libruby", "ruby_init");
-}
-
-bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err)
-{
-    int32_t version[2] = {0}, patch_level = -1; // which is what a development build has
-    *ruby = (struct ruby){.module = find_interpreter(modules)};
-    if (ruby->module) {
-        memory_read(&modules->memory, module_lookup(ruby->module, "ruby_api_version"), version,
-                    sizeof version);
-        memory_read(&modules->memory, module_lookup(ruby->module, "ruby_patchlevel"), &patch_level,
-                    sizeof patch_level);
-    }
-    for (size_t i = 0; i < COUNT_OF(layouts); i++)
-        if (version[0] == 3 && version[1] == layouts[i].minor && patch_level >= 0)
-            ruby->layout = &layouts[i];
-    return ruby->layout ||
-           error_set(err, "this build of Ruby %d.%d is not one that we know", version[0], version[1]);
-}
 
 // rb_thread_current() begins by asking the loader for the thread's context, in a form that the ABI fixes.
 static bool find_context(struct modules *modules, struct ruby_facts *facts)
@@ -98,13 +59,14 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
 
 static bool detect(struct modules *modules)
 {
-    return find_interpreter(modules) != NULL;
+    return ruby_interpreter(modules) != NULL;
 }
 
-static const struct plugin ruby = {
+static const struct runtime ruby = {
     .name = "ruby",
     .detect = detect,
+    .find_heap = ruby_find_pages,
     .objects = &(const struct object_source){.name = "Ruby", .types = ruby_types},
     .scripts = &(const struct script_source){.plan = make_plan},
 };
-REGISTER(plugins, ruby);
+REGISTER(runtimes, ruby);

@@ -1,7 +1,8 @@
 // The standard Ruby interpreter, as its plugin's files share it.
 #pragma once
 
-#include "proc/peek.h"
+#include "inspection/target.h"
+#include "memory/space.h"
 #include "ruby/layout.h"
 #include "runtime/objects.h"
 
@@ -10,6 +11,8 @@ struct ruby {
     const struct ruby_layout *layout;
 };
 
+// The module that holds it, or NULL.
+struct module *ruby_interpreter(struct modules *modules);
 // Fails for a version whose layout we do not have.
 bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err);
 
@@ -21,8 +24,10 @@ struct ruby_page {
 typedef void ruby_page_visitor(void *context, const struct ruby_page *page);
 
 // Visits the resident pages of the heap, by rising address, until it is cancelled.
-void ruby_pages_each(const struct ruby_layout *layout, struct peek *peek, ruby_page_visitor *visit,
+void ruby_pages_each(const struct ruby_layout *layout, struct space *space, ruby_page_visitor *visit,
                      void *context);
+
+void ruby_find_pages(struct space *space, range_list *ranges);
 
 bool ruby_types(struct target *target, const struct types_request *request, struct type_list *list,
                 struct error *err);
@@ -30,12 +35,12 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
 // Where classes keep their names, which is learned from two whose names are known.
 struct class_names {
     const struct ruby *ruby;
-    struct peek *peek;
+    struct space *space;
     uint64_t key;    // of the name among the variables or fields of a class
     uint64_t shapes; // the VM's list, which says what variables an object has
 };
 
-bool class_names_init(struct class_names *names, const struct ruby *ruby, struct peek *peek,
+bool class_names_init(struct class_names *names, const struct ruby *ruby, struct space *space,
                       struct error *err);
 // A new string: the name of what `Object#class` gives for an object whose class field is `klass`.
 char *class_names_get(const struct class_names *names, uint64_t klass);

@@ -1,5 +1,6 @@
 // It walks the control frames itself: rb_profile_frames() gives an eval the file of the method around it.
 #include "agent/stacks/reading.h"
+#include "arch/cpu.h"
 #include "ruby/layout.h"
 
 enum {
@@ -19,11 +20,10 @@ enum {
 // and the destructors of its thread-local data may allocate. Ruby's own functions trust that pointer.
 static bool has_own_context(const struct script_walk *walk, const struct ruby_facts *facts)
 {
-    uint64_t context = WORD(CALL(uint64_t, facts->find_tls, facts->context_tls, 0), 0), self;
+    uint64_t context = WORD(CALL(uint64_t, facts->find_tls, facts->context_tls, 0), 0);
     uint64_t thread = word_at(walk, context, CONTEXT_THREAD);
-    __asm__("mov %%fs:0, %0" : "=r"(self));
     return word_at(walk, thread, facts->layout.thread_context) == context &&
-           word_at(walk, word_at(walk, thread, THREAD_NATIVE), NATIVE_ID) == self &&
+           word_at(walk, word_at(walk, thread, THREAD_NATIVE), NATIVE_ID) == cpu_thread_pointer() &&
            word_at(walk, word_at(walk, thread, THREAD_SELF), DATA_POINTER) == thread;
 }
 

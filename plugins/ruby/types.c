@@ -26,7 +26,7 @@ struct amount {
 
 struct scan {
     struct ruby ruby;
-    struct peek peek;
+    struct space space;
     struct class_names names;
     struct map amounts; // by class field, plus 1
     uint64_t array_class, string_class;
@@ -43,11 +43,11 @@ static uint64_t table_bytes(uint64_t head, bool has_bins)
     return ((uint64_t)ENTRY_BYTES << entries) + (has_bins ? 1ULL << bins << bin_size : 0);
 }
 
-static uint64_t outer_table_bytes(struct peek *peek, uint64_t table)
+static uint64_t outer_table_bytes(struct space *space, uint64_t table)
 {
-    if (!table_bytes(peek_word(peek, table), false)) // it may be newer than our copy of its page
-        peek_forget(peek, table, TABLE_BYTES);
-    return TABLE_BYTES + table_bytes(peek_word(peek, table), peek_word(peek, table + TABLE_BINS));
+    if (!table_bytes(space_word(space, table), false)) // it may be newer than our copy of its page
+        space_forget(space, table, TABLE_BYTES);
+    return TABLE_BYTES + table_bytes(space_word(space, table), space_word(space, table + TABLE_BINS));
 }
 
 static uint64_t hash_bytes(struct scan *scan, const uint64_t *slot, uint64_t slot_bytes)
@@ -59,7 +59,7 @@ static uint64_t hash_bytes(struct scan *scan, const uint64_t *slot, uint64_t slo
                    : 0;
     if (!large)
         return slot[2] ? SMALL_TABLE_BYTES : 0;
-    return outer_table_bytes(&scan->peek, slot[2]);
+    return outer_table_bytes(&scan->space, slot[2]);
 }
 
 // What an object owns outside its slot. Words 2 to 4 are the length, text and room of a string; the length,
@@ -109,9 +109,9 @@ static uint64_t class_of_contents(const struct scan *scan, uint64_t flags, uint6
 static void count_slot(struct scan *scan, uint64_t address, uint64_t *slot, uint64_t slot_bytes)
 {
     uint64_t outer = outer_bytes(scan, slot, slot_bytes);
-    if (outer >= PEEK_DOUBTFUL_BYTES) {
-        peek_forget(&scan->peek, address, slot_bytes);
-        peek_read(&scan->peek, address, slot, slot_bytes);
+    if (outer >= DOUBTFUL_BYTES) {
+        space_forget(&scan->space, address, slot_bytes);
+        space_read(&scan->space, address, slot, slot_bytes);
         outer = outer_bytes(scan, slot, slot_bytes);
     }
     enum ruby_type type = slot[0] & T_MASK;
@@ -128,7 +128,7 @@ static void count_slot(struct scan *scan, uint64_t address, uint64_t *slot, uint
 static void scan_page(void *context, const struct ruby_page *page)
 {
     struct scan *scan = context;
-    peek_read(&scan->peek, page->address, scan->page, scan->ruby.layout->page_bytes);
+    space_read(&scan->space, page->address, scan->page, scan->ruby.layout->page_bytes);
     for (uint64_t i = 0, at = page->first; i < page->slots; i++, at += page->slot_bytes)
         count_slot(scan, page->address + at, scan->page + at / 8, page->slot_bytes);
 }
@@ -138,23 +138,23 @@ static void scan_deinit(struct scan *scan)
     map_each (entry, &scan->amounts)
         free(entry->value);
     map_deinit(&scan->amounts);
-    peek_close(&scan->peek);
+    space_close(&scan->space);
     free(scan->page);
 }
 
 bool ruby_types(struct target *target, const struct types_request *request, struct type_list *list,
                 struct error *err)
 {
-    SCOPED(scan_deinit) struct scan scan = {.peek.pagemap.fd = -1};
+    SCOPED(scan_deinit) struct scan scan = {0};
     if (!ruby_recognise(&target->modules, &scan.ruby, err))
         return error_set(err, "%s, so its objects cannot be read", err->message);
-    if (!peek_open(&scan.peek, &target->process, &target->modules.memory, err) ||
-        !class_names_init(&scan.names, &scan.ruby, &scan.peek, err))
+    if (!space_open(&scan.space, &target->modules, OBJECT_READING, err) ||
+        !class_names_init(&scan.names, &scan.ruby, &scan.space, err))
         return false;
-    scan.array_class = peek_word(&scan.peek, scripts_variable(scan.ruby.module, "rb_cArray"));
-    scan.string_class = peek_word(&scan.peek, scripts_variable(scan.ruby.module, "rb_cString"));
+    scan.array_class = space_word(&scan.space, scripts_variable(scan.ruby.module, "rb_cArray"));
+    scan.string_class = space_word(&scan.space, scripts_variable(scan.ruby.module, "rb_cString"));
     scan.page = xmalloc(scan.ruby.layout->page_bytes);
-    ruby_pages_each(scan.ruby.layout, &scan.peek, scan_page, &scan);
+    ruby_pages_each(scan.ruby.layout, &scan.space, scan_page, &scan);
     if (!scan.amounts.count && !progress_cancelled())
         return error_set(err, "this build of Ruby keeps its heap in a way that we do not know");
     map_each (entry, &scan.amounts) {
@@ -163,5 +163,5 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
         if (amount->count) // else it is no class that has instances, and the heap is damaged
             type_list_add_live(list, name, amount->count, amount->bytes);
     }
-    return census_finish(&list->notes, request, &scan.peek, err);
+    return census_finish(&list->notes, request, &scan.space, err);
 }

@@ -1,5 +1,5 @@
 /* The agent is one block of position-independent code with no relocations and no data of its own.
-   The addresses are the SPAN_ offsets of image.h. */
+   The addresses are the IMAGE_ offsets of image.h. */
 SECTIONS
 {
     . = 0x3000;
@@ -13,5 +13,8 @@ SECTIONS
     .config (NOLOAD) : { config = .; . += 1; }
     . = 0x24000;
     .state (NOLOAD) : { state = .; . += 1; }
-    /DISCARD/ : { *(.eh_frame .note.* .comment .dynsym .dynstr .hash .gnu.hash .dynamic) }
+    . = 0x25000;
+    .eh_frame_hdr : { *(.eh_frame_hdr) }
+    .eh_frame : { *(.eh_frame) }
+    /DISCARD/ : { *(.note.* .comment .dynsym .dynstr .hash .gnu.hash .dynamic) }
 }

@@ -26,13 +26,13 @@ bool fork_settle(void)
         return false;
     }
     struct region_control inherited = REGION->control;
-    int32_t pid = (int32_t)os_call(__NR_getpid, 0, 0, 0, 0, 0, 0);
+    int32_t pid = (int32_t)cpu_syscall(__NR_getpid, 0, 0, 0, 0, 0, 0);
     uint32_t slot = budget_admit_child() ? take_child_slot(family, pid) : 0;
     // This call moves a shared mapping to another part of its file, and needs no descriptor.
     // Without MAP_NONBLOCK it would fault in every page.
     long page = (long)((sizeof *family + slot * LAYOUT.size) >> 12);
     if (!slot ||
-        os_call(__NR_remap_file_pages, (long)REGION, (long)LAYOUT.size, 0, page, MAP_NONBLOCK, 0) != 0) {
+        cpu_syscall(__NR_remap_file_pages, (long)REGION, (long)LAYOUT.size, 0, page, MAP_NONBLOCK, 0) != 0) {
         if (slot)
             STORE(family->pids[slot], 0);
         ADD(family->without_slot, 1);

@@ -3,14 +3,15 @@
 //   manifest   read-only   what was changed in the target, so that anyone can undo it
 //   code       read-only   `struct agent_exports` first; a script reader; trampolines of nearby functions
 //   config     private     `struct agent_config`; a forked child keeps it
-//   state      private     `struct agent_state`, the threads and the unwind rules; a forked child finds it
-//   zeroed tables     private     modules, wrappers and the readable pages; a forked child keeps them trailer
-//   read-only   a page that shows, in /proc/PID/maps, where the image ends
+//   state      private     `struct agent_state`, the threads and the unwind rules; zeroed in a forked child
+//   tables     private     modules, wrappers and the readable pages; a forked child keeps them
+//   trailer    read-only   a page that shows, in /proc/PID/maps, where the image ends
 #pragma once
 
 #include "agent/region.h"
 #include "agent/stacks/readable.h"
 #include "agent/stacks/reader.h"
+#include "arch/cpu.h"
 
 // ---- Hooks
 
@@ -48,7 +49,8 @@ enum hook_call {
     CALL_POOL_RESET,
 };
 
-// A stub passes its hook in r8 and the caller's rbp in r9; for HANDLER_SAVING it pushes the hook.
+// A stub passes its hook as the fifth argument and the caller's frame pointer as the sixth; for
+// HANDLER_SAVING it pushes the hook.
 struct hook {
     uint64_t original;   // the trampoline: the displaced instructions, and a jump back
     uint64_t function;   // what was patched
@@ -72,17 +74,7 @@ struct agent_exports {
 #define MANIFEST_MAGIC 0x7463657073696d6dULL
 #define AGENT_HOOKS 256
 #define AGENT_ISLANDS 16
-#define PATCH_BYTES 5
-#define PATCH_STEPS 5
 #define SCRIPT_NOTE_BYTES 256
-
-// One with no steps is no jump: it changes the low bytes of a function pointer to those of `trampoline`.
-struct patch {
-    uint64_t address, trampoline;
-    uint8_t original[PATCH_BYTES], jump[PATCH_BYTES];
-    // Where each displaced instruction starts in the function, and in the trampoline.
-    uint8_t steps, from[PATCH_STEPS], to[PATCH_STEPS];
-};
 
 struct manifest {
     uint64_t magic;
@@ -123,7 +115,7 @@ struct agent_script {
 enum counting {
     COUNTING_OFF,
     COUNTING_ON,
-    COUNTING_WITH_TLS, // the allocator needs it, so its callers have a word at %fs:0, which is quick to read
+    COUNTING_WITH_TLS, // the allocator needs it, so its callers have TLS, whose pointer is quick to read
 };
 
 // The arrays of the image whose length follows the memory limit, as offsets from its start.
@@ -152,7 +144,7 @@ struct agent_settings {
     uint64_t stack_floor, stack_low; // how far the main stack can grow down, and how far we have seen it
     uint64_t heap_end;               // the break
     uint32_t permits;
-    uint32_t has_fsgsbase;
+    uint32_t shows_thread_pointer;
     uint32_t counting;   // what `state.counting` is while it is on
     uint32_t generation; // rises when a cached unwind rule may be wrong
     uint32_t
@@ -219,6 +211,7 @@ struct agent_state {
 #define IMAGE_TRAMPOLINES 0x18000UL
 #define IMAGE_CONFIG 0x20000UL
 #define IMAGE_STATE 0x24000UL
+#define IMAGE_FRAMES 0x25000UL // where its unwind tables are linked; they are not put there
 
 _Static_assert(sizeof(struct manifest) <= IMAGE_CODE &&
                    sizeof(struct agent_config) <= IMAGE_STATE - IMAGE_CONFIG &&

@@ -28,7 +28,7 @@ static bool is_soon_zero(uint32_t *word, bool take)
     for (unsigned spins = 0; spins < SPINS; spins++) {
         if (!LOAD(*word) && (!take || SWAP_IF(*word, 0, 1)))
             return true;
-        __builtin_ia32_pause();
+        cpu_relax();
     }
     return false;
 }
@@ -41,7 +41,7 @@ static bool await_zero(uint32_t *word, bool take)
     for (unsigned rounds = 0; rounds < WAIT_ROUNDS_MAX && os_ticks() - began < WAIT_TICKS; rounds++) {
         struct timespec pause = {.tv_nsec = 1000000};
         if (LOAD(config.settings.permits) & PERMIT_WAIT)
-            os_call(__NR_futex, (long)word, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
+            cpu_syscall(__NR_futex, (long)word, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
         if (is_soon_zero(word, take))
             return true;
     }
@@ -68,14 +68,12 @@ void os_unlock(void)
 
 void *memcpy(void *to, const void *from, size_t size)
 {
-    void *next = to;
-    __asm__ volatile("rep movsb" : "+D"(next), "+S"(from), "+c"(size) : : "memory");
+    cpu_copy(to, from, size);
     return to;
 }
 
 void *memset(void *to, int byte, size_t size)
 {
-    void *next = to;
-    __asm__ volatile("rep stosb" : "+D"(next), "+c"(size) : "a"(byte) : "memory");
+    cpu_fill(to, byte, size);
     return to;
 }

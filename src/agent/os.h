@@ -4,27 +4,10 @@
 
 #include "agent/agent.h"
 
-INLINE long os_call(long number, long a, long b, long c, long d, long e, long f)
-{
-    register long r10 __asm__("r10") = d;
-    register long r8 __asm__("r8") = e;
-    register long r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
-}
-
 // 0 for a thread that has none, where the kernel lets us ask without touching it.
 INLINE uint64_t os_thread_pointer(void)
 {
-    uint64_t pointer;
-    if (likely(config.settings.has_fsgsbase))
-        __asm__ volatile("rdfsbase %0" : "=r"(pointer));
-    else
-        __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
-    return pointer;
+    return likely(config.settings.shows_thread_pointer) ? cpu_thread_register() : cpu_thread_pointer();
 }
 
 uint32_t os_ticks(void);

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "arch/cpu.h"
+
 // Covers this header and image.h.
 #define REGION_VERSION 5
 
@@ -139,10 +141,10 @@ struct node {
 #define LINK_DOOMED (1U << 31)
 
 // A pool's first block can have the address of the malloc block that it is cut from.
-#define KEY_POOL (1ULL << 47)
+#define KEY_POOL (1ULL << ADDRESS_BITS)
 // Entries of site 0 under these keys are no blocks: they chain each pool's blocks into a ring (pools.c).
-#define KEY_NEXT (2ULL << 47)
-#define KEY_PREVIOUS (4ULL << 47)
+#define KEY_NEXT (2ULL << ADDRESS_BITS)
+#define KEY_PREVIOUS (4ULL << ADDRESS_BITS)
 #define BLOCK_SIZE_MAX ((1ULL << 37) - 1)
 
 struct block {

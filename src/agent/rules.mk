@@ -10,20 +10,20 @@ SEPARATE += $(AGENT_SOURCES)
 
 $(BUILD)/obj/src/agent/%.o: src/agent/%.c
 	@mkdir -p $(@D)
-	$(CC) $(FREESTANDING) -MMD -MP -c -o $@ $<
+	$(CC) $(FREESTANDING) -fasynchronous-unwind-tables -MMD -MP -c -o $@ $<
 
 $(BUILD)/obj/%.o: %.S
 	@mkdir -p $(@D)
 	$(CC) -c -o $@ $<
 
 $(BUILD)/agent.elf: src/agent/agent.ld $(AGENT_OBJECTS)
-	$(LD) -pie --no-dynamic-linker -z text -e 0 -T $^ -o $@
+	$(LD) -pie --no-dynamic-linker --eh-frame-hdr -z text -e 0 -T $^ -o $@
 
 $(BUILD)/agent.bin: $(BUILD)/agent.elf
 	objcopy -O binary -j .text $< $@
 
-$(BUILD)/agent-frames.elf: $(BUILD)/agent.elf
-	objcopy --only-keep-debug -R '.debug_[!f]*' $< $@
+$(BUILD)/agent-frames.bin: $(BUILD)/agent.elf
+	objcopy -O binary -j .eh_frame_hdr -j .eh_frame $< $@
 
-$(BUILD)/obj/src/trace/image.o: $(BUILD)/agent.bin
-$(BUILD)/obj/src/unwind/agent_frames.o: $(BUILD)/agent-frames.elf
+$(BUILD)/obj/src/unwind/agent_binary.o: $(BUILD)/agent.bin
+$(BUILD)/obj/src/unwind/tables.o: $(BUILD)/agent-frames.bin

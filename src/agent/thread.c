@@ -103,7 +103,7 @@ void threads_await_readers(void)
     uint64_t self = os_thread_pointer();
     uint32_t count = LOAD(state.thread_count);
     for (unsigned spins = 0; count > 1 && spins < STORE_SPINS; spins++)
-        __builtin_ia32_pause();
+        cpu_relax();
     for (uint32_t i = 1; i <= count && i <= IMAGE.thread_count; i++) {
         struct thread *thread = &state.threads[i];
         if (LOAD(thread->reading) && LOAD(thread->pointer) != self && !os_await_zero(&thread->reading))

@@ -19,10 +19,9 @@ void threads_await_readers(void);
 // For the allocator's hooks: gives the record if we are counting, and it can be had without a search.
 INLINE bool thread_in_usual_place(struct thread **thread)
 {
-    uint64_t pointer;
     if (unlikely(state.counting != COUNTING_WITH_TLS))
         return false;
-    __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
+    uint64_t pointer = cpu_thread_pointer();
     if (unlikely(!pointer))
         return false;
     *thread = &state.threads[1]; // only while it is alone: others would take the line that it writes to

@@ -1,59 +1,77 @@
-// Which allocators a process has, and which of their functions we patch.
+// An allocator in a process, and what its folder must tell about it. allocators/find.c lists the folders.
 #pragma once
 
 #include "agent/image.h"
-#include "base/registry.h"
-#include "memory/module.h"
-#include "trace/script_plan.h"
-
-enum allocator_kind {
-    ALLOCATOR_JEMALLOC,
-    ALLOCATOR_TCMALLOC,
-    ALLOCATOR_MIMALLOC,
-    ALLOCATOR_GLIBC,
-    ALLOCATOR_MUSL,
-    ALLOCATOR_OTHER,
-};
+#include "allocators/heap.h"
+#include "inject/call.h"
 
 struct allocator {
-    enum allocator_kind kind;
-    const char *name;
+    const struct allocator_type *type;
     struct module *module;
     const char *prefix; // of its function names: "je_" and so on, or ""
 };
 
 typedef VEC(struct allocator) allocator_list;
 
-// A module that has this symbol carries an allocator for its own use alone, unless it also defines malloc.
-struct private_allocator {
-    const char *symbol;
+// A function that only this allocator has, and the prefix that its others then have.
+struct signature {
+    const char *symbol, *prefix;
 };
 
-REGISTRY(private_allocators, struct private_allocator);
+// Functions that allocate or free, and how the agent is to read their arguments.
+struct entry_point {
+    const char *names; // separated by spaces
+    enum handler handler;
+    struct hook hook;
+};
 
-// The one that serves the process comes first; libc's own, which it replaces, follows.
-void allocators_find(const struct modules *modules, allocator_list *allocators);
+struct allocator_totals {
+    bool split;          // `used_bytes` is known, and the rest of `held_bytes` is free
+    uint64_t held_bytes; // what it has from the kernel for blocks, and has not given back
+    uint64_t used_bytes;
+};
+
+// In the order in which they serve a process that has several.
+enum allocator_role {
+    ROLE_REPLACEMENT,
+    ROLE_LIBC,
+    ROLE_UNKNOWN,
+};
+
+// The lists end with a zeroed element. Any member after `signatures` may be NULL.
+struct allocator_type {
+    const char *name;
+    enum allocator_role role;
+    bool needs_tls; // so every thread that calls it has a thread pointer
+    const struct signature *signatures;
+    const struct entry_point *entry_points; // beyond the standard ones; named without the prefix
+    // Whether malloc, calloc and free call no other function that allocates.
+    bool (*has_leaves)(const struct allocator *allocator);
+    // For one that is linked into the program: whether the program's operator new is the allocator's own.
+    bool (*owns_operator)(const struct allocator *allocator, uint64_t operator_new);
+    // These two call into the process. `*called` is the name of the function that gave the memory back.
+    bool (*totals)(const struct allocator *allocator, const struct callee *callee,
+                   struct allocator_totals *totals, struct error *err);
+    bool (*purge)(const struct allocator *allocator, const struct callee *callee, const char **called,
+                  struct error *err);
+    const struct heap_reader *reader;
+};
+
+// A function of `module` that can be an allocator's, or NULL.
+const struct symbol *allocator_symbol(struct module *module, const char *prefix, const char *name);
 // The address of one of its functions, named without the prefix; 0 if it has none.
 uint64_t allocator_function(const struct allocator *allocator, const char *name);
 
-// A function to patch.
-struct entry {
-    const char *name;
-    struct module *module;
-    uint64_t address, size;
-    enum handler handler;
-    struct hook hook;    // without its addresses
-    uint64_t substitute; // HANDLER_NEW: the address of the function that cannot throw
-    uint64_t pointer;    // where its address is kept, if that is to be changed and not its code
-    bool optional;       // the figures stay right if it cannot be patched
+// What goes to the target and back in a call for statistics.
+struct statistic {
+    uint64_t value, size;
+    char name[64];
 };
 
-typedef VEC(struct entry) entry_list;
-
-// Adds an entry unless one has its address already: many names are aliases.
-void entries_add(entry_list *entries, struct entry entry);
-void allocator_entries(const struct allocator *allocator, entry_list *entries);
-// The functions of a runtime's own allocator.
-void table_entries(const struct script_plan *plan, const struct modules *modules, entry_list *entries);
-// The calls that change mappings or install a seccomp filter, and the loader's notice to debuggers.
-void system_entries(const struct modules *modules, entry_list *entries);
+struct statistic statistic_named(const char *name);
+// For a type's `totals` and `purge`: they add the system calls that such a function makes, and fail if the
+// allocator lacks the function.
+bool allocator_ask(const struct allocator *allocator, const struct callee *callee, struct call *call,
+                   struct statistic *statistic, struct error *err);
+bool allocator_call_purge(const struct allocator *allocator, const struct callee *callee, struct call *call,
+                          struct error *err);

@@ -1,51 +1,38 @@
 #include "allocators/heap.h"
 
-#include "allocators/glibc/chunk.h"
-
-#define SMALL_CLASSES 63
-#define SMALL_LIMIT KIB
-
-size_t size_class_of(uint64_t chunk_bytes)
+bool heap_locate(struct heap *heap, struct space *space, struct error *err)
 {
-    if (chunk_bytes <= SMALL_LIMIT)
-        return (MAX(chunk_bytes, CHUNK_MIN) - CHUNK_MIN) / CHUNK_ALIGN;
-    return SMALL_CLASSES + (size_t)(63 - __builtin_clzl((chunk_bytes - 1) / SMALL_LIMIT));
+    heap_deinit(heap);
+    return heap->reader->locate(heap, space, err);
 }
 
-uint64_t size_class_limit(size_t index)
+bool heap_walk(struct heap *heap, struct space *space, struct walk_options options, struct error *err)
 {
-    return index < SMALL_CLASSES ? CHUNK_MIN + index * CHUNK_ALIGN
-                                 : SMALL_LIMIT << (index - SMALL_CLASSES + 1);
-}
-
-static int compare_to_segment(const void *address, const void *segment)
-{
-    const struct range range = ((const struct segment *)segment)->range;
-    return range_holds(range, *(const uint64_t *)address) ? 0
-                                                          : COMPARE(*(const uint64_t *)address, range.start);
-}
-
-const struct segment *heap_segment_at(const struct heap *heap, uint64_t address)
-{
-    return heap->segments.count ? bsearch(&address, heap->segments.items, heap->segments.count,
-                                          sizeof(struct segment), compare_to_segment)
-                                : NULL;
+    return heap_locate(heap, space, err) && heap->reader->walk(heap, space, options, err);
 }
 
 void heap_deinit(struct heap *heap)
 {
+    if (heap->state)
+        heap->reader->destroy(heap->state);
+    vec_deinit(&heap->areas);
+    vec_deinit(&heap->metadata);
     vec_deinit(&heap->arenas);
-    vec_each (segment, &heap->segments)
-        free(segment->freed);
-    vec_deinit(&heap->segments);
+    vec_deinit(&heap->classes);
     vec_deinit(&heap->foreign);
     vec_deinit(&heap->trimmable);
     blocks_deinit(&heap->blocks);
-    *heap = (struct heap){0};
+    *heap = (struct heap){.reader = heap->reader, .module = heap->module};
 }
 
-struct module *heap_module(const struct modules *modules)
+const struct heap_area *heap_area_at(const struct heap *heap, uint64_t address)
 {
-    return modules_named(modules, "libc.so")
-               ?: modules_named(modules, "libc-2.") ?: modules_at(modules, modules->entry);
+    return range_find(&heap->areas, address);
+}
+
+bool heap_tolerate(struct heap *heap, bool tolerant, const struct error *err)
+{
+    if (tolerant && !*heap->tear)
+        snprintf(heap->tear, sizeof heap->tear, "%.*s", (int)sizeof heap->tear - 1, err->message);
+    return tolerant;
 }

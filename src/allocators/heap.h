@@ -1,81 +1,95 @@
-// glibc's heap, as a walk from outside finds it. No symbol is needed.
+// One allocator's heap, as a walk from outside finds it, and the reader that each allocator provides for
+// that.
 #pragma once
 
+#include "base/checked.h"
 #include "graph/blocks.h"
+#include "memory/space.h"
 
-// Sizes are of whole chunks, with their 8 bytes of header, as in mallinfo2().
-struct arena {
-    uint64_t address, state; // of its header, and of its struct malloc_state
-    uint64_t system_bytes;   // what it has from the kernel
-    uint64_t free_bytes;     // in bins, fast bins and the top
-    uint64_t cached_bytes;   // freed into a thread's cache; mallinfo2() counts them as in use
-    uint64_t top_bytes, largest_free_bytes;
-    uint64_t used_blocks, free_blocks;
-    uint64_t state_hash;
+// A row of `heap`. Sizes include the allocator's headers.
+struct arena_stats {
+    char name[24];
+    uint64_t size_bytes;                                  // what it has from the kernel
+    uint64_t free_bytes;                                  // of that
+    int64_t cached_bytes;                                 // of the rest: freed into a thread's cache
+    int64_t top_bytes;                                    // of the free bytes: after the last block
+    int64_t largest_free_bytes, used_blocks, free_blocks; // any signed figure may be UNKNOWN
 };
 
-enum segment_kind {
-    SEGMENT_CURRENT, // `last` is its arena's top chunk
-    SEGMENT_FULL,    // `last` is an empty header
-    SEGMENT_MAPPED,  // one chunk with a mapping of its own
-};
-
-struct segment {
-    struct range range;
-    uint64_t first, last; // chunks
-    enum segment_kind kind;
-    uint32_t arena;  // its index; 0 is the main arena
-    uint64_t *freed; // a bit for each CHUNK_MIN bytes: a chunk there is freed, but looks used. May be NULL
-};
-
-// One for each chunk size up to 1 KiB, then one for each power of two.
-#define SIZE_CLASSES 104
-
+// A row of `heap sizes`.
 struct size_class {
-    uint64_t used_blocks, used_bytes, free_blocks, free_bytes;
+    uint64_t limit_bytes, used_blocks, used_bytes, free_blocks, free_bytes;
+};
+
+// Addresses that the allocator has for blocks.
+struct heap_area {
+    struct range range;
+    uint64_t reserved_end; // up to here the addresses are its own, though not in use; at least `range.end`
+    bool is_one_block;
 };
 
 struct heap {
-    VEC(struct arena) arenas;     // none if malloc was never called
-    VEC(struct segment) segments; // by address
-    uint64_t main_arena;
-    bool has_fast_bins;
-    struct range params;                  // malloc's own pointer to its first chunk
-    uint64_t mapped_bytes, mapped_blocks; // in chunks of their own: the bytes by malloc's account
-    uint64_t unfound_bytes;               // of those, in chunks that are not among the segments
+    const struct heap_reader *reader;
+    struct module *module; // that holds the allocator
+    void *state;           // the reader's
 
-    struct blocks blocks; // those in use, if the walk was to keep them
-    struct size_class classes[SIZE_CLASSES];
-    range_list foreign;   // inside a segment, but someone else took it with sbrk()
-    range_list trimmable; // the pages that malloc_trim() would give back
+    VEC(struct heap_area) areas; // by address; none if the allocator was never called
+    range_list metadata;         // outside the areas; the addresses in it keep no block alive
+    uint64_t header_bytes;       // before each block, and resident with it
+    uint64_t handle_offset;      // so far before a block may the allocator point while it works on it
 
+    // The rest is filled by a walk.
+    VEC(struct arena_stats) arenas;
+    VEC(struct size_class) classes; // by rising size
+    struct blocks blocks;           // those in use, if the walk was to keep them
+    range_list foreign;             // inside an area, but someone else took it with sbrk()
+    range_list trimmable;           // the pages that a purge would give back
+    uint64_t unfound_bytes;         // in use by the allocator's own account, but in no block that was found
     // The first place at which a tolerant walk found that the heap contradicts itself; "" if there was none.
     char tear[96];
 };
 
 struct walk_options {
-    bool keep_blocks; // which takes 9 to 16 bytes for each; without, a walk takes a bit for every 32 bytes at
-                      // most
-    bool tolerant;    // go on after a contradiction, at the next valid chunk header
+    bool keep_blocks; // which takes 9 to 16 bytes for each
+    bool tolerant;    // go on after a contradiction
 };
 
-// The module that would hold glibc's malloc.
-struct module *heap_module(const struct modules *modules);
+// What a sample of memory seems to hold, for the forecast of a stop.
+struct heap_sample {
+    double blocks;
+    double large_blocks; // each of which takes system calls to find
+    double free_links;   // that a walk has to follow one after another
+};
 
-// Looks for the main arena in `data`, and walks. ERROR_AGAIN means that the heap contradicts itself: it
-// changed under us, or it is corrupt. The message is a clause that says where. Deinit whatever it returns.
-bool heap_walk(struct heap *heap, struct space *space, struct range data, struct walk_options options,
-               struct error *err);
-// Walks again, and visits each block that is in use, by rising address. The visitor may use space_stream().
-// False if it was cancelled.
 typedef void block_visitor(void *context, struct range block);
-bool heap_each_block(struct heap *heap, struct space *space, block_visitor *visit, void *context);
-// Whether any arena's bins or top differ from what the walk began with.
-bool heap_has_changed(const struct heap *heap, const struct space *space);
+
+// The memory is untrusted: each function must end, whatever it holds. ERROR_AGAIN means that the heap
+// contradicts itself, because it changed under us or is corrupt; its cause is a clause that says where.
+struct heap_reader {
+    // Finds the areas and the metadata, as far as that is quick.
+    bool (*locate)(struct heap *heap, struct space *space, struct error *err);
+    // After `locate`: completes the heap.
+    bool (*walk)(struct heap *heap, struct space *space, struct walk_options options, struct error *err);
+    // After `walk`: visits each block that is in use, by rising address. The visitor may use space_stream().
+    // False if it was cancelled.
+    bool (*each_block)(struct heap *heap, struct space *space, block_visitor *visit, void *context);
+    // Whether the allocator's state differs from what `locate` saw.
+    bool (*has_changed)(const struct heap *heap, const struct space *space);
+    // Adds what these words seem to be.
+    void (*sample)(const struct heap *heap, uint64_t address, const uint64_t *words, size_t count,
+                   struct heap_sample *sample);
+    // The code in which a thread may have left the heap half changed. May be empty.
+    struct range (*code)(const struct heap *heap, struct space *space);
+    void (*destroy)(void *state);
+};
+
+// Each starts over. Deinit the heap even on failure.
+bool heap_locate(struct heap *heap, struct space *space, struct error *err);
+bool heap_walk(struct heap *heap, struct space *space, struct walk_options options, struct error *err);
+// It keeps `reader` and `module`, and is safe on a zero-initialised heap.
 void heap_deinit(struct heap *heap);
 
-const struct segment *heap_segment_at(const struct heap *heap, uint64_t address);
-
-size_t size_class_of(uint64_t chunk_bytes);
-// The largest chunk of a class.
-uint64_t size_class_limit(size_t index);
+// The area that holds `address`, or NULL.
+const struct heap_area *heap_area_at(const struct heap *heap, uint64_t address);
+// For a reader: notes the contradiction in `err` if the walk is `tolerant`, and gives that.
+bool heap_tolerate(struct heap *heap, bool tolerant, const struct error *err);

@@ -1,37 +1,38 @@
-// The latest figures of each target's heap of objects.
-#include "runtime/objects.h"
+#include "analysis/latest_objects.h"
 
+#include "analysis/native_objects.h"
 #include "base/clock.h"
 #include "inspection/inspection.h"
-#include "runtime/runtime.h"
 
 #include <string.h>
 
-static const struct extension keeper;
+static void init_stats(void *slot)
+{
+    ((struct object_stats *)slot)->totals = heap_totals_unknown();
+}
+
+static void deinit_stats(void *slot)
+{
+    struct object_stats *latest = slot;
+    type_list_deinit(&latest->types);
+    backtrace_list_deinit(&latest->backtraces);
+    vec_deinit(&latest->history.events);
+}
+
+static const struct slot_type stats_slot = {
+    .size = sizeof(struct object_stats), .init = init_stats, .deinit = deinit_stats};
 
 const struct object_source *objects_source(const struct target *target, bool native)
 {
-    if (!native && target->plugin && target->plugin->objects)
-        return target->plugin->objects;
-    if (target->live)
-        registry_each (source, native_objects)
-            return *source;
-    return NULL;
+    const struct runtime *runtime = target_runtime(target);
+    if (!native && runtime && runtime->objects)
+        return runtime->objects;
+    return target_can(target, TARGET_LIVE) ? &native_objects : NULL;
 }
 
 struct object_stats *objects_latest(struct target *target)
 {
-    struct object_stats **slot = (struct object_stats **)target_slot(target, &keeper);
-    if (!*slot) {
-        *slot = xcalloc(1, sizeof **slot);
-        (*slot)->totals = heap_totals_unknown();
-    }
-    return *slot;
-}
-
-bool objects_can_ask(const struct target *target)
-{
-    return (target->live || target->plugin) && !*target->snapshot.ended && !target->inspection->left;
+    return target_slot(target, &stats_slot);
 }
 
 static unsigned counted_parts(struct target *target)
@@ -46,9 +47,9 @@ static bool make_do(const struct target *target, uint64_t generation, const char
     const struct object_source *source = objects_source(target, false);
     if (generation)
         return true;
-    if (!target->live && !target->plugin)
+    if (!target_can(target, TARGET_LIVE) && !target_runtime(target))
         return error_set(err, "this recording has no %s: run `%s` while recording", part, part);
-    if (!objects_can_ask(target))
+    if (!target_can(target, TARGET_ASKABLE))
         return error_set(err, "`%s` needs a running process, and pid %d is gone", part, target->snapshot.pid);
     return error_set(err, "there are no %s for %s; `sites` shows native allocations", part,
                      source ? source->name : "a process with no runtime that meminspect knows");
@@ -58,11 +59,12 @@ bool objects_renew_types(struct target *target, const struct types_request *requ
 {
     const struct object_source *source = objects_source(target, false);
     struct object_stats *latest = objects_latest(target);
-    if (!source || !source->types || !(objects_can_ask(target) || counted_parts(target) & HEAP_TYPES))
+    if (!source || !source->types ||
+        !(target_can(target, TARGET_ASKABLE) || counted_parts(target) & HEAP_TYPES))
         return make_do(target, latest->types_generation, "types", err);
     struct type_list list = {0};
     struct types_request possible = *request;
-    possible.collect &= objects_can_ask(target);
+    possible.collect &= target_can(target, TARGET_ASKABLE);
     if (!source->types(target, &possible, &list, err)) {
         type_list_deinit(&list);
         return false;
@@ -82,7 +84,7 @@ bool objects_renew_backtraces(struct target *target, struct error *err)
     const struct object_source *source = objects_source(target, false);
     struct object_stats *latest = objects_latest(target);
     if (!source || !source->backtraces ||
-        !(objects_can_ask(target) || counted_parts(target) & HEAP_BACKTRACES))
+        !(target_can(target, TARGET_ASKABLE) || counted_parts(target) & HEAP_BACKTRACES))
         return make_do(target, latest->backtraces_generation, "backtraces", err);
     struct backtrace_list list = {0};
     if (!source->backtraces(target, &list, err)) {
@@ -134,20 +136,5 @@ static void ticked(struct inspection *inspection)
         objects_poll(*target);
 }
 
-static void forget(struct target *target)
-{
-    struct object_stats *latest = objects_latest(target);
-    type_list_deinit(&latest->types);
-    backtrace_list_deinit(&latest->backtraces);
-    vec_deinit(&latest->history.events);
-    free(latest);
-    *target_slot(target, &keeper) = NULL;
-}
-
-static const struct extension keeper = {
-    .order = OBJECTS_ORDER,
-    .added = objects_poll,
-    .ticked = ticked,
-    .forget = forget,
-};
-REGISTER(extensions, keeper);
+static const struct extension polling = {.stage = STAGE_OBJECTS, .added = objects_poll, .ticked = ticked};
+REGISTER(extensions, polling);

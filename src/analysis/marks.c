@@ -1,13 +1,21 @@
 #include "analysis/marks.h"
 
-#include "inspection/inspection.h"
-
 #include <ctype.h>
 #include <string.h>
 
+#include "analysis/latest_objects.h"
+
 char mark_names[4 * MARKS_MAX * (MARK_NAME_MAX + 1)] = " ";
 
-static const struct extension extension;
+static void deinit_marks(void *slot)
+{
+    mark_list *marks = slot;
+    vec_each (mark, marks)
+        mark_deinit(mark);
+    vec_deinit(marks);
+}
+
+static const struct slot_type marks_slot = {.size = sizeof(mark_list), .deinit = deinit_marks};
 
 bool mark_name_is_valid(const char *name)
 {
@@ -54,8 +62,7 @@ void mark_deinit(struct mark *mark)
 
 static mark_list *list_of(struct target *target)
 {
-    void **slot = target_slot(target, &extension);
-    return *slot ?: (*slot = xcalloc(1, sizeof(mark_list)));
+    return target_slot(target, &marks_slot);
 }
 
 const mark_list *marks_of(struct target *target)
@@ -100,15 +107,3 @@ void marks_add(struct target *target, struct mark mark)
     vec_push(marks, mark)->serial = ++serial;
     publish_name(mark.name);
 }
-
-static void forget(struct target *target)
-{
-    mark_list *marks = list_of(target);
-    vec_each (mark, marks)
-        mark_deinit(mark);
-    vec_deinit(marks);
-    free(TAKE(*target_slot(target, &extension)));
-}
-
-static const struct extension extension = {.forget = forget};
-REGISTER(extensions, extension);

@@ -1,6 +1,7 @@
 // Marks: a target's figures at a moment that the user named, to compare with later.
 #pragma once
 
+#include "inspection/target.h"
 #include "runtime/objects.h"
 
 #define MARKS_MAX 64 // for each target; beyond that the oldest goes

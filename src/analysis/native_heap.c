@@ -1,37 +1,22 @@
 #include "analysis/native_heap.h"
 
+#include "allocators/find.h"
 #include "base/clock.h"
 #include "base/units.h"
 
 struct allocator native_other_allocator(const struct target *target, bool *replaces)
 {
     scoped_vec allocator_list allocators = {0};
-    allocators_find(&target->modules, &allocators);
-    bool other = allocators.count && allocators.items[0].kind != ALLOCATOR_GLIBC &&
-                 allocators.items[0].kind != ALLOCATOR_OTHER;
+    runtimes_find_allocators(&target->modules, &allocators);
+    bool other = allocators.count && !allocators.items[0].type->reader &&
+                 allocators.items[0].type->role != ROLE_UNKNOWN;
     *replaces = other && module_lookup(allocators.items[0].module, "malloc");
     return other ? allocators.items[0] : (struct allocator){0};
-}
-
-struct walk_terms walk_terms_of(const struct request *request)
-{
-    return (struct walk_terms){.never_stop = request_has(request, "nostop"),
-                               .swap_in = request_has(request, "swapin")};
 }
 
 struct heap_scan_options native_walk_options(struct walk_terms terms)
 {
     return (struct heap_scan_options){.never_stop = terms.never_stop, .swap_in = terms.swap_in};
-}
-
-bool walk_terms_check(const struct request *request, struct error *err)
-{
-    const struct object_source *source = objects_source(request->target, request_has(request, "native"));
-    return !request_has(request, WALK_KEYWORDS) || source == objects_source(request->target, true) ||
-           error_usage(
-               err,
-               "`nostop` and `swapin` are for the native heap, not for %s; add `native`, or leave them out",
-               source->name);
 }
 
 static void remark_on(const struct heap_scan *scan, struct notes *notes)
@@ -55,7 +40,7 @@ static void remark_on(const struct heap_scan *scan, struct notes *notes)
 bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan_options options,
                  struct notes *notes, struct error *err)
 {
-    if (!target->readable)
+    if (!target_can(target, TARGET_READABLE))
         return error_set(err, "%s", target->refusal.message);
     bool replaces = false;
     struct allocator other = native_other_allocator(target, &replaces);
@@ -63,15 +48,21 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
         return error_set(err,
                          "pid %d allocates with %s, and only glibc's heap can be walked; `sites` shows what "
                          "was allocated since the attach",
-                         target->process.pid, other.name);
+                         target->process.pid, other.type->name);
     if (options.mode == HEAP_SCAN_SNAPSHOT && !target_may_change(target, err))
         return false;
     options.ignore_seccomp = target->options->trace.ignore_seccomp;
-    if (!heap_scan_run(scan, &target->modules, &options, err))
+    if (!modules_refresh(&target->modules, err))
         return false;
-    if (other.name) {
+    struct allocator glibc = allocators_presume_glibc(&target->modules);
+    if (!glibc.module)
+        return error_set(err, "cannot walk the heap of pid %d: it is not a " CPU_NAME " program",
+                         target->process.pid);
+    if (!heap_scan_run(scan, &glibc, &options, err))
+        return false;
+    if (other.type) {
         notes->incomplete = true;
-        notes_add(notes, "the blocks of %s are left out: only glibc's heap can be walked", other.name);
+        notes_add(notes, "the blocks of %s are left out: only glibc's heap can be walked", other.type->name);
     }
     remark_on(scan, notes);
     return true;

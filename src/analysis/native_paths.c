@@ -1,7 +1,8 @@
-// What keeps a native block alive: its referrers, and a path from a root.
+#include "analysis/native_paths.h"
+
 #include "analysis/native_heap.h"
-#include "graph/graph.h"
 #include "heap/kinds.h"
+#include "heap/references.h"
 
 #define PATH_STEPS_MAX 1000UL
 
@@ -123,7 +124,7 @@ static bool find_path(struct heap_scan *scan, void *context, struct error *err)
     SCOPED(graph_deinit) struct graph graph = {.shortest = true};
     if (!begin(inquiry, scan))
         return true;
-    if (!graph_build(&graph, scan, err))
+    if (!references_read(&graph, scan, err))
         return false;
     graph_mark(&graph);
     if (graph_is_lost(&graph, inquiry->block)) {

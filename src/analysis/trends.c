@@ -25,12 +25,34 @@ struct follower {
     bool finished, ended;
 };
 
-static const struct extension extension;
+static void forget_counts(struct follower *follower)
+{
+    struct trends *trends = &follower->trends;
+    map_each (entry, &trends->sites) {
+        series_deinit(entry->value);
+        free(entry->value);
+    }
+    map_deinit(&trends->sites);
+    series_deinit(&trends->heap);
+    trends->split = false;
+    vec_deinit(&follower->levels);
+    map_deinit(&trends->surviving);
+}
+
+static void deinit_follower(void *slot)
+{
+    struct follower *follower = slot;
+    forget_counts(follower);
+    series_deinit(&follower->trends.clock);
+    series_deinit(&follower->trends.rss);
+    series_deinit(&follower->trends.vsz);
+}
+
+static const struct slot_type follower_slot = {.size = sizeof(struct follower), .deinit = deinit_follower};
 
 static struct follower *follower_of(struct target *target)
 {
-    void **slot = target_slot(target, &extension);
-    return *slot ?: (*slot = xcalloc(1, sizeof(struct follower)));
+    return target_slot(target, &follower_slot);
 }
 
 struct trends *trends_of(struct target *target)
@@ -63,20 +85,6 @@ struct history trends_history(struct trends *trends, enum subject subject, uint3
         return (struct history){subject == SUBJECT_RSS ? &trends->rss : &trends->vsz, trends_whole(trends)};
     return (struct history){subject == SUBJECT_HEAP ? &trends->heap : trends_site(trends, site),
                             trends_counted(trends)};
-}
-
-static void forget_counts(struct follower *follower)
-{
-    struct trends *trends = &follower->trends;
-    map_each (entry, &trends->sites) {
-        series_deinit(entry->value);
-        free(entry->value);
-    }
-    map_deinit(&trends->sites);
-    series_deinit(&trends->heap);
-    trends->split = false;
-    vec_deinit(&follower->levels);
-    map_deinit(&trends->surviving);
 }
 
 static void count_block(void *candidates, const struct live_block *block)
@@ -171,7 +179,7 @@ void trends_observe(struct target *target)
         observe_counts(follower, snapshot, sample);
     if (snapshot->tracing && snapshot->elapsed_ms >= follower->next_census_ms)
         take_census(target, follower);
-    if (target->live && snapshot->elapsed_ms >= follower->next_limit_ms) {
+    if (target_can(target, TARGET_LIVE) && snapshot->elapsed_ms >= follower->next_limit_ms) {
         trends->limit = limits_memory(&target->process);
         follower->next_limit_ms = snapshot->elapsed_ms + LIMIT_EVERY_MS;
     }
@@ -188,12 +196,7 @@ void trends_finish(struct target *target)
 
 void trends_clear(struct target *target)
 {
-    struct trends *trends = trends_of(target);
-    forget_counts(follower_of(target));
-    series_deinit(&trends->clock);
-    series_deinit(&trends->rss);
-    series_deinit(&trends->vsz);
-    free(TAKE(*target_slot(target, &extension)));
+    target_slot_clear(target, &follower_slot);
 }
 
 static void observe_all(struct inspection *inspection)
@@ -203,10 +206,9 @@ static void observe_all(struct inspection *inspection)
 }
 
 static const struct extension extension = {
-    .order = -10,
+    .stage = STAGE_ANALYSES,
     .added = trends_observe,
     .ticked = observe_all,
     .leave = trends_finish,
-    .forget = trends_clear,
 };
 REGISTER(extensions, extension);

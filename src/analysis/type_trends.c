@@ -1,5 +1,6 @@
 #include "analysis/type_trends.h"
 
+#include "analysis/latest_objects.h"
 #include "analysis/verdicts.h"
 #include "inspection/inspection.h"
 
@@ -19,12 +20,22 @@ struct type_trends {
     struct map types; // by the hash of the name
 };
 
-static const struct extension extension;
+static void deinit_trends(void *slot)
+{
+    struct type_trends *trends = slot;
+    map_each (entry, &trends->types) {
+        series_deinit(&((struct type_trend *)entry->value)->live);
+        free(entry->value);
+    }
+    map_deinit(&trends->types);
+    series_deinit(&trends->clock);
+}
+
+static const struct slot_type trends_slot = {.size = sizeof(struct type_trends), .deinit = deinit_trends};
 
 static struct type_trends *type_trends_of(struct target *target)
 {
-    void **slot = target_slot(target, &extension);
-    return *slot ?: (*slot = xcalloc(1, sizeof(struct type_trends)));
+    return target_slot(target, &trends_slot);
 }
 
 static struct type_trend *trend_named(struct type_trends *trends, const char *name)
@@ -82,18 +93,8 @@ size_t type_trends_recent(struct target *target, const char *name, double *value
 
 void type_trends_clear(struct target *target)
 {
-    struct type_trends *trends = type_trends_of(target);
-    map_each (entry, &trends->types) {
-        series_deinit(&((struct type_trend *)entry->value)->live);
-        free(entry->value);
-    }
-    map_deinit(&trends->types);
-    series_deinit(&trends->clock);
-    free(TAKE(*target_slot(target, &extension)));
+    target_slot_clear(target, &trends_slot);
 }
 
-static const struct extension extension = {
-    .censused = type_trends_observe,
-    .forget = type_trends_clear,
-};
+static const struct extension extension = {.stage = STAGE_ANALYSES, .censused = type_trends_observe};
 REGISTER(extensions, extension);

@@ -1,6 +1,7 @@
 // The history of each type's live bytes: a sample for every census that was taken anyway.
 #pragma once
 
+#include "inspection/target.h"
 #include "runtime/objects.h"
 #include "trend/verdict.h"
 

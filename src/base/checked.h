@@ -1,7 +1,9 @@
 // Arithmetic on figures that may be UNKNOWN, or made up by a target or a file. What overflows is UNKNOWN too.
 #pragma once
 
-#include "inspection/snapshot.h"
+#include <stdint.h>
+
+#define UNKNOWN INT64_MIN // in any whole-number figure; a fractional one is NAN
 
 static inline int64_t checked_add(int64_t a, int64_t b)
 {

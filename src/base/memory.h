@@ -9,7 +9,6 @@
 #include <sys/param.h> // MIN and MAX
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define PAGE_BYTES 4096UL
 #define KIB 1024UL
 #define MIB (1024 * KIB)
 #define GIB (1024 * MIB)

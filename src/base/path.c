@@ -66,3 +66,10 @@ int path_open_in_root(int root, const char *path)
     // It takes Linux 5.6, and older container profiles deny it.
     return fd < 0 && (errno == ENOSYS || errno == EPERM) ? open_name_by_name(root, path) : fd;
 }
+
+void environment_add(const char *name, const char *item)
+{
+    const char *others = getenv(name);
+    scoped_free char *value = xasprintf("%s%s%s", others ?: "", others && *others ? ":" : "", item);
+    setenv(name, value, 1);
+}

@@ -5,6 +5,8 @@
 
 #include <stdbool.h>
 
+#define WORD sizeof(uint64_t)
+
 struct range {
     uint64_t start, end;
 };
@@ -25,3 +27,7 @@ static inline bool range_holds(struct range range, uint64_t address)
 void ranges_append(range_list *ranges, struct range range);
 // For qsort(): by start, ranges or structs that begin with one.
 int range_compare(const void *left, const void *right);
+
+const void *range_search(const void *items, size_t count, size_t item_size, uint64_t address);
+// In a sorted vector of ranges, or of structs that begin with one: the element that holds `address`, or NULL.
+#define range_find(vec, address) range_search((vec)->items, (vec)->count, sizeof *(vec)->items, address)

@@ -1,5 +1,6 @@
 #include "commands/notes.h"
 
+#include "analysis/latest_objects.h"
 #include "base/units.h"
 
 #define OLD_MS 2000
@@ -28,7 +29,7 @@ const struct object_source *request_source(const struct request *request, const 
                                            struct error *err)
 {
     scoped_free char *name = xasprintf("`%s`", report);
-    if (!objects_can_ask(request->target) && !request_is_running(request, name, err))
+    if (!target_can(request->target, TARGET_ASKABLE) && !request_is_running(request, name, err))
         return NULL;
     const struct object_source *source = objects_source(request->target, request_has(request, "native"));
     if (!source)

@@ -1,4 +1,4 @@
-#include "export/format.h"
+#include "export/writers.h"
 
 #include <inttypes.h>
 #include <string.h>

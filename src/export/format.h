@@ -1,23 +1,13 @@
-// Tables as text, CSV and JSON. Whatever came from a target stays text in each.
+// The choice among text, CSV and JSON.
 #pragma once
 
-#include "report/table.h"
+#include "export/writers.h"
 
 enum format {
     FORMAT_TEXT,
     FORMAT_CSV,
     FORMAT_JSON,
 };
-
-// Neither writes the notes: they belong on standard error.
-void write_text(FILE *out, const struct table *table);
-void write_csv(FILE *out, const struct table *table);
-
-// Without the header, for a file that has one.
-void write_csv_rows(FILE *out, const struct table *table);
-// Each writes exactly one line.
-void write_json(FILE *out, const struct table *table);
-void write_json_error(FILE *out, const struct table *table, const char *message);
 
 void write_table(FILE *out, enum format format, const struct table *table);
 // How many rows to show when the user names no number.

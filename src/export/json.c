@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "base/units.h"
-#include "export/format.h"
+#include "export/writers.h"
 
 #include <jansson.h>
 #include <math.h>

@@ -1,13 +1,13 @@
 // The blocks of a heap that are in use, and which of them an address points into. 9 to 16 bytes a block.
 #pragma once
 
+#include "arch/cpu.h"
 #include "base/map.h"
+#include "base/range.h"
 #include "graph/large_table.h"
-#include "memory/space.h"
 
 #define NO_BLOCK UINT32_MAX
 #define BLOCKS_MAX INT32_MAX
-#define BLOCK_ADDRESS_LIMIT (1ULL << 47)
 #define BLOCKS_A_STEP 16384 // between reports of progress
 #define FIND_BATCH 256
 
@@ -61,7 +61,7 @@ static inline struct range blocks_range(const struct blocks *blocks, uint32_t in
 // A word as the address that it may be: runtimes keep tags in the top bits.
 static inline uint64_t untagged(uint64_t word)
 {
-    return word & ((1ULL << 48) - 1);
+    return word & ((1ULL << POINTER_BITS) - 1);
 }
 
 // Into it, or just past. A block with a mapping of its own has room to spare at its end, and what points past

@@ -1,7 +1,5 @@
 #include "graph/graph.h"
 
-#include "graph/pointers.h"
-
 #include <string.h>
 
 #define LOOK_AHEAD 16UL
@@ -78,7 +76,7 @@ static void spread(struct search search)
 }
 
 // A pointer is worth remembering only while neither end is known to be reached.
-static void add_pointers(void *context, const uint64_t *sources, const uint32_t *targets, size_t count)
+void graph_add_pointers(void *context, const uint64_t *sources, const uint32_t *targets, size_t count)
 {
     struct graph *graph = context;
     for (size_t i = 0; i < count; i++) {
@@ -95,22 +93,8 @@ static void add_pointers(void *context, const uint64_t *sources, const uint32_t 
     }
 }
 
-struct pass {
-    struct pointers pointers;
-    uint32_t block; // the one being read
-};
-
-static void read_words(void *context, uint64_t address, const uint64_t *words, size_t count)
+void graph_add_root(struct graph *graph, uint32_t block)
 {
-    (void)address;
-    struct pass *pass = context;
-    pointers_sift(&pass->pointers, words, count, pass->block, 0);
-}
-
-static void reach_from_root(void *context, struct root root, uint32_t block)
-{
-    (void)root;
-    struct graph *graph = context;
     if (graph->shortest && !bit_is_set(graph->reached, block)) {
         vec_push(&graph->queue, block);
         graph->via[block] = NO_BLOCK;
@@ -118,29 +102,13 @@ static void reach_from_root(void *context, struct root root, uint32_t block)
     bit_set(graph->reached, block);
 }
 
-static void reset(struct graph *graph, uint32_t count)
+void graph_reset(struct graph *graph, uint32_t count)
 {
     graph_deinit(graph);
     graph->count = count;
     graph->reached = xcalloc(bits_bytes(graph), 1);
     graph->via = graph->shortest ? large_table_create(count * sizeof *graph->via) : NULL;
     links_init(&graph->links, count);
-}
-
-bool graph_build(struct graph *graph, struct heap_scan *scan, struct error *err)
-{
-    const struct blocks *blocks = &scan->heap.blocks;
-    struct pass pass = {.pointers = {.blocks = blocks, .visit = add_pointers, .context = graph}};
-    reset(graph, blocks_count(blocks));
-    if (!roots_each(scan, reach_from_root, graph))
-        return false;
-    for (; pass.block < graph->count; pass.block++) {
-        if ((pass.block % BLOCKS_A_STEP == 0 && !scan_step("following pointers", pass.block, graph->count)) ||
-            !space_scan(scan->space, blocks_range(blocks, pass.block), read_words, &pass))
-            return false;
-    }
-    pointers_flush(&pass.pointers);
-    return !links_are_full(&graph->links) || error_set(err, "its blocks hold more than 2 billion pointers");
 }
 
 void graph_mark(struct graph *graph)

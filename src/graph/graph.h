@@ -1,8 +1,7 @@
-// Which blocks point at which, read in one pass over the heap, and which of them a root reaches.
+// Which blocks a root reaches, and by what path.
 #pragma once
 
 #include "graph/links.h"
-#include "heap/roots.h"
 
 struct graph {
     // Set by the caller. It keeps a shortest path to each block, at the cost of remembering nearly every
@@ -17,8 +16,11 @@ struct graph {
     VEC(uint32_t) queue;
 };
 
-// For the work of a still scan, and it fails as that does. All zeros can be deinitialised.
-bool graph_build(struct graph *graph, struct heap_scan *scan, struct error *err);
+// Then add the roots, and then the pointers by rising source. Deinit is safe on a zero-initialised graph.
+void graph_reset(struct graph *graph, uint32_t count);
+void graph_add_root(struct graph *graph, uint32_t block);
+// A pointer_visitor (graph/pointers.h), whose sources are blocks.
+void graph_add_pointers(void *graph, const uint64_t *sources, const uint32_t *targets, size_t count);
 // Completes `reached` and `via`. It reads nothing more, so the process may run again by now.
 void graph_mark(struct graph *graph);
 // Fills `covered`, and drops the pointers.

@@ -3,12 +3,13 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
+#include "base/page.h"
 #include "proc/own_memory.h"
 
 void *large_table_create(size_t bytes)
 {
     void *table = xcalloc(MAX(bytes, TABLE_MIN_BYTES), 1);
-    uint64_t start = round_down((uint64_t)table, PAGE_BYTES);
+    uint64_t start = round_down((uint64_t)table, page_bytes());
     // Each table wastes part of a huge page.
     madvise((void *)start, (uint64_t)table + malloc_usable_size(table) - start,
             own_memory_allows(4 * TABLE_MIN_BYTES) ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);

@@ -1,7 +1,7 @@
 #include "heap/forecast.h"
 
-#include "allocators/glibc/glibc.h"
 #include "base/clock.h"
+#include "base/page.h"
 
 #include <time.h>
 
@@ -15,21 +15,22 @@
 #define CLONE_BYTE_NS 0.02
 #define READ_BYTE_NS 0.6
 #define SIFT_BYTE_NS 0.25
-#define WALK_CHUNK_NS 40
-#define SCAN_CHUNK_NS 30
+#define WALK_BLOCK_NS 40
+#define SCAN_BLOCK_NS 30
 #define NEAR_POINTER_NS 20
 #define FAR_POINTER_NS 50
-#define MAPPED_CHUNK_NS 25e3 // which takes several system calls
+#define MAPPED_BLOCK_NS 25e3 // which takes several system calls
 #define CHAIN_STEP_NS 450    // a miss that nothing overlaps: along a fast bin, or a list
 
 // Bytes of our own.
-#define INDEX_CHUNK_BYTES 12
-#define SCAN_CHUNK_BYTES 12
-#define PATH_CHUNK_BYTES 8
+#define INDEX_BLOCK_BYTES 12
+#define SCAN_BLOCK_BYTES 12
+#define PATH_BLOCK_BYTES 8
 
 // What the sampled words seem to be.
 struct contents {
-    double bytes, arena_bytes, chunks, mapped_chunks, fast_links, near_pointers, far_pointers;
+    double bytes, arena_bytes, near_pointers, far_pointers;
+    struct heap_sample heap;
 };
 
 struct sampling {
@@ -39,45 +40,27 @@ struct sampling {
     struct contents seen;
 };
 
-static bool is_chunk_size(uint64_t word)
-{
-    return word >= CHUNK_MIN && word < PAGE_BYTES && word & PREVIOUS_IN_USE && !(word & (IS_MAPPED | WORD));
-}
-
-// A mask moves a pointer by less than a large heap is long, but it nearly always leaves it unaligned. Before
-// glibc 2.32 there is no mask, and a link passes for a pointer.
-static bool is_fast_link(const struct heap *heap, uint64_t address, uint64_t word)
-{
-    uint64_t link = word ^ link_mask(address);
-    return word % CHUNK_ALIGN && link % CHUNK_ALIGN == 0 && heap_segment_at(heap, link);
-}
-
 static void look_at_words(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     struct sampling *sampling = context;
     struct contents *seen = &sampling->seen;
-    bool in_arena = heap_segment_at(sampling->heap, address);
+    const struct heap *heap = sampling->heap;
     seen->bytes += (double)(count * WORD);
-    seen->arena_bytes += in_arena ? (double)(count * WORD) : 0;
-    for (size_t i = 0; i < count; i++, address += WORD) {
-        if (in_arena && address % CHUNK_ALIGN && is_chunk_size(words[i])) {
-            seen->chunks++;
-            seen->fast_links += i + 1 < count && is_fast_link(sampling->heap, address + WORD, words[i + 1]);
-        } else if (!in_arena && address % PAGE_BYTES == WORD &&
-                   (words[i] + mapped_tail_bytes(sampling->heap)) % PAGE_BYTES == IS_MAPPED) {
-            seen->mapped_chunks += words[i] > PAGE_BYTES;
-        } else if (heap_segment_at(sampling->heap, untagged(words[i]))) {
-            bool near = untagged(words[i]) - sampling->last_pointer + NEAR_BYTES < 2 * NEAR_BYTES;
-            *(near ? &seen->near_pointers : &seen->far_pointers) += 1;
-            sampling->last_pointer = untagged(words[i]);
-        }
+    seen->arena_bytes += heap_area_at(heap, address) ? (double)(count * WORD) : 0;
+    heap->reader->sample(heap, address, words, count, &seen->heap);
+    for (size_t i = 0; i < count; i++) {
+        if (!heap_area_at(heap, untagged(words[i])))
+            continue;
+        bool near = untagged(words[i]) - sampling->last_pointer + NEAR_BYTES < 2 * NEAR_BYTES;
+        *(near ? &seen->near_pointers : &seen->far_pointers) += 1;
+        sampling->last_pointer = untagged(words[i]);
     }
 }
 
 static void sample_mapping(struct sampling *sampling, struct space *space, const struct mapping *mapping)
 {
     scoped_vec page_runs runs = {0};
-    pagemap_runs(&space->pagemap, mapping->start, mapping->end, &runs);
+    memory_runs(space->memory, (struct range){mapping->start, mapping->end}, &runs);
     vec_each (run, &runs) {
         if (run->kind != RUN_RESIDENT)
             continue;
@@ -95,7 +78,7 @@ static uint64_t sample(struct contents *seen, struct space *space, const struct 
     vec_each (mapping, &space->smaps.maps.list)
         total += space_pointer_bytes(space, mapping);
     struct sampling sampling = {.heap = heap,
-                                .stride = MAX(round_up(total / SAMPLES, PAGE_BYTES), SAMPLE_BYTES)};
+                                .stride = MAX(round_up(total / SAMPLES, page_bytes()), SAMPLE_BYTES)};
     vec_each (mapping, &space->smaps.maps.list)
         if (space_pointer_bytes(space, mapping))
             sample_mapping(&sampling, space, mapping);
@@ -105,11 +88,11 @@ static uint64_t sample(struct contents *seen, struct space *space, const struct 
 
 static double work_ns(const struct contents *seen, const struct heap_scan_options *options)
 {
-    double walk = seen->arena_bytes * READ_BYTE_NS + seen->chunks * WALK_CHUNK_NS +
-                  seen->fast_links * CHAIN_STEP_NS + seen->mapped_chunks * MAPPED_CHUNK_NS;
-    double scan = seen->bytes * (READ_BYTE_NS + SIFT_BYTE_NS) + seen->chunks * SCAN_CHUNK_NS +
+    double walk = seen->arena_bytes * READ_BYTE_NS + seen->heap.blocks * WALK_BLOCK_NS +
+                  seen->heap.free_links * CHAIN_STEP_NS + seen->heap.large_blocks * MAPPED_BLOCK_NS;
+    double scan = seen->bytes * (READ_BYTE_NS + SIFT_BYTE_NS) + seen->heap.blocks * SCAN_BLOCK_NS +
                   seen->near_pointers * NEAR_POINTER_NS + seen->far_pointers * FAR_POINTER_NS;
-    double search = MIN(seen->chunks, seen->far_pointers) * CHAIN_STEP_NS +
+    double search = MIN(seen->heap.blocks, seen->far_pointers) * CHAIN_STEP_NS +
                     (seen->bytes - seen->arena_bytes) * (READ_BYTE_NS + SIFT_BYTE_NS);
     return walk + scan + (options->seeks_path ? search : 0);
 }
@@ -125,7 +108,7 @@ struct forecast forecast_scan(struct space *space, const struct heap *heap,
                               const struct heap_scan_options *options)
 {
     scoped_vec pid_list tids = {0};
-    process_threads(space->modules->process, &tids);
+    memory_threads(space->memory, &tids);
     double stop_ns = STOP_NS + (double)tids.count * THREAD_NS;
     struct contents seen;
     double began_ns = (double)clock_now_ns(), began_cpu_ns = cpu_ns();
@@ -135,8 +118,8 @@ struct forecast forecast_scan(struct space *space, const struct heap *heap,
     double load = ((double)clock_now_ns() - began_ns) / MAX(cpu_ns() - began_cpu_ns, 1);
     stop_ns += options->mode == HEAP_SCAN_SNAPSHOT ? (double)space_anonymous_bytes(space) * CLONE_BYTE_NS
                                                    : work_ns(&seen, options) * scale * MAX(load, 1);
-    int chunk_bytes = INDEX_CHUNK_BYTES + (options->mode == HEAP_SCAN_LIVE ? 0 : SCAN_CHUNK_BYTES) +
-                      (options->seeks_path ? PATH_CHUNK_BYTES : 0);
+    int block_bytes = INDEX_BLOCK_BYTES + (options->mode == HEAP_SCAN_LIVE ? 0 : SCAN_BLOCK_BYTES) +
+                      (options->seeks_path ? PATH_BLOCK_BYTES : 0);
     return (struct forecast){.stop_ms = stop_ns / NS_PER_MS,
-                             .own_bytes = (uint64_t)(seen.chunks * scale) * (uint64_t)chunk_bytes};
+                             .own_bytes = (uint64_t)(seen.heap.blocks * scale) * (uint64_t)block_bytes};
 }

@@ -10,6 +10,6 @@ struct forecast {
     uint64_t own_bytes; // for our tables
 };
 
-// `heap` need only have its arenas and their segments. It errs on the long side.
+// `heap` need only be located. It errs on the long side.
 struct forecast forecast_scan(struct space *space, const struct heap *heap,
                               const struct heap_scan_options *options);

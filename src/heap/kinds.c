@@ -1,5 +1,6 @@
 #include "heap/kinds.h"
 
+#include "base/page.h"
 #include "heap/rtti.h"
 
 #include <string.h>
@@ -39,7 +40,7 @@ static struct kind *intern(struct kinds *kinds, char *name)
 
 struct kind *kinds_class(struct kinds *kinds, uint64_t word)
 {
-    if (word < PAGE_BYTES || word % WORD)
+    if (word < PAGE_BYTES_MIN || word % WORD)
         return NULL;
     struct kind *kind = map_get(&kinds->by_vtable, word);
     if (!kind) {
@@ -59,7 +60,7 @@ static struct kind *array_of(struct kinds *kinds, struct range block, const uint
     const struct kind *element = count >= 2 && count <= room / WORD ? kinds_class(kinds, words[1]) : NULL;
     if (!element)
         return NULL;
-    uint64_t slack = room > PAGE_BYTES ? PAGE_BYTES : CHUNK_SLACK;
+    uint64_t slack = room > PAGE_BYTES_MIN ? PAGE_BYTES_MIN : CHUNK_SLACK;
     for (uint64_t stride = round_down(room / count, WORD); stride && stride * count + slack >= room;
          stride -= WORD)
         if (space_word(kinds->space, block.start + WORD + stride) == words[1])
@@ -91,8 +92,8 @@ static enum look look_of(const struct kinds *kinds, const uint64_t *words, size_
         return LOOK_TEXT;
     for (size_t i = 0; i < count; i++) {
         set += words[i] != 0;
-        pointers += words[i] >= MIB && words[i] < BLOCK_ADDRESS_LIMIT &&
-                    maps_find(&kinds->space->smaps.maps, words[i]);
+        pointers +=
+            words[i] >= MIB && words[i] < ADDRESS_LIMIT && maps_find(&kinds->space->smaps.maps, words[i]);
     }
     return !set ? LOOK_ZEROS : 3 * pointers >= set ? LOOK_POINTERS : LOOK_DATA;
 }
@@ -108,7 +109,7 @@ static char *look_name(enum look look, uint64_t limit)
 
 static struct kind *by_look(struct kinds *kinds, enum look look, uint64_t size)
 {
-    uint64_t limit = size <= EXACT_SIZE_MAX ? size : size_class_limit(size_class_of(size));
+    uint64_t limit = size <= EXACT_SIZE_MAX ? size : 2ULL << (63 - __builtin_clzl(size - 1));
     uint64_t key = limit * COUNT_OF(look_names) + look;
     struct kind *kind = map_get(&kinds->by_look, key);
     if (!kind)

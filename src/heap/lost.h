@@ -1,8 +1,8 @@
 // The blocks that nothing reaches, grouped by where they were allocated and by what they are.
 #pragma once
 
-#include "graph/graph.h"
 #include "heap/kinds.h"
+#include "heap/references.h"
 #include "trace/counters/counter_reader.h"
 
 #define NO_SITE UINT32_MAX

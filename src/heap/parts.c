@@ -1,6 +1,5 @@
 #include "heap/parts.h"
 
-#include "allocators/glibc/glibc.h"
 #include "heap/stacks.h"
 
 #include <string.h>
@@ -23,36 +22,28 @@ static void claim_stacks(struct space *space, claim_list *claims)
 }
 
 // What a runtime has from malloc stays malloc's, so that nothing counts twice.
-static bool claim_runtime(struct space *space, const struct heap *heap, claim_list *claims)
+static bool claim_runtime(const range_list *ranges, const struct heap *heap, claim_list *claims)
 {
     size_t before = claims->count;
-    registry_each (runtime, runtime_heaps) {
-        scoped_vec range_list ranges = {0};
-        (*runtime)->find(space, &ranges);
-        vec_each (range, &ranges)
-            if (!heap || !heap_segment_at(heap, range->start))
-                vec_push(claims, (struct claim){*range, PART_RUNTIME});
-    }
+    vec_each (range, ranges)
+        if (!heap || !heap_area_at(heap, range->start))
+            vec_push(claims, (struct claim){*range, PART_RUNTIME});
     return claims->count > before;
 }
 
 // All of an arena is claimed as free; its blocks are taken out of that later.
 static void claim_heap(const struct heap *heap, claim_list *claims)
 {
-    vec_each (segment, &heap->segments) {
-        struct range range = segment->range;
-        if (segment->arena)
-            range.end = range.start + HEAP_ALIGN;
-        vec_push(claims, (struct claim){range, segment->kind == SEGMENT_MAPPED ? PART_MALLOC_USED
-                                                                               : PART_MALLOC_FREE});
-    }
+    vec_each (area, &heap->areas)
+        vec_push(claims, (struct claim){{area->range.start, area->reserved_end},
+                                        area->is_one_block ? PART_MALLOC_USED : PART_MALLOC_FREE});
 }
 
 // Counts resident bytes in ranges that are asked for by rising address.
 struct census {
     page_runs runs;
     size_t next;
-    uint64_t used_bytes;
+    uint64_t header_bytes, used_bytes;
 };
 
 static uint64_t census_count(struct census *census, struct range range)
@@ -70,7 +61,7 @@ static uint64_t census_count(struct census *census, struct range range)
 static uint64_t resident_in(const struct space *space, struct range range)
 {
     struct census census = {0};
-    pagemap_runs(&space->pagemap, range.start, range.end, &census.runs);
+    memory_runs(space->memory, range, &census.runs);
     uint64_t bytes = census_count(&census, range);
     vec_deinit(&census.runs);
     return bytes;
@@ -115,16 +106,16 @@ static uint64_t census_count_all(struct census *census, const range_list *ranges
 static void count_block(void *context, struct range block)
 {
     struct census *census = context;
-    census->used_bytes += census_count(census, (struct range){block.start - WORD, block.end});
+    census->used_bytes += census_count(census, (struct range){block.start - census->header_bytes, block.end});
 }
 
 static void split_arenas(struct parts *parts, struct space *space, struct heap *heap)
 {
-    struct census census = {0};
-    vec_each (segment, &heap->segments)
-        if (segment->kind != SEGMENT_MAPPED)
-            pagemap_runs(&space->pagemap, segment->range.start, segment->range.end, &census.runs);
-    heap_each_block(heap, space, count_block, &census);
+    struct census census = {.header_bytes = heap->header_bytes};
+    vec_each (area, &heap->areas)
+        if (!area->is_one_block)
+            memory_runs(space->memory, area->range, &census.runs);
+    heap->reader->each_block(heap, space, count_block, &census);
     move(parts, PART_MALLOC_USED, census.used_bytes);
     move(parts, PART_ANONYMOUS, census_count_all(&census, &heap->foreign));
     uint64_t trimmable = census_count_all(&census, &heap->trimmable);
@@ -132,14 +123,15 @@ static void split_arenas(struct parts *parts, struct space *space, struct heap *
     vec_deinit(&census.runs);
 }
 
-void parts_measure(struct parts *parts, struct space *space, struct heap *heap)
+void parts_measure(struct parts *parts, struct space *space, struct heap *heap,
+                   const range_list *runtime_heaps)
 {
     *parts = (struct parts){0};
     scoped_vec claim_list claims = {0};
     vec_each (ours, &space->agent_mappings)
         vec_push(&claims, (struct claim){{ours->start, ours->end}, PART_AGENT});
     claim_stacks(space, &claims);
-    parts->runtime = claim_runtime(space, heap, &claims);
+    parts->runtime = claim_runtime(runtime_heaps, heap, &claims);
     if (heap)
         claim_heap(heap, &claims);
     vec_sort(&claims, range_compare);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "allocators/heap.h"
-#include "base/registry.h"
 
 enum part {
     PART_MALLOC_USED,
@@ -23,13 +22,6 @@ struct parts {
     bool runtime;             // a runtime's heap was found
 };
 
-// How a plugin says where its runtime keeps its objects.
-struct runtime_heap {
-    // Appends nothing if the process does not run it. It only reads.
-    void (*find)(struct space *space, range_list *ranges);
-};
-
-REGISTRY(runtime_heaps, struct runtime_heap);
-
 // Without a `heap`, malloc's memory is in PART_ANONYMOUS.
-void parts_measure(struct parts *parts, struct space *space, struct heap *heap);
+void parts_measure(struct parts *parts, struct space *space, struct heap *heap,
+                   const range_list *runtime_heaps);

@@ -1,13 +1,12 @@
 #include "heap/roots.h"
 
-#include "allocators/glibc/glibc.h"
+#include "base/page.h"
 #include "base/text.h"
 #include "graph/pointers.h"
 #include "heap/stacks.h"
 
 #include <string.h>
 
-#define RED_ZONE 128UL
 #define MALLOC_FRAMES_BYTES 512UL
 
 struct scan {
@@ -28,8 +27,9 @@ static void offer(const struct scan *scan, struct root root, uint64_t word)
 
 static void offer_header(const struct scan *scan, struct root root, uint64_t word)
 {
-    uint32_t block = blocks_find(scan->blocks, word + CHUNK_HEADER);
-    if (block != NO_BLOCK && blocks_address(scan->blocks, block) == word + CHUNK_HEADER)
+    uint64_t address = word + scan->heap_scan->heap.handle_offset;
+    uint32_t block = blocks_find(scan->blocks, address);
+    if (block != NO_BLOCK && blocks_address(scan->blocks, block) == address)
         scan->visit(scan->context, root, block);
 }
 
@@ -53,7 +53,7 @@ static struct range dead_part(const struct heap_scan *heap_scan, const struct th
     struct range dead = {stack->range.start, stack->descriptor};
     vec_each (thread, &heap_scan->threads) {
         if (range_holds(stack->range, thread->stack_pointer))
-            dead.end = MIN(dead.end, round_down(thread->stack_pointer - RED_ZONE, WORD));
+            dead.end = MIN(dead.end, round_down(thread->stack_pointer - RED_ZONE_BYTES, WORD));
         else if (thread->thread_pointer == stack->descriptor)
             dead.end = dead.start;
     }
@@ -77,15 +77,10 @@ static void list_excluded(struct scan *scan)
 {
     const struct heap_scan *heap_scan = scan->heap_scan;
     const struct heap *heap = &heap_scan->heap;
-    // An arena points at the headers of free chunks, which lie in the last word of the blocks before them.
-    vec_push(&scan->excluded, (struct range){heap->main_arena, heap->main_arena + arena_size(heap)});
-    vec_push(&scan->excluded, heap->params);
-    vec_each (segment, &heap->segments) {
-        struct range range = {round_up(segment->range.start, WORD), segment->range.end};
-        if (segment->arena) // a heap that has shrunk keeps its old pages
-            range.end = range.start + HEAP_ALIGN;
-        vec_push(&scan->excluded, range);
-    }
+    vec_each (metadata, &heap->metadata)
+        vec_push(&scan->excluded, *metadata);
+    vec_each (area, &heap->areas)
+        vec_push(&scan->excluded, (struct range){round_up(area->range.start, WORD), area->reserved_end});
     vec_each (ours, &heap_scan->live.agent_mappings)
         vec_push(&scan->excluded, (struct range){ours->start, ours->end});
     vec_each (mapping, &heap_scan->space->smaps.maps.list)
@@ -188,7 +183,7 @@ char *root_describe(struct heap_scan *heap_scan, struct root root)
     vec_each (thread, &heap_scan->threads) {
         if (mapping == maps_find(&heap_scan->live.smaps.maps, thread->stack_pointer))
             return xasprintf("stack or TLS of thread %d", thread->tid);
-        if (root.where < thread->thread_pointer && thread->thread_pointer - root.where < PAGE_BYTES)
+        if (root.where < thread->thread_pointer && thread->thread_pointer - root.where < page_bytes())
             return xasprintf("TLS of thread %d", thread->tid);
     }
     return xasprintf("%s at %#lx", mapping && *mapping->path ? mapping->path : "anonymous memory",

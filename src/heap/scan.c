@@ -1,6 +1,5 @@
 #include "heap/scan.h"
 
-#include "allocators/glibc/glibc.h"
 #include "base/clock.h"
 #include "base/pause.h"
 #include "base/progress.h"
@@ -11,6 +10,8 @@
 #include "proc/limits.h"
 #include "proc/own_memory.h"
 
+#include <assert.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
 #include <time.h>
@@ -27,23 +28,10 @@ struct job {
     struct heap_scan *heap_scan;
     const struct heap_scan_options *options;
     struct modules *modules;
-    struct module *libc;
-    struct range data, malloc_code;
+    struct range malloc_code;
     struct remote_access access; // for a snapshot
     bool torn;                   // the last walk found a contradiction
 };
-
-// Where the module keeps its initialised variables.
-static struct range data_of(const struct module *module)
-{
-    struct range data = {0};
-    vec_each (segment, &module->segments) {
-        uint64_t start = module->bias + segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
-            data = (struct range){data.start ?: start, start + segment->p_filesz};
-    }
-    return data;
-}
 
 static bool refuse_ended(const struct modules *modules, struct error *err)
 {
@@ -55,14 +43,14 @@ bool heap_scan_check_alive(const struct modules *modules, struct error *err)
     return !memory_is_gone(&modules->memory) || refuse_ended(modules, err);
 }
 
-static bool reopen(const struct job *job, struct space *space, const struct process *process,
-                   struct error *err)
+static bool reopen(const struct job *job, struct space *space, const struct memory *copy, struct error *err)
 {
     space_close(space);
     job->heap_scan->space = space;
-    if (!space_open(space, process, job->modules, job->options->swap_in, err))
+    if (!space_open(space, job->modules,
+                    (struct space_options){.copy = copy, .swap_in = job->options->swap_in}, err))
         return false;
-    // Checked after the open, so that both handles are of one program.
+    // Checked after the open, so that the mappings are of the same program.
     return heap_scan_check_alive(job->modules, err);
 }
 
@@ -80,7 +68,7 @@ static bool conclude(struct job *job, bool ok, struct error *err)
     const struct space *space = job->heap_scan->space;
     pid_t pid = job->modules->process->pid;
     job->torn = false;
-    if (memory_is_gone(&space->memory))
+    if (memory_is_gone(space->memory))
         return refuse_ended(job->modules, err);
     if (scan_is_overdue())
         return error_of_kind(
@@ -101,8 +89,7 @@ static bool walk_and_work(struct job *job, struct error *err)
 {
     struct heap_scan *scan = job->heap_scan;
     const struct heap_scan_options *options = job->options;
-    heap_deinit(&scan->heap);
-    bool ok = heap_walk(&scan->heap, scan->space, job->data, (struct walk_options){.keep_blocks = true}, err);
+    bool ok = heap_walk(&scan->heap, scan->space, (struct walk_options){.keep_blocks = true}, err);
     if (ok && options->work && !scan->space->missed_swap) {
         *err = (struct error){0};
         ok = options->work(scan, options->context, err) || (!*err->message && error_set(err, "cancelled"));
@@ -111,7 +98,7 @@ static bool walk_and_work(struct job *job, struct error *err)
 }
 
 // A tracer job may have real-time priority. For seconds on end, that would starve whatever shares its CPU.
-static bool work_while_stopped(struct job *job, struct space *space, const struct process *process,
+static bool work_while_stopped(struct job *job, struct space *space, const struct memory *copy,
                                struct error *err)
 {
     int policy;
@@ -119,7 +106,7 @@ static bool work_while_stopped(struct job *job, struct space *space, const struc
     pthread_getschedparam(pthread_self(), &policy, &priority);
     if (policy == SCHED_FIFO)
         pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){0});
-    bool ok = reopen(job, space, process, err) && walk_and_work(job, err);
+    bool ok = reopen(job, space, copy, err) && walk_and_work(job, err);
     pthread_setschedparam(pthread_self(), policy, &priority);
     return ok;
 }
@@ -131,8 +118,11 @@ static bool work_on_copy(struct job *job, struct stop *stop, struct error *err)
     if (!clone_create(&clone, &job->access, stop, err))
         return false;
     scan->pause_ns += stop_release(stop);
-    bool ok = work_while_stopped(job, &scan->copy, &clone.process, err);
+    struct memory copy;
+    bool ok =
+        memory_open(&copy, &clone.process, O_RDONLY, err) && work_while_stopped(job, &scan->copy, &copy, err);
     space_close(&scan->copy);
+    memory_close(&copy);
     scan->space = &scan->live;
     struct error failure;
     if (!clone_destroy(&clone, &job->access, &failure))
@@ -155,9 +145,8 @@ static bool stop_and_work(void *context, struct error *err)
     uint64_t limit_ns = pause_limit_ms() * NS_PER_MS;
     uint64_t spare_ns = MIN(limit_ns / 2, limit_ns / 32 + NS_PER_MS + stop.threads.count * RELEASE_THREAD_NS);
     scan_set_deadline(job->options->mode == HEAP_SCAN_STOPPED ? stop.began_ns + limit_ns - spare_ns : 0);
-    ok =
-        ok && (job->options->mode == HEAP_SCAN_SNAPSHOT ? work_on_copy(job, &stop, err)
-                                                        : work_while_stopped(job, &scan->live, process, err));
+    ok = ok && (job->options->mode == HEAP_SCAN_SNAPSHOT ? work_on_copy(job, &stop, err)
+                                                         : work_while_stopped(job, &scan->live, NULL, err));
     scan->pause_ns += stop_release(&stop);
     scan_set_deadline(0);
     return ok;
@@ -198,10 +187,9 @@ static bool prepare_snapshot(struct job *job, uint64_t own_bytes, struct error *
 static bool forecast(struct job *job, struct forecast *expected, struct error *err)
 {
     struct heap_scan *scan = job->heap_scan;
-    if (!reopen(job, &scan->live, job->modules->process, err))
+    if (!reopen(job, &scan->live, NULL, err))
         return false;
-    heap_deinit(&scan->heap);
-    if (!glibc_find_arenas(&scan->heap, &scan->live, job->data, err) && err->kind != ERROR_AGAIN)
+    if (!heap_locate(&scan->heap, &scan->live, err) && err->kind != ERROR_AGAIN)
         return conclude(job, false, err);
     *expected = forecast_scan(&scan->live, &scan->heap, job->options);
     scan->live.missed_swap = false;
@@ -218,7 +206,7 @@ static bool prepare_stop(struct job *job, struct error *err)
         return false;
     if (scan->live.swap_bytes && !job->options->swap_in)
         return refuse_swap(job, err);
-    job->malloc_code = malloc_code_find(&scan->live, job->libc, scan->heap.main_arena);
+    job->malloc_code = scan->heap.reader->code(&scan->heap, &scan->live);
     return (job->options->mode != HEAP_SCAN_SNAPSHOT || prepare_snapshot(job, expected.own_bytes, err)) &&
            announce(job, expected.stop_ms, err);
 }
@@ -239,12 +227,11 @@ static bool walk_once(struct job *job, bool *changed, struct error *err)
     const struct process *process = job->modules->process;
     uint64_t began_ns = clock_now_ns(), cpu_ns = cpu_time_ns(process);
     job->torn = false;
-    heap_deinit(&scan->heap);
     struct walk_options options = {.keep_blocks = job->options->keep_blocks, .tolerant = true};
-    if (!reopen(job, &scan->live, process, err))
+    if (!reopen(job, &scan->live, NULL, err))
         return false;
-    bool ok = conclude(job, heap_walk(&scan->heap, &scan->live, job->data, options, err), err);
-    *changed = heap_has_changed(&scan->heap, &scan->live);
+    bool ok = conclude(job, heap_walk(&scan->heap, &scan->live, options, err), err);
+    *changed = scan->heap.reader->has_changed(&scan->heap, &scan->live);
     scan->estimated =
         *changed || *scan->heap.tear || cpu_time_ns(process) - cpu_ns > (clock_now_ns() - began_ns) / 8;
     return ok;
@@ -291,21 +278,14 @@ static bool scan_stopped(struct job *job, struct error *err)
     return true;
 }
 
-bool heap_scan_run(struct heap_scan *scan, struct modules *modules, const struct heap_scan_options *options,
-                   struct error *err)
+bool heap_scan_run(struct heap_scan *scan, const struct allocator *allocator,
+                   const struct heap_scan_options *options, struct error *err)
 {
-    *scan = (struct heap_scan){.space = &scan->live};
-    if (!modules_refresh(modules, err))
-        return false;
-    struct job job = {.heap_scan = scan,
-                      .options = options,
-                      .modules = modules,
-                      .libc = heap_module(modules),
-                      .access.memory = {-1}};
-    if (!job.libc)
-        return error_set(err, "cannot walk the heap of pid %d: it is not a 64-bit x86 program",
-                         modules->process->pid);
-    job.data = data_of(job.libc);
+    struct modules *modules = allocator->module->owner;
+    *scan = (struct heap_scan){.space = &scan->live,
+                               .heap = {.reader = allocator->type->reader, .module = allocator->module}};
+    struct job job = {.heap_scan = scan, .options = options, .modules = modules};
+    assert(scan->heap.reader);
     bool ok = (options->mode == HEAP_SCAN_LIVE ? scan_live : scan_stopped)(&job, err);
     remote_access_deinit(&job.access);
     return ok;

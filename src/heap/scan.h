@@ -1,7 +1,7 @@
 // One look at a process's heap: while it runs, while it is stopped, or in a copy of it.
 #pragma once
 
-#include "allocators/heap.h"
+#include "allocators/allocator.h"
 #include "heap/epoll.h"
 #include "heap/scan_options.h"
 #include "heap/stopped_threads.h"
@@ -20,7 +20,7 @@ struct heap_scan {
 bool heap_scan_check_alive(const struct modules *modules, struct error *err);
 
 // Deinit whatever it returns. After a failure `live` may still be open.
-bool heap_scan_run(struct heap_scan *scan, struct modules *modules, const struct heap_scan_options *options,
-                   struct error *err);
+bool heap_scan_run(struct heap_scan *scan, const struct allocator *allocator,
+                   const struct heap_scan_options *options, struct error *err);
 void heap_scan_deinit(struct heap_scan *scan);
 #define scoped_heap_scan SCOPED(heap_scan_deinit)

@@ -1,6 +1,8 @@
 #include "heap/stacks.h"
 
-#define DESCRIPTOR_ROOM (2 * PAGE_BYTES)
+#include "base/page.h"
+
+#define DESCRIPTOR_ROOM (2 * PAGE_BYTES_MIN)
 
 // A thread's descriptor starts with its own address, and somewhere holds its stack's start and size.
 static uint64_t find_descriptor(struct space *space, const struct mapping *guard, uint64_t end)

@@ -7,16 +7,13 @@
 struct thread_state {
     pid_t tid;
     uint64_t stack_pointer, thread_pointer;
-    bool allocating;         // malloc may be further up its stack, and know a block only by its header
-    VEC(uint64_t) registers; // general and vector
+    bool allocating;       // malloc may be further up its stack, and know a block only by its header
+    word_vector registers; // general and vector
 };
 
 typedef VEC(struct thread_state) thread_states;
 
 void thread_states_deinit(thread_states *threads);
-
-// Where malloc's code lies in `module`: around the instructions that name the main arena. May be empty.
-struct range malloc_code_find(struct space *space, const struct module *module, uint64_t main_arena);
 
 // For a tracer job. Release the stop whatever it returns.
 bool stop_outside_malloc(struct stop *stop, const struct process *process, struct range malloc_code,

@@ -10,9 +10,9 @@ bool thread_blocked_call(const struct process *process, pid_t tid, struct blocke
     call->running = text && text[0] == 'r';
     if (!text || text[0] < '0' || text[0] > '9') // "running", or -1
         return false;
-    call->number = strtol(text, &next, 10);
-    for (size_t i = 0; i < COUNT_OF(call->args); i++)
-        call->args[i] = strtoull(next, &next, 16);
+    call->syscall.number = strtol(text, &next, 10);
+    for (size_t i = 0; i < COUNT_OF(call->syscall.args); i++)
+        call->syscall.args[i] = strtoull(next, &next, 16);
     call->stack_pointer = strtoull(next, &next, 16);
     call->address = strtoull(next, NULL, 16);
     return true;

@@ -1,12 +1,12 @@
 // What threads are doing, seen without stopping them.
 #pragma once
 
+#include "arch/registers.h"
 #include "proc/process.h"
 
 struct blocked_call {
     bool running; // or waiting for a processor. It is set whatever thread_blocked_call() returns
-    long number;
-    uint64_t args[6];
+    struct syscall syscall;
     uint64_t stack_pointer;
     uint64_t address; // to which it returns
 };

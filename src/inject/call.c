@@ -1,6 +1,6 @@
 #include "inject/call.h"
 
-#include "arch/x86_64/call_stub.h"
+#include "arch/call_stub.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "inject/remote_memory.h"
@@ -23,15 +23,15 @@
 // The mapping: a page of code, which also guards the stack above it; the frame; vector state; the data.
 enum {
     AT_DATA = CALL_MAPPING_BYTES - CALL_DATA_MAX,
-    AT_VECTOR_STATE = AT_DATA - 4 * PAGE_BYTES,
-    AT_FRAME = AT_VECTOR_STATE - PAGE_BYTES,
+    AT_VECTOR_STATE = AT_DATA - 4 * PAGE_BYTES_MAX,
+    AT_FRAME = AT_VECTOR_STATE - PAGE_BYTES_MAX,
 };
 
 struct attempt {
     struct modules *modules;
     struct maps maps;
     struct remote_access access;
-    struct backtracer *backtracer;
+    struct unwinder *unwinder;
     struct syscall_plan plan;
     uint64_t errno_location;
     struct call *call;
@@ -49,7 +49,7 @@ struct borrowed {
 static bool map_mapping(struct remote *remote, uint64_t *mapping, struct error *err)
 {
     struct remote_file file;
-    if (!remote_file_create(remote, CALL_SUFFIX, PAGE_BYTES, &file, err))
+    if (!remote_file_create(remote, CALL_SUFFIX, PAGE_BYTES_MAX, &file, err))
         return false;
     scoped_close int ours = file.ours;
     struct remote_map code = {
@@ -58,8 +58,8 @@ static bool map_mapping(struct remote *remote, uint64_t *mapping, struct error *
                       ? remote_map(remote, &code, err)
                       : error_errno(err, "cannot write to a memfd");
     *mapping = code.address;
-    struct remote_map stack = {.address = code.address + PAGE_BYTES,
-                               .size = CALL_MAPPING_BYTES - PAGE_BYTES,
+    struct remote_map stack = {.address = code.address + PAGE_BYTES_MAX,
+                               .size = CALL_MAPPING_BYTES - PAGE_BYTES_MAX,
                                .protection = PROT_READ | PROT_WRITE,
                                .flags = MAP_PRIVATE | MAP_FIXED};
     return remote_file_close(remote, &file, err) && mapped && remote_map(remote, &stack, err);
@@ -77,18 +77,15 @@ static bool run_in_mapping(const struct borrowed *thread, struct call *call, str
                                .vector_state = mapping + AT_VECTOR_STATE};
     for (size_t i = 0; i < COUNT_OF(frame.args); i++)
         frame.args[i] = call->args[i] + (call->data_args >> i & 1 ? mapping + AT_DATA : 0);
-    call_frame_set_home(&frame, &remote->home);
-    struct user_regs_struct regs = remote->home;
-    regs.rip = mapping;
-    regs.rsp = regs.rbx = mapping + AT_FRAME;
+    struct registers regs = call_stub_enter(&frame, &remote->home, mapping, mapping + AT_FRAME);
     uint64_t ignored = 0;
-    if (!memory_write(memory, regs.rbx, &frame, sizeof frame) ||
+    if (!memory_write(memory, mapping + AT_FRAME, &frame, sizeof frame) ||
         !memory_write(memory, mapping + AT_DATA, call->data, call->data_size))
         return error_errno(err, "cannot write to pid %d", attempt->access.process->pid);
     if (!remote_run(remote, regs, mapping + (uint64_t)(call_stub_done - call_stub),
                     call->timeout_ms ?: DEFAULT_TIMEOUT_MS, &ignored, err))
         return false;
-    if (!memory_read(memory, regs.rbx, &frame, sizeof frame) ||
+    if (!memory_read(memory, mapping + AT_FRAME, &frame, sizeof frame) ||
         !memory_read(memory, mapping + AT_DATA, call->data, call->data_size))
         return process_lost(attempt->access.process, err);
     call->result = frame.result;
@@ -120,8 +117,8 @@ static bool try_thread(void *context, struct error *err)
         return false;
     struct stopped_thread *thread = &stop.threads.items[0];
     struct backtrace trace;
-    backtrace_take(attempt->backtracer, thread, &trace);
-    if (!thread->regs.fs_base || thread_is_kernel_worker(thread) ||
+    backtrace_take(attempt->unwinder, thread, &trace);
+    if (!registers_thread_pointer(&thread->regs) || thread_is_kernel_worker(thread) ||
         !safe_point_holds(attempt->modules, &attempt->maps, thread, &trace))
         return error_again(err, "thread %d is at no safe point", thread->tid);
     scoped_remote struct remote remote = {0};
@@ -154,7 +151,7 @@ static void list_candidates(const struct attempt *attempt, bool idle_too, pid_li
             continue;
         if (!thread_blocked_call(process, *tid, &blocked))
             vec_push(&running, *tid);
-        else if (idle_too && safe_point_is_idle(&blocked))
+        else if (idle_too && safe_point_is_idle(&blocked.syscall))
             vec_push(candidates, *tid);
     }
     for (size_t i = 0; !attempt->gate && i < running.count; i++)
@@ -200,34 +197,27 @@ static bool try_threads(struct attempt *attempt, struct error *err)
     return give_up(attempt, err);
 }
 
-static const struct call_gate *find_gate(struct modules *modules)
+bool call_function(const struct callee *callee, struct call *call, struct error *err)
 {
-    registry_each (gate, call_gates)
-        if ((*gate)->applies(modules))
-            return *gate;
-    return NULL;
-}
-
-bool call_function(struct modules *modules, struct call *call, struct error *err)
-{
+    struct modules *modules = callee->modules;
     struct process_stat stat;
     if (call->data_size > CALL_DATA_MAX)
         return error_set(err, "a call can carry at most %d bytes", CALL_DATA_MAX);
     if (process_stat(modules->process, &stat) && stat.state == 'T')
         return error_set(err, "pid %d is stopped, and a stopped thread may hold a lock; continue it first",
                          modules->process->pid);
-    struct attempt attempt = {
-        .modules = modules, .access.memory = {-1}, .backtracer = backtracer_create(modules), .call = call};
+    struct attempt attempt = {.modules = modules, .call = call};
     remote_memory_plan(&attempt.plan);
     for (size_t i = 0; call->makes && i < call->makes->calls.count; i++)
         vec_push(&attempt.plan.calls, call->makes->calls.items[i]);
     bool ok = modules_refresh(modules, err) && maps_read(&attempt.maps, modules->process, err) &&
-              remote_access_init(&attempt.access, modules, call->ignore_seccomp, err);
+              remote_access_init(&attempt.access, modules, callee->ignore_seccomp, err);
+    attempt.unwinder = unwinder_create(modules);
     attempt.errno_location = modules_lookup(modules, "__errno_location");
-    attempt.gate = call->ungated ? NULL : find_gate(modules);
+    attempt.gate = call->ungated ? NULL : callee->gate;
     ok = ok && try_threads(&attempt, err);
     vec_deinit(&attempt.plan.calls);
-    backtracer_destroy(attempt.backtracer);
+    unwinder_destroy(attempt.unwinder);
     remote_access_deinit(&attempt.access);
     maps_deinit(&attempt.maps);
     return ok;

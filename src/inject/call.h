@@ -2,7 +2,6 @@
 // The thread gets a stack of ours, and back every register, errno and its signal mask, also if we die.
 #pragma once
 
-#include "base/registry.h"
 #include "inject/seccomp.h"
 #include "memory/module.h"
 
@@ -19,12 +18,9 @@ struct call {
     const struct syscall_plan *makes; // the system calls that the function may make, for seccomp; or NULL
     uint64_t timeout_ms;              // it ends our waiting, never the call; 0 is 10 s
     bool ungated;                     // the function knows the runtime, and is safe at any safe point
-    bool ignore_seccomp;
 
     uint64_t result;
 };
-
-bool call_function(struct modules *modules, struct call *call, struct error *err);
 
 struct borrowed; // a thread, before it makes the call
 
@@ -33,9 +29,8 @@ bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument
                    struct error *err);
 
 // A runtime may suspend a thread inside a lock that our call needs, and then wait for the borrowed thread.
-// Its gate picks a thread that is not waited for. Every call into a process that it `applies` to passes it.
+// Its gate picks a thread that is not waited for. Every call into its process passes it.
 struct call_gate {
-    bool (*applies)(struct modules *modules);
     // Only idle threads with such a name are borrowed.
     bool (*considers)(const char *thread_name);
     // ERROR_AGAIN asks for another thread, or a later moment.
@@ -43,9 +38,11 @@ struct call_gate {
     const char *refusal; // why no thread was admitted, and the remedy
 };
 
-REGISTRY(call_gates, struct call_gate);
+// What every call into one process needs.
+struct callee {
+    struct modules *modules;
+    const struct call_gate *gate; // or NULL
+    bool ignore_seccomp;
+};
 
-// The name of the mapping that a call runs in. One that a killed inspector left begins a mapping of this
-// size, which may be unmapped once no thread runs or has its stack in it.
-#define CALL_SUFFIX "-call"
-#define CALL_MAPPING_BYTES MIB
+bool call_function(const struct callee *callee, struct call *call, struct error *err);

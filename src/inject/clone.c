@@ -1,6 +1,5 @@
 #include "inject/clone.h"
 
-#include "arch/x86_64/restart.h"
 #include "base/clock.h"
 #include "inject/tracer.h"
 
@@ -14,7 +13,6 @@
 
 #define TIMEOUT_MS 30000                   // copying or freeing the page tables of a very large process
 #define FLAGS (CLONE_FILES | CLONE_PTRACE) // and no exit signal
-#define COPY_CALL 8                        // where in our code the copy can make one call before it exits
 #define ABANDONED_STATUS 109 // how it exits when we have died, by which the next inspector knows it
 #define FIRST_TO_GO "1000"   // its oom_score_adj
 
@@ -29,29 +27,12 @@ static bool borrow(struct remote *remote, const struct remote_access *access, st
     return remote_begin(remote, access, stop, stop_volunteer(stop), &plan, err);
 }
 
-// The stub's own system call would send the copy home too, as a second instance of the program, if we died.
-// This one goes in the room for a string, and only the original goes on to the rest of the stub.
+// The stub's own system call would send the copy home too, if we died.
 static bool write_code(const struct remote *remote, uint64_t *address)
 {
-    // clang-format off
-    char code[] = {
-        '\x0f', '\x05',                   // syscall
-        '\x48', '\x91',                   // xchg %rax, %rcx: a test would change the flags
-        '\xe3', '\x04',                   // jrcxz to the exit
-        '\xeb', '\x7f',                   // jmp to the way home
-        '\x0f', '\x05',                   // syscall: COPY_CALL
-        '\x31', '\xc0',                   // xor %eax, %eax
-        '\xb0', SYS_exit,                 // mov to %al
-        '\x40', '\xb7', ABANDONED_STATUS, // mov to %dil
-        '\x0f', '\x05',                   // syscall
-        0,
-    };
-    // clang-format on
-    const size_t after_jump = COPY_CALL;
-    if (!remote_string(remote, code, address))
-        return false;
-    code[after_jump - 1] = (char)(remote->access->stub + STUB_HOME - (*address + after_jump));
-    return remote_string(remote, code, address);
+    uint8_t code[STUB_SCRATCH_BYTES];
+    syscall_stub_build_clone(code, ABANDONED_STATUS);
+    return remote_scratch(remote, code, address);
 }
 
 // The result in the register is a number in the target's namespace; the kernel tells which child we trace.
@@ -110,8 +91,9 @@ static void drop_descriptors(const struct process *copy, const struct remote *pa
     struct remote remote = {
         .access = parent->access, .thread = &(struct stopped_thread){.tid = copy->pid}, .home = parent->home};
     uint64_t result;
-    if (may_close(parent, call, code + COPY_CALL + SYSCALL_BYTES) && await_stop(copy))
-        remote_syscall_at(&remote, code + COPY_CALL, call, TIMEOUT_MS, &result, &(struct error){0});
+    if (may_close(parent, call, code + clone_code_copy_call + SYSCALL_BYTES) && await_stop(copy))
+        remote_syscall_at(&remote, code + clone_code_copy_call, call, TIMEOUT_MS, &result,
+                          &(struct error){0});
 }
 
 bool clone_create(struct clone *clone, const struct remote_access *access, struct stop *stop,

@@ -1,5 +1,8 @@
 #include "inject/library.h"
 
+#include "base/map.h"
+#include "base/page.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "inject/remote_memory.h"
 
@@ -11,73 +14,73 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define DLOPEN_INTERNAL 0x80000000 // what __libc_dlopen_mode wants in its flags
 #define NO_DESCRIPTOR 1000
 
-static uint64_t checksum(const struct payload *payload)
+static uint64_t checksum(const struct library *library)
 {
-    return map_hash(0, payload->start, (size_t)(payload->end - payload->start));
+    return map_hash(0, library->start, (size_t)(library->end - library->start));
 }
 
 // With our prefix, so that the next attach closes a descriptor that a killed inspector left.
-static char *file_name(const struct payload *payload)
+static char *file_name(const struct library *library)
 {
-    return xasprintf(REMOTE_NAME "-%s-%08x.so", payload->name, (uint32_t)checksum(payload));
+    return xasprintf(REMOTE_NAME "-%s-%08x.so", library->name, (uint32_t)checksum(library));
 }
 
-struct module *payload_find(struct target *target, const struct payload *payload)
+struct module *library_find(struct modules *modules, const struct library *library)
 {
-    scoped_free char *name = file_name(payload);
-    if (!target->readable || !modules_refresh(&target->modules, &(struct error){0}))
+    scoped_free char *name = file_name(library);
+    if (!modules_refresh(modules, &(struct error){0}))
         return NULL;
-    vec_each (module, &target->modules.loaded)
+    vec_each (module, &modules->loaded)
         if (text_ends((*module)->path, name))
             return *module;
     return NULL;
 }
 
-static void plan_calls(const struct payload *payload, struct syscall_plan *plan)
+static void plan_calls(const struct library *library, struct syscall_plan *plan)
 {
     const struct syscall usual[] = {
         SYSCALL(openat, (uint64_t)AT_FDCWD, 0, O_RDONLY | O_CLOEXEC),
         SYSCALL(read, NO_DESCRIPTOR),
         SYSCALL(newfstatat, NO_DESCRIPTOR, 0, 0, AT_EMPTY_PATH),
-        SYSCALL(mprotect, 0, PAGE_BYTES, PROT_READ),
-        SYSCALL(madvise, 0, PAGE_BYTES, MADV_DONTNEED),
+        SYSCALL(mprotect, 0, page_bytes(), PROT_READ),
+        SYSCALL(madvise, 0, page_bytes(), MADV_DONTNEED),
         SYSCALL(futex, 0, FUTEX_WAKE_PRIVATE),
         // Without CLONE_SIGHAND these flags are refused, so a preflight check starts no thread.
         SYSCALL(clone, CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_THREAD | CLONE_SYSVSEM),
     };
     for (size_t i = 0; i < COUNT_OF(usual); i++)
         vec_push(&plan->calls, usual[i]);
-    for (size_t i = 0; i < payload->make_count; i++)
-        vec_push(&plan->calls, payload->makes[i]);
+    for (size_t i = 0; i < library->make_count; i++)
+        vec_push(&plan->calls, library->makes[i]);
 }
 
-static bool call_for(struct target *target, const struct payload *payload, struct call *call,
+static bool call_for(const struct callee *callee, const struct library *library, struct call *call,
                      struct error *err)
 {
     scoped_vec struct syscall_plan plan = {0};
-    plan_calls(payload, &plan);
+    plan_calls(library, &plan);
     call->makes = &plan;
-    call->ignore_seccomp = target->options->trace.ignore_seccomp;
-    bool ok = call_function(&target->modules, call, err);
+    bool ok = call_function(callee, call, err);
     call->makes = NULL;
     return ok;
 }
 
 struct loading {
-    struct target *target;
-    const struct payload *payload;
+    const struct callee *callee;
+    const struct library *library;
     char *name;
     uint64_t dlopen, flags, dlerror, syscall;
 };
 
 static bool find_loader(struct loading *loading, struct error *err)
 {
-    const struct modules *modules = &loading->target->modules;
+    const struct modules *modules = loading->callee->modules;
     loading->flags = RTLD_NOW | RTLD_LOCAL;
     loading->dlopen = modules_lookup(modules, "dlopen");
     loading->dlerror = loading->dlopen ? modules_lookup(modules, "dlerror") : 0;
@@ -89,28 +92,28 @@ static bool find_loader(struct loading *loading, struct error *err)
     if (modules->loader_base && loading->dlopen && loading->syscall)
         return true;
     return error_set(err, "pid %d is linked statically, so it cannot load our %s library",
-                     modules->process->pid, loading->payload->name);
+                     modules->process->pid, loading->library->name);
 }
 
 // Takes the loader's message, which the program would otherwise find with its own dlerror().
 static bool explain(const struct loading *loading, struct error *err)
 {
-    struct target *target = loading->target;
+    const struct callee *callee = loading->callee;
     struct call call = {.function = loading->dlerror};
-    scoped_free char *reason = call.function && call_for(target, loading->payload, &call, err) && call.result
-                                   ? memory_read_string(&target->modules.memory, call.result, 512)
+    scoped_free char *reason = call.function && call_for(callee, loading->library, &call, err) && call.result
+                                   ? memory_read_string(&callee->modules->memory, call.result, 512)
                                    : NULL;
     const char *after_path = reason ? strstr(reason, ": ") : NULL;
-    return error_set(err, "pid %d could not load our %s library: %s", target->process.pid,
-                     loading->payload->name, after_path ? after_path + 2 : reason ?: "dlopen failed");
+    return error_set(err, "pid %d could not load our %s library: %s", callee->modules->process->pid,
+                     loading->library->name, after_path ? after_path + 2 : reason ?: "dlopen failed");
 }
 
 // A debugger opens the path that the loader remembers, and would block on whatever has that descriptor next.
 static void rename_in_loader(const struct loading *loading, uint64_t handle, const char *path)
 {
-    scoped_memory struct memory memory = {-1};
+    scoped_memory struct memory memory = {0};
     uint64_t at = 0;
-    if (!memory_open(&memory, &loading->target->process, O_RDWR, &(struct error){0}) ||
+    if (!memory_open(&memory, loading->callee->modules->process, O_RDWR, &(struct error){0}) ||
         !memory_read(&memory, handle + offsetof(struct link_map, l_name), &at, sizeof at))
         return;
     scoped_free char *remembered = memory_read_string(&memory, at, CALL_DATA_MAX);
@@ -125,7 +128,7 @@ static bool open_path(const struct loading *loading, char *path, struct error *e
                         .data = path,
                         .data_size = strlen(path) + 1,
                         .data_args = 1};
-    if (!call_for(loading->target, loading->payload, &call, err))
+    if (!call_for(loading->callee, loading->library, &call, err))
         return false;
     path[call.data_size - 1] = '\0'; // it came back from the target
     if (!call.result)
@@ -134,23 +137,24 @@ static bool open_path(const struct loading *loading, char *path, struct error *e
     return true;
 }
 
-static bool fill(int fd, const struct payload *payload)
+bool library_write(int fd, const struct library *library)
 {
-    return write(fd, payload->start, (size_t)(payload->end - payload->start)) ==
-           payload->end - payload->start;
+    return write(fd, library->start, (size_t)(library->end - library->start)) ==
+           library->end - library->start;
 }
 
-static bool fill_and_seal(int fd, const struct payload *payload)
+static bool fill_and_seal(int fd, const struct library *library)
 {
-    return fill(fd, payload) && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) == 0;
+    return library_write(fd, library) &&
+           fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) == 0;
 }
 
 // The loader takes two libraries with one path for the same, and descriptors are reused. So the path spells
 // the library's checksum in steps that lead nowhere.
-static char *descriptor_path(const struct payload *payload, int fd)
+static char *descriptor_path(const struct library *library, int fd)
 {
     char steps[2 * 32 + 1] = "";
-    uint64_t bits = checksum(payload);
+    uint64_t bits = checksum(library);
     char *end = steps;
     for (int bit = 0; bit < 32; bit++)
         end = stpcpy(end, bits >> bit & 1 ? "./" : "/");
@@ -160,7 +164,8 @@ static char *descriptor_path(const struct payload *payload, int fd)
 // The program runs between our calls, and may have closed the descriptor and opened something else.
 static bool is_still_ours(const struct loading *loading, int theirs)
 {
-    scoped_close int directory = process_open_file(&loading->target->process, "fd", O_PATH | O_DIRECTORY);
+    scoped_close int directory =
+        process_open_file(loading->callee->modules->process, "fd", O_PATH | O_DIRECTORY);
     scoped_free char *number = xasprintf("%d", theirs);
     scoped_free char *expected = xasprintf("/memfd:%s", loading->name);
     char link[128] = {0};
@@ -169,49 +174,63 @@ static bool is_still_ours(const struct loading *loading, int theirs)
 
 static bool load_through_memfd(const struct loading *loading, struct error *err)
 {
-    struct target *target = loading->target;
+    const struct callee *callee = loading->callee;
     scoped_free char *name = xstrdup(loading->name);
     struct call create = {.function = loading->syscall,
                           .args = {SYS_memfd_create, 0, MFD_CLOEXEC | MFD_ALLOW_SEALING},
                           .data = name,
                           .data_size = strlen(name) + 1,
                           .data_args = 1 << 1};
-    if (!call_for(target, loading->payload, &create, err))
+    if (!call_for(callee, loading->library, &create, err))
         return false;
     int theirs = (int)create.result;
     if (theirs < 0 || !is_still_ours(loading, theirs))
         return error_set(err, "pid %d could not make a memfd; it may have no free file descriptor",
-                         target->process.pid);
+                         callee->modules->process->pid);
     scoped_free char *link = xasprintf("fd/%d", theirs);
-    scoped_free char *path = descriptor_path(loading->payload, theirs);
-    scoped_close int ours = process_open_file(&target->process, link, O_RDWR);
-    bool ok = ours >= 0 && fill_and_seal(ours, loading->payload)
+    scoped_free char *path = descriptor_path(loading->library, theirs);
+    scoped_close int ours = process_open_file(callee->modules->process, link, O_RDWR);
+    bool ok = ours >= 0 && fill_and_seal(ours, loading->library)
                   ? open_path(loading, path, err)
-                  : error_errno(err, "cannot hand our library to pid %d", target->process.pid);
+                  : error_errno(err, "cannot hand our library to pid %d", callee->modules->process->pid);
     struct call close_it = {.function = loading->syscall, .args = {SYS_close, (uint64_t)theirs}};
     if (is_still_ours(loading, theirs))
-        call_for(target, loading->payload, &close_it, &(struct error){0});
+        call_for(callee, loading->library, &close_it, &(struct error){0});
     return ok;
 }
 
-// For a root with no /proc. The file is there for one call.
+static bool write_in(struct target_file *file, const struct process *process, const struct library *library,
+                     const char *directory, struct error *err)
+{
+    scoped_free char *name = file_name(library);
+    struct statvfs mount;
+    target_file_deinit(file);
+    if (!target_file_init(file, process, directory, err))
+        return false;
+    if (fstatvfs(file->dir, &mount) == 0 && mount.f_flag & ST_NOEXEC)
+        return error_set(err, "it is mounted noexec");
+    snprintf(file->name, sizeof file->name, ".%d-%s", process->pid, name);
+    return target_file_write(file, library->start, (size_t)(library->end - library->start), err);
+}
+
+char *library_place(struct target_file *file, const struct process *process, const struct library *library,
+                    struct error *err)
+{
+    static const char *const directories[] = {"/tmp", "/var/tmp", "/dev/shm"};
+    for (size_t i = 0; i < COUNT_OF(directories); i++)
+        if (write_in(file, process, library, directories[i], i ? &(struct error){0} : err))
+            return xasprintf("%s/%s", directories[i], file->name);
+    error_set(err, "pid %d cannot load a library from /var/tmp, /dev/shm or /tmp: %s", process->pid,
+              err->message);
+    return NULL;
+}
+
+// For a root with no /proc.
 static bool load_through_file(const struct loading *loading, struct error *err)
 {
-    const struct process *process = &loading->target->process;
-    scoped_free char *name = xasprintf(".%d-%s", getpid(), loading->name);
-    scoped_free char *path = xasprintf("/tmp/%s", name);
-    scoped_close int directory = process_open_file(process, "root/tmp", O_PATH | O_DIRECTORY | O_NOFOLLOW);
-    scoped_close int file = openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file < 0)
-        return error_set(err,
-                         "pid %d has neither /proc nor a /tmp that we can write to, and needs one to load "
-                         "our %s library",
-                         process->pid, loading->payload->name);
-    bool ok = fill(file, loading->payload) && fchmod(file, 0555) == 0
-                  ? open_path(loading, path, err)
-                  : error_errno(err, "cannot write to the /tmp of pid %d", process->pid);
-    unlinkat(directory, name, 0);
-    return ok;
+    scoped_target_file struct target_file file = {.dir = -1};
+    scoped_free char *path = library_place(&file, loading->callee->modules->process, loading->library, err);
+    return path && open_path(loading, path, err);
 }
 
 static bool has_proc(const struct process *process)
@@ -224,52 +243,55 @@ static bool has_proc(const struct process *process)
 }
 
 // A dlopen that an inspector did not wait for goes on by itself, and maps the library long before it can run.
-static bool require_loaded(struct target *target, const struct payload *payload, struct module *module,
+static bool require_loaded(const struct callee *callee, const struct library *library, struct module *module,
                            struct error *err)
 {
     uint8_t loaded = 0;
-    memory_read(&target->modules.memory, module_lookup(module, "meminspect_loaded"), &loaded, sizeof loaded);
+    memory_read(&callee->modules->memory, module_lookup(module, "meminspect_loaded"), &loaded, sizeof loaded);
     return loaded || error_again(err, "pid %d is still loading our %s library; try again",
-                                 target->process.pid, payload->name);
+                                 callee->modules->process->pid, library->name);
 }
 
-struct module *payload_load(struct target *target, const struct payload *payload, struct error *err)
+static struct module *load(const struct callee *callee, const struct library *library, struct error *err)
 {
-    if (!target_may_change(target, err))
-        return NULL;
-    struct module *module = payload_find(target, payload);
+    struct module *module = library_find(callee->modules, library);
     if (module)
-        return require_loaded(target, payload, module, err) ? module : NULL;
-    scoped_free char *name = file_name(payload);
-    struct loading loading = {.target = target, .payload = payload, .name = name};
+        return require_loaded(callee, library, module, err) ? module : NULL;
+    scoped_free char *name = file_name(library);
+    struct loading loading = {.callee = callee, .library = library, .name = name};
     if (!find_loader(&loading, err) ||
-        !(has_proc(&target->process) ? load_through_memfd : load_through_file)(&loading, err))
+        !(has_proc(callee->modules->process) ? load_through_memfd : load_through_file)(&loading, err))
         return NULL;
-    module = payload_find(target, payload);
+    module = library_find(callee->modules, library);
     if (!module)
-        error_set(err, "pid %d has ended, or has unloaded our %s library", target->process.pid,
-                  payload->name);
+        error_set(err, "pid %d has ended, or has unloaded our %s library", callee->modules->process->pid,
+                  library->name);
     return module;
 }
 
-bool payload_call(struct target *target, const struct payload *payload, const char *function,
+bool library_call(const struct callee *callee, const struct library *library, const char *function,
                   struct call *call, struct error *err)
 {
-    struct module *module = payload_load(target, payload, err);
+    struct module *module = load(callee, library, err);
     if (!module)
         return false;
     call->function = module_lookup(module, function);
-    return call->function ? call_for(target, payload, call, err)
-                          : error_set(err, "our %s library in pid %d has no function %s", payload->name,
-                                      target->process.pid, function);
+    return call->function ? call_for(callee, library, call, err)
+                          : error_set(err, "our %s library in pid %d has no function %s", library->name,
+                                      callee->modules->process->pid, function);
 }
 
-int payload_share(const struct payload *payload)
+int library_share(const struct library *library)
 {
-    scoped_free char *name = file_name(payload);
+    scoped_free char *name = file_name(library);
     int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0 || fill_and_seal(fd, payload))
+    if (fd < 0 || fill_and_seal(fd, library))
         return fd;
     cleanup_close(&fd);
     return -1;
+}
+
+void library_preload(const char *path)
+{
+    environment_add("LD_PRELOAD", path);
 }

@@ -1,16 +1,11 @@
-// A shared library that is built into our program, loaded into a target by its own dlopen.
-//
-// It goes through a memfd of the target's, so it works for another user and in another mount namespace,
-// and leaves no file. It is never unloaded: the next inspector of the same build finds it and goes on with
-// it, so it must be idle while nobody asks it anything. Its constructors and functions run on a borrowed
-// thread with every signal blocked, which a thread that they start inherits. A constructor must set an
-// exported `bool meminspect_loaded`, which tells that the loader has done its work.
+// A shared library that is built into our program, and the ways that it gets into a target: by the target's
+// own dlopen, as a file for a loader that wants a path, or preloaded into a command that we start.
 #pragma once
 
 #include "inject/call.h"
-#include "inspection/target.h"
+#include "inject/target_file.h"
 
-struct payload {
+struct library {
     const char *name;        // a short word: "mono"
     const char *start, *end; // from EMBED_FILE
     // The system calls that it makes beyond those of the loader and of starting a thread, for seccomp.
@@ -19,14 +14,26 @@ struct payload {
 };
 
 // The library, if the target has it. It only reads.
-struct module *payload_find(struct target *target, const struct payload *payload);
-// The same, and loads it if need be. Find its exported symbols with module_lookup().
-struct module *payload_load(struct target *target, const struct payload *payload, struct error *err);
-// Loads it, and calls one of its exported functions at a safe point. Sets the call's `function`, `makes` and
-// `ignore_seccomp` itself.
-bool payload_call(struct target *target, const struct payload *payload, const char *function,
+struct module *library_find(struct modules *modules, const struct library *library);
+// Loads it if need be, and calls one of its exported functions at a safe point. It sets the call's `function`
+// and `makes` itself.
+//
+// It goes through a memfd of the target's, so it works for another user and in another mount namespace, and
+// leaves no file. It is never unloaded: the next inspector of the same build goes on with it, so it must be
+// idle while nobody asks it anything. Its constructors and functions run on a borrowed thread with every
+// signal blocked, which a thread that they start inherits. A constructor must set an exported
+// `bool meminspect_loaded`, which tells that the loader has done its work.
+bool library_call(const struct callee *callee, const struct library *library, const char *function,
                   struct call *call, struct error *err);
 
-// A sealed memfd of ours with the library, for a command that is to load it at its start from
-// /proc/OUR_PID/fd/N; payload_find() knows it there. -1 and errno on failure.
-int payload_share(const struct payload *payload);
+// Writes it to a temporary folder of the process's, for as long as `file` lasts. Gives the path as the
+// process sees it, or NULL. The path is the same each time, so that a loader finds the copy that it already
+// has.
+char *library_place(struct target_file *file, const struct process *process, const struct library *library,
+                    struct error *err);
+
+bool library_write(int fd, const struct library *library);
+// A sealed memfd of ours with the library, to preload as /proc/OUR_PID/fd/N. -1 and errno on failure.
+int library_share(const struct library *library);
+// Has the commands that we start from now on load the file.
+void library_preload(const char *path);

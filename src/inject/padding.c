@@ -1,11 +1,13 @@
 #include "inject/padding.h"
 
+#include "base/page.h"
+
 // The address `reach` bytes before the end of the page of a code segment, or 0.
 static uint64_t find_in_module(const struct module *module, uint64_t reach)
 {
     vec_each (segment, &module->segments) {
         uint64_t end = module->bias + segment->p_vaddr + segment->p_memsz,
-                 page_end = round_up(end, PAGE_BYTES);
+                 page_end = round_up(end, page_bytes());
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && page_end - end >= reach)
             return page_end - reach;
     }

@@ -2,10 +2,8 @@
 // nothing uses the rest of it.
 #pragma once
 
+#include "arch/cpu.h"
 #include "memory/module.h"
-
-#define STUB_BYTES 192
-#define RESUME_BYTES 112
 
 // Each gives the same address every time, or 0 if there is no room. The two never overlap.
 uint64_t padding_for_stub(const struct modules *modules);

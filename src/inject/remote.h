@@ -5,30 +5,29 @@
 // goroutine's will do.
 #pragma once
 
+#include "arch/syscall_stub.h"
 #include "inject/padding.h"
 #include "inject/seccomp.h"
 #include "inject/stop.h"
 #include "memory/module.h"
 
-#define STUB_HOME 34 // where in the stub a thread goes on after its system call
-
 // What can be prepared before any thread is stopped.
 struct remote_access {
     const struct process *process;
-    const struct modules *modules;
+    struct modules *modules;
     struct memory memory; // for writing
     uint64_t stub;
     bool ignore_seccomp;
 };
 
-bool remote_access_init(struct remote_access *access, const struct modules *modules, bool ignore_seccomp,
+bool remote_access_init(struct remote_access *access, struct modules *modules, bool ignore_seccomp,
                         struct error *err);
 void remote_access_deinit(struct remote_access *access);
 
 struct remote {
     const struct remote_access *access;
     struct stopped_thread *thread; // NULL when none is borrowed
-    struct user_regs_struct home;  // where it goes on if we vanish
+    struct registers home;         // where it goes on if we vanish
     uint64_t signal_mask;
     struct seccomp seccomp;
     uint8_t padding[STUB_BYTES];
@@ -49,8 +48,10 @@ bool remote_syscall_at(struct remote *remote, uint64_t code, struct syscall call
 
 // For calls that run more than a system call: runs the thread with `regs` until it enters a system call
 // that ends at `stop_at`, and lets that one finish. If time runs out the thread is no longer borrowed.
-bool remote_run(struct remote *remote, struct user_regs_struct regs, uint64_t stop_at, uint64_t timeout_ms,
+bool remote_run(struct remote *remote, struct registers regs, uint64_t stop_at, uint64_t timeout_ms,
                 uint64_t *result, struct error *err);
 
-// Puts a string of up to 19 bytes where the next call can read it.
+// Puts bytes where the next call can read or run them.
+bool remote_scratch(const struct remote *remote, const uint8_t bytes[STUB_SCRATCH_BYTES], uint64_t *address);
+// The same for a string, which is cut to fit.
 bool remote_string(const struct remote *remote, const char *text, uint64_t *address);

@@ -1,9 +1,9 @@
 #include "inject/remote_memory.h"
 
+#include "base/page.h"
 #include "base/text.h"
 #include "base/units.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
@@ -18,10 +18,10 @@ void remote_memory_plan(struct syscall_plan *plan)
     vec_push(&plan->calls, SYSCALL(memfd_create, 0, MEMFD_FLAGS));
     vec_push(&plan->calls, SYSCALL(close, 1000));
     vec_push(&plan->calls, SYSCALL(rt_sigprocmask, SIG_SETMASK, 0, 0, 8)); // the stub's, if we vanish
-    vec_push(&plan->calls, SYSCALL(munmap, 0, PAGE_BYTES));
+    vec_push(&plan->calls, SYSCALL(munmap, 0, page_bytes()));
     vec_push(&plan->calls,
-             SYSCALL(mmap, 0, PAGE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED_NOREPLACE, 1000));
-    vec_push(&plan->calls, SYSCALL(mmap, 0, PAGE_BYTES, PROT_READ | PROT_WRITE,
+             SYSCALL(mmap, 0, page_bytes(), PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED_NOREPLACE, 1000));
+    vec_push(&plan->calls, SYSCALL(mmap, 0, page_bytes(), PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, (uint64_t)-1));
 }
 
@@ -81,11 +81,9 @@ bool remote_unmap(struct remote *remote, uint64_t address, uint64_t size, struct
     return remote_syscall(remote, SYSCALL(munmap, address, size), NULL, err);
 }
 
-typedef VEC(int) fd_list;
-
-static bool is_inspectors_own(const struct process *process, const char *fd)
+static bool is_inspectors_own(const struct process *process, int fd)
 {
-    scoped_free char *name = xasprintf("fdinfo/%s", fd);
+    scoped_free char *name = xasprintf("fdinfo/%d", fd);
     scoped_free char *info = process_read_file(process, name);
     const char *flags = info ? status_field(info, "flags") : NULL;
     return flags && strtoul(flags, NULL, 8) & O_NONBLOCK;
@@ -93,18 +91,11 @@ static bool is_inspectors_own(const struct process *process, const char *fd)
 
 static void find_strays(const struct process *process, fd_list *strays)
 {
-    int fd = process_open_file(process, "fd", O_RDONLY | O_DIRECTORY);
-    DIR *descriptors = fd < 0 ? NULL : fdopendir(fd);
-    uint64_t number = 0;
-    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
-        char link[64] = {0};
-        if (parse_number(entry->d_name, INT_MAX, &number) &&
-            readlinkat(fd, entry->d_name, link, sizeof link - 1) > 0 && text_starts(link, REMOTE_PATH "-") &&
-            !is_inspectors_own(process, entry->d_name))
-            vec_push(strays, (int)number);
-    }
-    if (descriptors)
-        closedir(descriptors);
+    scoped_vec fd_list ours = {0};
+    process_find_descriptors(process, REMOTE_PATH "-", &ours);
+    vec_each (fd, &ours)
+        if (!is_inspectors_own(process, *fd))
+            vec_push(strays, *fd);
 }
 
 bool remote_has_strays(const struct process *process)

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "inject/remote.h"
+#include "memory/agent_mappings.h"
 
 #include <fcntl.h>
 
 // The names of our memfds start with this, so that what a killed inspector left can be told apart.
-#define REMOTE_NAME "meminspect"
-#define REMOTE_PATH "/memfd:" REMOTE_NAME
 
 // How an inspector opens one. O_NONBLOCK does nothing to a memfd: it marks the descriptor as no stray, should
 // this inspector be inspected.

@@ -1,6 +1,6 @@
 #include "inject/safe_point.h"
 
-#include "arch/x86_64/signal_frames.h"
+#include "arch/signal_frames.h"
 #include "base/text.h"
 #include "inject/remote_memory.h"
 
@@ -28,7 +28,7 @@ static const char *const system_libraries[] = {"libc.so", "libc-", "libpthread",
 static const char *const locking_libraries[] = {"ld-linux", "ld-2.", "libjemalloc", "libtcmalloc",
                                                 "libmimalloc"};
 
-bool safe_point_is_idle(const struct blocked_call *call)
+bool safe_point_is_idle(const struct syscall *call)
 {
     if (call->number == SYS_futex) { // a contended lock holds 2; a condition or a join waits otherwise
         uint64_t operation = call->args[1] & FUTEX_CMD_MASK;
@@ -66,17 +66,19 @@ static bool in_signal_handler(const struct modules *modules, const struct maps *
 {
     if (trace->complete || trace->in_signal_handler)
         return trace->in_signal_handler;
-    scoped_vec address_list frames = {0};
-    signal_frames_find(&modules->memory, maps, thread, &frames);
+    scoped_vec word_vector frames = {0};
+    signal_frames_find(&modules->memory, maps, &thread->regs, &frames);
     return frames.count > 0;
 }
 
 bool safe_point_holds(struct modules *modules, const struct maps *maps, const struct stopped_thread *thread,
                       const struct backtrace *trace)
 {
-    const struct user_regs_struct *regs = &thread->regs;
-    struct blocked_call call = {.number = (long)regs->orig_rax, .args = {regs->rdi, regs->rsi, regs->rdx}};
-    const struct module *innermost = modules_at(modules, regs->rip);
+    const struct registers *regs = &thread->regs;
+    struct syscall call = registers_syscall(regs);
+    const struct module *innermost = modules_at(modules, registers_pc(regs));
+    if (trace->in_agent)
+        return false;
     // A running thread must be in the program's own code, and we must see all that called it.
     if (!safe_point_is_idle(&call) && (!innermost || !trace->complete ||
                                        is_one_of(innermost, system_libraries, COUNT_OF(system_libraries))))

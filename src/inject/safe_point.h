@@ -1,12 +1,12 @@
 // Whether a thread may be made to call into the allocator or the loader.
 #pragma once
 
+#include "inject/backtrace.h"
 #include "inject/blocked.h"
 #include "memory/module.h"
-#include "unwind/backtrace.h"
 
 // Whether a call is one in which programs wait for work, and not for a lock.
-bool safe_point_is_idle(const struct blocked_call *call);
+bool safe_point_is_idle(const struct syscall *call);
 
 // True only if the stack shows that the thread holds no lock of libc's, the allocator's or the loader's,
 // and is in no signal handler.

@@ -105,8 +105,7 @@ static bool refuse(const struct seccomp *seccomp, const struct syscall *call, bo
 bool seccomp_check_exact(const struct seccomp *seccomp, const struct syscall *call, uint64_t ip,
                          struct error *err)
 {
-    struct seccomp_data data = {
-        .nr = (int)call->number, .arch = AUDIT_ARCH_X86_64, .instruction_pointer = ip};
+    struct seccomp_data data = {.nr = (int)call->number, .arch = CPU_AUDIT_ARCH, .instruction_pointer = ip};
     memcpy(data.args, call->args, sizeof data.args);
     for (size_t i = 0; seccomp->knowledge == SECCOMP_READ && i < seccomp->programs.count; i++) {
         uint32_t action = seccomp_evaluate(&seccomp->programs.items[i], &data) & SECCOMP_RET_ACTION_FULL;

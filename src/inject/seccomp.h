@@ -2,17 +2,8 @@
 #pragma once
 
 #include "agent/bpf.h"
+#include "arch/registers.h"
 #include "proc/process.h"
-
-#include <sys/syscall.h>
-
-struct syscall {
-    const char *name;
-    long number;
-    uint64_t args[6];
-};
-
-#define SYSCALL(call, ...) ((struct syscall){.name = #call, .number = SYS_##call, .args = {__VA_ARGS__}})
 
 // Calls with their real flags, and with addresses and descriptors that make them harmless to rehearse.
 struct syscall_plan {

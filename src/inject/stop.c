@@ -1,6 +1,6 @@
 #include "inject/stop.h"
 
-#include "arch/x86_64/restart.h"
+#include "arch/restart.h"
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/pause.h"
@@ -35,7 +35,7 @@ static bool interrupt(const struct process *process, pid_t tid, bool *held, stru
 
 static bool fetch_registers(struct stop *stop, struct stopped_thread *thread, bool our_doing)
 {
-    if (ptrace(PTRACE_GETREGS, thread->tid, NULL, &thread->regs) != 0)
+    if (!registers_get(&thread->regs, thread->tid))
         return false;
     if (!our_doing || thread_is_kernel_worker(thread))
         return true;
@@ -255,7 +255,7 @@ struct stopped_thread *stop_volunteer(const struct stop *stop)
     vec_each (thread, &stop->threads) {
         if (thread->process != stop->process || thread_is_kernel_worker(thread))
             continue;
-        if ((long)thread->regs.orig_rax < 0)
+        if (!registers_in_syscall(&thread->regs))
             return thread;
         best = best ?: thread;
     }
@@ -271,8 +271,8 @@ bool stop_shares_thread_pointers(const struct stop *stop)
 {
     scoped_vec VEC(uint64_t) pointers = {0};
     vec_each (thread, &stop->threads)
-        if (thread->regs.fs_base && !thread_is_kernel_worker(thread))
-            vec_push(&pointers, thread->regs.fs_base);
+        if (registers_thread_pointer(&thread->regs) && !thread_is_kernel_worker(thread))
+            vec_push(&pointers, registers_thread_pointer(&thread->regs));
     vec_sort(&pointers, compare_words);
     for (size_t i = 1; i < pointers.count; i++)
         if (pointers.items[i] == pointers.items[i - 1])

@@ -41,8 +41,8 @@ static bool owner_become(struct owner *owner, const struct process *process, str
     if (owner->changed &&
         (syscall(SYS_setresgid, -1, gid, -1) != 0 || syscall(SYS_setresuid, -1, uid, -1) != 0))
         return error_set(
-            err, "the JVM answers only to its own user (uid %u, gid %u); run as that user, or as root", uid,
-            gid);
+            err, "the process answers only to its own user (uid %u, gid %u); run as that user, or as root",
+            uid, gid);
     return true;
 }
 
@@ -58,60 +58,60 @@ static void owner_leave(struct owner *owner)
 
 #define scoped_owner SCOPED(owner_leave)
 
-bool scratch_init(struct scratch *scratch, const struct process *process, const char *directory,
-                  struct error *err)
+bool target_file_init(struct target_file *file, const struct process *process, const char *directory,
+                      struct error *err)
 {
     scoped_close int base = process_open_file(process, "root", O_PATH | O_DIRECTORY);
     struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
     int dir = base < 0 ? -1 : (int)syscall(SYS_openat2, base, directory, &how, sizeof how);
     if (dir < 0 && base >= 0 && errno == ENOSYS)
         dir = openat(base, directory + 1, (int)how.flags | O_NOFOLLOW);
-    *scratch = (struct scratch){.process = process, .dir = dir};
-    return dir >= 0 || error_errno(err, "cannot open the JVM's directory %s", directory);
+    *file = (struct target_file){.process = process, .dir = dir};
+    return dir >= 0 || error_errno(err, "cannot open the process's directory %s", directory);
 }
 
-void scratch_deinit(struct scratch *scratch)
+void target_file_deinit(struct target_file *file)
 {
-    if (scratch->made)
-        unlinkat(scratch->dir, scratch->name, 0);
-    cleanup_close(&scratch->dir);
-    scratch->dir = -1;
-    scratch->made = false;
+    if (file->made)
+        unlinkat(file->dir, file->name, 0);
+    cleanup_close(&file->dir);
+    file->dir = -1;
+    file->made = false;
 }
 
-bool scratch_write(struct scratch *scratch, const void *bytes, size_t size, struct error *err)
+bool target_file_write(struct target_file *file, const void *bytes, size_t size, struct error *err)
 {
     scoped_owner struct owner owner;
-    if (!owner_become(&owner, scratch->process, err))
+    if (!owner_become(&owner, file->process, err))
         return false;
-    // Never written in place: the VM may have an earlier one mapped.
-    unlinkat(scratch->dir, scratch->name, 0);
-    scoped_close int fd = openat(scratch->dir, scratch->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
-    scratch->made = fd >= 0;
+    // Never written in place: the process may have an earlier one mapped.
+    unlinkat(file->dir, file->name, 0);
+    scoped_close int fd = openat(file->dir, file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+    file->made = fd >= 0;
     errno = fd < 0 ? errno : ENOSPC;
     return (fd >= 0 && write(fd, bytes, size) == (ssize_t)size) ||
-           error_errno(err, "cannot write %s for the JVM", scratch->name);
+           error_errno(err, "cannot write %s for the process", file->name);
 }
 
-static struct sockaddr_un address_of(const struct scratch *scratch)
+static struct sockaddr_un address_of(const struct target_file *file)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", scratch->dir, scratch->name);
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", file->dir, file->name);
     return address;
 }
 
-int scratch_listen(struct scratch *scratch, struct error *err)
+int target_file_listen(struct target_file *file, struct error *err)
 {
     scoped_owner struct owner owner;
-    if (!owner_become(&owner, scratch->process, err))
+    if (!owner_become(&owner, file->process, err))
         return -1;
-    struct sockaddr_un address = address_of(scratch);
+    struct sockaddr_un address = address_of(file);
     int fd = socket(AF_UNIX, SOCKET_KIND, 0);
-    unlinkat(scratch->dir, scratch->name, 0);
-    scratch->made = fchmod(fd, 0600) == 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0;
-    if (scratch->made && listen(fd, 1) == 0)
+    unlinkat(file->dir, file->name, 0);
+    file->made = fchmod(fd, 0600) == 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0;
+    if (file->made && listen(fd, 1) == 0)
         return fd;
-    error_errno(err, "cannot make the socket %s for the JVM", scratch->name);
+    error_errno(err, "cannot make the socket %s for the process", file->name);
     cleanup_close(&fd);
     return -1;
 }
@@ -123,20 +123,19 @@ bool socket_peer_is(int socket, const struct process *process)
            peer.pid == process->pid;
 }
 
-int scratch_connect(const struct scratch *scratch, struct error *err)
+int target_file_connect(const struct target_file *file, struct error *err)
 {
     scoped_owner struct owner owner;
-    if (!owner_become(&owner, scratch->process, err))
+    if (!owner_become(&owner, file->process, err))
         return -1;
-    struct sockaddr_un address = address_of(scratch);
+    struct sockaddr_un address = address_of(file);
     int fd = socket(AF_UNIX, SOCKET_KIND, 0);
     if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0) {
-        error_errno(err, "cannot connect to the JVM's socket %s", scratch->name);
+        error_errno(err, "cannot connect to the process's socket %s", file->name);
         err->kind = errno == ENOENT || errno == ECONNREFUSED ? ERROR_AGAIN : ERROR_FAILED;
-    } else if (!socket_peer_is(fd, scratch->process)) {
-        error_set(err,
-                  "the socket %s belongs to another process than pid %d; give each JVM a /tmp of its own",
-                  scratch->name, scratch->process->pid);
+    } else if (!socket_peer_is(fd, file->process)) {
+        error_set(err, "the socket %s belongs to another process than pid %d; give each a /tmp of its own",
+                  file->name, file->process->pid);
     } else {
         return fd;
     }

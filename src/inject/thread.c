@@ -4,9 +4,11 @@
 #include <string.h>
 #include <sys/ptrace.h>
 
+#include "base/page.h"
+
 bool thread_set_registers(const struct stopped_thread *thread)
 {
-    return ptrace(PTRACE_SETREGS, thread->tid, NULL, &thread->regs) == 0;
+    return registers_set(&thread->regs, thread->tid);
 }
 
 // A patch takes one poke, so that it is never half written. Only the end of a page needs an earlier start.
@@ -14,7 +16,7 @@ static bool poke(pid_t tid, uint64_t address, const uint8_t *bytes, size_t size)
 {
     for (size_t done = 0, part; done < size; done += part) {
         long word;
-        uint64_t at = address + done, end = round_up(address + size, PAGE_BYTES);
+        uint64_t at = address + done, end = round_up(address + size, page_bytes());
         uint64_t start = MIN(at, end - sizeof word);
         part = MIN(size - done, start + sizeof word - at);
         errno = 0;
@@ -36,5 +38,5 @@ bool thread_write_code(const struct stopped_thread *thread, const struct memory 
 
 bool thread_is_kernel_worker(const struct stopped_thread *thread)
 {
-    return !thread->regs.rip && !thread->regs.rsp;
+    return !registers_pc(&thread->regs) && !registers_sp(&thread->regs);
 }

@@ -1,14 +1,13 @@
 // A thread that this tracer job has stopped.
 #pragma once
 
-#include "memory/memory.h"
-
-#include <sys/user.h>
+#include "arch/registers.h"
+#include "memory/live.h"
 
 struct stopped_thread {
     const struct process *process;
     pid_t tid;
-    struct user_regs_struct regs;
+    struct registers regs;
 };
 
 // Writes `thread->regs` back.

@@ -1,6 +1,7 @@
 // --follow-forks: a target for each child that takes a slot, and no more than a few for those that have
 // ended.
 #include "base/progress.h"
+#include "inspection/live_target.h"
 #include "inspection/sum.h"
 #include "proc/limits.h"
 #include "trace/lifecycle/family.h"
@@ -13,7 +14,7 @@ struct child_list {
     bool warned;
 };
 
-static const struct extension forks;
+static const struct slot_type children_slot = {.size = sizeof(struct child_list)};
 
 static bool is_family_root(const struct inspection *inspection, const struct target *target)
 {
@@ -27,14 +28,15 @@ static bool is_family_root(const struct inspection *inspection, const struct tar
 static bool may_still_count(const struct target *target)
 {
     SCOPED(process_close) struct process process;
-    return process_open(&process, target->snapshot.pid, &(struct error){0}) && !target->readable;
+    return process_open(&process, target->snapshot.pid, &(struct error){0}) &&
+           !target_can(target, TARGET_READABLE);
 }
 
 static void drop_oldest_ended(struct inspection *inspection)
 {
     size_t ended = 0;
     vec_each (target, &inspection->targets)
-        ended += (*target)->live && *(*target)->snapshot.ended;
+        ended += target_can(*target, TARGET_LIVE) && *(*target)->snapshot.ended;
     for (size_t i = 1; ended > ENDED_KEPT && i < inspection->targets.count; i++) {
         struct target *target = inspection->targets.items[i], *root = target->family_root;
         uint32_t child_slot = target->child_slot;
@@ -47,7 +49,7 @@ static void drop_oldest_ended(struct inspection *inspection)
         inspection_drop(inspection, target);
         if (vacant) {
             family_free_slot(root->trace, child_slot);
-            ((struct child_list *)*target_slot(root, &forks))->listed[child_slot] = false;
+            ((struct child_list *)target_slot(root, &children_slot))->listed[child_slot] = false;
         }
         ended--;
         i--;
@@ -56,16 +58,15 @@ static void drop_oldest_ended(struct inspection *inspection)
 
 static void list_children(struct inspection *inspection, struct target *root, const struct family *family)
 {
-    void **slot = target_slot(root, &forks);
-    struct child_list *child_list = *slot ?: (*slot = xcalloc(1, sizeof *child_list));
+    struct child_list *child_list = target_slot(root, &children_slot);
     for (uint32_t child_slot = 1; child_slot < FAMILY_SLOTS; child_slot++) {
         if (!family->pids[child_slot] || child_list->listed[child_slot] ||
             !family_slot_is_taken(root->trace, child_slot))
             continue;
         child_list->listed[child_slot] = true;
         inspection_add(inspection,
-                       target_create_child(root, child_slot,
-                                           family_find(root->trace, child_slot, family->pids[child_slot])));
+                       live_target_create_child(
+                           root, child_slot, family_find(root->trace, child_slot, family->pids[child_slot])));
         drop_oldest_ended(inspection);
     }
     if (family->without_slot && !child_list->warned)
@@ -99,10 +100,5 @@ static void added(struct target *target)
         limits_allow_files(UINT64_MAX);
 }
 
-static void forget(struct target *target)
-{
-    free(*target_slot(target, &forks));
-}
-
-static const struct extension forks = {.discover = discover, .added = added, .forget = forget};
+static const struct extension forks = {.stage = STAGE_TARGETS, .discover = discover, .added = added};
 REGISTER(extensions, forks);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "inspection/inspection.h"
+#include "inspection/live_target.h"
 #include "trace/allowance.h"
 #include "trace/lifecycle/thinning.h"
 
@@ -28,11 +29,11 @@ struct pool {
 
 typedef VEC(struct target *) target_list;
 
-static const struct extension headroom;
+static const struct slot_type pool_slot = {.size = sizeof(struct pool)};
 
 static struct pool *pool_of(struct target *target)
 {
-    return *target_slot(target, &headroom);
+    return target_slot_find(target, &pool_slot);
 }
 
 static void list_members(struct target *root, target_list *running, target_list *ended)
@@ -86,7 +87,7 @@ static void withdraw(struct target *target, const char *limit)
     struct error err;
     if (!target->lock.held || !target_is_running(target))
         return;
-    if (!target_withdraw(target, &err)) {
+    if (!live_target_withdraw(target, &err)) {
         progress_notice("%s", err.message);
         return;
     }
@@ -175,7 +176,7 @@ static void added(struct target *target)
 {
     if (!target->trace || target->family_root)
         return;
-    *target_slot(target, &headroom) = xcalloc(1, sizeof(struct pool));
+    target_slot(target, &pool_slot);
     follow(target);
 }
 
@@ -190,11 +191,11 @@ static void leave(struct target *target)
                              allowance_bytes(&limit, held_by(region), 0, region->in_family)));
 }
 
-static void forget(struct target *target)
-{
-    free(*target_slot(target, &headroom));
-}
-
 static const struct extension headroom = {
-    .discover = follow_if_due, .added = added, .waiting = follow_if_due, .leave = leave, .forget = forget};
+    .stage = STAGE_TARGETS,
+    .discover = follow_if_due,
+    .added = added,
+    .waiting = follow_if_due,
+    .leave = leave,
+};
 REGISTER(extensions, headroom);

@@ -1,6 +1,7 @@
 #include "inspection/inspection.h"
 
 #include "base/clock.h"
+#include "inspection/live_target.h"
 
 #include <poll.h>
 #include <string.h>
@@ -9,8 +10,8 @@
 
 static int compare_extensions(const void *left, const void *right)
 {
-    return COMPARE((*(const struct extension *const *)left)->order,
-                   (*(const struct extension *const *)right)->order);
+    return COMPARE((*(const struct extension *const *)left)->stage,
+                   (*(const struct extension *const *)right)->stage);
 }
 
 bool inspection_init(struct inspection *inspection, const struct inspection_options *options,
@@ -35,6 +36,9 @@ static bool leave(struct inspection *inspection, struct target *target, struct e
     for (size_t i = inspection->extensions.count; i-- > 0;)
         if (inspection->extensions.items[i]->leave)
             inspection->extensions.items[i]->leave(target);
+    vec_each (runtime, &target->runtimes)
+        if ((*runtime)->leave)
+            (*runtime)->leave(target);
     return target_leave(target, err);
 }
 
@@ -44,6 +48,8 @@ bool inspection_leave(struct inspection *inspection, struct error *err)
         return true;
     inspection_tick(inspection);
     inspection->left = true;
+    vec_each (target, &inspection->targets)
+        (*target)->left = true;
     bool ok = true;
     for (size_t i = 0; i < inspection->targets.count; i++)
         ok &= leave(inspection, inspection->targets.items[i], ok ? err : &(struct error){0});
@@ -77,6 +83,9 @@ void inspection_add(struct inspection *inspection, struct target *target)
     target->options = &inspection->options;
     vec_push(&inspection->targets, target);
     target_sample(target);
+    const struct runtime *runtime = target_runtime(target);
+    if (runtime && runtime->attach)
+        runtime->attach(target);
     vec_each (extension, &inspection->extensions)
         if ((*extension)->added)
             (*extension)->added(target);
@@ -84,7 +93,7 @@ void inspection_add(struct inspection *inspection, struct target *target)
 
 struct target *inspection_attach(struct inspection *inspection, pid_t pid, struct error *err)
 {
-    struct target *target = target_create(&inspection->options, pid, err);
+    struct target *target = live_target_create(&inspection->options, pid, err);
     if (target)
         inspection_add(inspection, target);
     return target;
@@ -105,7 +114,7 @@ void inspection_drop(struct inspection *inspection, struct target *target)
 bool inspection_is_running(const struct inspection *inspection)
 {
     vec_each (target, &inspection->targets)
-        if ((*target)->live ? target_is_running(*target) : (*target)->plugin && !*(*target)->snapshot.ended)
+        if (target_is_running(*target))
             return true;
     return false;
 }
@@ -165,26 +174,38 @@ static void serve(struct inspection *inspection, int fd)
     }
 }
 
+static void prepare_wait(struct inspection *inspection)
+{
+    vec_each (target, &inspection->targets) {
+        const struct runtime *runtime = target_runtime(*target);
+        if (runtime && runtime->waiting)
+            runtime->waiting(*target);
+    }
+    vec_each (extension, &inspection->extensions)
+        if ((*extension)->waiting)
+            (*extension)->waiting(inspection);
+}
+
 bool inspection_poll(struct inspection *inspection, int fd, uint64_t timeout_ms)
 {
     inspection->wake_ms = inspection->next_tick_ms;
-    vec_each (extension, &inspection->extensions)
-        if ((*extension)->waiting && !inspection->left)
-            (*extension)->waiting(inspection);
+    if (!inspection->left)
+        prepare_wait(inspection);
     scoped_vec VEC(struct pollfd) fds = {0};
     vec_push(&fds, (struct pollfd){.fd = fd, .events = POLLIN});
     vec_each (watch, &inspection->watches)
         vec_push(&fds, (struct pollfd){.fd = watch->fd, .events = POLLIN});
     size_t first_target = fds.count;
     vec_each (target, &inspection->targets)
-        if ((*target)->live && !*(*target)->snapshot.ended && !inspection->left)
+        if (target_can(*target, TARGET_LIVE) && !*(*target)->snapshot.ended && !inspection->left)
             vec_push(&fds, (struct pollfd){.fd = (*target)->process.pidfd, .events = POLLIN});
     uint64_t until_wake = inspection->wake_ms - MIN(inspection->wake_ms, clock_now_ms());
     poll(fds.items, fds.count, (int)MIN(POLL_MAX_MS, MIN(timeout_ms, until_wake)));
 
     for (size_t i = first_target; i < fds.count; i++)
         vec_each (target, &inspection->targets)
-            if (fds.items[i].revents && (*target)->live && (*target)->process.pidfd == fds.items[i].fd)
+            if (fds.items[i].revents && target_can(*target, TARGET_LIVE) &&
+                (*target)->process.pidfd == fds.items[i].fd)
                 target_sample(*target); // at once: its parent may soon take the exit status away
     for (size_t i = 1; i < first_target; i++)
         if (fds.items[i].revents)

@@ -5,9 +5,21 @@
 #include "base/registry.h"
 #include "inspection/target.h"
 
-// Something that follows an inspection: a history, a recorder, a server. Every member may be NULL.
+// The order in which extensions hear of an event; on the way out, the reverse. Each stage reads what the
+// earlier ones have renewed.
+enum extension_stage {
+    STAGE_TARGETS, // which there are, and their agents
+    STAGE_OBJECTS,
+    STAGE_ANALYSES,
+    STAGE_JUDGING,
+    STAGE_SERVING,
+    STAGE_RECORDING, // it starts when nothing else can fail, since it makes a file
+    STAGE_SCREEN,
+};
+
+// Something that follows an inspection: a history, a recorder, a server. Every function may be NULL.
 struct extension {
-    int order;                                                       // lower goes first; on the way out, last
+    enum extension_stage stage;
     bool (*start)(struct inspection *inspection, struct error *err); // before any target is touched
     void (*discover)(struct inspection *inspection); // add new targets: before each tick and command
     void (*added)(struct target *target);            // it has its first snapshot
@@ -15,7 +27,7 @@ struct extension {
     void (*ticked)(struct inspection *inspection);   // each interval, and once at the end; snapshots are new
     void (*censused)(struct target *target);         // it has new types, perhaps several times in a tick
     void (*leave)(struct target *target);            // undo what you did to it
-    void (*forget)(struct target *target);           // free your slot
+    void (*forget)(struct target *target);           // it is about to be destroyed
     void (*stop)(struct inspection *inspection);
 };
 
@@ -50,7 +62,7 @@ struct target *inspection_attach(struct inspection *inspection, pid_t pid, struc
 void inspection_add(struct inspection *inspection, struct target *target);
 // Lets go of one target and destroys it.
 void inspection_drop(struct inspection *inspection, struct target *target);
-// Whether any target is: a process, or a runtime that its plugin reaches without one.
+// Whether any target is: a process, or a connection to a runtime.
 bool inspection_is_running(const struct inspection *inspection);
 
 // Has `ready` called, from inspection_poll(), whenever `fd` can be read.

@@ -50,5 +50,5 @@ static void waiting(struct inspection *inspection)
     leave_if_in_the_way(inspection);
 }
 
-static const struct extension extension = {.start = start, .waiting = waiting};
+static const struct extension extension = {.stage = STAGE_TARGETS, .start = start, .waiting = waiting};
 REGISTER(extensions, extension);

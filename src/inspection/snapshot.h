@@ -1,11 +1,10 @@
 // One process at one moment, as plain data. Reports read this, so they work the same from a recording.
 #pragma once
 
+#include "base/checked.h"
 #include "trace/counters/stats.h"
 
 #include <sys/types.h>
-
-#define UNKNOWN INT64_MIN // in any whole-number figure; a fractional one is NAN
 
 struct snapshot {
     pid_t pid;

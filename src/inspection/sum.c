@@ -1,7 +1,6 @@
 #include "inspection/sum.h"
 
 #include "base/checked.h"
-#include "runtime/objects.h"
 
 #include <math.h>
 #include <string.h>
@@ -13,11 +12,13 @@ struct summed_site {
 };
 
 static struct {
-    struct target target;
+    struct target *target;
     struct map sites; // by the stack's identity
     VEC(char *) strings;
     int64_t retired_dropped;
 } sum;
+
+static const struct target_type sum_type = {.description = "a sum of processes"};
 
 static struct summed_site *summed(const struct site_stats *site)
 {
@@ -122,7 +123,8 @@ static void add_target(struct snapshot *total, const struct snapshot *snapshot, 
 
 struct target *sum_targets(struct inspection *inspection, bool stale)
 {
-    struct snapshot *total = &sum.target.snapshot;
+    sum.target = sum.target ?: target_create(&sum_type, 0, NULL);
+    struct snapshot *total = &sum.target->snapshot;
     bool any_running = false;
     vec_each (target, &inspection->targets) {
         if (!stale)
@@ -135,8 +137,8 @@ struct target *sum_targets(struct inspection *inspection, bool stale)
                                .rss_bytes = UNKNOWN,
                                .vsz_bytes = UNKNOWN,
                                .stats = {.peak_bytes = UNKNOWN, .dropped = sum.retired_dropped}};
-    sum.target.inspection = inspection;
-    sum.target.options = &inspection->options;
+    sum.target->inspection = inspection;
+    sum.target->options = &inspection->options;
     map_each (slot, &sum.sites) {
         struct summed_site *entry = slot->value;
         entry->row = 0;
@@ -150,7 +152,7 @@ struct target *sum_targets(struct inspection *inspection, bool stale)
         add_target(total, &(*target)->snapshot, !any_running || !*(*target)->snapshot.ended);
     vec_sort(&total->stats.sites, compare_ids);
     stats_add_up(&total->stats);
-    return &sum.target;
+    return sum.target;
 }
 
 static void stop(struct inspection *inspection)
@@ -164,13 +166,10 @@ static void stop(struct inspection *inspection)
         free(*string);
     vec_deinit(&sum.strings);
     map_deinit(&sum.sites);
-    snapshot_deinit(&sum.target.snapshot);
-    free(objects_latest(&sum.target)); // `summary` looks there, and nothing fills it
-    map_each (slot, &sum.target.slots)
-        free(slot->value);
-    map_deinit(&sum.target.slots);
+    if (sum.target)
+        target_destroy(sum.target);
     memset(&sum, 0, sizeof sum);
 }
 
-static const struct extension summing = {.stop = stop};
+static const struct extension summing = {.stage = STAGE_TARGETS, .stop = stop};
 REGISTER(extensions, summing);

@@ -1,57 +1,95 @@
-// One program under inspection: live, or read from a recording.
+// One program under inspection. Its type says where its figures come from: a live process, a recording,
+// `watch`, a connection to a runtime, or the sum of other targets.
 #pragma once
 
-#include "base/map.h"
 #include "inspection/options.h"
 #include "inspection/residency.h"
 #include "inspection/snapshot.h"
+#include "runtime/runtime.h"
 #include "trace/lifecycle/lock.h"
 
+enum target_ability {
+    TARGET_LIVE = 1 << 0,       // `process` is set, and stays valid after the process has ended
+    TARGET_LOCAL = 1 << 1,      // its pid is one of this machine's, now
+    TARGET_READABLE = 1 << 2,   // we may read its memory, and `modules` is set
+    TARGET_STOPPABLE = 1 << 3,  // it is readable, has not ended, and we have not left it
+    TARGET_INJECTABLE = 1 << 4, // we may write to it and run code in it
+    TARGET_ASKABLE = 1 << 5,    // its source of objects can give new figures
+    TARGET_SITES = 1 << 6,      // an agent has counted in it
+};
+
+// Any function may be NULL. Each is described at the one that calls it.
+struct target_type {
+    const char *description;                            // in "this is a recording"
+    unsigned (*abilities)(const struct target *target); // apart from TARGET_SITES
+    void (*sample)(struct target *target);
+    bool (*is_running)(const struct target *target);
+    bool (*leave)(struct target *target, struct error *err);
+    void (*close)(struct target *target);
+};
+
+// What a feature keeps with each target. The address of the descriptor tells its slot from the others.
+struct slot_type {
+    size_t size;                 // it starts as so many zeros
+    void (*init)(void *value);   // may be NULL
+    void (*deinit)(void *value); // may be NULL
+};
+
+struct slot {
+    const struct slot_type *type;
+    void *value;
+};
+
 struct target {
+    const struct target_type *type;
     struct inspection *inspection;
     const struct inspection_options *options; // the inspection's, which attaching needs before it joins that
     struct snapshot snapshot;                 // the latest; target_sample() renews it
+    runtime_list runtimes;
+    struct error refusal; // why it is not traced, or cannot be changed
+    uint64_t began_ms;
+    bool left; // we have let go of it
+    VEC(struct slot) slots;
 
-    // The rest is for a live target. It stays valid after the process has ended.
-    bool live;
-    struct process process;
-    bool readable; // we may read its memory, and `modules` is set
+    // With TARGET_READABLE.
     struct modules modules;
     struct symbolizer symbolizer;
-    const struct plugin *plugin; // its runtime, or NULL
-    struct trace *trace;         // NULL if it is not traced
-    bool withdrawn;              // or no longer, for want of memory
-    struct error refusal;        // then, why
-    struct trace_lock lock;      // held while we may change it
-    uint64_t began_ms;
+
+    // With TARGET_LIVE.
+    struct process process;
+    struct trace *trace;    // NULL if it is not traced
+    bool withdrawn;         // or no longer, for want of memory
+    struct trace_lock lock; // held while we may change it
     struct residency residency;
     unsigned measurements;      // of that
     struct target *family_root; // for a followed child: the target whose family it is in
     uint32_t child_slot;        // and its place there
-
-    struct map slots;
 };
 
-// Opens a process and, unless the options forbid it, starts tracing. If only that fails there is still a
-// target, with a `refusal`. Use inspection_attach().
-struct target *target_create(const struct inspection_options *options, pid_t pid, struct error *err);
-// For the child of `family_root` that counts in `child_slot`. It takes `process`, whose `dir` is -1 if the
-// child is gone.
-struct target *target_create_child(struct target *root, uint32_t slot, struct process process);
+// Its sizes are unknown so far. It takes `command`.
+struct target *target_create(const struct target_type *type, pid_t pid, char *command);
 // Leaves the process as it is.
 void target_destroy(struct target *target);
 
-// Renews the snapshot of a live target. It stops no thread.
-void target_sample(struct target *target);
-// Whether the process still runs the program that we attached to.
-bool target_is_running(const struct target *target);
-// Fails, saying why, unless we may write to the process or run code in it.
+// Whether it has every one of these `enum target_ability`.
+bool target_can(const struct target *target, unsigned abilities);
+// Fails, saying why, without TARGET_INJECTABLE.
 bool target_may_change(const struct target *target, struct error *err);
+// The same, and says how to call a function in it.
+bool target_callee(struct target *target, struct callee *callee, struct error *err);
+// The runtime that reports mean unless they name one, or NULL.
+const struct runtime *target_runtime(const struct target *target);
 
-// Takes out the agent while the inspection goes on. The figures stay.
-bool target_withdraw(struct target *target, struct error *err);
-// Takes out the agent, unless the options say to keep it. The figures stay.
+// Renews the snapshot, if the target can. It stops no thread.
+void target_sample(struct target *target);
+// Whether the program that we attached to still runs.
+bool target_is_running(const struct target *target);
+// Undoes our changes, apart from an agent that the options say to keep. The figures stay.
 bool target_leave(struct target *target, struct error *err);
 
-// An extension's or a plugin's own pointer for this target, NULL at first. `owner` is its descriptor.
-void **target_slot(struct target *target, const void *owner);
+// The value of a slot, which is made now if need be, and destroyed with the target.
+void *target_slot(struct target *target, const struct slot_type *type);
+// NULL if it has not been made.
+void *target_slot_find(const struct target *target, const struct slot_type *type);
+// Destroys it now.
+void target_slot_clear(struct target *target, const struct slot_type *type);

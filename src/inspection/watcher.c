@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/progress.h"
+#include "inspection/live_target.h"
 #include "proc/listing.h"
-#include "runtime/objects.h"
 
 #include <string.h>
 
@@ -53,7 +53,7 @@ static void announce(const struct seen *seen)
 
 static void drop_target(struct seen *seen)
 {
-    watcher.traced -= seen->target->live;
+    watcher.traced -= target_can(seen->target, TARGET_LIVE);
     inspection_drop(watcher.inspection, TAKE(seen->target));
 }
 
@@ -70,7 +70,7 @@ static void unfollow(struct seen *seen, const char *how)
     if (!seen->target)
         return;
     announce(seen);
-    if (!seen->target->live)
+    if (!target_can(seen->target, TARGET_LIVE))
         snprintf(seen->target->snapshot.ended, sizeof seen->target->snapshot.ended, "%s", how);
     drop_target(seen);
     forget_samples(seen);
@@ -82,11 +82,18 @@ static void bury(struct seen *seen)
     free(seen->line);
 }
 
+static unsigned watched_abilities(const struct target *target)
+{
+    (void)target;
+    return TARGET_LOCAL;
+}
+
+static const struct target_type watched_type = {.description = "a process that is only watched",
+                                                .abilities = watched_abilities};
+
 static struct target *plain_target(const struct listed *process)
 {
-    struct target *target = xcalloc(1, sizeof *target);
-    *target = (struct target){.snapshot = {.pid = process->pid, .command = xstrdup(process->command)},
-                              .began_ms = clock_now_ms()};
+    struct target *target = target_create(&watched_type, process->pid, xstrdup(process->command));
     error_set(&target->refusal, "`watch` reads only RSS and VSZ, until --trace attaches");
     return target;
 }
@@ -94,7 +101,7 @@ static struct target *plain_target(const struct listed *process)
 // A traced target has been sampled by the tick, without our agent's pages.
 static void sample(struct seen *seen, const struct listed *process)
 {
-    if (seen->target && seen->target->live && *seen->target->snapshot.ended) {
+    if (seen->target && target_can(seen->target, TARGET_LIVE) && *seen->target->snapshot.ended) {
         if (process_has_ended(&seen->target->process))
             return;
         drop_target(seen); // it ran another program, which still matches
@@ -104,7 +111,7 @@ static void sample(struct seen *seen, const struct listed *process)
         return;
     struct target *target = seen->target ?: plain_target(process);
     struct snapshot *snapshot = &target->snapshot;
-    if (!target->live) {
+    if (!target_can(target, TARGET_LIVE)) {
         snapshot->time_ms = clock_wall_ms();
         snapshot->elapsed_ms = (int64_t)(clock_now_ms() - target->began_ms);
         snapshot->rss_bytes = rss_bytes;
@@ -137,7 +144,7 @@ static void start_tracing(struct seen *seen)
     seen->tried = true;
     if (!is_same_process(seen))
         return;
-    struct target *traced = target_create(&watcher.inspection->options, seen->pid, &err);
+    struct target *traced = live_target_create(&watcher.inspection->options, seen->pid, &err);
     if (!traced || !traced->trace) {
         progress_notice("pid %d looks leaky, but cannot be traced: %s", seen->pid,
                         traced ? traced->refusal.message : err.message);
@@ -234,6 +241,5 @@ static void ticked(struct inspection *inspection)
         progress_notice("%s", err.message);
 }
 
-// Before every extension that reads the snapshots.
-static const struct extension extension = {.order = 2 * OBJECTS_ORDER, .ticked = ticked};
+static const struct extension extension = {.stage = STAGE_TARGETS, .ticked = ticked};
 REGISTER(extensions, extension);

@@ -1,6 +1,8 @@
 #include "launch/exec_gate.h"
 
 #include "base/file.h"
+#include "base/path.h"
+#include "inject/library.h"
 #include "launch/preload_config.h"
 
 #include <dirent.h>
@@ -18,6 +20,8 @@
 #include <unistd.h>
 
 EMBED_FILE(stub_file, BUILD_DIR "/stub.so");
+
+static const struct library stub = {.name = "run", .start = stub_file, .end = stub_file_end};
 
 #define NAME_BYTES sizeof(((struct preload_config *)0)->socket_name)
 #define ADDRESS_BYTES (offsetof(struct sockaddr_un, sun_path) + NAME_BYTES)
@@ -71,13 +75,6 @@ static int create_stub(char **path)
     return -1;
 }
 
-static void add_to_variable(const char *name, const char *item)
-{
-    const char *others = getenv(name);
-    scoped_free char *value = xasprintf("%s%s%s", others ?: "", others && *others ? ":" : "", item);
-    setenv(name, value, 1);
-}
-
 bool exec_gate_open(struct exec_gate *gate, struct error *err)
 {
     *gate = (struct exec_gate){.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
@@ -90,13 +87,12 @@ bool exec_gate_open(struct exec_gate *gate, struct error *err)
         listen(gate->listener, SOMAXCONN) != 0)
         return error_errno(err, "cannot listen for the command's programs");
     int fd = gate->stub = create_stub(&gate->stub_path);
-    size_t size = (size_t)(stub_file_end - stub_file);
-    if (fd < 0 || fchmod(fd, 0644) != 0 || write(fd, stub_file, size) != (ssize_t)size)
+    if (fd < 0 || fchmod(fd, 0644) != 0 || !library_write(fd, &stub))
         return error_set(
             err, "cannot write a small library to preload; set TMPDIR to a writable folder that allows code");
-    add_to_variable("LD_PRELOAD", gate->stub_path);
+    library_preload(gate->stub_path);
     // AddressSanitizer ends a program in which any library comes before its own.
-    add_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    environment_add("ASAN_OPTIONS", "verify_asan_link_order=0");
     return true;
 }
 

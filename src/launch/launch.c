@@ -183,9 +183,9 @@ bool launch_start(struct launch *launch, struct inspection *inspection, char *co
     *launch = (struct launch){.inspection = inspection};
     bool stop_at_entry = must_stop_at_entry(argv[0]);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    registry_each (plugin, plugins)
-        if ((*plugin)->prepare_run && !inspection->options.no_inject)
-            (*plugin)->prepare_run(argv);
+    registry_each (runtime, runtimes)
+        if ((*runtime)->prepare_run && !inspection->options.no_inject)
+            (*runtime)->prepare_run(argv, &inspection->options.trace);
     if (!exec_gate_open(&launch->exec_gate, err) || !spawn(launch, argv, mask, stop_at_entry, err))
         return false;
     unsetenv("LD_PRELOAD"); // a program that we start for ourselves is not the command's

@@ -20,7 +20,7 @@ static const volatile struct preload_config preload = {.mark = PRELOAD_CONFIG_MA
 
 static long call(long number, long a, long b, long c)
 {
-    return os_call(number, a, b, c, 0, 0, 0);
+    return cpu_syscall(number, a, b, c, 0, 0, 0);
 }
 
 // A seccomp filter that came after the launcher's might kill us for a socket. This asks with no call that
@@ -65,8 +65,8 @@ __attribute__((constructor)) static void wait_for_attach(void)
     if (fd < 0)
         return;
     struct timeval timeout = {.tv_sec = TIMEOUT_S};
-    os_call(__NR_setsockopt, fd, SOL_SOCKET, SO_RCVTIMEO_OLD, (long)&timeout, sizeof timeout, 0);
-    os_call(__NR_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO_OLD, (long)&timeout, sizeof timeout, 0);
+    cpu_syscall(__NR_setsockopt, fd, SOL_SOCKET, SO_RCVTIMEO_OLD, (long)&timeout, sizeof timeout, 0);
+    cpu_syscall(__NR_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO_OLD, (long)&timeout, sizeof timeout, 0);
     if (call(__NR_connect, fd, (long)&address, sizeof address) == 0)
         while (call(__NR_read, fd, (long)&timeout, 1) == -EINTR) // the inspector closes its end
             continue;

@@ -1,31 +1,21 @@
 #include "memory/memory.h"
 
-#include "proc/access.h"
+#include "base/page.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
-
-bool memory_open(struct memory *memory, const struct process *process, int flags, struct error *err)
-{
-    memory->fd = process_open_file(process, "mem", flags);
-    if (memory->fd >= 0)
-        return true;
-    if (errno == EACCES || errno == EPERM || errno == ESRCH || errno == ENOENT)
-        return access_explain(process, err);
-    return error_errno(err, "cannot open /proc/%d/mem", process->pid);
-}
 
 void memory_close(struct memory *memory)
 {
-    cleanup_close(&memory->fd);
-    memory->fd = -1;
+    if (memory->backend)
+        memory->backend->close(memory->state);
+    *memory = (struct memory){.process = memory->process};
 }
 
 size_t memory_read_some(const struct memory *memory, uint64_t address, void *buffer, size_t size)
 {
-    ssize_t got = pread(memory->fd, buffer, size, (off_t)address);
-    return got > 0 ? (size_t)got : 0;
+    return memory->backend ? memory->backend->read(memory, address, buffer, size) : 0;
 }
 
 bool memory_read(const struct memory *memory, uint64_t address, void *buffer, size_t size)
@@ -37,7 +27,7 @@ char *memory_read_string(const struct memory *memory, uint64_t address, size_t l
 {
     scoped_free char *text = xcalloc(limit + 1, 1);
     for (size_t used = 0; used < limit && strlen(text) == used;) {
-        size_t piece = MIN(limit - used, PAGE_BYTES - (address + used) % PAGE_BYTES);
+        size_t piece = MIN(limit - used, PAGE_BYTES_MIN - (address + used) % PAGE_BYTES_MIN);
         if (!memory_read(memory, address + used, text + used, piece))
             return NULL;
         used += piece;
@@ -47,12 +37,54 @@ char *memory_read_string(const struct memory *memory, uint64_t address, size_t l
 
 bool memory_write(const struct memory *memory, uint64_t address, const void *buffer, size_t size)
 {
-    return pwrite(memory->fd, buffer, size, (off_t)address) == (ssize_t)size;
+    if (memory->backend && memory->backend->write)
+        return memory->backend->write(memory, address, buffer, size);
+    errno = EBADF;
+    return false;
+}
+
+struct presence memory_presence(const struct memory *memory, uint64_t address, size_t units)
+{
+    assert(units <= PRESENCE_UNITS && address % PAGE_BYTES_MIN == 0);
+    return memory->backend ? memory->backend->presence(memory, address, units) : (struct presence){0};
+}
+
+bool memory_runs(const struct memory *memory, struct range range, page_runs *runs)
+{
+    return memory->backend && memory->backend->runs(memory, range, runs);
+}
+
+bool memory_mappings(const struct memory *memory, struct maps *maps, struct error *err)
+{
+    *maps = (struct maps){0};
+    return memory->backend ? memory->backend->mappings(memory, maps, err)
+                           : process_lost(memory->process, err);
+}
+
+bool memory_usage(const struct memory *memory, struct smaps *smaps, struct error *err)
+{
+    *smaps = (struct smaps){0};
+    return memory->backend ? memory->backend->usage(memory, smaps, err) : process_lost(memory->process, err);
+}
+
+void memory_threads(const struct memory *memory, pid_list *tids)
+{
+    if (memory->backend)
+        memory->backend->threads(memory, tids);
+}
+
+void memory_auxiliary(const struct memory *memory, auxiliary_vector *entries)
+{
+    if (memory->backend)
+        memory->backend->auxiliary(memory, entries);
+}
+
+bool memory_find_file(const struct memory *memory, const struct file_search *search)
+{
+    return memory->backend && memory->backend->find_file(memory, search);
 }
 
 bool memory_is_gone(const struct memory *memory)
 {
-    // A living address space fails this read; one that is gone reads as empty.
-    char byte;
-    return memory->fd < 0 || pread(memory->fd, &byte, 1, 0) == 0;
+    return !memory->backend || memory->backend->is_gone(memory);
 }

@@ -14,6 +14,21 @@
 #define DYNAMIC_MAX 256
 #define DYNAMIC_TABLE_MAX (256 * MIB)
 
+static int compare_to_module(const void *address, const void *element)
+{
+    const struct module *module = *(struct module *const *)element;
+    return *(const uint64_t *)address < module->start ? -1 : *(const uint64_t *)address >= module->end;
+}
+
+struct module *modules_at(const struct modules *modules, uint64_t address)
+{
+    struct module **found = modules->loaded.count
+                                ? bsearch(&address, modules->loaded.items, modules->loaded.count,
+                                          sizeof *found, compare_to_module)
+                                : NULL;
+    return found ? *found : NULL;
+}
+
 bool module_matches(const struct module *module, Elf *elf)
 {
     const void *id = NULL;
@@ -21,9 +36,11 @@ bool module_matches(const struct module *module, Elf *elf)
            memcmp(id, module->build_id, module->build_id_size) == 0;
 }
 
-// Takes `fd`, and keeps it if it is the module's file: by build ID, or without one by the mapped inode.
-static bool adopt(struct module *module, int fd, const struct mapping *mapping)
+// Keeps `fd` if it is the module's file: by build ID, or without one by the mapped inode.
+static bool adopt(const struct file_search *search, int fd)
 {
+    struct module *module = search->context;
+    const struct mapping *mapping = search->mapping;
     struct stat info;
     // Not mapped into our memory: a file that someone truncates would take us down with SIGBUS.
     Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
@@ -38,30 +55,13 @@ static bool adopt(struct module *module, int fd, const struct mapping *mapping)
     return false;
 }
 
-static int open_link(const struct process *process, const char *name)
-{
-    scoped_close int found = process_open_file(process, name, O_PATH);
-    return file_reopen_regular(found);
-}
-
-static bool open_mapped(struct module *module, const struct mapping *mapping)
-{
-    const struct process *process = module->owner->process;
-    scoped_free char *link = xasprintf("map_files/%lx-%lx", mapping->start, mapping->end);
-    return adopt(module, open_link(process, link), mapping) ||
-           (module->executable && adopt(module, open_link(process, "exe"), mapping)) ||
-           adopt(module, process_open_path(process, mapping->path), mapping) ||
-           adopt(module, file_open_regular(mapping->path),
-                 mapping); // a chroot's paths are shown from our root
-}
-
 // It has no file, but ours is the same one.
 static void open_vdso(struct module *module, const struct mapping *mapping)
 {
-    scoped_memory struct memory self = {open("/proc/self/mem", O_RDONLY | O_CLOEXEC)};
+    scoped_close int self = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
     scoped_free char *copy = xcalloc(mapping->end - mapping->start, 1);
-    Elf *elf = elf_memory(
-        copy, memory_read_some(&self, getauxval(AT_SYSINFO_EHDR), copy, mapping->end - mapping->start));
+    ssize_t size = pread(self, copy, mapping->end - mapping->start, (off_t)getauxval(AT_SYSINFO_EHDR));
+    Elf *elf = elf_memory(copy, (size_t)MAX(size, 0));
     if (elf && module_matches(module, elf)) {
         module->elf = TAKE(elf);
         module->elf_bytes = TAKE(copy);
@@ -69,23 +69,29 @@ static void open_vdso(struct module *module, const struct mapping *mapping)
     elf_end(elf);
 }
 
-static void open_file(struct module *module)
+static void find_file(struct module *module)
 {
+    const struct memory *memory = &module->owner->memory;
     scoped_maps struct maps maps;
-    struct error ignored;
-    maps_read(&maps, module->owner->process, &ignored);
+    memory_mappings(memory, &maps, &(struct error){0});
     const struct mapping *mapping = maps_find(&maps, module->start);
-    if (mapping && module->start == module->owner->vdso_base) {
+    struct file_search search = {
+        .path = module->path, .is_program = module->executable, .offer = adopt, .context = module};
+    struct file_search mapped = search;
+    mapped.mapping = mapping;
+    mapped.path = mapping ? mapping->path : NULL;
+    if (mapping && module->start == module->owner->vdso_base)
         open_vdso(module, mapping);
-        return;
-    }
-    if (mapping && mapping->inode && module->segments.count && open_mapped(module, mapping))
-        return;
-    scoped_free char *relative = xasprintf("cwd/%s", module->path);
-    if (module->path[0] != '/')
-        adopt(module, open_link(module->owner->process, relative), NULL);
-    else if (!adopt(module, process_open_path(module->owner->process, module->path), NULL))
-        adopt(module, file_open_regular(module->path), NULL);
+    else if (!mapping || !mapping->inode || !module->segments.count || !memory_find_file(memory, &mapped))
+        memory_find_file(memory, &search);
+}
+
+Elf *module_file(struct module *module)
+{
+    if (!module->searched && !module->elf)
+        find_file(module);
+    module->searched = true;
+    return module->elf;
 }
 
 uint64_t module_dynamic(const struct module *module, int64_t tag)
@@ -150,9 +156,7 @@ struct symtab *module_symtab(struct module *module)
     if (module->opened)
         return &module->symtab;
     module->opened = true;
-    if (!module->elf)
-        open_file(module);
-    if (module->elf)
+    if (module_file(module))
         symtab_add_elf(&module->symtab, module->elf);
     if (!module->symtab.list.count && modules_at(module->owner, module->start) == module)
         read_dynamic_symbols(module);
@@ -167,17 +171,15 @@ uint64_t module_lookup(struct module *module, const char *name)
 
 uint64_t module_export(struct module *module, const char *name)
 {
-    if (!module->opened && !module->elf) {
-        open_file(module);
-        symtab_add_exports(&module->exports, module->elf);
-    }
+    if (!module->opened && !module->exports.list.count)
+        symtab_add_exports(&module->exports, module_file(module));
     const struct symbol *symbol = symtab_named(&module->exports, name);
     return symbol ? module->bias + symbol->address : module_lookup(module, name);
 }
 
 bool module_imports(struct module *module, const char *name)
 {
-    module_symtab(module);
+    module_file(module);
     for (Elf_Scn *section = NULL; module->elf && (section = elf_nextscn(module->elf, section));) {
         GElf_Shdr header;
         GElf_Sym symbol;
@@ -194,8 +196,7 @@ bool module_imports(struct module *module, const char *name)
 bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size)
 {
     size_t names = 0;
-    module_symtab(module);
-    if (!module->elf || elf_getshdrstrndx(module->elf, &names) != 0)
+    if (!module_file(module) || elf_getshdrstrndx(module->elf, &names) != 0)
         return false;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(module->elf, section));) {
         GElf_Shdr header;
@@ -212,6 +213,8 @@ bool module_section(struct module *module, const char *name, uint64_t *address, 
 
 void module_destroy(struct module *module)
 {
+    if (module->debug)
+        module->debug_destroy(module->debug);
     symtab_deinit(&module->symtab);
     symtab_deinit(&module->exports);
     elf_end(module->elf);

@@ -2,7 +2,7 @@
 // only if they are the file that is mapped: never its replacement on disk.
 #pragma once
 
-#include "memory/memory.h"
+#include "memory/live.h"
 #include "memory/symtab.h"
 #include "proc/maps.h"
 
@@ -20,14 +20,15 @@ struct module {
     bool executable; // the program itself
 
     struct modules *owner;
-    bool opened;
-    int fd;   // -1 if the file is not to be had
-    Elf *elf; // NULL then
+    bool searched, opened; // its file has been looked for; its symbols have been read
+    int fd;                // -1 if the file is not to be had
+    Elf *elf;              // NULL then
     struct symtab symtab;
-    struct symtab exports; // for module_export(), until there is a `symtab`
-    char *strings;         // the symbols' names, when they were read from memory
-    char *elf_bytes;       // what `elf` reads, when that is no file
-    struct debug_info *debug;
+    struct symtab exports;    // for module_export(), until there is a `symtab`
+    char *strings;            // the symbols' names, when they were read from memory
+    char *elf_bytes;          // what `elf` reads, when that is no file
+    struct debug_info *debug; // what symbols/debug_info.h has read of it, or NULL
+    void (*debug_destroy)(struct debug_info *debug);
 };
 
 // Every module seen in one program, unloaded ones too. Pointers to modules hold until deinit.
@@ -39,10 +40,11 @@ struct modules {
     uint64_t entry, loader_base, vdso_base; // from the auxiliary vector
 };
 
+// Of a live process. Deinit only after success.
 bool modules_init(struct modules *modules, const struct process *process, struct error *err);
-// The same, for a caller that has just read the mappings.
-bool modules_init_from(struct modules *modules, const struct process *process, const struct maps *maps,
-                       struct error *err);
+// Of any address space, which it takes over even on failure. `maps` saves a reading of them; it may be NULL.
+bool modules_init_on(struct modules *modules, struct memory memory, const struct maps *maps,
+                     struct error *err);
 void modules_deinit(struct modules *modules);
 // Looks at the process's mappings again.
 bool modules_refresh(struct modules *modules, struct error *err);
@@ -58,6 +60,8 @@ uint64_t modules_lookup(const struct modules *modules, const char *name);
 // The module with this start and build ID, made now if it is new. It need not be loaded any more.
 struct module *modules_intern(struct modules *modules, const struct module *model);
 
+// Opens its file, if that is to be had.
+Elf *module_file(struct module *module);
 // From the file; without one, the dynamic symbols in memory. No separate debug file is read for this.
 struct symtab *module_symtab(struct module *module);
 // The address of a symbol in the process, or 0.
@@ -72,5 +76,4 @@ bool module_section(struct module *module, const char *name, uint64_t *address, 
 uint64_t module_dynamic(const struct module *module, int64_t tag);
 // Whether `elf` has this module's build ID. False if the module has none.
 bool module_matches(const struct module *module, Elf *elf);
-// All but its `debug`.
 void module_destroy(struct module *module);

@@ -2,30 +2,35 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "memory/module.h"
-#include "proc/pagemap.h"
-#include "symbols/debug_info.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define SEGMENTS_MAX 128
 
 // Where a module's headers can be read: offset N of its file is at `base` + N.
 struct headers {
-    struct memory memory;
+    const struct memory *memory;
+    int fd; // what stands in for the address space, or -1
     uint64_t base;
-    bool in_place; // in the process itself
 };
+
+static size_t read_headers(const struct headers *headers, uint64_t address, void *buffer, size_t size)
+{
+    if (headers->fd < 0)
+        return memory_read_some(headers->memory, address, buffer, size);
+    ssize_t got = pread(headers->fd, buffer, size, (off_t)address);
+    return (size_t)MAX(got, 0);
+}
 
 static void read_build_id(struct module *module, const struct headers *headers, const Elf64_Phdr *segment)
 {
-    const struct memory *memory = &headers->memory;
-    uint64_t address =
-        headers->in_place ? module->bias + segment->p_vaddr : headers->base + segment->p_offset;
+    uint64_t address = headers->fd < 0 ? module->bias + segment->p_vaddr : headers->base + segment->p_offset;
     uint8_t notes[1024];
-    size_t size = memory_read_some(memory, address, notes, MIN(sizeof notes, segment->p_filesz));
+    size_t size = read_headers(headers, address, notes, MIN(sizeof notes, segment->p_filesz));
     Elf64_Nhdr note;
     for (uint64_t at = 0; at + sizeof note <= size;) {
         memcpy(&note, notes + at, sizeof note);
@@ -41,17 +46,17 @@ static void read_build_id(struct module *module, const struct headers *headers, 
 
 static bool read_segments(struct module *module, const struct headers *headers)
 {
-    const struct memory *memory = &headers->memory;
     Elf64_Ehdr header;
     Elf64_Phdr segments[SEGMENTS_MAX];
-    if (!memory_read(memory, headers->base, &header, sizeof header) ||
+    if (read_headers(headers, headers->base, &header, sizeof header) != sizeof header ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_phnum > SEGMENTS_MAX ||
-        !memory_read(memory, headers->base + header.e_phoff, segments, header.e_phnum * sizeof *segments))
+        read_headers(headers, headers->base + header.e_phoff, segments, header.e_phnum * sizeof *segments) !=
+            header.e_phnum * sizeof *segments)
         return false;
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
         if (segment->p_type == PT_LOAD && !module->end)
-            module->bias = module->start - round_down(segment->p_vaddr, PAGE_BYTES);
+            module->bias = module->start - round_down(segment->p_vaddr, headers->memory->page_bytes);
         if (segment->p_type == PT_LOAD)
             module->end = module->bias + segment->p_vaddr + segment->p_memsz;
         vec_push(&module->segments, *segment);
@@ -114,33 +119,43 @@ struct module *modules_intern(struct modules *modules, const struct module *mode
     return *vec_push(&modules->all, module);
 }
 
-// To read a page that is not resident would add it to the process's RSS. Its file says the same, and every
-// 64-bit process has the same vDSO. Gives -1 as the descriptor if only the process itself will do.
-static struct headers find_stand_in(const struct process *process, const struct mapping *mapping)
+static bool take_if_mapped(const struct file_search *search, int fd)
 {
-    scoped_pagemap struct pagemap pagemap = {.fd = -1};
-    uint64_t entry = 0;
     struct stat info;
-    if (!pagemap_open(&pagemap, process, &(struct error){0}) ||
-        !pagemap_read(&pagemap, mapping->start, &entry, 1) || entry & PAGEMAP_PRESENT)
-        return (struct headers){.memory = {-1}};
-    if (!mapping->inode)
-        return (struct headers){
-            .memory = {mapping->start >> 32 ? open("/proc/self/mem", O_RDONLY | O_CLOEXEC) : -1},
-            .base = getauxval(AT_SYSINFO_EHDR)};
-    struct headers file = {.memory = {process_open_path(process, mapping->path)}};
-    if (fstat(file.memory.fd, &info) != 0 || info.st_ino != mapping->inode || info.st_dev != mapping->device)
-        memory_close(&file.memory);
-    return file;
+    bool mapped = fstat(fd, &info) == 0 && info.st_ino == search->mapping->inode &&
+                  info.st_dev == search->mapping->device;
+    if (mapped)
+        *(int *)search->context = fd;
+    else
+        cleanup_close(&fd);
+    return mapped;
+}
+
+// To read a page that is not resident would add it to the process's RSS. Its file says the same, and every
+// 64-bit process has the same vDSO.
+static struct headers find_headers(const struct memory *memory, const struct mapping *mapping)
+{
+    struct headers in_place = {.memory = memory, .fd = -1, .base = mapping->start},
+                   stand_in = {memory, -1, 0};
+    if (memory_presence(memory, mapping->start, 1).resident)
+        return in_place;
+    if (mapping->inode) {
+        memory_find_file(memory, &(struct file_search){.mapping = mapping,
+                                                       .path = mapping->path,
+                                                       .offer = take_if_mapped,
+                                                       .context = &stand_in.fd});
+    } else if (mapping->start >> 32) {
+        stand_in.fd = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+        stand_in.base = getauxval(AT_SYSINFO_EHDR);
+    }
+    return stand_in.fd < 0 ? in_place : stand_in;
 }
 
 static void consider(struct modules *modules, const struct maps *maps, const struct mapping *mapping)
 {
     struct module found = {.path = (char *)mapping->path, .start = mapping->start};
-    struct headers headers = find_stand_in(modules->process, mapping);
-    scoped_close int stand_in = headers.memory.fd;
-    if (stand_in < 0)
-        headers = (struct headers){.memory = modules->memory, .base = mapping->start, .in_place = true};
+    struct headers headers = find_headers(&modules->memory, mapping);
+    scoped_close int stand_in = headers.fd;
     if (read_segments(&found, &headers) && is_loaded(&found, maps)) {
         struct module *module = modules_intern(modules, &found);
         module->eh_frame_hdr = found.eh_frame_hdr;
@@ -177,31 +192,28 @@ bool modules_update(struct modules *modules, const struct maps *maps, struct err
 bool modules_refresh(struct modules *modules, struct error *err)
 {
     scoped_maps struct maps maps;
-    return maps_read(&maps, modules->process, err) && modules_update(modules, &maps, err);
+    return memory_mappings(&modules->memory, &maps, err) && modules_update(modules, &maps, err);
 }
 
 static void read_auxiliary_vector(struct modules *modules)
 {
-    size_t size = 0;
-    scoped_close int fd = process_open_file(modules->process, "auxv", O_RDONLY);
-    scoped_free Elf64_auxv_t *vector = fd < 0 ? NULL : (Elf64_auxv_t *)file_read(fd, MIB, &size);
-    for (size_t i = 0; i < size / sizeof *vector; i++) {
-        if (vector[i].a_type == AT_ENTRY)
-            modules->entry = vector[i].a_un.a_val;
-        else if (vector[i].a_type == AT_BASE)
-            modules->loader_base = vector[i].a_un.a_val;
-        else if (vector[i].a_type == AT_SYSINFO_EHDR)
-            modules->vdso_base = vector[i].a_un.a_val;
+    scoped_vec auxiliary_vector entries = {0};
+    memory_auxiliary(&modules->memory, &entries);
+    vec_each (entry, &entries) {
+        if (entry->a_type == AT_ENTRY)
+            modules->entry = entry->a_un.a_val;
+        else if (entry->a_type == AT_BASE)
+            modules->loader_base = entry->a_un.a_val;
+        else if (entry->a_type == AT_SYSINFO_EHDR)
+            modules->vdso_base = entry->a_un.a_val;
     }
 }
 
-bool modules_init_from(struct modules *modules, const struct process *process, const struct maps *maps,
-                       struct error *err)
+bool modules_init_on(struct modules *modules, struct memory memory, const struct maps *maps,
+                     struct error *err)
 {
-    *modules = (struct modules){.process = process};
+    *modules = (struct modules){.process = memory.process, .memory = memory};
     elf_version(EV_CURRENT);
-    if (!memory_open(&modules->memory, process, O_RDONLY, err))
-        return false;
     read_auxiliary_vector(modules);
     if (maps ? modules_update(modules, maps, err) : modules_refresh(modules, err))
         return true;
@@ -211,26 +223,18 @@ bool modules_init_from(struct modules *modules, const struct process *process, c
 
 bool modules_init(struct modules *modules, const struct process *process, struct error *err)
 {
-    return modules_init_from(modules, process, NULL, err);
+    struct memory memory;
+    *modules = (struct modules){.process = process};
+    return memory_open(&memory, process, O_RDONLY, err) && modules_init_on(modules, memory, NULL, err);
 }
 
 void modules_deinit(struct modules *modules)
 {
-    vec_each (module, &modules->all) {
-        debug_info_destroy((*module)->debug);
+    vec_each (module, &modules->all)
         module_destroy(*module);
-    }
     vec_deinit(&modules->all);
     vec_deinit(&modules->loaded);
     memory_close(&modules->memory);
-}
-
-struct module *modules_at(const struct modules *modules, uint64_t address)
-{
-    vec_each (module, &modules->loaded)
-        if (address >= (*module)->start && address < (*module)->end)
-            return *module;
-    return NULL;
 }
 
 struct module *modules_named(const struct modules *modules, const char *prefix)

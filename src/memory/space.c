@@ -1,45 +1,64 @@
 #include "memory/space.h"
 
 #include "base/text.h"
+#include "proc/own_memory.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
-#define WINDOW_PAGES 64UL
-#define CACHE_PAGES 509UL
+#define UNIT PAGE_BYTES_MIN // in which it reads, whatever the size of a page
+// Primes, since heaps repeat at powers of two.
+#define MANY_UNITS 8191
+#define FEW_UNITS 509
+#define CACHED_GROUPS 1021
 #define STEP_BYTES (16 * MIB)
 
-struct cached_page {
-    uint64_t end; // 0 in an unused one
-    uint8_t bytes[PAGE_BYTES];
+struct page_cache {
+    size_t unit_count;
+    uint64_t end; // of the highest mapping; most numbers that are no address lie beyond
+    struct {
+        uint64_t number; // 0 in an unused one
+        struct presence presence;
+    } groups[CACHED_GROUPS]; // of PRESENCE_UNITS each
+    struct {
+        uint64_t number;
+        bool readable;
+    } units[MANY_UNITS];
+    uint8_t bytes[][UNIT];
 };
 
-bool space_open(struct space *space, const struct process *process, struct modules *modules, bool swap_in,
-                struct error *err)
+static struct page_cache *cache_create(bool large)
 {
+    size_t count = large && own_memory_allows(2 * MANY_UNITS * UNIT) ? MANY_UNITS : FEW_UNITS;
+    struct page_cache *cache = xcalloc(1, sizeof *cache + count * UNIT);
+    cache->unit_count = count;
+    return cache;
+}
+
+bool space_open(struct space *space, struct modules *modules, struct space_options options, struct error *err)
+{
+    const struct memory *memory = options.copy ?: &modules->memory;
     *space = (struct space){.modules = modules,
-                            .memory = {-1},
-                            .pagemap = {.fd = -1},
-                            .swap_in = swap_in,
-                            .window_words = xcalloc(WINDOW_PAGES, PAGE_BYTES),
-                            .cache = xcalloc(CACHE_PAGES, sizeof *space->cache)};
-    if (!memory_open(&space->memory, process, O_RDONLY, err) ||
-        !pagemap_open(&space->pagemap, process, err) || !smaps_read(&space->smaps, process, err))
+                            .memory = memory,
+                            .page_bytes = memory->page_bytes,
+                            .window_words = xcalloc(PRESENCE_UNITS, UNIT),
+                            .cache = cache_create(options.follows_pointers)};
+    if (options.without_usage ? !memory_mappings(memory, &space->smaps.maps, err)
+                              : !memory_usage(memory, &space->smaps, err))
         return false;
-    agent_mappings_find(&space->smaps.maps, &space->agent_mappings);
     vec_each (mapping, &space->smaps.maps.list)
-        if (!agent_mappings_at(&space->agent_mappings, mapping->start))
-            space->swap_bytes += smaps_usage(&space->smaps, mapping)->swap_bytes;
+        space->cache->end =
+            (int64_t)mapping->end > 0 ? mapping->end : space->cache->end; // not the kernel's half
+    agent_mappings_find(&space->smaps.maps, &space->agent_mappings);
+    for (size_t i = 0; i < space->smaps.usage.count; i++)
+        if (!agent_mappings_at(&space->agent_mappings, space->smaps.maps.list.items[i].start))
+            space->swap_bytes += space->smaps.usage.items[i].swap_bytes;
+    // A page that is being moved to another frame looks swapped too, and is safe to read.
+    space->avoids_swap = !options.swap_in && (space->swap_bytes || options.without_usage);
     return true;
 }
 
 void space_close(struct space *space)
 {
-    if (!space->cache)
-        return;
-    memory_close(&space->memory);
-    pagemap_close(&space->pagemap);
     smaps_deinit(&space->smaps);
     vec_deinit(&space->agent_mappings);
     free(space->window_words);
@@ -47,101 +66,162 @@ void space_close(struct space *space)
     *space = (struct space){0};
 }
 
-// A page that is being moved to another frame looks swapped too, and is safe to read.
-static bool may_read(struct space *space, uint64_t entry)
+static uint64_t readable_units(struct space *space, struct presence presence)
 {
-    if (entry & PAGEMAP_PRESENT)
-        return true;
-    if (!(entry & PAGEMAP_SWAPPED) || entry & PAGEMAP_GUARD)
-        return false;
-    bool refused = space->swap_bytes && !space->swap_in;
-    space->missed_swap |= refused;
-    return !refused;
+    space->missed_swap |= space->avoids_swap && presence.swapped;
+    return presence.resident | (space->avoids_swap ? 0 : presence.swapped);
 }
 
-// Gives a bit for each page that was there, and leaves the others as they are. Past the deadline none is.
-static uint64_t read_pages(struct space *space, uint64_t address, size_t count, uint8_t *bytes)
+static bool is_readable(struct space *space, uint64_t unit)
 {
-    uint64_t entries[WINDOW_PAGES], present = 0;
-    if (scan_is_overdue() || !pagemap_read(&space->pagemap, address, entries, count))
-        return 0;
-    for (size_t first = 0, pages; first < count; first += pages ?: 1) {
-        for (pages = 0; first + pages < count && may_read(space, entries[first + pages]);)
-            pages++;
-        uint64_t offset = first * PAGE_BYTES;
-        if (pages)
-            pages = memory_read_some(&space->memory, address + offset, bytes + offset, pages * PAGE_BYTES) /
-                    PAGE_BYTES;
-        present |= pages ? UINT64_MAX >> (WINDOW_PAGES - pages) << first : 0;
+    uint64_t number = unit / PRESENCE_UNITS + 1, bit = 1ULL << unit % PRESENCE_UNITS;
+    __auto_type group = &space->cache->groups[number % CACHED_GROUPS];
+    // A page that was absent may have been written since.
+    if (group->number != number || !(group->presence.resident & bit)) {
+        group->number = number;
+        group->presence =
+            memory_presence(space->memory, round_down(unit, PRESENCE_UNITS) * UNIT, PRESENCE_UNITS);
+    }
+    return readable_units(space,
+                          (struct presence){group->presence.resident & bit, group->presence.swapped & bit});
+}
+
+static bool is_device(const struct mapping *mapping)
+{
+    return text_starts(mapping->path, "/dev/") && !mapping_is_shared_memory(mapping);
+}
+
+static bool read_from_file(const struct space *space, const struct mapping *mapping, uint64_t address,
+                           uint8_t *bytes)
+{
+    struct module *module = mapping && mapping->inode ? modules_at(space->modules, address) : NULL;
+    if (!module || !module_file(module))
+        return false;
+    memset(bytes, 0, UNIT);
+    return pread(module->fd, bytes, UNIT, (off_t)(mapping->offset + address - mapping->start)) > 0;
+}
+
+static bool fetch(struct space *space, uint64_t unit, uint8_t *bytes)
+{
+    const struct mapping *mapping = maps_find(&space->smaps.maps, unit * UNIT);
+    if (scan_is_overdue() || (mapping && is_device(mapping)))
+        return false;
+    return is_readable(space, unit) ? memory_read(space->memory, unit * UNIT, bytes, UNIT)
+                                    : read_from_file(space, mapping, unit * UNIT, bytes);
+}
+
+// A division by a constant is a multiplication.
+static size_t place_of(const struct page_cache *cache, uint64_t unit)
+{
+    return cache->unit_count == MANY_UNITS ? unit % MANY_UNITS : unit % FEW_UNITS;
+}
+
+// The bytes from `address` to the end of its unit, or NULL.
+static const uint8_t *cached(struct space *space, uint64_t address)
+{
+    struct page_cache *cache = space->cache;
+    uint64_t unit = address / UNIT, index = place_of(cache, unit);
+    if (!unit || address >= cache->end)
+        return NULL;
+    if (cache->units[index].number != unit) {
+        cache->units[index].number = unit;
+        cache->units[index].readable = fetch(space, unit, cache->bytes[index]);
+    }
+    return cache->units[index].readable ? cache->bytes[index] + address % UNIT : NULL;
+}
+
+bool space_read(struct space *space, uint64_t address, void *buffer, size_t size)
+{
+    bool whole = true;
+    for (size_t done = 0, part; done < size; done += part) {
+        const uint8_t *bytes = cached(space, address + done);
+        part = MIN(size - done, UNIT - (address + done) % UNIT);
+        if (bytes)
+            memcpy((uint8_t *)buffer + done, bytes, part);
+        else
+            memset((uint8_t *)buffer + done, 0, part);
+        whole &= bytes != NULL;
+    }
+    return whole;
+}
+
+uint64_t space_number(struct space *space, uint64_t address, size_t size)
+{
+    const uint8_t *bytes = address & (size - 1) ? NULL : cached(space, round_down(address, WORD));
+    uint64_t word = 0;
+    if (bytes)
+        memcpy(&word, bytes, sizeof word);
+    return word >> address % WORD * 8 & UINT64_MAX >> (64 - 8 * size);
+}
+
+char *space_string(struct space *space, uint64_t address, size_t limit)
+{
+    size_t length = 0;
+    for (size_t part = 0, found = 0; found == part && length < limit; length += found) {
+        const uint8_t *bytes = cached(space, address + length);
+        if (!bytes)
+            return NULL;
+        part = MIN(limit - length, UNIT - (address + length) % UNIT);
+        found = strnlen((const char *)bytes, part);
+    }
+    char *text = xcalloc(length + 1, 1);
+    space_read(space, address, text, length);
+    return text;
+}
+
+void space_forget(struct space *space, uint64_t address, size_t size)
+{
+    for (uint64_t unit = address / UNIT; unit <= (address + size - 1) / UNIT; unit++)
+        space->cache->units[place_of(space->cache, unit)].number = 0;
+}
+
+void space_forget_all(struct space *space)
+{
+    struct page_cache *cache = space->cache;
+    memset(cache->groups, 0, sizeof cache->groups);
+    memset(cache->units, 0, cache->unit_count * sizeof *cache->units);
+}
+
+// Gives a bit for each unit that was there, and leaves the others as they are. Past the deadline none is.
+static uint64_t read_units(struct space *space, uint64_t address, size_t count, uint8_t *bytes)
+{
+    uint64_t readable =
+        scan_is_overdue() ? 0 : readable_units(space, memory_presence(space->memory, address, count));
+    uint64_t present = 0;
+    for (size_t first = 0, units; first < count; first += units ?: 1) {
+        for (units = 0; first + units < count && readable >> (first + units) & 1;)
+            units++;
+        uint64_t offset = first * UNIT;
+        if (units)
+            units = memory_read_some(space->memory, address + offset, bytes + offset, units * UNIT) / UNIT;
+        present |= units ? UINT64_MAX >> (PRESENCE_UNITS - units) << first : 0;
     }
     return present;
-}
-
-static void read_from_file(const struct space *space, uint64_t page, uint8_t *bytes)
-{
-    const struct mapping *mapping = maps_find(&space->smaps.maps, page);
-    struct module *module = mapping && mapping->inode ? modules_at(space->modules, page) : NULL;
-    memset(bytes, 0, PAGE_BYTES);
-    if (!module)
-        return;
-    module_symtab(module); // opens the file
-    if (pread(module->fd, bytes, PAGE_BYTES, (off_t)(mapping->offset + page - mapping->start)) < 0)
-        memset(bytes, 0, PAGE_BYTES);
-}
-
-static const uint8_t *cached(struct space *space, uint64_t page)
-{
-    struct cached_page *slot = &space->cache[page / PAGE_BYTES % CACHE_PAGES];
-    if (slot->end != page + PAGE_BYTES && !read_pages(space, page, 1, slot->bytes))
-        read_from_file(space, page, slot->bytes);
-    slot->end = page + PAGE_BYTES;
-    return slot->bytes;
-}
-
-void space_read(struct space *space, uint64_t address, void *buffer, size_t size)
-{
-    for (size_t done = 0, ours; done < size; done += ours) {
-        uint64_t offset = (address + done) % PAGE_BYTES;
-        ours = MIN(size - done, PAGE_BYTES - offset);
-        memcpy((uint8_t *)buffer + done, cached(space, address + done - offset) + offset, ours);
-    }
-}
-
-uint64_t space_word(struct space *space, uint64_t address)
-{
-    uint64_t word;
-    space_read(space, address, &word, sizeof word);
-    return word;
-}
-
-void space_forget(struct space *space)
-{
-    for (size_t i = 0; i < CACHE_PAGES; i++)
-        space->cache[i].end = 0;
 }
 
 // The window widens while the reader goes straight on, and closes when it jumps.
 void space_slide(struct space *space, uint64_t address)
 {
-    uint64_t start = round_down(address, PAGE_BYTES);
-    size_t before = range_bytes(space->window) / PAGE_BYTES;
-    size_t pages = before && start == space->window.end ? MIN(2 * before, WINDOW_PAGES) : 1;
+    uint64_t start = round_down(address, UNIT);
+    size_t before = range_bytes(space->window) / UNIT;
+    size_t units = before && start == space->window.end ? MIN(2 * before, PRESENCE_UNITS) : 1;
     uint8_t *bytes = (uint8_t *)space->window_words;
-    uint64_t present = read_pages(space, start, pages, bytes), within = UINT64_MAX >> (WINDOW_PAGES - pages);
+    uint64_t present = read_units(space, start, units, bytes),
+             within = UINT64_MAX >> (PRESENCE_UNITS - units);
     for (uint64_t stale = space->window_filled & within & ~present; stale; stale &= stale - 1)
-        memset(bytes + (size_t)__builtin_ctzl(stale) * PAGE_BYTES, 0, PAGE_BYTES);
+        memset(bytes + (size_t)__builtin_ctzl(stale) * UNIT, 0, UNIT);
     space->window_filled = (space->window_filled & ~within) | present;
-    space->window = (struct range){start, start + pages * PAGE_BYTES};
+    space->window = (struct range){start, start + units * UNIT};
 }
 
 static void scan_all(struct space *space, struct range range, word_visitor *visit, void *context)
 {
     for (uint64_t at = range.start, end; at < range.end; at = end) {
         const uint64_t *words = space_stream(space, at);
-        uint64_t filled = space->window_filled >> (at - space->window.start) / PAGE_BYTES;
+        uint64_t filled = space->window_filled >> (at - space->window.start) / UNIT;
         uint64_t others = filled & 1 ? ~filled : filled,
-                 alike = others ? (uint64_t)__builtin_ctzl(others) : WINDOW_PAGES;
-        end = MIN(MIN(range.end, space->window.end), round_down(at, PAGE_BYTES) + alike * PAGE_BYTES);
+                 alike = others ? (uint64_t)__builtin_ctzl(others) : PRESENCE_UNITS;
+        end = MIN(MIN(range.end, space->window.end), round_down(at, UNIT) + alike * UNIT);
         if (filled & 1)
             visit(context, at, words, (end - at) / WORD);
     }
@@ -149,14 +229,14 @@ static void scan_all(struct space *space, struct range range, word_visitor *visi
 
 bool space_scan(struct space *space, struct range range, word_visitor *visit, void *context)
 {
-    if (range_bytes(range) <= WINDOW_PAGES * PAGE_BYTES) {
+    if (range_bytes(range) <= PRESENCE_UNITS * UNIT) {
         scan_all(space, range, visit, context);
         return true;
     }
     if (scan_is_overdue())
         return false;
     scoped_vec page_runs runs = {0};
-    if (!pagemap_runs(&space->pagemap, range.start, range.end, &runs))
+    if (!memory_runs(space->memory, range, &runs))
         vec_push(&runs, (struct page_run){.start = range.start, .end = range.end});
     vec_each (run, &runs) {
         uint64_t end = run->kind == RUN_ZERO ? 0 : MIN(run->end, range.end);
@@ -178,8 +258,7 @@ uint64_t space_pointer_bytes(const struct space *space, const struct mapping *ma
     uint64_t hidden = usage->swap_bytes + usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
     if (!mapping->shared)
         return usage->anonymous_bytes + hidden ? usage->rss_bytes + hidden : 0;
-    bool device = text_starts(mapping->path, "/dev/") && !mapping_is_shared_memory(mapping);
-    return mapping->writable && !device ? usage->rss_bytes + hidden : 0;
+    return mapping->writable && !is_device(mapping) ? usage->rss_bytes + hidden : 0;
 }
 
 uint64_t space_anonymous_bytes(const struct space *space)

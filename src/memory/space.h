@@ -1,42 +1,61 @@
-// A process's memory, read so that it stays as it is: no page is faulted in or unshared.
-// What is not resident reads as zeros, or from the module's file.
+// One reading of an address space, which leaves a process as it is: no page is faulted in or unshared, and no
+// device is touched. Any address may be tried. What is not resident reads as zeros, or from its module's
+// file.
 #pragma once
 
-#include "base/range.h"
+#include "base/page.h"
+#include "memory/agent_mappings.h"
 #include "memory/module.h"
 #include "memory/scan_step.h"
-#include "proc/pagemap.h"
-#include "proc/smaps.h"
-#include "trace/installed_agent.h"
 
-#define WORD sizeof(uint64_t)
+// Pages are read at different times, so an object that straddles two can show the start of one object and the
+// size of another. A size from this up is worth reading again.
+#define DOUBTFUL_BYTES (16 * KIB)
+
+struct space_options {
+    const struct memory *copy; // to read in place of the modules' own address space; or NULL
+    bool swap_in;              // the user accepts that we bring swapped pages back
+    bool without_usage;        // quicker for a large process, but `smaps` then has only its `maps`
+    bool follows_pointers;     // most reads are scattered, so a larger cache pays
+};
 
 struct space {
     struct modules *modules;
-    struct memory memory;
-    struct pagemap pagemap;
+    const struct memory *memory;
+    size_t page_bytes;
     struct smaps smaps;
     agent_mapping_list agent_mappings;
-
     uint64_t swap_bytes; // of the process's own mappings
-    bool swap_in;        // the user accepts that we bring swapped pages back
-    bool missed_swap;    // they do not, and such a page was read as zeros
+    bool avoids_swap;
+    bool missed_swap; // so a swapped page was read as zeros
 
     struct range window;
     uint64_t *window_words;
-    uint64_t window_filled; // a bit for each of its pages that is not known to be zeros
-    struct cached_page *cache;
+    uint64_t window_filled; // a bit for each PAGE_BYTES_MIN of it that is not known to be zeros
+    struct page_cache *cache;
 };
 
-// `process` is that of `modules`, or a copy of it. Close whatever it returns; all zeros can be closed too.
-bool space_open(struct space *space, const struct process *process, struct modules *modules, bool swap_in,
+// Close it even on failure. Closing is safe on a zero-initialised space.
+bool space_open(struct space *space, struct modules *modules, struct space_options options,
                 struct error *err);
 void space_close(struct space *space);
+#define scoped_space SCOPED(space_close)
 
-// For scattered reads. Pages are remembered, until space_forget().
-void space_read(struct space *space, uint64_t address, void *buffer, size_t size);
-uint64_t space_word(struct space *space, uint64_t address);
-void space_forget(struct space *space);
+// For scattered reads, which go through the cache. What cannot be read is zeros, and makes it false.
+bool space_read(struct space *space, uint64_t address, void *buffer, size_t size);
+// A number of 1, 2, 4 or 8 bytes at its natural alignment, or 0.
+uint64_t space_number(struct space *space, uint64_t address, size_t size);
+
+static inline uint64_t space_word(struct space *space, uint64_t address)
+{
+    return space_number(space, address, WORD);
+}
+
+// A new string of at most `limit` bytes; NULL if it cannot be read.
+char *space_string(struct space *space, uint64_t address, size_t limit);
+// The next read of these bytes, or of any, goes to the address space again.
+void space_forget(struct space *space, uint64_t address, size_t size);
+void space_forget_all(struct space *space);
 
 void space_slide(struct space *space, uint64_t address);
 

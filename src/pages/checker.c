@@ -1,5 +1,6 @@
 #include "pages/checker.h"
 
+#include "base/page.h"
 #include "pages/frame_set.h"
 
 // In a dump of fork-sharing-checker's, the zero page looks like any other but for turning up again and again.
@@ -32,7 +33,7 @@ void checker_compare(const struct inventory *layout, const struct inventory *ref
     vec_each (mapping, &layout->smaps.maps.list) {
         if (inventory_is_ours(layout, mapping))
             continue;
-        struct checker_row row = {.mapping = mapping, .size = (mapping->end - mapping->start) / PAGE_BYTES};
+        struct checker_row row = {.mapping = mapping, .size = (mapping->end - mapping->start) / page_bytes()};
         for (struct inventory_page page = inventory_first(target, mapping); page.entry; inventory_step(&page))
             if (entry_is_mapped(*page.entry))
                 count_page(&known, page, &row);

@@ -1,10 +1,12 @@
 #include "pages/copies.h"
 
 #include "base/clock.h"
+#include "base/page.h"
 
 #include <string.h>
 
 #define DEPTH_MAX 128
+#define REFRESH_MS 200
 #define TIMEOUT_MS 1000 // for a fault to finish
 #define WINDOW_PAGES 64UL
 
@@ -18,8 +20,12 @@ static uint64_t count_kernel_faults(const struct process *process)
 bool copies_init(struct copies *copies, const struct process *process, struct error *err)
 {
     *copies = (struct copies){.process = process, .pagemap.fd = -1};
-    if (!unwinder_init(&copies->unwinder, process, err))
+    if (!modules_init(&copies->modules, process, err))
         return false;
+    // Now, and not in the first burst; and a short-lived process may be gone by then.
+    vec_each (module, &copies->modules.loaded)
+        module_file(*module);
+    copies->unwinder = unwinder_create(&copies->modules);
     copies->faults = faults_open(process, &copies->refusal);
     copies->kernel_faults = count_kernel_faults(process);
     if (pagemap_open(&copies->pagemap, process, err) &&
@@ -48,19 +54,36 @@ void copies_deinit(struct copies *copies)
     vec_each (item, &copies->unattributed)
         free(item->mapping);
     vec_deinit(&copies->unattributed);
-    unwinder_deinit(&copies->unwinder);
+    unwinder_destroy(copies->unwinder);
+    modules_deinit(&copies->modules);
+}
+
+// Libraries and the agent come and go. Looking for that costs a read of the mappings, so it is done only now
+// and then.
+static void refresh_code(struct copies *copies)
+{
+    uint64_t began_ms = clock_now_ms();
+    if (began_ms < copies->refreshed_ms + REFRESH_MS)
+        return;
+    unwinder_refresh(copies->unwinder);
+    copies->refreshed_ms = began_ms + 20 * (clock_now_ms() - began_ms); // later, the slower it is
 }
 
 static struct copy_site *site_of(struct copies *copies, const struct stack_sample *stack)
 {
+    struct backtrace trace;
+    refresh_code(copies);
+    unwind_sample(copies->unwinder, stack, &trace);
+    size_t depth = MIN(trace.count, DEPTH_MAX);
     struct code_address frames[DEPTH_MAX];
-    bool cut = false;
-    size_t depth = unwinder_walk(&copies->unwinder, stack, frames, DEPTH_MAX, &cut);
+    for (size_t i = 0; i < depth; i++)
+        frames[i] =
+            (struct code_address){trace.addresses[i], modules_at(&copies->modules, trace.addresses[i] - 1)};
     uint64_t key = map_hash(0, frames, depth * sizeof *frames);
     struct copy_site *site = map_get(&copies->sites, key);
     if (!site) {
         site = xmalloc(sizeof *site + depth * sizeof *frames);
-        *site = (struct copy_site){.cut = cut, .depth = depth};
+        *site = (struct copy_site){.cut = trace.cut || depth < trace.count, .depth = depth};
         memcpy(site->frames, frames, depth * sizeof *frames);
         map_put(&copies->sites, key, site);
     }
@@ -107,7 +130,7 @@ static void on_fault(void *context, const struct fault *fault)
     bool is_ours = agent_mappings_at(&copies->before.ours, fault->address);
     if (fault->page_bytes && !is_zero && !is_ours)
         vec_push(&copies->suspects, (struct suspect){
-                                        .address = round_down(fault->address, PAGE_BYTES),
+                                        .address = round_down(fault->address, page_bytes()),
                                         .page_bytes = fault->page_bytes,
                                         .frame = copies->exact ? fault->frame : 0,
                                         .round = copies->round,
@@ -115,7 +138,7 @@ static void on_fault(void *context, const struct fault *fault)
                                         .site = site_of(copies, &fault->stack),
                                         .was_shared = was_shared(copies, fault, mapping, entry),
                                     });
-    strike_out(copies, fault->address, PAGE_BYTES);
+    strike_out(copies, fault->address, page_bytes());
 }
 
 static void on_fork(void *context)
@@ -134,20 +157,20 @@ struct window {
 // 0 once the process has gone.
 static uint64_t entry_now(const struct copies *copies, struct window *window, uint64_t address)
 {
-    uint64_t start = round_down(address, WINDOW_PAGES * PAGE_BYTES);
+    uint64_t start = round_down(address, WINDOW_PAGES * page_bytes());
     if (!window->valid || window->start != start)
         window->valid = pagemap_read(&copies->pagemap, window->start = start, window->entries, WINDOW_PAGES);
-    return window->valid ? window->entries[(address - start) / PAGE_BYTES] : 0;
+    return window->valid ? window->entries[(address - start) / page_bytes()] : 0;
 }
 
 // The kernel splits a transparent huge page and copies one part, but copies a reserved one whole.
 static uint64_t bytes_copied(const struct copies *copies, const struct suspect *suspect)
 {
     scoped_vec page_runs runs = {0};
-    bool whole = suspect->page_bytes > PAGE_BYTES &&
+    bool whole = suspect->page_bytes > page_bytes() &&
                  pagemap_runs(&copies->pagemap, suspect->address, suspect->address + 1, &runs) &&
                  runs.count && runs.items[0].huge;
-    return whole ? suspect->page_bytes : PAGE_BYTES;
+    return whole ? suspect->page_bytes : page_bytes();
 }
 
 // Where the page has gone, with its mapping or its process, the state that it was in has to do.
@@ -169,12 +192,12 @@ static bool judge(struct copies *copies, struct suspect *suspect, struct window 
         return true;
     uint64_t entry = entry_now(copies, window, suspect->address);
     if (!is_copy(copies, suspect, entry)) {
-        bool settled = !needs_copy(entry) && suspect->page_bytes == PAGE_BYTES;
+        bool settled = !needs_copy(entry) && suspect->page_bytes == page_bytes();
         return settled || copies->round_ms - suspect->seen_ms > TIMEOUT_MS;
     }
     uint64_t bytes = bytes_copied(copies, suspect);
     suspect->site->bytes += bytes;
-    if (bytes > PAGE_BYTES)
+    if (bytes > page_bytes())
         strike_out(copies, suspect->address, bytes);
     return true;
 }
@@ -257,7 +280,7 @@ static void find_unseen(struct copies *copies, uint64_t kernel_faults, uint64_t 
         pages = MIN(pages, budget);
         budget -= pages;
         if (pages)
-            add_unattributed(copies, mapping_name(mapping), pages * PAGE_BYTES);
+            add_unattributed(copies, mapping_name(mapping), pages * page_bytes());
     }
     copies->late_faults = MIN(budget, meanwhile);
     copies->seen_faults -= MIN(faults, copies->seen_faults);
@@ -270,7 +293,7 @@ bool copies_reconcile(struct copies *copies)
     copies->forked_lately = false;
     scoped_inventory struct inventory after = {0};
     uint64_t earlier_faults = count_kernel_faults(copies->process);
-    bool alive = !memory_is_gone(&copies->unwinder.modules.memory) &&
+    bool alive = !memory_is_gone(&copies->modules.memory) &&
                  inventory_take(&after, copies->process, INVENTORY_PAGES, &(struct error){0});
     uint64_t kernel_faults = count_kernel_faults(copies->process);
     copies->after = alive ? &after : NULL;

@@ -3,8 +3,15 @@
 // protected for another reason. So each waits until pagemap shows what became of the page.
 #pragma once
 
+#include "base/map.h"
 #include "pages/faults.h"
 #include "pages/inventory.h"
+
+struct code_address {
+    uint64_t address; // as in a backtrace
+    const struct module
+        *module; // one of `copies.modules`, whose identity may be read from any thread; or NULL
+};
 
 struct copy_site {
     uint64_t bytes;
@@ -32,7 +39,9 @@ struct copies {
     const struct process *process;
     bool exact; // frame numbers tell a copy from a page that was simply no longer shared
     struct pagemap pagemap;
-    struct unwinder unwinder;
+    struct modules modules; // its own, since it runs on a thread of its own
+    struct unwinder *unwinder;
+    uint64_t refreshed_ms;
     struct faults *faults; // NULL if perf is refused, and then `refusal` says why
     struct error refusal;
 

@@ -41,7 +41,7 @@ static void count_lost(struct cow *cow)
 static void work(struct cow *cow)
 {
     struct copies *copies = &cow->copies;
-    if (memory_is_gone(&copies->unwinder.modules.memory))
+    if (memory_is_gone(&copies->modules.memory))
         cow->running = false;
     else if ((!copies->exact || !copies->faults) && clock_now_ms() >= cow->inventory_due_ms)
         reconcile(cow);

@@ -1,6 +1,7 @@
 #include "pages/dump.h"
 
 #include "base/file.h"
+#include "base/page.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -43,7 +44,7 @@ static const char *fault_of(const struct maps *maps, const struct mapping *mappi
 {
     if (mapping->end <= mapping->start)
         return "ends before it starts";
-    if ((mapping->start | mapping->end) % PAGE_BYTES)
+    if ((mapping->start | mapping->end) % page_bytes())
         return "is not made of whole 4 KiB pages";
     if (maps->list.count && mapping->start < maps->list.items[maps->list.count - 1].end)
         return "overlaps the one before it, or is out of order";
@@ -156,7 +157,7 @@ static bool read_frames(struct inventory *inventory, const struct mapping *mappi
             return false;
         for (size_t i = 0; i < (size_t)wanted / sizeof *frames; i++, at += sizeof *frames)
             if (frames[i] & PAGEMAP_FRAME)
-                inventory_add(inventory, mapping->start + (uint64_t)at / sizeof *frames * PAGE_BYTES,
+                inventory_add(inventory, mapping->start + (uint64_t)at / sizeof *frames * page_bytes(),
                               PAGEMAP_PRESENT | (frames[i] & PAGEMAP_FRAME));
     }
     return true;
@@ -173,7 +174,7 @@ static bool read_raw(struct inventory *inventory, const char *dump, const struct
                    ? error_set(err, "%s is missing, though the dump lists that mapping; take the dump again",
                                path)
                    : error_errno(err, "cannot read %s", path);
-    off_t size = (off_t)((mapping->end - mapping->start) / PAGE_BYTES * sizeof(uint64_t));
+    off_t size = (off_t)((mapping->end - mapping->start) / page_bytes() * sizeof(uint64_t));
     if (info.st_size != size)
         return error_set(err, "%s is %s: it has %ld bytes, and its mapping needs %ld; take the dump again",
                          path, info.st_size < size ? "truncated" : "too long", info.st_size, size);

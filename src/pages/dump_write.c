@@ -1,5 +1,6 @@
 #include "pages/dump.h"
 
+#include "base/page.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -63,12 +64,12 @@ static bool write_raw(const struct writer *writer, const struct mapping *mapping
 {
     scoped_free char *name = xasprintf(DUMP_RAW_FORMAT, mapping->start, mapping->end);
     scoped_fclose FILE *file = create(writer, name);
-    bool ok = file && ftruncate(fileno(file), (off_t)((mapping->end - mapping->start) / PAGE_BYTES *
+    bool ok = file && ftruncate(fileno(file), (off_t)((mapping->end - mapping->start) / page_bytes() *
                                                       sizeof(uint64_t))) == 0;
     uint64_t next = 0;
     for (struct inventory_page page = inventory_first(writer->inventory, mapping); page.entry;
          inventory_step(&page)) {
-        uint64_t index = (page.address - mapping->start) / PAGE_BYTES;
+        uint64_t index = (page.address - mapping->start) / page_bytes();
         uint64_t frame = entry_is_mapped(*page.entry) ? pagemap_frame(*page.entry) : 0;
         ok = ok && (index == next || fseeko(file, (off_t)(index * sizeof frame), SEEK_SET) == 0) &&
              fwrite(&frame, sizeof frame, 1, file) == 1;

@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "base/page.h"
 #include "proc/limits.h"
 
-#include <asm/perf_regs.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define STACK_COPY_BYTES (4 * KIB)
 #define RINGS_BYTES (128 * MIB) // for all CPUs together, if memory is plentiful and we may lock that much
 #define RING_MAX_BYTES (64 * MIB)
 #define RING_MIN_BYTES (128 * KIB)
@@ -77,8 +78,8 @@ static bool negotiate(struct perf_event_attr *attr, struct error *err)
         .sample_period = 1,
         .sample_type =
             PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_DATA_PAGE_SIZE,
-        .sample_regs_user = 1 << PERF_REG_X86_BP | 1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP,
-        .sample_stack_user = PAGE_BYTES,
+        .sample_regs_user = registers_sample_mask(),
+        .sample_stack_user = STACK_COPY_BYTES,
         .inherit = 1,
         .inherit_thread = 1,
         .remove_on_exec = 1,
@@ -107,7 +108,7 @@ static void close_rings(struct faults *faults)
 {
     vec_each (ring, &faults->rings) {
         if (ring->page != MAP_FAILED)
-            munmap(ring->page, PAGE_BYTES + faults->ring_bytes);
+            munmap(ring->page, page_bytes() + faults->ring_bytes);
         close(ring->fd);
     }
     vec_deinit(&faults->rings);
@@ -130,7 +131,7 @@ static bool map_rings(struct faults *faults, int cpus)
             continue;
         if (fd < 0)
             return false;
-        void *page = mmap(NULL, PAGE_BYTES + faults->ring_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        void *page = mmap(NULL, page_bytes() + faults->ring_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         vec_push(&faults->rings, (struct ring){.cpu = cpu, .fd = fd, .page = page});
         if (page == MAP_FAILED ||
             epoll_ctl(faults->poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) != 0)
@@ -226,8 +227,8 @@ static void take_sample(const struct faults *faults, const uint64_t *word,
 {
     struct fault fault = {.address = *word++};
     if (*word++ != PERF_SAMPLE_REGS_ABI_NONE) {
-        fault.stack = (struct stack_sample){.bp = word[0], .sp = word[1], .ip = word[2]};
-        word += 3;
+        fault.stack.regs = registers_from_sample(word);
+        word += __builtin_popcountl(registers_sample_mask());
     }
     uint64_t room = *word++;
     if (room) {
@@ -236,7 +237,7 @@ static void take_sample(const struct faults *faults, const uint64_t *word,
         fault.stack.size = *word++;
     }
     if (faults_tell_frames(faults))
-        fault.frame = *word++ / PAGE_BYTES;
+        fault.frame = *word++ / page_bytes();
     fault.page_bytes = *word;
     handler->fault(handler->context, &fault);
 }
@@ -257,7 +258,7 @@ static void take_record(struct faults *faults, const struct perf_event_header *h
 static void drain_ring(struct faults *faults, struct perf_event_mmap_page *page,
                        const struct fault_handler *handler)
 {
-    const char *data = (const char *)page + PAGE_BYTES;
+    const char *data = (const char *)page + page_bytes();
     uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
     for (uint64_t tail = page->data_tail; tail < head;) {
         size_t at = tail % faults->ring_bytes, room = faults->ring_bytes - at;

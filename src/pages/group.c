@@ -1,5 +1,6 @@
 #include "pages/group.h"
 
+#include "base/page.h"
 #include "base/progress.h"
 
 #include <unistd.h>
@@ -97,7 +98,7 @@ uint64_t group_total_bytes(const struct group *group)
     uint64_t pss_bytes = 0;
     vec_each (member, &group->members)
         pss_bytes += member->usage.pss_bytes;
-    return group->exact ? group->frames.count * PAGE_BYTES : pss_bytes;
+    return group->exact ? group->frames.count * page_bytes() : pss_bytes;
 }
 
 static bool is_worker(const struct group *group, const struct member *member)

@@ -1,5 +1,7 @@
 #include "pages/inventory.h"
 
+#include "base/page.h"
+
 #define WINDOW_PAGES 4096UL
 #define GAP_BYTES (256 * KIB) // crossing a hole of this size costs about as much as another read
 
@@ -9,7 +11,7 @@ void inventory_add(struct inventory *inventory, uint64_t address, uint64_t entry
     if (!count || inventory->runs.items[count - 1].end != address)
         vec_push(&inventory->runs,
                  (struct inventory_run){.start = address, .first = inventory->entries.count});
-    inventory->runs.items[inventory->runs.count - 1].end = address + PAGE_BYTES;
+    inventory->runs.items[inventory->runs.count - 1].end = address + page_bytes();
     vec_push(&inventory->entries, entry);
 }
 
@@ -22,12 +24,12 @@ struct window {
 static bool move_window(struct window *window, const struct pagemap *pagemap, uint64_t address,
                         const struct page_run *run, const struct page_run *last)
 {
-    uint64_t limit = address + WINDOW_PAGES * PAGE_BYTES;
+    uint64_t limit = address + WINDOW_PAGES * page_bytes();
     while (run < last && run[1].start < limit && run[1].start - run->end < GAP_BYTES)
         run++;
     window->start = address;
     window->end = MIN(run->end, limit);
-    return pagemap_read(pagemap, address, window->entries, (window->end - address) / PAGE_BYTES);
+    return pagemap_read(pagemap, address, window->entries, (window->end - address) / page_bytes());
 }
 
 static bool add_runs(struct inventory *inventory, const struct pagemap *pagemap, const page_runs *runs)
@@ -35,11 +37,11 @@ static bool add_runs(struct inventory *inventory, const struct pagemap *pagemap,
     struct window window = {0};
     vec_each (run, runs) {
         uint64_t marks = (run->kind == RUN_ZERO ? INVENTORY_ZERO : 0) | (run->huge ? INVENTORY_HUGE : 0);
-        for (uint64_t address = run->start; address < run->end; address += PAGE_BYTES) {
+        for (uint64_t address = run->start; address < run->end; address += page_bytes()) {
             if (address >= window.end &&
                 !move_window(&window, pagemap, address, run, &runs->items[runs->count - 1]))
                 return false;
-            uint64_t entry = window.entries[(address - window.start) / PAGE_BYTES];
+            uint64_t entry = window.entries[(address - window.start) / page_bytes()];
             if (entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED))
                 inventory_add(inventory, address,
                               (entry & ~(INVENTORY_ZERO | INVENTORY_HUGE | INVENTORY_STRUCK)) | marks);
@@ -111,10 +113,10 @@ struct inventory_page inventory_seek(const struct inventory *inventory, uint64_t
     if (before == inventory->runs.count || MAX(start, inventory->runs.items[before].start) >= end)
         return (struct inventory_page){0};
     const struct inventory_run *run = &inventory->runs.items[before];
-    uint64_t address = MAX(run->start, round_down(start, PAGE_BYTES));
+    uint64_t address = MAX(run->start, round_down(start, page_bytes()));
     return (struct inventory_page){
         .address = address,
-        .entry = &inventory->entries.items[run->first + (address - run->start) / PAGE_BYTES],
+        .entry = &inventory->entries.items[run->first + (address - run->start) / page_bytes()],
         .run = run,
         .last = &inventory->runs.items[inventory->runs.count - 1],
         .end = end,

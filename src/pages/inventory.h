@@ -2,6 +2,7 @@
 // It costs 8 bytes for each such page, and nothing for address space that is not in use.
 #pragma once
 
+#include "base/page.h"
 #include "proc/pagemap.h"
 #include "proc/smaps.h"
 #include "trace/installed_agent.h"
@@ -70,7 +71,7 @@ static inline struct inventory_page inventory_first(const struct inventory *inve
 
 static inline void inventory_step(struct inventory_page *page)
 {
-    page->address += PAGE_BYTES;
+    page->address += page_bytes();
     if (page->address == page->run->end)
         page->address = page->run < page->last ? (++page->run)->start : page->end;
     page->entry = page->address < page->end ? page->entry + 1 : NULL;

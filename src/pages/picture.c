@@ -1,5 +1,7 @@
 #include "pages/picture.h"
 
+#include "base/page.h"
+
 static enum page_state state_of(const struct sharing *now, const struct sharing *before,
                                 struct inventory_page page)
 {
@@ -17,7 +19,7 @@ static enum page_state state_of(const struct sharing *now, const struct sharing 
 void picture_take(struct picture *picture, const struct sharing *now, const struct sharing *before,
                   const struct mapping *mapping)
 {
-    uint64_t pages = (mapping->end - mapping->start) / PAGE_BYTES,
+    uint64_t pages = (mapping->end - mapping->start) / page_bytes(),
              pages_per_cell = howmany(pages, PICTURE_CELLS);
     *picture = (struct picture){
         .pages_per_cell = pages_per_cell,
@@ -27,7 +29,7 @@ void picture_take(struct picture *picture, const struct sharing *now, const stru
     for (struct inventory_page page = inventory_first(&now->inventory, mapping); page.entry;
          inventory_step(&page)) {
         enum page_state state = state_of(now, before, page);
-        picture->cells[(page.address - mapping->start) / PAGE_BYTES / pages_per_cell][state]++;
+        picture->cells[(page.address - mapping->start) / page_bytes() / pages_per_cell][state]++;
         picture->totals[state]++;
         picture->totals[PAGE_ABSENT]--;
     }

@@ -1,5 +1,7 @@
 #include "pages/sharing.h"
 
+#include "base/page.h"
+
 static bool read_theirs(struct sharing *sharing, const struct process *other, struct error *err)
 {
     scoped_inventory struct inventory inventory;
@@ -46,11 +48,11 @@ void sharing_count(const struct sharing *sharing, const struct mapping *mapping,
     for (struct inventory_page page = inventory_first(&sharing->inventory, mapping); page.entry;
          inventory_step(&page)) {
         uint64_t entry = *page.entry;
-        own.mapped_bytes += entry_is_mapped(entry) * PAGE_BYTES;
-        own.shared_bytes += sharing_is_shared(sharing, entry) * PAGE_BYTES;
-        own.huge_bytes += (entry_is_mapped(entry) && entry & INVENTORY_HUGE) * PAGE_BYTES;
-        own.swap_bytes += entry & PAGEMAP_SWAPPED ? PAGE_BYTES : 0;
-        own.zero_bytes += entry & INVENTORY_ZERO ? PAGE_BYTES : 0;
+        own.mapped_bytes += entry_is_mapped(entry) * page_bytes();
+        own.shared_bytes += sharing_is_shared(sharing, entry) * page_bytes();
+        own.huge_bytes += (entry_is_mapped(entry) && entry & INVENTORY_HUGE) * page_bytes();
+        own.swap_bytes += entry & PAGEMAP_SWAPPED ? page_bytes() : 0;
+        own.zero_bytes += entry & INVENTORY_ZERO ? page_bytes() : 0;
     }
     if (sharing->with == SHARING_ANYONE) {
         // smaps looks at each part of a huge page, knows the zero page on any kernel, and finds swapped

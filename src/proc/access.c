@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <string.h>
@@ -58,4 +59,14 @@ bool access_explain(const struct process *process, struct error *err)
                      "pid %d is not open to you: it changed its credentials, holds capabilities or asked "
                      "not to be dumped; run meminspect with sudo",
                      pid);
+}
+
+int access_open_memory(const struct process *process, int flags, struct error *err)
+{
+    int fd = process_open_file(process, "mem", flags);
+    if (fd < 0 && (errno == EACCES || errno == EPERM || errno == ESRCH || errno == ENOENT))
+        access_explain(process, err);
+    else if (fd < 0)
+        error_errno(err, "cannot open /proc/%d/mem", process->pid);
+    return fd;
 }

@@ -10,3 +10,5 @@ bool access_explain(const struct process *process, struct error *err);
 int access_yama_scope(void);
 // Whether we hold a capability, such as CAP_SYS_ADMIN.
 bool access_capable(int capability);
+// A descriptor of /proc/PID/mem; else -1, and the reason.
+int access_open_memory(const struct process *process, int flags, struct error *err);

@@ -2,11 +2,11 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/page.h"
 #include "base/units.h"
 #include "proc/limits.h"
 #include "proc/process.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pwd.h>
@@ -157,8 +157,8 @@ static bool describe(const struct scan *scan, const char *text, struct listed *p
 static struct scan begin_scan(struct lister *lister, int proc)
 {
     struct scan scan = {.lister = lister, .ticks_per_s = (uint64_t)sysconf(_SC_CLK_TCK), .now = time(NULL)};
-    scoped_free char *uptime = file_read_at(proc, "uptime", PAGE_BYTES, NULL);
-    scoped_free char *pid_max = file_read_at(proc, "sys/kernel/pid_max", PAGE_BYTES, NULL);
+    scoped_free char *uptime = file_read_at(proc, "uptime", 4 * KIB, NULL);
+    scoped_free char *pid_max = file_read_at(proc, "sys/kernel/pid_max", 4 * KIB, NULL);
     localtime_r(&scan.now, &scan.today);
     scan.uptime_ticks = (uint64_t)(strtod(uptime ?: "", NULL) * (double)scan.ticks_per_s);
     scan.pid_width = MAX(5, (int)strspn(pid_max ?: "", "0123456789"));
@@ -170,17 +170,17 @@ static struct scan begin_scan(struct lister *lister, int proc)
 }
 
 // Reads its stat file, through new descriptors if the old ones are of an earlier process.
-static struct held_files *hold(struct lister *lister, int proc, const char *name, uint64_t pid, char *text,
-                               size_t size)
+static struct held_files *hold(struct lister *lister, int proc, pid_t pid, char *text, size_t size)
 {
-    struct held_files *files = map_get(&lister->held, pid);
+    struct held_files *files = map_get(&lister->held, (uint64_t)pid);
     if (!files) {
-        map_put(&lister->held, pid, files = xmalloc(sizeof *files));
+        map_put(&lister->held, (uint64_t)pid, files = xmalloc(sizeof *files));
         memset(files->fds, -1, sizeof files->fds);
     }
     files->listed = true;
     if (files->fds[FILE_DIR] < 0 || !read_into(files, FILE_STAT, text, size)) {
         close_below(files, INT_MAX);
+        scoped_free char *name = xasprintf("%d", pid);
         files->fds[FILE_DIR] = move_high(openat(proc, name, O_PATH | O_DIRECTORY | O_CLOEXEC));
         read_into(files, FILE_STAT, text, size);
     }
@@ -207,23 +207,23 @@ static void release_unlisted(struct lister *lister)
 bool lister_scan(struct lister *lister, void (*visit)(void *context, const struct listed *process),
                  void *context, struct error *err)
 {
-    DIR *proc = opendir("/proc");
-    if (!proc)
+    scoped_close int proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    scoped_vec pid_list pids = {0};
+    pids_list_all(&pids);
+    if (proc < 0 || !pids.count)
         return error_errno(err, "cannot list /proc");
-    struct scan scan = begin_scan(lister, dirfd(proc));
-    uint64_t pid = 0, self = (uint64_t)getpid();
-    for (const struct dirent *entry; (entry = readdir(proc));) {
-        if (!parse_number(entry->d_name, INT_MAX, &pid) || pid == self)
+    struct scan scan = begin_scan(lister, proc);
+    pid_t self = getpid();
+    vec_each (pid, &pids) {
+        if (*pid == self)
             continue;
         char text[1024];
-        struct listed process = {.pid = (pid_t)pid,
-                                 .files = hold(lister, dirfd(proc), entry->d_name, pid, text, sizeof text)};
+        struct listed process = {.pid = *pid, .files = hold(lister, proc, *pid, text, sizeof text)};
         if (describe(&scan, text, &process))
             visit(context, &process);
         close_below(process.files, HELD_FD_MIN);
     }
     release_unlisted(lister);
-    closedir(proc);
     return true;
 }
 
@@ -241,7 +241,7 @@ bool listed_sizes(const struct listed *process, int64_t *rss_bytes, int64_t *vsz
 {
     char text[160], *next = text;
     read_into(process->files, FILE_STATM, text, sizeof text);
-    *vsz_bytes = strtoll(next, &next, 10) * (int64_t)PAGE_BYTES;
-    *rss_bytes = strtoll(next, &next, 10) * (int64_t)PAGE_BYTES;
+    *vsz_bytes = strtoll(next, &next, 10) * (int64_t)page_bytes();
+    *rss_bytes = strtoll(next, &next, 10) * (int64_t)page_bytes();
     return *vsz_bytes > 0;
 }

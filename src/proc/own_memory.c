@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/page.h"
 #include "base/units.h"
 #include "proc/limits.h"
 
@@ -44,7 +45,7 @@ uint64_t own_memory_bytes(void)
     char *next = sizes ?: "";
     strtoull(next, &next, 10);
     uint64_t resident = strtoull(next, &next, 10), shared = strtoull(next, NULL, 10);
-    return (resident - MIN(resident, shared)) * PAGE_BYTES;
+    return (resident - MIN(resident, shared)) * page_bytes();
 }
 
 void own_memory_begin_work(void)

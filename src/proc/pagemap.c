@@ -1,5 +1,6 @@
 #include "proc/pagemap.h"
 
+#include "base/page.h"
 #include "proc/access.h"
 
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <unistd.h>
 
 #define HUGE_BYTES (2 * MIB)
-#define USER_END ((1ULL << 47) - PAGE_BYTES)
 #define KERNEL_HALF (1ULL << 63) // [vsyscall] is listed in maps, but lies beyond the page tables
 
 // PAGEMAP_SCAN, which the headers of older systems lack.
@@ -75,7 +75,7 @@ void pagemap_close(struct pagemap *pagemap)
 bool pagemap_read(const struct pagemap *pagemap, uint64_t address, uint64_t *entries, size_t count)
 {
     size_t size = count * sizeof *entries;
-    return pread(pagemap->fd, entries, size, (off_t)(address / PAGE_BYTES * sizeof *entries)) ==
+    return pread(pagemap->fd, entries, size, (off_t)(address / page_bytes() * sizeof *entries)) ==
            (ssize_t)size;
 }
 
@@ -139,7 +139,7 @@ static void find_zero_frames(void)
         return;
     char *aligned = (char *)round_up((uintptr_t)area, HUGE_BYTES);
     madvise(aligned, HUGE_BYTES, MADV_HUGEPAGE);
-    madvise(aligned + HUGE_BYTES, PAGE_BYTES, MADV_NOHUGEPAGE);
+    madvise(aligned + HUGE_BYTES, page_bytes(), MADV_NOHUGEPAGE);
     huge_zero_frame = own_frame(aligned);
     zero_frame = own_frame(aligned + HUGE_BYTES);
 }
@@ -151,23 +151,24 @@ bool pagemap_is_zero_frame(uint64_t frame)
         return false;
     pthread_once(&once, find_zero_frames);
     return frame == zero_frame ||
-           (huge_zero_frame != zero_frame && frame - huge_zero_frame < HUGE_BYTES / PAGE_BYTES);
+           (huge_zero_frame != zero_frame && frame - huge_zero_frame < HUGE_BYTES / page_bytes());
 }
 
 static bool runs_by_reading(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs)
 {
     uint64_t entries[4096];
     for (size_t first = runs->count; start < end;) {
-        size_t count = MIN(COUNT_OF(entries), (end - start) / PAGE_BYTES);
+        size_t count = MIN(COUNT_OF(entries), (end - start) / page_bytes());
         if (!pagemap_read(pagemap, start, entries, count))
             return false;
-        for (size_t i = 0; i < count; i++, start += PAGE_BYTES) {
+        for (size_t i = 0; i < count; i++, start += page_bytes()) {
             if (!(entries[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)) || entries[i] & PAGEMAP_GUARD)
                 continue;
             enum run_kind kind = entries[i] & PAGEMAP_SWAPPED                       ? RUN_SWAPPED
                                  : pagemap_is_zero_frame(pagemap_frame(entries[i])) ? RUN_ZERO
                                                                                     : RUN_RESIDENT;
-            add_run(runs, first, (struct page_run){.start = start, .end = start + PAGE_BYTES, .kind = kind});
+            add_run(runs, first,
+                    (struct page_run){.start = start, .end = start + page_bytes(), .kind = kind});
         }
     }
     return true;
@@ -177,17 +178,17 @@ bool pagemap_runs(const struct pagemap *pagemap, uint64_t start, uint64_t end, p
 {
     if (start >= end || start >= KERNEL_HALF)
         return true;
-    start = round_down(start, PAGE_BYTES);
-    end = round_up(end, PAGE_BYTES);
+    start = round_down(start, page_bytes());
+    end = round_up(end, page_bytes());
     return pagemap->scans ? runs_by_scan(pagemap, start, end, runs)
                           : runs_by_reading(pagemap, start, end, runs);
 }
 
-void pagemap_find_guards(const struct pagemap *pagemap, page_runs *guards)
+void pagemap_find_guards(const struct pagemap *pagemap, uint64_t end, page_runs *guards)
 {
     struct scan_region regions[512];
     struct scan_request request = {.size = sizeof request,
-                                   .end = USER_END,
+                                   .end = end,
                                    .regions = (uintptr_t)regions,
                                    .region_count = COUNT_OF(regions),
                                    .all_of = SCAN_GUARD,

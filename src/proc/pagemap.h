@@ -54,5 +54,5 @@ typedef VEC(struct page_run) page_runs;
 // With `scans`, absent pages cost nothing; without, they cost 2 s a TiB, so pass over the mappings that smaps
 // shows to be empty. Without both `scans` and frame numbers, a zero page is taken for a resident one.
 bool pagemap_runs(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs);
-// Appends the process's guard pages, which are in no mapping of their own and yet cannot be read.
-void pagemap_find_guards(const struct pagemap *pagemap, page_runs *guards);
+// Appends the process's guard pages below `end`, which are in no mapping of their own and yet cannot be read.
+void pagemap_find_guards(const struct pagemap *pagemap, uint64_t end, page_runs *guards);

@@ -156,6 +156,19 @@ void pids_list_all(pid_list *pids)
     list_numbers(open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC), pids);
 }
 
+void process_find_descriptors(const struct process *process, const char *prefix, fd_list *found)
+{
+    scoped_close int directory = process_open_file(process, "fd", O_PATH | O_DIRECTORY);
+    scoped_vec pid_list numbers = {0};
+    list_numbers(openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC), &numbers);
+    vec_each (number, &numbers) {
+        char name[16], link[128] = "";
+        snprintf(name, sizeof name, "%d", *number);
+        if (readlinkat(directory, name, link, sizeof link - 1) > 0 && text_starts(link, prefix))
+            vec_push(found, *number);
+    }
+}
+
 static void children_by_scan(const struct process *process, pid_list *pids)
 {
     scoped_vec pid_list all = {0};

@@ -34,6 +34,9 @@ void process_threads(const struct process *process, pid_list *tids);
 void process_children(const struct process *process, pid_list *pids);
 // Appends every process that /proc shows.
 void pids_list_all(pid_list *pids);
+typedef VEC(int) fd_list;
+// Appends its descriptors whose links in /proc start with `prefix`, such as "socket:".
+void process_find_descriptors(const struct process *process, const char *prefix, fd_list *found);
 // The main thread, or another if that has ended.
 pid_t process_living_thread(const struct process *process);
 

@@ -13,13 +13,6 @@ bool cell_is_known(enum column_type type, union cell cell)
                                 : cell.text != NULL;
 }
 
-union cell cell_unknown(enum column_type type)
-{
-    return type < COLUMN_REAL   ? (union cell)NUMBER(UNKNOWN)
-           : type < COLUMN_TEXT ? (union cell)REAL(NAN)
-                                : (union cell)TEXT(NULL);
-}
-
 static char *format_frames(struct stack *stack)
 {
     scoped_free char *all = xstrdup("");

@@ -17,7 +17,7 @@ static int compare_commands(const void *left, const void *right)
 {
     const struct command *a = *(const struct command *const *)left,
                          *b = *(const struct command *const *)right;
-    return COMPARE(a->order, b->order) ?: strcmp(a->name, b->name);
+    return COMPARE(a->topic, b->topic) ?: strcmp(a->name, b->name);
 }
 
 void commands_list(command_list *list)
@@ -73,14 +73,15 @@ bool request_is_running(const struct request *request, const char *subject, stru
 {
     const struct target *target = request->target;
     const struct snapshot *snapshot = &target->snapshot;
-    if (!target->live && !target->plugin)
-        return error_set(err, "%s needs a running process, and this is a recording", subject);
+    if (!target_can(target, TARGET_LIVE) && !target_runtime(target))
+        return error_set(err, "%s needs a running process, and this is %s", subject,
+                         target->type->description);
     if (*snapshot->ended)
         return error_set(err, "%s needs a running process, and pid %d %s%s", subject, snapshot->pid,
                          text_starts(snapshot->ended, "killed") ? "was " : "", snapshot->ended);
     if (request->inspection->left)
         return error_set(err, "%s needs the process, and we have detached from it", subject);
-    return target->live ||
+    return target_can(target, TARGET_LIVE) ||
            error_set(err, "%s needs the process itself, not only a connection to it; attach by its pid",
                      subject);
 }
@@ -101,7 +102,8 @@ static bool check_needs(const struct command *command, const struct request *req
     scoped_free char *name = xasprintf("`%s`", command->name);
     if (flags & NEEDS_PROCESS && !request_is_running(request, name, err))
         return false;
-    if ((flags & NEEDS_PROCESS && !target->readable) || (flags & NEEDS_COUNTS && !target->snapshot.counted))
+    if ((flags & NEEDS_PROCESS && !target_can(target, TARGET_STOPPABLE)) ||
+        (flags & NEEDS_COUNTS && !target_can(target, TARGET_SITES)))
         return request_refuse_untraced(request, err);
     return true;
 }
@@ -140,7 +142,7 @@ static bool run_on(const struct command *command, struct request *request, bool 
     if (target && !stale)
         target_sample(target);
     table->pid = target ? target->snapshot.pid : 0;
-    table->time_ms = target && !target->live ? target->snapshot.time_ms : clock_wall_ms();
+    table->time_ms = target && !target_can(target, TARGET_LIVE) ? target->snapshot.time_ms : clock_wall_ms();
     table_add_columns(table, command->columns, command->column_count);
     if (!check_needs(command, request, err) || !command->run(request, table, err))
         return false;

@@ -19,6 +19,17 @@ enum command_flag {
     OBJECTS_ONLY = 1 << 10, // it looks at the heap as it stands, and gains nothing from the agent
 };
 
+// `help` lists the commands in this order, and then by name.
+enum command_topic {
+    TOPIC_OVERVIEW,
+    TOPIC_SITES,
+    TOPIC_HEAP,
+    TOPIC_OBJECTS,
+    TOPIC_PAGES,
+    TOPIC_CONTROLS,
+    TOPIC_SESSION,
+};
+
 struct request {
     struct inspection *inspection;
     struct target *target; // with a new snapshot; NULL only for a ONCE command with no target
@@ -31,7 +42,7 @@ struct command {
     const char *name;      // one word, or two: "heap sizes"
     const char *arguments; // for help: "ID", "[NAME]"; NULL if it has none
     const char *help;
-    int order; // in help
+    enum command_topic topic;
     unsigned flags;
     // The first `min_args` words are its own. With `max_args` it takes no more than that and no query;
     // without, the rest are query words.

@@ -1,5 +1,6 @@
 #include "report/table.h"
 
+#include <math.h>
 #include <string.h>
 
 void table_deinit(struct table *table)
@@ -37,6 +38,13 @@ int table_column(const struct table *table, const char *key)
         if (strcmp(table->columns.items[i]->key, key) == 0)
             return (int)i;
     return -1;
+}
+
+union cell cell_unknown(enum column_type type)
+{
+    return type < COLUMN_REAL   ? (union cell)NUMBER(UNKNOWN)
+           : type < COLUMN_TEXT ? (union cell)REAL(NAN)
+                                : (union cell)TEXT(NULL);
 }
 
 void table_add_row(struct table *table, const union cell *cells, size_t count)

@@ -1,9 +1,11 @@
 // A count of a runtime's objects that is taken from outside, while the program runs.
 #pragma once
 
-#include "proc/peek.h"
+#include "memory/space.h"
 #include "runtime/objects.h"
 
+#define OBJECT_READING ((struct space_options){.without_usage = true, .follows_pointers = true})
+
 // Notes what such a count cannot give. Fails if the reading did not get to its end.
-bool census_finish(struct notes *notes, const struct types_request *request, const struct peek *peek,
+bool census_finish(struct notes *notes, const struct types_request *request, const struct space *space,
                    struct error *err);

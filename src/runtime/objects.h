@@ -1,10 +1,10 @@
-// A heap of typed objects: what a source (a runtime's plugin, or the native heap) answers, as plain data,
-// and the latest of it for each target. Reports read the latest, so they work the same from a recording.
+// A heap of typed objects: what a source (a runtime, or the native heap) answers, as plain data.
 // All text here came from a target, and is untrusted. A figure that is not known is UNKNOWN, or NAN.
 #pragma once
 
-#include "base/registry.h"
-#include "inspection/target.h"
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/map.h"
 #include "symbols/frame.h"
 
 // What comes with every list below, and owns its text. All zeros is an empty one, as it is for the lists.
@@ -151,11 +151,13 @@ enum heap_part {
     HEAP_BACKTRACES = 1 << 1
 };
 
+struct target;
+
 typedef bool object_lister(struct target *target, const struct object_request *request,
                            struct object_list *list, struct error *err);
 
 // Any member but `name` may be NULL. Lists arrive empty, and the caller frees them, also after a failure.
-// Keep your state in target_slot(), and undo and free it from an extension of your own.
+// Keep your state in target_slot().
 struct object_source {
     const char *name;      // in messages: "the JVM"
     const char *languages; // words that `types` takes to show only some types, separated by spaces
@@ -180,37 +182,3 @@ struct object_source {
     // `bt`, `sample` and `reset`, beside the native agent's. Succeed, doing nothing, if it does not apply.
     bool (*control)(struct target *target, enum heap_control control, uint64_t value, struct error *err);
 };
-
-// The source for processes with no runtime, and for the word `native`. At most one is entered.
-REGISTRY(native_objects, struct object_source);
-
-// The native source if `native`, or if the target's plugin has none; else the plugin's. NULL for a
-// recording, which is a target that is not `live` and has no `plugin`.
-const struct object_source *objects_source(const struct target *target, bool native);
-
-// The latest that is known of a target's own source. A recording saves it, and fills it again.
-struct object_stats {
-    uint64_t types_generation, backtraces_generation; // 0 until there are any; raised by each renewal
-    struct type_list types;
-    struct backtrace_list backtraces;
-    bool polled; // the source has totals and a history
-    struct heap_totals totals;
-    struct heap_history history;
-};
-
-// Never NULL. It is freed with the target.
-struct object_stats *objects_latest(struct target *target);
-
-// Extensions of a higher order see, in `added` and `ticked`, what objects_poll() has just renewed.
-#define OBJECTS_ORDER (-100)
-
-// Renews the totals, the history and the counted parts. It stops no thread and walks no heap.
-void objects_poll(struct target *target);
-// The totals and the history alone.
-void objects_poll_totals(struct target *target);
-// These ask the source, which may walk the heap: only when the user asks. Where the source can no longer be
-// asked, as in a recording, they succeed if there are earlier figures.
-bool objects_renew_types(struct target *target, const struct types_request *request, struct error *err);
-bool objects_renew_backtraces(struct target *target, struct error *err);
-// Whether the process is there to be asked.
-bool objects_can_ask(const struct target *target);

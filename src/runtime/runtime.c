@@ -1,9 +1,37 @@
 #include "runtime/runtime.h"
 
-const struct plugin *plugin_detect(struct modules *modules)
+#include "allocators/find.h"
+
+void runtimes_detect(struct modules *modules, runtime_list *found)
 {
-    registry_each (plugin, plugins)
-        if ((*plugin)->detect(modules))
-            return *plugin;
-    return NULL;
+    registry_each (runtime, runtimes)
+        if ((*runtime)->detect(modules))
+            vec_push(found, *runtime);
+}
+
+static bool is_private(struct module *module)
+{
+    registry_each (runtime, runtimes)
+        if ((*runtime)->private_allocator && module_lookup(module, (*runtime)->private_allocator))
+            return !allocator_symbol(module, "", "malloc");
+    return false;
+}
+
+void runtimes_find_allocators(const struct modules *modules, allocator_list *allocators)
+{
+    scoped_vec allocator_list all = {0};
+    allocators_find(modules, &all);
+    vec_each (allocator, &all)
+        if (!is_private(allocator->module))
+            vec_push(allocators, *allocator);
+}
+
+struct callee runtimes_callee(struct modules *modules, bool ignore_seccomp)
+{
+    struct callee callee = {.modules = modules, .ignore_seccomp = ignore_seccomp};
+    modules_refresh(modules, &(struct error){0});
+    registry_each (runtime, runtimes)
+        if ((*runtime)->call_gate && (*runtime)->detect(modules))
+            callee.gate = (*runtime)->call_gate;
+    return callee;
 }

@@ -1,21 +1,41 @@
-// A language runtime, behind one descriptor. The core names none.
+// A language runtime: all that the core knows of a plugin is this one descriptor.
 #pragma once
 
+#include "allocators/allocator.h"
 #include "base/registry.h"
-#include "memory/module.h"
+#include "runtime/objects.h"
+#include "runtime/scripts.h"
+#include "trace/trace.h"
 
-struct plugin {
+// Any member after `detect` may be NULL.
+struct runtime {
     const char *name; // "jvm"
-    // Whether the process runs this runtime. It must be quick, and only read.
+    // Whether the process runs it. It must be quick, and only read.
     bool (*detect)(struct modules *modules);
-    const struct object_source *objects; // its heap (runtime/objects.h), or NULL
-    const struct script_source *scripts; // its script lines, or NULL
-    // Called for every plugin, in our own process, just before `run` starts a command: it may set
-    // environment variables for it. May be NULL.
-    void (*prepare_run)(char *const *argv);
+    const struct object_source *objects;
+    const struct script_source *scripts;
+    // Appends the addresses at which it keeps its objects, for `rss`. It only reads.
+    void (*find_heap)(struct space *space, range_list *ranges);
+    const struct call_gate *call_gate;
+    // A module that has this symbol carries an allocator for its own use alone, unless it also defines
+    // malloc.
+    const char *private_allocator;
+
+    // Called for every runtime, in our own process, just before `run` starts a command. It may set
+    // environment variables for the command.
+    void (*prepare_run)(char *const *argv, const struct trace_options *options);
+    void (*attach)(struct target *target);  // it has its first snapshot
+    void (*waiting)(struct target *target); // before each wait
+    void (*leave)(struct target *target);   // undo what you did to it
 };
 
-REGISTRY(plugins, struct plugin);
+REGISTRY(runtimes, struct runtime);
 
-// The first plugin that knows the process, or NULL.
-const struct plugin *plugin_detect(struct modules *modules);
+typedef VEC(const struct runtime *) runtime_list;
+
+// Appends those that the process runs.
+void runtimes_detect(struct modules *modules, runtime_list *found);
+// allocators_find(), without those that a runtime keeps to itself.
+void runtimes_find_allocators(const struct modules *modules, allocator_list *allocators);
+// How to call into the process, with whatever runtime it has by now.
+struct callee runtimes_callee(struct modules *modules, bool ignore_seccomp);

@@ -1,5 +1,6 @@
 #include "store/heaps.h"
 
+#include "analysis/latest_objects.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "store/records.h"

@@ -2,6 +2,7 @@
 // knows is written; nothing here asks the process.
 #pragma once
 
+#include "analysis/latest_objects.h"
 #include "store/changes.h"
 #include "store/names.h"
 

@@ -1,5 +1,6 @@
 #include "store/recorder.h"
 
+#include "analysis/latest_objects.h"
 #include "analysis/marks.h"
 #include "base/clock.h"
 #include "base/progress.h"
@@ -35,7 +36,16 @@ static struct recorder {
     uint64_t began_ms, moment_ms, checkpoint_ms;
 } recorder;
 
-static const struct extension extension;
+static void deinit_written(void *slot)
+{
+    struct written *written = slot;
+    vec_deinit(&written->sites);
+    vec_deinit(&written->spare);
+    map_deinit(&written->named_sites);
+    heap_state_deinit(&written->heap);
+}
+
+static const struct slot_type written_slot = {.size = sizeof(struct written), .deinit = deinit_written};
 
 void recorder_arm(const char *path, bool overwrite)
 {
@@ -135,12 +145,8 @@ static void write_marks(struct target *target, struct written *written)
 
 static void write_target(struct target *target, bool last)
 {
-    struct written **slot = (struct written **)target_slot(target, &extension);
-    if (!*slot) {
-        *slot = xcalloc(1, sizeof **slot);
-        (*slot)->id = ++recorder.processes;
-    }
-    struct written *written = *slot;
+    struct written *written = target_slot(target, &written_slot);
+    written->id = written->id ?: ++recorder.processes;
     write_identity(target, written);
     write_marks(target, written);
     write_sample(target, written, last);
@@ -164,7 +170,7 @@ static bool create(struct error *err)
 // gain or lose it a sample, so a moment takes the very time of a snapshot where there is a new one.
 static uint64_t advance_clock(const struct target *sampled)
 {
-    bool fresh = sampled && sampled->live && !*sampled->snapshot.ended;
+    bool fresh = sampled && target_can(sampled, TARGET_LIVE) && !*sampled->snapshot.ended;
     uint64_t now_ms = fresh ? sampled->began_ms + (uint64_t)sampled->snapshot.elapsed_ms : clock_now_ms();
     recorder.moment_ms = MAX(recorder.moment_ms, now_ms);
     recorder.began_ms = recorder.began_ms ?: recorder.moment_ms;
@@ -243,18 +249,6 @@ static void leave(struct target *target)
         commit();
 }
 
-static void forget(struct target *target)
-{
-    struct written *written = TAKE(*target_slot(target, &extension));
-    if (!written)
-        return;
-    vec_deinit(&written->sites);
-    vec_deinit(&written->spare);
-    map_deinit(&written->named_sites);
-    heap_state_deinit(&written->heap);
-    free(written);
-}
-
 static void stop(struct inspection *inspection)
 {
     (void)inspection;
@@ -268,12 +262,11 @@ static void stop(struct inspection *inspection)
 }
 
 static const struct extension extension = {
-    .order = 100,
+    .stage = STAGE_RECORDING,
     .start = start,
     .added = added,
     .ticked = ticked,
     .leave = leave,
-    .forget = forget,
     .stop = stop,
 };
 REGISTER(extensions, extension);

@@ -1,5 +1,6 @@
 #include "store/replay.h"
 
+#include "analysis/latest_objects.h"
 #include "analysis/marks.h"
 #include "analysis/type_trends.h"
 #include "base/progress.h"
@@ -51,11 +52,13 @@ struct replay {
     size_t played, furthest; // counts of moments
 };
 
-static const char slot_owner;
+static const struct target_type recorded_type = {.description = "a recording"};
+static const struct slot_type replay_slot = {.size = sizeof(struct replay *)};
 
 struct replay *replay_of(struct target *target)
 {
-    return target->live ? NULL : *target_slot(target, &slot_owner);
+    struct replay **replay = target_slot_find(target, &replay_slot);
+    return replay ? *replay : NULL;
 }
 
 size_t replay_rank(struct target *target)
@@ -88,11 +91,8 @@ static bool read_moments(struct replay *replay)
 
 static struct target *target_from(sqlite3_stmt *row)
 {
-    struct target *target = xcalloc(1, sizeof *target);
-    *target = (struct target){.snapshot = {.pid = (pid_t)sql_number(row, 1),
-                                           .command = xstrdup(sql_text(row, 2) ?: ""),
-                                           .rss_bytes = UNKNOWN,
-                                           .vsz_bytes = UNKNOWN}};
+    struct target *target =
+        target_create(&recorded_type, (pid_t)sql_number(row, 1), xstrdup(sql_text(row, 2) ?: ""));
     snprintf(target->snapshot.allocator, sizeof target->snapshot.allocator, "%s", sql_text(row, 3) ?: "");
     snprintf(target->snapshot.runtime, sizeof target->snapshot.runtime, "%s", sql_text(row, 4) ?: "");
     error_set(&target->refusal, "%s", sql_text(row, 5) ?: "");
@@ -111,7 +111,7 @@ static bool read_processes(struct replay *replay)
         struct recorded_process *recorded = xcalloc(1, sizeof *recorded);
         *recorded = (struct recorded_process){.target = target_from(row),
                                               .wanted = !replay->options.pid || replay->options.pid == pid};
-        *target_slot(recorded->target, &slot_owner) = replay;
+        *(struct replay **)target_slot(recorded->target, &replay_slot) = replay;
         map_put(&replay->processes, (uint64_t)sql_number(row, 0), recorded);
     }
     for (row = sql_query(sql, "SELECT process, id, stack FROM site", NULL, 0); sql_next(sql, row);) {

@@ -14,14 +14,14 @@
 #define NESTING_MAX 128
 
 // Code, and the entry that describes it.
-struct range {
+struct unit_range {
     uint64_t start, end;
     Dwarf_Die die;
     struct ranges *functions; // of a compilation unit, once needed
 };
 
 struct ranges {
-    VEC(struct range) list; // by address
+    VEC(struct unit_range) list; // by address
 };
 
 struct debug_info {
@@ -36,7 +36,7 @@ struct debug_info {
 
 static int compare_ranges(const void *left, const void *right)
 {
-    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
+    return COMPARE(((const struct unit_range *)left)->start, ((const struct unit_range *)right)->start);
 }
 
 static void add_ranges(struct ranges *ranges, Dwarf_Die *die)
@@ -44,20 +44,36 @@ static void add_ranges(struct ranges *ranges, Dwarf_Die *die)
     Dwarf_Addr base = 0, start = 0, end = 0;
     for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
         if (start > 1 && start < end) // the linker leaves discarded code at 0 or 1
-            vec_push(&ranges->list, (struct range){.start = start, .end = end, .die = *die});
+            vec_push(&ranges->list, (struct unit_range){.start = start, .end = end, .die = *die});
 }
 
 static int compare_address(const void *address, const void *element)
 {
-    const struct range *range = element;
+    const struct unit_range *range = element;
     return *(const uint64_t *)address < range->start ? -1 : *(const uint64_t *)address >= range->end;
 }
 
-static struct range *range_at(const struct ranges *ranges, uint64_t address)
+static struct unit_range *range_at(const struct ranges *ranges, uint64_t address)
 {
     if (!ranges->list.count)
         return NULL;
-    return bsearch(&address, ranges->list.items, ranges->list.count, sizeof(struct range), compare_address);
+    return bsearch(&address, ranges->list.items, ranges->list.count, sizeof(struct unit_range),
+                   compare_address);
+}
+
+static void destroy(struct debug_info *info)
+{
+    vec_each (functions, &info->owned) {
+        vec_deinit(&(*functions)->list);
+        free(*functions);
+    }
+    vec_deinit(&info->owned);
+    vec_deinit(&info->units.list);
+    symtab_deinit(&info->symtab);
+    dwarf_end(info->dwarf);
+    elf_end(info->elf);
+    cleanup_close(&info->fd);
+    free(info);
 }
 
 static struct debug_info *open_info(struct module *module)
@@ -65,6 +81,7 @@ static struct debug_info *open_info(struct module *module)
     if (module->debug)
         return module->debug;
     struct debug_info *info = module->debug = xcalloc(1, sizeof *info);
+    module->debug_destroy = destroy;
     uint64_t address = 0, size = 0;
     info->fd = module_section(module, ".debug_info", &address, &size) ? -1 : debug_file_open(module);
     info->elf = info->fd < 0 ? NULL : elf_begin(info->fd, ELF_C_READ, NULL);
@@ -129,7 +146,7 @@ static void index_functions(struct ranges *functions, Dwarf_Die *parent, unsigne
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static struct range *function_at(struct debug_info *info, struct range *unit, uint64_t address)
+static struct unit_range *function_at(struct debug_info *info, struct unit_range *unit, uint64_t address)
 {
     if (!unit->functions) {
         struct ranges *functions = *vec_push(&info->owned, xcalloc(1, sizeof *functions));
@@ -209,8 +226,8 @@ void debug_info_frames(struct module *module, uint64_t address, frame_list *fram
     const struct symbol *covering =
         symtab_at(module_symtab(module), address) ?: symtab_at(&info->symtab, address);
     const char *symbol = covering ? covering->name : NULL;
-    struct range *unit = range_at(&info->units, address);
-    const struct range *function = unit ? function_at(info, unit, address) : NULL;
+    struct unit_range *unit = range_at(&info->units, address);
+    const struct unit_range *function = unit ? function_at(info, unit, address) : NULL;
     Dwarf_Line *row = unit ? dwarf_getsrc_die(&unit->die, address) : NULL;
     int line = 0;
     const char *file = row && dwarf_lineno(row, &line) == 0 ? dwarf_linesrc(row, NULL, NULL) : NULL;
@@ -240,21 +257,4 @@ bool debug_info_has_lines(struct module *module)
 struct symtab *debug_info_symtab(struct module *module)
 {
     return &open_info(module)->symtab;
-}
-
-void debug_info_destroy(struct debug_info *info)
-{
-    if (!info)
-        return;
-    vec_each (functions, &info->owned) {
-        vec_deinit(&(*functions)->list);
-        free(*functions);
-    }
-    vec_deinit(&info->owned);
-    vec_deinit(&info->units.list);
-    symtab_deinit(&info->symtab);
-    dwarf_end(info->dwarf);
-    elf_end(info->elf);
-    cleanup_close(&info->fd);
-    free(info);
 }

@@ -11,5 +11,3 @@ void debug_info_frames(struct module *module, uint64_t address, frame_list *fram
 bool debug_info_has_lines(struct module *module);
 // The debug file's symbols, which include those that stripping took. May be empty.
 struct symtab *debug_info_symtab(struct module *module);
-
-void debug_info_destroy(struct debug_info *info);

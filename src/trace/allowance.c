@@ -124,7 +124,8 @@ static void consider_paying(struct agent_size *size, const struct memory_limit *
 {
     struct memory_limit own = limits_own_memory();
     uint64_t affordable = MIN(allowance_unattended_bytes(&own, false), own.headroom_bytes / 8) / 2;
-    uint64_t paid = round_down(MIN(MIN(PREPAID_LIMIT_MAX, lowest_limit(limit) / 8), affordable), PAGE_BYTES);
+    uint64_t paid =
+        round_down(MIN(MIN(PREPAID_LIMIT_MAX, lowest_limit(limit) / 8), affordable), PAGE_BYTES_MAX);
     size->prepay = limit->cgroup && !own.unknown && own.id != limit->id && paid > size->memory_limit;
     size->memory_limit = size->prepay ? paid : size->memory_limit;
 }
@@ -135,7 +136,7 @@ static bool fit_address_space(struct agent_size *size, const struct process *pro
     uint64_t limit = 0, room = allowance_address_room(process, size->may_lock_all, 0, &limit);
     while (size->memory_limit > MEMORY_LIMIT_LEAST &&
            mapped_bytes(size->memory_limit, needs, for_family) > MIN(limit / ADDRESS_SHARE, room / 8))
-        size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 8 * 7, PAGE_BYTES));
+        size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 8 * 7, PAGE_BYTES_MAX));
     uint64_t needed = mapped_bytes(size->memory_limit, needs, for_family);
     return needed <= room / 5 * 2 ||
            error_set(
@@ -152,9 +153,9 @@ bool allowance_choose_size(struct agent_size *size, const struct modules *module
 {
     struct memory_limit limit = limits_memory(modules->process);
     uint64_t granted = allowance_bytes(&limit, 0, chosen_bytes, for_family);
-    *size = (struct agent_size){.granted_bytes = granted,
-                                .memory_limit =
-                                    chosen_bytes ?: round_down(MIN(granted, REGION_LIMIT_MAX), PAGE_BYTES)};
+    *size = (struct agent_size){
+        .granted_bytes = granted,
+        .memory_limit = chosen_bytes ?: round_down(MIN(granted, REGION_LIMIT_MAX), PAGE_BYTES_MAX)};
     if (chosen_bytes)
         return true;
     if (granted < MEMORY_LIMIT_LEAST)
@@ -166,7 +167,7 @@ bool allowance_choose_size(struct agent_size *size, const struct modules *module
             format_size(MEMORY_LIMIT_LEAST).text);
     size->may_lock_all = allowance_may_lock_all(modules);
     if (size->may_lock_all) // which fills all that is mapped
-        size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 2, PAGE_BYTES));
+        size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 2, PAGE_BYTES_MAX));
     if (!for_family)
         consider_paying(size, &limit);
     return fit_address_space(size, modules->process, needs, for_family, err);

@@ -1,10 +1,11 @@
 #include "trace/config.h"
 
+#include "arch/cpu_features.h"
 #include "base/clock.h"
+#include "base/page.h"
 #include "symbols/wrappers.h"
 #include "trace/image.h"
 
-#include <asm/hwcap2.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <time.h>
@@ -87,7 +88,7 @@ static uint64_t scan_for_clock(const volatile uint64_t *words)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    for (size_t i = 0; i + 1 < PAGE_BYTES / sizeof *words; i++)
+    for (size_t i = 0; i + 1 < PAGE_BYTES_MIN / sizeof *words; i++)
         if (words[i] == (uint64_t)now.tv_sec && words[i + 1] == (uint64_t)now.tv_nsec)
             return (i + 1) * sizeof *words;
     return 0;
@@ -131,17 +132,17 @@ struct config_draft *config_create(struct modules *modules, const allocator_list
         .clock_offset_ns = clock_offset_ns(modules->process),
         .loader = find_loader_list(modules),
         .seed = clock_now_ns(),
-        .has_fsgsbase = (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) != 0,
+        .shows_thread_pointer = cpu_shows_thread_pointer(),
         .counting = COUNTING_WITH_TLS,
     };
     vec_each (allocator, allocators)
-        if (allocator->kind > ALLOCATOR_GLIBC)
+        if (!allocator->type->needs_tls)
             config->head.settings.counting = COUNTING_ON;
     vec_push(&config->modules, (struct agent_module){0});
     vec_each (module, &modules->loaded) {
         add_module(config, *module, skip);
         vec_each (allocator, allocators)
-            if (allocator->module == *module && allocator->kind <= ALLOCATOR_MIMALLOC &&
+            if (allocator->module == *module && allocator->type->role == ROLE_REPLACEMENT &&
                 !(*module)->executable)
                 config->modules.items[config->modules.count - 1].allocator = 1;
     }

@@ -1,7 +1,7 @@
 // What the agent must be told about a process: its modules, their wrappers, and its clock.
 #pragma once
 
-#include "allocators/allocator.h"
+#include "allocators/entries.h"
 #include "trace/layout.h"
 
 #include <regex.h>

@@ -1,15 +1,15 @@
 #include "trace/image.h"
 
-#include "arch/x86_64/relocate.h"
-#include "base/file.h"
+#include "arch/patch.h"
+#include "base/page.h"
 #include "base/text.h"
 #include "proc/limits.h"
 
-EMBED_FILE(agent_code, BUILD_DIR "/agent.bin");
+#include <string.h>
 
 #define LOWEST_ADDRESS (64 * KIB)
-#define HIGHEST_ADDRESS 0x7ffffffff000UL
-#define NEAR_BYTES (1536 * MIB) // which leaves room for the module's own size
+#define HIGHEST_ADDRESS (ADDRESS_LIMIT - page_bytes())
+#define NEAR_BYTES (PATCH_REACH_BYTES / 4 * 3) // which leaves room for the module's own size
 #define FUNCTION_BYTES_MAX MIB
 
 struct builder {
@@ -85,10 +85,7 @@ static bool divert_code(const struct builder *builder, const struct entry *entry
     function.bytes = bytes;
     function.available =
         memory_read_some(&builder->modules->memory, entry->address, bytes, function.size + 32);
-    if (!relocate_entry(&function, place, patch, err))
-        return false;
-    emit_jump(&(struct code){.bytes = patch->jump, .capacity = PATCH_BYTES, .address = entry->address}, stub);
-    return true;
+    return relocate_entry(&function, stub, place, patch, err);
 }
 
 // The stub is near the function, so their addresses differ only in as many bytes as a patch has.
@@ -108,15 +105,12 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
     struct code *place = place_near(builder, entry->address);
     if (!place || index == AGENT_HOOKS)
         return error_set(err, place ? "there are too many functions to patch"
-                                    : "no address within 2 GiB of it is free");
+                                    : "no address within reach of a jump is free");
     struct agent_exports exports;
-    memcpy(&exports, agent_code, sizeof exports);
-    emit_align(place, 32);
-    uint64_t stub = code_here(place);
-    emit_hook_stub(place, CONFIG_AT(image->base, hooks) + index * sizeof(struct hook),
-                   image->base + IMAGE_CODE + exports.handlers[entry->handler],
-                   entry->handler == HANDLER_SAVING);
-    emit_align(place, 32);
+    memcpy(&exports, agent_binary().code, sizeof exports);
+    uint64_t stub = emit_hook_stub(place, CONFIG_AT(image->base, hooks) + index * sizeof(struct hook),
+                                   image->base + IMAGE_CODE + exports.handlers[entry->handler],
+                                   entry->handler == HANDLER_SAVING);
     struct patch *patch = &image->manifest->patches[index];
     if (entry->pointer ? !divert_pointer(entry, stub, patch, err)
                        : !divert_code(builder, entry, place, stub, patch, err))
@@ -151,7 +145,7 @@ bool image_build(struct image *image, const struct modules *modules, const entry
     image->manifest->magic = MANIFEST_MAGIC;
     image->manifest->version = REGION_VERSION;
     image->manifest->image_bytes = image_bytes;
-    memcpy(image->file + IMAGE_CODE, agent_code, (size_t)(agent_code_end - agent_code));
+    memcpy(image->file + IMAGE_CODE, agent_binary().code, agent_binary().size);
 
     struct builder builder = {.image = image, .modules = modules};
     bool ok = maps_read(&builder.maps, modules->process, err);
@@ -193,11 +187,4 @@ void image_deinit(struct image *image)
 {
     vec_deinit(&image->islands);
     free(TAKE(image->file));
-}
-
-bool image_is_this_builds(const struct memory *memory, uint64_t image_base)
-{
-    size_t size = (size_t)(agent_code_end - agent_code);
-    scoped_free char *code = xmalloc(size);
-    return memory_read(memory, image_base + IMAGE_CODE, code, size) && memcmp(code, agent_code, size) == 0;
 }

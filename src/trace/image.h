@@ -1,10 +1,10 @@
 // The agent, prepared for one process before any of its threads is stopped.
 #pragma once
 
-#include "allocators/allocator.h"
-
-#define CODE_SUFFIX "-code"
-#define REGION_SUFFIX "-region"
+#include "allocators/entries.h"
+#include "memory/agent_mappings.h"
+#include "trace/script_plan.h"
+#include "unwind/agent_binary.h"
 
 // A jump reaches 2 GiB, so functions far from the agent's image get trampolines on an island near them.
 #define ISLAND_BYTES (IMAGE_CONFIG - IMAGE_TRAMPOLINES)
@@ -24,8 +24,6 @@ bool image_build(struct image *image, const struct modules *modules, const entry
 struct agent_script image_add_reader(struct image *image, const struct modules *modules,
                                      const struct script_plan *plan);
 void image_deinit(struct image *image);
-// Whether the agent at `image_base` has our code: another build may have left it there.
-bool image_is_this_builds(const struct memory *memory, uint64_t image_base);
 
 static inline uint64_t image_file_bytes(const struct image *image)
 {

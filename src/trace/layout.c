@@ -36,7 +36,7 @@ static uint32_t rule_count(uint64_t scale)
 static uint64_t place(uint64_t *size, uint64_t bytes)
 {
     uint64_t offset = *size;
-    *size += round_up(bytes, PAGE_BYTES);
+    *size += round_up(bytes, PAGE_BYTES_MAX);
     return offset;
 }
 
@@ -90,7 +90,7 @@ struct image_layout layout_for_image(uint64_t memory_limit, const struct layout_
     layout.wrappers = (uint32_t)place(&size, layout.wrapper_count * sizeof(struct wrapper));
     layout.readable = (uint32_t)place(&size, power_of_two_below(MAX(3 * bitmaps, 512)) * sizeof(uint64_t));
     layout.bitmaps = (uint32_t)place(&size, bitmaps * sizeof(struct page_group_bitmap));
-    layout.size = (uint32_t)(size + PAGE_BYTES);
+    layout.size = (uint32_t)(size + PAGE_BYTES_MAX);
     return layout;
 }
 
@@ -101,8 +101,8 @@ static bool image_is_valid(const struct image_layout *image)
            image->module_count <= REGION_MODULES_MAX && image->wrapper_count <= AGENT_WRAPPERS_MAX &&
            image->modules + image->module_count * sizeof(struct agent_module) <= image->wrappers &&
            image->wrappers + image->wrapper_count * sizeof(struct wrapper) <= image->readable &&
-           image->readable < image->bitmaps && image->bitmaps + PAGE_BYTES < image->size && directory_count &&
-           power_of_two_below(directory_count) == directory_count;
+           image->readable < image->bitmaps && image->bitmaps + PAGE_BYTES_MAX < image->size &&
+           directory_count && power_of_two_below(directory_count) == directory_count;
 }
 
 bool layout_is_valid(const struct region_layout *region, const struct image_layout *image)

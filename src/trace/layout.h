@@ -27,5 +27,5 @@ static inline uint32_t image_directory_count(const struct image_layout *image)
 
 static inline uint32_t image_bitmap_count(const struct image_layout *image)
 {
-    return (image->size - PAGE_BYTES - image->bitmaps) / sizeof(struct page_group_bitmap);
+    return (image->size - PAGE_BYTES_MAX - image->bitmaps) / sizeof(struct page_group_bitmap);
 }

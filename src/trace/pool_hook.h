@@ -1,7 +1,7 @@
 // --hook: a pool's own functions.
 #pragma once
 
-#include "allocators/allocator.h"
+#include "allocators/entries.h"
 
 struct pool_hook {
     char function[256]; // as the linker names it

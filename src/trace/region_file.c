@@ -1,6 +1,7 @@
 #include "trace/region_file.h"
 
 #include "base/memory.h"
+#include "base/page.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -20,7 +21,7 @@ bool region_file_open(struct region_file *file, int fd, uint64_t offset, const s
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &info) != 0 ||
         (uint64_t)info.st_size < offset + layout->size)
         return error_set(err, "the agent's region is not one that we made");
-    void *head = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    void *head = mmap(NULL, page_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     if (head == MAP_FAILED)
         return error_errno(err, "cannot map the agent's region");
     file->head = head;
@@ -32,7 +33,7 @@ bool region_file_open(struct region_file *file, int fd, uint64_t offset, const s
 void region_file_close(struct region_file *file)
 {
     if (file->head)
-        munmap((void *)file->head, PAGE_BYTES);
+        munmap((void *)file->head, page_bytes());
     cleanup_close(&file->fd);
     *file = (struct region_file){.fd = -1};
 }

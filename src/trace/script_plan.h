@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/image.h"
-#include "arch/x86_64/loads.h"
+#include "arch/loads.h"
 
 #define SCRIPT_TABLES 2
 

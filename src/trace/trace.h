@@ -1,7 +1,7 @@
 // What the inspector knows of the agent in one process.
 #pragma once
 
-#include "allocators/allocator.h"
+#include "allocators/entries.h"
 #include "inject/remote.h"
 #include "symbols/symbolizer.h"
 #include "trace/pool_hook.h"

@@ -1,121 +1,116 @@
-// A burst of faults brings a sample every few microseconds, which is too fast to evaluate DWARF for each
-// frame. So libdw is asked once for each address, and its answer kept as a small rule.
+// A burst of page faults brings a sample every few microseconds, which is too fast to search the tables for
+// each frame. So libunwind is asked once for each address, and its answer kept as a rule.
 #include "unwind/unwinder.h"
 
-#include "base/clock.h"
+#include "unwind/tables.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
+#include <libunwind-ptrace.h>
 #include <string.h>
-#include <ucontext.h>
-
-#define DWARF_BP 6
-#define DWARF_SP 7
-#define DWARF_IP 16
-#define REFRESH_MS 200
-
-// Where the caller's stack pointer, the canonical frame address, is.
-enum base {
-    BASE_NONE, // the outermost frame, or one that we cannot follow
-    BASE_SP,
-    BASE_BP,
-    BASE_AT_BP,  // in a word near rbp, in a function that realigns its stack
-    BASE_SIGNAL, // in the ucontext at rsp
-};
 
 struct rule {
-    const struct module *module;
-    bool in_agent;
-    enum base base;
-    int64_t offset;
-    int64_t bp_offset; // of the caller's rbp from the frame address; 0 if it is still in the register
+    uint64_t address;
+    bool in_agent, in_signal_return, has_cleanups;
+    void *state; // libunwind's; NULL if there is no unwind data, since a guess may be a wrong frame
 };
 
-static Dwarf_CFI *table_of(struct unwinder *unwinder, struct module *module)
+struct unwinder {
+    struct modules *modules;
+    struct unwind_tables tables;
+    unw_addr_space_t space;
+    struct map rules; // by address
+    // Of the walk that is under way.
+    struct registers regs;
+    const struct stack_sample *sample; // or NULL
+};
+
+// libunwind hands an accessor whichever of its own contexts it is working with.
+static __thread struct unwinder *current;
+
+#define UNUSED __attribute__((unused))
+
+static int find_proc_info(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *info,
+                          int need_unwind_info, void *argument)
 {
-    Dwarf_CFI *table = map_get(&unwinder->tables, (uintptr_t)module);
-    if (table)
-        return table;
-    if (!module->opened)
-        module_section(module, ".eh_frame", &(uint64_t){0}, &(uint64_t){0}); // opens its file
-    table = module->elf ? dwarf_getcfi_elf(module->elf) : NULL;
-    if (table)
-        map_put(&unwinder->tables, (uintptr_t)module, table);
-    return table;
+    return unwind_tables_find(&current->tables, space, address, info, need_unwind_info, argument);
 }
 
-bool unwinder_init(struct unwinder *unwinder, const struct process *process, struct error *err)
+static int no_dynamic_tables(UNUSED unw_addr_space_t space, UNUSED unw_word_t *list, UNUSED void *argument)
 {
-    *unwinder = (struct unwinder){0};
-    if (!modules_init(&unwinder->modules, process, err))
+    return -UNW_ENOINFO;
+}
+
+static bool read_stack(uint64_t address, uint64_t *word)
+{
+    const struct stack_sample *sample = current->sample;
+    if (!sample)
+        return space_read(&current->tables.space, address, word, sizeof *word);
+    uint64_t offset = address - registers_sp(&sample->regs);
+    if (offset > sample->size || sample->size - offset < sizeof *word)
         return false;
-    // Now, and not in the first burst; and a short-lived process may be gone by then.
-    vec_each (module, &unwinder->modules.loaded)
-        table_of(unwinder, *module);
-    scoped_maps struct maps maps;
-    if (maps_read(&maps, process, &(struct error){0}))
-        agent_frames_refresh(&unwinder->agent, &maps, &unwinder->modules.memory);
+    memcpy(word, sample->bytes + offset, sizeof *word);
     return true;
+}
+
+// In an epilogue a register is restored already, and its slot is below the stack pointer, outside a copy.
+static bool read_popped(uint64_t address, uint64_t *word)
+{
+    uint64_t depth = registers_sp(&current->regs) - address;
+    return depth - 1 < RED_ZONE_BYTES && registers_by_number(&current->regs, CPU_FRAME_POINTER, word);
+}
+
+static int access_memory(UNUSED unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
+                         UNUSED void *argument)
+{
+    return !write && ((current->sample && read_stack(address, value)) ||
+                      unwind_tables_read(&current->tables, address, value) ||
+                      (current->sample ? read_popped(address, value) : read_stack(address, value)))
+               ? 0
+               : -UNW_EINVAL;
+}
+
+static int access_register(UNUSED unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
+                           UNUSED void *argument)
+{
+    return !write && registers_by_number(&current->regs, number, value) ? 0 : -UNW_EBADREG;
+}
+
+struct unwinder *unwinder_create(struct modules *modules)
+{
+    unw_accessors_t accessors = _UPT_accessors;
+    accessors.find_proc_info = find_proc_info;
+    accessors.get_dyn_info_list_addr = no_dynamic_tables;
+    accessors.access_mem = access_memory;
+    accessors.access_reg = access_register;
+    struct unwinder *unwinder = xcalloc(1, sizeof *unwinder);
+    unwinder->modules = modules;
+    unwinder->space = unw_create_addr_space(&accessors, 0);
+    unwind_tables_open(&unwinder->tables, modules);
+    return unwinder;
 }
 
 static void forget_rules(struct unwinder *unwinder)
 {
-    map_each (rule, &unwinder->rules)
-        free(rule->value);
+    map_each (slot, &unwinder->rules) {
+        free(((struct rule *)slot->value)->state);
+        free(slot->value);
+    }
     map_deinit(&unwinder->rules);
 }
 
-void unwinder_deinit(struct unwinder *unwinder)
+void unwinder_destroy(struct unwinder *unwinder)
 {
+    if (!unwinder)
+        return;
     forget_rules(unwinder);
-    map_each (table, &unwinder->tables)
-        dwarf_cfi_end(table->value);
-    map_deinit(&unwinder->tables);
-    agent_frames_deinit(&unwinder->agent);
-    modules_deinit(&unwinder->modules);
+    unwind_tables_deinit(&unwinder->tables);
+    if (unwinder->space)
+        unw_destroy_addr_space(unwinder->space);
+    free(unwinder);
 }
 
-static void reduce(Dwarf_Frame *frame, struct rule *rule)
+const struct modules *unwinder_modules(const struct unwinder *unwinder)
 {
-    Dwarf_Op room[3], *ops = NULL;
-    size_t count = 0;
-    bool is_signal = false;
-    if (dwarf_frame_info(frame, NULL, NULL, &is_signal) >= 0 && is_signal) {
-        rule->base = BASE_SIGNAL;
-        return;
-    }
-    if (dwarf_frame_register(frame, DWARF_IP, room, &ops, &count) != 0 || !count)
-        return;
-    if (dwarf_frame_register(frame, DWARF_BP, room, &ops, &count) == 0 && count == 2 &&
-        ops[0].atom == DW_OP_call_frame_cfa && ops[1].atom == DW_OP_plus_uconst)
-        rule->bp_offset = (int64_t)ops[1].number;
-    if (dwarf_frame_cfa(frame, &ops, &count) != 0)
-        return;
-    if (count == 1 && ops[0].atom == DW_OP_bregx &&
-        (ops[0].number == DWARF_SP || ops[0].number == DWARF_BP)) {
-        rule->base = ops[0].number == DWARF_SP ? BASE_SP : BASE_BP;
-        rule->offset = (int64_t)ops[0].number2;
-    } else if (count == 2 && ops[0].atom == DW_OP_breg0 + DWARF_BP && ops[1].atom == DW_OP_deref) {
-        rule->base = BASE_AT_BP;
-        rule->offset = (int64_t)ops[0].number;
-    }
-}
-
-static const struct rule *rule_at(struct unwinder *unwinder, uint64_t address)
-{
-    struct rule *rule = map_get(&unwinder->rules, address);
-    if (rule)
-        return rule;
-    struct module *module = modules_at(&unwinder->modules, address);
-    rule = xcalloc(1, sizeof *rule);
-    rule->module = module;
-    Dwarf_CFI *table = module ? table_of(unwinder, module) : NULL;
-    scoped_free Dwarf_Frame *frame = module ? NULL : agent_frames_at(&unwinder->agent, address);
-    rule->in_agent = frame != NULL;
-    if (rule->in_agent || (table && dwarf_cfi_addrframe(table, address - module->bias, &frame) == 0))
-        reduce(frame, rule);
-    map_put(&unwinder->rules, address, rule);
-    return rule;
+    return unwinder->modules;
 }
 
 static uint64_t loaded_key(const struct modules *modules)
@@ -123,81 +118,88 @@ static uint64_t loaded_key(const struct modules *modules)
     return map_hash(0, modules->loaded.items, modules->loaded.count * sizeof(struct module *));
 }
 
-static void update(struct unwinder *unwinder, const struct maps *maps)
+void unwinder_refresh(struct unwinder *unwinder)
 {
-    uint64_t before = loaded_key(&unwinder->modules);
-    if (modules_update(&unwinder->modules, maps, &(struct error){0}) &&
-        loaded_key(&unwinder->modules) != before)
-        forget_rules(unwinder);
-    if (agent_frames_refresh(&unwinder->agent, maps, &unwinder->modules.memory))
-        forget_rules(unwinder);
-}
-
-// Libraries and the agent come and go. Looking for that costs a read of the mappings, so it is done only now
-// and then.
-static void refresh(struct unwinder *unwinder)
-{
-    uint64_t began_ms = clock_now_ms();
-    if (began_ms < unwinder->refreshed_ms + REFRESH_MS || memory_is_gone(&unwinder->modules.memory))
+    uint64_t before = loaded_key(unwinder->modules);
+    if (memory_is_gone(&unwinder->modules->memory))
         return;
-    scoped_maps struct maps maps;
-    if (maps_read(&maps, unwinder->modules.process, &(struct error){0}))
-        update(unwinder, &maps);
-    unwinder->refreshed_ms = began_ms + 20 * (clock_now_ms() - began_ms); // later, the slower it is
+    bool agent_moved = unwind_tables_open(&unwinder->tables, unwinder->modules);
+    modules_update(unwinder->modules, &unwinder->tables.space.smaps.maps, &(struct error){0});
+    if (agent_moved || loaded_key(unwinder->modules) != before)
+        forget_rules(unwinder);
 }
 
-struct registers {
-    uint64_t ip, sp, bp; // `ip` as in struct code_address
-};
-
-static bool load(const struct stack_sample *sample, uint64_t address, uint64_t *word)
+static int keep_state(void *context, void *state, size_t size, unw_word_t start, unw_word_t end)
 {
-    uint64_t at = address - sample->sp;
-    if (at > sample->size || sample->size - at < sizeof *word)
-        return false;
-    memcpy(word, sample->bytes + at, sizeof *word);
-    return true;
+    struct rule *rule = context;
+    if (start <= rule->address && rule->address < end && !rule->state)
+        rule->state = memcpy(xmalloc(size), state, size);
+    return 0;
 }
 
-static bool step_out_of_signal(const struct stack_sample *sample, struct registers *now)
+static void learn(struct unwinder *unwinder, struct rule *rule)
 {
-    uint64_t saved = now->sp + offsetof(ucontext_t, uc_mcontext.gregs);
-    bool ok = load(sample, saved + REG_RIP * sizeof(greg_t), &now->ip) &&
-              load(sample, saved + REG_RSP * sizeof(greg_t), &now->sp) &&
-              load(sample, saved + REG_RBP * sizeof(greg_t), &now->bp);
-    now->ip++;
-    return ok;
-}
-
-// False if the copy ends too soon.
-static bool step(const struct stack_sample *sample, const struct rule *rule, struct registers *now)
-{
-    if (rule->base == BASE_SIGNAL)
-        return step_out_of_signal(sample, now);
-    uint64_t frame = (rule->base == BASE_SP ? now->sp : now->bp) + (uint64_t)rule->offset;
-    if (rule->base == BASE_AT_BP && (!load(sample, frame, &frame) || !load(sample, now->bp, &now->bp)))
-        return false;
-    // In an epilogue the slot is already below the stack pointer, and the register restored.
-    if (rule->bp_offset)
-        load(sample, frame + (uint64_t)rule->bp_offset, &now->bp);
-    bool rises = frame > now->sp;
-    now->sp = frame;
-    return rises && load(sample, frame - sizeof now->ip, &now->ip);
-}
-
-size_t unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
-                     struct code_address *frames, size_t limit, bool *cut)
-{
-    refresh(unwinder);
-    struct registers now = {.ip = sample->ip + 1, .sp = sample->sp, .bp = sample->bp};
-    size_t count = 0;
-    for (*cut = false; now.ip > 1 && !*cut;) {
-        const struct rule *rule = rule_at(unwinder, now.ip - 1);
-        if (!rule->in_agent)
-            frames[count++] = (struct code_address){.address = now.ip, .module = rule->module};
-        if (rule->base == BASE_NONE)
-            break;
-        *cut = count == limit || !step(sample, rule, &now);
+    struct registers walking = unwinder->regs;
+    unw_cursor_t cursor;
+    unw_proc_info_t info;
+    registers_set_pc(&unwinder->regs, rule->address);
+    rule->in_agent = unwind_tables_in_agent(&unwinder->tables, rule->address);
+    if (unw_get_proc_info_by_ip(unwinder->space, rule->address, &info, unwinder) == 0 &&
+        unw_init_remote(&cursor, unwinder->space, unwinder) == 0 &&
+        unw_reg_states_iterate(&cursor, keep_state, rule) >= 0) {
+        rule->has_cleanups = info.lsda != 0;
+        rule->in_signal_return = unw_is_signal_frame(&cursor) > 0;
     }
-    return count;
+    unwinder->regs = walking;
+}
+
+static const struct rule *rule_at(struct unwinder *unwinder, uint64_t address)
+{
+    struct rule *rule = map_get(&unwinder->rules, address);
+    if (!rule) {
+        map_put(&unwinder->rules, address, rule = xcalloc(1, sizeof *rule));
+        rule->address = address;
+        learn(unwinder, rule);
+    }
+    return rule;
+}
+
+static void walk(struct unwinder *unwinder, struct backtrace *trace)
+{
+    unw_cursor_t cursor;
+    unw_word_t address = registers_pc(&unwinder->regs) + 1;
+    current = unwinder;
+    memset(&trace->count, 0, sizeof *trace - offsetof(struct backtrace, count));
+    if (!unwinder->space || unw_init_remote(&cursor, unwinder->space, unwinder) != 0)
+        return;
+    for (size_t steps = 0; address > 1 && !(trace->cut = steps == BACKTRACE_MAX); steps++) {
+        const struct rule *rule = rule_at(unwinder, address - 1);
+        trace->in_agent |= rule->in_agent;
+        trace->in_signal_handler |= rule->in_signal_return;
+        trace->has_cleanups |= rule->has_cleanups;
+        if (!rule->in_agent)
+            trace->addresses[trace->count++] = address;
+        int more = rule->state ? unw_apply_reg_state(&cursor, rule->state) : -UNW_ENOINFO;
+        if (more <= 0 || unw_get_reg(&cursor, UNW_REG_IP, &address) != 0 || !address) {
+            trace->complete = more >= 0;
+            trace->cut = more < 0 && rule->state;
+            return;
+        }
+        address += rule->in_signal_return;
+    }
+}
+
+void unwind_thread(struct unwinder *unwinder, const struct registers *regs, struct backtrace *trace)
+{
+    unwinder->regs = *regs;
+    unwinder->sample = NULL;
+    space_forget_all(&unwinder->tables.space);
+    walk(unwinder, trace);
+}
+
+void unwind_sample(struct unwinder *unwinder, const struct stack_sample *sample, struct backtrace *trace)
+{
+    unwinder->regs = sample->regs;
+    unwinder->sample = sample;
+    walk(unwinder, trace);
 }

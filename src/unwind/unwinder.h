@@ -1,35 +1,34 @@
-// Return addresses from a copy of a thread's registers and the top of its stack. It has its own view of the
-// process's modules, so that a thread of ours other than the main one can use it.
+// Stacks, by libunwind: of a stopped thread, or from a sample's copy of the registers and the top of the
+// stack.
 #pragma once
 
-#include "base/map.h"
+#include "arch/registers.h"
 #include "memory/module.h"
-#include "unwind/agent_frames.h"
+
+#define BACKTRACE_MAX 256
+
+struct backtrace {
+    uint64_t addresses[BACKTRACE_MAX]; // return addresses; an interrupted instruction's address plus 1
+    size_t count;                      // the agent's frames are left out
+    bool in_agent, in_signal_handler;
+    bool has_cleanups; // an exception or a cancellation would run code in one of its frames
+    bool complete;     // it reached the thread's first function
+    bool cut;          // it went on beyond the copy, or beyond BACKTRACE_MAX
+};
 
 struct stack_sample {
-    uint64_t ip, sp, bp;
-    const char *bytes; // from `sp` up
+    struct registers regs;
+    const char *bytes; // from the stack pointer up
     size_t size;
 };
 
-struct code_address {
-    uint64_t address;            // a return address, or an instruction's own plus 1
-    const struct module *module; // the unwinder's, whose identity may be read from any thread; or NULL
-};
+// It remembers what it learns of the code. A stack ends at code that is in none of `modules`.
+struct unwinder *unwinder_create(struct modules *modules);
+void unwinder_destroy(struct unwinder *unwinder);
+const struct modules *unwinder_modules(const struct unwinder *unwinder);
+// Looks at the mappings again, and refreshes the modules. It does nothing once the process is gone.
+void unwinder_refresh(struct unwinder *unwinder);
 
-struct unwinder {
-    struct modules modules;
-    struct agent_frames agent;
-    struct map tables; // module to Dwarf_CFI
-    struct map rules;  // address to how its caller is found
-    uint64_t refreshed_ms;
-};
-
-// Deinit only after success.
-bool unwinder_init(struct unwinder *unwinder, const struct process *process, struct error *err);
-void unwinder_deinit(struct unwinder *unwinder);
-
-// Gives the number of frames, innermost first, without the agent's. `*cut` says that the stack went on beyond
-// the copy or `limit`.
-size_t unwinder_walk(struct unwinder *unwinder, const struct stack_sample *sample,
-                     struct code_address *frames, size_t limit, bool *cut);
+// The thread must stand still.
+void unwind_thread(struct unwinder *unwinder, const struct registers *regs, struct backtrace *trace);
+void unwind_sample(struct unwinder *unwinder, const struct stack_sample *sample, struct backtrace *trace);

@@ -188,7 +188,7 @@ def test_a_copy_never_outlives_a_killed_inspector(lab, steps):
 def test_the_next_attach_reaps_the_copy_of_a_killed_inspector(user_lab, moment):
     target = user_lab.target("heaps")
     target.ask("mix")
-    script = ["handle all nostop noprint pass", "tbreak malloc_code_find", "run", "tbreak space_open", "continue",
+    script = ["handle all nostop noprint pass", "tbreak forecast_scan", "run", "tbreak space_open", "continue",
               f"break {moment}", "continue", "kill"]
     debugger = user_lab.spawn(need("gdb"), "-batch", "-nx", *(f"--eval-command={line}" for line in script), "--args",
                               user_lab.reachable(MEMINSPECT), "attach", target.pid, "-e", "leaks snapshot")

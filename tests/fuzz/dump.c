@@ -1,6 +1,7 @@
 // A dump: the text of map.txt or map.json, a zero byte, and the frame numbers of its mappings.
 #include "fuzz.h"
 
+#include "base/page.h"
 #include "base/text.h"
 #include "pages/checker.h"
 #include "pages/dump.h"
@@ -26,7 +27,7 @@ static void write_frames(const char *folder, const struct maps *maps, struct inp
 {
     vec_each (mapping, &maps->list) {
         scoped_free char *name = xasprintf(DUMP_RAW_FORMAT, mapping->start, mapping->end);
-        size_t size = MIN(frames.size, (mapping->end - mapping->start) / PAGE_BYTES * sizeof(uint64_t));
+        size_t size = MIN(frames.size, (mapping->end - mapping->start) / PAGE_BYTES_MIN * sizeof(uint64_t));
         fuzz_write(folder, name, frames.bytes, size);
         frames = (struct input){frames.bytes + size, frames.size - size};
     }

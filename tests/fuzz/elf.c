@@ -1,6 +1,7 @@
 // The headers and dynamic symbols of a module whose file is gone, as they lie in a process's memory.
 #include "fuzz.h"
 
+#include "base/page.h"
 #include "memory/module.h"
 
 #include <fcntl.h>
@@ -10,8 +11,8 @@
 HARNESS(elf)
 {
     const char *folder = fuzz_folder("elf");
-    uint8_t memory[2 * PAGE_BYTES] = {0};
-    memcpy(memory + PAGE_BYTES, input.bytes, MIN(input.size, PAGE_BYTES));
+    uint8_t memory[2 * PAGE_BYTES_MIN] = {0};
+    memcpy(memory + PAGE_BYTES_MIN, input.bytes, MIN(input.size, PAGE_BYTES_MIN));
     fuzz_write(folder, "mem", memory, sizeof memory);
     fuzz_write(folder, "maps", MAPS, strlen(MAPS));
     fuzz_write(folder, "root", "", 0);

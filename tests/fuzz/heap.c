@@ -1,7 +1,10 @@
 // glibc's heap. The input is damage to a sound one that has a little of everything: 11 bytes for each change.
 #include "fuzz.h"
 
-#include "allocators/glibc/glibc.h"
+#include "../support/plain_memory.h"
+#include "allocators/glibc/layout.h"
+#include "allocators/glibc/reader.h"
+#include "base/page.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -16,7 +19,7 @@ enum part {
     PARTS
 };
 
-#define PART_BYTES (4 * PAGE_BYTES)
+#define PART_BYTES (4 * PAGE_BYTES_MIN)
 #define BASE 0x200000000000UL
 #define CACHE_CHUNK 0x290
 #define CACHE_ENTRIES 128
@@ -67,7 +70,7 @@ static uint64_t add_chunks(uint64_t at, struct whole_arena *arena)
     for (int i = 0; i < 2; i++) {
         push(words(cache + CACHE_ENTRIES), add_chunk(&at, CHUNK_MIN, false), 0);
         push(arena->fast_bins.heads, add_chunk(&at, CHUNK_MIN, false), CHUNK_HEADER);
-        add_chunk(&at, i ? PAGE_BYTES + 64 : 64, true);
+        add_chunk(&at, i ? PAGE_BYTES_MIN + 64 : 64, true);
         add_chunk(&at, 48, false);
     }
     return at;
@@ -145,32 +148,28 @@ static void damage(struct input input)
     }
 }
 
-// The walk is told of no mapping but ours.
-static void open_space(struct space *space)
+static struct module *open_space(struct space *space)
 {
-    static struct process self, nobody = {.dir = -1};
-    static struct modules modules = {.process = &nobody};
-    char *text = xcalloc(PARTS, 100), *end = text;
+    static struct modules modules;
+    struct plain_region regions[PARTS];
     for (enum part part = 0; part < PARTS; part++) {
         void *start = words(start_of(part));
         REQUIRE(mmap(start, PART_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == start);
-        end +=
-            sprintf(end, "%lx-%lx rw-p 0 0:0 0\nRss: 16 kB\n", start_of(part), start_of(part) + PART_BYTES);
+        regions[part] = (struct plain_region){.start = start_of(part), .size = PART_BYTES, .bytes = start};
     }
-    REQUIRE(process_open(&self, getpid(), &(struct error){0}) &&
-            space_open(space, &self, &modules, true, &(struct error){0}));
-    smaps_deinit(&space->smaps);
-    smaps_parse(&space->smaps, text);
+    plain_modules_init(&modules, regions, PARTS);
+    REQUIRE(space_open(space, &modules, (struct space_options){0}, &(struct error){0}));
+    return plain_module_add(&modules, "/lib/libc.so.6", (struct range){BASE, BASE + sizeof(struct libc)});
 }
 
 static void check_stats(const struct heap *heap)
 {
-    uint64_t counted = 0, held = heap->mapped_bytes - heap->unfound_bytes;
-    for (size_t i = 0; i < SIZE_CLASSES; i++)
-        counted += heap->classes[i].used_bytes + heap->classes[i].free_bytes;
+    uint64_t counted = 0, held = -heap->unfound_bytes;
+    vec_each (class, &heap->classes)
+        counted += class->used_bytes + class->free_bytes;
     vec_each (arena, &heap->arenas) {
-        REQUIRE(arena->free_bytes + arena->cached_bytes <= arena->system_bytes);
-        held += arena->system_bytes;
+        REQUIRE(arena->free_bytes + (uint64_t)MAX(arena->cached_bytes, 0) <= arena->size_bytes);
+        held += arena->size_bytes;
     }
     REQUIRE(counted <= held && held <= PARTS * HEAP_ALIGN);
     for (uint32_t i = 0; i < blocks_count(&heap->blocks); i++)
@@ -180,18 +179,17 @@ static void check_stats(const struct heap *heap)
 HARNESS(heap)
 {
     static struct space space;
-    if (!space.modules)
-        open_space(&space);
+    static struct module *libc;
+    libc = libc ?: open_space(&space);
     build();
     damage(input);
-    space_forget(&space);
+    space_forget_all(&space);
     space.window = (struct range){0};
-    SCOPED(heap_deinit) struct heap heap;
-    if (!heap_walk(&heap, &space, (struct range){BASE, BASE + sizeof(struct libc)},
-                   (struct walk_options){.keep_blocks = true, .tolerant = input.size % 2},
+    SCOPED(heap_deinit) struct heap heap = {.reader = &glibc_reader, .module = libc};
+    if (!heap_walk(&heap, &space, (struct walk_options){.keep_blocks = true, .tolerant = input.size % 2},
                    &(struct error){0}))
         return false;
     check_stats(&heap);
-    return heap.arenas.count == 2 && heap.mapped_blocks == 2 && heap.foreign.count == 1 &&
+    return heap.arenas.count == 3 && heap.arenas.items[2].used_blocks == 2 && heap.foreign.count == 1 &&
            heap.arenas.items[0].cached_bytes == 4 * CHUNK_MIN;
 }

@@ -171,13 +171,10 @@ HARNESS(region)
     munmap(model, sizeof *model);
 
     struct process ended = {.dir = -1};
-    SCOPED(modules_deinit) struct modules modules = {.process = &ended, .memory = {-1}};
+    SCOPED(modules_deinit) struct modules modules = {.process = &ended};
     SCOPED(symbolizer_deinit) struct symbolizer symbolizer = {0};
-    struct trace trace = {.modules = &modules,
-                          .symbolizer = &symbolizer,
-                          .access.memory = {-1},
-                          .picked_up = true,
-                          .clock_base_ns = clock_now_ns()};
+    struct trace trace = {
+        .modules = &modules, .symbolizer = &symbolizer, .picked_up = true, .clock_base_ns = clock_now_ns()};
     REQUIRE(region_file_open(&trace.region, fd, 0, &layout, &(struct error){0}));
     bool whole = read_all(&trace);
     region_file_close(&trace.region);

@@ -10,6 +10,7 @@
 
 #pragma GCC visibility pop
 
+#include "base/page.h"
 #include "trace/layout.h"
 
 #include <math.h>
@@ -23,7 +24,7 @@ TEST(the_block_table_agrees_with_an_array)
     static uint64_t sizes[1 << 16];
     struct thread threads[2] = {0};
     config.settings.layout = layout_for_region(16 * MIB, 1, false);
-    config.settings.region = aligned_alloc(PAGE_BYTES, LAYOUT.size);
+    config.settings.region = aligned_alloc(PAGE_BYTES_MIN, LAYOUT.size);
     memset(REGION, 0, LAYOUT.size);
     REGION->budget.granted = LAYOUT.memory_limit;
     for (uint64_t seed = 1, round = 0; round < 500000; round++) {

@@ -1,7 +1,10 @@
-// The block table, and the walk and scan of a heap that is built by hand in this process.
-#include "allocators/glibc/glibc.h"
-#include "graph/graph.h"
+// The block table, and the walk and scan of a heap that is built by hand.
+#include "../support/plain_memory.h"
+#include "allocators/glibc/layout.h"
+#include "allocators/glibc/reader.h"
+#include "base/page.h"
 #include "heap/kinds.h"
+#include "heap/references.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -21,11 +24,11 @@ struct model {
     struct fast_bins fast_bins;
     struct malloc_state arena;
     uint64_t mapped_bytes, max_mapped_bytes, sbrk_base, cache_bins, cache_max_bytes;
-    _Alignas(PAGE_BYTES) uint64_t area[AREA_BYTES / WORD];
+    _Alignas(PAGE_BYTES_MIN) uint64_t area[AREA_BYTES / WORD];
 };
 
-static struct process self;
 static struct modules modules;
+static struct module *libc;
 static struct model *model;
 static struct space space;
 static uint64_t *headers[CHUNKS], free_bytes, used_blocks;
@@ -64,10 +67,10 @@ static void build(unsigned seed)
 
 static bool walk(struct heap *heap, struct error *err)
 {
-    space_forget(&space);
+    space_forget_all(&space);
     space.window = (struct range){0};
-    return heap_walk(heap, &space, (struct range){(uint64_t)model, (uint64_t)model->area},
-                     (struct walk_options){.keep_blocks = true}, err);
+    *heap = (struct heap){.reader = &glibc_reader, .module = libc};
+    return heap_walk(heap, &space, (struct walk_options){.keep_blocks = true}, err);
 }
 
 static void a_sound_heap_is_counted_exactly(void **state)
@@ -111,9 +114,11 @@ static void a_damaged_heap_is_refused_or_adds_up(void **state)
             continue;
         }
         uint64_t total = 0;
-        for (size_t i = 0; i < SIZE_CLASSES; i++)
-            total += heap.classes[i].used_bytes + heap.classes[i].free_bytes;
-        assert_int_equal(total, heap.arenas.items[0].system_bytes + heap.mapped_bytes - heap.unfound_bytes);
+        vec_each (class, &heap.classes)
+            total += class->used_bytes + class->free_bytes;
+        vec_each (arena, &heap.arenas)
+            total -= arena->size_bytes;
+        assert_int_equal(total + heap.unfound_bytes, 0);
     }
     assert_in_range(refused, 400, 1900);
 }
@@ -121,16 +126,17 @@ static void a_damaged_heap_is_refused_or_adds_up(void **state)
 static void a_swapped_page_is_read_only_if_the_user_accepts(void **state)
 {
     (void)state;
-    build(0);
-    uint64_t address = (uint64_t)&model->area[1], entry = PAGEMAP_SWAPPED;
+    uint64_t page[PAGE_BYTES_MIN / WORD] = {42};
+    SCOPED(modules_deinit) struct modules swapping;
+    plain_modules_init(
+        &swapping, &(struct plain_region){.start = MIB, .size = sizeof page, .bytes = page, .swapped = true},
+        1);
     for (int accepted = 0; accepted < 2; accepted++) {
-        SCOPED(space_close) struct space swapped;
-        assert_true(space_open(&swapped, &self, &modules, accepted, &(struct error){0}));
-        scoped_close int entries = memfd_create("pagemap", 0);
-        assert_int_equal(pwrite(entries, &entry, WORD, (off_t)(address / PAGE_BYTES * WORD)), WORD);
-        dup2(entries, swapped.pagemap.fd);
-        swapped.swap_bytes = PAGE_BYTES;
-        assert_int_equal(space_word(&swapped, address), accepted ? model->area[1] : 0);
+        scoped_space struct space swapped;
+        assert_true(
+            space_open(&swapped, &swapping, (struct space_options){.swap_in = accepted}, &(struct error){0}));
+        assert_int_equal(space_word(&swapped, MIB), accepted ? 42 : 0);
+        assert_int_equal(*space_stream(&swapped, MIB), accepted ? 42 : 0);
         assert_int_equal(swapped.missed_swap, !accepted);
     }
 }
@@ -177,7 +183,7 @@ static void an_address_finds_its_block(void **state)
 static void each_size_lies_in_its_class(void **state)
 {
     (void)state;
-    for (uint64_t size = 48; size < BLOCK_ADDRESS_LIMIT;
+    for (uint64_t size = 48; size < ADDRESS_LIMIT;
          size += size < 5000 ? CHUNK_ALIGN : round_up(size / 3, 16)) {
         assert_in_range(size_class_of(size), 1, SIZE_CLASSES - 1);
         assert_in_range(size, size_class_limit(size_class_of(size) - 1) + 1,
@@ -232,7 +238,7 @@ static void check_graph(struct heap_scan *scan, bool shortest, uint32_t links[][
                 !depths[links[i / LINKS][i % LINKS]])
                 depths[links[i / LINKS][i % LINKS]] = depth + 1;
     SCOPED(graph_deinit) struct graph graph = {.shortest = shortest};
-    assert_true(graph_build(&graph, scan, &(struct error){0}));
+    assert_true(references_read(&graph, scan, &(struct error){0}));
     graph_mark(&graph);
     graph_classify_lost(&graph);
     for (uint32_t i = 0; i < count; i++) {
@@ -252,7 +258,7 @@ static void the_scan_agrees_with_a_plain_search(void **state)
         build(seed);
         assert_true(walk(&scan.heap, &(struct error){0}));
         scatter(&scan, seed, links);
-        assert_true(space_open(&scan.live, &self, &modules, true, &(struct error){0}));
+        assert_true(space_open(&scan.live, &modules, (struct space_options){0}, &(struct error){0}));
         scan.live.smaps.maps.list.count = 0;
         check_graph(&scan, seed % 2, links);
     }
@@ -302,13 +308,16 @@ static void text_ends_at_what_is_no_text(void **state)
     assert_int_equal(text_prefix_length((const uint8_t *)"a\xc3(", 3), 1);
 }
 
-static int open_self(void **state)
+static int open_model(void **state)
 {
     (void)state;
     struct error err;
     model = mmap(NULL, sizeof *model, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    modules.process = &self;
-    return !(process_open(&self, getpid(), &err) && space_open(&space, &self, &modules, true, &err));
+    plain_modules_init(
+        &modules, &(struct plain_region){.start = (uint64_t)model, .size = sizeof *model, .bytes = model}, 1);
+    libc =
+        plain_module_add(&modules, "/lib/libc.so.6", (struct range){(uint64_t)model, (uint64_t)model->area});
+    return !space_open(&space, &modules, (struct space_options){0}, &err);
 }
 
 int main(void)
@@ -323,5 +332,5 @@ int main(void)
         cmocka_unit_test(leaps_along_a_list_reach_no_other),
         cmocka_unit_test(text_ends_at_what_is_no_text),
     };
-    return cmocka_run_group_tests(tests, open_self, NULL);
+    return cmocka_run_group_tests(tests, open_model, NULL);
 }

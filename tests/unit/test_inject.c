@@ -1,8 +1,10 @@
 #include "unit.h"
 
-#include "arch/x86_64/relocate.h"
+#include "arch/patch.h"
+#include "base/page.h"
 #include "inject/seccomp.h"
 
+#include <string.h>
 #include <sys/mman.h>
 
 #define BYTES(...) (const uint8_t[32]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__})
@@ -12,17 +14,17 @@ static const char *relocate(const uint8_t *bytes, size_t size, int results[2])
 {
     static struct error err;
     uint8_t *page =
-        mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, PAGE_BYTES_MIN, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct function_code function = {
         .address = (uint64_t)page, .bytes = bytes, .size = size, .available = 32};
     struct code trampoline = {.bytes = page + 2048, .capacity = 128, .address = (uint64_t)page + 2048};
     struct patch patch;
-    bool moved = relocate_entry(&function, &trampoline, &patch, &err);
+    bool moved = relocate_entry(&function, 0, &trampoline, &patch, &err);
     memcpy(page, bytes, 32);
     memset(page, 0xcc, PATCH_BYTES);
     for (int i = 0; moved && i < 2; i++)
         results[i] = ((int (*)(int))patch.trampoline)(i);
-    munmap(page, PAGE_BYTES);
+    munmap(page, PAGE_BYTES_MIN);
     return moved ? "" : err.message;
 }
 

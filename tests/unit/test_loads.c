@@ -1,4 +1,5 @@
-#include "arch/x86_64/loads.h"
+#include "arch/loads.h"
+#include "memory/live.h"
 
 #include <fcntl.h>
 #include <setjmp.h>
@@ -72,7 +73,10 @@ static void survives_noise(void **state)
 
 int main(void)
 {
-    memory.fd = open("/proc/self/mem", O_RDONLY);
+    struct process self;
+    if (!process_open(&self, getpid(), &(struct error){0}) ||
+        !memory_open(&memory, &self, O_RDONLY, &(struct error){0}))
+        return 1;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_a_path_before_its_pointers_are_set),
         cmocka_unit_test(lists_nothing_that_depends_on_an_argument_or_follows_a_jump),

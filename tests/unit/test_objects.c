@@ -1,6 +1,6 @@
 // Folding recursion, the lists of a heap of objects, and their reports from figures that were saved.
+#include "analysis/latest_objects.h"
 #include "report/command.h"
-#include "runtime/objects.h"
 #include "symbols/recursion.h"
 
 #include <math.h>

@@ -1,4 +1,5 @@
 // pagemap and smaps, on this process's own memory.
+#include "base/page.h"
 #include "proc/pagemap.h"
 #include "proc/smaps.h"
 
@@ -21,24 +22,24 @@ static struct process self;
 
 static char *map_pages(size_t count)
 {
-    char *area = mmap(NULL, count * PAGE_BYTES, PROT_READ | PROT_WRITE,
+    char *area = mmap(NULL, count * PAGE_BYTES_MIN, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     assert_ptr_not_equal(area, MAP_FAILED);
-    madvise(area, count * PAGE_BYTES, MADV_NOHUGEPAGE);
+    madvise(area, count * PAGE_BYTES_MIN, MADV_NOHUGEPAGE);
     return area;
 }
 
 static void expect_kinds(const struct pagemap *pagemap, const char *area, const int *expected)
 {
     scoped_vec page_runs runs = {0};
-    assert_true(pagemap_runs(pagemap, (uintptr_t)area, (uintptr_t)area + PAGES * PAGE_BYTES, &runs));
+    assert_true(pagemap_runs(pagemap, (uintptr_t)area, (uintptr_t)area + PAGES * PAGE_BYTES_MIN, &runs));
     bool tells_zero = pagemap->scans || pagemap_shows_frames();
     size_t page = 0;
     vec_each (run, &runs) {
-        for (; (uintptr_t)area + page * PAGE_BYTES < run->start; page++)
+        for (; (uintptr_t)area + page * PAGE_BYTES_MIN < run->start; page++)
             assert_int_equal(expected[page], ABSENT);
-        assert_int_equal((uintptr_t)area + page * PAGE_BYTES, run->start);
-        for (; (uintptr_t)area + page * PAGE_BYTES < run->end; page++)
+        assert_int_equal((uintptr_t)area + page * PAGE_BYTES_MIN, run->start);
+        for (; (uintptr_t)area + page * PAGE_BYTES_MIN < run->end; page++)
             assert_int_equal(run->kind,
                              expected[page] == RUN_ZERO && !tells_zero ? RUN_RESIDENT : expected[page]);
     }
@@ -55,16 +56,16 @@ static void runs_follow_what_was_touched_with_and_without_the_scan(void **state)
     for (size_t page = 0; page < PAGES; page++) {
         expected[page] = (int[]){ABSENT, RUN_RESIDENT, RUN_ZERO}[rand_r(&seed) % 3];
         if (expected[page] == RUN_RESIDENT)
-            area[page * PAGE_BYTES] = 1;
+            area[page * PAGE_BYTES_MIN] = 1;
         else if (expected[page] == RUN_ZERO)
-            (void)area[page * PAGE_BYTES];
+            (void)area[page * PAGE_BYTES_MIN];
     }
     scoped_pagemap struct pagemap pagemap;
     assert_true(pagemap_open(&pagemap, &self, &(struct error){0}));
     expect_kinds(&pagemap, (char *)area, expected);
     pagemap.scans = false;
     expect_kinds(&pagemap, (char *)area, expected);
-    munmap((char *)area, PAGES * PAGE_BYTES);
+    munmap((char *)area, PAGES * PAGE_BYTES_MIN);
 }
 
 static void a_process_that_has_ended_is_not_an_empty_one(void **state)
@@ -88,15 +89,15 @@ static void smaps_counts_the_pages_that_were_written(void **state)
 {
     (void)state;
     char *area = map_pages(12);
-    mprotect(area, PAGE_BYTES, PROT_NONE);
-    mprotect(area + 11 * PAGE_BYTES, PAGE_BYTES, PROT_NONE);
-    memset(area + PAGE_BYTES, 1, 7 * PAGE_BYTES);
+    mprotect(area, PAGE_BYTES_MIN, PROT_NONE);
+    mprotect(area + 11 * PAGE_BYTES_MIN, PAGE_BYTES_MIN, PROT_NONE);
+    memset(area + PAGE_BYTES_MIN, 1, 7 * PAGE_BYTES_MIN);
     scoped_smaps struct smaps smaps;
     assert_true(smaps_read(&smaps, &self, &(struct error){0}));
     const struct mapping_usage *usage =
-        smaps_usage(&smaps, maps_find(&smaps.maps, (uintptr_t)area + PAGE_BYTES));
-    assert_int_equal(usage->rss_bytes, 7 * PAGE_BYTES);
-    assert_int_equal(usage->private_bytes, 7 * PAGE_BYTES);
+        smaps_usage(&smaps, maps_find(&smaps.maps, (uintptr_t)area + PAGE_BYTES_MIN));
+    assert_int_equal(usage->rss_bytes, 7 * PAGE_BYTES_MIN);
+    assert_int_equal(usage->private_bytes, 7 * PAGE_BYTES_MIN);
     assert_true(mapping_usage_is_empty(smaps_usage(&smaps, maps_find(&smaps.maps, (uintptr_t)area))));
 }
 

@@ -1,4 +1,5 @@
 // Inventories, frame sets, pictures and the dump parsers, on made-up pages.
+#include "base/page.h"
 #include "pages/checker.h"
 #include "pages/dump.h"
 #include "pages/picture.h"
@@ -10,7 +11,7 @@
 #include <cmocka.h>
 
 #define PAGES 3000UL
-#define AT(page) ((page)*PAGE_BYTES)
+#define AT(page) ((page)*PAGE_BYTES_MIN)
 
 static void a_walk_visits_exactly_the_pages_in_its_range(void **state)
 {
@@ -119,7 +120,8 @@ static void expect_sound(char *text)
         return;
     uint64_t end = 0;
     vec_each (mapping, &maps.list) {
-        assert_true(end <= mapping->start && mapping->start < mapping->end && mapping->end % PAGE_BYTES == 0);
+        assert_true(end <= mapping->start && mapping->start < mapping->end &&
+                    mapping->end % PAGE_BYTES_MIN == 0);
         end = mapping->end;
     }
 }

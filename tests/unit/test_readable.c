@@ -3,6 +3,7 @@
 
 #include "agent/stacks/readable.h"
 #include "base/memory.h"
+#include "base/page.h"
 
 #include <string.h>
 
@@ -33,11 +34,12 @@ static void check_against_array(uint32_t bitmap_count, uint64_t seed)
         uint64_t length = unit * (1 + (next_random(&seed) >> (round % 2 ? 58 : 50)) % (PAGES / unit));
         uint64_t end = MIN(PAGES, first + length);
         if (next_random(&seed) >> 63) {
-            whole &= readable_add(&table, BASE + first * PAGE_BYTES + 1, BASE + end * PAGE_BYTES);
+            whole &= readable_add(&table, BASE + first * PAGE_BYTES_MIN + 1, BASE + end * PAGE_BYTES_MIN);
             for (uint64_t page = first; page < end; page++)
                 pages[page] = MAX(pages[page], READABLE);
         } else {
-            unsigned loss = readable_remove(&table, BASE + first * PAGE_BYTES, BASE + end * PAGE_BYTES - 1);
+            unsigned loss =
+                readable_remove(&table, BASE + first * PAGE_BYTES_MIN, BASE + end * PAGE_BYTES_MIN - 1);
             assert_true(!whole || loss & LOST_USED || !memchr(pages + first, USED, end - first));
             whole &= !(loss & LOST_MORE);
             memset(pages + first, ABSENT, end - first);
@@ -45,7 +47,7 @@ static void check_against_array(uint32_t bitmap_count, uint64_t seed)
         const uint64_t probes[] = {first, end - 1, (first + PAGES - 1) % PAGES, end % PAGES,
                                    (next_random(&seed) >> 20) % PAGES};
         for (size_t i = 0; i < COUNT_OF(probes); i++) {
-            bool readable = readable_test(&table, BASE + probes[i] * PAGE_BYTES, i % 2);
+            bool readable = readable_test(&table, BASE + probes[i] * PAGE_BYTES_MIN, i % 2);
             assert_true(readable ? pages[probes[i]] != ABSENT : !whole || pages[probes[i]] == ABSENT);
             pages[probes[i]] = readable && i % 2 ? USED : pages[probes[i]];
         }

@@ -11,27 +11,27 @@
 
 #define INTERVAL_MIN_MS 10
 
-OPTION(batch_option, .name = "--batch", .order = 10,
+OPTION(batch_option, .name = "--batch", .topic = OPTIONS_OUTPUT,
        .help = "no screen: run the commands, or wait 5s and report")
 {
     return options->batch = true;
 }
 
-OPTION(command_option, .name = "-e", .argument = "COMMAND", .order = 11,
+OPTION(command_option, .name = "-e", .argument = "COMMAND", .topic = OPTIONS_OUTPUT,
        .help = "run a command; `-e help` lists them")
 {
     vec_push(&options->script, (struct script_item){.text = value});
     return options->batch = true;
 }
 
-OPTION(file_option, .name = "-x", .argument = "FILE", .order = 12,
+OPTION(file_option, .name = "-x", .argument = "FILE", .topic = OPTIONS_OUTPUT,
        .help = "run the commands in a file; - is standard input")
 {
     vec_push(&options->script, (struct script_item){.is_file = true, .text = value});
     return options->batch = true;
 }
 
-OPTION(format_option, .name = "--format", .argument = "text|csv|json", .order = 13,
+OPTION(format_option, .name = "--format", .argument = "text|csv|json", .topic = OPTIONS_OUTPUT,
        .help = "how results are written")
 {
     static const char *const names[] = {[FORMAT_TEXT] = "text", [FORMAT_CSV] = "csv", [FORMAT_JSON] = "json"};
@@ -41,26 +41,27 @@ OPTION(format_option, .name = "--format", .argument = "text|csv|json", .order = 
     return error_usage(err, "'%s' is not a format; choose text, csv or json", value);
 }
 
-OPTION(output_option, .name = "--output", .argument = "FILE", .order = 14, .help = "where results go")
+OPTION(output_option, .name = "--output", .argument = "FILE", .topic = OPTIONS_OUTPUT,
+       .help = "where results go")
 {
     options->output = value;
     return true;
 }
 
-OPTION(depth_option, .name = "--bt", .argument = "N", .order = 20,
+OPTION(depth_option, .name = "--bt", .argument = "N", .topic = OPTIONS_TRACING,
        .help = "stack depth, 0 to 128 (16); 0 keeps the location alone")
 {
     return options->inspection.trace.depth_given = parse_depth(value, &options->inspection.trace.depth, err);
 }
 
-OPTION(sample_option, .name = "--sample", .argument = "SIZE", .order = 21,
+OPTION(sample_option, .name = "--sample", .argument = "SIZE", .topic = OPTIONS_TRACING,
        .help = "sample about once per SIZE bytes; 0 is exact (0)")
 {
     struct trace_options *trace = &options->inspection.trace;
     return trace->sample_given = parse_sampling(value, &trace->sample_bytes, err);
 }
 
-OPTION(skip_option, .name = "--skip", .argument = "REGEX", .order = 22,
+OPTION(skip_option, .name = "--skip", .argument = "REGEX", .topic = OPTIONS_TRACING,
        .help = "more wrapper functions to look past")
 {
     text_append(&options->skip_pattern, "%s(%s)", options->skip_pattern ? "|" : "", value);
@@ -76,20 +77,20 @@ OPTION(skip_option, .name = "--skip", .argument = "REGEX", .order = 22,
     return true;
 }
 
-OPTION(hook_option, .name = "--hook", .argument = "SPEC", .order = 23,
+OPTION(hook_option, .name = "--hook", .argument = "SPEC", .topic = OPTIONS_TRACING,
        .help = "count a pool's own function, as in 'alloc:pool_get(pool,size)'")
 {
     struct pool_hook hook;
     return pool_hook_parse(value, &hook, err) && vec_push(&options->inspection.trace.pool_hooks, hook);
 }
 
-OPTION(follow_option, .name = "--follow-forks", .order = 32,
+OPTION(follow_option, .name = "--follow-forks", .topic = OPTIONS_TRACING,
        .help = "count each child too; `sites sum` adds them up")
 {
     return options->inspection.trace.follow_forks = true;
 }
 
-OPTION(limit_option, .name = "--memory-limit", .argument = "SIZE", .order = 24,
+OPTION(limit_option, .name = "--memory-limit", .argument = "SIZE", .topic = OPTIONS_SAFETY,
        .help = "the most that the agents may hold; beyond it they sample (by the headroom)")
 {
     uint64_t *limit = &options->inspection.trace.memory_limit;
@@ -99,7 +100,7 @@ OPTION(limit_option, .name = "--memory-limit", .argument = "SIZE", .order = 24,
                         format_size(MEMORY_LIMIT_MAX).text));
 }
 
-OPTION(interval_option, .name = "--interval", .argument = "TIME", .order = 25,
+OPTION(interval_option, .name = "--interval", .argument = "TIME", .topic = OPTIONS_TRACING,
        .help = "time between snapshots (1s)")
 {
     return parse_duration(value, &options->inspection.interval_ms, err) &&
@@ -107,7 +108,7 @@ OPTION(interval_option, .name = "--interval", .argument = "TIME", .order = 25,
             error_usage(err, "it must be at least %dms", INTERVAL_MIN_MS));
 }
 
-OPTION(pause_option, .name = "--max-pause", .argument = "TIME", .order = 26,
+OPTION(pause_option, .name = "--max-pause", .argument = "TIME", .topic = OPTIONS_SAFETY,
        .help = "the longest stop that a command may cause (2s), or `none`")
 {
     uint64_t limit_ms = PAUSE_UNLIMITED;
@@ -117,25 +118,25 @@ OPTION(pause_option, .name = "--max-pause", .argument = "TIME", .order = 26,
     return limit_ms || error_usage(err, "it must be at least 1ms; `none` allows any stop");
 }
 
-OPTION(no_inject_option, .name = "--no-inject", .order = 30,
+OPTION(no_inject_option, .name = "--no-inject", .topic = OPTIONS_SAFETY,
        .help = "read only: put no agent into the process, and call nothing there")
 {
     return options->inspection.no_inject = true;
 }
 
-OPTION(keep_option, .name = "--keep", .order = 31,
+OPTION(keep_option, .name = "--keep", .topic = OPTIONS_TRACING,
        .help = "leave the agent counting; the next attach carries on from it")
 {
     return options->inspection.keep = true;
 }
 
-OPTION(seccomp_option, .name = "--ignore-seccomp", .order = 33,
+OPTION(seccomp_option, .name = "--ignore-seccomp", .topic = OPTIONS_SAFETY,
        .help = "inject although the seccomp filter cannot be checked")
 {
     return options->inspection.trace.ignore_seccomp = true;
 }
 
-OPTION(short_transfers_option, .name = "--allow-short-transfers", .order = 34,
+OPTION(short_transfers_option, .name = "--allow-short-transfers", .topic = OPTIONS_SAFETY,
        .help = "stop a thread even if its read or write then returns a short count")
 {
     safe_moment_waive();

@@ -10,7 +10,7 @@
 
 static bool wanted;
 
-OPTION(fail_option, .name = "--fail-on-leak", .order = 15,
+OPTION(fail_option, .name = "--fail-on-leak", .topic = OPTIONS_OUTPUT,
        .help = "exit with 3 if anything is growing at the end, or `leaks` found lost blocks")
 {
     return wanted = true;
@@ -53,5 +53,5 @@ static void judge(struct target *target)
     }
 }
 
-static const struct extension gate = {.leave = judge};
+static const struct extension gate = {.stage = STAGE_JUDGING, .leave = judge};
 REGISTER(extensions, gate);

@@ -26,11 +26,28 @@ struct options {
     char *skip_pattern;
 };
 
+// Help lists the options, and the subcommands, in these orders, and then by name.
+enum option_topic {
+    OPTIONS_OUTPUT,
+    OPTIONS_TRACING,
+    OPTIONS_SAFETY,
+    OPTIONS_RECORDING,
+    OPTIONS_SERVING,
+    OPTIONS_HELP,
+};
+
+enum subcommand_topic {
+    SUBCOMMANDS_INSPECTING,
+    SUBCOMMANDS_UPKEEP,
+    SUBCOMMANDS_HELP,
+    SUBCOMMANDS_FOR_TOOLS,
+};
+
 struct option_kind {
     const char *name;     // "--bt", or "-e"
     const char *argument; // "N"; NULL if it takes none
     const char *help;
-    int order;            // in help
+    enum option_topic topic;
     const char *only_for; // the one subcommand that takes it, or NULL
     // The argument may be left out: before `--` or another option, or at the end. `value` is NULL then.
     bool optional;
@@ -41,7 +58,7 @@ struct subcommand {
     const char *name; // "" for none
     const char *arguments;
     const char *help;
-    int order;
+    enum subcommand_topic topic;
     // Its own short flags, as getopt spells them. They stay in `args`, and outrank ours.
     const char *flags;
     bool takes_command; // its first word begins another program's command line, which is left alone

@@ -5,7 +5,7 @@
 static const char *path;
 static bool overwrite;
 
-OPTION(record_option, .name = "--record", .argument = "FILE", .optional = true, .order = 40,
+OPTION(record_option, .name = "--record", .argument = "FILE", .optional = true, .topic = OPTIONS_RECORDING,
        .help = "write a recording, for `meminspect report` (" RECORDING_DEFAULT ")")
 {
     if (value && !*value)
@@ -14,7 +14,8 @@ OPTION(record_option, .name = "--record", .argument = "FILE", .optional = true, 
     return options->until_exit = true;
 }
 
-OPTION(overwrite_option, .name = "--overwrite", .order = 41, .help = "let --record replace a file")
+OPTION(overwrite_option, .name = "--overwrite", .topic = OPTIONS_RECORDING,
+       .help = "let --record replace a file")
 {
     recorder_arm(path, overwrite = true);
     return true;

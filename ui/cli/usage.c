@@ -47,20 +47,20 @@ __attribute__((noreturn)) static int show_help(struct options *options)
 }
 
 static const struct subcommand help_subcommand = {
-    .name = "help", .help = "the subcommands and options", .order = 89, .run = show_help};
+    .name = "help", .help = "the subcommands and options", .topic = SUBCOMMANDS_HELP, .run = show_help};
 REGISTER(subcommands, help_subcommand);
 
-OPTION(help_option, .name = "--help", .order = 90, .help = "the subcommands and options")
+OPTION(help_option, .name = "--help", .topic = OPTIONS_HELP, .help = "the subcommands and options")
 {
     show_help(options);
 }
 
-OPTION(short_help_option, .name = "-h", .order = 91, .help = "the same")
+OPTION(short_help_option, .name = "-h", .topic = OPTIONS_HELP, .help = "the same as --help")
 {
     show_help(options);
 }
 
-OPTION(version_option, .name = "--version", .order = 92, .help = "the version")
+OPTION(version_option, .name = "--version", .topic = OPTIONS_HELP, .help = "the version")
 {
     puts("meminspect " VERSION);
     exit(EXIT_DONE);

@@ -8,14 +8,15 @@
 static int compare_lines(const void *left, const void *right)
 {
     const struct usage_line *a = left, *b = right;
-    return COMPARE(a->order, b->order) ?: strcmp(a->name, b->name);
+    return COMPARE(a->topic, b->topic)
+               ?: strcmp(a->name + strspn(a->name, "-"), b->name + strspn(b->name, "-"));
 }
 
 void usage_subcommands(usage_lines *lines)
 {
     registry_each (entry, subcommands)
         vec_push(lines,
-                 (struct usage_line){(*entry)->order, (*entry)->name, (*entry)->arguments, (*entry)->help});
+                 (struct usage_line){(*entry)->topic, (*entry)->name, (*entry)->arguments, (*entry)->help});
     vec_sort(lines, compare_lines);
 }
 
@@ -23,7 +24,7 @@ void usage_options(usage_lines *lines)
 {
     registry_each (entry, option_kinds)
         vec_push(lines,
-                 (struct usage_line){(*entry)->order, (*entry)->name, (*entry)->argument, (*entry)->help});
+                 (struct usage_line){(*entry)->topic, (*entry)->name, (*entry)->argument, (*entry)->help});
     vec_sort(lines, compare_lines);
 }
 
@@ -31,6 +32,6 @@ void usage_commands(usage_lines *lines)
 {
     registry_each (entry, commands)
         vec_push(lines,
-                 (struct usage_line){(*entry)->order, (*entry)->name, (*entry)->arguments, (*entry)->help});
+                 (struct usage_line){(*entry)->topic, (*entry)->name, (*entry)->arguments, (*entry)->help});
     vec_sort(lines, compare_lines);
 }

@@ -4,7 +4,7 @@
 #include "base/vec.h"
 
 struct usage_line {
-    int order;
+    unsigned topic;
     const char *name, *argument, *help; // `argument` may be NULL
 };
 

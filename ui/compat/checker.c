@@ -160,7 +160,7 @@ static const struct subcommand checker = {
     .name = "checker",
     .arguments = "PID",
     .help = "work for libfork-sharing-checker, which starts it",
-    .order = 95,
+    .topic = SUBCOMMANDS_FOR_TOOLS,
     .run = run,
 };
 REGISTER(subcommands, checker);

@@ -20,7 +20,7 @@ struct sink {
 
 static VEC(struct sink) sinks;
 static uint64_t above_bytes;
-static const struct extension dumper;
+static const struct slot_type dumped_slot = {0}; // that it exists is all
 
 static const struct column columns[] = {
     {.key = "total_bytes", .type = COLUMN_BYTES},
@@ -86,9 +86,9 @@ static void append(struct sink *sink, const struct table *table)
 
 static void dump_once(struct target *target)
 {
-    if (!sinks.count || *target_slot(target, &dumper))
+    if (!sinks.count || target_slot_find(target, &dumped_slot))
         return;
-    *target_slot(target, &dumper) = target;
+    target_slot(target, &dumped_slot);
     target_sample(target);
     const struct snapshot *snapshot = &target->snapshot;
     scoped_table struct table table = {0};
@@ -120,5 +120,6 @@ static void stop(struct inspection *inspection)
     vec_deinit(&sinks);
 }
 
-static const struct extension dumper = {.order = 80, .ticked = dump_ended, .leave = dump_once, .stop = stop};
+static const struct extension dumper = {
+    .stage = STAGE_SERVING, .ticked = dump_ended, .leave = dump_once, .stop = stop};
 REGISTER(extensions, dumper);

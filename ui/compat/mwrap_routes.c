@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-#define BLOCKS_MAX 100000
+#define LISTED_BLOCKS_MAX 100000
 
 static void answer_ctl(struct exchange *exchange, const char *rest)
 {
@@ -107,7 +107,7 @@ static void collect(void *context, const struct live_block *block)
     struct collector *collector = context;
     if (!block->counted || !map_get(&collector->sites, block->site))
         return;
-    if (table_rows(collector->table) < BLOCKS_MAX)
+    if (table_rows(collector->table) < LISTED_BLOCKS_MAX)
         TABLE_ROW(collector->table, NUMBER(block->address), NUMBER(block->size), REAL(block->age_ms),
                   NUMBER(block->site));
     else
@@ -146,7 +146,7 @@ static void answer_at(struct exchange *exchange, const char *rest)
     if (!collect_blocks(exchange, rest, &table))
         return;
     if (table.incomplete)
-        table_note(&table, "these are only %s of its blocks", format_count(BLOCKS_MAX).text);
+        table_note(&table, "these are only %s of its blocks", format_count(LISTED_BLOCKS_MAX).text);
     if (sites.estimated || sites.incomplete)
         table_note(&table, "blocks that were not sampled, or were dropped, are missing");
     table.incomplete |= sites.estimated || sites.incomplete;

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/file.h"
+#include "base/page.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -58,7 +59,7 @@ static const char *row_name(const struct checker_row *row)
 // Kilobytes, or whole percent of the row's size.
 static uint64_t shown(const struct compare_flags *flags, const struct checker_row *row, uint64_t pages)
 {
-    return !flags->percent ? pages * (PAGE_BYTES / KIB) : row->size ? 100 * pages / row->size : 0;
+    return !flags->percent ? pages * (page_bytes() / KIB) : row->size ? 100 * pages / row->size : 0;
 }
 
 static uint64_t sort_key(const struct compare_flags *flags, const struct checker_row *row)
@@ -78,7 +79,7 @@ static void write_line(FILE *out, const struct compare_flags *flags, const char 
 {
     scoped_free char *text = text_printable(name);
     fprintf(out, "%s%*s %11lu %15lu %11lu\n", text, MAX(0, 40 - (int)text_width(text)), "",
-            row->size * (PAGE_BYTES / KIB), shown(flags, row, row->mapped), shown(flags, row, row->shared));
+            row->size * (page_bytes() / KIB), shown(flags, row, row->mapped), shown(flags, row, row->shared));
 }
 
 static void write_columns(FILE *out, const struct compare_flags *flags, checker_rows *rows)
@@ -137,7 +138,7 @@ static bool write_frame(FILE *out, const struct compare_flags *flags, uint64_t f
         write_columns(out, flags, &rows);
     if (moved && !flags->frames)
         progress_notice("note: %s of what is shared lies at another address in %s",
-                        format_size((double)(moved * PAGE_BYTES)).text, flags->reference);
+                        format_size((double)(moved * page_bytes())).text, flags->reference);
     return true;
 }
 

@@ -40,7 +40,7 @@ char *token_parse(const char *text, size_t size, struct error *err)
 char *token_read(const char *path, struct error *err)
 {
     size_t size = 0;
-    scoped_free char *text = file_read_at(AT_FDCWD, path, PAGE_BYTES, &size);
+    scoped_free char *text = file_read_at(AT_FDCWD, path, 4 * KIB, &size);
     if (text)
         return token_parse(text, size, err);
     error_errno(err, "cannot read a token from %s", path);

@@ -50,7 +50,7 @@ void http_listen_in(const char *directory)
     add_address((struct address){.kind = ADDRESS_DIRECTORY, .name = xstrdup(directory)});
 }
 
-OPTION(listen_option, .name = "--listen", .argument = "DIR|HOST:PORT", .order = 50,
+OPTION(listen_option, .name = "--listen", .argument = "DIR|HOST:PORT", .topic = OPTIONS_SERVING,
        .help = "serve HTTP on DIR/PID.sock, on FILE.sock, or with a token on TCP")
 {
     struct address address;
@@ -60,7 +60,7 @@ OPTION(listen_option, .name = "--listen", .argument = "DIR|HOST:PORT", .order = 
     return options->serves = options->until_exit = true;
 }
 
-OPTION(token_option, .name = "--token-file", .argument = "FILE", .order = 51,
+OPTION(token_option, .name = "--token-file", .argument = "FILE", .topic = OPTIONS_SERVING,
        .help = "the token that TCP clients must show (a random one, which is printed)")
 {
     free(http.token);
@@ -220,7 +220,7 @@ static void ticked(struct inspection *inspection)
 }
 
 static const struct extension serving = {
-    .order = 90, .start = start, .added = added, .ticked = ticked, .stop = stop};
+    .stage = STAGE_SERVING, .start = start, .added = added, .ticked = ticked, .stop = stop};
 REGISTER(extensions, serving);
 
 static const struct column columns[] = {
@@ -244,7 +244,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command listening = {
     .name = "listening",
     .help = "where --listen serves",
-    .order = 304,
+    .topic = TOPIC_SESSION,
     .flags = LOCAL | ONCE,
     COLUMNS(columns),
     .run = run,

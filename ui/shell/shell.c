@@ -155,7 +155,7 @@ static void tell_of_end(void)
 static void wait_for_attach(const struct target *target)
 {
     console_say("pid %d, %s", target->snapshot.pid, target->snapshot.command ?: "");
-    if (target->live && !target->snapshot.counted)
+    if (target_can(target, TARGET_LIVE) && !target->snapshot.counted)
         console_say("not traced: %s", target->refusal.message);
     console_say("try `sites`; `help` lists the commands, Tab completes, and Ctrl-D leaves");
 }
@@ -200,7 +200,7 @@ static bool run(struct inspection *inspection, struct console_output *output, st
 
 static const struct frontend shell_frontend = {.run = run};
 
-OPTION(shell_option, .name = "--shell", .order = 9, .help = "a prompt in place of the screen")
+OPTION(shell_option, .name = "--shell", .topic = OPTIONS_OUTPUT, .help = "a prompt in place of the screen")
 {
     options->frontend = &shell_frontend;
     return true;

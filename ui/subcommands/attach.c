@@ -77,7 +77,7 @@ static const struct subcommand attach = {
     .name = "attach",
     .arguments = "PID",
     .help = "inspect a running process",
-    .order = 10,
+    .topic = SUBCOMMANDS_INSPECTING,
     .run = run_attach,
 };
 REGISTER(subcommands, attach);
@@ -96,5 +96,5 @@ static int run_pick(struct options *options)
 }
 
 static const struct subcommand pick = {
-    .name = "", .help = "choose a process from a list", .order = 1, .run = run_pick};
+    .name = "", .help = "choose a process from a list", .topic = SUBCOMMANDS_INSPECTING, .run = run_pick};
 REGISTER(subcommands, pick);

@@ -72,7 +72,7 @@ static const struct subcommand complete = {
     .name = "complete",
     .arguments = "-- WORD...",
     .help = "what may come next, for bash and zsh",
-    .order = 91,
+    .topic = SUBCOMMANDS_FOR_TOOLS,
     .run = run,
 };
 REGISTER(subcommands, complete);

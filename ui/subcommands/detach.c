@@ -33,7 +33,7 @@ static const struct subcommand detach = {
     .name = "detach",
     .arguments = "PID",
     .help = "remove an agent that was left behind",
-    .order = 60,
+    .topic = SUBCOMMANDS_UPKEEP,
     .run = run,
 };
 REGISTER(subcommands, detach);

@@ -43,7 +43,7 @@ static const struct subcommand doctor = {
     .name = "doctor",
     .arguments = "[PID]",
     .help = "what will work here, what will not, and how to mend it",
-    .order = 70,
+    .topic = SUBCOMMANDS_UPKEEP,
     .run = run,
 };
 REGISTER(subcommands, doctor);

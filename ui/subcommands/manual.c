@@ -53,7 +53,7 @@ static int run(struct options *options)
 static const struct subcommand manual = {
     .name = "manual",
     .help = "the man page, for `man -l -`",
-    .order = 90,
+    .topic = SUBCOMMANDS_HELP,
     .run = run,
 };
 REGISTER(subcommands, manual);

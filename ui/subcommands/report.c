@@ -17,34 +17,35 @@ static struct {
     pid_t pid;
 } asked;
 
-OPTION(at_option, .name = "--at", .argument = "TIME", .order = 42, .only_for = "report",
+OPTION(at_option, .name = "--at", .argument = "TIME", .topic = OPTIONS_RECORDING, .only_for = "report",
        .help = "report: this moment, not the last: 90s, -5m, 03:15, 2026-01-05T03:15:00Z")
 {
     asked.at = value;
     return true;
 }
 
-OPTION(since_option, .name = "--since", .argument = "TIME", .order = 43, .only_for = "report",
+OPTION(since_option, .name = "--since", .argument = "TIME", .topic = OPTIONS_RECORDING, .only_for = "report",
        .help = "report: the moment that `diff` compares with")
 {
     asked.since = value;
     return true;
 }
 
-OPTION(base_option, .name = "--base", .argument = "FILE", .order = 44, .only_for = "report",
+OPTION(base_option, .name = "--base", .argument = "FILE", .topic = OPTIONS_RECORDING, .only_for = "report",
        .help = "report: another recording that `diff` compares with")
 {
     asked.base = value;
     return true;
 }
 
-OPTION(pid_option, .name = "--pid", .argument = "PID", .order = 45, .only_for = "report",
+OPTION(pid_option, .name = "--pid", .argument = "PID", .topic = OPTIONS_RECORDING, .only_for = "report",
        .help = "report: only this process")
 {
     return parse_pid(value, &asked.pid, err);
 }
 
-OPTION(tui_option, .name = "--tui", .order = 46, .help = "report: browse the recording on the screen")
+OPTION(tui_option, .name = "--tui", .topic = OPTIONS_RECORDING,
+       .help = "report: browse the recording on the screen")
 {
     options->frontend = &tui_frontend;
     return true;
@@ -182,7 +183,7 @@ static const struct subcommand report = {
     .name = "report",
     .arguments = "[FILE] [REPORT] [WORDS...]",
     .help = "a report from a recording; with --tui, browse it",
-    .order = 30,
+    .topic = SUBCOMMANDS_INSPECTING,
     .run = run,
 };
 REGISTER(subcommands, report);

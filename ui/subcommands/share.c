@@ -135,7 +135,7 @@ static const struct subcommand share = {
     .name = "share",
     .arguments = "PID [PID...]",
     .help = "what forked processes share; also -r REF -t TARGET (see share -h)",
-    .order = 40,
+    .topic = SUBCOMMANDS_INSPECTING,
     .flags = FLAGS,
     .run = run,
 };

@@ -14,7 +14,7 @@
 
 static bool trace_wanted;
 
-OPTION(trace_option, .name = "--trace", .order = 50,
+OPTION(trace_option, .name = "--trace", .topic = OPTIONS_TRACING,
        .help = "watch: attach, with sampling, to a process that starts to look leaky")
 {
     return trace_wanted = true;
@@ -160,7 +160,7 @@ static const struct subcommand watch = {
     .name = "watch",
     .arguments = "[-p SECONDS] [-d|-s|-t PERCENT] [-v N] [-n REGEX] -m REGEX...",
     .help = "leak verdicts for the processes that match, as each ends",
-    .order = 50,
+    .topic = SUBCOMMANDS_INSPECTING,
     .flags = FLAGS,
     .run = run,
 };

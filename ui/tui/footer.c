@@ -6,14 +6,8 @@
 
 #include <string.h>
 
-#define BUSY_AFTER_MS 300
 #define MESSAGE_LINES_MAX 4
 #define BAR_COLUMNS 12
-
-bool screen_is_busy(void)
-{
-    return jobs_progress().waited_ms >= BUSY_AFTER_MS;
-}
 
 static void draw_progress(struct pen pen)
 {

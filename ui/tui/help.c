@@ -38,10 +38,10 @@ static void add(word_list *rows, const char *about, const char *name, const char
     vec_push(rows, xstrdup(meaning ?: ""));
 }
 
-static void add_keys(word_list *rows, const struct panel *panel)
+static void add_keys(word_list *rows, const struct panel *panel, void (*list_keys)(key_groups *groups))
 {
     scoped_vec key_groups groups = {0};
-    screen_keys(&groups);
+    list_keys(&groups);
     if (panel && panel->kind->opens)
         add(rows, "key", "Enter", "open the selected row");
     vec_each (group, &groups)
@@ -51,7 +51,7 @@ static void add_keys(word_list *rows, const struct panel *panel)
     add(rows, "mouse", "click", "choose a tab or a row, or sort by a column");
 }
 
-void help_open(void)
+void help_open(void (*list_keys)(key_groups *groups))
 {
     const struct panel *panel = screen_panel();
     scoped_vec command_list commands = {0};
@@ -60,7 +60,7 @@ void help_open(void)
         screen_back();
         return;
     }
-    add_keys(&rows, panel);
+    add_keys(&rows, panel, list_keys);
     vec_each (tab, &screen.tabs)
         add(&rows, "view", tab->view->name, tab->view->help);
     for (size_t i = 0; panel && panel->listing && i < panel->listing->table.columns.count; i++) {

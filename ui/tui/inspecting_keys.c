@@ -1,5 +1,4 @@
-// The keys that need a target: views, controls, the prompt, and the choice among targets.
-#include "tui/inspecting.h"
+#include "tui/inspecting_keys.h"
 
 #include "commands/columns.h"
 #include "shell/completion.h"
@@ -139,7 +138,7 @@ static void press_follow(const struct draw_context *context, int key)
     (void)key;
     if (!context->cells)
         return;
-    inspecting_follow((uintptr_t)cell_at(context->table, context->cells, "target").number);
+    screen_follow((uintptr_t)cell_at(context->table, context->cells, "target").number);
     tabs_show(screen.current);
 }
 

@@ -262,6 +262,5 @@ static void forget(struct target *target)
         pthread_cond_wait(&let_go, &lock);
 }
 
-// The last to hear of a tick, and the first to forget a target.
-static const struct extension screen_extension = {.order = 1000, .ticked = ticked, .forget = forget};
+static const struct extension screen_extension = {.stage = STAGE_SCREEN, .ticked = ticked, .forget = forget};
 REGISTER(extensions, screen_extension);

@@ -11,7 +11,7 @@
 static void press_help(const struct draw_context *context, int key)
 {
     (void)context, (void)key;
-    help_open();
+    help_open(screen_keys);
 }
 
 static void press_quit(const struct draw_context *context, int key)
@@ -94,13 +94,6 @@ void screen_keys(key_groups *groups)
     if (screen.mode->add_keys)
         screen.mode->add_keys(groups);
     vec_push(groups, (struct key_group){.keys = common_keys, .count = COUNT_OF(common_keys)});
-}
-
-struct short_text key_title(const struct view_key *key)
-{
-    struct short_text name;
-    snprintf(name.text, sizeof name.text, "%s", key->name ?: keyname(key->key) ?: "");
-    return name;
 }
 
 static void open_from(const struct draw_context *context, const struct panel_kind *kind)

@@ -7,7 +7,7 @@ static bool applies(const struct view *view, struct target *target)
     const char *line = view->panels[0]->command;
     unsigned flags = line ? command_of_line(line)->flags : 0;
     return (target->snapshot.counted || !(flags & NEEDS_COUNTS)) &&
-           ((target->live && target->readable) || !(flags & NEEDS_PROCESS));
+           ((target_can(target, TARGET_LIVE | TARGET_READABLE)) || !(flags & NEEDS_PROCESS));
 }
 
 static int compare_views(const void *left, const void *right)
@@ -51,11 +51,11 @@ void overview_init(struct overview *overview, struct inspection *inspection, uin
         if ((uintptr_t)inspection->targets.items[i] == wanted)
             overview->index = i;
     struct target *target = overview->target = inspection->targets.items[overview->index];
-    overview->live = target->live;
+    overview->live = target_can(target, TARGET_LIVE);
     overview->snapshot = target->snapshot;
     overview->snapshot.command = xstrdup(target->snapshot.command ?: "");
     overview->snapshot.stats.sites = (__typeof__(overview->snapshot.stats.sites)){0};
-    if (target->live && !target->snapshot.counted && !inspection->options.no_inject)
+    if (target_can(target, TARGET_LIVE) && !target->snapshot.counted && !inspection->options.no_inject)
         overview->refusal = xstrdup(target->refusal.message);
     read_gauges(&overview->gauges, target);
     list_offers(overview, target);

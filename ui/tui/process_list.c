@@ -8,7 +8,6 @@
 #include "runtime/runtime.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <limits.h>
 #include <math.h>
 #include <pwd.h>
@@ -60,10 +59,10 @@ static const char *guess_runtime(const struct process *process)
     scoped_maps struct maps maps = {0};
     if (!maps_read(&maps, process, &(struct error){0}))
         return NULL;
-    registry_each (plugin, plugins)
+    registry_each (runtime, runtimes)
         vec_each (mapping, &maps.list)
-            if (mapping->executable && is_named_after(text_basename(mapping->path), (*plugin)->name))
-                return (*plugin)->name;
+            if (mapping->executable && is_named_after(text_basename(mapping->path), (*runtime)->name))
+                return (*runtime)->name;
     return "native";
 }
 
@@ -119,31 +118,43 @@ static void add_process(const struct map *before, struct map *now, const struct 
               TEXT(table_text(table, "%d %s", process->pid, command)));
 }
 
+struct pass {
+    const struct map *before;
+    struct map now;
+    double uptime_s;
+    struct table *table;
+};
+
+static void visit(void *context, const struct listed *listed)
+{
+    struct pass *pass = context;
+    struct process process;
+    if (!process_open(&process, listed->pid, &(struct error){0}))
+        return;
+    add_process(pass->before, &pass->now, &process, pass->uptime_s, pass->table);
+    process_close(&process);
+}
+
+static void forget_sightings(struct map *seen)
+{
+    map_each (entry, seen)
+        free(entry->value);
+    map_deinit(seen);
+}
+
 void process_list_read(struct process_list *list, struct table *table)
 {
-    struct process_list next = {0};
     struct sysinfo system = {0};
     sysinfo(&system);
+    struct pass pass = {.before = &list->seen, .uptime_s = (double)system.uptime, .table = table};
     table_add_columns(table, columns, COUNT_OF(columns));
-    DIR *proc = opendir("/proc");
-    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
-        uint64_t pid = 0;
-        struct process process;
-        if (parse_number(entry->d_name, INT_MAX, &pid) && (pid_t)pid != getpid() &&
-            process_open(&process, (pid_t)pid, &(struct error){0})) {
-            add_process(&list->seen, &next.seen, &process, (double)system.uptime, table);
-            process_close(&process);
-        }
-    }
-    if (proc)
-        closedir(proc);
-    process_list_deinit(list);
-    *list = next;
+    lister_scan(&list->lister, visit, &pass, &(struct error){0});
+    forget_sightings(&list->seen);
+    list->seen = pass.now;
 }
 
 void process_list_deinit(struct process_list *list)
 {
-    map_each (entry, &list->seen)
-        free(entry->value);
-    map_deinit(&list->seen);
+    forget_sightings(&list->seen);
+    lister_deinit(&list->lister);
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "base/map.h"
+#include "proc/listing.h"
 #include "report/table.h"
 
 // What earlier looks saw, for the growth. All zeros is an empty one.
 struct process_list {
+    struct lister lister;
     struct map seen; // by pid
 };
 

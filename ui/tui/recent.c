@@ -22,13 +22,17 @@ struct rings {
     VEC(struct site_ring) sites; // by id
 };
 
-static const struct extension recent_extension;
+static void deinit_rings(void *slot)
+{
+    vec_deinit(&((struct rings *)slot)->sites);
+}
+
+static const struct slot_type rings_slot = {.size = sizeof(struct rings), .deinit = deinit_rings};
 static bool started;
 
 static struct rings *recent_of(struct target *target)
 {
-    void **slot = target_slot(target, &recent_extension);
-    struct rings *recent = *slot = *slot ?: xcalloc(1, sizeof *recent);
+    struct rings *recent = target_slot(target, &rings_slot);
     if (recent->resets != target->snapshot.stats.resets) {
         recent->resets = target->snapshot.stats.resets;
         recent->counted_ticks = recent->sites.count = 0;
@@ -44,7 +48,7 @@ static const struct moment *moment_back(const struct rings *recent, size_t ago)
 static void note(struct target *target)
 {
     const struct snapshot *snapshot = &target->snapshot;
-    if (!started || !target->live || *snapshot->ended)
+    if (!started || !target_can(target, TARGET_LIVE) || *snapshot->ended)
         return;
     struct rings *recent = recent_of(target);
     vec_each (site, &snapshot->stats.sites) {
@@ -82,7 +86,7 @@ static size_t recorded(struct target *target, enum subject subject, uint32_t sit
 
 size_t recent_total(struct target *target, enum subject subject, double *values, size_t max)
 {
-    if (!target->live)
+    if (!target_can(target, TARGET_LIVE))
         return recorded(target, subject, 0, values, max);
     const struct rings *recent = recent_of(target);
     bool rss = subject == SUBJECT_RSS;
@@ -95,7 +99,7 @@ size_t recent_total(struct target *target, enum subject subject, double *values,
 
 size_t recent_site(struct target *target, uint32_t site, double *values, size_t max)
 {
-    if (!target->live)
+    if (!target_can(target, TARGET_LIVE))
         return recorded(target, SUBJECT_SITE, site, values, max);
     const struct rings *recent = recent_of(target);
     const struct site_ring *ring =
@@ -123,12 +127,5 @@ struct rates recent_rates(struct target *target)
     return rates;
 }
 
-static void forget(struct target *target)
-{
-    scoped_free struct rings *recent = TAKE(*target_slot(target, &recent_extension));
-    if (recent)
-        vec_deinit(&recent->sites);
-}
-
-static const struct extension recent_extension = {.order = 900, .ticked = ticked, .forget = forget};
+static const struct extension recent_extension = {.stage = STAGE_ANALYSES, .ticked = ticked};
 REGISTER(extensions, recent_extension);

@@ -35,7 +35,9 @@ struct screen {
     size_t current;
     VEC(struct panel *) trail; // opened on top of the tab's panel
     bool frozen, ending;
-    bool controlled; // a control has run, which the mode has yet to follow
+    bool controlled;  // a control has run, which the mode has yet to follow
+    uintptr_t wanted; // the address of the target to show
+    bool must_look;   // at that target, without waiting for a tick
     char *message;
     enum style message_style;
     uint64_t message_until_ms;
@@ -43,13 +45,17 @@ struct screen {
 
 extern struct screen screen;
 
-// On the inspection's thread; it returns when the user has had enough.
-bool screen_run(struct inspection *inspection, const struct screen_mode *mode, struct error *err);
-
 // Shown for a few seconds; a warning or a failure, until the next key.
 void screen_say(enum style style, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+struct short_text key_title(const struct view_key *key);
+
+// loop.c
+// On the inspection's thread; it returns when the user has had enough.
+bool screen_run(struct inspection *inspection, const struct screen_mode *mode, struct error *err);
+
 // tabs.c
+bool screen_is_busy(void);
 // The panel in front, or NULL.
 struct panel *screen_panel(void);
 // Makes these the tabs; those that stay keep their panels.
@@ -73,7 +79,6 @@ bool screen_fill_words(const char *command, const struct draw_context *context, 
 void screen_press(int key);
 // Those that work now, the highest in rank first.
 void screen_keys(key_groups *groups);
-struct short_text key_title(const struct view_key *key);
 
 // controls.c
 // Runs a command, or `work` for `key`, on the core, and says what it did. Takes over `words`.
@@ -84,9 +89,15 @@ bool control_answer(int key);
 char *control_run(struct target *target, const char *line);
 
 // footer.c
-bool screen_is_busy(void);
 // Takes its lines from the bottom.
 void footer_draw(struct area *area);
 
 // help.c
-void help_open(void);
+void help_open(void (*list_keys)(key_groups *groups));
+
+// Turns to the target at this address, if it is still there.
+static inline void screen_follow(uintptr_t target)
+{
+    screen.wanted = target;
+    screen.must_look = true;
+}

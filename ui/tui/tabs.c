@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define BUSY_AFTER_MS 300
+
 static struct tab *current_tab(void)
 {
     return screen.tabs.count ? &screen.tabs.items[screen.current] : NULL;
@@ -157,4 +159,9 @@ bool screen_fill_words(const char *command, const struct draw_context *context, 
         *word = value;
     }
     return true;
+}
+
+bool screen_is_busy(void)
+{
+    return jobs_progress().waited_ms >= BUSY_AFTER_MS;
 }

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "tui/inspecting.h"
+#include "tui/inspecting_keys.h"
 
 #include <string.h>
 
@@ -19,8 +19,7 @@ struct look {
 static struct {
     struct inspection *inspection; // the core's
     struct overview overview;
-    uintptr_t wanted;
-    bool looking, must_look;
+    bool looking;
     uint64_t looked_ms;
     char *early_notices; // from before the screen opened
 } tui;
@@ -71,23 +70,17 @@ static void look_done(struct job *job)
 
 static void update(bool ticked)
 {
-    tui.must_look |= ticked || screen.controlled || clock_now_ms() - tui.looked_ms >= LOOK_EVERY_MS;
-    if (tui.looking || !tui.must_look)
+    screen.must_look |= ticked || screen.controlled || clock_now_ms() - tui.looked_ms >= LOOK_EVERY_MS;
+    if (tui.looking || !screen.must_look)
         return;
     struct look *look = xcalloc(1, sizeof *look);
     *look = (struct look){.job = {.run = look_run, .done = look_done, .what = "working"},
-                          .wanted = tui.wanted,
+                          .wanted = screen.wanted,
                           .controlled = screen.controlled};
     tui.looking = true;
-    tui.must_look = screen.controlled = false;
+    screen.must_look = screen.controlled = false;
     tui.looked_ms = clock_now_ms();
     jobs_send(&look->job);
-}
-
-void inspecting_follow(uintptr_t target)
-{
-    tui.wanted = target;
-    tui.must_look = true;
 }
 
 // A sum over the family holds stacks of every target.
@@ -111,7 +104,7 @@ static void forget(struct target *target)
     screen_say(STYLE_WARN, "pid %d has gone", screen.pid);
     change_target(&(struct overview){0});
     tabs_close_all();
-    inspecting_follow(0);
+    screen_follow(0);
 }
 
 static void draw_header(struct area *area)

@@ -63,20 +63,20 @@ static bool catches_quit(const struct hotspot *vm, struct error *err)
                      "would open it again (-Xrs); only a restart brings it back");
 }
 
-static bool write_trigger(struct scratch *trigger, const struct process *process, struct error *err)
+static bool write_trigger(struct target_file *trigger, const struct process *process, struct error *err)
 {
-    if (!scratch_init(trigger, process, "/tmp", err))
+    if (!target_file_init(trigger, process, "/tmp", err))
         return false;
     snprintf(trigger->name, sizeof trigger->name, ".attach_pid%d", process_inner_pid(process));
-    return scratch_write(trigger, "", 0, err);
+    return target_file_write(trigger, "", 0, err);
 }
 
 // The signal makes the VM look for the trigger file, and print its threads if there is none. The socket too
 // goes in /tmp, so if we cannot write there, neither can the VM, and no signal is sent.
-static int open_socket(const struct hotspot *vm, const struct scratch *socket, struct error *err)
+static int open_socket(const struct hotspot *vm, const struct target_file *socket, struct error *err)
 {
     const struct process *process = vm->modules->process;
-    scoped_scratch struct scratch trigger = {.dir = -1};
+    scoped_target_file struct target_file trigger = {.dir = -1};
     if (!catches_quit(vm, err) || !write_trigger(&trigger, process, err))
         return -1;
     if (syscall(SYS_pidfd_send_signal, process->dir, SIGQUIT, NULL, 0) != 0 &&
@@ -86,7 +86,7 @@ static int open_socket(const struct hotspot *vm, const struct scratch *socket, s
     }
     struct timeout timeout = timeout_start("the JVM", ANSWER_MS);
     int fd = -1;
-    while ((fd = scratch_connect(socket, err)) < 0 && err->kind == ERROR_AGAIN &&
+    while ((fd = target_file_connect(socket, err)) < 0 && err->kind == ERROR_AGAIN &&
            timeout_step(&timeout, -1, 0, &(bool){0}, err))
         continue;
     trigger.made = fd >= 0 || process_has_ended(process); // else the signal may still be on its way
@@ -96,11 +96,12 @@ static int open_socket(const struct hotspot *vm, const struct scratch *socket, s
 static int connect_to(const struct hotspot *vm, struct error *err)
 {
     const struct process *process = vm->modules->process;
-    scoped_scratch struct scratch socket = {.dir = -1};
-    if (!attach_allowed(vm, err) || !attach_ready(vm, err) || !scratch_init(&socket, process, "/tmp", err))
+    scoped_target_file struct target_file socket = {.dir = -1};
+    if (!attach_allowed(vm, err) || !attach_ready(vm, err) ||
+        !target_file_init(&socket, process, "/tmp", err))
         return -1;
     snprintf(socket.name, sizeof socket.name, ".java_pid%d", process_inner_pid(process));
-    int fd = scratch_connect(&socket, err);
+    int fd = target_file_connect(&socket, err);
     return fd < 0 && err->kind == ERROR_AGAIN ? open_socket(vm, &socket, err) : fd;
 }
 

@@ -1,8 +1,9 @@
-// Where the JVM keeps its objects: the addresses that the collector has reserved.
-#include "heap/parts.h"
+#include "jvm/hotspot/heap_range.h"
+
+#include "arch/cpu.h"
 #include "jvm/hotspot/hotspot.h"
 
-static void find(struct space *space, range_list *ranges)
+void hotspot_find_heap(struct space *space, range_list *ranges)
 {
     if (!modules_named(space->modules, "libjvm.so"))
         return;
@@ -13,9 +14,6 @@ static void find(struct space *space, range_list *ranges)
     uint64_t region = heap ? hotspot_address(&vm, heap, "CollectedHeap", "_reserved") : 0;
     uint64_t start = region ? hotspot_word(&vm, region, "MemRegion", "_start") : 0;
     uint64_t words = start ? hotspot_word(&vm, region, "MemRegion", "_word_size") : 0;
-    if (words && words < BLOCK_ADDRESS_LIMIT && start < BLOCK_ADDRESS_LIMIT)
+    if (words && words < ADDRESS_LIMIT && start < ADDRESS_LIMIT)
         vec_push(ranges, (struct range){start, start + words * WORD});
 }
-
-static const struct runtime_heap java_heap = {.find = find};
-REGISTER(runtime_heaps, java_heap);

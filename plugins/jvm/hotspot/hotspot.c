@@ -1,61 +1,26 @@
 #include "jvm/hotspot/hotspot.h"
 
-#include "base/map.h"
+#include "memory/space.h"
 
 #include <string.h>
 
 #define ENTRIES_MAX 8192
 #define NAME_BYTES_MAX 128
 
-// The VM's tables have thousands of small entries and names, so each page of them is fetched only once.
 struct tables {
     struct module *library;
-    struct map pages; // copies, by address
+    struct space *space;
 };
 
-static void tables_deinit(struct tables *tables)
-{
-    map_each (page, &tables->pages)
-        free(page->value);
-    map_deinit(&tables->pages);
-}
-
-// The rest of the page from `address` on, or NULL.
-static const char *bytes_at(struct tables *tables, uint64_t address)
-{
-    uint64_t start = round_down(address, PAGE_BYTES);
-    const char *page = map_get(&tables->pages, start);
-    if (!page) {
-        scoped_free char *copy = xmalloc(PAGE_BYTES);
-        if (!start || !memory_read(&tables->library->owner->memory, start, copy, PAGE_BYTES))
-            return NULL;
-        page = copy;
-        map_put(&tables->pages, start, TAKE(copy));
-    }
-    return page + (address - start);
-}
-
-// 0 unless it is aligned and can be read.
 static uint64_t word_at(struct tables *tables, uint64_t address)
 {
-    uint64_t word = 0;
-    const char *bytes = address % sizeof word ? NULL : bytes_at(tables, address);
-    if (bytes)
-        memcpy(&word, bytes, sizeof word);
-    return word;
+    return space_word(tables->space, address);
 }
 
 // The string that the word at `address` points to, or NULL.
 static char *string_at(struct tables *tables, uint64_t address)
 {
-    uint64_t pointer = word_at(tables, address);
-    const char *text = bytes_at(tables, pointer);
-    size_t room = MIN(PAGE_BYTES - pointer % PAGE_BYTES, NAME_BYTES_MAX);
-    if (!text)
-        return NULL;
-    return memchr(text, '\0', room)
-               ? xstrdup(text)
-               : memory_read_string(&tables->library->owner->memory, pointer, NAME_BYTES_MAX);
+    return space_string(tables->space, word_at(tables, address), NAME_BYTES_MAX);
 }
 
 static uint64_t exported(struct tables *tables, const char *suffix)
@@ -123,9 +88,12 @@ bool hotspot_init(struct hotspot *vm, struct modules *modules, struct error *err
     *vm = (struct hotspot){.modules = modules};
     if (!modules_refresh(modules, err))
         return false;
-    SCOPED(tables_deinit) struct tables tables = {.library = modules_named(modules, "libjvm.so")};
+    scoped_space struct space space = {0};
+    struct tables tables = {.library = modules_named(modules, "libjvm.so"), .space = &space};
     if (!tables.library)
         return error_again(err, "the JVM has not started yet; try again in a moment");
+    if (!space_open(&space, modules, (struct space_options){.swap_in = true, .without_usage = true}, err))
+        return false;
     read_fields(vm, &tables);
     read_flags(vm, &tables);
     return flag_address(vm, "DisableAttachMechanism") ||

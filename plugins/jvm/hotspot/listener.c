@@ -5,7 +5,6 @@
 #include "jvm/hotspot/perfdata.h"
 #include "jvm/wire/transfer.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
@@ -100,18 +99,10 @@ static unsigned find_port(const struct hotspot *vm)
 
 static bool holds_socket(const struct process *process, uint64_t inode)
 {
-    int fd = process_open_file(process, "fd", O_RDONLY | O_DIRECTORY);
-    DIR *files = fd < 0 ? NULL : fdopendir(fd);
-    if (!files)
-        return false;
-    scoped_free char *wanted = xasprintf("socket:[%lu]", inode);
-    bool found = false;
-    for (const struct dirent *file; !found && (file = readdir(files));) {
-        char link[64] = "";
-        found = readlinkat(fd, file->d_name, link, sizeof link - 1) > 0 && strcmp(link, wanted) == 0;
-    }
-    closedir(files);
-    return found;
+    scoped_free char *link = xasprintf("socket:[%lu]", inode);
+    scoped_vec fd_list found = {0};
+    process_find_descriptors(process, link, &found);
+    return found.count;
 }
 
 // The address on which the process itself listens at `port`. The kernel prints it as 32-bit words.

@@ -1,50 +1,23 @@
 #include "jvm/hotspot/loader.h"
 
 #include "base/file.h"
-#include "base/map.h"
-#include "inject/target_file.h"
+#include "inject/library.h"
 #include "jvm/hotspot/attach.h"
 #include "jvm/wire/transfer.h"
 
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/statvfs.h>
 
 #ifdef HAVE_JVM_AGENT
 
 EMBED_FILE(jvm_agent, BUILD_DIR "/jvm-agent.so");
 
-// The name is the same each time, so that the loader finds the copy that it already has.
-static bool write_library(struct scratch *library, const struct process *process, const char *directory,
-                          struct error *err)
-{
-    size_t size = (size_t)(jvm_agent_end - jvm_agent);
-    struct statvfs mount;
-    scratch_deinit(library);
-    if (!scratch_init(library, process, directory, err))
-        return false;
-    if (fstatvfs(library->dir, &mount) == 0 && mount.f_flag & ST_NOEXEC)
-        return error_set(err, "it is mounted noexec");
-    snprintf(library->name, sizeof library->name, ".meminspect-jvm-%d-%08x.so", process->pid,
-             (uint32_t)map_hash(0, jvm_agent, size));
-    return scratch_write(library, jvm_agent, size, err);
-}
-
-// The path as the VM sees it, or NULL.
-static char *place_library(struct scratch *library, const struct process *process, struct error *err)
-{
-    static const char *const directories[] = {"/tmp", "/var/tmp", "/dev/shm"};
-    for (size_t i = 0; i < COUNT_OF(directories); i++)
-        if (write_library(library, process, directories[i], i ? &(struct error){0} : err))
-            return xasprintf("%s/%s", directories[i], library->name);
-    error_set(err, "the JVM cannot load a library from /var/tmp, /dev/shm or /tmp: %s", err->message);
-    return NULL;
-}
+static const struct library agent = {.name = "jvm", .start = jvm_agent, .end = jvm_agent_end};
 
 static bool load(const struct hotspot *vm, const char *socket_name, struct error *err)
 {
-    scoped_scratch struct scratch library = {.dir = -1};
-    scoped_free char *path = place_library(&library, vm->modules->process, err);
+    scoped_target_file struct target_file library = {.dir = -1};
+    scoped_free char *path = library_place(&library, vm->modules->process, &agent, err);
     if (!path)
         return false;
     scoped_free char *options = xasprintf("/tmp/%s", socket_name);
@@ -64,7 +37,7 @@ static bool load(const struct hotspot *vm, const char *socket_name, struct error
 int loader_load(const struct hotspot *vm, struct error *err)
 {
     const struct process *process = vm->modules->process;
-    scoped_scratch struct scratch socket = {.dir = -1};
+    scoped_target_file struct target_file socket = {.dir = -1};
     if (!attach_allowed(vm, err) || !attach_ready(vm, err))
         return -1;
     if (!hotspot_flag(vm, "EnableDynamicAgentLoading", true)) {
@@ -73,10 +46,10 @@ int loader_load(const struct hotspot *vm, struct error *err)
                   "`summary`; restart it without that flag, or with a JDWP listener");
         return -1;
     }
-    if (!scratch_init(&socket, process, "/tmp", err))
+    if (!target_file_init(&socket, process, "/tmp", err))
         return -1;
     snprintf(socket.name, sizeof socket.name, ".meminspect-jvm-%d.sock", process->pid);
-    scoped_close int listener = scratch_listen(&socket, err);
+    scoped_close int listener = target_file_listen(&socket, err);
     if (listener < 0 || !load(vm, socket.name, err))
         return -1;
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/utf8.h"
+
 #define HALF_BYTES 3
 
 // A zero would end the text, and half a surrogate pair has no encoding.
@@ -9,10 +11,7 @@ char *unicode_put(char *end, uint32_t code)
 {
     if (!code || (code >= 0xd800 && code < 0xe000))
         return end + sprintf(end, "\\u%04x", code);
-    unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *end++ = (char)(more ? 0xff80 >> more | code >> 6 * more : code);
-    while (more--)
-        *end++ = (char)(0x80 | (code >> 6 * more & 0x3f));
+    end += utf8_encode(code, end);
     *end = '\0';
     return end;
 }

@@ -1,4 +1,5 @@
 // What is in an object. The collector neither moves nor frees one that our stack points to.
+#include "base/utf8.h"
 #include "mono/library/library.h"
 
 #include <mono/metadata/attrdefs.h>
@@ -8,16 +9,6 @@
 #define GLIMPSE_BYTES (4 * GLIMPSE_CHARS + 48)
 #define NAME_BYTES 512
 
-static char *put_utf8(char *out, uint32_t code)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(leads[more] | code >> 6 * more);
-    while (more--)
-        *out++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-    return out;
-}
-
 static void quote(const mono_unichar2 *chars, size_t length, char *out)
 {
     *out++ = '"';
@@ -25,7 +16,7 @@ static void quote(const mono_unichar2 *chars, size_t length, char *out)
         uint32_t code = chars[i];
         if (code >> 10 == 0x36 && i + 1 < length && chars[i + 1] >> 10 == 0x37)
             code = 0x10000 + ((code & 0x3ff) << 10 | (chars[++i] & 0x3ff));
-        out = put_utf8(out, !code || code >> 11 == 0x1b ? 0xfffd : code);
+        out += utf8_encode(!code || code >> 11 == 0x1b ? 0xfffd : code, out);
     }
     snprintf(out, 40, length > GLIMPSE_CHARS ? "\"... (%zu characters)" : "\"", length);
 }

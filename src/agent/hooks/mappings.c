@@ -150,7 +150,8 @@ bool mappings_before(struct call *call)
     uint64_t start = call->args[0], size = whole_pages(call->args[1]);
     if (call->hook->call == CALL_MMAP)
         return !is_heap(call);
-    if (!range_count() || start % 4096 || start + size <= start || (start + size) >> 47 || !os_lock())
+    if (!range_count() || start % 4096 || start + size <= start || (start + size) >> ADDRESS_BITS ||
+        !os_lock())
         return false;
     call->notes.serial = call->hook->call == CALL_MREMAP ? serial_at(start) : 0;
     if (call->hook->call == CALL_MUNMAP)

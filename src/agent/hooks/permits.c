@@ -17,7 +17,7 @@ bool permits_at_risk(uint64_t number, const uint64_t *args)
 
 static bool allows(const struct seccomp_program *program, struct seccomp_data call)
 {
-    call.arch = AUDIT_ARCH_X86_64;
+    call.arch = CPU_AUDIT_ARCH;
     call.instruction_pointer = (uint64_t)permits_review;
     return seccomp_action_allows(seccomp_evaluate(program, &call));
 }

@@ -3,7 +3,6 @@
 #include "agent/budget.h"
 
 #define TABLE (&config.settings.readable)
-#define ADDRESS_LIMIT (1ULL << 47)
 
 // The table is asked again after the store: a removal in between would have missed it.
 bool page_look_up(uint64_t address)

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "arch/cpu.h"
+
 // Addresses are divided into groups of pages, 32 MiB each.
 #define GROUP_SHIFT 25
 #define PAGES_A_GROUP (1U << (GROUP_SHIFT - 12))
@@ -158,7 +160,7 @@ static inline unsigned readable_remove(struct readable_table *table, uint64_t st
 // With `use`, a later readable_remove() of the page says LOST_USED, or else this one says false.
 static inline bool readable_test(struct readable_table *table, uint64_t address, bool use)
 {
-    uint64_t *entry = address >> 47 ? NULL : readable_entry(table, address >> GROUP_SHIFT, false);
+    uint64_t *entry = address >> ADDRESS_BITS ? NULL : readable_entry(table, address >> GROUP_SHIFT, false);
     while (entry && use && page_group_state(entry) == GROUP_FULL)
         page_group_change(entry, GROUP_FULL, GROUP_FULL_USED);
     uint32_t state = entry ? page_group_state(entry) : GROUP_EMPTY;

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/utf8.h"
+
 #define SCRIPT_FACT_BYTES 256
 #define SCRIPT_FILE_MAX 600
 #define SCRIPT_FUNCTION_MAX 150
@@ -49,11 +51,7 @@ static inline unsigned script_encode(uint32_t point, char *out)
         *out = (char)(point ?: '?');
         return 1;
     }
-    unsigned size = point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
-    for (unsigned i = size - 1; i > 0; i--, point >>= 6)
-        out[i] = (char)(0x80 | (point & 0x3f));
-    *out = (char)(0xf00 >> size | point);
-    return size;
+    return utf8_encode(point, out);
 }
 
 // Moves to the next frame, and sets `key`. False if there is none.

@@ -197,7 +197,7 @@ static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *
                        uint32_t stamp)
 {
     uint64_t first_ip = *(const uint64_t *)(caller.sp - 8), hash = STAMP_KIND(stamp) + 1;
-    uint64_t generation = (uint64_t)LOAD(config.settings.generation) << 47;
+    uint64_t generation = (uint64_t)LOAD(config.settings.generation) << ADDRESS_BITS;
     struct walk walk = {.ip = first_ip,
                         .sp = caller.sp,
                         .bp = caller.bp,
@@ -210,7 +210,7 @@ static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *
     if (unlikely(caller.sp < config.settings.stack_low))
         pages_note_stack(caller.sp);
     // Whatever the depth, go on to the first frame that is no wrapper: it is the location.
-    for (bool located = false; walk.ip >= 4096 && walk.ip >> 47 == 0;) {
+    for (bool located = false; walk.ip >= 4096 && walk.ip >> ADDRESS_BITS == 0;) {
         union rule rule = rule_for(walk.ip, generation);
         uint64_t frame = walk.ip | (uint64_t)rule.module << FRAME_MODULE_SHIFT;
         frames[count++] = frame;

@@ -1,5 +1,6 @@
 // Finding glibc's arenas, and the memory that each cuts into chunks.
-#include "allocators/glibc/glibc.h"
+#include "allocators/glibc/layout.h"
+#include "base/page.h"
 
 #define DATA_MAX (256 * MIB)
 #define ARENAS_MAX 65536
@@ -68,18 +69,19 @@ static bool covers(const struct maps *maps, struct range range)
 
 static bool is_mapped(const struct space *space, struct range range)
 {
-    if (range.start >= range.end || range.end > BLOCK_ADDRESS_LIMIT)
+    if (range.start >= range.end || range.end > ADDRESS_LIMIT)
         return false;
-    scoped_maps struct maps now = {0}; // the heap may have grown since the space was opened
+    scoped_maps struct maps now = {
+        0}; // the heap may have grown since; and a copy lacks what is kept from forks
     return covers(&space->smaps.maps, range) ||
-           (maps_read(&now, space->modules->process, &(struct error){0}) && covers(&now, range));
+           (memory_mappings(&space->modules->memory, &now, &(struct error){0}) && covers(&now, range));
 }
 
 // An arena that is growing has cut its top by the time we look there. What lies below is still good.
 static bool has_moved(const struct space *space, const struct arena *arena, const struct malloc_state *state)
 {
     struct malloc_state now;
-    return memory_read(&space->memory, arena->state, &now, sizeof now) &&
+    return memory_read(space->memory, arena->state, &now, sizeof now) &&
            (now.top != state->top || now.system_bytes != state->system_bytes);
 }
 
@@ -92,7 +94,7 @@ static bool set_top(struct arena *arena, struct space *space, const struct mallo
            error_again(err, "the top chunk, at %#lx, has an impossible size", state->top);
 }
 
-static bool add_segment(struct heap *heap, const struct space *space, struct segment segment,
+static bool add_segment(struct glibc_heap *heap, const struct space *space, struct segment segment,
                         struct error *err)
 {
     if (!is_mapped(space, segment.range) || segment.first < segment.range.start ||
@@ -109,12 +111,12 @@ static bool are_params(const struct malloc_params *params, const struct malloc_s
                        uint64_t mapped_unit)
 {
     uint64_t end = params->sbrk_base + state->system_bytes;
-    return params->sbrk_base <= state->top && state->top < end && end % PAGE_BYTES == 0 &&
+    return params->sbrk_base <= state->top && state->top < end && end % page_bytes() == 0 &&
            (params->mapped_bytes | params->max_mapped_bytes) % mapped_unit == 0 &&
            params->cache_bins - 1 < CACHE_BINS_MAX && params->cache_max_bytes < CACHE_BYTES_MAX;
 }
 
-static bool add_main_segment(struct heap *heap, struct space *space, const struct malloc_state *state,
+static bool add_main_segment(struct glibc_heap *heap, struct space *space, const struct malloc_state *state,
                              const struct data *data, struct error *err)
 {
     struct arena_header header;
@@ -126,7 +128,7 @@ static bool add_main_segment(struct heap *heap, struct space *space, const struc
         return true;
     for (size_t offset = 0; offset + sizeof(struct malloc_params) <= data->size; offset += WORD) {
         const struct malloc_params *params = (const struct malloc_params *)(data->words + offset / WORD);
-        if (!are_params(params, state, mapped_tail_bytes(heap) ?: PAGE_BYTES))
+        if (!are_params(params, state, mapped_tail_bytes(heap) ?: page_bytes()))
             continue;
         heap->params = (struct range){data->start + offset, data->start + offset + sizeof *params};
         heap->mapped_bytes = params->mapped_bytes;
@@ -141,8 +143,8 @@ static bool add_main_segment(struct heap *heap, struct space *space, const struc
 }
 
 // The others have a chain of heaps, from the one with the top back to the one that holds the arena.
-static bool add_chained_segments(struct heap *heap, struct space *space, const struct malloc_state *state,
-                                 uint32_t index, struct error *err)
+static bool add_chained_segments(struct glibc_heap *heap, struct space *space,
+                                 const struct malloc_state *state, uint32_t index, struct error *err)
 {
     struct arena *arena = &heap->arenas.items[index];
     struct heap_info info;
@@ -167,15 +169,15 @@ static bool add_chained_segments(struct heap *heap, struct space *space, const s
            error_again(err, "the arena at %#lx has lost a heap", arena->address);
 }
 
-static uint64_t hash_arena(const struct heap *heap, const struct space *space, uint64_t address)
+static uint64_t hash_arena(const struct glibc_heap *heap, const struct space *space, uint64_t address)
 {
     char bytes[sizeof(struct arena_header) + sizeof(struct fast_bins) + sizeof(struct malloc_state)];
-    return memory_read(&space->memory, address, bytes, arena_size(heap))
-               ? map_hash(0, bytes, arena_size(heap))
-               : 0;
+    return memory_read(space->memory, address, bytes, arena_size(heap)) ? map_hash(0, bytes, arena_size(heap))
+                                                                        : 0;
 }
 
-static bool add_arenas(struct heap *heap, struct space *space, const struct data *data, struct error *err)
+static bool add_arenas(struct glibc_heap *heap, struct space *space, const struct data *data,
+                       struct error *err)
 {
     struct malloc_state state;
     for (uint64_t at = heap->main_arena; !heap->arenas.count || at != heap->main_arena; at = state.next) {
@@ -194,8 +196,9 @@ static bool add_arenas(struct heap *heap, struct space *space, const struct data
     return true;
 }
 
-bool glibc_find_arenas(struct heap *heap, struct space *space, struct range range, struct error *err)
+bool glibc_find_arenas(struct glibc_heap *heap, struct space *space, struct range range, struct error *err)
 {
+    heap->page_bytes = space->page_bytes;
     struct data data = {.start = round_up(range.start, WORD)};
     data.size = range.end > data.start ? MIN(range.end - data.start, DATA_MAX) : 0;
     scoped_free uint64_t *words = xcalloc(data.size / WORD + 1, WORD);
@@ -218,7 +221,7 @@ bool glibc_find_arenas(struct heap *heap, struct space *space, struct range rang
     return error_set(err, "it has no heap of glibc 2.27 to 2.43, the only kind that can be walked");
 }
 
-bool heap_has_changed(const struct heap *heap, const struct space *space)
+bool glibc_has_changed(const struct glibc_heap *heap, const struct space *space)
 {
     vec_each (arena, &heap->arenas)
         if (hash_arena(heap, space, arena->address) != arena->state_hash)

@@ -1,5 +1,5 @@
 // Freed chunks that still look used: those in an arena's fast bins and in a thread's cache.
-#include "allocators/glibc/glibc.h"
+#include "allocators/glibc/layout.h"
 #include "proc/own_memory.h"
 
 #define CACHE_BINS 64
@@ -18,7 +18,7 @@ static const struct cache_layout {
 };
 
 struct lists {
-    struct heap *heap;
+    struct glibc_heap *heap;
     struct space *space;
     uint64_t reads_left; // of one link, before a pass over the heap is cheaper
     // From that pass: the blocks that a fast bin could hold, and the first word of each.
@@ -49,7 +49,7 @@ static void note_small(void *context, const struct segment *segment, uint64_t ch
     vec_push(&lists->first_words, *space_stream(lists->space, chunk + CHUNK_HEADER));
 }
 
-static uint64_t arena_bytes(const struct heap *heap)
+static uint64_t arena_bytes(const struct glibc_heap *heap)
 {
     uint64_t bytes = 0;
     vec_each (arena, &heap->arenas)
@@ -96,7 +96,7 @@ static bool read_link(struct lists *lists, const struct list *list, uint64_t add
 // The segment in which a block could start at `address`, or NULL.
 static struct segment *segment_for(const struct lists *lists, uint64_t address)
 {
-    struct segment *segment = (struct segment *)heap_segment_at(lists->heap, address);
+    struct segment *segment = (struct segment *)glibc_segment_at(lists->heap, address);
     return segment && segment->kind != SEGMENT_MAPPED && address % CHUNK_ALIGN == 0 &&
                    address - CHUNK_HEADER >= segment->first && address - CHUNK_HEADER < segment->last
                ? segment
@@ -139,14 +139,14 @@ static bool is_masked(struct lists *lists, struct list list)
                               read_link(lists, &list, link + list.lead, 0, &ignored)));
 }
 
-int64_t glibc_mark_fast_bins(struct heap *heap, struct space *space, bool tolerant, struct error *err)
+int64_t glibc_mark_fast_bins(struct glibc_heap *heap, struct space *space, bool tolerant, struct error *err)
 {
     struct lists lists = {.heap = heap, .space = space, .reads_left = arena_bytes(heap) / BYTES_A_READ + 1};
     int64_t marked = 0;
     for (size_t i = 0; heap->has_fast_bins && marked >= 0 && i < heap->arenas.count * FAST_BINS; i++) {
         uint64_t arena = heap->arenas.items[i / FAST_BINS].address, bin = i % FAST_BINS;
         if (!bin)
-            space_forget(space); // in a running process the lists are good only while they are fresh
+            space_forget_all(space); // in a running process the lists are good only while they are fresh
         struct list list = {.head = space_word(space, arena + sizeof(struct arena_header) +
                                                           offsetof(struct fast_bins, heads) + bin * WORD),
                             .block_bytes = bin_block_bytes(bin),
@@ -159,7 +159,7 @@ int64_t glibc_mark_fast_bins(struct heap *heap, struct space *space, bool tolera
             error_again(err, "a fast bin of the arena at %#lx leads astray", arena);
         if (lists.cancelled)
             error_set(err, "cancelled");
-        if (lists.cancelled || (!ended && !glibc_tolerate(heap, tolerant, err)))
+        if (lists.cancelled || (!ended && !heap_tolerate(heap->common, tolerant, err)))
             marked = -1;
     }
     blocks_deinit(&lists.small);
@@ -191,7 +191,7 @@ static bool share_key(struct space *space, const struct range *members, size_t c
     return space_word(space, members[count - 1].start) ? key != 0 : key == cache;
 }
 
-void glibc_mark_cache(struct heap *heap, struct space *space, struct range block, range_list *cached)
+void glibc_mark_cache(struct glibc_heap *heap, struct space *space, struct range block, range_list *cached)
 {
     struct lists lists = {.heap = heap, .space = space};
     uint64_t entries = block.start + layout_of(range_bytes(block))->entries_at;

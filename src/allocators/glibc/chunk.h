@@ -1,4 +1,4 @@
-// One chunk of glibc's heap on x86-64.
+// One chunk of glibc's heap on a 64-bit processor.
 #pragma once
 
 // A chunk is the size of the one before it, valid if that is free; its own size; and the block.

@@ -1,5 +1,5 @@
 // Walking the chunks. Every step goes forward and stays inside its segment, so a walk ends on any memory.
-#include "allocators/glibc/glibc.h"
+#include "allocators/glibc/layout.h"
 
 #define RESUME_CHUNKS 12 // that must follow one another before we trust a header
 
@@ -47,7 +47,7 @@ static uint64_t step_over_foreign(const struct chunk_walk *walk, uint64_t at, ui
             break;
     }
     if (walk->first)
-        vec_push(&walk->heap->foreign, (struct range){start, at});
+        vec_push(&walk->heap->common->foreign, (struct range){start, at});
     return at;
 }
 
@@ -66,18 +66,11 @@ static bool starts_chain(struct space *space, uint64_t at, uint64_t last)
 // The next valid chunk header after one that has changed under us.
 static uint64_t find_next_header(struct space *space, uint64_t at, uint64_t last)
 {
-    space_forget(space);
+    space_forget_all(space);
     for (at += CHUNK_ALIGN; at < last; at += CHUNK_ALIGN)
         if (is_sound(space_stream(space, at)[1], last - at) && starts_chain(space, at, last))
             break;
     return at;
-}
-
-bool glibc_tolerate(struct heap *heap, bool tolerant, const struct error *err)
-{
-    if (tolerant && !*heap->tear)
-        snprintf(heap->tear, sizeof heap->tear, "%.*s", (int)sizeof heap->tear - 1, err->message);
-    return tolerant;
 }
 
 // Where to go on after a header that makes no sense; 0 to fail.
@@ -90,11 +83,11 @@ static uint64_t step_over_damage(const struct chunk_walk *walk, const struct seg
                 is_sound(head, segment->last - at) ? "the chunks at %#lx and after it disagree about its size"
                                                    : "the chunk at %#lx has an impossible size",
                 at);
-    if (!glibc_tolerate(walk->heap, walk->tolerant, walk->err))
+    if (!heap_tolerate(walk->heap->common, walk->tolerant, walk->err))
         return 0;
     uint64_t end = at + (head & ~CHUNK_FLAGS);
     if (segment->kind != SEGMENT_CURRENT || !is_sound(head, HEAP_ALIGN) || end <= segment->last ||
-        end % PAGE_BYTES)
+        end % walk->space->page_bytes)
         return find_next_header(walk->space, at, segment->last);
     walk->visit(walk->context, segment, at, segment->last - at, false); // the top has come down to here
     return segment->last;
@@ -129,7 +122,7 @@ static bool walk_segment(struct walk *progress, const struct segment *segment)
 
 bool glibc_walk_chunks(struct chunk_walk walk)
 {
-    const struct heap *heap = walk.heap;
+    const struct glibc_heap *heap = walk.heap;
     struct walk progress = {.task = walk, .chunks = heap->mapped_blocks};
     vec_each (arena, &heap->arenas)
         progress.total_bytes += arena->system_bytes;

@@ -1,6 +1,6 @@
 // Finding the chunks that have a mapping of their own. malloc keeps only their total, and the kernel merges
 // their mappings with the neighbours, so any resident anonymous page may start one.
-#include "allocators/glibc/glibc.h"
+#include "allocators/glibc/layout.h"
 
 #include <string.h>
 
@@ -8,7 +8,7 @@
 #define ALIGNMENT_MAX (4 * MIB)
 
 struct search {
-    struct heap *heap;
+    struct glibc_heap *heap;
     struct space *space;
     VEC(struct segment) found;
     uint64_t from; // all below it is dealt with
@@ -19,11 +19,12 @@ struct search {
 // with zeros between them. After a move that block is aligned to no more than a page.
 static uint64_t aligned_chunk(struct space *space, uint64_t start, uint64_t size, uint64_t tail)
 {
-    for (uint64_t lead = 2 * CHUNK_MIN; lead < MIN(size, ALIGNMENT_MAX); lead += MIN(lead, PAGE_BYTES)) {
+    for (uint64_t lead = 2 * CHUNK_MIN; lead < MIN(size, ALIGNMENT_MAX);
+         lead += MIN(lead, space->page_bytes)) {
         uint64_t chunk = start + lead - CHUNK_HEADER;
         const uint64_t *header = space_stream(space, chunk);
         if (header[0] == chunk - start && (header[1] & CHUNK_FLAGS) == IS_MAPPED &&
-            (header[0] + header[1] - IS_MAPPED + tail) % PAGE_BYTES == 0)
+            (header[0] + header[1] - IS_MAPPED + tail) % space->page_bytes == 0)
             return chunk;
         if (header[0] || header[1])
             break;
@@ -40,16 +41,16 @@ static bool is_anonymous(const struct space *space, uint64_t address)
 // Gives the address to go on from.
 static uint64_t try_page(struct search *search, uint64_t page)
 {
-    struct heap *heap = search->heap;
+    struct glibc_heap *heap = search->heap;
     const uint64_t *header = space_stream(search->space, page);
     uint64_t tail = mapped_tail_bytes(heap), size = header[1] + tail;
-    if (header[0] || size % PAGE_BYTES != IS_MAPPED || size < PAGE_BYTES)
-        return page + PAGE_BYTES;
+    if (header[0] || size % search->space->page_bytes != IS_MAPPED || size < search->space->page_bytes)
+        return page + search->space->page_bytes;
     uint64_t chunk = aligned_chunk(search->space, page, size, tail);
     uint64_t end = chunk + (space_word(search->space, chunk + WORD) & ~CHUNK_FLAGS) + tail;
-    if (end <= chunk + CHUNK_HEADER || end > BLOCK_ADDRESS_LIMIT ||
+    if (end <= chunk + CHUNK_HEADER || end > ADDRESS_LIMIT ||
         end - page > heap->mapped_bytes - search->found_bytes || !is_anonymous(search->space, end - 1))
-        return page + PAGE_BYTES;
+        return page + search->space->page_bytes;
     vec_push(&search->found, (struct segment){.range = {page, end}, .first = chunk, .kind = SEGMENT_MAPPED});
     search->found_bytes += end - page;
     return end;
@@ -57,8 +58,8 @@ static uint64_t try_page(struct search *search, uint64_t page)
 
 static uint64_t past_arenas(const struct search *search, uint64_t address)
 {
-    const struct segment *segment = heap_segment_at(search->heap, address);
-    return segment ? round_up(segment->range.end, PAGE_BYTES) : address;
+    const struct segment *segment = glibc_segment_at(search->heap, address);
+    return segment ? round_up(segment->range.end, search->space->page_bytes) : address;
 }
 
 static bool search_mapping(struct search *search, const struct mapping *mapping)
@@ -66,7 +67,7 @@ static bool search_mapping(struct search *search, const struct mapping *mapping)
     scoped_vec page_runs runs = {0};
     uint64_t start = MAX(search->from, past_arenas(search, mapping->start));
     if (start < mapping->end)
-        pagemap_runs(&search->space->pagemap, start, mapping->end, &runs);
+        memory_runs(search->space->memory, (struct range){start, mapping->end}, &runs);
     vec_each (run, &runs) {
         search->from = MAX(search->from, run->start);
         while (search->from < run->end && search->found_bytes < search->heap->mapped_bytes) {
@@ -80,7 +81,7 @@ static bool search_mapping(struct search *search, const struct mapping *mapping)
     return true;
 }
 
-bool glibc_find_mapped(struct heap *heap, struct space *space)
+bool glibc_find_mapped(struct glibc_heap *heap, struct space *space)
 {
     struct search search = {.heap = heap, .space = space};
     bool ok = true;
@@ -93,7 +94,7 @@ bool glibc_find_mapped(struct heap *heap, struct space *space)
     if (mapped_tail_bytes(heap) && search.found.count == heap->mapped_blocks)
         heap->mapped_bytes = search.found_bytes;
     heap->mapped_blocks = search.found.count;
-    heap->unfound_bytes = heap->mapped_bytes - search.found_bytes;
+    heap->common->unfound_bytes = heap->mapped_bytes - search.found_bytes;
     vec_each (segment, &search.found)
         vec_push(&heap->segments, *segment);
     vec_sort(&heap->segments, range_compare);

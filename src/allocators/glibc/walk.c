@@ -1,15 +1,31 @@
 // Adding up a heap as its chunks go by: by arena, by size class, and the pages that could be given back.
-#include "allocators/glibc/glibc.h"
+#include "allocators/glibc/layout.h"
+
+#define SMALL_CLASSES 63
+#define SMALL_LIMIT KIB
+
+size_t size_class_of(uint64_t chunk_bytes)
+{
+    if (chunk_bytes <= SMALL_LIMIT)
+        return (MAX(chunk_bytes, CHUNK_MIN) - CHUNK_MIN) / CHUNK_ALIGN;
+    return SMALL_CLASSES + (size_t)(63 - __builtin_clzl((chunk_bytes - 1) / SMALL_LIMIT));
+}
+
+uint64_t size_class_limit(size_t index)
+{
+    return index < SMALL_CLASSES ? CHUNK_MIN + index * CHUNK_ALIGN
+                                 : SMALL_LIMIT << (index - SMALL_CLASSES + 1);
+}
 
 struct totals {
-    struct heap *heap;
+    struct glibc_heap *heap;
     bool keep_blocks;
     uint64_t free_from; // where the free chunks before the present one begin; 0 at a segment's start
     int64_t fast_chunks;
     range_list caches; // blocks that may be a thread's cache
 };
 
-static void count_free(struct heap *heap, struct arena *arena, uint64_t size)
+static void count_free(struct glibc_heap *heap, struct arena *arena, uint64_t size)
 {
     arena->free_blocks++;
     arena->free_bytes += size;
@@ -18,7 +34,7 @@ static void count_free(struct heap *heap, struct arena *arena, uint64_t size)
     heap->classes[size_class_of(size)].free_bytes += size;
 }
 
-static void count_used(struct heap *heap, uint64_t size)
+static void count_used(struct glibc_heap *heap, uint64_t size)
 {
     struct size_class *class = &heap->classes[size_class_of(size)];
     class->used_blocks++;
@@ -26,19 +42,20 @@ static void count_used(struct heap *heap, uint64_t size)
 }
 
 // `start` is a free chunk, which keeps its header, once its free neighbours are merged with it.
-static void add_trimmable(struct heap *heap, uint64_t start, uint64_t end)
+static void add_trimmable(struct glibc_heap *heap, uint64_t start, uint64_t end)
 {
-    struct range pages = {round_up(start + CHUNK_FREE_HEADER, PAGE_BYTES), round_down(end, PAGE_BYTES)};
-    vec_each (foreign, &heap->foreign) {
+    struct range pages = {round_up(start + CHUNK_FREE_HEADER, heap->page_bytes),
+                          round_down(end, heap->page_bytes)};
+    vec_each (foreign, &heap->common->foreign) {
         if (foreign->start < pages.end && foreign->end > pages.start) {
-            if (pages.start < round_down(foreign->start, PAGE_BYTES))
-                vec_push(&heap->trimmable,
-                         (struct range){pages.start, round_down(foreign->start, PAGE_BYTES)});
-            pages.start = round_up(foreign->end + CHUNK_FREE_HEADER, PAGE_BYTES);
+            if (pages.start < round_down(foreign->start, heap->page_bytes))
+                vec_push(&heap->common->trimmable,
+                         (struct range){pages.start, round_down(foreign->start, heap->page_bytes)});
+            pages.start = round_up(foreign->end + CHUNK_FREE_HEADER, heap->page_bytes);
         }
     }
     if (pages.start < pages.end)
-        vec_push(&heap->trimmable, pages);
+        vec_push(&heap->common->trimmable, pages);
 }
 
 static struct range block_of(uint64_t chunk, uint64_t size)
@@ -50,7 +67,7 @@ static void count_chunk(void *context, const struct segment *segment, uint64_t c
                         bool in_use)
 {
     struct totals *totals = context;
-    struct heap *heap = totals->heap;
+    struct glibc_heap *heap = totals->heap;
     bool fast = in_use && chunk_is_freed(segment, chunk);
     if (!in_use || fast) {
         totals->fast_chunks += fast;
@@ -59,7 +76,7 @@ static void count_chunk(void *context, const struct segment *segment, uint64_t c
         return;
     }
     if (totals->keep_blocks)
-        blocks_add(&heap->blocks, chunk + CHUNK_HEADER, size - WORD);
+        blocks_add(&heap->common->blocks, chunk + CHUNK_HEADER, size - WORD);
     if (segment->kind == SEGMENT_MAPPED) {
         count_used(heap, range_bytes(segment->range));
         return;
@@ -68,7 +85,7 @@ static void count_chunk(void *context, const struct segment *segment, uint64_t c
     count_used(heap, size);
     if (glibc_may_be_cache(size - WORD))
         vec_push(&totals->caches, block_of(chunk, size));
-    if (totals->free_from && chunk - totals->free_from >= PAGE_BYTES)
+    if (totals->free_from && chunk - totals->free_from >= heap->page_bytes)
         add_trimmable(heap, totals->free_from, chunk);
     totals->free_from = 0;
 }
@@ -86,10 +103,10 @@ static void count_top(void *context, const struct segment *segment)
 }
 
 // It was counted as used, unless the heap has changed since.
-static void recount_as_cached(struct heap *heap, struct range block)
+static void recount_as_cached(struct glibc_heap *heap, struct range block)
 {
     uint64_t size = range_bytes(block) + WORD;
-    struct arena *arena = &heap->arenas.items[heap_segment_at(heap, block.start)->arena];
+    struct arena *arena = &heap->arenas.items[glibc_segment_at(heap, block.start)->arena];
     struct size_class *class = &heap->classes[size_class_of(size)];
     if (!arena->used_blocks || class->used_bytes < size ||
         arena->free_bytes + arena->cached_bytes + size > arena->system_bytes)
@@ -102,9 +119,9 @@ static void recount_as_cached(struct heap *heap, struct range block)
     class->free_bytes += size;
 }
 
-static void leave_out_cached(struct heap *heap, range_list *cached)
+static void leave_out_cached(struct glibc_heap *heap, range_list *cached)
 {
-    struct blocks *blocks = &heap->blocks;
+    struct blocks *blocks = &heap->common->blocks;
     uint32_t kept = 0;
     vec_sort(cached, range_compare);
     for (uint32_t i = 0, next = 0; i < blocks_count(blocks); i++) {
@@ -117,7 +134,8 @@ static void leave_out_cached(struct heap *heap, range_list *cached)
     blocks_index(blocks);
 }
 
-static bool count_cached(struct heap *heap, struct space *space, const range_list *caches, struct error *err)
+static bool count_cached(struct glibc_heap *heap, struct space *space, const range_list *caches,
+                         struct error *err)
 {
     scoped_vec range_list cached = {0};
     for (size_t i = 0; i < caches->count; i++) {
@@ -131,12 +149,8 @@ static bool count_cached(struct heap *heap, struct space *space, const range_lis
     return true;
 }
 
-bool heap_walk(struct heap *heap, struct space *space, struct range data, struct walk_options options,
-               struct error *err)
+bool glibc_walk(struct glibc_heap *heap, struct space *space, struct walk_options options, struct error *err)
 {
-    *heap = (struct heap){0};
-    if (!glibc_find_arenas(heap, space, data, err))
-        return false;
     if (!glibc_find_mapped(heap, space))
         return error_set(err, "cancelled");
     int64_t marked = glibc_mark_fast_bins(heap, space, options.tolerant, err);
@@ -152,7 +166,7 @@ bool heap_walk(struct heap *heap, struct space *space, struct range data, struct
                                                                    .err = err});
     if (ok && totals.fast_chunks != marked) {
         error_again(err, "a fast bin leads to no chunk that is in use");
-        ok = glibc_tolerate(heap, options.tolerant, err);
+        ok = heap_tolerate(heap->common, options.tolerant, err);
     }
     ok = ok && count_cached(heap, space, &totals.caches, err);
     vec_deinit(&totals.caches);
@@ -172,7 +186,7 @@ static void offer_block(void *context, const struct segment *segment, uint64_t c
         pass->visit(pass->context, block_of(chunk, size));
 }
 
-bool heap_each_block(struct heap *heap, struct space *space, block_visitor *visit, void *context)
+bool glibc_each_block(struct glibc_heap *heap, struct space *space, block_visitor *visit, void *context)
 {
     return glibc_walk_chunks((struct chunk_walk){.heap = heap,
                                                  .space = space,

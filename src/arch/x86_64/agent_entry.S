@@ -35,7 +35,6 @@ exports: // struct agent_exports, in the order of enum handler
 
 #define NOTES 88 // struct call's `notes` and `original`
 
-    .cfi_sections .debug_frame
     .text
 handle_saving:
     sub $NOTES, %rsp

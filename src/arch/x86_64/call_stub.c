@@ -1,4 +1,4 @@
-#include "arch/x86_64/call_stub.h"
+#include "arch/call_stub.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -58,10 +58,16 @@ __asm__(".pushsection .rodata\n"
         "call_stub_end:\n"
         ".popsection");
 
-void call_frame_set_home(struct call_frame *frame, const struct user_regs_struct *regs)
+struct registers call_stub_enter(struct call_frame *frame, const struct registers *regs, uint64_t code,
+                                 uint64_t address)
 {
-    const uint64_t home[] = {regs->rax, regs->rbx, regs->rcx, regs->rdx,    regs->rsi, regs->rdi, regs->rbp,
-                             regs->r8,  regs->r9,  regs->r10, regs->r11,    regs->r12, regs->r13, regs->r14,
-                             regs->r15, regs->rip, regs->cs,  regs->eflags, regs->rsp, regs->ss};
+    const struct user_regs_struct *cpu = &regs->cpu;
+    const uint64_t home[] = {cpu->rax, cpu->rbx, cpu->rcx, cpu->rdx,    cpu->rsi, cpu->rdi, cpu->rbp,
+                             cpu->r8,  cpu->r9,  cpu->r10, cpu->r11,    cpu->r12, cpu->r13, cpu->r14,
+                             cpu->r15, cpu->rip, cpu->cs,  cpu->eflags, cpu->rsp, cpu->ss};
     memcpy(frame->home, home, sizeof frame->home);
+    struct registers entered = *regs;
+    entered.cpu.rip = code;
+    entered.cpu.rsp = entered.cpu.rbx = address;
+    return entered;
 }

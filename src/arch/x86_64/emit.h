@@ -6,11 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-struct code {
-    uint8_t *bytes;
-    size_t size, capacity; // `size` runs on beyond `capacity`, but nothing is written there
-    uint64_t address;      // of bytes[0], in the target
-};
+#include "arch/code.h"
 
 // As instructions number them.
 enum reg {
@@ -27,11 +23,6 @@ enum reg {
     R10,
     R11
 };
-
-static inline uint64_t code_here(const struct code *code)
-{
-    return code->address + code->size;
-}
 
 static inline void emit_bytes(struct code *code, const void *bytes, size_t size)
 {

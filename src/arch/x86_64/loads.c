@@ -1,6 +1,7 @@
-#include "arch/x86_64/loads.h"
+#include "arch/loads.h"
 
 #include <Zydis/Zydis.h>
+#include <string.h>
 
 #define STEPS_MAX 24
 
@@ -133,4 +134,14 @@ bool load_path_read(const struct memory *memory, const struct load_path *path, u
     return memory_read(memory, path->root, value, sizeof *value) &&
            memory_read(memory, *value + path->first, value, sizeof *value) &&
            memory_read(memory, *value + path->second, value, sizeof *value);
+}
+
+// lea disp32(%rip), any register
+uint64_t instruction_address_taken(const uint8_t *code, uint64_t address)
+{
+    int32_t displacement;
+    memcpy(&displacement, code + 3, sizeof displacement);
+    return (code[0] & 0xfb) == 0x48 && code[1] == 0x8d && (code[2] & 0xc7) == 5
+               ? address + ADDRESS_TAKING_BYTES + (uint64_t)displacement
+               : 0;
 }

@@ -1,6 +1,6 @@
-#include "arch/x86_64/resume_stub.h"
+#include "arch/resume_stub.h"
 
-#include "arch/x86_64/restart.h"
+#include "arch/restart.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -8,6 +8,7 @@
 _Static_assert(sizeof(struct transfer_step) == 64 && offsetof(struct resume_frame, rest.highest_error) == 104,
                "change the offsets in resume_stub");
 
+// In the stub, r12 is the count so far and rbx the step.
 __asm__(".pushsection .rodata\n"
         ".globl resume_stub, resume_stub_returned, resume_stub_end\n"
         "resume_stub:\n"
@@ -44,52 +45,48 @@ __asm__(".pushsection .rodata\n"
         "resume_stub_end:\n"
         ".popsection");
 
-struct syscall syscall_in_registers(const struct user_regs_struct *regs)
+uint64_t resume_stub_count(const struct registers *regs)
 {
-    return (struct syscall){.number = (long)regs->orig_rax,
-                            .args = {regs->rdi, regs->rsi, regs->rdx, regs->r10, regs->r8, regs->r9}};
+    return regs->cpu.r12;
 }
 
-static void load_call(struct user_regs_struct *regs, uint64_t number, const uint64_t *args)
+// As if that call had just returned to `pc`, with the result that is there.
+static void load_call(struct registers *regs, uint64_t pc, uint64_t number, const uint64_t *args)
 {
-    regs->orig_rax = number;
-    regs->rdi = args[0];
-    regs->rsi = args[1];
-    regs->rdx = args[2];
-    regs->r10 = args[3];
-    regs->r8 = args[4];
-    regs->r9 = args[5];
+    struct syscall call = {.number = (long)number};
+    uint64_t result = regs->cpu.rax;
+    memcpy(call.args, args, sizeof call.args);
+    registers_load_syscall(regs, pc, &call);
+    regs->cpu.rax = result;
 }
 
-void resume_frame_save(struct resume_frame *frame, const struct user_regs_struct *regs)
+void resume_frame_save(struct resume_frame *frame, const struct registers *regs)
 {
-    *frame = (struct resume_frame){.rbx = regs->rbx,
-                                   .r12 = regs->r12,
-                                   .flags = regs->eflags,
-                                   .rip = regs->rip,
-                                   .rsp = regs->rsp,
+    *frame = (struct resume_frame){.borrowed = {regs->cpu.rbx, regs->cpu.r12},
+                                   .flags = regs->cpu.eflags,
+                                   .pc = regs->cpu.rip,
+                                   .sp = regs->cpu.rsp,
                                    .finished = RESUME_PENDING,
-                                   .number = regs->orig_rax};
-    memcpy(frame->args, syscall_in_registers(regs).args, sizeof frame->args);
+                                   .number = regs->cpu.orig_rax};
+    memcpy(frame->args, registers_syscall(regs).args, sizeof frame->args);
 }
 
-void resume_frame_restore(const struct resume_frame *frame, struct user_regs_struct *regs)
+void resume_frame_restore(const struct resume_frame *frame, struct registers *regs)
 {
-    load_call(regs, frame->number, frame->args);
-    regs->rbx = frame->rbx;
-    regs->r12 = frame->r12;
-    regs->eflags = frame->flags;
-    regs->rip = frame->rip;
-    regs->rsp = frame->rsp;
+    load_call(regs, frame->pc, frame->number, frame->args);
+    regs->cpu.rbx = frame->borrowed[0];
+    regs->cpu.r12 = frame->borrowed[1];
+    regs->cpu.eflags = frame->flags;
+    regs->cpu.rsp = frame->sp;
 }
 
-void resume_stub_enter(struct user_regs_struct *regs, uint64_t stub, const struct resume_frame *frame,
+void resume_stub_enter(struct registers *regs, uint64_t stub, const struct resume_frame *frame,
                        uint64_t address, uint64_t done)
 {
-    load_call(regs, frame->rest.steps[0].number, frame->rest.steps[0].args);
-    regs->rip = stub + (uint64_t)(resume_stub_returned - resume_stub);
-    regs->rsp = address;
-    regs->rbx = address + offsetof(struct resume_frame, rest.steps);
-    regs->r12 = done;
+    const struct transfer_step *first = frame->rest.steps;
+    load_call(regs, stub + (uint64_t)(resume_stub_returned - resume_stub), first->number, first->args);
+    regs->cpu.rsp = address;
+    regs->cpu.rbx = address + offsetof(struct resume_frame, rest.steps);
+    regs->cpu.r12 = done;
     restart_unless_handled(regs);
 }

@@ -1,6 +1,6 @@
-#include "arch/x86_64/signal_frames.h"
+#include "arch/signal_frames.h"
 
-#include "arch/x86_64/restart.h"
+#include "arch/x86_64/segments.h"
 
 #include <sys/ucontext.h>
 
@@ -17,7 +17,7 @@ static bool is_signal_frame(const ucontext_t *context, uint64_t address)
 }
 
 // Gives the stack pointer of an interrupted context that lies elsewhere, or 0.
-static uint64_t scan(const struct memory *memory, uint64_t start, uint64_t end, address_list *interrupted)
+static uint64_t scan(const struct memory *memory, uint64_t start, uint64_t end, word_vector *interrupted)
 {
     scoped_free uint8_t *stack = xreallocarray(NULL, end - start + sizeof(ucontext_t), 1);
     size_t size = memory_read_some(memory, start, stack, end - start);
@@ -34,17 +34,16 @@ static uint64_t scan(const struct memory *memory, uint64_t start, uint64_t end, 
     return elsewhere;
 }
 
-void signal_frames_find(const struct memory *memory, const struct maps *maps,
-                        const struct stopped_thread *thread, address_list *interrupted)
+void signal_frames_find(const struct memory *memory, const struct maps *maps, const struct registers *regs,
+                        word_vector *interrupted)
 {
-    uint64_t sp = thread->regs.rsp;
+    uint64_t sp = regs->cpu.rsp;
     for (unsigned stacks = 0; sp && stacks < STACKS_MAX; stacks++) {
         const struct mapping *mapping = maps_find(maps, sp);
         uint64_t start = round_down(sp, 16),
                  end = MIN(mapping ? mapping->end : UINT64_MAX, start + SCAN_BYTES);
-        if (thread->regs.fs_base > start &&
-            thread->regs.fs_base < end) // libc puts a thread's TLS above its stack
-            end = thread->regs.fs_base;
+        if (regs->cpu.fs_base > start && regs->cpu.fs_base < end) // libc puts a thread's TLS above its stack
+            end = regs->cpu.fs_base;
         sp = end > start ? scan(memory, start, end, interrupted) : 0;
     }
 }

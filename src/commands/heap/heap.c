@@ -1,7 +1,8 @@
 // `heap` and `heap sizes`.
 #include "analysis/native_heap.h"
 #include "base/units.h"
-#include "heap/statistics.h"
+#include "commands/notes.h"
+#include "commands/walk_terms.h"
 #include "report/command.h"
 
 #include <math.h>
@@ -75,19 +76,14 @@ static bool walk(const struct request *request, struct heap_scan *scan, struct t
 static void add_arenas(const struct heap *heap, struct table *table)
 {
     vec_each (arena, &heap->arenas) {
-        // The ring has the newest first, after the main arena.
-        size_t number = heap->arenas.count - (size_t)(arena - heap->arenas.items);
-        double between = (double)(arena->free_bytes - arena->top_bytes);
-        TABLE_ROW(table, TEXT(arena == heap->arenas.items ? "main" : table_text(table, "%zu", number)),
-                  NUMBER(arena->system_bytes - arena->free_bytes), NUMBER(arena->free_bytes),
-                  NUMBER(arena->system_bytes),
-                  REAL(arena->system_bytes ? 100 * between / (double)arena->system_bytes : NAN),
+        double between = (double)arena->free_bytes - (double)MAX(arena->top_bytes, 0);
+        TABLE_ROW(table, TEXT(table_copy_text(table, arena->name)),
+                  NUMBER(arena->size_bytes - arena->free_bytes), NUMBER(arena->free_bytes),
+                  NUMBER(arena->size_bytes),
+                  REAL(arena->size_bytes ? 100 * between / (double)arena->size_bytes : NAN),
                   NUMBER(arena->used_blocks), NUMBER(arena->free_blocks), NUMBER(arena->cached_bytes),
                   NUMBER(arena->top_bytes), NUMBER(arena->largest_free_bytes));
     }
-    if (heap->mapped_bytes)
-        TABLE_ROW(table, TEXT("mmap"), NUMBER(heap->mapped_bytes), NUMBER(0), NUMBER(heap->mapped_bytes),
-                  REAL(0), NUMBER(heap->unfound_bytes ? UNKNOWN : (int64_t)heap->mapped_blocks), NUMBER(0));
     uint64_t foreign = 0;
     vec_each (range, &heap->foreign)
         foreign += range_bytes(*range);
@@ -99,19 +95,21 @@ static void add_arenas(const struct heap *heap, struct table *table)
 static bool add_totals(const struct request *request, const struct allocator *allocator, struct table *table,
                        struct error *err)
 {
-    struct allocator_totals totals;
+    struct allocator_totals totals = {0};
+    struct callee callee;
     if (walk_terms_of(request).never_stop)
         return error_set(err, "the totals of %s take a call on one stopped thread; leave out `nostop`",
-                         allocator->name);
-    if (!target_may_change(request->target, err) ||
-        !allocator_totals(allocator, request->inspection->options.trace.ignore_seccomp, &totals, err))
-        return error_set(err, "the totals of %s take a call into the process: %s", allocator->name,
+                         allocator->type->name);
+    if (!target_callee(request->target, &callee, err) ||
+        !allocator->type->totals(allocator, &callee, &totals, err))
+        return error_set(err, "the totals of %s take a call into the process: %s", allocator->type->name,
                          err->message);
-    TABLE_ROW(table, TEXT(allocator->name), NUMBER(totals.split ? (int64_t)totals.used_bytes : UNKNOWN),
+    totals.held_bytes = MAX(totals.held_bytes, totals.used_bytes); // the calls are not of one instant
+    TABLE_ROW(table, TEXT(allocator->type->name), NUMBER(totals.split ? (int64_t)totals.used_bytes : UNKNOWN),
               NUMBER(totals.split ? (int64_t)(totals.held_bytes - totals.used_bytes) : UNKNOWN),
               NUMBER(totals.held_bytes));
     table_note(table, "%s gives its own totals; it does not tell %sarenas, blocks or fragmentation",
-               allocator->name, totals.split ? "" : "used from free, ");
+               allocator->type->name, totals.split ? "" : "used from free, ");
     return true;
 }
 
@@ -119,7 +117,7 @@ static bool run_arenas(const struct request *request, struct table *table, struc
 {
     bool replaces = false;
     struct allocator other = native_other_allocator(request->target, &replaces);
-    if (other.name && allocator_has_statistics(&other)) {
+    if (other.type && other.type->totals) {
         bool ok = add_totals(request, &other, table, err);
         if (replaces)
             return ok;
@@ -138,12 +136,9 @@ static bool run_sizes(const struct request *request, struct table *table, struct
     scoped_heap_scan struct heap_scan scan = {0};
     if (!walk(request, &scan, table, err))
         return false;
-    for (size_t i = 0; i < SIZE_CLASSES; i++) {
-        const struct size_class *class = &scan.heap.classes[i];
-        if (class->used_blocks || class->free_blocks)
-            TABLE_ROW(table, NUMBER(size_class_limit(i)), NUMBER(class->used_bytes),
-                      NUMBER(class->used_blocks), NUMBER(class->free_bytes), NUMBER(class->free_blocks));
-    }
+    vec_each (class, &scan.heap.classes)
+        TABLE_ROW(table, NUMBER(class->limit_bytes), NUMBER(class->used_bytes), NUMBER(class->used_blocks),
+                  NUMBER(class->free_bytes), NUMBER(class->free_blocks));
     return true;
 }
 
@@ -151,7 +146,7 @@ static const struct command heap = {
     .name = "heap",
     .arguments = WALK_ARGUMENTS,
     .help = "used and free bytes in each of malloc's arenas",
-    .order = 81,
+    .topic = TOPIC_HEAP,
     .flags = NEEDS_PROCESS | PAUSES,
     .keywords = WALK_KEYWORDS,
     .sort = "size_bytes",
@@ -164,7 +159,7 @@ static const struct command heap_sizes = {
     .name = "heap sizes",
     .arguments = WALK_ARGUMENTS,
     .help = "the same by size class",
-    .order = 82,
+    .topic = TOPIC_HEAP,
     .flags = NEEDS_PROCESS | PAUSES,
     .keywords = WALK_KEYWORDS,
     .sort = "used_bytes",

@@ -2,6 +2,8 @@
 
 #include "analysis/native_heap.h"
 #include "base/units.h"
+#include "commands/notes.h"
+#include "commands/walk_terms.h"
 #include "heap/lost.h"
 #include "report/command.h"
 
@@ -36,16 +38,17 @@ static const struct column columns[] = {
     {.key = "frames", .title = "FRAMES", .type = COLUMN_FRAMES, .detail = true, .help = "the whole stack"},
 };
 
-static const struct command leaks;
+// The most blocks that any scan of the target has found lost.
+static const struct slot_type lost_slot = {.size = sizeof(uint64_t)};
 
 uint64_t leaks_found(struct target *target)
 {
-    return (uintptr_t)*target_slot(target, &leaks);
+    return *(uint64_t *)target_slot(target, &lost_slot);
 }
 
 static bool mark(struct heap_scan *scan, void *graph, struct error *err)
 {
-    return graph_build(graph, scan, err);
+    return references_read(graph, scan, err);
 }
 
 static void add_rows(const struct lost *lost, const struct counter_reader *reader, struct table *table)
@@ -72,7 +75,7 @@ static bool run(const struct request *request, struct table *table, struct error
     SCOPED(notes_deinit) struct notes notes = {0};
     struct heap_scan_options options = native_walk_options(walk_terms_of(request));
     options.mode = request_has(request, "snapshot") ? HEAP_SCAN_SNAPSHOT : HEAP_SCAN_STOPPED;
-    options.offer_snapshot = target_may_change(target, &(struct error){0});
+    options.offer_snapshot = target_can(target, TARGET_INJECTABLE);
     options.work = mark;
     options.context = &graph;
     bool ok = native_scan(target, &scan, options, &notes, err);
@@ -87,11 +90,11 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!heap_scan_check_alive(&target->modules, err))
         return false;
     if (lost.total.blocks > leaks_found(target))
-        *target_slot(target, &leaks) = (void *)lost.total.blocks;
+        *(uint64_t *)target_slot(target, &lost_slot) = lost.total.blocks;
     add_rows(&lost, reader, table);
     if (lost.total.blocks && target->snapshot.counted && target->snapshot.stats.estimated)
         table_note(table, "only the sampled blocks have a location");
-    if (lost.total.blocks && target->plugin)
+    if (lost.total.blocks && target_runtime(target))
         table_note(
             table,
             "a runtime may keep pointers in forms that a scan cannot see; some of these may be in use");
@@ -102,7 +105,7 @@ static const struct command leaks = {
     .name = "leaks",
     .arguments = "[snapshot] " WALK_ARGUMENTS,
     .help = "blocks that nothing points to; it stops the process, or with `snapshot` scans a copy",
-    .order = 83,
+    .topic = TOPIC_HEAP,
     .flags = NEEDS_PROCESS | PAUSES,
     .keywords = "snapshot " WALK_KEYWORDS,
     .sort = "lost_bytes",

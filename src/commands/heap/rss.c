@@ -1,6 +1,8 @@
 #include "analysis/native_heap.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "commands/notes.h"
+#include "commands/walk_terms.h"
 #include "heap/parts.h"
 #include "report/command.h"
 #include "runtime/runtime.h"
@@ -28,28 +30,34 @@ static const char *const part_names[PARTS] = {
     [PART_SHARED] = "shared memory",      [PART_AGENT] = "agent",
 };
 
-// Its slot holds a target's RSS at the attach.
-static const struct extension baseline;
+static const struct slot_type attach_rss_slot = {.size = sizeof(int64_t)};
 
 static void remember(struct target *target)
 {
-    int64_t *bytes = xmalloc(sizeof *bytes);
-    *bytes = target->snapshot.rss_bytes;
-    *target_slot(target, &baseline) = bytes;
+    *(int64_t *)target_slot(target, &attach_rss_slot) = target->snapshot.rss_bytes;
 }
 
-static void forget(struct target *target)
-{
-    free(TAKE(*target_slot(target, &baseline)));
-}
-
-static const struct extension baseline = {.added = remember, .forget = forget};
+static const struct extension baseline = {.stage = STAGE_ANALYSES, .added = remember};
 REGISTER(extensions, baseline);
+
+// Also of a runtime that has been loaded since the attach.
+static void find_runtime_heaps(struct space *space, range_list *ranges)
+{
+    scoped_vec runtime_list runtimes = {0};
+    runtimes_detect(space->modules, &runtimes);
+    vec_each (runtime, &runtimes) {
+        scoped_vec range_list own = {0};
+        if ((*runtime)->find_heap)
+            (*runtime)->find_heap(space, &own);
+        vec_each (range, &own)
+            vec_push(ranges, *range);
+    }
+}
 
 static void explain_growth(struct target *target, struct table *table)
 {
     const struct snapshot *now = &target->snapshot;
-    const int64_t *before = *target_slot(target, &baseline);
+    const int64_t *before = target_slot_find(target, &attach_rss_slot);
     if (!before || *before == UNKNOWN)
         return;
     int64_t growth = now->rss_bytes - *before, held = now->stats.live_bytes;
@@ -101,16 +109,18 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!walked) {
         table_note(table, "malloc's memory is in \"%s\": %s", part_names[PART_ANONYMOUS], err->message);
         space_close(&scan.live);
-        if (!space_open(&scan.live, &target->process, &target->modules, false, err))
+        if (!space_open(&scan.live, &target->modules, (struct space_options){0}, err))
             return false;
     }
     struct parts parts;
-    parts_measure(&parts, &scan.live, walked ? &scan.heap : NULL);
+    scoped_vec range_list runtime_heaps = {0};
+    find_runtime_heaps(&scan.live, &runtime_heaps);
+    parts_measure(&parts, &scan.live, walked ? &scan.heap : NULL, &runtime_heaps);
     if (progress_cancelled())
         return error_set(err, "cancelled");
     if (!heap_scan_check_alive(&target->modules, err))
         return false;
-    bool has_runtime = target->plugin && target->plugin->objects;
+    bool has_runtime = target_runtime(target) && target_runtime(target)->objects;
     add_parts(&parts, walked, has_runtime, table);
     explain_growth(target, table);
     if (has_runtime && !parts.runtime)
@@ -127,7 +137,7 @@ static const struct command rss = {
     .name = "rss",
     .arguments = WALK_ARGUMENTS,
     .help = "where the resident memory is, also what was there before the attach",
-    .order = 80,
+    .topic = TOPIC_HEAP,
     .flags = NEEDS_PROCESS | PAUSES,
     .keywords = WALK_KEYWORDS,
     COLUMNS(columns),

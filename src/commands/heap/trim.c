@@ -1,5 +1,4 @@
 #include "report/command.h"
-#include "trace/purge.h"
 
 static const struct column columns[] = {
     {.key = "rss_before_bytes",
@@ -18,15 +17,19 @@ static bool run(const struct request *request, struct table *table, struct error
 {
     struct target *target = request->target;
     scoped_vec allocator_list allocators = {0};
-    if (!target_may_change(target, err))
+    struct callee callee;
+    if (!target_callee(target, &callee, err))
         return false;
-    allocators_find(&target->modules, &allocators);
+    runtimes_find_allocators(&target->modules, &allocators);
     if (!allocators.count)
         return error_set(err, "pid %d has no allocator that we can find", target->process.pid);
     int64_t before = target->snapshot.rss_bytes;
     const char *called = NULL;
-    if (!allocator_purge(&allocators.items[0], request->inspection->options.trace.ignore_seccomp, &called,
-                         err))
+    const struct allocator *allocator = allocators.items;
+    if (!allocator->type->purge)
+        return error_set(err, "the allocator (%s) has no call that gives free memory back",
+                         allocator->type->name);
+    if (!allocator->type->purge(allocator, &callee, &called, err))
         return false;
     target_sample(target);
     int64_t after = target->snapshot.rss_bytes;
@@ -37,7 +40,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command trim = {
     .name = "trim",
     .help = "have the allocator give its free memory back to the kernel",
-    .order = 203,
+    .topic = TOPIC_CONTROLS,
     .flags = NEEDS_PROCESS | CONTROLS | PAUSES,
     COLUMNS(columns),
     .run = run,

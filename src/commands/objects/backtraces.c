@@ -1,4 +1,5 @@
 // Allocations of objects, for each type and stack.
+#include "analysis/latest_objects.h"
 #include "commands/columns.h"
 #include "commands/notes.h"
 
@@ -49,7 +50,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command backtraces = {
     .name = "backtraces",
     .help = "which stacks allocate a runtime's objects, for each type",
-    .order = 101,
+    .topic = TOPIC_OBJECTS,
     .flags = PAUSES, // the first time, a runtime may have to load our library
     .keywords = "bt backtrace backtraces objects bytes",
     .sort = "total_bytes",

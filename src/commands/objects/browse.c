@@ -2,6 +2,8 @@
 #include "analysis/native_heap.h"
 #include "base/units.h"
 #include "commands/columns.h"
+#include "commands/notes.h"
+#include "commands/walk_terms.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -89,7 +91,7 @@ static const struct command instances = {
     .name = "instances",
     .arguments = "TYPE [N]",
     .help = "objects of one type",
-    .order = 103,
+    .topic = TOPIC_OBJECTS,
     .flags = PAUSES | OBJECTS_ONLY,
     .min_args = 1,
     .keywords = "native " WALK_KEYWORDS,
@@ -114,7 +116,7 @@ static const struct command object = {
     .name = "object",
     .arguments = "ID",
     .help = "an object's fields or elements",
-    .order = 104,
+    .topic = TOPIC_OBJECTS,
     .flags = PAUSES | OBJECTS_ONLY,
     .min_args = 1,
     .keywords = "native " WALK_KEYWORDS,
@@ -140,7 +142,7 @@ static const struct command referrers = {
     .name = "referrers",
     .arguments = "ID",
     .help = "who points at an object",
-    .order = 105,
+    .topic = TOPIC_OBJECTS,
     .flags = PAUSES | OBJECTS_ONLY,
     .min_args = 1,
     .keywords = "native " WALK_KEYWORDS,
@@ -158,7 +160,7 @@ static const struct command roots = {
     .name = "roots",
     .arguments = "ID",
     .help = "a path from a root to an object: why it is not freed",
-    .order = 106,
+    .topic = TOPIC_OBJECTS,
     .flags = PAUSES | OBJECTS_ONLY,
     .min_args = 1,
     .keywords = "native " WALK_KEYWORDS,

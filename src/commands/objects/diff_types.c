@@ -1,3 +1,4 @@
+#include "analysis/latest_objects.h"
 #include "commands/columns.h"
 #include "commands/notes.h"
 #include "commands/sites/diff.h"
@@ -93,7 +94,7 @@ static const struct command diff_types = {
     .name = "diff types",
     .arguments = "[NAME]",
     .help = "the change in `types` since a mark",
-    .order = 39,
+    .topic = TOPIC_SITES,
     .flags = PAUSES,
     .keywords = mark_names,
     .sort = "live_bytes",

@@ -1,4 +1,5 @@
 // A runtime's collections and heap resizes.
+#include "analysis/latest_objects.h"
 #include "base/units.h"
 #include "commands/notes.h"
 
@@ -70,7 +71,7 @@ static bool prepare(struct target *target, struct table *table, struct error *er
 {
     const struct object_source *source = objects_source(target, false);
     SCOPED(notes_deinit) struct notes notes = {0};
-    if (source && source->prepare_history && objects_can_ask(target) &&
+    if (source && source->prepare_history && target_can(target, TARGET_ASKABLE) &&
         !source->prepare_history(target, &notes, err))
         return false;
     table_take_notes(table, &notes);
@@ -78,7 +79,8 @@ static bool prepare(struct target *target, struct table *table, struct error *er
     if (objects_latest(target)->polled)
         return true;
     return error_set(err, "%s has no history of collections; `trend` shows how its memory changes",
-                     target->live || target->plugin ? "this process" : "this recording");
+                     target_can(target, TARGET_LIVE) || target_runtime(target) ? "this process"
+                                                                               : "this recording");
 }
 
 static bool run(const struct request *request, struct table *table, struct error *err)
@@ -106,7 +108,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command history = {
     .name = "history",
     .help = "a runtime's collections and heap resizes",
-    .order = 102,
+    .topic = TOPIC_OBJECTS,
     .flags = PAUSES, // the first time, a runtime may have to load our library
     COLUMNS(columns),
     .run = run,

@@ -1,3 +1,4 @@
+#include "analysis/latest_objects.h"
 #include "analysis/type_trends.h"
 #include "base/checked.h"
 #include "commands/columns.h"
@@ -82,7 +83,7 @@ static const struct command trend_types = {
     .name = "trend types",
     .arguments = "[gc]",
     .help = "takes a census, and says which types have grown over the censuses so far",
-    .order = 36,
+    .topic = TOPIC_SITES,
     .flags = PAUSES,
     .keywords = "gc",
     COLUMNS(columns),

@@ -1,6 +1,9 @@
 // The histogram of a heap of objects.
+#include "analysis/latest_objects.h"
 #include "analysis/native_heap.h"
 #include "commands/columns.h"
+#include "commands/notes.h"
+#include "commands/walk_terms.h"
 #include "runtime/runtime.h"
 
 #include <string.h>
@@ -35,18 +38,18 @@ static char keywords[256] = "gc last native objects bytes types " WALK_KEYWORDS;
 
 __attribute__((constructor)) static void gather_keywords(void)
 {
-    registry_each (plugin, plugins) {
+    registry_each (runtime, runtimes) {
         size_t used = strlen(keywords);
-        if ((*plugin)->objects && (*plugin)->objects->languages)
-            snprintf(keywords + used, sizeof keywords - used, " %s", (*plugin)->objects->languages);
+        if ((*runtime)->objects && (*runtime)->objects->languages)
+            snprintf(keywords + used, sizeof keywords - used, " %s", (*runtime)->objects->languages);
     }
 }
 
 static const char *language_asked(const struct request *request)
 {
     for (size_t i = 0; i < request->arg_count; i++)
-        registry_each (plugin, plugins)
-            if ((*plugin)->objects && word_in(request->args[i], (*plugin)->objects->languages) &&
+        registry_each (runtime, runtimes)
+            if ((*runtime)->objects && word_in(request->args[i], (*runtime)->objects->languages) &&
                 request->args[i] != request->query->matching)
                 return request->args[i];
     return NULL;
@@ -114,7 +117,7 @@ static bool run(const struct request *request, struct table *table, struct error
         table_note(table, "no types have been taken yet; `types` takes them");
     if (!request_has(request, "last") && !objects_renew_types(target, &asked, err))
         return false;
-    if (asked.collect && !objects_can_ask(target))
+    if (asked.collect && !target_can(target, TARGET_ASKABLE))
         table_note(table, "`gc` needs a running process; these are the last figures");
     add_rows(request, &latest->types, table);
     return true;
@@ -124,7 +127,7 @@ static const struct command types = {
     .name = "types",
     .arguments = "[gc] [last] [native] " WALK_ARGUMENTS,
     .help = "objects and bytes for each type; `gc` collects first, `last` takes no new figures",
-    .order = 100,
+    .topic = TOPIC_OBJECTS,
     .flags = PAUSES | OBJECTS_ONLY,
     .keywords = keywords,
     .sort = "live_bytes",

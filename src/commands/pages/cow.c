@@ -23,11 +23,16 @@ static const struct column columns[] = {
     FRAMES_COLUMN,
 };
 
-static const struct extension tracking;
+static void deinit_tracker(void *slot)
+{
+    cow_destroy(*(struct cow **)slot);
+}
+
+static const struct slot_type tracker_slot = {.size = sizeof(struct cow *), .deinit = deinit_tracker};
 
 static struct cow **tracker_of(struct target *target)
 {
-    return (struct cow **)target_slot(target, &tracking);
+    return target_slot(target, &tracker_slot);
 }
 
 static void leave(struct target *target)
@@ -36,12 +41,7 @@ static void leave(struct target *target)
         cow_stop(*tracker_of(target));
 }
 
-static void forget(struct target *target)
-{
-    cow_destroy(TAKE(*tracker_of(target)));
-}
-
-static const struct extension tracking = {.order = 60, .leave = leave, .forget = forget};
+static const struct extension tracking = {.stage = STAGE_SERVING, .leave = leave};
 REGISTER(extensions, tracking);
 
 // memcpy, read and free write where they are told to: the line to blame is their caller's.
@@ -136,15 +136,15 @@ static void add_notes(const struct target *target, const struct cow_stats *stats
         table_note(table,
                    "without CAP_SYS_ADMIN (sudo) these are estimates: a page that the other process has only "
                    "just let go of can be taken for a copy");
-    if (target->plugin && target->plugin->scripts)
+    if (target_runtime(target) && target_runtime(target)->scripts)
         table_note(table, "these are the native frames of the %s interpreter, not the script's lines",
-                   target->plugin->name);
+                   target_runtime(target)->name);
 }
 
 static bool report(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    if (!target->live)
+    if (!target_can(target, TARGET_LIVE))
         return request_is_running(request, "`cow`", err);
     if (!*tracker_of(target))
         return error_set(err, "copies are not being followed; begin with `cow start`");
@@ -162,7 +162,7 @@ static bool report(const struct request *request, struct table *table, struct er
 static bool start(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    forget(target);
+    target_slot_clear(target, &tracker_slot);
     *tracker_of(target) = cow_start(&target->process, err);
     if (!*tracker_of(target))
         return false;
@@ -181,7 +181,7 @@ static bool stop(const struct request *request, struct table *table, struct erro
 static const struct command cow = {
     .name = "cow",
     .help = "which lines have had shared pages copied",
-    .order = 62,
+    .topic = TOPIC_PAGES,
     .sort = "copied_bytes",
     COLUMNS(columns),
     .run = report,
@@ -191,7 +191,7 @@ REGISTER(commands, cow);
 static const struct command cow_start_command = {
     .name = "cow start",
     .help = "follow copy-on-write, from zero",
-    .order = 63,
+    .topic = TOPIC_PAGES,
     .flags = NEEDS_PROCESS | CONTROLS | SILENT,
     COLUMNS(columns),
     .run = start,
@@ -201,7 +201,7 @@ REGISTER(commands, cow_start_command);
 static const struct command cow_stop_command = {
     .name = "cow stop",
     .help = "stop following it, and show the result",
-    .order = 64,
+    .topic = TOPIC_PAGES,
     .flags = CONTROLS,
     .sort = "copied_bytes",
     COLUMNS(columns),

@@ -1,5 +1,6 @@
 #include "pages/dump.h"
 
+#include "base/page.h"
 #include "report/command.h"
 
 static const struct column columns[] = {
@@ -22,7 +23,7 @@ static bool run(const struct request *request, struct table *table, struct error
     vec_each (entry, &inventory.entries)
         pages += entry_is_mapped(*entry);
     TABLE_ROW(table, TEXT(table_copy_text(table, request->args[0])), NUMBER(mappings),
-              NUMBER(pages * PAGE_BYTES));
+              NUMBER(pages * page_bytes()));
     return true;
 }
 
@@ -30,7 +31,7 @@ static const struct command dump = {
     .name = "dump",
     .arguments = "DIR",
     .help = "write the frame number of every page, for `meminspect share -r -t`",
-    .order = 220,
+    .topic = TOPIC_PAGES,
     .flags = NEEDS_PROCESS | LOCAL | ONCE,
     .min_args = 1,
     .max_args = 1,

@@ -1,5 +1,6 @@
 // The tables of `meminspect share PID`.
 #include "base/clock.h"
+#include "base/page.h"
 #include "base/progress.h"
 #include "base/units.h"
 #include "commands/pages/pages.h"
@@ -67,7 +68,7 @@ static bool add_pairs(struct group_tables *tables, const struct group *group)
         if (!progress_step("comparing pages", a, group->members.count))
             return false;
         for (size_t b = a + 1; b < group->members.count; b++) {
-            uint64_t bytes = frame_set_common(&members[a].frames, &members[b].frames) * PAGE_BYTES;
+            uint64_t bytes = frame_set_common(&members[a].frames, &members[b].frames) * page_bytes();
             TABLE_ROW(&tables->pairs, NUMBER(members[a].pid), NUMBER(members[b].pid), NUMBER(bytes));
             TABLE_ROW(shares_of(tables, a), NUMBER(members[b].pid), NUMBER(bytes));
             TABLE_ROW(shares_of(tables, b), NUMBER(members[a].pid), NUMBER(bytes));

@@ -2,10 +2,10 @@
 #include "commands/session/controls.h"
 
 #include "agent/counting/poisson.h"
+#include "analysis/latest_objects.h"
 #include "base/units.h"
 #include "inspection/sum.h"
 #include "report/command.h"
-#include "runtime/objects.h"
 #include "trace/counters/counter_reader.h"
 
 bool parse_depth(const char *text, unsigned *depth, struct error *err)
@@ -29,7 +29,7 @@ static bool steer_runtime(const struct request *request, enum heap_control contr
                           struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    if (!objects_can_ask(target) && !request_is_running(request, "this control", err))
+    if (!target_can(target, TARGET_ASKABLE) && !request_is_running(request, "this control", err))
         return false;
     const struct object_source *source = objects_source(target, false);
     bool native = target->snapshot.tracing;
@@ -70,7 +70,7 @@ static const struct command bt = {
     .name = "bt",
     .arguments = "N",
     .help = "keep N frames of each new stack, 0 to 128; 0 keeps the location alone",
-    .order = 200,
+    .topic = TOPIC_CONTROLS,
     .flags = CONTROLS,
     .min_args = 1,
     .max_args = 1,
@@ -108,7 +108,7 @@ static const struct command sample = {
     .name = "sample",
     .arguments = "SIZE",
     .help = "sample about once per SIZE bytes, and scale the figures; 0 is exact",
-    .order = 201,
+    .topic = TOPIC_CONTROLS,
     .flags = CONTROLS,
     .min_args = 1,
     .max_args = 1,
@@ -143,7 +143,7 @@ static bool run_reset(const struct request *request, struct table *table, struct
 static const struct command reset = {
     .name = "reset",
     .help = "start every figure over from zero",
-    .order = 202,
+    .topic = TOPIC_CONTROLS,
     .flags = CONTROLS,
     COLUMNS(reset_columns),
     .run = run_reset,

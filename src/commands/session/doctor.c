@@ -8,6 +8,7 @@
 #include "pages/faults.h"
 #include "proc/access.h"
 #include "proc/pagemap.h"
+#include "runtime/runtime.h"
 #include "symbols/debug_info.h"
 #include "symbols/debuginfod.h"
 #include "symbols/package.h"
@@ -129,20 +130,20 @@ static void check_agent(struct table *table, struct modules *modules)
     scoped_installed_agent struct installed_agent installed;
     scoped_vec allocator_list allocators = {0};
     struct error err;
-    allocators_find(modules, &allocators);
+    runtimes_find_allocators(modules, &allocators);
     if (!installed_agent_read(&installed, process, &modules->memory, &err))
         failed(table, "allocator", BLOCKED, &err, "no sites");
     else if (installed.image_base)
         fine(table, "allocator",
              table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes",
                         installed.manifest->allocator, process->pid));
-    else if (!preflight_patches(modules, &err))
+    else if (!preflight_patches(modules, &allocators, &err))
         flawed(table, "allocator", BLOCKED, table_copy_text(table, err.message),
                "no sites; the read-only reports work",
                allocators.count ? NULL : "if it has a malloc, keep the program's symbols: do not strip it");
     else
         fine(table, "allocator",
-             table_text(table, "%s, and its entries can be patched", allocators.items[0].name));
+             table_text(table, "%s, and its entries can be patched", allocators.items[0].type->name));
     struct agent_size size;
     struct layout_needs needs = {.modules = (uint32_t)modules->loaded.count};
     if (!allowance_choose_size(&size, modules, &needs, 0, false, &err) && !installed.image_base)
@@ -168,7 +169,7 @@ static void check_process(struct table *table, const struct process *process)
         return;
     }
     if (!modules.loaded.count) {
-        flawed(table, "attach", BLOCKED, "it is not a 64-bit x86 program", NO_TRACING, NULL);
+        flawed(table, "attach", BLOCKED, "it is not a " CPU_NAME " program", NO_TRACING, NULL);
     } else {
         struct remote_access access;
         if (remote_access_init(&access, &modules, false, &err))

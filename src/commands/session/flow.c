@@ -49,7 +49,7 @@ static const struct command wait = {
     .name = "wait",
     .arguments = "TIME|exit",
     .help = "let the process run for a time, or until it ends",
-    .order = 300,
+    .topic = TOPIC_SESSION,
     .flags = LOCAL | ONCE | SILENT,
     .min_args = 1,
     .max_args = 1,
@@ -86,7 +86,7 @@ static bool run_detach(const struct request *request, struct table *table, struc
 static const struct command detach = {
     .name = "detach",
     .help = "take the agent out, even under --keep; the figures so far can still be shown",
-    .order = 310,
+    .topic = TOPIC_SESSION,
     .flags = CONTROLS | LOCAL | ONCE,
     COLUMNS(leave_columns),
     .run = run_detach,
@@ -96,7 +96,7 @@ REGISTER(commands, detach);
 static const struct command quit = {
     .name = "quit",
     .help = "leave the process and end meminspect",
-    .order = 311,
+    .topic = TOPIC_SESSION,
     .flags = CONTROLS | LOCAL | ONCE | SILENT,
     COLUMNS(leave_columns),
     .run = run_quit,

@@ -40,7 +40,7 @@ static const struct command help = {
     .name = "help",
     .arguments = "[COMMAND]",
     .help = "the commands, or one command's columns",
-    .order = 305,
+    .topic = TOPIC_SESSION,
     .flags = LOCAL | ONCE,
     .max_args = 2,
     COLUMNS(columns),

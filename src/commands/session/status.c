@@ -51,7 +51,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command status = {
     .name = "status",
     .help = "what is being inspected, and how",
-    .order = 10,
+    .topic = TOPIC_OVERVIEW,
     .flags = RECORD | USES_COUNTS,
     COLUMNS(columns),
     .run = run,

@@ -1,7 +1,7 @@
 #include "base/progress.h"
+#include "inject/backtrace.h"
 #include "inject/tracer.h"
 #include "report/command.h"
-#include "unwind/backtrace.h"
 
 static const struct column columns[] = {
     {.key = "tid", .title = "TID", .type = COLUMN_ID, .help = "the thread"},
@@ -11,7 +11,7 @@ static const struct column columns[] = {
 
 struct glimpse {
     const struct process *process;
-    struct backtracer *backtracer;
+    struct unwinder *unwinder;
     pid_t tid;
     struct backtrace trace;
 };
@@ -23,7 +23,7 @@ static bool take(void *context, struct error *err)
     scoped_stop struct stop stop = {0};
     if (!stop_one(&stop, glimpse->process, glimpse->tid, err))
         return false;
-    backtrace_take(glimpse->backtracer, &stop.threads.items[0], &glimpse->trace);
+    backtrace_take(glimpse->unwinder, &stop.threads.items[0], &glimpse->trace);
     return true;
 }
 
@@ -43,7 +43,7 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!modules_refresh(&target->modules, err))
         return false;
     process_threads(&target->process, &tids);
-    struct glimpse glimpse = {.process = &target->process, .backtracer = backtracer_create(&target->modules)};
+    struct glimpse glimpse = {.process = &target->process, .unwinder = unwinder_create(&target->modules)};
     bool any = false;
     for (size_t i = 0; i < tids.count && progress_step("unwinding threads", i, tids.count); i++) {
         struct process_stat stat;
@@ -57,7 +57,7 @@ static bool run(const struct request *request, struct table *table, struct error
             table_note(table, "%s", err->message);
         any |= taken;
     }
-    backtracer_destroy(glimpse.backtracer);
+    unwinder_destroy(glimpse.unwinder);
     if (progress_cancelled() || !table_rows(table))
         return error_set(err, progress_cancelled() ? "cancelled" : "the process has ended");
     return any;
@@ -66,7 +66,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command threads = {
     .name = "threads",
     .help = "each thread's stack, now",
-    .order = 40,
+    .topic = TOPIC_OVERVIEW,
     .flags = NEEDS_PROCESS | PAUSES,
     COLUMNS(columns),
     .run = run,

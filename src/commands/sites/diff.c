@@ -41,7 +41,7 @@ const struct mark *diff_choose_mark(const struct request *request, const struct 
         error_usage(err, "there is no mark '%s'; set it with `mark %s`", request->args[0], request->args[0]);
     else if (marks->count)
         return &marks->items[marks->count - 1];
-    else if (request->target->live)
+    else if (target_can(request->target, TARGET_LIVE))
         error_set(err, "there is no mark to compare with; run `mark` first");
     else
         error_set(err,
@@ -152,7 +152,7 @@ static const struct command diff = {
     .name = "diff",
     .arguments = "[NAME]",
     .help = "the change in `sites` since a mark",
-    .order = 38,
+    .topic = TOPIC_SITES,
     .flags = NEEDS_COUNTS,
     .keywords = mark_names,
     .sort = "live_bytes",

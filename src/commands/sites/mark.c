@@ -1,4 +1,5 @@
 // mark, mark sites and mark types.
+#include "analysis/latest_objects.h"
 #include "analysis/marks.h"
 #include "commands/columns.h"
 #include "report/command.h"
@@ -26,7 +27,8 @@ static bool take_censuses(const struct request *request, enum census census, str
 {
     vec_each (entry, &request->inspection->targets) {
         struct target *target = *entry;
-        bool has_runtime = target->plugin && target->plugin->objects && target->plugin->objects->types;
+        bool has_runtime = target_runtime(target) && target_runtime(target)->objects &&
+                           target_runtime(target)->objects->types;
         if (census == CENSUS_NONE || (census == CENSUS_OF_RUNTIME && !has_runtime) ||
             objects_renew_types(target, &(struct types_request){0}, err))
             continue;
@@ -62,13 +64,13 @@ static bool set_marks(const struct request *request, enum census census, struct 
     return true;
 }
 
-#define MARK_COMMAND(id, census, ...)                                                           \
-    static bool run_##id(const struct request *request, struct table *table, struct error *err) \
-    {                                                                                           \
-        return set_marks(request, census, table, err);                                          \
-    }                                                                                           \
-    static const struct command id = {__VA_ARGS__,   .arguments = "[NAME]", .order = 37,        \
-                                      .max_args = 1, COLUMNS(columns),      .run = run_##id};   \
+#define MARK_COMMAND(id, census, ...)                                                             \
+    static bool run_##id(const struct request *request, struct table *table, struct error *err)   \
+    {                                                                                             \
+        return set_marks(request, census, table, err);                                            \
+    }                                                                                             \
+    static const struct command id = {__VA_ARGS__,   .arguments = "[NAME]", .topic = TOPIC_SITES, \
+                                      .max_args = 1, COLUMNS(columns),      .run = run_##id};     \
     REGISTER(commands, id)
 
 MARK_COMMAND(mark, CENSUS_OF_RUNTIME, .name = "mark", .flags = CONTROLS | ONCE,

@@ -133,7 +133,7 @@ static const struct command site = {
     .name = "site",
     .arguments = "ID",
     .help = "one site: its stack, and its live blocks by size and age",
-    .order = 31,
+    .topic = TOPIC_SITES,
     .flags = NEEDS_COUNTS | RECORD | SUMS,
     .min_args = 1,
     COLUMNS(site_columns),

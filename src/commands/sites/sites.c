@@ -71,7 +71,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command sites = {
     .name = "sites",
     .help = "which stacks hold the memory",
-    .order = 30,
+    .topic = TOPIC_SITES,
     .flags = NEEDS_COUNTS | SUMS,
     .sort = "live_bytes",
     COLUMNS(site_columns),

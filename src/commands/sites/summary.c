@@ -1,6 +1,6 @@
+#include "analysis/latest_objects.h"
 #include "commands/columns.h"
 #include "report/command.h"
-#include "runtime/objects.h"
 
 #include <string.h>
 
@@ -90,7 +90,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command summary = {
     .name = "summary",
     .help = "totals since the attach or the last reset",
-    .order = 20,
+    .topic = TOPIC_OVERVIEW,
     .flags = RECORD | USES_COUNTS | SUMS,
     COLUMNS(columns),
     .run = run,

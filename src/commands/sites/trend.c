@@ -68,7 +68,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command trend = {
     .name = "trend",
     .help = "whether it leaks, where, and how fast",
-    .order = 35,
+    .topic = TOPIC_SITES,
     .flags = USES_COUNTS,
     COLUMNS(trend_columns),
     .run = run,

@@ -1,6 +1,6 @@
 #include "inject/transfers/resume.h"
 
-#include "arch/x86_64/restart.h"
+#include "arch/restart.h"
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/progress.h"
@@ -82,9 +82,9 @@ static bool install_stub(const struct transfer *transfer, const struct stopped_t
 void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread)
 {
     const struct process *process = thread->process;
-    scoped_memory struct memory memory = {-1};
-    if (thread->regs.cs != USER_CS_64 || (long)thread->regs.rax < 0 ||
-        !transfer_can_be_cut((long)thread->regs.orig_rax) ||
+    scoped_memory struct memory memory = {0};
+    if (!registers_are_native(&thread->regs) || registers_result(&thread->regs) < 0 ||
+        !transfer_can_be_cut(registers_syscall(&thread->regs).number) ||
         !memory_open(&memory, process, O_RDWR, &(struct error){0}))
         return;
     struct resume_plan plan;
@@ -131,7 +131,7 @@ static bool remove_stub(const struct process *process)
 {
     static const uint8_t zeros[RESUME_BYTES];
     struct stub_uses *uses = map_get(&uses_by_pid, (uint64_t)process->pid);
-    scoped_memory struct memory memory = {-1};
+    scoped_memory struct memory memory = {0};
     struct stub_contents contents;
     if (!uses || !uses->stub || !memory_open(&memory, process, O_RDWR, &(struct error){0}) ||
         !resume_stub_read(&memory, uses->stub, &contents))

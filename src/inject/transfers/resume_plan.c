@@ -1,6 +1,5 @@
 #include "inject/transfers/resume_plan.h"
 
-#include "arch/x86_64/restart.h"
 #include "inject/transfers/resume_state.h"
 
 #include <string.h>
@@ -46,17 +45,19 @@ bool resume_plan_stopped(struct resume_plan *plan, struct resume_room *room, con
                          const struct stopped_thread *thread)
 {
     struct stopped_thread own = *thread;
-    *plan = (struct resume_plan){
-        .transfer = {.process = own.process, .memory = memory, .tid = own.tid, .done = own.regs.rax}};
+    *plan = (struct resume_plan){.transfer = {.process = own.process,
+                                              .memory = memory,
+                                              .tid = own.tid,
+                                              .done = (uint64_t)registers_result(&own.regs)}};
     if (resume_frame_read(memory, &own.regs, &plan->frame)) { // cut once more
-        plan->transfer.done += own.regs.r12;
+        plan->transfer.done += resume_stub_count(&own.regs);
         resume_frame_restore(&plan->frame, &own.regs);
     }
-    plan->transfer.call = syscall_in_registers(&own.regs);
+    plan->transfer.call = registers_syscall(&own.regs);
     resume_frame_save(&plan->frame, &own.regs);
-    place_frame(plan, own.regs.rsp);
+    place_frame(plan, registers_sp(&own.regs));
     // Given room, the frame in use stays whole until the registers lead to the new one.
-    if (plan->address == thread->regs.rsp) {
+    if (plan->address == registers_sp(&thread->regs)) {
         resume_room_look_up(room, own.process);
         if (!resume_room_obstacle(room, &own, false, plan->address - plan->size))
             plan->address -= plan->size;
@@ -68,13 +69,12 @@ bool resume_plan_blocked(struct resume_plan *plan, struct resume_room *room, con
                          const struct process *process, pid_t tid, const struct blocked_call *call)
 {
     struct stopped_thread thread = {
-        .process = process, .tid = tid, .regs = {.rip = call->address, .rsp = call->stack_pointer}};
+        .process = process, .tid = tid, .regs = registers_at(call->address, call->stack_pointer)};
     *plan = (struct resume_plan){
         .transfer = {
-            .process = process, .memory = memory, .tid = tid, .call.number = call->number, .blocked = true}};
+            .process = process, .memory = memory, .tid = tid, .call = call->syscall, .blocked = true}};
     if (resume_frame_read(memory, &thread.regs, &plan->frame)) // what the stub does it can do again
         return false;
-    memcpy(plan->transfer.call.args, call->args, sizeof call->args);
     place_frame(plan, call->stack_pointer);
     return complete(plan, room, &thread);
 }

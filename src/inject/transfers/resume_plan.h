@@ -2,9 +2,9 @@
 // it.
 #pragma once
 
-#include "arch/x86_64/resume_stub.h"
 #include "inject/blocked.h"
 #include "inject/transfers/resume_room.h"
+#include "inject/transfers/transfer.h"
 
 struct resume_plan {
     struct transfer transfer; // with its `obstacle`, if the stub cannot be used

@@ -2,6 +2,7 @@
 
 #include "inject/padding.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #define DESCRIPTOR_BYTES_MAX 4096 // of a thread, in any libc
@@ -37,11 +38,12 @@ void resume_room_look_up(struct resume_room *room, const struct process *process
 {
     struct error ignored;
     struct process_stat stat;
+    struct memory memory;
     if (room->modules)
         return;
     room->modules = xcalloc(1, sizeof *room->modules);
-    if (!maps_read(&room->maps, process, &ignored) ||
-        !modules_init_from(room->modules, process, &room->maps, &ignored)) {
+    if (!maps_read(&room->maps, process, &ignored) || !memory_open(&memory, process, O_RDONLY, &ignored) ||
+        !modules_init_on(room->modules, memory, &room->maps, &ignored)) {
         free(TAKE(room->modules));
         return;
     }
@@ -49,13 +51,12 @@ void resume_room_look_up(struct resume_room *room, const struct process *process
     room->libc = modules_named(room->modules, "libc.so") ?: modules_named(room->modules, "ld-musl");
     room->cancels = !(process_stat(process, &stat) && stat.threads == 1) && cancels_threads(room->modules);
     if (room->cancels && cancels_anywhere(room->libc))
-        room->backtracer = backtracer_create(room->modules);
+        room->unwinder = unwinder_create(room->modules);
 }
 
 void resume_room_deinit(struct resume_room *room)
 {
-    if (room->backtracer)
-        backtracer_destroy(room->backtracer);
+    unwinder_destroy(room->unwinder);
     if (room->modules)
         modules_deinit(room->modules);
     free(room->modules);
@@ -69,49 +70,53 @@ static bool upsets_cancellation(const struct resume_room *room, const struct sto
 {
     struct backtrace trace;
     // Only libc has cancellation points.
-    if (!room->cancels || (room->libc && modules_at(room->modules, thread->regs.rip) != room->libc))
+    if (!room->cancels ||
+        (room->libc && modules_at(room->modules, registers_pc(&thread->regs)) != room->libc))
         return false;
-    if (!room->backtracer)
+    if (!room->unwinder)
         return true;
-    backtrace_take(room->backtracer, thread, &trace);
+    backtrace_take(room->unwinder, thread, &trace);
     return trace.has_cleanups || !trace.complete;
 }
 
-// Go keeps the running goroutine in r14, and its record starts with the bounds of its stack. 0 if it is none.
-static uint64_t goroutine_floor(const struct resume_room *room, const struct user_regs_struct *regs)
+// The running goroutine's record starts with the bounds of its stack. 0 if it is none.
+static uint64_t goroutine_floor(const struct resume_room *room, const struct registers *regs)
 {
     uint64_t bounds[2];
-    const struct mapping *mapping = maps_find(&room->maps, regs->r14);
-    if (!mapping || mapping->inode || !memory_read(&room->modules->memory, regs->r14, bounds, sizeof bounds))
+    const struct mapping *mapping = maps_find(&room->maps, registers_goroutine(regs));
+    if (!mapping || mapping->inode ||
+        !memory_read(&room->modules->memory, registers_goroutine(regs), bounds, sizeof bounds))
         return 0;
     uint64_t size = bounds[1] - bounds[0];
-    return bounds[0] < regs->rsp && regs->rsp < bounds[1] && !(size & (size - 1)) ? bounds[0] : 0;
+    return bounds[0] < registers_sp(regs) && registers_sp(regs) < bounds[1] && !(size & (size - 1))
+               ? bounds[0]
+               : 0;
 }
 
 // libc puts a thread's descriptor, which starts with its own address, at the top of its stack.
 static bool is_own_stack(const struct memory *memory, const struct mapping *stack,
-                         const struct user_regs_struct *regs, bool blocked)
+                         const struct registers *regs, bool blocked)
 {
     uint64_t words[DESCRIPTOR_BYTES_MAX / sizeof(uint64_t)];
-    uint64_t start = blocked ? stack->end - sizeof words : regs->fs_base;
+    uint64_t start = blocked ? stack->end - sizeof words : registers_thread_pointer(regs);
     size_t count = blocked ? COUNT_OF(words) : 1;
     if (strcmp(stack->path, "[stack]") == 0)
         return true;
     if (start >= stack->end || !memory_read(memory, start, words, count * sizeof *words))
         return false;
     for (size_t i = 0; i < count; i++)
-        if (words[i] == start + i * sizeof *words && words[i] > regs->rsp)
+        if (words[i] == start + i * sizeof *words && words[i] > registers_sp(regs))
             return true;
     return false;
 }
 
 // Coroutines' stacks lie side by side, with no guard. One that calls libc has to leave it far more room than
 // we take, and Go keeps about 550 bytes free below a system call.
-static bool has_stack_room(const struct resume_room *room, const struct user_regs_struct *regs, bool blocked,
+static bool has_stack_room(const struct resume_room *room, const struct registers *regs, bool blocked,
                            uint64_t frame)
 {
-    const struct mapping *stack = maps_find(&room->maps, regs->rsp);
-    struct module *caller = modules_at(room->modules, regs->rip);
+    const struct mapping *stack = maps_find(&room->maps, registers_sp(regs));
+    struct module *caller = modules_at(room->modules, registers_pc(regs));
     if (!stack || frame < stack->start)
         return false;
     if ((caller && caller == room->libc) || is_own_stack(&room->modules->memory, stack, regs, blocked))

@@ -1,7 +1,7 @@
 // Whether, and where, a thread can safely finish a transfer in our stub.
 #pragma once
 
-#include "unwind/backtrace.h"
+#include "inject/backtrace.h"
 
 // Looked up once for a stop, when the first thread needs it. Zero-initialised before that.
 struct resume_room {
@@ -9,13 +9,14 @@ struct resume_room {
     bool cancels;  // the program can cancel its threads
     struct module *libc;
     struct modules *modules;
-    struct backtracer *backtracer; // only where the cancellation of a thread in the stub would work
+    struct unwinder *unwinder; // only where the cancellation of a thread in the stub would work
     struct maps maps;
 };
 
 void resume_room_look_up(struct resume_room *room, const struct process *process);
 void resume_room_deinit(struct resume_room *room);
 // Why the thread cannot go to the stub with a frame down to `frame`, or NULL if it can. Its registers are
-// those of its own call. Of one that is still `blocked` only rip and rsp are known.
+// those of its own call. Of one that is still `blocked` only the program counter and the stack pointer are
+// known.
 const char *resume_room_obstacle(const struct resume_room *room, const struct stopped_thread *thread,
                                  bool blocked, uint64_t frame);

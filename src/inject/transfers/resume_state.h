@@ -1,7 +1,7 @@
 // Reading the stub that finishes transfers, and the frame of a thread that is in it.
 #pragma once
 
-#include "arch/x86_64/resume_stub.h"
+#include "arch/resume_stub.h"
 #include "inject/padding.h"
 #include "inject/thread.h"
 
@@ -16,8 +16,7 @@ struct stub_contents {
 // False unless the stub is at `address`.
 bool resume_stub_read(const struct memory *memory, uint64_t address, struct stub_contents *contents);
 // Gives the stub's address if the thread is at its system call, and reads its frame; else 0.
-uint64_t resume_frame_read(const struct memory *memory, const struct user_regs_struct *regs,
+uint64_t resume_frame_read(const struct memory *memory, const struct registers *regs,
                            struct resume_frame *frame);
 // The registers as the program knows them: for a thread that waits in the stub, those of its own call.
-struct user_regs_struct resume_program_registers(const struct memory *memory,
-                                                 const struct stopped_thread *thread);
+struct registers resume_program_registers(const struct memory *memory, const struct stopped_thread *thread);

@@ -32,8 +32,9 @@ static const char *obstacle_of(struct resume_room *room, const struct process *p
                                const struct blocked_call *call)
 {
     struct resume_plan plan;
-    scoped_memory struct memory memory = {-1};
-    return transfer_can_be_cut(call->number) && memory_open(&memory, process, O_RDONLY, &(struct error){0}) &&
+    scoped_memory struct memory memory = {0};
+    return transfer_can_be_cut(call->syscall.number) &&
+                   memory_open(&memory, process, O_RDONLY, &(struct error){0}) &&
                    resume_plan_blocked(&plan, room, &memory, process, tid, call)
                ? plan.transfer.obstacle
                : NULL;

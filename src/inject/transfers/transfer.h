@@ -2,27 +2,9 @@
 // of its data returns that count, and many programs never expect it. This works out what is left to do.
 #pragma once
 
+#include "arch/resume_stub.h"
 #include "inject/seccomp.h"
 #include "memory/memory.h"
-
-#include <sys/socket.h>
-#include <sys/uio.h>
-
-struct transfer_step {
-    uint64_t number, args[6];
-    uint64_t full_count; // with this result the next step follows; 0 in the last
-};
-
-// The same system call again, with other arguments: a seccomp filter is likeliest to allow that.
-struct transfer_rest {
-    // A call that has moved nothing takes a connection's error, which the original would have left for the
-    // next call. So a result up to this one is returned in place of the count.
-    int64_t highest_error;
-    struct transfer_step steps[2];
-    // What the steps of a call with several buffers point to.
-    struct iovec buffer;
-    struct msghdr messages[2];
-};
 
 // A system call that has just returned `done` in a stopped thread, or one that is still blocked.
 struct transfer {

@@ -1,6 +1,7 @@
 #include "trace/counters/counter_reader.h"
 
 #include "base/clock.h"
+#include "base/page.h"
 #include "trace/config.h"
 #include "trace/counters/counter_reader_state.h"
 #include "trace/image.h"
@@ -314,15 +315,15 @@ void counter_reader_set_sampling(struct counter_reader *reader, uint64_t sample_
 // The private part is small enough to ask pagemap about.
 static uint64_t image_resident_bytes(const struct trace *trace)
 {
-    uint64_t count = trace->image_layout.size / PAGE_BYTES, bytes = 0;
+    uint64_t count = trace->image_layout.size / page_bytes(), bytes = 0;
     if (memory_is_gone(&trace->access.memory))
         return 0;
     scoped_close int fd = process_open_file(trace->access.process, "pagemap", O_RDONLY);
     scoped_free uint64_t *entries = xmalloc(count * sizeof *entries);
     ssize_t got = pread(fd, entries, count * sizeof *entries,
-                        (off_t)(trace->image_base / PAGE_BYTES * sizeof *entries));
+                        (off_t)(trace->image_base / page_bytes() * sizeof *entries));
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *entries; i++)
-        bytes += (entries[i] >> 63) * PAGE_BYTES;
+        bytes += (entries[i] >> 63) * page_bytes();
     return bytes;
 }
 

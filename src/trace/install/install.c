@@ -5,6 +5,7 @@
 #include "trace/allowance.h"
 #include "trace/config.h"
 #include "trace/image.h"
+#include "trace/install/other_entries.h"
 #include "trace/install/patching.h"
 #include "trace/install/permits.h"
 #include "trace/install/readable_pages.h"
@@ -67,7 +68,7 @@ static bool map_span(const struct image *image, const struct image_layout *layou
     if (!remote_file_close(remote, &file, mapped ? err : &(struct error){0}) || !mapped)
         return false;
     struct remote_map data = {.address = image->base + IMAGE_CONFIG,
-                              .size = layout->size - PAGE_BYTES - IMAGE_CONFIG,
+                              .size = layout->size - PAGE_BYTES_MAX - IMAGE_CONFIG,
                               .protection = READ_WRITE,
                               .flags = MAP_PRIVATE | MAP_FIXED,
                               .unlock = install_must_unlock(remote->access->process)};
@@ -158,8 +159,9 @@ static bool is_changing_mappings(const void *context, const struct stopped_threa
 {
     const struct install *install = context;
     vec_each (entry, &install->system_entries)
-        if (thread->regs.rip > entry->address && thread->regs.rip < entry->address + entry->size &&
-            (long)thread->regs.orig_rax < 0)
+        if (registers_pc(&thread->regs) > entry->address &&
+            registers_pc(&thread->regs) < entry->address + entry->size &&
+            !registers_in_syscall(&thread->regs))
             return true;
     return false;
 }
@@ -250,7 +252,7 @@ static bool attempt_fresh(void *context, struct error *err)
     if (!image_build(&install->image, trace->modules, &install->entries, image.size, err))
         return false;
     snprintf(install->image.manifest->allocator, sizeof install->image.manifest->allocator, "%s",
-             trace->allocators.items[0].name);
+             trace->allocators.items[0].type->name);
     memcpy(install->config->head.hooks, install->image.hooks, sizeof install->image.hooks);
     install->config->head.settings.script =
         image_add_reader(&install->image, trace->modules, &trace->scripts);

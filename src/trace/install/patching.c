@@ -1,9 +1,9 @@
 #include "trace/install/patching.h"
 
-#include "arch/x86_64/signal_frames.h"
+#include "arch/signal_frames.h"
+#include "inject/backtrace.h"
 #include "inject/tracer.h"
 #include "proc/pagemap.h"
-#include "unwind/backtrace.h"
 
 #include <string.h>
 
@@ -18,10 +18,10 @@ static bool catches_signals(const struct process *process)
 // The scan also finds frames that are long dead. A stack that unwinds to its end shows which it is.
 static bool may_be_in_handler(const struct remote_access *access, const struct stopped_thread *thread)
 {
-    struct backtracer *backtracer = backtracer_create(access->modules);
+    struct unwinder *unwinder = unwinder_create(access->modules);
     struct backtrace trace;
-    backtrace_take(backtracer, thread, &trace);
-    backtracer_destroy(backtracer);
+    backtrace_take(unwinder, thread, &trace);
+    unwinder_destroy(unwinder);
     return !trace.complete || trace.in_signal_handler;
 }
 
@@ -31,8 +31,8 @@ bool patching_signal_returns_to(const struct remote_access *access, const struct
     if (!catches_signals(access->process))
         return false;
     vec_each (thread, &stop->threads) {
-        scoped_vec address_list interrupted = {0};
-        signal_frames_find(&access->memory, maps, thread, &interrupted);
+        scoped_vec word_vector interrupted = {0};
+        signal_frames_find(&access->memory, maps, &thread->regs, &interrupted);
         vec_each (address, &interrupted)
             if (matters(context, *address) && may_be_in_handler(access, thread))
                 return true;
@@ -81,8 +81,8 @@ bool patching_check(const struct remote_access *access, const struct stop *stop,
 static bool move_thread(struct stopped_thread *thread, const struct patch *patch, struct error *err)
 {
     for (size_t i = 0; i < patch->steps; i++) {
-        if (thread->regs.rip == patch->address + patch->from[i]) {
-            thread->regs.rip = patch->trampoline + patch->to[i];
+        if (registers_pc(&thread->regs) == patch->address + patch->from[i]) {
+            registers_set_pc(&thread->regs, patch->trampoline + patch->to[i]);
             return thread_set_registers(thread) || error_errno(err, "cannot move thread %d", thread->tid);
         }
     }
@@ -93,7 +93,7 @@ bool patching_apply(const struct remote_access *access, struct stop *stop, const
                     struct error *err)
 {
     vec_each (thread, &stop->threads) {
-        const struct patch *patch = patch_over(manifest, thread->regs.rip);
+        const struct patch *patch = patch_over(manifest, registers_pc(&thread->regs));
         if (patch && !move_thread(thread, patch, err))
             return false;
     }

@@ -1,6 +1,7 @@
 #include "trace/install/permits.h"
 
 #include "agent/image.h"
+#include "base/page.h"
 
 #include <linux/futex.h>
 #include <sys/mman.h>
@@ -23,7 +24,7 @@ static uint32_t permitted_by(const struct seccomp *seccomp, uint64_t ip, bool fo
 {
     struct syscall wait[] = {SYSCALL(futex, 0, FUTEX_WAIT_PRIVATE, 1)};
     struct syscall follow[] = {SYSCALL(getpid, 0),
-                               SYSCALL(remap_file_pages, 0, PAGE_BYTES, 0, 0, MAP_NONBLOCK)};
+                               SYSCALL(remap_file_pages, 0, page_bytes(), 0, 0, MAP_NONBLOCK)};
     struct error ignored;
     bool waits = seccomp_check(seccomp, &(struct syscall_plan){{.items = wait, .count = COUNT_OF(wait)}}, ip,
                                &ignored);

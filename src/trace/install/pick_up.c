@@ -25,14 +25,14 @@ struct copy {
 // Reading a hole through the target would fill it, so this goes only as far as the agent has been.
 static void copy_part(const struct trace *trace, uint64_t offset, uint64_t size)
 {
-    static const uint8_t zeros[PAGE_BYTES];
+    static const uint8_t zeros[PAGE_BYTES_MAX];
     scoped_free uint8_t *chunk = xcalloc(CHUNK_BYTES, 1);
-    for (uint64_t end = offset + round_up(size, PAGE_BYTES); offset < end; offset += CHUNK_BYTES) {
+    for (uint64_t end = offset + round_up(size, PAGE_BYTES_MAX); offset < end; offset += CHUNK_BYTES) {
         size_t got = memory_read_some(&trace->access.memory, trace->region_address + offset, chunk,
                                       MIN(CHUNK_BYTES, end - offset));
-        for (size_t at = 0; at + PAGE_BYTES <= got; at += PAGE_BYTES)
-            if (memcmp(chunk + at, zeros, PAGE_BYTES) != 0)
-                region_write(&trace->region, offset + at, chunk + at, PAGE_BYTES);
+        for (size_t at = 0; at + PAGE_BYTES_MAX <= got; at += PAGE_BYTES_MAX)
+            if (memcmp(chunk + at, zeros, PAGE_BYTES_MAX) != 0)
+                region_write(&trace->region, offset + at, chunk + at, PAGE_BYTES_MAX);
     }
 }
 

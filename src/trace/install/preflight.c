@@ -3,6 +3,7 @@
 #include "inject/tracer.h"
 #include "proc/access.h"
 #include "trace/image.h"
+#include "trace/install/other_entries.h"
 #include "trace/install/region_mapping.h"
 
 // A thread that is only seized runs on, and is let go when the job ends.
@@ -24,7 +25,7 @@ static bool check_filter(void *process, struct error *err)
     install_plan(&plan);
     return stop_one(&stop, process, process_living_thread(process), err) &&
            seccomp_load(&seccomp, process, stop.threads.items[0].tid, false, err) &&
-           seccomp_check(&seccomp, &plan, stop.threads.items[0].regs.rip, err);
+           seccomp_check(&seccomp, &plan, registers_pc(&stop.threads.items[0].regs), err);
 }
 
 bool preflight_seccomp(const struct process *process, struct error *err)
@@ -35,12 +36,10 @@ bool preflight_seccomp(const struct process *process, struct error *err)
     return tracer_run(check_filter, (void *)process, err);
 }
 
-bool preflight_patches(const struct modules *modules, struct error *err)
+bool preflight_patches(const struct modules *modules, const allocator_list *allocators, struct error *err)
 {
-    scoped_vec allocator_list allocators = {0};
     scoped_vec entry_list entries = {0};
-    allocators_find(modules, &allocators);
-    vec_each (allocator, &allocators)
+    vec_each (allocator, allocators)
         allocator_entries(allocator, &entries);
     if (!entries.count)
         return error_set(

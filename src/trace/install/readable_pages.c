@@ -1,5 +1,6 @@
 #include "trace/install/readable_pages.h"
 
+#include "base/page.h"
 #include "base/text.h"
 #include "proc/limits.h"
 #include "trace/layout.h"
@@ -11,7 +12,7 @@
 // A page of any other file can lie beyond its end, and one of a device can do anything.
 static bool is_safe_to_read(const struct modules *modules, const struct mapping *mapping)
 {
-    if (!mapping->readable || text_starts(mapping->path, "[vvar") || mapping->start >> 47)
+    if (!mapping->readable || text_starts(mapping->path, "[vvar") || mapping->start >> ADDRESS_BITS)
         return false;
     return !mapping->inode || modules_at(modules, mapping->start) ||
            strcmp(mapping->path, "/dev/zero") == 0 || strcmp(mapping->path, "/anon_hugepage") == 0;
@@ -38,7 +39,7 @@ void readable_draft_init(struct readable_draft *draft, const struct modules *mod
         last_group = last;
     }
     if (pagemap_open(&pagemap, process, &ignored))
-        pagemap_find_guards(&pagemap, &draft->guards);
+        pagemap_find_guards(&pagemap, ADDRESS_LIMIT - page_bytes(), &draft->guards);
 }
 
 void readable_draft_deinit(struct readable_draft *draft)
@@ -65,11 +66,11 @@ static void find_stack_and_break(const struct readable_draft *draft, const struc
 static bool write_directory(const struct readable_table *table, const struct memory *memory, uint64_t address,
                             bool reused)
 {
-    static const uint8_t zeros[PAGE_BYTES];
+    static const uint8_t zeros[PAGE_BYTES_MIN];
     const uint8_t *bytes = (const uint8_t *)table->directory;
-    for (size_t at = 0; at < table->directory_count * sizeof *table->directory; at += PAGE_BYTES)
-        if ((reused || memcmp(bytes + at, zeros, PAGE_BYTES) != 0) &&
-            !memory_write(memory, address + at, bytes + at, PAGE_BYTES))
+    for (size_t at = 0; at < table->directory_count * sizeof *table->directory; at += PAGE_BYTES_MIN)
+        if ((reused || memcmp(bytes + at, zeros, PAGE_BYTES_MIN) != 0) &&
+            !memory_write(memory, address + at, bytes + at, PAGE_BYTES_MIN))
             return false;
     return true;
 }

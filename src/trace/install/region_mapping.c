@@ -1,5 +1,6 @@
 #include "trace/install/region_mapping.h"
 
+#include "base/page.h"
 #include "trace/region_file.h"
 
 #include <sys/mman.h>
@@ -9,10 +10,10 @@
 void install_plan(struct syscall_plan *plan)
 {
     remote_memory_plan(plan);
-    vec_push(&plan->calls, SYSCALL(mmap, 0, PAGE_BYTES, READ_WRITE, MAP_SHARED, 1000));
-    vec_push(&plan->calls, SYSCALL(madvise, 0, PAGE_BYTES, MADV_WIPEONFORK));
-    vec_push(&plan->calls, SYSCALL(madvise, 0, PAGE_BYTES, MADV_DONTDUMP));
-    vec_push(&plan->calls, SYSCALL(madvise, 0, PAGE_BYTES, MADV_DONTFORK));
+    vec_push(&plan->calls, SYSCALL(mmap, 0, page_bytes(), READ_WRITE, MAP_SHARED, 1000));
+    vec_push(&plan->calls, SYSCALL(madvise, 0, page_bytes(), MADV_WIPEONFORK));
+    vec_push(&plan->calls, SYSCALL(madvise, 0, page_bytes(), MADV_DONTDUMP));
+    vec_push(&plan->calls, SYSCALL(madvise, 0, page_bytes(), MADV_DONTFORK));
 }
 
 bool install_must_unlock(const struct process *process)

@@ -1,6 +1,7 @@
 #include "trace/install/remove.h"
 
 #include "base/clock.h"
+#include "base/page.h"
 #include "inject/remote_memory.h"
 #include "inject/tracer.h"
 #include "inject/transfers/resume.h"
@@ -33,7 +34,8 @@ static bool may_return_to_us(const struct removing *removing, const struct stop 
 {
     vec_each (thread, &stop->threads) {
         uint64_t words[2048];
-        size_t size = memory_read_some(&removing->access->memory, thread->regs.rsp, words, sizeof words);
+        size_t size =
+            memory_read_some(&removing->access->memory, registers_sp(&thread->regs), words, sizeof words);
         for (size_t i = 0; i < size / sizeof *words; i++)
             if (words[i] - removing->installed_agent.image_base < IMAGE_CONFIG)
                 return true;
@@ -44,11 +46,13 @@ static bool may_return_to_us(const struct removing *removing, const struct stop 
 // A running thread may have loaded one of our function pointers, and not yet jumped.
 static bool holds_our_pointer(const struct manifest *manifest, const struct stopped_thread *thread)
 {
-    uint64_t registers[offsetof(struct user_regs_struct, orig_rax) / sizeof(uint64_t)];
-    memcpy(registers, &thread->regs, sizeof registers);
-    for (uint32_t i = 0; manifest && (long)thread->regs.orig_rax < 0 && i < manifest->patch_count; i++)
-        for (size_t r = 0; !manifest->patches[i].steps && r < COUNT_OF(registers); r++)
-            if (registers[r] == manifest->patches[i].trampoline)
+    scoped_vec word_vector values = {0};
+    if (!manifest || registers_in_syscall(&thread->regs))
+        return false;
+    registers_list(&thread->regs, &values);
+    for (uint32_t i = 0; i < manifest->patch_count; i++)
+        vec_each (value, &values)
+            if (!manifest->patches[i].steps && *value == manifest->patches[i].trampoline)
                 return true;
     return false;
 }
@@ -57,8 +61,8 @@ static bool is_in_flight(const struct removing *removing, const struct stop *sto
 {
     const struct installed_agent *installed = &removing->installed_agent;
     vec_each (thread, &stop->threads)
-        if (is_ours(&installed->agent_mappings, thread->regs.rip) ||
-            is_ours(&installed->agent_mappings, thread->regs.rsp) ||
+        if (is_ours(&installed->agent_mappings, registers_pc(&thread->regs)) ||
+            is_ours(&installed->agent_mappings, registers_sp(&thread->regs)) ||
             holds_our_pointer(installed->manifest, thread))
             return true;
     // Threads with one thread pointer share one mark, so one can clear it while another is still inside.
@@ -87,7 +91,7 @@ static bool switch_off(const struct removing *removing, const struct stop *stop)
 // The image goes last: its manifest is what lets another inspector finish the job.
 static bool unmap_all(const struct removing *removing, struct stop *stop, struct error *err)
 {
-    struct syscall calls[] = {SYSCALL(munmap, 0, PAGE_BYTES), SYSCALL(rt_sigprocmask, SIG_SETMASK, 0, 0, 8),
+    struct syscall calls[] = {SYSCALL(munmap, 0, page_bytes()), SYSCALL(rt_sigprocmask, SIG_SETMASK, 0, 0, 8),
                               SYSCALL(close, 1000)};
     struct syscall_plan plan = {.calls = {.items = calls, .count = COUNT_OF(calls)}};
     scoped_remote struct remote remote = {0};
@@ -112,7 +116,7 @@ static void erase_idle_resume_stub(const struct removing *removing, const struct
     const struct remote_access *access = removing->access;
     uint64_t stub = removing->resume_stub;
     vec_each (thread, &stop->threads)
-        if (is_in_stub(&stub, thread->regs.rip))
+        if (is_in_stub(&stub, registers_pc(&thread->regs)))
             return;
     if (stub && !patching_signal_returns_to(access, stop, &removing->installed_agent.maps, is_in_stub, &stub))
         resume_erase_stub(stop->threads.items, &access->memory, stub);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "memory/memory.h"
+#include "proc/access.h"
 #include "proc/sharers.h"
 
 #include <fcntl.h>
@@ -25,15 +26,13 @@ static long lock_holder(int fd)
 // The lock is on a file that only those who may trace the process can open.
 static bool lock_memory_file(int *fd, const struct process *process, struct error *err)
 {
-    struct memory memory;
-    if (!memory_open(&memory, process, O_RDONLY, err))
+    if ((*fd = access_open_memory(process, O_RDONLY, err)) < 0)
         return false;
-    *fd = memory.fd;
-    return flock(memory.fd, LOCK_EX | LOCK_NB) == 0 ||
+    return flock(*fd, LOCK_EX | LOCK_NB) == 0 ||
            error_set(err,
                      "pid %d is being inspected by another meminspect (pid %ld); quit that first, or use "
                      "--no-inject",
-                     process->pid, lock_holder(memory.fd));
+                     process->pid, lock_holder(*fd));
 }
 
 // Each mount of /proc has files of its own, but a namespace is one file for all who see it. It opens only for

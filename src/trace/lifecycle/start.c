@@ -31,13 +31,14 @@ static bool install(struct trace *trace, const struct trace_options *options, st
 }
 
 struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer,
-                          const struct trace_options *options, const struct script_plan *scripts,
-                          struct error *err)
+                          const allocator_list *allocators, const struct trace_options *options,
+                          const struct script_plan *scripts, struct error *err)
 {
     struct trace *trace = xcalloc(1, sizeof *trace);
     *trace =
         (struct trace){.modules = modules, .symbolizer = symbolizer, .scripts = *scripts, .region.fd = -1};
-    allocators_find(modules, &trace->allocators);
+    vec_each (allocator, allocators)
+        vec_push(&trace->allocators, *allocator);
     if (!remote_access_init(&trace->access, modules, options->ignore_seccomp, err) ||
         !install(trace, options, err)) {
         trace_destroy(trace);
@@ -62,15 +63,13 @@ struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer
     return trace;
 }
 
-struct trace *trace_adopt(const struct trace *root, uint32_t slot, const struct modules *modules,
-                          struct error *err)
+struct trace *trace_adopt(const struct trace *root, uint32_t slot, struct modules *modules, struct error *err)
 {
     const struct region_layout *layout = &root->region.layout;
     struct trace *trace = xcalloc(1, sizeof *trace);
     *trace = (struct trace){.modules = root->modules,
                             .symbolizer = root->symbolizer,
                             .scripts = root->scripts,
-                            .access.memory = {-1},
                             .image_base = root->image_base,
                             .image_layout = root->image_layout,
                             .may_lock_all = root->may_lock_all,

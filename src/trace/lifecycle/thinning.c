@@ -6,6 +6,7 @@
 #include "agent/counting/poisson.h"
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/page.h"
 #include "base/pause.h"
 #include "inject/tracer.h"
 #include "trace/counters/block_table.h"
@@ -172,7 +173,7 @@ static void free_unused_pages(const struct region_file *region)
     struct region_part arrays[REGION_ARRAYS];
     region_used_arrays(region, arrays);
     for (size_t i = 0; i < REGION_ARRAYS; i++) {
-        uint64_t start = round_up(arrays[i].offset + arrays[i].size, PAGE_BYTES);
+        uint64_t start = round_up(arrays[i].offset + arrays[i].size, page_bytes());
         uint64_t end = i + 1 < REGION_ARRAYS ? arrays[i + 1].offset : region->layout.size;
         if (start < end)
             region_clear(region, start, end - start);
@@ -191,7 +192,7 @@ static bool is_agent_code(const void *context, uint64_t address)
 // One that is in a system call waits for the agent's lock, and is in the middle of nothing.
 static bool is_counting(const void *trace, const struct stopped_thread *thread)
 {
-    return (long)thread->regs.orig_rax < 0 && is_agent_code(trace, thread->regs.rip);
+    return !registers_in_syscall(&thread->regs) && is_agent_code(trace, registers_pc(&thread->regs));
 }
 
 static bool stop_and_thin(void *context, struct error *err)
@@ -219,7 +220,7 @@ bool thinning_run(struct trace *trace, uint64_t goal_bytes, struct error *err)
     struct thinning thinning = {
         .trace = trace,
         .region = &trace->region,
-        .goal_bytes = MAX(goal_bytes, PAGE_BYTES),
+        .goal_bytes = MAX(goal_bytes, page_bytes()),
         .random = {(unsigned short)now, (unsigned short)(now >> 16), (unsigned short)(now >> 32)}};
     scoped_free char *subject = xasprintf("to give memory back, pid %d", trace->access.process->pid);
     bool ok =
@@ -239,5 +240,5 @@ void thinning_release(struct trace *trace)
     trace->released = true;
     trace->region.prepaid = false;
     region_return(&trace->region, region_held_bytes(&trace->region));
-    region_clear(&trace->region, PAGE_BYTES, trace->region.layout.size - PAGE_BYTES);
+    region_clear(&trace->region, page_bytes(), trace->region.layout.size - page_bytes());
 }

@@ -111,11 +111,11 @@ static char *site_labels(const char *labels, const struct site_stats *site)
 // The roll-up is quicker, but cannot leave the agent out.
 static double read_pss(const struct target *target)
 {
-    if (!target->live && !target->began_ms)
-        return NAN; // from a recording, not from `watch`: the pid is not this machine's
-    if (!target->readable) {
+    if (!target_can(target, TARGET_LOCAL))
+        return NAN;
+    if (!target_can(target, TARGET_READABLE)) {
         scoped_free char *path = xasprintf("/proc/%d/smaps_rollup", target->snapshot.pid);
-        scoped_free char *rollup = file_read_at(AT_FDCWD, path, PAGE_BYTES, NULL);
+        scoped_free char *rollup = file_read_at(AT_FDCWD, path, 4 * KIB, NULL);
         return rollup && status_field(rollup, "Pss") ? (double)status_number(rollup, "Pss") : NAN;
     }
     scoped_smaps struct smaps smaps;

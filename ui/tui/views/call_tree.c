@@ -22,7 +22,19 @@ struct sums {
     uint32_t branch, parent;
 };
 
-static const struct extension tree_extension;
+static void deinit_shapes(void *slot)
+{
+    struct shape *shapes = slot;
+    for (struct shape *shape = shapes; shape < shapes + 2; shape++) {
+        vec_each (branch, &shape->branches)
+            free((char *)branch->name);
+        vec_deinit(&shape->branches);
+        map_deinit(&shape->children);
+        map_deinit(&shape->ends);
+    }
+}
+
+static const struct slot_type shapes_slot = {.size = 2 * sizeof(struct shape), .deinit = deinit_shapes};
 
 static uint32_t child_of(struct shape *shape, uint32_t parent, const struct frame *frame)
 {
@@ -55,8 +67,7 @@ static uint32_t end_of(struct shape *shape, enum tree_direction direction, struc
 
 static struct shape *shape_of(struct target *target, enum tree_direction direction)
 {
-    void **slot = target_slot(target, &tree_extension);
-    struct shape *shape = (struct shape *)(*slot = *slot ?: xcalloc(2, sizeof *shape)) + direction;
+    struct shape *shape = (struct shape *)target_slot(target, &shapes_slot) + direction;
     if (!shape->branches.count)
         vec_push(&shape->branches, (struct branch){.name = xstrdup("all")});
     return shape;
@@ -156,18 +167,3 @@ size_t call_tree_find(const struct call_tree *tree, uint32_t id)
             return i;
     return 0;
 }
-
-static void forget(struct target *target)
-{
-    scoped_free struct shape *shapes = TAKE(*target_slot(target, &tree_extension));
-    for (struct shape *shape = shapes; shapes && shape < shapes + 2; shape++) {
-        vec_each (branch, &shape->branches)
-            free((char *)branch->name);
-        vec_deinit(&shape->branches);
-        map_deinit(&shape->children);
-        map_deinit(&shape->ends);
-    }
-}
-
-static const struct extension tree_extension = {.order = 900, .forget = forget};
-REGISTER(extensions, tree_extension);

@@ -1,5 +1,5 @@
 // The History view: a runtime's collections and resizes, under charts of its heap.
-#include "runtime/objects.h"
+#include "analysis/latest_objects.h"
 #include "tui/view.h"
 
 #include <math.h>

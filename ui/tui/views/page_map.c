@@ -1,5 +1,6 @@
 #include "tui/views/page_map.h"
 
+#include "base/page.h"
 #include "base/units.h"
 #include "pages/picture.h"
 
@@ -26,23 +27,19 @@ static const struct mark {
     [PAGE_ABSENT] = {.name = "absent", .unicode = "·", .ascii = ".", .style = STYLE_FAINT},
 };
 
-static const struct extension keeper;
-
-static struct looks *looks_of(struct target *target)
+static void deinit_looks(void *slot)
 {
-    void **slot = target_slot(target, &keeper);
-    return *slot ?: (*slot = xcalloc(1, sizeof(struct looks)));
-}
-
-static void forget(struct target *target)
-{
-    scoped_free struct looks *looks = looks_of(target);
+    struct looks *looks = slot;
     sharing_deinit(&looks->now);
     sharing_deinit(&looks->before);
 }
 
-static const struct extension keeper = {.order = 61, .forget = forget};
-REGISTER(extensions, keeper);
+static const struct slot_type looks_slot = {.size = sizeof(struct looks), .deinit = deinit_looks};
+
+static struct looks *looks_of(struct target *target)
+{
+    return target_slot(target, &looks_slot);
+}
 
 const struct sharing *page_map_measure(const struct fetch_context *fetch_context, pid_t with)
 {
@@ -64,7 +61,7 @@ const struct sharing *page_map_measure(const struct fetch_context *fetch_context
 
 bool page_map_applies(struct target *target)
 {
-    return target->live && target->readable;
+    return target_can(target, TARGET_LIVE | TARGET_READABLE);
 }
 
 void *page_map_describe(const struct fetch_context *fetch_context)
@@ -86,7 +83,7 @@ static void draw_legend(struct area area, const struct page_map *map)
     struct pen pen = pen_at(area, 0);
     for (enum page_state state = 0; state < PAGE_STATES; state++) {
         const struct mark *mark = &marks[state];
-        uint64_t bytes = map->picture.totals[state] * PAGE_BYTES;
+        uint64_t bytes = map->picture.totals[state] * page_bytes();
         const char *name = state == PAGE_COPIED && !map->exact  ? "just unshared"
                            : state == PAGE_PRIVATE && map->with ? "unshared"
                                                                 : mark->name;
@@ -110,7 +107,7 @@ void page_map_draw(struct area area, const struct draw_context *context)
     scoped_free char *with = map->with ? xasprintf("pid %d", map->with) : xstrdup("anyone");
     scoped_free char *title =
         xasprintf("pages, %s to a mark; shared with %s",
-                  format_size((double)(step * picture->pages_per_cell * PAGE_BYTES)).text, with);
+                  format_size((double)(step * picture->pages_per_cell * page_bytes())).text, with);
     area = draw_pane(area, title);
     draw_legend(area_take_top(&area, 1), map);
     area_take_left(&area, 1);

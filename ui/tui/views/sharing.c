@@ -15,20 +15,11 @@ struct course {
     struct chart_point points[POINTS_MAX];
 };
 
-static const struct extension keeper;
-
-static void forget(struct target *target)
-{
-    free(*target_slot(target, &keeper));
-}
-
-static const struct extension keeper = {.order = 62, .forget = forget};
-REGISTER(extensions, keeper);
+static const struct slot_type course_slot = {.size = sizeof(struct course)};
 
 static struct course *course_of(struct target *target)
 {
-    void **slot = target_slot(target, &keeper);
-    return *slot ?: (*slot = xcalloc(1, sizeof(struct course)));
+    return target_slot(target, &course_slot);
 }
 
 // Whether it is alive and still runs the program that it was forked from.

@@ -120,7 +120,7 @@ static size_t group_spark(const struct fetch_context *context, double *values)
     const struct group *group = groups->all.items[cell_at(context->table, context->row, "group").number];
     double sums[SPARK_POINTS] = {0};
     size_t longest = 0;
-    if (!context->target->live && group->sites.count > SPARKED_SITES_MAX)
+    if (!target_can(context->target, TARGET_LIVE) && group->sites.count > SPARKED_SITES_MAX)
         return 0;
     vec_each (site, &group->sites) {
         size_t count = recent_site(context->target, *site, values, SPARK_POINTS);

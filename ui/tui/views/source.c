@@ -38,10 +38,13 @@ static int open_source(const struct target *target, const struct frame *frame)
 {
     if (frame->script && *frame->file != '/') { // relative to the process's folder, not ours
         scoped_free char *path = xasprintf("cwd/%s", frame->file);
-        scoped_close int found = target->live ? process_open_file(&target->process, path, O_PATH) : -1;
+        scoped_close int found =
+            target_can(target, TARGET_LIVE) ? process_open_file(&target->process, path, O_PATH) : -1;
         return file_reopen_regular(found);
     }
-    int fd = target->live && *frame->file == '/' ? process_open_path(&target->process, frame->file) : -1;
+    int fd = target_can(target, TARGET_LIVE) && *frame->file == '/'
+                 ? process_open_path(&target->process, frame->file)
+                 : -1;
     return fd >= 0 ? fd : file_open_regular(frame->file);
 }
 

@@ -1,4 +1,5 @@
 // The Types view: from the histogram down to instances, fields, referrers and roots.
+#include "analysis/latest_objects.h"
 #include "analysis/type_trends.h"
 #include "tui/view.h"
 
@@ -92,7 +93,7 @@ static const struct panel_kind backtraces = {
 static bool applies(struct target *target)
 {
     return objects_latest(target)->types_generation ||
-           (objects_can_ask(target) && objects_source(target, false));
+           (target_can(target, TARGET_ASKABLE) && objects_source(target, false));
 }
 
 static const struct view view = {

@@ -1,0 +1,42 @@
+// Which version and build a process runs.
+#include "ruby/ruby.h"
+#include "runtime/scripts.h"
+
+// clang-format off
+static const struct ruby_layout layouts[] = {
+    {.minor = 1, .thread_context = 40, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 16 * KIB,
+     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
+     .has_transient_heap = true, .leaves_lag = true},
+    {.minor = 2, .thread_context = 48, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 64 * KIB,
+     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
+     .has_transient_heap = true, .leaves_lag = true},
+    {.minor = 3, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 32, .page_bytes = 64 * KIB,
+     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 127 * USER_FLAG(1),
+     .embeds_tables = true},
+    {.minor = 4, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 40, .page_bytes = 64 * KIB,
+     .singleton_flag = USER_FLAG(1), .shared_flag = USER_FLAG(0), .struct_embedded_flags = 127 * USER_FLAG(1),
+     .embeds_tables = true},
+};
+// clang-format on
+
+struct module *ruby_interpreter(struct modules *modules)
+{
+    return scripts_interpreter(modules, "libruby", "ruby_init");
+}
+
+bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err)
+{
+    int32_t version[2] = {0}, patch_level = -1; // which is what a development build has
+    *ruby = (struct ruby){.module = ruby_interpreter(modules)};
+    if (ruby->module) {
+        memory_read(&modules->memory, module_lookup(ruby->module, "ruby_api_version"), version,
+                    sizeof version);
+        memory_read(&modules->memory, module_lookup(ruby->module, "ruby_patchlevel"), &patch_level,
+                    sizeof patch_level);
+    }
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        if (version[0] == 3 && version[1] == layouts[i].minor && patch_level >= 0)
+            ruby->layout = &layouts[i];
+    return ruby->layout ||
+           error_set(err, "this build of Ruby %d.%d is not one that we know", version[0], version[1]);
+}

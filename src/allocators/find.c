@@ -1,0 +1,55 @@
+#include "allocators/find.h"
+
+#include "allocators/glibc/glibc.h"
+#include "allocators/jemalloc/jemalloc.h"
+#include "allocators/mimalloc/mimalloc.h"
+#include "allocators/musl/musl.h"
+#include "allocators/tcmalloc/tcmalloc.h"
+#include "base/text.h"
+
+static const struct allocator_type unknown_type = {
+    .name = "other",
+    .role = ROLE_UNKNOWN,
+    .signatures = (const struct signature[]){{"malloc", ""}, {0}},
+};
+
+// The first that matches a module counts: a replacement may have the functions of libc's too.
+static const struct allocator_type *const types[] = {
+    &jemalloc_type, &tcmalloc_type, &mimalloc_type, &musl_type, &glibc_type, &unknown_type,
+};
+
+static bool identify(struct module *module, struct allocator *allocator)
+{
+    for (const struct allocator_type *const *type = types; type < types + COUNT_OF(types); type++) {
+        for (const struct signature *sign = (*type)->signatures; sign->symbol; sign++) {
+            *allocator = (struct allocator){.type = *type, .module = module, .prefix = sign->prefix};
+            if (allocator_symbol(module, "", sign->symbol) && allocator_function(allocator, "malloc"))
+                return true;
+        }
+    }
+    return false;
+}
+
+static int compare_allocators(const void *left, const void *right)
+{
+    const struct allocator *a = left, *b = right;
+    return COMPARE(a->type->role, b->type->role) ?: COMPARE(b->module->executable, a->module->executable);
+}
+
+void allocators_find(const struct modules *modules, allocator_list *allocators)
+{
+    vec_each (module, &modules->loaded) {
+        struct allocator allocator;
+        // The loader has a small malloc for its own start.
+        if (!text_starts(text_basename((*module)->path), "ld-linux") && identify(*module, &allocator))
+            vec_push(allocators, allocator);
+    }
+    vec_sort(allocators, compare_allocators);
+}
+
+struct allocator allocators_presume_glibc(const struct modules *modules)
+{
+    struct module *libc = modules_named(modules, "libc.so") ?: modules_named(modules, "libc-2.");
+    return (struct allocator){
+        .type = &glibc_type, .module = libc ?: modules_at(modules, modules->entry), .prefix = ""};
+}

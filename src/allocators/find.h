@@ -1,0 +1,9 @@
+// Which allocators a process has.
+#pragma once
+
+#include "allocators/allocator.h"
+
+// The one that serves the process comes first; libc's own, which it replaces, follows.
+void allocators_find(const struct modules *modules, allocator_list *allocators);
+// glibc's, where it would be even in a stripped program. Its `module` is NULL if the process has no modules.
+struct allocator allocators_presume_glibc(const struct modules *modules);

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "allocators/heap.h"
+
+// It needs no symbol: it looks for the main arena among the variables of the heap's module.
+extern const struct heap_reader glibc_reader;

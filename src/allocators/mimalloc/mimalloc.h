@@ -1,0 +1,5 @@
+#pragma once
+
+#include "allocators/allocator.h"
+
+extern const struct allocator_type mimalloc_type;

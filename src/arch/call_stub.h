@@ -1,0 +1,22 @@
+// The code that calls a function on a borrowed thread, and that thread's way home.
+#pragma once
+
+#include "arch/registers.h"
+
+// It lies at the top of the call's own stack.
+struct call_frame {
+    uint64_t function, args[6];
+    uint64_t errno_location; // __errno_location, or 0
+    uint64_t signal_mask;
+    uint64_t result;
+    uint64_t vector_state; // room for the vector registers: 64-byte aligned, zeroed
+    // What the stub restores if no tracer takes the thread back.
+    uint64_t home[20];
+};
+
+// Sets the frame's way home, and gives the registers that run the stub at `code` with its frame at `address`.
+struct registers call_stub_enter(struct call_frame *frame, const struct registers *home, uint64_t code,
+                                 uint64_t address);
+
+// `call_stub_done` follows the system call that the stub makes after the function has returned.
+extern const uint8_t call_stub[], call_stub_done[], call_stub_end[];

@@ -1,0 +1,45 @@
+// The code that finishes a transfer which a stop has cut short, and returns the whole count to its caller.
+// It needs no tracer. Its frame lies on the thread's stack, below the red zone, as a signal's would.
+#pragma once
+
+#include "arch/registers.h"
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+struct transfer_step {
+    uint64_t number, args[6];
+    uint64_t full_count; // with this result the next step follows; 0 in the last
+};
+
+// The same system call again, with other arguments: a seccomp filter is likeliest to allow that.
+struct transfer_rest {
+    // A call that has moved nothing takes a connection's error, which the original would have left for the
+    // next call. So a result up to this one is returned in place of the count.
+    int64_t highest_error;
+    struct transfer_step steps[2];
+    // What the steps of a call with several buffers point to.
+    struct iovec buffer;
+    struct msghdr messages[2];
+};
+
+struct resume_frame {
+    uint64_t args[6], borrowed[2], flags, pc, sp; // the caller's, in the order in which the stub pops them
+    uint64_t finished;                            // RESUME_PENDING, until the stub's last two instructions
+    uint64_t number;                              // of the caller's system call
+    struct transfer_rest rest;
+};
+
+#define RESUME_PENDING 0x656d757365726d6dULL
+
+// `resume_stub_returned` follows its system call.
+extern const uint8_t resume_stub[], resume_stub_returned[], resume_stub_end[];
+
+// What a thread at `resume_stub_returned` had moved before its last call.
+uint64_t resume_stub_count(const struct registers *regs);
+void resume_frame_save(struct resume_frame *frame, const struct registers *regs);
+// Puts the caller's registers back in `regs`.
+void resume_frame_restore(const struct resume_frame *frame, struct registers *regs);
+// Has the thread begin the first step of the frame at `address`, unless a signal handler runs first.
+void resume_stub_enter(struct registers *regs, uint64_t stub, const struct resume_frame *frame,
+                       uint64_t address, uint64_t done);

@@ -1,0 +1,25 @@
+// The code by which a borrowed thread makes one system call. A tracer takes the thread back after the call;
+// with none, the stub restores the signal mask and the registers, and jumps home. It uses no stack.
+#pragma once
+
+#include "arch/registers.h"
+
+// Its parts, by offset.
+enum {
+    STUB_SCRATCH = 4, // after a mark: room for a memfd's name, or for the code that clones
+    STUB_MASK = 24,
+    STUB_CODE = 32, // it starts with the system call
+    STUB_HOME = STUB_CODE + SYSCALL_BYTES,
+    STUB_SCRATCH_BYTES = STUB_MASK - STUB_SCRATCH,
+};
+
+// Fills `bytes` for a stub at `address`. False if it does not fit.
+bool syscall_stub_build(uint8_t bytes[STUB_BYTES], uint64_t address, const struct registers *home,
+                        uint64_t signal_mask);
+bool syscall_stub_is_in(const uint8_t bytes[STUB_BYTES]);
+
+// Code for the scratch room, which starts with the call to clone. The original goes on at STUB_HOME. The copy
+// exits with `status`, and so never becomes a second instance of the program.
+void syscall_stub_build_clone(uint8_t scratch[STUB_SCRATCH_BYTES], uint8_t status);
+// Where in that code the copy can be sent to make one call before it exits.
+extern const size_t clone_code_copy_call;
