@@ -23,7 +23,7 @@ static bool poll_agent(struct jvm *jvm, struct heap_history *history)
         sampler_read(&jvm->sampler, agent);
     agent->background = false;
     jvm->collections.watched &= !agent->broken;
-    return jdwp_end(agent, &(struct error){0});
+    return jdwp_end(agent, ERROR_LOGGED);
 }
 
 static void poll_heap(struct target *target, struct heap_totals *totals, struct heap_history *history)
@@ -60,7 +60,7 @@ static bool prepare_history(struct target *target, struct notes *notes, struct e
     }
     if (!jvm->following)
         notes_add(notes, "collections are counted at each interval, without their sizes: %s",
-                  jvm->need == NEED_EVENTS ? jvm->refusal.message : WAIT_FIRST);
+                  jvm->need == NEED_EVENTS ? error_text(&jvm->refusal).text : WAIT_FIRST);
     else if (!gauged)
         notes_add(notes, "these are the collector's pauses; sizes need the G1, Parallel or Serial collector, "
                          "and no -XX:-UsePerfData");

@@ -57,8 +57,8 @@ struct jvm *jvm_of(struct target *target)
     jvm->sampler = (struct sampler){.depth = options->depth,
                                     .sample_bytes = MIN(options->sample_bytes ?: JVM_SAMPLE_BYTES, INT32_MAX),
                                     .budget_bytes = options->memory_limit ?: choose_budget(target)};
-    error_set(&jvm->refusal,
-              "JDWP tells nothing of allocations or collections; attach by pid, without --jdwp");
+    error_set(&jvm->refusal, "JDWP tells nothing of allocations or collections");
+    error_remedy(&jvm->refusal, "attach by pid, without --jdwp");
     return jvm;
 }
 
@@ -72,7 +72,7 @@ static bool get_to_know(struct jvm *jvm, struct error *err)
         return false;
     if (!attach_started(&jvm->hotspot, err)) {
         if (listener_exists(&jvm->hotspot))
-            error_again(err, "%s, or if it waits for a debugger, use `attach --jdwp PORT`", err->message);
+            error_remedy(err, "%s, or if it waits for a debugger, use `attach --jdwp PORT`", err->remedy);
         return false;
     }
     gauges_find(jvm->collections.gauges, &jvm->hotspot);
@@ -184,7 +184,8 @@ bool jvm_connect_remote(struct inspection *inspection, const struct runtime *run
     vec_push(&target->runtimes, runtime);
     snprintf(target->snapshot.runtime, sizeof target->snapshot.runtime, "%s", runtime->name);
     target->snapshot.time_ms = clock_wall_ms();
-    error_set(&target->refusal, "JDWP shows only the JVM's objects; attach by pid for the rest");
+    error_set(&target->refusal, "JDWP shows only the JVM's objects");
+    error_remedy(&target->refusal, "attach by pid for the rest");
     inspection_add(inspection, target);
     return connect_listener(jvm_of(target), err);
 }

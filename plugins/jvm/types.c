@@ -41,8 +41,8 @@ static bool count_by_jdwp(struct jvm *jvm, struct mirror *mirror, struct histogr
     if (jruby_is_loaded(mirror))
         notes_add(&histogram->list->notes, "over JDWP only reified Ruby classes have their Ruby names");
     bool unloaded = reply->bad && mirror->jdwp.status != JDWP_OK;
-    return jdwp_end(&mirror->jdwp, err) &&
-           (!unloaded || error_again(err, "a class was unloaded meanwhile; try again"));
+    return jdwp_end(&mirror->jdwp, err) && (!unloaded || error_again(err, "a class was unloaded meanwhile") ||
+                                            error_remedy(err, "try again"));
 }
 
 static bool has_ruby_objects(const struct type_list *list)
@@ -58,7 +58,8 @@ static bool name_ruby_objects(struct jvm *jvm, bool collected, struct histogram 
     struct notes *notes = &histogram->list->notes;
     jvm_prepare(jvm, NEED_BROWSING);
     if (!jvm->agent) {
-        notes_add(notes, "only reified Ruby classes have their Ruby names: %s", jvm->refusal.message);
+        notes_add(notes, "only reified Ruby classes have their Ruby names: %s",
+                  error_text(&jvm->refusal).text);
         return true;
     }
     if (!pause_allows(jvm, WALK_REFERENCES, " once more", err))

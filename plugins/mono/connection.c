@@ -42,7 +42,7 @@ void connection_prepare_run(const struct trace_options *options)
     struct error err;
     SCOPED(process_close) struct process self; // whose limits the command inherits
     if (!process_open(&self, getpid(), &err) || !check_room(&self, &err)) {
-        progress_notice("there will be no backtraces: %s", err.message);
+        progress_notice("there will be no backtraces: %s", error_text(&err).text);
         return;
     }
     int code = library_share(&library);
@@ -155,26 +155,30 @@ struct connection *connection_find(struct target *target)
 static bool require_started(const struct process *process, struct error *err)
 {
     return process_has_thread(process, "Finalizer") ||
-           error_again(err, "Mono has not finished starting in pid %d; try again", process->pid);
+           error_again(err, "Mono has not finished starting in pid %d", process->pid) ||
+           error_remedy(err, "try again");
 }
 
 static bool call_library(struct target *target, const char *function, struct call *call, struct error *err)
 {
-    static const char *const refusals[] = {
+    static const struct {
+        const char *cause, *remedy;
+    } refusals[] = {
         [SHARED_UNSUPPORTED] =
-            "is not one that meminspect knows: it needs 5.10 or later, with the SGen collector",
-        [SHARED_NO_ROOM] = "has no room for more memory; raise its limits",
-        [SHARED_BUSY] = "is still working on an earlier request; try again",
-        [SHARED_ENDING] = "is shutting down",
+            {"is not one that meminspect knows: it needs 5.10 or later, with the SGen collector", ""},
+        [SHARED_NO_ROOM] = {"has no room for more memory", "raise its limits"},
+        [SHARED_BUSY] = {"is still working on an earlier request", "try again"},
+        [SHARED_ENDING] = {"is shutting down", ""},
     };
     struct callee callee;
     if (!target_callee(target, &callee, err) || !require_started(&target->process, err) ||
         !library_call(&callee, &library, function, call, err))
         return false;
-    uint32_t refusal = (uint32_t)call->result;
+    uint32_t refusal =
+        (uint32_t)call->result < COUNT_OF(refusals) ? (uint32_t)call->result : SHARED_UNSUPPORTED;
     return refusal == SHARED_ACCEPTED ||
-           error_set(err, "the Mono in pid %d %s", target->process.pid,
-                     refusals[refusal < COUNT_OF(refusals) ? refusal : SHARED_UNSUPPORTED]);
+           error_set(err, "the Mono in pid %d %s", target->process.pid, refusals[refusal].cause) ||
+           error_remedy(err, "%s", refusals[refusal].remedy);
 }
 
 struct connection *connection_open(struct target *target, struct error *err)
@@ -196,10 +200,11 @@ static bool await(struct target *target, uint64_t serial, struct error *err)
         const struct shared_header *head = &connection_find(target)->head;
         if (!head->busy && (!serial || head->answer.serial == serial))
             return true;
-        const char *reason = !target_is_running(target)                 ? "it has ended"
-                             : !progress_step("waiting for Mono", 0, 0) ? "cancelled"
-                             : clock_now_ms() > deadline_ms             ? "it has taken two minutes"
-                                                                        : NULL;
+        if (!progress_step("waiting for Mono", 0, 0))
+            return error_cancelled(err);
+        const char *reason = !target_is_running(target)     ? "it has ended"
+                             : clock_now_ms() > deadline_ms ? "it has taken two minutes"
+                                                            : NULL;
         if (reason)
             return error_set(err, "no answer from the Mono in pid %d: %s", target->process.pid, reason);
     }
@@ -225,6 +230,6 @@ void connection_leave(struct target *target)
     const struct connection *connection = target_slot_find(target, &connection_slot);
     if (!connection || target->options->keep)
         return;
-    connection_set(connection, offsetof(struct shared_header, counting), 0, &(struct error){0});
-    connection_set(connection, offsetof(struct shared_header, listening), 0, &(struct error){0});
+    connection_set(connection, offsetof(struct shared_header, counting), 0, ERROR_LOGGED);
+    connection_set(connection, offsetof(struct shared_header, listening), 0, ERROR_LOGGED);
 }

@@ -44,7 +44,6 @@ static bool admits(struct modules *modules, struct borrowed *thread, struct erro
 const struct call_gate mono_call_gate = {
     .considers = considers,
     .admits = admits,
-    .refusal =
-        "in Mono that takes an idle Finalizer thread, and it is busy or stuck in a finalizer; try again, "
-        "or see `threads`",
+    .refusal = "in Mono that takes an idle Finalizer thread, and it is busy or stuck in a finalizer",
+    .remedy = "try again, or see `threads`",
 };

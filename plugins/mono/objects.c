@@ -13,7 +13,12 @@
 #define WALK_MS_PER_GIB 4000 // rough, for small objects
 #define SEARCH_MS 1000
 #define SEARCH_BYTES (32 * MIB)
-#define NEEDS_RUN "Mono reports allocations only if asked at its start; use `meminspect run -- mono ...`"
+
+static bool refuse_late_attach(struct error *err)
+{
+    return error_set(err, "Mono reports allocations only if asked at its start") ||
+           error_remedy(err, "use `meminspect run -- mono ...`");
+}
 
 static struct connection *counting_connection(struct target *target)
 {
@@ -138,7 +143,7 @@ static bool backtraces(struct target *target, struct backtrace_list *list, struc
 {
     const struct connection *connection = counting_connection(target);
     if (!connection)
-        return error_set(err, "there are no backtraces: " NEEDS_RUN);
+        return refuse_late_attach(err) || error_wrap(err, "there are no backtraces: %s", err->cause);
     counts_backtraces(connection, list);
     return true;
 }
@@ -193,7 +198,7 @@ static bool control(struct target *target, enum heap_control what, uint64_t valu
     if (what == HEAP_RESET && connection)
         connection->start = connection->head;
     if (!connection || !connection->head.counting)
-        return what == HEAP_RESET || error_set(err, NEEDS_RUN);
+        return what == HEAP_RESET || refuse_late_attach(err);
     if (what == HEAP_SET_SAMPLING)
         return !value || error_set(err, "Mono's objects are always counted exactly");
     return what == HEAP_RESET

@@ -15,7 +15,7 @@ static void prepare_run(char *const *argv, const struct trace_options *options)
 static void attach(struct target *target)
 {
     if (!target->options->sites_only)
-        connection_open(target, &(struct error){0});
+        connection_open(target, ERROR_LOGGED);
 }
 #endif
 

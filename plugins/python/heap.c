@@ -32,7 +32,7 @@ bool python_open(struct python_heap *heap, struct modules *modules, struct error
 {
     *heap = (struct python_heap){0};
     if (!python_recognise(modules, &heap->python, err))
-        return error_set(err, "%s, so its objects cannot be read", err->message);
+        return error_wrap(err, "%s, so its objects cannot be read", err->cause);
     for (const struct built_in *known = built_ins; known < built_ins + COUNT_OF(built_ins); known++) {
         uint64_t type = scripts_variable(heap->python.module, known->name);
         if (type)

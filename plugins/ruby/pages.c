@@ -58,6 +58,6 @@ static void list_page(void *context, const struct ruby_page *page)
 void ruby_find_pages(struct space *space, range_list *ranges)
 {
     struct ruby ruby;
-    if (ruby_recognise(space->modules, &ruby, &(struct error){0}))
+    if (ruby_recognise(space->modules, &ruby, ERROR_LOGGED))
         ruby_pages_each(ruby.layout, space, list_page, &(struct listing){ranges, ruby.layout->page_bytes});
 }

@@ -147,7 +147,7 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
 {
     SCOPED(scan_deinit) struct scan scan = {0};
     if (!ruby_recognise(&target->modules, &scan.ruby, err))
-        return error_set(err, "%s, so its objects cannot be read", err->message);
+        return error_wrap(err, "%s, so its objects cannot be read", err->cause);
     if (!space_open(&scan.space, &target->modules, OBJECT_READING, err) ||
         !class_names_init(&scan.names, &scan.ruby, &scan.space, err))
         return false;

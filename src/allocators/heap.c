@@ -33,6 +33,6 @@ const struct heap_area *heap_area_at(const struct heap *heap, uint64_t address)
 bool heap_tolerate(struct heap *heap, bool tolerant, const struct error *err)
 {
     if (tolerant && !*heap->tear)
-        snprintf(heap->tear, sizeof heap->tear, "%.*s", (int)sizeof heap->tear - 1, err->message);
+        snprintf(heap->tear, sizeof heap->tear, "%.*s", (int)sizeof heap->tear - 1, err->cause);
     return tolerant;
 }

@@ -51,8 +51,9 @@ static bool make_do(const struct target *target, uint64_t generation, const char
         return error_set(err, "this recording has no %s: run `%s` while recording", part, part);
     if (!target_can(target, TARGET_ASKABLE))
         return error_set(err, "`%s` needs a running process, and pid %d is gone", part, target->snapshot.pid);
-    return error_set(err, "there are no %s for %s; `sites` shows native allocations", part,
-                     source ? source->name : "a process with no runtime that meminspect knows");
+    return error_set(err, "there are no %s for %s", part,
+                     source ? source->name : "a process with no runtime that meminspect knows") ||
+           error_remedy(err, "`sites` shows native allocations");
 }
 
 bool objects_renew_types(struct target *target, const struct types_request *request, struct error *err)
@@ -125,9 +126,9 @@ void objects_poll(struct target *target)
     // A failure leaves the earlier figures, and shows when the user asks for new ones.
     unsigned parts = counted_parts(target);
     if (parts & HEAP_BACKTRACES)
-        objects_renew_backtraces(target, &(struct error){0});
+        objects_renew_backtraces(target, ERROR_LOGGED);
     if (parts & HEAP_TYPES)
-        objects_renew_types(target, &(struct types_request){0}, &(struct error){0});
+        objects_renew_types(target, &(struct types_request){0}, ERROR_LOGGED);
 }
 
 static void ticked(struct inspection *inspection)

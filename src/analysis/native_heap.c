@@ -41,14 +41,13 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
                  struct notes *notes, struct error *err)
 {
     if (!target_can(target, TARGET_READABLE))
-        return error_set(err, "%s", target->refusal.message);
+        return target_refuse(target, err);
     bool replaces = false;
     struct allocator other = native_other_allocator(target, &replaces);
     if (replaces)
-        return error_set(err,
-                         "pid %d allocates with %s, and only glibc's heap can be walked; `sites` shows what "
-                         "was allocated since the attach",
-                         target->process.pid, other.type->name);
+        return error_set(err, "pid %d allocates with %s, and only glibc's heap can be walked",
+                         target->process.pid, other.type->name) ||
+               error_remedy(err, "`sites` shows what was allocated since the attach");
     if (options.mode == HEAP_SCAN_SNAPSHOT && !target_may_change(target, err))
         return false;
     options.ignore_seccomp = target->options->trace.ignore_seccomp;
@@ -71,6 +70,6 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
 bool native_block(const struct heap_scan *scan, uint64_t id, uint32_t *index, struct error *err)
 {
     *index = blocks_find(&scan->heap.blocks, id);
-    return *index != NO_BLOCK ||
-           error_set(err, "%#lx is in no block that is in use; `instances TYPE` lists some that are", id);
+    return *index != NO_BLOCK || error_set(err, "%#lx is in no block that is in use", id) ||
+           error_remedy(err, "`instances TYPE` lists some that are");
 }

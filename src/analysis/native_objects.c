@@ -36,9 +36,10 @@ static bool count_kinds(struct heap_scan *scan, struct kinds *kinds, const struc
     kinds->space = scan->space;
     if (!scan->heap.reader->each_block(&scan->heap, scan->space, name_block,
                                        &(struct naming){kinds, request, list}))
-        return error_set(err, "cancelled");
+        return error_cancelled(err);
     if (scan->space->missed_swap)
-        return error_set(err, "some blocks are swapped out; add `swapin` to bring them back");
+        return error_set(err, "some blocks are swapped out") ||
+               error_remedy(err, "add `swapin` to bring them back");
     return heap_scan_check_alive(scan->space->modules, err);
 }
 
@@ -74,8 +75,8 @@ static bool list_instances(struct target *target, const struct object_request *r
     vec_each (kind, &kinds.all)
         if (!list->total && (*kind)->count)
             nearest_offer(&nearest, (*kind)->name);
-    return !nearest.best || error_set(err, "no block is a '%s'; did you mean %s? `types` lists them all",
-                                      request->type, nearest.best);
+    return !nearest.best || error_set(err, "no block is a '%s'", request->type) ||
+           error_remedy(err, "did you mean %s? `types` lists them all", nearest.best);
 }
 
 // "48 69 21 00 00 00 00 00  Hi!....."
@@ -146,8 +147,8 @@ static bool list_fields(struct target *target, const struct object_request *requ
         notes_add(&list->notes, "%#lx lies inside the block at %#lx", request->id, block.start);
     if (words > PREVIEW_WORDS)
         notes_add(&list->notes, "only the first %lu bytes can be shown", PREVIEW_WORDS * WORD);
-    return !scan.space->missed_swap ||
-           error_set(err, "the block is swapped out; add `swapin` to bring it back");
+    return !scan.space->missed_swap || error_set(err, "the block is swapped out") ||
+           error_remedy(err, "add `swapin` to bring it back");
 }
 
 const struct object_source native_objects = {

@@ -19,8 +19,7 @@ uint64_t pause_set_limit_ms(uint64_t limit_ms)
 bool pause_check(const char *subject, double forecast_ms, struct error *err)
 {
     return forecast_ms <= (double)current_ms ||
-           error_of_kind(
-               err, ERROR_PAUSE,
-               "%s would stop for roughly %s, and --max-pause is %s; raise it, or give `--max-pause none`",
-               subject, format_duration(forecast_ms).text, format_duration((double)current_ms).text);
+           error_of_kind(err, ERROR_PAUSE, "%s would stop for roughly %s, and --max-pause is %s", subject,
+                         format_duration(forecast_ms).text, format_duration((double)current_ms).text) ||
+           error_remedy(err, "raise it, or give `--max-pause none`");
 }

@@ -50,7 +50,8 @@ bool parse_size(const char *text, uint64_t *bytes, struct error *err)
     long double value = 0;
     const char *unit = parse_decimal(text, &value);
     if (!unit || !scale(value, size_unit(unit), bytes))
-        return error_usage(err, "'%s' is not a size; write it as 4096, 512k or 1.5M", text);
+        return error_usage(err, "'%s' is not a size", text) ||
+               error_remedy(err, "write it as 4096, 512k or 1.5M");
     return true;
 }
 
@@ -72,7 +73,8 @@ bool parse_duration(const char *text, uint64_t *ms, struct error *err)
     long double value = 0;
     const char *unit = parse_decimal(text, &value);
     if (!unit || !scale(value, duration_unit(unit), ms))
-        return error_usage(err, "'%s' is not a time; write it as 250ms, 5s or 2m", text);
+        return error_usage(err, "'%s' is not a time", text) ||
+               error_remedy(err, "write it as 250ms, 5s or 2m");
     return true;
 }
 

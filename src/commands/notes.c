@@ -32,7 +32,9 @@ const struct object_source *request_source(const struct request *request, const 
     if (!target_can(request->target, TARGET_ASKABLE) && !request_is_running(request, name, err))
         return NULL;
     const struct object_source *source = objects_source(request->target, request_has(request, "native"));
-    if (!source)
-        error_set(err, "%s knows no objects in this process; `sites` shows native allocations", name);
+    if (!source) {
+        error_set(err, "%s knows no objects in this process", name);
+        error_remedy(err, "`sites` shows native allocations");
+    }
     return source;
 }

@@ -12,8 +12,6 @@ bool walk_terms_check(const struct request *request, struct error *err)
 {
     const struct object_source *source = objects_source(request->target, request_has(request, "native"));
     return !request_has(request, WALK_KEYWORDS) || source == objects_source(request->target, true) ||
-           error_usage(
-               err,
-               "`nostop` and `swapin` are for the native heap, not for %s; add `native`, or leave them out",
-               source->name);
+           error_usage(err, "`nostop` and `swapin` are for the native heap, not for %s", source->name) ||
+           error_remedy(err, "add `native`, or leave them out");
 }

@@ -16,7 +16,8 @@ bool measure_parse(const char *word, enum measure *measure, struct error *err)
             return true;
         }
     }
-    return error_usage(err, "'%s' is not a measure; choose live, blocks, total or allocs", word);
+    return error_usage(err, "'%s' is not a measure", word) ||
+           error_remedy(err, "choose live, blocks, total or allocs");
 }
 
 void profile_add(struct profile *profile, const struct snapshot *snapshot)
@@ -34,7 +35,7 @@ bool profile_write(FILE *out, const struct profile_format *format, const struct 
 {
     for (size_t i = 0; i < profile->samples.count; i++) {
         if (!progress_step("naming stacks", i, profile->samples.count))
-            return error_set(err, "cancelled");
+            return error_cancelled(err);
         stack_frames(profile->samples.items[i].site->stack);
     }
     format->write(out, profile);

@@ -12,6 +12,7 @@ const struct profile_format *profile_format_find(const char *name, struct error 
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (word_in(name, formats[i].name))
             return &formats[i];
-    error_usage(err, "'%s' is not an export format; choose pprof, folded or flamegraph", name);
+    error_usage(err, "'%s' is not an export format", name);
+    error_remedy(err, "choose pprof, folded or flamegraph");
     return NULL;
 }

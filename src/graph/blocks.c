@@ -1,5 +1,7 @@
 #include "graph/blocks.h"
 
+#include <assert.h>
+
 #define CLUSTER_GAP (64 * MIB)
 #define BLOCKS_A_SLICE 3
 #define UNIT_SHIFT 4  // blocks start at multiples of 16
@@ -14,6 +16,7 @@ struct slice {
 
 void blocks_add(struct blocks *blocks, uint64_t address, uint64_t size)
 {
+    assert(address % 16 == 0 && size % WORD == 0);
     if (!blocks->packed.capacity)
         large_table_reserve(&blocks->packed);
     uint64_t words = size / WORD;

@@ -1,6 +1,7 @@
 #include "heap/scan.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/pause.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -56,10 +57,10 @@ static bool reopen(const struct job *job, struct space *space, const struct memo
 
 static bool refuse_swap(const struct job *job, struct error *err)
 {
-    return error_set(err,
-                     "%s of pid %d is swapped out, and reading it would bring it back; the word `swapin` "
-                     "accepts that, as in `leaks swapin`",
-                     format_size((double)job->heap_scan->space->swap_bytes).text, job->modules->process->pid);
+    return error_set(err, "%s of pid %d is swapped out, and reading it would bring it back",
+                     format_size((double)job->heap_scan->space->swap_bytes).text,
+                     job->modules->process->pid) ||
+           error_remedy(err, "the word `swapin` accepts that, as in `leaks swapin`");
 }
 
 // Memory that was not all there explains any other failure, and spoils any success.
@@ -71,18 +72,17 @@ static bool conclude(struct job *job, bool ok, struct error *err)
     if (memory_is_gone(space->memory))
         return refuse_ended(job->modules, err);
     if (scan_is_overdue())
-        return error_of_kind(
-            err, ERROR_PAUSE,
-            "the scan of pid %d was not done when --max-pause, %s, ran out, so we let it go; raise "
-            "it, or give `--max-pause none`",
-            pid, format_duration((double)pause_limit_ms()).text);
+        return error_of_kind(err, ERROR_PAUSE,
+                             "the scan of pid %d was not done when --max-pause, %s, ran out, so we let it go",
+                             pid, format_duration((double)pause_limit_ms()).text) ||
+               error_remedy(err, "raise it, or give `--max-pause none`");
     if (space->missed_swap || job->heap_scan->live.missed_swap)
         return refuse_swap(job, err);
-    if (ok || strcmp(err->message, "cancelled") == 0)
+    if (ok || err->kind == ERROR_CANCELLED)
         return ok;
     job->torn = err->kind == ERROR_AGAIN;
-    return job->torn ? error_set(err, "the heap of pid %d is corrupt: %s", pid, err->message)
-                     : error_set(err, "cannot walk the heap of pid %d: %s", pid, err->message);
+    return job->torn ? error_wrap(err, "the heap of pid %d is corrupt: %s", pid, err->cause)
+                     : error_wrap(err, "cannot walk the heap of pid %d: %s", pid, err->cause);
 }
 
 static bool walk_and_work(struct job *job, struct error *err)
@@ -92,7 +92,7 @@ static bool walk_and_work(struct job *job, struct error *err)
     bool ok = heap_walk(&scan->heap, scan->space, (struct walk_options){.keep_blocks = true}, err);
     if (ok && options->work && !scan->space->missed_swap) {
         *err = (struct error){0};
-        ok = options->work(scan, options->context, err) || (!*err->message && error_set(err, "cancelled"));
+        ok = options->work(scan, options->context, err) || (err->kind == ERROR_NONE && error_cancelled(err));
     }
     return conclude(job, ok, err);
 }
@@ -126,7 +126,8 @@ static bool work_on_copy(struct job *job, struct stop *stop, struct error *err)
     scan->space = &scan->live;
     struct error failure;
     if (!clone_destroy(&clone, &job->access, &failure))
-        progress_notice("the snapshot stays behind as a zombie, which holds no memory: %s", failure.message);
+        progress_notice("the snapshot stays behind as a zombie, which holds no memory: %s",
+                        error_text(&failure).text);
     return ok;
 }
 
@@ -158,17 +159,19 @@ static bool announce(const struct job *job, double stop_ms, struct error *err)
     const struct heap_scan_options *options = job->options;
     scoped_free char *subject = xasprintf("pid %d", job->modules->process->pid);
     const char *offer = options->offer_snapshot && options->mode == HEAP_SCAN_STOPPED
-                            ? "; `leaks snapshot` scans a copy, and stops it only to make that"
+                            ? "`leaks snapshot` scans a copy, and stops it only to make that"
                             : "";
+    const char *then = *offer ? "; " : "";
     if (options->never_stop)
-        return error_set(err, "without `nostop`, %s would stop for roughly %s%s", subject,
-                         format_duration(stop_ms).text, offer);
+        return error_set(err, "without `nostop`, %s would stop for roughly %s", subject,
+                         format_duration(stop_ms).text) ||
+               error_remedy(err, "%s", offer);
     // The forecast errs on the long side, and this stop can be cut short: a near miss is worth trying.
     if (options->mode == HEAP_SCAN_STOPPED && stop_ms <= 2.0 * (double)pause_limit_ms())
         stop_ms = MIN(stop_ms, (double)pause_limit_ms());
     if (!pause_check(subject, stop_ms, err))
-        return error_of_kind(err, ERROR_PAUSE, "%s%s", err->message, offer);
-    progress_notice("%s will stop for roughly %s%s", subject, format_duration(stop_ms).text, offer);
+        return error_remedy(err, "%s%s%s", err->remedy, then, offer);
+    progress_notice("%s will stop for roughly %s%s%s", subject, format_duration(stop_ms).text, then, offer);
     return true;
 }
 
@@ -178,9 +181,10 @@ static bool prepare_snapshot(struct job *job, uint64_t own_bytes, struct error *
     uint64_t needed = space_anonymous_bytes(&job->heap_scan->live) + own_bytes;
     uint64_t headroom = limits_memory(job->modules->process).headroom_bytes;
     if (needed > headroom / 4 * 3)
-        return error_set(err, "a snapshot can take up to %s, and pid %d has %s to spare; scan without one",
+        return error_set(err, "a snapshot can take up to %s, and pid %d has %s to spare",
                          format_size((double)needed).text, job->modules->process->pid,
-                         format_size((double)headroom).text);
+                         format_size((double)headroom).text) ||
+               error_remedy(err, "scan without one");
     return remote_access_init(&job->access, job->modules, job->options->ignore_seccomp, err);
 }
 
@@ -193,6 +197,7 @@ static bool forecast(struct job *job, struct forecast *expected, struct error *e
         return conclude(job, false, err);
     *expected = forecast_scan(&scan->live, &scan->heap, job->options);
     scan->live.missed_swap = false;
+    log_line("the scan should take %.0f ms, and %lu bytes of ours", expected->stop_ms, expected->own_bytes);
     scoped_free char *what = xasprintf("a table of the blocks of pid %d", job->modules->process->pid);
     return own_memory_check(expected->own_bytes, what, err);
 }
@@ -241,7 +246,7 @@ static bool scan_live(struct job *job, struct error *err)
 {
     const struct heap *heap = &job->heap_scan->heap;
     pid_t pid = job->modules->process->pid;
-    struct error last = {0};
+    uint64_t last_tear = 0;
     if (job->options->keep_blocks && !forecast(job, &(struct forecast){0}, err))
         return false;
     uint64_t began_ms = clock_now_ms();
@@ -251,16 +256,17 @@ static bool scan_live(struct job *job, struct error *err)
             return ok;
         if (ok)
             error_set(err, "the heap of pid %d is corrupt: %s", pid, heap->tear);
-        repeats =
-            !changed && (!ok || *heap->tear) && strcmp(err->message, last.message) == 0 ? repeats + 1 : 1;
-        last = *err;
+        uint64_t tear = map_hash(0, err->cause, strlen(err->cause)); // it names the place
+        repeats = !changed && (!ok || *heap->tear) && tear == last_tear ? repeats + 1 : 1;
+        last_tear = tear;
         if (repeats == CORRUPT_TRIES)
             return false;
         if (ok && (tries == LIVE_TRIES ||
                    (changed && (tries >= CORRUPT_TRIES || clock_now_ms() - began_ms > LIVE_RETRY_MS))))
             return true;
         if (tries == LIVE_TRIES)
-            return error_set(err, "the arenas of pid %d change faster than they can be read; try again", pid);
+            return error_set(err, "the arenas of pid %d change faster than they can be read", pid) ||
+                   error_remedy(err, "try again");
         clock_sleep_us(changed ? 0 : 10000); // for a thread that is held up inside malloc
     }
 }

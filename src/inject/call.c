@@ -2,6 +2,7 @@
 
 #include "arch/call_stub.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/progress.h"
 #include "inject/remote_memory.h"
 #include "inject/safe_point.h"
@@ -128,7 +129,7 @@ static bool try_thread(void *context, struct error *err)
     bool ok = map_mapping(&remote, &borrowed.mapping, err) && pass_gate(attempt, &borrowed, err) &&
               run_in_mapping(&borrowed, attempt->call, err);
     if (borrowed.mapping && remote.thread)
-        remote_unmap(&remote, borrowed.mapping, CALL_MAPPING_BYTES, &(struct error){0});
+        remote_unmap(&remote, borrowed.mapping, CALL_MAPPING_BYTES, ERROR_LOGGED);
     return ok;
 }
 
@@ -165,11 +166,13 @@ static bool give_up(const struct attempt *attempt, struct error *err)
         return process_lost(process, err);
     if (attempt->gate)
         return error_set(err, "no thread of pid %d could safely make our call: %s", process->pid,
-                         attempt->gate->refusal);
+                         attempt->gate->refusal) ||
+               error_remedy(err, "%s", attempt->gate->remedy);
     return error_set(err,
                      "no thread of pid %d came to a safe point, outside the allocator, the loader and signal "
-                     "handlers, within %d s; try again",
-                     process->pid, SAFE_POINT_TIMEOUT_MS / 1000);
+                     "handlers, within %d s",
+                     process->pid, SAFE_POINT_TIMEOUT_MS / 1000) ||
+           error_remedy(err, "try again");
 }
 
 static bool try_threads(struct attempt *attempt, struct error *err)
@@ -191,7 +194,7 @@ static bool try_threads(struct attempt *attempt, struct error *err)
                 return false;
         }
         if (!progress_step("waiting for a safe point", 0, 0))
-            return error_set(err, "cancelled");
+            return error_cancelled(err);
         clock_sleep_us(candidates.count ? 100 : 5000);
     }
     return give_up(attempt, err);
@@ -201,11 +204,13 @@ bool call_function(const struct callee *callee, struct call *call, struct error 
 {
     struct modules *modules = callee->modules;
     struct process_stat stat;
+    log_line("calling the function at %#lx in pid %d", call->function, modules->process->pid);
     if (call->data_size > CALL_DATA_MAX)
         return error_set(err, "a call can carry at most %d bytes", CALL_DATA_MAX);
     if (process_stat(modules->process, &stat) && stat.state == 'T')
-        return error_set(err, "pid %d is stopped, and a stopped thread may hold a lock; continue it first",
-                         modules->process->pid);
+        return error_set(err, "pid %d is stopped, and a stopped thread may hold a lock",
+                         modules->process->pid) ||
+               error_remedy(err, "continue it first");
     struct attempt attempt = {.modules = modules, .call = call};
     remote_memory_plan(&attempt.plan);
     for (size_t i = 0; call->makes && i < call->makes->calls.count; i++)

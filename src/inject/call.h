@@ -35,7 +35,7 @@ struct call_gate {
     bool (*considers)(const char *thread_name);
     // ERROR_AGAIN asks for another thread, or a later moment.
     bool (*admits)(struct modules *modules, struct borrowed *thread, struct error *err);
-    const char *refusal; // why no thread was admitted, and the remedy
+    const char *refusal, *remedy; // when no thread was admitted
 };
 
 // What every call into one process needs.

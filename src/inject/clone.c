@@ -67,9 +67,8 @@ static bool may_close(const struct remote *remote, struct syscall call, uint64_t
     struct syscall harmless = call;
     harmless.args[0] = harmless.args[1]; // a preflight check needs its pipe
     struct syscall_plan plan = {.calls = {.items = &harmless, .count = 1}};
-    struct error ignored;
-    return seccomp_check(&remote->seccomp, &plan, ip, &ignored) &&
-           seccomp_check_exact(&remote->seccomp, &call, ip, &ignored);
+    return seccomp_check(&remote->seccomp, &plan, ip, ERROR_LOGGED) &&
+           seccomp_check_exact(&remote->seccomp, &call, ip, ERROR_LOGGED);
 }
 
 // False if it has ended.
@@ -92,8 +91,7 @@ static void drop_descriptors(const struct process *copy, const struct remote *pa
         .access = parent->access, .thread = &(struct stopped_thread){.tid = copy->pid}, .home = parent->home};
     uint64_t result;
     if (may_close(parent, call, code + clone_code_copy_call + SYSCALL_BYTES) && await_stop(copy))
-        remote_syscall_at(&remote, code + clone_code_copy_call, call, TIMEOUT_MS, &result,
-                          &(struct error){0});
+        remote_syscall_at(&remote, code + clone_code_copy_call, call, TIMEOUT_MS, &result, ERROR_LOGGED);
 }
 
 bool clone_create(struct clone *clone, const struct remote_access *access, struct stop *stop,
@@ -108,8 +106,9 @@ bool clone_create(struct clone *clone, const struct remote_access *access, struc
     if (!remote_syscall_at(&remote, code, SYSCALL(clone, FLAGS), TIMEOUT_MS, &clone->inner_pid, err))
         return false;
     if ((int64_t)clone->inner_pid < 0)
-        return error_set(err, "pid %d cannot make a copy of itself: %s; scan without a snapshot",
-                         access->process->pid, strerror((int)-clone->inner_pid));
+        return error_set(err, "pid %d cannot make a copy of itself: %s", access->process->pid,
+                         strerror((int)-clone->inner_pid)) ||
+               error_remedy(err, "scan without a snapshot");
     if (!open_traced_child(access->process, &clone->process, err))
         return false;
     offer_to_oom_killer(&clone->process);
@@ -189,6 +188,6 @@ void clone_reap_abandoned(const struct remote_access *access)
     vec_each (pid, &pids) {
         struct abandoned copy = {access, abandoned_copy(access->process, *pid)};
         if (copy.inner_pid)
-            tracer_run(reap_abandoned, &copy, &(struct error){0});
+            tracer_run(reap_abandoned, &copy, ERROR_LOGGED);
     }
 }

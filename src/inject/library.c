@@ -1,5 +1,6 @@
 #include "inject/library.h"
 
+#include "base/log.h"
 #include "base/map.h"
 #include "base/page.h"
 #include "base/path.h"
@@ -34,7 +35,7 @@ static char *file_name(const struct library *library)
 struct module *library_find(struct modules *modules, const struct library *library)
 {
     scoped_free char *name = file_name(library);
-    if (!modules_refresh(modules, &(struct error){0}))
+    if (!modules_refresh(modules, ERROR_LOGGED))
         return NULL;
     vec_each (module, &modules->loaded)
         if (text_ends((*module)->path, name))
@@ -113,7 +114,7 @@ static void rename_in_loader(const struct loading *loading, uint64_t handle, con
 {
     scoped_memory struct memory memory = {0};
     uint64_t at = 0;
-    if (!memory_open(&memory, loading->callee->modules->process, O_RDWR, &(struct error){0}) ||
+    if (!memory_open(&memory, loading->callee->modules->process, O_RDWR, ERROR_LOGGED) ||
         !memory_read(&memory, handle + offsetof(struct link_map, l_name), &at, sizeof at))
         return;
     scoped_free char *remembered = memory_read_string(&memory, at, CALL_DATA_MAX);
@@ -123,6 +124,7 @@ static void rename_in_loader(const struct loading *loading, uint64_t handle, con
 
 static bool open_path(const struct loading *loading, char *path, struct error *err)
 {
+    log_line("loading our %s library from %s", loading->library->name, path);
     struct call call = {.function = loading->dlopen,
                         .args = {0, loading->flags},
                         .data = path,
@@ -185,8 +187,8 @@ static bool load_through_memfd(const struct loading *loading, struct error *err)
         return false;
     int theirs = (int)create.result;
     if (theirs < 0 || !is_still_ours(loading, theirs))
-        return error_set(err, "pid %d could not make a memfd; it may have no free file descriptor",
-                         callee->modules->process->pid);
+        return error_set(err, "pid %d could not make a memfd", callee->modules->process->pid) ||
+               error_remedy(err, "it may have no free file descriptor");
     scoped_free char *link = xasprintf("fd/%d", theirs);
     scoped_free char *path = descriptor_path(loading->library, theirs);
     scoped_close int ours = process_open_file(callee->modules->process, link, O_RDWR);
@@ -195,7 +197,7 @@ static bool load_through_memfd(const struct loading *loading, struct error *err)
                   : error_errno(err, "cannot hand our library to pid %d", callee->modules->process->pid);
     struct call close_it = {.function = loading->syscall, .args = {SYS_close, (uint64_t)theirs}};
     if (is_still_ours(loading, theirs))
-        call_for(callee, loading->library, &close_it, &(struct error){0});
+        call_for(callee, loading->library, &close_it, ERROR_LOGGED);
     return ok;
 }
 
@@ -218,10 +220,10 @@ char *library_place(struct target_file *file, const struct process *process, con
 {
     static const char *const directories[] = {"/tmp", "/var/tmp", "/dev/shm"};
     for (size_t i = 0; i < COUNT_OF(directories); i++)
-        if (write_in(file, process, library, directories[i], i ? &(struct error){0} : err))
+        if (write_in(file, process, library, directories[i], i ? ERROR_LOGGED : err))
             return xasprintf("%s/%s", directories[i], file->name);
-    error_set(err, "pid %d cannot load a library from /var/tmp, /dev/shm or /tmp: %s", process->pid,
-              err->message);
+    error_wrap(err, "pid %d cannot load a library from /var/tmp, /dev/shm or /tmp: %s", process->pid,
+               err->cause);
     return NULL;
 }
 
@@ -248,8 +250,10 @@ static bool require_loaded(const struct callee *callee, const struct library *li
 {
     uint8_t loaded = 0;
     memory_read(&callee->modules->memory, module_lookup(module, "meminspect_loaded"), &loaded, sizeof loaded);
-    return loaded || error_again(err, "pid %d is still loading our %s library; try again",
-                                 callee->modules->process->pid, library->name);
+    return loaded ||
+           error_again(err, "pid %d is still loading our %s library", callee->modules->process->pid,
+                       library->name) ||
+           error_remedy(err, "try again");
 }
 
 static struct module *load(const struct callee *callee, const struct library *library, struct error *err)

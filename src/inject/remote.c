@@ -3,10 +3,12 @@
 #include "arch/cpu_features.h"
 #include "arch/restart.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/page.h"
 #include "base/text.h"
 #include "inject/tracer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/rseq.h>
@@ -27,11 +29,9 @@ bool remote_access_init(struct remote_access *access, struct modules *modules, b
                                      .stub = padding_for_stub(modules),
                                      .ignore_seccomp = ignore_seccomp};
     if (!modules->loaded.count)
-        return error_set(err,
-                         "pid %d is not a " CPU_NAME
-                         " program, the only kind that can be traced; the read-only "
-                         "reports still work",
-                         modules->process->pid);
+        return error_set(err, "pid %d is not a " CPU_NAME " program, the only kind that can be traced",
+                         modules->process->pid) ||
+               error_remedy(err, "the read-only reports still work");
     if (!cpu_allows_injection(modules->process, err))
         return false;
     if (!access->stub)
@@ -102,10 +102,9 @@ static bool check_threads(const struct remote_access *access, const struct stop 
         return process_lost(access->process, err);
     vec_each (thread, &stop->threads)
         if (registers_pc(&thread->regs) - access->stub < STUB_BYTES || !registers_are_native(&thread->regs))
-            return error_again(err,
-                               "thread %d is still on its way back from an inspector that was killed; if the "
-                               "process is stopped, continue it first",
-                               thread->tid);
+            return error_again(err, "thread %d is still on its way back from an inspector that was killed",
+                               thread->tid) ||
+                   error_remedy(err, "if the process is stopped, continue it first");
     return true;
 }
 
@@ -113,6 +112,7 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
                   struct stopped_thread *thread, const struct syscall_plan *plan, struct error *err)
 {
     *remote = (struct remote){.access = access};
+    assert(!thread || (thread >= stop->threads.items && thread < stop->threads.items + stop->threads.count));
     if (!thread)
         return error_again(err, "only the kernel's own workers of pid %d are stopped", access->process->pid);
     if (!check_threads(access, stop, err) ||
@@ -128,7 +128,7 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
     if (syscall_stub_is_in(remote->padding)) // left by an inspector that was killed
         memset(remote->padding, 0, STUB_BYTES);
     remote->thread = thread;
-    tracer_step("stub written");
+    log_line("stub written");
     return true;
 }
 
@@ -140,10 +140,10 @@ void remote_end(struct remote *remote)
         return;
     // In this order, the stub is there for as long as the thread may need it.
     ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask);
-    tracer_step("mask restored");
+    log_line("mask restored");
     if (thread_set_registers(thread))
         thread_write_code(thread, &remote->access->memory, remote->access->stub, remote->padding, STUB_BYTES);
-    tracer_step("thread restored");
+    log_line("thread restored");
 }
 
 // Runs the thread to its next system call stop.
@@ -154,11 +154,9 @@ static bool advance(struct remote *remote, pid_t tid, uint64_t deadline_ms, stru
     for (int signal = 0; event != TRACEE_AT_SYSCALL; event = tracer_wait(tid, &signal)) {
         if (event == TRACEE_GONE || (event == TRACEE_RUNNING && clock_now_ms() > deadline_ms)) {
             remote->thread = NULL;
-            return event == TRACEE_GONE
-                       ? process_lost(remote->access->process, err)
-                       : error_set(err,
-                                   "thread %d has not finished our call; it will go on by itself when it has",
-                                   tid);
+            return event == TRACEE_GONE ? process_lost(remote->access->process, err)
+                                        : error_set(err, "thread %d has not finished our call", tid) ||
+                                              error_remedy(err, "it will go on by itself when it has");
         }
         if (event != TRACEE_RUNNING) // only SIGSTOP and faults get past the mask
             ptrace(PTRACE_SYSCALL, tid, NULL, (void *)(long)(event == TRACEE_SIGNALLED ? signal : 0));
@@ -177,7 +175,7 @@ bool remote_run(struct remote *remote, struct registers regs, uint64_t stop_at, 
     registers_leave_syscall(&regs);
     if (!registers_set(&regs, tid) || ptrace(PTRACE_SETSIGMASK, tid, sizeof all, &all) != 0)
         return process_lost(remote->access->process, err);
-    tracer_step("thread sent off");
+    log_line("thread sent off");
     do {
         if (!advance(remote, tid, deadline_ms, &regs, err))
             return false;
@@ -185,7 +183,7 @@ bool remote_run(struct remote *remote, struct registers regs, uint64_t stop_at, 
     if (!advance(remote, tid, clock_now_ms() + SYSCALL_TIMEOUT_MS, &regs, err))
         return false;
     *result = (uint64_t)registers_result(&regs);
-    tracer_step("call made");
+    log_line("call made");
     return true;
 }
 
@@ -201,6 +199,7 @@ bool remote_syscall_at(struct remote *remote, uint64_t code, struct syscall call
 bool remote_syscall(struct remote *remote, struct syscall call, uint64_t *result, struct error *err)
 {
     uint64_t value = 0;
+    log_line("having pid %d call %s", remote->access->process->pid, call.name);
     errno = 0;
     if (!remote_syscall_at(remote, remote->access->stub + STUB_CODE, call, SYSCALL_TIMEOUT_MS, &value, err))
         return false;

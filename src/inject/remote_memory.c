@@ -35,10 +35,9 @@ bool remote_file_create(struct remote *remote, const char *suffix, uint64_t size
     remote_string(remote, name, &address);
     if (!remote_syscall(remote, SYSCALL(memfd_create, address, MEMFD_FLAGS), &theirs, err))
         return errno == EMFILE
-                   ? error_set(err,
-                               "pid %d has no free file descriptor, and we need one for a moment; "
-                               "raise its limit with prlimit --nofile",
-                               process->pid)
+                   ? error_set(err, "pid %d has no free file descriptor, and we need one for a moment",
+                               process->pid) ||
+                         error_remedy(err, "raise its limit with prlimit --nofile")
                    : false;
     file->theirs = (int)theirs;
     // We set the size: in the target, RLIMIT_FSIZE would raise SIGXFSZ.
@@ -50,7 +49,7 @@ bool remote_file_create(struct remote *remote, const char *suffix, uint64_t size
     error_errno(err, "cannot set up shared memory with pid %d", process->pid);
     cleanup_close(&file->ours);
     file->ours = -1;
-    remote_file_close(remote, file, &(struct error){0});
+    remote_file_close(remote, file, ERROR_LOGGED);
     return false;
 }
 

@@ -68,11 +68,9 @@ bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t 
     if (mode == SECCOMP_MODE_DISABLED)
         return true;
     if (mode == SECCOMP_MODE_STRICT)
-        return error_set(
-            err,
-            "pid %d is in strict seccomp mode, where any call of ours would kill it; the read-only "
-            "reports still work",
-            process->pid);
+        return error_set(err, "pid %d is in strict seccomp mode, where any call of ours would kill it",
+                         process->pid) ||
+               error_remedy(err, "the read-only reports still work");
     if (read_programs(seccomp, tid))
         seccomp->knowledge = SECCOMP_READ;
     else if (shares_our_filter(process, status))
@@ -80,11 +78,11 @@ bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t 
     else if (ignore)
         seccomp->knowledge = SECCOMP_WAIVED;
     else
-        return error_set(
-            err,
-            "pid %d has a seccomp filter that only an unconfined root can read, and it might kill "
-            "the process for our calls; use sudo, or --ignore-seccomp if you know that it does not",
-            process->pid);
+        return error_set(err,
+                         "pid %d has a seccomp filter that only an unconfined root can read, and it might "
+                         "kill the process for our calls",
+                         process->pid) ||
+               error_remedy(err, "use sudo, or --ignore-seccomp if you know that it does not");
     return true;
 }
 
@@ -97,9 +95,9 @@ void seccomp_deinit(struct seccomp *seccomp)
 
 static bool refuse(const struct seccomp *seccomp, const struct syscall *call, bool fatal, struct error *err)
 {
-    return error_set(err,
-                     "the seccomp filter of pid %d %s %s, which we need; the read-only reports still work",
-                     seccomp->pid, fatal ? "would kill or trap it for" : "denies", call->name);
+    return error_set(err, "the seccomp filter of pid %d %s %s, which we need", seccomp->pid,
+                     fatal ? "would kill or trap it for" : "denies", call->name) ||
+           error_remedy(err, "the read-only reports still work");
 }
 
 bool seccomp_check_exact(const struct seccomp *seccomp, const struct syscall *call, uint64_t ip,

@@ -2,6 +2,7 @@
 
 #include "arch/restart.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/pause.h"
 #include "inject/tracer.h"
@@ -10,6 +11,7 @@
 #include "proc/access.h"
 #include "proc/sharers.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/ptrace.h>
 #include <unistd.h>
@@ -49,9 +51,10 @@ static bool refuse_unstoppable(const struct process *process, pid_t tid, struct 
 {
     struct process_stat stat;
     bool runnable = thread_stat(process, tid, &stat) && stat.state == 'R';
-    return error_set(err, "thread %d of pid %d does not stop: it %s; try again later", tid, process->pid,
+    return error_set(err, "thread %d of pid %d does not stop: it %s", tid, process->pid,
                      runnable ? "gets no CPU time, or is in a long system call"
-                              : "waits in vfork or in uninterruptible I/O");
+                              : "waits in vfork or in uninterruptible I/O") ||
+           error_remedy(err, "try again later");
 }
 
 static bool is_overdue(const struct stop *stop)
@@ -87,6 +90,7 @@ static bool stop_threads(struct stop *stop, const struct process *process, const
                          struct error *err)
 {
     scoped_vec pid_list held = {0};
+    assert(tracer_is_in_job());
     bool ok = true;
     for (size_t i = 0; ok && i < tids->count; i++) {
         bool holding = false;
@@ -192,6 +196,9 @@ uint64_t stop_release(struct stop *stop)
     vec_each (thread, &stop->threads)
         ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
     uint64_t pause_ns = stop->threads.count ? clock_now_ns() - stop->began_ns : 0;
+    if (stop->threads.count)
+        log_line("%zu threads of pid %d were stopped for %.3f ms", stop->threads.count, stop->process->pid,
+                 (double)pause_ns / NS_PER_MS);
     vec_deinit(&stop->threads);
     vec_each (sharer, &stop->sharers) {
         process_close(*sharer);
@@ -239,8 +246,8 @@ bool stop_move_out(struct stop *stop, thread_test *is_inside, const void *contex
     for (size_t i = 0; i < stop->threads.count; i++) {
         for (; is_inside(context, &stop->threads.items[i]); nudged = true) {
             if (clock_now_ms() > deadline_ms)
-                return error_again(err, "thread %d stays inside %s; if it is stopped, continue it first",
-                                   stop->threads.items[i].tid, what);
+                return error_again(err, "thread %d stays inside %s", stop->threads.items[i].tid, what) ||
+                       error_remedy(err, "if it is stopped, continue it first");
             if (!nudge(stop, i, err))
                 return false;
         }

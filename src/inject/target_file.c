@@ -40,9 +40,8 @@ static bool owner_become(struct owner *owner, const struct process *process, str
     owner->changed = uid != owner->our_uid || gid != owner->our_gid;
     if (owner->changed &&
         (syscall(SYS_setresgid, -1, gid, -1) != 0 || syscall(SYS_setresuid, -1, uid, -1) != 0))
-        return error_set(
-            err, "the process answers only to its own user (uid %u, gid %u); run as that user, or as root",
-            uid, gid);
+        return error_set(err, "the process answers only to its own user (uid %u, gid %u)", uid, gid) ||
+               error_remedy(err, "run as that user, or as root");
     return true;
 }
 
@@ -134,8 +133,9 @@ int target_file_connect(const struct target_file *file, struct error *err)
         error_errno(err, "cannot connect to the process's socket %s", file->name);
         err->kind = errno == ENOENT || errno == ECONNREFUSED ? ERROR_AGAIN : ERROR_FAILED;
     } else if (!socket_peer_is(fd, file->process)) {
-        error_set(err, "the socket %s belongs to another process than pid %d; give each a /tmp of its own",
-                  file->name, file->process->pid);
+        error_set(err, "the socket %s belongs to another process than pid %d", file->name,
+                  file->process->pid);
+        error_remedy(err, "give each a /tmp of its own");
     } else {
         return fd;
     }

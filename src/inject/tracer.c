@@ -1,6 +1,7 @@
 #include "inject/tracer.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -65,13 +66,16 @@ enum tracee_event tracer_wait(pid_t tid, int *signal)
     return *signal == (SIGTRAP | 0x80) ? TRACEE_AT_SYSCALL : TRACEE_SIGNALLED;
 }
 
-__attribute__((noinline)) void tracer_step(const char *what)
+static __thread bool in_job;
+
+bool tracer_is_in_job(void)
 {
-    __asm__ volatile("" : : "r"(what) : "memory");
+    return in_job;
 }
 
 static void *run_job(void *argument)
 {
+    in_job = true;
     struct run *run = argument;
     sigset_t kick;
     sigemptyset(&kick);
@@ -108,10 +112,12 @@ bool tracer_run(tracer_job *job, void *context, struct error *err)
     pthread_sigmask(SIG_BLOCK, &all, &before);
     struct run run = {.job = job, .context = context, .err = err};
     pthread_t thread;
+    log_hold();
     int failure = pthread_create(&thread, NULL, run_job, &run);
     if (!failure)
         supervise(thread, &run);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    log_release();
     return failure ? error_set(err, "cannot start a thread: %s", strerror(failure)) : run.ok;
 }
 

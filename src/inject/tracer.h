@@ -17,6 +17,8 @@ bool tracer_retry(tracer_job *job, void *context, uint64_t timeout_ms, struct er
 
 // The rest is for jobs.
 
+bool tracer_is_in_job(void);
+
 // PTRACE_SEIZE. False and errno on failure: EBUSY if the process is stuck in an exec that waits for us.
 bool tracer_seize(pid_t tid);
 
@@ -31,6 +33,3 @@ enum tracee_event {
 
 // It leaves the event with the kernel, so that a signal is still delivered if we die holding it.
 enum tracee_event tracer_wait(pid_t tid, int *signal);
-
-// Marks a point after which the target has been changed. Tests break on it and kill us there.
-void tracer_step(const char *what);

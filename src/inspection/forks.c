@@ -28,8 +28,7 @@ static bool is_family_root(const struct inspection *inspection, const struct tar
 static bool may_still_count(const struct target *target)
 {
     SCOPED(process_close) struct process process;
-    return process_open(&process, target->snapshot.pid, &(struct error){0}) &&
-           !target_can(target, TARGET_READABLE);
+    return process_open(&process, target->snapshot.pid, ERROR_LOGGED) && !target_can(target, TARGET_READABLE);
 }
 
 static void drop_oldest_ended(struct inspection *inspection)

@@ -67,7 +67,7 @@ static void thin(struct target *target, uint64_t goal_bytes, struct pool *pool)
     if (!target->lock.held || began_ms < pool->next_thinning_ms)
         return;
     if (!thinning_run(target->trace, goal_bytes, &err) && !pool->warned && target_is_running(target)) {
-        progress_notice("the agent keeps its memory for now: %s", err.message);
+        progress_notice("the agent keeps its memory for now: %s", error_text(&err).text);
         pool->warned = true;
     }
     bool helped = region_resident_bytes(&target->trace->region) + THINNING_MIN_BYTES / 2 <= before;
@@ -88,13 +88,13 @@ static void withdraw(struct target *target, const char *limit)
     if (!target->lock.held || !target_is_running(target))
         return;
     if (!live_target_withdraw(target, &err)) {
-        progress_notice("%s", err.message);
+        progress_notice("%s", error_text(&err).text);
         return;
     }
     thinning_release(target->trace);
     error_set(&target->refusal, "pid %d came so near its %s limit that we took the agent out",
               target->process.pid, limit);
-    progress_notice("%s; the figures stand as they were", target->refusal.message);
+    progress_notice("%s; the figures stand as they were", error_text(&target->refusal).text);
 }
 
 static uint64_t look_after(uint64_t room_bytes)

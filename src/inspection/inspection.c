@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "inspection/live_target.h"
 
+#include <assert.h>
 #include <poll.h>
 #include <string.h>
 
@@ -52,7 +53,7 @@ bool inspection_leave(struct inspection *inspection, struct error *err)
         (*target)->left = true;
     bool ok = true;
     for (size_t i = 0; i < inspection->targets.count; i++)
-        ok &= leave(inspection, inspection->targets.items[i], ok ? err : &(struct error){0});
+        ok &= leave(inspection, inspection->targets.items[i], ok ? err : ERROR_LOGGED);
     return ok;
 }
 
@@ -66,7 +67,7 @@ static void destroy(struct inspection *inspection, struct target *target)
 
 void inspection_deinit(struct inspection *inspection)
 {
-    inspection_leave(inspection, &(struct error){0});
+    inspection_leave(inspection, ERROR_LOGGED);
     while (inspection->targets.count)
         destroy(inspection, inspection->targets.items[--inspection->targets.count]);
     for (size_t i = inspection->extensions.count; i-- > 0;)
@@ -79,6 +80,7 @@ void inspection_deinit(struct inspection *inspection)
 
 void inspection_add(struct inspection *inspection, struct target *target)
 {
+    assert(!target->inspection);
     target->inspection = inspection;
     target->options = &inspection->options;
     vec_push(&inspection->targets, target);
@@ -102,7 +104,7 @@ struct target *inspection_attach(struct inspection *inspection, pid_t pid, struc
 void inspection_drop(struct inspection *inspection, struct target *target)
 {
     if (!inspection->left)
-        leave(inspection, target, &(struct error){0});
+        leave(inspection, target, ERROR_LOGGED);
     size_t kept = 0;
     vec_each (other, &inspection->targets)
         if (*other != target)

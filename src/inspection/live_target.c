@@ -1,6 +1,7 @@
 #include "inspection/live_target.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/progress.h"
 #include "inject/transfers/resume.h"
 #include "trace/counters/counter_reader.h"
@@ -26,7 +27,7 @@ static struct script_plan plan_scripts(struct target *target)
     struct error err;
     if (source && !source->plan(&target->modules, &plan, &err))
         snprintf(plan.note, sizeof plan.note, "%.180s, so sites have native stacks and no script lines",
-                 err.message);
+                 err.cause);
     return plan;
 }
 
@@ -56,6 +57,11 @@ static void identify_and_trace(struct target *target)
     runtimes_detect(&target->modules, &target->runtimes);
     snprintf(snapshot->runtime, sizeof snapshot->runtime, "%s",
              target->runtimes.count ? target_runtime(target)->name : "");
+    vec_each (allocator, &allocators)
+        log_line("pid %d has the allocator %s in %s", snapshot->pid, allocator->type->name,
+                 allocator->module->path);
+    vec_each (runtime, &target->runtimes)
+        log_line("pid %d runs %s", snapshot->pid, (*runtime)->name);
     start_tracing(target, &allocators);
 }
 
@@ -75,7 +81,8 @@ static struct target *try_create(const struct inspection_options *options, pid_t
 {
     struct process process;
     if (pid == getpid()) {
-        error_set(err, "pid %d is this meminspect itself; choose another process", pid);
+        error_set(err, "pid %d is this meminspect itself", pid);
+        error_remedy(err, "choose another process");
         return NULL;
     }
     if (!process_open(&process, pid, err))
@@ -230,16 +237,15 @@ static bool remove_agent(struct target *target, struct error *err)
     SCOPED(map_deinit) struct map identities = {0};
     family_add_identity(target->trace, &identities);
     if (!trace_remove(&target->trace->access, &removal, err) && !ends_shortly(target))
-        return error_set(err, "%s; the agent is still counting: remove it with `meminspect detach %d`",
-                         err->message, target->process.pid);
+        return error_wrap(err, "%s, so the agent is still counting", err->cause) ||
+               error_remedy(err, "remove it later with `meminspect detach %d`", target->process.pid);
     target->snapshot.tracing = false;
     family_clean_descendants(&target->process, &identities, target->trace->access.ignore_seccomp);
     if (removal == REMOVAL_INERT && target_is_running(target)) {
         thinning_release(target->trace);
-        progress_notice("hooks removed from pid %d, but the agent stays mapped: %.*s. The next "
+        progress_notice("hooks removed from pid %d, but the agent stays mapped: %s. The next "
                         "attach or `meminspect detach %d` takes care of it",
-                        target->process.pid, (int)strcspn(err->message, ";"), err->message,
-                        target->process.pid);
+                        target->process.pid, err->cause, target->process.pid);
     }
     return true;
 }

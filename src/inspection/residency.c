@@ -43,11 +43,11 @@ static void subtract_ours(struct residency *residency, const struct process *pro
 {
     scoped_maps struct maps maps;
     scoped_vec agent_mapping_list agent_mappings = {0};
-    if (!maps_read(&maps, process, &(struct error){0}))
+    if (!maps_read(&maps, process, ERROR_LOGGED))
         return;
     agent_mappings_find(&maps, &agent_mappings);
     scoped_pagemap struct pagemap pagemap = {.fd = -1};
-    if (!agent_mappings.count || !pagemap_open(&pagemap, process, &(struct error){0}))
+    if (!agent_mappings.count || !pagemap_open(&pagemap, process, ERROR_LOGGED))
         return;
     vec_each (ours, &agent_mappings) {
         bool known = trace && ours->kind == MAPPING_REGION && ours->start == trace->region_address;

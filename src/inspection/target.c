@@ -32,12 +32,18 @@ bool target_can(const struct target *target, unsigned abilities)
     return ((has | (target->snapshot.counted ? TARGET_SITES : 0)) & abilities) == abilities;
 }
 
+bool target_refuse(const struct target *target, struct error *err)
+{
+    if (target->refusal.kind == ERROR_NONE)
+        return error_set(err, "this process was not traced");
+    *err = target->refusal;
+    err->kind = ERROR_FAILED; // it is final, whatever it was then
+    return false;
+}
+
 bool target_may_change(const struct target *target, struct error *err)
 {
-    if (target_can(target, TARGET_INJECTABLE))
-        return true;
-    *err = target->refusal;
-    return false;
+    return target_can(target, TARGET_INJECTABLE) || target_refuse(target, err);
 }
 
 bool target_callee(struct target *target, struct callee *callee, struct error *err)

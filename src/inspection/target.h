@@ -73,6 +73,8 @@ void target_destroy(struct target *target);
 
 // Whether it has every one of these `enum target_ability`.
 bool target_can(const struct target *target, unsigned abilities);
+// Fails with its `refusal`.
+bool target_refuse(const struct target *target, struct error *err);
 // Fails, saying why, without TARGET_INJECTABLE.
 bool target_may_change(const struct target *target, struct error *err);
 // The same, and says how to call a function in it.

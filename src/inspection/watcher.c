@@ -131,7 +131,7 @@ static bool is_same_process(const struct seen *seen)
 {
     struct process process;
     struct process_stat stat;
-    if (!process_open(&process, seen->pid, &(struct error){0}))
+    if (!process_open(&process, seen->pid, ERROR_LOGGED))
         return false;
     bool same = process_stat(&process, &stat) && stat.start_ticks == seen->start_ticks;
     process_close(&process);
@@ -147,7 +147,7 @@ static void start_tracing(struct seen *seen)
     struct target *traced = live_target_create(&watcher.inspection->options, seen->pid, &err);
     if (!traced || !traced->trace) {
         progress_notice("pid %d looks leaky, but cannot be traced: %s", seen->pid,
-                        traced ? traced->refusal.message : err.message);
+                        traced ? error_text(&traced->refusal).text : error_text(&err).text);
         if (traced)
             target_destroy(traced);
         return;
@@ -238,7 +238,7 @@ static void ticked(struct inspection *inspection)
 {
     struct error err;
     if (watcher.inspection == inspection && !scan(&err))
-        progress_notice("%s", err.message);
+        progress_notice("%s", error_text(&err).text);
 }
 
 static const struct extension extension = {.stage = STAGE_TARGETS, .ticked = ticked};

@@ -88,8 +88,8 @@ bool exec_gate_open(struct exec_gate *gate, struct error *err)
         return error_errno(err, "cannot listen for the command's programs");
     int fd = gate->stub = create_stub(&gate->stub_path);
     if (fd < 0 || fchmod(fd, 0644) != 0 || !library_write(fd, &stub))
-        return error_set(
-            err, "cannot write a small library to preload; set TMPDIR to a writable folder that allows code");
+        return error_set(err, "cannot write a small library to preload") ||
+               error_remedy(err, "set TMPDIR to a writable folder that allows code");
     library_preload(gate->stub_path);
     // AddressSanitizer ends a program in which any library comes before its own.
     environment_add("ASAN_OPTIONS", "verify_asan_link_order=0");

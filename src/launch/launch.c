@@ -104,7 +104,7 @@ static void attach(struct launch *launch, pid_t pid)
             target_sample(*earlier);
     const struct target *target = inspection_attach(inspection, pid, &err);
     if (target && !target->trace && !inspection->options.no_inject && target_is_running(target))
-        progress_notice("not traced: %s", target->refusal.message);
+        progress_notice("not traced: %s", error_text(&target->refusal).text);
     while (target && !inspection->options.trace.follow_forks && inspection->targets.count > 1)
         inspection_drop(inspection, inspection->targets.items[0]);
     note_name(launch);
@@ -201,8 +201,7 @@ bool launch_start(struct launch *launch, struct inspection *inspection, char *co
 static void attach_late(struct launch *launch)
 {
     SCOPED(process_close) struct process process = {.dir = -1, .pidfd = -1};
-    if (current_target(launch->inspection, launch->pid) ||
-        !process_open(&process, launch->pid, &(struct error){0}))
+    if (current_target(launch->inspection, launch->pid) || !process_open(&process, launch->pid, ERROR_LOGGED))
         return;
     // The loader takes a moment to map our stub, and for a large program longer to run it.
     scoped_free char *maps = process_read_file(&process, "maps");
@@ -244,7 +243,7 @@ void launch_clean_orphans(const struct launch *launch)
     vec_each (target, &launch->inspection->targets)
         if ((*target)->trace)
             family_add_identity((*target)->trace, &identities);
-    if (!options->keep && !options->no_inject && process_open(&self, getpid(), &(struct error){0}))
+    if (!options->keep && !options->no_inject && process_open(&self, getpid(), ERROR_LOGGED))
         family_clean_descendants(&self, &identities, options->trace.ignore_seccomp);
 }
 
@@ -255,7 +254,7 @@ void launch_signal(const struct launch *launch, int signal)
     scoped_vec pid_list children = {0};
     if (!launch->ended)
         vec_push(&children, launch->pid);
-    else if (process_open(&self, getpid(), &(struct error){0}))
+    else if (process_open(&self, getpid(), ERROR_LOGGED))
         process_children(&self, &children);
     vec_each (child, &children)
         kill(*child, signal);

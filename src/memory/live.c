@@ -36,7 +36,7 @@ static bool write_bytes(const struct memory *memory, uint64_t address, const voi
 
 static struct presence read_presence(const struct memory *memory, uint64_t address, size_t units)
 {
-    const struct pagemap *pagemap = pagemap_of(memory, &(struct error){0});
+    const struct pagemap *pagemap = pagemap_of(memory, ERROR_LOGGED);
     unsigned shift = (unsigned)__builtin_ctzl(memory->page_bytes / PAGE_BYTES_MIN);
     size_t lead = address % memory->page_bytes / PAGE_BYTES_MIN;
     uint64_t entries[PRESENCE_UNITS];
@@ -54,7 +54,7 @@ static struct presence read_presence(const struct memory *memory, uint64_t addre
 
 static bool list_runs(const struct memory *memory, struct range range, page_runs *runs)
 {
-    const struct pagemap *pagemap = pagemap_of(memory, &(struct error){0});
+    const struct pagemap *pagemap = pagemap_of(memory, ERROR_LOGGED);
     return pagemap && pagemap_runs(pagemap, range.start, range.end, runs);
 }
 

@@ -54,17 +54,21 @@ bool memory_runs(const struct memory *memory, struct range range, page_runs *run
     return memory->backend && memory->backend->runs(memory, range, runs);
 }
 
+static bool refuse_closed(struct error *err)
+{
+    return error_of_kind(err, ERROR_GONE, "the process has ended");
+}
+
 bool memory_mappings(const struct memory *memory, struct maps *maps, struct error *err)
 {
     *maps = (struct maps){0};
-    return memory->backend ? memory->backend->mappings(memory, maps, err)
-                           : process_lost(memory->process, err);
+    return memory->backend ? memory->backend->mappings(memory, maps, err) : refuse_closed(err);
 }
 
 bool memory_usage(const struct memory *memory, struct smaps *smaps, struct error *err)
 {
     *smaps = (struct smaps){0};
-    return memory->backend ? memory->backend->usage(memory, smaps, err) : process_lost(memory->process, err);
+    return memory->backend ? memory->backend->usage(memory, smaps, err) : refuse_closed(err);
 }
 
 void memory_threads(const struct memory *memory, pid_list *tids)

@@ -2,6 +2,7 @@
 #include "memory/module.h"
 
 #include "base/file.h"
+#include "base/log.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -73,7 +74,7 @@ static void find_file(struct module *module)
 {
     const struct memory *memory = &module->owner->memory;
     scoped_maps struct maps maps;
-    memory_mappings(memory, &maps, &(struct error){0});
+    memory_mappings(memory, &maps, ERROR_LOGGED);
     const struct mapping *mapping = maps_find(&maps, module->start);
     struct file_search search = {
         .path = module->path, .is_program = module->executable, .offer = adopt, .context = module};
@@ -88,8 +89,10 @@ static void find_file(struct module *module)
 
 Elf *module_file(struct module *module)
 {
-    if (!module->searched && !module->elf)
+    if (!module->searched && !module->elf) {
         find_file(module);
+        log_line("%s the file of %s", module->elf ? "opened" : "cannot find", module->path);
+    }
     module->searched = true;
     return module->elf;
 }

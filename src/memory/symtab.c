@@ -44,7 +44,7 @@ static bool has_room_for(Elf *elf, const GElf_Shdr *symbols)
         symbols->sh_size / sizeof(Elf64_Sym) * (sizeof(Elf64_Sym) + sizeof(struct symbol)) + names.sh_size;
     if (own_memory_check(bytes, "a table of symbols", &err))
         return true;
-    progress_notice("some functions stay unknown: %s", err.message);
+    progress_notice("some functions stay unknown: %s", error_text(&err).text);
     return false;
 }
 

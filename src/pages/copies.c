@@ -294,7 +294,7 @@ bool copies_reconcile(struct copies *copies)
     scoped_inventory struct inventory after = {0};
     uint64_t earlier_faults = count_kernel_faults(copies->process);
     bool alive = !memory_is_gone(&copies->modules.memory) &&
-                 inventory_take(&after, copies->process, INVENTORY_PAGES, &(struct error){0});
+                 inventory_take(&after, copies->process, INVENTORY_PAGES, ERROR_LOGGED);
     uint64_t kernel_faults = count_kernel_faults(copies->process);
     copies->after = alive ? &after : NULL;
     copies_advance(copies);

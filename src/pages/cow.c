@@ -133,9 +133,9 @@ void cow_stop(struct cow *cow)
     cow->joined = true;
 }
 
-const char *cow_refusal(const struct cow *cow)
+const struct error *cow_refusal(const struct cow *cow)
 {
-    return cow->refused ? cow->copies.refusal.message : NULL;
+    return cow->refused ? &cow->copies.refusal : NULL;
 }
 
 void cow_destroy(struct cow *cow)

@@ -13,9 +13,9 @@ struct cow_stats {
     VEC(struct cow_total) sites;
     unattributed_list unattributed; // the names belong to the tracker
     uint64_t lost_faults;
-    bool exact;          // see struct copies
-    bool sees_kernel;    // see faults_see_kernel()
-    const char *refusal; // why there are no sites, or NULL
+    bool exact;                  // see struct copies
+    bool sees_kernel;            // see faults_see_kernel()
+    const struct error *refusal; // why there are no sites, or NULL
 };
 
 void cow_stats_deinit(struct cow_stats *stats);
@@ -29,5 +29,5 @@ void cow_read(struct cow *cow, struct cow_stats *stats);
 // Stops watching; the figures stay. It also stops when the process ends.
 void cow_stop(struct cow *cow);
 // Why perf was refused, or NULL.
-const char *cow_refusal(const struct cow *cow);
+const struct error *cow_refusal(const struct cow *cow);
 void cow_destroy(struct cow *cow);

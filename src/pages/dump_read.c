@@ -118,11 +118,11 @@ static bool read_map(struct maps *maps, const char *dump, const char *name, stru
     if (!text)
         return errno == ENOENT || error_errno(err, "cannot read %s", path);
     if (strlen(text) != size)
-        return error_set(err, "%s holds zero bytes, so it is damaged or not UTF-8; take the dump again",
-                         path);
+        return error_set(err, "%s holds zero bytes, so it is damaged or not UTF-8", path) ||
+               error_remedy(err, "take the dump again");
     char *lines = text_ends(name, ".json") ? dump_map_of_json(text, err) : TAKE(text);
-    return (lines && dump_parse_map(maps, lines, err)) ||
-           error_set(err, "%s: %s; take the dump again", path, err->message);
+    return (lines && dump_parse_map(maps, lines, err)) || error_wrap(err, "%s: %s", path, err->cause) ||
+           error_remedy(err, "take the dump again");
 }
 
 // map.txt is the one that counts. But if it was cut at the end of a line, only map.json can tell.
@@ -135,12 +135,11 @@ static bool read_maps(struct maps *maps, const char *path, struct error *err)
                (maps->list.count ||
                 error_set(err, "%s is no dump: it has neither map.txt nor map.json", path));
     scoped_maps struct maps other = {0};
-    if (read_map(&other, path, "map.json", &(struct error){0}) && other.list.count &&
+    if (read_map(&other, path, "map.json", ERROR_LOGGED) && other.list.count &&
         other.list.count != maps->list.count)
-        return error_set(err,
-                         "%s/map.txt lists %zu mappings but map.json lists %zu; take the dump again, or "
-                         "remove the one that is wrong",
-                         path, maps->list.count, other.list.count);
+        return error_set(err, "%s/map.txt lists %zu mappings but map.json lists %zu", path, maps->list.count,
+                         other.list.count) ||
+               error_remedy(err, "take the dump again, or remove the one that is wrong");
     return true;
 }
 
@@ -170,14 +169,14 @@ static bool read_raw(struct inventory *inventory, const char *dump, const struct
     scoped_close int fd = file_open_regular(path);
     struct stat info;
     if (fd < 0 || fstat(fd, &info) != 0)
-        return errno == ENOENT
-                   ? error_set(err, "%s is missing, though the dump lists that mapping; take the dump again",
-                               path)
-                   : error_errno(err, "cannot read %s", path);
+        return errno == ENOENT ? error_set(err, "%s is missing, though the dump lists that mapping", path) ||
+                                     error_remedy(err, "take the dump again")
+                               : error_errno(err, "cannot read %s", path);
     off_t size = (off_t)((mapping->end - mapping->start) / page_bytes() * sizeof(uint64_t));
     if (info.st_size != size)
-        return error_set(err, "%s is %s: it has %ld bytes, and its mapping needs %ld; take the dump again",
-                         path, info.st_size < size ? "truncated" : "too long", info.st_size, size);
+        return error_set(err, "%s is %s: it has %ld bytes, and its mapping needs %ld", path,
+                         info.st_size < size ? "truncated" : "too long", info.st_size, size) ||
+               error_remedy(err, "take the dump again");
     return read_frames(inventory, mapping, fd, size) || error_errno(err, "cannot read %s", path);
 }
 
@@ -193,7 +192,6 @@ bool dump_read(struct inventory *inventory, const char *path, struct error *err)
         if (!read_raw(inventory, path, mapping, err))
             return false;
     return inventory->entries.count ||
-           error_set(
-               err, "every frame number in %s is 0, so it was taken without privilege; take it again as root",
-               path);
+           error_set(err, "every frame number in %s is 0, so it was taken without privilege", path) ||
+           error_remedy(err, "take it again as root");
 }

@@ -36,8 +36,8 @@ static bool remove_old_dump(const struct writer *writer)
         if (count)
             unlinkat(writer->dir, maps[i], 0);
         else if (faccessat(writer->dir, maps[i], F_OK, 0) == 0)
-            return error_set(writer->err, "%s/%s is no part of a dump; remove it, or name another directory",
-                             writer->path, maps[i]);
+            return error_set(writer->err, "%s/%s is no part of a dump", writer->path, maps[i]) ||
+                   error_remedy(writer->err, "remove it, or name another directory");
     }
     for (int i = 0; i < count; i++) {
         unlinkat(writer->dir, raws[i]->d_name, 0);
@@ -112,10 +112,9 @@ bool dump_write(struct inventory *inventory, const struct process *process, cons
 {
     *inventory = (struct inventory){0};
     if (!pagemap_shows_frames())
-        return error_set(err,
-                         "a dump holds frame numbers, which the kernel shows only with CAP_SYS_ADMIN; use "
-                         "sudo, or `meminspect share %d` for private against shared",
-                         process->pid);
+        return error_set(err, "a dump holds frame numbers, which the kernel shows only with CAP_SYS_ADMIN") ||
+               error_remedy(err, "use sudo, or `meminspect share %d` for private against shared",
+                            process->pid);
     if (!inventory_take(inventory, process, INVENTORY_PAGES, err))
         return false;
     if (mkdir(path, 0777) != 0 && errno != EEXIST)

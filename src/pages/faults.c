@@ -60,12 +60,11 @@ static bool explain(struct error *err)
     scoped_free char *text = file_read_at(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", KIB, NULL);
     long level = text ? strtol(text, NULL, 10) : 0;
     if (level > 2 && geteuid() != 0)
-        return error_set(
-            err,
-            "kernel.perf_event_paranoid is %ld, which forbids watching page faults; use sudo, or set it to 2",
-            level);
-    return error_set(err, "perf_event_open is forbidden here, as in most containers; give this one "
-                          "CAP_PERFMON, or run meminspect on the host");
+        return error_set(err, "kernel.perf_event_paranoid is %ld, which forbids watching page faults",
+                         level) ||
+               error_remedy(err, "use sudo, or set it to 2");
+    return error_set(err, "perf_event_open is forbidden here, as in most containers") ||
+           error_remedy(err, "give this one CAP_PERFMON, or run meminspect on the host");
 }
 
 // Asks for the least that will do, and then for each thing that only privilege or a newer kernel gives.
@@ -156,7 +155,8 @@ static bool open_rings(struct faults *faults, const struct process *process, str
         }
         close_rings(faults);
     }
-    return error_set(err, "cannot lock memory for page-fault samples; raise `ulimit -l`, or use sudo");
+    return error_set(err, "cannot lock memory for page-fault samples") ||
+           error_remedy(err, "raise `ulimit -l`, or use sudo");
 }
 
 static bool watch_thread(struct faults *faults, pid_t tid, struct error *err)
@@ -164,8 +164,8 @@ static bool watch_thread(struct faults *faults, pid_t tid, struct error *err)
     vec_each (ring, &faults->rings) {
         int fd = open_event(&faults->attr, tid, ring->cpu);
         if (fd < 0 && errno == EMFILE)
-            return error_set(
-                err, "watching page faults takes a descriptor for each thread and CPU; raise `ulimit -Hn`");
+            return error_set(err, "watching page faults takes a descriptor for each thread and CPU") ||
+                   error_remedy(err, "raise `ulimit -Hn`");
         if (fd < 0)
             return errno == ESRCH || explain(err);
         vec_push(&faults->events, fd);

@@ -53,7 +53,7 @@ static void add_descendant(struct group *group, pid_t pid, pid_list *stack)
         return;
     struct process_stat stat;
     if (!add_process(group, &process, &err) && process_stat(&process, &stat) && stat.vsz_bytes)
-        vec_push(&group->missing, xstrdup(err.message));
+        vec_push(&group->missing, xstrdup(error_text(&err).text));
     push_children(&process, stack);
 }
 
@@ -66,7 +66,7 @@ bool group_add_tree(struct group *group, pid_t pid, struct error *err)
     push_children(&process, &stack);
     while (stack.count) {
         if (!progress_step("reading page tables", group->members.count, group->members.count + stack.count))
-            return error_set(err, "cancelled");
+            return error_cancelled(err);
         add_descendant(group, stack.items[--stack.count], &stack);
     }
     return true;

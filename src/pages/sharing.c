@@ -16,7 +16,8 @@ bool sharing_measure(struct sharing *sharing, const struct process *process, pid
 {
     *sharing = (struct sharing){0};
     if (with == process->pid)
-        return error_usage(err, "pid %d is the process itself; name another one to compare it with", with);
+        return error_usage(err, "pid %d is the process itself", with) ||
+               error_remedy(err, "name another one to compare it with");
     SCOPED(process_close) struct process other = {.dir = -1, .pidfd = -1};
     if (with != SHARING_ANYONE &&
         (!process_open(&other, with, err) || (pagemap_shows_frames() && !read_theirs(sharing, &other, err))))

@@ -25,8 +25,9 @@ static bool explain_tracer(pid_t pid, pid_t tracer, struct error *err)
 {
     scoped_free char *path = xasprintf("/proc/%d/comm", tracer);
     scoped_free char *name = file_read_at(AT_FDCWD, path, KIB, NULL);
-    return error_set(err, "pid %d is already traced by %.*s (pid %d); detach that first", pid,
-                     name ? (int)strcspn(name, "\n") : 1, name ? name : "?", tracer);
+    return error_set(err, "pid %d is already traced by %.*s (pid %d)", pid,
+                     name ? (int)strcspn(name, "\n") : 1, name ? name : "?", tracer) ||
+           error_remedy(err, "detach that first");
 }
 
 bool access_explain(const struct process *process, struct error *err)
@@ -41,24 +42,24 @@ bool access_explain(const struct process *process, struct error *err)
     if (yama >= 3)
         return error_set(err, "kernel.yama.ptrace_scope is 3, which forbids all tracing until the next boot");
     if (access_capable(CAP_SYS_PTRACE))
-        return error_set(err,
-                         "the kernel refuses to let us trace pid %d; check SELinux, AppArmor and our own "
-                         "seccomp filter, and that it is not in an outer user namespace",
-                         pid);
+        return error_set(err, "the kernel refuses to let us trace pid %d", pid) ||
+               error_remedy(err, "check SELinux, AppArmor and our own seccomp filter, and that it is not in "
+                                 "an outer user namespace");
     if (status_number(status, "Uid") != getuid())
-        return error_set(err, "pid %d belongs to another user (uid %lu); run meminspect with sudo%s", pid,
-                         status_number(status, "Uid"),
-                         getuid() ? "" : ", in a container with CAP_SYS_PTRACE");
+        return error_set(err, "pid %d belongs to another user (uid %lu)", pid,
+                         status_number(status, "Uid")) ||
+               error_remedy(err, "run meminspect with sudo%s",
+                            getuid() ? "" : ", in a container with CAP_SYS_PTRACE");
     scoped_close int auxv = process_open_file(process, "auxv", O_RDONLY);
     if (auxv >= 0 && yama > 0)
-        return error_set(err,
-                         "Yama (kernel.yama.ptrace_scope = %d) keeps you from tracing pid %d; run meminspect "
-                         "with sudo, or start the program with `meminspect run`",
-                         yama, pid);
+        return error_set(err, "Yama (kernel.yama.ptrace_scope = %d) keeps you from tracing pid %d", yama,
+                         pid) ||
+               error_remedy(err, "run meminspect with sudo, or start the program with `meminspect run`");
     return error_set(err,
-                     "pid %d is not open to you: it changed its credentials, holds capabilities or asked "
-                     "not to be dumped; run meminspect with sudo",
-                     pid);
+                     "pid %d is not open to you: it changed its credentials, holds capabilities or asked not "
+                     "to be dumped",
+                     pid) ||
+           error_remedy(err, "run meminspect with sudo");
 }
 
 int access_open_memory(const struct process *process, int flags, struct error *err)

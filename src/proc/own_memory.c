@@ -33,10 +33,12 @@ bool own_memory_check(uint64_t bytes, const char *what, struct error *err)
     if (own_memory_allows(bytes))
         return true;
     struct memory_limit limit = limits_own_memory();
-    return error_set(
-        err, "%s would take about %s, and %s has only %s left; %s", what, format_size((double)bytes).text,
-        limit.cgroup ? "our cgroup" : "this machine", format_size((double)limit.headroom_bytes).text,
-        limit.cgroup ? "run meminspect from outside it, or raise its limit" : "free some memory first");
+    return error_set(err, "%s would take about %s, and %s has only %s left", what,
+                     format_size((double)bytes).text, limit.cgroup ? "our cgroup" : "this machine",
+                     format_size((double)limit.headroom_bytes).text) ||
+           error_remedy(err, "%s",
+                        limit.cgroup ? "run meminspect from outside it, or raise its limit"
+                                     : "free some memory first");
 }
 
 uint64_t own_memory_bytes(void)

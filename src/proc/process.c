@@ -96,15 +96,14 @@ static bool check_kind(const struct process *process, struct error *err)
         return error_errno(err, "cannot read /proc/%d", process->pid);
     pid_t leader = (pid_t)status_number(status, "Tgid");
     if (leader != process->pid)
-        return error_set(err, "%d is a thread of pid %d; use that", process->pid, leader);
+        return error_set(err, "%d is a thread of pid %d", process->pid, leader) ||
+               error_remedy(err, "use that");
     if (stat.flags & PF_KTHREAD)
-        return error_set(err,
-                         "pid %d is a kernel thread, which has no memory of its own; choose a user process",
-                         process->pid);
+        return error_set(err, "pid %d is a kernel thread, which has no memory of its own", process->pid) ||
+               error_remedy(err, "choose a user process");
     if (stat.state == 'Z' && stat.threads <= 1)
-        return error_set(err,
-                         "pid %d is a zombie: it has ended and holds no memory; its parent %d must reap it",
-                         process->pid, stat.parent);
+        return error_set(err, "pid %d is a zombie: it has ended and holds no memory", process->pid) ||
+               error_remedy(err, "its parent %d must reap it", stat.parent);
     return true;
 }
 
@@ -114,9 +113,9 @@ bool process_open(struct process *process, pid_t pid, struct error *err)
     *process =
         (struct process){.pid = pid, .dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .pidfd = -1};
     if (process->dir < 0)
-        return errno == ENOENT
-                   ? error_set(err, "there is no process with pid %d; look it up with ps or pgrep", pid)
-                   : error_errno(err, "cannot open %s", path);
+        return errno == ENOENT ? error_set(err, "there is no process with pid %d", pid) ||
+                                     error_remedy(err, "look it up with ps or pgrep")
+                               : error_errno(err, "cannot open %s", path);
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     // It also shows that the pidfd is of the same process. For an instant of an exec by another thread, the
     // main one looks like the zombie of a process.
@@ -288,7 +287,8 @@ bool process_lost(const struct process *process, struct error *err)
     for (unsigned misses = 0; misses < 3 && !process_has_ended(process); clock_sleep_us(1000)) {
         misses = has_living_thread(process) ? 0 : misses + 1;
         if (!misses && clock_now_ms() > deadline_ms)
-            return error_of_kind(err, ERROR_GONE, "pid %d ran another program; attach again", process->pid);
+            return error_of_kind(err, ERROR_GONE, "pid %d ran another program", process->pid) ||
+                   error_remedy(err, "attach again");
     }
     return error_of_kind(err, ERROR_GONE, "pid %d has ended", process->pid);
 }

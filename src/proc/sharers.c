@@ -37,11 +37,11 @@ static bool check_relatives(const struct process *process, struct error *err)
         scoped_free char *other_sizes = file_read_at(AT_FDCWD, path, KIB, NULL);
         if (other_sizes && strcmp(sizes, other_sizes) == 0 && pid_stat(*pid, &other) &&
             own.stack_start == other.stack_start)
-            return error_again(
-                err,
-                "pid %d seems to share its memory with pid %d, and without the kcmp system call "
-                "we cannot stop them together; the read-only reports still work",
-                process->pid, *pid);
+            return error_again(err,
+                               "pid %d seems to share its memory with pid %d, and without the kcmp system "
+                               "call we cannot stop them together",
+                               process->pid, *pid) ||
+                   error_remedy(err, "the read-only reports still work");
     }
     return true;
 }

@@ -1,6 +1,7 @@
 #include "report/command.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/pause.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -38,20 +39,21 @@ const struct command *command_find(char *const *words, size_t count, size_t *use
             nearest_offer(&nearest, (*command)->name);
         }
     }
-    if (nearest_is_close(&nearest))
-        error_usage(err, "there is no command '%s'; did you mean %s? `help` lists them all", words[0],
-                    nearest.best);
-    else
-        error_usage(err, "there is no command '%s'; `help` lists them all", words[0]);
+    if (nearest_is_close(&nearest)) {
+        error_usage(err, "there is no command '%s'", words[0]);
+        error_remedy(err, "did you mean %s? `help` lists them all", nearest.best);
+    } else {
+        error_usage(err, "there is no command '%s'", words[0]);
+        error_remedy(err, "`help` lists them all");
+    }
     return NULL;
 }
 
 const struct command *command_of_line(const char *line)
 {
     scoped_words word_list words = {0};
-    struct error ignored;
-    return words_split(line, &words, &ignored) && words.count
-               ? command_find(words.items, words.count, &(size_t){0}, &ignored)
+    return words_split(line, &words, ERROR_LOGGED) && words.count
+               ? command_find(words.items, words.count, &(size_t){0}, ERROR_LOGGED)
                : NULL;
 }
 
@@ -82,14 +84,8 @@ bool request_is_running(const struct request *request, const char *subject, stru
     if (request->inspection->left)
         return error_set(err, "%s needs the process, and we have detached from it", subject);
     return target_can(target, TARGET_LIVE) ||
-           error_set(err, "%s needs the process itself, not only a connection to it; attach by its pid",
-                     subject);
-}
-
-bool request_refuse_untraced(const struct request *request, struct error *err)
-{
-    const char *refusal = request->target->refusal.message;
-    return error_set(err, "%s", *refusal ? refusal : "this process was not traced");
+           error_set(err, "%s needs the process itself, not only a connection to it", subject) ||
+           error_remedy(err, "attach by its pid");
 }
 
 static bool check_needs(const struct command *command, const struct request *request, struct error *err)
@@ -104,7 +100,7 @@ static bool check_needs(const struct command *command, const struct request *req
         return false;
     if ((flags & NEEDS_PROCESS && !target_can(target, TARGET_STOPPABLE)) ||
         (flags & NEEDS_COUNTS && !target_can(target, TARGET_SITES)))
-        return request_refuse_untraced(request, err);
+        return target_refuse(request->target, err);
     return true;
 }
 
@@ -144,6 +140,7 @@ static bool run_on(const struct command *command, struct request *request, bool 
     table->pid = target ? target->snapshot.pid : 0;
     table->time_ms = target && !target_can(target, TARGET_LIVE) ? target->snapshot.time_ms : clock_wall_ms();
     table_add_columns(table, command->columns, command->column_count);
+    log_line("running `%s` on pid %d", command->name, table->pid);
     if (!check_needs(command, request, err) || !command->run(request, table, err))
         return false;
     if (!target ||
@@ -153,7 +150,7 @@ static bool run_on(const struct command *command, struct request *request, bool 
         qualify(&target->snapshot, table);
     table->incomplete |= target->withdrawn;
     if (target->withdrawn)
-        table_note(table, "%s; these are its last figures", target->refusal.message);
+        table_note(table, "%s; these are its last figures", error_text(&target->refusal).text);
     if (target->trace && *target->trace->scripts.note)
         table_note(table, "%s", target->trace->scripts.note);
     return true;
@@ -174,7 +171,7 @@ static bool run_on_all(const struct command *command, struct request *request, b
             table_merge(table, &part);
             any = true;
         } else if (!*request->target->snapshot.ended && failure.kind != ERROR_USAGE) {
-            table_note(table, "pid %d: %s", part.pid, failure.message);
+            table_note(table, "pid %d: %s", part.pid, error_text(&failure).text);
         }
         if (!any && i == 0)
             *err = failure;
@@ -234,7 +231,7 @@ static bool find_and_run(struct inspection *inspection, char *const *words, size
         return false;
     if (!options.only && command->after_all)
         command->after_all(inspection);
-    return query_apply(&query, table) || error_set(err, "cancelled");
+    return query_apply(&query, table) || error_cancelled(err);
 }
 
 bool command_run(struct inspection *inspection, char *const *words, size_t count,
@@ -247,11 +244,10 @@ bool command_run(struct inspection *inspection, char *const *words, size_t count
     pause_set_limit_ms(pause_limit);
     if (!progress_guard(NULL))
         return ok;
-    return error_set(
-        err,
-        "`%s` was given up, since it would have taken more than half of the memory that is left; "
-        "run meminspect from outside the process's cgroup, or raise its limit",
-        table->report);
+    return error_set(err,
+                     "`%s` was given up, since it would have taken more than half of the memory that is left",
+                     table->report) ||
+           error_remedy(err, "run meminspect from outside the process's cgroup, or raise its limit");
 }
 
 bool command_run_line(struct inspection *inspection, const char *line, struct command_options options,

@@ -80,8 +80,6 @@ bool request_has(const struct request *request, const char *keyword);
 
 // Fails unless the target is live, has not ended and has not been left. `subject` is what needs that.
 bool request_is_running(const struct request *request, const char *subject, struct error *err);
-// Says why the target is not traced. Returns false.
-bool request_refuse_untraced(const struct request *request, struct error *err);
 
 struct command_options {
     size_t default_limit; // rows, where the words name no number

@@ -32,14 +32,13 @@ static const struct column *column_named(const struct vocabulary *vocabulary, co
 static char *nearest_word(const struct vocabulary *vocabulary, const char *typed, bool columns_only)
 {
     scoped_words word_list known = {0};
-    struct error ignored;
     for (size_t i = 0; i < vocabulary->column_count; i++) {
         words_split(vocabulary->columns[i].type < COLUMN_FRAMES ? vocabulary->columns[i].key : "", &known,
-                    &ignored);
-        words_split(vocabulary->columns[i].words ?: "", &known, &ignored);
+                    ERROR_LOGGED);
+        words_split(vocabulary->columns[i].words ?: "", &known, ERROR_LOGGED);
     }
-    words_split(columns_only ? "" : BY " " ALL " " MATCHING " " FULL " " REVERSED, &known, &ignored);
-    words_split(columns_only || !vocabulary->keywords ? "" : vocabulary->keywords, &known, &ignored);
+    words_split(columns_only ? "" : BY " " ALL " " MATCHING " " FULL " " REVERSED, &known, ERROR_LOGGED);
+    words_split(columns_only || !vocabulary->keywords ? "" : vocabulary->keywords, &known, ERROR_LOGGED);
     struct nearest nearest = {.typed = typed};
     vec_each (word, &known)
         nearest_offer(&nearest, *word);
@@ -81,7 +80,8 @@ static bool take_order(struct query *query, char *const *words, size_t count, si
     if (query->order)
         return true;
     scoped_free char *nearest = nearest_word(vocabulary, words[*at], true);
-    return error_usage(err, "there is no column '%s' to sort by; did you mean %s?", words[*at], nearest);
+    return error_usage(err, "there is no column '%s' to sort by", words[*at]) ||
+           error_remedy(err, "did you mean %s?", nearest);
 }
 
 bool query_parse(struct query *query, char *const *words, size_t count, const struct vocabulary *vocabulary,

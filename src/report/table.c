@@ -1,5 +1,6 @@
 #include "report/table.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -28,6 +29,7 @@ void table_deinit(struct table *table)
 
 void table_add_columns(struct table *table, const struct column *columns, size_t count)
 {
+    assert(!table->cells.count);
     for (size_t i = 0; i < count; i++)
         vec_push(&table->columns, &columns[i]);
 }
@@ -49,6 +51,7 @@ union cell cell_unknown(enum column_type type)
 
 void table_add_row(struct table *table, const union cell *cells, size_t count)
 {
+    assert(count <= table->columns.count);
     for (size_t i = 0; i < table->columns.count; i++)
         vec_push(&table->cells, i < count ? cells[i] : cell_unknown(table->columns.items[i]->type));
     table->total_rows++;

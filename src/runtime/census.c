@@ -6,7 +6,7 @@ bool census_finish(struct notes *notes, const struct types_request *request, con
                    struct error *err)
 {
     if (progress_cancelled())
-        return error_set(err, "cancelled");
+        return error_cancelled(err);
     if (memory_is_gone(space->memory))
         return error_set(err, "the process ended while its objects were being read");
     notes_add(notes, "%sobjects are read from outside, so garbage that awaits collection is counted too",

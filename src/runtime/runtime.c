@@ -29,7 +29,7 @@ void runtimes_find_allocators(const struct modules *modules, allocator_list *all
 struct callee runtimes_callee(struct modules *modules, bool ignore_seccomp)
 {
     struct callee callee = {.modules = modules, .ignore_seccomp = ignore_seccomp};
-    modules_refresh(modules, &(struct error){0});
+    modules_refresh(modules, ERROR_LOGGED);
     registry_each (runtime, runtimes)
         if ((*runtime)->call_gate && (*runtime)->detect(modules))
             callee.gate = (*runtime)->call_gate;

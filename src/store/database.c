@@ -36,9 +36,11 @@ bool database_may_create(const char *path, bool overwrite, struct error *err)
     scoped_free char *copy = xstrdup(path);
     bool exists = lstat(path, &status) == 0;
     if (exists && !S_ISREG(status.st_mode))
-        return error_set(err, "cannot record to %s, which is no regular file; name a new file", path);
+        return error_set(err, "cannot record to %s, which is no regular file", path) ||
+               error_remedy(err, "name a new file");
     if (exists && !overwrite)
-        return error_set(err, "%s exists; add --overwrite to replace it, or choose another name", path);
+        return error_set(err, "%s exists", path) ||
+               error_remedy(err, "add --overwrite to replace it, or choose another name");
     return ((exists || errno == ENOENT) && access(dirname(copy), W_OK | X_OK) == 0) ||
            error_errno(err, "cannot record to %s", path);
 }
@@ -95,8 +97,8 @@ void database_finish(struct sql *sql)
 
 bool database_damaged(const char *path, const char *what, struct error *err)
 {
-    return error_set(err, "%s is damaged or cut short (%s); copy it again, with any %s-wal beside it", path,
-                     what, path);
+    return error_set(err, "%s is damaged or cut short (%s)", path, what) ||
+           error_remedy(err, "copy it again, with any %s-wal beside it", path);
 }
 
 // The start of every SQLite file; numbers are big-endian.
@@ -123,17 +125,19 @@ static bool check_header(const char *path, bool logged, struct error *err)
     struct header header = {0};
     struct stat status;
     if (fd < 0 && stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        return error_set(err, "%s is no regular file; name a file that --record made", path);
+        return error_set(err, "%s is no regular file", path) ||
+               error_remedy(err, "name a file that --record made");
     if (fd < 0 || fstat(fd, &status) != 0)
         return error_errno(err, "cannot read the recording %s", path);
     bool whole = read(fd, &header, sizeof header) == sizeof header;
     if (memcmp(header.magic, SQLITE_MAGIC, sizeof header.magic) != 0 ||
         (whole && (be32toh(header.application_id) != APPLICATION_ID || !header.user_version)))
-        return error_set(err, "%s is not a meminspect recording; make one with --record", path);
+        return error_set(err, "%s is not a meminspect recording", path) ||
+               error_remedy(err, "make one with --record");
     if (whole && be32toh(header.user_version) > FORMAT_VERSION)
-        return error_set(
-            err, "%s has format version %u, and this meminspect reads version %d; use a newer meminspect",
-            path, be32toh(header.user_version), FORMAT_VERSION);
+        return error_set(err, "%s has format version %u, and this meminspect reads version %d", path,
+                         be32toh(header.user_version), FORMAT_VERSION) ||
+               error_remedy(err, "use a newer meminspect");
     // While there is a log, it may hold the pages that the file lacks.
     if (!whole || (!logged && status.st_size < (off_t)be32toh(header.page_count) * be16toh(header.page_size)))
         return database_damaged(path, "its end is missing", err);
@@ -185,7 +189,8 @@ static bool check_companions(const char *path, struct error *err)
         scoped_free char *name = xasprintf("%s%s", path, suffixes[i]);
         struct stat status;
         if (stat(name, &status) == 0 && !S_ISREG(status.st_mode))
-            return error_set(err, "%s is no regular file; move it away from the recording", name);
+            return error_set(err, "%s is no regular file", name) ||
+                   error_remedy(err, "move it away from the recording");
     }
     return true;
 }
@@ -205,9 +210,8 @@ bool database_open(struct sql *sql, const char *path, struct error *err)
     bool no_room = sql->failure == SQLITE_CANTOPEN || sql->failure == SQLITE_READONLY;
     sql_close(sql);
     if (no_room && logged)
-        return error_set(err,
-                         "cannot read %s with its log (%s); copy it and %s to a folder that you may write to",
-                         path, sql->reason, log);
+        return error_set(err, "cannot read %s with its log (%s)", path, sql->reason) ||
+               error_remedy(err, "copy it and %s to a folder that you may write to", log);
     return no_room && open_guarded(sql, path, "?immutable=1") ? check_structure(sql, path, err)
                                                               : database_damaged(path, sql->reason, err);
 }

@@ -65,8 +65,8 @@ bool recorder_has_failed(void)
 static void write_identity(const struct target *target, struct written *written)
 {
     const struct snapshot *snapshot = &target->snapshot;
-    const char *texts[] = {snapshot->command ?: "", snapshot->allocator, snapshot->runtime,
-                           target->refusal.message};
+    struct error_text refusal = error_text(&target->refusal);
+    const char *texts[] = {snapshot->command ?: "", snapshot->allocator, snapshot->runtime, refusal.text};
     uint64_t identity = 0;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         identity = map_hash(identity, texts[i], strlen(texts[i]));
@@ -182,7 +182,7 @@ static bool begin_moment(bool tick, const struct target *sampled)
 {
     struct error err;
     if (recorder.path && !recorder.created && !recorder.stopped && !create(&err))
-        give_up(err.message);
+        give_up(error_text(&err).text);
     if (!recorder.path || recorder.stopped)
         return false;
     if (!recorder.in_transaction)

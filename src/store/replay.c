@@ -95,7 +95,8 @@ static struct target *target_from(sqlite3_stmt *row)
         target_create(&recorded_type, (pid_t)sql_number(row, 1), xstrdup(sql_text(row, 2) ?: ""));
     snprintf(target->snapshot.allocator, sizeof target->snapshot.allocator, "%s", sql_text(row, 3) ?: "");
     snprintf(target->snapshot.runtime, sizeof target->snapshot.runtime, "%s", sql_text(row, 4) ?: "");
-    error_set(&target->refusal, "%s", sql_text(row, 5) ?: "");
+    if (*(sql_text(row, 5) ?: ""))
+        error_set(&target->refusal, "%s", sql_text(row, 5));
     return target;
 }
 
@@ -138,8 +139,8 @@ static bool load(struct replay *replay, struct error *err)
         !names_read(&replay->names, &replay->sql) || !read_processes(replay) ||
         !sql_script(&replay->sql, "COMMIT"))
         return damaged(replay, "its tables do not agree", err);
-    return replay->moments.count ||
-           error_set(err, "%s holds no snapshot yet; try again in a moment", replay->path);
+    return replay->moments.count || error_set(err, "%s holds no snapshot yet", replay->path) ||
+           error_remedy(err, "try again in a moment");
 }
 
 struct replay *replay_create(const char *path, struct replay_options options, struct error *err)
@@ -371,5 +372,5 @@ bool replay_seek(struct replay *replay, struct inspection *inspection, size_t po
         sqlite3_reset(TAKE(replay->cursors[i].row));
     if (!ok || !settle(replay))
         return damaged(replay, "a sample makes no sense", err);
-    return replay->played > position || error_set(err, "cancelled");
+    return replay->played > position || error_cancelled(err);
 }

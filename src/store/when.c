@@ -56,9 +56,9 @@ bool when_parse(const char *text, const moment_list *moments, size_t *position, 
     if (strcasecmp(text, "start") != 0 && strcasecmp(text, "end") != 0) {
         if (wall ? !parse_wall(text, first->time_ms, &wanted_ms)
                  : !parse_duration(text + (back || *text == '+'), &offset_ms, err))
-            return error_usage(
-                err, "'%s' is not a time; say 90s (after the start), -5m (before the end), 03:15 or %s", text,
-                format_time(last->time_ms).text);
+            return error_usage(err, "'%s' is not a time", text) ||
+                   error_remedy(err, "say 90s (after the start), -5m (before the end), 03:15 or %s",
+                                format_time(last->time_ms).text);
         offset_ms = MIN(offset_ms, INT64_MAX);
         wanted_ms = wall ? wanted_ms : back ? last->elapsed_ms - (int64_t)offset_ms : (int64_t)offset_ms;
     }

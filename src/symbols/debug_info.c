@@ -109,7 +109,7 @@ static bool has_room_for(const struct module *module, Elf *elf)
     scoped_free char *what = xasprintf("the lines of %s", text_basename(module->path));
     if (own_memory_check(bytes + bytes / 4, what, &err))
         return true;
-    progress_notice("%s", err.message);
+    progress_notice("%s", error_text(&err).text);
     return false;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/progress.h"
 
@@ -70,6 +71,7 @@ int debuginfod_fetch(const char *build_id, const char *name)
     scoped_close int answer = debuginfod_is_set() ? start_finder(build_id, &finder) : -1;
     if (answer < 0)
         return -1;
+    log_line("asking debuginfod for %s, build ID %s", name, build_id);
     uint64_t began = clock_now_ms(), timeout = slow ? CACHE_TIMEOUT_MS : TIMEOUT_MS;
     while (poll(&(struct pollfd){.fd = answer, .events = POLLIN}, 1, 20) <= 0) {
         if (!progress_step("asking debuginfod", clock_now_ms() - began, timeout) ||

@@ -107,10 +107,11 @@ bool allowance_check_room(const struct process *process, uint64_t bytes, uint64_
              room = allowance_address_room(process, false, 0, &(uint64_t){0});
     bool short_of_memory = bytes > headroom / 2;
     return (!short_of_memory && address_bytes <= room / HEADROOM_SHARE) ||
-           error_set(err, "%s can take %s of %s in pid %d, which has only %s left; raise its limit", what,
+           error_set(err, "%s can take %s of %s in pid %d, which has only %s left", what,
                      format_size((double)(short_of_memory ? bytes : address_bytes)).text,
                      short_of_memory ? "memory" : "address space", process->pid,
-                     format_size((double)(short_of_memory ? headroom : room)).text);
+                     format_size((double)(short_of_memory ? headroom : room)).text) ||
+           error_remedy(err, "raise its limit");
 }
 
 static uint64_t mapped_bytes(uint64_t memory_limit, const struct layout_needs *needs, bool for_family)
@@ -139,12 +140,10 @@ static bool fit_address_space(struct agent_size *size, const struct process *pro
         size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 8 * 7, PAGE_BYTES_MAX));
     uint64_t needed = mapped_bytes(size->memory_limit, needs, for_family);
     return needed <= room / 5 * 2 ||
-           error_set(
-               err,
-               "pid %d is too near its %s limit, with %s left, for the %s that the agent maps; raise that "
-               "limit with prlimit, or insist with --memory-limit",
-               process->pid, allowance_limit_name(process, limit), format_size((double)room).text,
-               format_size((double)needed).text);
+           error_set(err, "pid %d is too near its %s limit, with %s left, for the %s that the agent maps",
+                     process->pid, allowance_limit_name(process, limit), format_size((double)room).text,
+                     format_size((double)needed).text) ||
+           error_remedy(err, "raise that limit with prlimit, or insist with --memory-limit");
 }
 
 bool allowance_choose_size(struct agent_size *size, const struct modules *modules,
@@ -159,12 +158,11 @@ bool allowance_choose_size(struct agent_size *size, const struct modules *module
     if (chosen_bytes)
         return true;
     if (granted < MEMORY_LIMIT_LEAST)
-        return error_set(
-            err,
-            "pid %d is too near its memory limit, with %s left, for the %s that the agent needs; raise "
-            "that limit, or insist with --memory-limit",
-            modules->process->pid, format_size((double)limit.headroom_bytes).text,
-            format_size(MEMORY_LIMIT_LEAST).text);
+        return error_set(err,
+                         "pid %d is too near its memory limit, with %s left, for the %s that the agent needs",
+                         modules->process->pid, format_size((double)limit.headroom_bytes).text,
+                         format_size(MEMORY_LIMIT_LEAST).text) ||
+               error_remedy(err, "raise that limit, or insist with --memory-limit");
     size->may_lock_all = allowance_may_lock_all(modules);
     if (size->may_lock_all) // which fills all that is mapped
         size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 2, PAGE_BYTES_MAX));

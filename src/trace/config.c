@@ -98,11 +98,10 @@ static uint64_t scan_for_clock(const volatile uint64_t *words)
 // The agent only watches the words for a change.
 static uint64_t find_clock_words(const struct modules *modules)
 {
-    struct error ignored;
     SCOPED(process_close) struct process self;
     scoped_maps struct maps ours = {0}, theirs = {0};
-    if (!process_open(&self, getpid(), &ignored) || !maps_read(&ours, &self, &ignored) ||
-        !maps_read(&theirs, modules->process, &ignored) ||
+    if (!process_open(&self, getpid(), ERROR_LOGGED) || !maps_read(&ours, &self, ERROR_LOGGED) ||
+        !maps_read(&theirs, modules->process, ERROR_LOGGED) ||
         !process_shares_namespace(modules->process, &self, "ns/time"))
         return 0;
     const struct mapping *our_data = maps_named(&ours, "[vvar]"), *their_data = maps_named(&theirs, "[vvar]");

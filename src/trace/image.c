@@ -1,6 +1,7 @@
 #include "trace/image.h"
 
 #include "arch/patch.h"
+#include "base/log.h"
 #include "base/page.h"
 #include "base/text.h"
 #include "proc/limits.h"
@@ -125,6 +126,7 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
         if (image->manifest->patches[i].address == entry->substitute)
             image->hooks[index].substitute = image->manifest->patches[i].trampoline;
     image->manifest->patch_count++;
+    log_line("prepared a hook on %s at %#lx", entry->name, entry->address);
     return true;
 }
 
@@ -159,8 +161,9 @@ bool image_build(struct image *image, const struct modules *modules, const entry
                                       .address = image->base + IMAGE_TRAMPOLINES};
     vec_each (entry, entries)
         if (ok && !add_patch(&builder, entry, err) && !entry->optional)
-            ok = error_set(err, "cannot patch %s in %s: %s; the read-only reports still work", entry->name,
-                           text_basename(entry->module->path), err->message);
+            ok = error_wrap(err, "cannot patch %s in %s: %s", entry->name, text_basename(entry->module->path),
+                            err->cause) ||
+                 error_remedy(err, "the read-only reports still work");
     maps_deinit(&builder.maps);
     return ok;
 }

@@ -31,9 +31,8 @@ bool installed_agent_read(struct installed_agent *installed, const struct proces
     if (!memory_read(memory, image->start, installed->manifest, sizeof *installed->manifest))
         return process_lost(process, err);
     if (!is_valid(installed->manifest))
-        return error_set(err,
-                         "pid %d holds the agent of another version of meminspect; detach with that version",
-                         process->pid);
+        return error_set(err, "pid %d holds the agent of another version of meminspect", process->pid) ||
+               error_remedy(err, "detach with that version");
     // An install that was cut short has no config or state yet.
     uint32_t counting = 0;
     const struct mapping *state = maps_find(&installed->maps, STATE_AT(image->start, counting));

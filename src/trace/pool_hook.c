@@ -16,7 +16,8 @@ static bool name_argument(struct hook *hook, const char *name, uint8_t number, s
     if (number > REGISTER_ARGUMENTS)
         return error_usage(err, "a hooked function can have at most %d arguments", REGISTER_ARGUMENTS);
     if (field ? *field != 0 : strcmp(name, "_") != 0)
-        return error_usage(err, "name each argument size, count, ptr or pool, once, or _; not '%s'", name);
+        return error_usage(err, "name each argument size, count, ptr or pool, once, or _") ||
+               error_remedy(err, "not '%s'", name);
     if (field)
         *field = number;
     return true;
@@ -67,7 +68,6 @@ bool pool_hook_entries(const struct pool_hook *hook, const struct modules *modul
         found = true;
     }
     return found ||
-           error_set(err,
-                     "pid %d has no function %s for --hook; if it is stripped, install its debug symbols",
-                     modules->process->pid, hook->function);
+           error_set(err, "pid %d has no function %s for --hook", modules->process->pid, hook->function) ||
+           error_remedy(err, "if it is stripped, install its debug symbols");
 }

@@ -40,7 +40,7 @@ bool unwind_tables_open(struct unwind_tables *tables, struct modules *modules)
 {
     struct space space;
     if (!space_open(&space, modules, (struct space_options){.swap_in = true, .without_usage = true},
-                    &(struct error){0}) &&
+                    ERROR_LOGGED) &&
         tables->space.modules) { // the last mappings still lead to the files
         space_close(&space);
         return false;

@@ -124,7 +124,7 @@ void unwinder_refresh(struct unwinder *unwinder)
     if (memory_is_gone(&unwinder->modules->memory))
         return;
     bool agent_moved = unwind_tables_open(&unwinder->tables, unwinder->modules);
-    modules_update(unwinder->modules, &unwinder->tables.space.smaps.maps, &(struct error){0});
+    modules_update(unwinder->modules, &unwinder->tables.space.smaps.maps, ERROR_LOGGED);
     if (agent_moved || loaded_key(unwinder->modules) != before)
         forget_rules(unwinder);
 }

@@ -15,7 +15,7 @@ static void check_windows_form(const char *text, const struct maps *clean)
     for (; *text; text++)
         end = *text == '\n' ? stpcpy(end, "\r\n\r\n") : mempcpy(end, text, 1);
     scoped_maps struct maps maps;
-    REQUIRE(dump_parse_map(&maps, windows, &(struct error){0}) && maps.list.count == clean->list.count);
+    REQUIRE(dump_parse_map(&maps, windows, ERROR_LOGGED) && maps.list.count == clean->list.count);
     for (size_t i = 0; i < maps.list.count; i++) {
         const struct mapping *a = &maps.list.items[i], *b = &clean->list.items[i];
         REQUIRE(a->start == b->start && a->end == b->end && a->offset == b->offset &&
@@ -37,7 +37,7 @@ static bool compare_with_itself(const char *folder)
 {
     scoped_inventory struct inventory inventory;
     scoped_vec checker_rows rows = {0};
-    if (!dump_read(&inventory, folder, &(struct error){0}))
+    if (!dump_read(&inventory, folder, ERROR_LOGGED))
         return false;
     checker_compare(&inventory, &inventory, &inventory, &rows);
     vec_each (row, &rows)
@@ -49,9 +49,9 @@ HARNESS(dump)
 {
     const char *folder = fuzz_folder("dump");
     scoped_free char *text = input_text(&input);
-    scoped_free char *of_json = dump_map_of_json(text, &(struct error){0});
+    scoped_free char *of_json = dump_map_of_json(text, ERROR_LOGGED);
     scoped_maps struct maps maps;
-    if (!dump_parse_map(&maps, xstrdup(of_json ?: text), &(struct error){0}))
+    if (!dump_parse_map(&maps, xstrdup(of_json ?: text), ERROR_LOGGED))
         return false;
     if (!of_json && !text_starts(text, MARK))
         check_windows_form(text, &maps);

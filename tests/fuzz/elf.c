@@ -18,6 +18,6 @@ HARNESS(elf)
     fuzz_write(folder, "root", "", 0);
     SCOPED(process_close) struct process process = {.dir = open(folder, O_RDONLY | O_CLOEXEC), .pidfd = -1};
     SCOPED(modules_deinit) struct modules modules;
-    REQUIRE(modules_init(&modules, &process, &(struct error){0}));
+    REQUIRE(modules_init(&modules, &process, ERROR_LOGGED));
     return modules_lookup(&modules, "malloc") != 0;
 }

@@ -158,7 +158,7 @@ static struct module *open_space(struct space *space)
         regions[part] = (struct plain_region){.start = start_of(part), .size = PART_BYTES, .bytes = start};
     }
     plain_modules_init(&modules, regions, PARTS);
-    REQUIRE(space_open(space, &modules, (struct space_options){0}, &(struct error){0}));
+    REQUIRE(space_open(space, &modules, (struct space_options){0}, ERROR_LOGGED));
     return plain_module_add(&modules, "/lib/libc.so.6", (struct range){BASE, BASE + sizeof(struct libc)});
 }
 
@@ -187,7 +187,7 @@ HARNESS(heap)
     space.window = (struct range){0};
     SCOPED(heap_deinit) struct heap heap = {.reader = &glibc_reader, .module = libc};
     if (!heap_walk(&heap, &space, (struct walk_options){.keep_blocks = true, .tolerant = input.size % 2},
-                   &(struct error){0}))
+                   ERROR_LOGGED))
         return false;
     check_stats(&heap);
     return heap.arenas.count == 3 && heap.arenas.items[2].used_blocks == 2 && heap.foreign.count == 1 &&

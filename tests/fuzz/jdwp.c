@@ -22,7 +22,7 @@ static bool ask(struct mirror *mirror, struct question question)
 {
     SCOPED(object_list_deinit) struct object_list list = {0};
     question.request.limit = 8;
-    return question.browse(mirror, &question.request, &list, &(struct error){0}) && list.rows.count;
+    return question.browse(mirror, &question.request, &list, ERROR_LOGGED) && list.rows.count;
 }
 
 static bool ask_for_history(struct jdwp *agent, struct heap_totals *totals)

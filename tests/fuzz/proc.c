@@ -12,8 +12,8 @@ static bool read_mappings(const struct process *process)
     scoped_maps struct maps maps;
     scoped_smaps struct smaps smaps;
     struct mapping_usage sum = {0};
-    bool listed = maps_read(&maps, process, &(struct error){0});
-    REQUIRE(smaps_read(&smaps, process, &(struct error){0}) <= listed);
+    bool listed = maps_read(&maps, process, ERROR_LOGGED);
+    REQUIRE(smaps_read(&smaps, process, ERROR_LOGGED) <= listed);
     vec_each (mapping, &smaps.maps.list) {
         REQUIRE(maps_find(&smaps.maps, mapping->start) == mapping);
         REQUIRE(maps_named(&maps, mapping->path));

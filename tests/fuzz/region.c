@@ -175,7 +175,7 @@ HARNESS(region)
     SCOPED(symbolizer_deinit) struct symbolizer symbolizer = {0};
     struct trace trace = {
         .modules = &modules, .symbolizer = &symbolizer, .picked_up = true, .clock_base_ns = clock_now_ns()};
-    REQUIRE(region_file_open(&trace.region, fd, 0, &layout, &(struct error){0}));
+    REQUIRE(region_file_open(&trace.region, fd, 0, &layout, ERROR_LOGGED));
     bool whole = read_all(&trace);
     region_file_close(&trace.region);
     return whole;

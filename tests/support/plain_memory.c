@@ -125,7 +125,7 @@ struct memory plain_memory_open(const struct plain_region *regions, size_t count
 
 void plain_modules_init(struct modules *modules, const struct plain_region *regions, size_t count)
 {
-    if (!modules_init_on(modules, plain_memory_open(regions, count), NULL, &(struct error){0}))
+    if (!modules_init_on(modules, plain_memory_open(regions, count), NULL, ERROR_LOGGED))
         abort();
 }
 

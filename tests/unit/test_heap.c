@@ -79,7 +79,7 @@ static void a_sound_heap_is_counted_exactly(void **state)
     for (unsigned seed = 0; seed < 20; seed++) {
         SCOPED(heap_deinit) struct heap heap = {0};
         build(seed);
-        assert_true(walk(&heap, &(struct error){0}));
+        assert_true(walk(&heap, ERROR_LOGGED));
         assert_int_equal(heap.arenas.items[0].free_bytes, free_bytes);
         assert_int_equal(blocks_count(&heap.blocks), used_blocks);
     }
@@ -109,7 +109,7 @@ static void a_damaged_heap_is_refused_or_adds_up(void **state)
                                    : &variables[(270U + (unsigned)rand_r(&seed) % 25) % 280];
         *word = noise(&seed, *word);
         if (!walk(&heap, &err)) {
-            assert_true(*err.message);
+            assert_true(err.kind != ERROR_NONE);
             refused++;
             continue;
         }
@@ -134,7 +134,7 @@ static void a_swapped_page_is_read_only_if_the_user_accepts(void **state)
     for (int accepted = 0; accepted < 2; accepted++) {
         scoped_space struct space swapped;
         assert_true(
-            space_open(&swapped, &swapping, (struct space_options){.swap_in = accepted}, &(struct error){0}));
+            space_open(&swapped, &swapping, (struct space_options){.swap_in = accepted}, ERROR_LOGGED));
         assert_int_equal(space_word(&swapped, MIB), accepted ? 42 : 0);
         assert_int_equal(*space_stream(&swapped, MIB), accepted ? 42 : 0);
         assert_int_equal(swapped.missed_swap, !accepted);
@@ -238,7 +238,7 @@ static void check_graph(struct heap_scan *scan, bool shortest, uint32_t links[][
                 !depths[links[i / LINKS][i % LINKS]])
                 depths[links[i / LINKS][i % LINKS]] = depth + 1;
     SCOPED(graph_deinit) struct graph graph = {.shortest = shortest};
-    assert_true(references_read(&graph, scan, &(struct error){0}));
+    assert_true(references_read(&graph, scan, ERROR_LOGGED));
     graph_mark(&graph);
     graph_classify_lost(&graph);
     for (uint32_t i = 0; i < count; i++) {
@@ -256,9 +256,9 @@ static void the_scan_agrees_with_a_plain_search(void **state)
         scoped_heap_scan struct heap_scan scan = {.space = &scan.live};
         uint32_t links[CHUNKS][LINKS] = {0};
         build(seed);
-        assert_true(walk(&scan.heap, &(struct error){0}));
+        assert_true(walk(&scan.heap, ERROR_LOGGED));
         scatter(&scan, seed, links);
-        assert_true(space_open(&scan.live, &modules, (struct space_options){0}, &(struct error){0}));
+        assert_true(space_open(&scan.live, &modules, (struct space_options){0}, ERROR_LOGGED));
         scan.live.smaps.maps.list.count = 0;
         check_graph(&scan, seed % 2, links);
     }

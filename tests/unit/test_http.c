@@ -12,7 +12,7 @@
 static void expect_address(const char *text, enum address_kind kind, const char *name, unsigned port)
 {
     struct address address;
-    assert_true(address_parse(text, &address, &(struct error){0}));
+    assert_true(address_parse(text, &address, ERROR_LOGGED));
     assert_int_equal(address.kind, kind);
     assert_string_equal(address.name, name);
     assert_int_equal(address.port, port);
@@ -32,7 +32,7 @@ static void addresses(void **state)
     expect_address("/run/all.sock", ADDRESS_SOCKET, "/run/all.sock", 0);
     static const char *const wrong[] = {"", ":", "65536", "a:-1", "::1:80", "[]:80", "[::1:80", "http://a:1"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
-        assert_false(address_parse(wrong[i], &(struct address){0}, &(struct error){0}));
+        assert_false(address_parse(wrong[i], &(struct address){0}, ERROR_LOGGED));
 }
 
 // Whatever is typed, a listener is on loopback unless the text names a host.
@@ -45,7 +45,7 @@ static void random_addresses_name_their_host_or_are_loopback(void **state)
         for (int i = rand_r(&seed) % 8; i >= 0; i--)
             text[i] = "01:[]./a"[rand_r(&seed) % 8];
         struct address address;
-        if (!address_parse(text, &address, &(struct error){0}))
+        if (!address_parse(text, &address, ERROR_LOGGED))
             continue;
         accepted += address.kind == ADDRESS_TCP;
         assert_true(*address.name && (strstr(text, address.name) || !strcmp(address.name, "127.0.0.1")));
@@ -55,7 +55,7 @@ static void random_addresses_name_their_host_or_are_loopback(void **state)
 }
 
 #define TOKEN "0123456789abcdef"
-#define PARSE(text) token_parse(text, sizeof(text) - 1, &(struct error){0})
+#define PARSE(text) token_parse(text, sizeof(text) - 1, ERROR_LOGGED)
 
 static void tokens(void **state)
 {
@@ -89,7 +89,7 @@ static void origins(void **state)
 static int depth_after(const char *mwrap, bool typed)
 {
     struct options options = {.inspection.trace = {.depth = 16, .depth_given = typed}};
-    return mwrap_apply(mwrap, &options, &(struct error){0}) ? (int)options.inspection.trace.depth : -1;
+    return mwrap_apply(mwrap, &options, ERROR_LOGGED) ? (int)options.inspection.trace.depth : -1;
 }
 
 static void mwrap_sets_the_depth_unless_it_was_typed(void **state)

@@ -25,7 +25,7 @@ static const char *relocate(const uint8_t *bytes, size_t size, int results[2])
     for (int i = 0; moved && i < 2; i++)
         results[i] = ((int (*)(int))patch.trampoline)(i);
     munmap(page, PAGE_BYTES_MIN);
-    return moved ? "" : err.message;
+    return moved ? "" : err.cause;
 }
 
 TEST(displaced_instructions_do_the_same)

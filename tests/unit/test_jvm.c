@@ -64,7 +64,7 @@ static bool parse_histogram(const void *bytes, size_t size, struct type_list *li
 {
     scoped_histogram struct histogram histogram = {.list = list};
     scoped_free char *text = strndup(bytes, size);
-    return histogram_parse(&histogram, text, &(struct error){0});
+    return histogram_parse(&histogram, text, ERROR_LOGGED);
 }
 
 static void histograms(void **state)

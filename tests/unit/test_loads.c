@@ -74,8 +74,7 @@ static void survives_noise(void **state)
 int main(void)
 {
     struct process self;
-    if (!process_open(&self, getpid(), &(struct error){0}) ||
-        !memory_open(&memory, &self, O_RDONLY, &(struct error){0}))
+    if (!process_open(&self, getpid(), ERROR_LOGGED) || !memory_open(&memory, &self, O_RDONLY, ERROR_LOGGED))
         return 1;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_a_path_before_its_pointers_are_set),

@@ -71,8 +71,9 @@ static void add(struct backtrace_list *list, const char *type, const char *lette
 static int open_recording(void **state)
 {
     struct inspection *inspection = *state = xmalloc(sizeof *inspection);
-    inspection_init(inspection, &(struct inspection_options){.interval_ms = 1000}, &(struct error){0});
-    struct target *target = xcalloc(1, sizeof *target);
+    inspection_init(inspection, &(struct inspection_options){.interval_ms = 1000}, ERROR_LOGGED);
+    static const struct target_type recorded = {.description = "a recording"};
+    struct target *target = target_create(&recorded, 0, NULL);
     inspection_add(inspection, target);
     struct object_stats *latest = objects_latest(target);
     add(&latest->backtraces, "Many", "lwm", 300, 8, 0);
@@ -109,7 +110,7 @@ static union cell first_cell(const struct table *table, const char *key)
 static void depths_of_a_recursion_are_one_backtrace(void **state)
 {
     scoped_table struct table table = {0};
-    assert_true(run(state, "types like many", &table, &(struct error){0}));
+    assert_true(run(state, "types like many", &table, ERROR_LOGGED));
     assert_int_equal(first_cell(&table, "backtraces").number, 1);
     assert_int_equal(first_cell(&table, "total_count").number, 400);
     assert_int_equal(first_cell(&table, "live_count").number, 0);
@@ -137,7 +138,7 @@ static void sentences_choose_order_and_rows(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         scoped_table struct table table = {0};
-        assert_true(run(state, cases[i].line, &table, &(struct error){0}));
+        assert_true(run(state, cases[i].line, &table, ERROR_LOGGED));
         assert_int_equal(table_rows(&table), cases[i].rows);
         assert_string_equal(first_cell(&table, "type").text, cases[i].first);
         assert_int_equal(table.notes.count, 0);
@@ -151,7 +152,7 @@ static void a_recording_refuses_what_needs_a_process(void **state)
         scoped_table struct table table = {0};
         struct error err;
         assert_false(run(state, lines[i], &table, &err));
-        assert_non_null(strstr(err.message, "recording"));
+        assert_non_null(strstr(error_text(&err).text, "recording"));
     }
 }
 
@@ -166,7 +167,7 @@ static void history_derives_only_what_is_known(void **state)
     vec_push(&latest->history.events, event);
     latest->polled = true;
     scoped_table struct table table = {0};
-    assert_true(run(state, "history", &table, &(struct error){0}));
+    assert_true(run(state, "history", &table, ERROR_LOGGED));
     assert_int_equal(first_cell(&table, "collected_bytes").number, 600);
     assert_true(first_cell(&table, "collected_objects").number == UNKNOWN);
     assert_true(first_cell(&table, "after_percent").real == 20);

@@ -61,7 +61,7 @@ static void runs_follow_what_was_touched_with_and_without_the_scan(void **state)
             (void)area[page * PAGE_BYTES_MIN];
     }
     scoped_pagemap struct pagemap pagemap;
-    assert_true(pagemap_open(&pagemap, &self, &(struct error){0}));
+    assert_true(pagemap_open(&pagemap, &self, ERROR_LOGGED));
     expect_kinds(&pagemap, (char *)area, expected);
     pagemap.scans = false;
     expect_kinds(&pagemap, (char *)area, expected);
@@ -76,8 +76,8 @@ static void a_process_that_has_ended_is_not_an_empty_one(void **state)
         _exit(pause());
     SCOPED(process_close) struct process process;
     scoped_pagemap struct pagemap pagemap = {.fd = -1};
-    bool opened = process_open(&process, child, &(struct error){0}) &&
-                  pagemap_open(&pagemap, &process, &(struct error){0});
+    bool opened =
+        process_open(&process, child, ERROR_LOGGED) && pagemap_open(&pagemap, &process, ERROR_LOGGED);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     assert_true(opened);
@@ -93,7 +93,7 @@ static void smaps_counts_the_pages_that_were_written(void **state)
     mprotect(area + 11 * PAGE_BYTES_MIN, PAGE_BYTES_MIN, PROT_NONE);
     memset(area + PAGE_BYTES_MIN, 1, 7 * PAGE_BYTES_MIN);
     scoped_smaps struct smaps smaps;
-    assert_true(smaps_read(&smaps, &self, &(struct error){0}));
+    assert_true(smaps_read(&smaps, &self, ERROR_LOGGED));
     const struct mapping_usage *usage =
         smaps_usage(&smaps, maps_find(&smaps.maps, (uintptr_t)area + PAGE_BYTES_MIN));
     assert_int_equal(usage->rss_bytes, 7 * PAGE_BYTES_MIN);
@@ -123,5 +123,5 @@ int main(void)
         cmocka_unit_test(smaps_counts_the_pages_that_were_written),
         cmocka_unit_test(a_mapping_that_is_listed_again_counts_once),
     };
-    return process_open(&self, getpid(), &(struct error){0}) ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
+    return process_open(&self, getpid(), ERROR_LOGGED) ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
 }

@@ -131,7 +131,7 @@ static void a_damaged_map_is_refused_or_sound(void **state)
     (void)state;
     const char *json = "[{\"lower\":\"0x1000\",\"upper\":\"0x3000\",\"offset\":\"(nil)\",\"file\":\"/a b\"},"
                        "{\"lower\":\"0x3000\",\"upper\":\"0x8000\",\"offset\":\"0x1000\",\"file\":\"\"}]";
-    scoped_free char *lines = dump_map_of_json(json, &(struct error){0});
+    scoped_free char *lines = dump_map_of_json(json, ERROR_LOGGED);
     assert_string_equal(lines, "0x1000-0x3000 0x0 /a b\n0x3000-0x8000 0x1000 \n");
     unsigned seed = 4;
     for (int round = 0; round < 20000; round++) {
@@ -139,7 +139,7 @@ static void a_damaged_map_is_refused_or_sound(void **state)
         size_t length = strlen(text);
         for (int changes = 1 + round % 3; changes--;)
             text[(size_t)rand_r(&seed) % length] = "0f9x- \n\r\"(,"[rand_r(&seed) % 12];
-        expect_sound(round % 2 ? dump_map_of_json(text, &(struct error){0}) : TAKE(text));
+        expect_sound(round % 2 ? dump_map_of_json(text, ERROR_LOGGED) : TAKE(text));
     }
 }
 

@@ -79,7 +79,8 @@ static void trees_add_up_as_sites_come_and_change(void **state)
     (void)state;
     static const char *const names[] = {"a", "b", "c", "d"};
     static struct stack stacks[200];
-    struct target *target = xcalloc(1, sizeof *target);
+    static const struct target_type recorded = {.description = "a recording"};
+    struct target *target = target_create(&recorded, 0, NULL);
     struct stats *stats = &target->snapshot.stats;
     srandom(2);
     for (uint32_t id = 0; id < COUNT_OF(stacks); id++) {

@@ -98,7 +98,7 @@ static void native_and_script_frames_come_back_as_they_were(void **state)
     SCOPED(sql_close) struct sql sql;
     SCOPED(name_writer_deinit) struct name_writer writer = {0};
     SCOPED(names_deinit) struct names names = {0};
-    assert_true(database_create(&sql, path, true, &(struct error){0}));
+    assert_true(database_create(&sql, path, true, ERROR_LOGGED));
     int64_t id = names_write_stack(&writer, &sql, &list, NULL);
     assert_int_equal(names_write_stack(&writer, &sql, &list, NULL), id);
     assert_true(names_read(&names, &sql));

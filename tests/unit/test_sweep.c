@@ -29,7 +29,7 @@ static int open_region(__attribute__((unused)) void **fixture)
     assert_true(ftruncate(fd, (off_t)LAYOUT.size) == 0 && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0);
     REGION = mmap(NULL, LAYOUT.size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     REGION->budget.granted = LAYOUT.memory_limit;
-    return !region_file_open(&region, fd, 0, &LAYOUT, &(struct error){0});
+    return !region_file_open(&region, fd, 0, &LAYOUT, ERROR_LOGGED);
 }
 
 static int close_region(__attribute__((unused)) void **fixture)

@@ -66,7 +66,7 @@ void console_say(const char *format, ...)
 
 int console_fail(const struct error *err)
 {
-    console_say("%s", err->message);
+    console_say("%s", error_text(err).text);
     return err->kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED;
 }
 
@@ -88,7 +88,7 @@ bool console_print(struct console_output *output, const struct table *table, con
 {
     bool json = output->format == FORMAT_JSON;
     if (failure && json)
-        write_json_error(output->file, table, failure->message);
+        write_json_error(output->file, table, error_text(failure).text);
     if (!failure && (json || !table->silent)) {
         fputs(output->used && !json ? "\n" : "", output->file);
         write_table(output->file, output->format, table);
@@ -96,7 +96,7 @@ bool console_print(struct console_output *output, const struct table *table, con
     }
     bool written = console_flush(output);
     if (failure)
-        console_say("%s", failure->message);
+        console_say("%s", error_text(failure).text);
     for (size_t i = 0; !failure && !json && i < table->notes.count; i++)
         console_say("note: %s", table->notes.items[i]);
     return written;

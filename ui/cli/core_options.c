@@ -38,7 +38,7 @@ OPTION(format_option, .name = "--format", .argument = "text|csv|json", .topic = 
     for (options->format = 0; options->format < COUNT_OF(names); options->format++)
         if (strcasecmp(value, names[options->format]) == 0)
             return true;
-    return error_usage(err, "'%s' is not a format; choose text, csv or json", value);
+    return error_usage(err, "'%s' is not a format", value) || error_remedy(err, "choose text, csv or json");
 }
 
 OPTION(output_option, .name = "--output", .argument = "FILE", .topic = OPTIONS_OUTPUT,
@@ -113,9 +113,10 @@ OPTION(pause_option, .name = "--max-pause", .argument = "TIME", .topic = OPTIONS
 {
     uint64_t limit_ms = PAUSE_UNLIMITED;
     if (strcasecmp(value, "none") != 0 && !parse_duration(value, &limit_ms, err))
-        return error_usage(err, "%s, or `none`", err->message);
+        return error_remedy(err, "%s%s`none` allows any stop", err->remedy, *err->remedy ? "; " : "");
     pause_set_limit_ms(MIN(limit_ms, PAUSE_UNLIMITED));
-    return limit_ms || error_usage(err, "it must be at least 1ms; `none` allows any stop");
+    return limit_ms || error_usage(err, "it must be at least 1ms") ||
+           error_remedy(err, "`none` allows any stop");
 }
 
 OPTION(no_inject_option, .name = "--no-inject", .topic = OPTIONS_SAFETY,

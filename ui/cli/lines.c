@@ -55,7 +55,8 @@ bool lines_fill(struct lines *lines, struct error *err)
         return errno == EINTR || errno == EAGAIN ||
                error_errno(err, "cannot read commands from %s", lines->name);
     if (memchr(lines->buffer + lines->end, '\0', (size_t)got))
-        return error_set(err, "%s is not text, or is in UTF-16; save it as UTF-8", lines->name);
+        return error_set(err, "%s is not text, or is in UTF-16", lines->name) ||
+               error_remedy(err, "save it as UTF-8");
     lines->end += (size_t)got;
     lines->ended = got == 0;
     return true;

@@ -26,14 +26,18 @@ const struct subcommand *subcommand_find(const char *name, struct error *err)
         if (*(*subcommand)->name)
             nearest_offer(&nearest, (*subcommand)->name);
     }
-    if (!*name || (*name >= '0' && *name <= '9'))
-        error_usage(err, "say what to do, as in `meminspect attach %s`; see --help", *name ? name : "PID");
-    else if (command_of_line(name))
+    if (!*name || (*name >= '0' && *name <= '9')) {
+        error_usage(err, "say what to do, as in `meminspect attach %s`", *name ? name : "PID");
+        error_remedy(err, "see --help");
+    } else if (command_of_line(name))
         error_usage(err, "give the command after -e, as in `meminspect attach PID -e '%s'`", name);
-    else if (nearest_is_close(&nearest))
-        error_usage(err, "there is no subcommand '%s'; did you mean %s? See --help", name, nearest.best);
-    else
-        error_usage(err, "there is no subcommand '%s'; see --help", name);
+    else if (nearest_is_close(&nearest)) {
+        error_usage(err, "there is no subcommand '%s'", name);
+        error_remedy(err, "did you mean %s? See --help", nearest.best);
+    } else {
+        error_usage(err, "there is no subcommand '%s'", name);
+        error_remedy(err, "see --help");
+    }
     return NULL;
 }
 
@@ -45,10 +49,13 @@ const struct option_kind *option_find(const char *name, struct error *err)
             return *kind;
         nearest_offer(&nearest, (*kind)->name);
     }
-    if (nearest_is_close(&nearest))
-        error_usage(err, "there is no option %s; did you mean %s? See --help", name, nearest.best);
-    else
-        error_usage(err, "there is no option %s; see --help", name);
+    if (nearest_is_close(&nearest)) {
+        error_usage(err, "there is no option %s", name);
+        error_remedy(err, "did you mean %s? See --help", nearest.best);
+    } else {
+        error_usage(err, "there is no option %s", name);
+        error_remedy(err, "see --help");
+    }
     return NULL;
 }
 
@@ -58,7 +65,7 @@ static bool is_optional_value(const struct options *options, const char *word)
     if (*word == '-')
         return false;
     if (!options->subcommand)
-        return !*word || !subcommand_find(word, &(struct error){0});
+        return !*word || !subcommand_find(word, ERROR_LOGGED);
     return !options->subcommand->takes_command || !launch_finds(word);
 }
 
@@ -80,7 +87,10 @@ static bool take_option(struct parser *parser, const char *word, struct error *e
         return error_usage(err, "%s needs a value: %s %s", name, name, kind->argument);
     if (kind->only_for)
         parser->narrow = kind;
-    return kind->take(parser->options, value, err) || error_usage(err, "%s: %s", name, err->message);
+    if (kind->take(parser->options, value, err))
+        return true;
+    err->kind = ERROR_USAGE;
+    return error_wrap(err, "%s: %s", name, err->cause);
 }
 
 // Passes on a cluster of the subcommand's own flags, with the value that the last may need.
@@ -133,7 +143,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         return false;
     const struct option_kind *narrow = parser.narrow;
     return !narrow || strcmp(narrow->only_for, options->subcommand->name) == 0 ||
-           error_usage(err, "%s is for `meminspect %s`; leave it out", narrow->name, narrow->only_for);
+           error_usage(err, "%s is for `meminspect %s`", narrow->name, narrow->only_for) ||
+           error_remedy(err, "leave it out");
 }
 
 void options_deinit(struct options *options)
@@ -150,7 +161,8 @@ bool parse_pid(const char *text, pid_t *pid, struct error *err)
 {
     uint64_t number = 0;
     if (!parse_number(text, INT_MAX, &number) || !number)
-        return error_usage(err, "'%s' is not a pid; look one up with ps or pgrep", text);
+        return error_usage(err, "'%s' is not a pid", text) ||
+               error_remedy(err, "look one up with ps or pgrep");
     *pid = (pid_t)number;
     return true;
 }

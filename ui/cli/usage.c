@@ -1,9 +1,12 @@
 // --help and --version, made from the descriptors.
+#include "base/log.h"
 #include "cli/console.h"
 #include "cli/options.h"
 #include "cli/usage_lines.h"
 
 #include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
 
 #define LINE_COLUMNS 80
 #define HELP_COLUMN 28
@@ -64,4 +67,15 @@ OPTION(version_option, .name = "--version", .topic = OPTIONS_HELP, .help = "the 
 {
     puts("meminspect " VERSION);
     exit(EXIT_DONE);
+}
+
+OPTION(verbose_option, .name = "--verbose", .topic = OPTIONS_HELP,
+       .help = "say on standard error what is tried, and every error that is passed over")
+{
+    struct utsname system;
+    uname(&system);
+    log_enable();
+    log_line("meminspect " VERSION " on %s %s %s, as uid %d", system.sysname, system.release, system.machine,
+             geteuid());
+    return true;
 }

@@ -46,7 +46,8 @@ static bool take_dump_fd(struct options *options, const char *value, struct erro
     (void)options;
     uint64_t fd = 0;
     if (!parse_number(value, INT_MAX, &fd))
-        return error_usage(err, "'%s' is not a descriptor's number; 2 is standard error", value);
+        return error_usage(err, "'%s' is not a descriptor's number", value) ||
+               error_remedy(err, "2 is standard error");
     return mwrap_dump_to_fd((int)fd, err);
 }
 
@@ -78,7 +79,10 @@ static bool take_pair(struct options *options, const char *name, const char *val
             return error_usage(err, "MWRAP: %s needs a value, as in %s:VALUE", name, name);
         options->inspection.trace.follow_forks |= key->children;
         options->until_exit |= key->children;
-        return key->take(options, value, err) || error_usage(err, "MWRAP: %s: %s", name, err->message);
+        if (key->take(options, value, err))
+            return true;
+        err->kind = ERROR_USAGE;
+        return error_wrap(err, "MWRAP: %s: %s", name, err->cause);
     }
     // mwrap passes over what it does not know, so a variable that worked there must not fail here.
     progress_notice("MWRAP: ignored '%s'; the keys are socket_dir, bt, dump_path, dump_fd, dump_csv and "

@@ -51,7 +51,7 @@ static void query_and_send(struct exchange *exchange, struct table *table, const
     if (!commands_query_words(exchange, &words))
         return;
     if (query_parse(&query, words.items, words.count, &vocabulary, table, &err) &&
-        (query_apply(&query, table) || error_set(&err, "cancelled")))
+        (query_apply(&query, table) || error_cancelled(&err)))
         reply_table(exchange, table, shape);
     else
         reply_error(exchange, &err);

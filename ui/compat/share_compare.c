@@ -24,10 +24,9 @@ static bool load_live(struct inventory *inventory, pid_t pid, struct error *err)
     if (!process_open(&process, pid, err))
         return false;
     if (!pagemap_shows_frames())
-        return error_set(err,
-                         "comparing two processes needs frame numbers, which the kernel shows only with "
-                         "CAP_SYS_ADMIN; use sudo, or `meminspect share %d` for private against shared",
-                         pid);
+        return error_set(err, "comparing two processes needs frame numbers, which the kernel shows only with "
+                              "CAP_SYS_ADMIN") ||
+               error_remedy(err, "use sudo, or `meminspect share %d` for private against shared", pid);
     return inventory_take(inventory, &process, INVENTORY_PAGES, err);
 }
 

@@ -19,7 +19,8 @@ char *token_generate(struct error *err)
     uint64_t bits[2];
     if (getentropy(bits, sizeof bits) == 0)
         return xasprintf("%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
-    error_errno(err, "cannot make a token; give one with --token-file");
+    error_errno(err, "cannot make a token");
+    error_remedy(err, "give one with --token-file");
     return NULL;
 }
 
@@ -31,9 +32,9 @@ char *token_parse(const char *text, size_t size, struct error *err)
     const char *end = start + length + strspn(start + length, SPACE);
     if (end == text + size && length >= TOKEN_BYTES_MIN && length <= TOKEN_BYTES_MAX)
         return xasprintf("%.*s", (int)length, start);
-    error_usage(
-        err, "a token is one word of %d to %d letters, digits or -._~+/=; `openssl rand -hex 16` makes one",
-        TOKEN_BYTES_MIN, TOKEN_BYTES_MAX);
+    error_usage(err, "a token is one word of %d to %d letters, digits or -._~+/=", TOKEN_BYTES_MIN,
+                TOKEN_BYTES_MAX);
+    error_remedy(err, "`openssl rand -hex 16` makes one");
     return NULL;
 }
 

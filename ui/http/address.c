@@ -13,8 +13,8 @@ static bool parse_tcp(const char *text, struct address *address, struct error *e
     const char *colon = strrchr(text, ':'), *digits = colon ? colon + 1 : text;
     uint64_t port = 0;
     if (!parse_number(digits, UINT16_MAX, &port))
-        return error_usage(err, "'%s' is not a port from 0 to 65535; for a directory, write ./%s", digits,
-                           text);
+        return error_usage(err, "'%s' is not a port from 0 to 65535", digits) ||
+               error_remedy(err, "for a directory, write ./%s", text);
     int length = colon ? (int)(colon - text) : 0;
     bool bracketed = length > 2 && text[0] == '[' && text[length - 1] == ']';
     if (!bracketed && length && (int)strcspn(text, ":[]") < length)

@@ -35,8 +35,8 @@ bool exchange_negotiate(struct exchange *exchange, struct error *err)
             earliest = format ?: found;
         }
     }
-    return !format || earliest ||
-           error_usage(err, "'%s' is not a format; choose html, json, csv or text", format);
+    return !format || earliest || error_usage(err, "'%s' is not a format", format) ||
+           error_remedy(err, "choose html, json, csv or text");
 }
 
 FILE *exchange_answer(struct exchange *exchange, unsigned status, enum media media)

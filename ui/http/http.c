@@ -172,7 +172,8 @@ static void stop(struct inspection *inspection)
 static bool start(struct inspection *inspection, struct error *err)
 {
     if (!http.addresses.count)
-        return !http.token_given || error_usage(err, "--token-file is for --listen HOST:PORT; add that");
+        return !http.token_given || error_usage(err, "--token-file is for --listen HOST:PORT") ||
+               error_remedy(err, "add that");
     http.inspection = inspection;
     bool ok = (http.token || (http.token = token_generate(err))) &&
               (http.server = server_create(inspection, http.token, err));
@@ -195,7 +196,7 @@ static void added(struct target *target)
             continue;
         char *path = xasprintf("%s/%d.sock", address->name, pid);
         if (!open_process_door(add_door((struct door){.path = path, .pid = pid}), &err))
-            progress_notice("%s", err.message);
+            progress_notice("%s", error_text(&err).text);
     }
 }
 
@@ -213,7 +214,7 @@ static void ticked(struct inspection *inspection)
         if (door->pid && !map_get(&wanted, (uint64_t)door->pid))
             close_door(i);
         else if (!door->listener)
-            open_process_door(door, &(struct error){0});
+            open_process_door(door, ERROR_LOGGED);
         else if (door->resting)
             watch_door(door);
     }
@@ -231,7 +232,7 @@ static bool run(const struct request *request, struct table *table, struct error
 {
     (void)request;
     if (!http.server)
-        return error_set(err, "nothing is served; start meminspect with --listen");
+        return error_set(err, "nothing is served") || error_remedy(err, "start meminspect with --listen");
     table->full = true;
     vec_each (door, &http.doors) {
         scoped_free char *where = (*door)->listener ? describe((*door)->listener) : NULL;

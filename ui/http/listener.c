@@ -18,8 +18,9 @@ static bool unix_address(const char *path, struct sockaddr_un *address, struct e
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     if (strlen(path) >= sizeof address->sun_path)
-        return error_usage(err, "a socket's path can have %zu bytes, and %s has more; choose a shorter one",
-                           sizeof address->sun_path - 1, path);
+        return error_usage(err, "a socket's path can have %zu bytes, and %s has more",
+                           sizeof address->sun_path - 1, path) ||
+               error_remedy(err, "choose a shorter one");
     strcpy(address->sun_path, path);
     return true;
 }
@@ -53,9 +54,10 @@ struct listener *listener_create_unix(const char *path, struct error *err)
     if (fd >= 0 && fchmod(fd, 0600) == 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
         listen(fd, SOMAXCONN) == 0 && lstat(path, &file) == 0)
         return listener_create((struct listener){.fd = fd, .name = xstrdup(path), .inode = file.st_ino});
-    if (errno == EADDRINUSE)
-        error_set(err, "cannot listen on %s: another server or file is there; choose another place", path);
-    else
+    if (errno == EADDRINUSE) {
+        error_set(err, "cannot listen on %s: another server or file is there", path);
+        error_remedy(err, "choose another place");
+    } else
         error_errno(err, "cannot listen on %s", path);
     cleanup_close(&fd);
     return NULL;
@@ -114,7 +116,7 @@ static void sweep_entry(const char *directory, const char *name)
     scoped_free char *process = xasprintf("/proc/%.*s", digits, name);
     scoped_free char *path = xasprintf("%s/%s", directory, name);
     struct sockaddr_un address;
-    if (access(process, F_OK) != 0 && unix_address(path, &address, &(struct error){0}))
+    if (access(process, F_OK) != 0 && unix_address(path, &address, ERROR_LOGGED))
         remove_if_stale(&address);
 }
 

@@ -73,10 +73,10 @@ bool reply_fail(struct exchange *exchange, unsigned status, const char *format, 
 
 bool reply_error(struct exchange *exchange, const struct error *err)
 {
-    static const unsigned statuses[] = {[ERROR_FAILED] = MHD_HTTP_CONFLICT,
-                                        [ERROR_USAGE] = MHD_HTTP_BAD_REQUEST,
-                                        [ERROR_AGAIN] = MHD_HTTP_SERVICE_UNAVAILABLE};
-    return reply_fail(exchange, statuses[err->kind], "%s", err->message);
+    unsigned status = err->kind == ERROR_USAGE                              ? MHD_HTTP_BAD_REQUEST
+                      : err->kind == ERROR_AGAIN || err->kind == ERROR_BUSY ? MHD_HTTP_SERVICE_UNAVAILABLE
+                                                                            : MHD_HTTP_CONFLICT;
+    return reply_fail(exchange, status, "%s", error_text(err).text);
 }
 
 bool reply_needs_method(struct exchange *exchange, bool post, const char *reason)

@@ -87,7 +87,7 @@ static void offer_names(const struct offers *offers)
 static bool offer_argument(const struct offers *offers, const struct command *command, size_t index)
 {
     scoped_words word_list usage = {0};
-    words_split(command->arguments ?: "", &usage, &(struct error){0});
+    words_split(command->arguments ?: "", &usage, ERROR_LOGGED);
     for (char *rest = index < usage.count ? usage.items[index] : NULL, *choice;
          (choice = strsep(&rest, "[|]"));) {
         if (*choice >= 'a' && *choice <= 'z')
@@ -106,14 +106,13 @@ bool completion_find(const char *before, const char *typed, word_list *matches)
 {
     const struct offers offers = {.typed = typed, .matches = matches};
     scoped_words word_list words = {0};
-    struct error ignored;
     size_t used = 0;
-    if (!words_split(before, &words, &ignored))
+    if (!words_split(before, &words, ERROR_LOGGED))
         return true;
     if (words.count < 2)
         offer_commands(&offers, words.count ? words.items[0] : NULL);
     const struct command *command =
-        words.count ? command_find(words.items, words.count, &used, &ignored) : NULL;
+        words.count ? command_find(words.items, words.count, &used, ERROR_LOGGED) : NULL;
     if (!command)
         return true;
     const char *last = words.items[words.count - 1];

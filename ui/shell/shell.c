@@ -61,7 +61,7 @@ static void learn_from_sites(void)
 {
     scoped_table struct table table = {0};
     struct command_options options = {.default_limit = LEARNT_ROWS};
-    if (command_run_line(shell.inspection, "sites", options, &table, &(struct error){0}))
+    if (command_run_line(shell.inspection, "sites", options, &table, ERROR_LOGGED))
         learn_from(&table);
 }
 
@@ -75,7 +75,7 @@ static void run_line(const char *line, bool any_pause)
     bool ok = command_run_line(shell.inspection, line, options, &table, &err);
     progress_line_stop();
     if (!ok && err.kind == ERROR_PAUSE && isatty(STDIN_FILENO)) {
-        console_say("%.*s", (int)strcspn(err.message, ";"), err.message);
+        console_say("%s", err.cause);
         shell.question = xstrdup(line);
     } else if (table.report && !console_print(shell.output, &table, ok ? NULL : &err))
         shell.inspection->quitting = true;
@@ -156,7 +156,7 @@ static void wait_for_attach(const struct target *target)
 {
     console_say("pid %d, %s", target->snapshot.pid, target->snapshot.command ?: "");
     if (target_can(target, TARGET_LIVE) && !target->snapshot.counted)
-        console_say("not traced: %s", target->refusal.message);
+        console_say("not traced: %s", error_text(&target->refusal).text);
     console_say("try `sites`; `help` lists the commands, Tab completes, and Ctrl-D leaves");
 }
 

@@ -9,7 +9,7 @@
 
 static const struct option_kind *option_with_value(const char *word)
 {
-    const struct option_kind *kind = option_find(word, &(struct error){0});
+    const struct option_kind *kind = option_find(word, ERROR_LOGGED);
     return kind && kind->argument ? kind : NULL;
 }
 
@@ -58,7 +58,7 @@ static int run(struct options *options)
             printf(":command %zu\n", i);
             break;
         } else if (!last) {
-            subcommand = subcommand ?: subcommand_find(words[i], &(struct error){0});
+            subcommand = subcommand ?: subcommand_find(words[i], ERROR_LOGGED);
         } else if (subcommand) {
             offer_argument(subcommand->arguments ?: "");
         } else {

@@ -20,7 +20,7 @@ static int run(struct options *options)
         return console_fail(&err);
     size_t children = family_clean_descendants(&process, &identities, ignore_seccomp);
     if (removal == REMOVAL_INERT)
-        console_say("hooks removed from pid %d, but the agent stays mapped: %s", pid, err.message);
+        console_say("hooks removed from pid %d, but the agent stays mapped: %s", pid, error_text(&err).text);
     else
         console_say(removal == REMOVAL_NOTHING ? "pid %d holds no agent" : "removed the agent from pid %d",
                     pid);

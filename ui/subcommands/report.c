@@ -129,16 +129,15 @@ static bool read_recording(struct inspection *inspection, struct options *option
                                    : !seek(reading->replay, inspection, asked.at, err))
         return false;
     give_base_marks(reading, inspection);
-    return inspection->targets.count ||
-           error_set(err, "%s holds no such process by then; `meminspect report %s status` lists them",
-                     reading->path, reading->path);
+    return inspection->targets.count || error_set(err, "%s holds no such process by then", reading->path) ||
+           error_remedy(err, "`meminspect report %s status` lists them", reading->path);
 }
 
 // The first word is the file, unless it names a report and no file.
 static bool names_file(char *const *words)
 {
     struct stat status;
-    return !command_find(words, 1, &(size_t){0}, &(struct error){0}) ||
+    return !command_find(words, 1, &(size_t){0}, ERROR_LOGGED) ||
            (stat(words[0], &status) == 0 && S_ISREG(status.st_mode));
 }
 
@@ -157,12 +156,14 @@ static char *join_words(char *const *words)
 static bool check_usage(const struct options *options, char *const *words, struct error *err)
 {
     if (recorder_is_armed())
-        return error_usage(err, "`report` reads a recording; --record is for attach, run and watch");
+        return error_usage(err, "`report` reads a recording") ||
+               error_remedy(err, "--record is for attach, run and watch");
     if (asked.base && fail_on_leak_take_over())
-        return error_usage(err, "--fail-on-leak judges one recording; leave out --base");
+        return error_usage(err, "--fail-on-leak judges one recording") ||
+               error_remedy(err, "leave out --base");
     if (*words && (options->script.count || options->frontend))
-        return error_usage(
-            err, "'%s' is a report to print; leave it out, or leave out -e, -x, --tui and --shell", *words);
+        return error_usage(err, "'%s' is a report to print", *words) ||
+               error_remedy(err, "leave it out, or leave out -e, -x, --tui and --shell");
     return true;
 }
 

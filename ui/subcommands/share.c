@@ -49,8 +49,8 @@ static bool take_flag(struct arguments *arguments, int flag, struct error *err)
     if (flag == 'T' && (!parse_number(optarg, FRAMES_MAX, &flags->frames) || !flags->frames))
         return error_usage(err, "-T takes a number of frames from 1 to %d, not '%s'", FRAMES_MAX, optarg);
     if (flag == ':' || flag == '?')
-        return error_usage(err, "-%c %s; see `meminspect share -h`", optopt,
-                           flag == ':' ? "needs a value" : "is no flag of share");
+        return error_usage(err, "-%c %s", optopt, flag == ':' ? "needs a value" : "is no flag of share") ||
+               error_remedy(err, "see `meminspect share -h`");
     return true;
 }
 
@@ -67,15 +67,14 @@ static bool parse(struct arguments *arguments, const struct options *options, st
     struct compare_flags *flags = &arguments->flags;
     if (!arguments->compares)
         return arguments->pids.count ||
-               error_usage(err,
-                           "share takes a pid, as in `meminspect share 4182`; see `meminspect share -h`");
+               error_usage(err, "share takes a pid, as in `meminspect share 4182`") ||
+               error_remedy(err, "see `meminspect share -h`");
     if (!flags->reference || !flags->target || arguments->pids.count)
-        return error_usage(
-            err,
-            "these flags go with both -r REF and -t TARGET, and no other pid; see `meminspect share -h`");
+        return error_usage(err, "these flags go with both -r REF and -t TARGET, and no other pid") ||
+               error_remedy(err, "see `meminspect share -h`");
     if (options->format == FORMAT_CSV)
-        return error_usage(err,
-                           "-r and -t give text, or JSON with -j; the command `sharing with PID` gives CSV");
+        return error_usage(err, "-r and -t give text, or JSON with -j") ||
+               error_remedy(err, "the command `sharing with PID` gives CSV");
     if (!flags->frames && (strstr(flags->reference, FRAME_MARK) || strstr(flags->target, FRAME_MARK)))
         return error_usage(err, "{{frame}} is for a timeline: say how many frames with -T N");
     flags->json |= options->format == FORMAT_JSON;
@@ -95,7 +94,7 @@ static bool measure(struct group *group, const pid_list *pids, struct error *err
 
 static int show_group(const pid_list *pids, struct console_output *output)
 {
-    struct error err = {.message = "cancelled"};
+    struct error err = {.kind = ERROR_CANCELLED, .cause = "cancelled"};
     SCOPED(group_deinit) struct group group = {0};
     SCOPED(group_tables_deinit) struct group_tables tables = {0};
     if (!measure(&group, pids, &err) || !group_tables_fill(&tables, &group)) {

@@ -107,10 +107,11 @@ static bool parse(struct watching *watching, struct options *options, struct err
         return error_usage(err, "say what to watch with -m, as in `meminspect watch -m %s`",
                            words[optind] ?: "PATTERN");
     if (options->script.count || options->frontend)
-        return error_usage(err,
-                           "watch runs no commands and has no screen; add --record FILE, and use `report`");
+        return error_usage(err, "watch runs no commands and has no screen") ||
+               error_remedy(err, "add --record FILE, and use `report`");
     if (trace_wanted && options->inspection.no_inject)
-        return error_usage(err, "--trace changes the process, which --no-inject forbids; leave one out");
+        return error_usage(err, "--trace changes the process, which --no-inject forbids") ||
+               error_remedy(err, "leave one out");
     if (watching->idle_flag)
         console_say("note: -%c comes after the last -m, so it does nothing", watching->idle_flag);
     if (!options->inspection.trace.sample_given)

@@ -18,7 +18,7 @@ static word_list question; // the control that waits for the user to allow its s
 
 static const struct command *command_of_words(const word_list *words)
 {
-    return words->count ? command_find(words->items, words->count, &(size_t){0}, &(struct error){0}) : NULL;
+    return words->count ? command_find(words->items, words->count, &(size_t){0}, ERROR_LOGGED) : NULL;
 }
 
 // "bt: depth 17, was 16"
@@ -56,14 +56,14 @@ static void run_words(struct target *target, struct control *control)
     control->failed = !command_run(target->inspection, words->items, words->count, options, &table, &err);
     control->asks_to_pause = control->failed && err.kind == ERROR_PAUSE;
     control->message = control->asks_to_pause ? pause_question(&err)
-                       : control->failed      ? xstrdup(err.message)
+                       : control->failed      ? xstrdup(error_text(&err).text)
                                               : summarise(&table);
 }
 
 char *control_run(struct target *target, const char *line)
 {
     struct control control = {0};
-    words_split(line, &control.words, &(struct error){0});
+    words_split(line, &control.words, ERROR_LOGGED);
     run_words(target, &control);
     words_deinit(&control.words);
     return control.message;

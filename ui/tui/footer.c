@@ -33,7 +33,7 @@ static void draw_title(struct pen *pen, const struct panel *panel)
     if (kind->title)
         pen_print(pen, STYLE_STRONG, " %s", kind->title);
     scoped_words word_list pattern = {0};
-    words_split(kind->command ?: kind->words ?: "", &pattern, &(struct error){0});
+    words_split(kind->command ?: kind->words ?: "", &pattern, ERROR_LOGGED);
     for (size_t i = 0; i < panel->words.count; i++)
         if (!kind->title || (i < pattern.count && *pattern.items[i] == '{'))
             pen_print(pen, STYLE_STRONG, " %s", panel->words.items[i]);

@@ -31,8 +31,8 @@ static void run_typed(const char *line)
     size_t used = 0;
     if (words_split(line, &words, &err) && words.count)
         command = command_find(words.items, words.count, &used, &err);
-    if (!command && *err.message)
-        screen_say(STYLE_BAD, "%s", err.message);
+    if (!command && err.kind != ERROR_NONE)
+        screen_say(STYLE_BAD, "%s", error_text(&err).text);
     if (!command || !screen.target)
         return;
     if (strcmp(command->name, "quit") == 0) // the way out that shows what went wrong, if anything does

@@ -1,10 +1,12 @@
 // The screen's thread: draw, wait, read the keys.
 #include "base/clock.h"
+#include "base/log.h"
 #include "tui/input.h"
 #include "tui/screen.h"
 #include "tui/terminal.h"
 
 #include <curses.h>
+#include <unistd.h>
 
 #define BUSY_FRAME_MS 100
 #define IDLE_FRAME_MS 500
@@ -46,7 +48,12 @@ static void run(void)
 bool screen_run(struct inspection *inspection, const struct screen_mode *mode, struct error *err)
 {
     screen = (struct screen){.mode = mode};
+    bool shares_terminal = isatty(STDERR_FILENO);
+    if (shares_terminal)
+        log_hold();
     bool ok = jobs_run(inspection, run, mode->forget, err);
+    if (shares_terminal)
+        log_release();
     tabs_close_all();
     free(TAKE(screen.message));
     return ok;

@@ -56,7 +56,7 @@ void overview_init(struct overview *overview, struct inspection *inspection, uin
     overview->snapshot.command = xstrdup(target->snapshot.command ?: "");
     overview->snapshot.stats.sites = (__typeof__(overview->snapshot.stats.sites)){0};
     if (target_can(target, TARGET_LIVE) && !target->snapshot.counted && !inspection->options.no_inject)
-        overview->refusal = xstrdup(target->refusal.message);
+        overview->refusal = xstrdup(error_text(&target->refusal).text);
     read_gauges(&overview->gauges, target);
     list_offers(overview, target);
 }

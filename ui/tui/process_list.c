@@ -57,7 +57,7 @@ static bool is_named_after(const char *file, const char *name)
 static const char *guess_runtime(const struct process *process)
 {
     scoped_maps struct maps maps = {0};
-    if (!maps_read(&maps, process, &(struct error){0}))
+    if (!maps_read(&maps, process, ERROR_LOGGED))
         return NULL;
     registry_each (runtime, runtimes)
         vec_each (mapping, &maps.list)
@@ -129,7 +129,7 @@ static void visit(void *context, const struct listed *listed)
 {
     struct pass *pass = context;
     struct process process;
-    if (!process_open(&process, listed->pid, &(struct error){0}))
+    if (!process_open(&process, listed->pid, ERROR_LOGGED))
         return;
     add_process(pass->before, &pass->now, &process, pass->uptime_s, pass->table);
     process_close(&process);
@@ -148,7 +148,7 @@ void process_list_read(struct process_list *list, struct table *table)
     sysinfo(&system);
     struct pass pass = {.before = &list->seen, .uptime_s = (double)system.uptime, .table = table};
     table_add_columns(table, columns, COUNT_OF(columns));
-    lister_scan(&list->lister, visit, &pass, &(struct error){0});
+    lister_scan(&list->lister, visit, &pass, ERROR_LOGGED);
     forget_sightings(&list->seen);
     list->seen = pass.now;
 }

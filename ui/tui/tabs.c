@@ -147,7 +147,7 @@ static char *cell_word(const char *key, const struct draw_context *context)
 
 bool screen_fill_words(const char *command, const struct draw_context *context, word_list *words)
 {
-    words_split(command, words, &(struct error){0});
+    words_split(command, words, ERROR_LOGGED);
     vec_each (word, words) {
         if (**word != '{' || !text_ends(*word, "}"))
             continue;

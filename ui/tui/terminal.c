@@ -123,7 +123,8 @@ static void restore_signals(void)
 bool terminal_open(int wake, struct error *err)
 {
     if (!isatty(STDOUT_FILENO) || tcgetattr(STDIN_FILENO, &terminal.modes) != 0)
-        return error_usage(err, "the screen needs a terminal for its input and output; use --batch");
+        return error_usage(err, "the screen needs a terminal for its input and output") ||
+               error_remedy(err, "use --batch");
     terminal.wake = wake;
     terminal.core = pthread_self();
     sem_init(&terminal.continued, 0, 0);
@@ -133,8 +134,8 @@ bool terminal_open(int wake, struct error *err)
     terminal.screen = newterm(NULL, stdout, stdin);
     if (!terminal.screen || !tigetstr("cup")) {
         terminal_close();
-        return error_set(err, "cannot draw on a terminal of type '%s'; set TERM, or use --shell or --batch",
-                         getenv("TERM") ?: "");
+        return error_set(err, "cannot draw on a terminal of type '%s'", getenv("TERM") ?: "") ||
+               error_remedy(err, "set TERM, or use --shell or --batch");
     }
     set_modes();
     prepare_farewell();

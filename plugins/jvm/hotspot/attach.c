@@ -15,9 +15,9 @@
 bool attach_allowed(const struct hotspot *vm, struct error *err)
 {
     return !hotspot_flag(vm, "DisableAttachMechanism", true) ||
-           error_set(err,
-                     "the JVM runs with -XX:+DisableAttachMechanism, which leaves `history`, `summary` and "
-                     "the native reports; restart it without that flag, or with a JDWP listener");
+           error_set(err, "the JVM runs with -XX:+DisableAttachMechanism, which leaves `history`, `summary` "
+                          "and the native reports") ||
+           error_remedy(err, "restart it without that flag, or with a JDWP listener");
 }
 
 // Without counters, a thread that is made near the end of the start has to do. JDK 8 names no threads.
@@ -37,7 +37,8 @@ static bool has_started(const struct hotspot *vm)
 
 bool attach_started(const struct hotspot *vm, struct error *err)
 {
-    return has_started(vm) || error_again(err, "the JVM has not finished starting; try again in a moment");
+    return has_started(vm) || error_again(err, "the JVM has not finished starting") ||
+           error_remedy(err, "try again in a moment");
 }
 
 bool attach_ready(const struct hotspot *vm, struct error *err)
@@ -47,8 +48,8 @@ bool attach_ready(const struct hotspot *vm, struct error *err)
     if (!process_stat(process, &stat) || stat.threads < 2)
         return error_again(err, "pid %d has none of the JVM's threads, as after a fork", process->pid);
     if (stat.state == 'T' || stat.state == 't')
-        return error_again(err, "the JVM is stopped, and cannot answer; continue it with `kill -CONT %d`",
-                           process->pid);
+        return error_again(err, "the JVM is stopped, and cannot answer") ||
+               error_remedy(err, "continue it with `kill -CONT %d`", process->pid);
     return attach_started(vm, err);
 }
 
@@ -58,9 +59,9 @@ static bool catches_quit(const struct hotspot *vm, struct error *err)
     scoped_free char *status = process_read_file(vm->modules->process, "status");
     uint64_t caught = strtoull(status_field(status, "SigCgt") ?: "", NULL, 16);
     return (caught >> (SIGQUIT - 1) & 1 && !hotspot_flag(vm, "ReduceSignalUsage", true)) ||
-           error_set(err,
-                     "the JVM's attach socket is gone from its /tmp, and it does not catch the signal that "
-                     "would open it again (-Xrs); only a restart brings it back");
+           error_set(err, "the JVM's attach socket is gone from its /tmp, and it does not catch the signal "
+                          "that would open it again (-Xrs)") ||
+           error_remedy(err, "only a restart brings it back");
 }
 
 static bool write_trigger(struct target_file *trigger, const struct process *process, struct error *err)

@@ -8,7 +8,7 @@ void hotspot_find_heap(struct space *space, range_list *ranges)
     if (!modules_named(space->modules, "libjvm.so"))
         return;
     SCOPED(hotspot_deinit) struct hotspot vm;
-    if (!hotspot_init(&vm, space->modules, &(struct error){0}))
+    if (!hotspot_init(&vm, space->modules, ERROR_LOGGED))
         return;
     uint64_t heap = hotspot_word(&vm, 0, "Universe", "_collectedHeap");
     uint64_t region = heap ? hotspot_address(&vm, heap, "CollectedHeap", "_reserved") : 0;

@@ -91,15 +91,14 @@ bool hotspot_init(struct hotspot *vm, struct modules *modules, struct error *err
     scoped_space struct space space = {0};
     struct tables tables = {.library = modules_named(modules, "libjvm.so"), .space = &space};
     if (!tables.library)
-        return error_again(err, "the JVM has not started yet; try again in a moment");
+        return error_again(err, "the JVM has not started yet") || error_remedy(err, "try again in a moment");
     if (!space_open(&space, modules, (struct space_options){.swap_in = true, .without_usage = true}, err))
         return false;
     read_fields(vm, &tables);
     read_flags(vm, &tables);
     return flag_address(vm, "DisableAttachMechanism") ||
-           error_again(
-               err, "pid %d runs no HotSpot VM that meminspect knows; --jdwp works with any JVM that listens",
-               modules->process->pid);
+           error_again(err, "pid %d runs no HotSpot VM that meminspect knows", modules->process->pid) ||
+           error_remedy(err, "--jdwp works with any JVM that listens");
 }
 
 void hotspot_deinit(struct hotspot *vm)

@@ -25,7 +25,8 @@ bool endpoint_parse(const char *text, struct endpoint *endpoint, struct error *e
     uint64_t port = 0;
     if (!parse_number(colon ? colon + 1 : text, UINT16_MAX, &port) || !port ||
         length >= sizeof endpoint->host)
-        return error_usage(err, "'%s' is no address; give PORT or HOST:PORT, as in localhost:5005", text);
+        return error_usage(err, "'%s' is no address", text) ||
+               error_remedy(err, "give PORT or HOST:PORT, as in localhost:5005");
     if (length > 2 && *host == '[' && host[length - 1] == ']')
         host++, length -= 2;
     if (!length || (length == 1 && *host == '*'))
@@ -45,10 +46,10 @@ static int connect_socket(int fd, const struct sockaddr *address, socklen_t size
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
     if (!failure)
         return fd;
-    if (failure != EINPROGRESS)
-        error_set(err,
-                  "cannot connect to %s: %s; check the port of -agentlib:jdwp, and that no debugger holds it",
-                  name, strerror(failure));
+    if (failure != EINPROGRESS) {
+        error_set(err, "cannot connect to %s: %s", name, strerror(failure));
+        error_remedy(err, "check the port of -agentlib:jdwp, and that no debugger holds it");
+    }
     cleanup_close(&fd);
     return -1;
 }
@@ -88,7 +89,7 @@ unsigned listener_port_after(const char *text, const char *key)
 static unsigned find_port(const struct hotspot *vm)
 {
     struct attach_request request = {.command = "agentProperties", .limit_ms = ANSWER_MS};
-    scoped_free char *properties = attach_ask(vm, &request, &(struct error){0});
+    scoped_free char *properties = attach_ask(vm, &request, ERROR_LOGGED);
     if (properties)
         return listener_port_after(properties, "sun.jdwp.listenerAddress=");
     scoped_perfdata struct perfdata data;
@@ -145,8 +146,8 @@ int listener_connect(const struct hotspot *vm, unsigned *port, struct error *err
 {
     const struct process *process = vm->modules->process;
     if (!listener_exists(vm)) {
-        error_set(err, "pid %d has no JDWP listener, and one cannot be added now; leave out --jdwp",
-                  process->pid);
+        error_set(err, "pid %d has no JDWP listener, and one cannot be added now", process->pid);
+        error_remedy(err, "leave out --jdwp");
         return -1;
     }
     *port = find_port(vm);
@@ -162,7 +163,7 @@ int listener_connect(const struct hotspot *vm, unsigned *port, struct error *err
     if (find_address(process, "net/tcp6", *port, &six.sin6_addr))
         return connect_socket(socket_beside(process, AF_INET6), (struct sockaddr *)&six, sizeof six, name,
                               err);
-    error_set(err, "pid %d shows no open JDWP port; disconnect its debugger, or give the port with --jdwp",
-              process->pid);
+    error_set(err, "pid %d shows no open JDWP port", process->pid);
+    error_remedy(err, "disconnect its debugger, or give the port with --jdwp");
     return -1;
 }

@@ -41,9 +41,9 @@ int loader_load(const struct hotspot *vm, struct error *err)
     if (!attach_allowed(vm, err) || !attach_ready(vm, err))
         return -1;
     if (!hotspot_flag(vm, "EnableDynamicAgentLoading", true)) {
-        error_set(err,
-                  "the JVM runs with -XX:-EnableDynamicAgentLoading, which leaves `types`, `history` and "
-                  "`summary`; restart it without that flag, or with a JDWP listener");
+        error_set(err, "the JVM runs with -XX:-EnableDynamicAgentLoading, which leaves `types`, `history` "
+                       "and `summary`");
+        error_remedy(err, "restart it without that flag, or with a JDWP listener");
         return -1;
     }
     if (!target_file_init(&socket, process, "/tmp", err))
@@ -65,8 +65,8 @@ int loader_load(const struct hotspot *vm, struct error *err)
 int loader_load(const struct hotspot *vm, struct error *err)
 {
     (void)vm;
-    error_set(err,
-              "this meminspect was built without jvmti.h; install a JDK and build it again, or use --jdwp");
+    error_set(err, "this meminspect was built without jvmti.h");
+    error_remedy(err, "install a JDK and build it again, or use --jdwp");
     return -1;
 }
 

@@ -25,8 +25,10 @@ bool browse_add(struct mirror *mirror, struct object_list *list, uint64_t object
 bool browse_exists(struct mirror *mirror, uint64_t object, struct error *err)
 {
     return mirror_class_of(mirror, object) ||
-           error_set(err, "there is no such object: it has been collected, or its id is not from this "
-                          "inspection; `instances TYPE` gives ids");
+           error_set(
+               err,
+               "there is no such object: it has been collected, or its id is not from this inspection") ||
+           error_remedy(err, "`instances TYPE` gives ids");
 }
 
 size_t browse_limit(const struct object_request *request)

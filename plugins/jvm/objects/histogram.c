@@ -69,5 +69,6 @@ bool histogram_parse(struct histogram *histogram, char *text, struct error *err)
         if (!warning && *line)
             parse_row(histogram, line);
     }
-    return whole || error_set(err, "the JVM's histogram was cut short; it may have ended");
+    return whole || error_set(err, "the JVM's histogram was cut short") ||
+           error_remedy(err, "it may have ended");
 }

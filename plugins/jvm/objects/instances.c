@@ -35,7 +35,8 @@ static bool complete(const class_list *classes, const char *typed, const char **
         if (!is_called(class->name, typed))
             continue;
         if (*full && strcmp(*full, class->name) != 0)
-            return error_usage(err, "'%s' could be %s or %s; give its full name", typed, *full, class->name);
+            return error_usage(err, "'%s' could be %s or %s", typed, *full, class->name) ||
+                   error_remedy(err, "give its full name");
         *full = class->name;
     }
     return true;
@@ -48,8 +49,8 @@ static bool suggest(const class_list *java, const class_list *ruby, const char *
         nearest_offer(&nearest, class->name);
     vec_each (class, ruby)
         nearest_offer(&nearest, class->name);
-    return error_usage(err, "the JVM has loaded no class '%s'; the nearest is %s, and `types` lists them all",
-                       typed, nearest.best ?: "none");
+    return error_usage(err, "the JVM has loaded no class '%s'", typed) ||
+           error_remedy(err, "the nearest is %s, and `types` lists them all", nearest.best ?: "none");
 }
 
 // A full name goes before a short one, and Java's before Ruby's, whose classes take a walk to list.

@@ -133,7 +133,7 @@ bool browse_roots(struct mirror *mirror, const struct object_request *request, s
            search.steps.items[search.asked].level < LEVELS_MAX && clock_now_ms() < deadline_ms &&
            jdwp_ok(&mirror->jdwp)) {
         if (!progress_step("searching for a root", search.steps.items[search.asked].level, 0))
-            return error_set(err, "cancelled");
+            return error_cancelled(err);
         widen(&search);
     }
     return conclude(&search, list, err);

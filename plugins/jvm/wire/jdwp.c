@@ -125,12 +125,13 @@ static void judge_status(struct jdwp *jdwp, enum jdwp_command command)
         error_set(&jdwp->error, "the JVM is shutting down");
         break;
     case JDWP_NOT_IMPLEMENTED:
-        error_set(&jdwp->error, "%s does not implement JDWP command %d/%d; attach by pid, without --jdwp",
-                  jdwp->peer, command >> 8, command & 0xff);
+        error_set(&jdwp->error, "%s does not implement JDWP command %d/%d", jdwp->peer, command >> 8,
+                  command & 0xff);
+        error_remedy(&jdwp->error, "attach by pid, without --jdwp");
         break;
     case JDWP_OUT_OF_MEMORY:
-        error_set(&jdwp->error, "%s has no memory for this; attach anew to drop the ids given so far",
-                  jdwp->peer);
+        error_set(&jdwp->error, "%s has no memory for this", jdwp->peer);
+        error_remedy(&jdwp->error, "attach anew to drop the ids given so far");
         break;
     default:
         error_set(&jdwp->error, "%s refused command %d/%d with JDWP error %d", jdwp->peer, command >> 8,
@@ -173,10 +174,11 @@ static bool greet(struct jdwp *jdwp, struct error *err)
     bool ended = false;
     if (!transfer_send(jdwp->fd, &greeting, &timeout, err) ||
         !transfer_receive(jdwp->fd, &answer, greeting.size, &ended, &timeout, err))
-        return error_set(err, "%s; check that this is the port of -agentlib:jdwp", err->message);
+        return error_remedy(err, "check that this is the port of -agentlib:jdwp");
     return (!ended && memcmp(answer.bytes, greeting.bytes, greeting.size) == 0) ||
-           error_set(err, "%s %s; check that this is the port of -agentlib:jdwp", jdwp->peer,
-                     answer.size ? "does not speak JDWP" : "closed the connection");
+           error_set(err, "%s %s", jdwp->peer,
+                     answer.size ? "does not speak JDWP" : "closed the connection") ||
+           error_remedy(err, "check that this is the port of -agentlib:jdwp");
 }
 
 bool jdwp_handshake(struct jdwp *jdwp, struct error *err)

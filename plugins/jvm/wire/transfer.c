@@ -21,8 +21,9 @@ bool timeout_step(const struct timeout *timeout, int fd, short events, bool *rea
 {
     uint64_t waited_ms = clock_now_ms() - timeout->began_ms;
     if (waited_ms > timeout->limit_ms)
-        return error_again(err, "%s did not answer within %s; it may be stopped, or in a long collection",
-                           timeout->peer, format_duration((double)timeout->limit_ms).text);
+        return error_again(err, "%s did not answer within %s", timeout->peer,
+                           format_duration((double)timeout->limit_ms).text) ||
+               error_remedy(err, "it may be stopped, or in a long collection");
     if (!timeout->background &&
         (waited_ms >= STEP_MS ? !progress_step("waiting for the JVM", 0, 0) : progress_cancelled()))
         return error_again(err, "cancelled");

@@ -74,7 +74,7 @@ static bool is_mapped(const struct space *space, struct range range)
     scoped_maps struct maps now = {
         0}; // the heap may have grown since; and a copy lacks what is kept from forks
     return covers(&space->smaps.maps, range) ||
-           (memory_mappings(&space->modules->memory, &now, &(struct error){0}) && covers(&now, range));
+           (memory_mappings(&space->modules->memory, &now, ERROR_LOGGED) && covers(&now, range));
 }
 
 // An arena that is growing has cut its top by the time we look there. What lies below is still good.

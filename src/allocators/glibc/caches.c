@@ -69,7 +69,7 @@ static void read_first_words(struct lists *lists)
                                           .activity = "reading free lists",
                                           .visit = note_small,
                                           .context = lists,
-                                          .err = &(struct error){0}});
+                                          .err = ERROR_LOGGED});
     blocks_index(&lists->small);
 }
 
@@ -158,7 +158,7 @@ int64_t glibc_mark_fast_bins(struct glibc_heap *heap, struct space *space, bool 
         if (!ended && !lists.cancelled)
             error_again(err, "a fast bin of the arena at %#lx leads astray", arena);
         if (lists.cancelled)
-            error_set(err, "cancelled");
+            error_cancelled(err);
         if (lists.cancelled || (!ended && !heap_tolerate(heap->common, tolerant, err)))
             marked = -1;
     }

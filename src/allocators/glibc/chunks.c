@@ -112,7 +112,7 @@ static bool walk_segment(struct walk *progress, const struct segment *segment)
             return error_set(walk->err, "it has more than 2 billion chunks");
         if (progress->chunks % BLOCKS_A_STEP == 0 &&
             !scan_step(walk->activity, progress->done_bytes + at - segment->first, progress->total_bytes))
-            return error_set(walk->err, "cancelled");
+            return error_cancelled(walk->err);
     }
     progress->done_bytes += range_bytes(segment->range);
     if (walk->end_segment)

@@ -140,7 +140,7 @@ static bool count_cached(struct glibc_heap *heap, struct space *space, const ran
     scoped_vec range_list cached = {0};
     for (size_t i = 0; i < caches->count; i++) {
         if (i % BLOCKS_A_STEP == 0 && !scan_step("reading the threads' caches", i, caches->count))
-            return error_set(err, "cancelled");
+            return error_cancelled(err);
         glibc_mark_cache(heap, space, caches->items[i], &cached);
     }
     vec_each (block, &cached)
@@ -152,7 +152,7 @@ static bool count_cached(struct glibc_heap *heap, struct space *space, const ran
 bool glibc_walk(struct glibc_heap *heap, struct space *space, struct walk_options options, struct error *err)
 {
     if (!glibc_find_mapped(heap, space))
-        return error_set(err, "cancelled");
+        return error_cancelled(err);
     int64_t marked = glibc_mark_fast_bins(heap, space, options.tolerant, err);
     struct totals totals = {.heap = heap, .keep_blocks = options.keep_blocks};
     bool ok = marked >= 0 && glibc_walk_chunks((struct chunk_walk){.heap = heap,
@@ -194,5 +194,5 @@ bool glibc_each_block(struct glibc_heap *heap, struct space *space, block_visito
                                                  .tolerant = true,
                                                  .visit = offer_block,
                                                  .context = &(struct block_pass){visit, context},
-                                                 .err = &(struct error){0}});
+                                                 .err = ERROR_LOGGED});
 }

@@ -21,8 +21,7 @@ static bool has_shadow_stack(const struct process *process)
 bool cpu_allows_injection(const struct process *process, struct error *err)
 {
     return !has_shadow_stack(process) ||
-           error_set(err,
-                     "pid %d runs with a shadow stack, which our code would violate; the read-only reports "
-                     "still work, and GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK starts it without",
-                     process->pid);
+           error_set(err, "pid %d runs with a shadow stack, which our code would violate", process->pid) ||
+           error_remedy(err, "the read-only reports still work, and GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK "
+                             "starts it without");
 }

@@ -98,12 +98,12 @@ static bool add_totals(const struct request *request, const struct allocator *al
     struct allocator_totals totals = {0};
     struct callee callee;
     if (walk_terms_of(request).never_stop)
-        return error_set(err, "the totals of %s take a call on one stopped thread; leave out `nostop`",
-                         allocator->type->name);
+        return error_set(err, "the totals of %s take a call on one stopped thread", allocator->type->name) ||
+               error_remedy(err, "leave out `nostop`");
     if (!target_callee(request->target, &callee, err) ||
         !allocator->type->totals(allocator, &callee, &totals, err))
-        return error_set(err, "the totals of %s take a call into the process: %s", allocator->type->name,
-                         err->message);
+        return error_wrap(err, "the totals of %s take a call into the process: %s", allocator->type->name,
+                          err->cause);
     totals.held_bytes = MAX(totals.held_bytes, totals.used_bytes); // the calls are not of one instant
     TABLE_ROW(table, TEXT(allocator->type->name), NUMBER(totals.split ? (int64_t)totals.used_bytes : UNKNOWN),
               NUMBER(totals.split ? (int64_t)(totals.held_bytes - totals.used_bytes) : UNKNOWN),
@@ -122,7 +122,7 @@ static bool run_arenas(const struct request *request, struct table *table, struc
         if (replaces)
             return ok;
         if (!ok)
-            table_note(table, "%s", err->message);
+            table_note(table, "%s", error_text(err).text);
     }
     scoped_heap_scan struct heap_scan scan = {0};
     if (!walk(request, &scan, table, err))

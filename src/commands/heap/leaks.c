@@ -86,7 +86,7 @@ static bool run(const struct request *request, struct table *table, struct error
     struct counter_reader *reader = target->trace ? target->trace->counter_reader : NULL;
     SCOPED(lost_deinit) struct lost lost;
     if (!lost_find(&lost, &scan, &graph, reader))
-        return error_set(err, "cancelled");
+        return error_cancelled(err);
     if (!heap_scan_check_alive(&target->modules, err))
         return false;
     if (lost.total.blocks > leaks_found(target))

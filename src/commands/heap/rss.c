@@ -107,7 +107,8 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!walked && progress_cancelled())
         return false;
     if (!walked) {
-        table_note(table, "malloc's memory is in \"%s\": %s", part_names[PART_ANONYMOUS], err->message);
+        table_note(table, "malloc's memory is in \"%s\": %s", part_names[PART_ANONYMOUS],
+                   error_text(err).text);
         space_close(&scan.live);
         if (!space_open(&scan.live, &target->modules, (struct space_options){0}, err))
             return false;
@@ -117,7 +118,7 @@ static bool run(const struct request *request, struct table *table, struct error
     find_runtime_heaps(&scan.live, &runtime_heaps);
     parts_measure(&parts, &scan.live, walked ? &scan.heap : NULL, &runtime_heaps);
     if (progress_cancelled())
-        return error_set(err, "cancelled");
+        return error_cancelled(err);
     if (!heap_scan_check_alive(&target->modules, err))
         return false;
     bool has_runtime = target_runtime(target) && target_runtime(target)->objects;

@@ -19,7 +19,8 @@ static bool parse_id(const char *text, uint64_t *id, struct error *err)
     errno = 0;
     *id = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
     return (isdigit((unsigned char)*text) && !*end && !errno && *id) ||
-           error_usage(err, "'%s' is no object's ID; `instances TYPE` lists them", text);
+           error_usage(err, "'%s' is no object's ID", text) ||
+           error_remedy(err, "`instances TYPE` lists them");
 }
 
 static union cell cell_of(struct table *table, const struct column *column, const struct object_row *row)

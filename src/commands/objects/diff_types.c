@@ -73,7 +73,8 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!mark)
         return false;
     if (!mark->has_types)
-        return error_set(err, "there was no census of types at the mark; take one with `mark types`");
+        return error_set(err, "there was no census of types at the mark") ||
+               error_remedy(err, "take one with `mark types`");
     if (!objects_renew_types(request->target, &(struct types_request){0}, err))
         return false;
     const struct type_list *types = &objects_latest(request->target)->types;

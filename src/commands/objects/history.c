@@ -78,9 +78,10 @@ static bool prepare(struct target *target, struct table *table, struct error *er
     objects_poll_totals(target);
     if (objects_latest(target)->polled)
         return true;
-    return error_set(err, "%s has no history of collections; `trend` shows how its memory changes",
+    return error_set(err, "%s has no history of collections",
                      target_can(target, TARGET_LIVE) || target_runtime(target) ? "this process"
-                                                                               : "this recording");
+                                                                               : "this recording") ||
+           error_remedy(err, "`trend` shows how its memory changes");
 }
 
 static bool run(const struct request *request, struct table *table, struct error *err)

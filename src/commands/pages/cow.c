@@ -128,7 +128,7 @@ static void add_notes(const struct target *target, const struct cow_stats *stats
     table->estimated = !stats->exact;
     table->incomplete = stats->lost_faults || stats->refusal;
     if (stats->refusal)
-        table_note(table, NO_LINES, stats->refusal);
+        table_note(table, NO_LINES, error_text(stats->refusal).text);
     if (stats->lost_faults)
         table_note(table, "lost %s samples, which came faster than we could take them",
                    format_count((int64_t)stats->lost_faults).text);
@@ -147,13 +147,13 @@ static bool report(const struct request *request, struct table *table, struct er
     if (!target_can(target, TARGET_LIVE))
         return request_is_running(request, "`cow`", err);
     if (!*tracker_of(target))
-        return error_set(err, "copies are not being followed; begin with `cow start`");
+        return error_set(err, "copies are not being followed") || error_remedy(err, "begin with `cow start`");
     SCOPED(cow_stats_deinit) struct cow_stats stats;
     cow_read(*tracker_of(target), &stats);
     if (target_is_running(target))
-        modules_refresh(&target->modules, &(struct error){0});
+        modules_refresh(&target->modules, ERROR_LOGGED);
     if (!add_sites(target, &stats, table))
-        return error_set(err, "cancelled");
+        return error_cancelled(err);
     add_unattributed(&stats, table);
     add_notes(target, &stats, table);
     return true;
@@ -168,7 +168,7 @@ static bool start(const struct request *request, struct table *table, struct err
         return false;
     table_note(table, "following the copies of pid %d; `cow` shows them", target->process.pid);
     if (cow_refusal(*tracker_of(target)))
-        table_note(table, NO_LINES, cow_refusal(*tracker_of(target)));
+        table_note(table, NO_LINES, error_text(cow_refusal(*tracker_of(target))).text);
     return true;
 }
 

@@ -90,12 +90,11 @@ void sharing_table(struct table *table, const struct sharing *sharing)
 
 pid_t sharing_default_peer(const struct process *process)
 {
-    struct error ignored;
     struct process_stat stat;
     SCOPED(process_close) struct process parent = {.dir = -1, .pidfd = -1};
     scoped_pagemap struct pagemap pagemap = {.fd = -1};
-    bool readable = process_stat(process, &stat) && process_open(&parent, stat.parent, &ignored) &&
-                    pagemap_open(&pagemap, &parent, &ignored);
+    bool readable = process_stat(process, &stat) && process_open(&parent, stat.parent, ERROR_LOGGED) &&
+                    pagemap_open(&pagemap, &parent, ERROR_LOGGED);
     return readable ? parent.pid : SHARING_ANYONE;
 }
 

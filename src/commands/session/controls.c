@@ -34,10 +34,10 @@ static bool steer_runtime(const struct request *request, enum heap_control contr
     const struct object_source *source = objects_source(target, false);
     bool native = target->snapshot.tracing;
     if (!source || !source->control)
-        return native || request_refuse_untraced(request, err);
+        return native || target_refuse(request->target, err);
     if (!source->control(target, control, value, err)) {
         if (native)
-            table_note(table, "only native allocations follow this: %s", err->message);
+            table_note(table, "only native allocations follow this: %s", error_text(err).text);
         return native;
     }
     if (!native)

@@ -43,14 +43,11 @@ static void flawed(struct table *table, const char *check, const char *state, co
     TABLE_ROW(table, TEXT(check), TEXT(state), TEXT(finding), TEXT(cost), TEXT(remedy));
 }
 
-// An error is its cause, a semicolon, and its remedy.
 static void failed(struct table *table, const char *check, const char *state, const struct error *err,
                    const char *cost)
 {
-    const char *remedy = strstr(err->message, "; ");
-    int length = (int)(remedy ? (size_t)(remedy - err->message) : strlen(err->message));
-    flawed(table, check, state, table_text(table, "%.*s", length, err->message), cost,
-           remedy ? table_copy_text(table, remedy + 2) : NULL);
+    flawed(table, check, state, table_copy_text(table, err->cause), cost,
+           *err->remedy ? table_copy_text(table, err->remedy) : NULL);
 }
 
 static void check_machine(struct table *table)
@@ -138,7 +135,7 @@ static void check_agent(struct table *table, struct modules *modules)
              table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes",
                         installed.manifest->allocator, process->pid));
     else if (!preflight_patches(modules, &allocators, &err))
-        flawed(table, "allocator", BLOCKED, table_copy_text(table, err.message),
+        flawed(table, "allocator", BLOCKED, table_copy_text(table, error_text(&err).text),
                "no sites; the read-only reports work",
                allocators.count ? NULL : "if it has a malloc, keep the program's symbols: do not strip it");
     else

@@ -43,8 +43,8 @@ static bool run(const struct request *request, struct table *table, struct error
               NUMBER(counted ? snapshot->agent_bytes : UNKNOWN),
               NUMBER(counted ? snapshot->stats.dropped : UNKNOWN), TEXT(unless_empty(table, snapshot->ended)),
               TEXT(unless_empty(table, snapshot->command)));
-    if (!counted && *request->target->refusal.message)
-        table_note(table, "not traced: %s", request->target->refusal.message);
+    if (!counted && request->target->refusal.kind != ERROR_NONE)
+        table_note(table, "not traced: %s", error_text(&request->target->refusal).text);
     return true;
 }
 

@@ -54,12 +54,12 @@ static bool run(const struct request *request, struct table *table, struct error
         TABLE_ROW(table, NUMBER(glimpse.tid), TEXT(table_copy_text(table, stat.name)),
                   STACK(taken ? name_stack(target, &glimpse.trace, table) : NULL));
         if (!taken)
-            table_note(table, "%s", err->message);
+            table_note(table, "%s", error_text(err).text);
         any |= taken;
     }
     unwinder_destroy(glimpse.unwinder);
     if (progress_cancelled() || !table_rows(table))
-        return error_set(err, progress_cancelled() ? "cancelled" : "the process has ended");
+        return progress_cancelled() ? error_cancelled(err) : error_set(err, "the process has ended");
     return any;
 }
 

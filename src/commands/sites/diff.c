@@ -26,8 +26,7 @@ static bool is_stray(char *word, const struct command *command)
     scoped_table struct table notes = {0};
     struct vocabulary vocabulary = command_vocabulary(command);
     vocabulary.keywords = NULL; // they name the marks of every target
-    return query_parse(&(struct query){0}, &word, 1, &vocabulary, &notes, &(struct error){0}) &&
-           notes.notes.count;
+    return query_parse(&(struct query){0}, &word, 1, &vocabulary, &notes, ERROR_LOGGED) && notes.notes.count;
 }
 
 const struct mark *diff_choose_mark(const struct request *request, const struct command *command,
@@ -37,15 +36,18 @@ const struct mark *diff_choose_mark(const struct request *request, const struct 
     vec_each (mark, marks)
         if (*mark->name && request_has(request, mark->name))
             return mark;
-    if (request->arg_count && is_stray(request->args[0], command))
-        error_usage(err, "there is no mark '%s'; set it with `mark %s`", request->args[0], request->args[0]);
-    else if (marks->count)
+    if (request->arg_count && is_stray(request->args[0], command)) {
+        error_usage(err, "there is no mark '%s'", request->args[0]);
+        error_remedy(err, "set it with `mark %s`", request->args[0]);
+    } else if (marks->count)
         return &marks->items[marks->count - 1];
-    else if (target_can(request->target, TARGET_LIVE))
-        error_set(err, "there is no mark to compare with; run `mark` first");
-    else
-        error_set(err,
-                  "there is no mark to compare with; add --since TIME or --base FILE, or run `mark` first");
+    else if (target_can(request->target, TARGET_LIVE)) {
+        error_set(err, "there is no mark to compare with");
+        error_remedy(err, "run `mark` first");
+    } else {
+        error_set(err, "there is no mark to compare with");
+        error_remedy(err, "add --since TIME or --base FILE, or run `mark` first");
+    }
     return NULL;
 }
 
@@ -130,10 +132,11 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!mark)
         return false;
     if (!mark->counted)
-        return error_set(err, "the process was not traced at the mark; compare with a later moment");
+        return error_set(err, "the process was not traced at the mark") ||
+               error_remedy(err, "compare with a later moment");
     if (!mark->foreign && mark->stats.resets != snapshot->stats.resets)
-        return error_set(err,
-                         "the figures were reset after the mark; `sites` shows the change since the reset");
+        return error_set(err, "the figures were reset after the mark") ||
+               error_remedy(err, "`sites` shows the change since the reset");
     scoped_vec change_list changes = {0};
     SCOPED(map_deinit) struct map numbers = {0};
     gather(&changes, &numbers, &snapshot->stats, true, mark->foreign ? &mark->stats : NULL);

@@ -17,7 +17,8 @@ static bool save(const char *path, const struct buffer *buffer, struct error *er
 {
     // In `report FILE export pprof FILE`, the two names are easily mixed up.
     if (database_is_sqlite(path))
-        return error_set(err, "%s looks like a recording; export to another file", path);
+        return error_set(err, "%s looks like a recording", path) ||
+               error_remedy(err, "export to another file");
     return file_write(path, buffer->bytes, buffer->size, err);
 }
 

@@ -34,7 +34,7 @@ static bool take_censuses(const struct request *request, enum census census, str
             continue;
         if (census == CENSUS_REQUIRED && target == request->target)
             return false;
-        table_note(table, "pid %d: no census of types: %s", target->snapshot.pid, err->message);
+        table_note(table, "pid %d: no census of types: %s", target->snapshot.pid, error_text(err).text);
     }
     return true;
 }

@@ -101,7 +101,8 @@ static bool run(const struct request *request, struct table *table, struct error
     bool is_number = parse_number(request->args[0], UINT32_MAX, &id);
     const struct site_stats *site = is_number ? stats_site(&target->snapshot.stats, (uint32_t)id) : NULL;
     if (!site)
-        return error_usage(err, "there is no site '%s'; `sites` lists their ids", request->args[0]);
+        return error_usage(err, "there is no site '%s'", request->args[0]) ||
+               error_remedy(err, "`sites` lists their ids");
     table->full = true;
     table_add_columns(table, histograms, COUNT_OF(histograms));
     bool collects = target->trace && target->trace->scripts.collections.root;
@@ -120,7 +121,7 @@ static bool run(const struct request *request, struct table *table, struct error
     bool done = counter_reader_each_block(target->trace->counter_reader, count_block, &census);
     vec_deinit(&census.epochs.log);
     if (!done)
-        return error_set(err, "cancelled");
+        return error_cancelled(err);
     union cell *cells = table_row(table, 0) + SITE_COLUMNS;
     cells[0].table = histogram(table, &size_bound, census.sizes, COUNT_OF(census.sizes));
     cells[1].table = histogram(table, &age_bound, census.ages, COUNT_OF(census.ages));

@@ -77,8 +77,8 @@ static bool run(const struct request *request, struct table *table, struct error
                   NUMBER(stats->frees), NUMBER(stats->mmap_bytes));
     } else {
         TABLE_ROW(table, NUMBER(snapshot->rss_bytes));
-        table_note(table, "not traced%s%s", *request->target->refusal.message ? ": " : "",
-                   request->target->refusal.message);
+        table_note(table, "not traced%s%s", request->target->refusal.kind != ERROR_NONE ? ": " : "",
+                   error_text(&request->target->refusal).text);
     }
     if (latest->polled)
         set_runtime_cells(table, latest);

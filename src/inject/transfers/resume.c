@@ -2,6 +2,7 @@
 
 #include "arch/restart.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -85,11 +86,13 @@ void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread
     scoped_memory struct memory memory = {0};
     if (!registers_are_native(&thread->regs) || registers_result(&thread->regs) < 0 ||
         !transfer_can_be_cut(registers_syscall(&thread->regs).number) ||
-        !memory_open(&memory, process, O_RDWR, &(struct error){0}))
+        !memory_open(&memory, process, O_RDWR, ERROR_LOGGED))
         return;
     struct resume_plan plan;
     if (!resume_plan_stopped(&plan, room, &memory, thread))
         return;
+    log_line("the stop cut system call %ld of thread %d: %s", plan.transfer.call.number, thread->tid,
+             plan.transfer.obstacle ?: "our stub finishes it");
     if (plan.transfer.obstacle || !memory_write(&memory, plan.address, &plan.frame, plan.size) ||
         !install_stub(&plan.transfer, thread, room->stub, plan.address)) {
         uses_of(process)->left_short++;
@@ -133,7 +136,7 @@ static bool remove_stub(const struct process *process)
     struct stub_uses *uses = map_get(&uses_by_pid, (uint64_t)process->pid);
     scoped_memory struct memory memory = {0};
     struct stub_contents contents;
-    if (!uses || !uses->stub || !memory_open(&memory, process, O_RDWR, &(struct error){0}) ||
+    if (!uses || !uses->stub || !memory_open(&memory, process, O_RDWR, ERROR_LOGGED) ||
         !resume_stub_read(&memory, uses->stub, &contents))
         return true;
     if (!await_transfers(process, &memory, uses))

@@ -10,12 +10,11 @@ static bool filter_allows(const struct transfer *transfer, const struct transfer
     if (transfer->blocked) // reading a filter takes a stop
         return true;
     SCOPED(seccomp_deinit) struct seccomp seccomp;
-    struct error ignored;
-    seccomp_load(&seccomp, transfer->process, transfer->tid, true, &ignored);
+    seccomp_load(&seccomp, transfer->process, transfer->tid, true, ERROR_LOGGED);
     for (size_t i = 0; i < (rest->steps[0].full_count ? 2 : 1); i++) {
         struct syscall call = {.name = "", .number = transfer->call.number};
         memcpy(call.args, rest->steps[i].args, sizeof call.args);
-        if (!seccomp_check_exact(&seccomp, &call, stub + SYSCALL_BYTES, &ignored))
+        if (!seccomp_check_exact(&seccomp, &call, stub + SYSCALL_BYTES, ERROR_LOGGED))
             return false;
     }
     return true;

@@ -36,14 +36,14 @@ static bool cancels_anywhere(struct module *libc)
 
 void resume_room_look_up(struct resume_room *room, const struct process *process)
 {
-    struct error ignored;
     struct process_stat stat;
     struct memory memory;
     if (room->modules)
         return;
     room->modules = xcalloc(1, sizeof *room->modules);
-    if (!maps_read(&room->maps, process, &ignored) || !memory_open(&memory, process, O_RDONLY, &ignored) ||
-        !modules_init_on(room->modules, memory, &room->maps, &ignored)) {
+    if (!maps_read(&room->maps, process, ERROR_LOGGED) ||
+        !memory_open(&memory, process, O_RDONLY, ERROR_LOGGED) ||
+        !modules_init_on(room->modules, memory, &room->maps, ERROR_LOGGED)) {
         free(TAKE(room->modules));
         return;
     }

@@ -34,7 +34,7 @@ static const char *obstacle_of(struct resume_room *room, const struct process *p
     struct resume_plan plan;
     scoped_memory struct memory memory = {0};
     return transfer_can_be_cut(call->syscall.number) &&
-                   memory_open(&memory, process, O_RDONLY, &(struct error){0}) &&
+                   memory_open(&memory, process, O_RDONLY, ERROR_LOGGED) &&
                    resume_plan_blocked(&plan, room, &memory, process, tid, call)
                ? plan.transfer.obstacle
                : NULL;
@@ -77,11 +77,11 @@ bool safe_moment_await(struct resume_room *room, const struct process *process, 
             bool blocked = thread_blocked_call(process, suspect->tid, &call);
             const char *obstacle = blocked ? obstacle_of(room, process, suspect->tid, &call) : NULL;
             if (obstacle && clock_now_ms() > deadline_ms)
-                return error_of_kind(
-                    err, ERROR_BUSY,
-                    "thread %d of pid %d is in a transfer that a stop would cut short, and that we could not "
-                    "finish: %s; try again when it has ended, or give --allow-short-transfers",
-                    suspect->tid, process->pid, obstacle);
+                return error_of_kind(err, ERROR_BUSY,
+                                     "thread %d of pid %d is in a transfer that a stop would cut short, and "
+                                     "that we could not finish: %s",
+                                     suspect->tid, process->pid, obstacle) ||
+                       error_remedy(err, "try again when it has ended, or give --allow-short-transfers");
             if (obstacle) {
                 suspect->transfers = true;
                 suspect->until_ns = clock_now_ns() + QUIET_MS * NS_PER_MS;

@@ -20,7 +20,7 @@ static struct module *take_module(struct site_table *site_table, uint32_t index,
     const struct module *loaded = modules_at(trace->modules, record.start);
     if (!*refreshed && (!loaded || memcmp(loaded->build_id, record.build_id, BUILD_ID_MAX) != 0))
         *refreshed =
-            !memory_is_gone(&trace->modules->memory) && modules_refresh(trace->modules, &(struct error){0});
+            !memory_is_gone(&trace->modules->memory) && modules_refresh(trace->modules, ERROR_LOGGED);
     struct module model = {.path = record.path,
                            .start = record.start,
                            .end = record.end,

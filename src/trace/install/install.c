@@ -1,6 +1,7 @@
 #include "trace/install/install.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "inject/tracer.h"
 #include "trace/allowance.h"
 #include "trace/config.h"
@@ -65,7 +66,7 @@ static bool map_span(const struct image *image, const struct image_layout *layou
         return false;
     scoped_close int ours = file.ours;
     bool mapped = map_code(image, remote, &file, err);
-    if (!remote_file_close(remote, &file, mapped ? err : &(struct error){0}) || !mapped)
+    if (!remote_file_close(remote, &file, mapped ? err : ERROR_LOGGED) || !mapped)
         return false;
     struct remote_map data = {.address = image->base + IMAGE_CONFIG,
                               .size = layout->size - PAGE_BYTES_MAX - IMAGE_CONFIG,
@@ -102,7 +103,7 @@ static bool create_region(struct install *install, struct remote *remote, struct
     }
     settings->region = (struct region *)trace->region_address;
     settings->family = (struct family *)family_address;
-    return remote_file_close(remote, &file, ok ? err : &(struct error){0}) && ok;
+    return remote_file_close(remote, &file, ok ? err : ERROR_LOGGED) && ok;
 }
 
 static void fill_region(const struct install *install)
@@ -195,12 +196,12 @@ static bool apply(void *context, struct error *err)
         !patching_check(&trace->access, &stop, &maps, install->manifest, err) ||
         !map_all(install, &stop, err) || !configure(install, &maps, err))
         return false;
-    tracer_step("agent configured");
+    log_line("agent configured");
     if (!patching_apply(&trace->access, &stop, install->manifest, err) ||
         !switch_word(trace, STATE_AT(trace->image_base, counting), install->config->head.settings.counting,
                      err))
         return false;
-    tracer_step("counting");
+    log_line("counting");
     trace->shares_thread_pointers = stop_shares_thread_pointers(&stop);
     trace->pause_ns = stop_release(&stop);
     trace->image_layout = install->config->head.settings.image;
@@ -278,7 +279,7 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
     for (uint64_t deadline = clock_now_ms() + TIMEOUT_MS; !tracer_run(attempt_fresh, &install, err);
          clock_sleep_us(1000)) {
         enum removal removal = REMOVAL_NOTHING;
-        if (!trace_remove(&trace->access, &removal, &(struct error){0}) || removal == REMOVAL_INERT ||
+        if (!trace_remove(&trace->access, &removal, ERROR_LOGGED) || removal == REMOVAL_INERT ||
             err->kind != ERROR_AGAIN || clock_now_ms() > deadline)
             return false;
     }
@@ -324,7 +325,8 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
                      sizeof install.config->head.script_facts) ||
         !memory_read(memory, CONFIG_AT(trace->image_base, hooks), install.config->head.hooks,
                      sizeof install.config->head.hooks))
-        return error_set(err, "a thread of pid %d is still inside an earlier call of ours; try again later",
-                         trace->access.process->pid);
+        return error_set(err, "a thread of pid %d is still inside an earlier call of ours",
+                         trace->access.process->pid) ||
+               error_remedy(err, "try again later");
     return tracer_retry(apply, &install, TIMEOUT_MS, err);
 }

@@ -1,6 +1,7 @@
 #include "trace/install/patching.h"
 
 #include "arch/signal_frames.h"
+#include "base/log.h"
 #include "inject/backtrace.h"
 #include "inject/tracer.h"
 #include "proc/pagemap.h"
@@ -70,11 +71,11 @@ bool patching_check(const struct remote_access *access, const struct stop *stop,
             !holds(&access->memory, patch->address, patch->jump))
             return error_again(err, "the code of pid %d keeps changing under us", access->process->pid);
     if (patching_signal_returns_to(access, stop, maps, is_displaced, manifest))
-        return error_again(
-            err,
-            "a signal handler of pid %d has interrupted the first bytes of an allocator function "
-            "and does not return; try again later",
-            access->process->pid);
+        return error_again(err,
+                           "a signal handler of pid %d has interrupted the first bytes of an allocator "
+                           "function and does not return",
+                           access->process->pid) ||
+               error_remedy(err, "try again later");
     return true;
 }
 
@@ -97,13 +98,13 @@ bool patching_apply(const struct remote_access *access, struct stop *stop, const
         if (patch && !move_thread(thread, patch, err))
             return false;
     }
-    tracer_step("threads moved");
+    log_line("threads moved");
     for (const struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count;
          patch++) {
         if (!thread_write_code(stop->threads.items, &access->memory, patch->address, patch->jump,
                                PATCH_BYTES))
             return error_errno(err, "cannot write to the code of pid %d", access->process->pid);
-        tracer_step("entry patched");
+        log_line("entry patched");
     }
     return true;
 }
@@ -118,7 +119,7 @@ static bool is_replaced(const struct process *process, const struct maps *maps, 
     scoped_pagemap struct pagemap pagemap = {.fd = -1};
     uint64_t entry = 0;
     return !mapping->executable ||
-           (pagemap_open(&pagemap, process, &(struct error){0}) &&
+           (pagemap_open(&pagemap, process, ERROR_LOGGED) &&
             pagemap_read(&pagemap, patch->address, &entry, 1) && entry & PAGEMAP_FILE);
 }
 
@@ -135,7 +136,7 @@ bool patching_undo(const struct remote_access *access, const struct stop *stop, 
         if (memcmp(bytes, patch->jump, sizeof bytes) == 0) {
             clean &=
                 thread_write_code(stop->threads.items, memory, patch->address, patch->original, PATCH_BYTES);
-            tracer_step("entry restored");
+            log_line("entry restored");
         } else if (memcmp(bytes, patch->original, sizeof bytes) != 0) {
             clean &= is_replaced(access->process, maps, patch);
         }

@@ -25,13 +25,12 @@ static uint32_t permitted_by(const struct seccomp *seccomp, uint64_t ip, bool fo
     struct syscall wait[] = {SYSCALL(futex, 0, FUTEX_WAIT_PRIVATE, 1)};
     struct syscall follow[] = {SYSCALL(getpid, 0),
                                SYSCALL(remap_file_pages, 0, page_bytes(), 0, 0, MAP_NONBLOCK)};
-    struct error ignored;
     bool waits = seccomp_check(seccomp, &(struct syscall_plan){{.items = wait, .count = COUNT_OF(wait)}}, ip,
-                               &ignored);
+                               ERROR_LOGGED);
     bool follows =
         follow_forks &&
         seccomp_check(seccomp, &(struct syscall_plan){{.items = follow, .count = COUNT_OF(follow)}}, ip,
-                      &ignored);
+                      ERROR_LOGGED);
     return (waits ? PERMIT_WAIT : 0) | (follows ? PERMIT_FOLLOW : 0);
 }
 
@@ -48,7 +47,7 @@ uint32_t permits_find(const struct stop *stop, const struct seccomp *borrowed, u
         // A filter that we cannot read is taken for the volunteer's only if it was checked, or waived, as
         // that.
         bool waived = borrowed->knowledge == SECCOMP_WAIVED;
-        if (!seccomp_load(&seccomp, thread->process, thread->tid, waived, &(struct error){0}))
+        if (!seccomp_load(&seccomp, thread->process, thread->tid, waived, ERROR_LOGGED))
             return 0;
         if (seccomp.knowledge == SECCOMP_READ || seccomp.knowledge != borrowed->knowledge)
             permits &= permitted_by(&seccomp, image_base + IMAGE_CODE, follow_forks);

@@ -77,7 +77,7 @@ static bool move_region(void *context, struct error *err)
         copy_contents(trace);
     ok = ok && install_map_region(&remote, &file, layout, &trace->region_address,
                                   trace->family ? &family_address : NULL, err);
-    ok = remote_file_close(&remote, &file, ok ? err : &(struct error){0}) && ok;
+    ok = remote_file_close(&remote, &file, ok ? err : ERROR_LOGGED) && ok;
     remote_end(&remote);
     trace->pause_ns = stop_release(&stop);
     return ok;
@@ -93,10 +93,8 @@ static bool check_room_for_copy(const struct trace *trace, struct error *err)
     scoped_free char *subject = xasprintf("to copy its agent's figures, pid %d", process->pid);
     return pause_check(subject, (double)usage.bytes / COPY_BYTES_A_MS, err) &&
            (usage.bytes <= limits_own_memory().headroom_bytes / 2 ||
-            error_set(
-                err,
-                "there is no memory to copy the agent's figures into; use sudo, or `meminspect detach %d`",
-                process->pid));
+            error_set(err, "there is no memory to copy the agent's figures into") ||
+            error_remedy(err, "use sudo, or `meminspect detach %d`", process->pid));
 }
 
 bool install_pick_up(struct trace *trace, const struct installed_agent *installed, struct error *err)
@@ -110,8 +108,8 @@ bool install_pick_up(struct trace *trace, const struct installed_agent *installe
     if (!layout_is_valid(&settings->layout, &settings->image) ||
         settings->image.size != installed->manifest->image_bytes || !ours ||
         ours->end - (uint64_t)settings->region != settings->layout.size || (settings->family && !family))
-        return error_set(err, "the agent in pid %d is damaged; remove it with `meminspect detach %d`",
-                         process->pid, process->pid);
+        return error_set(err, "the agent in pid %d is damaged", process->pid) ||
+               error_remedy(err, "remove it with `meminspect detach %d`", process->pid);
     trace->image_base = installed->image_base;
     trace->image_layout = settings->image;
     trace->may_lock_all = allowance_may_lock_all(trace->modules);

@@ -27,10 +27,9 @@ void readable_draft_init(struct readable_draft *draft, const struct modules *mod
                                      .stack_limit_bytes =
                                          MIN(limits_soft(process, "Max stack size"), STACK_GROWTH_MAX),
                                      .heap_start = stat.heap_start};
-    struct error ignored;
     scoped_maps struct maps maps;
     scoped_pagemap struct pagemap pagemap = {.fd = -1};
-    if (!maps_read(&maps, process, &ignored))
+    if (!maps_read(&maps, process, ERROR_LOGGED))
         return;
     uint64_t last_group = 0;
     vec_each (mapping, &maps.list) {
@@ -38,7 +37,7 @@ void readable_draft_init(struct readable_draft *draft, const struct modules *mod
         draft->group_count += (first != last_group) + (last != first);
         last_group = last;
     }
-    if (pagemap_open(&pagemap, process, &ignored))
+    if (pagemap_open(&pagemap, process, ERROR_LOGGED))
         pagemap_find_guards(&pagemap, ADDRESS_LIMIT - page_bytes(), &draft->guards);
 }
 

@@ -1,6 +1,7 @@
 #include "trace/install/remove.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/page.h"
 #include "inject/remote_memory.h"
 #include "inject/tracer.h"
@@ -82,7 +83,7 @@ static bool switch_off(const struct removing *removing, const struct stop *stop)
         memory_write(memory, CONFIG_AT(installed->image_base, settings.family), &(uint64_t){0},
                      sizeof(uint64_t));
         memory_write(memory, STATE_AT(installed->image_base, counting), &(uint32_t){0}, sizeof(uint32_t));
-        tracer_step("not counting");
+        log_line("not counting");
     }
     return !installed->image_base ||
            patching_undo(removing->access, stop, &installed->maps, installed->manifest);

@@ -36,7 +36,7 @@ static struct holding read_holding(const struct process *process)
 {
     scoped_maps struct maps maps;
     scoped_vec agent_mapping_list agent_mappings = {0};
-    if (maps_read(&maps, process, &(struct error){0}))
+    if (maps_read(&maps, process, ERROR_LOGGED))
         agent_mappings_find(&maps, &agent_mappings);
     const struct agent_mapping *region = agent_mappings_of_kind(&agent_mappings, MAPPING_REGION);
     return (struct holding){.agent = agent_mappings.count > 0,
@@ -63,13 +63,12 @@ size_t family_clean_descendants(const struct process *process, const struct map 
     size_t cleaned = 0;
     vec_each (pid, &children) {
         SCOPED(process_close) struct process child;
-        struct error ignored;
         enum removal removal = REMOVAL_NOTHING;
-        if (!process_open(&child, *pid, &ignored))
+        if (!process_open(&child, *pid, ERROR_LOGGED))
             continue;
         struct holding holding = read_holding(&child);
         if (holding.agent && (!holding.region_inode || map_get(identities, holding.region_inode)))
-            cleaned += family_clean(&child, ignore_seccomp, &removal, &ignored);
+            cleaned += family_clean(&child, ignore_seccomp, &removal, ERROR_LOGGED);
         cleaned += family_clean_descendants(&child, identities, ignore_seccomp);
     }
     return cleaned;
@@ -92,13 +91,12 @@ bool family_slot_is_taken(const struct trace *trace, uint32_t slot)
 // The table is the target's to write, so its word is not taken: the process must really map that slot.
 static bool open_if_taken(const struct trace *trace, uint32_t slot, pid_t pid, struct process *process)
 {
-    struct error ignored;
     struct stat memfd;
     scoped_maps struct maps maps = {0};
-    if (pid <= 0 || !process_open(process, pid, &ignored))
+    if (pid <= 0 || !process_open(process, pid, ERROR_LOGGED))
         return false;
     const struct mapping *region =
-        maps_read(&maps, process, &ignored) ? maps_find(&maps, trace->region_address) : NULL;
+        maps_read(&maps, process, ERROR_LOGGED) ? maps_find(&maps, trace->region_address) : NULL;
     if (region && fstat(trace->region.fd, &memfd) == 0 && region->inode == memfd.st_ino &&
         region->device == memfd.st_dev && region->offset == region_offset(&trace->region.layout, slot))
         return true;
@@ -113,7 +111,7 @@ static bool search(const struct trace *trace, uint32_t slot, pid_t inner_pid, co
     process_children(parent, &children);
     vec_each (pid, &children) {
         SCOPED(process_close) struct process child;
-        if (process_open(&child, *pid, &(struct error){0}) &&
+        if (process_open(&child, *pid, ERROR_LOGGED) &&
             ((process_inner_pid(&child) == inner_pid && open_if_taken(trace, slot, *pid, found)) ||
              search(trace, slot, inner_pid, &child, found)))
             return true;

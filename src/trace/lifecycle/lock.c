@@ -29,10 +29,9 @@ static bool lock_memory_file(int *fd, const struct process *process, struct erro
     if ((*fd = access_open_memory(process, O_RDONLY, err)) < 0)
         return false;
     return flock(*fd, LOCK_EX | LOCK_NB) == 0 ||
-           error_set(err,
-                     "pid %d is being inspected by another meminspect (pid %ld); quit that first, or use "
-                     "--no-inject",
-                     process->pid, lock_holder(*fd));
+           error_set(err, "pid %d is being inspected by another meminspect (pid %ld)", process->pid,
+                     lock_holder(*fd)) ||
+           error_remedy(err, "quit that first, or use --no-inject");
 }
 
 // Each mount of /proc has files of its own, but a namespace is one file for all who see it. It opens only for
@@ -50,11 +49,9 @@ static bool lock_namespace(struct trace_lock *lock, const struct process *proces
     if (fcntl(lock->namespace_fd, F_OFD_SETLK, &ours) != 0 ||
         fcntl(lock->namespace_fd, F_OFD_GETLK, &theirs) != 0 || theirs.l_type == F_UNLCK || theirs.l_len != 1)
         return true;
-    return error_set(
-        err,
-        "pid %d is being inspected by another meminspect, in or outside its container; quit that "
-        "first, or use --no-inject",
-        process->pid);
+    return error_set(err, "pid %d is being inspected by another meminspect, in or outside its container",
+                     process->pid) ||
+           error_remedy(err, "quit that first, or use --no-inject");
 }
 
 // Processes that share one memory share its agent, so all their inspectors also lock the lowest PID.
@@ -62,12 +59,12 @@ static bool lock_sharer(struct trace_lock *lock, const struct process *process, 
 {
     struct sharer_search search = {0};
     pid_t lowest = process->pid;
-    sharers_find(&search, process, &(struct error){0});
+    sharers_find(&search, process, ERROR_LOGGED);
     vec_each (pid, &search.found)
         lowest = MIN(lowest, *pid);
     vec_deinit(&search.found);
     SCOPED(process_close) struct process sharer = {.dir = -1, .pidfd = -1};
-    return lowest == process->pid || !process_open(&sharer, lowest, &(struct error){0}) ||
+    return lowest == process->pid || !process_open(&sharer, lowest, ERROR_LOGGED) ||
            lock_memory_file(&lock->sharer_fd, &sharer, err) || lock->sharer_fd < 0;
 }
 

@@ -17,11 +17,11 @@ static bool install(struct trace *trace, const struct trace_options *options, st
     if (installed.counting)
         return install_pick_up(trace, &installed, err);
     if (!trace->allocators.count)
-        return error_set(
-            err,
-            "pid %d has no allocator that we can find: it is a stripped static program, or manages its "
-            "own memory as Go does; the read-only reports still work",
-            process->pid);
+        return error_set(err,
+                         "pid %d has no allocator that we can find: it is a stripped static program, or "
+                         "manages its own memory as Go does",
+                         process->pid) ||
+               error_remedy(err, "the read-only reports still work");
     enum removal removal = REMOVAL_NOTHING;
     if (!trace_remove(&trace->access, &removal, err))
         return false;

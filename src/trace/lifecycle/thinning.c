@@ -5,6 +5,7 @@
 
 #include "agent/counting/poisson.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/page.h"
 #include "base/pause.h"
@@ -160,7 +161,7 @@ static void thin_table(struct thinning *thinning)
                  sizeof(uint32_t));
     thread_records_clear(&trace->access.memory, trace->image_base, offsetof(struct thread, spare_slot));
     block_table_each(&trace->region, NULL, consider, thinning);
-    tracer_step("blocks chosen");
+    log_line("blocks chosen");
     block_table_replace(&trace->region, &thinning->kept);
     write_changes(thinning);
     return_to_budget(&trace->region, before - MIN(before, thinning_table_bytes(trace)));

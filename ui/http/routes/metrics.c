@@ -120,7 +120,7 @@ static double read_pss(const struct target *target)
     }
     scoped_smaps struct smaps smaps;
     scoped_vec agent_mapping_list ours = {0};
-    if (!smaps_read(&smaps, &target->process, &(struct error){0}) || !smaps.maps.list.count)
+    if (!smaps_read(&smaps, &target->process, ERROR_LOGGED) || !smaps.maps.list.count)
         return NAN;
     agent_mappings_find(&smaps.maps, &ours);
     uint64_t bytes = 0;

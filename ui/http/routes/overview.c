@@ -36,7 +36,7 @@ static void write_section(struct exchange *exchange, const char *name, const cha
     if (commands_report(exchange, line, &table, &err))
         write(exchange, &table);
     else
-        page_print(exchange, "<p class=note>%t</p>\n", err.message);
+        page_print(exchange, "<p class=note>%t</p>\n", error_text(&err).text);
 }
 
 static void write_state(struct exchange *exchange)

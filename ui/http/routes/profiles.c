@@ -10,7 +10,7 @@ static bool gather(struct exchange *exchange, struct profile *profile)
 {
     const struct inspection *inspection = exchange->inspection;
     bool only_running = !exchange->target && inspection_is_running(inspection);
-    const char *refusal = "";
+    struct error_text refusal = {""};
     vec_each (each, &inspection->targets) {
         struct target *target = *each;
         if (exchange->target && target != exchange->target)
@@ -19,10 +19,10 @@ static bool gather(struct exchange *exchange, struct profile *profile)
             target_sample(target);
         if (target->snapshot.counted && !(only_running && *target->snapshot.ended))
             profile_add(profile, &target->snapshot);
-        refusal = *refusal ? refusal : target->refusal.message;
+        refusal = *refusal.text ? refusal : error_text(&target->refusal);
     }
-    return profile->snapshots.count ||
-           reply_fail(exchange, MHD_HTTP_CONFLICT, "nothing is traced%s%s", *refusal ? ": " : "", refusal);
+    return profile->snapshots.count || reply_fail(exchange, MHD_HTTP_CONFLICT, "nothing is traced%s%s",
+                                                  *refusal.text ? ": " : "", refusal.text);
 }
 
 static void send_profile(struct exchange *exchange, const struct profile_format *format, enum measure measure)
@@ -50,7 +50,7 @@ static void answer_export(struct exchange *exchange, const char *rest)
     if (format)
         send_profile(exchange, format, MEASURE_LIVE_BYTES);
     else
-        reply_fail(exchange, MHD_HTTP_NOT_FOUND, "%s", err.message);
+        reply_fail(exchange, MHD_HTTP_NOT_FOUND, "%s", error_text(&err).text);
 }
 
 static const struct route export_route = {
@@ -67,7 +67,7 @@ static void answer_pprof(struct exchange *exchange, const char *rest)
         reply_fail(exchange, MHD_HTTP_BAD_REQUEST,
                    "there are no delta profiles; fetch two, and use pprof -base");
     else
-        send_profile(exchange, profile_format_find("pprof", &(struct error){0}),
+        send_profile(exchange, profile_format_find("pprof", ERROR_LOGGED),
                      allocs ? MEASURE_TOTAL_BYTES : MEASURE_LIVE_BYTES);
 }
 

@@ -106,7 +106,7 @@ static void accept_detail(struct panel *panel, struct panel_job *job)
 
 char *pause_question(const struct error *err)
 {
-    return xasprintf("%.*s. Press y to allow it this once", (int)strcspn(err->message, ";"), err->message);
+    return xasprintf("%s. Press y to allow it this once", err->cause);
 }
 
 // The rows that are there stay: after a process has ended they are all there is.
@@ -124,7 +124,7 @@ static void reject(struct panel *panel, struct panel_job *job)
     free(panel->failure);
     panel->failure = panel->asks_to_pause
                          ? pause_question(&job->err)
-                         : xstrdup(panel->halted ? "cancelled; u starts again" : job->err.message);
+                         : xstrdup(panel->halted ? "cancelled; u starts again" : error_text(&job->err).text);
 }
 
 static void done(struct job *base)
@@ -132,7 +132,7 @@ static void done(struct job *base)
     struct panel_job *job = (struct panel_job *)base;
     struct panel *panel = job->panel;
     panel->job = NULL;
-    if (!base->ran || base->cancelled || *job->err.message)
+    if (!base->ran || base->cancelled || job->err.kind != ERROR_NONE)
         reject(panel, job);
     else if (job->task == TASK_DESCRIBE)
         accept_detail(panel, job);

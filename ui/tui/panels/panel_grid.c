@@ -40,7 +40,7 @@ static void want(struct panel *panel, int index)
 static void want_named_columns(struct panel *panel)
 {
     scoped_words word_list keys = {0};
-    words_split(panel->kind->columns, &keys, &(struct error){0});
+    words_split(panel->kind->columns, &keys, ERROR_LOGGED);
     vec_each (key, &keys) {
         int index = table_column(&panel->listing->table, *key);
         if (panel->kind->spark && panel->columns.count == SPARK_RANK)

@@ -64,13 +64,13 @@ static bool fetch(struct panel_job *job)
     if (kind->command &&
         !command_run(target->inspection, context.words, context.word_count, options, table, &job->err))
         return false;
-    *job->err.message = '\0';
+    job->err = (struct error){0};
     if (kind->fetch)
         job->answer->data = kind->fetch(&context);
     if (table->record && !kind->draw_body && !kind->draw_banner && !kind->columns)
         turn_into_lines(table);
     copy_text(table);
-    return !*job->err.message;
+    return job->err.kind == ERROR_NONE;
 }
 
 static bool identifies(const struct column *column, const char *keys)

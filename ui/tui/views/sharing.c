@@ -27,7 +27,7 @@ static bool is_fork(pid_t pid)
 {
     struct process_stat stat;
     SCOPED(process_close) struct process process;
-    return process_open(&process, pid, &(struct error){0}) && process_stat(&process, &stat) &&
+    return process_open(&process, pid, ERROR_LOGGED) && process_stat(&process, &stat) &&
            stat.flags & PF_FORKNOEXEC;
 }
 

@@ -45,7 +45,7 @@ void *site_describe(const struct fetch_context *fetch_context)
     scoped_free char *line = xasprintf("site %" PRId64, detail->id);
     struct command_options options = {.default_limit = QUERY_ALL, .only = target, .stale = true};
     if (fetch_context->thorough &&
-        !command_run_line(target->inspection, line, options, &detail->site, &(struct error){0}))
+        !command_run_line(target->inspection, line, options, &detail->site, ERROR_LOGGED))
         table_deinit(&detail->site);
     return detail;
 }

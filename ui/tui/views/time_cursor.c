@@ -53,8 +53,9 @@ static char *move(struct target *target, int key)
 {
     struct replay *replay = replay_of(target);
     struct error err;
-    return replay_seek(replay, target->inspection, destination(replay, key), &err) ? NULL
-                                                                                   : xstrdup(err.message);
+    return replay_seek(replay, target->inspection, destination(replay, key), &err)
+               ? NULL
+               : xstrdup(error_text(&err).text);
 }
 
 static const struct view_key keys[] = {

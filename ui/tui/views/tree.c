@@ -27,7 +27,7 @@ static void *fetch(const struct fetch_context *fetch_context)
         strcmp(fetch_context->words[0], "callers") == 0 ? TREE_CALLERS : TREE_CALLEES;
     struct call_tree *tree = call_tree_create(fetch_context->target, direction, fetch_context->filter);
     if (!tree)
-        error_set(fetch_context->err, "cancelled");
+        error_cancelled(fetch_context->err);
     return tree;
 }
 

@@ -49,7 +49,7 @@ static char *take_types(struct target *target, int key)
     struct error err;
     return objects_renew_types(target, &(struct types_request){.collect = key == 'c'}, &err)
                ? NULL
-               : xstrdup(err.message);
+               : xstrdup(error_text(&err).text);
 }
 
 static const struct view_key type_keys[] = {
