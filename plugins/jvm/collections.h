@@ -1,5 +1,5 @@
 // The history of collections and resizes: from our agent, each as it happened; else from the gauges, as far
-// as they have moved between two looks.
+// as they have moved between two readings.
 #pragma once
 
 #include "jvm/wire/jdwp.h"
@@ -14,11 +14,11 @@ struct collections {
     int64_t count, resizes;
 };
 
-// Takes in a look at the gauges.
+// Takes in one reading of the gauges.
 void collections_note(struct collections *collections, const struct reading *reading, int64_t time_ms,
                       struct heap_history *history);
 bool collections_watch(struct collections *collections, struct jdwp *agent, struct error *err);
 void collections_read(struct collections *collections, struct jdwp *agent, struct heap_history *history);
 void collections_totals(const struct collections *collections, struct heap_totals *totals);
-// At the last look, or UNKNOWN.
+// At the last reading, or UNKNOWN.
 int64_t collections_used_bytes(const struct collections *collections);

@@ -4,7 +4,7 @@
 // them have stopped; it also waits for its own workers. If one of those is borrowed and needs that lock,
 // Mono hangs. But the finalizer's thread and the thread pool's I/O selector set a flag while they wait for
 // work, and then SGen neither suspends them nor waits for them. On such a thread, a call just waits for the
-// collection to end. Only the thread itself changes its flag, so it holds for as long as the thread is ours.
+// collection to end. Only the thread itself changes its flag, so it holds for as long as we hold the thread.
 #include "base/text.h"
 #include "inject/call.h"
 #include "mono/runtime.h"

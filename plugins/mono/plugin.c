@@ -1,4 +1,4 @@
-// Without Mono's headers there is no library of ours for it, and the plugin serves only `trim` and `rss`.
+// Without Mono's headers the profiler library is not built, and the plugin serves only `trim` and `rss`.
 #include "mono/connection.h"
 #include "mono/launch.h"
 #include "mono/objects.h"

@@ -51,7 +51,7 @@ struct python_heap {
     uint64_t type_type, code_type;
 };
 
-// Close it whatever this returns.
+// Call python_close() even on failure.
 bool python_open(struct python_heap *heap, struct modules *modules, struct error *err);
 void python_close(struct python_heap *heap);
 

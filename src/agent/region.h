@@ -1,4 +1,4 @@
-// The region: the memory that the agent counts in and the inspector reads. All zeros is an empty one.
+// The region: the memory that the agent counts in and the inspector reads. Zero-initialised, it is empty.
 // The target can scribble on it, so both sides check every index that they read from it against a
 // `region_layout`, which neither keeps here.
 #pragma once

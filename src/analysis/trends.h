@@ -16,7 +16,7 @@ struct trends {
     struct series clock; // elapsed_ms
     int64_t samples;
     struct series rss, vsz;
-    struct memory_limit limit; // all zeros if unknown
+    struct memory_limit limit; // zeroed if unknown
 
     int64_t counted_from; // the first sample since the agent began or was reset
     int64_t counted_to;   // the one after its last

@@ -5,7 +5,7 @@
 #include "memory/memory.h"
 #include "proc/maps.h"
 
-// Appends the interrupted address of every signal frame on the thread's stacks. It goes by the look of a
+// Appends the interrupted address of every signal frame on the thread's stacks. It goes by the layout of a
 // frame, so it also finds a dead one that nothing has overwritten.
 void signal_frames_find(const struct memory *memory, const struct maps *maps, const struct registers *regs,
                         word_vector *interrupted);

@@ -24,7 +24,7 @@ static inline char *buffer_finish(struct buffer *buffer)
     return TAKE(buffer->bytes);
 }
 
-// All zeros needs none, and takes no harm.
+// Safe on a zero-initialised buffer.
 static inline void buffer_deinit(struct buffer *buffer)
 {
     cleanup_fclose(&buffer->file);

@@ -1,4 +1,4 @@
-// A hash map from 64-bit keys to pointers. All zeros is an empty one.
+// A hash map from 64-bit keys to pointers. Zero-initialised, it is empty.
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-// A growable array of any type. All zeros is an empty one.
+// A growable array of any type. Zero-initialised, it is empty.
 #pragma once
 
 #include "base/memory.h"

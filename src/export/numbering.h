@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// All zeros is an empty one.
+// Zero-initialised, it is empty.
 struct numbering {
     struct json_t *numbers; // an object, whose keys keep that order
 };

@@ -23,7 +23,7 @@ struct links {
     uint32_t (*leaps)[2]; // for each waypoint, links to blocks that it leads to from afar; or NULL
 };
 
-// All zeros can be deinitialised.
+// links_deinit() is also safe on a zero-initialised struct.
 void links_init(struct links *links, uint32_t count);
 void links_deinit(struct links *links);
 

@@ -1,4 +1,5 @@
-// What a native block is: an object of a C++ class, or else a size and a look, as in "text:40".
+// What a native block is: an object of a C++ class, or else the style of its contents and its size, as in
+// "text:40".
 #pragma once
 
 #include "allocators/heap.h"
@@ -9,7 +10,7 @@ struct kind {
     uint64_t count, bytes; // the caller's to use
 };
 
-// All zeros but `space` is a ready one.
+// Set `space` and zero the rest before use.
 struct kinds {
     struct space *space;
     VEC(struct kind *) all;

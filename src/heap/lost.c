@@ -1,6 +1,6 @@
 #include "heap/lost.h"
 
-// What the agent knows of a block. All zeros if it never saw it.
+// What the agent knows of a block. Zeroed if the agent never saw the block.
 struct origin {
     uint32_t site_plus_one;
     uint32_t slack; // usable, but not asked for

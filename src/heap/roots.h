@@ -17,7 +17,8 @@ struct root {
 typedef void root_visitor(void *context, struct root root, uint32_t block);
 
 // Visits each pointer to a block from registers, live stacks, TLS, data, and any other memory that the
-// process has written, apart from malloc's and ours. For the work of a still scan. False if cancelled.
+// process has written, apart from malloc's and meminspect's. Call it while the memory cannot change. False if
+// cancelled.
 bool roots_each(struct heap_scan *scan, root_visitor *visit, void *context);
 
 // A new string: "stack of thread 42", "variable cache+0x8 (libfoo.so)".

@@ -19,7 +19,7 @@ struct heap_scan {
 // Fails if the program that was scanned is no longer there: what was read from it may be zeros.
 bool heap_scan_check_alive(const struct modules *modules, struct error *err);
 
-// Deinit whatever it returns. After a failure `live` may still be open.
+// Call heap_scan_deinit() even on failure. After a failure `live` may still be open.
 bool heap_scan_run(struct heap_scan *scan, const struct allocator *allocator,
                    const struct heap_scan_options *options, struct error *err);
 void heap_scan_deinit(struct heap_scan *scan);

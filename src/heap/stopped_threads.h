@@ -15,6 +15,6 @@ typedef VEC(struct thread_state) thread_states;
 
 void thread_states_deinit(thread_states *threads);
 
-// For a tracer job. Release the stop whatever it returns.
+// For a tracer job. Call stop_release() even on failure.
 bool stop_outside_malloc(struct stop *stop, const struct process *process, struct range malloc_code,
                          thread_states *threads, struct error *err);

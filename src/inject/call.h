@@ -1,5 +1,5 @@
 // Calling a function in the target, on a thread borrowed at a safe point, while the others run.
-// The thread gets a stack of ours, and back every register, errno and its signal mask, also if we die.
+// The thread gets a separate stack. Its registers, errno and signal mask are restored, even if we die.
 #pragma once
 
 #include "inject/seccomp.h"

@@ -33,7 +33,7 @@ char *library_place(struct target_file *file, const struct process *process, con
                     struct error *err);
 
 bool library_write(int fd, const struct library *library);
-// A sealed memfd of ours with the library, to preload as /proc/OUR_PID/fd/N. -1 and errno on failure.
+// Creates a sealed memfd with the library, to preload as /proc/OUR_PID/fd/N. -1 and errno on failure.
 int library_share(const struct library *library);
 // Has the commands that we start from now on load the file.
 void library_preload(const char *path);

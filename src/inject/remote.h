@@ -34,7 +34,7 @@ struct remote {
 };
 
 // Borrows `thread`, which belongs to `stop`. Nothing is changed unless the target's seccomp filter allows
-// every call in `plan`. End the borrowing whatever this returns.
+// every call in `plan`. Call remote_end() even on failure.
 bool remote_begin(struct remote *remote, const struct remote_access *access, const struct stop *stop,
                   struct stopped_thread *thread, const struct syscall_plan *plan, struct error *err);
 void remote_end(struct remote *remote);

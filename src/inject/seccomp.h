@@ -28,7 +28,7 @@ bool seccomp_surely_has_no_filter(pid_t tid);
 uint64_t seccomp_count_filters(const struct process *process, pid_t tid);
 
 // For a thread that this tracer job has stopped. Fails if it has a filter that we can neither read nor
-// rehearse, unless `ignore`. Deinit whatever it returns.
+// rehearse, unless `ignore`. Call seccomp_deinit() even on failure.
 bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t tid, bool ignore,
                   struct error *err);
 void seccomp_deinit(struct seccomp *seccomp);

@@ -13,7 +13,7 @@ struct stop {
     uint64_t began_ns;
 };
 
-// Each fails within two seconds. Release the stop whatever they return.
+// Each fails within two seconds. Call stop_release() even on failure.
 bool stop_all(struct stop *stop, const struct process *process, struct error *err);
 bool stop_one(struct stop *stop, const struct process *process, pid_t tid, struct error *err);
 // Lets the threads go. Gives the nanoseconds since the first was stopped; 0 the second time.

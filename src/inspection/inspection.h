@@ -50,7 +50,7 @@ struct inspection {
     bool leak_found; // for --fail-on-leak
 };
 
-// Deinit whatever it returns.
+// Call inspection_deinit() even on failure.
 bool inspection_init(struct inspection *inspection, const struct inspection_options *options,
                      struct error *err);
 // Takes a last snapshot, and undoes every change to the targets. Their figures stay.

@@ -9,7 +9,8 @@ struct exec_gate {
     char *stub_path;
 };
 
-// Writes the stub to a temporary file, and names it in our own LD_PRELOAD. Close whatever it returns.
+// Writes the stub to a temporary file, and names it in our own LD_PRELOAD. Call exec_gate_close() even on
+// failure.
 bool exec_gate_open(struct exec_gate *gate, struct error *err);
 // Before anything has loaded the stub: makes it connect only from this process, or with 0 from every one.
 bool exec_gate_admit(const struct exec_gate *gate, pid_t only_pid, struct error *err);

@@ -1,5 +1,5 @@
 // Starting a command so that each of its programs is traced from its first allocation.
-// We are its parent, never its tracer, and its orphans become ours.
+// We are its parent, never its tracer, and we adopt its orphans.
 #pragma once
 
 #include "inspection/inspection.h"
@@ -23,7 +23,7 @@ struct launch {
 
 // Whether there is a program of this name, on the PATH if it has no slash.
 bool launch_finds(const char *name);
-// The command gets `mask` as its signal mask. Deinit whatever it returns.
+// The command gets `mask` as its signal mask. Call launch_deinit() even on failure.
 bool launch_start(struct launch *launch, struct inspection *inspection, char *const *argv,
                   const sigset_t *mask, struct error *err);
 // Call it after SIGCHLD, and now and then: it notes who has ended, and finds a program that did not connect.

@@ -30,7 +30,7 @@ typedef VEC(struct agent_mapping) agent_mapping_list;
 
 // Our own memory in the target, by rising address. Every figure about the target leaves it out.
 void agent_mappings_find(const struct maps *maps, agent_mapping_list *agent_mappings);
-// The mapping of ours that holds `address`, or NULL.
+// The agent mapping that holds `address`, or NULL.
 const struct agent_mapping *agent_mappings_at(const agent_mapping_list *agent_mappings, uint64_t address);
 const struct agent_mapping *agent_mappings_of_kind(const agent_mapping_list *agent_mappings,
                                                    enum agent_mapping_kind kind);

@@ -1,5 +1,5 @@
-// Follows copy-on-write in one process. A thread of ours keeps the accounts, so that no sample is lost while
-// the main one names stacks or waits for the user.
+// Follows copy-on-write in one process. A background thread keeps the accounts, so that no sample is lost
+// while the main one names stacks or waits for the user.
 #pragma once
 
 #include "pages/copies.h"

@@ -1,4 +1,4 @@
-// A set of physical pages, at about a bit for each page of the machine. All zeros is an empty one.
+// A set of physical pages, at about a bit for each page of the machine. Zero-initialised, it is empty.
 #pragma once
 
 #include "base/map.h"

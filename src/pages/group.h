@@ -18,7 +18,7 @@ struct group {
     VEC(char *) missing;     // why a descendant that still runs is no member
 };
 
-// All zeros is an empty group. A process that is a member already is not added again.
+// Start with a zero-initialised `group`. A process that is a member already is not added again.
 bool group_add(struct group *group, pid_t pid, struct error *err);
 // Adds the process and all its descendants. Only the process itself can make it fail.
 bool group_add_tree(struct group *group, pid_t pid, struct error *err);

@@ -32,7 +32,7 @@ enum inventory_part {
     INVENTORY_USAGE = 1 << 1,
 };
 
-// The process runs on meanwhile, and nothing in it changes. Deinit whatever it returns.
+// The process runs on meanwhile, and nothing in it changes. Call inventory_deinit() even on failure.
 bool inventory_take(struct inventory *inventory, const struct process *process, unsigned parts,
                     struct error *err);
 void inventory_deinit(struct inventory *inventory);

@@ -8,7 +8,7 @@
 enum page_state {
     PAGE_SHARED,
     PAGE_PRIVATE,
-    PAGE_COPIED, // private now, and shared at the look before
+    PAGE_COPIED, // private now, and shared at the previous measurement
     PAGE_SWAPPED,
     PAGE_ZERO,
     PAGE_ABSENT,
@@ -22,7 +22,7 @@ struct picture {
     uint64_t cells[PICTURE_CELLS][PAGE_ABSENT]; // the same; the rest of a cell is absent
 };
 
-// `before` is an earlier measurement of the same process, or all zeros.
+// `before` is an earlier measurement of the same process, or zeroed.
 void picture_take(struct picture *picture, const struct sharing *now, const struct sharing *before,
                   const struct mapping *mapping);
 

@@ -12,7 +12,7 @@ struct sharing {
     struct frame_set theirs;
 };
 
-// Deinit whatever it returns.
+// Call sharing_deinit() even on failure.
 bool sharing_measure(struct sharing *sharing, const struct process *process, pid_t with, struct error *err);
 void sharing_deinit(struct sharing *sharing);
 #define scoped_sharing SCOPED(sharing_deinit)

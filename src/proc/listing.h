@@ -15,7 +15,7 @@ struct listed {
     struct held_files *files;
 };
 
-// All zeros is a ready one.
+// Zero-initialise before use.
 struct lister {
     struct map users; // uid to name
     struct map held;  // pid to struct held_files

@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 
-#define SMALL_BYTES (256 * KIB) // not worth a look
+#define SMALL_BYTES (256 * KIB) // too small to be worth examining
 #define WORK_FREE_BYTES MIB
 #define LOOK_NS NS_PER_MS
 #define LIMITS_AGE_MS 50

@@ -6,7 +6,7 @@
 
 struct sharer_search {
     pid_list found;
-    pid_t last_pid; // the newest on the machine when we last looked; 0 before the first look
+    pid_t last_pid; // the newest on the machine at the last search; 0 before the first
 };
 
 // Adds those that are new since the last call. Where the kernel cannot compare two processes, it fails if a

@@ -22,7 +22,7 @@ struct smaps {
 
 // Takes over `text`, which came from malloc. Lines that make no sense are passed over.
 void smaps_parse(struct smaps *smaps, char *text);
-// Deinit whatever it returns.
+// Call smaps_deinit() even on failure.
 bool smaps_read(struct smaps *smaps, const struct process *process, struct error *err);
 void smaps_deinit(struct smaps *smaps);
 #define scoped_smaps SCOPED(smaps_deinit)

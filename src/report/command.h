@@ -88,7 +88,8 @@ struct command_options {
     bool any_pause;       // the user has allowed it to pass --max-pause
 };
 
-// Fills `table`, which is all zeros. After a failure too it has a `report` and a `pid`, and needs deinit.
+// Fills `table`, which must be zero-initialised. After a failure too it has a `report` and a `pid`, and needs
+// deinit.
 bool command_run(struct inspection *inspection, char *const *words, size_t count,
                  struct command_options options, struct table *table, struct error *err);
 // The same for a line. One with no words succeeds, and leaves `report` NULL.

@@ -84,7 +84,7 @@ struct table {
     VEC(struct table *) tables;
 };
 
-// All zeros is an empty table.
+// Safe on a zero-initialised table.
 void table_deinit(struct table *table);
 #define scoped_table SCOPED(table_deinit)
 

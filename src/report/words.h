@@ -7,7 +7,7 @@
 typedef VEC(char *) word_list;
 
 // White space separates; single or double quotes at a word's start hold it together; a word that starts
-// with # begins a comment. Deinit whatever it returns.
+// with # begins a comment. Call words_deinit() even on failure.
 bool words_split(const char *line, word_list *words, struct error *err);
 void words_deinit(word_list *words);
 #define scoped_words SCOPED(words_deinit)

@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "symbols/frame.h"
 
-// What comes with every list below, and owns its text. All zeros is an empty one, as it is for the lists.
+// What comes with every list below, and owns its text. Zero-initialised, it is empty, and so are the lists.
 struct notes {
     bool estimated;  // some figures are scaled from samples
     bool incomplete; // something was left out, and a note says what

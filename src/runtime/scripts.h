@@ -6,7 +6,7 @@
 #include "memory/module.h"
 
 struct script_source {
-    // Fills a plan that is all zeros. It only reads, and the interpreter may not have started yet. For a
+    // Fills a zero-initialised plan. It only reads, and the interpreter may not have started yet. For a
     // version or build that it does not know it fails, saying which; sites then have native stacks.
     bool (*plan)(struct modules *modules, struct script_plan *plan, struct error *err);
 };

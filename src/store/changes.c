@@ -71,7 +71,7 @@ static bool get(struct reader *reader, uint64_t *number)
     return false;
 }
 
-// Those beyond ours are a later release's, and are skipped.
+// Values beyond those that this release knows come from a later one, and are skipped.
 static bool get_fields(struct reader *reader, uint64_t mask, struct row *row)
 {
     for (size_t i = 0; mask >>= 1; i++) {

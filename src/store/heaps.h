@@ -6,7 +6,7 @@
 #include "store/changes.h"
 #include "store/names.h"
 
-// What has been written, or read, of one process so far. All zeros at first.
+// What has been written, or read, of one process so far. Zero-initialise before use.
 struct heap_state {
     bool polled;
     struct heap_totals totals;

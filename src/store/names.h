@@ -4,7 +4,7 @@
 #include "runtime/objects.h"
 #include "store/sql.h"
 
-// All zeros is a ready one.
+// Zero-initialise before use.
 struct name_writer {
     struct map frames, stacks, types, backtraces; // hash to id
 };
@@ -37,6 +37,6 @@ struct names {
     struct notes text;
 };
 
-// False if a row refers to one that is missing. Deinit whatever it returns.
+// False if a row refers to one that is missing. Call names_deinit() even on failure.
 bool names_read(struct names *names, struct sql *sql);
 void names_deinit(struct names *names);

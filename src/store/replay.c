@@ -15,7 +15,7 @@
 
 // A row of `process`.
 struct recorded_process {
-    struct target *target; // ours until it is `added`
+    struct target *target; // owned here until it is `added`
     bool added, wanted;
     bool present;            // it has begun, and not had its last sample
     bool sampled;            // at this moment

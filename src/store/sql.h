@@ -14,7 +14,7 @@ struct sql {
     char reason[160];
 };
 
-// Close it whatever it returns.
+// Call sql_close() even on failure.
 bool sql_open(struct sql *sql, const char *uri, int flags);
 void sql_close(struct sql *sql);
 // Runs any number of statements.

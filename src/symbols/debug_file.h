@@ -1,4 +1,4 @@
-// Finding the separate debug file of a module: in the target's own root first, then in ours, then
+// Finding the separate debug file of a module: in the target's own root first, then in the inspector's, then
 // from debuginfod.
 #pragma once
 

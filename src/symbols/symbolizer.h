@@ -7,7 +7,7 @@
 
 #include <regex.h>
 
-// All zeros is a ready one.
+// Zero-initialise before use.
 struct symbolizer {
     const regex_t *skip; // more wrappers, or NULL
     struct map known;

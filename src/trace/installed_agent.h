@@ -1,4 +1,5 @@
-// What of ours is in a process: the work of this inspector, or of one that left or was killed at any step.
+// The parts of an agent that are in a process: the work of this inspector, or of one that left or was killed
+// at any step.
 #pragma once
 
 #include "agent/image.h"
@@ -14,7 +15,7 @@ struct installed_agent {
     bool counting;
 };
 
-// Fails for an agent of another version. Deinit whatever it returns.
+// Fails for an agent of another version. Call installed_agent_deinit() even on failure.
 bool installed_agent_read(struct installed_agent *installed, const struct process *process,
                           const struct memory *memory, struct error *err);
 void installed_agent_deinit(struct installed_agent *installed);

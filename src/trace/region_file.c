@@ -71,7 +71,7 @@ struct budget region_read_budget(const struct region_file *file)
                                                                                          : (struct budget){0};
 }
 
-// The agent keeps changing its own word, so we write ours one at a time.
+// The agent keeps changing its own word, so we write our words one at a time.
 static void write_budget_word(const struct region_file *file, size_t offset, uint64_t value)
 {
     if (pwrite(file->fd, &value, sizeof value, budget_offset(file) + (off_t)offset) != sizeof value)

@@ -1,4 +1,4 @@
-// What a runtime's plugin gives the agent, so that sites have script lines. All zeros asks for nothing.
+// What a runtime's plugin gives the agent, so that sites have script lines. A zeroed plan asks for nothing.
 #pragma once
 
 #include "agent/image.h"

@@ -14,7 +14,7 @@ struct halves_rule {
     uint64_t fewest; // samples in a half
 };
 
-// All zeros is an empty one.
+// Zero-initialised, it is empty.
 struct halves {
     uint64_t count, total;
     unsigned shift;

@@ -12,7 +12,7 @@ struct series_point {
     double low, mean;
 };
 
-// All zeros is an empty one. It reads as 0 before its first point, and its last value holds for ever.
+// Zero-initialised, it is empty. It reads as 0 before its first point, and its last value holds for ever.
 struct series {
     VEC(struct series_point) points;
 };

@@ -20,5 +20,5 @@ bool unwind_tables_in_agent(const struct unwind_tables *tables, uint64_t address
 // As libunwind's find_proc_info().
 int unwind_tables_find(struct unwind_tables *tables, unw_addr_space_t space, uint64_t address,
                        unw_proc_info_t *info, int need_unwind_info, void *argument);
-// False unless `address` lies in a module, or in a table of ours.
+// False unless `address` lies in a module, or in a table that we copied.
 bool unwind_tables_read(struct unwind_tables *tables, uint64_t address, uint64_t *word);

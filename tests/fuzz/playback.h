@@ -9,7 +9,7 @@ struct playback {
     struct replay *replay;
 };
 
-// Brings it to its last moment, with a mark at its first. Close whatever it returns.
+// Brings it to its last moment, with a mark at its first. Call playback_close() even on failure.
 bool playback_open(struct playback *playback, const char *path);
 void playback_close(struct playback *playback);
 

@@ -59,7 +59,8 @@ struct subcommand {
     const char *arguments;
     const char *help;
     enum subcommand_topic topic;
-    // Its own short flags, as getopt spells them. They stay in `args`, and outrank ours.
+    // Its own short flags, as getopt spells them. They stay in `args`, and take precedence over the common
+    // ones.
     const char *flags;
     bool takes_command; // its first word begins another program's command line, which is left alone
     int usage_status;   // for wrong usage, if that is not 2
@@ -78,7 +79,7 @@ REGISTRY(subcommands, struct subcommand);
                           __attribute__((unused)) const char *value,                      \
                           __attribute__((unused)) struct error *err)
 
-// Deinit whatever it returns.
+// Call options_deinit() even on failure.
 bool options_parse(struct options *options, int argc, char **argv, struct error *err);
 void options_deinit(struct options *options);
 

@@ -47,7 +47,7 @@ void incoming_destroy(struct incoming *incoming)
     free(incoming);
 }
 
-// The body stays ours, until the request is destroyed.
+// The request owns the body until it is destroyed.
 static enum MHD_Result send_answer(struct exchange *exchange)
 {
     fflush(exchange->body.file);

@@ -82,7 +82,7 @@ static void die_as(int signal_number)
 {
     sigset_t all;
     sigfillset(&all);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); // ours must not replace the command's
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); // our core dump must not replace the command's
     prctl(PR_SET_DUMPABLE, 0);
     signal(signal_number, SIG_DFL);
     sigprocmask(SIG_UNBLOCK, &all, NULL);

@@ -5,7 +5,7 @@
 #include "proc/listing.h"
 #include "report/table.h"
 
-// What earlier looks saw, for the growth. All zeros is an empty one.
+// Each process's size at earlier refreshes, from which its growth is computed. Zero-initialised, it is empty.
 struct process_list {
     struct lister lister;
     struct map seen; // by pid

@@ -19,7 +19,7 @@ struct hotspot {
     flags;
 };
 
-// Deinit whatever it returns.
+// Call hotspot_deinit() even on failure.
 bool hotspot_init(struct hotspot *vm, struct modules *modules, struct error *err);
 void hotspot_deinit(struct hotspot *vm);
 

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// All zeros is an empty one.
+// Zero-initialised, it is empty.
 struct packet {
     uint8_t *bytes;
     size_t size, capacity;

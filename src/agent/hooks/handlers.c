@@ -1,5 +1,5 @@
 // What runs in place of the allocator's functions. A call that we do not count goes on by a tail jump,
-// which leaves nothing of ours on the stack; so does every call that may throw.
+// which leaves no agent frame on the stack; so does every call that may throw.
 #include "agent/budget.h"
 #include "agent/counting/count.h"
 #include "agent/thread.h"

@@ -56,7 +56,7 @@ static inline unsigned script_encode(uint32_t point, char *out)
 
 // Moves to the next frame, and sets `key`. False if there is none.
 bool script_next(struct script_walk *walk);
-// Names the frame, in a `name` that is all zeros. It is called only for a key that is new, and may be slow.
+// Names the frame, in `name`, which starts zeroed. It is called only for a key that is new, and may be slow.
 void script_describe(const struct script_walk *walk, struct script_name *name);
 
 // A short cut, for when only the innermost line is wanted: a key for the line of the frame that script_next()

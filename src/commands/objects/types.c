@@ -33,7 +33,7 @@ static const struct column columns[] = {
     TYPE_COLUMN,
 };
 
-// Ours, and the languages of every plugin: a recording has no plugin to ask.
+// The native languages, and the languages of every plugin: a recording has no plugin to ask.
 static char keywords[256] = "gc last native objects bytes types " WALK_KEYWORDS;
 
 __attribute__((constructor)) static void gather_keywords(void)

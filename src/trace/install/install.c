@@ -288,7 +288,7 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
     return true;
 }
 
-// A pointer that someone has hooked on top of ours still leads to the agent, and is theirs to change.
+// A pointer that someone has hooked on top of our hook still leads to the agent, and is theirs to change.
 static void leave_hooked_pointers(struct manifest *manifest, const struct memory *memory)
 {
     uint32_t kept = 0;

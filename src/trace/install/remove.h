@@ -4,10 +4,10 @@
 #include "inject/remote.h"
 
 enum removal {
-    REMOVAL_NOTHING, // there was nothing of ours
+    REMOVAL_NOTHING, // no agent was installed
     REMOVAL_DONE,
     REMOVAL_INERT, // the code is restored, but the agent stays mapped, and idle; the error says why
 };
 
-// Takes out whatever of ours is in the process, in whatever state.
+// Removes the agent and its hooks from the process, however far their install got.
 bool trace_remove(const struct remote_access *access, enum removal *removal, struct error *err);

@@ -26,7 +26,7 @@ bool family_clean(const struct process *process, bool ignore_seccomp, enum remov
     return ok;
 }
 
-// What of ours is mapped in a process.
+// The agent's mappings in a process.
 struct holding {
     bool agent;
     uint64_t region_inode; // 0 if there is no region: only an agent that follows forks passes its own on

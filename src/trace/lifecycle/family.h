@@ -4,7 +4,7 @@
 #include "trace/install/remove.h"
 #include "trace/trace.h"
 
-// Removes whatever of ours is in a process that no inspector holds.
+// Removes any agent from a process that no inspector holds.
 bool family_clean(const struct process *process, bool ignore_seccomp, enum removal *removal,
                   struct error *err);
 // An identity tells one agent, with the copies that forks have made of it, from any other. These add to a set

@@ -3,7 +3,7 @@
 
 #include "proc/process.h"
 
-// All zeros is one that is not held.
+// A zero-initialised lock is not held.
 struct trace_lock {
     bool held;
     int memory_fd, namespace_fd, sharer_fd;

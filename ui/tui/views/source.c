@@ -36,7 +36,8 @@ void excerpt_cut(struct excerpt *excerpt, const char *text, unsigned line)
 
 static int open_source(const struct target *target, const struct frame *frame)
 {
-    if (frame->script && *frame->file != '/') { // relative to the process's folder, not ours
+    if (frame->script &&
+        *frame->file != '/') { // relative to the process's working directory, not the inspector's
         scoped_free char *path = xasprintf("cwd/%s", frame->file);
         scoped_close int found =
             target_can(target, TARGET_LIVE) ? process_open_file(&target->process, path, O_PATH) : -1;
