@@ -107,6 +107,8 @@ struct site_stats site_unpack(const struct row *row, struct trends *trends)
                                .live_bytes = fields[6],
                                .live_blocks = fields[7],
                                .max_life_ms = from_thousandths(fields[8]),
+                               .peak_bytes = UNKNOWN,
+                               .at_peak_bytes = UNKNOWN,
                                .mapping = fields[10] & SITE_MAPPING,
                                .estimated = fields[10] & SITE_ESTIMATED};
 }

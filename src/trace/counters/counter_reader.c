@@ -190,6 +190,8 @@ static struct site_stats stats_of(uint32_t id, struct known_site *site, const st
         .allocs = whole(counters->allocs),
         .frees = whole(counters->frees),
         .temporary = whole(counters->temporary),
+        .peak_bytes = UNKNOWN,
+        .at_peak_bytes = UNKNOWN,
         .mean_life_ms = counters->frees ? sum->life_ticks / (double)counters->frees * MS_PER_TICK : NAN,
         .max_life_ms = counters->frees ? sum->longest * MS_PER_TICK : NAN,
         .stack = &site->stack,

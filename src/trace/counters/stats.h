@@ -1,6 +1,7 @@
 // What the agent has counted, as plain data.
 #pragma once
 
+#include "base/checked.h"
 #include "symbols/frame.h"
 
 struct site_stats {
@@ -8,6 +9,8 @@ struct site_stats {
     bool mapping;   // of kind mmap: address space, which stays out of the heap's totals
     bool estimated; // some of its blocks were sampled
     int64_t live_bytes, live_blocks, total_bytes, allocs, frees, temporary;
+    int64_t peak_bytes;               // its own highest live bytes, or UNKNOWN
+    int64_t at_peak_bytes;            // its live bytes when the heap was at `stats.peak_bytes`, or UNKNOWN
     double mean_life_ms, max_life_ms; // of the freed blocks; NAN if there are none
     double growth_bytes_per_s;        // over the last 5 to 10 seconds; NAN at first
     struct stack *stack;              // lasts as long as the target; the same pointer for the same site
