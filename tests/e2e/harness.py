@@ -20,6 +20,9 @@ BUILD = ROOT / os.environ.get("MEMINSPECT_BUILD", "build")
 MEMINSPECT = BUILD / "meminspect"
 SOURCES = ROOT / "tests" / "targets"
 EMULATED = os.environ.get("GUEST", "").startswith("linux-")
+# "address" or "thread" for a build with that sanitizer, or "coverage". scripts/instrumented sets it.
+INSTRUMENTED = os.environ.get("MEMINSPECT_INSTRUMENTED")
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 PATIENCE = 600 if EMULATED else 60  # seconds; only a hang takes this long
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -97,6 +100,13 @@ class Child:
         """Ends its input, and checks how it exits."""
         self.popen.stdin.close()
         assert self.wait() == status
+
+    def let_exit(self):
+        """Asks a meminspect to end: only one that exits checks for leaks and writes its coverage."""
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            if self.popen.poll() is None and Path(os.readlink(f"/proc/{self.pid}/exe")).name == MEMINSPECT.name:
+                self.popen.terminate()
+                self.popen.wait(10)
 
     def kill(self):
         self.popen.kill()
@@ -187,6 +197,8 @@ class Lab:
 
     def close(self):
         for child in reversed(self.children):
+            if INSTRUMENTED:
+                child.let_exit()
             child.kill()
 
 

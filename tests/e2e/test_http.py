@@ -8,12 +8,14 @@ import signal
 import socket
 import stat
 import subprocess
+import time
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import pytest
 
-from harness import MEMINSPECT, PATIENCE, need, needs_root, site_at, until, until_listening
+from harness import MEMINSPECT, PATIENCE, need, site_at, until, until_listening
+from steps import Stepper
 from web import Browser, Client, curl, serve
 
 LIVE = 755_792  # what `leak` leaves in leaks.c
@@ -218,17 +220,17 @@ def test_slow_and_malformed_clients_hold_nobody_up(lab):
 
 
 @pytest.mark.stress
-@needs_root
 def test_a_client_that_waits_for_a_long_command_is_answered(lab):
-    target, inspector, web = leaking(lab)
-    steps = ["tbreak router_answer", "shell echo armed", "continue", "shell echo held; sleep 11", "detach"]
-    debugger = lab.spawn(need("gdb"), "-batch", "-p", inspector.pid, *(f"-ex={step}" for step in steps))
-    until(lambda: debugger.read_line() == "armed")
-    request = f"GET /{target.pid}/sites HTTP/1.1\r\nHost: 0\r\nConnection: close\r\n\r\n".encode()
+    target, stepper = lab.target("leaks"), Stepper(lab)
+    web = serve(lab, target, lab.directory / "sockets", **stepper.options).web
+    request = f"POST /{target.pid}/threads HTTP/1.1\r\nHost: 0\r\nConnection: close\r\n\r\n".encode()
     with connect(web) as waiting, connect(web) as first:
+        stepper.ask_for_step()
         first.sendall(request)
-        until(lambda: debugger.read_line() == "held")
+        stepper.run_to(lambda step: step.name == "detach")
         waiting.sendall(request)
+        time.sleep(11)  # longer than a client may be idle
+        stepper.release()
         assert rest_of(first)[9:12] == rest_of(waiting)[9:12] == b"200"
 
 

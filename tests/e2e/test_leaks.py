@@ -1,5 +1,6 @@
 """`leaks`, and the types and references of native blocks."""
 
+import itertools
 import json
 import os
 import re
@@ -10,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import MEMINSPECT, children, fingerprint, line_of, need, state_of, until
+from harness import KERNEL, MEMINSPECT, children, fingerprint, line_of, need, state_of, until
+from steps import Stepper
 from terminal import Terminal
 
 LOST = {"shop::Order": (1000, 56_000, 0), "text:104": (1000, 104_000, 1000), "shop::Link": (50, 1200, 49)}
@@ -108,41 +110,37 @@ def test_a_snapshot_finds_the_same_and_leaves_nothing(user_lab):
 
 
 def hold_a_snapshot(lab, target):
-    """Gives a debugger that holds `leaks snapshot` at the start of its scan, until it is sent a line."""
-    script = ["handle all nostop noprint pass", "set print thread-events off", "tbreak heap_walk", "run",
-              "shell echo held; read line", "continue"]
-    debugger = lab.spawn(need("gdb"), "-batch", "-nx", *(f"--eval-command={line}" for line in script), "--args",
-                         MEMINSPECT, "attach", target.pid, "--format", "json", "-e", "leaks snapshot")
-    until(lambda: debugger.read_line() == "held")
-    return debugger
+    """Gives a Stepper that holds `leaks snapshot` at its first read of the copy."""
+    stepper = Stepper(lab).start("attach", target.pid, "--format", "json", "-e", "leaks snapshot")
+    stepper.run_to(lambda step: step.name == "read" and step.pid != target.pid)
+    return stepper
 
 
 def test_a_snapshot_is_of_one_moment_and_goes_unnoticed(lab):
     target = lab.target("heaps")
     target.ask("hide")
-    debugger = hold_a_snapshot(lab, target)
+    stepper = hold_a_snapshot(lab, target)
     (copy,) = children(target.pid)
     scanner = int(re.search(r"TracerPid:\s+(\d+)", Path(f"/proc/{copy}/status").read_text())[1])
     assert os.sched_getscheduler(scanner) != os.SCHED_FIFO
     assert target.ask("childless") == target.ask("unpoll") == "done"
-    debugger.send("")
-    answer = until(lambda: re.match(r"\{.*", debugger.read_line()))[0]
-    assert json.loads(answer)["rows"] == []
-    assert debugger.wait() == 0 and target.ask("childless") == "done"
+    stepper.release()
+    assert json.loads(stepper.inspector.read_line())["rows"] == []
+    assert stepper.inspector.wait() == 0 and target.ask("childless") == "done"
     target.finish()
 
 
 def test_a_snapshot_keeps_nothing_open_for_a_target_that_ends(lab):
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 9):
+    if KERNEL < (5, 9):
         pytest.skip("this kernel has no close_range")
     target = lab.target("heaps")
     target.ask("mix")
-    debugger = hold_a_snapshot(lab, target)
+    stepper = hold_a_snapshot(lab, target)
     target.finish()
     os.set_blocking(target.popen.stdout.fileno(), False)
     assert target.popen.stdout.read() == b""
-    debugger.send("")
-    debugger.wait()
+    stepper.release()
+    stepper.inspector.wait()
 
 
 def test_rehearsing_a_snapshot_leaves_no_orphan(lab):
@@ -166,33 +164,48 @@ def test_lost_blocks_fail_a_run_that_asks_for_it(lab):
     lab.run("attach", sound.pid, *gated, "leaks")
 
 
-@pytest.mark.parametrize("steps", range(1, 9))
-def test_a_copy_never_outlives_a_killed_inspector(lab, steps):
-    target = lab.target("heaps")
-    target.ask("mix")
-    script = ["handle all nostop noprint pass", "break clone_create", "run", "break tracer_step",
-              f"ignore 2 {steps - 1}", "continue", "kill"]
-    argv = [need("gdb"), "-batch", "-nx", *(f"--eval-command={line}" for line in script),
-            "--args", MEMINSPECT, "attach", str(target.pid), "-e", "leaks snapshot"]
-    debugger = subprocess.run(argv, capture_output=True, text=True)
-    assert "Breakpoint 2, tracer_step" in debugger.stdout, debugger.stdout + debugger.stderr
-    assert target.ask("mix") == "done"
-    for child in children(target.pid):
-        until(lambda: state_of(child) == "Z", "the copy to end")
-    lab.run("detach", target.pid)
-    assert not children(target.pid)
-    target.finish()
+def changes_of_a_snapshot(stepper):
+    """They end as the inspector lets go of the thread that has reaped the copy."""
+    killed = False
+    for step in stepper.changes():
+        yield step
+        killed |= step.name == "kill"
+        if killed and step.name == "detach":
+            return
 
 
-@pytest.mark.parametrize("moment", ["heap_walk", "process_close"], ids=["scanning", "reaping"])
+@pytest.mark.parametrize("stride", [3, pytest.param(1, marks=pytest.mark.stress)])
+def test_a_copy_never_outlives_a_killed_inspector(lab, stride):
+    copies = 0
+    for count in itertools.count(1, stride):
+        target, stepper = lab.target("heaps"), Stepper(lab)
+        target.ask("mix")
+        inspector = lab.attach(target, **stepper.options)
+        stepper.ask_for_step()
+        inspector.send("leaks snapshot")
+        steps = list(itertools.islice(changes_of_a_snapshot(stepper), count + 1))
+        inspector.kill()
+        assert target.ask("mix") == "done"
+        for child in children(target.pid):
+            until(lambda: state_of(child) == "Z", "the copy to end")
+            copies += 1
+        lab.run("detach", target.pid)
+        assert not children(target.pid), steps
+        target.finish()
+        if len(steps) <= count:
+            break
+    assert copies >= 12 // stride and "kill" in [step.name for step in steps]
+
+
+@pytest.mark.parametrize("moment", ["scanning", "reaping"])
 def test_the_next_attach_reaps_the_copy_of_a_killed_inspector(user_lab, moment):
     target = user_lab.target("heaps")
     target.ask("mix")
-    script = ["handle all nostop noprint pass", "tbreak forecast_scan", "run", "tbreak space_open", "continue",
-              f"break {moment}", "continue", "kill"]
-    debugger = user_lab.spawn(need("gdb"), "-batch", "-nx", *(f"--eval-command={line}" for line in script), "--args",
-                              user_lab.reachable(MEMINSPECT), "attach", target.pid, "-e", "leaks snapshot")
-    assert debugger.wait() == 0
+    stepper = hold_a_snapshot(user_lab, target)
+    if moment == "reaping":
+        stepper.run_to(lambda step: step.name == "kill")
+        stepper.run_to(lambda step: step.name == "seize")
+    stepper.inspector.kill()
     (copy,) = children(target.pid)
     until(lambda: state_of(copy) == "Z", "the copy to end")
     user_lab.attach(target, "--no-inject").finish()

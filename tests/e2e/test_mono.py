@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 from harness import MEMINSPECT, SOURCES, line_of, need, needs_root, until, until_listening
+from steps import die_after
 from terminal import Terminal
 from test_heap import MIB, parts
-from test_patching import die_at_step
 from web import Client
 
 
@@ -180,9 +180,9 @@ def test_no_call_hangs_a_mono_that_collects_all_the_time(lab, assembly, env, rou
 
 @pytest.mark.stress
 def test_an_inspector_can_be_killed_at_every_step(lab, assembly):
-    for step in itertools.count():
+    for step in itertools.count(1):
         target = start_storm(lab, assembly, {})
-        if not die_at_step(target, step, "types", "trim"):
+        if not die_after(lab, target, step, "types", "trim"):
             break
         assert target.ask("collect 1") == "done"
         inspector = lab.attach(target)

@@ -1,12 +1,13 @@
 """The rare moments, forced: a thread among the patched bytes or inside a hook, and an inspector that dies."""
 
-import re
+import itertools
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MEMINSPECT, PATIENCE, fingerprint, need, site_at, state_of, until
+from harness import BUILD, fingerprint, need, site_at, state_of, until
+from steps import die_after
 
 
 def thread_addresses(pid):
@@ -65,31 +66,30 @@ def test_a_thread_inside_a_hook_keeps_an_idle_stub_that_is_reused(lab, where):
     target.finish()
 
 
-def die_at_step(target, step, *commands):
-    """Kills an inspector at its Nth step that changes the target. Gives the step's name, or None after the last."""
-    script = ["handle all nostop noprint pass", "break *tracer_step", f"ignore 1 {step}", "run", "x/s $rdi", "kill"]
-    output = subprocess.run([need("gdb"), "-nx", "-batch", "-readnever", *(f"-ex={line}" for line in script), "--args",
-                             MEMINSPECT, "attach", str(target.pid), *(f"-e{command}" for command in commands)],
-                            capture_output=True, text=True, timeout=PATIENCE, stdin=subprocess.DEVNULL).stdout
-    found = re.search(r':\s+"(.*)"$', output, re.MULTILINE)
-    return found and found[1]
+def phase_of(steps, code):
+    """What the last of `steps` has done. `code` is the target's executable ranges before the attach."""
+    *earlier, last = steps
+    if last.name == "write" and last.size <= 8 and any(last.address in addresses for addresses in code):
+        return "entry restored" if last in earlier else "entry patched"
+    return last.name
 
 
 def check_every_step(lab, target, stride, check):
-    before, names = fingerprint(target.pid), set()
-    for step in range(0, 1000, stride):
-        if not (name := die_at_step(target, step, "trim")):
+    before, phases = fingerprint(target.pid), set()
+    code = [range(*(int(part, 16) for part in addresses.split("-"))) for addresses in before["code"]]
+    for count in itertools.count(1, stride):
+        if not (steps := die_after(lab, target, count, "trim")):
             break
-        names.add(name)
+        phases.add(phase_of(steps, code))
         check()
-        lab.run(*(["detach", target.pid] if step % 2 else ["attach", target.pid, "-e", "sites"]))
+        lab.run(*(["detach", target.pid] if count % 2 else ["attach", target.pid, "-e", "sites"]))
         lab.run("attach", target.pid, "-e", "status")
         check()  # ppoll's own signal mask shows only once the thread is back in it
-        assert fingerprint(target.pid) == before, (step, name)
-    assert names >= {"call made", "entry patched", "entry restored"}
+        assert fingerprint(target.pid) == before, (count, steps[-1])
+    assert phases >= {"syscall", "ptrace", "entry patched", "entry restored"}
 
 
-@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.stress)])
+@pytest.mark.parametrize("stride", [7, pytest.param(1, marks=pytest.mark.stress)])
 def test_the_inspector_is_killed_at_each_step(lab, stride):
     target = lab.target("churn", 1)
     check_every_step(lab, target, stride, lambda: target.ask("check"))

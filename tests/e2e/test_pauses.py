@@ -2,17 +2,24 @@
 
 import json
 import re
-import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, need, state_of, until
+from harness import state_of, until
+from steps import Stepper
 from terminal import Terminal
 from test_shell import AT_PROMPT
+from web import serve
 
 
 def switches(pid):
     return re.findall(r"ctxt_switches:.*", Path(f"/proc/{pid}/status").read_text())
+
+
+def heap_of(pid):
+    bounds = re.search(r"^(\w+)-(\w+) .*\[heap\]$", Path(f"/proc/{pid}/maps").read_text(), re.M).groups()
+    return range(*(int(bound, 16) for bound in bounds))
 
 
 def at_rest(target):
@@ -37,13 +44,26 @@ def test_a_batch_command_beyond_it_fails_and_stops_nothing(lab):
     lab.run("attach", target.pid, "--max-pause", "none", "-e", "leaks")
 
 
+def test_http_answers_a_refused_pause_with_409(lab):
+    target = at_rest(lab.target("graph", 1_000_000, "tree"))
+    before = switches(target.pid)
+    web = serve(lab, target, lab.directory / "sockets", "--no-inject", "--max-pause", "50ms").web
+    text, as_json = (web.post(f"/{target.pid}/leaks", "-H", f"Accept: {kind}") for kind in ("text/plain", "application/json"))
+    assert text.status == as_json.status == 409
+    assert "--max-pause is 50ms" in text.text and "--max-pause is 50ms" in json.loads(as_json.text)["error"]
+    assert switches(target.pid) == before and web.rows(f"/{target.pid}/status")
+
+
 def test_a_scan_that_overruns_lets_the_process_go(lab):
     """The inspector is held up in the middle of its scan, as a load on the machine would hold it up."""
     target = lab.target("graph", 1000, "tree")
-    script = ["handle all nostop noprint pass", "tbreak heap_walk", "run", "shell sleep 1", "continue"]
-    argv = [need("gdb"), "-batch", "-nx", *(f"--eval-command={line}" for line in script), "--args", MEMINSPECT, "attach",
-            str(target.pid), "--no-inject", "--max-pause", "900ms", "--format", "json", "-e", "leaks"]
-    answer = json.loads(re.search(r"^\{.*", subprocess.run(argv, capture_output=True, text=True).stdout, re.M)[0])
+    stepper = Stepper(lab).start("attach", target.pid, "--no-inject", "--max-pause", "900ms", "--format", "json", "-e", "leaks")
+    heap = heap_of(target.pid)
+    stepper.run_to(lambda step: step.name == "read" and step.address in heap)
+    assert state_of(target.pid) == "t"
+    time.sleep(1)
+    stepper.release()
+    answer = json.loads(stepper.inspector.read_line())
     assert "when --max-pause, 900ms, ran out, so we let it go" in answer["error"]
     assert target.ask("alive") == "done"
 

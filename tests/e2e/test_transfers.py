@@ -1,5 +1,6 @@
 """A stop is a signal to the kernel, which cuts transfers short. The program must get the full count all the same."""
 
+import itertools
 import json
 import os
 import signal
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import SOURCES, children, fingerprint, need, state_of, until
-from test_patching import die_at_step
+from steps import Stepper
 
 BLOCKING = "write writev tcp send sendmsg sendmmsg sendfile splice terminal recv recvmsg recvmmsg lowat vmin aio".split()
 STOPS = ["-e", "threads", "-e", "leaks", "-e", "status"]
@@ -53,10 +54,14 @@ def test_a_signal_still_ends_it_with_the_count_so_far(lab):
     assert target.read_line() == undisturbed.read_line() == "short 131072"
 
 
-@pytest.mark.parametrize("step", [0, 1, 7])
-def test_it_is_finished_if_the_inspector_is_killed(lab, step):
+@pytest.mark.parametrize("changes", [0, 1, 3, 17])
+def test_it_is_finished_if_the_inspector_is_killed(lab, changes):
+    """That many changes after the one that sends the stopped thread off to finish its transfer."""
     target = half_done(lab, "sendmsg")
-    assert die_at_step(target, step, "status")
+    stepper = Stepper(lab).start("attach", target.pid, "-e", "status")
+    stepper.run_to(lambda step: step.name == "ptrace")
+    assert next(itertools.islice(stepper.changes(), changes, None))
+    stepper.inspector.kill()
     assert target.ask("go") == "whole"
 
 

@@ -44,9 +44,9 @@ class Client:
         return json.loads(reply.text)["rows"]
 
 
-def serve(lab, target, where, *options):
+def serve(lab, target, where, *options, **popen):
     """Attaches with --listen. The inspector gets a `.web` client."""
-    inspector = lab.attach(target, "--listen", where, *options)
+    inspector = lab.attach(target, "--listen", where, *options, **popen)
     inspector.web = Client(inspector.row("listening")["address"])
     return inspector
 

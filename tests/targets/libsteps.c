@@ -1,0 +1,113 @@
+// Preloaded into an inspector, so that a test can hold or kill it between its system calls on a target.
+// STEPS_FD is a packet socket. From the test's first packet until the test closes its end, each such call is
+// announced as "NAME PID ADDRESS SIZE", and made only once the test has replied. See tests/e2e/steps.py.
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int test = -1;
+static bool stepping;
+static __thread bool is_tracer; // only a tracer's reads are announced: the others are many, and harmless
+static long (*real_ptrace)(enum __ptrace_request, ...);
+
+__attribute__((constructor)) static void start(void)
+{
+    real_ptrace = dlsym(RTLD_NEXT, "ptrace");
+    test = atoi(getenv("STEPS_FD") ?: "-1");
+    fcntl(test, F_SETFD, FD_CLOEXEC);
+    unsetenv("LD_PRELOAD");
+}
+
+static void announce(const char *name, pid_t pid, unsigned long address, size_t size)
+{
+    int number = errno;
+    char packet[100];
+    int length = snprintf(packet, sizeof packet, "%s %d %lu %zu", name, pid, address, size);
+    pthread_mutex_lock(&lock);
+    stepping = stepping || recv(test, &(char){0}, 1, MSG_DONTWAIT) == 1;
+    if (stepping && send(test, packet, (size_t)length, MSG_NOSIGNAL) == length)
+        while (recv(test, packet, 1, 0) < 0 && errno == EINTR)
+            continue;
+    pthread_mutex_unlock(&lock);
+    errno = number;
+}
+
+// Does nothing unless `fd` is a /proc/PID/mem.
+static void announce_access(const char *name, int fd, off_t address, size_t size)
+{
+    char link[40], path[100] = {0};
+    int number = errno, pid = 0, end = 0;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    // NOLINTNEXTLINE(cert-err34-c)
+    if (readlink(link, path, sizeof path - 1) > 0 && sscanf(path, "/proc/%d/mem%n", &pid, &end) == 1 && end)
+        announce(name, pid, (unsigned long)address, size);
+    errno = number;
+}
+
+// NULL for a request that changes nothing. One that is not listed counts as a change.
+static const char *name_of(enum __ptrace_request request)
+{
+    switch ((int)request) {
+    case PTRACE_PEEKDATA:
+    case PTRACE_GETREGS:
+    case PTRACE_GETREGSET:
+    case PTRACE_GETSIGMASK:
+    case PTRACE_SECCOMP_GET_FILTER:
+    case 0x420f: // PTRACE_GET_RSEQ_CONFIGURATION, which older headers lack
+        return NULL;
+    case PTRACE_SEIZE:
+        return "seize";
+    case PTRACE_INTERRUPT:
+        return "interrupt";
+    case PTRACE_SYSCALL:
+        return "syscall";
+    case PTRACE_DETACH:
+        return "detach";
+    default:
+        return "ptrace";
+    }
+}
+
+long ptrace(enum __ptrace_request request, ...)
+{
+    va_list args;
+    va_start(args, request);
+    pid_t tid = va_arg(args, pid_t);
+    void *address = va_arg(args, void *), *data = va_arg(args, void *);
+    va_end(args);
+    is_tracer = true;
+    if (name_of(request))
+        announce(name_of(request), tid, 0, 0);
+    return real_ptrace(request, tid, address, data);
+}
+
+ssize_t pwrite(int fd, const void *buffer, size_t size, off_t offset)
+{
+    announce_access("write", fd, offset, size);
+    return syscall(SYS_pwrite64, fd, buffer, size, offset);
+}
+
+ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
+{
+    if (is_tracer)
+        announce_access("read", fd, offset, size);
+    return syscall(SYS_pread64, fd, buffer, size, offset);
+}
+
+int kill(pid_t pid, int signal)
+{
+    if (signal)
+        announce("kill", pid, 0, 0);
+    return (int)syscall(SYS_kill, pid, signal);
+}
