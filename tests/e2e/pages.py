@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MEMINSPECT, Inspector
+from harness import KERNEL, MEMINSPECT, Inspector
 
 MIB = 1 << 20
 
@@ -17,6 +17,14 @@ def frames_are_shown():
 
 
 needs_frames = pytest.mark.skipif(not frames_are_shown(), reason="needs CAP_SYS_ADMIN")
+
+
+def need_perf(lab):
+    """Skips the test unless the kernel lets the lab's user sample page faults."""
+    if KERNEL < (5, 13):
+        pytest.skip("perf follows threads without following forks from Linux 5.13")
+    if (answer := lab.spawn(lab.program("may_perf")).read_line()) != "yes":
+        pytest.skip(f"perf_event_open: {answer}")
 
 
 class Forked:

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, MEMINSPECT, PATIENCE, ROOT, line_of, until
-from pages import MIB, Forked, inspect, needs_frames
+from pages import MIB, Forked, inspect, need_perf, needs_frames
 from web import Browser
 
 LIBRARY = "/opt/my libs/lib <b>.so"
@@ -185,8 +185,6 @@ def run_client(lab, *args, env=None):
 
 def expect_report(path, kilobytes, caller):
     text = path.read_text()
-    if "no lines" in text:
-        pytest.skip("perf is refused")
     assert text.splitlines()[0].split() == ["#Touched(KB)", "func", "source:line"]
     inner, outer = (line_of("client/checked.c", tag) for tag in ("scribble", caller))
     (named,) = re.findall(rf"^ *(\d+)  scribble .*checked\.c:{inner}\n +work .*checked\.c:{outer}$", text, re.MULTILINE)
@@ -197,6 +195,7 @@ def expect_report(path, kilobytes, caller):
 
 @needs_frames
 def test_the_client_library_writes_dumps_and_reports(lab):
+    need_perf(lab)
     child, block, complaints = run_client(lab, "dumps", "exit")
     assert not complaints
     expect_report(lab.directory / "cow.txt", 16384, "first")
@@ -207,6 +206,7 @@ def test_the_client_library_writes_dumps_and_reports(lab):
 
 
 def test_the_tracker_needs_no_privilege_and_reports_after_a_sudden_exit(user_lab):
+    need_perf(user_lab)
     child, _, complaints = run_client(user_lab, "no", "_exit")
     assert not complaints
     expect_report(user_lab.directory / f"cow-last-{child}.txt", 8192, "second")

@@ -5,16 +5,17 @@ import signal
 import pytest
 
 from harness import fingerprint, line_of, need, site_at
-from pages import MIB, Forked, inspect, needs_frames, smaps
+from pages import MIB, Forked, inspect, need_perf, needs_frames, smaps
 
 STRAY = 128 * 1024  # the stack, libc's data and the like
 
 
 def following(lab, pid, without=None):
+    if without != "perf":
+        need_perf(lab)
     inspector = inspect(lab, pid, without)
     notes = " ".join(inspector.answer("cow start")["notes"])
-    if "no lines" in notes and without != "perf":
-        pytest.skip(notes)
+    assert ("no lines" in notes) == (without == "perf"), notes
     return inspector
 
 
