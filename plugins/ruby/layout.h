@@ -6,7 +6,7 @@
 
 #define USER_FLAG(n) (1U << (12 + (n)))
 
-// What changes between versions; doc/runtimes.md says where each is defined.
+// What changes between versions; doc/architecture.md says where each is defined.
 struct ruby_layout {
     uint16_t minor;
     uint16_t thread_context, frame_bytes;

@@ -10,6 +10,7 @@ ROUNDS = 5
 
 
 def run(lab):
+    """With `gc`, both tools wait for the same collection, which bounds the ratio."""
     target = hoard(lab, "-Xmx1g")
     tell(target, "crumbs 5000000", "gc")
     for command, flags in (("types", ["-all"]), ("types gc", [])):

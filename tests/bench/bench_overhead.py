@@ -50,6 +50,9 @@ def run(lab):
     compare("sampled at 512 KiB", plain, "sampled", 1 / 40)
     result("jemalloc's profiler at 512 KiB", f"adds {plain['jemalloc-prof'] - plain['jemalloc']:.1f} ns")
     compare("a random stack at every call", pair_ns(lab, three, run=1), "exact", 1 / 3)
+    # Bound by cache and TLB misses in the table of live blocks, since only the busiest few megabytes of a heap get a
+    # shadow. heaptrack only appends to a stream, and looks blocks up in another process. So this ratio moves most
+    # with the host's load.
     compare("2 million live blocks", pair_ns(lab, three, live=2_000_000), "exact", 1 / 3)
     for case, shared in (("two threads", 0), ("two threads that free each other's blocks", 1)):
         times = pair_ns(lab, ["untraced", "exact"], threads=2, shared=shared)

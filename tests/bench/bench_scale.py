@@ -14,6 +14,7 @@ def pause_ms(lab, target):
 
 
 def pauses(lab):
+    """With more busy threads than cores, the pause is mostly a wait for the scheduler."""
     for name, threads, at_most in (("churn", 7, 2), ("sleepers", 999, 50)):
         target = lab.target(name, threads)
         pause = median(lambda: pause_ms(lab, target), 15)

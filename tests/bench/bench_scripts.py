@@ -10,6 +10,9 @@ from measure import result
 
 ROUNDS = 9
 ATTACHES = 5
+# The Python and Perl scripts do little but allocate, and no one part of the agent accounts for their cost: finding the
+# line is about a fifth of its time, and counting allocations and frees most of the rest. For Python, 1.3 is below what
+# a bare tracer costs that only keeps each block's line, size and birth.
 OURS = {"bt 0, exact": (["--bt", "0"], 1.3), "bt 0, sampled at 512 KiB": (["--bt", "0", "--sample", "512k"], 1.05),
         "bt 16, exact": ([], None)}
 
