@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "proc/limits.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define SPARE_FILES 256
 #define DYNAMIC_MAX 256
 #define DYNAMIC_TABLE_MAX (256 * MIB)
 
@@ -73,14 +75,13 @@ static void open_vdso(struct module *module, const struct mapping *mapping)
 static void find_file(struct module *module)
 {
     const struct memory *memory = &module->owner->memory;
-    scoped_maps struct maps maps;
-    memory_mappings(memory, &maps, ERROR_LOGGED);
-    const struct mapping *mapping = maps_find(&maps, module->start);
+    const struct mapping *mapping = modules_at(module->owner, module->start) == module ? &module->mapping : NULL;
     struct file_search search = {
         .path = module->path, .is_program = module->executable, .offer = adopt, .context = module};
     struct file_search mapped = search;
     mapped.mapping = mapping;
-    mapped.path = mapping ? mapping->path : NULL;
+    mapped.path = module->mapping.path;
+    limits_allow_files(2 * module->owner->all.count + SPARE_FILES); // each keeps its file open
     if (mapping && module->start == module->owner->vdso_base)
         open_vdso(module, mapping);
     else if (!mapping || !mapping->inode || !module->segments.count || !memory_find_file(memory, &mapped))
@@ -225,6 +226,7 @@ void module_destroy(struct module *module)
     vec_deinit(&module->segments);
     free(module->strings);
     free(module->elf_bytes);
+    free((char *)module->mapping.path);
     free(module->path);
     free(module);
 }

@@ -15,6 +15,7 @@ struct module {
     size_t build_id_size;
 
     // Known only for a module that was found in the process's memory; else 0.
+    struct mapping mapping; // its first
     uint64_t eh_frame_hdr, dynamic;
     VEC(Elf64_Phdr) segments;
     bool executable; // the program itself

@@ -158,6 +158,9 @@ static void consider(struct modules *modules, const struct maps *maps, const str
     scoped_close int stand_in = headers.fd;
     if (read_segments(&found, &headers) && is_loaded(&found, maps)) {
         struct module *module = modules_intern(modules, &found);
+        free((char *)module->mapping.path);
+        module->mapping = *mapping;
+        module->mapping.path = xstrdup(mapping->path);
         module->eh_frame_hdr = found.eh_frame_hdr;
         module->dynamic = found.dynamic;
         module->executable = modules->entry >= found.start && modules->entry < found.end;
