@@ -37,6 +37,10 @@ enum hook_call {
     CALL_LOADER,  // _dl_debug_state
     CALL_SYSCALL, // libc's syscall(), which may stand for any of the next
     CALL_PRCTL,
+    CALL_SHMGET,
+    CALL_SHMAT,
+    CALL_SHMDT,
+    CALL_SBRK,
     CALL_BRK,
     CALL_MADVISE,
     CALL_PKEY_MPROTECT,
@@ -193,12 +197,20 @@ struct cached_rule {
     uint64_t rule;
 };
 
+// A System V segment that the program has asked for lately: shmat() does not tell the size.
+#define KNOWN_SEGMENTS 16
+
+struct known_segment {
+    uint64_t id_plus_one, size;
+};
+
 struct agent_state {
     uint32_t counting; // the switch
     uint32_t settled;  // 0 in a child that has not yet looked for a slot
     uint32_t thread_count, released_threads, thread_buffer_count;
     uint32_t lock, range_serial;
     uint32_t has_sampled;
+    struct known_segment segments[KNOWN_SEGMENTS];
     struct thread_slot thread_slots[1 << THREAD_SLOT_BITS] __attribute__((aligned(64)));
     uint64_t known_pages[KNOWN_PAGES]; // seen readable
     uint8_t misses[REGION_STRETCHES];  // frees in a stretch that has no shadow

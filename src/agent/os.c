@@ -57,6 +57,7 @@ bool os_lock(void)
 {
     if (likely(await_zero(&state.lock, true)))
         return true;
+    budget_note(SHORTAGE_LOCK);
     region_drop();
     return false;
 }

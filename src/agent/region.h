@@ -14,6 +14,7 @@
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
+#define REGION_RANGES_MAX 65536
 #define REGION_FILTER_BITS 17
 #define REGION_SITES_MAX (1U << 20)
 #define REGION_NAMES 16384
@@ -296,6 +297,13 @@ enum shortage {
     SHORTAGE_THINNED = 1 << 0, // it has raised the sampling interval
     SHORTAGE_STACKS = 1 << 1,  // some blocks are counted under FRAME_NO_ROOM
     SHORTAGE_PAGES = 1 << 2,   // it could not note that some memory can be read
+    // These have reached a limit that more memory would not raise.
+    SHORTAGE_THREADS = 1 << 3,
+    SHORTAGE_MODULES = 1 << 4,
+    SHORTAGE_MAPPINGS = 1 << 5,
+    SHORTAGE_LOCK = 1 << 6,        // a thread gave up waiting for another
+    SHORTAGE_MODULE_ROOM = 1 << 7, // the table of modules, which follows the memory limit, is full
+    SHORTAGE_ALL = (1 << 8) - 1,
 };
 
 // ---- The region

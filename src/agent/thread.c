@@ -68,6 +68,8 @@ static struct thread *create(uint64_t pointer)
 {
     uint32_t index =
         region_claim(&state.thread_count, 1, 1, IMAGE.thread_count + 1, sizeof(struct thread), NEED_COUNTING);
+    if (index == UINT32_MAX && LOAD(state.thread_count) >= AGENT_THREADS_MAX)
+        budget_note(SHORTAGE_THREADS);
     if (index == UINT32_MAX)
         return NULL;
     struct thread *thread = &state.threads[index];

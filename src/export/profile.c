@@ -24,7 +24,7 @@ void profile_add(struct profile *profile, const struct snapshot *snapshot)
 {
     vec_push(&profile->snapshots, snapshot);
     profile->estimated |= snapshot->stats.estimated;
-    profile->incomplete |= snapshot->stats.dropped != 0;
+    profile->incomplete |= stats_are_incomplete(&snapshot->stats);
     vec_each (site, &snapshot->stats.sites)
         if (!site->mapping)
             vec_push(&profile->samples, (struct profile_sample){.snapshot = snapshot, .site = site});
@@ -82,8 +82,8 @@ uint64_t frame_key(uint64_t seed, const struct frame *frame)
 const char *profile_caveat(const struct profile *profile)
 {
     bool estimated = profile->estimated, incomplete = profile->incomplete;
-    return estimated && incomplete ? "estimated from sampling, and incomplete: the agent dropped allocations"
+    return estimated && incomplete ? "estimated from sampling, and incomplete: `sites` says why"
            : estimated             ? "estimated from sampling"
-           : incomplete            ? "incomplete: the agent dropped allocations"
+           : incomplete            ? "incomplete: `sites` says why"
                                    : NULL;
 }

@@ -110,6 +110,10 @@ static void add_target(struct snapshot *total, const struct snapshot *snapshot, 
     stats->dropped = checked_add(stats->dropped, snapshot->stats.dropped);
     stats->estimated |= snapshot->stats.estimated;
     stats->shortages |= snapshot->stats.shortages;
+    if (snapshot->stats.doubt && snapshot->stats.doubted_bytes > stats->doubted_bytes) {
+        stats->doubt = snapshot->stats.doubt;
+        stats->doubted_bytes = snapshot->stats.doubted_bytes;
+    }
     vec_each (site, &snapshot->stats.sites) {
         struct summed_site *entry = summed(site);
         if (!entry->row) {

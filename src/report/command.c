@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "inspection/sum.h"
 #include "proc/own_memory.h"
+#include "report/caveats.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -104,33 +105,6 @@ static bool check_needs(const struct command *command, const struct request *req
     return true;
 }
 
-static void qualify(const struct snapshot *snapshot, struct table *table)
-{
-    const struct stats *stats = &snapshot->stats;
-    table->estimated |= stats->estimated;
-    table->incomplete |= stats->dropped != 0;
-    table->incomplete |= (stats->shortages & ~SHORTAGE_THINNED) != 0;
-    if (stats->shortages & SHORTAGE_THINNED)
-        table_note(table,
-                   "these figures are estimates: memory was short, so tracing thinned itself to sampling");
-    else if (stats->estimated)
-        table_note(table, "these figures are estimates from sampling");
-    if (stats->shortages & SHORTAGE_STACKS)
-        table_note(table,
-                   "the agent had no room for more stacks, and counts their blocks under (other stacks); use "
-                   "a lower --bt, or a higher --memory-limit");
-    if (stats->shortages & SHORTAGE_PAGES)
-        table_note(table,
-                   "the agent had no room to note all of the process's mappings, so some stacks may be cut "
-                   "short or lack script lines; use a higher --memory-limit");
-    if (stats->dropped)
-        table_note(
-            table,
-            "these figures are incomplete: the agent had no room for %s allocations, threads, mappings or "
-            "children; use a higher --memory-limit",
-            format_count(stats->dropped).text);
-}
-
 static bool run_on(const struct command *command, struct request *request, bool stale, struct table *table,
                    struct error *err)
 {
@@ -147,7 +121,7 @@ static bool run_on(const struct command *command, struct request *request, bool 
         !(command->flags & (NEEDS_COUNTS | USES_COUNTS))) // `mark` ticks, which may drop the target
         return true;
     if (target->snapshot.counted)
-        qualify(&target->snapshot, table);
+        caveats_add(table, &target->snapshot.stats);
     table->incomplete |= target->withdrawn;
     if (target->withdrawn)
         table_note(table, "%s; these are its last figures", error_text(&target->refusal).text);

@@ -10,7 +10,7 @@ static const char *const names[] = {
     // The allocator itself, for a call that was under way at the attach; libc's own helpers.
     "malloc", "calloc", "realloc", "reallocarray", "memalign", "posix_memalign", "aligned_alloc", "valloc",
     "strdup", "strndup", "wcsdup", "asprintf", "vasprintf", "asprintf_chk", "vasprintf_chk", "vasprintf_internal",
-    "getline", "getdelim",
+    "getline", "getdelim", "pthread_create", "pthread_create_2_1", "allocate_stack", "thrd_create",
     // gnulib, libiberty, git and their many cousins.
     "xmalloc", "xcalloc", "xrealloc", "xreallocarray", "xzalloc", "xstrdup", "xstrndup", "xmemdup", "xmallocz",
     "xmemdupz", "do_xmalloc", "xnmalloc", "x2nrealloc", "xpalloc", "emalloc", "ecalloc", "erealloc", "estrdup",

@@ -8,7 +8,6 @@
 #define SMALL_TABLES_USUAL_BYTES (160 * KIB)
 // A family has many processes, and each pays for these tables by itself.
 #define FAMILY_SCALE_BYTES (8 * MIB)
-#define RANGES_MAX 65536
 #define BITMAPS_MAX 8192
 #define IMAGE_BYTES_MAX (32 * MIB)
 
@@ -58,7 +57,7 @@ struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_co
     layout.node_count = (uint32_t)(layout_first_node(&layout) + room / NODE_BYTES);
     layout.shadow_count = clamp(room / 16 / SHADOW_BYTES, 1, REGION_STRETCHES);
     layout.thread_buffer_count = (uint32_t)MIN(AGENT_THREADS_MAX, room / 2 / sizeof(struct thread_buffer));
-    layout.range_count = clamp(room / 4 / sizeof(struct mapped_range), 0, RANGES_MAX);
+    layout.range_count = clamp(room / 4 / sizeof(struct mapped_range), 0, REGION_RANGES_MAX);
 
     place(&layout.size, sizeof(struct region));
     layout.chains = place(&layout.size, layout.chain_count * sizeof(uint32_t));

@@ -189,7 +189,7 @@ def test_blocks_in_a_busy_part_of_the_heap_are_listed_and_handed_on(user_lab):
     target.ask("200000 16 1000 1 0")
     inspector = user_lab.attach(target)
     for _ in range(2):
-        site = inspector.row("sites 1")
+        site = inspector.row("sites by blocks 1")
         sizes = inspector.row(f"site {site['id']}")["sizes"]
         assert sum(size["live_blocks"] for size in sizes) == site["live_blocks"] == 1000
         assert sum(size["live_bytes"] for size in sizes) == site["live_bytes"]

@@ -99,8 +99,8 @@ static void dump_once(struct target *target)
     query_apply(&(struct query){.limit = QUERY_ALL, .order = &columns[0]}, &table);
     vec_each (sink, &sinks)
         append(sink, &table);
-    if (snapshot->stats.dropped)
-        progress_notice("MWRAP: the dump of pid %d is incomplete; raise --memory-limit", snapshot->pid);
+    if (stats_are_incomplete(&snapshot->stats))
+        progress_notice("MWRAP: the dump of pid %d is incomplete; `sites` says why", snapshot->pid);
 }
 
 static void dump_ended(struct inspection *inspection)

@@ -33,7 +33,7 @@ static void add_tracing(badge_list *badges, const struct overview *overview)
     else
         BADGE(badges, snapshot->stats.estimated ? STYLE_WARN : STYLE_GOOD,
               snapshot->stats.estimated ? "estimated" : "exact");
-    if (snapshot->stats.dropped)
+    if (stats_are_incomplete(&snapshot->stats))
         BADGE(badges, STYLE_BAD, "incomplete");
 }
 

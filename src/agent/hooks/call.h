@@ -12,9 +12,16 @@ struct call {
     struct notes {
         uint64_t args[6];
         struct thread *thread; // NULL for a call inside another hook
-        uint64_t serial;       // mremap: of the mapping that it is to move
         uint32_t counts, adds_pages;
-        uint64_t was_readable; // mremap
+        union {
+            struct {
+                uint64_t serial; // mremap: of the mapping that it is to move
+                uint64_t was_readable;
+            };
+            struct {
+                uint64_t start, end; // mprotect and brk: what becomes usable
+            };
+        };
     } notes;
     uint64_t original;
     const struct hook *hook;

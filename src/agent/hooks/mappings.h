@@ -1,4 +1,6 @@
-// Anonymous mappings made outside the allocator, as sites of kind SITE_MMAP. They are never sampled.
+// Memory that the program takes past its allocator, as sites of kind SITE_MMAP: anonymous and writable
+// mappings, reserved addresses once they are made usable, threads' stacks, sbrk and System V segments. None
+// is sampled.
 #pragma once
 
 #include "agent/hooks/call.h"

@@ -36,7 +36,7 @@ static void watch_system_call(struct call *call, uint64_t number, const uint64_t
 static bool count_before(struct call *call)
 {
     enum hook_call kind = call->hook->call;
-    return kind >= CALL_POOL_ALLOC ? pools_before(call) : kind >= CALL_MMAP && mappings_before(call);
+    return kind >= CALL_POOL_ALLOC ? pools_before(call) : mappings_before(call);
 }
 
 bool saving_before(struct call *call)

@@ -1,5 +1,6 @@
 #include "agent/stacks/modules.h"
 
+#include "agent/budget.h"
 #include "agent/os.h"
 #include "agent/stacks/known_pages.h"
 
@@ -128,6 +129,8 @@ static bool same_file(const struct region_module *a, const struct region_module 
 static void add(const struct link_map *link)
 {
     uint32_t count = config.settings.module_count, index = 1;
+    if (count >= IMAGE.module_count)
+        budget_note(count < REGION_MODULES_MAX ? SHORTAGE_MODULE_ROOM : SHORTAGE_MODULES);
     if (count >= IMAGE.module_count || !describe(&MODULES[count], link))
         return;
     while (!same_file(&MODULES[index].shared, &MODULES[count].shared))

@@ -144,7 +144,7 @@ static bool run(const struct request *request, struct table *table, struct error
     vec_each (change, &changes)
         add_row(table, change);
     table->estimated |= mark->stats.estimated;
-    table->incomplete |= mark->stats.dropped != 0;
+    table->incomplete |= stats_are_incomplete(&mark->stats);
     diff_note_times(table, mark, mark->time_ms, snapshot->time_ms);
     if (mark->foreign)
         table_note(table, "sites of the two recordings are matched by the names in their stacks");

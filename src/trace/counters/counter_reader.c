@@ -254,7 +254,9 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats)
     reader->activity = now;
     site_table_update_modules(&reader->site_table); // after the sites, so that it covers their frames
     measure_growth(reader, stats);
-    stats->shortages = head->usage.shortages & (SHORTAGE_THINNED | SHORTAGE_STACKS | SHORTAGE_PAGES);
+    stats->shortages = head->usage.shortages & SHORTAGE_ALL;
+    if (reader->trace->modules->loaded.count >= REGION_MODULES_MAX) // already at the attach
+        stats->shortages |= SHORTAGE_MODULES;
     stats->estimated = counter_reader_sampling(reader) || stats->shortages & SHORTAGE_THINNED;
     stats_add_up(stats);
     int64_t reported = head->peak.peak_bytes;
@@ -274,7 +276,8 @@ void counter_reader_reset(struct counter_reader *reader)
         reader->cut = (uint64_t)floor << 32 | CUT_BANK(reader->cut);
         region->head->usage.dropped = 0;
         bool still_thinned = counter_reader_sampling(reader) != region->head->control.chosen_sample_bytes;
-        region->head->usage.shortages &= SHORTAGE_PAGES | (still_thinned ? SHORTAGE_THINNED : 0);
+        region->head->usage.shortages &=
+            SHORTAGE_PAGES | SHORTAGE_MODULES | SHORTAGE_MODULE_ROOM | (still_thinned ? SHORTAGE_THINNED : 0);
         switch_banks(reader);
         in_time = config_ticks(reader->trace->clock_base_ns) < floor;
         await_thread_buffers(reader);

@@ -1,5 +1,7 @@
 #include "trace/counters/stats.h"
 
+#include "agent/region.h"
+
 static int compare_id(const void *id, const void *site)
 {
     return COMPARE(*(const uint32_t *)id, ((const struct site_stats *)site)->id);
@@ -34,4 +36,9 @@ void stats_add_up(struct stats *stats)
         add(&stats->allocs, site->allocs);
         add(&stats->frees, site->frees);
     }
+}
+
+bool stats_are_incomplete(const struct stats *stats)
+{
+    return stats->dropped || stats->shortages & ~SHORTAGE_THINNED || stats->doubt;
 }

@@ -16,6 +16,20 @@ struct site_stats {
     struct stack *stack;              // lasts as long as the target; the same pointer for the same site
 };
 
+// What the counts probably miss, when they disagree with what the kernel or the allocator says. Recordings
+// keep these numbers.
+enum doubt {
+    DOUBT_NONE,
+    DOUBT_FREES, // more is live than the process has
+    // Most of the growth has no site. It is:
+    DOUBT_SHARED,  // in shared memory
+    DOUBT_RUNTIME, // in a runtime's own heap
+    DOUBT_OLDER,   // in addresses that were taken before we counted
+    DOUBT_KEPT,    // free, and kept by the allocator
+    DOUBT_UNKNOWN, // taken in some way that we do not see
+    DOUBTS,
+};
+
 // Since the attach or the last reset.
 struct stats {
     VEC(struct site_stats) sites; // by rising id; only those that have allocated
@@ -23,10 +37,14 @@ struct stats {
     int64_t dropped;
     bool estimated;
     unsigned shortages; // an `enum shortage`; recordings do not keep it
-    uint32_t resets;    // by this inspector: figures with different values cannot be compared
+    enum doubt doubt;
+    int64_t doubted_bytes; // by how much they disagree
+    uint32_t resets;       // by this inspector: figures with different values cannot be compared
 };
 
 // The site with this id, or NULL.
 const struct site_stats *stats_site(const struct stats *stats, uint32_t id);
 // Fills the totals, apart from the peak, from the sites.
 void stats_add_up(struct stats *stats);
+// Whether something is known or suspected to be missing.
+bool stats_are_incomplete(const struct stats *stats);

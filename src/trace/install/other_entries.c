@@ -50,6 +50,10 @@ void system_entries(const struct modules *modules, entry_list *entries)
         add_saving(*module, "pkey_mprotect", CALL_PKEY_MPROTECT, entries);
         add_saving(*module, "madvise", CALL_MADVISE, entries);
         add_saving(*module, "brk", CALL_BRK, entries);
+        add_saving(*module, "sbrk", CALL_SBRK, entries);
+        add_saving(*module, "shmget", CALL_SHMGET, entries);
+        add_saving(*module, "shmat", CALL_SHMAT, entries);
+        add_saving(*module, "shmdt", CALL_SHMDT, entries);
         add_saving(*module, "prctl", CALL_PRCTL, entries);
         add_saving(*module, "syscall", CALL_SYSCALL, entries);
     }

@@ -28,7 +28,7 @@ static void answer_processes(struct exchange *exchange, const char *rest)
                   NUMBER(snapshot->counted ? snapshot->stats.live_bytes : UNKNOWN), NUMBER(snapshot->tracing),
                   TEXT(*snapshot->ended ? snapshot->ended : NULL), TEXT(snapshot->command));
         table.estimated |= snapshot->stats.estimated;
-        table.incomplete |= snapshot->stats.dropped != 0;
+        table.incomplete |= stats_are_incomplete(&snapshot->stats);
     }
     reply_table(exchange, &table, NULL);
 }

@@ -1,0 +1,82 @@
+#include "report/caveats.h"
+
+#include "agent/image.h"
+#include "base/units.h"
+
+#define FIXED_LIMITS (SHORTAGE_THREADS | SHORTAGE_MAPPINGS | SHORTAGE_LOCK)
+
+static const char *const missing_growth[DOUBTS] = {
+    [DOUBT_SHARED] = "it is in shared memory; `maps` shows which",
+    [DOUBT_RUNTIME] = "it is probably in the runtime's own heap; see `types` and `rss`",
+    [DOUBT_OLDER] =
+        "it is probably memory that was allocated earlier, and has only now been written; see `rss`",
+    [DOUBT_KEPT] = "it is probably free memory that the allocator keeps; see `rss` and `heap`",
+    [DOUBT_UNKNOWN] =
+        "it is probably taken by an allocator that we do not know, or by bare system calls; see `maps`",
+};
+
+static void note_doubt(struct table *table, const struct stats *stats)
+{
+    struct short_text size = format_size((double)stats->doubted_bytes);
+    if (stats->doubt == DOUBT_FREES)
+        table_note(table,
+                   "the sites hold %s more than the process can have: unless those blocks were never "
+                   "written, they are freed in a way that we do not see",
+                   size.text);
+    else if (stats->doubt)
+        table_note(table, "the process has grown by %s that no site explains: %s", size.text,
+                   missing_growth[stats->doubt]);
+}
+
+static void note_stacks(struct table *table, unsigned shortages)
+{
+    if (shortages & SHORTAGE_STACKS)
+        table_note(table, "the agent had no room for more stacks, and counts their blocks under (other "
+                          "stacks); use a lower --bt, or a higher --memory-limit");
+    if (shortages & SHORTAGE_PAGES)
+        table_note(table, "the agent had no room to note all of the process's mappings, so some stacks may "
+                          "be cut short or lack script lines; use a higher --memory-limit");
+    if (shortages & SHORTAGE_MODULES)
+        table_note(table,
+                   "the agent follows at most %s libraries; a stack ends at a bare address in any other",
+                   format_count(REGION_MODULES_MAX - 1).text);
+    else if (shortages & SHORTAGE_MODULE_ROOM)
+        table_note(table, "the agent had no room for more libraries, and a stack ends at a bare address in "
+                          "the latest; attach again, or use a higher --memory-limit");
+}
+
+static void note_dropped(struct table *table, const struct stats *stats)
+{
+    struct short_text count = format_count(stats->dropped);
+    if (!(stats->shortages & FIXED_LIMITS))
+        table_note(table,
+                   "these figures are incomplete: the agent had no room for %s allocations, threads, "
+                   "mappings or children; use a higher --memory-limit",
+                   count.text);
+    else
+        table_note(table, "these figures are incomplete: %s allocations or mappings were not counted",
+                   count.text);
+    if (stats->shortages & SHORTAGE_THREADS)
+        table_note(table, "the agent counts in at most %s threads at a time",
+                   format_count(AGENT_THREADS_MAX).text);
+    if (stats->shortages & SHORTAGE_MAPPINGS)
+        table_note(table, "the agent follows at most %s mappings at a time",
+                   format_count(REGION_RANGES_MAX).text);
+    if (stats->shortages & SHORTAGE_LOCK)
+        table_note(table, "a thread was held up inside the agent, and the others did not wait for it");
+}
+
+void caveats_add(struct table *table, const struct stats *stats)
+{
+    table->estimated |= stats->estimated;
+    table->incomplete |= stats_are_incomplete(stats);
+    if (stats->shortages & SHORTAGE_THINNED)
+        table_note(table,
+                   "these figures are estimates: memory was short, so tracing thinned itself to sampling");
+    else if (stats->estimated)
+        table_note(table, "these figures are estimates from sampling");
+    note_stacks(table, stats->shortages);
+    if (stats->dropped)
+        note_dropped(table, stats);
+    note_doubt(table, stats);
+}
