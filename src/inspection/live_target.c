@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "inject/transfers/resume.h"
+#include "inspection/self_check.h"
 #include "trace/counters/counter_reader.h"
 #include "trace/lifecycle/family.h"
 #include "trace/lifecycle/lock.h"
@@ -211,6 +212,8 @@ static void sample(struct target *target)
     }
     if (snapshot->tracing)
         sample_agent(target);
+    if (snapshot->tracing && running && measured)
+        self_check_sample(target);
     if (!running) {
         if (target->measurements < 2) // the one figure may be from before its main()
             snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;

@@ -57,6 +57,8 @@ static void subtract_ours(struct residency *residency, const struct process *pro
             known ? residency->region_bytes : resident_bytes(&pagemap, ours->start, ours->end - ours->start);
         residency->vsz_bytes -= (int64_t)(ours->end - ours->start);
         residency->rss_bytes -= MIN(residency->rss_bytes, bytes);
+        if (ours->kind == MAPPING_REGION)
+            residency->shmem_bytes -= MIN(residency->shmem_bytes, bytes);
     }
 }
 
@@ -66,6 +68,10 @@ bool residency_read(struct residency *residency, const struct process *process, 
     scoped_free char *status = process_read_file(process, "status");
     residency->rss_bytes = (int64_t)status_number(status, "VmRSS");
     residency->vsz_bytes = (int64_t)status_number(status, "VmSize");
+    residency->file_bytes = (int64_t)status_number(status, "RssFile");
+    residency->shmem_bytes = (int64_t)status_number(status, "RssShmem");
+    residency->swap_bytes = (int64_t)status_number(status, "VmSwap");
+    residency->data_bytes = (int64_t)status_number(status, "VmData");
     if (!residency->vsz_bytes)
         return false;
     if (readable)

@@ -5,6 +5,9 @@
 
 struct residency {
     int64_t rss_bytes, vsz_bytes;
+    int64_t file_bytes, shmem_bytes; // of the RSS
+    int64_t swap_bytes;
+    int64_t data_bytes;    // private, writable addresses, with the agent's few
     int64_t region_bytes;  // the agent's region, as last counted...
     uint64_t shared_bytes; // ...and the RssShmem of that moment
 };

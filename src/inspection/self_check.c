@@ -1,0 +1,90 @@
+#include "inspection/self_check.h"
+
+#define NOTICEABLE_BYTES ((int64_t)(16 * MIB)) // a smaller difference is stacks, caches and rounding
+#define BLOCK_OVERHEAD_BYTES 32
+#define SMALL_BLOCK_BYTES 2048 // a block of this size shares its pages, so it can hardly stay out of RSS
+
+struct check {
+    bool begun;
+    uint32_t resets;
+    struct residency start;    // when counting began
+    int64_t beyond_heap_bytes; // that the sites held, when the allocators were last asked
+};
+
+static const struct slot_type check_slot = {.size = sizeof(struct check)};
+
+// Page cache is no allocation.
+static int64_t own_bytes(const struct residency *size)
+{
+    return size->rss_bytes - size->file_bytes + size->swap_bytes;
+}
+
+static int64_t impossible_bytes(const struct stats *stats, const struct residency *size)
+{
+    int64_t small_bytes = 0;
+    vec_each (site, &stats->sites)
+        if (!site->mapping && site->live_blocks > 0 &&
+            site->live_bytes / site->live_blocks <= SMALL_BLOCK_BYTES)
+            small_bytes = checked_add(small_bytes, site->live_bytes);
+    // The margins leave room for an estimate's error.
+    if (small_bytes / 2 > own_bytes(size) + NOTICEABLE_BYTES)
+        return small_bytes - own_bytes(size);
+    return stats->live_bytes / 2 > size->vsz_bytes ? stats->live_bytes - size->vsz_bytes : 0;
+}
+
+// An allocator may keep whatever it once needed, so the peak counts.
+static double explained_bytes(const struct stats *stats)
+{
+    double overhead = stats->total_bytes > 0
+                          ? BLOCK_OVERHEAD_BYTES * (double)stats->allocs / (double)stats->total_bytes
+                          : 0;
+    return (double)MAX(stats->peak_bytes, stats->live_bytes) * (1 + overhead) + (double)stats->mmap_bytes;
+}
+
+static enum doubt likeliest_cause(const struct target *target, const struct residency *start, int64_t missing)
+{
+    const struct residency *size = &target->residency;
+    const struct runtime *runtime = target_runtime(target);
+    if (size->shmem_bytes - start->shmem_bytes > missing / 2)
+        return DOUBT_SHARED;
+    if (runtime && !runtime->scripts) // whose objects we would have counted
+        return DOUBT_RUNTIME;
+    if (target->snapshot.stats.total_bytes > missing && size->data_bytes - start->data_bytes > missing / 2)
+        return DOUBT_KEPT;
+    return size->data_bytes - start->data_bytes > missing / 2 ? DOUBT_UNKNOWN : DOUBT_OLDER;
+}
+
+void self_check_sample(struct target *target)
+{
+    struct check *check = target_slot(target, &check_slot);
+    struct stats *stats = &target->snapshot.stats;
+    if (!check->begun || check->resets != stats->resets)
+        *check = (struct check){.begun = true, .resets = stats->resets, .start = target->residency};
+    int64_t growth = own_bytes(&target->residency) - own_bytes(&check->start);
+    int64_t missing = growth - (int64_t)MIN(explained_bytes(stats), (double)MAX(growth, 0));
+    stats->doubted_bytes = impossible_bytes(stats, &target->residency) ?: check->beyond_heap_bytes;
+    stats->doubt = stats->doubted_bytes ? DOUBT_FREES : DOUBT_NONE;
+    // What was dropped has its own note.
+    if (!stats->doubt && !stats->dropped && missing > NOTICEABLE_BYTES && missing > growth / 2) {
+        stats->doubt = likeliest_cause(target, &check->start, missing);
+        stats->doubted_bytes = missing;
+    }
+}
+
+// The blocks of a pool, or of a runtime's own allocator, may lie outside every heap.
+void self_check_heap(struct target *target, uint64_t used_bytes)
+{
+    const struct stats *stats = &target->snapshot.stats;
+    struct check *check = target_slot(target, &check_slot);
+    int64_t live_before = stats->live_bytes;
+    if (!target->snapshot.tracing || target->trace->picked_up || target->trace->scripts.tables[0] ||
+        target->options->trace.pool_hooks.count)
+        return;
+    check->beyond_heap_bytes = 0;
+    target_sample(target);
+    // The heap was read between the two samples.
+    int64_t beyond = MIN(live_before, stats->live_bytes) - (int64_t)used_bytes;
+    if (beyond > (int64_t)used_bytes / 2 + (stats->estimated ? NOTICEABLE_BYTES : (int64_t)MIB))
+        check->beyond_heap_bytes = beyond;
+    self_check_sample(target);
+}

@@ -1,0 +1,44 @@
+// Takes or frees 64 MiB in ways that the agent cannot see, as an unknown allocator might.
+#include "target.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#define SIZE (64L << 20)
+#define BLOCK 1000
+
+static char *bare_mmap(long flags)
+{
+    register long r10 __asm__("r10") = flags | MAP_ANONYMOUS, r8 __asm__("r8") = -1, r9 __asm__("r9") = 0;
+    long result = SYS_mmap;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(0), "S"(SIZE), "d"(PROT_READ | PROT_WRITE), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return (char *)result;
+}
+
+// A pool whose blocks all go at once, with no call that anyone could hook.
+NOINLINE void *pool_get(size_t size);
+NOINLINE void *pool_get(size_t size)
+{
+    static char *next;
+    next = next ?: bare_mmap(MAP_PRIVATE);
+    return keep(next += size);
+}
+
+int main(void)
+{
+    char *early = malloc(SIZE);
+    ready();
+    for (const char *command; (command = next_command()); say("done")) {
+        if (is(command, "bare") || is(command, "shared"))
+            memset(bare_mmap(is(command, "bare") ? MAP_PRIVATE : MAP_SHARED), 1, SIZE);
+        else if (is(command, "early"))
+            memset(keep(early), 1, SIZE);
+        for (long i = 0; is(command, "pool") && i < SIZE / BLOCK - 1; i++)
+            pool_get(BLOCK);
+        for (long i = 0; is(command, "honest") && i < SIZE / 32; i++)
+            keep(malloc(1));
+    }
+}
