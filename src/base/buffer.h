@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 
-// It must stay where it is while it is open.
+// Do not move or copy a buffer while it is open.
 struct buffer {
     FILE *file;
     char *bytes; // this and `size` hold after fflush(file)
@@ -17,7 +17,7 @@ static inline FILE *buffer_open(struct buffer *buffer)
     return buffer->file;
 }
 
-// Closes it, and gives what was written as a new string.
+// Closes the stream, and returns what was written as a new string.
 static inline char *buffer_finish(struct buffer *buffer)
 {
     fclose(TAKE(buffer->file));

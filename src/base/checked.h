@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#define UNKNOWN INT64_MIN // in any whole-number figure; a fractional one is NAN
+#define UNKNOWN INT64_MIN // for integers; an unknown floating-point value is NAN
 
 static inline int64_t checked_add(int64_t a, int64_t b)
 {

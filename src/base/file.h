@@ -11,7 +11,7 @@ char *file_read(int fd, size_t limit, size_t *size);
 // The same for `path`, relative to the directory `dir` or AT_FDCWD.
 char *file_read_at(int dir, const char *path, size_t limit, size_t *size);
 
-// Makes these bytes all that the file holds.
+// Creates or replaces the file.
 bool file_write(const char *path, const void *bytes, size_t size, struct error *err);
 
 // Defines `name` and `name##_end` around the contents of `path`, which a zero byte follows.

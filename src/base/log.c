@@ -13,7 +13,7 @@
 
 static struct {
     pthread_mutex_t lock;
-    _Atomic uint64_t began_ns; // 0 unless it is enabled
+    _Atomic uint64_t began_ns; // 0 unless --verbose is on
     unsigned holds;
     VEC(char *) held;
     size_t lost;
@@ -24,7 +24,7 @@ void log_enable(void)
     verbose.began_ns = clock_now_ns();
 }
 
-// Takes over the lock. It writes without it, so that a full pipe holds up no tracer.
+// Call with the lock held. Unlocks before writing, so that a full pipe cannot block a tracer thread.
 static void flush_and_unlock(void)
 {
     scoped_vec __typeof__(verbose.held) lines = {0};

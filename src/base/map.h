@@ -17,10 +17,10 @@ struct map {
 void *map_get(const struct map *map, uint64_t key);
 // Adds or replaces. `value` is not NULL.
 void map_put(struct map *map, uint64_t key, void *value);
-// Leaves the values alone.
+// Does not free the values.
 void map_deinit(struct map *map);
 
-// A key for bytes; chain calls through `seed`, starting from 0.
+// Hashes bytes into a key; chain calls through `seed`, starting from 0.
 uint64_t map_hash(uint64_t seed, const void *bytes, size_t size);
 
 #define map_each(entry, map)                                                                          \

@@ -1,4 +1,4 @@
-// How slow work talks to whichever front end runs it, and learns that the user has had enough.
+// How slow work talks to whichever front end runs it, and learns that the user has cancelled.
 #pragma once
 
 #include <stdbool.h>
@@ -14,8 +14,8 @@ struct progress_listener {
 
 void progress_listen(struct progress_listener listener);
 
-// Until it is set to NULL, each step also asks `may_go_on`, whose first no cancels the work. Gives whether
-// the guard before it said no.
+// Makes each progress_step() call `may_go_on`, and cancel the work when that returns false. NULL removes the
+// guard. Returns whether the previous guard cancelled the work.
 bool progress_guard(bool (*may_go_on)(void));
 
 // False once cancelled: undo what needs undoing and fail.

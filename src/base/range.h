@@ -23,9 +23,9 @@ static inline bool range_holds(struct range range, uint64_t address)
     return address >= range.start && address < range.end;
 }
 
-// Joins it to the last one if they touch.
+// Appends `range`, or merges it into the last one if they are adjacent.
 void ranges_append(range_list *ranges, struct range range);
-// For qsort(): by start, ranges or structs that begin with one.
+// For qsort(): orders ranges, or structs that begin with one, by their start.
 int range_compare(const void *left, const void *right);
 
 const void *range_search(const void *items, size_t count, size_t item_size, uint64_t address);

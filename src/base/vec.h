@@ -29,7 +29,7 @@
 #define vec_sort(vec, compare) \
     ((vec)->count ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)
 
-// In a vector that is sorted by `member`: how many elements have one of at most `value`.
+// In a vector that is sorted by `member`: the number of elements whose `member` is at most `value`.
 #define vec_count_up_to(vec, member, value)              \
     ({                                                   \
         size_t low_ = 0, high_ = (vec)->count;           \
