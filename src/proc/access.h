@@ -1,4 +1,4 @@
-// Why the kernel will not let us at a process, and what would mend it.
+// Why the kernel denies access to a process, and what the user can do about it.
 #pragma once
 
 #include "proc/process.h"

@@ -12,6 +12,6 @@ struct cgroup_level {
 
 typedef VEC(struct cgroup_level) cgroup_levels;
 
-// Appends each level, from its own upwards, whose limit is below `machine_bytes`. False if its cgroup can be
-// seen neither from here nor from its own root.
+// Appends each level, from the process's own cgroup upwards, whose limit is below `machine_bytes`. False if
+// its cgroup can be seen neither from here nor from its own root.
 bool cgroup_read_levels(const struct process *process, uint64_t machine_bytes, cgroup_levels *levels);

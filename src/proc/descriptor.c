@@ -51,13 +51,14 @@ bool descriptor_read(struct descriptor *descriptor, const struct process *proces
     return true;
 }
 
-// To receive a socket gives it the receiver's traffic class and priority, which cgroup v1 can set.
+// Receiving a socket's descriptor gives the socket the receiver's traffic class and priority, which cgroup v1
+// can set.
 static bool shares_traffic_class(const struct process *process)
 {
-    scoped_free char *ours = file_read_at(AT_FDCWD, "/proc/self/cgroup", MIB, NULL);
+    scoped_free char *own = file_read_at(AT_FDCWD, "/proc/self/cgroup", MIB, NULL);
     scoped_free char *theirs = process_read_file(process, "cgroup");
     for (char *rest = theirs, *line; (line = strsep(&rest, "\n"));) {
-        const char *same = ours ? strstr(ours, line) : NULL;
+        const char *same = own ? strstr(own, line) : NULL;
         if (strstr(line, "net_") && (!same || same[strlen(line)] != '\n'))
             return false;
     }

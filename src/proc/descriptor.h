@@ -1,4 +1,4 @@
-// What stands behind one of a process's file descriptors.
+// The kind of file behind one of a process's file descriptors.
 #pragma once
 
 #include "proc/process.h"

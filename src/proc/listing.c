@@ -120,7 +120,7 @@ static struct short_text cpu_time(uint64_t seconds)
     return text;
 }
 
-// Without arguments it is the name in brackets.
+// As in ps, a process with no command line shows its name in brackets.
 static void read_command(char *command, struct held_files *files, const char *name)
 {
     size_t size = read_into(files, FILE_CMDLINE, command, COMMAND_BYTES_MAX);
@@ -132,7 +132,7 @@ static void read_command(char *command, struct held_files *files, const char *na
         snprintf(command, COMMAND_BYTES_MAX, "[%s]", name);
 }
 
-// `text` is its stat file.
+// `text` is the process's stat file.
 static bool describe(const struct scan *scan, const char *text, struct listed *process)
 {
     struct lister *lister = scan->lister;
@@ -169,7 +169,7 @@ static struct scan begin_scan(struct lister *lister, int proc)
     return scan;
 }
 
-// Reads its stat file, through new descriptors if the old ones are of an earlier process.
+// Reads the stat file of `pid`, through new descriptors if the old ones are of an earlier process.
 static struct held_files *hold(struct lister *lister, int proc, pid_t pid, char *text, size_t size)
 {
     struct held_files *files = map_get(&lister->held, (uint64_t)pid);

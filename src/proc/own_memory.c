@@ -11,13 +11,13 @@
 
 #define SMALL_BYTES (256 * KIB) // too small to be worth examining
 #define WORK_FREE_BYTES MIB
-#define LOOK_NS NS_PER_MS
+#define CHECK_EVERY_NS NS_PER_MS
 #define LIMITS_AGE_MS 50
 #define SCORE_PATH "/proc/self/oom_score_adj"
 
 static struct {
     pthread_mutex_t lock;
-    uint64_t began_bytes, next_look_ns;
+    uint64_t began_bytes, next_check_ns;
     uint64_t ceiling_bytes, ceiling_ms; // how much we may hold, by the limits as they were at that time
 } work = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -58,7 +58,7 @@ void own_memory_begin_work(void)
     pthread_mutex_unlock(&work.lock);
 }
 
-static bool look(void)
+static bool check_share(void)
 {
     uint64_t held = own_memory_bytes(), grown = held - MIN(held, work.began_bytes);
     if (grown <= WORK_FREE_BYTES)
@@ -73,9 +73,9 @@ static bool look(void)
 bool own_memory_is_within_share(void)
 {
     pthread_mutex_lock(&work.lock);
-    bool due = clock_now_ns() >= work.next_look_ns, within = !due || look();
+    bool due = clock_now_ns() >= work.next_check_ns, within = !due || check_share();
     if (due)
-        work.next_look_ns = clock_now_ns() + LOOK_NS;
+        work.next_check_ns = clock_now_ns() + CHECK_EVERY_NS;
     pthread_mutex_unlock(&work.lock);
     return within;
 }

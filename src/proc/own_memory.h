@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-// Whether we can take so much more.
+// Whether we can allocate `bytes` more.
 bool own_memory_allows(uint64_t bytes);
 // The same, with an error that says how much `what` would take.
 bool own_memory_check(uint64_t bytes, const char *what, struct error *err);

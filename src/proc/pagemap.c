@@ -130,8 +130,8 @@ static bool runs_by_scan(const struct pagemap *pagemap, uint64_t start, uint64_t
 
 static uint64_t zero_frame, huge_zero_frame;
 
-// They are the ones that we get by reading untouched memory ourselves. It stays mapped, or the huge one could
-// be freed and its frames reused.
+// Finds the zero page's frames by reading untouched memory of our own. The area stays mapped, or the huge
+// zero page could be freed and its frames reused.
 static void find_zero_frames(void)
 {
     char *area = mmap(NULL, 3 * HUGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -54,7 +54,7 @@ struct process_stat {
 
 bool stat_parse(const char *text, struct process_stat *stat);
 bool process_stat(const struct process *process, struct process_stat *stat);
-// Of whatever has that number now, a zombie too.
+// Of whichever process has `pid` now, even a zombie.
 bool pid_stat(pid_t pid, struct process_stat *stat);
 bool thread_stat(const struct process *process, pid_t tid, struct process_stat *stat);
 // Whether the name of any thread starts with `prefix`.
@@ -75,5 +75,5 @@ bool process_has_ended(const struct process *process);
 // For when its memory or its threads have gone from under us: says whether it has ended or run another
 // program, as an ERROR_GONE. Returns false.
 bool process_lost(const struct process *process, struct error *err);
-// Its wait status, where the kernel still tells a bystander.
+// The wait status of a process that has ended, if the kernel still gives it to a non-parent.
 bool process_exit_status(const struct process *process, int *status);

@@ -35,7 +35,7 @@ static void add_field(struct mapping_usage *usage, const char *line)
 }
 
 // The kernel lets go of the address space between reads, so a mapping that has grown meanwhile can come
-// again. The later word on it stands.
+// again. The later entry wins.
 static void add_mapping(struct smaps *smaps, struct mapping mapping)
 {
     while (smaps->usage.count && smaps->maps.list.items[smaps->usage.count - 1].end > mapping.start)
