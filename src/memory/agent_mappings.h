@@ -7,8 +7,8 @@
 #define REMOTE_PATH "/memfd:" REMOTE_NAME
 #define CODE_SUFFIX "-code"
 #define REGION_SUFFIX "-region"
-// What a function call runs in. One that a killed inspector left can be unmapped once no thread runs or has
-// its stack in it.
+// The mapping in which a remote function call runs. One that a killed inspector left can be unmapped once no
+// thread runs or has its stack in it.
 #define CALL_SUFFIX "-call"
 #define CALL_MAPPING_BYTES MIB // from the start of the named mapping
 

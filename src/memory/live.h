@@ -4,5 +4,5 @@
 
 #include "memory/memory.h"
 
-// A live process. `flags` is O_RDONLY or O_RDWR.
+// `flags` is O_RDONLY or O_RDWR.
 bool memory_open(struct memory *memory, const struct process *process, int flags, struct error *err);

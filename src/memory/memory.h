@@ -25,7 +25,7 @@ struct file_search {
     const struct mapping *mapping; // NULL if it is no longer mapped
     const char *path;
     bool is_program;
-    // Takes `fd`, which may be -1. True ends the search.
+    // Takes ownership of `fd`, which may be -1. True ends the search.
     bool (*offer)(const struct file_search *search, int fd);
     void *context;
 };
@@ -70,7 +70,7 @@ bool memory_write(const struct memory *memory, uint64_t address, const void *buf
 struct presence memory_presence(const struct memory *memory, uint64_t address, size_t units);
 // As pagemap_runs().
 bool memory_runs(const struct memory *memory, struct range range, page_runs *runs);
-// Deinit the result even on failure. The second takes time for every resident page.
+// Deinit the result even on failure. memory_usage() takes time for every resident page.
 bool memory_mappings(const struct memory *memory, struct maps *maps, struct error *err);
 bool memory_usage(const struct memory *memory, struct smaps *smaps, struct error *err);
 // Both append.

@@ -58,7 +58,7 @@ static bool adopt(const struct file_search *search, int fd)
     return false;
 }
 
-// It has no file, but ours is the same one.
+// The vDSO has no file, but the inspector's own vDSO is identical.
 static void open_vdso(struct module *module, const struct mapping *mapping)
 {
     scoped_close int self = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);

@@ -22,7 +22,7 @@ struct module {
 
     struct modules *owner;
     bool searched, opened; // its file has been looked for; its symbols have been read
-    int fd;                // -1 if the file is not to be had
+    int fd;                // -1 if the file cannot be found
     Elf *elf;              // NULL then
     struct symtab symtab;
     struct symtab exports;    // for module_export(), until there is a `symtab`
@@ -47,7 +47,7 @@ bool modules_init(struct modules *modules, const struct process *process, struct
 bool modules_init_on(struct modules *modules, struct memory memory, const struct maps *maps,
                      struct error *err);
 void modules_deinit(struct modules *modules);
-// Looks at the process's mappings again.
+// Reads the process's mappings again, and updates `loaded`.
 bool modules_refresh(struct modules *modules, struct error *err);
 // The same, for a caller that has just read them.
 bool modules_update(struct modules *modules, const struct maps *maps, struct error *err);
@@ -61,7 +61,7 @@ uint64_t modules_lookup(const struct modules *modules, const char *name);
 // The module with this start and build ID, made now if it is new. It need not be loaded any more.
 struct module *modules_intern(struct modules *modules, const struct module *model);
 
-// Opens its file, if that is to be had.
+// Opens the module's file. NULL if it cannot be found.
 Elf *module_file(struct module *module);
 // From the file; without one, the dynamic symbols in memory. No separate debug file is read for this.
 struct symtab *module_symtab(struct module *module);

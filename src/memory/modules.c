@@ -185,7 +185,7 @@ bool modules_update(struct modules *modules, const struct maps *maps, struct err
     }
     if (!memory_is_gone(&modules->memory))
         return true;
-    // It ended as we looked, so we missed some: the last whole list is what names its addresses.
+    // The process ended meanwhile, so this list is incomplete. Keep the previous one for symbolizing.
     __typeof__(earlier) partial = modules->loaded;
     modules->loaded = earlier;
     earlier = partial;

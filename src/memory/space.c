@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define UNIT PAGE_BYTES_MIN // in which it reads, whatever the size of a page
+#define UNIT PAGE_BYTES_MIN // the granularity of reads, whatever the size of a page
 // Primes, since heaps repeat at powers of two.
 #define MANY_UNITS 8191
 #define FEW_UNITS 509

@@ -41,7 +41,8 @@ bool space_open(struct space *space, struct modules *modules, struct space_optio
 void space_close(struct space *space);
 #define scoped_space SCOPED(space_close)
 
-// For scattered reads, which go through the cache. What cannot be read is zeros, and makes it false.
+// For scattered reads, which go through the cache. Bytes that cannot be read become zeros, and the result is
+// false.
 bool space_read(struct space *space, uint64_t address, void *buffer, size_t size);
 // A number of 1, 2, 4 or 8 bytes at its natural alignment, or 0.
 uint64_t space_number(struct space *space, uint64_t address, size_t size);
@@ -53,7 +54,7 @@ static inline uint64_t space_word(struct space *space, uint64_t address)
 
 // A new string of at most `limit` bytes; NULL if it cannot be read.
 char *space_string(struct space *space, uint64_t address, size_t limit);
-// The next read of these bytes, or of any, goes to the address space again.
+// Drop these bytes, or everything, from the cache.
 void space_forget(struct space *space, uint64_t address, size_t size);
 void space_forget_all(struct space *space);
 

@@ -28,7 +28,7 @@ void symtab_add_elf(struct symtab *table, Elf *elf);
 void symtab_add_exports(struct symtab *table, Elf *elf);
 void symtab_deinit(struct symtab *table);
 
-// A global one before a local one. Linear.
+// A linear search, which prefers a global symbol to a local one.
 const struct symbol *symtab_named(const struct symtab *table, const char *name);
 // The best-known name of what covers `address`, or NULL. It reorders the list.
 const struct symbol *symtab_at(struct symtab *table, uint64_t address);
