@@ -1,9 +1,10 @@
-// The code that calls a function on a borrowed thread, and that thread's way home.
+// The code that calls a function on a borrowed thread, and afterwards returns the thread to where it was
+// stopped.
 #pragma once
 
 #include "arch/registers.h"
 
-// It lies at the top of the call's own stack.
+// The frame lies at the top of the call's own stack.
 struct call_frame {
     uint64_t function, args[6];
     uint64_t errno_location; // __errno_location, or 0
@@ -14,7 +15,8 @@ struct call_frame {
     uint64_t home[20];
 };
 
-// Sets the frame's way home, and gives the registers that run the stub at `code` with its frame at `address`.
+// Saves `home`, the thread's own registers, in `frame`. Returns the registers that run the stub at `code`
+// with its frame at `address`.
 struct registers call_stub_enter(struct call_frame *frame, const struct registers *home, uint64_t code,
                                  uint64_t address);
 

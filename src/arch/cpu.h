@@ -7,9 +7,8 @@
 //  1. NAME/cpu.h, with all that x86_64/cpu.h has, and a line for it below. NAME/rules.mk has the compiler's
 //     flags for the agent. The read-only reports need no more than this, registers.c and cpu_features.c.
 //  2. registers.c and restart.c: a stopped thread, and the system call that the stop interrupted.
-//  3. syscall_stub.c, call_stub.c and resume_stub.c: the code that a borrowed thread runs. Each must bring
-//  the
-//     thread home by itself if the inspector dies.
+//  3. syscall_stub.c, call_stub.c and resume_stub.c: the code that a borrowed thread runs. Each must
+//     restore the thread by itself if the inspector dies.
 //  4. patch.c and signal_frames.c: diverting a function's entry, and seeing that no handler returns into it.
 //  5. agent_entry.S, and the rule for one frame in agent/stacks/cfi.c, which follows a stack pointer, a frame
 //     pointer and a return address on the stack.
@@ -26,7 +25,8 @@
 
 #define ADDRESS_LIMIT (1ULL << ADDRESS_BITS)
 
-// One with no steps is no jump: it changes the low bytes of a function pointer to those of `trampoline`.
+// A jump written over a function's entry. If `steps` is 0 it is not a jump, but changes the low bytes of a
+// function pointer to those of `trampoline`.
 struct patch {
     uint64_t address, trampoline;
     uint8_t original[PATCH_BYTES], jump[PATCH_BYTES];

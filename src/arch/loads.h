@@ -6,7 +6,7 @@
 #define LOADS_MAX 8
 
 struct load {
-    uint64_t address; // it means nothing after a pointer that is still NULL
+    uint64_t address; // meaningless if computed from a pointer that is still NULL
     int64_t displacement;
     size_t bytes;
 };
@@ -14,7 +14,7 @@ struct load {
 // Lists the first words that `function` reads at addresses that do not depend on its arguments. It runs
 // nothing: it follows calls, takes no branch, and stops at a jump. Gives their number.
 size_t loads_list(const struct memory *memory, uint64_t function, struct load loads[LOADS_MAX]);
-// The same, with what is narrower than a word too.
+// The same, including loads that are narrower than a word.
 size_t loads_list_any_size(const struct memory *memory, uint64_t function, struct load loads[LOADS_MAX]);
 
 // The word `(*root)->first->second`, where the members are given as offsets.

@@ -24,13 +24,13 @@ struct syscall {
 
 typedef VEC(uint64_t) word_vector;
 
-// For the thread's tracer.
+// Only the thread's tracer may call these.
 bool registers_get(struct registers *regs, pid_t tid);
 bool registers_set(const struct registers *regs, pid_t tid);
 // Appends each word of its vector registers that is not 0.
 void registers_list_vectors(pid_t tid, word_vector *words);
 
-// All that /proc tells of a thread that is blocked.
+// Registers with only a pc and sp, which is all that /proc gives for a blocked thread.
 struct registers registers_at(uint64_t pc, uint64_t sp);
 // PERF_SAMPLE_REGS_USER: which to ask for, and the registers from as many words as that has bits.
 uint64_t registers_sample_mask(void);
@@ -42,18 +42,18 @@ uint64_t registers_thread_pointer(const struct registers *regs);
 // Where Go keeps the running goroutine.
 uint64_t registers_goroutine(const struct registers *regs);
 void registers_set_pc(struct registers *regs, uint64_t pc);
-// Appends those in which a program can hold an address.
+// Appends the registers in which a program can hold an address.
 void registers_list(const struct registers *regs, word_vector *words);
-// By libunwind's number. False for one that it does not have.
+// Reads a register by libunwind's number. False if there is no such register.
 bool registers_by_number(const struct registers *regs, int number, uint64_t *value);
 // False while the thread runs 32-bit code.
 bool registers_are_native(const struct registers *regs);
 
 bool registers_in_syscall(const struct registers *regs);
-// Its number is negative if the thread is in none.
+// The call's number is negative if the thread is not in a system call.
 struct syscall registers_syscall(const struct registers *regs);
 int64_t registers_result(const struct registers *regs);
-// Prepares them for the system call instruction at `pc`.
+// Sets `regs` to make `call` with the system call instruction at `pc`.
 void registers_load_syscall(struct registers *regs, uint64_t pc, const struct syscall *call);
 // Keeps the kernel from issuing the interrupted call again when the thread goes on.
 void registers_leave_syscall(struct registers *regs);

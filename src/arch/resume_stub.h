@@ -1,5 +1,6 @@
 // The code that finishes a transfer which a stop has cut short, and returns the whole count to its caller.
-// It needs no tracer. Its frame lies on the thread's stack, below the red zone, as a signal's would.
+// "Transfer" means a blocking read, write, send or the like. The code needs no tracer. Its frame lies on the
+// thread's stack, below the red zone, as a signal's would.
 #pragma once
 
 #include "arch/registers.h"

@@ -1,10 +1,11 @@
 // The code by which a borrowed thread makes one system call. A tracer takes the thread back after the call;
-// with none, the stub restores the signal mask and the registers, and jumps home. It uses no stack.
+// with none, the stub restores the signal mask and the registers, and jumps back to where the thread was
+// stopped ("home"). It uses no stack.
 #pragma once
 
 #include "arch/registers.h"
 
-// Its parts, by offset.
+// Offsets of the stub's parts.
 enum {
     STUB_SCRATCH = 4, // after a mark: room for a memfd's name, or for the code that clones
     STUB_MASK = 24,
