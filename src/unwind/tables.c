@@ -10,10 +10,11 @@
 #include <libunwind-ptrace.h>
 #include <string.h>
 
-// The agent's .eh_frame_hdr and .eh_frame. They stay with us, and are read as if they lay in its image.
+// The agent's .eh_frame_hdr and .eh_frame. They stay in the inspector, and are read as if they lay in its
+// image.
 EMBED_FILE(agent_frames, BUILD_DIR "/agent-frames.bin");
 
-#define OURS (1ULL << 62) // marks an address that is in our own memory
+#define LOCAL_ADDRESS (1ULL << 62) // marks an address that is in our own memory
 #define EXTENDED_LENGTH UINT32_MAX
 
 // libunwind exports it for this use, and has no header for it.
@@ -85,7 +86,7 @@ bool unwind_tables_read(struct unwind_tables *tables, uint64_t address, uint64_t
     map_each (slot, &tables->indexes) {
         const struct index *index = slot->value;
         if (read_own(index->entries.items, index->entries.count * sizeof(struct entry),
-                     address - (OURS | (uintptr_t)index->entries.items), word))
+                     address - (LOCAL_ADDRESS | (uintptr_t)index->entries.items), word))
             return true;
     }
     return tables->agent_base && read_own(agent_frames, (size_t)(agent_frames_end - agent_frames),
@@ -107,7 +108,7 @@ static const struct index *index_of(struct unwind_tables *tables, struct module 
     map_put(&tables->indexes, (uintptr_t)module, index = xcalloc(1, sizeof *index));
     module_section(module, ".eh_frame", &index->base, &size);
     struct {
-        uint32_t length, common; // 0 in a record that holds what several have in common
+        uint32_t length, common; // the CIE pointer, which is 0 in a CIE
         int32_t code;
     } record;
     for (uint64_t at = 0; at < MIN(size, INT32_MAX); at += sizeof record.length + record.length) {
@@ -143,7 +144,7 @@ static unw_dyn_remote_table_info_t table_of(struct unwind_tables *tables, struct
         return table_at(tables, module->eh_frame_hdr);
     const struct index *index = index_of(tables, module);
     return (unw_dyn_remote_table_info_t){.segbase = index->base,
-                                         .table_data = OURS | (uintptr_t)index->entries.items,
+                                         .table_data = LOCAL_ADDRESS | (uintptr_t)index->entries.items,
                                          .table_len = index->entries.count};
 }
 

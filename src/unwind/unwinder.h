@@ -22,13 +22,13 @@ struct stack_sample {
     size_t size;
 };
 
-// It remembers what it learns of the code. A stack ends at code that is in none of `modules`.
+// The unwinder caches each address's unwind rule. A stack ends at code that is in none of `modules`.
 struct unwinder *unwinder_create(struct modules *modules);
 void unwinder_destroy(struct unwinder *unwinder);
 const struct modules *unwinder_modules(const struct unwinder *unwinder);
 // Looks at the mappings again, and refreshes the modules. It does nothing once the process is gone.
 void unwinder_refresh(struct unwinder *unwinder);
 
-// The thread must stand still.
+// The thread must be stopped.
 void unwind_thread(struct unwinder *unwinder, const struct registers *regs, struct backtrace *trace);
 void unwind_sample(struct unwinder *unwinder, const struct stack_sample *sample, struct backtrace *trace);
