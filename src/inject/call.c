@@ -52,10 +52,10 @@ static bool map_mapping(struct remote *remote, uint64_t *mapping, struct error *
     struct remote_file file;
     if (!remote_file_create(remote, CALL_SUFFIX, PAGE_BYTES_MAX, &file, err))
         return false;
-    scoped_close int ours = file.ours;
+    scoped_close int local_fd = file.ours;
     struct remote_map code = {
         .size = CALL_MAPPING_BYTES, .protection = PROT_READ | PROT_EXEC, .flags = MAP_PRIVATE, .file = &file};
-    bool mapped = write(ours, call_stub, (size_t)(call_stub_end - call_stub)) > 0
+    bool mapped = write(local_fd, call_stub, (size_t)(call_stub_end - call_stub)) > 0
                       ? remote_map(remote, &code, err)
                       : error_errno(err, "cannot write to a memfd");
     *mapping = code.address;
@@ -140,7 +140,8 @@ static bool is_considered(const struct call_gate *gate, const struct process *pr
 }
 
 // Idle threads are the likeliest, and are tried seldom: a stop restarts some timeouts. A thread that is
-// blocked in anything else is never stopped. Running ones are tried until one is caught in the open.
+// blocked in anything else is never stopped. Running ones are tried until one is caught outside libc and the
+// allocator.
 static void list_candidates(const struct attempt *attempt, bool idle_too, pid_list *candidates)
 {
     const struct process *process = attempt->access.process;

@@ -16,8 +16,8 @@ struct call {
     size_t data_size;
     unsigned data_args;
     const struct syscall_plan *makes; // the system calls that the function may make, for seccomp; or NULL
-    uint64_t timeout_ms;              // it ends our waiting, never the call; 0 is 10 s
-    bool ungated;                     // the function knows the runtime, and is safe at any safe point
+    uint64_t timeout_ms;              // how long we wait; the call itself is never aborted. 0 is 10 s
+    bool ungated;                     // skip the call_gate: the function synchronises with the runtime itself
 
     uint64_t result;
 };
@@ -29,7 +29,8 @@ bool borrowed_call(struct borrowed *thread, uint64_t function, uint64_t argument
                    struct error *err);
 
 // A runtime may suspend a thread inside a lock that our call needs, and then wait for the borrowed thread.
-// Its gate picks a thread that is not waited for. Every call into its process passes it.
+// The runtime's gate picks a thread that the runtime will not wait for. Every call into the process goes
+// through it.
 struct call_gate {
     // Only idle threads with such a name are borrowed.
     bool (*considers)(const char *thread_name);

@@ -13,8 +13,8 @@
 
 #define TIMEOUT_MS 30000                   // copying or freeing the page tables of a very large process
 #define FLAGS (CLONE_FILES | CLONE_PTRACE) // and no exit signal
-#define ABANDONED_STATUS 109 // how it exits when we have died, by which the next inspector knows it
-#define FIRST_TO_GO "1000"   // its oom_score_adj
+#define ABANDONED_STATUS 109 // the copy's exit status if we die; the next inspector recognises it
+#define FIRST_TO_GO "1000"   // the copy's oom_score_adj
 
 // Only reaping is planned unless `cloning`. A preflight check must reap its own copy: an orphan would go to
 // the container's first process, which is often the target.
@@ -27,7 +27,8 @@ static bool borrow(struct remote *remote, const struct remote_access *access, st
     return remote_begin(remote, access, stop, stop_volunteer(stop), &plan, err);
 }
 
-// The stub's own system call would send the copy home too, if we died.
+// The clone needs code of its own: after the stub's usual system call, the copy too would resume the program
+// if we died.
 static bool write_code(const struct remote *remote, uint64_t *address)
 {
     uint8_t code[STUB_SCRATCH_BYTES];
@@ -71,7 +72,7 @@ static bool may_close(const struct remote *remote, struct syscall call, uint64_t
            seccomp_check_exact(&remote->seccomp, &call, ip, ERROR_LOGGED);
 }
 
-// False if it has ended.
+// False if the copy has ended.
 static bool await_stop(const struct process *copy)
 {
     uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
@@ -82,8 +83,9 @@ static bool await_stop(const struct process *copy)
     return event != TRACEE_GONE;
 }
 
-// A shared table would keep the target's ports and pipes open if it ended, or ran another program, during the
-// scan. Before Linux 5.9, or under a filter that may not know the call, the copy has to go on sharing.
+// A shared descriptor table would keep the target's ports and pipes open if it ended, or ran another program,
+// during the scan. Before Linux 5.9, or under a filter that may not know the call, the copy has to go on
+// sharing.
 static void drop_descriptors(const struct process *copy, const struct remote *parent, uint64_t code)
 {
     struct syscall call = SYSCALL(close_range, 0, UINT32_MAX, CLOSE_RANGE_UNSHARE);
@@ -155,7 +157,7 @@ bool clone_destroy(struct clone *clone, const struct remote_access *access, stru
     return reap(clone->inner_pid, access, err);
 }
 
-// Its number as its parent knows it, if `pid` is a copy that has ended by itself or by our signal; else 0.
+// The pid in the parent's namespace, if `pid` is a copy that has ended by itself or by our signal; else 0.
 static uint64_t abandoned_copy(const struct process *parent, pid_t pid)
 {
     scoped_free char *folder = xasprintf("/proc/%d", pid);

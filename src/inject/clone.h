@@ -8,7 +8,7 @@
 
 struct clone {
     struct process process;
-    uint64_t inner_pid; // as the target knows it
+    uint64_t inner_pid; // the copy's pid in the target's namespace
 };
 
 // `stop` holds all of the target's threads.
@@ -17,6 +17,6 @@ bool clone_create(struct clone *clone, const struct remote_access *access, struc
 // Ends the copy, and borrows a thread to reap it. The job must hold none of the target's threads.
 bool clone_destroy(struct clone *clone, const struct remote_access *access, struct error *err);
 
-// Not a job. Reaps, if it can, the copies that killed inspectors have left as zombies; without one it stops
-// nothing.
+// Call outside a tracer job. Reaps, if it can, the copies that killed inspectors have left as zombies; if
+// there is none, no thread is stopped.
 void clone_reap_abandoned(const struct remote_access *access);

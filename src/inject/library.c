@@ -97,7 +97,7 @@ static bool find_loader(struct loading *loading, struct error *err)
 }
 
 // Takes the loader's message, which the program would otherwise find with its own dlerror().
-static bool explain(const struct loading *loading, struct error *err)
+static bool explain_dlopen_failure(const struct loading *loading, struct error *err)
 {
     const struct callee *callee = loading->callee;
     struct call call = {.function = loading->dlerror};
@@ -134,7 +134,7 @@ static bool open_path(const struct loading *loading, char *path, struct error *e
         return false;
     path[call.data_size - 1] = '\0'; // it came back from the target
     if (!call.result)
-        return explain(loading, err);
+        return explain_dlopen_failure(loading, err);
     rename_in_loader(loading, call.result, path);
     return true;
 }
@@ -152,7 +152,7 @@ static bool fill_and_seal(int fd, const struct library *library)
 }
 
 // The loader takes two libraries with one path for the same, and descriptors are reused. So the path spells
-// the library's checksum in steps that lead nowhere.
+// the library's checksum in redundant "./" and "/" components.
 static char *descriptor_path(const struct library *library, int fd)
 {
     char steps[2 * 32 + 1] = "";
@@ -164,7 +164,7 @@ static char *descriptor_path(const struct library *library, int fd)
 }
 
 // The program runs between our calls, and may have closed the descriptor and opened something else.
-static bool is_still_ours(const struct loading *loading, int theirs)
+static bool is_still_our_memfd(const struct loading *loading, int theirs)
 {
     scoped_close int directory =
         process_open_file(loading->callee->modules->process, "fd", O_PATH | O_DIRECTORY);
@@ -186,17 +186,17 @@ static bool load_through_memfd(const struct loading *loading, struct error *err)
     if (!call_for(callee, loading->library, &create, err))
         return false;
     int theirs = (int)create.result;
-    if (theirs < 0 || !is_still_ours(loading, theirs))
+    if (theirs < 0 || !is_still_our_memfd(loading, theirs))
         return error_set(err, "pid %d could not make a memfd", callee->modules->process->pid) ||
                error_remedy(err, "it may have no free file descriptor");
     scoped_free char *link = xasprintf("fd/%d", theirs);
     scoped_free char *path = descriptor_path(loading->library, theirs);
-    scoped_close int ours = process_open_file(callee->modules->process, link, O_RDWR);
-    bool ok = ours >= 0 && fill_and_seal(ours, loading->library)
+    scoped_close int local_fd = process_open_file(callee->modules->process, link, O_RDWR);
+    bool ok = local_fd >= 0 && fill_and_seal(local_fd, loading->library)
                   ? open_path(loading, path, err)
                   : error_errno(err, "cannot hand our library to pid %d", callee->modules->process->pid);
     struct call close_it = {.function = loading->syscall, .args = {SYS_close, (uint64_t)theirs}};
-    if (is_still_ours(loading, theirs))
+    if (is_still_our_memfd(loading, theirs))
         call_for(callee, loading->library, &close_it, ERROR_LOGGED);
     return ok;
 }

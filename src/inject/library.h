@@ -13,22 +13,22 @@ struct library {
     size_t make_count;
 };
 
-// The library, if the target has it. It only reads.
+// The library's module if the target has loaded it, else NULL. Only reads.
 struct module *library_find(struct modules *modules, const struct library *library);
-// Loads it if need be, and calls one of its exported functions at a safe point. It sets the call's `function`
-// and `makes` itself.
+// Loads the library if need be, and calls one of its exported functions at a safe point. Sets
+// `call->function` and `call->makes`.
 //
-// It goes through a memfd of the target's, so it works for another user and in another mount namespace, and
-// leaves no file. It is never unloaded: the next inspector of the same build goes on with it, so it must be
-// idle while nobody asks it anything. Its constructors and functions run on a borrowed thread with every
-// signal blocked, which a thread that they start inherits. A constructor must set an exported
+// The library is loaded from a memfd of the target's, which works for another user and in another mount
+// namespace, and leaves no file. It is never unloaded: the next inspector of the same build goes on with it,
+// so it must be idle while nobody asks it anything. Its constructors and functions run on a borrowed thread
+// with every signal blocked, which a thread that they start inherits. A constructor must set an exported
 // `bool meminspect_loaded`, which tells that the loader has done its work.
 bool library_call(const struct callee *callee, const struct library *library, const char *function,
                   struct call *call, struct error *err);
 
-// Writes it to a temporary folder of the process's, for as long as `file` lasts. Gives the path as the
-// process sees it, or NULL. The path is the same each time, so that a loader finds the copy that it already
-// has.
+// Writes the library to a temporary folder of the process's, for as long as `file` lasts. Gives the path as
+// the process sees it, or NULL. The path is the same each time, so that a loader finds the copy that it
+// already has.
 char *library_place(struct target_file *file, const struct process *process, const struct library *library,
                     struct error *err);
 

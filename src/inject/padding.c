@@ -2,7 +2,7 @@
 
 #include "base/page.h"
 
-// The address `reach` bytes before the end of the page of a code segment, or 0.
+// The address `reach` bytes before the end of a code segment's last page, if those bytes are unused; else 0.
 static uint64_t find_in_module(const struct module *module, uint64_t reach)
 {
     vec_each (segment, &module->segments) {

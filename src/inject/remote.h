@@ -1,8 +1,8 @@
 // System calls made by a borrowed thread of the target. For tracer jobs.
 //
 // The thread runs a stub that lies in the padding after some module's code. If we vanish, the stub goes
-// on by itself: it puts back the signal mask and the registers and jumps home. It uses no stack, so a
-// goroutine's will do.
+// on by itself: it puts back the signal mask and the registers and resumes the program. It uses no stack, so
+// even a goroutine's small one is safe.
 #pragma once
 
 #include "arch/syscall_stub.h"
@@ -27,7 +27,7 @@ void remote_access_deinit(struct remote_access *access);
 struct remote {
     const struct remote_access *access;
     struct stopped_thread *thread; // NULL when none is borrowed
-    struct registers home;         // where it goes on if we vanish
+    struct registers home;         // the registers with which the thread resumes if we die
     uint64_t signal_mask;
     struct seccomp seccomp;
     uint8_t padding[STUB_BYTES];

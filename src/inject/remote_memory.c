@@ -80,7 +80,7 @@ bool remote_unmap(struct remote *remote, uint64_t address, uint64_t size, struct
     return remote_syscall(remote, SYSCALL(munmap, address, size), NULL, err);
 }
 
-static bool is_inspectors_own(const struct process *process, int fd)
+static bool is_held_by_inspector(const struct process *process, int fd)
 {
     scoped_free char *name = xasprintf("fdinfo/%d", fd);
     scoped_free char *info = process_read_file(process, name);
@@ -90,10 +90,10 @@ static bool is_inspectors_own(const struct process *process, int fd)
 
 static void find_strays(const struct process *process, fd_list *strays)
 {
-    scoped_vec fd_list ours = {0};
-    process_find_descriptors(process, REMOTE_PATH "-", &ours);
-    vec_each (fd, &ours)
-        if (!is_inspectors_own(process, *fd))
+    scoped_vec fd_list memfds = {0};
+    process_find_descriptors(process, REMOTE_PATH "-", &memfds);
+    vec_each (fd, &memfds)
+        if (!is_held_by_inspector(process, *fd))
             vec_push(strays, *fd);
 }
 

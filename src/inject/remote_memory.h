@@ -8,8 +8,8 @@
 
 // The names of our memfds start with this, so that what a killed inspector left can be told apart.
 
-// How an inspector opens one. O_NONBLOCK does nothing to a memfd: it marks the descriptor as no stray, should
-// this inspector be inspected.
+// The flags with which an inspector opens such a memfd. O_NONBLOCK has no effect on a memfd: it marks the
+// descriptor, so that another inspector that inspects this one does not close it as a leftover.
 #define REMOTE_OPEN_FLAGS (O_RDWR | O_NONBLOCK)
 
 struct remote_file {

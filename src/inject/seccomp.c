@@ -68,8 +68,10 @@ bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t 
     if (mode == SECCOMP_MODE_DISABLED)
         return true;
     if (mode == SECCOMP_MODE_STRICT)
-        return error_set(err, "pid %d is in strict seccomp mode, where any call of ours would kill it",
-                         process->pid) ||
+        return error_set(
+                   err,
+                   "pid %d is in strict seccomp mode, where any system call that we inject would kill it",
+                   process->pid) ||
                error_remedy(err, "the read-only reports still work");
     if (read_programs(seccomp, tid))
         seccomp->knowledge = SECCOMP_READ;

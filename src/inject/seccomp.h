@@ -5,7 +5,8 @@
 #include "arch/registers.h"
 #include "proc/process.h"
 
-// Calls with their real flags, and with addresses and descriptors that make them harmless to rehearse.
+// Calls with their real flags, and with addresses and descriptors that make them harmless to try in a
+// preflight child.
 struct syscall_plan {
     VEC(struct syscall) calls;
 };
@@ -21,19 +22,19 @@ struct seccomp {
     VEC(struct seccomp_program) programs;
 };
 
-// For a thread that this tracer job has stopped: a quick answer, which only root gets. It may be in strict
-// mode.
+// A quick test of a thread that this tracer job has stopped. Only root ever gets true, and the thread may
+// still be in strict mode.
 bool seccomp_surely_has_no_filter(pid_t tid);
-// For such a thread: 0 if it is not confined, and more the more it is.
+// The number of filters of a stopped thread; UINT64_MAX in strict mode.
 uint64_t seccomp_count_filters(const struct process *process, pid_t tid);
 
-// For a thread that this tracer job has stopped. Fails if it has a filter that we can neither read nor
-// rehearse, unless `ignore`. Call seccomp_deinit() even on failure.
+// For a thread that this tracer job has stopped. Fails if it has a filter that we can neither read nor try in
+// a child, unless `ignore`. Call seccomp_deinit() even on failure.
 bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t tid, bool ignore,
                   struct error *err);
 void seccomp_deinit(struct seccomp *seccomp);
 
-// Fails if a call, made from `ip`, would be punished or denied.
+// Fails if a call, made from `ip`, would kill the thread, raise SIGSYS or be denied.
 bool seccomp_check(const struct seccomp *seccomp, const struct syscall_plan *plan, uint64_t ip,
                    struct error *err);
 // The same for one call with its final arguments, where the filter could be read.

@@ -30,16 +30,16 @@ static bool interrupt(const struct process *process, pid_t tid, bool *held, stru
         return error_again(err, "pid %d is busy in an exec", process->pid);
     if (!*held)
         return errno == ESRCH || thread_is_dead(process, tid) || access_explain(process, err);
-    // Seizing changes nothing; before doing more, see that the number has not gone to a stranger.
+    // Seizing changes nothing; before doing more, see that the tid has not been reused by another process.
     *held = faccessat(process->dir, path, F_OK, 0) == 0 && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
     return true;
 }
 
-static bool fetch_registers(struct stop *stop, struct stopped_thread *thread, bool our_doing)
+static bool fetch_registers(struct stop *stop, struct stopped_thread *thread, bool stopped_by_us)
 {
     if (!registers_get(&thread->regs, thread->tid))
         return false;
-    if (!our_doing || thread_is_kernel_worker(thread))
+    if (!stopped_by_us || thread_is_kernel_worker(thread))
         return true;
     if (restart_instead_of_eintr(&thread->regs))
         return thread_set_registers(thread);
@@ -152,7 +152,7 @@ static bool stop_process(struct stop *stop, const struct process *process, struc
     return true;
 }
 
-// One that has run another program since it was found, as after a vfork, has memory of its own.
+// A sharer that has run another program since it was found, as after a vfork, has memory of its own.
 static bool stop_sharer(struct stop *stop, pid_t pid, struct error *err)
 {
     struct process process;
@@ -216,7 +216,7 @@ bool stop_check_length(const struct process *process, struct error *err)
     return pause_check(subject, (double)stat.threads * THREAD_MS, err);
 }
 
-static bool nudge(struct stop *stop, size_t index, struct error *err)
+static bool run_briefly(struct stop *stop, size_t index, struct error *err)
 {
     struct stopped_thread *thread = &stop->threads.items[index];
     struct stop one = {.process = thread->process};
@@ -229,7 +229,7 @@ static bool nudge(struct stop *stop, size_t index, struct error *err)
     return ok;
 }
 
-static bool check_no_newcomer(const struct stop *stop, struct error *err)
+static bool check_no_new_thread(const struct stop *stop, struct error *err)
 {
     size_t own = 0;
     vec_each (thread, &stop->threads)
@@ -248,14 +248,14 @@ bool stop_move_out(struct stop *stop, thread_test *is_inside, const void *contex
             if (clock_now_ms() > deadline_ms)
                 return error_again(err, "thread %d stays inside %s", stop->threads.items[i].tid, what) ||
                        error_remedy(err, "if it is stopped, continue it first");
-            if (!nudge(stop, i, err))
+            if (!run_briefly(stop, i, err))
                 return false;
         }
     }
-    return !nudged || check_no_newcomer(stop, err);
+    return !nudged || check_no_new_thread(stop, err);
 }
 
-// One that is in no system call has the least to lose if we die while we have it.
+// A thread that is in no system call has the least to lose if we die while we have it.
 struct stopped_thread *stop_volunteer(const struct stop *stop)
 {
     struct stopped_thread *best = NULL;

@@ -13,7 +13,7 @@
 
 #define SOCKET_KIND (SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK)
 
-// While one is held, this thread acts as the process's user and group.
+// Between owner_become() and owner_leave(), this thread acts as the process's user and group.
 struct owner {
     uid_t our_uid;
     gid_t our_gid;

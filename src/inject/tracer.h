@@ -12,7 +12,7 @@
 typedef bool tracer_job(void *context, struct error *err);
 
 bool tracer_run(tracer_job *job, void *context, struct error *err);
-// Runs it again, with short breaks, for as long as it fails with ERROR_AGAIN and `timeout_ms` lasts.
+// Runs `job` again, with short breaks, for as long as it fails with ERROR_AGAIN and `timeout_ms` lasts.
 bool tracer_retry(tracer_job *job, void *context, uint64_t timeout_ms, struct error *err);
 
 // The rest is for jobs.
@@ -31,5 +31,6 @@ enum tracee_event {
     TRACEE_RUNNING, // nothing yet; the wait lasts a few milliseconds
 };
 
-// It leaves the event with the kernel, so that a signal is still delivered if we die holding it.
+// Waits for the tracee's next event, but leaves it with the kernel, so that a signal is still delivered if we
+// die holding it.
 enum tracee_event tracer_wait(pid_t tid, int *signal);

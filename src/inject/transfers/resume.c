@@ -157,7 +157,7 @@ void resume_leave(const struct process *process)
     }
     if (!remove_stub(process))
         progress_notice(
-            "a transfer that we paused in pid %d will finish by itself, so %d bytes of ours stay in "
+            "a transfer that we paused in pid %d will finish by itself, so %d bytes of our code stay in "
             "unused padding; the next attach or `meminspect detach %d` takes them out",
             process->pid, RESUME_BYTES, process->pid);
 }

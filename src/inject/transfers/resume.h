@@ -1,4 +1,5 @@
-// Finishing the transfers that our stops cut short, so that the program gets the full count.
+// Finishing the transfers (blocking reads, writes, sends and the like) that our stops cut short, so that the
+// program gets the full count.
 #pragma once
 
 #include "inject/thread.h"
@@ -10,8 +11,8 @@
 // If the call began after we looked and that is not safe, it returns its short count, and resume_leave() says
 // so.
 void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread);
-// Not a job. Takes out the stub that our stops have put in, once the transfers have ended; it waits a moment
-// for that, and stops nothing. A notice says so if the stub has to stay.
+// Call outside a tracer job. Takes out the stub that our stops have put in, once the transfers have ended; it
+// waits a moment for that, and stops nothing. A notice says so if the stub has to stay.
 void resume_leave(const struct process *process);
 
 // The address of a stub that an earlier inspector had to leave, or 0.

@@ -55,7 +55,8 @@ bool resume_plan_stopped(struct resume_plan *plan, struct resume_room *room, con
     plan->transfer.call = registers_syscall(&own.regs);
     resume_frame_save(&plan->frame, &own.regs);
     place_frame(plan, registers_sp(&own.regs));
-    // Given room, the frame in use stays whole until the registers lead to the new one.
+    // If there is room, put the new frame below the one in use, which must stay intact until the registers
+    // are switched.
     if (plan->address == registers_sp(&thread->regs)) {
         resume_room_look_up(room, own.process);
         if (!resume_room_obstacle(room, &own, false, plan->address - plan->size))
@@ -72,7 +73,8 @@ bool resume_plan_blocked(struct resume_plan *plan, struct resume_room *room, con
     *plan = (struct resume_plan){
         .transfer = {
             .process = process, .memory = memory, .tid = tid, .call = call->syscall, .blocked = true}};
-    if (resume_frame_read(memory, &thread.regs, &plan->frame)) // what the stub does it can do again
+    if (resume_frame_read(memory, &thread.regs,
+                          &plan->frame)) // already in the stub, which can be resumed again
         return false;
     place_frame(plan, call->stack_pointer);
     return complete(plan, room, &thread);

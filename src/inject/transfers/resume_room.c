@@ -7,7 +7,7 @@
 
 #define DESCRIPTOR_BYTES_MAX 4096 // of a thread, in any libc
 
-// These name the function only to learn whether the program has threads, or to pass it on.
+// These import pthread_cancel only to learn whether the program has threads, or to pass it on.
 static bool is_runtime_library(const struct modules *modules, const struct module *module)
 {
     static const char *const names[] = {"libc.so", "libpthread", "libgcc_s", "libstdc++"};
@@ -66,7 +66,7 @@ void resume_room_deinit(struct resume_room *room)
 
 // A cancellation unwinds from wherever the thread is, and ends at the stub, which has no unwind data. The
 // handlers of pthread_cleanup_push() in C still run, but no destructor does.
-static bool upsets_cancellation(const struct resume_room *room, const struct stopped_thread *thread)
+static bool breaks_cancellation(const struct resume_room *room, const struct stopped_thread *thread)
 {
     struct backtrace trace;
     // Only libc has cancellation points.
@@ -79,7 +79,8 @@ static bool upsets_cancellation(const struct resume_room *room, const struct sto
     return trace.has_cleanups || !trace.complete;
 }
 
-// The running goroutine's record starts with the bounds of its stack. 0 if it is none.
+// The running goroutine's record starts with the bounds of its stack. Returns the lower one; 0 if the thread
+// runs no goroutine.
 static uint64_t goroutine_floor(const struct resume_room *room, const struct registers *regs)
 {
     uint64_t bounds[2];
@@ -134,5 +135,5 @@ const char *resume_room_obstacle(const struct resume_room *room, const struct st
         return "its code has no padding for our stub";
     if (!has_stack_room(room, &thread->regs, blocked, frame))
         return "its stack may have no room for us";
-    return upsets_cancellation(room, thread) ? "the program may cancel the thread" : NULL;
+    return breaks_cancellation(room, thread) ? "the program may cancel the thread" : NULL;
 }

@@ -14,9 +14,9 @@
 #define WATCH_MS 50
 #define WORK_MS 2
 
-struct suspect {
+struct watched_thread {
     pid_t tid;
-    bool transfers; // it has been seen in one
+    bool transfers; // it has been seen in a transfer that we could not finish
     uint64_t until_ns;
     uint64_t sleeps, cpu_time_ns; // when it was first seen running
 };
@@ -47,49 +47,49 @@ static uint64_t count_sleeps(const struct process *process, pid_t tid)
     return status_number(status, "voluntary_ctxt_switches");
 }
 
-static bool needs_watching(const struct process *process, struct suspect *suspect, bool asleep)
+static bool needs_watching(const struct process *process, struct watched_thread *thread, bool asleep)
 {
-    if (suspect->transfers)
-        return clock_now_ns() < suspect->until_ns;
+    if (thread->transfers)
+        return clock_now_ns() < thread->until_ns;
     if (asleep)
         return false;
-    uint64_t cpu_time_ns = thread_cpu_time_ns(process, suspect->tid);
-    if (!suspect->until_ns) {
-        suspect->until_ns = clock_now_ns() + WATCH_MS * NS_PER_MS;
-        suspect->sleeps = count_sleeps(process, suspect->tid);
-        suspect->cpu_time_ns = cpu_time_ns;
+    uint64_t cpu_time_ns = thread_cpu_time_ns(process, thread->tid);
+    if (!thread->until_ns) {
+        thread->until_ns = clock_now_ns() + WATCH_MS * NS_PER_MS;
+        thread->sleeps = count_sleeps(process, thread->tid);
+        thread->cpu_time_ns = cpu_time_ns;
     }
-    return clock_now_ns() < suspect->until_ns && (cpu_time_ns < suspect->cpu_time_ns + WORK_MS * NS_PER_MS ||
-                                                  count_sleeps(process, suspect->tid) != suspect->sleeps);
+    return clock_now_ns() < thread->until_ns && (cpu_time_ns < thread->cpu_time_ns + WORK_MS * NS_PER_MS ||
+                                                 count_sleeps(process, thread->tid) != thread->sleeps);
 }
 
 bool safe_moment_await(struct resume_room *room, const struct process *process, const pid_list *tids,
                        struct error *err)
 {
     uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
-    scoped_vec VEC(struct suspect) suspects = {0};
+    scoped_vec VEC(struct watched_thread) watched = {0};
     for (size_t i = 0; !waived && i < tids->count; i++)
-        vec_push(&suspects, (struct suspect){.tid = tids->items[i]});
-    while (suspects.count) {
+        vec_push(&watched, (struct watched_thread){.tid = tids->items[i]});
+    while (watched.count) {
         size_t kept = 0;
-        vec_each (suspect, &suspects) {
+        vec_each (thread, &watched) {
             struct blocked_call call;
-            bool blocked = thread_blocked_call(process, suspect->tid, &call);
-            const char *obstacle = blocked ? obstacle_of(room, process, suspect->tid, &call) : NULL;
+            bool blocked = thread_blocked_call(process, thread->tid, &call);
+            const char *obstacle = blocked ? obstacle_of(room, process, thread->tid, &call) : NULL;
             if (obstacle && clock_now_ms() > deadline_ms)
                 return error_of_kind(err, ERROR_BUSY,
                                      "thread %d of pid %d is in a transfer that a stop would cut short, and "
                                      "that we could not finish: %s",
-                                     suspect->tid, process->pid, obstacle) ||
+                                     thread->tid, process->pid, obstacle) ||
                        error_remedy(err, "try again when it has ended, or give --allow-short-transfers");
             if (obstacle) {
-                suspect->transfers = true;
-                suspect->until_ns = clock_now_ns() + QUIET_MS * NS_PER_MS;
+                thread->transfers = true;
+                thread->until_ns = clock_now_ns() + QUIET_MS * NS_PER_MS;
             }
-            if (needs_watching(process, suspect, !call.running))
-                suspects.items[kept++] = *suspect;
+            if (needs_watching(process, thread, !call.running))
+                watched.items[kept++] = *thread;
         }
-        suspects.count = kept;
+        watched.count = kept;
         if (kept)
             clock_sleep_us(POLL_US);
     }

@@ -7,5 +7,5 @@
 // fails with ERROR_BUSY. It stops nothing.
 bool safe_moment_await(struct resume_room *room, const struct process *process, const pid_list *tids,
                        struct error *err);
-// --allow-short-transfers: from now on every moment will do.
+// --allow-short-transfers: makes safe_moment_await() return at once.
 void safe_moment_waive(void);

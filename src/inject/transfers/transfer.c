@@ -215,7 +215,8 @@ static bool find_vector_rest(struct transfer *transfer, const struct call_form *
     return true;
 }
 
-// It returns the number submitted, whether or not its wait was cut. One that was not returns at once.
+// io_uring_enter returns the number submitted, whether or not its wait was cut short. Repeating a wait that
+// was complete returns at once.
 static bool find_ring_wait(const struct transfer *transfer, struct transfer_step *step)
 {
     uint32_t to_submit = (uint32_t)step->args[1], to_complete = (uint32_t)step->args[2];
@@ -224,7 +225,8 @@ static bool find_ring_wait(const struct transfer *transfer, struct transfer_step
            to_complete > (to_submit ? 0 : 1);
 }
 
-// What a message's last bytes on a stream did not send cannot be added to its `msg_len` afterwards.
+// On a stream, sendmmsg may have sent part of a message, and a second call cannot add the rest to its
+// `msg_len`.
 static bool splits_message(const struct transfer *transfer, const struct descriptor *file)
 {
     if (transfer->call.number != SYS_sendmmsg || file->nonblocking || transfer->call.args[3] & MSG_DONTWAIT)
@@ -257,7 +259,7 @@ static bool find_rest_on_descriptor(struct transfer *transfer, const struct call
         !descriptor_read(&file, transfer->process, transfer->tid, (int)argument(transfer, form->fd)))
         return is_cut;
     if (file.kind == DESCRIPTOR_SOCKET && form->shape != SHAPE_MESSAGES)
-        rest->highest_error = -ENETDOWN; // the first of the network's
+        rest->highest_error = -ENETDOWN; // the lowest of the network's error numbers
     if (splits_message(transfer, &file)) {
         transfer->obstacle = "it may be in the middle of a message";
         return true;
