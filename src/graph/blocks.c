@@ -7,8 +7,9 @@
 #define UNIT_SHIFT 4  // blocks start at multiples of 16
 #define DENSE_SHIFT 9 // a slice of 32 such units
 
-// Most pointers are to the start of a block. Where blocks are small, a slice answers for those by itself, and
-// the table of slices is small enough to stay in the processor's cache, as that of blocks is not.
+// Most pointers are to the start of a block. Where blocks are small, a slice's bitmap resolves those without
+// reading the block table, and the table of slices is small enough to stay in the processor's cache, as that
+// of blocks is not.
 struct slice {
     uint32_t first;  // the last block that starts at or before it
     uint32_t starts; // with DENSE_SHIFT: a bit for each unit at which a block starts

@@ -11,7 +11,7 @@
 #define BLOCKS_A_STEP 16384 // between reports of progress
 #define FIND_BATCH 256
 
-// The address in units of 16, above the size in words. A size of 0 is in `large`.
+// A packed block is its address / 16, above this many bits of size in words. Size 0 means: see `large`.
 #define BLOCK_SIZE_BITS 21
 
 // Blocks that lie close together, with a table from equal slices of their addresses to their indexes.
@@ -64,8 +64,8 @@ static inline uint64_t untagged(uint64_t word)
     return word & ((1ULL << POINTER_BITS) - 1);
 }
 
-// Into it, or just past. A block with a mapping of its own has room to spare at its end, and what points past
-// that means the next mapping.
+// Whether `address` is inside `block`, or just past its end. A block with a mapping of its own has room to
+// spare at its end, and what points past that means the next mapping.
 static inline bool points_at(uint64_t address, struct range block)
 {
     return range_holds(block, address) || (address == block.end && address % 16);

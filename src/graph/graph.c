@@ -5,7 +5,7 @@
 #define LOOK_AHEAD 16UL
 #define QUEUE_SLACK 4096        // entries that are done with, before the queue is moved down
 #define NARROW 4                // a search with so few blocks in its queue is following a list
-#define BLOCKS_A_NARROW_STEP 32 // after one such step for so many blocks, leaps are worth finding
+#define BLOCKS_A_NARROW_STEP 32 // call links_find_leaps() after (block count / this) such steps
 
 static void bit_set(uint64_t *bits, uint32_t index)
 {
@@ -17,7 +17,7 @@ static size_t bits_bytes(const struct graph *graph)
     return (graph->count / 64 + 1) * sizeof(uint64_t);
 }
 
-// A search sets `marks`, and does not come back to its `leader`.
+// A search sets a bit in `marks` for each block that it reaches, except `leader`, where it started.
 struct search {
     struct graph *graph;
     uint64_t *marks;
@@ -51,7 +51,7 @@ static inline void visit_links(struct search search, uint32_t block)
 }
 
 // Breadth first from the queue.
-static void spread(struct search search)
+static void search_from_queue(struct search search)
 {
     struct graph *graph = search.graph;
     const struct link_pair *pairs = graph->links.pairs;
@@ -88,7 +88,7 @@ void graph_add_pointers(void *context, const uint64_t *sources, const uint32_t *
             continue;
         }
         bit_set(graph->reached, target);
-        if (target < source) // a later block passes it on as it is read
+        if (target < source) // a later block is still to be scanned, and marks its own targets then
             vec_push(&graph->queue, target);
     }
 }
@@ -113,7 +113,7 @@ void graph_reset(struct graph *graph, uint32_t count)
 
 void graph_mark(struct graph *graph)
 {
-    spread((struct search){.graph = graph, .marks = graph->reached, .leader = NO_BLOCK});
+    search_from_queue((struct search){.graph = graph, .marks = graph->reached, .leader = NO_BLOCK});
 }
 
 static void drop_pointers(struct graph *graph)
@@ -128,7 +128,7 @@ void graph_classify_lost(struct graph *graph)
     for (uint32_t block = 0; block < graph->count; block++) {
         if (!bit_is_set(graph->covered, block)) {
             vec_push(&graph->queue, block);
-            spread((struct search){.graph = graph, .marks = graph->covered, .leader = block});
+            search_from_queue((struct search){.graph = graph, .marks = graph->covered, .leader = block});
         }
     }
     drop_pointers(graph);

@@ -4,7 +4,7 @@
 #include "graph/links.h"
 
 struct graph {
-    // Set by the caller. It keeps a shortest path to each block, at the cost of remembering nearly every
+    // Set by the caller: keep a shortest path to each block, at the cost of remembering nearly every
     // pointer.
     bool shortest;
 
@@ -16,7 +16,8 @@ struct graph {
     VEC(uint32_t) queue;
 };
 
-// Then add the roots, and then the pointers by rising source. Deinit is safe on a zero-initialised graph.
+// Starts a graph of `count` blocks. Add the roots next, then the pointers in order of their source block.
+// graph_deinit() is safe on a zero-initialised graph.
 void graph_reset(struct graph *graph, uint32_t count);
 void graph_add_root(struct graph *graph, uint32_t block);
 // A pointer_visitor (graph/pointers.h), whose sources are blocks.
@@ -37,7 +38,7 @@ static inline bool graph_is_lost(const struct graph *graph, uint32_t block)
     return !bit_is_set(graph->reached, block);
 }
 
-// One block of a lost cycle is.
+// Lost, and not reachable from another lost block. In a lost cycle, one block counts as directly lost.
 static inline bool graph_is_lost_directly(const struct graph *graph, uint32_t block)
 {
     return !bit_is_set(graph->covered, block);

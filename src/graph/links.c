@@ -53,7 +53,7 @@ struct walker {
     uint32_t waypoint, at, steps;
 };
 
-// False once it has arrived.
+// Follows link `n` one block further. False once `walker` has ended, and its leap is stored.
 static bool step(struct links *links, struct walker *walker, unsigned n)
 {
     uint32_t link = nth_link(links, walker->at, n);

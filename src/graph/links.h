@@ -10,8 +10,9 @@ _Static_assert(BLOCKS_MAX < LINK_MORE, "an index leaves room for the flag");
 // One block in so many is a waypoint.
 #define WAYPOINT_STRIDE 64
 
-// Two links are in place, so that a step from block to block is one cache miss. If `second` has LINK_MORE,
-// the rest of it is a place in `spilled`, where the others run on for as long as they have the flag.
+// A block's first two links are stored inline, so that a step from block to block is one cache miss. If
+// `second` has LINK_MORE, its other bits are an index into `spilled`, where the remaining links follow; all
+// but the last have the flag.
 struct link_pair {
     uint32_t first, second;
 };
@@ -20,14 +21,14 @@ struct links {
     uint32_t count;
     struct link_pair *pairs;
     VEC(uint32_t) spilled;
-    uint32_t (*leaps)[2]; // for each waypoint, links to blocks that it leads to from afar; or NULL
+    uint32_t (*leaps)[2]; // for each waypoint, shortcuts to two distant blocks that it reaches; or NULL
 };
 
 // links_deinit() is also safe on a zero-initialised struct.
 void links_init(struct links *links, uint32_t count);
 void links_deinit(struct links *links);
 
-// By rising `source`, until it is full.
+// Call in order of `source`. Does nothing once links_are_full().
 void links_add(struct links *links, uint32_t source, uint32_t target);
 bool links_are_full(const struct links *links);
 
@@ -41,7 +42,7 @@ static inline uint32_t link_target(uint32_t link)
     return (link & ~LINK_MORE) - 1;
 }
 
-// NULL if both links are in place.
+// NULL if both links are inline.
 static inline const uint32_t *links_spilled(const struct links *links, struct link_pair pair)
 {
     return pair.second & LINK_MORE ? &links->spilled.items[pair.second & ~LINK_MORE] : NULL;

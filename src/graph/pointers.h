@@ -1,13 +1,13 @@
-// Sifting words for those that point into a block. They are looked up in batches, whose cache misses overlap.
+// Finding the words that point into a block. They are looked up in batches, whose cache misses overlap.
 #pragma once
 
 #include "graph/blocks.h"
 
-// Gets, in the order of their offer, the caller's `source` of each word that may be a pointer, and the block
-// that it points into or NO_BLOCK.
+// Gets, in the order in which they were passed in, the caller's `source` of each word that may be a pointer,
+// and the block that it points into or NO_BLOCK.
 typedef void pointer_visitor(void *context, const uint64_t *sources, const uint32_t *targets, size_t count);
 
-// The caller sets the first three, and flushes after the last word.
+// The caller sets the first three members, and flushes after the last word.
 struct pointers {
     const struct blocks *blocks;
     pointer_visitor *visit;
