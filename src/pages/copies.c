@@ -90,8 +90,8 @@ static struct copy_site *site_of(struct copies *copies, const struct stack_sampl
     return site;
 }
 
-// What happens to these pages next is accounted for: they are no business of the next comparison.
-static void strike_out(struct copies *copies, uint64_t address, uint64_t bytes)
+// Marks pages whose faults we have seen, so that the next comparison of inventories skips them.
+static void mark_accounted(struct copies *copies, uint64_t address, uint64_t bytes)
 {
     struct inventory *inventories[] = {&copies->before, copies->after};
     uint64_t start = round_down(address, bytes);
@@ -101,7 +101,7 @@ static void strike_out(struct copies *copies, uint64_t address, uint64_t bytes)
             *page.entry |= INVENTORY_STRUCK;
 }
 
-// A write to it must make a copy, if its mapping is private.
+// A write to this page must make a copy, if its mapping is private.
 static bool needs_copy(uint64_t entry)
 {
     return entry_is_mapped(entry) && (entry & PAGEMAP_FILE || !(entry & PAGEMAP_EXCLUSIVE));
@@ -113,7 +113,8 @@ static bool was_shared(const struct copies *copies, const struct fault *fault, c
     if (entry & PAGEMAP_PRESENT && !(entry & INVENTORY_STRUCK) &&
         (!copies->exact || pagemap_frame(entry) == fault->frame))
         return needs_copy(entry) || (entry & INVENTORY_HUGE && copies->exact);
-    // It has come or changed since. A frame number will settle it; else only a file's page is surely copied.
+    // The page is new or has changed since the inventory. A frame number will settle it; else only a file's
+    // page is surely copied.
     return copies->exact || (mapping && mapping->inode);
 }
 
@@ -127,8 +128,8 @@ static void on_fault(void *context, const struct fault *fault)
     // Most kernels give no frame for the zero page.
     bool is_zero = copies->exact ? !fault->frame || pagemap_is_zero_frame(fault->frame)
                                  : (entry & (INVENTORY_ZERO | INVENTORY_STRUCK)) == INVENTORY_ZERO;
-    bool is_ours = agent_mappings_at(&copies->before.ours, fault->address);
-    if (fault->page_bytes && !is_zero && !is_ours)
+    bool is_agents = agent_mappings_at(&copies->before.ours, fault->address);
+    if (fault->page_bytes && !is_zero && !is_agents)
         vec_push(&copies->suspects, (struct suspect){
                                         .address = round_down(fault->address, page_bytes()),
                                         .page_bytes = fault->page_bytes,
@@ -138,7 +139,7 @@ static void on_fault(void *context, const struct fault *fault)
                                         .site = site_of(copies, &fault->stack),
                                         .was_shared = was_shared(copies, fault, mapping, entry),
                                     });
-    strike_out(copies, fault->address, page_bytes());
+    mark_accounted(copies, fault->address, page_bytes());
 }
 
 static void on_fork(void *context)
@@ -173,7 +174,7 @@ static uint64_t bytes_copied(const struct copies *copies, const struct suspect *
     return whole ? suspect->page_bytes : page_bytes();
 }
 
-// Where the page has gone, with its mapping or its process, the state that it was in has to do.
+// If the page is gone, with its mapping or its process, decide by its mapping at the last inventory.
 static bool is_copy(const struct copies *copies, const struct suspect *suspect, uint64_t entry)
 {
     if (!(entry & PAGEMAP_PRESENT)) {
@@ -184,7 +185,7 @@ static bool is_copy(const struct copies *copies, const struct suspect *suspect, 
            (suspect->frame ? pagemap_frame(entry) != suspect->frame : entry & PAGEMAP_EXCLUSIVE);
 }
 
-// False while it cannot be told: the fault may not have finished.
+// Decides whether the fault copied the page. False if it is too early: the fault may not have finished.
 static bool judge(struct copies *copies, struct suspect *suspect, struct window *window)
 {
     suspect->was_shared |= copies->forked;
@@ -198,7 +199,7 @@ static bool judge(struct copies *copies, struct suspect *suspect, struct window 
     uint64_t bytes = bytes_copied(copies, suspect);
     suspect->site->bytes += bytes;
     if (bytes > page_bytes())
-        strike_out(copies, suspect->address, bytes);
+        mark_accounted(copies, suspect->address, bytes);
     return true;
 }
 
@@ -266,10 +267,9 @@ static uint64_t count_unseen(const struct copies *copies, const struct mapping *
     return pages;
 }
 
-// Without frame numbers, a page that we copied looks like one that the other process let go of. But ours took
-// a fault, so there cannot be more of them than faults that we did not see.
-// Of those, `meanwhile` came during the inventory, which may have passed their pages: they count next time
-// too.
+// Without frame numbers, a page that the target copied looks like one that the other process let go of. But
+// each copy took a fault, so there cannot be more copies than faults that we did not see. Of those,
+// `meanwhile` came during the inventory, which may have passed their pages: they count next time too.
 static void find_unseen(struct copies *copies, uint64_t kernel_faults, uint64_t meanwhile)
 {
     uint64_t faults = kernel_faults - MIN(kernel_faults, copies->kernel_faults);

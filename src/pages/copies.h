@@ -45,10 +45,11 @@ struct copies {
     struct faults *faults; // NULL if perf is refused, and then `refusal` says why
     struct error refusal;
 
-    struct inventory before; // the pages as they were; one that has had a fault since is struck out
-    struct inventory *after; // its successor, while that is being taken
-    bool forked;             // since `before`
-    bool forked_lately;      // since `after` was begun
+    struct inventory
+        before; // the pages as they were; INVENTORY_STRUCK marks those that have had a fault since
+    struct inventory *after;             // its successor, while that is being taken
+    bool forked;                         // since `before`
+    bool forked_lately;                  // since `after` was begun
     uint64_t kernel_faults, seen_faults; // the kernel's count at `before`; how many we have seen since
     uint64_t late_faults;                // unseen ones whose pages the last inventory may have missed
     VEC(struct suspect) suspects;

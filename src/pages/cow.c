@@ -10,7 +10,7 @@
 
 #define ROUND_MS 10
 #define INVENTORY_MIN_MS 250
-#define INVENTORY_REST 50 // times as long as an inventory took, before the next
+#define INVENTORY_REST 50 // between inventories, wait this many times as long as one took
 
 struct cow {
     pthread_t thread;

@@ -22,7 +22,7 @@ void cow_stats_deinit(struct cow_stats *stats);
 
 struct cow;
 
-// `process` must outlive it. NULL on failure. Where perf is refused it still counts pages.
+// `process` must outlive the tracker. NULL on failure. Where perf is refused the tracker still counts pages.
 struct cow *cow_start(const struct process *process, struct error *err);
 // The figures up to now, which takes an inventory.
 void cow_read(struct cow *cow, struct cow_stats *stats);

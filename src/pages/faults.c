@@ -23,7 +23,8 @@
 #define FORMAT_LOST (1U << 4) // PERF_FORMAT_LOST, from Linux 6.0
 #define LIST_ROUNDS 8
 
-// One for each CPU. It hangs on an idle event of our own, because the target's threads come and go.
+// One ring buffer for each CPU. It belongs to a dummy event on our own thread, because the target's threads
+// come and go.
 struct ring {
     int cpu, fd;
     struct perf_event_mmap_page *page;

@@ -28,9 +28,9 @@ struct faults;
 struct faults *faults_open(const struct process *process, struct error *err);
 void faults_close(struct faults *faults);
 
-// Readable when there is much to take.
+// A descriptor that becomes readable when many samples are waiting.
 int faults_fd(const struct faults *faults);
-// Hands over what has come. The order holds only among the faults of one CPU.
+// Calls `handler` for each waiting sample. The order holds only among the faults of one CPU.
 void faults_drain(struct faults *faults, const struct fault_handler *handler);
 // How many faults never reached us.
 uint64_t faults_lost(const struct faults *faults);

@@ -9,7 +9,7 @@ struct frame_set {
     uint64_t count;
 };
 
-// False if it was there already.
+// False if `frame` was in the set already.
 bool frame_set_add(struct frame_set *set, uint64_t frame);
 // Adds every page that takes up memory.
 void frame_set_add_inventory(struct frame_set *set, const struct inventory *inventory);

@@ -12,7 +12,7 @@ struct member {
 };
 
 struct group {
-    bool exact; // frame numbers were to be had
+    bool exact; // frame numbers were available
     VEC(struct member) members;
     struct frame_set frames; // of all of them
     VEC(char *) missing;     // why a descendant that still runs is no member

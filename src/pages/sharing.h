@@ -1,4 +1,4 @@
-// Which pages of a process are shared: with one other process where frame numbers are to be had, else with
+// Which pages of a process are shared: with one other process where frame numbers are available, else with
 // anyone.
 #pragma once
 
