@@ -7,21 +7,23 @@
 #include "trace/allowance.h"
 #include "trace/lifecycle/thinning.h"
 
-// We look again before a process could fill a quarter of its headroom, at the speed at which pages are
+// We check again before a process could fill a quarter of its headroom, at the speed at which pages are
 // touched.
 #define FILL_BYTES_A_MS (2 * MIB)
-#define LOOK_MIN_MS 25
-#define LOOK_MAX_MS 1000
+#define CHECK_MIN_MS 25
+#define CHECK_MAX_MS 1000
 #define RETRY_MS 1000
 #define RETRY_MAX_MS 60000
-#define REST_FACTOR 10 // so long does a process run, for the time that thinning has stopped it
+#define REST_FACTOR 10 // after thinning, the process runs for this many times as long as it was stopped
 #define THINNING_MIN_BYTES (256 * KIB) // less is not worth a stop
 #define FILLED_MIN_BYTES (4 * MIB)
 
-// In the slot of each target that we attached to: for its budget, on which its followed children draw too.
+// The memory budget of one attached target, on which its followed children draw too. It lives in the target's
+// slot.
 struct pool {
-    uint64_t next_look_ms, next_thinning_ms;
-    uint64_t thinning_ms, backoff_ms; // how long this look has thinned; the wait after one that was in vain
+    uint64_t next_check_ms, next_thinning_ms;
+    uint64_t thinning_ms,
+        backoff_ms; // time spent thinning in this check; the wait after a thinning that freed nothing
     bool warned;
     uint64_t cgroup_id;
     uint64_t held_bytes; // on the target's account
@@ -97,20 +99,20 @@ static void withdraw(struct target *target, const char *limit)
     progress_notice("%s; the figures stand as they were", error_text(&target->refusal).text);
 }
 
-static uint64_t look_after(uint64_t room_bytes)
+static uint64_t check_interval_ms(uint64_t room_bytes)
 {
-    return MIN(MAX(room_bytes / 4 / FILL_BYTES_A_MS, LOOK_MIN_MS), LOOK_MAX_MS);
+    return MIN(MAX(room_bytes / 4 / FILL_BYTES_A_MS, CHECK_MIN_MS), CHECK_MAX_MS);
 }
 
 // Gives the address space that is left.
 static uint64_t check_member(struct target *target, struct pool *pool, bool chosen)
 {
     const struct trace *trace = target->trace;
-    uint64_t ours = trace->image_layout.size + trace->region.layout.size, limit = 0;
-    uint64_t room = allowance_address_room(&target->process, trace->may_lock_all, ours, &limit);
-    if (room < ours && !chosen)
+    uint64_t agent_bytes = trace->image_layout.size + trace->region.layout.size, limit = 0;
+    uint64_t room = allowance_address_room(&target->process, trace->may_lock_all, agent_bytes, &limit);
+    if (room < agent_bytes && !chosen)
         withdraw(target, allowance_limit_name(&target->process, limit));
-    else if (trace->may_lock_all || (uint64_t)target->snapshot.agent_bytes > ours / 2)
+    else if (trace->may_lock_all || (uint64_t)target->snapshot.agent_bytes > agent_bytes / 2)
         if (!trace->region.prepaid &&
             region_resident_bytes(&trace->region) > region_held_bytes(&trace->region) + FILLED_MIN_BYTES)
             thin(target, UINT64_MAX, pool);
@@ -126,7 +128,7 @@ static void take_back(const target_list *running, struct pool *pool, uint64_t al
             thin(*target, goal, pool);
 }
 
-// Gives the milliseconds until the next look.
+// Gives the milliseconds until the next check.
 static uint64_t follow(struct target *root)
 {
     struct pool *pool = pool_of(root);
@@ -158,17 +160,17 @@ static uint64_t follow(struct target *root)
     if (!region->prepaid)
         region_grant(region, allowed);
     pool->held_bytes = held_by(region);
-    return running.count && !region->prepaid ? look_after(room) : LOOK_MAX_MS;
+    return running.count && !region->prepaid ? check_interval_ms(room) : CHECK_MAX_MS;
 }
 
 static void follow_if_due(struct inspection *inspection)
 {
     vec_each (target, &inspection->targets) {
         struct pool *pool = pool_of(*target);
-        if (pool && clock_now_ms() >= pool->next_look_ms)
-            pool->next_look_ms = clock_now_ms() + follow(*target);
+        if (pool && clock_now_ms() >= pool->next_check_ms)
+            pool->next_check_ms = clock_now_ms() + follow(*target);
         if (pool)
-            inspection_wake_at(inspection, pool->next_look_ms);
+            inspection_wake_at(inspection, pool->next_check_ms);
     }
 }
 
@@ -180,7 +182,7 @@ static void added(struct target *target)
     follow(target);
 }
 
-// Nobody will look after an agent that is kept.
+// No inspector will adjust the grant of an agent that is kept, so leave it a cautious one.
 static void leave(struct target *target)
 {
     const struct region_file *region = pool_of(target) ? &target->trace->region : NULL;

@@ -151,7 +151,7 @@ void inspection_discover(struct inspection *inspection)
 void inspection_tick(struct inspection *inspection)
 {
     uint64_t now = clock_now_ms(), interval = inspection->options.interval_ms;
-    // On the beat if we can, so that intervals do not drift.
+    // Count from the previous deadline if we can, so that intervals do not drift.
     if (now >= inspection->next_tick_ms)
         inspection->next_tick_ms =
             now - inspection->next_tick_ms < interval ? inspection->next_tick_ms + interval : now + interval;

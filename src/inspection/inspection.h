@@ -8,7 +8,7 @@
 // The order in which extensions hear of an event; on the way out, the reverse. Each stage reads what the
 // earlier ones have renewed.
 enum extension_stage {
-    STAGE_TARGETS, // which there are, and their agents
+    STAGE_TARGETS, // finding targets, and managing their agents
     STAGE_OBJECTS,
     STAGE_ANALYSES,
     STAGE_JUDGING,
@@ -62,7 +62,7 @@ struct target *inspection_attach(struct inspection *inspection, pid_t pid, struc
 void inspection_add(struct inspection *inspection, struct target *target);
 // Lets go of one target and destroys it.
 void inspection_drop(struct inspection *inspection, struct target *target);
-// Whether any target is: a process, or a connection to a runtime.
+// Whether any target is still running: a process, or a connection to a runtime.
 bool inspection_is_running(const struct inspection *inspection);
 
 // Has `ready` called, from inspection_poll(), whenever `fd` can be read.

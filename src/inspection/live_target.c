@@ -161,7 +161,7 @@ static bool is_running(const struct target *target)
            !(target_can(target, TARGET_READABLE) && memory_is_gone(&target->modules.memory));
 }
 
-// Its memory goes a moment before the process does, and also when it runs another program.
+// A process's memory goes a moment before the process does, and also when it runs another program.
 static void describe_end(const struct process *process, char *text, size_t size)
 {
     int status = 0;

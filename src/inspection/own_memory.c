@@ -9,7 +9,7 @@
 
 #define TRIM_EVERY_MS 5000 // not every tick, which would have to fault its buffers in again
 
-static bool shares_fate; // our cgroup is killed as one
+static bool cgroup_kills_all; // memory.oom.group is set for our cgroup
 
 static bool start(struct inspection *inspection, struct error *err)
 {
@@ -18,7 +18,7 @@ static bool start(struct inspection *inspection, struct error *err)
     // malloc_trim() leaves the top of any other arena alone, and a scan runs on a thread of its own.
     mallopt(M_ARENA_MAX, 1);
     own_memory_volunteer();
-    shares_fate = limits_own_memory().kills_all;
+    cgroup_kills_all = limits_own_memory().kills_all;
     return true;
 }
 
@@ -33,10 +33,10 @@ static void trim(void)
     next_ms = clock_now_ms() + TRIM_EVERY_MS;
 }
 
-// There it does not help the target that the kernel picks us.
+// Under memory.oom.group, being the OOM killer's first choice does not protect the target.
 static void leave_if_in_the_way(struct inspection *inspection)
 {
-    if (!shares_fate || inspection->quitting || limits_own_memory().headroom_bytes > own_memory_bytes())
+    if (!cgroup_kills_all || inspection->quitting || limits_own_memory().headroom_bytes > own_memory_bytes())
         return;
     progress_notice("our cgroup is nearly full, and the kernel would kill all of it, so we leave; run "
                     "meminspect from outside it");

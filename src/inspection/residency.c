@@ -38,8 +38,8 @@ static void recount_region(struct residency *residency, const struct pagemap *pa
     residency->shared_bytes = shared_bytes;
 }
 
-static void subtract_ours(struct residency *residency, const struct process *process,
-                          const struct trace *trace, uint64_t shared_bytes)
+static void subtract_agent(struct residency *residency, const struct process *process,
+                           const struct trace *trace, uint64_t shared_bytes)
 {
     scoped_maps struct maps maps;
     scoped_vec agent_mapping_list agent_mappings = {0};
@@ -49,13 +49,13 @@ static void subtract_ours(struct residency *residency, const struct process *pro
     scoped_pagemap struct pagemap pagemap = {.fd = -1};
     if (!agent_mappings.count || !pagemap_open(&pagemap, process, ERROR_LOGGED))
         return;
-    vec_each (ours, &agent_mappings) {
-        bool known = trace && ours->kind == MAPPING_REGION && ours->start == trace->region_address;
+    vec_each (mapping, &agent_mappings) {
+        bool known = trace && mapping->kind == MAPPING_REGION && mapping->start == trace->region_address;
         if (known)
             recount_region(residency, &pagemap, trace, shared_bytes);
-        int64_t bytes =
-            known ? residency->region_bytes : resident_bytes(&pagemap, ours->start, ours->end - ours->start);
-        residency->vsz_bytes -= (int64_t)(ours->end - ours->start);
+        int64_t bytes = known ? residency->region_bytes
+                              : resident_bytes(&pagemap, mapping->start, mapping->end - mapping->start);
+        residency->vsz_bytes -= (int64_t)(mapping->end - mapping->start);
         residency->rss_bytes -= MIN(residency->rss_bytes, bytes);
         if (ours->kind == MAPPING_REGION)
             residency->shmem_bytes -= MIN(residency->shmem_bytes, bytes);
@@ -75,6 +75,6 @@ bool residency_read(struct residency *residency, const struct process *process, 
     if (!residency->vsz_bytes)
         return false;
     if (readable)
-        subtract_ours(residency, process, trace, status_number(status, "RssShmem"));
+        subtract_agent(residency, process, trace, status_number(status, "RssShmem"));
     return true;
 }

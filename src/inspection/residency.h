@@ -12,6 +12,7 @@ struct residency {
     uint64_t shared_bytes; // ...and the RssShmem of that moment
 };
 
-// Renews it. Our pages can be left out only if the process is `readable`. `trace` may be NULL.
+// Updates `residency`. The agent's pages can be left out only if the process is `readable`. `trace` may be
+// NULL.
 bool residency_read(struct residency *residency, const struct process *process, bool readable,
                     const struct trace *trace);

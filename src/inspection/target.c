@@ -14,7 +14,7 @@ struct target *target_create(const struct target_type *type, pid_t pid, char *co
 
 void target_destroy(struct target *target)
 {
-    while (target->slots.count) // the newest first: it may lean on older ones
+    while (target->slots.count) // the newest first: it may depend on older ones
         target_slot_clear(target, target->slots.items[target->slots.count - 1].type);
     vec_deinit(&target->slots);
     if (target->type->close)

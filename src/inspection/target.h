@@ -18,7 +18,7 @@ enum target_ability {
     TARGET_SITES = 1 << 6,      // an agent has counted in it
 };
 
-// Any function may be NULL. Each is described at the one that calls it.
+// Any function may be NULL. Each is described at the target_*() function that calls it.
 struct target_type {
     const char *description;                            // in "this is a recording"
     unsigned (*abilities)(const struct target *target); // apart from TARGET_SITES
@@ -30,7 +30,7 @@ struct target_type {
 
 // What a feature keeps with each target. The address of the descriptor tells its slot from the others.
 struct slot_type {
-    size_t size;                 // it starts as so many zeros
+    size_t size;                 // of the value, which starts zeroed
     void (*init)(void *value);   // may be NULL
     void (*deinit)(void *value); // may be NULL
 };
@@ -58,26 +58,26 @@ struct target {
     // With TARGET_LIVE.
     struct process process;
     struct trace *trace;    // NULL if it is not traced
-    bool withdrawn;         // or no longer, for want of memory
+    bool withdrawn;         // the agent was removed, for lack of memory
     struct trace_lock lock; // held while we may change it
     struct residency residency;
-    unsigned measurements;      // of that
+    unsigned measurements;      // how many times `residency` was read
     struct target *family_root; // for a followed child: the target whose family it is in
-    uint32_t child_slot;        // and its place there
+    uint32_t child_slot;        // and its slot in that family
 };
 
-// Its sizes are unknown so far. It takes `command`.
+// Takes ownership of `command`. RSS and VSZ start as UNKNOWN.
 struct target *target_create(const struct target_type *type, pid_t pid, char *command);
 // Leaves the process as it is.
 void target_destroy(struct target *target);
 
-// Whether it has every one of these `enum target_ability`.
+// Whether `target` has every one of these `enum target_ability`.
 bool target_can(const struct target *target, unsigned abilities);
-// Fails with its `refusal`.
+// Copies `target->refusal` to `err`, and returns false.
 bool target_refuse(const struct target *target, struct error *err);
 // Fails, saying why, without TARGET_INJECTABLE.
 bool target_may_change(const struct target *target, struct error *err);
-// The same, and says how to call a function in it.
+// The same, and fills `callee` for call_function().
 bool target_callee(struct target *target, struct callee *callee, struct error *err);
 // The runtime that reports mean unless they name one, or NULL.
 const struct runtime *target_runtime(const struct target *target);
@@ -93,5 +93,5 @@ bool target_leave(struct target *target, struct error *err);
 void *target_slot(struct target *target, const struct slot_type *type);
 // NULL if it has not been made.
 void *target_slot_find(const struct target *target, const struct slot_type *type);
-// Destroys it now.
+// Destroys the slot's value now.
 void target_slot_clear(struct target *target, const struct slot_type *type);

@@ -19,7 +19,7 @@ struct seen {
     const struct watch_rule *rule;
     char *first_line;
     struct halves rss, vsz;
-    bool tried; // to trace it
+    bool tried; // we have tried to trace it
 };
 
 typedef VEC(struct seen) seen_list;
@@ -76,7 +76,7 @@ static void unfollow(struct seen *seen, const char *how)
     forget_samples(seen);
 }
 
-static void bury(struct seen *seen)
+static void forget_process(struct seen *seen)
 {
     unfollow(seen, "ended");
     free(seen->line);
@@ -169,14 +169,14 @@ static const struct watch_rule *rule_for(const char *line)
     return NULL;
 }
 
-// Carries a process over from the last scan, and buries those before it that are gone.
+// Carries a process over from the last scan, and forgets those before it that are gone.
 static struct seen *carry_over(const struct listed *process)
 {
     while (watcher.next < watcher.before.count && watcher.before.items[watcher.next].pid <= process->pid) {
         struct seen *old = &watcher.before.items[watcher.next++];
         if (old->pid == process->pid && old->start_ticks == process->start_ticks)
             return vec_push(&watcher.now, *old);
-        bury(old);
+        forget_process(old);
     }
     return vec_push(&watcher.now, (struct seen){.pid = process->pid, .start_ticks = process->start_ticks});
 }
@@ -201,7 +201,7 @@ static bool scan(struct error *err)
     if (!lister_scan(&watcher.lister, visit, NULL, err))
         return false;
     while (watcher.next < watcher.before.count)
-        bury(&watcher.before.items[watcher.next++]);
+        forget_process(&watcher.before.items[watcher.next++]);
     seen_list spare = watcher.before;
     watcher.before = watcher.now;
     watcher.now = spare;
