@@ -24,14 +24,14 @@
 #define LAUNCH_STACK_BYTES (256UL * 1024)
 
 // A running `meminspect checker`.
-struct link {
+struct connection {
     int fd;
     ino_t inode; // a daemon may close our descriptor, and get its number for something else
-    pid_t owner; // a child inherits the link, but it is not the child's
+    pid_t owner; // a child inherits the connection, but it is not the child's
     pid_t server;
 };
 
-static struct link tracker = {.fd = -1};
+static struct connection tracker = {.fd = -1};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void complain(const char *what, const char *why)
@@ -63,7 +63,7 @@ struct launch {
     int failure;
 };
 
-static int go_between(void *context)
+static int spawn_server(void *context)
 {
     struct launch *launch = context;
     launch->failure = posix_spawnp(&launch->server, launch->argv[0], &launch->actions, &launch->attributes,
@@ -71,8 +71,8 @@ static int go_between(void *context)
     return 0;
 }
 
-// Through a go-between that ends at once and without a signal: the program gets no child to reap, and no
-// SIGCHLD.
+// Spawns through an intermediate process that ends at once and without a signal: the program gets no child to
+// reap, and no SIGCHLD.
 static int launch_detached(struct launch *launch)
 {
     char *stack = mmap(NULL, LAUNCH_STACK_BYTES, PROT_READ | PROT_WRITE,
@@ -82,7 +82,7 @@ static int launch_detached(struct launch *launch)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pid_t between = clone(go_between, stack + LAUNCH_STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
+    pid_t between = clone(spawn_server, stack + LAUNCH_STACK_BYTES, CLONE_VM | CLONE_VFORK, launch);
     if (between < 0)
         launch->failure = errno;
     else
@@ -115,22 +115,22 @@ static bool start_server(int socket, pid_t *server)
     return !failure;
 }
 
-static bool link_is_open(const struct link *link)
+static bool connection_is_open(const struct connection *connection)
 {
     struct stat info;
-    return fstat(link->fd, &info) == 0 && S_ISSOCK(info.st_mode) && info.st_ino == link->inode;
+    return fstat(connection->fd, &info) == 0 && S_ISSOCK(info.st_mode) && info.st_ino == connection->inode;
 }
 
-static bool link_is_ours(const struct link *link)
+static bool connection_is_owned(const struct connection *connection)
 {
-    return link->owner == getpid() && link_is_open(link);
+    return connection->owner == getpid() && connection_is_open(connection);
 }
 
-static void link_close(struct link *link)
+static void connection_close(struct connection *connection)
 {
-    if (link_is_open(link))
-        close(link->fd);
-    *link = (struct link){.fd = -1};
+    if (connection_is_open(connection))
+        close(connection->fd);
+    *connection = (struct connection){.fd = -1};
 }
 
 // Never as 0, 1 or 2: a program that has closed one may still write to it, or count on getting it again.
@@ -146,7 +146,7 @@ static bool make_sockets(int ends[2])
     return ends[0] >= 0;
 }
 
-static bool link_open(struct link *link)
+static bool connection_open(struct connection *connection)
 {
     int ends[2];
     struct stat info;
@@ -154,22 +154,22 @@ static bool link_open(struct link *link)
         complain("cannot make a socket", strerror(errno));
         return false;
     }
-    *link = (struct link){.fd = ends[0], .inode = info.st_ino, .owner = getpid()};
-    bool started = start_server(ends[1], &link->server);
+    *connection = (struct connection){.fd = ends[0], .inode = info.st_ino, .owner = getpid()};
+    bool started = start_server(ends[1], &connection->server);
     close(ends[1]);
     if (!started)
-        link_close(link);
+        connection_close(connection);
     return started;
 }
 
-static void exchange(const struct link *link, const char *request)
+static void exchange(const struct connection *connection, const char *request)
 {
     ssize_t result = 0;
     char answer = 0;
     do
-        result = send(link->fd, request, strlen(request), MSG_NOSIGNAL);
+        result = send(connection->fd, request, strlen(request), MSG_NOSIGNAL);
     while (result < 0 && errno == EINTR);
-    while (result > 0 && (result = recv(link->fd, &answer, 1, 0)) < 0 && errno == EINTR)
+    while (result > 0 && (result = recv(connection->fd, &answer, 1, 0)) < 0 && errno == EINTR)
         result = 1;
     if (result <= 0)
         complain("no answer", "meminspect has ended");
@@ -195,17 +195,17 @@ static bool make_request(char *request, size_t size, char kind, const char *name
 
 static void dump(const char *request)
 {
-    struct link link = {.fd = -1};
-    if (link_open(&link))
-        exchange(&link, request);
-    link_close(&link);
+    struct connection connection = {.fd = -1};
+    if (connection_open(&connection))
+        exchange(&connection, request);
+    connection_close(&connection);
 }
 
 static void track(const char *request)
 {
-    if (!link_is_ours(&tracker)) {
-        link_close(&tracker);
-        if (!link_open(&tracker))
+    if (!connection_is_owned(&tracker)) {
+        connection_close(&tracker);
+        if (!connection_open(&tracker))
             return;
         prctl(PR_SET_PTRACER, tracker.server); // or Yama would keep it from reading our libraries' headers
     }
@@ -214,7 +214,7 @@ static void track(const char *request)
 
 static void report(const char *request)
 {
-    if (link_is_ours(&tracker))
+    if (connection_is_owned(&tracker))
         exchange(&tracker, request);
     else
         complain("forkSharingCOWDump", "this process has not called forkSharingCOWTracker");
@@ -248,7 +248,7 @@ void forkSharingCOWDump(const char *name, const char *extra, bool pid)
     call(report, CHECKER_REPORT, name, extra, pid);
 }
 
-// Another thread may have held it at the fork.
+// Another thread may have held the lock at the fork.
 static void renew_lock(void)
 {
     pthread_mutex_init(&lock, NULL);
@@ -263,8 +263,8 @@ __attribute__((constructor)) static void begin(void)
 __attribute__((destructor)) static void end(void)
 {
     pthread_mutex_lock(&lock);
-    if (link_is_ours(&tracker))
+    if (connection_is_owned(&tracker))
         exchange(&tracker, (const char[]){CHECKER_EXIT, '\0'});
-    link_close(&tracker);
+    connection_close(&tracker);
     pthread_mutex_unlock(&lock);
 }
