@@ -6,8 +6,8 @@
 #define EVENT_BYTES (16 + 2 * sizeof(struct reading))
 #define STAT_MAX (1ULL << 48)
 
-static int64_t figure(const struct collections *collections, const struct reading *reading,
-                      enum gauge_name name)
+static int64_t gauge_value(const struct collections *collections, const struct reading *reading,
+                           enum gauge_name name)
 {
     uint64_t value = reading->of[name];
     if (!collections->gauges[name].count || value > STAT_MAX)
@@ -16,8 +16,8 @@ static int64_t figure(const struct collections *collections, const struct readin
     return (int64_t)(name == GAUGE_HEAP_BYTES ? round_down(value, page_bytes()) : value);
 }
 
-static uint32_t risen(const struct collections *collections, const struct reading *reading,
-                      enum gauge_name name)
+static uint32_t gauge_increase(const struct collections *collections, const struct reading *reading,
+                               enum gauge_name name)
 {
     return reading->of[name] - MIN(reading->of[name], collections->last.of[name]);
 }
@@ -42,12 +42,12 @@ static void advance(struct collections *collections, const struct reading *readi
     if (!collections->begun)
         collections->last = *reading;
     collections->begun = true;
-    uint32_t young = risen(collections, reading, GAUGE_YOUNG_COLLECTIONS);
-    uint32_t full = risen(collections, reading, GAUGE_FULL_COLLECTIONS);
+    uint32_t young = gauge_increase(collections, reading, GAUGE_YOUNG_COLLECTIONS);
+    uint32_t full = gauge_increase(collections, reading, GAUGE_FULL_COLLECTIONS);
     struct heap_event resize = heap_event_unknown(HEAP_RESIZE, event.time_ms);
-    resize.before_bytes = figure(collections, &collections->last, GAUGE_HEAP_BYTES);
-    resize.after_bytes = figure(collections, reading, GAUGE_HEAP_BYTES);
-    resize.live_bytes = figure(collections, reading, GAUGE_USED_BYTES);
+    resize.before_bytes = gauge_value(collections, &collections->last, GAUGE_HEAP_BYTES);
+    resize.after_bytes = gauge_value(collections, reading, GAUGE_HEAP_BYTES);
+    resize.live_bytes = gauge_value(collections, reading, GAUGE_USED_BYTES);
     if (young || full) {
         describe(collections, young, full, &event);
         event.heap_bytes = resize.before_bytes;
@@ -96,8 +96,8 @@ static void get_event(struct collections *collections, struct packet *reply, str
     struct heap_event event = heap_event_unknown(HEAP_COLLECTION, (int64_t)(packet_get(reply, 8) % STAT_MAX));
     event.pause_ms = (double)packet_get(reply, 8) / NS_PER_MS;
     struct reading before = get_reading(reply), after = get_reading(reply);
-    event.before_bytes = figure(collections, &before, GAUGE_USED_BYTES);
-    event.after_bytes = figure(collections, &after, GAUGE_USED_BYTES);
+    event.before_bytes = gauge_value(collections, &before, GAUGE_USED_BYTES);
+    event.after_bytes = gauge_value(collections, &after, GAUGE_USED_BYTES);
     collections_note(collections, &before, event.time_ms, history);
     advance(collections, &after, event, history);
 }
@@ -122,14 +122,14 @@ void collections_read(struct collections *collections, struct jdwp *agent, struc
 
 int64_t collections_used_bytes(const struct collections *collections)
 {
-    return collections->begun ? figure(collections, &collections->last, GAUGE_USED_BYTES) : UNKNOWN;
+    return collections->begun ? gauge_value(collections, &collections->last, GAUGE_USED_BYTES) : UNKNOWN;
 }
 
 void collections_totals(const struct collections *collections, struct heap_totals *totals)
 {
     if (!collections->begun)
         return;
-    totals->heap_bytes = figure(collections, &collections->last, GAUGE_HEAP_BYTES);
+    totals->heap_bytes = gauge_value(collections, &collections->last, GAUGE_HEAP_BYTES);
     totals->used_bytes = collections_used_bytes(collections);
     if (collections->watched || collections->gauges[GAUGE_YOUNG_COLLECTIONS].count)
         totals->collections = collections->count;

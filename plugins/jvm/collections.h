@@ -1,5 +1,5 @@
-// The history of collections and resizes: from our agent, each as it happened; else from the gauges, as far
-// as they have moved between two readings.
+// The history of collections and resizes: one event each if our agent is loaded, else the change in the
+// gauges between two readings.
 #pragma once
 
 #include "jvm/wire/jdwp.h"

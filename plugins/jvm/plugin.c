@@ -83,7 +83,7 @@ static bool backtraces(struct target *target, struct backtrace_list *list, struc
     return true;
 }
 
-// `how_often` it stops the VM; NULL if it does not.
+// `how_often` is as for pause_allows(); NULL if `show` does not stop the VM.
 static bool browse(struct target *target, browser *show, const char *how_often,
                    const struct object_request *request, struct object_list *list, struct error *err)
 {
@@ -164,7 +164,8 @@ static const struct object_source source = {
     .control = control,
 };
 
-// Whatever happens while we wait may be asked for afterwards. A VM that is not ready is tried at each tick.
+// A later command may ask what happened during this wait, so start following events. A VM that is not ready
+// is tried at each tick.
 static void waiting(struct target *target)
 {
     if (!target->options->sites_only && jvm_of(target)->need != NEED_EVENTS)

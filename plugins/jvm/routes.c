@@ -62,8 +62,8 @@ struct jvm *jvm_of(struct target *target)
     return jvm;
 }
 
-// The gauges come into being while the VM starts.
-static bool get_to_know(struct jvm *jvm, struct error *err)
+// Fails until the VM has started: the gauges do not exist before then.
+static bool read_vm_layout(struct jvm *jvm, struct error *err)
 {
     if (jvm->known)
         return true;
@@ -82,7 +82,7 @@ static bool get_to_know(struct jvm *jvm, struct error *err)
 static bool may_run_code(struct jvm *jvm, struct error *err)
 {
     const struct target *target = jvm->target;
-    if (!target_may_change(target, err) || !get_to_know(jvm, err))
+    if (!target_may_change(target, err) || !read_vm_layout(jvm, err))
         return false;
     return jvm->unconfined = jvm->unconfined ||
                              confinement_allows(&target->process, target->options->trace.ignore_seccomp, err);
@@ -118,7 +118,7 @@ void jvm_prepare(struct jvm *jvm, enum jvm_need need)
 {
     jvm->need = MAX(jvm->need, need);
     if (!target_can(jvm->target, TARGET_READABLE) || !target_can(jvm->target, TARGET_ASKABLE) ||
-        !get_to_know(jvm, &jvm->refusal))
+        !read_vm_layout(jvm, &jvm->refusal))
         return;
     if (jvm->need >= NEED_BROWSING && !jvm->settled && !jdwp_choice.chosen)
         load_agent(jvm);

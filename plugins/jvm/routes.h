@@ -11,7 +11,7 @@
 enum jvm_need {
     NEED_GAUGES,
     NEED_BROWSING, // the agent
-    NEED_EVENTS,   // and that it follows allocations and collections
+    NEED_EVENTS,   // the agent, following allocations and collections
 };
 
 struct jvm {
@@ -31,7 +31,7 @@ struct jvm {
 
 // Never NULL. It is freed with the target.
 struct jvm *jvm_of(struct target *target);
-// Does what is still to do for this need and earlier ones, as far as the VM is ready for it.
+// Sets up what `need` and any earlier request call for, as far as the VM is ready. Safe to repeat.
 void jvm_prepare(struct jvm *jvm, enum jvm_need need);
 // Fails, saying why, unless we may use the attach socket.
 bool jvm_may_attach(struct jvm *jvm, struct error *err);

@@ -8,7 +8,7 @@
 #include <math.h>
 
 #define LOCATION_DEPTH 12    // at depth 0: how far we look for a frame to blame
-#define STAT_MAX (1UL << 62) // so that whatever the agent sends can be signed
+#define STAT_MAX (1UL << 62) // so that whatever the agent sends fits in an int64_t
 
 void sampler_deinit(struct sampler *sampler)
 {

@@ -23,9 +23,10 @@ struct session {
 typedef jvmtiError handler(struct session *session);
 
 // environments.c
-// One that can tag objects, or NULL. Disposing of it drops every tag.
+// A new JVMTI environment that can tag objects, or NULL. Disposing of it drops every tag.
 jvmtiEnv *tags_create(JavaVM *vm);
-// The one for events, or NULL. It is never disposed of, since a callback may still be on its way.
+// The JVMTI environment for events, or NULL. It is never disposed of, since a callback may still be on its
+// way.
 jvmtiEnv *events_env(JavaVM *vm);
 void jvmti_free(jvmtiEnv *env, void *memory);
 
@@ -55,9 +56,9 @@ void put_frame(struct packet *packet, jvmtiEnv *env, JNIEnv *jni, jvmtiFrameInfo
 handler serve_watch_collections, serve_collections;
 void JNICALL on_collection_start(jvmtiEnv *env);
 void JNICALL on_collection_finish(jvmtiEnv *env);
-// How many there have been.
+// The number of garbage collections so far.
 uint64_t collections_count(void);
-// Sleeps until a collection has ended, which gives true, or `socket` can be read.
+// Blocks until a collection has ended (true) or `socket` is readable (false).
 bool collections_wait(int socket);
 void collections_stop(struct session *session);
 

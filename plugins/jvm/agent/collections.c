@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define RING_EVENTS 2048
-#define RING_MARGIN 64 // those next in turn to be overwritten are not read
+#define RING_MARGIN 64 // the oldest events are not read: they may be overwritten meanwhile
 
 struct collection {
     uint64_t time_ms, pause_ns;

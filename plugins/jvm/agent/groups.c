@@ -16,7 +16,7 @@ struct tally {
 struct tagged {
     uint64_t id;
     bool of_members;
-    jint first_field; // the first that points to a group: a superclass's fields come before its heirs'
+    jint first_field; // the first that points to a group: a superclass's fields come before its subclasses'
     jlong instance_bytes;
     struct tally *tallies; // of a group
 };
@@ -67,14 +67,15 @@ static jvmtiIterationControl JNICALL tag_group(jlong class_tag, jlong size, jlon
     return JVMTI_ITERATION_CONTINUE;
 }
 
-static void enter(struct session *session, struct census *census, jobject object, bool of_members)
+static void tag_object(struct session *session, struct census *census, jobject object, bool of_members)
 {
     JVMTI(census->walk, SetTag, object, (jlong)census->count + 1);
     census->tagged[census->count++] =
         (struct tagged){.id = id_take(session, object), .of_members = of_members, .first_field = INT32_MAX};
 }
 
-static jvmtiError enter_all(struct session *session, struct census *census, jclass members, jclass groups)
+static jvmtiError tag_classes_and_groups(struct session *session, struct census *census, jclass members,
+                                         jclass groups)
 {
     jvmtiEnv *walk = census->walk;
     jint class_count = 0, group_count = 0;
@@ -86,15 +87,15 @@ static jvmtiError enter_all(struct session *session, struct census *census, jcla
     if (!status && !(census->tagged = calloc(census->classes + (size_t)group_count, sizeof *census->tagged)))
         status = JVMTI_ERROR_OUT_OF_MEMORY;
     for (jint i = 0; !status && i < class_count; i++)
-        enter(session, census, classes[i], JNI(session->jni, IsAssignableFrom, classes[i], members));
+        tag_object(session, census, classes[i], JNI(session->jni, IsAssignableFrom, classes[i], members));
     for (jint i = 0; !status && i < group_count; i++)
-        enter(session, census, found[i], false);
+        tag_object(session, census, found[i], false);
     jvmti_free(walk, classes);
     jvmti_free(walk, found);
     return status;
 }
 
-// It frees the tallies as it goes.
+// Also frees the tallies.
 static void put_rows(struct session *session, struct census *census)
 {
     scoped_packet struct packet rows = {0};
@@ -127,7 +128,7 @@ jvmtiError serve_groups(struct session *session)
     if (!census.walk)
         return JVMTI_ERROR_OUT_OF_MEMORY;
     jvmtiHeapCallbacks callbacks = {.heap_reference_callback = note_reference};
-    jvmtiError status = enter_all(session, &census, members, groups)
+    jvmtiError status = tag_classes_and_groups(session, &census, members, groups)
                             ?: JVMTI(census.walk, FollowReferences, 0, NULL, NULL, &callbacks, &census);
     put_rows(session, &census);
     free(census.tagged);

@@ -170,7 +170,7 @@ jvmtiError serve_static_values(struct session *session)
     return get_class(session) ? put_values(session, NULL) : JVMTI_ERROR_INVALID_CLASS;
 }
 
-// The letter of its elements' type; 0 if it is no array.
+// The signature letter of the element type; 0 if `array` is not an array.
 static char element_letter(struct session *session, jobject array)
 {
     char *signature = NULL, letter = '\0';

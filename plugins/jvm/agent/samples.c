@@ -17,7 +17,7 @@
 struct class_site {
     uint64_t key;
     uint64_t objects, bytes;
-    uint64_t living, births; // the weights of the living, and the same times the collections at their birth
+    uint64_t living, births; // of live samples: sum of weights, and of weight * collection count at birth
     uint64_t dead_ages;
     struct packet description;
 };
@@ -29,7 +29,7 @@ struct sample {
     struct class_site *site;
 };
 
-struct counter_reader {
+struct site_table {
     size_t count, description_bytes, samples;
     uint64_t budget_bytes, dropped; // half of the budget is for descriptions, and half for samples
     struct sample *fresh;           // since the last sweep
@@ -40,7 +40,7 @@ struct counter_reader {
 
 static const jvmtiCapabilities sampling = {.can_generate_sampled_object_alloc_events = 1};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct counter_reader *reader; // only the session's thread changes the pointer
+static struct site_table *table; // only the session's thread changes the pointer
 static _Atomic uint32_t depth, interval;
 
 struct allocation {
@@ -52,7 +52,7 @@ struct allocation {
     struct packet description; // empty until it turns out to be needed
 };
 
-static uint64_t stir(uint64_t key, uint64_t word)
+static uint64_t hash_mix(uint64_t key, uint64_t word)
 {
     key = (key ^ word) * 0x9e3779b97f4a7c15;
     return key ^ key >> 29;
@@ -62,19 +62,19 @@ static uint64_t key_of(const struct allocation *allocation)
 {
     uint64_t key = 1;
     for (const char *letter = allocation->signature; *letter; letter++)
-        key = stir(key, (uint8_t)*letter);
+        key = hash_mix(key, (uint8_t)*letter);
     for (jint i = 0; i < allocation->depth; i++)
-        key = stir(stir(key, (uintptr_t)allocation->frames[i].method),
-                   (uint64_t)allocation->frames[i].location);
+        key = hash_mix(hash_mix(key, (uintptr_t)allocation->frames[i].method),
+                       (uint64_t)allocation->frames[i].location);
     return key;
 }
 
 static uint16_t *slot_of(uint64_t key)
 {
     size_t i = key % SLOTS;
-    while (reader->slots[i] && reader->sites[reader->slots[i] - 1].key != key)
+    while (table->slots[i] && table->sites[table->slots[i] - 1].key != key)
         i = (i + 1) % SLOTS;
-    return &reader->slots[i];
+    return &table->slots[i];
 }
 
 enum outcome {
@@ -87,37 +87,37 @@ enum outcome {
 static enum outcome add_site(struct allocation *allocation, uint64_t key, uint16_t *slot)
 {
     if (allocation->depth &&
-        (reader->count >= STACK_SITES_MAX || reader->description_bytes > reader->budget_bytes / 2))
+        (table->count >= STACK_SITES_MAX || table->description_bytes > table->budget_bytes / 2))
         return NEEDS_SHORTER_STACK;
-    if (reader->count == SITES_MAX || allocation->description.bad)
+    if (table->count == SITES_MAX || allocation->description.bad)
         return DROPPED;
     if (!allocation->description.size)
         return NEEDS_DESCRIPTION;
-    reader->description_bytes += allocation->description.capacity;
-    reader->sites[reader->count++] = (struct class_site){.key = key, .description = allocation->description};
+    table->description_bytes += allocation->description.capacity;
+    table->sites[table->count++] = (struct class_site){.key = key, .description = allocation->description};
     allocation->description = (struct packet){0};
-    *slot = (uint16_t)reader->count;
+    *slot = (uint16_t)table->count;
     return COUNTED;
 }
 
 static enum outcome count_locked(struct allocation *allocation, uint64_t key)
 {
     uint16_t *slot = slot_of(key);
-    enum outcome outcome = reader->samples * SAMPLE_BYTES > reader->budget_bytes / 2 ? DROPPED
-                           : *slot                                                   ? COUNTED
+    enum outcome outcome = table->samples * SAMPLE_BYTES > table->budget_bytes / 2 ? DROPPED
+                           : *slot                                                 ? COUNTED
                                    : add_site(allocation, key, slot);
-    reader->dropped += outcome == DROPPED;
+    table->dropped += outcome == DROPPED;
     if (outcome != COUNTED)
         return outcome;
     struct sample *sample = allocation->sample;
-    struct class_site *site = sample->site = &reader->sites[*slot - 1];
+    struct class_site *site = sample->site = &table->sites[*slot - 1];
     site->objects += sample->weight;
     site->bytes += allocation->bytes;
     site->living += sample->weight;
     site->births += sample->weight * sample->birth;
-    sample->next = reader->fresh;
-    reader->fresh = sample;
-    reader->samples++;
+    sample->next = table->fresh;
+    table->fresh = sample;
+    table->samples++;
     return COUNTED;
 }
 
@@ -129,13 +129,13 @@ static void describe(jvmtiEnv *env, JNIEnv *jni, struct allocation *allocation)
         put_frame(&allocation->description, env, jni, allocation->frames[i]);
 }
 
-// True if the counter reader has taken the sample.
+// True if the site table has taken the sample.
 static bool count(jvmtiEnv *env, JNIEnv *jni, struct allocation *allocation)
 {
     for (;;) {
         uint64_t key = key_of(allocation);
         pthread_mutex_lock(&lock);
-        enum outcome outcome = reader ? count_locked(allocation, key) : DROPPED;
+        enum outcome outcome = table ? count_locked(allocation, key) : DROPPED;
         pthread_mutex_unlock(&lock);
         packet_deinit(&allocation->description);
         if (outcome == NEEDS_DESCRIPTION)
@@ -170,15 +170,15 @@ void JNICALL on_sample(jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject objec
     jvmti_free(env, allocation.signature);
 }
 
-// The last collection is taken for the one that it did not survive.
-static void bury(JNIEnv *jni, struct sample *sample)
+// Assumes that the object died in the latest collection.
+static void count_death(JNIEnv *jni, struct sample *sample)
 {
     uint64_t now = collections_count(), age = now > sample->birth ? now - sample->birth - 1 : 0;
     pthread_mutex_lock(&lock);
     sample->site->living -= sample->weight;
     sample->site->births -= sample->weight * sample->birth;
     sample->site->dead_ages += sample->weight * age;
-    reader->samples--;
+    table->samples--;
     pthread_mutex_unlock(&lock);
     sample_destroy(jni, sample);
 }
@@ -188,21 +188,21 @@ static void sweep_list(JNIEnv *jni, struct sample *list)
     for (struct sample *next; list; list = next) {
         next = list->next;
         if (JNI(jni, IsSameObject, list->object, NULL)) {
-            bury(jni, list);
+            count_death(jni, list);
         } else {
-            list->next = reader->swept;
-            reader->swept = list;
+            list->next = table->swept;
+            table->swept = list;
         }
     }
 }
 
 void samples_sweep(struct session *session)
 {
-    if (!reader)
+    if (!table)
         return;
     pthread_mutex_lock(&lock);
-    struct sample *fresh = reader->fresh, *older = reader->swept;
-    reader->fresh = reader->swept = NULL;
+    struct sample *fresh = table->fresh, *older = table->swept;
+    table->fresh = table->swept = NULL;
     pthread_mutex_unlock(&lock);
     sweep_list(session->jni, fresh);
     sweep_list(session->jni, older);
@@ -216,11 +216,11 @@ static void destroy_list(JNIEnv *jni, struct sample *list)
     }
 }
 
-static void replace_counter_reader(JNIEnv *jni, struct counter_reader *next)
+static void replace_table(JNIEnv *jni, struct site_table *next)
 {
     pthread_mutex_lock(&lock);
-    struct counter_reader *old = reader;
-    reader = next;
+    struct site_table *old = table;
+    table = next;
     pthread_mutex_unlock(&lock);
     if (!old)
         return;
@@ -242,12 +242,12 @@ jvmtiError serve_sample(struct session *session)
     jvmtiEnv *env = events_env(session->vm);
     if (!env || JVMTI(env, AddCapabilities, &sampling) != JVMTI_ERROR_NONE)
         return JVMTI_ERROR_NOT_AVAILABLE;
-    if (start_over || !reader) {
-        struct counter_reader *empty = calloc(1, sizeof *empty);
+    if (start_over || !table) {
+        struct site_table *empty = calloc(1, sizeof *empty);
         if (!empty)
             return JVMTI_ERROR_OUT_OF_MEMORY;
         empty->budget_bytes = budget_bytes;
-        replace_counter_reader(session->jni, empty);
+        replace_table(session->jni, empty);
     }
     depth = new_depth;
     interval = new_interval;
@@ -257,13 +257,13 @@ jvmtiError serve_sample(struct session *session)
 
 void samples_stop(struct session *session)
 {
-    if (!reader)
+    if (!table)
         return;
     jvmtiEnv *env = events_env(session->vm);
     JVMTI(env, SetEventNotificationMode, JVMTI_DISABLE, JVMTI_EVENT_SAMPLED_OBJECT_ALLOC, NULL);
     JVMTI(env, SetHeapSamplingInterval, JVM_SAMPLE_BYTES);
     JVMTI(env, RelinquishCapabilities, &sampling);
-    replace_counter_reader(session->jni, NULL);
+    replace_table(session->jni, NULL);
 }
 
 jvmtiError serve_sites(struct session *session)
@@ -271,7 +271,7 @@ jvmtiError serve_sites(struct session *session)
     static uint64_t swept_at;
     struct packet *reply = &session->reply;
     size_t known = packet_get(&session->request, 4);
-    if (!reader)
+    if (!table)
         return JVMTI_ERROR_NOT_AVAILABLE;
     // Some collections send no event.
     if (swept_at != collections_count()) {
@@ -280,10 +280,10 @@ jvmtiError serve_sites(struct session *session)
     }
     pthread_mutex_lock(&lock);
     uint64_t now = collections_count();
-    packet_put(reply, reader->dropped, 8);
-    packet_put(reply, reader->count, 4);
-    for (size_t i = 0; i < reader->count; i++) {
-        const struct class_site *site = &reader->sites[i];
+    packet_put(reply, table->dropped, 8);
+    packet_put(reply, table->count, 4);
+    for (size_t i = 0; i < table->count; i++) {
+        const struct class_site *site = &table->sites[i];
         packet_put(reply, site->objects, 8);
         packet_put(reply, site->bytes, 8);
         packet_put(reply, site->dead_ages + site->living * now - site->births, 8);

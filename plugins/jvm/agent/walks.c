@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #define EDGES_MAX 65536
-#define ROOTS_MAX 256 // beyond the limit, so that a crowd of referrers hides no root
+#define ROOTS_MAX 256 // beyond the limit, so that many referrers cannot hide a root
 
 static jint JNICALL tag_instance(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo *info,
                                  jlong class_tag, jlong referrer_class_tag, jlong size, jlong *tag,
@@ -94,7 +94,7 @@ static jint JNICALL note_edge(jvmtiHeapReferenceKind kind, const jvmtiHeapRefere
     return JVMTI_VISIT_OBJECTS;
 }
 
-// It also deletes the reference, which the walk would take for a root.
+// Also deletes the local reference to `object`, which the walk would take for a root.
 static void tag_next(struct session *session, struct search *search, jobject object)
 {
     jlong tag = 0;

@@ -20,7 +20,7 @@ bool attach_allowed(const struct hotspot *vm, struct error *err)
            error_remedy(err, "restart it without that flag, or with a JDWP listener");
 }
 
-// Without counters, a thread that is made near the end of the start has to do. JDK 8 names no threads.
+// Without hsperfdata, go by a thread that the VM creates late in its start-up. JDK 8 names no threads.
 static bool has_started(const struct hotspot *vm)
 {
     scoped_perfdata struct perfdata data;

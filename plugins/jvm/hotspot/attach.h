@@ -16,6 +16,6 @@ char *attach_ask(const struct hotspot *vm, const struct attach_request *request,
 char *attach_parse(const char *text, const char *command, struct error *err);
 // Fails, saying why, if the VM's flags forbid it.
 bool attach_allowed(const struct hotspot *vm, struct error *err);
-// Both fail with ERROR_AGAIN while the VM starts, and the second also while it is stopped.
+// Both fail with ERROR_AGAIN while the VM starts; attach_ready() also while the VM is stopped.
 bool attach_started(const struct hotspot *vm, struct error *err);
 bool attach_ready(const struct hotspot *vm, struct error *err);

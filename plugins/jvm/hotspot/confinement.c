@@ -10,15 +10,15 @@
 
 #define NONE UINT64_MAX // no descriptor
 
-struct question {
+struct filter_check {
     const struct process *process;
     bool ignore_seccomp;
 };
 
-static bool ask(void *context, struct error *err)
+static bool check_filter(void *context, struct error *err)
 {
-    const struct question *question = context;
-    const struct process *process = question->process;
+    const struct filter_check *check = context;
+    const struct process *process = check->process;
     struct syscall calls[] = {
         SYSCALL(socket, AF_UNIX, SOCK_STREAM),
         SYSCALL(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC),
@@ -42,7 +42,7 @@ static bool ask(void *context, struct error *err)
     scoped_stop struct stop stop = {0};
     SCOPED(seccomp_deinit) struct seccomp seccomp = {0};
     if (!stop_one(&stop, process, process->pid, err) ||
-        !seccomp_load(&seccomp, process, process->pid, question->ignore_seccomp, err))
+        !seccomp_load(&seccomp, process, process->pid, check->ignore_seccomp, err))
         return false;
     stop_release(&stop);
     return seccomp_check(&seccomp, &plan, 0, err);
@@ -52,5 +52,6 @@ bool confinement_allows(const struct process *process, bool ignore_seccomp, stru
 {
     scoped_free char *status = process_read_file(process, "status");
     return status_number(status, "Seccomp") == SECCOMP_MODE_DISABLED ||
-           tracer_run(ask, &(struct question){.process = process, .ignore_seccomp = ignore_seccomp}, err);
+           tracer_run(check_filter,
+                      &(struct filter_check){.process = process, .ignore_seccomp = ignore_seccomp}, err);
 }

@@ -61,7 +61,7 @@ static void find_used(struct gauge *used, const struct hotspot *vm, const struct
     }
 }
 
-// The agent will read the terms without asking, so each must be there.
+// The agent dereferences these addresses unchecked, so drop a gauge if any of them is unreadable.
 static void check(struct gauge *gauge, const struct memory *memory)
 {
     for (unsigned i = 0; i < gauge->count; i++)
@@ -99,7 +99,7 @@ static bool read_gauge(const struct gauge *gauge, const struct memory *memory, u
     return true;
 }
 
-// A collection moves space between the generations, so the heap's size counts only when read twice alike.
+// A collection moves space between the generations, so the heap's size is accepted only when two reads agree.
 bool gauges_read(const struct gauge gauges[GAUGES], const struct memory *memory, struct reading *reading)
 {
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {

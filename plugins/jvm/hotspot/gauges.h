@@ -6,5 +6,5 @@
 
 // Leaves a gauge empty where the VM does not keep the figure, or not well enough.
 void gauges_find(struct gauge gauges[GAUGES], const struct hotspot *vm);
-// False if they keep changing, or the process has ended.
+// False if the gauges keep changing, or the process has ended.
 bool gauges_read(const struct gauge gauges[GAUGES], const struct memory *memory, struct reading *reading);

@@ -26,7 +26,7 @@ void hotspot_deinit(struct hotspot *vm);
 // The address of a field of `object`, which is 0 for a static field. Fields move between releases, so `types`
 // may hold several, separated by spaces. 0 if there is no such field.
 uint64_t hotspot_address(const struct hotspot *vm, uint64_t object, const char *types, const char *name);
-// The 8 bytes there, or 0.
+// The 8-byte value of that field, or 0.
 uint64_t hotspot_word(const struct hotspot *vm, uint64_t object, const char *types, const char *name);
 // A -XX flag's value, however it was set; `otherwise` if this release has no such flag.
 bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise);

@@ -126,19 +126,19 @@ static bool find_address(const struct process *process, const char *table, unsig
 }
 
 // A socket stays in the namespace in which it was made.
-static int socket_beside(const struct process *process, int family)
+static int socket_in_their_namespace(const struct process *process, int family)
 {
     scoped_close int theirs = process_open_file(process, "ns/net", O_RDONLY);
-    scoped_close int ours = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    scoped_close int own = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
     struct stat a, b;
-    if (fstat(theirs, &a) != 0 || fstat(ours, &b) != 0)
+    if (fstat(theirs, &a) != 0 || fstat(own, &b) != 0)
         return -1;
     if (a.st_ino == b.st_ino)
         return socket(family, SOCKET_KIND, 0);
     if (setns(theirs, CLONE_NEWNET) != 0)
         return -1;
     int fd = socket(family, SOCKET_KIND, 0);
-    setns(ours, CLONE_NEWNET);
+    setns(own, CLONE_NEWNET);
     return fd;
 }
 
@@ -157,12 +157,12 @@ int listener_connect(const struct hotspot *vm, unsigned *port, struct error *err
     struct in6_addr found = {0};
     if (find_address(process, "net/tcp", *port, &found)) {
         memcpy(&four.sin_addr, &found, sizeof four.sin_addr);
-        return connect_socket(socket_beside(process, AF_INET), (struct sockaddr *)&four, sizeof four, name,
-                              err);
+        return connect_socket(socket_in_their_namespace(process, AF_INET), (struct sockaddr *)&four,
+                              sizeof four, name, err);
     }
     if (find_address(process, "net/tcp6", *port, &six.sin6_addr))
-        return connect_socket(socket_beside(process, AF_INET6), (struct sockaddr *)&six, sizeof six, name,
-                              err);
+        return connect_socket(socket_in_their_namespace(process, AF_INET6), (struct sockaddr *)&six,
+                              sizeof six, name, err);
     error_set(err, "pid %d shows no open JDWP port", process->pid);
     error_remedy(err, "disconnect its debugger, or give the port with --jdwp");
     return -1;

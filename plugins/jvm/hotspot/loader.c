@@ -24,7 +24,7 @@ static bool load(const struct hotspot *vm, const char *socket_name, struct error
     struct attach_request request = {
         .command = "load", .arguments = {path, "true", options}, .limit_ms = ANSWER_MS};
     scoped_free char *answer = attach_ask(vm, &request, err);
-    // Given up on, the request may yet be served, and the VM complains aloud of a library that is missing.
+    // After a timeout the VM may still serve the request, and prints an error if the library is gone by then.
     library.made = answer || err->kind != ERROR_AGAIN;
     if (!answer)
         return false;

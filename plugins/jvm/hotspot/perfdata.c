@@ -32,7 +32,7 @@ void perfdata_deinit(struct perfdata *data)
     free(TAKE(data->bytes));
 }
 
-// The offset of the value, or 0; `room` is what its entry has left from there.
+// The offset of the value, or 0; `room` gets the bytes from there to the end of the entry.
 static size_t find(const struct perfdata *data, const char *name, uint8_t type, size_t *room)
 {
     struct prologue prologue;

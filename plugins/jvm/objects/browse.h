@@ -4,7 +4,7 @@
 #include "jvm/objects/edges.h"
 #include "runtime/objects.h"
 
-// It may fail with a reason of its own; the caller then asks the connection with jdwp_end().
+// Sets `err` for its own failures. The caller checks for connection failures with jdwp_end().
 typedef bool browser(struct mirror *mirror, const struct object_request *request, struct object_list *list,
                      struct error *err);
 
@@ -13,7 +13,7 @@ browser browse_instances, browse_fields, browse_referrers, browse_roots;
 // How many rows to give. Ask the VM for one more, so that browse_cut() can say that there are more.
 size_t browse_limit(const struct object_request *request);
 void browse_cut(struct object_list *list, size_t limit);
-// Appends an object with its type, size and a glimpse. False if it has been collected.
+// Appends an object with its type, size and a short preview of its value. False if it has been collected.
 bool browse_add(struct mirror *mirror, struct object_list *list, uint64_t object, const char *field);
 // Appends the referrer of `referent`, or the root, and how it points there.
 void browse_add_edge(struct mirror *mirror, struct object_list *list, const struct edge *edge,

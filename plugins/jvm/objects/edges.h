@@ -6,7 +6,7 @@
 #define EDGE_INDEX_UNKNOWN SIZE_MAX
 
 struct edge {
-    size_t referent; // its place among those that were asked about
+    size_t referent; // an index into the `objects` of edges_find()
     enum edge_kind kind;
     uint64_t referrer;
     size_t index; // of an EDGE_ELEMENT

@@ -29,7 +29,7 @@ static void add_elements(struct mirror *mirror, uint64_t array, const struct jav
     list->total = mirror_length(mirror, array);
 }
 
-// A field that an heir's hides is named with its class.
+// A field that is shadowed by a subclass's is qualified with its class name.
 static const char *field_name(struct object_list *list, const field_list *fields,
                               const struct named_value *item)
 {

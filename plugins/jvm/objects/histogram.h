@@ -17,5 +17,5 @@ struct type_stats *histogram_add(struct histogram *histogram, const char *name, 
 // Drops the rows that have no instances left. Nothing may be added afterwards.
 void histogram_finish(struct histogram *histogram);
 
-// Adds the answer to `inspectheap`, which it changes.
+// Parses the VM's answer to `inspectheap` into rows. Modifies `text`.
 bool histogram_parse(struct histogram *histogram, char *text, struct error *err);

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-// Also without its package or module.
+// Whether `typed` is `name`, with or without its package or module.
 static bool is_called(const char *name, const char *typed)
 {
     size_t length = strlen(name), typed_length = strlen(typed);

@@ -84,7 +84,7 @@ static void add_variable(variable_list *variables, char *name, struct java_value
         free(name);
 }
 
-// An Array of one or two keeps them in fields, until it grows.
+// An Array of one or two elements keeps them in fields, until it grows.
 static void add_elements(struct mirror *mirror, uint64_t array, size_t limit, variable_list *variables)
 {
     scoped_vec value_list values = {0};

@@ -12,7 +12,7 @@
 #define SEARCH_MS 60000
 
 struct step {
-    struct edge edge; // from this step's object, its `referrer`, to the next; `frame` is ours
+    struct edge edge; // from this step's object, its `referrer`, to the next; the step owns `frame`
     size_t next;      // towards the object in question, which is step 0
     unsigned level;
 };
@@ -23,7 +23,7 @@ struct search {
     struct map seen;
     size_t asked;        // the steps before this one have had their referrers found
     size_t root, orphan; // a step + 1; 0 for none
-    bool root_is_static, crowded;
+    bool root_is_static, hit_edge_limit;
 };
 
 static void search_deinit(struct search *search)
@@ -47,7 +47,7 @@ static bool is_running_thread(struct mirror *mirror, const struct java_class *cl
     return class_is(class, "java.lang.Thread") && mirror_field(mirror, object, "eetop").bits;
 }
 
-// Of the roots at one level a static field is preferred: a stack's hold is more often a passing one.
+// Of the roots at one level a static field is preferred: a reference from a stack is more often temporary.
 static void consider(struct search *search, struct edge *edge, size_t next)
 {
     struct mirror *mirror = search->mirror;
@@ -72,7 +72,7 @@ static void consider(struct search *search, struct edge *edge, size_t next)
 }
 
 // Our agent takes a whole level in one walk, and JDWP one object.
-static void widen(struct search *search)
+static void search_next_level(struct search *search)
 {
     size_t first = search->asked;
     search->asked = search->mirror->jdwp.is_agent ? search->steps.count : first + 1;
@@ -81,7 +81,7 @@ static void widen(struct search *search)
     for (size_t i = first; i < search->asked; i++)
         vec_push(&objects, search->steps.items[i].edge.referrer);
     edges_find(search->mirror, objects.items, objects.count, LEVEL_EDGES_MAX, &edges);
-    search->crowded |= edges.count >= LEVEL_EDGES_MAX;
+    search->hit_edge_limit |= edges.count >= LEVEL_EDGES_MAX;
     if (!edges.count && !search->mirror->jdwp.is_agent && !search->orphan)
         search->orphan = first + 1;
     vec_each (edge, &edges)
@@ -100,7 +100,7 @@ static void add_path(struct search *search, size_t top, struct object_list *list
 
 static bool conclude(struct search *search, struct object_list *list, struct error *err)
 {
-    bool gave_up = search->asked < search->steps.count || search->crowded;
+    bool gave_up = search->asked < search->steps.count || search->hit_edge_limit;
     if (!search->root && !search->orphan && !gave_up)
         return error_set(err, "no %s leads to this object: it is held only weakly, %s",
                          search->mirror->jdwp.is_agent ? "root" : "static field or thread",
@@ -134,7 +134,7 @@ bool browse_roots(struct mirror *mirror, const struct object_request *request, s
            jdwp_ok(&mirror->jdwp)) {
         if (!progress_step("searching for a root", search.steps.items[search.asked].level, 0))
             return error_cancelled(err);
-        widen(&search);
+        search_next_level(&search);
     }
     return conclude(&search, list, err);
 }

@@ -7,7 +7,7 @@
 
 #define CUT "..."
 
-// With as few digits as tell it from its neighbours.
+// With the fewest digits that parse back to the same number.
 static char *real_text(double number, bool single)
 {
     char text[40];
@@ -50,8 +50,8 @@ static uint32_t unit_at(const value_list *values, size_t index, size_t step)
     return (uint16_t)(values->items[index].bits | (step == 2 ? values->items[index + 1].bits << 8 : 0));
 }
 
-// Its array is a char[] up to JDK 8, and since then a byte[] in Latin-1 or UTF-16. JDWP's own command for
-// strings would copy the whole of one, however long.
+// A String's array is a char[] up to JDK 8, and since then a byte[] in Latin-1 or UTF-16. JDWP's own command
+// for strings would copy the whole of one, however long.
 char *string_text(struct mirror *mirror, uint64_t string, size_t limit)
 {
     uint64_t array = mirror_follow(mirror, string, "value");

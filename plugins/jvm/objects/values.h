@@ -11,7 +11,7 @@ char *primitive_text(struct java_value value);
 char *string_text(struct mirror *mirror, uint64_t string, size_t limit);
 // The same for part of a byte[].
 char *bytes_text(struct mirror *mirror, uint64_t array, size_t first, size_t count, size_t limit);
-// What tells an object from others of its class at a glance: a string's text, an array's length.
+// A short preview of an object's value: a string's text, an array's length.
 char *java_glimpse(struct mirror *mirror, uint64_t object, const struct java_class *class);
 // Takes over `text`.
 char *quoted(char *text);

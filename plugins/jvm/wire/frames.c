@@ -4,7 +4,7 @@
 #include "jvm/wire/names.h"
 #include "jvm/wire/unicode.h"
 
-// What these allocate is blamed on their caller.
+// Allocations in the platform's own classes are attributed to their caller.
 static bool is_platform(const char *class)
 {
     return text_starts(class, "java.") || text_starts(class, "jdk.") || text_starts(class, "sun.") ||

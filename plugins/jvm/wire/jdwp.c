@@ -11,7 +11,7 @@
 #define REPLY_BYTES_MAX (64 * MIB)
 #define HANDSHAKE_MS 5000
 #define BACKGROUND_MS 500
-#define FAREWELL_MS 2000
+#define DISPOSE_MS 2000
 #define ID_KINDS 5
 
 void jdwp_init(struct jdwp *jdwp, int fd, const char *peer, bool is_agent)
@@ -113,7 +113,7 @@ static uint64_t limit_ms(const struct jdwp *jdwp, enum jdwp_command command)
     }
 }
 
-static void judge_status(struct jdwp *jdwp, enum jdwp_command command)
+static void check_status(struct jdwp *jdwp, enum jdwp_command command)
 {
     switch (jdwp->status) {
     case JDWP_OK:
@@ -147,7 +147,7 @@ struct packet *jdwp_call(struct jdwp *jdwp, enum jdwp_command command, const str
     if (jdwp_ok(jdwp)) {
         if (receive_reply(jdwp, &timeout) && send_request(jdwp, command, request, &timeout) &&
             receive_reply(jdwp, &timeout))
-            judge_status(jdwp, command);
+            check_status(jdwp, command);
         else if (jdwp->error.kind == ERROR_AGAIN)
             jdwp->failed = true;
         else
@@ -166,7 +166,7 @@ struct packet *jdwp_ask(struct jdwp *jdwp, enum jdwp_command command, uint64_t i
     return jdwp_call(jdwp, command, &request);
 }
 
-static bool greet(struct jdwp *jdwp, struct error *err)
+static bool exchange_handshake(struct jdwp *jdwp, struct error *err)
 {
     scoped_packet struct packet greeting = {0}, answer = {0};
     struct timeout timeout = timeout_start(jdwp->peer, HANDSHAKE_MS);
@@ -183,7 +183,7 @@ static bool greet(struct jdwp *jdwp, struct error *err)
 
 bool jdwp_handshake(struct jdwp *jdwp, struct error *err)
 {
-    if (!greet(jdwp, err)) {
+    if (!exchange_handshake(jdwp, err)) {
         jdwp->error = *err;
         hang_up(jdwp);
         return false;
@@ -206,7 +206,7 @@ bool jdwp_is_closed(const struct jdwp *jdwp)
 void jdwp_deinit(struct jdwp *jdwp)
 {
     scoped_packet struct packet rest = {0};
-    struct timeout timeout = timeout_start(jdwp->peer, FAREWELL_MS);
+    struct timeout timeout = timeout_start(jdwp->peer, DISPOSE_MS);
     timeout.background = true;
     if (!jdwp->broken && !jdwp->awaited && send_request(jdwp, JDWP_DISPOSE, &rest, &timeout))
         transfer_receive(jdwp->fd, &rest, 64 * KIB, &(bool){0}, &timeout, &jdwp->error);

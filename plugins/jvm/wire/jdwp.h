@@ -9,7 +9,7 @@ struct jdwp {
     int fd;
     char peer[160];
     bool is_agent;
-    bool broken;     // for good
+    bool broken;     // permanently
     bool background; // see `struct timeout`
     uint32_t serial;
     bool awaited; // the reply to `serial` is still to come, and nothing is sent until it has
@@ -33,7 +33,7 @@ void jdwp_deinit(struct jdwp *jdwp);
 struct packet *jdwp_call(struct jdwp *jdwp, enum jdwp_command command, const struct packet *request);
 // For a request that is one id.
 struct packet *jdwp_ask(struct jdwp *jdwp, enum jdwp_command command, uint64_t id);
-// The last reply made no sense.
+// Marks the last reply as malformed, and closes the connection.
 void jdwp_reject(struct jdwp *jdwp);
 // Whether all went well since the last jdwp_end().
 bool jdwp_ok(struct jdwp *jdwp);

@@ -87,11 +87,11 @@ static size_t ancestry(const struct java_class *class)
     return count;
 }
 
-static const struct java_class *find_class(struct mirror *mirror, uint64_t id, unsigned heirs)
+static const struct java_class *find_class(struct mirror *mirror, uint64_t id, unsigned depth)
 {
     struct java_class *class = map_get(&mirror->classes, id);
     if (class && class->unlinked) {
-        find_class(mirror, class->super ? class->super->id : 0, heirs + 1);
+        find_class(mirror, class->super ? class->super->id : 0, depth + 1);
         read_fields(mirror, class);
     }
     if (class || !id)
@@ -102,12 +102,12 @@ static const struct java_class *find_class(struct mirror *mirror, uint64_t id, u
     class = xcalloc(1, sizeof *class);
     *class =
         (struct java_class){.id = id, .name = name_from_signature(signature), .is_array = *signature == '['};
-    if (*signature == 'L' && heirs < ANCESTRY_MAX) {
+    if (*signature == 'L' && depth < ANCESTRY_MAX) {
         read_fields(mirror, class);
         class->super =
-            find_class(mirror, packet_get(jdwp_ask(&mirror->jdwp, JDWP_SUPERCLASS, id), 8), heirs + 1);
+            find_class(mirror, packet_get(jdwp_ask(&mirror->jdwp, JDWP_SUPERCLASS, id), 8), depth + 1);
     }
-    if (heirs == ANCESTRY_MAX || ancestry(class) > ANCESTRY_MAX || map_get(&mirror->classes, id))
+    if (depth == ANCESTRY_MAX || ancestry(class) > ANCESTRY_MAX || map_get(&mirror->classes, id))
         jdwp_reject(&mirror->jdwp);
     if (!jdwp_ok(&mirror->jdwp)) {
         class_destroy(class);

@@ -17,7 +17,7 @@ struct java_class {
     uint64_t id;
     char *name;
     bool is_array;
-    bool unlinked; // it was loaded, but had no fields to tell yet
+    bool unlinked; // loaded but not yet prepared, so its fields are unknown
     const struct java_class *super;
     VEC(struct java_field) fields; // its own, in order
 };
@@ -69,7 +69,7 @@ void mirror_elements(struct mirror *mirror, uint64_t array, size_t first, size_t
 // Walks the heap for at most `limit` (not 0) reachable instances of exactly this class.
 void mirror_instances(struct mirror *mirror, uint64_t class, size_t limit, id_list *objects);
 
-// The field of this name that is highest in the object's ancestry, so that an heir's cannot hide it.
+// The field of this name that is highest in the object's ancestry, so that a subclass's cannot hide it.
 struct java_value mirror_field(struct mirror *mirror, uint64_t object, const char *name);
 // The object in such a field, or 0.
 uint64_t mirror_follow(struct mirror *mirror, uint64_t object, const char *name);

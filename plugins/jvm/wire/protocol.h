@@ -64,9 +64,9 @@ enum jdwp_status {
 enum edge_kind {
     EDGE_FIELD, // or any other way for one object to hold another
     EDGE_ELEMENT,
-    EDGE_STACK,      // from here on they are roots; of this one the referrer is the thread
-    EDGE_JNI_LOCAL,  // of this one too
-    EDGE_JNI_GLOBAL, // of the rest it is 0
+    EDGE_STACK,      // this kind and those below are roots; the referrer is the thread
+    EDGE_JNI_LOCAL,  // the referrer is the thread
+    EDGE_JNI_GLOBAL, // here and below, the referrer is 0
     EDGE_VM,
 };
 
@@ -80,7 +80,7 @@ enum gauge_name {
 
 #define GAUGE_TERMS_MAX 8
 
-// A figure that can be had at any moment, even inside a collection: a sum of words in the VM's memory.
+// A value that can be read at any moment, even inside a collection: a sum of words in the VM's memory.
 struct gauge {
     unsigned count; // 0 if this VM does not keep the figure
     struct gauge_term {

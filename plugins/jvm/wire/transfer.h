@@ -12,18 +12,18 @@
 struct timeout {
     const char *peer; // in messages: "the JVM"
     uint64_t began_ms, limit_ms;
-    bool background; // nobody has asked: it shows no progress, and is not cancelled
+    bool background; // a periodic poll, not a user's command: it shows no progress, and is not cancelled
 };
 
 struct timeout timeout_start(const char *peer, uint64_t limit_ms);
 // Waits a little for poll's `events` on `fd`, which may be -1, and sets `ready`. Fails with ERROR_AGAIN once
 // the time is up or the user has cancelled.
 bool timeout_step(const struct timeout *timeout, int fd, short events, bool *ready, struct error *err);
-// Until it is ready.
+// Repeats timeout_step() until `fd` is ready.
 bool timeout_wait(const struct timeout *timeout, int fd, short events, struct error *err);
 
 bool transfer_send(int fd, const struct packet *packet, const struct timeout *timeout, struct error *err);
-// Appends until the packet has `size` bytes. The end of the stream is an error, unless `ended` is there to
-// set.
+// Appends until the packet has `size` bytes. The end of the stream is an error, unless `ended` is given,
+// which is then set.
 bool transfer_receive(int fd, struct packet *packet, size_t size, bool *ended, const struct timeout *timeout,
                       struct error *err);

@@ -21,7 +21,7 @@ uint32_t unicode_pair(uint32_t high, uint32_t low)
     return high >> 10 == 0x36 && low >> 10 == 0x37 ? 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff)) : 0;
 }
 
-// The unit from 0xd000 on that `text` starts with, or 0.
+// The UTF-16 unit in 0xd000-0xdfff that `text` starts with, or 0.
 static uint32_t half_at(const char *text)
 {
     const uint8_t *bytes = (const uint8_t *)text;
