@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define HANDLE_BYTES 24 // Mono's part, and ours
+#define HANDLE_BYTES 24 // for each followed object: Mono's weak handle and our record
 #define LIBRARY_BYTES (2 * MIB)
 #define ANSWER_TIMEOUT_MS 120000
 
@@ -117,7 +117,7 @@ static bool connect_memory(struct target *target, struct connection *connection)
     connection->fd = process_open_file(&target->process, "mem", connection->writable ? O_RDWR : O_RDONLY);
     if (connection->fd < 0)
         return false;
-    if (!connection->head.counting) { // then it has only listened now and again
+    if (!connection->head.counting) { // it only saw collections while an inspector was attached
         connection->start = connection->head;
         connection->next_event = connection->head.events;
     }
@@ -151,7 +151,7 @@ struct connection *connection_find(struct target *target)
     return connection;
 }
 
-// Mono starts that thread when it is ready for others to attach.
+// Mono starts its Finalizer thread when it is ready for others to attach.
 static bool require_started(const struct process *process, struct error *err)
 {
     return process_has_thread(process, "Finalizer") ||
@@ -193,7 +193,7 @@ struct connection *connection_open(struct target *target, struct error *err)
     return connection;
 }
 
-// Until the library is idle, and has given the answer with this serial unless that is 0.
+// Waits until the library is idle and, if `serial` is not 0, has answered that request.
 static bool await(struct target *target, uint64_t serial, struct error *err)
 {
     for (uint64_t deadline_ms = clock_now_ms() + ANSWER_TIMEOUT_MS;; clock_sleep_us(1000)) {

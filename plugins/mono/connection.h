@@ -1,4 +1,4 @@
-// The inspector's way to the shared state of one Mono process.
+// The inspector's access to the shared state of one Mono process.
 #pragma once
 
 #include "inspection/target.h"
@@ -7,7 +7,7 @@
 
 struct connection {
     int fd; // the shared state's memfd under `run`, which outlives the process; else the process's memory
-    uint64_t base; // of the shared state in that
+    uint64_t base; // the offset of the shared state in `fd`
     bool writable;
     struct shared_header head; // as last read
 
@@ -19,7 +19,7 @@ struct connection {
 // Sets the environment so that a Mono started in it loads our library, and counts from its first object.
 void connection_prepare_run(const struct trace_options *options);
 
-// The link, with a fresh `head`, if our library is at work in the process. It only reads.
+// The connection, with `head` read anew; NULL unless our library is active in the process. Only reads.
 struct connection *connection_find(struct target *target);
 // The same, and loads and wakes the library if need be.
 struct connection *connection_open(struct target *target, struct error *err);
@@ -29,16 +29,16 @@ bool connection_read(const struct connection *connection, uint64_t offset, void 
 // Zeros follow the last item, and stand for whatever cannot be read.
 void *connection_read_array(const struct connection *connection, uint64_t offset, size_t item_size,
                             uint64_t *count, uint64_t capacity);
-// Sets one of the head's first words.
+// Writes one of the header's settings, at `offset`.
 bool connection_set(const struct connection *connection, size_t offset, uint32_t value, struct error *err);
 
-// Has the library answer, and waits. The answer is in `connection->head` then.
+// Sends `request` and waits for the answer, which is then in `connection->head`.
 struct connection *connection_ask(struct target *target, struct shared_request *request, struct error *err);
 
-// A block of the shared state's strings.
 // Switches the library off, unless the options say to keep it.
 void connection_leave(struct target *target);
 
+// A copy of one of the shared state's string tables.
 struct shared_text {
     char *bytes;
     uint64_t size;

@@ -64,7 +64,8 @@ struct counts {
     struct shared_text text;
 };
 
-// Sites first: whatever a finished one refers to is then counted by the head that is read after them.
+// Read the sites before the header: its counts then cover every frame and string that a complete site refers
+// to.
 static struct counts counts_read(const struct connection *connection)
 {
     struct counts counts = {.site_count = connection->head.sites_used + 1};

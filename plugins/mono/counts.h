@@ -1,4 +1,5 @@
-// What the shared state says without being asked: collections, and under `run` every allocation.
+// What can be read from the shared state without sending a request: collections, and under `run` every
+// allocation.
 #pragma once
 
 #include "mono/connection.h"

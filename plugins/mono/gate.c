@@ -18,8 +18,8 @@ static bool considers(const char *thread_name)
     return strcmp(thread_name, "Finalizer") == 0 || text_starts(thread_name, "Thread Pool I/O");
 }
 
-static bool ask(struct modules *modules, struct borrowed *thread, const char *name, uint64_t argument,
-                uint64_t *result, struct error *err)
+static bool call_mono(struct modules *modules, struct borrowed *thread, const char *name, uint64_t argument,
+                      uint64_t *result, struct error *err)
 {
     uint64_t function = module_lookup(runtime_module(modules), name);
     return function ? borrowed_call(thread, function, argument, result, err)
@@ -30,13 +30,13 @@ static bool ask(struct modules *modules, struct borrowed *thread, const char *na
 static bool admits(struct modules *modules, struct borrowed *thread, struct error *err)
 {
     uint64_t oldest_generation = 0, info = 0, flags = 0;
-    if (!ask(modules, thread, "mono_gc_max_generation", 0, &oldest_generation, err))
+    if (!call_mono(modules, thread, "mono_gc_max_generation", 0, &oldest_generation, err))
         return false;
-    if ((int)oldest_generation != 1) // the flag speaks for SGen alone
+    if ((int)oldest_generation != 1) // only SGen honours the flag
         return error_set(err, "the Mono in pid %d cannot be called safely: its collector is not SGen",
                          modules->process->pid);
-    if (!ask(modules, thread, "mono_thread_info_current_unchecked", 0, &info, err) ||
-        (info && !ask(modules, thread, "mono_thread_info_get_flags", info, &flags, err)))
+    if (!call_mono(modules, thread, "mono_thread_info_current_unchecked", 0, &info, err) ||
+        (info && !call_mono(modules, thread, "mono_thread_info_get_flags", info, &flags, err)))
         return false;
     return flags & MONO_THREAD_INFO_FLAGS_NO_GC || error_again(err, "a collection would wait for the thread");
 }

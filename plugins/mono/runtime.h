@@ -5,7 +5,7 @@
 #include "memory/module.h"
 #include "memory/space.h"
 
-// The program or library that holds it; NULL if there is none.
+// The program or library that contains the runtime; NULL if there is none.
 struct module *runtime_module(struct modules *modules);
 bool runs_mono(struct modules *modules);
 

@@ -82,15 +82,15 @@ struct shared_answer {
 
 struct shared_header {
     // The inspector sets these.
-    uint32_t listening; // collections are noted
-    uint32_t counting;  // allocations are, and always have been
+    uint32_t listening; // collections are recorded
+    uint32_t counting;  // allocations are counted, and have been since Mono started
     uint32_t depth, epoch;
     uint64_t handles_max; // objects that may be followed at a time
 
     int32_t owner; // the process
     uint32_t has_lines;
-    uint32_t takes_turns; // no collection that the library has not seen begin can be under way
-    uint32_t busy;        // with a question
+    uint32_t takes_turns; // every collection from here on synchronises with us: see library/turns.c
+    uint32_t busy;        // working on a request
     uint64_t text_used, frames_used, sites_used, words_used; // may overshoot when full
     uint64_t dropped;                                        // objects that some figure lacks
     uint64_t objects, bytes, dead_objects, dead_bytes;

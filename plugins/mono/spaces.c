@@ -1,4 +1,4 @@
-// Where SGen keeps its objects. It maps each piece by itself, among other anonymous memory, and its lists of
+// Where SGen keeps its objects. It maps each region by itself, among other anonymous memory, and its lists of
 // them have no symbols. So the nursery is found from the code that tests for it, and the rest by its headers.
 #include "arch/loads.h"
 #include "base/page.h"
@@ -99,7 +99,7 @@ static size_t skip_zeros(const uint64_t *page, size_t index)
     return index;
 }
 
-// It holds nothing but the address of the next.
+// An empty block holds only the address of the next empty one.
 static bool is_empty_block(const struct space *space, const uint64_t *page)
 {
     return page[0] % BLOCK_BYTES == 0 && is_pointer(space, page[0]) && skip_zeros(page, 1) == PAGE_WORDS;
@@ -112,7 +112,8 @@ static bool is_section(uint64_t address, const uint64_t *page)
            header->free_chunks < SECTION_BYTES / PAGE_BYTES_MIN;
 }
 
-// It starts anywhere in its first page, after zeros and perhaps a link to the next. 0 if there is none.
+// The size of a mapping that holds one huge object, or 0. The object starts anywhere in the first page, after
+// zeros and perhaps a link to the next object.
 static uint64_t huge_object_bytes(struct space *space, uint64_t address, const uint64_t *page, uint64_t room)
 {
     size_t first = skip_zeros(page, 0);
@@ -129,7 +130,7 @@ static uint64_t huge_object_bytes(struct space *space, uint64_t address, const u
     return 0;
 }
 
-// The size of the piece that starts at a resident page, or 0.
+// The size of the SGen region that starts at a resident page, or 0.
 static uint64_t region_bytes(struct search *search, uint64_t address, uint64_t room)
 {
     struct space *space = search->space;
@@ -187,6 +188,6 @@ void sgen_find_heap(struct space *space, range_list *ranges)
         return;
     vec_each (mapping, &space->smaps.maps.list)
         search_mapping(&search, mapping);
-    if (!search.saw_block) // Mono makes some as it starts, so this one has a layout that we do not know
+    if (!search.saw_block) // every Mono has some blocks, so this version's layout is unknown to us
         ranges->count = 0;
 }

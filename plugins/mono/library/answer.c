@@ -1,4 +1,4 @@
-// Writing an answer on the shared state.
+// Writing an answer into the shared state.
 #include "mono/library/library.h"
 
 #include <stdarg.h>

@@ -81,7 +81,7 @@ void answer_types(const struct shared_request *request)
 }
 
 // On our stack, where the collector sees them and leaves them in place.
-struct haul {
+struct instance_list {
     struct census *census;
     uint64_t limit, total;
     MonoObject *objects[SHARED_OBJECTS_MAX];
@@ -92,19 +92,20 @@ static int take_object(MonoObject *object, MonoClass *class, uintptr_t size, uin
                        MonoObject **refs, uintptr_t *offsets, void *context)
 {
     (void)count, (void)refs, (void)offsets;
-    struct haul *haul = context;
-    if (size && haul->census->tallies[*slot_for(haul->census, class)].wanted && haul->total++ < haul->limit)
-        haul->objects[haul->total - 1] = object;
+    struct instance_list *found = context;
+    if (size && found->census->tallies[*slot_for(found->census, class)].wanted &&
+        found->total++ < found->limit)
+        found->objects[found->total - 1] = object;
     return 0;
 }
 
-static void take_objects(void *haul)
+static void take_objects(void *found)
 {
-    mono_gc_walk_heap(0, take_object, haul);
+    mono_gc_walk_heap(0, take_object, found);
 }
 
-// By the whole name, or by what follows the namespace.
-static bool want(struct census *census, const char *typed, bool whole)
+// Marks the classes named `typed`: by full name, or unless `whole` also without the namespace.
+static bool select_classes(struct census *census, const char *typed, bool whole)
 {
     bool any = false;
     for (struct tally *tally = census->tallies + 1; tally <= census->tallies + census->used; tally++) {
@@ -120,15 +121,15 @@ static bool want(struct census *census, const char *typed, bool whole)
 // Classes cannot be named while the world is stopped, so this takes a second collection.
 static void list_instances(const struct shared_request *request, struct census *census)
 {
-    struct haul haul = {.census = census, .limit = request->limit};
-    if (!want(census, request->type, true) && !want(census, request->type, false)) {
+    struct instance_list found = {.census = census, .limit = request->limit};
+    if (!select_classes(census, request->type, true) && !select_classes(census, request->type, false)) {
         answer_fail("no live object is of the type '%.200s'; `types` lists the names", request->type);
         return;
     }
-    collect_then(take_objects, &haul);
-    for (size_t i = 0; i < haul.total && i < haul.limit; i++)
-        answer_object(haul.objects[i], -1);
-    shared->head.answer.total = haul.total;
+    collect_then(take_objects, &found);
+    for (size_t i = 0; i < found.total && i < found.limit; i++)
+        answer_object(found.objects[i], -1);
+    shared->head.answer.total = found.total;
 }
 
 void answer_instances(const struct shared_request *request)

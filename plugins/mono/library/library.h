@@ -21,13 +21,13 @@
 extern struct shared_state *shared;
 extern MonoProfilerHandle profiler;
 extern __thread bool in_library
-    __attribute__((tls_model("initial-exec"))); // what it allocates is not counted
+    __attribute__((tls_model("initial-exec"))); // while set, allocations are not counted
 
 #define ZEROS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
 // Not through libc's functions, where the native agent would count it as the program's.
 void *map_memory(void *address, size_t size, int flags, int fd);
-// Zeros that cost nothing until they are touched, or NULL.
+// Maps zeroed memory that costs nothing until it is touched. NULL on failure.
 void *reserve(size_t size);
 void release(void *memory, size_t size);
 uint64_t now_ns(void);
@@ -53,7 +53,7 @@ void collections_listen(void);
 void collections_take_size(void);
 // Collects everything, and calls `job` before the world starts again. False if Mono never got there.
 bool collect_then(void (*job)(void *context), void *context);
-// From a job: what it found in the heap.
+// Called by such a job, to record the totals that its heap walk found.
 void collections_note_census(uint64_t objects, uint64_t bytes);
 
 // sites.c
@@ -67,7 +67,7 @@ uint32_t site_here(MonoClass *class);
 // lives.c
 
 void lives_listen(void);
-// At the end of a collection: counts who died and who survived.
+// At the end of a collection: counts the objects that died and those that survived.
 void lives_review(bool major);
 
 // answer.c
@@ -84,14 +84,14 @@ char *class_name(MonoClass *class);
 // ids.c. An ID holds an object weakly, and is forgotten after many newer ones.
 
 uint64_t id_of(MonoObject *object);
-// NULL if it is gone.
+// NULL if the object has been collected, or its ID has expired.
 MonoObject *id_find(uint64_t id);
-// The same, and fails the answer then.
+// Like id_find(), but NULL also makes the request fail.
 MonoObject *id_require(uint64_t id);
 
 // values.c
 
-// A row for an object that points on through the word at `offset`, or -1 for none.
+// Adds a row for `object`, naming its field at `offset`; -1 names none.
 void answer_object(MonoObject *object, ptrdiff_t offset);
 void answer_fields(const struct shared_request *request);
 
@@ -111,7 +111,7 @@ struct root {
 
 // Static fields can be named only if this is called before Mono starts.
 void roots_listen(void);
-// The roots that the collections between these two report, but for the calling thread's stack.
+// Between these two calls, collects the roots that Mono reports, except those on the calling thread's stack.
 bool roots_begin(void);
 void roots_end(void);
 const struct root *roots_found(size_t *count);

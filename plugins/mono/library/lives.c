@@ -19,7 +19,7 @@ static struct life *life_for(uint32_t handle)
 {
     uint32_t slot = handle >> HANDLE_TYPE_BITS;
     struct life **chunk = &chunks[slot / CHUNK_LIVES];
-    if (!*chunk) // the loser of a race wastes address space alone
+    if (!*chunk) // the loser of a race wastes only address space
         __sync_bool_compare_and_swap(chunk, NULL, reserve(CHUNK_LIVES * sizeof **chunk));
     return *chunk ? &(*chunk)[slot % CHUNK_LIVES] : NULL;
 }

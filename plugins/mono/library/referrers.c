@@ -96,8 +96,8 @@ static void add_step(struct search *search, struct pointer pointer, uint32_t nex
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): Mono's signature
-static int widen(MonoObject *object, MonoClass *class, uintptr_t size, uintptr_t count, MonoObject **refs,
-                 uintptr_t *offsets, void *context)
+static int add_next_level(MonoObject *object, MonoClass *class, uintptr_t size, uintptr_t count,
+                          MonoObject **refs, uintptr_t *offsets, void *context)
 {
     (void)class, (void)size;
     struct search *search = context;
@@ -137,7 +137,7 @@ static void find_path(void *context)
     uint32_t step = 0;
     while (!(step = rooted_step(findings)) && search->settled < search->used && !findings->gave_up) {
         search->settled = search->used;
-        mono_gc_walk_heap(0, widen, search);
+        mono_gc_walk_heap(0, add_next_level, search);
         findings->gave_up = now_ns() > deadline_ns || search->used == STEPS_MAX;
     }
     for (; step; step = search->steps[step].next)

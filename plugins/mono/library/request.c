@@ -1,4 +1,4 @@
-// The inspector's questions. Each gets a thread of its own: only one that is attached to Mono may collect,
+// The inspector's requests. Each gets a thread of its own: only one that is attached to Mono may collect,
 // and one that stays attached and waits would hold up every collection.
 #include "mono/library/library.h"
 
@@ -21,7 +21,7 @@ static void (*const answerers[])(const struct shared_request *request) = {
     [ASK_FIELDS] = answer_fields,   [ASK_REFERRERS] = answer_referrers, [ASK_ROOTS] = answer_roots,
 };
 
-// It starts with every signal blocked. Those that are meant for the program stay so.
+// The worker starts with every signal blocked. Unblock only those that Mono itself uses.
 static void admit_signals_of_mono(void)
 {
     static const int fixed[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGPWR, SIGXCPU};

@@ -25,7 +25,7 @@ static uint64_t unloadings;
 static uint32_t frees[METHOD_GROUPS];
 static bool runtime_is_up;
 
-static uint32_t recall(uint64_t key)
+static uint32_t cache_get(uint64_t key)
 {
     uint32_t at = __atomic_load_n(&known->buckets[key % BUCKETS], __ATOMIC_ACQUIRE);
     while (at && known->nodes[at].key != key)
@@ -33,7 +33,7 @@ static uint32_t recall(uint64_t key)
     return known->nodes[at].value;
 }
 
-static uint32_t remember(uint64_t key, uint32_t value)
+static uint32_t cache_put(uint64_t key, uint32_t value)
 {
     uint64_t at = value ? ADD(known->used, 1) + 1 : NODES;
     if (at >= NODES)
@@ -51,7 +51,7 @@ static uint32_t *frees_of(const MonoMethod *method)
     return &frees[mix(0, (uintptr_t)method) % METHOD_GROUPS];
 }
 
-// Takes `text`.
+// Frees `text`.
 static uint32_t keep_text(char *text)
 {
     uint32_t offset = text_append(shared->text, &shared->head.text_used, text);
@@ -107,12 +107,12 @@ static uint32_t add_site(MonoClass *class, uint64_t class_key, const struct walk
         return 0;
     for (size_t i = 0; i < walk->count; i++)
         shared->words[first + i] =
-            recall(walk->keys[i]) ?: remember(walk->keys[i], add_frame(&walk->calls[i]));
+            cache_get(walk->keys[i]) ?: cache_put(walk->keys[i], add_frame(&walk->calls[i]));
     struct shared_site *site = &shared->sites[number];
     site->epoch = epoch;
     site->first_word = (uint32_t)first;
     site->depth = (uint32_t)walk->count;
-    PUBLISH(site->type, recall(class_key) ?: remember(class_key, keep_text(class_name(class))));
+    PUBLISH(site->type, cache_get(class_key) ?: cache_put(class_key, keep_text(class_name(class))));
     return site->type ? (uint32_t)number : 0;
 }
 
@@ -129,7 +129,7 @@ uint32_t site_here(MonoClass *class)
     uint64_t class_key = mix(mix(unloadings, 1), (uintptr_t) class), key = mix(class_key, epoch + 1UL);
     for (size_t i = 0; i < walk.count; i++)
         key = mix(key * 3, walk.keys[i]);
-    return recall(key) ?: remember(key, add_site(class, class_key, &walk, epoch));
+    return cache_get(key) ?: cache_put(key, add_site(class, class_key, &walk, epoch));
 }
 
 void sites_begin_stacks(void)

@@ -38,21 +38,21 @@ int meminspect_mono_start(void)
     return SHARED_ACCEPTED;
 }
 
-// What the program starts is not to load us.
+// Takes this library out of the environment, so that the program's children do not load it.
 static void leave_environment(void)
 {
     Dl_info self;
     char *list = getenv("LD_PRELOAD");
-    char *ours = list && dladdr(&shared, &self) ? strstr(list, self.dli_fname) : NULL;
+    char *entry = list && dladdr(&shared, &self) ? strstr(list, self.dli_fname) : NULL;
     unsetenv(SHARED_VARIABLE);
-    if (!ours)
+    if (!entry)
         return;
-    const char *rest = ours + strlen(self.dli_fname);
+    const char *rest = entry + strlen(self.dli_fname);
     if (*rest)
         rest++;
-    else if (ours > list)
-        ours--;
-    memmove(ours, rest, strlen(rest) + 1);
+    else if (entry > list)
+        entry--;
+    memmove(entry, rest, strlen(rest) + 1);
     if (!*list)
         unsetenv("LD_PRELOAD");
 }
@@ -64,14 +64,14 @@ static void leave_shared_state(void)
         mono_profiler_set_gc_allocation_callback(profiler, NULL);
 }
 
-// The first Mono of the command gets it.
+// Only the first Mono process that the command starts gets the shared state.
 static struct shared_state *claim_shared_state(const char *path)
 {
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return NULL;
-    bool ours = fcntl(fd, F_GET_SEALS) > 0 && lseek(fd, 0, SEEK_END) == sizeof(struct shared_state);
-    struct shared_state *mapped = ours ? map_memory(NULL, sizeof *mapped, MAP_SHARED, fd) : MAP_FAILED;
+    bool valid = fcntl(fd, F_GET_SEALS) > 0 && lseek(fd, 0, SEEK_END) == sizeof(struct shared_state);
+    struct shared_state *mapped = valid ? map_memory(NULL, sizeof *mapped, MAP_SHARED, fd) : MAP_FAILED;
     close(fd);
     if (mapped == MAP_FAILED)
         return NULL;

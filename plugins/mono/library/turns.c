@@ -1,6 +1,7 @@
 // Starting a thread takes locks of libc's. A collection may have suspended their holder, and then waits for
 // the borrowed thread, whose signals are blocked. So the two take turns, and any thread can be borrowed. A
-// collection that began before we were loaded takes none: until the next, the inspector goes by its gate.
+// collection that began before we were loaded does not take part, so until the next one the inspector borrows
+// only the threads that gate.c admits.
 #include "mono/library/library.h"
 
 #include <poll.h>
