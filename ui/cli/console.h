@@ -15,12 +15,12 @@ enum exit_status {
 void console_init(void);
 // From now on SIGINT, SIGTERM, SIGHUP and SIGQUIT cancel the work in hand, so that we can detach.
 void console_catch_signals(void);
-// The one that came, or 0.
+// The signal that was caught, or 0.
 int console_signal(void);
 
 // One line on standard error, made safe for a terminal.
 void console_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
-// Says the error, and gives its exit status.
+// Prints the error, and returns its exit status.
 int console_fail(const struct error *err);
 // The same for wrong usage.
 int console_usage(const char *message);

@@ -37,7 +37,7 @@ static void judge(struct target *target)
     scoped_vec finding_list findings = {0};
     verdicts_list(target, &findings);
     const struct finding *worst = NULL;
-    vec_each (finding, &findings) // the fastest site says the most
+    vec_each (finding, &findings) // prefer the fastest-growing site to a total
         if (finding->judgement.verdict == VERDICT_GROWING && (!worst || (finding->site && !worst->site)))
             worst = finding;
     if (worst) {

@@ -38,8 +38,8 @@ static void say_notice(void *options, const char *text)
 }
 
 // Someone is waiting at the terminal, and no front end is there yet to show progress.
-static bool fill_in_view(struct inspection *inspection, struct options *options, frontend_source *source,
-                         void *context, struct error *err)
+static bool fill_with_progress(struct inspection *inspection, struct options *options,
+                               frontend_source *source, void *context, struct error *err)
 {
     progress_listen(
         (struct progress_listener){.step = progress_line_step, .notice = say_notice, .context = options});
@@ -61,7 +61,7 @@ int frontend_inspect(struct options *options, frontend_source *source, void *con
     console_catch_signals();
     SCOPED(inspection_deinit) struct inspection inspection;
     if (!inspection_init(&inspection, &options->inspection, &err) ||
-        !(choose(options) ? fill_in_view(&inspection, options, source, context, &err)
+        !(choose(options) ? fill_with_progress(&inspection, options, source, context, &err)
                           : source(&inspection, options, context, &err)))
         return console_fail(&err);
     int status = drive(&inspection, options, defaults, &output);

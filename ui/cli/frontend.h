@@ -4,7 +4,7 @@
 #include "cli/console.h"
 #include "cli/options.h"
 
-// An interactive front end. It returns when the user has had enough, with the terminal restored.
+// An interactive front end. It returns when the user quits, with the terminal restored.
 struct frontend {
     bool (*run)(struct inspection *inspection, struct console_output *output, struct error *err);
     // Takes a notice that was printed before `run`, which would hide it. May be NULL.

@@ -14,7 +14,7 @@
 struct parser {
     struct options *options;
     char **next;                      // ends with NULL
-    const struct option_kind *narrow; // the last that was only for one subcommand, which may be yet to come
+    const struct option_kind *narrow; // the last option with `only_for`; checked once the subcommand is known
 };
 
 const struct subcommand *subcommand_find(const char *name, struct error *err)

@@ -88,5 +88,5 @@ const struct subcommand *subcommand_find(const char *name, struct error *err);
 const struct option_kind *option_find(const char *name, struct error *err);
 
 bool parse_pid(const char *text, pid_t *pid, struct error *err);
-// An extended one. After a success it needs regfree().
+// Compiles an extended regular expression. After a success it needs regfree().
 bool parse_regex(const char *pattern, regex_t *regex, struct error *err);
