@@ -18,14 +18,14 @@ static void (*learn_names)(void);
 // Makes the folders above a file. Under sudo, HOME may be another user's: we leave nothing of root's there.
 static bool make_folders(char *path)
 {
-    bool ours = false;
+    bool owned = false;
     for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
         struct stat status;
         *slash = '\0';
-        ours = stat(path, &status) == 0 ? status.st_uid == geteuid() : ours && mkdir(path, 0700) == 0;
+        owned = stat(path, &status) == 0 ? status.st_uid == geteuid() : owned && mkdir(path, 0700) == 0;
         *slash = '/';
     }
-    return ours;
+    return owned;
 }
 
 static void open_history(void)

@@ -29,7 +29,7 @@ static void on_signal(int signal)
     *(signal == SIGINT ? &interrupted : signal == SIGWINCH ? &resized : &stop_asked) = true;
 }
 
-// Gives what was there before.
+// Returns the previous action.
 static struct sigaction handle(int signal, void (*handler)(int))
 {
     struct sigaction before;
@@ -37,7 +37,7 @@ static struct sigaction handle(int signal, void (*handler)(int))
     return before;
 }
 
-// Above whatever the user is typing.
+// Prints a notice above the line that the user is typing.
 static void say(void *context, const char *text)
 {
     (void)context;
@@ -113,7 +113,7 @@ static void take_line(char *typed)
     handle(SIGTSTP, on_signal);
 }
 
-// With the terminal as the user's shell expects it.
+// Stops after Ctrl-Z, with the terminal restored for the user's shell.
 static void suspend(void)
 {
     rl_cleanup_after_signal();
@@ -140,7 +140,7 @@ static void follow_signals(void)
     interrupted = resized = stop_asked = false;
 }
 
-static void tell_of_end(void)
+static void report_target_end(void)
 {
     const struct snapshot *snapshot =
         shell.inspection->targets.count ? &shell.inspection->targets.items[0]->snapshot : NULL;
@@ -152,7 +152,7 @@ static void tell_of_end(void)
     say(NULL, text);
 }
 
-static void wait_for_attach(const struct target *target)
+static void print_welcome(const struct target *target)
 {
     console_say("pid %d, %s", target->snapshot.pid, target->snapshot.command ?: "");
     if (target_can(target, TARGET_LIVE) && !target->snapshot.counted)
@@ -160,7 +160,7 @@ static void wait_for_attach(const struct target *target)
     console_say("try `sites`; `help` lists the commands, Tab completes, and Ctrl-D leaves");
 }
 
-static void converse(struct inspection *inspection)
+static void prompt_loop(struct inspection *inspection)
 {
     while (!inspection->quitting && !console_signal()) {
         if (!shell.prompting)
@@ -169,7 +169,7 @@ static void converse(struct inspection *inspection)
         shell.prompting = true;
         bool readable = inspection_poll(inspection, STDIN_FILENO, UINT64_MAX);
         follow_signals();
-        tell_of_end();
+        report_target_end();
         if (readable && shell.prompting)
             rl_callback_read_char();
     }
@@ -190,8 +190,8 @@ static bool run(struct inspection *inspection, struct console_output *output, st
         before[i] = handle(signals[i], on_signal);
     progress_listen((struct progress_listener){.step = progress_line_step, .notice = say});
     if (inspection->targets.count)
-        wait_for_attach(inspection->targets.items[0]);
-    converse(inspection);
+        print_welcome(inspection->targets.items[0]);
+    prompt_loop(inspection);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], &before[i], NULL);
     console_init();
