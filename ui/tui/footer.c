@@ -39,7 +39,7 @@ static void draw_title(struct pen *pen, const struct panel *panel)
             pen_print(pen, STYLE_STRONG, " %s", panel->words.items[i]);
 }
 
-static void draw_whereabouts(struct pen pen, const struct panel *panel)
+static void draw_breadcrumbs(struct pen pen, const struct panel *panel)
 {
     scoped_free char *position = xasprintf("%s of %s ", format_count((int64_t)panel->place.selected + 1).text,
                                            format_count((int64_t)panel_rows(panel)).text);
@@ -119,7 +119,7 @@ void footer_draw(struct area *area)
     if (screen_is_busy())
         draw_progress(pen_at(area_take_bottom(area, 1), 0));
     else if (!screen.message && panel)
-        draw_whereabouts(pen_at(area_take_bottom(area, 1), 0), panel);
+        draw_breadcrumbs(pen_at(area_take_bottom(area, 1), 0), panel);
     if (screen.message)
         draw_message(area);
 }

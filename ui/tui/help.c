@@ -17,7 +17,7 @@ static void *fetch(const struct fetch_context *fetch_context)
     return NULL;
 }
 
-// A narrow screen cuts the long ones short.
+// Shows the selected row's help in full, since a narrow screen cuts it short in the table.
 static void draw_meaning(struct area area, const struct draw_context *context)
 {
     area_take_left(&area, 1);

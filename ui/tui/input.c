@@ -109,7 +109,7 @@ bool input_is_open(void)
     return input.kind != NULL;
 }
 
-// In vi's insert mode it belongs to readline, as it does before another key.
+// Esc closes the prompt, except in vi's insert mode or when another key follows: then it is readline's.
 static bool escape_closes(void)
 {
     int next = getch();

@@ -8,7 +8,7 @@
 struct job {
     void (*run)(struct job *job);  // core
     void (*done)(struct job *job); // screen; always called, also for a job that never ran
-    struct target *target;         // it does not run if this has gone; may be NULL
+    struct target *target;         // the job is skipped if this target has gone; may be NULL
     const char *what;              // for the progress line, until `run` says more
     bool ran, cancelled;
     uint64_t sent_ms, took_ms;

@@ -129,7 +129,7 @@ static bool dispatch(int key)
     vec_each (group, &groups) {
         for (const struct view_key *bound = group->keys; group->count && bound < group->keys + group->count;
              bound++) {
-            // A panel's own hooks count on its table.
+            // A panel's own key handlers need its table, so skip them until it has arrived.
             bool premature = panel && group->keys == panel->kind->keys && bound->press && !panel->answer;
             if (bound->key == key && !premature) {
                 if (panel && group->keys == panel->kind->keys) // the key is about this row

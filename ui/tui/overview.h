@@ -28,7 +28,7 @@ struct overview {
     VEC(const struct screen_addon *) addons;
 };
 
-// Core. It is of the target at the address `wanted`, if that is still there; else of the first.
+// On the core thread. Describes the target at the address `wanted` if that still exists, else the first.
 void overview_init(struct overview *overview, struct inspection *inspection, uintptr_t wanted);
 void overview_deinit(struct overview *overview);
 

@@ -15,7 +15,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-#define LOOKS_KEPT 8
+#define SAMPLES_KEPT 8
 #define YOUNG_MS 10000 // a process may still be loading its runtime
 
 static const struct column columns[] = {
@@ -35,14 +35,14 @@ static const struct column columns[] = {
     {.key = "searched", .title = "", .type = COLUMN_TEXT}, // for the filter to find
 };
 
-struct sighting {
+struct seen_process {
     uint64_t start_ticks;
     char user[32];
     const char *runtime;
-    size_t looks;
+    size_t samples;
     struct {
         double time_s, rss_bytes;
-    } ring[LOOKS_KEPT];
+    } ring[SAMPLES_KEPT];
 };
 
 // The library libNAME..., or the program NAME with perhaps a version or a variant after it.
@@ -72,24 +72,24 @@ const char *short_command(const char *command)
     return slash ? slash + 1 : command;
 }
 
-static void name_user(struct sighting *sighting, uid_t uid)
+static void name_user(struct seen_process *seen, uid_t uid)
 {
     const struct passwd *account = getpwuid(uid);
     if (account)
-        snprintf(sighting->user, sizeof sighting->user, "%s", account->pw_name);
+        snprintf(seen->user, sizeof seen->user, "%s", account->pw_name);
     else
-        snprintf(sighting->user, sizeof sighting->user, "%u", uid);
+        snprintf(seen->user, sizeof seen->user, "%u", uid);
 }
 
-static double note_growth(struct sighting *sighting, uint64_t rss_bytes)
+static double note_growth(struct seen_process *seen, uint64_t rss_bytes)
 {
-    size_t now = sighting->looks++ % LOOKS_KEPT,
-           then = sighting->looks < LOOKS_KEPT ? 0 : sighting->looks % LOOKS_KEPT;
-    sighting->ring[now].time_s = (double)clock_now_ms() / 1000;
-    sighting->ring[now].rss_bytes = (double)rss_bytes;
+    size_t now = seen->samples++ % SAMPLES_KEPT,
+           then = seen->samples < SAMPLES_KEPT ? 0 : seen->samples % SAMPLES_KEPT;
+    seen->ring[now].time_s = (double)clock_now_ms() / 1000;
+    seen->ring[now].rss_bytes = (double)rss_bytes;
     return now == then ? NAN
-                       : ((double)rss_bytes - sighting->ring[then].rss_bytes) /
-                             (sighting->ring[now].time_s - sighting->ring[then].time_s);
+                       : ((double)rss_bytes - seen->ring[then].rss_bytes) /
+                             (seen->ring[now].time_s - seen->ring[then].time_s);
 }
 
 static void add_process(const struct map *before, struct map *now, const struct process *process,
@@ -99,21 +99,21 @@ static void add_process(const struct map *before, struct map *now, const struct 
     scoped_free char *status = process_read_file(process, "status");
     if (!status || !process_stat(process, &stat))
         return;
-    const struct sighting *known = map_get(before, (uint64_t)process->pid);
-    struct sighting *sighting = xcalloc(1, sizeof *sighting);
-    *sighting = known && known->start_ticks == stat.start_ticks
-                    ? *known
-                    : (struct sighting){.start_ticks = stat.start_ticks};
-    map_put(now, (uint64_t)process->pid, sighting);
+    const struct seen_process *known = map_get(before, (uint64_t)process->pid);
+    struct seen_process *seen = xcalloc(1, sizeof *seen);
+    *seen = known && known->start_ticks == stat.start_ticks
+                ? *known
+                : (struct seen_process){.start_ticks = stat.start_ticks};
+    map_put(now, (uint64_t)process->pid, seen);
     double age_ms = 1000 * fmax(0, round(uptime_s - (double)stat.start_ticks / (double)sysconf(_SC_CLK_TCK)));
-    if (!sighting->looks || age_ms < YOUNG_MS) {
-        name_user(sighting, (uid_t)status_number(status, "Uid"));
-        sighting->runtime = guess_runtime(process);
+    if (!seen->samples || age_ms < YOUNG_MS) {
+        name_user(seen, (uid_t)status_number(status, "Uid"));
+        seen->runtime = guess_runtime(process);
     }
     uint64_t rss_bytes = status_number(status, "VmRSS");
     scoped_free char *command = process_command(process);
-    TABLE_ROW(table, NUMBER(process->pid), NUMBER(rss_bytes), REAL(note_growth(sighting, rss_bytes)),
-              REAL(age_ms), TEXT(sighting->user), TEXT(sighting->runtime),
+    TABLE_ROW(table, NUMBER(process->pid), NUMBER(rss_bytes), REAL(note_growth(seen, rss_bytes)),
+              REAL(age_ms), TEXT(seen->user), TEXT(seen->runtime),
               TEXT(table_copy_text(table, short_command(command))),
               TEXT(table_text(table, "%d %s", process->pid, command)));
 }
@@ -135,7 +135,7 @@ static void visit(void *context, const struct listed *listed)
     process_close(&process);
 }
 
-static void forget_sightings(struct map *seen)
+static void forget_seen(struct map *seen)
 {
     map_each (entry, seen)
         free(entry->value);
@@ -149,12 +149,12 @@ void process_list_read(struct process_list *list, struct table *table)
     struct pass pass = {.before = &list->seen, .uptime_s = (double)system.uptime, .table = table};
     table_add_columns(table, columns, COUNT_OF(columns));
     lister_scan(&list->lister, visit, &pass, ERROR_LOGGED);
-    forget_sightings(&list->seen);
+    forget_seen(&list->seen);
     list->seen = pass.now;
 }
 
 void process_list_deinit(struct process_list *list)
 {
-    forget_sightings(&list->seen);
+    forget_seen(&list->seen);
     lister_deinit(&list->lister);
 }

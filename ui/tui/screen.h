@@ -7,7 +7,7 @@
 struct key_group {
     const struct view_key *keys;
     size_t count;
-    bool unhinted; // they would only say why they cannot work
+    bool unhinted; // left out of the bottom line: these keys would only report an error
 };
 
 typedef VEC(struct key_group) key_groups;
@@ -35,9 +35,9 @@ struct screen {
     size_t current;
     VEC(struct panel *) trail; // opened on top of the tab's panel
     bool frozen, ending;
-    bool controlled;  // a control has run, which the mode has yet to follow
-    uintptr_t wanted; // the address of the target to show
-    bool must_look;   // at that target, without waiting for a tick
+    bool controlled;   // a control has run, which the mode has yet to follow
+    uintptr_t wanted;  // the address of the target to show
+    bool overview_due; // fetch the overview now, without waiting for a tick
     char *message;
     enum style message_style;
     uint64_t message_until_ms;
@@ -51,7 +51,7 @@ void screen_say(enum style style, const char *format, ...) __attribute__((format
 struct short_text key_title(const struct view_key *key);
 
 // loop.c
-// On the inspection's thread; it returns when the user has had enough.
+// On the inspection's thread; it returns when the user quits.
 bool screen_run(struct inspection *inspection, const struct screen_mode *mode, struct error *err);
 
 // tabs.c
@@ -77,7 +77,7 @@ bool screen_fill_words(const char *command, const struct draw_context *context, 
 
 // keys.c
 void screen_press(int key);
-// Those that work now, the highest in rank first.
+// The keys that work now, in order of precedence.
 void screen_keys(key_groups *groups);
 
 // controls.c
@@ -99,5 +99,5 @@ void help_open(void (*list_keys)(key_groups *groups));
 static inline void screen_follow(uintptr_t target)
 {
     screen.wanted = target;
-    screen.must_look = true;
+    screen.overview_due = true;
 }

@@ -26,9 +26,9 @@ static struct {
     SCREEN *screen;
     int wake;
     pthread_t core;
-    struct termios modes; // as we found them
-    char farewell[256];   // what undoes curses, for a signal handler to write
-    size_t farewell_size;
+    struct termios modes;     // as we found them
+    char reset_sequence[256]; // what undoes curses, for a signal handler to write
+    size_t reset_size;
     struct sigaction before[COUNT_OF(signals)];
     atomic_bool resized, stop_asked, may_stop;
     sem_t continued;
@@ -44,7 +44,7 @@ static void handle(int signal, void (*handler)(int))
 static void die_of(int signal)
 {
     tcsetattr(STDIN_FILENO, TCSANOW, &terminal.modes);
-    (void)!write(STDOUT_FILENO, terminal.farewell, terminal.farewell_size);
+    (void)!write(STDOUT_FILENO, terminal.reset_sequence, terminal.reset_size);
     handle(signal, SIG_DFL);
     raise(signal);
 }
@@ -76,20 +76,20 @@ static void on_signal(int signal)
     errno = cause;
 }
 
-static int add_to_farewell(int byte)
+static int add_to_reset_sequence(int byte)
 {
-    if (terminal.farewell_size < sizeof terminal.farewell)
-        terminal.farewell[terminal.farewell_size++] = (char)byte;
+    if (terminal.reset_size < sizeof terminal.reset_sequence)
+        terminal.reset_sequence[terminal.reset_size++] = (char)byte;
     return byte;
 }
 
-static void prepare_farewell(void)
+static void prepare_reset_sequence(void)
 {
     static const char *const capabilities[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
-    terminal.farewell_size = 0;
+    terminal.reset_size = 0;
     for (size_t i = 0; i < COUNT_OF(capabilities); i++)
-        tputs(tigetstr(capabilities[i]) ?: "", 1, add_to_farewell);
-    tputs(has_mouse() ? MOUSE_OFF : "", 1, add_to_farewell);
+        tputs(tigetstr(capabilities[i]) ?: "", 1, add_to_reset_sequence);
+    tputs(has_mouse() ? MOUSE_OFF : "", 1, add_to_reset_sequence);
 }
 
 static void set_modes(void)
@@ -138,7 +138,7 @@ bool terminal_open(int wake, struct error *err)
                error_remedy(err, "set TERM, or use --shell or --batch");
     }
     set_modes();
-    prepare_farewell();
+    prepare_reset_sequence();
     draw_init();
     return true;
 }

@@ -7,9 +7,9 @@
 
 #include <string.h>
 
-#define LOOK_EVERY_MS 500 // a target's end, or a change made over HTTP, comes without a tick
+#define OVERVIEW_EVERY_MS 500 // a target's end, or a change made over HTTP, comes without a tick
 
-struct look {
+struct overview_job {
     struct job job;
     uintptr_t wanted;
     bool controlled;
@@ -19,15 +19,15 @@ struct look {
 static struct {
     struct inspection *inspection; // the core's
     struct overview overview;
-    bool looking;
-    uint64_t looked_ms;
+    bool fetching;
+    uint64_t fetched_ms;
     char *early_notices; // from before the screen opened
 } tui;
 
-static void look_run(struct job *job)
+static void overview_job_run(struct job *job)
 {
-    struct look *look = (struct look *)job;
-    overview_init(&look->overview, tui.inspection, look->wanted);
+    struct overview_job *request = (struct overview_job *)job;
+    overview_init(&request->overview, tui.inspection, request->wanted);
 }
 
 static void change_target(const struct overview *overview)
@@ -60,27 +60,29 @@ static void accept(struct overview *overview, bool controlled)
     tui.overview = *overview;
 }
 
-static void look_done(struct job *job)
+static void overview_job_done(struct job *job)
 {
-    scoped_free struct look *look = (struct look *)job;
-    tui.looking = false;
+    scoped_free struct overview_job *request = (struct overview_job *)job;
+    tui.fetching = false;
     if (job->ran)
-        accept(&look->overview, look->controlled);
+        accept(&request->overview, request->controlled);
 }
 
 static void update(bool ticked)
 {
-    screen.must_look |= ticked || screen.controlled || clock_now_ms() - tui.looked_ms >= LOOK_EVERY_MS;
-    if (tui.looking || !screen.must_look)
+    screen.overview_due |=
+        ticked || screen.controlled || clock_now_ms() - tui.fetched_ms >= OVERVIEW_EVERY_MS;
+    if (tui.fetching || !screen.overview_due)
         return;
-    struct look *look = xcalloc(1, sizeof *look);
-    *look = (struct look){.job = {.run = look_run, .done = look_done, .what = "working"},
-                          .wanted = screen.wanted,
-                          .controlled = screen.controlled};
-    tui.looking = true;
-    screen.must_look = screen.controlled = false;
-    tui.looked_ms = clock_now_ms();
-    jobs_send(&look->job);
+    struct overview_job *request = xcalloc(1, sizeof *request);
+    *request =
+        (struct overview_job){.job = {.run = overview_job_run, .done = overview_job_done, .what = "working"},
+                              .wanted = screen.wanted,
+                              .controlled = screen.controlled};
+    tui.fetching = true;
+    screen.overview_due = screen.controlled = false;
+    tui.fetched_ms = clock_now_ms();
+    jobs_send(&request->job);
 }
 
 // A sum over the family holds stacks of every target.

@@ -36,8 +36,8 @@ struct fetch_context {
 struct draw_context {
     const struct panel_kind *kind;
     const struct table *table; // filtered and sorted
-    const union cell *row;     // the selected one, whose stacks are named; or NULL
-    const union cell *cells;   // the same row, also before its stacks are named: leave those alone
+    const union cell *row;     // the selected one, with symbolized stacks; or NULL
+    const union cell *cells;   // the same row, even before its stacks are symbolized: do not read those
     const void *data;          // from `fetch`, or NULL
     const void *detail;        // from `describe` for that row; NULL until it is there
     const char *filter;        // or NULL

@@ -3,7 +3,7 @@
 
 #include "tui/view.h"
 
-// What the core made of the command. Nothing changes it afterwards.
+// The command's result, from the core thread. Nothing changes it afterwards.
 struct answer {
     struct table table;
     void *data;
@@ -13,7 +13,7 @@ struct answer {
 struct listing {
     struct table table;
     uint64_t *identities; // one for each row
-    struct map ready;     // by index, a `struct spark` for each row whose stacks are named
+    struct map ready;     // by index, a `struct spark` for each row whose stacks are symbolized
 };
 
 struct spark {

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#define MARGIN_ROWS 4 // named beyond those in view, so that an arrow key finds its row ready
+#define MARGIN_ROWS 4 // rows symbolized beyond those in view, so that an arrow key finds its row ready
 
 static struct fetch_context fetch_context_of(struct panel_job *job, struct table *table)
 {
@@ -21,7 +21,7 @@ static struct fetch_context fetch_context_of(struct panel_job *job, struct table
                                   .err = &job->err};
 }
 
-// A cell's text may belong to a snapshot, which will not wait for the screen.
+// A cell's text may belong to a snapshot, which may be freed before the screen draws it.
 static void copy_text(struct table *table)
 {
     for (size_t column = 0; column < table->columns.count; column++) {
@@ -81,7 +81,7 @@ static bool identifies(const struct column *column, const char *keys)
                      column->type == COLUMN_TEXT || column->type == COLUMN_LOCATION;
 }
 
-// A target's stack is known by its address. Only one that the table made has to be named.
+// A target's stack is known by its address. Only one that the table made has to be symbolized.
 static uint64_t *identities_of(const struct table *table, const char *keys, bool own_stacks)
 {
     uint64_t *identities = xcalloc(table_rows(table), sizeof *identities);

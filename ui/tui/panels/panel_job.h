@@ -1,4 +1,4 @@
-// The core's share of a panel's work.
+// The part of a panel's work that runs on the core thread (see jobs.h).
 #pragma once
 
 #include "tui/jobs.h"
@@ -7,7 +7,7 @@
 enum panel_task {
     TASK_FETCH,    // run the command, and then
     TASK_ARRANGE,  // filter and sort, and then
-    TASK_PREPARE,  // name the rows in view
+    TASK_PREPARE,  // symbolize the stacks of the rows in view
     TASK_DESCRIBE, // the selected row
 };
 
@@ -22,7 +22,7 @@ struct panel_job {
     bool thorough, any_pause;
     bool superseded; // the selection has moved on
     bool rearranges; // its query is a new one
-    bool first;      // show the figures now, and name them afterwards
+    bool first;      // show the figures now, and symbolize their stacks afterwards
 
     // The panel's own, or new ones that the task made.
     struct answer *answer;

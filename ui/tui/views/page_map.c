@@ -5,7 +5,7 @@
 #include "pages/picture.h"
 
 // The last two measurements of a target, whichever panel took them.
-struct looks {
+struct measurements {
     struct sharing now, before;
 };
 
@@ -27,23 +27,24 @@ static const struct mark {
     [PAGE_ABSENT] = {.name = "absent", .unicode = "·", .ascii = ".", .style = STYLE_FAINT},
 };
 
-static void deinit_looks(void *slot)
+static void deinit_measurements(void *slot)
 {
-    struct looks *looks = slot;
-    sharing_deinit(&looks->now);
-    sharing_deinit(&looks->before);
+    struct measurements *measurements = slot;
+    sharing_deinit(&measurements->now);
+    sharing_deinit(&measurements->before);
 }
 
-static const struct slot_type looks_slot = {.size = sizeof(struct looks), .deinit = deinit_looks};
+static const struct slot_type measurements_slot = {.size = sizeof(struct measurements),
+                                                   .deinit = deinit_measurements};
 
-static struct looks *looks_of(struct target *target)
+static struct measurements *measurements_of(struct target *target)
 {
-    return target_slot(target, &looks_slot);
+    return target_slot(target, &measurements_slot);
 }
 
 const struct sharing *page_map_measure(const struct fetch_context *fetch_context, pid_t with)
 {
-    struct looks *looks = looks_of(fetch_context->target);
+    struct measurements *measurements = measurements_of(fetch_context->target);
     struct sharing latest = {0};
     if (!target_is_running(fetch_context->target)) {
         error_set(fetch_context->err, "pid %d has ended, and its pages with it",
@@ -54,9 +55,9 @@ const struct sharing *page_map_measure(const struct fetch_context *fetch_context
         sharing_deinit(&latest);
         return NULL;
     }
-    sharing_deinit(&looks->before);
-    *looks = (struct looks){.now = latest, .before = looks->now};
-    return &looks->now;
+    sharing_deinit(&measurements->before);
+    *measurements = (struct measurements){.now = latest, .before = measurements->now};
+    return &measurements->now;
 }
 
 bool page_map_applies(struct target *target)
@@ -66,15 +67,15 @@ bool page_map_applies(struct target *target)
 
 void *page_map_describe(const struct fetch_context *fetch_context)
 {
-    const struct looks *looks = looks_of(fetch_context->target);
+    const struct measurements *measurements = measurements_of(fetch_context->target);
     uint64_t start = (uint64_t)cell_at(fetch_context->table, fetch_context->row, "start").number;
-    const struct mapping *mapping = maps_find(&looks->now.inventory.smaps.maps, start);
+    const struct mapping *mapping = maps_find(&measurements->now.inventory.smaps.maps, start);
     if (!mapping)
         return NULL;
     struct page_map *map = xmalloc(sizeof *map);
-    map->with = looks->now.with;
-    map->exact = looks->now.inventory.exact;
-    picture_take(&map->picture, &looks->now, &looks->before, mapping);
+    map->with = measurements->now.with;
+    map->exact = measurements->now.inventory.exact;
+    picture_take(&map->picture, &measurements->now, &measurements->before, mapping);
     return map;
 }
 

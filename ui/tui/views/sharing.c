@@ -7,7 +7,7 @@
 #define PF_FORKNOEXEC 0x40
 
 // Kept for each target; the screen gets a copy.
-struct course {
+struct sharing_history {
     bool chosen;
     pid_t peer;
     struct sharing_stats total;
@@ -15,11 +15,11 @@ struct course {
     struct chart_point points[POINTS_MAX];
 };
 
-static const struct slot_type course_slot = {.size = sizeof(struct course)};
+static const struct slot_type history_slot = {.size = sizeof(struct sharing_history)};
 
-static struct course *course_of(struct target *target)
+static struct sharing_history *history_of(struct target *target)
 {
-    return target_slot(target, &course_slot);
+    return target_slot(target, &history_slot);
 }
 
 // Whether it is alive and still runs the program that it was forked from.
@@ -49,17 +49,17 @@ static void list_peers(const struct process *process, pid_list *peers)
 // Stays with the peer if it is still one, and then moves on by `steps`.
 static void choose_peer(struct target *target, size_t steps)
 {
-    struct course *course = course_of(target);
+    struct sharing_history *history = history_of(target);
     scoped_vec pid_list peers = {0};
     list_peers(&target->process, &peers);
     size_t at = 0;
-    for (size_t i = 0; i < peers.count && (course->chosen || steps); i++)
-        if (peers.items[i] == course->peer)
+    for (size_t i = 0; i < peers.count && (history->chosen || steps); i++)
+        if (peers.items[i] == history->peer)
             at = (i + steps) % peers.count;
-    course->chosen |= steps != 0;
-    if (peers.items[at] != course->peer)
-        course->count = 0;
-    course->peer = peers.items[at];
+    history->chosen |= steps != 0;
+    if (peers.items[at] != history->peer)
+        history->count = 0;
+    history->peer = peers.items[at];
 }
 
 static char *next_peer(struct target *target, int key)
@@ -71,53 +71,54 @@ static char *next_peer(struct target *target, int key)
 }
 
 // When it is full, every other point goes.
-static void add_point(struct course *course, struct chart_point point)
+static void add_point(struct sharing_history *history, struct chart_point point)
 {
-    if (course->count == POINTS_MAX) {
-        course->count /= 2;
-        for (size_t i = 0; i < course->count; i++)
-            course->points[i] = course->points[2 * i];
+    if (history->count == POINTS_MAX) {
+        history->count /= 2;
+        for (size_t i = 0; i < history->count; i++)
+            history->points[i] = history->points[2 * i];
     }
-    course->points[course->count++] = point;
+    history->points[history->count++] = point;
 }
 
 static void *fetch(const struct fetch_context *fetch_context)
 {
-    struct course *course = course_of(fetch_context->target);
+    struct sharing_history *history = history_of(fetch_context->target);
     choose_peer(fetch_context->target, 0);
-    const struct sharing *sharing = page_map_measure(fetch_context, course->peer);
+    const struct sharing *sharing = page_map_measure(fetch_context, history->peer);
     if (!sharing)
         return NULL;
     sharing_table(fetch_context->table, sharing);
-    course->total = sharing_total(sharing);
-    add_point(course,
-              (struct chart_point){.time_ms = clock_wall_ms(), .value = (double)course->total.shared_bytes});
-    struct course *copy = xmalloc(sizeof *copy);
-    *copy = *course;
+    history->total = sharing_total(sharing);
+    add_point(history,
+              (struct chart_point){.time_ms = clock_wall_ms(), .value = (double)history->total.shared_bytes});
+    struct sharing_history *copy = xmalloc(sizeof *copy);
+    *copy = *history;
     return copy;
 }
 
-static void draw_course(struct area area, const struct draw_context *context)
+static void draw_history(struct area area, const struct draw_context *context)
 {
-    const struct course *course = context->data;
-    if (!course)
+    const struct sharing_history *history = context->data;
+    if (!history)
         return;
     struct pen pen = pen_at(area_take_top(&area, 1), 0);
-    double change = (double)course->total.shared_bytes - course->points[0].value;
-    pen_print(&pen, STYLE_STRONG, " %s", format_size((double)course->total.shared_bytes).text);
-    pen_print(&pen, STYLE_PLAIN, " of %s shared with ", format_size((double)course->total.mapped_bytes).text);
-    if (course->peer)
-        pen_print(&pen, STYLE_STRONG, "pid %d", course->peer);
+    double change = (double)history->total.shared_bytes - history->points[0].value;
+    pen_print(&pen, STYLE_STRONG, " %s", format_size((double)history->total.shared_bytes).text);
+    pen_print(&pen, STYLE_PLAIN, " of %s shared with ",
+              format_size((double)history->total.mapped_bytes).text);
+    if (history->peer)
+        pen_print(&pen, STYLE_STRONG, "pid %d", history->peer);
     else
         pen_print(&pen, STYLE_STRONG, "anyone");
     if (change != 0)
-        pen_print(
-            &pen, change < 0 ? STYLE_WARN : STYLE_GOOD, "   %s%s in %s", change < 0 ? "" : "+",
-            format_size(change).text,
-            format_duration((double)(course->points[course->count - 1].time_ms - course->points[0].time_ms))
-                .text);
-    draw_chart(area, &(struct chart){.points = course->points,
-                                     .count = course->count,
+        pen_print(&pen, change < 0 ? STYLE_WARN : STYLE_GOOD, "   %s%s in %s", change < 0 ? "" : "+",
+                  format_size(change).text,
+                  format_duration(
+                      (double)(history->points[history->count - 1].time_ms - history->points[0].time_ms))
+                      .text);
+    draw_chart(area, &(struct chart){.points = history->points,
+                                     .count = history->count,
                                      .type = COLUMN_BYTES,
                                      .style = STYLE_GOOD,
                                      .from_zero = true});
@@ -151,7 +152,7 @@ static const struct panel_kind mappings = {
     .fetch = fetch,
     .describe = page_map_describe,
     .banner_lines = 6,
-    .draw_banner = draw_course,
+    .draw_banner = draw_history,
     .draw_detail = page_map_draw,
 };
 

@@ -6,10 +6,10 @@
 
 struct excerpt {
     unsigned first_line;
-    VEC(char *) lines; // none if the file is not to be had
+    VEC(char *) lines; // none if the file cannot be read
 };
 
-// Core. It looks where the process would, and then here.
+// On the core thread. Looks for the file in the process's root, and then in the inspector's.
 void excerpt_init(struct excerpt *excerpt, const struct target *target, const struct frame *frame);
 // The same from a file's text.
 void excerpt_cut(struct excerpt *excerpt, const char *text, unsigned line);

@@ -32,7 +32,7 @@ enum style {
 
 // After curses has started.
 void draw_init(void);
-// The first where the terminal shows Unicode, else the second.
+// `unicode` if the terminal can show it, else `ascii`.
 const char *glyph(const char *unicode, const char *ascii);
 
 // Writes along one line.
@@ -65,7 +65,7 @@ struct area draw_pane(struct area area, const char *title);
 // Wraps text at spaces, and gives the lines that it took.
 int draw_paragraph(struct area area, enum style style, const char *text);
 int paragraph_lines(const char *text, int width);
-// A stack that is named, with the frame `marked` (-1 for none) pointed at and in view.
+// A symbolized stack, with the frame `marked` (-1 for none) pointed at and in view.
 void draw_stack(struct area area, struct stack *stack, int marked);
 
 struct chart_point {
