@@ -32,7 +32,7 @@ size_t commands_default_limit(const struct exchange *exchange)
                : format_default_limit(exchange->media == MEDIA_TEXT ? FORMAT_TEXT : FORMAT_JSON);
 }
 
-// It judges the very words that will be run, as a parameter can complete a command's name.
+// Checks the exact words that will be run, since a query parameter can complete a command's name.
 static const struct command *permit(struct exchange *exchange, const word_list *words)
 {
     struct error err;

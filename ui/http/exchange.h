@@ -1,4 +1,4 @@
-// One request that has been let in, and its answer.
+// One request that has passed the access checks, and its answer.
 #pragma once
 
 #include "base/buffer.h"

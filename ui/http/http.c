@@ -13,14 +13,14 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#define LOOKOUT_MS 100
+#define FORK_POLL_MS 100
 
-// Where clients come in.
-struct door {
-    struct listener *listener; // NULL while its path cannot be had
+// One address that we listen on.
+struct endpoint {
+    struct listener *listener; // NULL while its path cannot be bound
     char *path;                // of a process's socket
     pid_t pid;                 // that process; else 0
-    bool resting;              // not watched until the next tick, for want of descriptors
+    bool paused;               // not watched until the next tick, for want of descriptors
 };
 
 static struct {
@@ -29,9 +29,9 @@ static struct {
     bool token_given;
     struct inspection *inspection;
     struct server *server; // NULL unless we serve
-    VEC(struct door *) doors;
-    int lookout; // a timer, while forked children get sockets; else -1
-} http = {.lookout = -1};
+    VEC(struct endpoint *) endpoints;
+    int fork_timer; // a timer, while forked children get sockets; else -1
+} http = {.fork_timer = -1};
 
 static void add_address(struct address address)
 {
@@ -68,47 +68,48 @@ OPTION(token_option, .name = "--token-file", .argument = "FILE", .topic = OPTION
     return http.token_given = http.token != NULL;
 }
 
-static void on_knock(void *context)
+static void on_connection_waiting(void *context)
 {
-    struct door *door = context;
-    door->resting = !server_accept(http.server, door->listener);
-    if (door->resting)
-        inspection_unwatch(http.inspection, door->listener->fd);
+    struct endpoint *endpoint = context;
+    endpoint->paused = !server_accept(http.server, endpoint->listener);
+    if (endpoint->paused)
+        inspection_unwatch(http.inspection, endpoint->listener->fd);
     server_run(http.server);
 }
 
-static void watch_door(struct door *door)
+static void watch_endpoint(struct endpoint *endpoint)
 {
-    door->resting = false;
-    inspection_watch(http.inspection,
-                     (struct watch){.fd = door->listener->fd, .ready = on_knock, .context = door});
+    endpoint->paused = false;
+    inspection_watch(
+        http.inspection,
+        (struct watch){.fd = endpoint->listener->fd, .ready = on_connection_waiting, .context = endpoint});
 }
 
-static struct door *add_door(struct door model)
+static struct endpoint *add_endpoint(struct endpoint model)
 {
-    struct door *door = *vec_push(&http.doors, xmalloc(sizeof *door));
-    *door = model;
-    return door;
+    struct endpoint *endpoint = *vec_push(&http.endpoints, xmalloc(sizeof *endpoint));
+    *endpoint = model;
+    return endpoint;
 }
 
-static void close_door(size_t index)
+static void close_endpoint(size_t index)
 {
-    struct door *door = http.doors.items[index];
-    http.doors.items[index] = http.doors.items[--http.doors.count];
-    if (door->listener) {
-        inspection_unwatch(http.inspection, door->listener->fd);
-        listener_destroy(door->listener);
+    struct endpoint *endpoint = http.endpoints.items[index];
+    http.endpoints.items[index] = http.endpoints.items[--http.endpoints.count];
+    if (endpoint->listener) {
+        inspection_unwatch(http.inspection, endpoint->listener->fd);
+        listener_destroy(endpoint->listener);
     }
-    free(door->path);
-    free(door);
+    free(endpoint->path);
+    free(endpoint);
 }
 
-static bool open_process_door(struct door *door, struct error *err)
+static bool open_process_endpoint(struct endpoint *endpoint, struct error *err)
 {
-    door->listener = listener_create_unix(door->path, err);
-    if (door->listener)
-        watch_door(door);
-    return door->listener != NULL;
+    endpoint->listener = listener_create_unix(endpoint->path, err);
+    if (endpoint->listener)
+        watch_endpoint(endpoint);
+    return endpoint->listener != NULL;
 }
 
 // A token from a file is not shown: it would end up in logs.
@@ -120,30 +121,31 @@ static char *describe(const struct listener *listener)
                      http.token_given ? "" : "?token=", http.token_given ? "" : http.token);
 }
 
-static void on_lookout(void *context)
+static void on_fork_timer(void *context)
 {
     uint64_t expiries = 0;
-    if (read(http.lookout, &expiries, sizeof expiries) > 0)
+    if (read(http.fork_timer, &expiries, sizeof expiries) > 0)
         inspection_discover(context);
 }
 
-// A child tells nobody of its fork, and its socket should not wait for a long --interval. If there is no
-// timer to be had, it does.
-static void look_out_for_children(struct inspection *inspection)
+// A child tells nobody of its fork, and its socket should not wait for a long --interval. If the timer cannot
+// be created, the socket appears at the next tick.
+static void start_fork_timer(struct inspection *inspection)
 {
-    if (!inspection->options.trace.follow_forks || http.lookout >= 0 ||
-        (http.lookout = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
+    if (!inspection->options.trace.follow_forks || http.fork_timer >= 0 ||
+        (http.fork_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
         return;
-    struct timespec period = {.tv_nsec = LOOKOUT_MS * NS_PER_MS};
-    timerfd_settime(http.lookout, 0, &(struct itimerspec){.it_interval = period, .it_value = period}, NULL);
+    struct timespec period = {.tv_nsec = FORK_POLL_MS * NS_PER_MS};
+    timerfd_settime(http.fork_timer, 0, &(struct itimerspec){.it_interval = period, .it_value = period},
+                    NULL);
     inspection_watch(inspection,
-                     (struct watch){.fd = http.lookout, .ready = on_lookout, .context = inspection});
+                     (struct watch){.fd = http.fork_timer, .ready = on_fork_timer, .context = inspection});
 }
 
 static bool open_address(const struct address *address, struct error *err)
 {
     if (address->kind == ADDRESS_DIRECTORY) {
-        look_out_for_children(http.inspection);
+        start_fork_timer(http.inspection);
         return listener_prepare_directory(address->name, err);
     }
     struct listener *listener = address->kind == ADDRESS_TCP
@@ -151,7 +153,7 @@ static bool open_address(const struct address *address, struct error *err)
                                     : listener_create_unix(address->name, err);
     if (!listener)
         return false;
-    watch_door(add_door((struct door){.listener = listener}));
+    watch_endpoint(add_endpoint((struct endpoint){.listener = listener}));
     scoped_free char *where = describe(listener);
     if (listener->tcp)
         progress_notice("listening on %s", where);
@@ -160,13 +162,13 @@ static bool open_address(const struct address *address, struct error *err)
 
 static void stop(struct inspection *inspection)
 {
-    inspection_unwatch(inspection, http.lookout);
-    cleanup_close(&http.lookout);
-    http.lookout = -1;
-    while (http.doors.count)
-        close_door(0);
+    inspection_unwatch(inspection, http.fork_timer);
+    cleanup_close(&http.fork_timer);
+    http.fork_timer = -1;
+    while (http.endpoints.count)
+        close_endpoint(0);
     server_destroy(TAKE(http.server));
-    vec_deinit(&http.doors);
+    vec_deinit(&http.endpoints);
 }
 
 static bool start(struct inspection *inspection, struct error *err)
@@ -187,15 +189,15 @@ static bool start(struct inspection *inspection, struct error *err)
 static void added(struct target *target)
 {
     pid_t pid = target->snapshot.pid;
-    vec_each (door, &http.doors)
-        if ((*door)->pid == pid)
+    vec_each (endpoint, &http.endpoints)
+        if ((*endpoint)->pid == pid)
             return; // it has run another program
     vec_each (address, &http.addresses) {
         struct error err;
         if (address->kind != ADDRESS_DIRECTORY)
             continue;
         char *path = xasprintf("%s/%d.sock", address->name, pid);
-        if (!open_process_door(add_door((struct door){.path = path, .pid = pid}), &err))
+        if (!open_process_endpoint(add_endpoint((struct endpoint){.path = path, .pid = pid}), &err))
             progress_notice("%s", error_text(&err).text);
     }
 }
@@ -209,14 +211,14 @@ static void ticked(struct inspection *inspection)
     vec_each (target, &inspection->targets)
         if (target == inspection->targets.items || !*(*target)->snapshot.ended)
             map_put(&wanted, (uint64_t)(*target)->snapshot.pid, *target);
-    for (size_t i = http.doors.count; i-- > 0;) {
-        struct door *door = http.doors.items[i];
-        if (door->pid && !map_get(&wanted, (uint64_t)door->pid))
-            close_door(i);
-        else if (!door->listener)
-            open_process_door(door, ERROR_LOGGED);
-        else if (door->resting)
-            watch_door(door);
+    for (size_t i = http.endpoints.count; i-- > 0;) {
+        struct endpoint *endpoint = http.endpoints.items[i];
+        if (endpoint->pid && !map_get(&wanted, (uint64_t)endpoint->pid))
+            close_endpoint(i);
+        else if (!endpoint->listener)
+            open_process_endpoint(endpoint, ERROR_LOGGED);
+        else if (endpoint->paused)
+            watch_endpoint(endpoint);
     }
 }
 
@@ -234,8 +236,8 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!http.server)
         return error_set(err, "nothing is served") || error_remedy(err, "start meminspect with --listen");
     table->full = true;
-    vec_each (door, &http.doors) {
-        scoped_free char *where = (*door)->listener ? describe((*door)->listener) : NULL;
+    vec_each (endpoint, &http.endpoints) {
+        scoped_free char *where = (*endpoint)->listener ? describe((*endpoint)->listener) : NULL;
         if (where)
             TABLE_ROW(table, TEXT(table_copy_text(table, where)));
     }

@@ -15,7 +15,7 @@ struct listener {
 // Mode 0600. It replaces a socket on which nobody listens, and no other file.
 struct listener *listener_create_unix(const char *path, struct error *err);
 struct listener *listener_create_tcp(const char *host, unsigned port, struct error *err);
-// Removes its file, if that is still ours.
+// Also removes the socket's file, unless another has replaced it.
 void listener_destroy(struct listener *listener);
 
 // Makes the directory if it is missing, checks that PID.sock can be made in it, and removes those that were

@@ -1,4 +1,4 @@
-// A request as it arrives: its headers, which decide whether it is let in; its body; and then its answer.
+// A request as it arrives: its headers, which decide whether it is admitted; its body; and then its answer.
 // Each step gives what libmicrohttpd wants of its handler.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 struct incoming *incoming_create(struct inspection *inspection, struct MHD_Connection *connection,
                                  const char *path, const char *method);
-// It may be NULL.
+// `incoming` may be NULL.
 void incoming_destroy(struct incoming *incoming);
 
 // Sends a refusal if one is due. With a NULL `token`, the client needs none.

@@ -44,7 +44,7 @@ void router_answer(struct exchange *exchange)
         reply_error(exchange, &err);
         return;
     }
-    // Only here: it may drop a target, and from now on we hold one.
+    // Discovery may drop a target, so do it before we hold a pointer to one.
     inspection_discover(exchange->inspection);
     const char *path = exchange->path + (*exchange->path == '/');
     size_t digits = strspn(path, "0123456789");

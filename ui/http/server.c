@@ -14,7 +14,7 @@ struct client {
     struct MHD_Connection *connection;
     int fd;
     bool tcp;
-    uint64_t served_ns; // when it came, or was last let in
+    uint64_t served_ns; // when it connected, or was last answered
 };
 
 struct server {
@@ -54,8 +54,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         *client = server->clients.items[--server->clients.count];
 }
 
-// Nobody was heard during a long command, which must not count as their silence. A limit that is set after
-// none starts afresh.
+// No client is read during a long command, and that time must not count as idle. Clearing a timeout and
+// setting it again restarts it.
 static void restart_idle_limits(const struct server *server)
 {
     vec_each (client, &server->clients) {
@@ -72,7 +72,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     struct server *server = context;
     struct client *client = find_client(server, connection);
     if (!client)
-        return MHD_NO; // it has had to make room
+        return MHD_NO; // make_room() has dropped it
     if (!*state) {
         *state = incoming_create(server->inspection, connection, path, method);
         return incoming_admit(*state, client->tcp ? server->token : NULL);

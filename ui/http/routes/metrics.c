@@ -119,13 +119,13 @@ static double read_pss(const struct target *target)
         return rollup && status_field(rollup, "Pss") ? (double)status_number(rollup, "Pss") : NAN;
     }
     scoped_smaps struct smaps smaps;
-    scoped_vec agent_mapping_list ours = {0};
+    scoped_vec agent_mapping_list agent = {0};
     if (!smaps_read(&smaps, &target->process, ERROR_LOGGED) || !smaps.maps.list.count)
         return NAN;
-    agent_mappings_find(&smaps.maps, &ours);
+    agent_mappings_find(&smaps.maps, &agent);
     uint64_t bytes = 0;
     vec_each (mapping, &smaps.maps.list)
-        bytes += agent_mappings_at(&ours, mapping->start) ? 0 : smaps_usage(&smaps, mapping)->pss_bytes;
+        bytes += agent_mappings_at(&agent, mapping->start) ? 0 : smaps_usage(&smaps, mapping)->pss_bytes;
     return (double)bytes;
 }
 
