@@ -80,7 +80,7 @@ static bool count_from_zero(struct server *server, struct error *err)
            run_command(server, "cow start", &table, err);
 }
 
-static bool obey(struct server *server, char kind, const char *path, struct error *err)
+static bool handle_request(struct server *server, char kind, const char *path, struct error *err)
 {
     scoped_inventory struct inventory inventory = {0};
     switch (kind) {
@@ -109,7 +109,7 @@ static bool serve_request(struct server *server)
         return false;
     request[length] = '\0';
     struct error err;
-    if (!obey(server, request[0], request + 1, &err))
+    if (!handle_request(server, request[0], request + 1, &err))
         console_fail(&err);
     return send(STDIN_FILENO, "", 1, MSG_NOSIGNAL) == 1;
 }

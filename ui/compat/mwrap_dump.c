@@ -20,7 +20,7 @@ struct sink {
 
 static VEC(struct sink) sinks;
 static uint64_t above_bytes;
-static const struct slot_type dumped_slot = {0}; // that it exists is all
+static const struct slot_type dumped_slot = {0}; // an empty slot, which marks the target as dumped
 
 static const struct column columns[] = {
     {.key = "total_bytes", .type = COLUMN_BYTES},
