@@ -42,7 +42,7 @@ static void choose_frontend(struct options *options)
     options->frontend = options->frontend ?: &tui_frontend;
 }
 
-// Then no thread need be stopped to install the agent.
+// If the script asks only about objects, the agent is not installed, and no thread is stopped for it.
 static bool asks_only_for_objects(const struct options *options)
 {
     vec_each (item, &options->script) {

@@ -42,7 +42,7 @@ static int run(struct options *options)
     char *const *words = options->args.items + 1;
     size_t count = options->args.count - 1;
     const struct subcommand *subcommand = NULL;
-    const struct option_kind *option = NULL; // the word in hand is its value
+    const struct option_kind *option = NULL; // the option whose value is the current word
     bool literal = false;
     for (size_t i = 0; i < count; i++) {
         bool flag = !literal && words[i][0] == '-', last = i + 1 == count;

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    EXIT_OURS = 125,
+    EXIT_INSPECTOR_FAILED = 125,
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127
 };
@@ -36,7 +36,7 @@ static void forward_signals(int signals, const struct launch *launch)
 static int refuse(const struct error *err, int exec_errno)
 {
     console_fail(err);
-    return !exec_errno ? EXIT_OURS : exec_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return !exec_errno ? EXIT_INSPECTOR_FAILED : exec_errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
 // Gives our exit status, and the command's wait status if it was started.
@@ -75,7 +75,9 @@ static int supervise(struct options *options, struct console_output *output, int
     if (!inspection_leave(&inspection, &err))
         return refuse(&err, 0);
     launch_clean_orphans(&launch);
-    return !ok || recorder_has_failed() ? EXIT_OURS : inspection.leak_found ? EXIT_LEAK : EXIT_DONE;
+    return !ok || recorder_has_failed() ? EXIT_INSPECTOR_FAILED
+           : inspection.leak_found      ? EXIT_LEAK
+                                        : EXIT_DONE;
 }
 
 static void die_as(int signal_number)
@@ -95,7 +97,7 @@ static int run(struct options *options)
     struct console_output output = {0};
     if (options->args.count < 2) {
         console_say("run needs a command, as in `meminspect run -- ./server --port 80`");
-        return EXIT_OURS;
+        return EXIT_INSPECTOR_FAILED;
     }
     options->inspection.trace.pools_optional = true;
     options->inspection.trace.follow_forks |= options->serves; // the command may make itself a daemon
@@ -114,7 +116,7 @@ static const struct subcommand run_subcommand = {
     .help = "trace a command from its first allocation",
     .topic = SUBCOMMANDS_INSPECTING,
     .takes_command = true,
-    .usage_status = EXIT_OURS,
+    .usage_status = EXIT_INSPECTOR_FAILED,
     .run = run,
 };
 REGISTER(subcommands, run_subcommand);
