@@ -57,7 +57,7 @@ static void subtract_agent(struct residency *residency, const struct process *pr
                               : resident_bytes(&pagemap, mapping->start, mapping->end - mapping->start);
         residency->vsz_bytes -= (int64_t)(mapping->end - mapping->start);
         residency->rss_bytes -= MIN(residency->rss_bytes, bytes);
-        if (ours->kind == MAPPING_REGION)
+        if (mapping->kind == MAPPING_REGION)
             residency->shmem_bytes -= MIN(residency->shmem_bytes, bytes);
     }
 }
