@@ -25,7 +25,8 @@ INSTALLS :=      # targets that `make install` also makes
 INSTALLED :=     # what they install, for `make uninstall`
 OWN_FOLDERS :=   # the folders among that which no other package uses
 
-.PHONY: all help compile-commands test test-build unit unit-build print-flags lint format bench stress matrix install uninstall clean
+.PHONY: all help compile-commands test test-build test-asan test-tsan coverage unit unit-build print-flags \
+	lint format bench stress matrix install uninstall clean
 all:
 
 include $(sort $(shell find src ui plugins tests -name rules.mk))
@@ -36,7 +37,7 @@ OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 all: $(PROGRAM) $(PRODUCTS) ## build the program and the client library
 
 $(PROGRAM): $(OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(RUNTIME_FLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -55,7 +56,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o
 
 unit-build: $(UNITS)
 
-unit: $(UNITS) ## the unit tests alone
+unit: $(or $(UNIT_TESTS:%=$(BUILD)/unit/%),$(UNITS)) ## the unit tests alone; UNIT_TESTS=test_x chooses
 	set -e; for unit in $^; do $$unit; done
 
 test-build: all $(TEST_PRODUCTS)
@@ -63,6 +64,31 @@ test-build: all $(TEST_PRODUCTS)
 test: test-build unit ## the unit and end-to-end tests; scripts/test first installs what they need
 	$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' unit
 	$(PYTHON) -m pytest -n auto tests/e2e
+
+# These three take TESTS, pytest's arguments from within tests/e2e, as in TESTS='test_http.py -k token'.
+JOBS ?= auto
+THREADED_TESTS := test_screen.py test_trend_view.py test_shell.py test_http.py test_metrics.py test_cow.py \
+	test_checker.py test_leaks.py test_pauses.py test_patching.py test_stacks.py test_verbose.py
+INSTRUMENTED = PYTHON=$(PYTHON) scripts/instrumented
+# As shared libraries, GCC's runtimes must be loaded first, and UBSan's ignores log_path. Clang's are static anyway.
+STATIC_RUNTIMES = $(if $(findstring clang,$(shell $(CC) --version)),,-static-libasan -static-libubsan -static-libtsan)
+
+test-asan: ## the end-to-end tests under ASan and UBSan, with the check for leaks; TESTS=test_x.py chooses
+	$(MAKE) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' RUNTIME_FLAGS='$(STATIC_RUNTIMES)' test-build
+	$(INSTRUMENTED) address $(BUILD)/sanitized -n $(JOBS) $(TESTS)
+
+test-tsan: ## the end-to-end tests of the threaded parts under TSan; TESTS chooses others
+	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread' RUNTIME_FLAGS='$(STATIC_RUNTIMES)' test-build
+	$(INSTRUMENTED) thread $(BUILD)/tsan -n $(JOBS) $(or $(TESTS),$(THREADED_TESTS))
+
+COVERED = BUILD=$(BUILD)/coverage CFLAGS='-O0 -g --coverage -fprofile-update=atomic'
+
+coverage: ## the lines that the tests run, by folder and as HTML; TESTS and UNIT_TESTS choose
+	$(MAKE) $(COVERED) test-build
+	find $(BUILD)/coverage -name '*.gcda' -delete
+	$(MAKE) $(COVERED) unit
+	$(INSTRUMENTED) coverage $(BUILD)/coverage -n $(JOBS) $(TESTS)
+	$(PYTHON) scripts/coverage_report.py $(BUILD)/coverage
 
 stress: test-build ## the long tests, for about half an hour
 	$(PYTHON) -m pytest -n 2 -m stress tests/e2e

@@ -9,10 +9,11 @@ INSTALLED += lib/$(CLIENT_LIBRARY) include/$(CLIENT_HEADER) lib/pkgconfig/fork-s
 OWN_FOLDERS += include/$(dir $(CLIENT_HEADER))
 
 # Bound at load time: binding at the first call would write to, and so copy, a page of a forked child.
+# Never instrumented: the programs that load it have no sanitizer's runtime.
 $(BUILD)/$(CLIENT_LIBRARY): src/client/client.c src/client/protocol.h src/client/$(CLIENT_HEADER)
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -shared -fPIC -pthread \
-		-Wl,-soname,$(CLIENT_LIBRARY),-z,now -o $@ $< -ldl
+	$(CC) $(PROJECT_FLAGS) $(CPPFLAGS) $(filter-out -fsanitize=% --coverage,$(CFLAGS)) $(LDFLAGS) \
+		-shared -fPIC -pthread -Wl,-soname,$(CLIENT_LIBRARY),-z,now -o $@ $< -ldl
 
 .PHONY: install-client
 install-client: $(BUILD)/$(CLIENT_LIBRARY)

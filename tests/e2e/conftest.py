@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -9,7 +10,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from cgroups import Cgroups  # noqa: E402
-from harness import Lab  # noqa: E402
+from harness import INSTRUMENTED, Lab  # noqa: E402
 
 # Under nohup or `&` these are ignored, which the tests' processes would inherit. A handler is not inherited.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
@@ -17,9 +18,29 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, lambda *_: None)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """The soak starts first, so that the others run beside it."""
     items.sort(key=lambda item: "test_soak.py" not in item.nodeid)
+    if INSTRUMENTED in ("address", "thread"):
+        left_out = [item for item in items if item.get_closest_marker("no_sanitizer")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture(autouse=True)
+def sanitizer_reports(request, monkeypatch):
+    """Sends a sanitizer's reports to files that are named after the test, and fails the test if there is one."""
+    if INSTRUMENTED not in ("address", "thread"):
+        yield
+        return
+    folder, name = Path(os.environ["MEMINSPECT_REPORTS"]), re.sub(r"\W+", "-", request.node.nodeid.split("/")[-1])[:200]
+    for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
+        monkeypatch.setenv(variable, f"{os.environ.get(variable, '')}:log_path={folder / name}")
+    if request.node.get_closest_marker("no_leak_check"):
+        monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":detect_leaks=0")
+    yield
+    if reports := [path.read_text(errors="replace") for path in folder.glob(name + ".*")]:
+        pytest.fail(reports[0], pytrace=False)
 
 
 def open_lab(user):

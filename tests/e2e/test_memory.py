@@ -115,6 +115,7 @@ def test_thinning_loses_nothing_among_busy_threads(lab, cgroups, runs):
 
 
 @needs_root
+@pytest.mark.no_sanitizer(reason="the sanitizer's own memory counts against the limit")
 def test_with_the_inspector_inside_every_command_leaves_it_alive(lab, cgroups):
     group = cgroups.make(256)
     target = lab.target("fills", prefix=group.enter)
@@ -136,6 +137,7 @@ def test_with_the_inspector_inside_every_command_leaves_it_alive(lab, cgroups):
 
 
 @needs_root
+@pytest.mark.no_sanitizer(reason="the sanitizer's own memory counts against the limit")
 def test_if_the_kernel_must_kill_it_picks_the_inspector(lab, cgroups):
     group = cgroups.make(64)
     target = lab.target("fills", prefix=group.enter)
@@ -147,6 +149,7 @@ def test_if_the_kernel_must_kill_it_picks_the_inspector(lab, cgroups):
 
 @needs_root
 @pytest.mark.skipif(VERSION1, reason="needs cgroup v2; `make matrix` has it")
+@pytest.mark.no_sanitizer(reason="the sanitizer's own memory counts against the limit")
 def test_where_the_kernel_would_kill_both_the_inspector_leaves(lab, cgroups):
     group = cgroups.make(64)
     (group.path / "memory.oom.group").write_text("1")

@@ -12,6 +12,8 @@ import pytest
 from harness import status_bytes, until
 from servers import Redis
 
+pytestmark = pytest.mark.no_sanitizer(reason="a sanitizer's allocator holds on to freed memory")
+
 SECONDS = 20 * 60
 REPORTS = ["summary", "sites all", "trend", "mark", "diff", "maps", "export pprof profile.pb"]
 SLACK = {"inspector": 128 << 10, "descriptors": 0, "agent": 128 << 10, "agent by the kernel": 128 << 10}
