@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <setjmp.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -23,6 +24,7 @@ struct run {
     struct error *err;
     bool ok;
     pid_t tid;
+    sem_t done;
 };
 
 static __thread sigjmp_buf *volatile seize_escape;
@@ -85,19 +87,23 @@ static void *run_job(void *argument)
     pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
     run->tid = gettid();
     run->ok = run->job(run->context, run->err);
+    sem_post(&run->done);
     return NULL;
 }
 
-static void supervise(pthread_t thread, const struct run *run)
+// Not pthread_clockjoin_np(): ThreadSanitizer does not know it, and would see a race in all that a job
+// writes.
+static void supervise(pthread_t thread, struct run *run)
 {
     for (;;) {
         uint64_t until = clock_now_ns() + KICK_MS * NS_PER_MS;
         struct timespec deadline = {.tv_sec = (time_t)(until / NS_PER_S),
                                     .tv_nsec = (long)(until % NS_PER_S)};
-        if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT)
+        if (sem_clockwait(&run->done, CLOCK_MONOTONIC, &deadline) == 0)
             break;
         pthread_kill(thread, KICK);
     }
+    pthread_join(thread, NULL);
     // The join returns a moment before the kernel lets go of the thread's tracees.
     while (tgkill(getpid(), run->tid, 0) == 0)
         clock_sleep_us(20);
@@ -111,11 +117,13 @@ bool tracer_run(tracer_job *job, void *context, struct error *err)
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     struct run run = {.job = job, .context = context, .err = err};
+    sem_init(&run.done, 0, 0);
     pthread_t thread;
     log_hold();
     int failure = pthread_create(&thread, NULL, run_job, &run);
     if (!failure)
         supervise(thread, &run);
+    sem_destroy(&run.done);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     log_release();
     return failure ? error_set(err, "cannot start a thread: %s", strerror(failure)) : run.ok;
