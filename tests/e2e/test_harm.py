@@ -186,6 +186,7 @@ def test_another_thread_runs_a_new_program_during_the_attach(lab, steps):
         lab.close()
 
 
+@pytest.mark.no_leak_check(reason="LeakSanitizer uses ptrace, and strace holds the inspector")
 def test_the_threads_report_reads_the_mappings_once_for_each_library(lab):
     def times_read(threads):
         log = lab.directory / "calls"
