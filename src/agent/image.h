@@ -173,7 +173,6 @@ struct thread {
     int64_t until_sample;
     uint64_t sample_bytes; // what `until_sample` was drawn for
     uint64_t last_block;
-    int64_t unreported_bytes;            // not yet in `region.peak`
     struct thread_buffer *thread_buffer; // or NULL
     const struct hook *unmarked;         // the last through which it passed with no mark
     uint64_t random;
@@ -227,5 +226,5 @@ struct agent_state {
 
 _Static_assert(sizeof(struct manifest) <= IMAGE_CODE &&
                    sizeof(struct agent_config) <= IMAGE_STATE - IMAGE_CONFIG &&
-                   sizeof(struct thread) == 128 && sizeof(struct agent_settings) == 384,
+                   sizeof(struct thread) == 128 && sizeof(struct agent_settings) == 392,
                "move the offsets, here and in agent.ld, and raise REGION_VERSION");

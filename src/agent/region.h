@@ -7,10 +7,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "agent/region_peak.h"
 #include "arch/cpu.h"
 
-// Covers this header and image.h.
-#define REGION_VERSION 5
+// Covers this header, region_peak.h and image.h.
+#define REGION_VERSION 6
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
@@ -90,11 +91,21 @@ struct site {
     struct counters banks[2];
 };
 
+// What a site takes without its frames, with its entries in `longest` and `peaks`.
+#define SITE_BYTES (sizeof(struct site) + sizeof(uint32_t) + sizeof(struct site_peak))
+
+// The site whose `struct site_peak` also counts the blocks of `site`, which has the index `id`.
+static inline uint32_t site_peak_owner(const struct site *site, uint32_t id)
+{
+    return site->base ?: id;
+}
+
 // One thread's additions to one site, kept apart so that threads share no cache line.
 struct tally {
-    uint64_t site;
+    uint32_t site;
+    uint32_t open_site; // `site` while the thread may add to it, else 0 (agent/counting/peak.h)
     struct counters counters;
-    uint64_t unused;
+    int32_t pending_bytes, pending_high; // the change of live bytes since it was opened, and its highest
 };
 
 // A stack that was unwound before: if these stack slots still hold these values, it is the same site.
@@ -116,10 +127,20 @@ struct recent {
 #define STACK_CACHE_BITS 7
 #define RECENT_STACK_BITS 10
 
+// The changes of live bytes that a thread has not yet published for the peak.
+struct pending_changes {
+    int64_t bytes;  // over all sites
+    int64_t summit; // the value of `bytes` at which the heap reaches `region_peak.summit_bytes`
+    uint32_t step;  // how far `bytes`, or a tally's part of it, may move either way; up to PEAK_STEP_MAX
+    uint32_t floor; // of the cut under which they were made
+    uint64_t open[THREAD_BUFFER_TALLIES / 64]; // a bit for each index at which one bank has an open tally
+};
+
 // What one thread owns. A later thread takes over the thread buffer of one that has ended. Where memory is
 // short a thread has none, and counts more slowly.
 struct thread_buffer {
     uint32_t changes; // rises before and after it changes a bank, so it is odd meanwhile
+    struct pending_changes pending;
     uint64_t frames[2 * REGION_DEPTH_MAX] __attribute__((aligned(64)));
     struct tally tallies[2][THREAD_BUFFER_TALLIES];
     struct cached_stack cached_stacks[1 << STACK_CACHE_BITS];
@@ -312,6 +333,7 @@ enum shortage {
 // it, and the free of an earlier one is not counted.
 #define CUT_BANK(cut) ((unsigned)(cut)&1)
 #define CUT_FLOOR(cut) ((uint32_t)((cut) >> 32))
+#define CUT_RESETTING 2 // the inspector is clearing the peaks, so the agent leaves them alone
 
 // Written by the inspector.
 struct region_control {
@@ -341,12 +363,6 @@ struct region_usage {
     uint32_t uncounted_children; // ever
 } __attribute__((aligned(64)));
 
-// Threads report to it in steps of PEAK_STEP bytes.
-#define PEAK_STEP 65536
-struct region_peak {
-    int64_t live_bytes, peak_bytes;
-} __attribute__((aligned(64)));
-
 struct region {
     struct region_control control;
     struct region_usage usage;
@@ -363,7 +379,7 @@ struct region {
 // The arrays that follow `struct region`, as offsets from its start, and their lengths.
 // Site 0 and shadow 0 are never handed out. Node i holds blocks [i * NODE_SLOTS, (i + 1) * NODE_SLOTS).
 struct region_layout {
-    uint64_t sites, longest, frames, nodes, blocks, shadows,
+    uint64_t sites, longest, peaks, frames, nodes, blocks, shadows,
         thread_buffers; // `longest`: a uint32_t of ticks for each site
     uint64_t chains, modules, ranges;
     uint32_t site_count, frame_count, node_count, shadow_count, thread_buffer_count, module_count,
@@ -378,7 +394,7 @@ struct region_layout {
 _Static_assert(sizeof(struct region_module) == 512 && sizeof(struct site) == 128 &&
                    sizeof(struct tally) == 64 && sizeof(struct cached_stack) == 512 &&
                    sizeof(struct node) == 64 && sizeof(struct block) == 16 &&
-                   sizeof(struct mapped_range) == 32,
+                   sizeof(struct mapped_range) == 32 && sizeof(struct site_peak) == 32,
                "raise REGION_VERSION");
 
 // The nodes before this one are roots.

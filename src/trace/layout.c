@@ -65,6 +65,7 @@ struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_co
     layout.ranges = place(&layout.size, layout.range_count * sizeof(struct mapped_range));
     layout.sites = place(&layout.size, layout.site_count * sizeof(struct site));
     layout.longest = place(&layout.size, layout.site_count * sizeof(uint32_t));
+    layout.peaks = place(&layout.size, layout.site_count * sizeof(struct site_peak));
     layout.frames = place(&layout.size, layout.frame_count * sizeof(uint64_t));
     layout.thread_buffers = place(&layout.size, layout.thread_buffer_count * sizeof(struct thread_buffer));
     layout.nodes = place(&layout.size, layout.node_count * sizeof(struct node));

@@ -136,6 +136,7 @@ void region_used_arrays(const struct region_file *file, struct region_part parts
         {layout->ranges, usage.ranges * sizeof(struct mapped_range)},
         {layout->sites, usage.sites * sizeof(struct site)},
         {layout->longest, usage.sites * sizeof(uint32_t)},
+        {layout->peaks, usage.sites * sizeof(struct site_peak)},
         {layout->frames, usage.frames * sizeof(uint64_t)},
         {layout->thread_buffers, usage.thread_buffers * sizeof(struct thread_buffer)},
         {layout->nodes, usage.nodes * sizeof(struct node)},

@@ -49,7 +49,7 @@ struct region_part {
     uint64_t offset, size;
 };
 
-#define REGION_ARRAYS 10
+#define REGION_ARRAYS 11
 
 // As much of each array of the layout as the agent has used.
 void region_used_arrays(const struct region_file *file, struct region_part parts[REGION_ARRAYS]);

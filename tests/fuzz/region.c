@@ -22,6 +22,7 @@ struct model {
     struct mapped_range ranges[2];
     struct site sites[SITES];
     uint32_t longest[SITES];
+    struct site_peak peaks[SITES];
     uint64_t frames[2 * REGION_DEPTH_MAX];
     struct node nodes[NODES];
     struct block blocks[NODES * NODE_SLOTS];
@@ -36,6 +37,7 @@ static const struct region_layout layout = {
     .ranges = offsetof(struct model, ranges),
     .sites = offsetof(struct model, sites),
     .longest = offsetof(struct model, longest),
+    .peaks = offsetof(struct model, peaks),
     .frames = offsetof(struct model, frames),
     .nodes = offsetof(struct model, nodes),
     .blocks = offsetof(struct model, blocks),
@@ -65,7 +67,7 @@ static const struct area {
     AREA(modules[1], 2 * sizeof(struct region_module)),
     AREA(ranges, 2 * sizeof(struct mapped_range)),
     AREA(head.epochs, 4 * sizeof(struct epoch)),
-    AREA(sites, SITES *(sizeof(struct site) + sizeof(uint32_t))),
+    AREA(sites, SITES *SITE_BYTES),
     AREA(frames, 16 * sizeof(uint64_t)),
     AREA(nodes, sizeof(struct node)),
     AREA(blocks, 4 * sizeof(struct block)),

@@ -65,12 +65,12 @@ static __attribute__((noinline)) bool record_unbuffered(struct thread *thread, u
 {
     uint32_t now = os_ticks_for(thread);
     uint64_t cut = tally_open(NULL);
-    struct counters counters = {0};
     bool stored =
         enter_in_trie(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
-    if (stored)
-        tally_alloc(thread, &counters, weight);
-    tally_add(NULL, cut, site, &counters);
+    if (stored) {
+        tally_add(NULL, cut, site, &(struct counters){.allocs = weight.blocks, .alloc_bytes = weight.bytes});
+        peak_publish(NULL, cut, site, (int64_t)weight.bytes);
+    }
     tally_close(NULL, cut);
     return stored;
 }
@@ -78,12 +78,12 @@ static __attribute__((noinline)) bool record_unbuffered(struct thread *thread, u
 INLINE bool record_buffered(struct thread *thread, uint64_t key, uint64_t size, uint32_t site,
                             struct weight weight)
 {
-    uint32_t now = os_ticks_for(thread);
+    uint32_t now = tally_now(thread);
     uint64_t cut = tally_begin(thread->thread_buffer);
     bool stored =
         enter_in_trie(thread, key, (struct held){.size = size, .site = site, .born = tally_birth(cut, now)});
     if (likely(stored))
-        tally_alloc(thread, tally_of(thread->thread_buffer, cut, site), weight);
+        tally_alloc(thread->thread_buffer, cut, site, weight);
     tally_end(thread->thread_buffer);
     return stored;
 }
@@ -144,7 +144,7 @@ static __attribute__((noinline)) void settle_unbuffered(struct thread *thread, u
         tally_add_free(&counters, weight, tally_life(block.site, block.born, now),
                        thread && key == thread->last_block);
         tally_add(NULL, cut, block.site, &counters);
-        ADD(REGION->peak.live_bytes, -(int64_t)weight.bytes);
+        peak_publish(NULL, cut, block.site, -(int64_t)weight.bytes);
     }
     tally_close(NULL, cut);
 }
@@ -159,14 +159,14 @@ INLINE void settle(struct thread *thread, uint64_t key, struct held block)
         settle_unbuffered(thread, key, block, weight);
         return;
     }
-    uint32_t now = os_ticks_for(thread);
+    uint32_t now = tally_now(thread);
     struct thread_buffer *buffer = thread->thread_buffer;
     uint64_t cut = tally_begin(buffer);
     if (likely(block.born >= CUT_FLOOR(cut))) {
-        tally_add_free(tally_of(buffer, cut, site), weight, tally_life(site, block.born, now),
+        struct tally *tally = tally_of(buffer, cut, site);
+        tally_add_free(&tally->counters, weight, tally_life(site, block.born, now),
                        key == thread->last_block);
-        if (unlikely((thread->unreported_bytes -= (int64_t)weight.bytes) < -PEAK_STEP))
-            tally_report_peak(thread);
+        peak_free(buffer, cut, tally, (int64_t)weight.bytes);
     }
     tally_end(buffer);
 }

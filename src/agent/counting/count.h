@@ -51,11 +51,11 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
     if (unlikely(!shadow_find(key, &place) || size > SHADOW_SIZE_MAX || !site_checked(site) ||
                  !thread->thread_buffer))
         return count_in_trie(thread, key, size, site);
-    uint32_t now = os_ticks_for(thread);
+    uint32_t now = tally_now(thread);
     struct thread_buffer *buffer = thread->thread_buffer;
     uint64_t cut = tally_begin(buffer);
     STORE(*place, shadow_word((struct held){.size = size, .site = site, .born = tally_birth(cut, now)}));
-    tally_alloc(thread, tally_of(buffer, cut, site), (struct weight){.blocks = 1, .bytes = size});
+    tally_alloc(buffer, cut, site, (struct weight){.blocks = 1, .bytes = size});
     tally_end(buffer);
     thread->last_block = key;
     return true;
@@ -73,15 +73,15 @@ INLINE bool count_free_at_once(struct thread *thread, uint64_t key, uint64_t siz
     struct thread_buffer *buffer = thread->thread_buffer;
     uint64_t cut = tally_begin(buffer);
     struct tally *tally = tally_place(buffer, cut, block.site);
-    bool usual = likely(block.size - 1 < size_max) && likely(tally->site == block.site) &&
+    bool usual = likely(block.size - 1 < size_max) && likely(tally->open_site == block.site) &&
                  likely(block.born >= CUT_FLOOR(cut)) &&
                  likely(tally_has_seen(block.site, block.born, thread->now)) &&
-                 likely(thread->unreported_bytes - (int64_t)block.size >= -PEAK_STEP);
+                 peak_can_defer(buffer, tally, (int64_t)block.size);
     if (usual) {
         STORE(*place, 0);
         tally_add_free(&tally->counters, (struct weight){.blocks = 1, .bytes = block.size},
                        tally_age(block.born, thread->now), key == thread->last_block);
-        thread->unreported_bytes -= (int64_t)block.size;
+        peak_defer(buffer, tally, -(int64_t)block.size);
     }
     tally_end(buffer);
     return usual;

@@ -24,7 +24,7 @@ static __attribute__((noinline)) uint32_t create(const struct site *model, const
                                                  enum need need, uint32_t kept)
 {
     struct region_usage *usage = &REGION->usage;
-    uint64_t bytes = sizeof *model + sizeof(uint32_t) + model->depth * sizeof *frames;
+    uint64_t bytes = SITE_BYTES + model->depth * sizeof *frames;
     if (LOAD(usage->sites) + 1ULL + kept >= LAYOUT.site_count)
         return 0;
     uint32_t first = region_claim(&usage->frames, 0, model->depth,

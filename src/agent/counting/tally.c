@@ -17,11 +17,15 @@ static void tally_spill(uint64_t site, unsigned bank, const struct counters *cou
         ADD(total->life_ticks, counters->life_ticks);
 }
 
-struct counters *tally_reassign(struct tally *tally, uint32_t site, unsigned bank)
+void tally_assign(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
 {
-    tally_spill(tally->site, bank, &tally->counters);
-    *tally = (struct tally){.site = site};
-    return &tally->counters;
+    struct tally *tally = tally_place(buffer, cut, site);
+    if (tally->site != site) {
+        tally_spill(tally->site, CUT_BANK(cut), &tally->counters);
+        tally->counters = (struct counters){0};
+        tally->site = site;
+    }
+    peak_open(buffer, cut, site);
 }
 
 uint64_t tally_open(struct thread_buffer *buffer)
@@ -39,7 +43,7 @@ uint64_t tally_open(struct thread_buffer *buffer)
 void tally_add(struct thread_buffer *buffer, uint64_t cut, uint32_t site, const struct counters *counters)
 {
     if (buffer)
-        counters_add(tally_of(buffer, cut, site), counters);
+        counters_add(&tally_of(buffer, cut, site)->counters, counters);
     else
         tally_spill(site, CUT_BANK(cut), counters);
 }
@@ -52,13 +56,4 @@ void tally_close(struct thread_buffer *buffer, uint64_t cut)
     }
     ADD(REGION->usage.unbuffered_changes, 1);
     __sync_fetch_and_sub(&REGION->usage.unbuffered_adding[CUT_BANK(cut)], 1);
-}
-
-void tally_report_peak(struct thread *thread)
-{
-    struct region_peak *peak = &REGION->peak;
-    int64_t live = ADD(peak->live_bytes, thread->unreported_bytes) + thread->unreported_bytes;
-    thread->unreported_bytes = 0;
-    for (int64_t seen; (seen = LOAD(peak->peak_bytes)) < live;)
-        SWAP_IF(peak->peak_bytes, seen, live);
 }

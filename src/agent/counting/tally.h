@@ -2,6 +2,7 @@
 // another site needs the place.
 #pragma once
 
+#include "agent/counting/peak.h"
 #include "agent/counting/poisson.h"
 #include "agent/counting/sites.h"
 #include "agent/os.h"
@@ -11,8 +12,7 @@
 uint64_t tally_open(struct thread_buffer *buffer);
 void tally_add(struct thread_buffer *buffer, uint64_t cut, uint32_t site, const struct counters *counters);
 void tally_close(struct thread_buffer *buffer, uint64_t cut);
-struct counters *tally_reassign(struct tally *tally, uint32_t site, unsigned bank);
-void tally_report_peak(struct thread *thread);
+void tally_assign(struct thread_buffer *buffer, uint64_t cut, uint32_t site);
 
 // Between these two calls the thread adds to the bank that the result names.
 INLINE uint64_t tally_begin(struct thread_buffer *buffer)
@@ -33,10 +33,22 @@ INLINE struct tally *tally_place(struct thread_buffer *buffer, uint64_t cut, uin
     return &buffer->tallies[0][0] + (CUT_BANK(cut) * THREAD_BUFFER_TALLIES + site % THREAD_BUFFER_TALLIES);
 }
 
-INLINE struct counters *tally_of(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
+// The open tally of `site`.
+INLINE struct tally *tally_of(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
 {
     struct tally *tally = tally_place(buffer, cut, site);
-    return likely(tally->site == site) ? &tally->counters : tally_reassign(tally, site, CUT_BANK(cut));
+    if (unlikely(tally->open_site != site))
+        tally_assign(buffer, cut, site);
+    return tally;
+}
+
+// os_ticks_for(), for a thread that has a thread buffer.
+INLINE uint32_t tally_now(struct thread *thread)
+{
+    uint32_t before = thread->now;
+    if (unlikely(!os_ticks_hold(thread)) && os_ticks_for(thread) != before)
+        peak_new_tick(thread->thread_buffer);
+    return thread->now;
 }
 
 INLINE uint32_t tally_birth(uint64_t cut, uint32_t now)
@@ -69,12 +81,12 @@ INLINE uint32_t tally_life(uint32_t site, uint32_t born, uint32_t now)
     return life;
 }
 
-INLINE void tally_alloc(struct thread *thread, struct counters *counters, struct weight weight)
+INLINE void tally_alloc(struct thread_buffer *buffer, uint64_t cut, uint32_t site, struct weight weight)
 {
-    counters->allocs += weight.blocks;
-    counters->alloc_bytes += weight.bytes;
-    if (unlikely((thread->unreported_bytes += (int64_t)weight.bytes) > PEAK_STEP))
-        tally_report_peak(thread);
+    struct tally *tally = tally_of(buffer, cut, site);
+    tally->counters.allocs += weight.blocks;
+    tally->counters.alloc_bytes += weight.bytes;
+    peak_alloc(buffer, cut, tally, (int64_t)weight.bytes);
 }
 
 INLINE void tally_add_free(struct counters *counters, struct weight weight, uint32_t life, bool temporary)

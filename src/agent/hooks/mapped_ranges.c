@@ -69,12 +69,14 @@ static bool erase(uint32_t index, uint32_t count)
 static void count_unmapped(struct thread_buffer *buffer, struct mapped_range range, uint64_t bytes, bool last)
 {
     uint64_t cut = tally_open(buffer);
-    if (range.born >= CUT_FLOOR(cut))
+    if (range.born >= CUT_FLOOR(cut)) {
         tally_add(
             buffer, cut, range.site,
             &(struct counters){.freed_bytes = bytes,
                                .frees = last,
                                .life_ticks = last ? tally_life(range.site, range.born, os_ticks()) : 0});
+        peak_publish_mapping(buffer, cut, range.site, -(int64_t)bytes);
+    }
     tally_close(buffer, cut);
 }
 
@@ -112,10 +114,12 @@ void ranges_add(struct thread_buffer *buffer, uint64_t start, uint64_t size, uin
                                  .site = site,
                                  .born = tally_birth(cut, os_ticks()),
                                  .serial = ++state.range_serial};
-    if (!site)
+    if (!site) {
         region_drop();
-    else if (insert(range))
+    } else if (insert(range)) {
         tally_add(buffer, cut, site, &(struct counters){.allocs = 1, .alloc_bytes = size});
+        peak_publish_mapping(buffer, cut, site, (int64_t)size);
+    }
     tally_close(buffer, cut);
 }
 

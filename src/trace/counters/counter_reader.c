@@ -85,6 +85,7 @@ static void read_sites(struct counter_reader *reader, unsigned bank)
             region_read(region, region->layout.sites + id * sizeof *records, records,
                         MIN(SITES_A_READ, count - id) * sizeof *records);
         site_table_take_site(&reader->site_table, id, &records[id % SITES_A_READ]);
+        peaks_take_site(&reader->peaks, id, &records[id % SITES_A_READ]);
         reader->accounts.items[id].banks[bank] = records[id % SITES_A_READ].banks[bank];
     }
 }
@@ -93,15 +94,18 @@ static void read_bank(struct counter_reader *reader, unsigned bank)
 {
     const struct region_file *region = &reader->trace->region;
     read_sites(reader, bank);
+    peaks_read(&reader->peaks, region, &reader->site_table);
     struct tally tallies[THREAD_BUFFER_TALLIES];
     for (uint32_t buffer = 0, count = region_usage(region).thread_buffers; buffer < count; buffer++) {
         region_read(region,
                     thread_buffer_offset(region, buffer) + offsetof(struct thread_buffer, tallies) +
                         bank * sizeof tallies,
                     tallies, sizeof tallies);
-        for (const struct tally *tally = tallies; tally < tallies + THREAD_BUFFER_TALLIES; tally++)
+        for (const struct tally *tally = tallies; tally < tallies + THREAD_BUFFER_TALLIES; tally++) {
+            peaks_take_tally(&reader->peaks, tally);
             if (tally->site && tally->site < reader->accounts.count)
                 counters_add(&reader->accounts.items[tally->site].banks[bank], &tally->counters);
+        }
     }
 }
 
@@ -134,7 +138,9 @@ struct counter_reader *counter_reader_create(struct trace *trace)
     struct counter_reader *reader = xcalloc(1, sizeof *reader);
     *reader = (struct counter_reader){
         .trace = trace, .site_table.trace = trace, .cut = trace->region.head->control.cut};
-    if (trace->picked_up)
+    if (reader->cut & CUT_RESETTING) // an earlier inspector died in the middle of it
+        counter_reader_reset(reader);
+    else if (trace->picked_up)
         read_bank(reader, !CUT_BANK(reader->cut));
     else
         reader->earlier_ms[0] = reader->earlier_ms[1] = clock_now_ms();
@@ -147,6 +153,7 @@ void counter_reader_destroy(struct counter_reader *reader)
         return;
     site_table_deinit(&reader->site_table);
     vec_deinit(&reader->accounts);
+    peaks_deinit(&reader->peaks);
     free(reader);
 }
 
@@ -190,8 +197,6 @@ static struct site_stats stats_of(uint32_t id, struct known_site *site, const st
         .allocs = whole(counters->allocs),
         .frees = whole(counters->frees),
         .temporary = whole(counters->temporary),
-        .peak_bytes = UNKNOWN,
-        .at_peak_bytes = UNKNOWN,
         .mean_life_ms = counters->frees ? sum->life_ticks / (double)counters->frees * MS_PER_TICK : NAN,
         .max_life_ms = counters->frees ? sum->longest * MS_PER_TICK : NAN,
         .stack = &site->stack,
@@ -259,10 +264,18 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats)
         stats->shortages |= SHORTAGE_MODULES;
     stats->estimated = counter_reader_sampling(reader) || stats->shortages & SHORTAGE_THINNED;
     stats_add_up(stats);
-    int64_t reported = head->peak.peak_bytes;
-    stats->peak_bytes = reader->peak_bytes = MAX(reader->peak_bytes, MAX(reported, stats->live_bytes));
+    peaks_fill(&reader->peaks, &reader->site_table, stats);
     stats->dropped = (int64_t)head->usage.dropped + head->usage.uncounted_children;
     stats->resets = reader->resets;
+}
+
+// The agent keeps no peak from here until the next cut, with which it drops what it has pending.
+static void clear_peaks(struct counter_reader *reader)
+{
+    reader->cut |= CUT_RESETTING;
+    switch_banks(reader);
+    await_thread_buffers(reader);
+    peaks_reset(&reader->peaks, &reader->trace->region);
 }
 
 void counter_reader_reset(struct counter_reader *reader)
@@ -271,6 +284,7 @@ void counter_reader_reset(struct counter_reader *reader)
     // The idle bank is emptied, and the agent enters it with a floor above every birth so far. The margin
     // covers a clock that moves on before the agent sees the new cut; if it moved further, we go again.
     for (bool in_time = false; !in_time;) {
+        clear_peaks(reader);
         clear_bank(reader, !CUT_BANK(reader->cut));
         uint32_t floor = MAX(CUT_FLOOR(reader->cut), config_ticks(reader->trace->clock_base_ns) + 1) + 1;
         reader->cut = (uint64_t)floor << 32 | CUT_BANK(reader->cut);
@@ -282,7 +296,6 @@ void counter_reader_reset(struct counter_reader *reader)
         in_time = config_ticks(reader->trace->clock_base_ns) < floor;
         await_thread_buffers(reader);
     }
-    region->head->peak.live_bytes = region->head->peak.peak_bytes = reader->peak_bytes = 0;
     region_clear(region, region->layout.longest, region->layout.site_count * sizeof(uint32_t));
     clear_bank(reader, !CUT_BANK(reader->cut));
     vec_each (account, &reader->accounts)

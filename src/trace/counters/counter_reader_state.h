@@ -1,6 +1,7 @@
 // The inside of a counter reader, shared by its two files.
 #pragma once
 
+#include "trace/counters/peaks.h"
 #include "trace/counters/site_table.h"
 #include "trace/counters/sweep.h"
 
@@ -19,7 +20,7 @@ struct counter_reader {
     uint64_t earlier_ms[2];       // two moments to measure growth from, the older first; 0 if there is none
     uint64_t activity;            // the agent's, before we last read
     struct sweep_schedule sweeps;
-    int64_t peak_bytes;
+    struct peaks peaks;
     uint32_t resets;
     uint64_t ended_ticks; // when we first saw the target gone, plus 1
 };

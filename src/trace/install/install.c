@@ -134,7 +134,6 @@ static void clear_stale_state(const struct trace *trace)
     static const uint64_t zeros[KNOWN_PAGES];
     memory_write(&trace->access.memory, STATE_AT(trace->image_base, known_pages), zeros, sizeof zeros);
     thread_records_clear(&trace->access.memory, trace->image_base, offsetof(struct thread, spare_slot));
-    thread_records_clear(&trace->access.memory, trace->image_base, offsetof(struct thread, unreported_bytes));
 }
 
 static bool switch_word(const struct trace *trace, uint64_t address, uint32_t value, struct error *err)

@@ -11,6 +11,7 @@
 #include "base/pause.h"
 #include "inject/tracer.h"
 #include "trace/counters/block_table.h"
+#include "trace/counters/peaks.h"
 #include "trace/image.h"
 #include "trace/install/patching.h"
 #include "trace/thread_records.h"
@@ -31,7 +32,6 @@ struct thinning {
     unsigned short random[3];
     struct map changes; // by site
     table_entry_list kept;
-    int64_t live_change;
 };
 
 uint64_t thinning_table_bytes(const struct trace *trace)
@@ -70,7 +70,7 @@ static uint32_t sampled_part(struct thinning *thinning, uint32_t base)
     struct site part = {.kind = SITE_SAMPLED, .ready = 1, .base = base, .sample_bytes = thinning->interval};
     region_write(region, site_offset(region, id), &part, sizeof part);
     region->head->usage.sites = id;
-    region->head->usage.bytes += sizeof part;
+    region->head->usage.bytes += SITE_BYTES;
     return change->sampled_part = id;
 }
 
@@ -79,7 +79,6 @@ static void count(struct thinning *thinning, uint32_t site, struct weight weight
     struct site_change *change = change_of(thinning, site);
     change->allocs += (uint64_t)sign * weight.blocks;
     change->bytes += (uint64_t)sign * weight.bytes;
-    thinning->live_change += sign * (int64_t)weight.bytes;
 }
 
 // False if the block goes.
@@ -127,8 +126,10 @@ static void write_changes(const struct thinning *thinning)
                      site_offset(thinning->region, (uint32_t)entry->key) + offsetof(struct site, banks) +
                          bank * sizeof *counters,
                      counters, sizeof *counters);
+        uint32_t owner = site_peak_owner(&change->record, (uint32_t)entry->key);
+        if (change->bytes && owner < thinning->region->layout.site_count)
+            peaks_adjust(thinning->region, owner, (int64_t)change->bytes);
     }
-    thinning->region->head->peak.live_bytes += thinning->live_change;
     thinning->region->head->usage.unbuffered_changes++; // so that the next reading sees it
 }
 
