@@ -18,6 +18,11 @@
     COLUMN("live_bytes", "LIVE", COLUMN_BYTES, .help = "allocated and not yet freed", __VA_ARGS__)
 #define LIVE_BLOCKS_COLUMN(...) \
     COLUMN("live_blocks", "BLOCKS", COLUMN_COUNT, .help = "blocks allocated and not yet freed", __VA_ARGS__)
+#define SITE_PEAK_COLUMN \
+    COLUMN("peak_bytes", "PEAK", COLUMN_BYTES, .words = "peak", .help = "the most that the site has held")
+#define AT_PEAK_COLUMN(...) \
+    COLUMN("at_peak_bytes", "AT PEAK", COLUMN_BYTES, .words = "at_peak", \
+           .help = "live bytes when the heap was at its highest", __VA_ARGS__)
 #define SITE_ID_COLUMN COLUMN("id", "ID", COLUMN_ID, .help = "for `site ID`; it holds as long as the agent")
 #define SITE_KIND_COLUMN COLUMN("kind", "KIND", COLUMN_TEXT, .help = "malloc, or mmap for address space")
 #define ALLOCS_COLUMN(...) \

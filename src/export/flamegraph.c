@@ -13,6 +13,7 @@
 EMBED_FILE(flamegraph_page, "src/export/flamegraph.html");
 
 struct graph {
+    enum measure measures; // how many each stack has
     struct numbering numbering;
     struct map seen; // a frame's key, to the number of its box in some stack
     json_t *boxes;   // each [name, file or module]
@@ -45,7 +46,7 @@ static void add_stack(struct graph *graph, const struct site_stats *site, const 
 {
     const frame_list *frames = stack_frames(site->stack);
     json_t *values = json_array(), *path = json_array();
-    for (enum measure measure = 0; measure < MEASURES; measure++)
+    for (enum measure measure = 0; measure < graph->measures; measure++)
         json_array_append_new(values, json_integer(site_measure(site, measure)));
     if (labelled) {
         scoped_free char *name = xasprintf("pid %d", labelled->pid);
@@ -68,7 +69,9 @@ static int write_inside_script(const char *json, size_t size, void *out)
 
 void write_flamegraph(FILE *out, const struct profile *profile)
 {
-    struct graph graph = {.boxes = json_array(), .stacks = json_array()};
+    struct graph graph = {.measures = profile->lacks_peaks ? MEASURE_AT_PEAK_BYTES : MEASURES,
+                          .boxes = json_array(),
+                          .stacks = json_array()};
     vec_each (sample, &profile->samples)
         add_stack(&graph, sample->site, sample_label(profile, sample));
     numbering_deinit(&graph.numbering);

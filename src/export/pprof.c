@@ -47,15 +47,15 @@ enum {
 static const struct {
     const char *name, *unit;
 } sample_types[MEASURES] = {
-    [MEASURE_ALLOCS] = {"alloc_objects", "count"},
-    [MEASURE_TOTAL_BYTES] = {"alloc_space", "bytes"},
-    [MEASURE_LIVE_BLOCKS] = {"inuse_objects", "count"},
-    [MEASURE_LIVE_BYTES] = {"inuse_space", "bytes"},
+    [MEASURE_ALLOCS] = {"alloc_objects", "count"},      [MEASURE_TOTAL_BYTES] = {"alloc_space", "bytes"},
+    [MEASURE_LIVE_BLOCKS] = {"inuse_objects", "count"}, [MEASURE_LIVE_BYTES] = {"inuse_space", "bytes"},
+    [MEASURE_AT_PEAK_BYTES] = {"peak_space", "bytes"},
 };
 
 // Fields may come in any order, so each thing is written when it is first met.
 struct encoder {
     protobuf out;
+    enum measure measures; // how many each sample has
     struct numbering strings, mappings, functions, locations;
     struct map seen; // the key of some frames, to their location's id
 };
@@ -159,7 +159,7 @@ static void add_sample(struct encoder *encoder, const struct site_stats *site,
 {
     protobuf sample = {0}, values = {0}, label = {0};
     add_locations(encoder, &sample, site->stack);
-    for (enum measure measure = 0; measure < MEASURES; measure++)
+    for (enum measure measure = 0; measure < encoder->measures; measure++)
         protobuf_varint(&values, (uint64_t)site_measure(site, measure));
     protobuf_nest(&sample, SAMPLE_VALUES, &values);
     if (labelled) {
@@ -187,7 +187,7 @@ static void add_heading(struct encoder *encoder, const struct profile *profile)
         period = MAX(period, (*snapshot)->sample_bytes);
     }
     string_index(encoder, ""); // the format wants this one first
-    for (enum measure measure = 0; measure < MEASURES; measure++)
+    for (enum measure measure = 0; measure < encoder->measures; measure++)
         add_type(encoder, PROFILE_SAMPLE_TYPE, sample_types[measure].name, sample_types[measure].unit);
     add_type(encoder, PROFILE_PERIOD_TYPE, "space", "bytes");
     protobuf_number(&encoder->out, PROFILE_PERIOD, (uint64_t)period);
@@ -214,7 +214,8 @@ static void write_gzip(FILE *out, const protobuf *plain)
 
 void write_pprof(FILE *out, const struct profile *profile)
 {
-    struct encoder encoder = {0};
+    // Some readers know a heap profile by its four types, so the peak is there only if it is asked for.
+    struct encoder encoder = {.measures = MAX(profile->measure, MEASURE_LIVE_BYTES) + 1};
     add_heading(&encoder, profile);
     vec_each (sample, &profile->samples)
         add_sample(&encoder, sample->site, sample_label(profile, sample));

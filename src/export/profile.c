@@ -9,7 +9,9 @@ bool measure_parse(const char *word, enum measure *measure, struct error *err)
     static const char *const words[MEASURES] = {[MEASURE_ALLOCS] = "allocs count alloc_objects",
                                                 [MEASURE_TOTAL_BYTES] = "total total_bytes alloc_space",
                                                 [MEASURE_LIVE_BLOCKS] = "blocks live_blocks inuse_objects",
-                                                [MEASURE_LIVE_BYTES] = "live live_bytes inuse_space"};
+                                                [MEASURE_LIVE_BYTES] = "live live_bytes inuse_space",
+                                                [MEASURE_AT_PEAK_BYTES] =
+                                                    "peak at_peak at_peak_bytes peak_space"};
     for (enum measure each = 0; each < MEASURES; each++) {
         if (word_in(word, words[each])) {
             *measure = each;
@@ -17,7 +19,7 @@ bool measure_parse(const char *word, enum measure *measure, struct error *err)
         }
     }
     return error_usage(err, "'%s' is not a measure", word) ||
-           error_remedy(err, "choose live, blocks, total or allocs");
+           error_remedy(err, "choose live, blocks, total, allocs or peak");
 }
 
 void profile_add(struct profile *profile, const struct snapshot *snapshot)
@@ -25,14 +27,19 @@ void profile_add(struct profile *profile, const struct snapshot *snapshot)
     vec_push(&profile->snapshots, snapshot);
     profile->estimated |= snapshot->stats.estimated;
     profile->incomplete |= stats_are_incomplete(&snapshot->stats);
-    vec_each (site, &snapshot->stats.sites)
+    vec_each (site, &snapshot->stats.sites) {
+        profile->lacks_peaks |= site->at_peak_bytes == UNKNOWN;
         if (!site->mapping)
             vec_push(&profile->samples, (struct profile_sample){.snapshot = snapshot, .site = site});
+    }
 }
 
 bool profile_write(FILE *out, const struct profile_format *format, const struct profile *profile,
                    struct error *err)
 {
+    if (profile->measure == MEASURE_AT_PEAK_BYTES && profile->lacks_peaks)
+        return error_set(err, "this recording has no peaks for its sites") ||
+               error_remedy(err, "choose another measure, or record again");
     for (size_t i = 0; i < profile->samples.count; i++) {
         if (!progress_step("naming stacks", i, profile->samples.count))
             return error_cancelled(err);
@@ -58,7 +65,8 @@ int64_t site_measure(const struct site_stats *site, enum measure measure)
     const int64_t values[MEASURES] = {[MEASURE_ALLOCS] = site->allocs,
                                       [MEASURE_TOTAL_BYTES] = site->total_bytes,
                                       [MEASURE_LIVE_BLOCKS] = site->live_blocks,
-                                      [MEASURE_LIVE_BYTES] = site->live_bytes};
+                                      [MEASURE_LIVE_BYTES] = site->live_bytes,
+                                      [MEASURE_AT_PEAK_BYTES] = site->at_peak_bytes};
     return values[measure];
 }
 

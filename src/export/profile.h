@@ -5,12 +5,13 @@
 #include "base/map.h"
 #include "inspection/snapshot.h"
 
-// In the order of pprof's heap profiles.
+// The first four are those of pprof's heap profiles, in their order.
 enum measure {
     MEASURE_ALLOCS,
     MEASURE_TOTAL_BYTES,
     MEASURE_LIVE_BLOCKS,
     MEASURE_LIVE_BYTES,
+    MEASURE_AT_PEAK_BYTES,
     MEASURES,
 };
 
@@ -25,6 +26,7 @@ struct profile {
     VEC(const struct snapshot *) snapshots;
     VEC(struct profile_sample) samples;
     bool estimated, incomplete;
+    bool lacks_peaks; // as some recordings do
 };
 
 struct profile_format {
@@ -34,11 +36,12 @@ struct profile_format {
 
 // "pprof", "folded" or "flamegraph".
 const struct profile_format *profile_format_find(const char *name, struct error *err);
-// "live", "blocks", "total" or "allocs".
+// "live", "blocks", "total", "allocs" or "peak".
 bool measure_parse(const char *word, enum measure *measure, struct error *err);
 // Adds the heap's sites of a snapshot that is counted.
 void profile_add(struct profile *profile, const struct snapshot *snapshot);
-// Names every stack, which may take long, and writes the profile. False if it was cancelled.
+// Names every stack, which may take long, and writes the profile. Fails if it was cancelled, or if
+// its measure is unknown.
 bool profile_write(FILE *out, const struct profile_format *format, const struct profile *profile,
                    struct error *err);
 void profile_deinit(struct profile *profile);

@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -35,7 +36,7 @@ static struct summed_site *summed(const struct site_stats *site)
     return entry;
 }
 
-// What an ended process held is live no more.
+// What an ended process held is live no more. Peaks came at different times, so their sums are upper bounds.
 static void add(struct site_stats *total, const struct site_stats *site, bool living)
 {
     double earlier_life_ms = total->frees ? total->mean_life_ms * (double)total->frees : 0;
@@ -48,6 +49,8 @@ static void add(struct site_stats *total, const struct site_stats *site, bool li
     total->allocs = checked_add(total->allocs, site->allocs);
     total->frees = checked_add(total->frees, site->frees);
     total->temporary = checked_add(total->temporary, site->temporary);
+    total->peak_bytes = checked_add(total->peak_bytes, site->peak_bytes);
+    total->at_peak_bytes = checked_add(total->at_peak_bytes, site->at_peak_bytes);
     if (living) {
         total->live_bytes = checked_add(total->live_bytes, site->live_bytes);
         total->live_blocks = checked_add(total->live_blocks, site->live_blocks);
@@ -120,6 +123,7 @@ static void add_target(struct snapshot *total, const struct snapshot *snapshot, 
             vec_push(&stats->sites, entry->retired);
             entry->row = stats->sites.count;
         }
+        assert(stats->sites.items);
         stats->sites.items[entry->row - 1].stack = site->stack;
         add(&stats->sites.items[entry->row - 1], site, living);
     }

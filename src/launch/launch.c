@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
@@ -70,12 +71,14 @@ static struct target *current_target(const struct inspection *inspection, pid_t 
     return NULL;
 }
 
-static void note_name(struct launch *launch)
+static void look_at_command(struct launch *launch)
 {
     const struct target *target = current_target(launch->inspection, launch->pid);
     struct process_stat stat;
-    if (target && process_stat(&target->process, &stat) && target_is_running(target))
+    if (target && process_stat(&target->process, &stat) && target_is_running(target)) {
         launch->seen = stat;
+        child_memory_look(&launch->child_memory, &target->process, &stat);
+    }
 }
 
 // A program that neither connects to the gate nor lasts leaves no sign but the name of its zombie.
@@ -98,6 +101,9 @@ static void attach(struct launch *launch, pid_t pid)
         launch->silent_looks = 0;
     if (inspection->left || current_target(inspection, pid))
         return;
+    struct process_stat stat;
+    if (pid == launch->pid && pid_stat(pid, &stat))
+        child_memory_end_program(&launch->child_memory, &stat);
     inspection_discover(inspection); // what it was before the exec is listed first
     vec_each (earlier, &inspection->targets)
         if ((*earlier)->snapshot.pid == pid)
@@ -107,7 +113,7 @@ static void attach(struct launch *launch, pid_t pid)
         progress_notice("not traced: %s", error_text(&target->refusal).text);
     while (target && !inspection->options.trace.follow_forks && inspection->targets.count > 1)
         inspection_drop(inspection, inspection->targets.items[0]);
-    note_name(launch);
+    look_at_command(launch);
 }
 
 static void on_exec(void *context)
@@ -213,6 +219,26 @@ static void attach_late(struct launch *launch)
     }
 }
 
+// The target of the last program that the command ran, or NULL.
+static struct target *last_program(const struct launch *launch)
+{
+    struct target *last = NULL;
+    vec_each (target, &launch->inspection->targets)
+        last = (*target)->snapshot.pid == launch->pid ? *target : last;
+    return last;
+}
+
+static void reap_command(struct launch *launch)
+{
+    struct process_stat stat;
+    struct rusage usage;
+    bool has_stat = pid_stat(launch->pid, &stat);
+    check_last_name(launch);
+    launch->ended = wait4(launch->pid, &launch->status, 0, &usage) == launch->pid;
+    if (launch->ended && has_stat && last_program(launch))
+        child_memory_end(&launch->child_memory, last_program(launch), &stat, (uint64_t)usage.ru_maxrss * KIB);
+}
+
 void launch_update(struct launch *launch)
 {
     siginfo_t info = {0};
@@ -221,16 +247,13 @@ void launch_update(struct launch *launch)
             if ((*target)->snapshot.pid == info.si_pid)
                 target_sample(*target);
         if (info.si_pid == launch->pid && !launch->ended)
-            check_last_name(launch);
-        int status = 0;
-        if (waitpid(info.si_pid, &status, 0) == launch->pid && !launch->ended) {
-            launch->ended = true;
-            launch->status = status;
-        }
+            reap_command(launch);
+        else
+            waitpid(info.si_pid, NULL, 0);
     }
     if (!launch->ended && clock_now_ms() >= launch->next_look_ms) {
         launch->next_look_ms = clock_now_ms() + LOOK_MS;
-        note_name(launch);
+        look_at_command(launch);
         attach_late(launch);
     }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "inspection/inspection.h"
+#include "launch/child_memory.h"
 #include "launch/exec_gate.h"
 
 #include <signal.h>
@@ -19,6 +20,7 @@ struct launch {
     struct process_stat seen; // of the command, while it last ran a program that we knew
     unsigned silent_looks;    // at a program that has not connected to the gate
     uint64_t next_look_ms;
+    struct child_memory child_memory;
 };
 
 // Whether there is a program of this name, on the PATH if it has no slash.

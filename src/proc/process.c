@@ -37,6 +37,7 @@ bool stat_parse(const char *text, struct process_stat *stat)
     stat->terminal = fields[7];
     stat->flags = (unsigned)fields[9];
     stat->faults = fields[10] + fields[12];
+    stat->child_faults = fields[11] + fields[13];
     stat->user_ticks = fields[14];
     stat->system_ticks = fields[15];
     stat->threads = fields[20];

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#define ROW_FIELDS 11
+#define ROW_FIELDS 13
 
 struct row {
     uint32_t key; // above 0

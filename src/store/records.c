@@ -4,6 +4,7 @@
 
 #define SITE_MAPPING 1
 #define SITE_ESTIMATED 2
+#define SITE_HAS_PEAKS 4 // a recording without it lacks their fields
 
 int64_t to_thousandths(double value)
 {
@@ -85,17 +86,19 @@ void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
 // The fields that change most come first, so that the mask of a busy site is often one byte.
 struct row site_pack(const struct site_stats *site, const struct trends *trends)
 {
-    return (struct row){site->id,
-                        {site->allocs, site->total_bytes, site->frees, site->temporary,
-                         to_thousandths(site->mean_life_ms), to_thousandths(site->growth_bytes_per_s),
-                         site->live_bytes, site->live_blocks, to_thousandths(site->max_life_ms),
-                         trends_surviving(trends, site->id),
-                         (site->mapping ? SITE_MAPPING : 0) | (site->estimated ? SITE_ESTIMATED : 0)}};
+    return (struct row){
+        site->id,
+        {site->allocs, site->total_bytes, site->frees, site->temporary, to_thousandths(site->mean_life_ms),
+         to_thousandths(site->growth_bytes_per_s), site->live_bytes, site->live_blocks,
+         to_thousandths(site->max_life_ms), trends_surviving(trends, site->id),
+         (site->mapping ? SITE_MAPPING : 0) | (site->estimated ? SITE_ESTIMATED : 0) | SITE_HAS_PEAKS,
+         site->peak_bytes, site->at_peak_bytes}};
 }
 
 struct site_stats site_unpack(const struct row *row, struct trends *trends)
 {
     const int64_t *fields = row->fields;
+    bool has_peaks = fields[10] & SITE_HAS_PEAKS;
     trends_add_surviving(trends, row->key, fields[9]);
     return (struct site_stats){.id = row->key,
                                .allocs = fields[0],
@@ -107,8 +110,8 @@ struct site_stats site_unpack(const struct row *row, struct trends *trends)
                                .live_bytes = fields[6],
                                .live_blocks = fields[7],
                                .max_life_ms = from_thousandths(fields[8]),
-                               .peak_bytes = UNKNOWN,
-                               .at_peak_bytes = UNKNOWN,
+                               .peak_bytes = has_peaks ? fields[11] : UNKNOWN,
+                               .at_peak_bytes = has_peaks ? fields[12] : UNKNOWN,
                                .mapping = fields[10] & SITE_MAPPING,
                                .estimated = fields[10] & SITE_ESTIMATED};
 }

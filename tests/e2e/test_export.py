@@ -57,7 +57,7 @@ def test_folded_stacks_add_up_by_each_measure(lab):
 def test_a_wrong_export_gets_one_clear_line(lab):
     inspector = leaking(lab)
     assert "choose pprof, folded or flamegraph" in inspector.error("export svg out")
-    assert "choose live, blocks, total or allocs" in inspector.error("export folded out weight")
+    assert "choose live, blocks, total, allocs or peak" in inspector.error("export folded out weight")
     assert "No such file or directory" in inspector.error("export folded missing/out")
     assert "No space left" in inspector.error("export folded /dev/full")
     assert not (lab.directory / "out").exists()

@@ -70,7 +70,7 @@ static int supervise(struct options *options, struct console_output *output, int
     console_catch_signals();
     sigprocmask(SIG_SETMASK, &before, NULL);
 
-    const char *defaults[] = {"summary", options->inspection.no_inject ? NULL : "sites", NULL};
+    const char *defaults[] = {"summary", options->inspection.no_inject ? NULL : "sites", "sites peak", NULL};
     bool ok = batch_run(&inspection, options, defaults, output);
     if (!inspection_leave(&inspection, &err))
         return refuse(&err, 0);

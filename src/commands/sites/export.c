@@ -58,7 +58,7 @@ static bool run(const struct request *request, struct table *table, struct error
 static const struct command export = {
     .name = "export",
     .arguments = "pprof|folded|flamegraph FILE [MEASURE]",
-    .help = "write the heap's stacks for other tools; by live, blocks, total or allocs",
+    .help = "write the heap's stacks for other tools; by live, blocks, total, allocs or peak",
     .topic = TOPIC_SITES,
     .flags = NEEDS_COUNTS | LOCAL | ONCE,
     .min_args = 2,

@@ -33,6 +33,8 @@ const struct column site_columns[SITE_COLUMNS] = {
      .words = "max_life",
      .detail = true,
      .help = "the longest of those"},
+    SITE_PEAK_COLUMN,
+    AT_PEAK_COLUMN(.detail = true),
     LOCATION_COLUMN(.help = "the first frame worth blaming"),
     FRAMES_COLUMN,
 };
@@ -42,7 +44,8 @@ void sites_add_row(struct table *table, const struct site_stats *site)
     TABLE_ROW(table, NUMBER(site->id), TEXT(site_kind_name(site)), NUMBER(site->live_bytes),
               NUMBER(site->live_blocks), REAL(site->growth_bytes_per_s), NUMBER(site->total_bytes),
               NUMBER(site->allocs), NUMBER(site->frees), NUMBER(site->temporary), REAL(site->mean_life_ms),
-              REAL(site->max_life_ms), STACK(site->stack), STACK(site->stack));
+              REAL(site->max_life_ms), NUMBER(site->peak_bytes), NUMBER(site->at_peak_bytes),
+              STACK(site->stack), STACK(site->stack));
 }
 
 // A server's first process often does nothing but wait for its workers.

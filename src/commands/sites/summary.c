@@ -1,5 +1,7 @@
 #include "analysis/latest_objects.h"
+#include "base/units.h"
 #include "commands/columns.h"
+#include "launch/child_memory.h"
 #include "report/command.h"
 
 #include <string.h>
@@ -11,7 +13,7 @@ static const struct column columns[] = {
     {.key = "peak_bytes",
      .title = "PEAK",
      .type = COLUMN_BYTES,
-     .help = "the most that was live, to within 64K a thread"},
+     .help = "the most that was live; `sites peak` shows who held it"},
     {.key = "total_bytes", .title = "TOTAL", .type = COLUMN_BYTES, .help = "ever allocated"},
     {.key = "allocs", .title = "ALLOCS", .type = COLUMN_COUNT, .help = "allocations"},
     {.key = "frees", .title = "FREES", .type = COLUMN_COUNT, .help = "frees of those"},
@@ -62,6 +64,15 @@ static void set_runtime_cells(struct table *table, const struct object_stats *la
     }
 }
 
+static void note_larger_child(struct table *table, struct target *target)
+{
+    uint64_t bytes = child_memory_larger_bytes(target);
+    if (bytes)
+        table_note(table, "a child of the command reached %s of RSS, much more than the command itself%s",
+                   format_size((double)bytes).text,
+                   target->options->trace.follow_forks ? "" : "; --follow-forks traces the children too");
+}
+
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     (void)err;
@@ -84,6 +95,7 @@ static bool run(const struct request *request, struct table *table, struct error
         set_runtime_cells(table, latest);
     if (*snapshot->ended)
         table_note(table, "pid %d: %s; these are its last figures", snapshot->pid, snapshot->ended);
+    note_larger_child(table, request->target);
     return true;
 }
 
