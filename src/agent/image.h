@@ -29,6 +29,8 @@ enum handler {
     HANDLER_TABLE_MALLOC,
     HANDLER_TABLE_REALLOC,
     HANDLER_TABLE_FREE,
+    HANDLER_STRING,      // returns a string in a new block, unless that is argument `block_arg`
+    HANDLER_NEW_REALLOC, // a realloc that may throw: tries `substitute` first
     HANDLER_COUNT,
 };
 
@@ -51,21 +53,28 @@ enum hook_call {
     CALL_POOL_ALLOC,
     CALL_POOL_FREE,
     CALL_POOL_RESET,
+    CALL_BLOCK,              // an allocator's: returns a block, which replaces any in `block_arg`
+    CALL_BLOCK_BY_REFERENCE, // the same, but `block_arg` points to both blocks, and 0 is returned on success
+    CALL_HEAP_DESTROY,       // frees every block of a heap; `substitute` is mi_heap_visit_blocks(), or 0
 };
 
 // A stub passes its hook as the fifth argument and the caller's frame pointer as the sixth; for
 // HANDLER_SAVING it pushes the hook.
 struct hook {
-    uint64_t original;   // the trampoline: the displaced instructions, and a jump back
-    uint64_t function;   // what was patched
-    uint64_t substitute; // HANDLER_NEW: the trampoline of malloc(size), or of memalign(alignment, size)
+    uint64_t original; // the trampoline: the displaced instructions, and a jump back
+    uint64_t function; // what was patched
+    // For a function that may throw: one that cannot, and takes (size, second argument). With `align_arg` it
+    // takes (alignment, size); with `pool_arg`, and for HANDLER_NEW_REALLOC, (first argument, size).
+    uint64_t substitute;
     // For a block of up to `leaf_bytes`, the function calls no other that allocates, apart from mmap for its
     // own heap. Such a mapping has `arena_bytes`, or any size if that is 0.
     uint32_t leaf_bytes, arena_bytes;
     // Arguments, counted from 1; 0 is none.
     uint8_t size_arg, count_arg, align_arg, block_arg, pool_arg;
     uint8_t call;
-    uint8_t zero_frees; // HANDLER_REALLOC: NULL for a size of 0 means that the block was freed
+    uint8_t zero_frees : 1;    // HANDLER_REALLOC: NULL for a size of 0 means that the block was freed
+    uint8_t failure_frees : 1; // HANDLER_REALLOC: NULL always means that
+    uint8_t passes_on : 1;     // HANDLER_FREE: it may free another block instead, by a call that must count
 };
 
 // Offsets from the start of the code.
@@ -209,6 +218,7 @@ struct agent_state {
     uint32_t thread_count, released_threads, thread_buffer_count;
     uint32_t lock, range_serial;
     uint32_t has_sampled;
+    uint64_t replaced_bytes; // of blocks that were freed unseen. Once there are any, each allocation looks
     struct known_segment segments[KNOWN_SEGMENTS];
     struct thread_slot thread_slots[1 << THREAD_SLOT_BITS] __attribute__((aligned(64)));
     uint64_t known_pages[KNOWN_PAGES]; // seen readable

@@ -11,7 +11,7 @@
 #include "arch/cpu.h"
 
 // Covers this header, region_peak.h and image.h.
-#define REGION_VERSION 6
+#define REGION_VERSION 7
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
@@ -322,9 +322,10 @@ enum shortage {
     SHORTAGE_THREADS = 1 << 3,
     SHORTAGE_MODULES = 1 << 4,
     SHORTAGE_MAPPINGS = 1 << 5,
-    SHORTAGE_LOCK = 1 << 6,        // a thread gave up waiting for another
-    SHORTAGE_MODULE_ROOM = 1 << 7, // the table of modules, which follows the memory limit, is full
-    SHORTAGE_ALL = (1 << 8) - 1,
+    SHORTAGE_LOCK = 1 << 6,         // a thread gave up waiting for another
+    SHORTAGE_MODULE_ROOM = 1 << 7,  // the table of modules, which follows the memory limit, is full
+    SHORTAGE_UNSEEN_FREES = 1 << 8, // blocks were freed with no call that it sees
+    SHORTAGE_ALL = (1 << 9) - 1,
 };
 
 // ---- The region

@@ -23,6 +23,7 @@ struct entry_point {
     const char *names; // separated by spaces
     enum handler handler;
     struct hook hook;
+    const char *substitute; // the name of the hook's `substitute`, without the prefix
 };
 
 struct allocator_totals {
@@ -42,13 +43,14 @@ enum allocator_role {
 struct allocator_type {
     const char *name;
     enum allocator_role role;
-    bool needs_tls; // so every thread that calls it has a thread pointer
+    bool needs_tls;      // so every thread that calls it has a thread pointer
+    bool delete_is_free; // its operator delete takes a block from its malloc too
     const struct signature *signatures;
     const struct entry_point *entry_points; // beyond the standard ones; named without the prefix
     // Whether malloc, calloc and free call no other function that allocates.
     bool (*has_leaves)(const struct allocator *allocator);
-    // For one that is linked into the program: whether the program's operator new is the allocator's own.
-    bool (*owns_operator)(const struct allocator *allocator, uint64_t operator_new);
+    // Whether a private symbol shows that the operator new in a program is the allocator's own.
+    bool (*has_own_new)(const struct allocator *allocator);
     // These two call into the process. `*called` is the name of the function that gave the memory back.
     bool (*totals)(const struct allocator *allocator, const struct callee *callee,
                    struct allocator_totals *totals, struct error *err);

@@ -10,7 +10,7 @@ struct entry {
     uint64_t address, size;
     enum handler handler;
     struct hook hook;    // without its addresses
-    uint64_t substitute; // HANDLER_NEW: the address of the function that cannot throw
+    uint64_t substitute; // the address of the hook's `substitute`
     uint64_t pointer;    // where its address is kept, if that is to be changed and not its code
     bool optional;       // the figures stay right if it cannot be patched
 };

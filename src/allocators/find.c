@@ -4,9 +4,27 @@
 #include "allocators/jemalloc/jemalloc.h"
 #include "allocators/mimalloc/mimalloc.h"
 #include "allocators/musl/musl.h"
+#include "allocators/operators.h"
 #include "allocators/tcmalloc/tcmalloc.h"
 #include "base/text.h"
 
+static bool purge_by_trim(const struct allocator *allocator, const struct callee *callee, const char **called,
+                          struct error *err)
+{
+    struct call call = {.function = allocator_function(allocator, *called = "malloc_trim")};
+    return allocator_call_purge(allocator, callee, &call, err);
+}
+
+// One that we do not know, but that has a heap of its own, as google/tcmalloc does.
+static const struct allocator_type replacement_type = {
+    .name = "other",
+    .role = ROLE_REPLACEMENT,
+    .signatures = (const struct signature[]){{"malloc_trim", ""}, {0}},
+    .entry_points = (const struct entry_point[]){{"sdallocx", HANDLER_FREE, .hook = {0}}, {0}},
+    .purge = purge_by_trim,
+};
+
+// It may only pass its calls on to libc.
 static const struct allocator_type unknown_type = {
     .name = "other",
     .role = ROLE_UNKNOWN,
@@ -15,7 +33,7 @@ static const struct allocator_type unknown_type = {
 
 // The first that matches a module counts: a replacement may have the functions of libc's too.
 static const struct allocator_type *const types[] = {
-    &jemalloc_type, &tcmalloc_type, &mimalloc_type, &musl_type, &glibc_type, &unknown_type,
+    &jemalloc_type, &tcmalloc_type, &mimalloc_type, &musl_type, &glibc_type, &replacement_type, &unknown_type,
 };
 
 static bool identify(struct module *module, struct allocator *allocator)
@@ -23,8 +41,12 @@ static bool identify(struct module *module, struct allocator *allocator)
     for (const struct allocator_type *const *type = types; type < types + COUNT_OF(types); type++) {
         for (const struct signature *sign = (*type)->signatures; sign->symbol; sign++) {
             *allocator = (struct allocator){.type = *type, .module = module, .prefix = sign->prefix};
-            if (allocator_symbol(module, "", sign->symbol) && allocator_function(allocator, "malloc"))
-                return true;
+            if (!allocator_symbol(module, "", sign->symbol) ||
+                (!*sign->prefix && !allocator_function(allocator, "malloc")))
+                continue;
+            if (*type == &unknown_type && operators_classify(allocator) == OPERATORS_LIKE_MALLOC)
+                allocator->type = &replacement_type;
+            return true;
         }
     }
     return false;

@@ -78,5 +78,9 @@ void caveats_add(struct table *table, const struct stats *stats)
     note_stacks(table, stats->shortages);
     if (stats->dropped)
         note_dropped(table, stats);
+    if (stats->shortages & SHORTAGE_UNSEEN_FREES)
+        table_note(table,
+                   "live figures may be too high: the program frees some blocks with no call that can be "
+                   "hooked, and each counts as live until its address is handed out again");
     note_doubt(table, stats);
 }

@@ -92,6 +92,24 @@ INLINE uint64_t slot_find(uint64_t key, bool sampled)
     return NO_SLOT;
 }
 
+// False if `key` is certainly in no trie of blocks that are not sampled. It reads no entry.
+INLINE bool path_has_tag(uint64_t key)
+{
+    uint64_t path = key_hash(key), index = root_of(key, false);
+    const __m128i wanted = _mm_set1_epi16((short)key_tag(key, path));
+    __m128i found = _mm_setzero_si128();
+    for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
+        const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
+        const __m128i *tags = (const __m128i *)node; // a link may pass for a tag too
+        found |= _mm_cmpeq_epi16(tags[0], wanted) | _mm_cmpeq_epi16(tags[1], wanted) |
+                 _mm_cmpeq_epi16(tags[2], wanted) | _mm_cmpeq_epi16(tags[3], wanted);
+        index = LOAD(node->children[path >> 63]) & ~LINK_DOOMED;
+        if (!index || index >= LAYOUT.node_count)
+            break;
+    }
+    return _mm_movemask_epi8(found);
+}
+
 INLINE bool slot_fill(uint64_t slot, struct block block)
 {
     if (unlikely(slot == NO_SLOT))
@@ -126,6 +144,13 @@ INLINE bool blocks_insert_for(struct thread *thread, uint64_t key, struct block 
     if (*slot_tag(spare - 1) != tag) // a narrow store would stall the next wide load of the node
         STORE(*slot_tag(spare - 1), tag);
     return slot_fill(spare - 1, block);
+}
+
+// Whether the thread's spare slot is the one that `key` has left.
+INLINE bool blocks_removed_last(const struct thread *thread, uint64_t key)
+{
+    return thread->spare_slot && thread->spare_bucket == key >> BUCKET_SHIFT &&
+           *slot_tag(thread->spare_slot - 1) == key_tag(key, key_hash(key));
 }
 
 INLINE struct block blocks_remove_for(struct thread *thread, uint64_t key)

@@ -99,8 +99,17 @@ INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t 
     return stored;
 }
 
+INLINE bool may_be_entered(const struct thread *thread, uint64_t key)
+{
+    uint64_t *place;
+    return state.replaced_bytes || (shadow_find(key, &place) && LOAD(*place)) ||
+           (!blocks_removed_last(thread, key) && path_has_tag(key));
+}
+
 bool count_in_trie(struct thread *thread, uint64_t key, uint64_t size, uint32_t site)
 {
+    if (unlikely(may_be_entered(thread, key)))
+        count_replace(thread, key);
     return record(thread, key, size, likely(site) ? site : sites_no_room(SITE_MALLOC),
                   (struct weight){.blocks = 1, .bytes = size});
 }
@@ -116,6 +125,7 @@ static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key
     draw_gap(thread, mean);
     if (!state.has_sampled)
         STORE(state.has_sampled, 1);
+    count_replace(thread, key);
     uint32_t site = site_of(thread, caller, SITE_MALLOC);
     return record(thread, key, size, sites_sampled(site, mean), poisson_weight(size, mean));
 }

@@ -5,6 +5,7 @@
 #include "agent/counting/poisson.h"
 #include "agent/counting/shadow.h"
 #include "agent/counting/tally.h"
+#include "agent/counting/unseen_frees.h"
 #include "agent/stacks/script.h"
 
 // Whether this allocation passes between two samples, and so is not recorded.
@@ -51,6 +52,8 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
     if (unlikely(!shadow_find(key, &place) || size > SHADOW_SIZE_MAX || !site_checked(site) ||
                  !thread->thread_buffer))
         return count_in_trie(thread, key, size, site);
+    if (unlikely(LOAD(*place) | state.replaced_bytes))
+        count_replace(thread, key);
     uint32_t now = tally_now(thread);
     struct thread_buffer *buffer = thread->thread_buffer;
     uint64_t cut = tally_begin(buffer);

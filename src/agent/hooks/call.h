@@ -21,6 +21,10 @@ struct call {
             struct {
                 uint64_t start, end; // mprotect and brk: what becomes usable
             };
+            struct {
+                struct held old; // CALL_BLOCK: the block that it is to replace
+                uint64_t old_address, padding;
+            };
         };
     } notes;
     uint64_t original;
@@ -28,7 +32,7 @@ struct call {
     uint64_t return_address;
 };
 
-_Static_assert(sizeof(struct notes) + 8 == 88, "change NOTES in entry.S");
+_Static_assert(sizeof(struct notes) + 8 == 104, "change NOTES in entry.S");
 
 INLINE struct caller call_caller(const struct call *call)
 {

@@ -136,9 +136,25 @@ HANDLER(handle_new)
     if (unlikely(!thread))
         return ORIGINAL();
     function *substitute = (function *)hook->substitute;
-    uint64_t block = hook->align_arg ? substitute(b, a, 0, 0) : substitute(a, 0, 0, 0);
-    finish(thread, block, a, CALLER());
+    uint64_t size = unlikely(hook->pool_arg | hook->count_arg) ? SIZE() : a;
+    uint64_t block = unlikely(hook->align_arg | hook->pool_arg)
+                         ? substitute(hook->align_arg ? b : a, size, 0, 0)
+                         : substitute(size, b, 0, 0);
+    finish(thread, block, size, CALLER());
     return likely(block) ? block : ORIGINAL();
+}
+
+HANDLER(handle_string)
+{
+    struct thread *thread = begin(CALLER_SP());
+    if (unlikely(!thread))
+        return ORIGINAL();
+    uint64_t string = ORIGINAL(), size = 0;
+    uint64_t block = hook->block_arg && ARGUMENT(hook->block_arg) ? 0 : string;
+    while (block && ((const volatile char *)block)[size++]) // volatile, or it becomes a call to strlen
+        continue;
+    finish(thread, block, size, CALLER());
+    return string;
 }
 
 // For a call that we do not follow: on a thread without a record, or inside a pool's function, which may let
@@ -150,9 +166,9 @@ static __attribute__((noinline)) void forget(uint64_t block)
         count_free(thread, block);
 }
 
-// `block` is the argument that holds the old one.
+// `block` is the argument that holds the old block.
 INLINE uint64_t reallocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
-                           struct caller caller, uint64_t block)
+                           struct caller caller, uint64_t block, bool may_throw)
 {
     struct thread *thread = begin(caller.sp);
     if (unlikely(!thread)) {
@@ -160,25 +176,30 @@ INLINE uint64_t reallocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const
         return ORIGINAL();
     }
     struct held old = count_take(block);
-    uint64_t size = SIZE(), moved = ORIGINAL();
+    uint64_t size = SIZE(), moved = may_throw ? ((function *)hook->substitute)(a, size, 0, 0) : ORIGINAL();
     if (likely(LOAD(state.counting))) {
-        if (moved || (!size && hook->zero_frees))
+        if (moved || (!size && hook->zero_frees) || hook->failure_frees)
             count_settle(thread, block, old);
         else
             count_put_back(thread, block, old);
     }
     finish(thread, moved, size, caller);
-    return moved;
+    return may_throw && unlikely(!moved) ? ORIGINAL() : moved;
 }
 
 HANDLER(handle_realloc)
 {
-    return reallocate(a, b, c, d, hook, CALLER(), a);
+    return reallocate(a, b, c, d, hook, CALLER(), a, false);
+}
+
+HANDLER(handle_new_realloc)
+{
+    return reallocate(a, b, c, d, hook, CALLER(), a, true);
 }
 
 HANDLER(handle_table_realloc)
 {
-    return reallocate(a, b, c, d, hook, CALLER(), b);
+    return reallocate(a, b, c, d, hook, CALLER(), b, false);
 }
 
 // xallocx(block, size, extra, flags) has succeeded if the block now holds `size`.
@@ -206,6 +227,10 @@ static __attribute__((noinline)) uint64_t follow_free(uint64_t a, uint64_t b, ui
     }
     thread_enter(thread, CALLER_SP());
     count_free(thread, block);
+    if (unlikely(hook->passes_on)) {
+        thread_leave(thread);
+        return ORIGINAL();
+    }
     uint64_t result = ORIGINAL();
     thread_leave(thread);
     return result;

@@ -1,6 +1,7 @@
 #include "agent/hooks/saving.h"
 
 #include "agent/fork.h"
+#include "agent/hooks/allocator_calls.h"
 #include "agent/hooks/mappings.h"
 #include "agent/hooks/permits.h"
 #include "agent/hooks/pools.h"
@@ -36,7 +37,19 @@ static void watch_system_call(struct call *call, uint64_t number, const uint64_t
 static bool count_before(struct call *call)
 {
     enum hook_call kind = call->hook->call;
+    if (kind >= CALL_BLOCK)
+        return allocator_calls_before(call);
     return kind >= CALL_POOL_ALLOC ? pools_before(call) : mappings_before(call);
+}
+
+static void count_after(const struct call *call)
+{
+    if (call->hook->call >= CALL_BLOCK)
+        allocator_calls_after(call);
+    else if (call->hook->call == CALL_POOL_ALLOC)
+        pools_after(call);
+    else
+        mappings_after(call);
 }
 
 bool saving_before(struct call *call)
@@ -82,6 +95,6 @@ void saving_after(struct call *call)
         return;
     notes->thread->in_pool = 0;
     if (notes->counts && LOAD(state.counting))
-        (call->hook->call == CALL_POOL_ALLOC ? pools_after : mappings_after)(call);
+        count_after(call);
     thread_leave(notes->thread);
 }

@@ -2,7 +2,12 @@
 
 #include "allocators/glibc/reader.h"
 
-// A library that only looks like glibc may pass its calls on.
+// In libc.so, in a static program, and in libc_malloc_debug.so. Other allocators have malloc_trim too.
+static const struct signature signatures[] = {
+    {"__default_morecore", ""}, {"__glibc_morecore", ""}, {"_int_malloc", ""}, {"mcheck_pedantic", ""}, {0},
+};
+
+// libc_malloc_debug.so passes its calls on.
 static bool has_leaves(const struct allocator *allocator)
 {
     return allocator_function(allocator, "gnu_get_libc_version");
@@ -19,7 +24,7 @@ const struct allocator_type glibc_type = {
     .name = "glibc",
     .role = ROLE_LIBC,
     .needs_tls = true,
-    .signatures = (const struct signature[]){{"malloc_trim", ""}, {0}},
+    .signatures = signatures,
     .has_leaves = has_leaves,
     .purge = purge,
     .reader = &glibc_reader,

@@ -7,10 +7,11 @@ static const struct signature signatures[] = {
 };
 
 static const struct entry_point entry_points[] = {
-    {"mallocx", HANDLER_MALLOC, {.size_arg = 1}},
-    {"rallocx", HANDLER_REALLOC, {.size_arg = 2}},
-    {"xallocx", HANDLER_RESIZE, {.size_arg = 2}},
-    {"dallocx sdallocx", HANDLER_FREE, {0}},
+    {"mallocx", HANDLER_MALLOC, .hook = {.size_arg = 1}},
+    {"__aligned_alloc", HANDLER_ALLOC, .hook = {.size_arg = 2}},
+    {"rallocx", HANDLER_REALLOC, .hook = {.size_arg = 2}},
+    {"xallocx", HANDLER_RESIZE, .hook = {.size_arg = 2}},
+    {"dallocx sdallocx", HANDLER_FREE, .hook = {0}},
     {0},
 };
 
@@ -20,10 +21,11 @@ static bool has_leaves(const struct allocator *allocator)
     return true;
 }
 
-static bool owns_operator(const struct allocator *allocator, uint64_t operator_new)
+// The slow path of its operator new, in 5.3.0 and in 5.3.1.
+static bool has_own_new(const struct allocator *allocator)
 {
-    (void)operator_new;
-    return module_lookup(allocator->module, "_Z13fallback_implILb0EEPvm") != 0;
+    return module_lookup(allocator->module, "_Z13fallback_implILb0EEPvm") ||
+           module_lookup(allocator->module, "_Z15fallbackNewImplILb0EEPvm");
 }
 
 // Without `value` it writes to the name, and reads nothing.
@@ -75,10 +77,11 @@ const struct allocator_type jemalloc_type = {
     .name = "jemalloc",
     .role = ROLE_REPLACEMENT,
     .needs_tls = true,
+    .delete_is_free = true,
     .signatures = signatures,
     .entry_points = entry_points,
     .has_leaves = has_leaves,
-    .owns_operator = owns_operator,
+    .has_own_new = has_own_new,
     .totals = totals,
     .purge = purge,
 };

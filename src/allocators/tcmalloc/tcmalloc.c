@@ -1,15 +1,20 @@
 #include "allocators/tcmalloc/tcmalloc.h"
 
 static const struct entry_point entry_points[] = {
-    {"malloc_skip_new_handler", HANDLER_MALLOC, {.size_arg = 1}},
-    {"new newarray", HANDLER_NEW, {.size_arg = 1}},
+    {"malloc_skip_new_handler", HANDLER_MALLOC, .hook = {.size_arg = 1}},
+    {"new_nothrow newarray_nothrow new_aligned_nothrow newarray_aligned_nothrow", HANDLER_MALLOC,
+     .hook = {.size_arg = 1}},
+    // Its debug build ends the program if a block from malloc is deleted.
+    {"new", HANDLER_NEW, .hook = {.size_arg = 1}, .substitute = "new_nothrow"},
+    {"newarray", HANDLER_NEW, .hook = {.size_arg = 1}, .substitute = "newarray_nothrow"},
+    {"new_aligned", HANDLER_NEW, .hook = {.size_arg = 1}, .substitute = "new_aligned_nothrow"},
+    {"newarray_aligned", HANDLER_NEW, .hook = {.size_arg = 1}, .substitute = "newarray_aligned_nothrow"},
+    {"delete delete_sized delete_nothrow delete_aligned delete_sized_aligned delete_aligned_nothrow "
+     "deletearray deletearray_sized deletearray_nothrow deletearray_aligned deletearray_sized_aligned "
+     "deletearray_aligned_nothrow",
+     HANDLER_FREE, .hook = {0}},
     {0},
 };
-
-static bool owns_operator(const struct allocator *allocator, uint64_t operator_new)
-{
-    return allocator_function(allocator, "new") == operator_new;
-}
 
 static bool read_property(const struct allocator *allocator, const struct callee *callee, const char *name,
                           uint64_t *value, struct error *err)
@@ -51,7 +56,6 @@ const struct allocator_type tcmalloc_type = {
     .needs_tls = true,
     .signatures = (const struct signature[]){{"tc_malloc", "tc_"}, {0}},
     .entry_points = entry_points,
-    .owns_operator = owns_operator,
     .totals = totals,
     .purge = purge,
 };

@@ -2,7 +2,7 @@
 
     .section .exports, "ax"
 exports: // struct agent_exports, in the order of enum handler
-    .irp handler, malloc, alloc, output, new, realloc, resize, free, saving, table_malloc, table_realloc, table_free
+    .irp handler, malloc, alloc, output, new, realloc, resize, free, saving, table_malloc, table_realloc, table_free, string, new_realloc
     .long handle_\handler - exports
     .endr
 
@@ -33,7 +33,7 @@ exports: // struct agent_exports, in the order of enum handler
     .endr
 .endm
 
-#define NOTES 88 // struct call's `notes` and `original`
+#define NOTES 104 // struct call's `notes` and `original`
 
     .text
 handle_saving:

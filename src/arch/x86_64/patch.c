@@ -4,6 +4,7 @@
 #include <Zydis/Zydis.h>
 
 #define JUMP_TARGET_ALIGN 32
+#define MODRM_JUMP_RELATIVE 0x25 // after 0xff: jmp *disp(%rip)
 
 static bool decode(const struct function_code *function, size_t offset, ZydisDecodedInstruction *instruction)
 {
@@ -54,10 +55,16 @@ static bool move(const ZydisDecodedInstruction *instruction, const uint8_t *byte
         return error_set(err, "someone else has a breakpoint on it");
     if (branch_target(instruction, address))
         return move_branch(instruction, address, out, err);
-    if (instruction->mnemonic == ZYDIS_MNEMONIC_CALL || instruction->mnemonic == ZYDIS_MNEMONIC_SYSCALL)
+    bool calls = instruction->mnemonic == ZYDIS_MNEMONIC_CALL;
+    if ((calls && !(instruction->attributes & ZYDIS_ATTRIB_IS_RELATIVE)) ||
+        instruction->mnemonic == ZYDIS_MNEMONIC_SYSCALL)
         return error_set(err, "it starts with a call that would return into the patch");
     uint8_t copy[ZYDIS_MAX_INSTRUCTION_LENGTH];
     memcpy(copy, bytes, instruction->length);
+    if (calls) { // through the GOT, as with -fno-plt; it is longer than the patch, and returns behind that
+        emit_push(out, address + instruction->length);
+        copy[instruction->raw.modrm.offset] = MODRM_JUMP_RELATIVE;
+    }
     if (instruction->attributes & ZYDIS_ATTRIB_IS_RELATIVE) {
         uint64_t operand = address + (uint64_t)instruction->raw.disp.value;
         if (!code_reaches(code_here(out), operand))

@@ -5,10 +5,10 @@
 void table_entries(const struct script_plan *plan, const struct modules *modules, entry_list *entries)
 {
     static const struct entry_point members[] = {
-        {"malloc", HANDLER_TABLE_MALLOC, {.size_arg = 2}},
-        {"calloc", HANDLER_ALLOC, {.size_arg = 2, .count_arg = 3}},
-        {"realloc", HANDLER_TABLE_REALLOC, {.size_arg = 3}},
-        {"free", HANDLER_TABLE_FREE, {0}},
+        {"malloc", HANDLER_TABLE_MALLOC, .hook = {.size_arg = 2}},
+        {"calloc", HANDLER_ALLOC, .hook = {.size_arg = 2, .count_arg = 3}},
+        {"realloc", HANDLER_TABLE_REALLOC, .hook = {.size_arg = 3}},
+        {"free", HANDLER_TABLE_FREE, .hook = {0}},
     };
     for (const uint64_t *table = plan->tables; table < plan->tables + SCRIPT_TABLES && *table; table++) {
         for (size_t i = 0; i < COUNT_OF(members); i++) {
