@@ -41,7 +41,7 @@ static bool detect(struct modules *modules)
 static const struct runtime python = {
     .name = "python",
     .detect = detect,
-    .objects = &(const struct object_source){.name = "Python", .types = python_types},
+    .objects = &(const struct object_source){.name = "Python", .languages = "python", .types = python_types},
     .scripts = &(const struct script_source){.plan = make_plan},
     .find_heap = python_find_pools,
     .private_allocator =

@@ -66,7 +66,7 @@ static const struct runtime ruby = {
     .name = "ruby",
     .detect = detect,
     .find_heap = ruby_find_pages,
-    .objects = &(const struct object_source){.name = "Ruby", .types = ruby_types},
+    .objects = &(const struct object_source){.name = "Ruby", .languages = "ruby", .types = ruby_types},
     .scripts = &(const struct script_source){.plan = make_plan},
 };
 REGISTER(runtimes, ruby);

@@ -33,5 +33,5 @@ const mark_list *marks_of(struct target *target);
 // In any case; NULL if there is none.
 const struct mark *marks_find(struct target *target, const char *name);
 
-// The name of every mark so far, separated by spaces, for a command's `keywords`.
+// The name of every mark so far, separated by spaces, for a command's `names`.
 extern char mark_names[];

@@ -10,7 +10,6 @@
 #include "proc/own_memory.h"
 #include "report/caveats.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #define SUM "sum"
@@ -60,16 +59,23 @@ const struct command *command_of_line(const char *line)
 
 struct vocabulary command_vocabulary(const struct command *command)
 {
-    return (struct vocabulary){
-        .columns = command->columns, .column_count = command->column_count, .keywords = command->keywords};
+    return (struct vocabulary){.columns = command->columns,
+                               .column_count = command->column_count,
+                               .keywords = command->keywords,
+                               .numbered = command->numbered,
+                               .names = command->names};
 }
 
-bool request_has(const struct request *request, const char *keyword)
+size_t request_find(const struct request *request, size_t from, const char *keywords)
 {
-    for (size_t i = 0; i < request->arg_count; i++)
-        if (word_in(request->args[i], keyword) && request->args[i] != request->query->matching)
-            return true;
-    return false;
+    size_t first = request->first_loose;
+    return first + query_find_keyword(request->args + first, request->arg_count - first,
+                                      MAX(from, first) - first, keywords);
+}
+
+bool request_has(const struct request *request, const char *keywords)
+{
+    return request_find(request, 0, keywords) < request->arg_count;
 }
 
 bool request_is_running(const struct request *request, const char *subject, struct error *err)
@@ -167,12 +173,8 @@ static bool parse_words(const struct command *command, const struct request *req
     scoped_free char *keywords =
         xasprintf("%s %s", command->keywords ?: "", command->flags & SUMS ? SUM : "");
     vocabulary.keywords = keywords;
-    scoped_vec VEC(char *) loose = {0};
-    for (size_t i = command->min_args; i < request->arg_count; i++)
-        if (!i || !word_in(request->args[i - 1], command->numbered) ||
-            !isdigit((unsigned char)*request->args[i]))
-            vec_push(&loose, request->args[i]);
-    return exact || query_parse(query, loose.items, loose.count, &vocabulary, table, err);
+    return exact || query_parse(query, request->args + request->first_loose,
+                                request->arg_count - request->first_loose, &vocabulary, table, err);
 }
 
 static bool find_and_run(struct inspection *inspection, char *const *words, size_t count,
@@ -192,6 +194,7 @@ static bool find_and_run(struct inspection *inspection, char *const *words, size
                               .target = first,
                               .args = words + used,
                               .arg_count = count - used,
+                              .first_loose = command->min_args,
                               .query = &query};
     if (!parse_words(command, &request, &query, table, err))
         return false;

@@ -35,6 +35,7 @@ struct request {
     struct target *target; // with a new snapshot; NULL only for a ONCE command with no target
     char *const *args;     // the words after the name
     size_t arg_count;
+    size_t first_loose; // the arguments before this index are positional, and never keywords
     const struct query *query;
 };
 
@@ -49,6 +50,7 @@ struct command {
     size_t min_args, max_args;
     const char *keywords; // more words that it looks for itself, separated by spaces
     const char *numbered; // keywords that take the number after them, which is then no row limit
+    const char *names;    // what its optional first argument may be; the query gives it as `name`
     const char *sort;     // the key of its default order; NULL keeps the rows as added
     const struct column *columns;
     size_t column_count;
@@ -75,8 +77,11 @@ const struct command *command_of_line(const char *line);
 // What a query for the command can name.
 struct vocabulary command_vocabulary(const struct command *command);
 
-// Whether the user typed one of the command's keywords.
-bool request_has(const struct request *request, const char *keyword);
+// The index in `args` of the first of `keywords` (separated by spaces) at or after `from`, or `arg_count`.
+// Only a word in a keyword's position counts: not a positional argument, nor what follows `by` or `matching`.
+size_t request_find(const struct request *request, size_t from, const char *keywords);
+// Whether request_find() finds one.
+bool request_has(const struct request *request, const char *keywords);
 
 // Fails unless the target is live, has not ended and has not been left. `subject` is what needs that.
 bool request_is_running(const struct request *request, const char *subject, struct error *err);

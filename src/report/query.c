@@ -4,9 +4,11 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define BY "by"
+#define ARTICLES "the their its"
 #define ALL "all everything"
 #define MATCHING "matching match like"
 #define FULL "full long unellipsized"
@@ -72,7 +74,7 @@ static bool take_word(struct query *query, const char *word, const struct vocabu
 static bool take_order(struct query *query, char *const *words, size_t count, size_t *at,
                        const struct vocabulary *vocabulary, struct error *err)
 {
-    while (++*at < count && !column_named(vocabulary, words[*at]) && word_in(words[*at], "the their its"))
+    while (++*at < count && !column_named(vocabulary, words[*at]) && word_in(words[*at], ARTICLES))
         continue;
     if (*at == count)
         return error_usage(err, "`by` needs a column after it");
@@ -88,19 +90,43 @@ bool query_parse(struct query *query, char *const *words, size_t count, const st
                  struct table *notes, struct error *err)
 {
     for (size_t at = 0; at < count; at++) {
-        if (word_in(words[at], BY)) {
+        bool is_name = !query->name && word_in(words[at], vocabulary->names);
+        if (is_name && at == 0) {
+            query->name = words[at];
+        } else if (word_in(words[at], BY)) {
             if (!take_order(query, words, count, &at, vocabulary, err))
                 return false;
         } else if (word_in(words[at], MATCHING)) {
             if (++at == count)
                 return error_usage(err, "`%s` needs some text after it", words[at - 1]);
             query->matching = words[at];
-        } else if (!take_word(query, words[at], vocabulary)) {
+        } else if (word_in(words[at], vocabulary->numbered)) {
+            at += at + 1 < count && isdigit((unsigned char)*words[at + 1]);
+        } else if (take_word(query, words[at], vocabulary)) {
+            continue;
+        } else if (is_name) {
+            query->name = words[at];
+        } else {
             scoped_free char *nearest = nearest_word(vocabulary, words[at], false);
             table_note(notes, "ignored the word '%s'; did you mean %s?", words[at], nearest);
         }
     }
     return true;
+}
+
+size_t query_find_keyword(char *const *words, size_t count, size_t from, const char *keywords)
+{
+    for (size_t at = 0; at < count; at++) {
+        if (word_in(words[at], BY)) {
+            while (++at < count && word_in(words[at], ARTICLES))
+                continue;
+        } else if (word_in(words[at], MATCHING)) {
+            at++;
+        } else if (at >= from && word_in(words[at], keywords)) {
+            return at;
+        }
+    }
+    return count;
 }
 
 static bool row_matches(const struct table *table, size_t row, const char *text)

@@ -11,6 +11,7 @@ struct query {
     const struct column *order; // NULL keeps the report's own
     bool reversed;              // numbers fall and text rises, unless this
     const char *matching;       // or NULL
+    const char *name;           // one of the vocabulary's `names`, or NULL
     bool full;
 };
 
@@ -19,12 +20,20 @@ struct vocabulary {
     const struct column *columns;
     size_t column_count;
     const char *keywords; // the report's own, separated by spaces; the query passes over them
+    const char *numbered; // keywords that take the number after them, which is then no row limit
+    // Chosen by the user, so they may look like query words. The first word is a name if it can be; a later
+    // word only if it means nothing else.
+    const char *names;
 };
 
 // Changes what the words ask for, and keeps the rest of `query`. It points into `words`. A word that
 // means nothing gets a note in `notes`.
 bool query_parse(struct query *query, char *const *words, size_t count, const struct vocabulary *vocabulary,
                  struct table *notes, struct error *err);
+
+// The index of the first of `keywords` at or after `from`, or `count`. The word that follows `by` or
+// `matching` is never a keyword.
+size_t query_find_keyword(char *const *words, size_t count, size_t from, const char *keywords);
 
 // Filters, sorts and cuts the rows. Only `matching` and sorting by location name any stack.
 // False if it was cancelled.

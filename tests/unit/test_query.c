@@ -21,6 +21,40 @@ TEST(quotes_and_comments)
     assert_false(words_split("matching \"open", &words, &err));
 }
 
+TEST(a_name_comes_first_or_means_nothing_else)
+{
+    static const struct {
+        const char *line, *name, *order;
+    } cases[] = {{"label", "label", ""},
+                 {"by label", "", "label"},
+                 {"later label", "later", "label"},
+                 {"label by size", "label", "live_bytes"},
+                 {"5 label", "", "label"},
+                 {"5 later", "later", ""},
+                 {"matching later", "", ""}};
+    struct vocabulary named = vocabulary;
+    named.names = "label later";
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        scoped_words word_list words = {0};
+        scoped_table struct table notes = {0};
+        struct query query = {0};
+        struct error err;
+        assert_true(words_split(cases[i].line, &words, &err));
+        assert_true(query_parse(&query, words.items, words.count, &named, &notes, &err));
+        assert_string_equal(query.name ?: "", cases[i].name);
+        assert_string_equal(query.order ? query.order->key : "", cases[i].order);
+        assert_int_equal(notes.notes.count, 0);
+    }
+}
+
+TEST(the_word_after_by_or_matching_is_no_keyword)
+{
+    char *words[] = {"matching", "gc", "by", "the", "gc", "like", "by", "GC", "gc"};
+    assert_int_equal(query_find_keyword(words, COUNT_OF(words), 0, "last gc"), 7);
+    assert_int_equal(query_find_keyword(words, COUNT_OF(words), 8, "gc"), 8);
+    assert_int_equal(query_find_keyword(words, 7, 0, "gc"), 7);
+}
+
 TEST(any_sentence_is_a_query_or_a_usage_error)
 {
     static const char *const pieces[] = {"by",  "size", "LABEL", "like", "all", "7",
@@ -70,6 +104,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(quotes_and_comments),
+        cmocka_unit_test(a_name_comes_first_or_means_nothing_else),
+        cmocka_unit_test(the_word_after_by_or_matching_is_no_keyword),
         cmocka_unit_test(any_sentence_is_a_query_or_a_usage_error),
         cmocka_unit_test(rows_are_filtered_sorted_and_cut),
     };

@@ -124,6 +124,7 @@ bool completion_find(const char *before, const char *typed, word_list *matches)
         if (words.count - used >= command->min_args && !command->max_args && !(command->flags & CONTROLS)) {
             offer(&offers, QUERY_WORDS);
             offer(&offers, command->keywords);
+            offer(&offers, command->names);
         }
         return offer_argument(&offers, command, words.count - used);
     }

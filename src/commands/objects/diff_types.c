@@ -97,7 +97,7 @@ static const struct command diff_types = {
     .help = "the change in `types` since a mark",
     .topic = TOPIC_SITES,
     .flags = PAUSES,
-    .keywords = mark_names,
+    .names = mark_names,
     .sort = "live_bytes",
     COLUMNS(columns),
     .run = run,

@@ -47,12 +47,11 @@ __attribute__((constructor)) static void gather_keywords(void)
 
 static const char *language_asked(const struct request *request)
 {
-    for (size_t i = 0; i < request->arg_count; i++)
-        registry_each (runtime, runtimes)
-            if ((*runtime)->objects && word_in(request->args[i], (*runtime)->objects->languages) &&
-                request->args[i] != request->query->matching)
-                return request->args[i];
-    return NULL;
+    size_t first = request->arg_count;
+    registry_each (runtime, runtimes)
+        if ((*runtime)->objects)
+            first = MIN(first, request_find(request, 0, (*runtime)->objects->languages));
+    return first < request->arg_count ? request->args[first] : NULL;
 }
 
 // The order among ties, and so the whole order where the column asked for is unknown.

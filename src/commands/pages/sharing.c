@@ -104,10 +104,9 @@ static bool find_peer(const struct request *request, pid_t *peer, struct error *
     *peer = sharing_default_peer(&request->target->process);
     if (request_has(request, "anyone"))
         *peer = SHARING_ANYONE;
-    for (size_t i = 0; i < request->arg_count; i++) {
+    for (size_t i = 0; (i = request_find(request, i, "with")) < request->arg_count; i++) {
         const char *next = i + 1 < request->arg_count ? request->args[i + 1] : "";
-        if (!word_in(request->args[i], "with") || request->args[i] == request->query->matching ||
-            isalpha((unsigned char)*next))
+        if (isalpha((unsigned char)*next))
             continue;
         uint64_t pid = 0;
         if (!parse_number(next, INT_MAX, &pid) || !pid)

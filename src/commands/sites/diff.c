@@ -25,7 +25,6 @@ static bool is_stray(char *word, const struct command *command)
 {
     scoped_table struct table notes = {0};
     struct vocabulary vocabulary = command_vocabulary(command);
-    vocabulary.keywords = NULL; // they name the marks of every target
     return query_parse(&(struct query){0}, &word, 1, &vocabulary, &notes, ERROR_LOGGED) && notes.notes.count;
 }
 
@@ -33,12 +32,14 @@ const struct mark *diff_choose_mark(const struct request *request, const struct 
                                     struct error *err)
 {
     const mark_list *marks = marks_of(request->target);
-    vec_each (mark, marks)
-        if (*mark->name && request_has(request, mark->name))
-            return mark;
-    if (request->arg_count && is_stray(request->args[0], command)) {
-        error_usage(err, "there is no mark '%s'", request->args[0]);
-        error_remedy(err, "set it with `mark %s`", request->args[0]);
+    const char *name = request->query->name;
+    if (!name && request->arg_count && is_stray(request->args[0], command))
+        name = request->args[0];
+    if (name && marks_find(request->target, name))
+        return marks_find(request->target, name);
+    if (name) {
+        error_usage(err, "there is no mark '%s'", name);
+        error_remedy(err, "set it with `mark %s`", name);
     } else if (marks->count)
         return &marks->items[marks->count - 1];
     else if (target_can(request->target, TARGET_LIVE)) {
@@ -157,7 +158,7 @@ static const struct command diff = {
     .help = "the change in `sites` since a mark",
     .topic = TOPIC_SITES,
     .flags = NEEDS_COUNTS,
-    .keywords = mark_names,
+    .names = mark_names,
     .sort = "live_bytes",
     COLUMNS(columns),
     .run = run,
