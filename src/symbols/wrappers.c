@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "memory/symtab.h"
 
+#include <ctype.h>
 #include <string.h>
 
 // clang-format off
@@ -21,9 +22,11 @@ static const char *const names[] = {
     // Interpreters, where there is no script line to blame.
     "Perl_safesysmalloc", "Perl_safesyscalloc", "Perl_safesysrealloc", "PyObject_Malloc", "PyObject_Calloc",
     "PyObject_Realloc",
+    // HotSpot.
+    "AllocateHeap", "ReallocateHeap", "resource_allocate_bytes", "resource_reallocate_bytes", "anon_mmap",
 };
 
-// After a program's or a library's own prefix, as in my_malloc and CRYPTO_zalloc.
+// After a program's or a library's own prefix, as in my_malloc and CRYPTO_zalloc, or a namespace: os::malloc.
 static const char *const last_words[] = {"malloc", "calloc", "realloc", "zalloc", "strdup", "strndup", "memdup"};
 
 static const char *const prefixes[] = {
@@ -42,7 +45,26 @@ static const char *const mangled_prefixes[] = {
 static const char *const demangled_prefixes[] = {
     "operator new", "std::", "__gnu_cxx::", "alloc::", "<alloc::", "core::", "<core::", "<std::", "hashbrown::",
     "<hashbrown::", "__rustc::",
+    // HotSpot.
+    "os::strdup", "os::reserve_memory", "os::commit_memory", "os::pd_", "os::attempt_reserve_memory",
+    "os::Linux::commit_memory", "Arena::Amalloc", "Arena::Arealloc", "Arena::grow", "Arena::Arena",
+    "ChunkPool::allocate", "GrowableArrayCHeapAllocator::", "GrowableArrayResourceAllocator::",
+    "GrowableArrayArenaAllocator::", "JfrCHeapObj::",
 };
+
+// Within a name: the functions through which a language calls whatever allocator the program has chosen.
+static const char *const allocator_entries[] = {"operator new", " as core::alloc::", "__rust_alloc", "__rust_realloc"};
+
+// Within a mangled or demangled name: library templates that call a closure or a thread's function. The compiler
+// inlines the program's code into them, and without debug information they are its only frame.
+static const char *const closure_callers[] = {"__rust_begin_short_backtrace", "vtable.shim", "shim:vtable", "_M_run",
+                                              "_M_invoke", "__thread_proxy"};
+
+// What calls a thread's function, or main(). A stripped library leaves those frames with no name, and a static
+// program with no library.
+static const char *const start_up_libraries[] = {"libc.so", "libc-2.", "libpthread", "ld-musl-", "libstdc++.so"};
+static const char *const start_up_functions[] = {"_start", "__libc_start_", "start_thread", "clone", "__clone",
+                                                 "execute_native_thread_routine"};
 
 // Where the C++ and Rust libraries keep their sources.
 static const char *const directories[] = {"/include/c++/", "/library/alloc/", "/library/core/", "/library/std/",
@@ -71,18 +93,70 @@ static bool is_among(const char *word, size_t length, const char *const *list, s
     return false;
 }
 
+static bool contains(const char *name, const char *const *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strstr(name, list[i]))
+            return true;
+    return false;
+}
+
+static bool calls_closure(const char *name)
+{
+    return contains(name, closure_callers, COUNT_OF(closure_callers));
+}
+
+static bool is_allocator_entry(const char *name)
+{
+    return contains(name, allocator_entries, COUNT_OF(allocator_entries));
+}
+
 static bool wrapper_name(const char *name)
 {
     if (has_prefix(name, demangled_prefixes, COUNT_OF(demangled_prefixes)) ||
         (name[0] == '<' && strstr(name, " as alloc::")))
-        return true;
+        return !calls_closure(name);
+    const char *scope = strrchr(name, ':');
+    if (scope)
+        return is_allocator_entry(name) ||
+               is_among(scope + 1, strcspn(scope + 1, ".@ "), last_words, COUNT_OF(last_words));
     name += text_starts(name, "__GI_") ? strlen("__GI_") : 0;
     name += strspn(name, "_");
-    size_t length = strcspn(name, ".@");                                             // "xmalloc.part.0"
-    const char *gap = memchr(name, ':', length) ? NULL : memrchr(name, '_', length); // of C names only
+    size_t length = strcspn(name, ".@"); // "xmalloc.part.0"
+    const char *gap = memrchr(name, '_', length);
     return is_among(name, length, names, COUNT_OF(names)) ||
            (gap && is_among(gap + 1, length - (size_t)(gap + 1 - name), last_words, COUNT_OF(last_words))) ||
            has_prefix(name, prefixes, COUNT_OF(prefixes));
+}
+
+// Writes the leading identifiers of a mangled C++ name: "os::malloc" for "_ZN2os6mallocEm". Far quicker than
+// the demangler.
+static void read_identifiers(const char *mangled, char *name, size_t size)
+{
+    bool nested = mangled[2] == 'N';
+    const char *at = mangled + 2 + strspn(mangled + 2, "NKL");
+    size_t used = 0;
+    while (isdigit((unsigned char)*at) && (nested || !used)) {
+        size_t length = 0;
+        while (isdigit((unsigned char)*at) && length < size)
+            length = 10 * length + (size_t)(*at++ - '0');
+        if (used + length + sizeof "::" > size || strnlen(at, length) < length)
+            break;
+        if (used)
+            used = (size_t)((char *)mempcpy(name + used, "::", 2) - name);
+        memcpy(name + used, at, length);
+        used += length;
+        at += length;
+        at += *at == 'L';
+    }
+    name[used] = '\0';
+}
+
+static bool wrapper_mangled(const char *mangled)
+{
+    char name[128];
+    read_identifiers(mangled, name, sizeof name);
+    return strstr(mangled, "nwEm") || strstr(mangled, "naEm") || wrapper_name(name); // a class's operator new
 }
 
 static bool skipped(const char *name, const regex_t *skip)
@@ -92,20 +166,47 @@ static bool skipped(const char *name, const regex_t *skip)
 
 bool wrapper_symbol(const char *name, const regex_t *skip)
 {
-    if (has_prefix(name, mangled_prefixes, COUNT_OF(mangled_prefixes)))
+    if (has_prefix(name, mangled_prefixes, COUNT_OF(mangled_prefixes)) && !calls_closure(name))
         return true;
     // Rust's trait methods and its newer mangling name their crate further in.
     bool rust = text_starts(name, "_R") || (text_starts(name, "_ZN") && strstr(name, "$LT$"));
     if (!rust && !skip)
-        return !text_starts(name, "_Z") && wrapper_name(name);
+        return text_starts(name, "_Z") ? !calls_closure(name) && wrapper_mangled(name) : wrapper_name(name);
     scoped_free char *demangled = symbol_demangle(name);
     return wrapper_name(demangled) || skipped(demangled, skip);
 }
 
 bool wrapper_frame(const struct frame *frame, const regex_t *skip)
 {
+    if (frame->script)
+        return (frame->function && skipped(frame->function, skip)) ||
+               (frame->file && skipped(frame->file, skip));
     for (size_t i = 0; frame->file && i < COUNT_OF(directories); i++)
         if (strstr(frame->file, directories[i]))
             return true;
     return frame->function && (wrapper_name(frame->function) || skipped(frame->function, skip));
+}
+
+static bool may_be_start_up(const struct frame *frame)
+{
+    return (frame->module &&
+            has_prefix(text_basename(frame->module), start_up_libraries, COUNT_OF(start_up_libraries))) ||
+           (frame->function && has_prefix(frame->function, start_up_functions, COUNT_OF(start_up_functions)));
+}
+
+void wrappers_mark_stack(frame_list *frames)
+{
+    bool in_allocator = false;
+    for (size_t i = frames->count; i-- > 0;) {
+        struct frame *frame = &frames->items[i];
+        frame->wrapper |= in_allocator;
+        in_allocator |= frame->function && is_allocator_entry(frame->function);
+    }
+    size_t blamed = 0, start_up = frames->count;
+    while (blamed < frames->count && frames->items[blamed].wrapper)
+        blamed++;
+    while (start_up && may_be_start_up(&frames->items[start_up - 1]))
+        start_up--;
+    if (start_up && start_up <= blamed && blamed < frames->count)
+        frames->items[start_up - 1].wrapper = false;
 }

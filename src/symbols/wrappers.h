@@ -9,5 +9,10 @@
 
 // By the linker's name, without demangling unless there is a pattern: quick enough for a whole library.
 bool wrapper_symbol(const char *name, const regex_t *skip);
-// By the demangled name and the source file, for inlined code too.
+// By the demangled name and the source file, for inlined code too. A script's frame is a wrapper only if
+// `skip` matches its function or its file.
 bool wrapper_frame(const struct frame *frame, const regex_t *skip);
+// Corrects `wrapper` by each frame's place in the stack. What a program's own operator new or Rust allocator
+// calls is a wrapper too. The frame that a thread starts in is none, if the blame would fall on libc's
+// start-up.
+void wrappers_mark_stack(frame_list *frames);

@@ -1,6 +1,7 @@
 #include "trace/counters/site_table.h"
 
 #include "symbols/recursion.h"
+#include "symbols/wrappers.h"
 #include "trace/config.h"
 #include "trace/counters/script_frames.h"
 
@@ -65,6 +66,7 @@ static void name_stack(struct stack *stack)
         symbolizer_append(site_table->trace->symbolizer, module, FRAME_ADDRESS(site->frames[i]),
                           &stack->frames);
     }
+    wrappers_mark_stack(&stack->frames);
 }
 
 // Each depth of a recursion is a site to the agent. Gives the first site that has the same stack once folded.
