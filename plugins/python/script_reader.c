@@ -14,8 +14,7 @@ enum {
     OWNED_BY_C_STACK = 3
 };
 
-#define LINES_DIGESTED 32
-_Static_assert(LINES_DIGESTED <= BYTES_TEXT, "digest_lines() would read before the object");
+_Static_assert(BYTES_TEXT >= 16, "digest_lines() would read before the object");
 
 static inline struct script_text text_of(const struct python_layout *layout, uint64_t string)
 {
@@ -60,15 +59,17 @@ static inline uint64_t innermost(const struct python_facts *facts)
     return frame && facts->layout.minor < 13 ? WORD(frame, facts->layout.cframe_frame) : frame;
 }
 
-// Python's compiler hashes each table of lines. One from a .pyc file has no hash, and would take too long to
-// read whole, so its start must do. Where it is short, the header before it stands in.
+// Python's compiler hashes each table of lines. One from a .pyc file has no hash, and is read whole: two
+// versions of a function may differ in any entry. Where it is short, the header before it fills the last piece.
 INLINE uint64_t digest_lines(uint64_t lines)
 {
     if (WORD(lines, BYTES_HASH) != UINT64_MAX)
         return WORD(lines, BYTES_HASH);
-    uint64_t size = WORD(lines, OBJECT_SIZE);
-    uint64_t end = lines + BYTES_TEXT + (size < LINES_DIGESTED ? size : LINES_DIGESTED);
-    return (size << 32) + script_piece(end - 32, -2) + script_piece(end - 16, -1);
+    uint64_t size = WORD(lines, OBJECT_SIZE), text = lines + BYTES_TEXT;
+    uint64_t key = (size << 32) + script_piece(text + size - 16, -1);
+    for (uint64_t at = 0; at + 16 < size; at += 16)
+        key += script_piece(text + at, ~at - 1);
+    return key;
 }
 
 // A freed function leaves its address to the next, so the key covers its file and its table of lines.

@@ -72,8 +72,9 @@ def test_a_statement_that_perl_gives_no_line_has_line_0(lab, interpreter):
 
 @each("python")
 @pytest.mark.parametrize("depth", ["0", "16"])
-def test_generated_code_that_differs_only_in_a_late_line(lab, interpreter, depth):
-    rows = sites_after(lab, interpreter.start(lab), "variants", "--bt", depth)
+@pytest.mark.parametrize("command", ["variants", "reloaded"])
+def test_generated_code_that_differs_only_in_a_late_line(lab, interpreter, command, depth):
+    rows = sites_after(lab, interpreter.start(lab), command, "--bt", depth)
     assert set(holders(rows, 300_000)) == {f"variant:{21 + i}" for i in range(3, 23)}
 
 

@@ -3,6 +3,7 @@
 import collections
 import ctypes
 import gc
+import marshal
 import os
 import select
 import sys
@@ -78,6 +79,15 @@ def variants():
     """Their tables of lines have one size, and differ only near the end."""
     for i in range(3, 23):
         code = compile("size += 1\n" * 20 + "\n" * i + "kept.append('e' * size)", "variant", "exec")
+        exec(code, {"kept": kept, "size": 300000})
+        del code
+
+
+def reloaded():
+    """The same, as from a .pyc file: their tables have no hash."""
+    for i in range(3, 23):
+        source = "size += 1\n" * 20 + "\n" * i + "kept.append('e' * size)\n" + "size += 1\n" * 20
+        code = marshal.loads(marshal.dumps(compile(source, "variant", "exec")))
         exec(code, {"kept": kept, "size": 300000})
         del code
 
