@@ -35,7 +35,8 @@ struct region_module {
     uint64_t start, end, bias;
     uint8_t build_id[32];
     uint32_t build_id_size;
-    char path[452];
+    char path[444];
+    uint64_t loaded_ns; // by CLOCK_MONOTONIC_COARSE; 0 if unknown
 };
 
 // A frame is a return address under the index of its module; index 0 is no known module.

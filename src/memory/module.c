@@ -43,12 +43,12 @@ bool module_matches(const struct module *module, Elf *elf)
 static bool adopt(const struct file_search *search, int fd)
 {
     struct module *module = search->context;
-    const struct mapping *mapping = search->mapping;
     struct stat info;
     // Not mapped into our memory: a file that someone truncates would take us down with SIGBUS.
     Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
-    if (elf && (module->build_id_size ? module_matches(module, elf)
-                                      : mapping && fstat(fd, &info) == 0 && info.st_ino == mapping->inode)) {
+    if (elf && fstat(fd, &info) == 0 &&
+        (module->build_id_size ? module_matches(module, elf) : info.st_ino == module->inode)) {
+        module->modified = info.st_mtim;
         module->fd = fd;
         module->elf = elf;
         return true;
@@ -96,6 +96,18 @@ Elf *module_file(struct module *module)
     }
     module->searched = true;
     return module->elf;
+}
+
+bool module_is_overwritten(const struct module *module)
+{
+    struct stat info;
+    if (module->fd < 0 || fstat(module->fd, &info) != 0 ||
+        (info.st_mtim.tv_sec == module->modified.tv_sec && info.st_mtim.tv_nsec == module->modified.tv_nsec))
+        return false;
+    Elf *elf = elf_begin(module->fd, ELF_C_READ, NULL);
+    bool same = elf && module_matches(module, elf);
+    elf_end(elf);
+    return !same;
 }
 
 uint64_t module_dynamic(const struct module *module, int64_t tag)

@@ -6,6 +6,8 @@
 #include "memory/symtab.h"
 #include "proc/maps.h"
 
+#include <time.h>
+
 #define BUILD_ID_MAX 32
 
 struct module {
@@ -13,6 +15,7 @@ struct module {
     uint64_t start, end, bias; // an address in the process is `bias` plus the linked one
     uint8_t build_id[BUILD_ID_MAX];
     size_t build_id_size;
+    uint64_t inode; // of its file, which identifies a module that has no build ID; 0 if unknown
 
     // Known only for a module that was found in the process's memory; else 0.
     struct mapping mapping; // its first
@@ -21,9 +24,10 @@ struct module {
     bool executable; // the program itself
 
     struct modules *owner;
-    bool searched, opened; // its file has been looked for; its symbols have been read
-    int fd;                // -1 if the file cannot be found
-    Elf *elf;              // NULL then
+    bool searched, opened;    // its file has been looked for; its symbols have been read
+    int fd;                   // -1 if the file cannot be found
+    Elf *elf;                 // NULL then
+    struct timespec modified; // the file's time when it was opened
     struct symtab symtab;
     struct symtab exports;    // for module_export(), until there is a `symtab`
     char *strings;            // the symbols' names, when they were read from memory
@@ -58,11 +62,14 @@ struct module *modules_at(const struct modules *modules, uint64_t address);
 struct module *modules_named(const struct modules *modules, const char *prefix);
 // The address of a symbol in the program, else in the first library that has it; 0 if none does.
 uint64_t modules_lookup(const struct modules *modules, const char *name);
-// The module with this start and build ID, made now if it is new. It need not be loaded any more.
+// The module with this start and build ID, or else inode, made now if it is new. It need not be loaded any
+// more.
 struct module *modules_intern(struct modules *modules, const struct module *model);
 
 // Opens the module's file. NULL if it cannot be found.
 Elf *module_file(struct module *module);
+// Whether the file that we hold open has been overwritten in place, as `cp` does.
+bool module_is_overwritten(const struct module *module);
 // From the file; without one, the dynamic symbols in memory. No separate debug file is read for this.
 struct symtab *module_symtab(struct module *module);
 // The address of a symbol in the process, or 0.

@@ -97,14 +97,20 @@ static bool may_start_module(const struct maps *maps, const struct mapping *firs
     return false;
 }
 
+static bool is_same_file(const struct module *module, const struct module *model)
+{
+    if (module->build_id_size || model->build_id_size)
+        return module->build_id_size == model->build_id_size &&
+               memcmp(module->build_id, model->build_id, model->build_id_size) == 0;
+    return module->inode == model->inode && (model->inode || strcmp(module->path, model->path) == 0) &&
+           !module_is_overwritten(module);
+}
+
 struct module *modules_intern(struct modules *modules, const struct module *model)
 {
     vec_each (known, &modules->all) {
         const struct module *module = *known;
-        if (module->start == model->start && module->end == model->end &&
-            module->build_id_size == model->build_id_size &&
-            memcmp(module->build_id, model->build_id, model->build_id_size) == 0 &&
-            (model->build_id_size || strcmp(module->path, model->path) == 0))
+        if (module->start == model->start && module->end == model->end && is_same_file(module, model))
             return *known;
     }
     struct module *module = xcalloc(1, sizeof *module);
@@ -113,6 +119,7 @@ struct module *modules_intern(struct modules *modules, const struct module *mode
                               .end = model->end,
                               .bias = model->bias,
                               .build_id_size = model->build_id_size,
+                              .inode = model->inode,
                               .owner = modules,
                               .fd = -1};
     memcpy(module->build_id, model->build_id, model->build_id_size);
@@ -153,7 +160,7 @@ static struct headers find_headers(const struct memory *memory, const struct map
 
 static void consider(struct modules *modules, const struct maps *maps, const struct mapping *mapping)
 {
-    struct module found = {.path = (char *)mapping->path, .start = mapping->start};
+    struct module found = {.path = (char *)mapping->path, .start = mapping->start, .inode = mapping->inode};
     struct headers headers = find_headers(&modules->memory, mapping);
     scoped_close int stand_in = headers.fd;
     if (read_segments(&found, &headers) && is_loaded(&found, maps)) {

@@ -120,7 +120,7 @@ static struct debug_info *index_info(struct module *module)
         return info;
     info->indexed = true;
     progress_step("reading debug information", 0, 0);
-    Elf *elf = info->elf ?: module->elf;
+    Elf *elf = info->elf ?: module_is_overwritten(module) ? NULL : module->elf;
     info->dwarf = elf && has_room_for(module, elf) ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
@@ -246,6 +246,11 @@ void debug_info_frames(struct module *module, uint64_t address, frame_list *fram
         file = i ? call_file(&unit->die, &chain[i]) : NULL;
         line = (int)number_of(&chain[i], DW_AT_call_line);
     }
+}
+
+void debug_info_load(struct module *module)
+{
+    index_info(module);
 }
 
 bool debug_info_has_lines(struct module *module)

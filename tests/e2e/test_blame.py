@@ -1,5 +1,7 @@
 """Which frame a site is blamed on."""
 
+import os
+import shutil
 import subprocess
 
 import pytest
@@ -21,3 +23,43 @@ def test_rust_blames_neither_its_allocator_nor_thread_start_up(lab, flags):
         closure = f"(shim.rs:{line_of('shim.rs', 'closure')})" if flags else "__rust_begin_short_backtrace"
         assert closure in by_size[70_000]
         assert not [row for row in rows if row["location"].startswith(("start_thread", "<shim::Shim"))]
+
+
+def plugin_builds(lab):
+    """Two libraries with no build ID and the same code, from different files."""
+    for name in ("old", "new"):
+        source = shutil.copy(SOURCES / "libplugin.c", lab.directory / f"{name}.c")
+        yield lab.compile(source, "-shared", "-fPIC", f"-I{SOURCES}", "-Wl,--build-id=none", f"-DNAME={name}", "-DROOM=32",
+                          name=f"{name}.so")
+
+
+def plugin_sites(inspector):
+    return sorted((row["location"].split(":")[0], row["allocs"]) for row in inspector.rows("sites all")
+                  if row["total_bytes"] == 32 * row["allocs"] and "plugin.so" in row["frames"][0]["module"])
+
+
+@pytest.mark.parametrize("replace", [os.replace, shutil.copy], ids=["renamed", "overwritten"])
+def test_a_library_with_no_build_id_that_is_replaced_at_its_path(lab, replace):
+    old, new = plugin_builds(lab)
+    path = shutil.copy(old, lab.directory / "plugin.so")
+    target = lab.target("stacks")
+    inspector = lab.attach(target)
+    address = target.ask(str(path))
+    inspector.rows("status")
+    assert target.ask(str(path)) == target.ask(str(path)) == address
+    inspector.rows("status")
+    replace(new, path)
+    assert target.ask(str(path)) == address
+    assert plugin_sites(inspector) == [("new (new.c", 1), ("old (old.c", 3)]
+
+
+def test_a_library_that_was_replaced_before_we_looked_is_not_given_the_new_names(lab):
+    old, new = plugin_builds(lab)
+    path = shutil.copy(old, lab.directory / "plugin.so")
+    target = lab.target("stacks")
+    inspector = lab.attach(target, "--interval", "1h")
+    address = target.ask(str(path))
+    os.replace(new, path)
+    assert target.ask(str(path)) == address
+    named, unnamed = plugin_sites(inspector)
+    assert named == ("new (new.c", 1) and unnamed[0].startswith("plugin.so+0x")

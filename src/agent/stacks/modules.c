@@ -93,6 +93,13 @@ static void raise_generation(void)
     ADD(config.settings.stack_cache_generation, 1);
 }
 
+// From the vDSO's data, or 0. No mark on the thread keeps us mapped here, so we may not call the vDSO.
+static uint64_t coarse_now_ns(void)
+{
+    const volatile uint64_t *words = (const uint64_t *)config.settings.clock_words;
+    return words ? words[0] * 1000000000 + words[1] : 0;
+}
+
 // A library is linked at 0, so its headers lie at its bias. Any other is left unknown.
 static bool describe(struct agent_module *module, const struct link_map *link)
 {
@@ -102,6 +109,7 @@ static bool describe(struct agent_module *module, const struct link_map *link)
         return false;
     memset(module, 0, sizeof *module);
     module->shared.start = module->shared.bias = link->bias;
+    module->shared.loaded_ns = coarse_now_ns();
     const Elf64_Phdr *segments = (const Elf64_Phdr *)(link->bias + header->e_phoff);
     for (const Elf64_Phdr *segment = segments; segment < segments + header->e_phnum; segment++) {
         uint64_t start = link->bias + segment->p_vaddr;
@@ -119,22 +127,33 @@ static bool describe(struct agent_module *module, const struct link_map *link)
 
 static bool same_file(const struct region_module *a, const struct region_module *b)
 {
-    for (size_t i = 0; i < sizeof *a; i++)
+    for (size_t i = 0; i < offsetof(struct region_module, loaded_ns); i++)
         if (((const char *)a)[i] != ((const char *)b)[i])
             return false;
     return true;
 }
 
-// A file that comes back at its old address gets its old record, so that reloading uses up nothing.
+// The record for the library just described in MODULES[count]. A file that comes back at its old address gets
+// its old record, so that reloading uses up nothing. Without a build ID it may be another file under the old
+// name, which only the inspector can tell: so it gets a new record for as long as there are plenty.
+static uint32_t choose_record(uint32_t count)
+{
+    if (!MODULES[count].shared.build_id_size && IMAGE.module_count - count > IMAGE.module_count / 4)
+        return count;
+    for (uint32_t index = count - 1; index; index--)
+        if (same_file(&MODULES[index].shared, &MODULES[count].shared))
+            return index;
+    return count;
+}
+
 static void add(const struct link_map *link)
 {
-    uint32_t count = config.settings.module_count, index = 1;
+    uint32_t count = config.settings.module_count;
     if (count >= IMAGE.module_count)
         budget_note(count < REGION_MODULES_MAX ? SHORTAGE_MODULE_ROOM : SHORTAGE_MODULES);
     if (count >= IMAGE.module_count || !describe(&MODULES[count], link))
         return;
-    while (!same_file(&MODULES[index].shared, &MODULES[count].shared))
-        index++;
+    uint32_t index = choose_record(count);
     MODULES[index].eh_frame_hdr = MODULES[count].eh_frame_hdr;
     MODULES[index].seen = 1;
     note_segments(link);

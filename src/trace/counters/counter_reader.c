@@ -4,6 +4,7 @@
 #include "base/page.h"
 #include "trace/config.h"
 #include "trace/counters/counter_reader_state.h"
+#include "trace/counters/module_records.h"
 #include "trace/image.h"
 
 #include <fcntl.h>
@@ -257,7 +258,7 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats)
         sweep_if_due(&reader->sweeps, &reader->trace->region);
     }
     reader->activity = now;
-    site_table_update_modules(&reader->site_table); // after the sites, so that it covers their frames
+    module_records_update(&reader->site_table); // after the sites, so that it covers their frames
     measure_growth(reader, stats);
     stats->shortages = head->usage.shortages & SHORTAGE_ALL;
     if (reader->trace->modules->loaded.count >= REGION_MODULES_MAX) // already at the attach

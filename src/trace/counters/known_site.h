@@ -13,11 +13,17 @@ struct known_site {
     uint64_t frames[];
 };
 
+// One of the region's module records.
+struct known_module {
+    struct module *module; // NULL for record 0 and for noise
+    uint32_t first_index;  // of a record of the same module
+};
+
 struct site_table {
     struct trace *trace;
-    VEC(struct module *) modules;   // by the region's index; NULL for 0 and for noise
-    struct map by_stack;            // ids
-    VEC(struct known_site *) sites; // by id; NULL until it is ready, and for noise
+    VEC(struct known_module) modules; // by the region's index
+    struct map by_stack;              // ids
+    VEC(struct known_site *) sites;   // by id; NULL until it is ready, and for noise
 };
 
 // NULL if there is none yet.

@@ -2,49 +2,12 @@
 
 #include "symbols/recursion.h"
 #include "symbols/wrappers.h"
-#include "trace/config.h"
+#include "trace/counters/module_records.h"
 #include "trace/counters/script_frames.h"
 
 #include <string.h>
 
 #define ZERO_WORDS 2 // after the frames, to end the texts of a name
-
-static struct module *take_module(struct site_table *site_table, uint32_t index, bool *refreshed)
-{
-    struct trace *trace = site_table->trace;
-    struct region_module record;
-    region_read(&trace->region, trace->region.layout.modules + index * sizeof record, &record, sizeof record);
-    record.path[sizeof record.path - 1] = '\0';
-    if (record.start >= record.end || record.build_id_size > BUILD_ID_MAX)
-        return NULL;
-    // The process's own mappings know the file better than the loader's name for it does.
-    const struct module *loaded = modules_at(trace->modules, record.start);
-    if (!*refreshed && (!loaded || memcmp(loaded->build_id, record.build_id, BUILD_ID_MAX) != 0))
-        *refreshed =
-            !memory_is_gone(&trace->modules->memory) && modules_refresh(trace->modules, ERROR_LOGGED);
-    struct module model = {.path = record.path,
-                           .start = record.start,
-                           .end = record.end,
-                           .bias = record.bias,
-                           .build_id_size = record.build_id_size};
-    memcpy(model.build_id, record.build_id, BUILD_ID_MAX);
-    struct module *module = modules_intern(trace->modules, &model);
-    bool late = !module->opened;
-    module_symtab(module); // now, while its file can still be found
-    if (late)
-        config_add_wrappers(&trace->access.memory, trace->image_base, &trace->image_layout, index, module,
-                            trace->symbolizer->skip);
-    return module;
-}
-
-void site_table_update_modules(struct site_table *site_table)
-{
-    bool refreshed = false;
-    for (uint32_t count = region_usage(&site_table->trace->region).modules;
-         site_table->modules.count < count;)
-        vec_push(&site_table->modules,
-                 take_module(site_table, (uint32_t)site_table->modules.count, &refreshed));
-}
 
 static void name_stack(struct stack *stack)
 {
@@ -62,7 +25,8 @@ static void name_stack(struct stack *stack)
             continue;
         }
         uint32_t index = FRAME_MODULE(site->frames[i]);
-        struct module *module = index < site_table->modules.count ? site_table->modules.items[index] : NULL;
+        struct module *module =
+            index < site_table->modules.count ? site_table->modules.items[index].module : NULL;
         symbolizer_append(site_table->trace->symbolizer, module, FRAME_ADDRESS(site->frames[i]),
                           &stack->frames);
     }
@@ -105,6 +69,8 @@ struct known_site *site_table_take_site(struct site_table *site_table, uint32_t 
         free(site);
         return NULL;
     }
+    if (site->kind != SITE_NAME && !script_frames_has_parts(site))
+        module_records_unify(site_table, site->frames, site->depth);
     site->base = record->kind == SITE_SAMPLED ? base->base : fold(site_table, site, id);
     while (site_table->sites.count <= id)
         vec_push(&site_table->sites, NULL);

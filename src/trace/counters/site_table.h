@@ -3,8 +3,6 @@
 
 #include "trace/counters/known_site.h"
 
-// Takes in the modules that the agent has added.
-void site_table_update_modules(struct site_table *site_table);
 // The site with this id, taken in from `record` if it is new. NULL if that is unfinished or noise.
 struct known_site *site_table_take_site(struct site_table *site_table, uint32_t id,
                                         const struct site *record);
