@@ -117,6 +117,8 @@ struct agent_module {
     uint32_t pinned;    // never unloaded, whatever the loader's list says
     uint32_t allocator; // its own mappings are the heap, not sites
     uint32_t seen;
+    uint32_t starts_threads; // it is libc, or the like
+    uint32_t ours;           // a library of meminspect's, whose allocations are not counted
 };
 
 struct agent_script {
@@ -163,6 +165,7 @@ struct agent_settings {
     uint32_t
         stack_cache_generation; // rises with that, and when a remembered stack may no longer be there to read
     uint32_t module_count, wrapper_count;
+    uint32_t has_our_library;
     struct agent_script script;
 };
 

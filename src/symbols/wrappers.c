@@ -187,10 +187,14 @@ bool wrapper_frame(const struct frame *frame, const regex_t *skip)
     return frame->function && (wrapper_name(frame->function) || skipped(frame->function, skip));
 }
 
+bool wrappers_starts_threads(const char *path)
+{
+    return has_prefix(text_basename(path), start_up_libraries, COUNT_OF(start_up_libraries));
+}
+
 static bool may_be_start_up(const struct frame *frame)
 {
-    return (frame->module &&
-            has_prefix(text_basename(frame->module), start_up_libraries, COUNT_OF(start_up_libraries))) ||
+    return (frame->module && wrappers_starts_threads(frame->module)) ||
            (frame->function && has_prefix(frame->function, start_up_functions, COUNT_OF(start_up_functions)));
 }
 

@@ -12,6 +12,8 @@ bool wrapper_symbol(const char *name, const regex_t *skip);
 // By the demangled name and the source file, for inlined code too. A script's frame is a wrapper only if
 // `skip` matches its function or its file.
 bool wrapper_frame(const struct frame *frame, const regex_t *skip);
+// Whether the library at `path` is one that calls a thread's function, or main().
+bool wrappers_starts_threads(const char *path);
 // Corrects `wrapper` by each frame's place in the stack. What a program's own operator new or Rust allocator
 // calls is a wrapper too. The frame that a thread starts in is none, if the blame would fall on libc's
 // start-up.

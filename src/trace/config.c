@@ -3,6 +3,8 @@
 #include "arch/cpu_features.h"
 #include "base/clock.h"
 #include "base/page.h"
+#include "base/text.h"
+#include "memory/agent_mappings.h"
 #include "symbols/wrappers.h"
 #include "trace/image.h"
 
@@ -35,6 +37,13 @@ static void find_wrappers(struct module *module, const regex_t *skip, size_t roo
     }
 }
 
+static bool is_our_library(const struct module *module)
+{
+    const char *name = text_basename(module->path);
+    return (text_starts(name, REMOTE_NAME "-") || text_starts(module->path, REMOTE_PATH "-")) &&
+           text_ends(name, ".so");
+}
+
 static void add_module(struct config_draft *config, struct module *module, const regex_t *skip)
 {
     const struct modules *modules = module->owner;
@@ -47,6 +56,8 @@ static void add_module(struct config_draft *config, struct module *module, const
         .eh_frame_hdr = module->eh_frame_hdr,
         .first_wrapper = (uint32_t)config->wrappers.count,
         .loaded = 1,
+        .starts_threads = wrappers_starts_threads(module->path),
+        .ours = is_our_library(module),
         .pinned = module->executable || module->start == modules->loader_base ||
                   module->start == modules->vdso_base,
     };
@@ -59,6 +70,7 @@ static void add_module(struct config_draft *config, struct module *module, const
     vec_each (wrapper, &wrappers)
         vec_push(&config->wrappers, *wrapper);
     record->wrapper_count = (uint32_t)wrappers.count;
+    config->head.settings.has_our_library |= record->ours;
 }
 
 static uint64_t coarse_now_ns(void)

@@ -1,11 +1,15 @@
 // For each line, a new thread's closure keeps 70,000 bytes and a function keeps 50,000, through the program's
 // own GlobalAlloc.
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::hint::black_box;
 use std::io::BufRead;
 
 extern "C" {
     fn prctl(option: i32, argument: i64) -> i32;
+}
+
+// Hides the value from the optimiser.
+fn keep<T: Copy>(value: T) -> T {
+    unsafe { std::ptr::read_volatile(&value) }
 }
 
 struct Shim;
@@ -13,7 +17,7 @@ struct Shim;
 unsafe impl GlobalAlloc for Shim {
     #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        black_box(System.alloc(layout))
+        keep(System.alloc(layout))
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
@@ -26,7 +30,7 @@ static SHIM: Shim = Shim;
 
 #[inline(never)]
 fn stock() {
-    black_box(Vec::<u8>::with_capacity(50_000).leak()); // @stock
+    keep(vec![1u8; 50_000].leak().as_ptr()); // @stock
 }
 
 fn main() {
@@ -34,9 +38,9 @@ fn main() {
     println!("ready");
     for _ in std::io::stdin().lock().lines() {
         let worker = std::thread::spawn(|| {
-            black_box(Vec::<u8>::with_capacity(70_000).leak()); // @closure
+            keep(vec![1u8; 70_000].leak().as_ptr()); // @closure
             stock();
-            black_box(0);
+            keep(0);
         });
         worker.join().unwrap();
         println!("done");

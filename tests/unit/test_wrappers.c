@@ -34,7 +34,7 @@ TEST(symbols_and_frames_agree)
         {"_ZL7xmallocm", true},
         {"_ZN2os13create_threadEP6ThreadNS_10ThreadTypeEm", false},
         {"_ZN5Cache9do_mallocEm", false},
-        {"_ZN60_$LT$svc..Shim$u20$as$u20$core..alloc..global..GlobalAlloc$GT$5alloc17h0123456789abcdefE",
+        {"_ZN62_$LT$svc..Shim$u20$as$u20$core..alloc..global..GlobalAlloc$GT$5alloc17h0123456789abcdefE",
          true},
         {"_ZN3std3sys9backtrace28__rust_begin_short_backtrace17h0123456789abcdefE", false},
         {"_ZNSt6thread11_State_implINS_8_InvokerISt5tupleIJZ4mainEUlvE_EEEEE6_M_runEv", false},

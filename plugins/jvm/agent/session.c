@@ -1,6 +1,8 @@
 // The entry point, and the thread that answers the inspector.
 #include "jvm/agent/agent.h"
 
+#include "agent/our_library.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -8,6 +10,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+DEFINE_OUR_NOTE();
 
 #define REQUEST_BYTES_MAX (16 << 20)
 #define LOCAL_REFERENCES 65536

@@ -1,6 +1,8 @@
 // The two ways in: preloaded by `meminspect run`, or loaded into a Mono that is running.
 #include "mono/library/library.h"
 
+#include "agent/our_library.h"
+
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -8,6 +10,8 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+DEFINE_OUR_NOTE();
 
 bool meminspect_loaded;
 struct shared_state *meminspect_mono_board;

@@ -110,8 +110,8 @@ bool count_in_trie(struct thread *thread, uint64_t key, uint64_t size, uint32_t 
 {
     if (unlikely(may_be_entered(thread, key)))
         count_replace(thread, key);
-    return record(thread, key, size, likely(site) ? site : sites_no_room(SITE_MALLOC),
-                  (struct weight){.blocks = 1, .bytes = size});
+    return site != SITE_OURS && record(thread, key, size, likely(site) ? site : sites_no_room(SITE_MALLOC),
+                                       (struct weight){.blocks = 1, .bytes = size});
 }
 
 static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key, uint64_t size,
@@ -127,7 +127,8 @@ static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key
         STORE(state.has_sampled, 1);
     count_replace(thread, key);
     uint32_t site = site_of(thread, caller, SITE_MALLOC);
-    return record(thread, key, size, sites_sampled(site, mean), poisson_weight(size, mean));
+    return site != SITE_OURS &&
+           record(thread, key, size, sites_sampled(site, mean), poisson_weight(size, mean));
 }
 
 bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct caller caller)

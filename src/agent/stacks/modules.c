@@ -2,6 +2,7 @@
 
 #include "agent/budget.h"
 #include "agent/os.h"
+#include "agent/our_library.h"
 #include "agent/stacks/known_pages.h"
 
 #include <linux/elf.h>
@@ -52,12 +53,14 @@ bool modules_is_wrapper(const struct agent_module *module, uint64_t address)
     return false;
 }
 
-static void read_build_id(struct region_module *module, uint64_t notes, uint64_t size)
+static void read_notes(struct agent_module *record, uint64_t notes, uint64_t size)
 {
+    struct region_module *module = &record->shared;
     for (uint64_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
         const Elf64_Nhdr *note = (const Elf64_Nhdr *)(notes + at);
         uint64_t value = at + sizeof *note + ((note->n_namesz + 3ULL) & ~3ULL);
         at = value + ((note->n_descsz + 3ULL) & ~3ULL);
+        record->ours |= note->n_type == OUR_NOTE_TYPE && note->n_namesz == sizeof OUR_NOTE_NAME;
         if (at <= size && note->n_type == NOTE_BUILD_ID && note->n_namesz == 4 &&
             note->n_descsz <= sizeof module->build_id) {
             memcpy(module->build_id, (const void *)(notes + value), note->n_descsz);
@@ -118,7 +121,7 @@ static bool describe(struct agent_module *module, const struct link_map *link)
         else if (segment->p_type == PT_GNU_EH_FRAME)
             module->eh_frame_hdr = start;
         else if (segment->p_type == PT_NOTE && segment->p_vaddr + segment->p_filesz <= 4096)
-            read_build_id(&module->shared, start, segment->p_filesz);
+            read_notes(module, start, segment->p_filesz);
     }
     for (size_t i = 0; link->name && link->name[i] && i + 1 < sizeof module->shared.path; i++)
         module->shared.path[i] = link->name[i];
@@ -157,6 +160,7 @@ static void add(const struct link_map *link)
     MODULES[index].eh_frame_hdr = MODULES[count].eh_frame_hdr;
     MODULES[index].seen = 1;
     note_segments(link);
+    config.settings.has_our_library |= MODULES[index].ours;
     STORE(MODULES[index].loaded, 1);
     if (index == count) {
         REGION_ARRAY(struct region_module, modules)[index] = MODULES[index].shared;

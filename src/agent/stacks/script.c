@@ -53,6 +53,8 @@ static __attribute__((noinline)) uint32_t stack_site(struct script_walk *walk, s
     uint64_t hash = mix(FRAME_PART + kind);
     uint32_t count = 0;
     for (uint32_t part = unwind_site(thread, caller, kind); likely(part); part = name_of(walk)) {
+        if (unlikely(part == SITE_OURS))
+            return part;
         frames[count++] = FRAME_PART | part;
         hash = mix(hash ^ part);
         if (count > depth || count > REGION_DEPTH_MAX || (count > 1 && !NEXT(walk)))

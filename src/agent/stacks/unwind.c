@@ -16,8 +16,8 @@ enum {
 // A cfi_rule and what else we know of an address, in one word.
 union rule {
     struct {
-        uint64_t kind : 3, wrapper : 1, module : 12;
-        int64_t bp_offset : 16, cfa_offset : 32;
+        uint64_t kind : 3, wrapper : 1, ours : 1, module : 12;
+        int64_t bp_offset : 16, cfa_offset : 31;
     };
     uint64_t word;
 };
@@ -33,6 +33,7 @@ struct walk {
 };
 
 #define BP_SLOT_LOST 1
+#define OUR_CALLS_DEPTH 16 // how far out a frame of our own library is looked for
 #define REREAD_BYTES_MAX (256 << 10)
 
 static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
@@ -53,6 +54,7 @@ static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
     return (union rule){
         .kind = rule.kind,
         .wrapper = modules_is_wrapper(module, ip - 1),
+        .ours = module->ours != 0,
         .module = index,
         .bp_offset = rule.bp_offset,
         .cfa_offset = rule.cfa_offset,
@@ -192,6 +194,26 @@ uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, stru
     return unwind_afresh(thread->thread_buffer, cached, caller, stamp);
 }
 
+// Whether one of our own libraries is among the callers beyond the frame that `rule` is for, the `count`th.
+INLINE bool is_called_by_us(struct walk *walk, union rule rule, uint64_t generation, uint32_t count)
+{
+    for (; count < OUR_CALLS_DEPTH && step(walk, rule) && walk->ip >= 4096 && walk->ip >> ADDRESS_BITS == 0;
+         count++)
+        if ((rule = rule_for(walk->ip, generation)).ours)
+            return true;
+    walk->cut = false;
+    return false;
+}
+
+// The one frame to keep at depth 0: the last, unless that is libc starting a thread in a wrapper.
+INLINE uint64_t *location_among(uint64_t *frames, uint32_t count)
+{
+    uint64_t *last = &frames[count - 1];
+    return MODULES[FRAME_MODULE(*last)].starts_threads && !MODULES[FRAME_MODULE(last[-1])].starts_threads
+               ? last - 1
+               : last;
+}
+
 // `cached_stack` gets the slots that the result depends on, and `*checks` their number.
 static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *checks, struct caller caller,
                        uint32_t stamp)
@@ -216,7 +238,13 @@ static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *
         frames[count++] = frame;
         hash = hash_frame(hash, frame);
         located |= !rule.wrapper;
-        if ((located && count >= depth) || count == REGION_DEPTH_MAX || !step(&walk, rule))
+        bool is_last = (located && count >= depth) || count == REGION_DEPTH_MAX;
+        if (unlikely(rule.ours) || (is_last && unlikely(config.settings.has_our_library) &&
+                                    is_called_by_us(&walk, rule, generation, count))) {
+            *checks = walk.checks;
+            return SITE_OURS;
+        }
+        if (is_last || !step(&walk, rule))
             break;
     }
     if (unlikely(walk.cut)) {
@@ -224,7 +252,7 @@ static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *
         hash = hash_frame(hash, FRAME_CUT);
     }
     if (!depth && count > 1) {
-        frames += count - 1;
+        frames = location_among(frames, count);
         count = 1;
         hash = hash_frame(STAMP_KIND(stamp) + 1, *frames);
     }
