@@ -60,7 +60,8 @@ static inline uint64_t innermost(const struct python_facts *facts)
 }
 
 // Python's compiler hashes each table of lines. One from a .pyc file has no hash, and is read whole: two
-// versions of a function may differ in any entry. Where it is short, the header before it fills the last piece.
+// versions of a function may differ in any entry. Where it is short, the header before it fills the last
+// piece.
 INLINE uint64_t digest_lines(uint64_t lines)
 {
     if (WORD(lines, BYTES_HASH) != UINT64_MAX)

@@ -125,6 +125,7 @@ struct agent_script {
     uint64_t next, describe, top_frame_key; // the reader's functions; 0 if there is none
     uint64_t is_running;                    // the interpreter's own `int (void)`, or 0
     uint64_t loader_start, loader_bytes;
+    uint32_t least_depth; // of script frames: under --skip the inspector needs more than it shows
 };
 
 enum counting {

@@ -29,6 +29,7 @@ static struct script_plan plan_scripts(struct target *target)
     if (source && !source->plan(&target->modules, &plan, &err))
         snprintf(plan.note, sizeof plan.note, "%.180s, so sites have native stacks and no script lines",
                  err.cause);
+    plan.least_depth = target->options->skip ? SCRIPT_SKIP_DEPTH : 0;
     return plan;
 }
 

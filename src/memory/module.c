@@ -75,7 +75,8 @@ static void open_vdso(struct module *module, const struct mapping *mapping)
 static void find_file(struct module *module)
 {
     const struct memory *memory = &module->owner->memory;
-    const struct mapping *mapping = modules_at(module->owner, module->start) == module ? &module->mapping : NULL;
+    const struct mapping *mapping =
+        modules_at(module->owner, module->start) == module ? &module->mapping : NULL;
     struct file_search search = {
         .path = module->path, .is_program = module->executable, .offer = adopt, .context = module};
     struct file_search mapped = search;

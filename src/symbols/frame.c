@@ -15,9 +15,14 @@ const frame_list *stack_frames(struct stack *stack)
 const struct frame *stack_blamed(struct stack *stack)
 {
     const frame_list *frames = stack_frames(stack);
-    vec_each (frame, frames)
-        if (frame->script)
+    const struct frame *skipped = NULL;
+    vec_each (frame, frames) {
+        if (frame->script && !frame->wrapper)
             return frame;
+        skipped = frame->script ? frame : skipped;
+    }
+    if (skipped)
+        return skipped;
     vec_each (frame, frames)
         if (!frame->wrapper)
             return frame;

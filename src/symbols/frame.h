@@ -30,7 +30,8 @@ struct stack {
 };
 
 const frame_list *stack_frames(struct stack *stack);
-// The frame to blame: the first of a script, else the first that is no wrapper. NULL in an empty stack.
+// The frame to blame: the first that is no wrapper, or else the last, among the script frames if there are
+// any. NULL in an empty stack.
 const struct frame *stack_blamed(struct stack *stack);
 // That frame as text.
 const char *stack_location(struct stack *stack);

@@ -182,6 +182,7 @@ struct agent_script image_add_reader(struct image *image, const struct modules *
                                  .describe = image->base + IMAGE_READER + exports.describe,
                                  .top_frame_key = image->base + IMAGE_READER + exports.top_frame_key,
                                  .is_running = plan->is_running,
+                                 .least_depth = plan->least_depth,
                                  .loader_start = loader ? loader->start : 0,
                                  .loader_bytes = loader ? loader->end - loader->start : 0};
 }

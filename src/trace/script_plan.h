@@ -5,6 +5,7 @@
 #include "arch/loads.h"
 
 #define SCRIPT_TABLES 2
+#define SCRIPT_SKIP_DEPTH 32 // how many script frames --skip can look past, unless --bt is higher
 
 // An interpreter's own allocator, as a table in its memory. Each function takes `context` first.
 struct allocator_table {
@@ -19,6 +20,7 @@ struct script_plan {
     uint64_t tables[SCRIPT_TABLES];    // allocator tables whose blocks are to be counted
     uint32_t small_bytes, arena_bytes; // they cut blocks up to the first size from mappings of the second
     struct load_path collections;      // to the runtime's count of collections, if its reader reports them
+    uint32_t least_depth;              // for `struct agent_script`; not the plugin's to set
     char note[SCRIPT_NOTE_BYTES];      // what the user will not get, and why
 };
 

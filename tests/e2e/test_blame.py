@@ -1,5 +1,6 @@
 """Which frame a site is blamed on."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -63,3 +64,22 @@ def test_a_library_that_was_replaced_before_we_looked_is_not_given_the_new_names
     assert target.ask(str(path)) == address
     named, unnamed = plugin_sites(inspector)
     assert named == ("new (new.c", 1) and unnamed[0].startswith("plugin.so+0x")
+
+
+@each(others=False)
+@pytest.mark.parametrize("depth", ["0", "1", "16"])
+def test_skip_looks_past_a_script_function(lab, interpreter, depth):
+    target = interpreter.start(lab)
+    inspector = lab.attach(target, "--skip", "^keep$", "--bt", depth)
+    target.ask("leak")
+    rows = inspector.rows("sites all")
+    assert rows[0]["location"].endswith(interpreter.place("caller"))
+    assert interpreter.place("large") not in live_by_line(rows)
+    assert len([frame for frame in rows[0]["frames"] if not frame["module"]]) <= max(int(depth), 2)
+
+
+def test_skip_looks_past_a_script_file(lab):
+    (lab.directory / "helpers.py").write_text("def make(size):\n    return bytes(size)\n")
+    (lab.directory / "app.py").write_text("import helpers, os\nkept = helpers.make(5_000_000)\nos._exit(0)\n")
+    lab.run("run", "--skip", "helpers[.]py", "--output", "out", "--format", "json", "-e", "sites 1", "--", need("python3"), "app.py")
+    assert json.loads((lab.directory / "out").read_text())["rows"][0]["location"].endswith("app.py:2")

@@ -90,6 +90,7 @@ INLINE void log_collections(struct thread *thread, uint32_t count)
 uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site_kind kind, uint64_t top_key)
 {
     uint32_t depth = LOAD(REGION->control.depth);
+    depth = depth > SCRIPT.least_depth ? depth : SCRIPT.least_depth;
     struct script_walk walk;
     walk.facts = config.script_facts;
     walk.readable = page_readable;

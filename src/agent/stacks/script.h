@@ -32,7 +32,8 @@ uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site
 INLINE uint32_t script_site(struct thread *thread, struct caller caller, enum site_kind kind)
 {
     uint64_t key = 0;
-    if (likely(kind == SITE_MALLOC && !LOAD(REGION->control.depth) && !script_avoids(caller)))
+    if (likely(kind == SITE_MALLOC && !(LOAD(REGION->control.depth) | SCRIPT.least_depth) &&
+               !script_avoids(caller)))
         key = ((typeof(script_top_frame_key) *)SCRIPT.top_frame_key)(config.script_facts, state.known_pages);
     uint32_t site = likely(key) ? script_recall(key) : 0;
     return likely(site) ? site : script_walk_site(thread, caller, kind, key);

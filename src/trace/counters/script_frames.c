@@ -1,5 +1,7 @@
 #include "trace/counters/script_frames.h"
 
+#include "symbols/wrappers.h"
+
 #include <string.h>
 
 static struct known_site *part_of(const struct known_site *site, uint32_t index)
@@ -12,6 +14,34 @@ bool script_frames_has_parts(const struct known_site *site)
     return site->kind != SITE_NAME && site->depth && site->frames[0] >= FRAME_PART;
 }
 
+// The site table keeps zeros after a site's words, so both texts end whatever the target has written.
+static struct frame frame_of(const struct known_site *name)
+{
+    const char *file = (const char *)name->frames + offsetof(struct script_name, text);
+    const char *function = file + strlen(file) + 1;
+    struct frame frame = {.script = true,
+                          .line = (uint32_t)name->frames[0],
+                          .file = file,
+                          .function = *function ? function : NULL};
+    frame.wrapper = wrapper_frame(&frame, name->site_table->trace->symbolizer->skip);
+    return frame;
+}
+
+// Under --skip the agent records more lines than --bt asks for. Drops those that are not needed to reach the
+// first line that is not skipped, so that the stacks which differ only there become one site.
+static void trim_to_depth(struct known_site *site)
+{
+    uint32_t depth = site->site_table->trace->region.head->control.depth;
+    uint32_t first = part_of(site, 0)->kind != SITE_NAME, blamed = first;
+    if (first == site->depth)
+        return;
+    while (blamed + 1 < site->depth && frame_of(part_of(site, blamed)).wrapper)
+        blamed++;
+    if (!depth)
+        site->frames[0] = site->frames[blamed];
+    site->depth = depth ? MIN(site->depth, MAX(first + depth, blamed + 1)) : 1;
+}
+
 bool script_frames_take(struct known_site *site, uint32_t id)
 {
     for (uint32_t i = 0; i < site->depth; i++) {
@@ -21,6 +51,8 @@ bool script_frames_take(struct known_site *site, uint32_t id)
             return false;
         site->frames[i] = FRAME_PART | part->base;
     }
+    if (site->site_table->trace->scripts.least_depth)
+        trim_to_depth(site);
     return true;
 }
 
@@ -30,17 +62,6 @@ uint64_t script_frames_identity(const struct known_site *site)
     for (uint32_t i = 0; i < site->depth; i++)
         identity = map_hash(identity, &part_of(site, i)->stack.identity, sizeof identity);
     return identity;
-}
-
-// The site table keeps zeros after a site's words, so both texts end whatever the target has written.
-static struct frame frame_of(const struct known_site *name)
-{
-    const char *file = (const char *)name->frames + offsetof(struct script_name, text);
-    const char *function = file + strlen(file) + 1;
-    return (struct frame){.script = true,
-                          .line = (uint32_t)name->frames[0],
-                          .file = file,
-                          .function = *function ? function : NULL};
 }
 
 void script_frames_name(const struct known_site *site, frame_list *frames)
