@@ -172,11 +172,19 @@ static void waiting(struct target *target)
         jvm_prepare(jvm_of(target), NEED_EVENTS);
 }
 
+// The VM starts a thread to answer us, whose stack would be the top site of an idle process.
+static void before_counting(struct target *target)
+{
+    if (target->options->will_wait && !target->options->sites_only)
+        jvm_prepare(jvm_of(target), NEED_BROWSING);
+}
+
 static const struct runtime jvm_runtime = {
     .name = "jvm",
     .detect = detect,
     .objects = &source,
     .find_heap = hotspot_find_heap,
+    .before_counting = before_counting,
     .waiting = waiting,
     .leave = jvm_disconnect,
 };

@@ -27,6 +27,7 @@ static const struct runtime mono = {
 #ifdef HAVE_MONO_LIBRARY
     .objects = &mono_objects,
     .prepare_run = prepare_run,
+    .before_counting = attach,
     .attach = attach,
     .leave = connection_leave,
 #endif

@@ -42,6 +42,10 @@ static void start_tracing(struct target *target, const allocator_list *allocator
     }
     if (!trace_lock(&target->lock, &target->process, &target->refusal) || options->objects_only)
         return;
+    if (target_runtime(target) && target_runtime(target)->before_counting) {
+        target_runtime(target)->before_counting(target);
+        modules_refresh(&target->modules, ERROR_LOGGED);
+    }
     struct script_plan scripts = plan_scripts(target);
     target->trace = trace_start(&target->modules, &target->symbolizer, allocators, &options->trace, &scripts,
                                 &target->refusal);

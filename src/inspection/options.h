@@ -9,5 +9,6 @@ struct inspection_options {
     uint64_t interval_ms;
     bool no_inject, keep;
     bool objects_only; // nothing will ask about native allocations, so they are not traced
+    bool will_wait;    // the inspection will follow the process for a while
     bool sites_only;   // nothing will ask about a runtime's objects, so no library is loaded for them
 };

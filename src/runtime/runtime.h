@@ -24,6 +24,9 @@ struct runtime {
     // Called for every runtime, in our own process, just before `run` starts a command. It may set
     // environment variables for the command.
     void (*prepare_run)(char *const *argv, const struct trace_options *options);
+    // We may change the process, and have yet to install the agent: what a library allocates as it is loaded
+    // here is not counted as the program's.
+    void (*before_counting)(struct target *target);
     void (*attach)(struct target *target);  // it has its first snapshot
     void (*waiting)(struct target *target); // before each wait
     void (*leave)(struct target *target);   // undo what you did to it

@@ -5,8 +5,12 @@ import os
 import shutil
 import subprocess
 
+import java
 import pytest
+import test_mono
 from harness import SOURCES, line_of, need
+from interpreters import each, live_by_line
+from test_mono import assembly  # noqa: F401 (a fixture)
 
 
 @pytest.mark.parametrize("flags", [[], ["-g"]], ids=["plain", "debug"])
@@ -83,3 +87,24 @@ def test_skip_looks_past_a_script_file(lab):
     (lab.directory / "app.py").write_text("import helpers, os\nkept = helpers.make(5_000_000)\nos._exit(0)\n")
     lab.run("run", "--skip", "helpers[.]py", "--output", "out", "--format", "json", "-e", "sites 1", "--", need("python3"), "app.py")
     assert json.loads((lab.directory / "out").read_text())["rows"][0]["location"].endswith("app.py:2")
+
+
+def through_our_libraries(rows):
+    return [row["location"] for row in rows
+            if any("meminspect-" in (frame["module"] or "") or "dlopen" in (frame["function"] or "") for frame in row["frames"])]
+
+
+@pytest.mark.parametrize("depth", ["0", "16"])
+def test_what_we_allocate_in_a_jvm_is_left_out(lab, depth):
+    inspector = lab.attach(java.hoard(lab), "--bt", depth)
+    assert inspector.rows("instances java.lang.String 3") and inspector.answer("backtraces").get("error") is None
+    rows = inspector.rows("sites all")
+    assert through_our_libraries(rows) == []
+    assert not [row["location"] for row in rows if row["location"].startswith(("os::malloc", "AllocateHeap", "JvmtiEnv::"))]
+    assert not [row["location"] for row in rows if row["live_bytes"] > 1_000_000]  # a thread's stack
+
+
+def test_what_we_allocate_in_mono_is_left_out(lab, assembly):  # noqa: F811
+    inspector = lab.attach(test_mono.start(lab, assembly))
+    assert inspector.rows("types")
+    assert through_our_libraries(inspector.rows("sites all")) == []

@@ -8,6 +8,8 @@
 #include "tui/picker.h"
 #include "tui/tui.h"
 
+#include <string.h>
+
 static remote_source *remote;
 
 void attach_offer_remote(remote_source *source)
@@ -53,9 +55,20 @@ static bool asks_only_for_objects(const struct options *options)
     return options->script.count && !options->inspection.keep && !options->serves && !recorder_is_armed();
 }
 
+static bool will_wait(const struct options *options)
+{
+    vec_each (item, &options->script) {
+        const struct command *command = item->is_file ? NULL : command_of_line(item->text);
+        if (item->is_file ? strcmp(item->text, "-") == 0 : command && strcmp(command->name, "wait") == 0)
+            return true;
+    }
+    return !options->script.count || options->until_exit;
+}
+
 static int inspect_pid(struct options *options, pid_t pid)
 {
     options->inspection.objects_only = asks_only_for_objects(options);
+    options->inspection.will_wait = will_wait(options);
     const char *defaults[] = {options->until_exit ? "wait exit" : "wait 5s", "summary",
                               options->inspection.no_inject ? NULL : "sites", NULL};
     return frontend_inspect(options, attach_to, &pid, defaults);

@@ -3,6 +3,9 @@
 
 #include "agent/agent.h"
 
+// In place of a site, for what one of our own libraries allocates. Such a block is not recorded.
+#define SITE_OURS UINT32_MAX
+
 // Each gives 0 when there is no room.
 uint32_t sites_intern(uint64_t hash, enum site_kind kind, const uint64_t *frames, uint32_t count);
 // The site for the blocks whose own stack has found none.

@@ -108,6 +108,8 @@ void ranges_cut_out(struct thread_buffer *buffer, uint64_t start, uint64_t end)
 
 void ranges_add(struct thread_buffer *buffer, uint64_t start, uint64_t size, uint32_t site)
 {
+    if (site == SITE_OURS)
+        return;
     uint64_t cut = tally_open(buffer);
     struct mapped_range range = {.start = start,
                                  .end = start + size,

@@ -3,9 +3,6 @@
 
 #include "agent/agent.h"
 
-// In place of a site, for what one of our own libraries allocates. It is not to be recorded.
-#define SITE_OURS UINT32_MAX
-
 // Unwinds, and fills `cached_stack` for next time. 0 if there is no room for a new site.
 uint32_t unwind_afresh(struct thread_buffer *buffer, struct cached_stack *cached, struct caller caller,
                        uint32_t stamp);
