@@ -8,6 +8,7 @@
 #include "symbols/wrappers.h"
 #include "trace/image.h"
 
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <time.h>
@@ -37,11 +38,10 @@ static void find_wrappers(struct module *module, const regex_t *skip, size_t roo
     }
 }
 
+// By the name that inject/library.c gives its files, which ends in a checksum.
 static bool is_our_library(const struct module *module)
 {
-    const char *name = text_basename(module->path);
-    return (text_starts(name, REMOTE_NAME "-") || text_starts(module->path, REMOTE_PATH "-")) &&
-           text_ends(name, ".so");
+    return fnmatch("*" REMOTE_NAME "-*-????????.so", text_basename(module->path), 0) == 0;
 }
 
 static void add_module(struct config_draft *config, struct module *module, const regex_t *skip)

@@ -101,7 +101,7 @@ def test_what_we_allocate_in_a_jvm_is_left_out(lab, depth):
     rows = inspector.rows("sites all")
     assert through_our_libraries(rows) == []
     assert not [row["location"] for row in rows if row["location"].startswith(("os::malloc", "AllocateHeap", "JvmtiEnv::"))]
-    assert not [row["location"] for row in rows if row["live_bytes"] > 1_000_000]  # a thread's stack
+    assert "AttachListener" not in str(rows)
 
 
 def test_what_we_allocate_in_mono_is_left_out(lab, assembly):  # noqa: F811
