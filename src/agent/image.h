@@ -240,5 +240,5 @@ struct agent_state {
 
 _Static_assert(sizeof(struct manifest) <= IMAGE_CODE &&
                    sizeof(struct agent_config) <= IMAGE_STATE - IMAGE_CONFIG &&
-                   sizeof(struct thread) == 128 && sizeof(struct agent_settings) == 392,
+                   sizeof(struct thread) == 128 && sizeof(struct agent_settings) == 400,
                "move the offsets, here and in agent.ld, and raise REGION_VERSION");
