@@ -85,7 +85,8 @@ def test_skip_looks_past_a_script_function(lab, interpreter, depth):
 def test_skip_looks_past_a_script_file(lab):
     (lab.directory / "helpers.py").write_text("def make(size):\n    return bytes(size)\n")
     (lab.directory / "app.py").write_text("import helpers, os\nkept = helpers.make(5_000_000)\nos._exit(0)\n")
-    lab.run("run", "--skip", "helpers[.]py", "--output", "out", "--format", "json", "-e", "sites 1", "--", need("python3"), "app.py")
+    lab.run("run", "--skip", "helpers[.]py", "--output", "out", "--format", "json", "-e", "sites 1",
+            "--", need("python3"), "app.py")
     assert json.loads((lab.directory / "out").read_text())["rows"][0]["location"].endswith("app.py:2")
 
 
