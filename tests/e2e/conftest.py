@@ -22,7 +22,8 @@ def pytest_collection_modifyitems(config, items):
     """The soak starts first, so that the others run beside it."""
     items.sort(key=lambda item: "test_soak.py" not in item.nodeid)
     if INSTRUMENTED in ("address", "thread"):
-        left_out = [item for item in items if item.get_closest_marker("no_sanitizer")]
+        left_out = [item for item in items for mark in item.iter_markers("no_sanitizer")
+                    if mark.kwargs.get("only", INSTRUMENTED) == INSTRUMENTED]
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
 

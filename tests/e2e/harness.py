@@ -22,6 +22,8 @@ SOURCES = ROOT / "tests" / "targets"
 EMULATED = os.environ.get("GUEST", "").startswith("linux-")
 # "address" or "thread" for a build with that sanitizer, or "coverage". scripts/instrumented sets it.
 INSTRUMENTED = os.environ.get("MEMINSPECT_INSTRUMENTED")
+# For a test of a long scan: such a build is too slow for the default limit.
+UNHURRIED = ["--max-pause", "none"] if INSTRUMENTED else []
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 PATIENCE = 600 if EMULATED else 60  # seconds; only a hang takes this long
 

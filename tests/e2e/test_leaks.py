@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KERNEL, MEMINSPECT, children, fingerprint, line_of, need, state_of, until
+from harness import KERNEL, MEMINSPECT, UNHURRIED, children, fingerprint, line_of, need, state_of, until
 from steps import Stepper
 from terminal import Terminal
 
@@ -158,7 +158,7 @@ def test_rehearsing_a_snapshot_leaves_no_orphan(lab):
 def test_lost_blocks_fail_a_run_that_asks_for_it(lab):
     leaky, sound = start(lab), lab.target("heaps")
     sound.ask("mix")
-    gated = ["--no-inject", "--fail-on-leak", "-e"]
+    gated = [*UNHURRIED, "--no-inject", "--fail-on-leak", "-e"]
     assert "nothing points to 2" in lab.run("attach", leaky.pid, *gated, "leaks", status=3).stderr
     lab.run("attach", leaky.pid, *gated, "types")
     lab.run("attach", sound.pid, *gated, "leaks")
@@ -220,7 +220,7 @@ def test_the_next_attach_reaps_the_copy_of_a_killed_inspector(user_lab, moment):
 def test_threads_inside_malloc_lose_nothing(lab, command, options):
     target = lab.target("heaps")
     target.ask(command)
-    inspector = lab.attach(target, *options)
+    inspector = lab.attach(target, *options, *UNHURRIED)
     for turn in range(20):
         assert inspector.rows("leaks snapshot" if turn % 2 and not options else "leaks") == []
     assert target.popen.poll() is None

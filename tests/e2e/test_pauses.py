@@ -68,6 +68,7 @@ def test_a_scan_that_overruns_lets_the_process_go(lab):
     assert target.ask("alive") == "done"
 
 
+@pytest.mark.no_sanitizer(reason="it holds the scan to a time")
 def test_pages_that_were_never_touched_take_no_time_to_scan(lab):
     target = lab.target("fills")
     target.ask("reserve 8000")

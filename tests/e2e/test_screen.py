@@ -223,6 +223,10 @@ def test_the_terminal_is_restored(lab, way, status):
     target.finish()
 
 
+suspends = pytest.mark.no_sanitizer(only="thread", reason="TSan blocks all signals in a handler, so that cannot stop itself")
+
+
+@suspends
 def test_ctrl_z_and_back(lab):
     target, terminal = lab.target("leaks"), Terminal(lab)
     before = terminal.state()
@@ -239,6 +243,7 @@ def test_ctrl_z_and_back(lab):
 
 
 @pytest.mark.parametrize("backgrounded", [False, True])
+@suspends
 def test_a_suspended_screen_that_is_killed_detaches(lab, backgrounded):
     target, terminal = lab.target("leaks"), Terminal(lab)
     before = fingerprint(target.pid), terminal.state()
