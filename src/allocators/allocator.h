@@ -9,6 +9,8 @@ struct allocator {
     const struct allocator_type *type;
     struct module *module;
     const char *prefix; // of its function names: "je_" and so on, or ""
+    size_t load_order;  // module_load_order(); it is read only where there are several allocators
+    bool secondary;     // it was loaded after libc, so its malloc() is not the one that the program calls
 };
 
 typedef VEC(struct allocator) allocator_list;

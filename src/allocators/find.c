@@ -7,6 +7,7 @@
 #include "allocators/operators.h"
 #include "allocators/tcmalloc/tcmalloc.h"
 #include "base/text.h"
+#include "memory/load_order.h"
 
 static bool purge_by_trim(const struct allocator *allocator, const struct callee *callee, const char **called,
                           struct error *err)
@@ -55,7 +56,19 @@ static bool identify(struct module *module, struct allocator *allocator)
 static int compare_allocators(const void *left, const void *right)
 {
     const struct allocator *a = left, *b = right;
-    return COMPARE(a->type->role, b->type->role) ?: COMPARE(b->module->executable, a->module->executable);
+    return COMPARE(a->secondary, b->secondary) ?: COMPARE(a->type->role, b->type->role) ?: COMPARE(a->load_order, b->load_order);
+}
+
+static void mark_secondary(allocator_list *allocators)
+{
+    size_t libc_order = LOAD_ORDER_NONE;
+    vec_each (allocator, allocators) {
+        allocator->load_order = allocators->count > 1 ? module_load_order(allocator->module) : 0;
+        if (allocator->type->role == ROLE_LIBC)
+            libc_order = MIN(libc_order, allocator->load_order);
+    }
+    vec_each (allocator, allocators)
+        allocator->secondary = allocator->load_order > libc_order;
 }
 
 void allocators_find(const struct modules *modules, allocator_list *allocators)
@@ -66,12 +79,29 @@ void allocators_find(const struct modules *modules, allocator_list *allocators)
         if (!text_starts(text_basename((*module)->path), "ld-linux") && identify(*module, &allocator))
             vec_push(allocators, allocator);
     }
+    mark_secondary(allocators);
     vec_sort(allocators, compare_allocators);
+}
+
+const struct allocator *allocators_malloc_provider(const allocator_list *allocators)
+{
+    const struct allocator *provider = NULL;
+    vec_each (allocator, allocators)
+        if (allocator_symbol(allocator->module, "", "malloc") &&
+            (!provider || allocator->load_order < provider->load_order))
+            provider = allocator;
+    return provider;
 }
 
 struct allocator allocators_presume_glibc(const struct modules *modules)
 {
-    struct module *libc = modules_named(modules, "libc.so") ?: modules_named(modules, "libc-2.");
+    struct module *libc = NULL;
+    vec_each (module, &modules->loaded) {
+        const char *name = text_basename((*module)->path);
+        if ((text_starts(name, "libc.so") || text_starts(name, "libc-2.")) &&
+            (!libc || module_load_order(*module) < module_load_order(libc)))
+            libc = *module;
+    }
     return (struct allocator){
         .type = &glibc_type, .module = libc ?: modules_at(modules, modules->entry), .prefix = ""};
 }

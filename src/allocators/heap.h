@@ -32,6 +32,8 @@ struct heap {
     const struct heap_reader *reader;
     struct module *module; // that holds the allocator
     void *state;           // the reader's
+    // In a process with several copies of one allocator: the first copy's heap, already located. Else NULL.
+    struct heap *first_copy;
 
     VEC(struct heap_area) areas; // by address; none if the allocator was never called
     range_list metadata;         // outside the areas; the addresses in it keep no block alive

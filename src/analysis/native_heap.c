@@ -2,27 +2,77 @@
 
 #include "allocators/find.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/units.h"
-
-struct allocator native_other_allocator(const struct target *target, bool *replaces)
-{
-    scoped_vec allocator_list allocators = {0};
-    runtimes_find_allocators(&target->modules, &allocators);
-    bool other = allocators.count && !allocators.items[0].type->reader &&
-                 allocators.items[0].type->role != ROLE_UNKNOWN;
-    *replaces = other && module_lookup(allocators.items[0].module, "malloc");
-    return other ? allocators.items[0] : (struct allocator){0};
-}
 
 struct heap_scan_options native_walk_options(struct walk_terms terms)
 {
     return (struct heap_scan_options){.never_stop = terms.never_stop, .swap_in = terms.swap_in};
 }
 
-static void remark_on(const struct heap_scan *scan, struct notes *notes)
+// A malloc() that we do not know may only log or check its calls, and pass them on to libc's.
+static bool may_forward(const struct allocator *allocator)
 {
-    if (!scan->heap.arenas.count)
-        notes_add(notes, "the process has not used glibc's malloc");
+    struct module *module = allocator->module;
+    return allocator->type->role == ROLE_UNKNOWN &&
+           (module_imports(module, "dlsym") || module_imports(module, "dlvsym") ||
+            module_imports(module, "__libc_malloc"));
+}
+
+// glibc's heap is always tried, since it can be found in a stripped program.
+static void list_heaps(const struct target *target, bool partial, heap_set *set)
+{
+    scoped_vec allocator_list allocators = {0};
+    runtimes_find_allocators(&target->modules, &allocators);
+    const struct allocator *provider = allocators_malloc_provider(&allocators);
+    struct allocator glibc = allocators_presume_glibc(&target->modules);
+    bool forwards = provider && may_forward(provider);
+    bool glibc_serves = !provider || forwards || provider->module == glibc.module;
+    bool has_glibc = false;
+    vec_each (allocator, &allocators) {
+        bool is_libc = allocator->module == glibc.module && allocator->type->role != ROLE_REPLACEMENT;
+        has_glibc |= is_libc;
+        if (is_libc && allocator->type->role == ROLE_UNKNOWN)
+            heap_set_add(set, &glibc, !partial);
+        else if (!may_forward(allocator))
+            heap_set_add(set, allocator, !partial && (is_libc ? glibc_serves : allocator == provider));
+    }
+    if (!has_glibc && (!provider || forwards))
+        heap_set_add(set, &glibc, !partial);
+}
+
+static bool refuse_unreadable(const struct target *target, const struct allocator *allocator,
+                              struct error *err)
+{
+    scoped_free char *name = allocator->type->role == ROLE_UNKNOWN
+                                 ? xasprintf("the malloc in %s", text_basename(allocator->module->path))
+                                 : xstrdup(allocator->type->name);
+    return error_set(err, "pid %d allocates with %s, whose heap cannot be walked", target->process.pid,
+                     name) ||
+           error_remedy(err, "`sites` shows what was allocated since the attach");
+}
+
+struct error_text native_describe_unread(const struct heap_member *member)
+{
+    struct error description;
+    error_set(&description, "the heap of %s in %s was not read: %s",
+              member->allocator.type->role == ROLE_UNKNOWN ? "the malloc" : member->allocator.type->name,
+              text_basename(member->allocator.module->path), member->unread.cause);
+    return error_text(&description);
+}
+
+static void add_scan_notes(const struct heap_scan *scan, bool partial, struct notes *notes)
+{
+    bool all_read = true;
+    vec_each (member, &scan->members) {
+        all_read &= heap_member_was_read(member);
+        if (heap_member_was_read(member) || partial)
+            continue;
+        notes->incomplete = true;
+        notes_add(notes, "%s", native_describe_unread(member).text);
+    }
+    if (all_read && !scan->heap.arenas.count)
+        notes_add(notes, "the process has not used malloc");
     if (scan->heap.unfound_bytes) {
         notes->incomplete = true;
         notes_add(notes, "%s in blocks with a mapping of their own could not be found",
@@ -42,29 +92,40 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
 {
     if (!target_can(target, TARGET_READABLE))
         return target_refuse(target, err);
-    bool replaces = false;
-    struct allocator other = native_other_allocator(target, &replaces);
-    if (replaces)
-        return error_set(err, "pid %d allocates with %s, and only glibc's heap can be walked",
-                         target->process.pid, other.type->name) ||
-               error_remedy(err, "`sites` shows what was allocated since the attach");
     if (options.mode == HEAP_SCAN_SNAPSHOT && !target_may_change(target, err))
         return false;
     options.ignore_seccomp = target->options->trace.ignore_seccomp;
     if (!modules_refresh(&target->modules, err))
         return false;
-    struct allocator glibc = allocators_presume_glibc(&target->modules);
-    if (!glibc.module)
+    if (!allocators_presume_glibc(&target->modules).module)
         return error_set(err, "cannot walk the heap of pid %d: it is not a " CPU_NAME " program",
                          target->process.pid);
-    if (!heap_scan_run(scan, &glibc, &options, err))
+    list_heaps(target, options.partial, &scan->members);
+    vec_each (member, &scan->members)
+        if (member->required && !member->heap.reader)
+            return refuse_unreadable(target, &member->allocator, err);
+    if (!heap_scan_run(scan, &target->modules, &options, err))
         return false;
-    if (other.type) {
-        notes->incomplete = true;
-        notes_add(notes, "the blocks of %s are left out: only glibc's heap can be walked", other.type->name);
-    }
-    remark_on(scan, notes);
+    add_scan_notes(scan, options.partial, notes);
     return true;
+}
+
+static bool is_empty(const struct allocator *allocator, struct space *space)
+{
+    SCOPED(heap_deinit) struct heap heap = {.reader = allocator->type->reader, .module = allocator->module};
+    return heap.reader && heap_locate(&heap, space, ERROR_LOGGED) && !heap.areas.count;
+}
+
+void native_allocators_in_use(struct target *target, allocator_list *allocators)
+{
+    scoped_vec allocator_list all = {0};
+    scoped_space struct space space = {0};
+    runtimes_find_allocators(&target->modules, &all);
+    bool readable = all.count > 1 && space_open(&space, &target->modules,
+                                                (struct space_options){.without_usage = true}, ERROR_LOGGED);
+    vec_each (allocator, &all)
+        if (allocator == all.items || !readable || !is_empty(allocator, &space))
+            vec_push(allocators, *allocator);
 }
 
 bool native_block(const struct heap_scan *scan, uint64_t id, uint32_t *index, struct error *err)

@@ -1,16 +1,19 @@
-// What the reports on a target's malloc heap share.
+// What the reports on a target's malloc heaps share.
 #pragma once
 
 #include "heap/scan.h"
 #include "inspection/target.h"
 
-// The allocator that serves the target if its heap cannot be walked; else one with no `type`.
-// `replaces` says whether it has taken over malloc(), or stands beside it.
-struct allocator native_other_allocator(const struct target *target, bool *replaces);
-
 struct heap_scan_options native_walk_options(struct walk_terms terms);
-// heap_scan_run(), with the reasons that it cannot be done and what it leaves out, in the user's words.
+// Runs heap_scan_run() on every allocator of the target. It fails unless the heap of the one that serves
+// malloc() can be read, and notes any other that is left out. With `options.partial`, both are the caller's
+// to check.
 bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan_options options,
                  struct notes *notes, struct error *err);
-// The block that an id points into.
+// A sentence on a member that was left out, with the reason.
+struct error_text native_describe_unread(const struct heap_member *member);
+// Appends the target's allocators, except those whose heap can be read and is empty. The first is always
+// kept.
+void native_allocators_in_use(struct target *target, allocator_list *allocators);
+// The index of the block that `id` points into.
 bool native_block(const struct heap_scan *scan, uint64_t id, uint32_t *index, struct error *err);

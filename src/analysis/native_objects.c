@@ -34,8 +34,7 @@ static bool count_kinds(struct heap_scan *scan, struct kinds *kinds, const struc
                         struct object_list *list, struct error *err)
 {
     kinds->space = scan->space;
-    if (!scan->heap.reader->each_block(&scan->heap, scan->space, name_block,
-                                       &(struct naming){kinds, request, list}))
+    if (!heap_set_each_block(&scan->members, scan->space, name_block, &(struct naming){kinds, request, list}))
         return error_cancelled(err);
     if (scan->space->missed_swap)
         return error_set(err, "some blocks are swapped out") ||

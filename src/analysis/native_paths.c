@@ -4,6 +4,8 @@
 #include "heap/kinds.h"
 #include "heap/references.h"
 
+#include <string.h>
+
 #define PATH_STEPS_MAX 1000UL
 
 struct inquiry {
@@ -23,6 +25,10 @@ static void look_at_words(void *context, uint64_t address, const uint64_t *words
     for (size_t i = 0; i < count && !inquiry->found_at; i++)
         if (points_at(untagged(words[i]), inquiry->sought))
             inquiry->found_at = address + i * WORD;
+    const char *unaligned =
+        inquiry->found_at ? NULL : memmem(words, count * WORD, &inquiry->sought.start, WORD);
+    if (unaligned)
+        inquiry->found_at = address + (uint64_t)(unaligned - (const char *)words);
 }
 
 static void seek(struct inquiry *inquiry, uint32_t block)

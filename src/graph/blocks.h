@@ -61,7 +61,7 @@ static inline struct range blocks_range(const struct blocks *blocks, uint32_t in
 // A word as the address that it may be: runtimes keep tags in the top bits.
 static inline uint64_t untagged(uint64_t word)
 {
-    return word & ((1ULL << POINTER_BITS) - 1);
+    return word & (ADDRESS_LIMIT - 1);
 }
 
 // Whether `address` is inside `block`, or just past its end. A block with a mapping of its own has room to

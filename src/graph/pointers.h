@@ -13,11 +13,14 @@ struct pointers {
     pointer_visitor *visit;
     void *context;
 
+    uint64_t last_word, last_end, last_source; // of the previous call, for a pointer that straddles two
     size_t count;
     uint64_t sources[FIND_BATCH], addresses[FIND_BATCH];
 };
 
-// The source of word `i` is `source + i * step`.
-void pointers_sift(struct pointers *pointers, const uint64_t *words, size_t count, uint64_t source,
-                   uint64_t step);
+// `words` were read at `address`. The source of word `i` is `source + i * step`. An aligned word counts if it
+// points anywhere into a block; an unaligned one, as in a packed struct, only if it points to a block's
+// start.
+void pointers_sift(struct pointers *pointers, uint64_t address, const uint64_t *words, size_t count,
+                   uint64_t source, uint64_t step);
 void pointers_flush(struct pointers *pointers);

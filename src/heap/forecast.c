@@ -11,7 +11,7 @@
 
 // Costs in nanoseconds, as measured in a virtual machine, where a cache miss is dear.
 #define STOP_NS 15e6
-#define THREAD_NS 100e3
+#define THREAD_NS 150e3
 #define CLONE_BYTE_NS 0.02
 #define READ_BYTE_NS 0.6
 #define SIFT_BYTE_NS 0.25
@@ -34,6 +34,7 @@ struct contents {
 };
 
 struct sampling {
+    const heap_set *members;
     const struct heap *heap;
     uint64_t stride, skip; // in resident bytes: from one sample to the next, and from here
     uint64_t last_pointer;
@@ -47,7 +48,7 @@ static void look_at_words(void *context, uint64_t address, const uint64_t *words
     const struct heap *heap = sampling->heap;
     seen->bytes += (double)(count * WORD);
     seen->arena_bytes += heap_area_at(heap, address) ? (double)(count * WORD) : 0;
-    heap->reader->sample(heap, address, words, count, &seen->heap);
+    heap_set_sample(sampling->members, address, words, count, &seen->heap);
     for (size_t i = 0; i < count; i++) {
         if (!heap_area_at(heap, untagged(words[i])))
             continue;
@@ -72,12 +73,14 @@ static void sample_mapping(struct sampling *sampling, struct space *space, const
 }
 
 // Gives how many bytes a scan reads.
-static uint64_t sample(struct contents *seen, struct space *space, const struct heap *heap)
+static uint64_t sample(struct contents *seen, struct space *space, const heap_set *members,
+                       const struct heap *heap)
 {
     uint64_t total = 0;
     vec_each (mapping, &space->smaps.maps.list)
         total += space_pointer_bytes(space, mapping);
-    struct sampling sampling = {.heap = heap,
+    struct sampling sampling = {.members = members,
+                                .heap = heap,
                                 .stride = MAX(round_up(total / SAMPLES, page_bytes()), SAMPLE_BYTES)};
     vec_each (mapping, &space->smaps.maps.list)
         if (space_pointer_bytes(space, mapping))
@@ -104,7 +107,7 @@ static double cpu_ns(void)
     return (double)now.tv_sec * NS_PER_S + (double)now.tv_nsec;
 }
 
-struct forecast forecast_scan(struct space *space, const struct heap *heap,
+struct forecast forecast_scan(struct space *space, const heap_set *members, const struct heap *heap,
                               const struct heap_scan_options *options)
 {
     scoped_vec pid_list tids = {0};
@@ -112,7 +115,7 @@ struct forecast forecast_scan(struct space *space, const struct heap *heap,
     double stop_ns = STOP_NS + (double)tids.count * THREAD_NS;
     struct contents seen;
     double began_ns = (double)clock_now_ns(), began_cpu_ns = cpu_ns();
-    uint64_t total = sample(&seen, space, heap);
+    uint64_t total = sample(&seen, space, members, heap);
     double scale = (double)total / MAX(seen.bytes, 1);
     // On a busy machine the work will wait for a processor as the sampling did.
     double load = ((double)clock_now_ns() - began_ns) / MAX(cpu_ns() - began_cpu_ns, 1);

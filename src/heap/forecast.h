@@ -2,7 +2,7 @@
 // its memory.
 #pragma once
 
-#include "allocators/heap.h"
+#include "heap/heap_set.h"
 #include "heap/scan_options.h"
 
 struct forecast {
@@ -10,6 +10,6 @@ struct forecast {
     uint64_t own_bytes; // for our tables
 };
 
-// `heap` need only be located. It errs on the long side.
-struct forecast forecast_scan(struct space *space, const struct heap *heap,
+// The heaps need only be located; `heap` is all `members` merged. The forecast errs on the long side.
+struct forecast forecast_scan(struct space *space, const heap_set *members, const struct heap *heap,
                               const struct heap_scan_options *options);

@@ -1,8 +1,7 @@
 #include "heap/parts.h"
 
+#include "heap/repeated.h"
 #include "heap/stacks.h"
-
-#include <string.h>
 
 // Addresses that belong to one part, whatever mappings they lie in.
 struct claim {
@@ -14,11 +13,10 @@ typedef VEC(struct claim) claim_list;
 
 static void claim_stacks(struct space *space, claim_list *claims)
 {
-    vec_each (mapping, &space->smaps.maps.list) {
-        struct thread_stack stack = {.range = {mapping->start, mapping->end}};
-        if (strcmp(mapping->path, "[stack]") == 0 || thread_stack_find(space, mapping, &stack))
-            vec_push(claims, (struct claim){stack.range, PART_STACKS});
-    }
+    scoped_vec thread_stack_list stacks = {0};
+    thread_stacks_find(space, &stacks);
+    vec_each (stack, &stacks)
+        vec_push(claims, (struct claim){stack->range, PART_STACKS});
 }
 
 // What a runtime has from malloc stays malloc's, so that nothing counts twice.
@@ -67,31 +65,39 @@ static uint64_t resident_in(const struct space *space, struct range range)
     return bytes;
 }
 
+// The kernel tells how much of a mapping was given up with MADV_FREE, but not where. Blocks in use are not.
+static void take_lazy_free(uint64_t bytes[PARTS], uint64_t lazy_free_bytes)
+{
+    const enum part sources[] = {PART_MALLOC_FREE, PART_ANONYMOUS, PART_RUNTIME, PART_STACKS};
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        uint64_t taken = MIN(bytes[sources[i]], lazy_free_bytes - bytes[PART_RECLAIMABLE]);
+        bytes[sources[i]] -= taken;
+        bytes[PART_RECLAIMABLE] += taken;
+    }
+}
+
 static void measure_mapping(struct parts *parts, const struct space *space, const struct mapping *mapping,
-                            const struct claim *claim, const struct claim *claims_end)
+                            uint64_t repeated_bytes, const struct claim *claim)
 {
     const struct mapping_usage *usage = smaps_usage(&space->smaps, mapping);
-    uint64_t left = usage->rss_bytes;
-    for (; left && claim < claims_end && claim->range.start < mapping->end; claim++) {
+    uint64_t bytes[PARTS] = {[PART_REPEATED] = MIN(repeated_bytes, usage->rss_bytes)};
+    uint64_t left = usage->rss_bytes - bytes[PART_REPEATED];
+    for (; left && claim->range.start < mapping->end; claim++) {
         struct range both = {MAX(claim->range.start, mapping->start), MIN(claim->range.end, mapping->end)};
         if (both.start >= both.end)
             continue;
         bool whole = both.start == mapping->start && both.end == mapping->end;
-        uint64_t bytes = whole ? left : resident_in(space, both);
-        parts->bytes[claim->part] += MIN(left, bytes);
-        left -= MIN(left, bytes);
+        uint64_t claimed = whole ? left : resident_in(space, both);
+        bytes[claim->part] += MIN(left, claimed);
+        left -= MIN(left, claimed);
     }
     uint64_t anonymous = MIN(left, usage->anonymous_bytes);
-    parts->bytes[PART_ANONYMOUS] += anonymous;
-    parts->bytes[mapping_is_shared_memory(mapping) ? PART_SHARED : PART_FILES] += left - anonymous;
+    bytes[PART_ANONYMOUS] += anonymous;
+    bytes[mapping_is_shared_memory(mapping) ? PART_SHARED : PART_FILES] += left - anonymous;
+    take_lazy_free(bytes, usage->lazy_free_bytes);
+    for (enum part part = 0; part < PARTS; part++)
+        parts->bytes[part] += bytes[part];
     parts->hugetlb_bytes += usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
-}
-
-static void move(struct parts *parts, enum part to, uint64_t bytes)
-{
-    bytes = MIN(bytes, parts->bytes[PART_MALLOC_FREE]);
-    parts->bytes[PART_MALLOC_FREE] -= bytes;
-    parts->bytes[to] += bytes;
 }
 
 static uint64_t census_count_all(struct census *census, const range_list *ranges)
@@ -116,16 +122,18 @@ static void split_arenas(struct parts *parts, struct space *space, struct heap *
         if (!area->is_one_block)
             memory_runs(space->memory, area->range, &census.runs);
     heap->reader->each_block(heap, space, count_block, &census);
-    move(parts, PART_MALLOC_USED, census.used_bytes);
-    move(parts, PART_ANONYMOUS, census_count_all(&census, &heap->foreign));
-    uint64_t trimmable = census_count_all(&census, &heap->trimmable);
-    parts->trimmable_bytes = MIN(trimmable, parts->bytes[PART_MALLOC_FREE]);
+    uint64_t used = MIN(census.used_bytes, parts->bytes[PART_MALLOC_FREE]);
+    parts->bytes[PART_MALLOC_FREE] -= used;
+    parts->bytes[PART_MALLOC_USED] += used;
+    parts->trimmable_bytes += census_count_all(&census, &heap->trimmable);
     vec_deinit(&census.runs);
 }
 
-void parts_measure(struct parts *parts, struct space *space, struct heap *heap,
-                   const range_list *runtime_heaps)
+void parts_measure(struct parts *parts, struct heap_scan *scan, bool walked, const range_list *runtime_heaps)
 {
+    struct space *space = &scan->live;
+    const struct heap *heap = walked ? &scan->heap : NULL;
+    scoped_free uint64_t *repeated = repeated_bytes_by_mapping(space);
     *parts = (struct parts){0};
     scoped_vec claim_list claims = {0};
     vec_each (ours, &space->agent_mappings)
@@ -140,8 +148,11 @@ void parts_measure(struct parts *parts, struct space *space, struct heap *heap,
     vec_each (mapping, &space->smaps.maps.list) {
         while (claims.items[first].range.end <= mapping->start)
             first++;
-        measure_mapping(parts, space, mapping, claims.items + first, claims.items + claims.count);
+        measure_mapping(parts, space, mapping, repeated[mapping - space->smaps.maps.list.items],
+                        claims.items + first);
     }
-    if (heap)
-        split_arenas(parts, space, heap);
+    vec_each (member, &scan->members)
+        if (walked && member->heap.areas.count)
+            split_arenas(parts, space, &member->heap);
+    parts->trimmable_bytes = MIN(parts->trimmable_bytes, parts->bytes[PART_MALLOC_FREE]);
 }

@@ -1,16 +1,19 @@
 // Where a process's resident memory is, in parts that add up to the kernel's RSS.
 #pragma once
 
-#include "allocators/heap.h"
+#include "heap/scan.h"
 
 enum part {
     PART_MALLOC_USED,
     PART_MALLOC_FREE,
     PART_RUNTIME,
     PART_ANONYMOUS,
+    PART_RECLAIMABLE, // given up with MADV_FREE
     PART_STACKS,
     PART_FILES,
     PART_SHARED,
+    PART_REPEATED, // pages that are counted in another part, and that RSS counts again for each further
+                   // mapping
     PART_AGENT,
     PARTS
 };
@@ -22,6 +25,5 @@ struct parts {
     bool runtime;             // a runtime's heap was found
 };
 
-// Without a `heap`, malloc's memory is in PART_ANONYMOUS.
-void parts_measure(struct parts *parts, struct space *space, struct heap *heap,
-                   const range_list *runtime_heaps);
+// Reads `scan->live`. Unless the heaps were `walked`, malloc's memory is in PART_ANONYMOUS.
+void parts_measure(struct parts *parts, struct heap_scan *scan, bool walked, const range_list *runtime_heaps);

@@ -9,9 +9,8 @@ struct pass {
 
 static void read_words(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
-    (void)address;
     struct pass *pass = context;
-    pointers_sift(&pass->pointers, words, count, pass->block, 0);
+    pointers_sift(&pass->pointers, address, words, count, pass->block, 0);
 }
 
 static void reach_from_root(void *graph, struct root root, uint32_t block)

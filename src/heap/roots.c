@@ -5,8 +5,6 @@
 #include "graph/pointers.h"
 #include "heap/stacks.h"
 
-#include <string.h>
-
 #define MALLOC_FRAMES_BYTES 512UL
 
 struct scan {
@@ -46,31 +44,30 @@ static void scan_thread(const struct scan *scan, const struct thread_state *thre
         offer_header(scan, (struct root){.where = at}, space_word(scan->heap_scan->space, at));
 }
 
-// What calls that have returned left on a stack. It is all of it once the thread has ended, and unknown
-// while the thread is on another stack.
-static struct range dead_part(const struct heap_scan *heap_scan, const struct thread_stack *stack)
+// The end of what calls that have returned left on a stack. That is all of it once the thread has ended, and
+// unknown while the thread is on another stack.
+static uint64_t dead_end(const struct heap_scan *heap_scan, const struct thread_stack *stack)
 {
-    struct range dead = {stack->range.start, stack->descriptor};
+    uint64_t end = stack->guarded ? stack->descriptor : stack->range.start;
+    bool in_use = false;
     vec_each (thread, &heap_scan->threads) {
-        if (range_holds(stack->range, thread->stack_pointer))
-            dead.end = MIN(dead.end, round_down(thread->stack_pointer - RED_ZONE_BYTES, WORD));
-        else if (thread->thread_pointer == stack->descriptor)
-            dead.end = dead.start;
+        bool on_it = range_holds(stack->range, thread->stack_pointer);
+        if (!on_it && (!stack->descriptor || thread->thread_pointer != stack->descriptor))
+            continue;
+        if (!on_it || !thread->on_own_stack || in_use)
+            return stack->range.start;
+        end = round_down(thread->stack_pointer - RED_ZONE_BYTES, WORD);
+        in_use = true;
     }
-    return dead;
+    return end;
 }
 
-static void exclude_dead_stack(struct scan *scan, const struct mapping *mapping)
+static void exclude_dead_stacks(struct scan *scan)
 {
-    struct thread_stack stack = {.range = {mapping->start, mapping->end}, .descriptor = mapping->end};
-    if (strcmp(mapping->path, "[stack]") == 0) {
-        vec_each (thread, &scan->heap_scan->threads)
-            if (thread->tid == scan->heap_scan->live.modules->process->pid &&
-                range_holds(stack.range, thread->stack_pointer))
-                vec_push(&scan->excluded, dead_part(scan->heap_scan, &stack));
-    } else if (thread_stack_find(scan->heap_scan->space, mapping, &stack)) {
-        vec_push(&scan->excluded, dead_part(scan->heap_scan, &stack));
-    }
+    scoped_vec thread_stack_list stacks = {0};
+    thread_stacks_find(scan->heap_scan->space, &stacks);
+    vec_each (stack, &stacks)
+        vec_push(&scan->excluded, (struct range){stack->range.start, dead_end(scan->heap_scan, stack)});
 }
 
 static void list_excluded(struct scan *scan)
@@ -83,8 +80,7 @@ static void list_excluded(struct scan *scan)
         vec_push(&scan->excluded, (struct range){round_up(area->range.start, WORD), area->reserved_end});
     vec_each (ours, &heap_scan->live.agent_mappings)
         vec_push(&scan->excluded, (struct range){ours->start, ours->end});
-    vec_each (mapping, &heap_scan->space->smaps.maps.list)
-        exclude_dead_stack(scan, mapping);
+    exclude_dead_stacks(scan);
     vec_sort(&scan->excluded, range_compare);
 }
 
@@ -99,7 +95,7 @@ static void visit_memory(void *context, const uint64_t *addresses, const uint32_
 static void scan_words(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     struct scan *scan = context;
-    pointers_sift(&scan->in_memory, words, count, address, WORD);
+    pointers_sift(&scan->in_memory, address, words, count, address, WORD);
 }
 
 static bool scan_around_excluded(struct scan *scan, struct space *space, const struct mapping *mapping)
@@ -149,8 +145,6 @@ bool roots_each(struct heap_scan *heap_scan, root_visitor *visit, void *context)
     list_excluded(&scan);
     bool ok = scan_mappings(&scan);
     vec_deinit(&scan.excluded);
-    vec_each (foreign, &heap_scan->heap.foreign)
-        ok = ok && space_scan(heap_scan->space, *foreign, scan_words, &scan);
     pointers_flush(&scan.in_memory);
     vec_each (word, &heap_scan->epoll_words)
         offer(&scan, (struct root){.kind = ROOT_EPOLL, .where = word->fd}, word->value);
@@ -180,8 +174,12 @@ char *root_describe(struct heap_scan *heap_scan, struct root root)
     if (module)
         return describe_variable(module, root.where);
     const struct mapping *mapping = maps_find(&heap_scan->live.smaps.maps, root.where);
+    scoped_vec thread_stack_list stacks = {0};
+    thread_stacks_find(heap_scan->space, &stacks);
+    const struct thread_stack *stack = range_find(&stacks, root.where);
     vec_each (thread, &heap_scan->threads) {
-        if (mapping == maps_find(&heap_scan->live.smaps.maps, thread->stack_pointer))
+        if (stack ? range_holds(stack->range, thread->stack_pointer)
+                  : mapping == maps_find(&heap_scan->live.smaps.maps, thread->stack_pointer))
             return xasprintf("stack or TLS of thread %d", thread->tid);
         if (root.where < thread->thread_pointer && thread->thread_pointer - root.where < page_bytes())
             return xasprintf("TLS of thread %d", thread->tid);

@@ -11,7 +11,6 @@
 #include "proc/limits.h"
 #include "proc/own_memory.h"
 
-#include <assert.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
@@ -29,7 +28,8 @@ struct job {
     struct heap_scan *heap_scan;
     const struct heap_scan_options *options;
     struct modules *modules;
-    struct range malloc_code;
+    range_list malloc_code;
+    struct unwinder *unwinder;
     struct remote_access access; // for a snapshot
     bool torn;                   // the last walk found a contradiction
 };
@@ -89,7 +89,8 @@ static bool walk_and_work(struct job *job, struct error *err)
 {
     struct heap_scan *scan = job->heap_scan;
     const struct heap_scan_options *options = job->options;
-    bool ok = heap_walk(&scan->heap, scan->space, (struct walk_options){.keep_blocks = true}, err);
+    bool ok = heap_set_walk(&scan->members, &scan->heap, scan->space,
+                            (struct walk_options){.keep_blocks = true}, err);
     if (ok && options->work && !scan->space->missed_swap) {
         *err = (struct error){0};
         ok = options->work(scan, options->context, err) || (err->kind == ERROR_NONE && error_cancelled(err));
@@ -139,13 +140,15 @@ static bool stop_and_work(void *context, struct error *err)
     struct stop stop = {0};
     thread_states_deinit(&scan->threads);
     job->torn = false;
-    bool ok = stop_outside_malloc(&stop, process, job->malloc_code, &scan->threads, err);
+    bool ok = stop_outside_malloc(&stop, process, &job->malloc_code, err);
     if (ok)
         epoll_words_read(&scan->epoll_words, process);
     // With time to spare for noticing, for freeing our tables, and for letting the threads go.
     uint64_t limit_ns = pause_limit_ms() * NS_PER_MS;
     uint64_t spare_ns = MIN(limit_ns / 2, limit_ns / 32 + NS_PER_MS + stop.threads.count * RELEASE_THREAD_NS);
     scan_set_deadline(job->options->mode == HEAP_SCAN_STOPPED ? stop.began_ns + limit_ns - spare_ns : 0);
+    if (ok)
+        thread_states_read(&scan->threads, &stop, job->unwinder);
     ok = ok && (job->options->mode == HEAP_SCAN_SNAPSHOT ? work_on_copy(job, &stop, err)
                                                          : work_while_stopped(job, &scan->live, NULL, err));
     scan->pause_ns += stop_release(&stop);
@@ -193,9 +196,9 @@ static bool forecast(struct job *job, struct forecast *expected, struct error *e
     struct heap_scan *scan = job->heap_scan;
     if (!reopen(job, &scan->live, NULL, err))
         return false;
-    if (!heap_locate(&scan->heap, &scan->live, err) && err->kind != ERROR_AGAIN)
+    if (!heap_set_locate(&scan->members, &scan->heap, &scan->live, err) && err->kind != ERROR_AGAIN)
         return conclude(job, false, err);
-    *expected = forecast_scan(&scan->live, &scan->heap, job->options);
+    *expected = forecast_scan(&scan->live, &scan->members, &scan->heap, job->options);
     scan->live.missed_swap = false;
     log_line("the scan should take %.0f ms, and %lu bytes of ours", expected->stop_ms, expected->own_bytes);
     scoped_free char *what = xasprintf("a table of the blocks of pid %d", job->modules->process->pid);
@@ -211,7 +214,8 @@ static bool prepare_stop(struct job *job, struct error *err)
         return false;
     if (scan->live.swap_bytes && !job->options->swap_in)
         return refuse_swap(job, err);
-    job->malloc_code = scan->heap.reader->code(&scan->heap, &scan->live);
+    heap_set_code(&scan->members, &scan->live, &job->malloc_code);
+    job->unwinder = unwinder_create(job->modules);
     return (job->options->mode != HEAP_SCAN_SNAPSHOT || prepare_snapshot(job, expected.own_bytes, err)) &&
            announce(job, expected.stop_ms, err);
 }
@@ -235,8 +239,8 @@ static bool walk_once(struct job *job, bool *changed, struct error *err)
     struct walk_options options = {.keep_blocks = job->options->keep_blocks, .tolerant = true};
     if (!reopen(job, &scan->live, NULL, err))
         return false;
-    bool ok = conclude(job, heap_walk(&scan->heap, &scan->live, options, err), err);
-    *changed = scan->heap.reader->has_changed(&scan->heap, &scan->live);
+    bool ok = conclude(job, heap_set_walk(&scan->members, &scan->heap, &scan->live, options, err), err);
+    *changed = heap_set_has_changed(&scan->members, &scan->live);
     scan->estimated =
         *changed || *scan->heap.tear || cpu_time_ns(process) - cpu_ns > (clock_now_ns() - began_ns) / 8;
     return ok;
@@ -284,22 +288,21 @@ static bool scan_stopped(struct job *job, struct error *err)
     return true;
 }
 
-bool heap_scan_run(struct heap_scan *scan, const struct allocator *allocator,
-                   const struct heap_scan_options *options, struct error *err)
+bool heap_scan_run(struct heap_scan *scan, struct modules *modules, const struct heap_scan_options *options,
+                   struct error *err)
 {
-    struct modules *modules = allocator->module->owner;
-    *scan = (struct heap_scan){.space = &scan->live,
-                               .heap = {.reader = allocator->type->reader, .module = allocator->module}};
+    scan->space = &scan->live;
     struct job job = {.heap_scan = scan, .options = options, .modules = modules};
-    assert(scan->heap.reader);
     bool ok = (options->mode == HEAP_SCAN_LIVE ? scan_live : scan_stopped)(&job, err);
     remote_access_deinit(&job.access);
+    unwinder_destroy(job.unwinder);
+    vec_deinit(&job.malloc_code);
     return ok;
 }
 
 void heap_scan_deinit(struct heap_scan *scan)
 {
-    heap_deinit(&scan->heap);
+    heap_set_deinit(&scan->members, &scan->heap);
     space_close(&scan->live);
     space_close(&scan->copy);
     thread_states_deinit(&scan->threads);

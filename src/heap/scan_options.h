@@ -16,6 +16,7 @@ struct heap_scan_options {
     enum heap_scan_mode mode;
     bool swap_in, ignore_seccomp;
     bool keep_blocks;    // in a live walk; the others always do
+    bool partial;        // succeed even if the heap behind malloc() cannot be read
     bool never_stop;     // fail instead
     bool offer_snapshot; // in the notice of a stop
     bool seeks_path;     // the work follows the pointers from the roots too, which lengthens the stop

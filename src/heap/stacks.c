@@ -1,36 +1,72 @@
+// A stack's guard is either an inaccessible mapping below it or, since glibc 2.42 on Linux 6.13, part of the
+// same mapping (MADV_GUARD_INSTALL). The kernel then merges neighbouring stacks into one mapping.
 #include "heap/stacks.h"
 
 #include "base/page.h"
 
-#define DESCRIPTOR_ROOM (2 * PAGE_BYTES_MIN)
+#include <string.h>
 
-// A thread's descriptor starts with its own address, and somewhere holds its stack's start and size.
-static uint64_t find_descriptor(struct space *space, const struct mapping *guard, uint64_t end)
+#define DESCRIPTOR_ROOM (2 * PAGE_BYTES_MIN)
+#define DESCRIPTOR_ALIGN 64
+
+struct search {
+    struct space *space;
+    struct range rest;    // the part of a mapping that no stack has been found in
+    uint64_t guard_start; // of an inaccessible mapping right below; else the mapping's own start
+    thread_stack_list *stacks;
+};
+
+// A thread's descriptor starts with its own address, and further on holds the start and size of its stack and
+// the size of the guard.
+static const struct thread_stack *add_stack_ending_at(struct search *search, uint64_t end)
 {
     uint64_t words[DESCRIPTOR_ROOM / WORD], descriptor = 0, base = end - sizeof words;
-    space_read(space, base, words, sizeof words);
-    for (size_t i = 0; i + 1 < COUNT_OF(words); i++) {
-        if (words[i] == base + i * WORD && words[i] % 64 == 0 && !descriptor)
-            descriptor = words[i];
-        if (descriptor && words[i] >= guard->start && words[i] < guard->end && words[i] + words[i + 1] == end)
-            return descriptor;
+    if (end > search->rest.end || end < search->rest.start + sizeof words)
+        return NULL;
+    space_read(search->space, base, words, sizeof words);
+    for (size_t i = 0; i + 2 < COUNT_OF(words); i++) {
+        uint64_t start = words[i], guard_bytes = words[i + 2];
+        if (!descriptor && start == base + i * WORD && start % DESCRIPTOR_ALIGN == 0)
+            descriptor = start;
+        if (descriptor && start >= search->guard_start && start <= base && start + words[i + 1] == end)
+            return vec_push(search->stacks,
+                            (struct thread_stack){.range = {MAX(start, search->rest.start), end},
+                                                  .descriptor = descriptor,
+                                                  .guarded = start < search->rest.start || guard_bytes});
     }
-    return 0;
+    return NULL;
 }
 
-bool thread_stack_find(struct space *space, const struct mapping *mapping, struct thread_stack *stack)
+static const struct thread_stack *add_stack_of_usual_size(struct search *search)
 {
-    const struct mapping *guard = mapping - 1;
-    if (mapping == space->smaps.maps.list.items || mapping->inode || !mapping->writable || guard->readable ||
-        guard->end != mapping->start)
-        return false;
-    // Before Linux 6.7 a stack merges with what lies above it: try the usual sizes too.
-    const uint64_t sizes[] = {mapping->end - mapping->start, 8 * MIB, 2 * MIB};
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        stack->range = (struct range){mapping->start, mapping->start + sizes[i]};
-        if (sizes[i] >= DESCRIPTOR_ROOM && stack->range.end <= mapping->end &&
-            (stack->descriptor = find_descriptor(space, guard, stack->range.end)))
-            return true;
+    const uint64_t page = search->space->page_bytes;
+    const uint64_t sizes[] = {8 * MIB, 2 * MIB, 8 * MIB + page, 2 * MIB + page};
+    const struct thread_stack *stack = NULL;
+    for (size_t i = 0; !stack && i < COUNT_OF(sizes); i++)
+        stack = add_stack_ending_at(search, search->rest.start + sizes[i]);
+    return stack;
+}
+
+// Before Linux 6.7 a stack also merges with other memory above it, which hides its end.
+static void search_mapping(struct search *search)
+{
+    for (const struct thread_stack *stack; (stack = add_stack_ending_at(search, search->rest.end));)
+        search->rest.end = stack->range.start;
+    for (const struct thread_stack *stack; (stack = add_stack_of_usual_size(search));)
+        search->guard_start = search->rest.start = stack->range.end;
+}
+
+void thread_stacks_find(struct space *space, thread_stack_list *stacks)
+{
+    vec_each (mapping, &space->smaps.maps.list) {
+        struct range range = {mapping->start, mapping->end};
+        const struct mapping *below = mapping == space->smaps.maps.list.items ? mapping : mapping - 1;
+        bool has_guard = !below->readable && below->end == mapping->start;
+        if (strcmp(mapping->path, "[stack]") == 0)
+            vec_push(stacks, (struct thread_stack){.range = range});
+        else if (!mapping->inode && mapping->writable &&
+                 !mapping_usage_is_empty(smaps_usage(&space->smaps, mapping)))
+            search_mapping(&(struct search){space, range, has_guard ? below->start : range.start, stacks});
     }
-    return false;
+    vec_sort(stacks, range_compare);
 }

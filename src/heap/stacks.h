@@ -5,9 +5,14 @@
 
 struct thread_stack {
     struct range range;
-    uint64_t descriptor; // the thread pointer, near the top: TLS and then the stack lie below it
+    // The thread pointer, near the top: TLS and then the stack lie below it. 0 for the main thread's stack.
+    uint64_t descriptor;
+    bool guarded; // a stack without a guard may be the program's own memory, and be reused once the thread
+                  // ends
 };
 
-// Whether `mapping` starts with a stack that pthread_create() made. Its thread may have ended: libc keeps
-// such stacks for the next one.
-bool thread_stack_find(struct space *space, const struct mapping *mapping, struct thread_stack *stack);
+typedef VEC(struct thread_stack) thread_stack_list;
+
+// Appends the main stack and those of pthread_create(), by rising address. A thread may have ended: libc
+// keeps such stacks for the next one.
+void thread_stacks_find(struct space *space, thread_stack_list *stacks);

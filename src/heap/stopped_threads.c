@@ -1,10 +1,13 @@
 #include "heap/stopped_threads.h"
 
+#include "allocators/find.h"
 #include "base/pause.h"
+#include "inject/backtrace.h"
 
 #include <sys/syscall.h>
 
 #define NUDGE_TIMEOUT_MS 1000
+#define ENTRY_BYTES 256 // of a program's _start
 
 // Those that malloc makes.
 static bool in_memory_syscall(const struct stopped_thread *thread)
@@ -19,9 +22,26 @@ static bool in_memory_syscall(const struct stopped_thread *thread)
 // malloc waits for nothing but its locks, and with those the heap is in order.
 static bool is_inside(const void *context, const struct stopped_thread *thread)
 {
-    const struct range *malloc_code = context;
-    return registers_in_syscall(&thread->regs) ? in_memory_syscall(thread)
-                                               : range_holds(*malloc_code, registers_pc(&thread->regs));
+    const range_list *malloc_code = context;
+    if (registers_in_syscall(&thread->regs))
+        return in_memory_syscall(thread);
+    vec_each (code, malloc_code)
+        if (range_holds(*code, registers_pc(&thread->regs)))
+            return true;
+    return false;
+}
+
+// A coroutine's first frame may be marked as outermost too, but it is neither _start nor libc's clone().
+static bool is_on_own_stack(const struct stopped_thread *thread, struct unwinder *unwinder,
+                            const struct module *libc)
+{
+    const struct modules *modules = unwinder_modules(unwinder);
+    struct backtrace trace;
+    backtrace_take(unwinder, thread, &trace);
+    if (!trace.complete || trace.in_signal_handler || !trace.count)
+        return false;
+    uint64_t outermost = trace.addresses[trace.count - 1];
+    return outermost - modules->entry < ENTRY_BYTES || modules_at(modules, outermost) == libc;
 }
 
 static struct thread_state describe(const struct stopped_thread *stopped)
@@ -36,16 +56,19 @@ static struct thread_state describe(const struct stopped_thread *stopped)
     return thread;
 }
 
-bool stop_outside_malloc(struct stop *stop, const struct process *process, struct range malloc_code,
-                         thread_states *threads, struct error *err)
+bool stop_outside_malloc(struct stop *stop, const struct process *process, const range_list *malloc_code,
+                         struct error *err)
 {
-    if (!stop_all(stop, process, err) || !stop_move_out(stop, is_inside, &malloc_code, "malloc",
-                                                        MIN(NUDGE_TIMEOUT_MS, pause_limit_ms() / 2), err))
-        return false;
+    return stop_all(stop, process, err) && stop_move_out(stop, is_inside, malloc_code, "malloc",
+                                                         MIN(NUDGE_TIMEOUT_MS, pause_limit_ms() / 2), err);
+}
+
+void thread_states_read(thread_states *threads, const struct stop *stop, struct unwinder *unwinder)
+{
+    const struct module *libc = allocators_presume_glibc(unwinder_modules(unwinder)).module;
     vec_each (thread, &stop->threads)
         if (!thread_is_kernel_worker(thread))
-            vec_push(threads, describe(thread));
-    return true;
+            vec_push(threads, describe(thread))->on_own_stack = is_on_own_stack(thread, unwinder, libc);
 }
 
 void thread_states_deinit(thread_states *threads)

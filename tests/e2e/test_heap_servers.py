@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness import SOURCES, need, until
 from interpreters import each
+from java import each_jdk, tool
 from test_heap import MIB, parts, rollup
 
 
@@ -79,6 +80,15 @@ def test_a_ruby_heap_is_a_part_of_its_own(lab, interpreter):
     pages_bytes = int(ruby.ask(""))
     assert check(lab, ruby.pid)["runtime heap"] == pages_bytes > 30 * MIB
     ruby.finish()
+
+
+@each_jdk
+def test_zgc_s_heap_is_counted_once(lab, jdk):
+    java = lab.target(Path(tool("java", jdk)), "-Xmx256m", "-XX:+UseZGC", "-XX:TieredStopAtLevel=1", SOURCES / "Ballast.java",
+                      prefix=[lab.program("traceable")])
+    found = parts(lab.attach(java, "--no-inject"))
+    assert 100_000_000 < found["runtime heap"] <= 256 * MIB and found["shared memory"] < MIB
+    java.finish()
 
 
 def test_a_java_heap_is_a_part_of_its_own(lab):

@@ -7,6 +7,8 @@
 #define SEGMENTS_MAX (1 << 20)
 #define CACHE_BINS_MAX 128
 #define CACHE_BYTES_MAX (16 * MIB)
+#define DEFAULT_CACHE_BINS 64
+#define DEFAULT_MAPPED_MAX 65536 // M_MMAP_MAX
 #define AT(member) offsetof(struct malloc_state, member)
 
 // The end of glibc's `mp_`, whose start differs between versions.
@@ -106,40 +108,78 @@ static bool add_segment(struct glibc_heap *heap, const struct space *space, stru
     return true;
 }
 
-// The main arena's memory is one piece, from `sbrk_base` to the end of a page, with the top in it.
-static bool are_params(const struct malloc_params *params, const struct malloc_state *state,
-                       uint64_t mapped_unit)
+static bool is_plausible(const struct malloc_params *params, uint64_t mapped_unit)
 {
-    uint64_t end = params->sbrk_base + state->system_bytes;
-    return params->sbrk_base <= state->top && state->top < end && end % page_bytes() == 0 &&
-           (params->mapped_bytes | params->max_mapped_bytes) % mapped_unit == 0 &&
+    return (params->mapped_bytes | params->max_mapped_bytes) % mapped_unit == 0 &&
            params->cache_bins - 1 < CACHE_BINS_MAX && params->cache_max_bytes < CACHE_BYTES_MAX;
 }
 
-static bool add_main_segment(struct glibc_heap *heap, struct space *space, const struct malloc_state *state,
-                             const struct data *data, struct error *err)
+// A contiguous main arena runs from `sbrk_base` to the end of a page, with the top in it.
+static bool fits_arena(const struct malloc_params *params, const struct malloc_state *state)
 {
-    struct arena_header header;
-    space_read(space, heap->main_arena, &header, sizeof header);
-    if (header.flags & NONCONTIGUOUS)
-        return error_set(err, "malloc could not use brk() there, and keeps no list of the memory that it "
-                              "took in its place");
-    if (!state->system_bytes)
-        return true;
+    uint64_t end = params->sbrk_base + state->system_bytes;
+    return params->sbrk_base <= state->top && state->top < end && end % page_bytes() == 0;
+}
+
+// Any other tells nothing about `mp_`, which is then known by a setting that was left at its default.
+static bool has_a_default(const struct malloc_params *params, const struct malloc_state *state)
+{
+    bool default_cache =
+        params->cache_bins == DEFAULT_CACHE_BINS && params->cache_max_bytes - KIB <= CHUNK_MIN;
+    bool default_limit = params->others[0] == DEFAULT_MAPPED_MAX;
+    return (default_cache || default_limit) && !params->sbrk_base == !state->system_bytes;
+}
+
+static const struct malloc_params *find_params(struct glibc_heap *heap, const struct malloc_state *state,
+                                               bool contiguous, const struct data *data)
+{
     for (size_t offset = 0; offset + sizeof(struct malloc_params) <= data->size; offset += WORD) {
         const struct malloc_params *params = (const struct malloc_params *)(data->words + offset / WORD);
-        if (!are_params(params, state, mapped_tail_bytes(heap) ?: page_bytes()))
+        if (!is_plausible(params, mapped_tail_bytes(heap) ?: page_bytes()) ||
+            !(contiguous ? fits_arena : has_a_default)(params, state))
             continue;
         heap->params = (struct range){data->start + offset, data->start + offset + sizeof *params};
         heap->mapped_bytes = params->mapped_bytes;
         heap->mapped_blocks = params->mapped_chunks;
-        struct segment segment = {.range = {params->sbrk_base, params->sbrk_base + state->system_bytes},
-                                  .first = round_up(params->sbrk_base, CHUNK_ALIGN),
-                                  .last = state->top};
-        return add_segment(heap, space, segment, err) &&
-               set_top(heap->arenas.items, space, state, segment.range.end, err);
+        return params;
     }
-    return error_again(err, "the main arena's top, %#lx, is outside its memory", state->top);
+    return NULL;
+}
+
+static bool refuse_params(struct error *err)
+{
+    return error_set(err, "malloc's count of the blocks that have a mapping of their own cannot be found");
+}
+
+static bool add_scattered_segments(struct glibc_heap *heap, struct space *space,
+                                   const struct malloc_state *state, uint64_t first_start, struct error *err)
+{
+    struct arena *arena = heap->arenas.items;
+    if (glibc_find_scattered(heap, space, state->top, first_start) == state->system_bytes)
+        return true;
+    return has_moved(space, arena, state)
+               ? error_again(err, "the main arena changes as it is read")
+               : error_set(err, "malloc could not use brk() there, and the memory that it took in its place "
+                                "cannot all be found");
+}
+
+static bool add_main_segments(struct glibc_heap *heap, struct space *space, const struct malloc_state *state,
+                              const struct data *data, struct error *err)
+{
+    struct arena_header header;
+    space_read(space, heap->main_arena, &header, sizeof header);
+    bool contiguous = state->system_bytes && !(header.flags & NONCONTIGUOUS);
+    const struct malloc_params *params = find_params(heap, state, contiguous, data);
+    if (!params)
+        return contiguous ? error_again(err, "the main arena's top, %#lx, is outside its memory", state->top)
+                          : refuse_params(err);
+    if (!contiguous)
+        return !state->system_bytes || add_scattered_segments(heap, space, state, params->sbrk_base, err);
+    struct segment segment = {.range = {params->sbrk_base, params->sbrk_base + state->system_bytes},
+                              .first = round_up(params->sbrk_base, CHUNK_ALIGN),
+                              .last = state->top};
+    return add_segment(heap, space, segment, err) &&
+           set_top(heap->arenas.items, space, state, segment.range.end, err);
 }
 
 // The others have a chain of heaps, from the one with the top back to the one that holds the arena.
@@ -190,7 +230,7 @@ static bool add_arenas(struct glibc_heap *heap, struct space *space, const struc
                                                .system_bytes = state.system_bytes,
                                                .state_hash = hash});
         if (!(index ? add_chained_segments(heap, space, &state, index, err)
-                    : add_main_segment(heap, space, &state, data, err)))
+                    : add_main_segments(heap, space, &state, data, err)))
             return false;
     }
     return true;
@@ -213,7 +253,9 @@ bool glibc_find_arenas(struct glibc_heap *heap, struct space *space, struct rang
                 continue;
             heap->has_fast_bins = has_fast_bins;
             heap->main_arena = data.start + at - offset;
-            bool ok = unused || add_arenas(heap, space, &data, err);
+            // With an unused arena there may be mapped chunks, which belong to no arena.
+            bool ok = unused ? find_params(heap, state, false, &data) || refuse_params(err)
+                             : add_arenas(heap, space, &data, err);
             vec_sort(&heap->segments, range_compare);
             return ok;
         }

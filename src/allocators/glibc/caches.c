@@ -2,7 +2,7 @@
 #include "allocators/glibc/layout.h"
 #include "proc/own_memory.h"
 
-#define CACHE_BINS 64
+#define SMALL_CACHE_BINS 64 // one for each size; each further bin holds the sizes of one power of two
 #define CACHE_COUNT_MAX UINT16_MAX
 #define FRESH_LINKS 256        // at the head of a list, where a running process changes it
 #define BYTES_A_READ (8 * KIB) // so much is walked in order in the time of one read out of it
@@ -10,11 +10,11 @@
 // A thread's cache is a block like any other: a 16-bit count for each bin, then a pointer for each.
 // It is known by its lists, so no thread has to be stopped to find it.
 static const struct cache_layout {
-    uint64_t block_bytes, entries_at;
+    uint64_t block_bytes, bins;
 } layouts[] = {
-    {.block_bytes = 0x288, .entries_at = 128}, // since glibc 2.30
-    {.block_bytes = 0x2f8, .entries_at = 152}, // since 2.42
-    {.block_bytes = 0x308, .entries_at = 152}, // 2.43, where the size is rounded up twice
+    {.block_bytes = 0x288, .bins = 64}, // since glibc 2.30
+    {.block_bytes = 0x2f8, .bins = 76}, // since 2.42
+    {.block_bytes = 0x308, .bins = 76}, // 2.43, where the size is rounded up twice
 };
 
 struct lists {
@@ -28,15 +28,29 @@ struct lists {
 };
 
 struct list {
-    uint64_t head, block_bytes;
-    uint64_t lead;  // how far before its block a link points
-    uint64_t limit; // members
+    uint64_t head;
+    struct range sizes; // of its members' blocks
+    uint64_t lead;      // how far before its block a link points
+    uint64_t limit;     // members
     bool masked;
 };
 
 static uint64_t bin_block_bytes(size_t bin)
 {
     return CHUNK_MIN + bin * CHUNK_ALIGN - WORD;
+}
+
+static struct range bin_sizes(size_t bin)
+{
+    if (bin < SMALL_CACHE_BINS)
+        return (struct range){bin_block_bytes(bin), bin_block_bytes(bin) + 1};
+    return (struct range){(KIB << (bin - SMALL_CACHE_BINS)) - WORD,
+                          (2 * KIB << (bin - SMALL_CACHE_BINS)) - WORD};
+}
+
+static uint64_t block_bytes_at(struct space *space, uint64_t address)
+{
+    return (space_word(space, address - WORD) & ~CHUNK_FLAGS) - WORD;
 }
 
 static void note_small(void *context, const struct segment *segment, uint64_t chunk, uint64_t size,
@@ -87,18 +101,20 @@ static bool read_link(struct lists *lists, const struct list *list, uint64_t add
     if (index != NO_BLOCK) {
         *link = lists->first_words.items[index] ^ mask;
         return blocks_address(&lists->small, index) == address &&
-               blocks_size(&lists->small, index) == list->block_bytes;
+               range_holds(list->sizes, blocks_size(&lists->small, index));
     }
     *link = space_word(lists->space, address) ^ mask;
-    return (space_word(lists->space, address - WORD) & ~CHUNK_FLAGS) == list->block_bytes + WORD;
+    return range_holds(list->sizes, block_bytes_at(lists->space, address));
 }
 
 // The segment in which a block could start at `address`, or NULL.
 static struct segment *segment_for(const struct lists *lists, uint64_t address)
 {
     struct segment *segment = (struct segment *)glibc_segment_at(lists->heap, address);
-    return segment && segment->kind != SEGMENT_MAPPED && address % CHUNK_ALIGN == 0 &&
-                   address - CHUNK_HEADER >= segment->first && address - CHUNK_HEADER < segment->last
+    if (segment && segment->kind == SEGMENT_MAPPED)
+        return address == segment->first + CHUNK_HEADER ? segment : NULL;
+    return segment && address % CHUNK_ALIGN == 0 && address - CHUNK_HEADER >= segment->first &&
+                   address - CHUNK_HEADER < segment->last
                ? segment
                : NULL;
 }
@@ -118,12 +134,13 @@ static uint64_t follow(struct lists *lists, struct list list, range_list *member
     for (; link && count < list.limit && !lists->cancelled; count++) {
         uint64_t address = link + list.lead, next = 0;
         struct segment *segment = segment_for(lists, address);
-        if (!segment || chunk_is_freed(segment, address - CHUNK_HEADER) ||
+        if (!segment || (list.lead && segment->kind == SEGMENT_MAPPED) ||
+            chunk_is_freed(segment, address - CHUNK_HEADER) ||
             !read_link(lists, &list, address, count, &next))
             break;
         toggle_freed(segment, address - CHUNK_HEADER);
         if (members)
-            vec_push(members, (struct range){address, address + list.block_bytes});
+            vec_push(members, (struct range){address, address + block_bytes_at(lists->space, address)});
         link = next;
     }
     *ended = !link;
@@ -149,7 +166,7 @@ int64_t glibc_mark_fast_bins(struct glibc_heap *heap, struct space *space, bool 
             space_forget_all(space); // in a running process the lists are good only while they are fresh
         struct list list = {.head = space_word(space, arena + sizeof(struct arena_header) +
                                                           offsetof(struct fast_bins, heads) + bin * WORD),
-                            .block_bytes = bin_block_bytes(bin),
+                            .sizes = bin_sizes(bin),
                             .lead = CHUNK_HEADER,
                             .limit = BLOCKS_MAX};
         bool ended = true;
@@ -194,10 +211,11 @@ static bool share_key(struct space *space, const struct range *members, size_t c
 void glibc_mark_cache(struct glibc_heap *heap, struct space *space, struct range block, range_list *cached)
 {
     struct lists lists = {.heap = heap, .space = space};
-    uint64_t entries = block.start + layout_of(range_bytes(block))->entries_at;
-    for (size_t bin = 0; bin < CACHE_BINS; bin++) {
+    size_t bins = layout_of(range_bytes(block))->bins;
+    uint64_t entries = block.start + bins * sizeof(uint16_t);
+    for (size_t bin = 0; bin < bins; bin++) {
         struct list list = {.head = *space_stream(space, entries + bin * WORD),
-                            .block_bytes = bin_block_bytes(bin),
+                            .sizes = bin_sizes(bin),
                             .limit = CACHE_COUNT_MAX};
         if (list.head % CHUNK_ALIGN)
             return;

@@ -41,6 +41,7 @@ struct glibc_heap {
     bool has_fast_bins;
     struct range params;                  // malloc's own pointer to its first chunk
     uint64_t mapped_bytes, mapped_blocks; // in chunks of their own: the bytes by malloc's account
+    uint64_t mapped_cached_bytes;         // of those: freed into a thread's cache, since glibc 2.43
     struct size_class classes[SIZE_CLASSES];
 };
 
@@ -100,6 +101,10 @@ struct heap_info {
 bool glibc_find_arenas(struct glibc_heap *heap, struct space *space, struct range data, struct error *err);
 // Whether any arena's bins or top differ from what that found.
 bool glibc_has_changed(const struct glibc_heap *heap, const struct space *space);
+// For a main arena that could not grow with brk(): adds its segments, of which the first starts at
+// `first_start`, and sets its `top_bytes`. Returns the size of the segments that were found.
+uint64_t glibc_find_scattered(struct glibc_heap *heap, struct space *space, uint64_t top,
+                              uint64_t first_start);
 // Adds the segments of mapped chunks. False if it was cancelled.
 bool glibc_find_mapped(struct glibc_heap *heap, struct space *space);
 

@@ -27,7 +27,16 @@ static void list_areas(const struct glibc_heap *heap)
                  (struct heap_area){.range = segment->range,
                                     .reserved_end = segment->arena ? segment->range.start + HEAP_ALIGN
                                                                    : segment->range.end,
-                                    .is_one_block = segment->kind == SEGMENT_MAPPED});
+                                    .is_one_block = segment->kind == SEGMENT_MAPPED &&
+                                                    !chunk_is_freed(segment, segment->first)});
+}
+
+// Nothing in a mapped chunk tells which copy of libc made it, so the first copy looks for them all.
+static void hand_over_mapped(struct glibc_heap *heap, struct glibc_heap *first)
+{
+    first->mapped_bytes += heap->mapped_bytes;
+    first->mapped_blocks += heap->mapped_blocks;
+    heap->mapped_bytes = heap->mapped_blocks = 0;
 }
 
 static bool locate(struct heap *common, struct space *space, struct error *err)
@@ -37,6 +46,8 @@ static bool locate(struct heap *common, struct space *space, struct error *err)
     common->header_bytes = WORD;
     common->handle_offset = CHUNK_HEADER;
     bool ok = glibc_find_arenas(heap, space, data_of(common->module), err);
+    if (common->first_copy)
+        hand_over_mapped(heap, common->first_copy->state);
     list_areas(heap);
     // An arena points at the headers of free chunks, which lie in the last word of the blocks before them.
     vec_push(&common->metadata, (struct range){heap->main_arena, heap->main_arena + arena_size(heap)});
@@ -66,7 +77,7 @@ static void list_arenas(const struct glibc_heap *heap)
                  (struct arena_stats){
                      .name = "mmap",
                      .size_bytes = heap->mapped_bytes,
-                     .cached_bytes = UNKNOWN,
+                     .cached_bytes = (int64_t)heap->mapped_cached_bytes ?: UNKNOWN,
                      .top_bytes = UNKNOWN,
                      .largest_free_bytes = UNKNOWN,
                      .used_blocks = heap->common->unfound_bytes ? UNKNOWN : (int64_t)heap->mapped_blocks});

@@ -105,14 +105,22 @@ static void count_top(void *context, const struct segment *segment)
 // It was counted as used, unless the heap has changed since.
 static void recount_as_cached(struct glibc_heap *heap, struct range block)
 {
-    uint64_t size = range_bytes(block) + WORD;
-    struct arena *arena = &heap->arenas.items[glibc_segment_at(heap, block.start)->arena];
+    const struct segment *segment = glibc_segment_at(heap, block.start);
+    bool mapped = segment->kind == SEGMENT_MAPPED;
+    uint64_t size = mapped ? range_bytes(segment->range) : range_bytes(block) + WORD;
     struct size_class *class = &heap->classes[size_class_of(size)];
-    if (!arena->used_blocks || class->used_bytes < size ||
-        arena->free_bytes + arena->cached_bytes + size > arena->system_bytes)
+    if (class->used_bytes < size)
         return;
-    arena->used_blocks--;
-    arena->cached_bytes += size;
+    if (mapped) {
+        heap->mapped_blocks--;
+        heap->mapped_cached_bytes += size;
+    } else {
+        struct arena *arena = &heap->arenas.items[segment->arena];
+        if (!arena->used_blocks || arena->free_bytes + arena->cached_bytes + size > arena->system_bytes)
+            return;
+        arena->used_blocks--;
+        arena->cached_bytes += size;
+    }
     class->used_blocks--;
     class->used_bytes -= size;
     class->free_blocks++;

@@ -64,11 +64,13 @@ static const struct column size_columns[] = {
     {.key = "free_blocks", .title = "HOLES", .type = COLUMN_COUNT, .help = "such chunks"},
 };
 
-static bool walk(const struct request *request, struct heap_scan *scan, struct table *table,
+static bool walk(const struct request *request, bool partial, struct heap_scan *scan, struct table *table,
                  struct error *err)
 {
     SCOPED(notes_deinit) struct notes notes = {0};
-    bool ok = native_scan(request->target, scan, native_walk_options(walk_terms_of(request)), &notes, err);
+    struct heap_scan_options options = native_walk_options(walk_terms_of(request));
+    options.partial = partial;
+    bool ok = native_scan(request->target, scan, options, &notes, err);
     table_take_notes(table, &notes);
     return ok;
 }
@@ -105,6 +107,8 @@ static bool add_totals(const struct request *request, const struct allocator *al
         return error_wrap(err, "the totals of %s take a call into the process: %s", allocator->type->name,
                           err->cause);
     totals.held_bytes = MAX(totals.held_bytes, totals.used_bytes); // the calls are not of one instant
+    if (allocator->secondary && !totals.held_bytes)
+        return true;
     TABLE_ROW(table, TEXT(allocator->type->name), NUMBER(totals.split ? (int64_t)totals.used_bytes : UNKNOWN),
               NUMBER(totals.split ? (int64_t)(totals.held_bytes - totals.used_bytes) : UNKNOWN),
               NUMBER(totals.held_bytes));
@@ -113,28 +117,36 @@ static bool add_totals(const struct request *request, const struct allocator *al
     return true;
 }
 
+// An allocator whose heap cannot be walked may still tell its totals.
+static bool add_unread(const struct request *request, const struct heap_member *member, struct table *table,
+                       struct error *err)
+{
+    if (member->allocator.type->totals)
+        return add_totals(request, &member->allocator, table, err);
+    return error_set(err, "%s", native_describe_unread(member).text);
+}
+
 static bool run_arenas(const struct request *request, struct table *table, struct error *err)
 {
-    bool replaces = false;
-    struct allocator other = native_other_allocator(request->target, &replaces);
-    if (other.type && other.type->totals) {
-        bool ok = add_totals(request, &other, table, err);
-        if (replaces)
-            return ok;
-        if (!ok)
-            table_note(table, "%s", error_text(err).text);
-    }
     scoped_heap_scan struct heap_scan scan = {0};
-    if (!walk(request, &scan, table, err))
+    if (!walk(request, true, &scan, table, err))
         return false;
     add_arenas(&scan.heap, table);
+    vec_each (member, &scan.members) {
+        if (heap_member_was_read(member) || add_unread(request, member, table, err))
+            continue;
+        if (!table_rows(table) && !member->allocator.secondary)
+            return false;
+        table->incomplete = true;
+        table_note(table, "%s", error_text(err).text);
+    }
     return true;
 }
 
 static bool run_sizes(const struct request *request, struct table *table, struct error *err)
 {
     scoped_heap_scan struct heap_scan scan = {0};
-    if (!walk(request, &scan, table, err))
+    if (!walk(request, false, &scan, table, err))
         return false;
     vec_each (class, &scan.heap.classes)
         TABLE_ROW(table, NUMBER(class->limit_bytes), NUMBER(class->used_bytes), NUMBER(class->used_blocks),

@@ -67,6 +67,26 @@ static void add_rows(const struct lost *lost, const struct counter_reader *reade
                format_count((int64_t)lost->reached.blocks).text);
 }
 
+// Finding nothing says something only about the blocks that were read.
+static bool check_all_clear(const struct target *target, const struct heap_scan *scan, struct error *err)
+{
+    pid_t pid = target->process.pid;
+    vec_each (member, &scan->members)
+        if (!heap_member_was_read(member))
+            return error_set(err, "cannot tell whether pid %d leaks: no block that was read is lost, but %s",
+                             pid, native_describe_unread(member).text) ||
+                   error_remedy(err, "`trend` finds leaks by their growth");
+    if (scan->heap.unfound_bytes)
+        return error_set(err, "cannot tell whether pid %d leaks: %s of its blocks could not be found", pid,
+                         format_size((double)scan->heap.unfound_bytes).text);
+    if (!blocks_count(&scan->heap.blocks))
+        return error_set(err,
+                         "cannot tell whether pid %d leaks: no malloc that we know has a block in use there",
+                         pid) ||
+               error_remedy(err, "`rss` shows where its memory is");
+    return true;
+}
+
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
@@ -89,9 +109,15 @@ static bool run(const struct request *request, struct table *table, struct error
         return error_cancelled(err);
     if (!heap_scan_check_alive(&target->modules, err))
         return false;
+    if (!lost.total.blocks && !check_all_clear(target, &scan, err))
+        return false;
     if (lost.total.blocks > leaks_found(target))
         *(uint64_t *)target_slot(target, &lost_slot) = lost.total.blocks;
     add_rows(&lost, reader, table);
+    if (lost.total.blocks)
+        table_note(table,
+                   "a scan cannot see a pointer that is compressed, encoded, points before its block, or "
+                   "is kept only by the kernel; a block held in such a way is listed as lost");
     if (lost.total.blocks && target->snapshot.counted && target->snapshot.stats.estimated)
         table_note(table, "only the sampled blocks have a location");
     if (lost.total.blocks && target_runtime(target))

@@ -28,6 +28,7 @@ static const char *const part_names[PARTS] = {
     [PART_RUNTIME] = "runtime heap",      [PART_ANONYMOUS] = "other anonymous",
     [PART_STACKS] = "thread stacks",      [PART_FILES] = "files",
     [PART_SHARED] = "shared memory",      [PART_AGENT] = "agent",
+    [PART_RECLAIMABLE] = "reclaimable",   [PART_REPEATED] = "counted again",
 };
 
 static const struct slot_type attach_rss_slot = {.size = sizeof(int64_t)};
@@ -88,12 +89,29 @@ static void add_parts(const struct parts *parts, bool walked, bool has_runtime, 
         total += parts->bytes[part];
     for (enum part part = 0; part < PARTS; part++) {
         bool known = part <= PART_MALLOC_FREE ? walked : part != PART_RUNTIME || parts->runtime;
-        if (!known && part == PART_RUNTIME && !has_runtime)
+        bool rare = part == PART_RECLAIMABLE || part == PART_REPEATED;
+        if ((!known && part == PART_RUNTIME && !has_runtime) || (rare && !parts->bytes[part]))
             continue;
         TABLE_ROW(table, TEXT(part_names[part]), NUMBER(known ? (int64_t)parts->bytes[part] : UNKNOWN),
                   REAL(known && total ? 100.0 * (double)parts->bytes[part] / (double)total : NAN),
                   NUMBER(known && part == PART_MALLOC_FREE ? (int64_t)parts->trimmable_bytes : UNKNOWN));
     }
+}
+
+static void explain_parts(const struct parts *parts, bool has_runtime, struct table *table)
+{
+    if (has_runtime && !parts->runtime)
+        table_note(table, "the runtime's own heap is inside the other parts");
+    if (parts->bytes[PART_RECLAIMABLE])
+        table_note(table, "\"%s\" was given up with MADV_FREE; the kernel takes it when memory is short",
+                   part_names[PART_RECLAIMABLE]);
+    if (parts->bytes[PART_REPEATED])
+        table_note(table,
+                   "\"%s\" takes no memory: RSS counts a page once for each address that it is mapped at",
+                   part_names[PART_REPEATED]);
+    if (parts->hugetlb_bytes)
+        table_note(table, "%s in reserved huge pages is no part of RSS",
+                   format_size((double)parts->hugetlb_bytes).text);
 }
 
 static bool run(const struct request *request, struct table *table, struct error *err)
@@ -116,7 +134,7 @@ static bool run(const struct request *request, struct table *table, struct error
     struct parts parts;
     scoped_vec range_list runtime_heaps = {0};
     find_runtime_heaps(&scan.live, &runtime_heaps);
-    parts_measure(&parts, &scan.live, walked ? &scan.heap : NULL, &runtime_heaps);
+    parts_measure(&parts, &scan, walked, &runtime_heaps);
     if (progress_cancelled())
         return error_cancelled(err);
     if (!heap_scan_check_alive(&target->modules, err))
@@ -124,11 +142,7 @@ static bool run(const struct request *request, struct table *table, struct error
     bool has_runtime = target_runtime(target) && target_runtime(target)->objects;
     add_parts(&parts, walked, has_runtime, table);
     explain_growth(target, table);
-    if (has_runtime && !parts.runtime)
-        table_note(table, "the runtime's own heap is inside the other parts");
-    if (parts.hugetlb_bytes)
-        table_note(table, "%s in reserved huge pages is no part of RSS",
-                   format_size((double)parts.hugetlb_bytes).text);
+    explain_parts(&parts, has_runtime, table);
     if (scan.live.swap_bytes)
         table_note(table, "%s more is swapped out", format_size((double)scan.live.swap_bytes).text);
     return true;
