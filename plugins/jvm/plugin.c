@@ -179,12 +179,23 @@ static void before_counting(struct target *target)
         jvm_prepare(jvm_of(target), NEED_BROWSING);
 }
 
+static void read_collector(struct target *target, struct collector_state *state)
+{
+    struct jvm *jvm = jvm_of(target);
+    if (!jvm->known)
+        return;
+    floor_gauges_read(&jvm->floor_gauges, &target->modules.memory, state);
+    if (collections_used_bytes(&jvm->collections) != UNKNOWN) // eden's own counter may lag
+        state->used_bytes = collections_used_bytes(&jvm->collections);
+}
+
 static const struct runtime jvm_runtime = {
     .name = "jvm",
     .detect = detect,
     .objects = &source,
     .find_heap = hotspot_find_heap,
     .before_counting = before_counting,
+    .read_collector = read_collector,
     .waiting = waiting,
     .leave = jvm_disconnect,
 };

@@ -76,6 +76,7 @@ static bool read_vm_layout(struct jvm *jvm, struct error *err)
         return false;
     }
     gauges_find(jvm->collections.gauges, &jvm->hotspot);
+    floor_gauges_find(&jvm->floor_gauges, &jvm->hotspot);
     return jvm->known = true;
 }
 

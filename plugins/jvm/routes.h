@@ -3,6 +3,7 @@
 
 #include "inspection/inspection.h"
 #include "jvm/collections.h"
+#include "jvm/hotspot/floor.h"
 #include "jvm/hotspot/hotspot.h"
 #include "jvm/sampler.h"
 #include "jvm/wire/mirror.h"
@@ -26,6 +27,7 @@ struct jvm {
     struct mirror *listener;
     struct error refusal; // why there is no agent, or it does not sample
     struct collections collections;
+    struct floor_gauges floor_gauges;
     struct sampler sampler;
 };
 

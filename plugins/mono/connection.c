@@ -68,6 +68,13 @@ bool connection_read(const struct connection *connection, uint64_t offset, void 
     return pread(connection->fd, buffer, size, (off_t)(connection->base + offset)) == (ssize_t)size;
 }
 
+bool connection_read_event(const struct connection *connection, uint64_t number, struct shared_event *event)
+{
+    return connection_read(connection,
+                           offsetof(struct shared_state, events) + number % SHARED_EVENTS * sizeof *event,
+                           event, sizeof *event);
+}
+
 void *connection_read_array(const struct connection *connection, uint64_t offset, size_t item_size,
                             uint64_t *count, uint64_t capacity)
 {

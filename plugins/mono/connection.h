@@ -25,6 +25,8 @@ struct connection *connection_find(struct target *target);
 struct connection *connection_open(struct target *target, struct error *err);
 
 bool connection_read(const struct connection *connection, uint64_t offset, void *buffer, size_t size);
+// `number` counts every event that was ever noted; the ring holds the latest.
+bool connection_read_event(const struct connection *connection, uint64_t number, struct shared_event *event);
 // A new array of `count` items, of which the shared state has room for `capacity`; it lowers `count` to that.
 // Zeros follow the last item, and stand for whatever cannot be read.
 void *connection_read_array(const struct connection *connection, uint64_t offset, size_t item_size,

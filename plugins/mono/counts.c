@@ -33,10 +33,7 @@ static void take_events(struct connection *connection, struct heap_history *hist
     }
     struct shared_event noted;
     for (; connection->next_event < end; connection->next_event++)
-        if (connection_read(connection,
-                            offsetof(struct shared_state, events) +
-                                connection->next_event % SHARED_EVENTS * sizeof noted,
-                            &noted, sizeof noted))
+        if (connection_read_event(connection, connection->next_event, &noted))
             vec_push(&history->events, event_from(&noted));
 }
 

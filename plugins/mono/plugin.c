@@ -1,4 +1,5 @@
 // Without Mono's headers the profiler library is not built, and the plugin serves only `trim` and `rss`.
+#include "mono/collector.h"
 #include "mono/connection.h"
 #include "mono/launch.h"
 #include "mono/objects.h"
@@ -26,6 +27,7 @@ static const struct runtime mono = {
     .call_gate = &mono_call_gate,
 #ifdef HAVE_MONO_LIBRARY
     .objects = &mono_objects,
+    .read_collector = mono_read_collector,
     .prepare_run = prepare_run,
     .before_counting = attach,
     .attach = attach,

@@ -12,6 +12,7 @@ struct python_layout {
     uint16_t code_locals, code_stack, code_first_line, code_file, code_name, code_lines;
     uint16_t code_first_traceable, code_instructions;
     uint16_t ascii_bytes, compact_bytes, static_type_bytes, type_name, type_keys;
+    uint16_t gc_enabled, gc_young, gc_stats; // in the interpreter
 };
 
 // Those that do not.

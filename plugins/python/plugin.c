@@ -43,6 +43,7 @@ static const struct runtime python = {
     .detect = detect,
     .objects = &(const struct object_source){.name = "Python", .languages = "python", .types = python_types},
     .scripts = &(const struct script_source){.plan = make_plan},
+    .read_collector = python_read_collector,
     .find_heap = python_find_pools,
     .private_allocator =
         "PyMem_RawMalloc", // from 3.13 a mimalloc, which it reaches, if at all, through its tables

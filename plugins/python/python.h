@@ -19,6 +19,8 @@ bool python_recognise(struct modules *modules, struct python *python, struct err
 // False if something else has hooked them.
 bool python_allocator_tables(const struct python *python, uint64_t tables[2]);
 
+void python_read_collector(struct target *target, struct collector_state *state);
+
 bool python_types(struct target *target, const struct types_request *request, struct type_list *list,
                   struct error *err);
 // Where it keeps its small objects.

@@ -59,6 +59,7 @@ enum ruby_type {
 #define STRING_ON_HEAP USER_FLAG(1)
 #define HASH_IS_LARGE USER_FLAG(3)
 #define POSTPONED_JOB_INTERRUPT 4
+#define HEAP_PHASE 3 // of HEAP_FLAGS: not 0 while it marks or sweeps
 #define HEAP_DONT_COLLECT 8
 
 struct ruby_text {

@@ -65,6 +65,7 @@ static bool detect(struct modules *modules)
 static const struct runtime ruby = {
     .name = "ruby",
     .detect = detect,
+    .read_collector = ruby_read_collector,
     .find_heap = ruby_find_pages,
     .objects = &(const struct object_source){.name = "Ruby", .languages = "ruby", .types = ruby_types},
     .scripts = &(const struct script_source){.plan = make_plan},

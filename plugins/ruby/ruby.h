@@ -29,6 +29,8 @@ void ruby_pages_each(const struct ruby_layout *layout, struct space *space, ruby
 
 void ruby_find_pages(struct space *space, range_list *ranges);
 
+void ruby_read_collector(struct target *target, struct collector_state *state);
+
 bool ruby_types(struct target *target, const struct types_request *request, struct type_list *list,
                 struct error *err);
 

@@ -142,6 +142,7 @@ struct pending_changes {
 struct thread_buffer {
     uint32_t changes; // rises before and after it changes a bank, so it is odd meanwhile
     struct pending_changes pending;
+    uint64_t older_frees; // of blocks from before the attach or the last reset; it never starts over
     uint64_t frames[2 * REGION_DEPTH_MAX] __attribute__((aligned(64)));
     struct tally tallies[2][THREAD_BUFFER_TALLIES];
     struct cached_stack cached_stacks[1 << STACK_CACHE_BITS];
@@ -354,6 +355,7 @@ struct region_usage {
     uint64_t drawn_bytes; // from the budget
     uint64_t thin_bytes;  // of the reserve: how much may be used before it thins itself again
     uint64_t dropped;
+    uint64_t older_frees; // by threads that have no thread buffer
     uint32_t shortages;
     uint32_t unbuffered_changes,
         unbuffered_adding[2]; // how many threads with no thread buffer are adding to each bank

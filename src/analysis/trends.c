@@ -34,6 +34,7 @@ static void forget_counts(struct follower *follower)
     }
     map_deinit(&trends->sites);
     series_deinit(&trends->heap);
+    series_deinit(&trends->older_frees);
     trends->split = false;
     vec_deinit(&follower->levels);
     map_deinit(&trends->surviving);
@@ -46,6 +47,7 @@ static void deinit_follower(void *slot)
     series_deinit(&follower->trends.clock);
     series_deinit(&follower->trends.rss);
     series_deinit(&follower->trends.vsz);
+    collector_trends_deinit(&follower->trends.collector);
 }
 
 static const struct slot_type follower_slot = {.size = sizeof(struct follower), .deinit = deinit_follower};
@@ -83,6 +85,8 @@ struct history trends_history(struct trends *trends, enum subject subject, uint3
 {
     if (subject == SUBJECT_RSS || subject == SUBJECT_VSZ)
         return (struct history){subject == SUBJECT_RSS ? &trends->rss : &trends->vsz, trends_whole(trends)};
+    if (subject == SUBJECT_RUNTIME_HEAP)
+        return (struct history){&trends->collector.floor, trends_whole(trends)};
     return (struct history){subject == SUBJECT_HEAP ? &trends->heap : trends_site(trends, site),
                             trends_counted(trends)};
 }
@@ -147,6 +151,7 @@ static void observe_counts(struct follower *follower, const struct snapshot *sna
     trends->counted_to = sample + 1;
     trends->split |= snapshot->depth != follower->depth;
     series_add(&trends->heap, sample, (double)snapshot->stats.live_bytes);
+    series_add(&trends->older_frees, sample, (double)MAX(0, snapshot->stats.older_frees));
     observe_sites(follower, &snapshot->stats, sample);
 }
 
@@ -175,6 +180,7 @@ void trends_observe(struct target *target)
     series_add(&trends->clock, sample, (double)snapshot->elapsed_ms);
     series_add(&trends->rss, sample, (double)snapshot->rss_bytes);
     series_add(&trends->vsz, sample, (double)snapshot->vsz_bytes);
+    collector_trends_add(&trends->collector, &snapshot->collector, sample, snapshot->elapsed_ms);
     if (snapshot->tracing)
         observe_counts(follower, snapshot, sample);
     if (snapshot->tracing && snapshot->elapsed_ms >= follower->next_census_ms)

@@ -1,6 +1,7 @@
 // The history of each target's figures: a sample for every tick, for as long as it ran.
 #pragma once
 
+#include "analysis/collector_trends.h"
 #include "inspection/target.h"
 #include "proc/limits.h"
 #include "trend/series.h"
@@ -9,6 +10,7 @@ enum subject {
     SUBJECT_RSS,
     SUBJECT_VSZ,
     SUBJECT_HEAP,
+    SUBJECT_RUNTIME_HEAP,
     SUBJECT_SITE,
 };
 
@@ -17,10 +19,11 @@ struct trends {
     int64_t samples;
     struct series rss, vsz;
     struct memory_limit limit; // zeroed if unknown
+    struct collector_trends collector;
 
     int64_t counted_from; // the first sample since the agent began or was reset
     int64_t counted_to;   // the one after its last
-    struct series heap;
+    struct series heap, older_frees;
     struct map sites;     // id to the series of its live bytes
     struct map surviving; // id to trends_surviving(), for the few where that is not 0
     bool split;           // the depth has changed, so one place in the code may have several sites

@@ -1,6 +1,7 @@
 #include "analysis/verdicts.h"
 
 #include "analysis/trends.h"
+#include "analysis/turnover.h"
 #include "base/checked.h"
 
 #include <math.h>
@@ -11,28 +12,27 @@
 #define COUNTED_LEAST_BYTES 256.0
 #define TELLING_SHARE 0.0025 // of RSS
 #define TELLING_BYTES_MAX (64.0 * KIB)
-#define PLAIN_BYTES (1.0 * MIB) // growth that would show in RSS or VSZ
-
-#define REPLACING "RSS and VSZ do not follow: it may be replacing older blocks"
+#define FRAGMENTATION_SHARE 0.125 // of what a cache replaces, by which RSS may creep
+#define GARBAGE_OVERHEAD 1.5      // RSS for each byte of blocks
+#define GARBAGE_REASON "rising, but garbage may account for it"
+#define SETTLED_SAMPLES_MIN 10
 
 const char *subject_name(enum subject subject)
 {
-    static const char *const names[] = {
-        [SUBJECT_RSS] = "rss", [SUBJECT_VSZ] = "vsz", [SUBJECT_HEAP] = "heap", [SUBJECT_SITE] = "site"};
+    static const char *const names[] = {[SUBJECT_RSS] = "rss",
+                                        [SUBJECT_VSZ] = "vsz",
+                                        [SUBJECT_HEAP] = "heap",
+                                        [SUBJECT_RUNTIME_HEAP] = "runtime heap",
+                                        [SUBJECT_SITE] = "site"};
     return names[subject];
 }
 
-static struct finding judge_size(const struct trends *trends, enum subject subject, int64_t bytes)
+// Where a collector frees blocks, every figure includes garbage.
+static struct judgement judge(const struct trends *trends, const struct evidence *evidence)
 {
-    const struct series *series = subject == SUBJECT_RSS ? &trends->rss : &trends->vsz;
-    struct evidence evidence = {
-        .clock = &trends->clock,
-        .parts = &series,
-        .part_count = 1,
-        .stretch = trends_whole(trends),
-        .least_bytes = MAX(PROCESS_LEAST_BYTES, PROCESS_LEAST_SHARE * series_last(series)),
-    };
-    return (struct finding){.subject = subject, .judgement = verdict_judge(&evidence), .bytes = bytes};
+    return trends->collector.latest.kind == COLLECTOR_OF_BLOCKS
+               ? garbage_judge(evidence, collector_trends_seen(&trends->collector, evidence->stretch.to))
+               : verdict_judge(evidence);
 }
 
 double verdicts_telling_bytes(struct target *target)
@@ -44,12 +44,13 @@ static struct judgement judge_counted(struct target *target, const struct series
                                       double telling_bytes)
 {
     const struct trends *trends = trends_of(target);
-    return verdict_judge(&(struct evidence){.clock = &trends->clock,
+    return judge(trends, &(struct evidence){.clock = &trends->clock,
                                             .parts = parts,
                                             .part_count = count,
                                             .stretch = trends_counted(trends),
                                             .least_bytes = COUNTED_LEAST_BYTES,
                                             .telling_bytes = telling_bytes,
+                                            .resident = &trends->rss,
                                             .sample_bytes = (double)MAX(0, target->snapshot.sample_bytes)});
 }
 
@@ -61,21 +62,30 @@ static double change(const struct series *series, struct stretch stretch)
     return thirds[2].mean - thirds[0].mean;
 }
 
-// The agent does not see the frees of blocks from before the attach, so a full cache that turns over looks
-// like growth until it has turned over once. Then the process itself does not grow.
-static bool may_be_replacing(const struct trends *trends, const struct judgement *judgement,
-                             double max_life_ms)
+// Over most of the judged stretch; 0 with too few samples.
+static double rise_of(struct target *target, const struct judgement *judgement)
 {
-    double span_ms = change(&trends->clock, judgement->stretch),
-           rise = judgement->bytes_per_s * span_ms / 1000;
-    double seen = MAX(change(&trends->rss, judgement->stretch), change(&trends->vsz, judgement->stretch));
-    return seen < rise / 4 && (rise >= PLAIN_BYTES || max_life_ms >= span_ms / 2);
+    return isnan(judgement->bytes_per_s)
+               ? 0
+               : judgement->bytes_per_s * change(&trends_of(target)->clock, judgement->stretch) / 1000;
 }
 
-static void doubt(struct judgement *judgement)
+static void doubt(struct finding *finding, const char *reason)
 {
-    judgement->verdict = VERDICT_UNKNOWN;
-    judgement->reason = REPLACING;
+    finding->judgement.verdict = VERDICT_UNKNOWN;
+    finding->judgement.reason = reason;
+}
+
+static void allow_for_turnover(struct target *target, struct finding *finding, double blocks,
+                               double max_life_ms)
+{
+    struct counted_growth growth = {.stretch = finding->judgement.stretch,
+                                    .bytes_per_s = finding->judgement.bytes_per_s,
+                                    .block_bytes = (double)finding->bytes / fmax(1, blocks),
+                                    .max_life_ms = max_life_ms};
+    finding->turnover = finding->judgement.verdict == VERDICT_GROWING && turnover_may_explain(target, growth);
+    if (finding->turnover)
+        doubt(finding, TURNOVER_REASON);
 }
 
 struct member {
@@ -88,11 +98,12 @@ static struct finding judge_sites(struct target *target, const struct member *me
     struct trends *trends = trends_of(target);
     scoped_free const struct series **parts = xcalloc(count, sizeof *parts);
     struct finding finding = {.subject = SUBJECT_SITE, .site = members[0].site};
-    double surviving_bytes_per_s = 0, max_life_ms = 0;
+    double surviving_bytes_per_s = 0, max_life_ms = 0, blocks = 0;
     for (size_t i = 0; i < count; i++) {
         parts[i] = trends_site(trends, members[i].site->id);
         surviving_bytes_per_s += (double)trends_surviving(trends, members[i].site->id) / 1000;
         max_life_ms = fmax(max_life_ms, members[i].site->max_life_ms);
+        blocks += (double)members[i].site->live_blocks;
         finding.bytes = checked_add(finding.bytes, members[i].site->live_bytes);
     }
     struct judgement *judgement = &finding.judgement;
@@ -102,8 +113,7 @@ static struct finding judge_sites(struct target *target, const struct member *me
             verdicts_telling_bytes(target))
         *judgement = (struct judgement){VERDICT_GROWING, surviving_bytes_per_s,
                                         "some blocks far outlive the rest", judgement->stretch};
-    if (judgement->verdict == VERDICT_GROWING && may_be_replacing(trends, judgement, max_life_ms))
-        doubt(judgement);
+    allow_for_turnover(target, &finding, blocks, max_life_ms);
     return finding;
 }
 
@@ -148,6 +158,21 @@ static void list_sites(struct target *target, finding_list *findings)
     vec_sort(findings, compare_findings);
 }
 
+// Churn or garbage at some sites can blur the heap's own floor. If the heap rises about as fast as its
+// growing sites together, their verdict is the heap's too.
+static void follow_sites(struct target *target, struct judgement *heap)
+{
+    if (rise_of(target, heap) <= 2 * verdicts_telling_bytes(target))
+        return;
+    double bytes_per_s = 0;
+    scoped_vec finding_list sites = {0};
+    list_sites(target, &sites);
+    vec_each (finding, &sites)
+        bytes_per_s += finding->site->mapping ? 0 : judgement_growth(&finding->judgement);
+    if (bytes_per_s >= heap->bytes_per_s / 8 && bytes_per_s <= 2 * heap->bytes_per_s)
+        *heap = (struct judgement){VERDICT_GROWING, bytes_per_s, "as its sites are", heap->stretch};
+}
+
 static struct finding judge_heap(struct target *target)
 {
     const struct trends *trends = trends_of(target);
@@ -159,40 +184,168 @@ static struct finding judge_heap(struct target *target)
     double max_life_ms = 0;
     vec_each (site, &target->snapshot.stats.sites)
         max_life_ms = fmax(max_life_ms, site->max_life_ms);
-    if (finding.judgement.verdict == VERDICT_GROWING &&
-        may_be_replacing(trends, &finding.judgement, max_life_ms))
-        doubt(&finding.judgement);
+    if (finding.judgement.verdict != VERDICT_GROWING)
+        follow_sites(target, &finding.judgement);
+    allow_for_turnover(target, &finding, (double)target->snapshot.stats.live_blocks, max_life_ms);
     return finding;
 }
 
-// Address space is not what a memory limit counts.
-static struct finding with_time_left(const struct trends *trends, struct finding finding)
+static struct finding judge_runtime_heap(struct target *target)
+{
+    const struct trends *trends = trends_of(target);
+    const struct series *floor = &trends->collector.floor;
+    return (struct finding){
+        .subject = SUBJECT_RUNTIME_HEAP,
+        .judgement = collector_trends_judge(&trends->collector, &trends->clock, trends_whole(trends),
+                                            target->snapshot.time_ms),
+        .bytes = floor->points.count ? (int64_t)fmin(series_last(floor), 0x1p62) : UNKNOWN};
+}
+
+// A collector lets garbage spread over all the room that it has, and the pages stay resident afterwards. That
+// is no leak unless what survives grows too.
+static bool garbage_may_explain(struct target *target, const struct judgement *growth)
+{
+    const struct trends *trends = trends_of(target);
+    const struct collector_state *collector = &trends->collector.latest;
+    struct collections_seen seen = collector_trends_seen(&trends->collector, trends->samples);
+    double room_bytes = 0;
+    if (collector->kind == COLLECTOR_OF_HEAP &&
+        judge_runtime_heap(target).judgement.verdict != VERDICT_GROWING)
+        room_bytes = (double)MAX(0, collector->committed_bytes);
+    if (collector->kind == COLLECTOR_OF_BLOCKS && target->snapshot.counted && (seen.due || seen.latest >= 0))
+        room_bytes = GARBAGE_OVERHEAD * (double)target->snapshot.stats.peak_bytes;
+    return rise_of(target, growth) <= room_bytes && judge_heap(target).judgement.verdict != VERDICT_GROWING;
+}
+
+// A runtime maps its heap as it needs it.
+static void allow_for_garbage_in_mappings(struct target *target, finding_list *sites)
+{
+    vec_each (finding, sites)
+        if (finding->site->mapping && finding->judgement.verdict == VERDICT_GROWING &&
+            garbage_may_explain(target, &finding->judgement))
+            doubt(finding, GARBAGE_REASON);
+    vec_sort(sites, compare_findings);
+}
+
+// An allocator takes memory in steps and gives some back, which blurs the floor of RSS and VSZ. If one of
+// them rises about as fast as a growing heap, it grows too.
+static void follow_heap(struct target *target, struct judgement *size, double least_bytes)
+{
+    if (!target->snapshot.counted || rise_of(target, size) <= least_bytes)
+        return;
+    struct finding heap = judge_heap(target);
+    double bytes_per_s = judgement_growth(&heap.judgement);
+    if (size->bytes_per_s >= bytes_per_s / 2 && size->bytes_per_s <= 2 * bytes_per_s)
+        *size = (struct judgement){VERDICT_GROWING, size->bytes_per_s, "as the heap is", size->stretch};
+}
+
+static struct finding judge_size(struct target *target, enum subject subject)
+{
+    const struct trends *trends = trends_of(target);
+    bool rss = subject == SUBJECT_RSS;
+    const struct series *series = rss ? &trends->rss : &trends->vsz;
+    struct evidence evidence = {
+        .clock = &trends->clock,
+        .parts = &series,
+        .part_count = 1,
+        .stretch = trends_whole(trends),
+        .least_bytes = MAX(PROCESS_LEAST_BYTES, PROCESS_LEAST_SHARE * series_last(series)),
+        .resident = rss ? NULL : &trends->rss,
+    };
+    struct finding finding = {.subject = subject,
+                              .judgement = judge(trends, &evidence),
+                              .bytes = rss ? target->snapshot.rss_bytes : target->snapshot.vsz_bytes};
+    if (finding.judgement.verdict != VERDICT_GROWING) {
+        follow_heap(target, &finding.judgement, evidence.least_bytes);
+        return finding;
+    }
+    finding.turnover = finding.judgement.bytes_per_s < FRAGMENTATION_SHARE * turnover_bytes_per_s(target);
+    if (finding.turnover)
+        doubt(&finding, "rising, by little beside the blocks that are being replaced");
+    else if (garbage_may_explain(target, &finding.judgement))
+        doubt(&finding, GARBAGE_REASON);
+    return finding;
+}
+
+bool verdicts_has_runtime_limit(struct target *target, const struct finding *finding)
+{
+    return finding->subject == SUBJECT_RUNTIME_HEAP && trends_of(target)->collector.latest.limit_bytes > 0;
+}
+
+// NAN if no limit applies: address space is not what a memory limit counts.
+static double room_left(struct target *target, const struct finding *finding)
+{
+    const struct trends *trends = trends_of(target);
+    if (verdicts_has_runtime_limit(target, finding))
+        return fmax(0, (double)trends->collector.latest.limit_bytes - (double)finding->bytes);
+    bool takes_memory = finding->subject != SUBJECT_VSZ && !(finding->site && finding->site->mapping);
+    return takes_memory && trends->limit.limit_bytes ? (double)trends->limit.headroom_bytes : NAN;
+}
+
+static struct finding with_time_left(struct target *target, struct finding finding)
 {
     double bytes_per_s = judgement_growth(&finding.judgement);
-    bool takes_memory = finding.subject != SUBJECT_VSZ && !(finding.site && finding.site->mapping);
-    finding.time_left_ms = takes_memory && trends->limit.limit_bytes && bytes_per_s > 0
-                               ? round(1000 * (double)trends->limit.headroom_bytes / bytes_per_s)
+    finding.time_left_ms = bytes_per_s > 0 && !*target->snapshot.ended
+                               ? round(1000 * room_left(target, &finding) / bytes_per_s)
                                : NAN;
     return finding;
 }
 
 struct finding verdicts_whole(struct target *target, enum subject subject)
 {
-    const struct trends *trends = trends_of(target);
-    int64_t bytes = subject == SUBJECT_RSS ? target->snapshot.rss_bytes : target->snapshot.vsz_bytes;
-    return with_time_left(trends,
-                          subject == SUBJECT_HEAP ? judge_heap(target) : judge_size(trends, subject, bytes));
+    return with_time_left(target, subject == SUBJECT_HEAP           ? judge_heap(target)
+                                  : subject == SUBJECT_RUNTIME_HEAP ? judge_runtime_heap(target)
+                                                                    : judge_size(target, subject));
+}
+
+bool verdicts_has_runtime_heap(struct target *target)
+{
+    return trends_of(target)->collector.latest.kind == COLLECTOR_OF_HEAP;
 }
 
 void verdicts_list(struct target *target, finding_list *findings)
 {
     vec_push(findings, verdicts_whole(target, SUBJECT_RSS));
     vec_push(findings, verdicts_whole(target, SUBJECT_VSZ));
+    if (target->snapshot.counted)
+        vec_push(findings, verdicts_whole(target, SUBJECT_HEAP));
+    if (verdicts_has_runtime_heap(target))
+        vec_push(findings, verdicts_whole(target, SUBJECT_RUNTIME_HEAP));
     if (!target->snapshot.counted)
         return;
-    vec_push(findings, verdicts_whole(target, SUBJECT_HEAP));
     scoped_vec finding_list sites = {0};
     list_sites(target, &sites);
+    if (verdicts_has_runtime_heap(target))
+        allow_for_garbage_in_mappings(target, &sites);
     vec_each (site, &sites)
-        vec_push(findings, with_time_left(trends_of(target), *site));
+        vec_push(findings, with_time_left(target, *site));
+}
+
+bool verdicts_is_open(struct target *target, const struct finding *finding)
+{
+    const struct trends *trends = trends_of(target);
+    const struct judgement *judgement = &finding->judgement;
+    if (judgement->verdict != VERDICT_UNKNOWN || finding->turnover)
+        return false;
+    if (finding->subject == SUBJECT_RUNTIME_HEAP)
+        return collector_trends_is_busy(&trends->collector,
+                                        (struct stretch){trends->samples / 4, trends->samples});
+    return !(judgement->bytes_per_s * VERDICTS_WAIT_MS / 1000 < verdicts_telling_bytes(target));
+}
+
+bool verdicts_are_ready(struct target *target)
+{
+    const struct trends *trends = trends_of(target);
+    struct stretch stretch = target->snapshot.tracing ? trends_counted(trends) : trends_whole(trends);
+    if (stretch.to - stretch.from < SETTLED_SAMPLES_MIN)
+        return false;
+    scoped_vec finding_list findings = {0};
+    verdicts_list(target, &findings);
+    bool open = false;
+    vec_each (finding, &findings) {
+        if (finding->judgement.verdict == VERDICT_GROWING)
+            return true;
+        open |= verdicts_is_open(target, finding);
+    }
+    return !open;
 }

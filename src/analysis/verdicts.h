@@ -5,14 +5,15 @@
 #include "analysis/trends.h"
 #include "trend/verdict.h"
 
-// "rss", "vsz", "heap" or "site".
+// "rss", "vsz", "heap", "runtime heap" or "site".
 const char *subject_name(enum subject subject);
 
 struct finding {
     enum subject subject;
     struct judgement judgement;
     int64_t bytes;       // in the snapshot
-    double time_left_ms; // until the limit, if it grows; else NAN
+    double time_left_ms; // until the limit, if it grows and the process has not ended; else NAN
+    bool turnover;       // it is `unknown` because a full cache that replaces its entries looks the same
     // For SUBJECT_SITE. After a change of depth it stands for all the sites at its location, and this is the
     // largest of them. It points into the snapshot.
     const struct site_stats *site;
@@ -22,8 +23,22 @@ typedef VEC(struct finding) finding_list;
 
 // One figure of the whole process: anything but SUBJECT_SITE. RSS and VSZ are cheap.
 struct finding verdicts_whole(struct target *target, enum subject subject);
-// Appends RSS and VSZ; then, if it is traced, the heap and each site: growing ones first, fastest first.
+// Appends RSS and VSZ; the heap and the runtime heap, if it has them; then each site: growing ones first,
+// fastest first.
 void verdicts_list(struct target *target, finding_list *findings);
+// Whether its runtime keeps objects in a heap of its own, as the JVM and Mono do.
+bool verdicts_has_runtime_heap(struct target *target);
+// Whether the finding's time left is until the runtime's own limit, and not the cgroup's or the machine's.
+bool verdicts_has_runtime_limit(struct target *target, const struct finding *finding);
+
+// The longest wait for a verdict is this long, or this many intervals if that is longer.
+#define VERDICTS_WAIT_MS 60000
+#define VERDICTS_WAIT_INTERVALS 20
+
+// Whether the finding is `unknown`, and could turn out to be a leak if we waited.
+bool verdicts_is_open(struct target *target, const struct finding *finding);
+// Whether there are enough samples, and either something is growing or no finding is open.
+bool verdicts_are_ready(struct target *target);
 
 // How far a site or a type must have risen to be called growing: every server has small bounded logs that
 // fill slowly.

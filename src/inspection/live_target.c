@@ -199,6 +199,14 @@ static void sample_agent(struct target *target)
     snapshot->pause_ms = (double)target->trace->pause_ns / NS_PER_MS;
 }
 
+// Before the agent's counters, so that they hold the frees of every collection that counts as finished.
+static void sample_collector(struct target *target)
+{
+    const struct runtime *runtime = target_runtime(target);
+    if (runtime && runtime->read_collector && target_can(target, TARGET_READABLE))
+        runtime->read_collector(target, &target->snapshot.collector);
+}
+
 static void sample(struct target *target)
 {
     struct snapshot *snapshot = &target->snapshot;
@@ -214,6 +222,7 @@ static void sample(struct target *target)
         target->measurements++;
         snapshot->rss_bytes = target->residency.rss_bytes;
         snapshot->vsz_bytes = target->residency.vsz_bytes;
+        sample_collector(target);
     }
     if (snapshot->tracing)
         sample_agent(target);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/checked.h"
+#include "runtime/collector.h"
 #include "trace/counters/stats.h"
 
 #include <sys/types.h>
@@ -17,6 +18,8 @@ struct snapshot {
 
     // The process's own, without our agent. After it has ended they are the last that we saw.
     int64_t rss_bytes, vsz_bytes;
+
+    struct collector_state collector;
 
     bool counted; // an agent has counted, and the rest is set
     bool tracing; // it still does

@@ -3,6 +3,7 @@
 
 #include "allocators/allocator.h"
 #include "base/registry.h"
+#include "runtime/collector.h"
 #include "runtime/objects.h"
 #include "runtime/scripts.h"
 #include "trace/trace.h"
@@ -16,6 +17,9 @@ struct runtime {
     const struct script_source *scripts;
     // Appends the addresses at which it keeps its objects, for `rss`. It only reads.
     void (*find_heap)(struct space *space, range_list *ranges);
+    // For each snapshot of a running process. `state` is as the last call left it, and all zeros at first.
+    // It must be quick, and only read.
+    void (*read_collector)(struct target *target, struct collector_state *state);
     const struct call_gate *call_gate;
     // A module that has this symbol carries an allocator for its own use alone, unless it also defines
     // malloc.

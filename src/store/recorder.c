@@ -7,6 +7,7 @@
 #include "inspection/inspection.h"
 #include "store/database.h"
 #include "store/heaps.h"
+#include "store/reclaims.h"
 #include "store/records.h"
 
 #include <string.h>
@@ -24,6 +25,7 @@ struct written {
     row_list spare; // the memory of the list before that, for the next
     struct map named_sites;
     struct heap_state heap;
+    struct reclaim_row reclaims;
     uint64_t marks;
 };
 
@@ -150,6 +152,7 @@ static void write_target(struct target *target, bool last)
     write_identity(target, written);
     write_marks(target, written);
     write_sample(target, written, last);
+    reclaims_write(&recorder.sql, recorder.moment, written->id, &target->snapshot, &written->reclaims);
     heaps_write(&(struct heap_writing){&recorder.sql, &recorder.names, recorder.moment, written->id, last},
                 &written->heap, objects_latest(target));
     written->moment = recorder.moment;

@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "store/database.h"
 #include "store/heaps.h"
+#include "store/reclaims.h"
 #include "store/records.h"
 
 #include <limits.h>
@@ -26,6 +27,7 @@ struct recorded_process {
 };
 
 enum stream {
+    STREAM_RECLAIMS, // first: a process is observed as soon as its first sample is read
     STREAM_SAMPLES,
     STREAM_HEAP_SAMPLES,
     STREAM_HEAP_EVENTS,
@@ -49,6 +51,7 @@ struct replay {
     struct map processes;                  // by id
     VEC(struct recorded_process *) active; // those that are present
     struct cursor cursors[STREAM_COUNT];
+    bool has_reclaims;       // an earlier release wrote no such table
     size_t played, furthest; // counts of moments
 };
 
@@ -95,6 +98,7 @@ static struct target *target_from(sqlite3_stmt *row)
         target_create(&recorded_type, (pid_t)sql_number(row, 1), xstrdup(sql_text(row, 2) ?: ""));
     snprintf(target->snapshot.allocator, sizeof target->snapshot.allocator, "%s", sql_text(row, 3) ?: "");
     snprintf(target->snapshot.runtime, sizeof target->snapshot.runtime, "%s", sql_text(row, 4) ?: "");
+    reclaims_clear(&target->snapshot);
     if (*(sql_text(row, 5) ?: ""))
         error_set(&target->refusal, "%s", sql_text(row, 5));
     return target;
@@ -139,6 +143,7 @@ static bool load(struct replay *replay, struct error *err)
         !names_read(&replay->names, &replay->sql) || !read_processes(replay) ||
         !sql_script(&replay->sql, "COMMIT"))
         return damaged(replay, "its tables do not agree", err);
+    replay->has_reclaims = sql_has_table(&replay->sql, "reclaim_sample");
     return replay->moments.count || error_set(err, "%s holds no snapshot yet", replay->path) ||
            error_remedy(err, "try again in a moment");
 }
@@ -240,6 +245,10 @@ static bool read_row(struct replay *replay, struct inspection *inspection, enum 
     struct recorded_process *recorded = map_get(&replay->processes, (uint64_t)sql_number(row, 2));
     if (!recorded || !recorded->wanted)
         return recorded != NULL;
+    if (stream == STREAM_RECLAIMS) {
+        reclaims_read(&recorded->target->snapshot, row, 3);
+        return true;
+    }
     if (stream == STREAM_SAMPLES) {
         bool ok = read_sample(replay, recorded, row);
         if (!recorded->added)
@@ -268,6 +277,7 @@ static void open_cursors(struct replay *replay)
 #define AFTER(columns, table) \
     "SELECT id, moment, process, " columns " FROM " table " WHERE id > ? ORDER BY id"
     static const char *const queries[STREAM_COUNT] = {
+        [STREAM_RECLAIMS] = AFTER(RECLAIM_COLUMNS, "reclaim_sample"),
         [STREAM_SAMPLES] = AFTER("time_ms, elapsed_ms, last, ended, sites, " SAMPLE_COLUMNS, "sample"),
         [STREAM_HEAP_SAMPLES] = AFTER(HEAP_SAMPLE_COLUMNS, "heap_sample"),
         [STREAM_HEAP_EVENTS] = AFTER(HEAP_EVENT_COLUMNS, "heap_event"),
@@ -275,6 +285,8 @@ static void open_cursors(struct replay *replay)
         [STREAM_MARKS] = AFTER("name", "mark"),
     };
     for (size_t i = 0; i < STREAM_COUNT; i++) {
+        if (i == STREAM_RECLAIMS && !replay->has_reclaims)
+            continue;
         sqlite3_stmt *row = sql_query(&replay->sql, queries[i], &SQL_NUMBER(replay->cursors[i].last_id), 1);
         replay->cursors[i].row = sql_next(&replay->sql, row) ? row : NULL;
     }
@@ -330,6 +342,7 @@ static void rewind_process(struct replay *replay, struct recorded_process *recor
     type_trends_clear(recorded->target);
     vec_deinit(&snapshot->stats.sites);
     snapshot->stats = (struct stats){0};
+    reclaims_clear(snapshot);
     snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
     snapshot->elapsed_ms = 0;
     snapshot->ended[0] = '\0';

@@ -27,6 +27,9 @@ CREATE TABLE heap_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGE
 CREATE TABLE heap_event (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, event TEXT, time_ms INTEGER,
     detail TEXT, before_bytes INTEGER, after_bytes INTEGER, before_objects INTEGER, after_objects INTEGER,
     heap_bytes INTEGER, live_bytes INTEGER, pause_us INTEGER);
+CREATE TABLE reclaim_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, older_frees INTEGER,
+    collector INTEGER, collections INTEGER, collection_due INTEGER, old_collections INTEGER, floor_bytes INTEGER,
+    used_bytes INTEGER, committed_bytes INTEGER, limit_bytes INTEGER, started_ms INTEGER);
 CREATE TABLE census (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, part TEXT, time_ms INTEGER,
     estimated INTEGER, incomplete INTEGER, notes TEXT, changes BLOB);
 CREATE TABLE mark (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, name TEXT);

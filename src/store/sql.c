@@ -81,3 +81,12 @@ const char *sql_text(sqlite3_stmt *query, int column)
 {
     return (const char *)sqlite3_column_text(query, column);
 }
+
+bool sql_has_table(struct sql *sql, const char *name)
+{
+    sqlite3_stmt *query =
+        sql_query(sql, "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", &SQL_TEXT(name), 1);
+    bool found = sql_next(sql, query);
+    sqlite3_reset(query);
+    return found;
+}

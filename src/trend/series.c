@@ -41,6 +41,18 @@ double series_last(const struct series *series)
     return series->points.count ? series->points.items[series->points.count - 1].mean : 0;
 }
 
+double series_at(const struct series *series, int64_t sample)
+{
+    size_t count = vec_count_up_to(&series->points, first, sample);
+    return count ? series->points.items[count - 1].low : 0;
+}
+
+int64_t series_last_change(const struct series *series, int64_t end)
+{
+    size_t count = vec_count_up_to(&series->points, first, end - 1);
+    return count ? series->points.items[count - 1].first : -1;
+}
+
 void series_deinit(struct series *series)
 {
     vec_deinit(&series->points);

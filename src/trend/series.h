@@ -20,6 +20,10 @@ struct series {
 // `sample` is above every one so far.
 void series_add(struct series *series, int64_t sample, double value);
 double series_last(const struct series *series);
+// The value of one sample; after merging, the lowest of its neighbours.
+double series_at(const struct series *series, int64_t sample);
+// The latest sample before `end` at which the value changed; -1 if there is none.
+int64_t series_last_change(const struct series *series, int64_t end);
 void series_deinit(struct series *series);
 
 // The samples in [from, to).

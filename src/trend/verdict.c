@@ -1,18 +1,20 @@
 #include "trend/verdict.h"
 
+#include "trend/stairs.h"
+
 #include <math.h>
 #include <stdbool.h>
 
-#define FINE 12         // windows
-#define COARSE 6        // for few samples, and for a sawtooth whose teeth are wider than a fine window
-#define GROUP 3         // fine windows whose median is one step of the climb
-#define DISORDER_MAX 10 // of the 66 pairs of fine windows; noise does as well once in 2,000 times
-#define STEP_SHARE 0.25 // of the overall rate, which every step must reach
-#define LATE_SHARE 0.65 // of the first step's rate, which the last must reach
-#define RECENT_MIN 24   // samples in which a leak that began late can be told
-#define SAMPLING_SIGMAS 3
+#define FINE 12           // windows
+#define COARSE 6          // for few samples, and for a sawtooth whose teeth are wider than a fine window
+#define GROUP 3           // fine windows whose median is one step of the climb
+#define DISORDER_MAX 10   // of the 66 pairs of fine windows; noise does as well once in 2,000 times
+#define STEP_SHARE 0.25   // of the overall rate, which every step must reach
+#define LATE_SHARE 0.65   // of the first step's rate, which the last must reach
+#define RECENT_MIN 24     // samples in which a leak that began late can be told
 #define ROUGH_BLOCKS 150  // an estimate from fewer sampled blocks is too rough to be called steady...
 #define ROUGH_SHARE 0.125 // ...if it rises by this share
+#define SPIKE_WINDOWS 12  // a spike stands higher than this many windows of the climb
 #define LIKELY_SIGMAS 4
 #define CLEAR_SIGMAS 8
 
@@ -77,20 +79,13 @@ static void fit(struct floors *floors)
     floors->noise = 1.48 * median(values, floors->count); // as a standard deviation
 }
 
-static void sum_windows(const struct evidence *evidence, struct stretch stretch, struct window *windows,
-                        size_t count)
-{
-    for (size_t i = 0; i < evidence->part_count; i++)
-        series_windows(evidence->parts[i], stretch, windows, count);
-}
-
 // With a `sign` of -1 a fall looks like a climb.
 static struct floors measure(const struct evidence *evidence, struct stretch stretch, size_t count, int sign)
 {
     struct window times[FINE] = {0}, values[FINE] = {0};
     struct floors floors = {.count = count};
     series_windows(evidence->clock, stretch, times, count);
-    sum_windows(evidence, stretch, values, count);
+    evidence_windows(evidence, stretch, values, count);
     for (size_t i = 0; i < count; i++) {
         floors.seconds[i] = times[i].low / 1000;
         floors.bytes[i] = sign * values[i].low;
@@ -128,7 +123,7 @@ static struct floors steps_of(struct floors floors)
 static double sampling_error(const struct evidence *evidence, const struct floors *floors)
 {
     double level = MAX(fabs(floors->bytes[0]), fabs(floors->bytes[floors->count - 1]));
-    return SAMPLING_SIGMAS * sqrt(level * evidence->sample_bytes);
+    return evidence_sampling_error(evidence, level);
 }
 
 static enum shape shape_of(const struct evidence *evidence, const struct floors *floors)
@@ -152,6 +147,23 @@ static enum shape shape_of(const struct evidence *evidence, const struct floors 
                                                                                  : SHAPE_CLIMBING;
 }
 
+// With few samples a spike fills a whole window. Lowers such single windows to the line, if the rest lie
+// close to it.
+static struct floors without_spikes(const struct floors *floors)
+{
+    struct floors lowered = *floors;
+    double window_rise = floors->rate * duration(floors) / (double)(floors->count - 1);
+    bool follows_spike = false;
+    for (size_t i = 0; i < floors->count && floors->noise < window_rise / 2; i++) {
+        bool spike = residual(floors, i) > SPIKE_WINDOWS * window_rise;
+        if (spike && follows_spike)
+            return *floors;
+        lowered.bytes[i] -= spike ? residual(floors, i) : 0;
+        follows_spike = spike;
+    }
+    return lowered;
+}
+
 // The better of the two resolutions; `*floors` is the one that showed a climb, else the finer.
 static enum shape examine(const struct evidence *evidence, struct stretch stretch, int sign,
                           struct floors *floors)
@@ -162,10 +174,12 @@ static enum shape examine(const struct evidence *evidence, struct stretch stretc
     if (shape != SHAPE_FLAT || !enough)
         return shape;
     struct floors coarse = measure(evidence, stretch, COARSE, sign);
-    if (shape_of(evidence, &coarse) != SHAPE_CLIMBING)
-        return shape;
-    *floors = coarse;
-    return SHAPE_CLIMBING;
+    if (shape_of(evidence, &coarse) == SHAPE_CLIMBING) {
+        *floors = coarse;
+        return SHAPE_CLIMBING;
+    }
+    struct floors lowered = without_spikes(floors);
+    return shape_of(evidence, &lowered) == SHAPE_CLIMBING ? SHAPE_CLIMBING : shape;
 }
 
 // A late climb is a leak only if it dwarfs what the figure did before: else it is one more tooth or swell.
@@ -173,7 +187,7 @@ static bool breaks_out(const struct evidence *evidence, struct stretch before, c
 {
     struct window windows[FINE] = {0};
     double low = INFINITY, high = -INFINITY;
-    sum_windows(evidence, before, windows, FINE);
+    evidence_windows(evidence, before, windows, FINE);
     for (size_t i = 0; i < FINE; i++) {
         low = MIN(low, windows[i].low);
         high = MAX(high, windows[i].mean);
@@ -181,22 +195,12 @@ static bool breaks_out(const struct evidence *evidence, struct stretch before, c
     return climb->bytes[climb->count - 1] - high > high - low;
 }
 
-static bool is_constant(const struct evidence *evidence, struct stretch stretch)
-{
-    for (size_t i = 0; i < evidence->part_count; i++) {
-        const struct series *series = evidence->parts[i];
-        if (series->points.count && series->points.items[series->points.count - 1].first > stretch.from)
-            return false;
-    }
-    return true;
-}
-
 static bool find_late_climb(const struct evidence *evidence, struct judgement *judgement)
 {
     struct stretch whole = judgement->stretch;
     for (int64_t length = (whole.to - whole.from) / 2; length >= RECENT_MIN; length /= 2) {
         struct stretch recent = {whole.to - length, whole.to};
-        if (is_constant(evidence, recent))
+        if (evidence_is_constant(evidence, recent))
             break;
         struct floors floors = measure(evidence, recent, FINE, 1);
         // The climb may have begun up to one length earlier.
@@ -250,12 +254,14 @@ struct judgement verdict_judge(const struct evidence *evidence)
         return (struct judgement){VERDICT_UNKNOWN, NAN, "too few samples", stretch};
     stretch.from += (stretch.to - stretch.from) / 4; // warm-up
     struct judgement judgement = {.verdict = VERDICT_STEADY, .stretch = stretch};
-    if (is_constant(evidence, stretch))
+    if (evidence_is_constant(evidence, stretch))
         return judgement;
     struct floors floors;
     enum shape shape = examine(evidence, stretch, 1, &floors);
     judgement.bytes_per_s = floors.rate;
     if (shape == SHAPE_FLAT && find_late_climb(evidence, &judgement))
+        return judgement;
+    if (shape != SHAPE_CLIMBING && stairs_judge(evidence, &judgement))
         return judgement;
     if (shape == SHAPE_FLAT && rises_by_few_samples(evidence, &floors))
         shape = SHAPE_FAINT;

@@ -37,10 +37,10 @@ def tool(name, jdk=None):
 
 
 @functools.cache
-def classes():
-    """Compiles Hoard.java, once for all the test processes."""
-    source = SOURCES / "Hoard.java"
-    folder = BUILD / "targets" / f"java-{source.stat().st_mtime_ns}"
+def classes(name="Hoard"):
+    """Compiles one of tests/targets, once for all the test processes."""
+    source = SOURCES / f"{name}.java"
+    folder = BUILD / "targets" / f"java-{name}-{source.stat().st_mtime_ns}"
     if not folder.exists():
         folder.parent.mkdir(exist_ok=True)
         fresh = tempfile.mkdtemp(dir=folder.parent)

@@ -6,17 +6,7 @@ import pytest
 from harness import site_at, until
 from java import hoard, tell
 from servers import Redis
-from trends import FAST, RedisLoad, await_ticks, subject, verdicts
-
-
-def follow(lab, target, *options):
-    inspector = lab.attach(target, *FAST, "--record", "rec", *options)
-    inspector.await_ticks = lambda more: await_ticks(lab.directory / "rec", more)
-    return inspector
-
-
-def trend_when(inspector, tag, verdict):
-    return until(lambda: verdicts(rows := inspector.rows("trend"), tag) == [verdict] and rows, f"{tag} to be {verdict}")
+from trends import FAST, RedisLoad, follow, report, subject, trend_when, verdicts
 
 
 def test_a_leak_gets_its_site_its_rate_and_the_time_left(lab):
@@ -67,6 +57,60 @@ def test_replacing_blocks_from_before_the_attach_is_no_leak(lab):
     row = subject(inspector.rows("trend"), "replace")
     assert row["verdict"] == "unknown" and "replacing" in row["reason"]
     inspector.finish(0)
+
+
+def test_a_slow_turnover_is_no_leak_but_a_leak_into_free_space_is(lab):
+    cache, leaker = lab.target("grows", "full"), lab.target("grows", "holes")
+    cache.ask("replace-slowly")
+    leaker.ask("leak")
+    inspectors = [follow(lab, cache, "--fail-on-leak"), follow(lab, leaker, "--fail-on-leak", recording="other")]
+    inspectors[0].await_ticks(60)
+    assert verdicts(inspectors[0].rows("trend"), "heap", "slowly") == ["unknown"] * 2
+    assert verdicts(trend_when(inspectors[1], "leak", "growing"), "rss", "heap") == ["steady", "growing"]
+    inspectors[0].finish(0)
+    assert verdicts(report(lab, "rec", "trend")["rows"], "slowly") == ["unknown"]
+
+
+@pytest.mark.parametrize("shape", ["append", "append-cleared"])
+def test_a_buffer_that_doubles_is_growing(lab, shape):
+    target = lab.target("grows")
+    inspector = follow(lab, target)
+    target.ask(shape)
+    inspector.await_ticks(60)
+    rows = trend_when(inspector, "append", "growing")
+    assert verdicts(rows, "heap") == ["growing"]
+    assert subject(rows, "append")["growth_bytes_per_s"] == pytest.approx(4e6, rel=0.6)
+
+
+def test_verdicts_agree_under_spikes_and_an_ended_process_has_no_time_left(lab):
+    target = lab.target("grows")
+    target.ask("spike")
+    inspector = follow(lab, target)
+    inspector.await_ticks(60)
+    rows = trend_when(inspector, "rss", "growing")
+    assert verdicts(rows, "heap", "leak") == ["growing"] * 2 and verdicts(rows, "spike") != ["growing"]
+    assert subject(rows, "leak")["time_left_ms"] > 0
+    target.kill()
+    inspector.rows("wait exit")
+    for rows in inspector.rows("trend"), report(lab, "rec", "trend")["rows"]:
+        assert verdicts(rows, "leak") == ["growing"] and {row["time_left_ms"] for row in rows} == {None}
+
+
+@pytest.mark.parametrize("shape, status", [("leak", 3), ("rest", 0)])
+def test_a_wait_for_the_verdict_ends_as_soon_as_there_is_one(lab, shape, status):
+    target = lab.target("grows")
+    target.ask(shape)
+    inspector = lab.attach(target, "--interval", "100ms", "--fail-on-leak")
+    assert 500 < inspector.row("wait verdict")["waited_ms"] < 30_000
+    inspector.finish(status)
+
+
+@pytest.mark.stress
+def test_the_default_script_waits_until_it_can_judge_a_leak(lab):
+    target = lab.target("grows")
+    target.ask("leak")
+    result = lab.run("attach", target.pid, "--batch", "--fail-on-leak", "--interval", "850ms", status=3)
+    assert "leaks: leak (grows.c" in result.stderr
 
 
 def test_a_new_depth_does_not_split_a_trend_and_a_reset_starts_it_over(lab):

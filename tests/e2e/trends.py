@@ -3,19 +3,21 @@
 import json
 import socket
 import sqlite3
+import subprocess
 import threading
 import time
 from contextlib import closing
 
-from harness import line_of, until
+from harness import SOURCES, line_of, need, until
+from java import classes, tool
 
 FAST = ("--interval", "25ms")
 
 
 def subject(rows, tag):
-    """The one row of `trend` for rss, vsz, heap or a tagged line of grows.c."""
-    end = tag if tag in ("rss", "vsz", "heap") else f"(grows.c:{line_of('grows.c', tag)})"
-    (row,) = [row for row in rows if row["subject"].endswith(end)]
+    """The one row of `trend` for a figure of the whole process, or a tagged line of grows.c."""
+    end = tag if tag in ("rss", "vsz", "heap", "runtime heap") else f"(grows.c:{line_of('grows.c', tag)})"
+    (row,) = [row for row in rows if row["subject"] == end or end[0] == "(" and row["subject"].endswith(end)]
     return row
 
 
@@ -43,6 +45,29 @@ def await_ticks(path, more):
     """A recording is the handshake for samples."""
     wanted = ticks(path) + more
     until(lambda: ticks(path) >= wanted, "ticks")
+
+
+def follow(lab, target, *options, recording="rec"):
+    """An inspector that takes samples quickly, and has `await_ticks`."""
+    inspector = lab.attach(target, *FAST, "--record", recording, *options)
+    inspector.await_ticks = lambda more: await_ticks(lab.directory / recording, more)
+    return inspector
+
+
+def trend_when(inspector, tag, verdict):
+    return until(lambda: verdicts(rows := inspector.rows("trend"), tag) == [verdict] and rows, f"{tag} to be {verdict}")
+
+
+def java_service(lab, *flags, jdk=None):
+    """The command line of Service.java, without its arguments."""
+    return [lab.program("traceable"), tool("java", jdk), "-XX:TieredStopAtLevel=1", *flags, "-cp", classes("Service"), "Service"]
+
+
+def mono_service(lab, *flags):
+    """The command line of Service.cs, without its arguments."""
+    if not (lab.directory / "Service.exe").exists():
+        subprocess.run([need("mcs"), f"-out:{lab.directory}/Service.exe", SOURCES / "Service.cs"], check=True)
+    return [need("mono"), *flags, "Service.exe"]
 
 
 class RedisLoad:

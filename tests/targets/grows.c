@@ -1,4 +1,4 @@
-// Allocates in a known shape, a step every millisecond, from `leak`, `cache`, `hidden` or `replace` until the
+// Allocates in a known shape, a step every millisecond, from one of the commands in take_step() until the
 // next command. `rest` does nothing more. The shapes follow the clock, so a loaded machine does not bend
 // them.
 #include "target.h"
@@ -58,11 +58,49 @@ NOINLINE static void replace(uint64_t step)
     old[step % OLD_BLOCKS] = touch(malloc(4000), 4000); // @replace
 }
 
+// Appends 4,000 bytes to a buffer that doubles when it is full. If `clears`, new room is resident at once.
+NOINLINE static void append(bool clears)
+{
+    static char *buffer;
+    static size_t size, capacity;
+    if (size == capacity) {
+        capacity = capacity ? 2 * capacity : 256000;
+        buffer = keep(realloc(buffer, capacity)); // @append
+        if (clears)
+            touch(buffer + size, capacity - size);
+    }
+    touch(buffer + size, 4000);
+    size += 4000;
+}
+
+// As replace(), but too slowly for RSS to tell it from a leak.
+NOINLINE static void replace_slowly(uint64_t step)
+{
+    free(old[step % OLD_BLOCKS]);
+    old[step % OLD_BLOCKS] = touch(malloc(200), 200); // @slowly
+}
+
+// Holds 30 MB for 60 ms in every 500, and gives them back to the kernel.
+NOINLINE static void spike(uint64_t step)
+{
+    static void *report;
+    if (step % 500 == 100)
+        report = touch(malloc(40000000), 30000000); // @spike
+    if (step % 500 == 160)
+        free(report);
+}
+
 static void take_step(const char *shape, uint64_t step)
 {
     free(keep(malloc(500))); // @churn
     if (is(shape, "leak"))
         leak();
+    if (is(shape, "spike"))
+        leak(), spike(step);
+    if (is(shape, "append") || is(shape, "append-cleared"))
+        append(is(shape, "append-cleared"));
+    if (is(shape, "replace-slowly"))
+        replace_slowly(step);
     if (is(shape, "cache"))
         fill_cache(step);
     if (is(shape, "hidden"))
@@ -73,8 +111,11 @@ static void take_step(const char *shape, uint64_t step)
 
 int main(int argc, char **argv)
 {
-    for (size_t i = 0; argc > 1 && is(argv[1], "full") && i < OLD_BLOCKS; i++)
+    bool holes = argc > 1 && is(argv[1], "holes"), full = argc > 1 && is(argv[1], "full");
+    for (size_t i = 0; (full || holes) && i < OLD_BLOCKS; i++)
         old[i] = touch(malloc(4000), 4000);
+    for (size_t i = 0; holes && i < OLD_BLOCKS; i += 2)
+        free(old[i]);
     ready();
     for (const char *shape; (shape = next_command());) {
         if (is(shape, "rename"))

@@ -1,4 +1,5 @@
 // Seeded series of known shapes. Run by hand, it prints the table of doc/leaks.md.
+#include "trend/garbage.h"
 #include "trend/halves.h"
 #include "trend/survival.h"
 #include "trend/verdict.h"
@@ -122,7 +123,7 @@ static const struct shape {
 };
 
 struct history {
-    struct series clock, values;
+    struct series clock, values, resident;
     int64_t samples;
     double telling_bytes, sample_bytes;
 };
@@ -137,18 +138,26 @@ static void history_deinit(struct history *history)
 {
     series_deinit(&history->clock);
     series_deinit(&history->values);
+    series_deinit(&history->resident);
+}
+
+static struct evidence evidence_of(const struct history *history, const struct series *const *values)
+{
+    return (struct evidence){.clock = &history->clock,
+                             .parts = values,
+                             .part_count = 1,
+                             .stretch = {0, history->samples},
+                             .least_bytes = 256,
+                             .telling_bytes = history->telling_bytes,
+                             .sample_bytes = history->sample_bytes,
+                             .resident = history->resident.points.count ? &history->resident : NULL};
 }
 
 static struct judgement judge(const struct history *history)
 {
     const struct series *values = &history->values;
-    return verdict_judge(&(struct evidence){.clock = &history->clock,
-                                            .parts = &values,
-                                            .part_count = 1,
-                                            .stretch = {0, history->samples},
-                                            .least_bytes = 256,
-                                            .telling_bytes = history->telling_bytes,
-                                            .sample_bytes = history->sample_bytes});
+    struct evidence evidence = evidence_of(history, &values);
+    return verdict_judge(&evidence);
 }
 
 struct errors {
@@ -335,6 +344,87 @@ static void thinning_keeps_the_mean_and_the_lowest_value(void **state)
     assert_true(whole.low == low && fabs(whole.mean - sum / 100000) < 1e-3);
 }
 
+static void spikes_do_not_hide_a_short_climb(void **state)
+{
+    (void)state;
+    SCOPED(history_deinit) struct history history = {0};
+    for (int i = 0; i < 16; i++)
+        history_add(&history, BASE + 400000.0 * i + (i == 6 || i == 10 || i == 15 ? 200.0 * MIB : 0));
+    assert_int_equal(judge(&history).verdict, VERDICT_GROWING);
+}
+
+// The capacity of a buffer that grows by `factor` whenever it is full.
+static double capacity_for(double bytes, double factor)
+{
+    return MIB * pow(factor, ceil(log(fmax(1, bytes / MIB)) / log(factor)));
+}
+
+static void a_buffer_that_is_enlarged_grows_until_its_next_step_is_overdue(void **state)
+{
+    (void)state;
+    for (int quarters = 5; quarters <= 8; quarters++) {
+        double factor = quarters / 4.0;
+        SCOPED(history_deinit) struct history history = {0};
+        for (int i = 0; i < 3000; i++) {
+            history_add(&history, capacity_for(100.0 * KIB * MIN(i, 1000), factor));
+            if (i < 100 || i > 1000 || i % 10)
+                continue;
+            struct judgement judgement = judge(&history);
+            assert_int_equal(judgement.verdict, VERDICT_GROWING);
+            assert_in_range(judgement.bytes_per_s, 60 * KIB, 170 * KIB);
+        }
+        assert_int_equal(judge(&history).verdict, VERDICT_STEADY);
+    }
+}
+
+static void rss_tells_whether_a_doubled_buffer_is_still_filling(void **state)
+{
+    (void)state;
+    // We attach when it holds 10 of 16 MiB, and count it from its first doubling.
+    SCOPED(history_deinit) struct history filling = {0}, stopped = {0};
+    for (int i = 0; i < 45; i++) {
+        double bytes = (10.0 + i) * MIB, counted = bytes > 16 * MIB ? capacity_for(bytes, 2) : 0;
+        series_add(&filling.resident, i, BASE + bytes);
+        series_add(&stopped.resident, i, BASE + fmin(bytes, 40 * MIB));
+        history_add(&filling, counted);
+        history_add(&stopped, counted);
+        if (i == 20)
+            assert_int_equal(judge(&filling).verdict, VERDICT_UNKNOWN);
+    }
+    assert_int_equal(judge(&filling).verdict, VERDICT_GROWING);
+    assert_in_range(judge(&filling).bytes_per_s, 0.9 * MIB, 1.1 * MIB);
+    assert_int_equal(judge(&stopped).verdict, VERDICT_STEADY);
+}
+
+static struct judgement judge_garbage(const struct history *history, int64_t latest_collection, bool due)
+{
+    const struct series *values = &history->values;
+    struct evidence evidence = evidence_of(history, &values);
+    return garbage_judge(&evidence, (struct collections_seen){latest_collection, due});
+}
+
+static void garbage_never_grows_and_a_leak_among_it_is_found(void **state)
+{
+    (void)state;
+    for (int period = 7; period < 100; period += 13) {
+        SCOPED(history_deinit) struct history garbage = {0}, leak = {0}, both = {0};
+        for (int i = 0; i < 8 * period; i++) {
+            int64_t collection = i < period ? -1 : i - i % period;
+            history_add(&garbage, 80000.0 * (i % period));
+            history_add(&leak, 20000.0 * i);
+            history_add(&both, 80000.0 * (i % period) + 20000.0 * i);
+            assert_int_not_equal(judge_garbage(&garbage, collection, true).verdict, VERDICT_GROWING);
+            assert_int_equal(judge_garbage(&leak, collection, true).verdict,
+                             collection > 0 && i + 1 >= VERDICT_SAMPLES_MIN ? VERDICT_GROWING
+                                                                            : VERDICT_UNKNOWN);
+        }
+        assert_int_equal(judge_garbage(&garbage, 7 * period, true).verdict, VERDICT_STEADY);
+        assert_int_equal(judge_garbage(&both, 7 * period, true).verdict, VERDICT_GROWING);
+        assert_in_range(judge_garbage(&both, 7 * period, true).bytes_per_s, 15000, 25000);
+        assert_int_equal(judge_garbage(&leak, -1, false).verdict, VERDICT_GROWING);
+    }
+}
+
 static double survivors(double (*held)(const struct draw *draw, double at), struct draw draw)
 {
     struct survival survival;
@@ -388,6 +478,10 @@ int main(void)
         cmocka_unit_test(a_rough_estimate_that_doubles_is_not_steady),
         cmocka_unit_test(a_month_fits_and_its_last_hour_is_still_seen),
         cmocka_unit_test(thinning_keeps_the_mean_and_the_lowest_value),
+        cmocka_unit_test(spikes_do_not_hide_a_short_climb),
+        cmocka_unit_test(a_buffer_that_is_enlarged_grows_until_its_next_step_is_overdue),
+        cmocka_unit_test(rss_tells_whether_a_doubled_buffer_is_still_filling),
+        cmocka_unit_test(garbage_never_grows_and_a_leak_among_it_is_found),
         cmocka_unit_test(ages_tell_a_leak_from_a_cache),
         cmocka_unit_test(halves_match_the_plain_sums_and_stay_bounded),
     };

@@ -23,6 +23,45 @@ bool fail_on_leak_take_over(void)
     return given;
 }
 
+bool fail_on_leak_is_wanted(void)
+{
+    return wanted;
+}
+
+static const char *name_of(const struct finding *finding)
+{
+    return finding->site ? stack_location(finding->site->stack) : subject_name(finding->subject);
+}
+
+// The runtime's heap says the most, then the fastest site, the heap, and RSS.
+static bool says_more(const struct finding *finding, const struct finding *than)
+{
+    static const int ranks[] = {[SUBJECT_VSZ] = 0,
+                                [SUBJECT_RSS] = 1,
+                                [SUBJECT_HEAP] = 2,
+                                [SUBJECT_SITE] = 3,
+                                [SUBJECT_RUNTIME_HEAP] = 4};
+    return !than || ranks[finding->subject] > ranks[than->subject];
+}
+
+// An exit status of 0 must not pass for an all-clear where there is none.
+static void mention_doubts(struct target *target, const finding_list *findings)
+{
+    pid_t pid = target->snapshot.pid;
+    if (trends_of(target)->samples < VERDICT_SAMPLES_MIN) {
+        progress_notice(
+            "--fail-on-leak had too few samples of pid %d to judge; run longer, or shorten --interval", pid);
+        return;
+    }
+    const struct finding *open = NULL;
+    vec_each (finding, findings)
+        if (verdicts_is_open(target, finding) && says_more(finding, open))
+            open = finding;
+    if (open)
+        progress_notice("--fail-on-leak could not judge %s of pid %d (%s); run longer", name_of(open), pid,
+                        open->judgement.reason);
+}
+
 static void judge(struct target *target)
 {
     if (!wanted)
@@ -37,19 +76,15 @@ static void judge(struct target *target)
     scoped_vec finding_list findings = {0};
     verdicts_list(target, &findings);
     const struct finding *worst = NULL;
-    vec_each (finding, &findings) // prefer the fastest-growing site to a total
-        if (finding->judgement.verdict == VERDICT_GROWING && (!worst || (finding->site && !worst->site)))
+    vec_each (finding, &findings)
+        if (finding->judgement.verdict == VERDICT_GROWING && says_more(finding, worst))
             worst = finding;
     if (worst) {
         target->inspection->leak_found = true;
-        progress_notice("pid %d leaks: %s grows by %s a second", target->snapshot.pid,
-                        worst->site ? stack_location(worst->site->stack) : subject_name(worst->subject),
+        progress_notice("pid %d leaks: %s grows by %s a second", target->snapshot.pid, name_of(worst),
                         format_size(worst->judgement.bytes_per_s).text);
-    } else if (!lost && trends_of(target)->samples < VERDICT_SAMPLES_MIN &&
-               target == target->inspection->targets.items[0]) {
-        progress_notice(
-            "--fail-on-leak had too few samples of pid %d to judge; run longer, or shorten --interval",
-            target->snapshot.pid);
+    } else if (!lost && target == target->inspection->targets.items[0]) {
+        mention_doubts(target, &findings);
     }
 }
 

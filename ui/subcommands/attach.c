@@ -2,6 +2,7 @@
 #include "subcommands/attach.h"
 
 #include "cli/console.h"
+#include "cli/fail_on_leak.h"
 #include "cli/frontend.h"
 #include "report/command.h"
 #include "store/recorder.h"
@@ -69,8 +70,11 @@ static int inspect_pid(struct options *options, pid_t pid)
 {
     options->inspection.objects_only = asks_only_for_objects(options);
     options->inspection.will_wait = will_wait(options);
-    const char *defaults[] = {options->until_exit ? "wait exit" : "wait 5s", "summary",
-                              options->inspection.no_inject ? NULL : "sites", NULL};
+    const char *defaults[5] = {options->until_exit ? "wait exit" : "wait 5s"}, **next = defaults + 1;
+    if (!options->until_exit && fail_on_leak_is_wanted())
+        *next++ = "wait verdict";
+    *next++ = "summary";
+    *next = options->inspection.no_inject ? NULL : "sites";
     return frontend_inspect(options, attach_to, &pid, defaults);
 }
 

@@ -87,7 +87,7 @@ void gauges_find(struct gauge gauges[GAUGES], const struct hotspot *vm)
         check(&gauges[i], &vm->modules->memory);
 }
 
-static bool read_gauge(const struct gauge *gauge, const struct memory *memory, uint64_t *sum)
+bool gauge_read(const struct gauge *gauge, const struct memory *memory, uint64_t *sum)
 {
     *sum = 0;
     for (unsigned i = 0; i < gauge->count; i++) {
@@ -104,9 +104,9 @@ bool gauges_read(const struct gauge gauges[GAUGES], const struct memory *memory,
 {
     for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
         uint64_t heap_bytes = 0;
-        bool ok = read_gauge(&gauges[GAUGE_HEAP_BYTES], memory, &heap_bytes);
+        bool ok = gauge_read(&gauges[GAUGE_HEAP_BYTES], memory, &heap_bytes);
         for (unsigned i = 0; i < GAUGES; i++)
-            ok &= read_gauge(&gauges[i], memory, &reading->of[i]);
+            ok &= gauge_read(&gauges[i], memory, &reading->of[i]);
         if (ok && heap_bytes == reading->of[GAUGE_HEAP_BYTES])
             return true;
     }

@@ -6,5 +6,7 @@
 
 // Leaves a gauge empty where the VM does not keep the figure, or not well enough.
 void gauges_find(struct gauge gauges[GAUGES], const struct hotspot *vm);
+// The sum of the terms. False if the process has ended.
+bool gauge_read(const struct gauge *gauge, const struct memory *memory, uint64_t *sum);
 // False if the gauges keep changing, or the process has ended.
 bool gauges_read(const struct gauge gauges[GAUGES], const struct memory *memory, struct reading *reading);

@@ -75,7 +75,7 @@ static void read_flags(struct hotspot *vm, struct tables *tables)
         vec_push(&vm->flags, (struct hotspot_flag){.name = text, .address = word_at(tables, value)});
 }
 
-static uint64_t flag_address(const struct hotspot *vm, const char *name)
+uint64_t hotspot_flag_address(const struct hotspot *vm, const char *name)
 {
     vec_each (flag, &vm->flags)
         if (strcmp(flag->name, name) == 0)
@@ -96,7 +96,7 @@ bool hotspot_init(struct hotspot *vm, struct modules *modules, struct error *err
         return false;
     read_fields(vm, &tables);
     read_flags(vm, &tables);
-    return flag_address(vm, "DisableAttachMechanism") ||
+    return hotspot_flag_address(vm, "DisableAttachMechanism") ||
            error_again(err, "pid %d runs no HotSpot VM that meminspect knows", modules->process->pid) ||
            error_remedy(err, "--jdwp works with any JVM that listens");
 }
@@ -138,5 +138,6 @@ uint64_t hotspot_word(const struct hotspot *vm, uint64_t object, const char *typ
 bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise)
 {
     uint8_t value = 0;
-    return memory_read(&vm->modules->memory, flag_address(vm, name), &value, 1) ? value != 0 : otherwise;
+    return memory_read(&vm->modules->memory, hotspot_flag_address(vm, name), &value, 1) ? value != 0
+                                                                                        : otherwise;
 }

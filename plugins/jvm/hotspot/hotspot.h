@@ -28,5 +28,7 @@ void hotspot_deinit(struct hotspot *vm);
 uint64_t hotspot_address(const struct hotspot *vm, uint64_t object, const char *types, const char *name);
 // The 8-byte value of that field, or 0.
 uint64_t hotspot_word(const struct hotspot *vm, uint64_t object, const char *types, const char *name);
+// Where a -XX flag's value is, or 0.
+uint64_t hotspot_flag_address(const struct hotspot *vm, const char *name);
 // A -XX flag's value, however it was set; `otherwise` if this release has no such flag.
 bool hotspot_flag(const struct hotspot *vm, const char *name, bool otherwise);

@@ -143,6 +143,15 @@ static __attribute__((noinline)) struct weight weight_of_sample(struct held bloc
     return poisson_weight(block.size, site_at(block.site)->sample_bytes);
 }
 
+// The size of such a block is not known. The count tells a cache that turns over from a leak.
+INLINE void count_older_free(struct thread *thread)
+{
+    if (likely(thread && thread->thread_buffer))
+        thread->thread_buffer->older_frees++;
+    else
+        ADD(REGION->usage.older_frees, 1);
+}
+
 // Nothing marks a thread that has no record as busy, so it must not leave our code, not even to read the
 // clock.
 static __attribute__((noinline)) void settle_unbuffered(struct thread *thread, uint64_t key,
@@ -156,6 +165,8 @@ static __attribute__((noinline)) void settle_unbuffered(struct thread *thread, u
                        thread && key == thread->last_block);
         tally_add(NULL, cut, block.site, &counters);
         peak_publish(NULL, cut, block.site, -(int64_t)weight.bytes);
+    } else {
+        count_older_free(thread);
     }
     tally_close(NULL, cut);
 }
@@ -178,6 +189,8 @@ INLINE void settle(struct thread *thread, uint64_t key, struct held block)
         tally_add_free(&tally->counters, weight, tally_life(site, block.born, now),
                        key == thread->last_block);
         peak_free(buffer, cut, tally, (int64_t)weight.bytes);
+    } else {
+        count_older_free(thread);
     }
     tally_end(buffer);
 }
@@ -187,6 +200,8 @@ void count_free(struct thread *thread, uint64_t key)
     struct held block = take(thread, key);
     if (block.site)
         settle(thread, key, block);
+    else if (key)
+        count_older_free(thread);
 }
 
 struct held count_take(uint64_t key)
@@ -198,6 +213,8 @@ void count_settle(struct thread *thread, uint64_t key, struct held block)
 {
     if (block.site)
         settle(thread, key, block);
+    else if (key)
+        count_older_free(thread);
 }
 
 void count_put_back(struct thread *thread, uint64_t key, struct held block)

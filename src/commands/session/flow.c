@@ -1,4 +1,5 @@
 // The commands that pace and end a script: wait, detach and quit.
+#include "analysis/verdicts.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -25,14 +26,30 @@ static bool has_survivor(struct inspection *inspection)
     return true;
 }
 
+// Judging takes time, so it is done once for each tick.
+static bool can_judge(struct inspection *inspection, uint64_t *judged_tick_ms)
+{
+    if (*judged_tick_ms == inspection->next_tick_ms)
+        return false;
+    *judged_tick_ms = inspection->next_tick_ms;
+    vec_each (target, &inspection->targets)
+        if (target_is_running(*target) && (*target)->snapshot.rss_bytes != UNKNOWN &&
+            !verdicts_are_ready(*target))
+            return false;
+    return true;
+}
+
 static bool run_wait(const struct request *request, struct table *table, struct error *err)
 {
     struct inspection *inspection = request->inspection;
-    uint64_t began = clock_now_ms(), duration = 0, waited = 0;
-    bool for_exit = word_in(request->args[0], "exit");
-    if (!for_exit && !parse_duration(request->args[0], &duration, err))
+    uint64_t began = clock_now_ms(), duration = 0, waited = 0, judged_tick_ms = 0;
+    bool for_exit = word_in(request->args[0], "exit"), for_verdict = word_in(request->args[0], "verdict");
+    if (for_verdict)
+        duration = MAX(VERDICTS_WAIT_MS, VERDICTS_WAIT_INTERVALS * inspection->options.interval_ms);
+    else if (!for_exit && !parse_duration(request->args[0], &duration, err))
         return false;
     while ((for_exit || waited < duration) && has_survivor(inspection) &&
+           !(for_verdict && can_judge(inspection, &judged_tick_ms)) &&
            progress_step("waiting", waited, duration)) {
         inspection_poll(inspection, -1, for_exit ? UINT64_MAX : duration - waited);
         waited = clock_now_ms() - began;
@@ -47,8 +64,8 @@ static bool run_wait(const struct request *request, struct table *table, struct 
 
 static const struct command wait = {
     .name = "wait",
-    .arguments = "TIME|exit",
-    .help = "let the process run for a time, or until it ends",
+    .arguments = "TIME|exit|verdict",
+    .help = "let the process run for a time, until it ends, or until `trend` can judge it",
     .topic = TOPIC_SESSION,
     .flags = LOCAL | ONCE | SILENT,
     .min_args = 1,

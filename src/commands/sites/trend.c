@@ -12,14 +12,18 @@ const struct column trend_columns[TREND_COLUMNS] = {
     {.key = "time_left_ms",
      .title = "LEFT",
      .type = COLUMN_MS,
-     .help = "until the cgroup's or the machine's memory is used up, at this rate"},
+     .help = "until the cgroup's or the machine's memory, or the runtime's heap, is used up, at this rate"},
     SITE_ID_COLUMN,
     {.key = "subject",
      .title = "SUBJECT",
      .type = COLUMN_LOCATION,
-     .help = "rss, vsz, heap, or a site's location"},
+     .help = "rss, vsz, heap, runtime heap, or a site's location"},
     REASON_COLUMN,
-    {.key = "kind", .title = "KIND", .type = COLUMN_TEXT, .detail = true, .help = "rss, vsz, heap or site"},
+    {.key = "kind",
+     .title = "KIND",
+     .type = COLUMN_TEXT,
+     .detail = true,
+     .help = "rss, vsz, heap, runtime heap or site"},
     FRAMES_COLUMN,
 };
 
@@ -51,7 +55,10 @@ static bool run(const struct request *request, struct table *table, struct error
     verdicts_list(request->target, &findings);
     vec_each (finding, &findings) {
         trend_add_row(table, finding);
-        if (finding->time_left_ms >= 0)
+        if (finding->time_left_ms >= 0 && verdicts_has_runtime_limit(request->target, finding))
+            table_note(table, "the runtime heap's time left is until its limit of %s",
+                       format_size((double)trends->collector.latest.limit_bytes).text);
+        else if (finding->time_left_ms >= 0)
             table_note(table, "the time left is until the %s %s is used up; %s of it is free",
                        trends->limit.cgroup ? "cgroup's" : "machine's",
                        format_size((double)trends->limit.limit_bytes).text,

@@ -46,6 +46,20 @@ static uint64_t activity(const struct region_file *region)
     return sum;
 }
 
+static int64_t older_frees(const struct region_file *region)
+{
+    struct region_usage usage = region_usage(region);
+    uint64_t sum = usage.older_frees;
+    for (uint32_t buffer = 0; buffer < usage.thread_buffers; buffer++) {
+        uint64_t frees = 0;
+        region_read(region,
+                    thread_buffer_offset(region, buffer) + offsetof(struct thread_buffer, older_frees),
+                    &frees, sizeof frees);
+        sum += frees;
+    }
+    return (int64_t)(sum & INT64_MAX);
+}
+
 // Sends the agent to the other bank, and gives the old one.
 static unsigned switch_banks(struct counter_reader *reader)
 {
@@ -255,6 +269,7 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats)
         await_thread_buffers(reader);
         read_bank(reader, bank);
         list_sites(reader, stats);
+        stats->older_frees = older_frees(&reader->trace->region);
         sweep_if_due(&reader->sweeps, &reader->trace->region);
     }
     reader->activity = now;

@@ -35,6 +35,7 @@ struct stats {
     VEC(struct site_stats) sites; // by rising id; only those that have allocated
     int64_t live_bytes, live_blocks, peak_bytes, total_bytes, allocs, frees, mmap_bytes;
     int64_t dropped;
+    int64_t older_frees; // of blocks that were not counted; only its changes matter. Too low while sampling
     bool estimated;
     unsigned shortages; // an `enum shortage`; recordings do not keep it
     enum doubt doubt;

@@ -96,6 +96,8 @@ static void answer_overview(struct exchange *exchange, const char *rest)
     chart_history(exchange, SUBJECT_RSS, "RSS");
     if (exchange->target->snapshot.counted)
         chart_history(exchange, SUBJECT_HEAP, "Live heap");
+    if (verdicts_has_runtime_heap(exchange->target))
+        chart_history(exchange, SUBJECT_RUNTIME_HEAP, "Runtime heap");
     chart_history(exchange, SUBJECT_VSZ, "VSZ");
     page_print(exchange, "</div>\n");
     write_section(exchange, "sites", "sites 10", write_rows);

@@ -16,7 +16,7 @@ struct panel {
 };
 
 struct panels {
-    struct panel all[3]; // the most wanted first
+    struct panel all[4]; // the most wanted first
     size_t count;
 };
 
@@ -38,6 +38,8 @@ static void *fetch_panels(const struct fetch_context *fetch_context)
 {
     struct panels *panels = xcalloc(1, sizeof *panels);
     add_panel(panels, fetch_context->target, SUBJECT_RSS);
+    if (verdicts_has_runtime_heap(fetch_context->target))
+        add_panel(panels, fetch_context->target, SUBJECT_RUNTIME_HEAP);
     if (fetch_context->target->snapshot.counted)
         add_panel(panels, fetch_context->target, SUBJECT_HEAP);
     add_panel(panels, fetch_context->target, SUBJECT_VSZ);
@@ -46,8 +48,10 @@ static void *fetch_panels(const struct fetch_context *fetch_context)
 
 static void draw_panel(struct area area, const struct panel *panel)
 {
-    static const char *const titles[] = {
-        [SUBJECT_RSS] = "RSS", [SUBJECT_VSZ] = "VSZ", [SUBJECT_HEAP] = "heap"};
+    static const char *const titles[] = {[SUBJECT_RSS] = "RSS",
+                                         [SUBJECT_VSZ] = "VSZ",
+                                         [SUBJECT_HEAP] = "heap",
+                                         [SUBJECT_RUNTIME_HEAP] = "runtime heap"};
     static const enum style styles[] = {[VERDICT_UNKNOWN] = STYLE_FAINT,
                                         [VERDICT_STEADY] = STYLE_GOOD,
                                         [VERDICT_GROWING] = STYLE_BAD,

@@ -1,0 +1,69 @@
+#include "jvm/hotspot/floor.h"
+
+#include "base/checked.h"
+#include "jvm/hotspot/gauges.h"
+#include "jvm/hotspot/perfdata.h"
+
+#define FIGURE_MAX (1ULL << 48)
+
+// Each collector has only some of the counters.
+static void add_if_kept(struct gauge *gauge, const struct perfdata *data, const char *suffix)
+{
+    scoped_free char *name = xasprintf("sun.gc.%s", suffix);
+    uint64_t address = perfdata_counter(data, name);
+    if (address)
+        gauge->terms[gauge->count++] = (struct gauge_term){.address = address};
+}
+
+static int64_t figure_at(const struct memory *memory, uint64_t address)
+{
+    uint64_t value = 0;
+    return memory_read(memory, address, &value, sizeof value) && value && value < FIGURE_MAX ? (int64_t)value
+                                                                                             : UNKNOWN;
+}
+
+void floor_gauges_find(struct floor_gauges *gauges, const struct hotspot *vm)
+{
+    scoped_perfdata struct perfdata data;
+    perfdata_read(&data, vm);
+    const struct memory *memory = &vm->modules->memory;
+    *gauges = (struct floor_gauges){
+        .limit_bytes = figure_at(memory, hotspot_flag_address(vm, "MaxHeapSize")),
+        .started_ms = figure_at(memory, perfdata_counter(&data, "sun.rt.createVmBeginTime")),
+    };
+    // Collector 0 is the young one, 1 the full one, and 2 counts the pauses of concurrent cycles.
+    add_if_kept(&gauges->old_collections, &data, "collector.1.invocations");
+    add_if_kept(&gauges->old_collections, &data, "collector.2.invocations");
+    gauges->collections = gauges->old_collections;
+    add_if_kept(&gauges->collections, &data, "collector.0.invocations");
+    add_if_kept(&gauges->floor, &data, "generation.0.space.1.used");
+    add_if_kept(&gauges->floor, &data, "generation.0.space.2.used");
+    add_if_kept(&gauges->floor, &data, "generation.1.space.0.used");
+    add_if_kept(&gauges->eden, &data, "generation.0.space.0.used");
+    add_if_kept(&gauges->committed, &data, "generation.0.capacity");
+    add_if_kept(&gauges->committed, &data, "generation.1.capacity");
+}
+
+static int64_t figure_of(const struct gauge *gauge, const struct memory *memory)
+{
+    uint64_t sum;
+    return gauge->count && gauge_read(gauge, memory, &sum) && sum < FIGURE_MAX ? (int64_t)sum : UNKNOWN;
+}
+
+void floor_gauges_read(const struct floor_gauges *gauges, const struct memory *memory,
+                       struct collector_state *state)
+{
+    int64_t floor_bytes = figure_of(&gauges->floor, memory), eden_bytes = figure_of(&gauges->eden, memory);
+    if (gauges->floor.count && floor_bytes == UNKNOWN) // the process is ending
+        return;
+    *state = (struct collector_state){
+        .kind = COLLECTOR_OF_HEAP,
+        .collections = figure_of(&gauges->collections, memory),
+        .old_collections = figure_of(&gauges->old_collections, memory),
+        .floor_bytes = floor_bytes,
+        .used_bytes = checked_add(floor_bytes, MAX(0, eden_bytes)),
+        .committed_bytes = figure_of(&gauges->committed, memory),
+        .limit_bytes = gauges->limit_bytes,
+        .started_ms = gauges->started_ms,
+    };
+}

@@ -1,0 +1,29 @@
+// The history of a garbage collector, and the verdict on a heap that it manages.
+#pragma once
+
+#include "runtime/collector.h"
+#include "trend/garbage.h"
+
+// Zero-initialise before use.
+struct collector_trends {
+    struct collector_state latest;
+    // By the samples of `struct trends`.
+    struct series collections, old_collections; // since the first sample
+    struct series due;                          // 1 or 0
+    struct series floor, used;
+    // One sample for each of those that followed a collection.
+    struct series floors, floors_clock;
+    int64_t floor_count;
+};
+
+void collector_trends_add(struct collector_trends *trends, const struct collector_state *state,
+                          int64_t sample, int64_t elapsed_ms);
+void collector_trends_deinit(struct collector_trends *trends);
+
+// As of the sample before `end`.
+struct collections_seen collector_trends_seen(const struct collector_trends *trends, int64_t end);
+// Whether a COLLECTOR_OF_HEAP has taken in new objects during `stretch`, as far as it tells.
+bool collector_trends_is_busy(const struct collector_trends *trends, struct stretch stretch);
+// The verdict on a COLLECTOR_OF_HEAP. `whole` is all the samples of `clock`; `now_ms` is since 1970.
+struct judgement collector_trends_judge(const struct collector_trends *trends, const struct series *clock,
+                                        struct stretch whole, int64_t now_ms);

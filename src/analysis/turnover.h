@@ -1,0 +1,20 @@
+// The agent counts only blocks that were allocated since the attach. So a full cache that replaces its
+// entries seems to grow until it has turned over once, while the process itself does not.
+#pragma once
+
+#include "analysis/trends.h"
+
+#define TURNOVER_REASON "it may only be replacing blocks from before the attach"
+
+// Growth that the agent has counted.
+struct counted_growth {
+    struct stretch stretch;
+    double bytes_per_s;
+    double block_bytes; // the mean size of the live blocks
+    double max_life_ms; // of the freed ones; NAN if there are none
+};
+
+// Whether frees of older blocks may offset `growth`, and the process has not grown to match it.
+bool turnover_may_explain(struct target *target, struct counted_growth growth);
+// How fast the heap as a whole seems to grow through turnover; 0 if it does not.
+double turnover_bytes_per_s(struct target *target);

@@ -1,0 +1,114 @@
+"""Verdicts where a garbage collector runs: only what survives a collection is a leak."""
+
+import pytest
+from harness import until
+from interpreters import SYSTEM, each
+from java import each_jdk
+from trends import follow, java_service, mono_service, query, report, subject, trend_when, verdicts
+
+HEAP = "runtime heap"
+MIB = 1 << 20
+
+
+def serve(lab, command, *words):
+    target = lab.spawn(*command, *words)
+    assert target.read_line() == "ready"
+    return target
+
+
+def line_verdict(rows, interpreter, tag):
+    """Of the site that has allocated most on a tagged line."""
+    sites = [row for row in rows if row["subject"].endswith(interpreter.place(tag))]
+    return max(sites, key=lambda row: (row["bytes"], -row["id"]))["verdict"]
+
+
+def growing(rows):
+    return [row["subject"] for row in rows if row["verdict"] == "growing"]
+
+
+def collections(lab):
+    return query(lab.directory / "rec", "SELECT max(collections) - min(collections) FROM reclaim_sample")[0][0] or 0
+
+
+def await_collections(lab, count):
+    until(lambda: collections(lab) >= count, "collections")
+
+
+@each("python", "ruby")
+def test_a_line_grows_only_once_its_blocks_have_survived_a_collection(lab, interpreter):
+    interpreter = interpreter.running("service")
+    target = serve(lab, interpreter.argv(lab), 100, "cycles", "rarely", "leak")
+    inspector = follow(lab, target, "--fail-on-leak")
+    inspector.await_ticks(40)
+    rows = inspector.rows("trend")
+    if not collections(lab):  # Ruby collects unasked, if the machine is slow enough
+        assert growing(rows) == [] and line_verdict(rows, interpreter, "garbage") == "unknown"
+    assert target.ask("collect") == "done"
+    inspector.await_ticks(3)
+    rows = until(lambda: growing(rows := inspector.rows("trend")) and rows, "a leak")
+    assert line_verdict(rows, interpreter, "leak") == "growing"
+    assert not any(name.endswith(interpreter.place("garbage")) for name in growing(rows))
+    inspector.finish(3)
+    assert line_verdict(report(lab, "rec", "trend")["rows"], interpreter, "leak") == "growing"
+
+
+@pytest.mark.parametrize("language", ["python", "ruby"])
+def test_garbage_fails_nothing_and_the_doubt_is_said(lab, language):
+    target = serve(lab, SYSTEM[language].running("service").argv(lab), 100, "cycles", "rarely")
+    result = lab.run("attach", target.pid, "--interval", "25ms", "-e", "wait 1s", "--fail-on-leak")
+    assert "could not judge" in result.stderr
+
+
+def test_a_python_that_has_nothing_to_collect_is_judged_at_once(lab):
+    python = SYSTEM["python"].running("service")
+    inspector = follow(lab, serve(lab, python.argv(lab), 100, "leak"))
+    inspector.await_ticks(20)
+    assert line_verdict(trend_when(inspector, "heap", "growing"), python, "leak") == "growing"
+    assert collections(lab) == 0
+
+
+def check_leak(lab, inspector, bytes_per_s, limit_bytes):
+    row = subject(trend_when(inspector, HEAP, "growing"), HEAP)
+    assert row["growth_bytes_per_s"] == pytest.approx(bytes_per_s, rel=0.5)
+    assert row["time_left_ms"] == pytest.approx(1000 * (limit_bytes - row["bytes"]) / row["growth_bytes_per_s"], rel=0.01)
+    inspector.rows("detach")
+    row = subject(inspector.rows("trend"), HEAP)
+    assert subject(report(lab, "rec", "trend")["rows"], HEAP) == row
+
+
+@each_jdk
+@pytest.mark.parametrize("collector", ["G1", "Serial", "Parallel"])
+def test_a_jvm_whose_rss_is_flat_grows_by_its_floor_towards_xmx(lab, jdk, collector):
+    flags = [f"-XX:+Use{collector}GC", "-Xms128m", "-Xmx128m", "-Xmn8m", "-XX:+AlwaysPreTouch"]
+    inspector = follow(lab, serve(lab, java_service(lab, *flags, jdk=jdk), 500, "leak"), "--no-inject")
+    await_collections(lab, 6)
+    check_leak(lab, inspector, 5e6, 128 * MIB)
+
+
+def test_a_jvm_that_spreads_garbage_over_a_new_heap_is_steady(lab):
+    target = serve(lab, java_service(lab, "-XX:+UseSerialGC", "-Xms256m", "-Xmn64m"), 400)
+    inspector = follow(lab, target, "--no-inject", "--fail-on-leak")
+    inspector.await_ticks(20)
+    assert growing(inspector.rows("trend")) == []
+    await_collections(lab, 1)
+    assert verdicts(inspector.rows("trend"), HEAP) != ["growing"]
+    inspector.finish(0)
+
+
+def test_a_jvm_without_counters_says_so(lab):
+    inspector = follow(lab, serve(lab, java_service(lab, "-XX:-UsePerfData"), 1), "--no-inject")
+    inspector.await_ticks(2)
+    row = subject(inspector.rows("trend"), HEAP)
+    assert row["verdict"] == "unknown" and "no figures" in row["reason"]
+
+
+def test_mono_grows_towards_its_limit(lab):
+    target = serve(lab, mono_service(lab, "--gc-params=max-heap-size=512m"), 1000, "leak")
+    check_leak(lab, follow(lab, target), 1e7, 512 * MIB)
+
+
+def test_the_promoted_garbage_of_mono_is_steady(lab):
+    inspector = follow(lab, serve(lab, mono_service(lab), 1500, "sessions"))
+    until(lambda: query(lab.directory / "rec", "SELECT 1 FROM reclaim_sample WHERE old_collections >= 4"), "major collections")
+    assert verdicts(inspector.rows("trend"), HEAP) != ["growing"]
+    trend_when(inspector, HEAP, "steady")
