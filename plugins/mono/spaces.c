@@ -152,6 +152,8 @@ static void search_run(struct search *search, const struct page_run *run, uint64
 {
     for (uint64_t at = MAX(run->start, search->next); at < run->end; at = search->next) {
         uint64_t bytes = region_bytes(search, at, limit - at);
+        if (bytes > limit - at) // no region of SGen's reaches beyond the memory that is mapped
+            bytes = 0;
         search->next = at + (bytes ?: PAGE_BYTES_MIN);
         if (bytes)
             ranges_append(search->ranges, (struct range){at, at + bytes});

@@ -21,7 +21,8 @@ static bool read_page(const struct ruby_layout *layout, struct space *space, str
     page->first = space_word(space, record + layout->page_first_slot) - page->address;
     page->slots = space_number(space, record + PAGE_SLOTS, 2);
     return page->first && page->first % 8 == 0 && page->first <= 2 * page->slot_bytes &&
-           page->slots == (layout->page_bytes - page->first) / page->slot_bytes;
+           page->slots == (layout->page_bytes - page->first) / page->slot_bytes &&
+           maps_find(&space->smaps.maps, page->address + layout->page_bytes - 1);
 }
 
 void ruby_pages_each(const struct ruby_layout *layout, struct space *space, ruby_page_visitor *visit,
