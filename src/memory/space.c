@@ -7,8 +7,10 @@
 
 #define UNIT PAGE_BYTES_MIN // the granularity of reads, whatever the size of a page
 // Primes, since heaps repeat at powers of two.
+#ifndef MANY_UNITS // `make fuzz` lowers them: under ASan every byte costs
 #define MANY_UNITS 8191
 #define FEW_UNITS 509
+#endif
 #define CACHED_GROUPS 1021
 #define STEP_BYTES (16 * MIB)
 

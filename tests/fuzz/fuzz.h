@@ -15,16 +15,20 @@ struct input {
 struct harness {
     const char *name;          // its inputs are in tests/fuzz/inputs/NAME
     bool (*run)(struct input); // true if the parser accepted the input, and made sense of it
+    bool takes_damage;         // the input is changes to a sound model, so random bytes reach the parser too
 };
 
 REGISTRY(harnesses, struct harness);
 
-// Begins the body of `run`.
-#define HARNESS(id)                                                            \
-    static bool run_##id(struct input input);                                  \
-    static const struct harness id##_harness = {.name = #id, .run = run_##id}; \
-    REGISTER(harnesses, id##_harness);                                         \
+#define DEFINE_HARNESS(id, damage)                                                                       \
+    static bool run_##id(struct input input);                                                            \
+    static const struct harness id##_harness = {.name = #id, .run = run_##id, .takes_damage = (damage)}; \
+    REGISTER(harnesses, id##_harness);                                                                   \
     static bool run_##id(struct input input)
+
+// Each begins the body of `run`.
+#define HARNESS(id) DEFINE_HARNESS(id, false)
+#define DAMAGE_HARNESS(id) DEFINE_HARNESS(id, true)
 
 // What must hold for any input.
 #define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))

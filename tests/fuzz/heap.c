@@ -176,7 +176,7 @@ static void check_stats(const struct heap *heap)
         REQUIRE(blocks_find(&heap->blocks, blocks_address(&heap->blocks, i)) == i);
 }
 
-HARNESS(heap)
+DAMAGE_HARNESS(heap)
 {
     static struct space space;
     static struct module *libc;

@@ -57,6 +57,7 @@ static bool read_mappings(const struct memory *memory, struct maps *maps, struct
                                                .inode = region->path && *region->path == '/',
                                                .readable = true,
                                                .writable = true,
+                                               .executable = region->executable,
                                                .path = region->path ?: ""});
     return true;
 }

@@ -7,7 +7,7 @@ struct plain_region {
     uint64_t start, size; // multiples of PAGE_BYTES_MIN
     void *bytes;          // which stay the caller's
     const char *path;     // NULL for anonymous memory
-    bool swapped;
+    bool swapped, executable;
 };
 
 // By rising address. It has no threads and no files.
