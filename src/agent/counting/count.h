@@ -84,7 +84,7 @@ INLINE bool count_free_at_once(struct thread *thread, uint64_t key, uint64_t siz
         STORE(*place, 0);
         tally_add_free(&tally->counters, (struct weight){.blocks = 1, .bytes = block.size},
                        tally_age(block.born, thread->now), key == thread->last_block);
-        peak_defer(buffer, tally, -(int64_t)block.size);
+        peak_defer(buffer, tally, -(int32_t)block.size);
     }
     tally_end(buffer);
     return usual;

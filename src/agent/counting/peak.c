@@ -48,36 +48,51 @@ INLINE void record_peak(void)
     }
 }
 
-INLINE void close_tally(struct tally *tally, bool publish)
+// False if `tally` had nothing pending.
+INLINE bool publish_tally(struct tally *tally)
 {
-    uint32_t site = tally->open_site;
     int64_t bytes = tally->pending_bytes, high = tally->pending_high;
-    if (!site)
-        return;
-    STORE(tally->open_site, 0); // first, since the inspector adds an open tally's high to its site's bytes
+    if (!(bytes | high))
+        return false;
     tally->pending_bytes = tally->pending_high = 0;
-    if (publish && (bytes | high))
-        change_site(site, bytes, high);
+    BARRIER(); // the inspector adds a pending high to the site's bytes, so it must never see both
+    change_site(tally->open_site, bytes, high);
+    return true;
 }
 
-INLINE void close_index(struct thread_buffer *buffer, unsigned index, bool publish)
+INLINE void close_index(struct thread_buffer *buffer, unsigned index)
 {
-    close_tally(&buffer->tallies[0][index], publish);
-    close_tally(&buffer->tallies[1][index], publish);
+    for (unsigned bank = 0; bank < 2; bank++) {
+        publish_tally(&buffer->tallies[bank][index]);
+        buffer->tallies[bank][index].open_site = 0;
+    }
+    buffer->pending.open[index / 64] &= ~(1ULL << index % 64);
 }
 
-INLINE void close_all(struct thread_buffer *buffer, bool publish)
+// A tally that has been used since the last time stays open, as does that of `site`.
+INLINE void publish_tallies(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
 {
     for (unsigned word = 0; word < OPEN_WORDS; word++) {
-        for (uint64_t open = buffer->pending.open[word]; open; open &= open - 1)
-            close_index(buffer, word * 64 + __builtin_ctzll(open), publish);
-        buffer->pending.open[word] = 0;
+        for (uint64_t open = buffer->pending.open[word]; open; open &= open - 1) {
+            unsigned index = word * 64 + __builtin_ctzll(open);
+            struct tally *tally = &buffer->tallies[CUT_BANK(cut)][index];
+            if (!publish_tally(tally) && (!site || tally->open_site != site))
+                close_index(buffer, index);
+        }
     }
+    buffer->pending.bytes = 0;
 }
 
 static __attribute__((noinline)) void discard(struct thread_buffer *buffer, uint64_t cut)
 {
-    close_all(buffer, false);
+    for (unsigned word = 0; word < OPEN_WORDS; word++) {
+        for (uint64_t open = buffer->pending.open[word]; open; open &= open - 1) {
+            for (unsigned bank = 0; bank < 2; bank++) {
+                struct tally *tally = &buffer->tallies[bank][word * 64 + __builtin_ctzll(open)];
+                tally->open_site = tally->pending_bytes = tally->pending_high = 0;
+            }
+        }
+    }
     buffer->pending = (struct pending_changes){.floor = CUT_FLOOR(cut)};
 }
 
@@ -94,23 +109,21 @@ void peak_open(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
     unsigned index = site % THREAD_BUFFER_TALLIES;
     catch_up(buffer, cut);
     if (buffer->pending.open[index / 64] >> index % 64 & 1)
-        close_index(buffer, index, true);
+        close_index(buffer, index);
     buffer->pending.open[index / 64] |= 1ULL << index % 64;
     STORE(buffer->tallies[CUT_BANK(cut)][index].open_site, site);
 }
 
 // The total falls before the sites do and rises after them, so that the sites of a peak that another thread
 // records meanwhile never lack what its total has.
-INLINE void publish(struct thread_buffer *buffer, uint32_t site, int64_t bytes)
+INLINE void publish(struct thread_buffer *buffer, uint64_t cut, uint32_t site, int64_t bytes)
 {
     int64_t total = bytes + (buffer ? buffer->pending.bytes : 0);
     record_peak(); // for a thread that has raised the total and not yet got so far
     if (total < 0)
         ADD(REGION->peak.live_bytes, total);
-    if (buffer) {
-        close_all(buffer, true);
-        buffer->pending.bytes = 0;
-    }
+    if (buffer)
+        publish_tallies(buffer, cut, site);
     if (bytes)
         change_site(site, bytes, bytes);
     if (total > 0) {
@@ -128,7 +141,7 @@ void peak_publish(struct thread_buffer *buffer, uint64_t cut, uint32_t site, int
 {
     if (!catch_up(buffer, cut))
         return;
-    publish(buffer, site, bytes);
+    publish(buffer, cut, site, bytes);
     if (!buffer)
         return;
     uint64_t step = buffer->pending.step * 5ULL / 4 + STEP_MIN;
@@ -137,11 +150,11 @@ void peak_publish(struct thread_buffer *buffer, uint64_t cut, uint32_t site, int
 }
 
 // For a thread that is about to free: if the heap is above `summit_bytes`, this moment is recorded exactly.
-static void publish_summit(struct thread_buffer *buffer, uint64_t cut)
+static __attribute__((noinline)) void publish_summit(struct thread_buffer *buffer, uint64_t cut)
 {
-    if (buffer->pending.bytes <= buffer->pending.summit || !catch_up(buffer, cut))
+    if (!catch_up(buffer, cut))
         return;
-    publish(buffer, 0, 0);
+    publish(buffer, cut, 0, 0);
     int64_t peak_bytes = stamped_bytes(LOAD(REGION->peak.highest));
     if (LOAD(REGION->peak.live_bytes) > LOAD(REGION->peak.summit_bytes))
         STORE(REGION->peak.summit_bytes, peak_bytes + peak_bytes / PEAK_TOLERANCE);
@@ -150,7 +163,8 @@ static void publish_summit(struct thread_buffer *buffer, uint64_t cut)
 
 void peak_publish_free(struct thread_buffer *buffer, uint64_t cut, struct tally *tally, int64_t bytes)
 {
-    publish_summit(buffer, cut);
+    if (unlikely(buffer->pending.bytes > buffer->pending.summit))
+        publish_summit(buffer, cut);
     peak_publish(buffer, cut, tally->site, -bytes);
 }
 
@@ -158,7 +172,7 @@ void peak_publish_mapping(struct thread_buffer *buffer, uint64_t cut, uint32_t s
 {
     if (!catch_up(buffer, cut))
         return;
-    if (buffer)
+    if (buffer && buffer->pending.bytes > buffer->pending.summit)
         publish_summit(buffer, cut);
     change_site(site, bytes, bytes);
 }

@@ -25,22 +25,23 @@ void peak_publish_mapping(struct thread_buffer *buffer, uint64_t cut, uint32_t s
 // peak_free(), for a free that peak_can_defer() has refused.
 void peak_publish_free(struct thread_buffer *buffer, uint64_t cut, struct tally *tally, int64_t bytes);
 
-INLINE void peak_defer(struct thread_buffer *buffer, struct tally *tally, int64_t bytes)
+INLINE void peak_defer(struct thread_buffer *buffer, struct tally *tally, int32_t bytes)
 {
-    tally->pending_bytes += (int32_t)bytes;
+    tally->pending_bytes += bytes;
     buffer->pending.bytes += bytes;
 }
 
 INLINE void peak_alloc(struct thread_buffer *buffer, uint64_t cut, struct tally *tally, int64_t bytes)
 {
     int64_t step = buffer->pending.step, at_site = tally->pending_bytes + bytes;
-    if (unlikely(at_site > step || buffer->pending.bytes + bytes > step)) {
+    bool is_high = at_site > tally->pending_high;
+    if (unlikely(buffer->pending.bytes + bytes > step || (unlikely(is_high) && at_site > step))) {
         peak_publish(buffer, cut, tally->site, bytes);
         return;
     }
-    peak_defer(buffer, tally, bytes);
-    if (at_site > tally->pending_high)
+    if (unlikely(is_high))
         tally->pending_high = (int32_t)at_site;
+    peak_defer(buffer, tally, (int32_t)bytes);
 }
 
 // Whether a free of `bytes` needs only peak_defer().
@@ -54,7 +55,7 @@ INLINE bool peak_can_defer(const struct thread_buffer *buffer, const struct tall
 INLINE void peak_free(struct thread_buffer *buffer, uint64_t cut, struct tally *tally, int64_t bytes)
 {
     if (peak_can_defer(buffer, tally, bytes))
-        peak_defer(buffer, tally, -bytes);
+        peak_defer(buffer, tally, -(int32_t)bytes);
     else
         peak_publish_free(buffer, cut, tally, bytes);
 }

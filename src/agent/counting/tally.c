@@ -28,6 +28,13 @@ void tally_assign(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
     peak_open(buffer, cut, site);
 }
 
+void tally_read_clock(struct thread *thread)
+{
+    uint32_t before = thread->now;
+    if (os_ticks_for(thread) != before)
+        peak_new_tick(thread->thread_buffer);
+}
+
 uint64_t tally_open(struct thread_buffer *buffer)
 {
     while (!buffer) {

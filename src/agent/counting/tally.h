@@ -13,6 +13,7 @@ uint64_t tally_open(struct thread_buffer *buffer);
 void tally_add(struct thread_buffer *buffer, uint64_t cut, uint32_t site, const struct counters *counters);
 void tally_close(struct thread_buffer *buffer, uint64_t cut);
 void tally_assign(struct thread_buffer *buffer, uint64_t cut, uint32_t site);
+void tally_read_clock(struct thread *thread);
 
 // Between these two calls the thread adds to the bank that the result names.
 INLINE uint64_t tally_begin(struct thread_buffer *buffer)
@@ -45,9 +46,8 @@ INLINE struct tally *tally_of(struct thread_buffer *buffer, uint64_t cut, uint32
 // os_ticks_for(), for a thread that has a thread buffer.
 INLINE uint32_t tally_now(struct thread *thread)
 {
-    uint32_t before = thread->now;
-    if (unlikely(!os_ticks_hold(thread)) && os_ticks_for(thread) != before)
-        peak_new_tick(thread->thread_buffer);
+    if (unlikely(!os_ticks_hold(thread)))
+        tally_read_clock(thread);
     return thread->now;
 }
 

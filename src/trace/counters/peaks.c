@@ -73,7 +73,7 @@ void peaks_read(struct peaks *peaks, const struct region_file *region, const str
     }
 }
 
-// A thread closes such a tally before it changes the site again, so `live_bytes` is what its high started
+// A thread empties such a tally before it changes the site again, so `live_bytes` is what its high started
 // from.
 void peaks_take_tally(struct peaks *peaks, const struct tally *tally)
 {
