@@ -87,7 +87,7 @@ struct site {
     uint16_t depth;
     uint8_t kind;
     uint8_t ready;
-    uint32_t base;
+    uint32_t base; // for SITE_SAMPLED; in a recursion, the site of the folded stack; else 0
     uint64_t sample_bytes;
     struct counters banks[2];
 };

@@ -4,16 +4,6 @@
 
 #include <string.h>
 
-size_t recursion_fold(uint64_t *frames, size_t count)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        frames[kept++] = frames[i];
-        kept -= recursion_repeat_at_end(frames, kept);
-    }
-    return kept;
-}
-
 static uint64_t hash_text(uint64_t seed, const char *text)
 {
     return text ? map_hash(seed, text, strlen(text) + 1) : seed + 1;
@@ -33,7 +23,7 @@ void recursion_fold_frames(frame_list *frames)
     for (size_t i = 0; i < frames->count; i++) {
         keys[kept] = frame_key(&frames->items[i]);
         frames->items[kept++] = frames->items[i];
-        kept -= recursion_repeat_at_end(keys, kept);
+        kept -= repeat_at_end(keys, kept);
     }
     frames->count = kept;
 }

@@ -17,9 +17,9 @@ MOST_A_MIB = 24 * 32768 * 3 // 4  # what `small 1` asks for on its busier line
 RUNS = [1, pytest.param(20, marks=pytest.mark.stress)]
 
 
-def check_estimate(answer, mib):
+def check_estimate(answer, mib, key="live_bytes"):
     assert answer["estimated"] and not answer["incomplete"] and "thinned itself" in " ".join(answer["notes"])
-    assert site_at(answer["rows"], "fills.c", "most")["live_bytes"] == pytest.approx(mib * MOST_A_MIB, rel=0.1)
+    assert site_at(answer["rows"], "fills.c", "most")[key] == pytest.approx(mib * MOST_A_MIB, rel=0.1)
 
 
 def limited(kind, size):
@@ -92,6 +92,7 @@ def test_pages_are_given_back_when_the_headroom_shrinks(lab, cgroups):
     check_estimate(inspector.answer("sites"), 140)
     target.ask("free 140")
     assert inspector.row("summary")["live_bytes"] == 0
+    check_estimate(inspector.answer("sites peak"), 140, "at_peak_bytes")
     inspector.finish()
     target.finish()
 

@@ -59,6 +59,14 @@ def test_memory_that_moves_between_sites_is_followed(lab):
         (5_000_000, 0), (5_000_000, 5_000_000), (100_000, 100_000)]
 
 
+@pytest.mark.parametrize("sample, error", [("0", 0), ("1k", 0.1)])
+def test_the_depths_of_a_recursion_have_one_peak(lab, sample, error):
+    target, inspector = traced(lab, "--sample", sample)
+    tell(target, "report 20000", "recurse 1000")
+    rows = inspector.rows("sites all matching recurse by peak")
+    assert [row["peak_bytes"] for row in rows] == pytest.approx([7_000_000, 1_000_000], rel=error)  # the outermost is no repeat
+
+
 def test_a_mapping_has_a_peak_but_is_no_part_of_the_heaps(lab):
     target, inspector = traced(lab)
     tell(target, "map 1000", "map 3000")

@@ -15,7 +15,7 @@ static void check_fold(const char *letters, const char *expected)
     char folded[64] = "";
     for (size_t i = 0; letters[i]; i++)
         frames[i] = (uint64_t)letters[i];
-    for (size_t i = 0, count = recursion_fold(frames, strlen(letters)); i < count; i++)
+    for (size_t i = 0, count = repeats_fold(frames, strlen(letters)); i < count; i++)
         folded[i] = (char)frames[i];
     assert_string_equal(folded, expected);
 }
@@ -43,13 +43,13 @@ static void folding_makes_up_no_call_and_keeps_the_ends(void **state)
         for (size_t i = 1; i < count; i++)
             before[frames[i - 1]][frames[i]] = true;
         uint64_t first = frames[0], last = frames[count - 1];
-        count = recursion_fold(frames, count);
+        count = repeats_fold(frames, count);
         for (size_t i = 1; i < count; i++)
             after[frames[i - 1]][frames[i]] = true;
         for (size_t i = 0; i < 16; i++)
             assert_true(before[i / 4][i % 4] || !after[i / 4][i % 4]);
         assert_true(frames[0] == first && frames[count - 1] == last);
-        assert_int_equal(recursion_fold(frames, count), count);
+        assert_int_equal(repeats_fold(frames, count), count);
     }
 }
 

@@ -79,7 +79,7 @@ static mono_bool take_frame(MonoMethod *method, int32_t offset, int32_t il_offse
     walk->calls[walk->count] = (struct call){.method = method, .offset = offset};
     walk->keys[walk->count++] =
         mix(mix(mix(unloadings, *frees_of(method)), (uintptr_t)method), (uint64_t)offset + 1);
-    walk->count -= recursion_repeat_at_end(walk->keys, walk->count);
+    walk->count -= repeat_at_end(walk->keys, walk->count);
     return walk->count >= walk->wanted || ++walk->walked >= FRAMES_WALKED_MAX;
 }
 

@@ -10,7 +10,7 @@
 
 INLINE struct site_peak *peak_of(uint32_t site)
 {
-    return &REGION_ARRAY(struct site_peak, peaks)[site_checked(site_peak_owner(site_at(site), site))];
+    return &REGION_ARRAY(struct site_peak, peaks)[site_owner(site)];
 }
 
 // Whoever changes `live_bytes` has changed `at_peak` first, so the swap fails if the value read is too new.

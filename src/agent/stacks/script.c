@@ -15,9 +15,9 @@ static __attribute__((noinline)) uint32_t intern_name(const struct script_walk *
     memset(&record, 0, sizeof record);
     ((typeof(script_describe) *)SCRIPT.describe)(walk, &record.name);
     uint32_t count = (offsetof(struct script_name, text) + record.name.size + 7) / 8;
-    uint64_t hash = SITE_NAME + 1;
+    uint64_t hash = hash_kind(SITE_NAME);
     for (uint32_t i = 0; i < count; i++)
-        hash = mix(hash ^ record.words[i]);
+        hash = hash_frame(hash, record.words[i]);
     return sites_intern(hash, SITE_NAME, record.words, count);
 }
 
@@ -42,7 +42,7 @@ static __attribute__((noinline)) uint32_t line_site(const struct script_walk *wa
 {
     uint32_t name = intern_name(walk);
     uint64_t frame = FRAME_PART | name;
-    return name ? sites_intern(mix(mix(FRAME_PART + kind) ^ name), kind, &frame, 1) : 0;
+    return name ? sites_intern(hash_frame(hash_kind(kind), frame), kind, &frame, 1) : 0;
 }
 
 // The site of the native stack and up to `depth` script frames, at the first of which the walk stands.
@@ -50,13 +50,13 @@ static __attribute__((noinline)) uint32_t stack_site(struct script_walk *walk, s
                                                      struct caller caller, enum site_kind kind,
                                                      uint32_t depth, uint64_t *frames)
 {
-    uint64_t hash = mix(FRAME_PART + kind);
+    uint64_t hash = hash_kind(kind);
     uint32_t count = 0;
     for (uint32_t part = unwind_site(thread, caller, kind); likely(part); part = name_of(walk)) {
         if (unlikely(part == SITE_OURS))
             return part;
         frames[count++] = FRAME_PART | part;
-        hash = mix(hash ^ part);
+        hash = hash_frame(hash, FRAME_PART | part);
         if (count > depth || count > REGION_DEPTH_MAX || (count > 1 && !NEXT(walk)))
             return sites_intern(hash, kind, frames, count);
     }

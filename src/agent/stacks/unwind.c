@@ -150,11 +150,6 @@ INLINE bool step(struct walk *walk, union rule rule)
     return read_slot(walk, cfa - 8, &walk->ip);
 }
 
-INLINE uint64_t hash_frame(uint64_t hash, uint64_t frame)
-{
-    return mix(hash ^ frame);
-}
-
 // Stacks that differ often keep their return addresses in the same slots. If what is in those slots now
 // hashes like a stack that was unwound before, it is that stack, and no rule is needed.
 INLINE struct recent *recent_for(struct thread_buffer *buffer, struct cached_stack *cached, uint32_t count,
@@ -218,7 +213,7 @@ INLINE uint64_t *location_among(uint64_t *frames, uint32_t count)
 static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *checks, struct caller caller,
                        uint32_t stamp)
 {
-    uint64_t first_ip = *(const uint64_t *)(caller.sp - 8), hash = STAMP_KIND(stamp) + 1;
+    uint64_t first_ip = *(const uint64_t *)(caller.sp - 8), hash = hash_kind(STAMP_KIND(stamp));
     uint64_t generation = (uint64_t)LOAD(config.settings.generation) << ADDRESS_BITS;
     struct walk walk = {.ip = first_ip,
                         .sp = caller.sp,
@@ -254,7 +249,7 @@ static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *
     if (!depth && count > 1) {
         frames = location_among(frames, count);
         count = 1;
-        hash = hash_frame(STAMP_KIND(stamp) + 1, *frames);
+        hash = hash_frame(hash_kind(STAMP_KIND(stamp)), *frames);
     }
     *checks = walk.checks;
     return sites_intern(hash, STAMP_KIND(stamp), frames, count);

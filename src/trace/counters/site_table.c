@@ -37,7 +37,7 @@ static void name_stack(struct stack *stack)
 static uint32_t fold(struct site_table *site_table, struct known_site *site, uint32_t id)
 {
     if (site->kind != SITE_NAME)
-        site->depth = (uint32_t)recursion_fold(site->frames, site->depth);
+        site->depth = (uint32_t)repeats_fold(site->frames, site->depth);
     site->stack.identity = script_frames_has_parts(site)
                                ? script_frames_identity(site)
                                : map_hash(site->kind, site->frames, site->depth * sizeof *site->frames);

@@ -93,7 +93,7 @@ static bool resample(struct thinning *thinning, struct held *block)
     struct weight before = poisson_weight(block->size, sampled ? site->sample_bytes : 0);
     struct weight after = poisson_weight(block->size, thinning->interval);
     bool stays = erand48(thinning->random) * (double)after.blocks < (double)before.blocks;
-    uint32_t part = sampled_part(thinning, sampled ? site->base : block->site);
+    uint32_t part = sampled_part(thinning, site_peak_owner(site, block->site));
     if (!part)
         return true;
     before.blocks = sampled ? before.blocks : 1;
