@@ -85,6 +85,8 @@ def test_the_flame_graph_zooms_searches_and_keeps_names_as_text(lab):
         browser.screenshot("flamegraph")
         browser.value("$('reset').click()")
         assert browser.texts(".above") == []
+        browser.value("$('measure').value = 4; $('measure').onchange()")
+        assert f"({LIVE + 200:,} bytes)" in browser.texts("#about")[0]  # with one block of `balanced`
 
         browser.open(f"file://{lab.directory}/odd.html")
         assert browser.texts(".box")[-1] == "<b>bold;</b>"

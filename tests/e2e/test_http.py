@@ -62,6 +62,14 @@ def test_the_controls_of_mwrap(user_lab):
     assert not Path(web.address).exists()
 
 
+def test_the_peak_is_served_after_it_has_passed(lab):
+    target, _, web = leaking(lab)
+    target.ask("release")
+    small = site_at(web.rows(f"/{target.pid}/sites/peak"), "leaks.c", "small")
+    assert (small["at_peak_bytes"], small["peak_bytes"], small["live_bytes"]) == (100_000, 100_000, 0)
+    assert ";main;leak 755360\n" in web.get("/export/folded?measure=peak").text
+
+
 def test_each_and_at(lab):
     target, inspector, web = leaking(lab)
     target.ask("balanced")

@@ -93,6 +93,14 @@ def test_groups_add_up_and_open_into_their_sites(lab):
     terminal.wait_for(r"^> *738.1K +1,013 .*leaks$(.|\n)*\[by module\]")
 
 
+def test_the_peak_is_shown_after_it_has_passed(lab):
+    target, terminal = leaking(lab)
+    target.ask("release")
+    terminal.wait_for(rf"^.? +0 +0 .*{SMALL}")
+    terminal.keys("v", "v", "v", "v")
+    terminal.wait_for(rf"AT PEAK▼.*\n> *640.0K +86.7% .*\n +97.7K +13.2% +0 .*{SMALL}(.|\n)*\[at the peak\]")
+
+
 def test_the_tree_folds_and_the_flame_graph_zooms(lab):
     _, terminal = leaking(lab)
     terminal.keys("2")

@@ -9,9 +9,9 @@
 #include <math.h>
 #include <string.h>
 
-#define SITE_KEYS_SHOWN                                                                           \
-    "location live_bytes live_blocks growth_bytes_per_s kind allocs total_bytes temporary frees " \
-    "mean_life_ms max_life_ms id"
+#define SITE_KEYS_SHOWN                                                                      \
+    "location live_bytes live_blocks growth_bytes_per_s kind peak_bytes allocs total_bytes " \
+    "temporary frees at_peak_bytes mean_life_ms max_life_ms id"
 #define SPARKED_SITES_MAX 1000 // of a recording, where each is a query
 
 // Each is the first word of its panels.
@@ -40,7 +40,7 @@ static const struct column group_columns[] = {
 };
 
 static const char *const summed_keys[] = {"live_bytes", "live_blocks", "growth_bytes_per_s", "total_bytes",
-                                          "allocs",     "frees",       "temporary"};
+                                          "allocs",     "frees",       "temporary",          "at_peak_bytes"};
 
 static const char *group_name(const char *grouping, struct stack *stack)
 {
@@ -76,6 +76,7 @@ static void add_site(struct group *group, const struct site_stats *site)
     sum->allocs = checked_add(sum->allocs, site->allocs);
     sum->frees = checked_add(sum->frees, site->frees);
     sum->temporary = checked_add(sum->temporary, site->temporary);
+    sum->at_peak_bytes = checked_add(sum->at_peak_bytes, site->at_peak_bytes);
     vec_push(&group->sites, site->id);
 }
 
@@ -97,7 +98,8 @@ static void *fetch_groups(const struct fetch_context *context)
         TABLE_ROW(table, TEXT((*group)->name), TEXT(site_kind_name(sum)), NUMBER((*group)->sites.count),
                   NUMBER(sum->id), NUMBER(group - groups->all.items), NUMBER(sum->live_bytes),
                   NUMBER(sum->live_blocks), REAL(sum->growth_bytes_per_s), NUMBER(sum->total_bytes),
-                  NUMBER(sum->allocs), NUMBER(sum->frees), NUMBER(sum->temporary));
+                  NUMBER(sum->allocs), NUMBER(sum->frees), NUMBER(sum->temporary),
+                  NUMBER(sum->at_peak_bytes));
     }
     return groups;
 }
@@ -150,38 +152,50 @@ static const struct view_key keys[] = {
 };
 
 #define WITH_SITES                                                                                         \
-    .refresh = REFRESH_ON_TICK, .sort = "live_bytes", KEYS(keys), SITE_DETAIL,                             \
-    .draw_detail = site_draw_detail,                                                                       \
+    .refresh = REFRESH_ON_TICK, KEYS(keys), SITE_DETAIL, .draw_detail = site_draw_detail,                  \
     .empty = "Nothing has been allocated since the attach or the last reset. Sites appear as the process " \
              "allocates."
-#define SITE_ROWS \
-    WITH_SITES, .identity = "id", .columns = SITE_KEYS_SHOWN, .opens = &site_panel, .spark = site_spark
+#define SITE_ROWS                                                                                         \
+    WITH_SITES, .sort = "live_bytes", .identity = "id", .columns = SITE_KEYS_SHOWN, .opens = &site_panel, \
+                .spark = site_spark
 
 // A panel of sums, and the panel of sites that each sum opens.
-#define GROUPED(id, grouping)                                                                               \
-    static const struct panel_kind id##_members = {                                                         \
-        .title = "sites of", .words = grouping " {name} {kind}", SITE_ROWS, .fetch = fetch_members};        \
-    static const struct panel_kind id = {                                                                   \
-        .title = "by " grouping,                                                                            \
-        .words = grouping,                                                                                  \
-        WITH_SITES,                                                                                         \
-        .identity = "name kind",                                                                            \
-        .columns =                                                                                          \
-            "name live_bytes live_blocks growth_bytes_per_s kind sites allocs total_bytes temporary frees", \
-        .opens = &id##_members,                                                                             \
-        .fetch = fetch_groups,                                                                              \
-        .discard = discard_groups,                                                                          \
+#define GROUPED(id, grouping)                                                                             \
+    static const struct panel_kind id##_members = {                                                       \
+        .title = "sites of", .words = grouping " {name} {kind}", SITE_ROWS, .fetch = fetch_members};      \
+    static const struct panel_kind id = {                                                                 \
+        .title = "by " grouping,                                                                          \
+        .words = grouping,                                                                                \
+        WITH_SITES,                                                                                       \
+        .sort = "live_bytes",                                                                             \
+        .identity = "name kind",                                                                          \
+        .columns =                                                                                        \
+            "name live_bytes live_blocks growth_bytes_per_s kind sites at_peak_bytes allocs total_bytes " \
+            "temporary frees",                                                                            \
+        .opens = &id##_members,                                                                           \
+        .fetch = fetch_groups,                                                                            \
+        .discard = discard_groups,                                                                        \
         .spark = group_spark}
 
 static const struct panel_kind by_stack = {.title = "by stack", .command = "sites", SITE_ROWS};
 GROUPED(by_function, BY_FUNCTION);
 GROUPED(by_file, BY_FILE);
 GROUPED(by_module, BY_MODULE);
+static const struct panel_kind at_peak = {
+    .title = "at the peak",
+    .command = "sites peak",
+    WITH_SITES,
+    .sort = "at_peak_bytes",
+    .identity = "id",
+    .columns = "location at_peak_bytes share_percent live_bytes kind peak_bytes allocs total_bytes id",
+    .opens = &site_panel,
+    .spark = site_spark,
+};
 
 static const struct view sites = {
     .name = "Sites",
     .digit = 1,
     .help = "which stacks, functions, files and modules hold the memory",
-    PANELS(&by_stack, &by_function, &by_file, &by_module),
+    PANELS(&by_stack, &by_function, &by_file, &by_module, &at_peak),
 };
 REGISTER(views, sites);
