@@ -4,8 +4,6 @@
 #include "base/file.h"
 #include "base/progress.h"
 #include "inject/library.h"
-#include "inspection/inspection.h"
-#include "runtime/runtime.h"
 #include "trace/allowance.h"
 
 #include <fcntl.h>

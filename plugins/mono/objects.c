@@ -1,6 +1,5 @@
 #include "mono/objects.h"
 
-#include "runtime/runtime.h"
 
 #include "base/clock.h"
 #include "base/pause.h"

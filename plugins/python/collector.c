@@ -24,7 +24,7 @@ struct watched_collector {
     bool searched;
     const struct python_layout *layout; // NULL for a version that we do not know
     uint64_t first_interpreter;         // the address of the pointer
-    // The young generation since the latest collection, or our first look.
+    // The young generation since the latest collection, or our first reading.
     int32_t first_count, highest_count;
     int64_t first_ms, highest_ms;
 };

@@ -153,7 +153,7 @@ struct agent_settings {
     struct image_layout image;
     struct readable_table readable;
     uint64_t clock_gettime;                  // the vDSO's; 0 if there is none, and time stands still
-    uint64_t clock_base_ns, clock_offset_ns; // the inspector's time at install; how far ours is ahead
+    uint64_t clock_base_ns, clock_offset_ns; // the inspector's time at install; how far the target's is ahead
     uint64_t clock_words; // the coarse clock's two words in the vDSO's data; 0 if they were not found
     uint64_t loader;      // struct r_debug; 0 in a static program
     uint64_t seed;

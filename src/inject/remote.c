@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/page.h"
-#include "base/text.h"
 #include "inject/tracer.h"
 
 #include <assert.h>

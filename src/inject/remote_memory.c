@@ -1,8 +1,6 @@
 #include "inject/remote_memory.h"
 
 #include "base/page.h"
-#include "base/text.h"
-#include "base/units.h"
 
 #include <errno.h>
 #include <limits.h>

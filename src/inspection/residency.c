@@ -1,7 +1,6 @@
 #include "inspection/residency.h"
 
 #include "proc/pagemap.h"
-#include "trace/installed_agent.h"
 
 #define RECOUNT_BYTES (16 * MIB) // less than this is counted every time
 

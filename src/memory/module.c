@@ -1,7 +1,6 @@
 // Getting at one module's file and symbols.
 #include "memory/module.h"
 
-#include "base/file.h"
 #include "base/log.h"
 #include "proc/limits.h"
 

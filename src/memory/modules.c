@@ -1,5 +1,4 @@
 // Finding the modules of a process.
-#include "base/file.h"
 #include "base/text.h"
 #include "memory/module.h"
 

@@ -20,7 +20,7 @@ bool allowance_check_room(const struct process *process, uint64_t bytes, uint64_
 // Whether the program, or a library of its, can call mlockall().
 bool allowance_may_lock_all(const struct modules *modules);
 // How much more the process can map under RLIMIT_AS and, if it `may_lock_all`, RLIMIT_MEMLOCK. `our_bytes` of
-// its mappings are ours. `*limit_bytes` gets that limit. Both are UINT64_MAX if there is none.
+// its mappings are the agent's. `*limit_bytes` gets that limit. Both are UINT64_MAX if there is none.
 uint64_t allowance_address_room(const struct process *process, bool may_lock_all, uint64_t our_bytes,
                                 uint64_t *limit_bytes);
 const char *allowance_limit_name(const struct process *process, uint64_t limit_bytes);

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "commands/columns.h"
 #include "proc/maps.h"
 #include "runtime/runtime.h"

@@ -1,6 +1,5 @@
 #include "inject/transfers/resume.h"
 
-#include "arch/restart.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"

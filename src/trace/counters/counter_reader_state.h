@@ -16,7 +16,7 @@ struct counter_reader {
     struct trace *trace;
     struct site_table site_table;
     VEC(struct account) accounts; // by site
-    uint64_t cut;                 // ours is the true one: the region's may be scribbled on
+    uint64_t cut;                 // the trusted copy: the region's may be scribbled on
     uint64_t earlier_ms[2];       // two moments to measure growth from, the older first; 0 if there is none
     uint64_t activity;            // the agent's, before we last read
     struct sweep_schedule sweeps;

@@ -5,7 +5,6 @@
 #include "commands/sites/sites.h"
 #include "http/router.h"
 #include "proc/smaps.h"
-#include "trace/installed_agent.h"
 
 #include <fcntl.h>
 #include <math.h>

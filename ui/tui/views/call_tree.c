@@ -1,7 +1,6 @@
 #include "tui/views/call_tree.h"
 
 #include "base/progress.h"
-#include "inspection/inspection.h"
 
 #include <string.h>
 
