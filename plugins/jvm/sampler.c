@@ -100,13 +100,15 @@ void sampler_backtraces(const struct sampler *sampler, struct backtrace_list *li
     bool stackless = false;
     vec_each (site, &sampler->sites) {
         stackless |= !site->frames.count;
-        backtrace_list_add(
-            list, &(struct backtrace_stats){
-                      .type = site->type,
-                      .total_count = objects_of(site),
-                      .total_bytes = (int64_t)site->bytes,
-                      .avg_age_gcs = site->objects ? (double)site->ages / (double)site->objects : NAN,
-                      .frames = site->frames});
+        backtrace_list_add_cut(
+            list,
+            &(struct backtrace_stats){.type = site->type,
+                                      .total_count = objects_of(site),
+                                      .total_bytes = (int64_t)site->bytes,
+                                      .avg_age_gcs =
+                                          site->objects ? (double)site->ages / (double)site->objects : NAN,
+                                      .frames = site->frames},
+            sampler->depth);
     }
     list->notes.estimated = true;
     list->notes.incomplete = sampler->dropped != 0;

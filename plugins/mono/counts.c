@@ -110,7 +110,7 @@ static void list_backtraces(const struct connection *connection, const struct co
             continue;
         row.avg_age_gcs = (double)site->survivals / (double)site->count;
         name_frames(counts, site, &row.frames);
-        backtrace_list_add(list, &row);
+        backtrace_list_add_cut(list, &row, connection->head.depth);
         vec_deinit(&row.frames);
     }
 }

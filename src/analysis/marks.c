@@ -47,7 +47,9 @@ struct mark mark_take(struct target *target, const char *name)
                         .stats = snapshot->stats,
                         .has_types = objects->types_generation != 0};
     snprintf(mark.name, sizeof mark.name, "%s", name);
-    memset(&mark.stats.sites, 0, sizeof mark.stats.sites);
+    mark.stats.sites = mark.stats.parts = (site_stats_list){0};
+    vec_each (part, &snapshot->stats.parts)
+        vec_push(&mark.stats.parts, *part);
     vec_each (site, &snapshot->stats.sites)
         vec_push(&mark.stats.sites, *site);
     copy_types(&mark.types, &objects->types);
@@ -56,7 +58,7 @@ struct mark mark_take(struct target *target, const char *name)
 
 void mark_deinit(struct mark *mark)
 {
-    vec_deinit(&mark->stats.sites);
+    stats_deinit(&mark->stats);
     type_list_deinit(&mark->types);
 }
 

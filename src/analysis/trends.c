@@ -93,7 +93,7 @@ struct history trends_history(struct trends *trends, enum subject subject, uint3
 
 static void count_block(void *candidates, const struct live_block *block)
 {
-    struct survival *survival = map_get(candidates, block->site);
+    struct survival *survival = map_get(candidates, block->part);
     if (survival && block->counted)
         survival_add(survival, block->age_ms, block->weight * (double)block->size);
 }
@@ -109,8 +109,8 @@ static void take_census(struct target *target, struct follower *follower)
     uint64_t began_ms = clock_now_ms();
     SCOPED(map_deinit) struct map candidates = {0};
     scoped_free struct survival *survivals =
-        xreallocarray(NULL, snapshot->stats.sites.count, sizeof *survivals);
-    vec_each (site, &snapshot->stats.sites)
+        xreallocarray(NULL, stats_parts(&snapshot->stats)->count, sizeof *survivals);
+    vec_each (site, stats_parts(&snapshot->stats))
         if (site->frees && site->live_blocks >= SURVIVAL_BINS &&
             survival_init(&survivals[candidates.count], (double)span_ms, site->max_life_ms))
             map_put(&candidates, site->id, &survivals[candidates.count]);
@@ -129,7 +129,7 @@ static void observe_sites(struct follower *follower, const struct stats *stats, 
 {
     size_t known = follower->levels.count;
     follower->levels.count = 0;
-    vec_each (site, &stats->sites) {
+    vec_each (site, stats_parts(stats)) {
         const struct level *was =
             follower->levels.count < known ? &follower->levels.items[follower->levels.count] : NULL;
         if (!was || was->site != site->id || was->live_bytes != site->live_bytes)

@@ -143,9 +143,10 @@ static int compare_findings(const void *left, const void *right)
 
 static void list_sites(struct target *target, finding_list *findings)
 {
-    bool split = trends_of(target)->split;
+    const struct stats *stats = &target->snapshot.stats;
+    bool split = trends_of(target)->split || stats->parts.count;
     scoped_vec VEC(struct member) members = {0};
-    vec_each (site, &target->snapshot.stats.sites)
+    vec_each (site, stats_parts(stats))
         vec_push(&members, (struct member){site, split ? stack_location(site->stack) : NULL});
     if (split)
         vec_sort(&members, compare_members);
@@ -153,7 +154,8 @@ static void list_sites(struct target *target, finding_list *findings)
         while (split && end < members.count &&
                compare_places(&members.items[first], &members.items[end]) == 0)
             end++;
-        vec_push(findings, judge_sites(target, &members.items[first], end - first));
+        struct finding *finding = vec_push(findings, judge_sites(target, &members.items[first], end - first));
+        finding->site = stats_site(stats, finding->site->id);
     }
     vec_sort(findings, compare_findings);
 }

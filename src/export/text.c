@@ -58,9 +58,12 @@ static void write_grid(FILE *out, const struct table *table, int indent)
     size_t count = table->columns.count, lines = table_rows(table) + 1;
     scoped_free char **texts = xcalloc(lines * count, sizeof *texts);
     scoped_free size_t *widths = xcalloc(count, sizeof *widths);
+    scoped_free bool *shown = xcalloc(count, sizeof *shown);
+    for (size_t i = 0; i < count; i++)
+        shown[i] = table_shows(table, table->columns.items[i]);
     for (size_t i = 0; i < lines * count; i++) {
         const struct column *column = table->columns.items[i % count];
-        if (!table_shows(table, column) || is_block(column))
+        if (!shown[i % count] || is_block(column))
             continue;
         texts[i] =
             i < count ? xstrdup(column->title) : format_cut(table, column, table->cells.items[i - count]);
@@ -70,7 +73,7 @@ static void write_grid(FILE *out, const struct table *table, int indent)
         write_line(out, table, texts + line * count, widths, indent);
         for (size_t i = 0; i < count; i++) {
             free(texts[line * count + i]);
-            if (line && table_shows(table, table->columns.items[i]))
+            if (line && shown[i])
                 write_block(out, table->columns.items[i], table_row(table, line - 1)[i], indent + 8);
         }
     }

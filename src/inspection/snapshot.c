@@ -3,5 +3,5 @@
 void snapshot_deinit(struct snapshot *snapshot)
 {
     free(TAKE(snapshot->command));
-    vec_deinit(&snapshot->stats.sites);
+    stats_deinit(&snapshot->stats);
 }

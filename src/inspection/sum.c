@@ -39,23 +39,9 @@ static struct summed_site *summed(const struct site_stats *site)
 // What an ended process held is live no more. Peaks came at different times, so their sums are upper bounds.
 static void add(struct site_stats *total, const struct site_stats *site, bool living)
 {
-    double earlier_life_ms = total->frees ? total->mean_life_ms * (double)total->frees : 0;
-    if (site->frees > 0)
-        total->mean_life_ms = (earlier_life_ms + site->mean_life_ms * (double)site->frees) /
-                              ((double)total->frees + (double)site->frees);
-    total->max_life_ms = fmax(total->max_life_ms, site->max_life_ms);
-    total->estimated |= site->estimated;
-    total->total_bytes = checked_add(total->total_bytes, site->total_bytes);
-    total->allocs = checked_add(total->allocs, site->allocs);
-    total->frees = checked_add(total->frees, site->frees);
-    total->temporary = checked_add(total->temporary, site->temporary);
+    site_stats_add(total, site, living);
     total->peak_bytes = checked_add(total->peak_bytes, site->peak_bytes);
     total->at_peak_bytes = checked_add(total->at_peak_bytes, site->at_peak_bytes);
-    if (living) {
-        total->live_bytes = checked_add(total->live_bytes, site->live_bytes);
-        total->live_blocks = checked_add(total->live_blocks, site->live_blocks);
-        total->growth_bytes_per_s += site->growth_bytes_per_s;
-    }
 }
 
 static const char *keep(const char *text)
@@ -68,7 +54,7 @@ void sum_reset(struct inspection *inspection)
     vec_each (target, &inspection->targets) {
         struct stats *stats = &(*target)->snapshot.stats;
         if (*(*target)->snapshot.ended) {
-            vec_deinit(&stats->sites);
+            stats_deinit(stats);
             *stats = (struct stats){.resets = stats->resets + 1};
         }
     }
@@ -124,8 +110,12 @@ static void add_target(struct snapshot *total, const struct snapshot *snapshot, 
             entry->row = stats->sites.count;
         }
         assert(stats->sites.items);
-        stats->sites.items[entry->row - 1].stack = site->stack;
-        add(&stats->sites.items[entry->row - 1], site, living);
+        struct site_stats *row = &stats->sites.items[entry->row - 1];
+        const struct site_stats *oldest = site->lineage ? stats_site(&snapshot->stats, site->lineage) : NULL;
+        row->stack = site->stack;
+        row->superseded |= site->superseded;
+        row->lineage = oldest ? summed(oldest)->retired.id : row->lineage;
+        add(row, site, living);
     }
 }
 

@@ -1,11 +1,14 @@
 #include "report/query.h"
 
+#include "base/map.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
 
 #include <ctype.h>
 #include <string.h>
+
+#define GROUP_ROWS 4 // more could push every other row off the screen
 
 #define BY "by"
 #define ARTICLES "the their its"
@@ -91,9 +94,11 @@ bool query_parse(struct query *query, char *const *words, size_t count, const st
 {
     for (size_t at = 0; at < count; at++) {
         bool is_name = !query->name && word_in(words[at], vocabulary->names);
-        if (is_name && at == 0) {
+        if (is_name && at == 0) { // the first word is a name even if it is also a keyword
             query->name = words[at];
-        } else if (word_in(words[at], BY)) {
+            continue;
+        }
+        if (word_in(words[at], BY)) {
             if (!take_order(query, words, count, &at, vocabulary, err))
                 return false;
         } else if (word_in(words[at], MATCHING)) {
@@ -147,6 +152,8 @@ struct ranked {
     size_t row;
 };
 
+typedef VEC(struct ranked) ranked_list;
+
 struct ordering {
     enum column_type type;
     bool rising;
@@ -167,12 +174,43 @@ static int compare_ranked(const void *left, const void *right, void *context)
     return (ordering->rising ? order : -order) ?: COMPARE(a->row, b->row);
 }
 
+struct group {
+    size_t rank, rows;
+};
+
+// Moves the next few rows of each group up behind its first.
+static void keep_groups_together(const struct table *table, size_t column, ranked_list *ranking)
+{
+    int pid = table_column(table, "pid");
+    SCOPED(map_deinit) struct map groups = {0};
+    for (size_t rank = 0; rank < ranking->count; rank++) {
+        struct ranked *ranked = &ranking->items[rank];
+        const union cell *cells = table_row(table, ranked->row);
+        ranked->key.number = (int64_t)(rank * GROUP_ROWS);
+        if (cells[column].number == UNKNOWN)
+            continue;
+        uint64_t key = (uint64_t)(pid < 0 ? 0 : cells[pid].number) << 32 ^ (uint64_t)cells[column].number;
+        struct group *group = map_get(&groups, key);
+        if (!group) {
+            map_put(&groups, key, group = xmalloc(sizeof *group));
+            *group = (struct group){.rank = rank};
+        }
+        if (group->rows < GROUP_ROWS)
+            ranked->key.number = (int64_t)(group->rank * GROUP_ROWS + group->rows++);
+    }
+    if (groups.count)
+        qsort_r(ranking->items, ranking->count, sizeof *ranking->items, compare_ranked,
+                &(struct ordering){.type = COLUMN_ID, .rising = true});
+    map_each (entry, &groups)
+        free(entry->value);
+}
+
 bool query_apply(const struct query *query, struct table *table)
 {
     int column = query->order ? table_column(table, query->order->key) : -1;
     bool by_location = column >= 0 && query->order->type == COLUMN_LOCATION;
     size_t rows = table_rows(table), width = table->columns.count;
-    scoped_vec VEC(struct ranked) ranking = {0};
+    scoped_vec ranked_list ranking = {0};
     for (size_t row = 0; row < rows; row++) {
         if ((query->matching || by_location) && !progress_step("naming stacks", row, rows))
             return false;
@@ -187,6 +225,9 @@ bool query_apply(const struct query *query, struct table *table)
     struct ordering ordering = {.type = type, .rising = column_rises(type) != query->reversed};
     if (ranking.count)
         qsort_r(ranking.items, ranking.count, sizeof *ranking.items, compare_ranked, &ordering);
+    for (size_t i = 0; i < width && !ordering.rising; i++)
+        if (table->columns.items[i]->groups)
+            keep_groups_together(table, i, &ranking);
     size_t kept = MIN(ranking.count, query->limit);
     union cell *cells = xreallocarray(NULL, kept * width, sizeof *cells);
     for (size_t i = 0; i < kept; i++)

@@ -42,6 +42,21 @@ int table_column(const struct table *table, const char *key)
     return -1;
 }
 
+static bool has_number(const struct table *table, int column)
+{
+    for (size_t row = 0; row < table_rows(table); row++)
+        if (table_row(table, row)[column].number && table_row(table, row)[column].number != UNKNOWN)
+            return true;
+    return false;
+}
+
+bool table_shows(const struct table *table, const struct column *column)
+{
+    return column == table->order ||
+           ((!column->detail || table->full) &&
+            (!column->sparse || has_number(table, table_column(table, column->key))));
+}
+
 union cell cell_unknown(enum column_type type)
 {
     return type < COLUMN_REAL   ? (union cell)NUMBER(UNKNOWN)

@@ -31,6 +31,8 @@ struct column {
     const char *words; // other words that sort by it, separated by spaces
     enum column_type type;
     bool detail; // as text, shown only with `full` or when it gives the order
+    bool sparse; // a number that, as text, is shown only if some row has one other than 0
+    bool groups; // a number; the first few rows that have the same one are kept together
 };
 
 // Whether it sorts upwards unless reversed. Amounts sort downwards.
@@ -110,10 +112,7 @@ static inline union cell *table_row(const struct table *table, size_t row)
 }
 
 // Whether people see the column; CSV and JSON have them all.
-static inline bool table_shows(const struct table *table, const struct column *column)
-{
-    return !column->detail || table->full || column == table->order;
-}
+bool table_shows(const struct table *table, const struct column *column);
 
 // Things that live as long as the table. A cell may also point at anything that outlives it.
 const char *table_text(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));

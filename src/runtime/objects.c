@@ -127,6 +127,15 @@ void backtrace_list_add(struct backtrace_list *list, const struct backtrace_stat
     vec_deinit(&copy.frames);
 }
 
+void backtrace_list_add_cut(struct backtrace_list *list, const struct backtrace_stats *row, unsigned depth)
+{
+    struct backtrace_stats cut = *row;
+    if (!depth && row->frames.count)
+        cut.frames.items += stack_blamed(&(struct stack){.frames = row->frames}) - row->frames.items;
+    cut.frames.count = MIN(row->frames.count, MAX(depth, 1));
+    backtrace_list_add(list, &cut);
+}
+
 void type_list_add_backtraces(struct type_list *types, const struct backtrace_list *backtraces, int64_t live)
 {
     SCOPED(map_deinit) struct map numbers = {0};

@@ -60,6 +60,9 @@ struct backtrace_list {
 // Copies the row, its frames and their text. It folds recursion, and adds to an equal row if there is one.
 // A managed frame has a `function`, perhaps a `file`, `line` and `module`, and `script` false.
 void backtrace_list_add(struct backtrace_list *list, const struct backtrace_stats *row);
+// The same with the innermost `depth` frames, so that rows from a greater depth merge; 0 keeps the one to
+// blame.
+void backtrace_list_add_cut(struct backtrace_list *list, const struct backtrace_stats *row, unsigned depth);
 // Sets each type's `total_count`, `total_bytes`, `avg_age_gcs` and `backtraces` from its backtraces, adding
 // the types that are missing; those have `live` as their live count and bytes: 0 or UNKNOWN.
 void type_list_add_backtraces(struct type_list *types, const struct backtrace_list *backtraces, int64_t live);

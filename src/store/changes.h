@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#define ROW_FIELDS 13
+#define ROW_FIELDS 16
 
 struct row {
     uint32_t key; // above 0

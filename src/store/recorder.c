@@ -24,6 +24,7 @@ struct written {
     row_list sites;
     row_list spare; // the memory of the list before that, for the next
     struct map named_sites;
+    struct map cut_stacks; // their ids in `stack`, by address
     struct heap_state heap;
     struct reclaim_row reclaims;
     uint64_t marks;
@@ -44,6 +45,7 @@ static void deinit_written(void *slot)
     vec_deinit(&written->sites);
     vec_deinit(&written->spare);
     map_deinit(&written->named_sites);
+    map_deinit(&written->cut_stacks);
     heap_state_deinit(&written->heap);
 }
 
@@ -79,12 +81,25 @@ static void write_identity(const struct target *target, struct written *written)
     written->identity = identity;
 }
 
+static int64_t write_stack(struct stack *stack)
+{
+    return names_write_stack(&recorder.names, &recorder.sql, stack_frames(stack), stack_location(stack));
+}
+
+// 0 for NULL.
+static int64_t cut_stack_id(struct written *written, struct stack *cut)
+{
+    int64_t id = cut ? (intptr_t)map_get(&written->cut_stacks, (uintptr_t)cut) : 0;
+    if (cut && !id && (id = write_stack(cut)))
+        map_put(&written->cut_stacks, (uintptr_t)cut, (void *)(intptr_t)id);
+    return id;
+}
+
 static void name_site(struct written *written, const struct site_stats *site)
 {
     if (map_get(&written->named_sites, site->id))
         return;
-    int64_t stack = names_write_stack(&recorder.names, &recorder.sql, stack_frames(site->stack),
-                                      stack_location(site->stack));
+    int64_t stack = write_stack(site->stack);
     SQL_INSERT(&recorder.sql, "INSERT INTO site VALUES (?, ?, ?)", SQL_NUMBER(written->id),
                SQL_NUMBER(site->id), SQL_NUMBER(stack));
     map_put(&written->named_sites, site->id, site->stack);
@@ -96,11 +111,11 @@ static void encode_sites(struct target *target, struct written *written, byte_li
     const row_list *before = &written->sites;
     row_list rows = written->spare;
     rows.count = 0;
-    vec_each (site, &target->snapshot.stats.sites) {
+    vec_each (site, stats_parts(&target->snapshot.stats)) {
         // One that is where it was last time has its name: that spares a lookup for nearly all.
         if (rows.count >= before->count || before->items[rows.count].key != site->id)
             name_site(written, site);
-        vec_push(&rows, site_pack(site, trends));
+        vec_push(&rows, site_pack(site, trends, cut_stack_id(written, site->cut)));
     }
     changes_encode(before, &rows, changes);
     written->spare = *before;

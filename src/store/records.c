@@ -5,6 +5,7 @@
 #define SITE_MAPPING 1
 #define SITE_ESTIMATED 2
 #define SITE_HAS_PEAKS 4 // a recording without it lacks their fields
+#define SITE_SUPERSEDED 8
 
 int64_t to_thousandths(double value)
 {
@@ -84,18 +85,19 @@ void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
 }
 
 // The fields that change most come first, so that the mask of a busy site is often one byte.
-struct row site_pack(const struct site_stats *site, const struct trends *trends)
+struct row site_pack(const struct site_stats *site, const struct trends *trends, int64_t cut_stack)
 {
-    return (struct row){
-        site->id,
-        {site->allocs, site->total_bytes, site->frees, site->temporary, to_thousandths(site->mean_life_ms),
-         to_thousandths(site->growth_bytes_per_s), site->live_bytes, site->live_blocks,
-         to_thousandths(site->max_life_ms), trends_surviving(trends, site->id),
-         (site->mapping ? SITE_MAPPING : 0) | (site->estimated ? SITE_ESTIMATED : 0) | SITE_HAS_PEAKS,
-         site->peak_bytes, site->at_peak_bytes}};
+    return (struct row){site->id,
+                        {site->allocs, site->total_bytes, site->frees, site->temporary,
+                         to_thousandths(site->mean_life_ms), to_thousandths(site->growth_bytes_per_s),
+                         site->live_bytes, site->live_blocks, to_thousandths(site->max_life_ms),
+                         trends_surviving(trends, site->id),
+                         (site->mapping ? SITE_MAPPING : 0) | (site->estimated ? SITE_ESTIMATED : 0) |
+                             SITE_HAS_PEAKS | (site->superseded ? SITE_SUPERSEDED : 0),
+                         site->peak_bytes, site->at_peak_bytes, site->lineage, site->row, cut_stack}};
 }
 
-struct site_stats site_unpack(const struct row *row, struct trends *trends)
+struct site_stats site_unpack(const struct row *row, struct trends *trends, const struct map *stacks)
 {
     const int64_t *fields = row->fields;
     bool has_peaks = fields[10] & SITE_HAS_PEAKS;
@@ -112,6 +114,10 @@ struct site_stats site_unpack(const struct row *row, struct trends *trends)
                                .max_life_ms = from_thousandths(fields[8]),
                                .peak_bytes = has_peaks ? fields[11] : UNKNOWN,
                                .at_peak_bytes = has_peaks ? fields[12] : UNKNOWN,
+                               .lineage = (uint32_t)fields[13],
+                               .row = (uint32_t)fields[14],
+                               .cut = fields[15] ? map_get(stacks, (uint64_t)fields[15]) : NULL,
+                               .superseded = fields[10] & SITE_SUPERSEDED,
                                .mapping = fields[10] & SITE_MAPPING,
                                .estimated = fields[10] & SITE_ESTIMATED};
 }

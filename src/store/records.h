@@ -18,9 +18,10 @@ double from_thousandths(int64_t value);
 void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS]);
 void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS]);
 
-struct row site_pack(const struct site_stats *site, const struct trends *trends);
-// All but the stack.
-struct site_stats site_unpack(const struct row *row, struct trends *trends);
+// `cut_stack` is the id of `site->cut` in the table `stack`, or 0.
+struct row site_pack(const struct site_stats *site, const struct trends *trends, int64_t cut_stack);
+// All but its own stack. `stacks` are by their ids.
+struct site_stats site_unpack(const struct row *row, struct trends *trends, const struct map *stacks);
 
 struct row type_pack(uint32_t key, const struct type_stats *type);
 void type_unpack(const struct row *row, struct type_stats *type);

@@ -197,19 +197,20 @@ size_t replay_find(const struct replay *replay, int64_t elapsed_ms)
     return position;
 }
 
-static bool unpack_sites(struct recorded_process *recorded)
+static bool unpack_sites(const struct replay *replay, struct recorded_process *recorded)
 {
     struct stats *stats = &recorded->target->snapshot.stats;
     struct trends *trends = trends_of(recorded->target);
-    stats->sites.count = 0;
+    stats->sites.count = stats->parts.count = 0;
     map_deinit(&trends->surviving);
     vec_each (row, &recorded->sites) {
-        struct site_stats site = site_unpack(row, trends);
+        struct site_stats site = site_unpack(row, trends, &replay->names.stacks);
         site.stack = map_get(&recorded->stacks, row->key);
         if (!site.stack)
             return false;
         vec_push(&stats->sites, site);
     }
+    stats_merge(stats);
     return true;
 }
 
@@ -231,7 +232,7 @@ static bool read_sample(struct replay *replay, struct recorded_process *recorded
     recorded->sampled = true;
     const uint8_t *changes = sqlite3_column_blob(row, 7);
     size_t size = (size_t)sqlite3_column_bytes(row, 7);
-    return !size || (changes_apply(&recorded->sites, changes, size) && unpack_sites(recorded));
+    return !size || (changes_apply(&recorded->sites, changes, size) && unpack_sites(replay, recorded));
 }
 
 static struct heap_reading heap_reading(const struct replay *replay, struct recorded_process *recorded)
@@ -340,7 +341,7 @@ static void rewind_process(struct replay *replay, struct recorded_process *recor
     heaps_rewind(&reading);
     trends_clear(recorded->target);
     type_trends_clear(recorded->target);
-    vec_deinit(&snapshot->stats.sites);
+    stats_deinit(&snapshot->stats);
     snapshot->stats = (struct stats){0};
     reclaims_clear(snapshot);
     snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;

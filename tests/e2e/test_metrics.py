@@ -32,7 +32,7 @@ def test_metrics_are_the_figures_of_the_reports(lab):
     assert 0 < series["pss_bytes", ""] < series["rss_bytes", ""] < series["vsz_bytes", ""]
     assert sum(value for (name, _), value in series.items() if name == "verdict") == 3
     assert sum(value for (name, _), value in series.items() if name == "site_live_bytes") == summary["live_bytes"]
-    for depth in (1, 2, 3):
+    for depth in (1, 2, 3):  # each leaves old rows beside the deeper ones
         inspector.row(f"bt {depth}")
         target.ask("leak")
     assert len(inspector.rows("sites")) > 10

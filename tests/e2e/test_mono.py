@@ -390,8 +390,9 @@ def test_run_can_be_steered_and_agrees_with_a_walk_of_the_heap(lab, assembly):
     root = ask("roots/" + ask("instances/Shop.Order")[20]["id"])[0]
     assert (root["type"], root["field"]) == ("static field", "Shop.Program.orders")
 
-    ask("reset")
     ask("bt/1")
+    assert {len(row["frames"]) for row in ask("backtraces") if row["type"] == "Shop.Order"} == {1}
+    ask("reset")
     target.ask("keep 2")
     order = by_type(ask("types"))["Shop.Order"]
     assert (order["live_count"], order["total_count"]) == (42, 2)

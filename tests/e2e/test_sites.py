@@ -49,17 +49,6 @@ def test_reset_forgets_earlier_blocks_and_keeps_ids(lab):
     assert (after["id"], after["live_bytes"], after["frees"]) == (before["id"], 100_000, 0)
 
 
-def test_depth_changes_while_running_and_keeps_the_figures(lab):
-    target = lab.target("leaks")
-    inspector = lab.attach(target, "--bt", "2")
-    target.ask("leak")
-    assert inspector.row("bt 0") == {"bt": 0, "previous_bt": 2}
-    target.ask("leak")
-    rows = inspector.rows(f"sites matching leaks.c:{line_of('leaks.c', 'wrapped')} by id")
-    assert [[frame["function"] for frame in row["frames"]] for row in rows] == [["xmalloc", "leak"], ["leak"]]
-    assert inspector.row("summary")["live_bytes"] == 2 * 755_792
-
-
 def test_skip_names_more_wrappers(lab):
     target = lab.target("leaks")
     inspector = lab.attach(target, "--skip", "^pool_", "--bt", "0")

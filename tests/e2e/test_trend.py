@@ -120,7 +120,10 @@ def test_a_new_depth_does_not_split_a_trend_and_a_reset_starts_it_over(lab):
     inspector.await_ticks(30)
     inspector.rows("bt 1")
     inspector.await_ticks(30)
-    assert len([row for row in inspector.rows("sites") if row["location"].startswith("leak ")]) == 2
+    assert len([row for row in inspector.rows("sites") if row["location"].startswith("leak ")]) == 1
+    assert verdicts(inspector.rows("trend"), "leak") == ["growing"]
+    inspector.rows("bt 8")
+    inspector.await_ticks(10)
     assert verdicts(inspector.rows("trend"), "leak") == ["growing"]
     target.ask("rest")
     inspector.rows("reset")

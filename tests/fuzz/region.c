@@ -154,10 +154,17 @@ static bool read_all(struct trace *trace)
     epochs_read(trace, &census.epochs);
     counter_reader_each_block(census.counter_reader, visit, &census);
     bool whole = stats.sites.count == 3 && census.blocks == 5;
+    static const unsigned depths[] = {2, 0, 1, REGION_DEPTH_MAX};
+    for (size_t i = 0; i < COUNT_OF(depths); i++) {
+        counter_reader_set_depth(census.counter_reader, depths[i]);
+        counter_reader_read(census.counter_reader, &stats);
+        vec_each (part, stats_parts(&stats))
+            REQUIRE(stats_site(&stats, part->id) && stack_location(stats_site(&stats, part->id)->stack));
+    }
     counter_reader_reset(census.counter_reader);
     counter_reader_read(census.counter_reader, &stats);
     REQUIRE(!stats.sites.count);
-    vec_deinit(&stats.sites);
+    stats_deinit(&stats);
     vec_deinit(&census.epochs.log);
     counter_reader_destroy(census.counter_reader);
     return whole;

@@ -122,7 +122,8 @@ static bool collect_blocks(struct exchange *exchange, const char *name, struct t
     uint64_t id = 0;
     bool by_id = parse_number(name, UINT32_MAX, &id);
     vec_each (site, &target->snapshot.stats.sites)
-        if (by_id ? site->id == id : strcmp(stack_location(site->stack), name) == 0)
+        if (by_id ? site == stats_site(&target->snapshot.stats, (uint32_t)id)
+                  : strcmp(stack_location(site->stack), name) == 0)
             map_put(&collector.sites, site->id, site);
     bool found = collector.sites.count, attached = target->trace && !exchange->inspection->left;
     bool done =

@@ -54,7 +54,7 @@ void overview_init(struct overview *overview, struct inspection *inspection, uin
     overview->live = target_can(target, TARGET_LIVE);
     overview->snapshot = target->snapshot;
     overview->snapshot.command = xstrdup(target->snapshot.command ?: "");
-    overview->snapshot.stats.sites = (__typeof__(overview->snapshot.stats.sites)){0};
+    overview->snapshot.stats.sites = overview->snapshot.stats.parts = (site_stats_list){0};
     if (target_can(target, TARGET_LIVE) && !target->snapshot.counted && !inspection->options.no_inject)
         overview->refusal = xstrdup(error_text(&target->refusal).text);
     read_gauges(&overview->gauges, target);

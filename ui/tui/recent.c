@@ -3,6 +3,7 @@
 #include "tui/view.h"
 
 #include <math.h>
+#include <string.h>
 
 #define RATE_POINTS 6
 
@@ -51,7 +52,7 @@ static void note(struct target *target)
     if (!started || !target_can(target, TARGET_LIVE) || *snapshot->ended)
         return;
     struct rings *recent = recent_of(target);
-    vec_each (site, &snapshot->stats.sites) {
+    vec_each (site, stats_parts(&snapshot->stats)) {
         while (recent->sites.count <= site->id)
             vec_push(&recent->sites, (struct site_ring){0});
         recent->sites.items[site->id].live_bytes[recent->ticks % SPARK_POINTS] = (float)site->live_bytes;
@@ -97,7 +98,7 @@ size_t recent_total(struct target *target, enum subject subject, double *values,
     return count;
 }
 
-size_t recent_site(struct target *target, uint32_t site, double *values, size_t max)
+static size_t recent_part(struct target *target, uint32_t site, double *values, size_t max)
 {
     if (!target_can(target, TARGET_LIVE))
         return recorded(target, SUBJECT_SITE, site, values, max);
@@ -107,6 +108,23 @@ size_t recent_site(struct target *target, uint32_t site, double *values, size_t 
     size_t count = MIN(MIN(max, SPARK_POINTS), recent->counted_ticks);
     for (size_t ago = 0; ago < count; ago++)
         values[count - 1 - ago] = ring->live_bytes[(recent->ticks - 1 - ago) % SPARK_POINTS];
+    return count;
+}
+
+size_t recent_site(struct target *target, uint32_t site, double *values, size_t max)
+{
+    const struct stats *stats = &target->snapshot.stats;
+    const struct site_stats *row = stats_site(stats, site);
+    size_t count = 0;
+    memset(values, 0, max * sizeof *values);
+    if (!row)
+        return 0;
+    stats_each_part (part, stats, row) {
+        double more[SPARK_POINTS];
+        count = recent_part(target, part->id, more, MIN(max, SPARK_POINTS));
+        for (size_t i = 0; i < count; i++)
+            values[i] += more[i];
+    }
     return count;
 }
 

@@ -61,15 +61,17 @@ static bool run_bt(const struct request *request, struct table *table, struct er
         return false;
     struct snapshot *snapshot = &request->target->snapshot;
     TABLE_ROW(table, NUMBER(depth), NUMBER(snapshot->tracing ? (int64_t)snapshot->depth : previous));
-    if (snapshot->tracing)
-        counter_reader_set_depth(request->target->trace->counter_reader, snapshot->depth = depth);
+    if (snapshot->tracing) {
+        counter_reader_set_depth(request->target->trace->counter_reader, depth);
+        target_sample(request->target);
+    }
     return true;
 }
 
 static const struct command bt = {
     .name = "bt",
     .arguments = "N",
-    .help = "keep N frames of each new stack, 0 to 128; 0 keeps the location alone",
+    .help = "keep N frames of each stack, 0 to 128; 0 keeps the location alone",
     .topic = TOPIC_CONTROLS,
     .flags = CONTROLS,
     .min_args = 1,

@@ -85,15 +85,22 @@ static uint64_t foreign_key(const struct site_stats *site, const struct map *oth
     return map_get(others, exact) ? exact : portable_key(site, false);
 }
 
-// `foreign` is the other side, if that is of another process.
-static void gather(change_list *changes, struct map *numbers, const struct stats *stats, bool later,
-                   const struct stats *foreign)
+// The depth may have changed since the mark, so a site counts in the row that shows it now.
+static uint32_t row_now(const struct stats *now, const struct site_stats *site)
 {
+    return (stats_site(now, site->id) ?: site)->id;
+}
+
+// `foreign` is the other side, if that is of another process.
+static void gather(change_list *changes, struct map *numbers, const struct stats *stats,
+                   const struct stats *now, const struct stats *foreign)
+{
+    bool later = stats == now;
     SCOPED(map_deinit) struct map others = {0};
     for (size_t i = 0; foreign && i < foreign->sites.count; i++)
         map_put(&others, portable_key(&foreign->sites.items[i], true), &foreign->sites.items[i]);
-    vec_each (site, &stats->sites) {
-        uint64_t key = foreign ? foreign_key(site, &others) : site->id;
+    vec_each (site, foreign || later ? &stats->sites : stats_parts(stats)) {
+        uint64_t key = foreign ? foreign_key(site, &others) : row_now(now, site);
         if (!map_get(numbers, key)) {
             vec_push(changes, (struct change){.site = site, .gone = !later});
             map_put(numbers, key, (void *)changes->count);
@@ -140,8 +147,8 @@ static bool run(const struct request *request, struct table *table, struct error
                error_remedy(err, "`sites` shows the change since the reset");
     scoped_vec change_list changes = {0};
     SCOPED(map_deinit) struct map numbers = {0};
-    gather(&changes, &numbers, &snapshot->stats, true, mark->foreign ? &mark->stats : NULL);
-    gather(&changes, &numbers, &mark->stats, false, mark->foreign ? &snapshot->stats : NULL);
+    gather(&changes, &numbers, &snapshot->stats, &snapshot->stats, mark->foreign ? &mark->stats : NULL);
+    gather(&changes, &numbers, &mark->stats, &snapshot->stats, mark->foreign ? &snapshot->stats : NULL);
     vec_each (change, &changes)
         add_row(table, change);
     table->estimated |= mark->stats.estimated;

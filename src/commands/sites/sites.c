@@ -35,6 +35,18 @@ const struct column site_columns[SITE_COLUMNS] = {
      .help = "the longest of those"},
     SITE_PEAK_COLUMN,
     AT_PEAK_COLUMN(.detail = true),
+    {.key = "superseded",
+     .title = "OLD",
+     .type = COLUMN_BOOL,
+     .sparse = true,
+     .help = "counted at a lower depth: its new blocks go to the deeper rows beside it"},
+    {.key = "lineage",
+     .title = "LINEAGE",
+     .type = COLUMN_ID,
+     .detail = true,
+     .sparse = true,
+     .groups = true,
+     .help = "for such a row and its successors, the id of the oldest"},
     LOCATION_COLUMN(.help = "the first frame worth blaming"),
     FRAMES_COLUMN,
 };
@@ -45,7 +57,12 @@ void sites_add_row(struct table *table, const struct site_stats *site)
               NUMBER(site->live_blocks), REAL(site->growth_bytes_per_s), NUMBER(site->total_bytes),
               NUMBER(site->allocs), NUMBER(site->frees), NUMBER(site->temporary), REAL(site->mean_life_ms),
               REAL(site->max_life_ms), NUMBER(site->peak_bytes), NUMBER(site->at_peak_bytes),
+              NUMBER(site->superseded), NUMBER(site->lineage ? (int64_t)site->lineage : UNKNOWN),
               STACK(site->stack), STACK(site->stack));
+    if (site->peak_sum_bytes - site->peak_sum_bytes / 20 > site->peak_bytes)
+        table_note(table, "the PEAK of a row that merges deeper stacks is the least that it can have been");
+    if (site->superseded)
+        table_note(table, "an OLD row was counted at a lower depth; the rows beside it get its new blocks");
 }
 
 // A server's first process often does nothing but wait for its workers.

@@ -3,7 +3,7 @@
 
 #include "report/table.h"
 
-#define SITE_COLUMNS 15
+#define SITE_COLUMNS 17
 extern const struct column site_columns[SITE_COLUMNS];
 
 // "malloc", or "mmap".

@@ -151,8 +151,10 @@ static void clear_bank(struct counter_reader *reader, unsigned bank)
 struct counter_reader *counter_reader_create(struct trace *trace)
 {
     struct counter_reader *reader = xcalloc(1, sizeof *reader);
-    *reader = (struct counter_reader){
-        .trace = trace, .site_table.trace = trace, .cut = trace->region.head->control.cut};
+    *reader = (struct counter_reader){.trace = trace,
+                                      .site_table.trace = trace,
+                                      .rows.depth = trace->region.head->control.depth,
+                                      .cut = trace->region.head->control.cut};
     if (reader->cut & CUT_RESETTING) // an earlier inspector died in the middle of it
         counter_reader_reset(reader);
     else if (trace->picked_up)
@@ -166,6 +168,7 @@ void counter_reader_destroy(struct counter_reader *reader)
 {
     if (!reader)
         return;
+    site_rows_deinit(&reader->rows);
     site_table_deinit(&reader->site_table);
     vec_deinit(&reader->accounts);
     peaks_deinit(&reader->peaks);
@@ -263,6 +266,7 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats)
     volatile const struct region *head = reader->trace->region.head;
     if (!reader->ended_ticks && memory_is_gone(&reader->trace->access.memory))
         reader->ended_ticks = config_ticks(reader->trace->clock_base_ns) + 1UL;
+    stats_unmerge(stats);
     uint64_t now = activity(&reader->trace->region);
     if (!now || now != reader->activity) {
         unsigned bank = switch_banks(reader);
@@ -283,6 +287,9 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats)
     peaks_fill(&reader->peaks, &reader->site_table, stats);
     stats->dropped = (int64_t)head->usage.dropped + head->usage.uncounted_children;
     stats->resets = reader->resets;
+    site_rows_update(&reader->rows, &reader->site_table);
+    site_rows_describe(&reader->rows, &stats->sites);
+    stats_merge(stats);
 }
 
 // The agent keeps no peak from here until the next cut, with which it drops what it has pending.
@@ -329,6 +336,7 @@ unsigned counter_reader_depth(const struct counter_reader *reader)
 void counter_reader_set_depth(struct counter_reader *reader, unsigned depth)
 {
     reader->trace->region.head->control.depth = depth;
+    site_rows_set_depth(&reader->rows, depth);
 }
 
 uint64_t counter_reader_sampling(const struct counter_reader *reader)
@@ -369,5 +377,5 @@ uint64_t counter_reader_agent_bytes(const struct counter_reader *reader)
 struct stack *counter_reader_stack(const struct counter_reader *reader, uint32_t site)
 {
     struct known_site *known = site_table_site(&reader->site_table, site);
-    return known ? &known->stack : NULL;
+    return known ? site_rows_find(&reader->rows, site).cut ?: &known->stack : NULL;
 }

@@ -14,6 +14,7 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats);
 void counter_reader_reset(struct counter_reader *reader);
 
 unsigned counter_reader_depth(const struct counter_reader *reader);
+// The rows follow at the next counter_reader_read().
 void counter_reader_set_depth(struct counter_reader *reader, unsigned depth);
 uint64_t counter_reader_sampling(const struct counter_reader *reader);
 void counter_reader_set_sampling(struct counter_reader *reader, uint64_t sample_bytes);
@@ -23,7 +24,8 @@ uint64_t counter_reader_agent_bytes(const struct counter_reader *reader);
 
 struct live_block {
     uint64_t address, size;
-    uint32_t site;
+    uint32_t site; // its row in `stats.sites`
+    uint32_t part; // its site in stats_parts()
     uint32_t born; // by the agent's clock
     double age_ms;
     double weight; // how many blocks it stands for: 1 unless it was sampled

@@ -18,7 +18,8 @@ static void offer(const struct listing *listing, struct live_block block, uint32
     if (!site)
         return;
     block.weight = 1;
-    block.site = site->base;
+    block.part = site->base;
+    block.site = site_rows_find(&listing->counter_reader->rows, site->base).id;
     if (site->kind == SITE_SAMPLED) {
         block.weight = (double)poisson_weight(block.size, site->sample_bytes).blocks / (1 << WEIGHT_SHIFT);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "trace/counters/peaks.h"
+#include "trace/counters/site_rows.h"
 #include "trace/counters/site_table.h"
 #include "trace/counters/sweep.h"
 
@@ -15,6 +16,7 @@ struct account {
 struct counter_reader {
     struct trace *trace;
     struct site_table site_table;
+    struct site_rows rows;
     VEC(struct account) accounts; // by site
     uint64_t cut;                 // the trusted copy: the region's may be scribbled on
     uint64_t earlier_ms[2];       // two moments to measure growth from, the older first; 0 if there is none

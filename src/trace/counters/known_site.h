@@ -9,7 +9,9 @@ struct known_site {
     enum site_kind kind;
     uint32_t base; // the site that it is shown as: itself, unless it is sampled or one depth of a recursion
     uint64_t sample_bytes;
-    uint32_t depth;
+    struct known_site *first_part; // in a stack that site_cut() made: its own copy of the first part
+    uint64_t *unfolded;            // the frames as the agent kept them; NULL if folding changed nothing
+    uint32_t unfolded_depth, depth;
     uint64_t frames[];
 };
 

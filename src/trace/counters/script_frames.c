@@ -6,7 +6,8 @@
 
 static struct known_site *part_of(const struct known_site *site, uint32_t index)
 {
-    return site_table_site(site->site_table, (uint32_t)site->frames[index]);
+    return !index && site->first_part ? site->first_part
+                                      : site_table_site(site->site_table, (uint32_t)site->frames[index]);
 }
 
 bool script_frames_has_parts(const struct known_site *site)
@@ -27,19 +28,9 @@ static struct frame frame_of(const struct known_site *name)
     return frame;
 }
 
-// Under --skip the agent records more lines than --bt asks for. Drops those that are not needed to reach the
-// first line that is not skipped, so that the stacks which differ only there become one site.
-static void trim_to_depth(struct known_site *site)
+bool script_frames_is_skipped(const struct known_site *name)
 {
-    uint32_t depth = site->site_table->trace->region.head->control.depth;
-    uint32_t first = part_of(site, 0)->kind != SITE_NAME, blamed = first;
-    if (first == site->depth)
-        return;
-    while (blamed + 1 < site->depth && frame_of(part_of(site, blamed)).wrapper)
-        blamed++;
-    if (!depth)
-        site->frames[0] = site->frames[blamed];
-    site->depth = depth ? MIN(site->depth, MAX(first + depth, blamed + 1)) : 1;
+    return name->site_table->trace->symbolizer->skip && frame_of(name).wrapper;
 }
 
 bool script_frames_take(struct known_site *site, uint32_t id)
@@ -51,8 +42,6 @@ bool script_frames_take(struct known_site *site, uint32_t id)
             return false;
         site->frames[i] = FRAME_PART | part->base;
     }
-    if (site->site_table->trace->scripts.least_depth)
-        trim_to_depth(site);
     return true;
 }
 
@@ -62,6 +51,13 @@ uint64_t script_frames_identity(const struct known_site *site)
     for (uint32_t i = 0; i < site->depth; i++)
         identity = map_hash(identity, &part_of(site, i)->stack.identity, sizeof identity);
     return identity;
+}
+
+uint64_t script_frames_name_identity(const struct known_site *name)
+{
+    struct frame frame = frame_of(name);
+    uint64_t identity = map_hash(SITE_NAME + ((uint64_t)frame.line << 8), frame.file, strlen(frame.file) + 1);
+    return frame.function ? map_hash(identity, frame.function, strlen(frame.function)) : identity;
 }
 
 void script_frames_name(const struct known_site *site, frame_list *frames)

@@ -9,3 +9,7 @@ bool script_frames_take(struct known_site *site, uint32_t id);
 // The same for equal stacks, also in another process, whose ids differ.
 uint64_t script_frames_identity(const struct known_site *site);
 void script_frames_name(const struct known_site *site, frame_list *frames);
+// The identity of a SITE_NAME.
+uint64_t script_frames_name_identity(const struct known_site *name);
+// Whether --skip makes a wrapper of a SITE_NAME.
+bool script_frames_is_skipped(const struct known_site *name);

@@ -33,14 +33,48 @@ static void name_stack(struct stack *stack)
     wrappers_mark_stack(&stack->frames);
 }
 
-// Each depth of a recursion is a site to the agent. Gives the first site that has the same stack once folded.
-static uint32_t fold(struct site_table *site_table, struct known_site *site, uint32_t id)
+struct known_site *known_site_create(struct site_table *site_table, enum site_kind kind, uint32_t depth)
 {
-    if (site->kind != SITE_NAME)
-        site->depth = (uint32_t)repeats_fold(site->frames, site->depth);
+    struct known_site *site = xcalloc(1, sizeof *site + (depth + ZERO_WORDS) * sizeof *site->frames);
+    *site = (struct known_site){.stack.name = name_stack,
+                                .site_table = site_table,
+                                .kind = kind,
+                                .unfolded_depth = depth,
+                                .depth = depth};
+    return site;
+}
+
+void known_site_fold(struct known_site *site)
+{
+    if (site->kind == SITE_NAME) {
+        site->stack.identity = script_frames_name_identity(site);
+        return;
+    }
+    uint64_t unfolded[2 * REGION_DEPTH_MAX];
+    size_t size = site->depth * sizeof *site->frames;
+    memcpy(unfolded, site->frames, size);
+    site->depth = (uint32_t)repeats_fold(site->frames, site->depth);
+    if (site->depth != site->unfolded_depth)
+        site->unfolded = memcpy(xmalloc(size), unfolded, size);
     site->stack.identity = script_frames_has_parts(site)
                                ? script_frames_identity(site)
                                : map_hash(site->kind, site->frames, site->depth * sizeof *site->frames);
+}
+
+void known_site_destroy(struct known_site *site)
+{
+    if (!site)
+        return;
+    known_site_destroy(site->first_part);
+    stack_deinit(&site->stack);
+    free(site->unfolded);
+    free(site);
+}
+
+// Each depth of a recursion is a site to the agent. Gives the first site that has the same stack once folded.
+static uint32_t fold(struct site_table *site_table, struct known_site *site, uint32_t id)
+{
+    known_site_fold(site);
     if (!map_get(&site_table->by_stack, site->stack.identity))
         map_put(&site_table->by_stack, site->stack.identity, (void *)(uintptr_t)id);
     return (uint32_t)(uintptr_t)map_get(&site_table->by_stack, site->stack.identity);
@@ -57,12 +91,8 @@ struct known_site *site_table_take_site(struct site_table *site_table, uint32_t 
     const struct known_site *base = site_table_site(site_table, record->base);
     if (record->kind == SITE_SAMPLED && (!base || base->kind != SITE_MALLOC || record->base >= id))
         return NULL;
-    struct known_site *site = xcalloc(1, sizeof *site + (record->depth + ZERO_WORDS) * sizeof *site->frames);
-    *site = (struct known_site){.stack.name = name_stack,
-                                .site_table = site_table,
-                                .kind = record->kind,
-                                .sample_bytes = record->sample_bytes,
-                                .depth = record->depth};
+    struct known_site *site = known_site_create(site_table, record->kind, record->depth);
+    site->sample_bytes = record->sample_bytes;
     region_read(region, region->layout.frames + record->first_frame * sizeof *site->frames, site->frames,
                 site->depth * sizeof *site->frames);
     if (script_frames_has_parts(site) && !script_frames_take(site, id)) {
@@ -79,11 +109,8 @@ struct known_site *site_table_take_site(struct site_table *site_table, uint32_t 
 
 void site_table_deinit(struct site_table *site_table)
 {
-    vec_each (site, &site_table->sites) {
-        if (*site)
-            stack_deinit(&(*site)->stack);
-        free(*site);
-    }
+    vec_each (site, &site_table->sites)
+        known_site_destroy(*site);
     map_deinit(&site_table->by_stack);
     vec_deinit(&site_table->sites);
     vec_deinit(&site_table->modules);

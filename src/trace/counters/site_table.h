@@ -7,3 +7,10 @@
 struct known_site *site_table_take_site(struct site_table *site_table, uint32_t id,
                                         const struct site *record);
 void site_table_deinit(struct site_table *site_table);
+
+// Fill in its `depth` frames, at most twice REGION_DEPTH_MAX, then call known_site_fold().
+struct known_site *known_site_create(struct site_table *site_table, enum site_kind kind, uint32_t depth);
+// Folds recursion, and gives the stack its identity.
+void known_site_fold(struct known_site *site);
+// Takes NULL too.
+void known_site_destroy(struct known_site *site);

@@ -13,8 +13,20 @@ struct site_stats {
     int64_t at_peak_bytes;            // its live bytes when the heap was at `stats.peak_bytes`, or UNKNOWN
     double mean_life_ms, max_life_ms; // of the freed blocks; NAN if there are none
     double growth_bytes_per_s;        // over the last 5 to 10 seconds; NAN at first
-    struct stack *stack;              // lasts as long as the target; the same pointer for the same site
+    struct stack *stack;              // lasts as long as the target
+
+    // After the depth was raised:
+    bool superseded;  // deeper rows get the new blocks of these calls
+    uint32_t lineage; // for such a row and its successors, the id of the oldest of them; else 0
+
+    // After it was lowered, for stats_merge():
+    uint32_t row;           // the id of the row that it joins; 0 if that is its own
+    struct stack *cut;      // its stack at the depth; NULL if that is `stack`
+    int64_t peak_sum_bytes; // in a row of several parts, the most that its peak can have been; else 0
+    uint32_t next_part;     // for stats_next_part(): an index in `stats.parts`, plus 1
 };
+
+typedef VEC(struct site_stats) site_stats_list;
 
 // What the counts probably miss, when they disagree with what the kernel or the allocator says. Recordings
 // keep these numbers.
@@ -32,7 +44,8 @@ enum doubt {
 
 // Since the attach or the last reset.
 struct stats {
-    VEC(struct site_stats) sites; // by rising id; only those that have allocated
+    site_stats_list sites; // by rising id; only those that have allocated
+    site_stats_list parts; // the same before stats_merge(); empty if that changed nothing
     int64_t live_bytes, live_blocks, peak_bytes, total_bytes, allocs, frees, mmap_bytes;
     int64_t dropped;
     int64_t older_frees; // of blocks that were not counted; only its changes matter. Too low while sampling
@@ -43,9 +56,31 @@ struct stats {
     uint32_t resets;       // by this inspector: figures with different values cannot be compared
 };
 
-// The site with this id, or NULL.
+// Frees the lists. Safe on zero-initialised stats.
+void stats_deinit(struct stats *stats);
+// The site with this id, or the row that it was merged into, or NULL.
 const struct site_stats *stats_site(const struct stats *stats, uint32_t id);
 // Fills the totals, apart from the peak, from the sites.
 void stats_add_up(struct stats *stats);
 // Whether something is known or suspected to be missing.
 bool stats_are_incomplete(const struct stats *stats);
+
+// Adds the counts of `site`, but not its peaks. Without `living`, what it holds is left out too.
+void site_stats_add(struct site_stats *total, const struct site_stats *site, bool living);
+
+// Sums the sites that share a `row`. Whoever fills the sites calls stats_unmerge() before and this after.
+void stats_merge(struct stats *stats);
+void stats_unmerge(struct stats *stats);
+
+// The sites as the agent counts them. Unlike rows, they keep their ids and stacks through a change of depth,
+// so this is what histories follow.
+static inline const site_stats_list *stats_parts(const struct stats *stats)
+{
+    return stats->parts.count ? &stats->parts : &stats->sites;
+}
+
+// The part of `row` after `part`, or its first for NULL; NULL at the end.
+const struct site_stats *stats_next_part(const struct stats *stats, const struct site_stats *row,
+                                         const struct site_stats *part);
+#define stats_each_part(part, stats, row) \
+    for (const struct site_stats *part = NULL; (part = stats_next_part(stats, row, part));)

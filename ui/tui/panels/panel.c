@@ -71,6 +71,14 @@ static bool asks_for_reversed(const word_list *words)
            query.reversed;
 }
 
+static size_t sparse_columns_shown(const struct table *table)
+{
+    size_t count = 0;
+    vec_each (column, &table->columns)
+        count += (*column)->sparse && table_shows(table, *column);
+    return count;
+}
+
 static void accept_rows(struct panel *panel, struct panel_job *job)
 {
     // The heading's arrow and the sorting keys start from the order that the command gave.
@@ -79,6 +87,9 @@ static void accept_rows(struct panel *panel, struct panel_job *job)
         panel->reversed = true;
     }
     if (job->listing != panel->listing) {
+        if (panel->listing &&
+            sparse_columns_shown(&panel->listing->table) != sparse_columns_shown(&job->listing->table))
+            panel->columns.count = 0;
         listing_destroy(panel->listing);
         panel->listing = job->listing;
         place_follow(&panel->place, panel->listing);

@@ -45,7 +45,8 @@ static void want_named_columns(struct panel *panel)
         int index = table_column(&panel->listing->table, *key);
         if (panel->kind->spark && panel->columns.count == SPARK_RANK)
             want(panel, SPARK_COLUMN);
-        if (index >= 0)
+        const struct column *column = index < 0 ? NULL : panel->listing->table.columns.items[index];
+        if (column && (!column->sparse || table_shows(&panel->listing->table, column)))
             want(panel, index);
     }
 }

@@ -10,7 +10,7 @@
 #include <string.h>
 
 #define SITE_KEYS_SHOWN                                                                      \
-    "location live_bytes live_blocks growth_bytes_per_s kind peak_bytes allocs total_bytes " \
+    "location superseded live_bytes live_blocks growth_bytes_per_s kind peak_bytes allocs total_bytes " \
     "temporary frees at_peak_bytes mean_life_ms max_life_ms id"
 #define SPARKED_SITES_MAX 1000 // of a recording, where each is a query
 

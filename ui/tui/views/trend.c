@@ -79,6 +79,24 @@ static void draw_panels(struct area area, const struct draw_context *context)
     }
 }
 
+// After a change of depth the sites at one location are judged together, so they are drawn together.
+static size_t location_spark(struct target *target, const struct site_stats *row, double *values)
+{
+    struct trends *trends = trends_of(target);
+    size_t count = 0;
+    memset(values, 0, SPARK_POINTS * sizeof *values);
+    vec_each (part, stats_parts(&target->snapshot.stats)) {
+        if (part->mapping != row->mapping ||
+            strcmp(stack_location(part->stack), stack_location(row->stack)) != 0)
+            continue;
+        double more[SPARK_POINTS];
+        count = series_means(trends_site(trends, part->id), trends_counted(trends), more, SPARK_POINTS);
+        for (size_t i = 0; i < count; i++)
+            values[i] += more[i];
+    }
+    return count;
+}
+
 // Over the whole history, as the verdict is.
 static size_t spark(const struct fetch_context *fetch_context, double *values)
 {
@@ -88,6 +106,9 @@ static size_t spark(const struct fetch_context *fetch_context, double *values)
     enum subject subject = SUBJECT_RSS;
     while (subject < SUBJECT_SITE && strcmp(kind, subject_name(subject)) != 0)
         subject++;
+    const struct stats *stats = &fetch_context->target->snapshot.stats;
+    if (subject == SUBJECT_SITE && (trends->split || stats->parts.count) && stats_site(stats, id))
+        return location_spark(fetch_context->target, stats_site(stats, id), values);
     struct history history = trends_history(trends, subject, id);
     return series_means(history.series, history.stretch, values, SPARK_POINTS);
 }
