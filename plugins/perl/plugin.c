@@ -20,14 +20,11 @@ static const struct perl_layout layouts[] = {
 };
 // clang-format on
 
-static struct module *find_interpreter(struct modules *modules)
-{
-    return scripts_interpreter(modules, "libperl", "perl_construct");
-}
+static const struct script_source perl_scripts;
 
 static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
 {
-    struct module *module = find_interpreter(modules);
+    struct module *module = scripts_interpreter(modules, &perl_scripts);
     uint8_t version = 0;
     uint16_t size = 0;
     memory_read(&modules->memory, module_lookup(module, "PL_version"), &version, sizeof version);
@@ -46,14 +43,16 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     return true;
 }
 
-static bool detect(struct modules *modules)
+static bool has_started(struct module *module)
 {
-    return find_interpreter(modules) != NULL;
+    return scripts_read_variable(module, "PL_curinterp", 0) != 0;
 }
+
+static const struct script_source perl_scripts = {
+    .symbol = "perl_construct", .has_started = has_started, .plan = make_plan};
 
 static const struct runtime perl = {
     .name = "perl",
-    .detect = detect,
-    .scripts = &(const struct script_source){.plan = make_plan},
+    .scripts = &perl_scripts,
 };
 REGISTER(runtimes, perl);

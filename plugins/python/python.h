@@ -10,8 +10,8 @@ struct python {
     const struct python_layout *layout;
 };
 
-// The module that holds it, or NULL.
-struct module *python_interpreter(struct modules *modules);
+extern const struct script_source python_scripts;
+
 // Fails for a version or build whose layout we do not have.
 bool python_recognise(struct modules *modules, struct python *python, struct error *err);
 

@@ -45,11 +45,6 @@ static const struct python_layout layouts[] = {
 #define FINAL_RELEASE 0xf0
 #define OLDEST_VERSION 0x030b01f0 // 3.11.0 clears a frame while it is still the current one
 
-struct module *python_interpreter(struct modules *modules)
-{
-    return scripts_interpreter(modules, "libpython", "PyEval_EvalCode");
-}
-
 // A build that traces references has larger object headers, which moves this field.
 static bool is_usual_build(const struct python *python)
 {
@@ -62,7 +57,7 @@ static bool is_usual_build(const struct python *python)
 bool python_recognise(struct modules *modules, struct python *python, struct error *err)
 {
     uint32_t version = 0;
-    *python = (struct python){.module = python_interpreter(modules)};
+    *python = (struct python){.module = scripts_interpreter(modules, &python_scripts)};
     if (!python->module ||
         !memory_read(&modules->memory, module_lookup(python->module, "Py_Version"), &version, sizeof version))
         return error_set(err, "this Python is older than 3.11, which is the first that we know");

@@ -57,17 +57,19 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     return true;
 }
 
-static bool detect(struct modules *modules)
+static bool has_started(struct module *module)
 {
-    return ruby_interpreter(modules) != NULL;
+    return scripts_read_variable(module, "rb_cObject", 0) != 0;
 }
+
+const struct script_source ruby_scripts = {
+    .symbol = "ruby_init", .has_started = has_started, .plan = make_plan};
 
 static const struct runtime ruby = {
     .name = "ruby",
-    .detect = detect,
     .read_collector = ruby_read_collector,
     .find_heap = ruby_find_pages,
     .objects = &(const struct object_source){.name = "Ruby", .languages = "ruby", .types = ruby_types},
-    .scripts = &(const struct script_source){.plan = make_plan},
+    .scripts = &ruby_scripts,
 };
 REGISTER(runtimes, ruby);

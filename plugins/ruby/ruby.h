@@ -11,8 +11,8 @@ struct ruby {
     const struct ruby_layout *layout;
 };
 
-// The module that holds it, or NULL.
-struct module *ruby_interpreter(struct modules *modules);
+extern const struct script_source ruby_scripts;
+
 // Fails for a version whose layout we do not have.
 bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err);
 

@@ -19,15 +19,10 @@ static const struct ruby_layout layouts[] = {
 };
 // clang-format on
 
-struct module *ruby_interpreter(struct modules *modules)
-{
-    return scripts_interpreter(modules, "libruby", "ruby_init");
-}
-
 bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err)
 {
     int32_t version[2] = {0}, patch_level = -1; // which is what a development build has
-    *ruby = (struct ruby){.module = ruby_interpreter(modules)};
+    *ruby = (struct ruby){.module = scripts_interpreter(modules, &ruby_scripts)};
     if (ruby->module) {
         memory_read(&modules->memory, module_lookup(ruby->module, "ruby_api_version"), version,
                     sizeof version);

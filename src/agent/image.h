@@ -121,10 +121,18 @@ struct agent_module {
     uint32_t ours;           // a library of meminspect's, whose allocations are not counted
 };
 
+enum reader_state {
+    READER_OFF,
+    READER_ON,
+    READER_SUSPENDED, // while the loader unmaps libraries, of which the interpreter may be one
+};
+
 struct agent_script {
     uint64_t next, describe, top_frame_key; // the reader's functions; 0 if there is none
     uint64_t is_running;                    // the interpreter's own `int (void)`, or 0
     uint64_t loader_start, loader_bytes;
+    uint64_t interpreter; // an address in its module
+    uint32_t state;
     uint32_t least_depth; // of script frames: under --skip the inspector needs more than it shows
 };
 
@@ -240,5 +248,5 @@ struct agent_state {
 
 _Static_assert(sizeof(struct manifest) <= IMAGE_CODE &&
                    sizeof(struct agent_config) <= IMAGE_STATE - IMAGE_CONFIG &&
-                   sizeof(struct thread) == 128 && sizeof(struct agent_settings) == 400,
+                   sizeof(struct thread) == 128 && sizeof(struct agent_settings) == 408,
                "move the offsets, here and in agent.ld, and raise REGION_VERSION");

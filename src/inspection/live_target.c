@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "inject/transfers/resume.h"
+#include "inspection/live_runtimes.h"
 #include "inspection/self_check.h"
 #include "trace/counters/counter_reader.h"
 #include "trace/lifecycle/family.h"
@@ -21,18 +22,6 @@
 
 static const struct target_type live_type;
 
-static struct script_plan plan_scripts(struct target *target)
-{
-    const struct script_source *source = target_runtime(target) ? target_runtime(target)->scripts : NULL;
-    struct script_plan plan = {0};
-    struct error err;
-    if (source && !source->plan(&target->modules, &plan, &err))
-        snprintf(plan.note, sizeof plan.note, "%.180s, so sites have native stacks and no script lines",
-                 err.cause);
-    plan.least_depth = target->options->skip ? SCRIPT_SKIP_DEPTH : 0;
-    return plan;
-}
-
 static void start_tracing(struct target *target, const allocator_list *allocators)
 {
     const struct inspection_options *options = target->options;
@@ -46,7 +35,7 @@ static void start_tracing(struct target *target, const allocator_list *allocator
         target_runtime(target)->before_counting(target);
         modules_refresh(&target->modules, ERROR_LOGGED);
     }
-    struct script_plan scripts = plan_scripts(target);
+    struct script_plan scripts = live_runtimes_plan(target);
     target->trace = trace_start(&target->modules, &target->symbolizer, allocators, &options->trace, &scripts,
                                 &target->refusal);
     target->snapshot.tracing = target->trace != NULL;
@@ -226,6 +215,8 @@ static void sample(struct target *target)
     }
     if (snapshot->tracing)
         sample_agent(target);
+    if (running && measured && target_can(target, TARGET_STOPPABLE))
+        live_runtimes_follow(target);
     if (snapshot->tracing && running && measured)
         self_check_sample(target);
     if (!running) {

@@ -70,6 +70,7 @@ bool residency_read(struct residency *residency, const struct process *process, 
     residency->file_bytes = (int64_t)status_number(status, "RssFile");
     residency->shmem_bytes = (int64_t)status_number(status, "RssShmem");
     residency->swap_bytes = (int64_t)status_number(status, "VmSwap");
+    residency->library_bytes = (int64_t)status_number(status, "VmLib");
     residency->data_bytes = (int64_t)status_number(status, "VmData");
     if (!residency->vsz_bytes)
         return false;

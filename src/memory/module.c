@@ -189,8 +189,10 @@ uint64_t module_export(struct module *module, const char *name)
 {
     if (!module->opened && !module->exports.list.count)
         symtab_add_exports(&module->exports, module_file(module));
+    if (module->opened || !module->exports.list.count)
+        return module_lookup(module, name);
     const struct symbol *symbol = symtab_named(&module->exports, name);
-    return symbol ? module->bias + symbol->address : module_lookup(module, name);
+    return symbol ? module->bias + symbol->address : 0;
 }
 
 bool module_imports(struct module *module, const char *name)

@@ -2,11 +2,28 @@
 
 #include "allocators/find.h"
 
+enum usage runtime_usage(const struct runtime *runtime, struct modules *modules)
+{
+    if (!runtime->scripts)
+        return runtime->detect(modules) ? USAGE_STARTED : USAGE_ABSENT;
+    struct module *module = scripts_interpreter(modules, runtime->scripts);
+    return !module                                 ? USAGE_ABSENT
+           : module->executable                    ? USAGE_PROGRAM
+           : runtime->scripts->has_started(module) ? USAGE_STARTED
+                                                   : USAGE_LOADED;
+}
+
 void runtimes_detect(struct modules *modules, runtime_list *found)
 {
+    scoped_vec VEC(enum usage) usages = {0};
     registry_each (runtime, runtimes)
-        if ((*runtime)->detect(modules))
-            vec_push(found, *runtime);
+        vec_push(&usages, runtime_usage(*runtime, modules));
+    for (enum usage usage = USAGE_PROGRAM; usage > USAGE_ABSENT; usage--) {
+        const enum usage *its = usages.items;
+        registry_each (runtime, runtimes)
+            if (*its++ == usage)
+                vec_push(found, *runtime);
+    }
 }
 
 static bool is_private(struct module *module)
@@ -31,7 +48,7 @@ struct callee runtimes_callee(struct modules *modules, bool ignore_seccomp)
     struct callee callee = {.modules = modules, .ignore_seccomp = ignore_seccomp};
     modules_refresh(modules, ERROR_LOGGED);
     registry_each (runtime, runtimes)
-        if ((*runtime)->call_gate && (*runtime)->detect(modules))
+        if ((*runtime)->call_gate && runtime_usage(*runtime, modules) != USAGE_ABSENT)
             callee.gate = (*runtime)->call_gate;
     return callee;
 }

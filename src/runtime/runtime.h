@@ -8,10 +8,10 @@
 #include "runtime/scripts.h"
 #include "trace/trace.h"
 
-// Any member after `detect` may be NULL.
+// Any member after `name` may be NULL.
 struct runtime {
     const char *name; // "jvm"
-    // Whether the process runs it. It must be quick, and only read.
+    // Whether the process runs it. It must be quick, and only read. NULL if it has `scripts`, which tell.
     bool (*detect)(struct modules *modules);
     const struct object_source *objects;
     const struct script_source *scripts;
@@ -40,7 +40,15 @@ REGISTRY(runtimes, struct runtime);
 
 typedef VEC(const struct runtime *) runtime_list;
 
-// Appends those that the process runs.
+enum usage {
+    USAGE_ABSENT,
+    USAGE_LOADED,  // in a library, and not yet initialised
+    USAGE_STARTED, // in a library, and initialised
+    USAGE_PROGRAM, // it is in the program's own file
+};
+
+enum usage runtime_usage(const struct runtime *runtime, struct modules *modules);
+// Appends those that the process has, by falling usage.
 void runtimes_detect(struct modules *modules, runtime_list *found);
 // allocators_find(), without those that a runtime keeps to itself.
 void runtimes_find_allocators(const struct modules *modules, allocator_list *allocators);

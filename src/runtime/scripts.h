@@ -6,12 +6,18 @@
 #include "memory/module.h"
 
 struct script_source {
+    const char *symbol; // that only the interpreter's module defines
+    // Whether the interpreter in `module` has been initialised. It only reads.
+    bool (*has_started)(struct module *module);
     // Fills a zero-initialised plan. It only reads, and the interpreter may not have started yet. For a
     // version or build that it does not know it fails, saying which; sites then have native stacks.
     bool (*plan)(struct modules *modules, struct script_plan *plan, struct error *err);
 };
 
-// The module that defines `symbol`: the program, or a library whose name starts with `library`. Or NULL.
-struct module *scripts_interpreter(struct modules *modules, const char *library, const char *symbol);
+// The module that holds the interpreter, whatever its file is called, or NULL. Of several, the program comes
+// first, and then a library whose interpreter has started.
+struct module *scripts_interpreter(struct modules *modules, const struct script_source *source);
 // The address of one of its variables, or 0. A program that embeds it may hold the copy that is in use.
 uint64_t scripts_variable(struct module *interpreter, const char *name);
+// The word at `offset` in such a variable; 0 if there is none.
+uint64_t scripts_read_variable(struct module *interpreter, const char *name, size_t offset);

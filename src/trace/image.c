@@ -168,23 +168,31 @@ bool image_build(struct image *image, const struct modules *modules, const entry
     return ok;
 }
 
+struct agent_script image_script_settings(uint64_t image_base, const struct modules *modules,
+                                          const struct script_plan *plan)
+{
+    struct reader_exports exports;
+    const struct module *loader = modules_at(modules, modules->loader_base);
+    memcpy(&exports, plan->reader, sizeof exports);
+    return (struct agent_script){.next = image_base + IMAGE_READER + exports.next,
+                                 .describe = image_base + IMAGE_READER + exports.describe,
+                                 .top_frame_key = image_base + IMAGE_READER + exports.top_frame_key,
+                                 .is_running = plan->is_running,
+                                 .interpreter = plan->interpreter,
+                                 .state = READER_ON,
+                                 .least_depth = plan->least_depth,
+                                 .loader_start = loader ? loader->start : 0,
+                                 .loader_bytes = loader ? loader->end - loader->start : 0};
+}
+
 struct agent_script image_add_reader(struct image *image, const struct modules *modules,
                                      const struct script_plan *plan)
 {
     memcpy(image->manifest->note, plan->note, sizeof plan->note);
     if (!plan->reader)
         return (struct agent_script){0};
-    struct reader_exports exports;
-    const struct module *loader = modules_at(modules, modules->loader_base);
-    memcpy(&exports, plan->reader, sizeof exports);
     memcpy(image->file + IMAGE_READER, plan->reader, (size_t)(plan->reader_end - plan->reader));
-    return (struct agent_script){.next = image->base + IMAGE_READER + exports.next,
-                                 .describe = image->base + IMAGE_READER + exports.describe,
-                                 .top_frame_key = image->base + IMAGE_READER + exports.top_frame_key,
-                                 .is_running = plan->is_running,
-                                 .least_depth = plan->least_depth,
-                                 .loader_start = loader ? loader->start : 0,
-                                 .loader_bytes = loader ? loader->end - loader->start : 0};
+    return image_script_settings(image->base, modules, plan);
 }
 
 void image_deinit(struct image *image)

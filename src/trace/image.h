@@ -23,6 +23,9 @@ bool image_build(struct image *image, const struct modules *modules, const entry
 // Puts in what a plugin has planned, and gives the settings that lead to it.
 struct agent_script image_add_reader(struct image *image, const struct modules *modules,
                                      const struct script_plan *plan);
+// The agent's settings for a plan that has a reader.
+struct agent_script image_script_settings(uint64_t image_base, const struct modules *modules,
+                                          const struct script_plan *plan);
 void image_deinit(struct image *image);
 
 static inline uint64_t image_file_bytes(const struct image *image)

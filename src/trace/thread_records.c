@@ -25,6 +25,16 @@ bool thread_records_any_busy(const struct memory *memory, uint64_t image_base)
     return false;
 }
 
+bool thread_records_any_reading(const struct memory *memory, uint64_t image_base)
+{
+    scoped_vec record_list records = {0};
+    read_records(memory, image_base, &records);
+    vec_each (record, &records)
+        if (record->reading)
+            return true;
+    return false;
+}
+
 void thread_records_clear(const struct memory *memory, uint64_t image_base, size_t offset)
 {
     scoped_vec record_list records = {0};

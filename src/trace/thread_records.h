@@ -5,5 +5,7 @@
 
 // Whether any thread is inside a hook.
 bool thread_records_any_busy(const struct memory *memory, uint64_t image_base);
+// Whether any thread is finding the site of a block, and so may be in a script reader.
+bool thread_records_any_reading(const struct memory *memory, uint64_t image_base);
 // Zeroes the word at `offset` in each, while the threads are stopped.
 void thread_records_clear(const struct memory *memory, uint64_t image_base, size_t offset);

@@ -8,16 +8,11 @@
 
 #define MADVISE_GUARD_INSTALL 102 // Linux 6.13
 
-static bool interpreter_is_ending(void)
-{
-    return SCRIPT.is_running && !((int (*)(void))SCRIPT.is_running)();
-}
-
 // As pages_remove().
 static bool take_away(uint64_t start, uint64_t end)
 {
     bool was_used = pages_remove(start, end);
-    if (was_used || (start < end && interpreter_is_ending()))
+    if (was_used || (start < end && script_is_ending()))
         threads_await_readers();
     return was_used;
 }

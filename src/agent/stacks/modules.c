@@ -4,6 +4,7 @@
 #include "agent/os.h"
 #include "agent/our_library.h"
 #include "agent/stacks/known_pages.h"
+#include "agent/stacks/script.h"
 
 #include <linux/elf.h>
 
@@ -24,6 +25,7 @@ struct r_debug {
     const struct r_debug *next; // from version 2: the next dlmopen namespace
 };
 
+#define LOADER_DELETING 2 // RT_DELETE
 #define NOTE_BUILD_ID 3
 #define LINK_MAP_WORDS 140 // with the loader's own fields
 
@@ -188,6 +190,9 @@ void modules_refresh(void)
 {
     const struct r_debug *first = (const struct r_debug *)config.settings.loader;
     for (const struct r_debug *space = first; space; space = next_namespace(space))
+        if (space->changing == LOADER_DELETING)
+            script_suspend();
+    for (const struct r_debug *space = first; space; space = next_namespace(space))
         if (space->changing)
             return;
     for (const struct r_debug *space = first; space; space = next_namespace(space))
@@ -202,6 +207,7 @@ void modules_refresh(void)
         }
         module->seen = 0;
     }
+    script_resume();
 }
 
 void modules_publish(void)

@@ -3,6 +3,8 @@
 #include "agent/counting/sites.h"
 #include "agent/os.h"
 #include "agent/stacks/known_pages.h"
+#include "agent/stacks/modules.h"
+#include "agent/thread.h"
 
 #define NEXT ((typeof(script_next) *)SCRIPT.next)
 
@@ -109,4 +111,36 @@ uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site
     uint64_t key = mix(~walk.key - kind);
     uint32_t site = script_recall(key) ?: remember(key, line_site(&walk, kind));
     return top_key ? remember(top_key, site) : site;
+}
+
+void script_suspend(void)
+{
+    if (LOAD(SCRIPT.state) != READER_ON || MODULES[modules_find(SCRIPT.interpreter)].pinned)
+        return;
+    __atomic_store_n(&SCRIPT.state, READER_SUSPENDED, __ATOMIC_SEQ_CST);
+    threads_await_readers();
+}
+
+void script_resume(void)
+{
+    if (LOAD(SCRIPT.state) == READER_SUSPENDED)
+        STORE(SCRIPT.state, modules_find(SCRIPT.interpreter) ? READER_ON : READER_OFF);
+}
+
+bool script_is_ending(void)
+{
+    if (!SCRIPT.is_running)
+        return false;
+    // Marked as a reader is, so that script_suspend() waits for the call. Without a mark, assume the worst.
+    struct thread *thread = thread_find();
+    if (!thread)
+        return true;
+    uint32_t was_reading = thread->reading;
+    thread->reading = 1;
+    BARRIER();
+    bool ending =
+        LOAD(SCRIPT.state) == READER_ON && SCRIPT.is_running && !((int (*)(void))SCRIPT.is_running)();
+    BARRIER();
+    thread->reading = was_reading;
+    return ending;
 }

@@ -39,12 +39,20 @@ INLINE uint32_t script_site(struct thread *thread, struct caller caller, enum si
     return likely(site) ? site : script_walk_site(thread, caller, kind, key);
 }
 
+// The reader calls into the interpreter, so it must not outlive that library. These are called before the
+// loader unmaps any library, and when its list is consistent again.
+void script_suspend(void);
+void script_resume(void);
+// Whether the interpreter may be freeing the frames of other threads.
+bool script_is_ending(void);
+
 // The site of an allocation; 0 if there is no room for a new one.
 INLINE uint32_t site_of(struct thread *thread, struct caller caller, enum site_kind kind)
 {
     thread->reading = 1;
     BARRIER();
-    uint32_t site = SCRIPT.next ? script_site(thread, caller, kind) : unwind_site(thread, caller, kind);
+    uint32_t site = LOAD(SCRIPT.state) == READER_ON ? script_site(thread, caller, kind)
+                                                    : unwind_site(thread, caller, kind);
     BARRIER();
     thread->reading = 0;
     return site;

@@ -54,6 +54,16 @@ static const char *language_asked(const struct request *request)
     return first < request->arg_count ? request->args[first] : NULL;
 }
 
+// The process's runtime that has the language asked for, or NULL.
+static const struct runtime *runtime_asked(const struct request *request)
+{
+    const char *language = language_asked(request);
+    vec_each (runtime, &request->target->runtimes)
+        if (language && (*runtime)->objects && word_in(language, (*runtime)->objects->languages))
+            return *runtime;
+    return NULL;
+}
+
 // The order among ties, and so the whole order where the column asked for is unknown.
 static int compare_types(const void *left, const void *right, void *by_count)
 {
@@ -68,7 +78,9 @@ static void add_rows(const struct request *request, const struct type_list *list
 {
     const char *language = language_asked(request);
     // A runtime of one language need not mark its types with it.
-    bool unmarked_too = language && strcasecmp(language, request->target->snapshot.runtime) == 0;
+    bool unmarked_too =
+        language && strcasecmp(language, runtime_asked(request) ? runtime_asked(request)->name
+                                                                : request->target->snapshot.runtime) == 0;
     scoped_vec VEC(struct type_stats) chosen = {0};
     vec_each (type, &list->rows)
         if (!language || (type->language ? word_in(language, type->language) : unmarked_too))
@@ -89,13 +101,13 @@ static void add_rows(const struct request *request, const struct type_list *list
     table_note_age(table, list->time_ms);
 }
 
-// The native heap of a process with a runtime is not its latest types, and is not kept.
-static bool run_beside_runtime(const struct request *request, struct table *table, struct error *err)
+// The types of any heap but the main runtime's are not the process's latest types, and are not kept.
+static bool run_on_other_heap(const struct request *request, const struct object_source *source,
+                              const struct types_request *asked, struct table *table, struct error *err)
 {
-    const struct object_source *source = request_source(request, "types native", err);
     SCOPED(type_list_deinit) struct type_list list = {0};
-    if (!source ||
-        !source->types(request->target, &(struct types_request){.terms = walk_terms_of(request)}, &list, err))
+    if (!request_source(request, request_has(request, "native") ? "types native" : "types", err) ||
+        !source->types(request->target, asked, &list, err))
         return false;
     add_rows(request, &list, table);
     return true;
@@ -106,11 +118,14 @@ static bool run(const struct request *request, struct table *table, struct error
     struct target *target = request->target;
     if (!walk_terms_check(request, err))
         return false;
-    if (request_has(request, "native") && objects_source(target, true) != objects_source(target, false))
-        return run_beside_runtime(request, table, err);
     struct types_request asked = {.collect = request_has(request, "gc"),
                                   .language = language_asked(request),
                                   .terms = walk_terms_of(request)};
+    const struct object_source *source = request_has(request, "native") || !runtime_asked(request)
+                                             ? objects_source(target, request_has(request, "native"))
+                                             : runtime_asked(request)->objects;
+    if (source != objects_source(target, false))
+        return run_on_other_heap(request, source, &asked, table, err);
     const struct object_stats *latest = objects_latest(target);
     if (request_has(request, "last") && !latest->types_generation)
         table_note(table, "no types have been taken yet; `types` takes them");

@@ -327,5 +327,11 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
         return error_set(err, "a thread of pid %d is still inside an earlier call of ours",
                          trace->access.process->pid) ||
                error_remedy(err, "try again later");
+    // While it was idle the agent did not follow the loader, so its reader's interpreter may have gone.
+    bool same_interpreter =
+        old->script.next && old->script.interpreter == trace->scripts.interpreter &&
+        memcmp(install.config->head.script_facts, trace->scripts.facts, SCRIPT_FACT_BYTES) == 0;
+    install.config->head.settings.script.state = same_interpreter ? READER_ON : READER_OFF;
+    install.config->head.settings.script.least_depth = trace->scripts.least_depth;
     return tracer_retry(apply, &install, TIMEOUT_MS, err);
 }

@@ -1,0 +1,134 @@
+#include "inspection/live_runtimes.h"
+
+#include "base/log.h"
+#include "trace/install/reader.h"
+
+#include <string.h>
+
+struct following {
+    int64_t library_bytes; // with `module_records`: what the libraries were at the last look
+    uint32_t module_records;
+    runtime_list waiting;            // loaded, and not yet started
+    const struct module *unreadable; // an interpreter that has no reader, which is not tried again
+};
+
+static void deinit_following(void *slot)
+{
+    vec_deinit(&((struct following *)slot)->waiting);
+}
+
+static const struct slot_type following_slot = {.size = sizeof(struct following), .deinit = deinit_following};
+
+static struct module *main_interpreter(struct target *target)
+{
+    const struct runtime *runtime = target_runtime(target);
+    return runtime && runtime->scripts ? scripts_interpreter(&target->modules, runtime->scripts) : NULL;
+}
+
+struct script_plan live_runtimes_plan(struct target *target)
+{
+    const struct module *interpreter = main_interpreter(target);
+    struct script_plan plan = {0};
+    struct error err;
+    if (interpreter && !target_runtime(target)->scripts->plan(&target->modules, &plan, &err))
+        snprintf(plan.note, sizeof plan.note, "%.180s, so sites have native stacks and no script lines",
+                 err.cause);
+    plan.interpreter = interpreter ? interpreter->start : 0;
+    plan.least_depth = target->options->skip ? SCRIPT_SKIP_DEPTH : 0;
+    return plan;
+}
+
+static size_t index_of(const runtime_list *list, const struct runtime *runtime)
+{
+    size_t index = 0;
+    while (index < list->count && list->items[index] != runtime)
+        index++;
+    return index;
+}
+
+static void make_main(struct target *target, const struct runtime *runtime)
+{
+    const struct runtime **first = target->runtimes.items;
+    memmove(first + 1, first, index_of(&target->runtimes, runtime) * sizeof *first);
+    *first = runtime;
+    snprintf(target->snapshot.runtime, sizeof target->snapshot.runtime, "%s", runtime->name);
+    log_line("pid %d runs %s", target->snapshot.pid, runtime->name);
+    if (runtime->attach)
+        runtime->attach(target);
+}
+
+// A runtime joins the list once it has started, and stays in it. It becomes the main one if that is not in
+// use.
+static void detect(struct target *target, struct following *following)
+{
+    const struct runtime *main = target_runtime(target);
+    bool has_main = main && runtime_usage(main, &target->modules) >= USAGE_STARTED;
+    following->waiting.count = 0;
+    registry_each (runtime, runtimes) {
+        enum usage usage =
+            has_main && *runtime == main ? USAGE_STARTED : runtime_usage(*runtime, &target->modules);
+        if (usage == USAGE_LOADED)
+            vec_push(&following->waiting, *runtime);
+        if (usage < USAGE_STARTED)
+            continue;
+        if (index_of(&target->runtimes, *runtime) == target->runtimes.count)
+            vec_push(&target->runtimes, *runtime);
+        if (!has_main)
+            make_main(target, *runtime);
+        has_main = true;
+    }
+}
+
+static bool libraries_have_changed(const struct target *target, struct following *following)
+{
+    uint32_t records = target->snapshot.tracing ? region_usage(&target->trace->region).modules : 0;
+    bool changed =
+        following->library_bytes != target->residency.library_bytes || following->module_records != records;
+    following->library_bytes = target->residency.library_bytes;
+    following->module_records = records;
+    return changed;
+}
+
+static bool one_has_started(struct target *target, const struct following *following)
+{
+    vec_each (runtime, &following->waiting)
+        if (runtime_usage(*runtime, &target->modules) != USAGE_LOADED)
+            return true;
+    return false;
+}
+
+// Only for an interpreter that has started: until then the loader may not have relocated its library.
+static void renew_reader(struct target *target, struct following *following)
+{
+    struct module *interpreter = main_interpreter(target);
+    if (!interpreter || interpreter == following->unreadable ||
+        interpreter->start == reader_interpreter(target->trace) ||
+        !target_runtime(target)->scripts->has_started(interpreter))
+        return;
+    struct script_plan plan = live_runtimes_plan(target);
+    struct error err;
+    if (!plan.reader) {
+        following->unreadable = interpreter;
+    } else if (!reader_install(target->trace, &plan, &err)) {
+        following->unreadable = err.kind == ERROR_AGAIN ? NULL : interpreter;
+        following->library_bytes = 0; // so that the next sample looks again
+        snprintf(plan.note, sizeof plan.note, "%.180s, so sites have no script lines", err.cause);
+    }
+    memcpy(target->trace->scripts.note, plan.note, sizeof plan.note);
+}
+
+void live_runtimes_follow(struct target *target)
+{
+    struct following *following = target_slot(target, &following_slot);
+    bool counts = target->snapshot.tracing && target_can(target, TARGET_INJECTABLE);
+    bool lost_reader = counts && target->trace->scripts.reader && !reader_interpreter(target->trace);
+    if (lost_reader)
+        target->trace->scripts.reader = NULL;
+    if (libraries_have_changed(target, following) || lost_reader)
+        modules_refresh(&target->modules, ERROR_LOGGED);
+    else if (!one_has_started(target, following))
+        return;
+    detect(target, following);
+    if (counts)
+        renew_reader(target, following);
+}
