@@ -52,8 +52,13 @@ void collector_trends_deinit(struct collector_trends *trends)
 
 struct collections_seen collector_trends_seen(const struct collector_trends *trends, int64_t end)
 {
+    // Just after a collection the runtime cannot tell yet whether another is due, so look back a little.
+    struct window due = {0};
+    if (end > 0)
+        series_windows(&trends->due, (struct stretch){end - 1 - end / 8, end}, &due, 1);
     return (struct collections_seen){.latest = series_last_change(&trends->collections, end),
-                                     .due = series_at(&trends->due, end - 1) > 0};
+                                     .count = series_at(&trends->collections, end - 1),
+                                     .due = due.mean > 0};
 }
 
 bool collector_trends_is_busy(const struct collector_trends *trends, struct stretch stretch)

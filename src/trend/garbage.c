@@ -9,6 +9,9 @@
 #define TROUGHS_MIN 4    // Ruby lengthens its first cycles, and sweeps so late that their troughs rise too
 #define STEP_SHARE 0.25  // of the overall rate, which each trough must add
 #define LATE_SHARE 0.65  // of the first half's rate, which the second must reach
+#define GENERATION_COLLECTIONS 12 // young ones, within which Python and Ruby come back to what they promoted
+
+#define FEW_COLLECTIONS "rising, over too few collections"
 
 // Some of an outline's windows.
 struct points {
@@ -113,8 +116,7 @@ static struct judgement judge_troughs(const struct evidence *evidence, const str
                    ? judgement
                    : (struct judgement){VERDICT_STEADY, rate, NULL, judgement.stretch};
     if (last < 2 || rise >= certain || climbs(troughs))
-        return (struct judgement){VERDICT_UNKNOWN, rate, "rising, over too few collections",
-                                  judgement.stretch};
+        return (struct judgement){VERDICT_UNKNOWN, rate, FEW_COLLECTIONS, judgement.stretch};
     return judgement;
 }
 
@@ -159,6 +161,22 @@ static bool has_survived(const struct evidence *evidence, const struct judgement
     return after - before >= climb->bytes_per_s * seconds / 4;
 }
 
+// Where collections free part of a figure, the rest may only have been promoted, or not been swept yet.
+static bool may_hold_old_garbage(const struct evidence *evidence, struct stretch climb,
+                                 struct collections_seen collections)
+{
+    if (!collections.due || collections.count >= GENERATION_COLLECTIONS)
+        return false;
+    struct outline outline;
+    struct teeth teeth;
+    evidence_outline(evidence, climb, &outline);
+    find_teeth(evidence, &outline, &teeth);
+    double rise = outline.bytes[outline.count - 1] - outline.bytes[0];
+    // More teeth than collections are churn, but a collection that is still sweeping may have made some.
+    return teeth.troughs.count && (double)teeth.troughs.count <= collections.count + 2 &&
+           teeth.height > rise / 16;
+}
+
 struct judgement garbage_judge(const struct evidence *evidence, struct collections_seen collections)
 {
     struct stretch whole = evidence->stretch;
@@ -172,6 +190,9 @@ struct judgement garbage_judge(const struct evidence *evidence, struct collectio
     if (tested ? !has_survived(evidence, &judgement, collections.latest) : collections.due) {
         judgement.verdict = VERDICT_UNKNOWN;
         judgement.reason = AWAITS_COLLECTION;
+    } else if (may_hold_old_garbage(evidence, climb, collections)) {
+        judgement.verdict = VERDICT_UNKNOWN;
+        judgement.reason = FEW_COLLECTIONS;
     }
     return judgement;
 }
@@ -194,7 +215,7 @@ static struct judgement judge_few_floors(const struct evidence *evidence)
         judgement.verdict = VERDICT_GROWING;
     } else if (floors.bytes[last] - floors.bytes[last / 2] > evidence->least_bytes) {
         judgement.verdict = VERDICT_UNKNOWN;
-        judgement.reason = "rising, over too few collections";
+        judgement.reason = FEW_COLLECTIONS;
     }
     return judgement;
 }

@@ -10,7 +10,8 @@
 
 struct collections_seen {
     int64_t latest; // the first sample after the latest collection; -1 if there has been none
-    bool due;       // another is to be expected
+    double count;
+    bool due; // another is to be expected
 };
 
 // verdict_judge() for a figure that is sampled whether or not there was a collection.

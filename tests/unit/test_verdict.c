@@ -396,11 +396,11 @@ static void rss_tells_whether_a_doubled_buffer_is_still_filling(void **state)
     assert_int_equal(judge(&stopped).verdict, VERDICT_STEADY);
 }
 
-static struct judgement judge_garbage(const struct history *history, int64_t latest_collection, bool due)
+static struct judgement judge_garbage(const struct history *history, struct collections_seen collections)
 {
     const struct series *values = &history->values;
     struct evidence evidence = evidence_of(history, &values);
-    return garbage_judge(&evidence, (struct collections_seen){latest_collection, due});
+    return garbage_judge(&evidence, collections);
 }
 
 static void garbage_never_grows_and_a_leak_among_it_is_found(void **state)
@@ -408,20 +408,25 @@ static void garbage_never_grows_and_a_leak_among_it_is_found(void **state)
     (void)state;
     for (int period = 7; period < 100; period += 13) {
         SCOPED(history_deinit) struct history garbage = {0}, leak = {0}, both = {0};
-        for (int i = 0; i < 8 * period; i++) {
-            int64_t collection = i < period ? -1 : i - i % period;
+        struct collections_seen seen = {0};
+        for (int i = 0; i < 14 * period; i++) {
+            int count = i / period;
+            seen =
+                (struct collections_seen){.latest = count ? count * period : -1, .count = count, .due = true};
             history_add(&garbage, 80000.0 * (i % period));
             history_add(&leak, 20000.0 * i);
             history_add(&both, 80000.0 * (i % period) + 20000.0 * i);
-            assert_int_not_equal(judge_garbage(&garbage, collection, true).verdict, VERDICT_GROWING);
-            assert_int_equal(judge_garbage(&leak, collection, true).verdict,
-                             collection > 0 && i + 1 >= VERDICT_SAMPLES_MIN ? VERDICT_GROWING
-                                                                            : VERDICT_UNKNOWN);
+            if (count < 12) // what stays may only have been promoted
+                assert_int_not_equal(judge_garbage(&both, seen).verdict, VERDICT_GROWING);
+            assert_int_not_equal(judge_garbage(&garbage, seen).verdict, VERDICT_GROWING);
+            assert_int_equal(judge_garbage(&leak, seen).verdict,
+                             count && i + 1 >= VERDICT_SAMPLES_MIN ? VERDICT_GROWING : VERDICT_UNKNOWN);
         }
-        assert_int_equal(judge_garbage(&garbage, 7 * period, true).verdict, VERDICT_STEADY);
-        assert_int_equal(judge_garbage(&both, 7 * period, true).verdict, VERDICT_GROWING);
-        assert_in_range(judge_garbage(&both, 7 * period, true).bytes_per_s, 15000, 25000);
-        assert_int_equal(judge_garbage(&leak, -1, false).verdict, VERDICT_GROWING);
+        assert_int_equal(judge_garbage(&garbage, seen).verdict, VERDICT_STEADY);
+        assert_int_equal(judge_garbage(&both, seen).verdict, VERDICT_GROWING);
+        assert_in_range(judge_garbage(&both, seen).bytes_per_s, 15000, 25000);
+        assert_int_equal(judge_garbage(&leak, (struct collections_seen){.latest = -1}).verdict,
+                         VERDICT_GROWING);
     }
 }
 
