@@ -58,10 +58,14 @@ class Stepper:
         self.socket.close()
 
 
-def die_after(lab, target, count, *commands):
-    """Kills an inspector once it has made `count` changes to the target. Gives those, or None if it has no more."""
+def die_after(lab, target, count, *commands, not_after=None):
+    """Kills an inspector once it has made `count` changes to the target. Gives those, or None if it has no more.
+    If the last is named `not_after`, the inspector makes one more."""
     stepper = Stepper(lab).start("attach", target.pid, *(f"-e{command}" for command in commands), stdout=None)
     steps = list(itertools.islice(stepper.changes(), count + 1))
+    if len(steps) > count and steps[count - 1].name == not_after:
+        steps.append(next(stepper.changes()))
+        count += 1
     if len(steps) <= count:
         assert stepper.inspector.wait() == 0
     stepper.inspector.kill()

@@ -74,11 +74,11 @@ def phase_of(steps, code):
     return last.name
 
 
-def check_every_step(lab, target, stride, check):
+def check_every_step(lab, target, stride, check, not_after=None):
     before, phases = fingerprint(target.pid), set()
     code = [range(*(int(part, 16) for part in addresses.split("-"))) for addresses in before["code"]]
     for count in itertools.count(1, stride):
-        if not (steps := die_after(lab, target, count, "trim")):
+        if not (steps := die_after(lab, target, count, "trim", not_after=not_after)):
             break
         phases.add(phase_of(steps, code))
         check()
@@ -105,7 +105,8 @@ def test_the_same_while_its_only_thread_is_blocked(lab, call):
         return state_of(target.pid) == "S"
 
     until(waits)
-    check_every_step(lab, target, 1, lambda: until(waits))
+    # The kernel ends epoll_wait with EINTR at any stop. Only the inspector's next step restarts it.
+    check_every_step(lab, target, 1, lambda: until(waits), not_after="interrupt" if call == "epoll_wait" else None)
     target.popen.send_signal(signal.SIGUSR1)
     assert target.wait() == 0
 
