@@ -18,8 +18,9 @@
     COLUMN("live_bytes", "LIVE", COLUMN_BYTES, .help = "allocated and not yet freed", __VA_ARGS__)
 #define LIVE_BLOCKS_COLUMN(...) \
     COLUMN("live_blocks", "BLOCKS", COLUMN_COUNT, .help = "blocks allocated and not yet freed", __VA_ARGS__)
-#define SITE_PEAK_COLUMN \
-    COLUMN("peak_bytes", "PEAK", COLUMN_BYTES, .words = "peak", .help = "the most that the site has held")
+#define SITE_PEAK_COLUMN(...) \
+    COLUMN("peak_bytes", "PEAK", COLUMN_BYTES, .words = "peak", .help = "the most that the site has held", \
+           __VA_ARGS__)
 #define AT_PEAK_COLUMN(...) \
     COLUMN("at_peak_bytes", "AT PEAK", COLUMN_BYTES, .words = "at_peak", \
            .help = "live bytes when the heap was at its highest", __VA_ARGS__)

@@ -33,7 +33,7 @@ const struct column site_columns[SITE_COLUMNS] = {
      .words = "max_life",
      .detail = true,
      .help = "the longest of those"},
-    SITE_PEAK_COLUMN,
+    SITE_PEAK_COLUMN(.detail = true),
     AT_PEAK_COLUMN(.detail = true),
     {.key = "superseded",
      .title = "OLD",

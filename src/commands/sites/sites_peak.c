@@ -14,7 +14,7 @@ static const struct column columns[] = {
      .title = "SHARE",
      .type = COLUMN_PERCENT,
      .help = "of the heap then; a mapping is no part of it"},
-    SITE_PEAK_COLUMN,
+    SITE_PEAK_COLUMN(),
     LIVE_BYTES_COLUMN(.words = "live"),
     {.key = "total_bytes",
      .title = "TOTAL",

@@ -9,9 +9,9 @@
 #include <math.h>
 #include <string.h>
 
-#define SITE_KEYS_SHOWN                                                                      \
-    "location superseded live_bytes live_blocks growth_bytes_per_s kind peak_bytes allocs total_bytes " \
-    "temporary frees at_peak_bytes mean_life_ms max_life_ms id"
+#define SITE_KEYS_SHOWN                                                                                \
+    "location superseded live_bytes live_blocks growth_bytes_per_s kind allocs total_bytes temporary " \
+    "peak_bytes frees at_peak_bytes mean_life_ms max_life_ms id"
 #define SPARKED_SITES_MAX 1000 // of a recording, where each is a query
 
 // Each is the first word of its panels.
