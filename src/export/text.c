@@ -8,7 +8,7 @@
 
 static void write_grid(FILE *out, const struct table *table, int indent);
 
-// It takes lines of its own, below its row.
+// Whether `column` takes lines of its own, below its row.
 static bool is_block(const struct column *column)
 {
     return column->type == COLUMN_FRAMES || column->type == COLUMN_TABLE;

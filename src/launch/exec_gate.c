@@ -42,7 +42,7 @@ static void remove_if_unused(int folder, const char *name)
         unlinkat(folder, name, 0);
 }
 
-// Those of earlier runs that were killed, or whose commands left processes behind.
+// For the stubs of earlier runs that were killed, or whose commands left processes behind.
 static void remove_old_stubs(const char *place)
 {
     DIR *folder = opendir(place);

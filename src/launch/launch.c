@@ -142,7 +142,7 @@ __attribute__((noreturn)) static void become(char *const *argv, const sigset_t *
     _exit(write(failure, &cause, sizeof cause) == sizeof cause ? 127 : 125);
 }
 
-// It stands at its first instruction, as our tracee. Have it stopped there by a signal instead.
+// The command is our tracee, at its first instruction. Trades that ptrace stop for a SIGSTOP, then attaches.
 static void attach_at_entry(struct launch *launch)
 {
     siginfo_t info = {0};

@@ -19,5 +19,5 @@ void rows_sort(row_list *rows);
 
 // Appends nothing if the lists are equal.
 void changes_encode(const row_list *before, const row_list *after, byte_list *bytes);
-// The bytes are untrusted. After a failure `rows` is still a list, of no meaning.
+// The bytes are untrusted. After a failure `rows` is safe to use, but its values are wrong.
 bool changes_apply(row_list *rows, const uint8_t *bytes, size_t size);

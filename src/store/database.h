@@ -8,7 +8,7 @@
 bool database_may_create(const char *path, bool overwrite, struct error *err);
 // Whether the file starts as any SQLite database does.
 bool database_is_sqlite(const char *path);
-// Close `sql` whatever these return.
+// Call sql_close() even if these fail.
 bool database_create(struct sql *sql, const char *path, bool overwrite, struct error *err);
 bool database_open(struct sql *sql, const char *path, struct error *err);
 

@@ -85,7 +85,7 @@ static char *join_notes(const struct notes *notes)
     return all;
 }
 
-// `rows` takes the place of `written`.
+// Replaces `written` with `rows`.
 static void write_census(const struct heap_writing *writing, const char *part, int64_t time_ms,
                          const struct notes *notes, row_list *written, row_list rows)
 {
@@ -125,7 +125,7 @@ static row_list pack_backtraces(const struct heap_writing *writing, const struct
     return rows;
 }
 
-// A runtime may renew thousands of them at every tick, so they wait their turn.
+// A runtime may renew thousands of backtraces at every tick, so writing them is rate-limited.
 static void write_backtraces(const struct heap_writing *writing, struct heap_state *state,
                              const struct object_stats *latest)
 {

@@ -87,7 +87,7 @@ void name_writer_deinit(struct name_writer *writer)
     map_deinit(&writer->backtraces);
 }
 
-// The zeroed thing of the id in the row's first column. It is the same one if a file repeats an id.
+// The entry for the id in the row's first column, zeroed if new. A file may repeat an id.
 static void *entry_for(struct map *map, sqlite3_stmt *row, size_t size)
 {
     uint64_t id = (uint64_t)sql_number(row, 0);

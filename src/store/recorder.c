@@ -22,7 +22,7 @@ struct written {
     int64_t fields[SAMPLE_FIELDS];
     bool ended;
     row_list sites;
-    row_list spare; // the memory of the list before that, for the next
+    row_list spare; // the previous list, whose memory the next one reuses
     struct map named_sites;
     struct map cut_stacks; // their ids in `stack`, by address
     struct heap_state heap;
@@ -112,7 +112,7 @@ static void encode_sites(struct target *target, struct written *written, byte_li
     row_list rows = written->spare;
     rows.count = 0;
     vec_each (site, stats_parts(&target->snapshot.stats)) {
-        // One that is where it was last time has its name: that spares a lookup for nearly all.
+        // A site at the same index as last time is already written, which spares most lookups.
         if (rows.count >= before->count || before->items[rows.count].key != site->id)
             name_site(written, site);
         vec_push(&rows, site_pack(site, trends, cut_stack_id(written, site->cut)));
@@ -184,8 +184,8 @@ static bool create(struct error *err)
     return recorder.created = database_create(&recorder.sql, recorder.path, recorder.overwrite, err);
 }
 
-// A reader carries an unchanged process's clock on by the moments'. One that was off by a millisecond could
-// gain or lose it a sample, so a moment takes the very time of a snapshot where there is a new one.
+// For a process with no new sample, a reader takes the time from the moments. An error of a millisecond there
+// could add or drop a point of its trend, so a moment gets the exact time of `sampled` if that is fresh.
 static uint64_t advance_clock(const struct target *sampled)
 {
     bool fresh = sampled && target_can(sampled, TARGET_LIVE) && !*sampled->snapshot.ended;

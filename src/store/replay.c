@@ -293,7 +293,7 @@ static void open_cursors(struct replay *replay)
     }
 }
 
-// A process with no sample at a tick is as it was.
+// A process with no sample at a tick keeps its previous figures.
 static void observe(struct replay *replay, const struct moment *moment)
 {
     size_t kept = 0;

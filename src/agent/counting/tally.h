@@ -28,7 +28,7 @@ INLINE void tally_end(struct thread_buffer *buffer)
     STORE(buffer->changes, buffer->changes + 1);
 }
 
-// It may hold another site.
+// The tally that `site` maps to, which may hold another site.
 INLINE struct tally *tally_place(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
 {
     return &buffer->tallies[0][0] + (CUT_BANK(cut) * THREAD_BUFFER_TALLIES + site % THREAD_BUFFER_TALLIES);

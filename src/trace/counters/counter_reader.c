@@ -30,7 +30,7 @@ static uint32_t thread_buffer_changes(const struct region_file *region, uint32_t
     return changes;
 }
 
-// A number that is the same only if the agent has counted nothing meanwhile; 0 while it is at it.
+// A number that changes whenever the agent counts; 0 while a thread is in the middle of counting.
 static uint64_t activity(const struct region_file *region)
 {
     struct region_usage usage = region_usage(region);

@@ -8,7 +8,7 @@
 struct counter_reader *counter_reader_create(struct trace *trace);
 void counter_reader_destroy(struct counter_reader *reader);
 
-// Brings `stats`, which are the same at every call, to one instant: now.
+// Updates `stats` to one instant of all threads. Pass the same `stats` at every call.
 void counter_reader_read(struct counter_reader *reader, struct stats *stats);
 // Starts the figures over; blocks from before no longer count when they are freed.
 void counter_reader_reset(struct counter_reader *reader);

@@ -31,7 +31,7 @@ static uint32_t spare_room(const struct region_file *region)
     return REGION_SPARE_NODES - MIN(spares, REGION_SPARE_NODES);
 }
 
-// From a copy, so they are only candidates.
+// The leaves are found in a copy of the table, so they are only candidates.
 static void find_leaves(const struct region_file *region, uint32_t total, leaf_list *leaves)
 {
     scoped_free struct node *nodes = xcalloc(NODES_A_READ, sizeof *nodes);
