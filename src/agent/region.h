@@ -315,7 +315,7 @@ struct budget {
 // What a block takes in the tries, with the empty slots around it.
 #define BLOCK_COST_BYTES 32
 
-// Where the agent has run short since the last reset.
+// Where the agent has run short since the last reset. Recordings keep these numbers.
 enum shortage {
     SHORTAGE_THINNED = 1 << 0, // it has raised the sampling interval
     SHORTAGE_STACKS = 1 << 1,  // some blocks are counted under FRAME_NO_ROOM

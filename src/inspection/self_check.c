@@ -72,19 +72,20 @@ void self_check_sample(struct target *target)
 }
 
 // The blocks of a pool, or of a runtime's own allocator, may lie outside every heap.
-void self_check_heap(struct target *target, uint64_t used_bytes)
+bool self_check_heap(struct target *target, uint64_t used_bytes)
 {
     const struct stats *stats = &target->snapshot.stats;
     struct check *check = target_slot(target, &check_slot);
-    int64_t live_before = stats->live_bytes;
-    if (!target->snapshot.tracing || target->trace->picked_up || target->trace->scripts.tables[0] ||
+    int64_t total_before = stats->total_bytes;
+    if (!target->snapshot.tracing || target->trace->scripts.tables[0] ||
         target->options->trace.pool_hooks.count)
-        return;
+        return false;
     check->beyond_heap_bytes = 0;
     target_sample(target);
-    // The heap was read between the two samples.
-    int64_t beyond = MIN(live_before, stats->live_bytes) - (int64_t)used_bytes;
+    // The heap was read between the two samples: only what was live all that time must have been in it.
+    int64_t beyond = stats->live_bytes - (stats->total_bytes - total_before) - (int64_t)used_bytes;
     if (beyond > (int64_t)used_bytes / 2 + (stats->estimated ? NOTICEABLE_BYTES : (int64_t)MIB))
         check->beyond_heap_bytes = beyond;
     self_check_sample(target);
+    return check->beyond_heap_bytes != 0;
 }

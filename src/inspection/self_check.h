@@ -7,4 +7,5 @@
 // After a sample, with the sizes as they were just before the counters were read.
 void self_check_sample(struct target *target);
 // When the allocators have said that `used_bytes` are in use in all their heaps. It samples the target again.
-void self_check_heap(struct target *target, uint64_t used_bytes);
+// True if the sites hold too much.
+bool self_check_heap(struct target *target, uint64_t used_bytes);

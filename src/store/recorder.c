@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "inspection/inspection.h"
 #include "store/database.h"
+#include "store/doubts.h"
 #include "store/heaps.h"
 #include "store/reclaims.h"
 #include "store/records.h"
@@ -27,6 +28,7 @@ struct written {
     struct map cut_stacks; // their ids in `stack`, by address
     struct heap_state heap;
     struct reclaim_row reclaims;
+    struct doubt_row doubts;
     uint64_t marks;
 };
 
@@ -168,6 +170,7 @@ static void write_target(struct target *target, bool last)
     write_marks(target, written);
     write_sample(target, written, last);
     reclaims_write(&recorder.sql, recorder.moment, written->id, &target->snapshot, &written->reclaims);
+    doubts_write(&recorder.sql, recorder.moment, written->id, &target->snapshot.stats, &written->doubts);
     heaps_write(&(struct heap_writing){&recorder.sql, &recorder.names, recorder.moment, written->id, last},
                 &written->heap, objects_latest(target));
     written->moment = recorder.moment;

@@ -5,6 +5,7 @@
 #include "analysis/type_trends.h"
 #include "base/progress.h"
 #include "store/database.h"
+#include "store/doubts.h"
 #include "store/heaps.h"
 #include "store/reclaims.h"
 #include "store/records.h"
@@ -28,6 +29,7 @@ struct recorded_process {
 
 enum stream {
     STREAM_RECLAIMS, // first: a process is observed as soon as its first sample is read
+    STREAM_DOUBTS,
     STREAM_SAMPLES,
     STREAM_HEAP_SAMPLES,
     STREAM_HEAP_EVENTS,
@@ -38,6 +40,7 @@ enum stream {
 
 // A table that is read in the order of time. No query stays open between seeks: that would hold up a writer.
 struct cursor {
+    bool absent; // an earlier release wrote no such table
     int64_t last_id;
     sqlite3_stmt *row; // the next, or NULL at the end
 };
@@ -51,7 +54,6 @@ struct replay {
     struct map processes;                  // by id
     VEC(struct recorded_process *) active; // those that are present
     struct cursor cursors[STREAM_COUNT];
-    bool has_reclaims;       // an earlier release wrote no such table
     size_t played, furthest; // counts of moments
 };
 
@@ -143,7 +145,8 @@ static bool load(struct replay *replay, struct error *err)
         !names_read(&replay->names, &replay->sql) || !read_processes(replay) ||
         !sql_script(&replay->sql, "COMMIT"))
         return damaged(replay, "its tables do not agree", err);
-    replay->has_reclaims = sql_has_table(&replay->sql, "reclaim_sample");
+    replay->cursors[STREAM_RECLAIMS].absent = !sql_has_table(&replay->sql, "reclaim_sample");
+    replay->cursors[STREAM_DOUBTS].absent = !sql_has_table(&replay->sql, "doubt_sample");
     return replay->moments.count || error_set(err, "%s holds no snapshot yet", replay->path) ||
            error_remedy(err, "try again in a moment");
 }
@@ -250,6 +253,10 @@ static bool read_row(struct replay *replay, struct inspection *inspection, enum 
         reclaims_read(&recorded->target->snapshot, row, 3);
         return true;
     }
+    if (stream == STREAM_DOUBTS) {
+        doubts_read(&recorded->target->snapshot.stats, row, 3);
+        return true;
+    }
     if (stream == STREAM_SAMPLES) {
         bool ok = read_sample(replay, recorded, row);
         if (!recorded->added)
@@ -279,6 +286,7 @@ static void open_cursors(struct replay *replay)
     "SELECT id, moment, process, " columns " FROM " table " WHERE id > ? ORDER BY id"
     static const char *const queries[STREAM_COUNT] = {
         [STREAM_RECLAIMS] = AFTER(RECLAIM_COLUMNS, "reclaim_sample"),
+        [STREAM_DOUBTS] = AFTER(DOUBT_COLUMNS, "doubt_sample"),
         [STREAM_SAMPLES] = AFTER("time_ms, elapsed_ms, last, ended, sites, " SAMPLE_COLUMNS, "sample"),
         [STREAM_HEAP_SAMPLES] = AFTER(HEAP_SAMPLE_COLUMNS, "heap_sample"),
         [STREAM_HEAP_EVENTS] = AFTER(HEAP_EVENT_COLUMNS, "heap_event"),
@@ -286,7 +294,7 @@ static void open_cursors(struct replay *replay)
         [STREAM_MARKS] = AFTER("name", "mark"),
     };
     for (size_t i = 0; i < STREAM_COUNT; i++) {
-        if (i == STREAM_RECLAIMS && !replay->has_reclaims)
+        if (replay->cursors[i].absent)
             continue;
         sqlite3_stmt *row = sql_query(&replay->sql, queries[i], &SQL_NUMBER(replay->cursors[i].last_id), 1);
         replay->cursors[i].row = sql_next(&replay->sql, row) ? row : NULL;
@@ -356,7 +364,8 @@ static void rewind_all(struct replay *replay)
     map_each (entry, &replay->processes)
         if (((struct recorded_process *)entry->value)->added)
             rewind_process(replay, entry->value);
-    memset(replay->cursors, 0, sizeof replay->cursors);
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        replay->cursors[i].last_id = 0;
     replay->active.count = replay->played = 0;
 }
 

@@ -30,6 +30,8 @@ CREATE TABLE heap_event (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER
 CREATE TABLE reclaim_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, older_frees INTEGER,
     collector INTEGER, collections INTEGER, collection_due INTEGER, old_collections INTEGER, floor_bytes INTEGER,
     used_bytes INTEGER, committed_bytes INTEGER, limit_bytes INTEGER, started_ms INTEGER);
+CREATE TABLE doubt_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, shortages INTEGER, doubt INTEGER,
+    doubted_bytes INTEGER);
 CREATE TABLE census (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, part TEXT, time_ms INTEGER,
     estimated INTEGER, incomplete INTEGER, notes TEXT, changes BLOB);
 CREATE TABLE mark (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, name TEXT);

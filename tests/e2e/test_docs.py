@@ -87,7 +87,7 @@ def test_the_manual_names_every_command(lab):
     manual = "\n".join(page.read_text() for page in PAGES[:-1])
     names = [re.match(r"[a-z]+( [a-z]+\b)?", row["name"])[0] for row in lab.attach(lab.target("leaks")).rows("help")]
     assert "sites peak" in names
-    assert [name for name in names if not re.search(rf"`{name}\b", manual)] == []
+    assert [name for name in names if not re.search(rf"[`']{name}\b", manual)] == []
 
 
 def anchors(page):

@@ -27,6 +27,17 @@ NOINLINE void *pool_get(size_t size)
     return keep(next += size);
 }
 
+// Frees a run of neighbours with one call, by making glibc take them for one chunk.
+static void free_a_run(void)
+{
+    size_t *first = keep(malloc(8000));
+    for (int i = 0; i < 2000; i++)
+        keep(malloc(8000));
+    size_t *guard = keep(malloc(8000)), *header = keep(first - 1);
+    *header = (size_t)((char *)guard - (char *)first) | (*header & 7);
+    free(keep(first));
+}
+
 int main(void)
 {
     char *early = malloc(SIZE);
@@ -34,6 +45,8 @@ int main(void)
     for (const char *command; (command = next_command()); say("done")) {
         if (is(command, "bare") || is(command, "shared"))
             memset(bare_mmap(is(command, "bare") ? MAP_PRIVATE : MAP_SHARED), 1, SIZE);
+        else if (is(command, "run"))
+            free(early), early = NULL, free_a_run();
         else if (is(command, "early"))
             memset(keep(early), 1, SIZE);
         for (long i = 0; is(command, "pool") && i < SIZE / BLOCK - 1; i++)

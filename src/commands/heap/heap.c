@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "commands/notes.h"
 #include "commands/walk_terms.h"
+#include "inspection/self_check.h"
 #include "report/command.h"
 
 #include <math.h>
@@ -126,6 +127,20 @@ static bool add_unread(const struct request *request, const struct heap_member *
     return error_set(err, "%s", native_describe_unread(member).text);
 }
 
+static void check_counts(struct target *target, struct table *table)
+{
+    int64_t used_bytes = 0;
+    for (size_t row = 0; row < table_rows(table); row++) {
+        const union cell *cells = table_row(table, row);
+        int64_t used = cells[table_column(table, "used_bytes")].number;
+        used_bytes =
+            checked_add(used_bytes, used == UNKNOWN ? cells[table_column(table, "size_bytes")].number : used);
+    }
+    if (used_bytes >= 0 && !table->incomplete && !table->estimated &&
+        self_check_heap(target, (uint64_t)used_bytes))
+        table_note(table, "`sites` holds much more than is in use here, so it misses some frees");
+}
+
 static bool run_arenas(const struct request *request, struct table *table, struct error *err)
 {
     scoped_heap_scan struct heap_scan scan = {0};
@@ -140,6 +155,7 @@ static bool run_arenas(const struct request *request, struct table *table, struc
         table->incomplete = true;
         table_note(table, "%s", error_text(err).text);
     }
+    check_counts(request->target, table);
     return true;
 }
 

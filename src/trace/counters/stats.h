@@ -50,7 +50,7 @@ struct stats {
     int64_t dropped;
     int64_t older_frees; // of blocks that were not counted; only its changes matter. Too low while sampling
     bool estimated;
-    unsigned shortages; // an `enum shortage`; recordings do not keep it
+    unsigned shortages; // an `enum shortage`
     enum doubt doubt;
     int64_t doubted_bytes; // by how much they disagree
     uint32_t resets;       // by this inspector: figures with different values cannot be compared
