@@ -1,11 +1,20 @@
 #include "inspection/live_runtimes.h"
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "inspection/inspection.h"
 #include "trace/install/reader.h"
 
 #include <string.h>
 
+// A program loads its interpreter soon after it starts, and starts that soon after loading it. For so long
+// after the attach, and after an interpreter was loaded, we look this often.
+#define ALERT_MS 1000
+#define ALERT_POLL_MS 2
+
 struct following {
+    bool has_main;         // a runtime that is in use, so no other can take its place
+    uint64_t changed_ms;   // when the libraries last did
     int64_t library_bytes; // with `module_records`: what the libraries were at the last look
     uint32_t module_records;
     runtime_list waiting;            // loaded, and not yet started
@@ -77,6 +86,7 @@ static void detect(struct target *target, struct following *following)
             make_main(target, *runtime);
         has_main = true;
     }
+    following->has_main = has_main;
 }
 
 static bool libraries_have_changed(const struct target *target, struct following *following)
@@ -86,6 +96,7 @@ static bool libraries_have_changed(const struct target *target, struct following
         following->library_bytes != target->residency.library_bytes || following->module_records != records;
     following->library_bytes = target->residency.library_bytes;
     following->module_records = records;
+    following->changed_ms = changed ? clock_now_ms() : following->changed_ms;
     return changed;
 }
 
@@ -132,3 +143,25 @@ void live_runtimes_follow(struct target *target)
     if (counts)
         renew_reader(target, following);
 }
+
+// Between ticks, so that few of a new interpreter's allocations go without their lines.
+static void waiting(struct inspection *inspection)
+{
+    vec_each (entry, &inspection->targets) {
+        struct target *target = *entry;
+        struct following *following = target_slot_find(target, &following_slot);
+        if (!following || !target->snapshot.tracing ||
+            !target_can(target, TARGET_STOPPABLE | TARGET_INJECTABLE) || following->has_main)
+            continue;
+        uint64_t now_ms = clock_now_ms();
+        bool is_alert = now_ms - following->changed_ms < ALERT_MS;
+        if (region_usage(&target->trace->region).modules != following->module_records ||
+            (is_alert && following->waiting.count))
+            live_runtimes_follow(target);
+        if (is_alert && (following->waiting.count || now_ms - target->began_ms < ALERT_MS))
+            inspection_wake_at(inspection, now_ms + ALERT_POLL_MS);
+    }
+}
+
+static const struct extension following_runtimes = {.stage = STAGE_TARGETS, .waiting = waiting};
+REGISTER(extensions, following_runtimes);

@@ -99,6 +99,15 @@ static bool divert_pointer(const struct entry *entry, uint64_t stub, struct patc
            error_set(err, "no address near enough to it is free");
 }
 
+static uint64_t emit_stub(uint64_t image_base, const struct entry *entry, uint32_t index, struct code *place)
+{
+    struct agent_exports exports;
+    memcpy(&exports, agent_binary().code, sizeof exports);
+    return emit_hook_stub(place, CONFIG_AT(image_base, hooks) + index * sizeof(struct hook),
+                          image_base + IMAGE_CODE + exports.handlers[entry->handler],
+                          entry->handler == HANDLER_SAVING);
+}
+
 static bool add_patch(struct builder *builder, const struct entry *entry, struct error *err)
 {
     struct image *image = builder->image;
@@ -107,11 +116,7 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
     if (!place || index == AGENT_HOOKS)
         return error_set(err, place ? "there are too many functions to patch"
                                     : "no address within reach of a jump is free");
-    struct agent_exports exports;
-    memcpy(&exports, agent_binary().code, sizeof exports);
-    uint64_t stub = emit_hook_stub(place, CONFIG_AT(image->base, hooks) + index * sizeof(struct hook),
-                                   image->base + IMAGE_CODE + exports.handlers[entry->handler],
-                                   entry->handler == HANDLER_SAVING);
+    uint64_t stub = emit_stub(image->base, entry, index, place);
     struct patch *patch = &image->manifest->patches[index];
     if (entry->pointer ? !divert_pointer(entry, stub, patch, err)
                        : !divert_code(builder, entry, place, stub, patch, err))
@@ -193,6 +198,15 @@ struct agent_script image_add_reader(struct image *image, const struct modules *
         return (struct agent_script){0};
     memcpy(image->file + IMAGE_READER, plan->reader, (size_t)(plan->reader_end - plan->reader));
     return image_script_settings(image->base, modules, plan);
+}
+
+bool image_hook_pointer(uint64_t image_base, const struct entry *entry, uint32_t index, struct code *place,
+                        struct patch *patch, struct hook *hook, struct error *err)
+{
+    *hook = entry->hook;
+    hook->function = hook->original = entry->address;
+    return divert_pointer(entry, emit_stub(image_base, entry, index, place), patch, err) &&
+           (place->size <= place->capacity || error_set(err, "there is no room for its stub"));
 }
 
 void image_deinit(struct image *image)

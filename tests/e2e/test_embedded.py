@@ -1,10 +1,11 @@
 """Interpreters in libraries: loaded late, under any name, several at once, and unloaded."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
-from harness import fingerprint, site_at
+from harness import MEMINSPECT, fingerprint, site_at, until
 from interpreters import SYSTEM, live_by_line
 
 # A line that keeps 3 MB, and its location.
@@ -92,3 +93,32 @@ def test_an_interpreter_that_is_unloaded_is_not_called(lab):
     start(target, "perl")
     inspector.row("status")
     assert keeps_on_its_line(target, inspector, "perl")
+
+
+def mapped_bytes(rows):
+    return sum(row["live_bytes"] for row in rows if row["kind"] == "mmap")
+
+
+def test_small_objects_of_a_late_python_are_counted(lab):
+    target = lab.target("embedder")
+    inspector = lab.attach(target)
+    start(target, "python")
+    arenas = mapped_bytes(inspector.rows("sites all"))
+    target.ask("python kept = [bytes(100) for _ in range(50_000)]")
+    rows = inspector.rows("sites all")
+    assert (rows[0]["kind"], rows[0]["live_blocks"], rows[0]["location"]) == ("malloc", 50_000, "<string>:1")
+    assert mapped_bytes(rows) == arenas
+    inspector.finish()
+    assert fingerprint(target.pid)["ours"] == [] and target.ask("python kept = [bytes(9) for _ in kept]") == "done"
+
+
+def test_run_gives_lines_of_an_interpreter_that_the_command_loads(lab):
+    with open(lab.directory / "log", "w") as log:
+        target = lab.spawn(MEMINSPECT, "run", "--verbose", "--interval", "1h", "--output", "out", "--format", "json",
+                           "-e", "sites 1", "--", lab.program("embedder"), stderr=log)
+    assert target.read_line() == "ready"
+    start(target, "python")
+    until(lambda: "script reader installed" in (lab.directory / "log").read_text(), "the script reader")
+    target.ask(f"python {KEEP['python'][0]}")
+    target.finish()
+    assert json.loads((lab.directory / "out").read_text())["rows"][0]["location"] == "<string>:1"
