@@ -51,6 +51,12 @@ const struct column site_columns[SITE_COLUMNS] = {
     FRAMES_COLUMN,
 };
 
+void sites_note_peak(struct table *table, const struct site_stats *site)
+{
+    if (site->peak_sum_bytes - site->peak_sum_bytes / 20 > site->peak_bytes)
+        table_note(table, "the PEAK of a row that merges deeper stacks is the least that it can have been");
+}
+
 void sites_add_row(struct table *table, const struct site_stats *site)
 {
     TABLE_ROW(table, NUMBER(site->id), TEXT(site_kind_name(site)), NUMBER(site->live_bytes),
@@ -59,8 +65,7 @@ void sites_add_row(struct table *table, const struct site_stats *site)
               REAL(site->max_life_ms), NUMBER(site->peak_bytes), NUMBER(site->at_peak_bytes),
               NUMBER(site->superseded), NUMBER(site->lineage ? (int64_t)site->lineage : UNKNOWN),
               STACK(site->stack), STACK(site->stack));
-    if (site->peak_sum_bytes - site->peak_sum_bytes / 20 > site->peak_bytes)
-        table_note(table, "the PEAK of a row that merges deeper stacks is the least that it can have been");
+    sites_note_peak(table, site);
     if (site->superseded)
         table_note(table, "an OLD row was counted at a lower depth; the rows beside it get its new blocks");
 }

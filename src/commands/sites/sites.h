@@ -14,3 +14,5 @@ static inline const char *site_kind_name(const struct site_stats *site)
 
 // For a table that starts with `site_columns`.
 void sites_add_row(struct table *table, const struct site_stats *site);
+// Adds a note if the `peak_bytes` of `site` may be more than 5% too low.
+void sites_note_peak(struct table *table, const struct site_stats *site);

@@ -42,11 +42,12 @@ static bool run(const struct request *request, struct table *table, struct error
     vec_each (site, &stats->sites) {
         double share =
             site->mapping || heap_bytes <= 0 ? NAN : 100 * (double)site->at_peak_bytes / (double)heap_bytes;
-        if (site->at_peak_bytes)
-            TABLE_ROW(table, NUMBER(site->id), TEXT(site_kind_name(site)), NUMBER(site->at_peak_bytes),
-                      REAL(share), NUMBER(site->peak_bytes), NUMBER(site->live_bytes),
-                      NUMBER(site->total_bytes), NUMBER(site->allocs), STACK(site->stack),
-                      STACK(site->stack));
+        if (!site->at_peak_bytes)
+            continue;
+        TABLE_ROW(table, NUMBER(site->id), TEXT(site_kind_name(site)), NUMBER(site->at_peak_bytes),
+                  REAL(share), NUMBER(site->peak_bytes), NUMBER(site->live_bytes), NUMBER(site->total_bytes),
+                  NUMBER(site->allocs), STACK(site->stack), STACK(site->stack));
+        sites_note_peak(table, site);
     }
     if (heap_bytes == UNKNOWN)
         table_note(table, "this recording has no peaks for its sites; `summary` shows the size of the peak");
