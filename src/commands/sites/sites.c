@@ -53,7 +53,7 @@ const struct column site_columns[SITE_COLUMNS] = {
 
 void sites_note_peak(struct table *table, const struct site_stats *site)
 {
-    if (site->peak_sum_bytes - site->peak_sum_bytes / 20 > site->peak_bytes)
+    if (site->peak_bytes != UNKNOWN && site->peak_sum_bytes - site->peak_sum_bytes / 20 > site->peak_bytes)
         table_note(table, "the PEAK of a row that merges deeper stacks is the least that it can have been");
 }
 
