@@ -1,5 +1,6 @@
 // What every part of the agent shares. It runs inside the target's allocator calls, on any thread: it
-// has no libc, no TLS and no floating point, never waits for the inspector, and keeps errno.
+// has no libc, no TLS and no floating point, and keeps errno. It waits for the inspector only in
+// hooks/loader.c.
 #pragma once
 
 #include "agent/hints.h"
@@ -28,6 +29,12 @@ extern struct agent_state state;
 struct caller {
     uint64_t sp, bp;
 };
+
+// Our own code, a script reader's, or a trampoline in the image.
+INLINE bool agent_holds_code(uint64_t address)
+{
+    return address - ((uint64_t)&config - IMAGE_CONFIG) < IMAGE_CONFIG;
+}
 
 INLINE uint64_t mix(uint64_t value)
 {

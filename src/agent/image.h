@@ -119,6 +119,8 @@ struct agent_module {
     uint32_t seen;
     uint32_t starts_threads; // it is libc, or the like
     uint32_t ours;           // a library of meminspect's, whose allocations are not counted
+    uint32_t awaited;        // it exports an allocator, so the thread that loaded it waited for its hooks
+    uint64_t new_dynamic;    // its dynamic section, until loader_changed() has looked at it
 };
 
 enum reader_state {
@@ -187,6 +189,8 @@ struct agent_config {
 // ---- State
 
 #define THREAD_RELEASED 1
+// A hook's own frame, with the return address of any call that it makes, is within this much below its mark.
+#define HOOK_FRAME_BYTES 768
 
 struct thread {
     uint64_t pointer; // its thread pointer; 0 in an unused record, THREAD_RELEASED in one that can be reused
@@ -229,6 +233,7 @@ struct agent_state {
     uint32_t settled;  // 0 in a child that has not yet looked for a slot
     uint32_t thread_count, released_threads, thread_buffer_count;
     uint32_t lock, range_serial;
+    uint64_t lock_holder; // its thread pointer
     uint32_t has_sampled;
     uint64_t replaced_bytes; // of blocks that were freed unseen. Once there are any, each allocation looks
     struct known_segment segments[KNOWN_SEGMENTS];

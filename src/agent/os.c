@@ -22,6 +22,21 @@ uint32_t os_ticks(void)
     return ticks < TICK_MAX ? (uint32_t)ticks : TICK_MAX;
 }
 
+// Sleeps for `ms` at most, unless `word` has changed from 1.
+static bool sleep_on(uint32_t *word, uint32_t ms)
+{
+    struct timespec pause = {.tv_nsec = ms * 1000000L};
+    if (!(LOAD(config.settings.permits) & PERMIT_WAIT))
+        return false;
+    cpu_syscall(__NR_futex, (long)word, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
+    return true;
+}
+
+bool os_nap(uint32_t ms)
+{
+    return sleep_on(&(uint32_t){1}, ms);
+}
+
 // With `take`, it also sets the word to 1.
 static bool is_soon_zero(uint32_t *word, bool take)
 {
@@ -39,9 +54,7 @@ static bool await_zero(uint32_t *word, bool take)
         return true;
     uint32_t began = os_ticks();
     for (unsigned rounds = 0; rounds < WAIT_ROUNDS_MAX && os_ticks() - began < WAIT_TICKS; rounds++) {
-        struct timespec pause = {.tv_nsec = 1000000};
-        if (LOAD(config.settings.permits) & PERMIT_WAIT)
-            cpu_syscall(__NR_futex, (long)word, FUTEX_WAIT_PRIVATE, 1, (long)&pause, 0, 0);
+        sleep_on(word, 1);
         if (is_soon_zero(word, take))
             return true;
     }
@@ -55,8 +68,10 @@ bool os_await_zero(uint32_t *word)
 
 bool os_lock(void)
 {
-    if (likely(await_zero(&state.lock, true)))
+    if (likely(await_zero(&state.lock, true))) {
+        STORE(state.lock_holder, os_thread_pointer());
         return true;
+    }
     budget_note(SHORTAGE_LOCK);
     region_drop();
     return false;
@@ -64,6 +79,7 @@ bool os_lock(void)
 
 void os_unlock(void)
 {
+    STORE(state.lock_holder, 0);
     STORE(state.lock, 0);
 }
 

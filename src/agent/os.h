@@ -35,6 +35,9 @@ INLINE uint32_t os_ticks_for(struct thread *thread)
     return thread->now;
 }
 
+// False if a seccomp filter may forbid it.
+bool os_nap(uint32_t ms);
+
 // For a word that another thread has set to 1. False if we gave up.
 bool os_await_zero(uint32_t *word);
 

@@ -11,7 +11,7 @@
 #include "arch/cpu.h"
 
 // Covers this header, region_peak.h and image.h.
-#define REGION_VERSION 7
+#define REGION_VERSION 8
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
@@ -327,7 +327,9 @@ enum shortage {
     SHORTAGE_LOCK = 1 << 6,         // a thread gave up waiting for another
     SHORTAGE_MODULE_ROOM = 1 << 7,  // the table of modules, which follows the memory limit, is full
     SHORTAGE_UNSEEN_FREES = 1 << 8, // blocks were freed with no call that it sees
-    SHORTAGE_ALL = (1 << 9) - 1,
+    SHORTAGE_LATE_HOOKS = 1 << 9,   // an allocator could be called before it was hooked
+    SHORTAGE_NO_HOOKS = 1 << 10,    // one cannot be hooked. Only the inspector knows
+    SHORTAGE_ALL = (1 << 10) - 1,
 };
 
 // ---- The region
@@ -338,6 +340,8 @@ enum shortage {
 #define CUT_FLOOR(cut) ((uint32_t)((cut) >> 32))
 #define CUT_RESETTING 2 // the inspector is clearing the peaks, so the agent leaves them alone
 
+#define HOOK_WAIT_MAX_MS 10000
+
 // Written by the inspector.
 struct region_control {
     uint64_t cut;
@@ -347,6 +351,9 @@ struct region_control {
     uint32_t filtered; // every block in the table was sampled, so `filter` knows it
     uint32_t sweeps;
     uint32_t spares_given; // ever
+    uint32_t
+        hook_wait_ms; // how long a thread that loads an allocator waits for its hooks; the agent clears it
+    uint32_t allocator_loads_seen;
 } __attribute__((aligned(64)));
 
 // Written by the agent, seldom.
@@ -365,6 +372,8 @@ struct region_usage {
     uint32_t range_pages;
     uint32_t spares_taken;
     uint32_t uncounted_children; // ever
+    uint32_t loads,
+        allocator_loads; // how often the loader has added libraries, and ones that export an allocator
 } __attribute__((aligned(64)));
 
 struct region {

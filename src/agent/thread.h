@@ -1,6 +1,7 @@
 // Per-thread state without TLS: records are found by thread pointer.
 #pragma once
 
+#include "agent/abandoned.h"
 #include "agent/os.h"
 
 INLINE uint32_t thread_slot(uint64_t pointer)
@@ -55,15 +56,11 @@ INLINE void thread_enter(struct thread *thread, uint64_t sp)
     BARRIER();
 }
 
-// A pool's function may leave by longjmp: a call from no deeper than the marked one shows that it has.
-INLINE bool thread_is_nested(struct thread *thread, uint64_t sp)
+// Whether a call comes from inside another hook. Most that do are tail calls, and return straight to us.
+INLINE bool thread_is_nested(struct thread *thread, struct caller caller)
 {
-    if (likely(!thread->busy))
-        return false;
-    if (!thread->in_pool || sp < thread->busy)
-        return true;
-    thread->in_pool = 0;
-    return false;
+    return unlikely(thread->busy) &&
+           (agent_holds_code(*(const uint64_t *)(caller.sp - 8)) || !abandoned_recover(thread, caller));
 }
 
 INLINE void thread_leave(struct thread *thread)

@@ -78,6 +78,12 @@ void caveats_add(struct table *table, const struct stats *stats)
     note_stacks(table, stats->shortages);
     if (stats->dropped)
         note_dropped(table, stats);
+    if (stats->shortages & SHORTAGE_NO_HOOKS)
+        table_note(table, "the process has loaded an allocator that could not be hooked, and its blocks are "
+                          "missing; attach again");
+    else if (stats->shortages & SHORTAGE_LATE_HOOKS)
+        table_note(table, "the process has loaded an allocator since the attach, and any blocks that came "
+                          "before it was hooked are missing; `reset` starts afresh");
     if (stats->shortages & SHORTAGE_UNSEEN_FREES)
         table_note(table,
                    "live figures may be too high: the program frees some blocks with no call that can be "

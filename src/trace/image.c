@@ -18,6 +18,7 @@ struct builder {
     const struct modules *modules;
     struct maps maps;
     struct code places[1 + AGENT_ISLANDS]; // for trampolines: in the image, then on each island
+    size_t first_place, island_room;
 };
 
 static uint64_t distance(uint64_t a, uint64_t b)
@@ -64,10 +65,11 @@ static uint64_t reserve_near(struct builder *builder, uint64_t address, uint64_t
 static struct code *place_near(struct builder *builder, uint64_t address)
 {
     struct image *image = builder->image;
-    for (size_t i = 0; i <= image->islands.count; i++)
+    for (size_t i = builder->first_place; i <= image->islands.count; i++)
         if (distance(builder->places[i].address, address) < NEAR_BYTES + image->manifest->image_bytes)
             return &builder->places[i];
-    uint64_t island = image->islands.count < AGENT_ISLANDS ? reserve_near(builder, address, ISLAND_BYTES) : 0;
+    uint64_t island =
+        image->islands.count < builder->island_room ? reserve_near(builder, address, ISLAND_BYTES) : 0;
     if (!island)
         return NULL;
     struct code *place = &builder->places[1 + image->islands.count];
@@ -111,27 +113,40 @@ static uint64_t emit_stub(uint64_t image_base, const struct entry *entry, uint32
 static bool add_patch(struct builder *builder, const struct entry *entry, struct error *err)
 {
     struct image *image = builder->image;
-    uint32_t index = image->manifest->patch_count;
+    uint32_t index = 0;
+    while (index < image->manifest->patch_count && image->manifest->patches[index].address)
+        index++;
     struct code *place = place_near(builder, entry->address);
     if (!place || index == AGENT_HOOKS)
         return error_set(err, place ? "there are too many functions to patch"
                                     : "no address within reach of a jump is free");
     uint64_t stub = emit_stub(image->base, entry, index, place);
-    struct patch *patch = &image->manifest->patches[index];
-    if (entry->pointer ? !divert_pointer(entry, stub, patch, err)
-                       : !divert_code(builder, entry, place, stub, patch, err))
+    struct patch patch;
+    if (entry->pointer ? !divert_pointer(entry, stub, &patch, err)
+                       : !divert_code(builder, entry, place, stub, &patch, err))
         return false;
     if (place->size > place->capacity)
         return error_set(err, "there is no room for its trampoline");
     image->hooks[index] = entry->hook;
     image->hooks[index].function = entry->address;
-    image->hooks[index].original = entry->pointer ? entry->address : patch->trampoline;
+    image->hooks[index].original = entry->pointer ? entry->address : patch.trampoline;
     image->hooks[index].substitute = entry->substitute;
     for (uint32_t i = 0; i < index; i++) // going straight to its trampoline saves a pass through its hook
-        if (image->manifest->patches[i].address == entry->substitute)
+        if (entry->substitute && image->manifest->patches[i].address == entry->substitute)
             image->hooks[index].substitute = image->manifest->patches[i].trampoline;
-    image->manifest->patch_count++;
+    image->manifest->patches[index] = patch;
+    image->manifest->patch_count = MAX(image->manifest->patch_count, index + 1);
     log_line("prepared a hook on %s at %#lx", entry->name, entry->address);
+    return true;
+}
+
+static bool add_patches(struct builder *builder, const entry_list *entries, struct error *err)
+{
+    vec_each (entry, entries)
+        if (!add_patch(builder, entry, err) && !entry->optional)
+            return error_wrap(err, "cannot patch %s in %s: %s", entry->name,
+                              text_basename(entry->module->path), err->cause) ||
+                   error_remedy(err, "the read-only reports still work");
     return true;
 }
 
@@ -154,7 +169,7 @@ bool image_build(struct image *image, const struct modules *modules, const entry
     image->manifest->image_bytes = image_bytes;
     memcpy(image->file + IMAGE_CODE, agent_binary().code, agent_binary().size);
 
-    struct builder builder = {.image = image, .modules = modules};
+    struct builder builder = {.image = image, .modules = modules, .island_room = AGENT_ISLANDS};
     bool ok = maps_read(&builder.maps, modules->process, err);
     image->base = ok ? reserve_near(&builder, busiest_function(entries), image_bytes) : 0;
     if (ok && !image->base)
@@ -164,11 +179,25 @@ bool image_build(struct image *image, const struct modules *modules, const entry
     builder.places[0] = (struct code){.bytes = image->file + IMAGE_TRAMPOLINES,
                                       .capacity = ISLAND_BYTES,
                                       .address = image->base + IMAGE_TRAMPOLINES};
-    vec_each (entry, entries)
-        if (ok && !add_patch(&builder, entry, err) && !entry->optional)
-            ok = error_wrap(err, "cannot patch %s in %s: %s", entry->name, text_basename(entry->module->path),
-                            err->cause) ||
-                 error_remedy(err, "the read-only reports still work");
+    ok = ok && add_patches(&builder, entries, err);
+    maps_deinit(&builder.maps);
+    return ok;
+}
+
+bool image_extend(struct image *image, const struct modules *modules, const struct manifest *manifest,
+                  const agent_mapping_list *agent_mappings, const entry_list *entries, struct error *err)
+{
+    *image = (struct image){.base = agent_mappings_of_kind(agent_mappings, MAPPING_IMAGE)->start,
+                            .file = xcalloc(IMAGE_CONFIG + AGENT_ISLANDS * ISLAND_BYTES, 1)};
+    image->manifest = memcpy(image->file, manifest, sizeof *manifest);
+    struct builder builder = {
+        .image = image, .modules = modules, .first_place = 1, .island_room = AGENT_ISLANDS};
+    vec_each (ours, agent_mappings)
+        builder.island_room -= ours->kind == MAPPING_ISLAND && builder.island_room;
+    bool ok =
+        (memory_read(&modules->memory, CONFIG_AT(image->base, hooks), image->hooks, sizeof image->hooks) ||
+         process_lost(modules->process, err)) &&
+        maps_read(&builder.maps, modules->process, err) && add_patches(&builder, entries, err);
     maps_deinit(&builder.maps);
     return ok;
 }

@@ -21,6 +21,9 @@ struct image {
 
 bool image_build(struct image *image, const struct modules *modules, const entry_list *entries,
                  uint64_t image_bytes, struct error *err);
+// The installed agent's manifest and hooks, with `entries` added. Their trampolines are on new islands.
+bool image_extend(struct image *image, const struct modules *modules, const struct manifest *manifest,
+                  const agent_mapping_list *agent_mappings, const entry_list *entries, struct error *err);
 // Puts in what a plugin has planned, and gives the settings that lead to it.
 struct agent_script image_add_reader(struct image *image, const struct modules *modules,
                                      const struct script_plan *plan);

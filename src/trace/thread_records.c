@@ -35,6 +35,21 @@ bool thread_records_any_reading(const struct memory *memory, uint64_t image_base
     return false;
 }
 
+size_t thread_records_unmark(const struct memory *memory, uint64_t image_base, mark_test *is_abandoned,
+                             const void *context)
+{
+    scoped_vec record_list records = {0};
+    size_t count = 0;
+    read_records(memory, image_base, &records);
+    for (size_t i = 0; i < records.count; i++)
+        if (records.items[i].busy && is_abandoned(context, &records.items[i]))
+            count += memory_write(memory,
+                                  STATE_AT(image_base, threads) + i * sizeof(struct thread) +
+                                      offsetof(struct thread, busy),
+                                  &(uint64_t){0}, sizeof(uint64_t));
+    return count;
+}
+
 void thread_records_clear(const struct memory *memory, uint64_t image_base, size_t offset)
 {
     scoped_vec record_list records = {0};

@@ -33,6 +33,9 @@ struct trace {
     bool released;               // its region was emptied after the last reading, to give the memory back
     bool picked_up;              // an earlier inspector installed the agent
     bool shares_thread_pointers; // as seen when the agent was installed
+    bool may_lack_hooks;         // the agent is older than some of the modules may be
+    uint32_t loads_seen;         // the agent's `usage.loads` at the last search for allocators
+    VEC(const struct module *) unhooked; // allocators that came late, and could not be hooked
     uint64_t pause_ns;
     struct counter_reader *counter_reader;
 };

@@ -3,6 +3,9 @@
 #include "agent/budget.h"
 #include "agent/counting/blocks.h"
 
+// Less than this is a stray block, such as one that a signal handler freed inside a hook.
+#define REPLACED_BYTES_TOLERATED 65536
+
 // A full counter stays full: it no longer knows how many blocks it stands for.
 static void filter_add(uint64_t key, int step)
 {
@@ -222,5 +225,16 @@ void count_put_back(struct thread *thread, uint64_t key, struct held block)
     if (block.site && !enter_in_trie(thread, key, block)) {
         settle(thread, key, block);
         region_drop();
+    }
+}
+
+// A block that was found proves that there are others, whose addresses have not come round yet.
+void count_replace(struct thread *thread, uint64_t key)
+{
+    for (struct held old; (old = count_take(key)).site;) {
+        thread->last_block = 0; // the old block was no temporary
+        count_settle(thread, key, old);
+        if (ADD(state.replaced_bytes, old.size + 1) + old.size > REPLACED_BYTES_TOLERATED)
+            budget_note(SHORTAGE_UNSEEN_FREES);
     }
 }

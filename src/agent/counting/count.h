@@ -5,7 +5,6 @@
 #include "agent/counting/poisson.h"
 #include "agent/counting/shadow.h"
 #include "agent/counting/tally.h"
-#include "agent/counting/unseen_frees.h"
 #include "agent/stacks/script.h"
 
 // Whether this allocation passes between two samples, and so is not recorded.
@@ -40,6 +39,9 @@ void count_free(struct thread *thread, uint64_t key);
 struct held count_take(uint64_t key);
 void count_settle(struct thread *thread, uint64_t key, struct held block);
 void count_put_back(struct thread *thread, uint64_t key, struct held block);
+
+// For an address that the allocator has just handed out: any block that the table has there was freed unseen.
+void count_replace(struct thread *thread, uint64_t key);
 
 // Enters a block in the tries, and counts it.
 bool count_in_trie(struct thread *thread, uint64_t key, uint64_t size, uint32_t site);

@@ -2,7 +2,7 @@
 
 #include "agent/budget.h"
 #include "agent/counting/count.h"
-#include "agent/counting/unseen_frees.h"
+#include "agent/counting/free_range.h"
 
 // The start of mi_heap_area_t: one page of a mimalloc heap.
 struct heap_page {

@@ -23,7 +23,7 @@ INLINE uint64_t product(uint64_t size, uint64_t count)
 }
 
 // The thread, now marked, if this allocation is the outermost call and can be counted.
-INLINE struct thread *begin(uint64_t sp)
+INLINE struct thread *begin(struct caller caller)
 {
     struct thread *thread = thread_current();
     if (unlikely(!thread)) {
@@ -31,9 +31,9 @@ INLINE struct thread *begin(uint64_t sp)
             region_drop();
         return NULL;
     }
-    if (thread_is_nested(thread, sp))
+    if (thread_is_nested(thread, caller))
         return NULL;
-    thread_enter(thread, sp);
+    thread_enter(thread, caller.sp);
     return thread;
 }
 
@@ -56,7 +56,7 @@ INLINE bool passes(struct thread *thread, const struct hook *hook, uint64_t size
 
 HANDLER(follow_alloc)
 {
-    struct thread *thread = begin(CALLER_SP());
+    struct thread *thread = begin(CALLER());
     if (unlikely(!thread))
         return ORIGINAL();
     uint64_t size = SIZE(), block = ORIGINAL();
@@ -122,7 +122,7 @@ HANDLER(handle_alloc)
 
 HANDLER(handle_output)
 {
-    struct thread *thread = begin(CALLER_SP());
+    struct thread *thread = begin(CALLER());
     if (unlikely(!thread))
         return ORIGINAL();
     uint64_t size = SIZE(), failure = ORIGINAL();
@@ -132,7 +132,7 @@ HANDLER(handle_output)
 
 HANDLER(handle_new)
 {
-    struct thread *thread = begin(CALLER_SP());
+    struct thread *thread = begin(CALLER());
     if (unlikely(!thread))
         return ORIGINAL();
     function *substitute = (function *)hook->substitute;
@@ -146,7 +146,7 @@ HANDLER(handle_new)
 
 HANDLER(handle_string)
 {
-    struct thread *thread = begin(CALLER_SP());
+    struct thread *thread = begin(CALLER());
     if (unlikely(!thread))
         return ORIGINAL();
     uint64_t string = ORIGINAL(), size = 0;
@@ -170,7 +170,7 @@ static __attribute__((noinline)) void forget(uint64_t block)
 INLINE uint64_t reallocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
                            struct caller caller, uint64_t block, bool may_throw)
 {
-    struct thread *thread = begin(caller.sp);
+    struct thread *thread = begin(caller);
     if (unlikely(!thread)) {
         forget(block);
         return ORIGINAL();
@@ -205,7 +205,7 @@ HANDLER(handle_table_realloc)
 // xallocx(block, size, extra, flags) has succeeded if the block now holds `size`.
 HANDLER(handle_resize)
 {
-    struct thread *thread = begin(CALLER_SP());
+    struct thread *thread = begin(CALLER());
     if (unlikely(!thread))
         return ORIGINAL();
     uint64_t usable = ORIGINAL();
@@ -221,7 +221,9 @@ static __attribute__((noinline)) uint64_t follow_free(uint64_t a, uint64_t b, ui
                                                       const struct hook *hook, uint64_t block)
 {
     struct thread *thread = thread_current();
-    if (unlikely(!thread || thread_is_nested(thread, CALLER_SP()))) {
+    uint64_t bp =
+        *(const uint64_t *)__builtin_frame_address(0); // the caller's, since only tail calls lead here
+    if (unlikely(!thread || thread_is_nested(thread, CALLER()))) {
         forget(block);
         return ORIGINAL();
     }

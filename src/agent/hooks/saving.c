@@ -2,11 +2,11 @@
 
 #include "agent/fork.h"
 #include "agent/hooks/allocator_calls.h"
+#include "agent/hooks/loader.h"
 #include "agent/hooks/mappings.h"
 #include "agent/hooks/permits.h"
 #include "agent/hooks/pools.h"
 #include "agent/hooks/remapping.h"
-#include "agent/stacks/modules.h"
 #include "agent/thread.h"
 
 #include <asm/unistd.h>
@@ -69,13 +69,13 @@ bool saving_before(struct call *call)
         return false;
     struct thread *thread = thread_find();
     if (kind == CALL_LOADER && state.counting)
-        modules_refresh();
+        loader_changed();
     if (kind == CALL_LOADER || !thread)
         return false;
 
     memcpy(notes->args, call->args, sizeof call->args);
     notes->thread = NULL;
-    if (thread_is_nested(thread, call_caller(call).sp))
+    if (thread_is_nested(thread, call_caller(call)))
         return notes->adds_pages;
     notes->thread = thread;
     thread_enter(thread, call_caller(call).sp);

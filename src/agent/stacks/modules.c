@@ -161,6 +161,7 @@ static void add(const struct link_map *link)
     uint32_t index = choose_record(count);
     MODULES[index].eh_frame_hdr = MODULES[count].eh_frame_hdr;
     MODULES[index].seen = 1;
+    MODULES[index].new_dynamic = link->dynamic;
     note_segments(link);
     config.settings.has_our_library |= MODULES[index].ours;
     STORE(MODULES[index].loaded, 1);

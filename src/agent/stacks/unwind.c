@@ -34,6 +34,7 @@ struct walk {
 
 #define BP_SLOT_LOST 1
 #define OUR_CALLS_DEPTH 16 // how far out a frame of our own library is looked for
+#define SEARCH_FRAMES_MAX 1024
 #define REREAD_BYTES_MAX (256 << 10)
 
 static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
@@ -281,4 +282,31 @@ uint32_t unwind_afresh(struct thread_buffer *buffer, struct cached_stack *cached
         *recent = (struct recent){.hash = hash, .site = site};
     }
     return site;
+}
+
+enum stack_finding unwind_search(struct caller caller, uint64_t address)
+{
+    uint64_t generation = (uint64_t)LOAD(config.settings.generation) << ADDRESS_BITS;
+    struct cached_stack unused;
+    struct walk walk = {.ip = *(const uint64_t *)(caller.sp - 8),
+                        .sp = caller.sp,
+                        .bp = caller.bp,
+                        .page = (caller.sp - 8) & ~4095ULL,
+                        .cached_stack = &unused,
+                        .checks = CACHED_STACK_CHECKS + 1};
+    unused.bp = 0;
+    if (unlikely(caller.sp < config.settings.stack_low))
+        pages_note_stack(caller.sp);
+    for (unsigned count = 0; count < SEARCH_FRAMES_MAX && walk.ip >= 4096 && walk.ip >> ADDRESS_BITS == 0;
+         count++) {
+        if (agent_holds_code(walk.ip))
+            return FOUND_AGENT;
+        uint64_t frame_start = walk.sp;
+        union rule rule = rule_for(walk.ip, generation);
+        if (!step(&walk, rule))
+            break;
+        if (rule.kind != CFA_SIGNAL && frame_start < address && address <= walk.sp)
+            return FOUND_ADDRESS;
+    }
+    return FOUND_NEITHER;
 }

@@ -13,6 +13,15 @@ uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, stru
 
 uint32_t unwind_unbuffered(struct caller caller, uint32_t stamp);
 
+enum stack_finding {
+    FOUND_AGENT,   // a frame of the agent's
+    FOUND_ADDRESS, // before any of those, a frame that holds the word below `address`
+    FOUND_NEITHER,
+};
+
+// Unwinds from `caller`, through signal handlers too, until it finds either.
+enum stack_finding unwind_search(struct caller caller, uint64_t address);
+
 // All that a site depends on, apart from the stack.
 #define STAMP_DEPTH(stamp) ((stamp)&0xff)
 #define STAMP_KIND(stamp) ((stamp) >> 8 & 1)

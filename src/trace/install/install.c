@@ -38,35 +38,10 @@ struct install {
     struct agent_size size;
 };
 
-static bool map_code(const struct image *image, struct remote *remote, const struct remote_file *file,
-                     struct error *err)
-{
-    if (pwrite(file->ours, image->file, image_file_bytes(image), 0) != (ssize_t)image_file_bytes(image))
-        return error_errno(err, "cannot write the agent to a memfd");
-    for (size_t i = 0; i <= image->islands.count; i++) {
-        struct remote_map map = {.address = i ? image->islands.items[i - 1] : image->base,
-                                 .size = i ? ISLAND_BYTES : image->manifest->image_bytes,
-                                 .offset = i ? IMAGE_CONFIG + (i - 1) * ISLAND_BYTES : 0,
-                                 .protection = PROT_READ | PROT_EXEC,
-                                 .flags = MAP_PRIVATE | MAP_FIXED_NOREPLACE,
-                                 .file = file};
-        if (!remote_map(remote, &map, err))
-            return errno == EEXIST ? error_again(err, "the mappings of pid %d keep changing",
-                                                 remote->access->process->pid)
-                                   : false;
-    }
-    return true;
-}
-
 static bool map_span(const struct image *image, const struct image_layout *layout, struct remote *remote,
                      struct error *err)
 {
-    struct remote_file file;
-    if (!remote_file_create(remote, CODE_SUFFIX, MAX(image_file_bytes(image), layout->size), &file, err))
-        return false;
-    scoped_close int ours = file.ours;
-    bool mapped = map_code(image, remote, &file, err);
-    if (!remote_file_close(remote, &file, mapped ? err : ERROR_LOGGED) || !mapped)
+    if (!install_map_code(image, layout->size, remote, err))
         return false;
     struct remote_map data = {.address = image->base + IMAGE_CONFIG,
                               .size = layout->size - PAGE_BYTES_MAX - IMAGE_CONFIG,
@@ -288,14 +263,15 @@ bool install_fresh(struct trace *trace, const struct trace_options *options, str
 }
 
 // A pointer that someone has hooked on top of our hook still leads to the agent, and is theirs to change.
-static void leave_hooked_pointers(struct manifest *manifest, const struct memory *memory)
+// A library that came late may have been unloaded.
+static void keep_restorable_patches(struct manifest *manifest, const struct memory *memory)
 {
     uint32_t kept = 0;
     for (const struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count;
          patch++) {
         uint8_t bytes[PATCH_BYTES];
-        if (patch->steps || (memory_read(memory, patch->address, bytes, sizeof bytes) &&
-                             memcmp(bytes, patch->original, sizeof bytes) == 0))
+        if (memory_read(memory, patch->address, bytes, sizeof bytes) &&
+            (patch->steps || memcmp(bytes, patch->original, sizeof bytes) == 0))
             manifest->patches[kept++] = *patch;
     }
     manifest->patch_count = kept;
@@ -309,7 +285,7 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
         return false;
     // A thread that is still in a hook holds pointers into the old region, so the new one takes its place.
     const struct agent_settings *old = &install.inert.settings;
-    leave_hooked_pointers(install.inert.manifest, memory);
+    keep_restorable_patches(install.inert.manifest, memory);
     install.manifest = install.inert.manifest;
     install.config->head.settings.script = old->script;
     install.config->head.settings.readable.bitmaps_used = old->readable.bitmaps_used;
@@ -317,6 +293,7 @@ bool install_over_inert(struct trace *trace, const struct trace_options *options
     config_set_layouts(install.config, &old->layout, &old->image);
     install.config->head.settings.generation = old->generation + 1;
     trace->image_base = install.inert.image_base;
+    trace->may_lack_hooks = true;
     trace->region_address =
         agent_mappings_at(&install.inert.agent_mappings, (uint64_t)old->region) ? (uint64_t)old->region : 0;
     if (!layout_is_valid(&old->layout, &old->image) || old->image.size != install.manifest->image_bytes ||

@@ -36,26 +36,29 @@ static bool add_saving(struct module *module, const char *name, enum hook_call c
     return symbol != NULL;
 }
 
+void mapping_entries(struct module *module, entry_list *entries)
+{
+    if (text_starts(text_basename(module->path), "ld-linux") ||
+        !add_saving(module, "munmap", CALL_MUNMAP, entries))
+        return;
+    add_saving(module, "mmap", CALL_MMAP, entries);
+    add_saving(module, "mmap64", CALL_MMAP, entries);
+    add_saving(module, "mremap", CALL_MREMAP, entries);
+    add_saving(module, "mprotect", CALL_MPROTECT, entries);
+    add_saving(module, "pkey_mprotect", CALL_PKEY_MPROTECT, entries);
+    add_saving(module, "madvise", CALL_MADVISE, entries);
+    add_saving(module, "brk", CALL_BRK, entries);
+    add_saving(module, "sbrk", CALL_SBRK, entries);
+    add_saving(module, "shmget", CALL_SHMGET, entries);
+    add_saving(module, "shmat", CALL_SHMAT, entries);
+    add_saving(module, "shmdt", CALL_SHMDT, entries);
+    add_saving(module, "prctl", CALL_PRCTL, entries);
+    add_saving(module, "syscall", CALL_SYSCALL, entries);
+}
+
 void system_entries(const struct modules *modules, entry_list *entries)
 {
-    // tcmalloc has these too, and goes to the kernel by itself.
-    vec_each (module, &modules->loaded) {
-        if (text_starts(text_basename((*module)->path), "ld-linux") ||
-            !add_saving(*module, "munmap", CALL_MUNMAP, entries))
-            continue;
-        add_saving(*module, "mmap", CALL_MMAP, entries);
-        add_saving(*module, "mmap64", CALL_MMAP, entries);
-        add_saving(*module, "mremap", CALL_MREMAP, entries);
-        add_saving(*module, "mprotect", CALL_MPROTECT, entries);
-        add_saving(*module, "pkey_mprotect", CALL_PKEY_MPROTECT, entries);
-        add_saving(*module, "madvise", CALL_MADVISE, entries);
-        add_saving(*module, "brk", CALL_BRK, entries);
-        add_saving(*module, "sbrk", CALL_SBRK, entries);
-        add_saving(*module, "shmget", CALL_SHMGET, entries);
-        add_saving(*module, "shmat", CALL_SHMAT, entries);
-        add_saving(*module, "shmdt", CALL_SHMDT, entries);
-        add_saving(*module, "prctl", CALL_PRCTL, entries);
-        add_saving(*module, "syscall", CALL_SYSCALL, entries);
-    }
+    vec_each (module, &modules->loaded) // tcmalloc has these too, and goes to the kernel by itself
+        mapping_entries(*module, entries);
     add_saving(modules_at(modules, modules->loader_base), "_dl_debug_state", CALL_LOADER, entries);
 }

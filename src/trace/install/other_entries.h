@@ -6,5 +6,7 @@
 
 // The functions of a runtime's own allocator.
 void table_entries(const struct script_plan *plan, const struct modules *modules, entry_list *entries);
-// The calls that change mappings or install a seccomp filter, and the loader's notice to debuggers.
+// One module's calls that change mappings or install a seccomp filter.
+void mapping_entries(struct module *module, entry_list *entries);
+// Those of every module, and the loader's notice to debuggers.
 void system_entries(const struct modules *modules, entry_list *entries);

@@ -123,6 +123,16 @@ static bool is_replaced(const struct process *process, const struct maps *maps, 
             pagemap_read(&pagemap, patch->address, &entry, 1) && entry & PAGEMAP_FILE);
 }
 
+void patching_forget_unloaded(const struct remote_access *access, const struct maps *maps,
+                              struct manifest *manifest)
+{
+    for (struct patch *patch = manifest->patches; patch < manifest->patches + manifest->patch_count; patch++)
+        if (patch->steps && !holds(&access->memory, patch->address, patch->jump) &&
+            (!maps_find(maps, patch->address) || holds(&access->memory, patch->address, patch->original) ||
+             is_replaced(access->process, maps, patch)))
+            patch->address = 0;
+}
+
 bool patching_undo(const struct remote_access *access, const struct stop *stop, const struct maps *maps,
                    const struct manifest *manifest)
 {

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/page.h"
+#include "inject/backtrace.h"
 #include "inject/remote_memory.h"
 #include "inject/tracer.h"
 #include "inject/transfers/resume.h"
@@ -22,6 +23,8 @@ struct removing {
     struct installed_agent installed_agent;
     uint64_t resume_stub; // or 0
     bool in_flight;       // why the last attempt failed
+    uint64_t deadline_ms;
+    bool examined_marks;
 };
 
 static bool is_ours(const void *agent_mappings, uint64_t address)
@@ -73,6 +76,60 @@ static bool is_in_flight(const struct removing *removing, const struct stop *sto
         return true;
     return patching_signal_returns_to(removing->access, stop, &installed->maps, is_ours,
                                       &installed->agent_mappings);
+}
+
+struct marked_threads {
+    const struct removing *removing;
+    const struct stop *stop;
+};
+
+static bool has_return_to_agent(const struct removing *removing, uint64_t mark)
+{
+    uint64_t words[HOOK_FRAME_BYTES / 8];
+    if (!memory_read(&removing->access->memory, mark - sizeof words, words, sizeof words))
+        return maps_find(&removing->installed_agent.maps, mark - 1) != NULL;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (words[i] - removing->installed_agent.image_base < IMAGE_CONFIG)
+            return true;
+    return false;
+}
+
+static bool is_outside_agent(const struct removing *removing, const struct stopped_thread *thread)
+{
+    struct unwinder *unwinder = unwinder_create(removing->access->modules);
+    struct backtrace trace;
+    backtrace_take(unwinder, thread, &trace);
+    unwinder_destroy(unwinder);
+    return trace.complete && !trace.in_agent;
+}
+
+// Whether the thread has left its hook by longjmp, or has ended there. A mark on any stack but the thread's
+// own may be that of a coroutine which is yet to go on.
+static bool is_abandoned(const void *context, const struct thread *record)
+{
+    const struct marked_threads *marked = context;
+    const struct maps *maps = &marked->removing->installed_agent.maps;
+    const struct mapping *stack = maps_find(maps, record->busy - 1);
+    bool is_own = stack && (strcmp(stack->path, "[stack]") == 0 || stack == maps_find(maps, record->pointer));
+    bool may_return = has_return_to_agent(marked->removing, record->busy);
+    vec_each (thread, &marked->stop->threads)
+        if (registers_thread_pointer(&thread->regs) == record->pointer)
+            return (!may_return || (is_own && stack == maps_find(maps, registers_sp(&thread->regs)))) &&
+                   is_outside_agent(marked->removing, thread);
+    return !may_return || is_own;
+}
+
+// Done once, when waiting has not helped, since unwinding makes the stop longer.
+static void clear_abandoned_marks(struct removing *removing, const struct stop *stop)
+{
+    const struct installed_agent *installed = &removing->installed_agent;
+    if (removing->examined_marks || clock_now_ms() < removing->deadline_ms || !installed->settings.region ||
+        stop_shares_thread_pointers(stop))
+        return;
+    removing->examined_marks = true;
+    if (thread_records_unmark(&removing->access->memory, installed->image_base, is_abandoned,
+                              &(struct marked_threads){.removing = removing, .stop = stop}))
+        removing->deadline_ms = clock_now_ms() + TIMEOUT_MS;
 }
 
 static bool switch_off(const struct removing *removing, const struct stop *stop)
@@ -131,6 +188,7 @@ static bool attempt(void *context, struct error *err)
     if (!stop_all(&stop, removing->access->process, err))
         return false;
     erase_idle_resume_stub(removing, &stop);
+    clear_abandoned_marks(removing, &stop);
     removing->in_flight = !switch_off(removing, &stop) || is_in_flight(removing, &stop);
     if (removing->in_flight)
         return error_again(err, "a thread is still inside a hook");
@@ -139,13 +197,13 @@ static bool attempt(void *context, struct error *err)
 }
 
 // Threads leave the hooks by themselves; waiting here spares them being stopped again and again.
-static void await_idle(const struct removing *removing, uint64_t deadline_ms)
+static void await_idle(const struct removing *removing)
 {
     do
         clock_sleep_us(1000);
     while (removing->installed_agent.settings.region &&
            thread_records_any_busy(&removing->access->memory, removing->installed_agent.image_base) &&
-           clock_now_ms() < deadline_ms);
+           clock_now_ms() < removing->deadline_ms);
 }
 
 bool trace_remove(const struct remote_access *access, enum removal *removal, struct error *err)
@@ -155,10 +213,10 @@ bool trace_remove(const struct remote_access *access, enum removal *removal, str
     *removal = REMOVAL_NOTHING;
     if (ok && (removing.installed_agent.agent_mappings.count || removing.resume_stub ||
                remote_has_strays(access->process))) {
-        uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
+        removing.deadline_ms = clock_now_ms() + TIMEOUT_MS;
         while (!(ok = tracer_run(attempt, &removing, err)) && err->kind == ERROR_AGAIN &&
-               clock_now_ms() < deadline_ms)
-            await_idle(&removing, deadline_ms);
+               clock_now_ms() < removing.deadline_ms)
+            await_idle(&removing);
         *removal = ok ? REMOVAL_DONE : REMOVAL_INERT;
         ok |= removing.in_flight;
     }

@@ -96,5 +96,6 @@ void trace_destroy(struct trace *trace)
     region_file_close(&trace->region);
     remote_access_deinit(&trace->access);
     vec_deinit(&trace->allocators);
+    vec_deinit(&trace->unhooked);
     free(trace);
 }

@@ -1,11 +1,7 @@
-#include "agent/counting/unseen_frees.h"
+#include "agent/counting/free_range.h"
 
-#include "agent/budget.h"
 #include "agent/counting/blocks.h"
 #include "agent/counting/count.h"
-
-// Less than this is a stray block, such as one that a signal handler freed inside a hook.
-#define REPLACED_BYTES_TOLERATED 65536
 
 // For a range within one bucket. All the blocks of a bucket lie on one path.
 static void free_in_trie(struct thread *thread, uint64_t start, uint64_t end, bool sampled)
@@ -42,16 +38,5 @@ void count_free_range(struct thread *thread, uint64_t start, uint64_t end)
         free_in_shadow(thread, start, next);
         if (state.has_sampled)
             free_in_trie(thread, start, next, true);
-    }
-}
-
-// A block that was found proves that there are others, whose addresses have not come round yet.
-void count_replace(struct thread *thread, uint64_t key)
-{
-    for (struct held old; (old = count_take(key)).site;) {
-        thread->last_block = 0; // the old block was no temporary
-        count_settle(thread, key, old);
-        if (ADD(state.replaced_bytes, old.size + 1) + old.size > REPLACED_BYTES_TOLERATED)
-            budget_note(SHORTAGE_UNSEEN_FREES);
     }
 }
