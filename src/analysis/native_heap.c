@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#include <string.h>
+
 struct heap_scan_options native_walk_options(struct walk_terms terms)
 {
     return (struct heap_scan_options){.never_stop = terms.never_stop, .swap_in = terms.swap_in};
@@ -41,12 +43,18 @@ static void list_heaps(const struct target *target, bool partial, heap_set *set)
         heap_set_add(set, &glibc, !partial);
 }
 
+// A new string: "jemalloc in libjemalloc.so.2". An allocator that we do not know has no name of its own.
+static char *describe_allocator(const struct allocator *allocator)
+{
+    const char *name = allocator->type->name;
+    return xasprintf("%s in %s", strcmp(name, "other") == 0 ? "the malloc" : name,
+                     text_basename(allocator->module->path));
+}
+
 static bool refuse_unreadable(const struct target *target, const struct allocator *allocator,
                               struct error *err)
 {
-    scoped_free char *name = allocator->type->role == ROLE_UNKNOWN
-                                 ? xasprintf("the malloc in %s", text_basename(allocator->module->path))
-                                 : xstrdup(allocator->type->name);
+    scoped_free char *name = describe_allocator(allocator);
     return error_set(err, "pid %d allocates with %s, whose heap cannot be walked", target->process.pid,
                      name) ||
            error_remedy(err, "`sites` shows what was allocated since the attach");
@@ -55,9 +63,8 @@ static bool refuse_unreadable(const struct target *target, const struct allocato
 struct error_text native_describe_unread(const struct heap_member *member)
 {
     struct error description;
-    error_set(&description, "the heap of %s in %s was not read: %s",
-              member->allocator.type->role == ROLE_UNKNOWN ? "the malloc" : member->allocator.type->name,
-              text_basename(member->allocator.module->path), member->unread.cause);
+    scoped_free char *name = describe_allocator(&member->allocator);
+    error_set(&description, "the heap of %s was not read: %s", name, member->unread.cause);
     return error_text(&description);
 }
 

@@ -5,6 +5,7 @@
 #include "base/progress.h"
 #include "inject/transfers/resume.h"
 #include "inspection/live_runtimes.h"
+#include "inspection/oom_kill.h"
 #include "inspection/self_check.h"
 #include "trace/counters/counter_reader.h"
 #include "trace/lifecycle/family.h"
@@ -138,6 +139,7 @@ static void close_process(struct target *target)
 {
     trace_destroy(target->trace);
     trace_unlock(&target->lock);
+    oom_watch_deinit(&target->oom_watch);
     process_close(&target->process);
 }
 
@@ -196,6 +198,15 @@ static void sample_collector(struct target *target)
         runtime->read_collector(target, &target->snapshot.collector);
 }
 
+// Whether the last RSS that was read would mislead beside the final counts. A single one may be from before
+// main().
+static bool is_rss_stale(const struct target *target, int64_t earlier_live_bytes)
+{
+    const struct snapshot *snapshot = &target->snapshot;
+    return target->measurements < 2 || (snapshot->counted && oom_kill_verdict(snapshot) != OOM_NO) ||
+           snapshot->stats.live_bytes - earlier_live_bytes > MAX(snapshot->rss_bytes / 2, (int64_t)MIB);
+}
+
 static void sample(struct target *target)
 {
     struct snapshot *snapshot = &target->snapshot;
@@ -213,6 +224,9 @@ static void sample(struct target *target)
         snapshot->vsz_bytes = target->residency.vsz_bytes;
         sample_collector(target);
     }
+    if (running)
+        oom_watch_update(&target->oom_watch, &target->process);
+    int64_t earlier_live_bytes = snapshot->stats.live_bytes;
     if (snapshot->tracing)
         sample_agent(target);
     if (running && measured && target_can(target, TARGET_STOPPABLE))
@@ -220,9 +234,10 @@ static void sample(struct target *target)
     if (snapshot->tracing && running && measured)
         self_check_sample(target);
     if (!running) {
-        if (target->measurements < 2) // the one figure may be from before its main()
-            snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
         describe_end(&target->process, snapshot->ended, sizeof snapshot->ended);
+        oom_kill_detect(snapshot, &target->oom_watch, &target->process);
+        if (is_rss_stale(target, earlier_live_bytes))
+            snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
         snapshot->tracing = false;
         if (target->lock.held) // so that the next program in this process can be attached
             error_set(&target->refusal, "pid %d: %s", snapshot->pid, snapshot->ended);

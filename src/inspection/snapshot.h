@@ -12,11 +12,12 @@ struct snapshot {
     int64_t time_ms;    // since 1970
     int64_t elapsed_ms; // since the attach, by a clock that never jumps
     char *command;      // untrusted
-    char ended[64];     // "" while it runs; else how it ended: "exited with status 1", "killed by SIGKILL"
+    char ended[96];     // "" while it runs; else how it ended: "exited with status 1", "killed by SIGKILL"
     char allocator[32]; // "" if none was found
     char runtime[32];   // "" if there is none
 
-    // The process's own, without our agent. After it has ended they are the last that we saw.
+    // The process's own, without our agent. After it has ended they are the last that we saw, or UNKNOWN if
+    // it has plainly outgrown them.
     int64_t rss_bytes, vsz_bytes;
 
     struct collector_state collector;

@@ -5,6 +5,7 @@
 #include "inspection/options.h"
 #include "inspection/residency.h"
 #include "inspection/snapshot.h"
+#include "proc/oom.h"
 #include "runtime/runtime.h"
 #include "trace/lifecycle/lock.h"
 
@@ -60,6 +61,7 @@ struct target {
     struct trace *trace;    // NULL if it is not traced
     bool withdrawn;         // the agent was removed, for lack of memory
     struct trace_lock lock; // held while we may change it
+    struct oom_watch oom_watch;
     struct residency residency;
     unsigned measurements;      // how many times `residency` was read
     struct target *family_root; // for a followed child: the target whose family it is in

@@ -3,9 +3,19 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "inspection/live_target.h"
+#include "inspection/oom_kill.h"
 #include "proc/listing.h"
 
+#include <fcntl.h>
 #include <string.h>
+
+#define SPARE_FDS 1024 // the low descriptors are left for other work
+
+// What it takes to tell how a process that is only watched has ended.
+struct witness {
+    struct process process;
+    struct oom_watch oom;
+};
 
 // A process that we have seen, whether it matches or not.
 struct seen {
@@ -19,7 +29,8 @@ struct seen {
     const struct watch_rule *rule;
     char *first_line;
     struct halves rss, vsz;
-    bool tried; // we have tried to trace it
+    struct witness *witness; // NULL if descriptors are short
+    bool tried;              // we have tried to trace it
 };
 
 typedef VEC(struct seen) seen_list;
@@ -31,6 +42,7 @@ static struct watcher {
     seen_list before, now; // by rising pid, as /proc lists them
     size_t next;           // in `before`
     size_t traced;
+    int64_t oom_kills; // on the machine, as this scan began
 } watcher;
 
 static struct watch_result judge(const struct seen *seen)
@@ -57,8 +69,44 @@ static void drop_target(struct seen *seen)
     inspection_drop(watcher.inspection, TAKE(seen->target));
 }
 
+static bool move_high(int *fd)
+{
+    scoped_close int low = *fd;
+    *fd = low < 0 ? -1 : fcntl(low, F_DUPFD_CLOEXEC, SPARE_FDS);
+    return low < 0 || *fd >= 0;
+}
+
+static void drop_witness(struct seen *seen)
+{
+    if (!seen->witness)
+        return;
+    oom_watch_deinit(&seen->witness->oom);
+    process_close(&seen->witness->process);
+    free(TAKE(seen->witness));
+}
+
+// Its cgroup is read again when the kernel has killed something, and ever more rarely in case it was moved.
+static void update_witness(struct seen *seen)
+{
+    struct process process;
+    uint64_t samples = seen->rss.count;
+    if (!samples && process_open(&process, seen->pid, ERROR_LOGGED)) {
+        *(seen->witness = xmalloc(sizeof *seen->witness)) = (struct witness){.process = process};
+        if (!move_high(&seen->witness->process.dir) || !move_high(&seen->witness->process.pidfd))
+            drop_witness(seen);
+    }
+    struct witness *witness = seen->witness;
+    if (!witness || (samples & (samples - 1) && witness->oom.machine_kills == watcher.oom_kills))
+        return;
+    oom_watch_update(&witness->oom, &witness->process);
+    if (witness->oom.cgroup.levels && witness->oom.cgroup.dir < SPARE_FDS &&
+        !move_high(&witness->oom.cgroup.dir))
+        drop_witness(seen);
+}
+
 static void forget_samples(struct seen *seen)
 {
+    drop_witness(seen);
     free(TAKE(seen->first_line));
     halves_deinit(&seen->rss);
     halves_deinit(&seen->vsz);
@@ -69,9 +117,12 @@ static void unfollow(struct seen *seen, const char *how)
 {
     if (!seen->target)
         return;
+    struct snapshot *snapshot = &seen->target->snapshot;
+    if (target_can(seen->target, TARGET_LIVE))
+        target_sample(seen->target);
+    else if (!seen->witness || !oom_kill_detect(snapshot, &seen->witness->oom, &seen->witness->process))
+        snprintf(snapshot->ended, sizeof snapshot->ended, "%s", how);
     announce(seen);
-    if (!target_can(seen->target, TARGET_LIVE))
-        snprintf(seen->target->snapshot.ended, sizeof seen->target->snapshot.ended, "%s", how);
     drop_target(seen);
     forget_samples(seen);
 }
@@ -123,6 +174,7 @@ static void sample(struct seen *seen, const struct listed *process)
         seen->first_line = xstrdup(process->line);
         seen->rule = seen->match;
     }
+    update_witness(seen);
     halves_add(&seen->rss, (uint64_t)MAX(0, snapshot->rss_bytes) / KIB);
     halves_add(&seen->vsz, (uint64_t)MAX(0, snapshot->vsz_bytes) / KIB);
 }
@@ -198,6 +250,7 @@ static void visit(void *context, const struct listed *process)
 
 static bool scan(struct error *err)
 {
+    watcher.oom_kills = oom_machine_kills();
     if (!lister_scan(&watcher.lister, visit, NULL, err))
         return false;
     while (watcher.next < watcher.before.count)

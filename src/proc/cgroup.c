@@ -12,30 +12,37 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
-struct controller {
+struct cgroup_controller {
     const char *file_system;
     long magic;
-    const char *limit, *usage;
+    const char *limit, *usage, *events;
     const char *active_file, *inactive_file, *mapped_file, *dirty_file, *reclaimable_slab; // in memory.stat
+    const char *anonymous, *shared; // there too; "anon" is its first line
 };
 
-static const struct controller version1 = {.file_system = "cgroup",
-                                           .magic = CGROUP_SUPER_MAGIC,
-                                           .limit = "memory.limit_in_bytes",
-                                           .usage = "memory.usage_in_bytes",
-                                           .active_file = "\ntotal_active_file ",
-                                           .inactive_file = "\ntotal_inactive_file ",
-                                           .mapped_file = "\ntotal_mapped_file ",
-                                           .dirty_file = "\ntotal_dirty "};
-static const struct controller version2 = {.file_system = "cgroup2",
-                                           .magic = CGROUP2_SUPER_MAGIC,
-                                           .limit = "memory.max",
-                                           .usage = "memory.current",
-                                           .active_file = "\nactive_file ",
-                                           .inactive_file = "\ninactive_file ",
-                                           .mapped_file = "\nfile_mapped ",
-                                           .dirty_file = "\nfile_dirty ",
-                                           .reclaimable_slab = "\nslab_reclaimable "};
+static const struct cgroup_controller version1 = {.file_system = "cgroup",
+                                                  .magic = CGROUP_SUPER_MAGIC,
+                                                  .limit = "memory.limit_in_bytes",
+                                                  .usage = "memory.usage_in_bytes",
+                                                  .events = "memory.oom_control",
+                                                  .anonymous = "\ntotal_rss ",
+                                                  .shared = "\ntotal_shmem ",
+                                                  .active_file = "\ntotal_active_file ",
+                                                  .inactive_file = "\ntotal_inactive_file ",
+                                                  .mapped_file = "\ntotal_mapped_file ",
+                                                  .dirty_file = "\ntotal_dirty "};
+static const struct cgroup_controller version2 = {.file_system = "cgroup2",
+                                                  .magic = CGROUP2_SUPER_MAGIC,
+                                                  .limit = "memory.max",
+                                                  .usage = "memory.current",
+                                                  .events = "memory.events",
+                                                  .anonymous = "anon ",
+                                                  .shared = "\nshmem ",
+                                                  .active_file = "\nactive_file ",
+                                                  .inactive_file = "\ninactive_file ",
+                                                  .mapped_file = "\nfile_mapped ",
+                                                  .dirty_file = "\nfile_dirty ",
+                                                  .reclaimable_slab = "\nslab_reclaimable "};
 
 static uint64_t number_after(const char *text, const char *label, uint64_t otherwise)
 {
@@ -51,7 +58,8 @@ static uint64_t read_number(int dir, const char *name, uint64_t otherwise)
 }
 
 // Dirty pages must be written first, and the code that is running has to stay.
-static uint64_t droppable_bytes(const struct controller *controller, const char *stat, uint64_t limit_bytes)
+static uint64_t droppable_bytes(const struct cgroup_controller *controller, const char *stat,
+                                uint64_t limit_bytes)
 {
     uint64_t cache = number_after(stat, controller->active_file, 0) +
                      number_after(stat, controller->inactive_file, 0) +
@@ -61,9 +69,31 @@ static uint64_t droppable_bytes(const struct controller *controller, const char 
     return cache - MIN(cache, needed);
 }
 
+// Before Linux 5.18 version 2 has no total, only the parts.
+static uint64_t kernel_bytes(const struct cgroup_controller *controller, int dir, const char *stat)
+{
+    if (controller == &version1)
+        return read_number(dir, "memory.kmem.usage_in_bytes", 0);
+    uint64_t parts = number_after(stat, "\nslab ", 0) + number_after(stat, "\nkernel_stack ", 0) +
+                     number_after(stat, "\npagetables ", 0) + number_after(stat, "\npercpu ", 0);
+    uint64_t total = number_after(stat, "\nkernel ", parts) + number_after(stat, "\nsock ", 0);
+    return total - MIN(total, number_after(stat, controller->reclaimable_slab, 0));
+}
+
+// Version 1 has only its highest usage, which a failed charge of a huge page leaves that much short. For a
+// limit that is inherited it cannot tell.
+static bool was_full(const struct cgroup_controller *controller, int dir, uint64_t limit)
+{
+    if (controller == &version1)
+        return read_number(dir, "memory.max_usage_in_bytes", 0) + 2 * MIB >= limit ||
+               read_number(dir, controller->limit, 0) > limit;
+    scoped_free char *events = file_read_at(dir, controller->events, 4 * KIB, NULL);
+    return number_after(events, "\noom ", 0) > 0;
+}
+
 // Version 1 also tells the lowest limit of the levels above, which `topmost` cannot see.
-static void read_level(const struct controller *controller, int dir, bool topmost, uint64_t machine_bytes,
-                       cgroup_levels *levels)
+static void read_level(const struct cgroup_controller *controller, int dir, bool topmost,
+                       uint64_t machine_bytes, cgroup_levels *levels)
 {
     struct stat info;
     uint64_t limit = read_number(dir, controller->limit, UINT64_MAX);
@@ -73,12 +103,50 @@ static void read_level(const struct controller *controller, int dir, bool topmos
     scoped_free char *stat = file_read_at(dir, "memory.stat", MIB, NULL);
     limit = MIN(limit, may_inherit ? number_after(stat, "\nhierarchical_memory_limit ", limit) : limit);
     uint64_t used = read_number(dir, controller->usage, 0);
+    uint64_t cache = MIN(used, droppable_bytes(controller, stat, limit));
     if (limit < machine_bytes)
-        vec_push(levels, (struct cgroup_level){.id = info.st_ino,
-                                               .limit_bytes = limit,
-                                               .used_bytes =
-                                                   used - MIN(used, droppable_bytes(controller, stat, limit)),
-                                               .kills_all = read_number(dir, "memory.oom.group", 0)});
+        vec_push(levels,
+                 (struct cgroup_level){.id = info.st_ino,
+                                       .limit_bytes = limit,
+                                       .used_bytes = used - cache,
+                                       .cache_bytes = cache,
+                                       .anonymous_bytes = number_after(stat, controller->anonymous, 0),
+                                       .shared_bytes = number_after(stat, controller->shared, 0),
+                                       .kernel_bytes = kernel_bytes(controller, dir, stat),
+                                       .kills_all = read_number(dir, "memory.oom.group", 0),
+                                       .was_full = was_full(controller, dir, limit)});
+}
+
+// Replaces `*dir` with its parent.
+static void go_up(int *dir)
+{
+    scoped_close int child = *dir;
+    *dir = openat(child, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int reopen(const struct cgroup *cgroup)
+{
+    return cgroup->levels ? fcntl(cgroup->dir, F_DUPFD_CLOEXEC, 0) : -1;
+}
+
+void cgroup_read_levels(const struct cgroup *cgroup, uint64_t machine_bytes, cgroup_levels *levels)
+{
+    scoped_close int dir = reopen(cgroup);
+    for (unsigned level = 1; level <= cgroup->levels; level++, go_up(&dir))
+        read_level(cgroup->controller, dir, level == cgroup->levels, machine_bytes, levels);
+}
+
+// In version 2 a cgroup may have no controller of its own, and is then counted in the nearest that has.
+struct oom_count cgroup_oom_kills(const struct cgroup *cgroup)
+{
+    scoped_close int dir = reopen(cgroup);
+    for (unsigned level = 0; level < cgroup->levels; level++, go_up(&dir)) {
+        scoped_free char *events = file_read_at(dir, cgroup->controller->events, 4 * KIB, NULL);
+        uint64_t kills = number_after(events, "\noom_kill ", UINT64_MAX);
+        if (kills <= INT64_MAX)
+            return (struct oom_count){(int64_t)kills, level};
+    }
+    return (struct oom_count){.kills = UNKNOWN};
 }
 
 static bool has_word(const char *list, const char *word)
@@ -89,7 +157,7 @@ static bool has_word(const char *list, const char *word)
 
 // A line of mountinfo is "ID PARENT DEVICE ROOT POINT OPTIONS [TAGS] - TYPE SOURCE OPTIONS". The kernel
 // spells ROOT, like `group`, from the reader's cgroup namespace. Gives the part of `group` below it, or NULL.
-static const char *find_below_mount(char *line, const struct controller *controller, const char *group,
+static const char *find_below_mount(char *line, const struct cgroup_controller *controller, const char *group,
                                     const char **point)
 {
     char *tail = strstr(line, " - "), *fields[5] = {0};
@@ -111,40 +179,35 @@ static const char *find_below_mount(char *line, const struct controller *control
     return !inside ? NULL : strcmp(below, "/") == 0 ? "" : below;
 }
 
-static bool read_below_mount(const struct controller *controller, int root, const char *point,
-                             const char *below, uint64_t machine_bytes, cgroup_levels *levels)
+static bool open_below_mount(struct cgroup *cgroup, int root, const char *point, const char *below)
 {
+    struct statfs kind;
     scoped_free char *path = xasprintf("%s%s", point, below);
-    for (bool first = true;; first = false) {
-        struct statfs kind;
-        scoped_close int dir = path_open_in_root(root, path);
-        bool topmost = strlen(path) == strlen(point);
-        if (dir >= 0 && fstatfs(dir, &kind) == 0 && kind.f_type == controller->magic)
-            read_level(controller, dir, topmost, machine_bytes, levels);
-        else if (first)
-            return false;
-        if (topmost)
-            return true;
-        *strrchr(path, '/') = '\0';
+    cgroup->dir = path_open_in_root(root, path);
+    if (cgroup->dir < 0 || fstatfs(cgroup->dir, &kind) != 0 || kind.f_type != cgroup->controller->magic) {
+        cleanup_close(&cgroup->dir);
+        return false;
     }
+    for (cgroup->levels = 1; *below; below++)
+        cgroup->levels += *below == '/';
+    return true;
 }
 
 // `viewer` is the /proc folder of the process through whose mounts we look.
-static bool read_through(int viewer, const struct controller *controller, const char *group,
-                         uint64_t machine_bytes, cgroup_levels *levels)
+static bool open_through(struct cgroup *cgroup, int viewer, const char *group)
 {
     scoped_free char *mounts = file_read_at(viewer, "mountinfo", GIB, NULL);
     scoped_close int root = openat(viewer, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (char *rest = mounts, *line; (line = strsep(&rest, "\n"));) {
-        const char *point = NULL, *below = find_below_mount(line, controller, group, &point);
-        if (below && read_below_mount(controller, root, point, below, machine_bytes, levels))
+        const char *point = NULL, *below = find_below_mount(line, cgroup->controller, group, &point);
+        if (below && open_below_mount(cgroup, root, point, below))
             return true;
     }
     return false;
 }
 
 // A line is "ID:CONTROLLERS:PATH". Memory belongs to version 2 unless a line of version 1 names it.
-static const char *find_group(char *groups, const struct controller **controller)
+static const char *find_group(char *groups, const struct cgroup_controller **controller)
 {
     const char *found = NULL;
     *controller = &version2;
@@ -160,12 +223,18 @@ static const char *find_group(char *groups, const struct controller **controller
     return found;
 }
 
-bool cgroup_read_levels(const struct process *process, uint64_t machine_bytes, cgroup_levels *levels)
+bool cgroup_open(struct cgroup *cgroup, const struct process *process)
 {
-    const struct controller *controller = NULL;
+    *cgroup = (struct cgroup){.dir = -1};
     scoped_free char *groups = process_read_file(process, "cgroup");
-    const char *group = find_group(groups, &controller);
+    const char *group = find_group(groups, &cgroup->controller);
     scoped_close int self = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return !group || read_through(self, controller, group, machine_bytes, levels) ||
-           read_through(process->dir, controller, group, machine_bytes, levels);
+    return !group || open_through(cgroup, self, group) || open_through(cgroup, process->dir, group);
+}
+
+void cgroup_close(struct cgroup *cgroup)
+{
+    if (cgroup->levels)
+        close(cgroup->dir);
+    *cgroup = (struct cgroup){0};
 }

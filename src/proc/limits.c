@@ -1,6 +1,7 @@
 #include "proc/limits.h"
 
 #include "base/file.h"
+#include "base/page.h"
 #include "proc/cgroup.h"
 
 #include <fcntl.h>
@@ -8,15 +9,22 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+uint64_t limits_machine_bytes(void)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * page_bytes();
+}
+
 struct memory_limit limits_memory(const struct process *process)
 {
     scoped_free char *meminfo = file_read_at(AT_FDCWD, "/proc/meminfo", MIB, NULL);
-    uint64_t machine_bytes = status_number(meminfo, "MemTotal");
+    uint64_t machine_bytes = limits_machine_bytes();
     struct memory_limit nearest = {.limit_bytes = machine_bytes,
                                    .lowest_bytes = machine_bytes,
                                    .headroom_bytes = status_number(meminfo, "MemAvailable")};
     scoped_vec cgroup_levels levels = {0};
-    nearest.unknown = !cgroup_read_levels(process, machine_bytes, &levels);
+    SCOPED(cgroup_close) struct cgroup cgroup;
+    nearest.unknown = !cgroup_open(&cgroup, process);
+    cgroup_read_levels(&cgroup, machine_bytes, &levels);
     vec_each (level, &levels) {
         uint64_t headroom = level->limit_bytes - MIN(level->limit_bytes, level->used_bytes);
         nearest.lowest_bytes = MIN(nearest.lowest_bytes, level->limit_bytes);

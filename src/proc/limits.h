@@ -12,6 +12,8 @@ struct memory_limit {
     bool unknown;          // its cgroup cannot be seen from here, so it may have a nearer one
 };
 
+uint64_t limits_machine_bytes(void);
+
 // The nearest of its cgroups' limits (version 1 or 2) and the machine's available memory.
 struct memory_limit limits_memory(const struct process *process);
 

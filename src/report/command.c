@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "inspection/oom_kill.h"
 #include "inspection/sum.h"
 #include "proc/own_memory.h"
 #include "report/caveats.h"
@@ -126,6 +127,9 @@ static bool run_on(const struct command *command, struct request *request, bool 
     if (!target ||
         !(command->flags & (NEEDS_COUNTS | USES_COUNTS))) // `mark` ticks, which may drop the target
         return true;
+    scoped_free char *oom_kill = oom_kill_describe(&target->snapshot);
+    if (oom_kill)
+        table_note(table, "%s", oom_kill);
     if (target->snapshot.counted)
         caveats_add(table, &target->snapshot.stats);
     table->incomplete |= target->withdrawn;

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "commands/sites/trend.h"
+#include "inspection/oom_kill.h"
 
 #include <math.h>
 
@@ -21,6 +22,7 @@ static const struct column columns[] = {
     {.key = "vsz_percent", .type = COLUMN_PERCENT},
     {.key = "ps_line", .type = COLUMN_TEXT},
     {.key = "sites", .type = COLUMN_TABLE},
+    {.key = "ended", .type = COLUMN_TEXT},
 };
 
 // NULL unless it was traced.
@@ -66,6 +68,7 @@ bool watch_print(struct console_output *output, const struct watch_result *resul
     scoped_table struct table table = {
         .report = "watch", .pid = result->target->snapshot.pid, .time_ms = clock_wall_ms(), .total_rows = 1};
     struct table *sites = growing_sites(&table, result->target);
+    const struct snapshot *snapshot = &result->target->snapshot;
     bool known = result->verdict != VERDICT_UNKNOWN;
 #define KNOWN_KIB(kib) NUMBER(known ? (int64_t)((kib)*KIB) : UNKNOWN)
     table_add_columns(&table, columns, COUNT_OF(columns));
@@ -73,7 +76,12 @@ bool watch_print(struct console_output *output, const struct watch_result *resul
               KNOWN_KIB(result->rss.first), KNOWN_KIB(result->rss.second),
               REAL(known ? result->rss.percent : NAN), KNOWN_KIB(result->vsz.first),
               KNOWN_KIB(result->vsz.second), REAL(known ? result->vsz.percent : NAN),
-              TEXT(result->first_line), {.table = sites});
+              TEXT(result->first_line), {.table = sites}, TEXT(*snapshot->ended ? snapshot->ended : NULL));
+    scoped_free char *oom_kill = oom_kill_describe(snapshot);
+    if (oom_kill && output->format == FORMAT_JSON)
+        table_note(&table, "%s", oom_kill);
+    else if (oom_kill)
+        console_say("%s", oom_kill);
     if (output->format == FORMAT_JSON)
         write_json(output->file, &table);
     else if (output->format == FORMAT_CSV)

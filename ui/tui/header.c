@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "inspection/oom_kill.h"
 #include "tui/process_list.h"
 
 #include <math.h>
@@ -22,7 +23,10 @@ typedef VEC(struct badge) badge_list;
 static void add_tracing(badge_list *badges, const struct overview *overview)
 {
     const struct snapshot *snapshot = &overview->snapshot;
-    if (*snapshot->ended)
+    enum oom_verdict oom = oom_kill_verdict(snapshot);
+    if (oom != OOM_NO)
+        BADGE(badges, STYLE_BAD, "%sOOM-killed", oom == OOM_PROBABLY ? "probably " : "");
+    else if (*snapshot->ended)
         BADGE(badges, STYLE_BAD, "%s", snapshot->ended);
     else if (overview->left)
         BADGE(badges, STYLE_WARN, "detached");
@@ -37,6 +41,29 @@ static void add_tracing(badge_list *badges, const struct overview *overview)
         BADGE(badges, STYLE_BAD, "incomplete");
 }
 
+// What else fills the cgroup is named from a twentieth of the limit.
+static void add_cgroup(badge_list *badges, const struct cgroup_usage *usage)
+{
+    const struct {
+        const char *name;
+        int64_t bytes;
+    } fillers[] = {{"others", usage->others_bytes},
+                   {"tmpfs", usage->shared_bytes},
+                   {"kernel", usage->kernel_bytes},
+                   {"cache", usage->cache_bytes}};
+    if (usage->limit_bytes <= 0)
+        return;
+    struct short_text limit = format_size((double)usage->limit_bytes);
+    double percent = 100 * (double)usage->used_bytes / (double)usage->limit_bytes;
+    if (usage->used_bytes == UNKNOWN)
+        BADGE(badges, STYLE_PLAIN, "limit %s", limit.text);
+    else
+        BADGE(badges, percent >= 90 ? STYLE_BAD : STYLE_PLAIN, "limit %s, %.0f%% used", limit.text, percent);
+    for (size_t i = 0; i < COUNT_OF(fillers); i++)
+        if (fillers[i].bytes > usage->limit_bytes / 20)
+            BADGE(badges, STYLE_FAINT, "%s %s", fillers[i].name, format_size((double)fillers[i].bytes).text);
+}
+
 // The most important first: the last go when there is no room.
 static void list_badges(badge_list *badges, const struct overview *overview, bool frozen)
 {
@@ -47,6 +74,7 @@ static void list_badges(badge_list *badges, const struct overview *overview, boo
     vec_each (label, &overview->labels)
         BADGE(badges, STYLE_ACCENT, "%s", *label);
     add_tracing(badges, overview);
+    add_cgroup(badges, &overview->gauges.cgroup);
     if (snapshot->counted)
         BADGE(badges, STYLE_PLAIN, "bt %u", snapshot->depth);
     if (seconds >= 3600)

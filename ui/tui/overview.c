@@ -39,6 +39,7 @@ static void read_gauges(struct gauges *gauges, struct target *target)
     gauges->live.bytes = snapshot->counted ? snapshot->stats.live_bytes : UNKNOWN;
     gauges->live.count = recent_total(target, SUBJECT_HEAP, gauges->live.values, RECENT_POINTS);
     gauges->rates = recent_rates(target);
+    gauges->cgroup = cgroup_usage_of(target);
     gauges->elapsed_ms = snapshot->elapsed_ms;
 }
 

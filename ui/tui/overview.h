@@ -1,6 +1,7 @@
 // What the header says about a target, and what the screen can offer for it.
 #pragma once
 
+#include "analysis/cgroup_usage.h"
 #include "tui/recent.h"
 #include "tui/view.h"
 
@@ -13,6 +14,7 @@ struct gauge {
 struct gauges {
     struct gauge rss, live;
     struct rates rates;
+    struct cgroup_usage cgroup;
     int64_t elapsed_ms;
 };
 

@@ -1,3 +1,4 @@
+#include "analysis/cgroup_usage.h"
 #include "analysis/native_heap.h"
 #include "base/progress.h"
 #include "base/units.h"
@@ -145,6 +146,10 @@ static bool run(const struct request *request, struct table *table, struct error
     explain_parts(&parts, has_runtime, table);
     if (scan.live.swap_bytes)
         table_note(table, "%s more is swapped out", format_size((double)scan.live.swap_bytes).text);
+    struct cgroup_usage usage = cgroup_usage_of(target);
+    scoped_free char *filling = cgroup_usage_describe(&usage);
+    if (filling)
+        table_note(table, "%s", filling);
     return true;
 }
 

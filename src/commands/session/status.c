@@ -1,4 +1,6 @@
+#include "analysis/cgroup_usage.h"
 #include "commands/columns.h"
+#include "inspection/oom_kill.h"
 #include "report/command.h"
 
 #include <math.h>
@@ -24,6 +26,37 @@ static const struct column columns[] = {
      .help = "allocations that were not recorded"},
     ENDED_COLUMN,
     COMMAND_COLUMN,
+    {.key = "oom_killed",
+     .title = "OOM",
+     .type = COLUMN_BOOL,
+     .detail = true,
+     .help = "whether the kernel killed it for want of memory"},
+    {.key = "limit_bytes", .title = "LIMIT", .type = COLUMN_BYTES, .help = "its cgroup's memory limit"},
+    {.key = "cgroup_used_bytes",
+     .title = "CGROUP",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "what counts against that, without cache that can be dropped"},
+    {.key = "cgroup_others_bytes",
+     .title = "OTHERS",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "of that: other processes' anonymous memory"},
+    {.key = "cgroup_shared_bytes",
+     .title = "TMPFS",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "of that: tmpfs and shared memory"},
+    {.key = "cgroup_kernel_bytes",
+     .title = "KERNEL",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "of that: kernel memory"},
+    {.key = "cgroup_cache_bytes",
+     .title = "CACHE",
+     .type = COLUMN_BYTES,
+     .detail = true,
+     .help = "the cgroup's page cache that can be dropped"},
 };
 
 static const char *unless_empty(struct table *table, const char *text)
@@ -35,6 +68,7 @@ static bool run(const struct request *request, struct table *table, struct error
 {
     (void)err;
     const struct snapshot *snapshot = &request->target->snapshot;
+    struct cgroup_usage usage = cgroup_usage_of(request->target);
     bool counted = snapshot->counted;
     TABLE_ROW(table, NUMBER(snapshot->pid), NUMBER(snapshot->tracing),
               TEXT(unless_empty(table, snapshot->allocator)), TEXT(unless_empty(table, snapshot->runtime)),
@@ -42,9 +76,14 @@ static bool run(const struct request *request, struct table *table, struct error
               NUMBER(counted ? snapshot->sample_bytes : UNKNOWN), REAL(counted ? snapshot->pause_ms : NAN),
               NUMBER(counted ? snapshot->agent_bytes : UNKNOWN),
               NUMBER(counted ? snapshot->stats.dropped : UNKNOWN), TEXT(unless_empty(table, snapshot->ended)),
-              TEXT(unless_empty(table, snapshot->command)));
+              TEXT(unless_empty(table, snapshot->command)), NUMBER(oom_kill_verdict(snapshot) != OOM_NO),
+              NUMBER(usage.limit_bytes), NUMBER(usage.used_bytes), NUMBER(usage.others_bytes),
+              NUMBER(usage.shared_bytes), NUMBER(usage.kernel_bytes), NUMBER(usage.cache_bytes));
     if (!counted && request->target->refusal.kind != ERROR_NONE)
         table_note(table, "not traced: %s", error_text(&request->target->refusal).text);
+    scoped_free char *filling = cgroup_usage_describe(&usage);
+    if (filling && request->target == request->inspection->targets.items[0]) // children share the cgroup
+        table_note(table, "%s", filling);
     return true;
 }
 

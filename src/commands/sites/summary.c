@@ -1,6 +1,7 @@
 #include "analysis/latest_objects.h"
 #include "base/units.h"
 #include "commands/columns.h"
+#include "inspection/oom_kill.h"
 #include "launch/child_memory.h"
 #include "report/command.h"
 
@@ -93,7 +94,7 @@ static bool run(const struct request *request, struct table *table, struct error
     }
     if (latest->polled)
         set_runtime_cells(table, latest);
-    if (*snapshot->ended)
+    if (*snapshot->ended && oom_kill_verdict(snapshot) == OOM_NO) // a kill has a note of its own
         table_note(table, "pid %d: %s; these are its last figures", snapshot->pid, snapshot->ended);
     note_larger_child(table, request->target);
     return true;

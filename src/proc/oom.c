@@ -1,0 +1,119 @@
+#include "proc/oom.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "proc/limits.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#define SIGNAL_DELAY_US 2000 // the kernel counts a kill just before it sends the signal
+
+int64_t oom_machine_kills(void)
+{
+    scoped_free char *text = file_read_at(AT_FDCWD, "/proc/vmstat", MIB, NULL);
+    const char *line = text ? strstr(text, "\noom_kill ") : NULL;
+    return line ? strtoll(line + strlen("\noom_kill "), NULL, 10) : UNKNOWN;
+}
+
+// A fatal signal to the process stays pending until it has been reaped.
+static bool has_sigkill(const struct process *process)
+{
+    scoped_free char *status = file_read_at(process->dir, "status", MIB, NULL);
+    return strtoull(status_field(status, "ShdPnd") ?: "0", NULL, 16) >> (SIGKILL - 1) & 1;
+}
+
+static bool is_unharmed(const struct process *process)
+{
+    return !has_sigkill(process) && !process_has_ended(process);
+}
+
+static uint64_t lowest_limit(const struct cgroup *cgroup)
+{
+    scoped_vec cgroup_levels levels = {0};
+    uint64_t lowest = 0;
+    cgroup_read_levels(cgroup, limits_machine_bytes(), &levels);
+    vec_each (level, &levels)
+        lowest = MIN(lowest ?: UINT64_MAX, level->limit_bytes);
+    return lowest;
+}
+
+// Version 1 shows a process that is exiting in the root cgroup, which is no move.
+static bool follow_move(struct oom_watch *watch, const struct process *process)
+{
+    scoped_free char *membership = process_read_file(process, "cgroup");
+    if (!membership || (watch->membership && strcmp(membership, watch->membership) == 0))
+        return false;
+    struct cgroup cgroup;
+    cgroup_open(&cgroup, process);
+    if (!is_unharmed(process)) {
+        cgroup_close(&cgroup);
+        return false;
+    }
+    oom_watch_deinit(watch);
+    *watch = (struct oom_watch){
+        .membership = TAKE(membership), .cgroup = cgroup, .limit_bytes = lowest_limit(&cgroup)};
+    return true;
+}
+
+void oom_watch_update(struct oom_watch *watch, const struct process *process)
+{
+    bool moved = follow_move(watch, process);
+    int64_t machine_kills = oom_machine_kills();
+    if (!moved && machine_kills != UNKNOWN && machine_kills == watch->machine_kills)
+        return;
+    struct oom_count cgroup_kills = cgroup_oom_kills(&watch->cgroup);
+    if (!moved && cgroup_kills.kills != watch->cgroup_kills.kills)
+        clock_sleep_us(SIGNAL_DELAY_US);
+    if (moved || is_unharmed(process)) {
+        watch->machine_kills = machine_kills;
+        watch->cgroup_kills = cgroup_kills;
+    }
+}
+
+static enum oom_verdict judge_death(const struct process *process)
+{
+    int status = 0;
+    if (has_sigkill(process))
+        return OOM_YES;
+    if (!process_has_ended(process))
+        return OOM_NO;
+    if (!process_exit_status(process, &status))
+        return OOM_PROBABLY;
+    return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL ? OOM_YES : OOM_NO;
+}
+
+static enum oom_verdict judge_counts(const struct oom_watch *watch)
+{
+    struct oom_count now = cgroup_oom_kills(&watch->cgroup);
+    if (now.kills != UNKNOWN && now.level == watch->cgroup_kills.level)
+        return now.kills > watch->cgroup_kills.kills ? OOM_YES : OOM_NO;
+    return oom_machine_kills() > watch->machine_kills ? OOM_PROBABLY : OOM_NO;
+}
+
+struct oom_kill oom_watch_judge(const struct oom_watch *watch, const struct process *process)
+{
+    enum oom_verdict by_counts = watch->membership ? judge_counts(watch) : OOM_NO;
+    enum oom_verdict by_death = by_counts == OOM_NO ? OOM_NO : judge_death(process);
+    struct oom_kill kill = {.verdict = MIN(by_counts, by_death), .limit_bytes = watch->limit_bytes};
+    if (kill.verdict == OOM_NO || by_counts != OOM_YES)
+        return kill;
+    scoped_vec cgroup_levels levels = {0};
+    cgroup_read_levels(&watch->cgroup, limits_machine_bytes(), &levels);
+    vec_each (level, &levels) {
+        if (level->was_full) {
+            kill.limit_bytes = level->limit_bytes;
+            return kill;
+        }
+    }
+    kill.below_limit = levels.count > 0;
+    return kill;
+}
+
+void oom_watch_deinit(struct oom_watch *watch)
+{
+    cgroup_close(&watch->cgroup);
+    free(TAKE(watch->membership));
+}
