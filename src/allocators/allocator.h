@@ -58,6 +58,7 @@ struct allocator_type {
                    struct allocator_totals *totals, struct error *err);
     bool (*purge)(const struct allocator *allocator, const struct callee *callee, const char **called,
                   struct error *err);
+    uint64_t startup_bytes; // the most that `totals` shows as used when it has only been loaded
     const struct heap_reader *reader;
 };
 

@@ -21,9 +21,22 @@ static bool may_forward(const struct allocator *allocator)
             module_imports(module, "__libc_malloc"));
 }
 
-// glibc's heap is always tried, since it can be found in a stripped program.
-static void list_heaps(const struct target *target, bool partial, heap_set *set)
+// A library whose heap cannot be read may still say that nothing has used it. Asking stops a thread.
+static bool says_it_is_unused(struct target *target, const struct allocator *allocator)
 {
+    const struct allocator_type *type = allocator->type;
+    struct allocator_totals totals = {0};
+    struct callee callee;
+    return allocator->secondary && !type->reader && type->totals &&
+           target_callee(target, &callee, ERROR_LOGGED) &&
+           type->totals(allocator, &callee, &totals, ERROR_LOGGED) &&
+           (totals.split ? totals.used_bytes : totals.held_bytes) <= type->startup_bytes;
+}
+
+// glibc's heap is always tried, since it can be found in a stripped program.
+static void list_heaps(struct target *target, const struct heap_scan_options *options, heap_set *set)
+{
+    bool partial = options->partial, may_stop = options->mode != HEAP_SCAN_LIVE && !options->never_stop;
     scoped_vec allocator_list allocators = {0};
     runtimes_find_allocators(&target->modules, &allocators);
     const struct allocator *provider = allocators_malloc_provider(&allocators);
@@ -36,7 +49,7 @@ static void list_heaps(const struct target *target, bool partial, heap_set *set)
         has_glibc |= is_libc;
         if (is_libc && allocator->type->role == ROLE_UNKNOWN)
             heap_set_add(set, &glibc, !partial);
-        else if (!may_forward(allocator))
+        else if (!may_forward(allocator) && !(may_stop && says_it_is_unused(target, allocator)))
             heap_set_add(set, allocator, !partial && (is_libc ? glibc_serves : allocator == provider));
     }
     if (!has_glibc && (!provider || forwards))
@@ -107,7 +120,7 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
     if (!allocators_presume_glibc(&target->modules).module)
         return error_set(err, "cannot walk the heap of pid %d: it is not a " CPU_NAME " program",
                          target->process.pid);
-    list_heaps(target, options.partial, &scan->members);
+    list_heaps(target, &options, &scan->members);
     vec_each (member, &scan->members)
         if (member->required && !member->heap.reader)
             return refuse_unreadable(target, &member->allocator, err);

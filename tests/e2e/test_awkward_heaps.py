@@ -16,8 +16,8 @@ def inspect(lab, *args, program="awkward", **options):
     return lab.attach(lab.target(program, *args, **options), "--no-inject")
 
 
-def lost_blocks(inspector, command="leaks"):
-    return sum(row["lost_blocks"] for row in inspector.rows(command))
+def lost_blocks(inspector):
+    return sum(row["lost_blocks"] for row in inspector.rows("leaks"))
 
 
 def parts(inspector):
@@ -70,7 +70,9 @@ def test_a_second_libc_has_a_heap_of_its_own(lab):
 def test_an_unused_allocator_takes_nothing_over(lab, name):
     inspector = lab.attach(lab.target("awkward", "library", LIBRARIES[name][0], env=SPARE_TLS))
     assert inspector.status["allocator"] == "glibc"
-    assert inspector.rows("heap")[0]["arena"] == "main" and lost_blocks(inspector) == 10
+    assert inspector.rows("heap")[0]["arena"] == "main"
+    answer = inspector.answer("leaks")
+    assert sum(row["lost_blocks"] for row in answer["rows"]) == 10 and not answer["incomplete"]
     trimmed = inspector.row("trim")
     assert trimmed["call"].startswith("malloc_trim") and trimmed["released_bytes"] > 17_000_000
 
@@ -82,8 +84,8 @@ def test_every_allocator_in_use_is_reported(lab, name):
     assert any(row["arena"] == "main" for row in rows)
     assert sum(row["size_bytes"] for row in rows if name in row["arena"]) > 3_000_000
     answer = inspector.answer("leaks")
-    unread = any(name in note and "was not read" in note for note in answer["notes"])
-    assert (sum(row["lost_blocks"] for row in answer["rows"]), answer["incomplete"]) == ((10, True) if unread else (20, False))
+    assert answer["incomplete"] and any(name in note and "was not read" in note for note in answer["notes"])
+    assert sum(row["lost_blocks"] for row in answer["rows"]) == 10  # glibc's blocks in the shared list are held
     assert len(inspector.row("trim")["call"].split(", ")) == 2
 
 
@@ -97,6 +99,11 @@ def test_there_is_no_all_clear_on_a_heap_that_was_not_read(lab):
     beside = lab.target("heaps", env={"LD_PRELOAD": f"libc.so.6 {own}"})
     beside.ask("mix")
     assert re.search("cannot tell whether .*libbump.so was not read", lab.run("attach", beside.pid, *gated, status=1).stderr)
+
+
+def test_memory_outside_every_heap_marks_the_report(lab):
+    answer = inspect(lab, "mappings").answer("leaks")
+    assert answer["incomplete"] and any("outside the heaps that were read" in note for note in answer["notes"])
 
 
 def test_a_malloc_that_forwards_to_glibc_is_seen_through(lab):

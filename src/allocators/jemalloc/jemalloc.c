@@ -83,5 +83,6 @@ const struct allocator_type jemalloc_type = {
     .has_leaves = has_leaves,
     .has_own_new = has_own_new,
     .totals = totals,
+    .startup_bytes = 28 * KIB, // the loading thread's cache
     .purge = purge,
 };

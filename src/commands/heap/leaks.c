@@ -7,6 +7,8 @@
 #include "heap/lost.h"
 #include "report/command.h"
 
+#define OUTSIDE_MIN_BYTES (12 * MIB)
+
 static const struct column columns[] = {
     {.key = "lost_bytes",
      .title = "LOST",
@@ -87,6 +89,23 @@ static bool check_all_clear(const struct target *target, const struct heap_scan 
     return true;
 }
 
+// An allocator that a stripped program hides, or its own pools, show only as memory outside the heaps.
+static void note_memory_outside(const struct target *target, const struct heap_scan *scan,
+                                struct table *table)
+{
+    uint64_t inside = 0, anonymous = space_anonymous_bytes(&scan->live);
+    vec_each (arena, &scan->heap.arenas)
+        inside += arena->size_bytes;
+    uint64_t outside = anonymous - MIN(anonymous, inside + (uint64_t)target->snapshot.agent_bytes);
+    if (outside < MAX(2 * inside, OUTSIDE_MIN_BYTES) || target_runtime(target))
+        return;
+    table->incomplete = true;
+    table_note(table,
+               "most of its memory, %s, is outside the heaps that were read, and may leak unseen; `rss` "
+               "shows where it is",
+               format_size((double)outside).text);
+}
+
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
@@ -114,6 +133,7 @@ static bool run(const struct request *request, struct table *table, struct error
     if (lost.total.blocks > leaks_found(target))
         *(uint64_t *)target_slot(target, &lost_slot) = lost.total.blocks;
     add_rows(&lost, reader, table);
+    note_memory_outside(target, &scan, table);
     if (lost.total.blocks)
         table_note(table,
                    "a scan cannot see a pointer that is compressed, encoded, points before its block, or "
