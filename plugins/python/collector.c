@@ -81,11 +81,11 @@ static bool young_generation_fills(struct watched_collector *watched, int32_t co
         watched->first_count = count;
         watched->first_ms = now_ms;
     }
-    if (restart || count > watched->highest_count) {
+    if (restart || count >= (int64_t)watched->highest_count + YOUNG_NOISE) {
         watched->highest_count = count;
         watched->highest_ms = now_ms;
     }
-    return (int64_t)watched->highest_count - watched->first_count >= YOUNG_NOISE &&
+    return watched->highest_count > watched->first_count &&
            4 * (now_ms - watched->highest_ms) <= now_ms - watched->first_ms;
 }
 

@@ -99,7 +99,7 @@ struct judgement collector_trends_judge(const struct collector_trends *trends, c
 {
     struct judgement judgement = {.bytes_per_s = NAN, .stretch = whole};
     if (trends->latest.collections == UNKNOWN)
-        return undecided(judgement, "the runtime keeps no figures of its collections");
+        return undecided(judgement, "the collector gives no figures of what it leaves");
     if (whole.to - whole.from < VERDICT_SAMPLES_MIN)
         return undecided(judgement, "too few samples");
     const struct series *floors = &trends->floors;

@@ -169,8 +169,10 @@ static bool may_hold_old_garbage(const struct evidence *evidence, struct stretch
         return false;
     struct outline outline;
     struct teeth teeth;
+    struct evidence sensitive = *evidence; // a tooth may be smaller than a telling rise
+    sensitive.telling_bytes = 0;
     evidence_outline(evidence, climb, &outline);
-    find_teeth(evidence, &outline, &teeth);
+    find_teeth(&sensitive, &outline, &teeth);
     double rise = outline.bytes[outline.count - 1] - outline.bytes[0];
     // More teeth than collections are churn, but a collection that is still sweeping may have made some.
     return teeth.troughs.count && (double)teeth.troughs.count <= collections.count + 2 &&

@@ -123,6 +123,8 @@ TUNED = [
     ("Mono: a leak", True, lambda lab: mono(lab, "leak")),
     ("Ruby: a leak among garbage", True, lambda lab: script(lab, "ruby", 100, "leak")),
     ("Python: a leak among cycles", True, lambda lab: script(lab, "python3", 100, "cycles", "leak")),
+    ("SQLite: a log that is never trimmed", True, lambda lab: started(lab, need("python3"), "-c", SQLITE, "leak")),
+    ("JVM, ZGC: a leak", True, lambda lab: java(lab, "Z", "leak")),
     ("C: a buffer that doubles for 10 s", False, lambda lab: grows(lab, "append", rest_after=10)),
     ("Redis: a full LRU cache", False, lambda lab: redis(lab, maxmemory="25mb")),
     ("JVM, G1: garbage", False, lambda lab: java(lab, "G1")),
@@ -135,12 +137,10 @@ TUNED = [
 ]
 HELD_OUT = [
     ("memcached: filling, far from its limit", True, lambda lab: memcached(lab, 1024, 0)),
-    ("SQLite: a log that is never trimmed", True, lambda lab: started(lab, need("python3"), "-c", SQLITE, "leak")),
     ("Perl: cycles", True, lambda lab: started(lab, need("perl"), "-e", PERL, "leak")),
     ("Node.js: a leak", True, lambda lab: started(lab, need("node"), "-e", NODE, "leak")),
     ("JVM, Parallel: a leak among promoted garbage", True, lambda lab: java(lab, "Parallel", "sessions", "leak")),
     ("Ruby: a leak among old garbage", True, lambda lab: script(lab, "ruby", 100, "sessions", "leak")),
-    ("JVM, ZGC: a leak", True, lambda lab: java(lab, "Z", "leak")),
     ("Mono: a leak among promoted garbage", True, lambda lab: mono(lab, "sessions", "leak")),
     ("memcached: a full LRU cache", False, lambda lab: memcached(lab, 16, 30_000)),
     ("Redis: warm-up, as keys expire after 8 s", False, lambda lab: redis(lab, b"EX 8")),

@@ -95,8 +95,9 @@ def test_a_jvm_that_spreads_garbage_over_a_new_heap_is_steady(lab):
     inspector.finish(0)
 
 
-def test_a_jvm_without_counters_says_so(lab):
-    inspector = follow(lab, serve(lab, java_service(lab, "-XX:-UsePerfData"), 1), "--no-inject")
+@pytest.mark.parametrize("flag", ["-XX:-UsePerfData", "-XX:+UseZGC"])
+def test_a_jvm_that_gives_no_floor_says_so(lab, flag):
+    inspector = follow(lab, serve(lab, java_service(lab, flag, "-Xmx64m"), 1), "--no-inject")
     inspector.await_ticks(2)
     row = subject(inspector.rows("trend"), HEAP)
     assert row["verdict"] == "unknown" and "no figures" in row["reason"]

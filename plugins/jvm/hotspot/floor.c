@@ -31,6 +31,8 @@ void floor_gauges_find(struct floor_gauges *gauges, const struct hotspot *vm)
         .limit_bytes = figure_at(memory, hotspot_flag_address(vm, "MaxHeapSize")),
         .started_ms = figure_at(memory, perfdata_counter(&data, "sun.rt.createVmBeginTime")),
     };
+    // The concurrent collectors update their counters before they have freed the garbage.
+    gauges->has_floor = gauges_are_exact(vm);
     // Collector 0 is the young one, 1 the full one, and 2 counts the pauses of concurrent cycles.
     add_if_kept(&gauges->old_collections, &data, "collector.1.invocations");
     add_if_kept(&gauges->old_collections, &data, "collector.2.invocations");
@@ -58,9 +60,9 @@ void floor_gauges_read(const struct floor_gauges *gauges, const struct memory *m
         return;
     *state = (struct collector_state){
         .kind = COLLECTOR_OF_HEAP,
-        .collections = figure_of(&gauges->collections, memory),
+        .collections = gauges->has_floor ? figure_of(&gauges->collections, memory) : UNKNOWN,
         .old_collections = figure_of(&gauges->old_collections, memory),
-        .floor_bytes = floor_bytes,
+        .floor_bytes = gauges->has_floor ? floor_bytes : UNKNOWN,
         .used_bytes = checked_add(floor_bytes, MAX(0, eden_bytes)),
         .committed_bytes = figure_of(&gauges->committed, memory),
         .limit_bytes = gauges->limit_bytes,

@@ -9,6 +9,7 @@ struct floor_gauges {
     struct gauge collections, old_collections;
     struct gauge floor; // every space but eden
     struct gauge eden, committed;
+    bool has_floor; // `floor` is without garbage after a collection
     int64_t limit_bytes, started_ms;
 };
 

@@ -69,12 +69,17 @@ static void check(struct gauge *gauge, const struct memory *memory)
             gauge->count = 0;
 }
 
+bool gauges_are_exact(const struct hotspot *vm)
+{
+    return hotspot_flag(vm, "UseG1GC", false) || hotspot_flag(vm, "UseSerialGC", false) ||
+           hotspot_flag(vm, "UseParallelGC", false);
+}
+
 void gauges_find(struct gauge gauges[GAUGES], const struct hotspot *vm)
 {
     memset(gauges, 0, GAUGES * sizeof *gauges);
     // The concurrent collectors count pauses, between which they free memory and change their counters.
-    if (!hotspot_flag(vm, "UseG1GC", false) && !hotspot_flag(vm, "UseSerialGC", false) &&
-        !hotspot_flag(vm, "UseParallelGC", false))
+    if (!gauges_are_exact(vm))
         return;
     scoped_perfdata struct perfdata data;
     perfdata_read(&data, vm);

@@ -4,6 +4,8 @@
 #include "jvm/hotspot/hotspot.h"
 #include "jvm/wire/protocol.h"
 
+// Whether the collector frees memory only in its pauses, so that its counters are right after each.
+bool gauges_are_exact(const struct hotspot *vm);
 // Leaves a gauge empty where the VM does not keep the figure, or not well enough.
 void gauges_find(struct gauge gauges[GAUGES], const struct hotspot *vm);
 // The sum of the terms. False if the process has ended.
