@@ -98,7 +98,8 @@ static void count_block(void *candidates, const struct live_block *block)
         survival_add(survival, block->age_ms, block->weight * (double)block->size);
 }
 
-// It reads the agent's table, not the process, and only if some site could have hidden a leak in churn.
+// Bins the ages of live blocks. Reads the agent's table without a stop, and only if churn could hide a leak
+// at some site.
 static void take_census(struct target *target, struct follower *follower)
 {
     const struct snapshot *snapshot = &target->snapshot;
@@ -124,7 +125,8 @@ static void take_census(struct target *target, struct follower *follower)
         snapshot->elapsed_ms + MAX(span_ms / 16, CENSUS_COST_SHARE * (int64_t)(clock_now_ms() - began_ms));
 }
 
-// Most sites are as they were. Looking up the series of each would cost a few cache misses apiece.
+// Skips the sites that have not changed, which are most. Looking up the series of each would cost a few cache
+// misses apiece.
 static void observe_sites(struct follower *follower, const struct stats *stats, int64_t sample)
 {
     size_t known = follower->levels.count;

@@ -57,9 +57,9 @@ struct history {
 // `site` is for SUBJECT_SITE alone.
 struct history trends_history(struct trends *trends, enum subject subject, uint32_t site);
 
-// Takes the target's snapshot as the next sample, unless it is the last one again. Ticks do this.
+// Takes the target's snapshot as the next sample, unless it has been taken already. Called at each tick.
 void trends_observe(struct target *target);
-// Takes a last census of the blocks' ages; no more samples are taken. Leaving does this.
+// Takes a last census of the blocks' ages; no more samples are taken. Called on leaving the target.
 void trends_finish(struct target *target);
 // Forgets every sample.
 void trends_clear(struct target *target);

@@ -5,7 +5,8 @@
 #include "runtime/objects.h"
 #include "trend/verdict.h"
 
-// Takes the latest types as the next sample, if they are new. A census does this; a replay has to.
+// Takes the latest types as the next sample, if they are new. Called after each live census; a replay must
+// call it itself.
 void type_trends_observe(struct target *target);
 int64_t type_trends_samples(struct target *target);
 // Types of one name are judged together.

@@ -21,7 +21,8 @@ struct finding {
 
 typedef VEC(struct finding) finding_list;
 
-// One figure of the whole process: anything but SUBJECT_SITE. RSS and VSZ are cheap.
+// One figure of the whole process: anything but SUBJECT_SITE. If the figure is rising, the sites may be
+// judged too.
 struct finding verdicts_whole(struct target *target, enum subject subject);
 // Appends RSS and VSZ; the heap and the runtime heap, if it has them; then each site: growing ones first,
 // fastest first.

@@ -17,7 +17,7 @@ struct series {
     VEC(struct series_point) points;
 };
 
-// `sample` is above every one so far.
+// `sample` must be higher than in any earlier call.
 void series_add(struct series *series, int64_t sample, double value);
 double series_last(const struct series *series);
 // The value of one sample; after merging, the lowest of its neighbours.
@@ -35,11 +35,11 @@ struct window {
     double low, mean;
 };
 
-// Cuts `stretch` into `count` even windows, no more than it has samples, and adds this series to each.
+// Cuts `stretch` into `count` even windows, no more than it has samples, and adds the series to each window.
 void series_windows(const struct series *series, struct stretch stretch, struct window *windows,
                     size_t count);
 // Where `stretch` ends without its final collapse: if the series ends below all of the seventh eighth, just
 // after its peak in the last eighth.
 int64_t series_before_collapse(const struct series *series, struct stretch stretch);
-// The means of up to `max` even windows of `stretch`, for a chart. Gives how many.
+// The means of up to `max` even windows of `stretch`, for a chart. Returns how many.
 size_t series_means(const struct series *series, struct stretch stretch, double *means, size_t max);

@@ -11,7 +11,8 @@ struct survival {
     double bytes[SURVIVAL_BINS];
 };
 
-// For a site that has been followed for `span_ms`. False if its freed blocks lived too long to tell.
+// For a site that has been followed for `span_ms`. False if its freed blocks lived too long for age to single
+// out a leak.
 bool survival_init(struct survival *survival, double span_ms, double max_life_ms);
 void survival_add(struct survival *survival, double age_ms, double bytes);
 // Bytes a second that are left behind; 0 unless that has gone on throughout.

@@ -164,7 +164,8 @@ static struct floors without_spikes(const struct floors *floors)
     return lowered;
 }
 
-// The better of the two resolutions; `*floors` is the one that showed a climb, else the finer.
+// Looks for a climb in fine windows, then coarse ones, then without spikes. Sets `*floors` to the coarse
+// windows if they showed it, else to the fine ones.
 static enum shape examine(const struct evidence *evidence, struct stretch stretch, int sign,
                           struct floors *floors)
 {
