@@ -20,11 +20,16 @@ static const struct perl_layout layouts[] = {
 };
 // clang-format on
 
-static const struct script_source perl_scripts;
+static bool has_started(struct module *module)
+{
+    return scripts_read_variable(module, "PL_curinterp", 0) != 0;
+}
+
+static const struct interpreter_probe perl_probe = {.symbol = "perl_construct", .has_started = has_started};
 
 static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
 {
-    struct module *module = scripts_interpreter(modules, &perl_scripts);
+    struct module *module = scripts_interpreter(modules, &perl_probe);
     uint8_t version = 0;
     uint16_t size = 0;
     memory_read(&modules->memory, module_lookup(module, "PL_version"), &version, sizeof version);
@@ -43,16 +48,8 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     return true;
 }
 
-static bool has_started(struct module *module)
-{
-    return scripts_read_variable(module, "PL_curinterp", 0) != 0;
-}
-
-static const struct script_source perl_scripts = {
-    .symbol = "perl_construct", .has_started = has_started, .plan = make_plan};
-
 static const struct runtime perl = {
     .name = "perl",
-    .scripts = &perl_scripts,
+    .scripts = &(const struct script_source){.probe = &perl_probe, .plan = make_plan},
 };
 REGISTER(runtimes, perl);

@@ -5,8 +5,6 @@
 
 EMBED_FILE(python_reader, BUILD_DIR "/python-reader.bin");
 
-#define TYPE_IS_READY (1 << 12)
-
 static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
 {
     struct python python;
@@ -35,18 +33,10 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     return true;
 }
 
-static bool has_started(struct module *module)
-{
-    return scripts_read_variable(module, "PyCode_Type", TYPE_FLAGS) & TYPE_IS_READY;
-}
-
-const struct script_source python_scripts = {
-    .symbol = "PyEval_EvalCode", .has_started = has_started, .plan = make_plan};
-
 static const struct runtime python = {
     .name = "python",
     .objects = &(const struct object_source){.name = "Python", .languages = "python", .types = python_types},
-    .scripts = &python_scripts,
+    .scripts = &(const struct script_source){.probe = &python_probe, .plan = make_plan},
     .read_collector = python_read_collector,
     .find_heap = python_find_pools,
     .private_allocator =

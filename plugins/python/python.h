@@ -10,7 +10,7 @@ struct python {
     const struct python_layout *layout;
 };
 
-extern const struct script_source python_scripts;
+extern const struct interpreter_probe python_probe;
 
 // Fails for a version or build whose layout we do not have.
 bool python_recognise(struct modules *modules, struct python *python, struct error *err);

@@ -42,6 +42,7 @@ static const struct python_layout layouts[] = {
 };
 // clang-format on
 
+#define TYPE_IS_READY (1 << 12)
 #define FINAL_RELEASE 0xf0
 #define OLDEST_VERSION 0x030b01f0 // 3.11.0 clears a frame while it is still the current one
 
@@ -54,10 +55,17 @@ static bool is_usual_build(const struct python *python)
     return size == python->layout->code_instructions;
 }
 
+static bool has_started(struct module *module)
+{
+    return scripts_read_variable(module, "PyCode_Type", TYPE_FLAGS) & TYPE_IS_READY;
+}
+
+const struct interpreter_probe python_probe = {.symbol = "PyEval_EvalCode", .has_started = has_started};
+
 bool python_recognise(struct modules *modules, struct python *python, struct error *err)
 {
     uint32_t version = 0;
-    *python = (struct python){.module = scripts_interpreter(modules, &python_scripts)};
+    *python = (struct python){.module = scripts_interpreter(modules, &python_probe)};
     if (!python->module ||
         !memory_read(&modules->memory, module_lookup(python->module, "Py_Version"), &version, sizeof version))
         return error_set(err, "this Python is older than 3.11, which is the first that we know");

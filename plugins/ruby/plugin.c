@@ -57,19 +57,11 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     return true;
 }
 
-static bool has_started(struct module *module)
-{
-    return scripts_read_variable(module, "rb_cObject", 0) != 0;
-}
-
-const struct script_source ruby_scripts = {
-    .symbol = "ruby_init", .has_started = has_started, .plan = make_plan};
-
 static const struct runtime ruby = {
     .name = "ruby",
     .read_collector = ruby_read_collector,
     .find_heap = ruby_find_pages,
     .objects = &(const struct object_source){.name = "Ruby", .languages = "ruby", .types = ruby_types},
-    .scripts = &ruby_scripts,
+    .scripts = &(const struct script_source){.probe = &ruby_probe, .plan = make_plan},
 };
 REGISTER(runtimes, ruby);

@@ -11,7 +11,7 @@ struct ruby {
     const struct ruby_layout *layout;
 };
 
-extern const struct script_source ruby_scripts;
+extern const struct interpreter_probe ruby_probe;
 
 // Fails for a version whose layout we do not have.
 bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err);

@@ -19,10 +19,17 @@ static const struct ruby_layout layouts[] = {
 };
 // clang-format on
 
+static bool has_started(struct module *module)
+{
+    return scripts_read_variable(module, "rb_cObject", 0) != 0;
+}
+
+const struct interpreter_probe ruby_probe = {.symbol = "ruby_init", .has_started = has_started};
+
 bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err)
 {
     int32_t version[2] = {0}, patch_level = -1; // which is what a development build has
-    *ruby = (struct ruby){.module = scripts_interpreter(modules, &ruby_scripts)};
+    *ruby = (struct ruby){.module = scripts_interpreter(modules, &ruby_probe)};
     if (ruby->module) {
         memory_read(&modules->memory, module_lookup(ruby->module, "ruby_api_version"), version,
                     sizeof version);

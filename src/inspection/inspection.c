@@ -1,6 +1,7 @@
 #include "inspection/inspection.h"
 
 #include "base/clock.h"
+#include "inspection/live_runtimes.h"
 #include "inspection/live_target.h"
 
 #include <assert.h>
@@ -179,6 +180,7 @@ static void serve(struct inspection *inspection, int fd)
 static void prepare_wait(struct inspection *inspection)
 {
     vec_each (target, &inspection->targets) {
+        inspection_wake_at(inspection, live_runtimes_poll(*target));
         const struct runtime *runtime = target_runtime(*target);
         if (runtime && runtime->waiting)
             runtime->waiting(*target);

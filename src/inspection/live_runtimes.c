@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "inspection/inspection.h"
 #include "trace/install/reader.h"
 
 #include <string.h>
@@ -31,7 +30,8 @@ static const struct slot_type following_slot = {.size = sizeof(struct following)
 static struct module *main_interpreter(struct target *target)
 {
     const struct runtime *runtime = target_runtime(target);
-    return runtime && runtime->scripts ? scripts_interpreter(&target->modules, runtime->scripts) : NULL;
+    return runtime && runtime->scripts ? scripts_interpreter(&target->modules, runtime->scripts->probe)
+                                       : NULL;
 }
 
 struct script_plan live_runtimes_plan(struct target *target)
@@ -114,7 +114,7 @@ static void renew_reader(struct target *target, struct following *following)
     struct module *interpreter = main_interpreter(target);
     if (!interpreter || interpreter == following->unreadable ||
         interpreter->start == reader_interpreter(target->trace) ||
-        !target_runtime(target)->scripts->has_started(interpreter))
+        !target_runtime(target)->scripts->probe->has_started(interpreter))
         return;
     struct script_plan plan = live_runtimes_plan(target);
     struct error err;
@@ -144,24 +144,16 @@ void live_runtimes_follow(struct target *target)
         renew_reader(target, following);
 }
 
-// Between ticks, so that few of a new interpreter's allocations go without their lines.
-static void waiting(struct inspection *inspection)
+uint64_t live_runtimes_poll(struct target *target)
 {
-    vec_each (entry, &inspection->targets) {
-        struct target *target = *entry;
-        struct following *following = target_slot_find(target, &following_slot);
-        if (!following || !target->snapshot.tracing ||
-            !target_can(target, TARGET_STOPPABLE | TARGET_INJECTABLE) || following->has_main)
-            continue;
-        uint64_t now_ms = clock_now_ms();
-        bool is_alert = now_ms - following->changed_ms < ALERT_MS;
-        if (region_usage(&target->trace->region).modules != following->module_records ||
-            (is_alert && following->waiting.count))
-            live_runtimes_follow(target);
-        if (is_alert && (following->waiting.count || now_ms - target->began_ms < ALERT_MS))
-            inspection_wake_at(inspection, now_ms + ALERT_POLL_MS);
-    }
+    struct following *following = target_slot_find(target, &following_slot);
+    if (!following || following->has_main || !target->snapshot.tracing ||
+        !target_can(target, TARGET_STOPPABLE | TARGET_INJECTABLE))
+        return UINT64_MAX;
+    uint64_t now_ms = clock_now_ms();
+    if (region_usage(&target->trace->region).modules != following->module_records ||
+        (following->waiting.count && now_ms < following->changed_ms + ALERT_MS))
+        live_runtimes_follow(target);
+    uint64_t alert_since_ms = following->waiting.count ? following->changed_ms : target->began_ms;
+    return now_ms < alert_since_ms + ALERT_MS ? now_ms + ALERT_POLL_MS : UINT64_MAX;
 }
-
-static const struct extension following_runtimes = {.stage = STAGE_TARGETS, .waiting = waiting};
-REGISTER(extensions, following_runtimes);

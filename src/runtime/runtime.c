@@ -6,11 +6,11 @@ enum usage runtime_usage(const struct runtime *runtime, struct modules *modules)
 {
     if (!runtime->scripts)
         return runtime->detect(modules) ? USAGE_STARTED : USAGE_ABSENT;
-    struct module *module = scripts_interpreter(modules, runtime->scripts);
-    return !module                                 ? USAGE_ABSENT
-           : module->executable                    ? USAGE_PROGRAM
-           : runtime->scripts->has_started(module) ? USAGE_STARTED
-                                                   : USAGE_LOADED;
+    struct module *module = scripts_interpreter(modules, runtime->scripts->probe);
+    return !module                                        ? USAGE_ABSENT
+           : module->executable                           ? USAGE_PROGRAM
+           : runtime->scripts->probe->has_started(module) ? USAGE_STARTED
+                                                          : USAGE_LOADED;
 }
 
 void runtimes_detect(struct modules *modules, runtime_list *found)

@@ -1,14 +1,14 @@
 #include "runtime/scripts.h"
 
-struct module *scripts_interpreter(struct modules *modules, const struct script_source *source)
+struct module *scripts_interpreter(struct modules *modules, const struct interpreter_probe *probe)
 {
     struct module *program = modules_at(modules, modules->entry), *idle = NULL;
-    if (program && module_lookup(program, source->symbol))
+    if (program && module_lookup(program, probe->symbol))
         return program;
     vec_each (module, &modules->loaded) {
-        if (*module == program || !module_export(*module, source->symbol))
+        if (*module == program || !module_export(*module, probe->symbol))
             continue;
-        if (source->has_started(*module))
+        if (probe->has_started(*module))
             return *module;
         idle = idle ?: *module;
     }

@@ -5,10 +5,15 @@
 
 #include "memory/module.h"
 
-struct script_source {
+// How to find an interpreter.
+struct interpreter_probe {
     const char *symbol; // that only the interpreter's module defines
     // Whether the interpreter in `module` has been initialised. It only reads.
     bool (*has_started)(struct module *module);
+};
+
+struct script_source {
+    const struct interpreter_probe *probe;
     // Fills a zero-initialised plan. It only reads, and the interpreter may not have started yet. For a
     // version or build that it does not know it fails, saying which; sites then have native stacks.
     bool (*plan)(struct modules *modules, struct script_plan *plan, struct error *err);
@@ -16,7 +21,7 @@ struct script_source {
 
 // The module that holds the interpreter, whatever its file is called, or NULL. Of several, the program comes
 // first, and then a library whose interpreter has started.
-struct module *scripts_interpreter(struct modules *modules, const struct script_source *source);
+struct module *scripts_interpreter(struct modules *modules, const struct interpreter_probe *probe);
 // The address of one of its variables, or 0. A program that embeds it may hold the copy that is in use.
 uint64_t scripts_variable(struct module *interpreter, const char *name);
 // The word at `offset` in such a variable; 0 if there is none.

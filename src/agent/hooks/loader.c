@@ -4,6 +4,7 @@
 #include "agent/os.h"
 #include "agent/stacks/known_pages.h"
 #include "agent/stacks/modules.h"
+#include "agent/stacks/script.h"
 
 #include <linux/elf.h>
 
@@ -81,6 +82,7 @@ void loader_changed(void)
 {
     bool any_new = false, any_allocator = false;
     modules_refresh();
+    script_follow_loader();
     for (uint32_t i = 1; i < config.settings.module_count; i++) {
         struct agent_module *module = &MODULES[i];
         if (!module->new_dynamic)

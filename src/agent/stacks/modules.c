@@ -4,7 +4,6 @@
 #include "agent/os.h"
 #include "agent/our_library.h"
 #include "agent/stacks/known_pages.h"
-#include "agent/stacks/script.h"
 
 #include <linux/elf.h>
 
@@ -191,9 +190,6 @@ void modules_refresh(void)
 {
     const struct r_debug *first = (const struct r_debug *)config.settings.loader;
     for (const struct r_debug *space = first; space; space = next_namespace(space))
-        if (space->changing == LOADER_DELETING)
-            script_suspend();
-    for (const struct r_debug *space = first; space; space = next_namespace(space))
         if (space->changing)
             return;
     for (const struct r_debug *space = first; space; space = next_namespace(space))
@@ -208,7 +204,15 @@ void modules_refresh(void)
         }
         module->seen = 0;
     }
-    script_resume();
+}
+
+bool modules_are_going(void)
+{
+    for (const struct r_debug *space = (const struct r_debug *)config.settings.loader; space;
+         space = next_namespace(space))
+        if (space->changing == LOADER_DELETING)
+            return true;
+    return false;
 }
 
 void modules_publish(void)

@@ -11,5 +11,7 @@ bool modules_is_wrapper(const struct agent_module *module, uint64_t address);
 
 // The loader has changed its list. It holds its lock, so there is one caller at a time.
 void modules_refresh(void);
+// Whether the loader is about to unmap libraries.
+bool modules_are_going(void);
 // Copies the list into a new region.
 void modules_publish(void);

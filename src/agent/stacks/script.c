@@ -113,25 +113,23 @@ uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site
     return top_key ? remember(top_key, site) : site;
 }
 
-void script_suspend(void)
+void script_follow_loader(void)
 {
-    if (LOAD(SCRIPT.state) != READER_ON || MODULES[modules_find(SCRIPT.interpreter)].pinned)
-        return;
-    __atomic_store_n(&SCRIPT.state, READER_SUSPENDED, __ATOMIC_SEQ_CST);
-    threads_await_readers();
-}
-
-void script_resume(void)
-{
-    if (LOAD(SCRIPT.state) == READER_SUSPENDED)
-        STORE(SCRIPT.state, modules_find(SCRIPT.interpreter) ? READER_ON : READER_OFF);
+    uint32_t reader = LOAD(SCRIPT.state), interpreter = modules_find(SCRIPT.interpreter);
+    if (reader == READER_ON && modules_are_going() && !MODULES[interpreter].pinned) {
+        __atomic_store_n(&SCRIPT.state, READER_SUSPENDED, __ATOMIC_SEQ_CST);
+        threads_await_readers();
+    } else if (reader == READER_SUSPENDED && !modules_are_going()) {
+        STORE(SCRIPT.state, interpreter ? READER_ON : READER_OFF);
+    }
 }
 
 bool script_is_ending(void)
 {
     if (!SCRIPT.is_running)
         return false;
-    // Marked as a reader is, so that script_suspend() waits for the call. Without a mark, assume the worst.
+    // Marked as a reader is, so that script_follow_loader() waits for the call. Without a mark, assume the
+    // worst.
     struct thread *thread = thread_find();
     if (!thread)
         return true;

@@ -39,10 +39,9 @@ INLINE uint32_t script_site(struct thread *thread, struct caller caller, enum si
     return likely(site) ? site : script_walk_site(thread, caller, kind, key);
 }
 
-// The reader calls into the interpreter, so it must not outlive that library. These are called before the
-// loader unmaps any library, and when its list is consistent again.
-void script_suspend(void);
-void script_resume(void);
+// Call after modules_refresh(). The reader calls into the interpreter, so it is suspended while the loader
+// unmaps libraries, and turned off if the interpreter was among them.
+void script_follow_loader(void);
 // Whether the interpreter may be freeing the frames of other threads.
 bool script_is_ending(void);
 
