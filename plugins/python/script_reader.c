@@ -59,6 +59,8 @@ static inline uint64_t innermost(const struct python_facts *facts)
     return frame && facts->layout.minor < 13 ? WORD(frame, facts->layout.cframe_frame) : frame;
 }
 
+typedef uint64_t word_pair __attribute__((vector_size(16), aligned(1)));
+
 // Python's compiler hashes each table of lines. One from a .pyc file has no hash, and is read whole: two
 // versions of a function may differ in any entry. Where it is short, the header before it fills the last
 // piece.
@@ -67,10 +69,16 @@ INLINE uint64_t digest_lines(uint64_t lines)
     if (WORD(lines, BYTES_HASH) != UINT64_MAX)
         return WORD(lines, BYTES_HASH);
     uint64_t size = WORD(lines, OBJECT_SIZE), text = lines + BYTES_TEXT;
-    uint64_t key = (size << 32) + script_piece(text + size - 16, -1);
-    for (uint64_t at = 0; at + 16 < size; at += 16)
-        key += script_piece(text + at, ~at - 1);
-    return key;
+    // Fletcher's sums, each of the one before: an addition is several times quicker than a multiplication.
+    word_pair first = {0}, second = {0}, third = {0};
+#pragma GCC unroll 4
+    for (uint64_t at = 0; at + 16 < size; at += 16) {
+        first += FIELD(word_pair, text, at);
+        second += first;
+        third += second;
+    }
+    return (size << 32) + script_piece(text + size - 16, -1) + script_mix(first[0], second[1]) +
+           3 * script_mix(second[0], third[1]) + 5 * script_mix(third[0], first[1]);
 }
 
 // A freed function leaves its address to the next, so the key covers its file and its table of lines.
