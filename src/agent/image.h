@@ -246,7 +246,6 @@ struct agent_state {
 // Offsets in the image. agent.ld places the code's view of them.
 #define IMAGE_CODE 0x3000UL
 #define IMAGE_READER 0x16000UL
-#define IMAGE_TABLE_STUBS 0x17c00UL // for the allocator tables of an interpreter that came after the agent
 #define IMAGE_TRAMPOLINES 0x18000UL
 #define IMAGE_CONFIG 0x20000UL
 #define IMAGE_STATE 0x24000UL

@@ -180,7 +180,6 @@ static void serve(struct inspection *inspection, int fd)
 static void prepare_wait(struct inspection *inspection)
 {
     vec_each (target, &inspection->targets) {
-        inspection_wake_at(inspection, live_runtimes_poll(*target));
         const struct runtime *runtime = target_runtime(*target);
         if (runtime && runtime->waiting)
             runtime->waiting(*target);
@@ -188,6 +187,9 @@ static void prepare_wait(struct inspection *inspection)
     vec_each (extension, &inspection->extensions)
         if ((*extension)->waiting)
             (*extension)->waiting(inspection);
+    // Last, because an extension may just have let go of a thread that was loading an interpreter.
+    vec_each (target, &inspection->targets)
+        inspection_wake_at(inspection, live_runtimes_poll(*target));
 }
 
 bool inspection_poll(struct inspection *inspection, int fd, uint64_t timeout_ms)

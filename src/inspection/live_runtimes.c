@@ -6,16 +6,15 @@
 
 #include <string.h>
 
-// A program loads its interpreter soon after it starts, and starts that soon after loading it. For so long
-// after the attach, and after an interpreter was loaded, we look this often.
+// A program starts an interpreter soon after loading it. For so long after the load, we look this often.
 #define ALERT_MS 1000
 #define ALERT_POLL_MS 2
 
 struct following {
     bool has_main;         // a runtime that is in use, so no other can take its place
     uint64_t changed_ms;   // when the libraries last did
-    int64_t library_bytes; // with `module_records`: what the libraries were at the last look
-    uint32_t module_records;
+    int64_t library_bytes; // with `loads`: what the libraries were at the last look
+    uint32_t loads;
     runtime_list waiting;            // loaded, and not yet started
     const struct module *unreadable; // an interpreter that has no reader, which is not tried again
 };
@@ -91,11 +90,10 @@ static void detect(struct target *target, struct following *following)
 
 static bool libraries_have_changed(const struct target *target, struct following *following)
 {
-    uint32_t records = target->snapshot.tracing ? region_usage(&target->trace->region).modules : 0;
-    bool changed =
-        following->library_bytes != target->residency.library_bytes || following->module_records != records;
+    uint32_t loads = target->snapshot.tracing ? region_usage(&target->trace->region).loads : 0;
+    bool changed = following->library_bytes != target->residency.library_bytes || following->loads != loads;
     following->library_bytes = target->residency.library_bytes;
-    following->module_records = records;
+    following->loads = loads;
     following->changed_ms = changed ? clock_now_ms() : following->changed_ms;
     return changed;
 }
@@ -151,9 +149,9 @@ uint64_t live_runtimes_poll(struct target *target)
         !target_can(target, TARGET_STOPPABLE | TARGET_INJECTABLE))
         return UINT64_MAX;
     uint64_t now_ms = clock_now_ms();
-    if (region_usage(&target->trace->region).modules != following->module_records ||
+    if (region_usage(&target->trace->region).loads != following->loads ||
         (following->waiting.count && now_ms < following->changed_ms + ALERT_MS))
         live_runtimes_follow(target);
-    uint64_t alert_since_ms = following->waiting.count ? following->changed_ms : target->began_ms;
-    return now_ms < alert_since_ms + ALERT_MS ? now_ms + ALERT_POLL_MS : UINT64_MAX;
+    return following->waiting.count && now_ms < following->changed_ms + ALERT_MS ? now_ms + ALERT_POLL_MS
+                                                                                 : UINT64_MAX;
 }

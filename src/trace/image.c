@@ -229,15 +229,6 @@ struct agent_script image_add_reader(struct image *image, const struct modules *
     return image_script_settings(image->base, modules, plan);
 }
 
-bool image_hook_pointer(uint64_t image_base, const struct entry *entry, uint32_t index, struct code *place,
-                        struct patch *patch, struct hook *hook, struct error *err)
-{
-    *hook = entry->hook;
-    hook->function = hook->original = entry->address;
-    return divert_pointer(entry, emit_stub(image_base, entry, index, place), patch, err) &&
-           (place->size <= place->capacity || error_set(err, "there is no room for its stub"));
-}
-
 void image_deinit(struct image *image)
 {
     vec_deinit(&image->islands);

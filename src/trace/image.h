@@ -2,7 +2,6 @@
 #pragma once
 
 #include "allocators/entries.h"
-#include "arch/code.h"
 #include "memory/agent_mappings.h"
 #include "trace/script_plan.h"
 #include "unwind/agent_binary.h"
@@ -30,9 +29,6 @@ struct agent_script image_add_reader(struct image *image, const struct modules *
 // The agent's settings for a plan that has a reader.
 struct agent_script image_script_settings(uint64_t image_base, const struct modules *modules,
                                           const struct script_plan *plan);
-// Prepares hook number `index` of a running agent, on a function pointer. Its stub is appended to `place`.
-bool image_hook_pointer(uint64_t image_base, const struct entry *entry, uint32_t index, struct code *place,
-                        struct patch *patch, struct hook *hook, struct error *err);
 void image_deinit(struct image *image);
 
 static inline uint64_t image_file_bytes(const struct image *image)

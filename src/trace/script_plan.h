@@ -5,7 +5,6 @@
 #include "arch/loads.h"
 
 #define SCRIPT_TABLES 2
-#define SCRIPT_TABLE_FUNCTIONS 4
 #define SCRIPT_SKIP_DEPTH 32 // how many script frames --skip can look past, unless --bt is higher
 
 // An interpreter's own allocator, as a table in its memory. Each function takes `context` first.

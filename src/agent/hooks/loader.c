@@ -13,6 +13,9 @@
 
 // One of these, each ended by a space, is exported by any allocator that the inspector knows.
 static const char allocator_names[] = "malloc mi_malloc mi_malloc_aligned tc_malloc je_malloc _rjem_malloc ";
+// The same for interpreters. The inspector gives one its reader once it has started, and must be watching by
+// then.
+static const char interpreter_names[] = "PyEval_EvalCode ruby_init perl_construct ";
 
 static bool holds(const struct region_module *module, const void *object, uint64_t size)
 {
@@ -45,12 +48,12 @@ static bool has_hash(const struct region_module *module, const uint32_t *table, 
     return false;
 }
 
-static bool exports_allocator(const struct agent_module *module)
+static bool exports_one_of(const struct agent_module *module, const char *names)
 {
     const uint32_t *table = find_hash_table(module);
     if (!holds(&module->shared, table, 4 * sizeof *table) || !table[0])
         return false;
-    for (const char *letter = allocator_names; *letter; letter++) {
+    for (const char *letter = names; *letter; letter++) {
         uint32_t hash = 5381;
         for (; *letter != ' '; letter++)
             hash = hash * 33 + (uint8_t)*letter;
@@ -61,26 +64,27 @@ static bool exports_allocator(const struct agent_module *module)
 }
 
 // The thread has no mark, so it must stay in our code: it counts naps, and does not read the clock.
-static void await_hooks(void)
+// False if it gave up.
+static bool await_inspector(void)
 {
     uint32_t loads = REGION->usage.allocator_loads + 1, limit_ms = REGION->control.hook_wait_ms;
     STORE(REGION->usage.allocator_loads, loads);
     limit_ms = limit_ms < HOOK_WAIT_MAX_MS ? limit_ms : HOOK_WAIT_MAX_MS;
     for (uint32_t waited_ms = 0; LOAD(REGION->control.allocator_loads_seen) != loads; waited_ms += NAP_MS) {
         if (!LOAD(state.counting))
-            return;
+            return true;
         if (waited_ms >= limit_ms || !LOAD(REGION->control.hook_wait_ms) || !os_nap(NAP_MS)) {
             STORE(REGION->control.hook_wait_ms, 0); // the inspector may be dead
-            budget_note(SHORTAGE_LATE_HOOKS);
-            return;
+            return false;
         }
     }
+    return true;
 }
 
 // No code of a new library has run yet.
 void loader_changed(void)
 {
-    bool any_new = false, any_allocator = false;
+    bool any_new = false, any_allocator = false, any_interpreter = false;
     modules_refresh();
     script_follow_loader();
     for (uint32_t i = 1; i < config.settings.module_count; i++) {
@@ -88,11 +92,12 @@ void loader_changed(void)
         if (!module->new_dynamic)
             continue;
         any_new = true;
-        any_allocator |= module->awaited = exports_allocator(module);
+        any_allocator |= module->awaited = exports_one_of(module, allocator_names);
+        any_interpreter |= exports_one_of(module, interpreter_names);
         module->new_dynamic = 0;
     }
     if (any_new)
         ADD(REGION->usage.loads, 1);
-    if (any_allocator)
-        await_hooks();
+    if ((any_allocator || any_interpreter) && !await_inspector() && any_allocator)
+        budget_note(SHORTAGE_LATE_HOOKS);
 }

@@ -3,7 +3,7 @@ SECTIONS
 {
     . = 0;
     .text : { LONG(script_next) LONG(script_describe) LONG(script_top_frame_key) *(.text .text.* .rodata .rodata.*) }
-    ASSERT(. <= 0x1c00, "a reader has outgrown its place")
+    ASSERT(. <= 0x2000, "a reader has outgrown its place")
     .data : { *(.data .data.* .bss .bss.* .got) }
     ASSERT(SIZEOF(.data) == 0, "a reader has no variables")
     .rela.dyn : { *(.rela .rela.*) }

@@ -15,7 +15,8 @@
 struct addition {
     struct trace *trace;
     const struct modules *modules;
-    const struct allocator *allocator;
+    const struct allocator *allocator; // NULL if `entries` are given
+    const entry_list *entries;
 };
 
 static bool is_hooked(const struct manifest *manifest, const struct module *module)
@@ -112,9 +113,11 @@ static bool attempt(void *context, struct error *err)
     scoped_installed_agent struct installed_agent installed;
     scoped_vec entry_list entries = {0};
     SCOPED(image_deinit) struct image image = {0};
-    list_entries(addition, &entries);
-    if (!read_agent(trace, &installed, err) || !image_extend(&image, addition->modules, installed.manifest,
-                                                             &installed.agent_mappings, &entries, err))
+    if (addition->allocator)
+        list_entries(addition, &entries);
+    if (!read_agent(trace, &installed, err) ||
+        !image_extend(&image, addition->modules, installed.manifest, &installed.agent_mappings,
+                      addition->entries ?: &entries, err))
         return false;
     scoped_free struct manifest *added = xcalloc(1, sizeof *added);
     for (uint32_t i = 0; i < image.manifest->patch_count; i++)
@@ -128,7 +131,8 @@ static bool attempt(void *context, struct error *err)
         !patching_check(&trace->access, &stop, &maps, added, err) ||
         !map_islands(trace, &image, &stop, err) || !publish(trace, &image, &stop, err))
         return false;
-    tell_agent(addition, &installed.settings);
+    if (addition->allocator)
+        tell_agent(addition, &installed.settings);
     return patching_apply(&trace->access, &stop, added, err);
 }
 
@@ -166,4 +170,11 @@ void late_hooks_add(struct trace *trace, const struct modules *modules, const al
                         err.cause);
         vec_push(&trace->unhooked, allocator->module);
     }
+}
+
+bool late_hooks_add_entries(struct trace *trace, const struct modules *modules, const entry_list *entries,
+                            struct error *err)
+{
+    struct addition addition = {.trace = trace, .modules = modules, .entries = entries};
+    return tracer_retry(attempt, &addition, TIMEOUT_MS, err);
 }

@@ -4,7 +4,7 @@
 
 void table_entries(const struct script_plan *plan, const struct modules *modules, entry_list *entries)
 {
-    static const struct entry_point members[SCRIPT_TABLE_FUNCTIONS] = {
+    static const struct entry_point members[] = {
         {"malloc", HANDLER_TABLE_MALLOC, .hook = {.size_arg = 2}},
         {"calloc", HANDLER_ALLOC, .hook = {.size_arg = 2, .count_arg = 3}},
         {"realloc", HANDLER_TABLE_REALLOC, .hook = {.size_arg = 3}},

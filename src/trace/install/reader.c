@@ -5,6 +5,7 @@
 #include "inject/stop.h"
 #include "inject/tracer.h"
 #include "trace/image.h"
+#include "trace/install/late_hooks.h"
 #include "trace/install/other_entries.h"
 #include "trace/thread_records.h"
 
@@ -16,7 +17,7 @@
 
 struct installing {
     struct trace *trace;
-    struct script_plan *plan;
+    const struct script_plan *plan;
 };
 
 uint64_t reader_interpreter(const struct trace *trace)
@@ -42,45 +43,12 @@ static bool loader_is_idle(const struct trace *trace)
     return debug.r_state != RT_DELETE;
 }
 
-// Each patch is in the manifest before it is made. The stubs have one place, which a thread may be in from
-// then on.
-static bool hook_tables(const struct trace *trace, const struct stop *stop, const struct script_plan *plan,
-                        struct error *err)
-{
-    const struct memory *memory = &trace->access.memory;
-    uint64_t base = trace->image_base, count_at = base + offsetof(struct manifest, patch_count), used = 0;
-    uint8_t stubs[IMAGE_TRAMPOLINES - IMAGE_TABLE_STUBS];
-    struct code place = {.bytes = stubs, .capacity = sizeof stubs, .address = base + IMAGE_TABLE_STUBS};
-    struct patch patches[SCRIPT_TABLES * SCRIPT_TABLE_FUNCTIONS];
-    struct hook hooks[COUNT_OF(patches)];
-    scoped_vec entry_list entries = {0};
-    table_entries(plan, trace->access.modules, &entries);
-    uint32_t first = AGENT_HOOKS, count = (uint32_t)entries.count;
-    memory_read(memory, count_at, &first, sizeof first);
-    memory_read(memory, place.address, &used, sizeof used);
-    if (used || first > AGENT_HOOKS - count)
-        return error_set(err, "the agent has no room for more hooks");
-    for (uint32_t i = 0; i < count; i++)
-        if (!image_hook_pointer(base, &entries.items[i], first + i, &place, &patches[i], &hooks[i], err))
-            return false;
-    const struct stopped_thread *thread = stop->threads.items;
-    bool ok =
-        memory_write(memory, CONFIG_AT(base, hooks) + first * sizeof *hooks, hooks, count * sizeof *hooks) &&
-        thread_write_code(thread, memory, place.address, stubs, place.size) &&
-        thread_write_code(thread, memory, base + offsetof(struct manifest, patches) + first * sizeof *patches,
-                          patches, count * sizeof *patches) &&
-        thread_write_code(thread, memory, count_at, &(uint32_t){first + count}, sizeof count);
-    for (uint32_t i = 0; ok && i < count; i++)
-        ok = memory_write(memory, patches[i].address, patches[i].jump, PATCH_BYTES);
-    return ok || error_errno(err, "cannot write to pid %d", trace->access.process->pid);
-}
-
 // The state is written last, so the target runs on correctly if we die after any step.
 static bool apply(void *context, struct error *err)
 {
     const struct installing *installing = context;
     const struct trace *trace = installing->trace;
-    struct script_plan *plan = installing->plan;
+    const struct script_plan *plan = installing->plan;
     const struct memory *memory = &trace->access.memory;
     struct modules *modules = trace->access.modules;
     const struct module *interpreter = modules_at(modules, plan->interpreter);
@@ -96,12 +64,6 @@ static bool apply(void *context, struct error *err)
     if (earlier && set_state(trace, READER_OFF) && thread_records_any_reading(memory, trace->image_base))
         return error_again(err, "a thread of pid %d is still in the earlier script reader",
                            trace->access.process->pid);
-    struct error failure;
-    if (plan->tables[0] && !hook_tables(trace, &stop, plan, &failure))
-        snprintf(plan->note, sizeof plan->note,
-                 "the interpreter's allocator cannot be hooked (%.100s), so small objects are seen only as "
-                 "the arenas that hold them",
-                 failure.cause);
     return (thread_write_code(stop.threads.items, memory, trace->image_base + IMAGE_READER, plan->reader,
                               (size_t)(plan->reader_end - plan->reader)) &&
             memory_write(memory, CONFIG_AT(trace->image_base, script_facts), plan->facts,
@@ -109,6 +71,19 @@ static bool apply(void *context, struct error *err)
             memory_write(memory, CONFIG_AT(trace->image_base, settings.script), &script, sizeof script) &&
             set_state(trace, READER_ON)) ||
            error_errno(err, "cannot write to pid %d", trace->access.process->pid);
+}
+
+static void hook_tables(struct trace *trace, struct script_plan *plan)
+{
+    scoped_vec entry_list entries = {0};
+    struct error err;
+    table_entries(plan, trace->access.modules, &entries);
+    if (entries.count && !late_hooks_add_entries(trace, trace->access.modules, &entries, &err))
+        snprintf(
+            plan->note, sizeof plan->note,
+            "the interpreter's allocator cannot be hooked (%.100s), so small objects are seen only as the "
+            "arenas that hold them",
+            err.cause);
 }
 
 bool reader_install(struct trace *trace, struct script_plan *plan, struct error *err)
@@ -121,6 +96,7 @@ bool reader_install(struct trace *trace, struct script_plan *plan, struct error 
             return false;
         clock_sleep_us(RETRY_US);
     }
+    hook_tables(trace, plan);
     log_line("script reader installed in pid %d", trace->access.process->pid);
     trace->scripts = *plan;
     return true;
