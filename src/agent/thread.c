@@ -5,7 +5,7 @@
 #include "agent/stacks/known_pages.h"
 
 #define STORE_SPINS 32
-#define WINDOW 32 // slots in which a thread may stand
+#define WINDOW 32 // how many slots are probed for one thread
 #define SLOT_RESERVED 1
 
 static struct thread_slot *slot_at(uint64_t pointer, uint32_t step)
@@ -13,7 +13,7 @@ static struct thread_slot *slot_at(uint64_t pointer, uint32_t step)
     return &state.thread_slots[(thread_slot(pointer) + step) % (1U << THREAD_SLOT_BITS)];
 }
 
-// The slot in which `pointer` stands, or with `wanted` 0 one in which it could.
+// Probes the slots of `pointer` for one that holds `wanted`: `pointer` itself, or 0 for a free slot.
 static struct thread_slot *search(uint64_t pointer, uint64_t wanted)
 {
     for (uint32_t step = 0; step < WINDOW; step++)

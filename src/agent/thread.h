@@ -14,10 +14,11 @@ struct thread *thread_find(void);
 // Frees the records of the threads whose stacks lie in memory that is about to be unmapped.
 void threads_release(uint64_t start, uint64_t end);
 
-// Before memory goes that another thread may have found readable, and not yet read: waits until it has.
+// Call before unmapping memory. Waits for threads that have found a page readable and may be about to read
+// it.
 void threads_await_readers(void);
 
-// For the allocator's hooks: gives the record if we are counting, and it can be had without a search.
+// Gives the calling thread's record if we are counting and the first probe finds it.
 INLINE bool thread_in_usual_place(struct thread **thread)
 {
     if (unlikely(state.counting != COUNTING_WITH_TLS))
@@ -25,7 +26,7 @@ INLINE bool thread_in_usual_place(struct thread **thread)
     uint64_t pointer = cpu_thread_pointer();
     if (unlikely(!pointer))
         return false;
-    *thread = &state.threads[1]; // only while it is alone: others would take the line that it writes to
+    *thread = &state.threads[1]; // only with one thread: others would contend for this cache line
     if (likely(state.thread_count == 1 && (*thread)->pointer == pointer))
         return true;
     const struct thread_slot *slot = &state.thread_slots[thread_slot(pointer)];

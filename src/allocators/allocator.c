@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-// A program may have a private function called `free`; with a prefix, or in a static program, it is no
-// accident.
+// A local symbol such as `free` may be an unrelated function, unless its name has a prefix or the program is
+// static.
 const struct symbol *allocator_symbol(struct module *module, const char *prefix, const char *name)
 {
     scoped_free char *full = xasprintf("%s%s", prefix, name);

@@ -70,7 +70,8 @@ struct entry entry_for(struct module *module, const struct symbol *symbol, enum 
                           .hook = hook};
 }
 
-// In a program, the allocator's own mappings could not be told from the program's.
+// Never for an allocator that is linked into the program: its mmap calls could not be told from the
+// program's.
 static bool has_leaves(const struct allocator *allocator)
 {
     return allocator->type->has_leaves && allocator->type->has_leaves(allocator) &&

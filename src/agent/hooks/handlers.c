@@ -37,7 +37,7 @@ INLINE struct thread *begin(struct caller caller)
     return thread;
 }
 
-// The switch is read again: we may have been detached, or forked by a signal handler, meanwhile.
+// `state.counting` is read again: we may have been detached, or forked by a signal handler, meanwhile.
 INLINE void finish(struct thread *thread, uint64_t block, uint64_t size, struct caller caller)
 {
     if (likely(block && LOAD(state.counting)) && !count_skips(thread, size))
@@ -91,7 +91,7 @@ HANDLER(exact_table_malloc)
     return allocate_exact(a, b, c, d, hook, CALLER(), b);
 }
 
-// It only chooses, and so needs no frame.
+// Only picks the routine to tail-call, and so needs no stack frame.
 INLINE uint64_t allocate(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook, uint64_t bp,
                          uint64_t size, typeof(exact_malloc) *exact)
 {

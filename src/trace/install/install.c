@@ -29,7 +29,7 @@ struct install {
     const struct trace_options *options;
     entry_list entries, system_entries;
     struct image image;           // of a fresh install
-    struct installed_agent inert; // else what we reuse
+    struct installed_agent inert; // or the idle agent that is reused
     const struct manifest *manifest;
     struct config_draft *config;
     struct readable_draft readable;
@@ -129,7 +129,7 @@ static bool map_all(struct install *install, struct stop *stop, struct error *er
            create_region(install, &remote, err);
 }
 
-// It has passed the place of our hook, and has yet to make its call.
+// Whether `thread` is past the entry of a mapping function, and has yet to make its system call.
 static bool is_changing_mappings(const void *context, const struct stopped_thread *thread)
 {
     const struct install *install = context;

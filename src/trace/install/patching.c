@@ -16,7 +16,7 @@ static bool catches_signals(const struct process *process)
     return !mask || (strtoull(mask, NULL, 16) & ~internal);
 }
 
-// The scan also finds frames that are long dead. A stack that unwinds to its end shows which it is.
+// The scan also finds signal frames that are long dead. A complete backtrace with no handler rules those out.
 static bool may_be_in_handler(const struct remote_access *access, const struct stopped_thread *thread)
 {
     struct unwinder *unwinder = unwinder_create(access->modules);
