@@ -26,12 +26,16 @@ static bool share_own_stack(const struct thread *thread, uint64_t low, uint64_t 
            pages_readable(low, thread->pointer - low);
 }
 
-static bool is_abandoned(const struct thread *thread, struct caller caller)
+static bool is_abandoned(struct thread *thread, struct caller caller)
 {
     uint64_t mark = thread->busy;
     if (caller.sp - mark < HOOK_FRAME_BYTES) // our own frames lie over the marked call's
         return true;
     enum stack_finding finding = unwind_search(caller, mark);
+    if (finding == FOUND_AGENT) {
+        thread->nested_calls[1] = thread->nested_calls[0];
+        thread->nested_calls[0] = abandoned_call_key(thread, caller);
+    }
     if (finding != FOUND_NEITHER)
         return finding == FOUND_ADDRESS;
     return (mark < caller.sp && share_own_stack(thread, mark, caller.sp)) || !has_return_to_agent(mark);

@@ -4,5 +4,20 @@
 
 #include "agent/agent.h"
 
+// A call from the same instruction, as far below the mark, is taken to come by the same way.
+INLINE uint64_t abandoned_call_key(const struct thread *thread, struct caller caller)
+{
+    return *(const uint64_t *)(caller.sp - 8) ^ (thread->busy - caller.sp) * GOLDEN;
+}
+
+// Whether a call on a marked thread is known to be nested, with no need to unwind. Most are tail calls, which
+// return straight to us.
+INLINE bool abandoned_is_ruled_out(const struct thread *thread, struct caller caller)
+{
+    uint64_t key = abandoned_call_key(thread, caller);
+    return agent_holds_code(*(const uint64_t *)(caller.sp - 8)) || key == thread->nested_calls[0] ||
+           key == thread->nested_calls[1];
+}
+
 // For a call from `caller` on a marked thread. If the marked call was abandoned, clears what it has left.
 bool abandoned_recover(struct thread *thread, struct caller caller);

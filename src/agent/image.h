@@ -207,6 +207,8 @@ struct thread {
     uint64_t clock_seen; // ...the kernel's clock words give this
     uint32_t in_pool;    // the hook that it is inside is a pool's
     uint32_t reading;    // it is following the program's pointers, to find a site
+    uint64_t
+        nested_calls[2]; // the latest that unwinding showed to be inside a hook: see abandoned_call_key()
 } __attribute__((aligned(64)));
 
 struct thread_slot {

@@ -57,11 +57,11 @@ INLINE void thread_enter(struct thread *thread, uint64_t sp)
     BARRIER();
 }
 
-// Whether a call comes from inside another hook. Most that do are tail calls, and return straight to us.
+// Whether a call comes from inside another hook.
 INLINE bool thread_is_nested(struct thread *thread, struct caller caller)
 {
     return unlikely(thread->busy) &&
-           (agent_holds_code(*(const uint64_t *)(caller.sp - 8)) || !abandoned_recover(thread, caller));
+           (abandoned_is_ruled_out(thread, caller) || !abandoned_recover(thread, caller));
 }
 
 INLINE void thread_leave(struct thread *thread)
