@@ -128,5 +128,6 @@ uninstall: ## take that out again
 clean: ## remove what was built
 	rm -rf $(BUILD)
 
-.SECONDARY:
+# Only pattern rules name these, so make would delete them.
+.SECONDARY: $(UNITS:$(BUILD)/unit/%=$(BUILD)/obj/tests/unit/%.o) $(READERS:%.c=$(BUILD)/obj/%.o)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
