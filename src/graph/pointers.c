@@ -46,19 +46,39 @@ static inline byte_vector load(const uint8_t *bytes)
     return vector;
 }
 
+static struct byte_range byte_range_of(struct range addresses, unsigned byte)
+{
+    uint8_t lowest = (uint8_t)(addresses.start >> 8 * byte);
+    return (struct byte_range){lowest, (uint8_t)((addresses.end >> 8 * byte) - lowest)};
+}
+
+// A program that is not position-independent has some blocks below 4 GiB, and the rest far above.
+static void prepare_filter(struct pointers *pointers)
+{
+    const struct range bounds = pointers->blocks->bounds, gap = pointers->blocks->gap;
+    const struct byte_range unlikely = {UINT8_MAX, 0};
+    bool all_low = bounds.end < 4 * GIB, split = gap.start < 4 * GIB && gap.end >= 4 * GIB;
+    pointers->fourth_byte =
+        all_low || split ? byte_range_of((struct range){bounds.start, split ? gap.start : bounds.end}, 3)
+                         : unlikely;
+    pointers->sixth_byte =
+        all_low ? unlikely : byte_range_of((struct range){split ? gap.end : bounds.start, bounds.end}, 5);
+}
+
 // Tries the 14 unaligned offsets in two words at once; it reads 7 bytes of a third. A block's address is a
-// multiple of 8, is above 64 KiB, and has a sixth byte within the heap's bounds and zeros above that.
+// multiple of 8, and its highest byte that is not zero is within the heap's bounds. A multiple of 16 MiB is
+// passed over, since every small number looks like one.
 static inline void sift_two_words(struct pointers *pointers, const uint8_t *bytes, uint64_t source,
                                   uint64_t step)
 {
     const byte_vector aligned = {1, 0, 0, 0, 0, 0, 0, 0, 1};
-    const struct range bounds = pointers->blocks->bounds;
-    uint8_t lowest = (uint8_t)(bounds.start >> 40), span = (uint8_t)(bounds.end >> 40) - lowest;
-    byte_vector sixth = load(bytes + 5);
+    const struct byte_range fourth = pointers->fourth_byte, sixth = pointers->sixth_byte;
     byte_vector likely =
         (byte_vector)(((aligned | (load(bytes) & 7) | load(bytes + 6) | load(bytes + 7)) == 0) &
-                      (sixth - lowest <= span) &
-                      ((load(bytes + 2) | load(bytes + 3) | load(bytes + 4) | sixth) != 0));
+                      ((load(bytes) | load(bytes + 1) | load(bytes + 2)) != 0) &
+                      ((load(bytes + 5) - sixth.lowest <= sixth.span) |
+                       (((load(bytes + 4) | load(bytes + 5)) == 0) &
+                        (load(bytes + 3) - fourth.lowest <= fourth.span))));
     uint64_t halves[2];
     memcpy(halves, &likely, sizeof halves);
     for (size_t half = 0; (halves[0] | halves[1]) && half < 2; half++)
@@ -81,6 +101,8 @@ static void sift_pair(struct pointers *pointers, uint64_t first, uint64_t second
 static void sift_unaligned(struct pointers *pointers, uint64_t address, const uint64_t *words, size_t count,
                            uint64_t source, uint64_t step)
 {
+    if (!pointers->last_end)
+        prepare_filter(pointers);
     if (address == pointers->last_end && source == pointers->last_source + step)
         sift_pair(pointers, pointers->last_word, words[0], pointers->last_source, step);
     size_t i = 0;

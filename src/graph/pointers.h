@@ -7,12 +7,18 @@
 // and the block that it points into or NO_BLOCK.
 typedef void pointer_visitor(void *context, const uint64_t *sources, const uint32_t *targets, size_t count);
 
+// The values from `lowest` to `lowest + span`.
+struct byte_range {
+    uint8_t lowest, span;
+};
+
 // The caller sets the first three members, and flushes after the last word.
 struct pointers {
     const struct blocks *blocks;
     pointer_visitor *visit;
     void *context;
 
+    struct byte_range fourth_byte, sixth_byte; // of the blocks' addresses below 4 GiB, and of the others
     uint64_t last_word, last_end, last_source; // of the previous call, for a pointer that straddles two
     size_t count;
     uint64_t sources[FIND_BATCH], addresses[FIND_BATCH];

@@ -30,6 +30,11 @@ def test_exactly_the_lost_blocks_are_found(lab, mode):
     assert (row["lost_blocks"], row["lost_bytes"]) == (10, 10_000)
 
 
+@pytest.mark.parametrize("flag", ["-no-pie", "-static"])
+def test_unaligned_pointers_to_a_heap_at_a_low_address(lab, flag):
+    assert lost_blocks(inspect(lab, "packed", program=lab.compile("awkward.c", flag, "-ldl"))) == 10
+
+
 def test_an_unaligned_pointer_is_on_the_path_from_a_root(lab):
     inspector = inspect(lab, "packed")
     node = inspector.rows("instances data:24 1")
@@ -44,7 +49,7 @@ def test_the_report_says_which_pointers_it_cannot_see(lab):
     assert any("cannot see" in note and "compressed" in note for note in answer["notes"])
 
 
-@pytest.mark.parametrize("limit", [65536, 4 * MIB])
+@pytest.mark.parametrize("limit", [65536, MIB])
 def test_large_blocks_in_a_thread_s_cache_are_free(lab, limit):
     """glibc caches them from 2.42, and those with a mapping of their own from 2.43."""
     inspector = inspect(lab, "cache", env={"GLIBC_TUNABLES": f"glibc.malloc.tcache_max={limit}"})
@@ -62,7 +67,7 @@ def test_a_second_libc_has_a_heap_of_its_own(lab):
     assert lost_blocks(inspector) == 20
     arenas = {row["arena"]: row for row in inspector.rows("heap")}
     assert set(arenas) == {"main", "main (copy 2)", "mmap"} and arenas["mmap"]["used_blocks"] == 2
-    assert arenas["main (copy 2)"]["used_blocks"] == 1000 + 10 + 1  # and the thread's cache
+    assert arenas["main (copy 2)"]["used_blocks"] in (1010, 1011)  # the thread's cache is made lazily from 2.42
     assert parts(inspector)["malloc in use"] > 4_000_000
 
 

@@ -101,6 +101,7 @@ NOINLINE static void serve_on_carved_stack(bool by_signal)
 
 NOINLINE static void free_large_blocks(void)
 {
+    free(keep(malloc(8))); // makes the thread's cache
     for (size_t i = 0; i < 14; i++)
         held[i] = malloc(i < 10 ? 1100 + 1000 * i : 200000);
     for (size_t i = 0; i < 14; i++) {
