@@ -17,7 +17,8 @@ struct kinds {
     struct map by_name, by_vtable, by_look;
 };
 
-// It streams: ask by rising address. The same name gives the same pointer, which holds until deinit.
+// Reads through space_stream(), so ask by rising address. The same name gives the same pointer, which holds
+// until deinit.
 struct kind *kinds_of(struct kinds *kinds, struct range block);
 // The class that a word names as a vtable pointer, or NULL.
 struct kind *kinds_class(struct kinds *kinds, uint64_t word);

@@ -4,5 +4,5 @@
 #include "graph/graph.h"
 #include "heap/roots.h"
 
-// For the work of a scan that has stopped the process, and it fails as that does.
+// Call it from the `work` of a stopped scan. A failure that sets no error means that it was cancelled.
 bool references_read(struct graph *graph, struct heap_scan *scan, struct error *err);

@@ -111,7 +111,7 @@ static bool scan_around_excluded(struct scan *scan, struct space *space, const s
     return at >= mapping->end || space_scan(space, (struct range){at, mapping->end}, scan_words, scan);
 }
 
-// Part of a block can be kept from forks too, as a buffer for RDMA is. What it points at counts as reached.
+// Part of a block can be MADV_DONTFORK too, as a buffer for RDMA is. Its pointers then count as roots.
 static bool scan_uncopied(struct scan *scan, const struct mapping *mapping)
 {
     struct space *live = &scan->heap_scan->live;
@@ -128,7 +128,7 @@ static bool scan_mappings(struct scan *scan)
                        space->smaps.maps.list.count) ||
             (space_pointer_bytes(space, mapping) && !scan_around_excluded(scan, space, mapping)))
             return false;
-    // A copy lacks the pages of shared mappings, and of those that are kept from forks.
+    // A copy lacks the pages of shared mappings, and of MADV_DONTFORK ones.
     vec_each (mapping, &live->smaps.maps.list)
         if (space != live && space_pointer_bytes(live, mapping) &&
             !space_pointer_bytes(space, maps_find(&space->smaps.maps, mapping->start)) &&

@@ -63,7 +63,8 @@ static bool refuse_swap(const struct job *job, struct error *err)
            error_remedy(err, "the word `swapin` accepts that, as in `leaks swapin`");
 }
 
-// Memory that was not all there explains any other failure, and spoils any success.
+// Turns a walk's result into the user's error. Missing memory comes first: it can cause any other failure,
+// and makes a success wrong.
 static bool conclude(struct job *job, bool ok, struct error *err)
 {
     const struct space *space = job->heap_scan->space;
@@ -156,7 +157,7 @@ static bool stop_and_work(void *context, struct error *err)
     return ok;
 }
 
-// With `never_stop` it is a refusal, which lets the user learn the price first.
+// Tells the user how long the stop will be. With `never_stop`, the forecast is the error.
 static bool announce(const struct job *job, double stop_ms, struct error *err)
 {
     const struct heap_scan_options *options = job->options;
@@ -260,7 +261,7 @@ static bool scan_live(struct job *job, struct error *err)
             return ok;
         if (ok)
             error_set(err, "the heap of pid %d is corrupt: %s", pid, heap->tear);
-        uint64_t tear = map_hash(0, err->cause, strlen(err->cause)); // it names the place
+        uint64_t tear = map_hash(0, err->cause, strlen(err->cause)); // the cause holds the address
         repeats = !changed && (!ok || *heap->tear) && tear == last_tear ? repeats + 1 : 1;
         last_tear = tear;
         if (repeats == CORRUPT_TRIES)

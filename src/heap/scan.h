@@ -1,4 +1,4 @@
-// One look at a process's heap: while it runs, while it is stopped, or in a copy of it.
+// One scan of a process's heaps: while it runs, while it is stopped, or in a copy of it.
 #pragma once
 
 #include "heap/epoll.h"

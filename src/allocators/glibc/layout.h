@@ -85,13 +85,13 @@ static inline uint64_t arena_size(const struct glibc_heap *heap)
     return arena_state_offset(heap->has_fast_bins) + sizeof(struct malloc_state);
 }
 
-// The same release began to end a mapped chunk one header short of its mapping.
+// Since glibc 2.43 a mapped chunk ends one header short of its mapping.
 static inline uint64_t mapped_tail_bytes(const struct glibc_heap *heap)
 {
     return heap->has_fast_bins ? 0 : CHUNK_HEADER;
 }
 
-// It starts each heap of the other arenas.
+// The header of each heap of an arena other than the main one.
 #define HEAP_ALIGN (64 * MIB)
 struct heap_info {
     uint64_t arena, previous, size;
@@ -99,7 +99,7 @@ struct heap_info {
 
 // Fills the arenas, their segments by address, and malloc's account of its mapped chunks.
 bool glibc_find_arenas(struct glibc_heap *heap, struct space *space, struct range data, struct error *err);
-// Whether any arena's bins or top differ from what that found.
+// Whether any arena's bins or top differ from what glibc_find_arenas() found.
 bool glibc_has_changed(const struct glibc_heap *heap, const struct space *space);
 // For a main arena that could not grow with brk(): adds its segments, of which the first starts at
 // `first_start`, and sets its `top_bytes`. Returns the size of the segments that were found.
@@ -114,7 +114,7 @@ struct chunk_walk {
     struct space *space;
     const char *activity; // for progress
     bool tolerant;
-    bool first; // it fills `heap->common->foreign`
+    bool first; // only the first pass fills `heap->common->foreign`
     // `in_use` is what the headers say. The chunk of a SEGMENT_MAPPED has the size of its block plus WORD
     // too.
     void (*visit)(void *context, const struct segment *segment, uint64_t chunk, uint64_t size, bool in_use);
@@ -125,11 +125,11 @@ struct chunk_walk {
 
 bool glibc_walk_chunks(struct chunk_walk walk);
 // Freed chunks in fast bins and thread caches look used. These mark them in their segments' `freed`.
-// The first gives the number that it marked, or -1 on failure.
+// glibc_mark_fast_bins() returns the number of chunks marked, or -1 on failure.
 int64_t glibc_mark_fast_bins(struct glibc_heap *heap, struct space *space, bool tolerant, struct error *err);
 // Whether a block has the size of a thread's cache.
 bool glibc_may_be_cache(uint64_t block_bytes);
-// If the block is one, appends the blocks in it to `cached`.
+// If `block` is a thread's cache, marks the blocks in its bins and appends them to `cached`.
 void glibc_mark_cache(struct glibc_heap *heap, struct space *space, struct range block, range_list *cached);
 
 // After glibc_find_arenas(): adds up the heap. Without `keep_blocks` it takes a bit for every 32 bytes at

@@ -2,5 +2,5 @@
 
 #include "allocators/heap.h"
 
-// It needs no symbol: it looks for the main arena among the variables of the heap's module.
+// Needs no symbol: the reader looks for the main arena among the variables of the heap's module.
 extern const struct heap_reader glibc_reader;
