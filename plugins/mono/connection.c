@@ -44,7 +44,7 @@ void connection_prepare_run(const struct trace_options *options)
         return;
     }
     int code = library_share(&library);
-    run_shared_state = memfd_create("meminspect.mono-board", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    run_shared_state = memfd_create("meminspect.mono-state", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     struct memory_limit limit = limits_own_memory();
     struct shared_header head = {.depth = options->depth,
                                  .handles_max =
@@ -113,7 +113,7 @@ static bool connect_memory(struct target *target, struct connection *connection)
         target_can(target, TARGET_READABLE) ? library_find(&target->modules, &library) : NULL;
     *connection = (struct connection){.writable = target->lock.held};
     if (!module ||
-        !memory_read(&target->modules.memory, module_lookup(module, "meminspect_mono_board"),
+        !memory_read(&target->modules.memory, module_lookup(module, "meminspect_mono_state"),
                      &connection->base, sizeof connection->base) ||
         !connection->base ||
         !memory_read(&target->modules.memory, connection->base, &connection->head, sizeof connection->head) ||

@@ -143,7 +143,7 @@ def test_a_snapshot_keeps_nothing_open_for_a_target_that_ends(lab):
     stepper.inspector.wait()
 
 
-def test_rehearsing_a_snapshot_leaves_no_orphan(lab):
+def test_the_preflight_of_a_snapshot_leaves_no_orphan(lab):
     """In a container, the process that adopts orphans is often the target."""
     confined = [lab.program("sandbox"), "harmless"]
     target = lab.target("heaps", prefix=confined)
@@ -272,8 +272,8 @@ def test_the_heap_view_goes_from_parts_to_a_lost_block(lab):
     screen.wait_for("6 Heap")
     screen.keys("6")
     screen.wait_for("malloc in use")
-    sheets = (("walk the heap", r"\bmain\b"), ("walk the heap", "UP TO"), ("scan for lost", "shop::Order"))
-    for invitation, answer in sheets:
+    panels = (("walk the heap", r"\bmain\b"), ("walk the heap", "UP TO"), ("scan for lost", "shop::Order"))
+    for invitation, answer in panels:
         screen.keys("v")
         screen.wait_for(invitation)
         screen.keys("u")

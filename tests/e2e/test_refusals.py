@@ -105,7 +105,7 @@ def test_a_filter_that_we_cannot_read(user_lab):
 
 
 @pytest.mark.parametrize("rule, status", [("harmless", 0), ("memfd", 1)])
-def test_a_filter_that_we_share_is_rehearsed(user_lab, rule, status):
+def test_a_filter_that_we_share_gets_a_preflight(user_lab, rule, status):
     target = user_lab.target("sandbox", rule)
     inspector = user_lab.spawn(user_lab.program("sandbox"), rule, user_lab.reachable(MEMINSPECT), "attach", target.pid,
                                "-e", "sites", stderr=subprocess.PIPE)

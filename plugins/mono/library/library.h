@@ -125,5 +125,5 @@ EXPORTED int meminspect_mono_ask(const struct shared_request *request);
 // start.c
 
 EXPORTED extern bool meminspect_loaded;
-EXPORTED extern struct shared_state *meminspect_mono_board;
+EXPORTED extern struct shared_state *meminspect_mono_state;
 EXPORTED int meminspect_mono_start(void);

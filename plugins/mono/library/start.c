@@ -14,7 +14,7 @@
 DEFINE_OUR_NOTE();
 
 bool meminspect_loaded;
-struct shared_state *meminspect_mono_board;
+struct shared_state *meminspect_mono_state;
 
 // Mono 5.10 or later, with SGen: the Boehm collector has one generation, and cannot walk its heap.
 static bool is_supported(void)
@@ -34,7 +34,7 @@ int meminspect_mono_start(void)
             return SHARED_NO_ROOM;
         profiler = mono_profiler_create(NULL);
         collections_listen();
-        meminspect_mono_board = shared;
+        meminspect_mono_state = shared;
     }
     if (!shared->head.listening)
         collections_take_size();
@@ -112,5 +112,5 @@ __attribute__((constructor)) static void start_with_mono(void)
     lives_listen();
     roots_listen();
     mono_profiler_set_runtime_initialized_callback(profiler, on_runtime_up);
-    meminspect_mono_board = shared;
+    meminspect_mono_state = shared;
 }
