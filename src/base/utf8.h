@@ -3,9 +3,7 @@
 
 #include <stdint.h>
 
-#define UTF8_BYTES_MAX 4
-
-// Writes one code point, and gives the number of bytes.
+// Writes one code point, and gives the number of bytes: at most 4.
 static inline unsigned utf8_encode(uint32_t point, char *out)
 {
     unsigned size = 1U + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);

@@ -3,7 +3,7 @@
 
 #include "agent/agent.h"
 
-// The stack as entry.S lays it out, before the call and again after it.
+// The stack as agent_entry.S lays it out, before the call and again after it.
 struct call {
     uint64_t bp;
     uint64_t args[6];
@@ -32,7 +32,7 @@ struct call {
     uint64_t return_address;
 };
 
-_Static_assert(sizeof(struct notes) + 8 == 104, "change NOTES in entry.S");
+_Static_assert(sizeof(struct notes) + 8 == 104, "change NOTES in agent_entry.S");
 
 INLINE struct caller call_caller(const struct call *call)
 {
