@@ -12,17 +12,9 @@ EMBED_FILE(ruby_reader, BUILD_DIR "/ruby-reader.bin");
 // rb_thread_current() begins by asking the loader for the thread's context, in a form that the ABI fixes.
 static bool find_context(struct modules *modules, struct ruby_facts *facts)
 {
-    static const uint8_t load_argument[] = {0x66, 0x48, 0x8d, 0x3d}; // data16 lea OFFSET(%rip), %rdi
-    uint8_t code[32] = {0};
-    int32_t offset;
-    memory_read(&modules->memory, facts->this_thread, code, sizeof code);
-    const uint8_t *found = memmem(code, sizeof code - sizeof offset, load_argument, sizeof load_argument);
-    if (!found)
-        return false;
-    memcpy(&offset, found + sizeof load_argument, sizeof offset);
-    facts->context_tls = facts->this_thread + (found - code) + sizeof load_argument + sizeof offset + offset;
+    facts->context_tls = loads_tls_argument(&modules->memory, facts->this_thread);
     facts->find_tls = modules_lookup(modules, "__tls_get_addr");
-    return facts->find_tls != 0;
+    return facts->context_tls && facts->find_tls;
 }
 
 static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)

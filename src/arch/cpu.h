@@ -12,7 +12,7 @@
 //  4. patch.c and signal_frames.c: diverting a function's entry, and seeing that no handler returns into it.
 //  5. agent_entry.S, and the rule for one frame in agent/stacks/cfi.c, which follows a stack pointer, a frame
 //     pointer and a return address on the stack.
-//  6. loads.c: finding variables that have no symbol. footprint.c: comparing two functions' code.
+//  6. loads.c: finding unnamed variables and system calls. footprint.c: comparing two functions' code.
 //  7. LOAD and STORE in agent/agent.h, if the processor reorders plain reads and writes.
 //  8. The system calls in the seccomp plans: newer processors lack poll, accept, unlink and their like.
 #pragma once

@@ -1,4 +1,4 @@
-// Finding a variable that has no symbol, by reading a small exported function that uses it.
+// Reading machine code for what symbols do not tell: above all, where a variable that has none lies.
 #pragma once
 
 #include "memory/memory.h"
@@ -29,3 +29,10 @@ bool load_path_read(const struct memory *memory, const struct load_path *path, u
 #define ADDRESS_TAKING_BYTES 7
 // If `code`, which lies at `address`, puts the address of a variable in a register: that address. Else 0.
 uint64_t instruction_address_taken(const uint8_t *code, uint64_t address);
+
+// If `function` begins by calling __tls_get_addr: the argument that it passes. Else 0.
+uint64_t loads_tls_argument(const struct memory *memory, uint64_t function);
+
+// Whether `code` seems to make the system call `number` by an instruction of its own or, if
+// `through_libc`, by syscall(). This matches bytes without decoding them, so it can be true by chance.
+bool code_makes_syscall(const char *code, size_t size, uint32_t number, bool through_libc);

@@ -1,5 +1,6 @@
 #include "trace/allowance.h"
 
+#include "arch/loads.h"
 #include "base/units.h"
 
 #include <linux/capability.h>
@@ -18,9 +19,6 @@
 #define REGION_LIMIT_MAX GIB
 #define PREPAID_LIMIT_MAX (16 * MIB)
 #define SMALL_PROGRAM_BYTES MIB // a larger one holds these bytes by chance
-#define CALL_REACH 24UL
-#define MOV_TO_EAX '\xb8'
-#define MOV_TO_EDI '\xbf'
 
 static uint64_t lowest_limit(const struct memory_limit *limit)
 {
@@ -44,16 +42,6 @@ uint64_t allowance_bytes(const struct memory_limit *limit, uint64_t held_bytes, 
     return MIN(share, room / HEADROOM_SHARE);
 }
 
-// Whether `mov $SYS_mlockall` with this opcode is soon followed by `next`.
-static bool loads_mlockall(const char *bytes, size_t size, char opcode, const char *next)
-{
-    const char mov[] = {opcode, (char)SYS_mlockall, 0, 0, 0}, *end = bytes + size;
-    for (const char *at = bytes; (at = memmem(at, (size_t)(end - at), mov, sizeof mov)); at++)
-        if (memmem(at, MIN((size_t)(end - at), CALL_REACH), next, strlen(next)))
-            return true;
-    return false;
-}
-
 // By an instruction of its own, by syscall(), or through dlsym().
 static bool mentions_mlockall(struct module *module)
 {
@@ -62,8 +50,7 @@ static bool mentions_mlockall(struct module *module)
                                   : NULL;
     ssize_t size = bytes ? pread(module->fd, bytes, module->end - module->start, 0) : 0;
     return size > 0 &&
-           (loads_mlockall(bytes, (size_t)size, MOV_TO_EAX, "\x0f\x05") ||
-            (module_imports(module, "syscall") && loads_mlockall(bytes, (size_t)size, MOV_TO_EDI, "")) ||
+           (code_makes_syscall(bytes, (size_t)size, SYS_mlockall, module_imports(module, "syscall")) ||
             memmem(bytes, (size_t)size, "mlockall", strlen("mlockall")));
 }
 

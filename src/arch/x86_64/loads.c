@@ -4,6 +4,9 @@
 #include <string.h>
 
 #define STEPS_MAX 24
+#define CALL_REACH 24UL
+#define MOV_TO_EAX '\xb8'
+#define MOV_TO_EDI '\xbf'
 
 struct value {
     bool known;
@@ -144,4 +147,31 @@ uint64_t instruction_address_taken(const uint8_t *code, uint64_t address)
     return (code[0] & 0xfb) == 0x48 && code[1] == 0x8d && (code[2] & 0xc7) == 5
                ? address + ADDRESS_TAKING_BYTES + (uint64_t)displacement
                : 0;
+}
+
+uint64_t loads_tls_argument(const struct memory *memory, uint64_t function)
+{
+    static const uint8_t load_argument[] = {0x66, 0x48, 0x8d, 0x3d}; // data16 lea OFFSET(%rip), %rdi
+    uint8_t code[32] = {0};
+    memory_read(memory, function, code, sizeof code);
+    const uint8_t *found = memmem(code, sizeof code - sizeof(int32_t), load_argument, sizeof load_argument);
+    return found ? instruction_address_taken(found + 1, function + (uint64_t)(found + 1 - code)) : 0;
+}
+
+// Whether `mov $number` with this opcode is soon followed by `next`.
+static bool moves_number(const char *code, size_t size, char opcode, uint32_t number, const char *next)
+{
+    char mov[1 + sizeof number] = {opcode};
+    memcpy(mov + 1, &number, sizeof number);
+    const char *end = code + size;
+    for (const char *at = code; (at = memmem(at, (size_t)(end - at), mov, sizeof mov)); at++)
+        if (memmem(at, MIN((size_t)(end - at), CALL_REACH), next, strlen(next)))
+            return true;
+    return false;
+}
+
+bool code_makes_syscall(const char *code, size_t size, uint32_t number, bool through_libc)
+{
+    return moves_number(code, size, MOV_TO_EAX, number, "\x0f\x05") ||
+           (through_libc && moves_number(code, size, MOV_TO_EDI, number, ""));
 }
