@@ -33,9 +33,9 @@ bool own_memory_check(uint64_t bytes, const char *what, struct error *err)
     if (own_memory_allows(bytes))
         return true;
     struct memory_limit limit = limits_own_memory();
-    return error_set(err, "%s would take about %s, and %s has only %s left", what,
-                     format_size((double)bytes).text, limit.cgroup ? "our cgroup" : "this machine",
-                     format_size((double)limit.headroom_bytes).text) ||
+    return error_set(err, "%s would take about %s, over half of the %s that %s has left", what,
+                     format_size((double)bytes).text, format_size((double)limit.headroom_bytes).text,
+                     limit.cgroup ? "our cgroup" : "this machine") ||
            error_remedy(err, "%s",
                         limit.cgroup ? "run meminspect from outside it, or raise its limit"
                                      : "free some memory first");
