@@ -87,8 +87,8 @@ bool request_is_running(const struct request *request, const char *subject, stru
         return error_set(err, "%s needs a running process, and this is %s", subject,
                          target->type->description);
     if (*snapshot->ended)
-        return error_set(err, "%s needs a running process, and pid %d %s%s", subject, snapshot->pid,
-                         text_starts(snapshot->ended, "killed") ? "was " : "", snapshot->ended);
+        return error_set(err, "%s needs a running process (pid %d: %s)", subject, snapshot->pid,
+                         snapshot->ended);
     if (request->inspection->left)
         return error_set(err, "%s needs the process, and we have detached from it", subject);
     return target_can(target, TARGET_LIVE) ||
