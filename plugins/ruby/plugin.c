@@ -3,8 +3,6 @@
 #include "runtime/runtime.h"
 #include "runtime/scripts.h"
 
-#include <string.h>
-
 EMBED_FILE(ruby_reader, BUILD_DIR "/ruby-reader.bin");
 
 #define OFFSET_MAX (64 * KIB)
