@@ -7,7 +7,9 @@
 #include "agent/image.h"
 
 // With everything hidden, no address goes through a table that someone would have to fill in.
+#if !__STDC_HOSTED__ // unit tests link parts of the agent with libc
 #pragma GCC visibility push(hidden)
+#endif
 
 extern struct agent_config config;
 extern struct agent_state state;

@@ -1,7 +1,7 @@
 // The parts of the agent that stand alone, built as ordinary code.
 #include "unit.h"
 
-#include <stdlib.h> // before the agent hides every declaration
+#include <stdlib.h>
 
 #include "agent/counting/blocks.h"
 #include "agent/counting/poisson.h"

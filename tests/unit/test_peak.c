@@ -1,7 +1,7 @@
 // The agent's peak, against a model that knows every moment. Threads take turns at random.
 #include "unit.h"
 
-#include <stdlib.h> // before the agent hides every declaration
+#include <stdlib.h>
 
 #include "agent/counting/tally.h"
 

@@ -1,7 +1,7 @@
 // The agent's block table, with the inspector sweeping it.
 #include "unit.h"
 
-#include <stdlib.h> // before the agent hides every declaration
+#include <stdlib.h>
 
 #include "agent/counting/blocks.h"
 
