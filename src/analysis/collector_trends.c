@@ -9,6 +9,13 @@
 #define LEAST_SHARE 0.005
 #define TELLING_BYTES (1.0 * MIB)
 #define TELLING_SHARE (1.0 / 16) // of the floor: a healthy program promotes a little with every collection
+#define NEAR_LIMIT_S (15 * 60)
+#define SETTLING_COLLECTIONS 3 // an old collection is counted as it begins, and G1 frees in later ones
+#define OVERFLOWS_MIN 2        // the first may have been seen before its collection freed anything
+#define OVERFLOW_SLACK 1.25    // of the limit, up to which a climb is taken to go on unseen
+
+static const char untested_reason[] =
+    "it may be garbage until an old collection tests it, but the limit is near";
 
 // Adds what a count has gained to `series`, and returns whether it has gained.
 static bool add_gain(struct series *series, int64_t sample, int64_t before, int64_t after)
@@ -28,7 +35,8 @@ void collector_trends_add(struct collector_trends *trends, const struct collecto
     series_add(&trends->due, sample, state->collection_due);
     if (state->kind != COLLECTOR_OF_HEAP)
         return;
-    add_gain(&trends->old_collections, sample, before.old_collections, state->old_collections);
+    bool old = add_gain(&trends->old_collections, sample, before.old_collections, state->old_collections);
+    trends->overflows = state->floor_bytes == UNKNOWN ? trends->overflows + old : 0;
     series_add(&trends->used, sample, (double)MAX(0, state->used_bytes));
     if (state->floor_bytes == UNKNOWN || (!collected && trends->floor.points.count))
         return;
@@ -36,6 +44,7 @@ void collector_trends_add(struct collector_trends *trends, const struct collecto
     if (!collected)
         return;
     series_add(&trends->floors, trends->floor_count, (double)state->floor_bytes);
+    series_add(&trends->floors_old, trends->floor_count, series_last(&trends->old_collections));
     series_add(&trends->floors_clock, trends->floor_count++, (double)elapsed_ms);
 }
 
@@ -48,6 +57,7 @@ void collector_trends_deinit(struct collector_trends *trends)
     series_deinit(&trends->used);
     series_deinit(&trends->floors);
     series_deinit(&trends->floors_clock);
+    series_deinit(&trends->floors_old);
 }
 
 struct collections_seen collector_trends_seen(const struct collector_trends *trends, int64_t end)
@@ -67,18 +77,26 @@ bool collector_trends_is_busy(const struct collector_trends *trends, struct stre
            series_at(&trends->used, stretch.to - 1) - series_at(&trends->used, stretch.from) > LEAST_BYTES;
 }
 
-// Until an old collection has been seen, a climb may be garbage that was promoted. A JVM may put that
-// collection off until its heap is nearly full, which is too late to wait for. So its climb is doubted only
-// if it has run too long to have grown at this rate all along, and has had old collections that would explain
-// why it has not.
-static bool may_be_promoted_garbage(const struct collector_trends *trends, double bytes_per_s, int64_t now_ms)
+// Whether an old collection fell within `climb`, a stretch of the floors, and has had time to show in them.
+static bool is_tested(const struct collector_trends *trends, struct stretch climb)
+{
+    return series_at(&trends->floors_old, climb.to - 1 - SETTLING_COLLECTIONS) >
+           series_at(&trends->floors_old, climb.from);
+}
+
+// Until an old collection, promoted garbage and a leak give the same figures. A JVM may put that collection
+// off until its heap is nearly full, so a climb that is about to fill the heap is reported without it. The
+// exception is a JVM that has run too long to have grown at this rate all along, and has had old collections
+// that would explain why it has not.
+static bool cannot_wait(const struct collector_trends *trends, double bytes_per_s, int64_t now_ms)
 {
     const struct collector_state *state = &trends->latest;
-    if (series_last(&trends->old_collections) > 0)
+    double level = series_last(&trends->floors),
+           uptime_s = ((double)now_ms - (double)state->started_ms) / 1000;
+    if (state->collection_due ||
+        (state->old_collections > 0 && state->started_ms != UNKNOWN && bytes_per_s * uptime_s > 2 * level))
         return false;
-    double uptime_s = ((double)now_ms - (double)state->started_ms) / 1000;
-    return state->collection_due || (state->old_collections > 0 && state->started_ms != UNKNOWN &&
-                                     bytes_per_s * uptime_s > 2 * series_last(&trends->floors));
+    return state->limit_bytes > 0 && level + bytes_per_s * NEAR_LIMIT_S >= (double)state->limit_bytes;
 }
 
 static bool collections_have_ceased(const struct collector_trends *trends, double elapsed_ms)
@@ -91,6 +109,23 @@ static struct judgement undecided(struct judgement judgement, const char *reason
 {
     judgement.verdict = VERDICT_UNKNOWN;
     judgement.reason = reason;
+    return judgement;
+}
+
+double collector_trends_overflow_s(const struct collector_trends *trends, double elapsed_ms)
+{
+    return trends->overflows >= OVERFLOWS_MIN ? (elapsed_ms - series_last(&trends->floors_clock)) / 1000 : 0;
+}
+
+// `judgement` is of the floors up to the overflow. If they climbed, the climb is taken to go on until it
+// would have exhausted the heap.
+static struct judgement judge_overflow(const struct collector_trends *trends, struct judgement judgement,
+                                       double overflow_s)
+{
+    double level = series_last(&trends->floors) + judgement_growth(&judgement) * overflow_s;
+    if (judgement.verdict != VERDICT_GROWING || level > OVERFLOW_SLACK * (double)trends->latest.limit_bytes)
+        judgement.verdict = VERDICT_UNKNOWN;
+    judgement.reason = "collections leave the old generation full";
     return judgement;
 }
 
@@ -111,15 +146,23 @@ struct judgement collector_trends_judge(const struct collector_trends *trends, c
                                                 .stretch = {0, trends->floor_count},
                                                 .least_bytes = fmax(LEAST_BYTES, LEAST_SHARE * level),
                                                 .telling_bytes = fmax(TELLING_BYTES, TELLING_SHARE * level)});
+    bool tested = is_tested(trends, judgement.stretch);
     judgement.stretch = whole; // the floors are numbered apart
+    double elapsed_ms = series_at(clock, whole.to - 1),
+           overflow_s = collector_trends_overflow_s(trends, elapsed_ms);
+    if (overflow_s > 0)
+        return judge_overflow(trends, judgement, overflow_s);
     if (judgement.verdict != VERDICT_GROWING)
         return judgement;
-    if (collections_have_ceased(trends, series_at(clock, whole.to - 1)))
+    if (collections_have_ceased(trends, elapsed_ms))
         return undecided(judgement, "it rose, but there has been no collection lately");
-    if (may_be_promoted_garbage(trends, judgement.bytes_per_s, now_ms))
+    if (!tested && !cannot_wait(trends, judgement.bytes_per_s, now_ms))
         return undecided(judgement, "rising, but it may be garbage: no old collection has tested it");
-    if (!judgement.reason)
-        judgement.reason = series_last(&trends->old_collections) > 0 ? "by what collections leave"
-                                                                     : "by what young collections leave";
+    judgement.reason = tested ? judgement.reason ?: "by what collections leave" : untested_reason;
     return judgement;
+}
+
+bool collector_trends_is_provisional(const struct judgement *judgement)
+{
+    return judgement->reason == untested_reason;
 }

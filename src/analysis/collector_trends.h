@@ -13,7 +13,9 @@ struct collector_trends {
     struct series floor, used;
     // One sample for each of those that followed a collection.
     struct series floors, floors_clock;
+    struct series floors_old; // `old_collections` at each
     int64_t floor_count;
+    int64_t overflows; // samples since the last floor that followed an old collection and had no floor
 };
 
 void collector_trends_add(struct collector_trends *trends, const struct collector_state *state,
@@ -24,6 +26,10 @@ void collector_trends_deinit(struct collector_trends *trends);
 struct collections_seen collector_trends_seen(const struct collector_trends *trends, int64_t end);
 // Whether a COLLECTOR_OF_HEAP has taken in new objects during `stretch`, as far as it tells.
 bool collector_trends_is_busy(const struct collector_trends *trends, struct stretch stretch);
+// For how long the floor has been hidden because old collections leave the old generation full; usually 0.
+double collector_trends_overflow_s(const struct collector_trends *trends, double elapsed_ms);
 // The verdict on a COLLECTOR_OF_HEAP. `whole` is all the samples of `clock`; `now_ms` is since 1970.
 struct judgement collector_trends_judge(const struct collector_trends *trends, const struct series *clock,
                                         struct stretch whole, int64_t now_ms);
+// Whether `judgement` is a `growing` from collector_trends_judge() that an old collection may yet overturn.
+bool collector_trends_is_provisional(const struct judgement *judgement);

@@ -278,8 +278,11 @@ bool verdicts_has_runtime_limit(struct target *target, const struct finding *fin
 static double room_left(struct target *target, const struct finding *finding)
 {
     const struct trends *trends = trends_of(target);
-    if (verdicts_has_runtime_limit(target, finding))
-        return fmax(0, (double)trends->collector.latest.limit_bytes - (double)finding->bytes);
+    if (verdicts_has_runtime_limit(target, finding)) {
+        double unseen_bytes = judgement_growth(&finding->judgement) *
+                              collector_trends_overflow_s(&trends->collector, series_last(&trends->clock));
+        return fmax(0, (double)trends->collector.latest.limit_bytes - (double)finding->bytes - unseen_bytes);
+    }
     bool takes_memory = finding->subject != SUBJECT_VSZ && !(finding->site && finding->site->mapping);
     return takes_memory && trends->limit.limit_bytes ? (double)trends->limit.headroom_bytes : NAN;
 }
@@ -343,6 +346,9 @@ bool verdicts_are_ready(struct target *target)
         return false;
     scoped_vec finding_list findings = {0};
     verdicts_list(target, &findings);
+    vec_each (finding, &findings)
+        if (collector_trends_is_provisional(&finding->judgement))
+            return false;
     bool open = false;
     vec_each (finding, &findings) {
         if (finding->judgement.verdict == VERDICT_GROWING)

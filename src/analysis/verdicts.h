@@ -38,7 +38,8 @@ bool verdicts_has_runtime_limit(struct target *target, const struct finding *fin
 
 // Whether the finding is `unknown`, and could turn out to be a leak if we waited.
 bool verdicts_is_open(struct target *target, const struct finding *finding);
-// Whether there are enough samples, and either something is growing or no finding is open.
+// Whether there are enough samples, no verdict is provisional, and something is growing or no finding is
+// open.
 bool verdicts_are_ready(struct target *target);
 
 // How far a site or a type must have risen to be called growing: every server has small bounded logs that

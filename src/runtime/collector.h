@@ -22,7 +22,7 @@ struct collector_state {
 
     // For COLLECTOR_OF_HEAP.
     int64_t old_collections; // those that covered the old generation, as far back as is known
-    int64_t floor_bytes;     // in use after the latest collection
+    int64_t floor_bytes;     // in use after the latest collection; UNKNOWN if the old generation is full
     int64_t used_bytes;      // in use now, garbage included
     int64_t committed_bytes;
     int64_t limit_bytes; // such as -Xmx

@@ -62,6 +62,17 @@ static void mention_doubts(struct target *target, const finding_list *findings)
                         open->judgement.reason);
 }
 
+static void mention_growth(struct target *target, const struct finding *finding)
+{
+    const struct judgement *judgement = &finding->judgement;
+    if (collector_trends_is_provisional(judgement))
+        progress_notice("pid %d may leak: %s grows by %s a second (%s)", target->snapshot.pid,
+                        name_of(finding), format_size(judgement->bytes_per_s).text, judgement->reason);
+    else
+        progress_notice("pid %d leaks: %s grows by %s a second", target->snapshot.pid, name_of(finding),
+                        format_size(judgement->bytes_per_s).text);
+}
+
 static void judge(struct target *target)
 {
     if (!wanted)
@@ -81,8 +92,7 @@ static void judge(struct target *target)
             worst = finding;
     if (worst) {
         target->inspection->leak_found = true;
-        progress_notice("pid %d leaks: %s grows by %s a second", target->snapshot.pid, name_of(worst),
-                        format_size(worst->judgement.bytes_per_s).text);
+        mention_growth(target, worst);
     } else if (!lost && target == target->inspection->targets.items[0]) {
         mention_doubts(target, &findings);
     }

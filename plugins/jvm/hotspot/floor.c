@@ -5,6 +5,7 @@
 #include "jvm/hotspot/perfdata.h"
 
 #define FIGURE_MAX (1ULL << 48)
+#define FULL_PERCENT 98
 
 // Each collector has only some of the counters.
 static void add_if_kept(struct gauge *gauge, const struct perfdata *data, const char *suffix)
@@ -29,6 +30,7 @@ void floor_gauges_find(struct floor_gauges *gauges, const struct hotspot *vm)
     const struct memory *memory = &vm->modules->memory;
     *gauges = (struct floor_gauges){
         .limit_bytes = figure_at(memory, hotspot_flag_address(vm, "MaxHeapSize")),
+        .old_limit_bytes = figure_at(memory, perfdata_counter(&data, "sun.gc.generation.1.maxCapacity")),
         .started_ms = figure_at(memory, perfdata_counter(&data, "sun.rt.createVmBeginTime")),
     };
     // The concurrent collectors update their counters before they have freed the garbage.
@@ -42,6 +44,7 @@ void floor_gauges_find(struct floor_gauges *gauges, const struct hotspot *vm)
     add_if_kept(&gauges->floor, &data, "generation.0.space.2.used");
     add_if_kept(&gauges->floor, &data, "generation.1.space.0.used");
     add_if_kept(&gauges->eden, &data, "generation.0.space.0.used");
+    add_if_kept(&gauges->old, &data, "generation.1.space.0.used");
     add_if_kept(&gauges->committed, &data, "generation.0.capacity");
     add_if_kept(&gauges->committed, &data, "generation.1.capacity");
 }
@@ -50,6 +53,13 @@ static int64_t figure_of(const struct gauge *gauge, const struct memory *memory)
 {
     uint64_t sum;
     return gauge->count && gauge_read(gauge, memory, &sum) && sum < FIGURE_MAX ? (int64_t)sum : UNKNOWN;
+}
+
+// Survivors that do not fit there stay in eden, whose counter does not tell them from garbage.
+static bool old_generation_is_full(const struct floor_gauges *gauges, const struct memory *memory)
+{
+    return gauges->old_limit_bytes > 0 &&
+           figure_of(&gauges->old, memory) >= gauges->old_limit_bytes / 100 * FULL_PERCENT;
 }
 
 void floor_gauges_read(const struct floor_gauges *gauges, const struct memory *memory,
@@ -62,7 +72,7 @@ void floor_gauges_read(const struct floor_gauges *gauges, const struct memory *m
         .kind = COLLECTOR_OF_HEAP,
         .collections = gauges->has_floor ? figure_of(&gauges->collections, memory) : UNKNOWN,
         .old_collections = figure_of(&gauges->old_collections, memory),
-        .floor_bytes = gauges->has_floor ? floor_bytes : UNKNOWN,
+        .floor_bytes = gauges->has_floor && !old_generation_is_full(gauges, memory) ? floor_bytes : UNKNOWN,
         .used_bytes = checked_add(floor_bytes, MAX(0, eden_bytes)),
         .committed_bytes = figure_of(&gauges->committed, memory),
         .limit_bytes = gauges->limit_bytes,

@@ -8,9 +8,9 @@
 struct floor_gauges {
     struct gauge collections, old_collections;
     struct gauge floor; // every space but eden
-    struct gauge eden, committed;
+    struct gauge eden, old, committed;
     bool has_floor; // `floor` is without garbage after a collection
-    int64_t limit_bytes, started_ms;
+    int64_t limit_bytes, old_limit_bytes, started_ms;
 };
 
 // Leaves the gauges empty under -XX:-UsePerfData.
