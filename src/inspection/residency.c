@@ -72,6 +72,7 @@ bool residency_read(struct residency *residency, const struct process *process, 
     residency->swap_bytes = (int64_t)status_number(status, "VmSwap");
     residency->library_bytes = (int64_t)status_number(status, "VmLib");
     residency->data_bytes = (int64_t)status_number(status, "VmData");
+    residency->stack_bytes = (int64_t)status_number(status, "VmStk");
     if (!residency->vsz_bytes)
         return false;
     if (readable)

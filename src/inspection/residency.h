@@ -8,6 +8,7 @@ struct residency {
     int64_t file_bytes, shmem_bytes; // of the RSS
     int64_t swap_bytes;
     int64_t data_bytes;    // private, writable addresses, with the agent's few
+    int64_t stack_bytes;   // the addresses of the main thread's stack
     int64_t library_bytes; // of code
     int64_t region_bytes;  // the agent's region, as last counted...
     uint64_t shared_bytes; // ...and the RssShmem of that moment

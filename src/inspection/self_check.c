@@ -1,14 +1,19 @@
 #include "inspection/self_check.h"
 
+#include <math.h>
+
 #define NOTICEABLE_BYTES ((int64_t)(16 * MIB)) // a smaller difference is stacks, caches and rounding
 #define BLOCK_OVERHEAD_BYTES 32
 #define SMALL_BLOCK_BYTES 2048 // a block of this size shares its pages, so it can hardly stay out of RSS
+#define UNMAPPING_MS 1000      // how long the pages of a mapping may stay in RSS after munmap was counted
 
 struct check {
     bool begun;
     uint32_t resets;
     struct residency start;    // when counting began
     int64_t beyond_heap_bytes; // that the sites held, when the allocators were last asked
+    // All that had been unmapped at two earlier samples. The older one is at least UNMAPPING_MS ago.
+    int64_t older_unmapped_bytes, newer_unmapped_bytes, newer_elapsed_ms;
 };
 
 static const struct slot_type check_slot = {.size = sizeof(struct check)};
@@ -32,23 +37,66 @@ static int64_t impossible_bytes(const struct stats *stats, const struct residenc
     return stats->live_bytes / 2 > size->vsz_bytes ? stats->live_bytes - size->vsz_bytes : 0;
 }
 
-// An allocator may keep whatever it once needed, so the peak counts.
-static double explained_bytes(const struct stats *stats)
+// The sizes were read before the counters, and the process may have grown in between.
+static int64_t confirmed_impossible_bytes(const struct target *target)
 {
-    double overhead = stats->total_bytes > 0
-                          ? BLOCK_OVERHEAD_BYTES * (double)stats->allocs / (double)stats->total_bytes
-                          : 0;
-    return (double)MAX(stats->peak_bytes, stats->live_bytes) * (1 + overhead) + (double)stats->mmap_bytes;
+    const struct stats *stats = &target->snapshot.stats;
+    struct residency later = target->residency;
+    if (!impossible_bytes(stats, &later))
+        return 0;
+    if (!residency_read(&later, &target->process, target_can(target, TARGET_READABLE), target->trace))
+        return stats->doubt == DOUBT_FREES ? stats->doubted_bytes : 0;
+    return impossible_bytes(stats, &later);
+}
+
+// What may still be in RSS of the mappings that count as gone.
+static int64_t unmapping_bytes(struct check *check, const struct snapshot *snapshot)
+{
+    int64_t unmapped = 0, below_peaks = 0;
+    vec_each (site, &snapshot->stats.sites) {
+        if (site->mapping) {
+            unmapped = checked_add(unmapped, site->total_bytes - site->live_bytes);
+            below_peaks = checked_add(below_peaks, site->peak_bytes - site->live_bytes);
+        }
+    }
+    if (snapshot->elapsed_ms - check->newer_elapsed_ms >= UNMAPPING_MS) {
+        check->older_unmapped_bytes = check->newer_unmapped_bytes;
+        check->newer_unmapped_bytes = unmapped;
+        check->newer_elapsed_ms = snapshot->elapsed_ms;
+    }
+    return MAX(MIN(unmapped - check->older_unmapped_bytes, below_peaks), 0);
+}
+
+// The memory that `bytes` take in blocks of the average size. With no block to go by, the worst is assumed.
+static double with_overhead(double bytes, int64_t allocs, int64_t total_bytes)
+{
+    return bytes * (1 + BLOCK_OVERHEAD_BYTES * (total_bytes > 0 ? (double)allocs / (double)total_bytes : 1));
+}
+
+// An allocator may keep whatever it once needed, so the peak counts. An estimate is taken at the top of its
+// range.
+static double explained_bytes(const struct stats *stats, double sample_bytes)
+{
+    double live = (double)stats->live_bytes + BLOCK_OVERHEAD_BYTES * (double)stats->live_blocks, at_peak = 0;
+    vec_each (site, &stats->sites)
+        if (!site->mapping)
+            at_peak += with_overhead((double)site->at_peak_bytes, site->allocs, site->total_bytes);
+    double error = 3 * sample_bytes + 2 * sqrt((double)MAX(stats->peak_bytes, 0) * sample_bytes);
+    return MAX(live, at_peak) + with_overhead(error, stats->allocs, stats->total_bytes) +
+           (double)stats->mmap_bytes;
 }
 
 static enum doubt likeliest_cause(const struct target *target, const struct residency *start, int64_t missing)
 {
     const struct residency *size = &target->residency;
     const struct runtime *runtime = target_runtime(target);
+    if (size->stack_bytes - start->stack_bytes > missing / 2)
+        return DOUBT_STACK;
+    // An interpreter's objects are counted. A VM's are not, and ZGC keeps them in shared memory.
+    if (runtime && !runtime->scripts)
+        return DOUBT_RUNTIME;
     if (size->shmem_bytes - start->shmem_bytes > missing / 2)
         return DOUBT_SHARED;
-    if (runtime && !runtime->scripts) // whose objects we would have counted
-        return DOUBT_RUNTIME;
     if (target->snapshot.stats.total_bytes > missing && size->data_bytes - start->data_bytes > missing / 2)
         return DOUBT_KEPT;
     return size->data_bytes - start->data_bytes > missing / 2 ? DOUBT_UNKNOWN : DOUBT_OLDER;
@@ -61,8 +109,10 @@ void self_check_sample(struct target *target)
     if (!check->begun || check->resets != stats->resets)
         *check = (struct check){.begun = true, .resets = stats->resets, .start = target->residency};
     int64_t growth = own_bytes(&target->residency) - own_bytes(&check->start);
-    int64_t missing = growth - (int64_t)MIN(explained_bytes(stats), (double)MAX(growth, 0));
-    stats->doubted_bytes = impossible_bytes(stats, &target->residency) ?: check->beyond_heap_bytes;
+    double explained = explained_bytes(stats, (double)target->snapshot.sample_bytes) +
+                       (double)unmapping_bytes(check, &target->snapshot);
+    int64_t missing = growth - (int64_t)MIN(explained, (double)MAX(growth, 0));
+    stats->doubted_bytes = confirmed_impossible_bytes(target) ?: check->beyond_heap_bytes;
     stats->doubt = stats->doubted_bytes ? DOUBT_FREES : DOUBT_NONE;
     // What was dropped has its own note.
     if (!stats->doubt && !stats->dropped && missing > NOTICEABLE_BYTES && missing > growth / 2) {

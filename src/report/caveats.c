@@ -10,9 +10,13 @@ static const char *const missing_growth[DOUBTS] = {
     [DOUBT_RUNTIME] = "it is probably in the runtime's own heap; see `types` and `rss`",
     [DOUBT_OLDER] =
         "it is probably memory that was allocated earlier, and has only now been written; see `rss`",
-    [DOUBT_KEPT] = "it is probably free memory that the allocator keeps; see `rss` and `heap`",
+    [DOUBT_KEPT] =
+        "it is either free memory that the allocator keeps, or taken by an allocator that we do not "
+        "know; `rss` shows which",
     [DOUBT_UNKNOWN] =
         "it is probably taken by an allocator that we do not know, or by bare system calls; see `maps`",
+    [DOUBT_STACK] =
+        "it is in the main thread's stack, which deep recursion or large local variables have grown",
 };
 
 static void note_doubt(struct table *table, const struct stats *stats)

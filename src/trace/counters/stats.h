@@ -39,6 +39,7 @@ enum doubt {
     DOUBT_OLDER,   // in addresses that were taken before we counted
     DOUBT_KEPT,    // free, and kept by the allocator
     DOUBT_UNKNOWN, // taken in some way that we do not see
+    DOUBT_STACK,   // in the main thread's stack
     DOUBTS,
 };
 
