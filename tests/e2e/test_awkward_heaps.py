@@ -30,6 +30,13 @@ def test_exactly_the_lost_blocks_are_found(lab, mode):
     assert (row["lost_blocks"], row["lost_bytes"]) == (10, 10_000)
 
 
+def test_data_that_looks_like_a_large_block_does_not_take_its_place(lab):
+    inspector = inspect(lab, "impostor")
+    assert not inspector.answer("heap")["incomplete"]
+    assert max(row["live_bytes"] for row in inspector.rows("types")) >= MIB
+    assert lost_blocks(inspector) == 10
+
+
 @pytest.mark.parametrize("flag", ["-no-pie", "-static"])
 def test_unaligned_pointers_to_a_heap_at_a_low_address(lab, flag):
     assert lost_blocks(inspect(lab, "packed", program=lab.compile("awkward.c", flag, "-ldl"))) == 10

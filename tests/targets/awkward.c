@@ -182,11 +182,22 @@ static void map_oddly(void)
         memset(mmap(NULL, 4 * MIB, READ_WRITE, MAP_SHARED, fd, 4 * MIB), 1, 4 * MIB);
 }
 
+// A later mapping usually lies lower, so the search meets it first. It starts as a smaller block would.
+NOINLINE static void imitate_large_block(void)
+{
+    void **large = held[0] = malloc(MIB);
+    *large = malloc(5000);
+    size_t *header = mmap(NULL, MIB / 2, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    header[1] = ((size_t *)keep(large - 1))[0] - MIB / 2 - 4096;
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
     if (is(mode, "packed"))
         hold_in_packed_structs();
+    if (is(mode, "impostor"))
+        imitate_large_block();
     if (is(mode, "offset"))
         hold_by_offset();
     if (is(mode, "nobrk"))

@@ -6,12 +6,14 @@
 
 #define PAGES_A_STEP 4096
 #define ALIGNMENT_MAX (4 * MIB)
+#define SURPLUS_MAX 64
 
 struct search {
     struct glibc_heap *heap;
     struct space *space;
     VEC(struct segment) found;
-    uint64_t from; // all below it is dealt with
+    VEC(struct segment) surplus; // these look right, but would have exceeded malloc's total
+    uint64_t from;               // all below it is dealt with
     uint64_t found_bytes, pages;
 };
 
@@ -48,10 +50,16 @@ static uint64_t try_page(struct search *search, uint64_t page)
         return page + search->space->page_bytes;
     uint64_t chunk = aligned_chunk(search->space, page, size, tail);
     uint64_t end = chunk + (space_word(search->space, chunk + WORD) & ~CHUNK_FLAGS) + tail;
-    if (end <= chunk + CHUNK_HEADER || end > ADDRESS_LIMIT ||
-        end - page > heap->mapped_bytes - search->found_bytes || !is_anonymous(search->space, end - 1))
+    if (end <= chunk + CHUNK_HEADER || end > ADDRESS_LIMIT || end - page > heap->mapped_bytes ||
+        !is_anonymous(search->space, end - 1))
         return page + search->space->page_bytes;
-    vec_push(&search->found, (struct segment){.range = {page, end}, .first = chunk, .kind = SEGMENT_MAPPED});
+    struct segment segment = {.range = {page, end}, .first = chunk, .kind = SEGMENT_MAPPED};
+    if (end - page > heap->mapped_bytes - search->found_bytes) {
+        if (search->surplus.count < SURPLUS_MAX)
+            vec_push(&search->surplus, segment);
+        return page + search->space->page_bytes;
+    }
+    vec_push(&search->found, segment);
     search->found_bytes += end - page;
     return end;
 }
@@ -81,6 +89,35 @@ static bool search_mapping(struct search *search, const struct mapping *mapping)
     return true;
 }
 
+// The only segment found that `surplus` could replace to make up malloc's total; else NULL.
+static struct segment *find_impostor(struct search *search, struct range surplus)
+{
+    uint64_t unfound_bytes = search->heap->mapped_bytes - search->found_bytes;
+    struct segment *impostor = NULL;
+    vec_each (found, &search->found) {
+        bool fits = found->range.end - found->range.start + unfound_bytes == surplus.end - surplus.start;
+        if ((fits && impostor) || (found->range.start < surplus.end && surplus.start < found->range.end))
+            return NULL;
+        impostor = fits ? found : impostor;
+    }
+    return impostor;
+}
+
+// Other data can look like a header, as ZGC's does, and crowd out a real chunk.
+static void replace_impostor(struct search *search)
+{
+    if (search->found.count != search->heap->mapped_blocks)
+        return;
+    vec_each (surplus, &search->surplus) {
+        struct segment *impostor = find_impostor(search, surplus->range);
+        if (impostor) {
+            *impostor = *surplus;
+            search->found_bytes = search->heap->mapped_bytes;
+            return;
+        }
+    }
+}
+
 bool glibc_find_mapped(struct glibc_heap *heap, struct space *space)
 {
     struct search search = {.heap = heap, .space = space};
@@ -90,6 +127,8 @@ bool glibc_find_mapped(struct glibc_heap *heap, struct space *space)
             strcmp(mapping->path, "[heap]") != 0 &&
             !mapping_usage_is_empty(smaps_usage(&space->smaps, mapping)))
             ok = search_mapping(&search, mapping);
+    if (search.found_bytes < heap->mapped_bytes)
+        replace_impostor(&search);
     // glibc 2.43 adds the tail to its total at every mremap(), and never takes it off. Its count is right.
     if (mapped_tail_bytes(heap) && search.found.count == heap->mapped_blocks)
         heap->mapped_bytes = search.found_bytes;
@@ -99,5 +138,6 @@ bool glibc_find_mapped(struct glibc_heap *heap, struct space *space)
         vec_push(&heap->segments, *segment);
     vec_sort(&heap->segments, range_compare);
     vec_deinit(&search.found);
+    vec_deinit(&search.surplus);
     return ok;
 }
