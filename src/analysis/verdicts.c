@@ -15,6 +15,7 @@
 #define FRAGMENTATION_SHARE 0.125 // of what a cache replaces, by which RSS may creep
 #define GARBAGE_OVERHEAD 1.5      // RSS for each byte of blocks
 #define GARBAGE_REASON "rising, but garbage may account for it"
+#define YOUNG_SPACE_FUNCTIONS "v8::internal::SemiSpace::"
 #define SETTLED_SAMPLES_MIN 10
 
 const char *subject_name(enum subject subject)
@@ -203,6 +204,27 @@ static struct finding judge_runtime_heap(struct target *target)
         .bytes = floor->points.count ? (int64_t)fmin(series_last(floor), 0x1p62) : UNKNOWN};
 }
 
+// V8 doubles its young generation, up to a fixed size, even for a program that keeps nothing. Its collector
+// is not followed, but the stacks of those mappings tell them from the rest.
+static bool maps_young_space(const struct site_stats *site)
+{
+    return site->mapping && stack_matches(site->stack, YOUNG_SPACE_FUNCTIONS);
+}
+
+// New pages become resident only as they are used, so this looks back beyond the start of `stretch`.
+static double young_space_added(struct target *target, struct stretch stretch)
+{
+    double bytes = 0;
+    vec_each (site, stats_parts(&target->snapshot.stats)) {
+        if (!site->mapping)
+            continue;
+        const struct series *series = trends_site(trends_of(target), site->id);
+        double added = series_last(series) - series_at(series, stretch.from / 2);
+        bytes += added > PROCESS_LEAST_BYTES && maps_young_space(site) ? added : 0;
+    }
+    return bytes;
+}
+
 // A collector lets garbage spread over all the room that it has, and the pages stay resident afterwards. That
 // is no leak unless what survives grows too.
 static bool garbage_may_explain(struct target *target, const struct judgement *growth)
@@ -210,7 +232,7 @@ static bool garbage_may_explain(struct target *target, const struct judgement *g
     const struct trends *trends = trends_of(target);
     const struct collector_state *collector = &trends->collector.latest;
     struct collections_seen seen = collector_trends_seen(&trends->collector, trends->samples);
-    double room_bytes = 0;
+    double room_bytes = collector->kind ? 0 : young_space_added(target, growth->stretch);
     if (collector->kind == COLLECTOR_OF_HEAP &&
         judge_runtime_heap(target).judgement.verdict != VERDICT_GROWING)
         room_bytes = (double)MAX(0, collector->committed_bytes);
@@ -222,10 +244,14 @@ static bool garbage_may_explain(struct target *target, const struct judgement *g
 // A runtime maps its heap as it needs it.
 static void allow_for_garbage_in_mappings(struct target *target, finding_list *sites)
 {
-    vec_each (finding, sites)
-        if (finding->site->mapping && finding->judgement.verdict == VERDICT_GROWING &&
-            garbage_may_explain(target, &finding->judgement))
+    vec_each (finding, sites) {
+        if (!finding->site->mapping || finding->judgement.verdict != VERDICT_GROWING)
+            continue;
+        if (finding->bytes <= finding->site->live_bytes && maps_young_space(finding->site))
+            doubt(finding, "V8 is enlarging its young generation, which has a fixed limit");
+        else if (verdicts_has_runtime_heap(target) && garbage_may_explain(target, &finding->judgement))
             doubt(finding, GARBAGE_REASON);
+    }
     vec_sort(sites, compare_findings);
 }
 
@@ -320,8 +346,7 @@ void verdicts_list(struct target *target, finding_list *findings)
         return;
     scoped_vec finding_list sites = {0};
     list_sites(target, &sites);
-    if (verdicts_has_runtime_heap(target))
-        allow_for_garbage_in_mappings(target, &sites);
+    allow_for_garbage_in_mappings(target, &sites);
     vec_each (site, &sites)
         vec_push(findings, with_time_left(target, *site));
 }

@@ -113,3 +113,17 @@ def test_the_promoted_garbage_of_mono_is_steady(lab):
     until(lambda: query(lab.directory / "rec", "SELECT 1 FROM reclaim_sample WHERE old_collections >= 4"), "major collections")
     assert verdicts(inspector.rows("trend"), HEAP) != ["growing"]
     trend_when(inspector, HEAP, "steady")
+
+
+def test_the_young_generation_of_v8_is_no_leak_but_its_other_mappings_are(lab):
+    target = lab.target("young_space")
+    inspector = follow(lab, target)
+    target.ask("map")
+
+    def both_are_judged():
+        rows = inspector.rows("trend")
+        assert not any("SemiSpace" in name for name in growing(rows))
+        return any("OldSpace" in name for name in growing(rows)) and any(
+            "SemiSpace" in row["subject"] and "young generation" in (row["reason"] or "") for row in rows)
+
+    until(both_are_judged, "the verdicts")
