@@ -8,8 +8,6 @@
 #include "agent/stacks/cfi.h"
 #include "agent/stacks/reading.h"
 
-#pragma GCC visibility pop
-
 #include "base/page.h"
 #include "trace/layout.h"
 

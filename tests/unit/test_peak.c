@@ -5,8 +5,6 @@
 
 #include "agent/counting/tally.h"
 
-#pragma GCC visibility pop
-
 #include "trace/layout.h"
 
 #include <string.h>

@@ -5,8 +5,6 @@
 
 #include "agent/counting/blocks.h"
 
-#pragma GCC visibility pop
-
 #include "trace/counters/sweep.h"
 #include "trace/layout.h"
 
