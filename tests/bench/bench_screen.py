@@ -9,7 +9,7 @@ import struct
 import termios
 import time
 
-from harness import MEMINSPECT, PATIENCE
+from harness import MEMINSPECT, TIMEOUT
 from measure import cpu_seconds, result
 
 SITES = 100_000
@@ -18,7 +18,7 @@ SITES = 100_000
 def await_text(terminal, text):
     seen = b""
     while text.encode() not in seen:
-        assert select.select([terminal], [], [], PATIENCE)[0], f"{text} never came"
+        assert select.select([terminal], [], [], TIMEOUT)[0], f"{text} never came"
         seen = seen[-100:] + os.read(terminal, 1 << 16)
 
 

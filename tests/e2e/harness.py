@@ -25,7 +25,7 @@ INSTRUMENTED = os.environ.get("MEMINSPECT_INSTRUMENTED")
 # For a test of a long scan: such a build is too slow for the default limit.
 UNHURRIED = ["--max-pause", "none"] if INSTRUMENTED else []
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-PATIENCE = 600 if EMULATED else 60  # seconds; only a hang takes this long
+TIMEOUT = 600 if EMULATED else 60  # seconds; only a hang takes this long
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -54,7 +54,7 @@ def site_at(rows, source, tag):
 
 def until(condition, what="a condition"):
     """Waits for something that no handshake can signal, and gives its value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
@@ -84,7 +84,7 @@ class Child:
 
     def read_line(self):
         while b"\n" not in self._pending:
-            assert select.select([self.popen.stdout], [], [], PATIENCE)[0], f"{self.popen.args} does not answer"
+            assert select.select([self.popen.stdout], [], [], TIMEOUT)[0], f"{self.popen.args} does not answer"
             more = os.read(self.popen.stdout.fileno(), 1 << 20)
             assert more, f"{self.popen.args} ended with status {self.popen.wait()}"
             self._pending += more
@@ -96,7 +96,7 @@ class Child:
         return self.read_line()
 
     def wait(self):
-        return self.popen.wait(PATIENCE)
+        return self.popen.wait(TIMEOUT)
 
     def finish(self, status=0):
         """Ends its input, and checks how it exits."""
@@ -192,7 +192,7 @@ class Lab:
         env = {**os.environ, "HOME": str(self.directory), **(env or {})}
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
-        options = {"cwd": self.directory, "timeout": PATIENCE, "text": True, **self.as_user, **options}
+        options = {"cwd": self.directory, "timeout": TIMEOUT, "text": True, **self.as_user, **options}
         result = subprocess.run(argv, capture_output=True, env=env, **options)
         assert status is None or result.returncode == status, result.stderr
         return result

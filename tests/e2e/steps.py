@@ -4,7 +4,7 @@ import itertools
 import socket
 from collections import namedtuple
 
-from harness import MEMINSPECT, PATIENCE, Inspector
+from harness import MEMINSPECT, TIMEOUT, Inspector
 
 # `name` is seize, interrupt, syscall, detach or ptrace (any other request that changes a thread), kill, or read or
 # write for the memory of `pid`.
@@ -18,7 +18,7 @@ class Stepper:
     def __init__(self, lab):
         self.lab, self.inspector = lab, None
         self.socket, self.theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self.socket.settimeout(PATIENCE)
+        self.socket.settimeout(TIMEOUT)
         self.asked = False
         self.options = {"env": {"LD_PRELOAD": str(lab.program("libsteps.so")), "STEPS_FD": str(self.theirs.fileno())},
                         "pass_fds": [self.theirs.fileno()]}

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, MEMINSPECT, PATIENCE, ROOT, line_of, until
+from harness import BUILD, MEMINSPECT, ROOT, TIMEOUT, line_of, until
 from pages import MIB, Forked, inspect, need_perf, needs_frames
 from web import Browser
 
@@ -179,7 +179,7 @@ def run_client(lab, *args, env=None):
     lab.reachable(MEMINSPECT)
     flags = [f"-I{ROOT}/src", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lfork-sharing-checker"]
     result = subprocess.run([lab.compile("client/checked.c", *flags), *args], cwd=lab.directory, capture_output=True,
-                            env={**os.environ, **(env or {})}, text=True, timeout=PATIENCE, check=True, **lab.as_user)
+                            env={**os.environ, **(env or {})}, text=True, timeout=TIMEOUT, check=True, **lab.as_user)
     return *map(int, result.stdout.split()), result.stderr
 
 

@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 
-from harness import MEMINSPECT, PATIENCE, need, site_at, until, until_listening
+from harness import MEMINSPECT, TIMEOUT, need, site_at, until, until_listening
 from steps import Stepper
 from web import Browser, Client, curl, serve
 
@@ -31,7 +31,7 @@ def leaking(lab, where=None, *options):
 def connect(web):
     client = socket.socket(socket.AF_UNIX)
     client.connect(web.address)
-    client.settimeout(PATIENCE)
+    client.settimeout(TIMEOUT)
     return client
 
 

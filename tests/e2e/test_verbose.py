@@ -9,7 +9,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import MEMINSPECT, PATIENCE, children, fingerprint, state_of, until
+from harness import MEMINSPECT, TIMEOUT, children, fingerprint, state_of, until
 from terminal import Terminal
 
 LOG_LINE = r"meminspect: \[ *\d+\.\d{6}\] (.*)"
@@ -77,7 +77,7 @@ def test_a_log_that_nobody_reads_never_keeps_the_target_stopped(lab):
     os.close(writer)
     log = ""
     with open(reader, "rb", buffering=0) as pipe:
-        while select.select([pipe], [], [], PATIENCE)[0]:
+        while select.select([pipe], [], [], TIMEOUT)[0]:
             until(lambda: inspector.popen.poll() is not None or is_writing_to_stderr(inspector.pid), "a full pipe")
             assert state_of(target.pid) != "t", log
             if not (line := pipe.read(1 << 16)):

@@ -7,13 +7,13 @@ import select
 import subprocess
 from collections import namedtuple
 
-from harness import PATIENCE, need, until
+from harness import TIMEOUT, need, until
 
 Reply = namedtuple("Reply", "status headers text")
 
 
 def curl(url, *options):
-    argv = [need("curl"), "-sSig", "--noproxy", "*", "-H", "Expect:", "-m", PATIENCE, *options, url]
+    argv = [need("curl"), "-sSig", "--noproxy", "*", "-H", "Expect:", "-m", TIMEOUT, *options, url]
     output = subprocess.run([str(word) for word in argv], capture_output=True, check=True).stdout
     head, body = output.split(b"\r\n\r\n", 1)
     status, *lines = head.decode().split("\r\n")
@@ -54,7 +54,7 @@ def serve(lab, target, where, *options, **popen):
 def pprof(lab, *args):
     env = {"HOME": str(lab.directory), "PATH": "/usr/bin:/bin"}
     result = subprocess.run([need("go"), "tool", "pprof", *args], cwd=lab.directory, env=env, text=True,
-                            capture_output=True, timeout=PATIENCE)
+                            capture_output=True, timeout=TIMEOUT)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -84,7 +84,7 @@ class Browser:
     def receive(self):
         pipe = self.child.popen.stdout
         while b"\0" not in self.pending:
-            assert select.select([pipe], [], [], PATIENCE)[0], "Chromium does not answer"
+            assert select.select([pipe], [], [], TIMEOUT)[0], "Chromium does not answer"
             more = pipe.read(1 << 20)
             assert more, "Chromium has ended"
             self.pending += more
