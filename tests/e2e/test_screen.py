@@ -280,7 +280,7 @@ def test_every_view_survives_every_size(lab):
     for width, height in ((1, 1), (12, 5), (40, 9), (300, 100)):
         terminal.resize(width, height)
         for view in "12345678":
-            terminal.keys(view, *["Down", "v"] * 4)
+            terminal.keys(view, *["Down", "v"] * 5)
     terminal.resize(80, 24)
     terminal.keys("1")
     terminal.wait_for(rf"\[1 Sites\](.|\n)*{LARGE}(.|\n)*q quit")

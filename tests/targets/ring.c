@@ -40,6 +40,9 @@ NOINLINE static void serve(void)
 
 int main(int argc, char **argv)
 {
+    static void *volatile held;
+    held = malloc(1); // `leaks` refuses an empty heap
+    CHECK(held);
     ring = (int)syscall(SYS_io_uring_setup, 8, &params);
     if (ring < 0) {
         say("no io_uring");

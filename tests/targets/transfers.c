@@ -177,6 +177,9 @@ static void on_signal(int signal)
 
 int main(int argc, char **argv)
 {
+    static void *volatile held;
+    held = malloc(1); // `leaks` refuses an empty heap
+    CHECK(held);
     kind = argv[1];
     again = argc > 2;
     for (size_t i = 0; i < SIZE; i++)
