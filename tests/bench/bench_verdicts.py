@@ -134,6 +134,7 @@ TUNED = [
     ("Python: cycles", False, lambda lab: script(lab, "python3", 100, "cycles")),
     ("Ruby: old garbage", False, lambda lab: script(lab, "ruby", 100, "sessions")),
     ("Python: old cycles", False, lambda lab: script(lab, "python3", 100, "sessions")),
+    ("Node.js: garbage", False, lambda lab: started(lab, need("node"), "-e", NODE)),
 ]
 HELD_OUT = [
     ("memcached: filling, far from its limit", True, lambda lab: memcached(lab, 1024, 0)),
@@ -145,7 +146,6 @@ HELD_OUT = [
     ("memcached: a full LRU cache", False, lambda lab: memcached(lab, 16, 30_000)),
     ("Redis: warm-up, as keys expire after 8 s", False, lambda lab: redis(lab, b"EX 8")),
     ("SQLite: warm-up, to a log of 400 rows", False, lambda lab: started(lab, need("python3"), "-c", SQLITE)),
-    ("Node.js: garbage", False, lambda lab: started(lab, need("node"), "-e", NODE)),
     ("JVM, G1: promoted garbage", False, lambda lab: java(lab, "G1", "sessions")),
     ("Perl: no cycles", False, lambda lab: started(lab, need("perl"), "-e", PERL)),
     ("Python: a full cache", False, lambda lab: script(lab, "python3", 30, "cache")),

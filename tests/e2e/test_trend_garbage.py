@@ -85,6 +85,16 @@ def test_a_jvm_whose_rss_is_flat_grows_by_its_floor_towards_xmx(lab, jdk, collec
     check_leak(lab, inspector, 5e6, 128 * MIB)
 
 
+@pytest.mark.parametrize("collector", ["Serial", "Parallel"])
+def test_a_full_old_generation_gives_no_floor(lab, collector):
+    """The floor would stand still there, while survivors fill eden."""
+    flags = [f"-XX:+Use{collector}GC", "-Xms32m", "-Xmx32m", "-Xmn16m"]
+    inspector = follow(lab, serve(lab, java_service(lab, *flags), 2000, "leak"), "--no-inject")
+    hidden = "SELECT 1 FROM reclaim_sample WHERE old_collections >= 2 AND floor_bytes IS NULL"
+    inspector.await_ticks(1)
+    until(lambda: query(lab.directory / "rec", hidden), "the old generation to fill")
+
+
 def test_a_jvm_that_spreads_garbage_over_a_new_heap_is_steady(lab):
     target = serve(lab, java_service(lab, "-XX:+UseSerialGC", "-Xms256m", "-Xmn64m"), 400)
     inspector = follow(lab, target, "--no-inject", "--fail-on-leak")
