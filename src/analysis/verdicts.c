@@ -15,7 +15,9 @@
 #define FRAGMENTATION_SHARE 0.125 // of what a cache replaces, by which RSS may creep
 #define GARBAGE_OVERHEAD 1.5      // RSS for each byte of blocks
 #define GARBAGE_REASON "rising, but garbage may account for it"
-#define YOUNG_SPACE_FUNCTIONS "v8::internal::SemiSpace::"
+#define HEAP_VIEWS_MAX 3 // ZGC maps its heap three times, and RSS counts each
+#define COLLECTOR_SITES_SHARE \
+    0.5 // of the heap's growth, from which it is put down to a collector's own sites
 #define SETTLED_SAMPLES_MIN 10
 
 const char *subject_name(enum subject subject)
@@ -77,6 +79,31 @@ static void doubt(struct finding *finding, const char *reason)
     finding->judgement.reason = reason;
 }
 
+// Memory that a collector takes for itself, up to a fixed size, even for a program that keeps nothing.
+// Returns the reason why `site` is no leak, or NULL if it is no such memory.
+static const char *collector_site_reason(struct target *target, const struct site_stats *site)
+{
+    if (site->mapping && stack_matches(site->stack, "v8::internal::SemiSpace::"))
+        return "V8 is enlarging its young generation, which has a fixed limit";
+    if (verdicts_has_runtime_heap(target) && stack_matches(site->stack, "LiveMap::"))
+        return "ZGC adds a bitmap to each new page of its heap";
+    return NULL;
+}
+
+// What the collector's own mappings, or its own blocks, have gained since the sample `from`.
+static double collector_sites_gain(struct target *target, bool mappings, int64_t from)
+{
+    double bytes = 0;
+    vec_each (site, stats_parts(&target->snapshot.stats)) {
+        if (site->mapping != mappings)
+            continue;
+        const struct series *series = trends_site(trends_of(target), site->id);
+        double gain = series_last(series) - series_at(series, from);
+        bytes += gain >= TELLING_BYTES_MAX && collector_site_reason(target, site) ? gain : 0;
+    }
+    return bytes;
+}
+
 static void allow_for_turnover(struct target *target, struct finding *finding, double blocks,
                                double max_life_ms)
 {
@@ -114,6 +141,10 @@ static struct finding judge_sites(struct target *target, const struct member *me
             verdicts_telling_bytes(target))
         *judgement = (struct judgement){VERDICT_GROWING, surviving_bytes_per_s,
                                         "some blocks far outlive the rest", judgement->stretch};
+    const char *reason =
+        judgement->verdict == VERDICT_GROWING ? collector_site_reason(target, finding.site) : NULL;
+    if (reason && (count == 1 || collector_site_reason(target, members[count - 1].site)))
+        doubt(&finding, reason);
     allow_for_turnover(target, &finding, blocks, max_life_ms);
     return finding;
 }
@@ -187,6 +218,10 @@ static struct finding judge_heap(struct target *target)
     double max_life_ms = 0;
     vec_each (site, &target->snapshot.stats.sites)
         max_life_ms = fmax(max_life_ms, site->max_life_ms);
+    if (finding.judgement.verdict == VERDICT_GROWING &&
+        collector_sites_gain(target, false, finding.judgement.stretch.from) >
+            COLLECTOR_SITES_SHARE * rise_of(target, &finding.judgement))
+        doubt(&finding, "rising, but mostly by the collector's own tables");
     if (finding.judgement.verdict != VERDICT_GROWING)
         follow_sites(target, &finding.judgement);
     allow_for_turnover(target, &finding, (double)target->snapshot.stats.live_blocks, max_life_ms);
@@ -204,25 +239,12 @@ static struct finding judge_runtime_heap(struct target *target)
         .bytes = floor->points.count ? (int64_t)fmin(series_last(floor), 0x1p62) : UNKNOWN};
 }
 
-// V8 doubles its young generation, up to a fixed size, even for a program that keeps nothing. Its collector
-// is not followed, but the stacks of those mappings tell them from the rest.
-static bool maps_young_space(const struct site_stats *site)
+// An upper bound on the RSS that a COLLECTOR_OF_HEAP can fill with garbage.
+static double heap_room(const struct collector_state *collector)
 {
-    return site->mapping && stack_matches(site->stack, YOUNG_SPACE_FUNCTIONS);
-}
-
-// New pages become resident only as they are used, so this looks back beyond the start of `stretch`.
-static double young_space_added(struct target *target, struct stretch stretch)
-{
-    double bytes = 0;
-    vec_each (site, stats_parts(&target->snapshot.stats)) {
-        if (!site->mapping)
-            continue;
-        const struct series *series = trends_site(trends_of(target), site->id);
-        double added = series_last(series) - series_at(series, stretch.from / 2);
-        bytes += added > PROCESS_LEAST_BYTES && maps_young_space(site) ? added : 0;
-    }
-    return bytes;
+    double bytes = (double)MAX(0, collector->committed_bytes != UNKNOWN ? collector->committed_bytes
+                                                                        : collector->limit_bytes);
+    return collector->collections == UNKNOWN ? HEAP_VIEWS_MAX * bytes : bytes;
 }
 
 // A collector lets garbage spread over all the room that it has, and the pages stay resident afterwards. That
@@ -232,10 +254,11 @@ static bool garbage_may_explain(struct target *target, const struct judgement *g
     const struct trends *trends = trends_of(target);
     const struct collector_state *collector = &trends->collector.latest;
     struct collections_seen seen = collector_trends_seen(&trends->collector, trends->samples);
-    double room_bytes = collector->kind ? 0 : young_space_added(target, growth->stretch);
+    // New pages become resident only as they are used, so look back beyond the start of the climb.
+    double room_bytes = collector->kind ? 0 : collector_sites_gain(target, true, growth->stretch.from / 2);
     if (collector->kind == COLLECTOR_OF_HEAP &&
         judge_runtime_heap(target).judgement.verdict != VERDICT_GROWING)
-        room_bytes = (double)MAX(0, collector->committed_bytes);
+        room_bytes = heap_room(collector);
     if (collector->kind == COLLECTOR_OF_BLOCKS && target->snapshot.counted && (seen.due || seen.latest >= 0))
         room_bytes = GARBAGE_OVERHEAD * (double)target->snapshot.stats.peak_bytes;
     return rise_of(target, growth) <= room_bytes && judge_heap(target).judgement.verdict != VERDICT_GROWING;
@@ -244,14 +267,10 @@ static bool garbage_may_explain(struct target *target, const struct judgement *g
 // A runtime maps its heap as it needs it.
 static void allow_for_garbage_in_mappings(struct target *target, finding_list *sites)
 {
-    vec_each (finding, sites) {
-        if (!finding->site->mapping || finding->judgement.verdict != VERDICT_GROWING)
-            continue;
-        if (finding->bytes <= finding->site->live_bytes && maps_young_space(finding->site))
-            doubt(finding, "V8 is enlarging its young generation, which has a fixed limit");
-        else if (verdicts_has_runtime_heap(target) && garbage_may_explain(target, &finding->judgement))
+    vec_each (finding, sites)
+        if (finding->site->mapping && finding->judgement.verdict == VERDICT_GROWING &&
+            garbage_may_explain(target, &finding->judgement))
             doubt(finding, GARBAGE_REASON);
-    }
     vec_sort(sites, compare_findings);
 }
 
@@ -346,7 +365,8 @@ void verdicts_list(struct target *target, finding_list *findings)
         return;
     scoped_vec finding_list sites = {0};
     list_sites(target, &sites);
-    allow_for_garbage_in_mappings(target, &sites);
+    if (verdicts_has_runtime_heap(target))
+        allow_for_garbage_in_mappings(target, &sites);
     vec_each (site, &sites)
         vec_push(findings, with_time_left(target, *site));
 }

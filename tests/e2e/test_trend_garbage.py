@@ -113,6 +113,17 @@ def test_a_jvm_that_gives_no_floor_says_so(lab, flag):
     assert row["verdict"] == "unknown" and "no figures" in row["reason"]
 
 
+@pytest.mark.parametrize("flag, options", [("-XX:-UsePerfData", ["--no-inject"]), ("-XX:+UseZGC", [])])
+def test_garbage_is_no_leak_where_a_jvm_gives_no_floor(lab, flag, options):
+    target = serve(lab, java_service(lab, flag, "-Xms1g", "-Xmx1g", "-Xmn512m"), 300)
+    inspector = follow(lab, target, *options)
+    for _ in range(5):
+        inspector.await_ticks(10)
+        names = growing(inspector.rows("trend"))
+        assert not any("BitMap" in name for name in names)
+        assert "rss" not in names or "heap" in names  # a new JVM's compiler may be allocating
+
+
 def test_mono_grows_towards_its_limit(lab):
     target = serve(lab, mono_service(lab, "--gc-params=max-heap-size=512m"), 1000, "leak")
     check_leak(lab, follow(lab, target), 1e7, 512 * MIB)
