@@ -17,6 +17,7 @@
 #define ADDRESS_SHARE 256 // address space cannot be given back
 #define UNKNOWN_LIMIT_BYTES (64 * MIB)
 #define REGION_LIMIT_MAX GIB
+#define LOCKED_LIMIT_MAX (64 * MIB)
 #define PREPAID_LIMIT_MAX (16 * MIB)
 #define SMALL_PROGRAM_BYTES MIB // a larger one holds these bytes by chance
 
@@ -152,7 +153,8 @@ bool allowance_choose_size(struct agent_size *size, const struct modules *module
                error_remedy(err, "raise that limit, or insist with --memory-limit");
     size->may_lock_all = allowance_may_lock_all(modules);
     if (size->may_lock_all) // which fills all that is mapped
-        size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 2, PAGE_BYTES_MAX));
+        size->memory_limit = MAX(MEMORY_LIMIT_LEAST,
+                                 round_down(MIN(size->memory_limit / 2, LOCKED_LIMIT_MAX), PAGE_BYTES_MAX));
     if (!for_family)
         consider_paying(size, &limit);
     return fit_address_space(size, modules->process, needs, for_family, err);

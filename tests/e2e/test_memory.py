@@ -244,6 +244,14 @@ def test_mlockall_in_a_cgroup(lab, cgroups, call, inside):
 
 
 @needs_root
+def test_mlockall_fills_little_where_memory_is_plentiful(lab):
+    target = lab.target(lab.compile("fills.c", f"-DLOCK={LOCKS[0]}"))
+    lab.attach(target)
+    target.ask("lock")
+    assert status_bytes(target.pid, "VmHWM") < 200 * MIB
+
+
+@needs_root
 def test_what_mlockall_has_filled_is_given_back(lab):
     target = lab.target(lab.compile("fills.c", f"-DLOCK={LOCKS[0]}"))
     inspector = lab.attach(target, "--memory-limit", "32M")
