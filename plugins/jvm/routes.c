@@ -102,8 +102,9 @@ static void load_agent(struct jvm *jvm)
                                                          AGENT_ADDRESS_BYTES, "our agent for the JVM", err);
     if (allowed && !attach_ready(&jvm->hotspot, err))
         return;
-    jvm->settled = true;
     int fd = allowed ? loader_load(&jvm->hotspot, err) : -1;
+    // A VM that was stopped meanwhile gets another try.
+    jvm->settled = fd >= 0 || !allowed || attach_ready(&jvm->hotspot, ERROR_LOGGED);
     if (fd >= 0)
         jvm->agent = mirror_create(fd, "the agent in the JVM", true);
 }

@@ -69,6 +69,7 @@ static bool await(struct stop *stop, struct stopped_thread thread, struct error 
     for (int signal = 0;;) {
         enum tracee_event event = tracer_wait(tid, &signal);
         if (event == TRACEE_STOPPED || event == TRACEE_GROUP_STOPPED) {
+            stop->was_stopped |= event == TRACEE_GROUP_STOPPED;
             if (fetch_registers(stop, &thread, event == TRACEE_STOPPED))
                 vec_push(&stop->threads, thread);
             return true;
@@ -190,6 +191,15 @@ bool stop_all(struct stop *stop, const struct process *process, struct error *er
     return true;
 }
 
+// A process that a signal had stopped wakes at the detach, only to stop again. Until then it looks alive.
+static void await_group_stop(const struct process *process)
+{
+    uint64_t deadline_ms = clock_now_ms() + STOP_TIMEOUT_MIN_MS;
+    struct process_stat stat;
+    while (process_stat(process, &stat) && stat.state == 'R' && clock_now_ms() < deadline_ms)
+        clock_sleep_us(200);
+}
+
 uint64_t stop_release(struct stop *stop)
 {
     resume_room_deinit(&stop->room);
@@ -199,6 +209,8 @@ uint64_t stop_release(struct stop *stop)
     if (stop->threads.count)
         log_line("%zu threads of pid %d were stopped for %.3f ms", stop->threads.count, stop->process->pid,
                  (double)pause_ns / NS_PER_MS);
+    if (stop->was_stopped && stop->threads.count)
+        await_group_stop(stop->process);
     vec_deinit(&stop->threads);
     vec_each (sharer, &stop->sharers) {
         process_close(*sharer);

@@ -11,6 +11,7 @@ struct stop {
     VEC(struct process *) sharers;      // other processes that use its memory, and are stopped with it
     struct resume_room room;
     uint64_t began_ns;
+    bool was_stopped; // by a signal, before we came
 };
 
 // Each fails within two seconds. Call stop_release() even on failure.

@@ -178,7 +178,7 @@ def test_a_stopped_vm_is_left_alone_until_it_goes_on(lab):
     os.kill(target.pid, signal.SIGSTOP)
     until(lambda: "State:\tT" in Path(f"/proc/{target.pid}/status").read_text(), "the stop")
     inspector = lab.attach(target)
-    assert "stopped" in inspector.error("types")
+    assert "the JVM is stopped" in inspector.error("types")
     os.kill(target.pid, signal.SIGCONT)
     tell(target, "ping")
     assert len(inspector.rows("instances Session")) == 20
