@@ -50,7 +50,8 @@ def read_calls(uses: Uses, objects: Path) -> None:
 
 def upward(uses: Uses, ranks: dict[str, int]) -> Iterator[str]:
     def folder(name: str) -> str | None:
-        return max((folder for folder in ranks if name.startswith(folder)), key=len, default=None)
+        holders = [folder for folder in ranks if name.startswith(folder)]
+        return max(holders, key=len) if holders else None
 
     yield from (f"{name} is in no folder of the table" for name in uses if not folder(name) and name != "ui/main")
     for user, used in sorted((user, used) for user in uses for used in uses[user]):

@@ -1,6 +1,5 @@
 #include "mono/objects.h"
 
-
 #include "base/clock.h"
 #include "base/pause.h"
 #include "base/progress.h"

@@ -8,7 +8,8 @@
 
 static struct module *module_of(const struct site_table *table, uint64_t frame)
 {
-    return FRAME_MODULE(frame) < table->modules.count ? table->modules.items[FRAME_MODULE(frame)].module : NULL;
+    return FRAME_MODULE(frame) < table->modules.count ? table->modules.items[FRAME_MODULE(frame)].module
+                                                      : NULL;
 }
 
 static bool starts_threads(const struct site_table *table, uint64_t frame)

@@ -6,4 +6,5 @@
 
 // A new site, in no table; NULL if `site` is no deeper than that. `wrappers` remembers which frames are
 // wrappers: zero-initialise it before the first call.
-struct known_site *site_cut(const struct known_site *site, unsigned depth, unsigned script_depth, struct map *wrappers);
+struct known_site *site_cut(const struct known_site *site, unsigned depth, unsigned script_depth,
+                            struct map *wrappers);

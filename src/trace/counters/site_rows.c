@@ -53,7 +53,8 @@ static uint32_t find_predecessor(struct site_rows *rows, const struct known_site
 {
     for (unsigned depth = MIN(rows->depth, REGION_DEPTH_MAX); depth--;) {
         unsigned script_depth = MIN(rows->depth, MAX(depth, site->site_table->trace->scripts.least_depth));
-        struct known_site *cut = rows->earlier[depth] ? site_cut(site, depth, script_depth, &rows->wrappers) : NULL;
+        struct known_site *cut =
+            rows->earlier[depth] ? site_cut(site, depth, script_depth, &rows->wrappers) : NULL;
         uint32_t row = cut ? (uint32_t)(uintptr_t)map_get(&rows->ids, cut->stack.identity) : 0;
         known_site_destroy(cut);
         if (row && row != own_row)
