@@ -11,8 +11,8 @@ static const char *const missing_growth[DOUBTS] = {
     [DOUBT_OLDER] =
         "it is probably memory that was allocated earlier, and has only now been written; see `rss`",
     [DOUBT_KEPT] =
-        "it is either free memory that the allocator keeps, or taken by an allocator that we do not "
-        "know; `rss` shows which",
+        ("it is either free memory that the allocator keeps, or taken by an allocator that we do not "
+         "know; `rss` shows which"),
     [DOUBT_UNKNOWN] =
         "it is probably taken by an allocator that we do not know, or by bare system calls; see `maps`",
     [DOUBT_STACK] =

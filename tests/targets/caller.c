@@ -35,7 +35,7 @@ int main(void)
         else if (is(name, "load"))
             CHECK((library = dlopen(rest, RTLD_NOW | RTLD_LOCAL)));
         else if (is(name, "unload"))
-            CHECK(dlclose(library) == 0);
+            CHECK(library && dlclose(library) == 0);
         else if (!is(name, "buffer"))
             result = call_by_name(name, rest ?: "");
         say("%llu", (unsigned long long)result);

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -21,10 +22,17 @@ static bool stepping;
 static __thread bool is_tracer; // only a tracer's reads are announced: the others are many, and harmless
 static long (*real_ptrace)(enum __ptrace_request, ...);
 
+// Under scripts/guest this is built for a newer glibc than the inspector has, whose atoi() and sscanf() it
+// lacks.
+static int number_at(const char *text)
+{
+    return (int)strtod(text, NULL);
+}
+
 __attribute__((constructor)) static void start(void)
 {
     real_ptrace = dlsym(RTLD_NEXT, "ptrace");
-    test = atoi(getenv("STEPS_FD") ?: "-1");
+    test = number_at(getenv("STEPS_FD") ?: "-1");
     fcntl(test, F_SETFD, FD_CLOEXEC);
     unsetenv("LD_PRELOAD");
 }
@@ -47,11 +55,10 @@ static void announce(const char *name, pid_t pid, unsigned long address, size_t 
 static void announce_access(const char *name, int fd, off_t address, size_t size)
 {
     char link[40], path[100] = {0};
-    int number = errno, pid = 0, end = 0;
+    int number = errno;
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    // NOLINTNEXTLINE(cert-err34-c)
-    if (readlink(link, path, sizeof path - 1) > 0 && sscanf(path, "/proc/%d/mem%n", &pid, &end) == 1 && end)
-        announce(name, pid, (unsigned long)address, size);
+    if (readlink(link, path, sizeof path - 1) > 0 && fnmatch("/proc/[0-9]*/mem*", path, FNM_PATHNAME) == 0)
+        announce(name, number_at(path + sizeof "/proc"), (unsigned long)address, size);
     errno = number;
 }
 

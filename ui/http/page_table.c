@@ -2,19 +2,21 @@
 #include "base/units.h"
 #include "http/page.h"
 
+#include <assert.h>
 #include <string.h>
 
 struct view {
     struct exchange *exchange;
     const struct table *table;
     const struct command *sortable;
-    int frames;      // the column whose stack a location opens into, or -1
-    int64_t largest; // in the column that gives the order, if that is of bytes
+    const bool *shown; // by column
+    int frames;        // the column whose stack a location opens into, or -1
+    int64_t largest;   // in the column that gives the order, if that is of bytes
 };
 
 static bool is_shown(const struct view *view, size_t index)
 {
-    return (int)index != view->frames && table_shows(view->table, view->table->columns.items[index]);
+    return (int)index != view->frames && view->shown[index];
 }
 
 static const char *style_of(const struct column *column)
@@ -91,6 +93,7 @@ static void write_row(const struct view *view, const union cell *cells)
         const struct column *column = view->table->columns.items[i];
         if (!is_shown(view, i))
             continue;
+        assert(column);
         if (column == view->table->order && view->largest > 0 && cells[i].number > 0)
             page_print(view->exchange, "<td class=\"number bar\" style=\"--share:%d%%\">",
                        (int)(100.0 * (double)cells[i].number / (double)view->largest));
@@ -132,7 +135,11 @@ static void write_record(const struct view *view)
 
 void page_table(struct exchange *exchange, const struct table *table, const struct command *sortable)
 {
-    struct view view = {.exchange = exchange, .table = table, .sortable = sortable, .frames = -1};
+    scoped_free bool *shown = xcalloc(table->columns.count, sizeof *shown);
+    for (size_t i = 0; i < table->columns.count; i++)
+        shown[i] = table_shows(table, table->columns.items[i]);
+    struct view view = {
+        .exchange = exchange, .table = table, .sortable = sortable, .shown = shown, .frames = -1};
     if (table->record && table_rows(table) == 1)
         write_record(&view);
     else
