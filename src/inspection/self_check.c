@@ -55,8 +55,8 @@ static int64_t unmapping_bytes(struct check *check, const struct snapshot *snaps
     int64_t unmapped = 0, below_peaks = 0;
     vec_each (site, &snapshot->stats.sites) {
         if (site->mapping) {
-            unmapped = checked_add(unmapped, site->total_bytes - site->live_bytes);
-            below_peaks = checked_add(below_peaks, site->peak_bytes - site->live_bytes);
+            unmapped = checked_add(unmapped, checked_change(site->live_bytes, site->total_bytes));
+            below_peaks = checked_add(below_peaks, checked_change(site->live_bytes, site->peak_bytes));
         }
     }
     if (snapshot->elapsed_ms - check->newer_elapsed_ms >= UNMAPPING_MS) {
@@ -64,7 +64,7 @@ static int64_t unmapping_bytes(struct check *check, const struct snapshot *snaps
         check->newer_unmapped_bytes = unmapped;
         check->newer_elapsed_ms = snapshot->elapsed_ms;
     }
-    return MAX(MIN(unmapped - check->older_unmapped_bytes, below_peaks), 0);
+    return MAX(MIN(checked_change(check->older_unmapped_bytes, unmapped), below_peaks), 0);
 }
 
 // The memory that `bytes` take in blocks of the average size. With no block to go by, the worst is assumed.
@@ -111,7 +111,7 @@ void self_check_sample(struct target *target)
     int64_t growth = own_bytes(&target->residency) - own_bytes(&check->start);
     double explained = explained_bytes(stats, (double)target->snapshot.sample_bytes) +
                        (double)unmapping_bytes(check, &target->snapshot);
-    int64_t missing = growth - (int64_t)MIN(explained, (double)MAX(growth, 0));
+    int64_t missing = growth - (int64_t)fmax(0, fmin(explained, (double)growth));
     stats->doubted_bytes = confirmed_impossible_bytes(target) ?: check->beyond_heap_bytes;
     stats->doubt = stats->doubted_bytes ? DOUBT_FREES : DOUBT_NONE;
     // What was dropped has its own note.
