@@ -28,7 +28,8 @@ def limited(kind, size):
 
 @needs_root
 @pytest.mark.parametrize("runs", RUNS)
-@pytest.mark.parametrize("inspector_is", ["outside", "inside", "stopped", "gone"])
+@pytest.mark.parametrize("inspector_is", ["outside", "stopped", "gone", pytest.param(
+    "inside", marks=pytest.mark.no_sanitizer(reason="the sanitizer's own memory counts against the limit"))])
 def test_a_program_that_fills_92_percent_of_its_cgroup(lab, cgroups, inspector_is, runs):
     for _ in range(runs):
         group = cgroups.make(256)

@@ -4,6 +4,7 @@
 #include "target.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <time.h>
 
 #define LEAK_BYTES 1000 // a step: 1,000,000 bytes a second
@@ -80,23 +81,23 @@ NOINLINE static void replace_slowly(uint64_t step)
     old[step % OLD_BLOCKS] = touch(malloc(200), 200); // @slowly
 }
 
-// Holds 30 MB for 60 ms in every 500, and gives them back to the kernel.
-NOINLINE static void spike(uint64_t step)
+// Holds 30 MB for 60 ms in every 500, and gives them back to the kernel. It has a thread of its own: on a
+// busy machine the page faults take so long that a leak in the same thread would rise in steps.
+NOINLINE static void *spike(void *unused)
 {
-    static void *report;
-    if (step % 500 == 100)
-        report = touch(malloc(40000000), 30000000); // @spike
-    if (step % 500 == 160)
+    for (usleep(100000);; usleep(440000)) {
+        void *report = touch(malloc(40000000), 30000000); // @spike
+        usleep(60000);
         free(report);
+    }
+    return unused;
 }
 
 static void take_step(const char *shape, uint64_t step)
 {
     free(keep(malloc(500))); // @churn
-    if (is(shape, "leak"))
+    if (is(shape, "leak") || is(shape, "spike"))
         leak();
-    if (is(shape, "spike"))
-        leak(), spike(step);
     if (is(shape, "append") || is(shape, "append-cleared"))
         append(is(shape, "append-cleared"));
     if (is(shape, "replace-slowly"))
@@ -120,6 +121,8 @@ int main(int argc, char **argv)
     for (const char *shape; (shape = next_command());) {
         if (is(shape, "rename"))
             memset(argv[1], 'x', strlen(argv[1]));
+        if (is(shape, "spike"))
+            CHECK(pthread_create(&(pthread_t){0}, NULL, spike, NULL) == 0);
         say("ok");
         for (uint64_t began = now_ms(), step = 0; !poll(&(struct pollfd){.events = POLLIN}, 1, 1);)
             while (!is(shape, "rest") && step < now_ms() - began)
