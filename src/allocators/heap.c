@@ -1,5 +1,9 @@
 #include "allocators/heap.h"
 
+#include <string.h>
+
+#define EXACT_CLASS_MAX (64 * KIB)
+
 bool heap_locate(struct heap *heap, struct space *space, struct error *err)
 {
     heap_deinit(heap);
@@ -28,6 +32,45 @@ void heap_deinit(struct heap *heap)
 const struct heap_area *heap_area_at(const struct heap *heap, uint64_t address)
 {
     return range_find(&heap->areas, address);
+}
+
+struct arena_stats *heap_arena(struct heap *heap, const char *name)
+{
+    vec_each (arena, &heap->arenas)
+        if (strncmp(arena->name, name, sizeof arena->name - 1) == 0)
+            return arena;
+    struct arena_stats *arena =
+        vec_push(&heap->arenas, (struct arena_stats){.top_bytes = UNKNOWN, .largest_free_bytes = UNKNOWN});
+    snprintf(arena->name, sizeof arena->name, "%s", name);
+    return arena;
+}
+
+struct size_class *heap_class(struct heap *heap, uint64_t limit_bytes)
+{
+    size_t index = vec_count_up_to(&heap->classes, limit_bytes, limit_bytes);
+    if (index && heap->classes.items[index - 1].limit_bytes == limit_bytes)
+        return &heap->classes.items[index - 1];
+    vec_push(&heap->classes, (struct size_class){0});
+    struct size_class *class = &heap->classes.items[index];
+    memmove(class + 1, class, (heap->classes.count - 1 - index) * sizeof *class);
+    *class = (struct size_class){.limit_bytes = limit_bytes};
+    return class;
+}
+
+void heap_count(struct heap *heap, struct arena_stats *arena, struct block_counts counts)
+{
+    uint64_t bytes = counts.block_bytes, unused = counts.free + counts.cached;
+    struct size_class *class =
+        heap_class(heap, bytes <= EXACT_CLASS_MAX ? bytes : 2ULL << (63 - __builtin_clzl(bytes - 1)));
+    class->used_blocks += counts.used;
+    class->used_bytes += counts.used * bytes;
+    class->free_blocks += unused;
+    class->free_bytes += unused * bytes;
+    arena->size_bytes += (counts.used + unused) * bytes;
+    arena->free_bytes += counts.free * bytes;
+    arena->cached_bytes += (int64_t)(counts.cached * bytes);
+    arena->used_blocks += (int64_t)counts.used;
+    arena->free_blocks += (int64_t)counts.free;
 }
 
 bool heap_tolerate(struct heap *heap, bool tolerant, const struct error *err)

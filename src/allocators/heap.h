@@ -93,5 +93,22 @@ void heap_deinit(struct heap *heap);
 
 // The area that holds `address`, or NULL.
 const struct heap_area *heap_area_at(const struct heap *heap, uint64_t address);
+
+// Blocks of one size, such as those of a slab.
+struct block_counts {
+    uint64_t block_bytes;
+    uint64_t used, free,
+        cached; // `cached` ones were freed into a thread's cache, and are not among the others
+};
+
+// For a reader: the row of `heap` with this name, which is added if it is new. The pointer holds until the
+// next row is added. A new row's `top_bytes` and `largest_free_bytes` are UNKNOWN.
+struct arena_stats *heap_arena(struct heap *heap, const char *name);
+// The size class with this limit, which is added in its place if it is new.
+struct size_class *heap_class(struct heap *heap, uint64_t limit_bytes);
+// For a reader: adds the blocks to their size class and to `arena`, whose `size_bytes` grows by all of them.
+// Memory that is not cut into blocks counts as one free block. Sizes above 64 KiB share a class for each
+// power of two.
+void heap_count(struct heap *heap, struct arena_stats *arena, struct block_counts counts);
 // For a reader: notes the contradiction in `err` if the walk is `tolerant`, and gives that.
 bool heap_tolerate(struct heap *heap, bool tolerant, const struct error *err);

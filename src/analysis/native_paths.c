@@ -23,7 +23,7 @@ static void look_at_words(void *context, uint64_t address, const uint64_t *words
 {
     struct inquiry *inquiry = context;
     for (size_t i = 0; i < count && !inquiry->found_at; i++)
-        if (points_at(untagged(words[i]), inquiry->sought))
+        if (range_holds(inquiry->sought, untagged(words[i])))
             inquiry->found_at = address + i * WORD;
     const char *unaligned =
         inquiry->found_at ? NULL : memmem(words, count * WORD, &inquiry->sought.start, WORD);
@@ -35,7 +35,7 @@ static void seek(struct inquiry *inquiry, uint32_t block)
 {
     inquiry->block = block;
     if (block != NO_BLOCK)
-        inquiry->sought = blocks_range(&inquiry->heap_scan->heap.blocks, block);
+        inquiry->sought = blocks_reach(&inquiry->heap_scan->heap.blocks, block);
 }
 
 static bool look_in(struct inquiry *inquiry, uint32_t block)

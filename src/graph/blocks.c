@@ -4,20 +4,19 @@
 
 #define CLUSTER_GAP (64 * MIB)
 #define BLOCKS_A_SLICE 3
-#define UNIT_SHIFT 4  // blocks start at multiples of 16
-#define DENSE_SHIFT 9 // a slice of 32 such units
+#define DENSE_SHIFT 5 // a dense slice has 32 units
 
 // Most pointers are to the start of a block. Where blocks are small, a slice's bitmap resolves those without
 // reading the block table, and the table of slices is small enough to stay in the processor's cache, as that
 // of blocks is not.
 struct slice {
     uint32_t first;  // the last block that starts at or before it
-    uint32_t starts; // with DENSE_SHIFT: a bit for each unit at which a block starts
+    uint32_t starts; // in a dense slice: a bit for each unit at which a block starts
 };
 
-void blocks_add(struct blocks *blocks, uint64_t address, uint64_t size)
+static inline void add(struct blocks *blocks, uint64_t address, uint64_t size, uint64_t padded)
 {
-    assert(address % 16 == 0 && size % WORD == 0);
+    assert(address % WORD == 0 && size % WORD == 0);
     if (!blocks->packed.capacity)
         large_table_reserve(&blocks->packed);
     uint64_t words = size / WORD;
@@ -25,7 +24,23 @@ void blocks_add(struct blocks *blocks, uint64_t address, uint64_t size)
         map_put(&blocks->large, address, (void *)size);
         words = 0;
     }
-    vec_push(&blocks->packed, address >> 4 << BLOCK_SIZE_BITS | words);
+    vec_push(&blocks->packed, address / WORD << (BLOCK_SIZE_BITS + 1) | padded | words);
+}
+
+void blocks_add(struct blocks *blocks, uint64_t address, uint64_t size)
+{
+    add(blocks, address, size, 0);
+}
+
+void blocks_add_padded(struct blocks *blocks, uint64_t address, uint64_t size)
+{
+    add(blocks, address, size, BLOCK_PADDED);
+}
+
+void blocks_add_from(struct blocks *blocks, const struct blocks *from, uint32_t index)
+{
+    add(blocks, blocks_address(from, index), blocks_size(from, index),
+        from->packed.items[index] & BLOCK_PADDED);
 }
 
 static void drop_index(struct blocks *blocks)
@@ -36,28 +51,29 @@ static void drop_index(struct blocks *blocks)
     blocks->bounds = blocks->gap = (struct range){0};
 }
 
-static unsigned choose_shift(uint64_t width, uint32_t blocks)
+static unsigned choose_shift(uint64_t width, uint32_t blocks, unsigned dense_shift)
 {
-    if (width >> DENSE_SHIFT < blocks)
-        return DENSE_SHIFT;
-    unsigned shift = DENSE_SHIFT + 1;
+    if (width >> dense_shift < blocks)
+        return dense_shift;
+    unsigned shift = dense_shift + 1;
     while (width >> shift > blocks / BLOCKS_A_SLICE)
         shift++;
     return shift;
 }
 
-static void add_cluster(struct blocks *blocks, uint32_t first, uint32_t last)
+static void add_cluster(struct blocks *blocks, uint32_t first, uint32_t last, unsigned unit_shift)
 {
-    struct cluster cluster = {.range = {blocks_address(blocks, first), blocks_range(blocks, last).end + 1}};
+    struct cluster cluster = {.range = {blocks_address(blocks, first), blocks_reach(blocks, last).end},
+                              .unit_shift = unit_shift};
     uint64_t width = range_bytes(cluster.range);
-    cluster.shift = choose_shift(width, last - first + 1);
+    cluster.shift = choose_shift(width, last - first + 1, unit_shift + DENSE_SHIFT);
     size_t count = (width >> cluster.shift) + 2, bytes = count * sizeof *cluster.slices, filled = 0;
     cluster.slices = bytes < MIB ? xcalloc(bytes, 1) : large_table_create(bytes);
     for (uint32_t index = first; index <= last; index++) {
         uint64_t offset = blocks_address(blocks, index) - cluster.range.start;
         while (filled << cluster.shift < offset)
             cluster.slices[filled++].first = index - 1;
-        cluster.slices[offset >> cluster.shift].starts |= 1U << (offset >> UNIT_SHIFT) % 32;
+        cluster.slices[offset >> cluster.shift].starts |= 1U << (offset >> unit_shift) % 32;
     }
     while (filled < count)
         cluster.slices[filled++].first = last;
@@ -71,10 +87,13 @@ static void add_cluster(struct blocks *blocks, uint32_t first, uint32_t last)
 void blocks_index(struct blocks *blocks)
 {
     drop_index(blocks);
+    uint64_t address_bits = 0;
     for (uint32_t first = 0, i = 0; i < blocks_count(blocks); i++) {
+        address_bits |= blocks_address(blocks, i);
         if (i + 1 == blocks_count(blocks) ||
             blocks_address(blocks, i + 1) - blocks_address(blocks, i) > CLUSTER_GAP) {
-            add_cluster(blocks, first, i);
+            add_cluster(blocks, first, i, address_bits % 16 ? 3 : 4);
+            address_bits = 0;
             first = i + 1;
         }
     }
@@ -117,11 +136,11 @@ static inline struct candidates find_candidates(const struct cluster *cluster, u
     if (!cluster)
         return (struct candidates){NO_BLOCK, 0};
     const struct slice *slice = find_slice(cluster, address);
-    if (cluster->shift != DENSE_SHIFT)
+    if (cluster->shift != cluster->unit_shift + DENSE_SHIFT)
         return (struct candidates){slice->first, slice[1].first - slice->first + 1};
-    unsigned unit = ((address - cluster->range.start) >> UNIT_SHIFT) % 32;
+    unsigned unit = ((address - cluster->range.start) >> cluster->unit_shift) % 32;
     uint32_t later = (uint32_t)__builtin_popcount(slice->starts & ((2U << unit) - 2));
-    bool at_start = slice->starts >> unit & (address % (1 << UNIT_SHIFT) == 0);
+    bool at_start = slice->starts >> unit & !(address & ((1U << cluster->unit_shift) - 1));
     return (struct candidates){slice->first + later, !at_start};
 }
 
@@ -131,7 +150,7 @@ static inline uint32_t find_among(const struct blocks *blocks, struct candidates
         return among.first;
     for (; among.count > 1; among.count -= among.count / 2)
         among.first += blocks_address(blocks, among.first + among.count / 2) <= address ? among.count / 2 : 0;
-    return points_at(address, blocks_range(blocks, among.first)) ? among.first : NO_BLOCK;
+    return range_holds(blocks_reach(blocks, among.first), address) ? among.first : NO_BLOCK;
 }
 
 uint32_t blocks_find(const struct blocks *blocks, uint64_t address)

@@ -11,13 +11,16 @@
 #define BLOCKS_A_STEP 16384 // between reports of progress
 #define FIND_BATCH 256
 
-// A packed block is its address / 16, above this many bits of size in words. Size 0 means: see `large`.
-#define BLOCK_SIZE_BITS 21
+// From the top, a packed block is its address in words, the bit BLOCK_PADDED, and its size in words. Size 0
+// means: see `large`.
+#define BLOCK_SIZE_BITS (64 - (ADDRESS_BITS - 3) - 1)
+#define BLOCK_PADDED (1ULL << BLOCK_SIZE_BITS)
 
 // Blocks that lie close together, with a table from equal slices of their addresses to their indexes.
 struct cluster {
     struct range range;
-    unsigned shift; // a slice's size
+    unsigned unit_shift; // every block's address is a multiple of 1 << this
+    unsigned shift;      // a slice's size
     struct slice *slices;
 };
 
@@ -29,8 +32,15 @@ struct blocks {
     struct range gap; // the widest between clusters; most text, taken for an address, falls in it
 };
 
-// By rising address. `address` is a multiple of 16 and `size` of 8.
+// By rising address. `address` and `size` are multiples of 8. The address just past the block does not point
+// at it: where blocks lie back to back that is the next one's, and a pointer to a live neighbour or a stale
+// one to a freed neighbour would hide the leak of this block.
 void blocks_add(struct blocks *blocks, uint64_t address, uint64_t size);
+// For a block that is followed by a header or padding. No block can start at its end, so a pointer to there
+// points at this one.
+void blocks_add_padded(struct blocks *blocks, uint64_t address, uint64_t size);
+// Appends block `index` of `from`.
+void blocks_add_from(struct blocks *blocks, const struct blocks *from, uint32_t index);
 // Call it after the last change and before any search.
 void blocks_index(struct blocks *blocks);
 void blocks_deinit(struct blocks *blocks);
@@ -42,13 +52,13 @@ static inline uint32_t blocks_count(const struct blocks *blocks)
 
 static inline uint64_t blocks_address(const struct blocks *blocks, uint32_t index)
 {
-    return blocks->packed.items[index] >> BLOCK_SIZE_BITS << 4;
+    return blocks->packed.items[index] >> (BLOCK_SIZE_BITS + 1) << 3;
 }
 
 // What the program may use, which can be a little more than it asked for.
 static inline uint64_t blocks_size(const struct blocks *blocks, uint32_t index)
 {
-    uint64_t words = blocks->packed.items[index] & ((1U << BLOCK_SIZE_BITS) - 1);
+    uint64_t words = blocks->packed.items[index] & (BLOCK_PADDED - 1);
     return words ? words * WORD : (uint64_t)map_get(&blocks->large, blocks_address(blocks, index));
 }
 
@@ -64,11 +74,11 @@ static inline uint64_t untagged(uint64_t word)
     return word & (ADDRESS_LIMIT - 1);
 }
 
-// Whether `address` is inside `block`, or just past its end. A block with a mapping of its own has room to
-// spare at its end, and what points past that means the next mapping.
-static inline bool points_at(uint64_t address, struct range block)
+// The addresses that point at a block: those inside it, and its end if it is padded.
+static inline struct range blocks_reach(const struct blocks *blocks, uint32_t index)
 {
-    return range_holds(block, address) || (address == block.end && address % 16);
+    struct range range = blocks_range(blocks, index);
+    return (struct range){range.start, range.end + !!(blocks->packed.items[index] & BLOCK_PADDED)};
 }
 
 // The block that `address` points at, or NO_BLOCK.

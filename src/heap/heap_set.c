@@ -60,16 +60,11 @@ static void add_area(struct heap *merged, struct heap_area area, const range_lis
 
 static void add_class(struct heap *merged, const struct size_class *class)
 {
-    vec_each (sum, &merged->classes) {
-        if (sum->limit_bytes == class->limit_bytes) {
-            sum->used_blocks += class->used_blocks;
-            sum->used_bytes += class->used_bytes;
-            sum->free_blocks += class->free_blocks;
-            sum->free_bytes += class->free_bytes;
-            return;
-        }
-    }
-    vec_push(&merged->classes, *class);
+    struct size_class *sum = heap_class(merged, class->limit_bytes);
+    sum->used_blocks += class->used_blocks;
+    sum->used_bytes += class->used_bytes;
+    sum->free_blocks += class->free_blocks;
+    sum->free_bytes += class->free_bytes;
 }
 
 static void append_ranges(range_list *to, const range_list *from)
@@ -124,22 +119,16 @@ static bool merge_blocks(const heap_set *set, struct blocks *merged, struct erro
         vec_each (cursor, &cursors)
             if (blocks_address(cursor->blocks, cursor->next) < blocks_address(lowest->blocks, lowest->next))
                 lowest = cursor;
-        struct range block = blocks_range(lowest->blocks, lowest->next++);
+        struct range block = blocks_range(lowest->blocks, lowest->next);
         if (block.start < end)
             return error_again(err, "two allocators claim the block at %#lx", block.start);
-        blocks_add(merged, block.start, range_bytes(block));
+        blocks_add_from(merged, lowest->blocks, lowest->next++);
         end = block.end;
         if (lowest->next == blocks_count(lowest->blocks))
             *lowest = cursors.items[--cursors.count];
     }
     blocks_index(merged);
     return true;
-}
-
-static int compare_classes(const void *left, const void *right)
-{
-    return COMPARE(((const struct size_class *)left)->limit_bytes,
-                   ((const struct size_class *)right)->limit_bytes);
 }
 
 static void merge(const heap_set *set, struct heap *merged)
@@ -151,7 +140,6 @@ static void merge(const heap_set *set, struct heap *merged)
         merge_member(merged, &member->heap, copy);
     }
     vec_sort(&merged->areas, range_compare);
-    vec_sort(&merged->classes, compare_classes);
 }
 
 static void clear_merged(const heap_set *set, struct heap *merged)

@@ -120,8 +120,8 @@ static struct kind *by_look(struct kinds *kinds, enum look look, uint64_t size)
 struct kind *kinds_of(struct kinds *kinds, struct range block)
 {
     uint64_t words[KEY_WORDS] = {0}, size = range_bytes(block);
-    // A block's last word is the next chunk's too, and often holds what malloc left there.
-    size_t count = MIN(KEY_WORDS, size / WORD - 1);
+    // In glibc a block's last word is the next chunk's too, and often holds what malloc left there.
+    size_t count = MIN(KEY_WORDS, size / WORD - (size > WORD && size % 16));
     for (size_t i = 0; i < count; i++)
         words[i] = *space_stream(kinds->space, block.start + i * WORD);
     return kinds_class(kinds, words[0])

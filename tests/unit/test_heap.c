@@ -144,7 +144,7 @@ static void a_swapped_page_is_read_only_if_the_user_accepts(void **state)
 static uint32_t find_slowly(const struct range *ranges, uint32_t count, uint64_t address)
 {
     for (uint32_t i = 0; i < count; i++)
-        if (address >= ranges[i].start && address <= ranges[i].end)
+        if (range_holds(ranges[i], address))
             return i;
     return NO_BLOCK;
 }
@@ -158,20 +158,19 @@ static void an_address_finds_its_block(void **state)
         uint64_t at = 0x10000;
         for (uint32_t i = 0; i < round; i++) {
             bool dense = round % 2;
-            uint64_t size = 24 + ((uint64_t)rand_r(&seed) % 8 << (rand_r(&seed) % 9 ? 4 : dense ? 8 : 25));
-            ranges[i] = (struct range){at, at + size};
-            blocks_add(&blocks, at, size);
-            at += size + WORD + ((uint64_t)rand_r(&seed) % 3 << (rand_r(&seed) % 9 ? 4 : dense ? 9 : 30));
+            bool padded = round % 3 == 0 || (round % 3 == 1 && rand_r(&seed) % 2);
+            unsigned size_shift = rand_r(&seed) % 9 ? 4 : dense ? 8 : 25;
+            unsigned gap_shift = rand_r(&seed) % 9 ? 4 : dense ? 9 : 30;
+            uint64_t size = (padded ? 24 : 8) + ((uint64_t)rand_r(&seed) % 8 << size_shift);
+            ranges[i] = (struct range){at, at + size + padded};
+            (padded ? blocks_add_padded : blocks_add)(&blocks, at, size);
+            at += size + padded * WORD + ((uint64_t)rand_r(&seed) % 3 << gap_shift);
         }
         blocks_index(&blocks);
         for (uint32_t i = 0; i < round; i++) {
-            uint64_t probes[] = {ranges[i].start - 1,
-                                 ranges[i].start,
-                                 ranges[i].start + 1,
-                                 ranges[i].start + 16,
-                                 ranges[i].end,
-                                 ranges[i].end + 1,
-                                 0};
+            uint64_t probes[] = {ranges[i].start - 1, ranges[i].start,      ranges[i].start + 1,
+                                 ranges[i].start + 8, ranges[i].start + 16, ranges[i].end - 1,
+                                 ranges[i].end,       ranges[i].end + 1,    0};
             uint32_t found[COUNT_OF(probes)];
             blocks_find_many(&blocks, probes, COUNT_OF(probes), found);
             for (size_t p = 0; p < COUNT_OF(probes); p++)

@@ -75,8 +75,9 @@ static void count_chunk(void *context, const struct segment *segment, uint64_t c
         count_free(heap, &heap->arenas.items[segment->arena], size);
         return;
     }
-    if (totals->keep_blocks)
-        blocks_add(&heap->common->blocks, chunk + CHUNK_HEADER, size - WORD);
+    if (totals->keep_blocks) // what follows a mapped chunk is the next mapping
+        (segment->kind == SEGMENT_MAPPED ? blocks_add : blocks_add_padded)(&heap->common->blocks,
+                                                                           chunk + CHUNK_HEADER, size - WORD);
     if (segment->kind == SEGMENT_MAPPED) {
         count_used(heap, range_bytes(segment->range));
         return;
