@@ -1,0 +1,61 @@
+"""Holds a walk of any allocator's heap against what tests/targets/census.c says that it has allocated."""
+
+import bisect
+
+# The most blocks that libc, the loader and libstdc++ allocate for themselves in that program.
+OWN_BLOCKS = 40
+
+
+def start(lab, library=None, source="census.c"):
+    """Starts a target on one of allocators.each(), which is preloaded or linked in and stripped; else on glibc."""
+    name = source.split(".")[0]
+    if not library or not library.linked:
+        return lab.target(name, env={"LD_PRELOAD": str(library.path())} if library else {})
+    return lab.target(lab.compile(source, "-s", "-Wl,--whole-archive", library.path(), "-Wl,--no-whole-archive",
+                                  "-lstdc++", "-lm"))
+
+
+def stated(lab, target):
+    """The target's blocks by their state, each as an address and the size that was asked for."""
+    path = lab.directory / "census.txt"
+    target.ask(f"list {path}")
+    blocks = {"live": [], "freed": [], "lost": []}
+    for state, inverted, size in map(str.split, path.read_text().splitlines()):
+        blocks[state].append((int(inverted) ^ (1 << 64) - 1, int(size)))
+    return blocks
+
+
+def walked(inspector):
+    """The start and end of every block that `instances` lists, by address."""
+    rows = [row for kind in inspector.rows("types all") for row in inspector.rows(f"instances {kind['type']} all")]
+    return sorted((int(row["id"], 16), int(row["id"], 16) + row["size_bytes"]) for row in rows)
+
+
+def check(lab, target, count=3000):
+    """Fills a started target, and checks the blocks, the totals and the leaks. Gives the inspector."""
+    target.ask(f"fill {count}")
+    inspector = lab.attach(target, "--no-inject", "--max-pause", "none")
+    blocks, found = stated(lab, target), walked(inspector)
+
+    def block_at(address):
+        start, end = found[bisect.bisect(found, (address, 1 << 64)) - 1]
+        return (start, end) if start <= address < end else None
+
+    assert all(end <= start for (_, end), (start, _) in zip(found, found[1:])), "blocks overlap"
+    missed = [(hex(at), size) for at, size in blocks["live"] if not block_at(at) or block_at(at)[1] < at + size]
+    assert not missed, (len(missed), missed[:5])
+    others = set(found) - {block_at(address) for address, _ in blocks["live"]}
+    assert len(others) <= OWN_BLOCKS, (len(others), [(hex(start), end - start) for start, end in sorted(others)[:9]])
+    for report in ("heap", "heap sizes all"):
+        assert sum(row["used_blocks"] for row in inspector.rows(report)) == len(found), report
+
+    parts = {row["part"]: row["bytes"] for row in inspector.rows("rss")}
+    assert sum(size for _, size in blocks["live"]) <= parts["malloc in use"] <= sum(
+        end - start + 32 for start, end in found) + len(others) * 4096
+
+    assert inspector.rows("leaks") == []
+    target.ask("lose")
+    lost = len(stated(lab, target)["lost"])
+    # A stale word in a register, a stack or a block's unused end may keep one or two alive.
+    assert lost - 2 <= sum(row["lost_blocks"] for row in inspector.rows("leaks all")) <= lost
+    return inspector
