@@ -25,6 +25,7 @@ void heap_deinit(struct heap *heap)
     vec_deinit(&heap->classes);
     vec_deinit(&heap->foreign);
     vec_deinit(&heap->trimmable);
+    vec_deinit(&heap->slabs);
     blocks_deinit(&heap->blocks);
     *heap = (struct heap){.reader = heap->reader, .module = heap->module};
 }

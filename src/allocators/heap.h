@@ -38,6 +38,7 @@ struct heap {
     VEC(struct heap_area) areas; // by address; none if the allocator was never called
     range_list metadata;         // outside the areas; the addresses in it keep no block alive
     uint64_t header_bytes;       // before each block, and resident with it
+    uint64_t free_header_bytes;  // after a block, and written if what follows is free
     uint64_t handle_offset;      // so far before a block may the allocator point while it works on it
 
     // The rest is filled by a walk.
@@ -46,6 +47,7 @@ struct heap {
     struct blocks blocks;           // those in use, if the walk was to keep them
     range_list foreign;             // inside an area, but someone else took it with sbrk()
     range_list trimmable;           // the pages that a purge would give back
+    range_list slabs;               // by address: runs of pages that stay while one block in them is in use
     uint64_t unfound_bytes;         // in use by the allocator's own account, but in no block that was found
     // The first place at which a tolerant walk found that the heap contradicts itself; "" if there was none.
     char tear[96];

@@ -130,6 +130,14 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
     return true;
 }
 
+bool native_check_read(const struct heap_scan *scan, struct error *err)
+{
+    if (scan->space->missed_swap)
+        return error_set(err, "some blocks are swapped out") ||
+               error_remedy(err, "add `swapin` to bring them back");
+    return heap_scan_check_alive(scan->space->modules, err);
+}
+
 static bool is_empty(const struct allocator *allocator, struct space *space)
 {
     SCOPED(heap_deinit) struct heap heap = {.reader = allocator->type->reader, .module = allocator->module};

@@ -10,6 +10,8 @@ struct heap_scan_options native_walk_options(struct walk_terms terms);
 // to check.
 bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan_options options,
                  struct notes *notes, struct error *err);
+// After blocks were read through a live scan: fails if some were swapped out, or the program is gone.
+bool native_check_read(const struct heap_scan *scan, struct error *err);
 // A sentence on a member that was left out, with the reason.
 struct error_text native_describe_unread(const struct heap_member *member);
 // Appends the target's allocators, except those whose heap can be read and is empty. The first is always

@@ -33,13 +33,10 @@ static void name_block(void *context, struct range block)
 static bool count_kinds(struct heap_scan *scan, struct kinds *kinds, const struct object_request *request,
                         struct object_list *list, struct error *err)
 {
-    kinds->space = scan->space;
+    kinds_init(kinds, scan);
     if (!heap_set_each_block(&scan->members, scan->space, name_block, &(struct naming){kinds, request, list}))
         return error_cancelled(err);
-    if (scan->space->missed_swap)
-        return error_set(err, "some blocks are swapped out") ||
-               error_remedy(err, "add `swapin` to bring them back");
-    return heap_scan_check_alive(scan->space->modules, err);
+    return native_check_read(scan, err);
 }
 
 static bool list_types(struct target *target, const struct types_request *request, struct type_list *list,
@@ -133,7 +130,8 @@ static bool list_fields(struct target *target, const struct object_request *requ
     if (!native_scan(target, &scan, options, &list->notes, err) ||
         !native_block(&scan, request->id, &index, err))
         return false;
-    scoped_kinds struct kinds kinds = {.space = scan.space};
+    scoped_kinds struct kinds kinds;
+    kinds_init(&kinds, &scan);
     struct range block = blocks_range(&scan.heap.blocks, index);
     list->type = notes_keep(&list->notes, kinds_of(&kinds, block)->name);
     if (text_starts(list->type, "text:") && !text_starts(list->type, "text::"))

@@ -64,7 +64,8 @@ static void add_root(struct inquiry *inquiry, struct root root)
 static bool begin(struct inquiry *inquiry, struct heap_scan *scan)
 {
     inquiry->heap_scan = scan;
-    inquiry->kinds.space = scan->space;
+    kinds_deinit(&inquiry->kinds); // a scan may be tried again
+    kinds_init(&inquiry->kinds, scan);
     seek(inquiry, blocks_find(&scan->heap.blocks, inquiry->request->id));
     return inquiry->block != NO_BLOCK;
 }

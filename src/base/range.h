@@ -23,6 +23,13 @@ static inline bool range_holds(struct range range, uint64_t address)
     return address >= range.start && address < range.end;
 }
 
+// The addresses that are in both; empty if there are none.
+static inline struct range range_overlap(struct range a, struct range b)
+{
+    uint64_t start = MAX(a.start, b.start), end = MIN(a.end, b.end);
+    return (struct range){start, MAX(start, end)};
+}
+
 // Appends `range`, or merges it into the last one if they are adjacent.
 void ranges_append(range_list *ranges, struct range range);
 // For qsort(): orders ranges, or structs that begin with one, by their start.

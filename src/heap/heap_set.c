@@ -180,6 +180,14 @@ void heap_set_deinit(heap_set *set, struct heap *merged)
     vec_deinit(set);
 }
 
+const struct heap *heap_set_owner(const heap_set *set, uint64_t address)
+{
+    vec_each (member, set)
+        if (heap_area_at(&member->heap, address))
+            return &member->heap;
+    return NULL;
+}
+
 bool heap_set_each_block(heap_set *set, struct space *space, block_visitor *visit, void *context)
 {
     vec_each (member, set)

@@ -22,6 +22,9 @@ bool heap_set_walk(heap_set *set, struct heap *merged, struct space *space, stru
                    struct error *err);
 void heap_set_deinit(heap_set *set, struct heap *merged);
 
+// The heap of the member that has an area at `address`, or NULL.
+const struct heap *heap_set_owner(const heap_set *set, uint64_t address);
+
 // These call the function of `struct heap_reader` for each member that was read. Block addresses rise
 // within a member.
 bool heap_set_each_block(heap_set *set, struct space *space, block_visitor *visit, void *context);

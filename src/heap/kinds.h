@@ -2,26 +2,37 @@
 // "text:40".
 #pragma once
 
-#include "allocators/heap.h"
+#include "heap/scan.h"
 
 struct kind {
-    char *name;            // untrusted
-    uint32_t number;       // its place in `all`
+    char *name;      // untrusted
+    uint32_t number; // its place in `all`
+    // For the control block of a std::make_shared(): the object's class, and its count of owners once that
+    // object is destroyed.
+    struct kind *shared_object;
+    uint32_t no_owners;
     uint64_t count, bytes; // the caller's to use
 };
 
-// Set `space` and zero the rest before use.
 struct kinds {
     struct space *space;
+    heap_set *heaps;
     VEC(struct kind *) all;
     struct map by_name, by_vtable, by_look;
+    // For each vtable and offset, how many blocks have that, and how many of those state each size before it.
+    struct map tallies;
+    bool tallied;
 };
+
+// kinds_of() and kinds_class() need `scan`; the names outlast it.
+void kinds_init(struct kinds *kinds, struct heap_scan *scan);
 
 // Reads through space_stream(), so ask by rising address. The same name gives the same pointer, which holds
 // until deinit.
 struct kind *kinds_of(struct kinds *kinds, struct range block);
 // The class that a word names as a vtable pointer, or NULL.
 struct kind *kinds_class(struct kinds *kinds, uint64_t word);
+// Safe on a zero-initialised struct.
 void kinds_deinit(struct kinds *kinds);
 #define scoped_kinds SCOPED(kinds_deinit)
 

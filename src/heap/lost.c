@@ -46,7 +46,8 @@ static void add_lost(struct lost *lost, struct range block, struct origin origin
 
 bool lost_find(struct lost *lost, struct heap_scan *scan, struct graph *graph, struct counter_reader *reader)
 {
-    *lost = (struct lost){.kinds.space = scan->space};
+    *lost = (struct lost){0};
+    kinds_init(&lost->kinds, scan);
     const struct blocks *blocks = &scan->heap.blocks;
     graph_mark(graph);
     graph_classify_lost(graph);

@@ -1,5 +1,6 @@
 #include "heap/parts.h"
 
+#include "heap/coverage.h"
 #include "heap/repeated.h"
 #include "heap/stacks.h"
 
@@ -37,32 +38,11 @@ static void claim_heap(const struct heap *heap, claim_list *claims)
                                         area->is_one_block ? PART_MALLOC_USED : PART_MALLOC_FREE});
 }
 
-// Counts resident bytes in ranges that are asked for by rising address.
-struct census {
-    page_runs runs;
-    size_t next;
-    uint64_t header_bytes, used_bytes;
-};
-
-static uint64_t census_count(struct census *census, struct range range)
-{
-    const struct page_run *runs = census->runs.items;
-    while (census->next < census->runs.count && runs[census->next].end <= range.start)
-        census->next++;
-    uint64_t bytes = 0;
-    for (size_t i = census->next; i < census->runs.count && runs[i].start < range.end; i++)
-        if (runs[i].kind == RUN_RESIDENT)
-            bytes += MIN(runs[i].end, range.end) - MAX(runs[i].start, range.start);
-    return bytes;
-}
-
 static uint64_t resident_in(const struct space *space, struct range range)
 {
-    struct census census = {0};
-    memory_runs(space->memory, range, &census.runs);
-    uint64_t bytes = census_count(&census, range);
-    vec_deinit(&census.runs);
-    return bytes;
+    scoped_coverage struct coverage resident = {0};
+    coverage_add_resident(&resident, space->memory, range);
+    return coverage_bytes(&resident, range);
 }
 
 // The kernel tells how much of a mapping was given up with MADV_FREE, but not where. Blocks in use are not.
@@ -83,8 +63,8 @@ static void measure_mapping(struct parts *parts, const struct space *space, cons
     uint64_t bytes[PARTS] = {[PART_REPEATED] = MIN(repeated_bytes, usage->rss_bytes)};
     uint64_t left = usage->rss_bytes - bytes[PART_REPEATED];
     for (; left && claim->range.start < mapping->end; claim++) {
-        struct range both = {MAX(claim->range.start, mapping->start), MIN(claim->range.end, mapping->end)};
-        if (both.start >= both.end)
+        struct range both = range_overlap(claim->range, (struct range){mapping->start, mapping->end});
+        if (!range_bytes(both))
             continue;
         bool whole = both.start == mapping->start && both.end == mapping->end;
         uint64_t claimed = whole ? left : resident_in(space, both);
@@ -100,19 +80,16 @@ static void measure_mapping(struct parts *parts, const struct space *space, cons
     parts->hugetlb_bytes += usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
 }
 
-static uint64_t census_count_all(struct census *census, const range_list *ranges)
-{
-    uint64_t bytes = 0;
-    census->next = 0;
-    vec_each (range, ranges)
-        bytes += census_count(census, *range);
-    return bytes;
-}
+struct census {
+    struct coverage resident;
+    uint64_t header_bytes, used_bytes;
+};
 
 static void count_block(void *context, struct range block)
 {
     struct census *census = context;
-    census->used_bytes += census_count(census, (struct range){block.start - census->header_bytes, block.end});
+    census->used_bytes +=
+        coverage_bytes(&census->resident, (struct range){block.start - census->header_bytes, block.end});
 }
 
 static void split_arenas(struct parts *parts, struct space *space, struct heap *heap)
@@ -120,13 +97,14 @@ static void split_arenas(struct parts *parts, struct space *space, struct heap *
     struct census census = {.header_bytes = heap->header_bytes};
     vec_each (area, &heap->areas)
         if (!area->is_one_block)
-            memory_runs(space->memory, area->range, &census.runs);
+            coverage_add_resident(&census.resident, space->memory, area->range);
     heap->reader->each_block(heap, space, count_block, &census);
     uint64_t used = MIN(census.used_bytes, parts->bytes[PART_MALLOC_FREE]);
     parts->bytes[PART_MALLOC_FREE] -= used;
     parts->bytes[PART_MALLOC_USED] += used;
-    parts->trimmable_bytes += census_count_all(&census, &heap->trimmable);
-    vec_deinit(&census.runs);
+    vec_each (range, &heap->trimmable)
+        parts->trimmable_bytes += coverage_bytes(&census.resident, *range);
+    coverage_deinit(&census.resident);
 }
 
 void parts_measure(struct parts *parts, struct heap_scan *scan, bool walked, const range_list *runtime_heaps)

@@ -37,3 +37,34 @@ char *rtti_class_name(struct space *space, uint64_t vtable)
     const char *mangled = name + (name[0] == '*'); // gcc's mark on a class that is local to its file
     return cplus_demangle(mangled, DMGL_GNU_V3 | DMGL_TYPES | DMGL_ANSI) ?: xstrdup(mangled);
 }
+
+// `arguments` follows the < of a template.
+static char *first_argument(const char *arguments)
+{
+    size_t length = 0;
+    for (int depth = 0; arguments[length] && (depth || arguments[length] != ','); length++)
+        depth += !!strchr("<([{", arguments[length]) - !!strchr(">)]}", arguments[length]);
+    if (!length || !arguments[length])
+        return NULL;
+    char *argument = xasprintf("%.*s", (int)length, arguments);
+    if (text_ends(argument, " const"))
+        argument[length - strlen(" const")] = '\0';
+    return argument;
+}
+
+char *rtti_shared_object(const char *class, uint32_t *no_owners)
+{
+    // libstdc++ counts the owners; libc++, whose inline namespace varies, counts one fewer.
+    static const struct {
+        const char *name;
+        uint32_t no_owners;
+    } blocks[] = {{"::_Sp_counted_ptr_inplace<", 0}, {"::__shared_ptr_emplace<", UINT32_MAX}};
+    for (size_t i = 0; text_starts(class, "std::") && i < COUNT_OF(blocks); i++) {
+        const char *found = strstr(class, blocks[i].name), *arguments = strchr(class, '<');
+        if (found && found + strlen(blocks[i].name) == arguments + 1) {
+            *no_owners = blocks[i].no_owners;
+            return first_argument(arguments + 1);
+        }
+    }
+    return NULL;
+}

@@ -11,7 +11,7 @@ enum command_flag {
     SUMS = 1 << 2,          // the word `sum` runs it on the agent's figures of all the processes, added up
     USES_COUNTS = 1 << 3,   // it shows the agent's figures where there are any
     CONTROLS = 1 << 4,      // it changes the target or the inspection
-    PAUSES = 1 << 5,        // it stops threads of the target
+    PAUSES = 1 << 5,        // it stops threads of the target, or walks a heap
     LOCAL = 1 << 6,         // it blocks, ends the front end or touches our files: never for a remote client
     ONCE = 1 << 7,          // it runs once, on the first target, however many there are
     RECORD = 1 << 8,        // one row, shown as a line for each column

@@ -21,6 +21,13 @@ if os.environ.get("MEMINSPECT_NEWEST_ALLOCATORS"):
     LIBRARIES["debian-sid"] = "libjemalloc_pic.a libmimalloc.so.3"
 
 
+def fetched(origin):
+    """The folder that scripts/allocators has filled."""
+    if not (FETCHED / origin / "complete").exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"run scripts/allocators {origin}")
+    return FETCHED / origin
+
+
 class Library:
     def __init__(self, origin, file):
         self.origin, self.file = origin, file
@@ -30,9 +37,7 @@ class Library:
     def path(self):
         if self.origin == "system":
             return Path(subprocess.check_output([need("gcc"), f"-print-file-name={self.file}"], text=True).strip())
-        if not (FETCHED / self.origin / "complete").exists():
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"run scripts/allocators {self.origin}")
-        return FETCHED / self.origin / "lib" / self.file
+        return fetched(self.origin) / "lib" / self.file
 
     def start_caller(self, lab):
         """Starts tests/targets/caller.c on this allocator. Gives it, and the allocator's exported functions."""

@@ -44,6 +44,7 @@ static bool locate(struct heap *common, struct space *space, struct error *err)
     struct glibc_heap *heap = common->state = xcalloc(1, sizeof *heap);
     heap->common = common;
     common->header_bytes = WORD;
+    common->free_header_bytes = CHUNK_FREE_HEADER - WORD;
     common->handle_offset = CHUNK_HEADER;
     bool ok = glibc_find_arenas(heap, space, data_of(common->module), err);
     if (common->first_copy)

@@ -9,7 +9,10 @@
 #include <math.h>
 
 static const struct column arena_columns[] = {
-    {.key = "arena", .title = "ARENA", .type = COLUMN_TEXT, .help = "main, a number, mmap, or an allocator"},
+    {.key = "arena",
+     .title = "ARENA",
+     .type = COLUMN_TEXT,
+     .help = "an arena, a kind of block, or an allocator"},
     {.key = "used_bytes",
      .title = "USED",
      .type = COLUMN_BYTES,
@@ -50,7 +53,7 @@ static const struct column size_columns[] = {
      .title = "UP TO",
      .type = COLUMN_BYTES,
      .words = "size",
-     .help = "the largest chunk of the class, with its 8 bytes of header"},
+     .help = "the largest chunk of the class, with any header"},
     {.key = "used_bytes", .title = "USED", .type = COLUMN_BYTES, .words = "used", .help = "in use"},
     {.key = "used_blocks",
      .title = "BLOCKS",
@@ -93,6 +96,18 @@ static void add_arenas(const struct heap *heap, struct table *table)
     if (foreign)
         table_note(table, "%s of the main arena's used bytes were taken with sbrk() by something else",
                    format_size((double)foreign).text);
+}
+
+static void note_fragmentation(const struct heap *heap, struct table *table)
+{
+    uint64_t size = 0, between = 0;
+    vec_each (arena, &heap->arenas) {
+        size += arena->size_bytes;
+        between += arena->free_bytes - MIN(arena->free_bytes, (uint64_t)MAX(arena->top_bytes, 0));
+    }
+    if (between >= MIB && between >= size / 10)
+        table_note(table, "%s is free between blocks; `heap pinned` shows what keeps it from the kernel",
+                   format_size((double)between).text);
 }
 
 static bool add_totals(const struct request *request, const struct allocator *allocator, struct table *table,
@@ -147,6 +162,7 @@ static bool run_arenas(const struct request *request, struct table *table, struc
     if (!walk(request, true, &scan, table, err))
         return false;
     add_arenas(&scan.heap, table);
+    note_fragmentation(&scan.heap, table);
     vec_each (member, &scan.members) {
         if (heap_member_was_read(member) || add_unread(request, member, table, err))
             continue;

@@ -1,4 +1,4 @@
-// The Heap view: where resident memory is, malloc's arenas and size classes, and what is lost.
+// The Heap view: where resident memory is, malloc's arenas and size classes, what is lost or pinned.
 #include "tui/view.h"
 
 static const struct panel_kind block = {
@@ -27,6 +27,20 @@ static const struct panel_kind sizes = {
     .identity = "size_bytes",
 };
 
+static const struct panel_kind pinning_block = {
+    .title = "a pinning block", .command = "object {example} native", .identity = "field", .opens = &block};
+
+static const struct panel_kind pinned = {
+    .title = "pinned memory",
+    .command = "heap pinned",
+    .refresh = REFRESH_ON_REQUEST,
+    .invitation = "find the blocks that keep free memory resident; the process runs on",
+    .empty = "No live block keeps free memory resident.",
+    .identity = "example",
+    .columns = "type pinned_bytes live_blocks location percent live_bytes",
+    .opens = &pinning_block,
+};
+
 #define LEAKS_PANEL                                                                          \
     .refresh = REFRESH_ON_REQUEST, .empty = "Nothing is lost: a root reaches every block.",  \
     .identity = "example", .columns = "type lost_bytes lost_blocks location indirect_bytes", \
@@ -49,7 +63,8 @@ static const struct panel_kind snapshot = {
 static const struct view view = {
     .name = "Heap",
     .digit = 6,
-    .help = "the memory that was there before the attach; v goes on to arenas, sizes and leaks",
-    PANELS(&rss, &arenas, &sizes, &leaks, &snapshot),
+    .help =
+        "the memory that was there before the attach; v goes on to arenas, sizes, leaks and pinned memory",
+    PANELS(&rss, &arenas, &sizes, &leaks, &snapshot, &pinned),
 };
 REGISTER(views, view);

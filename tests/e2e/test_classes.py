@@ -1,0 +1,21 @@
+"""`types` names C++ objects that do not start their blocks."""
+
+import pytest
+from allocators import fetched
+
+
+def with_libcxx(lab):
+    llvm = fetched("libc++") / "usr/lib/llvm-14"
+    return lab.compile("wrapped.cc", "-s", "-nostdinc++", "-isystem", llvm / "include/c++/v1", llvm / "lib/libc++.a")
+
+
+@pytest.mark.parametrize("library", ["libstdc++", "libc++"])
+def test_objects_behind_a_header_or_in_a_control_block_have_their_own_class(lab, library):
+    program = with_libcxx(lab) if library == "libc++" else "wrapped"
+    inspector = lab.attach(lab.target(program), "--no-inject")
+    counts = {row["type"].replace("__1::", ""): row["live_count"] for row in inspector.rows("types all")}
+    classes = {name: count for name, count in counts.items() if ":" not in name.replace("::", "")}
+    (expired,) = [name for name in classes if "<Expired" in name]
+    assert classes == dict.fromkeys(["Table", "Shape", "Plain", "std::pair<int, Plain>", expired], 200)
+    fields = inspector.rows(f"object {inspector.rows('instances Table')[0]['id']}")
+    assert [row["field"] for row in fields if row["type"] == "vtable of Table"] == ["+0x18"]
