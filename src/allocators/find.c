@@ -83,6 +83,52 @@ void allocators_find(const struct modules *modules, allocator_list *allocators)
     vec_sort(allocators, compare_allocators);
 }
 
+static bool has_type(const allocator_list *allocators, const struct module *module,
+                     const struct allocator_type *type)
+{
+    vec_each (allocator, allocators)
+        if (allocator->module == module && allocator->type == type)
+            return true;
+    return false;
+}
+
+static bool is_unknown(const struct allocator *allocator)
+{
+    return allocator->type == &unknown_type || allocator->type == &replacement_type;
+}
+
+static void recognise(struct space *space, struct module *module, allocator_list *allocators)
+{
+    for (const struct allocator_type *const *type = types; type < types + COUNT_OF(types); type++) {
+        if (!(*type)->is_in || has_type(allocators, module, *type) || !(*type)->is_in(space, module))
+            continue;
+        struct allocator *place = NULL;
+        vec_each (allocator, allocators)
+            if (allocator->module == module && is_unknown(allocator))
+                place = allocator;
+        place = place ?: vec_push(allocators, (struct allocator){.module = module, .prefix = ""});
+        place->type = *type;
+    }
+}
+
+void allocators_find_stripped(struct modules *modules, allocator_list *allocators)
+{
+    scoped_space struct space space = {0};
+    vec_each (module, &modules->loaded) {
+        bool is_suspect = ((*module)->executable && !module_symtab(*module)->complete) ||
+                          has_type(allocators, *module, &unknown_type) ||
+                          has_type(allocators, *module, &replacement_type);
+        if (!is_suspect)
+            continue;
+        if (!space.cache &&
+            !space_open(&space, modules, (struct space_options){.without_usage = true}, ERROR_LOGGED))
+            return;
+        recognise(&space, *module, allocators);
+    }
+    mark_secondary(allocators);
+    vec_sort(allocators, compare_allocators);
+}
+
 const struct allocator *allocators_malloc_provider(const allocator_list *allocators)
 {
     const struct allocator *provider = NULL;

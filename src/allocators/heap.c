@@ -35,6 +35,16 @@ const struct heap_area *heap_area_at(const struct heap *heap, uint64_t address)
     return range_find(&heap->areas, address);
 }
 
+void heap_add_area(struct heap *heap, struct range range, bool is_one_block)
+{
+    struct heap_area *area = vec_push(&heap->areas, (struct heap_area){range, range.end, is_one_block});
+    if (heap->areas.count > 1 && area[-1].range.end == range.start && !area[-1].is_one_block &&
+        !is_one_block) {
+        area[-1].range.end = area[-1].reserved_end = range.end;
+        heap->areas.count--;
+    }
+}
+
 struct arena_stats *heap_arena(struct heap *heap, const char *name)
 {
     vec_each (arena, &heap->arenas)

@@ -65,6 +65,11 @@ struct heap_sample {
     double free_links;   // that a walk has to follow one after another
 };
 
+// From `code` and `functions` of the readers.
+struct malloc_code {
+    range_list ranges, functions;
+};
+
 typedef void block_visitor(void *context, struct range block);
 
 // The memory is untrusted: each function must end, whatever it holds. ERROR_AGAIN means that the heap
@@ -84,6 +89,10 @@ struct heap_reader {
                    struct heap_sample *sample);
     // The code in which a thread may have left the heap half changed. May be empty.
     struct range (*code)(const struct heap *heap, struct space *space);
+    // In place of `code`, where the heap is also half changed in what the allocator calls, or while a thread
+    // waits for a lock: appends its functions. No thread is stopped with a frame in one, so they must be
+    // exact.
+    void (*functions)(const struct heap *heap, struct space *space, range_list *functions);
     void (*destroy)(void *state);
 };
 
@@ -103,6 +112,8 @@ struct block_counts {
         cached; // `cached` ones were freed into a thread's cache, and are not among the others
 };
 
+// For a reader, by rising address: appends an area, or extends the last one.
+void heap_add_area(struct heap *heap, struct range range, bool is_one_block);
 // For a reader: the row of `heap` with this name, which is added if it is new. The pointer holds until the
 // next row is added. A new row's `top_bytes` and `largest_free_bytes` are UNKNOWN.
 struct arena_stats *heap_arena(struct heap *heap, const char *name);

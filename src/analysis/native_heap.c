@@ -39,8 +39,12 @@ static void list_heaps(struct target *target, const struct heap_scan_options *op
     bool partial = options->partial, may_stop = options->mode != HEAP_SCAN_LIVE && !options->never_stop;
     scoped_vec allocator_list allocators = {0};
     runtimes_find_allocators(&target->modules, &allocators);
+    allocators_find_stripped(&target->modules, &allocators);
     const struct allocator *provider = allocators_malloc_provider(&allocators);
     struct allocator glibc = allocators_presume_glibc(&target->modules);
+    if (!provider && allocators.count &&
+        allocators.items->module == glibc.module) // a stripped static program
+        provider = allocators.items;
     bool forwards = provider && may_forward(provider);
     bool glibc_serves = !provider || forwards || provider->module == glibc.module;
     bool has_glibc = false;

@@ -29,6 +29,11 @@ bool load_path_read(const struct memory *memory, const struct load_path *path, u
 #define ADDRESS_TAKING_BYTES 7
 // If `code`, which lies at `address`, puts the address of a variable in a register: that address. Else 0.
 uint64_t instruction_address_taken(const uint8_t *code, uint64_t address);
+// The next two read as many bytes, and match them without decoding, so they can give an address by chance.
+// If an operand at `code` is relative to the program counter: its address, to within a word. Else 0.
+uint64_t instruction_variable(const uint8_t *code, uint64_t address);
+// If `code` is a direct call or a long jump: its target. Else 0.
+uint64_t instruction_branch(const uint8_t *code, uint64_t address, bool *is_call);
 
 // If `function` begins by calling __tls_get_addr: the argument that it passes. Else 0.
 uint64_t loads_tls_argument(const struct memory *memory, uint64_t function);

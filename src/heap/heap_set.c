@@ -213,9 +213,13 @@ void heap_set_sample(const heap_set *set, uint64_t address, const uint64_t *word
             member->heap.reader->sample(&member->heap, address, words, count, sample);
 }
 
-void heap_set_code(const heap_set *set, struct space *space, range_list *code)
+void heap_set_code(const heap_set *set, struct space *space, struct malloc_code *code)
 {
-    vec_each (member, set)
-        if (member->heap.state)
-            vec_push(code, member->heap.reader->code(&member->heap, space));
+    vec_each (member, set) {
+        const struct heap *heap = &member->heap;
+        if (heap->state && heap->reader->functions)
+            heap->reader->functions(heap, space, &code->functions);
+        else if (heap->state)
+            vec_push(&code->ranges, heap->reader->code(heap, space));
+    }
 }

@@ -31,7 +31,7 @@ bool heap_set_each_block(heap_set *set, struct space *space, block_visitor *visi
 bool heap_set_has_changed(const heap_set *set, const struct space *space);
 void heap_set_sample(const heap_set *set, uint64_t address, const uint64_t *words, size_t count,
                      struct heap_sample *sample);
-void heap_set_code(const heap_set *set, struct space *space, range_list *code);
+void heap_set_code(const heap_set *set, struct space *space, struct malloc_code *code);
 
 static inline bool heap_member_was_read(const struct heap_member *member)
 {

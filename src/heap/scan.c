@@ -28,7 +28,7 @@ struct job {
     struct heap_scan *heap_scan;
     const struct heap_scan_options *options;
     struct modules *modules;
-    range_list malloc_code;
+    struct malloc_code malloc_code;
     struct unwinder *unwinder;
     struct remote_access access; // for a snapshot
     bool torn;                   // the last walk found a contradiction
@@ -141,7 +141,7 @@ static bool stop_and_work(void *context, struct error *err)
     struct stop stop = {0};
     thread_states_deinit(&scan->threads);
     job->torn = false;
-    bool ok = stop_outside_malloc(&stop, process, &job->malloc_code, err);
+    bool ok = stop_outside_malloc(&stop, process, &job->malloc_code, job->unwinder, err);
     if (ok)
         epoll_words_read(&scan->epoll_words, process);
     // With time to spare for noticing, for freeing our tables, and for letting the threads go.
@@ -297,7 +297,8 @@ bool heap_scan_run(struct heap_scan *scan, struct modules *modules, const struct
     bool ok = (options->mode == HEAP_SCAN_LIVE ? scan_live : scan_stopped)(&job, err);
     remote_access_deinit(&job.access);
     unwinder_destroy(job.unwinder);
-    vec_deinit(&job.malloc_code);
+    vec_deinit(&job.malloc_code.ranges);
+    vec_deinit(&job.malloc_code.functions);
     return ok;
 }
 

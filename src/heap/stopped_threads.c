@@ -19,16 +19,46 @@ static bool in_memory_syscall(const struct stopped_thread *thread)
     return false;
 }
 
-// malloc waits for nothing but its locks, and with those the heap is in order.
-static bool is_inside(const void *context, const struct stopped_thread *thread)
+static bool any_holds(const range_list *ranges, uint64_t address)
 {
-    const range_list *malloc_code = context;
-    if (registers_in_syscall(&thread->regs))
-        return in_memory_syscall(thread);
-    vec_each (code, malloc_code)
-        if (range_holds(*code, registers_pc(&thread->regs)))
+    vec_each (range, ranges)
+        if (range_holds(*range, address))
             return true;
     return false;
+}
+
+struct inside_test {
+    const struct malloc_code *code;
+    struct unwinder *unwinder;
+};
+
+static bool has_frame_in_malloc(const struct inside_test *test, const struct stopped_thread *thread)
+{
+    struct backtrace trace;
+    backtrace_take(test->unwinder, thread, &trace);
+    // With no unwind table, a leaf function's return address is still on top of the stack.
+    if (trace.count == 1 && !trace.complete &&
+        memory_read(&unwinder_modules(test->unwinder)->memory, registers_sp(&thread->regs),
+                    &trace.addresses[1], WORD))
+        trace.count++;
+    for (size_t i = 0; i < trace.count; i++)
+        if (any_holds(&test->code->functions, trace.addresses[i] - 1))
+            return true;
+    return false;
+}
+
+// malloc waits for nothing but its locks.
+static bool is_inside(const void *context, const struct stopped_thread *thread)
+{
+    const struct inside_test *test = context;
+    long call = registers_syscall(&thread->regs).number;
+    if (!registers_in_syscall(&thread->regs)) {
+        if (any_holds(&test->code->ranges, registers_pc(&thread->regs)))
+            return true;
+    } else if (call != SYS_futex && call != SYS_sched_yield) {
+        return in_memory_syscall(thread);
+    }
+    return test->code->functions.count && has_frame_in_malloc(test, thread);
 }
 
 // A coroutine's first frame may be marked as outermost too, but it is neither _start nor libc's clone().
@@ -56,11 +86,12 @@ static struct thread_state describe(const struct stopped_thread *stopped)
     return thread;
 }
 
-bool stop_outside_malloc(struct stop *stop, const struct process *process, const range_list *malloc_code,
-                         struct error *err)
+bool stop_outside_malloc(struct stop *stop, const struct process *process, const struct malloc_code *code,
+                         struct unwinder *unwinder, struct error *err)
 {
-    return stop_all(stop, process, err) && stop_move_out(stop, is_inside, malloc_code, "malloc",
-                                                         MIN(NUDGE_TIMEOUT_MS, pause_limit_ms() / 2), err);
+    return stop_all(stop, process, err) &&
+           stop_move_out(stop, is_inside, &(struct inside_test){code, unwinder}, "malloc",
+                         MIN(NUDGE_TIMEOUT_MS, pause_limit_ms() / 2), err);
 }
 
 void thread_states_read(thread_states *threads, const struct stop *stop, struct unwinder *unwinder)

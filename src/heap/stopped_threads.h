@@ -1,6 +1,7 @@
 // Stopping every thread outside malloc, where the heap makes sense and every block has an owner.
 #pragma once
 
+#include "allocators/heap.h"
 #include "inject/stop.h"
 #include "memory/space.h"
 #include "unwind/unwinder.h"
@@ -22,5 +23,5 @@ void thread_states_read(thread_states *threads, const struct stop *stop, struct 
 void thread_states_deinit(thread_states *threads);
 
 // For a tracer job. Call stop_release() even on failure.
-bool stop_outside_malloc(struct stop *stop, const struct process *process, const range_list *malloc_code,
-                         struct error *err);
+bool stop_outside_malloc(struct stop *stop, const struct process *process, const struct malloc_code *code,
+                         struct unwinder *unwinder, struct error *err);

@@ -255,13 +255,20 @@ bool stop_move_out(struct stop *stop, thread_test *is_inside, const void *contex
 {
     uint64_t deadline_ms = clock_now_ms() + timeout_ms;
     bool nudged = false;
-    for (size_t i = 0; i < stop->threads.count; i++) {
-        for (; is_inside(context, &stop->threads.items[i]); nudged = true) {
+    scoped_free bool *is_out = xcalloc(stop->threads.count + 1, sizeof *is_out);
+    // They take turns, since one may be waiting for a lock that another holds.
+    for (bool again = true; again; nudged |= again) {
+        again = false;
+        for (size_t i = 0, count; i < (count = stop->threads.count); i++) {
+            if (is_out[i] || (is_out[i] = !is_inside(context, &stop->threads.items[i])))
+                continue;
             if (clock_now_ms() > deadline_ms)
                 return error_again(err, "thread %d stays inside %s", stop->threads.items[i].tid, what) ||
                        error_remedy(err, "if it is stopped, continue it first");
             if (!run_briefly(stop, i, err))
                 return false;
+            again = true;
+            is_out[i] = stop->threads.count < count && is_out[count - 1]; // it ended; the last took its place
         }
     }
     return !nudged || check_no_new_thread(stop, err);

@@ -164,6 +164,15 @@ static const struct rule *rule_at(struct unwinder *unwinder, uint64_t address)
     return rule;
 }
 
+struct range unwinder_function(struct unwinder *unwinder, uint64_t address)
+{
+    unw_proc_info_t info;
+    current = unwinder;
+    if (!unwinder->space || unw_get_proc_info_by_ip(unwinder->space, address, &info, unwinder) != 0)
+        return (struct range){0};
+    return (struct range){info.start_ip, info.end_ip};
+}
+
 static void walk(struct unwinder *unwinder, struct backtrace *trace)
 {
     unw_cursor_t cursor;

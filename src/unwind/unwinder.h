@@ -28,6 +28,8 @@ void unwinder_destroy(struct unwinder *unwinder);
 const struct modules *unwinder_modules(const struct unwinder *unwinder);
 // Looks at the mappings again, and refreshes the modules. It does nothing once the process is gone.
 void unwinder_refresh(struct unwinder *unwinder);
+// The function around `address`, by its unwind table; empty if it has none.
+struct range unwinder_function(struct unwinder *unwinder, uint64_t address);
 
 // The thread must be stopped.
 void unwind_thread(struct unwinder *unwinder, const struct registers *regs, struct backtrace *trace);

@@ -1,6 +1,7 @@
 #include "allocators/glibc/glibc.h"
 
 #include "allocators/glibc/reader.h"
+#include "allocators/search.h"
 
 // In libc.so, in a static program, and in libc_malloc_debug.so. Other allocators have malloc_trim too.
 static const struct signature signatures[] = {
@@ -20,6 +21,13 @@ static bool purge(const struct allocator *allocator, const struct callee *callee
     return allocator_call_purge(allocator, callee, &call, err);
 }
 
+// Only a static program has it linked in.
+static bool is_in(struct space *space, struct module *module)
+{
+    const char message[] = "corrupted double-linked list";
+    return !module->owner->loader_base && search_constants(space, module, message, sizeof message);
+}
+
 const struct allocator_type glibc_type = {
     .name = "glibc",
     .role = ROLE_LIBC,
@@ -28,4 +36,5 @@ const struct allocator_type glibc_type = {
     .has_leaves = has_leaves,
     .purge = purge,
     .reader = &glibc_reader,
+    .is_in = is_in,
 };

@@ -149,6 +149,27 @@ uint64_t instruction_address_taken(const uint8_t *code, uint64_t address)
                : 0;
 }
 
+// For a displacement that ends its instruction.
+static uint64_t relative_target(const uint8_t *code, uint64_t address)
+{
+    int32_t displacement;
+    memcpy(&displacement, code, sizeof displacement);
+    return address + sizeof displacement + (uint64_t)displacement;
+}
+
+uint64_t instruction_variable(const uint8_t *code, uint64_t address)
+{
+    return (code[0] & 0xc7) == 5 ? relative_target(code + 1, address + 1) : 0;
+}
+
+uint64_t instruction_branch(const uint8_t *code, uint64_t address, bool *is_call)
+{
+    *is_call = code[0] == 0xe8;
+    if (*is_call || code[0] == 0xe9)
+        return relative_target(code + 1, address + 1);
+    return code[0] == 0x0f && (code[1] & 0xf0) == 0x80 ? relative_target(code + 2, address + 2) : 0;
+}
+
 uint64_t loads_tls_argument(const struct memory *memory, uint64_t function)
 {
     static const uint8_t load_argument[] = {0x66, 0x48, 0x8d, 0x3d}; // data16 lea OFFSET(%rip), %rdi
