@@ -7,7 +7,8 @@
 #include <string.h>
 
 #define DESCRIPTOR_ROOM (2 * PAGE_BYTES_MIN)
-#define DESCRIPTOR_ALIGN 64
+#define DESCRIPTOR_ALIGN 64 // glibc's
+#define MUSL_STACK_WORD 9   // where musl's descriptor, which is not aligned, has the start of its stack
 
 struct search {
     struct space *space;
@@ -28,6 +29,9 @@ static const struct thread_stack *add_stack_ending_at(struct search *search, uin
         uint64_t start = words[i], guard_bytes = words[i + 2];
         if (!descriptor && start == base + i * WORD && start % DESCRIPTOR_ALIGN == 0)
             descriptor = start;
+        uint64_t musl = base + (i - MUSL_STACK_WORD) * WORD;
+        if (i >= MUSL_STACK_WORD && words[i - MUSL_STACK_WORD] == musl && start + words[i + 1] == end)
+            descriptor = musl;
         if (descriptor && start >= search->guard_start && start <= base && start + words[i + 1] == end)
             return vec_push(search->stacks,
                             (struct thread_stack){.range = {MAX(start, search->rest.start), end},

@@ -1,6 +1,9 @@
 """Holds a walk of any allocator's heap against what tests/targets/census.c says that it has allocated."""
 
 import bisect
+from pathlib import Path
+
+from harness import until
 
 # The most blocks that libc, the loader and libstdc++ allocate for themselves in that program.
 OWN_BLOCKS = 40
@@ -59,3 +62,29 @@ def check(lab, target, count=3000):
     # A stale word in a register, a stack or a block's unused end may keep one or two alive.
     assert lost - 2 <= sum(row["lost_blocks"] for row in inspector.rows("leaks all")) <= lost
     return inspector
+
+
+def check_lost_classes(lab, target):
+    """For tests/targets/lost.cc, stripped: its classes, what it lost, and what holds what it kept."""
+    tasks = Path(f"/proc/{target.pid}/task")
+    until(lambda: sum(path.read_text().startswith("34 ") for path in tasks.glob("*/syscall")) == 2, "parked threads")
+    inspector = lab.attach(target, "--no-inject", "--max-pause", "none")
+    lost = {row["type"].split(":")[-1 if "::" in row["type"] else 0]: (row["lost_blocks"], row["indirect_blocks"])
+            for row in inspector.rows("leaks")}
+    assert lost == {"Order": (1000, 0), "text": (1000, 1000), "Link": (50, 49)}
+    first, second, third = (inspector.row(f"instances shop::Kept<{tag}>")["id"] for tag in (0, 4, 5))
+    assert third in str(inspector.rows(f"object {second}"))
+    assert first in [row["id"] for row in inspector.rows(f"referrers {second}")]
+    assert {first, second} <= {row["id"] for row in inspector.rows(f"roots {third}")}
+    return inspector
+
+
+def check_restless(lab, target, scans):
+    """For tests/targets/restless.c, whose threads are nearly always inside the allocator."""
+    inspector = lab.attach(target, "--no-inject", "--max-pause", "none")
+    for _ in range(scans):
+        rounds = target.ask("rounds")
+        until(lambda: target.ask("rounds") != rounds, "the threads to go on")
+        assert inspector.rows("leaks") == []
+    assert sum(row["used_blocks"] for row in inspector.rows("heap")) > 100
+    target.finish()

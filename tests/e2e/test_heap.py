@@ -161,5 +161,7 @@ def test_other_allocators_give_their_totals(lab, name, library):
 
 def test_an_unknown_heap_is_named_as_such(lab):
     need("musl-gcc")
-    inspector = lab.attach(lab.target(lab.compile("leaks.c", "-static", "-s", compiler="musl-gcc")), "--no-inject")
+    # With no free(), a static program gets a malloc that keeps no records.
+    program = lab.compile("leaks.c", "-static", "-s", "-Wl,--wrap=free,--defsym=__wrap_free=getpid", compiler="musl-gcc")
+    inspector = lab.attach(lab.target(program), "--no-inject")
     assert "no heap of glibc" in inspector.error("heap")

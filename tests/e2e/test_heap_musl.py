@@ -1,0 +1,52 @@
+"""The heap of musl 1.2, in stripped programs."""
+
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import census
+from harness import need
+
+LINKINGS = {"dynamic": [], "static": ["-static"]}
+each_linking = pytest.mark.parametrize("linking", LINKINGS)
+
+
+def start(lab, source, linking, *flags):
+    return lab.target(lab.compile(source, "-s", *LINKINGS[linking], *flags, compiler="musl-gcc"))
+
+
+@each_linking
+def test_every_block_is_found_with_the_size_that_was_asked_for(lab, linking):
+    target = start(lab, "census.c", linking)
+    inspector = census.check(lab, target, 1500)
+    blocks = census.stated(lab, target)
+    asked = sorted((start, start + (size + 7) // 8 * 8) for start, size in blocks["live"] + blocks["lost"])
+    assert census.walked(inspector) == asked
+    parts = {row["part"]: row for row in inspector.rows("rss")}
+    assert parts["malloc free"]["trimmable_bytes"] == 0
+    row = inspector.row("heap")
+    assert row["arena"] == "musl" and row["used_bytes"] == sum(row["used_bytes"] for row in inspector.rows("heap sizes all"))
+    target.finish()
+
+
+@each_linking
+def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, linking):
+    # GCC's C++ support is built for glibc. Of that it needs only one function, when an exception is thrown.
+    support = subprocess.check_output([need("g++"), "-print-file-name=libsupc++.a"], text=True).strip()
+    kernel_headers = [Path("/usr/include"), Path("/usr/include") / sysconfig.get_config_var("MULTIARCH")]
+    target = start(lab, "lost.cc", linking, "-fno-exceptions", support, "-Wl,--defsym=_dl_find_object=0",
+                   *(f"-idirafter{folder}" for folder in kernel_headers))
+    census.check_lost_classes(lab, target)
+    target.finish()
+
+
+@each_linking
+@pytest.mark.parametrize("scans", [4, pytest.param(300, marks=pytest.mark.stress)])
+def test_a_busy_program_has_no_false_leak(lab, linking, scans):
+    census.check_restless(lab, start(lab, "restless.c", linking), scans)
+
+
+def test_trim_says_that_musl_has_no_such_call(lab):
+    assert "has no call that gives free memory back" in lab.attach(start(lab, "leaks.c", "dynamic")).error("trim")
