@@ -4,6 +4,7 @@
 #include "base/pause.h"
 #include "inject/backtrace.h"
 
+#include <linux/futex.h>
 #include <sys/syscall.h>
 
 #define NUDGE_TIMEOUT_MS 1000
@@ -47,15 +48,21 @@ static bool has_frame_in_malloc(const struct inside_test *test, const struct sto
     return false;
 }
 
-// malloc waits for nothing but its locks.
+// An allocator's idle background thread waits for a condition variable, which uses FUTEX_WAIT_BITSET.
+static bool in_lock_syscall(const struct stopped_thread *thread)
+{
+    struct syscall call = registers_syscall(&thread->regs);
+    return call.number == SYS_sched_yield ||
+           (call.number == SYS_futex && ((int)call.args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET);
+}
+
 static bool is_inside(const void *context, const struct stopped_thread *thread)
 {
     const struct inside_test *test = context;
-    long call = registers_syscall(&thread->regs).number;
     if (!registers_in_syscall(&thread->regs)) {
         if (any_holds(&test->code->ranges, registers_pc(&thread->regs)))
             return true;
-    } else if (call != SYS_futex && call != SYS_sched_yield) {
+    } else if (!in_lock_syscall(thread)) {
         return in_memory_syscall(thread);
     }
     return test->code->functions.count && has_frame_in_malloc(test, thread);

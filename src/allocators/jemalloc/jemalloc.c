@@ -1,5 +1,7 @@
 #include "allocators/jemalloc/jemalloc.h"
 
+#include "allocators/jemalloc/reader.h"
+
 #define ALL_ARENAS "4096" // MALLCTL_ARENAS_ALL
 
 static const struct signature signatures[] = {
@@ -83,6 +85,7 @@ const struct allocator_type jemalloc_type = {
     .has_leaves = has_leaves,
     .has_own_new = has_own_new,
     .totals = totals,
-    .startup_bytes = 28 * KIB, // the loading thread's cache
     .purge = purge,
+    .reader = &jemalloc_reader,
+    .is_in = jemalloc_is_in,
 };

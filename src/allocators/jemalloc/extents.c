@@ -1,0 +1,176 @@
+// The descriptors of extents: extent_t in 5.2, and edata_t in 5.3.
+#include "allocators/jemalloc/layout.h"
+
+#define SLAB_BIT (1U << 12)
+#define HUGE_PAGE_BIT (1U << 14) // in 5.3: the extent is from the experimental allocator that opt.hpa selects
+#define SLAB_BLOCKS_MAX 512
+#define DECISIVE_LEAD 16 // in extents that only one version explains
+#define EXTENTS_A_STEP 4096
+
+enum extent_state {
+    STATE_ACTIVE,
+    STATE_DIRTY,
+    STATE_MUZZY,
+    STATE_RETAINED,
+};
+
+struct descriptor {
+    uint64_t bits, address;
+    uint64_t size; // its low bits are a serial number
+    uint64_t links[5];
+    uint64_t bitmap[SLAB_BLOCKS_MAX / 64];
+};
+
+// In `bits`, the state is followed by 8 bits of size class and 10 that count the free blocks.
+static const struct {
+    unsigned shift, width;
+} state_fields[] = {[JEMALLOC_5_2] = {16, 2}, [JEMALLOC_5_3] = {17, 3}};
+
+static bool read_descriptor(const struct jemalloc_heap *heap, struct space *space, struct range pages,
+                            uint64_t address, struct descriptor *descriptor)
+{
+    if (!range_find(&heap->bases, address))
+        return false;
+    space_read(space, address, descriptor, sizeof *descriptor);
+    return round_down(descriptor->address, JEMALLOC_PAGE) == pages.start &&
+           round_down(descriptor->size, JEMALLOC_PAGE) == range_bytes(pages);
+}
+
+static bool decode_slab(const struct jemalloc_heap *heap, const struct descriptor *descriptor, unsigned free,
+                        struct extent *extent)
+{
+    uint64_t size = range_bytes(extent->range), block_bytes = heap->class_bytes[extent->class];
+    uint64_t blocks = size / block_bytes;
+    if (extent->class >= heap->small_classes || extent->offset || !blocks || blocks > SLAB_BLOCKS_MAX)
+        return false;
+    extent->kind = EXTENT_SLAB;
+    extent->blocks = (uint16_t)blocks;
+    for (size_t i = 0; i * 64 < blocks; i++)
+        extent->free += (uint16_t)__builtin_popcountl(descriptor->bitmap[i]);
+    return extent->free == free && !(blocks % 64 && descriptor->bitmap[blocks / 64] >> blocks % 64);
+}
+
+// A small block that the profiler has sampled has an extent to itself too.
+static bool decode_large(const struct jemalloc_heap *heap, struct extent *extent)
+{
+    uint64_t size = range_bytes(extent->range), limit = heap->class_bytes[extent->class];
+    extent->kind = EXTENT_LARGE;
+    extent->blocks = 1;
+    if (extent->offset % WORD)
+        return false;
+    if (extent->class < heap->small_classes)
+        return extent->offset + limit <= size;
+    return size > heap->class_bytes[extent->class - 1] && size <= limit + JEMALLOC_PAGE;
+}
+
+// `extent` is complete, but for its bitmap, if the descriptor agrees with itself.
+static bool decode(const struct jemalloc_heap *heap, enum jemalloc_version version, struct range pages,
+                   const struct descriptor *descriptor, struct extent *extent)
+{
+    uint64_t fields = descriptor->bits >> state_fields[version].shift;
+    unsigned state = fields & ((1U << state_fields[version].width) - 1);
+    fields >>= state_fields[version].width;
+    *extent = (struct extent){.range = pages,
+                              .offset = descriptor->address % JEMALLOC_PAGE,
+                              .arena = descriptor->bits % JEMALLOC_ARENAS_MAX,
+                              .class = (uint8_t)fields,
+                              .kind = state == STATE_RETAINED ? EXTENT_RETAINED : EXTENT_DIRTY};
+    // An extent that a thread has taken out to purge it is active, with no class.
+    if (state != STATE_ACTIVE || extent->class >= heap->classes)
+        return state != STATE_ACTIVE || extent->class == heap->classes;
+    return descriptor->bits & SLAB_BIT ? decode_slab(heap, descriptor, fields >> 8 & 0x3ff, extent)
+                                       : decode_large(heap, extent);
+}
+
+struct reading {
+    struct jemalloc_heap *heap;
+    struct space *space;
+    int64_t explained[2]; // by version: extents that hold blocks
+    uint64_t sound, damaged;
+    bool has_huge_pages, cancelled;
+};
+
+static bool vote_for_version(void *context, struct range pages, uint64_t address)
+{
+    struct reading *reading = context;
+    struct descriptor descriptor;
+    if (!read_descriptor(reading->heap, reading->space, pages, address, &descriptor))
+        return true;
+    for (enum jemalloc_version version = JEMALLOC_5_2; version <= JEMALLOC_5_3; version++) {
+        struct extent extent;
+        reading->explained[version] +=
+            decode(reading->heap, version, pages, &descriptor, &extent) &&
+            (extent.kind == EXTENT_SLAB ||
+             (extent.kind == EXTENT_LARGE && extent.class >= reading->heap->small_classes));
+    }
+    return labs(reading->explained[JEMALLOC_5_2] - reading->explained[JEMALLOC_5_3]) < DECISIVE_LEAD;
+}
+
+static bool try_extent(struct reading *reading, struct range pages, uint64_t address)
+{
+    struct jemalloc_heap *heap = reading->heap;
+    struct descriptor descriptor;
+    struct extent extent;
+    if (!read_descriptor(heap, reading->space, pages, address, &descriptor) ||
+        !decode(heap, heap->version, pages, &descriptor, &extent))
+        return false;
+    extent.bitmap = (uint32_t)heap->bitmaps.count;
+    for (size_t i = 0; i * 64 < extent.blocks; i++)
+        vec_push(&heap->bitmaps, extent.kind == EXTENT_SLAB ? descriptor.bitmap[i] : 0);
+    vec_push(&heap->extents, extent);
+    reading->has_huge_pages |= heap->version == JEMALLOC_5_3 && descriptor.bits & HUGE_PAGE_BIT;
+    return true;
+}
+
+// In a running process, the copy of a descriptor in our cache can be older than the entry that led to it.
+static bool add_extent(void *context, struct range pages, uint64_t address)
+{
+    struct reading *reading = context;
+    bool sound = try_extent(reading, pages, address);
+    if (!sound && address) {
+        space_forget(reading->space, address, sizeof(struct descriptor));
+        sound = try_extent(reading, pages, address);
+    }
+    if (!sound)
+        (void)jemalloc_contradict(reading->heap, "the extent at %#lx disagrees with its descriptor",
+                                  pages.start);
+    ++*(sound ? &reading->sound : &reading->damaged);
+    reading->cancelled = (reading->sound + reading->damaged) % EXTENTS_A_STEP == 0 &&
+                         !scan_step("walking the heap", reading->sound, 0);
+    return !reading->cancelled;
+}
+
+// The padding is a page, unless cache_oblivious is off. The extents show which: only padding allows an
+// offset or more than the class, and without it every extent before 5.3.1 is exactly its class.
+static uint64_t find_large_padding(const struct jemalloc_heap *heap)
+{
+    bool all_exact = true;
+    vec_each (extent, &heap->extents) {
+        if (extent->kind != EXTENT_LARGE || extent->class < heap->small_classes)
+            continue;
+        uint64_t size = range_bytes(extent->range), limit = heap->class_bytes[extent->class];
+        if (extent->offset || size > limit)
+            return JEMALLOC_PAGE;
+        if (size - JEMALLOC_PAGE <= heap->class_bytes[extent->class - 1])
+            return 0;
+        all_exact &= size == limit;
+    }
+    return all_exact ? 0 : JEMALLOC_PAGE;
+}
+
+bool jemalloc_read_extents(struct jemalloc_heap *heap, struct space *space, struct error *err)
+{
+    struct reading reading = {.heap = heap, .space = space};
+    if (!jemalloc_each_descriptor(heap, space, vote_for_version, &reading))
+        return error_cancelled(err);
+    heap->version =
+        reading.explained[JEMALLOC_5_2] > reading.explained[JEMALLOC_5_3] ? JEMALLOC_5_2 : JEMALLOC_5_3;
+    if (!jemalloc_each_descriptor(heap, space, add_extent, &reading) || reading.cancelled)
+        return error_cancelled(err);
+    if (reading.damaged > reading.sound)
+        return error_set(err, "this jemalloc has an unknown layout: its extents are not those of 5.2 or 5.3");
+    if (reading.has_huge_pages)
+        return error_set(err, "this jemalloc has an unknown layout: it runs with hpa:true");
+    heap->large_padding = find_large_padding(heap);
+    return true;
+}
