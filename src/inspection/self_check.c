@@ -133,7 +133,9 @@ bool self_check_heap(struct target *target, uint64_t used_bytes)
     check->beyond_heap_bytes = 0;
     target_sample(target);
     // The heap was read between the two samples: only what was live all that time must have been in it.
-    int64_t beyond = stats->live_bytes - (stats->total_bytes - total_before) - (int64_t)used_bytes;
+    int64_t stayed_bytes =
+        checked_change(checked_change(total_before, stats->total_bytes), stats->live_bytes);
+    int64_t beyond = checked_change((int64_t)used_bytes, stayed_bytes);
     if (beyond > (int64_t)used_bytes / 2 + (stats->estimated ? NOTICEABLE_BYTES : (int64_t)MIB))
         check->beyond_heap_bytes = beyond;
     self_check_sample(target);

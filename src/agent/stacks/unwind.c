@@ -3,6 +3,7 @@
 #include "agent/counting/sites.h"
 #include "agent/os.h"
 #include "agent/stacks/cfi.h"
+#include "agent/stacks/depth.h"
 #include "agent/stacks/known_pages.h"
 #include "agent/stacks/modules.h"
 
@@ -201,15 +202,6 @@ INLINE bool is_called_by_us(struct walk *walk, union rule rule, uint64_t generat
     return false;
 }
 
-// The one frame to keep at depth 0: the last, unless that is libc starting a thread in a wrapper.
-INLINE uint64_t *location_among(uint64_t *frames, uint32_t count)
-{
-    uint64_t *last = &frames[count - 1];
-    return MODULES[FRAME_MODULE(*last)].starts_threads && !MODULES[FRAME_MODULE(last[-1])].starts_threads
-               ? last - 1
-               : last;
-}
-
 // `cached_stack` gets the slots that the result depends on, and `*checks` their number.
 static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *checks, struct caller caller,
                        uint32_t stamp)
@@ -227,14 +219,13 @@ static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *
     cached->sp = cached->bp = 0;
     if (unlikely(caller.sp < config.settings.stack_low))
         pages_note_stack(caller.sp);
-    // Whatever the depth, go on to the first frame that is no wrapper: it is the location.
     for (bool located = false; walk.ip >= 4096 && walk.ip >> ADDRESS_BITS == 0;) {
         union rule rule = rule_for(walk.ip, generation);
         uint64_t frame = walk.ip | (uint64_t)rule.module << FRAME_MODULE_SHIFT;
         frames[count++] = frame;
         hash = hash_frame(hash, frame);
         located |= !rule.wrapper;
-        bool is_last = (located && count >= depth) || count == REGION_DEPTH_MAX;
+        bool is_last = depth_is_reached(depth, count, located);
         if (unlikely(rule.ours) || (is_last && unlikely(config.settings.has_our_library) &&
                                     is_called_by_us(&walk, rule, generation, count))) {
             *checks = walk.checks;
@@ -248,7 +239,8 @@ static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *
         hash = hash_frame(hash, FRAME_CUT);
     }
     if (!depth && count > 1) {
-        frames = location_among(frames, count);
+        frames += depth_zero_frame(count, MODULES[FRAME_MODULE(frames[count - 1])].starts_threads,
+                                   MODULES[FRAME_MODULE(frames[count - 2])].starts_threads);
         count = 1;
         hash = hash_frame(hash_kind(STAMP_KIND(stamp)), *frames);
     }

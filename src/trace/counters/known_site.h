@@ -30,3 +30,5 @@ struct site_table {
 
 // NULL if there is none yet.
 struct known_site *site_table_site(const struct site_table *site_table, uint32_t id);
+// The module that `frame` lies in; NULL if it is unknown.
+struct module *site_table_module(const struct site_table *site_table, uint64_t frame);

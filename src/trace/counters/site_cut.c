@@ -1,20 +1,15 @@
 #include "trace/counters/site_cut.h"
 
+#include "agent/stacks/depth.h"
 #include "symbols/wrappers.h"
 #include "trace/counters/script_frames.h"
 #include "trace/counters/site_table.h"
 
 #include <string.h>
 
-static struct module *module_of(const struct site_table *table, uint64_t frame)
-{
-    return FRAME_MODULE(frame) < table->modules.count ? table->modules.items[FRAME_MODULE(frame)].module
-                                                      : NULL;
-}
-
 static bool starts_threads(const struct site_table *table, uint64_t frame)
 {
-    const struct module *module = module_of(table, frame);
+    const struct module *module = site_table_module(table, frame);
     return module && wrappers_starts_threads(module->path);
 }
 
@@ -22,7 +17,7 @@ static bool is_wrapper(const struct site_table *table, uint64_t frame, struct ma
 {
     static char answers[2];
     if (!map_get(wrappers, frame)) {
-        struct module *module = module_of(table, frame);
+        struct module *module = site_table_module(table, frame);
         const struct symbol *symbol =
             module ? symtab_at(module_symtab(module), FRAME_ADDRESS(frame) - module->bias - 1) : NULL;
         bool wrapper = symbol && wrapper_symbol(symbol->name, table->trace->symbolizer->skip);
@@ -53,14 +48,16 @@ static struct known_site *cut_native(const struct known_site *site, unsigned dep
 {
     if (site->unfolded_depth <= MAX(depth, 1))
         return NULL;
-    uint32_t location = 0;
-    while (location + 1 < site->unfolded_depth &&
-           is_wrapper(site->site_table, unfolded(site)[location], wrappers))
-        location++;
-    if (!depth && location && starts_threads(site->site_table, unfolded(site)[location]) &&
-        !starts_threads(site->site_table, unfolded(site)[location - 1]))
-        location--;
-    return slice(site, depth ? 0 : location, MAX(location + 1, depth), NULL);
+    const struct site_table *table = site->site_table;
+    const uint64_t *frames = unfolded(site);
+    uint32_t count = 0;
+    for (bool located = false; count < site->unfolded_depth && !depth_is_reached(depth, count, located);)
+        located = !is_wrapper(table, frames[count++], wrappers) || located;
+    if (depth || count == 1)
+        return slice(site, 0, count, NULL);
+    uint32_t kept = depth_zero_frame(count, starts_threads(table, frames[count - 1]),
+                                     starts_threads(table, frames[count - 2]));
+    return slice(site, kept, kept + 1, NULL);
 }
 
 // At depth 0 the agent does not look up the names of a script's functions.

@@ -1,5 +1,5 @@
-// The stack that the agent would have kept for a site at a lower depth. The rules are those of unwind() and
-// script_walk_site() in the agent.
+// The stack that the agent would have kept for a site at a lower depth. The rules are those of
+// agent/stacks/depth.h, and of script_walk_site() in the agent.
 #pragma once
 
 #include "trace/counters/known_site.h"

@@ -24,11 +24,8 @@ static void name_stack(struct stack *stack)
                                                                              : "(other stacks)"});
             continue;
         }
-        uint32_t index = FRAME_MODULE(site->frames[i]);
-        struct module *module =
-            index < site_table->modules.count ? site_table->modules.items[index].module : NULL;
-        symbolizer_append(site_table->trace->symbolizer, module, FRAME_ADDRESS(site->frames[i]),
-                          &stack->frames);
+        symbolizer_append(site_table->trace->symbolizer, site_table_module(site_table, site->frames[i]),
+                          FRAME_ADDRESS(site->frames[i]), &stack->frames);
     }
     wrappers_mark_stack(&stack->frames);
 }
