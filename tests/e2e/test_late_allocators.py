@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import fingerprint, site_at, state_of, until
+from steps import Stepper
 
 PATIENT = ("--max-pause", "20s")  # so that a busy machine does not end the agent's wait
 FUNCTIONS = {"libtcmalloc_minimal.so.4": "tc_malloc", "libmimalloc.so.2": "mi_malloc"}
@@ -83,6 +84,27 @@ def test_the_target_does_not_wait_long_for_an_inspector_that_is_stopped(lab):
     assert inspector.answer("sites")["incomplete"]
     keep_blocks(target, "mi_malloc")
     assert counted(inspector) == (1_000_000, True)
+
+
+@pytest.mark.parametrize("changes", [0, 40, *(pytest.param(count, marks=pytest.mark.stress) for count in range(1, 60, 4))])
+def test_the_target_goes_on_if_the_inspector_is_killed_while_dlopen_waits(lab, changes):
+    target = lab.target("caller")
+    before = own_code(target.pid)
+    stepper = Stepper(lab)
+    inspector = lab.attach(target, "--max-pause", "1s", "--interval", "1h", **stepper.options)
+    stepper.ask_for_step()
+    target.send("load libmimalloc.so.2")
+    stepper.run_to(lambda step: step.name == "seize")
+    for _ in zip(range(changes), stepper.changes()):
+        pass
+    inspector.kill()
+    stepper.release()
+    target.read_line()
+    block = target.ask("mi_malloc 1000")
+    lab.run("detach", target.pid)
+    target.ask(f"mi_free {block}")
+    assert own_code(target.pid) == before
+    target.finish()
 
 
 def test_one_that_a_library_keeps_to_itself_is_hooked_and_marked(lab):
