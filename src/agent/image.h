@@ -56,6 +56,7 @@ enum hook_call {
     CALL_BLOCK,              // an allocator's: returns a block, which replaces any in `block_arg`
     CALL_BLOCK_BY_REFERENCE, // the same, but `block_arg` points to both blocks, and 0 is returned on success
     CALL_HEAP_DESTROY,       // frees every block of a heap; `substitute` is mi_heap_visit_blocks(), or 0
+    CALL_UNCOUNTED,          // allocates, may throw, and has no `substitute`: it only marks the figures
 };
 
 // A stub passes its hook as the fifth argument and the caller's frame pointer as the sixth; for
@@ -152,8 +153,9 @@ struct image_layout {
 
 // The system calls that the agent may make, as far as every thread's seccomp filter goes. It needs no other.
 enum permit {
-    PERMIT_WAIT = 1 << 0,   // futex, to wait for its lock; without it, it spins
-    PERMIT_FOLLOW = 1 << 1, // getpid and remap_file_pages, in a new child
+    PERMIT_WAIT = 1 << 0,         // futex, to wait for its lock; without it, it spins
+    PERMIT_FOLLOW = 1 << 1,       // getpid and remap_file_pages, in a new child
+    PERMIT_SEGMENT_SIZE = 1 << 2, // shmctl(IPC_STAT), after shmat
 };
 
 struct agent_settings {
@@ -223,7 +225,7 @@ struct cached_rule {
     uint64_t rule;
 };
 
-// A System V segment that the program has asked for lately: shmat() does not tell the size.
+// A System V segment that the program has created lately: shmat() does not tell the size.
 #define KNOWN_SEGMENTS 16
 
 struct known_segment {

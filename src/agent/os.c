@@ -2,6 +2,7 @@
 
 #include <asm/unistd.h>
 #include <linux/futex.h>
+#include <linux/shm.h>
 #include <linux/time.h>
 
 #include "agent/budget.h"
@@ -35,6 +36,15 @@ static bool sleep_on(uint32_t *word, uint32_t ms)
 bool os_nap(uint32_t ms)
 {
     return sleep_on(&(uint32_t){1}, ms);
+}
+
+uint64_t os_segment_bytes(uint32_t id)
+{
+    struct shmid64_ds segment;
+    segment.shm_segsz = 0;
+    if (LOAD(config.settings.permits) & PERMIT_SEGMENT_SIZE)
+        cpu_syscall(__NR_shmctl, id, IPC_STAT, (long)&segment, 0, 0, 0);
+    return segment.shm_segsz;
 }
 
 // With `take`, it also sets the word to 1.

@@ -1,5 +1,5 @@
-// All that the agent asks of the kernel. It counts with no system call, and makes those of `enum permit` only
-// while no seccomp filter is known to forbid them.
+// All that the agent asks of the kernel. It counts blocks with no system call, and makes those of `enum
+// permit` only while no seccomp filter is known to forbid them.
 #pragma once
 
 #include "agent/agent.h"
@@ -37,6 +37,9 @@ INLINE uint32_t os_ticks_for(struct thread *thread)
 
 // False if a seccomp filter may forbid it.
 bool os_nap(uint32_t ms);
+
+// The size of a System V segment; 0 if the kernel refuses, or a seccomp filter may forbid asking.
+uint64_t os_segment_bytes(uint32_t id);
 
 // For a word that another thread has set to 1. False if we gave up.
 bool os_await_zero(uint32_t *word);

@@ -11,7 +11,7 @@
 #include "arch/cpu.h"
 
 // Covers this header, region_peak.h and image.h.
-#define REGION_VERSION 8
+#define REGION_VERSION 9
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
@@ -35,7 +35,8 @@ struct region_module {
     uint64_t start, end, bias;
     uint8_t build_id[32];
     uint32_t build_id_size;
-    char path[444];
+    uint32_t nameless; // it stands for any file that has this path and these addresses
+    char path[440];
     uint64_t loaded_ns; // by CLOCK_MONOTONIC_COARSE; 0 if unknown
 };
 
@@ -324,12 +325,15 @@ enum shortage {
     SHORTAGE_THREADS = 1 << 3,
     SHORTAGE_MODULES = 1 << 4,
     SHORTAGE_MAPPINGS = 1 << 5,
-    SHORTAGE_LOCK = 1 << 6,         // a thread gave up waiting for another
-    SHORTAGE_MODULE_ROOM = 1 << 7,  // the table of modules, which follows the memory limit, is full
-    SHORTAGE_UNSEEN_FREES = 1 << 8, // blocks were freed with no call that it sees
-    SHORTAGE_LATE_HOOKS = 1 << 9,   // an allocator could be called before it was hooked
-    SHORTAGE_NO_HOOKS = 1 << 10,    // one cannot be hooked. Only the inspector knows
-    SHORTAGE_ALL = (1 << 10) - 1,
+    SHORTAGE_LOCK = 1 << 6,           // a thread gave up waiting for another
+    SHORTAGE_MODULE_ROOM = 1 << 7,    // the table of modules, which follows the memory limit, is full
+    SHORTAGE_UNSEEN_FREES = 1 << 8,   // blocks were freed with no call that it sees
+    SHORTAGE_LATE_HOOKS = 1 << 9,     // an allocator could be called before it was hooked
+    SHORTAGE_NO_HOOKS = 1 << 10,      // one cannot be hooked. Only the inspector knows
+    SHORTAGE_HIDDEN_NEW = 1 << 11,    // see operators_are_hidden(). Only the inspector knows
+    SHORTAGE_UNCOUNTED_NEW = 1 << 12, // the program has made a CALL_UNCOUNTED
+    SHORTAGE_SEGMENT_SIZE = 1 << 13,  // it could not learn the size of a System V segment
+    SHORTAGE_ALL = (1 << 14) - 1,
 };
 
 // ---- The region

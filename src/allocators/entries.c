@@ -95,8 +95,14 @@ static void add_function(const struct allocator *allocator, const struct symbol 
     // A function that is shorter than a patch can only jump to another, or do nothing.
     entry.optional = symbol->size && symbol->size < PATCH_BYTES;
     bool may_throw = point->handler == HANDLER_NEW || point->handler == HANDLER_NEW_REALLOC;
-    if ((!may_throw || entry.substitute) &&
-        !(point->hook.passes_on && operators_call_free(allocator, symbol)))
+    // No exception can pass a frame of the agent's, so the agent cannot wait for the result of such a call.
+    if (may_throw && !entry.substitute) {
+        if (operators_call(allocator, symbol, "malloc"))
+            return;
+        entry.handler = HANDLER_SAVING;
+        entry.hook = (struct hook){.call = CALL_UNCOUNTED};
+    }
+    if (!point->hook.passes_on || !operators_call(allocator, symbol, "free"))
         entries_add(entries, entry);
 }
 

@@ -2,6 +2,8 @@
 
 #include "arch/footprint.h"
 
+#include <string.h>
+
 #define FUNCTION_BYTES_MAX (64 * KIB)
 #define scoped_footprint SCOPED(footprint_deinit)
 
@@ -92,9 +94,26 @@ enum operator_kind operators_classify(const struct allocator *allocator)
                : OPERATORS_DISTINCT;
 }
 
-bool operators_call_free(const struct allocator *allocator, const struct symbol *function)
+bool operators_call(const struct allocator *allocator, const struct symbol *function, const char *name)
 {
     scoped_footprint struct footprint footprint = {0};
     return read_footprint(allocator->module, function, &footprint) &&
-           leads_to(&footprint, allocator_function(allocator, "free"));
+           leads_to(&footprint, allocator_function(allocator, name));
+}
+
+// By the names of its type_info classes, which survive stripping.
+static bool has_cxx_library(struct module *module)
+{
+    static const char name[] = "N10__cxxabiv1";
+    size_t size = 0;
+    const void *constants = module_section_bytes(module, ".rodata", &size);
+    return constants && memmem(constants, size, name, strlen(name));
+}
+
+bool operators_are_hidden(const struct allocator *allocator)
+{
+    struct module *module = allocator->module;
+    return module->executable && allocator->type->role != ROLE_LIBC && !module_symtab(module)->complete &&
+           !allocator_symbol(module, "", "_Znwm") && !module_imports(module, "_Znwm") &&
+           has_cxx_library(module);
 }

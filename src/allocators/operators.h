@@ -12,5 +12,8 @@ enum operator_kind {
 };
 
 enum operator_kind operators_classify(const struct allocator *allocator);
-// Whether `function` calls the allocator's free, or jumps to it.
-bool operators_call_free(const struct allocator *allocator, const struct symbol *function);
+// Whether `function` calls the allocator's function `name`, or jumps to it.
+bool operators_call(const struct allocator *allocator, const struct symbol *function, const char *name);
+// Whether the allocator is linked into a C++ program that has no symbol for its operator new: it is stripped,
+// and has its own copy of the C++ library, so no other module needs the operators exported.
+bool operators_are_hidden(const struct allocator *allocator);

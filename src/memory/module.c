@@ -211,22 +211,36 @@ bool module_imports(struct module *module, const char *name)
     return false;
 }
 
-bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size)
+static Elf_Scn *find_section(struct module *module, const char *name, GElf_Shdr *header)
 {
     size_t names = 0;
     if (!module_file(module) || elf_getshdrstrndx(module->elf, &names) != 0)
-        return false;
+        return NULL;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(module->elf, section));) {
-        GElf_Shdr header;
         const char *title =
-            gelf_getshdr(section, &header) ? elf_strptr(module->elf, names, header.sh_name) : NULL;
-        if (title && strcmp(title, name) == 0) {
-            *address = module->bias + header.sh_addr;
-            *size = header.sh_size;
-            return true;
-        }
+            gelf_getshdr(section, header) ? elf_strptr(module->elf, names, header->sh_name) : NULL;
+        if (title && strcmp(title, name) == 0)
+            return section;
     }
-    return false;
+    return NULL;
+}
+
+bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size)
+{
+    GElf_Shdr header;
+    if (!find_section(module, name, &header))
+        return false;
+    *address = module->bias + header.sh_addr;
+    *size = header.sh_size;
+    return true;
+}
+
+const void *module_section_bytes(struct module *module, const char *name, size_t *size)
+{
+    GElf_Shdr header;
+    const Elf_Data *data = elf_rawdata(find_section(module, name, &header), NULL);
+    *size = data ? data->d_size : 0;
+    return data ? data->d_buf : NULL;
 }
 
 void module_destroy(struct module *module)

@@ -80,6 +80,8 @@ uint64_t module_export(struct module *module, const char *name);
 bool module_imports(struct module *module, const char *name);
 // Where a section lies in the process.
 bool module_section(struct module *module, const char *name, uint64_t *address, uint64_t *size);
+// Its contents in the file, which last as long as the module; NULL if there are none.
+const void *module_section_bytes(struct module *module, const char *name, size_t *size);
 // The value of a tag in the dynamic section as it stands in memory, or 0.
 uint64_t module_dynamic(const struct module *module, int64_t tag);
 // Whether `elf` has this module's build ID. False if the module has none.

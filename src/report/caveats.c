@@ -70,6 +70,23 @@ static void note_dropped(struct table *table, const struct stats *stats)
         table_note(table, "a thread was held up inside the agent, and the others did not wait for it");
 }
 
+static void note_uncounted_calls(struct table *table, unsigned shortages)
+{
+    if (shortages & SHORTAGE_HIDDEN_NEW)
+        table_note(
+            table,
+            "C++ objects may be missing: the program is stripped, and does not export the operator new of "
+            "the allocator that is linked into it; run it unstripped, or link it with -rdynamic");
+    if (shortages & SHORTAGE_UNCOUNTED_NEW)
+        table_note(
+            table,
+            "blocks from an allocation function that can throw, such as mi_new, are missing: the program is "
+            "linked without the form that cannot, such as mi_malloc; link it without --gc-sections");
+    if (shortages & SHORTAGE_SEGMENT_SIZE)
+        table_note(table, "a System V segment is missing, because the process may not be allowed to ask for "
+                          "its size; `maps` shows it");
+}
+
 void caveats_add(struct table *table, const struct stats *stats)
 {
     table->estimated |= stats->estimated;
@@ -92,5 +109,6 @@ void caveats_add(struct table *table, const struct stats *stats)
         table_note(table,
                    "live figures may be too high: the program frees some blocks with no call that can be "
                    "hooked, and each counts as live until its address is handed out again");
+    note_uncounted_calls(table, stats->shortages);
     note_doubt(table, stats);
 }

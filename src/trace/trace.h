@@ -34,6 +34,7 @@ struct trace {
     bool picked_up;              // an earlier inspector installed the agent
     bool shares_thread_pointers; // as seen when the agent was installed
     bool may_lack_hooks;         // the agent is older than some of the modules may be
+    bool hides_operators;        // see operators_are_hidden()
     uint32_t loads_seen;         // the agent's `usage.loads` at the last search for allocators
     VEC(const struct module *) unhooked; // allocators that came late, and could not be hooked
     uint64_t pause_ns;

@@ -1,5 +1,6 @@
 """Every way into jemalloc, gperftools, mimalloc and allocators that we do not know, and blocks freed without a call."""
 
+import json
 import re
 import subprocess
 
@@ -125,6 +126,7 @@ def check_operators(lab, program, throws=True, **options):
     kept, deleted = site_at(rows, "operators.cc", "kept"), site_at(rows, "operators.cc", "deleted")
     assert (kept["live_blocks"], deleted["allocs"], deleted["live_blocks"]) == (1, 10, 0)
     assert not throws or target.ask("throw") == "caught"
+    assert not inspector.answer("sites")["incomplete"]
     inspector.finish()
     target.finish()
     return inspector.status["allocator"], kept["live_bytes"], answer
@@ -145,6 +147,41 @@ def test_operators_of_an_allocator_that_is_linked_in(lab, library):
     assert expected[:2] == (library.allocator, 1000)
     strip(program)
     assert check_operators(lab, program, throws, stderr=subprocess.DEVNULL)[1:] == expected[1:]
+
+
+@pytest.mark.parametrize("name", ["libjemalloc_pic.a", pytest.param("libtcmalloc_minimal.a", marks=pytest.mark.stress)])
+def test_operators_that_a_stripped_program_does_not_export_mark_the_figures(lab, name):
+    program = lab.compile("operators.cc", "-static-libstdc++", allocators.Library("system", name).path(), compiler="g++")
+
+    def sites():
+        target = lab.target(program)
+        inspector = lab.attach(target, "--record", f"{target.pid}.db")
+        answer = inspector.answer("sites")
+        inspector.finish()
+        target.finish()
+        recorded = json.loads(lab.run("report", f"{target.pid}.db", "--format", "json", "sites").stdout)
+        assert recorded["incomplete"] == answer["incomplete"]
+        return answer
+
+    assert not sites()["incomplete"]
+    strip(program)
+    answer = sites()
+    assert answer["incomplete"] and "does not export the operator new" in str(answer["notes"])
+
+
+@allocators.each("mimalloc", linked=[True])
+def test_mi_new_without_mi_malloc_marks_the_figures_when_it_is_called(lab, library):
+    archive = lab.directory / "libmimalloc.a"
+    kept = [f"--keep-global-symbol={name}" for name in ("mi_new", "mi_free")]
+    subprocess.run([need("objcopy"), *kept, "--redefine-sym=mi_malloc=gone", library.path(), archive], check=True)
+    target = lab.target(lab.compile("caller.c", "-rdynamic", "-Wl,-u,mi_new,--discard-all", archive))
+    inspector = lab.attach(target)
+    assert not inspector.answer("sites")["incomplete"]
+    call(target, "mi_free", call(target, "mi_new", 1000))
+    answer = inspector.answer("sites")
+    assert answer["incomplete"] and "such as mi_new" in str(answer["notes"])
+    inspector.finish()
+    target.finish()
 
 
 @allocators.each("jemalloc", linked=[True])

@@ -58,6 +58,22 @@ def test_a_library_with_no_build_id_that_is_replaced_at_its_path(lab, replace):
     assert plugin_sites(inspector) == [("new (new.c", 1), ("old (old.c", 3)]
 
 
+def test_a_replacement_after_very_many_loads_is_not_given_the_old_names(lab):
+    old, new = plugin_builds(lab)
+    path = shutil.copy(old, lab.directory / "plugin.so")
+    target = lab.target("stacks")
+    inspector = lab.attach(target)
+    loads = 2100  # more than the agent has records
+    (address,) = {target.ask(str(path)) for _ in range(loads)}
+    inspector.rows("status")
+    before = dict(plugin_sites(inspector))
+    os.replace(new, path)
+    assert target.ask(str(path)) == address
+    after = dict(plugin_sites(inspector))
+    assert after["old (old.c"] == before["old (old.c"] > 1000 and sum(after.values()) == loads + 1
+    assert not inspector.answer("sites")["incomplete"]
+
+
 def test_a_library_that_was_replaced_before_we_looked_is_not_given_the_new_names(lab):
     old, new = plugin_builds(lab)
     path = shutil.copy(old, lab.directory / "plugin.so")

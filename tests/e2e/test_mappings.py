@@ -1,7 +1,7 @@
 """Memory that a program takes past its allocator has a site too, and the agent's own limits are named."""
 
 import pytest
-from harness import site_at
+from harness import need, needs_root, site_at
 
 SIZE = 16 * 4096
 
@@ -21,6 +21,26 @@ def test_each_way_to_take_memory_has_its_line(lab, way, sampling):
     if way != "stack":  # libc keeps it for the next thread
         target.ask("give")
         assert [(row["live_bytes"], row["frees"]) for row in mapped(inspector)] == [(0, 1)]
+    inspector.finish()
+    target.finish()
+
+
+@needs_root
+@pytest.mark.parametrize("confined_early", [True, False])
+def test_a_segment_from_before_the_attach_has_its_size_unless_seccomp_forbids_asking(lab, confined_early):
+    target = lab.target("segments", prefix=[need("unshare"), "--ipc"])
+    if confined_early:
+        target.ask("confine")
+    inspector = lab.attach(target)
+    if not confined_early:
+        for command, live_bytes in (("attach", SIZE), ("detach", 0), ("find", SIZE)):
+            target.ask(command)
+            assert site_at(mapped(inspector), "segments.c", "attach")["live_bytes"] == live_bytes
+        assert not inspector.answer("sites")["incomplete"]
+        target.ask("confine")
+    target.ask("attach")
+    answer = inspector.answer("sites")
+    assert answer["incomplete"] and "System V segment" in str(answer["notes"])
     inspector.finish()
     target.finish()
 

@@ -46,6 +46,10 @@ bool allocator_calls_before(struct call *call)
         destroy_heap(call);
         return false;
     }
+    if (call->hook->call == CALL_UNCOUNTED) {
+        budget_note(SHORTAGE_UNCOUNTED_NEW);
+        return false;
+    }
     call->notes.old_address = call->hook->call == CALL_BLOCK_BY_REFERENCE
                                   ? referenced_block(call)
                                   : argument(call, call->hook->block_arg, 0);

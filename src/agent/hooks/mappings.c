@@ -6,6 +6,7 @@
 #include "agent/stacks/modules.h"
 #include "agent/stacks/script.h"
 
+#include <linux/ipc.h>
 #include <linux/mman.h>
 
 #define FAILED ((uint64_t)-1)
@@ -174,10 +175,11 @@ static void count_move(const struct call *call)
     count(call, call->result, end, false);
 }
 
-// A size of 0 only looks a segment up.
-static void note_segment(int id, uint64_t size)
+// A call that finds an existing segment may name less than its size.
+static void note_segment(int id, int key, uint64_t size, uint64_t flags)
 {
-    if (id < 0 || !size || !os_lock())
+    bool created = key == IPC_PRIVATE || (flags & IPC_CREAT && flags & IPC_EXCL);
+    if (id < 0 || !created || !os_lock())
         return;
     state.segments[id % KNOWN_SEGMENTS] = (struct known_segment){(uint64_t)id + 1, whole_pages(size)};
     os_unlock();
@@ -189,8 +191,11 @@ static void count_segment(const struct call *call, uint32_t id)
         return;
     struct known_segment segment = state.segments[id % KNOWN_SEGMENTS];
     os_unlock();
-    if (segment.id_plus_one == id + 1ULL)
-        count(call, call->result, call->result + segment.size, false);
+    uint64_t size = segment.id_plus_one == id + 1ULL ? segment.size : whole_pages(os_segment_bytes(id));
+    if (size)
+        count(call, call->result, call->result + size, false);
+    else
+        budget_note(SHORTAGE_SEGMENT_SIZE);
 }
 
 void mappings_after(const struct call *call)
@@ -199,7 +204,7 @@ void mappings_after(const struct call *call)
     enum hook_call kind = call->hook->call;
     uint64_t result = call->result;
     if (kind == CALL_SHMGET)
-        note_segment((int)result, args[1]);
+        note_segment((int)result, (int)args[0], args[1], args[2]);
     else if (kind == CALL_BRK || kind == CALL_MPROTECT ? (int)result != 0 : result == FAILED)
         return;
     else if (kind == CALL_SHMAT)

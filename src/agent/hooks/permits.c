@@ -7,6 +7,7 @@
 #include <asm/unistd.h>
 #include <linux/audit.h>
 #include <linux/futex.h>
+#include <linux/ipc.h>
 #include <linux/prctl.h>
 
 bool permits_at_risk(uint64_t number, const uint64_t *args)
@@ -35,7 +36,8 @@ static uint32_t permitted_by(const struct sock_fprog *filter)
         allows(&program, (struct seccomp_data){.nr = __NR_getpid}) &&
         allows(&program, (struct seccomp_data){.nr = __NR_remap_file_pages,
                                                .args = {(uint64_t)REGION, LAYOUT.size, 0, 0, MAP_NONBLOCK}});
-    return (waits ? PERMIT_WAIT : 0) | (follows ? PERMIT_FOLLOW : 0);
+    bool sizes = allows(&program, (struct seccomp_data){.nr = __NR_shmctl, .args = {INT32_MAX, IPC_STAT}});
+    return (waits ? PERMIT_WAIT : 0) | (follows ? PERMIT_FOLLOW : 0) | (sizes ? PERMIT_SEGMENT_SIZE : 0);
 }
 
 void permits_review(uint64_t number, const uint64_t *args)

@@ -137,17 +137,27 @@ static bool same_file(const struct region_module *a, const struct region_module 
     return true;
 }
 
-// The record for the library just described in MODULES[count]. A file that comes back at its old address gets
-// its old record, so that reloading uses up nothing. Without a build ID it may be another file under the old
-// name, which only the inspector can tell: so it gets a new record for as long as there are plenty.
-static uint32_t choose_record(uint32_t count)
+// The record that equals MODULES[count], or `count` if there is no earlier one.
+static uint32_t find_record(uint32_t count)
 {
-    if (!MODULES[count].shared.build_id_size && IMAGE.module_count - count > IMAGE.module_count / 4)
-        return count;
     for (uint32_t index = count - 1; index; index--)
         if (same_file(&MODULES[index].shared, &MODULES[count].shared))
             return index;
     return count;
+}
+
+// The record for the library just described in MODULES[count]. A file that comes back at its old address gets
+// its old record, so that reloading uses up nothing. Without a build ID it may be another file under the old
+// name, which only the inspector can tell: so it gets a new record for as long as there are plenty, and after
+// that shares a nameless one.
+static uint32_t choose_record(uint32_t count)
+{
+    if (MODULES[count].shared.build_id_size)
+        return find_record(count);
+    if (IMAGE.module_count - count > IMAGE.module_count / 4 || find_record(count) == count)
+        return count;
+    MODULES[count].shared.nameless = 1;
+    return find_record(count);
 }
 
 static void add(const struct link_map *link)

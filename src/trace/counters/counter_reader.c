@@ -282,6 +282,8 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats)
     stats->shortages = head->usage.shortages & SHORTAGE_ALL;
     if (reader->trace->unhooked.count)
         stats->shortages |= SHORTAGE_NO_HOOKS;
+    if (reader->trace->hides_operators)
+        stats->shortages |= SHORTAGE_HIDDEN_NEW;
     if (reader->trace->modules->loaded.count >= REGION_MODULES_MAX) // already at the attach
         stats->shortages |= SHORTAGE_MODULES;
     stats->estimated = counter_reader_sampling(reader) || stats->shortages & SHORTAGE_THINNED;

@@ -60,6 +60,8 @@ static bool is_superseded(const struct batch *batch, const struct region_module 
 // and the file is taken for the latest load alone.
 static uint64_t find_inode(const struct batch *batch, const struct region_module *record)
 {
+    if (record->nameless)
+        return 0;
     const struct modules *modules = batch->site_table->trace->modules;
     const struct module *loaded = modules_at(modules, record->start);
     bool is_latest = !is_superseded(batch, record);

@@ -4,6 +4,7 @@
 #include "base/page.h"
 
 #include <linux/futex.h>
+#include <sys/ipc.h>
 #include <sys/mman.h>
 
 struct stopped_thread *permits_volunteer(const struct stop *stop)
@@ -31,7 +32,11 @@ static uint32_t permitted_by(const struct seccomp *seccomp, uint64_t ip, bool fo
         follow_forks &&
         seccomp_check(seccomp, &(struct syscall_plan){{.items = follow, .count = COUNT_OF(follow)}}, ip,
                       ERROR_LOGGED);
-    return (waits ? PERMIT_WAIT : 0) | (follows ? PERMIT_FOLLOW : 0);
+    struct syscall size[] = {SYSCALL(shmctl, INT32_MAX, IPC_STAT)};
+    bool sizes = seccomp->knowledge != SECCOMP_WAIVED &&
+                 seccomp_check(seccomp, &(struct syscall_plan){{.items = size, .count = COUNT_OF(size)}}, ip,
+                               ERROR_LOGGED);
+    return (waits ? PERMIT_WAIT : 0) | (follows ? PERMIT_FOLLOW : 0) | (sizes ? PERMIT_SEGMENT_SIZE : 0);
 }
 
 uint32_t permits_find(const struct stop *stop, const struct seccomp *borrowed, uint64_t image_base,

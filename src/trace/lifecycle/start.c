@@ -1,5 +1,6 @@
 #include "trace/lifecycle/start.h"
 
+#include "allocators/operators.h"
 #include "base/progress.h"
 #include "inject/clone.h"
 #include "trace/counters/counter_reader.h"
@@ -37,8 +38,10 @@ struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer
     struct trace *trace = xcalloc(1, sizeof *trace);
     *trace =
         (struct trace){.modules = modules, .symbolizer = symbolizer, .scripts = *scripts, .region.fd = -1};
-    vec_each (allocator, allocators)
+    vec_each (allocator, allocators) {
         vec_push(&trace->allocators, *allocator);
+        trace->hides_operators |= operators_are_hidden(allocator);
+    }
     if (!remote_access_init(&trace->access, modules, options->ignore_seccomp, err) ||
         !install(trace, options, err)) {
         trace_destroy(trace);
@@ -73,6 +76,7 @@ struct trace *trace_adopt(const struct trace *root, uint32_t slot, struct module
                             .image_base = root->image_base,
                             .image_layout = root->image_layout,
                             .may_lock_all = root->may_lock_all,
+                            .hides_operators = root->hides_operators,
                             .region_address = root->region_address,
                             .clock_base_ns = root->clock_base_ns,
                             .picked_up = true};
