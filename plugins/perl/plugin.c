@@ -32,8 +32,12 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     struct module *module = scripts_interpreter(modules, &perl_probe);
     uint8_t version = 0;
     uint16_t size = 0;
-    memory_read(&modules->memory, module_lookup(module, "PL_version"), &version, sizeof version);
-    memory_read(&modules->memory, module_lookup(module, "PL_interp_size"), &size, sizeof size);
+    uint64_t version_at = module_lookup(module, "PL_version"),
+             size_at = module_lookup(module, "PL_interp_size");
+    memory_read(&modules->memory, version_at, &version, sizeof version);
+    memory_read(&modules->memory, size_at, &size, sizeof size);
+    if ((version_at && !version) || (size_at && !size))
+        return error_again(err, "Perl has been unloaded");
     struct perl_facts facts = {.first_interpreter = scripts_variable(module, "PL_curinterp"),
                                .thread_key = scripts_variable(module, "PL_thr_key"),
                                .get_specific = modules_lookup(modules, "pthread_getspecific")};

@@ -38,7 +38,8 @@ struct script_plan live_runtimes_plan(struct target *target)
     const struct module *interpreter = main_interpreter(target);
     struct script_plan plan = {0};
     struct error err;
-    if (interpreter && !target_runtime(target)->scripts->plan(&target->modules, &plan, &err))
+    if (interpreter && !target_runtime(target)->scripts->plan(&target->modules, &plan, &err) &&
+        err.kind != ERROR_AGAIN)
         snprintf(plan.note, sizeof plan.note, "%.180s, so sites have native stacks and no script lines",
                  err.cause);
     plan.interpreter = interpreter ? interpreter->start : 0;
@@ -111,11 +112,19 @@ static void renew_reader(struct target *target, struct following *following)
 {
     struct module *interpreter = main_interpreter(target);
     if (!interpreter || interpreter == following->unreadable ||
-        interpreter->start == reader_interpreter(target->trace) ||
-        !target_runtime(target)->scripts->probe->has_started(interpreter))
+        interpreter->start == reader_interpreter(target->trace))
+        return;
+    const struct interpreter_probe *probe = target_runtime(target)->scripts->probe;
+    if (!probe->has_started(interpreter))
         return;
     struct script_plan plan = live_runtimes_plan(target);
     struct error err;
+    // A library that was unloaded while we read it looks like a build that we do not know.
+    if (!plan.reader && (!*plan.note || !probe->has_started(interpreter) ||
+                         region_usage(&target->trace->region).loads != following->loads)) {
+        following->library_bytes = 0;
+        return;
+    }
     if (!plan.reader) {
         following->unreadable = interpreter;
     } else if (!reader_install(target->trace, &plan, &err)) {

@@ -16,6 +16,7 @@ struct script_source {
     const struct interpreter_probe *probe;
     // Fills a zero-initialised plan. It only reads, and the interpreter may not have started yet. For a
     // version or build that it does not know it fails, saying which; sites then have native stacks.
+    // ERROR_AGAIN says that the interpreter's library has gone.
     bool (*plan)(struct modules *modules, struct script_plan *plan, struct error *err);
 };
 

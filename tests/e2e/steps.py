@@ -13,15 +13,17 @@ Step = namedtuple("Step", "name pid address size")
 
 class Stepper:
     """Steps one inspector: the one that start() starts, or one that is given `options`, which runs freely until the
-    first step is asked for."""
+    first step is asked for. Only the reads of a tracer thread are steps, unless `all_reads`."""
 
-    def __init__(self, lab):
+    def __init__(self, lab, all_reads=False):
         self.lab, self.inspector = lab, None
         self.socket, self.theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.socket.settimeout(TIMEOUT)
         self.asked = False
         self.options = {"env": {"LD_PRELOAD": str(lab.program("libsteps.so")), "STEPS_FD": str(self.theirs.fileno())},
                         "pass_fds": [self.theirs.fileno()]}
+        if all_reads:
+            self.options["env"]["STEPS_ALL_READS"] = "1"
 
     def start(self, *args, **popen):
         """Starts an inspector that is held from its first step."""

@@ -1,12 +1,15 @@
 """Interpreters in libraries: loaded late, under any name, several at once, and unloaded."""
 
 import json
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, fingerprint, site_at, until
+from harness import MEMINSPECT, fingerprint, need, site_at, until
 from interpreters import SYSTEM, live_by_line
+from steps import Stepper
 
 # A line that keeps 3 MB, and its location.
 KEEP = {"python": ("kept = bytes(3_000_000)", "<string>:1"),
@@ -90,6 +93,27 @@ def test_an_interpreter_that_is_unloaded_is_not_called(lab):
     assert "libperl" not in Path(f"/proc/{target.pid}/maps").read_text()
     assert target.ask("native") == "done"
     assert site_at(inspector.rows("sites all"), "embedder.c", "native")["live_bytes"] == 123_456
+    start(target, "perl")
+    inspector.row("status")
+    assert keeps_on_its_line(target, inspector, "perl")
+
+
+def test_a_perl_that_is_unloaded_while_we_read_it_is_not_taken_for_an_unknown_one(lab):
+    target = lab.target("embedder")
+    stepper = Stepper(lab, all_reads=True)
+    inspector = lab.attach(target, "--interval", "1h", "--max-pause", "500ms", **stepper.options)
+    stepper.ask_for_step()
+    start(target, "perl")
+    maps = Path(f"/proc/{target.pid}/maps").read_text()
+    base = int(re.search(r"^(\w+)-.*libperl", maps, re.M)[1], 16)
+    symbols = subprocess.check_output([need("nm"), "--dynamic", library_of("perl")], text=True)
+    version = base + int(re.search(r"(\w+) R PL_version$", symbols, re.M)[1], 16)
+    inspector.send("status")
+    stepper.run_to(lambda step: step.name == "read" and step.address == version)
+    target.ask("unload")
+    stepper.release()
+    inspector.read_line()
+    assert "Perl 5" not in str(inspector.answer("sites")["notes"])
     start(target, "perl")
     inspector.row("status")
     assert keeps_on_its_line(target, inspector, "perl")

@@ -18,8 +18,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int test = -1;
-static bool stepping;
-static __thread bool is_tracer; // only a tracer's reads are announced: the others are many, and harmless
+static bool stepping, announces_all_reads; // STEPS_ALL_READS is set
+static __thread bool is_tracer; // else only its reads are announced: the others are many, and harmless
 static long (*real_ptrace)(enum __ptrace_request, ...);
 
 // Under scripts/guest this is built for a newer glibc than the inspector has, whose atoi() and sscanf() it
@@ -33,6 +33,7 @@ __attribute__((constructor)) static void start(void)
 {
     real_ptrace = dlsym(RTLD_NEXT, "ptrace");
     test = number_at(getenv("STEPS_FD") ?: "-1");
+    announces_all_reads = getenv("STEPS_ALL_READS");
     fcntl(test, F_SETFD, FD_CLOEXEC);
     unsetenv("LD_PRELOAD");
 }
@@ -107,7 +108,7 @@ ssize_t pwrite(int fd, const void *buffer, size_t size, off_t offset)
 
 ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
 {
-    if (is_tracer)
+    if (is_tracer || announces_all_reads)
         announce_access("read", fd, offset, size);
     return syscall(SYS_pread64, fd, buffer, size, offset);
 }
