@@ -9,9 +9,18 @@
 #define CERTAIN "(OOM-killed"
 #define PROBABLE "(probably OOM-killed"
 
+// Without counts nothing tells how far the process grew after its last sample.
+static int64_t most_bytes(const struct snapshot *snapshot)
+{
+    const struct stats *stats = &snapshot->stats;
+    return snapshot->counted
+               ? checked_add(snapshot->rss_bytes, checked_add(stats->peak_bytes, stats->mmap_bytes))
+               : UNKNOWN;
+}
+
 bool oom_kill_detect(struct snapshot *snapshot, const struct oom_watch *watch, const struct process *process)
 {
-    struct oom_kill kill = oom_watch_judge(watch, process);
+    struct oom_kill kill = oom_watch_judge(watch, process, most_bytes(snapshot));
     if (kill.verdict == OOM_NO)
         return false;
     int status = 0;
@@ -48,7 +57,8 @@ char *oom_kill_describe(const struct snapshot *snapshot)
     const struct stats *stats = &snapshot->stats;
     if (oom_kill_verdict(snapshot) == OOM_NO)
         return NULL;
-    char *text = xasprintf("pid %d ran out of memory: %s", snapshot->pid, snapshot->ended);
+    char *text = xasprintf("pid %d %s out of memory: %s", snapshot->pid,
+                           oom_kill_verdict(snapshot) == OOM_YES ? "ran" : "may have run", snapshot->ended);
     if (snapshot->counted) {
         text_append(&text, "; %s was live", format_size((double)stats->live_bytes).text);
         append_largest_site(&text, stats, false);

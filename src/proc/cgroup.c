@@ -149,6 +149,15 @@ struct oom_count cgroup_oom_kills(const struct cgroup *cgroup)
     return (struct oom_count){.kills = UNKNOWN};
 }
 
+char *cgroup_members(const struct cgroup *cgroup)
+{
+    struct stat info;
+    if (!cgroup->levels || fstat(cgroup->dir, &info) != 0 ||
+        (cgroup->controller == &version2 && info.st_nlink > 2))
+        return NULL;
+    return file_read_at(cgroup->dir, "cgroup.procs", 4 * KIB, NULL);
+}
+
 static bool has_word(const char *list, const char *word)
 {
     scoped_free char *padded = xasprintf(",%s,", list), *wanted = xasprintf(",%s,", word);

@@ -37,3 +37,6 @@ void cgroup_close(struct cgroup *cgroup);
 void cgroup_read_levels(const struct cgroup *cgroup, uint64_t machine_bytes, cgroup_levels *levels);
 // How many of its processes the kernel has killed for want of memory, at whatever limit.
 struct oom_count cgroup_oom_kills(const struct cgroup *cgroup);
+// Its PIDs, one a line, in a new string. NULL if they are hundreds, or if its count of kills also covers
+// cgroups below it.
+char *cgroup_members(const struct cgroup *cgroup);

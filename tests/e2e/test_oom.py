@@ -61,6 +61,21 @@ def test_another_process_s_kill_is_not_laid_to_this_one(lab, cgroups):
     assert until(lambda: inspector.row("status")["ended"], "the end") == "killed by SIGKILL"
 
 
+@pytest.mark.parametrize("sibling_is_seen", [True, False])
+def test_a_sigkill_beside_a_sibling_s_oom_kill_is_not_certain(lab, cgroups, sibling_is_seen):
+    group = cgroups.make(64)
+    target = lab.target("outgrows", prefix=group.enter)
+    sibling = lab.target("outgrows", prefix=group.enter) if sibling_is_seen else None
+    inspector = lab.attach(target, *["--no-inject"] * sibling_is_seen)
+    inspector.popen.send_signal(signal.SIGSTOP)  # so that both end within one interval
+    until(lambda: state_of(inspector.pid) == "T")
+    spike(sibling or lab.target("outgrows", prefix=group.enter))
+    target.popen.kill()
+    until(lambda: state_of(target.pid) == "Z")
+    inspector.popen.send_signal(signal.SIGCONT)
+    assert inspector.row("status")["ended"] == KILLED.replace("OOM", "probably OOM")
+
+
 def test_with_the_cgroup_gone_the_machine_s_count_tells(lab, cgroups):
     """A container's runtime removes it at once."""
     group = cgroups.make(64)
