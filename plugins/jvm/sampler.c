@@ -47,10 +47,6 @@ static void describe(struct sampler *sampler, struct sampled_site *site, struct 
     site->type = notes_keep(&sampler->text, ruby ?: java);
     for (size_t count = packet_get_count(reply, 16); count && !reply->bad; count--)
         vec_push(&site->frames, frame_get(reply, &sampler->text));
-    if (!sampler->depth && site->frames.count) {
-        site->frames.items[0] = *stack_blamed(&(struct stack){.frames = site->frames});
-        site->frames.count = 1;
-    }
 }
 
 void sampler_parse(struct sampler *sampler, struct packet *reply)

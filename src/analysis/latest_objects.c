@@ -109,14 +109,22 @@ static void bound(struct heap_history *history)
     history->forgotten += gone;
 }
 
+void objects_set_totals(struct object_stats *latest, const struct heap_totals *totals)
+{
+    latest->depth_was_raised |= checked_change(latest->totals.depth, totals->depth) > 0;
+    latest->totals = *totals;
+    latest->polled = true;
+}
+
 void objects_poll_totals(struct target *target)
 {
     const struct object_source *source = objects_source(target, false);
     if (!source || !source->poll || target->inspection->left)
         return;
     struct object_stats *latest = objects_latest(target);
-    source->poll(target, &latest->totals, &latest->history);
-    latest->polled = true;
+    struct heap_totals totals = latest->totals;
+    source->poll(target, &totals, &latest->history);
+    objects_set_totals(latest, &totals);
     bound(&latest->history);
 }
 

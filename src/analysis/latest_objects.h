@@ -16,11 +16,14 @@ struct object_stats {
     bool polled; // the source has totals and a history
     struct heap_totals totals;
     struct heap_history history;
+    bool depth_was_raised;
 };
 
 // Never NULL. It is freed with the target.
 struct object_stats *objects_latest(struct target *target);
 
+// Replaces `latest->totals`.
+void objects_set_totals(struct object_stats *latest, const struct heap_totals *totals);
 // Renews the totals, the history and the counted parts. It stops no thread and walks no heap.
 void objects_poll(struct target *target);
 // The totals and the history alone.

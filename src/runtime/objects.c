@@ -89,15 +89,24 @@ static double mean_age(double age, int64_t count, const struct backtrace_stats *
            ((double)count + (double)more->total_count);
 }
 
-// Of a row whose text is kept, so that equal texts are equal pointers.
+// These keys are for a row whose text is kept, so that equal texts are equal pointers.
+static uint64_t type_key(const struct backtrace_stats *row)
+{
+    return map_hash(0, &row->type, sizeof row->type);
+}
+
+static uint64_t extend_key(uint64_t key, const struct frame *frame)
+{
+    uint64_t parts[] = {(uintptr_t)frame->function, (uintptr_t)frame->file, (uintptr_t)frame->module,
+                        frame->line, frame->address};
+    return map_hash(key, parts, sizeof parts);
+}
+
 static uint64_t stack_key(const struct backtrace_stats *row)
 {
-    uint64_t key = map_hash(0, &row->type, sizeof row->type);
-    vec_each (frame, &row->frames) {
-        uint64_t parts[] = {(uintptr_t)frame->function, (uintptr_t)frame->file, (uintptr_t)frame->module,
-                            frame->line, frame->address};
-        key = map_hash(key, parts, sizeof parts);
-    }
+    uint64_t key = type_key(row);
+    vec_each (frame, &row->frames)
+        key = extend_key(key, frame);
     return key;
 }
 
@@ -134,6 +143,19 @@ void backtrace_list_add_cut(struct backtrace_list *list, const struct backtrace_
         cut.frames.items += stack_blamed(&(struct stack){.frames = row->frames}) - row->frames.items;
     cut.frames.count = MIN(row->frames.count, MAX(depth, 1));
     backtrace_list_add(list, &cut);
+}
+
+void backtrace_list_find_continued(const struct backtrace_list *list, bool *continued)
+{
+    vec_each (row, &list->rows) {
+        uint64_t key = type_key(row);
+        for (size_t i = 0; i + 1 < row->frames.count; i++) {
+            key = extend_key(key, &row->frames.items[i]);
+            size_t number = (uintptr_t)map_get(&list->by_stack, key);
+            if (number)
+                continued[number - 1] = true;
+        }
+    }
 }
 
 void type_list_add_backtraces(struct type_list *types, const struct backtrace_list *backtraces, int64_t live)

@@ -63,6 +63,8 @@ void backtrace_list_add(struct backtrace_list *list, const struct backtrace_stat
 // The same with the innermost `depth` frames, so that rows from a greater depth merge; 0 keeps the one to
 // blame.
 void backtrace_list_add_cut(struct backtrace_list *list, const struct backtrace_stats *row, unsigned depth);
+// Sets `continued[i]` if another row of the same type starts with the frames of row i, and has more.
+void backtrace_list_find_continued(const struct backtrace_list *list, bool *continued);
 // Sets each type's `total_count`, `total_bytes`, `avg_age_gcs` and `backtraces` from its backtraces, adding
 // the types that are missing; those have `live` as their live count and bytes: 0 or UNKNOWN.
 void type_list_add_backtraces(struct type_list *types, const struct backtrace_list *backtraces, int64_t live);

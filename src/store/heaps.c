@@ -32,15 +32,15 @@ static void write_totals(const struct heap_writing *writing, const struct heap_t
 
 bool heaps_read_sample(const struct heap_reading *reading, sqlite3_stmt *row)
 {
-    reading->latest->polled = true;
-    reading->latest->totals = (struct heap_totals){.heap_bytes = sql_number(row, 3),
-                                                   .used_bytes = sql_number(row, 4),
-                                                   .allocated_bytes = sql_number(row, 5),
-                                                   .allocated_objects = sql_number(row, 6),
-                                                   .collections = sql_number(row, 7),
-                                                   .resizes = sql_number(row, 8),
-                                                   .depth = sql_number(row, 9),
-                                                   .sample_bytes = sql_number(row, 10)};
+    struct heap_totals totals = {.heap_bytes = sql_number(row, 3),
+                                 .used_bytes = sql_number(row, 4),
+                                 .allocated_bytes = sql_number(row, 5),
+                                 .allocated_objects = sql_number(row, 6),
+                                 .collections = sql_number(row, 7),
+                                 .resizes = sql_number(row, 8),
+                                 .depth = sql_number(row, 9),
+                                 .sample_bytes = sql_number(row, 10)};
+    objects_set_totals(reading->latest, &totals);
     return true;
 }
 

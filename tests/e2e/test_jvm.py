@@ -113,6 +113,15 @@ def test_sampled_backtraces_ages_and_controls(lab, jdk):
     (nodes,) = own(inspector.rows("backtraces"), "java.util.HashMap$Node")
     assert [frame["function"] for frame in nodes["frames"]] == ["Hoard.leak"]
     assert nodes["total_count"] == pytest.approx(50000, rel=0.3)
+
+    for command in ("bt 1", "reset"):
+        inspector.rows(command)
+    tell(target, "churn 30000")
+    inspector.rows("bt 16")
+    assert [row["superseded"] for row in own(inspector.rows("backtraces"), "Hoard$Crumb")] == [False]
+    tell(target, "churn 30000")
+    rows = own(inspector.rows("backtraces"), "Hoard$Crumb")
+    assert {(len(row["frames"]) == 1, row["superseded"]) for row in rows} == {(True, True), (False, False)}
     inspector.finish()
     unharmed(target)
 

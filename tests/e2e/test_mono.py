@@ -372,7 +372,8 @@ def test_a_real_program_behind_a_script(lab):
 
 def test_run_can_be_steered_and_agrees_with_a_walk_of_the_heap(lab, assembly):
     socket = lab.directory / "mono.sock"
-    target = lab.target(MEMINSPECT, "run", "--listen", socket, "--output", "out", "--", *command(lab, assembly))
+    target = lab.target(MEMINSPECT, "run", "--listen", socket, "--output", "out", "--record", "run.db", "--",
+                        *command(lab, assembly))
     until_listening(socket)
     web = Client(socket)
     pid = web.rows("/")[0]["pid"]
@@ -397,7 +398,16 @@ def test_run_can_be_steered_and_agrees_with_a_walk_of_the_heap(lab, assembly):
     order = by_type(ask("types"))["Shop.Order"]
     assert (order["live_count"], order["total_count"]) == (42, 2)
     assert {len(row["frames"]) for row in ask("backtraces") if row["type"] == "Shop.Order"} == {1}
+
+    def marks(rows):
+        return sorted((len(row["frames"]) > 1, row["superseded"]) for row in rows if row["type"] == "Shop.Order")
+
+    ask("bt/8")
+    target.ask("keep 2")
+    assert marks(ask("backtraces")) == [(False, True), (True, False)]
     target.finish()
+    recorded = json.loads(lab.run("report", "run.db", "--format", "json", "backtraces", "all").stdout)
+    assert marks(recorded["rows"]) == [(False, True), (True, False)]
 
 
 def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab, assembly):

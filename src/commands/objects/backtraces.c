@@ -8,6 +8,11 @@ static const struct column columns[] = {
     OBJECT_TOTAL_COLUMN,
     AVERAGE_SIZE_COLUMN(.help = "their average size"),
     AVERAGE_AGE_COLUMN,
+    {.key = "superseded",
+     .title = "OLD",
+     .type = COLUMN_BOOL,
+     .sparse = true,
+     .help = "counted at a lower depth: its new objects go to deeper rows"},
     TYPE_COLUMN,
     {.key = "frames",
      .title = "FRAMES",
@@ -36,12 +41,21 @@ static bool run(const struct request *request, struct table *table, struct error
 {
     if (!objects_renew_backtraces(request->target, err))
         return false;
-    const struct backtrace_list *list = &objects_latest(request->target)->backtraces;
+    const struct object_stats *latest = objects_latest(request->target);
+    const struct backtrace_list *list = &latest->backtraces;
+    scoped_free bool *superseded = xcalloc(list->rows.count, sizeof *superseded);
+    if (latest->depth_was_raised)
+        backtrace_list_find_continued(list, superseded);
     SCOPED(map_deinit) struct map copies = {0};
-    vec_each (row, &list->rows)
+    vec_each (row, &list->rows) {
+        bool is_old = superseded[row - list->rows.items];
         TABLE_ROW(table, NUMBER(row->total_count), NUMBER(row->total_bytes),
                   NUMBER(average_size(row->total_bytes, row->total_count)), REAL(row->avg_age_gcs),
-                  TEXT(table_copy_text(table, row->type)), STACK(copy_stack(table, &copies, &row->frames)));
+                  NUMBER(is_old), TEXT(table_copy_text(table, row->type)),
+                  STACK(copy_stack(table, &copies, &row->frames)));
+        if (is_old)
+            table_note(table, "an OLD row was counted at a lower depth; deeper rows get its new objects");
+    }
     table_take_notes(table, &list->notes);
     table_note_age(table, list->time_ms);
     return true;
