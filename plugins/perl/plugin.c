@@ -54,6 +54,7 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
 
 static const struct runtime perl = {
     .name = "perl",
+    .only_reads = true,
     .scripts = &(const struct script_source){.probe = &perl_probe, .plan = make_plan},
 };
 REGISTER(runtimes, perl);

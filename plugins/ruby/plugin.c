@@ -49,6 +49,7 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
 
 static const struct runtime ruby = {
     .name = "ruby",
+    .only_reads = true,
     .read_collector = ruby_read_collector,
     .find_heap = ruby_find_pages,
     .objects = &(const struct object_source){.name = "Ruby", .languages = "ruby", .types = ruby_types},

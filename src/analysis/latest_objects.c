@@ -27,7 +27,7 @@ const struct object_source *objects_source(const struct target *target, bool nat
     const struct runtime *runtime = target_runtime(target);
     if (!native && runtime && runtime->objects)
         return runtime->objects;
-    return target_can(target, TARGET_LIVE) ? &native_objects : NULL;
+    return target_can(target, TARGET_LIVE) || target_can(target, TARGET_SAVED) ? &native_objects : NULL;
 }
 
 struct object_stats *objects_latest(struct target *target)
@@ -47,6 +47,8 @@ static bool make_do(const struct target *target, uint64_t generation, const char
     const struct object_source *source = objects_source(target, false);
     if (generation)
         return true;
+    if (target_can(target, TARGET_SAVED))
+        return error_set(err, "a core file holds no %s", part);
     if (!target_can(target, TARGET_LIVE) && !target_runtime(target))
         return error_set(err, "this recording has no %s: run `%s` while recording", part, part);
     if (!target_can(target, TARGET_ASKABLE))
@@ -72,7 +74,7 @@ bool objects_renew_types(struct target *target, const struct types_request *requ
     }
     type_list_deinit(&latest->types);
     latest->types = list;
-    latest->types.time_ms = clock_wall_ms();
+    latest->types.time_ms = target_can(target, TARGET_SAVED) ? target->snapshot.time_ms : clock_wall_ms();
     latest->types_generation++;
     vec_each (extension, &target->inspection->extensions)
         if ((*extension)->censused)

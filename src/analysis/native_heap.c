@@ -106,9 +106,28 @@ static void add_scan_notes(const struct heap_scan *scan, bool partial, struct no
         notes->estimated = true;
         notes_add(notes, "the process was busy while its heap was read, so these figures are estimates");
     }
+    if (scan->in_malloc) {
+        notes->estimated = true;
+        notes_add(notes,
+                  "thread %d was inside the allocator, so blocks that it was moving may count as in use, or "
+                  "as lost",
+                  scan->in_malloc);
+    }
+    if (*scan->heap.tear && scan->live.memory->is_saved) {
+        notes->incomplete = true;
+        notes_add(notes, "the heap contradicts itself, so blocks are missing or miscounted: %s",
+                  scan->heap.tear);
+    }
     if (scan->pause_ns)
         notes_add(notes, "the process was stopped for %s",
                   format_duration((double)scan->pause_ns / NS_PER_MS).text);
+}
+
+void native_note_unseen(const struct heap_scan *scan, struct notes *notes)
+{
+    notes->estimated |= scan->unseen != NULL;
+    if (scan->unseen)
+        notes_add(notes, "a block that seems lost may be held by %s", scan->unseen);
 }
 
 bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan_options options,
@@ -116,14 +135,16 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
 {
     if (!target_can(target, TARGET_READABLE))
         return target_refuse(target, err);
-    if (options.mode == HEAP_SCAN_SNAPSHOT && !target_may_change(target, err))
+    if (options.mode == HEAP_SCAN_SNAPSHOT && !target_can(target, TARGET_SAVED) &&
+        !target_may_change(target, err))
         return false;
     options.ignore_seccomp = target->options->trace.ignore_seccomp;
     if (!modules_refresh(&target->modules, err))
         return false;
     if (!allocators_presume_glibc(&target->modules).module)
-        return error_set(err, "cannot walk the heap of pid %d: it is not a " CPU_NAME " program",
-                         target->process.pid);
+        return error_set(err, "cannot walk the heap of pid %d: %s", target->process.pid,
+                         target_can(target, TARGET_SAVED) ? "its C library is unknown"
+                                                          : "it is not a " CPU_NAME " program");
     list_heaps(target, &options, &scan->members);
     vec_each (member, &scan->members)
         if (member->required && !member->heap.reader)

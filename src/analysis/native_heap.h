@@ -12,6 +12,9 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
                  struct notes *notes, struct error *err);
 // After blocks were read through a live scan: fails if some were swapped out, or the program is gone.
 bool native_check_read(const struct heap_scan *scan, struct error *err);
+// For a report that calls a block lost or unreached: notes what else may hold it, if the scan could not see
+// all the roots.
+void native_note_unseen(const struct heap_scan *scan, struct notes *notes);
 // A sentence on a member that was left out, with the reason.
 struct error_text native_describe_unread(const struct heap_member *member);
 // Appends the target's allocators, except those whose heap can be read and is empty. The first is always

@@ -77,6 +77,16 @@ static void offer_referring_root(void *context, struct root root, uint32_t block
         add_root(inquiry, root);
 }
 
+static void note_lost(const struct inquiry *inquiry, const char *reason)
+{
+    struct notes *notes = &inquiry->list->notes;
+    bool unsure = inquiry->heap_scan->lacks_memory;
+    notes->incomplete |= unsure;
+    notes_add(notes, "%s%s", reason, unsure ? ", but memory that is missing may hold it" : ": it is lost");
+    if (!unsure)
+        native_note_unseen(inquiry->heap_scan, notes);
+}
+
 static bool find_referrers(struct heap_scan *scan, void *context, struct error *err)
 {
     (void)err;
@@ -92,7 +102,7 @@ static bool find_referrers(struct heap_scan *scan, void *context, struct error *
             add_block(inquiry, i);
     }
     if (!inquiry->list->total)
-        notes_add(&inquiry->list->notes, "nothing points to this block: it is lost");
+        note_lost(inquiry, "nothing points to this block");
     return true;
 }
 
@@ -135,7 +145,7 @@ static bool find_path(struct heap_scan *scan, void *context, struct error *err)
         return false;
     graph_mark(&graph);
     if (graph_is_lost(&graph, inquiry->block)) {
-        notes_add(&inquiry->list->notes, "no root reaches this block: it is lost");
+        note_lost(inquiry, "no root reaches this block");
         return true;
     }
     scoped_vec VEC(uint32_t) path = {0};

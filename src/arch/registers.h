@@ -22,6 +22,8 @@ struct syscall {
 
 #define SYSCALL(call, ...) ((struct syscall){.name = #call, .number = SYS_##call, .args = {__VA_ARGS__}})
 
+#define VECTOR_STATE_BYTES (16 * KIB) // room for any thread's vector registers
+
 typedef VEC(uint64_t) word_vector;
 
 // Only the thread's tracer may call these.
@@ -29,6 +31,12 @@ bool registers_get(struct registers *regs, pid_t tid);
 bool registers_set(const struct registers *regs, pid_t tid);
 // Appends each word of its vector registers that is not 0.
 void registers_list_vectors(pid_t tid, word_vector *words);
+
+// From a core file: `pr_reg` of NT_PRSTATUS; whether a note of this type holds vector registers; and as
+// registers_list_vectors(), from such a note.
+struct registers registers_from_core(const void *general);
+bool registers_are_vectors(uint32_t note_type);
+void registers_list_saved_vectors(const uint64_t *saved, size_t size, word_vector *words);
 
 // Registers with only a pc and sp, which is all that /proc gives for a blocked thread.
 struct registers registers_at(uint64_t pc, uint64_t sp);

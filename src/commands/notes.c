@@ -20,6 +20,16 @@ void table_note_age(struct table *table, int64_t time_ms)
                    format_duration((double)(table->time_ms - time_ms)).text);
 }
 
+void table_note_residency(struct table *table, const struct target *target)
+{
+    if (!target_can(target, TARGET_SAVED))
+        return;
+    table->estimated = true;
+    table_note(table,
+               "a core does not record what was resident: these are its pages that hold data, even if they "
+               "were in swap, without code and mapped files");
+}
+
 int64_t average_size(int64_t bytes, int64_t count)
 {
     return bytes < 0 || count <= 0 ? UNKNOWN : bytes / count + (bytes % count > (count - 1) / 2);

@@ -8,6 +8,8 @@
 void table_take_notes(struct table *table, const struct notes *notes);
 // Says so if figures taken at `time_ms` are older than the report.
 void table_note_age(struct table *table, int64_t time_ms);
+// For a report of resident memory: marks it as an estimate if the target's memory is saved.
+void table_note_residency(struct table *table, const struct target *target);
 // Rounded; unknown if either figure is, or if there are no objects.
 int64_t average_size(int64_t bytes, int64_t count);
 

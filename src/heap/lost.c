@@ -57,7 +57,7 @@ bool lost_find(struct lost *lost, struct heap_scan *scan, struct graph *graph, s
     for (uint32_t i = 0; i < blocks_count(blocks); i++) {
         if (i % BLOCKS_A_STEP == 0 && !scan_step("naming lost blocks", i, blocks_count(blocks)))
             return false;
-        if (graph_is_lost(graph, i))
+        if (graph_is_lost(graph, i) && !scan->lacks_memory)
             add_lost(lost, blocks_range(blocks, i), origins[i], graph_is_lost_directly(graph, i));
         else
             add(&lost->reached, blocks_size(blocks, i));

@@ -5,6 +5,7 @@
 #include "base/pause.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "heap/core_doubts.h"
 #include "heap/forecast.h"
 #include "inject/clone.h"
 #include "inject/tracer.h"
@@ -86,17 +87,22 @@ static bool conclude(struct job *job, bool ok, struct error *err)
                      : error_wrap(err, "cannot walk the heap of pid %d: %s", pid, err->cause);
 }
 
+static bool do_work(struct job *job, struct error *err)
+{
+    const struct heap_scan_options *options = job->options;
+    if (!options->work || job->heap_scan->space->missed_swap)
+        return true;
+    *err = (struct error){0};
+    return options->work(job->heap_scan, options->context, err) ||
+           (err->kind == ERROR_NONE && error_cancelled(err));
+}
+
 static bool walk_and_work(struct job *job, struct error *err)
 {
     struct heap_scan *scan = job->heap_scan;
-    const struct heap_scan_options *options = job->options;
     bool ok = heap_set_walk(&scan->members, &scan->heap, scan->space,
                             (struct walk_options){.keep_blocks = true}, err);
-    if (ok && options->work && !scan->space->missed_swap) {
-        *err = (struct error){0};
-        ok = options->work(scan, options->context, err) || (err->kind == ERROR_NONE && error_cancelled(err));
-    }
-    return conclude(job, ok, err);
+    return conclude(job, ok && do_work(job, err), err);
 }
 
 // A tracer job may have real-time priority. For seconds on end, that would starve whatever shares its CPU.
@@ -289,12 +295,35 @@ static bool scan_stopped(struct job *job, struct error *err)
     return true;
 }
 
+// A contradiction in a core is final. Totals are still worth having, but the links between blocks are not.
+static bool scan_core(struct job *job, const struct core *core, struct error *err)
+{
+    struct heap_scan *scan = job->heap_scan;
+    bool follows_pointers = job->options->mode != HEAP_SCAN_LIVE;
+    struct walk_options options = {.keep_blocks = follows_pointers || job->options->keep_blocks,
+                                   .tolerant = !follows_pointers};
+    if (options.keep_blocks ? !forecast(job, &(struct forecast){0}, err)
+                            : !reopen(job, &scan->live, NULL, err))
+        return false;
+    bool walked = heap_set_walk(&scan->members, &scan->heap, scan->space, options, err);
+    heap_set_code(&scan->members, scan->space, &job->malloc_code);
+    job->unwinder = unwinder_create(job->modules);
+    scan->in_malloc = thread_states_of_core(&scan->threads, core, &job->malloc_code, job->unwinder);
+    scan->lacks_memory = core_lacks_pointers(core, &scan->heap);
+    scan->unseen = core_unseen_holders(core);
+    if (!walked && err->kind == ERROR_AGAIN)
+        return core_refuse_torn(core, scan->in_malloc, err);
+    return conclude(job, walked && do_work(job, err), err);
+}
+
 bool heap_scan_run(struct heap_scan *scan, struct modules *modules, const struct heap_scan_options *options,
                    struct error *err)
 {
     scan->space = &scan->live;
     struct job job = {.heap_scan = scan, .options = options, .modules = modules};
-    bool ok = (options->mode == HEAP_SCAN_LIVE ? scan_live : scan_stopped)(&job, err);
+    const struct core *core = core_of(&modules->memory);
+    bool ok = core ? scan_core(&job, core, err)
+                   : (options->mode == HEAP_SCAN_LIVE ? scan_live : scan_stopped)(&job, err);
     remote_access_deinit(&job.access);
     unwinder_destroy(job.unwinder);
     vec_deinit(&job.malloc_code.ranges);

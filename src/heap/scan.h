@@ -1,4 +1,4 @@
-// One scan of a process's heaps: while it runs, while it is stopped, or in a copy of it.
+// One scan of a process's heaps: while it runs, while it is stopped, in a copy of it, or in its core.
 #pragma once
 
 #include "heap/epoll.h"
@@ -11,10 +11,15 @@ struct heap_scan {
     struct heap heap; // all of them, merged
     struct space live, copy;
     struct space *space;         // the one that was walked; afterwards, the live one
-    thread_states threads;       // none in a live walk
+    thread_states threads;       // none in a walk of a running process
     epoll_word_list epoll_words; // as they were when the threads were stopped
     bool estimated;              // the heap changed under a live walk
     uint64_t pause_ns;           // in all; 0 if no thread was stopped
+
+    // Of a core.
+    pid_t in_malloc;    // a thread that was inside the allocator; or 0
+    bool lacks_memory;  // pointers may have been in what is missing, so no block may be called lost
+    const char *unseen; // where else a block that seems lost may be held, as in "held by ..."; or NULL
 };
 
 // Fails if the program that was scanned is gone: what was read from it may be zeros.

@@ -28,6 +28,14 @@ static bool any_holds(const range_list *ranges, uint64_t address)
     return false;
 }
 
+static bool passes_through(const struct backtrace *trace, const range_list *code)
+{
+    for (size_t i = 0; i < trace->count; i++)
+        if (any_holds(code, trace->addresses[i] - 1))
+            return true;
+    return false;
+}
+
 struct inside_test {
     const struct malloc_code *code;
     struct unwinder *unwinder;
@@ -42,10 +50,7 @@ static bool has_frame_in_malloc(const struct inside_test *test, const struct sto
         memory_read(&unwinder_modules(test->unwinder)->memory, registers_sp(&thread->regs),
                     &trace.addresses[1], WORD))
         trace.count++;
-    for (size_t i = 0; i < trace.count; i++)
-        if (any_holds(&test->code->functions, trace.addresses[i] - 1))
-            return true;
-    return false;
+    return passes_through(&trace, &test->code->functions);
 }
 
 // An allocator's idle background thread waits for a condition variable, which uses FUTEX_WAIT_BITSET.
@@ -69,27 +74,27 @@ static bool is_inside(const void *context, const struct stopped_thread *thread)
 }
 
 // A coroutine's first frame may be marked as outermost too, but it is neither _start nor libc's clone().
-static bool is_on_own_stack(const struct stopped_thread *thread, struct unwinder *unwinder,
+static bool is_on_own_stack(const struct backtrace *trace, const struct modules *modules,
                             const struct module *libc)
 {
-    const struct modules *modules = unwinder_modules(unwinder);
-    struct backtrace trace;
-    backtrace_take(unwinder, thread, &trace);
-    if (!trace.complete || trace.in_signal_handler || !trace.count)
+    if (!trace->complete || trace->in_signal_handler || !trace->count)
         return false;
-    uint64_t outermost = trace.addresses[trace.count - 1];
+    uint64_t outermost = trace->addresses[trace->count - 1];
     return outermost - modules->entry < ENTRY_BYTES || modules_at(modules, outermost) == libc;
 }
 
-static struct thread_state describe(const struct stopped_thread *stopped)
+// All but the vector registers. It fills `trace`.
+static struct thread_state describe(const struct stopped_thread *stopped, struct unwinder *unwinder,
+                                    const struct module *libc, struct backtrace *trace)
 {
+    backtrace_take(unwinder, stopped, trace);
     struct thread_state thread = {.tid = stopped->tid,
                                   .stack_pointer = registers_sp(&stopped->regs),
                                   .thread_pointer = registers_thread_pointer(&stopped->regs),
                                   .allocating = !registers_in_syscall(&stopped->regs) ||
-                                                registers_syscall(&stopped->regs).number == SYS_futex};
+                                                registers_syscall(&stopped->regs).number == SYS_futex,
+                                  .on_own_stack = is_on_own_stack(trace, unwinder_modules(unwinder), libc)};
     registers_list(&stopped->regs, &thread.registers);
-    registers_list_vectors(thread.tid, &thread.registers);
     return thread;
 }
 
@@ -104,9 +109,33 @@ bool stop_outside_malloc(struct stop *stop, const struct process *process, const
 void thread_states_read(thread_states *threads, const struct stop *stop, struct unwinder *unwinder)
 {
     const struct module *libc = allocators_presume_glibc(unwinder_modules(unwinder)).module;
+    struct backtrace trace;
     vec_each (thread, &stop->threads)
         if (!thread_is_kernel_worker(thread))
-            vec_push(threads, describe(thread))->on_own_stack = is_on_own_stack(thread, unwinder, libc);
+            registers_list_vectors(thread->tid,
+                                   &vec_push(threads, describe(thread, unwinder, libc, &trace))->registers);
+}
+
+// malloc may also be further up the stack, below a signal handler or below the abort() that it has called.
+pid_t thread_states_of_core(thread_states *threads, const struct core *core, const struct malloc_code *code,
+                            struct unwinder *unwinder)
+{
+    const struct module *libc = allocators_presume_glibc(core->modules).module;
+    pid_t in_malloc = 0;
+    struct backtrace trace;
+    vec_each (saved, &core->threads) {
+        struct stopped_thread thread = {.process = &core->process, .tid = saved->tid, .regs = saved->regs};
+        if (thread_is_kernel_worker(&thread))
+            continue;
+        core_list_vectors(core, saved,
+                          &vec_push(threads, describe(&thread, unwinder, libc, &trace))->registers);
+        bool interrupted = trace.in_signal_handler || (core->signal && saved == core->threads.items);
+        if (is_inside(&(struct inside_test){code, unwinder}, &thread) ||
+            (interrupted &&
+             (passes_through(&trace, &code->ranges) || passes_through(&trace, &code->functions))))
+            in_malloc = in_malloc ?: saved->tid;
+    }
+    return in_malloc;
 }
 
 void thread_states_deinit(thread_states *threads)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "allocators/heap.h"
+#include "corefile/core.h"
 #include "inject/stop.h"
 #include "memory/space.h"
 #include "unwind/unwinder.h"
@@ -20,6 +21,9 @@ typedef VEC(struct thread_state) thread_states;
 
 // Appends the state of each of the program's threads.
 void thread_states_read(thread_states *threads, const struct stop *stop, struct unwinder *unwinder);
+// The same for a core. Returns a thread that was inside `code`, or 0.
+pid_t thread_states_of_core(thread_states *threads, const struct core *core, const struct malloc_code *code,
+                            struct unwinder *unwinder);
 void thread_states_deinit(thread_states *threads);
 
 // For a tracer job. Call stop_release() even on failure.

@@ -112,10 +112,17 @@ static bool stop_thread(struct stop *stop, pid_t tid, struct error *err)
     return stop->threads.count || error_again(err, "thread %d has ended", tid);
 }
 
+// A core file's pid may be another process's by now.
+static bool is_open(const struct process *process, struct error *err)
+{
+    return process->dir >= 0 || error_of_kind(err, ERROR_GONE, "pid %d is no running process", process->pid);
+}
+
 bool stop_one(struct stop *stop, const struct process *process, pid_t tid, struct error *err)
 {
     *stop = (struct stop){.process = process};
-    return safe_moment_await(&stop->room, process, &(pid_list){.items = &tid, .count = 1}, err) &&
+    return is_open(process, err) &&
+           safe_moment_await(&stop->room, process, &(pid_list){.items = &tid, .count = 1}, err) &&
            stop_thread(stop, tid, err);
 }
 
@@ -180,7 +187,7 @@ bool stop_all(struct stop *stop, const struct process *process, struct error *er
 {
     *stop = (struct stop){.process = process};
     scoped_vec struct sharer_search search = {0};
-    if (!sharers_find(&search, process, err) || !await_safe_moment(stop, err) ||
+    if (!is_open(process, err) || !sharers_find(&search, process, err) || !await_safe_moment(stop, err) ||
         !stop_process(stop, process, err))
         return false;
     if (!stop_volunteer(stop))

@@ -158,8 +158,10 @@ static bool is_running(const struct target *target)
 }
 
 // A process's memory goes a moment before the process does, and also when it runs another program.
-static void describe_end(const struct process *process, char *text, size_t size)
+static void describe_end(const struct process *process, struct snapshot *snapshot)
 {
+    char *text = snapshot->ended;
+    size_t size = sizeof snapshot->ended;
     int status = 0;
     struct process_stat stat = {0};
     for (int waits = 0;
@@ -170,10 +172,8 @@ static void describe_end(const struct process *process, char *text, size_t size)
         snprintf(text, size, "ran another program (exec)");
     else if (!process_exit_status(process, &status))
         snprintf(text, size, "ended");
-    else if (WIFSIGNALED(status) && sigabbrev_np(WTERMSIG(status)))
-        snprintf(text, size, "killed by SIG%s", sigabbrev_np(WTERMSIG(status)));
     else if (WIFSIGNALED(status))
-        snprintf(text, size, "killed by signal %d", WTERMSIG(status));
+        snapshot_set_killed(snapshot, WTERMSIG(status));
     else
         snprintf(text, size, "exited with status %d", WEXITSTATUS(status));
 }
@@ -234,7 +234,7 @@ static void sample(struct target *target)
     if (snapshot->tracing && running && measured)
         self_check_sample(target);
     if (!running) {
-        describe_end(&target->process, snapshot->ended, sizeof snapshot->ended);
+        describe_end(&target->process, snapshot);
         oom_kill_detect(snapshot, &target->oom_watch, &target->process);
         if (is_rss_stale(target, earlier_live_bytes))
             snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;

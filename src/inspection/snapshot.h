@@ -30,4 +30,6 @@ struct snapshot {
     struct stats stats;
 };
 
+// Sets `ended`.
+void snapshot_set_killed(struct snapshot *snapshot, int signal);
 void snapshot_deinit(struct snapshot *snapshot);

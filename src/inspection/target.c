@@ -22,6 +22,7 @@ void target_destroy(struct target *target)
     symbolizer_deinit(&target->symbolizer);
     modules_deinit(&target->modules);
     vec_deinit(&target->runtimes);
+    notes_deinit(&target->caveats);
     snapshot_deinit(&target->snapshot);
     free(target);
 }

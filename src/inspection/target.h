@@ -1,5 +1,5 @@
 // One program under inspection. Its type says where its figures come from: a live process, a recording,
-// `watch`, a connection to a runtime, or the sum of other targets.
+// a core file, `watch`, a connection to a runtime, or the sum of other targets.
 #pragma once
 
 #include "inspection/options.h"
@@ -17,6 +17,7 @@ enum target_ability {
     TARGET_INJECTABLE = 1 << 4, // we may write to it and run code in it
     TARGET_ASKABLE = 1 << 5,    // its source of objects can give new figures
     TARGET_SITES = 1 << 6,      // an agent has counted in it
+    TARGET_SAVED = 1 << 7, // it is readable, but there is no process behind its memory, which never changes
 };
 
 // Any function may be NULL. Each is described at the target_*() function that calls it.
@@ -48,6 +49,7 @@ struct target {
     struct snapshot snapshot;                 // the latest; target_sample() renews it
     runtime_list runtimes;
     struct error refusal; // why it is not traced, or cannot be changed
+    struct notes caveats; // with TARGET_SAVED: for every report on it
     uint64_t began_ms;
     bool left; // we have let go of it
     VEC(struct slot) slots;
@@ -56,7 +58,7 @@ struct target {
     struct modules modules;
     struct symbolizer symbolizer;
 
-    // With TARGET_LIVE.
+    // With TARGET_LIVE. With TARGET_SAVED, `process` has a pid to show and no descriptors.
     struct process process;
     struct trace *trace;    // NULL if it is not traced
     bool withdrawn;         // the agent was removed, for lack of memory

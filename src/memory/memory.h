@@ -1,6 +1,6 @@
-// An address space: a live process or a copy of one, and whatever else has a back end. A handle belongs to
-// one program: after an exec it reads and writes nothing. For more than a few reads, open a `struct space` on
-// it.
+// An address space: a live process or a copy of one, a core file, and whatever else has a back end. A handle
+// belongs to one program: after an exec it reads and writes nothing. For more than a few reads, open a
+// `struct space` on it.
 #pragma once
 
 #include "base/page.h"
@@ -24,6 +24,7 @@ typedef VEC(Elf64_auxv_t) auxiliary_vector;
 struct file_search {
     const struct mapping *mapping; // NULL if it is no longer mapped
     const char *path;
+    const char *build_id; // in hexadecimal; NULL if there is none
     bool is_program;
     // Takes ownership of `fd`, which may be -1. True ends the search.
     bool (*offer)(const struct file_search *search, int fd);
@@ -53,6 +54,7 @@ struct memory {
     void *state;
     const struct process *process; // for its pid; the rest is of use only if it is live
     size_t page_bytes;
+    bool is_saved; // it never changes, and its mappings have made-up inodes
 };
 
 void memory_close(struct memory *memory);

@@ -2,6 +2,7 @@
 #include "memory/module.h"
 
 #include "base/log.h"
+#include "memory/file_places.h"
 #include "proc/limits.h"
 
 #include <elfutils/libdwelf.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #define SPARE_FILES 256
+#define VDSO_MAX_BYTES MIB
 #define DYNAMIC_MAX 256
 #define DYNAMIC_TABLE_MAX (256 * MIB)
 
@@ -38,15 +40,46 @@ bool module_matches(const struct module *module, Elf *elf)
            memcmp(id, module->build_id, module->build_id_size) == 0;
 }
 
-// Keeps `fd` if it is the module's file: by build ID, or without one by the mapped inode.
+char *module_build_id_text(const struct module *module)
+{
+    return build_id_text(module->build_id, module->build_id_size);
+}
+
+// A separate debug file has the build ID of its module, but none of the contents.
+static bool is_debug_file(Elf *elf)
+{
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_NOBITS)
+            return true;
+    return false;
+}
+
+static bool has_same_headers(const struct module *module, int fd)
+{
+    uint8_t in_memory[PAGE_BYTES_MIN], in_file[PAGE_BYTES_MIN] = {0};
+    return memory_read(&module->owner->memory, module->start, in_memory, sizeof in_memory) &&
+           pread(fd, in_file, sizeof in_file, 0) > 0 && memcmp(in_memory, in_file, sizeof in_file) == 0;
+}
+
+// By build ID. Without one, by the mapped inode, or where that is unknown by the first page.
+static bool is_own_file(const struct module *module, int fd, Elf *elf, const struct stat *info)
+{
+    if (module->build_id_size)
+        return module_matches(module, elf);
+    return module->owner->memory.is_saved ? has_same_headers(module, fd) : info->st_ino == module->inode;
+}
+
+// Keeps `fd` if it is the module's file.
 static bool adopt(const struct file_search *search, int fd)
 {
     struct module *module = search->context;
     struct stat info;
     // Not mapped into our memory: a file that someone truncates would take us down with SIGBUS.
     Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
-    if (elf && fstat(fd, &info) == 0 &&
-        (module->build_id_size ? module_matches(module, elf) : info.st_ino == module->inode)) {
+    bool own = elf && fstat(fd, &info) == 0 && is_own_file(module, fd, elf, &info);
+    module->mismatched |= !own && elf_kind(elf) == ELF_K_ELF;
+    if (own && !is_debug_file(elf)) {
         module->modified = info.st_mtim;
         module->fd = fd;
         module->elf = elf;
@@ -57,12 +90,15 @@ static bool adopt(const struct file_search *search, int fd)
     return false;
 }
 
-// The vDSO has no file, but the inspector's own vDSO is identical.
+// The vDSO has no file, but a live process's is identical to the inspector's own.
 static void open_vdso(struct module *module, const struct mapping *mapping)
 {
     scoped_close int self = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
-    scoped_free char *copy = xcalloc(mapping->end - mapping->start, 1);
-    ssize_t size = pread(self, copy, mapping->end - mapping->start, (off_t)getauxval(AT_SYSINFO_EHDR));
+    const struct memory *memory = &module->owner->memory;
+    size_t room = MIN(mapping->end - mapping->start, VDSO_MAX_BYTES);
+    scoped_free char *copy = xcalloc(room, 1);
+    ssize_t size = memory->is_saved ? (ssize_t)memory_read_some(memory, mapping->start, copy, room)
+                                    : pread(self, copy, room, (off_t)getauxval(AT_SYSINFO_EHDR));
     Elf *elf = elf_memory(copy, (size_t)MAX(size, 0));
     if (elf && module_matches(module, elf)) {
         module->elf = TAKE(elf);
@@ -76,15 +112,20 @@ static void find_file(struct module *module)
     const struct memory *memory = &module->owner->memory;
     const struct mapping *mapping =
         modules_at(module->owner, module->start) == module ? &module->mapping : NULL;
-    struct file_search search = {
-        .path = module->path, .is_program = module->executable, .offer = adopt, .context = module};
+    scoped_free char *id = module_build_id_text(module);
+    struct file_search search = {.path = module->path,
+                                 .build_id = *id ? id : NULL,
+                                 .is_program = module->executable,
+                                 .offer = adopt,
+                                 .context = module};
     struct file_search mapped = search;
     mapped.mapping = mapping;
     mapped.path = module->mapping.path;
     limits_allow_files(2 * module->owner->all.count + SPARE_FILES); // each keeps its file open
     if (mapping && module->start == module->owner->vdso_base)
         open_vdso(module, mapping);
-    else if (!mapping || !mapping->inode || !module->segments.count || !memory_find_file(memory, &mapped))
+    else if (!mapping || !mapping->inode || !module->segments.count ||
+             (!memory_find_file(memory, &mapped) && !memory->is_saved))
         memory_find_file(memory, &search);
 }
 

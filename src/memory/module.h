@@ -25,6 +25,7 @@ struct module {
 
     struct modules *owner;
     bool searched, opened;    // its file has been looked for; its symbols have been read
+    bool mismatched;          // the search came upon an ELF file that is not its own
     int fd;                   // -1 if the file cannot be found
     Elf *elf;                 // NULL then
     struct timespec modified; // the file's time when it was opened
@@ -86,4 +87,6 @@ const void *module_section_bytes(struct module *module, const char *name, size_t
 uint64_t module_dynamic(const struct module *module, int64_t tag);
 // Whether `elf` has this module's build ID. False if the module has none.
 bool module_matches(const struct module *module, Elf *elf);
+// Its build ID in hexadecimal, as a new string; empty if it has none.
+char *module_build_id_text(const struct module *module);
 void module_destroy(struct module *module);

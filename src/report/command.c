@@ -83,7 +83,7 @@ bool request_is_running(const struct request *request, const char *subject, stru
 {
     const struct target *target = request->target;
     const struct snapshot *snapshot = &target->snapshot;
-    if (!target_can(target, TARGET_LIVE) && !target_runtime(target))
+    if (target_can(target, TARGET_SAVED) || (!target_can(target, TARGET_LIVE) && !target_runtime(target)))
         return error_set(err, "%s needs a running process, and this is %s", subject,
                          target->type->description);
     if (*snapshot->ended)
@@ -100,6 +100,8 @@ static bool check_needs(const struct command *command, const struct request *req
 {
     const struct target *target = request->target;
     unsigned flags = command->flags;
+    if (flags & NEEDS_MEMORY && !(target && target_can(target, TARGET_SAVED)))
+        flags |= NEEDS_PROCESS;
     if (!target)
         return (flags & ONCE && !(flags & (NEEDS_COUNTS | NEEDS_PROCESS))) ||
                error_set(err, "there is no process to report on");
@@ -112,6 +114,21 @@ static bool check_needs(const struct command *command, const struct request *req
     return true;
 }
 
+// What the target lacks may be why the command failed.
+static bool add_caveats(const struct command *command, const struct target *target, bool ok,
+                        struct table *table, struct error *err)
+{
+    if (!target || command->topic == TOPIC_SESSION)
+        return ok;
+    const struct notes *caveats = &target->caveats;
+    table->incomplete |= caveats->incomplete;
+    vec_each (line, &caveats->lines)
+        table_note(table, "%s", *line);
+    if (ok || !caveats->incomplete || err->kind != ERROR_FAILED)
+        return ok;
+    return error_wrap(err, "%s; %s", err->cause, caveats->lines.items[0]);
+}
+
 static bool run_on(const struct command *command, struct request *request, bool stale, struct table *table,
                    struct error *err)
 {
@@ -122,7 +139,11 @@ static bool run_on(const struct command *command, struct request *request, bool 
     table->time_ms = target && !target_can(target, TARGET_LIVE) ? target->snapshot.time_ms : clock_wall_ms();
     table_add_columns(table, command->columns, command->column_count);
     log_line("running `%s` on pid %d", command->name, table->pid);
-    if (!check_needs(command, request, err) || !command->run(request, table, err))
+    if (!check_needs(command, request, err))
+        return false;
+    // A command may drop a target, but never one whose memory is saved.
+    const struct target *saved = target && target_can(target, TARGET_SAVED) ? target : NULL;
+    if (!add_caveats(command, saved, command->run(request, table, err), table, err))
         return false;
     if (!target ||
         !(command->flags & (NEEDS_COUNTS | USES_COUNTS))) // `mark` ticks, which may drop the target

@@ -17,6 +17,7 @@ enum command_flag {
     RECORD = 1 << 8,        // one row, shown as a line for each column
     SILENT = 1 << 9,        // only JSON prints its row
     OBJECTS_ONLY = 1 << 10, // it looks at the heap as it stands, and gains nothing from the agent
+    NEEDS_MEMORY = 1 << 11, // as NEEDS_PROCESS, but a core file will do
 };
 
 // `help` lists the commands in this order, and then by name.

@@ -13,6 +13,7 @@ struct runtime {
     const char *name; // "jvm"
     // Whether the process runs it. It must be quick, and only read. NULL if it has `scripts`, which tell.
     bool (*detect)(struct modules *modules);
+    bool only_reads; // its members need nothing but the target's `modules`, so they serve a core file too
     const struct object_source *objects;
     const struct script_source *scripts;
     // Appends the addresses at which it keeps its objects, for `rss`. It only reads.

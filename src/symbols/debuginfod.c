@@ -26,7 +26,7 @@ bool debuginfod_is_set(void)
 }
 
 // Gives the pipe on which it will print the file's path, or -1.
-static int start_finder(const char *build_id, pid_t *finder)
+static int start_finder(const char *what, const char *build_id, pid_t *finder)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -36,7 +36,7 @@ static int start_finder(const char *build_id, pid_t *finder)
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    char *argv[] = {"debuginfod-find", "debuginfo", (char *)build_id, NULL};
+    char *argv[] = {"debuginfod-find", (char *)what, (char *)build_id, NULL};
     int failure = posix_spawnp(finder, argv[0], &actions, NULL, argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
@@ -64,11 +64,11 @@ static void reap_later(pid_t finder)
     pthread_attr_destroy(&attributes);
 }
 
-int debuginfod_fetch(const char *build_id, const char *name)
+int debuginfod_fetch(const char *what, const char *build_id, const char *name)
 {
     static bool slow;
     pid_t finder = 0;
-    scoped_close int answer = debuginfod_is_set() ? start_finder(build_id, &finder) : -1;
+    scoped_close int answer = debuginfod_is_set() ? start_finder(what, build_id, &finder) : -1;
     if (answer < 0)
         return -1;
     log_line("asking debuginfod for %s, build ID %s", name, build_id);

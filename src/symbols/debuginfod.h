@@ -5,6 +5,6 @@
 
 bool debuginfod_is_set(void);
 
-// A descriptor, or -1. The download runs in debuginfod-find; we wait for it a few seconds, with progress,
-// and one that takes longer goes on into its cache for next time.
-int debuginfod_fetch(const char *build_id, const char *name);
+// `what` is "debuginfo" or "executable". A descriptor, or -1. The download runs in debuginfod-find; we wait
+// for it a few seconds, with progress, and one that takes longer goes on into its cache for next time.
+int debuginfod_fetch(const char *what, const char *build_id, const char *name);

@@ -5,6 +5,7 @@
 #include "cli/options.h"
 #include "commands/session/controls.h"
 #include "inject/transfers/safe_moment.h"
+#include "memory/file_places.h"
 #include "trace/layout.h"
 
 #include <string.h>
@@ -75,6 +76,18 @@ OPTION(skip_option, .name = "--skip", .argument = "REGEX", .topic = OPTIONS_TRAC
         return false;
     options->inspection.skip = &options->skip;
     return true;
+}
+
+OPTION(debug_dir_option, .name = "--debug-dir", .argument = "DIR", .topic = OPTIONS_OUTPUT,
+       .help = "more debug files, programs and libraries, matched by build ID")
+{
+    return file_places_add_debug_dir(value, err);
+}
+
+OPTION(sysroot_option, .name = "--sysroot", .argument = "DIR", .topic = OPTIONS_RECORDING,
+       .help = "the root under which a core's programs and libraries are")
+{
+    return file_places_set_sysroot(value, err);
 }
 
 OPTION(hook_option, .name = "--hook", .argument = "SPEC", .topic = OPTIONS_TRACING,

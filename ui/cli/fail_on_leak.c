@@ -83,6 +83,8 @@ static void judge(struct target *target)
         progress_notice("pid %d leaks: nothing points to %s of its blocks", target->snapshot.pid,
                         format_count((int64_t)lost).text);
     }
+    if (target_can(target, TARGET_SAVED)) // nothing can grow in it
+        return;
     trends_finish(target);
     scoped_vec finding_list findings = {0};
     verdicts_list(target, &findings);

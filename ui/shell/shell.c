@@ -144,7 +144,8 @@ static void report_target_end(void)
 {
     const struct snapshot *snapshot =
         shell.inspection->targets.count ? &shell.inspection->targets.items[0]->snapshot : NULL;
-    if (shell.said_end || !snapshot || !*snapshot->ended)
+    if (shell.said_end || !snapshot || !*snapshot->ended ||
+        target_can(shell.inspection->targets.items[0], TARGET_SAVED))
         return;
     scoped_free char *text =
         xasprintf("pid %d: %s; its last figures can still be shown", snapshot->pid, snapshot->ended);
@@ -157,7 +158,8 @@ static void print_welcome(const struct target *target)
     console_say("pid %d, %s", target->snapshot.pid, target->snapshot.command ?: "");
     if (target_can(target, TARGET_LIVE) && !target->snapshot.counted)
         console_say("not traced: %s", error_text(&target->refusal).text);
-    console_say("try `sites`; `help` lists the commands, Tab completes, and Ctrl-D leaves");
+    console_say("try `%s`; `help` lists the commands, Tab completes, and Ctrl-D leaves",
+                target_can(target, TARGET_SAVED) ? "rss" : "sites");
 }
 
 static void prompt_loop(struct inspection *inspection)

@@ -1,9 +1,11 @@
-// `meminspect report`: the commands, on a recording.
+// `meminspect report`: the commands, on a recording or a core file.
 #include "analysis/marks.h"
 #include "base/text.h"
 #include "cli/console.h"
 #include "cli/fail_on_leak.h"
 #include "cli/frontend.h"
+#include "corefile/core.h"
+#include "inspection/core_target.h"
 #include "report/command.h"
 #include "store/recorder.h"
 #include "store/when.h"
@@ -45,7 +47,7 @@ OPTION(pid_option, .name = "--pid", .argument = "PID", .topic = OPTIONS_RECORDIN
 }
 
 OPTION(tui_option, .name = "--tui", .topic = OPTIONS_RECORDING,
-       .help = "report: browse the recording on the screen")
+       .help = "report: browse the recording or core on the screen")
 {
     options->frontend = &tui_frontend;
     return true;
@@ -133,6 +135,13 @@ static bool read_recording(struct inspection *inspection, struct options *option
            error_remedy(err, "`meminspect report %s status` lists them", reading->path);
 }
 
+static bool read_core(struct inspection *inspection, struct options *options, void *context,
+                      struct error *err)
+{
+    (void)options;
+    return core_target_add(inspection, ((const struct reading *)context)->path, err);
+}
+
 // The first word is the file, unless it names a report and no file.
 static bool names_file(char *const *words)
 {
@@ -167,23 +176,34 @@ static bool check_usage(const struct options *options, char *const *words, struc
     return true;
 }
 
+static bool check_core_usage(struct error *err)
+{
+    return !(asked.at || asked.since || asked.base || asked.pid) ||
+           error_usage(err, "a core file holds one process at one moment") ||
+           error_remedy(err, "--at, --since, --base and --pid are for recordings");
+}
+
 static int run(struct options *options)
 {
     char *const *words = options->args.items + 1;
     SCOPED(reading_deinit)
     struct reading reading = {.path = *words && names_file(words) ? *words++ : RECORDING_DEFAULT};
     struct error err;
-    if (!check_usage(options, words, &err))
+    bool is_core = core_recognise(reading.path);
+    if (!check_usage(options, words, &err) || (is_core && !check_core_usage(&err)))
         return console_fail(&err);
     scoped_free char *line = join_words(words);
     options->batch |= !options->frontend;
-    return frontend_inspect(options, read_recording, &reading, (const char *[]){line, NULL});
+    if (is_core && !*words)
+        return frontend_inspect(options, read_core, &reading, (const char *[]){"status", "rss", NULL});
+    return frontend_inspect(options, is_core ? read_core : read_recording, &reading,
+                            (const char *[]){line, NULL});
 }
 
 static const struct subcommand report = {
     .name = "report",
     .arguments = "[FILE] [REPORT] [WORDS...]",
-    .help = "a report from a recording; with --tui, browse it",
+    .help = "a report from a recording or a core file; with --tui, browse it",
     .topic = SUBCOMMANDS_INSPECTING,
     .run = run,
 };

@@ -7,6 +7,7 @@ static bool applies(const struct view *view, struct target *target)
     const char *line = view->panels[0]->command;
     unsigned flags = line ? command_of_line(line)->flags : 0;
     return (target->snapshot.counted || !(flags & NEEDS_COUNTS)) &&
+           (target_can(target, TARGET_READABLE) || !(flags & NEEDS_MEMORY)) &&
            ((target_can(target, TARGET_LIVE | TARGET_READABLE)) || !(flags & NEEDS_PROCESS));
 }
 

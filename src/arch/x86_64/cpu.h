@@ -6,7 +6,8 @@
 
 #define CPU_NAME "64-bit x86"
 #define CPU_AUDIT_ARCH AUDIT_ARCH_X86_64 // by which a seccomp filter knows it
-#define ADDRESS_BITS 47                  // that the kernel hands out unless it is asked for more
+#define CPU_ELF_MACHINE EM_X86_64
+#define ADDRESS_BITS 47 // that the kernel hands out unless it is asked for more
 #define PAGE_BYTES_MAX 4096UL
 #define RED_ZONE_BYTES 128UL // below the stack pointer, where a function may keep data
 #define CPU_FRAME_POINTER 6  // by its DWARF number

@@ -4,10 +4,10 @@
 
 #include <asm/perf_regs.h>
 #include <elf.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
-#define VECTOR_STATE_BYTES (16 * KIB)
 #define X87_BYTES 160 // at the start of the vector state
 #define GENERAL_REGISTERS 16
 
@@ -21,16 +21,32 @@ bool registers_set(const struct registers *regs, pid_t tid)
     return ptrace(PTRACE_SETREGS, tid, NULL, &regs->cpu) == 0;
 }
 
+struct registers registers_from_core(const void *general)
+{
+    struct registers regs;
+    memcpy(&regs.cpu, general, sizeof regs.cpu);
+    return regs;
+}
+
+bool registers_are_vectors(uint32_t note_type)
+{
+    return note_type == NT_X86_XSTATE || note_type == NT_PRFPREG;
+}
+
+void registers_list_saved_vectors(const uint64_t *saved, size_t size, word_vector *words)
+{
+    for (size_t i = X87_BYTES / sizeof *saved; i < size / sizeof *saved; i++)
+        if (saved[i])
+            vec_push(words, saved[i]);
+}
+
 void registers_list_vectors(pid_t tid, word_vector *words)
 {
     uint64_t saved[VECTOR_STATE_BYTES / sizeof(uint64_t)];
     struct iovec state = {.iov_base = saved, .iov_len = sizeof saved};
-    if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &state) != 0 &&
-        ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &state) != 0)
-        return;
-    for (size_t i = X87_BYTES / sizeof *saved; i < state.iov_len / sizeof *saved; i++)
-        if (saved[i])
-            vec_push(words, saved[i]);
+    if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &state) == 0 ||
+        ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &state) == 0)
+        registers_list_saved_vectors(saved, state.iov_len, words);
 }
 
 struct registers registers_at(uint64_t pc, uint64_t sp)

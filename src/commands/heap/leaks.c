@@ -73,6 +73,11 @@ static void add_rows(const struct lost *lost, const struct counter_reader *reade
 static bool check_all_clear(const struct target *target, const struct heap_scan *scan, struct error *err)
 {
     pid_t pid = target->process.pid;
+    if (scan->lacks_memory)
+        return error_set(err,
+                         "cannot tell whether pid %d leaks: memory that is missing may point to any block",
+                         pid) ||
+               error_remedy(err, "`heap` and `types` show what is there");
     vec_each (member, &scan->members)
         if (!heap_member_was_read(member))
             return error_set(err, "cannot tell whether pid %d leaks: no block that was read is lost, but %s",
@@ -135,6 +140,9 @@ static bool run(const struct request *request, struct table *table, struct error
     add_rows(&lost, reader, table);
     note_memory_outside(target, &scan, table);
     if (lost.total.blocks)
+        native_note_unseen(&scan, &notes);
+    table_take_notes(table, &notes);
+    if (lost.total.blocks)
         table_note(table,
                    "a scan cannot see a pointer that is compressed, encoded, points before its block, or "
                    "is kept only by the kernel; a block held in such a way is listed as lost");
@@ -152,7 +160,7 @@ static const struct command leaks = {
     .arguments = "[snapshot] " WALK_ARGUMENTS,
     .help = "blocks that nothing points to; it stops the process, or with `snapshot` scans a copy",
     .topic = TOPIC_HEAP,
-    .flags = NEEDS_PROCESS | PAUSES,
+    .flags = NEEDS_MEMORY | PAUSES,
     .keywords = "snapshot " WALK_KEYWORDS,
     .sort = "lost_bytes",
     COLUMNS(columns),

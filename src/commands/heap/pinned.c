@@ -63,6 +63,7 @@ static bool run(const struct request *request, struct table *table, struct error
                   TEXT(table_copy_text(table, group->kind->name)), STACK(group->stack), STACK(group->stack));
     }
     note_totals(&pinned, table);
+    table_note_residency(table, request->target);
     if (pinned.groups.count && snapshot->counted && snapshot->stats.estimated)
         table_note(table, "only the sampled blocks have a location");
     return true;
@@ -73,7 +74,7 @@ static const struct command heap_pinned = {
     .arguments = WALK_ARGUMENTS,
     .help = "the live blocks that keep malloc's free memory from going back to the kernel",
     .topic = TOPIC_HEAP,
-    .flags = NEEDS_PROCESS | PAUSES,
+    .flags = NEEDS_MEMORY | PAUSES,
     .keywords = WALK_KEYWORDS,
     .sort = "pinned_bytes",
     COLUMNS(columns),

@@ -83,13 +83,15 @@ static void explain_growth(struct target *target, struct table *table)
                    format_size((double)now->stats.mmap_bytes).text);
 }
 
-static void add_parts(const struct parts *parts, bool walked, bool has_runtime, struct table *table)
+static void add_parts(const struct parts *parts, bool walked, bool has_runtime, bool saved,
+                      struct table *table)
 {
     uint64_t total = 0;
     for (enum part part = 0; part < PARTS; part++)
-        total += parts->bytes[part];
+        total += saved && part == PART_AGENT ? 0 : parts->bytes[part];
     for (enum part part = 0; part < PARTS; part++) {
         bool known = part <= PART_MALLOC_FREE ? walked : part != PART_RUNTIME || parts->runtime;
+        known &= !saved || (part != PART_FILES && part != PART_AGENT);
         bool rare = part == PART_RECLAIMABLE || part == PART_REPEATED;
         if ((!known && part == PART_RUNTIME && !has_runtime) || (rare && !parts->bytes[part]))
             continue;
@@ -141,7 +143,8 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!heap_scan_check_alive(&target->modules, err))
         return false;
     bool has_runtime = target_runtime(target) && target_runtime(target)->objects;
-    add_parts(&parts, walked, has_runtime, table);
+    add_parts(&parts, walked, has_runtime, target_can(target, TARGET_SAVED), table);
+    table_note_residency(table, target);
     explain_growth(target, table);
     explain_parts(&parts, has_runtime, table);
     if (scan.live.swap_bytes)
@@ -158,7 +161,7 @@ static const struct command rss = {
     .arguments = WALK_ARGUMENTS,
     .help = "where the resident memory is, also what was there before the attach",
     .topic = TOPIC_HEAP,
-    .flags = NEEDS_PROCESS | PAUSES,
+    .flags = NEEDS_MEMORY | PAUSES,
     .keywords = WALK_KEYWORDS,
     COLUMNS(columns),
     .run = run,

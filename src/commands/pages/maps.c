@@ -1,5 +1,6 @@
 #include "base/units.h"
 #include "commands/columns.h"
+#include "commands/notes.h"
 #include "commands/pages/pages.h"
 #include "report/command.h"
 
@@ -77,12 +78,47 @@ void maps_table(struct table *table, const struct inventory *inventory)
     add_rows(table, inventory, false);
 }
 
+// A core does not tell whether a file is mapped shared, or anything about pages that it leaves to the file.
+static void forget_unsaved(struct table *table, const struct smaps *smaps)
+{
+    static const char *const unknown[] = {"pss_bytes",  "private_bytes", "shared_bytes",
+                                          "swap_bytes", "huge_bytes",    "hugetlb_bytes"};
+    for (size_t row = 0; row < table_rows(table); row++) {
+        union cell *cells = table_row(table, row);
+        const struct mapping *mapping =
+            maps_find(&smaps->maps, (uint64_t)cells[table_column(table, "start")].number);
+        union cell *permissions = &cells[table_column(table, "permissions")],
+                   *rss = &cells[table_column(table, "rss_bytes")];
+        for (size_t i = 0; i < COUNT_OF(unknown); i++)
+            cells[table_column(table, unknown[i])].number = UNKNOWN;
+        if (mapping->inode)
+            permissions->text = table_text(table, "%.3s?", permissions->text);
+        if (mapping->inode && !rss->number)
+            rss->number = UNKNOWN;
+    }
+}
+
+static bool take_saved(struct inventory *inventory, const struct memory *memory, struct error *err)
+{
+    *inventory = (struct inventory){0};
+    if (!memory_usage(memory, &inventory->smaps, err))
+        return false;
+    agent_mappings_find(&inventory->smaps.maps, &inventory->ours);
+    return true;
+}
+
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     scoped_inventory struct inventory inventory;
-    if (!inventory_take(&inventory, &request->target->process, INVENTORY_USAGE, err))
+    const struct target *target = request->target;
+    bool saved = target_can(target, TARGET_SAVED);
+    if (saved ? !take_saved(&inventory, &target->modules.memory, err)
+              : !inventory_take(&inventory, &target->process, INVENTORY_USAGE, err))
         return false;
     add_rows(table, &inventory, request_has(request, "agent"));
+    if (saved)
+        forget_unsaved(table, &inventory.smaps);
+    table_note_residency(table, target);
     return true;
 }
 
@@ -91,7 +127,7 @@ static const struct command maps = {
     .arguments = "[agent]",
     .help = "each mapping's size, and how much of it is resident, private, shared and swapped",
     .topic = TOPIC_PAGES,
-    .flags = NEEDS_PROCESS,
+    .flags = NEEDS_MEMORY,
     .keywords = "agent",
     .sort = "rss_bytes",
     COLUMNS(columns),

@@ -1,4 +1,5 @@
 #include "base/progress.h"
+#include "corefile/core.h"
 #include "inject/backtrace.h"
 #include "inject/tracer.h"
 #include "report/command.h"
@@ -36,9 +37,33 @@ static struct stack *name_stack(struct target *target, const struct backtrace *t
     return stack;
 }
 
+// A core has the name of the main thread alone.
+static bool run_on_core(struct target *target, const struct core *core, struct table *table,
+                        struct error *err)
+{
+    struct unwinder *unwinder = unwinder_create(&target->modules);
+    for (size_t i = 0; i < core->threads.count && progress_step("unwinding threads", i, core->threads.count);
+         i++) {
+        const struct core_thread *thread = &core->threads.items[i];
+        struct backtrace trace;
+        backtrace_take(unwinder, &(struct stopped_thread){.tid = thread->tid, .regs = thread->regs}, &trace);
+        TABLE_ROW(table, NUMBER(thread->tid), TEXT(thread->tid == core->process.pid ? core->name : NULL),
+                  STACK(name_stack(target, &trace, table)));
+    }
+    unwinder_destroy(unwinder);
+    if (progress_cancelled() || !table_rows(table))
+        return progress_cancelled() ? error_cancelled(err) : error_set(err, "its threads are unknown");
+    if (core->signal)
+        table_note(table, "%s in thread %d", target->snapshot.ended, core->threads.items[0].tid);
+    return true;
+}
+
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
+    const struct core *core = core_of(&target->modules.memory);
+    if (core)
+        return run_on_core(target, core, table, err);
     scoped_vec pid_list tids = {0};
     if (!modules_refresh(&target->modules, err))
         return false;
@@ -67,7 +92,7 @@ static const struct command threads = {
     .name = "threads",
     .help = "each thread's stack, now",
     .topic = TOPIC_OVERVIEW,
-    .flags = NEEDS_PROCESS | PAUSES,
+    .flags = NEEDS_MEMORY | PAUSES,
     COLUMNS(columns),
     .run = run,
 };

@@ -1,0 +1,103 @@
+// What a core lacks. For private memory that is marked MADV_DONTDUMP, the kernel writes the same empty
+// segment as for memory that was never written, and gcore writes nothing at all. So it matters whether the
+// program can have called madvise().
+#include "corefile/parts.h"
+
+#include "memory/agent_mappings.h"
+
+#define MMAP_AREA_BYTES (1ULL << 40) // around the vDSO, where mmap() chooses addresses
+
+static bool may_call(struct module *module, const char *function)
+{
+    const struct modules *modules = module->owner;
+    if (module->start == modules->vdso_base)
+        return false;
+    if (!module_file(module) || module_imports(module, function))
+        return true;
+    bool is_static = module->executable && !modules->loader_base;
+    return is_static && (!module_symtab(module)->complete || module_lookup(module, function));
+}
+
+bool core_may_call(const struct core *core, const char *function)
+{
+    vec_each (module, &core->modules->loaded)
+        if (may_call(*module, function))
+            return true;
+    return !core->modules->loaded.count;
+}
+
+// `anyone_advises` is whether any module may call madvise(); variables are advised by their own.
+static bool is_filtered(const struct core *core, const struct mapping *mapping, bool anyone_advises)
+{
+    struct module *module = modules_at(core->modules, mapping->start);
+    if (core_is_dumped(core, mapping->end - 1) || mapping->start >> 63 ||
+        !(mapping->writable || (mapping->readable && !mapping->inode)))
+        return false;
+    if (core->gaps.no_private || (mapping->inode && !module))
+        return true;
+    return module && mapping->end <= round_up(module->end, core->page_bytes) ? may_call(module, "madvise")
+                                                                             : anyone_advises;
+}
+
+static bool is_unmapped(const struct core *core, uint64_t address)
+{
+    return !maps_find(&core->maps, address);
+}
+
+// The first of a module's variables that is in no mapping, or that points at a page near others which is in
+// none; else 0.
+static uint64_t find_unrecorded(const struct core *core, struct range variables)
+{
+    uint64_t words[PAGE_BYTES_MIN / WORD], middle = core->modules->vdso_base;
+    for (uint64_t at = round_down(variables.start, sizeof words); at < variables.end; at += sizeof words) {
+        const struct mapping *mapping = maps_find(&core->maps, at);
+        if (!mapping)
+            return at;
+        size_t count = core_read_held(core, at, words, sizeof words) / WORD;
+        for (size_t i = 0; i < count; i++)
+            if (words[i] % core->page_bytes == 0 &&
+                words[i] - (middle - MMAP_AREA_BYTES) < 2 * MMAP_AREA_BYTES && middle > MMAP_AREA_BYTES &&
+                is_unmapped(core, words[i]))
+                return words[i];
+        at = count ? at : mapping->end - sizeof words;
+    }
+    return 0;
+}
+
+static uint64_t find_unrecorded_of(const struct core *core, struct module *module)
+{
+    uint64_t found = 0;
+    vec_each (segment, &module->segments) {
+        uint64_t start = module->bias + segment->p_vaddr;
+        if (!found && segment->p_type == PT_LOAD && segment->p_flags & PF_W)
+            found = find_unrecorded(core, (struct range){start, MIN(start + segment->p_memsz, module->end)});
+    }
+    return found;
+}
+
+void core_find_gaps(struct core *core)
+{
+    struct core_gaps *gaps = &core->gaps;
+    uint64_t on_main_stack = core_auxiliary(core, AT_RANDOM);
+    gaps->no_private = on_main_stack && !core_is_dumped(core, on_main_stack);
+    vec_each (file, &core->files)
+        gaps->no_headers |= range_holds(file->range, core_auxiliary(core, AT_PHDR)) && !file->offset &&
+                            !core_is_dumped(core, file->range.start);
+    scoped_vec agent_mapping_list ours = {0};
+    agent_mappings_find(&core->maps, &ours);
+    bool anyone_advises = core_may_call(core, "madvise");
+    vec_each (mapping, &core->maps.list)
+        if (!agent_mappings_at(&ours, mapping->start) && is_filtered(core, mapping, anyone_advises))
+            vec_push(&gaps->filtered, (struct range){mapping->start, mapping->end});
+    vec_each (module, &core->modules->loaded)
+        if (core->from_gcore && !gaps->no_private && !gaps->unrecorded_at && module_file(*module) &&
+            may_call(*module, "madvise"))
+            gaps->unrecorded_at = find_unrecorded_of(core, *module);
+}
+
+bool core_has_gaps(const struct core *core)
+{
+    const struct core_gaps *gaps = &core->gaps;
+    return gaps->cut_bytes || gaps->no_private || gaps->no_headers || gaps->filtered.count ||
+           gaps->unrecorded_at;
+}
