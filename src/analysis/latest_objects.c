@@ -1,5 +1,6 @@
 #include "analysis/latest_objects.h"
 
+#include "analysis/holders/holders.h"
 #include "analysis/native_objects.h"
 #include "base/clock.h"
 #include "inspection/inspection.h"
@@ -16,6 +17,7 @@ static void deinit_stats(void *slot)
     struct object_stats *latest = slot;
     type_list_deinit(&latest->types);
     backtrace_list_deinit(&latest->backtraces);
+    holder_list_deinit(&latest->holders);
     vec_deinit(&latest->history.events);
 }
 
@@ -98,6 +100,23 @@ bool objects_renew_backtraces(struct target *target, struct error *err)
     latest->backtraces = list;
     latest->backtraces.time_ms = clock_wall_ms();
     latest->backtraces_generation++;
+    return true;
+}
+
+bool objects_renew_holders(struct target *target, struct walk_terms terms, struct error *err)
+{
+    const struct object_source *source = objects_source(target, false);
+    struct object_stats *latest = objects_latest(target);
+    if (!source || !target_can(target, TARGET_ASKABLE))
+        return make_do(target, latest->holders_generation, "holders", err);
+    struct holder_list list = {0};
+    if (!holders_read(&list, target, source, terms, err)) {
+        holder_list_deinit(&list);
+        return false;
+    }
+    holder_list_deinit(&latest->holders);
+    latest->holders = list;
+    latest->holders_generation++;
     return true;
 }
 

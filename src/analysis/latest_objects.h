@@ -2,6 +2,7 @@
 // recording.
 #pragma once
 
+#include "analysis/holders/list.h"
 #include "inspection/target.h"
 
 // The native source if `native`, or if the target has no runtime with objects; else the runtime's. NULL for a
@@ -10,9 +11,11 @@ const struct object_source *objects_source(const struct target *target, bool nat
 
 // The latest that is known of a target's own source. A recording saves it, and fills it again.
 struct object_stats {
-    uint64_t types_generation, backtraces_generation; // 0 until there are any; raised by each renewal
+    uint64_t types_generation, backtraces_generation,
+        holders_generation; // 0 until there are any; raised by each renewal
     struct type_list types;
     struct backtrace_list backtraces;
+    struct holder_list holders;
     bool polled; // the source has totals and a history
     struct heap_totals totals;
     struct heap_history history;
@@ -32,3 +35,4 @@ void objects_poll_totals(struct target *target);
 // asked, as in a recording, they succeed if there are earlier figures.
 bool objects_renew_types(struct target *target, const struct types_request *request, struct error *err);
 bool objects_renew_backtraces(struct target *target, struct error *err);
+bool objects_renew_holders(struct target *target, struct walk_terms terms, struct error *err);

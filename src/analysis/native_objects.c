@@ -1,8 +1,8 @@
 #include "analysis/native_objects.h"
 
 #include "analysis/native_heap.h"
-#include "analysis/native_paths.h"
 #include "base/text.h"
+#include "heap/holding/source.h"
 #include "heap/kinds.h"
 
 #include <string.h>
@@ -148,11 +148,41 @@ static bool list_fields(struct target *target, const struct object_request *requ
            error_remedy(err, "add `swapin` to bring it back");
 }
 
+struct reading {
+    const struct graph_request *request;
+    bool used;
+    struct error failure; // of `use`, which is no failure of the scan
+};
+
+static bool use_scan(struct heap_scan *scan, void *context, struct error *err)
+{
+    struct reading *reading = context;
+    SCOPED(native_graph_deinit) struct native_graph native;
+    if (!native_graph_read(&native, scan, reading->request->for_holders, err))
+        return false;
+    reading->used = reading->request->use(&native.graph, reading->request, &reading->failure);
+    return reading->used || reading->failure.kind != ERROR_CANCELLED;
+}
+
+static bool read_graph(struct target *target, const struct graph_request *request, struct error *err)
+{
+    scoped_heap_scan struct heap_scan scan = {0};
+    struct reading reading = {.request = request};
+    struct heap_scan_options options = native_walk_options(request->terms);
+    options.mode = request->for_holders ? HEAP_SCAN_LIVE : HEAP_SCAN_STOPPED;
+    options.keep_blocks = options.seeks_path = true;
+    options.work = use_scan;
+    options.context = &reading;
+    if (!native_scan(target, &scan, options, request->notes, err))
+        return false;
+    *err = reading.failure;
+    return reading.used;
+}
+
 const struct object_source native_objects = {
     .name = "the native heap",
     .types = list_types,
     .instances = list_instances,
     .fields = list_fields,
-    .referrers = native_referrers,
-    .roots = native_roots,
+    .read_graph = read_graph,
 };

@@ -58,3 +58,23 @@ uint64_t map_hash(uint64_t seed, const void *bytes, size_t size)
     }
     return mix(seed + size);
 }
+
+const char *strings_keep(struct map *strings, const char *text)
+{
+    if (!text)
+        return NULL;
+    uint64_t key = map_hash(0, text, strlen(text));
+    char *kept = NULL;
+    while ((kept = map_get(strings, key)) && strcmp(kept, text) != 0)
+        key++;
+    if (!kept)
+        map_put(strings, key, kept = xstrdup(text));
+    return kept;
+}
+
+void strings_deinit(struct map *strings)
+{
+    map_each (entry, strings)
+        free(entry->value);
+    map_deinit(strings);
+}

@@ -23,6 +23,11 @@ void map_deinit(struct map *map);
 // Hashes bytes into a key; chain calls through `seed`, starting from 0.
 uint64_t map_hash(uint64_t seed, const void *bytes, size_t size);
 
+// For a map that is a set of strings: its one copy of `text`, which lasts until strings_deinit(). NULL stays
+// NULL.
+const char *strings_keep(struct map *strings, const char *text);
+void strings_deinit(struct map *strings);
+
 #define map_each(entry, map)                                                                          \
     for (struct map_entry *entry = (map)->entries; entry && entry < (map)->entries + (map)->capacity; \
          entry++)                                                                                     \

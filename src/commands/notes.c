@@ -3,6 +3,10 @@
 #include "analysis/latest_objects.h"
 #include "base/units.h"
 
+#include <ctype.h>
+#include <errno.h>
+#include <strings.h>
+
 #define OLD_MS 2000
 
 void table_take_notes(struct table *table, const struct notes *notes)
@@ -47,4 +51,14 @@ const struct object_source *request_source(const struct request *request, const 
         error_remedy(err, "`sites` shows native allocations");
     }
     return source;
+}
+
+bool id_parse(const char *text, uint64_t *id)
+{
+    char *end = NULL;
+    errno = 0;
+    *id = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    if (!isdigit((unsigned char)*text) || *end || errno)
+        *id = 0;
+    return *id;
 }

@@ -16,3 +16,5 @@ int64_t average_size(int64_t bytes, int64_t count);
 // The source that the request means, by its target and the word `native`, if it can still be asked.
 const struct object_source *request_source(const struct request *request, const char *report,
                                            struct error *err);
+// An ID of an object or a holder, in hexadecimal with 0x or in decimal. On failure `*id` is 0.
+bool id_parse(const char *text, uint64_t *id);

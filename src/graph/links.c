@@ -1,11 +1,14 @@
 #include "graph/links.h"
 
+#include <sys/param.h>
+
 #define WALKERS 256
 #define LEAP_STEPS_MAX (4 * WAYPOINT_STRIDE) // a cycle may have no waypoint
 
 void links_init(struct links *links, uint32_t count)
 {
-    *links = (struct links){.count = count, .pairs = large_table_create(count * sizeof *links->pairs)};
+    *links = (struct links){
+        .count = count, .capacity = count, .pairs = large_table_create(count * sizeof *links->pairs)};
     large_table_reserve(&links->spilled);
 }
 
@@ -16,10 +19,18 @@ void links_deinit(struct links *links)
     vec_deinit(&links->spilled);
 }
 
-void links_add(struct links *links, uint32_t source, uint32_t target)
+void links_grow(struct links *links)
+{
+    if (links->count == links->capacity) {
+        links->capacity = MAX(2 * links->capacity, TABLE_MIN_BYTES / sizeof *links->pairs);
+        links->pairs = xreallocarray(links->pairs, links->capacity, sizeof *links->pairs);
+    }
+    links->pairs[links->count++] = (struct link_pair){0};
+}
+
+void links_add(struct links *links, uint32_t source, uint32_t link)
 {
     struct link_pair *pair = &links->pairs[source];
-    uint32_t link = target + 1;
     if (link == pair->first || link == pair->second || links_are_full(links))
         return;
     if (!pair->second) {
@@ -29,12 +40,24 @@ void links_add(struct links *links, uint32_t source, uint32_t target)
     if (!(pair->second & LINK_MORE)) {
         vec_push(&links->spilled, pair->second);
         pair->second = LINK_MORE | (uint32_t)(links->spilled.count - 1);
+        links->last_spilled = source;
     }
     uint32_t *last = &links->spilled.items[links->spilled.count - 1];
     if (*last != link) {
         *last |= LINK_MORE;
         vec_push(&links->spilled, link);
     }
+}
+
+void links_reopen(struct links *links, uint32_t source)
+{
+    if (links_are_full(links))
+        return;
+    uint32_t at = links->pairs[source].second & ~LINK_MORE;
+    links->pairs[source].second = LINK_MORE | (uint32_t)links->spilled.count;
+    links->last_spilled = source;
+    while (*vec_push(&links->spilled, links->spilled.items[at++]) & LINK_MORE)
+        continue;
 }
 
 bool links_are_full(const struct links *links)

@@ -18,7 +18,8 @@ struct link_pair {
 };
 
 struct links {
-    uint32_t count;
+    uint32_t count, capacity;
+    uint32_t last_spilled; // the block whose links end `spilled`
     struct link_pair *pairs;
     VEC(uint32_t) spilled;
     uint32_t (*leaps)[2]; // for each waypoint, shortcuts to two distant blocks that it reaches; or NULL
@@ -28,8 +29,12 @@ struct links {
 void links_init(struct links *links, uint32_t count);
 void links_deinit(struct links *links);
 
-// Call in order of `source`. Does nothing once links_are_full().
-void links_add(struct links *links, uint32_t source, uint32_t target);
+// Adds one block.
+void links_grow(struct links *links);
+
+// A block's links are added together, or after links_reopen(). Does nothing once links_are_full().
+void links_add(struct links *links, uint32_t source, uint32_t link);
+void links_reopen(struct links *links, uint32_t source);
 bool links_are_full(const struct links *links);
 
 // Along a list, a search waits for one cache miss after another. This follows the first and the second links
@@ -46,4 +51,25 @@ static inline uint32_t link_target(uint32_t link)
 static inline const uint32_t *links_spilled(const struct links *links, struct link_pair pair)
 {
     return pair.second & LINK_MORE ? &links->spilled.items[pair.second & ~LINK_MORE] : NULL;
+}
+
+static inline bool links_can_add(const struct links *links, uint32_t source)
+{
+    return !(links->pairs[source].second & LINK_MORE) || source == links->last_spilled;
+}
+
+// Both give NULL after the last link.
+static inline uint32_t *links_first(const struct links *links, uint32_t source)
+{
+    return links->pairs[source].first ? &links->pairs[source].first : NULL;
+}
+
+static inline uint32_t *links_next(const struct links *links, uint32_t source, uint32_t *link)
+{
+    struct link_pair *pair = &links->pairs[source];
+    if (link != &pair->first)
+        return *link & LINK_MORE ? link + 1 : NULL;
+    if (pair->second & LINK_MORE)
+        return &links->spilled.items[pair->second & ~LINK_MORE];
+    return pair->second ? &pair->second : NULL;
 }

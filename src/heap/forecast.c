@@ -121,7 +121,7 @@ struct forecast forecast_scan(struct space *space, const heap_set *members, cons
     double load = ((double)clock_now_ns() - began_ns) / MAX(cpu_ns() - began_cpu_ns, 1);
     stop_ns += options->mode == HEAP_SCAN_SNAPSHOT ? (double)space_anonymous_bytes(space) * CLONE_BYTE_NS
                                                    : work_ns(&seen, options) * scale * MAX(load, 1);
-    int block_bytes = INDEX_BLOCK_BYTES + (options->mode == HEAP_SCAN_LIVE ? 0 : SCAN_BLOCK_BYTES) +
+    int block_bytes = INDEX_BLOCK_BYTES + (options->work ? SCAN_BLOCK_BYTES : 0) +
                       (options->seeks_path ? PATH_BLOCK_BYTES : 0);
     return (struct forecast){.stop_ms = stop_ns / NS_PER_MS,
                              .own_bytes = (uint64_t)(seen.heap.blocks * scale) * (uint64_t)block_bytes};

@@ -8,7 +8,7 @@ struct origin {
 
 struct tracing {
     const struct blocks *blocks;
-    const struct graph *graph;
+    const struct reach *reach;
     struct origin *origins;
 };
 
@@ -17,7 +17,7 @@ static void note_origin(void *context, const struct live_block *block)
     const struct tracing *tracing = context;
     uint32_t index =
         block->pooled || block->mapping ? NO_BLOCK : blocks_find(tracing->blocks, block->address);
-    if (index == NO_BLOCK || !graph_is_lost(tracing->graph, index))
+    if (index == NO_BLOCK || !reach_is_lost(tracing->reach, index))
         return;
     uint64_t size = blocks_size(tracing->blocks, index);
     tracing->origins[index] =
@@ -44,21 +44,21 @@ static void add_lost(struct lost *lost, struct range block, struct origin origin
     add(&lost->total, bytes);
 }
 
-bool lost_find(struct lost *lost, struct heap_scan *scan, struct graph *graph, struct counter_reader *reader)
+bool lost_find(struct lost *lost, struct heap_scan *scan, struct reach *reach, struct counter_reader *reader)
 {
     *lost = (struct lost){0};
     kinds_init(&lost->kinds, scan);
     const struct blocks *blocks = &scan->heap.blocks;
-    graph_mark(graph);
-    graph_classify_lost(graph);
+    reach_mark(reach);
+    reach_classify_lost(reach);
     scoped_free struct origin *origins = large_table_create(blocks_count(blocks) * sizeof *origins);
-    if (reader && !counter_reader_each_block(reader, note_origin, &(struct tracing){blocks, graph, origins}))
+    if (reader && !counter_reader_each_block(reader, note_origin, &(struct tracing){blocks, reach, origins}))
         return false;
     for (uint32_t i = 0; i < blocks_count(blocks); i++) {
         if (i % BLOCKS_A_STEP == 0 && !scan_step("naming lost blocks", i, blocks_count(blocks)))
             return false;
-        if (graph_is_lost(graph, i) && !scan->lacks_memory)
-            add_lost(lost, blocks_range(blocks, i), origins[i], graph_is_lost_directly(graph, i));
+        if (reach_is_lost(reach, i) && !scan->lacks_memory)
+            add_lost(lost, blocks_range(blocks, i), origins[i], reach_is_lost_directly(reach, i));
         else
             add(&lost->reached, blocks_size(blocks, i));
     }

@@ -28,5 +28,5 @@ struct lost {
 // The process may run again by now: it cannot touch a lost block. `counter_reader` may be NULL.
 // Nothing is lost in a scan that `lacks_memory`.
 // False if it was cancelled. Call lost_deinit() even on failure.
-bool lost_find(struct lost *lost, struct heap_scan *scan, struct graph *graph, struct counter_reader *reader);
+bool lost_find(struct lost *lost, struct heap_scan *scan, struct reach *reach, struct counter_reader *reader);
 void lost_deinit(struct lost *lost);

@@ -18,14 +18,14 @@ struct scan {
 
 static void offer(const struct scan *scan, struct root root, uint64_t word)
 {
-    uint32_t block = blocks_find(scan->blocks, untagged(word));
+    uint32_t block = blocks_find(scan->blocks, root.word = untagged(word));
     if (block != NO_BLOCK)
         scan->visit(scan->context, root, block);
 }
 
 static void offer_header(const struct scan *scan, struct root root, uint64_t word)
 {
-    uint64_t address = word + scan->heap_scan->heap.handle_offset;
+    uint64_t address = root.word = word + scan->heap_scan->heap.handle_offset;
     uint32_t block = blocks_find(scan->blocks, address);
     if (block != NO_BLOCK && blocks_address(scan->blocks, block) == address)
         scan->visit(scan->context, root, block);
@@ -51,6 +51,8 @@ static uint64_t dead_end(const struct heap_scan *heap_scan, const struct thread_
     uint64_t end = stack->guarded ? stack->descriptor : stack->range.start;
     bool in_use = false;
     vec_each (thread, &heap_scan->threads) {
+        if (!thread->stack_pointer && !thread->thread_pointer) // it runs, and may be on any stack
+            return stack->range.start;
         bool on_it = range_holds(stack->range, thread->stack_pointer);
         if (!on_it && (!stack->descriptor || thread->thread_pointer != stack->descriptor))
             continue;
@@ -89,7 +91,9 @@ static void visit_memory(void *context, const uint64_t *addresses, const uint32_
     const struct scan *scan = context;
     for (size_t i = 0; i < count; i++)
         if (blocks[i] != NO_BLOCK)
-            scan->visit(scan->context, (struct root){.where = addresses[i]}, blocks[i]);
+            scan->visit(scan->context,
+                        (struct root){.where = addresses[i], .word = scan->in_memory.addresses[i]},
+                        blocks[i]);
 }
 
 static void scan_words(void *context, uint64_t address, const uint64_t *words, size_t count)

@@ -12,12 +12,13 @@ enum root_kind {
 struct root {
     enum root_kind kind;
     uint64_t where;
+    uint64_t word; // the pointer
 };
 
 typedef void root_visitor(void *context, struct root root, uint32_t block);
 
 // Visits each pointer to a block from registers, live stacks, TLS, data, and any other memory that the
-// process has written, apart from malloc's and meminspect's. Call it while the memory cannot change. False if
+// process has written, apart from malloc's and meminspect's. False if
 // cancelled.
 bool roots_each(struct heap_scan *scan, root_visitor *visit, void *context);
 

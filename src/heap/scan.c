@@ -282,6 +282,17 @@ static bool scan_live(struct job *job, struct error *err)
     }
 }
 
+// The pointers are read later than the blocks were found, so the heap may have changed in between too.
+static bool work_while_running(struct job *job, struct error *err)
+{
+    struct heap_scan *scan = job->heap_scan;
+    if (!job->options->work)
+        return true;
+    bool ok = conclude(job, do_work(job, err), err);
+    scan->estimated |= heap_set_has_changed(&scan->members, &scan->live);
+    return ok;
+}
+
 static bool scan_stopped(struct job *job, struct error *err)
 {
     if (!prepare_stop(job, err))
@@ -322,8 +333,9 @@ bool heap_scan_run(struct heap_scan *scan, struct modules *modules, const struct
     scan->space = &scan->live;
     struct job job = {.heap_scan = scan, .options = options, .modules = modules};
     const struct core *core = core_of(&modules->memory);
-    bool ok = core ? scan_core(&job, core, err)
-                   : (options->mode == HEAP_SCAN_LIVE ? scan_live : scan_stopped)(&job, err);
+    bool ok = core                              ? scan_core(&job, core, err)
+              : options->mode == HEAP_SCAN_LIVE ? scan_live(&job, err) && work_while_running(&job, err)
+                                                : scan_stopped(&job, err);
     remote_access_deinit(&job.access);
     unwinder_destroy(job.unwinder);
     vec_deinit(&job.malloc_code.ranges);

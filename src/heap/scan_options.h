@@ -20,8 +20,8 @@ struct heap_scan_options {
     bool never_stop;     // fail instead
     bool offer_snapshot; // in the notice of a stop
     bool seeks_path;     // the work follows the pointers from the roots too, which lengthens the stop
-    // After a good walk, while the memory cannot change. A failure that sets no error means that it was
-    // cancelled. May be NULL.
+    // After a good walk; unless that is live, while the memory cannot change. A failure that sets no error
+    // means that it was cancelled. May be NULL.
     heap_scan_work *work;
     void *context;
 };

@@ -89,6 +89,7 @@ static struct thread_state describe(const struct stopped_thread *stopped, struct
 {
     backtrace_take(unwinder, stopped, trace);
     struct thread_state thread = {.tid = stopped->tid,
+                                  .regs = stopped->regs,
                                   .stack_pointer = registers_sp(&stopped->regs),
                                   .thread_pointer = registers_thread_pointer(&stopped->regs),
                                   .allocating = !registers_in_syscall(&stopped->regs) ||

@@ -9,6 +9,7 @@
 
 struct thread_state {
     pid_t tid;
+    struct registers regs;
     uint64_t stack_pointer, thread_pointer;
     bool allocating; // malloc may be further up its stack, and know a block only by its header
     // Its frames lead back to its start, so nothing below its stack pointer is live. That need not hold in a

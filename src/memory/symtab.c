@@ -22,8 +22,13 @@ void symtab_add(struct symtab *table, const Elf64_Sym *symbol, const char *name)
     unsigned type = ELF64_ST_TYPE(symbol->st_info);
     // An undefined symbol can have an address: the PLT entry that stands for it in a non-PIE program.
     if (!name || !*name || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS ||
-        (type != STT_FUNC && type != STT_OBJECT))
+        (type != STT_FUNC && type != STT_OBJECT && type != STT_TLS))
         return;
+    if (type == STT_TLS) {
+        vec_push(&table->thread_locals,
+                 (struct symbol){.name = name, .address = symbol->st_value, .size = symbol->st_size});
+        return;
+    }
     vec_push(&table->list, (struct symbol){
                                .name = name,
                                .head = head_of(name),
@@ -78,6 +83,7 @@ void symtab_add_elf(struct symtab *table, Elf *elf)
 void symtab_deinit(struct symtab *table)
 {
     vec_deinit(&table->list);
+    vec_deinit(&table->thread_locals);
 }
 
 const struct symbol *symtab_named(const struct symtab *table, const char *name)

@@ -15,7 +15,8 @@ struct symbol {
 };
 
 struct symtab {
-    VEC(struct symbol) list; // by address once sorted
+    VEC(struct symbol) list;          // by address once sorted
+    VEC(struct symbol) thread_locals; // each `address` is an offset in the module's TLS
     bool sorted;
     bool complete; // it came from .symtab, not only from the dynamic symbols
 };

@@ -58,6 +58,15 @@ void own_memory_begin_work(void)
     pthread_mutex_unlock(&work.lock);
 }
 
+uint64_t own_memory_work_bytes(void)
+{
+    uint64_t held = own_memory_bytes();
+    pthread_mutex_lock(&work.lock);
+    uint64_t grown = held - MIN(held, work.began_bytes);
+    pthread_mutex_unlock(&work.lock);
+    return grown;
+}
+
 static bool check_share(void)
 {
     uint64_t held = own_memory_bytes(), grown = held - MIN(held, work.began_bytes);

@@ -15,6 +15,8 @@ uint64_t own_memory_bytes(void);
 
 // From here on, own_memory_is_within_share() measures one piece of work.
 void own_memory_begin_work(void);
+// By how much we have grown since then.
+uint64_t own_memory_work_bytes(void);
 // Cheap enough for every step of progress.
 bool own_memory_is_within_share(void);
 

@@ -58,6 +58,11 @@ const struct command *command_of_line(const char *line)
                : NULL;
 }
 
+size_t command_own_words(const struct command *command, char *const *args, size_t count)
+{
+    return command->flags & TAKES_ID && count && text_starts(args[0], "0x") ? 1 : command->min_args;
+}
+
 struct vocabulary command_vocabulary(const struct command *command)
 {
     return (struct vocabulary){.columns = command->columns,
@@ -219,7 +224,7 @@ static bool find_and_run(struct inspection *inspection, char *const *words, size
                               .target = first,
                               .args = words + used,
                               .arg_count = count - used,
-                              .first_loose = command->min_args,
+                              .first_loose = command_own_words(command, words + used, count - used),
                               .query = &query};
     if (!parse_words(command, &request, &query, table, err))
         return false;

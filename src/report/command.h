@@ -18,6 +18,7 @@ enum command_flag {
     SILENT = 1 << 9,        // only JSON prints its row
     OBJECTS_ONLY = 1 << 10, // it looks at the heap as it stands, and gains nothing from the agent
     NEEDS_MEMORY = 1 << 11, // as NEEDS_PROCESS, but a core file will do
+    TAKES_ID = 1 << 12,     // its first word may be an ID that starts with 0x, which is then no query word
 };
 
 // `help` lists the commands in this order, and then by name.
@@ -75,6 +76,8 @@ const struct command *command_find(char *const *words, size_t count, size_t *use
 
 // The command that a line starts with, or NULL.
 const struct command *command_of_line(const char *line);
+// How many of the words after its name are its own, and no query words.
+size_t command_own_words(const struct command *command, char *const *args, size_t count);
 // What a query for the command can name.
 struct vocabulary command_vocabulary(const struct command *command);
 

@@ -7,15 +7,7 @@
 
 const char *notes_keep(struct notes *notes, const char *text)
 {
-    if (!text)
-        return NULL;
-    uint64_t key = map_hash(0, text, strlen(text));
-    char *kept = NULL;
-    while ((kept = map_get(&notes->strings, key)) && strcmp(kept, text) != 0)
-        key++;
-    if (!kept)
-        map_put(&notes->strings, key, kept = xstrdup(text));
-    return kept;
+    return strings_keep(&notes->strings, text);
 }
 
 const char *notes_format(struct notes *notes, const char *format, ...)
@@ -38,9 +30,7 @@ void notes_add(struct notes *notes, const char *format, ...)
 
 void notes_deinit(struct notes *notes)
 {
-    map_each (entry, &notes->strings)
-        free(entry->value);
-    map_deinit(&notes->strings);
+    strings_deinit(&notes->strings);
     vec_deinit(&notes->lines);
     *notes = (struct notes){0};
 }

@@ -139,10 +139,23 @@ struct types_request {
 };
 
 struct object_request {
-    const char *type; // for `instances`, as the user typed it
+    const char *type; // for `instances`, as the user typed it; for `roots`, a type or holder, or NULL
     uint64_t id;      // for the rest
     size_t limit;     // give no more rows than this; it may be SIZE_MAX
+    bool largest;     // for `instances`: if you cannot give all, give the largest
     struct walk_terms terms;
+};
+
+struct graph; // graph/graph.h
+
+struct graph_request {
+    bool for_holders; // else it is to explain one object, and the native heap is stopped for it
+    uint64_t object;  // that object
+    struct walk_terms terms;
+    struct notes *notes; // for what the source has to say
+    // Call it once, with the finished graph, and give its result. Its error is ready for the user.
+    bool (*use)(struct graph *graph, const struct graph_request *request, struct error *err);
+    void *context; // for `use`
 };
 
 enum heap_control {
@@ -180,8 +193,11 @@ struct object_source {
     bool (*types)(struct target *target, const struct types_request *request, struct type_list *list,
                   struct error *err);
     bool (*backtraces)(struct target *target, struct backtrace_list *list, struct error *err);
-    object_lister *instances;
+    // Reads the whole heap into a graph, for `request->use`.
+    bool (*read_graph)(struct target *target, const struct graph_request *request, struct error *err);
     object_lister *fields;
+    // Where these are NULL, the graph gives the answer.
+    object_lister *instances;
     object_lister *referrers;
     object_lister *roots; // one path: the root first, the object itself last
     // `bt`, `sample` and `reset`, beside the native agent's. Succeed, doing nothing, if it does not apply.

@@ -253,6 +253,11 @@ void debug_info_load(struct module *module)
     index_info(module);
 }
 
+Dwarf *debug_info_dwarf(struct module *module)
+{
+    return index_info(module)->dwarf;
+}
+
 bool debug_info_has_lines(struct module *module)
 {
     uint64_t address = 0, size = 0;

@@ -11,6 +11,8 @@ void debug_info_frames(struct module *module, uint64_t address, frame_list *fram
 // Reads it now, and not when it is first needed: by then the file may have been overwritten.
 void debug_info_load(struct module *module);
 
+// NULL if it has none. It lasts as long as the module.
+struct Dwarf *debug_info_dwarf(struct module *module);
 bool debug_info_has_lines(struct module *module);
 // The debug file's symbols, which include those that stripping took. May be empty.
 struct symtab *debug_info_symtab(struct module *module);

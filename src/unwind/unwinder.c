@@ -186,8 +186,10 @@ static void walk(struct unwinder *unwinder, struct backtrace *trace)
         trace->in_agent |= rule->in_agent;
         trace->in_signal_handler |= rule->in_signal_return;
         trace->has_cleanups |= rule->has_cleanups;
-        if (!rule->in_agent)
+        if (!rule->in_agent) {
+            unw_get_reg(&cursor, UNW_REG_SP, &trace->stack_pointers[trace->count]);
             trace->addresses[trace->count++] = address;
+        }
         int more = rule->state ? unw_apply_reg_state(&cursor, rule->state) : -UNW_ENOINFO;
         if (more <= 0 || unw_get_reg(&cursor, UNW_REG_IP, &address) != 0 || !address) {
             trace->complete = more >= 0;

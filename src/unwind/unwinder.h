@@ -8,8 +8,9 @@
 #define BACKTRACE_MAX 256
 
 struct backtrace {
-    uint64_t addresses[BACKTRACE_MAX]; // return addresses; an interrupted instruction's address plus 1
-    size_t count;                      // the agent's frames are left out
+    uint64_t addresses[BACKTRACE_MAX];      // return addresses; an interrupted instruction's address plus 1
+    uint64_t stack_pointers[BACKTRACE_MAX]; // the lowest address of each frame
+    size_t count;                           // the agent's frames are left out
     bool in_agent, in_signal_handler;
     bool has_cleanups; // an exception or a cancellation would run code in one of its frames
     bool complete;     // it reached the thread's first function

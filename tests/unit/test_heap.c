@@ -208,25 +208,25 @@ static void scatter(struct heap_scan *scan, unsigned seed, uint32_t links[][LINK
 }
 
 // A lost block that no other lost one points at is lost directly, and those lead to all the rest.
-static void check_directness(const struct graph *graph, uint32_t links[][LINKS])
+static void check_directness(const struct reach *reach, uint32_t links[][LINKS])
 {
     bool pointed_at[CHUNKS] = {0}, explained[CHUNKS] = {0};
-    for (uint32_t turn = 0; turn < graph->count; turn++) {
-        for (uint32_t i = 0; i < LINKS * graph->count; i++) {
+    for (uint32_t turn = 0; turn < reach->count; turn++) {
+        for (uint32_t i = 0; i < LINKS * reach->count; i++) {
             uint32_t source = i / LINKS, target = links[source][i % LINKS];
-            explained[source] |= graph_is_lost_directly(graph, source);
-            if (target != NO_BLOCK && target != source && graph_is_lost(graph, source)) {
+            explained[source] |= reach_is_lost_directly(reach, source);
+            if (target != NO_BLOCK && target != source && reach_is_lost(reach, source)) {
                 pointed_at[target] = true;
                 explained[target] |= explained[source];
             }
         }
     }
-    for (uint32_t i = 0; i < graph->count; i++)
-        if (graph_is_lost(graph, i))
-            assert_true(explained[i] && (pointed_at[i] || graph_is_lost_directly(graph, i)));
+    for (uint32_t i = 0; i < reach->count; i++)
+        if (reach_is_lost(reach, i))
+            assert_true(explained[i] && (pointed_at[i] || reach_is_lost_directly(reach, i)));
 }
 
-static void check_graph(struct heap_scan *scan, bool shortest, uint32_t links[][LINKS])
+static void check_graph(struct heap_scan *scan, uint32_t links[][LINKS])
 {
     uint32_t count = blocks_count(&scan->heap.blocks), depths[CHUNKS] = {0};
     for (uint32_t root = 0; root < count; root += 40)
@@ -236,16 +236,13 @@ static void check_graph(struct heap_scan *scan, bool shortest, uint32_t links[][
             if (depths[i / LINKS] == depth && links[i / LINKS][i % LINKS] != NO_BLOCK &&
                 !depths[links[i / LINKS][i % LINKS]])
                 depths[links[i / LINKS][i % LINKS]] = depth + 1;
-    SCOPED(graph_deinit) struct graph graph = {.shortest = shortest};
-    assert_true(references_read(&graph, scan, ERROR_LOGGED));
-    graph_mark(&graph);
-    graph_classify_lost(&graph);
-    for (uint32_t i = 0; i < count; i++) {
-        assert_int_equal(graph_is_lost(&graph, i), !depths[i]);
-        if (shortest && depths[i] > 1)
-            assert_int_equal(depths[graph.via[i]], depths[i] - 1);
-    }
-    check_directness(&graph, links);
+    SCOPED(reach_deinit) struct reach reach = {0};
+    assert_true(references_read(&reach, scan, ERROR_LOGGED));
+    reach_mark(&reach);
+    reach_classify_lost(&reach);
+    for (uint32_t i = 0; i < count; i++)
+        assert_int_equal(reach_is_lost(&reach, i), !depths[i]);
+    check_directness(&reach, links);
 }
 
 static void the_scan_agrees_with_a_plain_search(void **state)
@@ -259,7 +256,7 @@ static void the_scan_agrees_with_a_plain_search(void **state)
         scatter(&scan, seed, links);
         assert_true(space_open(&scan.live, &modules, (struct space_options){0}, ERROR_LOGGED));
         scan.live.smaps.maps.list.count = 0;
-        check_graph(&scan, seed % 2, links);
+        check_graph(&scan, links);
     }
 }
 
@@ -277,23 +274,23 @@ static void leaps_along_a_list_reach_no_other(void **state)
         }
         for (uint32_t i = 0; i < count; i++)
             places[order[i]] = i;
-        SCOPED(graph_deinit) struct graph graph = {.count = count, .reached = xcalloc(count / 64 + 1, WORD)};
-        links_init(&graph.links, count);
+        SCOPED(reach_deinit) struct reach reach = {.count = count, .reached = xcalloc(count / 64 + 1, WORD)};
+        links_init(&reach.links, count);
         for (uint32_t block = 0; block < count; block++) {
             uint32_t place = places[block];
             if (place + 1 != kept && place + 1 != count)
-                links_add(&graph.links, block, order[place + 1]);
+                links_add(&reach.links, block, order[place + 1] + 1);
             if (place && place != kept)
-                links_add(&graph.links, block, order[place - 1]);
+                links_add(&reach.links, block, order[place - 1] + 1);
         }
-        uint32_t root = *vec_push(&graph.queue, order[seed % 2 ? 0 : kept - 1]), direct = 0;
-        graph.reached[root / 64] = 1ULL << root % 64;
-        graph_mark(&graph);
-        assert_non_null(graph.links.leaps);
-        graph_classify_lost(&graph);
+        uint32_t root = *vec_push(&reach.queue, order[seed % 2 ? 0 : kept - 1]), direct = 0;
+        reach.reached[root / 64] = 1ULL << root % 64;
+        reach_mark(&reach);
+        assert_non_null(reach.links.leaps);
+        reach_classify_lost(&reach);
         for (uint32_t block = 0; block < count; block++) {
-            assert_int_equal(graph_is_lost(&graph, block), places[block] >= kept);
-            direct += graph_is_lost_directly(&graph, block);
+            assert_int_equal(reach_is_lost(&reach, block), places[block] >= kept);
+            direct += reach_is_lost_directly(&reach, block);
         }
         assert_int_equal(direct, 1);
     }

@@ -64,3 +64,9 @@ CPU_INLINE void cpu_fill(void *to, int byte, size_t size)
 {
     __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(byte) : "memory");
 }
+
+// Where the program's own thread-locals start, given the size and alignment of its TLS segment.
+static inline uint64_t cpu_program_tls(uint64_t thread_pointer, uint64_t size, uint64_t alignment)
+{
+    return thread_pointer - ((size + alignment - 1) & -alignment);
+}

@@ -48,9 +48,9 @@ uint64_t leaks_found(struct target *target)
     return *(uint64_t *)target_slot(target, &lost_slot);
 }
 
-static bool mark(struct heap_scan *scan, void *graph, struct error *err)
+static bool mark(struct heap_scan *scan, void *reach, struct error *err)
 {
-    return references_read(graph, scan, err);
+    return references_read(reach, scan, err);
 }
 
 static void add_rows(const struct lost *lost, const struct counter_reader *reader, struct table *table)
@@ -114,14 +114,14 @@ static void note_memory_outside(const struct target *target, const struct heap_s
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    SCOPED(graph_deinit) struct graph graph = {0};
+    SCOPED(reach_deinit) struct reach reach = {0};
     scoped_heap_scan struct heap_scan scan = {0};
     SCOPED(notes_deinit) struct notes notes = {0};
     struct heap_scan_options options = native_walk_options(walk_terms_of(request));
     options.mode = request_has(request, "snapshot") ? HEAP_SCAN_SNAPSHOT : HEAP_SCAN_STOPPED;
     options.offer_snapshot = target_can(target, TARGET_INJECTABLE);
     options.work = mark;
-    options.context = &graph;
+    options.context = &reach;
     bool ok = native_scan(target, &scan, options, &notes, err);
     table_take_notes(table, &notes);
     if (!ok)
@@ -129,7 +129,7 @@ static bool run(const struct request *request, struct table *table, struct error
     target_sample(target); // for the sites that are new
     struct counter_reader *reader = target->trace ? target->trace->counter_reader : NULL;
     SCOPED(lost_deinit) struct lost lost;
-    if (!lost_find(&lost, &scan, &graph, reader))
+    if (!lost_find(&lost, &scan, &reach, reader))
         return error_cancelled(err);
     if (!heap_scan_check_alive(&target->modules, err))
         return false;

@@ -1,27 +1,17 @@
 // From a type to its objects, and from an object to its fields, its referrers and a root.
+#include "analysis/holders/browse.h"
+#include "analysis/holders/list.h"
 #include "analysis/native_heap.h"
 #include "base/units.h"
 #include "commands/columns.h"
 #include "commands/notes.h"
 #include "commands/walk_terms.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <string.h>
 
 #define ID_COLUMN(text) COLUMN("id", "ID", COLUMN_ADDRESS, .help = (text))
 #define TEXT_COLUMN(key, title, text) COLUMN(key, title, COLUMN_TEXT, .help = (text))
 #define SIZE_COLUMN COLUMN("size_bytes", "SIZE", COLUMN_BYTES, .help = "the object's own size")
-
-static bool parse_id(const char *text, uint64_t *id, struct error *err)
-{
-    char *end = NULL;
-    errno = 0;
-    *id = strtoull(text, &end, strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
-    return (isdigit((unsigned char)*text) && !*end && !errno && *id) ||
-           error_usage(err, "'%s' is no object's ID", text) ||
-           error_remedy(err, "`instances TYPE` lists them");
-}
 
 static union cell cell_of(struct table *table, const struct column *column, const struct object_row *row)
 {
@@ -48,27 +38,59 @@ static void add_rows(struct table *table, const struct object_list *list)
                    format_count((int64_t)list->total).text);
 }
 
-// `member` is the offset of the source's function.
-static bool browse(const struct request *request, const char *report, size_t member, struct table *table,
+enum question {
+    ASK_INSTANCES,
+    ASK_FIELDS,
+    ASK_REFERRERS,
+    ASK_ROOTS
+};
+
+static bool parse_subject(const char *text, enum question question, struct object_request *asked,
+                          struct error *err)
+{
+    bool is_id = question != ASK_INSTANCES && id_parse(text, &asked->id);
+    if (question == ASK_INSTANCES || (question == ASK_ROOTS && (!is_id || asked->id == holder_id(asked->id))))
+        asked->type = text;
+    return asked->type || is_id || error_usage(err, "'%s' is no object's ID", text) ||
+           error_remedy(err, "`instances TYPE` lists them");
+}
+
+static bool ask(struct target *target, const struct object_source *source, enum question question,
+                const struct object_request *asked, struct object_list *list, struct error *err)
+{
+    const struct {
+        object_lister *own;
+        __typeof__(graph_roots) *from_graph;
+    } ways[] = {
+        [ASK_INSTANCES] = {source->instances, graph_instances},
+        [ASK_FIELDS] = {source->fields, NULL},
+        [ASK_REFERRERS] = {source->referrers, graph_referrers},
+        [ASK_ROOTS] = {asked->type ? NULL : source->roots, graph_roots},
+    };
+    if (ways[question].own)
+        return ways[question].own(target, asked, list, err);
+    if (!ways[question].from_graph || !source->read_graph)
+        return error_set(err, "this is not available for %s", source->name);
+    return ways[question].from_graph(target, source, asked, list, err);
+}
+
+static bool browse(const struct request *request, enum question question, struct table *table,
                    struct error *err)
 {
     const struct query *query = request->query;
-    struct object_request asked = {.limit = query->matching || query->order ? SIZE_MAX : query->limit,
+    bool all = query->matching || query->order || question == ASK_ROOTS;
+    struct object_request asked = {.limit = all ? SIZE_MAX : query->limit,
+                                   .largest =
+                                       query->order && query->order->type == COLUMN_BYTES && !query->reversed,
                                    .terms = walk_terms_of(request)};
-    if (member == offsetof(struct object_source, instances))
-        asked.type = request->args[0];
-    else if (!parse_id(request->args[0], &asked.id, err))
+    if (!parse_subject(request->args[0], question, &asked, err))
         return false;
-    if (member == offsetof(struct object_source, roots))
-        asked.limit = SIZE_MAX;
-    const struct object_source *source = request_source(request, report, err);
-    if (!source || !walk_terms_check(request, err))
-        return false;
-    object_lister *lister = *(object_lister *const *)((const char *)source + member);
-    if (!lister)
-        return error_set(err, "`%s` is not available for %s", report, source->name);
+    const struct object_source *source = request_source(request, table->report, err);
+    if (source && !source->instances && question == ASK_INSTANCES && asked.largest && !query->matching)
+        asked.limit = query->limit;
     SCOPED(object_list_deinit) struct object_list list = {0};
-    if (!lister(request->target, &asked, &list, err))
+    if (!source || !walk_terms_check(request, err) ||
+        !ask(request->target, source, question, &asked, &list, err))
         return false;
     if (list.type)
         table_note(table, "0x%lx is a %s", asked.id, list.type);
@@ -85,7 +107,7 @@ static const struct column instance_columns[] = {
 
 static bool run_instances(const struct request *request, struct table *table, struct error *err)
 {
-    return browse(request, "instances", offsetof(struct object_source, instances), table, err);
+    return browse(request, ASK_INSTANCES, table, err);
 }
 
 static const struct command instances = {
@@ -110,7 +132,7 @@ static const struct column field_columns[] = {
 
 static bool run_object(const struct request *request, struct table *table, struct error *err)
 {
-    return browse(request, "object", offsetof(struct object_source, fields), table, err);
+    return browse(request, ASK_FIELDS, table, err);
 }
 
 static const struct command object = {
@@ -136,7 +158,7 @@ static const struct column referrer_columns[] = {
 
 static bool run_referrers(const struct request *request, struct table *table, struct error *err)
 {
-    return browse(request, "referrers", offsetof(struct object_source, referrers), table, err);
+    return browse(request, ASK_REFERRERS, table, err);
 }
 
 static const struct command referrers = {
@@ -154,13 +176,13 @@ REGISTER(commands, referrers);
 
 static bool run_roots(const struct request *request, struct table *table, struct error *err)
 {
-    return browse(request, "roots", offsetof(struct object_source, roots), table, err);
+    return browse(request, ASK_ROOTS, table, err);
 }
 
 static const struct command roots = {
     .name = "roots",
-    .arguments = "ID",
-    .help = "a path from a root to an object: why it is not freed",
+    .arguments = "ID|TYPE|HOLDER",
+    .help = "a path from a root to an object, or to the one that retains most: why it is not freed",
     .topic = TOPIC_OBJECTS,
     .flags = PAUSES | OBJECTS_ONLY,
     .min_args = 1,

@@ -66,7 +66,7 @@ static bool asks_for_reversed(const word_list *words)
     if (!command)
         return false;
     struct vocabulary vocabulary = command_vocabulary(command);
-    used = MIN(used + command->min_args, words->count);
+    used = MIN(used + command_own_words(command, words->items + used, words->count - used), words->count);
     return query_parse(&query, words->items + used, words->count - used, &vocabulary, &notes, &err) &&
            query.reversed;
 }

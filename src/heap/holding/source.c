@@ -1,0 +1,149 @@
+#include "heap/holding/source.h"
+
+#include "corefile/core.h"
+#include "graph/pointers.h"
+#include "heap/holding/running_threads.h"
+#include "heap/holding/stale.h"
+#include "heap/references.h"
+
+#include <string.h>
+
+struct seeking {
+    struct range sought;
+    uint64_t found_at; // the first pointer to it, or 0
+};
+
+static void look_at_words(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct seeking *seeking = context;
+    for (size_t i = 0; i < count && !seeking->found_at; i++)
+        if (range_holds(seeking->sought, untagged(words[i])))
+            seeking->found_at = address + i * WORD;
+    const char *unaligned =
+        seeking->found_at ? NULL : memmem(words, count * WORD, &seeking->sought.start, WORD);
+    if (unaligned)
+        seeking->found_at = address + (uint64_t)(unaligned - (const char *)words);
+}
+
+static uint64_t find_pointer(struct native_graph *native, struct range range, uint32_t block)
+{
+    struct seeking seeking = {.sought = blocks_reach(native->graph.blocks, block)};
+    space_scan(native->scan->space, (struct range){round_down(range.start, WORD), round_up(range.end, WORD)},
+               look_at_words, &seeking);
+    return seeking.found_at;
+}
+
+static void label_edge(struct graph *graph, uint32_t from, uint32_t to, struct label *label)
+{
+    struct native_graph *native = graph->state;
+    const struct variable *variable = graph_variable(graph, from);
+    if (to >= graph->block_count || (variable && !variable->detail))
+        return;
+    if (variable) {
+        struct origin origin = native->origins.items[variable->detail - 1];
+        origin.first.where = find_pointer(native, origin.range, to) ?: origin.first.where;
+        scoped_free char *description = root_describe(native->scan, origin.first);
+        snprintf(label->field, sizeof label->field, "%s", description);
+    } else if (!native->fields.graph) { // an offset is no name for a holder, and takes a search
+        struct range range = blocks_range(graph->blocks, from);
+        uint64_t at = find_pointer(native, range, to);
+        if (at)
+            snprintf(label->field, sizeof label->field, "+0x%lx", at - range.start);
+    }
+}
+
+static uint32_t owner_of(struct graph *graph, uint64_t address, bool pooled)
+{
+    return pooled ? NO_NODE : blocks_find(graph->blocks, address);
+}
+
+static uint32_t block_type(struct graph *graph, uint32_t node)
+{
+    struct native_graph *native = graph->state;
+    if (native->block_types && native->block_types[node])
+        return native->block_types[node];
+    uint32_t declared = (uint32_t)(uintptr_t)map_get(&native->fields.block_types, node);
+    if (declared)
+        return declared;
+    const struct kind *kind = kinds_of(&native->kinds, blocks_range(graph->blocks, node));
+    while (native->types.count <= kind->number)
+        vec_push(&native->types, 0);
+    uint32_t *type = &native->types.items[kind->number];
+    return *type = *type ?: graph_add_type(graph, kind->name, 0);
+}
+
+static const struct graph_source source = {.label = label_edge, .owner = owner_of, .block_type = block_type};
+
+struct edges {
+    struct native_graph *native;
+    struct pointers pointers;
+    uint32_t block; // of the last pointer
+    bool divided;   // it has fields
+};
+
+// The source of a pointer is its address.
+static void add_edges(void *context, const uint64_t *sources, const uint32_t *targets, size_t count)
+{
+    struct edges *edges = context;
+    struct graph *graph = &edges->native->graph;
+    const struct fields *fields = &edges->native->fields;
+    for (size_t i = 0; i < count; i++) {
+        if (targets[i] == NO_BLOCK)
+            continue;
+        uint32_t block = edges->block;
+        while (block + 1 < graph->block_count && blocks_address(graph->blocks, block + 1) <= sources[i])
+            block++;
+        if (block != edges->block || !block)
+            edges->divided = map_get(&fields->block_types, edges->block = block);
+        graph_add_edge(graph, edges->divided ? fields_find(fields, sources[i], block) : block, targets[i],
+                       pointer_strength(graph->blocks, targets[i], edges->pointers.addresses[i]));
+    }
+}
+
+// While the block's memory is at hand.
+static void note_type(void *context, uint32_t block)
+{
+    struct native_graph *native = ((struct edges *)context)->native;
+    uint32_t type = block_type(&native->graph, block);
+    native->block_types[block] = type <= UINT16_MAX ? (uint16_t)type : 0;
+}
+
+bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool with_names,
+                       struct error *err)
+{
+    *native = (struct native_graph){.scan = scan};
+    kinds_init(&native->kinds, scan);
+    struct graph *graph = &native->graph;
+    graph_init(graph, &source, native, &scan->heap.blocks);
+    if (with_names)
+        native->fields = (struct fields){.graph = graph, .space = scan->space};
+    bool running = !scan->threads.count && !core_of(scan->space->memory);
+    if (running)
+        running_threads_read(scan);
+    const char *unseen = running ? "a register; `leaks` tells which" : scan->unseen;
+    scoped_free char *unreached = xasprintf("it is lost%s%s", unseen ? ", or held by " : "", unseen ?: "");
+    graph->unreached =
+        scan->lacks_memory ? "memory that is missing may hold it" : graph_keep(graph, unreached);
+    struct edges edges = {.native = native,
+                          .pointers = {.blocks = graph->blocks, .visit = add_edges, .context = &edges}};
+    if (!variables_add(graph, scan, with_names ? &native->fields : NULL, &native->origins))
+        return false;
+    if (with_names)
+        native->block_types = large_table_create(graph->block_count * sizeof *native->block_types);
+    struct sifting sifting = {.by_address = true, .before = with_names ? note_type : NULL};
+    if (!references_sift(&edges.pointers, scan->space, sifting) || !graph_finish(graph, err))
+        return false;
+    if (with_names)
+        stale_pointers_mark(graph, native->block_types);
+    return true;
+}
+
+void native_graph_deinit(struct native_graph *native)
+{
+    graph_deinit(&native->graph);
+    kinds_deinit(&native->kinds);
+    vec_deinit(&native->types);
+    free(TAKE(native->block_types));
+    fields_deinit(&native->fields);
+    vec_deinit(&native->origins);
+}
