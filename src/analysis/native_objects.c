@@ -134,7 +134,7 @@ static bool list_fields(struct target *target, const struct object_request *requ
     kinds_init(&kinds, &scan);
     struct range block = blocks_range(&scan.heap.blocks, index);
     list->type = notes_keep(&list->notes, kinds_of(&kinds, block)->name);
-    if (text_starts(list->type, "text:") && !text_starts(list->type, "text::"))
+    if (kind_is_text(list->type))
         add_text(scan.space, block, list);
     uint64_t words = range_bytes(block) / WORD;
     list->total = list->rows.count + words;

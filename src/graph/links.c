@@ -28,14 +28,14 @@ void links_grow(struct links *links)
     links->pairs[links->count++] = (struct link_pair){0};
 }
 
-void links_add(struct links *links, uint32_t source, uint32_t link)
+bool links_add(struct links *links, uint32_t source, uint32_t link)
 {
     struct link_pair *pair = &links->pairs[source];
     if (link == pair->first || link == pair->second || links_are_full(links))
-        return;
+        return false;
     if (!pair->second) {
         *(pair->first ? &pair->second : &pair->first) = link;
-        return;
+        return true;
     }
     if (!(pair->second & LINK_MORE)) {
         vec_push(&links->spilled, pair->second);
@@ -43,10 +43,11 @@ void links_add(struct links *links, uint32_t source, uint32_t link)
         links->last_spilled = source;
     }
     uint32_t *last = &links->spilled.items[links->spilled.count - 1];
-    if (*last != link) {
-        *last |= LINK_MORE;
-        vec_push(&links->spilled, link);
-    }
+    if (*last == link)
+        return false;
+    *last |= LINK_MORE;
+    vec_push(&links->spilled, link);
+    return true;
 }
 
 void links_reopen(struct links *links, uint32_t source)

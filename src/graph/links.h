@@ -32,8 +32,9 @@ void links_deinit(struct links *links);
 // Adds one block.
 void links_grow(struct links *links);
 
-// A block's links are added together, or after links_reopen(). Does nothing once links_are_full().
-void links_add(struct links *links, uint32_t source, uint32_t link);
+// A block's links are added together, or after links_reopen(). False if it added nothing: the link was a
+// repeat, or links_are_full().
+bool links_add(struct links *links, uint32_t source, uint32_t link);
 void links_reopen(struct links *links, uint32_t source);
 bool links_are_full(const struct links *links);
 

@@ -4,6 +4,8 @@
 
 #include "heap/scan.h"
 
+#include <string.h>
+
 struct kind {
     char *name;      // untrusted
     uint32_t number; // its place in `all`
@@ -38,3 +40,9 @@ void kinds_deinit(struct kinds *kinds);
 
 // How many of the bytes are printable ASCII or UTF-8 before any other.
 size_t text_prefix_length(const uint8_t *bytes, size_t size);
+
+// A namespace may be called "text" too.
+static inline bool kind_is_text(const char *name)
+{
+    return strncmp(name, "text:", 5) == 0 && name[5] != ':';
+}

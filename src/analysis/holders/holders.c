@@ -1,6 +1,7 @@
 #include "analysis/holders/holders.h"
 
 #include "analysis/holders/rows.h"
+#include "analysis/holders/search.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "inspection/target.h"

@@ -1,7 +1,8 @@
 // From the holders' claims to rows: what fills each, and the rows that it opens into.
 #pragma once
 
-#include "analysis/holders/claims.h"
+#include "analysis/holders/claim.h"
+#include "graph/paths.h"
 #include "trace/counters/counter_reader.h"
 
 // Each row's `example` is a node plus 1, and not yet an ID. `reader` may be NULL. False if it was cancelled.

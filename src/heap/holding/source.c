@@ -78,7 +78,8 @@ struct edges {
     struct native_graph *native;
     struct pointers pointers;
     uint32_t block; // of the last pointer
-    bool divided;   // it has fields
+    struct stale_survey stale;
+    bool divided; // it has fields
 };
 
 // The source of a pointer is its address.
@@ -95,17 +96,30 @@ static void add_edges(void *context, const uint64_t *sources, const uint32_t *ta
             block++;
         if (block != edges->block || !block)
             edges->divided = map_get(&fields->block_types, edges->block = block);
-        graph_add_edge(graph, edges->divided ? fields_find(fields, sources[i], block) : block, targets[i],
-                       pointer_strength(graph->blocks, targets[i], edges->pointers.addresses[i]));
+        uint32_t strength = pointer_strength(graph->blocks, targets[i], edges->pointers.addresses[i]);
+        uint32_t from = edges->divided ? fields_find(fields, sources[i], block) : block;
+        if (from != block) {
+            graph_add_edge(graph, from, targets[i], strength);
+            continue;
+        }
+        // Past graph_add_edge(), which could put the edge off, and so out of step with the survey.
+        if (!links_can_add(&graph->links, block))
+            links_reopen(&graph->links, block);
+        if (targets[i] != block && links_add(&graph->links, block, (targets[i] + 1) | strength) &&
+            fields->graph)
+            stale_note_edge(&edges->stale, sources[i] - blocks_address(graph->blocks, block));
     }
 }
 
 // While the block's memory is at hand.
 static void note_type(void *context, uint32_t block)
 {
-    struct native_graph *native = ((struct edges *)context)->native;
+    struct edges *edges = context;
+    struct native_graph *native = edges->native;
     uint32_t type = block_type(&native->graph, block);
     native->block_types[block] = type <= UINT16_MAX ? (uint16_t)type : 0;
+    const char *name = native->graph.types.items[type].name;
+    stale_note_block(&edges->stale, graph_size(&native->graph, block), kind_is_text(name));
 }
 
 bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool with_names,
@@ -131,11 +145,11 @@ bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool
     if (with_names)
         native->block_types = large_table_create(graph->block_count * sizeof *native->block_types);
     struct sifting sifting = {.by_address = true, .before = with_names ? note_type : NULL};
-    if (!references_sift(&edges.pointers, scan->space, sifting) || !graph_finish(graph, err))
-        return false;
-    if (with_names)
-        stale_pointers_mark(graph, native->block_types);
-    return true;
+    bool ok = references_sift(&edges.pointers, scan->space, sifting) && graph_finish(graph, err);
+    if (ok && with_names)
+        stale_pointers_mark(&edges.stale, graph);
+    stale_survey_deinit(&edges.stale);
+    return ok;
 }
 
 void native_graph_deinit(struct native_graph *native)

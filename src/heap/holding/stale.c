@@ -1,106 +1,136 @@
-// A program's real pointers come in patterns: most blocks of one type point at blocks of another. Stale ones
-// scatter over many pairs of types. So a pointer is doubted if a far more usual one leads to the same block.
-// That is held only against blocks that are one of a crowd, which is where most stale words are; the one
-// pointer from a server to the head of its list is rare too.
+// A program's real pointers come in patterns: most blocks of one size point, from one offset, at blocks of
+// one other size. Stale pointers are rare in theirs. So a pointer is doubted if a far more usual one leads to
+// the same block. That is held only against a block that is one of a crowd, which is where most stale words
+// are; the one pointer from a server to the head of its list is rare too.
 #include "heap/holding/stale.h"
+
+#include "graph/bits.h"
 
 #include <sys/param.h>
 
-#define TYPES 512U // more are folded together
-#define FAR_MORE 4 // in powers of two
+#define EXACT_WORDS 128 // a larger size counts by its power of two
+#define TEXT_CLASS UINT8_MAX
+#define STRUCTURE_WORDS 32 // a larger block may be an array, in which an offset says nothing
+#define FAR_MORE 4         // levels
 #define CROWD 64
-#define USUAL_BITS 2 // a pattern that fewer of a type's blocks have than this fraction counts for less
+#define USUAL_BITS 2 // a pattern counts for less if under a quarter of the blocks of its size have it
 
+// A level rises by one as a pattern gets twice as usual. 0 is for no pointer.
 struct pattern {
     uint32_t count, last_target;
+    uint8_t source_class, level;
 };
 
-// Of the pointers to a block. A level rises by one as a pattern gets twice as usual; 0 is for no pointer.
 struct levels {
-    uint8_t to_start, to_middle : 7;
-    bool in_crowd : 1;
+    uint8_t to_start, to_middle;
 };
 
-struct survey {
+struct judging {
     struct graph *graph;
-    const uint16_t *types;
-    struct pattern *patterns;
-    struct levels *best; // by block
-    uint32_t blocks_of[TYPES];
+    VEC(struct pattern) patterns; // the first is that of variables
+    uint32_t *numbers;            // the pattern of each edge between blocks
+    struct levels *best;          // of the pointers to each block
+    uint64_t *in_crowd;
 };
 
-static inline struct pattern *pattern_of(const struct survey *survey, uint32_t block, uint32_t link)
+void stale_note_block(struct stale_survey *survey, uint64_t size, bool is_text)
 {
-    size_t pair = survey->types[block] % TYPES * TYPES + survey->types[edge_target(link)] % TYPES;
-    return &survey->patterns[2 * pair + !!(link & EDGE_WEAK)];
+    uint64_t words = size / WORD;
+    if (!survey->classes.items) {
+        large_table_reserve(&survey->classes);
+        large_table_reserve(&survey->offsets);
+    }
+    vec_push(&survey->classes, is_text                ? TEXT_CLASS
+                               : words <= EXACT_WORDS ? (uint8_t)words
+                                                      : (uint8_t)(EXACT_WORDS + 64 - __builtin_clzl(words)));
 }
 
-static inline int bits_in(uint32_t number)
+void stale_survey_deinit(struct stale_survey *survey)
+{
+    vec_deinit(&survey->classes);
+    vec_deinit(&survey->offsets);
+}
+
+static int bits_in(uint32_t number)
 {
     return 32 - __builtin_clz(number);
 }
 
-static inline uint8_t level_of(const struct survey *survey, uint32_t node, uint32_t link)
+// Turns each offset into the number of its pattern. Many pointers back to one owner count as one.
+static void find_patterns(struct judging *judging, const uint8_t *classes)
 {
-    if (node >= survey->graph->block_count)
-        return 1;
-    int bits = bits_in(pattern_of(survey, node, link)->count);
-    int rarity = bits_in(survey->blocks_of[survey->types[node] % TYPES]) - bits - USUAL_BITS;
-    return (uint8_t)MAX(bits - MAX(rarity, 0), 1);
-}
-
-// Many pointers back to one owner are no pattern of owning.
-static void count_patterns(struct survey *survey)
-{
-    for (uint32_t block = 0, blocks = survey->graph->block_count; block < blocks; block++) {
-        survey->blocks_of[survey->types[block] % TYPES]++;
-        graph_each_edge (edge, survey->graph, block) {
-            if (edge_target(*edge) >= blocks)
+    SCOPED(map_deinit) struct map by_key = {0};
+    uint32_t blocks_of[UINT8_MAX + 1] = {0}, *number = judging->numbers;
+    vec_push(&judging->patterns, (struct pattern){.level = 1});
+    for (uint32_t block = 0, blocks = judging->graph->block_count; block < blocks; block++) {
+        blocks_of[classes[block]]++;
+        graph_each_edge (edge, judging->graph, block) {
+            uint32_t target = edge_target(*edge);
+            if (target >= blocks)
                 continue;
-            struct pattern *pattern = pattern_of(survey, block, *edge);
-            pattern->count += pattern->last_target != edge_target(*edge) + 1;
-            pattern->last_target = edge_target(*edge) + 1;
+            uint64_t key = (uint64_t)(classes[block] <= STRUCTURE_WORDS ? *number : 0) << 32 |
+                           (*edge & EDGE_WEAK) | (uint64_t)classes[block] << 8 | classes[target];
+            *number = (uint32_t)(uintptr_t)map_get(&by_key, key);
+            if (!*number) {
+                map_put(&by_key, key, (void *)(uintptr_t)(*number = (uint32_t)judging->patterns.count));
+                vec_push(&judging->patterns,
+                         (struct pattern){.source_class = classes[block], .last_target = NO_NODE});
+            }
+            struct pattern *pattern = &judging->patterns.items[*number++];
+            pattern->count += pattern->last_target != target;
+            pattern->last_target = target;
         }
+    }
+    for (size_t i = 1; i < judging->patterns.count; i++) {
+        struct pattern *pattern = &judging->patterns.items[i];
+        int rarity = bits_in(blocks_of[pattern->source_class]) - bits_in(pattern->count) - USUAL_BITS;
+        pattern->level = (uint8_t)MAX(bits_in(pattern->count) - MAX(rarity, 0), 1);
     }
 }
 
-static void find_best(const struct survey *survey)
+static inline void note_best(struct judging *judging, uint32_t link, const struct pattern *pattern)
 {
-    for (uint32_t node = 0; node < graph_count(survey->graph); node++) {
-        graph_each_edge (edge, survey->graph, node) {
-            if (edge_target(*edge) >= survey->graph->block_count)
-                continue;
-            struct levels *best = &survey->best[edge_target(*edge)];
-            uint8_t level = level_of(survey, node, *edge);
-            if (*edge & EDGE_WEAK)
-                best->to_middle = MAX(best->to_middle, level) & 127;
-            else
-                best->to_start = MAX(best->to_start, level);
-            best->in_crowd |=
-                node < survey->graph->block_count && pattern_of(survey, node, *edge)->count >= CROWD;
-        }
-    }
+    struct levels *best = &judging->best[edge_target(link)];
+    uint8_t *level = link & EDGE_WEAK ? &best->to_middle : &best->to_start;
+    *level = MAX(*level, pattern->level);
+    if (pattern->count >= CROWD)
+        bit_set(judging->in_crowd, edge_target(link));
 }
 
-static bool is_doubtful(const struct survey *survey, uint32_t node, uint32_t link)
+static inline bool is_doubtful(const struct judging *judging, uint32_t node, uint32_t link, int level)
 {
-    struct levels best = survey->best[edge_target(link)];
-    int level = level_of(survey, node, link);
+    struct levels best = judging->best[edge_target(link)];
     if (link & EDGE_WEAK && best.to_start && best.to_start + FAR_MORE >= level)
         return true;
-    return node < survey->graph->block_count && survey->best[node].in_crowd &&
-           MAX(best.to_start, best.to_middle) > level + FAR_MORE;
+    return bit_is_set(judging->in_crowd, node) && MAX(best.to_start, best.to_middle) > level + FAR_MORE;
 }
 
-void stale_pointers_mark(struct graph *graph, const uint16_t *types)
+// First to find the best pointer to each block, and then to hold the others against it.
+static void go_through_edges(struct judging *judging, bool judge)
 {
-    scoped_free struct pattern *patterns = xcalloc(2UL * TYPES * TYPES, sizeof *patterns);
+    const uint32_t *number = judging->numbers, blocks = judging->graph->block_count;
+    for (uint32_t node = 0; node < graph_count(judging->graph); node++) {
+        graph_each_edge (edge, judging->graph, node) {
+            if (edge_target(*edge) >= blocks)
+                continue;
+            const struct pattern *pattern = &judging->patterns.items[node < blocks ? *number++ : 0];
+            if (judge)
+                *edge = (*edge & ~EDGE_WEAK) |
+                        (is_doubtful(judging, node, *edge, pattern->level) ? EDGE_WEAK : 0);
+            else
+                note_best(judging, *edge, pattern);
+        }
+    }
+}
+
+void stale_pointers_mark(struct stale_survey *survey, struct graph *graph)
+{
     scoped_free struct levels *best = large_table_create(graph->block_count * sizeof *best);
-    struct survey survey = {.graph = graph, .types = types, .patterns = patterns, .best = best};
-    count_patterns(&survey);
-    find_best(&survey);
-    for (uint32_t node = 0; node < graph_count(graph); node++)
-        graph_each_edge (edge, graph, node)
-            if (edge_target(*edge) < graph->block_count)
-                *edge = (*edge & ~EDGE_WEAK) | (is_doubtful(&survey, node, *edge) ? EDGE_WEAK : 0);
+    scoped_free uint64_t *in_crowd = bits_create(graph_count(graph));
+    struct judging judging = {
+        .graph = graph, .numbers = survey->offsets.items, .best = best, .in_crowd = in_crowd};
+    find_patterns(&judging, survey->classes.items);
+    go_through_edges(&judging, false);
+    go_through_edges(&judging, true);
+    vec_deinit(&judging.patterns);
 }

@@ -4,6 +4,20 @@
 
 #include "graph/graph.h"
 
+// What the scan of the blocks saw. Zero-initialise it.
+struct stale_survey {
+    VEC(uint8_t) classes;  // by block
+    VEC(uint32_t) offsets; // of each edge from a block to a block, in order
+};
+
+// For each block in turn.
+void stale_note_block(struct stale_survey *survey, uint64_t size, bool is_text);
+// For each edge between two blocks that the graph took.
+static inline void stale_note_edge(struct stale_survey *survey, uint64_t offset)
+{
+    vec_push(&survey->offsets, (uint32_t)offset);
+}
+
 // On entry EDGE_WEAK marks the pointers into the middle of a block; on return, those that are probably stale.
-// `types` has a number for each block, the same for blocks that are alike.
-void stale_pointers_mark(struct graph *graph, const uint16_t *types);
+void stale_pointers_mark(struct stale_survey *survey, struct graph *graph);
+void stale_survey_deinit(struct stale_survey *survey);

@@ -1,5 +1,5 @@
 // Many claims become the few rows that a person reads.
-#include "analysis/holders/claims.h"
+#include "analysis/holders/claim.h"
 
 #include "base/units.h"
 

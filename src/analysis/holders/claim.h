@@ -1,9 +1,8 @@
-// Dividing the dominator tree among holders, so that each byte is in one.
+// A holder's part of the dominator tree.
 #pragma once
 
 #include "analysis/holders/list.h"
 #include "analysis/holders/sharing.h"
-#include "graph/paths.h"
 
 #define UNREACHABLE_NAME "(unreachable)"
 
@@ -20,9 +19,6 @@ struct claim {
 
 typedef VEC(struct claim) claim_list;
 
-// Appends the holders, the largest first. False if it was cancelled.
-bool claims_find(claim_list *claims, struct graph *graph, const struct paths *paths,
-                 const struct dominators *tree);
 // Merges those of one name, then the small ones of a group, and then all but the largest.
 void claims_merge(claim_list *claims, struct graph *graph);
 void claims_sort(claim_list *claims);

@@ -1,5 +1,5 @@
 // From each root the search goes down the tree for as long as it finds large parts with names of their own.
-#include "analysis/holders/claims.h"
+#include "analysis/holders/search.h"
 
 #include "analysis/holders/names.h"
 #include "base/text.h"
