@@ -76,7 +76,7 @@ void allocators_find(const struct modules *modules, allocator_list *allocators)
     vec_each (module, &modules->loaded) {
         struct allocator allocator;
         // The loader has a small malloc for its own start.
-        if (!text_starts(text_basename((*module)->path), "ld-linux") && identify(*module, &allocator))
+        if (!module_is_glibc_loader(*module) && identify(*module, &allocator))
             vec_push(allocators, allocator);
     }
     mark_secondary(allocators);

@@ -30,6 +30,12 @@ void heap_deinit(struct heap *heap)
     *heap = (struct heap){.reader = heap->reader, .module = heap->module};
 }
 
+bool heap_metadata_is_apart(const struct space *space, struct range metadata)
+{
+    return (metadata.start | metadata.end) % space->page_bytes == 0 &&
+           !modules_at(space->modules, metadata.start);
+}
+
 const struct heap_area *heap_area_at(const struct heap *heap, uint64_t address)
 {
     return range_find(&heap->areas, address);

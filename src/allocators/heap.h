@@ -40,6 +40,8 @@ struct heap {
     uint64_t header_bytes;       // before each block, and resident with it
     uint64_t free_header_bytes;  // after a block, and written if what follows is free
     uint64_t handle_offset;      // so far before a block may the allocator point while it works on it
+    // Such as "glibc 2.50", if the reader was not written for the version that it found; else "".
+    char unknown_version[32];
 
     // The rest is filled by a walk.
     VEC(struct arena_stats) arenas;
@@ -77,6 +79,9 @@ typedef void block_visitor(void *context, struct range block);
 struct heap_reader {
     // Finds the areas and the metadata, as far as that is quick.
     bool (*locate)(struct heap *heap, struct space *space, struct error *err);
+    // After `locate`, in place of `walk`: adds the areas of large blocks that a short search finds. May be
+    // NULL.
+    void (*locate_large)(struct heap *heap, struct space *space);
     // After `locate`: completes the heap.
     bool (*walk)(struct heap *heap, struct space *space, struct walk_options options, struct error *err);
     // After `walk`: visits each block that is in use, by rising address. The visitor may use space_stream().
@@ -102,6 +107,9 @@ bool heap_walk(struct heap *heap, struct space *space, struct walk_options optio
 // It keeps `reader` and `module`, and is safe on a zero-initialised heap.
 void heap_deinit(struct heap *heap);
 
+// Whether a range of `metadata` is memory that the allocator has mapped for that, and not among the variables
+// of a module or a thread.
+bool heap_metadata_is_apart(const struct space *space, struct range metadata);
 // The area that holds `address`, or NULL.
 const struct heap_area *heap_area_at(const struct heap *heap, uint64_t address);
 

@@ -90,6 +90,12 @@ static void add_scan_notes(const struct heap_scan *scan, bool partial, struct no
     bool all_read = true;
     vec_each (member, &scan->members) {
         all_read &= heap_member_was_read(member);
+        if (*member->heap.unknown_version && member->heap.areas.count) {
+            notes->estimated = true;
+            notes_add(notes,
+                      "%s is a version that we do not know, so blocks in its caches may count as in use",
+                      member->heap.unknown_version);
+        }
         if (heap_member_was_read(member) || partial)
             continue;
         notes->incomplete = true;
@@ -153,6 +159,19 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
         return false;
     add_scan_notes(scan, options.partial, notes);
     return true;
+}
+
+bool native_locate(struct target *target, struct heap_scan *scan, struct error *err)
+{
+    if (!target_can(target, TARGET_READABLE))
+        return target_refuse(target, err);
+    scan->space = &scan->live;
+    if (!modules_refresh(&target->modules, err) ||
+        !space_open(&scan->live, &target->modules, (struct space_options){0}, err))
+        return false;
+    if (allocators_presume_glibc(&target->modules).module)
+        list_heaps(target, &(struct heap_scan_options){.partial = true}, &scan->members);
+    return heap_set_locate_all(&scan->members, &scan->heap, &scan->live, err);
 }
 
 bool native_check_read(const struct heap_scan *scan, struct error *err)

@@ -10,6 +10,9 @@ struct heap_scan_options native_walk_options(struct walk_terms terms);
 // to check.
 bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan_options options,
                  struct notes *notes, struct error *err);
+// Finds what it can of the areas and metadata of every allocator, quickly and with no walk. Call
+// heap_scan_deinit() even on failure.
+bool native_locate(struct target *target, struct heap_scan *scan, struct error *err);
 // After blocks were read through a live scan: fails if some were swapped out, or the program is gone.
 bool native_check_read(const struct heap_scan *scan, struct error *err);
 // For a report that calls a block lost or unreached: notes what else may hold it, if the scan could not see

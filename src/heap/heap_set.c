@@ -158,6 +158,17 @@ bool heap_set_locate(heap_set *set, struct heap *merged, struct space *space, st
     return ok;
 }
 
+bool heap_set_locate_all(heap_set *set, struct heap *merged, struct space *space, struct error *err)
+{
+    clear_merged(set, merged);
+    bool ok = locate_members(set, space, err);
+    vec_each (member, set)
+        if (ok && heap_member_was_read(member) && member->heap.reader->locate_large)
+            member->heap.reader->locate_large(&member->heap, space);
+    merge(set, merged);
+    return ok;
+}
+
 bool heap_set_walk(heap_set *set, struct heap *merged, struct space *space, struct walk_options options,
                    struct error *err)
 {

@@ -18,6 +18,8 @@ void heap_set_add(heap_set *set, const struct allocator *allocator, bool require
 // As heap_locate() and heap_walk(). `merged` gets the figures and lists of all members that were read, and
 // has no reader. Its areas leave out the `foreign` ranges. Call heap_set_deinit() even on failure.
 bool heap_set_locate(heap_set *set, struct heap *merged, struct space *space, struct error *err);
+// The same, with the large blocks that a short search finds.
+bool heap_set_locate_all(heap_set *set, struct heap *merged, struct space *space, struct error *err);
 bool heap_set_walk(heap_set *set, struct heap *merged, struct space *space, struct walk_options options,
                    struct error *err);
 void heap_set_deinit(heap_set *set, struct heap *merged);

@@ -31,8 +31,11 @@ static bool claim_runtime(const range_list *ranges, const struct heap *heap, cla
 }
 
 // All of an arena is claimed as free; its blocks are taken out of that later.
-static void claim_heap(const struct heap *heap, claim_list *claims)
+static void claim_heap(const struct space *space, const struct heap *heap, claim_list *claims)
 {
+    vec_each (range, &heap->metadata)
+        if (heap_metadata_is_apart(space, *range))
+            vec_push(claims, (struct claim){*range, PART_MALLOC_METADATA});
     vec_each (area, &heap->areas)
         vec_push(claims, (struct claim){{area->range.start, area->reserved_end},
                                         area->is_one_block ? PART_MALLOC_USED : PART_MALLOC_FREE});
@@ -119,7 +122,7 @@ void parts_measure(struct parts *parts, struct heap_scan *scan, bool walked, con
     claim_stacks(space, &claims);
     parts->runtime = claim_runtime(runtime_heaps, heap, &claims);
     if (heap)
-        claim_heap(heap, &claims);
+        claim_heap(space, heap, &claims);
     vec_sort(&claims, range_compare);
     size_t first = 0;
     vec_push(&claims, (struct claim){.range = {UINT64_MAX, UINT64_MAX}});

@@ -6,6 +6,7 @@
 enum part {
     PART_MALLOC_USED,
     PART_MALLOC_FREE,
+    PART_MALLOC_METADATA, // that lies apart from the blocks
     PART_RUNTIME,
     PART_ANONYMOUS,
     PART_RECLAIMABLE, // given up with MADV_FREE

@@ -64,6 +64,17 @@ static bool refuse_swap(const struct job *job, struct error *err)
            error_remedy(err, "the word `swapin` accepts that, as in `leaks swapin`");
 }
 
+// Rewords the contradiction in `err`. Only a heap whose layout is known can be called corrupt.
+static bool refuse_contradiction(const struct job *job, struct error *err)
+{
+    pid_t pid = job->modules->process->pid;
+    vec_each (member, &job->heap_scan->members)
+        if (*member->heap.unknown_version)
+            return error_wrap(err, "cannot walk the heap of pid %d: %s has an unknown layout, in which %s",
+                              pid, member->heap.unknown_version, err->cause);
+    return error_wrap(err, "the heap of pid %d is corrupt: %s", pid, err->cause);
+}
+
 // Turns a walk's result into the user's error. Missing memory comes first: it can cause any other failure,
 // and makes a success wrong.
 static bool conclude(struct job *job, bool ok, struct error *err)
@@ -83,7 +94,7 @@ static bool conclude(struct job *job, bool ok, struct error *err)
     if (ok || err->kind == ERROR_CANCELLED)
         return ok;
     job->torn = err->kind == ERROR_AGAIN;
-    return job->torn ? error_wrap(err, "the heap of pid %d is corrupt: %s", pid, err->cause)
+    return job->torn ? refuse_contradiction(job, err)
                      : error_wrap(err, "cannot walk the heap of pid %d: %s", pid, err->cause);
 }
 
@@ -265,8 +276,10 @@ static bool scan_live(struct job *job, struct error *err)
         bool changed = false, ok = walk_once(job, &changed, err);
         if (ok ? !*heap->tear && (!heap->unfound_bytes || tries >= CORRUPT_TRIES) : !job->torn)
             return ok;
-        if (ok)
-            error_set(err, "the heap of pid %d is corrupt: %s", pid, heap->tear);
+        if (ok) {
+            error_again(err, "%s", heap->tear);
+            refuse_contradiction(job, err);
+        }
         uint64_t tear = map_hash(0, err->cause, strlen(err->cause)); // the cause holds the address
         repeats = !changed && (!ok || *heap->tear) && tear == last_tear ? repeats + 1 : 1;
         last_tear = tear;

@@ -61,6 +61,8 @@ bool modules_update(struct modules *modules, const struct maps *maps, struct err
 struct module *modules_at(const struct modules *modules, uint64_t address);
 // The first loaded module whose file name starts with `prefix`, or NULL.
 struct module *modules_named(const struct modules *modules, const char *prefix);
+// Whether it is glibc's dynamic loader, whose file was named after the version before 2.34.
+bool module_is_glibc_loader(const struct module *module);
 // The address of a symbol in the program, else in the first library that has it; 0 if none does.
 uint64_t modules_lookup(const struct modules *modules, const char *name);
 // The module with this start and build ID, or else inode, made now if it is new. It need not be loaded any

@@ -246,6 +246,12 @@ void modules_deinit(struct modules *modules)
     memory_close(&modules->memory);
 }
 
+bool module_is_glibc_loader(const struct module *module)
+{
+    const char *name = text_basename(module->path);
+    return text_starts(name, "ld-linux") || text_starts(name, "ld-2.");
+}
+
 struct module *modules_named(const struct modules *modules, const char *prefix)
 {
     vec_each (module, &modules->loaded)

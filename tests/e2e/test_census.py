@@ -1,9 +1,41 @@
-"""Every block of glibc's heap is found, and no other."""
+"""Every block of glibc's heap is found, and no other, in each of its layouts."""
+
+import re
+import shutil
+from pathlib import Path
 
 import census
+import pytest
+from allocators import fetched
+
+VERSIONS = ["2.17", "2.28", "2.34"]
+
+
+def compile_for(lab, version, source, *flags):
+    root = fetched(f"glibc-{version}") / "x86_64-conda-linux-gnu/sysroot"
+    return lab.compile(source, f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", f"-L{root}/lib64", "-s",
+                       *flags or [f"-Wl,--dynamic-linker={root}/lib64/ld-linux-x86-64.so.2,-rpath={root}/lib64"])
 
 
 def test_the_walk_finds_the_blocks_that_the_target_states(lab):
     target = census.start(lab)
-    census.check(lab, target)
+    inspector = census.check(lab, target)
+    uses = [(row["name"], (row["use"] or "").split(", ")) for row in inspector.rows("maps all") if row["rss_bytes"]]
+    assert ("[heap]", ["arena"]) in uses and ("[stack]", ["stack"]) in uses
+    assert all(use == [""] for name, use in uses if name.startswith("/"))
+    anonymous = [word for name, use in uses if name == "[anon]" for word in use]
+    assert anonymous.count("arena") == anonymous.count("stack") == 3 and "large block" in anonymous
+    target.finish()
+
+
+@pytest.mark.parametrize("version, flags", [
+    ("2.17", []), ("2.28", []), pytest.param("2.34", [], marks=pytest.mark.stress),
+    *(pytest.param(version, ["-static", "-Wl,--defsym=_dl_find_object=abort"], marks=pytest.mark.stress) for version in VERSIONS)])
+def test_older_versions(lab, version, flags):
+    target = lab.target(compile_for(lab, version, "census.c", *flags))
+    if not flags:
+        assert f"glibc-{version}" in Path(f"/proc/{target.pid}/maps").read_text()
+        assert lab.attach(target, "--no-inject").rows("heap") == []
+    inspector = census.check(lab, target)
+    assert (sum(row["cached_bytes"] or 0 for row in inspector.rows("heap")) > 0) == (version != "2.17")
     target.finish()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -116,6 +117,19 @@ def test_a_corrupt_heap_gets_a_message(lab, damage, where):
     assert fingerprint(target.pid) == before
 
 
+def test_the_heap_of_an_unknown_version_is_never_called_corrupt(lab):
+    libc = Path(subprocess.check_output([need("gcc"), "-print-file-name=libc.so.6"], text=True).strip()).read_bytes()
+    version = os.confstr("CS_GNU_LIBC_VERSION").split()[1].encode()
+    (lab.directory / "libc.so.6").write_bytes(re.sub(rb"(?<!GLIBC_)" + re.escape(version) + b"\0", b"2.99\0", libc))
+    target = shaped(lab, "mix", env={"LD_LIBRARY_PATH": str(lab.directory)})
+    inspector = lab.attach(target, "--no-inject")
+    answer = inspector.answer("heap")
+    assert answer["rows"] and answer["estimated"] and "glibc 2.99" in answer["notes"][0]
+    target.ask("overflow")
+    for command in ("heap", "leaks"):
+        assert "glibc 2.99 has an unknown layout" in inspector.error(command)
+
+
 def test_a_busy_heap_is_walked_all_the_same(lab):
     inspector = lab.attach(shaped(lab, "mix", "churn"), "--no-inject")
     for _ in range(10):
@@ -164,4 +178,4 @@ def test_an_unknown_heap_is_named_as_such(lab):
     # With no free(), a static program gets a malloc that keeps no records.
     program = lab.compile("leaks.c", "-static", "-s", "-Wl,--wrap=free,--defsym=__wrap_free=getpid", compiler="musl-gcc")
     inspector = lab.attach(lab.target(program), "--no-inject")
-    assert "no heap of glibc" in inspector.error("heap")
+    assert "unknown layout" in inspector.error("heap")

@@ -32,7 +32,7 @@ static pthread_barrier_t barrier;
 
 static size_t size_for(size_t i)
 {
-    if (i % 4001 == 7 && i < 20000)
+    if (i % 2001 == 7 && i < 14000)
         return 100000 + i * 211; // up to 3 MiB
     if (i % 101 == 3 && i < 20000)
         return 1000 + i * 37 % 40000;

@@ -85,6 +85,57 @@ static void a_sound_heap_is_counted_exactly(void **state)
     }
 }
 
+static void unknown_parameters_are_no_contradiction(void **state)
+{
+    (void)state;
+    SCOPED(heap_deinit) struct heap heap = {0};
+    struct error err = {0};
+    build(0);
+    model->cache_bins = UINT64_MAX;
+    assert_false(walk(&heap, &err));
+    assert_int_equal(err.kind, ERROR_FAILED);
+    assert_non_null(strstr(err.cause, "unknown layout"));
+}
+
+// Before glibc 2.23 an arena has neither `has_chunks` nor `attached_threads`, and `mp_` has no cache's
+// limits.
+static void the_oldest_layout_is_read(void **state)
+{
+    (void)state;
+    SCOPED(heap_deinit) struct heap heap = {0};
+    build(0);
+    model->arena.next = (uint64_t)&model->header + WORD;
+    const uint64_t from_size_on[] = {AREA_BYTES, AREA_BYTES, 8, 0, 65536ULL << 32,
+                                     0,          0,          0, 0, (uint64_t)model->area};
+    memcpy((char *)model + offsetof(struct model, arena.attached_threads), from_size_on, sizeof from_size_on);
+    libc->segments.items->p_filesz += sizeof from_size_on;
+    bool ok = walk(&heap, ERROR_LOGGED);
+    libc->segments.items->p_filesz -= sizeof from_size_on;
+    assert_true(ok);
+    assert_int_equal(heap.arenas.items[0].free_bytes, free_bytes);
+    assert_int_equal(blocks_count(&heap.blocks), used_blocks);
+}
+
+// As glibc 2.26 to 2.28 have it: a byte for each count, and no key.
+static void a_cache_without_keys_is_known_by_its_counts(void **state)
+{
+    (void)state;
+    for (uint8_t count = 1; count <= 2; count++) {
+        SCOPED(heap_deinit) struct heap heap = {0};
+        build(0);
+        uint64_t *cache = (uint64_t *)model->arena.top, *cached = cache + 0x250 / WORD;
+        uint64_t *top = cached + CHUNK_MIN / WORD;
+        top[1] = cache[1] - 0x250 - CHUNK_MIN;
+        cache[1] = 0x250 | PREVIOUS_IN_USE;
+        cached[1] = CHUNK_MIN | PREVIOUS_IN_USE;
+        model->arena.top = (uint64_t)top;
+        cache[2] = count;
+        cache[2 + 64 / WORD] = (uint64_t)&cached[2];
+        assert_true(walk(&heap, ERROR_LOGGED));
+        assert_int_equal(heap.arenas.items[0].cached_bytes, count == 1 ? CHUNK_MIN : 0);
+    }
+}
+
 static uint64_t noise(unsigned *seed, uint64_t old)
 {
     const uint64_t choices[] = {0,
@@ -320,6 +371,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sound_heap_is_counted_exactly),
+        cmocka_unit_test(unknown_parameters_are_no_contradiction),
+        cmocka_unit_test(the_oldest_layout_is_read),
+        cmocka_unit_test(a_cache_without_keys_is_known_by_its_counts),
         cmocka_unit_test(a_damaged_heap_is_refused_or_adds_up),
         cmocka_unit_test(a_swapped_page_is_read_only_if_the_user_accepts),
         cmocka_unit_test(an_address_finds_its_block),

@@ -5,24 +5,8 @@
 #define DATA_MAX (256 * MIB)
 #define ARENAS_MAX 65536
 #define SEGMENTS_MAX (1 << 20)
-#define CACHE_BINS_MAX 128
-#define CACHE_BYTES_MAX (16 * MIB)
-#define DEFAULT_CACHE_BINS 64
-#define DEFAULT_MAPPED_MAX 65536 // M_MMAP_MAX
+#define SMALLEST_GROWTH (128 * KIB) // of an arena, unless M_TOP_PAD was lowered
 #define AT(member) offsetof(struct malloc_state, member)
-
-// The end of glibc's `mp_`, whose start differs between versions.
-struct malloc_params {
-    uint32_t other, mapped_chunks, others[4]; // since 2.35
-    uint64_t mapped_bytes, max_mapped_bytes, sbrk_base, cache_bins, cache_max_bytes;
-};
-
-// A copy of the variables among which the main arena lies.
-struct data {
-    uint64_t start;
-    size_t size;
-    const uint64_t *words;
-};
 
 // `address` is that of the state.
 static bool bin_is_empty(const struct malloc_state *state, uint64_t address, size_t bin)
@@ -38,6 +22,28 @@ static bool read_state(struct space *space, uint64_t address, struct malloc_stat
     return bin_is_empty(state, address, BINS - 1);
 }
 
+// Moves the members that follow `attached_threads`, where that is missing.
+static void normalise(const struct glibc_heap *heap, struct malloc_state *state)
+{
+    if (heap->has_attached_threads)
+        return;
+    state->max_system_bytes = state->system_bytes;
+    state->system_bytes = state->attached_threads;
+}
+
+// In its place, an arena without `attached_threads` has its size.
+static bool counts_threads(enum arena_layout layout, const struct malloc_state *main)
+{
+    uint64_t word = main->attached_threads;
+    return layout != ARENA_FAST_HEADS || !word || (word % page_bytes() && word < SMALLEST_GROWTH);
+}
+
+// Any arena but the main one lies in a heap whose first word points at it.
+static bool is_other_arena(struct space *space, uint64_t address)
+{
+    return address >= HEAP_ALIGN && space_word(space, round_down(address, HEAP_ALIGN)) == address;
+}
+
 // Whether the state at `address` lies `offset` into an arena.
 static bool looks_like_arena(struct space *space, const struct malloc_state *state, uint64_t address,
                              uint64_t offset)
@@ -48,16 +54,18 @@ static bool looks_like_arena(struct space *space, const struct malloc_state *sta
         if (!state->bins[bin][0] || !state->bins[bin][1])
             return false;
     struct malloc_state next;
-    return state->next == address - offset ||
-           (state->next >= HEAP_ALIGN &&
-            space_word(space, round_down(state->next, HEAP_ALIGN)) == state->next &&
-            read_state(space, state->next + offset, &next));
+    uint64_t arena = address - offset;
+    return state->next == arena ||
+           (is_other_arena(space, state->next) && read_state(space, state->next + offset, &next) &&
+            (next.next == arena || is_other_arena(space, next.next)));
 }
 
 // Before the first malloc it has no top, or its first bin stands in for one.
-static bool is_unused(const struct malloc_state *state, uint64_t address, uint64_t offset)
+static bool is_unused(const struct malloc_state *state, uint64_t address, enum arena_layout layout)
 {
-    return state->next == address - offset && state->attached_threads == 1 && !state->system_bytes &&
+    bool one_thread =
+        state->attached_threads == 1 || (layout == ARENA_FAST_HEADS && !state->attached_threads);
+    return state->next == address - arena_state_offset(layout) && one_thread && !state->system_bytes &&
            (!state->top || state->top == address + AT(top));
 }
 
@@ -80,19 +88,22 @@ static bool is_mapped(const struct space *space, struct range range)
 }
 
 // An arena that is growing has cut its top by the time we look there. What lies below is still good.
-static bool has_moved(const struct space *space, const struct arena *arena, const struct malloc_state *state)
+static bool has_moved(const struct glibc_heap *heap, const struct space *space, const struct arena *arena,
+                      const struct malloc_state *state)
 {
     struct malloc_state now;
-    return memory_read(space->memory, arena->state, &now, sizeof now) &&
-           (now.top != state->top || now.system_bytes != state->system_bytes);
+    if (!memory_read(space->memory, arena->state, &now, sizeof now))
+        return false;
+    normalise(heap, &now);
+    return now.top != state->top || now.system_bytes != state->system_bytes;
 }
 
-static bool set_top(struct arena *arena, struct space *space, const struct malloc_state *state, uint64_t end,
-                    struct error *err)
+static bool set_top(const struct glibc_heap *heap, struct arena *arena, struct space *space,
+                    const struct malloc_state *state, uint64_t end, struct error *err)
 {
     arena->top_bytes = end - state->top;
     return (space_word(space, state->top + WORD) & ~CHUNK_FLAGS) == arena->top_bytes ||
-           has_moved(space, arena, state) ||
+           has_moved(heap, space, arena, state) ||
            error_again(err, "the top chunk, at %#lx, has an impossible size", state->top);
 }
 
@@ -108,47 +119,11 @@ static bool add_segment(struct glibc_heap *heap, const struct space *space, stru
     return true;
 }
 
-static bool is_plausible(const struct malloc_params *params, uint64_t mapped_unit)
-{
-    return (params->mapped_bytes | params->max_mapped_bytes) % mapped_unit == 0 &&
-           params->cache_bins - 1 < CACHE_BINS_MAX && params->cache_max_bytes < CACHE_BYTES_MAX;
-}
-
-// A contiguous main arena runs from `sbrk_base` to the end of a page, with the top in it.
-static bool fits_arena(const struct malloc_params *params, const struct malloc_state *state)
-{
-    uint64_t end = params->sbrk_base + state->system_bytes;
-    return params->sbrk_base <= state->top && state->top < end && end % page_bytes() == 0;
-}
-
-// Any other tells nothing about `mp_`, which is then known by a setting that was left at its default.
-static bool has_a_default(const struct malloc_params *params, const struct malloc_state *state)
-{
-    bool default_cache =
-        params->cache_bins == DEFAULT_CACHE_BINS && params->cache_max_bytes - KIB <= CHUNK_MIN;
-    bool default_limit = params->others[0] == DEFAULT_MAPPED_MAX;
-    return (default_cache || default_limit) && !params->sbrk_base == !state->system_bytes;
-}
-
-static const struct malloc_params *find_params(struct glibc_heap *heap, const struct malloc_state *state,
-                                               bool contiguous, const struct data *data)
-{
-    for (size_t offset = 0; offset + sizeof(struct malloc_params) <= data->size; offset += WORD) {
-        const struct malloc_params *params = (const struct malloc_params *)(data->words + offset / WORD);
-        if (!is_plausible(params, mapped_tail_bytes(heap) ?: page_bytes()) ||
-            !(contiguous ? fits_arena : has_a_default)(params, state))
-            continue;
-        heap->params = (struct range){data->start + offset, data->start + offset + sizeof *params};
-        heap->mapped_bytes = params->mapped_bytes;
-        heap->mapped_blocks = params->mapped_chunks;
-        return params;
-    }
-    return NULL;
-}
-
 static bool refuse_params(struct error *err)
 {
-    return error_set(err, "malloc's count of the blocks that have a mapping of their own cannot be found");
+    return error_set(err,
+                     "its malloc has an unknown layout: the parameters are not where glibc " KNOWN_VERSIONS
+                     " keep them");
 }
 
 static bool add_scattered_segments(struct glibc_heap *heap, struct space *space,
@@ -157,29 +132,34 @@ static bool add_scattered_segments(struct glibc_heap *heap, struct space *space,
     struct arena *arena = heap->arenas.items;
     if (glibc_find_scattered(heap, space, state->top, first_start) == state->system_bytes)
         return true;
-    return has_moved(space, arena, state)
+    return has_moved(heap, space, arena, state)
                ? error_again(err, "the main arena changes as it is read")
                : error_set(err, "malloc could not use brk() there, and the memory that it took in its place "
                                 "cannot all be found");
 }
 
 static bool add_main_segments(struct glibc_heap *heap, struct space *space, const struct malloc_state *state,
-                              const struct data *data, struct error *err)
+                              const struct glibc_data *data, struct error *err)
 {
     struct arena_header header;
     space_read(space, heap->main_arena, &header, sizeof header);
     bool contiguous = state->system_bytes && !(header.flags & NONCONTIGUOUS);
-    const struct malloc_params *params = find_params(heap, state, contiguous, data);
-    if (!params)
-        return contiguous ? error_again(err, "the main arena's top, %#lx, is outside its memory", state->top)
-                          : refuse_params(err);
+    uint64_t start = 0;
+    // Only parameters that are recognised without the arena's help can contradict it.
+    if (!glibc_find_params(heap, data, state, contiguous, &start))
+        return contiguous && (has_moved(heap, space, heap->arenas.items, state) ||
+                              (state->max_system_bytes >= state->system_bytes &&
+                               state->system_bytes >= page_bytes() &&
+                               glibc_find_params(heap, data, state, false, &start)))
+                   ? error_again(err, "the main arena's top, %#lx, is outside its memory", state->top)
+                   : refuse_params(err);
     if (!contiguous)
-        return !state->system_bytes || add_scattered_segments(heap, space, state, params->sbrk_base, err);
-    struct segment segment = {.range = {params->sbrk_base, params->sbrk_base + state->system_bytes},
-                              .first = round_up(params->sbrk_base, CHUNK_ALIGN),
+        return !state->system_bytes || add_scattered_segments(heap, space, state, start, err);
+    struct segment segment = {.range = {start, start + state->system_bytes},
+                              .first = round_up(start, CHUNK_ALIGN),
                               .last = state->top};
     return add_segment(heap, space, segment, err) &&
-           set_top(heap->arenas.items, space, state, segment.range.end, err);
+           set_top(heap, heap->arenas.items, space, state, segment.range.end, err);
 }
 
 // The others have a chain of heaps, from the one with the top back to the one that holds the arena.
@@ -201,11 +181,11 @@ static bool add_chained_segments(struct glibc_heap *heap, struct space *space,
                                   .kind = current ? SEGMENT_CURRENT : SEGMENT_FULL,
                                   .arena = index};
         if (!add_segment(heap, space, segment, err) ||
-            (current && !set_top(arena, space, state, segment.range.end, err)))
+            (current && !set_top(heap, arena, space, state, segment.range.end, err)))
             return false;
         arena->system_bytes += info.size;
     }
-    return arena->system_bytes == state->system_bytes || has_moved(space, arena, state) ||
+    return arena->system_bytes == state->system_bytes || has_moved(heap, space, arena, state) ||
            error_again(err, "the arena at %#lx has lost a heap", arena->address);
 }
 
@@ -216,15 +196,16 @@ static uint64_t hash_arena(const struct glibc_heap *heap, const struct space *sp
                                                                         : 0;
 }
 
-static bool add_arenas(struct glibc_heap *heap, struct space *space, const struct data *data,
+static bool add_arenas(struct glibc_heap *heap, struct space *space, const struct glibc_data *data,
                        struct error *err)
 {
     struct malloc_state state;
     for (uint64_t at = heap->main_arena; !heap->arenas.count || at != heap->main_arena; at = state.next) {
         uint32_t index = (uint32_t)heap->arenas.count;
-        uint64_t hash = hash_arena(heap, space, at), state_at = at + arena_state_offset(heap->has_fast_bins);
+        uint64_t hash = hash_arena(heap, space, at), state_at = at + arena_state_offset(heap->layout);
         if (index == ARENAS_MAX || !read_state(space, state_at, &state))
             return error_again(err, "the ring of arenas breaks at %#lx", at);
+        normalise(heap, &state);
         vec_push(&heap->arenas, (struct arena){.address = at,
                                                .state = state_at,
                                                .system_bytes = state.system_bytes,
@@ -239,28 +220,30 @@ static bool add_arenas(struct glibc_heap *heap, struct space *space, const struc
 bool glibc_find_arenas(struct glibc_heap *heap, struct space *space, struct range range, struct error *err)
 {
     heap->page_bytes = space->page_bytes;
-    struct data data = {.start = round_up(range.start, WORD)};
+    struct glibc_data data = {.start = round_up(range.start, WORD)};
     data.size = range.end > data.start ? MIN(range.end - data.start, DATA_MAX) : 0;
     scoped_free uint64_t *words = xcalloc(data.size / WORD + 1, WORD);
     space_read(space, data.start, words, data.size);
     data.words = words;
     for (size_t at = 0; at + sizeof(struct malloc_state) <= data.size; at += WORD) {
         const struct malloc_state *state = (const struct malloc_state *)(words + at / WORD);
-        for (int has_fast_bins = 0; has_fast_bins <= 1; has_fast_bins++) {
-            uint64_t offset = arena_state_offset(has_fast_bins);
-            bool unused = is_unused(state, data.start + at, offset);
+        for (enum arena_layout layout = 0; layout < ARENA_LAYOUTS; layout++) {
+            uint64_t offset = arena_state_offset(layout);
+            bool unused = is_unused(state, data.start + at, layout);
             if (!unused && !looks_like_arena(space, state, data.start + at, offset))
                 continue;
-            heap->has_fast_bins = has_fast_bins;
+            heap->layout = layout;
+            heap->has_attached_threads = counts_threads(layout, state);
             heap->main_arena = data.start + at - offset;
             // With an unused arena there may be mapped chunks, which belong to no arena.
-            bool ok = unused ? find_params(heap, state, false, &data) || refuse_params(err)
-                             : add_arenas(heap, space, &data, err);
+            bool ok = unused
+                          ? glibc_find_params(heap, &data, state, false, &(uint64_t){0}) || refuse_params(err)
+                          : add_arenas(heap, space, &data, err);
             vec_sort(&heap->segments, range_compare);
             return ok;
         }
     }
-    return error_set(err, "it has no heap of glibc 2.27 to 2.43, the only kind that can be walked");
+    return error_set(err, "its malloc has an unknown layout: there is no arena of glibc " KNOWN_VERSIONS);
 }
 
 bool glibc_has_changed(const struct glibc_heap *heap, const struct space *space)

@@ -7,14 +7,15 @@
 #define FRESH_LINKS 256        // at the head of a list, where a running process changes it
 #define BYTES_A_READ (8 * KIB) // so much is walked in order in the time of one read out of it
 
-// A thread's cache is a block like any other: a 16-bit count for each bin, then a pointer for each.
+// A thread's cache is a block like any other: a count for each bin, then a pointer for each.
 // It is known by its lists, so no thread has to be stopped to find it.
 static const struct cache_layout {
-    uint64_t block_bytes, bins;
+    uint64_t block_bytes, bins, count_bytes;
 } layouts[] = {
-    {.block_bytes = 0x288, .bins = 64}, // since glibc 2.30
-    {.block_bytes = 0x2f8, .bins = 76}, // since 2.42
-    {.block_bytes = 0x308, .bins = 76}, // 2.43, where the size is rounded up twice
+    {.block_bytes = 0x248, .bins = 64, .count_bytes = 1}, // since glibc 2.26
+    {.block_bytes = 0x288, .bins = 64, .count_bytes = 2}, // since 2.30
+    {.block_bytes = 0x2f8, .bins = 76, .count_bytes = 2}, // since 2.42
+    {.block_bytes = 0x308, .bins = 76, .count_bytes = 2}, // 2.43, where the size is rounded up twice
 };
 
 struct lists {
@@ -160,15 +161,16 @@ int64_t glibc_mark_fast_bins(struct glibc_heap *heap, struct space *space, bool 
 {
     struct lists lists = {.heap = heap, .space = space, .reads_left = arena_bytes(heap) / BYTES_A_READ + 1};
     int64_t marked = 0;
-    for (size_t i = 0; heap->has_fast_bins && marked >= 0 && i < heap->arenas.count * FAST_BINS; i++) {
+    for (size_t i = 0;
+         heap->layout != ARENA_NO_FAST_BINS && marked >= 0 && i < heap->arenas.count * FAST_BINS; i++) {
         uint64_t arena = heap->arenas.items[i / FAST_BINS].address, bin = i % FAST_BINS;
         if (!bin)
             space_forget_all(space); // in a running process the lists are good only while they are fresh
-        struct list list = {.head = space_word(space, arena + sizeof(struct arena_header) +
-                                                          offsetof(struct fast_bins, heads) + bin * WORD),
-                            .sizes = bin_sizes(bin),
-                            .lead = CHUNK_HEADER,
-                            .limit = BLOCKS_MAX};
+        struct list list = {
+            .head = space_word(space, heap->arenas.items[i / FAST_BINS].state - (FAST_BINS - bin) * WORD),
+            .sizes = bin_sizes(bin),
+            .lead = CHUNK_HEADER,
+            .limit = BLOCKS_MAX};
         bool ended = true;
         list.masked = list.head && is_masked(&lists, list);
         marked += (int64_t)follow(&lists, list, NULL, &ended);
@@ -192,9 +194,9 @@ static const struct cache_layout *layout_of(uint64_t block_bytes)
     return NULL;
 }
 
-bool glibc_may_be_cache(uint64_t block_bytes)
+bool glibc_may_be_cache(const struct glibc_heap *heap, uint64_t block_bytes)
 {
-    return layout_of(block_bytes) != NULL;
+    return heap->has_caches && layout_of(block_bytes);
 }
 
 // Each cached block has the same key in its second word. Before links were masked, it was the cache's
@@ -208,12 +210,21 @@ static bool share_key(struct space *space, const struct range *members, size_t c
     return space_word(space, members[count - 1].start) ? key != 0 : key == cache;
 }
 
+// Before glibc 2.29 there is no key, and only the cache's own count tells its list from any other.
+static bool is_bin(struct space *space, struct range cache, size_t bin, const struct range *members,
+                   size_t count)
+{
+    return layout_of(range_bytes(cache))->count_bytes == 1
+               ? space_number(space, cache.start + bin, 1) == count
+               : share_key(space, members, count, cache.start);
+}
+
 void glibc_mark_cache(struct glibc_heap *heap, struct space *space, struct range block, range_list *cached)
 {
     struct lists lists = {.heap = heap, .space = space};
-    size_t bins = layout_of(range_bytes(block))->bins;
-    uint64_t entries = block.start + bins * sizeof(uint16_t);
-    for (size_t bin = 0; bin < bins; bin++) {
+    const struct cache_layout *layout = layout_of(range_bytes(block));
+    uint64_t entries = block.start + layout->bins * layout->count_bytes;
+    for (size_t bin = 0; bin < layout->bins; bin++) {
         struct list list = {.head = *space_stream(space, entries + bin * WORD),
                             .sizes = bin_sizes(bin),
                             .limit = CACHE_COUNT_MAX};
@@ -223,7 +234,7 @@ void glibc_mark_cache(struct glibc_heap *heap, struct space *space, struct range
         bool ended = true;
         list.masked = segment_for(&lists, list.head) && is_masked(&lists, list);
         size_t count = follow(&lists, list, cached, &ended);
-        if (!count || (ended && share_key(space, cached->items + first, count, block.start)))
+        if (!count || (ended && is_bin(space, block, bin, cached->items + first, count)))
             continue;
         for (; cached->count > first; cached->count--) {
             uint64_t address = cached->items[cached->count - 1].start;

@@ -131,8 +131,7 @@ bool glibc_walk_chunks(struct chunk_walk walk)
             return error_again(walk.err, "two parts of it overlap at %#lx", segment->range.start);
         if (segment->kind == SEGMENT_MAPPED)
             walk.visit(walk.context, segment, segment->first,
-                       segment->range.end - segment->first - (heap->has_fast_bins ? WORD : CHUNK_HEADER),
-                       true);
+                       segment->range.end - segment->first - (mapped_tail_bytes(heap) ?: WORD), true);
         else if (!walk_segment(&progress, segment))
             return false;
     }

@@ -1,8 +1,12 @@
-// How glibc 2.27 to 2.43 lay out their heap on a 64-bit processor, and the steps of a walk.
+// How glibc 2.17 to 2.43 lay out their heap on a 64-bit processor, and the steps of a walk.
 #pragma once
 
 #include "allocators/glibc/chunk.h"
 #include "allocators/heap.h"
+
+#define OLDEST_MINOR 17
+#define NEWEST_MINOR 43
+#define KNOWN_VERSIONS "2.17 to 2.43"
 
 // Sizes are of whole chunks, with their 8 bytes of header, as in mallinfo2().
 struct arena {
@@ -32,13 +36,23 @@ struct segment {
 // One for each chunk size up to 1 KiB, then one for each power of two.
 #define SIZE_CLASSES 104
 
+// What lies between an arena's header and its state.
+enum arena_layout {
+    ARENA_NO_FAST_BINS, // since glibc 2.43
+    ARENA_FAST_BINS,    // since 2.27: a struct fast_bins
+    ARENA_FAST_HEADS,   // only its `heads`
+    ARENA_LAYOUTS
+};
+
 struct glibc_heap {
     struct heap *common;
     size_t page_bytes;
     VEC(struct arena) arenas;     // none if malloc was never called
     VEC(struct segment) segments; // by address
     uint64_t main_arena;
-    bool has_fast_bins;
+    enum arena_layout layout;
+    bool has_attached_threads;            // since glibc 2.23, and in Red Hat's 2.17
+    bool has_caches;                      // since 2.26
     struct range params;                  // malloc's own pointer to its first chunk
     uint64_t mapped_bytes, mapped_blocks; // in chunks of their own: the bytes by malloc's account
     uint64_t mapped_cached_bytes;         // of those: freed into a thread's cache, since glibc 2.43
@@ -75,20 +89,23 @@ struct malloc_state {
     uint64_t next, next_free, attached_threads, system_bytes, max_system_bytes;
 };
 
-static inline uint64_t arena_state_offset(bool has_fast_bins)
+static inline uint64_t arena_state_offset(enum arena_layout layout)
 {
-    return sizeof(struct arena_header) + (has_fast_bins ? sizeof(struct fast_bins) : 0);
+    const uint64_t between[] = {
+        [ARENA_FAST_BINS] = sizeof(struct fast_bins), [ARENA_FAST_HEADS] = FAST_BINS * WORD};
+    return sizeof(struct arena_header) + between[layout];
 }
 
 static inline uint64_t arena_size(const struct glibc_heap *heap)
 {
-    return arena_state_offset(heap->has_fast_bins) + sizeof(struct malloc_state);
+    return arena_state_offset(heap->layout) + sizeof(struct malloc_state) -
+           (heap->has_attached_threads ? 0 : WORD);
 }
 
 // Since glibc 2.43 a mapped chunk ends one header short of its mapping.
 static inline uint64_t mapped_tail_bytes(const struct glibc_heap *heap)
 {
-    return heap->has_fast_bins ? 0 : CHUNK_HEADER;
+    return heap->layout == ARENA_NO_FAST_BINS ? CHUNK_HEADER : 0;
 }
 
 // The header of each heap of an arena other than the main one.
@@ -97,6 +114,18 @@ struct heap_info {
     uint64_t arena, previous, size;
 };
 
+// A copy of the variables among which the main arena lies.
+struct glibc_data {
+    uint64_t start;
+    size_t size;
+    const uint64_t *words;
+};
+
+// Finds malloc's parameters, `mp_`, and from them its account of the mapped chunks. `contiguous` says that
+// the main arena, whose `state` this is, has all its memory from brk(). `*first_start` is where that memory
+// begins.
+bool glibc_find_params(struct glibc_heap *heap, const struct glibc_data *data,
+                       const struct malloc_state *state, bool contiguous, uint64_t *first_start);
 // Fills the arenas, their segments by address, and malloc's account of its mapped chunks.
 bool glibc_find_arenas(struct glibc_heap *heap, struct space *space, struct range data, struct error *err);
 // Whether any arena's bins or top differ from what glibc_find_arenas() found.
@@ -105,8 +134,9 @@ bool glibc_has_changed(const struct glibc_heap *heap, const struct space *space)
 // `first_start`, and sets its `top_bytes`. Returns the size of the segments that were found.
 uint64_t glibc_find_scattered(struct glibc_heap *heap, struct space *space, uint64_t top,
                               uint64_t first_start);
-// Adds the segments of mapped chunks. False if it was cancelled.
-bool glibc_find_mapped(struct glibc_heap *heap, struct space *space);
+// Adds the segments of mapped chunks. It leaves a mapping after `misses_max` pages in a row that start none.
+// False if it was cancelled.
+bool glibc_find_mapped(struct glibc_heap *heap, struct space *space, uint64_t misses_max);
 
 // One pass over the chunks.
 struct chunk_walk {
@@ -128,7 +158,7 @@ bool glibc_walk_chunks(struct chunk_walk walk);
 // glibc_mark_fast_bins() returns the number of chunks marked, or -1 on failure.
 int64_t glibc_mark_fast_bins(struct glibc_heap *heap, struct space *space, bool tolerant, struct error *err);
 // Whether a block has the size of a thread's cache.
-bool glibc_may_be_cache(uint64_t block_bytes);
+bool glibc_may_be_cache(const struct glibc_heap *heap, uint64_t block_bytes);
 // If `block` is a thread's cache, marks the blocks in its bins and appends them to `cached`.
 void glibc_mark_cache(struct glibc_heap *heap, struct space *space, struct range block, range_list *cached);
 

@@ -14,7 +14,7 @@ struct search {
     VEC(struct segment) found;
     VEC(struct segment) surplus; // these look right, but would have exceeded malloc's total
     uint64_t from;               // all below it is dealt with
-    uint64_t found_bytes, pages;
+    uint64_t found_bytes, pages, misses_max;
 };
 
 // memalign() leaves the first header, which mremap() does not renew, and writes another before its block,
@@ -76,14 +76,18 @@ static bool search_mapping(struct search *search, const struct mapping *mapping)
     uint64_t start = MAX(search->from, past_arenas(search, mapping->start));
     if (start < mapping->end)
         memory_runs(search->space->memory, (struct range){start, mapping->end}, &runs);
+    uint64_t misses = 0;
     vec_each (run, &runs) {
         search->from = MAX(search->from, run->start);
-        while (search->from < run->end && search->found_bytes < search->heap->mapped_bytes) {
+        while (search->from < run->end && search->found_bytes < search->heap->mapped_bytes &&
+               misses < search->misses_max) {
             if (++search->pages % PAGES_A_STEP == 0 &&
                 !scan_step("finding large blocks", search->found_bytes, search->heap->mapped_bytes))
                 return false;
+            size_t found = search->found.count;
             uint64_t past = search->from % HEAP_ALIGN ? search->from : past_arenas(search, search->from);
             search->from = past > search->from ? past : try_page(search, search->from);
+            misses = search->found.count > found ? 0 : misses + 1;
         }
     }
     return true;
@@ -118,9 +122,9 @@ static void replace_impostor(struct search *search)
     }
 }
 
-bool glibc_find_mapped(struct glibc_heap *heap, struct space *space)
+bool glibc_find_mapped(struct glibc_heap *heap, struct space *space, uint64_t misses_max)
 {
-    struct search search = {.heap = heap, .space = space};
+    struct search search = {.heap = heap, .space = space, .misses_max = misses_max};
     bool ok = true;
     vec_each (mapping, &space->smaps.maps.list)
         if (ok && search.found_bytes < heap->mapped_bytes && !mapping->inode &&

@@ -5,6 +5,7 @@
 #include "arch/loads.h"
 
 #define CODE_MAX (256 * MIB)
+#define QUICK_MISSES_MAX 256
 #define CODE_MARGIN (8 * KIB) // for malloc's first functions, which are handed the arena
 
 // Where the module keeps its initialised variables.
@@ -39,6 +40,23 @@ static void hand_over_mapped(struct glibc_heap *heap, struct glibc_heap *first)
     heap->mapped_bytes = heap->mapped_blocks = 0;
 }
 
+// gnu_get_libc_version() returns a constant string. A stripped static program does not have it.
+static void check_version(struct heap *common, struct space *space)
+{
+    uint64_t function = module_export(common->module, "gnu_get_libc_version"), text = 0;
+    uint8_t code[2 * ADDRESS_TAKING_BYTES];
+    if (!function || !space_read(space, function, code, sizeof code))
+        return;
+    for (size_t i = 0; !text && i <= sizeof code - ADDRESS_TAKING_BYTES; i++)
+        text = instruction_address_taken(code + i, function + i);
+    scoped_free char *version = text ? space_string(space, text, 16) : NULL;
+    char *end = NULL;
+    unsigned long major = version ? strtoul(version, &end, 10) : 0;
+    unsigned long minor = major && *end == '.' ? strtoul(end + 1, NULL, 10) : 0;
+    if (major && (major != 2 || minor < OLDEST_MINOR || minor > NEWEST_MINOR))
+        snprintf(common->unknown_version, sizeof common->unknown_version, "glibc %lu.%lu", major, minor);
+}
+
 static bool locate(struct heap *common, struct space *space, struct error *err)
 {
     struct glibc_heap *heap = common->state = xcalloc(1, sizeof *heap);
@@ -46,6 +64,7 @@ static bool locate(struct heap *common, struct space *space, struct error *err)
     common->header_bytes = WORD;
     common->free_header_bytes = CHUNK_FREE_HEADER - WORD;
     common->handle_offset = CHUNK_HEADER;
+    check_version(common, space);
     bool ok = glibc_find_arenas(heap, space, data_of(common->module), err);
     if (common->first_copy)
         hand_over_mapped(heap, common->first_copy->state);
@@ -54,6 +73,12 @@ static bool locate(struct heap *common, struct space *space, struct error *err)
     vec_push(&common->metadata, (struct range){heap->main_arena, heap->main_arena + arena_size(heap)});
     vec_push(&common->metadata, heap->params);
     return ok;
+}
+
+static void locate_large(struct heap *common, struct space *space)
+{
+    glibc_find_mapped(common->state, space, QUICK_MISSES_MAX);
+    list_areas(common->state);
 }
 
 static void list_arenas(const struct glibc_heap *heap)
@@ -168,6 +193,7 @@ static void destroy(void *state)
 
 const struct heap_reader glibc_reader = {
     .locate = locate,
+    .locate_large = locate_large,
     .walk = walk,
     .each_block = each_block,
     .has_changed = has_changed,

@@ -84,7 +84,7 @@ static void count_chunk(void *context, const struct segment *segment, uint64_t c
     }
     heap->arenas.items[segment->arena].used_blocks++;
     count_used(heap, size);
-    if (glibc_may_be_cache(size - WORD))
+    if (glibc_may_be_cache(heap, size - WORD))
         vec_push(&totals->caches, block_of(chunk, size));
     if (totals->free_from && chunk - totals->free_from >= heap->page_bytes)
         add_trimmable(heap, totals->free_from, chunk);
@@ -160,7 +160,7 @@ static bool count_cached(struct glibc_heap *heap, struct space *space, const ran
 
 bool glibc_walk(struct glibc_heap *heap, struct space *space, struct walk_options options, struct error *err)
 {
-    if (!glibc_find_mapped(heap, space))
+    if (!glibc_find_mapped(heap, space, UINT64_MAX))
         return error_cancelled(err);
     int64_t marked = glibc_mark_fast_bins(heap, space, options.tolerant, err);
     struct totals totals = {.heap = heap, .keep_blocks = options.keep_blocks};

@@ -25,11 +25,17 @@ static const struct column columns[] = {
 };
 
 static const char *const part_names[PARTS] = {
-    [PART_MALLOC_USED] = "malloc in use", [PART_MALLOC_FREE] = "malloc free",
-    [PART_RUNTIME] = "runtime heap",      [PART_ANONYMOUS] = "other anonymous",
-    [PART_STACKS] = "thread stacks",      [PART_FILES] = "files",
-    [PART_SHARED] = "shared memory",      [PART_AGENT] = "agent",
-    [PART_RECLAIMABLE] = "reclaimable",   [PART_REPEATED] = "counted again",
+    [PART_MALLOC_USED] = "malloc in use",
+    [PART_MALLOC_FREE] = "malloc free",
+    [PART_RUNTIME] = "runtime heap",
+    [PART_ANONYMOUS] = "other anonymous",
+    [PART_STACKS] = "thread stacks",
+    [PART_FILES] = "files",
+    [PART_SHARED] = "shared memory",
+    [PART_AGENT] = "agent",
+    [PART_MALLOC_METADATA] = "malloc metadata",
+    [PART_RECLAIMABLE] = "reclaimable",
+    [PART_REPEATED] = "counted again",
 };
 
 static const struct slot_type attach_rss_slot = {.size = sizeof(int64_t)};
@@ -92,7 +98,7 @@ static void add_parts(const struct parts *parts, bool walked, bool has_runtime, 
     for (enum part part = 0; part < PARTS; part++) {
         bool known = part <= PART_MALLOC_FREE ? walked : part != PART_RUNTIME || parts->runtime;
         known &= !saved || (part != PART_FILES && part != PART_AGENT);
-        bool rare = part == PART_RECLAIMABLE || part == PART_REPEATED;
+        bool rare = part == PART_MALLOC_METADATA || part == PART_RECLAIMABLE || part == PART_REPEATED;
         if ((!known && part == PART_RUNTIME && !has_runtime) || (rare && !parts->bytes[part]))
             continue;
         TABLE_ROW(table, TEXT(part_names[part]), NUMBER(known ? (int64_t)parts->bytes[part] : UNKNOWN),

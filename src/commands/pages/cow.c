@@ -54,7 +54,8 @@ static bool writes_for_caller(const struct frame *frame)
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         if (text_starts(function, functions[i]) && strchr("_", function[strlen(functions[i])]))
             return true;
-    return text_starts(module, "libc.so") || text_starts(module, "ld-musl-");
+    return text_starts(module, "libc.so") || text_starts(module, "libc-2.") ||
+           text_starts(module, "ld-musl-");
 }
 
 static struct stack *name_site(struct target *target, const struct copy_site *site, struct table *table)

@@ -1,3 +1,4 @@
+#include "analysis/mapping_uses.h"
 #include "base/units.h"
 #include "commands/columns.h"
 #include "commands/notes.h"
@@ -41,10 +42,16 @@ static const struct column columns[] = {
      .detail = true,
      .help = "in reserved huge pages, which RSS leaves out"},
     MAPPING_NAME_COLUMN,
+    {.key = "use",
+     .title = "USE",
+     .type = COLUMN_TEXT,
+     .help = "arena, large block, malloc metadata or stack; several where the kernel has merged mappings"},
 };
 
-static void add_row(struct table *table, const struct mapping *mapping, const struct mapping_usage *usage)
+static void add_row(struct table *table, const struct mapping *mapping, const struct mapping_usage *usage,
+                    const struct mapping_uses *uses)
 {
+    scoped_free char *use = mapping_uses_describe(uses, mapping);
     uint64_t hugetlb_bytes = usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
     TABLE_ROW(table, NUMBER(mapping->start), NUMBER(mapping->end),
               TEXT(table_text(table, "%c%c%c%c", "-r"[mapping->readable], "-w"[mapping->writable],
@@ -52,18 +59,20 @@ static void add_row(struct table *table, const struct mapping *mapping, const st
               NUMBER(mapping->end - mapping->start), NUMBER(usage->rss_bytes), NUMBER(usage->pss_bytes),
               NUMBER(usage->private_bytes), NUMBER(usage->shared_bytes), NUMBER(usage->swap_bytes),
               NUMBER(usage->huge_bytes), NUMBER(hugetlb_bytes),
-              TEXT(table_text(table, "%s%s", mapping_name(mapping), mapping->deleted ? " (deleted)" : "")));
+              TEXT(table_text(table, "%s%s", mapping_name(mapping), mapping->deleted ? " (deleted)" : "")),
+              TEXT(use ? table_copy_text(table, use) : NULL));
     if (hugetlb_bytes)
         table_note(table, "reserved huge pages are in no RSS; `maps by hugetlb` shows them");
 }
 
-static void add_rows(struct table *table, const struct inventory *inventory, bool ours)
+static void add_rows(struct table *table, struct target *target, const struct inventory *inventory, bool ours)
 {
+    const struct mapping_uses *uses = mapping_uses_of(target, &inventory->smaps.maps);
     uint64_t agent_bytes = 0;
     vec_each (mapping, &inventory->smaps.maps.list) {
         const struct mapping_usage *usage = smaps_usage(&inventory->smaps, mapping);
         if (inventory_is_ours(inventory, mapping) == ours)
-            add_row(table, mapping, usage);
+            add_row(table, mapping, usage, uses);
         else
             agent_bytes += usage->rss_bytes;
     }
@@ -72,10 +81,10 @@ static void add_rows(struct table *table, const struct inventory *inventory, boo
                    format_size((double)agent_bytes).text);
 }
 
-void maps_table(struct table *table, const struct inventory *inventory)
+void maps_table(struct table *table, struct target *target, const struct inventory *inventory)
 {
     table_add_columns(table, columns, COUNT_OF(columns));
-    add_rows(table, inventory, false);
+    add_rows(table, target, inventory, false);
 }
 
 // A core does not tell whether a file is mapped shared, or anything about pages that it leaves to the file.
@@ -110,12 +119,12 @@ static bool take_saved(struct inventory *inventory, const struct memory *memory,
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     scoped_inventory struct inventory inventory;
-    const struct target *target = request->target;
+    struct target *target = request->target;
     bool saved = target_can(target, TARGET_SAVED);
     if (saved ? !take_saved(&inventory, &target->modules.memory, err)
               : !inventory_take(&inventory, &target->process, INVENTORY_USAGE, err))
         return false;
-    add_rows(table, &inventory, request_has(request, "agent"));
+    add_rows(table, target, &inventory, request_has(request, "agent"));
     if (saved)
         forget_unsaved(table, &inventory.smaps);
     table_note_residency(table, target);

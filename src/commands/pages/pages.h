@@ -1,12 +1,13 @@
 // The tables about pages, for front ends that keep the measurement to draw more from it.
 #pragma once
 
+#include "inspection/target.h"
 #include "pages/group.h"
 #include "pages/sharing.h"
 #include "report/table.h"
 
 // Each fills an empty table.
-void maps_table(struct table *table, const struct inventory *inventory);
+void maps_table(struct table *table, struct target *target, const struct inventory *inventory);
 void sharing_table(struct table *table, const struct sharing *sharing);
 
 // The process that `sharing` compares with unless it is told: the parent, or anyone if we may not read that.

@@ -1,4 +1,5 @@
 #include "commands/session/doctor.h"
+#include "allocators/find.h"
 
 #include "allocators/allocator.h"
 #include "base/text.h"
@@ -153,7 +154,7 @@ static void check_agent(struct table *table, struct modules *modules)
         fine(table, "headroom", table_text(table, ALLOWED, format_size((double)size.memory_limit).text));
     vec_each (module, &modules->loaded)
         if ((*module)->executable || (allocators.count && *module == allocators.items[0].module) ||
-            text_starts(text_basename((*module)->path), "libc.so"))
+            *module == allocators_presume_glibc(modules).module)
             check_symbols(table, *module);
 }
 

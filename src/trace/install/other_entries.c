@@ -38,8 +38,7 @@ static bool add_saving(struct module *module, const char *name, enum hook_call c
 
 void mapping_entries(struct module *module, entry_list *entries)
 {
-    if (text_starts(text_basename(module->path), "ld-linux") ||
-        !add_saving(module, "munmap", CALL_MUNMAP, entries))
+    if (module_is_glibc_loader(module) || !add_saving(module, "munmap", CALL_MUNMAP, entries))
         return;
     add_saving(module, "mmap", CALL_MMAP, entries);
     add_saving(module, "mmap64", CALL_MMAP, entries);

@@ -8,7 +8,7 @@ static void *fetch(const struct fetch_context *fetch_context)
     if (!sharing)
         return NULL;
     const struct inventory *inventory = &sharing->inventory;
-    maps_table(fetch_context->table, inventory);
+    maps_table(fetch_context->table, fetch_context->target, inventory);
     struct mapping_usage *total = xcalloc(1, sizeof *total);
     vec_each (mapping, &inventory->smaps.maps.list)
         if (!inventory_is_ours(inventory, mapping))
@@ -39,7 +39,8 @@ static const struct panel_kind mappings = {
     .title = "mappings",
     .refresh = REFRESH_ON_TICK,
     .identity = "start",
-    .columns = "name rss_bytes private_bytes shared_bytes size_bytes start swap_bytes pss_bytes permissions",
+    .columns =
+        "name rss_bytes use private_bytes shared_bytes size_bytes start swap_bytes pss_bytes permissions",
     .sort = "rss_bytes",
     .fetch = fetch,
     .describe = page_map_describe,
