@@ -1,7 +1,5 @@
 """Every block of glibc's heap is found, and no other, in each of its layouts."""
 
-import re
-import shutil
 from pathlib import Path
 
 import census
