@@ -50,6 +50,7 @@ struct heap {
     range_list foreign;             // inside an area, but someone else took it with sbrk()
     range_list trimmable;           // the pages that a purge would give back
     range_list slabs;               // by address: runs of pages that stay while one block in them is in use
+    uint64_t own_block;             // one that the allocator keeps for itself, with no pointer to it; or 0
     uint64_t unfound_bytes;         // in use by the allocator's own account, but in no block that was found
     // The first place at which a tolerant walk found that the heap contradicts itself; "" if there was none.
     char tear[96];

@@ -152,6 +152,8 @@ bool roots_each(struct heap_scan *heap_scan, root_visitor *visit, void *context)
     pointers_flush(&scan.in_memory);
     vec_each (word, &heap_scan->epoll_words)
         offer(&scan, (struct root){.kind = ROOT_EPOLL, .where = word->fd}, word->value);
+    vec_each (member, &heap_scan->members)
+        offer(&scan, (struct root){.kind = ROOT_ALLOCATOR}, member->heap.own_block);
     vec_each (thread, &heap_scan->threads)
         scan_thread(&scan, thread);
     return ok;
@@ -171,6 +173,8 @@ static char *describe_variable(struct module *module, uint64_t address)
 
 char *root_describe(struct heap_scan *heap_scan, struct root root)
 {
+    if (root.kind == ROOT_ALLOCATOR)
+        return xstrdup("the allocator");
     if (root.kind != ROOT_MEMORY)
         return xasprintf(root.kind == ROOT_REGISTER ? "register of thread %lu" : "epoll descriptor %lu",
                          root.where);

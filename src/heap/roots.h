@@ -4,9 +4,10 @@
 #include "heap/scan.h"
 
 enum root_kind {
-    ROOT_MEMORY,   // `where` is an address
-    ROOT_REGISTER, // `where` is a thread's id
-    ROOT_EPOLL,    // `where` is the descriptor in which the kernel keeps the pointer
+    ROOT_MEMORY,    // `where` is an address
+    ROOT_REGISTER,  // `where` is a thread's id
+    ROOT_EPOLL,     // `where` is the descriptor in which the kernel keeps the pointer
+    ROOT_ALLOCATOR, // the block is the allocator's own
 };
 
 struct root {

@@ -9,7 +9,7 @@ MIB = 1 << 20
 # What a process can load after its start. Debian's jemalloc needs more static TLS than is spare by default.
 LIBRARIES = {"mimalloc": ("libmimalloc.so.2", "mi_malloc"), "tcmalloc": ("libtcmalloc_minimal.so.4", "tc_malloc"),
              "jemalloc": ("libjemalloc.so.2", "malloc")}
-WALKED = {"jemalloc"}
+WALKED = {"tcmalloc", "jemalloc"}
 SPARE_TLS = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=16384"}
 
 

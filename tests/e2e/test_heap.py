@@ -149,8 +149,7 @@ def test_a_growing_heap_is_walked_without_a_stop(lab):
     until(lambda: 150_000 < blocks() < 1_500_000, "a walk of the heap as it grows")
 
 
-@pytest.mark.parametrize("name, library", [("tcmalloc", "libtcmalloc_minimal.so.4"),
-                                           ("mimalloc", "libmimalloc.so.2")])
+@pytest.mark.parametrize("name, library", [("mimalloc", "libmimalloc.so.2")])
 def test_other_allocators_give_their_totals(lab, name, library):
     target = lab.target("leaks", env={"LD_PRELOAD": library})
     inspector = lab.attach(target)

@@ -108,6 +108,8 @@ static void list_areas(struct heap *common)
             group->is_mapped && group->slots == 1 && group->in_use && range_bytes(group->range) > MUSL_PAGE;
         if (!group->is_nested) {
             heap_add_area(common, group->range, is_one_block);
+            if (group->is_mapped && !is_one_block)
+                vec_push(&common->slabs, group->range);
             end = group->range.end;
             bytes += is_one_block ? 0 : range_bytes(group->range);
         }

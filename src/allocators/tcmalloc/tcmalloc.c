@@ -1,5 +1,7 @@
 #include "allocators/tcmalloc/tcmalloc.h"
 
+#include "allocators/tcmalloc/layout.h"
+
 static const struct entry_point entry_points[] = {
     {"malloc_skip_new_handler", HANDLER_MALLOC, .hook = {.size_arg = 1}},
     {"new_nothrow newarray_nothrow new_aligned_nothrow newarray_aligned_nothrow", HANDLER_MALLOC,
@@ -50,6 +52,11 @@ static bool purge(const struct allocator *allocator, const struct callee *callee
     return allocator_call_purge(allocator, callee, &call, err);
 }
 
+static bool is_in(struct space *space, struct module *module)
+{
+    return tc_find_size_map(&(struct tc_heap){0}, space, module);
+}
+
 const struct allocator_type tcmalloc_type = {
     .name = "tcmalloc",
     .role = ROLE_REPLACEMENT,
@@ -59,4 +66,6 @@ const struct allocator_type tcmalloc_type = {
     .totals = totals,
     .startup_bytes = 24,
     .purge = purge,
+    .reader = &tcmalloc_reader,
+    .is_in = is_in,
 };
