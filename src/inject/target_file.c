@@ -130,8 +130,12 @@ int target_file_connect(const struct target_file *file, struct error *err)
     struct sockaddr_un address = address_of(file);
     int fd = socket(AF_UNIX, SOCKET_KIND, 0);
     if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0) {
+        int cause = errno;
         error_errno(err, "cannot connect to the process's socket %s", file->name);
-        err->kind = errno == ENOENT || errno == ECONNREFUSED ? ERROR_AGAIN : ERROR_FAILED;
+        err->kind = cause == ENOENT || cause == ECONNREFUSED ? ERROR_AGAIN : ERROR_FAILED;
+        if (cause == EACCES)
+            error_remedy(err, "if another user's process with this pid has left it behind, have that user or "
+                              "root delete it");
     } else if (!socket_peer_is(fd, file->process)) {
         error_set(err, "the socket %s belongs to another process than pid %d", file->name,
                   file->process->pid);

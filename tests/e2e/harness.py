@@ -70,6 +70,11 @@ def until_listening(path):
     until(accepts, f"a server on {path}")
 
 
+def attach_socket(pid):
+    """A JVM that is killed leaves it behind."""
+    return Path(f"/tmp/.java_pid{pid}")
+
+
 class Child:
     """A process that is driven by lines over pipes."""
 
@@ -111,7 +116,10 @@ class Child:
                 self.popen.wait(10)
 
     def kill(self):
-        self.popen.kill()
+        if self.popen.poll() is None:
+            self.popen.kill()
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                attach_socket(self.pid).unlink()
         self.popen.wait()
         for pipe in (self.popen.stdin, self.popen.stdout, self.popen.stderr):
             if pipe:
@@ -160,6 +168,9 @@ class Lab:
         env = {**os.environ, "HOME": str(self.directory), **(env or {})}
         child = kind(argv, **{"cwd": self.directory, "env": env, **self.as_user, **options})
         self.children.append(child)
+        with contextlib.suppress(FileNotFoundError):  # this user could not replace one that an earlier process left
+            if self.as_user and attach_socket(child.pid).stat().st_uid != self.as_user["user"]:
+                attach_socket(child.pid).unlink()
         return child
 
     def program(self, name):

@@ -6,12 +6,13 @@ import os
 import re
 import select
 import signal
+import socket
 import subprocess
 import uuid
 from pathlib import Path
 
 import pytest
-from harness import children, need, needs_root, until
+from harness import attach_socket, children, need, needs_root, until
 from java import by_type, each_jdk, hoard, tell, thread_names, traceable, unharmed
 from test_watch import stop, watch
 
@@ -57,7 +58,7 @@ def test_flags_that_leave_everything_working(lab, flag):
 
 def test_xrs_without_its_socket_is_not_signalled(lab):
     target = hoard(lab, "-Xrs")
-    path = Path(f"/tmp/.java_pid{target.pid}")
+    path = attach_socket(target.pid)
     until(path.exists, "the attach socket")
     path.unlink()
     assert "-Xrs" in lab.attach(target).error("types")
@@ -143,7 +144,7 @@ def test_a_histogram_alone_stops_no_sleeping_thread(lab):
 
     def wakings():
         return re.search(r"^voluntary_ctxt_switches:.*", (sleeper / "status").read_text(), re.M)[0]
-    until(lambda: "State:\tS" in (sleeper / "status").read_text() and Path(f"/tmp/.java_pid{target.pid}").exists())
+    until(lambda: "State:\tS" in (sleeper / "status").read_text() and attach_socket(target.pid).exists())
     for command, stops in (("types", False), ("summary", True)):
         before = wakings()
         lab.run("attach", target.pid, "-e", command)
@@ -153,6 +154,19 @@ def test_a_histogram_alone_stops_no_sleeping_thread(lab):
 
 def test_an_ordinary_user(user_lab):
     everything_works(user_lab, hoard(user_lab))
+
+
+@needs_root
+def test_a_socket_that_another_user_left_behind_is_named(user_lab):
+    target = hoard(user_lab)
+    with socket.socket(socket.AF_UNIX) as left:
+        left.bind(str(attach_socket(target.pid)))
+    attach_socket(target.pid).chmod(0o600)
+    inspector = user_lab.attach(target)
+    assert "left it behind" in inspector.error("types")
+    attach_socket(target.pid).unlink()
+    assert "java.lang.String" in by_type(inspector.rows("types"))
+    unharmed(target)
 
 
 @needs_root
