@@ -1,43 +1,31 @@
 #include "graph/paths.h"
 
-#include "graph/bits.h"
 #include "memory/scan_step.h"
 
 #include <string.h>
 
 #define LOOK_AHEAD 16
 
-// A tier is all that one rank of roots, or one weak edge, adds.
 struct search {
     struct graph *graph;
     struct paths *paths;
-    uint64_t *reached, *settled; // `settled` has the earlier tiers
-    size_t searched;             // of `order`
-    VEC(uint32_t) with_weak;     // the nodes whose weak edges have yet to be looked at
+    uint8_t *ranks;          // of the root that reached each node, plus 1; 0 until one has
+    size_t searched;         // of `order`
+    VEC(uint32_t) with_weak; // the nodes whose weak edges have yet to be looked at
 };
 
-static inline void visit(struct search *search, uint32_t from, uint32_t to)
+static inline void visit(struct search *search, uint32_t from, uint32_t to, uint8_t rank)
 {
-    if (bit_is_set(search->reached, to))
-        return;
-    bit_set(search->reached, to);
+    search->ranks[to] = rank;
     search->paths->via[to] = from;
     search->paths->order.items[search->paths->order.count++] = to;
 }
 
-static inline void follow(struct search *search, uint32_t node, uint32_t *edge)
-{
-    if (bit_is_set(search->settled, edge_target(*edge)))
-        *edge |= EDGE_OUTRANKED;
-    else
-        visit(search, node, edge_target(*edge));
-}
-
-static bool search_tier(struct search *search)
+// Goes on from the nodes that were visited last, which are all of one rank.
+static bool search_strong_edges(struct search *search, uint8_t rank)
 {
     const struct paths *paths = search->paths;
-    size_t first = search->searched;
-    for (size_t next = first; next < paths->order.count; next = ++search->searched) {
+    for (size_t next = search->searched; next < paths->order.count; next = ++search->searched) {
         if (next % BLOCKS_A_STEP == 0 && !scan_step("finding paths", next, graph_count(search->graph)))
             return false;
         if (next + LOOK_AHEAD < paths->order.count)
@@ -45,25 +33,27 @@ static bool search_tier(struct search *search)
         uint32_t node = paths->order.items[next], flags = 0;
         graph_each_edge (edge, search->graph, node) {
             flags |= *edge;
-            if (!(*edge & EDGE_WEAK))
-                follow(search, node, edge);
+            if (*edge & EDGE_WEAK)
+                continue;
+            if (!search->ranks[edge_target(*edge)])
+                visit(search, node, edge_target(*edge), rank);
+            else if (search->ranks[edge_target(*edge)] < rank)
+                *edge |= EDGE_OUTRANKED;
         }
         if (flags & EDGE_WEAK)
             vec_push(&search->with_weak, node);
     }
-    for (size_t i = first; i < search->searched; i++)
-        bit_set(search->settled, paths->order.items[i]);
     return true;
 }
 
 static bool search_rank(struct search *search, enum root_rank rank)
 {
     vec_each (root, &search->graph->roots[rank])
-        visit(search, *root, *root);
-    return search_tier(search);
+        visit(search, *root, *root, (uint8_t)(rank + 1));
+    return search_strong_edges(search, (uint8_t)(rank + 1));
 }
 
-// The nearest to a root comes first.
+// One at a time, and the nearest to a root first.
 static bool search_weak_edges(struct search *search)
 {
     for (size_t next = 0; next < search->with_weak.count; next++) {
@@ -71,8 +61,12 @@ static bool search_weak_edges(struct search *search)
         graph_each_edge (edge, search->graph, node) {
             if (!(*edge & EDGE_WEAK))
                 continue;
-            follow(search, node, edge);
-            if (!search_tier(search))
+            if (search->ranks[edge_target(*edge)]) {
+                *edge |= EDGE_OUTRANKED;
+                continue;
+            }
+            visit(search, node, edge_target(*edge), search->ranks[node]);
+            if (!search_strong_edges(search, search->ranks[node]))
                 return false;
         }
     }
@@ -87,8 +81,8 @@ bool paths_find(struct paths *paths, struct graph *graph)
         (struct paths){.via = large_table_create(count * sizeof *paths->via),
                        .order = {.items = large_table_create(count * sizeof(uint32_t)), .capacity = count}};
     memset(paths->via, 0xff, count * sizeof *paths->via);
-    scoped_free uint64_t *reached = bits_create(count), *settled = bits_create(count);
-    struct search search = {.graph = graph, .paths = paths, .reached = reached, .settled = settled};
+    scoped_free uint8_t *ranks = large_table_create(count);
+    struct search search = {.graph = graph, .paths = paths, .ranks = ranks};
     bool ok = search_rank(&search, RANK_VARIABLE) && search_rank(&search, RANK_STACK) &&
               search_rank(&search, RANK_RUNTIME) && search_weak_edges(&search) &&
               search_rank(&search, RANK_UNSEEN) && search_weak_edges(&search);

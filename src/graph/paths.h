@@ -14,4 +14,4 @@ struct paths {
 bool paths_find(struct paths *paths, struct graph *graph);
 void paths_deinit(struct paths *paths);
 
-#define PATHS_NODE_BYTES 8
+#define PATHS_NODE_BYTES 9

@@ -141,6 +141,15 @@ static bool is_authored(Dwarf_Die *structure)
            !text_starts(file, "/usr/lib/");
 }
 
+Dwarf_Die data_type_element(Dwarf_Die *type)
+{
+    Dwarf_Die plain, element;
+    return dwarf_peel_type(type, &plain) == 0 && dwarf_tag(&plain) == DW_TAG_array_type &&
+                   type_of(&plain, &element)
+               ? element
+               : *type;
+}
+
 uint64_t data_type_size(Dwarf_Die *type)
 {
     Dwarf_Word size = 0;

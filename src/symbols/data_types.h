@@ -32,6 +32,8 @@ typedef VEC(struct data_member) data_member_list;
 void data_type_members(const struct data_types *types, Dwarf_Die *type, data_member_list *members);
 // For a pointer or a smart pointer to such a structure: that structure, and where the address is kept.
 bool data_type_pointee(const struct data_types *types, Dwarf_Die *type, Dwarf_Die *pointee, uint64_t *offset);
+// The type of an array's elements; for any other type, that type.
+Dwarf_Die data_type_element(Dwarf_Die *type);
 // 0 if it is unknown.
 uint64_t data_type_size(Dwarf_Die *type);
 // A new string with no template arguments: "Server *", "unordered_map<>". NULL if it has no name.

@@ -50,7 +50,7 @@ static void merge_groups(claim_list *claims, struct graph *graph)
         struct group *group = claim->group && claim->bytes ? map_get(&groups, (uint64_t)claim->group) : NULL;
         if (!group || claim->bytes > group->bytes / 2)
             continue;
-        group->merged += (int64_t)claim->tops.count;
+        group->merged++;
         if (group->first)
             absorb(group->first, claim);
         else

@@ -72,9 +72,9 @@ static bool add_members(struct fields *fields, size_t index, Dwarf_Die *type, st
                                   .depth = outer.depth + 1,
                                   .parent = index + 1,
                                   .owner = type->addr};
-        Dwarf_Die pointee;
+        Dwarf_Die pointee, element = data_type_element(&member->type);
         if (is_zero(fields->space, field.range) ||
-            (data_type_pointee(outer.types, &member->type, &pointee, &(uint64_t){0}) &&
+            (data_type_pointee(outer.types, &element, &pointee, &(uint64_t){0}) &&
              (pointee.addr == type->addr || recurs(fields, index, &pointee))))
             continue;
         scoped_free char *name = xasprintf("%s%s%s", variable.name, separator, member->name);

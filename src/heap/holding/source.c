@@ -88,6 +88,8 @@ static void add_edges(void *context, const uint64_t *sources, const uint32_t *ta
     struct edges *edges = context;
     struct graph *graph = &edges->native->graph;
     const struct fields *fields = &edges->native->fields;
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&graph->blocks->packed.items[targets[i] == NO_BLOCK ? 0 : targets[i]]);
     for (size_t i = 0; i < count; i++) {
         if (targets[i] == NO_BLOCK)
             continue;
