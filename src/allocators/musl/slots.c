@@ -118,9 +118,10 @@ static inline bool walk_slot(struct pass *pass, const struct group *group, unsig
         return contradiction(pass, "a block has a wrong header", block);
     if (spare == SPARE_GROUP)
         return walk_nested(pass, (struct range){block, slot.end}, depth);
-    if (spare == SPARE_IN_FOOTER)
+    bool has_footer = spare == SPARE_IN_FOOTER;
+    if (has_footer)
         spare = header_before(pass->space, slot.end + SLOT_HEADER).footer;
-    if (spare > slot.end - block)
+    if (spare > slot.end - block || (has_footer && spare < SPARE_IN_FOOTER))
         return contradiction(pass, "a block has a wrong size", block);
     counts->used++;
     add_block(pass, block, slot.end - block - spare);
@@ -133,6 +134,8 @@ static bool walk_group(struct pass *pass, unsigned depth)
     uint64_t stride = group_stride(group), first = group->range.start + MUSL_UNIT;
     if (*space_stream(pass->space, group->range.start) != group->meta)
         return contradiction(pass, "a group has a wrong header", group->range.start);
+    if (stride > OFFSET_WRAP && !maps_find(&pass->space->smaps.maps, group->range.end - 1))
+        return contradiction(pass, "a block ends in no mapping", first);
     struct block_counts counts = {
         .block_bytes = group->is_mapped && group->slots == 1 ? range_bytes(group->range) : stride,
         .free = group->slots - (uint64_t)__builtin_popcount(group->in_use)};

@@ -81,6 +81,15 @@ static void note_spans(void *context, uint64_t address, const uint64_t *words, s
             add_span(listing, words[i], page + i);
 }
 
+// The whole pages get a range of their own, by which `rss` tells them from other memory.
+static void add_metadata(struct heap *common, const struct space *space, struct range range)
+{
+    struct range pages = {round_up(range.start, space->page_bytes), round_down(range.end, space->page_bytes)};
+    vec_push(&common->metadata, range);
+    if (pages.start < pages.end && range_bytes(pages) < range_bytes(range))
+        vec_push(&common->metadata, pages);
+}
+
 static bool list_spans(struct listing *listing)
 {
     const struct tc_heap *heap = listing->heap;
@@ -92,7 +101,7 @@ static bool list_spans(struct listing *listing)
         if (leaf->address % WORD || leaf->address >= ADDRESS_LIMIT)
             continue;
         listing->leaf = leaf;
-        vec_push(&listing->common->metadata, entries);
+        add_metadata(listing->common, listing->space, entries);
         if (!scan_step("finding the heap", (uint64_t)(leaf - listing->leaves.items), listing->leaves.count) ||
             !space_scan(listing->space, entries, note_spans, listing))
             return false;
