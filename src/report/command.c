@@ -111,6 +111,9 @@ static bool check_needs(const struct command *command, const struct request *req
         return (flags & ONCE && !(flags & (NEEDS_COUNTS | NEEDS_PROCESS))) ||
                error_set(err, "there is no process to report on");
     scoped_free char *name = xasprintf("`%s`", command->name);
+    if (flags & OVER_TIME && target_can(target, TARGET_SAVED))
+        return error_set(err, "%s is about changes over time, and %s holds one moment", name,
+                         target->type->description);
     if (flags & NEEDS_PROCESS && !request_is_running(request, name, err))
         return false;
     if ((flags & NEEDS_PROCESS && !target_can(target, TARGET_STOPPABLE)) ||

@@ -19,6 +19,7 @@ enum command_flag {
     OBJECTS_ONLY = 1 << 10, // it looks at the heap as it stands, and gains nothing from the agent
     NEEDS_MEMORY = 1 << 11, // as NEEDS_PROCESS, but a core file will do
     TAKES_ID = 1 << 12,     // its first word may be an ID that starts with 0x, which is then no query word
+    OVER_TIME = 1 << 13,    // it is about what changes, so a core file will not do
 };
 
 // `help` lists the commands in this order, and then by name.

@@ -30,14 +30,16 @@ static void add_tracing(badge_list *badges, const struct overview *overview)
         BADGE(badges, STYLE_BAD, "%s", snapshot->ended);
     else if (overview->left)
         BADGE(badges, STYLE_WARN, "detached");
-    if (!snapshot->counted)
+    if (overview->saved)
+        BADGE(badges, STYLE_ACCENT, "core file");
+    else if (!snapshot->counted)
         BADGE(badges, STYLE_WARN, "not traced");
     else if (snapshot->sample_bytes)
         BADGE(badges, STYLE_WARN, "sampling %s", format_size((double)snapshot->sample_bytes).text);
     else
         BADGE(badges, snapshot->stats.estimated ? STYLE_WARN : STYLE_GOOD,
               snapshot->stats.estimated ? "estimated" : "exact");
-    if (stats_are_incomplete(&snapshot->stats))
+    if (overview->incomplete || stats_are_incomplete(&snapshot->stats))
         BADGE(badges, STYLE_BAD, "incomplete");
 }
 
@@ -79,7 +81,7 @@ static void list_badges(badge_list *badges, const struct overview *overview, boo
         BADGE(badges, STYLE_PLAIN, "bt %u", snapshot->depth);
     if (seconds >= 3600)
         BADGE(badges, STYLE_PLAIN, "%ld:%02ld:%02ld", seconds / 3600, seconds / 60 % 60, seconds % 60);
-    else
+    else if (!overview->saved)
         BADGE(badges, STYLE_PLAIN, "%02ld:%02ld", seconds / 60, seconds % 60);
     if (*snapshot->runtime)
         BADGE(badges, STYLE_SCRIPT, "%s", snapshot->runtime);
@@ -144,5 +146,9 @@ void overview_draw(struct area area, const struct overview *overview, bool froze
     if (!overview->target)
         return;
     draw_identity(pen_at(area, 0), overview, frozen);
-    draw_gauges(pen_at(area, 1), &overview->gauges);
+    struct pen pen = pen_at(area, 1);
+    if (overview->saved)
+        pen_print(&pen, STYLE_FAINT, " written %s", format_time(overview->snapshot.time_ms).text);
+    else
+        draw_gauges(pen, &overview->gauges);
 }

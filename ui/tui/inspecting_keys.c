@@ -172,7 +172,7 @@ void inspecting_add_keys(key_groups *groups, const struct overview *overview)
     if (overview->target_count > 1 && screen.target)
         vec_push(groups, GROUP(target_keys, true));
     vec_push(groups, GROUP(view_keys, true));
-    if (!screen.target)
+    if (!screen.target || overview->saved)
         return;
     vec_push(groups, GROUP(control_keys, overview->live && overview->snapshot.tracing));
     vec_push(groups, GROUP(mark_keys, overview->snapshot.counted));

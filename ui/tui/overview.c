@@ -6,6 +6,8 @@ static bool applies(const struct view *view, struct target *target)
         return view->applies(target);
     const char *line = view->panels[0]->command;
     unsigned flags = line ? command_of_line(line)->flags : 0;
+    if (flags & OVER_TIME && target_can(target, TARGET_SAVED))
+        return false;
     return (target->snapshot.counted || !(flags & NEEDS_COUNTS)) &&
            (target_can(target, TARGET_READABLE) || !(flags & NEEDS_MEMORY)) &&
            ((target_can(target, TARGET_LIVE | TARGET_READABLE)) || !(flags & NEEDS_PROCESS));
@@ -54,6 +56,8 @@ void overview_init(struct overview *overview, struct inspection *inspection, uin
             overview->index = i;
     struct target *target = overview->target = inspection->targets.items[overview->index];
     overview->live = target_can(target, TARGET_LIVE);
+    overview->saved = target_can(target, TARGET_SAVED);
+    overview->incomplete = target->caveats.incomplete;
     overview->snapshot = target->snapshot;
     overview->snapshot.command = xstrdup(target->snapshot.command ?: "");
     overview->snapshot.stats.sites = overview->snapshot.stats.parts = (site_stats_list){0};

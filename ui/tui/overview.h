@@ -24,7 +24,8 @@ struct overview {
     struct snapshot snapshot; // with a `command` of its own, and no sites
     struct gauges gauges;
     bool live, left;
-    char *refusal; // why it is not traced, or NULL
+    bool saved, incomplete; // its memory is saved; and lacks something
+    char *refusal;          // why it is not traced, or NULL
     VEC(char *) labels;
     VEC(const struct view *) views; // by digit
     VEC(const struct screen_addon *) addons;

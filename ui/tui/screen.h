@@ -31,6 +31,7 @@ struct screen {
     const struct screen_mode *mode;
     struct target *target; // only to name in jobs
     pid_t pid;
+    bool saved;           // the target's memory is, so no report pauses anything
     VEC(struct tab) tabs; // by digit
     size_t current;
     VEC(struct panel *) trail; // opened on top of the tab's panel

@@ -21,7 +21,8 @@ struct panel *screen_panel(void)
         const struct panel_kind *kind = tab->view->panels[tab->panels.count];
         word_list words = {0};
         screen_fill_words(kind->command ?: kind->words ?: "", NULL, &words);
-        vec_push(&tab->panels, panel_create(kind, screen.target, &words));
+        struct panel *panel = *vec_push(&tab->panels, panel_create(kind, screen.target, &words));
+        panel->asked |= screen.saved;
     }
     return tab ? tab->panels.items[tab->current] : NULL;
 }

@@ -37,6 +37,7 @@ static void change_target(const struct overview *overview)
     tabs_set(&front, front != NULL);
     screen.target = overview->target;
     screen.pid = overview->snapshot.pid;
+    screen.saved = overview->saved;
     screen.frozen = false;
     if (overview->refusal)
         screen_say(STYLE_BAD, "not traced: %s", overview->refusal);

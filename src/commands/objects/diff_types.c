@@ -96,7 +96,7 @@ static const struct command diff_types = {
     .arguments = "[NAME]",
     .help = "the change in `types` since a mark",
     .topic = TOPIC_SITES,
-    .flags = PAUSES,
+    .flags = PAUSES | OVER_TIME,
     .names = mark_names,
     .sort = "live_bytes",
     COLUMNS(columns),

@@ -110,7 +110,7 @@ static const struct command history = {
     .name = "history",
     .help = "a runtime's collections and heap resizes",
     .topic = TOPIC_OBJECTS,
-    .flags = PAUSES, // the first time, a runtime may have to load our library
+    .flags = PAUSES | OVER_TIME, // the first time, a runtime may have to load our library
     COLUMNS(columns),
     .run = run,
 };

@@ -84,7 +84,7 @@ static const struct command trend_types = {
     .arguments = "[gc]",
     .help = "takes a census, and says which types have grown over the censuses so far",
     .topic = TOPIC_SITES,
-    .flags = PAUSES,
+    .flags = PAUSES | OVER_TIME,
     .keywords = "gc",
     COLUMNS(columns),
     .run = run,

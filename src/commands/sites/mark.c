@@ -73,9 +73,9 @@ static bool set_marks(const struct request *request, enum census census, struct 
                                       .max_args = 1, COLUMNS(columns),      .run = run_##id};     \
     REGISTER(commands, id)
 
-MARK_COMMAND(mark, CENSUS_OF_RUNTIME, .name = "mark", .flags = CONTROLS | ONCE,
+MARK_COMMAND(mark, CENSUS_OF_RUNTIME, .name = "mark", .flags = OVER_TIME | CONTROLS | ONCE,
              .help = "remember the sites, and a runtime's types, for `diff`");
-MARK_COMMAND(mark_sites, CENSUS_NONE, .name = "mark sites", .flags = CONTROLS | ONCE,
+MARK_COMMAND(mark_sites, CENSUS_NONE, .name = "mark sites", .flags = OVER_TIME | CONTROLS | ONCE,
              .help = "the same, without a census of types");
-MARK_COMMAND(mark_types, CENSUS_REQUIRED, .name = "mark types", .flags = CONTROLS | ONCE | PAUSES,
+MARK_COMMAND(mark_types, CENSUS_REQUIRED, .name = "mark types", .flags = OVER_TIME | CONTROLS | ONCE | PAUSES,
              .help = "the same, with a census of types even in a native program");

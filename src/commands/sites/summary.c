@@ -1,6 +1,7 @@
 #include "analysis/latest_objects.h"
 #include "base/units.h"
 #include "commands/columns.h"
+#include "commands/notes.h"
 #include "inspection/oom_kill.h"
 #include "launch/child_memory.h"
 #include "report/command.h"
@@ -74,9 +75,25 @@ static void note_larger_child(struct table *table, struct target *target)
                    target->options->trace.follow_forks ? "" : "; --follow-forks traces the children too");
 }
 
+static bool summarise_saved(struct target *target, struct table *table, struct error *err)
+{
+    scoped_space struct space space;
+    if (!space_open(&space, &target->modules, (struct space_options){0}, err))
+        return false;
+    uint64_t bytes = 0;
+    vec_each (mapping, &space.smaps.maps.list)
+        if (!agent_mappings_at(&space.agent_mappings, mapping->start))
+            bytes += smaps_usage(&space.smaps, mapping)->rss_bytes;
+    TABLE_ROW(table, NUMBER(bytes));
+    table_note_residency(table, target);
+    table_note(table, "%s", error_text(&target->refusal).text);
+    return true;
+}
+
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
-    (void)err;
+    if (target_can(request->target, TARGET_SAVED))
+        return summarise_saved(request->target, table, err);
     const struct snapshot *snapshot = &request->target->snapshot;
     const struct stats *stats = &snapshot->stats;
     objects_poll(request->target);

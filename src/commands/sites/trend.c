@@ -76,7 +76,7 @@ static const struct command trend = {
     .name = "trend",
     .help = "whether it leaks, where, and how fast",
     .topic = TOPIC_SITES,
-    .flags = USES_COUNTS,
+    .flags = USES_COUNTS | OVER_TIME,
     COLUMNS(trend_columns),
     .run = run,
 };

@@ -60,11 +60,31 @@ static const struct panel_kind snapshot = {
     LEAKS_PANEL,
 };
 
+static bool is_live(struct target *target)
+{
+    return target_can(target, TARGET_LIVE | TARGET_READABLE);
+}
+
+static bool is_saved(struct target *target)
+{
+    return target_can(target, TARGET_SAVED);
+}
+
 static const struct view view = {
     .name = "Heap",
     .digit = 6,
     .help =
         "the memory that was there before the attach; v goes on to arenas, sizes, leaks and pinned memory",
+    .applies = is_live,
     PANELS(&rss, &arenas, &sizes, &leaks, &snapshot, &pinned),
 };
 REGISTER(views, view);
+
+static const struct view saved_view = {
+    .name = "Heap",
+    .digit = 6,
+    .help = "where the memory was; v goes on to arenas, sizes, leaks and pinned memory",
+    .applies = is_saved,
+    PANELS(&rss, &arenas, &sizes, &leaks, &pinned),
+};
+REGISTER(views, saved_view);
