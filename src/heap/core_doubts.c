@@ -40,7 +40,8 @@ const char *core_unseen_holders(const struct core *core)
 
 bool core_lacks_pointers(const struct core *core, const struct heap *heap)
 {
-    return core_has_gaps(core) || heap->unfound_bytes || has_block_in_no_mapping(&core->maps, &heap->blocks);
+    return core_has_gaps(core) || heap->unfound_bytes || *heap->tear ||
+           has_block_in_no_mapping(&core->maps, &heap->blocks);
 }
 
 bool core_refuse_torn(const struct core *core, pid_t in_malloc, struct error *err)

@@ -4,7 +4,8 @@
 #include "allocators/heap.h"
 #include "corefile/core.h"
 
-// Whether pointers may have been in memory that the core lacks. `heap` has been walked.
+// Whether pointers may have been in memory that the core lacks, or in blocks that the walk missed. `heap` has
+// been walked.
 bool core_lacks_pointers(const struct core *core, const struct heap *heap);
 // What else, of which a core has no record, may hold a block: the end of "held by ...". NULL if nothing can.
 const char *core_unseen_holders(const struct core *core);

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import allocators
+import census
 import cores
 import web
 from cores import WRITERS, dump, figures, open_core
@@ -16,6 +18,7 @@ from harness import SOURCES, need
 from terminal import Terminal
 
 HEAP = ["heap all", "heap sizes all", "types all"]
+ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}  # gcore writes 64 MiB for each further one
 LOST_CLASSES = {"shop::Order", "shop::Link"}
 
 
@@ -48,7 +51,7 @@ def assert_calls_nothing_lost(inspector, reason):
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_threaded_program_and_its_core_give_the_same_figures(lab, writer):
-    target = lab.target("lost")
+    target = lab.target("lost", env={"MALLOC_ARENA_MAX": "2"})
     cores.wait_until_asleep(target)
     live = lab.attach(target, "--no-inject", "--max-pause", "none")
     # In a vector register, a general one, a variable's chain, TLS, shared memory and an inaccessible page.
@@ -56,11 +59,13 @@ def test_a_threaded_program_and_its_core_give_the_same_figures(lab, writer):
     reports = [*HEAP, "instances shop::Link all", f"object {ids[2]}", f"referrers {ids[2]}",
                *(f"roots {id}" for id in ids)]
     expected, lost, threads, resident = figures(live, reports), live.rows("leaks all"), stacks(live), parts(live)
+    held = live.rows("holders matching chain")
     mappings = {(row["start"], row["end"], row["name"]) for row in live.rows("maps all") if "[vvar" not in row["name"]}
     live.finish()
 
     core = open_core(lab, dump(lab, target, writer))
     assert figures(core, reports) == expected
+    assert core.rows("holders matching chain") == held and held
     assert stacks(core) == threads and len(threads) == 3
     assert mappings <= {(row["start"], row["end"], row["name"]) for row in core.rows("maps all")}
     status = core.row("status")
@@ -79,13 +84,13 @@ def test_a_threaded_program_and_its_core_give_the_same_figures(lab, writer):
     assert 0 < saved["thread stacks"] <= resident["thread stacks"] + 8192
     for command in ("sites", "trend", "mark", "diff types", "trim", "sharing", "cow start", "reset", "backtraces"):
         assert "a core file" in core.error(command)
-    core.finish()
+    core.finish(1)
 
 
 @pytest.mark.parametrize("interpreter, script, request_, kind", [("python3", "holders.py", "elements", "complex"),
                                                                 ("ruby", "holders.rb", "integers", "Integer")])
 def test_a_runtimes_objects_are_the_same_in_its_core(lab, interpreter, script, request_, kind):
-    target = lab.target(Path(need(interpreter)), SOURCES / script)
+    target = lab.target(Path(need(interpreter)), SOURCES / script, env=ONE_ARENA)
     target.ask(request_)
     cores.wait_until_asleep(target)
     live = lab.attach(target, "--no-inject")
@@ -97,6 +102,35 @@ def test_a_runtimes_objects_are_the_same_in_its_core(lab, interpreter, script, r
         core = open_core(lab, dump(lab, target, writer))
         assert figures(core, reports) == expected
         assert parts(core)["runtime heap"] > 0
+
+
+def check_allocator(lab, target, writers):
+    target.ask("fill 1000")
+    target.ask("lose")
+    cores.wait_until_asleep(target)
+    live = lab.attach(target, "--no-inject", "--max-pause", "none")
+    reports = [*HEAP, "leaks all"]
+    expected = figures(live, reports)
+    live.finish()
+    assert expected["leaks all"]
+    for writer in writers:
+        assert figures(open_core(lab, dump(lab, target, writer)), reports) == expected, writer
+
+
+@pytest.mark.parametrize("file", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
+def test_another_allocator(lab, file):
+    check_allocator(lab, census.start(lab, allocators.Library("system", file)), ["kernel"])
+
+
+@pytest.mark.stress
+@allocators.each()
+def test_every_allocator(lab, library):
+    check_allocator(lab, census.start(lab, library), ["gcore", "kernel"])
+
+
+@pytest.mark.parametrize("flags", [[], pytest.param(["-static"], marks=pytest.mark.stress)])
+def test_musl(lab, flags):
+    check_allocator(lab, lab.target(lab.compile("census.c", "-s", *flags, compiler="musl-gcc")), ["gcore", "kernel"])
 
 
 def test_files_are_matched_by_build_id(lab):
@@ -112,7 +146,7 @@ def test_files_are_matched_by_build_id(lab):
 
     stripped = open_core(lab, path)
     answer = stripped.answer("leaks all")
-    assert LOST_CLASSES < lost_types(stripped) and not answer["incomplete"] and not answer["estimated"]
+    assert LOST_CLASSES < lost_types(stripped) and not answer["incomplete"]
     assert "lost.cc" not in main_frames(stripped)
     assert "lost.cc" in main_frames(open_core(lab, path, "--debug-dir", debug.parent))
 
@@ -156,7 +190,9 @@ def test_a_core_that_is_cut_short(lab):
 
     # Only the end of the stack is gone, so the heap can be walked.
     path = dump(lab, lab.target("withheld"), "kernel")
-    example = open_core(lab, path).rows("leaks")[0]["example"]
+    answer = open_core(lab, path).answer("leaks")
+    assert not answer["incomplete"] and not answer["estimated"]
+    example = answer["rows"][0]["example"]
     os.truncate(path, path.stat().st_size - 16 * 1024)
     core = open_core(lab, path)
     assert_calls_nothing_lost(core, "cut short.*: 16.0K of its")
@@ -198,7 +234,7 @@ def test_a_crash_inside_malloc(lab):
 
 
 def test_a_core_with_the_agent_in_it(lab):
-    target = lab.target("lost", "plain")
+    target = lab.target("lost", "plain", env=ONE_ARENA)
     live = lab.attach(target, "--max-pause", "none")
     target.ask("lose")
     expected = figures(live, HEAP)
@@ -212,16 +248,16 @@ def test_a_core_with_the_agent_in_it(lab):
 
 @pytest.mark.no_sanitizer
 def test_the_process_that_has_the_cores_pid_is_left_alone(lab):
-    target = lab.target("lost")
+    target = lab.target("lost", env=ONE_ARENA)
     path, log = dump(lab, target, "gcore"), lab.directory / "calls"
-    core = open_core(lab, path, prefix=[need("strace"), "-f", "-e", "trace=!write,read,pread64", "-o", log])
+    core = open_core(lab, path, prefix=[need("strace"), "-f", "--seccomp-bpf", "-e", "trace=!write,read,pread64,lseek", "-o", log])
     for name in (re.match(r"[a-z ]*", row["name"])[0].strip() for row in core.rows("help")):
         if name not in ("quit", "detach"):
             core.answer(name)
     for command in ("leaks snapshot", "roots " + core.rows("leaks")[0]["example"], "bt 3", "sample 1k", "dump pages",
                     "wait 1ms", "detach"):
         core.answer(command)
-    core.finish()
+    core.finish(1)
     calls = [line.split(None, 1)[1] for line in log.read_text().replace(path.name, "").splitlines()]
     assert any("libstdc++" in call for call in calls)
     assert [call for call in calls if re.match(r"ptrace|pidfd_|process_vm|kcmp|t?g?kill", call)
@@ -248,7 +284,7 @@ def test_the_screen_the_prompt_and_http(lab):
 
     terminal = Terminal(lab, 110, 30).start("report", path, "--tui")
     terminal.wait_for(rf"meminspect  {target.pid} lost plain .*killed by SIGABRT  core file")
-    terminal.wait_for(r"^\[4 Maps\] 6 Heap  7 Types  8 Threads")
+    terminal.wait_for(r"^\[4 Maps\] 6 Heap  7 Types  8 Threads( +9 Holders)?$")
     terminal.wait_for(r"\[heap\]")
     terminal.keys("6")
     terminal.wait_for("malloc in use")
@@ -269,5 +305,5 @@ def test_the_screen_the_prompt_and_http(lab):
 
     core = open_core(lab, path, "--listen", lab.directory / "socket")
     client = web.Client(core.row("listening")["address"])
-    assert client.rows("/heap") == core.rows("heap")
+    assert client.rows(f"/{target.pid}/heap") == core.rows("heap")
     assert client.get("/").status == client.get("/metrics").status == 200

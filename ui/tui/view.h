@@ -134,6 +134,12 @@ struct view {
 
 REGISTRY(views, struct view);
 
+// An `applies` for a view of a core file.
+static inline bool view_is_for_saved(struct target *target)
+{
+    return target_can(target, TARGET_SAVED);
+}
+
 // Something for every view, such as a recording's time cursor. Every member may be NULL.
 struct screen_addon {
     bool (*applies)(struct target *target); // core, and quick

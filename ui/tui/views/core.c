@@ -1,23 +1,18 @@
 // The views that only a core file has: its mappings without their pages, and its threads.
 #include "tui/view.h"
 
-static bool applies(struct target *target)
-{
-    return target_can(target, TARGET_SAVED);
-}
-
 static const struct panel_kind mappings = {
     .title = "mappings",
     .command = "maps",
     .identity = "start",
-    .columns = "name rss_bytes size_bytes start permissions",
+    .columns = "name rss_bytes use size_bytes start permissions",
 };
 
 static const struct view maps_view = {
     .name = "Maps",
     .digit = 4,
     .help = "each mapping, and how much of it holds data",
-    .applies = applies,
+    .applies = view_is_for_saved,
     PANELS(&mappings),
 };
 REGISTER(views, maps_view);
@@ -28,7 +23,7 @@ static const struct view threads_view = {
     .name = "Threads",
     .digit = 8,
     .help = "each thread's stack",
-    .applies = applies,
+    .applies = view_is_for_saved,
     PANELS(&threads),
 };
 REGISTER(views, threads_view);

@@ -65,11 +65,6 @@ static bool is_live(struct target *target)
     return target_can(target, TARGET_LIVE | TARGET_READABLE);
 }
 
-static bool is_saved(struct target *target)
-{
-    return target_can(target, TARGET_SAVED);
-}
-
 static const struct view view = {
     .name = "Heap",
     .digit = 6,
@@ -84,7 +79,7 @@ static const struct view saved_view = {
     .name = "Heap",
     .digit = 6,
     .help = "where the memory was; v goes on to arenas, sizes, leaks and pinned memory",
-    .applies = is_saved,
+    .applies = view_is_for_saved,
     PANELS(&rss, &arenas, &sizes, &leaks, &pinned),
 };
 REGISTER(views, saved_view);

@@ -92,6 +92,8 @@ static const struct panel_kind backtraces = {
 
 static bool applies(struct target *target)
 {
+    if (target_can(target, TARGET_SAVED))
+        return false;
     return objects_latest(target)->types_generation ||
            (target_can(target, TARGET_ASKABLE) && objects_source(target, false));
 }
@@ -104,3 +106,20 @@ static const struct view view = {
     PANELS(&types, &backtraces),
 };
 REGISTER(views, view);
+
+static const struct panel_kind saved_types = {
+    .title = "types",
+    .command = "types",
+    .identity = "type",
+    .columns = "type live_bytes live_count avg_size_bytes",
+    .opens = &instances,
+};
+
+static const struct view saved_view = {
+    .name = "Types",
+    .digit = 7,
+    .help = "objects by type; Enter goes to instances and fields",
+    .applies = view_is_for_saved,
+    PANELS(&saved_types),
+};
+REGISTER(views, saved_view);
