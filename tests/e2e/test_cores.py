@@ -305,5 +305,5 @@ def test_the_screen_the_prompt_and_http(lab):
 
     core = open_core(lab, path, "--listen", lab.directory / "socket")
     client = web.Client(core.row("listening")["address"])
-    assert client.rows(f"/{target.pid}/heap") == core.rows("heap")
+    assert client.rows(f"/{target.pid}/heap", "-XPOST") == core.rows("heap")
     assert client.get("/").status == client.get("/metrics").status == 200

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 
+import cores
 import pytest
 from harness import ROOT
 
@@ -42,6 +43,7 @@ def test_the_examples_are_found():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_subcommands_and_options_exist(lab, page):
+    (lab.directory / "image").mkdir()
     (lab.directory / "token").write_text("0123456789abcdef")
     for words in examples(page) + mentions(page):
         # --version ends the program once all that stands before it has been read.
@@ -73,6 +75,8 @@ def test_commands_are_understood(lab):
 
 def test_reports_are_understood(lab):
     lab.run("run", "--record=outfile", "--", "true")
+    cores.gcore(lab, lab.target("leaks")).rename(lab.directory / "core")
+    (lab.directory / "image").mkdir()
     reports = [words for page in PAGES for words in examples(page) if words[:1] == ["report"] and "--tui" not in words]
     assert reports
     for words in reports:
