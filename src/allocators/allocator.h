@@ -58,7 +58,6 @@ struct allocator_type {
                    struct allocator_totals *totals, struct error *err);
     bool (*purge)(const struct allocator *allocator, const struct callee *callee, const char **called,
                   struct error *err);
-    uint64_t startup_bytes; // the most that `totals` shows as used when it has only been loaded
     const struct heap_reader *reader;
     // Whether it is linked into a module that has none of its `signatures`, such as a stripped program.
     bool (*is_in)(struct space *space, struct module *module);

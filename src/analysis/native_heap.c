@@ -21,25 +21,12 @@ static bool may_forward(const struct allocator *allocator)
             module_imports(module, "__libc_malloc"));
 }
 
-// A library whose heap cannot be read may still say that nothing has used it. Asking stops a thread.
-static bool says_it_is_unused(struct target *target, const struct allocator *allocator)
-{
-    const struct allocator_type *type = allocator->type;
-    struct allocator_totals totals = {0};
-    struct callee callee;
-    return allocator->secondary && !type->reader && type->totals &&
-           target_callee(target, &callee, ERROR_LOGGED) &&
-           type->totals(allocator, &callee, &totals, ERROR_LOGGED) &&
-           (totals.split ? totals.used_bytes : totals.held_bytes) <= type->startup_bytes;
-}
-
 // glibc's heap is always tried, since it can be found in a stripped program.
 static void list_heaps(struct target *target, const struct heap_scan_options *options, heap_set *set)
 {
-    bool partial = options->partial, may_stop = options->mode != HEAP_SCAN_LIVE && !options->never_stop;
+    bool partial = options->partial;
     scoped_vec allocator_list allocators = {0};
-    runtimes_find_allocators(&target->modules, &allocators);
-    allocators_find_stripped(&target->modules, &allocators);
+    runtimes_find_heaps(&target->modules, &allocators);
     const struct allocator *provider = allocators_malloc_provider(&allocators);
     struct allocator glibc = allocators_presume_glibc(&target->modules);
     if (!provider && allocators.count &&
@@ -53,7 +40,7 @@ static void list_heaps(struct target *target, const struct heap_scan_options *op
         has_glibc |= is_libc;
         if (is_libc && allocator->type->role == ROLE_UNKNOWN)
             heap_set_add(set, &glibc, !partial);
-        else if (!may_forward(allocator) && !(may_stop && says_it_is_unused(target, allocator)))
+        else if (!may_forward(allocator))
             heap_set_add(set, allocator, !partial && (is_libc ? glibc_serves : allocator == provider));
     }
     if (!has_glibc && (!provider || forwards))

@@ -34,13 +34,26 @@ static bool is_private(struct module *module)
     return false;
 }
 
+static void append_public(allocator_list *allocators, const allocator_list *all)
+{
+    vec_each (allocator, all)
+        if (!is_private(allocator->module))
+            vec_push(allocators, *allocator);
+}
+
 void runtimes_find_allocators(const struct modules *modules, allocator_list *allocators)
 {
     scoped_vec allocator_list all = {0};
     allocators_find(modules, &all);
-    vec_each (allocator, &all)
-        if (!is_private(allocator->module))
-            vec_push(allocators, *allocator);
+    append_public(allocators, &all);
+}
+
+void runtimes_find_heaps(struct modules *modules, allocator_list *allocators)
+{
+    scoped_vec allocator_list all = {0};
+    allocators_find(modules, &all);
+    allocators_find_stripped(modules, &all);
+    append_public(allocators, &all);
 }
 
 struct callee runtimes_callee(struct modules *modules, bool ignore_seccomp)

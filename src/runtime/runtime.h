@@ -53,5 +53,7 @@ enum usage runtime_usage(const struct runtime *runtime, struct modules *modules)
 void runtimes_detect(struct modules *modules, runtime_list *found);
 // allocators_find(), without those that a runtime keeps to itself.
 void runtimes_find_allocators(const struct modules *modules, allocator_list *allocators);
+// The same, with those of allocators_find_stripped().
+void runtimes_find_heaps(struct modules *modules, allocator_list *allocators);
 // How to call into the process, with whatever runtime it has by now.
 struct callee runtimes_callee(struct modules *modules, bool ignore_seccomp);

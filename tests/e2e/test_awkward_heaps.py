@@ -9,7 +9,6 @@ MIB = 1 << 20
 # What a process can load after its start. Debian's jemalloc needs more static TLS than is spare by default.
 LIBRARIES = {"mimalloc": ("libmimalloc.so.2", "mi_malloc"), "tcmalloc": ("libtcmalloc_minimal.so.4", "tc_malloc"),
              "jemalloc": ("libjemalloc.so.2", "malloc")}
-WALKED = {"tcmalloc", "jemalloc"}
 SPARE_TLS = {"GLIBC_TUNABLES": "glibc.rtld.optional_static_tls=16384"}
 
 
@@ -97,9 +96,8 @@ def test_every_allocator_in_use_is_reported(lab, name):
     assert any(row["arena"] == "main" for row in rows)
     assert sum(row["size_bytes"] for row in rows if name in row["arena"]) > 3_000_000
     answer = inspector.answer("leaks")
-    unread = any(name in note and "was not read" in note for note in answer["notes"])
-    assert answer["incomplete"] == unread == (name not in WALKED)
-    assert sum(row["lost_blocks"] for row in answer["rows"]) == (10 if unread else 20)  # the shared list is held
+    assert not answer["incomplete"]
+    assert sum(row["lost_blocks"] for row in answer["rows"]) == 20  # the shared list is held
     assert len(inspector.row("trim")["call"].split(", ")) == 2
 
 

@@ -149,29 +149,6 @@ def test_a_growing_heap_is_walked_without_a_stop(lab):
     until(lambda: 150_000 < blocks() < 1_500_000, "a walk of the heap as it grows")
 
 
-@pytest.mark.parametrize("name, library", [("mimalloc", "libmimalloc.so.2")])
-def test_other_allocators_give_their_totals(lab, name, library):
-    target = lab.target("leaks", env={"LD_PRELOAD": library})
-    inspector = lab.attach(target)
-    before = inspector.row("heap")
-    for _ in range(100):
-        target.ask("leak")
-    answer = inspector.answer("heap")
-    (row,) = answer["rows"]
-    assert row["arena"] == name and row["used_blocks"] is None and "does not tell" in answer["notes"][0]
-    assert row["size_bytes"] >= 75_000_000
-    if name == "mimalloc":
-        assert row["used_bytes"] is None
-    else:
-        assert row["used_bytes"] - before["used_bytes"] == pytest.approx(75_579_200, rel=0.05)
-    assert name in inspector.error("leaks") and name in inspector.error("heap sizes")
-    assert "leave out `nostop`" in inspector.error("heap nostop")
-    assert parts(inspector)["malloc in use"] is None
-    inspector.finish(status=1)
-    assert "--no-inject" in lab.attach(target, "--no-inject").error("heap")
-    target.finish()
-
-
 def test_an_unknown_heap_is_named_as_such(lab):
     need("musl-gcc")
     # With no free(), a static program gets a malloc that keeps no records.

@@ -1,6 +1,10 @@
 #include "allocators/mimalloc/mimalloc.h"
 
+#include "allocators/mimalloc/reader.h"
+#include "allocators/search.h"
+
 #include <linux/futex.h>
+#include <string.h>
 
 // A program that is linked with --gc-sections, as Rust's are, keeps only the functions that it calls.
 static const struct signature signatures[] = {
@@ -90,6 +94,13 @@ static bool purge(const struct allocator *allocator, const struct callee *callee
     return allocator_call_purge(allocator, callee, &call, err);
 }
 
+// Every build has this message. It is put together here, so that meminspect itself does not hold it.
+static bool is_in(struct space *space, struct module *module)
+{
+    scoped_free char *message = xasprintf("corrupted %s list", "thread-free");
+    return search_constants(space, module, message, strlen(message));
+}
+
 const struct allocator_type mimalloc_type = {
     .name = "mimalloc",
     .role = ROLE_REPLACEMENT,
@@ -99,4 +110,6 @@ const struct allocator_type mimalloc_type = {
     .entry_points = entry_points,
     .totals = totals,
     .purge = purge,
+    .reader = &mimalloc_reader,
+    .is_in = is_in,
 };

@@ -64,7 +64,6 @@ const struct allocator_type tcmalloc_type = {
     .signatures = (const struct signature[]){{"tc_malloc", "tc_"}, {0}},
     .entry_points = entry_points,
     .totals = totals,
-    .startup_bytes = 24,
     .purge = purge,
     .reader = &tcmalloc_reader,
     .is_in = is_in,
