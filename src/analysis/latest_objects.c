@@ -120,6 +120,12 @@ bool objects_renew_holders(struct target *target, struct walk_terms terms, struc
     return true;
 }
 
+bool objects_holders_stop_nothing(const struct target *target)
+{
+    const struct object_source *source = objects_source(target, false);
+    return source && source->reads_running && target_can(target, TARGET_ASKABLE);
+}
+
 static void bound(struct heap_history *history)
 {
     if (history->events.count <= HISTORY_EVENTS_MAX)

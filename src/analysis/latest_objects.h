@@ -36,3 +36,5 @@ void objects_poll_totals(struct target *target);
 bool objects_renew_types(struct target *target, const struct types_request *request, struct error *err);
 bool objects_renew_backtraces(struct target *target, struct error *err);
 bool objects_renew_holders(struct target *target, struct walk_terms terms, struct error *err);
+// Whether that can be done now, and with no pause.
+bool objects_holders_stop_nothing(const struct target *target);

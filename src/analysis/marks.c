@@ -38,6 +38,16 @@ static void copy_types(struct type_list *copy, const struct type_list *types)
     }
 }
 
+static void copy_holders(struct holder_list *copy, const struct holder_list *holders)
+{
+    *copy = (struct holder_list){
+        .total_bytes = holders->total_bytes,
+        .time_ms = holders->time_ms,
+        .notes = {.estimated = holders->notes.estimated, .incomplete = holders->notes.incomplete}};
+    vec_each (row, &holders->rows)
+        holder_list_add(copy, *row);
+}
+
 struct mark mark_take(struct target *target, const char *name)
 {
     const struct snapshot *snapshot = &target->snapshot;
@@ -53,6 +63,8 @@ struct mark mark_take(struct target *target, const char *name)
     vec_each (site, &snapshot->stats.sites)
         vec_push(&mark.stats.sites, *site);
     copy_types(&mark.types, &objects->types);
+    mark.has_holders = objects->holders_generation;
+    copy_holders(&mark.holders, &objects->holders);
     return mark;
 }
 
@@ -60,6 +72,7 @@ void mark_deinit(struct mark *mark)
 {
     stats_deinit(&mark->stats);
     type_list_deinit(&mark->types);
+    holder_list_deinit(&mark->holders);
 }
 
 static mark_list *list_of(struct target *target)

@@ -1,6 +1,7 @@
 // Marks: a target's figures at a moment that the user named, to compare with later.
 #pragma once
 
+#include "analysis/holders/list.h"
 #include "inspection/target.h"
 #include "runtime/objects.h"
 
@@ -16,13 +17,15 @@ struct mark {
     struct stats stats; // its stacks last as long as the target that it was taken of
     bool has_types;
     struct type_list types;
+    bool has_holders;
+    struct holder_list holders;
 };
 
 typedef VEC(struct mark) mark_list;
 
 // "" or a letter followed by letters, digits, `-`, `_` and `.`.
 bool mark_name_is_valid(const char *name);
-// Copies the snapshot and the latest types.
+// Copies the snapshot and the latest types and holders.
 struct mark mark_take(struct target *target, const char *name);
 void mark_deinit(struct mark *mark);
 

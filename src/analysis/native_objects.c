@@ -185,4 +185,5 @@ const struct object_source native_objects = {
     .instances = list_instances,
     .fields = list_fields,
     .read_graph = read_graph,
+    .reads_running = true,
 };

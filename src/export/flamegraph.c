@@ -78,9 +78,10 @@ void write_flamegraph(FILE *out, const struct profile *profile)
     map_deinit(&graph.seen);
     const struct snapshot *first = profile->snapshots.items[0];
     scoped_free char *command = text_printable(first->command ?: "");
-    json_t *data = json_pack("{si ss ss ss? si so so}", "pid", first->pid, "command", command, "time",
-                             format_time(first->time_ms).text, "caveat", profile_caveat(profile), "measure",
-                             profile->measure, "boxes", graph.boxes, "stacks", graph.stacks);
+    json_t *data =
+        json_pack("{sb si ss ss ss? si so so}", "holders", profile->of_holders, "pid", first->pid, "command",
+                  command, "time", format_time(first->time_ms).text, "caveat", profile_caveat(profile),
+                  "measure", profile->measure, "boxes", graph.boxes, "stacks", graph.stacks);
     const char *marker = strstr(flamegraph_page, MARKER);
     fwrite(flamegraph_page, 1, (size_t)(marker - flamegraph_page), out);
     json_dump_callback(data, write_inside_script, out, JSON_COMPACT | JSON_ENSURE_ASCII);

@@ -55,7 +55,7 @@ static const struct {
 // Fields may come in any order, so each thing is written when it is first met.
 struct encoder {
     protobuf out;
-    enum measure measures; // how many each sample has
+    enum measure first_measure, measures; // each sample has those from the first up to this many
     struct numbering strings, mappings, functions, locations;
     struct map seen; // the key of some frames, to their location's id
 };
@@ -159,7 +159,7 @@ static void add_sample(struct encoder *encoder, const struct site_stats *site,
 {
     protobuf sample = {0}, values = {0}, label = {0};
     add_locations(encoder, &sample, site->stack);
-    for (enum measure measure = 0; measure < encoder->measures; measure++)
+    for (enum measure measure = encoder->first_measure; measure < encoder->measures; measure++)
         protobuf_varint(&values, (uint64_t)site_measure(site, measure));
     protobuf_nest(&sample, SAMPLE_VALUES, &values);
     if (labelled) {
@@ -187,7 +187,7 @@ static void add_heading(struct encoder *encoder, const struct profile *profile)
         period = MAX(period, (*snapshot)->sample_bytes);
     }
     string_index(encoder, ""); // the format wants this one first
-    for (enum measure measure = 0; measure < encoder->measures; measure++)
+    for (enum measure measure = encoder->first_measure; measure < encoder->measures; measure++)
         add_type(encoder, PROFILE_SAMPLE_TYPE, sample_types[measure].name, sample_types[measure].unit);
     add_type(encoder, PROFILE_PERIOD_TYPE, "space", "bytes");
     protobuf_number(&encoder->out, PROFILE_PERIOD, (uint64_t)period);
@@ -215,7 +215,8 @@ static void write_gzip(FILE *out, const protobuf *plain)
 void write_pprof(FILE *out, const struct profile *profile)
 {
     // Some readers know a heap profile by its four types, so the peak is there only if it is asked for.
-    struct encoder encoder = {.measures = MAX(profile->measure, MEASURE_LIVE_BYTES) + 1};
+    struct encoder encoder = {.first_measure = profile->of_holders ? MEASURE_LIVE_BLOCKS : 0,
+                              .measures = MAX(profile->measure, MEASURE_LIVE_BYTES) + 1};
     add_heading(&encoder, profile);
     vec_each (sample, &profile->samples)
         add_sample(&encoder, sample->site, sample_label(profile, sample));

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "report/words.h"
 
+#include <sys/param.h>
+
 bool measure_parse(const char *word, enum measure *measure, struct error *err)
 {
     static const char *const words[MEASURES] = {[MEASURE_ALLOCS] = "allocs count alloc_objects",
@@ -34,9 +36,45 @@ void profile_add(struct profile *profile, const struct snapshot *snapshot)
     }
 }
 
+// What a row holds beside the rows inside it.
+struct holder_sample {
+    struct site_stats site;
+    struct stack stack;
+};
+
+void profile_add_holders(struct profile *profile, const struct snapshot *snapshot,
+                         const struct holder_list *list)
+{
+    vec_push(&profile->snapshots, snapshot);
+    profile->estimated |= list->notes.estimated;
+    profile->incomplete |= list->notes.incomplete;
+    profile->of_holders = profile->lacks_peaks = true;
+    size_t first = profile->owned.count;
+    vec_each (row, &list->rows) {
+        struct holder_sample *sample = *vec_push(&profile->owned, xcalloc(1, sizeof *sample));
+        sample->site = (struct site_stats){.stack = &sample->stack,
+                                           .live_bytes = row->retained_bytes,
+                                           .live_blocks = MAX(row->retained_count, 0)};
+        for (const struct holder *step = row;; step = &list->rows.items[step->parent]) {
+            vec_push(&sample->stack.frames, (struct frame){.function = step->name});
+            if (step->parent == NO_HOLDER)
+                break;
+        }
+        if (row->parent != NO_HOLDER) {
+            struct site_stats *parent = &profile->owned.items[first + row->parent]->site;
+            parent->live_bytes = MAX(parent->live_bytes - sample->site.live_bytes, 0);
+            parent->live_blocks = MAX(parent->live_blocks - sample->site.live_blocks, 0);
+        }
+        vec_push(&profile->samples, (struct profile_sample){.snapshot = snapshot, .site = &sample->site});
+    }
+}
+
 bool profile_write(FILE *out, const struct profile_format *format, const struct profile *profile,
                    struct error *err)
 {
+    if (profile->of_holders && profile->measure != MEASURE_LIVE_BYTES &&
+        profile->measure != MEASURE_LIVE_BLOCKS)
+        return error_usage(err, "holders have only the measures live and blocks");
     if (profile->measure == MEASURE_AT_PEAK_BYTES && profile->lacks_peaks)
         return error_set(err, "this recording has no peaks for its sites") ||
                error_remedy(err, "choose another measure, or record again");
@@ -53,6 +91,11 @@ void profile_deinit(struct profile *profile)
 {
     vec_deinit(&profile->snapshots);
     vec_deinit(&profile->samples);
+    vec_each (sample, &profile->owned) {
+        stack_deinit(&(*sample)->stack);
+        free(*sample);
+    }
+    vec_deinit(&profile->owned);
 }
 
 const struct snapshot *sample_label(const struct profile *profile, const struct profile_sample *sample)
@@ -90,6 +133,10 @@ uint64_t frame_key(uint64_t seed, const struct frame *frame)
 const char *profile_caveat(const struct profile *profile)
 {
     bool estimated = profile->estimated, incomplete = profile->incomplete;
+    if (profile->of_holders)
+        return incomplete  ? "incomplete: `holders` says why"
+               : estimated ? "estimated: `holders` says why"
+                           : NULL;
     return estimated && incomplete ? "estimated from sampling, and incomplete: `sites` says why"
            : estimated             ? "estimated from sampling"
            : incomplete            ? "incomplete: `sites` says why"

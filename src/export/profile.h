@@ -1,6 +1,7 @@
 // The heap's stacks in the formats of profiling tools. Mappings are address space, and stay out of them.
 #pragma once
 
+#include "analysis/holders/list.h"
 #include "base/error.h"
 #include "base/map.h"
 #include "inspection/snapshot.h"
@@ -27,6 +28,8 @@ struct profile {
     VEC(struct profile_sample) samples;
     bool estimated, incomplete;
     bool lacks_peaks; // as some recordings do
+    bool of_holders;  // its stacks are paths down the tree of holders, and it has only the live measures
+    VEC(struct holder_sample *) owned;
 };
 
 struct profile_format {
@@ -40,6 +43,9 @@ const struct profile_format *profile_format_find(const char *name, struct error 
 bool measure_parse(const char *word, enum measure *measure, struct error *err);
 // Adds the heap's sites of a snapshot that is counted.
 void profile_add(struct profile *profile, const struct snapshot *snapshot);
+// Adds the holders of a snapshot's process, which must last as long.
+void profile_add_holders(struct profile *profile, const struct snapshot *snapshot,
+                         const struct holder_list *list);
 // Names every stack, which may take long, and writes the profile. Fails if it was cancelled, or if
 // its measure is unknown.
 bool profile_write(FILE *out, const struct profile_format *format, const struct profile *profile,

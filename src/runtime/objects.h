@@ -195,6 +195,7 @@ struct object_source {
     bool (*backtraces)(struct target *target, struct backtrace_list *list, struct error *err);
     // Reads the whole heap into a graph, for `request->use`.
     bool (*read_graph)(struct target *target, const struct graph_request *request, struct error *err);
+    bool reads_running; // `read_graph` for holders stops nothing
     object_lister *fields;
     // Where these are NULL, the graph gives the answer.
     object_lister *instances;

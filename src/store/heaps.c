@@ -3,6 +3,7 @@
 #include "analysis/latest_objects.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "store/holders.h"
 #include "store/records.h"
 
 #include <string.h>
@@ -12,6 +13,7 @@
 #define COLLECTION "collection"
 #define RESIZE "resize"
 #define TYPES "types"
+#define HOLDERS "holders"
 #define BACKTRACES "backtraces"
 
 void heap_state_deinit(struct heap_state *state)
@@ -152,6 +154,12 @@ void heaps_write(const struct heap_writing *writing, struct heap_state *state,
         write_census(writing, TYPES, latest->types.time_ms, &latest->types.notes, &state->types,
                      pack_types(writing, &latest->types));
     write_backtraces(writing, state, latest);
+    if (state->holders_generation != latest->holders_generation) {
+        write_census(writing, HOLDERS, latest->holders.time_ms, &latest->holders.notes, &(row_list){0},
+                     (row_list){0});
+        holder_rows_write(writing->sql, writing->moment, writing->process, &latest->holders);
+    }
+    state->holders_generation = latest->holders_generation;
     state->polled = latest->polled;
     state->totals = latest->totals;
     state->events = history->forgotten + history->events.count;
@@ -194,7 +202,13 @@ bool heaps_read_census(const struct heap_reading *reading, sqlite3_stmt *row)
         latest->backtraces_generation++;
         return changes_apply(&reading->state->backtraces, changes, size);
     }
-    if (!column_is(row, 3, TYPES)) // a later release's
+    if (column_is(row, 3, HOLDERS)) {
+        holder_list_deinit(&latest->holders);
+        latest->holders = (struct holder_list){.time_ms = sql_number(row, 4)};
+        read_notes(&latest->holders.notes, row);
+        latest->holders_generation++;
+    }
+    if (!column_is(row, 3, TYPES)) // a later release may have more parts
         return true;
     type_list_deinit(&latest->types);
     read_notes(&latest->types.notes, row);
@@ -224,6 +238,7 @@ void heaps_rewind(const struct heap_reading *reading)
     struct object_stats *latest = reading->latest;
     type_list_deinit(&latest->types);
     backtrace_list_deinit(&latest->backtraces);
+    holder_list_deinit(&latest->holders);
     vec_deinit(&latest->history.events);
     *latest = (struct object_stats){.totals = heap_totals_unknown()};
     heap_state_deinit(reading->state);

@@ -1,5 +1,5 @@
-// A runtime's heap in a recording: its totals, events, types and backtraces. Only what the inspection already
-// knows is written; nothing here asks the process.
+// A runtime's heap in a recording: its totals, events, types, backtraces and holders. Only what the
+// inspection already knows is written; nothing here asks the process.
 #pragma once
 
 #include "analysis/latest_objects.h"
@@ -10,7 +10,7 @@
 struct heap_state {
     bool polled;
     struct heap_totals totals;
-    uint64_t events, types_generation, backtraces_generation;
+    uint64_t events, types_generation, backtraces_generation, holders_generation;
     uint64_t next_backtraces_ms;
     row_list types, backtraces;
 };

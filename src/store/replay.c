@@ -7,6 +7,7 @@
 #include "store/database.h"
 #include "store/doubts.h"
 #include "store/heaps.h"
+#include "store/holders.h"
 #include "store/reclaims.h"
 #include "store/records.h"
 
@@ -34,6 +35,7 @@ enum stream {
     STREAM_HEAP_SAMPLES,
     STREAM_HEAP_EVENTS,
     STREAM_CENSUSES,
+    STREAM_HOLDERS,
     STREAM_MARKS,
     STREAM_COUNT
 };
@@ -147,6 +149,7 @@ static bool load(struct replay *replay, struct error *err)
         return damaged(replay, "its tables do not agree", err);
     replay->cursors[STREAM_RECLAIMS].absent = !sql_has_table(&replay->sql, "reclaim_sample");
     replay->cursors[STREAM_DOUBTS].absent = !sql_has_table(&replay->sql, "doubt_sample");
+    replay->cursors[STREAM_HOLDERS].absent = !sql_has_table(&replay->sql, "holder");
     return replay->moments.count || error_set(err, "%s holds no snapshot yet", replay->path) ||
            error_remedy(err, "try again in a moment");
 }
@@ -272,6 +275,8 @@ static bool read_row(struct replay *replay, struct inspection *inspection, enum 
             marks_add(recorded->target, mark_take(recorded->target, name));
         return true;
     }
+    if (stream == STREAM_HOLDERS)
+        return holder_row_read(&objects_latest(recorded->target)->holders, row, 3);
     struct heap_reading reading = heap_reading(replay, recorded);
     if (stream != STREAM_CENSUSES)
         return (stream == STREAM_HEAP_SAMPLES ? heaps_read_sample : heaps_read_event)(&reading, row);
@@ -291,6 +296,7 @@ static void open_cursors(struct replay *replay)
         [STREAM_HEAP_SAMPLES] = AFTER(HEAP_SAMPLE_COLUMNS, "heap_sample"),
         [STREAM_HEAP_EVENTS] = AFTER(HEAP_EVENT_COLUMNS, "heap_event"),
         [STREAM_CENSUSES] = AFTER(CENSUS_COLUMNS, "census"),
+        [STREAM_HOLDERS] = AFTER(HOLDER_COLUMNS, "holder"),
         [STREAM_MARKS] = AFTER("name", "mark"),
     };
     for (size_t i = 0; i < STREAM_COUNT; i++) {

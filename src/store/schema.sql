@@ -34,4 +34,7 @@ CREATE TABLE doubt_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEG
     doubted_bytes INTEGER);
 CREATE TABLE census (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, part TEXT, time_ms INTEGER,
     estimated INTEGER, incomplete INTEGER, notes TEXT, changes BLOB);
+CREATE TABLE holder (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, holder_id INTEGER, depth INTEGER, kind TEXT,
+    holder TEXT, type TEXT, path TEXT, retained_bytes INTEGER, retained_count INTEGER, example INTEGER, contents TEXT,
+    sites TEXT);
 CREATE TABLE mark (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, name TEXT);

@@ -1,10 +1,13 @@
 """`holders` on native heaps."""
 
+import gzip
+import json
 import subprocess
 
 import pytest
 from harness import BUILD, fingerprint, status_bytes
 from holders import by_holder, check_adds_up
+from terminal import Terminal
 
 DROPPED = ["g_sessions", "g_server->page_cache", "g_audit_log", "g_server->replies", "g_chain", "t_scratch"]
 HEADER_BYTES = 8  # which mallinfo counts, and no block has
@@ -80,3 +83,55 @@ def test_a_chain_is_folded(lab):
     path = inspector.rows(f"roots {link}")
     assert "g_chain" in path[0]["field"] and path[-1]["id"] == link
     assert [row["field"] for row in path[1:]] == ["+0x0", "29 more steps", None]
+
+
+def test_a_diff_shows_what_grew_and_a_recording_keeps_it(lab):
+    target = lab.target("holding")
+    inspector = lab.attach(target, "--record", "night.rec")
+    inspector.rows("mark")
+    target.ask("fill")
+    grown = inspector.rows("diff holders all")
+    assert [row["holder"] for row in grown[:2]] == DROPPED[:2] and grown[0]["before_bytes"] == 0
+    inspector.rows("mark holders full_up")
+    target.ask("drop g_audit_log")
+    shrunk = inspector.rows("diff holders reversed")[0]
+    assert (shrunk["holder"], shrunk["after_bytes"] < 5000, shrunk["retained_bytes"] < -2000000) == ("g_audit_log", True, True)
+    commands = ["holders last all", f"holders {grown[0]['id']} all", "diff holders reversed 1"]
+    live = [inspector.rows(command) for command in commands[:2]] + [[shrunk]]
+    inspector.finish()
+    for command, rows in zip(commands, live):
+        assert json.loads(lab.run("report", "night.rec", "--format", "json", "-e", command).stdout)["rows"] == rows
+    assert b"user-name-" not in (lab.directory / "night.rec").read_bytes()
+
+
+def test_the_exports_are_the_tree(lab):
+    inspector = lab.attach(filled(lab), "--no-inject")
+    for form in ("folded", "pprof", "flamegraph"):
+        written = inspector.row(f"export {form} holders held.{form}")
+    rows = inspector.rows("holders last all")
+    lines = [line.rsplit(" ", 1) for line in (lab.directory / "held.folded").read_text().splitlines()]
+    assert written["live_bytes"] == sum(int(value) for _, value in lines) == sum(row["retained_bytes"] for row in rows)
+    assert sum(int(value) for stack, value in lines if stack.split(";")[0] == "g_sessions") == rows[0]["retained_bytes"]
+    profile = gzip.decompress((lab.directory / "held.pprof").read_bytes())
+    assert b"g_server->page_cache" in profile and b"inuse_space" in profile and b"alloc_space" not in profile
+    assert "g_audit_log" in (lab.directory / "held.flamegraph").read_text()
+    assert "only the measures" in inspector.error("export folded holders held.folded peak")
+
+
+def test_the_screen_opens_a_holder_down_to_its_line(lab):
+    target = lab.target("holding")
+    screen = Terminal(lab, 100, 30).start("attach", target.pid)
+    screen.wait_for("Sites")
+    target.ask("fill")
+    screen.keys("9")
+    screen.wait_for(r"g_server->page_cache")
+    screen.keys("Down")
+    screen.wait_for(r"allocated at open_session \(holding.cc")
+    screen.keys("Enter")
+    screen.wait_for(r"g_sessions\n.* pointers:24$")
+    screen.keys("l")
+    screen.wait_for(r"g_sessions\[id\].reset")
+    screen.keys("Escape")
+    screen.wait_for("HOLDER")
+    screen.keys("R")
+    screen.wait_for("variable g_sessions")

@@ -112,9 +112,12 @@ static bool mark_since(struct reading *reading, struct inspection *inspection, s
     if (!seek(reading->replay, inspection, asked.at, err))
         return false;
     for (size_t i = earlier; i < inspection->targets.count; i++)
-        marks_add(
-            inspection->targets.items[i],
-            (struct mark){.time_ms = time_ms, .counted = true, .has_types = true, .types.time_ms = time_ms});
+        marks_add(inspection->targets.items[i], (struct mark){.time_ms = time_ms,
+                                                              .counted = true,
+                                                              .has_types = true,
+                                                              .types.time_ms = time_ms,
+                                                              .has_holders = true,
+                                                              .holders.time_ms = time_ms});
     return true;
 }
 

@@ -114,6 +114,8 @@ struct panel_kind {
     // Screen. In place of the table; such a panel moves its own selection, with `keys` and `click`.
     void (*draw_body)(struct area area, const struct draw_context *context);
     void (*click)(const struct draw_context *context, int line, int column);
+    // Screen. For such a panel: the row of its table that is selected, or NULL. May be NULL.
+    const union cell *(*selected)(const struct draw_context *context);
     size_t state_size;
     void (*state_deinit)(void *state);
 };

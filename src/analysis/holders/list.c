@@ -39,6 +39,27 @@ uint32_t holder_list_find(const struct holder_list *list, uint64_t id)
     return NO_HOLDER;
 }
 
+uint32_t holder_list_end(const struct holder_list *list, uint32_t row)
+{
+    uint32_t end = row + 1;
+    while (end < list->rows.count && list->rows.items[end].parent != NO_HOLDER &&
+           list->rows.items[end].parent >= row)
+        end++;
+    return end;
+}
+
+void holder_list_add(struct holder_list *list, struct holder row)
+{
+    row.name = notes_keep(&list->notes, row.name);
+    row.type = notes_keep(&list->notes, row.type);
+    row.path = notes_keep(&list->notes, row.path);
+    for (size_t i = 0; i < HOLDER_CONTENTS; i++)
+        row.contents[i].type = notes_keep(&list->notes, row.contents[i].type);
+    for (size_t i = 0; i < HOLDER_SITES; i++)
+        row.sites[i].location = notes_keep(&list->notes, row.sites[i].location);
+    vec_push(&list->rows, row);
+}
+
 char *holder_describe_contents(const struct holder *holder)
 {
     char *text = NULL;

@@ -8,6 +8,8 @@
 #define NO_HOLDER UINT32_MAX
 #define HOLDER_CONTENTS 3
 #define HOLDER_SITES 3
+#define HOLDER_DEPTH_MAX 6 // of the rows inside a holder
+#define REST_PREFIX "rest of "
 
 enum holder_kind {
     HOLDER_NAMED,       // a variable, a member, a thread, or several of one kind
@@ -45,7 +47,8 @@ struct holder {
     struct holder_site sites[HOLDER_SITES];          // the same
 };
 
-// The rows with no parent add up to `total_bytes`. Those of one parent add up to at most its bytes.
+// Each row is followed by those inside it. The rows with no parent add up to `total_bytes`. Those of one
+// parent add up to at most its bytes.
 struct holder_list {
     VEC(struct holder) rows;
     int64_t total_bytes;
@@ -64,6 +67,10 @@ static inline uint64_t holder_id(uint64_t hash)
 uint32_t holder_list_named(const struct holder_list *list, const char *name, struct nearest *nearest);
 // The index of the row with this id, or NO_HOLDER.
 uint32_t holder_list_find(const struct holder_list *list, uint64_t id);
+// The index after the row and all those inside it.
+uint32_t holder_list_end(const struct holder_list *list, uint32_t row);
+// Appends a copy of the row and its text.
+void holder_list_add(struct holder_list *list, struct holder row);
 // A new string: "508,211 Session (301M), 12 text:64 (1.2K)". NULL if the contents are unknown.
 char *holder_describe_contents(const struct holder *holder);
 void holder_list_deinit(struct holder_list *list);

@@ -6,7 +6,6 @@
 
 #include <string.h>
 
-#define DEPTH_MAX 6
 #define CHILDREN_MAX 16
 #define CHILD_SHARE 200  // a row is at least this fraction of its parent
 #define OPENED_SHARE 500 // and, below the top, is opened in turn if it is this fraction of the heap
@@ -155,11 +154,11 @@ uint32_t rows_add_bare(struct holder_list *list, const struct claim *claim, uint
     uint64_t id = map_hash(parent == NO_HOLDER ? 0 : list->rows.items[parent].id, key, strlen(key));
     while (holder_list_find(list, holder_id(id)) != NO_HOLDER)
         id += 2;
-    vec_push(&list->rows, (struct holder){.id = holder_id(id),
+    holder_list_add(list, (struct holder){.id = holder_id(id),
                                           .parent = parent,
                                           .kind = claim->kind,
-                                          .name = notes_keep(&list->notes, claim->name),
-                                          .type = notes_keep(&list->notes, claim->type),
+                                          .name = claim->name,
+                                          .type = claim->type,
                                           .retained_bytes = (int64_t)claim->bytes,
                                           .retained_count = UNKNOWN});
     return (uint32_t)list->rows.count - 1;
@@ -185,7 +184,8 @@ struct opening {
     struct map members; // their names, by place
 };
 
-static void name_members(struct builder *builder, uint32_t object, uint64_t least_bytes, struct map *members)
+static void name_members(struct builder *builder, uint32_t object, const struct claim *claim,
+                         struct map *members)
 {
     const struct dominators *tree = builder->tree;
     size_t edges = 0;
@@ -193,11 +193,16 @@ static void name_members(struct builder *builder, uint32_t object, uint64_t leas
         uint32_t place = tree->places[edge_target(*edge)];
         if (++edges > MEMBERS_MAX)
             return;
-        if (place <= object || place >= tree->ends[object] || dominators_retained(tree, place) < least_bytes)
+        if (place <= object || place >= tree->ends[object] ||
+            dominators_retained(tree, place) < claim->bytes / CHILD_SHARE)
             continue;
         struct label label = graph_label(builder->graph, tree->nodes[object], edge_target(*edge));
-        if (label.kind != LABEL_ELEMENT)
-            map_put(members, place, (void *)graph_keep(builder->graph, label.field));
+        if (label.kind == LABEL_ELEMENT)
+            continue;
+        bool is_expression = claim->kind == HOLDER_NAMED && !strchr(claim->name, ' ');
+        scoped_free char *name = xasprintf("%s%s%s", is_expression ? claim->name : "",
+                                           is_expression ? label.separator : "", label.field);
+        map_put(members, place, (void *)graph_keep(builder->graph, name));
     }
 }
 
@@ -226,7 +231,7 @@ static claim_list divide(struct builder *builder, const struct claim *claim, con
     const struct dominators *tree = builder->tree;
     struct opening opening = {0};
     if (object)
-        name_members(builder, object, claim->bytes / CHILD_SHARE, &opening.members);
+        name_members(builder, object, claim, &opening.members);
     // The tops of a row that is a mere collection are its parts.
     bool mixed = claim->kind == HOLDER_UNREACHABLE || (claim->kind != HOLDER_TYPE && !object);
     vec_each (top, &claim->tops) {
@@ -269,7 +274,7 @@ static bool add_row(struct builder *builder, const struct claim *claim, const st
     }
     scoped_free char *path = claim->kind == HOLDER_OTHER ? NULL : describe_path(builder, object, bytes);
     row->path = notes_keep(&list->notes, path);
-    if (lineage.depth == DEPTH_MAX || (above && bytes < list->total_bytes / OPENED_SHARE))
+    if (lineage.depth == HOLDER_DEPTH_MAX || (above && bytes < list->total_bytes / OPENED_SHARE))
         return true;
     bool single = whole || (claim->kind == HOLDER_TYPE && claim->tops.count == 1);
     SCOPED(claims_deinit) claim_list parts = divide(builder, claim, &lineage, single ? object : 0);

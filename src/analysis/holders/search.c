@@ -204,7 +204,7 @@ static uint64_t claim_holder(struct search *search, struct way *way, struct clai
         for (parts = 0; search->claims->count > first; search->claims->count--)
             vec_deinit(&search->claims->items[search->claims->count - 1].tops);
     if (parts && claim.kind == HOLDER_NAMED) {
-        scoped_free char *name = xasprintf("rest of %s", claim.name);
+        scoped_free char *name = xasprintf(REST_PREFIX "%s", claim.name);
         claim =
             (struct claim){.kind = HOLDER_REST, .name = graph_keep(search->graph, name), .type = claim.type};
     }

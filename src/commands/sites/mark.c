@@ -1,4 +1,4 @@
-// mark, mark sites and mark types.
+// mark, mark sites, mark types and mark holders.
 #include "analysis/latest_objects.h"
 #include "analysis/marks.h"
 #include "commands/columns.h"
@@ -6,7 +6,9 @@
 #include "runtime/runtime.h"
 
 // Words that `diff NAME` would take for something else.
-#define RESERVED "types sites gc by all matching match like full"
+#define RESERVED "types sites holders gc by all matching match like full"
+
+#define QUICK_BYTES (256 * MIB) // of resident memory in all, whose holders take about a second at most
 
 static const struct column columns[] = {
     {.key = "name", .title = "MARK", .type = COLUMN_TEXT, .help = "its name"},
@@ -19,7 +21,8 @@ static const struct column columns[] = {
 enum census {
     CENSUS_NONE,
     CENSUS_OF_RUNTIME,
-    CENSUS_REQUIRED
+    CENSUS_REQUIRED,
+    CENSUS_OF_HOLDERS
 };
 
 static bool take_censuses(const struct request *request, enum census census, struct table *table,
@@ -39,6 +42,26 @@ static bool take_censuses(const struct request *request, enum census census, str
     return true;
 }
 
+// A plain mark takes them unasked where that stops nothing, and is quick or has been asked for before.
+static bool take_holders(const struct request *request, bool required, struct table *table, struct error *err)
+{
+    uint64_t resident = 0;
+    vec_each (target, &request->inspection->targets)
+        resident += (uint64_t)MAX((*target)->snapshot.rss_bytes, 0);
+    vec_each (target, &request->inspection->targets) {
+        bool cheap = objects_holders_stop_nothing(*target) &&
+                     (resident <= QUICK_BYTES || objects_latest(*target)->holders_generation);
+        if ((!required && !cheap) ||
+            objects_renew_holders(*target, (struct walk_terms){0}, required ? err : ERROR_LOGGED) ||
+            !required)
+            continue;
+        if (*target == request->target)
+            return false;
+        table_note(table, "pid %d: no holders: %s", (*target)->snapshot.pid, error_text(err).text);
+    }
+    return true;
+}
+
 static bool set_marks(const struct request *request, enum census census, struct table *table,
                       struct error *err)
 {
@@ -50,7 +73,10 @@ static bool set_marks(const struct request *request, enum census census, struct 
             err,
             "'%s' cannot name a mark: use a letter and up to %d letters, digits, - _ or ., and none of: %s",
             name, MARK_NAME_MAX - 1, RESERVED);
-    if (!take_censuses(request, census, table, err))
+    if (census != CENSUS_OF_HOLDERS && !take_censuses(request, census, table, err))
+        return false;
+    if ((census == CENSUS_OF_HOLDERS || census == CENSUS_OF_RUNTIME) &&
+        !take_holders(request, census == CENSUS_OF_HOLDERS, table, err))
         return false;
     inspection_tick(request->inspection); // so that a recording holds these very figures
     vec_each (target, &request->inspection->targets) {
@@ -79,3 +105,5 @@ MARK_COMMAND(mark_sites, CENSUS_NONE, .name = "mark sites", .flags = OVER_TIME |
              .help = "the same, without a census of types");
 MARK_COMMAND(mark_types, CENSUS_REQUIRED, .name = "mark types", .flags = OVER_TIME | CONTROLS | ONCE | PAUSES,
              .help = "the same, with a census of types even in a native program");
+MARK_COMMAND(mark_holders, CENSUS_OF_HOLDERS, .name = "mark holders", .flags = CONTROLS | ONCE | PAUSES,
+             .help = "the same, with the holders of a heap of any size and kind");

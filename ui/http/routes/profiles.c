@@ -1,4 +1,5 @@
 // /export/FORMAT and /debug/pprof/NAME: the exports, as the answer instead of a file.
+#include "analysis/latest_objects.h"
 #include "export/profile.h"
 #include "http/reply.h"
 #include "http/router.h"
@@ -25,12 +26,24 @@ static bool gather(struct exchange *exchange, struct profile *profile)
                                                   *refusal.text ? ": " : "", refusal.text);
 }
 
+// A GET must not pause a process, so these are the holders that were last taken.
+static bool gather_holders(struct exchange *exchange, struct profile *profile)
+{
+    vec_each (target, &exchange->inspection->targets)
+        if ((!exchange->target || *target == exchange->target) && objects_latest(*target)->holders_generation)
+            profile_add_holders(profile, &(*target)->snapshot, &objects_latest(*target)->holders);
+    return profile->snapshots.count ||
+           reply_fail(exchange, MHD_HTTP_CONFLICT,
+                      "no holders have been taken yet; POST to /holders takes them");
+}
+
 static void send_profile(struct exchange *exchange, const struct profile_format *format, enum measure measure)
 {
     SCOPED(profile_deinit) struct profile profile = {.measure = measure};
     const char *word = exchange_parameter(exchange, "measure");
     struct error err;
-    if (!gather(exchange, &profile))
+    if (!(word_in(exchange_parameter(exchange, "of") ?: "", "holders") ? gather_holders : gather)(exchange,
+                                                                                                  &profile))
         return;
     if ((word && !measure_parse(word, &profile.measure, &err)) ||
         !profile_write(exchange_answer(exchange, MHD_HTTP_OK, MEDIA_TEXT), format, &profile, &err)) {

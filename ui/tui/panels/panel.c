@@ -271,7 +271,9 @@ struct draw_context panel_draw_context(const struct panel *panel)
         return context;
     context.table = &panel->listing->table;
     context.data = panel->answer->data;
-    if (panel->place.selected < panel_rows(panel))
+    if (panel->kind->selected)
+        context.cells = panel->kind->selected(&context);
+    else if (panel->place.selected < panel_rows(panel))
         context.cells = table_row(context.table, panel->place.selected);
     if (map_get(&panel->listing->ready, panel->place.selected))
         context.row = context.cells;

@@ -9,7 +9,7 @@ enum tree_direction {
 };
 
 struct call_node {
-    const char *name; // lasts as long as the target
+    const char *name; // lasts as long as the target, or the panel's table
     uint32_t id;      // the same in every tree of this target and direction; 0 for the root
     uint32_t parent;  // an index
     uint32_t size;    // of its subtree, with itself
@@ -21,6 +21,7 @@ struct call_node {
 // Plain data. The root is first; each node's children follow it, the largest first, each with its subtree.
 struct call_tree {
     size_t count;
+    bool starts_folded; // only the root unfolds by itself
     struct call_node nodes[];
 };
 

@@ -1,21 +1,22 @@
 // The Types view: from the histogram down to instances, fields, referrers and roots.
+#include "tui/views/types.h"
 #include "analysis/latest_objects.h"
 #include "analysis/type_trends.h"
 #include "tui/view.h"
 
-static const struct panel_kind object, referrers, roots;
+static const struct panel_kind referrers, roots;
 
 static const struct view_key object_keys[] = {
     {.key = 'w', .label = "who points", .help = "the referrers of the selected object", .opens = &referrers},
     {.key = 'R', .label = "path", .help = "a path from a root to the selected object", .opens = &roots},
 };
 
-static const struct panel_kind object = {
+const struct panel_kind object_panel = {
     .title = "object",
     .command = "object {id}",
     .identity = "field",
     .empty = "It has no fields.",
-    .opens = &object,
+    .opens = &object_panel,
     KEYS(object_keys),
 };
 
@@ -24,7 +25,7 @@ static const struct panel_kind referrers = {
     .command = "referrers {id}",
     .identity = "id field",
     .empty = "Nothing points at it.",
-    .opens = &object,
+    .opens = &object_panel,
     KEYS(object_keys),
 };
 
@@ -32,7 +33,7 @@ static const struct panel_kind roots = {
     .title = "path from a root",
     .command = "roots {id}",
     .identity = "id field",
-    .opens = &object,
+    .opens = &object_panel,
     KEYS(object_keys),
 };
 
@@ -40,7 +41,7 @@ static const struct panel_kind instances = {
     .title = "instances",
     .command = "instances {type} 500",
     .empty = "No object of this type is left.",
-    .opens = &object,
+    .opens = &object_panel,
     KEYS(object_keys),
 };
 
