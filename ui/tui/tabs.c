@@ -110,9 +110,9 @@ void tabs_draw(struct area area)
         tab->label = (struct area){.top = pen.line, .left = pen.column, .height = 1};
         pen.selected = tab == current_tab();
         pen_print(&pen, STYLE_ACCENT, "%s%d", pen.selected ? "[" : " ", tab->view->digit);
-        if (pen.selected || wanted <= area.width)
+        if (pen.selected || wanted - (int)screen.tabs.count < area.width)
             pen_print(&pen, STYLE_PLAIN, " %s", tab->view->name);
-        pen_print(&pen, STYLE_PLAIN, "%s", pen.selected ? "]" : " ");
+        pen_print(&pen, STYLE_PLAIN, "%s", pen.selected ? "]" : wanted <= area.width ? " " : "");
         tab->label.width = pen.column - tab->label.left;
     }
 }
