@@ -57,8 +57,10 @@ static bool has_frame_in_malloc(const struct inside_test *test, const struct sto
 static bool in_lock_syscall(const struct stopped_thread *thread)
 {
     struct syscall call = registers_syscall(&thread->regs);
+    // A wait with a timeout goes on as restart_syscall() after an earlier stop, with the same registers.
+    bool may_be_futex = call.number == SYS_futex || call.number == SYS_restart_syscall;
     return call.number == SYS_sched_yield ||
-           (call.number == SYS_futex && ((int)call.args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET);
+           (may_be_futex && ((int)call.args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET);
 }
 
 static bool is_inside(const void *context, const struct stopped_thread *thread)

@@ -12,7 +12,8 @@ from test_pinned import check_pinned
 
 MIB = 1 << 20
 LIBRARIES = [Library(origin, f"libtcmalloc{kind}{suffix}") for origin in ("debian-11", "system", "conda-forge")
-             for kind in ("_minimal", "") for suffix in (".so", ".a")]
+             for kind in ("_minimal", "") for suffix in (".so", ".a")
+             if (origin, kind, suffix) != ("debian-11", "", ".so")]  # which is not fetched
 
 
 def each_library(*quick):
@@ -24,6 +25,7 @@ def each_library(*quick):
 
 def start(lab, library, source, *flags, more=()):
     """`more` are further sources of a linked program, and further libraries to preload in another."""
+    assert library.path().exists()  # the loader would go on without it
     if not library.linked:
         preload = " ".join(map(str, [library.path(), *(lab.program(f"{name}.so") for name in more)]))
         return lab.target(source.split(".")[0], env={"LD_PRELOAD": preload})
@@ -42,7 +44,7 @@ def test_the_blocks_are_the_target_s_and_the_totals_the_allocator_s(lab, library
     target.finish()
 
 
-@each_library("debian-11-libtcmalloc.so", "system-libtcmalloc_minimal.so", "conda-forge-libtcmalloc_minimal.a")
+@each_library("debian-11-libtcmalloc_minimal.so", "system-libtcmalloc_minimal.so", "conda-forge-libtcmalloc_minimal.a")
 def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, library):
     target = start(lab, library, "lost.cc")
     census.check_lost_classes(lab, target)
