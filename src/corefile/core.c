@@ -92,16 +92,21 @@ static bool holds_variables(const struct core *core, const struct mapping *mappi
 
 static bool read_usage(const struct memory *memory, struct smaps *smaps, struct error *err)
 {
-    if (!core_find_runs(memory->state))
+    struct core *core = memory->state;
+    if (!core_find_runs(core))
         return error_cancelled(err);
     read_mappings(memory, &smaps->maps, err);
     vec_each (mapping, &smaps->maps.list) {
         scoped_vec page_runs runs = {0};
         struct mapping_usage *usage = vec_push(&smaps->usage, (struct mapping_usage){0});
-        if (!(mapping->start >> 63) && holds_variables(memory->state, mapping))
+        if (!(mapping->start >> 63) && holds_variables(core, mapping))
             list_runs(memory, (struct range){mapping->start, mapping->end}, &runs);
         vec_each (run, &runs)
             usage->rss_bytes += run->end - run->start;
+        // Which pages of a data file were written is unknown. One page stands for them, so that it is
+        // scanned.
+        if (mapping->inode && !mapping->shared && !modules_at(core->modules, mapping->start))
+            usage->rss_bytes = MIN(usage->rss_bytes, core->page_bytes);
         usage->anonymous_bytes = mapping->shared ? 0 : usage->rss_bytes;
     }
     return true;

@@ -5,7 +5,7 @@
 
 #include "memory/agent_mappings.h"
 
-#define MMAP_AREA_BYTES (1ULL << 40) // around the vDSO, where mmap() chooses addresses
+#define MMAP_AREA_BYTES (1ULL << 39)
 
 static bool may_call(struct module *module, const char *function)
 {
@@ -39,25 +39,27 @@ static bool is_filtered(const struct core *core, const struct mapping *mapping, 
                                                                              : anyone_advises;
 }
 
-static bool is_unmapped(const struct core *core, uint64_t address)
+// mmap() chooses addresses downwards from some way below the main stack.
+static struct range mmap_area(const struct core *core)
 {
-    return !maps_find(&core->maps, address);
+    const struct mapping *stack = maps_named(&core->maps, "[stack]");
+    uint64_t top = stack && stack > core->maps.list.items ? stack[-1].end : 0;
+    return top > 2 * MMAP_AREA_BYTES ? (struct range){top - MMAP_AREA_BYTES, top} : (struct range){0};
 }
 
-// The first of a module's variables that is in no mapping, or that points at a page near others which is in
-// none; else 0.
-static uint64_t find_unrecorded(const struct core *core, struct range variables)
+// The first of `variables` that is in no mapping, or the first page of `area` in none that they point to;
+// else 0.
+static uint64_t find_unrecorded(const struct core *core, struct range variables, struct range area)
 {
-    uint64_t words[PAGE_BYTES_MIN / WORD], middle = core->modules->vdso_base;
+    uint64_t words[PAGE_BYTES_MIN / WORD];
     for (uint64_t at = round_down(variables.start, sizeof words); at < variables.end; at += sizeof words) {
         const struct mapping *mapping = maps_find(&core->maps, at);
         if (!mapping)
             return at;
         size_t count = core_read_held(core, at, words, sizeof words) / WORD;
         for (size_t i = 0; i < count; i++)
-            if (words[i] % core->page_bytes == 0 &&
-                words[i] - (middle - MMAP_AREA_BYTES) < 2 * MMAP_AREA_BYTES && middle > MMAP_AREA_BYTES &&
-                is_unmapped(core, words[i]))
+            if (words[i] % core->page_bytes == 0 && range_holds(area, words[i]) &&
+                !maps_find(&core->maps, words[i]))
                 return words[i];
         at = count ? at : mapping->end - sizeof words;
     }
@@ -70,7 +72,8 @@ static uint64_t find_unrecorded_of(const struct core *core, struct module *modul
     vec_each (segment, &module->segments) {
         uint64_t start = module->bias + segment->p_vaddr;
         if (!found && segment->p_type == PT_LOAD && segment->p_flags & PF_W)
-            found = find_unrecorded(core, (struct range){start, MIN(start + segment->p_memsz, module->end)});
+            found = find_unrecorded(core, (struct range){start, MIN(start + segment->p_memsz, module->end)},
+                                    mmap_area(core));
     }
     return found;
 }

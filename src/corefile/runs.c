@@ -1,5 +1,6 @@
 // Which pages of a core hold data: the nearest that it has to residency. The kernel leaves a hole in the file
 // for a page that was never written. gcore writes zeros instead, and so does a pipe or a plain copy.
+// The kernel also writes out all of a shared mapping or a file.
 #include "corefile/parts.h"
 
 #include "base/progress.h"
@@ -54,10 +55,11 @@ bool core_find_runs(struct core *core)
     if (core->has_runs)
         return true;
     off_t first_hole = lseek(core->fd, 0, SEEK_HOLE);
-    bool holes_tell = !core->from_gcore && first_hole >= 0 && first_hole < core->info.st_size;
+    bool sparse = !core->from_gcore && first_hole >= 0 && first_hole < core->info.st_size;
     scoped_free uint8_t *buffer = xmalloc(BUFFER_BYTES);
     core->runs.count = 0;
     vec_each (segment, &core->segments) {
+        bool holes_tell = sparse && !range_find(&core->files, segment->range.start);
         struct range extent = {.end = segment->range.start};
         while (extent.end < segment->range.start + segment->held_bytes) {
             extent = next_extent(core, segment, extent.end);

@@ -53,11 +53,10 @@ static void describe_gaps(const struct core *core, struct notes *lacks)
     if (gaps->filtered.count && !gaps->no_private)
         describe_filtered(core, lacks);
     if (gaps->unrecorded_at)
-        notes_add(
-            lacks,
-            "the core is missing the memory at %#lx, which the program refers to: gcore leaves out what "
-            "is marked MADV_DONTDUMP",
-            gaps->unrecorded_at);
+        notes_add(lacks,
+                  "the core is missing the memory at %#lx, which the program refers to: unless it was "
+                  "unmapped, gcore left it out for MADV_DONTDUMP",
+                  gaps->unrecorded_at);
     if (!core->files.count && !gaps->cut_bytes)
         notes_add(lacks, "the core is missing its list of mapped files, so no program or library is known");
 }

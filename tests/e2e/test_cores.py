@@ -117,7 +117,7 @@ def check_allocator(lab, target, writers):
         assert figures(open_core(lab, dump(lab, target, writer)), reports) == expected, writer
 
 
-@pytest.mark.parametrize("file", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
+@pytest.mark.parametrize("file", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
 def test_another_allocator(lab, file):
     check_allocator(lab, census.start(lab, allocators.Library("system", file)), ["kernel"])
 
@@ -125,7 +125,11 @@ def test_another_allocator(lab, file):
 @pytest.mark.stress
 @allocators.each()
 def test_every_allocator(lab, library):
-    check_allocator(lab, census.start(lab, library), ["gcore", "kernel"])
+    target = census.start(lab, library)
+    if "debug" in library.file:  # its heap is not walked, and its totals take a call
+        assert "a core file" in open_core(lab, dump(lab, target, "kernel")).error("heap")
+    else:
+        check_allocator(lab, target, ["gcore", "kernel"])
 
 
 @pytest.mark.parametrize("flags", [[], pytest.param(["-static"], marks=pytest.mark.stress)])
@@ -306,4 +310,6 @@ def test_the_screen_the_prompt_and_http(lab):
     core = open_core(lab, path, "--listen", lab.directory / "socket")
     client = web.Client(core.row("listening")["address"])
     assert client.rows(f"/{target.pid}/heap", "-XPOST") == core.rows("heap")
+    page = client.get(f"/{target.pid}/").text
+    assert "killed by SIGABRT" in page and "leaks" in page and "trim" not in page
     assert client.get("/").status == client.get("/metrics").status == 200

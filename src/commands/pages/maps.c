@@ -88,7 +88,7 @@ void maps_table(struct table *table, struct target *target, const struct invento
 }
 
 // A core does not tell whether a file is mapped shared, or anything about pages that it leaves to the file.
-static void forget_unsaved(struct table *table, const struct smaps *smaps)
+static void forget_unsaved(struct table *table, const struct smaps *smaps, const struct modules *modules)
 {
     static const char *const unknown[] = {"pss_bytes",  "private_bytes", "shared_bytes",
                                           "swap_bytes", "huge_bytes",    "hugetlb_bytes"};
@@ -102,7 +102,7 @@ static void forget_unsaved(struct table *table, const struct smaps *smaps)
             cells[table_column(table, unknown[i])].number = UNKNOWN;
         if (mapping->inode)
             permissions->text = table_text(table, "%.3s?", permissions->text);
-        if (mapping->inode && !rss->number)
+        if (mapping->inode && (!rss->number || !(mapping->shared || modules_at(modules, mapping->start))))
             rss->number = UNKNOWN;
     }
 }
@@ -126,7 +126,7 @@ static bool run(const struct request *request, struct table *table, struct error
         return false;
     add_rows(table, target, &inventory, request_has(request, "agent"));
     if (saved)
-        forget_unsaved(table, &inventory.smaps);
+        forget_unsaved(table, &inventory.smaps, &target->modules);
     table_note_residency(table, target);
     return true;
 }

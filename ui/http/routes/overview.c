@@ -81,6 +81,14 @@ static void write_downloads(struct exchange *exchange)
     page_print(exchange, "</div>\n");
 }
 
+static void write_saved(struct exchange *exchange)
+{
+    write_section(exchange, NULL, "status", write_stats);
+    write_section(exchange, "maps", "maps 10", write_rows);
+    write_forms(exchange, "reports", PAUSES, CONTROLS | OVER_TIME);
+    write_forms(exchange, "look up", 0, CONTROLS | PAUSES | NEEDS_COUNTS);
+}
+
 static void answer_overview(struct exchange *exchange, const char *rest)
 {
     (void)rest;
@@ -90,6 +98,11 @@ static void answer_overview(struct exchange *exchange, const char *rest)
     }
     target_sample(exchange->target);
     page_begin(exchange, MHD_HTTP_OK, "overview");
+    if (target_can(exchange->target, TARGET_SAVED)) {
+        write_saved(exchange);
+        page_end(exchange);
+        return;
+    }
     write_state(exchange);
     write_section(exchange, NULL, "summary", write_stats);
     page_print(exchange, "<div class=row>\n");
