@@ -67,7 +67,7 @@ struct label {
 
 struct graph;
 
-// These are called for a few thousand nodes at most, but for `block_type`. Any may be NULL.
+// These are called for a few thousand nodes at most, unless they say otherwise. Any may be NULL.
 struct graph_source {
     // `label` arrives zeroed. For a variable, a `field` replaces its name in `roots` and `referrers`.
     void (*label)(struct graph *graph, uint32_t from, uint32_t to, struct label *label);
@@ -83,6 +83,8 @@ struct graph_source {
     // The object that owns the block which an allocator returned at `address`, or NO_NODE. It leads from a
     // holder to the lines that allocated it, and is called for every block that the agent knows.
     uint32_t (*owner)(struct graph *graph, uint64_t address, bool pooled);
+    // How many objects a node stands for, where the source had to sum some. It is called for every node.
+    uint64_t (*count)(struct graph *graph, uint32_t node);
     // For a graph of `blocks`. It is quick by rising node.
     uint32_t (*block_type)(struct graph *graph, uint32_t node);
 };

@@ -151,6 +151,7 @@ struct graph; // graph/graph.h
 struct graph_request {
     bool for_holders; // else it is to explain one object, and the native heap is stopped for it
     uint64_t object;  // that object
+    size_t referrers; // for `referrers`: how many it lists; else 0
     struct walk_terms terms;
     struct notes *notes; // for what the source has to say
     // Call it once, with the finished graph, and give its result. Its error is ready for the user.

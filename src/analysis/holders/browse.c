@@ -16,6 +16,7 @@ struct inquiry {
     const struct object_request *request;
     struct object_list *list;
     struct graph *graph;
+    size_t referrers; // as in `struct graph_request`
     bool (*answer)(struct inquiry *inquiry, struct error *err);
 };
 
@@ -64,6 +65,7 @@ static bool inquire(struct target *target, const struct object_source *source, s
 {
     struct graph_request request = {.for_holders = inquiry.request->type,
                                     .object = inquiry.request->type ? 0 : inquiry.request->id,
+                                    .referrers = inquiry.referrers,
                                     .terms = inquiry.request->terms,
                                     .notes = &inquiry.list->notes,
                                     .use = use_graph,
@@ -71,15 +73,19 @@ static bool inquire(struct target *target, const struct object_source *source, s
     return source->read_graph(target, &request, err);
 }
 
-// VARIABLE_TYPE if no type has the name.
+// VARIABLE_TYPE if no type has the name. The package or module may be left out if that leaves only one.
 static uint32_t find_type(const struct graph *graph, const char *name, struct nearest *nearest)
 {
+    uint32_t shortened = VARIABLE_TYPE, matches = 0;
     for (uint32_t type = VARIABLE_TYPE + 1; type < graph->types.count; type++) {
-        if (strcmp(graph->types.items[type].name, name) == 0)
+        const char *full = graph->types.items[type].name;
+        if (strcmp(full, name) == 0)
             return type;
-        nearest_offer(nearest, graph->types.items[type].name);
+        if (text_ends(full, name) && strchr(".$:", full[strlen(full) - strlen(name) - 1]) && !matches++)
+            shortened = type;
+        nearest_offer(nearest, full);
     }
-    return VARIABLE_TYPE;
+    return matches == 1 ? shortened : VARIABLE_TYPE;
 }
 
 static int compare_sizes(const void *left, const void *right, void *graph)
@@ -162,8 +168,11 @@ static bool list_referrers(struct inquiry *inquiry, struct error *err)
 bool graph_referrers(struct target *target, const struct object_source *source,
                      const struct object_request *request, struct object_list *list, struct error *err)
 {
-    return inquire(target, source,
-                   (struct inquiry){.request = request, .list = list, .answer = list_referrers}, err);
+    return inquire(
+        target, source,
+        (struct inquiry){
+            .request = request, .list = list, .referrers = request->limit, .answer = list_referrers},
+        err);
 }
 
 // How many of the steps from `types` on repeat the `period` steps that they start with.

@@ -34,12 +34,13 @@ struct builder {
     struct sums by_type, by_site;
 };
 
-static inline void sums_add(struct sums *sums, uint32_t number, uint64_t bytes)
+static inline void sums_add(struct sums *sums, uint32_t number, uint64_t count, uint64_t bytes)
 {
     while (number >= sums->all.count)
         vec_push(&sums->all, (struct sum){0});
-    if (!sums->all.items[number].count++)
+    if (!sums->all.items[number].count)
         vec_push(&sums->used, number);
+    sums->all.items[number].count += count;
     sums->all.items[number].bytes += bytes;
 }
 
@@ -79,6 +80,7 @@ static inline uint32_t next_place(const struct builder *builder, uint32_t place,
 static void measure(struct builder *builder, const place_list *tops, struct holder *row)
 {
     const struct dominators *tree = builder->tree;
+    const struct graph_source *source = builder->graph->source;
     row->retained_bytes = row->retained_count = 0;
     vec_each (top, tops) {
         for (uint32_t place = *top, end = tree->ends[*top]; place < end;
@@ -86,11 +88,12 @@ static void measure(struct builder *builder, const place_list *tops, struct hold
             if (builder->types[place] == VARIABLE_TYPE)
                 continue;
             uint64_t bytes = dominators_own(tree, place);
+            uint64_t count = source->count ? source->count(builder->graph, tree->nodes[place]) : 1;
             row->retained_bytes += (int64_t)bytes;
-            row->retained_count++;
-            sums_add(&builder->by_type, builder->types[place], bytes);
+            row->retained_count += (int64_t)count;
+            sums_add(&builder->by_type, builder->types[place], count, bytes);
             if (builder->sites && builder->sites[place])
-                sums_add(&builder->by_site, builder->sites[place] - 1, bytes);
+                sums_add(&builder->by_site, builder->sites[place] - 1, count, bytes);
         }
     }
     struct notes *notes = &builder->list->notes;
