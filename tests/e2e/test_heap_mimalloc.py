@@ -4,6 +4,7 @@ import pytest
 
 import allocators
 import census
+import interpreters
 
 MIB = 1 << 20
 BY_ITS_OWN_NAMES = [f"-D{name}=mi_{name}" for name in ("malloc", "free", "posix_memalign")]
@@ -13,6 +14,10 @@ LINKED = allocators.each("mimalloc", linked=[True])
 
 def start(lab, library, **env):
     return lab.target("mimalloc", env={"LD_PRELOAD": str(library.path()), **env})
+
+
+def linking(library):
+    return library.path(), f"-Wl,-rpath,{library.path().parent}"
 
 
 def inspect(lab, target):
@@ -33,8 +38,7 @@ def test_the_walk_finds_the_blocks_that_the_target_states(lab, library):
     if library.origin != "conda-forge":
         target = census.start(lab, library)
     else:  # it leaves malloc() to glibc
-        target = lab.target(lab.compile("census.c", "-s", *BY_ITS_OWN_NAMES, library.path(),
-                                        f"-Wl,-rpath,{library.path().parent}"))
+        target = lab.target(lab.compile("census.c", "-s", *BY_ITS_OWN_NAMES, *linking(library)))
     census.check(lab, target, count=1200)
     target.finish()
 
@@ -115,3 +119,30 @@ def test_a_build_that_encodes_its_lists_is_called_unknown_and_gives_its_own_tota
     assert "leave out `nostop`" in inspector.error("heap nostop")
     inspector.finish(status=1)
     assert "--no-inject" in inspect(lab, target).error("heap")
+
+
+@allocators.each("mimalloc")
+def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, library):
+    if library.origin == "conda-forge":
+        operators = library.path().parent.parent / "include/mimalloc-new-delete.h"
+        target = lab.target(lab.compile("lost.cc", "-s", "-include", operators, *linking(library), compiler="g++"))
+    else:
+        target = census.start(lab, library, "lost.cc")
+    assert totals(census.check_lost_classes(lab, target))[0] > 2050
+
+
+@pytest.mark.parametrize("origin, file", [("system", "libmimalloc.so.2"), ("debian-13", "libmimalloc.so.3")])
+def test_python_has_no_false_leak(lab, origin, file):
+    env = {"LD_PRELOAD": str(allocators.Library(origin, file).path()), "PYTHONMALLOC": "malloc"}
+    inspector = inspect(lab, interpreters.SYSTEM["python"].start(lab, env=env))
+    assert totals(inspector)[0] > 10_000
+    assert inspector.rows("leaks") == []
+
+
+def test_python_s_own_copy_is_not_taken_for_the_program_s(lab):
+    python, own = interpreters.newer("python3", "3.13"), {"PYTHONMALLOC": "mimalloc"}
+    assert totals(inspect(lab, python.start(lab, env=own))) == (0, 0)
+    inspector = inspect(lab, python.start(lab, env={**own, "LD_PRELOAD": "libmimalloc.so.2"}))
+    assert 0 < totals(inspector)[0] < 2000  # its objects are many more
+    answer = inspector.answer("leaks")
+    assert answer["rows"] == [] and not any("was not read" in note for note in answer["notes"])
