@@ -74,8 +74,9 @@ static bool decode(const struct jemalloc_heap *heap, enum jemalloc_version versi
                               .offset = descriptor->address % JEMALLOC_PAGE,
                               .arena = descriptor->bits % JEMALLOC_ARENAS_MAX,
                               .class = (uint8_t)fields,
-                              .kind = state == STATE_RETAINED ? EXTENT_RETAINED : EXTENT_DIRTY};
-    // An extent that a thread has taken out to purge it is active, with no class.
+                              .kind = state == STATE_RETAINED || state == STATE_ACTIVE ? EXTENT_RETAINED
+                                                                                       : EXTENT_DIRTY};
+    // An active extent with no class is being purged, or is the reserve for extents with guard pages.
     if (state != STATE_ACTIVE || extent->class >= heap->classes)
         return state != STATE_ACTIVE || extent->class == heap->classes;
     return descriptor->bits & SLAB_BIT ? decode_slab(heap, descriptor, fields >> 8 & 0x3ff, extent)
@@ -86,7 +87,8 @@ struct reading {
     struct jemalloc_heap *heap;
     struct space *space;
     int64_t explained[2]; // by version: extents that hold blocks
-    uint64_t sound, damaged;
+    uint64_t seen;
+    uint64_t undecoded; // descriptors that have their extent's address and size, but make no sense otherwise
     bool has_huge_pages, cancelled;
 };
 
@@ -106,14 +108,17 @@ static bool vote_for_version(void *context, struct range pages, uint64_t address
     return labs(reading->explained[JEMALLOC_5_2] - reading->explained[JEMALLOC_5_3]) < DECISIVE_LEAD;
 }
 
-static bool try_extent(struct reading *reading, struct range pages, uint64_t address)
+static bool try_extent(struct reading *reading, struct range pages, uint64_t address, bool is_last_try)
 {
     struct jemalloc_heap *heap = reading->heap;
     struct descriptor descriptor;
     struct extent extent;
-    if (!read_descriptor(heap, reading->space, pages, address, &descriptor) ||
-        !decode(heap, heap->version, pages, &descriptor, &extent))
+    if (!read_descriptor(heap, reading->space, pages, address, &descriptor))
         return false;
+    if (!decode(heap, heap->version, pages, &descriptor, &extent)) {
+        reading->undecoded += is_last_try;
+        return false;
+    }
     extent.bitmap = (uint32_t)heap->bitmaps.count;
     for (size_t i = 0; i * 64 < extent.blocks; i++)
         vec_push(&heap->bitmaps, extent.kind == EXTENT_SLAB ? descriptor.bitmap[i] : 0);
@@ -126,17 +131,16 @@ static bool try_extent(struct reading *reading, struct range pages, uint64_t add
 static bool add_extent(void *context, struct range pages, uint64_t address)
 {
     struct reading *reading = context;
-    bool sound = try_extent(reading, pages, address);
+    bool sound = try_extent(reading, pages, address, false);
     if (!sound && address) {
         space_forget(reading->space, address, sizeof(struct descriptor));
-        sound = try_extent(reading, pages, address);
+        sound = try_extent(reading, pages, address, true);
     }
     if (!sound)
         (void)jemalloc_contradict(reading->heap, "the extent at %#lx disagrees with its descriptor",
                                   pages.start);
-    ++*(sound ? &reading->sound : &reading->damaged);
-    reading->cancelled = (reading->sound + reading->damaged) % EXTENTS_A_STEP == 0 &&
-                         !scan_step("walking the heap", reading->sound, 0);
+    reading->cancelled =
+        ++reading->seen % EXTENTS_A_STEP == 0 && !scan_step("walking the heap", reading->seen, 0);
     return !reading->cancelled;
 }
 
@@ -167,7 +171,7 @@ bool jemalloc_read_extents(struct jemalloc_heap *heap, struct space *space, stru
         reading.explained[JEMALLOC_5_2] > reading.explained[JEMALLOC_5_3] ? JEMALLOC_5_2 : JEMALLOC_5_3;
     if (!jemalloc_each_descriptor(heap, space, add_extent, &reading) || reading.cancelled)
         return error_cancelled(err);
-    if (reading.damaged > reading.sound)
+    if (reading.seen && reading.undecoded >= heap->extents.count)
         return error_set(err, "this jemalloc has an unknown layout: its extents are not those of 5.2 or 5.3");
     if (reading.has_huge_pages)
         return error_set(err, "this jemalloc has an unknown layout: it runs with hpa:true");

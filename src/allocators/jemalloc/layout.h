@@ -93,6 +93,8 @@ bool jemalloc_each_descriptor(const struct jemalloc_heap *heap, struct space *sp
 // From 5.3.1 a large block is as long as its pages allow, which may be less than its class.
 static inline uint64_t extent_block_bytes(const struct jemalloc_heap *heap, const struct extent *extent)
 {
-    uint64_t room = range_bytes(extent->range) - (extent->kind == EXTENT_LARGE ? heap->large_padding : 0);
-    return MIN(heap->class_bytes[extent->class], room);
+    uint64_t limit = heap->class_bytes[extent->class];
+    if (extent->class < heap->small_classes)
+        return limit;
+    return MIN(limit, range_bytes(extent->range) - MAX(heap->large_padding, extent->offset));
 }
