@@ -61,6 +61,7 @@ struct allocator_type {
     const struct heap_reader *reader;
     // Whether it is linked into a module that has none of its `signatures`, such as a stripped program.
     bool (*is_in)(struct space *space, struct module *module);
+    bool hides_in_libraries; // so `is_in` is asked of every module, and must be quick
 };
 
 // A function of `module` that can be an allocator's, or NULL.

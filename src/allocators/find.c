@@ -99,8 +99,12 @@ static bool is_unknown(const struct allocator *allocator)
 
 static void recognise(struct space *space, struct module *module, allocator_list *allocators)
 {
+    bool is_suspect = (module->executable && !module_symtab(module)->complete) ||
+                      has_type(allocators, module, &unknown_type) ||
+                      has_type(allocators, module, &replacement_type);
     for (const struct allocator_type *const *type = types; type < types + COUNT_OF(types); type++) {
-        if (!(*type)->is_in || has_type(allocators, module, *type) || !(*type)->is_in(space, module))
+        if (!(*type)->is_in || !(is_suspect || (*type)->hides_in_libraries) ||
+            has_type(allocators, module, *type) || !(*type)->is_in(space, module))
             continue;
         struct allocator *place = NULL;
         vec_each (allocator, allocators)
@@ -114,17 +118,10 @@ static void recognise(struct space *space, struct module *module, allocator_list
 void allocators_find_stripped(struct modules *modules, allocator_list *allocators)
 {
     scoped_space struct space space = {0};
-    vec_each (module, &modules->loaded) {
-        bool is_suspect = ((*module)->executable && !module_symtab(*module)->complete) ||
-                          has_type(allocators, *module, &unknown_type) ||
-                          has_type(allocators, *module, &replacement_type);
-        if (!is_suspect)
-            continue;
-        if (!space.cache &&
-            !space_open(&space, modules, (struct space_options){.without_usage = true}, ERROR_LOGGED))
-            return;
+    if (!space_open(&space, modules, (struct space_options){.without_usage = true}, ERROR_LOGGED))
+        return;
+    vec_each (module, &modules->loaded)
         recognise(&space, *module, allocators);
-    }
     mark_secondary(allocators);
     vec_sort(allocators, compare_allocators);
 }

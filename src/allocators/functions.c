@@ -5,8 +5,8 @@
 
 #define CODE_MAX (256 * MIB)
 #define FUNCTIONS_MAX 1024
-#define LIBRARY_BYTES (128 * KIB) // the most code that an allocator has
-#define FILE_BYTES (4 * KIB)      // and one of its source files, where there are no unwind tables
+#define LIBRARY_BYTES MIB    // the most code that an allocator has
+#define FILE_BYTES (4 * KIB) // and one of its source files, where there are no unwind tables
 
 struct search {
     struct unwinder *unwinder;
@@ -77,9 +77,11 @@ static void search_segment(struct search *search, const range_list *variables)
             if (range_holds(*variable, named))
                 add_function_at(search, at);
     }
-    size_t naming = search->found.count;
-    for (size_t i = 0; i < naming; i++)
-        add_successors(search, search->found.items[i]);
+    // A chain of tail calls is followed only by unwind tables: without them it would take in the whole
+    // program.
+    for (size_t i = 0, naming = search->found.count; i < search->found.count; i++)
+        if (i < naming || unwinder_function(search->unwinder, search->found.items[i].start).end)
+            add_successors(search, search->found.items[i]);
 }
 
 void functions_find(struct space *space, const struct module *module, const range_list *variables,

@@ -21,6 +21,16 @@ static bool may_forward(const struct allocator *allocator)
             module_imports(module, "__libc_malloc"));
 }
 
+// A static program with another allocator has glibc's too, if the other's functions have a prefix.
+static bool is_linked_beside(struct target *target, const struct allocator *glibc)
+{
+    scoped_space struct space space = {0};
+    SCOPED(heap_deinit) struct heap heap = {.reader = glibc->type->reader, .module = glibc->module};
+    struct error err;
+    return !space_open(&space, &target->modules, (struct space_options){.without_usage = true}, &err) ||
+           heap_locate(&heap, &space, &err) || err.kind != ERROR_FAILED;
+}
+
 // glibc's heap is always tried, since it can be found in a stripped program.
 static void list_heaps(struct target *target, const struct heap_scan_options *options, heap_set *set)
 {
@@ -43,7 +53,7 @@ static void list_heaps(struct target *target, const struct heap_scan_options *op
         else if (!may_forward(allocator))
             heap_set_add(set, allocator, !partial && (is_libc ? glibc_serves : allocator == provider));
     }
-    if (!has_glibc && (!provider || forwards))
+    if (!has_glibc && (!provider || forwards || (glibc_serves && is_linked_beside(target, &glibc))))
         heap_set_add(set, &glibc, !partial);
 }
 

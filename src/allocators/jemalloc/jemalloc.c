@@ -88,4 +88,5 @@ const struct allocator_type jemalloc_type = {
     .purge = purge,
     .reader = &jemalloc_reader,
     .is_in = jemalloc_is_in,
+    .hides_in_libraries = true, // such as one in Rust, which exports none of its functions
 };
