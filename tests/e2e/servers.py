@@ -6,11 +6,11 @@ from harness import need, until
 
 
 class Redis:
-    def __init__(self, lab, prefix=()):
+    def __init__(self, lab, prefix=(), program="redis-server", env=None):
         self.socket = lab.directory / f"redis-{len(lab.children)}.sock"
         prefix = prefix or [lab.program("traceable")]
-        self.child = lab.spawn(*prefix, need("redis-server"), "--port", 0, "--unixsocket",
-                               self.socket, "--save", "", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self.child = lab.spawn(*prefix, need(program), "--port", 0, "--unixsocket", self.socket, "--save", "",
+                               env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         until(lambda: self.socket.exists() and self.ask("ping") == "PONG", "redis")
         self.pid = int(self.ask("info", "server").split("process_id:")[1].split()[0])
 
