@@ -103,6 +103,13 @@ bool objects_renew_backtraces(struct target *target, struct error *err)
     return true;
 }
 
+void objects_set_holders(struct object_stats *latest, struct holder_list list)
+{
+    holder_list_deinit(&latest->holders);
+    latest->holders = list;
+    latest->holders_generation++;
+}
+
 bool objects_renew_holders(struct target *target, struct walk_terms terms, struct error *err)
 {
     const struct object_source *source = objects_source(target, false);
@@ -114,9 +121,7 @@ bool objects_renew_holders(struct target *target, struct walk_terms terms, struc
         holder_list_deinit(&list);
         return false;
     }
-    holder_list_deinit(&latest->holders);
-    latest->holders = list;
-    latest->holders_generation++;
+    objects_set_holders(latest, list);
     return true;
 }
 

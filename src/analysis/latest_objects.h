@@ -27,6 +27,8 @@ struct object_stats *objects_latest(struct target *target);
 
 // Replaces `latest->totals`.
 void objects_set_totals(struct object_stats *latest, const struct heap_totals *totals);
+// Replaces `latest->holders`, and takes the list over.
+void objects_set_holders(struct object_stats *latest, struct holder_list list);
 // Renews the totals, the history and the counted parts. It stops no thread and walks no heap.
 void objects_poll(struct target *target);
 // The totals and the history alone.

@@ -38,16 +38,6 @@ static void copy_types(struct type_list *copy, const struct type_list *types)
     }
 }
 
-static void copy_holders(struct holder_list *copy, const struct holder_list *holders)
-{
-    *copy = (struct holder_list){
-        .total_bytes = holders->total_bytes,
-        .time_ms = holders->time_ms,
-        .notes = {.estimated = holders->notes.estimated, .incomplete = holders->notes.incomplete}};
-    vec_each (row, &holders->rows)
-        holder_list_add(copy, *row);
-}
-
 struct mark mark_take(struct target *target, const char *name)
 {
     const struct snapshot *snapshot = &target->snapshot;
@@ -64,7 +54,7 @@ struct mark mark_take(struct target *target, const char *name)
         vec_push(&mark.stats.sites, *site);
     copy_types(&mark.types, &objects->types);
     mark.has_holders = objects->holders_generation;
-    copy_holders(&mark.holders, &objects->holders);
+    holder_list_copy(&mark.holders, &objects->holders);
     return mark;
 }
 

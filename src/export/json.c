@@ -101,6 +101,12 @@ void write_json(FILE *out, const struct table *table)
     vec_each (note, &table->notes)
         json_array_append_new(notes, text_json(*note));
     dump(out, "],\"notes\":", notes, 0);
+    if (table->summary.count) {
+        json_t *summary = json_array();
+        vec_each (sentence, &table->summary)
+            json_array_append_new(summary, text_json(*sentence));
+        dump(out, ",\"summary\":", summary, 0);
+    }
     fputs("}\n", out);
 }
 

@@ -102,6 +102,10 @@ void write_text(FILE *out, const struct table *table)
 {
     if (table->silent)
         return;
+    if (table->write_prose) {
+        table->write_prose(out, table);
+        return;
+    }
     if (table->record && table_rows(table) == 1)
         write_record(out, table);
     else

@@ -4,6 +4,23 @@
 #include "heap/repeated.h"
 #include "heap/stacks.h"
 
+#include <stdio.h>
+#include <string.h>
+
+const char *const part_names[PARTS] = {
+    [PART_MALLOC_USED] = "malloc in use",
+    [PART_MALLOC_FREE] = "malloc free",
+    [PART_RUNTIME] = "runtime heap",
+    [PART_ANONYMOUS] = "other anonymous",
+    [PART_STACKS] = "thread stacks",
+    [PART_FILES] = "files",
+    [PART_SHARED] = "shared memory",
+    [PART_AGENT] = "agent",
+    [PART_MALLOC_METADATA] = "malloc metadata",
+    [PART_RECLAIMABLE] = "reclaimable",
+    [PART_REPEATED] = "counted again",
+};
+
 // Addresses that belong to one part, whatever mappings they lie in.
 struct claim {
     struct range range;
@@ -12,12 +29,13 @@ struct claim {
 
 typedef VEC(struct claim) claim_list;
 
-static void claim_stacks(struct space *space, claim_list *claims)
+static size_t claim_stacks(struct space *space, claim_list *claims)
 {
     scoped_vec thread_stack_list stacks = {0};
     thread_stacks_find(space, &stacks);
     vec_each (stack, &stacks)
         vec_push(claims, (struct claim){stack->range, PART_STACKS});
+    return stacks.count;
 }
 
 // What a runtime has from malloc stays malloc's, so that nothing counts twice.
@@ -59,8 +77,21 @@ static void take_lazy_free(uint64_t bytes[PARTS], uint64_t lazy_free_bytes)
     }
 }
 
-static void measure_mapping(struct parts *parts, const struct space *space, const struct mapping *mapping,
-                            uint64_t repeated_bytes, const struct claim *claim)
+// `run` is the latest mapping that had some of the part.
+static void note_largest(struct part_mapping *largest, struct part_mapping *run,
+                         const struct mapping *mapping, uint64_t bytes)
+{
+    if (!mapping->inode || strncmp(run->path, mapping->path, sizeof run->path - 1) != 0) {
+        *run = (struct part_mapping){.start = mapping->start};
+        snprintf(run->path, sizeof run->path, "%s", mapping->path);
+    }
+    run->bytes += bytes;
+    if (run->bytes > largest->bytes)
+        *largest = *run;
+}
+
+static void measure_mapping(struct parts *parts, struct part_mapping runs[PARTS], const struct space *space,
+                            const struct mapping *mapping, uint64_t repeated_bytes, const struct claim *claim)
 {
     const struct mapping_usage *usage = smaps_usage(&space->smaps, mapping);
     uint64_t bytes[PARTS] = {[PART_REPEATED] = MIN(repeated_bytes, usage->rss_bytes)};
@@ -78,8 +109,11 @@ static void measure_mapping(struct parts *parts, const struct space *space, cons
     bytes[PART_ANONYMOUS] += anonymous;
     bytes[mapping_is_shared_memory(mapping) ? PART_SHARED : PART_FILES] += left - anonymous;
     take_lazy_free(bytes, usage->lazy_free_bytes);
-    for (enum part part = 0; part < PARTS; part++)
+    for (enum part part = 0; part < PARTS; part++) {
         parts->bytes[part] += bytes[part];
+        if (bytes[part])
+            note_largest(&parts->largest[part], &runs[part], mapping, bytes[part]);
+    }
     parts->hugetlb_bytes += usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
 }
 
@@ -119,17 +153,18 @@ void parts_measure(struct parts *parts, struct heap_scan *scan, bool walked, con
     scoped_vec claim_list claims = {0};
     vec_each (ours, &space->agent_mappings)
         vec_push(&claims, (struct claim){{ours->start, ours->end}, PART_AGENT});
-    claim_stacks(space, &claims);
+    parts->stacks = claim_stacks(space, &claims);
     parts->runtime = claim_runtime(runtime_heaps, heap, &claims);
     if (heap)
         claim_heap(space, heap, &claims);
     vec_sort(&claims, range_compare);
     size_t first = 0;
+    struct part_mapping runs[PARTS] = {0};
     vec_push(&claims, (struct claim){.range = {UINT64_MAX, UINT64_MAX}});
     vec_each (mapping, &space->smaps.maps.list) {
         while (claims.items[first].range.end <= mapping->start)
             first++;
-        measure_mapping(parts, space, mapping, repeated[mapping - space->smaps.maps.list.items],
+        measure_mapping(parts, runs, space, mapping, repeated[mapping - space->smaps.maps.list.items],
                         claims.items + first);
     }
     vec_each (member, &scan->members)

@@ -19,8 +19,19 @@ enum part {
     PARTS
 };
 
+// As `rss` calls them.
+extern const char *const part_names[PARTS];
+
+// The mapping that has most of a part. Neighbouring mappings of one file count as one.
+struct part_mapping {
+    uint64_t start, bytes;
+    char path[256]; // untrusted; "" if it has none
+};
+
 struct parts {
     uint64_t bytes[PARTS];
+    struct part_mapping largest[PARTS];
+    size_t stacks;
     uint64_t trimmable_bytes; // of PART_MALLOC_FREE
     uint64_t hugetlb_bytes;   // which the kernel leaves out of RSS
     bool runtime;             // a runtime's heap was found

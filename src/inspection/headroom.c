@@ -29,8 +29,6 @@ struct pool {
     uint64_t held_bytes; // on the target's account
 };
 
-typedef VEC(struct target *) target_list;
-
 static const struct slot_type pool_slot = {.size = sizeof(struct pool)};
 
 static struct pool *pool_of(struct target *target)

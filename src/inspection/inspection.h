@@ -41,7 +41,7 @@ struct watch {
 
 struct inspection {
     struct inspection_options options;
-    VEC(struct target *) targets;             // the first is the one that the user named
+    target_list targets;                      // the first is the one that the user named
     VEC(const struct extension *) extensions; // those that have started, in order
     VEC(struct watch) watches;
     uint64_t next_tick_ms, wake_ms;

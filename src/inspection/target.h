@@ -70,6 +70,8 @@ struct target {
     uint32_t child_slot;        // and its slot in that family
 };
 
+typedef VEC(struct target *) target_list;
+
 // Takes ownership of `command`. RSS and VSZ start as UNKNOWN.
 struct target *target_create(const struct target_type *type, pid_t pid, char *command);
 // Leaves the process as it is.

@@ -11,6 +11,7 @@
 #include "proc/own_memory.h"
 #include "report/caveats.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define SUM "sum"
@@ -60,7 +61,10 @@ const struct command *command_of_line(const char *line)
 
 size_t command_own_words(const struct command *command, char *const *args, size_t count)
 {
-    return command->flags & TAKES_ID && count && text_starts(args[0], "0x") ? 1 : command->min_args;
+    if (count && ((command->flags & TAKES_ID && text_starts(args[0], "0x")) ||
+                  (command->flags & TAKES_TIME && isdigit((unsigned char)*args[0]))))
+        return 1;
+    return command->min_args;
 }
 
 struct vocabulary command_vocabulary(const struct command *command)
@@ -228,7 +232,9 @@ static bool find_and_run(struct inspection *inspection, char *const *words, size
                               .args = words + used,
                               .arg_count = count - used,
                               .first_loose = command_own_words(command, words + used, count - used),
-                              .query = &query};
+                              .query = &query,
+                              .chosen = options.only,
+                              .may_wait = !options.only && !options.stale};
     if (!parse_words(command, &request, &query, table, err))
         return false;
     bool summed = first && command->flags & SUMS && request_has(&request, SUM);

@@ -20,6 +20,7 @@ enum command_flag {
     NEEDS_MEMORY = 1 << 11, // as NEEDS_PROCESS, but a core file will do
     TAKES_ID = 1 << 12,     // its first word may be an ID that starts with 0x, which is then no query word
     OVER_TIME = 1 << 13,    // it is about what changes, so a core file will not do
+    TAKES_TIME = 1 << 14,   // its first word is a time, and no query word, if it starts with a digit
 };
 
 // `help` lists the commands in this order, and then by name.
@@ -40,6 +41,8 @@ struct request {
     size_t arg_count;
     size_t first_loose; // the arguments before this index are positional, and never keywords
     const struct query *query;
+    bool chosen;   // the front end chose the target, and did not ask about all of them
+    bool may_wait; // the command may poll the inspection
 };
 
 struct command {

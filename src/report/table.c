@@ -21,6 +21,7 @@ void table_deinit(struct table *table)
     vec_deinit(&table->columns);
     vec_deinit(&table->cells);
     vec_deinit(&table->notes);
+    vec_deinit(&table->summary);
     vec_deinit(&table->strings);
     vec_deinit(&table->stacks);
     vec_deinit(&table->tables);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "inspection/snapshot.h"
+#include <stdio.h>
 
 enum column_type {
     // in `cell.number`, where UNKNOWN is unknown
@@ -80,6 +81,9 @@ struct table {
     VEC(union cell) cells; // row after row
     size_t total_rows;     // before it was cut to the number asked for
     VEC(char *) notes;
+    // For a report that reads better as prose: its sentences that are no row's, and what writes it as text.
+    VEC(const char *) summary;
+    void (*write_prose)(FILE *out, const struct table *table);
 
     VEC(char *) strings;
     VEC(struct stack *) stacks;

@@ -1,4 +1,5 @@
 #include "report/words.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -31,4 +32,15 @@ bool word_in(const char *word, const char *list)
         if (strcspn(list, " ") == length && strncasecmp(list, word, length) == 0)
             return true;
     return false;
+}
+
+char *words_join(char *const *words)
+{
+    char *line = xstrdup("");
+    for (; *words; words++) {
+        bool plain = **words && !strpbrk(*words, " \t\n") && !strchr("#'\"", **words);
+        const char *quote = plain ? "" : strchr(*words, '"') ? "'" : "\"";
+        text_append(&line, " %s%s%s", quote, *words, quote);
+    }
+    return line;
 }

@@ -14,3 +14,6 @@ void words_deinit(word_list *words);
 
 // Whether `word` is, in any case, one of `list`, which spaces separate and which may be NULL.
 bool word_in(const char *word, const char *list);
+
+// A new line that splits into these words again, each after a space. A NULL ends them.
+char *words_join(char *const *words);

@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "cli/lines.h"
+#include "cli/progress_line.h"
 #include "report/command.h"
 
 #include <string.h>
@@ -10,7 +11,7 @@
 struct batch {
     struct inspection *inspection;
     struct console_output *output;
-    bool failed;
+    bool shows_progress, failed;
 };
 
 bool batch_open(const struct options *options, FILE *otherwise, struct console_output *output,
@@ -41,7 +42,10 @@ static void run_line(struct batch *batch, const char *line)
     scoped_table struct table table = {0};
     struct error err;
     struct command_options options = {.default_limit = format_default_limit(batch->output->format)};
+    if (batch->shows_progress)
+        progress_line_start(0);
     bool ok = command_run_line(batch->inspection, line, options, &table, &err);
+    progress_line_stop();
     if (table.report && !console_print(batch->output, &table, ok ? NULL : &err)) {
         batch->inspection->quitting = true;
         ok = false;
@@ -72,7 +76,8 @@ static void run_file(struct batch *batch, const char *path)
 bool batch_run(struct inspection *inspection, const struct options *options, const char *const *defaults,
                struct console_output *output)
 {
-    struct batch batch = {.inspection = inspection, .output = output};
+    struct batch batch = {
+        .inspection = inspection, .output = output, .shows_progress = options->shows_progress};
     // Interrupted, the default script cuts its wait short and still reports what it has.
     for (; !options->script.count && *defaults && !inspection->quitting; defaults++) {
         run_line(&batch, *defaults);

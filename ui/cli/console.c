@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "base/text.h"
+#include "cli/progress_line.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -32,6 +33,7 @@ static void catch_signal(int signal, void (*handler)(int))
 static void say_notice(void *context, const char *text)
 {
     (void)context;
+    progress_line_clear();
     console_say("%s", text);
 }
 
@@ -39,7 +41,7 @@ void console_init(void)
 {
     catch_signal(SIGPIPE, do_nothing);
     catch_signal(SIGXFSZ, do_nothing);
-    progress_listen((struct progress_listener){.notice = say_notice});
+    progress_listen((struct progress_listener){.step = progress_line_step, .notice = say_notice});
 }
 
 void console_catch_signals(void)

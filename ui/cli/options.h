@@ -16,8 +16,9 @@ struct options {
     struct inspection_options inspection;
     VEC(struct script_item) script;
     bool batch;
-    bool until_exit; // with no commands given, batch mode waits for the process to end
-    bool serves;     // clients may ask about the process at any time
+    bool shows_progress; // in batch mode, if standard error is a terminal
+    bool until_exit;     // with no commands given, batch mode waits for the process to end
+    bool serves;         // clients may ask about the process at any time
     enum format format;
     const char *output;
     const struct frontend *frontend; // or NULL

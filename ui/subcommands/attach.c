@@ -78,6 +78,23 @@ static int inspect_pid(struct options *options, pid_t pid)
     return frontend_inspect(options, attach_to, &pid, defaults);
 }
 
+static bool attach_plainly(struct inspection *inspection, struct options *options, void *pid,
+                           struct error *err)
+{
+    (void)options;
+    return inspection_attach(inspection, *(pid_t *)pid, err);
+}
+
+int attach_and_run(struct options *options, const char *target, const char *line)
+{
+    struct error err;
+    pid_t pid = 0;
+    if (!parse_pid(target, &pid, &err))
+        return console_fail(&err);
+    options->inspection.will_wait = true;
+    return frontend_inspect(options, attach_plainly, &pid, (const char *[]){line, NULL});
+}
+
 static int run_attach(struct options *options)
 {
     struct error err;

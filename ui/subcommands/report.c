@@ -1,6 +1,7 @@
 // `meminspect report`: the commands, on a recording or a core file.
+#include "subcommands/report.h"
+
 #include "analysis/marks.h"
-#include "base/text.h"
 #include "cli/console.h"
 #include "cli/fail_on_leak.h"
 #include "cli/frontend.h"
@@ -153,19 +154,7 @@ static bool names_file(char *const *words)
            (stat(words[0], &status) == 0 && S_ISREG(status.st_mode));
 }
 
-// A line that splits into these words again.
-static char *join_words(char *const *words)
-{
-    char *line = xstrdup(*words ? "" : "summary");
-    for (; *words; words++) {
-        bool plain = **words && !strpbrk(*words, " \t\n") && !strchr("#'\"", **words);
-        const char *quote = plain ? "" : strchr(*words, '"') ? "'" : "\"";
-        text_append(&line, " %s%s%s", quote, *words, quote);
-    }
-    return line;
-}
-
-static bool check_usage(const struct options *options, char *const *words, struct error *err)
+static bool check_options(struct error *err)
 {
     if (recorder_is_armed())
         return error_usage(err, "`report` reads a recording") ||
@@ -173,6 +162,11 @@ static bool check_usage(const struct options *options, char *const *words, struc
     if (asked.base && fail_on_leak_take_over())
         return error_usage(err, "--fail-on-leak judges one recording") ||
                error_remedy(err, "leave out --base");
+    return true;
+}
+
+static bool check_words(const struct options *options, char *const *words, struct error *err)
+{
     if (*words && (options->script.count || options->frontend))
         return error_usage(err, "'%s' is a report to print", *words) ||
                error_remedy(err, "leave it out, or leave out -e, -x, --tui and --shell");
@@ -186,21 +180,34 @@ static bool check_core_usage(struct error *err)
            error_remedy(err, "--at, --since, --base and --pid are for recordings");
 }
 
+static int inspect_file(struct options *options, const char *path, const char *const *defaults)
+{
+    SCOPED(reading_deinit) struct reading reading = {.path = path};
+    struct error err;
+    bool is_core = core_recognise(path);
+    if (!check_options(&err) || (is_core && !check_core_usage(&err)))
+        return console_fail(&err);
+    options->batch |= !options->frontend;
+    options->inspection.path = path;
+    return frontend_inspect(options, is_core ? read_core : read_recording, &reading, defaults);
+}
+
+int report_on_file(struct options *options, const char *path, const char *line)
+{
+    return inspect_file(options, path, (const char *[]){line, NULL});
+}
+
 static int run(struct options *options)
 {
     char *const *words = options->args.items + 1;
-    SCOPED(reading_deinit)
-    struct reading reading = {.path = *words && names_file(words) ? *words++ : RECORDING_DEFAULT};
+    const char *path = *words && names_file(words) ? *words++ : RECORDING_DEFAULT;
     struct error err;
-    bool is_core = core_recognise(reading.path);
-    if (!check_usage(options, words, &err) || (is_core && !check_core_usage(&err)))
+    if (!check_words(options, words, &err))
         return console_fail(&err);
-    scoped_free char *line = join_words(words);
-    options->batch |= !options->frontend;
-    if (is_core && !*words)
-        return frontend_inspect(options, read_core, &reading, (const char *[]){"status", "rss", NULL});
-    return frontend_inspect(options, is_core ? read_core : read_recording, &reading,
-                            (const char *[]){line, NULL});
+    if (!*words && core_recognise(path))
+        return inspect_file(options, path, (const char *[]){"status", "rss", NULL});
+    scoped_free char *line = words_join(words);
+    return report_on_file(options, path, *words ? line : "summary");
 }
 
 static const struct subcommand report = {

@@ -75,6 +75,21 @@ static void publish_examples(struct holder_list *list, struct graph *graph)
     graph_publish_ids(graph, ids.items, ids.count);
 }
 
+bool holders_of_graph(struct holder_list *list, struct target *target, struct graph *graph, struct error *err)
+{
+    SCOPED(paths_deinit) struct paths paths = {0};
+    SCOPED(dominators_deinit) struct dominators tree = {0};
+    target_sample(target); // for the sites that are new
+    if (!holders_find(list, graph, &paths, &tree, target->trace ? target->trace->counter_reader : NULL, err))
+        return false;
+    publish_examples(list, graph);
+    vec_each (row, &list->rows)
+        if (row->kind == HOLDER_UNREACHABLE && row->retained_bytes > list->total_bytes / NOTED_SHARE)
+            notes_add(&list->notes, "no root reaches %s: %s", format_size((double)row->retained_bytes).text,
+                      graph->unreached);
+    return true;
+}
+
 struct reading {
     struct holder_list *list;
     struct target *target;
@@ -83,19 +98,7 @@ struct reading {
 static bool use_graph(struct graph *graph, const struct graph_request *request, struct error *err)
 {
     const struct reading *reading = request->context;
-    struct target *target = reading->target;
-    SCOPED(paths_deinit) struct paths paths = {0};
-    SCOPED(dominators_deinit) struct dominators tree = {0};
-    target_sample(target); // for the sites that are new
-    if (!holders_find(reading->list, graph, &paths, &tree,
-                      target->trace ? target->trace->counter_reader : NULL, err))
-        return false;
-    publish_examples(reading->list, graph);
-    vec_each (row, &reading->list->rows)
-        if (row->kind == HOLDER_UNREACHABLE && row->retained_bytes > reading->list->total_bytes / NOTED_SHARE)
-            notes_add(&reading->list->notes, "no root reaches %s: %s",
-                      format_size((double)row->retained_bytes).text, graph->unreached);
-    return true;
+    return holders_of_graph(reading->list, reading->target, graph, err);
 }
 
 bool holders_read(struct holder_list *list, struct target *target, const struct object_source *source,

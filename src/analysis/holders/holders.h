@@ -12,6 +12,9 @@
 bool holders_find(struct holder_list *list, struct graph *graph, struct paths *paths, struct dominators *tree,
                   struct counter_reader *reader, struct error *err);
 
+// The rows as users get them, from a graph of the target. Deinit the list even on failure.
+bool holders_of_graph(struct holder_list *list, struct target *target, struct graph *graph,
+                      struct error *err);
 // Reads the heap of a target's `source`. Deinit the list even on failure.
 bool holders_read(struct holder_list *list, struct target *target, const struct object_source *source,
                   struct walk_terms terms, struct error *err);

@@ -60,6 +60,16 @@ void holder_list_add(struct holder_list *list, struct holder row)
     vec_push(&list->rows, row);
 }
 
+void holder_list_copy(struct holder_list *copy, const struct holder_list *holders)
+{
+    *copy = (struct holder_list){
+        .total_bytes = holders->total_bytes,
+        .time_ms = holders->time_ms,
+        .notes = {.estimated = holders->notes.estimated, .incomplete = holders->notes.incomplete}};
+    vec_each (row, &holders->rows)
+        holder_list_add(copy, *row);
+}
+
 char *holder_describe_contents(const struct holder *holder)
 {
     char *text = NULL;

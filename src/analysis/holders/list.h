@@ -71,6 +71,8 @@ uint32_t holder_list_find(const struct holder_list *list, uint64_t id);
 uint32_t holder_list_end(const struct holder_list *list, uint32_t row);
 // Appends a copy of the row and its text.
 void holder_list_add(struct holder_list *list, struct holder row);
+// Fills `copy` with the rows and the doubts, but not the notes' lines.
+void holder_list_copy(struct holder_list *copy, const struct holder_list *holders);
 // A new string: "508,211 Session (301M), 12 text:64 (1.2K)". NULL if the contents are unknown.
 char *holder_describe_contents(const struct holder *holder);
 void holder_list_deinit(struct holder_list *list);

@@ -1,10 +1,10 @@
 #include "commands/heap/leaks.h"
 
+#include "analysis/lost_blocks.h"
 #include "analysis/native_heap.h"
 #include "base/units.h"
 #include "commands/notes.h"
 #include "commands/walk_terms.h"
-#include "heap/lost.h"
 #include "report/command.h"
 
 #define OUTSIDE_MIN_BYTES (12 * MIB)
@@ -48,16 +48,11 @@ uint64_t leaks_found(struct target *target)
     return *(uint64_t *)target_slot(target, &lost_slot);
 }
 
-static bool mark(struct heap_scan *scan, void *reach, struct error *err)
-{
-    return references_read(reach, scan, err);
-}
-
-static void add_rows(const struct lost *lost, const struct counter_reader *reader, struct table *table)
+static void add_rows(const struct lost *lost, const struct target *target, struct table *table)
 {
     map_each (entry, &lost->groups) {
         const struct lost_group *group = entry->value;
-        struct stack *stack = group->site == NO_SITE ? NULL : counter_reader_stack(reader, group->site);
+        struct stack *stack = lost_group_stack(target, group);
         TABLE_ROW(table, NUMBER(group->direct.bytes + group->indirect.bytes),
                   NUMBER(group->direct.blocks + group->indirect.blocks), NUMBER(group->indirect.bytes),
                   NUMBER(group->indirect.blocks), NUMBER(group->example),
@@ -114,41 +109,33 @@ static void note_memory_outside(const struct target *target, const struct heap_s
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    SCOPED(reach_deinit) struct reach reach = {0};
-    scoped_heap_scan struct heap_scan scan = {0};
+    SCOPED(lost_blocks_deinit) struct lost_blocks blocks = {0};
+    const struct heap_scan *scan = &blocks.scan;
+    const struct lost *lost = &blocks.lost;
     SCOPED(notes_deinit) struct notes notes = {0};
     struct heap_scan_options options = native_walk_options(walk_terms_of(request));
     options.mode = request_has(request, "snapshot") ? HEAP_SCAN_SNAPSHOT : HEAP_SCAN_STOPPED;
     options.offer_snapshot = target_can(target, TARGET_INJECTABLE);
-    options.work = mark;
-    options.context = &reach;
-    bool ok = native_scan(target, &scan, options, &notes, err);
+    bool ok = lost_blocks_find(&blocks, target, options, &notes, err);
     table_take_notes(table, &notes);
     if (!ok)
         return false;
-    target_sample(target); // for the sites that are new
-    struct counter_reader *reader = target->trace ? target->trace->counter_reader : NULL;
-    SCOPED(lost_deinit) struct lost lost;
-    if (!lost_find(&lost, &scan, &reach, reader))
-        return error_cancelled(err);
-    if (!heap_scan_check_alive(&target->modules, err))
+    if (!lost->total.blocks && !check_all_clear(target, scan, err))
         return false;
-    if (!lost.total.blocks && !check_all_clear(target, &scan, err))
-        return false;
-    if (lost.total.blocks > leaks_found(target))
-        *(uint64_t *)target_slot(target, &lost_slot) = lost.total.blocks;
-    add_rows(&lost, reader, table);
-    note_memory_outside(target, &scan, table);
-    if (lost.total.blocks)
-        native_note_unseen(&scan, &notes);
+    if (lost->total.blocks > leaks_found(target))
+        *(uint64_t *)target_slot(target, &lost_slot) = lost->total.blocks;
+    add_rows(lost, target, table);
+    note_memory_outside(target, scan, table);
+    if (lost->total.blocks)
+        native_note_unseen(scan, &notes);
     table_take_notes(table, &notes);
-    if (lost.total.blocks)
+    if (lost->total.blocks)
         table_note(table,
                    "a scan cannot see a pointer that is compressed, encoded, points before its block, or "
                    "is kept only by the kernel; a block held in such a way is listed as lost");
-    if (lost.total.blocks && target->snapshot.counted && target->snapshot.stats.estimated)
+    if (lost->total.blocks && target->snapshot.counted && target->snapshot.stats.estimated)
         table_note(table, "only the sampled blocks have a location");
-    if (lost.total.blocks && target_runtime(target))
+    if (lost->total.blocks && target_runtime(target))
         table_note(
             table,
             "a runtime may keep pointers in forms that a scan cannot see; some of these may be in use");

@@ -1,12 +1,10 @@
 #include "analysis/cgroup_usage.h"
 #include "analysis/native_heap.h"
-#include "base/progress.h"
+#include "analysis/rss_split.h"
 #include "base/units.h"
 #include "commands/notes.h"
 #include "commands/walk_terms.h"
-#include "heap/parts.h"
 #include "report/command.h"
-#include "runtime/runtime.h"
 
 #include <math.h>
 
@@ -24,20 +22,6 @@ static const struct column columns[] = {
      .help = "what `trim` could give back"},
 };
 
-static const char *const part_names[PARTS] = {
-    [PART_MALLOC_USED] = "malloc in use",
-    [PART_MALLOC_FREE] = "malloc free",
-    [PART_RUNTIME] = "runtime heap",
-    [PART_ANONYMOUS] = "other anonymous",
-    [PART_STACKS] = "thread stacks",
-    [PART_FILES] = "files",
-    [PART_SHARED] = "shared memory",
-    [PART_AGENT] = "agent",
-    [PART_MALLOC_METADATA] = "malloc metadata",
-    [PART_RECLAIMABLE] = "reclaimable",
-    [PART_REPEATED] = "counted again",
-};
-
 static const struct slot_type attach_rss_slot = {.size = sizeof(int64_t)};
 
 static void remember(struct target *target)
@@ -47,20 +31,6 @@ static void remember(struct target *target)
 
 static const struct extension baseline = {.stage = STAGE_ANALYSES, .added = remember};
 REGISTER(extensions, baseline);
-
-// Also of a runtime that has been loaded since the attach.
-static void find_runtime_heaps(struct space *space, range_list *ranges)
-{
-    scoped_vec runtime_list runtimes = {0};
-    runtimes_detect(space->modules, &runtimes);
-    vec_each (runtime, &runtimes) {
-        scoped_vec range_list own = {0};
-        if ((*runtime)->find_heap)
-            (*runtime)->find_heap(space, &own);
-        vec_each (range, &own)
-            vec_push(ranges, *range);
-    }
-}
 
 static void explain_growth(struct target *target, struct table *table)
 {
@@ -126,35 +96,22 @@ static void explain_parts(const struct parts *parts, bool has_runtime, struct ta
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     struct target *target = request->target;
-    scoped_heap_scan struct heap_scan scan = {0};
     SCOPED(notes_deinit) struct notes notes = {0};
-    struct heap_scan_options options = native_walk_options(walk_terms_of(request));
-    bool walked = native_scan(target, &scan, options, &notes, err);
+    struct rss_split split;
+    bool ok = rss_split_take(&split, target, native_walk_options(walk_terms_of(request)), &notes, err);
     table_take_notes(table, &notes);
-    if (!walked && progress_cancelled())
+    if (!ok)
         return false;
-    if (!walked) {
+    if (split.unwalked.kind)
         table_note(table, "malloc's memory is in \"%s\": %s", part_names[PART_ANONYMOUS],
-                   error_text(err).text);
-        space_close(&scan.live);
-        if (!space_open(&scan.live, &target->modules, (struct space_options){0}, err))
-            return false;
-    }
-    struct parts parts;
-    scoped_vec range_list runtime_heaps = {0};
-    find_runtime_heaps(&scan.live, &runtime_heaps);
-    parts_measure(&parts, &scan, walked, &runtime_heaps);
-    if (progress_cancelled())
-        return error_cancelled(err);
-    if (!heap_scan_check_alive(&target->modules, err))
-        return false;
+                   error_text(&split.unwalked).text);
     bool has_runtime = target_runtime(target) && target_runtime(target)->objects;
-    add_parts(&parts, walked, has_runtime, target_can(target, TARGET_SAVED), table);
+    add_parts(&split.parts, !split.unwalked.kind, has_runtime, target_can(target, TARGET_SAVED), table);
     table_note_residency(table, target);
     explain_growth(target, table);
-    explain_parts(&parts, has_runtime, table);
-    if (scan.live.swap_bytes)
-        table_note(table, "%s more is swapped out", format_size((double)scan.live.swap_bytes).text);
+    explain_parts(&split.parts, has_runtime, table);
+    if (split.swap_bytes)
+        table_note(table, "%s more is swapped out", format_size((double)split.swap_bytes).text);
     struct cgroup_usage usage = cgroup_usage_of(target);
     scoped_free char *filling = cgroup_usage_describe(&usage);
     if (filling)

@@ -1,0 +1,233 @@
+#include "analysis/explain/diagnosis.h"
+
+#include "analysis/explain/gaps.h"
+#include "analysis/explain/growth.h"
+#include "analysis/explain/neighbours.h"
+#include "analysis/explain/peaks.h"
+#include "analysis/explain/relatives.h"
+#include "analysis/explain/resident.h"
+#include "base/clock.h"
+#include "base/progress.h"
+
+#define WATCH_MS 10000
+#define WATCH_SAMPLES 40
+#define SAMPLE_MIN_MS 10
+#define URGENT_MS 30000        // a leak with so little time left is told at once
+#define SURVEYING_MS 5000      // for one round; further members of a family are left unread
+#define SURVEYED_MIN 2         // however long they take
+#define SURVEY_GAP_MIN_MS 3000 // between surveys, where we cannot wait
+
+// Shares of the time. The first survey comes late enough to meet blocks whose sites are known, and early
+// enough to be there at Ctrl-C. The others follow only where they can settle something.
+#define FIRST_SURVEY_AT 0.2
+#define PLAIN_AT 0.35
+#define SECOND_SURVEY_AT 0.65
+#define EXTENSION 0.5 // twice, to meet a collection
+
+struct session {
+    struct diagnosis *diagnosis;
+    struct inspection *inspection;
+    const struct diagnosis_terms *terms;
+    uint64_t watch_ms, watched_ms;
+};
+
+// A poll may drop a target that has ended.
+static void list_members(const struct session *session)
+{
+    target_list *members = &session->diagnosis->members;
+    members->count = 0;
+    vec_each (target, &session->inspection->targets)
+        if (!session->terms->only || *target == session->terms->only)
+            vec_push(members, *target);
+}
+
+static bool goes_on(const struct session *session)
+{
+    return session->terms->may_wait && !progress_cancelled() && !session->inspection->left &&
+           inspection_is_running(session->inspection);
+}
+
+// It samples more often than the inspection would, so that a short watch has enough for a verdict.
+static void watch_until(struct session *session, double share)
+{
+    uint64_t goal_ms = (uint64_t)(share * (double)session->watch_ms), sampled_ms = clock_now_ms();
+    uint64_t step_ms = MAX(SAMPLE_MIN_MS, session->watch_ms / WATCH_SAMPLES);
+    while (session->watched_ms < goal_ms && goes_on(session) &&
+           progress_step("watching", session->watched_ms, MAX(goal_ms, session->watch_ms))) {
+        uint64_t began_ms = clock_now_ms(),
+                 due_ms = MIN(session->inspection->next_tick_ms, sampled_ms + step_ms);
+        session->inspection->next_tick_ms = due_ms;
+        inspection_poll(session->inspection, -1, goal_ms - session->watched_ms);
+        sampled_ms = session->inspection->next_tick_ms == due_ms ? sampled_ms : clock_now_ms();
+        session->watched_ms += clock_now_ms() - began_ms;
+    }
+    list_members(session);
+}
+
+// Its size and what it has gained so far, of which a little counts for much.
+static double urgency(struct target *target)
+{
+    const struct trends *trends = trends_of(target);
+    double gain = series_last(&trends->rss) - series_at(&trends->rss, 0);
+    return series_last(&trends->rss) + 100 * MAX(0, gain);
+}
+
+static int compare_urgency(const void *left, const void *right)
+{
+    return COMPARE(urgency(*(struct target *const *)right), urgency(*(struct target *const *)left));
+}
+
+static bool needs_survey(const struct session *session, struct target *target, bool first_round)
+{
+    const struct surveys *surveys = surveys_of(target);
+    if (first_round && !surveys->count)
+        return true;
+    if (first_round || surveys->count == SURVEYS_MAX || !target_can(target, TARGET_STOPPABLE))
+        return false;
+    if (surveys->count && !session->terms->may_wait &&
+        target->snapshot.elapsed_ms - surveys->taken[surveys->count - 1].elapsed_ms < SURVEY_GAP_MIN_MS)
+        return false;
+    SCOPED(observation_deinit) struct observation observation;
+    observation_init(&observation, target, NULL);
+    return growth_needs_survey(&observation);
+}
+
+static void survey_members(struct session *session, bool first_round)
+{
+    scoped_vec target_list order = {0};
+    vec_each (member, &session->diagnosis->members)
+        vec_push(&order, *member);
+    vec_sort(&order, compare_urgency);
+    uint64_t began_ms = clock_now_ms();
+    size_t surveyed = 0;
+    vec_each (target, &order) {
+        if (progress_cancelled() || (surveyed >= SURVEYED_MIN && clock_now_ms() - began_ms > SURVEYING_MS))
+            return;
+        if (needs_survey(session, *target, first_round)) {
+            surveys_add(*target, session->terms->walk);
+            surveyed++;
+        }
+    }
+}
+
+static void find_in(struct target *target, bool with_gaps, struct findings *findings)
+{
+    SCOPED(observation_deinit) struct observation observation;
+    observation_init(&observation, target, findings);
+    peaks_find_oom(&observation);
+    growth_find(&observation);
+    peaks_find_spike(&observation);
+    resident_find(&observation);
+    if (with_gaps)
+        gaps_find(&observation);
+}
+
+// A helper that has come and gone, or a worker that is smaller than those that were read, is no gap.
+static bool matters(const struct diagnosis *diagnosis, struct target *target)
+{
+    return target == diagnosis->members.items[0] || (surveys_of(target)->count && !*target->snapshot.ended &&
+                                                     target->snapshot.rss_bytes >= (int64_t)LARGE_BYTES_MIN);
+}
+
+static void draw_findings(struct diagnosis *diagnosis)
+{
+    findings_deinit(&diagnosis->findings);
+    diagnosis->findings = (struct findings){0};
+    diagnosis->surveyed = 0;
+    diagnosis->pause_ms = 0;
+    vec_each (member, &diagnosis->members) {
+        const struct surveys *surveys = surveys_of(*member);
+        find_in(*member, matters(diagnosis, *member), &diagnosis->findings);
+        diagnosis->surveyed += surveys->count > 0;
+        diagnosis->pause_ms += (*member)->snapshot.counted ? (*member)->snapshot.pause_ms : 0;
+        for (size_t i = 0; i < surveys->count; i++)
+            diagnosis->pause_ms += surveys->taken[i].pause_ms;
+    }
+    if (diagnosis->members.count > 1)
+        relatives_compare(&diagnosis->members, &diagnosis->findings);
+    neighbours_find(&diagnosis->members, &diagnosis->findings);
+    findings_sort(&diagnosis->findings);
+}
+
+static bool is_idle(struct target *target)
+{
+    const struct trends *trends = trends_of(target);
+    return series_last_change(&trends->rss, trends->samples) < trends->samples / 4 &&
+           series_last_change(&trends->heap, trends->samples) < trends->samples / 4 &&
+           series_last_change(&trends->collector.used, trends->samples) < trends->samples / 4;
+}
+
+// A leak that leaves no time to wait, or an idle process whose memory is accounted for.
+static bool is_plain(struct diagnosis *diagnosis)
+{
+    draw_findings(diagnosis);
+    const struct dfinding *first = diagnosis->findings.list.items;
+    if (!diagnosis->findings.list.count || first->kind == FINDING_UNEXPLAINED)
+        return false;
+    if (first->kind == FINDING_GROWING)
+        return first->time_left_ms < URGENT_MS;
+    int64_t found = 0;
+    vec_each (finding, &diagnosis->findings.list)
+        found +=
+            finding->target == first->target && finding->kind != FINDING_UNEXPLAINED ? finding->bytes : 0;
+    vec_each (member, &diagnosis->members)
+        if (!is_idle(*member))
+            return false;
+    return found >= first->target->snapshot.rss_bytes / 2;
+}
+
+static bool awaits_collection(struct diagnosis *diagnosis)
+{
+    draw_findings(diagnosis);
+    vec_each (finding, &diagnosis->findings.list)
+        if (finding->kind == FINDING_UNEXPLAINED && finding->awaits_verdict &&
+            finding->target->snapshot.collector.collection_due)
+            return true;
+    return false;
+}
+
+static void watch_and_survey(struct session *session)
+{
+    bool own_time = !session->terms->time_given;
+    watch_until(session, FIRST_SURVEY_AT);
+    survey_members(session, true);
+    watch_until(session, PLAIN_AT);
+    if (own_time && goes_on(session) && is_plain(session->diagnosis))
+        return;
+    watch_until(session, SECOND_SURVEY_AT);
+    survey_members(session, false);
+    watch_until(session, 1);
+    survey_members(session, false);
+    for (int times = 1; times <= 2 && own_time && goes_on(session) && awaits_collection(session->diagnosis);
+         times++) {
+        watch_until(session, 1 + times * EXTENSION);
+        survey_members(session, false);
+    }
+}
+
+void diagnosis_make(struct diagnosis *diagnosis, struct inspection *inspection,
+                    const struct diagnosis_terms *terms)
+{
+    *diagnosis = (struct diagnosis){0};
+    struct session session = {diagnosis, inspection, terms,
+                              .watch_ms = terms->time_given ? terms->time_ms : WATCH_MS};
+    list_members(&session);
+    vec_each (member, &diagnosis->members)
+        if (!terms->keep_surveys &&
+            (target_can(*member, TARGET_STOPPABLE) || !target_can(*member, TARGET_LIVE)))
+            surveys_clear(*member);
+    progress_guard(NULL); // each step of a survey has its own
+    if (goes_on(&session) && session.watch_ms) {
+        watch_and_survey(&session);
+    } else {
+        survey_members(&session, false);
+        survey_members(&session, true);
+    }
+    draw_findings(diagnosis);
+}
+
+void diagnosis_deinit(struct diagnosis *diagnosis)
+{
+    vec_deinit(&diagnosis->members);
+    findings_deinit(&diagnosis->findings);
+}

@@ -1,0 +1,28 @@
+// `explain`: watching a process or a family, surveying it, and drawing the findings. doc/explain.md has the
+// rules.
+#pragma once
+
+#include "analysis/explain/finding.h"
+#include "inspection/inspection.h"
+
+struct diagnosis_terms {
+    struct target *only; // NULL for all the inspection's
+    bool may_wait;       // it may poll the inspection; there is no `only` then
+    bool time_given;     // else it watches for as long as the answer needs
+    uint64_t time_ms;
+    bool keep_surveys; // those of an earlier diagnosis will do
+    struct walk_terms walk;
+};
+
+struct diagnosis {
+    target_list members; // the first is the one that the user named
+    struct findings findings;
+    size_t surveyed; // of the members
+    double pause_ms; // at most, in all
+};
+
+// It never fails: what it could not see, also because it was cancelled, is a finding. The findings point at
+// the targets, so use them before the inspection is polled again.
+void diagnosis_make(struct diagnosis *diagnosis, struct inspection *inspection,
+                    const struct diagnosis_terms *terms);
+void diagnosis_deinit(struct diagnosis *diagnosis);

@@ -1,0 +1,132 @@
+#include "analysis/explain/finding.h"
+
+#include "base/units.h"
+
+#include <math.h>
+#include <string.h>
+
+#define HORIZON_S 3600 // a leak is as important as what it will have taken by then
+
+const char *const finding_kind_names[FINDING_KINDS] = {
+    [FINDING_OOM] = "oom",
+    [FINDING_GROWING] = "growing",
+    [FINDING_SPIKE] = "spike",
+    [FINDING_HELD] = "held",
+    [FINDING_LOST] = "lost",
+    [FINDING_FREE] = "free",
+    [FINDING_THREADS] = "threads",
+    [FINDING_MAPPINGS] = "mappings",
+    [FINDING_SHARED] = "shared",
+    [FINDING_FILES] = "files",
+    [FINDING_UNSHARED] = "unshared",
+    [FINDING_CGROUP] = "cgroup",
+    [FINDING_UNEXPLAINED] = "unexplained",
+};
+
+void observation_init(struct observation *observation, struct target *target, struct findings *findings)
+{
+    static const struct survey none = {.rss_bytes = UNKNOWN};
+    const struct surveys *surveys = surveys_of(target);
+    *observation =
+        (struct observation){.target = target,
+                             .surveys = surveys,
+                             .latest = surveys->count ? &surveys->taken[surveys->count - 1] : &none,
+                             .findings = findings};
+    if (trends_of(target)->samples && !target_can(target, TARGET_SAVED))
+        verdicts_list(target, &observation->verdicts);
+}
+
+void observation_deinit(struct observation *observation)
+{
+    vec_deinit(&observation->verdicts);
+}
+
+const struct finding *observation_verdict(const struct observation *observation, enum subject subject)
+{
+    static const struct finding none = {.judgement.bytes_per_s = NAN, .bytes = UNKNOWN, .time_left_ms = NAN};
+    vec_each (verdict, &observation->verdicts)
+        if (verdict->subject == subject)
+            return verdict;
+    return &none;
+}
+
+double observation_ms(const struct observation *observation)
+{
+    const struct trends *trends = trends_of(observation->target);
+    return series_last(&trends->clock) - series_at(&trends->clock, 0);
+}
+
+const char *observation_size(const struct observation *observation, uint64_t bytes)
+{
+    int64_t rss_bytes = observation->latest->rss_bytes;
+    struct short_text size = format_size((double)bytes);
+    // Blocks that were never written count for their holder, and not in RSS.
+    if (rss_bytes <= 0 || bytes > (uint64_t)rss_bytes || bytes < (uint64_t)rss_bytes / 100)
+        return findings_format(observation->findings, "%s", size.text);
+    return findings_format(observation->findings, "%s (%.0f%%)", size.text,
+                           100 * (double)bytes / (double)rss_bytes);
+}
+
+void observation_find(const struct observation *observation, struct dfinding finding)
+{
+    struct notes *text = &observation->findings->text;
+    finding.target = observation->target;
+    finding.subject = notes_keep(text, finding.subject);
+    finding.location = notes_keep(text, finding.stack ? stack_location(finding.stack) : finding.location);
+    if (!finding.importance)
+        finding.importance = (double)finding.bytes + HORIZON_S * finding.bytes_per_s;
+    vec_push(&observation->findings->list, finding);
+}
+
+static bool is_same(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
+bool observation_has_found(const struct observation *observation, const char *subject, const char *location)
+{
+    vec_each (finding, &observation->findings->list)
+        if (finding->target == observation->target &&
+            (is_same(finding->subject, subject) || is_same(finding->location, location)))
+            return true;
+    return false;
+}
+
+const char *observation_describe_holder(const struct observation *observation, const struct holder *holder)
+{
+    const struct holder_content *largest = holder->contents;
+    const char *size = observation_size(observation, (uint64_t)holder->retained_bytes);
+    scoped_free char *text = holder->kind == HOLDER_SHARED ? xasprintf("%s is %s", size, holder->name)
+                                                           : xasprintf("%s holds %s", holder->name, size);
+    if (largest->type && largest->bytes >= holder->retained_bytes / 2)
+        text_append(&text, ", %sin %s %s", largest->bytes < holder->retained_bytes / 10 * 9 ? "mostly " : "",
+                    format_count(largest->count).text, largest->type);
+    else if (holder->retained_count > 0)
+        text_append(&text, ", in %s objects", format_count(holder->retained_count).text);
+    return notes_keep(&observation->findings->text, text);
+}
+
+const char *observation_holder_command(const struct observation *observation, const struct holder_list *list,
+                                       const struct holder *holder)
+{
+    bool beside_runtime = list == &observation->latest->native && *observation->target->snapshot.runtime;
+    return findings_format(observation->findings, "holders %#lx%s", holder->id,
+                           beside_runtime ? " native" : "");
+}
+
+static int compare_findings(const void *left, const void *right)
+{
+    const struct dfinding *a = left, *b = right;
+    return COMPARE(b->importance, a->importance) ?: COMPARE(a->kind, b->kind) ?: COMPARE(a->target->snapshot.pid, b->target->snapshot.pid);
+}
+
+void findings_sort(struct findings *findings)
+{
+    vec_sort(&findings->list, compare_findings);
+}
+
+void findings_deinit(struct findings *findings)
+{
+    vec_deinit(&findings->list);
+    notes_deinit(&findings->text);
+}

@@ -1,0 +1,309 @@
+#include "analysis/explain/growth.h"
+
+#include "analysis/explain/gains.h"
+#include "analysis/explain/resident.h"
+#include "base/units.h"
+
+#include <math.h>
+#include <string.h>
+
+#define SITES_MAX 64             // that are named; the verdicts come fastest first
+#define MINOR_SHARE 0.1          // of the fastest growth, below which another is not worth a finding
+#define RISE_BYTES_MIN MIB       // for a rise that has no verdict or no site to be worth telling
+#define COMPILER_BYTES (8 * MIB) // what a JIT compiler and class loading take in a few seconds of warm-up
+
+// The growing sites of one holder, or those at one line.
+struct growth {
+    const struct holder_list *list;
+    const struct holder *holder; // NULL if none is known
+    struct stack *stack;         // of the fastest site; NULL if only the surveys show the growth
+    double bytes_per_s;
+    int64_t site_bytes;
+};
+
+typedef VEC(struct growth) growth_list;
+
+static double rise_of(const struct observation *observation, double bytes_per_s)
+{
+    return bytes_per_s * observation_ms(observation) / 1000;
+}
+
+// The holder that has most of the site's blocks.
+static void find_holder(const struct holder_list *list, uint32_t site, struct growth *growth)
+{
+    int64_t most = 0;
+    const struct holder *top = NULL;
+    vec_each (row, &list->rows) {
+        top = row->parent == NO_HOLDER ? row : top;
+        for (size_t i = 0; i < HOLDER_SITES; i++) {
+            if (row->sites[i].location && row->sites[i].site == site && row->sites[i].bytes > most && top &&
+                top->kind != HOLDER_OTHER) {
+                most = row->sites[i].bytes;
+                *growth = (struct growth){.list = list, .holder = top};
+            }
+        }
+    }
+}
+
+static void add_site(const struct survey *survey, const struct finding *verdict, growth_list *growths)
+{
+    struct growth place = {0}, *growth = NULL;
+    find_holder(&survey->runtime, verdict->site->id, &place);
+    if (!place.holder)
+        find_holder(&survey->native, verdict->site->id, &place);
+    if (place.holder && place.holder->kind == HOLDER_UNREACHABLE && place.list == &survey->runtime)
+        place = (struct growth){0}; // garbage, or all that it had allocated by then
+    place.stack = verdict->site->stack;
+    vec_each (other, growths)
+        if ((place.holder && other->holder == place.holder && place.holder->kind != HOLDER_UNREACHABLE) ||
+            ((!place.holder || other->holder == place.holder) &&
+             strcmp(stack_location(other->stack), stack_location(place.stack)) == 0))
+            growth = growth ?: other;
+    growth = growth ?: vec_push(growths, place);
+    growth->bytes_per_s += verdict->judgement.bytes_per_s;
+    growth->site_bytes += verdict->bytes;
+}
+
+static void list_by_sites(const struct observation *observation, growth_list *growths)
+{
+    size_t sites = 0;
+    vec_each (verdict, &observation->verdicts)
+        if (verdict->site && !verdict->site->mapping && judgement_growth(&verdict->judgement) > 0 &&
+            sites++ < SITES_MAX)
+            add_site(observation->latest, verdict, growths);
+    size_t kept = 0;
+    vec_each (growth, growths)
+        if (!verdicts_has_runtime_heap(observation->target) ||
+            rise_of(observation, growth->bytes_per_s) >= COMPILER_BYTES)
+            growths->items[kept++] = *growth;
+    growths->count = kept;
+}
+
+static const enum subject wholes[] = {SUBJECT_RUNTIME_HEAP, SUBJECT_RSS, SUBJECT_HEAP};
+
+// The verdict on a whole figure that grows, or NULL.
+static const struct finding *find_growing(const struct observation *observation)
+{
+    for (size_t i = 0; i < COUNT_OF(wholes); i++) {
+        const struct finding *verdict = observation_verdict(observation, wholes[i]);
+        if (verdict->judgement.verdict == VERDICT_GROWING &&
+            !collector_trends_is_provisional(&verdict->judgement) &&
+            (wholes[i] == SUBJECT_RUNTIME_HEAP || !verdicts_has_runtime_heap(observation->target) ||
+             rise_of(observation, verdict->judgement.bytes_per_s) >= COMPILER_BYTES))
+            return verdict;
+    }
+    return NULL;
+}
+
+// The verdict on a whole figure that may be growing, or NULL.
+static const struct finding *find_doubtful(const struct observation *observation)
+{
+    for (size_t i = 0; i < COUNT_OF(wholes); i++) {
+        const struct finding *verdict = observation_verdict(observation, wholes[i]);
+        if (verdict->bytes == UNKNOWN && verdict->subject != SUBJECT_RUNTIME_HEAP)
+            continue;
+        if (collector_trends_is_provisional(&verdict->judgement) ||
+            (verdicts_is_open(observation->target, verdict) &&
+             (verdict->subject == SUBJECT_RUNTIME_HEAP ||
+              rise_of(observation, verdict->judgement.bytes_per_s) >= RISE_BYTES_MIN)))
+            return verdict;
+    }
+    return NULL;
+}
+
+// Two surveys name the holder of a growth that has a verdict. Without one it takes three, since any holder
+// may be larger at one moment than at another.
+static void list_by_surveys(const struct observation *observation, growth_list *growths)
+{
+    scoped_vec gain_list gains = {0};
+    bool judged = growths->count || find_growing(observation);
+    if (observation->surveys->count >= (judged ? 2 : SURVEYS_MAX))
+        gains_of_holders(observation->surveys, &gains);
+    vec_each (gain, &gains) {
+        struct growth *match = NULL;
+        vec_each (growth, growths)
+            if (growth->holder == gain->holder ||
+                (!match && !growth->holder && growth->bytes_per_s > gain->bytes_per_s / 3 &&
+                 growth->bytes_per_s < gain->bytes_per_s * 3))
+                match = growth;
+        match = match ?: vec_push(growths, (struct growth){.bytes_per_s = gain->bytes_per_s});
+        match->list = gain->list;
+        match->holder = gain->holder;
+    }
+}
+
+static void list_growths(const struct observation *observation, growth_list *growths)
+{
+    list_by_sites(observation, growths);
+    list_by_surveys(observation, growths);
+}
+
+static double total_rate(const growth_list *growths, bool only_with_holder)
+{
+    double bytes_per_s = 0;
+    vec_each (growth, growths)
+        bytes_per_s += growth->holder || !only_with_holder ? growth->bytes_per_s : 0;
+    return bytes_per_s;
+}
+
+bool growth_needs_survey(const struct observation *observation)
+{
+    scoped_vec growth_list growths = {0};
+    list_growths(observation, &growths);
+    const struct finding *growing = find_growing(observation);
+    double wanted = MAX(total_rate(&growths, false), growing ? growing->judgement.bytes_per_s : 0);
+    if (wanted > 0)
+        return observation->surveys->count < 2 && total_rate(&growths, true) < wanted / 2;
+    if (observation->surveys->count < 2)
+        return find_doubtful(observation);
+    scoped_vec gain_list gains = {0};
+    gains_of_holders(observation->surveys, &gains);
+    return gains.count;
+}
+
+// The limit is the runtime's own for what grows in its heap.
+static double time_left_ms(const struct observation *observation, double bytes_per_s, bool in_runtime_heap)
+{
+    const struct trends *trends = trends_of(observation->target);
+    const struct finding *floor = observation_verdict(observation, SUBJECT_RUNTIME_HEAP);
+    int64_t limit_bytes = trends->collector.latest.limit_bytes;
+    int64_t used_bytes = MAX(floor->bytes, observation->latest->runtime.total_bytes);
+    double room = trends->limit.limit_bytes ? (double)trends->limit.headroom_bytes : NAN;
+    if (in_runtime_heap && verdicts_has_runtime_heap(observation->target) && limit_bytes > 0)
+        room = fmin(room, (double)MAX(0, limit_bytes - used_bytes));
+    return *observation->target->snapshot.ended ? NAN : round(1000 * room / bytes_per_s);
+}
+
+static const char *describe_evidence(const struct observation *observation, const struct growth *growth)
+{
+    const struct surveys *surveys = observation->surveys;
+    bool lost = growth->holder && growth->holder->kind == HOLDER_UNREACHABLE;
+    if (growth->stack)
+        return findings_format(observation->findings, "it has kept %s of what it allocated in %s%s",
+                               format_size((double)growth->site_bytes).text,
+                               format_duration(observation_ms(observation)).text,
+                               lost ? ", and nothing points to those blocks" : "");
+    double span_ms = (double)(observation->latest->elapsed_ms - surveys->taken[0].elapsed_ms);
+    return findings_format(observation->findings, "it gained %s over %zu readings of the heap in %s",
+                           format_size(growth->bytes_per_s * span_ms / 1000).text, surveys->count,
+                           format_duration(span_ms).text);
+}
+
+static void add_growth(const struct observation *observation, const struct growth *growth,
+                       double whole_bytes_per_s)
+{
+    const struct holder *holder = growth->holder;
+    bool lost = holder && holder->kind == HOLDER_UNREACHABLE;
+    struct dfinding finding = {
+        .kind = FINDING_GROWING,
+        .bytes = holder && (!lost || !growth->stack) ? MAX(holder->retained_bytes, growth->site_bytes)
+                                                     : growth->site_bytes,
+        .bytes_per_s = growth->bytes_per_s,
+        .time_left_ms =
+            time_left_ms(observation, whole_bytes_per_s, growth->list == &observation->latest->runtime),
+        .subject = holder && (!lost || !growth->stack) ? holder->name : stack_location(growth->stack),
+        .evidence = describe_evidence(observation, growth),
+        .stack = growth->stack,
+        .location = holder ? holder->sites[0].location : NULL,
+        .command = lost && growth->list == &observation->latest->native ? "leaks"
+                   : holder ? observation_holder_command(observation, growth->list, holder)
+                            : "sites full 3",
+        .needs_time = !holder || lost,
+        .estimated =
+            growth->stack ? observation->target->snapshot.stats.estimated : growth->list->notes.estimated};
+    struct holder now = holder ? *holder : (struct holder){0};
+    const char *state =
+        lost ? findings_format(
+                   observation->findings, "blocks are being lost, %s so far",
+                   observation_size(observation, (uint64_t)MAX(now.retained_bytes, growth->site_bytes)))
+        : holder ? observation_describe_holder(observation, &now)
+                 : findings_format(observation->findings, "%s holds %s", finding.subject,
+                                   format_size((double)growth->site_bytes).text);
+    finding.bytes = holder && !lost ? holder->retained_bytes : finding.bytes;
+    finding.headline = findings_format(observation->findings, "Growing %s/s: %s",
+                                       format_size(growth->bytes_per_s).text, state);
+    observation_find(observation, finding);
+}
+
+static struct stack *fastest_mapping(const struct observation *observation)
+{
+    vec_each (verdict, &observation->verdicts)
+        if (verdict->site && verdict->site->mapping && judgement_growth(&verdict->judgement) > 0)
+            return verdict->site->stack;
+    return NULL;
+}
+
+// Growth that no block of malloc's and no holder accounts for.
+static void add_remainder(const struct observation *observation, const struct finding *verdict,
+                          double bytes_per_s)
+{
+    enum part part = verdict->subject == SUBJECT_RSS ? gains_largest_part(observation->surveys) : PARTS;
+    // A collector spreads garbage over its heap, and its holders have not grown.
+    if ((part == PART_RUNTIME || verdict->subject == SUBJECT_RUNTIME_HEAP) &&
+        verdicts_has_runtime_heap(observation->target) && observation->latest->has_runtime &&
+        observation->surveys->count > 1)
+        return;
+    struct dfinding finding = {
+        .bytes = verdict->bytes, .subject = subject_name(verdict->subject), .command = "rss"};
+    if (part != PARTS)
+        finding = resident_describe_part(observation, part);
+    else
+        finding.headline = findings_format(observation->findings,
+                                           "its %s is %s, and no site or holder accounts for the rise",
+                                           verdict->subject == SUBJECT_RSS ? "RSS" : finding.subject,
+                                           format_size((double)verdict->bytes).text);
+    bool is_leak = part != PART_FILES && part != PART_MALLOC_FREE;
+    finding.kind = is_leak ? FINDING_GROWING : finding.kind;
+    finding.importance = is_leak ? 0 : (double)finding.bytes;
+    finding.bytes_per_s = bytes_per_s;
+    finding.time_left_ms = part == PART_FILES ? NAN : verdict->time_left_ms;
+    finding.stack = part >= PART_RUNTIME ? fastest_mapping(observation) : finding.stack;
+    finding.headline = findings_format(observation->findings, "Growing %s/s: %s",
+                                       format_size(bytes_per_s).text, finding.headline);
+    finding.evidence = findings_format(observation->findings, "%s rose throughout %s%s%s",
+                                       verdict->subject == SUBJECT_RSS ? "RSS" : "it",
+                                       format_duration(observation_ms(observation)).text,
+                                       finding.evidence ? "; " : "", finding.evidence ?: "");
+    if (is_leak || survey_is_large(observation->latest, (uint64_t)finding.bytes))
+        observation_find(observation, finding);
+}
+
+// Two surveys in which nothing has grown settle it.
+static void add_doubt(const struct observation *observation, const struct finding *verdict)
+{
+    const struct survey *latest = observation->latest;
+    if ((latest->has_runtime || latest->has_native) && observation->surveys->count > 1 &&
+        (observation->surveys->count == SURVEYS_MAX || !growth_needs_survey(observation)))
+        return;
+    observation_find(
+        observation,
+        (struct dfinding){.kind = FINDING_UNEXPLAINED,
+                          .importance = 1 + fmax(0, rise_of(observation, verdict->judgement.bytes_per_s)),
+                          .subject = subject_name(verdict->subject),
+                          .headline = findings_format(
+                              observation->findings, "%s was too short to tell whether its %s grows",
+                              format_duration(observation_ms(observation)).text,
+                              verdict->subject == SUBJECT_RSS ? "RSS" : subject_name(verdict->subject)),
+                          .evidence = verdict->judgement.reason,
+                          .command = "explain 60s",
+                          .awaits_verdict = true});
+}
+
+void growth_find(const struct observation *observation)
+{
+    scoped_vec growth_list growths = {0};
+    list_growths(observation, &growths);
+    double explained = total_rate(&growths, false), fastest = 0;
+    vec_each (growth, &growths)
+        fastest = MAX(fastest, growth->bytes_per_s);
+    vec_each (growth, &growths)
+        if (growth->bytes_per_s >= MINOR_SHARE * fastest)
+            add_growth(observation, growth, explained);
+    const struct finding *growing = find_growing(observation), *doubtful = find_doubtful(observation);
+    double remainder = growing ? growing->judgement.bytes_per_s - explained : 0;
+    if (remainder > 2 * explained &&
+        rise_of(observation, remainder) >= (explained ? RISE_BYTES_MIN : RISE_BYTES_MIN / 4))
+        add_remainder(observation, growing, remainder);
+    else if (doubtful && !growths.count)
+        add_doubt(observation, doubtful);
+}

@@ -1,0 +1,206 @@
+#include "analysis/explain/relatives.h"
+
+#include "base/units.h"
+#include "proc/smaps.h"
+
+#include <math.h>
+#include <string.h>
+
+#define UNSHARED_BYTES_MIN (32 * MIB) // in all the workers
+#define UNSHARED_SHARE_MIN 0.3        // of what they were forked with
+
+#define SIZE(bytes) format_size((double)(bytes)).text
+
+static bool is_worker(const target_list *members, const struct target *target)
+{
+    const struct snapshot *first = &members->items[0]->snapshot;
+    return target != members->items[0] && !*target->snapshot.ended && target->snapshot.rss_bytes > 0 &&
+           (!*first->runtime || strcmp(first->runtime, target->snapshot.runtime) == 0);
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+struct workers {
+    size_t count;
+    int64_t median_rss_bytes; // the lower one
+};
+
+static struct workers count_workers(const target_list *members)
+{
+    scoped_vec VEC(int64_t) sizes = {0};
+    vec_each (member, members)
+        if (is_worker(members, *member))
+            vec_push(&sizes, (*member)->snapshot.rss_bytes);
+    vec_sort(&sizes, compare_sizes);
+    return (struct workers){sizes.count, sizes.count ? sizes.items[(sizes.count - 1) / 2] : 0};
+}
+
+static bool is_same_fault(const struct dfinding *a, const struct dfinding *b)
+{
+    return a->kind == b->kind && a->kind != FINDING_OOM && a->target != b->target &&
+           (strcmp(a->subject, b->subject) == 0 ||
+            (a->kind == FINDING_GROWING && a->location && b->location &&
+             strcmp(a->location, b->location) == 0 &&
+             a->needs_time != b->needs_time)); // one of them was not surveyed
+}
+
+// Forks share pages, so the same holder in another process may cost nothing more.
+static double private_share(const struct target *target)
+{
+    scoped_free char *rollup =
+        target_can(target, TARGET_LIVE) ? process_read_file(&target->process, "smaps_rollup") : NULL;
+    return (double)status_number(rollup, "Private_Dirty") / (double)MAX(1, status_number(rollup, "Rss"));
+}
+
+// Takes the later findings of the same fault out of the list. Returns how many processes have it.
+static size_t absorb(struct findings *findings, size_t index, double *bytes_per_s)
+{
+    struct dfinding *first = &findings->list.items[index];
+    size_t kept = index + 1, processes = 1;
+    *bytes_per_s = first->bytes_per_s;
+    for (size_t i = index + 1; i < findings->list.count; i++) {
+        struct dfinding other = findings->list.items[i];
+        if (!is_same_fault(first, &other)) {
+            findings->list.items[kept++] = other;
+            continue;
+        }
+        double importance =
+            first->importance +
+            other.importance * (other.kind == FINDING_GROWING ? 1 : private_share(other.target));
+        if (first->needs_time && !other.needs_time) // it names the holder
+            *first = other;
+        first->importance = importance;
+        *bytes_per_s += other.bytes_per_s;
+        processes++;
+    }
+    findings->list.count = kept;
+    return processes;
+}
+
+static const char *describe_spread(const target_list *members, struct workers workers,
+                                   const struct dfinding *finding, size_t processes, double bytes_per_s,
+                                   struct findings *findings)
+{
+    int64_t rss_bytes = finding->target->snapshot.rss_bytes;
+    if (processes > 1 && bytes_per_s > 0)
+        return findings_format(findings, "%zu processes grow there, by %s/s together", processes,
+                               SIZE(bytes_per_s));
+    if (processes > 1)
+        return findings_format(findings, "%zu processes have the same", processes);
+    if (workers.count < 2 || !is_worker(members, finding->target) || finding->kind == FINDING_UNEXPLAINED)
+        return NULL;
+    if (rss_bytes - workers.median_rss_bytes >= MAX(workers.median_rss_bytes / 2, (int64_t)LARGE_BYTES_MIN))
+        return findings_format(findings, "the odd one of %zu workers: its RSS is %s, and the usual one's %s",
+                               workers.count, SIZE(rss_bytes), SIZE(workers.median_rss_bytes));
+    return finding->kind == FINDING_GROWING
+               ? findings_format(findings, "the odd one of %zu workers: no other grows there", workers.count)
+               : NULL;
+}
+
+static void merge(const target_list *members, struct findings *findings)
+{
+    struct workers workers = count_workers(members);
+    findings_sort(findings);
+    for (size_t i = 0; i < findings->list.count; i++) {
+        double bytes_per_s = 0;
+        size_t processes = absorb(findings, i, &bytes_per_s);
+        struct dfinding *finding = &findings->list.items[i];
+        const char *spread = describe_spread(members, workers, finding, processes, bytes_per_s, findings);
+        if (spread)
+            finding->evidence = findings_format(findings, "%s%s%s", spread, finding->evidence ? "; " : "",
+                                                finding->evidence ?: "");
+        finding->family_bytes_per_s = bytes_per_s;
+        if (bytes_per_s > 0)
+            finding->time_left_ms = round(finding->time_left_ms * finding->bytes_per_s / bytes_per_s);
+    }
+}
+
+struct unsharing {
+    uint64_t inherited_bytes, copied_bytes;
+    size_t workers;
+    uint64_t largest_bytes; // in one mapping of one worker
+    const struct mapping *largest;
+    struct target *worst;
+};
+
+// Where both have pages of their own in one mapping, and the worker shares less than its parent has.
+static void add_worker(struct unsharing *unsharing, const struct smaps *parent, struct target *worker)
+{
+    scoped_smaps struct smaps smaps = {0};
+    uint64_t before = unsharing->inherited_bytes;
+    if (!smaps_read(&smaps, &worker->process, ERROR_LOGGED))
+        return;
+    vec_each (mapping, &parent->maps.list) {
+        const struct mapping *same = maps_find(&smaps.maps, mapping->start);
+        if (mapping->shared || !same || same->inode != mapping->inode ||
+            strcmp(same->path, mapping->path) != 0 ||
+            (same->start != mapping->start && same->end != mapping->end))
+            continue;
+        const struct mapping_usage *theirs = smaps_usage(parent, mapping), *ours = smaps_usage(&smaps, same);
+        uint64_t bytes = MIN(MIN(ours->private_bytes, ours->anonymous_bytes),
+                             theirs->anonymous_bytes - MIN(theirs->anonymous_bytes, ours->shared_bytes));
+        unsharing->inherited_bytes += theirs->anonymous_bytes;
+        unsharing->copied_bytes += bytes;
+        if (bytes > unsharing->largest_bytes) {
+            unsharing->largest_bytes = bytes;
+            unsharing->largest = mapping;
+            unsharing->worst = worker;
+        }
+    }
+    unsharing->workers += unsharing->inherited_bytes > before;
+}
+
+// A child that runs another program has another stack.
+static bool is_fork_of(const struct target *child, const struct target *parent)
+{
+    struct process_stat ours, theirs;
+    return target_can(child, TARGET_STOPPABLE) && process_stat(&child->process, &ours) &&
+           ours.parent == parent->process.pid && process_stat(&parent->process, &theirs) &&
+           ours.stack_start == theirs.stack_start;
+}
+
+static void find_unshared(const target_list *members, struct target *parent, struct findings *findings)
+{
+    scoped_smaps struct smaps smaps = {0};
+    struct unsharing unsharing = {0};
+    vec_each (member, members)
+        if (is_fork_of(*member, parent) &&
+            (smaps.usage.count || smaps_read(&smaps, &parent->process, ERROR_LOGGED)))
+            add_worker(&unsharing, &smaps, *member);
+    double share = (double)unsharing.copied_bytes / (double)MAX(1, unsharing.inherited_bytes);
+    if (!unsharing.largest ||
+        unsharing.copied_bytes < MAX(UNSHARED_BYTES_MIN, unsharing.workers * LARGE_BYTES_MIN / 2) ||
+        share < UNSHARED_SHARE_MIN)
+        return;
+    const char *subject = *unsharing.largest->path
+                              ? unsharing.largest->path
+                              : findings_format(findings, "the mapping at %#lx", unsharing.largest->start);
+    observation_find(
+        &(struct observation){.target = unsharing.worst, .findings = findings},
+        (struct dfinding){
+            .kind = FINDING_UNSHARED,
+            .bytes = (int64_t)unsharing.copied_bytes,
+            .importance = (double)(unsharing.copied_bytes + unsharing.inherited_bytes / unsharing.workers) *
+                          1.25, // above each copy's holder
+            .subject = subject,
+            .headline = findings_format(findings, "%zu worker%s no longer share %s with pid %d",
+                                        unsharing.workers, unsharing.workers == 1 ? " can" : "s",
+                                        SIZE(unsharing.copied_bytes), parent->process.pid),
+            .evidence =
+                findings_format(findings, "they have their own copies of %.0f%% of its memory, most in %s",
+                                100 * share, subject),
+            .command = "sharing",
+            .estimated = true});
+}
+
+void relatives_compare(const target_list *members, struct findings *findings)
+{
+    merge(members, findings);
+    vec_each (member, members)
+        if (target_can(*member, TARGET_STOPPABLE) &&
+            (*member)->snapshot.rss_bytes >= (int64_t)LARGE_BYTES_MIN / 2)
+            find_unshared(members, *member, findings);
+}

@@ -1,0 +1,156 @@
+#include "commands/explain/summary.h"
+
+#include "analysis/cgroup_usage.h"
+#include "base/units.h"
+
+#include <math.h>
+#include <string.h>
+
+#define PARTS_SHOWN 4
+#define TIME_LEFT_MAX_MS (7 * 24 * 3600 * 1000.0) // a few seconds say nothing of what is further off
+
+#define SIZE(bytes) format_size((double)(bytes)).text
+
+static char *describe_process(const struct diagnosis *diagnosis)
+{
+    const struct target *first = diagnosis->members.items[0];
+    const struct snapshot *snapshot = &first->snapshot;
+    struct process_stat stat;
+    scoped_free char *program =
+        xasprintf("%.*s", (int)strcspn(snapshot->command ?: "", " "), snapshot->command ?: "");
+    bool named = target_can(first, TARGET_LIVE) && process_stat(&first->process, &stat);
+    char *text = xasprintf("%s (pid %d", named ? stat.name : text_basename(program), snapshot->pid);
+    bool is_cxx = modules_named(&first->modules, "libstdc++") || modules_named(&first->modules, "libc++");
+    if (*snapshot->runtime || is_cxx)
+        text_append(&text, ", %s", *snapshot->runtime ? snapshot->runtime : "C++");
+    text_append(&text, "%s%s)", *snapshot->allocator ? ", " : "", snapshot->allocator);
+    size_t others = 0;
+    vec_each (member, &diagnosis->members)
+        others += *member != first && (!*(*member)->snapshot.ended || *snapshot->ended);
+    if (others)
+        text_append(&text, " and %zu more process%s", others, others == 1 ? "" : "es");
+    return text;
+}
+
+// Each shared page counts once. 0 if that cannot be told.
+static uint64_t family_bytes(const struct diagnosis *diagnosis)
+{
+    uint64_t bytes = 0;
+    vec_each (member, &diagnosis->members) {
+        if (*(*member)->snapshot.ended)
+            continue;
+        scoped_free char *rollup =
+            target_can(*member, TARGET_LIVE) ? process_read_file(&(*member)->process, "smaps_rollup") : NULL;
+        uint64_t share = status_number(rollup, "Pss");
+        if (!share)
+            return 0;
+        bytes += MIN(share, (uint64_t)MAX(0, (*member)->snapshot.rss_bytes));
+    }
+    return bytes;
+}
+
+static void append_growth(char **text, const struct diagnosis *diagnosis)
+{
+    double bytes_per_s = 0, time_left_ms = NAN;
+    vec_each (finding, &diagnosis->findings.list) {
+        if (finding->kind == FINDING_GROWING) {
+            bytes_per_s += finding->family_bytes_per_s ?: finding->bytes_per_s;
+            time_left_ms = fmin(time_left_ms, finding->time_left_ms);
+        }
+    }
+    if (bytes_per_s > 0)
+        text_append(text, "; growing %s/s", SIZE(bytes_per_s));
+    if (time_left_ms < TIME_LEFT_MAX_MS)
+        text_append(text, ", full in %s", format_duration(time_left_ms).text);
+}
+
+static char *describe_state(const struct diagnosis *diagnosis)
+{
+    struct target *first = diagnosis->members.items[0];
+    const struct surveys *surveys = surveys_of(first);
+    uint64_t together = diagnosis->members.count > 1 ? family_bytes(diagnosis) : 0;
+    if (target_can(first, TARGET_SAVED))
+        return xasprintf("a core with %s of data",
+                         SIZE(surveys->count ? MAX(0, surveys->taken->rss_bytes) : 0));
+    if (*first->snapshot.ended && !together)
+        return xasprintf("%.*s", (int)strcspn(first->snapshot.ended, "("), first->snapshot.ended);
+    char *text = together ? xasprintf("%s together", SIZE(together))
+                          : xasprintf("RSS %s", first->snapshot.rss_bytes == UNKNOWN
+                                                    ? "unknown"
+                                                    : SIZE(first->snapshot.rss_bytes));
+    struct cgroup_usage usage = cgroup_usage_of(first);
+    if (usage.limit_bytes != UNKNOWN)
+        text_append(&text, " of a %s limit", SIZE(usage.limit_bytes));
+    append_growth(&text, diagnosis);
+    return text;
+}
+
+static char *describe_health(const struct diagnosis *diagnosis)
+{
+    if (diagnosis->findings.list.count)
+        return xstrdup("");
+    const struct target *first = diagnosis->members.items[0];
+    if (target_can(first, TARGET_SAVED))
+        return xstrdup("Healthy, as far as one moment shows: nothing is lost, and nothing holds much.");
+    return xstrdup(surveys_of(diagnosis->members.items[0])->taken->has_split
+                       ? "Healthy: nothing grows, nothing is lost, and nothing holds much."
+                       : "Healthy, as far as it was seen: nothing grew, and nothing held much.");
+}
+
+// Of the process that the first finding is about.
+static char *describe_parts(const struct diagnosis *diagnosis)
+{
+    struct target *target =
+        diagnosis->findings.list.count ? diagnosis->findings.list.items->target : diagnosis->members.items[0];
+    const struct surveys *surveys = surveys_of(target);
+    const struct survey *survey = &surveys->taken[surveys->count ? surveys->count - 1 : 0];
+    if (!surveys->count || !survey->has_split)
+        return xstrdup("");
+    char *text = diagnosis->members.count > 1 ? xasprintf("pid %d: ", target->snapshot.pid) : xstrdup("");
+    uint64_t left[PARTS];
+    memcpy(left, survey->split.parts.bytes, sizeof left);
+    left[PART_AGENT] = 0;
+    for (size_t shown = 0; shown < PARTS_SHOWN; shown++) {
+        enum part largest = 0;
+        for (enum part part = 0; part < PARTS; part++)
+            largest = left[part] > left[largest] ? part : largest;
+        if (left[largest] <= (uint64_t)survey->rss_bytes / 100)
+            break;
+        text_append(&text, "%s%s %s", shown ? " | " : "", part_names[largest], SIZE(left[largest]));
+        if (largest == PART_RUNTIME && survey->has_runtime && verdicts_has_runtime_heap(target))
+            text_append(
+                &text, " (%s live)",
+                SIZE((uint64_t)survey->runtime.total_bytes - holders_unreached_bytes(&survey->runtime)));
+        left[largest] = 0;
+    }
+    return text;
+}
+
+static char *describe_cost(const struct diagnosis *diagnosis, bool estimated)
+{
+    struct target *first = diagnosis->members.items[0];
+    char *text = xstrdup("");
+    if (!target_can(first, TARGET_SAVED))
+        text_append(&text, "%s for %s", target_can(first, TARGET_LIVE) ? "watched" : "recorded",
+                    format_duration(observation_ms(&(struct observation){.target = first})).text);
+    if (target_can(first, TARGET_LIVE) && diagnosis->pause_ms > 0)
+        text_append(&text, "; paused for at most %s in all", format_duration(diagnosis->pause_ms).text);
+    if (diagnosis->surveyed && diagnosis->surveyed < diagnosis->members.count)
+        text_append(&text, "; %zu heaps were read", diagnosis->surveyed);
+    if (estimated)
+        text_append(&text, "%ssizes are estimates", *text ? "; " : "");
+    return text;
+}
+
+void summary_add(struct table *table, const struct diagnosis *diagnosis)
+{
+    char *lines[] = {[SUMMARY_PROCESS] = describe_process(diagnosis),
+                     [SUMMARY_STATE] = describe_state(diagnosis),
+                     [SUMMARY_HEALTH] = describe_health(diagnosis),
+                     [SUMMARY_PARTS] = describe_parts(diagnosis),
+                     [SUMMARY_COST] = describe_cost(diagnosis, table->estimated)};
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        vec_push(&table->summary, table_copy_text(table, lines[i]));
+        free(lines[i]);
+    }
+}
