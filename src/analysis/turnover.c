@@ -72,9 +72,18 @@ double turnover_bytes_per_s(struct target *target)
     return growth.bytes_per_s > 0 && is_offset(target, growth) ? growth.bytes_per_s : 0;
 }
 
+// A faster leak makes the process grow, but by less than the sites together: by this site's rise less.
+static bool is_offset_beside_leak(struct target *target, struct counted_growth growth)
+{
+    const struct trends *trends = trends_of(target);
+    double rise = rise_of(trends, growth), seen = process_rise(trends, growth.stretch);
+    double unseen = floor_rise(&trends->heap, growth.stretch) - seen;
+    return is_offset_by_count(target, growth) && seen > 1.5 * rise && unseen > rise / 2;
+}
+
 bool turnover_may_explain(struct target *target, struct counted_growth growth)
 {
-    if (is_offset(target, growth))
+    if (is_offset(target, growth) || is_offset_beside_leak(target, growth))
         return true;
     // A cache's entry is several blocks. The sites of the small ones rise by no more than fragmentation may
     // add to RSS, so they follow the heap as a whole.

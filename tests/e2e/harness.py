@@ -151,6 +151,7 @@ class Lab:
     def __init__(self, directory, user=None):
         self.directory = directory
         self.children = []
+        self.exits = contextlib.ExitStack()  # what must end before the children do
         self.as_user = {}
         if user:
             account = pwd.getpwnam(user)
@@ -209,6 +210,7 @@ class Lab:
         return result
 
     def close(self):
+        self.exits.close()
         for child in reversed(self.children):
             if INSTRUMENTED:
                 child.let_exit()

@@ -1,6 +1,7 @@
 // A report's table in HTML.
 #include "base/units.h"
 #include "http/page.h"
+#include "base/buffer.h"
 
 #include <assert.h>
 #include <string.h>
@@ -133,6 +134,19 @@ static void write_record(const struct view *view)
     page_print(view->exchange, "\n</table>\n");
 }
 
+static void write_prose(struct exchange *exchange, const struct table *table)
+{
+    struct table whole = *table;
+    struct buffer buffer;
+    whole.full = true;
+    table->write_prose(buffer_open(&buffer), &whole);
+    scoped_free char *text = buffer_finish(&buffer);
+    page_print(exchange, "<pre>");
+    for (char *rest = text; rest && *rest;)
+        page_print(exchange, "%t\n", strsep(&rest, "\n"));
+    page_print(exchange, "</pre>\n");
+}
+
 void page_table(struct exchange *exchange, const struct table *table, const struct command *sortable)
 {
     scoped_free bool *shown = xcalloc(table->columns.count, sizeof *shown);
@@ -140,7 +154,9 @@ void page_table(struct exchange *exchange, const struct table *table, const stru
         shown[i] = table_shows(table, table->columns.items[i]);
     struct view view = {
         .exchange = exchange, .table = table, .sortable = sortable, .shown = shown, .frames = -1};
-    if (table->record && table_rows(table) == 1)
+    if (table->write_prose)
+        write_prose(exchange, table);
+    else if (table->record && table_rows(table) == 1)
         write_record(&view);
     else
         write_grid(&view);

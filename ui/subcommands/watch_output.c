@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "commands/sites/trend.h"
 #include "inspection/oom_kill.h"
+#include "commands/explain/explain.h"
 
 #include <math.h>
 
@@ -23,6 +24,7 @@ static const struct column columns[] = {
     {.key = "ps_line", .type = COLUMN_TEXT},
     {.key = "sites", .type = COLUMN_TABLE},
     {.key = "ended", .type = COLUMN_TEXT},
+    {.key = "findings", .type = COLUMN_TABLE},
 };
 
 // NULL unless it was traced.
@@ -43,7 +45,19 @@ static struct table *growing_sites(struct table *table, struct target *target)
     return sites;
 }
 
-static void write_leak(FILE *out, const struct watch_result *result, const struct table *sites)
+// NULL unless it was traced.
+static struct table *diagnose(struct table *table, struct target *target)
+{
+    if (!target->snapshot.counted)
+        return NULL;
+    struct table *findings = table_nested(table);
+    struct diagnosis_terms terms = {.only = target, .keep_surveys = true, .walk.never_stop = true};
+    explain_fill(findings, target->inspection, &terms);
+    return findings;
+}
+
+static void write_leak(FILE *out, const struct watch_result *result, const struct table *sites,
+                       const struct table *findings)
 {
     pid_t pid = result->target->snapshot.pid;
     scoped_free char *line = text_printable(result->first_line);
@@ -54,6 +68,10 @@ static void write_leak(FILE *out, const struct watch_result *result, const struc
         write_text(out, sites);
     else if (sites)
         console_say("pid %d: no site was seen to grow while it was traced", pid);
+    if (findings) {
+        fputc('\n', out);
+        write_text(out, findings);
+    }
 }
 
 // One header serves every row.
@@ -68,6 +86,7 @@ bool watch_print(struct console_output *output, const struct watch_result *resul
     scoped_table struct table table = {
         .report = "watch", .pid = result->target->snapshot.pid, .time_ms = clock_wall_ms(), .total_rows = 1};
     struct table *sites = growing_sites(&table, result->target);
+    struct table *findings = diagnose(&table, result->target);
     const struct snapshot *snapshot = &result->target->snapshot;
     bool known = result->verdict != VERDICT_UNKNOWN;
 #define KNOWN_KIB(kib) NUMBER(known ? (int64_t)((kib)*KIB) : UNKNOWN)
@@ -76,7 +95,7 @@ bool watch_print(struct console_output *output, const struct watch_result *resul
               KNOWN_KIB(result->rss.first), KNOWN_KIB(result->rss.second),
               REAL(known ? result->rss.percent : NAN), KNOWN_KIB(result->vsz.first),
               KNOWN_KIB(result->vsz.second), REAL(known ? result->vsz.percent : NAN),
-              TEXT(result->first_line), {.table = sites}, TEXT(*snapshot->ended ? snapshot->ended : NULL));
+              TEXT(result->first_line), {.table = sites}, TEXT(*snapshot->ended ? snapshot->ended : NULL), {.table = findings});
     scoped_free char *oom_kill = oom_kill_describe(snapshot);
     if (oom_kill && output->format == FORMAT_JSON)
         table_note(&table, "%s", oom_kill);
@@ -87,6 +106,6 @@ bool watch_print(struct console_output *output, const struct watch_result *resul
     else if (output->format == FORMAT_CSV)
         write_csv_row(output, &table);
     else if (result->verdict == VERDICT_GROWING)
-        write_leak(output->file, result, sites);
+        write_leak(output->file, result, sites, findings);
     return console_flush(output);
 }

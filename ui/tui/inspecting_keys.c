@@ -24,7 +24,6 @@ static void press_view(const struct draw_context *context, int key)
 
 static void run_typed(const char *line)
 {
-    static const struct panel_kind typed = {.command = "", .refresh = REFRESH_ON_REQUEST};
     scoped_words word_list words = {0};
     const struct command *command = NULL;
     struct error err = {0};
@@ -40,7 +39,7 @@ static void run_typed(const char *line)
     else if (command->flags & (CONTROLS | SILENT))
         control_send(&words, NULL);
     else
-        panel_refresh(screen_open(&typed, &words));
+        screen_open_command(&words);
 }
 
 static void say_matches(const char *matches)
@@ -59,8 +58,9 @@ static void press_prompt(const struct draw_context *context, int key)
 }
 
 static const struct view_key view_keys[] = {
-    {.key = '\t', .name = "Tab 1-9", .help = "change the view", .press = press_view},
+    {.key = '\t', .name = "Tab 0-9", .help = "change the view", .press = press_view},
     {.key = KEY_BTAB, .press = press_view},
+    {.key = '0', .press = press_view},
     {.key = '1', .press = press_view},
     {.key = '2', .press = press_view},
     {.key = '3', .press = press_view},

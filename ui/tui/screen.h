@@ -38,6 +38,7 @@ struct screen {
     bool frozen, ending;
     bool controlled;   // a control has run, which the mode has yet to follow
     uintptr_t wanted;  // the address of the target to show
+    char *wanted_command, *wanted_filter; // for tabs_show_command(), once that target is shown
     bool overview_due; // fetch the overview now, without waiting for a tick
     char *message;
     enum style message_style;
@@ -69,6 +70,10 @@ void tabs_age(bool controlled);
 void tabs_draw(struct area area);
 // Puts a panel in front, and takes over `words`.
 struct panel *screen_open(const struct panel_kind *kind, word_list *words);
+// The same for any report, which is run once.
+void screen_open_command(word_list *words);
+// Shows the panel of a view that has this command, or else opens the command. `filter` may be NULL.
+void tabs_show_command(const char *command, const char *filter);
 // Clears the filter, or else closes the panel in front.
 void screen_back(void);
 
@@ -101,4 +106,14 @@ static inline void screen_follow(uintptr_t target)
 {
     screen.wanted = target;
     screen.overview_due = true;
+}
+
+// The same, and shows a command there.
+static inline void screen_jump(uintptr_t target, const char *command, const char *filter)
+{
+    free(screen.wanted_command);
+    free(screen.wanted_filter);
+    screen.wanted_command = xstrdup(command);
+    screen.wanted_filter = filter ? xstrdup(filter) : NULL;
+    screen_follow(target);
 }

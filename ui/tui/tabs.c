@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define BUSY_AFTER_MS 300
+#define NAME_LETTERS_MIN 4
+#define NAME_LETTERS_MAX 12
 
 static struct tab *current_tab(void)
 {
@@ -100,19 +102,31 @@ void tabs_age(bool controlled)
         age(*panel, controlled);
 }
 
+// The columns that the tabs take if each name but the current one is cut to `letters`.
+static int tabs_width(int letters)
+{
+    int width = 1;
+    vec_each (tab, &screen.tabs) {
+        int length = (int)strlen(tab->view->name);
+        width += 3 + (tab == current_tab() ? length : MIN(length, letters));
+    }
+    return width;
+}
+
 void tabs_draw(struct area area)
 {
     struct pen pen = pen_at(area, 0);
-    int wanted = 0;
-    vec_each (tab, &screen.tabs)
-        wanted += (int)strlen(tab->view->name) + 4;
+    int letters = NAME_LETTERS_MAX;
+    while (letters >= NAME_LETTERS_MIN && tabs_width(letters) > area.width)
+        letters--;
+    bool roomy = tabs_width(NAME_LETTERS_MAX) + (int)screen.tabs.count - 1 <= area.width;
     vec_each (tab, &screen.tabs) {
         tab->label = (struct area){.top = pen.line, .left = pen.column, .height = 1};
         pen.selected = tab == current_tab();
         pen_print(&pen, STYLE_ACCENT, "%s%d", pen.selected ? "[" : " ", tab->view->digit);
-        if (pen.selected || wanted - (int)screen.tabs.count < area.width)
-            pen_print(&pen, STYLE_PLAIN, " %s", tab->view->name);
-        pen_print(&pen, STYLE_PLAIN, "%s", pen.selected ? "]" : wanted <= area.width ? " " : "");
+        if (pen.selected || letters >= NAME_LETTERS_MIN)
+            pen_print(&pen, STYLE_PLAIN, " %.*s", pen.selected ? NAME_LETTERS_MAX : letters, tab->view->name);
+        pen_print(&pen, STYLE_PLAIN, "%s", pen.selected ? "]" : roomy ? " " : "");
         tab->label.width = pen.column - tab->label.left;
     }
 }
@@ -120,6 +134,39 @@ void tabs_draw(struct area area)
 struct panel *screen_open(const struct panel_kind *kind, word_list *words)
 {
     return *vec_push(&screen.trail, panel_create(kind, screen.target, words));
+}
+
+void screen_open_command(word_list *words)
+{
+    static const struct panel_kind typed = {.command = "", .refresh = REFRESH_ON_REQUEST};
+    panel_refresh(screen_open(&typed, words));
+}
+
+// A number is a limit of rows, which a panel has no need of.
+static bool shows_command(const struct panel_kind *kind, const char *command)
+{
+    const char *own = kind->command ?: kind->title ?: "";
+    size_t length = strcspn(command, "0123456789");
+    length -= command[length] && length;
+    return strlen(own) == length && strncmp(own, command, length) == 0 && !strstr(command, "0x");
+}
+
+void tabs_show_command(const char *command, const char *filter)
+{
+    vec_each (tab, &screen.tabs) {
+        for (size_t i = 0; tab->view->panels[i]; i++) {
+            if (!shows_command(tab->view->panels[i], command))
+                continue;
+            tabs_show((size_t)(tab - screen.tabs.items));
+            tab->current = i;
+            panel_set_filter(screen_panel(), filter ?: "");
+            panel_refresh(screen_panel());
+            return;
+        }
+    }
+    scoped_words word_list words = {0};
+    if (words_split(command, &words, ERROR_LOGGED))
+        screen_open_command(&words);
 }
 
 void screen_back(void)

@@ -59,6 +59,11 @@ static void accept(struct overview *overview, bool controlled)
     tabs_set(overview->views.items, overview->views.count);
     overview_deinit(&tui.overview);
     tui.overview = *overview;
+    if (screen.wanted_command && (uintptr_t)screen.target == screen.wanted) {
+        tabs_show_command(screen.wanted_command, screen.wanted_filter);
+        free(TAKE(screen.wanted_command));
+        free(TAKE(screen.wanted_filter));
+    }
 }
 
 static void overview_job_done(struct job *job)

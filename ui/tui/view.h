@@ -109,6 +109,8 @@ struct panel_kind {
     // Screen. The banner stands above the table, on `banner_lines` or at most half the room.
     int banner_lines;
     void (*draw_banner)(struct area area, const struct draw_context *context);
+    // Screen. In place of `empty`.
+    void (*draw_empty)(struct area area, const struct draw_context *context);
     // Screen. The pane below the table; NULL shows the row's stack, if it has one.
     void (*draw_detail)(struct area area, const struct draw_context *context);
     // Screen. In place of the table; such a panel moves its own selection, with `keys` and `click`.
@@ -122,7 +124,7 @@ struct panel_kind {
 
 struct view {
     const char *name; // "Maps"
-    int digit;        // its key and its place
+    int digit;        // its key and its place; 0 comes last, as on a keyboard
     const char *help;
     // Core, and quick: whether the tab is shown for this target. NULL: if the target has what the first
     // panel's command needs, or had it before it ended.

@@ -14,8 +14,11 @@
 #define SAMPLE_MIN_MS 10
 #define URGENT_MS 30000        // a leak with so little time left is told at once
 #define SURVEYING_MS 5000      // for one round; further members of a family are left unread
+#define UNASKED_RSS_MAX (512 * MIB)
 #define SURVEYED_MIN 2         // however long they take
-#define SURVEY_GAP_MIN_MS 3000 // between surveys, where we cannot wait
+// Where a front end asks again and again, surveys are this far apart, or this many times their own length.
+#define SURVEY_GAP_MIN_MS 3000
+#define REST_FACTOR 20
 
 // Shares of the time. The first survey comes late enough to meet blocks whose sites are known, and early
 // enough to be there at Ctrl-C. The others follow only where they can settle something.
@@ -77,22 +80,38 @@ static int compare_urgency(const void *left, const void *right)
     return COMPARE(urgency(*(struct target *const *)right), urgency(*(struct target *const *)left));
 }
 
-static bool needs_survey(const struct session *session, struct target *target, bool first_round)
+enum round {
+    ROUND_FIRST,
+    ROUND_MIDDLE,
+    ROUND_LAST,
+};
+
+static bool is_outdated(const struct observation *observation)
+{
+    int64_t then = observation->latest->rss_bytes, now = observation->target->snapshot.rss_bytes;
+    return growth_has_outdated_survey(observation) ||
+           (!verdicts_has_runtime_heap(observation->target) && llabs(now - then) > MAX(then / 4, (int64_t)LARGE_BYTES_MIN));
+}
+
+static bool needs_survey(const struct session *session, struct target *target, enum round round)
 {
     const struct surveys *surveys = surveys_of(target);
-    if (first_round && !surveys->count)
-        return true;
-    if (first_round || surveys->count == SURVEYS_MAX || !target_can(target, TARGET_STOPPABLE))
+    if (session->terms->rss_max_bytes && target->snapshot.rss_bytes > session->terms->rss_max_bytes)
         return false;
-    if (surveys->count && !session->terms->may_wait &&
-        target->snapshot.elapsed_ms - surveys->taken[surveys->count - 1].elapsed_ms < SURVEY_GAP_MIN_MS)
+    if (round == ROUND_FIRST)
+        return !surveys->count || (session->terms->force_survey && target_can(target, TARGET_STOPPABLE));
+    if (!target_can(target, TARGET_STOPPABLE))
         return false;
     SCOPED(observation_deinit) struct observation observation;
     observation_init(&observation, target, NULL);
-    return growth_needs_survey(&observation);
+    const struct survey *latest = observation.latest;
+    if (surveys->count && !session->terms->may_wait &&
+        target->snapshot.elapsed_ms - latest->elapsed_ms < (int64_t)MAX(SURVEY_GAP_MIN_MS, REST_FACTOR * latest->took_ms))
+        return false;
+    return growth_needs_survey(&observation) || (round == ROUND_LAST && surveys->count && is_outdated(&observation));
 }
 
-static void survey_members(struct session *session, bool first_round)
+static void survey_members(struct session *session, enum round round)
 {
     scoped_vec target_list order = {0};
     vec_each (member, &session->diagnosis->members)
@@ -103,7 +122,7 @@ static void survey_members(struct session *session, bool first_round)
     vec_each (target, &order) {
         if (progress_cancelled() || (surveyed >= SURVEYED_MIN && clock_now_ms() - began_ms > SURVEYING_MS))
             return;
-        if (needs_survey(session, *target, first_round)) {
+        if (needs_survey(session, *target, round)) {
             surveys_add(*target, session->terms->walk);
             surveyed++;
         }
@@ -140,6 +159,7 @@ static void draw_findings(struct diagnosis *diagnosis)
         find_in(*member, matters(diagnosis, *member), &diagnosis->findings);
         diagnosis->surveyed += surveys->count > 0;
         diagnosis->pause_ms += (*member)->snapshot.counted ? (*member)->snapshot.pause_ms : 0;
+        diagnosis->pause_ms += surveys->earlier_pause_ms;
         for (size_t i = 0; i < surveys->count; i++)
             diagnosis->pause_ms += surveys->taken[i].pause_ms;
     }
@@ -190,19 +210,31 @@ static void watch_and_survey(struct session *session)
 {
     bool own_time = !session->terms->time_given;
     watch_until(session, FIRST_SURVEY_AT);
-    survey_members(session, true);
+    survey_members(session, ROUND_FIRST);
     watch_until(session, PLAIN_AT);
     if (own_time && goes_on(session) && is_plain(session->diagnosis))
         return;
     watch_until(session, SECOND_SURVEY_AT);
-    survey_members(session, false);
+    survey_members(session, ROUND_MIDDLE);
     watch_until(session, 1);
-    survey_members(session, false);
+    survey_members(session, ROUND_LAST);
     for (int times = 1; times <= 2 && own_time && goes_on(session) && awaits_collection(session->diagnosis);
          times++) {
         watch_until(session, 1 + times * EXTENSION);
-        survey_members(session, false);
+        survey_members(session, ROUND_LAST);
     }
+}
+
+struct target *diagnosis_scope(struct target *shown)
+{
+    const struct inspection *inspection = shown->inspection;
+    bool related = inspection->options.family || inspection->options.trace.follow_forks;
+    return related && shown == inspection->targets.items[0] ? NULL : shown;
+}
+
+struct diagnosis_terms diagnosis_terms_unasked(struct target *target)
+{
+    return (struct diagnosis_terms){.only = diagnosis_scope(target), .keep_surveys = true, .rss_max_bytes = UNASKED_RSS_MAX, .walk.never_stop = true};
 }
 
 void diagnosis_make(struct diagnosis *diagnosis, struct inspection *inspection,
@@ -220,8 +252,8 @@ void diagnosis_make(struct diagnosis *diagnosis, struct inspection *inspection,
     if (goes_on(&session) && session.watch_ms) {
         watch_and_survey(&session);
     } else {
-        survey_members(&session, false);
-        survey_members(&session, true);
+        survey_members(&session, ROUND_LAST);
+        survey_members(&session, ROUND_FIRST);
     }
     draw_findings(diagnosis);
 }

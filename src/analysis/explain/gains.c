@@ -37,7 +37,7 @@ static void list_gains(const struct surveys *surveys, bool native, gain_list *ga
     const struct holder_list *list = list_of(last, native);
     vec_each (row, &list->rows) {
         if (row->parent != NO_HOLDER || row->kind == HOLDER_OTHER ||
-            (!native && row->kind == HOLDER_UNREACHABLE))
+            (row->kind == HOLDER_UNREACHABLE && !(native && last->lost_bytes)))
             continue;
         double whole = pace(first, last, native, row->id);
         bool even = whole > 0;

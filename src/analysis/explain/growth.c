@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define SITES_MAX 64             // that are named; the verdicts come fastest first
+#define OUTDATED_SHARE 0.05 // of a holder
 #define MINOR_SHARE 0.1          // of the fastest growth, below which another is not worth a finding
 #define RISE_BYTES_MIN MIB       // for a rise that has no verdict or no site to be worth telling
 #define COMPILER_BYTES (8 * MIB) // what a JIT compiler and class loading take in a few seconds of warm-up
@@ -19,6 +20,7 @@ struct growth {
     struct stack *stack;         // of the fastest site; NULL if only the surveys show the growth
     double bytes_per_s;
     int64_t site_bytes;
+    bool unreached; // it has no holder because no root was seen to reach its blocks
 };
 
 typedef VEC(struct growth) growth_list;
@@ -51,8 +53,10 @@ static void add_site(const struct survey *survey, const struct finding *verdict,
     find_holder(&survey->runtime, verdict->site->id, &place);
     if (!place.holder)
         find_holder(&survey->native, verdict->site->id, &place);
-    if (place.holder && place.holder->kind == HOLDER_UNREACHABLE && place.list == &survey->runtime)
-        place = (struct growth){0}; // garbage, or all that it had allocated by then
+    // Unless a stop has shown them to be lost, they may be garbage, or have been on their way somewhere.
+    if (place.holder && place.holder->kind == HOLDER_UNREACHABLE &&
+        (place.list == &survey->runtime || survey->lost_bytes < survey->unreached_bytes / 16 || !survey->lost_bytes))
+        place = (struct growth){.unreached = place.list == &survey->native};
     place.stack = verdict->site->stack;
     vec_each (other, growths)
         if ((place.holder && other->holder == place.holder && place.holder->kind != HOLDER_UNREACHABLE) ||
@@ -64,6 +68,23 @@ static void add_site(const struct survey *survey, const struct finding *verdict,
     growth->site_bytes += verdict->bytes;
 }
 
+static bool is_warm_up(const struct observation *observation, double native_bytes_per_s)
+{
+    return verdicts_has_runtime_heap(observation->target) && rise_of(observation, native_bytes_per_s) < COMPILER_BYTES;
+}
+
+// A full cache gets new blocks for old ones, which the agent never saw.
+static bool is_turnover(const struct observation *observation, const struct growth *growth)
+{
+    const struct survey *first = observation->surveys->taken, *latest = observation->latest;
+    const struct holder_list *before = growth->list == &latest->native ? &first->native : &first->runtime;
+    uint32_t row = growth->holder ? holder_list_find(before, growth->holder->id) : NO_HOLDER;
+    if (row == NO_HOLDER || observation->surveys->count < 2)
+        return false;
+    double expected = growth->bytes_per_s * (double)(latest->elapsed_ms - first->elapsed_ms) / 1000;
+    return (double)(growth->holder->retained_bytes - before->rows.items[row].retained_bytes) < expected / 4;
+}
+
 static void list_by_sites(const struct observation *observation, growth_list *growths)
 {
     size_t sites = 0;
@@ -73,8 +94,7 @@ static void list_by_sites(const struct observation *observation, growth_list *gr
             add_site(observation->latest, verdict, growths);
     size_t kept = 0;
     vec_each (growth, growths)
-        if (!verdicts_has_runtime_heap(observation->target) ||
-            rise_of(observation, growth->bytes_per_s) >= COMPILER_BYTES)
+        if (!is_warm_up(observation, growth->bytes_per_s) && !is_turnover(observation, growth))
             growths->items[kept++] = *growth;
     growths->count = kept;
 }
@@ -88,8 +108,7 @@ static const struct finding *find_growing(const struct observation *observation)
         const struct finding *verdict = observation_verdict(observation, wholes[i]);
         if (verdict->judgement.verdict == VERDICT_GROWING &&
             !collector_trends_is_provisional(&verdict->judgement) &&
-            (wholes[i] == SUBJECT_RUNTIME_HEAP || !verdicts_has_runtime_heap(observation->target) ||
-             rise_of(observation, verdict->judgement.bytes_per_s) >= COMPILER_BYTES))
+            (wholes[i] == SUBJECT_RUNTIME_HEAP || !is_warm_up(observation, verdict->judgement.bytes_per_s)))
             return verdict;
     }
     return NULL;
@@ -161,6 +180,19 @@ bool growth_needs_survey(const struct observation *observation)
     return gains.count;
 }
 
+bool growth_has_outdated_survey(const struct observation *observation)
+{
+    const struct survey *latest = observation->latest;
+    double age_s = (double)(observation->target->snapshot.elapsed_ms - latest->elapsed_ms) / 1000;
+    scoped_vec growth_list growths = {0};
+    list_growths(observation, &growths);
+    vec_each (growth, &growths)
+        if (growth->holder && growth->bytes_per_s * age_s > OUTDATED_SHARE * (double)growth->holder->retained_bytes)
+            return true;
+    const struct finding *rss = observation_verdict(observation, SUBJECT_RSS);
+    return !growths.count && judgement_growth(&rss->judgement) * age_s > OUTDATED_SHARE * (double)latest->rss_bytes;
+}
+
 // The limit is the runtime's own for what grows in its heap.
 static double time_left_ms(const struct observation *observation, double bytes_per_s, bool in_runtime_heap)
 {
@@ -182,46 +214,40 @@ static const char *describe_evidence(const struct observation *observation, cons
         return findings_format(observation->findings, "it has kept %s of what it allocated in %s%s",
                                format_size((double)growth->site_bytes).text,
                                format_duration(observation_ms(observation)).text,
-                               lost ? ", and nothing points to those blocks" : "");
+                               lost ? ", and nothing points to those blocks" : growth->unreached ? ", and no root was seen to reach them" : "");
     double span_ms = (double)(observation->latest->elapsed_ms - surveys->taken[0].elapsed_ms);
     return findings_format(observation->findings, "it gained %s over %zu readings of the heap in %s",
                            format_size(growth->bytes_per_s * span_ms / 1000).text, surveys->count,
                            format_duration(span_ms).text);
 }
 
-static void add_growth(const struct observation *observation, const struct growth *growth,
-                       double whole_bytes_per_s)
+static void add_growth(const struct observation *observation, const struct growth *growth, double whole_bytes_per_s)
 {
     const struct holder *holder = growth->holder;
-    bool lost = holder && holder->kind == HOLDER_UNREACHABLE;
+    struct findings *findings = observation->findings;
     struct dfinding finding = {
         .kind = FINDING_GROWING,
-        .bytes = holder && (!lost || !growth->stack) ? MAX(holder->retained_bytes, growth->site_bytes)
-                                                     : growth->site_bytes,
+        .bytes = holder ? holder->retained_bytes : growth->site_bytes,
         .bytes_per_s = growth->bytes_per_s,
-        .time_left_ms =
-            time_left_ms(observation, whole_bytes_per_s, growth->list == &observation->latest->runtime),
-        .subject = holder && (!lost || !growth->stack) ? holder->name : stack_location(growth->stack),
+        .time_left_ms = time_left_ms(observation, whole_bytes_per_s, growth->list == &observation->latest->runtime),
         .evidence = describe_evidence(observation, growth),
         .stack = growth->stack,
         .location = holder ? holder->sites[0].location : NULL,
-        .command = lost && growth->list == &observation->latest->native ? "leaks"
-                   : holder ? observation_holder_command(observation, growth->list, holder)
-                            : "sites full 3",
-        .needs_time = !holder || lost,
-        .estimated =
-            growth->stack ? observation->target->snapshot.stats.estimated : growth->list->notes.estimated};
-    struct holder now = holder ? *holder : (struct holder){0};
-    const char *state =
-        lost ? findings_format(
-                   observation->findings, "blocks are being lost, %s so far",
-                   observation_size(observation, (uint64_t)MAX(now.retained_bytes, growth->site_bytes)))
-        : holder ? observation_describe_holder(observation, &now)
-                 : findings_format(observation->findings, "%s holds %s", finding.subject,
-                                   format_size((double)growth->site_bytes).text);
-    finding.bytes = holder && !lost ? holder->retained_bytes : finding.bytes;
-    finding.headline = findings_format(observation->findings, "Growing %s/s: %s",
-                                       format_size(growth->bytes_per_s).text, state);
+        .estimated = growth->stack ? observation->target->snapshot.stats.estimated : growth->list->notes.estimated};
+    const char *state = NULL;
+    if (holder && holder->kind != HOLDER_UNREACHABLE) {
+        finding.subject = holder->name;
+        finding.command = observation_holder_command(observation, growth->list, holder);
+        state = observation_describe_holder(observation, holder);
+    } else {
+        finding.subject = growth->stack ? stack_location(growth->stack) : holder->contents[0].type ?: holder->name;
+        finding.command = holder || growth->unreached ? "leaks" : "sites full 3";
+        finding.needs_time = true;
+        const char *size = observation_size(observation, (uint64_t)finding.bytes);
+        state = holder ? findings_format(findings, "%s is lost so far, most of it in %s", size, holder->contents[0].type ?: "blocks")
+                       : findings_format(findings, "%s holds %s", finding.subject, format_size((double)finding.bytes).text);
+    }
+    finding.headline = findings_format(findings, "Growing %s/s: %s", format_size(growth->bytes_per_s).text, state);
     observation_find(observation, finding);
 }
 

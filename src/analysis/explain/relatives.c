@@ -123,7 +123,6 @@ struct unsharing {
     size_t workers;
     uint64_t largest_bytes; // in one mapping of one worker
     const struct mapping *largest;
-    struct target *worst;
 };
 
 // Where both have pages of their own in one mapping, and the worker shares less than its parent has.
@@ -147,7 +146,6 @@ static void add_worker(struct unsharing *unsharing, const struct smaps *parent, 
         if (bytes > unsharing->largest_bytes) {
             unsharing->largest_bytes = bytes;
             unsharing->largest = mapping;
-            unsharing->worst = worker;
         }
     }
     unsharing->workers += unsharing->inherited_bytes > before;
@@ -179,20 +177,18 @@ static void find_unshared(const target_list *members, struct target *parent, str
                               ? unsharing.largest->path
                               : findings_format(findings, "the mapping at %#lx", unsharing.largest->start);
     observation_find(
-        &(struct observation){.target = unsharing.worst, .findings = findings},
+        &(struct observation){.target = parent, .findings = findings},
         (struct dfinding){
             .kind = FINDING_UNSHARED,
             .bytes = (int64_t)unsharing.copied_bytes,
             .importance = (double)(unsharing.copied_bytes + unsharing.inherited_bytes / unsharing.workers) *
                           1.25, // above each copy's holder
             .subject = subject,
-            .headline = findings_format(findings, "%zu worker%s no longer share %s with pid %d",
-                                        unsharing.workers, unsharing.workers == 1 ? " can" : "s",
-                                        SIZE(unsharing.copied_bytes), parent->process.pid),
+            .headline = findings_format(findings, "%zu %s no longer %s %s with it", unsharing.workers, unsharing.workers == 1 ? "worker" : "workers", unsharing.workers == 1 ? "shares" : "share", SIZE(unsharing.copied_bytes)),
             .evidence =
                 findings_format(findings, "they have their own copies of %.0f%% of its memory, most in %s",
                                 100 * share, subject),
-            .command = "sharing",
+            .command = "sharing", .subcommand = "share",
             .estimated = true});
 }
 

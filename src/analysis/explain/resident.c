@@ -303,11 +303,12 @@ static void find_lost(const struct observation *observation)
         finding.subject = group->stack ? stack_location(group->stack) : group->type;
         finding.headline = findings_format(
             findings, "%s is lost, %s %s %s", observation_size(observation, survey->lost_bytes),
-            group->bytes < survey->lost_bytes / 10 * 9 ? "the most of it in" : "in",
+            group->bytes < survey->lost_bytes / 10 * 9 ? "most of it in" : "in",
             format_count((int64_t)group->blocks).text, group->type);
         finding.evidence = "no variable, stack or register points to these blocks, so nothing can free them";
     }
-    observation_find(observation, finding);
+    if (!observation_has_found(observation, finding.subject, NULL))
+        observation_find(observation, finding);
 }
 
 // With no collector at work, unreachable objects stay.

@@ -11,6 +11,8 @@
 #include "heap/holding/source.h"
 #include "proc/own_memory.h"
 
+#include <string.h>
+
 #define LOST_BYTES_MIN MIB
 #define LOST_SHARE_MIN 0.02
 
@@ -37,7 +39,7 @@ struct surveys *surveys_of(struct target *target)
 
 void surveys_clear(struct target *target)
 {
-    deinit_surveys(surveys_of(target));
+    target_slot_clear(target, &surveys_slot);
 }
 
 static double size_of(const struct survey *survey)
@@ -251,6 +253,7 @@ static void settle_lost(const struct surveying *surveying, const struct survey *
     survey->lost_bytes = earlier->lost_bytes;
     survey->unconfirmed = earlier->unconfirmed;
     survey->lost = earlier->lost;
+    survey->lost.type = notes_keep(&survey->notes, earlier->lost.type);
     survey->notes.estimated |= earlier->notes.estimated;
 }
 
@@ -261,6 +264,7 @@ void surveys_add(struct target *target, struct walk_terms terms)
     struct survey survey = {.elapsed_ms = target->snapshot.elapsed_ms,
                             .rss_bytes = target->snapshot.rss_bytes};
     struct surveying surveying = {&survey, target, terms};
+    uint64_t began_ms = clock_now_ms();
     if (target_can(target, TARGET_SAVED) || target_can(target, TARGET_STOPPABLE)) {
         read_memory(&surveying);
         if (survey.unreached_bytes && !progress_cancelled())
@@ -270,10 +274,16 @@ void surveys_add(struct target *target, struct walk_terms terms)
     } else {
         take_latest_holders(&survey, target);
     }
-    // One that is cut short, or of a process that has just ended, is better than none but not than an
-    // earlier.
-    if (surveys->count && (progress_cancelled() || !survey.has_split))
+    survey.took_ms = clock_now_ms() - began_ms;
+    // One that is cut short, or of a process that has just ended, is better than none but not than an earlier.
+    if (surveys->count && (progress_cancelled() || !survey.has_split)) {
         survey_deinit(&survey);
-    else
-        surveys->taken[surveys->count++] = survey;
+        return;
+    }
+    if (surveys->count == SURVEYS_MAX) {
+        surveys->earlier_pause_ms += surveys->taken->pause_ms;
+        survey_deinit(surveys->taken);
+        memmove(surveys->taken, surveys->taken + 1, --surveys->count * sizeof survey);
+    }
+    surveys->taken[surveys->count++] = survey;
 }

@@ -27,6 +27,7 @@ struct survey {
     uint64_t lost_bytes;                // of one instant, if there is `unreached_bytes`
     struct error unconfirmed;           // why there was no such instant
     struct sample_group lost, pinning;
+    uint64_t took_ms;
     double pause_ms; // at most
     struct notes notes;
 };
@@ -35,10 +36,11 @@ struct survey {
 struct surveys {
     struct survey taken[SURVEYS_MAX];
     size_t count;
+    double earlier_pause_ms; // of those that were pushed out
 };
 
 struct surveys *surveys_of(struct target *target);
-// Adds a survey, unless it is cancelled; there must be room. Of a target that cannot be read now, such as a
+// Adds a survey, which may push out the oldest. Of a target that cannot be read now, such as a
 // recording, it has only the latest holders.
 void surveys_add(struct target *target, struct walk_terms terms);
 void surveys_clear(struct target *target);

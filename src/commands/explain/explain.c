@@ -55,6 +55,8 @@ static const char *command_line(struct table *table, const struct diagnosis *dia
     }
     if (*target->snapshot.ended)
         return table_text(table, "meminspect run --record -- COMMAND");
+    if (finding->subcommand)
+        return table_text(table, "meminspect %s %d", finding->subcommand, pid);
     if (text_starts(finding->command, "explain") || strcmp(finding->command, "doctor") == 0) {
         int length = (int)strcspn(finding->command, " ");
         return table_text(table, "meminspect %.*s %d%s", length, finding->command, pid,
@@ -110,24 +112,17 @@ static void fill(struct table *table, struct inspection *inspection, const struc
 void explain_fill(struct table *table, struct inspection *inspection, const struct diagnosis_terms *terms)
 {
     table_add_columns(table, columns, COUNT_OF(columns));
+    table->report = "explain";
     table->pid = (terms->only ?: inspection->targets.items[0])->snapshot.pid;
     fill(table, inspection, terms);
 }
 
-// Where a front end shows one process at a time, the first stands for its family.
-static struct target *sole_target(const struct request *request)
-{
-    const struct inspection *inspection = request->inspection;
-    bool related = inspection->options.family || inspection->options.trace.follow_forks;
-    return request->chosen && !(related && request->target == inspection->targets.items[0]) ? request->target
-                                                                                            : NULL;
-}
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     if (!request->target)
         return error_set(err, "there is no process to explain");
-    struct diagnosis_terms terms = {.only = sole_target(request),
+    struct diagnosis_terms terms = {.only = request->chosen ? diagnosis_scope(request->target) : NULL,
                                     .keep_surveys = request_has(request, "last"),
                                     .time_given = request->first_loose,
                                     .walk = walk_terms_of(request)};

@@ -3,6 +3,7 @@
 #include "http/page.h"
 #include "http/router.h"
 #include "http/routes/chart.h"
+#include "commands/explain/explain.h"
 
 #include <string.h>
 
@@ -37,6 +38,14 @@ static void write_section(struct exchange *exchange, const char *name, const cha
         write(exchange, &table);
     else
         page_print(exchange, "<p class=note>%t</p>\n", error_text(&err).text);
+}
+
+static void write_diagnosis(struct exchange *exchange)
+{
+    scoped_table struct table table = {0};
+    struct diagnosis_terms terms = diagnosis_terms_unasked(exchange->target);
+    explain_fill(&table, exchange->inspection, &terms);
+    page_table(exchange, &table, NULL);
 }
 
 static void write_state(struct exchange *exchange)
@@ -83,6 +92,7 @@ static void write_downloads(struct exchange *exchange)
 
 static void write_saved(struct exchange *exchange)
 {
+    write_diagnosis(exchange);
     write_section(exchange, NULL, "status", write_stats);
     write_section(exchange, "maps", "maps 10", write_rows);
     write_forms(exchange, "reports", PAUSES, CONTROLS | OVER_TIME);
@@ -104,6 +114,7 @@ static void answer_overview(struct exchange *exchange, const char *rest)
         return;
     }
     write_state(exchange);
+    write_diagnosis(exchange);
     write_section(exchange, NULL, "summary", write_stats);
     page_print(exchange, "<div class=row>\n");
     chart_history(exchange, SUBJECT_RSS, "RSS");

@@ -4,12 +4,17 @@
 #define NOTE_LINES_MAX 3
 #define DETAIL_LINES_MIN 5
 
-static void draw_hint(struct area area, enum style style, const char *text)
+static struct area indented(struct area area)
 {
     area_take_top(&area, 1);
     area_take_left(&area, 2);
     area.width -= 2;
-    draw_paragraph(area, style, text);
+    return area;
+}
+
+static void draw_hint(struct area area, enum style style, const char *text)
+{
+    draw_paragraph(indented(area), style, text);
 }
 
 static void draw_unanswered(const struct panel *panel, struct area area)
@@ -78,6 +83,10 @@ void panel_draw(struct panel *panel, struct area area)
     panel->body = area;
     if (kind->draw_body) {
         kind->draw_body(area, &context);
+        return;
+    }
+    if (!panel_rows(panel) && !panel->filter && kind->draw_empty) {
+        kind->draw_empty(indented(area), &context);
         return;
     }
     panel_draw_grid(panel, area);
