@@ -8,9 +8,10 @@ import subprocess
 
 import cores
 import pytest
-from harness import MEMINSPECT, children, fingerprint, until
+from harness import MEMINSPECT, children, fingerprint
 from incidents import INCIDENTS, at, explain, service
 from terminal import Terminal
+from web import serve
 
 MIB = 1 << 20
 # What is there already needs no watching.
@@ -152,3 +153,10 @@ def test_on_the_screen_a_finding_opens_its_proof(lab):
     terminal.wait_for(r"^>.*46\.0M.*held +g_server->page_cache")
     terminal.keys("Enter")
     terminal.wait_for(r"\[9 Holders\][^$]*46\.0M.*g_server->page_cache")
+
+
+def test_the_overview_and_a_remote_client_get_the_same_findings(lab):
+    target = service(lab, "held")
+    web = serve(lab, target, lab.directory / "socket").web
+    assert "1. g_server-&gt;page_cache holds 46.0M" in web.get(f"/{target.pid}/", "-H", "Accept: text/html").text
+    assert web.rows(f"/{target.pid}/explain", "-XPOST")[0]["subject"] == "g_server->page_cache"

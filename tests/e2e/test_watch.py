@@ -133,7 +133,8 @@ def test_trace_names_the_growing_site_and_leaves_the_process_clean(lab, word):
     assert f"pid {leaking.pid} looks leaky: tracing it" in watcher.popen.stderr.readline().decode()
     watcher.await_scans(100)
     assert "/memfd:meminspect" not in Path(f"/proc/{steady.pid}/maps").read_text()
-    verdict, _, site = stop(watcher)
+    verdict, _, site, *diagnosis = stop(watcher)
+    assert re.search(rf"^1\. Growing .*\n +allocated at .*grows.c:{line_of('grows.c', 'leak')}", "\n".join(diagnosis), re.M)
     assert LEAK.fullmatch(verdict) and site.startswith("growing") and f"grows.c:{line_of('grows.c', 'leak')}" in site
     assert "/memfd:meminspect" not in Path(f"/proc/{leaking.pid}/maps").read_text()
     leaking.finish()

@@ -25,10 +25,10 @@ static double pace(const struct survey *from, const struct survey *to, bool nati
     double whole = (double)after->total_bytes - (double)before->total_bytes;
     if (!native)
         whole -= (double)holders_unreached_bytes(after) - (double)holders_unreached_bytes(before);
-    if (!before->rows.count || whole < gain / 2 || to->elapsed_ms <= from->elapsed_ms ||
+    if (!before->rows.count || whole < gain / 2 || after->time_ms <= before->time_ms ||
         gain < MAX(GAIN_BYTES_MIN, GAIN_SHARE_MIN * (double)bytes_of(after, id)))
         return 0;
-    return 1000 * gain / (double)(to->elapsed_ms - from->elapsed_ms);
+    return 1000 * gain / (double)(after->time_ms - before->time_ms);
 }
 
 static void list_gains(const struct surveys *surveys, bool native, gain_list *gains)

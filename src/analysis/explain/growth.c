@@ -73,15 +73,21 @@ static bool is_warm_up(const struct observation *observation, double native_byte
     return verdicts_has_runtime_heap(observation->target) && rise_of(observation, native_bytes_per_s) < COMPILER_BYTES;
 }
 
+// The holders of the same heap in the oldest survey.
+static const struct holder_list *first_list(const struct observation *observation, const struct growth *growth)
+{
+    const struct survey *first = observation->surveys->taken;
+    return growth->list == &observation->latest->native ? &first->native : &first->runtime;
+}
+
 // A full cache gets new blocks for old ones, which the agent never saw.
 static bool is_turnover(const struct observation *observation, const struct growth *growth)
 {
-    const struct survey *first = observation->surveys->taken, *latest = observation->latest;
-    const struct holder_list *before = growth->list == &latest->native ? &first->native : &first->runtime;
+    const struct holder_list *before = first_list(observation, growth);
     uint32_t row = growth->holder ? holder_list_find(before, growth->holder->id) : NO_HOLDER;
     if (row == NO_HOLDER || observation->surveys->count < 2)
         return false;
-    double expected = growth->bytes_per_s * (double)(latest->elapsed_ms - first->elapsed_ms) / 1000;
+    double expected = growth->bytes_per_s * (double)(growth->list->time_ms - before->time_ms) / 1000;
     return (double)(growth->holder->retained_bytes - before->rows.items[row].retained_bytes) < expected / 4;
 }
 
@@ -215,7 +221,7 @@ static const char *describe_evidence(const struct observation *observation, cons
                                format_size((double)growth->site_bytes).text,
                                format_duration(observation_ms(observation)).text,
                                lost ? ", and nothing points to those blocks" : growth->unreached ? ", and no root was seen to reach them" : "");
-    double span_ms = (double)(observation->latest->elapsed_ms - surveys->taken[0].elapsed_ms);
+    double span_ms = (double)(growth->list->time_ms - first_list(observation, growth)->time_ms);
     return findings_format(observation->findings, "it gained %s over %zu readings of the heap in %s",
                            format_size(growth->bytes_per_s * span_ms / 1000).text, surveys->count,
                            format_duration(span_ms).text);

@@ -104,6 +104,7 @@ static void read_runtime(const struct surveying *surveying)
         return;
     }
     holder_list_copy(&survey->runtime, &objects_latest(target)->holders);
+    survey->runtime.time_ms = (int64_t)(began_ms + clock_now_ms()) / 2;
     survey->pause_ms += pauses ? (double)(clock_now_ms() - began_ms) : 0;
 }
 
@@ -112,7 +113,7 @@ static bool read_native_holders(struct heap_scan *scan, void *context, struct er
     const struct surveying *surveying = context;
     struct survey *survey = surveying->survey;
     SCOPED(native_graph_deinit) struct native_graph native;
-    survey->native.time_ms = clock_wall_ms();
+    survey->native.time_ms = (int64_t)clock_now_ms();
     survey->has_native = native_graph_read(&native, scan, true, err) &&
                          holders_of_graph(&survey->native, surveying->target, &native.graph, err);
     return survey->has_native;
@@ -224,6 +225,7 @@ static void read_memory(struct surveying *surveying)
         return;
     struct holder_list list;
     holder_list_copy(&list, &survey->native);
+    list.time_ms = clock_wall_ms();
     vec_each (line, &survey->native.notes.lines)
         notes_add(&list.notes, "%s", *line);
     objects_set_holders(objects_latest(target), list);

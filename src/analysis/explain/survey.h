@@ -21,7 +21,7 @@ struct survey {
     int64_t elapsed_ms, rss_bytes; // as in the snapshot
     bool has_split, has_runtime, has_native;
     struct rss_split split;
-    struct holder_list runtime, native; // of the runtime's heap, and of malloc's
+    struct holder_list runtime, native; // of the runtime's heap, and of malloc's; timed by clock_now_ms()
     struct error failure;               // why the split or the holders are missing
     uint64_t unreached_bytes;           // in `native`, if that is enough to report; else 0
     uint64_t lost_bytes;                // of one instant, if there is `unreached_bytes`
