@@ -1,6 +1,7 @@
 #include "analysis/rss_split.h"
 
 #include "analysis/native_heap.h"
+#include "base/clock.h"
 #include "base/progress.h"
 
 struct splitting {
@@ -25,6 +26,7 @@ static void find_runtime_heaps(struct space *space, range_list *ranges)
 static void measure(struct rss_split *split, struct heap_scan *scan, bool walked)
 {
     scoped_vec range_list runtime_heaps = {0};
+    split->walked_ms = clock_now_ms();
     find_runtime_heaps(&scan->live, &runtime_heaps);
     parts_measure(&split->parts, scan, walked, &runtime_heaps);
     split->swap_bytes = scan->live.swap_bytes;

@@ -7,6 +7,7 @@
 struct rss_split {
     struct parts parts;
     uint64_t swap_bytes;
+    uint64_t walked_ms;      // by clock_now_ms()
     struct error unwalked;   // why malloc's memory is in PART_ANONYMOUS; ERROR_NONE if it is not
     struct error unfinished; // why the options' `work` failed
 };

@@ -1,5 +1,6 @@
 """`explain`: the diagnosis."""
 
+import html
 import json
 import re
 import shlex
@@ -128,7 +129,7 @@ def test_many_findings_with_long_names_fit_one_screen(lab):
         os.ftruncate(fd, 33 << 20)
         for each in (maps := maps + [mmap.mmap(fd, 0)]):
             each[::4096] = b"x" * (len(each) // 4096)
-        first, second = b"x" * (20 << 20), b"y" * (20 << 20)
+        first, second, third = (bytes([i]) * (20 << 20) for i in (1, 2, 3))
         print("ready", flush=True)
         sys.stdin.read()"""
     target = lab.spawn(lab.program("traceable"), "/usr/bin/python3", "-c", script)
@@ -158,5 +159,5 @@ def test_on_the_screen_a_finding_opens_its_proof(lab):
 def test_the_overview_and_a_remote_client_get_the_same_findings(lab):
     target = service(lab, "held")
     web = serve(lab, target, lab.directory / "socket").web
-    assert "1. g_server-&gt;page_cache holds 46.0M" in web.get(f"/{target.pid}/", "-H", "Accept: text/html").text
+    assert "1. g_server->page_cache holds 46.0M" in html.unescape(web.get(f"/{target.pid}/", "-H", "Accept: text/html").text)
     assert web.rows(f"/{target.pid}/explain", "-XPOST")[0]["subject"] == "g_server->page_cache"

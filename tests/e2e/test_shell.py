@@ -22,7 +22,7 @@ def test_commands_completion_and_history(user_lab):
     terminal.enter("sites by live_bl\tmatching pool_\t")
     terminal.wait_for(r"> sites by live_blocks matching pool_get\n.*\n.* 55 .*pool_get.*\nmeminspect>")
     (user_lab.directory / "profile.folded").touch()
-    terminal.enter("exp\tfo\tprof\t")
+    terminal.enter("expo\tfo\tprof\t")
     terminal.wait_for(r"> export folded profile.folded\n(.|\n)*" + AT_PROMPT)
     terminal.keys("C-d")
     terminal.wait_for("status=0")

@@ -113,7 +113,6 @@ static bool read_native_holders(struct heap_scan *scan, void *context, struct er
     const struct surveying *surveying = context;
     struct survey *survey = surveying->survey;
     SCOPED(native_graph_deinit) struct native_graph native;
-    survey->native.time_ms = (int64_t)clock_now_ms();
     survey->has_native = native_graph_read(&native, scan, true, err) &&
                          holders_of_graph(&survey->native, surveying->target, &native.graph, err);
     return survey->has_native;
@@ -132,8 +131,10 @@ static void split_rss(struct surveying *surveying, bool with_holders)
     bool ok = end_step(rss_split_take(&split, surveying->target, options, &survey->native.notes, &err), &err);
     survey->has_native &= ok && !split.unfinished.kind;
     survey->has_split |= ok;
-    if (ok)
+    if (ok) {
         survey->split = split;
+        survey->native.time_ms = (int64_t)split.walked_ms;
+    }
     if (!survey->failure.kind)
         survey->failure = !ok ? err : split.unwalked.kind ? (struct error){0} : split.unfinished;
 }
@@ -277,7 +278,8 @@ void surveys_add(struct target *target, struct walk_terms terms)
         take_latest_holders(&survey, target);
     }
     survey.took_ms = clock_now_ms() - began_ms;
-    // One that is cut short, or of a process that has just ended, is better than none but not than an earlier.
+    // One that is cut short, or of a process that has just ended, is better than none but not than an
+    // earlier.
     if (surveys->count && (progress_cancelled() || !survey.has_split)) {
         survey_deinit(&survey);
         return;
