@@ -1,7 +1,7 @@
 // A report's table in HTML.
+#include "base/buffer.h"
 #include "base/units.h"
 #include "http/page.h"
-#include "base/buffer.h"
 
 #include <assert.h>
 #include <string.h>

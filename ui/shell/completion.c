@@ -83,13 +83,16 @@ static void offer_names(const struct offers *offers)
         offer(offers, entry->value);
 }
 
-// By the command's own usage, such as "pprof|folded FILE": a word in lower case stands for itself.
-static bool offer_argument(const struct offers *offers, const struct command *command, size_t index)
+// A word of a usage, such as "[holders]", that may be left out before the next.
+static bool is_optional_keyword(const char *usage)
 {
-    scoped_words word_list usage = {0};
-    words_split(command->arguments ?: "", &usage, ERROR_LOGGED);
-    for (char *rest = index < usage.count ? usage.items[index] : NULL, *choice;
-         (choice = strsep(&rest, "[|]"));) {
+    return usage[0] == '[' && usage[1] >= 'a' && usage[1] <= 'z';
+}
+
+// False if it is the name of a file.
+static bool offer_choices(const struct offers *offers, char *usage)
+{
+    for (char *rest = usage, *choice; (choice = strsep(&rest, "[|]"));) {
         if (*choice >= 'a' && *choice <= 'z')
             offer(offers, choice);
         else if (word_in(choice, "COMMAND"))
@@ -97,9 +100,24 @@ static bool offer_argument(const struct offers *offers, const struct command *co
         else if (word_in(choice, "TYPE NAME"))
             offer_names(offers);
         else if (word_in(choice, "FILE DIR"))
-            return false;
+            return *offers->typed && offers->matches->count;
     }
     return true;
+}
+
+// By the command's own usage, such as "pprof|folded FILE": a word in lower case stands for itself.
+static bool offer_argument(const struct offers *offers, const struct command *command, char *const *given,
+                           size_t count)
+{
+    scoped_words word_list usage = {0};
+    words_split(command->arguments ?: "", &usage, ERROR_LOGGED);
+    size_t at = 0;
+    for (size_t i = 0; i < count; i++, at++)
+        while (at < usage.count && is_optional_keyword(usage.items[at]) && !strstr(usage.items[at], given[i]))
+            at++;
+    for (; at < usage.count && is_optional_keyword(usage.items[at]); at++)
+        offer_choices(offers, usage.items[at]);
+    return at >= usage.count || offer_choices(offers, usage.items[at]);
 }
 
 bool completion_find(const char *before, const char *typed, word_list *matches)
@@ -126,7 +144,7 @@ bool completion_find(const char *before, const char *typed, word_list *matches)
             offer(&offers, command->keywords);
             offer(&offers, command->names);
         }
-        return offer_argument(&offers, command, words.count - used);
+        return offer_argument(&offers, command, words.items + used, words.count - used);
     }
     return true;
 }

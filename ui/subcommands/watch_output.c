@@ -3,9 +3,9 @@
 #include "analysis/trends.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "commands/explain/explain.h"
 #include "commands/sites/trend.h"
 #include "inspection/oom_kill.h"
-#include "commands/explain/explain.h"
 
 #include <math.h>
 
@@ -95,7 +95,8 @@ bool watch_print(struct console_output *output, const struct watch_result *resul
               KNOWN_KIB(result->rss.first), KNOWN_KIB(result->rss.second),
               REAL(known ? result->rss.percent : NAN), KNOWN_KIB(result->vsz.first),
               KNOWN_KIB(result->vsz.second), REAL(known ? result->vsz.percent : NAN),
-              TEXT(result->first_line), {.table = sites}, TEXT(*snapshot->ended ? snapshot->ended : NULL), {.table = findings});
+              TEXT(result->first_line), {.table = sites}, TEXT(*snapshot->ended ? snapshot->ended : NULL),
+              {.table = findings});
     scoped_free char *oom_kill = oom_kill_describe(snapshot);
     if (oom_kill && output->format == FORMAT_JSON)
         table_note(&table, "%s", oom_kill);

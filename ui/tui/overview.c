@@ -15,7 +15,8 @@ static bool applies(const struct view *view, struct target *target)
 
 static int compare_views(const void *left, const void *right)
 {
-    return COMPARE((*(const struct view *const *)left)->digit ?: 10, (*(const struct view *const *)right)->digit ?: 10);
+    return COMPARE((*(const struct view *const *)left)->digit ?: 10,
+                   (*(const struct view *const *)right)->digit ?: 10);
 }
 
 static void list_offers(struct overview *overview, struct target *target)

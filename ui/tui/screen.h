@@ -36,10 +36,10 @@ struct screen {
     size_t current;
     VEC(struct panel *) trail; // opened on top of the tab's panel
     bool frozen, ending;
-    bool controlled;   // a control has run, which the mode has yet to follow
-    uintptr_t wanted;  // the address of the target to show
+    bool controlled;                      // a control has run, which the mode has yet to follow
+    uintptr_t wanted;                     // the address of the target to show
     char *wanted_command, *wanted_filter; // for tabs_show_command(), once that target is shown
-    bool overview_due; // fetch the overview now, without waiting for a tick
+    bool overview_due;                    // fetch the overview now, without waiting for a tick
     char *message;
     enum style message_style;
     uint64_t message_until_ms;

@@ -12,10 +12,10 @@
 #define WATCH_MS 10000
 #define WATCH_SAMPLES 40
 #define SAMPLE_MIN_MS 10
-#define URGENT_MS 30000        // a leak with so little time left is told at once
-#define SURVEYING_MS 5000      // for one round; further members of a family are left unread
+#define URGENT_MS 30000   // a leak with so little time left is told at once
+#define SURVEYING_MS 5000 // for one round; further members of a family are left unread
 #define UNASKED_RSS_MAX (512 * MIB)
-#define SURVEYED_MIN 2         // however long they take
+#define SURVEYED_MIN 2 // however long they take
 // Where a front end asks again and again, surveys are this far apart, or this many times their own length.
 #define SURVEY_GAP_MIN_MS 3000
 #define REST_FACTOR 20
@@ -90,7 +90,8 @@ static bool is_outdated(const struct observation *observation)
 {
     int64_t then = observation->latest->rss_bytes, now = observation->target->snapshot.rss_bytes;
     return growth_has_outdated_survey(observation) ||
-           (!verdicts_has_runtime_heap(observation->target) && llabs(now - then) > MAX(then / 4, (int64_t)LARGE_BYTES_MIN));
+           (!verdicts_has_runtime_heap(observation->target) &&
+            llabs(now - then) > MAX(then / 4, (int64_t)LARGE_BYTES_MIN));
 }
 
 static bool needs_survey(const struct session *session, struct target *target, enum round round)
@@ -106,9 +107,11 @@ static bool needs_survey(const struct session *session, struct target *target, e
     observation_init(&observation, target, NULL);
     const struct survey *latest = observation.latest;
     if (surveys->count && !session->terms->may_wait &&
-        target->snapshot.elapsed_ms - latest->elapsed_ms < (int64_t)MAX(SURVEY_GAP_MIN_MS, REST_FACTOR * latest->took_ms))
+        target->snapshot.elapsed_ms - latest->elapsed_ms <
+            (int64_t)MAX(SURVEY_GAP_MIN_MS, REST_FACTOR * latest->took_ms))
         return false;
-    return growth_needs_survey(&observation) || (round == ROUND_LAST && surveys->count && is_outdated(&observation));
+    return growth_needs_survey(&observation) ||
+           (round == ROUND_LAST && surveys->count && is_outdated(&observation));
 }
 
 static void survey_members(struct session *session, enum round round)
@@ -234,7 +237,10 @@ struct target *diagnosis_scope(struct target *shown)
 
 struct diagnosis_terms diagnosis_terms_unasked(struct target *target)
 {
-    return (struct diagnosis_terms){.only = diagnosis_scope(target), .keep_surveys = true, .rss_max_bytes = UNASKED_RSS_MAX, .walk.never_stop = true};
+    return (struct diagnosis_terms){.only = diagnosis_scope(target),
+                                    .keep_surveys = true,
+                                    .rss_max_bytes = UNASKED_RSS_MAX,
+                                    .walk.never_stop = true};
 }
 
 void diagnosis_make(struct diagnosis *diagnosis, struct inspection *inspection,

@@ -10,14 +10,14 @@ struct diagnosis_terms {
     bool may_wait;       // it may poll the inspection; there is no `only` then
     bool time_given;     // else it watches for as long as the answer needs
     uint64_t time_ms;
-    bool keep_surveys; // those of an earlier diagnosis will do
+    bool keep_surveys;     // those of an earlier diagnosis will do
     bool force_survey;     // but one more is to be taken
     int64_t rss_max_bytes; // a larger process is not surveyed; 0 for no limit
     struct walk_terms walk;
 };
 
-// For a diagnosis that nobody has asked for, beside other things: it neither waits, nor stops the process, nor
-// takes long.
+// For a diagnosis that nobody has asked for, beside other things: it neither waits, nor stops the process,
+// nor takes long.
 struct diagnosis_terms diagnosis_terms_unasked(struct target *target);
 // `only` for a front end that shows one process at a time, where the first stands for its family.
 struct target *diagnosis_scope(struct target *shown);

@@ -35,12 +35,12 @@ struct dfinding {
     const char *subject;       // a holder, a site, a type, a mapping or a process
     const char *headline;      // the finding as one sentence
     const char *evidence;
-    struct stack *stack;  // where it was allocated, or NULL
-    const char *location; // the same, where only the line is known
-    const char *command;  // of meminspect's, that shows more; it holds no text of the target's
+    struct stack *stack;    // where it was allocated, or NULL
+    const char *location;   // the same, where only the line is known
+    const char *command;    // of meminspect's, that shows more; it holds no text of the target's
     const char *subcommand; // that takes a pid, and shows it better from a shell; or NULL
-    bool needs_time;      // the command shows nothing straight after an attach
-    bool awaits_verdict;  // a longer watch may settle it
+    bool needs_time;        // the command shows nothing straight after an attach
+    bool awaits_verdict;    // a longer watch may settle it
     bool estimated;
 };
 

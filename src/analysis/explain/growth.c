@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define SITES_MAX 64             // that are named; the verdicts come fastest first
-#define OUTDATED_SHARE 0.05 // of a holder
+#define OUTDATED_SHARE 0.05      // of a holder
 #define MINOR_SHARE 0.1          // of the fastest growth, below which another is not worth a finding
 #define RISE_BYTES_MIN MIB       // for a rise that has no verdict or no site to be worth telling
 #define COMPILER_BYTES (8 * MIB) // what a JIT compiler and class loading take in a few seconds of warm-up
@@ -55,7 +55,8 @@ static void add_site(const struct survey *survey, const struct finding *verdict,
         find_holder(&survey->native, verdict->site->id, &place);
     // Unless a stop has shown them to be lost, they may be garbage, or have been on their way somewhere.
     if (place.holder && place.holder->kind == HOLDER_UNREACHABLE &&
-        (place.list == &survey->runtime || survey->lost_bytes < survey->unreached_bytes / 16 || !survey->lost_bytes))
+        (place.list == &survey->runtime || survey->lost_bytes < survey->unreached_bytes / 16 ||
+         !survey->lost_bytes))
         place = (struct growth){.unreached = place.list == &survey->native};
     place.stack = verdict->site->stack;
     vec_each (other, growths)
@@ -70,11 +71,13 @@ static void add_site(const struct survey *survey, const struct finding *verdict,
 
 static bool is_warm_up(const struct observation *observation, double native_bytes_per_s)
 {
-    return verdicts_has_runtime_heap(observation->target) && rise_of(observation, native_bytes_per_s) < COMPILER_BYTES;
+    return verdicts_has_runtime_heap(observation->target) &&
+           rise_of(observation, native_bytes_per_s) < COMPILER_BYTES;
 }
 
 // The holders of the same heap in the oldest survey.
-static const struct holder_list *first_list(const struct observation *observation, const struct growth *growth)
+static const struct holder_list *first_list(const struct observation *observation,
+                                            const struct growth *growth)
 {
     const struct survey *first = observation->surveys->taken;
     return growth->list == &observation->latest->native ? &first->native : &first->runtime;
@@ -193,10 +196,12 @@ bool growth_has_outdated_survey(const struct observation *observation)
     scoped_vec growth_list growths = {0};
     list_growths(observation, &growths);
     vec_each (growth, &growths)
-        if (growth->holder && growth->bytes_per_s * age_s > OUTDATED_SHARE * (double)growth->holder->retained_bytes)
+        if (growth->holder &&
+            growth->bytes_per_s * age_s > OUTDATED_SHARE * (double)growth->holder->retained_bytes)
             return true;
     const struct finding *rss = observation_verdict(observation, SUBJECT_RSS);
-    return !growths.count && judgement_growth(&rss->judgement) * age_s > OUTDATED_SHARE * (double)latest->rss_bytes;
+    return !growths.count &&
+           judgement_growth(&rss->judgement) * age_s > OUTDATED_SHARE * (double)latest->rss_bytes;
 }
 
 // The limit is the runtime's own for what grows in its heap.
@@ -220,26 +225,30 @@ static const char *describe_evidence(const struct observation *observation, cons
         return findings_format(observation->findings, "it has kept %s of what it allocated in %s%s",
                                format_size((double)growth->site_bytes).text,
                                format_duration(observation_ms(observation)).text,
-                               lost ? ", and nothing points to those blocks" : growth->unreached ? ", and no root was seen to reach them" : "");
+                               lost                ? ", and nothing points to those blocks"
+                               : growth->unreached ? ", and no root was seen to reach them"
+                                                   : "");
     double span_ms = (double)(growth->list->time_ms - first_list(observation, growth)->time_ms);
     return findings_format(observation->findings, "it gained %s over %zu readings of the heap in %s",
                            format_size(growth->bytes_per_s * span_ms / 1000).text, surveys->count,
                            format_duration(span_ms).text);
 }
 
-static void add_growth(const struct observation *observation, const struct growth *growth, double whole_bytes_per_s)
+static void add_growth(const struct observation *observation, const struct growth *growth,
+                       double whole_bytes_per_s)
 {
     const struct holder *holder = growth->holder;
     struct findings *findings = observation->findings;
-    struct dfinding finding = {
-        .kind = FINDING_GROWING,
-        .bytes = holder ? holder->retained_bytes : growth->site_bytes,
-        .bytes_per_s = growth->bytes_per_s,
-        .time_left_ms = time_left_ms(observation, whole_bytes_per_s, growth->list == &observation->latest->runtime),
-        .evidence = describe_evidence(observation, growth),
-        .stack = growth->stack,
-        .location = holder ? holder->sites[0].location : NULL,
-        .estimated = growth->stack ? observation->target->snapshot.stats.estimated : growth->list->notes.estimated};
+    struct dfinding finding = {.kind = FINDING_GROWING,
+                               .bytes = holder ? holder->retained_bytes : growth->site_bytes,
+                               .bytes_per_s = growth->bytes_per_s,
+                               .time_left_ms = time_left_ms(observation, whole_bytes_per_s,
+                                                            growth->list == &observation->latest->runtime),
+                               .evidence = describe_evidence(observation, growth),
+                               .stack = growth->stack,
+                               .location = holder ? holder->sites[0].location : NULL,
+                               .estimated = growth->stack ? observation->target->snapshot.stats.estimated
+                                                          : growth->list->notes.estimated};
     const char *state = NULL;
     if (holder && holder->kind != HOLDER_UNREACHABLE) {
         finding.subject = holder->name;
@@ -250,10 +259,13 @@ static void add_growth(const struct observation *observation, const struct growt
         finding.command = holder || growth->unreached ? "leaks" : "sites full 3";
         finding.needs_time = true;
         const char *size = observation_size(observation, (uint64_t)finding.bytes);
-        state = holder ? findings_format(findings, "%s is lost so far, most of it in %s", size, holder->contents[0].type ?: "blocks")
-                       : findings_format(findings, "%s holds %s", finding.subject, format_size((double)finding.bytes).text);
+        state = holder ? findings_format(findings, "%s is lost so far, most of it in %s", size,
+                                         holder->contents[0].type ?: "blocks")
+                       : findings_format(findings, "%s holds %s", finding.subject,
+                                         format_size((double)finding.bytes).text);
     }
-    finding.headline = findings_format(findings, "Growing %s/s: %s", format_size(growth->bytes_per_s).text, state);
+    finding.headline =
+        findings_format(findings, "Growing %s/s: %s", format_size(growth->bytes_per_s).text, state);
     observation_find(observation, finding);
 }
 

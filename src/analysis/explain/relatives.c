@@ -184,11 +184,15 @@ static void find_unshared(const target_list *members, struct target *parent, str
             .importance = (double)(unsharing.copied_bytes + unsharing.inherited_bytes / unsharing.workers) *
                           1.25, // above each copy's holder
             .subject = subject,
-            .headline = findings_format(findings, "%zu %s no longer %s %s with it", unsharing.workers, unsharing.workers == 1 ? "worker" : "workers", unsharing.workers == 1 ? "shares" : "share", SIZE(unsharing.copied_bytes)),
+            .headline =
+                findings_format(findings, "%zu %s no longer %s %s with it", unsharing.workers,
+                                unsharing.workers == 1 ? "worker" : "workers",
+                                unsharing.workers == 1 ? "shares" : "share", SIZE(unsharing.copied_bytes)),
             .evidence =
                 findings_format(findings, "they have their own copies of %.0f%% of its memory, most in %s",
                                 100 * share, subject),
-            .command = "sharing", .subcommand = "share",
+            .command = "sharing",
+            .subcommand = "share",
             .estimated = true});
 }
 

@@ -7,6 +7,8 @@
 #include "inspection/target.h"
 #include "proc/own_memory.h"
 
+#include <assert.h>
+
 #define NOTED_SHARE 100 // of the heap; less that is unreachable needs no explaining
 
 // Each node goes to the root that its best path starts from. This uses up the paths.
@@ -24,6 +26,7 @@ static void add_coarse_rows(struct holder_list *list, struct graph *graph, struc
             *via = (uint32_t)claims.count - 1;
         } else {
             *via = paths->via[*via];
+            assert(claims.items);
             claims.items[*via].bytes += graph_size(graph, *node);
             unreached -= graph_size(graph, *node);
         }

@@ -117,7 +117,6 @@ void explain_fill(struct table *table, struct inspection *inspection, const stru
     fill(table, inspection, terms);
 }
 
-
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     if (!request->target)

@@ -1,9 +1,9 @@
 // GET /PID/: one process on one page.
+#include "commands/explain/explain.h"
 #include "http/commands.h"
 #include "http/page.h"
 #include "http/router.h"
 #include "http/routes/chart.h"
-#include "commands/explain/explain.h"
 
 #include <string.h>
 

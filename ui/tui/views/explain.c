@@ -25,7 +25,8 @@ static void *fetch(const struct fetch_context *context)
     const struct inspection *inspection = context->target->inspection;
     struct diagnosis_terms terms = diagnosis_terms_unasked(context->target);
     explain_fill(table, context->target->inspection, &terms);
-    struct diagnosed *diagnosed = xcalloc(1, sizeof *diagnosed + (inspection->targets.count + 1) * sizeof(struct member));
+    struct diagnosed *diagnosed =
+        xcalloc(1, sizeof *diagnosed + (inspection->targets.count + 1) * sizeof(struct member));
     diagnosed->summary = table->summary.items;
     struct member *member = diagnosed->members;
     vec_each (target, &inspection->targets)
@@ -70,7 +71,9 @@ static void draw_finding(struct area area, const struct draw_context *context)
         return;
     area_take_left(&area, 1);
     const char *headline = text_at(context, "headline"), *kind = text_at(context, "finding");
-    enum style style = word_in(kind, "oom growing lost") ? STYLE_BAD : word_in(kind, "spike unexplained") ? STYLE_WARN : STYLE_STRONG;
+    enum style style = word_in(kind, "oom growing lost")    ? STYLE_BAD
+                       : word_in(kind, "spike unexplained") ? STYLE_WARN
+                                                            : STYLE_STRONG;
     draw_paragraph(area_take_top(&area, paragraph_lines(headline, area.width)), style, headline);
     draw_field(&area, "allocated at", text_at(context, "location"));
     draw_field(&area, "called from", text_at(context, "caller"));
@@ -90,7 +93,10 @@ static void press_prove(const struct draw_context *context, int key)
     bool of_holder = text_starts(command, "holders 0x") && !text_ends(command, "native");
     if (strcmp(command, "trim") == 0) // a key never changes the process unasked
         command = "heap pinned";
-    screen_jump(member->target, of_holder ? "holders" : text_starts(command, "sites full") ? "sites" : command,
+    screen_jump(member->target,
+                of_holder                            ? "holders"
+                : text_starts(command, "sites full") ? "sites"
+                                                     : command,
                 of_holder ? text_at(context, "subject") : NULL);
 }
 
@@ -98,13 +104,22 @@ static char *survey_now(struct target *target, int key)
 {
     (void)key;
     SCOPED(diagnosis_deinit) struct diagnosis diagnosis;
-    diagnosis_make(&diagnosis, target->inspection, &(struct diagnosis_terms){.only = diagnosis_scope(target), .force_survey = true, .keep_surveys = true});
+    diagnosis_make(&diagnosis, target->inspection,
+                   &(struct diagnosis_terms){
+                       .only = diagnosis_scope(target), .force_survey = true, .keep_surveys = true});
     return NULL;
 }
 
 static const struct view_key keys[] = {
-    {.key = '\n', .name = "Enter", .label = "proof", .help = "open the view that proves it", .press = press_prove},
-    {.key = 'u', .label = "read", .help = "read the heap again; that may pause the process", .work = survey_now},
+    {.key = '\n',
+     .name = "Enter",
+     .label = "proof",
+     .help = "open the view that proves it",
+     .press = press_prove},
+    {.key = 'u',
+     .label = "read",
+     .help = "read the heap again; that may pause the process",
+     .work = survey_now},
 };
 
 static const struct panel_kind findings = {

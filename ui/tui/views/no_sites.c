@@ -50,7 +50,8 @@ void *no_sites_fetch(const struct fetch_context *context)
         return NULL;
     struct diagnosis_terms terms = diagnosis_terms_unasked(target);
     const struct surveys *surveys = surveys_of(target);
-    if (!surveys->count && target->snapshot.elapsed_ms >= QUIET_MS && target->snapshot.rss_bytes <= terms.rss_max_bytes)
+    if (!surveys->count && target->snapshot.elapsed_ms >= QUIET_MS &&
+        target->snapshot.rss_bytes <= terms.rss_max_bytes)
         surveys_add(target, terms.walk);
     struct whereabouts *where = xcalloc(1, sizeof *where);
     if (surveys->count && surveys->taken[surveys->count - 1].has_split) {
@@ -59,13 +60,15 @@ void *no_sites_fetch(const struct fetch_context *context)
     }
     const struct residency *residency = &target->residency;
     where->rss_bytes = (double)residency->rss_bytes;
-    offer(where->parts, "heap and other anonymous", (double)(residency->rss_bytes - residency->file_bytes - residency->shmem_bytes));
+    offer(where->parts, "heap and other anonymous",
+          (double)(residency->rss_bytes - residency->file_bytes - residency->shmem_bytes));
     offer(where->parts, part_names[PART_FILES], (double)residency->file_bytes);
     offer(where->parts, part_names[PART_SHARED], (double)residency->shmem_bytes);
     return where;
 }
 
-static void draw_shares(struct area *area, const char *title, const struct share shares[ROWS_MAX], double whole)
+static void draw_shares(struct area *area, const char *title, const struct share shares[ROWS_MAX],
+                        double whole)
 {
     if (!shares->bytes)
         return;
@@ -75,7 +78,8 @@ static void draw_shares(struct area *area, const char *title, const struct share
         pen = pen_at(area_take_top(area, 1), 0);
         pen_right(&pen, STYLE_PLAIN, 7, format_size(shares[i].bytes).text);
         pen_print(&pen, STYLE_PLAIN, "  ");
-        pen_bar(&pen, STYLE_ACCENT, MIN(BAR_COLUMNS, pen_room(&pen) - NAME_COLUMNS), MIN(1, shares[i].bytes / whole));
+        pen_bar(&pen, STYLE_ACCENT, MIN(BAR_COLUMNS, pen_room(&pen) - NAME_COLUMNS),
+                MIN(1, shares[i].bytes / whole));
         pen_print(&pen, STYLE_PLAIN, "  %s", shares[i].name);
     }
 }

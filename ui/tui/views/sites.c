@@ -4,8 +4,8 @@
 #include "base/progress.h"
 #include "commands/columns.h"
 #include "tui/recent.h"
-#include "tui/views/site_detail.h"
 #include "tui/views/no_sites.h"
+#include "tui/views/site_detail.h"
 
 #include <math.h>
 #include <string.h>
@@ -178,7 +178,8 @@ static const struct view_key keys[] = {
         .discard = discard_groups,                                                                        \
         .spark = group_spark}
 
-static const struct panel_kind by_stack = {.title = "by stack", .command = "sites", SITE_ROWS, .fetch = no_sites_fetch, .draw_empty = no_sites_draw};
+static const struct panel_kind by_stack = {
+    .title = "by stack", .command = "sites", SITE_ROWS, .fetch = no_sites_fetch, .draw_empty = no_sites_draw};
 GROUPED(by_function, BY_FUNCTION);
 GROUPED(by_file, BY_FILE);
 GROUPED(by_module, BY_MODULE);
