@@ -89,12 +89,18 @@ struct shared_text connection_read_text(const struct connection *connection, uin
     return text;
 }
 
-bool connection_set(const struct connection *connection, size_t offset, uint32_t value, struct error *err)
+static bool write_state(const struct connection *connection, size_t offset, const void *bytes, size_t size,
+                        struct error *err)
 {
     if (!connection->writable)
         return error_set(err, "this needs to change Mono, and this meminspect may only read it");
-    return pwrite(connection->fd, &value, sizeof value, (off_t)(connection->base + offset)) == sizeof value ||
+    return pwrite(connection->fd, bytes, size, (off_t)(connection->base + offset)) == (ssize_t)size ||
            error_errno(err, "cannot write to Mono");
+}
+
+bool connection_set(const struct connection *connection, size_t offset, uint32_t value, struct error *err)
+{
+    return write_state(connection, offset, &value, sizeof value, err);
 }
 
 static bool connect_run(const struct target *target, struct connection *connection)
@@ -199,10 +205,13 @@ struct connection *connection_open(struct target *target, struct error *err)
 }
 
 // Waits until the library is idle and, if `serial` is not 0, has answered that request.
-static bool await(struct target *target, uint64_t serial, struct error *err)
+static bool await(struct target *target, uint64_t serial, const struct stream_reader *reader,
+                  struct error *err)
 {
-    for (uint64_t deadline_ms = clock_now_ms() + ANSWER_TIMEOUT_MS;; clock_sleep_us(1000)) {
-        const struct shared_header *head = &connection_find(target)->head;
+    for (uint64_t deadline_ms = clock_now_ms() + ANSWER_TIMEOUT_MS;;) {
+        struct connection *connection = connection_find(target);
+        const struct shared_header *head = &connection->head;
+        bool has_read = reader && reader->read(connection, reader->context);
         if (!head->busy && (!serial || head->answer.serial == serial))
             return true;
         if (!progress_step("waiting for Mono", 0, 0))
@@ -212,22 +221,32 @@ static bool await(struct target *target, uint64_t serial, struct error *err)
                                                             : NULL;
         if (reason)
             return error_set(err, "no answer from the Mono in pid %d: %s", target->process.pid, reason);
+        if (!has_read)
+            clock_sleep_us(reader ? 200 : 1000);
     }
 }
 
-struct connection *connection_ask(struct target *target, struct shared_request *request, struct error *err)
+struct connection *connection_ask(struct target *target, struct shared_request *request,
+                                  const struct stream_reader *reader, struct error *err)
 {
     uint64_t serial = request->serial = clock_now_ns();
     const struct connection *connection = connection_open(target, err);
-    if (!connection || !await(target, 0, err))
+    if (!connection || !await(target, 0, NULL, err))
         return NULL;
     struct call call = {.data = request,
                         .data_size = sizeof *request,
                         .data_args = 1,
                         .ungated = connection->head.takes_turns};
-    if (!call_library(target, "meminspect_mono_ask", &call, err) || !await(target, serial, err))
+    if (!call_library(target, "meminspect_mono_ask", &call, err) || !await(target, serial, reader, err))
         return NULL;
     return connection_find(target); // once more, as the serial may have been read after the rest
+}
+
+bool connection_put_pointers(struct target *target, const uint64_t *pointers, size_t count, struct error *err)
+{
+    return await(target, 0, NULL, err) &&
+           write_state(connection_find(target), offsetof(struct shared_state, pointers), pointers,
+                       MIN(count, SHARED_POINTERS) * sizeof *pointers, err);
 }
 
 void connection_leave(struct target *target)

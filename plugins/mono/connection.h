@@ -34,8 +34,18 @@ void *connection_read_array(const struct connection *connection, uint64_t offset
 // Writes one of the header's settings, at `offset`.
 bool connection_set(const struct connection *connection, size_t offset, uint32_t value, struct error *err);
 
-// Sends `request` and waits for the answer, which is then in `connection->head`.
-struct connection *connection_ask(struct target *target, struct shared_request *request, struct error *err);
+// What takes a stream of records while an answer is awaited.
+struct stream_reader {
+    bool (*read)(struct connection *connection, void *context); // false if nothing had come
+    void *context;
+};
+
+// Sends `request` and waits for the answer, which is then in `connection->head`. `reader` may be NULL.
+struct connection *connection_ask(struct target *target, struct shared_request *request,
+                                  const struct stream_reader *reader, struct error *err);
+// Waits until the library is idle, and fills `pointers` for the next request.
+bool connection_put_pointers(struct target *target, const uint64_t *pointers, size_t count,
+                             struct error *err);
 
 // Switches the library off, unless the options say to keep it.
 void connection_leave(struct target *target);

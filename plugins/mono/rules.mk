@@ -5,7 +5,7 @@ SEPARATE += $(MONO_LIBRARY_SOURCES)
 
 ifeq ($(shell pkg-config --atleast-version=5.10 mono-2 && echo found),)
 $(warning Leaving out the Mono plugin: its headers are missing (libmono-2.0-dev).)
-SEPARATE += $(filter-out %/gate.c %/plugin.c %/runtime.c %/spaces.c,$(wildcard plugins/mono/*.c))
+SEPARATE += $(filter-out %/gate.c %/plugin.c %/runtime.c %/spaces.c,$(wildcard plugins/mono/*.c plugins/mono/graph/*.c))
 else
 PROJECT_FLAGS += -DHAVE_MONO_LIBRARY
 PACKAGE_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I mono-2))

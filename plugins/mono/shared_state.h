@@ -14,6 +14,9 @@
 #define SHARED_SITES (256U << 10)
 #define SHARED_WORDS (4U << 20)
 #define SHARED_ROWS (128U << 10)
+#define SHARED_CHUNKS 16U
+#define SHARED_CHUNK_RECORDS 4096U
+#define SHARED_POINTERS (128U << 10)
 #define SHARED_OBJECTS_MAX 1000  // in one answer
 #define SHARED_UNKNOWN INT64_MIN // the same as UNKNOWN
 
@@ -44,9 +47,53 @@ struct shared_site {
     uint64_t survivals; // of a collection, by any of its objects
 };
 
+// The rows that describe what a walk has met. The name of each is in `type`.
+enum shared_row_kind {
+    ROW_PLAIN,
+    ROW_CLASS,         // in the order of their numbers. `id` is the MonoClass, and `bytes` an element's size
+    ROW_MEMBER,        // a reference in the class before it, at the offset `id`
+    ROW_DOMAIN,        // `id` is the MonoDomain
+    ROW_THREAD,        // `id` is its pthread_t, and `bytes` the address of its table of static data
+    ROW_STATIC,        // `id` is its address
+    ROW_THREAD_STATIC, // `id` is the MonoClassField, and `bytes` the reference's offset in that
+};
+
+enum shared_row_flag {
+    ROW_OF_LIBRARY = 1 << 0,
+    ROW_OF_COLLECTION = 1 << 1, // a member of a standard collection, or a class that is the inside of one
+    ROW_HAS_LENGTH = 1 << 2,    // an array or a string
+};
+
 struct shared_row {
     uint32_t type, field, value;
+    uint16_t kind, flags;
     uint64_t id, count, bytes;
+};
+
+enum shared_record_kind {
+    RECORD_END,
+    RECORD_OBJECT,    // `words` is its size
+    RECORD_LENGTH,    // of the array before it, in `address`
+    RECORD_REFERENCE, // from the object before it, at the offset `words`, or from the root before it
+    RECORD_NEW_ROOTS, // those so far were of an earlier collection
+    RECORD_ROOT,      // `address` is where the reference is kept
+    RECORD_HANDLE,
+    RECORD_FINALIZER,
+    RECORD_SOUGHT, // the object that the request names
+};
+
+// The heap goes to the inspector as a stream of these.
+struct shared_record {
+    uint64_t address;
+    uint32_t words;
+    uint32_t kind : 8, class : 24;
+};
+
+enum shared_walk {
+    WALK_HOLDERS,   // everything, with the room that each object takes
+    WALK_SUMMED,    // the same, and each reference has its target's class
+    WALK_PATHS,     // the object sought, and all that have references
+    WALK_REFERRERS, // the object sought, and those that point to it
 };
 
 enum shared_question {
@@ -54,13 +101,17 @@ enum shared_question {
     ASK_TYPES,
     ASK_INSTANCES,
     ASK_FIELDS,
-    ASK_REFERRERS,
-    ASK_ROOTS,
+    ASK_GRAPH,
+    // These two follow ASK_GRAPH, and take `limit` items from `pointers`.
+    ASK_STATICS,  // of these vtables
+    ASK_IDENTIFY, // a row for each pair of an address and a class that the walk met
 };
 
 struct shared_request {
     uint64_t question, serial, id, limit;
-    uint64_t search_ns; // how long a search for roots may go on, with the world stopped
+    uint64_t walk, pause_ns; // for ASK_GRAPH
+    uint64_t largest;        // for ASK_INSTANCES
+    uint64_t may_collect;    // for ASK_IDENTIFY
     char type[4096];
 };
 
@@ -78,6 +129,11 @@ struct shared_answer {
     uint64_t rows, total, text_used;
     uint32_t type, failure; // text
     uint32_t cut_short;
+    uint32_t overdue;   // the stream was broken off, so as to end the pause
+    uint32_t collected; // ASK_IDENTIFY had to
+    // Counts of chunks, modulo 256: one byte cannot be read half written.
+    uint32_t chunks_written;
+    uint32_t chunks_read, unwanted; // the inspector sets these
 };
 
 struct shared_header {
@@ -107,4 +163,8 @@ struct shared_state {
     char text[SHARED_TEXT];
     struct shared_row rows[SHARED_ROWS];
     char answer_text[SHARED_TEXT];
+    union {
+        struct shared_record chunks[SHARED_CHUNKS][SHARED_CHUNK_RECORDS]; // a ring
+        uint64_t pointers[SHARED_POINTERS];
+    };
 };

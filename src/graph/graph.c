@@ -68,6 +68,7 @@ uint32_t graph_add_variable(struct graph *graph, struct variable variable)
 {
     variable.name = graph_keep(graph, variable.name);
     variable.type = graph_keep(graph, variable.type);
+    variable.kind = graph_keep(graph, variable.kind);
     variable.group = graph_keep(graph, variable.group);
     vec_push(&graph->variables, variable);
     return graph_add_object(graph, graph->variables.count - 1, 0, VARIABLE_TYPE);

@@ -28,6 +28,7 @@ struct variable {
     const char *name;  // as the programmer would write it: "shop._FEATURES", "thread worker-3: handle()"
     const char *type;  // as declared, or NULL
     const char *group; // "threads: handle()": small variables of one group are one row. May be NULL
+    const char *kind;  // in `roots` and `referrers`: "static field". NULL is "root" or "variable"
     bool library;      // the program's author did not write it
     bool root;         // set by graph_add_root()
     bool described;    // `name` is no expression, so no member's name can be appended to it

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import select
 import shutil
 import subprocess
 import time
@@ -99,7 +100,7 @@ def test_objects_can_be_browsed_and_ids_keep_none_alive(lab, assembly):
     assert referrer["field"] == f"[{number}].value"
     path = inspector.rows(f"roots {order}")
     assert [row["id"] for row in path[-2:]] == [referrer["id"], order]
-    assert (path[0]["type"], path[1]["field"]) == ("root", "_entries")
+    assert (path[0]["type"], path[0]["field"], path[1]["field"]) == ("static field", "Shop.Program.orders", "_entries")
     assert "no live object" in inspector.error("instances Nothing")
     assert "no object has the ID" in inspector.error("object 99999")
     assert "no object's ID" in inspector.error("roots -1")
@@ -117,8 +118,9 @@ def exercise(lab, assembly, rounds, env):
         assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 100
         order = inspector.rows("instances Shop.Order 1")[0]["id"]
         assert inspector.rows(f"roots {order}")[-1]["id"] == order
+        assert "Shop.Program.orders" in [row["holder"] for row in inspector.rows("holders")]
         if round % 2:
-            inspector.send("types")
+            inspector.send("holders" if round % 4 == 1 else "types")
             time.sleep(round % 30 / 1000)  # a different moment each time
             inspector.kill()
             assert target.ask("collect 1") == "done"
@@ -171,6 +173,8 @@ def test_no_call_hangs_a_mono_that_collects_all_the_time(lab, assembly, env, rou
         target = start_storm(lab, assembly, env)
         inspector = lab.attach(target)
         assert by_type(inspector.rows("types"))["Shop.Order"]["live_count"] == 100
+        path = inspector.rows("roots Shop.Order")
+        assert path[0]["field"] == "Shop.Program.orders" and path[-1]["type"] == "Shop.Order"
         assert inspector.row("trim")["call"] == "malloc_trim"
         assert inspector.rows("history like major")
         inspector.finish()
@@ -361,6 +365,20 @@ def test_code_that_is_unloaded_keeps_its_names(lab, assembly):
     assert guest["total_count"] == 6
     names = [row["frames"][0]["function"].split(":")[-1].split()[0] for row in made if row["type"] == "Shop.Made"]
     assert sorted(names) == sorted(f"made{number}" for number in range(6))
+
+
+@pytest.mark.stress
+def test_holders_while_domains_are_unloaded(lab, assembly):
+    target = start(lab, assembly)
+    target.ask("keep 3000")
+    inspector = lab.attach(target)
+    target.send("unload 40")
+    while not select.select([target.popen.stdout], [], [], 0)[0]:
+        answer = inspector.answer("holders")
+        assert "unloaded a domain" in answer.get("error", "") or answer["rows"][0]["holder"] == "Shop.Program.orders"
+    assert target.read_line() == "done"
+    assert inspector.rows("holders")[0]["holder"] == "Shop.Program.orders"
+    target.finish()
 
 
 def test_a_real_program_behind_a_script(lab):

@@ -27,6 +27,32 @@ static uint32_t *slot_for(struct census *census, const MonoClass *class)
     return &census->slots[at];
 }
 
+struct census *census_create(void)
+{
+    struct census *census = reserve(sizeof *census);
+    if (!census)
+        answer_fail("Mono has no memory left for a table of its classes");
+    return census;
+}
+
+void census_destroy(struct census *census)
+{
+    release(census, sizeof *census);
+}
+
+uint32_t census_number(struct census *census, MonoClass *class)
+{
+    uint32_t *slot = slot_for(census, class);
+    if (!*slot && census->used < SHARED_ROWS)
+        census->tallies[ *slot = ++census->used].class = class;
+    return *slot;
+}
+
+MonoClass *census_class(const struct census *census, uint32_t number)
+{
+    return number <= census->used ? census->tallies[number].class : NULL;
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter): Mono's signature
 static int count_object(MonoObject *object, MonoClass *class, uintptr_t size, uintptr_t count,
                         MonoObject **refs, uintptr_t *offsets, void *context)
@@ -35,12 +61,10 @@ static int count_object(MonoObject *object, MonoClass *class, uintptr_t size, ui
     struct census *census = context;
     if (!size)
         return 0;
-    uint32_t *slot = slot_for(census, class);
-    if (!*slot && census->used < SHARED_ROWS)
-        census->tallies[ *slot = ++census->used].class = class;
+    struct tally *tally = &census->tallies[census_number(census, class)];
     size = (size + 7) & ~7UL;
-    census->tallies[*slot].count++;
-    census->tallies[*slot].bytes += size;
+    tally->count++;
+    tally->bytes += size;
     census->objects++;
     census->bytes += size;
     return 0;
@@ -57,14 +81,12 @@ static void count_heap(void *context)
 static void with_census(const struct shared_request *request,
                         void (*use)(const struct shared_request *request, struct census *census))
 {
-    struct census *census = reserve(sizeof *census);
-    if (!census) {
-        answer_fail("Mono has no memory left for a table of its classes");
+    struct census *census = census_create();
+    if (!census)
         return;
-    }
     if (collect_then(count_heap, census))
         use(request, census);
-    release(census, sizeof *census);
+    census_destroy(census);
 }
 
 static void list_types(const struct shared_request *request, struct census *census)
@@ -84,8 +106,25 @@ void answer_types(const struct shared_request *request)
 struct instance_list {
     struct census *census;
     uint64_t limit, total;
-    MonoObject *objects[SHARED_OBJECTS_MAX];
+    bool largest;
+    struct instance {
+        MonoObject *object;
+        uint64_t bytes;
+    } items[SHARED_OBJECTS_MAX]; // if `largest`, a binary heap with the smallest first, and zeros for none
 };
+
+static void replace_smallest(struct instance_list *found, struct instance new)
+{
+    struct instance *items = found->items;
+    size_t at = 0;
+    for (size_t child = 1; child < found->limit; at = child, child = 2 * at + 1) {
+        child += child + 1 < found->limit && items[child + 1].bytes < items[child].bytes;
+        if (items[child].bytes >= new.bytes)
+            break;
+        items[at] = items[child];
+    }
+    items[at] = new;
+}
 
 // NOLINTNEXTLINE(readability-non-const-parameter): Mono's signature
 static int take_object(MonoObject *object, MonoClass *class, uintptr_t size, uintptr_t count,
@@ -93,9 +132,14 @@ static int take_object(MonoObject *object, MonoClass *class, uintptr_t size, uin
 {
     (void)count, (void)refs, (void)offsets;
     struct instance_list *found = context;
-    if (size && found->census->tallies[*slot_for(found->census, class)].wanted &&
-        found->total++ < found->limit)
-        found->objects[found->total - 1] = object;
+    if (!size || !found->census->tallies[*slot_for(found->census, class)].wanted)
+        return 0;
+    struct instance instance = {object, own_size(object, size)};
+    if (found->largest && instance.bytes > found->items[0].bytes)
+        replace_smallest(found, instance);
+    else if (!found->largest && found->total < found->limit)
+        found->items[found->total] = instance;
+    found->total++;
     return 0;
 }
 
@@ -121,14 +165,15 @@ static bool select_classes(struct census *census, const char *typed, bool whole)
 // Classes cannot be named while the world is stopped, so this takes a second collection.
 static void list_instances(const struct shared_request *request, struct census *census)
 {
-    struct instance_list found = {.census = census, .limit = request->limit};
+    struct instance_list found = {.census = census, .limit = request->limit, .largest = request->largest};
     if (!select_classes(census, request->type, true) && !select_classes(census, request->type, false)) {
         answer_fail("no live object is of the type '%.200s'; `types` lists the names", request->type);
         return;
     }
     collect_then(take_objects, &found);
-    for (size_t i = 0; i < found.total && i < found.limit; i++)
-        answer_object(found.objects[i], -1);
+    for (size_t i = 0; i < found.limit; i++)
+        if (found.items[i].object)
+            answer_object(found.items[i].object);
     shared->head.answer.total = found.total;
 }
 

@@ -13,6 +13,7 @@ static size_t pending_count;
 static uint64_t stopped_ns;
 static bool major_ended;
 static int64_t noted_size;
+static uint64_t ended_count, major_events;
 
 static __thread void (*waiting_job)(void *context) __attribute__((tls_model("initial-exec")));
 static void *waiting_context;
@@ -104,6 +105,9 @@ static void on_event(MonoProfiler *unused, MonoProfilerGCEvent event, uint32_t g
 {
     (void)unused, (void)serial;
     static bool listening; // for the whole of one stop
+    ended_count += event == MONO_GC_EVENT_END;
+    if (generation > 0 && (event == MONO_GC_EVENT_START || event == MONO_GC_EVENT_END))
+        ADD(major_events, 1);
     if (event == MONO_GC_EVENT_POST_START_WORLD_UNLOCKED)
         turns_after_stop();
     if (event == MONO_GC_EVENT_PRE_STOP_WORLD) {
@@ -121,6 +125,16 @@ static void on_event(MonoProfiler *unused, MonoProfilerGCEvent event, uint32_t g
         world_starts();
     else if (event == MONO_GC_EVENT_END)
         lives_review(generation > 0);
+}
+
+uint64_t collections_ended(void)
+{
+    return ended_count;
+}
+
+uint64_t collections_major_events(void)
+{
+    return __atomic_load_n(&major_events, __ATOMIC_SEQ_CST);
 }
 
 void collections_listen(void)

@@ -13,6 +13,7 @@
 #include <stddef.h>
 
 #define EXPORTED __attribute__((visibility("default")))
+#define FOLLOWED_MAX 4096
 #define ADD(counter, amount) __atomic_fetch_add(&(counter), (amount), __ATOMIC_RELAXED)
 #define PUBLISH(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
 
@@ -38,6 +39,12 @@ static inline uint64_t mix(uint64_t seed, uint64_t word)
     return product ^ product >> 29;
 }
 
+// A walk gives the size of the slot that an object lies in. Mono's own function has only 32 bits.
+static inline uint64_t own_size(MonoObject *object, uint64_t slot_bytes)
+{
+    return ((slot_bytes > UINT32_MAX ? slot_bytes : mono_object_get_size(object)) + 7) & ~7UL;
+}
+
 // turns.c
 
 // Runs a job that takes locks of libc's: now, or on the collecting thread once the world runs again.
@@ -53,6 +60,9 @@ void collections_listen(void);
 void collections_take_size(void);
 // Collects everything, and calls `job` before the world starts again. False if Mono never got there.
 bool collect_then(void (*job)(void *context), void *context);
+// Counts that rise with every collection, and with the start and the end of every major one.
+uint64_t collections_ended(void);
+uint64_t collections_major_events(void);
 // Called by such a job, to record the totals that its heap walk found.
 void collections_note_census(uint64_t objects, uint64_t bytes);
 
@@ -81,6 +91,22 @@ void answer_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 // A new string, for mono_free().
 char *class_name(MonoClass *class);
 
+// stream.c. Records for the inspector, which reads them while the world is stopped. If it falls behind, or
+// the pause would last longer than `pause_ns`, the rest is dropped.
+
+void stream_begin(uint64_t pause_ns);
+bool stream_is_open(void);
+void stream_add(struct shared_record record);
+void stream_end(void);
+
+// unloading.c. A domain takes its classes and objects with it.
+
+void unloading_listen(void);
+// Notes the moment of a walk.
+void unloading_mark(void);
+// Runs `job` and keeps domains from being freed meanwhile. The request fails if one was since the mark.
+void unloading_guard(void (*job)(void *context), void *context);
+
 // ids.c. An ID holds an object weakly, and is forgotten after many newer ones.
 
 uint64_t id_of(MonoObject *object);
@@ -91,32 +117,49 @@ MonoObject *id_require(uint64_t id);
 
 // values.c
 
-// Adds a row for `object`, naming its field at `offset`; -1 names none.
-void answer_object(MonoObject *object, ptrdiff_t offset);
-void answer_fields(const struct shared_request *request);
-
-// census.c, referrers.c
-
-void answer_types(const struct shared_request *request);
-void answer_instances(const struct shared_request *request);
-void answer_referrers(const struct shared_request *request);
-void answer_roots(const struct shared_request *request);
-
-// roots.c
-
-struct root {
-    const void *address;
-    MonoObject *object;
+// Goes through what an object holds, with structs taken apart: `entries[3].key`.
+struct visit {
+    void (*leaf)(struct visit *visit, const char *name, MonoType *type, const char *at);
+    MonoClass *declarer; // of the outermost field
+    uint64_t limit;
+    struct shared_row row;
 };
 
-// Static fields can be named only if this is called before Mono starts.
-void roots_listen(void);
-// Between these two calls, collects the roots that Mono reports, except those on the calling thread's stack.
-bool roots_begin(void);
-void roots_end(void);
-const struct root *roots_found(size_t *count);
-bool root_is_static(const struct root *root);
-void answer_root(const struct root *root);
+void visit_value(struct visit *visit, const char *name, MonoType *type, const char *at);
+void visit_fields(struct visit *visit, const char *prefix, MonoClass *class, const char *object);
+void answer_object(MonoObject *object);
+void answer_fields(const struct shared_request *request);
+
+// census.c
+
+struct census;
+// NULL makes the request fail.
+struct census *census_create(void);
+void census_destroy(struct census *census);
+// Classes are numbered from 1 as they are met; 0 once there is no room. It works while the world is stopped.
+uint32_t census_number(struct census *census, MonoClass *class);
+// NULL after the last.
+MonoClass *census_class(const struct census *census, uint32_t number);
+void answer_types(const struct shared_request *request);
+void answer_instances(const struct shared_request *request);
+
+// graph.c
+
+void answer_graph(const struct shared_request *request);
+
+// layouts.c
+
+void answer_layout(MonoClass *class);
+void answer_thread(MonoObject *thread);
+void answer_statics(const struct shared_request *request);
+
+// addresses.c. From where a walk met an object to the object.
+
+// While the world is stopped for the walk.
+void addresses_mark(void);
+// After it: follows these objects, which have not moved yet, wherever they go.
+void addresses_follow(MonoObject *const *objects, size_t count);
+void answer_identify(const struct shared_request *request);
 
 // request.c
 

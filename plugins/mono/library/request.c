@@ -17,8 +17,9 @@ static void answer_collect(const struct shared_request *request)
 }
 
 static void (*const answerers[])(const struct shared_request *request) = {
-    [ASK_COLLECT] = answer_collect, [ASK_TYPES] = answer_types,         [ASK_INSTANCES] = answer_instances,
-    [ASK_FIELDS] = answer_fields,   [ASK_REFERRERS] = answer_referrers, [ASK_ROOTS] = answer_roots,
+    [ASK_COLLECT] = answer_collect,   [ASK_TYPES] = answer_types, [ASK_INSTANCES] = answer_instances,
+    [ASK_FIELDS] = answer_fields,     [ASK_GRAPH] = answer_graph, [ASK_STATICS] = answer_statics,
+    [ASK_IDENTIFY] = answer_identify,
 };
 
 // The worker starts with every signal blocked. Unblock only those that Mono itself uses.
@@ -82,7 +83,8 @@ int meminspect_mono_ask(const struct shared_request *request)
     if (__atomic_exchange_n(&shared->head.busy, 1, __ATOMIC_ACQUIRE))
         return SHARED_BUSY;
     current = *request;
-    current.limit = request->limit < SHARED_OBJECTS_MAX ? request->limit : SHARED_OBJECTS_MAX;
+    uint64_t most = request->question == ASK_STATICS ? SHARED_POINTERS : SHARED_OBJECTS_MAX;
+    current.limit = request->limit < most ? request->limit : most;
     shared->head.answer = (struct shared_answer){0};
     turns_run(start_work);
     return SHARED_ACCEPTED;

@@ -34,6 +34,7 @@ int meminspect_mono_start(void)
             return SHARED_NO_ROOM;
         profiler = mono_profiler_create(NULL);
         collections_listen();
+        unloading_listen();
         meminspect_mono_state = shared;
     }
     if (!shared->head.listening)
@@ -110,7 +111,7 @@ __attribute__((constructor)) static void start_with_mono(void)
     collections_listen();
     sites_listen();
     lives_listen();
-    roots_listen();
+    unloading_listen();
     mono_profiler_set_runtime_initialized_callback(profiler, on_runtime_up);
     meminspect_mono_state = shared;
 }

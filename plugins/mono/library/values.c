@@ -87,17 +87,7 @@ static uint32_t plain_value(MonoType *type, const void *at)
     return answer_text(text);
 }
 
-// Goes through what an object holds, with structs taken apart: `entries[3].key`.
-struct visit {
-    void (*leaf)(struct visit *visit, const char *name, MonoType *type, const char *at);
-    const char *sought;
-    uint64_t limit;
-    uint32_t found;
-};
-
-static void visit_fields(struct visit *visit, const char *prefix, MonoClass *class, const char *object);
-
-static void visit_value(struct visit *visit, const char *name, MonoType *type, const char *at)
+void visit_value(struct visit *visit, const char *name, MonoType *type, const char *at)
 {
     if (mono_type_is_struct(type)) // its offsets count a header that it has only when boxed
         visit_fields(visit, name, mono_class_from_mono_type(type), at - sizeof(MonoObject));
@@ -105,7 +95,7 @@ static void visit_value(struct visit *visit, const char *name, MonoType *type, c
         visit->leaf(visit, name, type, at);
 }
 
-static void visit_fields(struct visit *visit, const char *prefix, MonoClass *class, const char *object)
+void visit_fields(struct visit *visit, const char *prefix, MonoClass *class, const char *object)
 {
     if (mono_class_get_parent(class))
         visit_fields(visit, prefix, mono_class_get_parent(class), object);
@@ -113,6 +103,7 @@ static void visit_fields(struct visit *visit, const char *prefix, MonoClass *cla
     for (MonoClassField *field; (field = mono_class_get_fields(class, &cursor));) {
         char name[NAME_BYTES];
         snprintf(name, sizeof name, "%s%s%s", prefix, *prefix ? "." : "", mono_field_get_name(field));
+        visit->declarer = *prefix ? visit->declarer : class;
         if (!(mono_field_get_flags(field) & MONO_FIELD_ATTR_STATIC))
             visit_value(visit, name, mono_field_get_type(field), object + mono_field_get_offset(field));
     }
@@ -132,31 +123,10 @@ static void visit_element(struct visit *visit, MonoObject *array, size_t index)
                 element_at(array, index));
 }
 
-static void take_name(struct visit *visit, const char *name, MonoType *type, const char *at)
-{
-    (void)type;
-    if (at == visit->sought)
-        visit->found = answer_text(name);
-}
-
-static uint32_t field_at(MonoObject *object, ptrdiff_t offset)
-{
-    struct visit visit = {.leaf = take_name, .sought = (const char *)object + offset};
-    MonoClass *class = mono_object_get_class(object);
-    if (mono_class_get_rank(class))
-        visit_element(&visit, object,
-                      (size_t)(visit.sought - element_at(object, 0)) /
-                          (size_t)mono_array_element_size(class));
-    else
-        visit_fields(&visit, "", class, (const char *)object);
-    return visit.found;
-}
-
-void answer_object(MonoObject *object, ptrdiff_t offset)
+void answer_object(MonoObject *object)
 {
     answer_add((struct shared_row){.id = id_of(object),
                                    .type = answer_class(mono_object_get_class(object)),
-                                   .field = offset < 0 ? 0 : field_at(object, offset),
                                    .value = glimpse(object),
                                    .bytes = (mono_object_get_size(object) + 7UL) & ~7UL});
 }

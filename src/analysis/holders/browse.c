@@ -28,7 +28,9 @@ static void add_node(const struct inquiry *inquiry, uint32_t node, uint32_t next
     struct label label = next == NO_NODE ? (struct label){0} : graph_label(graph, node, next);
     if (variable) {
         object_list_add(inquiry->list,
-                        (struct object_row){.type = variable->root ? "root" : "variable",
+                        (struct object_row){.type = variable->kind
+                                                        ?: variable->root ? "root"
+                                                                          : "variable",
                                             .field = *label.field ? label.field : variable->name,
                                             .size_bytes = UNKNOWN});
         return;
