@@ -127,6 +127,7 @@ static void damage(struct input input)
         for (uint64_t i = region == regions ? CLASSES - 2 : 0; i < region->size / WORD; i++)
             if (((uint64_t *)region->bytes)[i])
                 vec_push(&used, region->start + i * WORD);
+    REQUIRE(used.count);
     while (input.size) {
         uint64_t address = used.items[input_take(&input, 2) % used.count];
         uint64_t *word =
