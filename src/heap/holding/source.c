@@ -4,6 +4,7 @@
 #include "graph/pointers.h"
 #include "heap/holding/running_threads.h"
 #include "heap/holding/stale.h"
+#include "heap/holding/strength.h"
 #include "heap/references.h"
 
 #include <string.h>
@@ -78,6 +79,7 @@ struct edges {
     struct native_graph *native;
     struct pointers pointers;
     uint32_t block; // of the last pointer
+    struct recent_pointers recent;
     struct stale_survey stale;
     bool divided; // it has fields
 };
@@ -98,7 +100,8 @@ static void add_edges(void *context, const uint64_t *sources, const uint32_t *ta
             block++;
         if (block != edges->block || !block)
             edges->divided = map_get(&fields->block_types, edges->block = block);
-        uint32_t strength = pointer_strength(graph->blocks, targets[i], edges->pointers.addresses[i]);
+        uint32_t strength = pointer_strength(&edges->recent, graph->blocks, targets[i], sources[i],
+                                             edges->pointers.addresses[i]);
         uint32_t from = edges->divided ? fields_find(fields, sources[i], block) : block;
         if (from != block) {
             graph_add_edge(graph, from, targets[i], strength);

@@ -18,6 +18,6 @@ static inline void stale_note_edge(struct stale_survey *survey, uint64_t offset)
     vec_push(&survey->offsets, (uint32_t)offset);
 }
 
-// On entry EDGE_WEAK marks the pointers into the middle of a block; on return, those that are probably stale.
+// On entry EDGE_WEAK is from pointer_strength(); on return it marks the pointers that are probably stale.
 void stale_pointers_mark(struct stale_survey *survey, struct graph *graph);
 void stale_survey_deinit(struct stale_survey *survey);

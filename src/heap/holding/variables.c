@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "heap/holding/frames.h"
+#include "heap/holding/strength.h"
 #include "symbols/debug_info.h"
 
 #include <ctype.h>
@@ -22,6 +23,7 @@ struct builder {
     thread_part_list parts;
     struct map outside_memory; // the variable of each thread's registers, and of each epoll descriptor
     struct span current;
+    struct recent_pointers recent;
     bool in_frame, in_typed;
     VEC(struct waiting) in_frames, in_variables;
     bool cancelled;
@@ -148,7 +150,8 @@ static uint32_t variable_outside_memory(struct builder *builder, struct root roo
 static void add_pointer(void *context, struct root root, uint32_t block)
 {
     struct builder *builder = context;
-    uint32_t strength = pointer_strength(builder->graph->blocks, block, root.word);
+    uint32_t strength = pointer_strength(&builder->recent, builder->graph->blocks, block,
+                                         root.kind == ROOT_MEMORY ? root.where : 0, root.word);
     if (root.kind != ROOT_MEMORY) {
         graph_add_edge(builder->graph, variable_outside_memory(builder, root), block, strength);
         return;

@@ -13,9 +13,3 @@ typedef VEC(struct origin {
 // Adds the roots and their edges. With `fields` they get the names that a programmer would give them, which
 // takes DWARF and unwinding; the fields are divided too. False if it was cancelled.
 bool variables_add(struct graph *graph, struct heap_scan *scan, struct fields *fields, origin_list *origins);
-
-// A pointer into the middle of a block is often stale or a coincidence. The lowest bits may be a tag.
-static inline uint32_t pointer_strength(const struct blocks *blocks, uint32_t block, uint64_t word)
-{
-    return word - blocks_address(blocks, block) < WORD ? 0 : EDGE_WEAK;
-}
