@@ -2,7 +2,6 @@
 
 import statistics
 import time
-from pathlib import Path
 
 
 def median(measure, times=5):
@@ -16,8 +15,8 @@ def seconds(action):
 
 
 def cpu_seconds(pid):
-    """The CPU time of a process's living threads."""
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    """The CPU time of a process, with that of threads that have ended."""
+    return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid() gives
 
 
 def result(case, figures, value=None, at_most=None):
