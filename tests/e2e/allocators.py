@@ -49,11 +49,15 @@ class Library:
         return lab.target(program, stderr=subprocess.DEVNULL), functions(program, "--dynamic") & functions(self.path())
 
 
-def each(*allocators, linked=(False, True)):
-    """Runs a test with each `library` of these allocators, or of all."""
+def releases(*allocators, linked=(False, True)):
+    """The libraries of these allocators, or of all."""
     libraries = [Library(origin, file) for origin, files in LIBRARIES.items() for file in files.split()]
-    chosen = [one for one in libraries if one.linked in linked and one.allocator in (allocators or [one.allocator])]
-    return pytest.mark.parametrize("library", chosen, ids=lambda one: f"{one.origin}-{one.file}")
+    return [one for one in libraries if one.linked in linked and one.allocator in (allocators or [one.allocator])]
+
+
+def each(*allocators, linked=(False, True)):
+    """Runs a test with each `library` of releases()."""
+    return pytest.mark.parametrize("library", releases(*allocators, linked=linked), ids=lambda one: f"{one.origin}-{one.file}")
 
 
 def functions(path, *options):

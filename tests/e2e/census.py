@@ -3,15 +3,24 @@
 import bisect
 from pathlib import Path
 
+import pytest
 from harness import until
+from holders import by_holder
 
 # The most blocks that libc, the loader and libstdc++ allocate for themselves in that program.
 OWN_BLOCKS = 40
+# For restless.c, where a test scans it many times. With none, most of a scan is the wait for its threads to come out.
+OTHER_WORK = 300
 
 
 def start(lab, library=None, source="census.c"):
     """Starts a target on one of allocators.each(), which is preloaded or linked in and stripped; else on glibc."""
     name = source.split(".")[0]
+    if library and (library.origin, library.allocator) == ("conda-forge", "mimalloc"):  # it leaves malloc() to glibc
+        folder = library.path().parent
+        renaming = ["-include", folder.parent / "include/mimalloc-new-delete.h"] if source.endswith(".cc") else [
+            f"-D{name}=mi_{name}" for name in ("malloc", "free", "posix_memalign")]
+        return lab.target(lab.compile(source, "-s", *renaming, library.path(), f"-Wl,-rpath,{folder}", "-lstdc++"))
     if not library or not library.linked:
         return lab.target(name, env={"LD_PRELOAD": str(library.path())} if library else {})
     return lab.target(lab.compile(source, "-s", "-Wl,--whole-archive", library.path(), "-Wl,--no-whole-archive",
@@ -76,6 +85,11 @@ def check_lost_classes(lab, target):
     assert third in str(inspector.rows(f"object {second}"))
     assert first in [row["id"] for row in inspector.rows(f"referrers {second}")]
     assert {first, second} <= {row["id"] for row in inspector.rows(f"roots {third}")}
+    holders = inspector.rows("holders all")
+    assert sum(row["retained_count"] for row in holders) == sum(row["used_blocks"] for row in inspector.rows("heap all"))
+    assert [row["retained_count"] for row in holders if row["example"] == first] == [3]
+    # `holders` reads no registers, which alone hold two more.
+    assert by_holder(holders)["(unreachable)"]["retained_count"] - 2050 in range(3)
     return inspector
 
 
@@ -88,3 +102,15 @@ def check_restless(lab, target, scans):
         assert inspector.rows("leaks") == []
     assert sum(row["used_blocks"] for row in inspector.rows("heap")) > 100
     target.finish()
+
+
+def check_pins(lab, target):
+    """For tests/targets/pins.cc, whose 4,000 sessions lie among 188,000 freed blocks of their size."""
+    target.ask("scatter")
+    inspector = lab.attach(target, "--no-inject")
+    (free,) = [row for row in inspector.rows("rss") if row["part"] == "malloc free"]
+    worst, *others = inspector.rows("heap pinned all")
+    assert worst["type"] == "Session" and worst["pinned_bytes"] > 20 * sum(row["pinned_bytes"] for row in others)
+    assert worst["pinned_bytes"] + free["trimmable_bytes"] == pytest.approx(free["bytes"], rel=0.05)
+    assert free["bytes"] >= worst["pinned_bytes"] > 10_000_000
+    return inspector

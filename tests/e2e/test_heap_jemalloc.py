@@ -1,7 +1,9 @@
 """jemalloc's heap, read from outside: its blocks, its own statistics, and no false leak in real programs."""
 
 import json
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -10,20 +12,14 @@ import census
 from harness import need, until
 from interpreters import SYSTEM
 from servers import Redis
-from test_leaks import by_type, start
 
 PRELOADED = {"LD_PRELOAD": "libjemalloc.so.2"}
 SHARED = allocators.Library("system", "libjemalloc.so.2")
 ARCHIVE = allocators.Library("system", "libjemalloc_pic.a")
-OLD_ARCHIVE = allocators.Library("debian-11", "libjemalloc_pic.a")
-NEWEST = allocators.Library("conda-forge", "libjemalloc.so.2")
 RUST_ARCHIVE = allocators.Library("rust", "libjemalloc_pic.a")
-OWN_REDIS = allocators.FETCHED / "redis" / "bin" / "redis-server"  # with size classes 8 bytes apart
 RUST_NAMES = [f"-D{name}=_rjem_{name}" for name in ("mallocx", "dallocx", "mallctl")]
 NO_DECAY = "dirty_decay_ms:-1"
 KEPT_BLOCKS = 3 * (4096 - 1365)  # by jemalloc_user's `fill`
-
-each_version = pytest.mark.parametrize("library", [OLD_ARCHIVE, ARCHIVE, NEWEST], ids=["5.2.1", "5.3.0", "5.3.1"])
 
 
 def inspect(lab, target):
@@ -119,18 +115,11 @@ def test_totals_and_leaks_under_its_options(lab, library, options):
     assert lost_blocks(inspector) == 20
 
 
-@each_version
+@allocators.each("jemalloc")
 def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, library):
-    if library.linked:
-        target = start(lab, link(lab, library.path(), "lost.cc"))
-    else:
-        target = start(lab, lab.compile("lost.cc", "-s", compiler="g++"), env={"LD_PRELOAD": str(library.path())})
-    inspector = inspect(lab, target)
-    assert by_type(inspector.rows("leaks")) == {
-        "shop::Order": (1000, 64_000, 0), "text:112": (1000, 112_000, 1000), "shop::Link": (50, 1600, 49)}
-    block = inspector.row("instances shop::Kept<5>")["id"]
-    assert inspector.row(f"referrers {block}")["type"] == "shop::Kept<4>" and inspector.rows(f"object {block}")
-    assert [row["type"] for row in inspector.rows(f"roots {block}")] == ["root", *(f"shop::Kept<{n}>" for n in "045")]
+    inspector = census.check_lost_classes(lab, census.start(lab, library, "lost.cc"))
+    assert {row["type"]: row["lost_bytes"] for row in inspector.rows("leaks")} == {
+        "shop::Order": 64_000, "text:112": 112_000, "shop::Link": 1600}
 
 
 def check_churn(lab, library, scans):
@@ -180,6 +169,17 @@ def test_rust_s_build_with_a_page_map_of_three_levels(lab, in_library):
                    f"-Wl,--version-script={lab.directory}/exports")
     subprocess.run([need("gcc"), "-o", lab.directory / "loader", library], check=True)
     return check_beside_glibc(lab, lab.directory / "loader")
+
+
+def test_the_rust_project_s_compiler_loses_nothing(lab):
+    found = subprocess.run([shutil.which("rustup") or "false", "which", "rustc"], capture_output=True, text=True)
+    if found.returncode:
+        pytest.skip("only rustup's compiler has jemalloc")
+    compiler = lab.spawn(lab.program("traceable"), found.stdout.strip(), "-")
+    tasks = Path(f"/proc/{compiler.pid}/task")
+    until(lambda: any(path.read_text().startswith("0 0x0 ") for path in tasks.glob("*/syscall")), "a read of its input")
+    inspector = inspect(lab, compiler)
+    assert total(own_arenas(inspector), "used_blocks") > 100 and lost_blocks(inspector) == 0
 
 
 def test_an_unknown_layout_is_named_and_gives_its_own_totals(lab):
@@ -233,12 +233,29 @@ FILL = """for i = 1, 60000 do redis.call('set', 'key:' .. i, string.rep('v', 100
               redis.call('xadd', 'stream', '*', 'field', i); redis.call('setex', 'expiring' .. i, 1000, '')
           end"""
 THIN_OUT = "for i = 1, 60000 do if i % 8 > 0 then redis.call('del', 'key:' .. i) end end"
+each_redis = pytest.mark.parametrize("build", ["debian", "own"])
 
 
-@pytest.mark.parametrize("build", ["debian", "own"])
-def test_a_fragmented_redis_agrees_with_its_info_and_loses_nothing(lab, build):
-    redis = Redis(lab, program=str(OWN_REDIS) if build == "own" else "redis-server")
+def filled_redis(lab, build):
+    """Redis's own build has jemalloc linked in, with size classes 8 bytes apart."""
+    redis = Redis(lab, program=str(allocators.fetched("redis") / "bin/redis-server") if build == "own" else "redis-server")
     redis.ask("eval", FILL, "0")
+    return redis
+
+
+@each_redis
+def test_the_first_holder_in_redis_is_its_databases(lab, build):
+    redis = filled_redis(lab, build)
+    first = inspect(lab, redis.pid).rows("holders")[0]
+    assert ("server.db" if build == "own" else "server") in first["holder"]  # Debian's is stripped
+    before = int(redis_memory(redis)["used_memory"])
+    redis.ask("flushall", "sync")
+    assert first["retained_bytes"] == pytest.approx(before - int(redis_memory(redis)["used_memory"]), rel=0.03)
+
+
+@each_redis
+def test_a_fragmented_redis_agrees_with_its_info_and_loses_nothing(lab, build):
+    redis = filled_redis(lab, build)
     redis.ask("eval", THIN_OUT, "0")
     inspector = inspect(lab, redis.pid)
 
@@ -252,6 +269,9 @@ def test_a_fragmented_redis_agrees_with_its_info_and_loses_nothing(lab, build):
     assert max(row["fragmentation_percent"] for row in own_arenas(inspector)) > 60
     assert {row["size_bytes"] for row in inspector.rows("heap sizes 2 by free")} == {224, 320}
     assert lost_blocks(inspector) == 0
+    pinning = inspector.rows("heap pinned all")
+    assert [row["live_blocks"] for row in pinning[:3]] == pytest.approx([2500] * 3, rel=0.02)  # the values that are left
+    assert total(pinning, "pinned_bytes") == pytest.approx(int(redis_memory(redis)["allocator_frag_bytes"]), rel=0.1)
     lab.spawn(*redis.fill(10**9, keys=20_000), stdout=subprocess.DEVNULL)
     keys = redis.ask("dbsize")
     until(lambda: redis.ask("dbsize") != keys)

@@ -7,17 +7,12 @@ import census
 import interpreters
 
 MIB = 1 << 20
-BY_ITS_OWN_NAMES = [f"-D{name}=mi_{name}" for name in ("malloc", "free", "posix_memalign")]
 SHARED = allocators.each("mimalloc", linked=[False])
 LINKED = allocators.each("mimalloc", linked=[True])
 
 
 def start(lab, library, **env):
     return lab.target("mimalloc", env={"LD_PRELOAD": str(library.path()), **env})
-
-
-def linking(library):
-    return library.path(), f"-Wl,-rpath,{library.path().parent}"
 
 
 def inspect(lab, target):
@@ -35,10 +30,7 @@ def added(after, before):
 
 @allocators.each("mimalloc")
 def test_the_walk_finds_the_blocks_that_the_target_states(lab, library):
-    if library.origin != "conda-forge":
-        target = census.start(lab, library)
-    else:  # it leaves malloc() to glibc
-        target = lab.target(lab.compile("census.c", "-s", *BY_ITS_OWN_NAMES, *linking(library)))
+    target = census.start(lab, library)
     census.check(lab, target, count=1200)
     target.finish()
 
@@ -123,11 +115,7 @@ def test_a_build_that_encodes_its_lists_is_called_unknown_and_gives_its_own_tota
 
 @allocators.each("mimalloc")
 def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, library):
-    if library.origin == "conda-forge":
-        operators = library.path().parent.parent / "include/mimalloc-new-delete.h"
-        target = lab.target(lab.compile("lost.cc", "-s", "-include", operators, *linking(library), compiler="g++"))
-    else:
-        target = census.start(lab, library, "lost.cc")
+    target = census.start(lab, library, "lost.cc")
     assert totals(census.check_lost_classes(lab, target))[0] > 2050
 
 

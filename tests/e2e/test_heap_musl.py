@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 import census
-from harness import need
+from harness import need, status_bytes
 
 LINKINGS = {"dynamic": [], "static": ["-static"]}
 each_linking = pytest.mark.parametrize("linking", LINKINGS)
 
 
-def start(lab, source, linking, *flags):
-    return lab.target(lab.compile(source, "-s", *LINKINGS[linking], *flags, compiler="musl-gcc"))
+def start(lab, source, linking, *flags, args=()):
+    return lab.target(lab.compile(source, "-s", *LINKINGS[linking], *flags, compiler="musl-gcc"), *args)
 
 
 @each_linking
@@ -31,21 +31,41 @@ def test_every_block_is_found_with_the_size_that_was_asked_for(lab, linking):
     target.finish()
 
 
-@each_linking
-def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, linking):
+def start_cxx(lab, source, linking):
     # GCC's C++ support is built for glibc. Of that it needs only one function, when an exception is thrown.
     support = subprocess.check_output([need("g++"), "-print-file-name=libsupc++.a"], text=True).strip()
     kernel_headers = [Path("/usr/include"), Path("/usr/include") / sysconfig.get_config_var("MULTIARCH")]
-    target = start(lab, "lost.cc", linking, "-fno-exceptions", support, "-Wl,--defsym=_dl_find_object=0",
-                   *(f"-idirafter{folder}" for folder in kernel_headers))
+    return start(lab, source, linking, "-fno-exceptions", support, "-Wl,--defsym=_dl_find_object=0",
+                 *(f"-idirafter{folder}" for folder in kernel_headers))
+
+
+@each_linking
+def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, linking):
+    target = start_cxx(lab, "lost.cc", linking)
     census.check_lost_classes(lab, target)
     target.finish()
 
 
 @each_linking
-@pytest.mark.parametrize("scans", [4, pytest.param(300, marks=pytest.mark.stress)])
-def test_a_busy_program_has_no_false_leak(lab, linking, scans):
-    census.check_restless(lab, start(lab, "restless.c", linking), scans)
+def test_freeing_the_pinning_blocks_gives_back_what_they_pin(lab, linking):
+    target = start_cxx(lab, "pins.cc", linking)
+    worst = census.check_pins(lab, target).rows("heap pinned")[0]
+    resident = status_bytes(target.pid, "RssAnon")
+    target.ask("release")
+    assert resident - status_bytes(target.pid, "RssAnon") == pytest.approx(worst["pinned_bytes"] + worst["live_bytes"], rel=0.05)
+
+
+@each_linking
+@pytest.mark.parametrize("scans, other_work", [(4, 0), pytest.param(100, census.OTHER_WORK, marks=pytest.mark.stress)])
+def test_a_busy_program_has_no_false_leak(lab, linking, scans, other_work):
+    census.check_restless(lab, start(lab, "restless.c", linking, args=[other_work]), scans)
+
+
+def test_the_malloc_of_a_static_program_that_never_frees_is_called_unknown(lab):
+    inspector = lab.attach(start(lab, "never_frees.c", "static"), "--no-inject")
+    for command in ("heap", "types", "leaks"):
+        assert "unknown layout" in inspector.error(command)
+    assert {row["part"]: row["bytes"] for row in inspector.rows("rss")}["malloc in use"] is None
 
 
 def test_trim_says_that_musl_has_no_such_call(lab):

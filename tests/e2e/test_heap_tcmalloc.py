@@ -8,7 +8,6 @@ import pytest
 import census
 from allocators import Library
 from harness import SOURCES, status_bytes
-from test_pinned import check_pinned
 
 MIB = 1 << 20
 LIBRARIES = [Library(origin, f"libtcmalloc{kind}{suffix}") for origin in ("debian-11", "system", "conda-forge")
@@ -23,15 +22,15 @@ def each_library(*quick):
         for one in LIBRARIES])
 
 
-def start(lab, library, source, *flags, more=()):
+def start(lab, library, source, *flags, more=(), args=()):
     """`more` are further sources of a linked program, and further libraries to preload in another."""
     assert library.path().exists()  # the loader would go on without it
     if not library.linked:
         preload = " ".join(map(str, [library.path(), *(lab.program(f"{name}.so") for name in more)]))
-        return lab.target(source.split(".")[0], env={"LD_PRELOAD": preload})
+        return lab.target(source.split(".")[0], *args, env={"LD_PRELOAD": preload})
     unwinder = [] if "minimal" in library.file else ["-lunwind"]
     return lab.target(lab.compile(source, *(SOURCES / f"{name}.c" for name in more), "-s", *flags, "-Wl,--whole-archive",
-                                  library.path(), "-Wl,--no-whole-archive", *unwinder, "-lstdc++", "-lm"))
+                                  library.path(), "-Wl,--no-whole-archive", *unwinder, "-lstdc++", "-lm"), *args)
 
 
 @each_library("debian-11-libtcmalloc_minimal.a", "conda-forge-libtcmalloc.so")
@@ -58,7 +57,7 @@ def test_a_busy_stripped_program_has_no_false_leak(lab, flag):
 
 @each_library()
 def test_a_busy_program_never_has_a_false_leak(lab, library):
-    census.check_restless(lab, start(lab, library, "restless.c"), 100)
+    census.check_restless(lab, start(lab, library, "restless.c", args=[census.OTHER_WORK]), 50)
 
 
 def test_trim_returns_what_rss_calls_trimmable(lab):
@@ -71,11 +70,6 @@ def test_trim_returns_what_rss_calls_trimmable(lab):
     assert free["trimmable_bytes"] > 30 * MIB
     assert before - status_bytes(target.pid, "RssAnon") == pytest.approx(free["trimmable_bytes"], rel=0.01)
     assert [row["trimmable_bytes"] for row in inspector.rows("rss") if row["part"] == "malloc free"] == [0]
-
-
-@pytest.mark.stress
-def test_freeing_the_pinning_blocks_gives_back_what_they_pin(lab):
-    check_pinned(lab, lab.target("pins", env={"LD_PRELOAD": "libtcmalloc_minimal.so.4"}))
 
 
 PYTHON = """

@@ -18,9 +18,9 @@ from terminal import Terminal
 LOST = {"shop::Order": (1000, 56_000, 0), "text:104": (1000, 104_000, 1000), "shop::Link": (50, 1200, 49)}
 
 
-def start(lab, program="lost", **options):
+def start(lab, program="lost"):
     """Waits until the parked threads hold their pointers in registers."""
-    target = lab.target(program, **options)
+    target = lab.target(program)
     calls = Path(f"/proc/{target.pid}/task")
     until(lambda: sum(path.read_text().startswith("34 ") for path in calls.glob("*/syscall")) == 2, "parked threads")
     return target

@@ -1,6 +1,7 @@
 // Threads that do little but call the allocator, in all of its ways, and lose nothing. They swap blocks
 // through one table, so that blocks pass between their caches; one of them keeps starting threads that soon
 // end.
+// `restless STEPS` has them do that much other work between calls, which makes them quicker to stop.
 #include "target.h"
 
 #include <pthread.h>
@@ -12,6 +13,7 @@
 
 static void *_Atomic slots[SLOTS];
 static atomic_ulong seeds, rounds;
+static int other_work; // between calls
 
 static void replace(unsigned *seed)
 {
@@ -23,6 +25,8 @@ static void replace(unsigned *seed)
     else
         block = how % 8 == 2 ? realloc(atomic_exchange(slot, NULL), size) : malloc(size);
     CHECK(block);
+    for (int i = 0; i < other_work; i++)
+        block = keep(block);
     free(atomic_exchange(slot, block));
 }
 
@@ -52,9 +56,10 @@ static void *work(void *in_new_threads)
     return NULL;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     pthread_t thread;
+    other_work = argc > 1 ? atoi(argv[1]) : 0;
     work_briefly(NULL);
     for (size_t i = 0; i < THREADS; i++)
         CHECK(pthread_create(&thread, NULL, work, (void *)(size_t)!i) == 0);

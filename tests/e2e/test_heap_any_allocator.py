@@ -1,0 +1,61 @@
+"""What pins and what holds the heap, on every release of jemalloc, gperftools and mimalloc."""
+
+import pytest
+
+import allocators
+import census
+from holders import by_holder, check_adds_up
+from test_pinned import check_pinned
+
+MIB = 1 << 20
+QUICK = {"system-libjemalloc.so.2", "system-libtcmalloc_minimal.so.4", "debian-13-libmimalloc.so.3"}
+NAMED = {f"{one.origin}-{one.file}": one for one in allocators.releases() if "debug" not in one.file}
+each_library = pytest.mark.parametrize("library", [
+    pytest.param(one, id=name, marks=[] if name in QUICK else [pytest.mark.stress]) for name, one in NAMED.items()])
+
+
+def in_use(inspector):
+    rows = inspector.rows("heap sizes all")
+    return sum(row["used_blocks"] for row in rows), sum(row["used_bytes"] for row in rows)
+
+
+@each_library
+def test_the_blocks_that_pin_free_memory_are_named(lab, library):
+    census.check_pins(lab, census.start(lab, library, "pins.cc"))
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("name", [*sorted(QUICK), "debian-11-libjemalloc.so.2", "conda-forge-libjemalloc.so.2",
+                                  "debian-11-libtcmalloc_minimal.so.4", "conda-forge-libtcmalloc_minimal.so.4"])
+def test_freeing_the_pinning_blocks_gives_back_what_they_pin(lab, name):
+    check_pinned(lab, census.start(lab, NAMED[name], "pins.cc"))
+
+
+def test_what_mimalloc_2_0_would_not_give_back_is_not_called_trimmable(lab):
+    target = census.start(lab, NAMED["system-libmimalloc.so.2"], "pins.cc")
+    target.ask("scatter")
+    target.ask("release")
+    inspector = lab.attach(target)
+    (free,) = [row for row in inspector.rows("rss") if row["part"] == "malloc free"]
+    assert free["bytes"] > 20 * MIB and inspector.row("trim")["released_bytes"] == pytest.approx(free["trimmable_bytes"], abs=MIB)
+    assert sum(row["pinned_bytes"] for row in inspector.rows("heap pinned all")) < MIB / 2
+
+
+@each_library
+def test_the_largest_holder_retains_what_letting_go_of_it_frees(lab, library):
+    target = census.start(lab, library, "holding.cc")
+    target.ask("fill")
+    inspector = lab.attach(target, "--no-inject")
+    rows, before = inspector.rows("holders all"), in_use(inspector)
+    check_adds_up(inspector, rows)
+    assert "(unreachable)" not in by_holder(rows)
+    target.ask("drop g_sessions")
+    freed = [was - now for was, now in zip(before, in_use(inspector))]
+    assert freed[0] == 4 * 30_000
+    assert [rows[0]["retained_count"], rows[0]["retained_bytes"]] == pytest.approx(freed, rel=0.03)
+
+
+@each_library
+def test_the_end_of_a_vector_does_not_hold_the_next_block(lab, library):
+    rows = lab.attach(census.start(lab, library, "buffers.cc"), "--no-inject").rows("holders")
+    assert [row["retained_count"] for row in rows[:2]] == pytest.approx([2001, 2001], abs=1), rows[:3]
