@@ -1,8 +1,10 @@
 // Keeps what the agents hold in step with the memory that their processes have left. An agent stays within
 // its grant by itself; this lowers and raises the grants, and takes back what is held beyond them.
+#include "inspection/headroom.h"
+
 #include "base/clock.h"
 #include "base/progress.h"
-#include "inspection/inspection.h"
+#include "base/units.h"
 #include "inspection/live_target.h"
 #include "trace/allowance.h"
 #include "trace/lifecycle/thinning.h"
@@ -44,14 +46,24 @@ static void list_members(struct target *root, target_list *running, target_list 
             vec_push((*target)->snapshot.tracing ? running : ended, *target);
 }
 
-static uint64_t held_by_others(struct target *root)
+struct neighbours {
+    uint64_t held_bytes;
+    size_t running; // pools that may draw more
+};
+
+// The pools in one cgroup, but for that of `root`, which may be NULL.
+static struct neighbours find_neighbours(const struct inspection *inspection, uint64_t cgroup_id,
+                                         const struct target *root)
 {
-    uint64_t bytes = 0;
-    vec_each (target, &root->inspection->targets) {
+    struct neighbours neighbours = {0};
+    vec_each (target, &inspection->targets) {
         const struct pool *pool = *target == root ? NULL : pool_of(*target);
-        bytes += pool && pool->cgroup_id == pool_of(root)->cgroup_id ? pool->held_bytes : 0;
+        if (pool && pool->cgroup_id == cgroup_id) {
+            neighbours.held_bytes += pool->held_bytes;
+            neighbours.running += (*target)->snapshot.tracing;
+        }
     }
-    return bytes;
+    return neighbours;
 }
 
 static uint64_t held_by(const struct region_file *region)
@@ -137,9 +149,10 @@ static uint64_t follow(struct target *root)
         running.count ? limits_memory(&running.items[0]->process) : limits_own_memory();
     pool->cgroup_id = running.count ? limit.id : pool->cgroup_id;
     pool->held_bytes = held_by(region);
-    uint64_t chosen = region_read_budget(region).chosen_limit, others = held_by_others(root);
+    struct neighbours neighbours = find_neighbours(root->inspection, pool->cgroup_id, root);
+    uint64_t chosen = region_read_budget(region).chosen_limit, others = neighbours.held_bytes;
     uint64_t allowed = allowance_bytes(&limit, pool->held_bytes + others, chosen, region->in_family);
-    allowed -= chosen ? 0 : MIN(allowed, others);
+    allowed -= chosen && !root->options->family ? 0 : MIN(allowed, others);
 
     // The pages of a process that has ended are still charged to its cgroup.
     for (size_t i = 0; i < ended.count && (running.count || others) && held_by(region) > allowed / 4; i++)
@@ -155,10 +168,26 @@ static uint64_t follow(struct target *root)
             withdraw(*target, "memory");
     }
     rest_after_thinning(pool);
-    if (!region->prepaid)
-        region_grant(region, allowed);
     pool->held_bytes = held_by(region);
+    // All the workers of a family may draw at once, so each gets a share of what is left.
+    uint64_t spare = allowed - MIN(allowed, pool->held_bytes);
+    if (!region->prepaid)
+        region_grant(region,
+                     root->options->family ? allowed - spare + spare / (neighbours.running + 1) : allowed);
     return running.count && !region->prepaid ? check_interval_ms(room) : CHECK_MAX_MS;
+}
+
+bool headroom_admits(const struct inspection *inspection, const struct process *process, struct error *err)
+{
+    struct memory_limit limit = limits_memory(process);
+    struct neighbours neighbours = find_neighbours(inspection, limit.id, NULL);
+    uint64_t allowed =
+        allowance_bytes(&limit, neighbours.held_bytes, inspection->options.trace.memory_limit, true);
+    uint64_t taken = MAX(neighbours.held_bytes, neighbours.running * MEMORY_LIMIT_LEAST);
+    return taken + MEMORY_LIMIT_LEAST <= allowed ||
+           error_set(err, "the agents in its family have taken their budget of %s",
+                     format_size((double)allowed).text) ||
+           error_remedy(err, "attach to pid %d alone, or give a higher --memory-limit", process->pid);
 }
 
 static void follow_if_due(struct inspection *inspection)

@@ -115,6 +115,19 @@ struct target *live_target_create(const struct inspection_options *options, pid_
     return target;
 }
 
+struct target *live_target_create_untraced(const struct inspection_options *options, pid_t pid,
+                                           const struct error *reason, struct error *err)
+{
+    struct inspection_options untraced = *options;
+    untraced.objects_only = true;
+    struct target *target = live_target_create(&untraced, pid, err);
+    if (target)
+        target->options = options;
+    if (target && target->refusal.kind == ERROR_NONE)
+        target->refusal = *reason;
+    return target;
+}
+
 struct target *live_target_create_child(struct target *root, uint32_t child_slot, struct process process)
 {
     struct target *target =

@@ -2,6 +2,7 @@
 #include "memory/module.h"
 
 #include "base/log.h"
+#include "base/map.h"
 #include "memory/file_places.h"
 #include "proc/limits.h"
 
@@ -17,6 +18,8 @@
 #define VDSO_MAX_BYTES MIB
 #define DYNAMIC_MAX 256
 #define DYNAMIC_TABLE_MAX (256 * MIB)
+
+static VEC(struct module *) keepers; // those that have a `key`
 
 static int compare_to_module(const void *address, const void *element)
 {
@@ -129,14 +132,47 @@ static void find_file(struct module *module)
         memory_find_file(memory, &search);
 }
 
+// A stripped copy has the same build ID, so the file must be the same too. 0 if that cannot be told.
+static uint64_t sharing_key(const struct module *module)
+{
+    uint64_t file[] = {module->mapping.device, module->mapping.inode};
+    return module->build_id_size && module->mapping.inode && !module->owner->memory.is_saved
+               ? map_hash(map_hash(0, file, sizeof file), module->build_id, module->build_id_size)
+               : 0;
+}
+
+static void share_or_find_file(struct module *module)
+{
+    uint64_t key = sharing_key(module);
+    struct module *keeper = NULL;
+    vec_each (other, &keepers)
+        keeper = (*other)->key == key ? *other : keeper;
+    if (keeper && !module_is_overwritten(keeper)) {
+        module->keeper = keeper;
+        module->fd = keeper->fd;
+        module->elf = keeper->elf;
+        module->modified = keeper->modified;
+        keeper->users++;
+        return;
+    }
+    find_file(module);
+    log_line("%s the file of %s", module->elf ? "opened" : "cannot find", module->path);
+    if (key && module->elf)
+        (*vec_push(&keepers, module))->key = key;
+}
+
 Elf *module_file(struct module *module)
 {
-    if (!module->searched && !module->elf) {
-        find_file(module);
-        log_line("%s the file of %s", module->elf ? "opened" : "cannot find", module->path);
-    }
+    if (!module->searched && !module->elf)
+        share_or_find_file(module);
     module->searched = true;
     return module->elf;
+}
+
+struct module *module_keeper(struct module *module)
+{
+    module_file(module);
+    return module->keeper ?: module;
 }
 
 bool module_is_overwritten(const struct module *module)
@@ -210,14 +246,15 @@ static void read_dynamic_symbols(struct module *module)
 
 struct symtab *module_symtab(struct module *module)
 {
-    if (module->opened)
-        return &module->symtab;
-    module->opened = true;
-    if (module_file(module))
-        symtab_add_elf(&module->symtab, module->elf);
-    if (!module->symtab.list.count && modules_at(module->owner, module->start) == module)
-        read_dynamic_symbols(module);
-    return &module->symtab;
+    if (!module->opened) {
+        struct module *keeper = module_keeper(module);
+        if (!keeper->opened && keeper->elf)
+            symtab_add_elf(&keeper->symtab, keeper->elf);
+        keeper->opened = module->opened = true;
+        if (!keeper->symtab.list.count && modules_at(module->owner, module->start) == module)
+            read_dynamic_symbols(module);
+    }
+    return module->keeper && module->keeper->symtab.list.count ? &module->keeper->symtab : &module->symtab;
 }
 
 uint64_t module_lookup(struct module *module, const char *name)
@@ -228,11 +265,12 @@ uint64_t module_lookup(struct module *module, const char *name)
 
 uint64_t module_export(struct module *module, const char *name)
 {
-    if (!module->opened && !module->exports.list.count)
-        symtab_add_exports(&module->exports, module_file(module));
-    if (module->opened || !module->exports.list.count)
+    struct module *keeper = module_keeper(module);
+    if (!keeper->opened && !keeper->exports.list.count)
+        symtab_add_exports(&keeper->exports, keeper->elf);
+    if (keeper->opened || !keeper->exports.list.count)
         return module_lookup(module, name);
-    const struct symbol *symbol = symtab_named(&module->exports, name);
+    const struct symbol *symbol = symtab_named(&keeper->exports, name);
     return symbol ? module->bias + symbol->address : 0;
 }
 
@@ -284,8 +322,26 @@ const void *module_section_bytes(struct module *module, const char *name, size_t
     return data ? data->d_buf : NULL;
 }
 
+static void stop_sharing(struct module *module)
+{
+    struct module *keeper = module->keeper;
+    for (size_t i = 0; module->key && i < keepers.count; i++)
+        if (keepers.items[i] == module)
+            keepers.items[i] = keepers.items[--keepers.count];
+    if (!keeper)
+        return;
+    module->elf = NULL;
+    module->fd = -1;
+    if (!--keeper->users && !keeper->owner)
+        module_destroy(keeper);
+}
+
 void module_destroy(struct module *module)
 {
+    module->owner = NULL;
+    if (module->users)
+        return;
+    stop_sharing(module);
     if (module->debug)
         module->debug_destroy(module->debug);
     symtab_deinit(&module->symtab);

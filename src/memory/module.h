@@ -24,6 +24,11 @@ struct module {
     bool executable; // the program itself
 
     struct modules *owner;
+    // A module of another process that has the same file open, and keeps its symbols and debug information
+    // for both; or NULL. It is kept, without its owner, until its last user is destroyed.
+    struct module *keeper;
+    uint64_t key;             // under which it is offered as one; or 0
+    unsigned users;           // other modules whose keeper it is
     bool searched, opened;    // its file has been looked for; its symbols have been read
     bool mismatched;          // the search came upon an ELF file that is not its own
     int fd;                   // -1 if the file cannot be found
@@ -71,6 +76,8 @@ struct module *modules_intern(struct modules *modules, const struct module *mode
 
 // Opens the module's file. NULL if it cannot be found.
 Elf *module_file(struct module *module);
+// Opens its file, and gives the module that keeps what is read from that: itself, or its `keeper`.
+struct module *module_keeper(struct module *module);
 // Whether the file that we hold open has been overwritten in place, as `cp` does.
 bool module_is_overwritten(const struct module *module);
 // From the file; without one, the dynamic symbols in memory. No separate debug file is read for this.

@@ -78,10 +78,11 @@ static void destroy(struct debug_info *info)
 
 static struct debug_info *open_info(struct module *module)
 {
-    if (module->debug)
-        return module->debug;
-    struct debug_info *info = module->debug = xcalloc(1, sizeof *info);
-    module->debug_destroy = destroy;
+    struct module *keeper = module_keeper(module);
+    if (keeper->debug)
+        return keeper->debug;
+    struct debug_info *info = keeper->debug = xcalloc(1, sizeof *info);
+    keeper->debug_destroy = destroy;
     uint64_t address = 0, size = 0;
     info->fd = module_section(module, ".debug_info", &address, &size) ? -1 : debug_file_open(module);
     info->elf = info->fd < 0 ? NULL : elf_begin(info->fd, ELF_C_READ, NULL);
@@ -91,7 +92,7 @@ static struct debug_info *open_info(struct module *module)
 }
 
 // libdw reads every debug section, and inflates those that are compressed.
-static bool has_room_for(const struct module *module, Elf *elf)
+static bool has_room_for(const struct module *module, const struct debug_info *info, Elf *elf)
 {
     uint64_t bytes = 0;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
@@ -100,8 +101,8 @@ static bool has_room_for(const struct module *module, Elf *elf)
         if (!gelf_getshdr(section, &header) || header.sh_type != SHT_PROGBITS || header.sh_flags & SHF_ALLOC)
             continue;
         if (header.sh_flags & SHF_COMPRESSED &&
-            pread(module->debug->elf ? module->debug->fd : module->fd, &inflated, sizeof inflated,
-                  (off_t)header.sh_offset) != sizeof inflated)
+            pread(info->elf ? info->fd : module->fd, &inflated, sizeof inflated, (off_t)header.sh_offset) !=
+                sizeof inflated)
             inflated.ch_size = 0;
         bytes += header.sh_size + inflated.ch_size;
     }
@@ -121,7 +122,7 @@ static struct debug_info *index_info(struct module *module)
     info->indexed = true;
     progress_step("reading debug information", 0, 0);
     Elf *elf = info->elf ?: module_is_overwritten(module) ? NULL : module->elf;
-    info->dwarf = elf && has_room_for(module, elf) ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    info->dwarf = elf && has_room_for(module, info, elf) ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
          info->dwarf && dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)

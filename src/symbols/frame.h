@@ -35,7 +35,8 @@ const frame_list *stack_frames(struct stack *stack);
 const struct frame *stack_blamed(struct stack *stack);
 // That frame as text.
 const char *stack_location(struct stack *stack);
-// A hash that is the same for the same stack in a process and its forks. It may not need the names.
+// A hash that is the same for the same stack in any process, wherever its code was loaded. It may not need
+// the names.
 uint64_t stack_identity(struct stack *stack);
 // Whether any frame's function, file or module holds `text`, in any case.
 bool stack_matches(struct stack *stack, const char *text);

@@ -103,6 +103,12 @@ OPTION(follow_option, .name = "--follow-forks", .topic = OPTIONS_TRACING,
     return options->inspection.trace.follow_forks = true;
 }
 
+OPTION(family_option, .name = "--family", .topic = OPTIONS_TRACING,
+       .help = "the process and all its descendants, running or yet to come")
+{
+    return options->inspection.family = options->inspection.trace.follow_forks = true;
+}
+
 OPTION(limit_option, .name = "--memory-limit", .argument = "SIZE", .topic = OPTIONS_SAFETY,
        .help = "the most that the agents may hold; beyond it they sample (by the headroom)")
 {

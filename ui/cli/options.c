@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "launch/launch.h"
+#include "proc/named.h"
 #include "report/command.h"
 
 #include <limits.h>
@@ -165,6 +166,11 @@ bool parse_pid(const char *text, pid_t *pid, struct error *err)
                error_remedy(err, "look one up with ps or pgrep");
     *pid = (pid_t)number;
     return true;
+}
+
+bool parse_target(const char *text, pid_t *pid, struct error *err)
+{
+    return text[strspn(text, "0123456789")] ? process_find_named(text, pid, err) : parse_pid(text, pid, err);
 }
 
 bool parse_regex(const char *pattern, regex_t *regex, struct error *err)

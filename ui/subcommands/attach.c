@@ -31,8 +31,9 @@ static bool attach_to(struct inspection *inspection, struct options *options, vo
     if (!target)
         return false;
     // The default script is about the agent's figures: without them there is nothing to wait for.
-    if (!target->trace && options->batch && !options->script.count && !options->until_exit &&
-        !options->inspection.no_inject) {
+    inspection_discover(inspection);
+    if (!target->trace && inspection->targets.count == 1 && options->batch && !options->script.count &&
+        !options->until_exit && !options->inspection.no_inject) {
         *err = target->refusal;
         return false;
     }
@@ -74,7 +75,7 @@ static int inspect_pid(struct options *options, pid_t pid)
     if (!options->until_exit && fail_on_leak_is_wanted())
         *next++ = "wait verdict";
     *next++ = "summary";
-    *next = options->inspection.no_inject ? NULL : "sites";
+    *next = options->inspection.no_inject ? NULL : options->inspection.family ? "sites sum" : "sites";
     return frontend_inspect(options, attach_to, &pid, defaults);
 }
 
@@ -89,7 +90,7 @@ int attach_and_run(struct options *options, const char *target, const char *line
 {
     struct error err;
     pid_t pid = 0;
-    if (!parse_pid(target, &pid, &err))
+    if (!parse_target(target, &pid, &err))
         return console_fail(&err);
     options->inspection.will_wait = true;
     return frontend_inspect(options, attach_plainly, &pid, (const char *[]){line, NULL});
@@ -104,12 +105,12 @@ static int run_attach(struct options *options)
         return frontend_inspect(options, attach_remote, NULL, (const char *[]){"types", NULL});
     if (options->args.count != 2)
         return console_usage("attach takes one pid, as in `meminspect attach 4182`");
-    return parse_pid(options->args.items[1], &pid, &err) ? inspect_pid(options, pid) : console_fail(&err);
+    return parse_target(options->args.items[1], &pid, &err) ? inspect_pid(options, pid) : console_fail(&err);
 }
 
 static const struct subcommand attach = {
     .name = "attach",
-    .arguments = "PID",
+    .arguments = "PID|NAME",
     .help = "inspect a running process",
     .topic = SUBCOMMANDS_INSPECTING,
     .run = run_attach,

@@ -12,7 +12,7 @@ static int run(struct options *options)
     console_catch_signals();
     bool ignore_seccomp = options->inspection.trace.ignore_seccomp;
     enum removal removal = REMOVAL_NOTHING;
-    if (!parse_pid(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err))
+    if (!parse_target(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err))
         return console_fail(&err);
     SCOPED(map_deinit) struct map identities = {0};
     family_read_identity(&process, &identities);

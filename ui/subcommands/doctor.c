@@ -27,7 +27,7 @@ static int run(struct options *options)
     if (options->args.count > 2)
         return console_usage("doctor takes at most one pid");
     if ((options->args.count == 2 &&
-         (!parse_pid(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err))) ||
+         (!parse_target(options->args.items[1], &pid, &err) || !process_open(&process, pid, &err))) ||
         !batch_open(options, stdout, &output, &err))
         return console_fail(&err);
     scoped_table struct table table = {.time_ms = clock_wall_ms()};

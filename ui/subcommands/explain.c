@@ -35,13 +35,13 @@ static int run(struct options *options)
     options->batch = options->shows_progress = true;
     if (names_file(*words))
         return report_on_file(options, *words, line);
-    options->inspection.family = true;
+    options->inspection.family = options->inspection.trace.follow_forks = true;
     return attach_and_run(options, *words, line);
 }
 
 static const struct subcommand explain = {
     .name = "explain",
-    .arguments = "TARGET [TIME]",
+    .arguments = "PID|NAME|FILE [TIME]",
     .help = "the diagnosis of a process and its workers, a core file or a recording",
     .topic = SUBCOMMANDS_INSPECTING,
     .run = run,

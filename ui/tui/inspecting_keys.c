@@ -152,7 +152,15 @@ static const struct panel_kind targets = {.title = "processes",
                                           KEYS(follow_keys),
                                           .fetch = fetch_targets};
 
+static const struct panel_kind all_sites = {
+    .title = "sites of all the processes",
+    .command = "sites sum",
+    .refresh = REFRESH_ON_TICK,
+    .identity = "id",
+    .columns = "location live_bytes live_blocks kind allocs total_bytes temporary"};
+
 static const struct view_key target_keys[] = {
+    {.key = 'a', .label = "all", .help = "the sites of all the processes, added up", .opens = &all_sites},
     {.key = 'p',
      .label = "process",
      .help = "choose among the processes that are followed",

@@ -56,5 +56,7 @@ bool screen_run(struct inspection *inspection, const struct screen_mode *mode, s
         log_release();
     tabs_close_all();
     free(TAKE(screen.message));
+    free(TAKE(screen.wanted_command));
+    free(TAKE(screen.wanted_filter));
     return ok;
 }

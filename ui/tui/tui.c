@@ -20,6 +20,7 @@ static struct {
     struct inspection *inspection; // the core's
     struct overview overview;
     bool fetching;
+    bool opens_on_findings; // a master's own sites say little
     uint64_t fetched_ms;
     char *early_notices; // from before the screen opened
 } tui;
@@ -59,6 +60,9 @@ static void accept(struct overview *overview, bool controlled)
     tabs_set(overview->views.items, overview->views.count);
     overview_deinit(&tui.overview);
     tui.overview = *overview;
+    if (tui.opens_on_findings)
+        tabs_show_command("findings", NULL);
+    tui.opens_on_findings = false;
     if (screen.wanted_command && (uintptr_t)screen.target == screen.wanted) {
         tabs_show_command(screen.wanted_command, screen.wanted_filter);
         free(TAKE(screen.wanted_command));
@@ -133,6 +137,7 @@ static bool run(struct inspection *inspection, struct console_output *output, st
         .update = update, .draw_header = draw_header, .add_keys = add_keys, .forget = forget};
     tui.inspection = inspection;
     recent_start(inspection);
+    tui.opens_on_findings = inspection->options.family && inspection->targets.count > 1;
     bool ok = screen_run(inspection, &mode, err);
     overview_deinit(&tui.overview);
     return ok;

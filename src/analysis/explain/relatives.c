@@ -1,5 +1,6 @@
 #include "analysis/explain/relatives.h"
 
+#include "analysis/workers.h"
 #include "base/units.h"
 #include "proc/smaps.h"
 
@@ -10,33 +11,6 @@
 #define UNSHARED_SHARE_MIN 0.3        // of what they were forked with
 
 #define SIZE(bytes) format_size((double)(bytes)).text
-
-static bool is_worker(const target_list *members, const struct target *target)
-{
-    const struct snapshot *first = &members->items[0]->snapshot;
-    return target != members->items[0] && !*target->snapshot.ended && target->snapshot.rss_bytes > 0 &&
-           (!*first->runtime || strcmp(first->runtime, target->snapshot.runtime) == 0);
-}
-
-static int compare_sizes(const void *left, const void *right)
-{
-    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
-}
-
-struct workers {
-    size_t count;
-    int64_t median_rss_bytes; // the lower one
-};
-
-static struct workers count_workers(const target_list *members)
-{
-    scoped_vec VEC(int64_t) sizes = {0};
-    vec_each (member, members)
-        if (is_worker(members, *member))
-            vec_push(&sizes, (*member)->snapshot.rss_bytes);
-    vec_sort(&sizes, compare_sizes);
-    return (struct workers){sizes.count, sizes.count ? sizes.items[(sizes.count - 1) / 2] : 0};
-}
 
 static bool is_same_fault(const struct dfinding *a, const struct dfinding *b)
 {
@@ -84,17 +58,17 @@ static const char *describe_spread(const target_list *members, struct workers wo
                                    const struct dfinding *finding, size_t processes, double bytes_per_s,
                                    struct findings *findings)
 {
-    int64_t rss_bytes = finding->target->snapshot.rss_bytes;
     if (processes > 1 && bytes_per_s > 0)
         return findings_format(findings, "%zu processes grow there, by %s/s together", processes,
                                SIZE(bytes_per_s));
     if (processes > 1)
         return findings_format(findings, "%zu processes have the same", processes);
-    if (workers.count < 2 || !is_worker(members, finding->target) || finding->kind == FINDING_UNEXPLAINED)
+    if (workers.count < 2 || !workers_include(members, finding->target) ||
+        finding->kind == FINDING_UNEXPLAINED)
         return NULL;
-    if (rss_bytes - workers.median_rss_bytes >= MAX(workers.median_rss_bytes / 2, (int64_t)LARGE_BYTES_MIN))
-        return findings_format(findings, "the odd one of %zu workers: its RSS is %s, and the usual one's %s",
-                               workers.count, SIZE(rss_bytes), SIZE(workers.median_rss_bytes));
+    scoped_free char *odd = workers_describe_odd(members, finding->target);
+    if (odd)
+        return notes_keep(&findings->text, odd);
     return finding->kind == FINDING_GROWING
                ? findings_format(findings, "the odd one of %zu workers: no other grows there", workers.count)
                : NULL;
@@ -102,7 +76,7 @@ static const char *describe_spread(const target_list *members, struct workers wo
 
 static void merge(const target_list *members, struct findings *findings)
 {
-    struct workers workers = count_workers(members);
+    struct workers workers = workers_count(members);
     findings_sort(findings);
     for (size_t i = 0; i < findings->list.count; i++) {
         double bytes_per_s = 0;

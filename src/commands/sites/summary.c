@@ -1,4 +1,5 @@
 #include "analysis/latest_objects.h"
+#include "analysis/workers.h"
 #include "base/units.h"
 #include "commands/columns.h"
 #include "commands/notes.h"
@@ -114,6 +115,12 @@ static bool run(const struct request *request, struct table *table, struct error
     if (*snapshot->ended && oom_kill_verdict(snapshot) == OOM_NO) // a kill has a note of its own
         table_note(table, "pid %d: %s; these are its last figures", snapshot->pid, snapshot->ended);
     note_larger_child(table, request->target);
+    const struct inspection *inspection = request->inspection;
+    scoped_free char *odd = inspection->options.family && snapshot->pid
+                                ? workers_describe_odd(&inspection->targets, request->target)
+                                : NULL;
+    if (odd)
+        table_note(table, "pid %d is %s", snapshot->pid, odd);
     return true;
 }
 

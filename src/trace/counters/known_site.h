@@ -6,6 +6,7 @@
 struct known_site {
     struct stack stack; // first, so that naming can find the rest
     struct site_table *site_table;
+    uint64_t identity; // as the stack's, but by the addresses in this process
     enum site_kind kind;
     uint32_t base; // the site that it is shown as: itself, unless it is sampled or one depth of a recursion
     uint64_t sample_bytes;

@@ -45,12 +45,14 @@ bool script_frames_take(struct known_site *site, uint32_t id)
     return true;
 }
 
-uint64_t script_frames_identity(const struct known_site *site)
+void script_frames_identify(struct known_site *site)
 {
-    uint64_t identity = site->kind;
-    for (uint32_t i = 0; i < site->depth; i++)
-        identity = map_hash(identity, &part_of(site, i)->stack.identity, sizeof identity);
-    return identity;
+    site->identity = site->stack.identity = site->kind;
+    for (uint32_t i = 0; i < site->depth; i++) {
+        const struct known_site *part = part_of(site, i);
+        site->identity = map_hash(site->identity, &part->identity, sizeof part->identity);
+        site->stack.identity = map_hash(site->stack.identity, &part->stack.identity, sizeof part->identity);
+    }
 }
 
 uint64_t script_frames_name_identity(const struct known_site *name)

@@ -41,10 +41,28 @@ struct known_site *known_site_create(struct site_table *site_table, enum site_ki
     return site;
 }
 
+// Another process has the same code at other addresses.
+static uint64_t identify_by_offsets(const struct known_site *site)
+{
+    uint64_t identity = site->kind;
+    for (const uint64_t *frame = site->frames; frame < site->frames + site->depth; frame++) {
+        const struct module *module = *frame == FRAME_CUT || *frame == FRAME_NO_ROOM
+                                          ? NULL
+                                          : site_table_module(site->site_table, *frame);
+        uint64_t offset = module ? FRAME_ADDRESS(*frame) - module->bias : *frame;
+        identity = map_hash(identity, &offset, sizeof offset);
+        if (module && module->build_id_size)
+            identity = map_hash(identity, module->build_id, module->build_id_size);
+        else if (module)
+            identity = map_hash(identity ^ module->inode, module->path, strlen(module->path));
+    }
+    return identity;
+}
+
 void known_site_fold(struct known_site *site)
 {
     if (site->kind == SITE_NAME) {
-        site->stack.identity = script_frames_name_identity(site);
+        site->stack.identity = site->identity = script_frames_name_identity(site);
         return;
     }
     uint64_t unfolded[2 * REGION_DEPTH_MAX];
@@ -53,9 +71,12 @@ void known_site_fold(struct known_site *site)
     site->depth = (uint32_t)repeats_fold(site->frames, site->depth);
     if (site->depth != site->unfolded_depth)
         site->unfolded = memcpy(xmalloc(size), unfolded, size);
-    site->stack.identity = script_frames_has_parts(site)
-                               ? script_frames_identity(site)
-                               : map_hash(site->kind, site->frames, site->depth * sizeof *site->frames);
+    if (script_frames_has_parts(site)) {
+        script_frames_identify(site);
+        return;
+    }
+    site->identity = map_hash(site->kind, site->frames, site->depth * sizeof *site->frames);
+    site->stack.identity = identify_by_offsets(site);
 }
 
 void known_site_destroy(struct known_site *site)
@@ -72,9 +93,9 @@ void known_site_destroy(struct known_site *site)
 static uint32_t fold(struct site_table *site_table, struct known_site *site, uint32_t id)
 {
     known_site_fold(site);
-    if (!map_get(&site_table->by_stack, site->stack.identity))
-        map_put(&site_table->by_stack, site->stack.identity, (void *)(uintptr_t)id);
-    return (uint32_t)(uintptr_t)map_get(&site_table->by_stack, site->stack.identity);
+    if (!map_get(&site_table->by_stack, site->identity))
+        map_put(&site_table->by_stack, site->identity, (void *)(uintptr_t)id);
+    return (uint32_t)(uintptr_t)map_get(&site_table->by_stack, site->identity);
 }
 
 struct known_site *site_table_take_site(struct site_table *site_table, uint32_t id, const struct site *record)
