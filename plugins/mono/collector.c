@@ -1,12 +1,9 @@
 #include "mono/collector.h"
 
-#include "base/file.h"
 #include "mono/connection.h"
 
-#include <fcntl.h>
 #include <string.h>
 
-#define SETTINGS_BYTES_MAX MIB
 #define LIMIT_SETTING "max-heap-size="
 #define LIMIT_MAX (1ULL << 48)
 
@@ -33,13 +30,8 @@ static int64_t limit_in(const char *settings)
 // `prefix`.
 static int64_t limit_from(const struct process *process, const char *file, const char *prefix)
 {
-    size_t size = 0;
-    scoped_close int fd = process_open_file(process, file, O_RDONLY);
-    scoped_free char *list = fd < 0 ? NULL : file_read(fd, SETTINGS_BYTES_MAX, &size);
-    for (size_t at = 0; list && at < size; at += strlen(list + at) + 1)
-        if (strncmp(list + at, prefix, strlen(prefix)) == 0)
-            return limit_in(list + at);
-    return UNKNOWN;
+    scoped_free char *settings = process_read_setting(process, file, prefix);
+    return settings ? limit_in(settings) : UNKNOWN;
 }
 
 static struct collector_state first_state(const struct process *process)
@@ -47,12 +39,12 @@ static struct collector_state first_state(const struct process *process)
     int64_t limit_bytes = limit_from(process, "cmdline", "--gc-params=");
     return (struct collector_state){
         .kind = COLLECTOR_OF_HEAP,
-        .collection_due = true, // a major one, each time the heap has grown by a third
+        .collection_due = true, // SGen sweeps lazily
         .floor_bytes = UNKNOWN,
         .used_bytes = UNKNOWN,
         .limit_bytes =
             limit_bytes != UNKNOWN ? limit_bytes : limit_from(process, "environ", "MONO_GC_PARAMS="),
-        .started_ms = UNKNOWN,
+        .growth_percent = UNKNOWN,
     };
 }
 

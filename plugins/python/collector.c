@@ -4,7 +4,10 @@
 #include "runtime/scripts.h"
 
 #define GENERATIONS 3
-#define YOUNG_NOISE 8 // containers that come and go in any loop
+#define YOUNG_NOISE 8     // containers that come and go in any loop
+#define PROMOTION_NOISE 2 // containers that are in use at the moment of any collection
+#define NEWEST 16         // containers that we look at in each older generation
+#define LINK_FLAGS 3      // in the low bits of a container's `previous`
 
 // The start of `struct gc_generation`.
 struct generation {
@@ -20,6 +23,11 @@ struct ring_record {
 
 static const size_t ring_lengths[GENERATIONS] = {11, 3, 3};
 
+// The last containers in the lists of the two older generations; 0 where a list is shorter.
+struct promoted {
+    uint64_t containers[(GENERATIONS - 1) * NEWEST];
+};
+
 struct watched_collector {
     bool searched;
     const struct python_layout *layout; // NULL for a version that we do not know
@@ -27,6 +35,10 @@ struct watched_collector {
     // The young generation since the latest collection, or our first reading.
     int32_t first_count, highest_count;
     int64_t first_ms, highest_ms;
+    // As of the latest collection, or our first reading.
+    uint64_t full_collections;
+    struct promoted promoted;
+    int64_t promoted_ms; // when a young collection last promoted containers; 0 if none has since a full one
 };
 
 static const struct slot_type collector_slot = {.size = sizeof(struct watched_collector)};
@@ -44,21 +56,21 @@ static struct watched_collector *watched_collector(struct target *target)
     return watched;
 }
 
-static bool count_in_records(const struct memory *memory, uint64_t address, uint64_t *collections)
+static bool count_in_records(const struct memory *memory, uint64_t address, uint64_t collections[GENERATIONS])
 {
     uint64_t records[GENERATIONS][3];
     if (!memory_read(memory, address, records, sizeof records))
         return false;
-    *collections = records[0][0] + records[1][0] + records[2][0];
+    for (size_t generation = 0; generation < GENERATIONS; generation++)
+        collections[generation] = records[generation][0];
     return true;
 }
 
-static bool count_in_rings(const struct memory *memory, uint64_t pointer, uint64_t *collections)
+static bool count_in_rings(const struct memory *memory, uint64_t pointer, uint64_t collections[GENERATIONS])
 {
     uint64_t address;
     if (!memory_read(memory, pointer, &address, sizeof address))
         return false;
-    *collections = 0;
     for (size_t generation = 0; generation < GENERATIONS; generation++) {
         size_t length = ring_lengths[generation];
         scoped_free struct ring_record *ring = xcalloc(length, sizeof *ring);
@@ -67,7 +79,7 @@ static bool count_in_rings(const struct memory *memory, uint64_t pointer, uint64
         uint64_t latest = 0;
         for (size_t i = 0; i < length; i++)
             latest = MAX(latest, ring[i].collections);
-        *collections += latest;
+        collections[generation] = latest;
         address += length * sizeof *ring + sizeof(uint64_t);
     }
     return true;
@@ -89,25 +101,79 @@ static bool young_generation_fills(struct watched_collector *watched, int32_t co
            4 * (now_ms - watched->highest_ms) <= now_ms - watched->first_ms;
 }
 
+static struct promoted read_promoted(const struct memory *memory, uint64_t young_address)
+{
+    struct promoted promoted = {0};
+    for (size_t older = 0; older < GENERATIONS - 1; older++) {
+        uint64_t head = young_address + (older + 1) * sizeof(struct generation), link = head;
+        for (size_t i = 0; i < NEWEST; i++) {
+            if (!memory_read(memory, link + offsetof(struct generation, previous), &link, sizeof link) ||
+                (link &= ~(uint64_t)LINK_FLAGS) == head)
+                break;
+            promoted.containers[older * NEWEST + i] = link;
+        }
+    }
+    return promoted;
+}
+
+static size_t count_new(const struct promoted *before, const struct promoted *after)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(after->containers); i++) {
+        bool known = !after->containers[i];
+        for (size_t j = 0; j < COUNT_OF(before->containers); j++)
+            known |= after->containers[i] == before->containers[j];
+        count += !known;
+    }
+    return count;
+}
+
+// For the collections since the last call. A program that promotes nothing never has a full collection, and
+// needs none: its young collections see all its new containers. Promotions during the warm-up are ignored.
+static bool covered_old_objects(struct watched_collector *watched, struct promoted promoted,
+                                uint64_t full_collections, int64_t now_ms)
+{
+    if (full_collections != watched->full_collections)
+        watched->promoted_ms = 0;
+    else if (count_new(&watched->promoted, &promoted) > PROMOTION_NOISE)
+        watched->promoted_ms = now_ms;
+    watched->promoted = promoted;
+    watched->full_collections = full_collections;
+    return 4 * watched->promoted_ms <= now_ms;
+}
+
 void python_read_collector(struct target *target, struct collector_state *state)
 {
     const struct memory *memory = &target->modules.memory;
     struct watched_collector *watched = watched_collector(target);
     const struct python_layout *layout = watched->layout;
-    uint64_t interpreter, collections;
+    uint64_t interpreter, counts[GENERATIONS];
     int32_t enabled;
-    struct generation young;
+    struct generation generations[GENERATIONS];
     if (!layout || !memory_read(memory, watched->first_interpreter, &interpreter, sizeof interpreter) ||
         !memory_read(memory, interpreter + layout->gc_enabled, &enabled, sizeof enabled) ||
-        !memory_read(memory, interpreter + layout->gc_young, &young, sizeof young) ||
+        !memory_read(memory, interpreter + layout->gc_young, generations, sizeof generations) ||
         !(layout->minor >= 15 ? count_in_rings : count_in_records)(memory, interpreter + layout->gc_stats,
-                                                                   &collections))
+                                                                   counts))
         return;
+    const struct generation young = generations[0];
     if ((enabled != 0 && enabled != 1) || !young.next || !young.previous || young.threshold < 0)
         return; // not the layout that we expect
-    bool restart = !state->kind || state->collections != (uint32_t)collections;
+    uint32_t collections = (uint32_t)(counts[0] + counts[1] + counts[2]);
+    bool restart = !state->kind || state->collections != collections;
+    if (!state->kind) {
+        watched->promoted = read_promoted(memory, interpreter + layout->gc_young);
+        watched->full_collections = counts[2];
+        // The incremental collector of the first releases of 3.14 has no third threshold, and no full
+        // collections.
+        state->old_collections = layout->minor == 14 && !generations[2].threshold ? UNKNOWN : 0;
+    } else if (restart && state->old_collections != UNKNOWN) {
+        state->old_collections +=
+            covered_old_objects(watched, read_promoted(memory, interpreter + layout->gc_young), counts[2],
+                                target->snapshot.elapsed_ms);
+    }
     state->kind = COLLECTOR_OF_BLOCKS;
-    state->collections = (uint32_t)collections;
+    state->collections = collections;
     state->collection_due =
         young_generation_fills(watched, young.count, restart, target->snapshot.elapsed_ms) && enabled &&
         young.threshold;

@@ -10,7 +10,7 @@
 struct ruby_layout {
     uint16_t minor;
     uint16_t thread_context, frame_bytes;
-    uint16_t page_first_slot;
+    uint16_t page_first_slot, heap_flags;
     uint32_t page_bytes;
     uint32_t singleton_flag, shared_flag, struct_embedded_flags;
     bool embeds_tables; // a Hash holds its table in its slot
@@ -32,7 +32,6 @@ enum {
     CONTEXT_FRAME = 16,
     CONTEXT_BLOCKED_INTERRUPTS = 36,
     CONTEXT_THREAD = 48,
-    HEAP_FLAGS = 16,
     FRAME_PC = 0,
     FRAME_CODE = 16,
     CODE_BODY = 16,
@@ -59,7 +58,7 @@ enum ruby_type {
 #define STRING_ON_HEAP USER_FLAG(1)
 #define HASH_IS_LARGE USER_FLAG(3)
 #define POSTPONED_JOB_INTERRUPT 4
-#define HEAP_PHASE 3 // of HEAP_FLAGS: not 0 while it marks or sweeps
+#define HEAP_PHASE 3 // of the word at `heap_flags`: not 0 while it marks or sweeps
 #define HEAP_DONT_COLLECT 8
 
 struct ruby_text {

@@ -70,7 +70,8 @@ static bool is_emptying_transient_heap(const struct script_walk *walk, const str
 {
     return facts->layout.has_transient_heap &&
            FIELD(uint32_t, walk->own[CONTEXT], CONTEXT_BLOCKED_INTERRUPTS) & POSTPONED_JOB_INTERRUPT &&
-           FIELD(uint8_t, WORD(WORD(facts->vm, 0), facts->vm_heap), HEAP_FLAGS) & HEAP_DONT_COLLECT;
+           FIELD(uint8_t, WORD(WORD(facts->vm, 0), facts->vm_heap), facts->layout.heap_flags) &
+               HEAP_DONT_COLLECT;
 }
 
 // The pc has passed the instruction that runs, unless that is a leaf which lags. Of those, only `duphash` can

@@ -6,16 +6,16 @@
 static const struct ruby_layout layouts[] = {
     {.minor = 1, .thread_context = 40, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 16 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
-     .has_transient_heap = true, .leaves_lag = true},
+     .heap_flags = 16, .has_transient_heap = true, .leaves_lag = true},
     {.minor = 2, .thread_context = 48, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
-     .has_transient_heap = true, .leaves_lag = true},
+     .heap_flags = 16, .has_transient_heap = true, .leaves_lag = true},
     {.minor = 3, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 32, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 127 * USER_FLAG(1),
-     .embeds_tables = true},
+     .heap_flags = 16, .embeds_tables = true},
     {.minor = 4, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 40, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(1), .shared_flag = USER_FLAG(0), .struct_embedded_flags = 127 * USER_FLAG(1),
-     .embeds_tables = true},
+     .heap_flags = 20, .embeds_tables = true},
 };
 // clang-format on
 

@@ -9,13 +9,13 @@
 #define LEAST_SHARE 0.005
 #define TELLING_BYTES (1.0 * MIB)
 #define TELLING_SHARE (1.0 / 16) // of the floor: a healthy program promotes a little with every collection
-#define NEAR_LIMIT_S (15 * 60)
-#define SETTLING_COLLECTIONS 3 // an old collection is counted as it begins, and G1 frees in later ones
-#define OVERFLOWS_MIN 2        // the first may have been seen before its collection freed anything
-#define OVERFLOW_SLACK 1.25    // of the limit, up to which a climb is taken to go on unseen
+#define SETTLING_COLLECTIONS 3   // after an old collection that leaves some of the freeing to them
+#define OVERFLOW_SLACK 1.25      // of the limit, up to which a climb is taken to go on unseen
+#define POLICY_SLACK 1.125       // RSS for each byte that a collector's policy allows
+#define SMALL_HEAP_BYTES (4.0 * MIB) // Go takes at least this much for live, and needs as much for its tables
+#define PERIODS_MIN 2.5 // of COLLECTOR_PERIOD_S, for which a climb must last to have outlived two collections
 
-static const char untested_reason[] =
-    "it may be garbage until an old collection tests it, but the limit is near";
+static const char untested_reason[] = AWAITS_OLD_COLLECTION;
 
 // Adds what a count has gained to `series`, and returns whether it has gained.
 static bool add_gain(struct series *series, int64_t sample, int64_t before, int64_t after)
@@ -33,10 +33,11 @@ void collector_trends_add(struct collector_trends *trends, const struct collecto
     trends->latest = *state;
     bool collected = add_gain(&trends->collections, sample, before.collections, state->collections);
     series_add(&trends->due, sample, state->collection_due);
+    bool old = add_gain(&trends->old_collections, sample, before.old_collections, state->old_collections);
     if (state->kind != COLLECTOR_OF_HEAP)
         return;
-    bool old = add_gain(&trends->old_collections, sample, before.old_collections, state->old_collections);
-    trends->overflows = state->floor_bytes == UNKNOWN ? trends->overflows + old : 0;
+    trends->overflowing =
+        state->floor_bytes == UNKNOWN && (trends->overflowing || (old && !state->collection_due));
     series_add(&trends->used, sample, (double)MAX(0, state->used_bytes));
     if (state->floor_bytes == UNKNOWN || (!collected && trends->floor.points.count))
         return;
@@ -66,7 +67,10 @@ struct collections_seen collector_trends_seen(const struct collector_trends *tre
     struct window due = {0};
     if (end > 0)
         series_windows(&trends->due, (struct stretch){end - 1 - end / 8, end}, &due, 1);
+    const struct series *old =
+        trends->latest.old_collections == UNKNOWN ? &trends->collections : &trends->old_collections;
     return (struct collections_seen){.latest = series_last_change(&trends->collections, end),
+                                     .latest_old = series_last_change(old, end),
                                      .count = series_at(&trends->collections, end - 1),
                                      .due = due.mean > 0};
 }
@@ -77,26 +81,13 @@ bool collector_trends_is_busy(const struct collector_trends *trends, struct stre
            series_at(&trends->used, stretch.to - 1) - series_at(&trends->used, stretch.from) > LEAST_BYTES;
 }
 
-// Whether an old collection fell within `climb`, a stretch of the floors, and has had time to show in them.
+// Whether an old collection has looked at a good part of `climb`, a stretch of the floors, and has had time
+// to show in them.
 static bool is_tested(const struct collector_trends *trends, struct stretch climb)
 {
-    return series_at(&trends->floors_old, climb.to - 1 - SETTLING_COLLECTIONS) >
-           series_at(&trends->floors_old, climb.from);
-}
-
-// Until an old collection, promoted garbage and a leak give the same figures. A JVM may put that collection
-// off until its heap is nearly full, so a climb that is about to fill the heap is reported without it. The
-// exception is a JVM that has run too long to have grown at this rate all along, and has had old collections
-// that would explain why it has not.
-static bool cannot_wait(const struct collector_trends *trends, double bytes_per_s, int64_t now_ms)
-{
-    const struct collector_state *state = &trends->latest;
-    double level = series_last(&trends->floors),
-           uptime_s = ((double)now_ms - (double)state->started_ms) / 1000;
-    if (state->collection_due ||
-        (state->old_collections > 0 && state->started_ms != UNKNOWN && bytes_per_s * uptime_s > 2 * level))
-        return false;
-    return state->limit_bytes > 0 && level + bytes_per_s * NEAR_LIMIT_S >= (double)state->limit_bytes;
+    int64_t settling = trends->latest.collection_due ? SETTLING_COLLECTIONS : 0;
+    return series_at(&trends->floors_old, climb.to - 1 - settling) >
+           series_at(&trends->floors_old, climb.from + MAX(FLOORS_MIN / 2, (climb.to - climb.from) / 3));
 }
 
 static bool collections_have_ceased(const struct collector_trends *trends, double elapsed_ms)
@@ -105,16 +96,9 @@ static bool collections_have_ceased(const struct collector_trends *trends, doubl
     return elapsed_ms - last_ms > fmax(elapsed_ms / 4, 4 * last_ms / (double)trends->floor_count);
 }
 
-static struct judgement undecided(struct judgement judgement, const char *reason)
-{
-    judgement.verdict = VERDICT_UNKNOWN;
-    judgement.reason = reason;
-    return judgement;
-}
-
 double collector_trends_overflow_s(const struct collector_trends *trends, double elapsed_ms)
 {
-    return trends->overflows >= OVERFLOWS_MIN ? (elapsed_ms - series_last(&trends->floors_clock)) / 1000 : 0;
+    return trends->overflowing ? (elapsed_ms - series_last(&trends->floors_clock)) / 1000 : 0;
 }
 
 // `judgement` is of the floors up to the overflow. If they climbed, the climb is taken to go on until it
@@ -130,13 +114,13 @@ static struct judgement judge_overflow(const struct collector_trends *trends, st
 }
 
 struct judgement collector_trends_judge(const struct collector_trends *trends, const struct series *clock,
-                                        struct stretch whole, int64_t now_ms)
+                                        struct stretch whole)
 {
     struct judgement judgement = {.bytes_per_s = NAN, .stretch = whole};
     if (trends->latest.collections == UNKNOWN)
-        return undecided(judgement, "the collector gives no figures of what it leaves");
+        return judgement_in_doubt(judgement, "the collector gives no figures of what it leaves");
     if (whole.to - whole.from < VERDICT_SAMPLES_MIN)
-        return undecided(judgement, "too few samples");
+        return judgement_in_doubt(judgement, "too few samples");
     const struct series *floors = &trends->floors;
     double level = series_last(floors);
     judgement =
@@ -155,14 +139,50 @@ struct judgement collector_trends_judge(const struct collector_trends *trends, c
     if (judgement.verdict != VERDICT_GROWING)
         return judgement;
     if (collections_have_ceased(trends, elapsed_ms))
-        return undecided(judgement, "it rose, but there has been no collection lately");
-    if (!tested && !cannot_wait(trends, judgement.bytes_per_s, now_ms))
-        return undecided(judgement, "rising, but it may be garbage: no old collection has tested it");
-    judgement.reason = tested ? judgement.reason ?: "by what collections leave" : untested_reason;
+        return judgement_in_doubt(judgement, "it rose, but there has been no collection lately");
+    // Until an old collection, promoted garbage and a leak give the same figures.
+    if (!tested)
+        return judgement_in_doubt(judgement, untested_reason);
+    judgement.reason = judgement.reason ?: "by what collections leave";
     return judgement;
 }
 
-bool collector_trends_is_provisional(const struct judgement *judgement)
+bool collector_trends_is_untested(const struct judgement *judgement)
 {
     return judgement->reason == untested_reason;
+}
+
+// Whether RSS has outgrown all that the collector's policy allows, had everything been live as `climb` began.
+static bool exceeds_policy(const struct collector_state *state, const struct series *rss,
+                           struct stretch climb)
+{
+    double live_bytes = fmax(series_at(rss, climb.from), (double)state->committed_bytes) + SMALL_HEAP_BYTES;
+    return state->growth_percent != UNKNOWN &&
+           series_at(rss, climb.to - 1) >
+               POLICY_SLACK * live_bytes * (1 + (double)state->growth_percent / 100);
+}
+
+struct judgement collector_trends_judge_unseen(const struct collector_trends *trends,
+                                               const struct evidence *evidence, const struct series *rss)
+{
+    const struct collector_state *state = &trends->latest;
+    bool tested;
+    struct judgement judgement = garbage_judge_by_drops(evidence, &tested);
+    struct stretch climb = judgement.stretch;
+    if (judgement.verdict != VERDICT_GROWING)
+        return judgement;
+    double seconds = evidence_seconds(evidence, climb.to - 1) - evidence_seconds(evidence, climb.from);
+    if (tested)
+        judgement.reason = "each drop leaves more";
+    else if (exceeds_policy(state, rss, climb))
+        judgement.reason = "by more than the collector lets garbage grow";
+    else if (state->collection_due && seconds >= PERIODS_MIN * COLLECTOR_PERIOD_S)
+        judgement.reason = "for longer than the collector lets garbage stay";
+    else
+        return judgement_in_doubt(
+            judgement,
+            state->collection_due
+                ? "rising, but it may be garbage until it has outgrown GOGC, or risen for 5 minutes"
+                : "rising, but it may be garbage until it has risen through 4 drops");
+    return judgement;
 }

@@ -15,7 +15,7 @@ struct collector_trends {
     struct series floors, floors_clock;
     struct series floors_old; // `old_collections` at each
     int64_t floor_count;
-    int64_t overflows; // samples since the last floor that followed an old collection and had no floor
+    bool overflowing; // since the last floor, a full collection has left the old generation full
 };
 
 void collector_trends_add(struct collector_trends *trends, const struct collector_state *state,
@@ -28,8 +28,11 @@ struct collections_seen collector_trends_seen(const struct collector_trends *tre
 bool collector_trends_is_busy(const struct collector_trends *trends, struct stretch stretch);
 // For how long the floor has been hidden because old collections leave the old generation full; usually 0.
 double collector_trends_overflow_s(const struct collector_trends *trends, double elapsed_ms);
-// The verdict on a COLLECTOR_OF_HEAP. `whole` is all the samples of `clock`; `now_ms` is since 1970.
+// The verdict on a COLLECTOR_OF_HEAP. `whole` is all the samples of `clock`.
 struct judgement collector_trends_judge(const struct collector_trends *trends, const struct series *clock,
-                                        struct stretch whole, int64_t now_ms);
-// Whether `judgement` is a `growing` from collector_trends_judge() that an old collection may yet overturn.
-bool collector_trends_is_provisional(const struct judgement *judgement);
+                                        struct stretch whole);
+// Whether `judgement`, from collector_trends_judge(), lacks only an old collection to be `growing`.
+bool collector_trends_is_untested(const struct judgement *judgement);
+// The verdict on a figure that holds the heap of a collector whose collections we do not see.
+struct judgement collector_trends_judge_unseen(const struct collector_trends *trends,
+                                               const struct evidence *evidence, const struct series *rss);

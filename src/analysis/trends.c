@@ -16,9 +16,16 @@ struct level {
     int64_t live_bytes;
 };
 
+enum v8_role {
+    V8_UNSEEN_SITE,
+    V8_OTHER_SITE,
+    V8_COLLECTING_SITE,
+};
+
 struct follower {
     struct trends trends;
     VEC(struct level) levels; // the sites of the last sample, in its order
+    struct map v8_roles;      // site id to an `enum v8_role`
     uint32_t resets;
     unsigned depth;
     int64_t counted_from_ms, next_limit_ms, next_census_ms;
@@ -38,6 +45,7 @@ static void forget_counts(struct follower *follower)
     trends->split = false;
     vec_deinit(&follower->levels);
     map_deinit(&trends->surviving);
+    map_deinit(&follower->v8_roles);
 }
 
 static void deinit_follower(void *slot)
@@ -157,6 +165,32 @@ static void observe_counts(struct follower *follower, const struct snapshot *sna
     observe_sites(follower, &snapshot->stats, sample);
 }
 
+// V8 calls malloc in the last pause of each old collection, so this count rises with them.
+static int64_t v8_collection_allocs(struct follower *follower, const struct stats *stats)
+{
+    int64_t allocs = 0;
+    vec_each (site, stats_parts(stats)) {
+        intptr_t role = (intptr_t)map_get(&follower->v8_roles, site->id);
+        if (role == V8_UNSEEN_SITE) {
+            role = stack_matches(site->stack, "MarkCompactCollector::CollectGarbage") ? V8_COLLECTING_SITE
+                                                                                      : V8_OTHER_SITE;
+            map_put(&follower->v8_roles, site->id, (void *)role);
+        }
+        allocs = checked_add(allocs, role == V8_COLLECTING_SITE ? site->allocs : 0);
+    }
+    return allocs;
+}
+
+static void observe_collector(struct follower *follower, const struct snapshot *snapshot, int64_t sample)
+{
+    struct collector_state state = snapshot->collector;
+    if (state.kind == COLLECTOR_OF_V8 && snapshot->tracing) {
+        state.collections = state.old_collections = v8_collection_allocs(follower, &snapshot->stats);
+        state.collection_due = true;
+    }
+    collector_trends_add(&follower->trends.collector, &state, sample, snapshot->elapsed_ms);
+}
+
 // What a process frees on its way out says nothing of how it ran, and the last samples may have caught that.
 static void forget_teardown(struct trends *trends)
 {
@@ -182,9 +216,9 @@ void trends_observe(struct target *target)
     series_add(&trends->clock, sample, (double)snapshot->elapsed_ms);
     series_add(&trends->rss, sample, (double)snapshot->rss_bytes);
     series_add(&trends->vsz, sample, (double)snapshot->vsz_bytes);
-    collector_trends_add(&trends->collector, &snapshot->collector, sample, snapshot->elapsed_ms);
     if (snapshot->tracing)
         observe_counts(follower, snapshot, sample);
+    observe_collector(follower, snapshot, sample);
     if (snapshot->tracing && snapshot->elapsed_ms >= follower->next_census_ms)
         take_census(target, follower);
     if (target_can(target, TARGET_LIVE) && snapshot->elapsed_ms >= follower->next_limit_ms) {

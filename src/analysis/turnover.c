@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-#define PLAIN_BYTES (1.0 * MIB) // growth that would show in RSS or VSZ
-
 // How far the floor rose from the first third of the stretch to the last. Spikes do not move it.
 static double floor_rise(const struct series *series, struct stretch stretch)
 {
@@ -30,11 +28,15 @@ static double rise_of(const struct trends *trends, struct counted_growth growth)
     return growth.bytes_per_s * floor_rise(&trends->clock, growth.stretch) / 1000;
 }
 
+bool turnover_is_unseen(const struct target *target)
+{
+    return target->snapshot.stats.estimated;
+}
+
 // The agent sees each free of an older block but not its size, and sees none while it samples.
 static double older_frees(struct target *target, struct stretch stretch)
 {
-    const struct stats *stats = &target->snapshot.stats;
-    return stats->older_frees == UNKNOWN || stats->estimated
+    return target->snapshot.stats.older_frees == UNKNOWN || turnover_is_unseen(target)
                ? NAN
                : floor_rise(&trends_of(target)->older_frees, stretch);
 }
@@ -50,10 +52,10 @@ static bool is_offset(struct target *target, struct counted_growth growth)
     double rise = rise_of(trends, growth), seen = process_rise(trends, growth.stretch);
     if (older_frees(target, growth.stretch) == 0)
         return false;
-    if (is_offset_by_count(target, growth))
+    if (turnover_is_unseen(target) || is_offset_by_count(target, growth))
         return seen < rise / 2;
-    return seen < rise / 4 &&
-           (rise >= PLAIN_BYTES || growth.max_life_ms >= floor_rise(&trends->clock, growth.stretch) / 2);
+    return seen < rise / 4 && (rise >= TURNOVER_PLAIN_BYTES ||
+                               growth.max_life_ms >= floor_rise(&trends->clock, growth.stretch) / 2);
 }
 
 double turnover_bytes_per_s(struct target *target)

@@ -1,7 +1,7 @@
 #include "analysis/type_trends.h"
 
+#include "analysis/findings.h"
 #include "analysis/latest_objects.h"
-#include "analysis/verdicts.h"
 #include "inspection/inspection.h"
 
 #include <string.h>
@@ -81,7 +81,7 @@ struct judgement type_trends_judge(struct target *target, const char *name)
                                             .part_count = 1,
                                             .stretch = {0, trends->samples},
                                             .least_bytes = LEAST_BYTES,
-                                            .telling_bytes = verdicts_telling_bytes(target)});
+                                            .telling_bytes = findings_telling_bytes(target)});
 }
 
 size_t type_trends_recent(struct target *target, const char *name, double *values, size_t max)

@@ -2,24 +2,10 @@
 // from a recording, or one that `meminspect watch` follows (which has only RSS and VSZ).
 #pragma once
 
-#include "analysis/trends.h"
-#include "trend/verdict.h"
+#include "analysis/findings.h"
 
 // "rss", "vsz", "heap", "runtime heap" or "site".
 const char *subject_name(enum subject subject);
-
-struct finding {
-    enum subject subject;
-    struct judgement judgement;
-    int64_t bytes;       // in the snapshot
-    double time_left_ms; // until the limit, if it grows and the process has not ended; else NAN
-    bool turnover;       // it is `unknown` because a full cache that replaces its entries looks the same
-    // For SUBJECT_SITE. After a change of depth it stands for all the sites at its location, and this is the
-    // largest of them. It points into the snapshot.
-    const struct site_stats *site;
-};
-
-typedef VEC(struct finding) finding_list;
 
 // One figure of the whole process: anything but SUBJECT_SITE. If the figure is rising, the sites may be
 // judged too.
@@ -38,10 +24,5 @@ bool verdicts_has_runtime_limit(struct target *target, const struct finding *fin
 
 // Whether the finding is `unknown`, and could turn out to be a leak if we waited.
 bool verdicts_is_open(struct target *target, const struct finding *finding);
-// Whether there are enough samples, no verdict is provisional, and something is growing or no finding is
-// open.
+// Whether there are enough samples, and something is growing or no finding is open.
 bool verdicts_are_ready(struct target *target);
-
-// How far a site or a type must have risen to be called growing: every server has small bounded logs that
-// fill slowly.
-double verdicts_telling_bytes(struct target *target);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "runtime/unseen_collectors.h"
 #include "trace/install/reader.h"
 
 #include <string.h>
@@ -135,6 +136,12 @@ static void renew_reader(struct target *target, struct following *following)
     memcpy(target->trace->scripts.note, plan.note, sizeof plan.note);
 }
 
+void live_runtimes_find_collector(struct target *target)
+{
+    if (!target->snapshot.collector.kind && !target_runtime(target))
+        unseen_collector_detect(&target->modules, &target->snapshot.collector);
+}
+
 void live_runtimes_follow(struct target *target)
 {
     struct following *following = target_slot(target, &following_slot);
@@ -147,6 +154,7 @@ void live_runtimes_follow(struct target *target)
     else if (!one_has_started(target, following))
         return;
     detect(target, following);
+    live_runtimes_find_collector(target);
     if (counts)
         renew_reader(target, following);
 }

@@ -58,6 +58,7 @@ static void identify_and_trace(struct target *target)
                  allocator->module->path);
     vec_each (runtime, &target->runtimes)
         log_line("pid %d runs %s", snapshot->pid, (*runtime)->name);
+    live_runtimes_find_collector(target);
     start_tracing(target, &allocators);
 }
 
@@ -207,8 +208,12 @@ static void sample_agent(struct target *target)
 static void sample_collector(struct target *target)
 {
     const struct runtime *runtime = target_runtime(target);
-    if (runtime && runtime->read_collector && target_can(target, TARGET_READABLE))
-        runtime->read_collector(target, &target->snapshot.collector);
+    struct collector_state *state = &target->snapshot.collector;
+    if (!runtime || !runtime->read_collector || !target_can(target, TARGET_READABLE))
+        return;
+    if (state->kind == COLLECTOR_UNSEEN || state->kind == COLLECTOR_OF_V8) // it has started a runtime since
+        *state = (struct collector_state){0};
+    runtime->read_collector(target, state);
 }
 
 // Whether the last RSS that was read would mislead beside the final counts. A single one may be from before

@@ -219,6 +219,17 @@ char *process_read_file(const struct process *process, const char *name)
     return fd < 0 ? NULL : file_read(fd, FILE_LIMIT, NULL);
 }
 
+char *process_read_setting(const struct process *process, const char *name, const char *prefix)
+{
+    size_t size = 0;
+    scoped_close int fd = process_open_file(process, name, O_RDONLY);
+    scoped_free char *list = fd < 0 ? NULL : file_read(fd, MIB, &size);
+    for (size_t at = 0; list && at < size; at += strlen(list + at) + 1)
+        if (strncmp(list + at, prefix, strlen(prefix)) == 0)
+            return xstrdup(list + at + strlen(prefix));
+    return NULL;
+}
+
 int process_open_path(const struct process *process, const char *path)
 {
     scoped_close int root = process_open_file(process, "root", O_PATH | O_DIRECTORY);

@@ -21,6 +21,9 @@ void process_close(struct process *process);
 int process_open_file(const struct process *process, const char *name, int flags);
 // The whole of such a file, or NULL and errno.
 char *process_read_file(const struct process *process, const char *name);
+// A new string: what follows `prefix` in the first entry of "environ" or "cmdline" that starts with it; else
+// NULL.
+char *process_read_setting(const struct process *process, const char *name, const char *prefix);
 // Opens an absolute path as the process sees it: links cannot lead out of its root. Only regular files.
 int process_open_path(const struct process *process, const char *path);
 

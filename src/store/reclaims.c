@@ -18,11 +18,11 @@ void reclaims_write(struct sql *sql, int64_t moment, int64_t process, const stru
         collector->used_bytes,
         collector->committed_bytes,
         collector->limit_bytes,
-        collector->started_ms,
+        collector->growth_percent,
     };
     if (last->written && memcmp(fields, last->fields, sizeof fields) == 0)
         return;
-    size_t meaningful = collector->kind == COLLECTOR_OF_HEAP ? RECLAIM_FIELDS : collector->kind ? 4 : 2;
+    size_t meaningful = collector->kind == COLLECTOR_OF_BLOCKS ? 5 : collector->kind ? RECLAIM_FIELDS : 2;
     struct sql_value values[2 + RECLAIM_FIELDS] = {SQL_NUMBER(moment), SQL_NUMBER(process)};
     for (size_t i = 0; i < RECLAIM_FIELDS; i++)
         values[2 + i] = SQL_NUMBER(i < meaningful ? fields[i] : UNKNOWN);
@@ -45,8 +45,7 @@ void reclaims_read(struct snapshot *snapshot, sqlite3_stmt *row, int first)
     int64_t kind = figure(row, first + 1);
     snapshot->stats.older_frees = figure(row, first);
     snapshot->collector = (struct collector_state){
-        .kind = kind == COLLECTOR_OF_BLOCKS || kind == COLLECTOR_OF_HEAP ? (enum collector_kind)kind
-                                                                         : COLLECTOR_NONE,
+        .kind = kind > 0 && kind < COLLECTOR_KINDS ? (enum collector_kind)kind : COLLECTOR_NONE,
         .collections = figure(row, first + 2),
         .collection_due = figure(row, first + 3) == 1,
         .old_collections = figure(row, first + 4),
@@ -54,7 +53,7 @@ void reclaims_read(struct snapshot *snapshot, sqlite3_stmt *row, int first)
         .used_bytes = figure(row, first + 6),
         .committed_bytes = figure(row, first + 7),
         .limit_bytes = figure(row, first + 8),
-        .started_ms = figure(row, first + 9),
+        .growth_percent = figure(row, first + 9),
     };
 }
 

@@ -8,7 +8,7 @@
 #define RECLAIM_FIELDS 10
 #define RECLAIM_COLUMNS                                                                               \
     "older_frees, collector, collections, collection_due, old_collections, floor_bytes, used_bytes, " \
-    "committed_bytes, limit_bytes, started_ms"
+    "committed_bytes, limit_bytes, growth_percent"
 
 // The last row that was written for a process. Zero-initialise before use.
 struct reclaim_row {

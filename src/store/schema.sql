@@ -29,7 +29,7 @@ CREATE TABLE heap_event (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER
     heap_bytes INTEGER, live_bytes INTEGER, pause_us INTEGER);
 CREATE TABLE reclaim_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, older_frees INTEGER,
     collector INTEGER, collections INTEGER, collection_due INTEGER, old_collections INTEGER, floor_bytes INTEGER,
-    used_bytes INTEGER, committed_bytes INTEGER, limit_bytes INTEGER, started_ms INTEGER);
+    used_bytes INTEGER, committed_bytes INTEGER, limit_bytes INTEGER, growth_percent INTEGER);
 CREATE TABLE doubt_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, shortages INTEGER, doubt INTEGER,
     doubted_bytes INTEGER);
 CREATE TABLE census (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, part TEXT, time_ms INTEGER,

@@ -25,6 +25,14 @@ static inline double judgement_growth(const struct judgement *judgement)
     return judgement->verdict == VERDICT_GROWING ? judgement->bytes_per_s : 0;
 }
 
+// `judgement` with the verdict `unknown`.
+static inline struct judgement judgement_in_doubt(struct judgement judgement, const char *reason)
+{
+    judgement.verdict = VERDICT_UNKNOWN;
+    judgement.reason = reason;
+    return judgement;
+}
+
 struct evidence {
     const struct series *clock;        // each sample's time in milliseconds
     const struct series *const *parts; // the figure is their sum

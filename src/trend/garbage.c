@@ -9,8 +9,10 @@
 #define TROUGHS_MIN 4    // Ruby lengthens its first cycles, and sweeps so late that their troughs rise too
 #define STEP_SHARE 0.25  // of the overall rate, which each trough must add
 #define LATE_SHARE 0.65  // of the first half's rate, which the second must reach
+#define DROP_SHARE (1.0 / 16)     // of a climb: a smaller drop is no sign of a collection
 #define GENERATION_COLLECTIONS 12 // young ones, within which Python and Ruby come back to what they promoted
 
+#define AWAITS_COLLECTION "rising, but it may be garbage: no collection has tested it"
 #define FEW_COLLECTIONS "rising, over too few collections"
 
 // Some of an outline's windows.
@@ -144,10 +146,8 @@ static struct judgement judge_sawtooth(const struct evidence *evidence)
     size_t count = teeth.troughs.count;
     if (judgement.verdict != VERDICT_GROWING)
         return count && count <= TEETH_MAX ? judge_troughs(evidence, &teeth, judgement) : judgement;
-    if (!count && follows_a_tooth(evidence, judgement.stretch)) {
-        judgement.verdict = VERDICT_UNKNOWN;
-        judgement.reason = "rising, as it did before a collection";
-    }
+    if (!count && follows_a_tooth(evidence, judgement.stretch))
+        return judgement_in_doubt(judgement, "rising, as it did before a collection");
     return judgement;
 }
 
@@ -176,26 +176,54 @@ static bool may_hold_old_garbage(const struct evidence *evidence, struct stretch
     double rise = outline.bytes[outline.count - 1] - outline.bytes[0];
     // More teeth than collections are churn, but a collection that is still sweeping may have made some.
     return teeth.troughs.count && (double)teeth.troughs.count <= collections.count + 2 &&
-           teeth.height > rise / 16;
+           teeth.height > DROP_SHARE * rise;
+}
+
+static bool tests_climb(int64_t collection, struct stretch climb)
+{
+    return collection > climb.from + (climb.to - climb.from) / 6 && collection < climb.to;
+}
+
+bool garbage_awaits_old_collection(struct stretch climb, struct collections_seen collections)
+{
+    return (collections.due || tests_climb(collections.latest, climb)) &&
+           !tests_climb(collections.latest_old, climb);
+}
+
+// Why `climb` may be garbage; NULL if collections have shown that it is not.
+static const char *garbage_reason(const struct evidence *evidence, const struct judgement *climb,
+                                  struct collections_seen collections)
+{
+    bool tested = tests_climb(collections.latest, climb->stretch);
+    if (tested ? !has_survived(evidence, climb, collections.latest) : collections.due)
+        return AWAITS_COLLECTION;
+    if (tested && (!tests_climb(collections.latest_old, climb->stretch) ||
+                   !has_survived(evidence, climb, collections.latest_old)))
+        return AWAITS_OLD_COLLECTION;
+    return may_hold_old_garbage(evidence, climb->stretch, collections) ? FEW_COLLECTIONS : NULL;
 }
 
 struct judgement garbage_judge(const struct evidence *evidence, struct collections_seen collections)
 {
-    struct stretch whole = evidence->stretch;
     struct judgement judgement =
-        collections.latest > whole.from ? judge_sawtooth(evidence) : verdict_judge(evidence);
+        collections.latest > evidence->stretch.from ? judge_sawtooth(evidence) : verdict_judge(evidence);
+    const char *reason =
+        judgement.verdict == VERDICT_GROWING ? garbage_reason(evidence, &judgement, collections) : NULL;
+    return reason ? judgement_in_doubt(judgement, reason) : judgement;
+}
+
+struct judgement garbage_judge_by_drops(const struct evidence *evidence, bool *tested)
+{
+    struct judgement judgement = judge_sawtooth(evidence);
+    *tested = false;
     if (judgement.verdict != VERDICT_GROWING)
         return judgement;
-    struct stretch climb = judgement.stretch;
-    bool tested =
-        collections.latest > climb.from + (climb.to - climb.from) / 6 && collections.latest < climb.to;
-    if (tested ? !has_survived(evidence, &judgement, collections.latest) : collections.due) {
-        judgement.verdict = VERDICT_UNKNOWN;
-        judgement.reason = AWAITS_COLLECTION;
-    } else if (may_hold_old_garbage(evidence, climb, collections)) {
-        judgement.verdict = VERDICT_UNKNOWN;
-        judgement.reason = FEW_COLLECTIONS;
-    }
+    struct outline outline;
+    struct teeth teeth;
+    evidence_outline(evidence, judgement.stretch, &outline);
+    find_teeth(evidence, &outline, &teeth);
+    *tested = teeth.troughs.count >= TROUGHS_MIN &&
+              teeth.height > DROP_SHARE * (outline.bytes[outline.count - 1] - outline.bytes[0]);
     return judgement;
 }
 

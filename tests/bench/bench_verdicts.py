@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness import MEMINSPECT, SOURCES, need, until_listening
 from servers import Redis
-from trends import java_service, mono_service
+from trends import go_service, java_service, mono_service
 
 SECONDS = (20, 30, 40)
 
@@ -109,6 +109,12 @@ def mono(lab, *words):
     return started(lab, *mono_service(lab), 100, *words)
 
 
+def go(lab, word):
+    child = lab.spawn(*go_service(lab), 100, word)
+    assert child.read_line() == "ready" and child.ask("serve") == "ok"
+    return child.pid
+
+
 def script(lab, program, *args):
     source = SOURCES / ("service.rb" if program == "ruby" else "service.py")
     return started(lab, need(program), source, *args)
@@ -125,6 +131,7 @@ TUNED = [
     ("Python: a leak among cycles", True, lambda lab: script(lab, "python3", 100, "cycles", "leak")),
     ("SQLite: a log that is never trimmed", True, lambda lab: started(lab, need("python3"), "-c", SQLITE, "leak")),
     ("JVM, ZGC: a leak", True, lambda lab: java(lab, "Z", "leak")),
+    ("Go: a leak", True, lambda lab: go(lab, "leak")),
     ("C: a buffer that doubles for 10 s", False, lambda lab: grows(lab, "append", rest_after=10)),
     ("Redis: a full LRU cache", False, lambda lab: redis(lab, maxmemory="25mb")),
     ("JVM, G1: garbage", False, lambda lab: java(lab, "G1")),
@@ -135,6 +142,8 @@ TUNED = [
     ("Ruby: old garbage", False, lambda lab: script(lab, "ruby", 100, "sessions")),
     ("Python: old cycles", False, lambda lab: script(lab, "python3", 100, "sessions")),
     ("Node.js: garbage", False, lambda lab: started(lab, need("node"), "-e", NODE)),
+    ("Node.js: promoted garbage", False, lambda lab: started(lab, need("node"), SOURCES / "service.js", 100, "sessions")),
+    ("Go: garbage beside 64 MB", False, lambda lab: go(lab, "large")),
 ]
 HELD_OUT = [
     ("memcached: filling, far from its limit", True, lambda lab: memcached(lab, 1024, 0)),

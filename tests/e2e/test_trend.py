@@ -71,6 +71,23 @@ def test_a_slow_turnover_is_no_leak_but_a_leak_into_free_space_is(lab):
     assert verdicts(report(lab, "rec", "trend")["rows"], "slowly") == ["unknown"]
 
 
+def test_under_sampling_a_slow_turnover_is_no_leak_but_a_leak_is(lab):
+    cache, leaker = lab.target("grows", "full"), lab.target("grows")
+    cache.ask("replace-slowly")
+    leaker.ask("leak")
+    inspectors = [follow(lab, target, "--sample", "1k", "--fail-on-leak", recording=name)
+                  for name, target in {"cache": cache, "leaker": leaker}.items()]
+
+    def is_doubted():
+        rows = inspectors[0].rows("trend")
+        assert "growing" not in verdicts(rows, "heap", "slowly")
+        return "sampling hides their frees" in (subject(rows, "slowly")["reason"] or "")
+
+    until(is_doubted, "a climb")
+    trend_when(inspectors[1], "leak", "growing")
+    inspectors[0].finish(0)
+
+
 @pytest.mark.parametrize("shape", ["append", "append-cleared"])
 def test_a_buffer_that_doubles_is_growing(lab, shape):
     target = lab.target("grows")

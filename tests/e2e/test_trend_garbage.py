@@ -1,10 +1,12 @@
 """Verdicts where a garbage collector runs: only what survives a collection is a leak."""
 
+import re
+
 import pytest
-from harness import until
-from interpreters import SYSTEM, each
+from harness import SOURCES, need, until
+from interpreters import OTHERS, SYSTEM, each
 from java import each_jdk
-from trends import follow, java_service, mono_service, query, report, subject, trend_when, verdicts
+from trends import follow, go_service, java_service, mono_service, query, report, subject, trend_when, verdicts
 
 HEAP = "runtime heap"
 MIB = 1 << 20
@@ -67,6 +69,50 @@ def test_a_python_that_has_nothing_to_collect_is_judged_at_once(lab):
     assert collections(lab) == 0
 
 
+def old_collections(lab):
+    return query(lab.directory / "rec", "SELECT max(old_collections) - min(old_collections) FROM reclaim_sample")[0][0]
+
+
+def with_newer_ones_under_stress(*languages):
+    return pytest.mark.parametrize("interpreter", [
+        pytest.param(one, id=one.language if one in SYSTEM.values() else one.program.split("/")[-3],
+                     marks=[] if one in SYSTEM.values() else [pytest.mark.stress])
+        for one in [*SYSTEM.values(), *OTHERS] if one.language in languages])
+
+
+@with_newer_ones_under_stress("python", "ruby")
+def test_what_outlives_young_collections_is_a_leak_only_after_an_old_one(lab, interpreter):
+    interpreter = interpreter.running("service")
+    target = serve(lab, interpreter.argv(lab), 200, "promoted", "often", "leak")
+    inspector = follow(lab, target)
+    await_collections(lab, 14)
+
+    def awaits_an_old_collection():
+        rows = inspector.rows("trend")
+        if old_collections(lab):  # Ruby 3.4 soon starts one unasked
+            return interpreter.language == "ruby"
+        assert growing(rows) == []
+        return any(row["subject"].endswith(interpreter.place("promoted")) and "no old collection" in (row["reason"] or "")
+                   for row in rows)
+
+    until(awaits_an_old_collection, "a climb")
+
+    def finds_the_leak():
+        assert target.ask("collect") == "done"
+        inspector.await_ticks(4)
+        return line_verdict(rows := inspector.rows("trend"), interpreter, "leak") == "growing" and rows
+
+    assert line_verdict(until(finds_the_leak, "the leak"), interpreter, "promoted") != "growing"
+
+
+@with_newer_ones_under_stress("python")
+def test_a_python_that_promotes_nothing_needs_no_full_collection(lab, interpreter):
+    interpreter = interpreter.running("service")
+    inspector = follow(lab, serve(lab, interpreter.argv(lab), 1000, "cycles", "often", "leak"))
+    await_collections(lab, 14)
+    until(lambda: line_verdict(inspector.rows("trend"), interpreter, "leak") == "growing", "the leak")
+
+
 def check_leak(lab, inspector, bytes_per_s, limit_bytes):
     row = subject(trend_when(inspector, HEAP, "growing"), HEAP)
     assert row["growth_bytes_per_s"] == pytest.approx(bytes_per_s, rel=0.5)
@@ -76,13 +122,55 @@ def check_leak(lab, inspector, bytes_per_s, limit_bytes):
     assert subject(report(lab, "rec", "trend")["rows"], HEAP) == row
 
 
+def untested(row):
+    """The row, if it awaits an old collection and says what is at stake."""
+    return re.search(r"a leak of [\d.]+M/s with [\d.ms]+ left: an old collection", row["reason"] or "") and row
+
+
+def stress(*values):
+    return [pytest.param(value, marks=pytest.mark.stress) for value in values]
+
+
 @each_jdk
 @pytest.mark.parametrize("collector", ["G1", "Serial", "Parallel"])
 def test_a_jvm_whose_rss_is_flat_grows_by_its_floor_towards_xmx(lab, jdk, collector):
     flags = [f"-XX:+Use{collector}GC", "-Xms128m", "-Xmx128m", "-Xmn8m", "-XX:+AlwaysPreTouch"]
-    inspector = follow(lab, serve(lab, java_service(lab, *flags, jdk=jdk), 500, "leak"), "--no-inject")
+    target = serve(lab, java_service(lab, *flags, jdk=jdk), 500, "leak")
+    assert target.ask("collect") == "done"  # the start's garbage would make a dent in the climb
+    inspector = follow(lab, target, "--no-inject")
     await_collections(lab, 6)
+    row = until(lambda: (row := subject(inspector.rows("trend"), HEAP))["verdict"] == "growing" and row or untested(row),
+                "a climb")
+    assert row["verdict"] == "unknown" or old_collections(lab)
+    assert target.ask("collect") == "done"
     check_leak(lab, inspector, 5e6, 128 * MIB)
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("collector", ["G1", "Serial", "Parallel"])
+def test_a_leak_is_found_by_the_old_collections_that_the_jvm_starts_itself(lab, collector):
+    flags = [f"-XX:+Use{collector}GC", "-Xms96m", "-Xmx96m", "-Xmn16m", "-XX:InitiatingHeapOccupancyPercent=20"]
+    inspector = follow(lab, serve(lab, java_service(lab, *flags), 1200, "leak"), "--no-inject")
+    trend_when(inspector, HEAP, "growing")
+    assert old_collections(lab)
+
+
+@pytest.mark.parametrize("collector", ["Serial", *stress("G1", "Parallel")])
+def test_promoted_garbage_is_no_leak_however_near_the_limit(lab, collector):
+    target = serve(lab, java_service(lab, f"-XX:+Use{collector}GC", "-Xms96m", "-Xmx96m", "-Xmn8m"), 600, "sessions")
+    inspector = follow(lab, target, "--no-inject", "--fail-on-leak")
+
+    def judged():
+        assert growing(rows := inspector.rows("trend")) == []
+        return untested(subject(rows, HEAP))
+
+    await_collections(lab, 16)  # the sessions are all there after 6
+    until(judged, "a climb")
+    assert target.ask("collect") == "done"
+    for _ in range(5):
+        inspector.await_ticks(2)
+        judged()
+    inspector.finish(0)
 
 
 @pytest.mark.parametrize("collector", ["Serial", "Parallel"])
@@ -148,3 +236,37 @@ def test_the_young_generation_of_v8_is_no_leak_but_its_other_mappings_are(lab):
             "SemiSpace" in row["subject"] and "young generation" in (row["reason"] or "") for row in rows)
 
     until(both_are_judged, "the verdicts")
+
+
+def test_go_grows_only_beyond_what_its_collector_allows(lab):
+    targets = {word: serve(lab, go_service(lab), 1500, word) for word in ("large", "ballast", "leak")}
+    inspectors = {word: follow(lab, target, "--fail-on-leak", recording=word) for word, target in targets.items()}
+    doubted = set()
+
+    def all_are_judged():
+        for word in "large", "ballast":
+            assert growing(rows := inspectors[word].rows("trend")) == []
+            doubted.update([word] if "GOGC" in (subject(rows, "rss")["reason"] or "") else [])
+        return verdicts(inspectors["leak"].rows("trend"), "rss") == ["growing"] and len(doubted) == 2
+
+    for target in targets.values():
+        assert target.ask("serve") == "ok"
+    until(all_are_judged, "the verdicts")
+    inspectors["large"].finish(0)
+    assert growing(report(lab, "large", "trend")["rows"]) == []
+
+
+def test_node_grows_only_once_an_old_collection_has_left_the_climb(lab):
+    command = [lab.program("traceable"), need("node"), "--expose-gc", SOURCES / "service.js"]
+    healthy, leaker = (serve(lab, command, 300, word) for word in ("sessions", "leak"))
+    of_healthy, of_leaker = follow(lab, healthy), follow(lab, leaker, recording="leak")
+
+    def finds_the_leak():
+        assert leaker.ask("collect") == "done"
+        of_leaker.await_ticks(10)
+        return verdicts(of_leaker.rows("trend"), "heap") == ["growing"]
+
+    for _ in range(3):
+        of_healthy.await_ticks(20)
+        assert growing(of_healthy.rows("trend")) == []
+    until(finds_the_leak, "the leak")

@@ -1,6 +1,7 @@
 """What the tests of trends, recordings and the watcher share."""
 
 import json
+import os
 import socket
 import sqlite3
 import subprocess
@@ -61,6 +62,15 @@ def trend_when(inspector, tag, verdict):
 def java_service(lab, *flags, jdk=None):
     """The command line of Service.java, without its arguments."""
     return [lab.program("traceable"), tool("java", jdk), "-XX:TieredStopAtLevel=1", *flags, "-cp", classes("Service"), "Service"]
+
+
+def go_service(lab):
+    """The command line of service.go, stripped, without its arguments."""
+    program = lab.directory / "service"
+    if not program.exists():
+        subprocess.run([need("go"), "build", "-ldflags=-s -w", "-o", program, SOURCES / "service.go"], check=True,
+                       env={**os.environ, "GOFLAGS": "-buildvcs=false"})
+    return [lab.program("traceable"), program]
 
 
 def mono_service(lab, *flags):

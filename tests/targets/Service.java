@@ -1,4 +1,4 @@
-// Service RATE WORD...: serves RATE requests a second, by the clock, until its input ends.
+// Service RATE WORD...: serves RATE requests a second, by the clock, until its input ends. A line forces a collection.
 // Each request leaves 100,000 bytes of garbage. With `leak` it loses 10,000 bytes, and with `sessions` it keeps
 // 20,000 for 300 requests, which is long enough to be promoted.
 import java.util.ArrayList;
@@ -30,6 +30,11 @@ public class Service {
         server.setDaemon(true);
         server.start();
         System.out.println("ready");
-        System.in.readAllBytes();
+        for (int letter; (letter = System.in.read()) >= 0;) {
+            if (letter == '\n') {
+                System.gc();
+                System.out.println("done");
+            }
+        }
     }
 }

@@ -1,4 +1,5 @@
-// The verdict on a JVM's heap, from the counters of a model that collects twice a second.
+// Verdicts on models: a JVM that collects twice a second, and the RSS of runtimes whose collections are
+// unseen.
 #include "analysis/collector_trends.h"
 
 #include "base/checked.h"
@@ -36,7 +37,7 @@ static struct judgement collect(struct jvm *jvm, int64_t floor_bytes)
     jvm->state.floor_bytes = floor_bytes;
     series_add(&jvm->clock, sample, (double)now_ms);
     collector_trends_add(&jvm->trends, &jvm->state, sample, now_ms);
-    return collector_trends_judge(&jvm->trends, &jvm->clock, (struct stretch){0, jvm->samples}, now_ms);
+    return collector_trends_judge(&jvm->trends, &jvm->clock, (struct stretch){0, jvm->samples});
 }
 
 // Runs `count` young collections, and returns the verdict after the last.
@@ -54,21 +55,25 @@ static struct judgement overflow(struct jvm *jvm)
     return collect(jvm, UNKNOWN);
 }
 
-static void assert_growing(struct judgement judgement, bool provisional)
+static void assert_growing(struct judgement judgement)
 {
     assert_int_equal(judgement.verdict, VERDICT_GROWING);
-    assert_int_equal(collector_trends_is_provisional(&judgement), provisional);
-    assert_int_equal(strstr(judgement.reason, "may be garbage") != NULL, provisional);
 }
 
-static void far_from_the_limit_a_climb_waits_for_an_old_collection(void **state)
+static void assert_untested(struct judgement judgement)
+{
+    assert_int_equal(judgement.verdict, VERDICT_UNKNOWN);
+    assert_true(collector_trends_is_untested(&judgement));
+}
+
+static void a_full_collection_tests_a_climb_at_once(void **state)
 {
     (void)state;
     SCOPED(jvm_deinit) struct jvm jvm = jvm_of(4096);
     for (int i = 0; i < 100; i++)
         assert_int_equal(promote(&jvm, 1).verdict, VERDICT_UNKNOWN);
     jvm.state.old_collections++;
-    assert_growing(promote(&jvm, 4), false);
+    assert_growing(promote(&jvm, 1));
 }
 
 static void an_old_collection_during_the_start_tests_no_later_climb(void **state)
@@ -80,16 +85,17 @@ static void an_old_collection_during_the_start_tests_no_later_climb(void **state
     assert_int_equal(promote(&jvm, 40).verdict, VERDICT_UNKNOWN);
 }
 
-static void near_the_limit_a_climb_is_provisional_until_an_old_collection_has_shown(void **state)
+static void a_concurrent_cycle_tests_a_climb_after_its_mixed_collections(void **state)
 {
     (void)state;
     for (int leaks = 0; leaks < 2; leaks++) {
         SCOPED(jvm_deinit) struct jvm jvm = jvm_of(256);
-        assert_growing(promote(&jvm, 40), true);
+        assert_untested(promote(&jvm, 40));
         jvm.state.old_collections++;
-        assert_growing(promote(&jvm, 2), true); // it has freed nothing yet
+        jvm.state.collection_due = true;
+        assert_untested(promote(&jvm, 2)); // it has freed nothing yet
         if (leaks) {
-            assert_growing(promote(&jvm, 2), false);
+            assert_growing(promote(&jvm, 2));
             continue;
         }
         jvm.state.floor_bytes = 6 * MIB;
@@ -103,9 +109,8 @@ static void a_leak_that_has_filled_the_old_generation_is_never_steady(void **sta
     (void)state;
     SCOPED(jvm_deinit) struct jvm jvm = jvm_of(96), attached_late = jvm_of(96);
     promote(&jvm, 64);
-    assert_growing(overflow(&jvm), true);
-    for (int mib = 65; mib < 96; mib++) {
-        assert_growing(overflow(&jvm), false);
+    for (int mib = 64; mib < 96; mib++) {
+        assert_growing(overflow(&jvm));
         assert_int_equal(overflow(&attached_late).verdict, VERDICT_UNKNOWN);
     }
     assert_non_null(strstr(overflow(&attached_late).reason, "old generation full"));
@@ -114,13 +119,43 @@ static void a_leak_that_has_filled_the_old_generation_is_never_steady(void **sta
     assert_int_equal(overflow(&jvm).verdict, VERDICT_UNKNOWN); // at that rate it would have failed by now
 }
 
+// RSS starts at 1 GiB and gains 64K a second. On top of that it has teeth of `tooth_bytes`, one every 20 s.
+static enum verdict unseen_verdict(int64_t growth_percent, int seconds, double tooth_bytes)
+{
+    SCOPED(series_deinit) struct series clock = {0}, rss = {0};
+    for (int second = 0; second < seconds; second++) {
+        series_add(&clock, second, 1000.0 * second);
+        series_add(&rss, second, 1024.0 * MIB + 64.0 * KIB * second + tooth_bytes * (second % 20) / 20);
+    }
+    struct collector_trends trends = {.latest = {.kind = COLLECTOR_UNSEEN,
+                                                 .growth_percent = growth_percent,
+                                                 .collection_due = growth_percent != UNKNOWN}};
+    struct evidence evidence = {.clock = &clock,
+                                .parts = &(const struct series *){&rss},
+                                .part_count = 1,
+                                .stretch = {0, seconds},
+                                .least_bytes = 128 * KIB};
+    return collector_trends_judge_unseen(&trends, &evidence, &rss).verdict;
+}
+
+static void unseen_collections_are_inferred_from_time_or_from_drops(void **state)
+{
+    (void)state;
+    assert_int_equal(unseen_verdict(100, 300, 0), VERDICT_UNKNOWN);
+    assert_int_equal(unseen_verdict(100, 450, 0), VERDICT_GROWING);
+    assert_int_equal(unseen_verdict(UNKNOWN, 450, 0), VERDICT_UNKNOWN);
+    assert_int_equal(unseen_verdict(UNKNOWN, 70, 8 * MIB), VERDICT_UNKNOWN);
+    assert_int_equal(unseen_verdict(UNKNOWN, 200, 8 * MIB), VERDICT_GROWING);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(far_from_the_limit_a_climb_waits_for_an_old_collection),
+        cmocka_unit_test(a_full_collection_tests_a_climb_at_once),
         cmocka_unit_test(an_old_collection_during_the_start_tests_no_later_climb),
-        cmocka_unit_test(near_the_limit_a_climb_is_provisional_until_an_old_collection_has_shown),
+        cmocka_unit_test(a_concurrent_cycle_tests_a_climb_after_its_mixed_collections),
         cmocka_unit_test(a_leak_that_has_filled_the_old_generation_is_never_steady),
+        cmocka_unit_test(unseen_collections_are_inferred_from_time_or_from_drops),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -64,13 +64,8 @@ static void mention_doubts(struct target *target, const finding_list *findings)
 
 static void mention_growth(struct target *target, const struct finding *finding)
 {
-    const struct judgement *judgement = &finding->judgement;
-    if (collector_trends_is_provisional(judgement))
-        progress_notice("pid %d may leak: %s grows by %s a second (%s)", target->snapshot.pid,
-                        name_of(finding), format_size(judgement->bytes_per_s).text, judgement->reason);
-    else
-        progress_notice("pid %d leaks: %s grows by %s a second", target->snapshot.pid, name_of(finding),
-                        format_size(judgement->bytes_per_s).text);
+    progress_notice("pid %d leaks: %s grows by %s a second", target->snapshot.pid, name_of(finding),
+                    format_size(finding->judgement.bytes_per_s).text);
 }
 
 static void judge(struct target *target)

@@ -31,15 +31,17 @@ void floor_gauges_find(struct floor_gauges *gauges, const struct hotspot *vm)
     *gauges = (struct floor_gauges){
         .limit_bytes = figure_at(memory, hotspot_flag_address(vm, "MaxHeapSize")),
         .old_limit_bytes = figure_at(memory, perfdata_counter(&data, "sun.gc.generation.1.maxCapacity")),
-        .started_ms = figure_at(memory, perfdata_counter(&data, "sun.rt.createVmBeginTime")),
+        .fulls_finished = UNKNOWN,
     };
     // The concurrent collectors update their counters before they have freed the garbage.
     gauges->has_floor = gauges_are_exact(vm);
     // Collector 0 is the young one, 1 the full one, and 2 counts the pauses of concurrent cycles.
-    add_if_kept(&gauges->old_collections, &data, "collector.1.invocations");
-    add_if_kept(&gauges->old_collections, &data, "collector.2.invocations");
-    gauges->collections = gauges->old_collections;
-    add_if_kept(&gauges->collections, &data, "collector.0.invocations");
+    add_if_kept(&gauges->young_collections, &data, "collector.0.invocations");
+    add_if_kept(&gauges->full_collections, &data, "collector.1.invocations");
+    add_if_kept(&gauges->cycle_pauses, &data, "collector.2.invocations");
+    add_if_kept(&gauges->full_in_progress, &data, "collector.1.lastEntryTime");
+    add_if_kept(&gauges->full_in_progress, &data, "collector.1.lastExitTime");
+    gauges->full_in_progress.terms[1].negative = true;
     add_if_kept(&gauges->floor, &data, "generation.0.space.1.used");
     add_if_kept(&gauges->floor, &data, "generation.0.space.2.used");
     add_if_kept(&gauges->floor, &data, "generation.1.space.0.used");
@@ -62,7 +64,31 @@ static bool old_generation_is_full(const struct floor_gauges *gauges, const stru
            figure_of(&gauges->old, memory) >= gauges->old_limit_bytes / 100 * FULL_PERCENT;
 }
 
-void floor_gauges_read(const struct floor_gauges *gauges, const struct memory *memory,
+// The VM updates the sizes of its spaces just after a full collection's end, so that collection is counted
+// one reading later.
+static void count_collections(struct floor_gauges *gauges, const struct memory *memory,
+                              struct collector_state *state)
+{
+    int64_t young = figure_of(&gauges->young_collections, memory),
+            fulls = figure_of(&gauges->full_collections, memory),
+            pauses = MAX(0, figure_of(&gauges->cycle_pauses, memory));
+    if (!gauges->has_floor || young == UNKNOWN || fulls == UNKNOWN) {
+        state->collections = state->old_collections = UNKNOWN;
+        return;
+    }
+    int64_t finished = MAX(0, fulls - (figure_of(&gauges->full_in_progress, memory) > 0));
+    int64_t counted = gauges->fulls_finished == UNKNOWN ? finished : gauges->fulls_finished;
+    // G1 frees what a concurrent cycle has found in the mixed collections that follow.
+    if (pauses != gauges->cycle_pauses_counted || counted != gauges->fulls_counted)
+        state->collection_due = pauses != gauges->cycle_pauses_counted;
+    gauges->fulls_finished = finished;
+    gauges->fulls_counted = counted;
+    gauges->cycle_pauses_counted = pauses;
+    state->old_collections = counted + pauses;
+    state->collections = young + state->old_collections;
+}
+
+void floor_gauges_read(struct floor_gauges *gauges, const struct memory *memory,
                        struct collector_state *state)
 {
     int64_t floor_bytes = figure_of(&gauges->floor, memory), eden_bytes = figure_of(&gauges->eden, memory);
@@ -70,12 +96,12 @@ void floor_gauges_read(const struct floor_gauges *gauges, const struct memory *m
         return;
     *state = (struct collector_state){
         .kind = COLLECTOR_OF_HEAP,
-        .collections = gauges->has_floor ? figure_of(&gauges->collections, memory) : UNKNOWN,
-        .old_collections = figure_of(&gauges->old_collections, memory),
+        .collection_due = state->collection_due,
         .floor_bytes = gauges->has_floor && !old_generation_is_full(gauges, memory) ? floor_bytes : UNKNOWN,
         .used_bytes = checked_add(floor_bytes, MAX(0, eden_bytes)),
         .committed_bytes = figure_of(&gauges->committed, memory),
         .limit_bytes = gauges->limit_bytes,
-        .started_ms = gauges->started_ms,
+        .growth_percent = UNKNOWN,
     };
+    count_collections(gauges, memory, state);
 }

@@ -6,14 +6,17 @@
 #include "runtime/collector.h"
 
 struct floor_gauges {
-    struct gauge collections, old_collections;
-    struct gauge floor; // every space but eden
+    struct gauge young_collections, full_collections, cycle_pauses; // each is counted as it begins
+    struct gauge full_in_progress; // the time of the last full collection's start, less that of the last end
+    struct gauge floor;            // every space but eden
     struct gauge eden, old, committed;
     bool has_floor; // `floor` is without garbage after a collection
-    int64_t limit_bytes, old_limit_bytes, started_ms;
+    int64_t limit_bytes, old_limit_bytes;
+    // As of the last reading.
+    int64_t fulls_finished, fulls_counted, cycle_pauses_counted;
 };
 
 // Leaves the gauges empty under -XX:-UsePerfData.
 void floor_gauges_find(struct floor_gauges *gauges, const struct hotspot *vm);
-void floor_gauges_read(const struct floor_gauges *gauges, const struct memory *memory,
+void floor_gauges_read(struct floor_gauges *gauges, const struct memory *memory,
                        struct collector_state *state);

@@ -116,7 +116,6 @@ static const struct finding *find_growing(const struct observation *observation)
     for (size_t i = 0; i < COUNT_OF(wholes); i++) {
         const struct finding *verdict = observation_verdict(observation, wholes[i]);
         if (verdict->judgement.verdict == VERDICT_GROWING &&
-            !collector_trends_is_provisional(&verdict->judgement) &&
             (wholes[i] == SUBJECT_RUNTIME_HEAP || !is_warm_up(observation, verdict->judgement.bytes_per_s)))
             return verdict;
     }
@@ -130,10 +129,9 @@ static const struct finding *find_doubtful(const struct observation *observation
         const struct finding *verdict = observation_verdict(observation, wholes[i]);
         if (verdict->bytes == UNKNOWN && verdict->subject != SUBJECT_RUNTIME_HEAP)
             continue;
-        if (collector_trends_is_provisional(&verdict->judgement) ||
-            (verdicts_is_open(observation->target, verdict) &&
-             (verdict->subject == SUBJECT_RUNTIME_HEAP ||
-              rise_of(observation, verdict->judgement.bytes_per_s) >= RISE_BYTES_MIN)))
+        if (verdicts_is_open(observation->target, verdict) &&
+            (verdict->subject == SUBJECT_RUNTIME_HEAP ||
+             rise_of(observation, verdict->judgement.bytes_per_s) >= RISE_BYTES_MIN))
             return verdict;
     }
     return NULL;

@@ -69,13 +69,13 @@ FUNCTION(int32_t, line_of)
 
 // The plugin reads the code of two functions: for the way to the count of collections, and for the argument
 // of __tls_get_addr().
-static void add_vm(void)
+static void add_vm(const struct ruby_layout *layout)
 {
     static const uint8_t follow[] = {0x48, 0x8b, 0x40, VM_HEAP, 0x48, 0x8b, 0x40, HEAP_COLLECTIONS, 0xc3};
     uint64_t variable = model_alloc(WORD), vm = model_alloc(32), heap = model_alloc(32);
     model_set(variable, vm);
     model_set(vm + VM_HEAP, heap);
-    model_put(heap + HEAP_FLAGS, 0);
+    model_put(heap + layout->heap_flags, 0);
     model_put(heap + HEAP_COLLECTIONS, 42);
     memcpy((void *)model_put_load(model_export("rb_gc_count", 16), "\x48\x8b\x05", variable), follow,
            sizeof follow);
@@ -156,7 +156,7 @@ struct script_model ruby_script_model(unsigned minor)
 {
     struct ruby_base base = ruby_base_model(minor, false);
     struct script_model model = {.target = base.target, .reader = &reader};
-    add_vm();
+    add_vm(base.layout);
     script_model_plan(&model);
     // The model's own rb_thread_current() can be read, but not run.
     model.facts[offsetof(struct ruby_facts, this_thread) / WORD] = (uint64_t)this_thread;

@@ -1,0 +1,118 @@
+#include "analysis/site_verdicts.h"
+
+#include "base/checked.h"
+
+#include <math.h>
+#include <string.h>
+
+// Memory that a collector takes for itself, up to a fixed size, even for a program that keeps nothing.
+// Returns the reason why `site` is no leak, or NULL if it is no such memory.
+static const char *collector_site_reason(struct target *target, const struct site_stats *site)
+{
+    if (site->mapping && stack_matches(site->stack, "v8::internal::SemiSpace::"))
+        return "V8 is enlarging its young generation, which has a fixed limit";
+    if (trends_of(target)->collector.latest.kind == COLLECTOR_OF_HEAP &&
+        stack_matches(site->stack, "LiveMap::"))
+        return "ZGC adds a bitmap to each new page of its heap";
+    return NULL;
+}
+
+double site_verdicts_collector_gain(struct target *target, bool mappings, int64_t from)
+{
+    double bytes = 0;
+    vec_each (site, stats_parts(&target->snapshot.stats)) {
+        if (site->mapping != mappings)
+            continue;
+        const struct series *series = trends_site(trends_of(target), site->id);
+        double gain = series_last(series) - series_at(series, from);
+        bytes += gain >= TELLING_BYTES_MAX && collector_site_reason(target, site) ? gain : 0;
+    }
+    return bytes;
+}
+
+struct member {
+    const struct site_stats *site;
+    const char *location; // NULL unless sites are judged by location
+};
+
+static struct finding judge_sites(struct target *target, const struct member *members, size_t count)
+{
+    struct trends *trends = trends_of(target);
+    scoped_free const struct series **parts = xcalloc(count, sizeof *parts);
+    struct finding finding = {.subject = SUBJECT_SITE, .site = members[0].site};
+    double surviving_bytes_per_s = 0, max_life_ms = 0, blocks = 0;
+    for (size_t i = 0; i < count; i++) {
+        parts[i] = trends_site(trends, members[i].site->id);
+        surviving_bytes_per_s += (double)trends_surviving(trends, members[i].site->id) / 1000;
+        max_life_ms = fmax(max_life_ms, members[i].site->max_life_ms);
+        blocks += (double)members[i].site->live_blocks;
+        finding.bytes = checked_add(finding.bytes, members[i].site->live_bytes);
+    }
+    struct judgement *judgement = &finding.judgement;
+    *judgement =
+        findings_judge_counted(target, parts, count, findings_telling_bytes(target), finding.site->mapping);
+    if (judgement->verdict == VERDICT_STEADY && surviving_bytes_per_s > 0 &&
+        findings_rise(target, &(struct judgement){.bytes_per_s = surviving_bytes_per_s,
+                                                  .stretch = judgement->stretch}) >=
+            findings_telling_bytes(target)) {
+        *judgement = (struct judgement){VERDICT_GROWING, surviving_bytes_per_s,
+                                        "some blocks far outlive the rest", judgement->stretch};
+        // So do the objects that died after their promotion.
+        if (findings_await_old_collection(trends, judgement->stretch))
+            finding_doubt(&finding, AWAITS_OLD_COLLECTION);
+    }
+    const char *reason =
+        judgement->verdict == VERDICT_GROWING ? collector_site_reason(target, finding.site) : NULL;
+    if (reason && (count == 1 || collector_site_reason(target, members[count - 1].site)))
+        finding_doubt(&finding, reason);
+    finding_allow_for_turnover(target, &finding, blocks, max_life_ms);
+    return finding;
+}
+
+static int compare_places(const struct member *a, const struct member *b)
+{
+    return COMPARE(a->site->mapping, b->site->mapping) ?: strcmp(a->location, b->location);
+}
+
+static int compare_members(const void *left, const void *right)
+{
+    const struct member *a = left, *b = right;
+    return compare_places(a, b) ?: COMPARE(b->site->live_bytes, a->site->live_bytes) ?: COMPARE(a->site, b->site);
+}
+
+static double doubtful_growth(const struct judgement *judgement)
+{
+    return judgement->verdict == VERDICT_UNKNOWN ? fmax(0, judgement->bytes_per_s) : 0;
+}
+
+static int compare_findings(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+    int order = COMPARE(judgement_growth(&b->judgement), judgement_growth(&a->judgement))
+                    ?: COMPARE(doubtful_growth(&b->judgement), doubtful_growth(&a->judgement));
+    return order ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->site, b->site);
+}
+
+void site_verdicts_sort(finding_list *findings)
+{
+    vec_sort(findings, compare_findings);
+}
+
+void site_verdicts_list(struct target *target, finding_list *findings)
+{
+    const struct stats *stats = &target->snapshot.stats;
+    bool split = trends_of(target)->split || stats->parts.count;
+    scoped_vec VEC(struct member) members = {0};
+    vec_each (site, stats_parts(stats))
+        vec_push(&members, (struct member){site, split ? stack_location(site->stack) : NULL});
+    if (split)
+        vec_sort(&members, compare_members);
+    for (size_t first = 0, end = 1; first < members.count; first = end++) {
+        while (split && end < members.count &&
+               compare_places(&members.items[first], &members.items[end]) == 0)
+            end++;
+        struct finding *finding = vec_push(findings, judge_sites(target, &members.items[first], end - first));
+        finding->site = stats_site(stats, finding->site->id);
+    }
+    site_verdicts_sort(findings);
+}
