@@ -4,16 +4,16 @@ SECTIONS
 {
     . = 0x3000;
     .text : { KEEP(*(.exports)) *(.text.hot .text .text.*) *(.rodata .rodata.*) }
-    ASSERT(. <= 0x16000, "the agent's code has outgrown its place")
+    ASSERT(. <= 0x18000, "the agent's code has outgrown its place")
     .data : { *(.data .data.* .bss .bss.* .got) }
     ASSERT(SIZEOF(.data) == 0, "the agent's variables belong in agent_config or agent_state")
     .rela.dyn : { *(.rela .rela.*) }
     ASSERT(SIZEOF(.rela.dyn) == 0, "the agent must have no relocations")
-    . = 0x20000;
+    . = 0x22000;
     .config (NOLOAD) : { config = .; . += 1; }
-    . = 0x24000;
+    . = 0x26000;
     .state (NOLOAD) : { state = .; . += 1; }
-    . = 0x25000;
+    . = 0x27000;
     .eh_frame_hdr : { *(.eh_frame_hdr) }
     .eh_frame : { *(.eh_frame) }
     /DISCARD/ : { *(.note.* .comment .dynsym .dynstr .hash .gnu.hash .dynamic) }

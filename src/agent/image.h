@@ -249,11 +249,11 @@ struct agent_state {
 
 // Offsets in the image. agent.ld places the code's view of them.
 #define IMAGE_CODE 0x3000UL
-#define IMAGE_READER 0x16000UL
-#define IMAGE_TRAMPOLINES 0x18000UL
-#define IMAGE_CONFIG 0x20000UL
-#define IMAGE_STATE 0x24000UL
-#define IMAGE_FRAMES 0x25000UL // where its unwind tables are linked; they are not put there
+#define IMAGE_READER 0x18000UL
+#define IMAGE_TRAMPOLINES 0x1a000UL
+#define IMAGE_CONFIG 0x22000UL
+#define IMAGE_STATE 0x26000UL
+#define IMAGE_FRAMES 0x27000UL // where its unwind tables are linked; they are not put there
 
 _Static_assert(sizeof(struct manifest) <= IMAGE_CODE &&
                    sizeof(struct agent_config) <= IMAGE_STATE - IMAGE_CONFIG &&
