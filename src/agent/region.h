@@ -11,7 +11,7 @@
 #include "arch/cpu.h"
 
 // Covers this header, region_peak.h and image.h.
-#define REGION_VERSION 9
+#define REGION_VERSION 10
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
@@ -88,7 +88,7 @@ struct site {
     uint16_t depth;
     uint8_t kind;
     uint8_t ready;
-    uint32_t base; // for SITE_SAMPLED; in a recursion, the site of the folded stack; else 0
+    uint32_t base; // for SITE_SAMPLED; in a recursion, the folded stack's site, even in that one; else 0
     uint64_t sample_bytes;
     struct counters banks[2];
 };

@@ -25,6 +25,7 @@ struct model {
     struct held blocks[BLOCKS];
     int64_t live[SITES], highest[SITES], at_recorded_peak[SITES];
     int64_t total, highest_total;
+    unsigned large_in_256; // how many blocks may be larger than a step
 };
 
 static void assert_near(int64_t value, int64_t expected, int64_t error)
@@ -50,7 +51,7 @@ static void toggle(struct model *model, struct thread_buffer *buffer, struct hel
         peak_free(buffer, cut, tally_of(buffer, cut, block->site), (int64_t)block->size);
     } else {
         *block = (struct held){.site = 1 + random % (SITES - 1),
-                               .size = (random >> 20) % (random >> 56 ? 2000 : 300000)};
+                               .size = (random >> 20) % (random >> 56 < model->large_in_256 ? 300000 : 2000)};
         tally_alloc(buffer, cut, block->site, (struct weight){.blocks = 1, .bytes = block->size});
         change(model, block->site, (int64_t)block->size);
     }
@@ -75,9 +76,10 @@ static void check(const struct model *model, int64_t error)
     }
 }
 
-static void simulate(unsigned threads, uint64_t seed)
+static void simulate(unsigned threads, uint64_t seed, unsigned large_in_256)
 {
     scoped_free struct model *model = xcalloc(1, sizeof *model);
+    model->large_in_256 = large_in_256;
     LAYOUT = layout_for_region(4 * MIB, 1, false);
     REGION = memset(aligned_alloc(4096, LAYOUT.size), 0, LAYOUT.size);
     struct thread_buffer *buffers = REGION_ARRAY(struct thread_buffer, thread_buffers);
@@ -99,14 +101,18 @@ static void simulate(unsigned threads, uint64_t seed)
 
 TEST(one_thread_gets_exact_figures)
 {
-    for (uint64_t seed = 1; seed <= 5; seed++)
-        simulate(1, seed);
+    for (uint64_t seed = 1; seed <= 5; seed++) {
+        simulate(1, seed, 1);
+        simulate(1, seed, 128);
+    }
 }
 
 TEST(each_further_thread_adds_at_most_a_step)
 {
-    for (unsigned threads = 2; threads <= THREADS_MAX; threads++)
-        simulate(threads, threads);
+    for (unsigned threads = 2; threads <= THREADS_MAX; threads++) {
+        simulate(threads, threads, 1);
+        simulate(threads, threads, 128);
+    }
 }
 
 int main(void)

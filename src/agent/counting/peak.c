@@ -96,10 +96,16 @@ static __attribute__((noinline)) void discard(struct thread_buffer *buffer, uint
     buffer->pending = (struct pending_changes){.floor = CUT_FLOOR(cut)};
 }
 
+// Whether no reset has begun since the thread made its pending changes.
+INLINE bool is_current(const struct thread_buffer *buffer, uint64_t cut)
+{
+    return buffer->pending.floor == CUT_FLOOR(cut) && !(cut & CUT_RESETTING);
+}
+
 // Drops what was pending before a reset. False while a reset is under way, when nothing may be published.
 INLINE bool catch_up(struct thread_buffer *buffer, uint64_t cut)
 {
-    if (buffer && unlikely(buffer->pending.floor != CUT_FLOOR(cut) || cut & CUT_RESETTING))
+    if (buffer && unlikely(!is_current(buffer, cut)))
         discard(buffer, cut);
     return !(cut & CUT_RESETTING);
 }
@@ -116,7 +122,8 @@ void peak_open(struct thread_buffer *buffer, uint64_t cut, uint32_t site)
 
 // The total falls before the sites do and rises after them, so that the sites of a peak that another thread
 // records meanwhile never lack what its total has.
-INLINE void publish(struct thread_buffer *buffer, uint64_t cut, uint32_t site, int64_t bytes)
+static __attribute__((noinline)) void publish(struct thread_buffer *buffer, uint64_t cut, uint32_t site,
+                                              int64_t bytes)
 {
     int64_t total = bytes + (buffer ? buffer->pending.bytes : 0);
     record_peak(); // for a thread that has raised the total and not yet got so far
@@ -161,11 +168,36 @@ static __attribute__((noinline)) void publish_summit(struct thread_buffer *buffe
     aim_at_summit(buffer);
 }
 
+// Whether a block can be published without the thread's other tallies, of which none may share its site's
+// peak. `rise` is what it adds to the total.
+INLINE bool can_publish_alone(const struct thread_buffer *buffer, uint64_t cut, const struct tally *tally,
+                              int64_t bytes, int64_t rise)
+{
+    return bytes > PEAK_STEP_MAX && !(tally->pending_bytes | tally->pending_high) &&
+           is_current(buffer, cut) && !site_at(tally->site)->base &&
+           LOAD(REGION->peak.live_bytes) + rise <= stamped_bytes(LOAD(REGION->peak.highest));
+}
+
+void peak_publish_alloc(struct thread_buffer *buffer, uint64_t cut, struct tally *tally, int64_t bytes)
+{
+    if (!can_publish_alone(buffer, cut, tally, bytes, bytes)) {
+        peak_publish(buffer, cut, tally->site, bytes);
+        return;
+    }
+    change_site(tally->site, bytes, bytes);
+    buffer->pending.summit = LOAD(REGION->peak.summit_bytes) - (ADD(REGION->peak.live_bytes, bytes) + bytes);
+}
+
 void peak_publish_free(struct thread_buffer *buffer, uint64_t cut, struct tally *tally, int64_t bytes)
 {
     if (unlikely(buffer->pending.bytes > buffer->pending.summit))
         publish_summit(buffer, cut);
-    peak_publish(buffer, cut, tally->site, -bytes);
+    if (!can_publish_alone(buffer, cut, tally, bytes, 0)) {
+        peak_publish(buffer, cut, tally->site, -bytes);
+        return;
+    }
+    buffer->pending.summit = LOAD(REGION->peak.summit_bytes) - (ADD(REGION->peak.live_bytes, -bytes) - bytes);
+    change_site(tally->site, -bytes, 0);
 }
 
 void peak_publish_mapping(struct thread_buffer *buffer, uint64_t cut, uint32_t site, int64_t bytes)

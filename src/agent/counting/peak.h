@@ -3,6 +3,7 @@
 // A thread collects its changes of live bytes in its open tallies, and publishes all of them together:
 // - when its total, or one site's, has moved by more than `pending.step`;
 // - before a free that ends a climb to more than 1/PEAK_TOLERANCE above the last such summit.
+// A block larger than PEAK_STEP_MAX that sets no peak is published alone, which is quicker.
 // A published total that is the highest yet is the new peak. No table is copied then: each site saves its
 // live bytes before its first change afterwards (`struct site_peak`).
 //
@@ -22,7 +23,8 @@ void peak_publish(struct thread_buffer *buffer, uint64_t cut, uint32_t site, int
 // The same for a mapping, which stays out of the heap's total.
 void peak_publish_mapping(struct thread_buffer *buffer, uint64_t cut, uint32_t site, int64_t bytes);
 
-// peak_free(), for a free that peak_can_defer() has refused.
+// For an allocation or a free that cannot be deferred.
+void peak_publish_alloc(struct thread_buffer *buffer, uint64_t cut, struct tally *tally, int64_t bytes);
 void peak_publish_free(struct thread_buffer *buffer, uint64_t cut, struct tally *tally, int64_t bytes);
 
 INLINE void peak_defer(struct thread_buffer *buffer, struct tally *tally, int32_t bytes)
@@ -36,7 +38,7 @@ INLINE void peak_alloc(struct thread_buffer *buffer, uint64_t cut, struct tally 
     int64_t step = buffer->pending.step, at_site = tally->pending_bytes + bytes;
     bool is_high = at_site > tally->pending_high;
     if (unlikely(buffer->pending.bytes + bytes > step || (unlikely(is_high) && at_site > step))) {
-        peak_publish(buffer, cut, tally->site, bytes);
+        peak_publish_alloc(buffer, cut, tally, bytes);
         return;
     }
     if (unlikely(is_high))

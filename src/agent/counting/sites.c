@@ -78,6 +78,8 @@ static __attribute__((noinline)) uint32_t create(struct site *model, uint64_t *f
         budget_spare_stacks(LAYOUT.site_count - index, LAYOUT.site_count / 2);
         budget_spare_stacks(LAYOUT.frame_count - first, LAYOUT.frame_count / 2);
         model->base = model->kind == SITE_NAME ? 0 : folded_site(model, frames);
+        if (model->base)
+            STORE(site_at(model->base)->base, model->base);
     }
     return enter(index, model);
 }
