@@ -34,6 +34,8 @@ void collector_trends_add(struct collector_trends *trends, const struct collecto
     bool collected = add_gain(&trends->collections, sample, before.collections, state->collections);
     series_add(&trends->due, sample, state->collection_due);
     bool old = add_gain(&trends->old_collections, sample, before.old_collections, state->old_collections);
+    if (state->kind == COLLECTOR_UNSEEN)
+        series_add(&trends->committed, sample, (double)MAX(0, state->committed_bytes));
     if (state->kind != COLLECTOR_OF_HEAP)
         return;
     trends->overflowing =
@@ -56,6 +58,7 @@ void collector_trends_deinit(struct collector_trends *trends)
     series_deinit(&trends->due);
     series_deinit(&trends->floor);
     series_deinit(&trends->used);
+    series_deinit(&trends->committed);
     series_deinit(&trends->floors);
     series_deinit(&trends->floors_clock);
     series_deinit(&trends->floors_old);
@@ -153,13 +156,22 @@ bool collector_trends_is_untested(const struct judgement *judgement)
 }
 
 // Whether RSS has outgrown all that the collector's policy allows, had everything been live as `climb` began.
-static bool exceeds_policy(const struct collector_state *state, const struct series *rss,
+static bool exceeds_policy(const struct collector_trends *trends, const struct series *rss,
                            struct stretch climb)
 {
-    double live_bytes = fmax(series_at(rss, climb.from), (double)state->committed_bytes) + SMALL_HEAP_BYTES;
+    const struct collector_state *state = &trends->latest;
+    double live_bytes =
+        fmax(series_at(rss, climb.from), series_at(&trends->committed, climb.from)) + SMALL_HEAP_BYTES;
     return state->growth_percent != UNKNOWN &&
            series_at(rss, climb.to - 1) >
                POLICY_SLACK * live_bytes * (1 + (double)state->growth_percent / 100);
+}
+
+static bool outlasts_period(const struct collector_state *state, const struct evidence *evidence,
+                            struct stretch climb)
+{
+    double seconds = evidence_seconds(evidence, climb.to - 1) - evidence_seconds(evidence, climb.from);
+    return state->collection_due && seconds >= PERIODS_MIN * COLLECTOR_PERIOD_S;
 }
 
 struct judgement collector_trends_judge_unseen(const struct collector_trends *trends,
@@ -171,12 +183,13 @@ struct judgement collector_trends_judge_unseen(const struct collector_trends *tr
     struct stretch climb = judgement.stretch;
     if (judgement.verdict != VERDICT_GROWING)
         return judgement;
-    double seconds = evidence_seconds(evidence, climb.to - 1) - evidence_seconds(evidence, climb.from);
     if (tested)
-        judgement.reason = "each drop leaves more";
-    else if (exceeds_policy(state, rss, climb))
+        judgement.reason = state->collection_due
+                               ? "each drop leaves more"
+                               : "each drop leaves more, though an old collection may yet free it";
+    else if (exceeds_policy(trends, rss, climb))
         judgement.reason = "by more than the collector lets garbage grow";
-    else if (state->collection_due && seconds >= PERIODS_MIN * COLLECTOR_PERIOD_S)
+    else if (outlasts_period(state, evidence, climb))
         judgement.reason = "for longer than the collector lets garbage stay";
     else
         return judgement_in_doubt(
@@ -184,5 +197,15 @@ struct judgement collector_trends_judge_unseen(const struct collector_trends *tr
             state->collection_due
                 ? "rising, but it may be garbage until it has outgrown GOGC, or risen for 5 minutes"
                 : "rising, but it may be garbage until it has risen through 4 drops");
+    return judgement;
+}
+
+struct judgement collector_trends_judge_beside_unseen(const struct collector_trends *trends,
+                                                      const struct evidence *evidence)
+{
+    struct judgement judgement = verdict_judge(evidence);
+    if (judgement.verdict == VERDICT_GROWING &&
+        !outlasts_period(&trends->latest, evidence, judgement.stretch))
+        judgement.reason = "unless finalizers free it at a later collection";
     return judgement;
 }

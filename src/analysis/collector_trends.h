@@ -10,7 +10,7 @@ struct collector_trends {
     // By the samples of `struct trends`.
     struct series collections, old_collections; // since the first sample
     struct series due;                          // 1 or 0
-    struct series floor, used;
+    struct series floor, used, committed;
     // One sample for each of those that followed a collection.
     struct series floors, floors_clock;
     struct series floors_old; // `old_collections` at each
@@ -36,3 +36,6 @@ bool collector_trends_is_untested(const struct judgement *judgement);
 // The verdict on a figure that holds the heap of a collector whose collections we do not see.
 struct judgement collector_trends_judge_unseen(const struct collector_trends *trends,
                                                const struct evidence *evidence, const struct series *rss);
+// The verdict on blocks of malloc beside such a collector. Its reason says if they may await a finalizer.
+struct judgement collector_trends_judge_beside_unseen(const struct collector_trends *trends,
+                                                      const struct evidence *evidence);

@@ -35,6 +35,8 @@ struct judgement findings_judge(const struct trends *trends, const struct eviden
         return garbage_judge(evidence, collections_before(trends, evidence->stretch.to));
     if (collector->kind == COLLECTOR_OF_V8 || (collector->kind == COLLECTOR_UNSEEN && of_pages))
         return collector_trends_judge_unseen(&trends->collector, evidence, &trends->rss);
+    if (collector->kind == COLLECTOR_UNSEEN)
+        return collector_trends_judge_beside_unseen(&trends->collector, evidence);
     return verdict_judge(evidence);
 }
 

@@ -7,6 +7,7 @@
 #include "inspection/live_runtimes.h"
 #include "inspection/oom_kill.h"
 #include "inspection/self_check.h"
+#include "runtime/unseen_collectors.h"
 #include "trace/counters/counter_reader.h"
 #include "trace/lifecycle/family.h"
 #include "trace/lifecycle/lock.h"
@@ -209,6 +210,7 @@ static void sample_collector(struct target *target)
 {
     const struct runtime *runtime = target_runtime(target);
     struct collector_state *state = &target->snapshot.collector;
+    unseen_collector_read(&target->process, state);
     if (!runtime || !runtime->read_collector || !target_can(target, TARGET_READABLE))
         return;
     if (state->kind == COLLECTOR_UNSEEN || state->kind == COLLECTOR_OF_V8) // it has started a runtime since

@@ -30,7 +30,7 @@ struct collector_state {
     // For COLLECTOR_OF_HEAP.
     int64_t floor_bytes;     // in use after the latest collection; UNKNOWN if the old generation is full
     int64_t used_bytes;      // in use now, garbage included
-    int64_t committed_bytes; // also for COLLECTOR_UNSEEN, as of the attach
+    int64_t committed_bytes; // also for COLLECTOR_UNSEEN
     int64_t limit_bytes;     // such as -Xmx
 
     // For COLLECTOR_UNSEEN: by how much the heap may outgrow what is live before it is collected.

@@ -256,6 +256,18 @@ def test_go_grows_only_beyond_what_its_collector_allows(lab):
     assert growing(report(lab, "large", "trend")["rows"]) == []
 
 
+def test_go_is_not_held_to_a_gogc_that_the_program_overrules(lab):
+    target = serve(lab, go_service(lab, "service_tuned.go"), 1500)
+    inspector = follow(lab, target)
+    assert target.ask("serve") == "ok"
+
+    def is_far_beyond_the_default():
+        assert growing(rows := inspector.rows("trend")) == []
+        return (row := subject(rows, "rss"))["bytes"] > 64 * MIB and "may be garbage" in (row["reason"] or "")
+
+    until(is_far_beyond_the_default, "a climb")
+
+
 def test_node_grows_only_once_an_old_collection_has_left_the_climb(lab):
     command = [lab.program("traceable"), need("node"), "--expose-gc", SOURCES / "service.js"]
     healthy, leaker = (serve(lab, command, 300, word) for word in ("sessions", "leak"))

@@ -64,11 +64,12 @@ def java_service(lab, *flags, jdk=None):
     return [lab.program("traceable"), tool("java", jdk), "-XX:TieredStopAtLevel=1", *flags, "-cp", classes("Service"), "Service"]
 
 
-def go_service(lab):
+def go_service(lab, *more_sources):
     """The command line of service.go, stripped, without its arguments."""
-    program = lab.directory / "service"
+    program = lab.directory / "-".join(["service", *more_sources])
+    sources = [SOURCES / name for name in ("service.go", *more_sources)]
     if not program.exists():
-        subprocess.run([need("go"), "build", "-ldflags=-s -w", "-o", program, SOURCES / "service.go"], check=True,
+        subprocess.run([need("go"), "build", "-ldflags=-s -w", "-o", program, *sources], check=True,
                        env={**os.environ, "GOFLAGS": "-buildvcs=false"})
     return [lab.program("traceable"), program]
 

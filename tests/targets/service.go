@@ -1,6 +1,6 @@
 // service RATE WORD...: serves RATE requests a second, by the clock, from its first line of input until the input ends.
 // Each request leaves 16,000 bytes of garbage, or with `leak` loses them. With `large` it holds 64 MB throughout,
-// and with `ballast` it holds as much that it never touches.
+// and with `ballast` it takes as much at that first line, and never touches it.
 package main
 
 import (
@@ -36,13 +36,14 @@ func main() {
 	if strings.Contains(words, "large") {
 		held = bytes.Repeat([]byte{1}, 64<<20)
 	}
-	if strings.Contains(words, "ballast") {
-		held = make([]byte, 64<<20)
-	}
 	runtime.GC()
 	fmt.Println("ready")
 	input := bufio.NewReader(os.Stdin)
 	input.ReadString('\n')
+	if strings.Contains(words, "ballast") {
+		held = make([]byte, 64<<20)
+		runtime.GC()
+	}
 	go serveForEver(rate, strings.Contains(words, "leak"))
 	fmt.Println("ok")
 	io.Copy(io.Discard, input)

@@ -148,6 +148,33 @@ static void unseen_collections_are_inferred_from_time_or_from_drops(void **state
     assert_int_equal(unseen_verdict(UNKNOWN, 200, 8 * MIB), VERDICT_GROWING);
 }
 
+// Of blocks of malloc that have climbed for this long in a Go program.
+static struct judgement beside_go(int seconds)
+{
+    SCOPED(series_deinit) struct series clock = {0}, heap = {0};
+    for (int second = 0; second < seconds; second++) {
+        series_add(&clock, second, 1000.0 * second);
+        series_add(&heap, second, 64.0 * KIB * second);
+    }
+    struct collector_trends trends = {.latest = {.kind = COLLECTOR_UNSEEN, .collection_due = true}};
+    struct evidence evidence = {.clock = &clock,
+                                .parts = &(const struct series *){&heap},
+                                .part_count = 1,
+                                .stretch = {0, seconds},
+                                .least_bytes = 256};
+    return collector_trends_judge_beside_unseen(&trends, &evidence);
+}
+
+static void blocks_may_await_a_finalizer_until_a_collection_must_have_come(void **state)
+{
+    (void)state;
+    struct judgement early = beside_go(60), late = beside_go(450);
+    assert_int_equal(early.verdict, VERDICT_GROWING);
+    assert_non_null(strstr(early.reason, "finalizers"));
+    assert_int_equal(late.verdict, VERDICT_GROWING);
+    assert_null(late.reason);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +183,7 @@ int main(void)
         cmocka_unit_test(a_concurrent_cycle_tests_a_climb_after_its_mixed_collections),
         cmocka_unit_test(a_leak_that_has_filled_the_old_generation_is_never_steady),
         cmocka_unit_test(unseen_collections_are_inferred_from_time_or_from_drops),
+        cmocka_unit_test(blocks_may_await_a_finalizer_until_a_collection_must_have_come),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -64,8 +64,9 @@ static void mention_doubts(struct target *target, const finding_list *findings)
 
 static void mention_growth(struct target *target, const struct finding *finding)
 {
-    progress_notice("pid %d leaks: %s grows by %s a second", target->snapshot.pid, name_of(finding),
-                    format_size(finding->judgement.bytes_per_s).text);
+    const char *reason = finding->judgement.reason;
+    progress_notice("pid %d leaks: %s grows by %s a second%s%s", target->snapshot.pid, name_of(finding),
+                    format_size(finding->judgement.bytes_per_s).text, reason ? "; " : "", reason ?: "");
 }
 
 static void judge(struct target *target)
