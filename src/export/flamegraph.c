@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "export/numbering.h"
 #include "export/profile.h"
+#include "symbols/outline.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -42,9 +43,15 @@ static void add_frame(struct graph *graph, json_t *path, const struct frame *fra
     json_array_append_new(path, box);
 }
 
-static void add_stack(struct graph *graph, const struct site_stats *site, const struct snapshot *labelled)
+static void add_stack(struct graph *graph, const struct profile *profile, const struct profile_sample *sample)
 {
-    const frame_list *frames = stack_frames(site->stack);
+    const struct site_stats *site = sample->site;
+    const struct snapshot *labelled = sample_label(profile, sample);
+    scoped_vec frame_path frames = {0};
+    stack_outline(site->stack,
+                  (struct outline_terms){.depth = profile->of_holders ? 0 : sample->snapshot->depth,
+                                         .with_native = profile->with_native},
+                  &frames);
     json_t *values = json_array(), *path = json_array();
     for (enum measure measure = 0; measure < graph->measures; measure++)
         json_array_append_new(values, json_integer(site_measure(site, measure)));
@@ -52,9 +59,9 @@ static void add_stack(struct graph *graph, const struct site_stats *site, const 
         scoped_free char *name = xasprintf("pid %d", labelled->pid);
         json_array_append_new(path, box_json(graph, name, labelled->command));
     }
-    for (size_t i = frames->count; i-- > 0;)
-        add_frame(graph, path, &frames->items[i]);
-    if (!frames->count)
+    for (size_t i = frames.count; i-- > 0;)
+        add_frame(graph, path, frames.items[i]);
+    if (!frames.count)
         json_array_append_new(path, box_json(graph, "(unknown)", NULL));
     json_array_append_new(graph->stacks, json_pack("[oo]", values, path));
 }
@@ -73,7 +80,7 @@ void write_flamegraph(FILE *out, const struct profile *profile)
                           .boxes = json_array(),
                           .stacks = json_array()};
     vec_each (sample, &profile->samples)
-        add_stack(&graph, sample->site, sample_label(profile, sample));
+        add_stack(&graph, profile, sample);
     numbering_deinit(&graph.numbering);
     map_deinit(&graph.seen);
     const struct snapshot *first = profile->snapshots.items[0];

@@ -28,6 +28,7 @@ struct profile {
     VEC(struct profile_sample) samples;
     bool estimated, incomplete;
     bool lacks_peaks; // as some recordings do
+    bool with_native; // a flame graph keeps the native frames of a script's stacks
     bool of_holders;  // its stacks are paths down the tree of holders, and it has only the live measures
     VEC(struct holder_sample *) owned;
 };

@@ -94,6 +94,7 @@ static int compare_ids(const void *left, const void *right)
 static void add_target(struct snapshot *total, const struct snapshot *snapshot, bool living)
 {
     struct stats *stats = &total->stats;
+    total->depth = MAX(total->depth, snapshot->depth);
     total->counted |= snapshot->counted;
     total->time_ms = MAX(total->time_ms, snapshot->time_ms);
     stats->dropped = checked_add(stats->dropped, snapshot->stats.dropped);

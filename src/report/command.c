@@ -247,7 +247,29 @@ static bool find_and_run(struct inspection *inspection, char *const *words, size
         return false;
     if (!options.only && command->after_all)
         command->after_all(inspection);
+    if (command->flags & OWN_QUERY) {
+        table->full |= query.full;
+        return true;
+    }
     return query_apply(&query, table) || error_cancelled(err);
+}
+
+// `sites 5 per file` is `sites per file 5`.
+static void bring_name_forward(char **words, size_t count)
+{
+    for (size_t i = 2; i + 1 < count; i++) {
+        size_t used = 0;
+        const struct command *command =
+            word_in(words[i], "per") && query_find_keyword(words, count, i - 1, "per") == i
+                ? command_find((char *[]){words[0], words[i]}, 2, &used, ERROR_LOGGED)
+                : NULL;
+        if (command && used == 2) {
+            char *pair[] = {words[i], words[i + 1]};
+            memmove(words + 3, words + 1, (i - 1) * sizeof *words);
+            memcpy(words + 1, pair, sizeof pair);
+            return;
+        }
+    }
 }
 
 bool command_run(struct inspection *inspection, char *const *words, size_t count,
@@ -256,7 +278,9 @@ bool command_run(struct inspection *inspection, char *const *words, size_t count
     uint64_t pause_limit = pause_set_limit_ms(options.any_pause ? PAUSE_UNLIMITED : pause_limit_ms());
     own_memory_begin_work();
     progress_guard(own_memory_is_within_share);
-    bool ok = find_and_run(inspection, words, count, options, table, err);
+    scoped_free char **ordered = memcpy(xcalloc(count, sizeof *words), words, count * sizeof *words);
+    bring_name_forward(ordered, count);
+    bool ok = find_and_run(inspection, ordered, count, options, table, err);
     pause_set_limit_ms(pause_limit);
     if (!progress_guard(NULL))
         return ok;

@@ -21,6 +21,7 @@ enum command_flag {
     TAKES_ID = 1 << 12,     // its first word may be an ID that starts with 0x, which is then no query word
     OVER_TIME = 1 << 13,    // it is about what changes, so a core file will not do
     TAKES_TIME = 1 << 14,   // its first word is a time, and no query word, if it starts with a digit
+    OWN_QUERY = 1 << 15,    // it filters and cuts its rows itself, and keeps their order
 };
 
 // `help` lists the commands in this order, and then by name.

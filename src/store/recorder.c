@@ -4,7 +4,6 @@
 #include "analysis/marks.h"
 #include "base/clock.h"
 #include "base/progress.h"
-#include "inspection/inspection.h"
 #include "store/database.h"
 #include "store/doubts.h"
 #include "store/heaps.h"
@@ -34,6 +33,7 @@ struct written {
 
 static struct recorder {
     const char *path;
+    char *own_path; // what `path` points at, if recorder_start() set it
     bool overwrite, created, stopped, in_transaction;
     struct sql sql;
     struct name_writer names;
@@ -259,17 +259,6 @@ static void ticked(struct inspection *inspection)
     commit();
 }
 
-static void leave(struct target *target)
-{
-    struct inspection *inspection = target->inspection;
-    if (!begin_moment(false, target))
-        return;
-    trends_finish(target);
-    write_target(target, true);
-    if (inspection->left && target == inspection->targets.items[inspection->targets.count - 1])
-        commit();
-}
-
 static void stop(struct inspection *inspection)
 {
     (void)inspection;
@@ -279,7 +268,48 @@ static void stop(struct inspection *inspection)
     if (recorder.created && !recorder.processes)
         unlink(recorder.path);
     name_writer_deinit(&recorder.names);
+    free(recorder.own_path);
     recorder_arm(NULL, false);
+}
+
+bool recorder_start(struct inspection *inspection, const char *path, bool overwrite, struct error *err)
+{
+    if (recorder.path)
+        return error_set(err,
+                         recorder.stopped ? "recording to %s has failed" : "it is already recording to %s",
+                         recorder.path);
+    overwrite |= recorder.overwrite;
+    if (!database_may_create(path, overwrite, err))
+        return !overwrite && access(path, F_OK) == 0 &&
+               error_remedy(err, "add the word `overwrite` to replace it, or choose another name");
+    recorder = (struct recorder){.own_path = xstrdup(path), .overwrite = overwrite};
+    recorder.path = recorder.own_path;
+    if (!create(err)) {
+        stop(inspection);
+        return false;
+    }
+    vec_each (target, &inspection->targets) {
+        target_sample(*target);
+        added(*target);
+    }
+    commit();
+    return true;
+}
+
+const char *recorder_path(void)
+{
+    return recorder.stopped ? NULL : recorder.path;
+}
+
+static void leave(struct target *target)
+{
+    struct inspection *inspection = target->inspection;
+    if (!begin_moment(false, target))
+        return;
+    trends_finish(target);
+    write_target(target, true);
+    if (inspection->left && target == inspection->targets.items[inspection->targets.count - 1])
+        commit();
 }
 
 static const struct extension extension = {

@@ -198,6 +198,18 @@ static bool may_be_start_up(const struct frame *frame)
            (frame->function && has_prefix(frame->function, start_up_functions, COUNT_OF(start_up_functions)));
 }
 
+size_t wrappers_find_start_up(const frame_list *frames)
+{
+    size_t start_up = frames->count;
+    // A stripped program's _start has no name, but is followed by libc.
+    if (start_up > 1 && !frames->items[start_up - 1].function && frames->items[start_up - 2].function &&
+        text_starts(frames->items[start_up - 2].function, "__libc_start_main"))
+        start_up--;
+    while (start_up && may_be_start_up(&frames->items[start_up - 1]))
+        start_up--;
+    return start_up;
+}
+
 void wrappers_mark_stack(frame_list *frames)
 {
     bool in_allocator = false;
@@ -206,11 +218,9 @@ void wrappers_mark_stack(frame_list *frames)
         frame->wrapper |= in_allocator;
         in_allocator |= frame->function && is_allocator_entry(frame->function);
     }
-    size_t blamed = 0, start_up = frames->count;
+    size_t blamed = 0, start_up = wrappers_find_start_up(frames);
     while (blamed < frames->count && frames->items[blamed].wrapper)
         blamed++;
-    while (start_up && may_be_start_up(&frames->items[start_up - 1]))
-        start_up--;
     if (start_up && start_up <= blamed && blamed < frames->count)
         frames->items[start_up - 1].wrapper = false;
 }

@@ -18,3 +18,6 @@ bool wrappers_starts_threads(const char *path);
 // calls is a wrapper too. The frame that a thread starts in is none, if the blame would fall on libc's
 // start-up.
 void wrappers_mark_stack(frame_list *frames);
+// The index of the first of the outermost frames that only start the program or a thread; the count if there
+// are none.
+size_t wrappers_find_start_up(const frame_list *frames);

@@ -90,6 +90,11 @@ def test_hostile_names_stay_text(lab):
     assert json.loads(shown["json"].splitlines()[2])["rows"][0]["name"] == "a) b\n\x1b[31m\\xff="
 
 
+def test_help_needs_no_process(lab):
+    assert "sites per function" in lab.run("-e", "help").stdout and "own_bytes" in lab.run("-e", "help tree").stdout
+    assert "say what to do" in lab.run("-e", "sites", status=2).stderr
+
+
 def test_the_demo_reports_without_a_terminal():
     output = subprocess.run([ROOT / "scripts" / "demo"], capture_output=True, text=True, stdin=subprocess.DEVNULL, check=True)
     assert "open_session (demo.c:" in output.stdout and "PEAK" in output.stdout
@@ -146,7 +151,7 @@ def test_an_idle_parent_points_to_its_children(lab):
     assert parent.ask("echo") == "echo"
     (child,) = children(parent.pid)
     silence, pointer = lab.attach(parent).answer("sites")["notes"]
-    assert "`rss`" in silence and f"meminspect share {parent.pid}" in pointer
+    assert "`rss`" in silence and f"meminspect attach {parent.pid} --family" in pointer
     assert lab.attach(child).answer("sites")["notes"] == [silence]
     parent.finish()
 

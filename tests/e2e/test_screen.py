@@ -109,7 +109,7 @@ def test_the_tree_folds_and_the_flame_graph_zooms(lab):
     terminal.keys("End", "Left", "Left")
     terminal.wait_for(r"^>.*▸ leak\n\n")
     terminal.keys("v")
-    terminal.wait_for(r"737.7K +737.7K .*▾ leak\n *737.7K +0 .*▾ main(.|\n)*300 +300 .*▸ inlined_helper")
+    terminal.wait_for(r"737.7K +737.7K .*▾ leak\n *737.7K +0 .* main(.|\n)*300 +300 .*▸ inlined_helper")
     terminal.keys("v")
     terminal.wait_for("^▏leak 738.1K$")
     assert "inlined_helper" not in terminal.text()
@@ -129,7 +129,7 @@ def test_controls_act_and_say_what_they_did(lab):
     target.ask("release")
     terminal.keys("d")
     terminal.wait_for(rf"-97.7K .*{SMALL}")
-    terminal.keys("1", "r")
+    terminal.keys("1", "r", "y")
     terminal.wait_for("Nothing has been allocated(.|\n)*reset: forgotten 640.4K, blocks 13")
     target.ask("fragment")
     terminal.keys("T")
@@ -215,7 +215,7 @@ def test_the_figures_outlast_the_target(lab, command, ending):
     terminal.wait_for(rf"^ meminspect .*{ending}(.|\n)*640.0K .*{LARGE}")
     terminal.keys("2")
     terminal.wait_for("738.1K .* main")
-    terminal.keys("r")
+    terminal.keys("r", "y")
     terminal.wait_for("needs a running process")
 
 
@@ -352,7 +352,7 @@ def test_the_list_guesses_a_runtime_from_file_names(lab, file, runtime):
 
 
 def test_without_a_usable_terminal(lab):
-    assert "meminspect attach PID" in lab.run(status=2).stderr
+    assert "meminspect explain PID" in lab.run(status=2).stderr
     target = lab.target("leaks")
     before = fingerprint(target.pid)
     Terminal(lab, 160).start("attach", target.pid, env="TERM=dumb").wait_for("type 'dumb'.*--shell(.|\n)*status=1")

@@ -117,13 +117,32 @@ static const struct subcommand attach = {
 };
 REGISTER(subcommands, attach);
 
+static bool attach_nothing(struct inspection *inspection, struct options *options, void *context,
+                           struct error *err)
+{
+    (void)inspection, (void)options, (void)context, (void)err;
+    return true;
+}
+
+static bool asks_only_for_help(const struct options *options)
+{
+    vec_each (item, &options->script) {
+        const struct command *command = item->is_file ? NULL : command_of_line(item->text);
+        if (!command || strcmp(command->name, "help") != 0)
+            return false;
+    }
+    return options->script.count && !options->args.count;
+}
+
 static int run_pick(struct options *options)
 {
     struct error err;
     pid_t pid = 0;
     choose_frontend(options);
+    if (asks_only_for_help(options))
+        return frontend_inspect(options, attach_nothing, NULL, (const char *[]){NULL});
     if (options->batch || options->args.count)
-        return console_usage("say what to do, as in `meminspect attach PID`; see --help");
+        return console_usage("say what to do, as in `meminspect explain PID`; see --help");
     console_catch_signals();
     if (!picker_run(&pid, &err))
         return console_fail(&err);

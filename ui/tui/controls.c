@@ -14,7 +14,8 @@ struct control {
     bool any_pause, asks_to_pause;
 };
 
-static word_list question; // the control that waits for the user to allow its stop
+static word_list question; // the control that waits for a yes
+static bool question_is_of_pause;
 
 static const struct command *command_of_words(const word_list *words)
 {
@@ -90,6 +91,7 @@ static void done(struct job *job)
     if (control->asks_to_pause) {
         words_deinit(&question);
         question = control->words;
+        question_is_of_pause = true;
     } else {
         words_deinit(&control->words);
     }
@@ -120,12 +122,21 @@ void control_send(word_list *words, const struct view_key *key)
     send(words, key, false);
 }
 
+void control_ask(word_list *words, const char *text)
+{
+    words_deinit(&question);
+    question = *words;
+    question_is_of_pause = false;
+    *words = (word_list){0};
+    screen_say(STYLE_WARN, "%s Press y to do it, or any other key", text);
+}
+
 bool control_answer(int key)
 {
     struct panel *panel = screen_panel();
     bool yes = key == 'y' && !input_is_open(), for_control = question.count;
     if (yes && for_control)
-        send(&question, NULL, true);
+        send(&question, NULL, question_is_of_pause);
     words_deinit(&question);
     if (!yes || for_control || !panel || !panel->asks_to_pause)
         return yes && for_control;

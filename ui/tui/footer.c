@@ -49,8 +49,8 @@ static void draw_breadcrumbs(struct pen pen, const struct panel *panel)
     for (size_t i = 0; tab && tab->view->panels[i]; i++) {
         const char *title = tab->view->panels[i]->title ?: tab->view->panels[i]->command ?: tab->view->name;
         if (i == tab->current)
-            pen_print(&pen, STYLE_STRONG, tab->view->panels[1] ? " [%s]" : " %s", title);
-        else if (!screen.trail.count)
+            pen_print(&pen, STYLE_STRONG, tab_panel_count(tab) > 1 ? " [%s]" : " %s", title);
+        else if (!screen.trail.count && panel_kind_applies(tab->view->panels[i]))
             pen_print(&pen, STYLE_FAINT, "  %s ", title);
     }
     for (size_t i = screen.trail.count - MIN(screen.trail.count, 2); i < screen.trail.count; i++)
@@ -70,11 +70,21 @@ static void draw_hint(struct pen *pen, const char *name, const char *label)
     pen_print(pen, STYLE_PLAIN, " %s ", label);
 }
 
-static void draw_group(struct pen *pen, const struct key_group *group)
+// A key that opens the selected row needs one, with the cells that its command takes.
+static bool can_open(const struct panel_kind *kind, const struct draw_context *context)
 {
-    for (size_t i = 0; !group->unhinted && i < group->count; i++)
-        if (group->keys[i].label)
-            draw_hint(pen, key_title(&group->keys[i]).text, group->keys[i].label);
+    scoped_words word_list words = {0};
+    return screen_fill_words(kind->command ?: kind->words ?: "", context, &words);
+}
+
+static void draw_group(struct pen *pen, const struct key_group *group, const struct draw_context *context)
+{
+    for (size_t i = 0; !group->unhinted && i < group->count; i++) {
+        const struct view_key *key = &group->keys[i];
+        if (key->label && (!key->applies || key->applies(context)) &&
+            (!key->opens || can_open(key->opens, context)))
+            draw_hint(pen, key_title(key).text, key->label);
+    }
 }
 
 // The keys that every panel has come before the mode's, which are the first to go on a narrow screen.
@@ -82,19 +92,20 @@ static void draw_keys(struct pen pen, const struct panel *panel)
 {
     scoped_vec key_groups groups = {0};
     int reserved = (int)strlen(" q quit ");
+    struct draw_context context = panel ? panel_draw_context(panel) : (struct draw_context){0};
     screen_keys(&groups);
     pen.end -= reserved;
     draw_hint(&pen, "?", "help");
     if (screen.trail.count)
         draw_hint(&pen, "Esc", "back");
-    if (panel && panel->kind->opens)
+    if (panel && panel->kind->opens && can_open(panel->kind->opens, &context))
         draw_hint(&pen, "Enter", "open");
-    if (!screen.trail.count && screen.tabs.count && screen.tabs.items[screen.current].view->panels[1])
+    if (!screen.trail.count && screen.tabs.count && tab_panel_count(&screen.tabs.items[screen.current]) > 1)
         draw_hint(&pen, "v", "show");
     for (size_t i = 0; i + 1 < groups.count; i++) {
-        draw_group(&pen, &groups.items[i]);
+        draw_group(&pen, &groups.items[i], &context);
         if (i == 0 && panel && !panel->kind->draw_body)
-            draw_group(&pen, &groups.items[groups.count - 1]);
+            draw_group(&pen, &groups.items[groups.count - 1], &context);
     }
     pen.end += reserved;
     draw_hint(&pen, "q", "quit");

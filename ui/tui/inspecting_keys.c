@@ -2,6 +2,7 @@
 
 #include "commands/columns.h"
 #include "shell/completion.h"
+#include "store/recorder.h"
 #include "tui/input.h"
 
 #include <curses.h>
@@ -47,10 +48,11 @@ static void say_matches(const char *matches)
     screen_say(STYLE_PLAIN, "%s", matches);
 }
 
+static const struct input_kind prompt = {.prompt = ":", .command = run_typed, .offer = say_matches};
+
 static void press_prompt(const struct draw_context *context, int key)
 {
     (void)key;
-    static const struct input_kind prompt = {.prompt = ":", .command = run_typed, .offer = say_matches};
     for (size_t i = 0; context->table && i < table_rows(context->table); i++)
         if (map_get(&screen_panel()->listing->ready, i))
             completion_learn(context->table, i);
@@ -98,13 +100,50 @@ static const struct view_key control_keys[] = {
      .help = "keep more or fewer frames of each stack",
      .work = work_depth},
     {.key = '-', .work = work_depth},
-    {.key = 'r', .label = "reset", .help = "start every figure over from zero", .command = "reset"},
+    {.key = 'r',
+     .label = "reset",
+     .help = "start every figure over from zero",
+     .command = "reset",
+     .question = "A reset forgets every figure so far."},
     {.key = 'T', .label = "trim", .help = "have the allocator give back its free memory", .command = "trim"},
     {.key = 's',
      .label = "sample",
      .help = "sample once per " SAMPLING ", or count exactly again",
      .work = work_sampling},
 };
+
+static void press_record(const struct draw_context *context, int key)
+{
+    (void)context, (void)key;
+    scoped_free char *line = xasprintf("record %d.rec", screen.pid);
+    input_open(&prompt, line);
+}
+
+static const struct view_key record_keys[] = {
+    {.key = 'S', .help = "start a recording", .press = press_record},
+};
+
+static bool may_record(struct target *target)
+{
+    return target_can(target, TARGET_ASKABLE) && !target_can(target, TARGET_SAVED) && !recorder_is_armed();
+}
+
+static bool is_recording(struct target *target)
+{
+    (void)target;
+    return recorder_path();
+}
+
+static char *label_recording(struct target *target)
+{
+    (void)target;
+    return xstrdup("recording");
+}
+
+static const struct screen_addon record_addon = {.applies = may_record, KEYS(record_keys)};
+static const struct screen_addon recording_addon = {.applies = is_recording, .label = label_recording};
+REGISTER(screen_addons, record_addon);
+REGISTER(screen_addons, recording_addon);
 
 static const struct view_key mark_keys[] = {
     {.key = 'm', .label = "mark", .help = "remember the figures of this moment", .command = "mark"},

@@ -61,12 +61,28 @@ static void press_screen_key(const struct draw_context *context, int key)
     }
 }
 
+static bool has_rows(const struct draw_context *context)
+{
+    return context->table && table_rows(context->table) > 1;
+}
+
+static bool has_rows_or_filter(const struct draw_context *context)
+{
+    return context->filter || has_rows(context);
+}
+
 static const struct view_key common_keys[] = {
     {.key = '/',
      .label = "filter",
      .help = "show only the rows that hold some text",
+     .applies = has_rows_or_filter,
      .press = press_panel_key},
-    {.key = '<', .name = "< >", .label = "sort", .help = "sort by another column", .press = press_panel_key},
+    {.key = '<',
+     .name = "< >",
+     .label = "sort",
+     .help = "sort by another column",
+     .applies = has_rows,
+     .press = press_panel_key},
     {.key = '>', .press = press_panel_key},
     {.key = 'I', .help = "invert the order", .press = press_panel_key},
     {.key = KEY_DOWN, .name = "Up Down", .help = "move; also k and j", .press = press_move},
@@ -113,7 +129,7 @@ static void act(const struct view_key *key)
     else if (key->opens)
         open_from(&context, key->opens);
     else if (screen_fill_words(key->command ?: "", &context, &words))
-        control_send(&words, key);
+        key->question ? control_ask(&words, key->question) : control_send(&words, key);
 }
 
 static bool dispatch(int key)

@@ -1,5 +1,7 @@
 #include "tui/overview.h"
 
+#include "analysis/latest_objects.h"
+
 static bool applies(const struct view *view, struct target *target)
 {
     if (view->applies)
@@ -57,6 +59,8 @@ void overview_init(struct overview *overview, struct inspection *inspection, uin
             overview->index = i;
     struct target *target = overview->target = inspection->targets.items[overview->index];
     overview->live = target_can(target, TARGET_LIVE);
+    const struct object_source *source = objects_source(target, false);
+    overview->managed = (source && source->backtraces) || objects_latest(target)->backtraces_generation;
     overview->saved = target_can(target, TARGET_SAVED);
     overview->incomplete = target->caveats.incomplete;
     overview->snapshot = target->snapshot;

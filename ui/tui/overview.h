@@ -23,6 +23,7 @@ struct overview {
     size_t index, target_count;
     struct snapshot snapshot; // with a `command` of its own, and no sites
     struct gauges gauges;
+    bool managed; // a runtime collects its heap on request, and has backtraces
     bool live, left;
     bool saved, incomplete; // its memory is saved; and lacks something
     char *refusal;          // why it is not traced, or NULL

@@ -31,8 +31,9 @@ struct screen {
     const struct screen_mode *mode;
     struct target *target; // only to name in jobs
     pid_t pid;
-    bool saved;           // the target's memory is, so no report pauses anything
-    VEC(struct tab) tabs; // by digit
+    bool saved; // the target's memory is, so no report pauses anything
+    bool running, has_sites, has_scripts, has_managed_heap; // what is true of the target
+    VEC(struct tab) tabs;                                   // by digit
     size_t current;
     VEC(struct panel *) trail; // opened on top of the tab's panel
     bool frozen, ending;
@@ -64,6 +65,8 @@ struct panel *screen_panel(void);
 void tabs_set(const struct view *const *views, size_t count);
 void tabs_show(size_t index);
 void tabs_next_panel(int step);
+// Of those that apply.
+size_t tab_panel_count(const struct tab *tab);
 void tabs_close_all(void);
 // Has panels run their commands again: those that follow ticks, or after a control all that may.
 void tabs_age(bool controlled);
@@ -89,7 +92,9 @@ void screen_keys(key_groups *groups);
 // controls.c
 // Runs a command, or `work` for `key`, on the core, and says what it did. Takes over `words`.
 void control_send(word_list *words, const struct view_key *key);
-// Every key comes here first, in case we have asked whether to pass --max-pause. True if it said yes.
+// The same after the user has said yes to `text`.
+void control_ask(word_list *words, const char *text);
+// Every key comes here first, in case we have asked something. True if it said yes.
 bool control_answer(int key);
 // Core: runs a control, and gives a new string that says what it did.
 char *control_run(struct target *target, const char *line);

@@ -82,8 +82,17 @@ void tabs_next_panel(int step)
     while (tab && tab->view->panels[count])
         count++;
     close_trail();
-    if (count)
+    for (int tries = 0; tries < count && (!tries || !panel_kind_applies(tab->view->panels[tab->current]));
+         tries++)
         tab->current = (size_t)(((int)tab->current + step + count) % count);
+}
+
+size_t tab_panel_count(const struct tab *tab)
+{
+    size_t count = 0;
+    for (const struct panel_kind *const *kind = tab->view->panels; *kind; kind++)
+        count += panel_kind_applies(*kind);
+    return count;
 }
 
 static void age(struct panel *panel, bool controlled)

@@ -2,12 +2,14 @@
 #include "tui/tui.h"
 
 #include "base/clock.h"
+#include "base/progress.h"
 #include "base/text.h"
 #include "tui/inspecting_keys.h"
 
 #include <string.h>
 
 #define OVERVIEW_EVERY_MS 500 // a target's end, or a change made over HTTP, comes without a tick
+#define FIGURES_ROWS 5
 
 struct overview_job {
     struct job job;
@@ -55,6 +57,10 @@ static void accept(struct overview *overview, bool controlled)
     else if (controlled || overview->snapshot.time_ms != before->time_ms ||
              strcmp(overview->snapshot.ended, before->ended) != 0)
         tabs_age(controlled);
+    screen.running = overview->live && !overview->left && !*overview->snapshot.ended;
+    screen.has_sites = overview->snapshot.stats.allocs || overview->snapshot.stats.mmap_bytes;
+    screen.has_scripts = word_in(overview->snapshot.runtime, "python ruby perl");
+    screen.has_managed_heap = overview->managed;
     if (screen.frozen)
         overview->gauges = tui.overview.gauges;
     tabs_set(overview->views.items, overview->views.count);
@@ -130,9 +136,23 @@ static void add_keys(key_groups *groups)
     inspecting_add_keys(groups, &tui.overview);
 }
 
+// The screen is gone once it closes, and with the agent so are the figures.
+static void leave_figures(struct inspection *inspection, struct console_output *output)
+{
+    const char *lines[] = {inspection->targets.count > 1 ? "sites sum" : "sites", "holders last"};
+    progress_resume();
+    for (size_t i = 0; i < COUNT_OF(lines) && inspection->targets.count; i++) {
+        scoped_table struct table table = {0};
+        struct command_options options = {.default_limit = FIGURES_ROWS, .stale = true};
+        if (!command_run_line(inspection, lines[i], options, &table, ERROR_LOGGED) || !table_rows(&table))
+            continue;
+        table.total_rows = table_rows(&table);
+        console_print(output, &table, NULL);
+    }
+}
+
 static bool run(struct inspection *inspection, struct console_output *output, struct error *err)
 {
-    (void)output;
     static const struct screen_mode mode = {
         .update = update, .draw_header = draw_header, .add_keys = add_keys, .forget = forget};
     tui.inspection = inspection;
@@ -140,6 +160,8 @@ static bool run(struct inspection *inspection, struct console_output *output, st
     tui.opens_on_findings = inspection->options.family && inspection->targets.count > 1;
     bool ok = screen_run(inspection, &mode, err);
     overview_deinit(&tui.overview);
+    if (ok && !console_signal() && !inspection->options.path)
+        leave_figures(inspection, output);
     return ok;
 }
 

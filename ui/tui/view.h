@@ -58,6 +58,9 @@ struct view_key {
     const char *label; // a word for the bottom line; NULL leaves it out there
     const char *help;  // NULL leaves it out of the help
 
+    bool (*applies)(const struct draw_context *context); // screen: whether to offer it now; may be NULL
+    const char *question; // for a `command` that loses something: it waits for a yes to this
+
     // One of these.
     const char *command;            // a control: what it did is said; all is refreshed
     const struct panel_kind *opens; // on top of this panel; Esc comes back
@@ -78,6 +81,8 @@ struct panel_kind {
     const char *command; // NULL leaves it to `fetch` to fill the table
     const char *words;   // for `fetch`, in place of a command
     enum refresh refresh;
+    bool (*applies)(
+        const struct draw_context *context); // screen, given NULL: whether `v` stops at it; may be NULL
     const char
         *invitation;   // for REFRESH_ON_REQUEST, what `u` will do: "scan for leaks; it pauses the process"
     const char *empty; // what to say when there are no rows
@@ -121,6 +126,11 @@ struct panel_kind {
     size_t state_size;
     void (*state_deinit)(void *state);
 };
+
+static inline bool panel_kind_applies(const struct panel_kind *kind)
+{
+    return !kind->applies || kind->applies(NULL);
+}
 
 struct view {
     const char *name; // "Maps"

@@ -6,7 +6,7 @@
 #include "report/command.h"
 #include "store/database.h"
 
-#define ARGUMENTS "pprof|folded|flamegraph [holders] FILE [MEASURE]"
+#define ARGUMENTS "pprof|folded|flamegraph [holders] FILE [MEASURE] [native]"
 
 static const struct column columns[] = {
     {.key = "format", .title = "FORMAT", .type = COLUMN_TEXT, .help = "pprof, folded or flamegraph"},
@@ -63,9 +63,13 @@ static bool is_of_holders(const struct request *request)
             (request->arg_count == 3 && !measure_parse(request->args[2], &(enum measure){0}, ERROR_LOGGED)));
 }
 
-static bool run(const struct request *request, struct table *table, struct error *err)
+static bool run(const struct request *whole, struct table *table, struct error *err)
 {
     SCOPED(profile_deinit) struct profile profile = {.measure = MEASURE_LIVE_BYTES};
+    struct request without_native = *whole, *request = &without_native;
+    profile.with_native = whole->arg_count > 2 && word_in(whole->args[whole->arg_count - 1], "native") &&
+                          !(whole->arg_count == 3 && word_in(whole->args[1], "holders"));
+    request->arg_count -= profile.with_native;
     const struct profile_format *format = profile_format_find(request->args[0], err);
     size_t file = is_of_holders(request) ? 2 : 1;
     if (!format ||
@@ -101,7 +105,7 @@ static const struct command export = {
     .topic = TOPIC_SITES,
     .flags = USES_COUNTS | LOCAL | ONCE,
     .min_args = 2,
-    .max_args = 4,
+    .max_args = 5,
     COLUMNS(columns),
     .run = run,
 };

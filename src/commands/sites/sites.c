@@ -78,8 +78,8 @@ static void explain_silence(const struct target *target, struct table *table)
     table_note(table, "only new allocations are counted; `rss` explains the memory from before the attach");
     if (children.count)
         table_note(table,
-                   "the children that it had at the attach are not counted; `meminspect share %d` lists "
-                   "them, so that you can attach to one",
+                   "the children that it had at the attach are not counted; `meminspect attach %d --family` "
+                   "counts them too",
                    target->snapshot.pid);
 }
 

@@ -122,6 +122,19 @@ static void measure(struct panel *panel, struct panel_column *column, size_t end
     }
 }
 
+// A rate is unknown only at first.
+static bool is_blank(const struct panel *panel, const struct panel_column *column)
+{
+    const struct table *table = &panel->listing->table;
+    enum column_type type = column_of(panel, column)->type;
+    if (column->index == SPARK_COLUMN || (type == COLUMN_RATE && panel->kind->spark) || !table_rows(table))
+        return false;
+    for (size_t row = 0; row < table_rows(table); row++)
+        if (cell_is_known(type, table_row(table, row)[column->index]))
+            return false;
+    return true;
+}
+
 static bool grant(const struct panel *panel, struct panel_column *column, int *room)
 {
     int width =
@@ -143,7 +156,7 @@ static void share_room(struct panel *panel, size_t end, int width)
             grant(panel, column, &room);
     }
     vec_each (column, &panel->columns)
-        if (!grant(panel, column, &room))
+        if (!is_blank(panel, column) && !grant(panel, column, &room))
             break;
     vec_each (column, &panel->columns) {
         int more = column->shown_width ? MIN(room, column->width - column->shown_width) : 0;

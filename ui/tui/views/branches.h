@@ -1,8 +1,8 @@
 // A `struct call_tree`, which is the panel's data, as lines that fold.
 #pragma once
 
+#include "analysis/call_tree.h"
 #include "tui/panels/listing.h"
-#include "tui/views/call_tree.h"
 
 #include <curses.h>
 

@@ -1,8 +1,8 @@
 #include "tui/views/flame.h"
 
+#include "analysis/call_tree.h"
 #include "tui/screen.h"
 #include "tui/terminal.h"
-#include "tui/views/call_tree.h"
 
 #include <curses.h>
 #include <math.h>

@@ -2,6 +2,7 @@
 
 #include "analysis/explain/diagnosis.h"
 #include "base/units.h"
+#include "tui/screen.h"
 
 #include <string.h>
 
@@ -87,6 +88,10 @@ static void draw_shares(struct area *area, const char *title, const struct share
 void no_sites_draw(struct area area, const struct draw_context *context)
 {
     const struct whereabouts *where = context->data;
+    if (screen.has_sites) { // the header is ahead of this panel
+        draw_paragraph(area, STYLE_FAINT, "Reading the first sites.");
+        return;
+    }
     area_take_top(&area, draw_paragraph(area, STYLE_PLAIN, context->kind->empty));
     if (!where)
         return;

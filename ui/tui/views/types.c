@@ -2,7 +2,7 @@
 #include "tui/views/types.h"
 #include "analysis/latest_objects.h"
 #include "analysis/type_trends.h"
-#include "tui/view.h"
+#include "tui/screen.h"
 
 static const struct panel_kind referrers, roots;
 
@@ -53,13 +53,35 @@ static char *take_types(struct target *target, int key)
                : xstrdup(error_text(&err).text);
 }
 
+static bool is_running(const struct draw_context *context)
+{
+    (void)context;
+    return screen.running || screen.has_managed_heap;
+}
+
+static bool is_managed(const struct draw_context *context)
+{
+    (void)context;
+    return screen.has_managed_heap;
+}
+
+static void draw_uncounted(struct area area, const struct draw_context *context)
+{
+    draw_paragraph(area, STYLE_PLAIN,
+                   is_managed(context)
+                       ? "Press u to count the objects, or c to collect first. Either may pause the process."
+                       : "Press u to count the objects. The process runs on.");
+}
+
 static const struct view_key type_keys[] = {
     {.key = 'u',
      .label = "count",
+     .applies = is_running,
      .help = "count the objects now; it may pause the process",
      .work = take_types},
     {.key = 'c',
      .label = "collect",
+     .applies = is_managed,
      .help = "run a full collection, and count what is left",
      .work = take_types},
 };
@@ -75,7 +97,7 @@ static const struct panel_kind types = {
     .title = "types",
     .command = "types last",
     .refresh = REFRESH_ON_TICK,
-    .empty = "Press u to count the objects, or c to collect first. Either may pause the process.",
+    .draw_empty = draw_uncounted,
     .identity = "type",
     .columns = "type live_bytes live_count total_bytes total_count avg_size_bytes avg_age_gcs backtraces",
     .opens = &instances,
@@ -86,6 +108,7 @@ static const struct panel_kind types = {
 static const struct panel_kind backtraces = {
     .title = "backtraces",
     .command = "backtraces",
+    .applies = is_managed,
     .empty = "No allocation has been seen yet.",
     .identity = "type frames",
     .opens = &instances,

@@ -9,7 +9,7 @@ enum tree_direction {
 };
 
 struct call_node {
-    const char *name; // lasts as long as the target, or the panel's table
+    const char *name; // lasts as long as the target, or its maker's table
     uint32_t id;      // the same in every tree of this target and direction; 0 for the root
     uint32_t parent;  // an index
     uint32_t size;    // of its subtree, with itself
@@ -25,8 +25,14 @@ struct call_tree {
     struct call_node nodes[];
 };
 
-// Core. Of the sites whose stacks hold `filter`, which may be NULL. A new block; NULL if it was cancelled.
-struct call_tree *call_tree_create(struct target *target, enum tree_direction direction, const char *filter);
+struct call_tree_terms {
+    enum tree_direction direction;
+    bool with_native;   // else a script's stacks have their script frames alone
+    const char *filter; // only the sites whose stacks hold this; may be NULL
+};
+
+// A new block; NULL if it was cancelled.
+struct call_tree *call_tree_create(struct target *target, struct call_tree_terms terms);
 
 // The index of a node, or 0 if it has gone.
 size_t call_tree_find(const struct call_tree *tree, uint32_t id);

@@ -1,8 +1,11 @@
-#include "tui/views/call_tree.h"
+#include "analysis/call_tree.h"
 
 #include "base/progress.h"
+#include "symbols/outline.h"
 
 #include <string.h>
+
+#define SHAPES 4 // each direction, with and without native frames
 
 // The shape outlasts a snapshot, so that each stack is walked once. A parent comes before its children.
 struct branch {
@@ -24,7 +27,7 @@ struct sums {
 static void deinit_shapes(void *slot)
 {
     struct shape *shapes = slot;
-    for (struct shape *shape = shapes; shape < shapes + 2; shape++) {
+    for (struct shape *shape = shapes; shape < shapes + SHAPES; shape++) {
         vec_each (branch, &shape->branches)
             free((char *)branch->name);
         vec_deinit(&shape->branches);
@@ -33,7 +36,7 @@ static void deinit_shapes(void *slot)
     }
 }
 
-static const struct slot_type shapes_slot = {.size = 2 * sizeof(struct shape), .deinit = deinit_shapes};
+static const struct slot_type shapes_slot = {.size = SHAPES * sizeof(struct shape), .deinit = deinit_shapes};
 
 static uint32_t child_of(struct shape *shape, uint32_t parent, const struct frame *frame)
 {
@@ -48,25 +51,28 @@ static uint32_t child_of(struct shape *shape, uint32_t parent, const struct fram
     return (uint32_t)index;
 }
 
-// The frames below the one that is blamed are left out.
-static uint32_t end_of(struct shape *shape, enum tree_direction direction, struct stack *stack)
+static uint32_t end_of(struct shape *shape, const struct snapshot *snapshot, struct call_tree_terms terms,
+                       struct stack *stack)
 {
     uintptr_t known = (uintptr_t)map_get(&shape->ends, (uintptr_t)stack);
     if (known)
         return (uint32_t)(known - 1);
-    const frame_list *frames = stack_frames(stack);
-    size_t first = frames->count ? (size_t)(stack_blamed(stack) - frames->items) : 0;
-    uint32_t end = frames->count ? 0 : child_of(shape, 0, &(struct frame){.function = stack_location(stack)});
-    for (size_t i = 0; first + i < frames->count; i++)
-        end = child_of(shape, end,
-                       &frames->items[direction == TREE_CALLERS ? first + i : frames->count - 1 - i]);
+    scoped_vec frame_path path = {0};
+    stack_outline(stack,
+                  (struct outline_terms){
+                      .depth = snapshot->depth, .with_native = terms.with_native, .from_blamed = true},
+                  &path);
+    uint32_t end = path.count ? 0 : child_of(shape, 0, &(struct frame){.function = stack_location(stack)});
+    for (size_t i = 0; i < path.count; i++)
+        end = child_of(shape, end, path.items[terms.direction == TREE_CALLERS ? i : path.count - 1 - i]);
     map_put(&shape->ends, (uintptr_t)stack, (void *)((uintptr_t)end + 1));
     return end;
 }
 
-static struct shape *shape_of(struct target *target, enum tree_direction direction)
+static struct shape *shape_of(struct target *target, struct call_tree_terms terms)
 {
-    struct shape *shape = (struct shape *)target_slot(target, &shapes_slot) + direction;
+    struct shape *shape =
+        (struct shape *)target_slot(target, &shapes_slot) + terms.direction + (terms.with_native ? 2 : 0);
     if (!shape->branches.count)
         vec_push(&shape->branches, (struct branch){.name = xstrdup("all")});
     return shape;
@@ -78,17 +84,17 @@ static bool counts(const struct site_stats *site)
 }
 
 // One for each branch, or NULL if it was cancelled.
-static struct sums *add_up(struct shape *shape, const struct stats *stats, enum tree_direction direction,
-                           const char *filter)
+static struct sums *add_up(struct shape *shape, const struct snapshot *snapshot, struct call_tree_terms terms)
 {
+    const struct stats *stats = &snapshot->stats;
     scoped_vec VEC(struct sums) sums = {0};
     vec_push(&sums, (struct sums){0});
     vec_each (site, &stats->sites) {
         if (!progress_step("naming stacks", (uint64_t)(site - stats->sites.items), stats->sites.count))
             return NULL;
-        if (!counts(site) || (filter && !stack_matches(site->stack, filter)))
+        if (!counts(site) || (terms.filter && !stack_matches(site->stack, terms.filter)))
             continue;
-        uint32_t end = end_of(shape, direction, site->stack);
+        uint32_t end = end_of(shape, snapshot, terms, site->stack);
         while (sums.count <= end)
             vec_push(&sums, (struct sums){0});
         sums.items[end].own_bytes += site->live_bytes;
@@ -101,7 +107,7 @@ static struct sums *add_up(struct shape *shape, const struct stats *stats, enum 
         sum->parent = shape->branches.items[i].parent;
         sum->total_bytes += sum->own_bytes;
         sums.items[sum->parent].total_bytes += i ? sum->total_bytes : 0;
-        if (direction == TREE_CALLERS) // there, a stack starts where it allocates
+        if (terms.direction == TREE_CALLERS) // there, a stack starts where it allocates
             sum->own_bytes = i && !sum->parent ? sum->total_bytes : 0;
     }
     return TAKE(sums.items);
@@ -137,10 +143,12 @@ static void flatten(const struct flattening *work, const struct sums *sum, uint3
     tree->nodes[index].size = (uint32_t)tree->count - index;
 }
 
-struct call_tree *call_tree_create(struct target *target, enum tree_direction direction, const char *filter)
+struct call_tree *call_tree_create(struct target *target, struct call_tree_terms terms)
 {
-    struct shape *shape = shape_of(target, direction);
-    scoped_free struct sums *sums = add_up(shape, &target->snapshot.stats, direction, filter);
+    if (!target->snapshot.pid) // a sum, whose stacks go with their processes
+        target_slot_clear(target, &shapes_slot);
+    struct shape *shape = shape_of(target, terms);
+    scoped_free struct sums *sums = add_up(shape, &target->snapshot, terms);
     if (!sums)
         return NULL;
     size_t count = 1;

@@ -1,0 +1,49 @@
+#include "symbols/outline.h"
+
+#include "symbols/wrappers.h"
+
+#include <string.h>
+
+static const struct frame cut_frame = {.function = "(callers beyond the depth)"};
+
+static bool is_top_of_script(const struct frame *frame)
+{
+    return frame->function &&
+           (strcmp(frame->function, "<module>") == 0 || strcmp(frame->function, "<main>") == 0);
+}
+
+static void outline_script(const frame_list *frames, const struct frame *first, unsigned depth,
+                           frame_path *path)
+{
+    const struct frame *outermost = NULL;
+    size_t count = 0;
+    vec_each (frame, frames) {
+        if (!frame->script)
+            continue;
+        outermost = frame;
+        count++;
+        if (frame >= first)
+            vec_push(path, frame);
+    }
+    if (outermost && depth && count >= depth && !is_top_of_script(outermost))
+        vec_push(path, &cut_frame);
+}
+
+void stack_outline(struct stack *stack, struct outline_terms terms, frame_path *path)
+{
+    const frame_list *frames = stack_frames(stack);
+    const struct frame *blamed = stack_blamed(stack);
+    if (!blamed)
+        return;
+    const struct frame *first = terms.from_blamed ? blamed : frames->items;
+    if (blamed->script && !terms.with_native) {
+        outline_script(frames, first, terms.depth, path);
+        return;
+    }
+    const struct frame *end = frames->items + frames->count,
+                       *start_up = frames->items + wrappers_find_start_up(frames);
+    for (const struct frame *frame = first; frame < MAX(start_up, blamed + 1); frame++)
+        vec_push(path, frame);
+    if (terms.depth && start_up == end)
+        vec_push(path, &cut_frame);
+}
