@@ -2,6 +2,7 @@
 #include "mono/library/library.h"
 
 #include <pthread.h>
+#include <setjmp.h>
 
 #define THREADS_MAX 4096
 // In place of a root's address, SGen gives 1 and 2 for its queues of finalizers, and 3 for an ephemeron.
@@ -14,7 +15,11 @@
 struct walk {
     const struct shared_request *request;
     struct census *census;
-    MonoClass *ephemerons;
+    MonoClass *ephemerons, *thread_class;
+    MonoClass *class; // of the last object that was sent
+    uint32_t class_number;
+    bool is_array;
+    jmp_buf broken_off;
     MonoObject *sought, *last_sent;
     uint64_t slot_bytes; // of the object whose parts are arriving
     uint64_t objects, bytes;
@@ -78,11 +83,16 @@ static void send_object(struct walk *walk, MonoObject *object, MonoClass *class)
     if (object == walk->last_sent)
         return;
     walk->last_sent = object;
+    if (class != walk->class) {
+        walk->class = class;
+        walk->class_number = census_number(walk->census, class);
+        walk->is_array = mono_class_get_rank(class);
+    }
     uint64_t bytes = walk->sought ? own_size(object, walk->slot_bytes) : walk->slot_bytes;
     stream_add((struct shared_record){.kind = RECORD_OBJECT,
                                       .address = (uintptr_t)object,
                                       .words = (uint32_t)(bytes / 8),
-                                      .class = census_number(walk->census, class) & 0xffffff});
+                                      .class = walk->class_number & 0xffffff});
     if (walk->request->walk == WALK_REFERRERS || mono_gc_get_generation(object) == 0)
         follow(walk, object);
 }
@@ -117,9 +127,7 @@ static void begin_object(struct walk *walk, MonoObject *object, MonoClass *class
     walk->slot_bytes = (size + 7) & ~7UL;
     walk->objects++;
     walk->bytes += walk->slot_bytes;
-    if (!stream_is_open())
-        return;
-    if (class == mono_get_thread_class() && walk->thread_count < THREADS_MAX)
+    if (class == walk->thread_class && walk->thread_count < THREADS_MAX)
         walk->threads[walk->thread_count++] = object;
     if (!walk->sought || object == walk->sought)
         send_object(walk, object, class);
@@ -133,11 +141,13 @@ static int send_part(MonoObject *object, MonoClass *class, uintptr_t size, uintp
                      uintptr_t *offsets, void *context)
 {
     struct walk *walk = context;
+    if (!stream_is_open()) // Mono ignores our result. Its walk holds no lock, and has nothing to undo
+        longjmp(walk->broken_off, 1);
     if (size)
         begin_object(walk, object, class, size);
-    for (size_t i = 0; i < count && stream_is_open(); i++)
+    for (size_t i = 0; i < count; i++)
         send_reference(walk, object, class, refs[i], offsets[i]);
-    if (count && object == walk->last_sent && mono_class_get_rank(class))
+    if (count && object == walk->last_sent && walk->is_array)
         send(RECORD_LENGTH, (void *)mono_array_length((MonoArray *)object));
     return 0;
 }
@@ -154,7 +164,7 @@ static void send_heap(void *context)
         send(RECORD_SOUGHT, walk->sought);
         follow(walk, walk->sought);
     }
-    if (!stream_is_open())
+    if (setjmp(walk->broken_off))
         return;
     mono_gc_walk_heap(0, send_part, walk);
     collections_note_census(walk->objects, walk->bytes);
@@ -181,7 +191,8 @@ static void describe(void *context)
 
 void answer_graph(const struct shared_request *request)
 {
-    struct walk walk = {.request = request, .census = census_create()};
+    struct walk walk = {
+        .request = request, .census = census_create(), .thread_class = mono_get_thread_class()};
     if (!walk.census)
         return;
     MonoClass *entry =
