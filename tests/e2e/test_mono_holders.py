@@ -135,6 +135,8 @@ def test_the_answer_is_coarser_where_memory_is_short(lab, program, cgroups):
     answer = inspector.answer("holders")
     assert answer.get("estimated") and "neighbours of one type" in answer["notes"][0], answer
     assert [row["field"] for row in inspector.rows(f"referrers {job}")] == ["item"]
+    path = inspector.answer(f"roots {job}")
+    assert path["estimated"] and path["rows"][0]["field"] == "Shop.Queue" and path["rows"][-1]["size_bytes"] == 64
     assert answer["rows"][0]["retained_count"] == pytest.approx(2 * 60000000 / 112, rel=0.01)
     for holder in ("list", "static"):
         check_planted(answer["rows"], HOLDERS[holder], int(target.ask(f"free {holder}")))

@@ -170,7 +170,7 @@ bool mono_read_graph(struct target *target, const struct graph_request *request,
     bool too_large = false;
     if (read_heap(target, request, mode, &too_large, err))
         return true;
-    if (!too_large || mode != WALK_HOLDERS)
+    if (!too_large || mode == WALK_REFERRERS)
         return false;
     request->notes->estimated = true;
     notes_add(request->notes,

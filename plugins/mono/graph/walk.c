@@ -15,6 +15,7 @@
 #define ROOT_BYTES (2 * sizeof(struct walk_root))
 #define BLOCK_SHIFT 14 // SGen's blocks, each of which is filled in one go with objects of one size
 #define CLASS_BITS 18
+#define SOUGHT_ID 1 // which no block gives
 #define RECENT_PAIRS 4096
 #define REFERENCES_A_STEP (1U << 16)
 #define ANSWER_FIELD(name) (offsetof(struct shared_header, answer) + offsetof(struct shared_answer, name))
@@ -32,8 +33,10 @@ struct receiver {
 };
 
 // Objects of one class in one block mostly have one holder, so they can be one node.
-static uint64_t summed_id(const struct shared_record *record)
+static uint64_t summed_id(const struct walk *walk, const struct shared_record *record)
 {
+    if (record->address == walk->sought)
+        return SOUGHT_ID;
     return record->address >> BLOCK_SHIFT << CLASS_BITS | (record->class & ((1U << CLASS_BITS) - 1));
 }
 
@@ -45,7 +48,7 @@ static uint32_t add_object(struct walk *walk, uint64_t id, const struct shared_r
 static uint32_t sum_object(struct receiver *receiver, const struct shared_record *record)
 {
     struct walk *walk = receiver->walk;
-    uint64_t id = summed_id(record);
+    uint64_t id = summed_id(walk, record);
     if (id && map_get(&receiver->summed_ids, record->address))
         map_put(&receiver->summed_ids, record->address, (void *)id);
     uint32_t node = graph_find(&walk->graph, id);
@@ -70,7 +73,7 @@ static void add_reference(struct receiver *receiver, const struct shared_record 
     }
     struct reference reference = {record->address, receiver->node, record->words};
     if (walk->mode == WALK_SUMMED) {
-        reference.to = summed_id(record);
+        reference.to = summed_id(walk, record);
         uint64_t hash = map_hash(reference.from, &reference.to, sizeof reference.to);
         if (receiver->recent[hash % RECENT_PAIRS] == hash)
             return;
@@ -171,9 +174,11 @@ bool walk_receive(struct walk *walk, uint64_t sought_id, struct error *err)
         read_chunks(connection, receiver);
     else if (connection) // it may have been cancelled
         connection_set(connection, ANSWER_FIELD(unwanted), 1, ERROR_LOGGED);
-    if (walk->mode == WALK_SUMMED)
+    if (walk->mode == WALK_SUMMED) {
         vec_each (root, &walk->roots)
             root->object = (uint64_t)map_get(&receiver->summed_ids, root->object);
+        walk->sought = SOUGHT_ID;
+    }
     map_deinit(&receiver->summed_ids);
     return answered && ((receiver->ended && !walk->too_large) || explain_break(walk, err));
 }

@@ -29,9 +29,9 @@ struct walk {
     VEC(struct walk_root) roots;
     VEC(struct array_length) lengths; // of the arrays that have references, by node
     VEC(uint32_t) counts;             // for WALK_SUMMED: the objects in each node
-    uint64_t sought;
-    struct answer answer; // the classes, threads and domains
-    bool too_large;       // for our memory
+    uint64_t sought;                  // its id in the graph
+    struct answer answer;             // the classes, threads and domains
+    bool too_large;                   // for our memory
 };
 
 // Stops Mono, and adds the objects to `walk->graph`, which must be initialised.

@@ -88,7 +88,8 @@ static void send_object(struct walk *walk, MonoObject *object, MonoClass *class)
         walk->class_number = census_number(walk->census, class);
         walk->is_array = mono_class_get_rank(class);
     }
-    uint64_t bytes = walk->sought ? own_size(object, walk->slot_bytes) : walk->slot_bytes;
+    uint64_t bytes =
+        walk->request->walk >= WALK_PATHS ? own_size(object, walk->slot_bytes) : walk->slot_bytes;
     stream_add((struct shared_record){.kind = RECORD_OBJECT,
                                       .address = (uintptr_t)object,
                                       .words = (uint32_t)(bytes / 8),
@@ -129,7 +130,7 @@ static void begin_object(struct walk *walk, MonoObject *object, MonoClass *class
     walk->bytes += walk->slot_bytes;
     if (class == walk->thread_class && walk->thread_count < THREADS_MAX)
         walk->threads[walk->thread_count++] = object;
-    if (!walk->sought || object == walk->sought)
+    if (walk->request->walk < WALK_PATHS || object == walk->sought)
         send_object(walk, object, class);
     if (class == walk->ephemerons)
         send_ephemerons(walk, object);
@@ -152,12 +153,17 @@ static int send_part(MonoObject *object, MonoClass *class, uintptr_t size, uintp
     return 0;
 }
 
+static bool seeks_object(const struct shared_request *request)
+{
+    return request->walk >= WALK_PATHS || request->id;
+}
+
 static void send_heap(void *context)
 {
     struct walk *walk = context;
     unloading_mark();
     addresses_mark();
-    if (walk->request->walk >= WALK_PATHS) {
+    if (seeks_object(walk->request)) {
         walk->sought = id_find(walk->request->id);
         if (!walk->sought)
             return;
@@ -203,7 +209,7 @@ void answer_graph(const struct shared_request *request)
     mono_profiler_set_gc_roots_callback(profiler, on_roots);
     bool walked = collect_then(send_heap, &walk);
     mono_profiler_set_gc_roots_callback(profiler, NULL);
-    if (walked && (request->walk < WALK_PATHS || id_require(request->id)))
+    if (walked && (!seeks_object(request) || id_require(request->id)))
         unloading_guard(describe, &walk);
     census_destroy(walk.census);
 }
