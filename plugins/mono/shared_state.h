@@ -62,6 +62,7 @@ enum shared_row_flag {
     ROW_OF_LIBRARY = 1 << 0,
     ROW_OF_COLLECTION = 1 << 1, // a member of a standard collection, or a class that is the inside of one
     ROW_HAS_LENGTH = 1 << 2,    // an array or a string
+    ROW_DELEGATE = 1 << 3,
 };
 
 struct shared_row {

@@ -16,6 +16,7 @@ HOLDERS = {
     "property": "Shop.server.Pages",
     "list": "Shop.Queue",
     "event": "Shop.Changed",
+    "closure": "Shop.Changed",
     "generic": "Pool<Page>.Idle",
     "struct": "Shop.pair.pages",
     "table": "Shop.Notes",
@@ -23,6 +24,7 @@ HOLDERS = {
     "pinned": "GC handle to System.Int64[]",
     "stack": "thread worker-3: stack",
     "local": "Shop.scratch",
+    "slot": "Shop.Mine",
 }
 
 

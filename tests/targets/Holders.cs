@@ -36,6 +36,7 @@ static class Shop {
     static readonly List<WeakReference> Watched = new List<WeakReference>();
     static byte[][] Sizes;
     [ThreadStatic] static List<Page> scratch;
+    static ThreadLocal<List<Page>> Mine;
     static GCHandle handle, pinned;
     static Thread worker;
     static readonly SemaphoreSlim started = new SemaphoreSlim(0), dismissed = new SemaphoreSlim(0);
@@ -89,6 +90,11 @@ static class Shop {
         case "pinned": pinned = GCHandle.Alloc(new long[bytes / 8], GCHandleType.Pinned); break;
         case "stack": StartWorker(() => Pages(bytes)); break;
         case "local": StartWorker(() => { scratch = Pages(bytes); return null; }); break;
+        case "slot": StartWorker(() => { Mine = new ThreadLocal<List<Page>> { Value = Pages(bytes) }; return null; }); break;
+        case "closure":
+            List<Page> captured = Pages(bytes);
+            Changed += () => GC.KeepAlive(captured);
+            break;
         case "sizes": // three large arrays among many
             Sizes = new byte[30000][];
             for (int i = 0; i < Sizes.Length; i++)
@@ -102,12 +108,13 @@ static class Shop {
         case "static": Sessions = null; break;
         case "property": server.Pages = null; break;
         case "list": Queue = null; break;
-        case "event": Changed = null; break;
+        case "event": case "closure": Changed = null; break;
         case "generic": Pool<Page>.Idle = null; break;
         case "struct": pair.pages = null; break;
         case "table": Notes = null; break;
         case "handle": handle.Free(); break;
         case "pinned": pinned.Free(); break;
+        case "slot": Mine.Dispose(); goto default;
         default: dismissed.Release(); worker.Join(); break;
         }
     }

@@ -2,10 +2,13 @@
 // data, in a stack, or in some table of the runtime's.
 #include "mono/graph/roots.h"
 
+#include "base/text.h"
 #include "mono/graph/domains.h"
 
 #include <string.h>
 
+#define THREAD_LOCAL_CLASS \
+    "System.Threading.ThreadLocal<" // whose tables hold a value only as long as its owner
 #define BACKING_SUFFIX ">k__BackingField"
 
 struct names {
@@ -110,7 +113,7 @@ static uint32_t field_root(struct names *names, const struct shared_row *field)
         (struct variable){.name = name,
                           .kind = field->kind == ROW_STATIC ? "static field" : "thread-static field",
                           .library = !authored},
-        RANK_VARIABLE);
+        text_starts(name, THREAD_LOCAL_CLASS) ? RANK_RUNTIME : RANK_VARIABLE);
 }
 
 // NULL if the slot is in no stack.

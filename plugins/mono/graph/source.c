@@ -32,7 +32,8 @@ static void name_types(struct reading *reading)
             continue;
         vec_push(&reading->classes, row);
         vec_push(&types, graph_add_type(graph, answer_name(&reading->walk.answer, row),
-                                        row->flags & ROW_OF_COLLECTION ? NODE_INSIDE : 0));
+                                        (row->flags & ROW_OF_COLLECTION ? NODE_INSIDE : 0) |
+                                            (row->flags & ROW_DELEGATE ? NODE_WHOLE : 0)));
     }
     vec_each (node, &graph->nodes) {
         uint32_t number = node->type <= types.count ? node->type - 1U : 0;

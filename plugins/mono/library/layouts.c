@@ -63,7 +63,8 @@ void answer_layout(MonoClass *class)
         (struct shared_row){.kind = ROW_CLASS,
                             .type = answer_class(class),
                             .flags = (is_inside_collection(class) ? ROW_OF_COLLECTION : 0) |
-                                     (is_array || class == mono_get_string_class() ? ROW_HAS_LENGTH : 0),
+                                     (is_array || class == mono_get_string_class() ? ROW_HAS_LENGTH : 0) |
+                                     (mono_class_is_delegate(class) ? ROW_DELEGATE : 0),
                             .id = (uintptr_t) class,
                             .bytes = is_array ? (uint64_t)mono_array_element_size(class) : 0});
     struct visit visit = {.leaf = add_reference, .declarer = class, .row.kind = ROW_MEMBER};
