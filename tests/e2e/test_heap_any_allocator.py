@@ -42,7 +42,7 @@ def test_what_mimalloc_2_0_would_not_give_back_is_not_called_trimmable(lab):
 
 
 @each_library
-def test_the_largest_holder_retains_what_letting_go_of_it_frees(lab, library):
+def test_a_holder_retains_what_letting_go_of_it_frees(lab, library):
     target = census.start(lab, library, "holding.cc")
     target.ask("fill")
     inspector = lab.attach(target, "--no-inject")
@@ -52,10 +52,19 @@ def test_the_largest_holder_retains_what_letting_go_of_it_frees(lab, library):
     target.ask("drop g_sessions")
     freed = [was - now for was, now in zip(before, in_use(inspector))]
     assert freed[0] == 4 * 30_000
-    assert [rows[0]["retained_count"], rows[0]["retained_bytes"]] == pytest.approx(freed, rel=0.03)
+    sessions = max(rows[:2], key=lambda row: row["retained_count"])  # stripped, g_server is one row, and as large
+    assert [sessions["retained_count"], sessions["retained_bytes"]] == pytest.approx(freed, rel=0.03)
 
 
 @each_library
 def test_the_end_of_a_vector_does_not_hold_the_next_block(lab, library):
     rows = lab.attach(census.start(lab, library, "buffers.cc"), "--no-inject").rows("holders")
     assert [row["retained_count"] for row in rows[:2]] == pytest.approx([2001, 2001], abs=1), rows[:3]
+
+
+@pytest.mark.parametrize("name", ["system-libtcmalloc_minimal.so.4", "system-libjemalloc.so.2", "system-libmimalloc.so.2"])
+def test_one_that_is_loaded_but_unused_does_not_hide_glibc_s_leaks(lab, name):
+    target = lab.target("lost", env={"LD_PRELOAD": f"libc.so.6 libstdc++.so.6 {NAMED[name].path()}"})
+    answer = lab.attach(target, "--no-inject", "--max-pause", "none").answer("leaks")
+    lost = {row["type"]: row["lost_bytes"] for row in answer["rows"]}
+    assert lost["shop::Order"] == pytest.approx(1000 * 56, abs=56) and not answer["incomplete"]  # jemalloc keeps an old brk

@@ -1,4 +1,4 @@
-// gperftools 2.9 to 2.18. The heap is cut into spans of pages, which a radix tree finds by address. A span is
+// gperftools 2.8 to 2.18. The heap is cut into spans of pages, which a radix tree finds by address. A span is
 // free, one large block, or blocks of one size class. A free block of a class is in a linked list: its
 // span's, a batch in the class's transfer cache, or a thread's.
 #pragma once
