@@ -8,7 +8,6 @@
 #define PROMOTION_NOISE 2 // containers that are in use at the moment of any collection
 #define NEWEST 16         // containers that we look at in each older generation
 #define LINK_FLAGS 3      // in the low bits of a container's links
-#define SPACE_FLAG 1      // in `next`, under the incremental collector
 
 // The start of `struct gc_generation`.
 struct generation {
@@ -40,10 +39,6 @@ struct watched_collector {
     uint64_t full_collections;
     struct promoted promoted;
     int64_t promoted_ms; // when a young collection last promoted containers; 0 if none has since a full one
-    // The collector of the first releases of 3.14 goes through the old containers in increments.
-    bool incremental;
-    int space;       // the SPACE_FLAG of new containers, which changes as a pass ends; -1 until it is seen
-    int64_t pass_ms; // when the current pass began; 0 if we did not see that
 };
 
 static const struct slot_type collector_slot = {.size = sizeof(struct watched_collector)};
@@ -135,6 +130,8 @@ static size_t count_new(const struct promoted *before, const struct promoted *af
 
 // For the collections since the last call. A program that promotes nothing never has a full collection, and
 // needs none: its young collections see all its new containers. Promotions during the warm-up are ignored.
+// A pass of 3.14's incremental collector is no full collection: it ends with as much garbage as it began
+// with.
 static bool covered_old_objects(struct watched_collector *watched, struct promoted promoted,
                                 uint64_t full_collections, int64_t now_ms)
 {
@@ -145,24 +142,6 @@ static bool covered_old_objects(struct watched_collector *watched, struct promot
     watched->promoted = promoted;
     watched->full_collections = full_collections;
     return 4 * watched->promoted_ms <= now_ms;
-}
-
-// Whether a pass over the old containers has just ended. It frees only what had died before it began, so one
-// that began during the warm-up is ignored.
-static bool ended_a_pass(struct watched_collector *watched, const struct memory *memory,
-                         uint64_t young_address, const struct generation *young, int64_t now_ms)
-{
-    uint64_t newest = young->previous & ~(uint64_t)LINK_FLAGS, next;
-    if (newest == young_address || !memory_read(memory, newest, &next, sizeof next) ||
-        (next & ~(uint64_t)LINK_FLAGS) != young_address)
-        return false;
-    int before = watched->space;
-    watched->space = (int)(next & SPACE_FLAG);
-    if (before < 0 || before == watched->space)
-        return false;
-    int64_t began_ms = watched->pass_ms;
-    watched->pass_ms = now_ms;
-    return 3 * began_ms > now_ms;
 }
 
 void python_read_collector(struct target *target, struct collector_state *state)
@@ -189,15 +168,11 @@ void python_read_collector(struct target *target, struct collector_state *state)
     if (!state->kind) {
         watched->promoted = read_promoted(memory, young_address);
         watched->full_collections = counts[2];
-        watched->incremental = layout->minor == 14 && !generations[2].threshold;
-        watched->space = -1;
         state->old_collections = 0;
     } else if (restart) {
         state->old_collections +=
             covered_old_objects(watched, read_promoted(memory, young_address), counts[2], now_ms);
     }
-    if (watched->incremental)
-        state->old_collections += ended_a_pass(watched, memory, young_address, &young, now_ms);
     state->kind = COLLECTOR_OF_BLOCKS;
     state->collections = collections;
     state->collection_due =
