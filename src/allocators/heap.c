@@ -19,6 +19,7 @@ void heap_deinit(struct heap *heap)
 {
     if (heap->state)
         heap->reader->destroy(heap->state);
+    vec_deinit(&heap->elsewhere);
     vec_deinit(&heap->areas);
     vec_deinit(&heap->metadata);
     vec_deinit(&heap->arenas);

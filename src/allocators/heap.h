@@ -34,6 +34,9 @@ struct heap {
     void *state;           // the reader's
     // In a process with several copies of one allocator: the first copy's heap, already located. Else NULL.
     struct heap *first_copy;
+    // Set between `locate` and `walk`: the areas of the process's other heaps, by address. A search can skip
+    // them.
+    range_list elsewhere;
 
     VEC(struct heap_area) areas; // by address; none if the allocator was never called
     range_list metadata;         // outside the areas; the addresses in it keep no block alive

@@ -28,6 +28,15 @@ static struct heap *first_of_its_kind(heap_set *set, const struct heap_member *m
     return NULL;
 }
 
+static void list_elsewhere(const heap_set *set, struct heap *heap)
+{
+    vec_each (other, set)
+        vec_each (area, &other->heap.areas)
+            if (&other->heap != heap)
+                vec_push(&heap->elsewhere, area->range);
+    vec_sort(&heap->elsewhere, range_compare);
+}
+
 static bool locate_members(heap_set *set, struct space *space, struct error *err)
 {
     vec_each (member, set) {
@@ -42,6 +51,8 @@ static bool locate_members(heap_set *set, struct space *space, struct error *err
         if (!ok && !leave_out(member, err))
             return false;
     }
+    vec_each (member, set)
+        list_elsewhere(set, &member->heap);
     return true;
 }
 
@@ -194,7 +205,7 @@ void heap_set_deinit(heap_set *set, struct heap *merged)
 const struct heap *heap_set_owner(const heap_set *set, uint64_t address)
 {
     vec_each (member, set)
-        if (heap_area_at(&member->heap, address))
+        if (heap_area_at(&member->heap, address) && !range_find(&member->heap.foreign, address))
             return &member->heap;
     return NULL;
 }

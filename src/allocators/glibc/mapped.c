@@ -64,10 +64,13 @@ static uint64_t try_page(struct search *search, uint64_t page)
     return end;
 }
 
+// If `address` is in an arena or in another allocator's heap, the page after that; else `address`.
 static uint64_t past_arenas(const struct search *search, uint64_t address)
 {
     const struct segment *segment = glibc_segment_at(search->heap, address);
-    return segment ? round_up(segment->range.end, search->space->page_bytes) : address;
+    const struct range *taken =
+        segment ? &segment->range : range_find(&search->heap->common->elsewhere, address);
+    return taken ? round_up(taken->end, search->space->page_bytes) : address;
 }
 
 static bool search_mapping(struct search *search, const struct mapping *mapping)
@@ -85,7 +88,7 @@ static bool search_mapping(struct search *search, const struct mapping *mapping)
                 !scan_step("finding large blocks", search->found_bytes, search->heap->mapped_bytes))
                 return false;
             size_t found = search->found.count;
-            uint64_t past = search->from % HEAP_ALIGN ? search->from : past_arenas(search, search->from);
+            uint64_t past = past_arenas(search, search->from);
             search->from = past > search->from ? past : try_page(search, search->from);
             misses = search->found.count > found ? 0 : misses + 1;
         }
