@@ -107,6 +107,16 @@ static uint64_t stated_size(const uint64_t *words, size_t header_words, uint64_t
     return 0;
 }
 
+// A quick test that most blocks fail, before any word is looked up as a vtable.
+static bool may_state_size(const uint64_t *words, uint64_t block_bytes)
+{
+    for (size_t header_words = 1; header_words <= HEADER_WORDS_MAX; header_words++)
+        if (words[header_words] >= PAGE_BYTES_MIN &&
+            stated_size(words, header_words, block_bytes, most_slack(block_bytes)))
+            return true;
+    return false;
+}
+
 static uint64_t tally_key(uint64_t vtable, size_t header_words, uint64_t stated)
 {
     const uint64_t parts[] = {vtable, header_words, stated};
@@ -161,7 +171,7 @@ static void tally_block(void *context, struct range block)
 static struct kind *behind_header(struct kinds *kinds, struct range block, const uint64_t *words)
 {
     uint64_t size = range_bytes(block);
-    size_t header_words = find_header_end(kinds, words);
+    size_t header_words = may_state_size(words, size) ? find_header_end(kinds, words) : 0;
     if (!header_words || !stated_size(words, header_words, size, most_slack(size)))
         return NULL;
     if (!kinds->tallied) {
