@@ -99,7 +99,8 @@ static void add_scan_notes(const struct heap_scan *scan, bool partial, struct no
         notes_add(notes, "%s", native_describe_unread(member).text);
     }
     if (all_read && !scan->heap.arenas.count)
-        notes_add(notes, "the process has not used malloc");
+        notes_add(notes, scan->lacks_memory ? "no heap is in what the core holds"
+                                            : "the process has not used malloc");
     if (scan->heap.unfound_bytes) {
         notes->incomplete = true;
         notes_add(notes, "%s in blocks with a mapping of their own could not be found",

@@ -44,6 +44,12 @@ bool core_lacks_pointers(const struct core *core, const struct heap *heap)
            has_block_in_no_mapping(&core->maps, &heap->blocks);
 }
 
+void core_explain_unfound(const struct core *core, struct error *err)
+{
+    if (core && err->kind == ERROR_FAILED && (core->gaps.cut_bytes || core->gaps.no_private))
+        error_set(err, "the allocator's records are not in what the core holds");
+}
+
 bool core_refuse_torn(const struct core *core, pid_t in_malloc, struct error *err)
 {
     pid_t pid = core->process.pid;

@@ -1,5 +1,7 @@
 #include "heap/heap_set.h"
 
+#include "heap/core_doubts.h"
+
 #include <string.h>
 
 void heap_set_add(heap_set *set, const struct allocator *allocator, bool required)
@@ -48,6 +50,8 @@ static bool locate_members(heap_set *set, struct space *space, struct error *err
         heap->first_copy = first_of_its_kind(set, member);
         bool ok = heap->reader ? heap->reader->locate(heap, space, err)
                                : error_set(err, "meminspect has no reader for this allocator");
+        if (!ok && heap->reader)
+            core_explain_unfound(core_of(space->memory), err);
         if (!ok && !leave_out(member, err))
             return false;
     }
