@@ -96,6 +96,7 @@ struct graph {
     const struct blocks *blocks; // if set, these are the first nodes, and their addresses their ids
     uint32_t block_count;
     const char *unreached; // what it means that no root reaches a node; at first "it waits to be collected"
+    bool lacks_edges;      // some could not be read, so such a node may have a holder all the same
 
     VEC(struct graph_node) nodes; // those after the blocks
     VEC(struct node_type) types;

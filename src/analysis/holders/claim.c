@@ -104,3 +104,10 @@ void claims_deinit(claim_list *claims)
         vec_deinit(&claim->tops);
     vec_deinit(claims);
 }
+
+struct claim claim_of_unreached(const struct graph *graph, uint64_t bytes)
+{
+    return (struct claim){.kind = HOLDER_UNREACHABLE,
+                          .name = graph->lacks_edges ? "(holder unknown)" : "(unreachable)",
+                          .bytes = bytes};
+}

@@ -4,8 +4,6 @@
 #include "analysis/holders/list.h"
 #include "analysis/holders/sharing.h"
 
-#define UNREACHABLE_NAME "(unreachable)"
-
 // Some subtrees, less the subtrees in them that another claim has. The text is the graph's.
 struct claim {
     enum holder_kind kind;
@@ -23,3 +21,5 @@ typedef VEC(struct claim) claim_list;
 void claims_merge(claim_list *claims, struct graph *graph);
 void claims_sort(claim_list *claims);
 void claims_deinit(claim_list *claims);
+// The claim, with no tops yet, of what no root reaches.
+struct claim claim_of_unreached(const struct graph *graph, uint64_t bytes);

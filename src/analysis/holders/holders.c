@@ -32,8 +32,7 @@ static void add_coarse_rows(struct holder_list *list, struct graph *graph, struc
         }
     }
     paths_deinit(paths);
-    vec_push(&claims,
-             (struct claim){.kind = HOLDER_UNREACHABLE, .name = UNREACHABLE_NAME, .bytes = unreached});
+    vec_push(&claims, claim_of_unreached(graph, unreached));
     claims_merge(&claims, graph);
     vec_each (claim, &claims)
         rows_add_bare(list, claim, NO_HOLDER);

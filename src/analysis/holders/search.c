@@ -282,9 +282,8 @@ static void claim_between_roots(struct search *search, struct share *share)
 static void claim_unreachable(const struct search *search)
 {
     const struct dominators *tree = search->tree;
-    struct claim claim = {.kind = HOLDER_UNREACHABLE,
-                          .name = UNREACHABLE_NAME,
-                          .bytes = tree->before[tree->count] - tree->before[tree->reached]};
+    struct claim claim =
+        claim_of_unreached(search->graph, tree->before[tree->count] - tree->before[tree->reached]);
     for (uint32_t place = tree->reached; place < tree->count; place++)
         vec_push(&claim.tops, place);
     vec_push(search->claims, claim);

@@ -141,6 +141,7 @@ bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool
         running_threads_read(scan);
     const char *unseen = running ? "a register; `leaks` tells which" : scan->unseen;
     scoped_free char *unreached = xasprintf("it is lost%s%s", unseen ? ", or held by " : "", unseen ?: "");
+    graph->lacks_edges = scan->lacks_memory;
     graph->unreached =
         scan->lacks_memory ? "memory that is missing may hold it" : graph_keep(graph, unreached);
     struct edges edges = {.native = native,
