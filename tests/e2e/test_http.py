@@ -118,7 +118,7 @@ def test_get_never_changes_or_stops_the_target_and_no_route_writes_a_file(lab):
     before = status.read_text().split("voluntary_ctxt_switches", 1)[1]
     for path in ("reset", "RESET", "trim", "bt/1", "bt?q=1", "sample/1M", "threads", "ctl", "cow/start",
                  "cow?q=start", "types", "diff/types", "leaks", "history", "mark", "mark/sites", "mark/types",
-                 "cow/stop", "rss", "heap", "heap/sizes", "trend/types", "trend?q=TYPES", "trend%20types",
+                 "cow/stop", "rss", "heap", "heap/sizes", "heap/pinned", "trend/types", "trend?q=TYPES", "trend%20types",
                  "diff?limit=types", "backtraces", "instances/x", "object/1", "referrers/1", "roots/1"):
         for options in ([], ["--head"]):
             reply = web.get(f"/{target.pid}/{path}", "-H", "X-Mwrap-BT: 1", *options)

@@ -1,7 +1,10 @@
 """`heap pinned`: the live blocks that keep free memory resident."""
 
+import census
 import pytest
+from allocators import Library
 from harness import site_at, status_bytes
+from terminal import Terminal
 
 MIB = 1 << 20
 
@@ -42,3 +45,24 @@ def test_blocks_from_before_the_attach_are_named_by_type_with_no_stop(lab):
     answer = lab.attach(target, "--no-inject").answer("heap pinned nostop")
     assert (answer["rows"][0]["type"], answer["rows"][0]["live_blocks"]) == ("Session", 4000)
     assert "`trim` would give back" in answer["notes"][0] and "stopped" not in " ".join(answer["notes"])
+
+
+@pytest.mark.parametrize("file", [
+    "libjemalloc.so.2", *(pytest.param(file, marks=pytest.mark.stress) for file in ("libmimalloc.so.2", "libmimalloc.so.3"))])
+def test_whole_slabs_are_pinned(lab, file):
+    check_pinned(lab, census.start(lab, Library("conda-forge" if file.endswith("3") else "system", file), "pins.cc"))
+
+
+def test_the_screen_shows_it_and_what_the_mappings_are_for(lab):
+    target = lab.target("pins")
+    target.ask("scatter")
+    terminal = Terminal(lab, 100, 30).start("attach", target.pid, "--no-inject")
+    terminal.wait_for(rf"meminspect  {target.pid} ")
+    terminal.keys("4")
+    terminal.wait_for(r" arena .*\[heap\]|\[heap\].* arena ")
+    terminal.keys("6", "v", "v", "v", "v", "v")
+    terminal.wait_for("keep free memory resident")
+    terminal.keys("u")
+    terminal.wait_for(r"^>.* 4,000 .*Session")
+    terminal.keys("Enter")
+    terminal.wait_for("vtable of Session")
