@@ -5,6 +5,7 @@ from pathlib import Path
 import census
 import pytest
 from allocators import fetched
+from test_cores import check_allocator
 
 VERSIONS = ["2.17", "2.28", "2.34"]
 
@@ -13,6 +14,13 @@ def compile_for(lab, version, source, *flags):
     root = fetched(f"glibc-{version}") / "x86_64-conda-linux-gnu/sysroot"
     return lab.compile(source, f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", f"-L{root}/lib64", "-s",
                        *flags or [f"-Wl,--dynamic-linker={root}/lib64/ld-linux-x86-64.so.2,-rpath={root}/lib64"])
+
+
+def build_for(lab, version, source):
+    if version != "sid":
+        return compile_for(lab, version, source)
+    folder = fetched("glibc-sid") / "usr/lib/x86_64-linux-gnu"
+    return lab.compile(source, "-s", f"-Wl,--dynamic-linker={folder}/ld-linux-x86-64.so.2,-rpath={folder}")
 
 
 def test_the_walk_finds_the_blocks_that_the_target_states(lab):
@@ -37,3 +45,17 @@ def test_older_versions(lab, version, flags):
     inspector = census.check(lab, target)
     assert (sum(row["cached_bytes"] or 0 for row in inspector.rows("heap")) > 0) == (version != "2.17")
     target.finish()
+
+
+def test_the_newest_version(lab):
+    target = lab.target(build_for(lab, "sid", "census.c"))
+    assert "glibc-sid" in Path(f"/proc/{target.pid}/maps").read_text()
+    answer = census.check(lab, target).answer("heap")
+    assert not answer["estimated"] and sum(row["cached_bytes"] or 0 for row in answer["rows"]) > 0
+    target.finish()
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("version", [*VERSIONS, "sid"])
+def test_a_core_of_each_version(lab, version):
+    check_allocator(lab, lab.target(build_for(lab, version, "census.c"), env={"MALLOC_ARENA_MAX": "2"}), ["gcore", "kernel"])
