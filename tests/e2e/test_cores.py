@@ -47,6 +47,10 @@ def assert_calls_nothing_lost(inspector, reason):
         answer = inspector.answer(report)
         assert answer["incomplete"] and re.search(reason, notes(answer)), answer
     assert re.search(reason, inspector.error("leaks"))
+    for report in ("holders all", "heap pinned", "types"):
+        answer = inspector.answer(report)
+        assert re.search(reason, notes(answer)) and ("error" in answer or answer["incomplete"]), answer
+        assert not re.search(r"\blost\b", str(answer.get("rows"))), answer
 
 
 @pytest.mark.parametrize("writer", WRITERS)
@@ -87,8 +91,9 @@ def test_a_threaded_program_and_its_core_give_the_same_figures(lab, writer):
     core.finish(1)
 
 
-@pytest.mark.parametrize("interpreter, script, request_, kind", [("python3", "holders.py", "elements", "complex"),
-                                                                ("ruby", "holders.rb", "integers", "Integer")])
+@pytest.mark.parametrize("interpreter, script, request_, kind",
+                         [("python3", "holders.py", "elements", "complex"),
+                          ("ruby", "holders.rb", "integers", "Integer")])
 def test_a_runtimes_objects_are_the_same_in_its_core(lab, interpreter, script, request_, kind):
     target = lab.target(Path(need(interpreter)), SOURCES / script, env=ONE_ARENA)
     target.ask(request_)
@@ -109,7 +114,7 @@ def check_allocator(lab, target, writers):
     target.ask("lose")
     cores.wait_until_asleep(target)
     live = lab.attach(target, "--no-inject", "--max-pause", "none")
-    reports = [*HEAP, "leaks all"]
+    reports = [*HEAP, "leaks all", "holders all"]
     expected = figures(live, reports)
     live.finish()
     assert expected["leaks all"]
