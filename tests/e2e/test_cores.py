@@ -50,7 +50,7 @@ def assert_calls_nothing_lost(inspector, reason):
     for report in ("holders all", "heap pinned", "types"):
         answer = inspector.answer(report)
         assert re.search(reason, notes(answer)) and ("error" in answer or answer["incomplete"]), answer
-        assert not re.search(r"\blost\b", str(answer.get("rows"))), answer
+        assert not re.search(r"\blost\b|\(unreachable\)", str(answer.get("rows"))), answer
 
 
 @pytest.mark.parametrize("writer", WRITERS)
@@ -99,7 +99,7 @@ def test_a_runtimes_objects_are_the_same_in_its_core(lab, interpreter, script, r
     target.ask(request_)
     cores.wait_until_asleep(target)
     live = lab.attach(target, "--no-inject")
-    reports = [*HEAP, "types native all"]
+    reports = [*HEAP, "types native all", "holders native all"]
     expected = figures(live, reports)
     live.finish()
     assert {row["type"]: row["live_count"] for row in expected["types all"]}[kind] >= 1000
@@ -206,8 +206,26 @@ def test_a_core_that_is_cut_short(lab):
     core = open_core(lab, path)
     assert_calls_nothing_lost(core, "cut short.*: 16.0K of its")
     assert core.answer("heap")["incomplete"] and core.rows("heap")[0]["used_blocks"] >= 10
+    assert {row["holder"]: row["retained_count"] for row in core.rows("holders all")}["(holder unknown)"] >= 9
     for report in ("roots", "referrers"):
         assert "memory that is missing may hold it" in notes(core.answer(f"{report} {example}"))
+
+
+@pytest.mark.parametrize("file", ["libjemalloc.so.2", *(
+    pytest.param(file, marks=pytest.mark.stress) for file in ("libc.so.6", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"))])
+def test_a_cut_at_any_library_blames_only_the_cut(lab, file):
+    target = lab.target("withheld", env={"LD_PRELOAD": file})
+    path = dump(lab, target, "kernel")
+    segments = subprocess.check_output([need("readelf"), "-lW", path], text=True)
+    for offset in reversed(re.findall(r"LOAD +(\w+) \w+ \w+ 0x0*[1-9a-f]\w* \w+ RW", segments)):
+        os.truncate(path, int(offset, 16))
+        core = open_core(lab, path)
+        for report in ("heap", "rss", "holders", "leaks"):
+            answer = core.answer(report)
+            assert "cut short" in notes(answer) and ("error" in answer or answer["incomplete"]), answer
+            assert not re.search(r"unknown layout|corrupt|not used malloc|\(unreachable\)", str(answer)), answer
+        assert "error" in answer
+        core.finish(1)
 
 
 @pytest.mark.parametrize("place, mask, reason", [("mapping", "0x33", "MADV_DONTDUMP"),
