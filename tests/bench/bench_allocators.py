@@ -17,7 +17,7 @@ LIBRARIES = {
     "mimalloc 3": Library("debian-13", "libmimalloc.so.3"),
 }
 # Freed blocks are what a walk pays for where they are kept in lists.
-HEAPS = {"all in use": 0, "as many freed": BLOCKS}
+HEAPS = {"all in use": 0, "a million freed": 1_000_000}
 
 
 def start(lab, allocator, *args):
