@@ -11,6 +11,10 @@ struct ruby_layout {
     uint16_t minor;
     uint16_t thread_context, frame_bytes;
     uint16_t page_first_slot, heap_flags;
+    uint16_t thread_name, context_machine;
+    uint16_t body_locals, body_local_count;
+    uint8_t shape_bytes, complex_shape; // the shape of an object whose variables are in a table
+    uint8_t nil, undefined;
     uint32_t page_bytes;
     uint32_t singleton_flag, shared_flag, struct_embedded_flags;
     bool embeds_tables; // a Hash holds its table in its slot
@@ -25,15 +29,24 @@ enum {
     STRING_TEXT = 24,
     DATA_POINTER = 32,
     THREAD_SELF = 16,
+    THREAD_VM = 32,
     THREAD_NATIVE = 40, // this and the next from 3.3
     NATIVE_ID = 16,
     CONTEXT_STACK = 0,
     CONTEXT_STACK_WORDS = 8,
     CONTEXT_FRAME = 16,
     CONTEXT_BLOCKED_INTERRUPTS = 36,
+    CONTEXT_FIBER = 40,
     CONTEXT_THREAD = 48,
+    CONTEXT_LOCALS = 56,
+    CONTEXT_STORAGE = 80, // from 3.2
+    FIBER_CONTEXT = 80,
     FRAME_PC = 0,
+    FRAME_TOP = 8,
     FRAME_CODE = 16,
+    FRAME_SELF = 24,
+    FRAME_ENVIRONMENT = 32,
+    FRAME_BLOCK = 40,
     CODE_BODY = 16,
     BODY_WORDS = 4,
     BODY_INSTRUCTIONS = 8,
@@ -43,11 +56,18 @@ enum ruby_type {
     T_NONE,
     T_OBJECT,
     T_CLASS,
-    T_STRING = 5,
-    T_ARRAY = 7,
+    T_MODULE,
+    T_FLOAT,
+    T_STRING,
+    T_REGEXP,
+    T_ARRAY,
     T_HASH,
     T_STRUCT,
     T_BIGNUM,
+    T_FILE,
+    T_DATA,
+    T_MATCH,
+    T_SYMBOL = 0x14,
     T_IMEMO = 0x1a,
     T_ICLASS = 0x1c,
     T_ZOMBIE,

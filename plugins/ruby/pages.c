@@ -12,7 +12,7 @@ enum {
     PAGE_SLOTS = 2,
 };
 
-static bool read_page(const struct ruby_layout *layout, struct space *space, struct ruby_page *page)
+bool ruby_page_read(const struct ruby_layout *layout, struct space *space, struct ruby_page *page)
 {
     uint64_t record = space_word(space, page->address);
     page->slot_bytes = space_number(space, record + PAGE_SLOT_BYTES, 2);
@@ -39,7 +39,7 @@ void ruby_pages_each(const struct ruby_layout *layout, struct space *space, ruby
             struct ruby_page page = {.address = round_up(run->start, layout->page_bytes)};
             for (; run->kind == RUN_RESIDENT && page.address < run->end && !progress_cancelled();
                  page.address += layout->page_bytes)
-                if (read_page(layout, space, &page))
+                if (ruby_page_read(layout, space, &page))
                     visit(context, &page);
         }
     }

@@ -47,12 +47,21 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     return true;
 }
 
+static const struct object_source objects = {
+    .name = "Ruby",
+    .languages = "ruby",
+    .types = ruby_types,
+    .read_graph = ruby_read_graph,
+    .reads_running = true,
+    .fields = ruby_fields,
+};
+
 static const struct runtime ruby = {
     .name = "ruby",
     .only_reads = true,
     .read_collector = ruby_read_collector,
     .find_heap = ruby_find_pages,
-    .objects = &(const struct object_source){.name = "Ruby", .languages = "ruby", .types = ruby_types},
+    .objects = &objects,
     .scripts = &(const struct script_source){.probe = &ruby_probe, .plan = make_plan},
 };
 REGISTER(runtimes, ruby);

@@ -21,6 +21,9 @@ struct ruby_page {
     uint64_t first, slots, slot_bytes; // `first` is an offset
 };
 
+// Fills the rest of `page`, if there is one at its `address`.
+bool ruby_page_read(const struct ruby_layout *layout, struct space *space, struct ruby_page *page);
+
 typedef void ruby_page_visitor(void *context, const struct ruby_page *page);
 
 // Visits the resident pages of the heap, by rising address, until it is cancelled.
@@ -33,16 +36,6 @@ void ruby_read_collector(struct target *target, struct collector_state *state);
 
 bool ruby_types(struct target *target, const struct types_request *request, struct type_list *list,
                 struct error *err);
-
-// Where classes keep their names, which is learned from two whose names are known.
-struct class_names {
-    const struct ruby *ruby;
-    struct space *space;
-    uint64_t key;    // of the name among the variables or fields of a class
-    uint64_t shapes; // the VM's list, which says what variables an object has
-};
-
-bool class_names_init(struct class_names *names, const struct ruby *ruby, struct space *space,
-                      struct error *err);
-// A new string: the name of what `Object#class` gives for an object whose class field is `klass`.
-char *class_names_get(const struct class_names *names, uint64_t klass);
+bool ruby_read_graph(struct target *target, const struct graph_request *request, struct error *err);
+bool ruby_fields(struct target *target, const struct object_request *request, struct object_list *list,
+                 struct error *err);

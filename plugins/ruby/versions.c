@@ -6,15 +6,23 @@
 static const struct ruby_layout layouts[] = {
     {.minor = 1, .thread_context = 40, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 16 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
+     .thread_name = 352, .context_machine = 144, .body_locals = 152, .body_local_count = 240,
+     .nil = 8, .undefined = 0x34,
      .heap_flags = 16, .has_transient_heap = true, .leaves_lag = true},
     {.minor = 2, .thread_context = 48, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
+     .thread_name = 304, .context_machine = 152, .body_locals = 144, .body_local_count = 232,
+     .shape_bytes = 32, .complex_shape = 11, .nil = 4, .undefined = 0x24,
      .heap_flags = 16, .has_transient_heap = true, .leaves_lag = true},
     {.minor = 3, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 32, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 127 * USER_FLAG(1),
+     .thread_name = 432, .context_machine = 152, .body_locals = 144, .body_local_count = 232,
+     .shape_bytes = 40, .complex_shape = 11, .nil = 4, .undefined = 0x24,
      .heap_flags = 16, .embeds_tables = true},
     {.minor = 4, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 40, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(1), .shared_flag = USER_FLAG(0), .struct_embedded_flags = 127 * USER_FLAG(1),
+     .thread_name = 448, .context_machine = 144, .body_locals = 144, .body_local_count = 232,
+     .shape_bytes = 40, .complex_shape = 2, .nil = 4, .undefined = 0x24,
      .heap_flags = 20, .embeds_tables = true},
 };
 // clang-format on
