@@ -1,4 +1,5 @@
 // `types`: sums the slots of Ruby's heap by class.
+#include "analysis/native_heap.h"
 #include "ruby/objects/class_names.h"
 #include "ruby/objects/open.h"
 #include "ruby/objects/slots.h"
@@ -11,7 +12,7 @@ struct amount {
 struct census {
     struct ruby_reader reader;
     struct map amounts; // by class field, plus 1
-    uint64_t buffer_bytes;
+    uint64_t slot_bytes, buffer_bytes;
 };
 
 static struct amount *amount_of(struct census *census, uint64_t klass)
@@ -29,9 +30,26 @@ static void count_object(void *context, struct ruby_object *object)
     struct amount *amount = amount_of(census, ruby_class_of(object));
     amount->count++;
     amount->bytes += (int64_t)object->slot_bytes;
+    census->slot_bytes += object->slot_bytes;
     census->buffer_bytes += outer;
     if (outer)
         amount_of(census, ruby_class_of_contents(&census->reader, object))->bytes += (int64_t)outer;
+}
+
+// Only the graph finds out whose C structures are. Ruby 3.2 reserves its transient heap with malloc.
+static void note_unexplained(struct target *target, const struct census *census, struct notes *notes)
+{
+    scoped_heap_scan struct heap_scan scan = {0};
+    SCOPED(notes_deinit) struct notes own = {0};
+    struct heap_scan_options options = {.mode = HEAP_SCAN_LIVE, .never_stop = true};
+    if (!native_scan(target, &scan, options, &own, ERROR_LOGGED))
+        return;
+    uint64_t used = 0, reserved = census->reader.layout->minor == 2 ? TRANSIENT_HEAP_BYTES : 0;
+    vec_each (size, &scan.heap.classes)
+        used += size->used_bytes;
+    census_note_unexplained(notes, census->slot_bytes + census->buffer_bytes,
+                            census->slot_bytes + used - MIN(used, reserved),
+                            "Ruby's slots and malloc's heap; `holders` counts code and extensions' data too");
 }
 
 static void census_deinit(struct census *census)
@@ -56,5 +74,6 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
         if (amount->count) // else it is no class that has instances, and the heap is damaged
             type_list_add_live(list, name, amount->count, amount->bytes);
     }
+    note_unexplained(target, &census, &list->notes);
     return census_finish(&list->notes, request, &census.reader.space, err);
 }

@@ -1,6 +1,9 @@
 #include "runtime/census.h"
 
 #include "base/progress.h"
+#include "base/units.h"
+
+#define UNEXPLAINED_BYTES_MIN (8 * MIB) // the interpreter's own tables take a few
 
 bool census_finish(struct notes *notes, const struct types_request *request, const struct space *space,
                    struct error *err)
@@ -16,4 +19,14 @@ bool census_finish(struct notes *notes, const struct types_request *request, con
         notes_add(notes, "objects in swap are left out: reading them would bring them back in");
     }
     return true;
+}
+
+void census_note_unexplained(struct notes *notes, uint64_t explained, uint64_t used, const char *where)
+{
+    uint64_t rest = used - MIN(used, explained);
+    if (rest < UNEXPLAINED_BYTES_MIN || rest < used / 10)
+        return;
+    notes->incomplete |= rest > used / 4;
+    notes_add(notes, "objects explain %s of the %s in use in %s", format_size((double)explained).text,
+              format_size((double)used).text, where);
 }

@@ -9,3 +9,5 @@
 // Notes what such a count cannot give. Fails if the reading did not get to its end.
 bool census_finish(struct notes *notes, const struct types_request *request, const struct space *space,
                    struct error *err);
+// Says how much of the bytes in use the objects explain, if they leave much out. `where` follows "in use in".
+void census_note_unexplained(struct notes *notes, uint64_t explained, uint64_t used, const char *where);

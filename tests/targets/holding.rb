@@ -5,7 +5,7 @@ require "set"
 
 $stdout.sync = true
 
-def texts(count) = Array.new(count) { |i| "secret-#{i}".ljust(1000, "x") } # texts
+def texts(count) = Array.new(count) { |i| "secret-#{i}".ljust(1000, "x") } # @texts
 
 Order = Struct.new(:id, :lines)
 
@@ -123,6 +123,10 @@ while (line = $stdin.gets&.chomp)
     puts "done"
   when "grow"
     $late = texts(6000)
+    puts "done"
+  when "buffers" # only their C code knows how large they are
+    Warning[:experimental] = false
+    $buffers = Array.new(32_768) { IO::Buffer.new(2048, IO::Buffer::INTERNAL) }
     puts "done"
   when "many"
     $many = Array.new(1_500_000) { |i| [i.to_s] }

@@ -13,6 +13,7 @@
 #define BLOCK_LOCALS 8 // in a Proc or a Binding
 #define TYPE_MARK_FUNCTION 8
 #define TYPE_NAME_MAX 16
+#define HANDLER_BYTES 32
 
 enum data_kind {
     DATA_OTHER = 1,
@@ -139,6 +140,20 @@ static void add_environment(struct build *build, uint32_t node, const struct rub
     nodes_refer_to_word(build, node, ruby_word(reader, pointer - 2 * WORD), EDGE_WEAK);
 }
 
+// The code of `rescue` and `ensure` is in a packed table, whose pointers a search of words would miss. It has
+// a count of four bytes, and then the entries.
+static void add_handlers(struct build *build, uint32_t node, uint64_t body)
+{
+    struct ruby_reader *reader = &build->reader;
+    uint64_t table = ruby_word(reader, body + reader->layout->body_locals + WORD), code;
+    uint64_t count = MIN(space_number(&reader->space, table, 4), reader->words_left);
+    for (uint64_t i = 0;
+         i < count && space_read(&reader->space, table + 4 + i * HANDLER_BYTES + WORD, &code, WORD); i++) {
+        reader->words_left -= !!reader->words_left;
+        nodes_refer_to_word(build, node, code, EDGE_WEAK);
+    }
+}
+
 // A cache holds what it points at until the code runs again, but is never why that was kept.
 static void add_internal(struct build *build, uint32_t node, const struct ruby_object *object)
 {
@@ -153,6 +168,7 @@ static void add_internal(struct build *build, uint32_t node, const struct ruby_o
         break;
     case IMEMO_CODE:
         search_structure(build, node, object->words[2], SEARCH_WEAK);
+        add_handlers(build, node, object->words[2]);
         search_range(build, node, words, SEARCH_WEAK);
         break;
     case IMEMO_CALL_CACHE: // it does not hold its class

@@ -5,7 +5,7 @@
 #include "ruby/graph/owners.h"
 
 #define UNSIZED_STRUCTURE_BYTES 64 // what is searched of a structure whose block is not known
-#define TRANSIENT_HEAP_BYTES (32 * MIB)
+
 #define INTERNED USER_FLAG(17)
 #define ENTRIES_TRIED 4
 

@@ -124,20 +124,32 @@ struct scope {
     struct namespace namespace;
 };
 
+// It has the methods. The name is not the constant's, which `roots` takes for the type.
+static void add_definition(struct build *build, const struct namespace *namespace, uint64_t klass)
+{
+    scoped_free char *name = xasprintf(
+        "%s %s", ruby_type_at(&build->reader, klass) == T_CLASS ? "class" : "module", namespace->name);
+    struct variable variable = {.name = name,
+                                .group = namespace->library ? "classes and modules of libraries" : NULL,
+                                .library = namespace->library,
+                                .described = true};
+    nodes_hold_permanent(build, graph_add_root(&build->graph, variable, RANK_VARIABLE), klass);
+}
+
 static void add_to_namespace(const struct scope *scope, const char *name, bool library, uint64_t value)
 {
     struct build *build = scope->build;
     const struct namespace *inner = map_get(&build->namespaces, value);
     struct variable variable = {.name = name, .library = library};
-    bool permanent = scope->namespace.permanent;
-    uint32_t node = permanent ? graph_add_root(&build->graph, variable, RANK_VARIABLE)
-                              : graph_add_variable(&build->graph, variable);
-    if (!permanent)
+    if (!scope->namespace.permanent) {
+        uint32_t node = graph_add_variable(&build->graph, variable);
         graph_add_edge(&build->graph, scope->node, node, 0);
-    if (permanent && inner && strcmp(inner->name, name) == 0)
-        nodes_hold_permanent(build, node, value);
-    else
         nodes_refer(build, node, value, 0);
+    } else if (inner && strcmp(inner->name, name) == 0) {
+        add_definition(build, inner, value);
+    } else {
+        nodes_refer(build, graph_add_root(&build->graph, variable, RANK_VARIABLE), value, 0);
+    }
 }
 
 static bool add_namespace_variable(void *context, struct member member)

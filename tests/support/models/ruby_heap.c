@@ -69,7 +69,7 @@ static void add_shapes(void)
 {
     uint64_t shapes = model_alloc(3 * 32), variable = model_alloc(WORD);
     for (uint64_t id = 1; id <= NAMED_SHAPE; id++) {
-        model_put(shapes + id * 32 + 8, id == NAMED_SHAPE ? NAME_KEY : NAME_KEY + 2);
+        model_put(shapes + id * 32 + 8, id == NAMED_SHAPE ? NAME_KEY : NAME_KEY + 0x10);
         model_put_number(shapes + id * 32 + 16, id, 4);
         model_put_number(shapes + id * 32 + 24, 1, 1); // it adds a variable
         model_put_number(shapes + id * 32 + 28, id - 1, 4);
@@ -87,7 +87,7 @@ static void name_class(struct builder *builder, uint64_t class, const char *text
         model_put(class + 24, extension);
         model_put(extension + 8, table);
         model_put(table, 2 | 3 << 8); // room for four entries
- model_put(table + 40, 2);
+        model_put(table + 40, 2);
         model_put(table + 48, entries);
         model_put_bytes(entries, (const uint64_t[]){UINT64_MAX, NAME_KEY, 0, 1, NAME_KEY, name}, 48);
     } else if (builder->layout->minor == 2) {
