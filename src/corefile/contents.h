@@ -42,6 +42,7 @@ struct core_gaps {
     bool no_headers;        // or the ELF headers, by which files are matched
     range_list filtered;    // mappings, by address, that were left out; some may just never have been written
     uint64_t unrecorded_at; // an address in memory that gcore left out with its mapping; or 0
+    pid_t blank_stack_of;   // a thread whose stack gcore could not read, or 0
 };
 
 struct core {

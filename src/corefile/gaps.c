@@ -6,6 +6,7 @@
 #include "memory/agent_mappings.h"
 
 #define MMAP_AREA_BYTES (1ULL << 39)
+#define FRAME_BYTES_MAX (64 * KIB)
 
 static bool may_call(struct module *module, const char *function)
 {
@@ -78,6 +79,23 @@ static uint64_t find_unrecorded_of(const struct core *core, struct module *modul
     return found;
 }
 
+// gcore leaves zeros for a mapping that starts with a page that it cannot read, such as the guard that glibc
+// 2.42 puts inside a stack's mapping. A stack in use has a return address soon after its pointer.
+static bool has_blank_stack(const struct core *core, const struct core_thread *thread)
+{
+    uint64_t words[PAGE_BYTES_MIN / WORD], sp = round_down(registers_sp(&thread->regs), WORD);
+    const struct mapping *mapping = maps_find(&core->maps, sp);
+    for (uint64_t at = sp; mapping && at < mapping->end; at += sizeof words) {
+        size_t count = core_read_held(core, at, words, MIN(sizeof words, mapping->end - at)) / WORD;
+        for (size_t i = 0; i < count; i++)
+            if (words[i])
+                return false;
+        if (at - sp >= FRAME_BYTES_MAX)
+            break;
+    }
+    return mapping != NULL;
+}
+
 void core_find_gaps(struct core *core)
 {
     struct core_gaps *gaps = &core->gaps;
@@ -96,11 +114,14 @@ void core_find_gaps(struct core *core)
         if (core->from_gcore && !gaps->no_private && !gaps->unrecorded_at && module_file(*module) &&
             may_call(*module, "madvise"))
             gaps->unrecorded_at = find_unrecorded_of(core, *module);
+    vec_each (thread, &core->threads)
+        if (core->from_gcore && !gaps->no_private && !gaps->blank_stack_of && has_blank_stack(core, thread))
+            gaps->blank_stack_of = thread->tid;
 }
 
 bool core_has_gaps(const struct core *core)
 {
     const struct core_gaps *gaps = &core->gaps;
     return gaps->cut_bytes || gaps->no_private || gaps->no_headers || gaps->filtered.count ||
-           gaps->unrecorded_at;
+           gaps->unrecorded_at || gaps->blank_stack_of;
 }

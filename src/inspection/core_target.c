@@ -57,6 +57,11 @@ static void describe_gaps(const struct core *core, struct notes *lacks)
                   "the core is missing the memory at %#lx, which the program refers to: unless it was "
                   "unmapped, gcore left it out for MADV_DONTDUMP",
                   gaps->unrecorded_at);
+    if (gaps->blank_stack_of)
+        notes_add(lacks,
+                  "the core is missing the stack of thread %d: gcore wrote zeros, as it does after a guard "
+                  "region; a core from the kernel has it",
+                  gaps->blank_stack_of);
     if (!core->files.count && !gaps->cut_bytes)
         notes_add(lacks, "the core is missing its list of mapped files, so no program or library is known");
 }

@@ -5,7 +5,8 @@ from pathlib import Path
 import census
 import pytest
 from allocators import fetched
-from test_cores import check_allocator
+from cores import dump, open_core
+from test_cores import assert_calls_nothing_lost, check_allocator
 
 VERSIONS = ["2.17", "2.28", "2.34"]
 
@@ -58,4 +59,16 @@ def test_the_newest_version(lab):
 @pytest.mark.stress
 @pytest.mark.parametrize("version", [*VERSIONS, "sid"])
 def test_a_core_of_each_version(lab, version):
-    check_allocator(lab, lab.target(build_for(lab, version, "census.c"), env={"MALLOC_ARENA_MAX": "2"}), ["gcore", "kernel"])
+    check_allocator(lab, lab.target(build_for(lab, version, "census.c"), env={"MALLOC_ARENA_MAX": "2"}),
+                    ["kernel"] if version == "sid" else ["gcore", "kernel"])
+
+
+@pytest.mark.stress
+def test_stacks_that_gcore_could_not_read_make_no_false_leak(lab):
+    target = lab.target(build_for(lab, "sid", "census.c"), env={"MALLOC_ARENA_MAX": "1"})
+    target.ask("fill 100")
+    core = open_core(lab, dump(lab, target, "gcore"))
+    if all(len(row["frames"]) > 2 for row in core.rows("threads")):  # this kernel has no guard regions, or gdb knows them
+        assert core.rows("leaks") == []
+    else:
+        assert_calls_nothing_lost(core, "missing the stack of thread")
