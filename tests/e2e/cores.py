@@ -63,3 +63,9 @@ def figures(inspector, reports):
     for answer in answers.values():
         assert "error" not in answer and not answer.get("incomplete"), answer
     return {report: answer["rows"] for report, answer in answers.items()}
+
+
+def holding(inspector):
+    """The largest native holder, and the totals. Only a core's registers are read, and they share some blocks."""
+    rows = inspector.rows("holders native all")
+    return rows[0]["holder"], *(sum(row[key] for row in rows) for key in ("retained_bytes", "retained_count"))

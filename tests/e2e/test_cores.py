@@ -99,7 +99,7 @@ def test_a_runtimes_objects_are_the_same_in_its_core(lab, interpreter, script, r
     target.ask(request_)
     cores.wait_until_asleep(target)
     live = lab.attach(target, "--no-inject")
-    reports = [*HEAP, "types native all", "holders native all"]
+    reports = [*HEAP, "types native all"]
     expected = figures(live, reports)
     live.finish()
     assert {row["type"]: row["live_count"] for row in expected["types all"]}[kind] >= 1000
@@ -114,12 +114,13 @@ def check_allocator(lab, target, writers):
     target.ask("lose")
     cores.wait_until_asleep(target)
     live = lab.attach(target, "--no-inject", "--max-pause", "none")
-    reports = [*HEAP, "leaks all", "holders all"]
-    expected = figures(live, reports)
+    reports = [*HEAP, "leaks all"]
+    expected, held = figures(live, reports), cores.holding(live)
     live.finish()
     assert expected["leaks all"]
     for writer in writers:
-        assert figures(open_core(lab, dump(lab, target, writer)), reports) == expected, writer
+        core = open_core(lab, dump(lab, target, writer))
+        assert (figures(core, reports), cores.holding(core)) == (expected, held), writer
 
 
 @pytest.mark.parametrize("file", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])

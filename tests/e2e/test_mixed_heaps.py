@@ -46,8 +46,9 @@ def test_every_report_covers_every_heap_and_a_core_agrees(lab, names):
 
     target.ask("lose")
     cores.wait_until_asleep(target)
-    reports = ["heap all", "heap sizes all", "types all", "leaks all", "holders all"]
-    expected = figures(live, reports)
+    reports = ["heap all", "heap sizes all", "types all", "leaks all"]
+    expected, held = figures(live, reports), cores.holding(live)
     assert LINKS / 2 - LENGTH <= links(expected["leaks all"], "lost_blocks") <= LINKS / 2
     live.finish()
-    assert figures(cores.open_core(lab, cores.dump(lab, target, "kernel")), reports) == expected
+    core = cores.open_core(lab, cores.dump(lab, target, "kernel"))
+    assert (figures(core, reports), cores.holding(core)) == (expected, held)
