@@ -1,6 +1,8 @@
 #include "analysis/call_tree.h"
 
 #include "base/progress.h"
+#include "base/templates.h"
+#include "symbols/blame.h"
 #include "symbols/outline.h"
 
 #include <string.h>
@@ -15,8 +17,9 @@ struct branch {
 
 struct shape {
     VEC(struct branch) branches;
-    struct map children; // by parent and name: an index
-    struct map ends;     // by stack: the index where it ends, plus 1
+    struct map children;    // by parent and name: an index
+    struct map ends;        // by stack: the index where it ends, plus 1
+    uint32_t blame_changes; // when `ends` was begun
 };
 
 struct sums {
@@ -40,8 +43,7 @@ static const struct slot_type shapes_slot = {.size = SHAPES * sizeof(struct shap
 
 static uint32_t child_of(struct shape *shape, uint32_t parent, const struct frame *frame)
 {
-    scoped_free char *unnamed = frame->function ? NULL : frame_describe(frame);
-    const char *name = frame->function ?: unnamed;
+    scoped_free char *name = frame->function ? templates_drop(frame->function, 0) : frame_describe(frame);
     uint64_t key = map_hash(map_hash(0, &parent, sizeof parent), name, strlen(name));
     uintptr_t index = (uintptr_t)map_get(&shape->children, key);
     if (!index) {
@@ -75,6 +77,9 @@ static struct shape *shape_of(struct target *target, struct call_tree_terms term
         (struct shape *)target_slot(target, &shapes_slot) + terms.direction + (terms.with_native ? 2 : 0);
     if (!shape->branches.count)
         vec_push(&shape->branches, (struct branch){.name = xstrdup("all")});
+    if (shape->blame_changes != blame_changes())
+        map_deinit(&shape->ends);
+    shape->blame_changes = blame_changes();
     return shape;
 }
 

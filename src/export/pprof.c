@@ -142,7 +142,7 @@ static void add_locations(struct encoder *encoder, protobuf *sample, struct stac
     const frame_list *frames = stack_frames(stack);
     // pprof blames the innermost frame, which must not be the wrapper or interpreter that every stack ends
     // in.
-    size_t first = frames->count ? (size_t)(stack_blamed(stack) - frames->items) : 0;
+    size_t first = frames->count ? (size_t)(stack_unwrapped(stack) - frames->items) : 0;
     for (size_t last = first; last < frames->count; last++) {
         if (frames->items[last].inlined && last + 1 < frames->count)
             continue;

@@ -1,6 +1,8 @@
 #include "base/text.h"
+#include "base/templates.h"
 #include "base/units.h"
 #include "export/writers.h"
+#include "report/labels.h"
 
 #include <string.h>
 
@@ -14,9 +16,11 @@ static bool is_block(const struct column *column)
     return column->type == COLUMN_FRAMES || column->type == COLUMN_TABLE;
 }
 
-static char *format_cut(const struct table *table, const struct column *column, union cell cell)
+// Takes `whole` over.
+static char *cut_to_fit(const struct table *table, char *whole)
 {
-    scoped_free char *text = cell_format(column->type, cell);
+    scoped_free char *given = whole;
+    scoped_free char *text = table->full ? TAKE(given) : templates_fit(given, CELL_COLUMNS_MAX);
     if (table->full || text_width(text) <= CELL_COLUMNS_MAX)
         return TAKE(text);
     // The end of a location, its file and line, says the most.
@@ -25,14 +29,18 @@ static char *format_cut(const struct table *table, const struct column *column, 
     return xasprintf("%.*s...%s", (int)head, text, text + tail);
 }
 
-static void write_block(FILE *out, const struct column *column, union cell cell, int indent)
+static void write_block(FILE *out, const struct table *table, const struct column *column, union cell cell,
+                        int indent)
 {
     if (column->type == COLUMN_TABLE && cell.table) {
         write_grid(out, cell.table, indent);
     } else if (column->type == COLUMN_FRAMES && cell.stack) {
         vec_each (frame, stack_frames(cell.stack)) {
             scoped_free char *raw = frame_describe(frame);
-            scoped_free char *text = text_printable(raw);
+            if (frame->script && frame->file && frame->function)
+                text_append(&raw, " in %s", frame->function);
+            scoped_free char *shorter = table->full ? NULL : templates_drop(raw, 0);
+            scoped_free char *text = text_printable(shorter ?: raw);
             fprintf(out, "%*s%s%s\n", indent, "", text, frame->inlined ? " [inlined]" : "");
         }
     }
@@ -59,22 +67,31 @@ static void write_grid(FILE *out, const struct table *table, int indent)
     scoped_free char **texts = xcalloc(lines * count, sizeof *texts);
     scoped_free size_t *widths = xcalloc(count, sizeof *widths);
     scoped_free bool *shown = xcalloc(count, sizeof *shown);
-    for (size_t i = 0; i < count; i++)
+    scoped_free label_list *labels = xcalloc(count, sizeof *labels);
+    for (size_t i = 0; i < count; i++) {
         shown[i] = table_shows(table, table->columns.items[i]);
+        if (shown[i] && table->columns.items[i]->type == COLUMN_LOCATION)
+            labels_of_column(&labels[i], table, i, 0, lines - 1);
+    }
     for (size_t i = 0; i < lines * count; i++) {
         const struct column *column = table->columns.items[i % count];
         if (!shown[i % count] || is_block(column))
             continue;
-        texts[i] =
-            i < count ? xstrdup(column->title) : format_cut(table, column, table->cells.items[i - count]);
+        texts[i] = i < count
+                       ? xstrdup(column->title)
+                       : cut_to_fit(table, column->type == COLUMN_LOCATION
+                                               ? xstrdup(labels[i % count].items[i / count - 1])
+                                               : cell_format(column->type, table->cells.items[i - count]));
         widths[i % count] = MAX(widths[i % count], text_width(texts[i]));
     }
+    for (size_t i = 0; i < count; i++)
+        labels_deinit(&labels[i]);
     for (size_t line = 0; line < lines; line++) {
         write_line(out, table, texts + line * count, widths, indent);
         for (size_t i = 0; i < count; i++) {
             free(texts[line * count + i]);
             if (line && shown[i])
-                write_block(out, table->columns.items[i], table_row(table, line - 1)[i], indent + 8);
+                write_block(out, table, table->columns.items[i], table_row(table, line - 1)[i], indent + 8);
         }
     }
 }
@@ -89,12 +106,12 @@ static void write_record(FILE *out, const struct table *table)
         union cell cell = table_row(table, 0)[i];
         if (!table_shows(table, column))
             continue;
-        scoped_free char *text = is_block(column) ? NULL : format_cut(table, column, cell);
+        scoped_free char *text = is_block(column) ? NULL : cut_to_fit(table, cell_format(column->type, cell));
         if (text)
             fprintf(out, "%-*s  %s\n", width, column->title, text);
         else if (cell_is_known(column->type, cell))
             fprintf(out, "%s\n", column->title);
-        write_block(out, column, cell, 4);
+        write_block(out, table, column, cell, 4);
     }
 }
 

@@ -12,7 +12,7 @@ const frame_list *stack_frames(struct stack *stack)
     return &stack->frames;
 }
 
-const struct frame *stack_blamed(struct stack *stack)
+const struct frame *stack_unwrapped(struct stack *stack)
 {
     const frame_list *frames = stack_frames(stack);
     const struct frame *skipped = NULL;
@@ -29,15 +29,6 @@ const struct frame *stack_blamed(struct stack *stack)
     return frames->count ? &frames->items[frames->count - 1] : NULL;
 }
 
-const char *stack_location(struct stack *stack)
-{
-    if (!stack->location) {
-        const struct frame *frame = stack_blamed(stack);
-        stack->location = frame ? frame_describe(frame) : xstrdup("(unknown)");
-    }
-    return stack->location;
-}
-
 uint64_t stack_identity(struct stack *stack)
 {
     if (stack->identity)
@@ -49,24 +40,11 @@ uint64_t stack_identity(struct stack *stack)
     return stack->identity;
 }
 
-static bool holds(const char *field, const char *text)
-{
-    return field && strcasestr(field, text);
-}
-
-bool stack_matches(struct stack *stack, const char *text)
-{
-    vec_each (frame, stack_frames(stack))
-        if (holds(frame->function, text) || holds(frame->file, text) ||
-            (frame->module && holds(text_basename(frame->module), text)))
-            return true;
-    return holds(stack_location(stack), text);
-}
-
 void stack_deinit(struct stack *stack)
 {
     vec_deinit(&stack->frames);
-    free(TAKE(stack->location));
+    free(stack->location);
+    stack->location = NULL;
 }
 
 char *frame_describe(const struct frame *frame)

@@ -25,13 +25,18 @@ typedef VEC(struct frame) frame_list;
 struct stack {
     void (*name)(struct stack *stack); // fills `frames`; NULL once that is done
     frame_list frames;
-    char *location;
-    uint64_t identity; // 0 until it is known
+    // The screen's thread reads these while `skip` replaces them.
+    char *_Atomic location;
+    _Atomic uint32_t blamed; // an index in `frames`, plus 1; 0 until it is known
+    _Atomic uint32_t skips;  // the changes of `skip` that these two follow
+    uint64_t identity;       // 0 until it is known
 };
 
 const frame_list *stack_frames(struct stack *stack);
-// The frame to blame: the first that is no wrapper, or else the last, among the script frames if there are
-// any. NULL in an empty stack.
+// The first frame that is no wrapper, or else the last, among the script frames if there are any. NULL in an
+// empty stack.
+const struct frame *stack_unwrapped(struct stack *stack);
+// The frame to blame: from that one outwards, the first of the program's own (symbols/blame.h).
 const struct frame *stack_blamed(struct stack *stack);
 // That frame as text.
 const char *stack_location(struct stack *stack);

@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
 import java
 import pytest
 import test_mono
-from harness import SOURCES, line_of, need
+from harness import MEMINSPECT, SOURCES, line_of, need
+from incidents import service
 from interpreters import each, live_by_line
 from test_mono import assembly  # noqa: F401 (a fixture)
 
@@ -125,3 +127,59 @@ def test_what_we_allocate_in_mono_is_left_out(lab, assembly):  # noqa: F811
     inspector = lab.attach(test_mono.start(lab, assembly))
     assert inspector.rows("types")
     assert through_our_libraries(inspector.rows("sites all")) == []
+
+
+def test_the_program_is_blamed_before_its_library_and_skip_moves_the_blame(lab):
+    target = lab.target(lab.compile("sqlite/statements.c", "-lsqlite3", name="statements"))
+    inspector = lab.attach(target, "--record", "rec")
+    target.ask("query")
+
+    def blamed():
+        return {row["location"] for row in inspector.rows("sites all") if row["live_bytes"] and row["kind"] == "malloc"}
+
+    prepare, caller = (f"{name} (statements.c:{line_of('sqlite/statements.c', name)})" for name in ("prepare", "main"))
+    assert prepare in blamed()
+    assert "libsqlite3" in inspector.rows("sites 1 matching prepare")[0]["frames"][1]["module"]
+    assert "not a regular expression" in inspector.error("skip (")
+    assert inspector.row("skip ^prepare$")["skip"] == "(^prepare$)"
+    assert caller in blamed() and prepare not in blamed()
+    assert "prepare" not in {row["function"] for row in inspector.rows("tree all")}
+    inspector.rows("skip none")
+    assert prepare in blamed()
+    inspector.finish(status=1)
+    assert caller in lab.run("report", "rec", "-e", "skip prepare", "-e", "sites").stdout
+
+
+@pytest.mark.parametrize("program, source", [
+    ("python3", "import json, sys\nprint('ready', flush=True); input()\nkept = json.loads('[' + '1.5,' * 9999 + '1]')\n"
+                "print('done', flush=True); input()"),
+    ("ruby", "require 'set'; $stdout.sync = true\nputs 'ready'; gets\nkept = Set.new(1..99999)\nputs 'done'; gets"),
+    ("perl", "use Text::Wrap; $| = 1;\nprint qq(ready\\n); <STDIN>;\nour $kept = wrap('', '', 'word ' x 9999);\n"
+             "print qq(done\\n); <STDIN>;")], ids=["python", "ruby", "perl"])
+def test_a_script_is_blamed_before_a_standard_module(lab, program, source):
+    (lab.directory / "app").write_text(source)
+    target = lab.target("traceable", need(program), "app")
+    inspector = lab.attach(target)
+    target.ask("")
+    assert inspector.rows("sites 1")[0]["location"].endswith("app:3")
+
+
+def test_rows_of_one_location_are_told_apart(lab):
+    target = lab.target("paths")
+    inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "-x", "-")
+    inspector.ask("bt 16"), inspector.read_line()
+    target.ask("serve")
+    inspector.send("sites matching store")
+    inspector.popen.stdin.close()
+    labels = [line.split("  ")[-1] for line in inspector.popen.stdout.read().decode().splitlines() if "store" in line]
+    store = f"store (paths.c:{line_of('paths.c', 'store')})"
+    assert [label.rsplit(":", 1)[0] for label in labels] == [f"{store} < {caller}" for caller in ("left", "right", "descend")]
+
+
+def test_template_arguments_and_script_functions_are_shown_when_asked(lab):
+    target = service(lab, "growing")
+    brief, full = (lab.run("attach", target.pid, "-e", "wait 100ms", "-e", line).stdout for line in ("site 1", "site 1 full"))
+    assert re.search(r"std::\w+<>::", brief) and not re.search(r"<\w", brief) and re.search(r"<\w", full)
+    script = lab.target("traceable", need("python3"), SOURCES / "service.py", 100, "leak")
+    text = lab.run("attach", script.pid, "-e", "wait 200ms", "-e", "sites 1 full").stdout
+    assert f"service.py:{line_of('service.py', 'leak')} in serve" in text

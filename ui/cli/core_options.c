@@ -1,5 +1,6 @@
 // The options of batch mode and of the agent.
 #include "base/pause.h"
+#include "base/regex.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/options.h"
@@ -69,10 +70,10 @@ OPTION(skip_option, .name = "--skip", .argument = "REGEX", .topic = OPTIONS_TRAC
     if (TAKE(options->inspection.skip))
         regfree(&options->skip);
     // Alone first, so that an error quotes what was typed.
-    if (!parse_regex(value, &options->skip, err))
+    if (!regex_compile(value, &options->skip, err))
         return false;
     regfree(&options->skip);
-    if (!parse_regex(options->skip_pattern, &options->skip, err))
+    if (!regex_compile(options->skip_pattern, &options->skip, err))
         return false;
     options->inspection.skip = &options->skip;
     return true;

@@ -172,12 +172,3 @@ bool parse_target(const char *text, pid_t *pid, struct error *err)
 {
     return text[strspn(text, "0123456789")] ? process_find_named(text, pid, err) : parse_pid(text, pid, err);
 }
-
-bool parse_regex(const char *pattern, regex_t *regex, struct error *err)
-{
-    char reason[128];
-    int failure = regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB);
-    if (failure)
-        regerror(failure, regex, reason, sizeof reason);
-    return !failure || error_usage(err, "'%s' is not a regular expression: %s", pattern, reason);
-}

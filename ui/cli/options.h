@@ -91,5 +91,3 @@ const struct option_kind *option_find(const char *name, struct error *err);
 bool parse_pid(const char *text, pid_t *pid, struct error *err);
 // A pid, or a process's name.
 bool parse_target(const char *text, pid_t *pid, struct error *err);
-// Compiles an extended regular expression. After a success it needs regfree().
-bool parse_regex(const char *pattern, regex_t *regex, struct error *err);

@@ -1,5 +1,6 @@
 // `meminspect watch`, with the flags of xmemck.
 #include "base/progress.h"
+#include "base/regex.h"
 #include "base/units.h"
 #include "cli/batch.h"
 #include "cli/fail_on_leak.h"
@@ -49,11 +50,12 @@ static bool add_rule(struct watching *watching, const char *pattern, struct erro
     if (rule->halves.start_percent >= rule->halves.stop_percent)
         return error_usage(err, "-s (%u) must be below -t (%u)", rule->halves.start_percent,
                            rule->halves.stop_percent);
-    if (!parse_regex(pattern, &rule->select, err))
+    if (!regex_compile(pattern, &rule->select, err))
         return false;
     watching->rule_count++;
     watching->idle_flag = 0;
-    return !watching->exclude || (rule->excludes = parse_regex(TAKE(watching->exclude), &rule->exclude, err));
+    return !watching->exclude ||
+           (rule->excludes = regex_compile(TAKE(watching->exclude), &rule->exclude, err));
 }
 
 static bool take_percent(int flag, const char *value, unsigned *percent, struct error *err)

@@ -1,6 +1,7 @@
 #include "commands/explain/prose.h"
 
 #include "base/buffer.h"
+#include "base/templates.h"
 #include "base/text.h"
 #include "commands/explain/summary.h"
 
@@ -19,7 +20,9 @@ static const char *text_at(const struct table *table, size_t row, const char *ke
 // Wraps at spaces, under the end of `label`.
 static void write_wrapped(FILE *out, const char *label, const char *raw, size_t lines_max)
 {
-    scoped_free char *text = text_printable(raw);
+    scoped_free char *whole = text_printable(raw);
+    scoped_free char *text =
+        lines_max == SIZE_MAX ? TAKE(whole) : templates_fit(whole, WIDTH - strlen(label));
     int indent = (int)strlen(label);
     size_t room = WIDTH - (size_t)indent;
     for (const char *rest = text; *rest; rest += strspn(rest, " "), label = "") {

@@ -1,6 +1,7 @@
 // A panel on the screen: its table, its selection, and the jobs that keep it current.
 #pragma once
 
+#include "report/labels.h"
 #include "tui/jobs.h"
 #include "tui/panels/listing.h"
 
@@ -8,6 +9,7 @@ struct panel_column {
     int index;             // in the table; SPARK_COLUMN for the sparkline
     int width;             // it only grows, so that columns keep still
     int left, shown_width; // as last drawn; 0 wide if there was no room
+    label_list labels;     // of locations, while it is being drawn
 };
 
 #define SPARK_COLUMN (-1)

@@ -106,7 +106,20 @@ static char *cell_text(const struct panel *panel, const struct panel_column *col
     enum column_type type = column_of(panel, column)->type;
     if (type > COLUMN_TEXT && !map_get(&panel->listing->ready, row))
         return xstrdup(glyph("…", "..."));
+    if (type == COLUMN_LOCATION && column->labels.count)
+        return xstrdup(column->labels.items[row - panel->place.top]);
     return cell_format(type, table_row(&panel->listing->table, row)[column->index]);
+}
+
+// Among the rows in view whose stacks are named.
+static void make_labels(const struct panel *panel, struct panel_column *column, size_t end)
+{
+    scoped_vec VEC(struct stack *) stacks = {0};
+    for (size_t row = panel->place.top; row < end; row++)
+        vec_push(&stacks, map_get(&panel->listing->ready, row)
+                              ? table_row(&panel->listing->table, row)[column->index].stack
+                              : NULL);
+    labels_make(&column->labels, stacks.items, stacks.count, panel->listing->table.full);
 }
 
 static void measure(struct panel *panel, struct panel_column *column, size_t end, int screen_width)
@@ -201,6 +214,10 @@ static void draw_cell(const struct panel *panel, const struct panel_column *colu
         return;
     }
     scoped_free char *text = cell_text(panel, column, row);
+    // What tells a location from its neighbours gives way before the location does.
+    const char *extra = column->labels.count ? strstr(text, " <") ?: strstr(text, " > ") : NULL;
+    if (extra && text_width(text) > (size_t)column->shown_width)
+        text[MAX((size_t)(extra - text), text_fit(text, (size_t)column->shown_width))] = '\0';
     (is_text(panel, column) ? pen_left : pen_right)(pen, style_of(column_of(panel, column)->type, text),
                                                     column->shown_width, text);
 }
@@ -225,11 +242,16 @@ void panel_draw_grid(struct panel *panel, struct area area)
     place_settle(&panel->place, panel_rows(panel));
     size_t top = panel->place.top, end = MIN(panel_rows(panel), top + panel->place.height);
     choose_columns(panel);
+    vec_each (column, &panel->columns)
+        if (column_of(panel, column)->type == COLUMN_LOCATION)
+            make_labels(panel, column, end);
     share_room(panel, end, area.width);
     line_up(panel, &list);
     draw_heading(panel, &list, pen_at(area, 0));
     for (size_t row = top; row < end; row++)
         draw_row(panel, &list, row, pen_at(area, 1 + (int)(row - top)));
+    vec_each (column, &panel->columns)
+        labels_deinit(&column->labels);
 }
 
 static bool is_sortable(const struct panel *panel, const struct panel_column *column)

@@ -1,5 +1,6 @@
 #include "tui/widgets/draw.h"
 
+#include "base/templates.h"
 #include "base/text.h"
 
 #include <curses.h>
@@ -144,7 +145,8 @@ void pen_repeat(struct pen *pen, enum style style, int count, const char *charac
 void pen_left(struct pen *pen, enum style style, int width, const char *text)
 {
     width = MIN(width, pen_room(pen));
-    scoped_free char *safe = showable(text);
+    scoped_free char *whole = showable(text);
+    scoped_free char *safe = templates_fit(whole, (unsigned long)MAX(0, width));
     int end = pen->column + width, excess = (int)text_width(safe) - width;
     if (excess > 0 && width > 4) {
         // The end of a location or a path says as much as its start.

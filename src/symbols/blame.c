@@ -1,0 +1,204 @@
+#include "symbols/blame.h"
+
+#include "base/regex.h"
+#include "base/text.h"
+#include "symbols/frame.h"
+#include "symbols/wrappers.h"
+
+#include <string.h>
+
+// From the most to blame.
+enum owner {
+    OWNER_PROGRAM,
+    OWNER_PACKAGE,
+    OWNER_STANDARD,
+    OWNER_NOBODY, // a wrapper, or what the user skips
+};
+
+// clang-format off
+// Within the path of a source file.
+static const char *const package_folders[] = {
+    "/site-packages/", "/dist-packages/", "/gems/", "/vendor_ruby/", "/share/perl5/", "/lib/perl5/", "-linux-gnu/perl5/",
+    "/site_perl/", "/vendor_perl/", "/.cargo/registry/", "/usr/include/", "/usr/local/include/", "/third_party/", "/vendor/",
+};
+static const char *const standard_folders[] = {
+    "/lib/python3", "/lib64/python3", "<frozen ", "/lib/ruby/", "<internal:", "/share/perl/", "-linux-gnu/perl/", "/perl-base/",
+};
+// Of a managed function's name.
+static const char *const standard_packages[] = {"java.", "javax.", "jdk.", "sun.", "com.sun.", "System.", "Mono."};
+// The folders of a distribution's libraries, without those below them, where programs keep their plugins.
+static const char *const library_folders[] = {"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64"};
+// These libraries are the program, and its executable only starts them.
+static const char *const runtime_libraries[] = {"libpython", "libruby", "libperl", "libnode", "libmono", "libjvm", "libjli"};
+// clang-format on
+
+static struct {
+    char *pattern;
+    regex_t regex;
+    VEC(char *) replaced; // locations that another thread may still be reading
+} skipping;
+
+// The screen's thread stays at 0, and so never works a blame out again.
+static _Thread_local uint32_t changes;
+
+static bool contains(const char *text, const char *const *parts, size_t count)
+{
+    for (size_t i = 0; text && i < count; i++)
+        if (strstr(text, parts[i]))
+            return true;
+    return false;
+}
+
+static bool starts(const char *text, const char *const *prefixes, size_t count)
+{
+    for (size_t i = 0; text && i < count; i++)
+        if (text_starts(text, prefixes[i]))
+            return true;
+    return false;
+}
+
+static bool is_system_library(const char *path)
+{
+    const char *name = text_basename(path);
+    if (name == path || !strstr(name, ".so") || starts(name, runtime_libraries, COUNT_OF(runtime_libraries)))
+        return false;
+    scoped_free char *folder = xasprintf("%.*s", (int)(name - path - 1), path);
+    char *last = strrchr(folder, '/');
+    if (last && strstr(last, "-linux-"))
+        *last = '\0';
+    for (size_t i = 0; i < COUNT_OF(library_folders); i++)
+        if (strcmp(folder, library_folders[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool is_skipped(const struct frame *frame)
+{
+    const char *texts[] = {frame->function, frame->file, frame->module ? text_basename(frame->module) : NULL};
+    for (size_t i = 0; skipping.pattern && i < COUNT_OF(texts); i++)
+        if (texts[i] && regexec(&skipping.regex, texts[i], 0, NULL, 0) == 0)
+            return true;
+    return false;
+}
+
+// A script in a `bin` folder, such as gunicorn or puma, only starts a package.
+static bool is_launcher(const struct frame *frame)
+{
+    return frame->script && frame->file && strstr(frame->file, "/bin/") && frame->function &&
+           *frame->function == '<' && !strchr(text_basename(frame->file), '.');
+}
+
+// A module whose other frames have lines was linked with a library that has none.
+static bool is_linked_in(const struct frame *frame, const struct frame *end)
+{
+    for (const struct frame *caller = frame + 1; !frame->file && frame->module && caller < end; caller++)
+        if (caller->file && caller->module && strcmp(caller->module, frame->module) == 0)
+            return true;
+    return frame->file && strcmp(text_basename(frame->file), "sqlite3.c") == 0;
+}
+
+static enum owner owner_of(const struct frame *frame, const struct frame *end)
+{
+    if (frame->wrapper || is_skipped(frame))
+        return OWNER_NOBODY;
+    if (contains(frame->file, package_folders, COUNT_OF(package_folders)) ||
+        contains(frame->module, package_folders, COUNT_OF(package_folders)))
+        return OWNER_PACKAGE;
+    if (frame->script)
+        return is_launcher(frame) || contains(frame->file, standard_folders, COUNT_OF(standard_folders))
+                   ? OWNER_STANDARD
+                   : OWNER_PROGRAM;
+    if (!frame->address)
+        return starts(frame->function, standard_packages, COUNT_OF(standard_packages)) ||
+                       (frame->function && *frame->function == '(')
+                   ? OWNER_STANDARD
+                   : OWNER_PROGRAM;
+    if (!frame->module || wrappers_starts_threads(frame->module))
+        return OWNER_STANDARD;
+    return is_system_library(frame->module) || is_linked_in(frame, end) ? OWNER_PACKAGE : OWNER_PROGRAM;
+}
+
+static uint32_t choose(struct stack *stack)
+{
+    const struct frame *first = stack_unwrapped(stack), *best = first, *last = first;
+    const struct frame *end =
+        stack->frames.items + (first->script ? stack->frames.count : wrappers_find_start_up(&stack->frames));
+    enum owner most = OWNER_NOBODY;
+    for (const struct frame *frame = first; frame < end && most != OWNER_PROGRAM; frame++) {
+        if (frame->script != first->script)
+            continue;
+        enum owner owner = owner_of(frame, end);
+        best = owner < most ? frame : best;
+        most = MIN(most, owner);
+        last = frame;
+    }
+    return (uint32_t)((most == OWNER_NOBODY && !first->wrapper ? last : best) - stack->frames.items) + 1;
+}
+
+const struct frame *stack_blamed(struct stack *stack)
+{
+    if (!stack_frames(stack)->count)
+        return NULL;
+    uint32_t before = stack->blamed;
+    if (!before || stack->skips < changes) {
+        stack->blamed = choose(stack);
+        stack->skips = changes;
+        if (changes && stack->location && stack->blamed != before) {
+            vec_push(&skipping.replaced, stack->location);
+            stack->location = frame_describe(&stack->frames.items[stack->blamed - 1]);
+        }
+    }
+    return &stack->frames.items[stack->blamed - 1];
+}
+
+const char *stack_location(struct stack *stack)
+{
+    const struct frame *frame = !stack->location || stack->skips < changes ? stack_blamed(stack) : NULL;
+    if (!stack->location)
+        stack->location = frame ? frame_describe(frame) : xstrdup("(unknown)");
+    return stack->location;
+}
+
+static bool holds(const char *field, const char *text)
+{
+    return field && strcasestr(field, text);
+}
+
+bool stack_matches(struct stack *stack, const char *text)
+{
+    vec_each (frame, stack_frames(stack))
+        if (holds(frame->function, text) || holds(frame->file, text) ||
+            (frame->module && holds(text_basename(frame->module), text)))
+            return true;
+    return holds(stack_location(stack), text);
+}
+
+bool blame_skip(const char *pattern, struct error *err)
+{
+    regex_t regex;
+    scoped_free char *all =
+        pattern ? xasprintf("%s%s(%s)", skipping.pattern ?: "", skipping.pattern ? "|" : "", pattern) : NULL;
+    if (pattern && !regex_compile(pattern, &regex, err)) // alone, so that an error quotes what was typed
+        return false;
+    if (pattern)
+        regfree(&regex);
+    if (all && !regex_compile(all, &regex, err))
+        return false;
+    if (skipping.pattern)
+        regfree(&skipping.regex);
+    free(skipping.pattern);
+    if ((skipping.pattern = TAKE(all)))
+        skipping.regex = regex;
+    changes++;
+    return true;
+}
+
+const char *blame_skipped(void)
+{
+    return skipping.pattern;
+}
+
+uint32_t blame_changes(void)
+{
+    return changes;
+}
