@@ -2,6 +2,9 @@
 
 #include "base/templates.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 static void check(const char *text, unsigned levels, const char *expected)
 {
     char *result = templates_drop(text, levels);
@@ -9,9 +12,8 @@ static void check(const char *text, unsigned levels, const char *expected)
     free(result);
 }
 
-static void only_arguments_are_dropped(void **state)
+TEST(only_arguments_are_dropped)
 {
-    (void)state;
     check("std::map<int, std::vector<char> >::at (a.cc:1) < f<T>", 0, "std::map<>::at (a.cc:1) < f<>");
     check("std::map<int, std::vector<char> >::at", 1, "std::map<int, std::vector<> >::at");
     check("Box<a->b, &operator> >::operator<< <int>", 0, "Box<>::operator<< <int>");
@@ -19,15 +21,14 @@ static void only_arguments_are_dropped(void **state)
     check("a<b, Shop.<init>, <module", 0, "a<b, Shop.<init>, <module");
 }
 
-static void nothing_is_added(void **state)
+TEST(nothing_is_added)
 {
-    (void)state;
     static const char *const pieces[] = {"a", "<", ">", " ", "operator", "-", "<b", ">"};
-    unsigned seed = 1;
+    uint64_t seed = 1;
     for (int round = 0; round < 5000; round++) {
         char text[128] = "", *end = text;
-        for (int count = rand_r(&seed) % 14; count > 0; count--)
-            end = stpcpy(end, pieces[rand_r(&seed) % 8]);
+        for (uint64_t count = next_random(&seed) % 14; count > 0; count--)
+            end = stpcpy(end, pieces[next_random(&seed) % 8]);
         char *result = templates_drop(text, (unsigned)round % 3);
         const char *rest = text;
         for (const char *letter = result; *letter; letter++, rest++)
