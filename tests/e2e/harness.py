@@ -52,6 +52,11 @@ def site_at(rows, source, tag):
     return found[0]
 
 
+def direct(rows):
+    """The sites whose own line calls the allocator."""
+    return [row for row in rows if row["location"].startswith(f"{row['frames'][0]['function']} (")]
+
+
 def until(condition, what="a condition"):
     """Waits for something that no handshake can signal, and gives its value."""
     deadline = time.monotonic() + TIMEOUT

@@ -6,7 +6,7 @@ import subprocess
 
 import allocators
 import pytest
-from harness import BUILD, SOURCES, fingerprint, line_of, need, site_at
+from harness import BUILD, SOURCES, direct, fingerprint, line_of, need, site_at
 
 VALUES = {"size": 320, "smaller": 300, "count": 3, "align": 64, "offset": 16, "length": 5, "0": 0}
 OLD_BYTES = VALUES["size"]
@@ -95,7 +95,7 @@ def test_destroying_a_heap_frees_its_blocks_and_no_others(lab, library):
 
     def kept():
         assert not inspector.answer("sites")["incomplete"]
-        return site_at(inspector.rows("sites"), "caller.c", "call")["live_bytes"]
+        return site_at(direct(inspector.rows("sites")), "caller.c", "call")["live_bytes"]
 
     for turn in range(3):
         heap = call(target, "mi_heap_new")

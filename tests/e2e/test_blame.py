@@ -177,9 +177,9 @@ def test_rows_of_one_location_are_told_apart(lab):
 
 
 def test_template_arguments_and_script_functions_are_shown_when_asked(lab):
-    target = service(lab, "growing")
-    brief, full = (lab.run("attach", target.pid, "-e", "wait 100ms", "-e", line).stdout for line in ("site 1", "site 1 full"))
-    assert re.search(r"std::\w+<>::", brief) and not re.search(r"<\w", brief) and re.search(r"<\w", full)
+    target = service(lab, "threads")
+    brief, full = (lab.run("attach", target.pid, "-e", line).stdout for line in ("threads 2", "threads 2 full"))
+    assert re.search(r"std::thread::\w+<>::", brief) and not re.search(r"<\w", brief) and re.search(r"<std::", full)
     script = lab.target("traceable", need("python3"), SOURCES / "service.py", 100, "leak")
     text = lab.run("attach", script.pid, "-e", "wait 200ms", "-e", "sites 1 full").stdout
     assert f"service.py:{line_of('service.py', 'leak')} in serve" in text

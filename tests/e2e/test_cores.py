@@ -312,7 +312,7 @@ def test_the_screen_the_prompt_and_http(lab):
 
     terminal = Terminal(lab, 110, 30).start("report", path, "--tui")
     terminal.wait_for(rf"meminspect  {target.pid} lost plain .*killed by SIGABRT  core file")
-    terminal.wait_for(r"^\[4 Maps\] 6 Heap  7 Types  8 Threads( +9 Holders)?$")
+    terminal.wait_for(r"^\[4 Maps\] 6 Heap  7 Types  8 Threads  9 Holders  0 Explain$")
     terminal.wait_for(r"\[heap\]")
     terminal.keys("6")
     terminal.wait_for("malloc in use")

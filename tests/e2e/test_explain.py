@@ -129,7 +129,7 @@ def test_many_findings_with_long_names_fit_one_screen(lab):
         os.ftruncate(fd, 33 << 20)
         for each in (maps := maps + [mmap.mmap(fd, 0)]):
             each[::4096] = b"x" * (len(each) // 4096)
-        first, second, third = (bytes([i]) * (20 << 20) for i in (1, 2, 3))
+        first, second, third, fourth = (bytes([i]) * (20 << 20) for i in range(1, 5))
         print("ready", flush=True)
         sys.stdin.read()"""
     target = lab.spawn(lab.program("traceable"), "/usr/bin/python3", "-c", script)

@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import fingerprint, site_at, state_of, until
+from harness import direct, fingerprint, site_at, state_of, until
 from steps import Stepper
 
 PATIENT = ("--max-pause", "20s")  # so that a busy machine does not end the agent's wait
@@ -17,7 +17,7 @@ def keep_blocks(target, function):
 
 def counted(inspector):
     answer = inspector.answer("sites")
-    return site_at(answer["rows"], "caller.c", "call")["live_bytes"], answer["incomplete"]
+    return site_at(direct(answer["rows"]), "caller.c", "call")["live_bytes"], answer["incomplete"]
 
 
 def own_code(pid):

@@ -109,6 +109,7 @@ def test_verdicts_agree_under_spikes_and_an_ended_process_has_no_time_left(lab):
     assert subject(rows, "leak")["time_left_ms"] > 0
     target.kill()
     inspector.rows("wait exit")
+    inspector.await_ticks(1)  # which records the end
     for rows in inspector.rows("trend"), report(lab, "rec", "trend")["rows"]:
         assert verdicts(rows, "leak") == ["growing"] and {row["time_left_ms"] for row in rows} == {None}
 

@@ -155,7 +155,7 @@ static void find_unshared(const target_list *members, struct target *parent, str
         (struct dfinding){
             .kind = FINDING_UNSHARED,
             .bytes = (int64_t)unsharing.copied_bytes,
-            .importance = (double)(unsharing.copied_bytes + unsharing.inherited_bytes / unsharing.workers) *
+            .importance = ((double)unsharing.copied_bytes + (double)unsharing.inherited_bytes / (double)unsharing.workers) *
                           1.25, // above each copy's holder
             .subject = subject,
             .headline =
