@@ -35,38 +35,38 @@ struct member {
     const char *location; // NULL unless sites are judged by location
 };
 
-static struct finding judge_sites(struct target *target, const struct member *members, size_t count)
+static struct assessment judge_sites(struct target *target, const struct member *members, size_t count)
 {
     struct trends *trends = trends_of(target);
     scoped_free const struct series **parts = xcalloc(count, sizeof *parts);
-    struct finding finding = {.subject = SUBJECT_SITE, .site = members[0].site};
+    struct assessment assessment = {.subject = SUBJECT_SITE, .site = members[0].site};
     double surviving_bytes_per_s = 0, max_life_ms = 0, blocks = 0;
     for (size_t i = 0; i < count; i++) {
         parts[i] = trends_site(trends, members[i].site->id);
         surviving_bytes_per_s += (double)trends_surviving(trends, members[i].site->id) / 1000;
         max_life_ms = fmax(max_life_ms, members[i].site->max_life_ms);
         blocks += (double)members[i].site->live_blocks;
-        finding.bytes = checked_add(finding.bytes, members[i].site->live_bytes);
+        assessment.bytes = checked_add(assessment.bytes, members[i].site->live_bytes);
     }
-    struct judgement *judgement = &finding.judgement;
-    *judgement =
-        findings_judge_counted(target, parts, count, findings_telling_bytes(target), finding.site->mapping);
+    struct judgement *judgement = &assessment.judgement;
+    *judgement = assessments_judge_counted(target, parts, count, assessments_telling_bytes(target),
+                                           assessment.site->mapping);
     if (judgement->verdict == VERDICT_STEADY && surviving_bytes_per_s > 0 &&
-        findings_rise(target, &(struct judgement){.bytes_per_s = surviving_bytes_per_s,
-                                                  .stretch = judgement->stretch}) >=
-            findings_telling_bytes(target)) {
+        assessments_rise(target, &(struct judgement){.bytes_per_s = surviving_bytes_per_s,
+                                                     .stretch = judgement->stretch}) >=
+            assessments_telling_bytes(target)) {
         *judgement = (struct judgement){VERDICT_GROWING, surviving_bytes_per_s,
                                         "some blocks far outlive the rest", judgement->stretch};
         // So do the objects that died after their promotion.
-        if (findings_await_old_collection(trends, judgement->stretch))
-            finding_doubt(&finding, AWAITS_OLD_COLLECTION);
+        if (assessments_await_old_collection(trends, judgement->stretch))
+            assessment_doubt(&assessment, AWAITS_OLD_COLLECTION);
     }
     const char *reason =
-        judgement->verdict == VERDICT_GROWING ? collector_site_reason(target, finding.site) : NULL;
+        judgement->verdict == VERDICT_GROWING ? collector_site_reason(target, assessment.site) : NULL;
     if (reason && (count == 1 || collector_site_reason(target, members[count - 1].site)))
-        finding_doubt(&finding, reason);
-    finding_allow_for_turnover(target, &finding, blocks, max_life_ms);
-    return finding;
+        assessment_doubt(&assessment, reason);
+    assessment_allow_for_turnover(target, &assessment, blocks, max_life_ms);
+    return assessment;
 }
 
 static int compare_places(const struct member *a, const struct member *b)
@@ -85,20 +85,20 @@ static double doubtful_growth(const struct judgement *judgement)
     return judgement->verdict == VERDICT_UNKNOWN ? fmax(0, judgement->bytes_per_s) : 0;
 }
 
-static int compare_findings(const void *left, const void *right)
+static int compare_assessments(const void *left, const void *right)
 {
-    const struct finding *a = left, *b = right;
+    const struct assessment *a = left, *b = right;
     int order = COMPARE(judgement_growth(&b->judgement), judgement_growth(&a->judgement))
                     ?: COMPARE(doubtful_growth(&b->judgement), doubtful_growth(&a->judgement));
     return order ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->site, b->site);
 }
 
-void site_verdicts_sort(finding_list *findings)
+void site_verdicts_sort(assessment_list *assessments)
 {
-    vec_sort(findings, compare_findings);
+    vec_sort(assessments, compare_assessments);
 }
 
-void site_verdicts_list(struct target *target, finding_list *findings)
+void site_verdicts_list(struct target *target, assessment_list *assessments)
 {
     const struct stats *stats = &target->snapshot.stats;
     bool split = trends_of(target)->split || stats->parts.count;
@@ -111,8 +111,9 @@ void site_verdicts_list(struct target *target, finding_list *findings)
         while (split && end < members.count &&
                compare_places(&members.items[first], &members.items[end]) == 0)
             end++;
-        struct finding *finding = vec_push(findings, judge_sites(target, &members.items[first], end - first));
-        finding->site = stats_site(stats, finding->site->id);
+        struct assessment *assessment =
+            vec_push(assessments, judge_sites(target, &members.items[first], end - first));
+        assessment->site = stats_site(stats, assessment->site->id);
     }
-    site_verdicts_sort(findings);
+    site_verdicts_sort(assessments);
 }

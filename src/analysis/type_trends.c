@@ -1,6 +1,6 @@
 #include "analysis/type_trends.h"
 
-#include "analysis/findings.h"
+#include "analysis/assessments.h"
 #include "analysis/latest_objects.h"
 #include "inspection/inspection.h"
 
@@ -81,7 +81,7 @@ struct judgement type_trends_judge(struct target *target, const char *name)
                                             .part_count = 1,
                                             .stretch = {0, trends->samples},
                                             .least_bytes = LEAST_BYTES,
-                                            .telling_bytes = findings_telling_bytes(target)});
+                                            .telling_bytes = assessments_telling_bytes(target)});
 }
 
 size_t type_trends_recent(struct target *target, const char *name, double *values, size_t max)

@@ -33,43 +33,45 @@ const char *subject_name(enum subject subject)
 // growing sites together, their verdict is the heap's too.
 static void follow_sites(struct target *target, struct judgement *heap)
 {
-    if (findings_rise(target, heap) <= 2 * findings_telling_bytes(target))
+    if (assessments_rise(target, heap) <= 2 * assessments_telling_bytes(target))
         return;
     double bytes_per_s = 0;
-    scoped_vec finding_list sites = {0};
+    scoped_vec assessment_list sites = {0};
     site_verdicts_list(target, &sites);
-    vec_each (finding, &sites)
-        bytes_per_s += finding->site->mapping ? 0 : judgement_growth(&finding->judgement);
+    vec_each (assessment, &sites)
+        bytes_per_s += assessment->site->mapping ? 0 : judgement_growth(&assessment->judgement);
     if (bytes_per_s >= heap->bytes_per_s / 8 && bytes_per_s <= 2 * heap->bytes_per_s)
         *heap = (struct judgement){VERDICT_GROWING, bytes_per_s, "as its sites are", heap->stretch};
 }
 
-static struct finding judge_heap(struct target *target)
+static struct assessment judge_heap(struct target *target)
 {
     const struct trends *trends = trends_of(target);
     const struct series *series = &trends->heap;
-    struct finding finding = {
+    struct assessment assessment = {
         .subject = SUBJECT_HEAP,
-        .judgement = findings_judge_counted(target, &series, 1, 2 * findings_telling_bytes(target), false),
+        .judgement =
+            assessments_judge_counted(target, &series, 1, 2 * assessments_telling_bytes(target), false),
         .bytes = target->snapshot.counted ? target->snapshot.stats.live_bytes : UNKNOWN};
     double max_life_ms = 0;
     vec_each (site, &target->snapshot.stats.sites)
         max_life_ms = fmax(max_life_ms, site->max_life_ms);
-    if (finding.judgement.verdict == VERDICT_GROWING &&
-        site_verdicts_collector_gain(target, false, finding.judgement.stretch.from) >
-            COLLECTOR_SITES_SHARE * findings_rise(target, &finding.judgement))
-        finding_doubt(&finding, "rising, but mostly by the collector's own tables");
-    if (finding.judgement.verdict != VERDICT_GROWING)
-        follow_sites(target, &finding.judgement);
-    finding_allow_for_turnover(target, &finding, (double)target->snapshot.stats.live_blocks, max_life_ms);
-    return finding;
+    if (assessment.judgement.verdict == VERDICT_GROWING &&
+        site_verdicts_collector_gain(target, false, assessment.judgement.stretch.from) >
+            COLLECTOR_SITES_SHARE * assessments_rise(target, &assessment.judgement))
+        assessment_doubt(&assessment, "rising, but mostly by the collector's own tables");
+    if (assessment.judgement.verdict != VERDICT_GROWING)
+        follow_sites(target, &assessment.judgement);
+    assessment_allow_for_turnover(target, &assessment, (double)target->snapshot.stats.live_blocks,
+                                  max_life_ms);
+    return assessment;
 }
 
-static struct finding judge_runtime_heap(struct target *target)
+static struct assessment judge_runtime_heap(struct target *target)
 {
     const struct trends *trends = trends_of(target);
     const struct series *floor = &trends->collector.floor;
-    return (struct finding){
+    return (struct assessment){
         .subject = SUBJECT_RUNTIME_HEAP,
         .judgement = collector_trends_judge(&trends->collector, &trends->clock, trends_whole(trends)),
         .bytes = floor->points.count ? (int64_t)fmin(series_last(floor), 0x1p62) : UNKNOWN};
@@ -99,17 +101,17 @@ static bool garbage_may_explain(struct target *target, const struct judgement *g
         room_bytes = heap_room(collector);
     if (collector->kind == COLLECTOR_OF_BLOCKS && target->snapshot.counted && (seen.due || seen.latest >= 0))
         room_bytes = GARBAGE_OVERHEAD * (double)target->snapshot.stats.peak_bytes;
-    return findings_rise(target, growth) <= room_bytes &&
+    return assessments_rise(target, growth) <= room_bytes &&
            judge_heap(target).judgement.verdict != VERDICT_GROWING;
 }
 
 // A runtime maps its heap as it needs it.
-static void allow_for_garbage_in_mappings(struct target *target, finding_list *sites)
+static void allow_for_garbage_in_mappings(struct target *target, assessment_list *sites)
 {
-    vec_each (finding, sites)
-        if (finding->site->mapping && finding->judgement.verdict == VERDICT_GROWING &&
-            garbage_may_explain(target, &finding->judgement))
-            finding_doubt(finding, GARBAGE_REASON);
+    vec_each (assessment, sites)
+        if (assessment->site->mapping && assessment->judgement.verdict == VERDICT_GROWING &&
+            garbage_may_explain(target, &assessment->judgement))
+            assessment_doubt(assessment, GARBAGE_REASON);
     site_verdicts_sort(sites);
 }
 
@@ -117,15 +119,15 @@ static void allow_for_garbage_in_mappings(struct target *target, finding_list *s
 // them rises about as fast as a growing heap, it grows too.
 static void follow_heap(struct target *target, struct judgement *size, double least_bytes)
 {
-    if (!target->snapshot.counted || findings_rise(target, size) <= least_bytes)
+    if (!target->snapshot.counted || assessments_rise(target, size) <= least_bytes)
         return;
-    struct finding heap = judge_heap(target);
+    struct assessment heap = judge_heap(target);
     double bytes_per_s = judgement_growth(&heap.judgement);
     if (size->bytes_per_s >= bytes_per_s / 2 && size->bytes_per_s <= 2 * bytes_per_s)
         *size = (struct judgement){VERDICT_GROWING, size->bytes_per_s, "as the heap is", size->stretch};
 }
 
-static struct finding judge_size(struct target *target, enum subject subject)
+static struct assessment judge_size(struct target *target, enum subject subject)
 {
     const struct trends *trends = trends_of(target);
     bool rss = subject == SUBJECT_RSS;
@@ -138,67 +140,70 @@ static struct finding judge_size(struct target *target, enum subject subject)
         .least_bytes = MAX(PROCESS_LEAST_BYTES, PROCESS_LEAST_SHARE * series_last(series)),
         .resident = rss ? NULL : &trends->rss,
     };
-    struct finding finding = {.subject = subject,
-                              .judgement = findings_judge(trends, &evidence, true),
-                              .bytes = rss ? target->snapshot.rss_bytes : target->snapshot.vsz_bytes};
-    if (finding.judgement.verdict != VERDICT_GROWING) {
-        follow_heap(target, &finding.judgement, evidence.least_bytes);
-        return finding;
+    struct assessment assessment = {.subject = subject,
+                                    .judgement = assessments_judge(trends, &evidence, true),
+                                    .bytes = rss ? target->snapshot.rss_bytes : target->snapshot.vsz_bytes};
+    if (assessment.judgement.verdict != VERDICT_GROWING) {
+        follow_heap(target, &assessment.judgement, evidence.least_bytes);
+        return assessment;
     }
-    finding.turnover = finding.judgement.bytes_per_s < FRAGMENTATION_SHARE * turnover_bytes_per_s(target);
-    if (finding.turnover)
-        finding_doubt(&finding, "rising, by little beside the blocks that are being replaced");
-    else if (garbage_may_explain(target, &finding.judgement))
-        finding_doubt(&finding, GARBAGE_REASON);
-    return finding;
+    assessment.turnover =
+        assessment.judgement.bytes_per_s < FRAGMENTATION_SHARE * turnover_bytes_per_s(target);
+    if (assessment.turnover)
+        assessment_doubt(&assessment, "rising, by little beside the blocks that are being replaced");
+    else if (garbage_may_explain(target, &assessment.judgement))
+        assessment_doubt(&assessment, GARBAGE_REASON);
+    return assessment;
 }
 
-bool verdicts_has_runtime_limit(struct target *target, const struct finding *finding)
+bool verdicts_has_runtime_limit(struct target *target, const struct assessment *assessment)
 {
-    return finding->subject == SUBJECT_RUNTIME_HEAP && trends_of(target)->collector.latest.limit_bytes > 0;
+    return assessment->subject == SUBJECT_RUNTIME_HEAP && trends_of(target)->collector.latest.limit_bytes > 0;
 }
 
 // NAN if no limit applies: address space is not what a memory limit counts.
-static double room_left(struct target *target, const struct finding *finding)
+static double room_left(struct target *target, const struct assessment *assessment)
 {
     const struct trends *trends = trends_of(target);
-    if (verdicts_has_runtime_limit(target, finding)) {
-        double unseen_bytes = judgement_growth(&finding->judgement) *
+    if (verdicts_has_runtime_limit(target, assessment)) {
+        double unseen_bytes = judgement_growth(&assessment->judgement) *
                               collector_trends_overflow_s(&trends->collector, series_last(&trends->clock));
-        return fmax(0, (double)trends->collector.latest.limit_bytes - (double)finding->bytes - unseen_bytes);
+        return fmax(0,
+                    (double)trends->collector.latest.limit_bytes - (double)assessment->bytes - unseen_bytes);
     }
-    bool takes_memory = finding->subject != SUBJECT_VSZ && !(finding->site && finding->site->mapping);
+    bool takes_memory =
+        assessment->subject != SUBJECT_VSZ && !(assessment->site && assessment->site->mapping);
     return takes_memory && trends->limit.limit_bytes ? (double)trends->limit.headroom_bytes : NAN;
 }
 
 // A JVM may put its old collection off until the heap is nearly full, so say what is at stake meanwhile. The
 // text lasts as long as the target, and each call renews it.
-static const char *untested_reason(struct target *target, const struct finding *finding)
+static const char *untested_reason(struct target *target, const struct assessment *assessment)
 {
     static const struct slot_type reason_slot = {.size = REASON_BYTES};
     char *reason = target_slot(target, &reason_slot);
-    double bytes_per_s = finding->judgement.bytes_per_s,
-           left_ms = 1000 * room_left(target, finding) / bytes_per_s;
+    double bytes_per_s = assessment->judgement.bytes_per_s,
+           left_ms = 1000 * room_left(target, assessment) / bytes_per_s;
     if (*target->snapshot.ended || !isfinite(left_ms))
-        return finding->judgement.reason;
+        return assessment->judgement.reason;
     snprintf(reason, REASON_BYTES,
              "garbage, or a leak of %s/s with %s left: an old collection will tell (`types gc`)",
              format_size(bytes_per_s).text, format_duration(left_ms).text);
     return reason;
 }
 
-static struct finding with_time_left(struct target *target, struct finding finding)
+static struct assessment with_time_left(struct target *target, struct assessment assessment)
 {
-    if (finding.subject == SUBJECT_RUNTIME_HEAP && collector_trends_is_untested(&finding.judgement))
-        finding.judgement.reason = untested_reason(target, &finding);
-    double bytes_per_s = judgement_growth(&finding.judgement);
-    finding.time_left_ms = bytes_per_s > 0 && !*target->snapshot.ended
-                               ? round(1000 * room_left(target, &finding) / bytes_per_s)
-                               : NAN;
-    return finding;
+    if (assessment.subject == SUBJECT_RUNTIME_HEAP && collector_trends_is_untested(&assessment.judgement))
+        assessment.judgement.reason = untested_reason(target, &assessment);
+    double bytes_per_s = judgement_growth(&assessment.judgement);
+    assessment.time_left_ms = bytes_per_s > 0 && !*target->snapshot.ended
+                                  ? round(1000 * room_left(target, &assessment) / bytes_per_s)
+                                  : NAN;
+    return assessment;
 }
 
-struct finding verdicts_whole(struct target *target, enum subject subject)
+struct assessment verdicts_whole(struct target *target, enum subject subject)
 {
     return with_time_left(target, subject == SUBJECT_HEAP           ? judge_heap(target)
                                   : subject == SUBJECT_RUNTIME_HEAP ? judge_runtime_heap(target)
@@ -210,34 +215,34 @@ bool verdicts_has_runtime_heap(struct target *target)
     return trends_of(target)->collector.latest.kind == COLLECTOR_OF_HEAP;
 }
 
-void verdicts_list(struct target *target, finding_list *findings)
+void verdicts_list(struct target *target, assessment_list *assessments)
 {
-    vec_push(findings, verdicts_whole(target, SUBJECT_RSS));
-    vec_push(findings, verdicts_whole(target, SUBJECT_VSZ));
+    vec_push(assessments, verdicts_whole(target, SUBJECT_RSS));
+    vec_push(assessments, verdicts_whole(target, SUBJECT_VSZ));
     if (target->snapshot.counted)
-        vec_push(findings, verdicts_whole(target, SUBJECT_HEAP));
+        vec_push(assessments, verdicts_whole(target, SUBJECT_HEAP));
     if (verdicts_has_runtime_heap(target))
-        vec_push(findings, verdicts_whole(target, SUBJECT_RUNTIME_HEAP));
+        vec_push(assessments, verdicts_whole(target, SUBJECT_RUNTIME_HEAP));
     if (!target->snapshot.counted)
         return;
-    scoped_vec finding_list sites = {0};
+    scoped_vec assessment_list sites = {0};
     site_verdicts_list(target, &sites);
     if (verdicts_has_runtime_heap(target))
         allow_for_garbage_in_mappings(target, &sites);
     vec_each (site, &sites)
-        vec_push(findings, with_time_left(target, *site));
+        vec_push(assessments, with_time_left(target, *site));
 }
 
-bool verdicts_is_open(struct target *target, const struct finding *finding)
+bool verdicts_is_open(struct target *target, const struct assessment *assessment)
 {
     const struct trends *trends = trends_of(target);
-    const struct judgement *judgement = &finding->judgement;
-    if (judgement->verdict != VERDICT_UNKNOWN || finding->turnover)
+    const struct judgement *judgement = &assessment->judgement;
+    if (judgement->verdict != VERDICT_UNKNOWN || assessment->turnover)
         return false;
-    if (finding->subject == SUBJECT_RUNTIME_HEAP)
+    if (assessment->subject == SUBJECT_RUNTIME_HEAP)
         return collector_trends_is_busy(&trends->collector,
                                         (struct stretch){trends->samples / 4, trends->samples});
-    return !(judgement->bytes_per_s * VERDICTS_WAIT_MS / 1000 < findings_telling_bytes(target));
+    return !(judgement->bytes_per_s * VERDICTS_WAIT_MS / 1000 < assessments_telling_bytes(target));
 }
 
 bool verdicts_are_ready(struct target *target)
@@ -246,13 +251,13 @@ bool verdicts_are_ready(struct target *target)
     struct stretch stretch = target->snapshot.tracing ? trends_counted(trends) : trends_whole(trends);
     if (stretch.to - stretch.from < SETTLED_SAMPLES_MIN)
         return false;
-    scoped_vec finding_list findings = {0};
-    verdicts_list(target, &findings);
+    scoped_vec assessment_list assessments = {0};
+    verdicts_list(target, &assessments);
     bool open = false;
-    vec_each (finding, &findings) {
-        if (finding->judgement.verdict == VERDICT_GROWING)
+    vec_each (assessment, &assessments) {
+        if (assessment->judgement.verdict == VERDICT_GROWING)
             return true;
-        open |= verdicts_is_open(target, finding);
+        open |= verdicts_is_open(target, assessment);
     }
     return !open;
 }

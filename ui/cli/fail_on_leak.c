@@ -28,24 +28,24 @@ bool fail_on_leak_is_wanted(void)
     return wanted;
 }
 
-static const char *name_of(const struct finding *finding)
+static const char *name_of(const struct assessment *assessment)
 {
-    return finding->site ? stack_location(finding->site->stack) : subject_name(finding->subject);
+    return assessment->site ? stack_location(assessment->site->stack) : subject_name(assessment->subject);
 }
 
 // The runtime's heap says the most, then the fastest site, the heap, and RSS.
-static bool says_more(const struct finding *finding, const struct finding *than)
+static bool says_more(const struct assessment *assessment, const struct assessment *than)
 {
     static const int ranks[] = {[SUBJECT_VSZ] = 0,
                                 [SUBJECT_RSS] = 1,
                                 [SUBJECT_HEAP] = 2,
                                 [SUBJECT_SITE] = 3,
                                 [SUBJECT_RUNTIME_HEAP] = 4};
-    return !than || ranks[finding->subject] > ranks[than->subject];
+    return !than || ranks[assessment->subject] > ranks[than->subject];
 }
 
 // An exit status of 0 must not pass for an all-clear where there is none.
-static void mention_doubts(struct target *target, const finding_list *findings)
+static void mention_doubts(struct target *target, const assessment_list *assessments)
 {
     pid_t pid = target->snapshot.pid;
     if (trends_of(target)->samples < VERDICT_SAMPLES_MIN) {
@@ -53,20 +53,20 @@ static void mention_doubts(struct target *target, const finding_list *findings)
             "--fail-on-leak had too few samples of pid %d to judge; run longer, or shorten --interval", pid);
         return;
     }
-    const struct finding *open = NULL;
-    vec_each (finding, findings)
-        if (verdicts_is_open(target, finding) && says_more(finding, open))
-            open = finding;
+    const struct assessment *open = NULL;
+    vec_each (assessment, assessments)
+        if (verdicts_is_open(target, assessment) && says_more(assessment, open))
+            open = assessment;
     if (open)
         progress_notice("--fail-on-leak could not judge %s of pid %d (%s); run longer", name_of(open), pid,
                         open->judgement.reason);
 }
 
-static void mention_growth(struct target *target, const struct finding *finding)
+static void mention_growth(struct target *target, const struct assessment *assessment)
 {
-    const char *reason = finding->judgement.reason;
-    progress_notice("pid %d leaks: %s grows by %s a second%s%s", target->snapshot.pid, name_of(finding),
-                    format_size(finding->judgement.bytes_per_s).text, reason ? "; " : "", reason ?: "");
+    const char *reason = assessment->judgement.reason;
+    progress_notice("pid %d leaks: %s grows by %s a second%s%s", target->snapshot.pid, name_of(assessment),
+                    format_size(assessment->judgement.bytes_per_s).text, reason ? "; " : "", reason ?: "");
 }
 
 static void judge(struct target *target)
@@ -82,17 +82,17 @@ static void judge(struct target *target)
     if (target_can(target, TARGET_SAVED)) // nothing can grow in it
         return;
     trends_finish(target);
-    scoped_vec finding_list findings = {0};
-    verdicts_list(target, &findings);
-    const struct finding *worst = NULL;
-    vec_each (finding, &findings)
-        if (finding->judgement.verdict == VERDICT_GROWING && says_more(finding, worst))
-            worst = finding;
+    scoped_vec assessment_list assessments = {0};
+    verdicts_list(target, &assessments);
+    const struct assessment *worst = NULL;
+    vec_each (assessment, &assessments)
+        if (assessment->judgement.verdict == VERDICT_GROWING && says_more(assessment, worst))
+            worst = assessment;
     if (worst) {
         target->inspection->leak_found = true;
         mention_growth(target, worst);
     } else if (!lost && target == target->inspection->targets.items[0]) {
-        mention_doubts(target, &findings);
+        mention_doubts(target, &assessments);
     }
 }
 

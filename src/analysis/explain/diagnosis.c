@@ -184,7 +184,7 @@ static bool is_idle(struct target *target)
 static bool is_plain(struct diagnosis *diagnosis)
 {
     draw_findings(diagnosis);
-    const struct dfinding *first = diagnosis->findings.list.items;
+    const struct finding *first = diagnosis->findings.list.items;
     if (!diagnosis->findings.list.count || first->kind == FINDING_UNEXPLAINED)
         return false;
     if (first->kind == FINDING_GROWING)

@@ -41,9 +41,10 @@ void observation_deinit(struct observation *observation)
     vec_deinit(&observation->verdicts);
 }
 
-const struct finding *observation_verdict(const struct observation *observation, enum subject subject)
+const struct assessment *observation_verdict(const struct observation *observation, enum subject subject)
 {
-    static const struct finding none = {.judgement.bytes_per_s = NAN, .bytes = UNKNOWN, .time_left_ms = NAN};
+    static const struct assessment none = {
+        .judgement.bytes_per_s = NAN, .bytes = UNKNOWN, .time_left_ms = NAN};
     vec_each (verdict, &observation->verdicts)
         if (verdict->subject == subject)
             return verdict;
@@ -67,7 +68,7 @@ const char *observation_size(const struct observation *observation, uint64_t byt
                            100 * (double)bytes / (double)rss_bytes);
 }
 
-void observation_find(const struct observation *observation, struct dfinding finding)
+void observation_find(const struct observation *observation, struct finding finding)
 {
     struct notes *text = &observation->findings->text;
     finding.target = observation->target;
@@ -116,7 +117,7 @@ const char *observation_holder_command(const struct observation *observation, co
 
 static int compare_findings(const void *left, const void *right)
 {
-    const struct dfinding *a = left, *b = right;
+    const struct finding *a = left, *b = right;
     return COMPARE(b->importance, a->importance) ?: COMPARE(a->kind, b->kind) ?: COMPARE(a->target->snapshot.pid, b->target->snapshot.pid);
 }
 

@@ -24,7 +24,7 @@ enum finding_kind {
 extern const char *const finding_kind_names[FINDING_KINDS];
 
 // A figure that does not apply is 0.
-struct dfinding {
+struct finding {
     enum finding_kind kind;
     struct target *target;
     int64_t bytes;
@@ -45,7 +45,7 @@ struct dfinding {
 };
 
 struct findings {
-    VEC(struct dfinding) list;
+    VEC(struct finding) list;
     struct notes text;
 };
 
@@ -54,7 +54,7 @@ struct findings {
 // What is known of one process, from which its findings are drawn.
 struct observation {
     struct target *target;
-    finding_list verdicts;
+    assessment_list verdicts;
     const struct surveys *surveys;
     const struct survey *latest; // of those; an empty one if there is none
     struct findings *findings;
@@ -64,14 +64,14 @@ struct observation {
 void observation_init(struct observation *observation, struct target *target, struct findings *findings);
 void observation_deinit(struct observation *observation);
 // The verdict on a figure of the whole process; `unknown` if it has no such figure.
-const struct finding *observation_verdict(const struct observation *observation, enum subject subject);
+const struct assessment *observation_verdict(const struct observation *observation, enum subject subject);
 // For how long the target has been sampled.
 double observation_ms(const struct observation *observation);
 // "301M (73%)", as a share of the latest survey's RSS.
 const char *observation_size(const struct observation *observation, uint64_t bytes);
 
 // Adds a finding about the observed target.
-void observation_find(const struct observation *observation, struct dfinding finding);
+void observation_find(const struct observation *observation, struct finding finding);
 // Whether the target has a finding with this subject, or at this location.
 bool observation_has_found(const struct observation *observation, const char *subject, const char *location);
 

@@ -7,13 +7,13 @@ static void add_gap(const struct observation *observation, uint64_t bytes, const
                     const char *headline, const char *evidence, const char *command)
 {
     observation_find(observation,
-                     (struct dfinding){.kind = FINDING_UNEXPLAINED,
-                                       .bytes = (int64_t)bytes,
-                                       .importance = 1 + (double)bytes / 2,
-                                       .subject = subject,
-                                       .headline = headline,
-                                       .evidence = notes_keep(&observation->findings->text, evidence),
-                                       .command = command});
+                     (struct finding){.kind = FINDING_UNEXPLAINED,
+                                      .bytes = (int64_t)bytes,
+                                      .importance = 1 + (double)bytes / 2,
+                                      .subject = subject,
+                                      .headline = headline,
+                                      .evidence = notes_keep(&observation->findings->text, evidence),
+                                      .command = command});
 }
 
 static uint64_t explained_bytes(const struct observation *observation)

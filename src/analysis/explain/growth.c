@@ -47,7 +47,7 @@ static void find_holder(const struct holder_list *list, uint32_t site, struct gr
     }
 }
 
-static void add_site(const struct survey *survey, const struct finding *verdict, growth_list *growths)
+static void add_site(const struct survey *survey, const struct assessment *verdict, growth_list *growths)
 {
     struct growth place = {0}, *growth = NULL;
     find_holder(&survey->runtime, verdict->site->id, &place);
@@ -111,10 +111,10 @@ static void list_by_sites(const struct observation *observation, growth_list *gr
 static const enum subject wholes[] = {SUBJECT_RUNTIME_HEAP, SUBJECT_RSS, SUBJECT_HEAP};
 
 // The verdict on a whole figure that grows, or NULL.
-static const struct finding *find_growing(const struct observation *observation)
+static const struct assessment *find_growing(const struct observation *observation)
 {
     for (size_t i = 0; i < COUNT_OF(wholes); i++) {
-        const struct finding *verdict = observation_verdict(observation, wholes[i]);
+        const struct assessment *verdict = observation_verdict(observation, wholes[i]);
         if (verdict->judgement.verdict == VERDICT_GROWING &&
             (wholes[i] == SUBJECT_RUNTIME_HEAP || !is_warm_up(observation, verdict->judgement.bytes_per_s)))
             return verdict;
@@ -123,10 +123,10 @@ static const struct finding *find_growing(const struct observation *observation)
 }
 
 // The verdict on a whole figure that may be growing, or NULL.
-static const struct finding *find_doubtful(const struct observation *observation)
+static const struct assessment *find_doubtful(const struct observation *observation)
 {
     for (size_t i = 0; i < COUNT_OF(wholes); i++) {
-        const struct finding *verdict = observation_verdict(observation, wholes[i]);
+        const struct assessment *verdict = observation_verdict(observation, wholes[i]);
         if (verdict->bytes == UNKNOWN && verdict->subject != SUBJECT_RUNTIME_HEAP)
             continue;
         if (verdicts_is_open(observation->target, verdict) &&
@@ -176,7 +176,7 @@ bool growth_needs_survey(const struct observation *observation)
 {
     scoped_vec growth_list growths = {0};
     list_growths(observation, &growths);
-    const struct finding *growing = find_growing(observation);
+    const struct assessment *growing = find_growing(observation);
     double wanted = MAX(total_rate(&growths, false), growing ? growing->judgement.bytes_per_s : 0);
     if (wanted > 0)
         return observation->surveys->count < 2 && total_rate(&growths, true) < wanted / 2;
@@ -197,7 +197,7 @@ bool growth_has_outdated_survey(const struct observation *observation)
         if (growth->holder &&
             growth->bytes_per_s * age_s > OUTDATED_SHARE * (double)growth->holder->retained_bytes)
             return true;
-    const struct finding *rss = observation_verdict(observation, SUBJECT_RSS);
+    const struct assessment *rss = observation_verdict(observation, SUBJECT_RSS);
     return !growths.count &&
            judgement_growth(&rss->judgement) * age_s > OUTDATED_SHARE * (double)latest->rss_bytes;
 }
@@ -206,7 +206,7 @@ bool growth_has_outdated_survey(const struct observation *observation)
 static double time_left_ms(const struct observation *observation, double bytes_per_s, bool in_runtime_heap)
 {
     const struct trends *trends = trends_of(observation->target);
-    const struct finding *floor = observation_verdict(observation, SUBJECT_RUNTIME_HEAP);
+    const struct assessment *floor = observation_verdict(observation, SUBJECT_RUNTIME_HEAP);
     int64_t limit_bytes = trends->collector.latest.limit_bytes;
     int64_t used_bytes = MAX(floor->bytes, observation->latest->runtime.total_bytes);
     double room = trends->limit.limit_bytes ? (double)trends->limit.headroom_bytes : NAN;
@@ -237,16 +237,16 @@ static void add_growth(const struct observation *observation, const struct growt
 {
     const struct holder *holder = growth->holder;
     struct findings *findings = observation->findings;
-    struct dfinding finding = {.kind = FINDING_GROWING,
-                               .bytes = holder ? holder->retained_bytes : growth->site_bytes,
-                               .bytes_per_s = growth->bytes_per_s,
-                               .time_left_ms = time_left_ms(observation, whole_bytes_per_s,
-                                                            growth->list == &observation->latest->runtime),
-                               .evidence = describe_evidence(observation, growth),
-                               .stack = growth->stack,
-                               .location = holder ? holder->sites[0].location : NULL,
-                               .estimated = growth->stack ? observation->target->snapshot.stats.estimated
-                                                          : growth->list->notes.estimated};
+    struct finding finding = {.kind = FINDING_GROWING,
+                              .bytes = holder ? holder->retained_bytes : growth->site_bytes,
+                              .bytes_per_s = growth->bytes_per_s,
+                              .time_left_ms = time_left_ms(observation, whole_bytes_per_s,
+                                                           growth->list == &observation->latest->runtime),
+                              .evidence = describe_evidence(observation, growth),
+                              .stack = growth->stack,
+                              .location = holder ? holder->sites[0].location : NULL,
+                              .estimated = growth->stack ? observation->target->snapshot.stats.estimated
+                                                         : growth->list->notes.estimated};
     const char *state = NULL;
     if (holder && holder->kind != HOLDER_UNREACHABLE) {
         finding.subject = holder->name;
@@ -276,7 +276,7 @@ static struct stack *fastest_mapping(const struct observation *observation)
 }
 
 // Growth that no block of malloc's and no holder accounts for.
-static void add_remainder(const struct observation *observation, const struct finding *verdict,
+static void add_remainder(const struct observation *observation, const struct assessment *verdict,
                           double bytes_per_s)
 {
     enum part part = verdict->subject == SUBJECT_RSS ? gains_largest_part(observation->surveys) : PARTS;
@@ -285,7 +285,7 @@ static void add_remainder(const struct observation *observation, const struct fi
         verdicts_has_runtime_heap(observation->target) && observation->latest->has_runtime &&
         observation->surveys->count > 1)
         return;
-    struct dfinding finding = {
+    struct finding finding = {
         .bytes = verdict->bytes, .subject = subject_name(verdict->subject), .command = "rss"};
     if (part != PARTS)
         finding = resident_describe_part(observation, part);
@@ -311,7 +311,7 @@ static void add_remainder(const struct observation *observation, const struct fi
 }
 
 // Two surveys in which nothing has grown settle it.
-static void add_doubt(const struct observation *observation, const struct finding *verdict)
+static void add_doubt(const struct observation *observation, const struct assessment *verdict)
 {
     const struct survey *latest = observation->latest;
     if ((latest->has_runtime || latest->has_native) && observation->surveys->count > 1 &&
@@ -319,16 +319,16 @@ static void add_doubt(const struct observation *observation, const struct findin
         return;
     observation_find(
         observation,
-        (struct dfinding){.kind = FINDING_UNEXPLAINED,
-                          .importance = 1 + fmax(0, rise_of(observation, verdict->judgement.bytes_per_s)),
-                          .subject = subject_name(verdict->subject),
-                          .headline = findings_format(
-                              observation->findings, "%s was too short to tell whether its %s grows",
-                              format_duration(observation_ms(observation)).text,
-                              verdict->subject == SUBJECT_RSS ? "RSS" : subject_name(verdict->subject)),
-                          .evidence = verdict->judgement.reason,
-                          .command = "explain 60s",
-                          .awaits_verdict = true});
+        (struct finding){.kind = FINDING_UNEXPLAINED,
+                         .importance = 1 + fmax(0, rise_of(observation, verdict->judgement.bytes_per_s)),
+                         .subject = subject_name(verdict->subject),
+                         .headline = findings_format(
+                             observation->findings, "%s was too short to tell whether its %s grows",
+                             format_duration(observation_ms(observation)).text,
+                             verdict->subject == SUBJECT_RSS ? "RSS" : subject_name(verdict->subject)),
+                         .evidence = verdict->judgement.reason,
+                         .command = "explain 60s",
+                         .awaits_verdict = true});
 }
 
 void growth_find(const struct observation *observation)
@@ -341,7 +341,7 @@ void growth_find(const struct observation *observation)
     vec_each (growth, &growths)
         if (growth->bytes_per_s >= MINOR_SHARE * fastest)
             add_growth(observation, growth, explained);
-    const struct finding *growing = find_growing(observation), *doubtful = find_doubtful(observation);
+    const struct assessment *growing = find_growing(observation), *doubtful = find_doubtful(observation);
     double remainder = growing ? growing->judgement.bytes_per_s - explained : 0;
     if (remainder > 2 * explained &&
         rise_of(observation, remainder) >= (explained ? RISE_BYTES_MIN : RISE_BYTES_MIN / 4))

@@ -75,13 +75,13 @@ void neighbours_find(const target_list *members, struct findings *findings)
         return;
     observation_find(
         &(struct observation){.target = first, .findings = findings},
-        (struct dfinding){.kind = FINDING_CGROUP,
-                          .bytes = (int64_t)bytes,
-                          .subject = subject,
-                          .headline = findings_format(findings, "%s of its cgroup's %s is taken by %s",
-                                                      SIZE(bytes), SIZE(limit), subject),
-                          .evidence =
-                              findings_format(findings, "the cgroup uses %s, of which this process has %s",
-                                              SIZE(usage.used_bytes), SIZE(usage.own_bytes)),
-                          .command = "rss"});
+        (struct finding){.kind = FINDING_CGROUP,
+                         .bytes = (int64_t)bytes,
+                         .subject = subject,
+                         .headline = findings_format(findings, "%s of its cgroup's %s is taken by %s",
+                                                     SIZE(bytes), SIZE(limit), subject),
+                         .evidence =
+                             findings_format(findings, "the cgroup uses %s, of which this process has %s",
+                                             SIZE(usage.used_bytes), SIZE(usage.own_bytes)),
+                         .command = "rss"});
 }

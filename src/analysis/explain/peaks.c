@@ -30,14 +30,14 @@ void peaks_find_oom(const struct observation *observation)
     const struct site_stats *site = largest_site(&snapshot->stats);
     const char *killed = verdict == OOM_YES ? "Killed for memory" : "Probably killed for memory";
     double last_rss = series_last(&trends_of(observation->target)->rss);
-    struct dfinding finding = {.kind = FINDING_OOM,
-                               .importance = INFINITY,
-                               .bytes = site ? site->live_bytes : (int64_t)last_rss,
-                               .subject = site ? stack_location(site->stack) : "rss",
-                               .evidence = snapshot->ended,
-                               .stack = site ? site->stack : NULL,
-                               .command = site ? "sites full 3" : "trend",
-                               .estimated = snapshot->stats.estimated};
+    struct finding finding = {.kind = FINDING_OOM,
+                              .importance = INFINITY,
+                              .bytes = site ? site->live_bytes : (int64_t)last_rss,
+                              .subject = site ? stack_location(site->stack) : "rss",
+                              .evidence = snapshot->ended,
+                              .stack = site ? site->stack : NULL,
+                              .command = site ? "sites full 3" : "trend",
+                              .estimated = snapshot->stats.estimated};
     finding.headline = site ? findings_format(observation->findings, "%s: %s held %s then", killed,
                                               finding.subject, SIZE(site->live_bytes))
                             : findings_format(observation->findings, "%s: its RSS was last seen at %s",
@@ -97,20 +97,20 @@ static bool find_counted_spike(const struct observation *observation)
         return false;
     observation_find(
         observation,
-        (struct dfinding){
-            .kind = FINDING_SPIKE,
-            .bytes = site->at_peak_bytes,
-            .importance = 2 * fall, // above the free memory that it leaves behind
-            .subject = stack_location(site->stack),
-            .headline = findings_format(observation->findings, "A spike: %s held %s at the peak",
-                                        stack_location(site->stack), SIZE(site->at_peak_bytes)),
-            .evidence = findings_format(observation->findings,
-                                        "the traced blocks reached %s, and have fallen by %s since",
-                                        SIZE(peak), SIZE(fall)),
-            .stack = site->stack,
-            .command = "sites peak",
-            .needs_time = true,
-            .estimated = snapshot->stats.estimated});
+        (struct finding){.kind = FINDING_SPIKE,
+                         .bytes = site->at_peak_bytes,
+                         .importance = 2 * fall, // above the free memory that it leaves behind
+                         .subject = stack_location(site->stack),
+                         .headline = findings_format(observation->findings, "A spike: %s held %s at the peak",
+                                                     stack_location(site->stack), SIZE(site->at_peak_bytes)),
+                         .evidence =
+                             findings_format(observation->findings,
+                                             "the traced blocks reached %s, and have fallen by %s since",
+                                             SIZE(peak), SIZE(fall)),
+                         .stack = site->stack,
+                         .command = "sites peak",
+                         .needs_time = true,
+                         .estimated = snapshot->stats.estimated});
     return true;
 }
 
@@ -129,7 +129,7 @@ static void find_rss_spike(const struct observation *observation)
     bool recent = seen >= fall / 2;
     observation_find(
         observation,
-        (struct dfinding){
+        (struct finding){
             .kind = FINDING_SPIKE,
             .bytes = (int64_t)fall,
             .importance = recent ? fall : UNSEEN_SPIKE_WEIGHT * fall,

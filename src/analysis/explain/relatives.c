@@ -12,7 +12,7 @@
 
 #define SIZE(bytes) format_size((double)(bytes)).text
 
-static bool is_same_fault(const struct dfinding *a, const struct dfinding *b)
+static bool is_same_fault(const struct finding *a, const struct finding *b)
 {
     return a->kind == b->kind && a->kind != FINDING_OOM && a->target != b->target &&
            (strcmp(a->subject, b->subject) == 0 ||
@@ -32,11 +32,11 @@ static double private_share(const struct target *target)
 // Takes the later findings of the same fault out of the list. Returns how many processes have it.
 static size_t absorb(struct findings *findings, size_t index, double *bytes_per_s)
 {
-    struct dfinding *first = &findings->list.items[index];
+    struct finding *first = &findings->list.items[index];
     size_t kept = index + 1, processes = 1;
     *bytes_per_s = first->bytes_per_s;
     for (size_t i = index + 1; i < findings->list.count; i++) {
-        struct dfinding other = findings->list.items[i];
+        struct finding other = findings->list.items[i];
         if (!is_same_fault(first, &other)) {
             findings->list.items[kept++] = other;
             continue;
@@ -55,7 +55,7 @@ static size_t absorb(struct findings *findings, size_t index, double *bytes_per_
 }
 
 static const char *describe_spread(const target_list *members, struct workers workers,
-                                   const struct dfinding *finding, size_t processes, double bytes_per_s,
+                                   const struct finding *finding, size_t processes, double bytes_per_s,
                                    struct findings *findings)
 {
     if (processes > 1 && bytes_per_s > 0)
@@ -81,7 +81,7 @@ static void merge(const target_list *members, struct findings *findings)
     for (size_t i = 0; i < findings->list.count; i++) {
         double bytes_per_s = 0;
         size_t processes = absorb(findings, i, &bytes_per_s);
-        struct dfinding *finding = &findings->list.items[i];
+        struct finding *finding = &findings->list.items[i];
         const char *spread = describe_spread(members, workers, finding, processes, bytes_per_s, findings);
         if (spread)
             finding->evidence = findings_format(findings, "%s%s%s", spread, finding->evidence ? "; " : "",
@@ -152,22 +152,22 @@ static void find_unshared(const target_list *members, struct target *parent, str
                               : findings_format(findings, "the mapping at %#lx", unsharing.largest->start);
     observation_find(
         &(struct observation){.target = parent, .findings = findings},
-        (struct dfinding){
-            .kind = FINDING_UNSHARED,
-            .bytes = (int64_t)unsharing.copied_bytes,
-            .importance = ((double)unsharing.copied_bytes + (double)unsharing.inherited_bytes / (double)unsharing.workers) *
-                          1.25, // above each copy's holder
-            .subject = subject,
-            .headline =
-                findings_format(findings, "%zu %s no longer %s %s with it", unsharing.workers,
-                                unsharing.workers == 1 ? "worker" : "workers",
-                                unsharing.workers == 1 ? "shares" : "share", SIZE(unsharing.copied_bytes)),
-            .evidence =
-                findings_format(findings, "they have their own copies of %.0f%% of its memory, most in %s",
-                                100 * share, subject),
-            .command = "sharing",
-            .subcommand = "share",
-            .estimated = true});
+        (struct finding){.kind = FINDING_UNSHARED,
+                         .bytes = (int64_t)unsharing.copied_bytes,
+                         .importance = ((double)unsharing.copied_bytes +
+                                        (double)unsharing.inherited_bytes / (double)unsharing.workers) *
+                                       1.25, // above each copy's holder
+                         .subject = subject,
+                         .headline = findings_format(
+                             findings, "%zu %s no longer %s %s with it", unsharing.workers,
+                             unsharing.workers == 1 ? "worker" : "workers",
+                             unsharing.workers == 1 ? "shares" : "share", SIZE(unsharing.copied_bytes)),
+                         .evidence = findings_format(
+                             findings, "they have their own copies of %.0f%% of its memory, most in %s",
+                             100 * share, subject),
+                         .command = "sharing",
+                         .subcommand = "share",
+                         .estimated = true});
 }
 
 void relatives_compare(const target_list *members, struct findings *findings)

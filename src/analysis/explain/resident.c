@@ -42,7 +42,7 @@ static struct thread_name commonest_thread_name(const struct process *process)
     return commonest;
 }
 
-static void describe_stacks(const struct observation *observation, const char *size, struct dfinding *finding)
+static void describe_stacks(const struct observation *observation, const char *size, struct finding *finding)
 {
     const struct parts *parts = &observation->latest->split.parts;
     struct findings *findings = observation->findings;
@@ -62,7 +62,7 @@ static void describe_stacks(const struct observation *observation, const char *s
     finding->command = "threads";
 }
 
-static void describe_free(const struct observation *observation, const char *size, struct dfinding *finding)
+static void describe_free(const struct observation *observation, const char *size, struct finding *finding)
 {
     const struct survey *survey = observation->latest;
     struct findings *findings = observation->findings;
@@ -92,7 +92,7 @@ static struct stack *largest_mapping_site(const struct observation *observation,
 }
 
 static void describe_mapping(const struct observation *observation, enum part part, const char *size,
-                             struct dfinding *finding)
+                             struct finding *finding)
 {
     const struct part_mapping *largest = &observation->latest->split.parts.largest[part];
     struct findings *findings = observation->findings;
@@ -112,12 +112,12 @@ static void describe_mapping(const struct observation *observation, enum part pa
     finding->command = "maps 10 by rss_bytes";
 }
 
-struct dfinding resident_describe_part(const struct observation *observation, enum part part)
+struct finding resident_describe_part(const struct observation *observation, enum part part)
 {
     uint64_t bytes = observation->latest->split.parts.bytes[part];
     const char *size = observation_size(observation, bytes);
-    struct dfinding finding = {.bytes = (int64_t)bytes,
-                               .estimated = target_can(observation->target, TARGET_SAVED)};
+    struct finding finding = {.bytes = (int64_t)bytes,
+                              .estimated = target_can(observation->target, TARGET_SAVED)};
     if (part == PART_STACKS) {
         describe_stacks(observation, size, &finding);
     } else if (part == PART_MALLOC_FREE) {
@@ -158,7 +158,7 @@ static void find_parts(const struct observation *observation)
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (!is_worth_a_finding(observation, parts[i]))
             continue;
-        struct dfinding finding = resident_describe_part(observation, parts[i]);
+        struct finding finding = resident_describe_part(observation, parts[i]);
         if (!observation_has_found(observation, finding.subject, NULL))
             observation_find(observation, finding);
     }
@@ -174,17 +174,17 @@ static void find_free_in_runtime(const struct observation *observation)
         return;
     observation_find(
         observation,
-        (struct dfinding){.kind = FINDING_FREE,
-                          .bytes = (int64_t)(pages - objects),
-                          .subject = part_names[PART_RUNTIME],
-                          .headline = findings_format(observation->findings,
-                                                      "At least %s is free but kept by the interpreter",
-                                                      observation_size(observation, pages - objects)),
-                          .evidence = findings_format(
-                              observation->findings,
-                              "its pages take %s, and all its objects only %s; one object keeps a page",
-                              SIZE(pages), SIZE(objects)),
-                          .command = "types"});
+        (struct finding){.kind = FINDING_FREE,
+                         .bytes = (int64_t)(pages - objects),
+                         .subject = part_names[PART_RUNTIME],
+                         .headline = findings_format(observation->findings,
+                                                     "At least %s is free but kept by the interpreter",
+                                                     observation_size(observation, pages - objects)),
+                         .evidence = findings_format(
+                             observation->findings,
+                             "its pages take %s, and all its objects only %s; one object keeps a page",
+                             SIZE(pages), SIZE(objects)),
+                         .command = "types"});
 }
 
 static const char *describe_steadiness(const struct observation *observation, const struct holder *holder)
@@ -212,15 +212,15 @@ static uint64_t find_held(const struct observation *observation, const struct ho
         if (observation_has_found(observation, row->name, is_new ? row->sites[0].location : NULL))
             continue;
         observation_find(observation,
-                         (struct dfinding){.kind = FINDING_HELD,
-                                           .bytes = row->retained_bytes,
-                                           .importance = (double)bytes,
-                                           .subject = row->name,
-                                           .headline = observation_describe_holder(observation, row),
-                                           .evidence = describe_steadiness(observation, row),
-                                           .location = row->sites[0].location,
-                                           .command = observation_holder_command(observation, list, row),
-                                           .estimated = list->notes.estimated});
+                         (struct finding){.kind = FINDING_HELD,
+                                          .bytes = row->retained_bytes,
+                                          .importance = (double)bytes,
+                                          .subject = row->name,
+                                          .headline = observation_describe_holder(observation, row),
+                                          .evidence = describe_steadiness(observation, row),
+                                          .location = row->sites[0].location,
+                                          .command = observation_holder_command(observation, list, row),
+                                          .estimated = list->notes.estimated});
     }
     return found;
 }
@@ -242,7 +242,7 @@ static void find_spread(const struct observation *observation, const struct hold
         return;
     observation_find(
         observation,
-        (struct dfinding){
+        (struct finding){
             .kind = FINDING_HELD,
             .bytes = (int64_t)bytes,
             .importance = (double)bytes / 4, // it says less than a name does
@@ -287,8 +287,7 @@ static void find_lost(const struct observation *observation)
     if (!survey->unreached_bytes ||
         (!survey->unconfirmed.kind && !survey_is_much_lost(survey, survey->lost_bytes)))
         return;
-    struct dfinding finding = {
-        .kind = FINDING_LOST, .command = "leaks", .estimated = survey->notes.estimated};
+    struct finding finding = {.kind = FINDING_LOST, .command = "leaks", .estimated = survey->notes.estimated};
     if (survey->unconfirmed.kind) {
         finding.kind = FINDING_UNEXPLAINED;
         finding.bytes = (int64_t)survey->unreached_bytes;
@@ -323,7 +322,7 @@ static void find_cycles(const struct observation *observation)
             continue;
         observation_find(
             observation,
-            (struct dfinding){
+            (struct finding){
                 .kind = FINDING_LOST,
                 .bytes = row->retained_bytes,
                 .subject = row->contents[0].type ?: row->name,

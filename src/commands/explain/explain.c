@@ -43,7 +43,7 @@ static char *quote_for_shell(const char *word)
 
 // NULL if there is nothing left to ask.
 static const char *command_line(struct table *table, const struct diagnosis *diagnosis,
-                                const struct dfinding *finding)
+                                const struct finding *finding)
 {
     const struct target *target = finding->target;
     pid_t pid = target->snapshot.pid;
@@ -84,7 +84,7 @@ static const char *describe_caller(struct table *table, struct stack *stack)
     return NULL;
 }
 
-static void add_row(struct table *table, const struct diagnosis *diagnosis, const struct dfinding *finding)
+static void add_row(struct table *table, const struct diagnosis *diagnosis, const struct finding *finding)
 {
     bool grows = finding->bytes_per_s > 0;
     TABLE_ROW(table, TEXT(finding_kind_names[finding->kind]), NUMBER(finding->bytes ?: UNKNOWN),

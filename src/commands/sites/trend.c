@@ -28,37 +28,38 @@ const struct column trend_columns[TREND_COLUMNS] = {
 };
 
 // A location, so that only the sites that are shown get named.
-static struct stack *subject_of(struct table *table, const struct finding *finding)
+static struct stack *subject_of(struct table *table, const struct assessment *assessment)
 {
-    if (finding->site)
-        return finding->site->stack;
+    if (assessment->site)
+        return assessment->site->stack;
     struct stack *label = table_stack(table);
-    label->location = xstrdup(subject_name(finding->subject));
+    label->location = xstrdup(subject_name(assessment->subject));
     return label;
 }
 
-void trend_add_row(struct table *table, const struct finding *finding)
+void trend_add_row(struct table *table, const struct assessment *assessment)
 {
-    const struct judgement *judgement = &finding->judgement;
-    const struct site_stats *site = finding->site;
+    const struct judgement *judgement = &assessment->judgement;
+    const struct site_stats *site = assessment->site;
     TABLE_ROW(table, TEXT(verdict_name(judgement->verdict)), REAL(judgement->bytes_per_s),
-              NUMBER(finding->bytes), REAL(finding->time_left_ms), NUMBER(site ? (int64_t)site->id : UNKNOWN),
-              STACK(subject_of(table, finding)), TEXT(judgement->reason),
-              TEXT(subject_name(finding->subject)), STACK(site ? site->stack : NULL));
+              NUMBER(assessment->bytes), REAL(assessment->time_left_ms),
+              NUMBER(site ? (int64_t)site->id : UNKNOWN), STACK(subject_of(table, assessment)),
+              TEXT(judgement->reason), TEXT(subject_name(assessment->subject)),
+              STACK(site ? site->stack : NULL));
 }
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     (void)err;
     const struct trends *trends = trends_of(request->target);
-    scoped_vec finding_list findings = {0};
-    verdicts_list(request->target, &findings);
-    vec_each (finding, &findings) {
-        trend_add_row(table, finding);
-        if (finding->time_left_ms >= 0 && verdicts_has_runtime_limit(request->target, finding))
+    scoped_vec assessment_list assessments = {0};
+    verdicts_list(request->target, &assessments);
+    vec_each (assessment, &assessments) {
+        trend_add_row(table, assessment);
+        if (assessment->time_left_ms >= 0 && verdicts_has_runtime_limit(request->target, assessment))
             table_note(table, "the runtime heap's time left is until its limit of %s",
                        format_size((double)trends->collector.latest.limit_bytes).text);
-        else if (finding->time_left_ms >= 0)
+        else if (assessment->time_left_ms >= 0)
             table_note(table, "the time left is until the %s %s is used up; %s of it is free",
                        trends->limit.cgroup ? "cgroup's" : "machine's",
                        format_size((double)trends->limit.limit_bytes).text,

@@ -8,4 +8,4 @@
 extern const struct column trend_columns[TREND_COLUMNS];
 
 // For a table of `trend_columns`.
-void trend_add_row(struct table *table, const struct finding *finding);
+void trend_add_row(struct table *table, const struct assessment *assessment);

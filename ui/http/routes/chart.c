@@ -44,12 +44,12 @@ static void write_points(struct exchange *exchange, const struct plot *plot)
 
 void chart_history(struct exchange *exchange, enum subject subject, const char *title)
 {
-    struct finding finding = verdicts_whole(exchange->target, subject);
-    const char *verdict = verdict_name(finding.judgement.verdict);
-    scoped_free char *now = cell_format(COLUMN_BYTES, (union cell)NUMBER(finding.bytes));
-    scoped_free char *rate = cell_format(COLUMN_RATE, (union cell)REAL(finding.judgement.bytes_per_s));
+    struct assessment assessment = verdicts_whole(exchange->target, subject);
+    const char *verdict = verdict_name(assessment.judgement.verdict);
+    scoped_free char *now = cell_format(COLUMN_BYTES, (union cell)NUMBER(assessment.bytes));
+    scoped_free char *rate = cell_format(COLUMN_RATE, (union cell)REAL(assessment.judgement.bytes_per_s));
     page_print(exchange, "<figure><figcaption><b>%t</b> %t · <span class=%t>%t</span> %t</figcaption>\n",
-               title, now, verdict, verdict, isfinite(finding.judgement.bytes_per_s) ? rate : "");
+               title, now, verdict, verdict, isfinite(assessment.judgement.bytes_per_s) ? rate : "");
     struct plot plot;
     plot_init(&plot, trends_of(exchange->target), subject);
     page_print(exchange, "<svg viewBox=\"0 -20 %d %d\" preserveAspectRatio=none role=img aria-label=\"%t\">",

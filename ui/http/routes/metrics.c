@@ -128,28 +128,28 @@ static double read_pss(const struct target *target)
     return (double)bytes;
 }
 
-static void put_verdict(struct scrape *scrape, const char *labels, const struct finding *finding)
+static void put_verdict(struct scrape *scrape, const char *labels, const struct assessment *assessment)
 {
-    scoped_free char *about = xasprintf("%s,subject=\"%s\"", labels, subject_name(finding->subject));
+    scoped_free char *about = xasprintf("%s,subject=\"%s\"", labels, subject_name(assessment->subject));
     for (enum verdict verdict = VERDICT_UNKNOWN; verdict <= VERDICT_SHRINKING; verdict++) {
         scoped_free char *state = xasprintf("%s,verdict=\"%s\"", about, verdict_name(verdict));
-        put(scrape, VERDICT, state, verdict == finding->judgement.verdict);
+        put(scrape, VERDICT, state, verdict == assessment->judgement.verdict);
     }
-    put(scrape, GROWTH, about, finding->judgement.bytes_per_s);
-    put(scrape, TIME_LEFT, about, finding->time_left_ms / 1000);
+    put(scrape, GROWTH, about, assessment->judgement.bytes_per_s);
+    put(scrape, TIME_LEFT, about, assessment->time_left_ms / 1000);
 }
 
 static void put_findings(struct scrape *scrape, const char *labels, struct target *target)
 {
-    scoped_vec finding_list findings = {0};
-    verdicts_list(target, &findings);
+    scoped_vec assessment_list assessments = {0};
+    verdicts_list(target, &assessments);
     unsigned growing = 0;
-    vec_each (finding, &findings) {
-        if (!finding->site) {
-            put_verdict(scrape, labels, finding);
-        } else if (finding->judgement.verdict == VERDICT_GROWING && growing++ < TOP_SITES) {
-            scoped_free char *about = site_labels(labels, finding->site);
-            put(scrape, SITE_GROWTH, about, finding->judgement.bytes_per_s);
+    vec_each (assessment, &assessments) {
+        if (!assessment->site) {
+            put_verdict(scrape, labels, assessment);
+        } else if (assessment->judgement.verdict == VERDICT_GROWING && growing++ < TOP_SITES) {
+            scoped_free char *about = site_labels(labels, assessment->site);
+            put(scrape, SITE_GROWTH, about, assessment->judgement.bytes_per_s);
         }
     }
     if (target->snapshot.tracing)

@@ -10,7 +10,7 @@
 #define CHART_GAP 2
 
 struct panel {
-    struct finding finding;
+    struct assessment assessment;
     struct chart_point points[CHART_POINTS];
     size_t count;
 };
@@ -29,7 +29,7 @@ static void add_panel(struct panels *panels, struct target *target, enum subject
     int64_t began_ms = target->snapshot.time_ms - target->snapshot.elapsed_ms;
     series_means(&trends->clock, history.stretch, times, CHART_POINTS);
     panel->count = series_means(history.series, history.stretch, values, CHART_POINTS);
-    panel->finding = verdicts_whole(target, subject);
+    panel->assessment = verdicts_whole(target, subject);
     for (size_t i = 0; i < panel->count; i++)
         panel->points[i] = (struct chart_point){began_ms + (int64_t)times[i], values[i]};
 }
@@ -56,10 +56,10 @@ static void draw_panel(struct area area, const struct panel *panel)
                                         [VERDICT_STEADY] = STYLE_GOOD,
                                         [VERDICT_GROWING] = STYLE_BAD,
                                         [VERDICT_SHRINKING] = STYLE_GOOD};
-    const struct judgement *judgement = &panel->finding.judgement;
+    const struct judgement *judgement = &panel->assessment.judgement;
     struct pen pen = pen_at(area_take_top(&area, 1), 0);
     scoped_free char *rate = cell_format(COLUMN_RATE, (union cell)REAL(judgement->bytes_per_s));
-    pen_print(&pen, STYLE_STRONG, "%s ", titles[panel->finding.subject]);
+    pen_print(&pen, STYLE_STRONG, "%s ", titles[panel->assessment.subject]);
     pen_print(&pen, styles[judgement->verdict], "%s %s", verdict_name(judgement->verdict),
               judgement->verdict >= VERDICT_GROWING ? rate : "");
     draw_chart(area, &(struct chart){.points = panel->points,

@@ -7,7 +7,7 @@
 
 #define TELLING_BYTES_MAX (64.0 * KIB)
 
-struct finding {
+struct assessment {
     enum subject subject;
     struct judgement judgement;
     int64_t bytes;       // in the snapshot
@@ -18,26 +18,27 @@ struct finding {
     const struct site_stats *site;
 };
 
-typedef VEC(struct finding) finding_list;
+typedef VEC(struct assessment) assessment_list;
 
 // How far a site or a type must have risen to be called growing: every server has small bounded logs that
 // fill slowly.
-double findings_telling_bytes(struct target *target);
+double assessments_telling_bytes(struct target *target);
 
 // Judges by the rule that suits the target's garbage collector, if it has one. `of_pages` is for RSS, VSZ and
 // mappings, which include a heap that the runtime maps for itself.
-struct judgement findings_judge(const struct trends *trends, const struct evidence *evidence, bool of_pages);
+struct judgement assessments_judge(const struct trends *trends, const struct evidence *evidence,
+                                   bool of_pages);
 // The same for the sum of `parts`, which the agent has counted.
-struct judgement findings_judge_counted(struct target *target, const struct series *const *parts,
-                                        size_t count, double telling_bytes, bool of_pages);
+struct judgement assessments_judge_counted(struct target *target, const struct series *const *parts,
+                                           size_t count, double telling_bytes, bool of_pages);
 // Whether blocks from `climb` may be promoted garbage that no collection has looked at yet.
-bool findings_await_old_collection(const struct trends *trends, struct stretch climb);
+bool assessments_await_old_collection(const struct trends *trends, struct stretch climb);
 // The bytes gained over most of the judged stretch; 0 with too few samples.
-double findings_rise(struct target *target, const struct judgement *judgement);
+double assessments_rise(struct target *target, const struct judgement *judgement);
 
 // Makes the verdict `unknown`.
-void finding_doubt(struct finding *finding, const char *reason);
-// Does so if `finding` is growing, but may be a cache that replaces blocks from before the attach. `blocks`
-// are its live ones, and `max_life_ms` is of its freed ones.
-void finding_allow_for_turnover(struct target *target, struct finding *finding, double blocks,
-                                double max_life_ms);
+void assessment_doubt(struct assessment *assessment, const char *reason);
+// Does so if `assessment` is growing, but may be a cache that replaces blocks from before the attach.
+// `blocks` are its live ones, and `max_life_ms` is of its freed ones.
+void assessment_allow_for_turnover(struct target *target, struct assessment *assessment, double blocks,
+                                   double max_life_ms);

@@ -1,4 +1,4 @@
-#include "analysis/findings.h"
+#include "analysis/assessments.h"
 
 #include "analysis/turnover.h"
 
@@ -22,13 +22,14 @@ static bool follows_blocks(const struct collector_state *collector)
            (collector->kind == COLLECTOR_OF_V8 && collector->collections != UNKNOWN);
 }
 
-bool findings_await_old_collection(const struct trends *trends, struct stretch climb)
+bool assessments_await_old_collection(const struct trends *trends, struct stretch climb)
 {
     return follows_blocks(&trends->collector.latest) &&
            garbage_awaits_old_collection(climb, collections_before(trends, climb.to));
 }
 
-struct judgement findings_judge(const struct trends *trends, const struct evidence *evidence, bool of_pages)
+struct judgement assessments_judge(const struct trends *trends, const struct evidence *evidence,
+                                   bool of_pages)
 {
     const struct collector_state *collector = &trends->collector.latest;
     if (follows_blocks(collector))
@@ -40,25 +41,26 @@ struct judgement findings_judge(const struct trends *trends, const struct eviden
     return verdict_judge(evidence);
 }
 
-double findings_telling_bytes(struct target *target)
+double assessments_telling_bytes(struct target *target)
 {
     return MIN(TELLING_BYTES_MAX, TELLING_SHARE * series_last(&trends_of(target)->rss));
 }
 
-struct judgement findings_judge_counted(struct target *target, const struct series *const *parts,
-                                        size_t count, double telling_bytes, bool of_pages)
+struct judgement assessments_judge_counted(struct target *target, const struct series *const *parts,
+                                           size_t count, double telling_bytes, bool of_pages)
 {
     const struct trends *trends = trends_of(target);
-    return findings_judge(trends,
-                          &(struct evidence){.clock = &trends->clock,
-                                             .parts = parts,
-                                             .part_count = count,
-                                             .stretch = trends_counted(trends),
-                                             .least_bytes = COUNTED_LEAST_BYTES,
-                                             .telling_bytes = telling_bytes,
-                                             .resident = &trends->rss,
-                                             .sample_bytes = (double)MAX(0, target->snapshot.sample_bytes)},
-                          of_pages);
+    return assessments_judge(
+        trends,
+        &(struct evidence){.clock = &trends->clock,
+                           .parts = parts,
+                           .part_count = count,
+                           .stretch = trends_counted(trends),
+                           .least_bytes = COUNTED_LEAST_BYTES,
+                           .telling_bytes = telling_bytes,
+                           .resident = &trends->rss,
+                           .sample_bytes = (double)MAX(0, target->snapshot.sample_bytes)},
+        of_pages);
 }
 
 // From the first third of the stretch to the last.
@@ -69,29 +71,29 @@ static double change(const struct series *series, struct stretch stretch)
     return thirds[2].mean - thirds[0].mean;
 }
 
-double findings_rise(struct target *target, const struct judgement *judgement)
+double assessments_rise(struct target *target, const struct judgement *judgement)
 {
     return isnan(judgement->bytes_per_s)
                ? 0
                : judgement->bytes_per_s * change(&trends_of(target)->clock, judgement->stretch) / 1000;
 }
 
-void finding_doubt(struct finding *finding, const char *reason)
+void assessment_doubt(struct assessment *assessment, const char *reason)
 {
-    finding->judgement = judgement_in_doubt(finding->judgement, reason);
+    assessment->judgement = judgement_in_doubt(assessment->judgement, reason);
 }
 
-void finding_allow_for_turnover(struct target *target, struct finding *finding, double blocks,
-                                double max_life_ms)
+void assessment_allow_for_turnover(struct target *target, struct assessment *assessment, double blocks,
+                                   double max_life_ms)
 {
-    struct counted_growth growth = {.stretch = finding->judgement.stretch,
-                                    .bytes_per_s = finding->judgement.bytes_per_s,
-                                    .block_bytes = (double)finding->bytes / fmax(1, blocks),
+    struct counted_growth growth = {.stretch = assessment->judgement.stretch,
+                                    .bytes_per_s = assessment->judgement.bytes_per_s,
+                                    .block_bytes = (double)assessment->bytes / fmax(1, blocks),
                                     .max_life_ms = max_life_ms};
-    if (finding->judgement.verdict != VERDICT_GROWING || !turnover_may_explain(target, growth))
+    if (assessment->judgement.verdict != VERDICT_GROWING || !turnover_may_explain(target, growth))
         return;
     // Under sampling, a leak that is too small for RSS to show yet looks the same, so it is worth waiting.
-    finding->turnover =
-        !turnover_is_unseen(target) || findings_rise(target, &finding->judgement) >= TURNOVER_PLAIN_BYTES;
-    finding_doubt(finding, turnover_is_unseen(target) ? UNSEEN_TURNOVER_REASON : TURNOVER_REASON);
+    assessment->turnover = !turnover_is_unseen(target) ||
+                           assessments_rise(target, &assessment->judgement) >= TURNOVER_PLAIN_BYTES;
+    assessment_doubt(assessment, turnover_is_unseen(target) ? UNSEEN_TURNOVER_REASON : TURNOVER_REASON);
 }
