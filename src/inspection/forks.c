@@ -55,7 +55,7 @@ static void drop_oldest_ended(struct inspection *inspection)
     }
 }
 
-static void list_children(struct inspection *inspection, struct target *root, const struct family *family)
+static void list_children(struct inspection *inspection, struct target *root, struct family *family)
 {
     struct child_list *child_list = target_slot(root, &children_slot);
     for (uint32_t child_slot = 1; child_slot < FAMILY_SLOTS; child_slot++) {
@@ -67,6 +67,7 @@ static void list_children(struct inspection *inspection, struct target *root, co
                        live_target_create_child(
                            root, child_slot, family_find(root->trace, child_slot, family->pids[child_slot])));
         drop_oldest_ended(inspection);
+        family_read(root->trace, family); // a slot that this has freed may have a new child already
     }
     if (family->without_slot && !child_list->warned)
         progress_notice("some children of pid %d are not counted: %s", root->snapshot.pid,
