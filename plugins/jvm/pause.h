@@ -13,3 +13,7 @@ enum walk_kind {
 // Fails if the forecast passes --max-pause, or the VM has no memory for the walk. Otherwise it announces a
 // long stop. `how_often` follows "this stops the JVM", and may be "".
 bool pause_allows(const struct jvm *jvm, enum walk_kind kind, const char *how_often, struct error *err);
+// Only if the stop is long. `more` ends the sentence, and may be "".
+void pause_announce(double pause_ms, const char *how_often, const char *more);
+// The most that a walk has to cross, or UNKNOWN.
+int64_t pause_heap_bytes(const struct jvm *jvm);

@@ -1,7 +1,9 @@
 // The JVM as a source of objects: each report by the cheapest route that is open.
+#include "analysis/holders/browse.h"
 #include "analysis/latest_objects.h"
 #include "base/clock.h"
 #include "base/progress.h"
+#include "jvm/graph/budget.h"
 #include "jvm/hotspot/gauges.h"
 #include "jvm/hotspot/heap_range.h"
 #include "jvm/jvm.h"
@@ -11,6 +13,7 @@
 #include "runtime/runtime.h"
 
 #define WAIT_FIRST "put a wait, such as `wait 10s`, before this"
+#define NEAR_STEPS 4UL
 
 // `history` may be NULL. False if the VM has not answered at once, as in a long pause.
 static bool poll_agent(struct jvm *jvm, struct heap_history *history)
@@ -109,16 +112,83 @@ static bool fields(struct target *target, const struct object_request *request, 
     return browse(target, browse_fields, NULL, request, list, err);
 }
 
+// Unless it must be `exact`, the walk may sum the objects that it cannot afford to tag.
+static bool walk_heap(struct target *target, const struct graph_request *request, bool exact, struct error *err)
+{
+    struct jvm *jvm = jvm_of(target);
+    struct graph_budget budget;
+    if (!jvm_mirror(jvm, err))
+        return false;
+    if (!jvm->agent)
+        return error_set(
+                   err, "JDWP gives neither sizes nor roots, so it cannot tell what holds the most memory") ||
+               error_remedy(err, "`instances TYPE` and then `roots ID` work; the rest needs our agent: %s",
+                            target_can(target, TARGET_LIVE) && jvm->settled
+                                ? jvm->refusal.cause
+                                : "attach by pid, without --jdwp");
+    return budget_choose(jvm, exact, &budget, err) &&
+           jvm_graph_read(jvm->agent, &budget, request, err);
+}
+
+static bool read_graph(struct target *target, const struct graph_request *request, struct error *err)
+{
+    return walk_heap(target, request, !request->for_holders, err);
+}
+
+static bool read_coarse_graph(struct target *target, const struct graph_request *request, struct error *err)
+{
+    return walk_heap(target, request, false, err);
+}
+
+// The backward search tags only what it finds, so it serves where the graph is not to be had.
+static bool explain(struct target *target, __typeof__(graph_roots) *from_graph, browser *search,
+                    const char *how_often, const struct object_request *request, struct object_list *list,
+                    struct error *err)
+{
+    struct mirror *mirror = jvm_mirror(jvm_of(target), err);
+    if (!mirror || !browse(target, browse_check_id, NULL, request, list, err))
+        return false;
+    struct object_request limited = *request;
+    limited.limit = browse_limit(request);
+    const struct object_source graph_only = {.read_graph = read_graph};
+    if (mirror->jdwp.is_agent && from_graph(target, &graph_only, &limited, list, err))
+        return true;
+    object_list_deinit(list);
+    *list = (struct object_list){0};
+    return progress_cancelled() ? error_cancelled(err)
+                                : browse(target, search, how_often, request, list, err);
+}
+
 static bool referrers(struct target *target, const struct object_request *request, struct object_list *list,
                       struct error *err)
 {
-    return browse(target, browse_referrers, "", request, list, err);
+    return explain(target, graph_referrers, browse_referrers, "", request, list, err);
+}
+
+// The backward search gives up on a long chain. A coarse graph still knows the root, but not each step from it.
+static void add_distant_root(struct target *target, const struct object_request *request, struct object_list *list)
+{
+    SCOPED(object_list_deinit) struct object_list coarse = {0};
+    if (!graph_roots(target, &(struct object_source){.read_graph = read_coarse_graph}, request, &coarse, ERROR_LOGGED) ||
+        !coarse.rows.count)
+        return;
+    SCOPED(object_list_deinit) struct object_list near = *list;
+    *list = (struct object_list){.notes.incomplete = true};
+    object_list_add(list, coarse.rows.items[0]);
+    object_list_add(list, (struct object_row){.type = "...", .field = "more steps", .size_bytes = UNKNOWN});
+    for (size_t i = near.rows.count - MIN(near.rows.count, NEAR_STEPS); i < near.rows.count; i++)
+        object_list_add(list, near.rows.items[i]);
+    notes_add(&list->notes, "the middle of the path is missing: to show it takes a higher --max-pause or --memory-limit");
 }
 
 static bool roots(struct target *target, const struct object_request *request, struct object_list *list,
                   struct error *err)
 {
-    return browse(target, browse_roots, " at each step of the search", request, list, err);
+    if (!explain(target, graph_roots, browse_roots, " at each step of the search", request, list, err))
+        return false;
+    if (list->notes.incomplete && jvm_of(target)->agent)
+        add_distant_root(target, request, list);
+    return list->rows.count || error_set(err, ROOTS_ONLY_WEAK);
 }
 
 static bool control(struct target *target, enum heap_control what, uint64_t value, struct error *err)
@@ -157,6 +227,7 @@ static const struct object_source source = {
     .prepare_history = prepare_history,
     .types = jvm_types,
     .backtraces = backtraces,
+    .read_graph = read_graph,
     .instances = instances,
     .fields = fields,
     .referrers = referrers,

@@ -14,8 +14,8 @@ else
 JDK_FLAGS := -isystem $(JDK_HEADERS) -isystem $(JDK_HEADERS)/linux
 PROJECT_FLAGS += -DHAVE_JVM_AGENT $(JDK_FLAGS)
 
-$(BUILD)/jvm-agent.so: $(JVM_AGENT_SOURCES) $(addprefix plugins/jvm/,wire/packet.c wire/packet.h wire/protocol.h agent/agent.h) \
-		src/agent/counting/poisson.h src/agent/our_library.h
+$(BUILD)/jvm-agent.so: $(JVM_AGENT_SOURCES) $(addprefix plugins/jvm/,wire/packet.c wire/packet.h wire/protocol.h wire/graph_log.h) \
+		$(wildcard plugins/jvm/agent/*.h) src/agent/counting/poisson.h src/agent/our_library.h
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -D_GNU_SOURCE -O2 -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE \
 		-iquote src -iquote plugins $(JDK_FLAGS) $(WARNINGS) -shared -nostdlib \

@@ -23,6 +23,17 @@ static bool count_by_attach(struct jvm *jvm, bool collect, struct histogram *his
     return text && histogram_parse(histogram, text, err);
 }
 
+bool jvm_count_objects(struct jvm *jvm, uint64_t *count, struct error *err)
+{
+    SCOPED(type_list_deinit) struct type_list list = {0};
+    scoped_histogram struct histogram histogram = {.list = &list};
+    if (!jvm_may_attach(jvm, err) || !count_by_attach(jvm, false, &histogram, err))
+        return false;
+    vec_each (row, &list.rows)
+        *count += (uint32_t)row->live_count;
+    return true;
+}
+
 static bool count_by_jdwp(struct jvm *jvm, struct mirror *mirror, struct histogram *histogram,
                           struct error *err)
 {

@@ -53,9 +53,9 @@ def classes(name="Hoard"):
     return folder
 
 
-def hoard_command(lab, *flags, jdk=None):
-    shutil.copytree(classes(), lab.directory, dirs_exist_ok=True)
-    return [tool("java", jdk), *QUIET, *flags, "-cp", ".", "Hoard"]
+def hoard_command(lab, *flags, jdk=None, main="Hoard"):
+    shutil.copytree(classes(main), lab.directory, dirs_exist_ok=True)
+    return [tool("java", jdk), *QUIET, *flags, "-cp", ".", main]
 
 
 def traceable(lab):
@@ -63,8 +63,8 @@ def traceable(lab):
     return [lab.program("traceable")]
 
 
-def hoard(lab, *flags, jdk=None, prefix=None, **options):
-    target = lab.spawn(*(prefix or traceable(lab)), *hoard_command(lab, *flags, jdk=jdk), **options)
+def hoard(lab, *flags, jdk=None, prefix=None, main="Hoard", **options):
+    target = lab.spawn(*(prefix or traceable(lab)), *hoard_command(lab, *flags, jdk=jdk, main=main), **options)
     assert target.read_line() == "ready"
     return target
 
@@ -130,7 +130,7 @@ def first(inspector, type_name):
     return inspector.rows(f"instances {type_name} 1")[0]["id"]
 
 
-def check_session(inspector):
+def check_session(inspector, over_jdwp=False):
     """What a leaked session looks like, by either route."""
     assert len(inspector.rows("instances Hoard$Session all")) == 300
     session = first(inspector, "Session")
@@ -145,8 +145,11 @@ def check_session(inspector):
         ("java.util.HashMap$Node", "value")]
     path = inspector.rows(f"roots {session}")
     assert [(row["type"], re.sub(r"\d+", "N", row["field"] or "")) for row in path] == [
-        ("java.lang.Class", "static CACHE"), ("java.util.HashMap", "table"), ("java.util.HashMap$Node[]", "[N]"),
+        ("java.lang.Class", "static CACHE") if over_jdwp else ("root", "Hoard.CACHE"),
+        ("java.util.HashMap", "table"), ("java.util.HashMap$Node[]", "[N]"),
         ("java.util.HashMap$Node", "value"), ("Hoard$Session", "")]
-    assert path[0]["value"] == "Hoard" and path[2]["field"] == f"[{fields['serial']['value']}]"
-    assert by_field(inspector.rows(f"object {path[0]['id']} all"))["static CACHE"]["id"] == path[1]["id"]
+    assert path[2]["field"] == f"[{fields['serial']['value']}]"
+    if over_jdwp:
+        assert path[0]["value"] == "Hoard"
+        assert by_field(inspector.rows(f"object {path[0]['id']} all"))["static CACHE"]["id"] == path[1]["id"]
     return session

@@ -24,7 +24,7 @@ def test_by_port_without_a_pid(lab, jdk):
         inspector = remote(lab, port)
         types = by_type(inspector.rows("types"))
         assert (types["Hoard$Session"]["live_count"], types["Hoard$Session"]["live_bytes"]) == (300, None)
-        session = check_session(inspector)
+        session = check_session(inspector, over_jdwp=True)
         held = inspector.answer(f"roots {inspector.rows('instances Local')[0]['id']}")
         assert held["incomplete"] and any("stack" in note for note in held["notes"])
         assert "JDWP" in inspector.error("backtraces")
@@ -67,7 +67,7 @@ def test_found_from_the_pid(lab):
     target = hoard(lab, jdwp_flag())
     tell(target, "leak 300")
     inspector = lab.attach(target, "--jdwp")
-    check_session(inspector)
+    check_session(inspector, over_jdwp=True)
     assert by_type(inspector.rows("types"))["Hoard$Session"]["live_bytes"] > 0
     assert "meminspect" not in thread_names(target.pid)
     inspector.finish()

@@ -2,9 +2,12 @@
 
 import pytest
 from harness import SOURCES, need
+from holders import by_holder
 from java import by_field, by_type, jcmd_histogram, jdwp_flag, live_histogram, traceable, unharmed
 
 COUNTS = {"Shop::Order": 300, "Shop::Point": 40, "Shop::Basket": 7}
+HELD = {"Shop::PAGES": 400 * 8000, "Shop::Catalog.@@prices": 1890 * 1000, "Shop::Catalog.@images": 300 * 5000,
+        "Shop::CATALOG.@index": 200 * 6000, "$log": 100 * 10000}
 
 
 def orders(lab, *flags):
@@ -45,6 +48,10 @@ def test_ruby_names(lab, reify):
     # The interpreter's own stack may still hold the first or the last.
     path = inspector.answer(f"roots {found[150]['id']}")
     assert not path["incomplete"] and "Array" in [row["type"] for row in path["rows"]]
+    assert path["rows"][0]["field"] == "$orders"
+    holders = by_holder(inspector.rows("holders 40"))
+    for name, text_bytes in HELD.items():
+        assert text_bytes <= holders[name]["retained_bytes"] <= 1.1 * text_bytes, name
     inspector.finish(1)
     unharmed(target)
 

@@ -49,8 +49,7 @@ def test_browsing_traces_a_leak_and_keeps_nothing(lab, jdk):
     inspector = lab.attach(target)
     session = check_session(inspector)
     root, local = inspector.rows(f"roots {first(inspector, 'Local')}")
-    assert (root["value"], root["field"]) == (
-        "main", f"local in Hoard.main (Hoard.java:{line_of('Hoard.java', 'wait')})")
+    assert root["field"] == f"thread main: Hoard.main (Hoard.java:{line_of('Hoard.java', 'wait')})"
     tell(target, "clear", "gc")
     assert inspector.rows("instances Hoard$Session") == []
     assert "collected" in inspector.error(f"object {session}")
@@ -60,15 +59,15 @@ def test_browsing_traces_a_leak_and_keeps_nothing(lab, jdk):
     unharmed(target)
 
 
-def test_roots_passes_over_weak_references_and_ends_on_a_long_chain(lab):
+def test_roots_passes_over_weak_references_and_folds_a_long_chain(lab):
     target = hoard(lab, "-Xmn100m")
     tell(target, "weaken", "link 60")
     inspector = lab.attach(target)
     assert "only weakly" in inspector.error(f"roots {first(inspector, 'Faint')}")
-    part = inspector.answer(f"roots {first(inspector, 'Tail')}")
-    assert part["incomplete"] and len(part["rows"]) == 41
-    rest = inspector.rows(f"roots {part['rows'][0]['id']}")
-    assert rest[0]["field"] == "static chain" and len(rest) + len(part["rows"]) - 1 == 63
+    path = inspector.answer(f"roots {first(inspector, 'Tail')}")
+    fields = [row["field"] for row in path["rows"]]
+    assert not path["incomplete"] and fields[0] == "Hoard.chain" and len(fields) < 8
+    assert len(fields) - 1 + int(fields[2].removesuffix(" more steps")) == 63
 
 
 def test_a_name_beyond_the_basic_plane(lab):
@@ -237,7 +236,7 @@ def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab):
     for keys, expected in [("c", r"30,000 .* Hoard\$Session$"), ("Enter", r"0x\w+ +\d+ +Hoard\$Session"),
                            ("Enter", r"ratio +double +0.1"), ("Escape", r"0x\w+ +\d+ +Hoard\$Session"),
                            ("w", r"HashMap\$Node +value"), ("Escape", r"0x\w+ +\d+ +Hoard\$Session"),
-                           ("R", "static CACHE"), ("8", r"heap size[\s\S]*full +collection")]:
+                           ("R", "Hoard.CACHE"), ("8", r"heap size[\s\S]*full +collection")]:
         screen.keys(keys)
         screen.wait_for(expected)
     screen.keys("q")

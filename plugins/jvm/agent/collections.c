@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #define RING_EVENTS 2048
@@ -24,7 +23,7 @@ static _Atomic bool collecting;
 // Closed only after the callbacks that might use it have ended: its number could be the program's by then.
 static _Atomic int wake = -1, wakers;
 
-static uint64_t now_ns(clockid_t clock)
+uint64_t now_ns(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
@@ -87,12 +86,12 @@ void JNICALL on_collection_finish(jvmtiEnv *env)
     wakers--;
 }
 
-bool collections_wait(int socket)
+bool collections_wait(int socket, int timeout_ms)
 {
     struct pollfd fds[] = {{.fd = socket, .events = POLLIN}, {.fd = wake, .events = POLLIN}};
-    while (poll(fds, 2, -1) < 0)
+    while (poll(fds, 2, timeout_ms) < 0)
         continue;
-    return !fds[0].revents && eventfd_read(fds[1].fd, &(eventfd_t){0}) == 0;
+    return !fds[0].revents && (!fds[1].revents || eventfd_read(fds[1].fd, &(eventfd_t){0}) == 0);
 }
 
 static jvmtiError set_mode(jvmtiEnv *env, jvmtiEventMode mode)

@@ -101,9 +101,8 @@ struct field {
     jint modifiers;
 };
 
-static bool get_field(struct session *session, struct field *field)
+static bool find_field(struct session *session, uint64_t id, struct field *field)
 {
-    uint64_t id = packet_get(&session->request, 8);
     jint count = 0;
     jfieldID *fields = NULL;
     char *signature = NULL;
@@ -150,13 +149,28 @@ static jvmtiError put_values(struct session *session, jobject object)
     packet_put(&session->reply, count, 4);
     while (count--) {
         struct field field;
-        if (!get_field(session, &field) || !(field.modifiers & JDWP_STATIC) != !!object ||
+        if (!find_field(session, packet_get(&session->request, 8), &field) ||
+            !(field.modifiers & JDWP_STATIC) != !!object ||
             (object && !JNI(session->jni, IsInstanceOf, object, field.class)))
             return JVMTI_ERROR_INVALID_FIELDID;
         packet_put(&session->reply, (uint8_t)field.letter, 1);
         packet_put(&session->reply, field_bits(session, object, &field), value_width(field.letter));
     }
     return JVMTI_ERROR_NONE;
+}
+
+jobject field_follow(struct session *session, jobject object, uint64_t id)
+{
+    struct field field;
+    jobject value = NULL;
+    if (find_field(session, id, &field) && value_is_object(field.letter)) {
+        if (field.modifiers & JDWP_STATIC)
+            value = JNI(session->jni, GetStaticObjectField, field.class, field.id);
+        else if (object && JNI(session->jni, IsInstanceOf, object, field.class))
+            value = JNI(session->jni, GetObjectField, object, field.id);
+    }
+    JNI(session->jni, DeleteLocalRef, field.class);
+    return value;
 }
 
 jvmtiError serve_values(struct session *session)
@@ -174,12 +188,21 @@ jvmtiError serve_static_values(struct session *session)
 static char element_letter(struct session *session, jobject array)
 {
     char *signature = NULL, letter = '\0';
-    if (array)
-        JVMTI(session->tags, GetClassSignature, JNI(session->jni, GetObjectClass, array), &signature, NULL);
+    jclass class = array ? JNI(session->jni, GetObjectClass, array) : NULL;
+    JVMTI(session->tags, GetClassSignature, class, &signature, NULL);
+    JNI(session->jni, DeleteLocalRef, class);
     if (signature && *signature == '[')
         letter = signature[1];
     jvmti_free(session->tags, signature);
     return letter;
+}
+
+jobject element_follow(struct session *session, jobject array, uint64_t index)
+{
+    return value_is_object(element_letter(session, array)) &&
+                   index < (uint64_t)JNI(session->jni, GetArrayLength, array)
+               ? JNI(session->jni, GetObjectArrayElement, array, (jsize)index)
+               : NULL;
 }
 
 jvmtiError serve_array_length(struct session *session)

@@ -37,7 +37,11 @@ static const struct {
     {AGENT_SITES, serve_sites},
     {AGENT_REFERRERS, serve_referrers},
     {AGENT_GROUPS, serve_groups},
+    {AGENT_LARGEST, serve_largest},
     {AGENT_SIZE, serve_size},
+    {AGENT_GRAPH_WALK, serve_graph_walk},
+    {AGENT_GRAPH_READ, serve_graph_read},
+    {AGENT_GRAPH_IDS, serve_graph_ids},
 };
 
 static JavaVM *java_vm;
@@ -94,6 +98,10 @@ static bool serve_request(struct session *session, int socket)
     size_t size = packet_get(&header, 4) - JDWP_HEADER_BYTES;
     uint32_t serial = packet_get(&header, 4);
     uint16_t command = packet_get(&header, 3);
+    if (command == AGENT_GRAPH_END) {
+        graph_end(session);
+        return size == 0;
+    }
     bool goes_on = receive(socket, &session->request, size) && command != JDWP_DISPOSE &&
                    send_reply(socket, serial, dispatch(session, command), &session->reply);
     packet_deinit(&session->request);
@@ -104,15 +112,16 @@ static bool serve_request(struct session *session, int socket)
 static void serve(struct session *session, int socket)
 {
     do {
-        while (collections_wait(socket))
+        while (collections_wait(socket, trims_run(&session->trims)))
             samples_sweep(session);
     } while (serve_request(session, socket));
+    graph_end(session);
     samples_stop(session);
     collections_stop(session);
     ids_deinit(session);
 }
 
-// Closing the socket, last of all, tells the inspector that we have let go.
+// Closing the socket tells the inspector that we have let go.
 static void *run(void *argument)
 {
     int socket = (int)(intptr_t)argument;
@@ -127,6 +136,7 @@ static void *run(void *argument)
     }
     pthread_mutex_unlock(&one_session);
     close(socket);
+    trims_finish(&session.trims);
     return NULL;
 }
 

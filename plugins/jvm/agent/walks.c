@@ -18,6 +18,20 @@ static jint JNICALL tag_instance(jvmtiHeapReferenceKind kind, const jvmtiHeapRef
     return --*wanted ? JVMTI_VISIT_OBJECTS : JVMTI_VISIT_ABORT;
 }
 
+jvmtiError put_tagged(struct session *session, jvmtiEnv *walk, const jlong *tags, jint tag_count)
+{
+    jint count = 0;
+    jobject *found = NULL;
+    jvmtiError status = JVMTI(walk, GetObjectsWithTags, tag_count, tags, &count, &found, NULL);
+    packet_put(&session->reply, (uint32_t)count, 4);
+    for (jint i = 0; i < count; i++) {
+        packet_put(&session->reply, 'L', 1);
+        packet_put(&session->reply, id_take(session, found[i]), 8);
+    }
+    jvmti_free(walk, found);
+    return status;
+}
+
 jvmtiError serve_instances(struct session *session)
 {
     jclass class = get_class(session);
@@ -26,17 +40,9 @@ jvmtiError serve_instances(struct session *session)
     if (!walk)
         return class ? JVMTI_ERROR_OUT_OF_MEMORY : JVMTI_ERROR_INVALID_CLASS;
     jvmtiHeapCallbacks callbacks = {.heap_reference_callback = tag_instance};
-    jint count = 0;
-    jobject *found = NULL;
     jvmtiError status =
         JVMTI(walk, FollowReferences, JVMTI_HEAP_FILTER_TAGGED, class, NULL, &callbacks, &wanted)
-            ?: JVMTI(walk, GetObjectsWithTags, 1, &(jlong){1}, &count, &found, NULL);
-    packet_put(&session->reply, (uint32_t)count, 4);
-    for (jint i = 0; i < count; i++) {
-        packet_put(&session->reply, 'L', 1);
-        packet_put(&session->reply, id_take(session, found[i]), 8);
-    }
-    jvmti_free(walk, found);
+            ?: put_tagged(session, walk, &(jlong){1}, 1);
     (*walk)->DisposeEnvironment(walk);
     return status;
 }
@@ -56,17 +62,17 @@ struct search {
     size_t count, limit, roots;
 };
 
-static struct edge root_edge(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo *info)
+struct root root_of(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo *info)
 {
     switch (kind) {
     case JVMTI_HEAP_REFERENCE_STACK_LOCAL:
-        return (struct edge){.kind = EDGE_STACK,
-                             .referrer = info->stack_local.thread_tag,
+        return (struct root){.kind = EDGE_STACK,
+                             .thread_tag = info->stack_local.thread_tag,
                              .frame = {info->stack_local.method, info->stack_local.location}};
     case JVMTI_HEAP_REFERENCE_JNI_LOCAL:
-        return (struct edge){.kind = EDGE_JNI_LOCAL, .referrer = info->jni_local.thread_tag};
+        return (struct root){.kind = EDGE_JNI_LOCAL, .thread_tag = info->jni_local.thread_tag};
     default:
-        return (struct edge){.kind = kind == JVMTI_HEAP_REFERENCE_JNI_GLOBAL ? EDGE_JNI_GLOBAL : EDGE_VM};
+        return (struct root){.kind = kind == JVMTI_HEAP_REFERENCE_JNI_GLOBAL ? EDGE_JNI_GLOBAL : EDGE_VM};
     }
 }
 
@@ -81,7 +87,8 @@ static jint JNICALL note_edge(jvmtiHeapReferenceKind kind, const jvmtiHeapRefere
         return JVMTI_VISIT_OBJECTS;
     struct edge *edge = &search->edges[search->count++];
     if (!referrer_tag) {
-        *edge = root_edge(kind, info);
+        struct root root = root_of(kind, info);
+        *edge = (struct edge){.kind = root.kind, .referrer = root.thread_tag, .frame = root.frame};
         search->roots++;
     } else {
         bool element = kind == JVMTI_HEAP_REFERENCE_ARRAY_ELEMENT;

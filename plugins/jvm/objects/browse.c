@@ -4,7 +4,16 @@
 #include "jvm/objects/jruby.h"
 #include "jvm/objects/values.h"
 
-#define ROWS_MAX 10000 // each object that is shown costs the VM a handle
+static char *glimpse_of(struct mirror *mirror, uint64_t object, const struct java_class *class)
+{
+    return (class_is(class, JRUBY_OBJECT) ? jruby_glimpse : java_glimpse)(mirror, object, class);
+}
+
+char *browse_glimpse(struct mirror *mirror, uint64_t object)
+{
+    const struct java_class *class = mirror_class_of(mirror, object);
+    return class ? glimpse_of(mirror, object, class) : NULL;
+}
 
 bool browse_add(struct mirror *mirror, struct object_list *list, uint64_t object, const char *field)
 {
@@ -13,7 +22,7 @@ bool browse_add(struct mirror *mirror, struct object_list *list, uint64_t object
     if (!class)
         return false;
     scoped_free char *ruby = jruby_class_name(mirror, object, class);
-    scoped_free char *glimpse = (ruby ? jruby_glimpse : java_glimpse)(mirror, object, class);
+    scoped_free char *glimpse = glimpse_of(mirror, object, class);
     object_list_add(list, (struct object_row){.id = object,
                                               .type = ruby ?: class->name,
                                               .field = field,
@@ -29,6 +38,13 @@ bool browse_exists(struct mirror *mirror, uint64_t object, struct error *err)
                err,
                "there is no such object: it has been collected, or its id is not from this inspection") ||
            error_remedy(err, "`instances TYPE` gives ids");
+}
+
+bool browse_check_id(struct mirror *mirror, const struct object_request *request, struct object_list *list,
+                     struct error *err)
+{
+    (void)list;
+    return browse_exists(mirror, request->id, err);
 }
 
 size_t browse_limit(const struct object_request *request)

@@ -9,10 +9,17 @@ typedef bool browser(struct mirror *mirror, const struct object_request *request
                      struct error *err);
 
 browser browse_instances, browse_fields, browse_referrers, browse_roots;
+// Adds no row. It fails, saying why, unless there is an object with the request's id.
+browser browse_check_id;
+
+#define ROWS_MAX 10000 // each object that is shown costs the VM a handle
+#define ROOTS_ONLY_WEAK "no root leads to this object: it is held only weakly, or waits to be collected"
 
 // How many rows to give. Ask the VM for one more, so that browse_cut() can say that there are more.
 size_t browse_limit(const struct object_request *request);
 void browse_cut(struct object_list *list, size_t limit);
+// A new string with a short preview of the object's value, or NULL.
+char *browse_glimpse(struct mirror *mirror, uint64_t object);
 // Appends an object with its type, size and a short preview of its value. False if it has been collected.
 bool browse_add(struct mirror *mirror, struct object_list *list, uint64_t object, const char *field);
 // Appends the referrer of `referent`, or the root, and how it points there.

@@ -5,7 +5,6 @@
 
 #include <string.h>
 
-#define RUBY_OBJECT "org.jruby.RubyBasicObject"
 #define RUBY_CLASS "org.jruby.RubyClass"
 #define NESTING_MAX 32
 #define NAME_CHARS_MAX 256
@@ -19,7 +18,7 @@ static char *base_name(struct mirror *mirror, uint64_t module)
 }
 
 // Object is the parent of every top-level constant, and is no part of its name.
-static char *module_name(struct mirror *mirror, uint64_t module)
+char *jruby_module_name(struct mirror *mirror, uint64_t module)
 {
     char *name = base_name(mirror, module);
     if (!name)
@@ -44,8 +43,8 @@ static uint64_t real_class(struct mirror *mirror, uint64_t object)
 
 char *jruby_class_name(struct mirror *mirror, uint64_t object, const struct java_class *class)
 {
-    uint64_t real = class_is(class, RUBY_OBJECT) ? real_class(mirror, object) : 0;
-    return real ? module_name(mirror, real) : NULL;
+    uint64_t real = class_is(class, JRUBY_OBJECT) ? real_class(mirror, object) : 0;
+    return real ? jruby_module_name(mirror, real) : NULL;
 }
 
 static char *string_glimpse(struct mirror *mirror, uint64_t string)
@@ -69,7 +68,7 @@ char *jruby_glimpse(struct mirror *mirror, uint64_t object, const struct java_cl
     if (class_is(class, "org.jruby.RubyArray"))
         return xasprintf("length %lu", mirror_field(mirror, object, "realLength").bits);
     if (class_is(class, "org.jruby.RubyModule"))
-        return module_name(mirror, object);
+        return jruby_module_name(mirror, object);
     if (!class_is(class, "org.jruby.RubySymbol"))
         return NULL;
     scoped_free char *name = string_text(mirror, mirror_follow(mirror, object, "symbol"), GLIMPSE_CHARS);
@@ -106,7 +105,7 @@ static void add_elements(struct mirror *mirror, uint64_t array, size_t limit, va
 void jruby_variables(struct mirror *mirror, uint64_t object, size_t limit, variable_list *variables)
 {
     const struct java_class *class = mirror_class_of(mirror, object);
-    if (!class_is(class, RUBY_OBJECT))
+    if (!class_is(class, JRUBY_OBJECT))
         return;
     uint64_t manager = mirror_follow(mirror, real_class(mirror, object), "variableTableManager");
     scoped_vec value_list names = {0}, table = {0};
@@ -164,7 +163,7 @@ void jruby_list_classes(struct mirror *mirror, class_list *classes)
     scoped_vec id_list ids = {0};
     all_instances(mirror, RUBY_CLASS, &ids);
     vec_each (id, &ids)
-        vec_push(classes, (struct named_class){.id = *id, .name = module_name(mirror, *id)});
+        vec_push(classes, (struct named_class){.id = *id, .name = jruby_module_name(mirror, *id)});
 }
 
 // An object with methods of its own points to a singleton class, which is a MetaClass.
@@ -192,7 +191,7 @@ bool jruby_instances(struct mirror *mirror, const class_list *all, const char *n
     edges_find(mirror, classes.items, classes.count, limit + OTHER_REFERRERS, &edges);
     vec_each (edge, &edges)
         if (objects->count < limit && edge->kind == EDGE_FIELD &&
-            class_is(mirror_class_of(mirror, edge->referrer), RUBY_OBJECT) &&
+            class_is(mirror_class_of(mirror, edge->referrer), JRUBY_OBJECT) &&
             mirror_follow(mirror, edge->referrer, "metaClass") == classes.items[edge->referent] &&
             !contains(objects, edge->referrer))
             vec_push(objects, edge->referrer);
@@ -212,7 +211,7 @@ static void move_group(struct mirror *mirror, const struct group *group, struct 
     if (!class || !real)
         return;
     if (!map_get(names, real))
-        map_put(names, real, module_name(mirror, real));
+        map_put(names, real, jruby_module_name(mirror, real));
     histogram_add(histogram, class->name, -group->count, -group->bytes);
     histogram_add(histogram, map_get(names, real), group->count, group->bytes)->language = "ruby";
 }
@@ -220,7 +219,7 @@ static void move_group(struct mirror *mirror, const struct group *group, struct 
 static void regroup(struct mirror *mirror, const struct java_class *ruby_class, struct histogram *histogram)
 {
     const struct java_class *ruby_object = ruby_class;
-    while (ruby_object && strcmp(ruby_object->name, RUBY_OBJECT) != 0)
+    while (ruby_object && strcmp(ruby_object->name, JRUBY_OBJECT) != 0)
         ruby_object = ruby_object->super;
     if (!ruby_object)
         return;

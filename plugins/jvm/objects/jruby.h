@@ -5,6 +5,10 @@
 #include "jvm/objects/histogram.h"
 #include "jvm/wire/mirror.h"
 
+#define JRUBY_OBJECT "org.jruby.RubyBasicObject"
+
+// A new string: "Shop::Order".
+char *jruby_module_name(struct mirror *mirror, uint64_t module);
 // The name of an object's Ruby class, as a new string; NULL if it is no Ruby object.
 char *jruby_class_name(struct mirror *mirror, uint64_t object, const struct java_class *class);
 // As Ruby would print a number, string, symbol and so on; else NULL.

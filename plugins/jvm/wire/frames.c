@@ -1,16 +1,9 @@
 #include "jvm/wire/frames.h"
 
-#include "base/text.h"
 #include "jvm/wire/names.h"
 #include "jvm/wire/unicode.h"
 
 // Allocations in the platform's own classes are attributed to their caller.
-static bool is_platform(const char *class)
-{
-    return text_starts(class, "java.") || text_starts(class, "jdk.") || text_starts(class, "sun.") ||
-           text_starts(class, "org.jruby.");
-}
-
 struct frame frame_get(struct packet *packet, struct notes *text)
 {
     scoped_free char *signature = packet_get_text(packet);
@@ -20,5 +13,5 @@ struct frame frame_get(struct packet *packet, struct notes *text)
     return (struct frame){.function = notes_format(text, "%s.%s", class, method ?: ""),
                           .file = file && *file ? notes_keep(text, file) : NULL,
                           .line = packet_get(packet, 4),
-                          .wrapper = is_platform(class)};
+                          .wrapper = name_is_platform(class)};
 }

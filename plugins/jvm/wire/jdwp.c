@@ -107,6 +107,9 @@ static uint64_t limit_ms(const struct jdwp *jdwp, enum jdwp_command command)
     case JDWP_REFERRING_OBJECTS:
     case AGENT_REFERRERS:
     case AGENT_GROUPS:
+    case AGENT_LARGEST:
+    case AGENT_GRAPH_WALK:
+    case AGENT_GRAPH_IDS:
         return WALK_MS;
     default:
         return jdwp->background ? BACKGROUND_MS : ANSWER_MS;
@@ -164,6 +167,16 @@ struct packet *jdwp_ask(struct jdwp *jdwp, enum jdwp_command command, uint64_t i
     scoped_packet struct packet request = {0};
     packet_put(&request, id, 8);
     return jdwp_call(jdwp, command, &request);
+}
+
+void jdwp_tell(struct jdwp *jdwp, enum jdwp_command command)
+{
+    scoped_packet struct packet message = {0};
+    struct timeout timeout = timeout_start(jdwp->peer, BACKGROUND_MS);
+    timeout.background = true;
+    packet_put_message(&message, 0, 0, command, &(struct packet){0});
+    if (!jdwp->broken && !transfer_send(jdwp->fd, &message, &timeout, &jdwp->error))
+        hang_up(jdwp);
 }
 
 static bool exchange_handshake(struct jdwp *jdwp, struct error *err)

@@ -33,6 +33,8 @@ void jdwp_deinit(struct jdwp *jdwp);
 struct packet *jdwp_call(struct jdwp *jdwp, enum jdwp_command command, const struct packet *request);
 // For a request that is one id.
 struct packet *jdwp_ask(struct jdwp *jdwp, enum jdwp_command command, uint64_t id);
+// For a command of our agent's that has no reply. It is sent even after a failure or a cancel.
+void jdwp_tell(struct jdwp *jdwp, enum jdwp_command command);
 // Marks the last reply as malformed, and closes the connection.
 void jdwp_reject(struct jdwp *jdwp);
 // Whether all went well since the last jdwp_end().

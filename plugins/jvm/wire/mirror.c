@@ -247,14 +247,25 @@ void mirror_elements(struct mirror *mirror, uint64_t array, size_t first, size_t
         vec_push(values, value_is_object(letter) ? value_get(reply) : get_untagged(reply, letter));
 }
 
-void mirror_instances(struct mirror *mirror, uint64_t class, size_t limit, id_list *objects)
+static void list_instances(struct mirror *mirror, enum jdwp_command command, uint64_t class, size_t limit, id_list *objects)
 {
     scoped_packet struct packet request = {0};
     packet_put(&request, class, 8);
     packet_put(&request, limit, 4);
-    struct packet *reply = jdwp_call(&mirror->jdwp, JDWP_INSTANCES, &request);
+    struct packet *reply = jdwp_call(&mirror->jdwp, command, &request);
+    limit *= command == AGENT_LARGEST ? 2 : 1; // for ties
     for (size_t count = packet_get_count(reply, 9); count && limit; count--, limit--)
         vec_push(objects, value_get(reply).bits);
+}
+
+void mirror_instances(struct mirror *mirror, uint64_t class, size_t limit, id_list *objects)
+{
+    list_instances(mirror, JDWP_INSTANCES, class, limit, objects);
+}
+
+void mirror_largest(struct mirror *mirror, uint64_t class, size_t limit, id_list *objects)
+{
+    list_instances(mirror, AGENT_LARGEST, class, limit, objects);
 }
 
 int64_t mirror_size(struct mirror *mirror, uint64_t object)

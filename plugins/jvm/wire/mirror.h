@@ -68,6 +68,8 @@ void mirror_statics(struct mirror *mirror, const struct java_class *class, field
 void mirror_elements(struct mirror *mirror, uint64_t array, size_t first, size_t count, value_list *values);
 // Walks the heap for at most `limit` (not 0) reachable instances of exactly this class.
 void mirror_instances(struct mirror *mirror, uint64_t class, size_t limit, id_list *objects);
+// The largest `limit` and perhaps some more, in no order. It needs our agent.
+void mirror_largest(struct mirror *mirror, uint64_t class, size_t limit, id_list *objects);
 
 // The field of this name that is highest in the object's ancestry, so that a subclass's cannot hide it.
 struct java_value mirror_field(struct mirror *mirror, uint64_t object, const char *name);

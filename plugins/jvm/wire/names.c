@@ -53,3 +53,52 @@ char *name_of_reified(const char *name)
         end = *at == '.' ? stpcpy(end, "::") : mempcpy(end, at, 1);
     return ruby;
 }
+
+static bool starts_with_any(const char *name, const char *const *prefixes)
+{
+    while (*prefixes && !text_starts(name, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
+#define STARTS_WITH_ANY(name, ...) starts_with_any(name, (const char *const[]){__VA_ARGS__, NULL})
+
+bool name_is_platform(const char *name)
+{
+    return STARTS_WITH_ANY(name, "java.", "jdk.", "sun.", "org.jruby.");
+}
+
+bool name_is_library(const char *name)
+{
+    return name_is_platform(name) ||
+           STARTS_WITH_ANY(name, "javax.", "jakarta.", "com.sun.", "kotlin.", "kotlinx.", "scala.",
+                           "clojure.", "groovy.", "org.apache.", "org.eclipse.", "org.springframework.",
+                           "org.hibernate.", "org.slf4j.", "ch.qos.logback.", "com.google.common.",
+                           "com.github.benmanes.caffeine.", "com.fasterxml.", "io.netty.");
+}
+
+bool name_is_container(const char *name)
+{
+    if (STARTS_WITH_ANY(name, "java.util.logging.", "java.util.zip.", "java.util.jar."))
+        return false;
+    return STARTS_WITH_ANY(name, "java.util.", "java.lang.ref.", "java.lang.String", "java.lang.ThreadLocal",
+                           "java.lang.AbstractStringBuilder", "org.jruby.RubyHash", "org.jruby.RubyArray",
+                           "org.jruby.specialized.RubyArray", "org.jruby.RubyString",
+                           "org.jruby.util.ByteList");
+}
+
+bool name_is_inside(const char *name)
+{
+    const char *inner = strrchr(name, '$');
+    return strcmp(name, "java.lang.Object[]") == 0 ||
+           strcmp(name, "org.jruby.runtime.builtin.IRubyObject[]") == 0 ||
+           (inner && name_is_container(name) &&
+            (strstr(inner, "Node") || strstr(inner, "Entry") || strstr(inner, "TreeBin") ||
+             strstr(inner, "Index")));
+}
+
+bool name_is_permanent_loader(const char *name)
+{
+    return STARTS_WITH_ANY(name, "jdk.internal.loader.ClassLoaders$", "sun.misc.Launcher$",
+                           "com.sun.tools.javac.launcher.", "org.springframework.boot.loader.");
+}

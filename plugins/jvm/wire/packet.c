@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define VARINT_BYTES_MAX 10
+
 void packet_deinit(struct packet *packet)
 {
     free(packet->bytes);
@@ -40,6 +42,17 @@ void packet_put(struct packet *packet, uint64_t number, unsigned width)
     packet_put_bytes(packet, (const uint8_t *)&swapped + sizeof swapped - width, width);
 }
 
+void packet_put_varint(struct packet *packet, uint64_t number)
+{
+    uint8_t *next = packet_reserve(packet, VARINT_BYTES_MAX);
+    if (!next)
+        return;
+    for (; number >= 0x80; number >>= 7)
+        *next++ = (uint8_t)number | 0x80;
+    *next++ = (uint8_t)number;
+    packet->size = (size_t)(next - packet->bytes);
+}
+
 void packet_put_text(struct packet *packet, const char *text)
 {
     size_t size = text ? strlen(text) : 0;
@@ -64,6 +77,19 @@ uint64_t packet_get(struct packet *packet, unsigned width)
     while (!packet->bad && width--)
         number = number << 8 | packet->bytes[packet->position++];
     return number;
+}
+
+uint64_t packet_get_varint(struct packet *packet)
+{
+    uint64_t number = 0;
+    for (unsigned i = 0; i < VARINT_BYTES_MAX && !packet->bad && packet->position < packet->size; i++) {
+        uint8_t byte = packet->bytes[packet->position++];
+        number |= (uint64_t)(byte & 0x7f) << 7 * i;
+        if (byte < 0x80)
+            return number;
+    }
+    packet->bad = true;
+    return 0;
 }
 
 size_t packet_get_count(struct packet *packet, size_t item_bytes)

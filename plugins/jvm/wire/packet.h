@@ -21,6 +21,8 @@ void packet_deinit(struct packet *packet);
 uint8_t *packet_reserve(struct packet *packet, size_t size);
 void packet_put(struct packet *packet, uint64_t number, unsigned width);
 void packet_put_bytes(struct packet *packet, const void *bytes, size_t size);
+// Seven bits a byte, the lowest first.
+void packet_put_varint(struct packet *packet, uint64_t number);
 // NULL is written as "".
 void packet_put_text(struct packet *packet, const char *text);
 // `code` is the command, or in a reply the status.
@@ -28,6 +30,7 @@ void packet_put_message(struct packet *packet, uint32_t serial, uint8_t flags, u
                         const struct packet *body);
 
 uint64_t packet_get(struct packet *packet, unsigned width);
+uint64_t packet_get_varint(struct packet *packet);
 // A u32 count of items with at least `item_bytes` each; 0 if the rest of the packet cannot hold them.
 size_t packet_get_count(struct packet *packet, size_t item_bytes);
 // A new string, or NULL.

@@ -47,6 +47,22 @@ enum jdwp_command {
     AGENT_GROUPS = 0x8006,
     // id -> u64 bytes.
     AGENT_SIZE = 0x8007,
+    // Walks the heap, and keeps the tags and the log (graph_log.h) until AGENT_GRAPH_END. id of an object
+    // that must get a node, u32 tags and u32 ms after which the walk turns coarse, u32 tags that it may add
+    // after that for nodes, and as many for the sizes of arrays (with 0 it ends there), u32 ms and u64 bytes
+    // of log after which it ends -> u8 `enum walk_outcome`, u8 whether memory rather than time ran short, u64
+    // the stop in ns, u32 the object's node, u64 bytes of log.
+    AGENT_GRAPH_WALK = 0x8008,
+    // u64 offset -> some bytes of the log. With the last of them the agent frees it.
+    AGENT_GRAPH_READ = 0x8009,
+    // u32 steps, and for each u32 node, u8 whether it is wanted, u8 `enum step_kind`, id of its parent or 0,
+    // u32 the earlier step that is its parent, u64 field id or index -> an id or 0 for each step.
+    AGENT_GRAPH_IDS = 0x800a,
+    // It has no reply, so it can be sent while a walk is still under way.
+    AGENT_GRAPH_END = 0x800b,
+    // As JDWP_INSTANCES, but it gives the largest, in no order, and perhaps more of the least size among
+    // them.
+    AGENT_LARGEST = 0x800c,
 };
 
 // JDWP's and JVMTI's numbers are the same.
@@ -68,6 +84,13 @@ enum edge_kind {
     EDGE_JNI_LOCAL,  // the referrer is the thread
     EDGE_JNI_GLOBAL, // here and below, the referrer is 0
     EDGE_VM,
+};
+
+// How the agent gets from an object to one that it points to.
+enum step_kind {
+    STEP_BY_TAG, // there is no parent, so the VM searches all its tags
+    STEP_BY_FIELD,
+    STEP_BY_INDEX,
 };
 
 enum gauge_name {

@@ -51,7 +51,8 @@ static bool parse_subject(const char *text, enum question question, struct objec
     bool is_id = question != ASK_INSTANCES && id_parse(text, &asked->id);
     if (question == ASK_INSTANCES || (question == ASK_ROOTS && (!is_id || asked->id == holder_id(asked->id))))
         asked->type = text;
-    return asked->type || is_id || error_usage(err, "'%s' is no object's ID", text) ||
+    return is_id || question == ASK_INSTANCES || question == ASK_ROOTS ||
+           error_usage(err, "'%s' is no object's ID", text) ||
            error_remedy(err, "`instances TYPE` lists them");
 }
 
@@ -78,16 +79,14 @@ static bool browse(const struct request *request, enum question question, struct
                    struct error *err)
 {
     const struct query *query = request->query;
-    bool all = query->matching || query->order || question == ASK_ROOTS;
-    struct object_request asked = {.limit = all ? SIZE_MAX : query->limit,
-                                   .largest =
-                                       query->order && query->order->type == COLUMN_BYTES && !query->reversed,
-                                   .terms = walk_terms_of(request)};
+    bool largest =
+        question == ASK_INSTANCES && query->order && query->order->type == COLUMN_BYTES && !query->reversed;
+    bool all = query->matching || (query->order && !largest) || question == ASK_ROOTS;
+    struct object_request asked = {
+        .limit = all ? SIZE_MAX : query->limit, .largest = largest, .terms = walk_terms_of(request)};
     if (!parse_subject(request->args[0], question, &asked, err))
         return false;
     const struct object_source *source = request_source(request, table->report, err);
-    if (source && !source->instances && question == ASK_INSTANCES && asked.largest && !query->matching)
-        asked.limit = query->limit;
     SCOPED(object_list_deinit) struct object_list list = {0};
     if (!source || !walk_terms_check(request, err) ||
         !ask(request->target, source, question, &asked, &list, err))
