@@ -9,6 +9,7 @@
 #include "jvm/jvm.h"
 #include "jvm/objects/browse.h"
 #include "jvm/pause.h"
+#include "jvm/sites.h"
 #include "jvm/types.h"
 #include "runtime/runtime.h"
 
@@ -49,6 +50,16 @@ static void poll_heap(struct target *target, struct heap_totals *totals, struct 
 static unsigned counted(struct target *target)
 {
     return jvm_of(target)->sampler.started ? HEAP_BACKTRACES : 0;
+}
+
+static void add_sites(struct target *target, site_stats_list *sites)
+{
+    struct jvm *jvm = jvm_of(target);
+    if (!jvm->sampler.started)
+        return;
+    if (jvm->agent && !jvm->agent->jdwp.awaited) // else the next tick waits for it
+        poll_agent(jvm, NULL);
+    java_sites_add(target, &jvm->sampler, sites);
 }
 
 static bool prepare_history(struct target *target, struct notes *notes, struct error *err)
@@ -113,7 +124,8 @@ static bool fields(struct target *target, const struct object_request *request, 
 }
 
 // Unless it must be `exact`, the walk may sum the objects that it cannot afford to tag.
-static bool walk_heap(struct target *target, const struct graph_request *request, bool exact, struct error *err)
+static bool walk_heap(struct target *target, const struct graph_request *request, bool exact,
+                      struct error *err)
 {
     struct jvm *jvm = jvm_of(target);
     struct graph_budget budget;
@@ -126,8 +138,7 @@ static bool walk_heap(struct target *target, const struct graph_request *request
                             target_can(target, TARGET_LIVE) && jvm->settled
                                 ? jvm->refusal.cause
                                 : "attach by pid, without --jdwp");
-    return budget_choose(jvm, exact, &budget, err) &&
-           jvm_graph_read(jvm->agent, &budget, request, err);
+    return budget_choose(jvm, exact, &budget, err) && jvm_graph_read(jvm->agent, &budget, request, err);
 }
 
 static bool read_graph(struct target *target, const struct graph_request *request, struct error *err)
@@ -165,11 +176,14 @@ static bool referrers(struct target *target, const struct object_request *reques
     return explain(target, graph_referrers, browse_referrers, "", request, list, err);
 }
 
-// The backward search gives up on a long chain. A coarse graph still knows the root, but not each step from it.
-static void add_distant_root(struct target *target, const struct object_request *request, struct object_list *list)
+// The backward search gives up on a long chain. A coarse graph still knows the root, but not each step from
+// it.
+static void add_distant_root(struct target *target, const struct object_request *request,
+                             struct object_list *list)
 {
     SCOPED(object_list_deinit) struct object_list coarse = {0};
-    if (!graph_roots(target, &(struct object_source){.read_graph = read_coarse_graph}, request, &coarse, ERROR_LOGGED) ||
+    if (!graph_roots(target, &(struct object_source){.read_graph = read_coarse_graph}, request, &coarse,
+                     ERROR_LOGGED) ||
         !coarse.rows.count)
         return;
     SCOPED(object_list_deinit) struct object_list near = *list;
@@ -178,7 +192,8 @@ static void add_distant_root(struct target *target, const struct object_request 
     object_list_add(list, (struct object_row){.type = "...", .field = "more steps", .size_bytes = UNKNOWN});
     for (size_t i = near.rows.count - MIN(near.rows.count, NEAR_STEPS); i < near.rows.count; i++)
         object_list_add(list, near.rows.items[i]);
-    notes_add(&list->notes, "the middle of the path is missing: to show it takes a higher --max-pause or --memory-limit");
+    notes_add(&list->notes,
+              "the middle of the path is missing: to show it takes a higher --max-pause or --memory-limit");
 }
 
 static bool roots(struct target *target, const struct object_request *request, struct object_list *list,
@@ -265,6 +280,7 @@ static const struct runtime jvm_runtime = {
     .detect = detect,
     .objects = &source,
     .find_heap = hotspot_find_heap,
+    .add_sites = add_sites,
     .before_counting = before_counting,
     .read_collector = read_collector,
     .waiting = waiting,

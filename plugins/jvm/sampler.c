@@ -29,8 +29,10 @@ bool sampler_apply(struct sampler *sampler, struct jdwp *agent, bool start_over,
     uint32_t serial = agent->serial;
     jdwp_call(agent, AGENT_SAMPLE, &request);
     // Once sent it takes effect, even if we stop waiting.
-    if (start_over && agent->serial != serial)
+    if (start_over && agent->serial != serial) {
         sampler_deinit(sampler);
+        sampler->starts++;
+    }
     if (jdwp_end(agent, err))
         return sampler->started = true;
     if (agent->status == JDWP_NOT_AVAILABLE)
@@ -52,15 +54,19 @@ static void describe(struct sampler *sampler, struct sampled_site *site, struct 
 void sampler_parse(struct sampler *sampler, struct packet *reply)
 {
     uint64_t dropped = packet_get(reply, 8);
-    size_t count = packet_get_count(reply, 24);
+    size_t count = packet_get_count(reply, 56);
     sampler->dropped = reply->bad ? sampler->dropped : dropped;
     for (size_t i = 0; i < count && !reply->bad; i++) {
         bool is_new = i == sampler->sites.count;
         struct sampled_site *site =
             is_new ? vec_push(&sampler->sites, (struct sampled_site){0}) : &sampler->sites.items[i];
-        site->objects = packet_get(reply, 8) % STAT_MAX;
-        site->bytes = packet_get(reply, 8) % STAT_MAX;
+        site->objects.total = packet_get(reply, 8) % STAT_MAX;
+        site->bytes.total = packet_get(reply, 8) % STAT_MAX;
         site->ages = packet_get(reply, 8);
+        site->objects.uncollected = packet_get(reply, 8);
+        site->bytes.uncollected = packet_get(reply, 8);
+        site->objects.recent = packet_get(reply, 8);
+        site->bytes.recent = packet_get(reply, 8);
         if (is_new)
             describe(sampler, site, reply);
     }
@@ -73,17 +79,39 @@ void sampler_read(struct sampler *sampler, struct jdwp *agent)
     sampler_parse(sampler, jdwp_call(agent, AGENT_SITES, &request));
 }
 
-static int64_t objects_of(const struct sampled_site *site)
+static int64_t whole_objects(uint64_t weight)
 {
-    return (int64_t)((site->objects + (1 << (WEIGHT_SHIFT - 1))) >> WEIGHT_SHIFT);
+    return (int64_t)((weight + (1 << (WEIGHT_SHIFT - 1))) >> WEIGHT_SHIFT);
+}
+
+// No collection has tested the recent objects. They are taken to live on as the site's older ones have, so
+// that garbage which waits in the young generation does not hide a leak.
+static uint64_t estimate_live(struct sampled_amount amount)
+{
+    uint64_t uncollected = MIN(amount.uncollected, amount.total), recent = MIN(amount.recent, uncollected);
+    uint64_t tested = amount.total - recent, survivors = uncollected - recent;
+    return survivors + (tested ? (uint64_t)((double)recent * ((double)survivors / (double)tested)) : recent);
+}
+
+struct backtrace_stats sampled_site_figures(const struct sampled_site *site)
+{
+    return (struct backtrace_stats){
+        .type = site->type,
+        .total_count = whole_objects(site->objects.total),
+        .total_bytes = (int64_t)site->bytes.total,
+        .knows_live = true,
+        .live_count = whole_objects(estimate_live(site->objects)),
+        .live_bytes = (int64_t)estimate_live(site->bytes),
+        .avg_age_gcs = site->objects.total ? (double)site->ages / (double)site->objects.total : NAN,
+        .frames = site->frames};
 }
 
 void sampler_totals(const struct sampler *sampler, struct heap_totals *totals)
 {
     uint64_t objects = 0, bytes = 0;
     vec_each (site, &sampler->sites) {
-        objects += (uint64_t)objects_of(site);
-        bytes += site->bytes;
+        objects += (uint64_t)whole_objects(site->objects.total);
+        bytes += site->bytes.total;
     }
     totals->allocated_objects = sampler->dropped ? UNKNOWN : (int64_t)(objects % STAT_MAX);
     totals->allocated_bytes = sampler->dropped ? UNKNOWN : (int64_t)(bytes % STAT_MAX);
@@ -96,15 +124,8 @@ void sampler_backtraces(const struct sampler *sampler, struct backtrace_list *li
     bool stackless = false;
     vec_each (site, &sampler->sites) {
         stackless |= !site->frames.count;
-        backtrace_list_add_cut(
-            list,
-            &(struct backtrace_stats){.type = site->type,
-                                      .total_count = objects_of(site),
-                                      .total_bytes = (int64_t)site->bytes,
-                                      .avg_age_gcs =
-                                          site->objects ? (double)site->ages / (double)site->objects : NAN,
-                                      .frames = site->frames},
-            sampler->depth);
+        struct backtrace_stats figures = sampled_site_figures(site);
+        backtrace_list_add_cut(list, &figures, sampler->depth);
     }
     list->notes.estimated = true;
     list->notes.incomplete = sampler->dropped != 0;

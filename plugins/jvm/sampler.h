@@ -4,15 +4,22 @@
 #include "jvm/wire/jdwp.h"
 #include "runtime/objects.h"
 
+// As AGENT_SITES gives them.
+struct sampled_amount {
+    uint64_t total, uncollected, recent;
+};
+
 struct sampled_site {
     const char *type;
     frame_list frames;
-    uint64_t objects, bytes, ages; // as AGENT_SITES gives them
+    struct sampled_amount objects, bytes;
+    uint64_t ages;
+    struct java_site *site; // for jvm/sites.c
 };
 
 struct sampler {
     bool started;
-    unsigned depth;
+    unsigned depth, starts; // how often it has started over
     uint64_t sample_bytes, budget_bytes;
     VEC(struct sampled_site) sites;
     uint64_t dropped;
@@ -26,5 +33,7 @@ void sampler_read(struct sampler *sampler, struct jdwp *agent);
 void sampler_parse(struct sampler *sampler, struct packet *reply);
 void sampler_deinit(struct sampler *sampler);
 
+// Its `frames` are the site's own.
+struct backtrace_stats sampled_site_figures(const struct sampled_site *site);
 void sampler_totals(const struct sampler *sampler, struct heap_totals *totals);
 void sampler_backtraces(const struct sampler *sampler, struct backtrace_list *list);

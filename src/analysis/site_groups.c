@@ -31,17 +31,21 @@ const char *site_group_name(enum grouping grouping, struct stack *stack)
     return grouping == PER_FUNCTION && frame->function ? frame->function : stack_location(stack);
 }
 
-static uint64_t key_of(const char *name, bool mapping)
+static uint64_t key_of(const char *name, const char *kind)
 {
-    return map_hash(0, name, strlen(name)) + mapping;
+    return map_hash(map_hash(0, kind, strlen(kind)), name, strlen(name));
 }
 
-static struct site_group *group_of(struct site_groups *groups, const char *name, bool mapping)
+static struct site_group *group_of(struct site_groups *groups, const char *name,
+                                   const struct site_stats *site)
 {
-    struct site_group *group = map_get(&groups->by_name, key_of(name, mapping));
+    uint64_t key = key_of(name, site_kind_name(site));
+    struct site_group *group = map_get(&groups->by_name, key);
     if (!group) {
-        map_put(&groups->by_name, key_of(name, mapping), group = xmalloc(sizeof *group));
-        *group = (struct site_group){.sum.mapping = mapping, .name = name, .largest_bytes = INT64_MIN};
+        map_put(&groups->by_name, key, group = xmalloc(sizeof *group));
+        *group = (struct site_group){.sum = {.mapping = site->mapping, .managed = site->managed},
+                                     .name = name,
+                                     .largest_bytes = INT64_MIN};
         vec_push(&groups->all, group);
     }
     return group;
@@ -68,14 +72,14 @@ bool site_groups_find(struct site_groups *groups, const struct stats *stats, enu
     vec_each (site, &stats->sites) {
         if (!progress_step("naming stacks", (uint64_t)(site - stats->sites.items), stats->sites.count))
             return false;
-        add_site(group_of(groups, site_group_name(grouping, site->stack), site->mapping), site);
+        add_site(group_of(groups, site_group_name(grouping, site->stack), site), site);
     }
     return true;
 }
 
-const struct site_group *site_groups_get(const struct site_groups *groups, const char *name, bool mapping)
+const struct site_group *site_groups_get(const struct site_groups *groups, const char *name, const char *kind)
 {
-    return map_get(&groups->by_name, key_of(name, mapping));
+    return map_get(&groups->by_name, key_of(name, kind));
 }
 
 void site_groups_deinit(struct site_groups *groups)

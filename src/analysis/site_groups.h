@@ -26,8 +26,9 @@ struct site_groups {
 
 bool grouping_parse(const char *word, enum grouping *grouping, struct error *err);
 const char *site_group_name(enum grouping grouping, struct stack *stack);
-// `groups` is zero-initialised. Blocks and mappings are never in one group. False if it was cancelled.
+// `groups` is zero-initialised. Sites of different kinds are never in one group. False if it was cancelled.
 bool site_groups_find(struct site_groups *groups, const struct stats *stats, enum grouping grouping);
-// NULL if there is none.
-const struct site_group *site_groups_get(const struct site_groups *groups, const char *name, bool mapping);
+// `kind` is from site_kind_name(). NULL if there is none.
+const struct site_group *site_groups_get(const struct site_groups *groups, const char *name,
+                                         const char *kind);
 void site_groups_deinit(struct site_groups *groups);

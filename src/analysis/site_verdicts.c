@@ -21,7 +21,7 @@ double site_verdicts_collector_gain(struct target *target, bool mappings, int64_
 {
     double bytes = 0;
     vec_each (site, stats_parts(&target->snapshot.stats)) {
-        if (site->mapping != mappings)
+        if (site->managed || site->mapping != mappings)
             continue;
         const struct series *series = trends_site(trends_of(target), site->id);
         double gain = series_last(series) - series_at(series, from);
@@ -65,13 +65,14 @@ static struct assessment judge_sites(struct target *target, const struct member 
         judgement->verdict == VERDICT_GROWING ? collector_site_reason(target, assessment.site) : NULL;
     if (reason && (count == 1 || collector_site_reason(target, members[count - 1].site)))
         assessment_doubt(&assessment, reason);
-    assessment_allow_for_turnover(target, &assessment, blocks, max_life_ms);
+    if (!assessment.site->managed)
+        assessment_allow_for_turnover(target, &assessment, blocks, max_life_ms);
     return assessment;
 }
 
 static int compare_places(const struct member *a, const struct member *b)
 {
-    return COMPARE(a->site->mapping, b->site->mapping) ?: strcmp(a->location, b->location);
+    return COMPARE(site_kind_number(a->site), site_kind_number(b->site)) ?: strcmp(a->location, b->location);
 }
 
 static int compare_members(const void *left, const void *right)
@@ -98,13 +99,14 @@ void site_verdicts_sort(assessment_list *assessments)
     vec_sort(assessments, compare_assessments);
 }
 
-void site_verdicts_list(struct target *target, assessment_list *assessments)
+void site_verdicts_list(struct target *target, bool with_managed, assessment_list *assessments)
 {
     const struct stats *stats = &target->snapshot.stats;
     bool split = trends_of(target)->split || stats->parts.count;
     scoped_vec VEC(struct member) members = {0};
     vec_each (site, stats_parts(stats))
-        vec_push(&members, (struct member){site, split ? stack_location(site->stack) : NULL});
+        if (with_managed || !site->managed)
+            vec_push(&members, (struct member){site, split ? stack_location(site->stack) : NULL});
     if (split)
         vec_sort(&members, compare_members);
     for (size_t first = 0, end = 1; first < members.count; first = end++) {

@@ -120,7 +120,7 @@ static void take_census(struct target *target, struct follower *follower)
     scoped_free struct survival *survivals =
         xreallocarray(NULL, stats_parts(&snapshot->stats)->count, sizeof *survivals);
     vec_each (site, stats_parts(&snapshot->stats))
-        if (site->frees && site->live_blocks >= SURVIVAL_BINS &&
+        if (!site->managed && site->frees && site->live_blocks >= SURVIVAL_BINS &&
             survival_init(&survivals[candidates.count], (double)span_ms, site->max_life_ms))
             map_put(&candidates, site->id, &survivals[candidates.count]);
     if (candidates.count &&

@@ -37,7 +37,7 @@ static void follow_sites(struct target *target, struct judgement *heap)
         return;
     double bytes_per_s = 0;
     scoped_vec assessment_list sites = {0};
-    site_verdicts_list(target, &sites);
+    site_verdicts_list(target, false, &sites);
     vec_each (assessment, &sites)
         bytes_per_s += assessment->site->mapping ? 0 : judgement_growth(&assessment->judgement);
     if (bytes_per_s >= heap->bytes_per_s / 8 && bytes_per_s <= 2 * heap->bytes_per_s)
@@ -172,7 +172,7 @@ static double room_left(struct target *target, const struct assessment *assessme
                     (double)trends->collector.latest.limit_bytes - (double)assessment->bytes - unseen_bytes);
     }
     bool takes_memory =
-        assessment->subject != SUBJECT_VSZ && !(assessment->site && assessment->site->mapping);
+        assessment->subject != SUBJECT_VSZ && (!assessment->site || site_is_malloc(assessment->site));
     return takes_memory && trends->limit.limit_bytes ? (double)trends->limit.headroom_bytes : NAN;
 }
 
@@ -226,7 +226,10 @@ void verdicts_list(struct target *target, assessment_list *assessments)
     if (!target->snapshot.counted)
         return;
     scoped_vec assessment_list sites = {0};
-    site_verdicts_list(target, &sites);
+    // Garbage and a program's warm-up raise managed sites too, so they only explain a heap that grows.
+    bool heap_grows =
+        verdicts_has_runtime_heap(target) && judge_runtime_heap(target).judgement.verdict == VERDICT_GROWING;
+    site_verdicts_list(target, heap_grows, &sites);
     if (verdicts_has_runtime_heap(target))
         allow_for_garbage_in_mappings(target, &sites);
     vec_each (site, &sites)

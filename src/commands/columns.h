@@ -25,7 +25,7 @@
     COLUMN("at_peak_bytes", "AT PEAK", COLUMN_BYTES, .words = "at_peak", \
            .help = "live bytes when the heap was at its highest", __VA_ARGS__)
 #define SITE_ID_COLUMN COLUMN("id", "ID", COLUMN_ID, .help = "for `site ID`; it holds as long as the agent")
-#define SITE_KIND_COLUMN COLUMN("kind", "KIND", COLUMN_TEXT, .help = "malloc, or mmap for address space")
+#define SITE_KIND_COLUMN COLUMN("kind", "KIND", COLUMN_TEXT, .help = "malloc; mmap for address space; managed for a JVM's objects")
 #define ALLOCS_COLUMN(...) \
     COLUMN("allocs", "ALLOCS", COLUMN_COUNT, .words = "count allocations calls", __VA_ARGS__)
 #define LOCATION_COLUMN(...) COLUMN("location", "LOCATION", COLUMN_LOCATION, .words = "name", __VA_ARGS__)

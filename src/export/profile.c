@@ -30,7 +30,10 @@ void profile_add(struct profile *profile, const struct snapshot *snapshot)
     profile->estimated |= snapshot->stats.estimated;
     profile->incomplete |= stats_are_incomplete(&snapshot->stats);
     vec_each (site, &snapshot->stats.sites) {
-        profile->lacks_peaks |= site->at_peak_bytes == UNKNOWN;
+        if (site->managed && profile->measure == MEASURE_AT_PEAK_BYTES)
+            continue;
+        profile->estimated |= site->managed;
+        profile->lacks_peaks |= !site->managed && site->at_peak_bytes == UNKNOWN;
         if (!site->mapping)
             vec_push(&profile->samples, (struct profile_sample){.snapshot = snapshot, .site = site});
     }

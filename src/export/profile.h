@@ -42,7 +42,7 @@ struct profile_format {
 const struct profile_format *profile_format_find(const char *name, struct error *err);
 // "live", "blocks", "total", "allocs" or "peak".
 bool measure_parse(const char *word, enum measure *measure, struct error *err);
-// Adds the heap's sites of a snapshot that is counted.
+// Adds the sites of a snapshot that is counted. Set `measure` first: managed sites have no peak.
 void profile_add(struct profile *profile, const struct snapshot *snapshot);
 // Adds the holders of a snapshot's process, which must last as long.
 void profile_add_holders(struct profile *profile, const struct snapshot *snapshot,

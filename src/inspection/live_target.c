@@ -197,7 +197,13 @@ static void sample_agent(struct target *target)
 {
     struct snapshot *snapshot = &target->snapshot;
     struct counter_reader *reader = target->trace->counter_reader;
+    const struct runtime *runtime = target_runtime(target);
     counter_reader_read(reader, &snapshot->stats);
+    if (runtime && runtime->add_sites) {
+        stats_unmerge(&snapshot->stats);
+        runtime->add_sites(target, &snapshot->stats.sites);
+        stats_merge(&snapshot->stats);
+    }
     snapshot->counted = true;
     snapshot->depth = counter_reader_depth(reader);
     snapshot->sample_bytes = (int64_t)counter_reader_sampling(reader);

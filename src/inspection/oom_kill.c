@@ -45,7 +45,8 @@ static void append_largest_site(char **text, const struct stats *stats, bool map
 {
     const struct site_stats *largest = NULL;
     vec_each (site, &stats->sites)
-        if (site->mapping == mapping && site->live_bytes > (largest ? largest->live_bytes : 0))
+        if (!site->managed && site->mapping == mapping &&
+            site->live_bytes > (largest ? largest->live_bytes : 0))
             largest = site;
     if (largest)
         text_append(text, ", %s of it held by %s", format_size((double)largest->live_bytes).text,

@@ -28,7 +28,7 @@ static int64_t impossible_bytes(const struct stats *stats, const struct residenc
 {
     int64_t small_bytes = 0;
     vec_each (site, &stats->sites)
-        if (!site->mapping && site->live_blocks > 0 &&
+        if (site_is_malloc(site) && site->live_blocks > 0 &&
             site->live_bytes / site->live_blocks <= SMALL_BLOCK_BYTES)
             small_bytes = checked_add(small_bytes, site->live_bytes);
     // The margins leave room for an estimate's error.
@@ -79,7 +79,7 @@ static double explained_bytes(const struct stats *stats, double sample_bytes)
 {
     double live = (double)stats->live_bytes + BLOCK_OVERHEAD_BYTES * (double)stats->live_blocks, at_peak = 0;
     vec_each (site, &stats->sites)
-        if (!site->mapping)
+        if (site_is_malloc(site))
             at_peak += with_overhead((double)site->at_peak_bytes, site->allocs, site->total_bytes);
     double error = 3 * sample_bytes + 2 * sqrt((double)MAX(stats->peak_bytes, 0) * sample_bytes);
     return MAX(live, at_peak) + with_overhead(error, stats->allocs, stats->total_bytes) +

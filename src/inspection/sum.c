@@ -23,12 +23,13 @@ static const struct target_type sum_type = {.description = "a sum of processes"}
 
 static struct summed_site *summed(const struct site_stats *site)
 {
-    uint64_t key = stack_identity(site->stack) + site->mapping;
+    uint64_t key = stack_identity(site->stack) + site_kind_number(site);
     struct summed_site *entry = map_get(&sum.sites, key);
     if (!entry) {
         map_put(&sum.sites, key, entry = xcalloc(1, sizeof *entry));
         entry->retired = (struct site_stats){.id = (uint32_t)sum.sites.count,
                                              .mapping = site->mapping,
+                                             .managed = site->managed,
                                              .stack = &entry->copy,
                                              .mean_life_ms = NAN,
                                              .max_life_ms = NAN};
@@ -63,6 +64,7 @@ void sum_reset(struct inspection *inspection)
         struct site_stats *retired = &((struct summed_site *)slot->value)->retired;
         *retired = (struct site_stats){.id = retired->id,
                                        .mapping = retired->mapping,
+                                       .managed = retired->managed,
                                        .stack = retired->stack,
                                        .mean_life_ms = NAN,
                                        .max_life_ms = NAN};

@@ -123,6 +123,8 @@ void backtrace_list_add(struct backtrace_list *list, const struct backtrace_stat
     same->avg_age_gcs = mean_age(same->avg_age_gcs, same->total_count, row);
     same->total_count = add_known(same->total_count, row->total_count);
     same->total_bytes = add_known(same->total_bytes, row->total_bytes);
+    same->live_count = add_known(same->live_count, row->live_count);
+    same->live_bytes = add_known(same->live_bytes, row->live_bytes);
     vec_deinit(&copy.frames);
 }
 

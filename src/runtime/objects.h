@@ -46,6 +46,8 @@ void type_list_deinit(struct type_list *list);
 struct backtrace_stats {
     const char *type;
     int64_t total_count, total_bytes;
+    bool knows_live; // the next two are set
+    int64_t live_count, live_bytes;
     double avg_age_gcs;
     frame_list frames; // innermost first
 };

@@ -6,6 +6,7 @@
 #include "runtime/collector.h"
 #include "runtime/objects.h"
 #include "runtime/scripts.h"
+#include "trace/counters/stats.h"
 #include "trace/trace.h"
 
 // Any member after `name` may be NULL.
@@ -21,6 +22,9 @@ struct runtime {
     // For each snapshot of a running process. `state` is as the last call left it, and all zeros at first.
     // It must be quick, and only read.
     void (*read_collector)(struct target *target, struct collector_state *state);
+    // For each snapshot that the agent counts: appends `managed` sites, by rising ids above the agent's. It
+    // must be quick, and stop nothing.
+    void (*add_sites)(struct target *target, site_stats_list *sites);
     const struct call_gate *call_gate;
     // A module that has this symbol carries an allocator for its own use alone, unless it also defines
     // malloc.

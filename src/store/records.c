@@ -6,6 +6,7 @@
 #define SITE_ESTIMATED 2
 #define SITE_HAS_PEAKS 4 // a recording without it lacks their fields
 #define SITE_SUPERSEDED 8
+#define SITE_MANAGED 16
 
 int64_t to_thousandths(double value)
 {
@@ -92,8 +93,9 @@ struct row site_pack(const struct site_stats *site, const struct trends *trends,
                          to_thousandths(site->mean_life_ms), to_thousandths(site->growth_bytes_per_s),
                          site->live_bytes, site->live_blocks, to_thousandths(site->max_life_ms),
                          trends_surviving(trends, site->id),
-                         (site->mapping ? SITE_MAPPING : 0) | (site->estimated ? SITE_ESTIMATED : 0) |
-                             SITE_HAS_PEAKS | (site->superseded ? SITE_SUPERSEDED : 0),
+                         (site->mapping ? SITE_MAPPING : 0) | (site->managed ? SITE_MANAGED : 0) |
+                             (site->estimated ? SITE_ESTIMATED : 0) | SITE_HAS_PEAKS |
+                             (site->superseded ? SITE_SUPERSEDED : 0),
                          site->peak_bytes, site->at_peak_bytes, site->lineage, site->row, cut_stack}};
 }
 
@@ -119,6 +121,7 @@ struct site_stats site_unpack(const struct row *row, struct trends *trends, cons
                                .cut = fields[15] ? map_get(stacks, (uint64_t)fields[15]) : NULL,
                                .superseded = fields[10] & SITE_SUPERSEDED,
                                .mapping = fields[10] & SITE_MAPPING,
+                               .managed = fields[10] & SITE_MANAGED,
                                .estimated = fields[10] & SITE_ESTIMATED};
 }
 
@@ -141,8 +144,10 @@ void type_unpack(const struct row *row, struct type_stats *type)
 
 struct row backtrace_pack(uint32_t key, const struct backtrace_stats *backtrace)
 {
-    return (struct row){
-        key, {backtrace->total_count, backtrace->total_bytes, to_thousandths(backtrace->avg_age_gcs)}};
+    return (struct row){key,
+                        {backtrace->total_count, backtrace->total_bytes,
+                         to_thousandths(backtrace->avg_age_gcs), backtrace->live_count, backtrace->live_bytes,
+                         backtrace->knows_live}};
 }
 
 void backtrace_unpack(const struct row *row, struct backtrace_stats *backtrace)
@@ -150,4 +155,7 @@ void backtrace_unpack(const struct row *row, struct backtrace_stats *backtrace)
     backtrace->total_count = row->fields[0];
     backtrace->total_bytes = row->fields[1];
     backtrace->avg_age_gcs = from_thousandths(row->fields[2]);
+    backtrace->live_count = row->fields[3];
+    backtrace->live_bytes = row->fields[4];
+    backtrace->knows_live = row->fields[5] == 1;
 }

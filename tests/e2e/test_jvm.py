@@ -166,6 +166,43 @@ def test_native_sites_in_the_same_inspection(lab):
     assert by_type(inspector.rows("types"))["Hoard$Session"]["live_count"] == 10
 
 
+def test_a_leak_stands_out_from_churn_wherever_sites_are_shown(lab):
+    target = hoard(lab, "-XX:+UseSerialGC", "-Xmn100m")
+    inspector = lab.attach(target, "--sample", "8k", "--record", "heap.db")
+    tell(target, "churn 1000000", "leak 30000", "gc")
+    inspector.rows("mark")
+    tell(target, "churn 1000000", "leak 30000")  # no collection has seen these
+    rows = inspector.rows("backtraces all by live")
+    (crumbs,), (sessions,) = own(rows, "Hoard$Crumb"), own(rows, "Hoard$Session")
+    assert rows[0] == sessions and crumbs["live_bytes"] == 0 and crumbs["total_bytes"] > 5 * sessions["total_bytes"]
+    assert sessions["live_bytes"] == pytest.approx(by_type(inspector.rows("types"))["Hoard$Session"]["live_bytes"], 0.2)
+
+    answer = inspector.answer("sites all")
+    site = next(row for row in answer["rows"] if row["kind"] == "managed")
+    assert answer["estimated"] and site["live_bytes"] == sessions["live_bytes"]
+    assert site["location"] == f"Hoard.leak (Hoard.java:{line_of('Hoard.java', 'session')})"
+    assert inspector.row(f"site {site['id']}")["frames"][0]["function"] == "new Hoard$Session"
+    gained = next(row for row in inspector.rows("diff all") if row["id"] == site["id"])
+    assert gained["live_bytes"] == pytest.approx(site["live_bytes"] / 2, rel=0.3)
+    assert "managed" not in {row["kind"] for row in inspector.rows("sites peak all")}
+    inspector.rows("export folded stacks.txt")
+    assert f"Hoard.leak;new Hoard$Session {site['live_bytes']}\n" in (lab.directory / "stacks.txt").read_text()
+    inspector.rows("export pprof peak.pb peak")
+    inspector.rows("bt 0")
+    shallow = next(row for row in inspector.rows("sites") if row["kind"] == "managed")
+    assert (len(shallow["frames"]), shallow["live_bytes"]) == (2, site["live_bytes"])
+    inspector.rows("bt 16")
+    inspector.rows("backtraces")
+    inspector.finish()
+
+    def recorded(*words):
+        return json.loads(lab.run("report", "heap.db", "--format", "json", *words).stdout)["rows"]
+    again = next(row for row in recorded("sites") if row["kind"] == "managed")
+    assert [again[key] for key in ("id", "live_bytes", "frames")] == [site[key] for key in ("id", "live_bytes", "frames")]
+    assert recorded("backtraces", "by", "live")[0]["live_bytes"] == sessions["live_bytes"]
+    unharmed(target)
+
+
 def test_figures_outlive_the_vm(lab):
     target = hoard(lab)
     inspector = lab.attach(target)
@@ -231,6 +268,9 @@ def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab):
     tell(target, "leak 30000")
     screen = Terminal(lab, 120, 30).start("attach", target.pid, "--interval", "100ms")
     screen.wait_for("7 Types")
+    screen.keys("1")
+    tell(target, "churn 100000")
+    screen.wait_for(r"Hoard\.churn \(Hoard\.java:\d+\).* managed")
     screen.keys("7")
     screen.wait_for("Press u")
     for keys, expected in [("c", r"30,000 .* Hoard\$Session$"), ("Enter", r"0x\w+ +\d+ +Hoard\$Session"),

@@ -233,7 +233,7 @@ static size_t list(enum jdwp_command command, struct packet *request, struct pac
     case AGENT_COLLECTIONS:
         return PUT_WORDS(items, 1000, 5000, 1, 0, 900, 8192, 2, 0, 100, 16384), 1;
     case AGENT_SITES:
-        PUT_WORDS(items, 512, 4096, 256);
+        PUT_WORDS(items, 512, 4096, 256, 256, 2048, 0, 0);
         packet_put_text(items, "Lrubyobj/A/B;");
         packet_put(items, 1, 4);
         put_frame(items);

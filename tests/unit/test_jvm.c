@@ -1,4 +1,5 @@
 // The JVM plugin's parsers, on good input and on noise.
+#include "jvm/graph/variables.h"
 #include "jvm/hotspot/listener.h"
 #include "jvm/hotspot/perfdata.h"
 #include "jvm/objects/histogram.h"
@@ -108,7 +109,8 @@ static void sampled_sites(void **state)
 {
     (void)state;
     scoped_packet struct packet reply = {0};
-    const uint64_t numbers[][2] = {{0, 8}, {1, 4}, {10 << 8, 8}, {240, 8}, {25 << 8, 8}};
+    const uint64_t numbers[][2] = {{0, 8},      {1, 4},  {10 << 8, 8}, {240, 8}, {25 << 8, 8},
+                                   {4 << 8, 8}, {96, 8}, {2 << 8, 8},  {48, 8}};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         packet_put(&reply, numbers[i][0], (unsigned)numbers[i][1]);
     packet_put_text(&reply, "[B");
@@ -128,8 +130,63 @@ static void sampled_sites(void **state)
         if (round)
             continue;
         assert_int_equal(list.rows.items[0].total_count, 10);
+        // A quarter of the older objects live on, and so a quarter of the recent ones count.
+        assert_int_equal(list.rows.items[0].live_bytes, 48 + 12);
         assert_true(list.rows.items[0].avg_age_gcs == 2.5);
         assert_string_equal(list.rows.items[0].frames.items[0].function, "a.B.run");
+    }
+}
+
+#define PUT_VARINTS(log, ...) \
+    put_varints(log, (uint64_t[]){__VA_ARGS__}, COUNT_OF(((uint64_t[]){__VA_ARGS__})))
+#define HEAD(kind, argument) ((argument) << RECORD_KIND_BITS | (kind))
+
+static void put_varints(struct packet *log, const uint64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        packet_put_varint(log, numbers[i]);
+}
+
+// One class, whose static field holds an object (node 2), whose field holds a thread (node 3).
+static void put_graph_log(struct packet *log)
+{
+    PUT_VARINTS(log, 1, HEAD(RECORD_OBJECT, 1), 24, HEAD(RECORD_CLASS, 1), 7, 96);
+    packet_put_text(log, "La/Shop;");
+    PUT_VARINTS(log, 0, 0, 0, 2);
+    packet_put_text(log, "ONE");
+    packet_put_text(log, "La/Shop;");
+    PUT_VARINTS(log, 1, 2);
+    packet_put_text(log, "next");
+    packet_put_text(log, NULL);
+    PUT_VARINTS(log, 0, HEAD(RECORD_VISIT, 2), HEAD(RECORD_OBJECT, 1), 24, HEAD(RECORD_FIELD, 1), 0);
+    PUT_VARINTS(log, HEAD(RECORD_BULK, 1), 5, 120, HEAD(RECORD_ROOT, EDGE_STACK), 2, 3, 0);
+    PUT_VARINTS(log, HEAD(RECORD_THREAD, 3), 8);
+    packet_put_text(log, "main");
+}
+
+static void graph_logs(void **state)
+{
+    (void)state;
+    scoped_packet struct packet log = {0};
+    put_graph_log(&log);
+    for (unsigned seed = 4, round = 0; round < ROUNDS; round++) {
+        scoped_packet struct packet noise = {.size = log.size};
+        noise.bytes = damage(log.bytes, &noise.size, &seed);
+        scoped_graph struct graph graph = {0};
+        SCOPED(java_heap_deinit) struct java_heap heap = {.graph = &graph};
+        SCOPED(map_deinit) struct map details = {0};
+        graph_init(&graph, &(struct graph_source){0}, NULL, NULL);
+        if (java_heap_parse(&heap, round ? &noise : &log, OUTCOME_CUT)) {
+            java_variables_add(&heap, &details);
+            vec_each (reference, &heap.references)
+                assert_true(reference->to < heap.nodes.count);
+        }
+        if (round)
+            continue;
+        // The walk did not get to the class, so its static field is as it was just before.
+        assert_int_equal(graph.roots[RANK_VARIABLE].count, 1);
+        assert_string_equal(graph_variable(&graph, graph.roots[RANK_VARIABLE].items[0])->name, "a.Shop.ONE");
+        assert_int_equal(heap_follow(&heap, 1, "next"), 2);
     }
 }
 
@@ -137,7 +194,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_and_values), cmocka_unit_test(endpoints),     cmocka_unit_test(histograms),
-        cmocka_unit_test(counters),         cmocka_unit_test(sampled_sites),
+        cmocka_unit_test(counters),         cmocka_unit_test(sampled_sites), cmocka_unit_test(graph_logs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -94,7 +94,7 @@ static void dump_once(struct target *target)
     scoped_table struct table table = {0};
     table_add_columns(&table, columns, COUNT_OF(columns));
     vec_each (site, &snapshot->stats.sites)
-        if (!site->mapping && (uint64_t)site->total_bytes > above_bytes)
+        if (site_is_malloc(site) && (uint64_t)site->total_bytes > above_bytes)
             TABLE_ROW(&table, NUMBER(site->total_bytes), NUMBER(site->allocs), STACK(site->stack));
     query_apply(&(struct query){.limit = QUERY_ALL, .order = &columns[0]}, &table);
     vec_each (sink, &sinks)

@@ -1,4 +1,5 @@
-// The largest instances of a class. An object is tagged, with its size, only if it is among the largest so far.
+// The largest instances of a class. An object is tagged, with its size, only if it is among the largest so
+// far.
 #include "jvm/agent/agent.h"
 
 #include <stdlib.h>

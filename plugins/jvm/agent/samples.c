@@ -18,14 +18,15 @@ struct class_site {
     uint64_t key;
     uint64_t objects, bytes;
     uint64_t living, births; // of live samples: sum of weights, and of weight * collection count at birth
-    uint64_t dead_ages;
+    uint64_t dead_ages, living_bytes;
+    uint64_t newest_birth, new_objects, new_bytes; // of the samples that were born last
     struct packet description;
 };
 
 struct sample {
     struct sample *next;
     jweak object;
-    uint64_t weight, birth;
+    uint64_t weight, bytes, birth;
     struct class_site *site;
 };
 
@@ -47,7 +48,6 @@ struct allocation {
     char *signature;
     jvmtiFrameInfo frames[REGION_DEPTH_MAX];
     jint depth;
-    uint64_t bytes;
     struct sample *sample;
     struct packet description; // empty until it turns out to be needed
 };
@@ -112,7 +112,14 @@ static enum outcome count_locked(struct allocation *allocation, uint64_t key)
     struct sample *sample = allocation->sample;
     struct class_site *site = sample->site = &table->sites[*slot - 1];
     site->objects += sample->weight;
-    site->bytes += allocation->bytes;
+    site->bytes += sample->bytes;
+    site->living_bytes += sample->bytes;
+    if (sample->birth > site->newest_birth) {
+        site->newest_birth = sample->birth;
+        site->new_objects = site->new_bytes = 0;
+    }
+    site->new_objects += sample->weight;
+    site->new_bytes += sample->bytes;
     site->living += sample->weight;
     site->births += sample->weight * sample->birth;
     sample->next = table->fresh;
@@ -158,11 +165,13 @@ void JNICALL on_sample(jvmtiEnv *env, JNIEnv *jni, jthread thread, jobject objec
 {
     (void)thread;
     struct weight weight = poisson_weight((uint64_t)size, interval);
-    struct allocation allocation = {.bytes = weight.bytes, .sample = malloc(sizeof(struct sample))};
+    struct allocation allocation = {.sample = malloc(sizeof(struct sample))};
     if (!allocation.sample)
         return;
-    *allocation.sample = (struct sample){
-        .object = JNI(jni, NewWeakGlobalRef, object), .weight = weight.blocks, .birth = collections_count()};
+    *allocation.sample = (struct sample){.object = JNI(jni, NewWeakGlobalRef, object),
+                                         .weight = weight.blocks,
+                                         .bytes = weight.bytes,
+                                         .birth = collections_count()};
     JVMTI(env, GetClassSignature, class, &allocation.signature, NULL);
     JVMTI(env, GetStackTrace, NULL, 0, (jint)depth, allocation.frames, &allocation.depth);
     if (!allocation.signature || !allocation.sample->object || !count(env, jni, &allocation))
@@ -176,6 +185,7 @@ static void count_death(JNIEnv *jni, struct sample *sample)
     uint64_t now = collections_count(), age = now > sample->birth ? now - sample->birth - 1 : 0;
     pthread_mutex_lock(&lock);
     sample->site->living -= sample->weight;
+    sample->site->living_bytes -= sample->bytes;
     sample->site->births -= sample->weight * sample->birth;
     sample->site->dead_ages += sample->weight * age;
     table->samples--;
@@ -287,6 +297,10 @@ jvmtiError serve_sites(struct session *session)
         packet_put(reply, site->objects, 8);
         packet_put(reply, site->bytes, 8);
         packet_put(reply, site->dead_ages + site->living * now - site->births, 8);
+        packet_put(reply, site->living, 8);
+        packet_put(reply, site->living_bytes, 8);
+        packet_put(reply, site->newest_birth >= swept_at ? site->new_objects : 0, 8);
+        packet_put(reply, site->newest_birth >= swept_at ? site->new_bytes : 0, 8);
         if (i >= known)
             packet_put_bytes(reply, site->description.bytes, site->description.size);
     }

@@ -103,8 +103,7 @@ static bool find(struct selection *selection, const char *typed, struct error *e
         return false;
     if (!full)
         return suggest(&mirror->loaded, &ruby, typed, err);
-    return java_instances(selection, full) ||
-           ruby_instances(selection, &ruby, full);
+    return java_instances(selection, full) || ruby_instances(selection, &ruby, full);
 }
 
 static int compare_sizes(const void *left, const void *right, void *sizes)
@@ -125,8 +124,10 @@ static void sort_by_size(struct mirror *mirror, id_list *objects)
 bool browse_instances(struct mirror *mirror, const struct object_request *request, struct object_list *list,
                       struct error *err)
 {
-    SCOPED(selection_deinit) struct selection selection = {
-        .mirror = mirror, .limit = browse_limit(request) + 1, .largest = request->largest && mirror->jdwp.is_agent};
+    SCOPED(selection_deinit)
+    struct selection selection = {.mirror = mirror,
+                                  .limit = browse_limit(request) + 1,
+                                  .largest = request->largest && mirror->jdwp.is_agent};
     scoped_free char *typed = name_from_binary(request->type);
     if (!find(&selection, typed, err))
         return false;

@@ -1,6 +1,6 @@
 // A shortest path from a root, searched backwards from the object, level by level. That takes several walks
-// of the heap, where the graph takes one; but the graph has to tag every object, which can double the memory of
-// a VM that is already short of it.
+// of the heap, where the graph takes one; but the graph has to tag every object, which can double the memory
+// of a VM that is already short of it.
 #include "jvm/objects/browse.h"
 
 #include "base/clock.h"
@@ -51,7 +51,8 @@ static bool is_running_thread(struct mirror *mirror, const struct java_class *cl
 // A class is a root only if its loader lasts as long as the program.
 static bool is_permanent(struct mirror *mirror, uint64_t class_object)
 {
-    const struct java_class *loader = mirror_class_of(mirror, mirror_follow(mirror, class_object, "classLoader"));
+    const struct java_class *loader =
+        mirror_class_of(mirror, mirror_follow(mirror, class_object, "classLoader"));
     return !loader || name_is_permanent_loader(loader->name);
 }
 
@@ -63,7 +64,8 @@ static void consider(struct search *search, struct edge *edge, size_t next)
     bool is_root = edge->kind >= EDGE_STACK, is_static = false;
     if (!is_root) {
         const struct java_class *class = mirror_class_of(mirror, edge->referrer);
-        is_static = class_is(class, "java.lang.Class") && static_holding(mirror, edge->referrer, referent) && is_permanent(mirror, edge->referrer);
+        is_static = class_is(class, "java.lang.Class") && static_holding(mirror, edge->referrer, referent) &&
+                    is_permanent(mirror, edge->referrer);
         if (!class || (!is_static && map_get(&search->seen, edge->referrer)) ||
             is_weak(mirror, class, edge->referrer, referent))
             return;

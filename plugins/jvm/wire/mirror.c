@@ -247,7 +247,8 @@ void mirror_elements(struct mirror *mirror, uint64_t array, size_t first, size_t
         vec_push(values, value_is_object(letter) ? value_get(reply) : get_untagged(reply, letter));
 }
 
-static void list_instances(struct mirror *mirror, enum jdwp_command command, uint64_t class, size_t limit, id_list *objects)
+static void list_instances(struct mirror *mirror, enum jdwp_command command, uint64_t class, size_t limit,
+                           id_list *objects)
 {
     scoped_packet struct packet request = {0};
     packet_put(&request, class, 8);

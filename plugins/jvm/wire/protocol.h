@@ -35,7 +35,8 @@ enum jdwp_command {
     AGENT_COLLECTIONS = 0x8002,
     // u32 depth, u32 interval, u64 bytes that it may hold, u8 whether to start over.
     AGENT_SAMPLE = 0x8003,
-    // u32 sites known -> u64 samples dropped, u32 sites, and for each u64 objects, u64 bytes, u64 ages; a new
+    // u32 sites known -> u64 samples dropped, u32 sites, and for each u64 objects, u64 bytes, u64 ages, and
+    // the objects and bytes that are uncollected, and those allocated since the last collection; a new
     // one goes on with its class's signature, u32 frames, and the frames. Objects and ages are in
     // 2^-WEIGHT_SHIFT. A frame is a class's signature, a method, a file and a u32 line.
     AGENT_SITES = 0x8004,

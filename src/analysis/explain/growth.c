@@ -98,7 +98,7 @@ static void list_by_sites(const struct observation *observation, growth_list *gr
 {
     size_t sites = 0;
     vec_each (verdict, &observation->verdicts)
-        if (verdict->site && !verdict->site->mapping && judgement_growth(&verdict->judgement) > 0 &&
+        if (verdict->site && site_is_malloc(verdict->site) && judgement_growth(&verdict->judgement) > 0 &&
             sites++ < SITES_MAX)
             add_site(observation->latest, verdict, growths);
     size_t kept = 0;

@@ -16,7 +16,8 @@ static const struct site_stats *largest_site(const struct stats *stats)
     const struct site_stats *largest = NULL;
     bool mapped = stats->mmap_bytes > 2 * stats->live_bytes;
     vec_each (site, &stats->sites)
-        if (site->mapping == mapped && site->live_bytes > (largest ? largest->live_bytes : 0))
+        if (!site->managed && site->mapping == mapped &&
+            site->live_bytes > (largest ? largest->live_bytes : 0))
             largest = site;
     return largest;
 }
@@ -70,7 +71,7 @@ static const struct site_stats *spiking_site(const struct observation *observati
     double most = 0;
     struct trends *trends = trends_of(observation->target);
     vec_each (site, &observation->target->snapshot.stats.sites) {
-        if (site->mapping || (double)site->at_peak_bytes <= most)
+        if (!site_is_malloc(site) || (double)site->at_peak_bytes <= most)
             continue;
         double fall =
             deepest_fall(trends_history(trends, SUBJECT_SITE, site->id), (double)site->at_peak_bytes);

@@ -4,6 +4,12 @@
 #include "commands/notes.h"
 
 static const struct column columns[] = {
+    {.key = "live_count",
+     .title = "OBJECTS",
+     .type = COLUMN_COUNT,
+     .sparse = true,
+     .help = "objects that are still alive"},
+    {.key = "live_bytes", .title = "LIVE", .type = COLUMN_BYTES, .sparse = true, .help = "their bytes"},
     OBJECT_ALLOCS_COLUMN,
     OBJECT_TOTAL_COLUMN,
     AVERAGE_SIZE_COLUMN(.help = "their average size"),
@@ -49,9 +55,10 @@ static bool run(const struct request *request, struct table *table, struct error
     SCOPED(map_deinit) struct map copies = {0};
     vec_each (row, &list->rows) {
         bool is_old = superseded[row - list->rows.items];
-        TABLE_ROW(table, NUMBER(row->total_count), NUMBER(row->total_bytes),
-                  NUMBER(average_size(row->total_bytes, row->total_count)), REAL(row->avg_age_gcs),
-                  NUMBER(is_old), TEXT(table_copy_text(table, row->type)),
+        TABLE_ROW(table, NUMBER(row->knows_live ? row->live_count : UNKNOWN),
+                  NUMBER(row->knows_live ? row->live_bytes : UNKNOWN), NUMBER(row->total_count),
+                  NUMBER(row->total_bytes), NUMBER(average_size(row->total_bytes, row->total_count)),
+                  REAL(row->avg_age_gcs), NUMBER(is_old), TEXT(table_copy_text(table, row->type)),
                   STACK(copy_stack(table, &copies, &row->frames)));
         if (is_old)
             table_note(table, "an OLD row was counted at a lower depth; deeper rows get its new objects");

@@ -69,7 +69,7 @@ typedef VEC(struct change) change_list;
 // What stays the same from one run to the next. Without `lines` it outlasts most edits too.
 static uint64_t portable_key(const struct site_stats *site, bool lines)
 {
-    uint64_t key = 2 * site->mapping + lines;
+    uint64_t key = 2 * site_kind_number(site) + lines;
     vec_each (frame, stack_frames(site->stack)) {
         scoped_free char *name =
             lines || frame->script || !frame->function ? frame_describe(frame) : xstrdup(frame->function);
@@ -129,6 +129,7 @@ static void add_row(struct table *table, const struct change *change)
               NUMBER(after->live_bytes), NUMBER(checked_change(before->total_bytes, after->total_bytes)),
               NUMBER(checked_change(before->allocs, after->allocs)),
               NUMBER(checked_change(before->frees, after->frees)), STACK(site->stack), STACK(site->stack));
+    sites_note_managed(table, site);
 }
 
 static const struct command diff;

@@ -109,6 +109,8 @@ static bool run(const struct request *request, struct table *table, struct error
     if (collects)
         table_add_columns(table, &gc_histogram, 1);
     sites_add_row(table, site);
+    if (site->managed)
+        return true;
     if (!target->trace || target->trace->released || target->inspection->left) {
         table_note(table, "single blocks are known only while attached");
         return true;

@@ -57,6 +57,15 @@ void sites_note_peak(struct table *table, const struct site_stats *site)
         table_note(table, "the PEAK of a row that merges deeper stacks is the least that it can have been");
 }
 
+void sites_note_managed(struct table *table, const struct site_stats *site)
+{
+    table->estimated |= site->managed;
+    if (site->managed)
+        table_note(
+            table,
+            "managed rows are sampled objects in the runtime's own heap, and no part of malloc's totals");
+}
+
 void sites_add_row(struct table *table, const struct site_stats *site)
 {
     TABLE_ROW(table, NUMBER(site->id), TEXT(site_kind_name(site)), NUMBER(site->live_bytes),
@@ -66,6 +75,7 @@ void sites_add_row(struct table *table, const struct site_stats *site)
               NUMBER(site->superseded), NUMBER(site->lineage ? (int64_t)site->lineage : UNKNOWN),
               STACK(site->stack), STACK(site->stack));
     sites_note_peak(table, site);
+    sites_note_managed(table, site);
     if (site->superseded)
         table_note(table, "an OLD row was counted at a lower depth; the rows beside it get its new blocks");
 }

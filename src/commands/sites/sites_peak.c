@@ -30,7 +30,7 @@ static int64_t heap_at_peak(const struct stats *stats)
 {
     int64_t bytes = 0;
     vec_each (site, &stats->sites)
-        bytes = checked_add(bytes, site->mapping ? 0 : site->at_peak_bytes);
+        bytes = checked_add(bytes, site_is_malloc(site) ? site->at_peak_bytes : 0);
     return bytes;
 }
 
@@ -42,7 +42,7 @@ static bool run(const struct request *request, struct table *table, struct error
     vec_each (site, &stats->sites) {
         double share =
             site->mapping || heap_bytes <= 0 ? NAN : 100 * (double)site->at_peak_bytes / (double)heap_bytes;
-        if (!site->at_peak_bytes)
+        if (!site->at_peak_bytes || site->managed)
             continue;
         TABLE_ROW(table, NUMBER(site->id), TEXT(site_kind_name(site)), NUMBER(site->at_peak_bytes),
                   REAL(share), NUMBER(site->peak_bytes), NUMBER(site->live_bytes), NUMBER(site->total_bytes),

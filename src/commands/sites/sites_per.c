@@ -35,6 +35,7 @@ static bool run(const struct request *request, struct table *table, struct error
                   REAL(sum->growth_bytes_per_s), NUMBER(sum->total_bytes), NUMBER(sum->allocs),
                   NUMBER(sum->frees), NUMBER(sum->temporary), NUMBER(sum->at_peak_bytes),
                   NUMBER((*group)->sites.count), NUMBER(sum->id), TEXT((*group)->name));
+        sites_note_managed(table, sum);
     }
     return true;
 }

@@ -13,8 +13,6 @@
 #include <unistd.h>
 
 #define THREAD_BUFFER_TIMEOUT_MS 100
-#define GROWTH_WINDOW_MS 5000
-#define GROWTH_LEAST_MS 200
 #define SITES_A_READ 2048U
 
 static uint64_t thread_buffer_offset(const struct region_file *region, uint32_t buffer)
@@ -160,7 +158,7 @@ struct counter_reader *counter_reader_create(struct trace *trace)
     else if (trace->picked_up)
         read_bank(reader, !CUT_BANK(reader->cut));
     else
-        reader->earlier_ms[0] = reader->earlier_ms[1] = clock_now_ms();
+        reader->growth.earlier_ms[0] = reader->growth.earlier_ms[1] = clock_now_ms();
     return reader;
 }
 
@@ -242,23 +240,11 @@ static void list_sites(struct counter_reader *reader, struct stats *stats)
 
 static void measure_growth(struct counter_reader *reader, struct stats *stats)
 {
-    uint64_t now = clock_now_ms(), since = reader->earlier_ms[0];
-    bool first = !since, advance = now - reader->earlier_ms[1] >= GROWTH_WINDOW_MS;
-    vec_each (site, &stats->sites) {
-        int64_t *earlier = reader->accounts.items[site->id].earlier_bytes;
-        site->growth_bytes_per_s =
-            first || now - since < GROWTH_LEAST_MS
-                ? NAN
-                : ((double)site->live_bytes - (double)earlier[0]) * 1000 / (double)(now - since);
-        if (advance) {
-            earlier[0] = first ? site->live_bytes : earlier[1];
-            earlier[1] = site->live_bytes;
-        }
-    }
-    if (advance) {
-        reader->earlier_ms[0] = first ? now : reader->earlier_ms[1];
-        reader->earlier_ms[1] = now;
-    }
+    uint64_t now = clock_now_ms();
+    vec_each (site, &stats->sites)
+        site->growth_bytes_per_s = growth_measure(
+            &reader->growth, now, reader->accounts.items[site->id].earlier_bytes, site->live_bytes);
+    growth_advance(&reader->growth, now);
 }
 
 void counter_reader_read(struct counter_reader *reader, struct stats *stats)
@@ -267,6 +253,7 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats)
     if (!reader->ended_ticks && memory_is_gone(&reader->trace->access.memory))
         reader->ended_ticks = config_ticks(reader->trace->clock_base_ns) + 1UL;
     stats_unmerge(stats);
+    stats_drop_managed(stats);
     uint64_t now = activity(&reader->trace->region);
     if (!now || now != reader->activity) {
         unsigned bank = switch_banks(reader);
@@ -327,7 +314,7 @@ void counter_reader_reset(struct counter_reader *reader)
     clear_bank(reader, !CUT_BANK(reader->cut));
     vec_each (account, &reader->accounts)
         *account = (struct account){0};
-    reader->earlier_ms[0] = reader->earlier_ms[1] = clock_now_ms();
+    reader->growth.earlier_ms[0] = reader->growth.earlier_ms[1] = clock_now_ms();
     reader->resets++;
     reader->activity = 0;
 }

@@ -1,6 +1,7 @@
 // The inside of a counter reader, shared by its two files.
 #pragma once
 
+#include "trace/counters/growth.h"
 #include "trace/counters/peaks.h"
 #include "trace/counters/site_rows.h"
 #include "trace/counters/site_table.h"
@@ -10,7 +11,7 @@
 
 struct account {
     struct counters banks[2]; // each as it stood when the agent last left it
-    int64_t earlier_bytes[2]; // its live bytes at `counter_reader.earlier_ms`
+    int64_t earlier_bytes[2]; // its live bytes at the moments of `counter_reader.growth`
 };
 
 struct counter_reader {
@@ -19,8 +20,8 @@ struct counter_reader {
     struct site_rows rows;
     VEC(struct account) accounts; // by site
     uint64_t cut;                 // the trusted copy: the region's may be scribbled on
-    uint64_t earlier_ms[2];       // two moments to measure growth from, the older first; 0 if there is none
-    uint64_t activity;            // the agent's, before we last read
+    struct growth_window growth;
+    uint64_t activity; // the agent's, before we last read
     struct sweep_schedule sweeps;
     struct peaks peaks;
     uint32_t resets;

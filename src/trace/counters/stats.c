@@ -39,6 +39,8 @@ void stats_add_up(struct stats *stats)
     stats->live_bytes = stats->live_blocks = stats->total_bytes = 0;
     stats->allocs = stats->frees = stats->mmap_bytes = 0;
     vec_each (site, &stats->sites) {
+        if (site->managed)
+            continue;
         stats->estimated |= site->estimated;
         if (site->mapping) {
             add(&stats->mmap_bytes, site->live_bytes);
@@ -133,6 +135,12 @@ void stats_unmerge(struct stats *stats)
     if (stats->parts.count)
         swap_lists(stats);
     stats->parts.count = 0;
+}
+
+void stats_drop_managed(struct stats *stats)
+{
+    while (stats->sites.count && stats->sites.items[stats->sites.count - 1].managed)
+        stats->sites.count--;
 }
 
 const struct site_stats *stats_next_part(const struct stats *stats, const struct site_stats *row,

@@ -7,6 +7,7 @@
 struct site_stats {
     uint32_t id;
     bool mapping;   // of kind mmap: address space, which stays out of the heap's totals
+    bool managed;   // of objects in a runtime's own heap, which stay out of them too, and have no peaks
     bool estimated; // some of its blocks were sampled
     int64_t live_bytes, live_blocks, total_bytes, allocs, frees, temporary;
     int64_t peak_bytes;               // its own highest live bytes, or UNKNOWN
@@ -25,6 +26,22 @@ struct site_stats {
     int64_t peak_sum_bytes; // in a row of several parts, the most that its peak can have been; else 0
     uint32_t next_part;     // for stats_next_part(): an index in `stats.parts`, plus 1
 };
+
+static inline bool site_is_malloc(const struct site_stats *site)
+{
+    return !site->mapping && !site->managed;
+}
+
+static inline const char *site_kind_name(const struct site_stats *site)
+{
+    return site->managed ? "managed" : site->mapping ? "mmap" : "malloc";
+}
+
+// A number below 3, which differs for each kind.
+static inline unsigned site_kind_number(const struct site_stats *site)
+{
+    return site->managed ? 2 : site->mapping;
+}
 
 typedef VEC(struct site_stats) site_stats_list;
 
@@ -72,6 +89,8 @@ void site_stats_add(struct site_stats *total, const struct site_stats *site, boo
 // Sums the sites that share a `row`. Whoever fills the sites calls stats_unmerge() before and this after.
 void stats_merge(struct stats *stats);
 void stats_unmerge(struct stats *stats);
+// From unmerged stats, where they come last.
+void stats_drop_managed(struct stats *stats);
 
 // The sites as the agent counts them. Unlike rows, they keep their ids and stacks through a change of depth,
 // so this is what histories follow.

@@ -39,7 +39,7 @@ static size_t group_spark(const struct fetch_context *context, double *values)
 {
     const struct site_group *group =
         site_groups_get(context->data, cell_at(context->table, context->row, "name").text,
-                        strcmp(cell_at(context->table, context->row, "kind").text, "mmap") == 0);
+                        cell_at(context->table, context->row, "kind").text);
     double sums[SPARK_POINTS] = {0};
     size_t longest = 0;
     if (!group || (!target_can(context->target, TARGET_LIVE) && group->sites.count > SPARKED_SITES_MAX))

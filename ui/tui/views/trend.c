@@ -86,7 +86,7 @@ static size_t location_spark(struct target *target, const struct site_stats *row
     size_t count = 0;
     memset(values, 0, SPARK_POINTS * sizeof *values);
     vec_each (part, stats_parts(&target->snapshot.stats)) {
-        if (part->mapping != row->mapping ||
+        if (site_kind_number(part) != site_kind_number(row) ||
             strcmp(stack_location(part->stack), stack_location(row->stack)) != 0)
             continue;
         double more[SPARK_POINTS];
