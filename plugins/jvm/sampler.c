@@ -121,14 +121,17 @@ void sampler_totals(const struct sampler *sampler, struct heap_totals *totals)
 
 void sampler_backtraces(const struct sampler *sampler, struct backtrace_list *list)
 {
-    bool stackless = false;
+    bool stackless = false, tested = false;
     vec_each (site, &sampler->sites) {
+        tested |= site->bytes.recent < site->bytes.total;
         stackless |= !site->frames.count;
         struct backtrace_stats figures = sampled_site_figures(site);
         backtrace_list_add_cut(list, &figures, sampler->depth);
     }
     list->notes.estimated = true;
     list->notes.incomplete = sampler->dropped != 0;
+    if (sampler->sites.count && !tested)
+        notes_add(&list->notes, "no collection has run yet, so garbage counts as live; `types gc` runs one");
     if (stackless)
         notes_add(&list->notes,
                   "a row without frames was allocated by the VM or by native code, or after the "

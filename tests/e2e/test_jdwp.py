@@ -89,7 +89,7 @@ def test_a_class_that_was_first_seen_before_it_was_linked(lab, route):
     target = hoard(lab, jdwp_flag())
     tell(target, "leak 1", "load")
     inspector = lab.attach(target, *route)
-    owner = inspector.rows(f"roots {first(inspector, 'Session')}")[0]["id"]
+    owner = next(row["id"] for row in inspector.rows("instances java.lang.Class all") if row["value"] == "Hoard")
     assert by_field(inspector.rows(f"object {owner} all"))["static unlinked"]["value"] == "Hoard$Late"
     tell(target, "use")
     assert by_field(inspector.rows(f"object {first(inspector, 'Late')}"))["answer"]["value"] == "42"

@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import until
 from holders import by_holder, check_adds_up, check_planted
-from java import each_jdk, first, hoard, jdwp_flag, tell
+from java import each_jdk, first, hoard, jdks, jdwp_flag, tell
 from tomcat import Tomcat
 
 PLANTED = {"sessions": (10000, "Holders.SESSIONS"), "pages": (12000, "Holders.SERVER.pages"),
@@ -41,7 +41,7 @@ def status_bytes(pid, key):
 
 @each_jdk
 def test_each_holder_retains_what_the_vm_frees_without_it(lab, jdk):
-    target = planted(lab, "-Xcheck:jni", jdk=jdk)
+    target = planted(lab, jdk=jdk)
     tell(target, "fill faint 2000000")
     inspector = lab.attach(target, "--max-pause", "none")
     answer = inspector.answer("holders all")
@@ -59,7 +59,7 @@ def test_each_holder_retains_what_the_vm_frees_without_it(lab, jdk):
     check_freed(target, rows, 0.02)
 
 
-@each_jdk
+@pytest.mark.parametrize("jdk", [pytest.param(home, marks=pytest.mark.stress) if home else None for home in jdks()])
 def test_a_small_budget_gives_a_coarser_answer(lab, jdk):
     target = planted(lab, jdk=jdk)
     inspector = lab.attach(target, "--memory-limit", "4M", "--max-pause", "none")

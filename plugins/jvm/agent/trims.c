@@ -3,9 +3,10 @@
 #include "jvm/agent/agent.h"
 
 #include <poll.h>
+#include <pthread.h>
 
-#define TRIMS 4
-#define TRIM_EVERY_NS 1500000000ULL
+#define TRIMS 5
+#define FIRST_GAP_NS 1000000000ULL // each is twice the one before
 
 int malloc_trim(size_t pad) __attribute__((weak)); // musl has none
 
@@ -18,16 +19,16 @@ void trims_start(struct trims *trims)
 int trims_run(struct trims *trims)
 {
     uint64_t now = now_ns(CLOCK_MONOTONIC);
-    if (trims->left && now >= trims->due_ns) {
+    if (malloc_trim && trims->left && now >= trims->due_ns) {
         malloc_trim(0);
-        trims->left--;
-        trims->due_ns = now + TRIM_EVERY_NS;
+        trims->due_ns = now + (FIRST_GAP_NS << (TRIMS - trims->left--));
     }
     return trims->left ? (int)((trims->due_ns - now) / NS_A_MS) + 1 : -1;
 }
 
 void trims_finish(struct trims *trims)
 {
+    pthread_setname_np(pthread_self(), "meminspect-trim");
     for (int wait_ms; (wait_ms = trims_run(trims)) >= 0;)
         poll(NULL, 0, wait_ms);
 }

@@ -61,9 +61,8 @@ void sites_note_managed(struct table *table, const struct site_stats *site)
 {
     table->estimated |= site->managed;
     if (site->managed)
-        table_note(
-            table,
-            "managed rows are sampled objects in the runtime's own heap, and no part of malloc's totals");
+        table_note(table, "managed rows are sampled from the runtime's own heap, and count garbage until a "
+                          "collection has run");
 }
 
 void sites_add_row(struct table *table, const struct site_stats *site)
