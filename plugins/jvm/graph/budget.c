@@ -10,7 +10,7 @@
 #define OBJECT_BYTES_LEAST 24 // on average, in a heap of small objects
 
 // For each object. A walk's time includes restoring the objects' headers, which cannot be cut short.
-#define UNTAGGED_NS 300
+#define UNTAGGED_NS 400
 #define TAGGED_NS 1500
 #define RESTORE_NS 50
 #define UNTAGGED_BYTES 8 // the VM's stack of objects to visit

@@ -82,8 +82,17 @@ static void name_node(struct graph *graph, uint32_t node, struct variable *name)
     *name = (struct variable){.name = graph_keep(graph, text), .library = true, .described = true};
 }
 
+static uint64_t count_objects(struct graph *graph, uint32_t node)
+{
+    const struct source_state *state = graph->state;
+    uint32_t bulk = node - state->first_bulk;
+    return bulk < state->heap.bulks.count ? state->heap.bulks.items[bulk].count : 1;
+}
+
 static char *glimpse_node(struct graph *graph, uint32_t node)
 {
+    if (node >= heap_of(graph)->nodes.count)
+        return xasprintf("a sum of %s", format_count((int64_t)count_objects(graph, node)).text);
     return browse_glimpse(heap_of(graph)->mirror, heap_id(heap_of(graph), node));
 }
 
@@ -101,13 +110,6 @@ static uint32_t find_sought(struct graph *graph, uint64_t id)
 {
     (void)id;
     return ((struct source_state *)graph->state)->sought;
-}
-
-static uint64_t count_objects(struct graph *graph, uint32_t node)
-{
-    const struct source_state *state = graph->state;
-    uint32_t bulk = node - state->first_bulk;
-    return bulk < state->heap.bulks.count ? state->heap.bulks.items[bulk].count : 1;
 }
 
 static const struct graph_source source = {
