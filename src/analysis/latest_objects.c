@@ -143,7 +143,10 @@ static void bound(struct heap_history *history)
 
 void objects_set_totals(struct object_stats *latest, const struct heap_totals *totals)
 {
-    latest->depth_was_raised |= checked_change(latest->totals.depth, totals->depth) > 0;
+    if (checked_change(latest->totals.depth, totals->depth) > 0) {
+        latest->depth_was_raised = true;
+        latest->raised_from = latest->totals.depth;
+    }
     latest->totals = *totals;
     latest->polled = true;
 }

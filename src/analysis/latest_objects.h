@@ -20,6 +20,7 @@ struct object_stats {
     struct heap_totals totals;
     struct heap_history history;
     bool depth_was_raised;
+    int64_t raised_from; // the depth before it was last raised
 };
 
 // Never NULL. It is freed with the target.

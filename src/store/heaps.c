@@ -144,6 +144,13 @@ static void write_backtraces(const struct heap_writing *writing, struct heap_sta
 void heaps_write(const struct heap_writing *writing, struct heap_state *state,
                  const struct object_stats *latest)
 {
+    if (latest->depth_was_raised &&
+        !state->depth_was_raised) { // it may have gone down and up within one tick
+        state->totals = latest->totals;
+        state->totals.depth = latest->raised_from;
+        write_totals(writing, &state->totals);
+        state->depth_was_raised = true;
+    }
     if (latest->polled &&
         (!state->polled || memcmp(&state->totals, &latest->totals, sizeof state->totals) != 0))
         write_totals(writing, &latest->totals);

@@ -8,7 +8,7 @@
 
 // What has been written, or read, of one process so far. Zero-initialise before use.
 struct heap_state {
-    bool polled;
+    bool polled, depth_was_raised;
     struct heap_totals totals;
     uint64_t events, types_generation, backtraces_generation, holders_generation;
     uint64_t next_backtraces_ms;

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 
@@ -97,7 +98,7 @@ def test_help_needs_no_process(lab):
 
 def test_the_demo_reports_without_a_terminal():
     output = subprocess.run([ROOT / "scripts" / "demo"], capture_output=True, text=True, stdin=subprocess.DEVNULL, check=True)
-    assert "open_session (demo.c:" in output.stdout and "PEAK" in output.stdout
+    assert re.search(r"^1\. Growing .*: sessions holds .*\n +allocated at +open_session \(demo.c:", output.stdout, re.M)
 
 
 def findings(lab, *args, status):

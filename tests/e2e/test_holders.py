@@ -135,3 +135,15 @@ def test_the_screen_opens_a_holder_down_to_its_line(lab):
     screen.wait_for("HOLDER")
     screen.keys("R")
     screen.wait_for("variable g_sessions")
+
+
+def test_short_of_memory_the_answer_is_coarser_before_it_is_refused(lab, cgroups):
+    target = lab.target("graph", 600_000, "list")
+    outcomes = []
+    for mib in (200, 110, 90, 75, 60, 24):
+        group = cgroups.make(mib)
+        answer = lab.attach(target, "--no-inject", prefix=group.enter).answer("holders")
+        assert not group.oom_kills()
+        outcomes.append("refused" if "error" in answer else "coarse" if answer["estimated"] else "exact")
+        assert "error" in answer or answer["rows"][0]["holder"] == "root" and answer["rows"][0]["share_percent"] > 98
+    assert list(dict.fromkeys(outcomes)) == ["exact", "coarse", "refused"], outcomes
