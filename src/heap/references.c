@@ -31,7 +31,8 @@ bool references_sift(struct pointers *pointers, struct space *space, struct sift
 static void reach_from_root(void *reach, struct root root, uint32_t block)
 {
     (void)root;
-    reach_add_root(reach, block);
+    if (block != NO_BLOCK)
+        reach_add_root(reach, block);
 }
 
 bool references_read(struct reach *reach, struct heap_scan *scan, struct error *err)

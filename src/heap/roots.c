@@ -90,10 +90,8 @@ static void visit_memory(void *context, const uint64_t *addresses, const uint32_
 {
     const struct scan *scan = context;
     for (size_t i = 0; i < count; i++)
-        if (blocks[i] != NO_BLOCK)
-            scan->visit(scan->context,
-                        (struct root){.where = addresses[i], .word = scan->in_memory.addresses[i]},
-                        blocks[i]);
+        scan->visit(scan->context, (struct root){.where = addresses[i], .word = scan->in_memory.addresses[i]},
+                    blocks[i]);
 }
 
 static void scan_words(void *context, uint64_t address, const uint64_t *words, size_t count)

@@ -16,6 +16,7 @@ struct root {
     uint64_t word; // the pointer
 };
 
+// `block` is NO_BLOCK for a word in memory that only points near the blocks.
 typedef void root_visitor(void *context, struct root root, uint32_t block);
 
 // Visits each pointer to a block from registers, live stacks, TLS, data, and any other memory that the

@@ -147,3 +147,11 @@ def test_short_of_memory_the_answer_is_coarser_before_it_is_refused(lab, cgroups
         outcomes.append("refused" if "error" in answer else "coarse" if answer["estimated"] else "exact")
         assert "error" in answer or answer["rows"][0]["holder"] == "root" and answer["rows"][0]["share_percent"] > 98
     assert list(dict.fromkeys(outcomes)) == ["exact", "coarse", "refused"], outcomes
+
+
+@pytest.mark.parametrize("library", ["", "libjemalloc.so.2"])
+def test_a_list_that_grows_at_its_head_stays_with_its_holder(lab, library):
+    inspector = lab.attach(lab.target("prepends", env={"LD_PRELOAD": library}), "--no-inject")
+    for _ in range(3):
+        holders = by_holder(inspector.rows("holders all"))
+        assert all(holders[name]["retained_count"] >= 50_000 for name in ("g_sessions", "g_server->requests")), holders

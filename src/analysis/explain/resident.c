@@ -1,6 +1,7 @@
 #include "analysis/explain/resident.h"
 
 #include "base/units.h"
+#include "heap/holding/newcomers.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -205,7 +206,7 @@ static uint64_t find_held(const struct observation *observation, const struct ho
     vec_each (row, &list->rows) {
         uint64_t bytes = MIN((uint64_t)MAX(0, row->retained_bytes), resident_bytes);
         if (row->parent != NO_HOLDER || row->kind >= HOLDER_UNREACHABLE ||
-            !survey_is_large(observation->latest, bytes))
+            strcmp(row->name, FREED_NAME) == 0 || !survey_is_large(observation->latest, bytes))
             continue;
         found += bytes;
         bool is_new = row->sites[0].bytes > row->retained_bytes / 2;

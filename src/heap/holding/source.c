@@ -45,7 +45,8 @@ static void label_edge(struct graph *graph, uint32_t from, uint32_t to, struct l
         origin.first.where = find_pointer(native, origin.range, to) ?: origin.first.where;
         scoped_free char *description = root_describe(native->scan, origin.first);
         snprintf(label->field, sizeof label->field, "%s", description);
-    } else if (!native->fields.graph) { // an offset is no name for a holder, and takes a search
+    } else if (!native->fields.graph &&
+               from < graph->block_count) { // an offset is no name for a holder, and takes a search
         struct range range = blocks_range(graph->blocks, from);
         uint64_t at = find_pointer(native, range, to);
         if (at)
@@ -81,7 +82,8 @@ struct edges {
     uint32_t block; // of the last pointer
     struct recent_pointers recent;
     struct stale_survey stale;
-    bool divided; // it has fields
+    struct loose_pointers loose; // those of blocks have no node yet
+    bool divided;                // it has fields
 };
 
 // The source of a pointer is its address.
@@ -93,8 +95,11 @@ static void add_edges(void *context, const uint64_t *sources, const uint32_t *ta
     for (size_t i = 0; i < count; i++)
         __builtin_prefetch(&graph->blocks->packed.items[targets[i] == NO_BLOCK ? 0 : targets[i]]);
     for (size_t i = 0; i < count; i++) {
-        if (targets[i] == NO_BLOCK)
+        if (targets[i] == NO_BLOCK) {
+            loose_pointers_add(&edges->loose,
+                               (struct loose_pointer){edges->pointers.addresses[i], sources[i], NO_NODE});
             continue;
+        }
         uint32_t block = edges->block;
         while (block + 1 < graph->block_count && blocks_address(graph->blocks, block + 1) <= sources[i])
             block++;
@@ -127,6 +132,17 @@ static void note_type(void *context, uint32_t block)
     stale_note_block(&edges->stale, graph_size(&native->graph, block), kind_is_text(name));
 }
 
+static void add_newcomers(struct edges *edges)
+{
+    struct native_graph *native = edges->native;
+    vec_each (pointer, &edges->loose.list) {
+        uint32_t whole =
+            pointer->node == NO_NODE ? blocks_find(native->graph.blocks, pointer->where) : pointer->node;
+        pointer->node = fields_find(&native->fields, pointer->where, whole);
+    }
+    newcomers_add(&native->graph, native->scan, &edges->loose);
+}
+
 bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool with_names,
                        struct error *err)
 {
@@ -146,12 +162,17 @@ bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool
         scan->lacks_memory ? "memory that is missing may hold it" : graph_keep(graph, unreached);
     struct edges edges = {.native = native,
                           .pointers = {.blocks = graph->blocks, .visit = add_edges, .context = &edges}};
-    if (!variables_add(graph, scan, with_names ? &native->fields : NULL, &native->origins))
-        return false;
-    if (with_names)
+    if (running)
+        loose_pointers_init(&edges.loose, &scan->heap.blocks);
+    bool ok = variables_add(graph, scan, with_names ? &native->fields : NULL, &native->origins, &edges.loose);
+    if (ok && with_names)
         native->block_types = large_table_create(graph->block_count * sizeof *native->block_types);
     struct sifting sifting = {.by_address = true, .before = with_names ? note_type : NULL};
-    bool ok = references_sift(&edges.pointers, scan->space, sifting) && graph_finish(graph, err);
+    ok = ok && references_sift(&edges.pointers, scan->space, sifting);
+    if (ok)
+        add_newcomers(&edges);
+    vec_deinit(&edges.loose.list);
+    ok = ok && graph_finish(graph, err);
     if (ok && with_names)
         stale_pointers_mark(&edges.stale, graph);
     stale_survey_deinit(&edges.stale);

@@ -20,6 +20,7 @@ struct builder {
     struct heap_scan *scan;
     struct fields *fields;
     origin_list *origins;
+    struct loose_pointers *loose;
     thread_part_list parts;
     struct map outside_memory; // the variable of each thread's registers, and of each epoll descriptor
     struct span current;
@@ -147,9 +148,24 @@ static uint32_t variable_outside_memory(struct builder *builder, struct root roo
     return (uint32_t)((uintptr_t)map_get(&builder->outside_memory, key) - 1);
 }
 
+// One that leads into a module is no block's, and is not worth a variable.
+static void add_loose(struct builder *builder, struct root root)
+{
+    if (builder->loose->list.count >= builder->loose->limit ||
+        modules_at(builder->scan->space->modules, root.word))
+        return;
+    if (!range_holds(builder->current.range, root.where))
+        enter(builder, root);
+    loose_pointers_add(builder->loose, (struct loose_pointer){root.word, root.where, builder->current.node});
+}
+
 static void add_pointer(void *context, struct root root, uint32_t block)
 {
     struct builder *builder = context;
+    if (block == NO_BLOCK) {
+        add_loose(builder, root);
+        return;
+    }
     uint32_t strength = pointer_strength(&builder->recent, builder->graph->blocks, block,
                                          root.kind == ROOT_MEMORY ? root.where : 0, root.word);
     if (root.kind != ROOT_MEMORY) {
@@ -182,9 +198,11 @@ static void add_frame_edges(struct builder *builder)
     }
 }
 
-bool variables_add(struct graph *graph, struct heap_scan *scan, struct fields *fields, origin_list *origins)
+bool variables_add(struct graph *graph, struct heap_scan *scan, struct fields *fields, origin_list *origins,
+                   struct loose_pointers *loose)
 {
-    struct builder builder = {.graph = graph, .scan = scan, .fields = fields, .origins = origins};
+    struct builder builder = {
+        .graph = graph, .scan = scan, .fields = fields, .origins = origins, .loose = loose};
     thread_parts_find(&builder.parts, scan, fields);
     bool ok = roots_each(scan, add_pointer, &builder) && !builder.cancelled;
     if (fields)
