@@ -16,6 +16,11 @@ struct namespace
     bool permanent; // constants lead to it from Object, so its variables are roots
 };
 
+struct owned_range {
+ struct range range;
+ uint32_t node;
+};
+
 struct build {
     struct graph graph;
     struct ruby_reader reader;
@@ -30,7 +35,8 @@ struct build {
     VEC(uint64_t) deferred;  // summed objects whose members have yet to be followed
 
     const struct blocks *blocks; // malloc's; none if its heap could not be read
-    uint32_t *owners;            // for each block; see buffers.c
+    uint32_t *owners;            // for each block; see owners.c
+ VEC(struct owned_range) unsized; // for search_for_sizes()
 
     struct map namespaces;    // by address
     struct map local_names;   // a cache

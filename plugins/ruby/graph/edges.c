@@ -84,8 +84,6 @@ void ruby_edges_prepare(struct build *build, uint32_t node, const struct ruby_ob
     struct ruby_reader *reader = &build->reader;
     uint64_t structure = structure_of(build, object);
     search_reserve(build, node, structure);
-    if (object->words[0] & HAS_GENERIC_VARIABLES && object->type != T_IMEMO)
-        owners_claim_known(build, node, (uint64_t)map_get(&reader->generic, object->address));
     if (object->type == T_DATA && kind_of_data(build, object) == DATA_THREAD)
         ruby_threads_note(build, object, structure);
     if (ruby_is_imemo(object->words[0], IMEMO_ENVIRONMENT))
@@ -215,7 +213,9 @@ void ruby_edges_add(struct build *build, uint32_t node, const struct ruby_object
     } else if (object->type == T_ICLASS || ruby_is_namespace(object)) {
         add_class(build, node, object);
     } else {
-        nodes_refer_to_members(build, node, object);
+        if (object->words[0] & HAS_GENERIC_VARIABLES)
+owners_claim_known(build, node, (uint64_t)map_get(&build->reader.generic, object->address));
+nodes_refer_to_members(build, node, object);
         if (object->type == T_DATA) {
             add_data(build, node, object);
         } else if (!ruby_is_plain(object)) {

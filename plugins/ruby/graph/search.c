@@ -105,12 +105,28 @@ static void search_pending(struct search *search)
     vec_deinit(&search->pending);
 }
 
-void search_range(struct build *build, uint32_t node, struct range range, enum search_mode mode)
+static void search_now(struct build *build, uint32_t node, struct range range, enum search_mode mode)
 {
     struct search search = {.build = build, .node = node, .mode = mode};
-    if (range.start % WORD == 0 && range.start < range.end)
-        search_block(&search, range);
+    search_block(&search, range);
     search_pending(&search);
+}
+
+void search_range(struct build *build, uint32_t node, struct range range, enum search_mode mode)
+{
+    if (range.start % WORD || range.start >= range.end)
+        return;
+    if (mode != SEARCH_SIZE_ONLY)
+        search_now(build, node, range, mode);
+    else if (build->blocks)
+        vec_push(&build->unsized, (struct owned_range){range, node});
+}
+
+void search_for_sizes(struct build *build)
+{
+    vec_each (owned, &build->unsized)
+        search_now(build, owned->node, owned->range, SEARCH_SIZE_ONLY);
+    vec_deinit(&build->unsized);
 }
 
 void search_module(struct build *build, uint32_t node, const struct module *module)

@@ -20,3 +20,6 @@ void search_structure(struct build *build, uint32_t node, uint64_t address, enum
 void search_range(struct build *build, uint32_t node, struct range range, enum search_mode mode);
 // From the variables of a module, as weak references.
 void search_module(struct build *build, uint32_t node, const struct module *module);
+// Searches for size only are put off until this call, which comes after all others. A stale pointer could
+// otherwise lead one to a block that has references, and those would never be found.
+void search_for_sizes(struct build *build);

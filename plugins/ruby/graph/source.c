@@ -8,6 +8,7 @@
 #include "ruby/graph/edges.h"
 #include "ruby/graph/nodes.h"
 #include "ruby/graph/owners.h"
+#include "ruby/graph/search.h"
 #include "ruby/graph/threads.h"
 #include "ruby/graph/variables.h"
 #include "ruby/graph/vm_roots.h"
@@ -162,8 +163,9 @@ static bool read_heap(struct build *build, struct error *err)
     vm_roots_add(build, vm);
     if (!add_edges(build, &next))
         return error_cancelled(err);
-    if (build->node_limit)
-        nodes_sum_rest(build);
+    search_for_sizes(build);
+ if (build->node_limit)
+ nodes_sum_rest(build);
     return true;
 }
 
@@ -220,6 +222,7 @@ static void build_deinit(struct build *build)
     map_deinit(&build->thread_tables);
     vec_deinit(&build->threads);
     vec_deinit(&build->vm_blocks);
+ vec_deinit(&build->unsized);
 }
 
 bool ruby_read_graph(struct target *target, const struct graph_request *request, struct error *err)
