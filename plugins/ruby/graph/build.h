@@ -17,8 +17,8 @@ struct namespace
 };
 
 struct owned_range {
- struct range range;
- uint32_t node;
+    struct range range;
+    uint32_t node;
 };
 
 struct build {
@@ -32,11 +32,13 @@ struct build {
     struct map types;        // by class field, plus 1
     uint64_t node_limit;     // 0 if each object gets a node; else most are summed into their first referrer's
     VEC(uint32_t) summed;    // into each node
+    VEC(uint32_t) next;      // nodes, for nodes_take_next()
+    uint32_t swept;          // it has given all before this one
     VEC(uint64_t) deferred;  // summed objects whose members have yet to be followed
 
-    const struct blocks *blocks; // malloc's; none if its heap could not be read
-    uint32_t *owners;            // for each block; see owners.c
- VEC(struct owned_range) unsized; // for search_for_sizes()
+    const struct blocks *blocks;     // malloc's; none if its heap could not be read
+    uint32_t *owners;                // for each block; see owners.c
+    VEC(struct owned_range) unsized; // for search_for_sizes()
 
     struct map namespaces;    // by address
     struct map local_names;   // a cache

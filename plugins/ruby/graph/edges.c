@@ -214,8 +214,8 @@ void ruby_edges_add(struct build *build, uint32_t node, const struct ruby_object
         add_class(build, node, object);
     } else {
         if (object->words[0] & HAS_GENERIC_VARIABLES)
-owners_claim_known(build, node, (uint64_t)map_get(&build->reader.generic, object->address));
-nodes_refer_to_members(build, node, object);
+            owners_claim_known(build, node, (uint64_t)map_get(&build->reader.generic, object->address));
+        nodes_refer_to_members(build, node, object);
         if (object->type == T_DATA) {
             add_data(build, node, object);
         } else if (!ruby_is_plain(object)) {

@@ -6,6 +6,7 @@
 // The entry of a slot is its node plus 1, with these flags; or 0.
 #define PERMANENT (1U << 31)
 #define SUMMED (1U << 30)
+#define TAKEN (1U << 29) // its edges have been added, or are next
 
 // Where most objects are summed, one that has only so many members gives them nodes, so they keep their
 // names.
@@ -32,6 +33,7 @@ void nodes_deinit(struct build *build)
     map_deinit(&build->types);
     vec_deinit(&build->summed);
     vec_deinit(&build->deferred);
+    vec_deinit(&build->next);
 }
 
 struct indexed_slot {
@@ -60,7 +62,7 @@ static struct indexed_slot slot_at(const struct build *build, uint64_t value)
 
 static uint32_t node_in(uint32_t entry)
 {
-    return (entry & ~(PERMANENT | SUMMED)) - 1;
+    return (entry & ~(PERMANENT | SUMMED | TAKEN)) - 1;
 }
 
 uint32_t nodes_find(const struct build *build, uint64_t value)
@@ -111,6 +113,26 @@ bool nodes_read(struct build *build, uint32_t node, struct ruby_object *object)
     if (ruby_is_plain(object))
         set_size_and_type(build, node, object);
     return true;
+}
+
+static void take_soon(struct build *build, uint32_t *entry)
+{
+    if (*entry && !(*entry & (TAKEN | SUMMED))) {
+        *entry |= TAKEN;
+        vec_push(&build->next, node_in(*entry));
+    }
+}
+
+uint32_t nodes_take_next(struct build *build)
+{
+    for (; !build->next.count && build->swept < graph_count(&build->graph); build->swept++) {
+        uint32_t *entry = graph_variable(&build->graph, build->swept)
+                              ? NULL
+                              : slot_at(build, graph_id(&build->graph, build->swept)).entry;
+        if (entry)
+            take_soon(build, entry);
+    }
+    return build->next.count ? build->next.items[--build->next.count] : NO_NODE;
 }
 
 static void sum_into(struct build *build, uint32_t node, uint32_t *entry, struct ruby_object *object)
@@ -193,6 +215,8 @@ static bool refer(struct referrer *referrer, uint64_t value)
         else
             nodes_add(build, &object);
     }
+    if (referrer->certain && referrer->members <= NAMED_MEMBERS_MAX)
+        take_soon(build, slot.entry);
     graph_add_edge(&build->graph, referrer->node, node_in(*slot.entry),
                    *slot.entry & (PERMANENT | SUMMED) ? EDGE_WEAK : referrer->flags);
     return true;
@@ -274,8 +298,10 @@ void nodes_set_permanent(struct build *build, uint64_t value)
     struct ruby_object object;
     if (slot.entry && !*slot.entry && ruby_slot_read(&build->reader, value, slot.bytes, &object))
         nodes_add(build, &object);
-    if (slot.entry && *slot.entry)
+    if (slot.entry && *slot.entry) {
         *slot.entry |= PERMANENT;
+        take_soon(build, slot.entry);
+    }
 }
 
 void nodes_hold_permanent(struct build *build, uint32_t from, uint64_t value)

@@ -11,6 +11,10 @@ void nodes_deinit(struct build *build);
 uint32_t nodes_add(struct build *build, struct ruby_object *object);
 // NO_NODE if `value` has none yet. For an object that was summed, the node that it counts in.
 uint32_t nodes_find(const struct build *build, uint64_t value);
+// The next node that needs its edges, or NO_NODE. A running program may replace what a variable holds, so an
+// object comes soon after its referrer. The many members of a large container come by address, which is
+// quicker.
+uint32_t nodes_take_next(struct build *build);
 // Reads the object of a node again, and renews its size and type. False if it has been freed.
 bool nodes_read(struct build *build, uint32_t node, struct ruby_object *object);
 

@@ -15,6 +15,9 @@
 #include "ruby/objects/glimpse.h"
 #include "ruby/objects/open.h"
 
+#include <string.h>
+
+#define CONTAINER_TRIES 3
 #define SLOT_ENTRY_BYTES 4
 #define OBJECT_COST_BYTES (sizeof(struct graph_node) + 2 * sizeof(struct link_pair) + PATHS_NODE_BYTES)
 #define NODE_LIMIT_MIN 1024
@@ -136,16 +139,35 @@ static void add_object(void *context, struct ruby_object *object)
         ruby_edges_prepare(build, node, object);
 }
 
-// From node `*next` on. Nodes may be added meanwhile.
-static bool add_edges(struct build *build, uint32_t *next)
+// A container that grew while it was read has moved, and what was read of it may have been freed.
+static void add_edges_of(struct build *build, uint32_t node, struct ruby_object *object)
 {
-    struct graph *graph = &build->graph;
-    for (nodes_follow_deferred(build); *next < graph_count(graph); ++*next) {
+    for (int tries = 0; tries < CONTAINER_TRIES; tries++) {
+        bool is_large = graph_size(&build->graph, node) >= DOUBTFUL_BYTES && object->type != T_STRING;
+        struct ruby_buffers before =
+            is_large ? ruby_buffers_of(&build->reader, object) : (struct ruby_buffers){0};
+        ruby_edges_add(build, node, object);
+        if (!before.bytes || build->node_limit)
+            return;
+        struct ruby_buffers after = ruby_buffers_of(&build->reader, object);
+        if (memcmp(&before, &after, sizeof before) == 0)
+            return;
+        space_forget_all(&build->reader.space);
+        if (!nodes_read(build, node, object))
+            return;
+    }
+}
+
+// Nodes may be added meanwhile.
+static bool add_edges(struct build *build)
+{
+    nodes_follow_deferred(build);
+    for (uint32_t node, done = 0; (node = nodes_take_next(build)) != NO_NODE; done++) {
         struct ruby_object object;
-        if (*next % BLOCKS_A_STEP == 0 && !scan_step("following references", *next, graph_count(graph)))
+        if (done % BLOCKS_A_STEP == 0 && !scan_step("following references", done, graph_count(&build->graph)))
             return false;
-        if (!graph_variable(graph, *next) && nodes_read(build, *next, &object))
-            ruby_edges_add(build, *next, &object);
+        if (nodes_read(build, node, &object))
+            add_edges_of(build, node, &object);
     }
     return true;
 }
@@ -154,18 +176,19 @@ static bool read_heap(struct build *build, struct error *err)
 {
     if (!ruby_heap_walk(&build->reader, (struct heap_visitor){add_page, add_object, build}, err))
         return false;
-    uint32_t vm = vm_roots_prepare(build), next = 0;
+    space_forget_all(&build->reader.space);
+    uint32_t vm = vm_roots_prepare(build);
     ruby_variables_find_namespaces(build);
     ruby_threads_add_roots(build);
     ruby_variables_add_globals(build);
-    if (!add_edges(build, &next))
+    if (!add_edges(build))
         return error_cancelled(err);
     vm_roots_add(build, vm);
-    if (!add_edges(build, &next))
+    if (!add_edges(build))
         return error_cancelled(err);
     search_for_sizes(build);
- if (build->node_limit)
- nodes_sum_rest(build);
+    if (build->node_limit)
+        nodes_sum_rest(build);
     return true;
 }
 
@@ -222,7 +245,7 @@ static void build_deinit(struct build *build)
     map_deinit(&build->thread_tables);
     vec_deinit(&build->threads);
     vec_deinit(&build->vm_blocks);
- vec_deinit(&build->unsized);
+    vec_deinit(&build->unsized);
 }
 
 bool ruby_read_graph(struct target *target, const struct graph_request *request, struct error *err)
@@ -244,6 +267,7 @@ bool ruby_read_graph(struct target *target, const struct graph_request *request,
         return false;
     if (count_collections(reader) != collections || scan.estimated) {
         request->notes->estimated = true;
+        build.graph.unreached = "it waits to be collected, or was moved while the heap was read";
         notes_add(request->notes,
                   "the process was busy while its heap was read, so these figures are estimates");
     }

@@ -140,6 +140,8 @@ struct ruby_buffers ruby_buffers_of(struct ruby_reader *reader, struct ruby_obje
     struct ruby_buffers buffers = find_buffers(reader, object);
     if (buffers.bytes >= DOUBTFUL_BYTES) {
         space_forget(&reader->space, object->address, object->slot_bytes);
+        if (object->type == T_HASH && !reader->layout->embeds_tables)
+            space_forget(&reader->space, object->words[2], ST_TABLE_BYTES);
         ruby_slot_read(reader, object->address, object->slot_bytes, object);
         buffers = find_buffers(reader, object);
     }
