@@ -7,6 +7,8 @@ import struct
 import subprocess
 import threading
 import urllib.request
+from pathlib import Path
+from types import SimpleNamespace
 
 import allocators
 import cores
@@ -209,3 +211,26 @@ def test_puma_under_load(lab):
     finally:
         done.set()
         client.join()
+
+
+def test_a_forked_worker_keeps_its_pages_shared(lab):
+    target = start(lab)
+    worker = int(target.ask("fork"))
+
+    def private_kib():
+        return int(re.search(r"Private_Dirty: +(\d+)", Path(f"/proc/{worker}/smaps_rollup").read_text())[1])
+
+    cores.wait_until_asleep(SimpleNamespace(pid=worker))
+    before = private_kib()
+    holders = retained(lab.attach(SimpleNamespace(pid=worker), "--no-inject"))
+    assert private_kib() == before
+    assert holders["Store::CACHE"] > 3000 * 1000 and "thread worker-3: serve()" not in holders
+
+
+def test_where_malloc_cannot_be_walked_nothing_is_called_garbage(lab):
+    target = start(lab, env={"LD_PRELOAD": str(lab.program("libbump.so"))})
+    answer = lab.attach(target, "--no-inject").answer("holders all")
+    holders = by_holder(answer["rows"])
+    assert answer["incomplete"] and UNREACHABLE not in holders
+    for name in ("Store::CACHE", "Store::QUEUE", "make_handler(): buffer"):
+        assert holders[name]["retained_bytes"] == pytest.approx(int(target.ask(name)), rel=0.03), name

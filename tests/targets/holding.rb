@@ -128,6 +128,13 @@ while (line = $stdin.gets&.chomp)
     Warning[:experimental] = false
     $buffers = Array.new(32_768) { IO::Buffer.new(2048, IO::Buffer::INTERNAL) }
     puts "done"
+  when "fork" # the child ends with its parent
+    lifeline, $parent_end = IO.pipe
+    fork do
+      $parent_end.close
+      puts Process.pid
+      lifeline.read
+    end
   when "many"
     $many = Array.new(1_500_000) { |i| [i.to_s] }
     puts in_use

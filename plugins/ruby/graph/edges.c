@@ -79,6 +79,27 @@ static void claim_id_table(struct build *build, uint32_t node, uint64_t table)
     owners_claim_known(build, node, ruby_word(&build->reader, table + ID_TABLE_ITEMS));
 }
 
+// Its tables hold nothing, so no stale pointer may lead a search into them.
+static void claim_weak_tables(struct build *build, uint32_t node, uint64_t map)
+{
+    struct ruby_reader *reader = &build->reader;
+    cursor_each (table, cursor_on_words(reader, map, reader->layout->minor <= 2 ? 2 : 1)) {
+        owners_claim_known(build, node, table.value);
+        owners_claim_known(build, node, ruby_word(reader, table.value + ST_TABLE_BINS));
+        owners_claim_known(build, node, ruby_word(reader, table.value + ST_TABLE_ENTRIES));
+        cursor_each (entry, cursor_on_st_table(reader, table.value)) {
+            owners_claim_known(build, node, entry.key);
+            owners_claim_known(build, node, entry.value);
+        }
+    }
+}
+
+// The address of what C code sees.
+static uint64_t data_of(struct build *build, const struct ruby_object *data)
+{
+    return is_embedded(data) ? data->address + DATA_POINTER : structure_of(build, data);
+}
+
 void ruby_edges_prepare(struct build *build, uint32_t node, const struct ruby_object *object)
 {
     struct ruby_reader *reader = &build->reader;
@@ -86,6 +107,8 @@ void ruby_edges_prepare(struct build *build, uint32_t node, const struct ruby_ob
     search_reserve(build, node, structure);
     if (object->type == T_DATA && kind_of_data(build, object) == DATA_THREAD)
         ruby_threads_note(build, object, structure);
+if (object->type == T_DATA && kind_of_data(build, object) == DATA_WEAK_MAP)
+claim_weak_tables(build, node, data_of(build, object));
     if (ruby_is_imemo(object->words[0], IMEMO_ENVIRONMENT))
         owners_claim_known(build, node, object->words[3]);
     if (ruby_is_namespace(object)) {
@@ -108,7 +131,7 @@ static void add_data(struct build *build, uint32_t node, const struct ruby_objec
 {
     struct ruby_reader *reader = &build->reader;
     enum data_kind kind = kind_of_data(build, data);
-    uint64_t structure = is_embedded(data) ? data->address + DATA_POINTER : structure_of(build, data);
+    uint64_t structure = data_of(build, data);
     enum search_mode mode = kind == DATA_WITHOUT_REFERENCES || kind == DATA_WEAK_MAP ? SEARCH_SIZE_ONLY
                             : kind == DATA_FIBER || kind == DATA_THREAD              ? SEARCH_WEAK
                                                                                      : SEARCH_STRONG;
