@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-// For one version, built with threads. scripts/runtime-layout prints it.
+// What the reader needs of one version.
 struct perl_layout {
     uint16_t version, interpreter_bytes; // options that move a field also change the size
     uint16_t interpreter_statement, interpreter_stack, interpreter_phase;

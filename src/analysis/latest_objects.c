@@ -27,8 +27,9 @@ static const struct slot_type stats_slot = {
 const struct object_source *objects_source(const struct target *target, bool native)
 {
     const struct runtime *runtime = target_runtime(target);
-    if (!native && runtime && runtime->objects)
-        return runtime->objects;
+    const struct object_source *own = !native && runtime ? runtime->objects : NULL;
+    if (own && (!own->can_read || own->can_read((struct modules *)&target->modules)))
+        return own;
     return target_can(target, TARGET_LIVE) || target_can(target, TARGET_SAVED) ? &native_objects : NULL;
 }
 

@@ -3,8 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define NODE_SIZE_MAX ((1ULL << 40) - 1)
-#define TYPES_MAX (1U << 24)
 #define INDEX_SLOTS_MIN 1024UL
 
 void graph_init(struct graph *graph, const struct graph_source *source, void *state,

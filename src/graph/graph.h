@@ -47,6 +47,8 @@ struct node_type {
 };
 
 #define VARIABLE_TYPE 0 // the type of every variable's node
+#define NODE_SIZE_MAX ((1ULL << 40) - 1)
+#define TYPES_MAX (1U << 24)
 
 struct graph_node {
     uint64_t id; // of a variable: its index in `variables`
@@ -145,6 +147,12 @@ static inline uint32_t graph_count(const struct graph *graph)
 static inline struct graph_node *graph_node(const struct graph *graph, uint32_t node)
 {
     return &graph->nodes.items[node - graph->block_count];
+}
+
+static inline void graph_set_object(struct graph *graph, uint32_t node, uint64_t size, uint32_t type)
+{
+    graph_node(graph, node)->size = MIN(size, NODE_SIZE_MAX) & NODE_SIZE_MAX;
+    graph_node(graph, node)->type = type & (TYPES_MAX - 1);
 }
 
 static inline uint64_t graph_id(const struct graph *graph, uint32_t node)

@@ -172,6 +172,7 @@ enum heap_part {
     HEAP_BACKTRACES = 1 << 1
 };
 
+struct modules;
 struct target;
 
 typedef bool object_lister(struct target *target, const struct object_request *request,
@@ -180,8 +181,11 @@ typedef bool object_lister(struct target *target, const struct object_request *r
 // Any member but `name` may be NULL. Lists arrive empty, and the caller frees them, also after a failure.
 // Keep your state in target_slot().
 struct object_source {
-    const char *name;      // in messages: "the JVM"
-    const char *languages; // words that `types` takes to show only some types, separated by spaces
+    const char *name;         // in messages: "the JVM"
+    const char *languages;    // words that `types` takes to show only some types, separated by spaces
+    const char *hidden_leaks; // for `leaks`: a kind of leak that no scan can see, and what shows it
+    // Whether it knows this build, and that has started; if not, reports are of the native heap. It is quick.
+    bool (*can_read)(struct modules *modules);
 
     // At the attach, at each tick and before a report, also after the process has ended. It must be quick,
     // and stop nothing. Changes the totals that it knows, and appends the events that are new.

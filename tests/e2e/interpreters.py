@@ -49,6 +49,7 @@ def newer(program, version):
 
 
 OTHERS = [*(newer("python3", version) for version in ("3.12", "3.13", "3.14", "3.15")), newer("ruby", "3.4"),
+          Interpreter(FETCHED / "perl-5.44" / "bin" / "perl"),
           *map(Interpreter, filter(None, os.environ.get("MEMINSPECT_INTERPRETERS", "").split(":")))]
 
 

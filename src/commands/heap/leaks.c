@@ -1,5 +1,6 @@
 #include "commands/heap/leaks.h"
 
+#include "analysis/latest_objects.h"
 #include "analysis/lost_blocks.h"
 #include "analysis/native_heap.h"
 #include "base/units.h"
@@ -126,6 +127,9 @@ static bool run(const struct request *request, struct table *table, struct error
         *(uint64_t *)target_slot(target, &lost_slot) = lost->total.blocks;
     add_rows(lost, target, table);
     note_memory_outside(target, scan, table);
+    const struct object_source *source = objects_source(target, false);
+    if (source && source->hidden_leaks)
+        table_note(table, "%s", source->hidden_leaks);
     if (lost->total.blocks)
         native_note_unseen(scan, &notes);
     table_take_notes(table, &notes);
