@@ -83,7 +83,8 @@ def test_the_largest_instances_are_found_among_all(lab):
     answer = inspector.answer("instances byte[] 2 by size")
     assert [row["value"] for row in answer["rows"]] == ["length 900000", "length 800000"] and not answer["incomplete"]
     # So many are the largest so far that the walk has to start over.
-    assert {row["value"] for row in inspector.rows("instances short[] 9000 by size")} <= {"length 76", "length 256"}
+    lengths = [int(row["value"].removeprefix("length ")) for row in inspector.rows("instances short[] 9000 by size")]
+    assert len(lengths) == 9000 and min(lengths) == 76
 
 
 def test_jdwp_goes_on_through_a_loader_and_refuses_holders(lab):
