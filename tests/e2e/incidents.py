@@ -119,7 +119,7 @@ INCIDENTS = {
     "ruby-growing": Incident(script("ruby", "service.rb", 100, "leak"), "growing", "LOST$", at("service.rb", "leak")),
     "perl-growing": Incident(script("perl", "service.pl", "leak"), "growing", "lost$", at("service.pl", "leak")),
     "perl-cycles": Incident(script("perl", "service.pl", "cycles"), "growing", "", at("service.pl", "cycle")),
-    "jvm-growing": Incident(java("leak"), "growing", "^Service.LOST$"),
+    "jvm-growing": Incident(java("leak"), "growing", "^Service.LOST$", r"Service.serve"),
     "mono-growing": Incident(mono("leak"), "growing", "^Service.lost$"),
     "c++-healthy": native("none"),
     "c++-healthy-workers": native("workers"),

@@ -204,7 +204,7 @@ static bool awaits_collection(struct diagnosis *diagnosis)
     draw_findings(diagnosis);
     vec_each (finding, &diagnosis->findings.list)
         if (finding->kind == FINDING_UNEXPLAINED && finding->awaits_verdict &&
-            finding->target->snapshot.collector.collection_due)
+            observation_has_collector(&(struct observation){.target = finding->target}))
             return true;
     return false;
 }

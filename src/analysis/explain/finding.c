@@ -51,6 +51,15 @@ const struct assessment *observation_verdict(const struct observation *observati
     return &none;
 }
 
+bool observation_has_collector(const struct observation *observation)
+{
+    const struct collector_state *collector = &observation->target->snapshot.collector;
+    const struct runtime *runtime = target_runtime(observation->target);
+    if (collector->kind == COLLECTOR_NONE) // a core tells nothing of its state
+        return runtime && runtime->read_collector;
+    return collector->kind != COLLECTOR_OF_BLOCKS || collector->collection_due;
+}
+
 double observation_ms(const struct observation *observation)
 {
     const struct trends *trends = trends_of(observation->target);

@@ -65,6 +65,8 @@ void observation_init(struct observation *observation, struct target *target, st
 void observation_deinit(struct observation *observation);
 // The verdict on a figure of the whole process; `unknown` if it has no such figure.
 const struct assessment *observation_verdict(const struct observation *observation, enum subject subject);
+// Whether a garbage collector is to be expected to free what nothing reaches.
+bool observation_has_collector(const struct observation *observation);
 // For how long the target has been sampled.
 double observation_ms(const struct observation *observation);
 // "301M (73%)", as a share of the latest survey's RSS.

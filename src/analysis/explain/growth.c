@@ -20,6 +20,7 @@ struct growth {
     struct stack *stack;         // of the fastest site; NULL if only the surveys show the growth
     double bytes_per_s;
     int64_t site_bytes;
+    bool managed;   // its sites are of objects in a runtime's own heap
     bool unreached; // it has no holder because no root was seen to reach its blocks
 };
 
@@ -47,16 +48,25 @@ static void find_holder(const struct holder_list *list, uint32_t site, struct gr
     }
 }
 
-static void add_site(const struct survey *survey, const struct assessment *verdict, growth_list *growths)
+// What no root reached may be garbage, or have been on its way somewhere while the process ran.
+static bool is_lost_for_good(const struct observation *observation, const struct holder_list *list)
 {
+    const struct survey *survey = observation->latest;
+    return list == &survey->runtime
+               ? !observation_has_collector(observation)
+               : survey->lost_bytes && survey->lost_bytes >= survey->unreached_bytes / 16;
+}
+
+static void add_site(const struct observation *observation, const struct assessment *verdict,
+                     growth_list *growths)
+{
+    const struct survey *survey = observation->latest;
     struct growth place = {0}, *growth = NULL;
     find_holder(&survey->runtime, verdict->site->id, &place);
     if (!place.holder)
         find_holder(&survey->native, verdict->site->id, &place);
-    // Unless a stop has shown them to be lost, they may be garbage, or have been on their way somewhere.
     if (place.holder && place.holder->kind == HOLDER_UNREACHABLE &&
-        (place.list == &survey->runtime || survey->lost_bytes < survey->unreached_bytes / 16 ||
-         !survey->lost_bytes))
+        !is_lost_for_good(observation, place.list))
         place = (struct growth){.unreached = place.list == &survey->native};
     place.stack = verdict->site->stack;
     vec_each (other, growths)
@@ -67,6 +77,7 @@ static void add_site(const struct survey *survey, const struct assessment *verdi
     growth = growth ?: vec_push(growths, place);
     growth->bytes_per_s += verdict->judgement.bytes_per_s;
     growth->site_bytes += verdict->bytes;
+    growth->managed |= verdict->site->managed;
 }
 
 static bool is_warm_up(const struct observation *observation, double native_bytes_per_s)
@@ -100,10 +111,11 @@ static void list_by_sites(const struct observation *observation, growth_list *gr
     vec_each (verdict, &observation->verdicts)
         if (verdict->site && site_is_malloc(verdict->site) && judgement_growth(&verdict->judgement) > 0 &&
             sites++ < SITES_MAX)
-            add_site(observation->latest, verdict, growths);
+            add_site(observation, verdict, growths);
     size_t kept = 0;
     vec_each (growth, growths)
-        if (!is_warm_up(observation, growth->bytes_per_s) && !is_turnover(observation, growth))
+        if ((growth->managed || !is_warm_up(observation, growth->bytes_per_s)) &&
+            !is_turnover(observation, growth))
             growths->items[kept++] = *growth;
     growths->count = kept;
 }
@@ -232,6 +244,31 @@ static const char *describe_evidence(const struct observation *observation, cons
                            format_duration(span_ms).text);
 }
 
+// A managed object does not know its site. It is the one whose floor rises about as fast, if only one does.
+static struct stack *find_managed_site(const struct observation *observation, double bytes_per_s)
+{
+    struct trends *trends = trends_of(observation->target);
+    struct stretch stretch = trends_counted(trends);
+    struct window clock[3] = {0};
+    const struct site_stats *found = NULL;
+    if (stretch.to - stretch.from < (int64_t)COUNT_OF(clock))
+        return NULL;
+    series_windows(&trends->clock, stretch, clock, COUNT_OF(clock));
+    double expected = bytes_per_s * (clock[2].low - clock[0].low) / 1000;
+    vec_each (site, &observation->target->snapshot.stats.sites) {
+        struct window thirds[3] = {0};
+        if (site->managed)
+            series_windows(trends_site(trends, site->id), stretch, thirds, COUNT_OF(thirds));
+        double rise = thirds[2].low - thirds[0].low;
+        if (rise < expected / 2 || rise > expected * 2)
+            continue;
+        if (found)
+            return NULL;
+        found = site;
+    }
+    return found ? found->stack : NULL;
+}
+
 static void add_growth(const struct observation *observation, const struct growth *growth,
                        double whole_bytes_per_s)
 {
@@ -243,7 +280,7 @@ static void add_growth(const struct observation *observation, const struct growt
                               .time_left_ms = time_left_ms(observation, whole_bytes_per_s,
                                                            growth->list == &observation->latest->runtime),
                               .evidence = describe_evidence(observation, growth),
-                              .stack = growth->stack,
+                              .stack = growth->stack ?: find_managed_site(observation, growth->bytes_per_s),
                               .location = holder ? holder->sites[0].location : NULL,
                               .estimated = growth->stack ? observation->target->snapshot.stats.estimated
                                                          : growth->list->notes.estimated};
@@ -254,8 +291,11 @@ static void add_growth(const struct observation *observation, const struct growt
         state = observation_describe_holder(observation, holder);
     } else {
         finding.subject = growth->stack ? stack_location(growth->stack) : holder->contents[0].type ?: holder->name;
-        finding.command = holder || growth->unreached ? "leaks" : "sites full 3";
-        finding.needs_time = true;
+        finding.command = growth->list == &observation->latest->runtime
+                              ? observation_holder_command(observation, growth->list, holder)
+                          : holder || growth->unreached ? "leaks"
+                                                        : "sites full 3";
+        finding.needs_time = growth->list != &observation->latest->runtime;
         const char *size = observation_size(observation, (uint64_t)finding.bytes);
         state = holder ? findings_format(findings, "%s is lost so far, most of it in %s", size,
                                          holder->contents[0].type ?: "blocks")

@@ -315,11 +315,11 @@ static void find_lost(const struct observation *observation)
 static void find_cycles(const struct observation *observation)
 {
     const struct survey *survey = observation->latest;
-    const struct collector_state *collector = &observation->target->snapshot.collector;
-    if (collector->kind == COLLECTOR_OF_HEAP || collector->collection_due)
+    if (observation_has_collector(observation))
         return;
     vec_each (row, &survey->runtime.rows) {
-        if (row->kind != HOLDER_UNREACHABLE || !survey_is_large(survey, (uint64_t)row->retained_bytes))
+        if (row->kind != HOLDER_UNREACHABLE || !survey_is_large(survey, (uint64_t)row->retained_bytes) ||
+            observation_has_found(observation, NULL, row->sites[0].location))
             continue;
         observation_find(
             observation,

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#define PARTS_SHOWN 4
+#define PARTS_COLUMNS 78
 #define TIME_LEFT_MAX_MS (7 * 24 * 3600 * 1000.0) // a few seconds say nothing of what is further off
 
 #define SIZE(bytes) format_size((double)(bytes)).text
@@ -20,7 +20,9 @@ static char *describe_process(const struct diagnosis *diagnosis)
         xasprintf("%.*s", (int)strcspn(snapshot->command ?: "", " "), snapshot->command ?: "");
     bool named = target_can(first, TARGET_LIVE) && process_stat(&first->process, &stat);
     char *text = xasprintf("%s (pid %d", named ? stat.name : text_basename(program), snapshot->pid);
-    bool is_cxx = modules_named(&first->modules, "libstdc++") || modules_named(&first->modules, "libc++");
+    struct module *executable = modules_at(&first->modules, first->modules.entry);
+    bool is_cxx = executable &&
+                  (module_imports(executable, "__gxx_personality_v0") || module_imports(executable, "_Znwm"));
     if (*snapshot->runtime || is_cxx)
         text_append(&text, ", %s", *snapshot->runtime ? snapshot->runtime : "C++");
     text_append(&text, "%s%s)", *snapshot->allocator ? ", " : "", snapshot->allocator);
@@ -110,17 +112,21 @@ static char *describe_parts(const struct diagnosis *diagnosis)
     uint64_t left[PARTS];
     memcpy(left, survey->split.parts.bytes, sizeof left);
     left[PART_AGENT] = 0;
-    for (size_t shown = 0; shown < PARTS_SHOWN; shown++) {
+    for (size_t shown = 0; shown < PARTS; shown++) {
         enum part largest = 0;
         for (enum part part = 0; part < PARTS; part++)
             largest = left[part] > left[largest] ? part : largest;
         if (left[largest] <= (uint64_t)survey->rss_bytes / 100)
             break;
-        text_append(&text, "%s%s %s", shown ? " | " : "", part_names[largest], SIZE(left[largest]));
+        scoped_free char *part =
+            xasprintf("%s%s %s", shown ? " | " : "", part_names[largest], SIZE(left[largest]));
         if (largest == PART_RUNTIME && survey->has_runtime && verdicts_has_runtime_heap(target))
             text_append(
-                &text, " (%s live)",
+                &part, " (%s live)",
                 SIZE((uint64_t)survey->runtime.total_bytes - holders_unreached_bytes(&survey->runtime)));
+        if (strlen(text) + strlen(part) > PARTS_COLUMNS)
+            break;
+        text_append(&text, "%s", part);
         left[largest] = 0;
     }
     return text;

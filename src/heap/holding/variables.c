@@ -44,7 +44,7 @@ static char *symbol_name(const struct symbol *symbol)
 {
     char *name = symbol_demangle(symbol->name);
     for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
     char *suffix = strstr(name, ".lto_priv.") ?: strstr(name, ".llvm.") ?: strchr(name, '@');
     char *dot = strrchr(name, '.');
     if (!suffix && dot && isdigit((unsigned char)dot[1]))
