@@ -9,6 +9,7 @@
 
 #define COST_OF_A_NODE 104 // in bytes, from here to the rows of `holders`
 #define FOLDED_BYTES_MAX 1024
+#define FOLDED_CHAIN_MAX 16 // of references to references
 #define LARGE_TABLE_WORDS 512
 #define TABLE_ATTEMPTS 4
 
@@ -128,20 +129,28 @@ static bool belongs_to_a_root(uint8_t marks, enum way way, uint8_t referrer_mark
     return marks & IS_LOCAL && way == AS_LEXICAL;
 }
 
-static void note_folded(struct found *found, uint64_t address)
+// Adds a folded scalar to its owner. Gives what it keeps alive, or 0.
+static uint64_t absorb(struct found *found, uint64_t address)
 {
     struct perl_graph *perl = found->perl;
     struct arena_slot slot = perl_slot(&perl->heap, address);
     struct value value;
     if (!slot.arena || !bit_is_set(perl->arenas[slot.arena - perl->heap.arenas.items].folded, slot.index) ||
         !perl_read_value(&perl->heap, address, &value) || value.kind >= KIND_MAGICAL)
-        return;
+        return 0;
     found->folded_count++;
     found->folded_bytes += folded_bytes(&value);
-    // Only one step: a chain of references would take as much of our stack.
-    uint32_t referent = head_is_reference(&value.head) && !(value.head.flags & FLAG_WEAK)
-                            ? perl_node(perl, value.head.payload)
-                            : NO_NODE;
+    return head_is_reference(&value.head) && !(value.head.flags & FLAG_WEAK) ? value.head.payload : 0;
+}
+
+static void note_folded(struct found *found, uint64_t address)
+{
+    struct perl_graph *perl = found->perl;
+    uint32_t referent = NO_NODE;
+    for (int step = 0; step < FOLDED_CHAIN_MAX && address && referent == NO_NODE; step++) {
+        address = absorb(found, address);
+        referent = perl_node(perl, address);
+    }
     if (referent == NO_NODE)
         return;
     struct found_edge edge = {referent & GRAPH_NODES_MAX, 1};
