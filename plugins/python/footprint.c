@@ -1,11 +1,13 @@
 // How large each kind of object is, as sys.getsizeof() counts, and where it keeps its references.
 #include "base/page.h"
 #include "python/heap.h"
+#include "python/pools.h"
 
 #define HEADER_BYTES 16 // also of the collector's links, and of the managed fields before those
 
 enum {
     BYTEARRAY_ROOM = 24,
+    BYTEARRAY_BUFFER = 32,
     LIST_ITEMS = 24,
     LIST_ROOM = 32,
     DICT_KEYS = 32,
@@ -21,7 +23,6 @@ enum {
     SET_MASK = 32,
     SET_TABLE = 40,
     SET_SMALL_TABLE = 64,
-    FRAME_DATA = 24,
     FIELDS_END = 80, // of all the above, and of those in extensions.c
     MANAGED_DICT = -24,
     MANAGED_VALUES = -32, // in 3.11
@@ -85,17 +86,6 @@ static uint64_t body_bytes(struct python_heap *heap, uint64_t object, const stru
     }
 }
 
-// Attribute values whose names are in shared `keys`.
-static void add_values(struct python_heap *heap, uint64_t values, uint64_t keys, struct footprint *footprint)
-{
-    bool has_header = heap->python.layout->minor >= 13;
-    uint64_t count = has_header ? space_number(&heap->space, values, 1)
-                                : space_number(&heap->space, keys + KEYS_ENTRIES, 1);
-    uint64_t spare = has_header ? 0 : space_number(&heap->space, keys + KEYS_USABLE, 1);
-    footprint->values = (struct word_run){.start = values + (has_header ? 8 : 0), .words = count};
-    footprint->bytes += 8 * (count + spare);
-}
-
 // Sets the run of their entries and gives their bytes; 0 if these are no keys.
 static uint64_t read_keys(struct python_heap *heap, uint64_t keys, struct word_run *entries)
 {
@@ -110,11 +100,24 @@ static uint64_t read_keys(struct python_heap *heap, uint64_t keys, struct word_r
     return entries->start - keys + 8 * entry_words * room;
 }
 
+// Attribute values whose names are in shared `keys`.
+static void add_values(struct python_heap *heap, uint64_t values, uint64_t keys, struct footprint *footprint)
+{
+    bool has_header = heap->python.layout->minor >= 13;
+    uint64_t count = has_header ? space_number(&heap->space, values, 1)
+                                : space_number(&heap->space, keys + KEYS_ENTRIES, 1);
+    uint64_t spare = has_header ? 0 : space_number(&heap->space, keys + KEYS_USABLE, 1);
+    footprint->values = (struct word_run){.start = values + (has_header ? 8 : 0), .words = count};
+    footprint->bytes += 8 * (count + spare);
+    read_keys(heap, keys, &footprint->shared_keys);
+}
+
 static void add_dict(struct python_heap *heap, uint64_t object, struct footprint *footprint)
 {
     struct space *space = &heap->space;
     uint64_t keys = space_word(space, object + DICT_KEYS), values = space_word(space, object + DICT_VALUES);
     uint64_t keys_bytes = read_keys(heap, keys, &footprint->table);
+    footprint->entry_words = space_number(space, keys + KEYS_KIND, 1) ? 2 : 3;
     if (space_word(space, keys) == 1) // else they are shared
         footprint->bytes += keys_bytes;
     if (keys_bytes && values)
@@ -157,7 +160,7 @@ static void add_attributes(struct python_heap *heap, uint64_t object, const stru
     if (values)
         add_values(heap, values, space_word(&heap->space, type->address + layout->type_keys), footprint);
     else
-        footprint->dict = dict;
+        footprint->dict = object + MANAGED_DICT;
 }
 
 // In 3.11 a subclass of int or bytes keeps its dict after the items. A negative int has a negative size.
@@ -165,7 +168,7 @@ static uint64_t trailing_dict(struct python_heap *heap, uint64_t object, const s
 {
     uint64_t items = (uint64_t)labs((int32_t)space_word(&heap->space, object + OBJECT_SIZE));
     uint64_t end = object + round_up(type->basic_bytes + items * type->item_bytes, 8);
-    return space_word(&heap->space, end + (uint64_t)type->dict_offset);
+    return end + (uint64_t)type->dict_offset;
 }
 
 // From 3.15 the contents are a bytes object, which is found by itself among the words of a subclass's
@@ -186,8 +189,13 @@ static void add_contents(struct python_heap *heap, uint64_t object, const struct
     if (shape == SHAPE_STR) {
         bool is_compact = python_string_state(heap, object) & STRING_COMPACT;
         footprint->bytes += (is_compact ? 0 : text_bytes(heap, object)) + utf8_bytes(heap, object);
+        footprint->buffer = is_compact ? 0 : space_word(space, object + heap->python.layout->compact_bytes);
     } else if (shape == SHAPE_BYTEARRAY) {
         footprint->bytes += bytearray_bytes(heap, object, type);
+        footprint->buffer = space_word(space, object + BYTEARRAY_BUFFER);
+        if (heap->python.layout->minor >= 15 && !(type->flags & TYPE_HEAP) &&
+            footprint->bytes > type->basic_bytes)
+            footprint->part = footprint->buffer - BYTES_TEXT;
     } else if (shape == SHAPE_LIST) {
         footprint->table = (struct word_run){space_word(space, object + LIST_ITEMS),
                                              python_count(heap, object + OBJECT_SIZE)};
@@ -207,6 +215,12 @@ static void add_contents(struct python_heap *heap, uint64_t object, const struct
     }
 }
 
+uint64_t python_preheader_bytes(const struct type *type)
+{
+    return (type->flags & TYPE_COLLECTED ? HEADER_BYTES : 0) +
+           (type->flags & (TYPE_MANAGED_DICT | TYPE_MANAGED_WEAKREF) ? HEADER_BYTES : 0);
+}
+
 struct footprint python_footprint(struct python_heap *heap, uint64_t object, const struct type *type)
 {
     bool is_static =
@@ -218,16 +232,27 @@ struct footprint python_footprint(struct python_heap *heap, uint64_t object, con
     else if (type->shape == SHAPE_CODE || type->flags & TYPE_HEAP)
         footprint.body.words = type->basic_bytes / 8;
     footprint.body.words -= footprint.body.words > 0; // the reference count
-    if (type->flags & TYPE_COLLECTED && !is_static)
-        footprint.bytes += HEADER_BYTES;
-    if (type->flags & (TYPE_MANAGED_DICT | TYPE_MANAGED_WEAKREF))
-        footprint.bytes += HEADER_BYTES;
+    footprint.bytes += is_static ? 0 : python_preheader_bytes(type);
     if (type->flags & TYPE_MANAGED_DICT)
         add_attributes(heap, object, type, &footprint);
     else if (type->dict_offset < 0)
         footprint.dict = trailing_dict(heap, object, type);
+    else if (type->dict_offset)
+        footprint.dict = object + (uint64_t)type->dict_offset;
     add_contents(heap, object, type, &footprint);
     return footprint;
+}
+
+static uint64_t block_bytes(uint64_t bytes)
+{
+    return round_up(bytes > POOL_SIZE_STEP * POOL_SIZE_INDEXES ? bytes + WORD : bytes, POOL_SIZE_STEP);
+}
+
+// The values of attributes come with a record of their order.
+uint64_t python_allocated_bytes(const struct type *type, const struct footprint *footprint)
+{
+    uint64_t own = MIN(footprint->bytes, footprint->body_bytes + python_preheader_bytes(type));
+    return block_bytes(own) + block_bytes(footprint->bytes - own + (footprint->values.start ? WORD : 0));
 }
 
 void python_forget(struct python_heap *heap, uint64_t object, const struct type *type)

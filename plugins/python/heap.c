@@ -10,22 +10,48 @@
 #define REFERENCES_MAX (1ULL << 33) // an immortal object has about 2^32
 #define HEADER_FLAGS (15ULL << 48)
 #define ANCESTORS_MAX 1000
+#define MEMBERS_MAX 1000
+
+enum {
+    MEMBER_OBJECT = 6,
+    MEMBER_SLOT = 16,
+};
 
 static const struct built_in {
     const char *name; // a symbol; or with a dot, the name of an extension's type
     enum shape shape;
 } built_ins[] = {
-    {"PyUnicode_Type", SHAPE_STR},       {"PyBytes_Type", SHAPE_BYTES},
-    {"PyLong_Type", SHAPE_INT},          {"PyByteArray_Type", SHAPE_BYTEARRAY},
-    {"PyCode_Type", SHAPE_CODE},         {"PyList_Type", SHAPE_LIST},
-    {"PyDict_Type", SHAPE_DICT},         {"PyODict_Type", SHAPE_ORDERED_DICT},
-    {"PySet_Type", SHAPE_SET},           {"PyFrozenSet_Type", SHAPE_SET},
-    {"PyType_Type", SHAPE_TYPE},         {"PyGen_Type", SHAPE_GENERATOR},
-    {"PyCoro_Type", SHAPE_GENERATOR},    {"PyAsyncGen_Type", SHAPE_GENERATOR},
-    {"PyFrame_Type", SHAPE_FRAME},       {"PyFrozenDict_Type", SHAPE_DICT},
-    {"collections.deque", SHAPE_DEQUE},  {"array.array", SHAPE_ARRAY},
-    {"decimal.Decimal", SHAPE_DECIMAL},  {"xml.etree.ElementTree.Element", SHAPE_ELEMENT},
+    {"PyUnicode_Type", SHAPE_STR},
+    {"PyBytes_Type", SHAPE_BYTES},
+    {"PyLong_Type", SHAPE_INT},
+    {"PyByteArray_Type", SHAPE_BYTEARRAY},
+    {"PyCode_Type", SHAPE_CODE},
+    {"PyList_Type", SHAPE_LIST},
+    {"PyDict_Type", SHAPE_DICT},
+    {"PyODict_Type", SHAPE_ORDERED_DICT},
+    {"PySet_Type", SHAPE_SET},
+    {"PyFrozenSet_Type", SHAPE_SET},
+    {"PyType_Type", SHAPE_TYPE},
+    {"PyGen_Type", SHAPE_GENERATOR},
+    {"PyCoro_Type", SHAPE_GENERATOR},
+    {"PyAsyncGen_Type", SHAPE_GENERATOR},
+    {"PyFrame_Type", SHAPE_FRAME},
+    {"PyFrozenDict_Type", SHAPE_DICT},
+    {"collections.deque", SHAPE_DEQUE},
+    {"array.array", SHAPE_ARRAY},
+    {"decimal.Decimal", SHAPE_DECIMAL},
+    {"xml.etree.ElementTree.Element", SHAPE_ELEMENT},
     {"_queue.SimpleQueue", SHAPE_QUEUE},
+    {"PyFloat_Type", SHAPE_FLOAT},
+    {"PyTuple_Type", SHAPE_TUPLE},
+    {"PyModule_Type", SHAPE_MODULE},
+    {"PyFunction_Type", SHAPE_FUNCTION},
+    {"functools._lru_cache_wrapper", SHAPE_CACHED_FUNCTION},
+    {"_PyWeakref_RefType", SHAPE_WEAK_REFERENCE},
+    {"_PyWeakref_ProxyType", SHAPE_WEAK_REFERENCE},
+    {"_PyWeakref_CallableProxyType", SHAPE_WEAK_REFERENCE},
+    {"PyContextVar_Type", SHAPE_CONTEXT_VARIABLE},
+    {"numpy.ndarray", SHAPE_NUMPY_ARRAY},
 };
 
 bool python_open(struct python_heap *heap, struct modules *modules, struct error *err)
@@ -88,6 +114,20 @@ static bool is_type(struct python_heap *heap, uint64_t address)
            space_word(&heap->space, address + TYPE_FLAGS) & TYPE_READY;
 }
 
+declared_members python_declared_members(struct python_heap *heap, uint64_t type)
+{
+    struct space *space = &heap->space;
+    declared_members members = {0};
+    struct declared_member member;
+    for (unsigned steps = 0; type && steps < MEMBERS_MAX; steps++, type = space_word(space, type + TYPE_BASE))
+        for (uint64_t at = space_word(space, type + TYPE_MEMBERS);
+             steps < MEMBERS_MAX && space_read(space, at, &member, sizeof member) && member.name;
+             at += sizeof member, steps++)
+            if (member.kind == MEMBER_OBJECT || member.kind == MEMBER_SLOT)
+                vec_push(&members, member);
+    return members;
+}
+
 struct type *python_type_of(struct python_heap *heap, uint64_t address)
 {
     // A dead object has no references; once it is freed, this word is 0 or a link to another free block.
@@ -106,7 +146,17 @@ struct type *python_type_of(struct python_heap *heap, uint64_t address)
                           .basic_bytes = space_number(&heap->space, at + TYPE_BASIC_SIZE, 4),
                           .item_bytes = space_number(&heap->space, at + TYPE_ITEM_SIZE, 2),
                           .dict_offset = (int64_t)space_word(&heap->space, at + TYPE_DICT_OFFSET),
+                          .weak_list_offset = (int64_t)space_word(&heap->space, at + TYPE_WEAK_LIST_OFFSET),
                           .shape = shape_of(heap, at)};
+    scoped_vec declared_members members = python_declared_members(heap, at);
+    vec_each (member, &members)
+        type->declared |= python_word_bit(member->offset);
     map_put(&heap->types, at, type);
     return type;
+}
+
+struct type *python_type_if(struct python_heap *heap, uint64_t address, enum shape shape)
+{
+    struct type *type = python_type_of(heap, address);
+    return type && type->shape == shape ? type : NULL;
 }

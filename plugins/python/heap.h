@@ -10,6 +10,7 @@ enum shape {
     SHAPE_STR,
     SHAPE_BYTES,
     SHAPE_INT,
+    SHAPE_FLOAT,
     SHAPE_BYTEARRAY,
     SHAPE_ARRAY,
     SHAPE_DECIMAL,
@@ -24,6 +25,13 @@ enum shape {
     SHAPE_TYPE,
     SHAPE_GENERATOR,
     SHAPE_FRAME,
+    SHAPE_TUPLE,
+    SHAPE_MODULE,
+    SHAPE_FUNCTION,
+    SHAPE_CACHED_FUNCTION,
+    SHAPE_WEAK_REFERENCE,
+    SHAPE_CONTEXT_VARIABLE,
+    SHAPE_NUMPY_ARRAY,
 };
 
 enum type_flag {
@@ -38,8 +46,11 @@ enum type_flag {
 struct type {
     uint64_t address, flags, basic_bytes, item_bytes;
     int64_t dict_offset; // if negative, from the end of an instance
+    int64_t weak_list_offset;
+    uint64_t declared; // a bit for each of the first words that is a slot or a member
     enum shape shape;
     int64_t count, bytes;
+    uint32_t graph_type, buffer_type; // 0 until a graph has them
 };
 
 struct python_heap {
@@ -57,22 +68,54 @@ void python_close(struct python_heap *heap);
 
 // The type of the living object at `address`; NULL if there is none.
 struct type *python_type_of(struct python_heap *heap, uint64_t address);
+// The same, and NULL unless it has this shape.
+struct type *python_type_if(struct python_heap *heap, uint64_t address, enum shape shape);
 #define NAME_MAX_LENGTH 500
 // A new string: the name that C code gave the type at this address.
 char *python_c_name(struct python_heap *heap, uint64_t type);
-// A new string, as repr() gives it: "dict", "collections.deque", "app.Cache.Entry".
-char *python_type_name(struct python_heap *heap, const struct type *type);
+// A PyMemberDef: a slot, or a field that a C type gives a name.
+struct declared_member {
+    uint64_t name;
+    uint32_t kind;
+    uint64_t offset, flags, doc;
+};
+
+typedef VEC(struct declared_member) declared_members;
+
+// Those of the type and its bases that hold objects.
+declared_members python_declared_members(struct python_heap *heap, uint64_t type);
+// The bytes of an object's block that come before the object.
+uint64_t python_preheader_bytes(const struct type *type);
+
+static inline uint64_t python_tuple_items(const struct python_heap *heap, uint64_t tuple)
+{
+    return tuple + (heap->python.layout->minor < 14 ? 24 : 32);
+}
+
+// For a mask of an object's first words.
+static inline uint64_t python_word_bit(uint64_t offset)
+{
+    return offset < 64 * WORD ? 1ULL << offset / WORD : 0;
+}
+
+// That of an immortal object is huge.
+static inline uint32_t python_reference_count(struct python_heap *heap, uint64_t object)
+{
+    return (uint32_t)space_word(&heap->space, object);
+}
 
 static inline unsigned python_string_state(struct python_heap *heap, uint64_t string)
 {
     return (unsigned)space_number(&heap->space, string + STRING_STATE, 1);
 }
 
+#define SIZE_BELIEVED (1ULL << 40)
+
 // An object can die as we read it, and leave anything in its place.
 static inline uint64_t python_count(struct python_heap *heap, uint64_t address)
 {
     uint64_t count = space_word(&heap->space, address);
-    return count < 1ULL << 40 ? count : 0;
+    return count < SIZE_BELIEVED ? count : 0;
 }
 
 // Words among which references stand.
@@ -88,12 +131,18 @@ struct footprint {
     uint64_t bytes;
     uint64_t body_bytes; // those of them that lie at its address
     struct word_run body, table, values;
-    uint64_t dict;                // of its attributes, where that is not in `body`
-    uint64_t attrib;              // the dict of an XML element
-    uint64_t first_block, blocks; // of a deque
+    struct word_run shared_keys;               // the entries that name `values`
+    unsigned entry_words;                      // in the `table` of a dict
+    uint64_t buffer;                           // of text or numbers, where that is a block of its own
+    uint64_t part;                             // an object that is counted in `bytes`, or 0
+    uint64_t dict;                             // the address of the word for the dict of its attributes, or 0
+    uint64_t attrib;                           // the same for the dict of an XML element
+    uint64_t first_block, first_index, blocks; // of a deque
 };
 
 struct footprint python_footprint(struct python_heap *heap, uint64_t object, const struct type *type);
+// What would be freed with it: `bytes`, and what the allocators add.
+uint64_t python_allocated_bytes(const struct type *type, const struct footprint *footprint);
 // The part of python_footprint() for the shapes of extension modules.
 void python_add_extension(struct python_heap *heap, uint64_t object, enum shape shape,
                           struct footprint *footprint);

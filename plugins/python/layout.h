@@ -13,6 +13,7 @@ struct python_layout {
     uint16_t code_first_traceable, code_instructions;
     uint16_t ascii_bytes, compact_bytes, static_type_bytes, type_name, type_keys;
     uint16_t gc_enabled, gc_young, gc_stats; // in the interpreter
+    uint16_t interpreter_modules, frame_function, thread_id, generator_cleared;
 };
 
 // Those that do not.
@@ -27,17 +28,35 @@ enum {
     TYPE_BASIC_SIZE = 32,
     TYPE_ITEM_SIZE = 40,
     TYPE_FLAGS = 168,
+    TYPE_WEAK_LIST_OFFSET = 208,
+    TYPE_MEMBERS = 240,
     TYPE_BASE = 256,
     TYPE_DICT = 264,
     TYPE_DICT_OFFSET = 288,
+    MODULE_DICT = 16,
+    FUNCTION_GLOBALS = 16,
+    FUNCTION_NAME = 40,
+    FUNCTION_CODE = 48,
+    FUNCTION_DEFAULTS = 56,
+    FUNCTION_KEYWORD_DEFAULTS = 64,
+    FUNCTION_CLOSURE = 72,
+    FUNCTION_MODULE = 104,
+    CODE_LOCAL_NAMES = 96,
+    FRAME_DATA = 24, // in a frame object
     THREAD_NEXT = 8,
     THREAD_INTERPRETER = 16,
+};
+
+enum {
+    OWNED_BY_GENERATOR = 1,
+    OWNED_BY_C_STACK = 3
 };
 
 // From 3.14 a frame's references have a tag in their lowest bit.
 #define UNTAGGED(reference) ((reference) & ~1ULL)
 
 #define STRING_WIDTH(state) ((state) >> 2 & 7)
+#define STRING_INTERNED 3
 #define STRING_COMPACT 0x20
 #define STRING_ASCII 0x40
 

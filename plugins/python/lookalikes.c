@@ -64,6 +64,8 @@ bool python_measure(struct python_heap *heap, uint64_t address, const struct typ
     struct space *space = &heap->space;
     if (type->flags & TYPE_HEAP && is_no_instance(heap, address, type))
         return false;
+    if (type->flags & TYPE_COLLECTED && has_pointer_for_count(heap, address))
+        return false;
     *footprint = python_footprint(heap, address, type);
     if (footprint->bytes < DOUBTFUL_BYTES && !overflows_block(space, address, type, footprint))
         return true;

@@ -1,22 +1,22 @@
-// The names of types.
-#include "python/heap.h"
+#include "python/names.h"
 
+#include "agent/stacks/reader.h"
+
+#include <ctype.h>
 #include <string.h>
 
 #define FIRST_ATTRIBUTES 4096
 
-// A new string, or NULL if the object is no str.
-static char *text_of(struct python_heap *heap, uint64_t string)
+char *python_text(struct python_heap *heap, uint64_t string, size_t limit)
 {
-    const struct type *type = python_type_of(heap, string);
     unsigned state = python_string_state(heap, string), width = STRING_WIDTH(state);
-    if (!type || type->shape != SHAPE_STR || (width != 1 && width != 2 && width != 4))
+    if (!python_type_if(heap, string, SHAPE_STR) || (width != 1 && width != 2 && width != 4))
         return NULL;
     uint64_t at = string + python_text_offset(heap->python.layout, state);
-    uint64_t length = MIN(space_word(&heap->space, string + OBJECT_SIZE), NAME_MAX_LENGTH);
-    uint8_t characters[4 * NAME_MAX_LENGTH] = {0};
-    memory_read(heap->space.memory, state & STRING_COMPACT ? at : space_word(&heap->space, at), characters,
-                length * width);
+    uint64_t length = MIN(space_word(&heap->space, string + OBJECT_SIZE), MIN(limit, NAME_MAX_LENGTH));
+    uint8_t characters[4 * NAME_MAX_LENGTH];
+    space_read(&heap->space, state & STRING_COMPACT ? at : space_word(&heap->space, at), characters,
+               length * width);
     char *text = xcalloc(4 * length + 1, 1), *end = text;
     for (uint64_t i = 0; i < length; i++) {
         uint32_t point = 0;
@@ -26,32 +26,104 @@ static char *text_of(struct python_heap *heap, uint64_t string)
     return text;
 }
 
-// In both forms of a dict's entry, the value follows the key.
-static char *module_of(struct python_heap *heap, uint64_t type)
+char *python_identifier(struct python_heap *heap, uint64_t string)
 {
-    static const char key[] = "__module__";
-    uint64_t dict = space_word(&heap->space, type + TYPE_DICT);
-    const struct type *dict_type = python_type_of(heap, dict);
-    struct word_run entries =
-        dict_type ? python_footprint(heap, dict, dict_type).table : (struct word_run){0};
-    for (uint64_t i = 0; i < MIN(entries.words, FIRST_ATTRIBUTES); i++) {
-        uint64_t word = space_word(&heap->space, entries.start + 8 * i);
-        scoped_free char *name =
-            space_word(&heap->space, word + OBJECT_SIZE) == strlen(key) ? text_of(heap, word) : NULL;
-        if (name && strcmp(name, key) == 0)
-            return text_of(heap, space_word(&heap->space, entries.start + 8 * (i + 1)));
-    }
+    scoped_free char *text = python_text(heap, string, NAME_MAX_LENGTH);
+    if (!text || !*text || isdigit((uint8_t)*text))
+        return NULL;
+    for (const uint8_t *at = (const uint8_t *)text; *at; at++)
+        if (*at < 0x80 && *at != '_' && !isalnum(*at))
+            return NULL;
+    return TAKE(text);
+}
+
+struct lookup {
+    struct python_heap *heap;
+    const char *name;
+    uint64_t value;
+};
+
+static bool compare_name(void *context, const struct member *member)
+{
+    struct lookup *lookup = context;
+    if (!member->name || space_word(&lookup->heap->space, member->name + OBJECT_SIZE) != strlen(lookup->name))
+        return true;
+    scoped_free char *name = python_text(lookup->heap, member->name, NAME_MAX_LENGTH);
+    if (name && strcmp(name, lookup->name) == 0)
+        lookup->value = member->target;
+    return !lookup->value;
+}
+
+uint64_t python_lookup(struct python_heap *heap, uint64_t object, const char *name)
+{
+    struct lookup lookup = {heap, name, 0};
+    python_each_member(heap, object, FIRST_ATTRIBUTES, compare_name, &lookup);
+    return lookup.value;
+}
+
+char *python_lookup_text(struct python_heap *heap, uint64_t object, const char *name)
+{
+    return python_text(heap, python_lookup(heap, object, name), NAME_MAX_LENGTH);
+}
+
+char *python_type_name(struct python_heap *heap, uint64_t type)
+{
+    struct space *space = &heap->space;
+    if (!(space_word(space, type + TYPE_FLAGS) & TYPE_HEAP))
+        return python_c_name(heap, type);
+    scoped_free char *module = python_lookup_text(heap, space_word(space, type + TYPE_DICT), "__module__");
+    scoped_free char *name =
+        python_text(heap, space_word(space, type + heap->python.layout->type_name), NAME_MAX_LENGTH);
+    if (!name || !module)
+        return python_c_name(heap, type);
+    return strcmp(module, "builtins") == 0 ? TAKE(name) : xasprintf("%s.%s", module, name);
+}
+
+// A decorator's wrapper takes the name and the module of what it wraps, but not its globals.
+char *python_function_name(struct python_heap *heap, uint64_t function)
+{
+    struct space *space = &heap->space;
+    scoped_free char *name = python_text(heap, space_word(space, function + FUNCTION_NAME), NAME_MAX_LENGTH);
+    scoped_free char *module =
+        python_text(heap, space_word(space, function + FUNCTION_MODULE), NAME_MAX_LENGTH);
+    return name && module && !strchr(name, '<') ? xasprintf("%s.%s", module, name) : NULL;
+}
+
+static char *declared_name(struct python_heap *heap, uint64_t type, uint64_t offset)
+{
+    scoped_vec declared_members members = python_declared_members(heap, type);
+    vec_each (member, &members)
+        if (member->offset == offset)
+            return space_string(&heap->space, member->name, NAME_MAX_LENGTH);
     return NULL;
 }
 
-char *python_type_name(struct python_heap *heap, const struct type *type)
+// Fields that their types do not declare.
+static const struct {
+    const char *type;
+    uint64_t offset;
+    const char *name;
+} known_fields[] = {
+    {"function", FUNCTION_DEFAULTS, "__defaults__"},
+    {"function", FUNCTION_KEYWORD_DEFAULTS, "__kwdefaults__"},
+    {"function", FUNCTION_CODE, "__code__"},
+    {"function", FUNCTION_NAME, "__qualname__"},
+    {"numpy.ndarray", 48, "base"},
+    {"numpy.ndarray", 56, "dtype"},
+    {"traceback", 16, "tb_next"},
+    {"frame", 16, "f_back"},
+};
+
+char *python_member_name(struct python_heap *heap, uint64_t object, const struct member *member)
 {
-    if (!(type->flags & TYPE_HEAP))
-        return python_c_name(heap, type->address);
-    scoped_free char *module = module_of(heap, type->address);
-    scoped_free char *name =
-        text_of(heap, space_word(&heap->space, type->address + heap->python.layout->type_name));
-    if (!name || !module)
-        return python_c_name(heap, type->address);
-    return strcmp(module, "builtins") == 0 ? TAKE(name) : xasprintf("%s.%s", module, name);
+    if (member->role >= ROLE_ATTRIBUTE)
+        return python_identifier(heap, member->name);
+    if (member->role != ROLE_FIELD)
+        return NULL;
+    uint64_t type = space_word(&heap->space, object + OBJECT_TYPE), offset = member->word - object;
+    scoped_free char *type_name = python_c_name(heap, type);
+    for (size_t i = 0; i < COUNT_OF(known_fields); i++)
+        if (known_fields[i].offset == offset && strcmp(known_fields[i].type, type_name) == 0)
+            return xstrdup(known_fields[i].name);
+    return declared_name(heap, type, offset);
 }

@@ -36,7 +36,12 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
 static const struct runtime python = {
     .name = "python",
     .only_reads = true,
-    .objects = &(const struct object_source){.name = "Python", .languages = "python", .types = python_types},
+    .objects = &(const struct object_source){.name = "Python",
+                                             .languages = "python",
+                                             .types = python_types,
+                                             .read_graph = python_read_graph,
+                                             .reads_running = true,
+                                             .fields = python_fields},
     .scripts = &(const struct script_source){.probe = &python_probe, .plan = make_plan},
     .read_collector = python_read_collector,
     .find_heap = python_find_pools,

@@ -23,5 +23,7 @@ void python_read_collector(struct target *target, struct collector_state *state)
 
 bool python_types(struct target *target, const struct types_request *request, struct type_list *list,
                   struct error *err);
+bool python_read_graph(struct target *target, const struct graph_request *request, struct error *err);
+object_lister python_fields;
 // Where it keeps its small objects.
 void python_find_pools(struct space *space, range_list *ranges);

@@ -9,11 +9,6 @@ enum {
     POSITION
 };
 
-enum {
-    OWNED_BY_GENERATOR = 1,
-    OWNED_BY_C_STACK = 3
-};
-
 _Static_assert(BYTES_TEXT >= 16, "digest_lines() would read before the object");
 
 static inline struct script_text text_of(const struct python_layout *layout, uint64_t string)

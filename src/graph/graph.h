@@ -88,6 +88,8 @@ struct graph_source {
     uint32_t (*owner)(struct graph *graph, uint64_t address, bool pooled);
     // How many objects a node stands for, where the source had to sum some. It is called for every node.
     uint64_t (*count)(struct graph *graph, uint32_t node);
+    // The size to list an object with, where its node's has what the allocator adds; 0 for the node's.
+    uint64_t (*bare_size)(struct graph *graph, uint32_t node);
     // For a graph of `blocks`. It is quick by rising node.
     uint32_t (*block_type)(struct graph *graph, uint32_t node);
 };

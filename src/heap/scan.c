@@ -238,21 +238,12 @@ static bool prepare_stop(struct job *job, struct error *err)
            announce(job, expected.stop_ms, err);
 }
 
-static uint64_t cpu_time_ns(const struct process *process)
-{
-    clockid_t clock;
-    struct timespec used = {0};
-    if (clock_getcpuclockid(process->pid, &clock) == 0)
-        clock_gettime(clock, &used);
-    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
 // A thread's cache changes without its arena, so a process that is hard at work counts as changing too.
 static bool walk_once(struct job *job, bool *changed, struct error *err)
 {
     struct heap_scan *scan = job->heap_scan;
     const struct process *process = job->modules->process;
-    uint64_t began_ns = clock_now_ns(), cpu_ns = cpu_time_ns(process);
+    uint64_t began_ns = clock_now_ns(), cpu_ns = process_cpu_ns(process);
     job->torn = false;
     struct walk_options options = {.keep_blocks = job->options->keep_blocks, .tolerant = true};
     if (!reopen(job, &scan->live, NULL, err))
@@ -260,7 +251,7 @@ static bool walk_once(struct job *job, bool *changed, struct error *err)
     bool ok = conclude(job, heap_set_walk(&scan->members, &scan->heap, &scan->live, options, err), err);
     *changed = heap_set_has_changed(&scan->members, &scan->live);
     scan->estimated =
-        *changed || *scan->heap.tear || cpu_time_ns(process) - cpu_ns > (clock_now_ns() - began_ns) / 8;
+        *changed || *scan->heap.tear || process_cpu_ns(process) - cpu_ns > (clock_now_ns() - began_ns) / 8;
     return ok;
 }
 

@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define PF_EXITING 0x00000004
@@ -335,4 +336,13 @@ bool process_has_thread(const struct process *process, const char *prefix)
         if (thread_stat(process, *tid, &stat) && text_starts(stat.name, prefix))
             return true;
     return false;
+}
+
+uint64_t process_cpu_ns(const struct process *process)
+{
+    clockid_t clock;
+    struct timespec used = {0};
+    if (clock_getcpuclockid(process->pid, &clock) == 0)
+        clock_gettime(clock, &used);
+    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
 }

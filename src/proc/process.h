@@ -29,6 +29,8 @@ int process_open_path(const struct process *process, const char *path);
 
 // The command line joined with spaces, else the name. Untrusted text; never NULL.
 char *process_command(const struct process *process);
+// The processor time of all its threads; 0 if that is not known.
+uint64_t process_cpu_ns(const struct process *process);
 
 typedef VEC(pid_t) pid_list;
 

@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include "../support/models/runtimes.h"
+#include "analysis/holders/holders.h"
 #include "jvm/hotspot/heap_range.h"
 #include "jvm/hotspot/hotspot.h"
 #include "mono/runtime.h"
@@ -45,11 +46,44 @@ static uint64_t require_mapped(const range_list *ranges)
     return bytes;
 }
 
+// Asks for all that the graph's source can say of each node and edge.
+static bool question_graph(struct graph *graph, const struct graph_request *request, struct error *err)
+{
+    for (uint32_t node = 0; node < graph_count(graph); node++) {
+        graph_each_edge (edge, graph, node) {
+            REQUIRE(edge_target(*edge) < graph_count(graph) && !graph_variable(graph, edge_target(*edge)));
+            graph_label(graph, node, edge_target(*edge));
+        }
+        if (graph_variable(graph, node))
+            continue;
+        SCOPED(object_list_deinit) struct object_list fields = {0};
+        graph->source->name(graph, node, &(struct variable){0});
+        free(graph->source->glimpse(graph, node));
+        if (node % 8 == 0)
+            python_fields(request->context,
+                          &(struct object_request){.id = graph_id(graph, node), .limit = 16}, &fields, err);
+        REQUIRE(fields.rows.count <= 17); // an entry may take two
+    }
+    SCOPED(holder_list_deinit) struct holder_list holders = {0};
+    SCOPED(paths_deinit) struct paths paths = {0};
+    SCOPED(dominators_deinit) struct dominators tree = {0};
+    REQUIRE(holders_find(&holders, graph, &paths, &tree, NULL, err));
+    int64_t bytes = 0;
+    vec_each (row, &holders.rows)
+        bytes += row->parent == NO_HOLDER ? row->retained_bytes : 0;
+    REQUIRE(bytes == holders.total_bytes);
+    return true;
+}
+
 DAMAGE_HARNESS(python_types)
 {
     scoped_model struct target *model =
         python_heap_model(PYTHON_MINOR_FIRST + input_take(&input, 1) % PYTHON_MINORS, false);
     model_damage(input.bytes, input.size);
+    SCOPED(notes_deinit) struct notes notes = {0};
+    struct graph_request request = {
+        .for_holders = true, .notes = &notes, .use = question_graph, .context = model};
+    python_read_graph(model, &request, ERROR_LOGGED);
     return count_objects(model, python_types, 0) == PYTHON_MODEL_OBJECTS;
 }
 

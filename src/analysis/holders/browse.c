@@ -36,11 +36,13 @@ static void add_node(const struct inquiry *inquiry, uint32_t node, uint32_t next
         return;
     }
     scoped_free char *glimpse = graph->source->glimpse ? graph->source->glimpse(graph, node) : NULL;
-    object_list_add(inquiry->list, (struct object_row){.id = graph_id(graph, node),
-                                                       .type = graph_type_of(graph, node).name,
-                                                       .field = *label.field ? label.field : NULL,
-                                                       .value = glimpse,
-                                                       .size_bytes = (int64_t)graph_size(graph, node)});
+    uint64_t size = graph->source->bare_size ? graph->source->bare_size(graph, node) : 0;
+    object_list_add(inquiry->list,
+                    (struct object_row){.id = graph_id(graph, node),
+                                        .type = graph_type_of(graph, node).name,
+                                        .field = *label.field ? label.field : NULL,
+                                        .value = glimpse,
+                                        .size_bytes = (int64_t)(size ?: graph_size(graph, node))});
 }
 
 static void publish_ids(const struct inquiry *inquiry)

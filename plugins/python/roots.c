@@ -1,0 +1,180 @@
+// Where the walk starts: the interpreters, their threads, and the C variables of extensions.
+#include "base/text.h"
+#include "python/walk.h"
+#include "runtime/scripts.h"
+
+#include <string.h>
+
+#define INTERPRETER_WORDS 2048
+#define THREAD_WORDS 32
+#define CHAIN_MAX 100000
+#define THREAD_ATTEMPTS 16
+#define VARIABLES_BYTES_MAX (16 * MIB)
+
+enum {
+    CHUNK_BYTES = 8,      // in a chunk of a thread's stack, which starts with a link to the one before
+    THREAD_SYSTEM_ID = 8, // from `thread_id`
+};
+
+// False if the chain broke, as it does at a thread that has just ended.
+static bool list_threads(struct python_heap *heap, uint64_t interpreter, pointer_list *threads)
+{
+    uint64_t head = interpreter + heap->python.layout->interpreter_threads;
+    space_forget(&heap->space, head, 8);
+    threads->count = 0;
+    for (uint64_t thread = space_word(&heap->space, head); thread;
+         thread = space_word(&heap->space, thread + THREAD_NEXT)) {
+        space_forget(&heap->space, thread, 8 * THREAD_WORDS);
+        if (space_word(&heap->space, thread + THREAD_INTERPRETER) != interpreter ||
+            threads->count == CHAIN_MAX)
+            return false;
+        vec_push(threads, thread);
+    }
+    return true;
+}
+
+struct threads {
+    struct walk *walk;
+    struct map objects; // threading's, by their `ident`
+    uint32_t root;      // of the frame that is being read
+};
+
+static bool note_thread_object(void *context, const struct member *entry)
+{
+    struct threads *threads = context;
+    __int128 ident = 0;
+    if (entry->role == ROLE_VALUE && python_integer(&threads->walk->heap, entry->name, &ident))
+        map_put(&threads->objects, (uint64_t)ident, (void *)entry->target);
+    return true;
+}
+
+static char *name_thread(struct threads *threads, uint64_t thread)
+{
+    struct python_heap *heap = &threads->walk->heap;
+    uint64_t id = thread + heap->python.layout->thread_id;
+    scoped_free char *name =
+        python_lookup_text(heap, (uint64_t)map_get(&threads->objects, space_word(&heap->space, id)), "_name");
+    return name ? xasprintf("thread %s", name)
+                : xasprintf("thread %lu", space_word(&heap->space, id + THREAD_SYSTEM_ID));
+}
+
+static bool offer_locals(void *context, const struct references *references)
+{
+    struct threads *threads = context;
+    python_walk_offer_all(threads->walk, threads->root, references);
+    return true;
+}
+
+static void offer_frame(struct threads *threads, uint64_t frame, const char *thread_name)
+{
+    struct python_heap *heap = &threads->walk->heap;
+    const struct python_layout *layout = heap->python.layout;
+    uint64_t code = UNTAGGED(space_word(&heap->space, frame + layout->frame_code));
+    if (space_number(&heap->space, frame + layout->frame_owner, 1) >= OWNED_BY_C_STACK ||
+        space_word(&heap->space, code + OBJECT_TYPE) != heap->code_type)
+        return;
+    uint64_t globals = space_word(&heap->space, frame + layout->frame_function + WORD);
+    scoped_free char *module = python_lookup_text(heap, globals, "__name__");
+    scoped_free char *function =
+        python_text(heap, space_word(&heap->space, code + layout->code_name), NAME_MAX_LENGTH);
+    scoped_free char *name = xasprintf("%s: %s()", thread_name, function ?: "?");
+    scoped_free char *group = xasprintf("threads: %s()", function ?: "?");
+    struct variable variable = {.name = name,
+                                .group = group,
+                                .library = python_walk_is_library(threads->walk, module),
+                                .described = true,
+                                .detail = frame};
+    threads->root = python_walk_add_root(threads->walk, variable, RANK_STACK);
+    python_each_frame_reference(heap, frame, offer_locals, threads);
+}
+
+// The state has the thread's context, its exception and its part of each threading.local. Its stack is read
+// whole as well, since the frames of a busy thread change under us.
+static void offer_thread(struct threads *threads, uint64_t thread)
+{
+    struct walk *walk = threads->walk;
+    struct space *space = &walk->heap.space;
+    const struct python_layout *layout = walk->heap.python.layout;
+    scoped_free char *name = name_thread(threads, thread);
+    struct variable variable = {.name = name, .group = "threads", .library = true, .described = true};
+    python_walk_claim_block(walk, thread, NO_NODE);
+    python_walk_offer_all(walk, python_walk_add_root(walk, variable, RANK_STACK),
+                          &(struct references){.hold = HOLD_LIKELY, .start = thread, .count = THREAD_WORDS});
+    uint64_t frame = space_word(space, thread + layout->thread_frame);
+    if (frame && layout->minor < 13)
+        frame = space_word(space, frame + layout->cframe_frame);
+    for (; frame && python_walk_is_new_link(walk, frame);
+         frame = space_word(space, frame + layout->frame_previous))
+        offer_frame(threads, frame, name);
+    for (uint64_t chunk = space_word(space, thread + layout->thread_stack);
+         chunk && python_walk_is_new_link(walk, chunk); chunk = space_word(space, chunk))
+        python_walk_offer_all(
+            walk, NO_NODE,
+            &(struct references){.hold = HOLD_NONE,
+                                 .start = chunk,
+                                 .count = space_number(space, chunk + CHUNK_BYTES, 4) / WORD});
+}
+
+static void offer_threads(struct walk *walk, uint64_t interpreter, uint64_t modules)
+{
+    struct python_heap *heap = &walk->heap;
+    struct threads threads = {.walk = walk};
+    python_each_member(heap, python_lookup(heap, python_lookup(heap, modules, "threading"), "_active"),
+                       NAMESPACE_WORDS_MAX, note_thread_object, &threads);
+    scoped_vec pointer_list states = {0};
+    bool whole = false;
+    for (int attempt = 0; attempt < THREAD_ATTEMPTS && !whole; attempt++)
+        whole = list_threads(heap, interpreter, &states);
+    walk->torn |= !whole;
+    vec_each (state, &states)
+        offer_thread(&threads, *state);
+    map_deinit(&threads.objects);
+}
+
+static void offer_interpreter(struct walk *walk, uint64_t interpreter)
+{
+    struct space *space = &walk->heap.space;
+    uint64_t modules = space_word(space, interpreter + walk->heap.python.layout->interpreter_modules);
+    python_walk_claim_block(walk, interpreter, NO_NODE);
+    if (walk->graph)
+        python_walk_namespaces(walk, modules);
+    offer_threads(walk, interpreter, modules);
+    uint32_t root = python_walk_add_root(
+        walk, (struct variable){.name = "(interpreter)", .library = true, .described = true}, RANK_RUNTIME);
+    for (uint64_t i = 0; i < INTERPRETER_WORDS; i++) // no run: a page of it may never have been touched
+        python_walk_offer(walk, root, space_word(space, interpreter + WORD * i), HOLD_PERHAPS);
+}
+
+static void offer_extension(struct walk *walk, const struct module *module)
+{
+    const char *file = text_basename(module->path);
+    if (!strstr(file, ".cpython-") && !strstr(file, ".abi3."))
+        return;
+    scoped_free char *name = xasprintf("C variables of %.*s", (int)strcspn(file, "."), file);
+    uint32_t root = python_walk_add_root(
+        walk, (struct variable){.name = name, .library = true, .described = true}, RANK_RUNTIME);
+    vec_each (segment, &module->segments) {
+        uint64_t start = module->bias + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
+            python_walk_search(
+                walk, root, (struct range){start, start + MIN(segment->p_memsz, VARIABLES_BYTES_MAX)}, NULL);
+    }
+}
+
+bool python_walk_roots(struct walk *walk, struct error *err)
+{
+    const struct python *python = &walk->heap.python;
+    struct space *space = &walk->heap.space;
+    uint64_t interpreter = space_word(space, scripts_variable(python->module, "_PyRuntime") +
+                                                 python->layout->runtime_interpreters);
+    if (!interpreter)
+        return error_set(err, "the Python interpreter is not running in this process now");
+    for (; interpreter && python_walk_is_new_link(walk, interpreter);
+         interpreter = space_word(space, interpreter + python->layout->interpreter_next))
+        offer_interpreter(walk, interpreter);
+    python_walk_finish(walk);
+    vec_each (module, &space->modules->loaded)
+        offer_extension(walk, *module);
+    python_walk_finish(walk);
+    return true;
+}

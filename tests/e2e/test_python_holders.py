@@ -1,0 +1,182 @@
+"""`holders`, `instances`, `object`, `referrers` and `roots` for Python, against what the process frees."""
+
+import json
+import socket
+import subprocess
+import urllib.request
+
+import cores
+import pytest
+from harness import SOURCES, TIMEOUT, children, fingerprint, need
+from holders import by_holder, check_adds_up, check_planted
+from interpreters import SYSTEM, each
+
+# What keeper.py can drop, and the row for it.
+KEPT = {name: "__main__." + name for name in
+        "SESSIONS Cart.cache Cart.Line.prices SLOTTED.rows SERVICE.pending OPENED.pending render.results price "
+        "remember.__defaults__ STREAM LAST_ERROR COMPRESSORS PER_THREAD".split()}
+KEPT |= {"FIRST": "shared by __main__.FIRST, __main__.SECOND", "work": "thread worker-3: work()"}
+QUIET = {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def start(lab, interpreter=SYSTEM["python"], **options):
+    return interpreter.running("keeper").start(lab, env=QUIET, **options)
+
+
+def identify(target, expression):
+    address, size = map(int, target.ask(f"identify {expression}").split())
+    return hex(address), size
+
+
+def need_packages(*names):
+    if subprocess.run([need("/usr/bin/python3"), "-c", f"import importlib.util as u; assert all(map(u.find_spec, {names}))"],
+                      capture_output=True).returncode:
+        pytest.skip(f"the system's Python lacks one of {names}")
+
+
+@each("python")
+def test_each_holder_retains_what_it_frees(lab, interpreter):
+    target = start(lab, interpreter)
+    target.ask("lose")
+    inspector = lab.attach(target, "--no-inject")
+    answer = inspector.answer("holders all")
+    rows = by_holder(answer["rows"])
+    assert not answer["incomplete"] and "secret" not in json.dumps(answer)
+    check_adds_up(inspector, answer["rows"])
+    for name, size in {"(unreachable)": 3000 * 1056, "(unseen holder of bytearray)": 1000 * 2080,
+                       "(unseen holder of complex)": 50_000 * 32}.items():
+        assert rows[name]["retained_bytes"] == pytest.approx(size, rel=0.05), name
+    assert rows["(unseen holder of dict)"]["retained_bytes"] > 4000 * 1040
+    assert rows["__main__.SERVICE.pending"]["retained_count"] == 2001
+    assert rows["__main__.remember.__defaults__"]["retained_count"] == 2002
+    target.ask("collect")
+    for name, holder in KEPT.items():
+        assert rows[holder]["retained_bytes"] == pytest.approx(int(target.ask(f"drop {name}")), rel=0.1), name
+
+
+@each("python")
+def test_from_a_type_to_an_object_and_its_root(lab, interpreter):
+    target = start(lab, interpreter)
+    inspector = lab.attach(target, "--no-inject")
+
+    def fields(expression):
+        return {row["field"]: row["value"] for row in inspector.rows(f"object {identify(target, expression)[0]}")}
+
+    def steps(command, expression):
+        return [(row["type"], row["field"]) for row in inspector.rows(f"{command} {identify(target, expression)[0]}")]
+
+    assert {row["id"] for row in inspector.rows("instances Service")} == {
+        identify(target, name)[0] for name in ("SERVICE", "OPENED")}
+    largest = inspector.row("instances list 1 by size")
+    assert (largest["id"], largest["size_bytes"]) == identify(target, "Cart.Line.prices")
+    assert largest["value"] == "50,000 items"
+    assert fields("SESSIONS['secret-key-7']") == {"number": "1007", "token": '"secret-value-7"'}
+    assert fields("OPENED") == {"name": '"service"', "pending": "2,000 items", '["secret key"]': "None"}
+    assert fields("SLOTTED") == {"rows": "2,000 items"}
+    assert fields("Cart.Line.prices")["[3]"] == "3.5"
+    assert steps("referrers", "SERVICE.pending") == [("__main__.Service", "pending")]
+    assert steps("roots", "OPENED.pending[5]") == [
+        ("root", "__main__.OPENED"), ("__main__.Service", "pending"), ("list", "[5]"), ("bytes", None)]
+    assert inspector.rows(f"roots {by_holder(inspector.rows('holders all'))[KEPT['work']]['id']}")[0]["field"] == (
+        "thread worker-3: work(): batch")
+    assert "no living object" in inspector.error("object 0x1000")
+
+
+def test_a_holder_leads_to_the_line_that_fills_it(lab):
+    target = start(lab)
+    inspector = lab.attach(target)
+    inspector.rows("mark holders")
+    target.ask("grow 50000")
+    row = inspector.rows("holders")[0]
+    assert row["holder"] == "__main__.SESSIONS"
+    assert row["location"].endswith(SYSTEM["python"].running("keeper").place("grow"))
+    gained = inspector.rows("diff holders")[0]
+    assert gained["holder"] == "__main__.SESSIONS" and gained["retained_count"] == pytest.approx(200_000, rel=0.01)
+
+
+def test_types_says_how_much_it_explains(lab):
+    target = start(lab)
+    inspector = lab.attach(target, "--no-inject")
+    answer = inspector.answer("types")
+    assert not answer["incomplete"] and "explain" not in str(answer["notes"])
+    (compressors,) = [row for row in answer["rows"] if row["type"] == "zlib.Compress"]
+    assert compressors["live_bytes"] == pytest.approx(int(target.ask("drop COMPRESSORS")), rel=0.02)
+    target.ask("hide")
+    for command in ("types", "holders"):
+        answer = inspector.answer(command)
+        assert answer["incomplete"] and "objects explain" in str(answer["notes"])
+
+
+def test_a_forked_worker_is_not_woken_and_keeps_sharing(lab):
+    target = start(lab)
+    worker = int(target.ask("fork"))
+    cores.wait_until_asleep(type("Worker", (), {"pid": worker}))
+
+    def state():
+        with open(f"/proc/{worker}/smaps_rollup") as usage, open(f"/proc/{worker}/status") as status:
+            return fingerprint(worker), [line for line in [*usage, *status] if "Private_Dirty" in line or "ctxt" in line]
+
+    before = state()
+    answer = lab.attach(worker, "--no-inject").answer("holders")
+    assert answer["rows"][0]["holder"] == "__main__.SESSIONS" and not answer["estimated"]
+    assert state() == before
+
+
+def test_a_core_gives_the_same_holders(lab):
+    target = start(lab)
+    live = by_holder(lab.attach(target, "--no-inject").rows("holders"))
+    saved = by_holder(cores.open_core(lab, cores.dump(lab, target, "gcore")).rows("holders"))
+    for holder in KEPT.values():
+        assert saved[holder]["retained_bytes"] == live[holder]["retained_bytes"]
+
+
+def test_a_busy_program_s_holders_are_estimates(lab):
+    target = start(lab)
+    inspector = lab.attach(target, "--no-inject")
+    quiet = by_holder(inspector.rows("holders"))
+    target.ask("churn")
+    for _ in range(3):
+        answer = inspector.answer("holders")
+        assert answer["estimated"]
+        for holder in KEPT.values():
+            assert by_holder(answer["rows"])[holder]["retained_bytes"] == pytest.approx(
+                quiet[holder]["retained_bytes"], rel=0.02)
+
+
+@pytest.mark.no_sanitizer(reason="the sanitizer's own memory counts against the limit")
+def test_objects_are_summed_when_memory_is_short(lab, cgroups):
+    target = start(lab)
+    target.ask("grow 200000")
+    exact = lab.attach(target, "--no-inject").rows("holders")[0]
+    group = cgroups.make(80)
+    answer = lab.attach(target, "--no-inject", prefix=group.enter).answer("holders")
+    assert "summed" in str(answer.get("notes", answer)) and not group.oom_kills()
+    for key in ("holder", "retained_bytes", "retained_count"):
+        assert answer["rows"][0][key] == exact[key]
+
+
+@pytest.mark.parametrize("allocator", ["pymalloc", pytest.param("malloc", marks=pytest.mark.stress)])
+def test_gunicorn_with_flask_and_pandas(lab, allocator):
+    need_packages("gunicorn", "flask", "pandas")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = lab.spawn("/usr/bin/python3", "-m", "gunicorn", "--bind", f"fd://{listener.fileno()}", "--threads", "2",
+                           "--pythonpath", SOURCES, "--log-level", "error", "shop:app", pass_fds=[listener.fileno()],
+                           env={**QUIET, "PYTHONMALLOC": allocator})
+        port = listener.getsockname()[1]
+    lab.exits.callback(lambda: (server.popen.terminate(), server.wait()))
+
+    def get(path):
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                f"http://127.0.0.1:{port}/{path}", timeout=TIMEOUT) as response:
+            return response.read()
+
+    for number in range(30):
+        get(f"order/{number}")
+    (worker,) = children(server.pid)
+    inspector = lab.attach(worker, "--no-inject")
+    answer = inspector.answer("holders")
+    assert not answer["incomplete"]
+    (arrays,) = [row for row in inspector.rows("types all") if row["type"] == "numpy.ndarray"]
+    assert arrays["live_bytes"] == pytest.approx(30 * (1 << 20) + 30 * 2 * 8 * 10_000, rel=0.05)
+    for name in ("_RESPONSES", "_FEATURES", "_REPORTS"):
+        check_planted(answer["rows"], f"shop.{name}", int(get(f"drop/{name}")))
