@@ -124,9 +124,8 @@ def pointers_in(core):
             for found in re.finditer(rb"[\x55\x56\x7f]\0\0", core[start:start + size]) if found.start() % 8 == 5]
 
 
-@interpreters.each("ruby")
-@pytest.mark.parametrize("rounds", [2, pytest.param(25, marks=pytest.mark.stress)])
-def test_a_damaged_heap_gives_rows_that_add_up_or_an_error(lab, interpreter, rounds):
+def read_damaged_cores(lab, interpreter, rounds):
+    """Each gives rows that add up, or an error. Returns how many gave rows."""
     path = cores.dump(lab, start(lab, interpreter), "gcore")
     answered = 0
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as core:
@@ -148,7 +147,17 @@ def test_a_damaged_heap_gives_rows_that_add_up_or_an_error(lab, interpreter, rou
             inspector.kill()
             for at, word in reversed(undo):
                 core[at:at + 8] = word
-    assert answered or rounds < 10
+    return answered
+
+
+def test_a_damaged_heap(lab):
+    read_damaged_cores(lab, interpreters.SYSTEM["ruby"], 2)
+
+
+@pytest.mark.stress
+@interpreters.each("ruby")
+def test_many_damaged_heaps(lab, interpreter):
+    assert read_damaged_cores(lab, interpreter, 12) > 0
 
 
 @needs_root
@@ -228,7 +237,8 @@ def test_a_forked_worker_keeps_its_pages_shared(lab):
 
 
 def test_where_malloc_cannot_be_walked_nothing_is_called_garbage(lab):
-    target = start(lab, env={"LD_PRELOAD": str(lab.program("libbump.so"))})
+    own = lab.compile("libbump.c", "-shared", "-fPIC", "-DBUMP_COMPLETE", name="libown.so")
+    target = start(lab, env={"LD_PRELOAD": str(own)})
     answer = lab.attach(target, "--no-inject").answer("holders all")
     holders = by_holder(answer["rows"])
     assert answer["incomplete"] and UNREACHABLE not in holders

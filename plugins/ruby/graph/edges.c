@@ -107,8 +107,8 @@ void ruby_edges_prepare(struct build *build, uint32_t node, const struct ruby_ob
     search_reserve(build, node, structure);
     if (object->type == T_DATA && kind_of_data(build, object) == DATA_THREAD)
         ruby_threads_note(build, object, structure);
-if (object->type == T_DATA && kind_of_data(build, object) == DATA_WEAK_MAP)
-claim_weak_tables(build, node, data_of(build, object));
+    if (object->type == T_DATA && kind_of_data(build, object) == DATA_WEAK_MAP)
+        claim_weak_tables(build, node, data_of(build, object));
     if (ruby_is_imemo(object->words[0], IMEMO_ENVIRONMENT))
         owners_claim_known(build, node, object->words[3]);
     if (ruby_is_namespace(object)) {
