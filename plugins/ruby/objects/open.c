@@ -27,6 +27,7 @@ bool ruby_reader_open(struct ruby_reader *reader, struct modules *modules, struc
     reader->layout = reader->ruby.layout;
     vec_each (mapping, &reader->space.smaps.maps.list)
         reader->words_left += mapping->writable ? (mapping->end - mapping->start) / WORD * READINGS_MAX : 0;
+    reader->buffer_limit = 2 * (reader->words_left / READINGS_MAX * WORD);
     reader->object_class = ruby_core_class(reader, "Object");
     reader->array_class = ruby_core_class(reader, "Array");
     reader->string_class = ruby_core_class(reader, "String");

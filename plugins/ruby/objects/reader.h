@@ -14,9 +14,10 @@ struct ruby_reader {
     const struct ruby_layout *layout;
     struct space space;
     uint64_t object_class, array_class, string_class;
-    uint64_t shapes;     // the VM's list, which says what variables an object has
-    uint64_t name_key;   // of the name among the variables or fields of a class
-    uint64_t words_left; // that cursors may read: damaged objects could all claim one huge buffer
+    uint64_t shapes;       // the VM's list, which says what variables an object has
+    uint64_t name_key;     // of the name among the variables or fields of a class
+    uint64_t buffer_limit; // more than the process can have, even if it grows while it is read
+    uint64_t words_left;   // that cursors may read: damaged objects could all claim one huge buffer
 
     // These are found by ruby_reader_open_all().
     uint64_t symbols;       // an Array of Arrays, with the name of each symbol

@@ -2,7 +2,6 @@
 
 #include "base/progress.h"
 
-#define BUFFER_BYTES_MAX (1ULL << 40)
 #define STRING_NOT_OWNED USER_FLAG(18)
 #define ARRAY_IS_ROOT USER_FLAG(12) // in 3.4; in 3.1 a root is known by being frozen
 #define BIGNUM_EMBEDDED USER_FLAG(2)
@@ -145,8 +144,8 @@ struct ruby_buffers ruby_buffers_of(struct ruby_reader *reader, struct ruby_obje
         ruby_slot_read(reader, object->address, object->slot_bytes, object);
         buffers = find_buffers(reader, object);
     }
-    return buffers.bytes && buffers.bytes < BUFFER_BYTES_MAX ? buffers // else it may be half made
-                                                             : (struct ruby_buffers){0};
+    return buffers.bytes && buffers.bytes < reader->buffer_limit ? buffers // else it may be half made
+                                                                 : (struct ruby_buffers){0};
 }
 
 uint64_t ruby_class_of(const struct ruby_object *object)
