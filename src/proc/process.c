@@ -255,14 +255,24 @@ char *process_command(const struct process *process)
     return xstrdup(process_stat(process, &stat) ? stat.name : "");
 }
 
+static pid_t inner_id(const struct process *process, const char *status_path, pid_t id)
+{
+    scoped_free char *status = file_read_at(process->dir, status_path, FILE_LIMIT, NULL);
+    char *next = (char *)status_field(status, "NSpid");
+    while (next && (*next == '\t' || (*next >= '0' && *next <= '9')))
+        id = (pid_t)strtol(next + (*next == '\t'), &next, 10);
+    return id;
+}
+
 pid_t process_inner_pid(const struct process *process)
 {
-    scoped_free char *status = file_read_at(process->dir, "status", FILE_LIMIT, NULL);
-    char *next = (char *)status_field(status, "NSpid");
-    pid_t pid = process->pid;
-    while (next && (*next == '\t' || (*next >= '0' && *next <= '9')))
-        pid = (pid_t)strtol(next + (*next == '\t'), &next, 10);
-    return pid;
+    return inner_id(process, "status", process->pid);
+}
+
+pid_t thread_inner_tid(const struct process *process, pid_t tid)
+{
+    scoped_free char *path = xasprintf("task/%d/status", tid);
+    return inner_id(process, path, tid);
 }
 
 bool process_shares_namespace(const struct process *a, const struct process *b, const char *kind)

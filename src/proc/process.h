@@ -73,6 +73,7 @@ uint64_t status_number(const char *text, const char *key);
 
 // The PID that the process knows itself by, in its own namespace.
 pid_t process_inner_pid(const struct process *process);
+pid_t thread_inner_tid(const struct process *process, pid_t tid);
 
 // Whether both are in the same namespace of a kind, such as "ns/pid"; true if the kernel has no such kind.
 bool process_shares_namespace(const struct process *a, const struct process *b, const char *kind);
