@@ -183,3 +183,12 @@ def test_template_arguments_and_script_functions_are_shown_when_asked(lab):
     script = lab.target("traceable", need("python3"), SOURCES / "service.py", 100, "leak")
     text = lab.run("attach", script.pid, "-e", "wait 200ms", "-e", "sites 1 full").stdout
     assert f"service.py:{line_of('service.py', 'leak')} in serve" in text
+
+
+def test_a_thread_s_stack_does_not_end_in_the_agent(lab):
+    script = r'$| = 1; print "ready\n"; while (1) { my %h = map { $_ => "a" x $_ } 1..99 }'
+    target = lab.target("traceable", need("perl"), "-e", script)
+    inspector = lab.attach(target)
+    for _ in range(30):
+        assert "main" in [frame["function"] for frame in inspector.row("threads")["frames"]]
+        inspector.rows("wait 2ms")

@@ -3,8 +3,12 @@
 #include "inject/backtrace.h"
 #include "inject/tracer.h"
 #include "report/command.h"
+#include "base/clock.h"
 
 #include <string.h>
+
+#define TRIES_MAX 20
+#define RETRY_US 500
 
 static const struct column columns[] = {
     {.key = "tid", .title = "TID", .type = COLUMN_ID, .help = "the thread"},
@@ -68,6 +72,23 @@ static bool take(void *context, struct error *err)
     return true;
 }
 
+// A script reader has no unwind tables, but a thread is out of it again within microseconds.
+static bool is_in_script_reader(const struct glimpse *glimpse)
+{
+    const struct backtrace *trace = &glimpse->trace;
+    const struct runtime *runtime = target_runtime(glimpse->target);
+    return runtime && runtime->scripts && glimpse->target->snapshot.tracing && !trace->complete && trace->count &&
+           !modules_at(&glimpse->target->modules, trace->addresses[trace->count - 1] - 1);
+}
+
+static bool take_outside_reader(struct glimpse *glimpse, struct error *err)
+{
+    for (int tries = 1; tracer_run(take, glimpse, err); tries++, clock_sleep_us(RETRY_US))
+        if (tries == TRIES_MAX || !is_in_script_reader(glimpse))
+            return true;
+    return false;
+}
+
 // As in a site, the script's frames come together, before the interpreter's loop or else last.
 static struct stack *name_stack(const struct glimpse *glimpse, struct table *table)
 {
@@ -122,7 +143,7 @@ static bool add_live(struct glimpse *glimpse, struct table *table, struct error 
         if (!thread_stat(process, glimpse->tid, &stat) || stat.state == 'Z')
             continue;
         glimpse->inner_tid = glimpse->scripts ? thread_inner_tid(process, glimpse->tid) : 0;
-        bool taken = tracer_run(take, glimpse, err);
+        bool taken = take_outside_reader(glimpse, err);
         TABLE_ROW(table, NUMBER(glimpse->tid), TEXT(table_copy_text(table, stat.name)),
                   STACK(taken ? name_stack(glimpse, table) : NULL));
         if (!taken)
