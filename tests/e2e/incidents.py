@@ -109,6 +109,7 @@ INCIDENTS = {
     "c++-mappings": native("mappings", "mappings"),
     "c++-more-mappings": native("more-mappings", "growing", "mapping", at("incident.cc", "mmap")),
     "c++-bad-worker": native("bad-worker", "growing", "^g_sessions$", at("incident.cc", "session")),
+    "c++-all-workers": native("all-workers", "growing", "^g_sessions$", at("incident.cc", "session")),
     "c++-large-worker": native("large-worker", "held", "^g_server->page_cache$"),
     "c++-unshared": native("unshared", "unshared"),
     "redis-held": Incident(redis(fill_redis), "held", r"\bserver\b"),

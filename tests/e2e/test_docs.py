@@ -37,6 +37,10 @@ def split_at_command(words):
     return words[:end], words[end:]
 
 
+def names_file(words):
+    return words[0] == "explain" and words[1] != ABSENT
+
+
 def test_the_examples_are_found():
     assert sum(len(examples(page)) for page in PAGES) >= 40 and sum(len(mentions(page)) for page in PAGES) >= 20
 
@@ -59,7 +63,7 @@ def test_each_subcommand_takes_its_arguments(lab):
             lab.run(*split_at_command(words)[0], "--", "./absent", status=127)
         elif words[0] == "watch":
             assert "not a regular expression" in lab.run(*words, "-m", "(", status=2).stderr
-        elif words[0] != "report":
+        elif words[0] != "report" and not names_file(words):
             assert ABSENT in lab.run(*words, status=1).stderr, words
 
 

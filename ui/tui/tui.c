@@ -1,12 +1,15 @@
 // The screen over an inspection: it follows one target at a time.
 #include "tui/tui.h"
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "tui/inspecting_keys.h"
 
+#include <limits.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #define OVERVIEW_EVERY_MS 500 // a target's end, or a change made over HTTP, comes without a tick
 #define FIGURES_ROWS 5
@@ -136,6 +139,22 @@ static void add_keys(key_groups *groups)
     inspecting_add_keys(groups, &tui.overview);
 }
 
+// A line that wraps would tear the table apart.
+static void write_cut(struct console_output *output, const struct table *table)
+{
+    struct winsize size = {.ws_col = USHRT_MAX};
+    struct buffer buffer;
+    ioctl(fileno(output->file), TIOCGWINSZ, &size);
+    write_text(buffer_open(&buffer), table);
+    scoped_free char *text = buffer_finish(&buffer);
+    fputs(output->used ? "\n" : "", output->file);
+    for (char *rest = text, *line; *(line = strsep(&rest, "\n")) && rest;)
+        fprintf(output->file, "%.*s\n", (int)text_fit(line, size.ws_col ?: USHRT_MAX), line);
+    if (table->estimated || table->incomplete)
+        fprintf(output->file, "(%s)\n", table->incomplete ? "incomplete" : "estimated");
+    output->used = true;
+}
+
 // The screen is gone once it closes, and with the agent so are the figures.
 static void leave_figures(struct inspection *inspection, struct console_output *output)
 {
@@ -147,7 +166,7 @@ static void leave_figures(struct inspection *inspection, struct console_output *
         if (!command_run_line(inspection, lines[i], options, &table, ERROR_LOGGED) || !table_rows(&table))
             continue;
         table.total_rows = table_rows(&table);
-        console_print(output, &table, NULL);
+        write_cut(output, &table);
     }
 }
 

@@ -9,6 +9,8 @@
 #include "base/clock.h"
 #include "base/progress.h"
 
+#include <math.h>
+
 #define WATCH_MS 10000
 #define WATCH_SAMPLES 40
 #define SAMPLE_MIN_MS 10
@@ -144,11 +146,35 @@ static void find_in(struct target *target, bool with_gaps, struct findings *find
         gaps_find(&observation);
 }
 
-// A helper that has come and gone, or a worker that is smaller than those that were read, is no gap.
+// A helper that has come and gone, or a process that is smaller than those that were read, is no gap.
 static bool matters(const struct diagnosis *diagnosis, struct target *target)
 {
-    return target == diagnosis->members.items[0] || (surveys_of(target)->count && !*target->snapshot.ended &&
-                                                     target->snapshot.rss_bytes >= (int64_t)LARGE_BYTES_MIN);
+    bool is_first = target == diagnosis->members.items[0];
+    if (surveys_of(target)->count)
+        return is_first ||
+               (!*target->snapshot.ended && target->snapshot.rss_bytes >= (int64_t)LARGE_BYTES_MIN);
+    vec_each (member, &diagnosis->members)
+        if (surveys_of(*member)->count && (*member)->snapshot.rss_bytes >= target->snapshot.rss_bytes)
+            return false;
+    return is_first || (!*target->snapshot.ended && target->snapshot.rss_bytes >= (int64_t)LARGE_BYTES_MIN);
+}
+
+// The members share one limit, so the time that is left follows from the growth of all.
+static void add_up_growth(struct diagnosis *diagnosis)
+{
+    double found = 0;
+    vec_each (finding, &diagnosis->findings.list)
+        found += finding->kind == FINDING_GROWING ? finding->family_bytes_per_s ?: finding->bytes_per_s : 0;
+    diagnosis->bytes_per_s = found;
+    if (diagnosis->members.count == 1 || !found)
+        return;
+    diagnosis->bytes_per_s = fmax(found, relatives_rise_per_s(&diagnosis->members));
+    vec_each (finding, &diagnosis->findings.list) {
+        const struct memory_limit *limit = &trends_of(finding->target)->limit;
+        if (finding->kind == FINDING_GROWING && finding->time_left_ms >= 0 && limit->limit_bytes)
+            finding->time_left_ms = fmin(
+                finding->time_left_ms, round(1000 * (double)limit->headroom_bytes / diagnosis->bytes_per_s));
+    }
 }
 
 static void draw_findings(struct diagnosis *diagnosis)
@@ -170,6 +196,7 @@ static void draw_findings(struct diagnosis *diagnosis)
         relatives_compare(&diagnosis->members, &diagnosis->findings);
     neighbours_find(&diagnosis->members, &diagnosis->findings);
     findings_sort(&diagnosis->findings);
+    add_up_growth(diagnosis);
 }
 
 static bool is_idle(struct target *target)

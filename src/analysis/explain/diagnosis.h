@@ -25,8 +25,9 @@ struct target *diagnosis_scope(struct target *shown);
 struct diagnosis {
     target_list members; // the first is the one that the user named
     struct findings findings;
-    size_t surveyed; // of the members
-    double pause_ms; // at most, in all
+    double bytes_per_s; // by which they grow together; 0 unless a finding is `growing`
+    size_t surveyed;    // of the members
+    double pause_ms;    // at most, in all
 };
 
 // It never fails: what it could not see, also because it was cancelled, is a finding. The findings point at

@@ -109,8 +109,10 @@ const char *observation_describe_holder(const struct observation *observation, c
     scoped_free char *text = holder->kind == HOLDER_SHARED ? xasprintf("%s is %s", size, holder->name)
                                                            : xasprintf("%s holds %s", holder->name, size);
     if (largest->type && largest->bytes >= holder->retained_bytes / 2)
-        text_append(&text, ", %sin %s %s", largest->bytes < holder->retained_bytes / 10 * 9 ? "mostly " : "",
-                    format_count(largest->count).text, largest->type);
+        text_append(&text, ", %sin %s %s%s",
+                    largest->bytes < holder->retained_bytes / 10 * 9 ? "mostly " : "",
+                    format_count(largest->count).text, largest->type,
+                    strcmp(largest->type, "bytes") == 0 ? " objects" : "");
     else if (holder->retained_count > 0)
         text_append(&text, ", in %s objects", format_count(holder->retained_count).text);
     return notes_keep(&observation->findings->text, text);

@@ -269,6 +269,24 @@ static struct stack *find_managed_site(const struct observation *observation, do
     return found ? found->stack : NULL;
 }
 
+// The kill's finding comes first, and takes in the growth that caused it.
+static bool tell_oom(const struct observation *observation, const struct finding *growing,
+                     const struct holder *holder)
+{
+    vec_each (oom, &observation->findings->list) {
+        if (oom->kind != FINDING_OOM || oom->target != observation->target || !growing->stack ||
+            oom->stack != growing->stack)
+            continue;
+        oom->bytes_per_s = growing->bytes_per_s;
+        oom->time_left_ms = NAN;
+        oom->evidence = findings_format(observation->findings, "it grew by %s/s%s%s; %s",
+                                        format_size(oom->bytes_per_s).text, holder ? " in " : "",
+                                        holder ? holder->name : "", oom->evidence);
+        return true;
+    }
+    return false;
+}
+
 static void add_growth(const struct observation *observation, const struct growth *growth,
                        double whole_bytes_per_s)
 {
@@ -284,6 +302,8 @@ static void add_growth(const struct observation *observation, const struct growt
                               .location = holder ? holder->sites[0].location : NULL,
                               .estimated = growth->stack ? observation->target->snapshot.stats.estimated
                                                          : growth->list->notes.estimated};
+    if (tell_oom(observation, &finding, holder))
+        return;
     const char *state = NULL;
     if (holder && holder->kind != HOLDER_UNREACHABLE) {
         finding.subject = holder->name;

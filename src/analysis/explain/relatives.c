@@ -12,13 +12,42 @@
 
 #define SIZE(bytes) format_size((double)(bytes)).text
 
-static bool is_same_fault(const struct finding *a, const struct finding *b)
+// `later` is the less important. A worker that was read only once shows a growing holder as held.
+static bool is_same_fault(const struct finding *first, const struct finding *later)
 {
-    return a->kind == b->kind && a->kind != FINDING_OOM && a->target != b->target &&
-           (strcmp(a->subject, b->subject) == 0 ||
-            (a->kind == FINDING_GROWING && a->location && b->location &&
-             strcmp(a->location, b->location) == 0 &&
-             a->needs_time != b->needs_time)); // one of them was not surveyed
+    bool same_kind =
+        first->kind == later->kind || (first->kind == FINDING_GROWING && later->kind == FINDING_HELD);
+    if (!same_kind || first->kind == FINDING_OOM || first->target == later->target ||
+        first->awaits_verdict != later->awaits_verdict)
+        return false;
+    bool one_lacks_holder = first->needs_time != later->needs_time;
+    return strcmp(first->subject, later->subject) == 0 ||
+           (later->kind == FINDING_GROWING && one_lacks_holder && first->location && later->location &&
+            strcmp(first->location, later->location) == 0);
+}
+
+static double rss_rise_per_s(struct target *target)
+{
+    return *target->snapshot.ended ? 0 : fmax(0, verdicts_whole(target, SUBJECT_RSS).judgement.bytes_per_s);
+}
+
+// How many workers' RSS rises at a pace like that of `target`, which counts too.
+static size_t count_rising(const target_list *members, struct target *target)
+{
+    size_t count = 0;
+    double least = rss_rise_per_s(target) / 4;
+    vec_each (member, members)
+        count += *member == target ||
+                 (workers_include(members, *member) && least > 0 && rss_rise_per_s(*member) > least);
+    return count;
+}
+
+double relatives_rise_per_s(const target_list *members)
+{
+    double bytes_per_s = 0;
+    vec_each (member, members)
+        bytes_per_s += rss_rise_per_s(*member);
+    return bytes_per_s;
 }
 
 // Forks share pages, so the same holder in another process may cost nothing more.
@@ -29,12 +58,17 @@ static double private_share(const struct target *target)
     return (double)status_number(rollup, "Private_Dirty") / (double)MAX(1, status_number(rollup, "Rss"));
 }
 
-// Takes the later findings of the same fault out of the list. Returns how many processes have it.
-static size_t absorb(struct findings *findings, size_t index, double *bytes_per_s)
+struct spread {
+    size_t processes, growing;
+    double bytes_per_s;
+};
+
+// Takes the later findings of the same fault out of the list.
+static struct spread absorb(struct findings *findings, size_t index)
 {
     struct finding *first = &findings->list.items[index];
-    size_t kept = index + 1, processes = 1;
-    *bytes_per_s = first->bytes_per_s;
+    struct spread spread = {1, first->bytes_per_s > 0, first->bytes_per_s};
+    size_t kept = index + 1;
     for (size_t i = index + 1; i < findings->list.count; i++) {
         struct finding other = findings->list.items[i];
         if (!is_same_fault(first, &other)) {
@@ -44,52 +78,63 @@ static size_t absorb(struct findings *findings, size_t index, double *bytes_per_
         double importance =
             first->importance +
             other.importance * (other.kind == FINDING_GROWING ? 1 : private_share(other.target));
-        if (first->needs_time && !other.needs_time) // it names the holder
+        if (first->needs_time && !other.needs_time && other.kind == first->kind) // it names the holder
             *first = other;
         first->importance = importance;
-        *bytes_per_s += other.bytes_per_s;
-        processes++;
+        spread = (struct spread){spread.processes + 1, spread.growing + (other.bytes_per_s > 0),
+                                 spread.bytes_per_s + other.bytes_per_s};
     }
     findings->list.count = kept;
-    return processes;
+    return spread;
 }
 
-static const char *describe_spread(const target_list *members, struct workers workers,
-                                   const struct finding *finding, size_t processes, double bytes_per_s,
-                                   struct findings *findings)
+static const char *describe_spread(const target_list *members, const struct finding *finding,
+                                   struct spread spread, struct findings *findings)
 {
-    if (processes > 1 && bytes_per_s > 0)
-        return findings_format(findings, "%zu processes grow there, by %s/s together", processes,
-                               SIZE(bytes_per_s));
-    if (processes > 1)
-        return findings_format(findings, "%zu processes have the same", processes);
+    struct workers workers = workers_count(members);
+    if (spread.processes > 1 && spread.growing == spread.processes)
+        return findings_format(findings, "%zu processes grow there, by %s/s together", spread.processes,
+                               SIZE(spread.bytes_per_s));
+    if (spread.processes > 1)
+        return findings_format(findings, "%zu processes have it", spread.processes);
     if (workers.count < 2 || !workers_include(members, finding->target) ||
         finding->kind == FINDING_UNEXPLAINED)
         return NULL;
     scoped_free char *odd = workers_describe_odd(members, finding->target);
-    if (odd)
+    size_t rising = finding->kind == FINDING_GROWING ? count_rising(members, finding->target) : 0;
+    if (odd || !rising)
         return notes_keep(&findings->text, odd);
-    return finding->kind == FINDING_GROWING
-               ? findings_format(findings, "the odd one of %zu workers: no other grows there", workers.count)
-               : NULL;
+    return rising == 1 ? findings_format(findings, "the odd one of %zu workers: no other grows as it does",
+                                         workers.count)
+                       : findings_format(findings, "the RSS of %zu of %zu workers rises like this", rising,
+                                         workers.count);
 }
 
 static void merge(const target_list *members, struct findings *findings)
 {
-    struct workers workers = workers_count(members);
     findings_sort(findings);
     for (size_t i = 0; i < findings->list.count; i++) {
-        double bytes_per_s = 0;
-        size_t processes = absorb(findings, i, &bytes_per_s);
+        struct spread spread = absorb(findings, i);
         struct finding *finding = &findings->list.items[i];
-        const char *spread = describe_spread(members, workers, finding, processes, bytes_per_s, findings);
-        if (spread)
-            finding->evidence = findings_format(findings, "%s%s%s", spread, finding->evidence ? "; " : "",
+        const char *text = describe_spread(members, finding, spread, findings);
+        if (text)
+            finding->evidence = findings_format(findings, "%s%s%s", text, finding->evidence ? "; " : "",
                                                 finding->evidence ?: "");
-        finding->family_bytes_per_s = bytes_per_s;
-        if (bytes_per_s > 0)
-            finding->time_left_ms = round(finding->time_left_ms * finding->bytes_per_s / bytes_per_s);
+        finding->family_bytes_per_s = spread.bytes_per_s;
     }
+}
+
+// That a sibling may be growing too is no news.
+static void drop_doubts_beside_growth(struct findings *findings)
+{
+    bool grows = false;
+    size_t kept = 0;
+    vec_each (finding, &findings->list)
+        grows |= finding->kind == FINDING_GROWING;
+    vec_each (finding, &findings->list)
+        if (!grows || !finding->awaits_verdict)
+            findings->list.items[kept++] = *finding;
+    findings->list.count = kept;
 }
 
 struct unsharing {
@@ -159,7 +204,7 @@ static void find_unshared(const target_list *members, struct target *parent, str
                                        1.25, // above each copy's holder
                          .subject = subject,
                          .headline = findings_format(
-                             findings, "%zu %s no longer %s %s with it", unsharing.workers,
+                             findings, "%zu %s no longer %s %s with their parent", unsharing.workers,
                              unsharing.workers == 1 ? "worker" : "workers",
                              unsharing.workers == 1 ? "shares" : "share", SIZE(unsharing.copied_bytes)),
                          .evidence = findings_format(
@@ -173,6 +218,7 @@ static void find_unshared(const target_list *members, struct target *parent, str
 void relatives_compare(const target_list *members, struct findings *findings)
 {
     merge(members, findings);
+    drop_doubts_beside_growth(findings);
     vec_each (member, members)
         if (target_can(*member, TARGET_STOPPABLE) &&
             (*member)->snapshot.rss_bytes >= (int64_t)LARGE_BYTES_MIN / 2)

@@ -2,6 +2,7 @@
 
 #include "analysis/cgroup_usage.h"
 #include "base/units.h"
+#include "inspection/oom_kill.h"
 
 #include <math.h>
 #include <string.h>
@@ -53,15 +54,12 @@ static uint64_t family_bytes(const struct diagnosis *diagnosis)
 
 static void append_growth(char **text, const struct diagnosis *diagnosis)
 {
-    double bytes_per_s = 0, time_left_ms = NAN;
-    vec_each (finding, &diagnosis->findings.list) {
-        if (finding->kind == FINDING_GROWING) {
-            bytes_per_s += finding->family_bytes_per_s ?: finding->bytes_per_s;
-            time_left_ms = fmin(time_left_ms, finding->time_left_ms);
-        }
-    }
-    if (bytes_per_s > 0)
-        text_append(text, "; growing %s/s", SIZE(bytes_per_s));
+    double time_left_ms = NAN;
+    vec_each (finding, &diagnosis->findings.list)
+        time_left_ms =
+            finding->kind == FINDING_GROWING ? fmin(time_left_ms, finding->time_left_ms) : time_left_ms;
+    if (diagnosis->bytes_per_s > 0)
+        text_append(text, "; growing %s/s", SIZE(diagnosis->bytes_per_s));
     if (time_left_ms < TIME_LEFT_MAX_MS)
         text_append(text, ", full in %s", format_duration(time_left_ms).text);
 }
@@ -75,7 +73,7 @@ static char *describe_state(const struct diagnosis *diagnosis)
         return xasprintf("a core with %s of data",
                          SIZE(surveys->count ? MAX(0, surveys->taken->rss_bytes) : 0));
     if (*first->snapshot.ended && !together)
-        return xasprintf("%.*s", (int)strcspn(first->snapshot.ended, "("), first->snapshot.ended);
+        return xstrdup(oom_kill_verdict(&first->snapshot) == OOM_NO ? first->snapshot.ended : "killed");
     char *text = together ? xasprintf("%s together", SIZE(together))
                           : xasprintf("RSS %s", first->snapshot.rss_bytes == UNKNOWN
                                                     ? "unknown"
@@ -140,11 +138,11 @@ static char *describe_cost(const struct diagnosis *diagnosis, bool estimated)
         text_append(&text, "%s for %s", target_can(first, TARGET_LIVE) ? "watched" : "recorded",
                     format_duration(observation_ms(&(struct observation){.target = first})).text);
     if (target_can(first, TARGET_LIVE) && diagnosis->pause_ms > 0)
-        text_append(&text, "; paused for at most %s in all", format_duration(diagnosis->pause_ms).text);
+        text_append(&text, "; paused for at most %s", format_duration(diagnosis->pause_ms).text);
     if (diagnosis->surveyed && diagnosis->surveyed < diagnosis->members.count)
-        text_append(&text, "; %zu heaps were read", diagnosis->surveyed);
+        text_append(&text, "; %zu heaps read", diagnosis->surveyed);
     if (estimated)
-        text_append(&text, "%ssizes are estimates", *text ? "; " : "");
+        text_append(&text, "%sestimated", *text ? "; " : "");
     return text;
 }
 

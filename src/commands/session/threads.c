@@ -1,9 +1,9 @@
+#include "base/clock.h"
 #include "base/progress.h"
 #include "corefile/core.h"
 #include "inject/backtrace.h"
 #include "inject/tracer.h"
 #include "report/command.h"
-#include "base/clock.h"
 
 #include <string.h>
 
@@ -77,8 +77,8 @@ static bool is_in_script_reader(const struct glimpse *glimpse)
 {
     const struct backtrace *trace = &glimpse->trace;
     const struct runtime *runtime = target_runtime(glimpse->target);
-    return runtime && runtime->scripts && glimpse->target->snapshot.tracing && !trace->complete && trace->count &&
-           !modules_at(&glimpse->target->modules, trace->addresses[trace->count - 1] - 1);
+    return runtime && runtime->scripts && glimpse->target->snapshot.tracing && !trace->complete &&
+           trace->count && !modules_at(&glimpse->target->modules, trace->addresses[trace->count - 1] - 1);
 }
 
 static bool take_outside_reader(struct glimpse *glimpse, struct error *err)
