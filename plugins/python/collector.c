@@ -1,7 +1,6 @@
 // Python frees most objects as their last reference goes. Only cycles wait for a collection, and only a net
 // allocation of containers brings one on: a program that leaks strings may never collect.
 #include "python/python.h"
-#include "runtime/scripts.h"
 
 #define GENERATIONS 3
 #define YOUNG_NOISE 8     // containers that come and go in any loop
@@ -49,8 +48,7 @@ static struct watched_collector *watched_collector(struct target *target)
     struct python python;
     if (!watched->searched && python_recognise(&target->modules, &python, ERROR_LOGGED)) {
         watched->layout = python.layout;
-        watched->first_interpreter =
-            scripts_variable(python.module, "_PyRuntime") + python.layout->runtime_interpreters;
+        watched->first_interpreter = python.runtime + python.layout->runtime_interpreters;
     }
     watched->searched = true;
     return watched;

@@ -54,11 +54,12 @@ static const struct built_in {
     {"numpy.ndarray", SHAPE_NUMPY_ARRAY},
 };
 
-bool python_open(struct python_heap *heap, struct modules *modules, struct error *err)
+bool python_open_with(struct python_heap *heap, struct modules *modules, struct space_options options,
+                      struct error *err)
 {
     *heap = (struct python_heap){0};
     if (!python_recognise(modules, &heap->python, err))
-        return error_wrap(err, "%s, so its objects cannot be read", err->cause);
+        return false;
     for (const struct built_in *known = built_ins; known < built_ins + COUNT_OF(built_ins); known++) {
         uint64_t type = scripts_variable(heap->python.module, known->name);
         if (type)
@@ -66,7 +67,13 @@ bool python_open(struct python_heap *heap, struct modules *modules, struct error
     }
     heap->type_type = scripts_variable(heap->python.module, "PyType_Type");
     heap->code_type = scripts_variable(heap->python.module, "PyCode_Type");
-    return space_open(&heap->space, modules, OBJECT_READING, err);
+    return space_open(&heap->space, modules, options, err);
+}
+
+bool python_open(struct python_heap *heap, struct modules *modules, struct error *err)
+{
+    return python_open_with(heap, modules, OBJECT_READING, err) ||
+           error_wrap(err, "%s, so its objects cannot be read", err->cause);
 }
 
 void python_close(struct python_heap *heap)

@@ -21,7 +21,7 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     *plan = (struct script_plan){.reader = python_reader,
                                  .reader_end = python_reader_end,
                                  .is_running = facts.is_initialized,
-                                 .evaluator = "_PyEval_EvalFrameDefault",
+                                 .evaluator = PYTHON_EVALUATOR,
                                  .small_bytes = 512,
                                  .arena_bytes = MIB};
     script_plan_set_facts(plan, facts);
@@ -42,7 +42,8 @@ static const struct runtime python = {
                                              .read_graph = python_read_graph,
                                              .reads_running = true,
                                              .fields = python_fields},
-    .scripts = &(const struct script_source){.probe = &python_probe, .plan = make_plan},
+    .scripts =
+        &(const struct script_source){.probe = &python_probe, .plan = make_plan, .stacks = &python_stacks},
     .read_collector = python_read_collector,
     .find_heap = python_find_pools,
     .private_allocator =

@@ -4,13 +4,18 @@
 #include "inspection/target.h"
 #include "python/layout.h"
 #include "runtime/objects.h"
+#include "runtime/scripts.h"
+
+#define PYTHON_EVALUATOR "_PyEval_EvalFrameDefault"
 
 struct python {
     struct module *module; // the program, or libpython
     const struct python_layout *layout;
+    uint64_t runtime; // the address of _PyRuntime
 };
 
 extern const struct interpreter_probe python_probe;
+extern const struct script_stacks python_stacks;
 
 // Fails for a version or build whose layout we do not have.
 bool python_recognise(struct modules *modules, struct python *python, struct error *err);

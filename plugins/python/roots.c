@@ -1,37 +1,13 @@
 // Where the walk starts: the interpreters, their threads, and the C variables of extensions.
 #include "base/text.h"
+#include "python/frames.h"
 #include "python/walk.h"
-#include "runtime/scripts.h"
 
 #include <string.h>
 
 #define INTERPRETER_WORDS 2048
-#define THREAD_WORDS 32
-#define CHAIN_MAX 100000
-#define THREAD_ATTEMPTS 16
 #define VARIABLES_BYTES_MAX (16 * MIB)
-
-enum {
-    CHUNK_BYTES = 8,      // in a chunk of a thread's stack, which starts with a link to the one before
-    THREAD_SYSTEM_ID = 8, // from `thread_id`
-};
-
-// False if the chain broke, as it does at a thread that has just ended.
-static bool list_threads(struct python_heap *heap, uint64_t interpreter, pointer_list *threads)
-{
-    uint64_t head = interpreter + heap->python.layout->interpreter_threads;
-    space_forget(&heap->space, head, 8);
-    threads->count = 0;
-    for (uint64_t thread = space_word(&heap->space, head); thread;
-         thread = space_word(&heap->space, thread + THREAD_NEXT)) {
-        space_forget(&heap->space, thread, 8 * THREAD_WORDS);
-        if (space_word(&heap->space, thread + THREAD_INTERPRETER) != interpreter ||
-            threads->count == CHAIN_MAX)
-            return false;
-        vec_push(threads, thread);
-    }
-    return true;
-}
+#define CHUNK_BYTES 8 // in a chunk of a thread's stack, which starts with a link to the one before
 
 struct threads {
     struct walk *walk;
@@ -54,8 +30,7 @@ static char *name_thread(struct threads *threads, uint64_t thread)
     uint64_t id = thread + heap->python.layout->thread_id;
     scoped_free char *name =
         python_lookup_text(heap, (uint64_t)map_get(&threads->objects, space_word(&heap->space, id)), "_name");
-    return name ? xasprintf("thread %s", name)
-                : xasprintf("thread %lu", space_word(&heap->space, id + THREAD_SYSTEM_ID));
+    return name ? xasprintf("thread %s", name) : xasprintf("thread %lu", python_thread_tid(heap, thread));
 }
 
 static bool offer_locals(void *context, const struct references *references)
@@ -69,9 +44,8 @@ static void offer_frame(struct threads *threads, uint64_t frame, const char *thr
 {
     struct python_heap *heap = &threads->walk->heap;
     const struct python_layout *layout = heap->python.layout;
-    uint64_t code = UNTAGGED(space_word(&heap->space, frame + layout->frame_code));
-    if (space_number(&heap->space, frame + layout->frame_owner, 1) >= OWNED_BY_C_STACK ||
-        space_word(&heap->space, code + OBJECT_TYPE) != heap->code_type)
+    uint64_t code = python_frame_code(heap, frame);
+    if (!code)
         return;
     uint64_t globals = space_word(&heap->space, frame + layout->frame_function + WORD);
     scoped_free char *module = python_lookup_text(heap, globals, "__name__");
@@ -100,10 +74,8 @@ static void offer_thread(struct threads *threads, uint64_t thread)
     python_walk_claim_block(walk, thread, NO_NODE);
     python_walk_offer_all(walk, python_walk_add_root(walk, variable, RANK_STACK),
                           &(struct references){.hold = HOLD_LIKELY, .start = thread, .count = THREAD_WORDS});
-    uint64_t frame = space_word(space, thread + layout->thread_frame);
-    if (frame && layout->minor < 13)
-        frame = space_word(space, frame + layout->cframe_frame);
-    for (; frame && python_walk_is_new_link(walk, frame);
+    for (uint64_t frame = python_innermost_frame(&walk->heap, thread);
+         frame && python_walk_is_new_link(walk, frame);
          frame = space_word(space, frame + layout->frame_previous))
         offer_frame(threads, frame, name);
     for (uint64_t chunk = space_word(space, thread + layout->thread_stack);
@@ -122,10 +94,7 @@ static void offer_threads(struct walk *walk, uint64_t interpreter, uint64_t modu
     python_each_member(heap, python_lookup(heap, python_lookup(heap, modules, "threading"), "_active"),
                        NAMESPACE_WORDS_MAX, note_thread_object, &threads);
     scoped_vec pointer_list states = {0};
-    bool whole = false;
-    for (int attempt = 0; attempt < THREAD_ATTEMPTS && !whole; attempt++)
-        whole = list_threads(heap, interpreter, &states);
-    walk->torn |= !whole;
+    walk->torn |= !python_list_threads(heap, interpreter, &states);
     vec_each (state, &states)
         offer_thread(&threads, *state);
     map_deinit(&threads.objects);
@@ -165,8 +134,7 @@ bool python_walk_roots(struct walk *walk, struct error *err)
 {
     const struct python *python = &walk->heap.python;
     struct space *space = &walk->heap.space;
-    uint64_t interpreter = space_word(space, scripts_variable(python->module, "_PyRuntime") +
-                                                 python->layout->runtime_interpreters);
+    uint64_t interpreter = python_first_interpreter(&walk->heap);
     if (!interpreter)
         return error_set(err, "the Python interpreter is not running in this process now");
     for (; interpreter && python_walk_is_new_link(walk, interpreter);

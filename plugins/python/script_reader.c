@@ -2,6 +2,7 @@
 // GIL. Nothing here makes a frame object.
 #include "agent/stacks/reading.h"
 #include "python/layout.h"
+#include "python/lines.h"
 
 enum {
     FRAME,
@@ -129,35 +130,14 @@ uint64_t script_top_frame_key(const void *its_facts, __attribute__((unused)) con
     return unlikely(!code) ? 0 : line_key(&facts->layout, code, position);
 }
 
-// Six bits to a byte, lowest first; the lowest of all is the sign.
-static int32_t signed_number(const uint8_t *at, const uint8_t *end)
-{
-    uint32_t value = 0;
-    for (unsigned shift = 0; at < end && shift < 32; shift += 6) {
-        value |= (*at & 63U) << shift;
-        if (!(*at++ & 64))
-            break;
-    }
-    return value & 1 ? -(int32_t)(value >> 1) : (int32_t)(value >> 1);
-}
-
-// An entry of the table begins with the bits 1, its form (4) and its instructions less one (3).
 static uint32_t line_at(const struct python_layout *layout, uint64_t code, uint64_t position)
 {
-    uint64_t lines = WORD(code, layout->code_lines), covered = 0;
-    const uint8_t *at = (const uint8_t *)(lines + BYTES_TEXT), *end = at + WORD(lines, OBJECT_SIZE);
-    uint32_t line = FIELD(uint32_t, code, layout->code_first_line);
-    for (; at < end && covered <= position; at++) {
-        if (*at < 0x80)
-            continue;
-        unsigned form = *at >> 3 & 15;
-        if (form == 13 || form == 14)
-            line += (uint32_t)signed_number(at + 1, end);
-        else if (form == 11 || form == 12)
-            line += form - 10;
-        covered += (*at & 7U) + 1;
-    }
-    return line;
+    uint64_t lines = WORD(code, layout->code_lines);
+    const uint8_t *bytes = (const uint8_t *)(lines + BYTES_TEXT);
+    return python_line_at((struct line_table){.at = bytes,
+                                              .end = bytes + WORD(lines, OBJECT_SIZE),
+                                              .first_line = FIELD(uint32_t, code, layout->code_first_line)},
+                          position);
 }
 
 void script_describe(const struct script_walk *walk, struct script_name *name)

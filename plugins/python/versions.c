@@ -84,5 +84,6 @@ bool python_recognise(struct modules *modules, struct python *python, struct err
         !is_usual_build(python))
         return error_set(err, "this build of Python %u.%u.%u is not one that we know", version >> 24,
                          version >> 16 & 0xff, version >> 8 & 0xff);
+    python->runtime = scripts_variable(python->module, "_PyRuntime");
     return true;
 }

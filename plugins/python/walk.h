@@ -4,9 +4,8 @@
 
 #include "graph/graph.h"
 #include "heap/scan.h"
+#include "python/frames.h"
 #include "python/names.h"
-
-typedef VEC(uint64_t) pointer_list;
 
 // A pointer from an extension's object, or from a block of its, into a block of malloc's.
 struct lead {

@@ -1,0 +1,38 @@
+// From an instruction to its line. The reader shares this header.
+#pragma once
+
+#include <stdint.h>
+
+struct line_table {
+    const uint8_t *at, *end;
+    uint32_t first_line;
+};
+
+// Six bits to a byte, lowest first; the lowest of all is the sign.
+static inline int32_t python_signed_number(const uint8_t *at, const uint8_t *end)
+{
+    uint32_t value = 0;
+    for (unsigned shift = 0; at < end && shift < 32; shift += 6) {
+        value |= (*at & 63U) << shift;
+        if (!(*at++ & 64))
+            break;
+    }
+    return value & 1 ? -(int32_t)(value >> 1) : (int32_t)(value >> 1);
+}
+
+// An entry of the table begins with the bits 1, its form (4) and its instructions less one (3).
+static inline uint32_t python_line_at(struct line_table table, uint64_t position)
+{
+    uint32_t line = table.first_line;
+    for (uint64_t covered = 0; table.at < table.end && covered <= position; table.at++) {
+        if (*table.at < 0x80)
+            continue;
+        unsigned form = *table.at >> 3 & 15;
+        if (form == 13 || form == 14)
+            line += (uint32_t)python_signed_number(table.at + 1, table.end);
+        else if (form == 11 || form == 12)
+            line += form - 10;
+        covered += (*table.at & 7U) + 1;
+    }
+    return line;
+}
