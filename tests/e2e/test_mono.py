@@ -332,6 +332,9 @@ def test_run_counts_every_object_with_its_stack(user_lab, assembly):
         "Shop.Order": (1000, 64000), "Shop.Scrap": (150000, 4800000), "Shop.Shared": (20000, 320000),
         "Shop.Leaf": (200, 3200)}
     (order,) = [row for row in backtraces if row["type"] == "Shop.Order"]
+    assert (order["live_count"], order["live_bytes"]) == (1000, 64000)
+    assert sum(row["live_bytes"] for row in backtraces) == sum(row["live_bytes"] for row in types)
+    assert {row["live_count"] for row in backtraces if row["type"] == "Shop.Scrap"} == {0}
     frame = order["frames"][0]
     assert (frame["function"], frame["line"]) == ("Shop.Program:Keep (int)", line_of("Objects.cs", "order"))
     (leaf,) = [row for row in backtraces if row["type"] == "Shop.Leaf"]
