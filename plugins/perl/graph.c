@@ -2,6 +2,7 @@
 #include "base/progress.h"
 #include "base/units.h"
 #include "perl/explain.h"
+#include "perl/moved.h"
 #include "perl/objects.h"
 #include "perl/open.h"
 #include "perl/roots.h"
@@ -17,24 +18,6 @@ static uint16_t digest_of(const struct head *head)
 {
     uint64_t mixed = head->body ^ head->payload * 31 ^ ((uint64_t)head->flags << 32 | head->references) * 127;
     return (uint16_t)(mixed * 0x9e3779b97f4a7c15 >> 48);
-}
-
-static uint32_t type_of(struct perl_graph *perl, const struct value *value)
-{
-    uint64_t key = perl_type_key(&perl->heap, value);
-    uintptr_t type = (uintptr_t)map_get(&perl->types, key);
-    if (!type) {
-        scoped_free char *name = perl_type_name(&perl->heap, value);
-        bool inside = head_is_reference(&value->head) && !(value->head.flags & FLAG_BLESSED);
-        type = graph_add_type(&perl->graph, name, inside ? NODE_INSIDE : 0);
-        map_put(&perl->types, key, (void *)type);
-    }
-    return (uint32_t)type;
-}
-
-static uint64_t folded_bytes(const struct value *value)
-{
-    return value->bytes + (value->sharers ? value->buffer_bytes / value->sharers : 0);
 }
 
 // A variable keeps its node, for its name's sake.
@@ -63,7 +46,7 @@ static bool fold(struct perl_graph *perl, uint64_t address, const struct head *h
         !perl_read_value(&perl->heap, address, &value) || value.buffer_bytes > FOLDED_BYTES_MAX)
         return false;
     perl->loose_count++;
-    perl->loose_bytes += folded_bytes(&value);
+    perl->loose_bytes += perl_value_share(&value);
     return true;
 }
 
@@ -139,7 +122,7 @@ static uint64_t absorb(struct found *found, uint64_t address)
         !perl_read_value(&perl->heap, address, &value) || value.kind >= KIND_MAGICAL)
         return 0;
     found->folded_count++;
-    found->folded_bytes += folded_bytes(&value);
+    found->folded_bytes += perl_value_share(&value);
     return head_is_reference(&value.head) && !(value.head.flags & FLAG_WEAK) ? value.head.payload : 0;
 }
 
@@ -168,6 +151,8 @@ static void note_reference(void *context, const struct reference *reference)
     if (to == NO_NODE) {
         if (perl->folds && !reference->weak)
             note_folded(found, reference->target);
+        else if (!reference->weak)
+            perl_note_moved(perl, found->node, reference->target);
         return;
     }
     struct value_node *target = &perl->values.items[to];
@@ -240,7 +225,7 @@ static void add_edges(struct found *found, struct value *value)
         perl->loose_count -= MIN(found->folded_count, perl->loose_count);
         perl->loose_bytes -= MIN(found->folded_bytes, perl->loose_bytes);
     }
-    graph_set_object(graph, found->node, bytes, type_of(perl, value));
+    graph_set_object(graph, found->node, bytes, perl_node_type(perl, &perl->heap, value));
 }
 
 static void add_all_edges(struct perl_graph *perl)
@@ -255,6 +240,13 @@ static void add_all_edges(struct perl_graph *perl)
     vec_deinit(&found.edges);
     vec_deinit(&found.weak_edges);
     vec_deinit(&found.counted_only);
+}
+
+static void mark_changed(struct perl_graph *perl, struct value_node *value, const struct head *head)
+{
+    value->marks |= HAS_CHANGED;
+    if (!perl->folds && head_is_used(head) && head_is_reference(head) && !(head->flags & FLAG_WEAK))
+        perl_note_moved(perl, (uint32_t)(value - perl->values.items), head->payload);
 }
 
 // The count of a value that has changed proves nothing. A leaked one cannot change.
@@ -272,8 +264,9 @@ static void mark_changes(struct perl_graph *perl)
             bool changed = is_node ? value->digest != digest_of(&heads[i])
                                    : head_is_used(&heads[i]) != bit_is_set(nodes->folded, i);
             perl->changed += changed;
-            if (is_node)
-                value++->marks |= changed ? HAS_CHANGED : 0;
+            if (is_node && changed)
+                mark_changed(perl, value, &heads[i]);
+            value += is_node;
         }
     }
 }
@@ -298,6 +291,7 @@ static void perl_graph_deinit(struct perl_graph *perl)
     free(perl->counts);
     vec_deinit(&perl->values);
     vec_deinit(&perl->subs);
+    vec_deinit(&perl->moved);
     vec_deinit(&perl->owners);
     map_deinit(&perl->types);
     map_deinit(&perl->shared_texts);
@@ -322,6 +316,7 @@ static bool read_graph(struct modules *modules, const struct graph_request *requ
     perl_add_variables(&perl);
     add_all_edges(&perl);
     mark_changes(&perl);
+    perl_follow_moved(&perl, modules);
     perl_add_other_roots(&perl);
     add_notes(&perl, request->notes);
     return perl_finish(&perl.heap, request->notes, err) && graph_finish(&perl.graph, err) &&

@@ -12,6 +12,7 @@ enum value_mark {
     IS_CONTAINER = 1 << 3, // no scalar
     IS_EXPLAINED = 1 << 4, // a root that is no variable accounts for its reference count
     HAS_CHANGED = 1 << 5,  // while it was being read
+    WAS_READ_AGAIN = 1 << 6,
 };
 
 // For each node that is a value. They are the first nodes, by rising address.
@@ -32,6 +33,11 @@ struct buffer_owner {
     uint32_t node;
 };
 
+struct moved_reference {
+    uint32_t node;
+    uint64_t referent;
+};
+
 typedef VEC(uint32_t) node_list;
 
 struct perl_graph {
@@ -43,6 +49,7 @@ struct perl_graph {
     struct map types;        // by perl_type_key()
     struct map shared_texts; // from a buffer to its node plus 1
     uint64_t changed;        // values
+    VEC(struct moved_reference) moved;
 
     // Where memory is short, a small scalar with one owner gets no node, and counts as part of that owner.
     bool folds;
@@ -71,4 +78,24 @@ static inline uint32_t perl_node(struct perl_graph *perl, uint64_t address)
 static inline bool perl_node_value(struct perl_graph *perl, uint32_t node, struct value *value)
 {
     return node < perl->values.count && perl_read_value(&perl->heap, graph_id(&perl->graph, node), value);
+}
+
+static inline uint32_t perl_node_type(struct perl_graph *perl, struct perl_heap *heap,
+                                      const struct value *value)
+{
+    uint64_t key = perl_type_key(heap, value);
+    uintptr_t type = (uintptr_t)map_get(&perl->types, key);
+    if (!type) {
+        scoped_free char *name = perl_type_name(heap, value);
+        bool inside = head_is_reference(&value->head) && !(value->head.flags & FLAG_BLESSED);
+        type = graph_add_type(&perl->graph, name, inside ? NODE_INSIDE : 0);
+        map_put(&perl->types, key, (void *)type);
+    }
+    return (uint32_t)type;
+}
+
+// Its own bytes, and its part of a buffer that it shares.
+static inline uint64_t perl_value_share(const struct value *value)
+{
+    return value->bytes + (value->sharers ? value->buffer_bytes / value->sharers : 0);
 }

@@ -125,6 +125,29 @@ def test_nothing_that_lives_is_called_leaked_while_the_program_runs(lab):
         assert holders[SESSIONS]["retained_count"] == 14 * 6000 + 1
 
 
+def test_a_list_that_grows_at_its_head_stays_with_its_holder(lab):
+    target = SYSTEM["perl"].running("holders").start(lab)
+    inspector = lab.attach(target, "--no-inject")
+    assert target.ask("prepend") == "prepending"
+    for _ in range(3):
+        rows = inspector.rows("holders all")
+        assert by_holder(rows)["%main::lists"]["retained_count"] >= 2 * 20_000, rows[:6]
+
+
+def test_rss_counts_the_values_as_mallocs(lab):
+    inspector = lab.attach(SYSTEM["perl"].running("holders").start(lab), "--no-inject")
+    answer = inspector.answer("rss")
+    parts = {row["part"]: row["bytes"] for row in answer["rows"]}
+    assert parts["runtime heap"] is None and "inside the other parts" in notes_of(answer)
+    assert parts["malloc in use"] == pytest.approx(sum(row["live_bytes"] for row in inspector.rows("types all")), rel=0.1)
+
+
+def test_an_unknown_build_keeps_the_native_reports(lab):
+    inspector = lab.attach(lab.target("unknown_perl"), "--no-inject")
+    assert inspector.rows("holders")[0]["holder"] == "g_buffer"
+    assert inspector.rows("types")[0]["live_bytes"] >= 1 << 20
+
+
 class Starman:
     """One worker, on a socket in the lab's folder."""
 

@@ -61,6 +61,16 @@ sub serve {
         seen => sub { remember() },
         history => $counter,
         grow => sub { push @log, text(12_000) for 1 .. 1000 },
+        prepend => sub {
+            our %lists;
+            my $list = \$lists{newest};
+            $$list = {next => $$list} for 1 .. 20_000;
+            print "prepending\n";
+            for (1 .. 500_000) {
+                $$list = {next => $$list};
+                select undef, undef, undef, 0.0002;
+            }
+        },
         churn => sub {
             print "churning\n";
             for (my $i = 0;; $i++) {
