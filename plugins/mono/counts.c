@@ -103,12 +103,13 @@ static void list_backtraces(const struct connection *connection, const struct co
                             struct backtrace_list *list)
 {
     for (const struct shared_site *site = counts->sites; site < counts->sites + counts->site_count; site++) {
-        struct backtrace_stats row = {.type = shared_text_at(&counts->text, site->type),
-                                      .total_count = (int64_t)site->count,
-                                      .total_bytes = (int64_t)site->bytes,
- .knows_live = true,
- .live_count = (int64_t)(site->count - MIN(site->dead_count, site->count)),
- .live_bytes = (int64_t)(site->bytes - MIN(site->dead_bytes, site->bytes))};
+        struct backtrace_stats row = {
+            .type = shared_text_at(&counts->text, site->type),
+            .total_count = (int64_t)site->count,
+            .total_bytes = (int64_t)site->bytes,
+            .knows_live = true,
+            .live_count = (int64_t)(site->count - MIN(site->dead_count, site->count)),
+            .live_bytes = (int64_t)(site->bytes - MIN(site->dead_bytes, site->bytes))};
         if (!row.type || !site->count || site->epoch != connection->head.epoch)
             continue;
         row.avg_age_gcs = (double)site->survivals / (double)site->count;

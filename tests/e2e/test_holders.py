@@ -50,7 +50,9 @@ def test_a_stripped_program_has_a_row_for_each_variable(lab):
     (start, size), = [(int(words[0], 16), int(words[1], 16)) for words in map(str.split, symbols.splitlines())
                       if words[-1] == "g_sessions"]
     target = filled(lab, program)
-    first = lab.attach(target, "--no-inject").rows("holders")[0]
+    first, *others = lab.attach(target, "--no-inject").rows("holders all")
+    locals_row = by_holder(others)["thread main: thread-locals"]
+    assert with_headers(locals_row) == pytest.approx(int(target.ask("drop t_scratch")), rel=0.03)
     module, offset = first["holder"].split("+")
     assert module == "bare" and int(offset, 16) in range(start, start + size)
     assert with_headers(first) == pytest.approx(int(target.ask("drop g_sessions")), rel=0.03)
@@ -155,3 +157,12 @@ def test_a_list_that_grows_at_its_head_stays_with_its_holder(lab, library):
     for _ in range(3):
         holders = by_holder(inspector.rows("holders all"))
         assert all(holders[name]["retained_count"] >= 50_000 for name in ("g_sessions", "g_server->requests")), holders
+
+
+@pytest.mark.parametrize("library", ["", "libjemalloc.so.2"])
+def test_a_queue_whose_head_is_freed_meanwhile_stays_with_its_holder(lab, library):
+    inspector = lab.attach(lab.target("queues", env={"LD_PRELOAD": library}), "--no-inject")
+    for _ in range(3):
+        rows = inspector.rows("holders all")
+        for name in ("g_jobs", "g_pools"):
+            assert sum(row["retained_count"] for row in rows if name in row["holder"]) >= 45_000, rows[:6]

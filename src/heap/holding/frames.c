@@ -56,6 +56,11 @@ static uint64_t add_thread_locals(struct survey *survey, const struct thread_sta
             if (symbol->size >= WORD && part.range.start >= start && part.range.end <= thread->thread_pointer)
                 add_part(survey, part);
         }
+        if (!module_symtab(program)->thread_locals.count) {
+            part.range = (struct range){start, thread->thread_pointer};
+            part.function = xstrdup("thread-locals");
+            add_part(survey, part);
+        }
         return start;
     }
     return thread->thread_pointer;

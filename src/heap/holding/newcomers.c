@@ -2,7 +2,6 @@
 
 #include "base/progress.h"
 #include "graph/bits.h"
-#include "heap/kinds.h"
 
 #define GROWTH_BYTES GIB
 #define LOOSE_MIN 65536
@@ -21,17 +20,16 @@ void loose_pointers_init(struct loose_pointers *loose, struct blocks *blocks)
                       : (struct range){0};
 }
 
-struct newcomers {
-    struct graph *graph;
-    struct heap_scan scan;
-    struct kinds kinds;
-    uint64_t *stayed;   // a bit for each of the graph's blocks
-    range_list blocks;  // by address
-    uint32_t *nodes;    // for each of those; 0 until something points at it
-    VEC(size_t) unread; // those that have a node, and no edges yet
-};
+void loose_pointers_place(struct loose_pointers *loose, const struct blocks *blocks,
+                          const struct fields *fields)
+{
+    vec_each (pointer, &loose->list) {
+        uint32_t whole = pointer->node == NO_NODE ? blocks_find(blocks, pointer->where) : pointer->node;
+        pointer->node = fields_find(fields, pointer->where, whole);
+    }
+}
 
-static void newcomers_deinit(struct newcomers *newcomers)
+void newcomers_deinit(struct newcomers *newcomers)
 {
     kinds_deinit(&newcomers->kinds);
     heap_scan_deinit(&newcomers->scan);
@@ -84,7 +82,7 @@ static bool link_to_newcomer(struct newcomers *newcomers, uint32_t from, uint64_
     return true;
 }
 
-static void link_word(struct newcomers *newcomers, uint32_t from, uint64_t address)
+void newcomers_link(struct newcomers *newcomers, uint32_t from, uint64_t address)
 {
     const struct blocks *blocks = newcomers->graph->blocks;
     uint32_t block = link_to_newcomer(newcomers, from, address) ? NO_BLOCK : blocks_find(blocks, address);
@@ -113,8 +111,14 @@ static void read_newcomer(struct newcomers *newcomers, size_t index)
         space_scan(newcomers->scan.space, (struct range){at, MIN(block.end, at + MIB)}, keep_pointers,
                    &addresses);
         vec_each (address, &addresses)
-            link_word(newcomers, newcomers->nodes[index], *address);
+            newcomers_link(newcomers, newcomers->nodes[index], *address);
     }
+}
+
+void newcomers_read(struct newcomers *newcomers)
+{
+    while (newcomers->unread.count)
+        read_newcomer(newcomers, newcomers->unread.items[--newcomers->unread.count]);
 }
 
 static void hold_freed(const struct newcomers *newcomers)
@@ -127,16 +131,15 @@ static void hold_freed(const struct newcomers *newcomers)
             graph_add_edge(graph, root, block, 0);
 }
 
-void newcomers_add(struct graph *graph, struct heap_scan *scan, const struct loose_pointers *loose)
+bool newcomers_add(struct newcomers *newcomers, struct heap_scan *scan, const struct loose_pointers *loose)
 {
-    SCOPED(newcomers_deinit) struct newcomers newcomers = {.graph = graph};
-    if (!loose->limit || !(scan->estimated || heap_set_has_changed(&scan->members, &scan->live)) ||
-        !walk_again(&newcomers, scan))
-        return;
+    if (!walk_again(newcomers, scan))
+        return false;
     vec_each (pointer, &loose->list)
-        link_to_newcomer(&newcomers, pointer->node, pointer->address);
-    while (newcomers.unread.count)
-        read_newcomer(&newcomers, newcomers.unread.items[--newcomers.unread.count]);
-    if (!*newcomers.scan.heap.tear)
-        hold_freed(&newcomers);
+        link_to_newcomer(newcomers, pointer->node, pointer->address);
+    newcomers_read(newcomers);
+    if (!*newcomers->scan.heap.tear)
+        hold_freed(newcomers);
+    newcomers->saw_change = newcomers->blocks.count > 0;
+    return true;
 }

@@ -2,6 +2,7 @@
 
 #include "corefile/core.h"
 #include "graph/pointers.h"
+#include "heap/holding/moved.h"
 #include "heap/holding/running_threads.h"
 #include "heap/holding/stale.h"
 #include "heap/holding/strength.h"
@@ -132,15 +133,11 @@ static void note_type(void *context, uint32_t block)
     stale_note_block(&edges->stale, graph_size(&native->graph, block), kind_is_text(name));
 }
 
-static void add_newcomers(struct edges *edges)
+// Blocks come and go through a thread's cache without a trace in the allocator's own state.
+static bool may_have_changed(const struct heap_scan *scan, uint64_t earlier_cpu_ns)
 {
-    struct native_graph *native = edges->native;
-    vec_each (pointer, &edges->loose.list) {
-        uint32_t whole =
-            pointer->node == NO_NODE ? blocks_find(native->graph.blocks, pointer->where) : pointer->node;
-        pointer->node = fields_find(&native->fields, pointer->where, whole);
-    }
-    newcomers_add(&native->graph, native->scan, &edges->loose);
+    return scan->estimated || heap_set_has_changed(&scan->members, &scan->live) ||
+           process_cpu_ns(scan->live.modules->process) != earlier_cpu_ns;
 }
 
 bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool with_names,
@@ -153,6 +150,7 @@ bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool
     if (with_names)
         native->fields = (struct fields){.graph = graph, .space = scan->space};
     bool running = !scan->threads.count && !core_of(scan->space->memory);
+    uint64_t cpu_ns = running ? process_cpu_ns(scan->live.modules->process) : 0;
     if (running)
         running_threads_read(scan);
     const char *unseen = running ? "a register; `leaks` tells which" : scan->unseen;
@@ -169,13 +167,17 @@ bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool
         native->block_types = large_table_create(graph->block_count * sizeof *native->block_types);
     struct sifting sifting = {.by_address = true, .before = with_names ? note_type : NULL};
     ok = ok && references_sift(&edges.pointers, scan->space, sifting);
-    if (ok)
-        add_newcomers(&edges);
+    loose_pointers_place(&edges.loose, graph->blocks, &native->fields);
+    SCOPED(newcomers_deinit) struct newcomers newcomers = {.graph = graph};
+    bool changed =
+        ok && running && may_have_changed(scan, cpu_ns) && newcomers_add(&newcomers, scan, &edges.loose);
     vec_deinit(&edges.loose.list);
     ok = ok && graph_finish(graph, err);
     if (ok && with_names)
         stale_pointers_mark(&edges.stale, graph);
     stale_survey_deinit(&edges.stale);
+    ok = ok && (!changed || moved_pointers_add(&newcomers, &native->fields, &native->origins, err));
+    scan->estimated |= newcomers.saw_change;
     return ok;
 }
 
