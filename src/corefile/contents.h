@@ -43,6 +43,7 @@ struct core_gaps {
     range_list filtered;    // mappings, by address, that were left out; some may just never have been written
     uint64_t unrecorded_at; // an address in memory that gcore left out with its mapping; or 0
     pid_t blank_stack_of;   // a thread whose stack gcore could not read, or 0
+    bool blank_ended_stack; // or that of a thread that has ended, which still points to blocks
 };
 
 struct core {

@@ -7,6 +7,7 @@
 
 #define MMAP_AREA_BYTES (1ULL << 39)
 #define FRAME_BYTES_MAX (64 * KIB)
+#define THREAD_LINK_ALIGN 64 // of the place in glibc's descriptor of a thread by which it is listed
 
 static bool may_call(struct module *module, const char *function)
 {
@@ -67,33 +68,79 @@ static uint64_t find_unrecorded(const struct core *core, struct range variables,
     return 0;
 }
 
+// Empty if the segment has none.
+static struct range variables_of(const struct module *module, const Elf64_Phdr *segment)
+{
+    uint64_t start = module->bias + segment->p_vaddr;
+    return segment->p_type == PT_LOAD && segment->p_flags & PF_W
+               ? (struct range){start, MIN(start + segment->p_memsz, module->end)}
+               : (struct range){0};
+}
+
 static uint64_t find_unrecorded_of(const struct core *core, struct module *module)
 {
     uint64_t found = 0;
-    vec_each (segment, &module->segments) {
-        uint64_t start = module->bias + segment->p_vaddr;
-        if (!found && segment->p_type == PT_LOAD && segment->p_flags & PF_W)
-            found = find_unrecorded(core, (struct range){start, MIN(start + segment->p_memsz, module->end)},
-                                    mmap_area(core));
-    }
+    vec_each (segment, &module->segments)
+        found = found ?: find_unrecorded(core, variables_of(module, segment), mmap_area(core));
     return found;
+}
+
+static bool is_blank(const struct core *core, struct range range)
+{
+    uint64_t words[PAGE_BYTES_MIN / WORD];
+    for (uint64_t at = range.start; at < range.end; at += sizeof words) {
+        size_t count = core_read_held(core, at, words, MIN(sizeof words, range.end - at)) / WORD;
+        for (size_t i = 0; i < count; i++)
+            if (words[i])
+                return false;
+    }
+    return true;
 }
 
 // gcore leaves zeros for a mapping that starts with a page that it cannot read, such as the guard that glibc
 // 2.42 puts inside a stack's mapping. A stack in use has a return address soon after its pointer.
 static bool has_blank_stack(const struct core *core, const struct core_thread *thread)
 {
-    uint64_t words[PAGE_BYTES_MIN / WORD], sp = round_down(registers_sp(&thread->regs), WORD);
+    uint64_t sp = round_down(registers_sp(&thread->regs), WORD);
     const struct mapping *mapping = maps_find(&core->maps, sp);
-    for (uint64_t at = sp; mapping && at < mapping->end; at += sizeof words) {
-        size_t count = core_read_held(core, at, words, MIN(sizeof words, mapping->end - at)) / WORD;
-        for (size_t i = 0; i < count; i++)
-            if (words[i])
-                return false;
-        if (at - sp >= FRAME_BYTES_MAX)
-            break;
+    return mapping && is_blank(core, (struct range){sp, sp + MIN(mapping->end - sp, FRAME_BYTES_MAX)});
+}
+
+static bool may_be_blank_link(const struct core *core, uint64_t address)
+{
+    if (address % THREAD_LINK_ALIGN || address % PAGE_BYTES_MIN == 0)
+        return false;
+    const struct mapping *mapping = maps_find(&core->maps, address);
+    uint64_t page = round_down(address, PAGE_BYTES_MIN);
+    return mapping && mapping->writable && !mapping->inode && !*mapping->path && page > mapping->start &&
+           !modules_at(core->modules, address) && is_blank(core, (struct range){page, page + PAGE_BYTES_MIN});
+}
+
+// glibc keeps the stacks of ended threads, in circular lists through the descriptors at their tops. Looks
+// among `variables` for the head of such a list whose first and last members are zeros.
+static bool lists_blank_stack(const struct core *core, struct range variables)
+{
+    uint64_t words[PAGE_BYTES_MIN / WORD], before = 0;
+    size_t count = 1;
+    for (uint64_t at = round_down(variables.start, WORD); count && at < variables.end; at += count * WORD) {
+        count = core_read_held(core, at, words, MIN(sizeof words, variables.end - at)) / WORD;
+        for (size_t i = 0; i < count; before = words[i++])
+            if (before && (before - words[i]) % PAGE_BYTES_MIN == 0 && may_be_blank_link(core, before) &&
+                may_be_blank_link(core, words[i]))
+                return true;
     }
-    return mapping != NULL;
+    return false;
+}
+
+// The lists are the loader's, or a static program's own.
+static bool has_blank_ended_stack(const struct core *core)
+{
+    const struct modules *modules = core->modules;
+    const struct module *module = modules_at(core->modules, modules->loader_base ?: modules->entry);
+    for (size_t i = 0; module && i < module->segments.count; i++)
+        if (lists_blank_stack(core, variables_of(module, &module->segments.items[i])))
+            return true;
+    return false;
 }
 
 void core_find_gaps(struct core *core)
@@ -117,11 +164,12 @@ void core_find_gaps(struct core *core)
     vec_each (thread, &core->threads)
         if (core->from_gcore && !gaps->no_private && !gaps->blank_stack_of && has_blank_stack(core, thread))
             gaps->blank_stack_of = thread->tid;
+    gaps->blank_ended_stack = core->from_gcore && !gaps->no_private && has_blank_ended_stack(core);
 }
 
 bool core_has_gaps(const struct core *core)
 {
     const struct core_gaps *gaps = &core->gaps;
     return gaps->cut_bytes || gaps->no_private || gaps->no_headers || gaps->filtered.count ||
-           gaps->unrecorded_at || gaps->blank_stack_of;
+           gaps->unrecorded_at || gaps->blank_stack_of || gaps->blank_ended_stack;
 }

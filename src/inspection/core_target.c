@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#define WHY_BLANK "gcore wrote zeros, as it does after a guard region; a core from the kernel has it"
 #define NAMED_MAX 3 // of the things that a note lists
 
 static unsigned abilities(const struct target *target)
@@ -58,10 +59,9 @@ static void describe_gaps(const struct core *core, struct notes *lacks)
                   "unmapped, gcore left it out for MADV_DONTDUMP",
                   gaps->unrecorded_at);
     if (gaps->blank_stack_of)
-        notes_add(lacks,
-                  "the core is missing the stack of thread %d: gcore wrote zeros, as it does after a guard "
-                  "region; a core from the kernel has it",
-                  gaps->blank_stack_of);
+        notes_add(lacks, "the core is missing the stack of thread %d: " WHY_BLANK, gaps->blank_stack_of);
+    else if (gaps->blank_ended_stack)
+        notes_add(lacks, "the core is missing the stack of a thread that has ended: " WHY_BLANK);
     if (!core->files.count && !gaps->cut_bytes)
         notes_add(lacks, "the core is missing its list of mapped files, so no program or library is known");
 }

@@ -36,7 +36,7 @@ def test_the_walk_finds_the_blocks_that_the_target_states(lab):
 
 
 @pytest.mark.parametrize("version, flags", [
-    ("2.17", []), ("2.28", []), pytest.param("2.34", [], marks=pytest.mark.stress),
+    ("2.17", []), *(pytest.param(version, [], marks=pytest.mark.stress) for version in VERSIONS[1:]),
     *(pytest.param(version, ["-static", "-Wl,--defsym=_dl_find_object=abort"], marks=pytest.mark.stress) for version in VERSIONS)])
 def test_older_versions(lab, version, flags):
     target = lab.target(compile_for(lab, version, "census.c", *flags))
@@ -72,3 +72,16 @@ def test_stacks_that_gcore_could_not_read_make_no_false_leak(lab):
         assert core.rows("leaks") == []
     else:
         assert_calls_nothing_lost(core, "missing the stack of thread")
+
+
+@pytest.mark.parametrize("version", ["sid", pytest.param("2.34", marks=pytest.mark.stress)])
+def test_nor_does_the_stack_of_a_thread_that_has_ended(lab, version):
+    target = lab.target(build_for(lab, version, "withheld.c"))
+    target.ask("thread")
+    lost = lab.attach(target, "--no-inject").rows("leaks")
+    assert [row["type"].split(":")[1] for row in lost] == ["200"]
+    core = open_core(lab, dump(lab, target, "gcore"))
+    if version == "sid" and core.answer("status")["incomplete"]:  # as it is where the kernel has guard regions
+        assert_calls_nothing_lost(core, "missing the stack of a thread that has ended")
+    else:
+        assert core.rows("leaks") == lost

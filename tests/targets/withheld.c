@@ -1,8 +1,9 @@
 // Loses 10 blocks, and on request keeps the only pointer to another where a core may not have it.
-// "corrupt" makes free() abort.
+// "corrupt" makes free() abort, and "thread" runs a thread to its end.
 #include "target.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #define PAGE 4096UL
@@ -49,6 +50,17 @@ NOINLINE static void corrupt(void)
     free(keep(block));
 }
 
+static void *end_at_once(void *result)
+{
+    return result;
+}
+
+NOINLINE static void run_thread(void)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, end_at_once, NULL) == 0 && pthread_join(thread, NULL) == 0);
+}
+
 NOINLINE static void scrub(void)
 {
     char frame[16 * 1024];
@@ -64,6 +76,8 @@ int main(void)
     for (const char *command; (command = next_command()); say("done")) {
         if (is(command, "corrupt"))
             corrupt();
+        else if (is(command, "thread"))
+            run_thread();
         else
             withhold(command);
         scrub();
