@@ -31,6 +31,7 @@ def fetched(origin):
 class Library:
     def __init__(self, origin, file):
         self.origin, self.file = origin, file
+        self.name = f"{origin}-{file}"
         self.allocator = re.match(r"lib(\w\wmalloc)", file)[1]
         self.linked = file.endswith(".a")
 
@@ -55,9 +56,17 @@ def releases(*allocators, linked=(False, True)):
     return [one for one in libraries if one.linked in linked and one.allocator in (allocators or [one.allocator])]
 
 
-def each(*allocators, linked=(False, True)):
-    """Runs a test with each `library` of releases()."""
-    return pytest.mark.parametrize("library", releases(*allocators, linked=linked), ids=lambda one: f"{one.origin}-{one.file}")
+def each_of(libraries, quick=None):
+    """Runs a test with each `library`. If `quick` names some, the others run only under `make stress`."""
+    assert set(quick or ()) <= {one.name for one in libraries}
+    return pytest.mark.parametrize("library", [
+        pytest.param(one, id=one.name, marks=[] if quick is None or one.name in quick else [pytest.mark.stress])
+        for one in libraries])
+
+
+def each(*allocators, linked=(False, True), quick=None):
+    """The same for releases()."""
+    return each_of(releases(*allocators, linked=linked), quick)
 
 
 def functions(path, *options):

@@ -8,10 +8,11 @@ from holders import by_holder, check_adds_up
 from test_pinned import check_pinned
 
 MIB = 1 << 20
-QUICK = {"system-libjemalloc.so.2", "system-libtcmalloc_minimal.so.4", "debian-13-libmimalloc.so.3"}
-NAMED = {f"{one.origin}-{one.file}": one for one in allocators.releases() if "debug" not in one.file}
-each_library = pytest.mark.parametrize("library", [
-    pytest.param(one, id=name, marks=[] if name in QUICK else [pytest.mark.stress]) for name, one in NAMED.items()])
+NAMED = {one.name: one for one in allocators.releases() if "debug" not in one.file}
+
+
+def each_library(*quick):
+    return allocators.each_of(NAMED.values(), quick)
 
 
 def in_use(inspector):
@@ -19,13 +20,14 @@ def in_use(inspector):
     return sum(row["used_blocks"] for row in rows), sum(row["used_bytes"] for row in rows)
 
 
-@each_library
+@each_library("system-libtcmalloc_minimal.so.4", "debian-13-libmimalloc.so.3")
 def test_the_blocks_that_pin_free_memory_are_named(lab, library):
     census.check_pins(lab, census.start(lab, library, "pins.cc"))
 
 
 @pytest.mark.stress
-@pytest.mark.parametrize("name", [*sorted(QUICK), "debian-11-libjemalloc.so.2", "conda-forge-libjemalloc.so.2",
+@pytest.mark.parametrize("name", ["system-libjemalloc.so.2", "system-libtcmalloc_minimal.so.4", "debian-13-libmimalloc.so.3",
+                                  "debian-11-libjemalloc.so.2", "conda-forge-libjemalloc.so.2",
                                   "debian-11-libtcmalloc_minimal.so.4", "conda-forge-libtcmalloc_minimal.so.4"])
 def test_freeing_the_pinning_blocks_gives_back_what_they_pin(lab, name):
     check_pinned(lab, census.start(lab, NAMED[name], "pins.cc"))
@@ -41,7 +43,7 @@ def test_what_mimalloc_2_0_would_not_give_back_is_not_called_trimmable(lab):
     assert sum(row["pinned_bytes"] for row in inspector.rows("heap pinned all")) < MIB / 2
 
 
-@each_library
+@each_library("system-libjemalloc.so.2")
 def test_a_holder_retains_what_letting_go_of_it_frees(lab, library):
     target = census.start(lab, library, "holding.cc")
     target.ask("fill")
@@ -56,7 +58,7 @@ def test_a_holder_retains_what_letting_go_of_it_frees(lab, library):
     assert [sessions["retained_count"], sessions["retained_bytes"]] == pytest.approx(freed, rel=0.03)
 
 
-@each_library
+@each_library("system-libtcmalloc_minimal.so.4")
 def test_the_end_of_a_vector_does_not_hold_the_next_block(lab, library):
     rows = lab.attach(census.start(lab, library, "buffers.cc"), "--no-inject").rows("holders")
     assert [row["retained_count"] for row in rows[:2]] == pytest.approx([2001, 2001], abs=1), rows[:3]
@@ -67,4 +69,4 @@ def test_one_that_is_loaded_but_unused_does_not_hide_glibc_s_leaks(lab, name):
     target = lab.target("lost", env={"LD_PRELOAD": f"libc.so.6 libstdc++.so.6 {NAMED[name].path()}"})
     answer = lab.attach(target, "--no-inject", "--max-pause", "none").answer("leaks")
     lost = {row["type"]: row["lost_bytes"] for row in answer["rows"]}
-    assert lost["shop::Order"] == pytest.approx(1000 * 56, abs=56) and not answer["incomplete"]  # jemalloc keeps an old brk
+    assert lost["shop::Order"] == 1000 * 56 and not answer["incomplete"]

@@ -5,6 +5,8 @@
 #include "allocators/jemalloc/layout.h"
 #include "base/text.h"
 
+#include <string.h>
+
 #define TREE_HEADER_MAX 128 // a pointer and a lock come before the root
 
 // Extents that touch form one area. Retained ones at its end are only reserved.
@@ -21,6 +23,36 @@ static void list_areas(const struct jemalloc_heap *heap)
     }
 }
 
+static bool has_own_library(const struct heap *common)
+{
+    return text_starts(text_basename(common->module->path), "libjemalloc.so");
+}
+
+struct break_search {
+    struct heap *common;
+    const struct maps *maps;
+};
+
+static void note_breaks(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    const struct break_search *search = context;
+    for (size_t i = 0; i < count; i++, address += WORD) {
+        const struct mapping *mapping =
+            words[i] && words[i] % JEMALLOC_PAGE == 0 ? maps_find(search->maps, words[i]) : NULL;
+        if (mapping && strcmp(mapping->path, "[heap]") == 0 && !heap_area_at(search->common, words[i]))
+            vec_push(&search->common->metadata, (struct range){address, address + WORD});
+    }
+}
+
+// jemalloc saves the program break as it starts, and glibc may later put a block there. Where jemalloc is
+// linked in, those variables cannot be told from the program's.
+static bool list_saved_breaks(const struct jemalloc_heap *heap, struct space *space, struct error *err)
+{
+    struct break_search search = {heap->common, &space->smaps.maps};
+    return !has_own_library(heap->common) || space_scan(space, heap->variables, note_breaks, &search) ||
+           error_cancelled(err);
+}
+
 // The extents are a few percent of the heap, and nothing less tells where the areas are.
 static bool locate(struct heap *common, struct space *space, struct error *err)
 {
@@ -33,11 +65,11 @@ static bool locate(struct heap *common, struct space *space, struct error *err)
     vec_each (base, &heap->bases)
         vec_push(&common->metadata, *base);
     if (jemalloc_bases_are_fresh(heap, space))
-        return true;
+        return list_saved_breaks(heap, space, err);
     if (!jemalloc_find_tree(heap, space, err) || !jemalloc_read_extents(heap, space, err))
         return false;
     list_areas(heap);
-    return jemalloc_read_threads(heap, space, err) &&
+    return list_saved_breaks(heap, space, err) && jemalloc_read_threads(heap, space, err) &&
            (jemalloc_read_explicit_caches(heap, space) || error_cancelled(err));
 }
 
@@ -171,7 +203,7 @@ static void find_functions(const struct heap *common, struct space *space, range
 {
     const struct jemalloc_heap *heap = common->state;
     struct range variables[] = {heap->class_table, {heap->root - TREE_HEADER_MAX, heap->root + 1}};
-    if (text_starts(text_basename(common->module->path), "libjemalloc.so"))
+    if (has_own_library(common))
         functions_add_all(common->module, functions);
     else
         functions_find(space, common->module, &(range_list){.items = variables, .count = heap->root ? 2 : 1},
