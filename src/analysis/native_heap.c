@@ -57,11 +57,13 @@ static void list_heaps(struct target *target, const struct heap_scan_options *op
         heap_set_add(set, &glibc, !partial);
 }
 
-// A new string: "jemalloc in libjemalloc.so.2". An allocator that we do not know has no name of its own.
+// A new string: "jemalloc in libjemalloc.so.2". An allocator that we do not know has no name of its own,
+// and the libc of a static program may only be presumed.
 static char *describe_allocator(const struct allocator *allocator)
 {
     const char *name = allocator->type->name;
-    return xasprintf("%s in %s", strcmp(name, "other") == 0 ? "the malloc" : name,
+    bool is_unnamed = strcmp(name, "other") == 0 || (allocator->type->role == ROLE_LIBC && allocator->module->executable);
+    return xasprintf("%s in %s", is_unnamed ? "the malloc" : name,
                      text_basename(allocator->module->path));
 }
 

@@ -10,14 +10,18 @@ import census
 from harness import need, status_bytes
 
 LINKINGS = {"dynamic": [], "static": ["-static"]}
-each_linking = pytest.mark.parametrize("linking", LINKINGS)
+
+
+def each_linking(quick):
+    return pytest.mark.parametrize("linking", [
+        pytest.param(linking, marks=[] if linking == quick else [pytest.mark.stress]) for linking in LINKINGS])
 
 
 def start(lab, source, linking, *flags, args=()):
     return lab.target(lab.compile(source, "-s", *LINKINGS[linking], *flags, compiler="musl-gcc"), *args)
 
 
-@each_linking
+@each_linking(quick="dynamic")
 def test_every_block_is_found_with_the_size_that_was_asked_for(lab, linking):
     target = start(lab, "census.c", linking)
     inspector = census.check(lab, target, 1500)
@@ -39,14 +43,14 @@ def start_cxx(lab, source, linking):
                  *(f"-idirafter{folder}" for folder in kernel_headers))
 
 
-@each_linking
+@each_linking(quick="static")
 def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, linking):
     target = start_cxx(lab, "lost.cc", linking)
     census.check_lost_classes(lab, target)
     target.finish()
 
 
-@each_linking
+@each_linking(quick="dynamic")
 def test_freeing_the_pinning_blocks_gives_back_what_they_pin(lab, linking):
     target = start_cxx(lab, "pins.cc", linking)
     worst = census.check_pins(lab, target).rows("heap pinned")[0]
@@ -55,7 +59,7 @@ def test_freeing_the_pinning_blocks_gives_back_what_they_pin(lab, linking):
     assert resident - status_bytes(target.pid, "RssAnon") == pytest.approx(worst["pinned_bytes"] + worst["live_bytes"], rel=0.05)
 
 
-@each_linking
+@each_linking(quick="static")
 @pytest.mark.parametrize("scans, other_work", [(4, 0), pytest.param(100, census.OTHER_WORK, marks=pytest.mark.stress)])
 def test_a_busy_program_has_no_false_leak(lab, linking, scans, other_work):
     census.check_restless(lab, start(lab, "restless.c", linking, args=[other_work]), scans)
@@ -64,7 +68,8 @@ def test_a_busy_program_has_no_false_leak(lab, linking, scans, other_work):
 def test_the_malloc_of_a_static_program_that_never_frees_is_called_unknown(lab):
     inspector = lab.attach(start(lab, "never_frees.c", "static"), "--no-inject")
     for command in ("heap", "types", "leaks"):
-        assert "unknown layout" in inspector.error(command)
+        error = inspector.error(command)
+        assert "unknown layout" in error and "never calls free()" in error and "glibc" not in error
     assert {row["part"]: row["bytes"] for row in inspector.rows("rss")}["malloc in use"] is None
 
 

@@ -243,6 +243,9 @@ bool glibc_find_arenas(struct glibc_heap *heap, struct space *space, struct rang
             return ok;
         }
     }
+    if (heap->common->module->executable) // so nothing says that it has glibc at all
+        return error_set(err, "it is a static program with no malloc, or one with an unknown layout, such as "
+                              "musl's in a program that never calls free()");
     return error_set(err, "its malloc has an unknown layout: there is no arena of glibc " KNOWN_VERSIONS);
 }
 
