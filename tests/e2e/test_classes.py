@@ -9,8 +9,8 @@ def with_libcxx(lab):
     return lab.compile("wrapped.cc", "-s", "-nostdinc++", "-isystem", llvm / "include/c++/v1", llvm / "lib/libc++.a")
 
 
-@pytest.mark.parametrize("library, allocator", [("libstdc++", ""), ("libc++", ""), *(
-    ("libstdc++", file) for file in ("libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"))])
+@pytest.mark.parametrize("library, allocator", [("libstdc++", ""), ("libc++", ""), ("libstdc++", "libjemalloc.so.2"), *(
+    pytest.param("libstdc++", file, marks=pytest.mark.stress) for file in ("libtcmalloc_minimal.so.4", "libmimalloc.so.2"))])
 def test_objects_behind_a_header_or_in_a_control_block_have_their_own_class(lab, library, allocator):
     program = with_libcxx(lab) if library == "libc++" else "wrapped"
     inspector = lab.attach(lab.target(program, env={"LD_PRELOAD": allocator}), "--no-inject")

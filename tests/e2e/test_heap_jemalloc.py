@@ -59,7 +59,7 @@ def check_statistics(inspector, target):
     assert total(inspector.rows("heap sizes all"), "used_bytes") == allocated - total(rows, "cached_bytes")
 
 
-@allocators.each("jemalloc", linked=[False])
+@allocators.each("jemalloc", linked=[False], quick=["debian-11-libjemalloc.so.2"])
 def test_the_walk_finds_the_blocks_that_the_target_states(lab, library):
     census.check(lab, census.start(lab, library), count=1000)
 
@@ -70,7 +70,7 @@ def test_the_same_for_many_blocks(lab, library):
     census.check(lab, census.start(lab, library), count=30_000)
 
 
-@allocators.each("jemalloc", linked=[False])
+@allocators.each("jemalloc", linked=[False], quick=["conda-forge-libjemalloc.so.2"])
 def test_totals_are_jemalloc_s_own_and_caches_neither_hide_nor_invent_a_leak(lab, library):
     target = start_user(lab, library, NO_DECAY)
     target.ask("fill")
@@ -84,7 +84,7 @@ def test_totals_are_jemalloc_s_own_and_caches_neither_hide_nor_invent_a_leak(lab
     assert lost_blocks(inspector) == 20
 
 
-@allocators.each("jemalloc", linked=[False])
+@allocators.each("jemalloc", linked=[False], quick=["system-libjemalloc.so.2"])
 def test_trim_returns_what_was_forecast(lab, library):
     target = start_user(lab, library, NO_DECAY)
     target.ask("fill")
@@ -115,7 +115,7 @@ def test_totals_and_leaks_under_its_options(lab, library, options):
     assert lost_blocks(inspector) == 20
 
 
-@allocators.each("jemalloc")
+@allocators.each("jemalloc", quick=["system-libjemalloc_pic.a"])
 def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, library):
     inspector = census.check_lost_classes(lab, census.start(lab, library, "lost.cc"))
     assert {row["type"]: row["lost_bytes"] for row in inspector.rows("leaks")} == {
@@ -171,6 +171,7 @@ def test_rust_s_build_with_a_page_map_of_three_levels(lab, in_library):
     return check_beside_glibc(lab, lab.directory / "loader")
 
 
+@pytest.mark.stress
 def test_the_rust_project_s_compiler_loses_nothing(lab):
     found = subprocess.run([shutil.which("rustup") or "false", "which", "rustc"], capture_output=True, text=True)
     if found.returncode:
@@ -210,7 +211,7 @@ def test_a_core_gives_the_figures_of_its_process(lab):
     assert report("heap") == arenas and total(report("leaks"), "lost_blocks") == 20
 
 
-@pytest.mark.parametrize("language", ["python", "ruby"])
+@pytest.mark.parametrize("language", ["python", pytest.param("ruby", marks=pytest.mark.stress)])
 def test_an_interpreter_loses_no_more_than_on_glibc(lab, language):
     lost = []
     for env in ({}, PRELOADED):
@@ -233,7 +234,11 @@ FILL = """for i = 1, 60000 do redis.call('set', 'key:' .. i, string.rep('v', 100
               redis.call('xadd', 'stream', '*', 'field', i); redis.call('setex', 'expiring' .. i, 1000, '')
           end"""
 THIN_OUT = "for i = 1, 60000 do if i % 8 > 0 then redis.call('del', 'key:' .. i) end end"
-each_redis = pytest.mark.parametrize("build", ["debian", "own"])
+
+
+def each_redis(quick):
+    return pytest.mark.parametrize("build", [
+        pytest.param(build, marks=[] if build == quick else [pytest.mark.stress]) for build in ("debian", "own")])
 
 
 def filled_redis(lab, build):
@@ -243,7 +248,7 @@ def filled_redis(lab, build):
     return redis
 
 
-@each_redis
+@each_redis(quick="own")
 def test_the_first_holder_in_redis_is_its_databases(lab, build):
     redis = filled_redis(lab, build)
     first = inspect(lab, redis.pid).rows("holders")[0]
@@ -253,7 +258,7 @@ def test_the_first_holder_in_redis_is_its_databases(lab, build):
     assert first["retained_bytes"] == pytest.approx(before - int(redis_memory(redis)["used_memory"]), rel=0.03)
 
 
-@each_redis
+@each_redis(quick="debian")
 def test_a_fragmented_redis_agrees_with_its_info_and_loses_nothing(lab, build):
     redis = filled_redis(lab, build)
     redis.ask("eval", THIN_OUT, "0")

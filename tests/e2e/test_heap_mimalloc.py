@@ -7,8 +7,6 @@ import census
 import interpreters
 
 MIB = 1 << 20
-SHARED = allocators.each("mimalloc", linked=[False])
-LINKED = allocators.each("mimalloc", linked=[True])
 
 
 def start(lab, library, **env):
@@ -28,14 +26,14 @@ def added(after, before):
     return after[0] - before[0], after[1] - before[1]
 
 
-@allocators.each("mimalloc")
+@allocators.each("mimalloc", quick=["system-libmimalloc.so.2", "conda-forge-libmimalloc.so.3"])
 def test_the_walk_finds_the_blocks_that_the_target_states(lab, library):
     target = census.start(lab, library)
     census.check(lab, target, count=1200)
     target.finish()
 
 
-@LINKED
+@allocators.each("mimalloc", linked=[True], quick=["debian-13-libmimalloc.a"])
 @pytest.mark.parametrize("flag", ["-Wl,--exclude-libs,ALL", pytest.param("-static", marks=pytest.mark.stress)],
                          ids=["beside-glibc", "static"])
 def test_it_is_found_in_a_program_that_has_none_of_its_symbols(lab, library, flag):
@@ -45,7 +43,7 @@ def test_it_is_found_in_a_program_that_has_none_of_its_symbols(lab, library, fla
     assert not inspector.answer("leaks")["incomplete"]
 
 
-@SHARED
+@allocators.each("mimalloc", linked=[False], quick=["conda-forge-libmimalloc.so.3"])
 def test_the_totals_of_a_first_class_heap_are_mimalloc_s_own(lab, library):
     target = start(lab, library)
     inspector = inspect(lab, target)
@@ -64,7 +62,7 @@ def test_the_totals_of_a_first_class_heap_are_mimalloc_s_own(lab, library):
         assert "variable huge" in inspector.rows(f"roots {address}")[0]["field"]
 
 
-@SHARED
+@allocators.each("mimalloc", linked=[False], quick=["debian-13-libmimalloc.so.3"])
 def test_trim_gives_back_what_rss_foretold(lab, library):
     never = {f"MIMALLOC_{name}_DELAY": "1000000" for name in ("PURGE", "DECOMMIT", "SEGMENT_DECOMMIT")}
     target = start(lab, library, **never)
@@ -76,7 +74,7 @@ def test_trim_gives_back_what_rss_foretold(lab, library):
     assert sum(row["free_bytes"] for row in inspector.rows("heap")) < 32 * MIB
 
 
-@allocators.each("mimalloc")
+@allocators.each("mimalloc", quick=["debian-13-libmimalloc.so.3"])
 @pytest.mark.parametrize("scans", [1, pytest.param(40, marks=pytest.mark.stress)])
 def test_a_busy_program_has_no_false_leak(lab, library, scans):
     if library.linked:
@@ -113,13 +111,14 @@ def test_a_build_that_encodes_its_lists_is_called_unknown_and_gives_its_own_tota
     assert "--no-inject" in inspect(lab, target).error("heap")
 
 
-@allocators.each("mimalloc")
+@allocators.each("mimalloc", quick=["debian-12-libmimalloc.a"])
 def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, library):
     target = census.start(lab, library, "lost.cc")
     assert totals(census.check_lost_classes(lab, target))[0] > 2050
 
 
-@pytest.mark.parametrize("origin, file", [("system", "libmimalloc.so.2"), ("debian-13", "libmimalloc.so.3")])
+@pytest.mark.parametrize("origin, file", [("system", "libmimalloc.so.2"),
+                                          pytest.param("debian-13", "libmimalloc.so.3", marks=pytest.mark.stress)])
 def test_python_has_no_false_leak(lab, origin, file):
     env = {"LD_PRELOAD": str(allocators.Library(origin, file).path()), "PYTHONMALLOC": "malloc"}
     inspector = inspect(lab, interpreters.SYSTEM["python"].start(lab, env=env))

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import census
-from allocators import Library
+from allocators import Library, each_of
 from harness import SOURCES, status_bytes
 
 MIB = 1 << 20
@@ -17,9 +17,7 @@ LIBRARIES = [Library(origin, f"libtcmalloc{kind}{suffix}") for origin in ("debia
 
 def each_library(*quick):
     """All builds, of which those that are not named here run only under `make stress`."""
-    return pytest.mark.parametrize("library", [
-        pytest.param(one, id=f"{one.origin}-{one.file}", marks=[] if f"{one.origin}-{one.file}" in quick else [pytest.mark.stress])
-        for one in LIBRARIES])
+    return each_of(LIBRARIES, quick)
 
 
 def start(lab, library, source, *flags, more=(), args=()):
@@ -33,7 +31,7 @@ def start(lab, library, source, *flags, more=(), args=()):
                                   library.path(), "-Wl,--no-whole-archive", *unwinder, "-lstdc++", "-lm"), *args)
 
 
-@each_library("debian-11-libtcmalloc_minimal.a", "conda-forge-libtcmalloc.so")
+@each_library("conda-forge-libtcmalloc.so")
 def test_the_blocks_are_the_target_s_and_the_totals_the_allocator_s(lab, library):
     target = start(lab, library, "census.c", more=["libtcstats"])
     row = census.check(lab, target, 1500).row("heap")
@@ -43,7 +41,7 @@ def test_the_blocks_are_the_target_s_and_the_totals_the_allocator_s(lab, library
     target.finish()
 
 
-@each_library("debian-11-libtcmalloc_minimal.so", "system-libtcmalloc_minimal.so", "conda-forge-libtcmalloc_minimal.a")
+@each_library("debian-11-libtcmalloc_minimal.a")
 def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, library):
     target = start(lab, library, "lost.cc")
     census.check_lost_classes(lab, target)
