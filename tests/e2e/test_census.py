@@ -48,6 +48,14 @@ def test_older_versions(lab, version, flags):
     target.finish()
 
 
+@pytest.mark.parametrize("version", ["system", pytest.param("sid", marks=pytest.mark.stress)])
+def test_the_smaller_heaps_that_glibc_makes_for_huge_pages(lab, version):
+    program = "census" if version == "system" else build_for(lab, version, "census.c")
+    target = lab.target(program, env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=2"})
+    assert len(census.check(lab, target, 1500).rows("heap")) > 3
+    target.finish()
+
+
 def test_the_newest_version(lab):
     target = lab.target(build_for(lab, "sid", "census.c"))
     assert "glibc-sid" in Path(f"/proc/{target.pid}/maps").read_text()

@@ -38,10 +38,10 @@ static bool counts_threads(enum arena_layout layout, const struct malloc_state *
     return layout != ARENA_FAST_HEADS || !word || (word % page_bytes() && word < SMALLEST_GROWTH);
 }
 
-// Any arena but the main one lies in a heap whose first word points at it.
+// Any arena but the main one follows the header of a heap, whose first word points at it.
 static bool is_other_arena(struct space *space, uint64_t address)
 {
-    return address >= HEAP_ALIGN && space_word(space, round_down(address, HEAP_ALIGN)) == address;
+    return address >= HEAP_ALIGN && space_word(space, round_down(address, MIB)) == address;
 }
 
 // Whether the state at `address` lies `offset` into an arena.
@@ -169,12 +169,12 @@ static bool add_chained_segments(struct glibc_heap *heap, struct space *space,
     struct arena *arena = &heap->arenas.items[index];
     struct heap_info info;
     arena->system_bytes = 0;
-    for (uint64_t at = round_down(state->top, HEAP_ALIGN); at; at = info.previous) {
+    for (uint64_t at = round_down(state->top, heap->heap_align); at; at = info.previous) {
         space_read(space, at, &info, sizeof info);
-        if (at % HEAP_ALIGN || info.arena != arena->address || info.size > HEAP_ALIGN)
+        if (at % heap->heap_align || info.arena != arena->address || info.size > heap->heap_align)
             return error_again(err, "the heap at %#lx does not match its arena", at);
         bool current = !arena->system_bytes;
-        uint64_t first = at + arena->address % HEAP_ALIGN + (info.previous ? 0 : arena_size(heap));
+        uint64_t first = at + arena->address % heap->heap_align + (info.previous ? 0 : arena_size(heap));
         struct segment segment = {.range = {at, at + info.size},
                                   .first = round_up(first, CHUNK_ALIGN),
                                   .last = current ? state->top : at + info.size - CHUNK_HEADER,

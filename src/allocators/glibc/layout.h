@@ -50,6 +50,7 @@ struct glibc_heap {
     VEC(struct arena) arenas;     // none if malloc was never called
     VEC(struct segment) segments; // by address
     uint64_t main_arena;
+    uint64_t heap_align; // of the other arenas' heaps, and the room that each has
     enum arena_layout layout;
     bool has_attached_threads;            // since glibc 2.23, and in Red Hat's 2.17
     bool has_caches;                      // since 2.26
@@ -108,8 +109,10 @@ static inline uint64_t mapped_tail_bytes(const struct glibc_heap *heap)
     return heap->layout == ARENA_NO_FAST_BINS ? CHUNK_HEADER : 0;
 }
 
+#define HEAP_ALIGN (64 * MIB) // unless the tunable glibc.malloc.hugetlb asks for huge pages
+#define HUGE_PAGES_A_HEAP 4
+
 // The header of each heap of an arena other than the main one.
-#define HEAP_ALIGN (64 * MIB)
 struct heap_info {
     uint64_t arena, previous, size;
 };

@@ -10,7 +10,7 @@
 
 // The end of `mp_`, whose start differs between versions.
 struct raw_params {
-    uint64_t arena_test; // before glibc 2.35
+    uint64_t arena_test; // before glibc 2.35; since then the size of the huge pages that malloc uses, or 0
     // The count of mapped chunks and its limit are at 1 and 2 since glibc 2.35, and before that at 2 and 3.
     uint32_t numbers[6];
     uint64_t mapped_bytes, max_mapped_bytes;
@@ -41,6 +41,14 @@ static bool decode(const struct glibc_heap *heap, const struct raw_params *raw, 
            (params->has_caches || is_old);
 }
 
+static uint64_t heap_align(const struct raw_params *raw)
+{
+    uint64_t huge_page = raw->arena_test;
+    return huge_page >= MIB && huge_page <= HEAP_ALIGN && !(huge_page & (huge_page - 1))
+               ? HUGE_PAGES_A_HEAP * huge_page
+               : HEAP_ALIGN;
+}
+
 // A contiguous main arena runs from `sbrk_base` to the end of a page, with the top in it. Any other tells
 // nothing about `mp_`, which is then known by a setting that was left at its default.
 static bool fits_arena(const struct params *params, const struct malloc_state *state, bool contiguous)
@@ -63,6 +71,7 @@ bool glibc_find_params(struct glibc_heap *heap, const struct glibc_data *data,
         heap->mapped_bytes = raw->mapped_bytes;
         heap->mapped_blocks = params.mapped_chunks;
         heap->has_caches = params.has_caches;
+        heap->heap_align = heap_align(raw);
         *first_start = params.sbrk_base;
         return true;
     }

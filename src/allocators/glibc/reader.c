@@ -26,7 +26,7 @@ static void list_areas(const struct glibc_heap *heap)
     vec_each (segment, &heap->segments) // a heap that has shrunk keeps its old pages
         vec_push(&heap->common->areas,
                  (struct heap_area){.range = segment->range,
-                                    .reserved_end = segment->arena ? segment->range.start + HEAP_ALIGN
+                                    .reserved_end = segment->arena ? segment->range.start + heap->heap_align
                                                                    : segment->range.end,
                                     .is_one_block = segment->kind == SEGMENT_MAPPED &&
                                                     !chunk_is_freed(segment, segment->first)});
