@@ -91,6 +91,24 @@ void heap_count(struct heap *heap, struct arena_stats *arena, struct block_count
     arena->free_blocks += (int64_t)counts.free;
 }
 
+static void keep_block(void *blocks, struct range block)
+{
+    blocks_add(blocks, block.start, range_bytes(block));
+}
+
+bool heap_keep_blocks(struct heap *heap, struct space *space, struct error *err)
+{
+    int64_t count = 0;
+    vec_each (row, &heap->arenas)
+        count += row->used_blocks;
+    if (count >= BLOCKS_MAX)
+        return error_set(err, "it has more than 2 billion blocks");
+    if (!heap->reader->each_block(heap, space, keep_block, &heap->blocks))
+        return error_cancelled(err);
+    blocks_index(&heap->blocks);
+    return true;
+}
+
 bool heap_tolerate(struct heap *heap, bool tolerant, const struct error *err)
 {
     if (tolerant && !*heap->tear)

@@ -135,5 +135,7 @@ struct size_class *heap_class(struct heap *heap, uint64_t limit_bytes);
 // Memory that is not cut into blocks counts as one free block. Sizes above 64 KiB share a class for each
 // power of two.
 void heap_count(struct heap *heap, struct arena_stats *arena, struct block_counts counts);
+// For a reader that has counted its `arenas`: fills `blocks` from its `each_block`.
+bool heap_keep_blocks(struct heap *heap, struct space *space, struct error *err);
 // For a reader: notes the contradiction in `err` if the walk is `tolerant`, and gives that.
 bool heap_tolerate(struct heap *heap, bool tolerant, const struct error *err);

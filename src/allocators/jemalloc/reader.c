@@ -143,11 +143,6 @@ static bool each_block(struct heap *common, struct space *space, block_visitor *
     return true;
 }
 
-static void keep_block(void *context, struct range block)
-{
-    blocks_add(context, block.start, range_bytes(block));
-}
-
 static bool walk(struct heap *common, struct space *space, struct walk_options options, struct error *err)
 {
     const struct jemalloc_heap *heap = common->state;
@@ -157,17 +152,7 @@ static bool walk(struct heap *common, struct space *space, struct walk_options o
             return false;
     }
     count_extents(heap);
-    if (!options.keep_blocks)
-        return true;
-    int64_t blocks = 0;
-    vec_each (arena, &common->arenas)
-        blocks += arena->used_blocks;
-    if (blocks >= BLOCKS_MAX)
-        return error_set(err, "it has more than 2 billion blocks");
-    if (!each_block(common, space, keep_block, &common->blocks))
-        return error_cancelled(err);
-    blocks_index(&common->blocks);
-    return true;
+    return !options.keep_blocks || heap_keep_blocks(common, space, err);
 }
 
 static bool has_changed(const struct heap *common, const struct space *space)

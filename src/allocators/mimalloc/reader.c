@@ -144,24 +144,6 @@ static void count_region(struct heap *heap, struct space *space, const struct re
     heap->areas.items[region - survey->regions.items].is_one_block &= has_live;
 }
 
-static void keep_block(void *blocks, struct range block)
-{
-    blocks_add(blocks, block.start, range_bytes(block));
-}
-
-static bool keep_blocks(struct heap *heap, struct space *space, struct error *err)
-{
-    int64_t count = 0;
-    vec_each (row, &heap->arenas)
-        count += row->used_blocks;
-    if (count >= BLOCKS_MAX)
-        return error_set(err, "it has more than 2 billion blocks");
-    if (!each_block(heap, space, keep_block, &heap->blocks))
-        return error_cancelled(err);
-    blocks_index(&heap->blocks);
-    return true;
-}
-
 static bool walk(struct heap *heap, struct space *space, struct walk_options options, struct error *err)
 {
     struct mimalloc_heap *state = heap->state;
@@ -178,7 +160,7 @@ static bool walk(struct heap *heap, struct space *space, struct walk_options opt
     vec_each (region, &state->survey.regions)
         count_region(heap, space, region, &next);
     vec_sort(&heap->trimmable, range_compare);
-    return !options.keep_blocks || keep_blocks(heap, space, err);
+    return !options.keep_blocks || heap_keep_blocks(heap, space, err);
 }
 
 static bool has_page_changed(const struct space *space, const struct page_layout *layout,

@@ -34,11 +34,6 @@ static bool each_block(struct heap *common, struct space *space, block_visitor *
     return true;
 }
 
-static void keep_block(void *blocks, struct range block)
-{
-    blocks_add(blocks, block.start, range_bytes(block));
-}
-
 // As in the allocator's own statistics, what is in any cache is free, and so is the rest after the last
 // block.
 static void count_slab(struct heap *common, struct arena_stats *arena, const struct span *span)
@@ -118,11 +113,8 @@ static bool walk(struct heap *common, struct space *space, struct walk_options o
     count_spans(common);
     if (!options.keep_blocks)
         return true;
-    if (common->arenas.items->used_blocks >= BLOCKS_MAX)
-        return error_set(err, "it has more than 2 billion blocks");
-    if (!each_block(common, space, keep_block, &common->blocks))
-        return error_cancelled(err);
-    blocks_index(&common->blocks);
+    if (!heap_keep_blocks(common, space, err))
+        return false;
     tc_list_descriptors(common, space);
     find_own_block(common, space);
     return true;
