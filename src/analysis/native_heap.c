@@ -62,9 +62,9 @@ static void list_heaps(struct target *target, const struct heap_scan_options *op
 static char *describe_allocator(const struct allocator *allocator)
 {
     const char *name = allocator->type->name;
-    bool is_unnamed = strcmp(name, "other") == 0 || (allocator->type->role == ROLE_LIBC && allocator->module->executable);
-    return xasprintf("%s in %s", is_unnamed ? "the malloc" : name,
-                     text_basename(allocator->module->path));
+    bool is_unnamed =
+        strcmp(name, "other") == 0 || (allocator->type->role == ROLE_LIBC && allocator->module->executable);
+    return xasprintf("%s in %s", is_unnamed ? "the malloc" : name, text_basename(allocator->module->path));
 }
 
 static bool refuse_unreadable(const struct target *target, const struct allocator *allocator,

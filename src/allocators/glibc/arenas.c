@@ -69,12 +69,17 @@ static bool is_unused(const struct malloc_state *state, uint64_t address, enum a
            (!state->top || state->top == address + AT(top));
 }
 
+uint64_t glibc_mapped_bytes(const struct maps *maps, uint64_t start, uint64_t size)
+{
+    uint64_t at = start;
+    for (const struct mapping *mapping; at - start < size && (mapping = maps_find(maps, at));)
+        at = mapping->end;
+    return MIN(at - start, size);
+}
+
 static bool covers(const struct maps *maps, struct range range)
 {
-    for (const struct mapping *mapping; range.start < range.end; range.start = mapping->end)
-        if (!(mapping = maps_find(maps, range.start)))
-            return false;
-    return true;
+    return glibc_mapped_bytes(maps, range.start, range_bytes(range)) == range_bytes(range);
 }
 
 static bool is_mapped(const struct space *space, struct range range)

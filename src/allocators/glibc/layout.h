@@ -129,6 +129,8 @@ struct glibc_data {
 // begins.
 bool glibc_find_params(struct glibc_heap *heap, const struct glibc_data *data,
                        const struct malloc_state *state, bool contiguous, uint64_t *first_start);
+// How many of the `size` bytes from `start` come before the first that is in no mapping.
+uint64_t glibc_mapped_bytes(const struct maps *maps, uint64_t start, uint64_t size);
 // Fills the arenas, their segments by address, and malloc's account of its mapped chunks.
 bool glibc_find_arenas(struct glibc_heap *heap, struct space *space, struct range data, struct error *err);
 // Whether any arena's bins or top differ from what glibc_find_arenas() found.

@@ -8,14 +8,15 @@
 #define QUICK_MISSES_MAX 256
 #define CODE_MARGIN (8 * KIB) // for malloc's first functions, which are handed the arena
 
-// Where the module keeps its initialised variables.
-static struct range data_of(const struct module *module)
+// Where the module keeps its initialised variables. A damaged header may claim any size.
+static struct range data_of(const struct module *module, const struct maps *maps)
 {
     struct range data = {0};
     vec_each (segment, &module->segments) {
         uint64_t start = module->bias + segment->p_vaddr;
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
-            data = (struct range){data.start ?: start, start + segment->p_filesz};
+            data = (struct range){data.start ?: start,
+                                  start + glibc_mapped_bytes(maps, start, segment->p_filesz)};
     }
     return data;
 }
@@ -65,7 +66,7 @@ static bool locate(struct heap *common, struct space *space, struct error *err)
     common->free_header_bytes = CHUNK_FREE_HEADER - WORD;
     common->handle_offset = CHUNK_HEADER;
     check_version(common, space);
-    bool ok = glibc_find_arenas(heap, space, data_of(common->module), err);
+    bool ok = glibc_find_arenas(heap, space, data_of(common->module, &space->smaps.maps), err);
     if (common->first_copy)
         hand_over_mapped(heap, common->first_copy->state);
     list_areas(heap);
@@ -171,7 +172,8 @@ static struct range find_code(const struct heap *common, struct space *space)
     vec_each (segment, &module->segments) {
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
             continue;
-        uint64_t start = module->bias + segment->p_vaddr, size = MIN(segment->p_filesz, CODE_MAX);
+        uint64_t start = module->bias + segment->p_vaddr;
+        uint64_t size = glibc_mapped_bytes(&space->smaps.maps, start, MIN(segment->p_filesz, CODE_MAX));
         scoped_free uint8_t *code = xcalloc(size + ADDRESS_TAKING_BYTES, 1);
         space_read(space, start, code, size);
         for (uint64_t i = 0; i < size; i++)
