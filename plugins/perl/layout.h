@@ -1,7 +1,16 @@
 // Where Perl keeps things. The reader shares this header.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+#define NO_LINE UINT32_MAX
+
+enum {
+    PHASE_DESTRUCT = 6,
+    CONTEXT_KIND_MASK = 15,
+    CONTEXT_IS_TRY = 0x80, // of an eval
+};
 
 // What the reader needs of one version.
 struct perl_layout {
@@ -13,6 +22,21 @@ struct perl_layout {
     uint16_t sub_name, sub_flags, glob_name;
     uint16_t sub_context, format_context, eval_context, named_flag;
 };
+
+// When Perl grows a stack of contexts by half, it sets the limit first, and points to the old block until
+// realloc has returned.
+static inline bool perl_stack_is_sound(int32_t top, int32_t limit)
+{
+    return top <= limit && limit != (int64_t)top * 3 / 2;
+}
+
+// Whether a call, a format or an eval has made the context that begins with `flags`.
+static inline bool perl_context_is_call(const struct perl_layout *layout, uint64_t flags)
+{
+    uint64_t kind = flags & CONTEXT_KIND_MASK;
+    return kind == layout->sub_context || kind == layout->format_context ||
+           (kind == layout->eval_context && !(flags & CONTEXT_IS_TRY));
+}
 
 struct perl_facts {
     struct perl_layout layout;

@@ -11,3 +11,7 @@ bool perl_read_graph(struct target *target, const struct graph_request *request,
 // perl_read_graph() as it is when memory is short.
 bool perl_read_folded_graph(struct modules *modules, const struct graph_request *request, struct error *err);
 object_lister perl_fields;
+
+#define PERL_EVALUATOR "Perl_runops_standard"
+
+extern const struct script_stacks perl_stacks;

@@ -18,7 +18,7 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     if (!facts.first_interpreter || !facts.thread_key || !facts.get_specific)
         return error_set(err, "this build of Perl 5.%u is not one that we know", facts.layout.version);
     *plan = (struct script_plan){
-        .reader = perl_reader, .reader_end = perl_reader_end, .evaluator = "Perl_runops_standard"};
+        .reader = perl_reader, .reader_end = perl_reader_end, .evaluator = PERL_EVALUATOR};
     script_plan_set_facts(plan, facts);
     return true;
 }
@@ -40,6 +40,6 @@ static const struct runtime perl = {
     .name = "perl",
     .only_reads = true,
     .objects = &objects,
-    .scripts = &(const struct script_source){.probe = &perl_probe, .plan = make_plan},
+    .scripts = &(const struct script_source){.probe = &perl_probe, .plan = make_plan, .stacks = &perl_stacks},
 };
 REGISTER(runtimes, perl);

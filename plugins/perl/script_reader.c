@@ -15,9 +15,6 @@ enum {
 };
 
 enum {
-    PHASE_DESTRUCT = 6,
-    CONTEXT_KIND_MASK = 15,
-    CONTEXT_IS_TRY = 0x80, // of an eval
     NAME_SIZE = 4,
     NAME_TEXT = 8,
     NAME_IS_UTF8 = 1,    // in the byte after its text's terminator; else it is Latin-1
@@ -25,8 +22,6 @@ enum {
     FILE_SIZE_MAX = 4096,
     NAME_SIZE_MAX = 2048, // so that it lies on two pages at most
 };
-
-#define NO_LINE UINT32_MAX
 
 // In place of a name.
 #define IN_EVAL 1
@@ -37,13 +32,11 @@ static inline uint32_t half_at(const struct script_walk *walk, uint64_t base, ui
     return (uint32_t)(word_at(walk, base, offset & ~7ULL) >> offset % 8 * 8);
 }
 
-// When Perl grows a stack of contexts by half, it sets the limit first, and points to the old block until
-// realloc has returned.
 static void enter_stack(struct script_walk *walk, const struct perl_layout *layout, uint64_t stack)
 {
     int32_t top = (int32_t)half_at(walk, stack, layout->stack_top);
     int32_t limit = (int32_t)half_at(walk, stack, layout->stack_limit);
-    walk->own[STACK] = stack && top <= limit && limit != (int64_t)top * 3 / 2 ? stack : 1;
+    walk->own[STACK] = stack && perl_stack_is_sound(top, limit) ? stack : 1;
     walk->own[TOP] = (uint64_t)top;
 }
 
@@ -77,9 +70,7 @@ static uint64_t next_call(struct script_walk *walk, const struct perl_layout *la
         }
         uint64_t context = word_at(walk, walk->own[STACK], layout->stack_contexts) +
                            walk->own[TOP]-- * layout->context_bytes;
-        uint64_t flags = word_at(walk, context, 0), kind = flags & CONTEXT_KIND_MASK;
-        if (kind == layout->sub_context || kind == layout->format_context ||
-            (kind == layout->eval_context && !(flags & CONTEXT_IS_TRY)))
+        if (perl_context_is_call(layout, word_at(walk, context, 0)))
             return context;
     }
     return 0;

@@ -10,6 +10,7 @@
 struct ruby_layout {
     uint16_t minor;
     uint16_t thread_context, frame_bytes;
+    uint16_t native_id; // its pthread_t: in a thread, and from 3.2 in its native thread
     uint16_t page_first_slot, heap_flags;
     uint16_t thread_name, context_machine;
     uint16_t body_locals, body_local_count;
@@ -30,8 +31,7 @@ enum {
     DATA_POINTER = 32,
     THREAD_SELF = 16,
     THREAD_VM = 32,
-    THREAD_NATIVE = 40, // this and the next from 3.3
-    NATIVE_ID = 16,
+    THREAD_NATIVE = 40, // from 3.2
     CONTEXT_STACK = 0,
     CONTEXT_STACK_WORDS = 8,
     CONTEXT_FRAME = 16,

@@ -41,7 +41,7 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
         return error_set(err, "this build of Ruby 3.%u lacks functions that we need", ruby.layout->minor);
     *plan = (struct script_plan){.reader = ruby_reader,
                                  .reader_end = ruby_reader_end,
-                                 .evaluator = "vm_exec_core",
+                                 .evaluator = RUBY_EVALUATOR,
                                  .collections = count};
     script_plan_set_facts(plan, facts);
     return true;
@@ -62,6 +62,6 @@ static const struct runtime ruby = {
     .read_collector = ruby_read_collector,
     .find_heap = ruby_find_pages,
     .objects = &objects,
-    .scripts = &(const struct script_source){.probe = &ruby_probe, .plan = make_plan},
+    .scripts = &(const struct script_source){.probe = &ruby_probe, .plan = make_plan, .stacks = &ruby_stacks},
 };
 REGISTER(runtimes, ruby);

@@ -11,7 +11,10 @@ struct ruby {
     const struct ruby_layout *layout;
 };
 
+#define RUBY_EVALUATOR "vm_exec_core"
+
 extern const struct interpreter_probe ruby_probe;
+extern const struct script_stacks ruby_stacks;
 
 // Fails for a version whose layout we do not have.
 bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *err);

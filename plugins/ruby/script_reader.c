@@ -23,7 +23,8 @@ static bool has_own_context(const struct script_walk *walk, const struct ruby_fa
     uint64_t context = WORD(CALL(uint64_t, facts->find_tls, facts->context_tls, 0), 0);
     uint64_t thread = word_at(walk, context, CONTEXT_THREAD);
     return word_at(walk, thread, facts->layout.thread_context) == context &&
-           word_at(walk, word_at(walk, thread, THREAD_NATIVE), NATIVE_ID) == cpu_thread_pointer() &&
+           word_at(walk, word_at(walk, thread, THREAD_NATIVE), facts->layout.native_id) ==
+               cpu_thread_pointer() &&
            word_at(walk, word_at(walk, thread, THREAD_SELF), DATA_POINTER) == thread;
 }
 

@@ -1,16 +1,12 @@
 #include "ruby/graph/origins.h"
 
 #include "base/text.h"
+#include "ruby/objects/code.h"
 #include "ruby/objects/members.h"
 #include "ruby/objects/symbols.h"
 
 #include <limits.h>
 #include <string.h>
-
-enum {
-    BODY_PATH = 64,
-    BODY_BASE_LABEL = 72,
-};
 
 bool origin_is_library(struct ruby_reader *reader, uint64_t path)
 {
@@ -25,18 +21,13 @@ bool origin_is_library(struct ruby_reader *reader, uint64_t path)
     return false;
 }
 
-// Code has its path, or an Array of that and its real path.
 bool origin_of_code_is_library(struct ruby_reader *reader, uint64_t code)
 {
-    uint64_t path = ruby_word(reader, ruby_word(reader, code + CODE_BODY) + BODY_PATH);
-    return origin_is_library(reader, ruby_array_item(reader, path, 0) ?: path);
+    return origin_is_library(reader, ruby_code_path(reader, code));
 }
 
 char *origin_describe_code(struct ruby_reader *reader, uint64_t code)
 {
-    if (!ruby_is_imemo(ruby_word(reader, code), IMEMO_CODE))
-        return NULL;
-    uint64_t body = ruby_word(reader, code + CODE_BODY);
-    scoped_free char *label = ruby_text(reader, ruby_word(reader, body + BODY_BASE_LABEL), NAME_MAX_BYTES);
+    scoped_free char *label = ruby_text(reader, ruby_code_base_label(reader, code), NAME_MAX_BYTES);
     return label ? xasprintf("%s%s", label, *label == '<' ? "" : "()") : NULL;
 }

@@ -3,13 +3,13 @@
 #include "ruby/graph/nodes.h"
 #include "ruby/graph/origins.h"
 #include "ruby/graph/owners.h"
+#include "ruby/objects/code.h"
 #include "ruby/objects/symbols.h"
 
 #include <string.h>
 
 #define ENVIRONMENT_ESCAPED 4 // a flag in the word that a pointer to locals points at
 #define STACK_BYTES_MIN (16 * KIB)
-#define STACK_WORDS_MAX (GIB / WORD)
 
 enum { // from `context_machine`
     MACHINE_STACK_START = 0,
@@ -92,13 +92,9 @@ static void add_frames(struct ruby_stack *stack, uint32_t node)
 {
     struct ruby_reader *reader = &stack->build->reader;
     uint64_t start = ruby_word(reader, stack->context + CONTEXT_STACK);
-    uint64_t end =
-        start + WORD * MIN(ruby_word(reader, stack->context + CONTEXT_STACK_WORDS), STACK_WORDS_MAX);
-    uint64_t innermost = ruby_word(reader, stack->context + CONTEXT_FRAME),
-             size = reader->layout->frame_bytes;
-    if (innermost < start || innermost > end)
-        return;
-    for (uint64_t left = (end - innermost) / size; left-- && reader->words_left;
+    struct range frames = ruby_context_frames(reader, stack->context);
+    uint64_t innermost = frames.start, size = reader->layout->frame_bytes;
+    for (uint64_t left = range_bytes(frames) / size; left-- && reader->words_left;
          reader->words_left -= !!reader->words_left) {
         uint64_t frame = innermost + left * size, top = ruby_word(reader, frame + FRAME_TOP);
         if (!top)
