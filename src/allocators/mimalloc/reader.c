@@ -31,7 +31,8 @@ static bool locate(struct heap *heap, struct space *space, struct error *err)
         if (tries == SURVEY_TRIES)
             return error_set(err, "its mimalloc has an unknown layout") ||
                    error_remedy(err,
-                                "it is a secure or debug build, or a release that meminspect does not know");
+                                "it is a secure or debug build, a release that meminspect does not know, "
+                                "or a heap with many corrupt pages");
         survey_deinit(&state->survey);
         heap->metadata.count = 0;
         space_forget_all(space);
