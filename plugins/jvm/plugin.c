@@ -215,6 +215,8 @@ static bool control(struct target *target, enum heap_control what, uint64_t valu
         sampler->depth = (unsigned)value;
     else if (what == HEAP_SET_SAMPLING)
         sampler->sample_bytes = MIN(value, INT32_MAX);
+    else if (what == HEAP_DEFAULT_SAMPLING)
+        sampler->sample_bytes = JVM_SAMPLE_BYTES;
     else
         jvm->collections.count = jvm->collections.resizes = 0;
     if (what != HEAP_RESET)

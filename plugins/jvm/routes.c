@@ -54,9 +54,10 @@ struct jvm *jvm_of(struct target *target)
         return jvm;
     const struct trace_options *options = &target->options->trace;
     jvm->target = target;
-    jvm->sampler = (struct sampler){.depth = options->depth,
-                                    .sample_bytes = MIN(options->sample_bytes ?: JVM_SAMPLE_BYTES, INT32_MAX),
-                                    .budget_bytes = options->memory_limit ?: choose_budget(target)};
+    jvm->sampler =
+        (struct sampler){.depth = options->depth,
+                         .sample_bytes = MIN(options->sampling.bytes ?: JVM_SAMPLE_BYTES, INT32_MAX),
+                         .budget_bytes = options->memory_limit ?: choose_budget(target)};
     error_set(&jvm->refusal, "JDWP tells nothing of allocations or collections");
     error_remedy(&jvm->refusal, "attach by pid, without --jdwp");
     return jvm;

@@ -123,7 +123,7 @@ static bool control(struct target *target, enum heap_control what, uint64_t valu
         connection->start = connection->head;
     if (!connection || !connection->head.counting)
         return what == HEAP_RESET || refuse_late_attach(err);
-    if (what == HEAP_SET_SAMPLING)
+    if (what == HEAP_SET_SAMPLING || what == HEAP_DEFAULT_SAMPLING)
         return !value || error_set(err, "Mono's objects are always counted exactly");
     return what == HEAP_RESET
                ? connection_set(connection, offsetof(struct shared_header, epoch), connection->head.epoch + 1,

@@ -53,6 +53,8 @@ static void raise_interval(uint64_t wanted)
     uint64_t interval = INTERVAL_MIN;
     while (interval < wanted && interval < SAMPLE_BYTES_MAX)
         interval *= 2;
+    if (interval > LOAD(REGION->control.thinned_sample_bytes))
+        STORE(REGION->control.thinned_sample_bytes, interval);
     if (interval > LOAD(REGION->control.sample_bytes)) {
         STORE(REGION->control.sample_bytes, interval);
         budget_note(SHORTAGE_THINNED);

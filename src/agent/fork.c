@@ -41,7 +41,8 @@ bool fork_settle(void)
     }
     REGION->control.depth = inherited.depth;
     REGION->control.sample_bytes = REGION->control.chosen_sample_bytes = inherited.chosen_sample_bytes;
-    REGION->control.filtered = inherited.chosen_sample_bytes != 0;
+    REGION->control.automatic = inherited.automatic;
+    REGION->control.filtered = inherited.chosen_sample_bytes || inherited.automatic;
     config.settings.seed = mix(config.settings.seed + (uint64_t)pid);
     modules_publish();
     STORE(state.counting, config.settings.counting);

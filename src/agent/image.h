@@ -205,10 +205,11 @@ struct thread {
     uint64_t random;
     // The slot of the block that it freed last, which it keeps for the next one: 0, or its index plus 1.
     uint64_t spare_slot, spare_bucket;
-    uint32_t now;        // the time, for as long as...
-    uint64_t clock_seen; // ...the kernel's clock words give this
-    uint32_t in_pool;    // the hook that it is inside is a pool's
-    uint32_t reading;    // it is following the program's pointers, to find a site
+    uint32_t cost_ns, charged_interval; // not yet charged; the interval at the last charge
+    uint32_t now;                       // the time, for as long as...
+    uint64_t clock_seen;                // ...the kernel's clock words give this
+    uint32_t in_pool;                   // the hook that it is inside is a pool's
+    uint32_t reading;                   // it is following the program's pointers, to find a site
     uint64_t
         nested_calls[2]; // the latest that unwinding showed to be inside a hook: see abandoned_call_key()
 } __attribute__((aligned(64)));

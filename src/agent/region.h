@@ -11,7 +11,7 @@
 #include "arch/cpu.h"
 
 // Covers this header, region_peak.h and image.h.
-#define REGION_VERSION 10
+#define REGION_VERSION 11
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
@@ -349,10 +349,14 @@ enum shortage {
 // Written by the inspector.
 struct region_control {
     uint64_t cut;
-    uint64_t sample_bytes;        // 0 counts every block. The agent raises it too
-    uint64_t chosen_sample_bytes; // by the user, and so for a new child
+    uint64_t sample_bytes;         // 0 counts every block. The agent raises it too
+    uint64_t chosen_sample_bytes;  // by the user, and so for a new child
+    uint64_t thinned_sample_bytes; // the least that there is memory for. The agent raises it too
     uint32_t depth;
-    uint32_t filtered; // every block in the table was sampled, so `filter` knows it
+    uint32_t automatic; // the interval follows the cost (agent/counting/throttle.h)
+    // `filter` knows every block in the table, and not only the sampled ones. That makes frees cheap while
+    // sampling, and exact counting slower. There are no shadows then.
+    uint32_t filtered;
     uint32_t sweeps;
     uint32_t spares_given; // ever
     uint32_t
@@ -380,13 +384,21 @@ struct region_usage {
         allocator_loads; // how often the loader has added libraries, and ones that export an allocator
 } __attribute__((aligned(64)));
 
+// What tracing has cost under automatic sampling, by the agent's estimate.
+struct region_cost {
+    uint64_t recording_ns, skipping_ns; // for the calls that it has recorded, and for the others
+    uint64_t saved_ns;                  // what recording the others would have cost
+    uint64_t paid_until_ns;             // by the agent's clock: when its allowance will have covered the past
+};
+
 struct region {
     struct region_control control;
     struct region_usage usage;
+    struct region_cost cost __attribute__((aligned(64)));
     struct region_peak peak;
     struct budget budget; // unless the process has a family
     uint8_t filter[1 << REGION_FILTER_BITS]
-        __attribute__((aligned(4096))); // how many sampled blocks hash here
+        __attribute__((aligned(4096))); // how many blocks hash here; see `control.filtered`
     uint64_t stretches[REGION_STRETCHES];
     uint32_t spare_nodes[REGION_SPARE_NODES]; // a ring
     uint64_t names[REGION_NAMES];             // a cache: the high bits of a script frame's key, over its site

@@ -41,16 +41,18 @@ static struct assessment judge_sites(struct target *target, const struct member 
     scoped_free const struct series **parts = xcalloc(count, sizeof *parts);
     struct assessment assessment = {.subject = SUBJECT_SITE, .site = members[0].site};
     double surviving_bytes_per_s = 0, max_life_ms = 0, blocks = 0;
+    bool has_samples = false;
     for (size_t i = 0; i < count; i++) {
         parts[i] = trends_site(trends, members[i].site->id);
         surviving_bytes_per_s += (double)trends_surviving(trends, members[i].site->id) / 1000;
         max_life_ms = fmax(max_life_ms, members[i].site->max_life_ms);
+        has_samples |= members[i].site->estimated;
         blocks += (double)members[i].site->live_blocks;
         assessment.bytes = checked_add(assessment.bytes, members[i].site->live_bytes);
     }
     struct judgement *judgement = &assessment.judgement;
     *judgement = assessments_judge_counted(target, parts, count, assessments_telling_bytes(target),
-                                           assessment.site->mapping);
+                                        assessment.site->mapping, has_samples);
     if (judgement->verdict == VERDICT_STEADY && surviving_bytes_per_s > 0 &&
         assessments_rise(target, &(struct judgement){.bytes_per_s = surviving_bytes_per_s,
                                                      .stretch = judgement->stretch}) >=

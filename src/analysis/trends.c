@@ -43,6 +43,7 @@ static void forget_counts(struct follower *follower)
     series_deinit(&trends->heap);
     series_deinit(&trends->older_frees);
     trends->split = false;
+    trends->sample_bytes = trends->exact_from = 0;
     vec_deinit(&follower->levels);
     map_deinit(&trends->surviving);
     map_deinit(&follower->v8_roles);
@@ -148,6 +149,14 @@ static void observe_sites(struct follower *follower, const struct stats *stats, 
     }
 }
 
+// Sampled blocks keep their error after the interval has come down.
+static void observe_sampling(struct trends *trends, const struct sampling_stats *sampling, int64_t sample)
+{
+    if (sampling->bytes > 0 || sampling->longest_bytes > trends->sample_bytes)
+        trends->exact_from = sample + 1;
+    trends->sample_bytes = MAX(trends->sample_bytes, MAX(sampling->bytes, sampling->longest_bytes));
+}
+
 static void observe_counts(struct follower *follower, const struct snapshot *snapshot, int64_t sample)
 {
     struct trends *trends = &follower->trends;
@@ -162,6 +171,7 @@ static void observe_counts(struct follower *follower, const struct snapshot *sna
     trends->split |= snapshot->depth != follower->depth;
     series_add(&trends->heap, sample, (double)snapshot->stats.live_bytes);
     series_add(&trends->older_frees, sample, (double)MAX(0, snapshot->stats.older_frees));
+    observe_sampling(trends, &snapshot->stats.sampling, sample);
     observe_sites(follower, &snapshot->stats, sample);
 }
 

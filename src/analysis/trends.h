@@ -23,6 +23,8 @@ struct trends {
 
     int64_t counted_from; // the first sample since the agent began or was reset
     int64_t counted_to;   // the one after its last
+    int64_t sample_bytes; // the longest sampling interval since `counted_from`
+    int64_t exact_from;   // the sample after the last at which the agent sampled
     struct series heap, older_frees;
     struct map sites;     // id to the series of its live bytes
     struct map surviving; // id to trends_surviving(), for the few where that is not 0
@@ -46,6 +48,13 @@ static inline struct stretch trends_whole(const struct trends *trends)
 static inline struct stretch trends_counted(const struct trends *trends)
 {
     return (struct stretch){trends->counted_from, trends->counted_to};
+}
+
+// Whether the agent has sampled, but only in the first quarter, which verdicts leave out as warm-up.
+static inline bool trends_sampling_is_past(const struct trends *trends)
+{
+    return trends->sample_bytes &&
+           trends->exact_from <= trends->counted_from + (trends->counted_to - trends->counted_from) / 4;
 }
 
 // One figure's series, and the samples that it has.

@@ -28,9 +28,9 @@ static double rise_of(const struct trends *trends, struct counted_growth growth)
     return growth.bytes_per_s * floor_rise(&trends->clock, growth.stretch) / 1000;
 }
 
-bool turnover_is_unseen(const struct target *target)
+bool turnover_is_unseen(struct target *target)
 {
-    return target->snapshot.stats.estimated;
+    return target->snapshot.stats.estimated && !trends_sampling_is_past(trends_of(target));
 }
 
 // The agent sees each free of an older block but not its size, and sees none while it samples.

@@ -17,7 +17,7 @@ struct counted_growth {
 };
 
 // Whether sampling hides the frees of older blocks, so that only RSS and VSZ can tell a leak from turnover.
-bool turnover_is_unseen(const struct target *target);
+bool turnover_is_unseen(struct target *target);
 // Whether frees of older blocks may offset `growth`, and the process has not grown to match it.
 bool turnover_may_explain(struct target *target, struct counted_growth growth);
 // How fast the heap as a whole seems to grow through turnover; 0 if it does not.

@@ -11,6 +11,7 @@
 #define RSS_COLUMN COLUMN("rss_bytes", "RSS", COLUMN_BYTES, .help = "resident memory, without the agent's")
 #define TRACING_COLUMN COLUMN("tracing", "TRACING", COLUMN_BOOL, .help = "whether the agent is counting")
 #define ENDED_COLUMN COLUMN("ended", "ENDED", COLUMN_TEXT, .help = "how the process ended, if it has")
+#define SAMPLE_AUTO_COLUMN COLUMN("sample_auto", "AUTO", COLUMN_BOOL, .help = "whether the sampling interval follows what tracing costs")
 #define COMMAND_COLUMN COLUMN("command", "COMMAND", COLUMN_TEXT, .help = "its command line")
 
 // A site, or the sum of some.

@@ -184,7 +184,7 @@ static void add_heading(struct encoder *encoder, const struct profile *profile)
     int64_t time_ms = 0, period = 1;
     vec_each (snapshot, &profile->snapshots) {
         time_ms = MAX(time_ms, (*snapshot)->time_ms);
-        period = MAX(period, (*snapshot)->sample_bytes);
+        period = MAX(period, (*snapshot)->stats.sampling.bytes);
     }
     string_index(encoder, ""); // the format wants this one first
     for (enum measure measure = encoder->first_measure; measure < encoder->measures; measure++)

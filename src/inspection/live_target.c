@@ -206,7 +206,6 @@ static void sample_agent(struct target *target)
     }
     snapshot->counted = true;
     snapshot->depth = counter_reader_depth(reader);
-    snapshot->sample_bytes = (int64_t)counter_reader_sampling(reader);
     snapshot->agent_bytes = (int64_t)counter_reader_agent_bytes(reader);
     snapshot->pause_ms = (double)target->trace->pause_ns / NS_PER_MS;
 }

@@ -109,7 +109,7 @@ void self_check_sample(struct target *target)
     if (!check->begun || check->resets != stats->resets)
         *check = (struct check){.begun = true, .resets = stats->resets, .start = target->residency};
     int64_t growth = own_bytes(&target->residency) - own_bytes(&check->start);
-    double explained = explained_bytes(stats, (double)target->snapshot.sample_bytes) +
+    double explained = explained_bytes(stats, (double)stats->sampling.longest_bytes) +
                        (double)unmapping_bytes(check, &target->snapshot);
     int64_t missing = growth - (int64_t)fmax(0, fmin(explained, (double)growth));
     stats->doubted_bytes = confirmed_impossible_bytes(target) ?: check->beyond_heap_bytes;

@@ -25,7 +25,7 @@ struct snapshot {
     bool counted; // an agent has counted, and the rest is set
     bool tracing; // it still does
     unsigned depth;
-    int64_t sample_bytes, agent_bytes;
+    int64_t agent_bytes;
     double pause_ms;
     struct stats stats;
 };

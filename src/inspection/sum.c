@@ -93,6 +93,14 @@ static int compare_ids(const void *left, const void *right)
     return COMPARE(((const struct site_stats *)left)->id, ((const struct site_stats *)right)->id);
 }
 
+static void add_sampling(struct sampling_stats *total, const struct sampling_stats *sampling)
+{
+    total->bytes = MAX(total->bytes, sampling->bytes);
+    total->automatic |= sampling->automatic;
+    total->cost_percent += sampling->cost_percent;
+    total->exact_cost_percent += sampling->exact_cost_percent;
+}
+
 static void add_target(struct snapshot *total, const struct snapshot *snapshot, bool living)
 {
     struct stats *stats = &total->stats;
@@ -101,6 +109,8 @@ static void add_target(struct snapshot *total, const struct snapshot *snapshot, 
     total->time_ms = MAX(total->time_ms, snapshot->time_ms);
     stats->dropped = checked_add(stats->dropped, snapshot->stats.dropped);
     stats->estimated |= snapshot->stats.estimated;
+    if (living)
+        add_sampling(&stats->sampling, &snapshot->stats.sampling);
     stats->shortages |= snapshot->stats.shortages;
     if (snapshot->stats.doubt && snapshot->stats.doubted_bytes > stats->doubted_bytes) {
         stats->doubt = snapshot->stats.doubt;

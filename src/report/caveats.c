@@ -3,6 +3,8 @@
 #include "agent/image.h"
 #include "base/units.h"
 
+#include <math.h>
+
 #define FIXED_LIMITS (SHORTAGE_THREADS | SHORTAGE_MAPPINGS | SHORTAGE_LOCK)
 
 static const char *const missing_growth[DOUBTS] = {
@@ -87,15 +89,33 @@ static void note_uncounted_calls(struct table *table, unsigned shortages)
                           "its size; `maps` shows it");
 }
 
+static void note_sampling(struct table *table, const struct stats *stats)
+{
+    const struct sampling_stats *sampling = &stats->sampling;
+    scoped_free char *cost = isnan(sampling->cost_percent)
+                                 ? xstrdup("")
+                                 : xasprintf("; it takes about %.1f%% of a core", sampling->cost_percent);
+    if (stats->shortages & SHORTAGE_THINNED)
+        table_note(table,
+                   "these figures are estimates: memory was short, so tracing thinned itself to sampling");
+    else if (!sampling->automatic)
+        table_note(table, "these figures are estimates from sampling");
+    else if (sampling->bytes)
+        table_note(
+            table,
+            "these figures are estimates from sampling, once per %s, as exact tracing would cost too much%s",
+            format_size((double)sampling->bytes).text, cost);
+    else
+        table_note(table, "these figures are estimates from sampling while the process was busy; tracing is "
+                          "exact again, and `reset` starts afresh");
+}
+
 void caveats_add(struct table *table, const struct stats *stats)
 {
     table->estimated |= stats->estimated;
     table->incomplete |= stats_are_incomplete(stats);
-    if (stats->shortages & SHORTAGE_THINNED)
-        table_note(table,
-                   "these figures are estimates: memory was short, so tracing thinned itself to sampling");
-    else if (stats->estimated)
-        table_note(table, "these figures are estimates from sampling");
+    if (stats->estimated || stats->shortages & SHORTAGE_THINNED)
+        note_sampling(table, stats);
     note_stacks(table, stats->shortages);
     if (stats->dropped)
         note_dropped(table, stats);

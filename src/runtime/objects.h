@@ -164,6 +164,7 @@ struct graph_request {
 enum heap_control {
     HEAP_SET_DEPTH,
     HEAP_SET_SAMPLING,
+    HEAP_DEFAULT_SAMPLING, // for `sample auto`
     HEAP_RESET
 };
 

@@ -4,6 +4,7 @@
 #include "analysis/marks.h"
 #include "base/clock.h"
 #include "base/progress.h"
+#include "store/costs.h"
 #include "store/database.h"
 #include "store/doubts.h"
 #include "store/heaps.h"
@@ -28,6 +29,7 @@ struct written {
     struct heap_state heap;
     struct reclaim_row reclaims;
     struct doubt_row doubts;
+    struct cost_row costs;
     uint64_t marks;
 };
 
@@ -171,6 +173,7 @@ static void write_target(struct target *target, bool last)
     write_sample(target, written, last);
     reclaims_write(&recorder.sql, recorder.moment, written->id, &target->snapshot, &written->reclaims);
     doubts_write(&recorder.sql, recorder.moment, written->id, &target->snapshot.stats, &written->doubts);
+    costs_write(&recorder.sql, recorder.moment, written->id, &target->snapshot.stats.sampling, &written->costs);
     heaps_write(&(struct heap_writing){&recorder.sql, &recorder.names, recorder.moment, written->id, last},
                 &written->heap, objects_latest(target));
     written->moment = recorder.moment;

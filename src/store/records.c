@@ -34,7 +34,7 @@ void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS])
         snapshot->counted,
         snapshot->tracing,
         snapshot->depth,
-        snapshot->sample_bytes,
+        stats->sampling.bytes,
         snapshot->agent_bytes,
         to_thousandths(snapshot->pause_ms),
         stats->live_bytes,
@@ -70,7 +70,7 @@ void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
     if (!snapshot->counted)
         return;
     snapshot->depth = (unsigned)*next++;
-    snapshot->sample_bytes = *next++;
+    stats->sampling.bytes = *next++;
     snapshot->agent_bytes = *next++;
     snapshot->pause_ms = from_thousandths(*next++);
     stats->live_bytes = *next++;

@@ -4,6 +4,7 @@
 #include "analysis/marks.h"
 #include "analysis/type_trends.h"
 #include "base/progress.h"
+#include "store/costs.h"
 #include "store/database.h"
 #include "store/doubts.h"
 #include "store/heaps.h"
@@ -31,6 +32,7 @@ struct recorded_process {
 enum stream {
     STREAM_RECLAIMS, // first: a process is observed as soon as its first sample is read
     STREAM_DOUBTS,
+    STREAM_COSTS,
     STREAM_SAMPLES,
     STREAM_HEAP_SAMPLES,
     STREAM_HEAP_EVENTS,
@@ -149,6 +151,7 @@ static bool load(struct replay *replay, struct error *err)
         return damaged(replay, "its tables do not agree", err);
     replay->cursors[STREAM_RECLAIMS].absent = !sql_has_table(&replay->sql, "reclaim_sample");
     replay->cursors[STREAM_DOUBTS].absent = !sql_has_table(&replay->sql, "doubt_sample");
+    replay->cursors[STREAM_COSTS].absent = !sql_has_table(&replay->sql, "cost_sample");
     replay->cursors[STREAM_HOLDERS].absent = !sql_has_table(&replay->sql, "holder");
     return replay->moments.count || error_set(err, "%s holds no snapshot yet", replay->path) ||
            error_remedy(err, "try again in a moment");
@@ -260,6 +263,10 @@ static bool read_row(struct replay *replay, struct inspection *inspection, enum 
         doubts_read(&recorded->target->snapshot.stats, row, 3);
         return true;
     }
+    if (stream == STREAM_COSTS) {
+        costs_read(&recorded->target->snapshot.stats.sampling, row, 3);
+        return true;
+    }
     if (stream == STREAM_SAMPLES) {
         bool ok = read_sample(replay, recorded, row);
         if (!recorded->added)
@@ -292,6 +299,7 @@ static void open_cursors(struct replay *replay)
     static const char *const queries[STREAM_COUNT] = {
         [STREAM_RECLAIMS] = AFTER(RECLAIM_COLUMNS, "reclaim_sample"),
         [STREAM_DOUBTS] = AFTER(DOUBT_COLUMNS, "doubt_sample"),
+        [STREAM_COSTS] = AFTER(COST_COLUMNS, "cost_sample"),
         [STREAM_SAMPLES] = AFTER("time_ms, elapsed_ms, last, ended, sites, " SAMPLE_COLUMNS, "sample"),
         [STREAM_HEAP_SAMPLES] = AFTER(HEAP_SAMPLE_COLUMNS, "heap_sample"),
         [STREAM_HEAP_EVENTS] = AFTER(HEAP_EVENT_COLUMNS, "heap_event"),

@@ -32,6 +32,8 @@ CREATE TABLE reclaim_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INT
     used_bytes INTEGER, committed_bytes INTEGER, limit_bytes INTEGER, growth_percent INTEGER);
 CREATE TABLE doubt_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, shortages INTEGER, doubt INTEGER,
     doubted_bytes INTEGER);
+CREATE TABLE cost_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, sample_auto INTEGER,
+    longest_sample_bytes INTEGER, cost_ppm INTEGER, exact_cost_ppm INTEGER);
 CREATE TABLE census (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, part TEXT, time_ms INTEGER,
     estimated INTEGER, incomplete INTEGER, notes TEXT, changes BLOB);
 CREATE TABLE holder (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, holder_id INTEGER, depth INTEGER, kind TEXT,

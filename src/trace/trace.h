@@ -8,9 +8,14 @@
 #include "trace/region_file.h"
 #include "trace/script_plan.h"
 
+struct sampling {
+    uint64_t bytes; // between samples; 0 is exact
+    bool automatic; // the agent chooses, and `bytes` is 0
+};
+
 struct trace_options {
     unsigned depth;
-    uint64_t sample_bytes;
+    struct sampling sampling;
     bool depth_given, sample_given; // else an agent that we pick up keeps its own
     uint64_t memory_limit;          // 0: by the target's headroom
     bool follow_forks, ignore_seccomp;

@@ -56,11 +56,11 @@ OPTION(depth_option, .name = "--bt", .argument = "N", .topic = OPTIONS_TRACING,
     return options->inspection.trace.depth_given = parse_depth(value, &options->inspection.trace.depth, err);
 }
 
-OPTION(sample_option, .name = "--sample", .argument = "SIZE", .topic = OPTIONS_TRACING,
-       .help = "sample about once per SIZE bytes; 0 is exact (0)")
+OPTION(sample_option, .name = "--sample", .argument = "SIZE|auto", .topic = OPTIONS_TRACING,
+       .help = "sample about once per SIZE bytes; 0 is exact (auto; 0 in batch)")
 {
     struct trace_options *trace = &options->inspection.trace;
-    return trace->sample_given = parse_sampling(value, &trace->sample_bytes, err);
+    return trace->sample_given = parse_sampling(value, &trace->sampling, err);
 }
 
 OPTION(skip_option, .name = "--skip", .argument = "REGEX", .topic = OPTIONS_TRACING,

@@ -148,6 +148,12 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
            error_remedy(err, "leave it out");
 }
 
+void options_prefer_auto_sampling(struct options *options)
+{
+    struct trace_options *trace = &options->inspection.trace;
+    trace->sampling.automatic |= !trace->sample_given;
+}
+
 void options_deinit(struct options *options)
 {
     if (options->inspection.skip)

@@ -83,6 +83,8 @@ REGISTRY(subcommands, struct subcommand);
 // Call options_deinit() even on failure.
 bool options_parse(struct options *options, int argc, char **argv, struct error *err);
 void options_deinit(struct options *options);
+// Makes `--sample auto` the default.
+void options_prefer_auto_sampling(struct options *options);
 
 // NULL, and an error that suggests another, if there is none of that name.
 const struct subcommand *subcommand_find(const char *name, struct error *err);

@@ -44,6 +44,8 @@ static void choose_frontend(struct options *options)
 {
     options->batch = !frontend_is_interactive(options);
     options->frontend = options->frontend ?: &tui_frontend;
+    if (!options->batch && options->frontend == &tui_frontend)
+        options_prefer_auto_sampling(options);
 }
 
 // If the script asks only about objects, the agent is not installed, and no thread is stopped for it.

@@ -36,6 +36,7 @@ static int run(struct options *options)
     if (names_file(*words))
         return report_on_file(options, *words, line);
     options->inspection.family = options->inspection.trace.follow_forks = true;
+    options_prefer_auto_sampling(options);
     return attach_and_run(options, *words, line);
 }
 

@@ -11,12 +11,11 @@
 
 #define FLAGS "p:d:s:t:v:n:m:"
 #define PERIOD_MIN_MS 10
-#define TRACE_SAMPLE_BYTES (64 * KIB)
 
 static bool trace_wanted;
 
 OPTION(trace_option, .name = "--trace", .topic = OPTIONS_TRACING,
-       .help = "watch: attach, with sampling, to a process that starts to look leaky")
+       .help = "watch: attach to a process that starts to look leaky")
 {
     return trace_wanted = true;
 }
@@ -116,8 +115,7 @@ static bool parse(struct watching *watching, struct options *options, struct err
                error_remedy(err, "leave one out");
     if (watching->idle_flag)
         console_say("note: -%c comes after the last -m, so it does nothing", watching->idle_flag);
-    if (!options->inspection.trace.sample_given)
-        options->inspection.trace.sample_bytes = TRACE_SAMPLE_BYTES;
+    options_prefer_auto_sampling(options);
     return true;
 }
 

@@ -20,6 +20,25 @@ typedef VEC(struct badge) badge_list;
 
 #define BADGE(list, look, ...) vec_push(list, (struct badge){.style = (look), .text = xasprintf(__VA_ARGS__)})
 
+static void add_sampling(badge_list *badges, const struct snapshot *snapshot)
+{
+    const struct sampling_stats *sampling = &snapshot->stats.sampling;
+    if (sampling->bytes)
+        BADGE(badges, STYLE_WARN, "sampling %s", format_size((double)sampling->bytes).text);
+    else if (snapshot->stats.estimated)
+        BADGE(badges, STYLE_WARN, "estimated, exact now");
+    else
+        BADGE(badges, STYLE_GOOD, "exact");
+}
+
+static void add_cost(badge_list *badges, const struct snapshot *snapshot)
+{
+    const struct sampling_stats *sampling = &snapshot->stats.sampling;
+    if (snapshot->tracing && sampling->automatic)
+        BADGE(badges, STYLE_PLAIN, isnan(sampling->cost_percent) ? "auto" : "auto %.1f%% CPU",
+              sampling->cost_percent);
+}
+
 static void add_tracing(badge_list *badges, const struct overview *overview)
 {
     const struct snapshot *snapshot = &overview->snapshot;
@@ -34,13 +53,11 @@ static void add_tracing(badge_list *badges, const struct overview *overview)
         BADGE(badges, STYLE_ACCENT, "core file");
     else if (!snapshot->counted)
         BADGE(badges, STYLE_WARN, "not traced");
-    else if (snapshot->sample_bytes)
-        BADGE(badges, STYLE_WARN, "sampling %s", format_size((double)snapshot->sample_bytes).text);
     else
-        BADGE(badges, snapshot->stats.estimated ? STYLE_WARN : STYLE_GOOD,
-              snapshot->stats.estimated ? "estimated" : "exact");
+        add_sampling(badges, snapshot);
     if (overview->incomplete || stats_are_incomplete(&snapshot->stats))
         BADGE(badges, STYLE_BAD, "incomplete");
+    add_cost(badges, snapshot);
 }
 
 // What else fills the cgroup is named from a twentieth of the limit.

@@ -88,7 +88,10 @@ static char *work_depth(struct target *target, int key)
 static char *work_sampling(struct target *target, int key)
 {
     (void)key;
-    return control_run(target, target->snapshot.sample_bytes ? "sample 0" : "sample " SAMPLING);
+    const struct sampling_stats *sampling = &target->snapshot.stats.sampling;
+    return control_run(target, sampling->automatic ? "sample " SAMPLING
+                               : sampling->bytes   ? "sample 0"
+                                                   : "sample auto");
 }
 
 static const struct panel_kind diff = {.command = "diff", .refresh = REFRESH_ON_TICK};
@@ -108,7 +111,7 @@ static const struct view_key control_keys[] = {
     {.key = 'T', .label = "trim", .help = "have the allocator give back its free memory", .command = "trim"},
     {.key = 's',
      .label = "sample",
-     .help = "sample once per " SAMPLING ", or count exactly again",
+     .help = "in turn: sample once per " SAMPLING ", count exactly, choose by the cost",
      .work = work_sampling},
 };
 

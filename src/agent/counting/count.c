@@ -27,9 +27,9 @@ INLINE bool is_sampled(uint32_t site)
     return unlikely(state.has_sampled) && site_at(site)->kind == SITE_SAMPLED;
 }
 
-static __attribute__((noinline)) bool enter_sample(uint64_t key, struct block entry)
+static __attribute__((noinline)) bool enter_filtered(uint64_t key, bool sampled, struct block entry)
 {
-    if (!blocks_insert(key, true, entry))
+    if (!blocks_insert(key, sampled, entry))
         return false;
     filter_add(key, 1);
     return true;
@@ -38,19 +38,30 @@ static __attribute__((noinline)) bool enter_sample(uint64_t key, struct block en
 INLINE bool enter_in_trie(struct thread *thread, uint64_t key, struct held block)
 {
     struct block entry = block_make(key, block.site, block.size, block.born);
+    bool sampled = is_sampled(block.site);
     return block.size <= BLOCK_SIZE_MAX && key < 2 * KEY_POOL &&
-           (is_sampled(block.site) ? enter_sample(key, entry) : blocks_insert_for(thread, key, entry));
+           (sampled || unlikely(REGION->control.filtered) ? enter_filtered(key, sampled, entry)
+                                                          : blocks_insert_for(thread, key, entry));
+}
+
+// From the tries of the sampled blocks, or from those of the others.
+static __attribute__((noinline)) struct block take_filtered(uint64_t key, bool sampled)
+{
+    struct block block = *filter_of(key) ? blocks_remove(key, sampled) : (struct block){0};
+    if (block.where)
+        filter_add(key, -1);
+    return block;
 }
 
 INLINE struct held take(struct thread *thread, uint64_t key)
 {
     if (unlikely(state.has_sampled)) {
-        struct block sample = *filter_of(key) ? blocks_remove(key, true) : (struct block){0};
+        struct block sample = take_filtered(key, true);
         if (sample.where)
-            filter_add(key, -1);
-        if (sample.where || REGION->control.filtered)
             return held_in_trie(sample);
     }
+    if (unlikely(REGION->control.filtered))
+        return held_in_trie(take_filtered(key, false));
     uint64_t *place, word = shadow_find(key, &place) ? LOAD(*place) : 0;
     if (word) {
         STORE(*place, 0);
@@ -99,6 +110,7 @@ INLINE bool record(struct thread *thread, uint64_t key, uint64_t size, uint32_t 
     if (unlikely(!stored))
         region_drop();
     thread->last_block = key;
+    throttle_add(thread, COST_ALLOC_NS);
     return stored;
 }
 
@@ -120,18 +132,18 @@ bool count_in_trie(struct thread *thread, uint64_t key, uint64_t size, uint32_t 
 static __attribute__((noinline)) bool sample(struct thread *thread, uint64_t key, uint64_t size,
                                              struct caller caller, uint64_t mean)
 {
-    if (thread->sample_bytes != mean) {
+    if (thread->sample_bytes != mean)
         draw_gap(thread, mean);
-        if (count_skips(thread, size))
-            return false;
-    }
+    if (count_skips(thread, size)) // the interval has changed
+        return false;
     draw_gap(thread, mean);
     if (!state.has_sampled)
         STORE(state.has_sampled, 1);
     count_replace(thread, key);
-    uint32_t site = site_of(thread, caller, SITE_MALLOC);
-    return site != SITE_OURS &&
-           record(thread, key, size, sites_sampled(site, mean), poisson_weight(size, mean));
+    uint32_t before_ns = thread->cost_ns, site = site_of(thread, caller, SITE_MALLOC);
+    struct weight weight = poisson_weight(size, mean);
+    throttle_add_sample(thread, weight.blocks, thread->cost_ns - before_ns);
+    return site != SITE_OURS && record(thread, key, size, sites_sampled(site, mean), weight);
 }
 
 bool count_alloc(struct thread *thread, uint64_t key, uint64_t size, struct caller caller)
@@ -205,6 +217,9 @@ void count_free(struct thread *thread, uint64_t key)
         settle(thread, key, block);
     else if (key)
         count_older_free(thread);
+    // No interval makes the frees of earlier blocks cheaper, once there is one.
+    if (likely(thread) && !REGION->control.sample_bytes)
+        throttle_add(thread, COST_FREE_NS);
 }
 
 struct held count_take(uint64_t key)

@@ -5,6 +5,7 @@
 #include "agent/counting/poisson.h"
 #include "agent/counting/shadow.h"
 #include "agent/counting/tally.h"
+#include "agent/counting/throttle.h"
 #include "agent/stacks/script.h"
 
 // Whether this allocation passes between two samples, and so is not recorded.
@@ -23,10 +24,10 @@ INLINE uint8_t *filter_of(uint64_t key)
     return &REGION->filter[key_filter(key)];
 }
 
-// Whether `key` is certainly not a block that counts.
+// Whether a free of `key` needs no counting. While every block counts, so do the frees of unknown ones.
 INLINE bool count_ignores(uint64_t key)
 {
-    return REGION->control.filtered && !*filter_of(key);
+    return REGION->control.sample_bytes && REGION->control.filtered && !*filter_of(key);
 }
 
 // For an allocation that count_skips() did not skip. True if the block is now in the table.
@@ -63,6 +64,7 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
     tally_alloc(buffer, cut, site, (struct weight){.blocks = 1, .bytes = size});
     tally_end(buffer);
     thread->last_block = key;
+    throttle_add(thread, COST_ALLOC_NS + COST_FREE_NS); // count_free_at_once() can make no call
     return true;
 }
 

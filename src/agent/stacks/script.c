@@ -1,6 +1,7 @@
 #include "agent/stacks/script.h"
 
 #include "agent/counting/sites.h"
+#include "agent/counting/throttle.h"
 #include "agent/os.h"
 #include "agent/stacks/known_pages.h"
 #include "agent/stacks/modules.h"
@@ -57,6 +58,7 @@ static __attribute__((noinline)) uint32_t stack_site(struct script_walk *walk, s
     for (uint32_t part = unwind_site(thread, caller, kind); likely(part); part = name_of(walk)) {
         if (unlikely(part == SITE_OURS))
             return part;
+        thread->cost_ns += COST_SCRIPT_FRAME_NS;
         frames[count++] = FRAME_PART | part;
         hash = hash_frame(hash, FRAME_PART | part);
         if (count > depth || count > REGION_DEPTH_MAX || (count > 1 && !NEXT(walk)))

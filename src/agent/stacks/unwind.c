@@ -1,6 +1,7 @@
 #include "agent/stacks/unwind.h"
 
 #include "agent/counting/sites.h"
+#include "agent/counting/throttle.h"
 #include "agent/os.h"
 #include "agent/stacks/cfi.h"
 #include "agent/stacks/depth.h"
@@ -180,6 +181,7 @@ uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, stru
                         uint32_t stamp)
 {
     uint32_t count = cached->count;
+    thread->cost_ns += COST_CHANGED_STACK_NS;
     // Read once: threads that share a thread pointer share the cached stack.
     uint64_t hash = 0, reach = LOAD(cached->reach);
     if (count <= CACHED_STACK_CHECKS && reach <= REREAD_BYTES_MAX && can_reread(caller.sp, reach)) {
@@ -188,7 +190,7 @@ uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, stru
         if (likely(recent->hash == hash))
             return cached->site = recent->site;
     }
-    return unwind_afresh(thread->thread_buffer, cached, caller, stamp);
+    return unwind_afresh(thread, cached, caller, stamp);
 }
 
 // Whether one of our own libraries is among the callers beyond the frame that `rule` is for, the `count`th.
@@ -248,16 +250,19 @@ static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *
     return sites_intern(hash, STAMP_KIND(stamp), frames, count);
 }
 
-uint32_t unwind_unbuffered(struct caller caller, uint32_t stamp)
+uint32_t unwind_unbuffered(struct thread *thread, struct caller caller, uint32_t stamp)
 {
+    thread->cost_ns += COST_UNWIND_NS;
     uint64_t frames[REGION_DEPTH_MAX];
     struct cached_stack unused;
     return unwind(frames, &unused, &(uint32_t){0}, caller, stamp);
 }
 
-uint32_t unwind_afresh(struct thread_buffer *buffer, struct cached_stack *cached, struct caller caller,
+uint32_t unwind_afresh(struct thread *thread, struct cached_stack *cached, struct caller caller,
                        uint32_t stamp)
 {
+    struct thread_buffer *buffer = thread->thread_buffer;
+    thread->cost_ns += COST_UNWIND_NS;
     uint32_t checks = 0, site = unwind(buffer->frames, cached, &checks, caller, stamp);
     if (site && checks <= CACHED_STACK_CHECKS) {
         uint64_t hash = 0;

@@ -4,14 +4,14 @@
 #include "agent/agent.h"
 
 // Unwinds, and fills `cached_stack` for next time. 0 if there is no room for a new site.
-uint32_t unwind_afresh(struct thread_buffer *buffer, struct cached_stack *cached, struct caller caller,
+uint32_t unwind_afresh(struct thread *thread, struct cached_stack *cached, struct caller caller,
                        uint32_t stamp);
 
 // The same, for a cached stack that fits the caller but for what is in its slots.
 uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, struct caller caller,
                         uint32_t stamp);
 
-uint32_t unwind_unbuffered(struct caller caller, uint32_t stamp);
+uint32_t unwind_unbuffered(struct thread *thread, struct caller caller, uint32_t stamp);
 
 enum stack_finding {
     FOUND_AGENT,   // a frame of the agent's
@@ -45,12 +45,12 @@ INLINE uint32_t unwind_site(struct thread *thread, struct caller caller, enum si
     uint64_t ip = *(const uint64_t *)(caller.sp - 8);
     uint32_t stamp = config.settings.stack_cache_generation << 9 | kind << 8 | (uint8_t)REGION->control.depth;
     if (unlikely(!buffer))
-        return unwind_unbuffered(caller, stamp);
+        return unwind_unbuffered(thread, caller, stamp);
     struct cached_stack *cached =
         &buffer->cached_stacks[(caller.sp ^ ip << 16) * GOLDEN >> (64 - STACK_CACHE_BITS)];
     if (likely(cached->sp == caller.sp && cached->ip == ip && cached->stamp == stamp &&
                (!cached->bp || cached->bp == caller.bp)))
         return likely(cached_stack_holds(cached, caller.sp)) ? cached->site
                                                              : unwind_changed(thread, cached, caller, stamp);
-    return unwind_afresh(buffer, cached, caller, stamp);
+    return unwind_afresh(thread, cached, caller, stamp);
 }

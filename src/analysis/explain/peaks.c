@@ -8,6 +8,7 @@
 #define WINDOWS 128
 #define GARBAGE_BYTES (96 * MIB) // what a script may pile up between two collections
 #define UNSEEN_SPIKE_WEIGHT 0.5  // one that may be long past
+#define PEAK_SIGMAS 6            // a sampled peak is the highest of very many estimates
 
 #define SIZE(bytes) format_size((double)(bytes)).text
 
@@ -92,8 +93,9 @@ static bool find_counted_spike(const struct observation *observation)
     double peak = (double)snapshot->stats.peak_bytes;
     double fall =
         deepest_fall(trends_history(trends, SUBJECT_HEAP, 0), MAX(peak, series_last(&trends->heap)));
+    double noise = PEAK_SIGMAS * sqrt(fmax(0, peak) * (double)trends->sample_bytes);
     const struct site_stats *site =
-        is_spike(observation, fall, series_last(&trends->rss)) ? spiking_site(observation) : NULL;
+        is_spike(observation, fall - noise, series_last(&trends->rss)) ? spiking_site(observation) : NULL;
     if (!site)
         return false;
     observation_find(

@@ -4,6 +4,7 @@
 #include "agent/counting/poisson.h"
 #include "analysis/latest_objects.h"
 #include "base/units.h"
+#include "commands/columns.h"
 #include "inspection/sum.h"
 #include "report/command.h"
 #include "trace/counters/counter_reader.h"
@@ -17,10 +18,13 @@ bool parse_depth(const char *text, unsigned *depth, struct error *err)
     return true;
 }
 
-bool parse_sampling(const char *text, uint64_t *bytes, struct error *err)
+bool parse_sampling(const char *text, struct sampling *sampling, struct error *err)
 {
-    return parse_size(text, bytes, err) &&
-           (*bytes <= SAMPLE_BYTES_MAX ||
+    *sampling = (struct sampling){.automatic = word_in(text, "auto")};
+    if (word_in(text, "auto off exact"))
+        return true;
+    return parse_size(text, &sampling->bytes, err) &&
+           (sampling->bytes <= SAMPLE_BYTES_MAX ||
             error_usage(err, "the sampling interval can be at most %s", format_size(SAMPLE_BYTES_MAX).text));
 }
 
@@ -87,29 +91,36 @@ static const struct column sample_columns[] = {
      .type = COLUMN_BYTES,
      .help = "bytes between samples from now on; 0 is exact"},
     {.key = "previous_sample_bytes", .title = "WAS", .type = COLUMN_BYTES, .help = "the same until now"},
+    SAMPLE_AUTO_COLUMN,
 };
 
 static bool run_sample(const struct request *request, struct table *table, struct error *err)
 {
-    uint64_t bytes = 0;
-    if (!word_in(request->args[0], "off exact") && !parse_sampling(request->args[0], &bytes, err))
+    struct sampling sampling;
+    if (!parse_sampling(request->args[0], &sampling, err))
         return false;
     int64_t previous = objects_latest(request->target)->totals.sample_bytes;
-    if (!steer_runtime(request, HEAP_SET_SAMPLING, bytes, table, err))
+    if (!steer_runtime(request, sampling.automatic ? HEAP_DEFAULT_SAMPLING : HEAP_SET_SAMPLING,
+                       sampling.bytes, table, err))
         return false;
     struct snapshot *snapshot = &request->target->snapshot;
-    TABLE_ROW(table, NUMBER(bytes), NUMBER(snapshot->tracing ? snapshot->sample_bytes : previous));
-    if (!snapshot->tracing)
-        return true;
-    snapshot->sample_bytes = (int64_t)bytes;
-    counter_reader_set_sampling(request->target->trace->counter_reader, bytes);
+    int64_t bytes =
+        sampling.automatic ? objects_latest(request->target)->totals.sample_bytes : (int64_t)sampling.bytes;
+    if (snapshot->tracing) {
+        previous = snapshot->stats.sampling.bytes;
+        counter_reader_set_sampling(request->target->trace->counter_reader, sampling);
+        target_sample(request->target);
+        bytes = snapshot->stats.sampling.bytes;
+    }
+    TABLE_ROW(table, NUMBER(bytes), NUMBER(previous), NUMBER(snapshot->tracing && sampling.automatic));
     return true;
 }
 
 static const struct command sample = {
     .name = "sample",
-    .arguments = "SIZE",
-    .help = "sample about once per SIZE bytes, and scale the figures; 0 is exact",
+    .arguments = "SIZE|auto",
+    .help = "sample about once per SIZE bytes, and scale the figures; 0 is exact, and so is auto while that "
+            "is cheap",
     .topic = TOPIC_CONTROLS,
     .flags = CONTROLS,
     .min_args = 1,

@@ -57,6 +57,16 @@ static const struct column columns[] = {
      .type = COLUMN_BYTES,
      .detail = true,
      .help = "the cgroup's page cache that can be dropped"},
+    SAMPLE_AUTO_COLUMN,
+    {.key = "cost_percent",
+     .title = "COST",
+     .type = COLUMN_PERCENT,
+     .help = "under `sample auto`: about how much of one core tracing takes"},
+    {.key = "exact_cost_percent",
+     .title = "IF EXACT",
+     .type = COLUMN_PERCENT,
+     .detail = true,
+     .help = "the same, if every block were counted"},
 };
 
 static const char *unless_empty(struct table *table, const char *text)
@@ -69,16 +79,19 @@ static bool run(const struct request *request, struct table *table, struct error
     (void)err;
     const struct snapshot *snapshot = &request->target->snapshot;
     struct cgroup_usage usage = cgroup_usage_of(request->target);
-    bool counted = snapshot->counted;
+    const struct sampling_stats *sampling = &snapshot->stats.sampling;
+    bool counted = snapshot->counted, has_cost = snapshot->tracing && sampling->automatic;
     TABLE_ROW(table, NUMBER(snapshot->pid), NUMBER(snapshot->tracing),
               TEXT(unless_empty(table, snapshot->allocator)), TEXT(unless_empty(table, snapshot->runtime)),
               NUMBER(counted ? (int64_t)snapshot->depth : UNKNOWN),
-              NUMBER(counted ? snapshot->sample_bytes : UNKNOWN), REAL(counted ? snapshot->pause_ms : NAN),
+              NUMBER(counted ? sampling->bytes : UNKNOWN), REAL(counted ? snapshot->pause_ms : NAN),
               NUMBER(counted ? snapshot->agent_bytes : UNKNOWN),
               NUMBER(counted ? snapshot->stats.dropped : UNKNOWN), TEXT(unless_empty(table, snapshot->ended)),
               TEXT(unless_empty(table, snapshot->command)), NUMBER(oom_kill_verdict(snapshot) != OOM_NO),
               NUMBER(usage.limit_bytes), NUMBER(usage.used_bytes), NUMBER(usage.others_bytes),
-              NUMBER(usage.shared_bytes), NUMBER(usage.kernel_bytes), NUMBER(usage.cache_bytes));
+              NUMBER(usage.shared_bytes), NUMBER(usage.kernel_bytes), NUMBER(usage.cache_bytes),
+              NUMBER(sampling->automatic), REAL(has_cost ? sampling->cost_percent : NAN),
+              REAL(has_cost ? sampling->exact_cost_percent : NAN));
     if (!counted && request->target->refusal.kind != ERROR_NONE)
         table_note(table, "not traced: %s", error_text(&request->target->refusal).text);
     scoped_free char *filling = cgroup_usage_describe(&usage);

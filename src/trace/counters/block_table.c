@@ -102,7 +102,8 @@ void block_table_replace(const struct region_file *region, const table_entry_lis
     scoped_free uint8_t *filter = xcalloc(1 << REGION_FILTER_BITS, 1);
     vec_each (entry, entries) {
         head->usage.dropped += !insert(&tries, *entry);
-        filter[key_filter(entry->key)] += entry->sampled && filter[key_filter(entry->key)] != UINT8_MAX;
+        bool counts = entry->sampled || (head->control.filtered && entry->block.site);
+        filter[key_filter(entry->key)] += counts && filter[key_filter(entry->key)] != UINT8_MAX;
     }
     region_write(region, offsetof(struct region, filter), filter, 1 << REGION_FILTER_BITS);
     head->usage.nodes = (uint32_t)tries.nodes.count - layout_first_node(layout);

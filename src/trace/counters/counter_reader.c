@@ -1,5 +1,6 @@
 #include "trace/counters/counter_reader.h"
 
+#include "agent/counting/poisson.h"
 #include "base/clock.h"
 #include "base/page.h"
 #include "trace/config.h"
@@ -219,6 +220,11 @@ static struct site_stats stats_of(uint32_t id, struct known_site *site, const st
     };
 }
 
+static void note_interval(struct counter_reader *reader, uint64_t interval)
+{
+    reader->longest_interval = MAX(reader->longest_interval, MIN(interval, SAMPLE_BYTES_MAX));
+}
+
 static void list_sites(struct counter_reader *reader, struct stats *stats)
 {
     const struct region_file *region = &reader->trace->region;
@@ -229,6 +235,9 @@ static void list_sites(struct counter_reader *reader, struct stats *stats)
     for (uint32_t id = 0; id < count; id++) {
         const struct known_site *site = site_table_site(&reader->site_table, id);
         bool sampled = site && site->kind == SITE_SAMPLED;
+        const struct counters *banks = reader->accounts.items[id].banks;
+        if (sampled && (banks[0].allocs || banks[1].allocs))
+            note_interval(reader, site->sample_bytes);
         if (site)
             add_account(&sums[site->base], &reader->accounts.items[id], sampled, longest[id]);
     }
@@ -245,6 +254,13 @@ static void measure_growth(struct counter_reader *reader, struct stats *stats)
         site->growth_bytes_per_s = growth_measure(
             &reader->growth, now, reader->accounts.items[site->id].earlier_bytes, site->live_bytes);
     growth_advance(&reader->growth, now);
+}
+
+static void follow_sampling(struct counter_reader *reader, struct sampling_stats *sampling)
+{
+    auto_sampling_steer(&reader->auto_sampling, reader->trace->region.head, sampling);
+    note_interval(reader, (uint64_t)sampling->bytes);
+    sampling->longest_bytes = (int64_t)reader->longest_interval;
 }
 
 void counter_reader_read(struct counter_reader *reader, struct stats *stats)
@@ -273,7 +289,8 @@ void counter_reader_read(struct counter_reader *reader, struct stats *stats)
         stats->shortages |= SHORTAGE_HIDDEN_NEW;
     if (reader->trace->modules->loaded.count >= REGION_MODULES_MAX) // already at the attach
         stats->shortages |= SHORTAGE_MODULES;
-    stats->estimated = counter_reader_sampling(reader) || stats->shortages & SHORTAGE_THINNED;
+    follow_sampling(reader, &stats->sampling);
+    stats->estimated = stats->sampling.longest_bytes || stats->shortages & SHORTAGE_THINNED;
     stats_add_up(stats);
     peaks_fill(&reader->peaks, &reader->site_table, stats);
     stats->dropped = (int64_t)head->usage.dropped + head->usage.uncounted_children;
@@ -303,7 +320,8 @@ void counter_reader_reset(struct counter_reader *reader)
         uint32_t floor = MAX(CUT_FLOOR(reader->cut), config_ticks(reader->trace->clock_base_ns) + 1) + 1;
         reader->cut = (uint64_t)floor << 32 | CUT_BANK(reader->cut);
         region->head->usage.dropped = 0;
-        bool still_thinned = counter_reader_sampling(reader) != region->head->control.chosen_sample_bytes;
+        bool still_thinned =
+            region->head->control.thinned_sample_bytes > region->head->control.chosen_sample_bytes;
         region->head->usage.shortages &=
             SHORTAGE_PAGES | SHORTAGE_MODULES | SHORTAGE_MODULE_ROOM | (still_thinned ? SHORTAGE_THINNED : 0);
         switch_banks(reader);
@@ -316,6 +334,7 @@ void counter_reader_reset(struct counter_reader *reader)
         *account = (struct account){0};
     reader->growth.earlier_ms[0] = reader->growth.earlier_ms[1] = clock_now_ms();
     reader->resets++;
+    reader->longest_interval = 0;
     reader->activity = 0;
 }
 
@@ -330,17 +349,17 @@ void counter_reader_set_depth(struct counter_reader *reader, unsigned depth)
     site_rows_set_depth(&reader->rows, depth);
 }
 
-uint64_t counter_reader_sampling(const struct counter_reader *reader)
-{
-    return reader->trace->region.head->control.sample_bytes;
-}
-
-void counter_reader_set_sampling(struct counter_reader *reader, uint64_t sample_bytes)
+void counter_reader_set_sampling(struct counter_reader *reader, struct sampling sampling)
 {
     volatile struct region_control *control = &reader->trace->region.head->control;
-    if (!sample_bytes)
+    if (sampling.automatic && control->automatic)
+        return;
+    if (!sampling.bytes && !sampling.automatic)
         control->filtered = 0;
-    control->sample_bytes = control->chosen_sample_bytes = sample_bytes;
+    control->automatic = sampling.automatic;
+    control->thinned_sample_bytes = 0;
+    control->sample_bytes = control->chosen_sample_bytes = sampling.bytes;
+    reader->auto_sampling = (struct auto_sampling){0};
     reader->trace->region.head->usage.thin_bytes =
         0; // if memory is still short, the agent thins itself again
 }

@@ -16,8 +16,7 @@ void counter_reader_reset(struct counter_reader *reader);
 unsigned counter_reader_depth(const struct counter_reader *reader);
 // The rows follow at the next counter_reader_read().
 void counter_reader_set_depth(struct counter_reader *reader, unsigned depth);
-uint64_t counter_reader_sampling(const struct counter_reader *reader);
-void counter_reader_set_sampling(struct counter_reader *reader, uint64_t sample_bytes);
+void counter_reader_set_sampling(struct counter_reader *reader, struct sampling sampling);
 
 // The memory that the agent holds in the target.
 uint64_t counter_reader_agent_bytes(const struct counter_reader *reader);

@@ -1,6 +1,7 @@
 // The inside of a counter reader, shared by its two files.
 #pragma once
 
+#include "trace/counters/auto_sampling.h"
 #include "trace/counters/growth.h"
 #include "trace/counters/peaks.h"
 #include "trace/counters/site_rows.h"
@@ -24,6 +25,8 @@ struct counter_reader {
     uint64_t activity; // the agent's, before we last read
     struct sweep_schedule sweeps;
     struct peaks peaks;
+    struct auto_sampling auto_sampling;
+    uint64_t longest_interval; // since the last reset
     uint32_t resets;
     uint64_t ended_ticks; // when we first saw the target gone, plus 1
 };

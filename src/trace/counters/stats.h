@@ -60,6 +60,14 @@ enum doubt {
     DOUBTS,
 };
 
+struct sampling_stats {
+    int64_t bytes;         // between samples now; 0 is exact
+    int64_t longest_bytes; // of the intervals that the figures come from.
+    bool automatic;
+    // If it is automatic: the share of one core that tracing takes, and would if it were exact. NAN at first.
+    double cost_percent, exact_cost_percent;
+};
+
 // Since the attach or the last reset.
 struct stats {
     site_stats_list sites; // by rising id; only those that have allocated
@@ -68,6 +76,7 @@ struct stats {
     int64_t dropped;
     int64_t older_frees; // of blocks that were not counted; only its changes matter. Too low while sampling
     bool estimated;
+    struct sampling_stats sampling;
     unsigned shortages; // an `enum shortage`
     enum doubt doubt;
     int64_t doubted_bytes; // by how much they disagree

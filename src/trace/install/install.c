@@ -86,9 +86,11 @@ static void fill_region(const struct install *install)
     const struct region_file *region = &install->trace->region;
     const struct agent_settings *settings = &install->config->head.settings;
     volatile struct region *head = region->head;
+    struct sampling sampling = install->options->sampling;
     head->control.depth = install->options->depth;
-    head->control.sample_bytes = head->control.chosen_sample_bytes = install->options->sample_bytes;
-    head->control.filtered = install->options->sample_bytes != 0;
+    head->control.sample_bytes = head->control.chosen_sample_bytes = sampling.bytes;
+    head->control.automatic = sampling.automatic;
+    head->control.filtered = sampling.bytes || sampling.automatic;
     head->usage.modules = settings->module_count;
     uint32_t thread_buffers = 0; // the threads of an agent that we wake keep theirs
     memory_read(&install->trace->access.memory, STATE_AT(install->trace->image_base, thread_buffer_count),

@@ -62,7 +62,7 @@ struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer
     if (trace->picked_up && options->depth_given)
         counter_reader_set_depth(trace->counter_reader, options->depth);
     if (trace->picked_up && options->sample_given)
-        counter_reader_set_sampling(trace->counter_reader, options->sample_bytes);
+        counter_reader_set_sampling(trace->counter_reader, options->sampling);
     return trace;
 }
 

@@ -157,7 +157,7 @@ static void thin_table(struct thinning *thinning)
 
     head->usage.dropped++; // if we are killed halfway, the figures must not pass for complete
     head->usage.shortages |= SHORTAGE_THINNED;
-    head->control.sample_bytes = thinning->interval;
+    head->control.sample_bytes = head->control.thinned_sample_bytes = thinning->interval;
     memory_write(&trace->access.memory, STATE_AT(trace->image_base, has_sampled), &(uint32_t){1},
                  sizeof(uint32_t));
     thread_records_clear(&trace->access.memory, trace->image_base, offsetof(struct thread, spare_slot));
