@@ -16,17 +16,24 @@ static json_t *text_json(const char *text)
     return valid ? json_string(valid) : json_null();
 }
 
+static json_t *frame_json(const struct frame *frame)
+{
+    json_t *object = json_pack(
+        "{so so so so so sb}", "function", text_json(frame->function), "file", text_json(frame->file), "line",
+        frame->line ? json_integer(frame->line) : json_null(), "module", text_json(frame->module), "address",
+        frame->address ? json_sprintf("0x%lx", frame->address) : json_null(), "inlined", frame->inlined);
+    if (frame->module && frame->address) {
+        json_object_set_new(object, "build_id", text_json(frame->build_id));
+        json_object_set_new(object, "module_offset", json_sprintf("0x%lx", frame->offset));
+    }
+    return object;
+}
+
 static json_t *frames_json(struct stack *stack)
 {
     json_t *frames = json_array();
     vec_each (frame, stack_frames(stack))
-        json_array_append_new(frames,
-                              json_pack("{so so so so so sb}", "function", text_json(frame->function), "file",
-                                        text_json(frame->file), "line",
-                                        frame->line ? json_integer(frame->line) : json_null(), "module",
-                                        text_json(frame->module), "address",
-                                        frame->address ? json_sprintf("0x%lx", frame->address) : json_null(),
-                                        "inlined", frame->inlined));
+        json_array_append_new(frames, frame_json(frame));
     return frames;
 }
 

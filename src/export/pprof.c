@@ -31,6 +31,7 @@ enum {
     LABEL_TEXT = 2,
     MAPPING_LIMIT = 3,
     MAPPING_FILE = 5,
+    MAPPING_BUILD_ID = 6,
     MAPPING_HAS_FUNCTIONS = 7,
     MAPPING_HAS_INLINE_FRAMES = 10,
     LOCATION_MAPPING = 2,
@@ -70,17 +71,21 @@ static uint64_t string_index(struct encoder *encoder, const char *raw)
     return index;
 }
 
-// Addresses are those that the module was linked at, so every mapping starts at 0.
-static uint64_t mapping_id(struct encoder *encoder, const char *module)
+// Addresses are those that the module was linked at, which a mapping that spans everything tells pprof.
+static uint64_t mapping_id(struct encoder *encoder, const struct frame *frame)
 {
+    if (!frame->module)
+        return 0;
+    scoped_free char *key = xasprintf("%s\n%s", frame->build_id ?: "", frame->module);
     bool is_new = false;
-    uint64_t id = module ? 1 + numbering_get(&encoder->mappings, module, &is_new) : 0;
+    uint64_t id = 1 + numbering_get(&encoder->mappings, key, &is_new);
     if (!is_new)
         return id;
     protobuf mapping = {0};
     protobuf_number(&mapping, ID, id);
-    protobuf_number(&mapping, MAPPING_LIMIT, INT64_MAX);
-    protobuf_number(&mapping, MAPPING_FILE, string_index(encoder, module));
+    protobuf_number(&mapping, MAPPING_LIMIT, UINT64_MAX);
+    protobuf_number(&mapping, MAPPING_FILE, string_index(encoder, frame->module));
+    protobuf_number(&mapping, MAPPING_BUILD_ID, string_index(encoder, frame->build_id));
     for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINE_FRAMES; field++)
         protobuf_number(&mapping, field, true);
     protobuf_nest(&encoder->out, PROFILE_MAPPING, &mapping);
@@ -107,7 +112,7 @@ static uint64_t function_id(struct encoder *encoder, const struct frame *frame)
 static uint64_t encode_location(struct encoder *encoder, const struct frame *first, const struct frame *last)
 {
     scoped_vec protobuf location = {0};
-    protobuf_number(&location, LOCATION_MAPPING, mapping_id(encoder, last->module));
+    protobuf_number(&location, LOCATION_MAPPING, mapping_id(encoder, last));
     protobuf_number(&location, LOCATION_ADDRESS, last->module ? last->offset : last->address);
     for (const struct frame *frame = first; frame <= last; frame++) {
         protobuf line = {0};

@@ -127,6 +127,7 @@ uint64_t frame_key(uint64_t seed, const struct frame *frame)
     const uint64_t parts[] = {(uintptr_t)frame->function,
                               (uintptr_t)frame->file,
                               (uintptr_t)frame->module,
+                              (uintptr_t)frame->build_id,
                               frame->address,
                               frame->offset,
                               frame->line};

@@ -84,6 +84,7 @@ void sum_retire(struct target *target)
             copy->function = keep(frame->function);
             copy->file = keep(frame->file);
             copy->module = keep(frame->module);
+            copy->build_id = keep(frame->build_id);
         }
     }
 }

@@ -110,6 +110,7 @@ void backtrace_list_add(struct backtrace_list *list, const struct backtrace_stat
         kept->function = notes_keep(&list->notes, frame->function);
         kept->file = notes_keep(&list->notes, frame->file);
         kept->module = notes_keep(&list->notes, frame->module);
+        kept->build_id = notes_keep(&list->notes, frame->build_id);
     }
     recursion_fold_frames(&copy.frames);
     uint64_t key = stack_key(&copy);

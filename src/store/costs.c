@@ -11,7 +11,8 @@ void costs_write(struct sql *sql, int64_t moment, int64_t process, const struct 
                            to_thousandths(10 * sampling->cost_percent),
                            to_thousandths(10 * sampling->exact_cost_percent)};
     if (memcmp(&row, last, sizeof row) != 0)
-        SQL_INSERT(sql, "INSERT INTO cost_sample (moment, process, " COST_COLUMNS ") VALUES (?, ?, ?, ?, ?, ?)",
+        SQL_INSERT(sql,
+                   "INSERT INTO cost_sample (moment, process, " COST_COLUMNS ") VALUES (?, ?, ?, ?, ?, ?)",
                    SQL_NUMBER(moment), SQL_NUMBER(process), SQL_NUMBER(row.automatic),
                    SQL_NUMBER(row.longest_bytes), SQL_NUMBER(row.cost_ppm), SQL_NUMBER(row.exact_cost_ppm));
     *last = row;

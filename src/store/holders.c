@@ -71,7 +71,8 @@ static void read_triple(json_t *array, size_t index, const char **name, int64_t 
     *bytes = second;
 }
 
-bool holder_row_read(struct holder_list *list, sqlite3_stmt *row, int first)
+bool holder_row_read(struct holder_list *list, sqlite3_stmt *row, int first, const struct names *names,
+                     const struct map *site_stacks)
 {
     struct holder holder = {.id = holder_id((uint64_t)sql_number(row, first)),
                             .name = sql_text(row, first + 3),
@@ -95,6 +96,8 @@ bool holder_row_read(struct holder_list *list, sqlite3_stmt *row, int first)
         int64_t site = 0;
         read_triple(sites, i, &holder.sites[i].location, &site, &holder.sites[i].bytes);
         holder.sites[i].site = (uint32_t)site;
+        holder.sites[i].location =
+            names_renew_location(names, map_get(site_stacks, (uint64_t)site), holder.sites[i].location);
     }
     holder_list_add(list, holder);
     list->total_bytes += holder.parent == NO_HOLDER ? holder.retained_bytes : 0;

@@ -12,8 +12,8 @@ static uint64_t hash_frame(const struct frame *frame)
     const uint64_t numbers[] = {frame->address, frame->offset,
                                 (uint64_t)frame->line << 3 | frame->inlined << 2 | frame->wrapper << 1 |
                                     frame->script};
-    return hash_text(hash_text(hash_text(map_hash(0, numbers, sizeof numbers), frame->function), frame->file),
-                     frame->module);
+    uint64_t hash = hash_text(hash_text(map_hash(0, numbers, sizeof numbers), frame->function), frame->file);
+    return hash_text(hash_text(hash, frame->module), frame->build_id);
 }
 
 static int64_t recall(const struct map *known, uint64_t hash)
@@ -33,12 +33,13 @@ static int64_t write_frame(struct name_writer *writer, struct sql *sql, const st
     uint64_t hash = hash_frame(frame);
     return recall(&writer->frames, hash)
                ?: remember(&writer->frames, hash,
-                           SQL_INSERT(sql, "INSERT INTO frame VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                           SQL_INSERT(sql, "INSERT INTO frame VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                                       SQL_TEXT(frame->function), SQL_TEXT(frame->file),
                                       SQL_NUMBER(frame->line ? (int64_t)frame->line : UNKNOWN),
                                       SQL_TEXT(frame->module), SQL_NUMBER(frame->address),
                                       SQL_NUMBER(frame->offset), SQL_NUMBER(frame->inlined),
-                                      SQL_NUMBER(frame->wrapper), SQL_NUMBER(frame->script)));
+                                      SQL_NUMBER(frame->wrapper), SQL_NUMBER(frame->script),
+                                      SQL_TEXT(frame->build_id)));
 }
 
 int64_t names_write_stack(struct name_writer *writer, struct sql *sql, const frame_list *frames,
@@ -103,16 +104,18 @@ static const char *kept_text(struct names *names, sqlite3_stmt *row, int column)
 
 static void read_frames(struct names *names, struct sql *sql)
 {
-    sqlite3_stmt *row = sql_query(sql,
-                                  "SELECT id, function, file, line, module, address, module_offset, inlined, "
-                                  "wrapper, script FROM frame",
-                                  NULL, 0);
+#define FRAME_COLUMNS "id, function, file, line, module, address, module_offset, inlined, wrapper, script"
+    const char *query = sql_has_column(sql, "frame", "build_id")
+                            ? "SELECT " FRAME_COLUMNS ", build_id FROM frame"
+                            : "SELECT " FRAME_COLUMNS ", NULL FROM frame";
+    sqlite3_stmt *row = sql_query(sql, query, NULL, 0);
     while (sql_next(sql, row))
         *(struct frame *)entry_for(&names->frames, row, sizeof(struct frame)) =
             (struct frame){.function = kept_text(names, row, 1),
                            .file = kept_text(names, row, 2),
                            .line = (unsigned)sqlite3_column_int64(row, 3),
                            .module = kept_text(names, row, 4),
+                           .build_id = kept_text(names, row, 10),
                            .address = (uint64_t)sql_number(row, 5),
                            .offset = (uint64_t)sql_number(row, 6),
                            .inlined = sql_number(row, 7) == 1,
@@ -163,6 +166,25 @@ bool names_read(struct names *names, struct sql *sql)
     return read_stacks(names, sql) && read_objects(names, sql);
 }
 
+void names_complete(struct names *names)
+{
+    map_each (entry, &names->frames)
+        late_names_note(&names->late, entry->value);
+    map_each (entry, &names->stacks) {
+        struct stack *stack = entry->value;
+        if (!late_names_apply(&names->late, &stack->frames) || !stack->location)
+            continue;
+        map_put(&names->old_locations, (uintptr_t)stack, stack->location);
+        stack->location = NULL;
+    }
+}
+
+const char *names_renew_location(const struct names *names, struct stack *stack, const char *location)
+{
+    const char *old = stack && location ? map_get(&names->old_locations, (uintptr_t)stack) : NULL;
+    return old && strcmp(old, location) == 0 ? stack_location(stack) : location;
+}
+
 static void free_all(struct map *map)
 {
     map_each (entry, map)
@@ -178,5 +200,7 @@ void names_deinit(struct names *names)
     free_all(&names->stacks);
     free_all(&names->types);
     free_all(&names->backtraces);
+    free_all(&names->old_locations);
+    late_names_deinit(&names->late);
     notes_deinit(&names->text);
 }

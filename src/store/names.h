@@ -3,6 +3,7 @@
 
 #include "runtime/objects.h"
 #include "store/sql.h"
+#include "symbols/late_names.h"
 
 // Zero-initialise before use.
 struct name_writer {
@@ -35,8 +36,14 @@ struct names {
     struct map types;      // struct named_type
     struct map backtraces; // struct named_backtrace
     struct notes text;
+    struct late_names late;
+    struct map old_locations; // by the address of a stack that has got new names
 };
 
 // False if a row refers to one that is missing. Call names_deinit() even on failure.
 bool names_read(struct names *names, struct sql *sql);
+// Gives the frames of stripped programs and libraries their names, as far as debug files can be found now.
+void names_complete(struct names *names);
+// `location` as it reads now, if it is the one that `stack` was recorded with. Either may be NULL.
+const char *names_renew_location(const struct names *names, struct stack *stack, const char *location);
 void names_deinit(struct names *names);

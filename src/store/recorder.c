@@ -173,7 +173,8 @@ static void write_target(struct target *target, bool last)
     write_sample(target, written, last);
     reclaims_write(&recorder.sql, recorder.moment, written->id, &target->snapshot, &written->reclaims);
     doubts_write(&recorder.sql, recorder.moment, written->id, &target->snapshot.stats, &written->doubts);
-    costs_write(&recorder.sql, recorder.moment, written->id, &target->snapshot.stats.sampling, &written->costs);
+    costs_write(&recorder.sql, recorder.moment, written->id, &target->snapshot.stats.sampling,
+                &written->costs);
     heaps_write(&(struct heap_writing){&recorder.sql, &recorder.names, recorder.moment, written->id, last},
                 &written->heap, objects_latest(target));
     written->moment = recorder.moment;

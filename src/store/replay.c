@@ -149,6 +149,7 @@ static bool load(struct replay *replay, struct error *err)
         !names_read(&replay->names, &replay->sql) || !read_processes(replay) ||
         !sql_script(&replay->sql, "COMMIT"))
         return damaged(replay, "its tables do not agree", err);
+    names_complete(&replay->names);
     replay->cursors[STREAM_RECLAIMS].absent = !sql_has_table(&replay->sql, "reclaim_sample");
     replay->cursors[STREAM_DOUBTS].absent = !sql_has_table(&replay->sql, "doubt_sample");
     replay->cursors[STREAM_COSTS].absent = !sql_has_table(&replay->sql, "cost_sample");
@@ -283,7 +284,8 @@ static bool read_row(struct replay *replay, struct inspection *inspection, enum 
         return true;
     }
     if (stream == STREAM_HOLDERS)
-        return holder_row_read(&objects_latest(recorded->target)->holders, row, 3);
+        return holder_row_read(&objects_latest(recorded->target)->holders, row, 3, &replay->names,
+                               &recorded->stacks);
     struct heap_reading reading = heap_reading(replay, recorded);
     if (stream != STREAM_CENSUSES)
         return (stream == STREAM_HEAP_SAMPLES ? heaps_read_sample : heaps_read_event)(&reading, row);

@@ -7,7 +7,7 @@ CREATE TABLE moment (id INTEGER PRIMARY KEY, time_ms INTEGER, elapsed_ms INTEGER
 CREATE TABLE process (id INTEGER PRIMARY KEY, pid INTEGER, command TEXT, allocator TEXT, runtime TEXT, refusal TEXT);
 
 CREATE TABLE frame (id INTEGER PRIMARY KEY, function TEXT, file TEXT, line INTEGER, module TEXT,
-    address INTEGER, module_offset INTEGER, inlined INTEGER, wrapper INTEGER, script INTEGER);
+    address INTEGER, module_offset INTEGER, inlined INTEGER, wrapper INTEGER, script INTEGER, build_id TEXT);
 CREATE TABLE stack (id INTEGER PRIMARY KEY, location TEXT);
 CREATE TABLE stack_frame (stack INTEGER, depth INTEGER, frame INTEGER, PRIMARY KEY (stack, depth)) WITHOUT ROWID;
 CREATE TABLE site (process INTEGER, id INTEGER, stack INTEGER, PRIMARY KEY (process, id)) WITHOUT ROWID;

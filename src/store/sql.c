@@ -82,11 +82,21 @@ const char *sql_text(sqlite3_stmt *query, int column)
     return (const char *)sqlite3_column_text(query, column);
 }
 
-bool sql_has_table(struct sql *sql, const char *name)
+static bool has_row(struct sql *sql, sqlite3_stmt *query)
 {
-    sqlite3_stmt *query =
-        sql_query(sql, "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", &SQL_TEXT(name), 1);
     bool found = sql_next(sql, query);
     sqlite3_reset(query);
     return found;
+}
+
+bool sql_has_table(struct sql *sql, const char *name)
+{
+    return has_row(sql, sql_query(sql, "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?",
+                                  &SQL_TEXT(name), 1));
+}
+
+bool sql_has_column(struct sql *sql, const char *table, const char *name)
+{
+    return has_row(sql, sql_query(sql, "SELECT 1 FROM pragma_table_info(?) WHERE name = ?",
+                                  (struct sql_value[]){SQL_TEXT(table), SQL_TEXT(name)}, 2));
 }

@@ -46,6 +46,7 @@ int64_t sql_insert(struct sql *sql, const char *text, const struct sql_value *va
                sizeof((const struct sql_value[]){__VA_ARGS__}) / sizeof(struct sql_value))
 
 bool sql_has_table(struct sql *sql, const char *name);
+bool sql_has_column(struct sql *sql, const char *table, const char *name);
 
 // A column of the current row: UNKNOWN, or NULL, if it is NULL.
 int64_t sql_number(sqlite3_stmt *query, int column);

@@ -36,7 +36,8 @@ static int checked(const struct module *module, int fd, uint32_t link_checksum)
 // Takes `path`.
 static int try_path(const struct module *module, char *path, uint32_t link_checksum)
 {
-    int fd = checked(module, process_open_path(module->owner->process, path), link_checksum);
+    int fd =
+        module->owner ? checked(module, process_open_path(module->owner->process, path), link_checksum) : -1;
     if (fd < 0)
         fd = checked(module, file_places_open_in_sysroot(path), link_checksum);
     if (fd < 0)

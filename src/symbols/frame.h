@@ -10,6 +10,7 @@ struct frame {
     const char *function; // NULL if unknown
     const char *file;     // NULL if unknown
     const char *module;   // a path; NULL for code outside any file
+    const char *build_id; // of that, in hexadecimal; NULL if unknown
     uint64_t address;     // the return address in the process; 0 in a script's frame
     uint64_t offset;      // the same, as the module was linked
     unsigned line;        // 0 if unknown

@@ -3,12 +3,21 @@
 #include "symbols/debug_info.h"
 #include "symbols/wrappers.h"
 
-static frame_list *name(const struct symbolizer *symbolizer, struct module *module, uint64_t return_address)
+static const char *build_id_of(struct symbolizer *symbolizer, const struct module *module)
+{
+    uint64_t key = map_hash(0, module->build_id, module->build_id_size);
+    if (module->build_id_size && !map_get(&symbolizer->build_ids, key))
+        map_put(&symbolizer->build_ids, key, module_build_id_text(module));
+    return map_get(&symbolizer->build_ids, key);
+}
+
+static frame_list *name(struct symbolizer *symbolizer, struct module *module, uint64_t return_address)
 {
     frame_list *frames = xcalloc(1, sizeof *frames);
     debug_info_frames(module, return_address - module->bias - 1, frames);
     vec_each (frame, frames) {
         frame->module = module->path;
+        frame->build_id = build_id_of(symbolizer, module);
         frame->address = return_address;
         frame->offset = return_address - module->bias;
         frame->wrapper = wrapper_frame(frame, symbolizer->skip);
@@ -43,4 +52,7 @@ void symbolizer_deinit(struct symbolizer *symbolizer)
         free(frames);
     }
     map_deinit(&symbolizer->known);
+    map_each (entry, &symbolizer->build_ids)
+        free(entry->value);
+    map_deinit(&symbolizer->build_ids);
 }

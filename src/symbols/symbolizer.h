@@ -11,6 +11,7 @@
 struct symbolizer {
     const regex_t *skip; // more wrappers, or NULL
     struct map known;
+    struct map build_ids; // as text, by their hash
 };
 
 // Appends the frames of a return address, more than one where calls were inlined; for the address of an
