@@ -47,21 +47,22 @@ double assessments_telling_bytes(struct target *target)
 }
 
 struct judgement assessments_judge_counted(struct target *target, const struct series *const *parts,
-                                        size_t count, double telling_bytes, bool of_pages, bool has_samples)
+                                           size_t count, double telling_bytes, bool of_pages,
+                                           bool has_samples)
 {
     const struct trends *trends = trends_of(target);
     // While the agent samples, a figure with no sample is too low. Mappings are never sampled.
     bool is_exact = of_pages || (!has_samples && trends_sampling_is_past(trends));
     return assessments_judge(trends,
-                          &(struct evidence){.clock = &trends->clock,
-                                             .parts = parts,
-                                             .part_count = count,
-                                             .stretch = trends_counted(trends),
-                                             .least_bytes = COUNTED_LEAST_BYTES,
-                                             .telling_bytes = telling_bytes,
-                                             .resident = &trends->rss,
-                                             .sample_bytes = is_exact ? 0 : (double)trends->sample_bytes},
-                          of_pages);
+                             &(struct evidence){.clock = &trends->clock,
+                                                .parts = parts,
+                                                .part_count = count,
+                                                .stretch = trends_counted(trends),
+                                                .least_bytes = COUNTED_LEAST_BYTES,
+                                                .telling_bytes = telling_bytes,
+                                                .resident = &trends->rss,
+                                                .sample_bytes = is_exact ? 0 : (double)trends->sample_bytes},
+                             of_pages);
 }
 
 // From the first third of the stretch to the last.

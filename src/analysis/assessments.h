@@ -26,11 +26,13 @@ double assessments_telling_bytes(struct target *target);
 
 // Judges by the rule that suits the target's garbage collector, if it has one. `of_pages` is for RSS, VSZ and
 // mappings, which include a heap that the runtime maps for itself.
-struct judgement assessments_judge(const struct trends *trends, const struct evidence *evidence, bool of_pages);
+struct judgement assessments_judge(const struct trends *trends, const struct evidence *evidence,
+                                   bool of_pages);
 // The same for the sum of `parts`, which the agent has counted. `has_samples` if any of its blocks were
 // sampled.
 struct judgement assessments_judge_counted(struct target *target, const struct series *const *parts,
-                                        size_t count, double telling_bytes, bool of_pages, bool has_samples);
+                                           size_t count, double telling_bytes, bool of_pages,
+                                           bool has_samples);
 // Whether blocks from `climb` may be promoted garbage that no collection has looked at yet.
 bool assessments_await_old_collection(const struct trends *trends, struct stretch climb);
 // The bytes gained over most of the judged stretch; 0 with too few samples.

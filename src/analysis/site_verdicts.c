@@ -52,7 +52,7 @@ static struct assessment judge_sites(struct target *target, const struct member 
     }
     struct judgement *judgement = &assessment.judgement;
     *judgement = assessments_judge_counted(target, parts, count, assessments_telling_bytes(target),
-                                        assessment.site->mapping, has_samples);
+                                           assessment.site->mapping, has_samples);
     if (judgement->verdict == VERDICT_STEADY && surviving_bytes_per_s > 0 &&
         assessments_rise(target, &(struct judgement){.bytes_per_s = surviving_bytes_per_s,
                                                      .stretch = judgement->stretch}) >=

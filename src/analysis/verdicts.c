@@ -50,8 +50,8 @@ static struct assessment judge_heap(struct target *target)
     const struct series *series = &trends->heap;
     struct assessment assessment = {
         .subject = SUBJECT_HEAP,
-        .judgement = assessments_judge_counted(target, &series, 1, 2 * assessments_telling_bytes(target), false,
-                                            target->snapshot.stats.estimated),
+        .judgement = assessments_judge_counted(target, &series, 1, 2 * assessments_telling_bytes(target),
+                                               false, target->snapshot.stats.estimated),
         .bytes = target->snapshot.counted ? target->snapshot.stats.live_bytes : UNKNOWN};
     double max_life_ms = 0;
     vec_each (site, &target->snapshot.stats.sites)

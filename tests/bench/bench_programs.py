@@ -9,7 +9,7 @@ from measure import cpu_seconds, result
 from servers import Redis
 
 ROUNDS = 9
-OPTIONS = {"exact": [], "sampled": ["--sample", "512k"]}
+OPTIONS = {"exact": [], "sampled": ["--sample", "512k"], "auto": ["--sample", "auto"]}
 
 PERL = r"""
 $| = 1; print "ready\n";
@@ -40,6 +40,7 @@ def measure(name, subjects):
     own, total = ({tool: statistics.median(times[tool][i] / times["untraced"][i] - 1 for times in rounds)
                    for tool in subjects} for i in (0, 1))
     result(f"{name}, sampled", f"{total['sampled']:+.1%} CPU", total["sampled"], 0.03)
+    result(f"{name}, auto", f"{own['auto']:+.1%} CPU, {total['auto']:+.1%} with the inspector", 1 + own["auto"], 1.1)
     result(f"{name}, exact", f"{total['exact']:+.1%} CPU, heaptrack {total['heaptrack']:+.1%} "
            f"({own['heaptrack']:+.1%} in the program itself)", total["exact"] / total["heaptrack"], 1 / 4)
 
@@ -50,7 +51,7 @@ def subject(lab, tool, work, child, pid):
 
 
 def run(lab):
-    tools = ["untraced", "sampled", "exact", "heaptrack"]
+    tools = ["untraced", "sampled", "auto", "exact", "heaptrack"]
     heaptrack = [need("heaptrack"), "-o", lab.directory / "heaptrack"]
     servers = {tool: Redis(lab, heaptrack if tool == "heaptrack" else ()) for tool in tools}
     measure("redis-server", {

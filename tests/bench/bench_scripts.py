@@ -14,7 +14,8 @@ ATTACHES = 5
 # line is about a fifth of its time, and counting allocations and frees most of the rest. For Python, 1.3 is below what
 # a bare tracer costs that only keeps each block's line, size and birth.
 OURS = {"bt 0, exact": (["--bt", "0"], 1.3), "bt 0, sampled at 512 KiB": (["--bt", "0", "--sample", "512k"], 1.05),
-        "bt 16, exact": ([], None)}
+        "bt 16, exact": ([], None), "bt 16, auto": (["--sample", "auto"], 1.1)}
+PYTHON_AUTO = 1.15
 
 
 def slowdowns(plain, others):
@@ -40,6 +41,7 @@ def measure_ours(lab, interpreter):
     for case, (options, at_most) in OURS.items():
         factors = sorted(slowdown(lab, twin, target, options) for _ in range(ATTACHES))
         factor = statistics.median(factors)
+        at_most = PYTHON_AUTO if "auto" in options and interpreter.language == "python" else at_most
         result(f"{interpreter.language}, {case}", f"{factor:.2f} times as long ({factors[0]:.2f} to {factors[-1]:.2f})",
                factor, at_most)
     twin.finish()

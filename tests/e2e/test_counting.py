@@ -158,7 +158,7 @@ def test_sampling_estimates_and_keeps_each_blocks_weight(lab):
     answer = inspector.answer("sites 1")
     row = answer["rows"][0]
     assert answer["estimated"] and abs(row["live_bytes"] / 112e6 - 1) < 0.08 and abs(row["live_blocks"] / 1e6 - 1) < 0.1
-    assert inspector.row("sample 0") == {"sample_bytes": 0, "previous_sample_bytes": 16384}
+    assert inspector.row("sample 0") == {"sample_bytes": 0, "previous_sample_bytes": 16384, "sample_auto": False}
     assert inspector.row("sites 1")["live_bytes"] == row["live_bytes"]
     target.ask("1000000 16 1000000 1 0")  # it replaces every block
     after = inspector.row("sites 1")

@@ -8,13 +8,13 @@
 #include "agent/agent.h"
 
 // Typical CPU time in real programs, whose caches the agent has to share.
-#define COST_ALLOC_NS 45
-#define COST_FREE_NS 35
-#define COST_CHANGED_STACK_NS 30 // one that is known by its hash
-#define COST_UNWIND_NS 200
-#define COST_SCRIPT_FRAME_NS 20
-#define COST_SAMPLE_NS 600 // with its free, on top of the above
-#define COST_SKIP_NS 4     // an allocation between two samples, and its free
+#define COST_ALLOC_NS 65
+#define COST_FREE_NS 50
+#define COST_CHANGED_STACK_NS 40 // one that is known by its hash
+#define COST_UNWIND_NS 300
+#define COST_SCRIPT_FRAME_NS 30
+#define COST_SAMPLE_NS 800 // with its free, on top of the above
+#define COST_SKIP_NS 6     // an allocation between two samples, and its free
 
 #define THROTTLE_BATCH_NS 100000U
 

@@ -8,6 +8,7 @@
 #include "inspection/sum.h"
 #include "report/command.h"
 #include "trace/counters/counter_reader.h"
+#include "trace/lifecycle/start.h"
 
 bool parse_depth(const char *text, unsigned *depth, struct error *err)
 {
@@ -108,7 +109,7 @@ static bool run_sample(const struct request *request, struct table *table, struc
         sampling.automatic ? objects_latest(request->target)->totals.sample_bytes : (int64_t)sampling.bytes;
     if (snapshot->tracing) {
         previous = snapshot->stats.sampling.bytes;
-        counter_reader_set_sampling(request->target->trace->counter_reader, sampling);
+        trace_set_sampling(request->target->trace, sampling);
         target_sample(request->target);
         bytes = snapshot->stats.sampling.bytes;
     }

@@ -6,6 +6,7 @@
 #include "trace/counters/counter_reader.h"
 #include "trace/install/install.h"
 #include "trace/install/remove.h"
+#include "trace/lifecycle/thinning.h"
 
 #include <fcntl.h>
 
@@ -29,6 +30,13 @@ static bool install(struct trace *trace, const struct trace_options *options, st
     // With no agent, what stays is a call that a killed inspector left running.
     return removal == REMOVAL_INERT && installed.image_base ? install_over_inert(trace, options, err)
                                                             : install_fresh(trace, options, err);
+}
+
+void trace_set_sampling(struct trace *trace, struct sampling sampling)
+{
+    if (sampling.automatic)
+        thinning_prepare_auto(trace);
+    counter_reader_set_sampling(trace->counter_reader, sampling);
 }
 
 struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer,
@@ -62,7 +70,7 @@ struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer
     if (trace->picked_up && options->depth_given)
         counter_reader_set_depth(trace->counter_reader, options->depth);
     if (trace->picked_up && options->sample_given)
-        counter_reader_set_sampling(trace->counter_reader, options->sampling);
+        trace_set_sampling(trace, options->sampling);
     return trace;
 }
 

@@ -12,5 +12,7 @@ struct trace *trace_start(struct modules *modules, struct symbolizer *symbolizer
 // gone.
 struct trace *trace_adopt(const struct trace *root, uint32_t slot, struct modules *modules,
                           struct error *err);
+// It may stop the process for a moment; see thinning_prepare_auto().
+void trace_set_sampling(struct trace *trace, struct sampling sampling);
 // Leaves the target as it is: the agent goes on counting.
 void trace_destroy(struct trace *trace);

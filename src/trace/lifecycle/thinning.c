@@ -17,6 +17,7 @@
 #include "trace/thread_records.h"
 
 #define TIMEOUT_MS 200
+#define FILTERING_MS_MAX 50
 #define TABLE_BYTES_A_MS (400 * KIB) // a cautious figure
 
 struct site_change {
@@ -32,6 +33,7 @@ struct thinning {
     unsigned short random[3];
     struct map changes; // by site
     table_entry_list kept;
+    void (*work)(struct thinning *thinning); // while no thread is in the agent
 };
 
 uint64_t thinning_table_bytes(const struct trace *trace)
@@ -103,15 +105,27 @@ static bool resample(struct thinning *thinning, struct held *block)
     return stays;
 }
 
+static bool is_sound(const struct thinning *thinning, struct table_entry entry)
+{
+    return entry.block.site < thinning->region->layout.site_count &&
+           (entry.key >= KEY_POOL || entry.block.site);
+}
+
+static void keep(void *context, struct table_entry entry)
+{
+    struct thinning *thinning = context;
+    if (!is_sound(thinning, entry))
+        return;
+    entry.sampled = change_of(thinning, entry.block.site)->record.kind == SITE_SAMPLED;
+    vec_push(&thinning->kept, entry);
+}
+
 // A pool's blocks are chained into a ring, and all stay.
 static void consider(void *context, struct table_entry entry)
 {
     struct thinning *thinning = context;
-    if (entry.block.site >= thinning->region->layout.site_count ||
-        (entry.key < KEY_POOL && (!entry.block.site || !resample(thinning, &entry.block))))
-        return;
-    entry.sampled = change_of(thinning, entry.block.site)->record.kind == SITE_SAMPLED;
-    vec_push(&thinning->kept, entry);
+    if (is_sound(thinning, entry) && (entry.key >= KEY_POOL || resample(thinning, &entry.block)))
+        keep(thinning, entry);
 }
 
 static void write_changes(const struct thinning *thinning)
@@ -169,6 +183,20 @@ static void thin_table(struct thinning *thinning)
     head->usage.dropped--;
 }
 
+static void filter_table(struct thinning *thinning)
+{
+    struct trace *trace = thinning->trace;
+    volatile struct region *head = trace->region.head;
+    uint64_t before = thinning_table_bytes(trace);
+    block_table_each(&trace->region, NULL, keep, thinning);
+    head->usage.dropped++;
+    thread_records_clear(&trace->access.memory, trace->image_base, offsetof(struct thread, spare_slot));
+    head->control.filtered = 1;
+    block_table_replace(&trace->region, &thinning->kept);
+    head->usage.bytes += thinning_table_bytes(trace) - before;
+    head->usage.dropped--;
+}
+
 // mlockall() fills them.
 static void free_unused_pages(const struct region_file *region)
 {
@@ -197,7 +225,22 @@ static bool is_counting(const void *trace, const struct stopped_thread *thread)
     return !registers_in_syscall(&thread->regs) && is_agent_code(trace, registers_pc(&thread->regs));
 }
 
-static bool stop_and_thin(void *context, struct error *err)
+static void give_back(struct thinning *thinning)
+{
+    if (thinning->goal_bytes < thinning_table_bytes(thinning->trace))
+        thin_table(thinning);
+    free_unused_pages(thinning->region);
+}
+
+static void thinning_deinit(struct thinning *thinning)
+{
+    map_each (entry, &thinning->changes)
+        free(entry->value);
+    map_deinit(&thinning->changes);
+    vec_deinit(&thinning->kept);
+}
+
+static bool stop_and_work(void *context, struct error *err)
 {
     struct thinning *thinning = context;
     struct trace *trace = thinning->trace;
@@ -210,29 +253,33 @@ static bool stop_and_thin(void *context, struct error *err)
         return process_lost(trace->access.process, err);
     if (patching_signal_returns_to(&trace->access, &stop, &maps, is_agent_code, trace))
         return error_again(err, "a signal handler has interrupted the agent");
-    if (thinning->goal_bytes < thinning_table_bytes(trace))
-        thin_table(thinning);
-    free_unused_pages(&trace->region);
+    thinning->work(thinning);
     return true;
 }
 
 bool thinning_run(struct trace *trace, uint64_t goal_bytes, struct error *err)
 {
     uint64_t now = clock_now_ns(), table_bytes = thinning_table_bytes(trace);
+    SCOPED(thinning_deinit)
     struct thinning thinning = {
+        .work = give_back,
         .trace = trace,
         .region = &trace->region,
         .goal_bytes = MAX(goal_bytes, page_bytes()),
         .random = {(unsigned short)now, (unsigned short)(now >> 16), (unsigned short)(now >> 32)}};
     scoped_free char *subject = xasprintf("to give memory back, pid %d", trace->access.process->pid);
-    bool ok =
-        pause_check(subject, goal_bytes < table_bytes ? (double)table_bytes / TABLE_BYTES_A_MS : 0, err) &&
-        tracer_retry(stop_and_thin, &thinning, TIMEOUT_MS, err);
-    map_each (entry, &thinning.changes)
-        free(entry->value);
-    map_deinit(&thinning.changes);
-    vec_deinit(&thinning.kept);
-    return ok;
+    return pause_check(subject, goal_bytes < table_bytes ? (double)table_bytes / TABLE_BYTES_A_MS : 0, err) &&
+           tracer_retry(stop_and_work, &thinning, TIMEOUT_MS, err);
+}
+
+void thinning_prepare_auto(struct trace *trace)
+{
+    SCOPED(thinning_deinit)
+    struct thinning thinning = {.work = filter_table, .trace = trace, .region = &trace->region};
+    double pause_ms = (double)thinning_table_bytes(trace) / TABLE_BYTES_A_MS;
+    if (!trace->region.head->control.filtered && trace->access.process && pause_ms <= FILTERING_MS_MAX &&
+        pause_check("to make frees cheap, the process", pause_ms, ERROR_LOGGED))
+        tracer_retry(stop_and_work, &thinning, TIMEOUT_MS, ERROR_LOGGED);
 }
 
 void thinning_release(struct trace *trace)
