@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "python/python.h"
-#include "runtime/runtime.h"
+#include "runtime/collector_code.h"
 #include "runtime/scripts.h"
 
 EMBED_FILE(python_reader, BUILD_DIR "/python-reader.bin");
@@ -50,3 +50,11 @@ static const struct runtime python = {
         "PyMem_RawMalloc", // from 3.13 a mimalloc, which it reaches, if at all, through its tables
 };
 REGISTER(runtimes, python);
+
+// A collection first looks whether gc.DEBUG_STATS is set.
+static const struct collector_signature collector = {
+    .runtime = &python,
+    .message = "gc: collecting generation %d",
+    .evaluators = (const char *const[]){"_PyEval_EvalFrameDefault", NULL},
+};
+REGISTER(collector_signatures, collector);

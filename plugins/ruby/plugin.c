@@ -1,6 +1,6 @@
 #include "base/file.h"
 #include "ruby/ruby.h"
-#include "runtime/runtime.h"
+#include "runtime/collector_code.h"
 #include "runtime/scripts.h"
 
 EMBED_FILE(ruby_reader, BUILD_DIR "/ruby-reader.bin");
@@ -65,3 +65,12 @@ static const struct runtime ruby = {
     .scripts = &(const struct script_source){.probe = &ruby_probe, .plan = make_plan, .stacks = &ruby_stacks},
 };
 REGISTER(runtimes, ruby);
+
+// gc_enter() makes this assertion in every build from 3.1.
+static const struct collector_signature collector = {
+    .runtime = &ruby,
+    .message = "during_gc != 0",
+    .running_flag = 0x20,
+    .evaluators = (const char *const[]){RUBY_EVALUATOR, "rb_vm_exec", "rb_yield", "rb_funcallv", NULL},
+};
+REGISTER(collector_signatures, collector);

@@ -83,7 +83,9 @@ static struct copy_site *site_of(struct copies *copies, const struct stack_sampl
     struct copy_site *site = map_get(&copies->sites, key);
     if (!site) {
         site = xmalloc(sizeof *site + depth * sizeof *frames);
-        *site = (struct copy_site){.cut = trace.cut || depth < trace.count, .depth = depth};
+        *site = (struct copy_site){.cut = trace.cut || depth < trace.count,
+                                   .complete = trace.complete && depth == trace.count,
+                                   .depth = depth};
         memcpy(site->frames, frames, depth * sizeof *frames);
         map_put(&copies->sites, key, site);
     }

@@ -15,7 +15,8 @@ struct code_address {
 
 struct copy_site {
     uint64_t bytes;
-    bool cut; // the stack went on
+    bool cut;      // the stack went on
+    bool complete; // it reached the thread's first function
     size_t depth;
     struct code_address frames[];
 };

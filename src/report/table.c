@@ -43,11 +43,14 @@ int table_column(const struct table *table, const char *key)
     return -1;
 }
 
-static bool has_number(const struct table *table, int column)
+static bool has_value(const struct table *table, int column)
 {
-    for (size_t row = 0; row < table_rows(table); row++)
-        if (table_row(table, row)[column].number && table_row(table, row)[column].number != UNKNOWN)
+    bool is_text = table->columns.items[column]->type == COLUMN_TEXT;
+    for (size_t row = 0; row < table_rows(table); row++) {
+        union cell cell = table_row(table, row)[column];
+        if (is_text ? cell.text != NULL : cell.number && cell.number != UNKNOWN)
             return true;
+    }
     return false;
 }
 
@@ -55,7 +58,7 @@ bool table_shows(const struct table *table, const struct column *column)
 {
     return column == table->order ||
            ((!column->detail || table->full) &&
-            (!column->sparse || has_number(table, table_column(table, column->key))));
+            (!column->sparse || has_value(table, table_column(table, column->key))));
 }
 
 union cell cell_unknown(enum column_type type)

@@ -1,10 +1,13 @@
 """`cow`: which lines have had shared pages copied."""
 
+import re
 import signal
+from collections import Counter
 
 import pytest
 
 from harness import fingerprint, line_of, need, site_at
+from interpreters import each
 from pages import MIB, Forked, inspect, need_perf, needs_frames, smaps
 
 STRAY = 128 * 1024  # the stack, libc's data and the like
@@ -169,6 +172,46 @@ def test_an_interpreters_frames_are_said_to_be_native(lab):
     assert python.read_line() == "ready"
     inspector = following(lab, python.pid)
     assert "native frames of the python interpreter" in " ".join(inspector.answer("cow")["notes"])
+
+
+def copied_by_writer(lab, interpreter, order):
+    parent = lab.spawn(lab.program("traceable"), *interpreter.running("collecting").argv(lab))
+    inspector = following(lab, int(parent.read_line()))
+    assert parent.ask(order) == "done"
+    answer = inspector.answer("cow all")
+    parent.popen.stdin.close()
+    assert parent.wait() == 0
+    writers = Counter()
+    for row in answer["rows"]:
+        if not row["location"].startswith("(unattributed)"):
+            writers[row["writer"]] += row["copied_bytes"]
+    return writers, " ".join(answer["notes"])
+
+
+BY_ORDER = pytest.mark.parametrize("order, writer", [("collect", "collector"), ("write", "program")])
+
+
+@each("ruby", "python", others=False)
+@BY_ORDER
+def test_the_collector_is_told_from_the_program(lab, interpreter, order, writer):
+    writers, notes = copied_by_writer(lab, interpreter, order)
+    assert writers[writer] > 4 * MIB and writers[None] < STRAY
+    assert writers["program"] < 4 * STRAY if order == "collect" else not writers["collector"]
+    assert float(re.search(rf"the {writer}(?: copied)? ([\d.]+)M", notes)[1]) == pytest.approx(writers[writer] / MIB, abs=0.1)
+
+
+@pytest.mark.stress
+@each("ruby", "python")
+@BY_ORDER
+def test_the_collector_is_found_in_each_version(lab, interpreter, order, writer):
+    test_the_collector_is_told_from_the_program(lab, interpreter, order, writer)
+
+
+@pytest.mark.stress
+@each("ruby")
+def test_collections_that_allocation_begins_are_the_collectors(lab, interpreter):
+    writers, _ = copied_by_writer(lab, interpreter, "allocate")
+    assert writers["collector"] > 4 * MIB and writers[None] < STRAY
 
 
 @pytest.mark.parametrize("options", [["--no-inject"], [], ["--hook", "alloc:fill_holes(size)"]],
