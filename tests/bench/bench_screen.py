@@ -50,7 +50,7 @@ def run(lab):
     target = lab.target("workload")
     terminal, inner = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 60, 200, 0, 0))
-    inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "--bt", "32", stdin=inner, stdout=inner,
+    inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "--bt", "32", "--sample", "0", stdin=inner, stdout=inner,
                           env={"TERM": "xterm-256color", "LC_ALL": "C.UTF-8"})
     await_text(terminal, "Nothing has been")
     target.ask(f"spread {SITES} {SITES * 10}")

@@ -92,10 +92,10 @@ INLINE uint64_t slot_find(uint64_t key, bool sampled)
     return NO_SLOT;
 }
 
-// False if `key` is certainly in no trie of blocks that are not sampled. It reads no entry.
-INLINE bool path_has_tag(uint64_t key)
+// False if `key` is certainly in no trie of that kind. It reads no entry.
+INLINE bool path_has_tag(uint64_t key, bool sampled)
 {
-    uint64_t path = key_hash(key), index = root_of(key, false);
+    uint64_t path = key_hash(key), index = root_of(key, sampled);
     const __m128i wanted = _mm_set1_epi16((short)key_tag(key, path));
     __m128i found = _mm_setzero_si128();
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {

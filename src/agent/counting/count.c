@@ -118,7 +118,7 @@ INLINE bool may_be_entered(const struct thread *thread, uint64_t key)
 {
     uint64_t *place;
     return state.replaced_bytes || (shadow_find(key, &place) && LOAD(*place)) ||
-           (!blocks_removed_last(thread, key) && path_has_tag(key));
+           (!blocks_removed_last(thread, key) && path_has_tag(key, false));
 }
 
 bool count_in_trie(struct thread *thread, uint64_t key, uint64_t size, uint32_t site)

@@ -2,6 +2,7 @@
 // so that it sets up one frame; count.c has the rest.
 #pragma once
 
+#include "agent/counting/blocks.h"
 #include "agent/counting/poisson.h"
 #include "agent/counting/shadow.h"
 #include "agent/counting/tally.h"
@@ -28,6 +29,14 @@ INLINE uint8_t *filter_of(uint64_t key)
 INLINE bool count_ignores(uint64_t key)
 {
     return REGION->control.sample_bytes && REGION->control.filtered && !*filter_of(key);
+}
+
+// False if `key` is certainly not in the table. Slower than the filter, but not misled by a neighbour.
+INLINE bool count_may_hold(uint64_t key)
+{
+    uint64_t *place;
+    return (*filter_of(key) && path_has_tag(key, true)) || path_has_tag(key, false) ||
+           (!REGION->control.filtered && shadow_find(key, &place) && LOAD(*place));
 }
 
 // For an allocation that count_skips() did not skip. True if the block is now in the table.

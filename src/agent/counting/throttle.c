@@ -2,8 +2,8 @@
 
 #include "agent/os.h"
 
-// A burst may use up the allowance of this much time at once: 25 ms of exact counting.
-#define BURST_NS 500000000
+// A burst may use up the allowance of this much time at once: 40 ms of exact counting.
+#define BURST_NS 800000000
 
 static void raise_from(uint64_t interval)
 {

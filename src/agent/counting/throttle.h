@@ -7,9 +7,9 @@
 
 #include "agent/agent.h"
 
-// Typical CPU time in real programs, whose caches the agent has to share.
-#define COST_ALLOC_NS 65
-#define COST_FREE_NS 50
+// Typical CPU time in a real program near the limit, whose calls are far enough apart to find cold caches.
+#define COST_ALLOC_NS 110
+#define COST_FREE_NS 80
 #define COST_CHANGED_STACK_NS 40 // one that is known by its hash
 #define COST_UNWIND_NS 300
 #define COST_SCRIPT_FRAME_NS 30

@@ -252,11 +252,20 @@ static __attribute__((noinline)) uint64_t leaf_free(uint64_t a, uint64_t b, cons
                            : follow_free(a, b, 0, 0, hook, block);
 }
 
+// While sampling, most frees that the filter lets through are only near a block that counts.
+static __attribute__((noinline)) uint64_t sampled_free(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
+                                                       const struct hook *hook, uint64_t block)
+{
+    return unlikely(count_may_hold(block)) ? follow_free(a, b, c, d, hook, block) : ORIGINAL();
+}
+
 INLINE uint64_t release(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
                         uint64_t block)
 {
     if (unlikely(!state.counting) || likely(count_ignores(block)) || !block)
         return ORIGINAL();
+    if (REGION->control.sample_bytes)
+        return sampled_free(a, b, c, d, hook, block);
     return likely(hook->leaf_bytes) ? leaf_free(a, b, hook, block) : follow_free(a, b, c, d, hook, block);
 }
 
