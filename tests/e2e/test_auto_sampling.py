@@ -106,9 +106,9 @@ def test_each_process_of_a_family_has_its_own_interval(lab):
 def test_it_is_the_default_of_the_screen(lab):
     target = lab.target("bursts")
     terminal = Terminal(lab, 100, 24).start("attach", target.pid, "--interval", "100ms")
-    terminal.wait_for(r" exact +auto \d\.\d% CPU")
+    terminal.wait_for(r" exact .* auto \d\.\d% CPU")
     target.ask("busy")
-    terminal.wait_for(r" sampling \d+\.0[KM] +auto")
+    terminal.wait_for(r" sampling \d+\.0[KM] .* auto")
 
 
 @pytest.mark.stress

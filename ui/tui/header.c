@@ -57,7 +57,6 @@ static void add_tracing(badge_list *badges, const struct overview *overview)
         add_sampling(badges, snapshot);
     if (overview->incomplete || stats_are_incomplete(&snapshot->stats))
         BADGE(badges, STYLE_BAD, "incomplete");
-    add_cost(badges, snapshot);
 }
 
 // What else fills the cgroup is named from a twentieth of the limit.
@@ -96,6 +95,7 @@ static void list_badges(badge_list *badges, const struct overview *overview, boo
     add_cgroup(badges, &overview->gauges.cgroup);
     if (snapshot->counted)
         BADGE(badges, STYLE_PLAIN, "bt %u", snapshot->depth);
+    add_cost(badges, snapshot);
     if (seconds >= 3600)
         BADGE(badges, STYLE_PLAIN, "%ld:%02ld:%02ld", seconds / 3600, seconds / 60 % 60, seconds % 60);
     else if (!overview->saved)
