@@ -102,7 +102,14 @@ static size_t in_use()
 int main()
 {
     setvbuf(stdout, nullptr, _IOLBF, 0);
-    pthread_barrier_init(&started, nullptr, workers + 1);
+    pthread_barrier_init(&started, nullptr, workers + 2);
+    std::thread([] {
+        pthread_setname_np(pthread_self(), "lambda");
+        char *volatile buffer = static_cast<char *>(malloc(300000));
+        pthread_barrier_wait(&started);
+        while (buffer)
+            pause();
+    }).detach();
     for (int i = 0; i < workers; i++)
         std::thread(handle).detach();
     pthread_barrier_wait(&started);

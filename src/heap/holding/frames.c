@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "heap/stacks.h"
 #include "symbols/symbolizer.h"
+#include "symbols/wrappers.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -66,7 +67,7 @@ static uint64_t add_thread_locals(struct survey *survey, const struct thread_sta
     return thread->thread_pointer;
 }
 
-// The function that owns the frame, into which any others were inlined. NULL for a library's.
+// The outermost of the functions in a frame that the program's author wrote, or NULL.
 static const char *function_at(struct survey *survey, uint64_t address)
 {
     struct module *module = modules_at(survey->scan->space->modules, address - 1);
@@ -74,7 +75,10 @@ static const char *function_at(struct survey *survey, uint64_t address)
         return NULL;
     scoped_vec frame_list frames = {0};
     symbolizer_append(&survey->symbolizer, module, address, &frames);
-    return frames.count ? frames.items[frames.count - 1].function : NULL;
+    for (size_t i = frames.count; i--;)
+        if (!wrapper_frame(&frames.items[i], NULL))
+            return frames.items[i].function;
+    return NULL;
 }
 
 // `part.range` is the stack.
@@ -91,7 +95,8 @@ static void add_frames(struct survey *survey, const struct thread_state *thread,
         part.range.end = last ? end : trace.stack_pointers[i + 1];
         if (!function || part.range.end <= part.range.start || part.range.end > end)
             continue;
-        part.function = xasprintf("%s()%s", function, last && !trace.complete ? " or a caller" : "");
+        part.function = xasprintf("%s%s%s", function, text_ends(function, "()") ? "" : "()",
+                                  last && !trace.complete ? " or a caller" : "");
         add_part(survey, part);
         part.range.start = part.range.end;
     }
