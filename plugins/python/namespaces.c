@@ -107,7 +107,8 @@ static bool add_variable(void *context, const struct member *entry)
     const struct namespace *namespace = &namespaces->current;
     struct walk *walk = namespaces->walk;
     const struct type *type = python_type_of(&walk->heap, entry->target);
-    if (entry->role != ROLE_VALUE || !type)
+    // The program's variable may have been given another object since, and this one freed.
+    if (entry->role != ROLE_VALUE || (!type && namespace->library))
         return true;
     scoped_free char *attribute = python_identifier(&walk->heap, entry->name);
     scoped_free char *name = xasprintf("%s.%s", namespace->name, attribute ?: "__dict__[]");
@@ -115,8 +116,11 @@ static bool add_variable(void *context, const struct member *entry)
                                 .library = namespace->library,
                                 .group =
                                     namespace->library && is_definition(type) ? namespaces->group : NULL};
-    python_walk_offer(walk, python_walk_add_root(walk, variable, RANK_VARIABLE), entry->target, HOLD_OWNED);
-    if (type->shape == SHAPE_TYPE)
+    uint32_t node = python_walk_add_root(walk, variable, RANK_VARIABLE);
+    python_walk_offer(walk, node, entry->target, HOLD_OWNED);
+    if (!namespace->library)
+        python_walk_watch(walk, node, entry);
+    if (type && type->shape == SHAPE_TYPE)
         take_class(namespaces, entry->target);
     return !progress_cancelled();
 }

@@ -52,6 +52,7 @@ bool python_walk_run(struct walk *walk, struct target *target, struct notes *not
         return false;
     python_walk_sweep(walk);
     python_walk_finish(walk);
+    python_walk_follow_moved(walk);
     python_walk_follow_leads(walk);
     add_notes(walk, cpu_used_ns(target) != cpu_ns, notes);
     drop_lists(walk);
@@ -63,6 +64,7 @@ void python_walk_deinit(struct walk *walk)
     drop_lists(walk);
     map_deinit(&walk->libraries);
     vec_deinit(&walk->unseen);
+    vec_deinit(&walk->watched);
     vec_deinit(&walk->likely);
     vec_deinit(&walk->perhaps);
     python_walk_free_sums(walk);

@@ -16,6 +16,12 @@ struct lead {
 #define ALIGNED_OFFSET_MAX 64 // an object may point so far into its block
 #define HEADER_OFFSET_MAX 8   // and a block into another, which may have its size in front
 
+// A variable's reference, or one in the object of the variable before it.
+struct watched_word {
+    uint64_t word, target;
+    uint32_t variable; // or NO_NODE
+};
+
 struct walk {
     struct python_heap heap;
     struct graph *graph; // NULL if it only counts; every node is then NO_NODE
@@ -23,6 +29,7 @@ struct walk {
     struct map links;        // those passed in any chain; kept apart from objects, which they can look like
     pointer_list pending;    // objects whose references have yet to be followed
     pointer_list neighbours; // in the collector's lists
+    VEC(struct watched_word) watched;
     uint64_t objects;
     uint64_t explained_bytes; // with what allocators round up
     bool torn;                // a large container or the list of threads kept changing
@@ -61,6 +68,11 @@ bool python_walk_roots(struct walk *walk, struct error *err);
 void python_walk_namespaces(struct walk *walk, uint64_t modules);
 bool python_walk_is_library(const struct walk *walk, const char *module);
 bool python_walk_class_is_library(struct walk *walk, uint64_t type);
+
+// moved.c
+void python_walk_watch(struct walk *walk, uint32_t variable, const struct member *entry);
+// Follows the watched words that have changed.
+void python_walk_follow_moved(struct walk *walk);
 
 // nodes.c
 // A node for a new object, or the one that it was summed into.

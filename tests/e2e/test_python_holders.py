@@ -130,6 +130,13 @@ def test_a_core_gives_the_same_holders(lab):
         assert saved[holder]["retained_bytes"] == live[holder]["retained_bytes"]
 
 
+def test_a_queue_whose_head_is_freed_meanwhile_stays_with_its_holder(lab):
+    target = SYSTEM["python"].running("backlog").start(lab, env=QUIET)
+    rows = lab.attach(target, "--no-inject").rows("holders all")
+    for name in ("NEXT_JOB", "BACKLOG"):
+        assert sum(row["retained_count"] for row in rows if name in row["holder"]) >= 15_000, rows[:8]
+
+
 def test_a_busy_program_s_holders_are_estimates(lab):
     target = start(lab)
     inspector = lab.attach(target, "--no-inject")
