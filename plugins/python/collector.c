@@ -30,7 +30,7 @@ struct promoted {
 struct watched_collector {
     bool searched;
     const struct python_layout *layout; // NULL for a version that we do not know
-    uint64_t first_interpreter;         // the address of the pointer
+    uint64_t runtime;
     // The young generation since the latest collection, or our first reading.
     int32_t first_count, highest_count;
     int64_t first_ms, highest_ms;
@@ -48,7 +48,7 @@ static struct watched_collector *watched_collector(struct target *target)
     struct python python;
     if (!watched->searched && python_recognise(&target->modules, &python, ERROR_LOGGED)) {
         watched->layout = python.layout;
-        watched->first_interpreter = python.runtime + python.layout->runtime_interpreters;
+        watched->runtime = python.runtime;
     }
     watched->searched = true;
     return watched;
@@ -142,26 +142,43 @@ static bool covered_old_objects(struct watched_collector *watched, struct promot
     return 4 * watched->promoted_ms <= now_ms;
 }
 
+// What the layout's offsets for the collector are from; 0 if it cannot be read.
+static uint64_t find_owner(const struct memory *memory, const struct watched_collector *watched)
+{
+    uint64_t interpreter = 0;
+    if (!watched->layout || !memory_read(memory, watched->runtime + watched->layout->runtime_interpreters,
+                                         &interpreter, sizeof interpreter))
+        return 0;
+    return interpreter && watched->layout->minor == 8 ? watched->runtime : interpreter;
+}
+
+// Where the version is inferred, this confirms the layout: the generations are followed by their own address.
+static bool points_back(const struct memory *memory, uint64_t young_address)
+{
+    uint64_t word = 0;
+    memory_read(memory, young_address + GENERATIONS * sizeof(struct generation), &word, sizeof word);
+    return word == young_address;
+}
+
 void python_read_collector(struct target *target, struct collector_state *state)
 {
     const struct memory *memory = &target->modules.memory;
     struct watched_collector *watched = watched_collector(target);
     const struct python_layout *layout = watched->layout;
-    uint64_t interpreter, counts[GENERATIONS];
+    uint64_t owner = find_owner(memory, watched), counts[GENERATIONS];
     int32_t enabled;
     struct generation generations[GENERATIONS];
-    if (!layout || !memory_read(memory, watched->first_interpreter, &interpreter, sizeof interpreter) ||
-        !memory_read(memory, interpreter + layout->gc_enabled, &enabled, sizeof enabled) ||
-        !memory_read(memory, interpreter + layout->gc_young, generations, sizeof generations) ||
-        !(layout->minor >= 15 ? count_in_rings : count_in_records)(memory, interpreter + layout->gc_stats,
-                                                                   counts))
+    if (!owner || (layout->minor < 11 && !points_back(memory, owner + layout->gc_young)) ||
+        !memory_read(memory, owner + layout->gc_enabled, &enabled, sizeof enabled) ||
+        !memory_read(memory, owner + layout->gc_young, generations, sizeof generations) ||
+        !(layout->minor >= 15 ? count_in_rings : count_in_records)(memory, owner + layout->gc_stats, counts))
         return;
     const struct generation young = generations[0];
     if ((enabled != 0 && enabled != 1) || !young.next || !young.previous || young.threshold < 0)
         return; // not the layout that we expect
     uint32_t collections = (uint32_t)(counts[0] + counts[1] + counts[2]);
     bool restart = !state->kind || state->collections != collections;
-    uint64_t young_address = interpreter + layout->gc_young;
+    uint64_t young_address = owner + layout->gc_young;
     int64_t now_ms = target->snapshot.elapsed_ms;
     if (!state->kind) {
         watched->promoted = read_promoted(memory, young_address);

@@ -87,7 +87,8 @@ char *python_glimpse(struct python_heap *heap, uint64_t object)
     case SHAPE_MODULE:
         return python_lookup_text(heap, object, "__name__");
     case SHAPE_FUNCTION:
-        return python_text(heap, space_word(&heap->space, object + FUNCTION_NAME), NAME_MAX_LENGTH);
+        return python_text(heap, space_word(&heap->space, object + heap->python.layout->function_name),
+                           NAME_MAX_LENGTH);
     default:
         return strcmp(name, "NoneType") == 0 ? xstrdup("None") : NULL;
     }
@@ -134,7 +135,7 @@ static bool add_member(void *context, const struct member *member)
     const struct inspection_of *of = context;
     struct notes *notes = &of->list->notes;
     if (member->role == ROLE_TYPE || member->role == ROLE_DICT || member->role == ROLE_CLOSURE ||
-        (member->role == ROLE_KEY && of->shape != SHAPE_SET))
+        member->role == ROLE_FRAME || (member->role == ROLE_KEY && of->shape != SHAPE_SET))
         return true;
     if (of->list->rows.count >= of->limit) {
         of->list->total += python_type_of(of->heap, member->target) != NULL;

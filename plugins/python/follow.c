@@ -110,7 +110,7 @@ bool python_walk_take(struct walk *walk, uint64_t object)
     return is_last;
 }
 
-// What is in an object's own dict or closure is held by the object itself, under the attribute's name.
+// What is in an object's own dict, closure or frame is held by the object itself, under the attribute's name.
 static void offer_container(const struct visit *visit, uint64_t container)
 {
     struct walk *walk = visit->walk;
@@ -123,7 +123,7 @@ static void offer_container(const struct visit *visit, uint64_t container)
 
 static void offer_word(const struct visit *visit, const struct references *references, uint64_t word)
 {
-    if (references->role == ROLE_DICT || references->role == ROLE_CLOSURE)
+    if (references->role == ROLE_DICT || references->role == ROLE_CLOSURE || references->role == ROLE_FRAME)
         offer_container(visit, word);
     else if (!offer(visit, UNTAGGED(word), references->hold) && visit->type &&
              visit->type->shape == SHAPE_PLAIN)

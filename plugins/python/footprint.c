@@ -20,6 +20,9 @@ enum {
     KEYS_USABLE = 16,
     KEYS_ENTRIES = 24,
     KEYS_INDEX = 32,
+    OLD_KEYS_SLOTS = 8, // before 3.11
+    OLD_KEYS_ENTRIES = 32,
+    OLD_KEYS_INDEX = 40,
     SET_MASK = 32,
     SET_TABLE = 40,
     SET_SMALL_TABLE = 64,
@@ -54,7 +57,8 @@ static uint64_t string_bytes(struct python_heap *heap, uint64_t object, const st
 static uint64_t digits(struct python_heap *heap, uint64_t object)
 {
     int32_t size = (int32_t)space_word(&heap->space, object + OBJECT_SIZE);
-    return MAX(1, heap->python.layout->minor < 12 ? (uint64_t)labs(size) : (uint32_t)size >> 3);
+    unsigned minor = heap->python.layout->minor;
+    return MAX(minor < 11 ? 0U : 1U, minor < 12 ? (uint64_t)labs(size) : (uint32_t)size >> 3);
 }
 
 // Its locals and its stack. What comes before them is in the basic size of the object that holds it.
@@ -70,57 +74,94 @@ static uint64_t frame_words(struct python_heap *heap, uint64_t frame)
 
 static uint64_t body_bytes(struct python_heap *heap, uint64_t object, const struct type *type)
 {
-    switch (type->shape) {
-    case SHAPE_STR:
+    const struct python_layout *layout = heap->python.layout;
+    if (type->shape == SHAPE_STR)
         return string_bytes(heap, object, type);
-    case SHAPE_INT:
+    if (type->shape == SHAPE_INT)
         return type->basic_bytes + type->item_bytes * digits(heap, object);
-    case SHAPE_GENERATOR:
+    if (python_embeds_frame(layout, type))
         return type->basic_bytes +
-               8 * frame_words(heap, object + type->basic_bytes - heap->python.layout->frame_locals);
-    case SHAPE_FRAME:
-        return type->basic_bytes + 8 * frame_words(heap, space_word(&heap->space, object + FRAME_DATA));
-    default:
-        return type->basic_bytes +
-               (type->item_bytes ? type->item_bytes * python_count(heap, object + OBJECT_SIZE) : 0);
-    }
+               8 * frame_words(heap, type->shape == SHAPE_FRAME
+                                         ? space_word(&heap->space, object + FRAME_DATA)
+                                         : object + type->basic_bytes - layout->frame_locals);
+    return type->basic_bytes +
+           (type->item_bytes ? type->item_bytes * python_count(heap, object + OBJECT_SIZE) : 0);
 }
 
-// Sets the run of their entries and gives their bytes; 0 if these are no keys.
-static uint64_t read_keys(struct python_heap *heap, uint64_t keys, struct word_run *entries)
+// The keys of a dict: a header, an index, and entries.
+struct keys {
+    uint64_t bytes; // 0 if these are no keys
+    uint64_t room;  // for entries
+    struct word_run entries;
+    unsigned entry_words;
+};
+
+static struct keys keys_with(uint64_t address, uint64_t entries_offset, uint64_t slots, uint64_t count,
+                             unsigned entry_words)
+{
+    uint64_t room = 2 * slots / 3;
+    return (struct keys){
+        .bytes = entries_offset + WORD * entry_words * room,
+        .room = room,
+        .entries = {.start = address + entries_offset, .words = MIN(room, count) * entry_words},
+        .entry_words = entry_words};
+}
+
+static struct keys read_old_keys(struct python_heap *heap, uint64_t keys)
+{
+    uint64_t slots = python_count(heap, keys + OLD_KEYS_SLOTS);
+    uint64_t slot_bytes = slots <= UINT8_MAX ? 1 : slots <= UINT16_MAX ? 2 : slots <= UINT32_MAX ? 4 : 8;
+    if (!keys || !slots || !powerof2(slots))
+        return (struct keys){0};
+    return keys_with(keys, OLD_KEYS_INDEX + slots * slot_bytes, slots,
+                     python_count(heap, keys + OLD_KEYS_ENTRIES), 3);
+}
+
+static struct keys read_keys(struct python_heap *heap, uint64_t keys)
 {
     struct space *space = &heap->space;
+    if (heap->python.layout->minor < 11)
+        return read_old_keys(heap, keys);
     uint64_t log_slots = space_number(space, keys + KEYS_LOG_SLOTS, 1);
     uint64_t log_index_bytes = space_number(space, keys + KEYS_LOG_INDEX_BYTES, 1);
     if (!keys || log_slots > 36 || log_index_bytes - log_slots > 3)
-        return 0;
-    uint64_t room = (2ULL << log_slots) / 3, entry_words = space_number(space, keys + KEYS_KIND, 1) ? 2 : 3;
-    *entries = (struct word_run){.start = keys + KEYS_INDEX + (1ULL << log_index_bytes),
-                                 .words = MIN(room, python_count(heap, keys + KEYS_ENTRIES)) * entry_words};
-    return entries->start - keys + 8 * entry_words * room;
+        return (struct keys){0};
+    return keys_with(keys, KEYS_INDEX + (1ULL << log_index_bytes), 1ULL << log_slots,
+                     python_count(heap, keys + KEYS_ENTRIES),
+                     space_number(space, keys + KEYS_KIND, 1) ? 2 : 3);
 }
 
 // Attribute values whose names are in shared `keys`.
 static void add_values(struct python_heap *heap, uint64_t values, uint64_t keys, struct footprint *footprint)
 {
-    bool has_header = heap->python.layout->minor >= 13;
-    uint64_t count = has_header ? space_number(&heap->space, values, 1)
-                                : space_number(&heap->space, keys + KEYS_ENTRIES, 1);
-    uint64_t spare = has_header ? 0 : space_number(&heap->space, keys + KEYS_USABLE, 1);
-    footprint->values = (struct word_run){.start = values + (has_header ? 8 : 0), .words = count};
+    struct space *space = &heap->space;
+    unsigned minor = heap->python.layout->minor;
+    struct keys shared = read_keys(heap, keys);
+    uint64_t count =
+        minor < 11 ? shared.room : space_number(space, minor < 13 ? keys + KEYS_ENTRIES : values, 1);
+    uint64_t spare = minor == 11 || minor == 12 ? space_number(space, keys + KEYS_USABLE, 1) : 0;
+    footprint->values = (struct word_run){.start = values + (minor < 13 ? 0 : WORD), .words = count};
     footprint->bytes += 8 * (count + spare);
-    read_keys(heap, keys, &footprint->shared_keys);
+    footprint->order_bytes = minor < 11 ? 0 : WORD;
+    footprint->shared_keys = shared.entries;
+    footprint->shared_entry_words = shared.entry_words;
+}
+
+static void set_table(struct footprint *footprint, struct keys keys)
+{
+    footprint->table = keys.entries;
+    footprint->entry_words = keys.entry_words;
 }
 
 static void add_dict(struct python_heap *heap, uint64_t object, struct footprint *footprint)
 {
     struct space *space = &heap->space;
     uint64_t keys = space_word(space, object + DICT_KEYS), values = space_word(space, object + DICT_VALUES);
-    uint64_t keys_bytes = read_keys(heap, keys, &footprint->table);
-    footprint->entry_words = space_number(space, keys + KEYS_KIND, 1) ? 2 : 3;
+    struct keys own = read_keys(heap, keys);
+    set_table(footprint, own);
     if (space_word(space, keys) == 1) // else they are shared
-        footprint->bytes += keys_bytes;
-    if (keys_bytes && values)
+        footprint->bytes += own.bytes;
+    if (own.bytes && values)
         add_values(heap, values, keys, footprint);
 }
 
@@ -137,12 +178,11 @@ static void add_ordered_dict(struct python_heap *heap, uint64_t object, struct f
 // A class owns the keys that its instances share. They are few, so more are not a class's.
 static void add_class(struct python_heap *heap, uint64_t object, struct footprint *footprint)
 {
-    struct word_run entries;
-    uint64_t bytes =
-        read_keys(heap, space_word(&heap->space, object + heap->python.layout->type_keys), &entries);
-    if (bytes && bytes < PAGE_BYTES_MIN) {
-        footprint->table = entries;
-        footprint->bytes += bytes;
+    const struct python_layout *layout = heap->python.layout;
+    struct keys keys = read_keys(heap, space_word(&heap->space, object + layout->type_keys));
+    if (keys.bytes && keys.bytes < (layout->minor < 11 ? MIB : PAGE_BYTES_MIN)) {
+        set_table(footprint, keys);
+        footprint->bytes += keys.bytes;
     }
 }
 
@@ -163,7 +203,7 @@ static void add_attributes(struct python_heap *heap, uint64_t object, const stru
         footprint->dict = object + MANAGED_DICT;
 }
 
-// In 3.11 a subclass of int or bytes keeps its dict after the items. A negative int has a negative size.
+// Before 3.12 a subclass of int or bytes keeps its dict after the items. A negative int has a negative size.
 static uint64_t trailing_dict(struct python_heap *heap, uint64_t object, const struct type *type)
 {
     uint64_t items = (uint64_t)labs((int32_t)space_word(&heap->space, object + OBJECT_SIZE));
@@ -248,18 +288,17 @@ static uint64_t block_bytes(uint64_t bytes)
     return round_up(bytes > POOL_SIZE_STEP * POOL_SIZE_INDEXES ? bytes + WORD : bytes, POOL_SIZE_STEP);
 }
 
-// The values of attributes come with a record of their order.
 uint64_t python_allocated_bytes(const struct type *type, const struct footprint *footprint)
 {
     uint64_t own = MIN(footprint->bytes, footprint->body_bytes + python_preheader_bytes(type));
-    return block_bytes(own) + block_bytes(footprint->bytes - own + (footprint->values.start ? WORD : 0));
+    return block_bytes(own) + block_bytes(footprint->bytes - own + footprint->order_bytes);
 }
 
 void python_forget(struct python_heap *heap, uint64_t object, const struct type *type)
 {
     space_forget(&heap->space, object, FIELDS_END);
     if (type->shape == SHAPE_DICT || type->shape == SHAPE_ORDERED_DICT)
-        space_forget(&heap->space, space_word(&heap->space, object + DICT_KEYS), KEYS_INDEX);
+        space_forget(&heap->space, space_word(&heap->space, object + DICT_KEYS), OLD_KEYS_INDEX);
     else if (type->shape == SHAPE_ELEMENT)
         python_forget_element(heap, object);
 }

@@ -35,21 +35,24 @@ bool python_list_threads(struct python_heap *heap, uint64_t interpreter, pointer
 
 uint64_t python_thread_tid(struct python_heap *heap, uint64_t thread)
 {
-    return space_word(&heap->space, thread + heap->python.layout->thread_id + WORD);
+    const struct python_layout *layout = heap->python.layout;
+    return layout->minor < 11 ? 0 : space_word(&heap->space, thread + layout->thread_id + WORD);
 }
 
 uint64_t python_innermost_frame(struct python_heap *heap, uint64_t thread)
 {
     const struct python_layout *layout = heap->python.layout;
     uint64_t frame = space_word(&heap->space, thread + layout->thread_frame);
-    return frame && layout->minor < 13 ? space_word(&heap->space, frame + layout->cframe_frame) : frame;
+    return frame && python_has_c_frames(layout) ? space_word(&heap->space, frame + layout->cframe_frame)
+                                                : frame;
 }
 
 uint64_t python_frame_code(struct python_heap *heap, uint64_t frame)
 {
     const struct python_layout *layout = heap->python.layout;
     uint64_t code = UNTAGGED(space_word(&heap->space, frame + layout->frame_code));
-    bool is_script = space_number(&heap->space, frame + layout->frame_owner, 1) < OWNED_BY_C_STACK &&
-                     space_word(&heap->space, code + OBJECT_TYPE) == heap->code_type;
-    return is_script ? code : 0;
+    if (!python_frames_are_objects(layout) &&
+        space_number(&heap->space, frame + layout->frame_owner, 1) >= OWNED_BY_C_STACK)
+        return 0;
+    return space_word(&heap->space, code + OBJECT_TYPE) == heap->code_type ? code : 0;
 }

@@ -22,7 +22,7 @@ static bool seek(void *context, const struct member *member)
 
 static bool function_is_library(struct walk *walk, uint64_t function)
 {
-    uint64_t globals = space_word(&walk->heap.space, function + FUNCTION_GLOBALS);
+    uint64_t globals = space_word(&walk->heap.space, function + walk->heap.python.layout->function_globals);
     scoped_free char *module = python_lookup_text(&walk->heap, globals, "__name__");
     return python_walk_is_library(walk, module);
 }
@@ -34,8 +34,8 @@ static bool is_authored(struct walk *walk, uint64_t object, const struct type *t
     struct python_heap *heap = &walk->heap;
     uint64_t offset = member->word - object;
     if (type->shape == SHAPE_FUNCTION)
-        return (member->role != ROLE_FIELD || offset == FUNCTION_DEFAULTS ||
-                offset == FUNCTION_KEYWORD_DEFAULTS) &&
+        return (member->role != ROLE_FIELD || offset == heap->python.layout->function_defaults ||
+                offset == heap->python.layout->function_keyword_defaults) &&
                !function_is_library(walk, object);
     if (type->shape == SHAPE_TYPE)
         return member->role == ROLE_ATTRIBUTE && !python_walk_class_is_library(walk, object);
@@ -48,7 +48,7 @@ static void label_unnamed(const struct member *member, uint64_t object, struct l
     static const char *const fields[] = {
         [ROLE_TYPE] = "__class__", [ROLE_DICT] = "__dict__", [ROLE_CLOSURE] = "__closure__",
         [ROLE_KEY] = "[key]",      [ROLE_VALUE] = "[value]", [ROLE_ATTRIBUTE] = "[value]",
-        [ROLE_LOCAL] = "",         [ROLE_CELL] = "[cell]"};
+        [ROLE_LOCAL] = "",         [ROLE_CELL] = "[cell]",   [ROLE_FRAME] = "[frame]"};
     if (member->role == ROLE_ITEM)
         snprintf(label->field, sizeof label->field, "[%lu]", member->index);
     else if (member->role != ROLE_FIELD)
@@ -100,8 +100,8 @@ static void name_node(struct graph *graph, uint32_t node, struct variable *name)
     if (!python_type_if(heap, function, SHAPE_FUNCTION))
         return;
     scoped_free char *text = python_function_name(heap, function);
-    scoped_free char *module =
-        python_text(heap, space_word(&heap->space, function + FUNCTION_MODULE), NAME_MAX_LENGTH);
+    scoped_free char *module = python_text(
+        heap, space_word(&heap->space, function + heap->python.layout->function_module), NAME_MAX_LENGTH);
     name->name = graph_keep(graph, text);
     name->library = python_walk_is_library(walk, module);
 }

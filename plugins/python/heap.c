@@ -109,6 +109,15 @@ static enum shape shape_of(struct python_heap *heap, uint64_t type)
     return SHAPE_PLAIN;
 }
 
+// Old versions make the entries of an lru_cache without ever readying their type.
+static bool is_in_use(struct python_heap *heap, uint64_t type)
+{
+    if (space_word(&heap->space, type + TYPE_FLAGS) & TYPE_READY)
+        return true;
+    scoped_free char *name = python_c_name(heap, type);
+    return strcmp(name, "functools._lru_list_elem") == 0;
+}
+
 // The type of a type derives from `type`.
 static bool is_type(struct python_heap *heap, uint64_t address)
 {
@@ -117,8 +126,7 @@ static bool is_type(struct python_heap *heap, uint64_t address)
         meta = space_word(&heap->space, meta + TYPE_FLAGS) >> 31 & 1
                    ? space_word(&heap->space, meta + TYPE_BASE)
                    : 0;
-    return meta == heap->type_type && space_word(&heap->space, address) &&
-           space_word(&heap->space, address + TYPE_FLAGS) & TYPE_READY;
+    return meta == heap->type_type && space_word(&heap->space, address) && is_in_use(heap, address);
 }
 
 declared_members python_declared_members(struct python_heap *heap, uint64_t type)

@@ -75,12 +75,6 @@ struct type *python_type_if(struct python_heap *heap, uint64_t address, enum sha
 #define NAME_MAX_LENGTH 500
 // A new string: the name that C code gave the type at this address.
 char *python_c_name(struct python_heap *heap, uint64_t type);
-// A PyMemberDef: a slot, or a field that a C type gives a name.
-struct declared_member {
-    uint64_t name;
-    uint32_t kind;
-    uint64_t offset, flags, doc;
-};
 
 typedef VEC(struct declared_member) declared_members;
 
@@ -92,6 +86,13 @@ uint64_t python_preheader_bytes(const struct type *type);
 static inline uint64_t python_tuple_items(const struct python_heap *heap, uint64_t tuple)
 {
     return tuple + (heap->python.layout->minor < 14 ? 24 : 32);
+}
+
+// Whether an instance ends with room for the record of a call.
+static inline bool python_embeds_frame(const struct python_layout *layout, const struct type *type)
+{
+    return (type->shape == SHAPE_GENERATOR || type->shape == SHAPE_FRAME) &&
+           !python_frames_are_objects(layout);
 }
 
 // For a mask of an object's first words.
@@ -131,10 +132,12 @@ struct word_run {
 // All that belongs to one object.
 struct footprint {
     uint64_t bytes;
-    uint64_t body_bytes; // those of them that lie at its address
+    uint64_t body_bytes;  // those of them that lie at its address
+    uint64_t order_bytes; // of the record of the order of `values`, which is not in `bytes`
     struct word_run body, table, values;
-    struct word_run shared_keys;               // the entries that name `values`
-    unsigned entry_words;                      // in the `table` of a dict
+    struct word_run shared_keys; // the entries that name `values`
+    unsigned entry_words;        // in the `table` of a dict or a class
+    unsigned shared_entry_words;
     uint64_t buffer;                           // of text or numbers, where that is a block of its own
     uint64_t part;                             // an object that is counted in `bytes`, or 0
     uint64_t dict;                             // the address of the word for the dict of its attributes, or 0

@@ -1,19 +1,27 @@
 // Where CPython keeps things. The reader shares this header.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // Offsets and sizes that change between versions. scripts/runtime-layout prints them.
 struct python_layout {
     uint16_t minor;
-    uint16_t runtime_interpreters, interpreter_next, interpreter_threads;
-    uint16_t thread_stack, thread_frame, cframe_frame; // before 3.13, `thread_frame` leads to a C frame
-    uint16_t frame_code, frame_instruction, frame_previous, frame_owner, frame_locals;
-    uint16_t code_locals, code_stack, code_first_line, code_file, code_name, code_lines;
-    uint16_t code_first_traceable, code_instructions;
+    uint16_t runtime_interpreters, interpreter_next, interpreter_threads, interpreter_modules;
+    uint16_t interpreter_bytes; // or as many of them as may refer to objects
+    uint16_t thread_id, thread_frame;
+    uint16_t frame_code, frame_instruction, frame_previous, frame_locals, frame_globals;
+    uint16_t code_stack, code_first_line, code_file, code_name, code_lines, code_local_names;
+    uint16_t code_bytes; // from 3.11 its instructions follow
+    uint16_t function_globals, function_name, function_code, function_closure, function_module;
+    uint16_t function_defaults, function_keyword_defaults;
     uint16_t ascii_bytes, compact_bytes, static_type_bytes, type_name, type_keys;
-    uint16_t gc_enabled, gc_young, gc_stats; // in the interpreter
-    uint16_t interpreter_modules, frame_function, thread_id, generator_cleared;
+    uint16_t gc_enabled, gc_young, gc_stats; // in the interpreter; for 3.8, in the runtime
+    // Before 3.11.
+    uint16_t frame_stack, frame_top, frame_executing, frame_tracer, code_free_names, code_cell_names;
+    // From 3.11.
+    uint16_t thread_stack, frame_owner, code_locals, code_first_traceable, generator_cleared;
+    uint16_t cframe_frame; // in 3.11 and 3.12, `thread_frame` leads to a C frame
 };
 
 // Those that do not.
@@ -34,18 +42,35 @@ enum {
     TYPE_DICT = 264,
     TYPE_DICT_OFFSET = 288,
     MODULE_DICT = 16,
-    FUNCTION_GLOBALS = 16,
-    FUNCTION_NAME = 40,
-    FUNCTION_CODE = 48,
-    FUNCTION_DEFAULTS = 56,
-    FUNCTION_KEYWORD_DEFAULTS = 64,
-    FUNCTION_CLOSURE = 72,
-    FUNCTION_MODULE = 104,
-    CODE_LOCAL_NAMES = 96,
-    FRAME_DATA = 24, // in a frame object
+    GENERATOR_FRAME = 16, // before 3.11
+    FRAME_DATA = 24,      // in a frame object, from 3.11
     THREAD_NEXT = 8,
     THREAD_INTERPRETER = 16,
 };
+
+// A PyMemberDef: a slot, or a field that a C type gives a name.
+struct declared_member {
+    uint64_t name;
+    uint32_t kind;
+    uint64_t offset, flags, doc;
+};
+
+// Before 3.11 every call has a frame object. From then on it has a record that is no object.
+static inline bool python_frames_are_objects(const struct python_layout *layout)
+{
+    return layout->minor < 11;
+}
+
+static inline bool python_has_c_frames(const struct python_layout *layout)
+{
+    return layout->minor == 11 || layout->minor == 12;
+}
+
+// The number of a frame object's instruction, which is negative before the first.
+static inline int64_t python_object_position(const struct python_layout *layout, int32_t last_instruction)
+{
+    return layout->minor < 10 ? last_instruction >> 1 : last_instruction;
+}
 
 enum {
     OWNED_BY_GENERATOR = 1,

@@ -46,16 +46,17 @@ static bool is_no_instance(struct python_heap *heap, uint64_t address, const str
 }
 
 // The unused end of a block still holds the start of some dead object.
-static bool overflows_block(struct space *space, uint64_t address, const struct type *type,
+static bool overflows_block(struct python_heap *heap, uint64_t address, const struct type *type,
                             const struct footprint *footprint)
 {
     if (type->shape == SHAPE_PLAIN && !type->item_bytes) // some, such as a time with no zone, are cut short
         return false;
     struct pool_header pool;
-    space_read(space, round_down(address, POOL_BYTES), &pool, sizeof pool);
-    uint64_t block_bytes = pool_block_bytes(&pool);
+    uint64_t pool_bytes = pool_bytes_in(heap->python.layout);
+    space_read(&heap->space, round_down(address, pool_bytes), &pool, sizeof pool);
+    uint64_t block_bytes = pool_block_bytes(&pool, pool_bytes);
     return block_bytes &&
-           (address % POOL_BYTES - sizeof pool) % block_bytes + footprint->body_bytes > block_bytes;
+           (address % pool_bytes - sizeof pool) % block_bytes + footprint->body_bytes > block_bytes;
 }
 
 bool python_measure(struct python_heap *heap, uint64_t address, const struct type *type,
@@ -67,11 +68,11 @@ bool python_measure(struct python_heap *heap, uint64_t address, const struct typ
     if (type->flags & TYPE_COLLECTED && has_pointer_for_count(heap, address))
         return false;
     *footprint = python_footprint(heap, address, type);
-    if (footprint->bytes < DOUBTFUL_BYTES && !overflows_block(space, address, type, footprint))
+    if (footprint->bytes < DOUBTFUL_BYTES && !overflows_block(heap, address, type, footprint))
         return true;
-    space_forget(space, round_down(address, POOL_BYTES), sizeof(struct pool_header));
+    space_forget(space, round_down(address, pool_bytes_in(heap->python.layout)), sizeof(struct pool_header));
     python_forget(heap, address, type);
     *footprint = python_footprint(heap, address, type);
-    return python_type_of(heap, address) == type && !overflows_block(space, address, type, footprint) &&
+    return python_type_of(heap, address) == type && !overflows_block(heap, address, type, footprint) &&
            !has_pointer_for_count(heap, address);
 }

@@ -28,12 +28,18 @@ static bool visit_attributes(void *context, const struct references *references)
     return references->role != ROLE_VALUE || visit_each(context, &attributes);
 }
 
+static bool visit_locals(void *context, const struct references *references)
+{
+    return references->role != ROLE_LOCAL || visit_each(context, references);
+}
+
 // The variables of the cells are the last of the code's.
 static bool visit_cells(struct members *members, uint64_t closure)
 {
     struct python_heap *heap = members->heap;
-    uint64_t code = space_word(&heap->space, members->object + FUNCTION_CODE);
-    uint64_t names = space_word(&heap->space, code + CODE_LOCAL_NAMES);
+    const struct python_layout *layout = heap->python.layout;
+    uint64_t code = space_word(&heap->space, members->object + layout->function_code);
+    uint64_t names = space_word(&heap->space, code + (layout->code_free_names ?: layout->code_local_names));
     uint64_t count = python_count(heap, closure + OBJECT_SIZE), all = python_count(heap, names + OBJECT_SIZE);
     return count > all || visit_each(members, &(struct references){.role = ROLE_CELL,
                                                                    .start = python_tuple_items(heap, closure),
@@ -49,6 +55,9 @@ static bool visit_member(struct members *members, const struct member *member)
     if (member->role == ROLE_DICT)
         return visit_object(members, member->target,
                             python_type_if(members->heap, member->target, SHAPE_DICT), visit_attributes);
+    if (member->role == ROLE_FRAME)
+        return visit_object(members, member->target,
+                            python_type_if(members->heap, member->target, SHAPE_FRAME), visit_locals);
     return member->role != ROLE_CLOSURE || visit_cells(members, member->target);
 }
 

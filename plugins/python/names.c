@@ -83,9 +83,10 @@ char *python_type_name(struct python_heap *heap, uint64_t type)
 char *python_function_name(struct python_heap *heap, uint64_t function)
 {
     struct space *space = &heap->space;
-    scoped_free char *name = python_text(heap, space_word(space, function + FUNCTION_NAME), NAME_MAX_LENGTH);
-    scoped_free char *module =
-        python_text(heap, space_word(space, function + FUNCTION_MODULE), NAME_MAX_LENGTH);
+    scoped_free char *name =
+        python_text(heap, space_word(space, function + heap->python.layout->function_name), NAME_MAX_LENGTH);
+    scoped_free char *module = python_text(
+        heap, space_word(space, function + heap->python.layout->function_module), NAME_MAX_LENGTH);
     return name && module && !strchr(name, '<') ? xasprintf("%s.%s", module, name) : NULL;
 }
 
@@ -99,15 +100,20 @@ static char *declared_name(struct python_heap *heap, uint64_t type, uint64_t off
 }
 
 // Fields that their types do not declare.
+static const char *function_field(const struct python_layout *layout, uint64_t offset)
+{
+    return offset == layout->function_defaults           ? "__defaults__"
+           : offset == layout->function_keyword_defaults ? "__kwdefaults__"
+           : offset == layout->function_code             ? "__code__"
+           : offset == layout->function_name             ? "__qualname__"
+                                                         : NULL;
+}
+
 static const struct {
     const char *type;
     uint64_t offset;
     const char *name;
 } known_fields[] = {
-    {"function", FUNCTION_DEFAULTS, "__defaults__"},
-    {"function", FUNCTION_KEYWORD_DEFAULTS, "__kwdefaults__"},
-    {"function", FUNCTION_CODE, "__code__"},
-    {"function", FUNCTION_NAME, "__qualname__"},
     {"numpy.ndarray", 48, "base"},
     {"numpy.ndarray", 56, "dtype"},
     {"traceback", 16, "tb_next"},
@@ -121,6 +127,10 @@ char *python_member_name(struct python_heap *heap, uint64_t object, const struct
     if (member->role != ROLE_FIELD)
         return NULL;
     uint64_t type = space_word(&heap->space, object + OBJECT_TYPE), offset = member->word - object;
+    const char *known =
+        python_type_if(heap, object, SHAPE_FUNCTION) ? function_field(heap->python.layout, offset) : NULL;
+    if (known)
+        return xstrdup(known);
     scoped_free char *type_name = python_c_name(heap, type);
     for (size_t i = 0; i < COUNT_OF(known_fields); i++)
         if (known_fields[i].offset == offset && strcmp(known_fields[i].type, type_name) == 0)

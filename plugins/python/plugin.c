@@ -23,7 +23,7 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
                                  .is_running = facts.is_initialized,
                                  .evaluator = PYTHON_EVALUATOR,
                                  .small_bytes = 512,
-                                 .arena_bytes = MIB};
+                                 .arena_bytes = python.layout->minor < 10 ? 256 * KIB : MIB};
     script_plan_set_facts(plan, facts);
     if (!python_allocator_tables(&python, plan->tables))
         snprintf(

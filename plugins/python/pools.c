@@ -6,9 +6,12 @@
 
 static void find_in_run(struct space *space, const struct page_run *run, range_list *ranges)
 {
-    for (uint64_t at = round_up(run->start, POOL_BYTES); at < run->end; at += POOL_BYTES)
-        if (pool_block_bytes((const struct pool_header *)space_stream(space, at)))
-            ranges_append(ranges, (struct range){at, at + POOL_BYTES});
+    for (uint64_t at = round_up(run->start, OLD_POOL_BYTES), bytes; at < run->end; at += bytes) {
+        const struct pool_header *header = (const struct pool_header *)space_stream(space, at);
+        bytes = at % POOL_BYTES == 0 && pool_block_bytes(header, POOL_BYTES) ? POOL_BYTES : OLD_POOL_BYTES;
+        if (pool_block_bytes(header, bytes))
+            ranges_append(ranges, (struct range){at, at + bytes});
+    }
 }
 
 void python_find_pools(struct space *space, range_list *ranges)

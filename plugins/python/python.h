@@ -17,6 +17,8 @@ struct python {
 extern const struct interpreter_probe python_probe;
 extern const struct script_stacks python_stacks;
 
+// NULL for a version that we do not know.
+const struct python_layout *python_layout_of(unsigned minor);
 // Fails for a version or build whose layout we do not have.
 bool python_recognise(struct modules *modules, struct python *python, struct error *err);
 

@@ -2,6 +2,8 @@
 // would mislead are known by the object's shape: hashes, weak references, and places that are not cleared.
 #include "python/references.h"
 
+#include "python/frames.h"
+
 #define WORDS(from, to) ((1ULL << (to) / WORD) - (1ULL << (from) / WORD)) // a bit for each, by their offsets
 #define DEQUE_BLOCK_ITEMS (DEQUE_BLOCK_WORDS - 2UL)
 #define LOCALS_MAX 65536
@@ -26,11 +28,21 @@ static const uint64_t special_words[] = {
     [SHAPE_SET] = WORDS(16, 200),
     [SHAPE_DEQUE] = WORDS(16, 208),
     [SHAPE_TUPLE] = WORDS(16, 24),
-    [SHAPE_FUNCTION] = WORDS(FUNCTION_CLOSURE, FUNCTION_CLOSURE + 8),
     [SHAPE_WEAK_REFERENCE] = WORDS(16, 24) | WORDS(32, 56), // its hash, and its neighbours
     [SHAPE_CONTEXT_VARIABLE] = WORDS(32, 64),               // the value that was last looked up
     [SHAPE_NUMPY_ARRAY] = WORDS(16, 48),
 };
+
+static uint64_t special_words_of(const struct python_layout *layout, enum shape shape)
+{
+    if (shape == SHAPE_FUNCTION)
+        return python_word_bit(layout->function_closure);
+    if (shape == SHAPE_GENERATOR && python_frames_are_objects(layout))
+        return python_word_bit(GENERATOR_FRAME);
+    if (shape == SHAPE_DEQUE && layout->minor < 11) // it has no spare blocks yet
+        return WORDS(16, 72);
+    return special_words[shape];
+}
 
 struct listing {
     struct python_heap *heap;
@@ -74,23 +86,65 @@ static bool list_frame(const struct listing *listing, uint64_t frame)
     uint64_t room = locals + MIN(space_number(space, code + layout->code_stack, 4), LOCALS_MAX);
     uint64_t top = layout->minor < 14 ? space_number(space, frame + FRAME_TOP, 4)
                                       : (space_word(space, frame + FRAME_TOP) - first) / WORD;
-    uint64_t borrowed = WORDS(layout->frame_function + 8U, layout->frame_function + 24U); // globals, builtins
-    return list(listing,
-                (struct references){.role = ROLE_LOCAL,
-                                    .start = first,
-                                    .count = locals,
-                                    .names = python_tuple_items(
-                                        listing->heap, space_word(space, code + CODE_LOCAL_NAMES))}) &&
+    uint64_t borrowed = WORDS(layout->frame_globals, layout->frame_globals + 16U); // and the builtins
+    return list(listing, (struct references){.role = ROLE_LOCAL,
+                                             .start = first,
+                                             .count = locals,
+                                             .names = python_tuple_items(
+                                                 listing->heap,
+                                                 space_word(space, code + layout->code_local_names))}) &&
            list(listing, (struct references){.hold = top <= room ? HOLD_OWNED : HOLD_LIKELY,
                                              .start = first + WORD * locals,
                                              .count = MAX(MIN(top, room), locals) - locals}) &&
            list_fields(listing, HOLD_OWNED, frame, layout->frame_instruction / WORD, borrowed);
 }
 
+// While a frame runs, the top of its stack is not known.
+static bool list_object_stack(const struct listing *listing, uint64_t frame, uint64_t code)
+{
+    struct space *space = &listing->heap->space;
+    const struct python_layout *layout = listing->heap->python.layout;
+    uint64_t bottom = space_word(space, frame + layout->frame_stack), depth = 0;
+    uint64_t room = MIN(space_number(space, code + layout->code_stack, 4), LOCALS_MAX);
+    if (layout->minor == 10)
+        depth = space_number(space, frame + layout->frame_top, 4);
+    else if (space_word(space, frame + layout->frame_top) ||
+             space_number(space, frame + layout->frame_executing, 1))
+        depth = (space_word(space, frame + layout->frame_top) - bottom) / WORD;
+    return list(listing, (struct references){.hold = depth <= room ? HOLD_OWNED : HOLD_LIKELY,
+                                             .start = bottom,
+                                             .count = MIN(depth, room)});
+}
+
+// All but its caller. Its plain variables are followed by its own cells, and then by those of its closure.
+static bool list_frame_object(const struct listing *listing, uint64_t frame)
+{
+    struct python_heap *heap = listing->heap;
+    const struct python_layout *layout = heap->python.layout;
+    const uint16_t kinds[] = {layout->code_local_names, layout->code_cell_names, layout->code_free_names};
+    uint64_t code = python_frame_code(heap, frame);
+    struct references locals = {.role = ROLE_LOCAL, .start = frame + layout->frame_locals};
+    if (!code)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++, locals.start += WORD * locals.count) {
+        uint64_t names = space_word(&heap->space, code + kinds[i]);
+        locals.count = MIN(python_count(heap, names + OBJECT_SIZE), LOCALS_MAX);
+        locals.names = python_tuple_items(heap, names);
+        if (!list(listing, locals))
+            return false;
+    }
+    return list_object_stack(listing, frame, code) &&
+           list_fields(listing, HOLD_OWNED, frame, layout->frame_stack / WORD,
+                       WORDS(0, layout->frame_code)) &&
+           list_one(listing, ROLE_FIELD, HOLD_OWNED, frame + layout->frame_tracer);
+}
+
 bool python_each_frame_reference(struct python_heap *heap, uint64_t frame, references_visitor *visit,
                                  void *context)
 {
-    return list_frame(&(struct listing){heap, visit, context}, frame);
+    const struct listing listing = {heap, visit, context};
+    return python_frames_are_objects(heap->python.layout) ? list_frame_object(&listing, frame)
+                                                          : list_frame(&listing, frame);
 }
 
 // A generator that has ended keeps its stale words, and a frame object has none until its call has returned.
@@ -106,14 +160,18 @@ static bool list_own_frame(const struct listing *listing, uint64_t object, enum 
 static bool list_body(const struct listing *listing, uint64_t object, const struct type *type,
                       const struct footprint *footprint)
 {
+    const struct python_layout *layout = listing->heap->python.layout;
+    if (type->shape == SHAPE_FRAME && python_frames_are_objects(layout))
+        return list_frame_object(listing, object) &&
+               list_one(listing, ROLE_FIELD, HOLD_OWNED, object + layout->frame_previous);
     uint64_t end = footprint->body.start + WORD * footprint->body.words, rest = end;
-    bool has_frame = type->shape == SHAPE_GENERATOR || type->shape == SHAPE_FRAME;
+    bool has_frame = python_embeds_frame(layout, type);
     if (has_frame)
-        rest =
-            object + type->basic_bytes - MIN(type->basic_bytes, listing->heap->python.layout->frame_locals);
+        rest = object + type->basic_bytes - MIN(type->basic_bytes, layout->frame_locals);
     else if (type->shape == SHAPE_TUPLE)
         rest = MIN(end, python_tuple_items(listing->heap, object));
-    uint64_t skipped = WORDS(0, 16) | special_words[type->shape] | python_word_bit(footprint->dict - object) |
+    uint64_t skipped = WORDS(0, 16) | special_words_of(layout, type->shape) |
+                       python_word_bit(footprint->dict - object) |
                        python_word_bit((uint64_t)type->weak_list_offset);
     uint64_t words = (rest - object) / WORD;
     if (!list_fields(listing, HOLD_OWNED, object, MIN(words, 64), skipped | ~type->declared) ||
@@ -124,21 +182,28 @@ static bool list_body(const struct listing *listing, uint64_t object, const stru
                      : list(listing, (struct references){.role = ROLE_ITEM, .start = rest, .count = items});
 }
 
+// An entry ends with its key and its value.
+static struct references keys_of(struct word_run entries, unsigned entry_words)
+{
+    if (!entries.start)
+        return (struct references){0};
+    return (struct references){.role = ROLE_KEY,
+                               .start = entries.start + WORD * (entry_words - 2),
+                               .count = entries.words / entry_words,
+                               .gap = entry_words - 1};
+}
+
 // The keys that a class's instances share are the class's.
 static bool list_entries(const struct listing *listing, const struct footprint *footprint)
 {
-    unsigned gap = footprint->entry_words - 1;
-    struct references keys = {.role = ROLE_KEY,
-                              .hold = footprint->values.start ? HOLD_NONE : HOLD_OWNED,
-                              .start = footprint->table.start + WORD * (gap - 1),
-                              .count = footprint->table.words / footprint->entry_words,
-                              .gap = gap};
+    struct references keys = keys_of(footprint->table, footprint->entry_words);
+    keys.hold = footprint->values.start ? HOLD_NONE : HOLD_OWNED;
     struct references values = {.role = ROLE_VALUE,
                                 .start = keys.start + WORD,
                                 .count = footprint->values.start ? 0 : keys.count,
-                                .gap = gap,
+                                .gap = keys.gap,
                                 .names = keys.start,
-                                .names_gap = gap};
+                                .names_gap = keys.gap};
     return list(listing, values) && list(listing, keys);
 }
 
@@ -163,6 +228,7 @@ static bool list_deque(const struct listing *listing, uint64_t object, const str
 static bool list_contents(const struct listing *listing, uint64_t object, const struct type *type,
                           const struct footprint *footprint)
 {
+    const struct python_layout *layout = listing->heap->python.layout;
     struct word_run table = footprint->table;
     struct references keys = {.role = ROLE_KEY, .start = table.start, .count = table.words / 2, .gap = 1};
     switch (type->shape) {
@@ -174,11 +240,14 @@ static bool list_contents(const struct listing *listing, uint64_t object, const 
         keys.count = table.start ? keys.count : SET_SMALL_ENTRIES;
         return list(listing, keys);
     case SHAPE_TYPE:
-        return list(listing, keys);
+        return list(listing, keys_of(table, footprint->entry_words));
     case SHAPE_DEQUE:
         return list_deque(listing, object, footprint);
     case SHAPE_FUNCTION:
-        return list_one(listing, ROLE_CLOSURE, HOLD_OWNED, object + FUNCTION_CLOSURE);
+        return list_one(listing, ROLE_CLOSURE, HOLD_OWNED, object + layout->function_closure);
+    case SHAPE_GENERATOR:
+        return !python_frames_are_objects(layout) ||
+               list_one(listing, ROLE_FRAME, HOLD_OWNED, object + GENERATOR_FRAME);
     case SHAPE_WEAK_REFERENCE:
         return list_one(listing, ROLE_FIELD, HOLD_NONE, object + WEAK_REFERENT);
     default:
@@ -192,12 +261,12 @@ static bool list_values(const struct listing *listing, const struct type *type,
                         const struct footprint *footprint)
 {
     bool is_dict = type->shape == SHAPE_DICT && footprint->shared_keys.start == footprint->table.start;
-    return list(listing,
-                (struct references){.role = is_dict ? ROLE_VALUE : ROLE_ATTRIBUTE,
-                                    .start = footprint->values.start,
-                                    .count = MIN(footprint->values.words, footprint->shared_keys.words / 2),
-                                    .names = footprint->shared_keys.start,
-                                    .names_gap = 1});
+    struct references keys = keys_of(footprint->shared_keys, footprint->shared_entry_words);
+    return list(listing, (struct references){.role = is_dict ? ROLE_VALUE : ROLE_ATTRIBUTE,
+                                             .start = footprint->values.start,
+                                             .count = MIN(footprint->values.words, keys.count),
+                                             .names = keys.start,
+                                             .names_gap = keys.gap});
 }
 
 bool python_each_reference(struct python_heap *heap, uint64_t object, const struct type *type,

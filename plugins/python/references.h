@@ -15,6 +15,7 @@ enum role {
     ROLE_TYPE,
     ROLE_DICT,    // of the object's attributes
     ROLE_CLOSURE, // the tuple of a function's cells
+    ROLE_FRAME,   // of a generator, where that is an object
     ROLE_ITEM,
     ROLE_KEY,
     ROLE_VALUE,     // `names` are the keys
@@ -39,7 +40,7 @@ typedef bool references_visitor(void *context, const struct references *referenc
 
 bool python_each_reference(struct python_heap *heap, uint64_t object, const struct type *type,
                            const struct footprint *footprint, references_visitor *visit, void *context);
-// For the interpreter's record of a call, which is no object.
+// For the interpreter's record of a call that a thread is in.
 bool python_each_frame_reference(struct python_heap *heap, uint64_t frame, references_visitor *visit,
                                  void *context);
 
@@ -55,8 +56,9 @@ struct member {
 
 typedef bool member_visitor(void *context, const struct member *member);
 
-// An object as the programmer sees it: its dict is followed by the attributes in that, and a closure by its
-// cells. It gives up after `limit` words, and is false if it did not get to the end.
+// An object as the programmer sees it: its dict is followed by the attributes in that, a closure by its
+// cells, and a generator's frame by its locals. It gives up after `limit` words, and is false if it did not
+// get to the end.
 bool python_each_member(struct python_heap *heap, uint64_t object, uint64_t limit, member_visitor *visit,
                         void *context);
 bool python_each_local(struct python_heap *heap, uint64_t frame, member_visitor *visit, void *context);

@@ -5,7 +5,6 @@
 
 #include <string.h>
 
-#define INTERPRETER_WORDS 2048
 #define VARIABLES_BYTES_MAX (16 * MIB)
 #define CHUNK_BYTES 8 // in a chunk of a thread's stack, which starts with a link to the one before
 
@@ -30,7 +29,8 @@ static char *name_thread(struct threads *threads, uint64_t thread)
     uint64_t id = thread + heap->python.layout->thread_id;
     scoped_free char *name =
         python_lookup_text(heap, (uint64_t)map_get(&threads->objects, space_word(&heap->space, id)), "_name");
-    return name ? xasprintf("thread %s", name) : xasprintf("thread %lu", python_thread_tid(heap, thread));
+    return name ? xasprintf("thread %s", name)
+                : xasprintf("thread %lu", python_thread_tid(heap, thread) ?: space_word(&heap->space, id));
 }
 
 static bool offer_locals(void *context, const struct references *references)
@@ -40,14 +40,24 @@ static bool offer_locals(void *context, const struct references *references)
     return true;
 }
 
-static void offer_frame(struct threads *threads, uint64_t frame, const char *thread_name)
+// The root stands for the frame: it alone holds the locals, and it has the reference of the frame's callee.
+static void take_frame_object(struct walk *walk, uint32_t root, uint64_t frame, bool has_callee)
+{
+    bool is_new = !python_walk_has_seen(walk, frame);
+    if (python_walk_offer(walk, root, frame, HOLD_OWNED) && is_new)
+        python_walk_take(walk, frame);
+    if (has_callee)
+        python_walk_offer(walk, root, frame, HOLD_OWNED);
+}
+
+static void offer_frame(struct threads *threads, uint64_t frame, bool has_callee, const char *thread_name)
 {
     struct python_heap *heap = &threads->walk->heap;
     const struct python_layout *layout = heap->python.layout;
     uint64_t code = python_frame_code(heap, frame);
     if (!code)
         return;
-    uint64_t globals = space_word(&heap->space, frame + layout->frame_function + WORD);
+    uint64_t globals = space_word(&heap->space, frame + layout->frame_globals);
     scoped_free char *module = python_lookup_text(heap, globals, "__name__");
     scoped_free char *function =
         python_text(heap, space_word(&heap->space, code + layout->code_name), NAME_MAX_LENGTH);
@@ -59,6 +69,8 @@ static void offer_frame(struct threads *threads, uint64_t frame, const char *thr
                                 .described = true,
                                 .detail = frame};
     threads->root = python_walk_add_root(threads->walk, variable, RANK_STACK);
+    if (python_frames_are_objects(layout))
+        take_frame_object(threads->walk, threads->root, frame, has_callee);
     python_each_frame_reference(heap, frame, offer_locals, threads);
 }
 
@@ -72,12 +84,15 @@ static void offer_thread(struct threads *threads, uint64_t thread)
     scoped_free char *name = name_thread(threads, thread);
     struct variable variable = {.name = name, .group = "threads", .library = true, .described = true};
     python_walk_claim_block(walk, thread, NO_NODE);
-    python_walk_offer_all(walk, python_walk_add_root(walk, variable, RANK_STACK),
-                          &(struct references){.hold = HOLD_LIKELY, .start = thread, .count = THREAD_WORDS});
-    for (uint64_t frame = python_innermost_frame(&walk->heap, thread);
-         frame && python_walk_is_new_link(walk, frame);
+    uint32_t root = python_walk_add_root(walk, variable, RANK_STACK);
+    uint64_t innermost = python_innermost_frame(&walk->heap, thread);
+    for (uint64_t frame = innermost; frame && python_walk_is_new_link(walk, frame);
          frame = space_word(space, frame + layout->frame_previous))
-        offer_frame(threads, frame, name);
+        offer_frame(threads, frame, frame != innermost, name);
+    python_walk_offer_all(walk, root,
+                          &(struct references){.hold = HOLD_LIKELY, .start = thread, .count = THREAD_WORDS});
+    if (python_frames_are_objects(layout))
+        return;
     for (uint64_t chunk = space_word(space, thread + layout->thread_stack);
          chunk && python_walk_is_new_link(walk, chunk); chunk = space_word(space, chunk))
         python_walk_offer_all(
@@ -110,8 +125,9 @@ static void offer_interpreter(struct walk *walk, uint64_t interpreter)
     offer_threads(walk, interpreter, modules);
     uint32_t root = python_walk_add_root(
         walk, (struct variable){.name = "(interpreter)", .library = true, .described = true}, RANK_RUNTIME);
-    for (uint64_t i = 0; i < INTERPRETER_WORDS; i++) // no run: a page of it may never have been touched
-        python_walk_offer(walk, root, space_word(space, interpreter + WORD * i), HOLD_PERHAPS);
+    // No run: a page of it may never have been touched.
+    for (uint64_t at = 0; at < walk->heap.python.layout->interpreter_bytes; at += WORD)
+        python_walk_offer(walk, root, space_word(space, interpreter + at), HOLD_PERHAPS);
 }
 
 static void offer_extension(struct walk *walk, const struct module *module)

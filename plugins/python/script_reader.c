@@ -44,15 +44,16 @@ static inline bool is_running(const struct python_facts *facts)
 
 // Py_IsInitialized() turns false before the state of any thread is freed. From then on the agent holds back
 // every munmap() until we are done, so the worst that we can read is a freed state, which we do not follow.
+// 3.8 frees an ending thread's state before it forgets it; a debug allocator then leaves an odd `frame`.
 static inline uint64_t innermost(const struct python_facts *facts)
 {
     if (unlikely(!is_running(facts)))
         return 0;
     uint64_t thread = ((uint64_t(*)(void))facts->this_thread)();
     uint64_t frame = thread ? WORD(thread, facts->layout.thread_frame) : 0;
-    if (unlikely(!is_running(facts)))
+    if (unlikely(!is_running(facts) || frame % 8))
         return 0;
-    return frame && facts->layout.minor < 13 ? WORD(frame, facts->layout.cframe_frame) : frame;
+    return frame && python_has_c_frames(&facts->layout) ? WORD(frame, facts->layout.cframe_frame) : frame;
 }
 
 typedef uint64_t word_pair __attribute__((vector_size(16), aligned(1)));
@@ -90,11 +91,16 @@ INLINE uint64_t line_key(const struct python_layout *layout, uint64_t code, uint
 static inline uint64_t running_code(const struct python_facts *facts, uint64_t frame, uint64_t *position)
 {
     const struct python_layout *layout = &facts->layout;
+    if (python_frames_are_objects(layout)) {
+        int64_t last = python_object_position(layout, FIELD(int32_t, frame, layout->frame_instruction));
+        *position = (uint64_t)last;
+        return last < 0 ? 0 : WORD(frame, layout->frame_code);
+    }
     uint8_t owner = FIELD(uint8_t, frame, layout->frame_owner);
     uint64_t code = UNTAGGED(WORD(frame, layout->frame_code));
     if (unlikely(owner >= OWNED_BY_C_STACK || !code || WORD(code, OBJECT_TYPE) != facts->code_type))
         return 0;
-    int64_t at = (int64_t)(WORD(frame, layout->frame_instruction) - code - layout->code_instructions) >> 1;
+    int64_t at = (int64_t)(WORD(frame, layout->frame_instruction) - code - layout->code_bytes) >> 1;
     *position = (uint64_t)at;
     if (unlikely(at < FIELD(int32_t, code, layout->code_first_traceable))) {
         *position = at < 0 ? 0 : (uint64_t)at;
@@ -136,7 +142,8 @@ static uint32_t line_at(const struct python_layout *layout, uint64_t code, uint6
     const uint8_t *bytes = (const uint8_t *)(lines + BYTES_TEXT);
     return python_line_at((struct line_table){.at = bytes,
                                               .end = bytes + WORD(lines, OBJECT_SIZE),
-                                              .first_line = FIELD(uint32_t, code, layout->code_first_line)},
+                                              .first_line = FIELD(uint32_t, code, layout->code_first_line),
+                                              .minor = layout->minor},
                           position);
 }
 

@@ -38,7 +38,7 @@ static void list_states(struct stack_reader *reader)
     }
 }
 
-// After a fork, some versions keep the parent's tid.
+// Old versions have no tid, and some keep the parent's after a fork.
 static bool belongs_to(struct thread_state state, struct script_thread thread)
 {
     return state.ident == thread.thread_pointer || (state.tid && state.tid == (uint64_t)thread.tid);
@@ -56,18 +56,21 @@ static uint32_t read_line(struct python_heap *heap, uint64_t code, uint64_t posi
     struct line_table table = {.at = bytes,
                                .end = bytes + size,
                                .first_line =
-                                   (uint32_t)space_number(&heap->space, code + layout->code_first_line, 4)};
+                                   (uint32_t)space_number(&heap->space, code + layout->code_first_line, 4),
+                               .minor = layout->minor};
     return space_read(&heap->space, lines + BYTES_TEXT, bytes, size) ? python_line_at(table, position) : 0;
 }
 
-// The number of its instruction; -1 while its call is still being set up.
+// The number of its instruction; negative while its call is still being set up.
 static int64_t read_position(struct python_heap *heap, uint64_t frame, uint64_t code)
 {
     const struct python_layout *layout = heap->python.layout;
     struct space *space = &heap->space;
+    if (python_frames_are_objects(layout))
+        return python_object_position(layout,
+                                      (int32_t)space_number(space, frame + layout->frame_instruction, 4));
     int64_t at =
-        (int64_t)(space_word(space, frame + layout->frame_instruction) - code - layout->code_instructions) >>
-        1;
+        (int64_t)(space_word(space, frame + layout->frame_instruction) - code - layout->code_bytes) >> 1;
     if (at >= (int32_t)space_number(space, code + layout->code_first_traceable, 4))
         return at;
     return space_number(space, frame + layout->frame_owner, 1) == OWNED_BY_GENERATOR ? MAX(at, 0) : -1;

@@ -32,12 +32,12 @@ static void try_block(struct walk *walk, struct range block, uint64_t slack)
         try_object(walk, block, LINKS_BYTES, slack);
 }
 
-static void sweep_pool(struct walk *walk, uint64_t start)
+static void sweep_pool(struct walk *walk, uint64_t start, uint64_t pool_bytes)
 {
     struct pool_header pool;
     space_read(&walk->heap.space, start, &pool, sizeof pool);
-    uint64_t bytes = pool_block_bytes(&pool), used = (uint32_t)pool.blocks;
-    if (!bytes || !used || used > POOL_BYTES / bytes)
+    uint64_t bytes = pool_block_bytes(&pool, pool_bytes), used = (uint32_t)pool.blocks;
+    if (!bytes || !used || used > pool_bytes / bytes)
         return;
     walk->used_bytes += used * bytes;
     for (uint64_t at = start + sizeof pool; at + bytes <= start + pool.next_offset; at += bytes)
@@ -46,12 +46,13 @@ static void sweep_pool(struct walk *walk, uint64_t start)
 
 static void sweep_pools(struct walk *walk, struct range range)
 {
-    for (uint64_t at = round_up(range.start, POOL_BYTES); at < range.end && !progress_cancelled();
-         at += POOL_BYTES) {
+    uint64_t pool_bytes = pool_bytes_in(walk->heap.python.layout);
+    for (uint64_t at = round_up(range.start, pool_bytes); at < range.end && !progress_cancelled();
+         at += pool_bytes) {
         if (at % MIB == 0)
             progress_step("reading objects", walk->objects, 0);
         if (!heap_area_at(&walk->native.heap, at))
-            sweep_pool(walk, at);
+            sweep_pool(walk, at, pool_bytes);
     }
 }
 

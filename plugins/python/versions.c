@@ -1,64 +1,13 @@
 // Which version and build a process runs.
 #include "python/python.h"
-#include "runtime/scripts.h"
 
-// clang-format off
-static const struct python_layout layouts[] = {
-    {.minor = 11, .runtime_interpreters = 40, .interpreter_next = 0, .interpreter_threads = 16,
-     .thread_stack = 296, .thread_frame = 56, .cframe_frame = 8, .frame_code = 32,
-     .frame_instruction = 56, .frame_previous = 48, .frame_owner = 69, .frame_locals = 72,
-     .code_locals = 76, .code_stack = 68, .code_first_line = 72, .code_file = 112, .code_name = 128,
-     .code_lines = 136, .code_first_traceable = 168, .code_instructions = 184, .ascii_bytes = 48,
-     .compact_bytes = 72, .static_type_bytes = 408, .type_name = 864, .type_keys = 872,
-     .gc_enabled = 660, .gc_young = 672, .gc_stats = 776,
-     .interpreter_modules = 888, .frame_function = 0, .thread_id = 152, .generator_cleared = 4},
-    {.minor = 12, .runtime_interpreters = 40, .interpreter_next = 0, .interpreter_threads = 72,
-     .thread_stack = 232, .thread_frame = 56, .cframe_frame = 0, .frame_code = 0,
-     .frame_instruction = 56, .frame_previous = 8, .frame_owner = 70, .frame_locals = 72,
-     .code_locals = 72, .code_stack = 64, .code_first_line = 68, .code_file = 112, .code_name = 128,
-     .code_lines = 136, .code_first_traceable = 176, .code_instructions = 192, .ascii_bytes = 40,
-     .compact_bytes = 56, .static_type_bytes = 416, .type_name = 872, .type_keys = 880,
-     .gc_enabled = 124, .gc_young = 136, .gc_stats = 240,
-     .interpreter_modules = 944, .frame_function = 16, .thread_id = 136, .generator_cleared = 4},
-    {.minor = 13, .runtime_interpreters = 632, .interpreter_next = 7264,
-     .interpreter_threads = 7344, .thread_stack = 232, .thread_frame = 72, .frame_code = 0,
-     .frame_instruction = 56, .frame_previous = 8, .frame_owner = 70, .frame_locals = 72,
-     .code_locals = 72, .code_stack = 64, .code_first_line = 68, .code_file = 112, .code_name = 128,
-     .code_lines = 136, .code_first_traceable = 184, .code_instructions = 200, .ascii_bytes = 40,
-     .compact_bytes = 56, .static_type_bytes = 416, .type_name = 872, .type_keys = 880,
-     .gc_enabled = 7412, .gc_young = 7424, .gc_stats = 7528,
-     .interpreter_modules = 7656, .frame_function = 16, .thread_id = 152, .generator_cleared = 4},
-    {.minor = 14, .runtime_interpreters = 808, .interpreter_next = 7272, .interpreter_threads = 7344,
-     .thread_stack = 232, .thread_frame = 72, .frame_code = 0, .frame_instruction = 56,
-     .frame_previous = 8, .frame_owner = 74, .frame_locals = 80, .code_locals = 72, .code_stack = 64,
-     .code_first_line = 68, .code_file = 112, .code_name = 128, .code_lines = 136,
-     .code_first_traceable = 192, .code_instructions = 208, .ascii_bytes = 40, .compact_bytes = 56,
-     .static_type_bytes = 416, .type_name = 872, .type_keys = 880,
-     .gc_enabled = 7420, .gc_young = 7432, .gc_stats = 7528,
-     .interpreter_modules = 7688, .frame_function = 16, .thread_id = 152, .generator_cleared = 4},
-    {.minor = 15, .runtime_interpreters = 936, .interpreter_next = 7264, .interpreter_threads = 7336,
-     .thread_stack = 256, .thread_frame = 72, .frame_code = 0, .frame_instruction = 56,
-     .frame_previous = 8, .frame_owner = 74, .frame_locals = 80, .code_locals = 72, .code_stack = 64,
-     .code_first_line = 68, .code_file = 112, .code_name = 128, .code_lines = 136,
-     .code_first_traceable = 192, .code_instructions = 208, .ascii_bytes = 40, .compact_bytes = 56,
-     .static_type_bytes = 424, .type_name = 880, .type_keys = 888,
-     .gc_enabled = 7400, .gc_young = 7408, .gc_stats = 7504,
-     .interpreter_modules = 7592, .frame_function = 16, .thread_id = 176, .generator_cleared = 5},
-};
-// clang-format on
+#include <string.h>
 
 #define TYPE_IS_READY (1 << 12)
 #define FINAL_RELEASE 0xf0
-#define OLDEST_VERSION 0x030b01f0 // 3.11.0 clears a frame while it is still the current one
-
-// A build that traces references has larger object headers, which moves this field.
-static bool is_usual_build(const struct python *python)
-{
-    uint64_t size = 0;
-    memory_read(&python->module->owner->memory,
-                scripts_variable(python->module, "PyCode_Type") + TYPE_BASIC_SIZE, &size, sizeof size);
-    return size == python->layout->code_instructions;
-}
+#define UNSAFE_VERSION 0x030b00f0 // 3.11.0 clears a frame while it is still the current one
+#define MEMBERS_MAX 32
+#define MEMBER_NAME_MAX 32
 
 static bool has_started(struct module *module)
 {
@@ -67,23 +16,95 @@ static bool has_started(struct module *module)
 
 const struct interpreter_probe python_probe = {.symbol = "PyEval_EvalCode", .has_started = has_started};
 
+// A build that traces references has larger object headers, which moves this field.
+static bool has_size(const struct python *python, const char *type, uint64_t bytes)
+{
+    return scripts_read_variable(python->module, type, TYPE_BASIC_SIZE) == bytes;
+}
+
+static bool declares(const struct python *python, const char *type, const char *name, uint64_t offset)
+{
+    const struct memory *memory = &python->module->owner->memory;
+    uint64_t table = scripts_read_variable(python->module, type, TYPE_MEMBERS);
+    struct declared_member member;
+    for (size_t i = 0; i < MEMBERS_MAX &&
+                       memory_read(memory, table + i * sizeof member, &member, sizeof member) && member.name;
+         i++) {
+        scoped_free char *found =
+            member.offset == offset ? memory_read_string(memory, member.name, MEMBER_NAME_MAX) : NULL;
+        if (found && strcmp(found, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+// The interpreter's own types tell their sizes, and where many of their fields are.
+static bool confirms_old_layout(const struct python *python)
+{
+    const struct python_layout *layout = python->layout;
+    const struct {
+        const char *type, *name;
+        uint64_t offset;
+    } fields[] = {
+        {"PyFrame_Type", "f_back", layout->frame_previous},
+        {"PyFrame_Type", "f_code", layout->frame_code},
+        {"PyFrame_Type", "f_globals", layout->frame_globals},
+        {"PyCode_Type", "co_stacksize", layout->code_stack},
+        {"PyCode_Type", "co_firstlineno", layout->code_first_line},
+        {"PyCode_Type", "co_filename", layout->code_file},
+        {"PyCode_Type", "co_name", layout->code_name},
+        {"PyCode_Type", layout->minor < 10 ? "co_lnotab" : "co_linetable", layout->code_lines},
+        {"PyCode_Type", "co_varnames", layout->code_local_names},
+        {"PyCode_Type", "co_freevars", layout->code_free_names},
+        {"PyCode_Type", "co_cellvars", layout->code_cell_names},
+        {"PyFunction_Type", "__globals__", layout->function_globals},
+        {"PyFunction_Type", "__closure__", layout->function_closure},
+        {"PyFunction_Type", "__module__", layout->function_module},
+        {"PyGen_Type", "gi_frame", GENERATOR_FRAME},
+    };
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (!declares(python, fields[i].type, fields[i].name, fields[i].offset))
+            return false;
+    return has_size(python, "PyCode_Type", layout->code_bytes) &&
+           has_size(python, "PyFrame_Type", layout->frame_locals + WORD);
+}
+
+// Before 3.11 no constant has the version, so it is told by a function that came with it.
+static bool recognise_old(struct python *python, struct error *err)
+{
+    unsigned minor = module_lookup(python->module, "Py_NewRef")                   ? 10
+                     : module_lookup(python->module, "PyFrame_GetCode")           ? 9
+                     : module_lookup(python->module, "PyCode_NewWithPosOnlyArgs") ? 8
+                                                                                  : 0;
+    python->layout = python_layout_of(minor);
+    if (!python->layout)
+        return error_set(err, "this Python is older than 3.8, which is the first that we know");
+    return confirms_old_layout(python) ||
+           error_set(err, "this build of Python 3.%u is not one that we know", minor);
+}
+
+static bool recognise_version(struct python *python, uint32_t version, struct error *err)
+{
+    if (module_lookup(python->module, "_Py_DecRefShared"))
+        return error_set(err,
+                         "this Python has no GIL (and its objects, which bypass malloc, are not counted)");
+    python->layout = python_layout_of((version >> 16) - 0x300);
+    if (!python->layout || version <= UNSAFE_VERSION || (version & 0xff) != FINAL_RELEASE ||
+        !has_size(python, "PyCode_Type", python->layout->code_bytes))
+        return error_set(err, "this build of Python %u.%u.%u is not one that we know", version >> 24,
+                         version >> 16 & 0xff, version >> 8 & 0xff);
+    return true;
+}
+
 bool python_recognise(struct modules *modules, struct python *python, struct error *err)
 {
     uint32_t version = 0;
     *python = (struct python){.module = scripts_interpreter(modules, &python_probe)};
-    if (!python->module ||
-        !memory_read(&modules->memory, module_lookup(python->module, "Py_Version"), &version, sizeof version))
-        return error_set(err, "this Python is older than 3.11, which is the first that we know");
-    if (module_lookup(python->module, "_Py_DecRefShared"))
-        return error_set(err,
-                         "this Python has no GIL (and its objects, which bypass malloc, are not counted)");
-    for (size_t i = 0; i < COUNT_OF(layouts); i++)
-        if (version >> 16 == 0x300U + layouts[i].minor)
-            python->layout = &layouts[i];
-    if (!python->layout || version < OLDEST_VERSION || (version & 0xff) != FINAL_RELEASE ||
-        !is_usual_build(python))
-        return error_set(err, "this build of Python %u.%u.%u is not one that we know", version >> 24,
-                         version >> 16 & 0xff, version >> 8 & 0xff);
+    if (!python->module)
+        return error_set(err, "the Python interpreter is no longer loaded");
     python->runtime = scripts_variable(python->module, "_PyRuntime");
-    return true;
+    return memory_read(&modules->memory, module_lookup(python->module, "Py_Version"), &version,
+                       sizeof version)
+               ? recognise_version(python, version, err)
+               : recognise_old(python, err);
 }

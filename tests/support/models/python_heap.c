@@ -30,7 +30,7 @@ struct python_base python_base_model(unsigned minor, bool swap_heap)
     python_recognise(&base.target->modules, &python, ERROR_LOGGED); // fails, but has chosen the layout
     assert(python.layout);
     base.layout = python.layout;
-    model_set(base.code_type + TYPE_BASIC_SIZE, base.layout->code_instructions);
+    model_set(base.code_type + TYPE_BASIC_SIZE, base.layout->code_bytes);
     return base;
 }
 

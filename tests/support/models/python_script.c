@@ -66,7 +66,7 @@ static uint64_t new_line_table(void)
 static uint64_t new_code(const struct python_base *base, uint64_t file, uint64_t name)
 {
     const struct python_layout *layout = base->layout;
-    uint64_t code = model_alloc(layout->code_instructions + 32);
+    uint64_t code = model_alloc(layout->code_bytes + 32);
     model_set(code + OBJECT_TYPE, base->code_type);
     model_put_number(code + layout->code_first_line, 10, 4);
     model_put_number(code + layout->code_first_traceable, 1, 4);
@@ -80,7 +80,7 @@ static void push_frame(struct script_model *model, const struct python_layout *l
                        uint64_t position, unsigned owner)
 {
     uint64_t frame = model_alloc(layout->frame_locals);
-    uint64_t instruction = code + layout->code_instructions + 2 * position;
+    uint64_t instruction = code + layout->code_bytes + 2 * position;
     model_set(frame + layout->frame_code, code | (layout->minor >= 14));
     model_set(frame + layout->frame_previous, model->frame);
     model_set(frame + layout->frame_instruction, instruction);
