@@ -54,12 +54,10 @@ static const struct built_in {
     {"numpy.ndarray", SHAPE_NUMPY_ARRAY},
 };
 
-bool python_open_with(struct python_heap *heap, struct modules *modules, struct space_options options,
-                      struct error *err)
+bool python_open_recognised(struct python_heap *heap, const struct python *python,
+                            struct space_options options, struct error *err)
 {
-    *heap = (struct python_heap){0};
-    if (!python_recognise(modules, &heap->python, err))
-        return false;
+    *heap = (struct python_heap){.python = *python};
     for (const struct built_in *known = built_ins; known < built_ins + COUNT_OF(built_ins); known++) {
         uint64_t type = scripts_variable(heap->python.module, known->name);
         if (type)
@@ -67,13 +65,17 @@ bool python_open_with(struct python_heap *heap, struct modules *modules, struct 
     }
     heap->type_type = scripts_variable(heap->python.module, "PyType_Type");
     heap->code_type = scripts_variable(heap->python.module, "PyCode_Type");
-    return space_open(&heap->space, modules, options, err);
+    return space_open(&heap->space, python->module->owner, options, err);
 }
 
 bool python_open(struct python_heap *heap, struct modules *modules, struct error *err)
 {
-    return python_open_with(heap, modules, OBJECT_READING, err) ||
-           error_wrap(err, "%s, so its objects cannot be read", err->cause);
+    struct python python;
+    *heap = (struct python_heap){0};
+    if (!python_recognise(modules, &python, err))
+        return error_wrap(err, "%s, so its objects cannot be read", err->cause) ||
+               error_remedy(err, "`types native` and `holders native` show what malloc has");
+    return python_open_recognised(heap, &python, OBJECT_READING, err);
 }
 
 void python_close(struct python_heap *heap)

@@ -64,8 +64,8 @@ struct python_heap {
 
 // Call python_close() even on failure.
 bool python_open(struct python_heap *heap, struct modules *modules, struct error *err);
-bool python_open_with(struct python_heap *heap, struct modules *modules, struct space_options options,
-                      struct error *err);
+bool python_open_recognised(struct python_heap *heap, const struct python *python,
+                            struct space_options options, struct error *err);
 void python_close(struct python_heap *heap);
 
 // The type of the living object at `address`; NULL if there is none.

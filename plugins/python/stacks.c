@@ -131,8 +131,11 @@ static void close_reader(void *context)
 
 static void *open_reader(struct modules *modules, struct error *err)
 {
+    struct python python;
+    if (!python_recognise(modules, &python, err))
+        return NULL;
     struct stack_reader *reader = xcalloc(1, sizeof *reader);
-    if (!python_open_with(&reader->heap, modules, (struct space_options){.without_usage = true}, err)) {
+    if (!python_open_recognised(&reader->heap, &python, (struct space_options){.without_usage = true}, err)) {
         close_reader(reader);
         return NULL;
     }

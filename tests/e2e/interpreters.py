@@ -1,4 +1,4 @@
-"""The interpreters to test: the system's, newer ones, and any in $MEMINSPECT_INTERPRETERS."""
+"""The interpreters to test: the system's, newer and older ones, and any in $MEMINSPECT_INTERPRETERS."""
 
 import os
 from collections import Counter
@@ -51,11 +51,16 @@ def newer(program, version):
 OTHERS = [*(newer("python3", version) for version in ("3.12", "3.13", "3.14", "3.15")), newer("ruby", "3.4"),
           Interpreter(FETCHED / "perl-5.44" / "bin" / "perl"),
           *map(Interpreter, filter(None, os.environ.get("MEMINSPECT_INTERPRETERS", "").split(":")))]
+# Every test runs on these under `stress`. True for those that a few tests use by default too.
+OLDER = {newer("python3", "3.8"): True, newer("python3", "3.9"): False, newer("python3", "3.10"): True}
 
 
-def each(*languages, others=True):
-    """Runs a test with each `interpreter` of these languages, or of all."""
-    chosen = [one for one in [*SYSTEM.values(), *(OTHERS if others else [])] if one.language in (languages or SUFFIXES)]
+def each(*languages, others=True, older=False):
+    """Runs a test with each `interpreter` of these languages, or of all. `older` takes some of OLDER out of `stress`."""
+    usual = dict.fromkeys([*SYSTEM.values(), *(OTHERS if others else [])], True)
+    chosen = [pytest.param(one, marks=[] if by_default else [pytest.mark.stress])
+              for one, by_default in (usual | {one: older and picked for one, picked in OLDER.items()}).items()
+              if one.language in (languages or SUFFIXES)]
     return pytest.mark.parametrize("interpreter", chosen, ids=lambda one: "-".join(Path(one.program).parts[-3::2]))
 
 

@@ -34,7 +34,7 @@ def need_packages(*names):
         pytest.skip(f"the system's Python lacks one of {names}")
 
 
-@each("python")
+@each("python", older=True)
 def test_each_holder_retains_what_it_frees(lab, interpreter):
     target = start(lab, interpreter)
     target.ask("lose")
@@ -80,6 +80,29 @@ def test_from_a_type_to_an_object_and_its_root(lab, interpreter):
     assert inspector.rows(f"roots {by_holder(inspector.rows('holders all'))[KEPT['work']]['id']}")[0]["field"] == (
         "thread worker-3: work(): batch")
     assert "no living object" in inspector.error("object 0x1000")
+
+
+@each("python", others=False)
+def test_the_variables_of_a_generator_and_a_closure_are_named(lab, interpreter):
+    script = """if True:
+        import sys
+        def outer(captured):
+            def produce(argument):
+                plain, own_cell = bytes(3), bytes(4)
+                yield lambda: (own_cell, captured)
+            return produce
+        function = outer(bytes(1) * 100)
+        generator = function(bytes(2))
+        inner = next(generator)
+        print(id(generator), id(inner), flush=True)
+        sys.stdin.read()
+    """
+    target = lab.spawn(interpreter.path(), "-c", script)
+    generator, inner = map(int, target.read_line().split())
+    inspector = lab.attach(target, "--no-inject")
+    fields = {row["field"]: row["value"] or row["type"] for row in inspector.rows(f"object {generator:#x}")}
+    assert fields.items() >= {"argument": "2 bytes", "plain": "3 bytes", "own_cell": "cell", "captured": "cell"}.items()
+    assert {row["field"] for row in inspector.rows(f"object {inner:#x}")} >= {"own_cell", "captured", "__code__"}
 
 
 def test_a_holder_leads_to_the_line_that_fills_it(lab):

@@ -35,7 +35,7 @@ def start(lab, interpreter):
     return target, expected
 
 
-@each("python")
+@each("python", older=True)
 def test_each_thread_has_the_frames_that_python_sees(lab, interpreter):
     target, expected = start(lab, interpreter)
     assert shown(lab.attach(target, "--no-inject")) == expected

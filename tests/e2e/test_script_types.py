@@ -21,7 +21,7 @@ def make_objects(target, command="objects"):
     return {name: [int(number) for number in figures.split(",")] for name, figures in groups}
 
 
-@each("python", "ruby")
+@each("python", "ruby", older=True)
 def test_counts_and_bytes_agree_with_the_interpreter(lab, interpreter):
     target = interpreter.start(lab)
     target.ask("drop")

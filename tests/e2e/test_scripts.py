@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, MEMINSPECT, fingerprint, need, site_at, until
-from interpreters import SYSTEM, each, live_by_line, script_frames
+from interpreters import SYSTEM, each, live_by_line, newer, script_frames
 
 
 def top_lines(rows):
@@ -23,7 +23,7 @@ def leaking_lines(interpreter):
     return [interpreter.place("large"), interpreter.place("small")]
 
 
-@each()
+@each(older=True)
 def test_the_leaking_lines_are_on_top(lab, interpreter):
     target = interpreter.start(lab)
     inspector = lab.attach(target)
@@ -190,6 +190,22 @@ def test_an_unknown_build_gets_native_stacks_and_a_note(lab, language, module, s
     target.finish()
 
 
+def test_an_old_python_whose_types_contradict_our_layout_is_not_read(lab):
+    script = """if True:
+        import ctypes, sys, types
+        ctypes.c_long.from_address(id(types.FrameType) + 32).value += 8  # its basic size
+        print("ready", flush=True)
+        sys.stdin.read()
+    """
+    target = lab.spawn(newer("python3", "3.8").path(), "-c", script)
+    assert target.read_line() == "ready"
+    inspector = lab.attach(target)
+    assert re.search("3.8 is not one that we know.*native stacks", " ".join(inspector.answer("sites")["notes"]))
+    assert "no script frames" in " ".join(inspector.answer("threads")["notes"])
+    assert "`types native`" in inspector.error("types") and inspector.rows("types native")
+    target.finish()
+
+
 def left_behind(target):
     """The code of a busy target, and our mappings in it. Its threads come and go, which can spoil a look."""
     def look():
@@ -238,7 +254,7 @@ def test_kills_at_random_moments(lab, interpreter):
     assert left_behind(target)[1] == []
 
 
-@each(others=False)
+@each(others=False, older=True)
 def test_a_program_that_ends_while_traced(lab, interpreter):
     target = interpreter.start(lab, stderr=subprocess.DEVNULL)
     inspector = lab.attach(target)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from harness import SOURCES, need, until
-from interpreters import OTHERS, SYSTEM, each
+from interpreters import OLDER, OTHERS, SYSTEM, each
 from java import each_jdk
 from trends import follow, go_service, java_service, mono_service, query, report, subject, trend_when, verdicts
 
@@ -36,7 +36,7 @@ def await_collections(lab, count):
     until(lambda: collections(lab) >= count, "collections")
 
 
-@each("python", "ruby")
+@each("python", "ruby", older=True)
 def test_a_line_grows_only_once_its_blocks_have_survived_a_collection(lab, interpreter):
     interpreter = interpreter.running("service")
     target = serve(lab, interpreter.argv(lab), 100, "cycles", "rarely", "leak")
@@ -73,14 +73,14 @@ def old_collections(lab):
     return query(lab.directory / "rec", "SELECT max(old_collections) - min(old_collections) FROM reclaim_sample")[0][0]
 
 
-def with_newer_ones_under_stress(*languages):
+def with_others_under_stress(*languages):
     return pytest.mark.parametrize("interpreter", [
         pytest.param(one, id=one.language if one in SYSTEM.values() else one.program.split("/")[-3],
                      marks=[] if one in SYSTEM.values() else [pytest.mark.stress])
-        for one in [*SYSTEM.values(), *OTHERS] if one.language in languages])
+        for one in [*SYSTEM.values(), *OTHERS, *OLDER] if one.language in languages])
 
 
-@with_newer_ones_under_stress("python", "ruby")
+@with_others_under_stress("python", "ruby")
 def test_what_outlives_young_collections_is_a_leak_only_after_an_old_one(lab, interpreter):
     interpreter = interpreter.running("service")
     target = serve(lab, interpreter.argv(lab), 200, "promoted", "often", "leak")
@@ -105,7 +105,7 @@ def test_what_outlives_young_collections_is_a_leak_only_after_an_old_one(lab, in
     assert line_verdict(until(finds_the_leak, "the leak"), interpreter, "promoted") != "growing"
 
 
-@with_newer_ones_under_stress("python")
+@with_others_under_stress("python")
 def test_a_python_that_promotes_nothing_needs_no_full_collection(lab, interpreter):
     interpreter = interpreter.running("service")
     inspector = follow(lab, serve(lab, interpreter.argv(lab), 1000, "cycles", "often", "leak"))
