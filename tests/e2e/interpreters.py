@@ -29,6 +29,8 @@ class Interpreter:
         return [self.path(), *flags, lab.reachable(SOURCES / self.script)]
 
     def start(self, lab, *flags, **options):
+        if lab.as_user and Path(self.program).is_relative_to(Path.home()) and not Path.home().stat().st_mode & 1:
+            pytest.skip(f"another user cannot run {self.program}")
         target = lab.spawn(*self.argv(lab, *flags), **options)
         assert target.read_line() == "ready"
         return target

@@ -12,6 +12,8 @@ import time
 import tracemalloc
 
 ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1))  # PR_SET_PTRACER, to anyone
+if sys.version_info < (3, 11):  # its threads may end in pthread_exit(), which would load this after a test's first look
+    ctypes.CDLL("libgcc_s.so.1")
 kept, workers = [], []
 
 
