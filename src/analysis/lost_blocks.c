@@ -13,6 +13,7 @@ bool lost_blocks_find(struct lost_blocks *blocks, struct target *target, struct 
     SCOPED(reach_deinit) struct reach reach = {0};
     options.work = mark;
     options.context = &reach;
+    options.may_mirror = target_can(target, TARGET_INJECTABLE);
     if (!native_scan(target, &blocks->scan, options, notes, err))
         return false;
     target_sample(target); // for the sites that are new

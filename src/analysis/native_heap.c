@@ -124,6 +124,8 @@ static void add_scan_notes(const struct heap_scan *scan, bool partial, struct no
         notes_add(notes, "the heap contradicts itself, so blocks are missing or miscounted: %s",
                   scan->heap.tear);
     }
+    if (scan->mirrored)
+        notes_add(notes, "its memory was copied while it ran, and the copy was scanned");
     if (scan->pause_ns)
         notes_add(notes, "the process was stopped for %s",
                   format_duration((double)scan->pause_ns / NS_PER_MS).text);

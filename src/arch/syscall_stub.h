@@ -24,3 +24,9 @@ bool syscall_stub_is_in(const uint8_t bytes[STUB_BYTES]);
 void syscall_stub_build_clone(uint8_t scratch[STUB_SCRATCH_BYTES], uint8_t status);
 // Where in that code the copy can be sent to make one call before it exits.
 extern const size_t clone_code_copy_call;
+
+// Code for the scratch room, which starts with a call that opens a descriptor, closes that again, and goes on
+// at STUB_HOME. A tracer can copy the descriptor in between; if it dies, none stays open.
+void syscall_stub_build_open(uint8_t scratch[STUB_SCRATCH_BYTES]);
+// Where in that code the call to close() is.
+extern const size_t open_code_close_call;

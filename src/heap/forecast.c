@@ -1,7 +1,9 @@
 #include "heap/forecast.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/page.h"
+#include "heap/precopy.h"
 
 #include <time.h>
 
@@ -13,6 +15,7 @@
 #define STOP_NS 15e6
 #define THREAD_NS 150e3
 #define CLONE_BYTE_NS 0.02
+#define LIST_BYTE_NS 0.005 // to ask which pages were written
 #define READ_BYTE_NS 0.6
 #define SIFT_BYTE_NS 0.25
 #define WALK_BLOCK_NS 40
@@ -107,22 +110,37 @@ static double cpu_ns(void)
     return (double)now.tv_sec * NS_PER_S + (double)now.tv_nsec;
 }
 
+// What cannot be tracked is read in the stop.
+static double mirror_ns(const struct space *space)
+{
+    double ns = 0;
+    vec_each (mapping, &space->smaps.maps.list)
+        if (!agent_mappings_at(&space->agent_mappings, mapping->start))
+            ns += (double)space_pointer_bytes(space, mapping) *
+                  (precopy_can_track(mapping) ? LIST_BYTE_NS : READ_BYTE_NS);
+    return ns;
+}
+
 struct forecast forecast_scan(struct space *space, const heap_set *members, const struct heap *heap,
                               const struct heap_scan_options *options)
 {
     scoped_vec pid_list tids = {0};
     memory_threads(space->memory, &tids);
     double stop_ns = STOP_NS + (double)tids.count * THREAD_NS;
+    double mirror_stop_ns = stop_ns + mirror_ns(space);
     struct contents seen;
     double began_ns = (double)clock_now_ns(), began_cpu_ns = cpu_ns();
     uint64_t total = sample(&seen, space, members, heap);
     double scale = (double)total / MAX(seen.bytes, 1);
     // On a busy machine the work will wait for a processor as the sampling did.
     double load = ((double)clock_now_ns() - began_ns) / MAX(cpu_ns() - began_cpu_ns, 1);
+    log_line("sampling took %.1f times its CPU time", load);
     stop_ns += options->mode == HEAP_SCAN_SNAPSHOT ? (double)space_anonymous_bytes(space) * CLONE_BYTE_NS
                                                    : work_ns(&seen, options) * scale * MAX(load, 1);
     int block_bytes = INDEX_BLOCK_BYTES + (options->work ? SCAN_BLOCK_BYTES : 0) +
                       (options->seeks_path ? PATH_BLOCK_BYTES : 0);
     return (struct forecast){.stop_ms = stop_ns / NS_PER_MS,
-                             .own_bytes = (uint64_t)(seen.heap.blocks * scale) * (uint64_t)block_bytes};
+                             .own_bytes = (uint64_t)(seen.heap.blocks * scale) * (uint64_t)block_bytes,
+                             .mirror_stop_ms = mirror_stop_ns / NS_PER_MS,
+                             .mirror_bytes = total};
 }

@@ -8,6 +8,9 @@
 struct forecast {
     double stop_ms;
     uint64_t own_bytes; // for our tables
+    // With a mirror (heap/precopy.h): the stop, if the process writes little, and the mirror's size.
+    double mirror_stop_ms;
+    uint64_t mirror_bytes;
 };
 
 // The heaps need only be located; `heap` is all `members` merged. The forecast errs on the long side.

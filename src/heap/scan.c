@@ -7,13 +7,14 @@
 #include "base/units.h"
 #include "heap/core_doubts.h"
 #include "heap/forecast.h"
+#include "heap/precopy.h"
 #include "inject/clone.h"
 #include "inject/tracer.h"
+#include "inject/userfault.h"
 #include "proc/limits.h"
 #include "proc/own_memory.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
 #include <time.h>
 
@@ -24,6 +25,7 @@
 #define RELEASE_THREAD_NS 20000
 #define STOP_TRIES 3
 #define STOP_TIMEOUT_MS 3000
+#define LONG_STOP_MS 250 // is worth the cost of a mirror
 
 struct job {
     struct heap_scan *heap_scan;
@@ -32,6 +34,7 @@ struct job {
     struct malloc_code malloc_code;
     struct unwinder *unwinder;
     struct remote_access access; // for a snapshot
+    struct precopy precopy;      // for a mirror
     bool torn;                   // the last walk found a contradiction
 };
 
@@ -75,6 +78,14 @@ static bool refuse_contradiction(const struct job *job, struct error *err)
     return error_wrap(err, "the heap of pid %d is corrupt: %s", pid, err->cause);
 }
 
+static bool refuse_overdue(const struct job *job, struct error *err)
+{
+    return error_of_kind(err, ERROR_PAUSE,
+                         "the scan of pid %d was not done when --max-pause, %s, ran out, so we let it go",
+                         job->modules->process->pid, format_duration((double)pause_limit_ms()).text) ||
+           error_remedy(err, "raise it, or give `--max-pause none`");
+}
+
 // Turns a walk's result into the user's error. Missing memory comes first: it can cause any other failure,
 // and makes a success wrong.
 static bool conclude(struct job *job, bool ok, struct error *err)
@@ -85,10 +96,7 @@ static bool conclude(struct job *job, bool ok, struct error *err)
     if (memory_is_gone(space->memory))
         return refuse_ended(job->modules, err);
     if (scan_is_overdue())
-        return error_of_kind(err, ERROR_PAUSE,
-                             "the scan of pid %d was not done when --max-pause, %s, ran out, so we let it go",
-                             pid, format_duration((double)pause_limit_ms()).text) ||
-               error_remedy(err, "raise it, or give `--max-pause none`");
+        return refuse_overdue(job, err);
     if (space->missed_swap || job->heap_scan->live.missed_swap)
         return refuse_swap(job, err);
     if (ok || err->kind == ERROR_CANCELLED)
@@ -116,17 +124,12 @@ static bool walk_and_work(struct job *job, struct error *err)
     return conclude(job, ok && do_work(job, err), err);
 }
 
-// A tracer job may have real-time priority. For seconds on end, that would starve whatever shares its CPU.
 static bool work_while_stopped(struct job *job, struct space *space, const struct memory *copy,
                                struct error *err)
 {
-    int policy;
-    struct sched_param priority;
-    pthread_getschedparam(pthread_self(), &policy, &priority);
-    if (policy == SCHED_FIFO)
-        pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){0});
+    tracer_set_urgent(false);
     bool ok = reopen(job, space, copy, err) && walk_and_work(job, err);
-    pthread_setschedparam(pthread_self(), policy, &priority);
+    tracer_set_urgent(true);
     return ok;
 }
 
@@ -150,6 +153,15 @@ static bool work_on_copy(struct job *job, struct stop *stop, struct error *err)
     return ok;
 }
 
+static bool use_stop(struct job *job, struct stop *stop, struct error *err)
+{
+    if (job->heap_scan->mirrored)
+        return precopy_try_to_finish(&job->precopy, err) || (scan_is_overdue() && refuse_overdue(job, err));
+    return job->options->mode == HEAP_SCAN_SNAPSHOT
+               ? work_on_copy(job, stop, err)
+               : work_while_stopped(job, &job->heap_scan->live, NULL, err);
+}
+
 static bool stop_and_work(void *context, struct error *err)
 {
     struct job *job = context;
@@ -167,8 +179,7 @@ static bool stop_and_work(void *context, struct error *err)
     scan_set_deadline(job->options->mode == HEAP_SCAN_STOPPED ? stop.began_ns + limit_ns - spare_ns : 0);
     if (ok)
         thread_states_read(&scan->threads, &stop, job->unwinder);
-    ok = ok && (job->options->mode == HEAP_SCAN_SNAPSHOT ? work_on_copy(job, &stop, err)
-                                                         : work_while_stopped(job, &scan->live, NULL, err));
+    ok = ok && use_stop(job, &stop, err);
     scan->pause_ns += stop_release(&stop);
     scan_set_deadline(0);
     return ok;
@@ -179,9 +190,10 @@ static bool announce(const struct job *job, double stop_ms, struct error *err)
 {
     const struct heap_scan_options *options = job->options;
     scoped_free char *subject = xasprintf("pid %d", job->modules->process->pid);
-    const char *offer = options->offer_snapshot && options->mode == HEAP_SCAN_STOPPED
-                            ? "`leaks snapshot` scans a copy, and stops it only to make that"
-                            : "";
+    const char *offer =
+        options->offer_snapshot && options->mode == HEAP_SCAN_STOPPED && !job->heap_scan->mirrored
+            ? "`leaks snapshot` scans a copy, and stops it only to make that"
+            : "";
     const char *then = *offer ? "; " : "";
     if (options->never_stop)
         return error_set(err, "without `nostop`, %s would stop for roughly %s", subject,
@@ -224,18 +236,16 @@ static bool forecast(struct job *job, struct forecast *expected, struct error *e
 }
 
 // What can be refused is refused before anything is stopped.
-static bool prepare_stop(struct job *job, struct error *err)
+static bool prepare_stop(struct job *job, struct forecast *expected, struct error *err)
 {
     struct heap_scan *scan = job->heap_scan;
-    struct forecast expected = {0};
-    if (!forecast(job, &expected, err))
+    if (!forecast(job, expected, err))
         return false;
     if (scan->live.swap_bytes && !job->options->swap_in)
         return refuse_swap(job, err);
     heap_set_code(&scan->members, &scan->live, &job->malloc_code);
     job->unwinder = unwinder_create(job->modules);
-    return (job->options->mode != HEAP_SCAN_SNAPSHOT || prepare_snapshot(job, expected.own_bytes, err)) &&
-           announce(job, expected.stop_ms, err);
+    return job->options->mode != HEAP_SCAN_SNAPSHOT || prepare_snapshot(job, expected->own_bytes, err);
 }
 
 // A thread's cache changes without its arena, so a process that is hard at work counts as changing too.
@@ -297,17 +307,87 @@ static bool work_while_running(struct job *job, struct error *err)
     return ok;
 }
 
-static bool scan_stopped(struct job *job, struct error *err)
+static bool scan_in_stop(struct job *job, struct error *err)
 {
-    if (!prepare_stop(job, err))
+    return tracer_retry(stop_and_work, job, STOP_TIMEOUT_MS, err);
+}
+
+static bool fill_mirror(struct job *job, struct error *err)
+{
+    struct precopy *precopy = &job->precopy;
+    bool ok = precopy_begin(precopy, job->modules, job->options->swap_in, err);
+    job->heap_scan->pause_ns += precopy->pause_ns;
+    while (ok && !precopy->finished)
+        ok = precopy_catch_up(precopy, err) && scan_in_stop(job, err);
+    precopy_end_tracking(precopy);
+    return heap_scan_check_alive(job->modules, err) && ok;
+}
+
+static bool scan_in_mirror(struct job *job, struct error *err)
+{
+    struct space *space = &job->heap_scan->live;
+    job->torn = false;
+    bool ok = fill_mirror(job, err) && reopen(job, space, &job->precopy.mirror.memory, err) &&
+              walk_and_work(job, err);
+    space_close(space);
+    precopy_deinit(&job->precopy);
+    return ok && reopen(job, space, NULL, err);
+}
+
+// A signal handler can run with malloc half-way below it, so one contradiction proves nothing.
+static bool scan_one_instant(struct job *job, double stop_ms, struct error *err)
+{
+    if (!announce(job, stop_ms, err))
         return false;
-    // A signal handler can run with malloc half-way below it, so one contradiction proves nothing.
-    for (int tries = 1; !tracer_retry(stop_and_work, job, STOP_TIMEOUT_MS, err); tries++) {
+    for (int tries = 1; !(job->heap_scan->mirrored ? scan_in_mirror : scan_in_stop)(job, err); tries++) {
         if (!job->torn || tries == STOP_TRIES)
             return false;
         clock_sleep_us(5000);
     }
     return true;
+}
+
+static void explain_long_stop(const struct error *obstacle)
+{
+    progress_notice("the stop cannot be kept short: %s", obstacle->cause);
+}
+
+// Only a stopped thread's filter can be read, so with `never_stop` the forecast assumes the worst.
+static bool prefers_mirror(const struct job *job, const struct forecast *expected)
+{
+    const struct heap_scan_options *options = job->options;
+    const struct process *process = job->modules->process;
+    double limit_ms = (double)pause_limit_ms();
+    bool pays = expected->stop_ms > limit_ms
+                    ? expected->mirror_stop_ms <= limit_ms
+                    : expected->stop_ms > MAX(LONG_STOP_MS, 2 * expected->mirror_stop_ms);
+    if (!options->may_mirror || options->mode != HEAP_SCAN_STOPPED || !pays ||
+        !userfault_is_supported(process) ||
+        (options->never_stop && seccomp_count_filters(process, process_living_thread(process))))
+        return false;
+    struct error obstacle;
+    if (own_memory_check(expected->mirror_bytes + expected->own_bytes, "a copy of its memory", &obstacle) &&
+        precopy_check(job->modules, &obstacle))
+        return true;
+    explain_long_stop(&obstacle);
+    return false;
+}
+
+static bool scan_stopped(struct job *job, struct error *err)
+{
+    struct heap_scan *scan = job->heap_scan;
+    struct forecast expected = {0};
+    if (!prepare_stop(job, &expected, err))
+        return false;
+    if ((scan->mirrored = prefers_mirror(job, &expected))) {
+        if (scan_one_instant(job, expected.mirror_stop_ms, err))
+            return true;
+        if (!job->precopy.obstructed || err->kind == ERROR_GONE)
+            return false;
+        explain_long_stop(err);
+        scan->mirrored = false;
+    }
+    return scan_one_instant(job, expected.stop_ms, err);
 }
 
 // A contradiction in a core is final. Totals are still worth having, but the links between blocks are not.

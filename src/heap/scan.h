@@ -14,6 +14,7 @@ struct heap_scan {
     thread_states threads;       // none in a walk of a running process
     epoll_word_list epoll_words; // as they were when the threads were stopped
     bool estimated;              // the heap changed under a live walk
+    bool mirrored;               // its memory was copied while it ran, and the copy was walked
     uint64_t pause_ns;           // in all; 0 if no thread was stopped
 
     // Of a core.

@@ -19,7 +19,9 @@ struct heap_scan_options {
     bool partial;        // succeed even if the heap behind malloc() cannot be read
     bool never_stop;     // fail instead
     bool offer_snapshot; // in the notice of a stop
-    bool seeks_path;     // the work follows the pointers from the roots too, which lengthens the stop
+    bool may_mirror; // in place of a long stop, copy the memory while it runs (heap/precopy.h), which runs
+                     // code in it
+    bool seeks_path; // the work follows the pointers from the roots too, which lengthens the stop
     // After a good walk; unless that is live, while the memory cannot change. A failure that sets no error
     // means that it was cancelled. May be NULL.
     heap_scan_work *work;

@@ -75,6 +75,13 @@ bool tracer_is_in_job(void)
     return in_job;
 }
 
+void tracer_set_urgent(bool urgent)
+{
+    if (urgent || sched_getscheduler(0) == SCHED_FIFO)
+        pthread_setschedparam(pthread_self(), urgent ? SCHED_FIFO : SCHED_OTHER,
+                              &(struct sched_param){.sched_priority = urgent});
+}
+
 static void *run_job(void *argument)
 {
     in_job = true;
@@ -84,7 +91,7 @@ static void *run_job(void *argument)
     sigaddset(&kick, KICK);
     pthread_sigmask(SIG_UNBLOCK, &kick, NULL);
     // Where we may, go before the threads that we wake: they would keep us from letting the others go.
-    pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
+    tracer_set_urgent(true);
     run->tid = gettid();
     run->ok = run->job(run->context, run->err);
     sem_post(&run->done);

@@ -19,6 +19,10 @@ bool tracer_retry(tracer_job *job, void *context, uint64_t timeout_ms, struct er
 
 bool tracer_is_in_job(void);
 
+// A job starts with real-time priority, where we may have that. For seconds on end, it would starve whatever
+// shares its CPU, so long work is done without.
+void tracer_set_urgent(bool urgent);
+
 // PTRACE_SEIZE. False and errno on failure: EBUSY if the process is stuck in an exec that waits for us.
 bool tracer_seize(pid_t tid);
 

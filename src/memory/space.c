@@ -88,7 +88,7 @@ static bool is_readable(struct space *space, uint64_t unit)
                           (struct presence){group->presence.resident & bit, group->presence.swapped & bit});
 }
 
-static bool is_device(const struct mapping *mapping)
+bool mapping_is_device(const struct mapping *mapping)
 {
     return text_starts(mapping->path, "/dev/") && !mapping_is_shared_memory(mapping);
 }
@@ -106,7 +106,7 @@ static bool read_from_file(const struct space *space, const struct mapping *mapp
 static bool fetch(struct space *space, uint64_t unit, uint8_t *bytes)
 {
     const struct mapping *mapping = maps_find(&space->smaps.maps, unit * UNIT);
-    if (scan_is_overdue() || (mapping && is_device(mapping)))
+    if (scan_is_overdue() || (mapping && mapping_is_device(mapping)))
         return false;
     return is_readable(space, unit) ? memory_read(space->memory, unit * UNIT, bytes, UNIT)
                                     : read_from_file(space, mapping, unit * UNIT, bytes);
@@ -260,7 +260,7 @@ uint64_t space_pointer_bytes(const struct space *space, const struct mapping *ma
     uint64_t hidden = usage->swap_bytes + usage->hugetlb_private_bytes + usage->hugetlb_shared_bytes;
     if (!mapping->shared)
         return usage->anonymous_bytes + hidden ? usage->rss_bytes + hidden : 0;
-    return mapping->writable && !is_device(mapping) ? usage->rss_bytes + hidden : 0;
+    return mapping->writable && !mapping_is_device(mapping) ? usage->rss_bytes + hidden : 0;
 }
 
 uint64_t space_anonymous_bytes(const struct space *space)

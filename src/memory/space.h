@@ -82,3 +82,5 @@ uint64_t space_anonymous_bytes(const struct space *space);
 
 // Memory that no file on a disk stands behind, and that other processes can map.
 bool mapping_is_shared_memory(const struct mapping *mapping);
+// Reading it may have effects.
+bool mapping_is_device(const struct mapping *mapping);

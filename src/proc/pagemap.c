@@ -24,6 +24,9 @@ struct scan_request {
 };
 
 enum {
+    SCAN_TRACKED = 1 << 0,
+    SCAN_WRITTEN = 1 << 1,
+    SCAN_FILE = 1 << 2,
     SCAN_PRESENT = 1 << 3,
     SCAN_SWAPPED = 1 << 4,
     SCAN_ZERO = 1 << 5,
@@ -31,6 +34,7 @@ enum {
     SCAN_GUARD = 1 << 8,
 };
 
+#define SCAN_PROTECT_MATCHING 1 // a flag
 #define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
 
 static uint64_t own_frame(const volatile void *address)
@@ -83,7 +87,8 @@ bool pagemap_read(const struct pagemap *pagemap, uint64_t address, uint64_t *ent
 static void add_run(page_runs *runs, size_t first, struct page_run run)
 {
     struct page_run *last = runs->count > first ? &runs->items[runs->count - 1] : NULL;
-    if (last && last->end == run.start && last->kind == run.kind && last->huge == run.huge)
+    if (last && last->end == run.start && last->kind == run.kind && last->huge == run.huge &&
+        last->file == run.file && last->tracked == run.tracked && last->unchanged == run.unchanged)
         last->end = run.end;
     else
         vec_push(runs, run);
@@ -99,22 +104,23 @@ static struct page_run run_of_region(const struct scan_region *region)
                 : is & SCAN_ZERO  ? RUN_ZERO
                                   : RUN_RESIDENT,
         .huge = is & SCAN_HUGE,
+        .file = is & SCAN_FILE,
+        .tracked = is & SCAN_TRACKED,
+        .unchanged = (is & (SCAN_TRACKED | SCAN_WRITTEN)) == SCAN_TRACKED,
     };
 }
 
-static bool runs_by_scan(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs)
+// `request` says which pages are wanted, and which of their categories.
+static bool scan(const struct pagemap *pagemap, struct range range, struct scan_request request,
+                 page_runs *runs)
 {
     struct scan_region regions[512];
-    struct scan_request request = {
-        .size = sizeof request,
-        .start = start,
-        .end = end,
-        .regions = (uintptr_t)regions,
-        .region_count = COUNT_OF(regions),
-        .any_of = SCAN_PRESENT | SCAN_SWAPPED,
-        .returned = SCAN_PRESENT | SCAN_SWAPPED | SCAN_ZERO | SCAN_HUGE | (pagemap->guards ? SCAN_GUARD : 0),
-    };
-    for (size_t first = runs->count; request.start < end;) {
+    request.size = sizeof request;
+    request.start = range.start;
+    request.end = range.end;
+    request.regions = (uintptr_t)regions;
+    request.region_count = COUNT_OF(regions);
+    for (size_t first = runs->count; request.start < range.end;) {
         int count = ioctl(pagemap->fd, SCAN_IOCTL, &request);
         if (count < 0)
             return false;
@@ -125,7 +131,29 @@ static bool runs_by_scan(const struct pagemap *pagemap, uint64_t start, uint64_t
         request.start = MAX(request.walk_end, count ? regions[count - 1].end : 0);
     }
     // An address space that is gone scans as an empty one, but cannot be read.
-    return pagemap_read(pagemap, start, &(uint64_t){0}, 1);
+    return pagemap_read(pagemap, range.start, &(uint64_t){0}, 1);
+}
+
+static bool runs_by_scan(const struct pagemap *pagemap, struct range range, uint64_t categories,
+                         page_runs *runs)
+{
+    categories |= SCAN_PRESENT | SCAN_SWAPPED | SCAN_ZERO | (pagemap->guards ? SCAN_GUARD : 0);
+    return scan(pagemap, range,
+                (struct scan_request){.any_of = SCAN_PRESENT | SCAN_SWAPPED, .returned = categories}, runs);
+}
+
+bool pagemap_changes(const struct pagemap *pagemap, struct range range, bool with_files, page_runs *runs)
+{
+    return range.start >= KERNEL_HALF ||
+           runs_by_scan(pagemap, range, SCAN_TRACKED | SCAN_WRITTEN | (with_files ? SCAN_FILE : 0), runs);
+}
+
+bool pagemap_protect(const struct pagemap *pagemap, struct range range, page_runs *runs)
+{
+    struct scan_request request = {.flags = SCAN_PROTECT_MATCHING,
+                                   .all_of = SCAN_TRACKED | SCAN_WRITTEN | SCAN_PRESENT,
+                                   .returned = SCAN_PRESENT};
+    return scan(pagemap, range, request, runs);
 }
 
 static uint64_t zero_frame, huge_zero_frame;
@@ -180,7 +208,7 @@ bool pagemap_runs(const struct pagemap *pagemap, uint64_t start, uint64_t end, p
         return true;
     start = round_down(start, page_bytes());
     end = round_up(end, page_bytes());
-    return pagemap->scans ? runs_by_scan(pagemap, start, end, runs)
+    return pagemap->scans ? runs_by_scan(pagemap, (struct range){start, end}, SCAN_HUGE, runs)
                           : runs_by_reading(pagemap, start, end, runs);
 }
 

@@ -1,7 +1,8 @@
-// /proc/PID/pagemap: what stands behind each page of a process. Asking changes nothing in it: no page is
+// /proc/PID/pagemap: what stands behind each page of a process. No page is
 // faulted in or unshared. The handle belongs to one program; after an exit or exec every call fails.
 #pragma once
 
+#include "base/range.h"
 #include "proc/process.h"
 
 // The bits of an entry.
@@ -46,6 +47,10 @@ struct page_run {
     uint64_t start, end;
     enum run_kind kind;
     bool huge; // known only with `scans`
+    // Known only to pagemap_changes().
+    bool file;      // or shared memory
+    bool tracked;   // its mapping is registered with a userfaultfd, for asynchronous write protection
+    bool unchanged; // tracked, and not written since pagemap_protect()
 };
 
 typedef VEC(struct page_run) page_runs;
@@ -54,5 +59,11 @@ typedef VEC(struct page_run) page_runs;
 // With `scans`, absent pages cost nothing; without, they cost 2 s a TiB, so pass over the mappings that smaps
 // shows to be empty. Without both `scans` and frame numbers, a zero page is taken for a resident one.
 bool pagemap_runs(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs);
+// These two need `scans`, and whole pages. As pagemap_runs(), with `tracked` and `unchanged`; `file`, which
+// is slower to tell, only `with_files`.
+bool pagemap_changes(const struct pagemap *pagemap, struct range range, bool with_files, page_runs *runs);
+// Write-protects the tracked pages that are resident and have changed, and appends them. The next write to
+// each takes a minor fault. Absent pages are left alone: protecting those would create page tables.
+bool pagemap_protect(const struct pagemap *pagemap, struct range range, page_runs *runs);
 // Appends the process's guard pages below `end`, which are in no mapping of their own and yet cannot be read.
 void pagemap_find_guards(const struct pagemap *pagemap, uint64_t end, page_runs *guards);

@@ -6,10 +6,13 @@
 
 #define COPY_CALL 8
 #define TO_HOME (STUB_HOME - STUB_SCRATCH - COPY_CALL)
+#define CLOSE_CALL 9
+#define CLOSE_TO_HOME (STUB_HOME - STUB_SCRATCH - CLOSE_CALL - 4)
 
 static const uint8_t mark[STUB_SCRATCH] = {0xcc, 'm', 'i', 0xcc};
 
 const size_t clone_code_copy_call = COPY_CALL;
+const size_t open_code_close_call = CLOSE_CALL;
 
 bool syscall_stub_is_in(const uint8_t bytes[STUB_BYTES])
 {
@@ -52,6 +55,20 @@ void syscall_stub_build_clone(uint8_t scratch[STUB_SCRATCH_BYTES], uint8_t statu
         0xb0, SYS_exit,       // mov to %al
         0x40, 0xb7, status,   // mov to %dil
         0x0f, 0x05,           // syscall
+    };
+    // clang-format on
+    memcpy(scratch, code, sizeof code);
+}
+
+void syscall_stub_build_open(uint8_t scratch[STUB_SCRATCH_BYTES])
+{
+    // clang-format off
+    const uint8_t code[STUB_SCRATCH_BYTES] = {
+        0x0f, 0x05,               // syscall
+        0x89, 0xc7,               // mov %eax, %edi: an error number is no descriptor
+        0xb8, SYS_close, 0, 0, 0, // mov to %eax
+        0x0f, 0x05,               // syscall: CLOSE_CALL
+        0xeb, CLOSE_TO_HOME,      // jmp to the way home
     };
     // clang-format on
     memcpy(scratch, code, sizeof code);
