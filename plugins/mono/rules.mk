@@ -11,15 +11,16 @@ PROJECT_FLAGS += -DHAVE_MONO_LIBRARY
 PACKAGE_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I mono-2))
 MONO_LIBRARY_OBJECTS := $(MONO_LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)
 
-# Whatever CFLAGS says: it must need nothing but libc. Mono's symbols are weak, as a script that starts
-# Mono loads the library too.
+# Whatever CFLAGS says: it is linked against no C library, so that its symbols have no versions and bind to
+# whichever one the target has. Mono's are weak, as a script that starts Mono loads the library too, and so are
+# those that were in libpthread or libdl before glibc 2.34.
 $(BUILD)/obj/plugins/mono/library/%.o: plugins/mono/library/%.c
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_FLAGS) $(PACKAGE_FLAGS) -O2 -fPIC -fvisibility=hidden -MMD -MP -c -o $@ $<
-	objcopy --wildcard --weaken-symbol='mono_*' $@
+	$(CC) $(PROJECT_FLAGS) $(PACKAGE_FLAGS) -O2 -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE -MMD -MP -c -o $@ $<
+	objcopy --wildcard --weaken-symbol='mono_*' --weaken-symbol='pthread_*' --weaken-symbol=dladdr $@
 
 $(BUILD)/mono.so: $(MONO_LIBRARY_OBJECTS)
-	$(CC) -shared -s -pthread -Wl,--build-id,-z,nodelete,-z,noexecstack -o $@ $^
+	$(CC) -shared -s -nostdlib -Wl,--build-id,-z,nodelete,-z,noexecstack -o $@ $^
 
 $(BUILD)/obj/plugins/mono/connection.o: $(BUILD)/mono.so
 endif

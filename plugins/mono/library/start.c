@@ -94,6 +94,9 @@ static void on_runtime_up(MonoProfiler *unused)
     collections_take_size();
 }
 
+// What pthread_atfork() calls. That one is in the static part of libc, which this library is not linked with.
+int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *library);
+
 __attribute__((constructor)) static void start_with_mono(void)
 {
     meminspect_loaded = true;
@@ -104,7 +107,7 @@ __attribute__((constructor)) static void start_with_mono(void)
     leave_environment();
     if (!shared)
         return;
-    pthread_atfork(NULL, NULL, leave_shared_state);
+    __register_atfork(NULL, NULL, leave_shared_state, NULL);
     profiler = mono_profiler_create(NULL);
     shared->head.counting = (uint32_t)mono_profiler_enable_allocations();
     shared->head.listening = shared->head.takes_turns = 1;
