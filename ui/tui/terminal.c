@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "cli/console.h"
+#include "tui/terminfo.h"
 #include "tui/widgets/draw.h"
 
 #include <curses.h>
@@ -131,7 +132,7 @@ bool terminal_open(int wake, struct error *err)
     for (size_t i = 0; i < COUNT_OF(signals); i++) // first, so that curses installs none of its own
         if (sigaction(signals[i], NULL, &terminal.before[i]) == 0 && terminal.before[i].sa_handler != SIG_IGN)
             handle(signals[i], on_signal);
-    terminal.screen = newterm(NULL, stdout, stdin);
+    terminal.screen = terminfo_new_screen();
     if (!terminal.screen || !tigetstr("cup")) {
         terminal_close();
         return error_set(err, "cannot draw on a terminal of type '%s'", getenv("TERM") ?: "") ||
