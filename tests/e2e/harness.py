@@ -17,7 +17,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("MEMINSPECT_BUILD", "build")
-MEMINSPECT = BUILD / "meminspect"
+MEMINSPECT = ROOT / os.environ.get("MEMINSPECT_PROGRAM", BUILD / "meminspect")
 SOURCES = ROOT / "tests" / "targets"
 EMULATED = os.environ.get("GUEST", "").startswith("linux-")
 # "address" or "thread" for a build with that sanitizer, or "coverage". scripts/instrumented sets it.

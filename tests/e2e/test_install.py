@@ -96,7 +96,7 @@ def test_the_debian_package(lab):
 
 
 def test_the_archive_is_the_same_each_time(lab):
-    first, second = (sh("make", "-s", "dist", f"BUILD={lab.directory}/{name}").strip() for name in "ab")
+    first, second = (sh("make", "-s", "archive", f"BUILD={lab.directory}/{name}").strip() for name in "ab")
     sh("cmp", first, second)
     names = {name.split("/", 1)[1] for name in sh("tar", "tf", first).splitlines()}
     assert {"Makefile", "LICENSE", "ui/main.c"} <= names and not any(name.startswith("build/") for name in names)
@@ -110,7 +110,7 @@ def test_a_fresh_source_tree_builds_cleanly_and_is_not_needed_afterwards(lab, or
         sh("git", "clone", "-q", f"file://{ROOT}", source)
     else:
         source.mkdir()
-        sh("tar", "xf", sh("make", "-s", "dist", f"BUILD={lab.directory}").strip(), "--strip-components=1", cwd=source)
+        sh("tar", "xf", sh("make", "-s", "archive", f"BUILD={lab.directory}").strip(), "--strip-components=1", cwd=source)
     sh("make", "-s", f"-j{os.cpu_count()}", f"CC={need(compiler)}", "install", f"PREFIX={lab.directory}/prefix",
        cwd=source)
     package = sh("scripts/deb", lab.directory, cwd=source)

@@ -1,4 +1,4 @@
-# What is installed for people at a shell, and the two ways to ship it all.
+# What is installed for people at a shell, and the ways to ship it all.
 MANUAL := share/man/man1/meminspect.1
 BASH_COMPLETION := share/bash-completion/completions/meminspect
 ZSH_COMPLETION ?= share/zsh/site-functions/_meminspect
@@ -8,7 +8,7 @@ INSTALLS += install-help
 INSTALLED += $(MANUAL) $(BASH_COMPLETION) $(ZSH_COMPLETION) $(addprefix share/doc/meminspect/,$(notdir $(wildcard doc/*.md)))
 OWN_FOLDERS += share/doc/meminspect
 
-.PHONY: install-help dist deb
+.PHONY: install-help dist archive deb
 
 $(BUILD)/meminspect.1: $(BUILD)/meminspect
 	$< manual >$@.new && mv $@.new $@
@@ -19,7 +19,9 @@ install-help: $(BUILD)/meminspect.1
 	install -D -m 644 ui/cli/completion/meminspect.zsh $(DESTDIR)$(PREFIX)/$(ZSH_COMPLETION)
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/meminspect doc/*.md
 
-dist: ## a source archive
+dist: archive static image ## the source archive, the static program and its container image
+
+archive: ## the source archive alone
 	scripts/dist $(VERSION) $(BUILD)
 
 deb: all ## a Debian package
