@@ -10,7 +10,7 @@ PYTHON ?= /usr/bin/python3
 
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
-PACKAGES := libdw libelf libunwind-ptrace libunwind-generic ncursesw readline sqlite3 jansson libmicrohttpd zlib
+PACKAGES := libdw libelf libunwind-ptrace libunwind-generic ncursesw readline sqlite3 jansson libmicrohttpd zlib liblzma libzstd
 PROJECT_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -DBUILD_DIR='"$(BUILD)"' \
 	-iquote src -iquote ui -iquote plugins $(WARNINGS)
 PACKAGE_FLAGS := $(shell pkg-config --cflags $(PACKAGES))

@@ -18,7 +18,7 @@ struct module {
     uint64_t inode; // of its file, which identifies a module that has no build ID; 0 if unknown
 
     // Known only for a module that was found in the process's memory; else 0.
-    struct mapping mapping; // its first
+    struct mapping mapping; // its first of the file
     uint64_t eh_frame_hdr, dynamic;
     VEC(Elf64_Phdr) segments;
     bool executable; // the program itself

@@ -83,9 +83,28 @@ static bool is_loaded(const struct module *module, const struct maps *maps)
     return false;
 }
 
-// Reading a data file's first page would fault it in, so look only where code of the same file follows.
-static bool may_start_module(const struct maps *maps, const struct mapping *first)
+static bool is_of_file(const struct mapping *mapping)
 {
+    return mapping->inode && !text_starts(mapping->path, "/anon_hugepage");
+}
+
+// A server may move its code to anonymous huge pages. Under `-z noseparate-code` the headers go with it, and
+// only the rest of the module still names the file. Gives that rest, or else `first`.
+static const struct mapping *mapping_of_file(const struct maps *maps, const struct mapping *first)
+{
+    const struct mapping *next = first + 1;
+    bool moved = first->executable && !is_of_file(first) && first->path[0] != '[' &&
+                 next < maps->list.items + maps->list.count && is_of_file(next) && next->offset &&
+                 !next->shared;
+    return moved ? next : first;
+}
+
+// Reading a data file's first page would fault it in, so look only where code of the same file follows.
+static bool may_start_module(const struct memory *memory, const struct maps *maps,
+                             const struct mapping *first)
+{
+    if (mapping_of_file(maps, first) != first)
+        return first->readable && memory_presence(memory, first->start, 1).resident;
     if (first->offset || !first->readable || first->shared ||
         (!first->inode && strcmp(first->path, "[vdso]") != 0))
         return false;
@@ -157,12 +176,13 @@ static struct headers find_headers(const struct memory *memory, const struct map
     return stand_in.fd < 0 ? in_place : stand_in;
 }
 
-static void consider(struct modules *modules, const struct maps *maps, const struct mapping *mapping)
+static void consider(struct modules *modules, const struct maps *maps, const struct mapping *first)
 {
-    struct module found = {.path = (char *)mapping->path, .start = mapping->start, .inode = mapping->inode};
-    struct headers headers = find_headers(&modules->memory, mapping);
+    const struct mapping *mapping = mapping_of_file(maps, first);
+    struct module found = {.path = (char *)mapping->path, .start = first->start, .inode = mapping->inode};
+    struct headers headers = find_headers(&modules->memory, first);
     scoped_close int stand_in = headers.fd;
-    if (read_segments(&found, &headers) && is_loaded(&found, maps)) {
+    if (read_segments(&found, &headers) && is_loaded(&found, maps) && mapping->start < found.end) {
         struct module *module = modules_intern(modules, &found);
         free((char *)module->mapping.path);
         module->mapping = *mapping;
@@ -184,7 +204,7 @@ bool modules_update(struct modules *modules, const struct maps *maps, struct err
     modules->loaded = (__typeof__(earlier)){0};
     uint64_t covered = 0;
     vec_each (mapping, &maps->list) {
-        if (mapping->start >= covered && may_start_module(maps, mapping))
+        if (mapping->start >= covered && may_start_module(&modules->memory, maps, mapping))
             consider(modules, maps, mapping);
         if (modules->loaded.count)
             covered = modules->loaded.items[modules->loaded.count - 1]->end;

@@ -7,6 +7,7 @@
 
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -44,6 +45,11 @@ static int try_path(const struct module *module, char *path, uint32_t link_check
         fd = checked(module, file_open_regular(path), link_checksum);
     free(path);
     return fd;
+}
+
+static int try_build_id(const struct module *module, const char *id)
+{
+    return try_path(module, xasprintf("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2), 0);
 }
 
 static bool has_section(int fd, const char *name)
@@ -100,7 +106,7 @@ int debug_file_open(struct module *module)
     const char *link = module->elf ? dwelf_elf_gnu_debuglink(module->elf, &sum) : NULL;
     int fd = try_user_places(module, link, sum, ".debug_info");
     if (fd < 0 && *id)
-        fd = try_path(module, xasprintf("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2), 0);
+        fd = try_build_id(module, id);
     int directory = (int)(text_basename(module->path) - module->path);
     static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {"/usr/lib/debug", ""}};
     for (size_t i = 0; fd < 0 && link && i < COUNT_OF(places); i++)
@@ -111,4 +117,30 @@ int debug_file_open(struct module *module)
     if (fd < 0 && *id && module->path[0] != '[')
         fd = checked(module, debuginfod_fetch("debuginfo", id, text_basename(module->path)), 0);
     return fd;
+}
+
+// A relative link starts from the folder of the file that has it, as its own root names that.
+static char *resolve_link(int fd, const char *link)
+{
+    char path[PATH_MAX] = "";
+    scoped_free char *descriptor = xasprintf("/proc/self/fd/%d", fd);
+    if (link[0] == '/' || readlink(descriptor, path, sizeof path - 1) < 0)
+        return xstrdup(link);
+    return xasprintf("%.*s%s", (int)(text_basename(path) - path), path, link);
+}
+
+int debug_file_open_common(const struct module *module, int linking_fd, const char *link,
+                           const void *build_id, size_t build_id_size)
+{
+    struct module wanted = {.path = (char *)link, .owner = module->owner, .build_id_size = build_id_size};
+    if (build_id_size > BUILD_ID_MAX)
+        return -1;
+    memcpy(wanted.build_id, build_id, build_id_size);
+    scoped_free char *id = module_build_id_text(&wanted);
+    int fd = try_user_places(&wanted, link, 0, ".debug_str");
+    if (fd < 0)
+        fd = try_build_id(&wanted, id);
+    if (fd < 0)
+        fd = try_path(&wanted, resolve_link(linking_fd, link), 0);
+    return fd < 0 ? checked(&wanted, debuginfod_fetch("debuginfo", id, text_basename(link)), 0) : fd;
 }

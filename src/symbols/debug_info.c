@@ -3,15 +3,19 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "proc/own_memory.h"
+#include "symbols/compressed.h"
 #include "symbols/debug_file.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <elfutils/libdwelf.h>
 #include <gelf.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NESTING_MAX 128
+#define SECTION_BYTES_MAX (1UL << 40) // keeps a sum of damaged sizes from wrapping
 
 // Code, and the entry that describes it.
 struct unit_range {
@@ -28,7 +32,14 @@ struct debug_info {
     int fd; // of the separate file, or -1
     Elf *elf;
     struct symtab symtab;
+    Elf *names; // from .gnu_debugdata, if there is no separate file
+    inflated_buffers inflated;
     Dwarf *dwarf;
+    struct {
+        int fd;
+        Elf *elf;
+        Dwarf *dwarf;
+    } common; // what dwz has moved to a file that several modules share
     bool indexed;
     struct ranges units; // our own index: clang and rustc write no .debug_aranges
     VEC(struct ranges *) owned;
@@ -71,7 +82,12 @@ static void destroy(struct debug_info *info)
     vec_deinit(&info->units.list);
     symtab_deinit(&info->symtab);
     dwarf_end(info->dwarf);
+    dwarf_end(info->common.dwarf);
+    elf_end(info->common.elf);
+    cleanup_close(&info->common.fd);
+    elf_end(info->names);
     elf_end(info->elf);
+    inflated_buffers_deinit(&info->inflated);
     cleanup_close(&info->fd);
     free(info);
 }
@@ -86,13 +102,17 @@ static struct debug_info *open_info(struct module *module)
     uint64_t address = 0, size = 0;
     info->fd = module_section(module, ".debug_info", &address, &size) ? -1 : debug_file_open(module);
     info->elf = info->fd < 0 ? NULL : elf_begin(info->fd, ELF_C_READ, NULL);
-    if (info->elf)
-        symtab_add_elf(&info->symtab, info->elf);
+    info->common.fd = -1;
+    size_t packed_size = 0;
+    const void *packed = info->elf ? NULL : module_section_bytes(module, ".gnu_debugdata", &packed_size);
+    info->names = packed ? compressed_open_xz(packed, packed_size, &info->inflated) : NULL;
+    if (info->elf || info->names)
+        symtab_add_elf(&info->symtab, info->elf ?: info->names);
     return info;
 }
 
 // libdw reads every debug section, and inflates those that are compressed.
-static bool has_room_for(const struct module *module, const struct debug_info *info, Elf *elf)
+static bool has_room_for(const struct module *module, Elf *elf, int fd)
 {
     uint64_t bytes = 0;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
@@ -101,10 +121,9 @@ static bool has_room_for(const struct module *module, const struct debug_info *i
         if (!gelf_getshdr(section, &header) || header.sh_type != SHT_PROGBITS || header.sh_flags & SHF_ALLOC)
             continue;
         if (header.sh_flags & SHF_COMPRESSED &&
-            pread(info->elf ? info->fd : module->fd, &inflated, sizeof inflated, (off_t)header.sh_offset) !=
-                sizeof inflated)
+            pread(fd, &inflated, sizeof inflated, (off_t)header.sh_offset) != sizeof inflated)
             inflated.ch_size = 0;
-        bytes += header.sh_size + inflated.ch_size;
+        bytes += MIN(header.sh_size, SECTION_BYTES_MAX) + MIN(inflated.ch_size, SECTION_BYTES_MAX);
     }
     struct error err;
     scoped_free char *what = xasprintf("the lines of %s", text_basename(module->path));
@@ -112,6 +131,33 @@ static bool has_room_for(const struct module *module, const struct debug_info *i
         return true;
     progress_notice("%s", error_text(&err).text);
     return false;
+}
+
+static Dwarf *open_dwarf(const struct module *module, struct debug_info *info, Elf *elf, int fd)
+{
+    if (!elf || !has_room_for(module, elf, fd))
+        return NULL;
+    compressed_inflate_zstd(elf, &info->inflated);
+    return dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+}
+
+// Left to itself, libdw would look only in our own root, and take whatever file has the name. False if it has
+// taken a wrong one.
+static bool join_common_part(const struct module *module, struct debug_info *info, int fd)
+{
+    const char *link = NULL;
+    const void *id = NULL;
+    ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(info->dwarf, &link, &id);
+    if (id_size <= 0)
+        return true;
+    info->common.fd = debug_file_open_common(module, fd, link, id, (size_t)id_size);
+    info->common.elf = info->common.fd < 0 ? NULL : elf_begin(info->common.fd, ELF_C_READ, NULL);
+    info->common.dwarf = open_dwarf(module, info, info->common.elf, info->common.fd);
+    if (info->common.dwarf)
+        dwarf_setalt(info->dwarf, info->common.dwarf);
+    else
+        progress_notice("the lines of %s need the debug file %s", text_basename(module->path), link);
+    return info->common.dwarf || !dwarf_getalt(info->dwarf);
 }
 
 static struct debug_info *index_info(struct module *module)
@@ -122,7 +168,10 @@ static struct debug_info *index_info(struct module *module)
     info->indexed = true;
     progress_step("reading debug information", 0, 0);
     Elf *elf = info->elf ?: module_is_overwritten(module) ? NULL : module->elf;
-    info->dwarf = elf && has_room_for(module, info, elf) ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    int fd = info->elf ? info->fd : module->fd;
+    info->dwarf = open_dwarf(module, info, elf, fd);
+    if (info->dwarf && !join_common_part(module, info, fd))
+        dwarf_end(TAKE(info->dwarf));
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL;
          info->dwarf && dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
@@ -145,19 +194,6 @@ static void index_functions(struct ranges *functions, Dwarf_Die *parent, unsigne
             tag == DW_TAG_class_type || tag == DW_TAG_module || tag == DW_TAG_lexical_block)
             index_functions(functions, &die, nesting + 1);
     } while (dwarf_siblingof(&die, &die) == 0);
-}
-
-static struct unit_range *function_at(struct debug_info *info, struct unit_range *unit, uint64_t address)
-{
-    if (!unit->functions) {
-        struct ranges *functions = *vec_push(&info->owned, xcalloc(1, sizeof *functions));
-        index_functions(functions, &unit->die, 0);
-        vec_sort(&functions->list, compare_ranges);
-        vec_each (piece, &info->units.list)
-            if (piece->die.addr == unit->die.addr)
-                piece->functions = functions;
-    }
-    return range_at(unit->functions, address);
 }
 
 // Fills `chain` with the function and the calls inlined into it at `address`, outermost first.
@@ -219,6 +255,33 @@ static const char *call_file(Dwarf_Die *unit, Dwarf_Die *call)
     if (dwarf_getsrcfiles(unit, &files, &count) != 0)
         return NULL;
     return dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
+}
+
+// Under -gsplit-dwarf a unit is only a skeleton, and its functions are in a .dwo file. libdw checks that
+// file's id, but would wait for ever on a pipe.
+static Dwarf_Die unit_with_functions(Dwarf_Die *unit)
+{
+    Dwarf_Die split = {0};
+    struct stat file;
+    scoped_free char *path =
+        full_path(unit, string_of(unit, DW_AT_dwo_name) ?: string_of(unit, DW_AT_GNU_dwo_name));
+    if (path && (stat(path, &file) != 0 || S_ISREG(file.st_mode)))
+        dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+    return split.addr ? split : *unit;
+}
+
+static struct unit_range *function_at(struct debug_info *info, struct unit_range *unit, uint64_t address)
+{
+    if (!unit->functions) {
+        struct ranges *functions = *vec_push(&info->owned, xcalloc(1, sizeof *functions));
+        Dwarf_Die whole = unit_with_functions(&unit->die);
+        index_functions(functions, &whole, 0);
+        vec_sort(&functions->list, compare_ranges);
+        vec_each (piece, &info->units.list)
+            if (piece->die.addr == unit->die.addr)
+                piece->functions = functions;
+    }
+    return range_at(unit->functions, address);
 }
 
 void debug_info_frames(struct module *module, uint64_t address, frame_list *frames)

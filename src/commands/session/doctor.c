@@ -113,7 +113,7 @@ static void check_symbols(struct table *table, struct module *module)
     scoped_free char *package = package_with_debug_files(module->path);
     const char *server = debuginfod_is_set() ? "install debuginfod, for debuginfod-find"
                                              : "set DEBUGINFOD_URLS to your distribution's server";
-    bool named = module_symtab(module)->complete;
+    bool named = module_symtab(module)->complete || debug_info_symtab(module)->complete;
     const char *lines = debug_info_has_lines(module) ? "lines for little of its code" : "no line numbers";
     flawed(table, "symbols", "limited",
            table_text(table, "%s has %s", name, named ? lines : "only its exported names"),
