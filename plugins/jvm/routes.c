@@ -86,8 +86,9 @@ static bool may_run_code(struct jvm *jvm, struct error *err)
     const struct target *target = jvm->target;
     if (!target_may_change(target, err) || !read_vm_layout(jvm, err))
         return false;
-    return jvm->unconfined = jvm->unconfined ||
-                             confinement_allows(&target->process, target->options->trace.ignore_seccomp, err);
+    return jvm->unconfined =
+               jvm->unconfined ||
+               confinement_allows(&jvm->target->modules, target->options->trace.ignore_seccomp, err);
 }
 
 bool jvm_may_attach(struct jvm *jvm, struct error *err)

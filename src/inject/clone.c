@@ -1,6 +1,6 @@
 #include "inject/clone.h"
 
-#include "base/clock.h"
+#include "inject/child.h"
 #include "inject/tracer.h"
 
 #include <errno.h>
@@ -11,10 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TIMEOUT_MS 30000                   // copying or freeing the page tables of a very large process
 #define FLAGS (CLONE_FILES | CLONE_PTRACE) // and no exit signal
-#define ABANDONED_STATUS 109 // the copy's exit status if we die; the next inspector recognises it
-#define FIRST_TO_GO "1000"   // the copy's oom_score_adj
+#define FIRST_TO_GO "1000"                 // the copy's oom_score_adj
 
 // Only reaping is planned unless `cloning`. A preflight check must reap its own copy: an orphan would go to
 // the container's first process, which is often the target.
@@ -32,24 +30,8 @@ static bool borrow(struct remote *remote, const struct remote_access *access, st
 static bool write_code(const struct remote *remote, uint64_t *address)
 {
     uint8_t code[STUB_SCRATCH_BYTES];
-    syscall_stub_build_clone(code, ABANDONED_STATUS);
+    syscall_stub_build_clone(code, CHILD_ABANDONED_STATUS);
     return remote_scratch(remote, code, address);
-}
-
-// The result in the register is a number in the target's namespace; the kernel tells which child we trace.
-static bool open_traced_child(const struct process *parent, struct process *child, struct error *err)
-{
-    scoped_vec pid_list pids = {0};
-    process_children(parent, &pids);
-    vec_each (pid, &pids) {
-        if (!process_open(child, *pid, err))
-            continue;
-        scoped_free char *status = process_read_file(child, "status");
-        if (status_number(status, "TracerPid") == (uint64_t)gettid())
-            return true;
-        process_close(child);
-    }
-    return error_set(err, "the copy of pid %d was killed", parent->pid);
 }
 
 // If memory runs out, the copy should be the one to go.
@@ -72,17 +54,6 @@ static bool may_close(const struct remote *remote, struct syscall call, uint64_t
            seccomp_check_exact(&remote->seccomp, &call, ip, ERROR_LOGGED);
 }
 
-// False if the copy has ended.
-static bool await_stop(const struct process *copy)
-{
-    uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
-    int signal = 0;
-    enum tracee_event event;
-    while ((event = tracer_wait(copy->pid, &signal)) == TRACEE_RUNNING && clock_now_ms() < deadline_ms)
-        continue;
-    return event != TRACEE_GONE;
-}
-
 // A shared descriptor table would keep the target's ports and pipes open if it ended, or ran another program,
 // during the scan. Before Linux 5.9, or under a filter that may not know the call, the copy has to go on
 // sharing.
@@ -92,8 +63,9 @@ static void drop_descriptors(const struct process *copy, const struct remote *pa
     struct remote remote = {
         .access = parent->access, .thread = &(struct stopped_thread){.tid = copy->pid}, .home = parent->home};
     uint64_t result;
-    if (may_close(parent, call, code + clone_code_copy_call + SYSCALL_BYTES) && await_stop(copy))
-        remote_syscall_at(&remote, code + clone_code_copy_call, call, TIMEOUT_MS, &result, ERROR_LOGGED);
+    if (may_close(parent, call, code + clone_code_copy_call + SYSCALL_BYTES) && child_await_stop(copy))
+        remote_syscall_at(&remote, code + clone_code_copy_call, call, CHILD_TIMEOUT_MS, &result,
+                          ERROR_LOGGED);
 }
 
 bool clone_create(struct clone *clone, const struct remote_access *access, struct stop *stop,
@@ -105,29 +77,17 @@ bool clone_create(struct clone *clone, const struct remote_access *access, struc
         return false;
     if (!write_code(&remote, &code))
         return error_errno(err, "cannot write to the code of pid %d", access->process->pid);
-    if (!remote_syscall_at(&remote, code, SYSCALL(clone, FLAGS), TIMEOUT_MS, &clone->inner_pid, err))
+    if (!remote_syscall_at(&remote, code, SYSCALL(clone, FLAGS), CHILD_TIMEOUT_MS, &clone->inner_pid, err))
         return false;
     if ((int64_t)clone->inner_pid < 0)
         return error_set(err, "pid %d cannot make a copy of itself: %s", access->process->pid,
                          strerror((int)-clone->inner_pid)) ||
                error_remedy(err, "scan without a snapshot");
-    if (!open_traced_child(access->process, &clone->process, err))
+    if (!child_open(access->process, clone->inner_pid, &clone->process, err))
         return false;
     offer_to_oom_killer(&clone->process);
     drop_descriptors(&clone->process, &remote, code);
     return true;
-}
-
-static void end_copy(const struct process *copy)
-{
-    uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
-    // While we trace it, the number cannot go to another process.
-    if (await_stop(copy))
-        kill(copy->pid, SIGKILL);
-    siginfo_t info = {0};
-    while (waitid(P_PID, (id_t)copy->pid, &info, WEXITED | __WALL | __WNOTHREAD) != 0 && errno == EINTR &&
-           clock_now_ms() < deadline_ms)
-        continue;
 }
 
 static bool reap_by(pid_t tid, uint64_t inner_pid, const struct remote_access *access, struct error *err)
@@ -152,7 +112,7 @@ static bool reap(uint64_t inner_pid, const struct remote_access *access, struct 
 
 bool clone_destroy(struct clone *clone, const struct remote_access *access, struct error *err)
 {
-    end_copy(&clone->process);
+    child_end(&clone->process);
     process_close(&clone->process);
     return reap(clone->inner_pid, access, err);
 }
@@ -168,8 +128,9 @@ static uint64_t abandoned_copy(const struct process *parent, pid_t pid)
         return 0;
     scoped_free char *score = process_read_file(&child, "oom_score_adj");
     bool killed = stat.exit_code == SIGKILL && score && strcmp(score, FIRST_TO_GO "\n") == 0;
-    return killed || stat.exit_code == W_EXITCODE(ABANDONED_STATUS, 0) ? (uint64_t)process_inner_pid(&child)
-                                                                       : 0;
+    return killed || stat.exit_code == W_EXITCODE(CHILD_ABANDONED_STATUS, 0)
+               ? (uint64_t)process_inner_pid(&child)
+               : 0;
 }
 
 struct abandoned {

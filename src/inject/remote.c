@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/page.h"
+#include "inject/child.h"
+#include "inject/probe.h"
 #include "inject/tracer.h"
 
 #include <assert.h>
@@ -107,6 +109,28 @@ static bool check_threads(const struct remote_access *access, const struct stop 
     return true;
 }
 
+static bool call_for_probe(void *context, pid_t tid, uint64_t address, struct syscall call, uint64_t *result,
+                           struct error *err)
+{
+    struct remote *parent = context;
+    struct remote child = {
+        .access = parent->access, .thread = &(struct stopped_thread){.tid = tid}, .home = parent->home};
+    return remote_syscall_at(tid ? &child : parent, address, call, SYSCALL_TIMEOUT_MS, result, err);
+}
+
+static bool probe_filter(void *context, const struct syscall_plan *plan, size_t *survived, struct error *err)
+{
+    struct remote *remote = context;
+    struct probe probe = {.process = remote->access->process,
+                          .parent_code = remote->access->stub + STUB_CODE,
+                          .call = call_for_probe,
+                          .context = remote};
+    uint8_t code[STUB_SCRATCH_BYTES];
+    syscall_stub_build_clone(code, CHILD_ABANDONED_STATUS);
+    return remote_scratch(remote, code, &probe.code) ? probe_run(&probe, plan, survived, err)
+                                                     : process_lost(probe.process, err);
+}
+
 bool remote_begin(struct remote *remote, const struct remote_access *access, const struct stop *stop,
                   struct stopped_thread *thread, const struct syscall_plan *plan, struct error *err)
 {
@@ -128,7 +152,11 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
         memset(remote->padding, 0, STUB_BYTES);
     remote->thread = thread;
     log_line("stub written");
-    return true;
+    if (remote->seccomp.knowledge != SECCOMP_ALIKE)
+        return true;
+    remote->seccomp.probe = probe_filter;
+    remote->seccomp.prober = remote;
+    return seccomp_check(&remote->seccomp, plan, access->stub + STUB_HOME, err);
 }
 
 void remote_end(struct remote *remote)

@@ -5,12 +5,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
+#include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define HOST_PID_NAMESPACE 0xeffffffcU // its inode, which the kernel fixes
 
 static bool read_programs(struct seccomp *seccomp, pid_t tid)
 {
@@ -26,15 +30,47 @@ static bool read_programs(struct seccomp *seccomp, pid_t tid)
     }
 }
 
-// In one container, with as many filters as we have, the target has the runtime's filter and so do we.
-static bool shares_our_filter(const struct process *process, const char *status)
+bool seccomp_has_as_many_filters(const char *status, const char *our_status)
+{
+    if (status_number(our_status, "Seccomp") != SECCOMP_MODE_FILTER)
+        return false;
+    if (status_field(status, "Seccomp_filters"))
+        return status_number(status, "Seccomp_filters") == status_number(our_status, "Seccomp_filters");
+    // To add a filter takes no_new_privs, which cannot be unset, or CAP_SYS_ADMIN.
+    const char *bound = status_field(status, "CapBnd");
+    return status_field(status, "NoNewPrivs") && !status_number(status, "NoNewPrivs") && bound &&
+           !(strtoull(bound, NULL, 16) >> CAP_SYS_ADMIN & 1);
+}
+
+static bool is_in_container(const struct process *process)
+{
+    struct stat namespace;
+    return fstatat(process->dir, "ns/pid", &namespace, 0) == 0 && namespace.st_ino != HOST_PID_NAMESPACE;
+}
+
+// With as many filters as we have, a process of our own container has the runtime's, and so do we. One of
+// another container usually has the same profile, but may have been given its own.
+static enum seccomp_knowledge compare_with_ours(const struct process *process, const char *status)
 {
     scoped_free char *our_status = file_read_at(AT_FDCWD, "/proc/thread-self/status", MIB, NULL);
     scoped_free char *our_cgroup = file_read_at(AT_FDCWD, "/proc/self/cgroup", MIB, NULL);
     scoped_free char *cgroup = process_read_file(process, "cgroup");
-    uint64_t filters = status_number(status, "Seccomp_filters");
-    return filters && filters == status_number(our_status, "Seccomp_filters") && cgroup && our_cgroup &&
-           strcmp(cgroup, our_cgroup) == 0;
+    if (!cgroup || !our_cgroup || !seccomp_has_as_many_filters(status, our_status))
+        return SECCOMP_WAIVED;
+    return strcmp(cgroup, our_cgroup) == 0 ? SECCOMP_INHERITED
+           : is_in_container(process)      ? SECCOMP_ALIKE
+                                           : SECCOMP_WAIVED;
+}
+
+static bool refuse_unread(const struct process *process, struct error *err)
+{
+    error_set(err,
+              "pid %d has a seccomp filter that only an unconfined root can read, and it might "
+              "kill the process for our calls",
+              process->pid);
+    bool confined = prctl(PR_GET_SECCOMP) > 0 || !geteuid();
+    return error_remedy(err, "%s, or --ignore-seccomp if you know that it does not",
+                        confined ? "use sudo on the host, a privileged container" : "use sudo");
 }
 
 // A kernel that is built without this request says EINVAL for every thread. ns_last_pid comes with the same
@@ -73,18 +109,11 @@ bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t 
                    "pid %d is in strict seccomp mode, where any system call that we inject would kill it",
                    process->pid) ||
                error_remedy(err, "the read-only reports still work");
-    if (read_programs(seccomp, tid))
-        seccomp->knowledge = SECCOMP_READ;
-    else if (shares_our_filter(process, status))
-        seccomp->knowledge = SECCOMP_INHERITED;
-    else if (ignore)
-        seccomp->knowledge = SECCOMP_WAIVED;
-    else
-        return error_set(err,
-                         "pid %d has a seccomp filter that only an unconfined root can read, and it might "
-                         "kill the process for our calls",
-                         process->pid) ||
-               error_remedy(err, "use sudo, or --ignore-seccomp if you know that it does not");
+    enum seccomp_knowledge knowledge =
+        read_programs(seccomp, tid) ? SECCOMP_READ : compare_with_ours(process, status);
+    if (knowledge == SECCOMP_WAIVED && !ignore)
+        return refuse_unread(process, err);
+    seccomp->knowledge = knowledge;
     return true;
 }
 
@@ -144,7 +173,11 @@ static size_t preflight(const struct syscall_plan *plan)
 bool seccomp_check(const struct seccomp *seccomp, const struct syscall_plan *plan, uint64_t ip,
                    struct error *err)
 {
-    size_t survived = seccomp->knowledge == SECCOMP_INHERITED ? preflight(plan) : plan->calls.count;
+    bool like_ours = seccomp->knowledge == SECCOMP_INHERITED || seccomp->knowledge == SECCOMP_ALIKE;
+    size_t survived = like_ours ? preflight(plan) : plan->calls.count;
+    if (survived && survived == plan->calls.count && seccomp->probe &&
+        !seccomp->probe(seccomp->prober, plan, &survived, err))
+        return false;
     if (survived < plan->calls.count)
         return refuse(seccomp, &plan->calls.items[survived], true, err);
     vec_each (call, &plan->calls)

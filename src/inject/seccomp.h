@@ -11,16 +11,26 @@ struct syscall_plan {
     VEC(struct syscall) calls;
 };
 
+enum seccomp_knowledge {
+    SECCOMP_NONE,      // no filter
+    SECCOMP_WAIVED,    // one that we cannot check, and that the user told us to ignore
+    SECCOMP_READ,      // we have its programs
+    SECCOMP_INHERITED, // we run under the same filter, and can try calls in a child
+    SECCOMP_ALIKE,     // another container's, which seems to be the same; a child of the target can tell
+};
+
 struct seccomp {
     pid_t pid;
-    enum {
-        SECCOMP_NONE,      // no filter
-        SECCOMP_WAIVED,    // one that we cannot check, and that the user told us to ignore
-        SECCOMP_READ,      // we have its programs
-        SECCOMP_INHERITED, // we run under the same filter, and can try calls in a child
-    } knowledge;
+    enum seccomp_knowledge knowledge;
     VEC(struct seccomp_program) programs;
+    // For SECCOMP_ALIKE, once a thread is borrowed: counts the calls that a child of that thread survives.
+    bool (*probe)(void *prober, const struct syscall_plan *plan, size_t *survived, struct error *err);
+    void *prober;
 };
+
+// From the status files of a thread that has a filter, and of our own. Linux counts filters from 5.9; before
+// that, it is true only of a thread that cannot have added one to its container's.
+bool seccomp_has_as_many_filters(const char *status, const char *our_status);
 
 // A quick test of a thread that this tracer job has stopped. Only root ever gets true, and the thread may
 // still be in strict mode.

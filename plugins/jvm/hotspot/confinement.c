@@ -1,7 +1,6 @@
 #include "jvm/hotspot/confinement.h"
 
-#include "inject/seccomp.h"
-#include "inject/stop.h"
+#include "inject/remote.h"
 #include "inject/tracer.h"
 
 #include <sys/eventfd.h>
@@ -11,14 +10,24 @@
 #define NONE UINT64_MAX // no descriptor
 
 struct filter_check {
-    const struct process *process;
+    struct modules *modules;
     bool ignore_seccomp;
 };
+
+// Borrowing a thread tries the calls in a child of it.
+static bool probe_filter(const struct filter_check *check, struct stop *stop, const struct syscall_plan *plan,
+                         struct error *err)
+{
+    SCOPED(remote_access_deinit) struct remote_access access = {0};
+    scoped_remote struct remote remote = {0};
+    return remote_access_init(&access, check->modules, check->ignore_seccomp, err) &&
+           remote_begin(&remote, &access, stop, stop_volunteer(stop), plan, err);
+}
 
 static bool check_filter(void *context, struct error *err)
 {
     const struct filter_check *check = context;
-    const struct process *process = check->process;
+    const struct process *process = check->modules->process;
     struct syscall calls[] = {
         SYSCALL(socket, AF_UNIX, SOCK_STREAM),
         SYSCALL(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC),
@@ -44,14 +53,16 @@ static bool check_filter(void *context, struct error *err)
     if (!stop_one(&stop, process, process->pid, err) ||
         !seccomp_load(&seccomp, process, process->pid, check->ignore_seccomp, err))
         return false;
+    if (seccomp.knowledge == SECCOMP_ALIKE)
+        return probe_filter(check, &stop, &plan, err);
     stop_release(&stop);
     return seccomp_check(&seccomp, &plan, 0, err);
 }
 
-bool confinement_allows(const struct process *process, bool ignore_seccomp, struct error *err)
+bool confinement_allows(struct modules *modules, bool ignore_seccomp, struct error *err)
 {
-    scoped_free char *status = process_read_file(process, "status");
+    scoped_free char *status = process_read_file(modules->process, "status");
     return status_number(status, "Seccomp") == SECCOMP_MODE_DISABLED ||
            tracer_run(check_filter,
-                      &(struct filter_check){.process = process, .ignore_seccomp = ignore_seccomp}, err);
+                      &(struct filter_check){.modules = modules, .ignore_seccomp = ignore_seccomp}, err);
 }
