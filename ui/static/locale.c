@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #include <fcntl.h>
 #include <locale.h>
@@ -10,8 +11,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-// glibc takes a name that starts with a slash for the locale's folder. No such folder exists.
-#define CARRIED_LOCALE "/proc/self/carried/C.UTF-8"
+#define CARRIED_LOCALE "meminspect.UTF-8"
 
 EMBED_FILE(utf8_ctype, UTF8_CTYPE);
 
@@ -23,7 +23,7 @@ int __wrap___open_nocancel(const char *path, int flags, int mode);
 // glibc loads a locale only from a file, which it opens with this.
 int __wrap___open_nocancel(const char *path, int flags, int mode)
 {
-    if (strcmp(path, CARRIED_LOCALE "/LC_CTYPE") != 0)
+    if (!text_ends(path, "/" CARRIED_LOCALE "/LC_CTYPE"))
         return __real___open_nocancel(path, flags, mode);
     int fd = memfd_create("LC_CTYPE", MFD_CLOEXEC);
     ssize_t size = utf8_ctype_end - utf8_ctype;

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 
 #include <fnmatch.h>
+#include <string.h>
 #include <term.h>
 #include <unistd.h>
 
@@ -34,19 +35,27 @@ static bool is_described(const char *type)
     return true;
 }
 
+static char *carried_description(const char *name)
+{
+    scoped_free char *head = xasprintf("\n%s ", name);
+    const char *line = strstr(carried_descriptions, head), *text = line ? line + strlen(head) : "";
+    return xasprintf("%.*s", (int)strcspn(text, "\n"), text);
+}
+
 SCREEN *terminfo_new_screen(void)
 {
     const char *type = getenv("TERM") ?: "", *carried = carried_name(type);
     if (!carried || is_described(type))
         return newterm(NULL, stdout, stdin);
     // Put back afterwards: a command that we start inherits the environment.
-    const char *folders = getenv("TERMINFO_DIRS");
-    scoped_free char *before = folders ? xstrdup(folders) : NULL;
-    setenv("TERMINFO_DIRS", carried_descriptions, true);
+    const char *folder = getenv("TERMINFO");
+    scoped_free char *before = folder ? xstrdup(folder) : NULL;
+    scoped_free char *description = carried_description(carried);
+    setenv("TERMINFO", description, true);
     SCREEN *screen = newterm(carried, stdout, stdin);
     if (before)
-        setenv("TERMINFO_DIRS", before, true);
+        setenv("TERMINFO", before, true);
     else
-        unsetenv("TERMINFO_DIRS");
+        unsetenv("TERMINFO");
     return screen;
 }
