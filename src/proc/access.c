@@ -48,8 +48,10 @@ bool access_explain(const struct process *process, struct error *err)
     if (status_number(status, "Uid") != getuid())
         return error_set(err, "pid %d belongs to another user (uid %lu)", pid,
                          status_number(status, "Uid")) ||
-               error_remedy(err, "run meminspect with sudo%s",
-                            getuid() ? "" : ", in a container with CAP_SYS_PTRACE");
+               error_remedy(err, "run meminspect %s",
+                            getuid()
+                                ? "with sudo"
+                                : "as that user (docker exec --user), or in a container with CAP_SYS_PTRACE");
     scoped_close int auxv = process_open_file(process, "auxv", O_RDONLY);
     if (auxv >= 0 && yama > 0)
         return error_set(err, "Yama (kernel.yama.ptrace_scope = %d) keeps you from tracing pid %d", yama,

@@ -211,7 +211,7 @@ bool lister_scan(struct lister *lister, void (*visit)(void *context, const struc
     scoped_vec pid_list pids = {0};
     pids_list_all(&pids);
     if (proc < 0 || !pids.count)
-        return error_errno(err, "cannot list /proc");
+        return proc_check_mounted(err) && error_errno(err, "cannot list /proc");
     struct scan scan = begin_scan(lister, proc);
     pid_t self = getpid();
     vec_each (pid, &pids) {

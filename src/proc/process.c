@@ -109,15 +109,23 @@ static bool check_kind(const struct process *process, struct error *err)
     return true;
 }
 
+bool proc_check_mounted(struct error *err)
+{
+    return access("/proc/version", F_OK) == 0 || access("/proc/self", F_OK) == 0 ||
+           error_set(err, "/proc is not mounted, so no process can be seen") ||
+           error_remedy(err, "mount it: mount -t proc proc /proc");
+}
+
 bool process_open(struct process *process, pid_t pid, struct error *err)
 {
     scoped_free char *path = xasprintf("/proc/%d", pid);
     *process =
         (struct process){.pid = pid, .dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .pidfd = -1};
+    if (process->dir < 0 && errno != ENOENT)
+        return error_errno(err, "cannot open %s", path);
     if (process->dir < 0)
-        return errno == ENOENT ? error_set(err, "there is no process with pid %d", pid) ||
-                                     error_remedy(err, "look it up with ps or pgrep")
-                               : error_errno(err, "cannot open %s", path);
+        return proc_check_mounted(err) && (error_set(err, "there is no process with pid %d", pid) ||
+                                           error_remedy(err, "look it up with ps or pgrep"));
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     // It also shows that the pidfd is of the same process. For an instant of an exec by another thread, the
     // main one looks like the zombie of a process.

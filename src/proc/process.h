@@ -12,6 +12,8 @@ struct process {
     int pidfd; // readable once it has ended; -1 before Linux 5.3
 };
 
+bool proc_check_mounted(struct error *err);
+
 // Refuses, by name, a PID that is missing, a zombie, a kernel thread or a thread of another process.
 bool process_open(struct process *process, pid_t pid, struct error *err);
 void process_close(struct process *process);

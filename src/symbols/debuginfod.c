@@ -4,14 +4,13 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/program.h"
 #include "base/progress.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -23,26 +22,6 @@ bool debuginfod_is_set(void)
 {
     const char *urls = getenv("DEBUGINFOD_URLS");
     return urls && *urls;
-}
-
-// Gives the pipe on which it will print the file's path, or -1.
-static int start_finder(const char *what, const char *build_id, pid_t *finder)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return -1;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    char *argv[] = {"debuginfod-find", (char *)what, (char *)build_id, NULL};
-    int failure = posix_spawnp(finder, argv[0], &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    if (failure)
-        close(ends[0]);
-    return failure ? -1 : ends[0];
 }
 
 static void *reap(void *finder)
@@ -68,7 +47,10 @@ int debuginfod_fetch(const char *what, const char *build_id, const char *name)
 {
     static bool slow;
     pid_t finder = 0;
-    scoped_close int answer = debuginfod_is_set() ? start_finder(what, build_id, &finder) : -1;
+    scoped_close int answer =
+        debuginfod_is_set()
+            ? program_start((const char *[]){"debuginfod-find", what, build_id, NULL}, &finder)
+            : -1;
     if (answer < 0)
         return -1;
     log_line("asking debuginfod for %s, build ID %s", name, build_id);

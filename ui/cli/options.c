@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "launch/launch.h"
+#include "proc/containers.h"
 #include "proc/named.h"
 #include "report/command.h"
 
@@ -176,5 +177,7 @@ bool parse_pid(const char *text, pid_t *pid, struct error *err)
 
 bool parse_target(const char *text, pid_t *pid, struct error *err)
 {
-    return text[strspn(text, "0123456789")] ? process_find_named(text, pid, err) : parse_pid(text, pid, err);
+    size_t digits = strspn(text, "0123456789");
+    bool is_name = text[digits] || digits >= CONTAINER_SHORT_ID; // an id may happen to have no letter
+    return is_name ? process_find_named(text, pid, err) : parse_pid(text, pid, err);
 }

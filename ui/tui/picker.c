@@ -38,7 +38,7 @@ static const struct panel_kind processes = {
     .title = "processes",
     .refresh = REFRESH_ON_TICK,
     .identity = "pid",
-    .columns = "command pid rss_bytes growth_bytes_per_s runtime age_ms user",
+    .columns = "command pid rss_bytes growth_bytes_per_s container runtime age_ms user",
     .sort = "rss_bytes",
     KEYS(keys),
     .fetch = fetch,

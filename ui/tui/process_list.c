@@ -30,6 +30,11 @@ static const struct column columns[] = {
      .title = "RUNTIME",
      .type = COLUMN_TEXT,
      .help = "a guess from the names of its files"},
+    {.key = "container",
+     .title = "CONTAINER",
+     .type = COLUMN_TEXT,
+     .sparse = true,
+     .help = "its name, or else its id"},
     COMMAND_COLUMN,
     {.key = "searched", .title = "", .type = COLUMN_TEXT}, // for the filter to find
 };
@@ -37,7 +42,7 @@ static const struct column columns[] = {
 struct seen_process {
     uint64_t start_ticks;
     char user[32];
-    const char *runtime;
+    const char *runtime, *container;
     size_t samples;
     struct {
         double time_s, rss_bytes;
@@ -91,46 +96,49 @@ static double note_growth(struct seen_process *seen, uint64_t rss_bytes)
                              (seen->ring[now].time_s - seen->ring[then].time_s);
 }
 
-static void add_process(const struct map *before, struct map *now, const struct process *process,
-                        double uptime_s, struct table *table)
-{
-    struct process_stat stat;
-    scoped_free char *status = process_read_file(process, "status");
-    if (!status || !process_stat(process, &stat))
-        return;
-    const struct seen_process *known = map_get(before, (uint64_t)process->pid);
-    struct seen_process *seen = xcalloc(1, sizeof *seen);
-    *seen = known && known->start_ticks == stat.start_ticks
-                ? *known
-                : (struct seen_process){.start_ticks = stat.start_ticks};
-    map_put(now, (uint64_t)process->pid, seen);
-    double age_ms = 1000 * fmax(0, round(uptime_s - (double)stat.start_ticks / (double)sysconf(_SC_CLK_TCK)));
-    if (!seen->samples || age_ms < YOUNG_MS) {
-        name_user(seen, (uid_t)status_number(status, "Uid"));
-        seen->runtime = guess_runtime(process);
-    }
-    uint64_t rss_bytes = status_number(status, "VmRSS");
-    scoped_free char *command = process_command(process);
-    TABLE_ROW(table, NUMBER(process->pid), NUMBER(rss_bytes), REAL(note_growth(seen, rss_bytes)),
-              REAL(age_ms), TEXT(seen->user), TEXT(seen->runtime),
-              TEXT(table_copy_text(table, short_command(command))),
-              TEXT(table_text(table, "%d %s", process->pid, command)));
-}
-
 struct pass {
-    const struct map *before;
+    struct process_list *list;
     struct map now;
     double uptime_s;
     struct table *table;
 };
 
+static void add_process(struct pass *pass, const struct process *process)
+{
+    struct table *table = pass->table;
+    struct process_stat stat;
+    scoped_free char *status = process_read_file(process, "status");
+    if (!status || !process_stat(process, &stat))
+        return;
+    const struct seen_process *known = map_get(&pass->list->seen, (uint64_t)process->pid);
+    struct seen_process *seen = xcalloc(1, sizeof *seen);
+    *seen = known && known->start_ticks == stat.start_ticks
+                ? *known
+                : (struct seen_process){.start_ticks = stat.start_ticks};
+    map_put(&pass->now, (uint64_t)process->pid, seen);
+    double age_ms =
+        1000 * fmax(0, round(pass->uptime_s - (double)stat.start_ticks / (double)sysconf(_SC_CLK_TCK)));
+    if (!seen->samples || age_ms < YOUNG_MS) {
+        name_user(seen, (uid_t)status_number(status, "Uid"));
+        seen->runtime = guess_runtime(process);
+        const struct container *container = container_of(&pass->list->containers, process);
+        seen->container = container ? container->label : NULL;
+    }
+    uint64_t rss_bytes = status_number(status, "VmRSS");
+    scoped_free char *command = process_command(process);
+    TABLE_ROW(table, NUMBER(process->pid), NUMBER(rss_bytes), REAL(note_growth(seen, rss_bytes)),
+              REAL(age_ms), TEXT(seen->user), TEXT(seen->runtime),
+              TEXT(seen->container ? table_copy_text(table, seen->container) : NULL),
+              TEXT(table_copy_text(table, short_command(command))),
+              TEXT(table_text(table, "%d %s", process->pid, command)));
+}
+
 static void visit(void *context, const struct listed *listed)
 {
-    struct pass *pass = context;
     struct process process;
     if (!process_open(&process, listed->pid, ERROR_LOGGED))
         return;
-    add_process(pass->before, &pass->now, &process, pass->uptime_s, pass->table);
+    add_process(context, &process);
     process_close(&process);
 }
 
@@ -145,8 +153,9 @@ void process_list_read(struct process_list *list, struct table *table)
 {
     struct sysinfo system = {0};
     sysinfo(&system);
-    struct pass pass = {.before = &list->seen, .uptime_s = (double)system.uptime, .table = table};
+    struct pass pass = {.list = list, .uptime_s = (double)system.uptime, .table = table};
     table_add_columns(table, columns, COUNT_OF(columns));
+    containers_age(&list->containers);
     lister_scan(&list->lister, visit, &pass, ERROR_LOGGED);
     forget_seen(&list->seen);
     list->seen = pass.now;
@@ -155,5 +164,6 @@ void process_list_read(struct process_list *list, struct table *table)
 void process_list_deinit(struct process_list *list)
 {
     forget_seen(&list->seen);
+    containers_deinit(&list->containers);
     lister_deinit(&list->lister);
 }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/map.h"
+#include "proc/containers.h"
 #include "proc/listing.h"
 #include "report/table.h"
 
 // Each process's size at earlier refreshes, from which its growth is computed. Zero-initialised, it is empty.
 struct process_list {
     struct lister lister;
+    struct containers containers;
     struct map seen; // by pid
 };
 
