@@ -101,5 +101,7 @@ struct ruby_facts {
     uint64_t vm, vm_heap, heap_collections; // a variable, and two offsets from it
     uint64_t late_class;                    // a variable that is set once the VM can run code
     uint64_t has_lock, is_collecting, this_thread, path_of, label_of, line_of; // functions
-    uint64_t find_tls, context_tls; // from 3.3: __tls_get_addr, and its argument for a thread's context
+    // From 3.3: __tls_get_addr, and its argument for a thread's context; or 0, and an offset from the thread
+    // pointer.
+    uint64_t find_tls, context_tls;
 };

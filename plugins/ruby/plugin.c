@@ -6,11 +6,28 @@
 EMBED_FILE(ruby_reader, BUILD_DIR "/ruby-reader.bin");
 
 #define OFFSET_MAX (64 * KIB)
+#define TLS_MODULES_MAX 1024
+
+// A TLS descriptor's second word is the variable's offset from the thread pointer, which is negative. For a
+// library that was loaded late it points to an argument for __tls_get_addr(), which starts with a module's
+// number.
+static uint64_t descriptor_argument(const struct memory *memory, uint64_t function)
+{
+    uint64_t words[2], module, descriptor = loads_tls_descriptor(memory, function);
+    if (!descriptor || !memory_read(memory, descriptor, words, sizeof words))
+        return 0;
+    bool valid = (int64_t)words[1] < 0 || (memory_read(memory, words[1], &module, sizeof module) && module &&
+                                           module <= TLS_MODULES_MAX);
+    return valid ? words[1] : 0;
+}
 
 // rb_thread_current() begins by asking the loader for the thread's context, in a form that the ABI fixes.
 static bool find_context(struct modules *modules, struct ruby_facts *facts)
 {
-    facts->context_tls = loads_tls_argument(&modules->memory, facts->this_thread);
+    facts->context_tls = loads_tls_argument(&modules->memory, facts->this_thread)
+                             ?: descriptor_argument(&modules->memory, facts->this_thread);
+    if ((int64_t)facts->context_tls < 0)
+        return true;
     facts->find_tls = modules_lookup(modules, "__tls_get_addr");
     return facts->context_tls && facts->find_tls;
 }

@@ -20,7 +20,9 @@ enum {
 // and the destructors of its thread-local data may allocate. Ruby's own functions trust that pointer.
 static bool has_own_context(const struct script_walk *walk, const struct ruby_facts *facts)
 {
-    uint64_t context = WORD(CALL(uint64_t, facts->find_tls, facts->context_tls, 0), 0);
+    uint64_t variable = facts->find_tls ? CALL(uint64_t, facts->find_tls, facts->context_tls, 0)
+                                        : cpu_thread_pointer() + facts->context_tls;
+    uint64_t context = WORD(variable, 0);
     uint64_t thread = word_at(walk, context, CONTEXT_THREAD);
     return word_at(walk, thread, facts->layout.thread_context) == context &&
            word_at(walk, word_at(walk, thread, THREAD_NATIVE), facts->layout.native_id) ==
@@ -33,7 +35,7 @@ static bool has_own_context(const struct script_walk *walk, const struct ruby_fa
 static bool begin(struct script_walk *walk, const struct ruby_facts *facts)
 {
     uint64_t vm = WORD(facts->vm, 0);
-    if (!vm || !WORD(facts->late_class, 0) || (facts->find_tls && !has_own_context(walk, facts)))
+    if (!vm || !WORD(facts->late_class, 0) || (facts->context_tls && !has_own_context(walk, facts)))
         return false;
     if (!CALL(int, facts->has_lock, 0, 0) || !WORD(vm, facts->vm_heap))
         return false;

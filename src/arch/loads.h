@@ -37,6 +37,8 @@ uint64_t instruction_branch(const uint8_t *code, uint64_t address, bool *is_call
 
 // If `function` begins by calling __tls_get_addr: the argument that it passes. Else 0.
 uint64_t loads_tls_argument(const struct memory *memory, uint64_t function);
+// If it begins by calling through a TLS descriptor, as under -mtls-dialect=gnu2: that descriptor. Else 0.
+uint64_t loads_tls_descriptor(const struct memory *memory, uint64_t function);
 
 // Whether `code` seems to make the system call `number` by an instruction of its own or, if
 // `through_libc`, by syscall(). This matches bytes without decoding them, so it can be true by chance.

@@ -179,6 +179,18 @@ uint64_t loads_tls_argument(const struct memory *memory, uint64_t function)
     return found ? instruction_address_taken(found + 1, function + (uint64_t)(found + 1 - code)) : 0;
 }
 
+uint64_t loads_tls_descriptor(const struct memory *memory, uint64_t function)
+{
+    static const uint8_t load[] = {0x48, 0x8d, 0x05},
+                         call[] = {0xff, 0x10}; // lea OFFSET(%rip), %rax; call *(%rax)
+    uint8_t code[48] = {0};
+    memory_read(memory, function, code, sizeof code);
+    const uint8_t *found = memmem(code, sizeof code - sizeof(int32_t), load, sizeof load);
+    return found && memmem(found, (size_t)(code + sizeof code - found), call, sizeof call)
+               ? instruction_address_taken(found, function + (uint64_t)(found - code))
+               : 0;
+}
+
 // Whether `mov $number` with this opcode is soon followed by `next`.
 static bool moves_number(const char *code, size_t size, char opcode, uint32_t number, const char *next)
 {

@@ -25,6 +25,7 @@ enum { // what only this model's functions read
 SCRIPT_READER(ruby);
 
 static uint64_t collecting, thread_context;
+static __thread uint64_t own_context;
 
 // The reader passes two arguments to every function.
 #define FUNCTION(type, name) \
@@ -67,6 +68,14 @@ FUNCTION(int32_t, line_of)
     return (int32_t)(model_get(model_get(code + CODE_BODY) + BODY_FIRST_LINE) + position);
 }
 
+// As built with -mtls-dialect=gnu2, which one version stands for.
+static void add_tls_descriptor(void)
+{
+    uint64_t descriptor = model_alloc(2 * WORD);
+    model_put(descriptor + WORD, (uint64_t)&own_context - cpu_thread_pointer());
+    model_put_bytes(model_put_load(model_export("rb_thread_current", 48), "\x48\x8d\x05", descriptor), "\xff\x10", 2);
+}
+
 // The plugin reads the code of two functions: for the way to the count of collections, and for the argument
 // of __tls_get_addr().
 static void add_vm(const struct ruby_layout *layout)
@@ -79,7 +88,10 @@ static void add_vm(const struct ruby_layout *layout)
     model_put(heap + HEAP_COLLECTIONS, 42);
     memcpy((void *)model_put_load(model_export("rb_gc_count", 16), "\x48\x8b\x05", variable), follow,
            sizeof follow);
-    model_put_load(model_export("rb_thread_current", 32), "\x66\x48\x8d\x3d", variable);
+    if (layout->minor == 4)
+        add_tls_descriptor();
+    else
+        model_put_load(model_export("rb_thread_current", 32), "\x66\x48\x8d\x3d", variable);
     model_put(model_export("rb_cRational", WORD), 1);
     model_define("__tls_get_addr", (uint64_t)find_tls);
     model_define("ruby_thread_has_gvl_p", (uint64_t)has_lock);
@@ -149,6 +161,7 @@ static void add_thread(struct script_model *model, const struct ruby_layout *lay
     model_set(thread + layout->thread_context, context);
     model_put(native + NATIVE_ID, cpu_thread_pointer());
     model_set(self + DATA_POINTER, thread);
+    own_context = context;
     put_if_it_may_dangle(model->thread = thread_context = model_alloc(WORD), context);
 }
 
