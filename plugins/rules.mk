@@ -12,3 +12,9 @@ $(BUILD)/%-reader.bin: src/agent/stacks/reader.ld $(BUILD)/obj/plugins/%/script_
 
 $(foreach name,$(READERS:plugins/%/script_reader.c=%), \
 	$(eval $(BUILD)/obj/plugins/$(name)/plugin.o: $(BUILD)/$(name)-reader.bin))
+
+# What is shipped must lack nothing.
+.PHONY: every-plugin
+every-plugin:
+	@test -n '$(JDK_HEADERS)' && test -n '$(MONO_LIBRARY_OBJECTS)' || \
+		{ echo "The JVM's or Mono's headers are missing: run scripts/setup build." >&2; exit 1; }

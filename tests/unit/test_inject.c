@@ -88,6 +88,19 @@ TEST(a_filter_without_a_return_never_allows)
     }
 }
 
+static void filters_are_compared_where_the_kernel_counts_them_and_where_it_does_not(void **state)
+{
+    (void)state;
+    const char *ours = "Seccomp:\t2\nSeccomp_filters:\t1\n", *old = "Seccomp:\t2\n";
+    assert_true(seccomp_has_as_many_filters(ours, ours));
+    assert_false(seccomp_has_as_many_filters("Seccomp:\t2\nSeccomp_filters:\t2\n", ours));
+    const char *bound = "CapBnd:\t00000000a80425fb\nNoNewPrivs:\t0\nSeccomp:\t2\n";
+    assert_true(seccomp_has_as_many_filters(bound, old));
+    assert_false(seccomp_has_as_many_filters(bound, "Seccomp:\t0\n"));
+    assert_false(seccomp_has_as_many_filters("CapBnd:\t00000000a80425fb\nNoNewPrivs:\t1\nSeccomp:\t2\n", old));
+    assert_false(seccomp_has_as_many_filters("CapBnd:\t00000000a82425fb\nNoNewPrivs:\t0\nSeccomp:\t2\n", old));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -95,6 +108,7 @@ int main(void)
         cmocka_unit_test(entries_that_cannot_be_moved_are_refused),
         cmocka_unit_test(a_filter_decides_by_its_arguments),
         cmocka_unit_test(a_filter_without_a_return_never_allows),
+        cmocka_unit_test(filters_are_compared_where_the_kernel_counts_them_and_where_it_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,9 +19,8 @@ $(BUILD)/meminspect-static: $(STATIC)/unstripped
 	ln -f $@ $(STATIC)/meminspect
 
 .SECONDEXPANSION:
-$(STATIC)/unstripped: $$(OBJECTS) $(STATIC_SOURCES:%.c=$(BUILD)/obj/%.o) $(STATIC)/libZydis.a $(STATIC)/libmicrohttpd.a
-	@test -n '$(JDK_HEADERS)' -a -n '$(MONO_LIBRARY_OBJECTS)' || \
-		{ echo "The static program has every plugin: run scripts/setup build static." >&2; exit 1; }
+$(STATIC)/unstripped: $$(OBJECTS) $(STATIC_SOURCES:%.c=$(BUILD)/obj/%.o) $(STATIC)/libZydis.a $(STATIC)/libmicrohttpd.a \
+		| every-plugin
 	$(CC) $(CFLAGS) $(LDFLAGS) -static $(STATIC_WRAPS:%=-Wl,--wrap=%) -Wl,-Map=$(STATIC)/map -o $@ $^ \
 		-Wl,--start-group $(STATIC_LIBS) -Wl,--end-group 2>$@.log; \
 		status=$$?; sed '$(NAME_SERVICE_WARNINGS)' $@.log >&2; exit $$status

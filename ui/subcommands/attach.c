@@ -113,7 +113,7 @@ static int run_attach(struct options *options)
 static const struct subcommand attach = {
     .name = "attach",
     .arguments = "PID|NAME",
-    .help = "inspect a running process",
+    .help = "inspect a running process, or a container's",
     .topic = SUBCOMMANDS_INSPECTING,
     .run = run_attach,
 };
