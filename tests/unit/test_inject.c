@@ -97,8 +97,10 @@ static void filters_are_compared_where_the_kernel_counts_them_and_where_it_does_
     const char *bound = "CapBnd:\t00000000a80425fb\nNoNewPrivs:\t0\nSeccomp:\t2\n";
     assert_true(seccomp_has_as_many_filters(bound, old));
     assert_false(seccomp_has_as_many_filters(bound, "Seccomp:\t0\n"));
-    assert_false(seccomp_has_as_many_filters("CapBnd:\t00000000a80425fb\nNoNewPrivs:\t1\nSeccomp:\t2\n", old));
-    assert_false(seccomp_has_as_many_filters("CapBnd:\t00000000a82425fb\nNoNewPrivs:\t0\nSeccomp:\t2\n", old));
+    assert_false(
+        seccomp_has_as_many_filters("CapBnd:\t00000000a80425fb\nNoNewPrivs:\t1\nSeccomp:\t2\n", old));
+    assert_false(
+        seccomp_has_as_many_filters("CapBnd:\t00000000a82425fb\nNoNewPrivs:\t0\nSeccomp:\t2\n", old));
 }
 
 int main(void)

@@ -73,7 +73,8 @@ static void add_tls_descriptor(void)
 {
     uint64_t descriptor = model_alloc(2 * WORD);
     model_put(descriptor + WORD, (uint64_t)&own_context - cpu_thread_pointer());
-    model_put_bytes(model_put_load(model_export("rb_thread_current", 48), "\x48\x8d\x05", descriptor), "\xff\x10", 2);
+    model_put_bytes(model_put_load(model_export("rb_thread_current", 48), "\x48\x8d\x05", descriptor),
+                    "\xff\x10", 2);
 }
 
 // The plugin reads the code of two functions: for the way to the count of collections, and for the argument
@@ -159,7 +160,7 @@ static void add_thread(struct script_model *model, const struct ruby_layout *lay
     model_set(thread + THREAD_SELF, self);
     model_set(thread + THREAD_NATIVE, native);
     model_set(thread + layout->thread_context, context);
-    model_put(native + NATIVE_ID, cpu_thread_pointer());
+    model_put(native + layout->native_id, cpu_thread_pointer());
     model_set(self + DATA_POINTER, thread);
     own_context = context;
     put_if_it_may_dangle(model->thread = thread_context = model_alloc(WORD), context);
