@@ -34,7 +34,7 @@ def test_it_traces_in_a_bare_root(lab):
     inspector.rows("status")
     target.ask("leak")
     assert site_at(inspector.rows("sites"), "leaks.c", "large")["live_bytes"] == 655_360
-    assert inspector.rows("holders")[0]["holder"] == "held"
+    assert [row["retained_count"] for row in inspector.rows("holders") if row["holder"] == "held"] == [1000]
     inspector.finish()
     target.finish()
 
