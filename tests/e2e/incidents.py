@@ -2,10 +2,16 @@
 
 import json
 import re
+import signal
+import socket
+import subprocess
+import threading
 from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
 from typing import Callable, Optional
 
-from harness import SOURCES, line_of, need
+from harness import SOURCES, line_of, need, until, until_listening
 from servers import Redis
 from trends import RedisLoad, java_service, mono_service
 
@@ -130,4 +136,97 @@ INCIDENTS = {
     "perl-healthy": Incident(script("perl", "service.pl")),
     "jvm-healthy": Incident(java()),
     "mono-healthy": Incident(mono()),
+}
+
+
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def serve(lab, *argv, stop=signal.SIGTERM):
+    """A server that is asked to end, so that it takes its workers with it."""
+    server = lab.spawn(lab.program("traceable"), *argv, **QUIET)
+    lab.exits.callback(server.wait)
+    lab.exits.callback(server.popen.send_signal, stop)
+    return server.pid
+
+
+def keep_doing(lab, action):
+    """A hundred times a second, until the test ends."""
+    done = threading.Event()
+
+    def work():
+        while not done.wait(0.01):
+            action()
+
+    action()
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    lab.exits.callback(thread.join)
+    lab.exits.callback(done.set)
+
+
+def exchange(path, request):
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(path))
+        client.sendall(request)
+        with client.makefile("rb") as reply:
+            return reply.read()
+
+
+def keep_fetching(lab, path):
+    until_listening(path)
+    keep_doing(lab, lambda: exchange(path, b"GET /orders HTTP/1.0\r\n\r\n"))
+
+
+def busy_nginx(lab):
+    path = lab.directory / "nginx.sock"
+    folders = " ".join(f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (lab.directory / "nginx.conf").write_text(f"""daemon off; worker_processes 2; pid nginx.pid; events {{}}
+        http {{ access_log off; {folders} server {{ listen unix:{path}; return 200 ok; }} }}""")
+    pid = serve(lab, need("nginx"), "-p", lab.directory, "-c", "nginx.conf", "-e", "stderr")
+    keep_fetching(lab, path)
+    return pid
+
+
+def full_memcached(lab):
+    path = lab.directory / "memcached.sock"
+    pid = serve(lab, need("memcached"), "-s", path, "-m", 256)
+    until_listening(path)
+    exchange(path, b"".join(b"set k%d 0 0 10000 noreply\r\n%s\r\n" % (i, b"x" * 10000) for i in range(10000)) + b"quit\r\n")
+    return pid
+
+
+def preparing_postgres(lab):
+    """One session prepares statements, and never deallocates them."""
+    tools = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or Path(need("postgres")).parent
+    assert lab.spawn(tools / "initdb", "-N", "-A", "trust", "--no-locale", "data", **QUIET).wait() == 0
+    pid = serve(lab, tools / "postgres", "-D", "data", "-k", lab.directory, "-h", "", stop=signal.SIGINT)
+    until(lambda: lab.spawn(tools / "pg_isready", "-h", lab.directory, **QUIET).wait() == 0, "postgres")
+    client, numbers = lab.spawn(tools / "psql", "-h", lab.directory, "postgres"), count()
+    keep_doing(lab, lambda: client.ask(f"prepare q{next(numbers)} as select * from pg_class where oid = $1;"))
+    return pid
+
+
+def auditing_puma(lab):
+    path = lab.directory / "puma.sock"
+    (lab.directory / "audit.ru").write_text((SOURCES / "audit.ru").read_text())
+    pid = serve(lab, need("puma"), "-w", 2, "-b", f"unix://{path}", "audit.ru")
+    keep_fetching(lab, path)
+    return pid
+
+
+def rust_backlog(lab):
+    program = lab.directory / "backlog"
+    subprocess.run([need("rustc"), "-g", "-C", "opt-level=1", "-o", program, SOURCES / "backlog.rs"], check=True)
+    return started(lab, lab.program("traceable"), program)
+
+
+# These were chosen from the manual alone, without a look at the analysis or at the list above. They run as a plain user.
+# Debian's memcached and postgres are stripped, so their holders have few names.
+INDEPENDENT_INCIDENTS = {
+    "nginx-healthy": Incident(busy_nginx),
+    "memcached-held": Incident(full_memcached, "held", "memcached|slabclass"),
+    "postgres-growing": Incident(preparing_postgres, "growing", "CacheMemoryContext|prepared_queries"),
+    "puma-growing": Incident(auditing_puma, "growing", "^Audit.@entries$", at("audit.ru", "entry")),
+    "rust-growing": Incident(rust_backlog, "growing", "thread", r"backlog\.rs"),
 }
