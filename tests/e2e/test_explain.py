@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import shlex
 import signal
@@ -10,7 +11,7 @@ import subprocess
 import cores
 import pytest
 from harness import MEMINSPECT, children, fingerprint
-from incidents import INCIDENTS, at, explain, service
+from incidents import INCIDENTS, INDEPENDENT_INCIDENTS, at, explain, service
 from terminal import Terminal
 from web import serve
 
@@ -26,6 +27,14 @@ def test_the_first_finding_is_the_cause(lab, name):
     assert INCIDENTS[name].is_explained_by(rows), json.dumps(rows, indent=1)
 
 
+@pytest.mark.stress
+@pytest.mark.parametrize("name", INDEPENDENT_INCIDENTS)
+def test_the_first_finding_is_the_cause_in_other_services(lab, user_lab, name):
+    incident = INDEPENDENT_INCIDENTS[name]
+    rows = explain(lab, incident.start(user_lab), timeout=180)["rows"]
+    assert incident.is_explained_by(rows), json.dumps(rows, indent=1)
+
+
 @pytest.mark.parametrize("fault", AT_ONCE)
 def test_what_fills_a_process_is_found_at_once(lab, fault):
     incident = INCIDENTS["c++-" + fault]
@@ -33,6 +42,7 @@ def test_what_fills_a_process_is_found_at_once(lab, fault):
     assert incident.is_explained_by(rows), rows
     assert 35 * MIB < rows[0]["bytes"] < (200 if fault == "unshared" else 85) * MIB
     assert (rows[-1]["finding"], rows[-1]["subject"]) == ("unexplained", "growth")
+    assert rows[-1]["next"].endswith(" --no-inject")
     words = shlex.split(rows[0]["next"].replace("wait 10s", "wait 0s"))
     assert words[0] == "meminspect" and lab.run(*words[1:]).stdout
 
@@ -63,6 +73,70 @@ def test_the_odd_worker_is_named(lab):
     (leak,) = explain(lab, master.pid, "3s")["rows"]
     assert (leak["pid"], leak["subject"]) == (children(master.pid)[-1], "g_sessions")
     assert "the odd one of 4 workers" in leak["evidence"]
+
+
+def python(lab, script):
+    target = lab.spawn(lab.program("traceable"), "/usr/bin/python3", "-c", "if True:" + script, start_new_session=True)
+    lab.exits.callback(os.killpg, target.pid, signal.SIGKILL)
+    assert target.read_line() == "ready"
+    return target
+
+
+@pytest.mark.stress
+def test_workers_that_live_for_one_job_are_not_accused(lab):
+    master = python(lab, """
+        import os, time
+        print("ready", flush=True)
+        while os.fork():
+            os.wait()
+        rows, end = [], time.monotonic() + 3
+        while time.monotonic() < end:
+            rows.append(b"x" * (50000 + len(rows)))
+            time.sleep(0.02)""")
+    answer = explain(lab, master.pid, "12s")
+    assert {row["finding"] for row in answer["rows"]} <= {"unexplained"}, answer
+    assert "growing" not in str(answer["summary"]) and "ended meanwhile" in str(answer["summary"])
+
+
+def test_a_worker_that_may_not_be_read_counts_in_the_size_of_the_family(user_lab):
+    master = python(user_lab, """
+        import ctypes, os, sys
+        if not os.fork():
+            ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE
+            data = b"x" * (60 << 20)
+            print("ready", flush=True)
+        sys.stdin.read()""")
+    size = re.search(r"RSS adds up to ([\d.]+)M", user_lab.run("explain", master.pid, "0s", "--no-inject").stdout)
+    assert 60 < float(size[1]) < 100
+
+
+@pytest.mark.stress
+def test_every_finding_has_a_row(lab):
+    master = python(lab, """
+        import os, sys
+        for number in range(13):
+            reader, writer = os.pipe()
+            if not os.fork():
+                globals()[f"data{number}"] = b"x" * (17 << 20)
+                os.write(writer, b".")
+                sys.stdin.read()
+            os.read(reader, 1)
+        print("ready", flush=True)
+        sys.stdin.read()""")
+    inspector = lab.attach(master, "--family", "--no-inject")
+    for _ in range(7):  # a round reads at least two more heaps
+        held = [row for row in inspector.rows("explain last") if row["finding"] == "held"]
+    assert len(held) == 13
+
+
+def test_the_next_command_works_on_a_recording(lab):
+    target = service(lab, "growing")
+    for time in "0s", "2s":
+        explain(lab, target.pid, time, "--no-inject", "--record", time + ".rec")
+        rows = explain(lab, time + ".rec")["rows"]
+        assert rows and "accounts for" not in rows[0]["headline"]
+        for row in rows:
+            assert "explain" not in row["command"] and lab.run(*shlex.split(row["next"])[1:]).stdout
 
 
 def test_a_healthy_process_is_told_so(lab):
@@ -112,8 +186,8 @@ def test_without_a_stop_nothing_is_called_lost(lab):
 def test_it_shows_progress_and_gives_what_it_has_at_ctrl_c(lab):
     target = service(lab, "held")
     before = fingerprint(target.pid)
-    terminal = Terminal(lab).start("explain", target.pid, "8s")
-    terminal.wait_for(r"watching (2[2-9]|[3-9]\d)%")
+    terminal = Terminal(lab).start("explain", target.pid, "40s")
+    terminal.wait_for(r"watching +([6-9]|1\d)%")
     terminal.keys("C-c")
     terminal.wait_for(r"^1\. g_server->page_cache holds 46\.0M")
     terminal.wait(lambda: not children(terminal.show("pane_pid")), "the end")

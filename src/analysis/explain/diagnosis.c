@@ -8,6 +8,7 @@
 #include "analysis/explain/resident.h"
 #include "base/clock.h"
 #include "base/progress.h"
+#include "base/units.h"
 
 #include <math.h>
 
@@ -146,6 +147,47 @@ static void find_in(struct target *target, bool with_gaps, struct findings *find
         gaps_find(&observation);
 }
 
+// A process that lives for one job grows from its start to its end, and so does any worker as it starts.
+static bool was_seen_briefly(const struct diagnosis *diagnosis, struct target *target)
+{
+    double family_ms = observation_ms(&(struct observation){.target = diagnosis->members.items[0]});
+    return observation_ms(&(struct observation){.target = target}) < fmin(WATCH_MS, family_ms / 2);
+}
+
+// It is told of the family, as the newcomer may be gone before anyone can look again.
+static void doubt_growth(struct diagnosis *diagnosis, struct finding *finding)
+{
+    struct findings *findings = &diagnosis->findings;
+    double seen_ms = observation_ms(&(struct observation){.target = finding->target});
+    *finding =
+        (struct finding){.kind = FINDING_UNEXPLAINED,
+                         .target = diagnosis->members.items[0],
+                         .importance = 1,
+                         .subject = finding->subject,
+                         .location = finding->location,
+                         .headline = findings_format(
+                             findings, "pid %d is new, and %s was too short to tell its start from a leak",
+                             finding->target->snapshot.pid, format_duration(seen_ms).text),
+                         .evidence = finding->headline,
+                         .command = "explain 60s",
+                         .awaits_verdict = true};
+}
+
+// Of one that has come and gone, only a kill for memory is still news.
+static void discount_brief_members(struct diagnosis *diagnosis)
+{
+    size_t kept = 0;
+    vec_each (finding, &diagnosis->findings.list) {
+        bool brief = finding->kind != FINDING_OOM && was_seen_briefly(diagnosis, finding->target);
+        if (brief && *finding->target->snapshot.ended)
+            continue;
+        if (brief && finding->kind == FINDING_GROWING && !(finding->time_left_ms < URGENT_MS))
+            doubt_growth(diagnosis, finding);
+        diagnosis->findings.list.items[kept++] = *finding;
+    }
+    diagnosis->findings.list.count = kept;
+}
+
 // A helper that has come and gone, or a process that is smaller than those that were read, is no gap.
 static bool matters(const struct diagnosis *diagnosis, struct target *target)
 {
@@ -164,7 +206,8 @@ static void add_up_growth(struct diagnosis *diagnosis)
 {
     double found = 0;
     vec_each (finding, &diagnosis->findings.list)
-        found += finding->kind == FINDING_GROWING ? finding->family_bytes_per_s ?: finding->bytes_per_s : 0;
+        if (finding->kind == FINDING_GROWING && !*finding->target->snapshot.ended)
+            found += finding->family_bytes_per_s ?: finding->bytes_per_s;
     diagnosis->bytes_per_s = found;
     if (diagnosis->members.count == 1 || !found)
         return;
@@ -192,8 +235,10 @@ static void draw_findings(struct diagnosis *diagnosis)
         for (size_t i = 0; i < surveys->count; i++)
             diagnosis->pause_ms += surveys->taken[i].pause_ms;
     }
-    if (diagnosis->members.count > 1)
+    if (diagnosis->members.count > 1) {
+        discount_brief_members(diagnosis);
         relatives_compare(&diagnosis->members, &diagnosis->findings);
+    }
     neighbours_find(&diagnosis->members, &diagnosis->findings);
     findings_sort(&diagnosis->findings);
     add_up_growth(diagnosis);
@@ -239,7 +284,7 @@ static bool awaits_collection(struct diagnosis *diagnosis)
 static void watch_and_survey(struct session *session)
 {
     bool own_time = !session->terms->time_given;
-    watch_until(session, FIRST_SURVEY_AT);
+    watch_until(session, FIRST_SURVEY_AT * fmin(1, WATCH_MS / (double)session->watch_ms));
     survey_members(session, ROUND_FIRST);
     watch_until(session, PLAIN_AT);
     if (own_time && goes_on(session) && is_plain(session->diagnosis))

@@ -106,8 +106,9 @@ const char *observation_describe_holder(const struct observation *observation, c
 {
     const struct holder_content *largest = holder->contents;
     const char *size = observation_size(observation, (uint64_t)holder->retained_bytes);
-    scoped_free char *text = holder->kind == HOLDER_SHARED ? xasprintf("%s is %s", size, holder->name)
-                                                           : xasprintf("%s holds %s", holder->name, size);
+    bool shared = holder->kind == HOLDER_SHARED; // its name is long, and may be cut: it comes last
+    scoped_free char *text = shared ? xstrdup(size) : xasprintf("%s holds %s", holder->name, size);
+    size_t bare_length = strlen(text);
     if (largest->type && largest->bytes >= holder->retained_bytes / 2)
         text_append(&text, ", %sin %s %s%s",
                     largest->bytes < holder->retained_bytes / 10 * 9 ? "mostly " : "",
@@ -115,6 +116,8 @@ const char *observation_describe_holder(const struct observation *observation, c
                     strcmp(largest->type, "bytes") == 0 ? " objects" : "");
     else if (holder->retained_count > 0)
         text_append(&text, ", in %s objects", format_count(holder->retained_count).text);
+    if (shared)
+        text_append(&text, "%s is %s", strlen(text) > bare_length ? "," : "", holder->name);
     return notes_keep(&observation->findings->text, text);
 }
 

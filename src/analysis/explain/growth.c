@@ -350,10 +350,12 @@ static void add_remainder(const struct observation *observation, const struct as
     if (part != PARTS)
         finding = resident_describe_part(observation, part);
     else
-        finding.headline = findings_format(observation->findings,
-                                           "its %s is %s, and no site or holder accounts for the rise",
-                                           verdict->subject == SUBJECT_RSS ? "RSS" : finding.subject,
-                                           format_size((double)verdict->bytes).text);
+        finding.headline =
+            findings_format(observation->findings, "its %s is %s, and %s",
+                            verdict->subject == SUBJECT_RSS ? "RSS" : finding.subject,
+                            format_size((double)verdict->bytes).text,
+                            observation->surveys->count > 1 ? "no site or holder accounts for the rise"
+                                                            : "what holds the rise was not seen");
     bool is_leak = part != PART_FILES && part != PART_MALLOC_FREE;
     finding.kind = is_leak ? FINDING_GROWING : finding.kind;
     finding.importance = is_leak ? 0 : (double)finding.bytes;

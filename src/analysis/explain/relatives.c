@@ -63,11 +63,27 @@ struct spread {
     double bytes_per_s;
 };
 
+// Workers that follow one another do not grow at the same time.
+static struct spread spread_add(struct spread spread, const struct finding *finding)
+{
+    double bytes_per_s = *finding->target->snapshot.ended ? 0 : finding->bytes_per_s;
+    return (struct spread){spread.processes + 1, spread.growing + (bytes_per_s > 0),
+                           spread.bytes_per_s + bytes_per_s};
+}
+
+// One that still runs can be looked into, and one that needs no time names the holder.
+static bool tells_more(const struct finding *other, const struct finding *first)
+{
+    bool other_runs = !*other->target->snapshot.ended, first_runs = !*first->target->snapshot.ended;
+    return other->kind == first->kind &&
+           (other_runs != first_runs ? other_runs : first->needs_time && !other->needs_time);
+}
+
 // Takes the later findings of the same fault out of the list.
 static struct spread absorb(struct findings *findings, size_t index)
 {
     struct finding *first = &findings->list.items[index];
-    struct spread spread = {1, first->bytes_per_s > 0, first->bytes_per_s};
+    struct spread spread = spread_add((struct spread){0}, first);
     size_t kept = index + 1;
     for (size_t i = index + 1; i < findings->list.count; i++) {
         struct finding other = findings->list.items[i];
@@ -78,11 +94,10 @@ static struct spread absorb(struct findings *findings, size_t index)
         double importance =
             first->importance +
             other.importance * (other.kind == FINDING_GROWING ? 1 : private_share(other.target));
-        if (first->needs_time && !other.needs_time && other.kind == first->kind) // it names the holder
+        if (tells_more(&other, first))
             *first = other;
         first->importance = importance;
-        spread = (struct spread){spread.processes + 1, spread.growing + (other.bytes_per_s > 0),
-                                 spread.bytes_per_s + other.bytes_per_s};
+        spread = spread_add(spread, &other);
     }
     findings->list.count = kept;
     return spread;
@@ -92,6 +107,9 @@ static const char *describe_spread(const target_list *members, const struct find
                                    struct spread spread, struct findings *findings)
 {
     struct workers workers = workers_count(members);
+    if (*finding->target->snapshot.ended && !*members->items[0]->snapshot.ended &&
+        finding->kind != FINDING_OOM)
+        return "it has ended since";
     if (spread.processes > 1 && spread.growing == spread.processes)
         return findings_format(findings, "%zu processes grow there, by %s/s together", spread.processes,
                                SIZE(spread.bytes_per_s));

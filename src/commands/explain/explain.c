@@ -1,5 +1,6 @@
 #include "commands/explain/explain.h"
 
+#include "analysis/latest_objects.h"
 #include "base/units.h"
 #include "commands/columns.h"
 #include "commands/explain/prose.h"
@@ -8,8 +9,6 @@
 
 #include <math.h>
 #include <string.h>
-
-#define FINDINGS_MAX 12
 
 static const struct column columns[] = {
     COLUMN("finding", "FINDING", COLUMN_TEXT,
@@ -41,7 +40,22 @@ static char *quote_for_shell(const char *word)
     return quoted;
 }
 
-// NULL if there is nothing left to ask.
+// A file cannot answer all that a process can, nor be watched for longer.
+static const char *next_command(const struct finding *finding)
+{
+    const struct target *target = finding->target;
+    const char *command = finding->command;
+    if (!target->options->path)
+        return command;
+    if (target_can(target, TARGET_SAVED))
+        return strcmp(command, "doctor") == 0 ? "status" : command;
+    if (text_starts(command, "holders") || strcmp(command, "summary") == 0)
+        return command;
+    if (strcmp(command, "leaks") == 0 && objects_latest(finding->target)->holders_generation)
+        return "holders";
+    return text_starts(command, "sites") && target->snapshot.counted ? command : "trend";
+}
+
 static const char *command_line(struct table *table, const struct diagnosis *diagnosis,
                                 const struct finding *finding)
 {
@@ -51,22 +65,23 @@ static const char *command_line(struct table *table, const struct diagnosis *dia
         scoped_free char *path = quote_for_shell(target->options->path);
         const char *which = diagnosis->members.count > 1 ? table_text(table, " --pid %d", pid) : "";
         return table_text(table, "meminspect report %s%s%s %s", *path == '-' ? "./" : "", path, which,
-                          finding->command);
+                          next_command(finding));
     }
     if (*target->snapshot.ended)
         return table_text(table, "meminspect run --record -- COMMAND");
     if (finding->subcommand)
         return table_text(table, "meminspect %s %d", finding->subcommand, pid);
-    if (text_starts(finding->command, "explain") || strcmp(finding->command, "doctor") == 0) {
-        int length = (int)strcspn(finding->command, " ");
-        return table_text(table, "meminspect %.*s %d%s", length, finding->command, pid,
-                          finding->command + length);
-    }
+    if (strcmp(finding->command, "doctor") == 0)
+        return table_text(table, "meminspect doctor %d", pid);
+    bool read_only = target->options->no_inject && !text_starts(finding->command, "sites");
+    if (text_starts(finding->command, "explain"))
+        return table_text(table, "meminspect explain %d%s%s", pid, finding->command + strlen("explain"),
+                          read_only ? " --no-inject" : "");
     scoped_free char *command = quote_for_shell(finding->command);
     return table_text(table, "meminspect attach %d%s -e %s", pid,
-                      finding->needs_time          ? " -e 'wait 10s'"
-                      : target->options->no_inject ? " --no-inject"
-                                                   : "",
+                      read_only             ? " --no-inject"
+                      : finding->needs_time ? " -e 'wait 10s'"
+                                            : "",
                       command);
 }
 
@@ -93,7 +108,7 @@ static void add_row(struct table *table, const struct diagnosis *diagnosis, cons
               TEXT(table_copy_text(table, finding->evidence)), TEXT(command_line(table, diagnosis, finding)),
               NUMBER(finding->target->snapshot.pid), TEXT(table_copy_text(table, finding->headline)),
               TEXT(describe_caller(table, finding->stack)), REAL(grows ? finding->time_left_ms : NAN),
-              TEXT(table_copy_text(table, finding->command)));
+              TEXT(table_copy_text(table, next_command(finding))));
     table->estimated |= finding->estimated;
     table->incomplete |= finding->kind == FINDING_UNEXPLAINED;
 }
@@ -103,8 +118,7 @@ static void fill(struct table *table, struct inspection *inspection, const struc
     SCOPED(diagnosis_deinit) struct diagnosis diagnosis;
     diagnosis_make(&diagnosis, inspection, terms);
     vec_each (finding, &diagnosis.findings.list)
-        if (table_rows(table) < FINDINGS_MAX || finding->kind == FINDING_UNEXPLAINED)
-            add_row(table, &diagnosis, finding);
+        add_row(table, &diagnosis, finding);
     summary_add(table, &diagnosis);
     table->write_prose = prose_write;
 }

@@ -52,6 +52,20 @@ static uint64_t family_bytes(const struct diagnosis *diagnosis)
     return bytes;
 }
 
+// Where the shares are unknown: a page that several have counts for each. 0 if fewer than two run.
+static uint64_t summed_rss_bytes(const struct diagnosis *diagnosis)
+{
+    uint64_t bytes = 0;
+    size_t running = 0;
+    vec_each (member, &diagnosis->members) {
+        if (!*(*member)->snapshot.ended) {
+            bytes += (uint64_t)MAX(0, (*member)->snapshot.rss_bytes);
+            running++;
+        }
+    }
+    return running > 1 ? bytes : 0;
+}
+
 static void append_growth(char **text, const struct diagnosis *diagnosis)
 {
     double time_left_ms = NAN;
@@ -72,9 +86,11 @@ static char *describe_state(const struct diagnosis *diagnosis)
     if (target_can(first, TARGET_SAVED))
         return xasprintf("a core with %s of data",
                          SIZE(surveys->count ? MAX(0, surveys->taken->rss_bytes) : 0));
-    if (*first->snapshot.ended && !together)
+    uint64_t summed = summed_rss_bytes(diagnosis);
+    if (*first->snapshot.ended && !together && !summed)
         return xstrdup(oom_kill_verdict(&first->snapshot) == OOM_NO ? first->snapshot.ended : "killed");
     char *text = together ? xasprintf("%s together", SIZE(together))
+                 : summed ? xasprintf("RSS adds up to %s", SIZE(summed))
                           : xasprintf("RSS %s", first->snapshot.rss_bytes == UNKNOWN
                                                     ? "unknown"
                                                     : SIZE(first->snapshot.rss_bytes));
@@ -85,15 +101,24 @@ static char *describe_state(const struct diagnosis *diagnosis)
     return text;
 }
 
+static bool has_read_every_heap(const struct diagnosis *diagnosis)
+{
+    vec_each (member, &diagnosis->members)
+        if (!surveys_of(*member)->taken->has_split &&
+            (!*(*member)->snapshot.ended || member == diagnosis->members.items))
+            return false;
+    return true;
+}
+
 static char *describe_health(const struct diagnosis *diagnosis)
 {
     if (diagnosis->findings.list.count)
         return xstrdup("");
     const struct target *first = diagnosis->members.items[0];
     if (target_can(first, TARGET_SAVED))
-        return xstrdup("Healthy, as far as one moment shows: nothing is lost, and nothing holds much.");
-    return xstrdup(surveys_of(diagnosis->members.items[0])->taken->has_split
-                       ? "Healthy: nothing grows, nothing is lost, and nothing holds much."
+        return xstrdup("Healthy, as far as one moment shows: nothing much is lost or held.");
+    return xstrdup(has_read_every_heap(diagnosis)
+                       ? "Healthy: nothing grows, and nothing much is lost or held."
                        : "Healthy, as far as it was seen: nothing grew, and nothing held much.");
 }
 
@@ -141,6 +166,11 @@ static char *describe_cost(const struct diagnosis *diagnosis, bool estimated)
         text_append(&text, "; paused for at most %s", format_duration(diagnosis->pause_ms).text);
     if (diagnosis->surveyed && diagnosis->surveyed < diagnosis->members.count)
         text_append(&text, "; %zu heaps read", diagnosis->surveyed);
+    size_t ended = 0;
+    vec_each (member, &diagnosis->members)
+        ended += *(*member)->snapshot.ended && !*first->snapshot.ended;
+    if (ended)
+        text_append(&text, "; %zu ended meanwhile", ended);
     if (estimated)
         text_append(&text, "%sestimated", *text ? "; " : "");
     return text;
