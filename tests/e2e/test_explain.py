@@ -95,6 +95,7 @@ def test_workers_that_live_for_one_job_are_not_accused(lab):
             time.sleep(0.02)""")
     answer = explain(lab, master.pid, "12s")
     assert {row["finding"] for row in answer["rows"]} <= {"unexplained"}, answer
+    assert all("is new" in row["headline"] for row in answer["rows"]), answer  # nor is one that ends as it is read
     assert "growing" not in str(answer["summary"]) and "ended meanwhile" in str(answer["summary"])
 
 

@@ -260,6 +260,14 @@ static void settle_lost(const struct surveying *surveying, const struct survey *
     survey->notes.estimated |= earlier->notes.estimated;
 }
 
+// Whatever a reader made of memory that went from under it, the end of the process is the cause.
+static void note_end(const struct surveying *surveying)
+{
+    if (surveying->survey->failure.kind)
+        process_lost(&surveying->target->process, &surveying->survey->failure);
+    target_sample(surveying->target);
+}
+
 void surveys_add(struct target *target, struct walk_terms terms)
 {
     struct surveys *surveys = surveys_of(target);
@@ -278,6 +286,8 @@ void surveys_add(struct target *target, struct walk_terms terms)
         take_latest_holders(&survey, target);
     }
     survey.took_ms = clock_now_ms() - began_ms;
+    if (target_can(target, TARGET_STOPPABLE | TARGET_LIVE) && process_has_ended(&target->process))
+        note_end(&surveying);
     // One that is cut short, or of a process that has just ended, is better than none but not than an
     // earlier.
     if (surveys->count && (progress_cancelled() || !survey.has_split)) {
