@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import allocators
@@ -117,7 +116,7 @@ def test_what_tracking_would_disturb_or_miss_keeps_the_plain_stop(lab, command, 
     check_plain(lab, target, reason=reason)
 
 
-def step_leaks(lab, target, *options, stderr=subprocess.DEVNULL):
+def step_leaks(lab, target, *options, stderr=None):
     """An inspector that is held at the first step of `leaks`."""
     stepper = Stepper(lab)
     stepper.inspector = lab.attach(target, *PATIENT, *options, stderr=stderr, **stepper.options)
@@ -187,7 +186,12 @@ def kill_after(lab, target, reached):
     """Kills the inspector at the first step of `leaks` that is `reached`. False if there is no such step."""
     stepper, before = step_leaks(lab, target)
     stepper.inspector.send("quit")
-    step = next(filter(reached, stepper.changes()), None)
+    try:
+        step = next(filter(reached, stepper.changes()), None)
+    except ConnectionResetError:  # it has ended, and left our request for a step unread
+        step = None
+    if not step:
+        print(stepper.inspector.read_line())
     stepper.inspector.kill()
     stepper.release()
     assert target.ask("check") == "intact"
