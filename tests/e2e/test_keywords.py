@@ -19,7 +19,8 @@ def test_a_mark_may_have_the_name_of_a_column(lab):
 @each("python", "ruby", others=False)
 def test_a_type_may_have_the_name_of_a_keyword(lab, interpreter):
     inspector = lab.attach(interpreter.start(lab))
-    assert inspector.error("instances Native") == inspector.error("instances Swapin") == inspector.error("instances Other")
+    for name in ("Native", "Swapin"):
+        assert inspector.error(f"instances {name}").startswith(f"no object is a '{name}'")
 
 
 @each("python", "ruby", others=False)

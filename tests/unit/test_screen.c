@@ -1,7 +1,7 @@
 // The screen's parts that need no terminal: the selection, source excerpts, the call tree and completion.
+#include "analysis/call_tree.h"
 #include "shell/completion.h"
 #include "tui/panels/panel.h"
-#include "tui/views/call_tree.h"
 #include "tui/views/source.h"
 
 #include <setjmp.h>
@@ -80,7 +80,7 @@ static void trees_add_up_as_sites_come_and_change(void **state)
     static const char *const names[] = {"a", "b", "c", "d"};
     static struct stack stacks[200];
     static const struct target_type recorded = {.description = "a recording"};
-    struct target *target = target_create(&recorded, 0, NULL);
+    struct target *target = target_create(&recorded, 1, NULL);
     struct stats *stats = &target->snapshot.stats;
     srandom(2);
     for (uint32_t id = 0; id < COUNT_OF(stacks); id++) {
@@ -91,7 +91,8 @@ static void trees_add_up_as_sites_come_and_change(void **state)
             site->live_bytes = below(3) ? (int64_t)below(1000) : 0;
         stats_add_up(stats);
         for (enum tree_direction direction = TREE_CALLEES; direction <= TREE_CALLERS; direction++) {
-            scoped_free struct call_tree *tree = call_tree_create(target, direction, NULL);
+            scoped_free struct call_tree *tree =
+                call_tree_create(target, (struct call_tree_terms){.direction = direction});
             check_tree(tree, direction, stats->live_bytes);
         }
     }
