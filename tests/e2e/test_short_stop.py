@@ -138,9 +138,10 @@ def test_a_program_can_begin_to_use_userfaultfd_during_the_scan(lab):
 
 
 def hold_before_the_last_stop(stepper, target):
-    """The copy has been made, and writes are being tracked."""
+    """The copy has been made, and writes are being tracked. A seize that is held up would be taken for one that
+    an exec blocks."""
     stepper.run_to(lambda step: step.name == "detach")
-    stepper.run_to(lambda step: step.name == "seize")
+    stepper.run_to(lambda step: step.name == "interrupt")
     assert is_tracked(target.pid)
 
 
@@ -161,7 +162,8 @@ def test_a_process_that_ends_during_the_copy_is_said_to_have_ended(lab):
     target = start(lab)
     stepper, _ = step_leaks(lab, target)
     hold_before_the_last_stop(stepper, target)
-    target.finish()
+    target.popen.stdin.close()
+    until(lambda: state_of(target.pid) == "Z", "its end")
     stepper.release()
     assert "has ended" in json.loads(stepper.inspector.read_line())["error"]
 
@@ -205,8 +207,8 @@ def kill_after(lab, target, reached):
 def test_being_killed_while_the_target_holds_the_descriptor_leaves_no_trace(lab):
     target = start(lab)
     before = fingerprint(target.pid)
-    assert kill_after(lab, target, lambda _: not holds_no_userfaultfd(target.pid))
-    assert kill_after(lab, target, lambda step: step.name == "seize" and is_tracked(target.pid))
+    assert kill_after(lab, target, lambda step: step.name != "seize" and not holds_no_userfaultfd(target.pid))
+    assert kill_after(lab, target, lambda step: step.name == "interrupt" and is_tracked(target.pid))
     lab.run("detach", target.pid)
     assert fingerprint(target.pid) == before
 
