@@ -1,11 +1,10 @@
 #include "arch/loads.h"
 #include "ruby/ruby.h"
 
-#define MINOR_COUNT_BEFORE_COUNT 56 // bytes, in the heap's `profile`
-
 struct collector_place {
     bool searched;
     struct load_path count, flags; // through the VM and its heap; all zeros if they were not found
+    uint64_t minors_before_count;  // bytes, in the heap's `profile`
     int64_t majors;                // major collections begun
     int64_t majors_at; // all of those are over once this many collections have finished; 0 at first
 };
@@ -17,19 +16,22 @@ static struct collector_place *collector_place(struct target *target)
     struct collector_place *place = target_slot(target, &place_slot);
     struct ruby ruby;
     if (!place->searched && ruby_recognise(&target->modules, &ruby, ERROR_LOGGED) &&
-        load_path_find(&target->modules.memory, module_lookup(ruby.module, "rb_gc_count"), &place->count))
+        load_path_find(&target->modules.memory, module_lookup(ruby.module, "rb_gc_count"), &place->count)) {
         place->flags = (struct load_path){place->count.root, place->count.first, ruby.layout->heap_flags};
+        place->minors_before_count = ruby.layout->version == 27 ? 48 : 56;
+    }
     place->searched = true;
     return place->flags.root ? place : NULL;
 }
 
 // The counts of minor and major collections lie a little before their sum, which confirms the place. Each is
 // raised just after the sum.
-static bool read_majors(const struct memory *memory, const struct load_path *count, uint64_t begun,
+static bool read_majors(const struct memory *memory, const struct collector_place *place, uint64_t begun,
                         uint64_t *majors)
 {
+    const struct load_path *count = &place->count;
     uint64_t minors;
-    struct load_path minor = {count->root, count->first, count->second - MINOR_COUNT_BEFORE_COUNT},
+    struct load_path minor = {count->root, count->first, count->second - place->minors_before_count},
                      major = minor;
     major.second += sizeof minors;
     return load_path_read(memory, &minor, &minors) && load_path_read(memory, &major, majors) &&
@@ -42,7 +44,7 @@ static void count_majors(struct collector_place *place, const struct memory *mem
     uint64_t majors;
     if (place->majors_at && state->collections >= place->majors_at)
         state->old_collections = place->majors;
-    if (!read_majors(memory, &place->count, begun, &majors) ||
+    if (!read_majors(memory, place, begun, &majors) ||
         (place->majors_at && place->majors == (uint32_t)majors))
         return;
     place->majors = (uint32_t)majors;

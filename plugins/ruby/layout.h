@@ -8,13 +8,15 @@
 
 // What changes between versions; doc/architecture.md says where each is defined.
 struct ruby_layout {
-    uint16_t minor;
+    uint16_t version; // 31 for 3.1
     uint16_t thread_context, frame_bytes;
     uint16_t native_id; // its pthread_t: in a thread, and from 3.2 in its native thread
     uint16_t page_first_slot, heap_flags;
-    uint16_t thread_name, context_machine;
+    uint16_t thread_name, thread_vm;
+    uint16_t context_blocked_interrupts, context_fiber, context_thread, context_locals, context_storage,
+        context_machine;
     uint16_t body_locals, body_local_count;
-    uint8_t shape_bytes, complex_shape; // the shape of an object whose variables are in a table
+    uint8_t shape_bytes, complex_shape; // before 4.0, the shape of an object whose variables are in a table
     uint8_t nil, undefined;
     uint32_t page_bytes;
     uint32_t singleton_flag, shared_flag, struct_embedded_flags;
@@ -30,16 +32,11 @@ enum {
     STRING_TEXT = 24,
     DATA_POINTER = 32,
     THREAD_SELF = 16,
-    THREAD_VM = 32,
     THREAD_NATIVE = 40, // from 3.2
     CONTEXT_STACK = 0,
     CONTEXT_STACK_WORDS = 8,
     CONTEXT_FRAME = 16,
-    CONTEXT_BLOCKED_INTERRUPTS = 36,
-    CONTEXT_FIBER = 40,
-    CONTEXT_THREAD = 48,
-    CONTEXT_LOCALS = 56,
-    CONTEXT_STORAGE = 80, // from 3.2
+    VM_LOCK_OWNER = 8, // in 2.7
     FIBER_CONTEXT = 80,
     FRAME_PC = 0,
     FRAME_TOP = 8,
@@ -91,7 +88,7 @@ static inline struct ruby_text ruby_text_of(const struct ruby_layout *layout, ui
 {
     if (words[0] & STRING_ON_HEAP)
         return (struct ruby_text){words[STRING_TEXT / 8], words[STRING_LENGTH / 8]};
-    if (layout->minor == 1)
+    if (layout->version <= 31)
         return (struct ruby_text){address + STRING_LENGTH, words[0] / USER_FLAG(2) & 31};
     return (struct ruby_text){address + STRING_TEXT, words[STRING_LENGTH / 8]};
 }

@@ -54,8 +54,9 @@ static bool make_plan(struct modules *modules, struct script_plan *plan, struct 
     };
     if (!facts.vm || count.first > OFFSET_MAX || count.second > OFFSET_MAX || !facts.late_class ||
         !facts.has_lock || !facts.is_collecting || !facts.this_thread || !facts.path_of || !facts.label_of ||
-        !facts.line_of || (ruby.layout->minor >= 3 && !find_context(modules, &facts)))
-        return error_set(err, "this build of Ruby 3.%u lacks functions that we need", ruby.layout->minor);
+        !facts.line_of || (ruby.layout->version >= 33 && !find_context(modules, &facts)))
+        return error_set(err, "this build of Ruby %d.%d lacks functions that we need",
+                         ruby.layout->version / 10, ruby.layout->version % 10);
     *plan = (struct script_plan){.reader = ruby_reader,
                                  .reader_end = ruby_reader_end,
                                  .evaluator = RUBY_EVALUATOR,

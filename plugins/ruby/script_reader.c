@@ -23,11 +23,18 @@ static bool has_own_context(const struct script_walk *walk, const struct ruby_fa
     uint64_t variable = facts->find_tls ? CALL(uint64_t, facts->find_tls, facts->context_tls, 0)
                                         : cpu_thread_pointer() + facts->context_tls;
     uint64_t context = WORD(variable, 0);
-    uint64_t thread = word_at(walk, context, CONTEXT_THREAD);
+    uint64_t thread = word_at(walk, context, facts->layout.context_thread);
     return word_at(walk, thread, facts->layout.thread_context) == context &&
            word_at(walk, word_at(walk, thread, THREAD_NATIVE), facts->layout.native_id) ==
                cpu_thread_pointer() &&
            word_at(walk, word_at(walk, thread, THREAD_SELF), DATA_POINTER) == thread;
+}
+
+// In 2.7 one variable has the context of whichever thread runs, and a thread that has yet to start, or has
+// ended, passes for the owner of the lock.
+static bool owns_lock(const struct script_walk *walk, const struct ruby_facts *facts, uint64_t vm)
+{
+    return word_at(walk, WORD(vm, VM_LOCK_OWNER), facts->layout.native_id) == cpu_thread_pointer();
 }
 
 // Without the VM's lock, or during a collection, objects may be moving. The order of the tests matters:
@@ -36,6 +43,8 @@ static bool begin(struct script_walk *walk, const struct ruby_facts *facts)
 {
     uint64_t vm = WORD(facts->vm, 0);
     if (!vm || !WORD(facts->late_class, 0) || (facts->context_tls && !has_own_context(walk, facts)))
+        return false;
+    if (facts->layout.version == 27 && !owns_lock(walk, facts, vm))
         return false;
     if (!CALL(int, facts->has_lock, 0, 0) || !WORD(vm, facts->vm_heap))
         return false;
@@ -72,7 +81,8 @@ static bool is_internal(struct ruby_text path)
 static bool is_emptying_transient_heap(const struct script_walk *walk, const struct ruby_facts *facts)
 {
     return facts->layout.has_transient_heap &&
-           FIELD(uint32_t, walk->own[CONTEXT], CONTEXT_BLOCKED_INTERRUPTS) & POSTPONED_JOB_INTERRUPT &&
+           FIELD(uint32_t, walk->own[CONTEXT], facts->layout.context_blocked_interrupts) &
+               POSTPONED_JOB_INTERRUPT &&
            FIELD(uint8_t, WORD(WORD(facts->vm, 0), facts->vm_heap), facts->layout.heap_flags) &
                HEAP_DONT_COLLECT;
 }

@@ -10,6 +10,7 @@
 enum {
     VM_RACTORS = 8,
     VM_MAIN_THREAD = 40,
+    OLD_VM_MAIN_THREAD = 192, // in 2.7, which has no Ractors
 };
 
 struct stack_reader {
@@ -28,7 +29,7 @@ static bool is_thread(struct ruby_reader *reader, uint64_t thread)
 static uint64_t pthread_of(struct ruby_reader *reader, uint64_t thread)
 {
     const struct ruby_layout *layout = reader->layout;
-    return ruby_word(reader, (layout->minor >= 2 ? ruby_word(reader, thread + THREAD_NATIVE) : thread) +
+    return ruby_word(reader, (layout->version >= 32 ? ruby_word(reader, thread + THREAD_NATIVE) : thread) +
                                  layout->native_id);
 }
 
@@ -60,6 +61,10 @@ static void find_threads(struct stack_reader *stacks)
     struct ruby_reader *reader = &stacks->reader;
     stacks->links_left = LINKS_MAX;
     uint64_t vm = ruby_word(reader, stacks->vm_variable), ractors = vm + VM_RACTORS;
+    if (reader->layout->version == 27) {
+        add_threads(stacks, ruby_word(reader, vm + OLD_VM_MAIN_THREAD));
+        return;
+    }
     uint64_t head = add_threads(stacks, ruby_word(reader, vm + VM_MAIN_THREAD));
     uint64_t main = next_link(stacks, ractors, ractors);
     for (uint64_t link = main; head && link && (link = next_link(stacks, link, ractors));)
@@ -73,7 +78,7 @@ static uint64_t running_context(struct stack_reader *stacks, uint64_t pthread)
     uint64_t thread = (uint64_t)map_get(&stacks->threads, pthread);
     uint64_t context = ruby_word(reader, thread + reader->layout->thread_context);
     return is_thread(reader, thread) && pthread_of(reader, thread) == pthread &&
-                   ruby_word(reader, context + CONTEXT_THREAD) == thread &&
+                   ruby_word(reader, context + reader->layout->context_thread) == thread &&
                    ruby_word(reader, context + CONTEXT_STACK)
                ? context
                : 0;

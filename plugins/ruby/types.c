@@ -12,7 +12,7 @@ struct amount {
 struct census {
     struct ruby_reader reader;
     struct map amounts; // by class field, plus 1
-    uint64_t slot_bytes, buffer_bytes;
+    uint64_t page_bytes, slot_bytes, buffer_bytes;
 };
 
 static struct amount *amount_of(struct census *census, uint64_t klass)
@@ -21,6 +21,12 @@ static struct amount *amount_of(struct census *census, uint64_t klass)
     if (!amount)
         map_put(&census->amounts, klass + 1, amount = xcalloc(1, sizeof *amount));
     return amount;
+}
+
+static void count_page(void *context, __attribute__((unused)) const struct ruby_page *page)
+{
+    struct census *census = context;
+    census->page_bytes += census->reader.layout->page_bytes;
 }
 
 static void count_object(void *context, struct ruby_object *object)
@@ -36,7 +42,8 @@ static void count_object(void *context, struct ruby_object *object)
         amount_of(census, ruby_class_of_contents(&census->reader, object))->bytes += (int64_t)outer;
 }
 
-// Only the graph finds out whose C structures are. Ruby 3.2 reserves its transient heap with malloc.
+// Only the graph finds out whose C structures are. Ruby 2.7 and 3.2 reserve the transient heap with malloc,
+// and 2.7 has its pages there too.
 static void note_unexplained(struct target *target, const struct census *census, struct notes *notes)
 {
     scoped_heap_scan struct heap_scan scan = {0};
@@ -44,7 +51,9 @@ static void note_unexplained(struct target *target, const struct census *census,
     struct heap_scan_options options = {.mode = HEAP_SCAN_LIVE, .never_stop = true};
     if (!native_scan(target, &scan, options, &own, ERROR_LOGGED))
         return;
-    uint64_t used = 0, reserved = census->reader.layout->minor == 2 ? TRANSIENT_HEAP_BYTES : 0;
+    unsigned version = census->reader.layout->version;
+    uint64_t used = 0, reserved = (version == 27 || version == 32 ? TRANSIENT_HEAP_BYTES : 0) +
+                                  (version == 27 ? census->page_bytes : 0);
     vec_each (size, &scan.heap.classes)
         used += size->used_bytes;
     census_note_unexplained(notes, census->slot_bytes + census->buffer_bytes,
@@ -65,8 +74,7 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
 {
     SCOPED(census_deinit) struct census census = {0};
     if (!ruby_reader_open(&census.reader, &target->modules, err) ||
-        !ruby_heap_walk(&census.reader, (struct heap_visitor){.object = count_object, .context = &census},
-                        err))
+        !ruby_heap_walk(&census.reader, (struct heap_visitor){count_page, count_object, &census}, err))
         return false;
     map_each (entry, &census.amounts) {
         const struct amount *amount = entry->value;

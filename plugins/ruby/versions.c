@@ -3,27 +3,46 @@
 #include "runtime/scripts.h"
 
 // clang-format off
+#define CONTEXT_OF_3 \
+    .context_blocked_interrupts = 36, .context_fiber = 40, .context_thread = 48, .context_locals = 56
+
 static const struct ruby_layout layouts[] = {
-    {.minor = 1, .thread_context = 40, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 16 * KIB,
+    {.version = 27, .thread_context = 32, .frame_bytes = 56, .page_first_slot = 24, .page_bytes = 16 * KIB,
+     .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
+     .native_id = 72, .thread_name = 360, .context_machine = 152, .body_locals = 152, .body_local_count = 232,
+     .nil = 8, .undefined = 0x34,
+     .context_blocked_interrupts = 44, .context_fiber = 48, .context_thread = 56, .context_locals = 64,
+     .thread_vm = 24, .heap_flags = 16, .has_transient_heap = true, .leaves_lag = true},
+    {.version = 31, .thread_context = 40, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 16 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
      .native_id = 80, .thread_name = 352, .context_machine = 144, .body_locals = 152, .body_local_count = 240,
      .nil = 8, .undefined = 0x34,
+     CONTEXT_OF_3, .thread_vm = 32,
      .heap_flags = 16, .has_transient_heap = true, .leaves_lag = true},
-    {.minor = 2, .thread_context = 48, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 64 * KIB,
+    {.version = 32, .thread_context = 48, .frame_bytes = 64, .page_first_slot = 32, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
      .native_id = 8, .thread_name = 304, .context_machine = 152, .body_locals = 144, .body_local_count = 232,
      .shape_bytes = 32, .complex_shape = 11, .nil = 4, .undefined = 0x24,
+     CONTEXT_OF_3, .context_storage = 80, .thread_vm = 32,
      .heap_flags = 16, .has_transient_heap = true, .leaves_lag = true},
-    {.minor = 3, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 32, .page_bytes = 64 * KIB,
+    {.version = 33, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 32, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 127 * USER_FLAG(1),
      .native_id = 16, .thread_name = 432, .context_machine = 152, .body_locals = 144, .body_local_count = 232,
      .shape_bytes = 40, .complex_shape = 11, .nil = 4, .undefined = 0x24,
+     CONTEXT_OF_3, .context_storage = 80, .thread_vm = 32,
      .heap_flags = 16, .embeds_tables = true},
-    {.minor = 4, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 40, .page_bytes = 64 * KIB,
+    {.version = 34, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 40, .page_bytes = 64 * KIB,
      .singleton_flag = USER_FLAG(1), .shared_flag = USER_FLAG(0), .struct_embedded_flags = 127 * USER_FLAG(1),
      .native_id = 16, .thread_name = 448, .context_machine = 144, .body_locals = 144, .body_local_count = 232,
      .shape_bytes = 40, .complex_shape = 2, .nil = 4, .undefined = 0x24,
+     CONTEXT_OF_3, .context_storage = 80, .thread_vm = 32,
      .heap_flags = 20, .embeds_tables = true},
+    {.version = 40, .thread_context = 48, .frame_bytes = 56, .page_first_slot = 40, .page_bytes = 64 * KIB,
+     .singleton_flag = USER_FLAG(1), .shared_flag = USER_FLAG(0), .struct_embedded_flags = 127 * USER_FLAG(1),
+     .native_id = 16, .thread_name = 456, .context_machine = 176, .body_locals = 144, .body_local_count = 240,
+     .shape_bytes = 40, .nil = 4, .undefined = 0x24,
+     .context_blocked_interrupts = 36, .context_fiber = 40, .context_thread = 48, .context_locals = 72,
+     .context_storage = 96, .thread_vm = 32, .heap_flags = 28, .embeds_tables = true},
 };
 // clang-format on
 
@@ -45,7 +64,8 @@ bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *er
                     sizeof patch_level);
     }
     for (size_t i = 0; i < COUNT_OF(layouts); i++)
-        if (version[0] == 3 && version[1] == layouts[i].minor && patch_level >= 0)
+        if (version[0] == layouts[i].version / 10 && version[1] == layouts[i].version % 10 &&
+            patch_level >= 0)
             ruby->layout = &layouts[i];
     return ruby->layout ||
            error_set(err, "this build of Ruby %d.%d is not one that we know", version[0], version[1]);

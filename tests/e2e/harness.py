@@ -93,12 +93,13 @@ class Child:
         self.popen.stdin.write(line.encode() + b"\n")
 
     def read_line(self):
-        while b"\n" not in self._pending:
+        parts = [self._pending]
+        while b"\n" not in parts[-1]:
             assert select.select([self.popen.stdout], [], [], TIMEOUT)[0], f"{self.popen.args} does not answer"
             more = os.read(self.popen.stdout.fileno(), 1 << 20)
             assert more, f"{self.popen.args} ended with status {self.popen.wait()}"
-            self._pending += more
-        line, self._pending = self._pending.split(b"\n", 1)
+            parts.append(more)
+        line, self._pending = b"".join(parts).split(b"\n", 1)
         return line.decode()
 
     def ask(self, line):

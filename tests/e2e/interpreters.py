@@ -1,6 +1,7 @@
 """The interpreters to test: the system's, newer and older ones, and any in $MEMINSPECT_INTERPRETERS."""
 
 import os
+import subprocess
 from collections import Counter
 from pathlib import Path
 
@@ -35,6 +36,9 @@ class Interpreter:
         assert target.read_line() == "ready"
         return target
 
+    def ruby_version(self):
+        return subprocess.run([self.path(), "-e", "print RUBY_VERSION"], capture_output=True, text=True).stdout
+
     def place(self, tag):
         return f"{self.script}:{line_of(self.script, tag)}"
 
@@ -54,7 +58,8 @@ OTHERS = [*(newer("python3", version) for version in ("3.12", "3.13", "3.14", "3
           Interpreter(FETCHED / "perl-5.44" / "bin" / "perl"),
           *map(Interpreter, filter(None, os.environ.get("MEMINSPECT_INTERPRETERS", "").split(":")))]
 # Every test runs on these under `stress`. True for those that a few tests use by default too.
-OLDER = {newer("python3", "3.8"): True, newer("python3", "3.9"): False, newer("python3", "3.10"): True}
+OLDER = {newer("python3", "3.8"): True, newer("python3", "3.9"): False, newer("python3", "3.10"): True,
+         newer("ruby", "2.7"): False, newer("ruby", "4.0"): False}
 
 
 def each(*languages, others=True, older=False):

@@ -175,6 +175,8 @@ def test_an_interpreters_frames_are_said_to_be_native(lab):
 
 
 def copied_by_writer(lab, interpreter, order):
+    if interpreter.language == "ruby" and interpreter.ruby_version() < "3.1":
+        pytest.skip("the collector of this Ruby is not recognised")
     parent = lab.spawn(lab.program("traceable"), *interpreter.running("collecting").argv(lab))
     inspector = following(lab, int(parent.read_line()))
     assert parent.ask(order) == "done"

@@ -102,6 +102,8 @@ def test_types_says_how_much_of_the_heap_it_explains(lab, interpreter):
     target = start(lab, interpreter)
     inspector = lab.attach(target, "--no-inject")
     assert "explain" not in str(inspector.answer("types")["notes"])
+    if interpreter.ruby_version() < "3.1":
+        pytest.skip("this Ruby has no IO::Buffer")
     target.ask("buffers")
     (note,) = [note for note in inspector.answer("types")["notes"] if "explain" in note]
     explained, used = map(float, re.findall(r"([\d.]+)M", note))

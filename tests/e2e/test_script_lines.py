@@ -47,6 +47,7 @@ def test_ruby_gives_the_line_that_runs_and_not_the_next(lab, interpreter, flags)
 def test_what_leaves_the_transient_heap_is_charged_to_no_bystander(lab, interpreter, depth):
     script = interpreter.running("lines")
     rows = sites_after(lab, script.start(lab), "small_arrays", "--bt", depth)
+    rows = [row for row in rows if not row["location"].startswith("heap_assign_page")]  # 2.7's pages are from malloc
     holder = "(transient heap):0" if ask_ruby(interpreter, "RUBY_VERSION") < "3.3" else script.place("small_array")
     assert holders(rows, MB) == {holder: pytest.approx(20_000 * 800, rel=0.1)}
 

@@ -5,7 +5,7 @@ require "set"
 
 $stdout.sync = true
 
-def texts(count) = Array.new(count) { |i| "secret-#{i}".ljust(1000, "x") } # @texts
+def texts(count) Array.new(count) { |i| "secret-#{i}".ljust(1000, "x") } end # @texts
 
 Order = Struct.new(:id, :lines)
 
@@ -19,7 +19,7 @@ class Shop
     @sessions = texts(2200)
   end
 
-  def close = @sessions = nil
+  def close() @sessions = nil end
 end
 
 # Its objects set their variables in so many orders that Ruby moves them into a table.
@@ -28,7 +28,7 @@ class Loose
 end
 
 class Node
-  def initialize(following) = (@following, @text = following, "n" * 1000)
+  def initialize(following) (@following, @text = following, "n" * 1000) end
 end
 
 module Store
@@ -43,9 +43,9 @@ module Store
   @log = texts(2600)
   @@all = texts(2400)
 
-  def self.size = CACHE.size # fills an inline cache
-  def self.drop_log = @log = nil
-  def self.drop_all = @@all = nil
+  def self.size() CACHE.size end # fills an inline cache
+  def self.drop_log() @log = nil end
+  def self.drop_all() @@all = nil end
 end
 
 def make_handler
@@ -69,10 +69,11 @@ def produce
 end
 
 # Stale words on a machine stack keep objects alive, so these get a thread that ends.
-def apart(&block) = Thread.new { block.call && nil }.join
+def apart(&block) Thread.new { block.call && nil }.join end
 
 Store.size
 inbox, outbox = Queue.new, Queue.new
+Thread.new { inbox.pop && serve(inbox, outbox) }.name = "worker-3" # before it could get a used stack
 apart do
   $global = texts(2000)
   $handler = make_handler
@@ -85,7 +86,7 @@ apart do
   Thread.main.thread_variable_set(:pool, texts(1300))
 end
 $fiber = Fiber.new { produce }.tap(&:resume)
-Thread.new { serve(inbox, outbox) }.name = "worker-3"
+inbox << :begin
 outbox.pop
 
 RELEASES = {

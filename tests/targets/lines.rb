@@ -53,7 +53,7 @@ def awkward
   eval("KEPT << 'i' * 12_000_000", binding, "<internal-tool>")
 end
 
-def small_array(number) = KEPT << Array.new(100, number) # @small_array
+def small_array(number) KEPT << Array.new(100, number) end # @small_array
 
 def small_arrays
   20_000.times do |number|

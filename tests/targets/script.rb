@@ -8,12 +8,12 @@ $kept, $workers = [], []
 
 module Shop
   class Order
-    def initialize(id) = @id = id
+    def initialize(id) @id = id end
   end
   Pair = Struct.new(:left, :right)
 end
 
-def churn(size) = (0...5).to_h { |i| [i.to_s, "c" * (size + i)] }.size
+def churn(size) (0...5).to_h { |i| [i.to_s, "c" * (size + i)] }.size end
 
 def keep(size)
   $kept << "k" * size # @large
@@ -28,7 +28,7 @@ def leak
   collect
 end
 
-def collect() = GC.start
+def collect() GC.start end
 
 def drop
   $kept.clear
@@ -75,7 +75,7 @@ def fork
   raise unless Process.wait2(child)[1].success?
 end
 
-def descend(depth) = depth.zero? ? churn(600) - 5 : descend(depth - 1) + 1
+def descend(depth) depth.zero? ? churn(600) - 5 : descend(depth - 1) + 1 end
 
 def work
   loop do

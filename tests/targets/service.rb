@@ -15,7 +15,7 @@ def serve
   LOST << 'y' * 4_000 if ARGV.include?('leak') # @leak
 end
 
-def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+def now() Process.clock_gettime(Process::CLOCK_MONOTONIC) end
 
 GC.start
 $stdout.sync = true

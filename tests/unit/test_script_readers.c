@@ -65,7 +65,7 @@ TEST(ruby_reads_no_frame_during_a_collection_or_through_a_freed_context)
     model_set(model.state, true);
     assert_frames(&model, true, "");
     model_set(model.state, false);
-    model_set(model_get(model.thread) + CONTEXT_THREAD, 0xdead0);
+    model_set(model_get(model.thread) + 48, 0xdead0); // the thread of its context
     assert_frames(&model, true, "");
     model_set(model.thread, 0xdead0);
     assert_frames(&model, true, "");

@@ -9,10 +9,11 @@
 #include <string.h>
 
 #define DATA_IS_EMBEDDED 2 // in the word that is 1 for data that has a type
+#define TYPE_IS_EMBEDDED 1 // from 4.0, in the pointer to the type
 #define ENVIRONMENT_IS_OUTERMOST 2
 #define BLOCK_LOCALS 8 // in a Proc or a Binding
 #define TYPE_MARK_FUNCTION 8
-#define TYPE_NAME_MAX 16
+#define TYPE_NAME_MAX 24
 #define HANDLER_BYTES 32
 
 enum data_kind {
@@ -30,8 +31,13 @@ static enum data_kind kind_of_type(struct ruby_reader *reader, uint64_t type)
     static const struct {
         const char *name;
         enum data_kind kind;
-    } kinds[] = {{"proc", DATA_BLOCK},  {"binding", DATA_BLOCK},    {"VM/thread", DATA_THREAD},
-                 {"fiber", DATA_FIBER}, {"weakmap", DATA_WEAK_MAP}, {"VM", DATA_VM}};
+    } kinds[] = {{"proc", DATA_BLOCK},
+                 {"binding", DATA_BLOCK},
+                 {"VM/thread", DATA_THREAD},
+                 {"fiber", DATA_FIBER},
+                 {"weakmap", DATA_WEAK_MAP},
+                 {"VM", DATA_VM},
+                 {"VM/concurrent_set", DATA_WITHOUT_REFERENCES}};
     scoped_free char *name = space_string(&reader->space, ruby_word(reader, type), TYPE_NAME_MAX);
     for (size_t i = 0; name && i < COUNT_OF(kinds); i++)
         if (strcmp(name, kinds[i].name) == 0)
@@ -39,22 +45,26 @@ static enum data_kind kind_of_type(struct ruby_reader *reader, uint64_t type)
     return ruby_word(reader, type + TYPE_MARK_FUNCTION) ? DATA_OTHER : DATA_WITHOUT_REFERENCES;
 }
 
-// Words 2 and 3 are a type and a flag, or the functions that mark and free.
-static bool is_typed(const struct ruby_object *data)
+// 0 if it has none. Words 2 and 3 are then the functions that mark and free. Else they are the type and a
+// flag, or from 4.0 a store and the type.
+static uint64_t type_of(const struct build *build, const struct ruby_object *data)
 {
-    return (data->words[3] & ~(uint64_t)DATA_IS_EMBEDDED) == 1;
+    if (build->reader.layout->version >= 40)
+        return data->words[0] & DATA_HAS_TYPE ? data->words[3] & ~(uint64_t)TYPE_IS_EMBEDDED : 0;
+    return (data->words[3] & ~(uint64_t)DATA_IS_EMBEDDED) == 1 ? data->words[2] : 0;
 }
 
-static bool is_embedded(const struct ruby_object *data)
+static bool is_embedded(const struct build *build, const struct ruby_object *data)
 {
-    return is_typed(data) && data->words[3] & DATA_IS_EMBEDDED;
+    return type_of(build, data) &&
+           data->words[3] & (build->reader.layout->version >= 40 ? TYPE_IS_EMBEDDED : DATA_IS_EMBEDDED);
 }
 
 static enum data_kind kind_of_data(struct build *build, const struct ruby_object *data)
 {
-    uint64_t type = data->words[2];
-    if (!is_typed(data))
-        return type ? DATA_OTHER : DATA_WITHOUT_REFERENCES;
+    uint64_t type = type_of(build, data);
+    if (!type)
+        return data->words[2] ? DATA_OTHER : DATA_WITHOUT_REFERENCES;
     uintptr_t kind = (uintptr_t)map_get(&build->data_kinds, type);
     if (!kind)
         map_put(&build->data_kinds, type, (void *)(kind = kind_of_type(&build->reader, type)));
@@ -65,7 +75,7 @@ static enum data_kind kind_of_data(struct build *build, const struct ruby_object
 static uint64_t structure_of(struct build *build, const struct ruby_object *object)
 {
     if (object->type == T_DATA)
-        return is_embedded(object) || kind_of_data(build, object) == DATA_VM
+        return is_embedded(build, object) || kind_of_data(build, object) == DATA_VM
                    ? 0
                    : object->words[DATA_POINTER / WORD];
     bool has_one =
@@ -83,7 +93,7 @@ static void claim_id_table(struct build *build, uint32_t node, uint64_t table)
 static void claim_weak_tables(struct build *build, uint32_t node, uint64_t map)
 {
     struct ruby_reader *reader = &build->reader;
-    cursor_each (table, cursor_on_words(reader, map, reader->layout->minor <= 2 ? 2 : 1)) {
+    cursor_each (table, cursor_on_words(reader, map, reader->layout->version <= 32 ? 2 : 1)) {
         owners_claim_known(build, node, table.value);
         owners_claim_known(build, node, ruby_word(reader, table.value + ST_TABLE_BINS));
         owners_claim_known(build, node, ruby_word(reader, table.value + ST_TABLE_ENTRIES));
@@ -97,7 +107,7 @@ static void claim_weak_tables(struct build *build, uint32_t node, uint64_t map)
 // The address of what C code sees.
 static uint64_t data_of(struct build *build, const struct ruby_object *data)
 {
-    return is_embedded(data) ? data->address + DATA_POINTER : structure_of(build, data);
+    return is_embedded(build, data) ? data->address + DATA_POINTER : structure_of(build, data);
 }
 
 void ruby_edges_prepare(struct build *build, uint32_t node, const struct ruby_object *object)
@@ -140,7 +150,7 @@ static void add_data(struct build *build, uint32_t node, const struct ruby_objec
                             ruby_threads_environment(reader, ruby_word(reader, structure + BLOCK_LOCALS)), 0);
     if (kind == DATA_FIBER)
         ruby_threads_add_fiber(build, node, structure);
-    if (is_embedded(data))
+    if (is_embedded(build, data))
         search_embedded(build, node, data, mode);
     else
         search_structure(build, node, structure, mode);
@@ -166,7 +176,8 @@ static void add_environment(struct build *build, uint32_t node, const struct rub
 static void add_handlers(struct build *build, uint32_t node, uint64_t body)
 {
     struct ruby_reader *reader = &build->reader;
-    uint64_t table = ruby_word(reader, body + reader->layout->body_locals + WORD), code;
+    uint64_t after_locals = reader->layout->version >= 40 ? 2 * WORD : WORD;
+    uint64_t table = ruby_word(reader, body + reader->layout->body_locals + after_locals), code;
     uint64_t count = MIN(space_number(&reader->space, table, 4), reader->words_left);
     for (uint64_t i = 0;
          i < count && space_read(&reader->space, table + 4 + i * HANDLER_BYTES + WORD, &code, WORD); i++) {
@@ -192,19 +203,13 @@ static void add_internal(struct build *build, uint32_t node, const struct ruby_o
         add_handlers(build, node, object->words[2]);
         search_range(build, node, words, SEARCH_WEAK);
         break;
-    case IMEMO_CALL_CACHE: // it does not hold its class
-        nodes_refer_to_word(build, node, object->words[2], EDGE_WEAK);
-        break;
     default:
-        search_range(build, node, words, SEARCH_WEAK);
+        if (ruby_imemo_type(object->words[0]) == (build->reader.layout->version >= 40 ? 11 : 12))
+            nodes_refer_to_word(build, node, object->words[2],
+                                EDGE_WEAK);                       // a call's cache does not hold its class
+        else if (!ruby_is_variable_store(&build->reader, object)) // whose owner has the edges
+            search_range(build, node, words, SEARCH_WEAK);
     }
-}
-
-// The tables that follow the constants are caches. The lists of subclasses after those hold nothing.
-static void search_caches(struct build *build, uint32_t node, struct range fields)
-{
-    uint64_t first = fields.start + (build->reader.layout->minor == 1 ? 4 : 2) * WORD;
-    search_range(build, node, (struct range){first, first + 3 * WORD}, SEARCH_WEAK);
 }
 
 // An included module's stand-in has the module as its class, and mostly the same table of methods.
@@ -218,25 +223,26 @@ static void add_class(struct build *build, uint32_t node, const struct ruby_obje
     if (is_own_singleton)
         nodes_hold_permanent(build, node, klass);
     nodes_refer(build, node, klass, EDGE_WEAK);
-    nodes_refer(build, node, object->words[2],
-                ruby_type_at(reader, object->words[2]) == T_ICLASS ? 0 : EDGE_WEAK);
+    uint64_t super = ruby_class_super(reader, object->address);
+    nodes_refer(build, node, super, ruby_type_at(reader, super) == T_ICLASS ? 0 : EDGE_WEAK);
     if (object->type != T_ICLASS || methods != ruby_class_methods(reader, klass))
         cursor_each (method, cursor_on_id_table(reader, methods))
             nodes_refer(build, node, method.value, 0);
     nodes_refer_to_words(build, node, fields.start, range_bytes(fields) / WORD, EDGE_WEAK);
-    search_caches(build, node, fields);
+    search_range(build, node, ruby_class_caches(reader, object->address), SEARCH_WEAK);
     if (object->type != T_ICLASS)
         ruby_variables_add_of_namespace(build, node, object);
 }
 
 void ruby_edges_add(struct build *build, uint32_t node, const struct ruby_object *object)
 {
+    nodes_refer(build, node, ruby_variable_store(&build->reader, object), 0);
     if (object->type == T_IMEMO) {
         add_internal(build, node, object);
     } else if (object->type == T_ICLASS || ruby_is_namespace(object)) {
         add_class(build, node, object);
     } else {
-        if (object->words[0] & HAS_GENERIC_VARIABLES)
+        if (ruby_has_generic_variables(&build->reader, object))
             owners_claim_known(build, node, (uint64_t)map_get(&build->reader.generic, object->address));
         nodes_refer_to_members(build, node, object);
         if (object->type == T_DATA) {

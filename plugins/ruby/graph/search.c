@@ -6,6 +6,8 @@
 
 #define UNSIZED_STRUCTURE_BYTES 64 // what is searched of a structure whose block is not known
 
+#define TRANSIENT_SLACK_BYTES (64 * KIB) // its block is larger by what aligning it leaves over
+
 #define INTERNED USER_FLAG(17)
 #define ENTRIES_TRIED 4
 
@@ -33,7 +35,7 @@ static bool is_string_table(struct build *build, struct range block)
 static bool is_transient_heap(const struct build *build, struct range block)
 {
     return build->reader.layout->has_transient_heap &&
-           range_bytes(block) - TRANSIENT_HEAP_BYTES < build->reader.layout->page_bytes;
+           range_bytes(block) - TRANSIENT_HEAP_BYTES < TRANSIENT_SLACK_BYTES;
 }
 
 static bool claim(struct build *build, uint32_t node, uint32_t block)

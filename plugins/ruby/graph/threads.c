@@ -157,13 +157,15 @@ static void add_locals_of_hash(struct locals locals, uint64_t value)
 static void add_stack(struct ruby_stack *stack, uint32_t node)
 {
     struct ruby_reader *reader = &stack->build->reader;
-    cursor_each (local, cursor_on_id_table(reader, ruby_word(reader, stack->context + CONTEXT_LOCALS))) {
-        scoped_free char *key = ruby_serial_name(reader, local.key);
+    uint64_t table = ruby_word(reader, stack->context + reader->layout->context_locals);
+    bool by_id = reader->layout->version == 27;
+    cursor_each (local, by_id ? cursor_on_st_table(reader, table) : cursor_on_id_table(reader, table)) {
+        scoped_free char *key = ruby_serial_name(reader, by_id ? ruby_serial(local.key) : local.key);
         add_local(&(struct locals){stack, "Thread.current[", "]", 0}, key, local.value);
     }
-    if (reader->layout->minor >= 2)
+    if (reader->layout->version >= 32)
         add_locals_of_hash((struct locals){stack, "Fiber[", "]", 0},
-                           ruby_word(reader, stack->context + CONTEXT_STORAGE));
+                           ruby_word(reader, stack->context + reader->layout->context_storage));
     nodes_refer_to_words(stack->build, node, stack->context, reader->layout->context_machine / WORD,
                          EDGE_WEAK);
     add_frames(stack, node);
@@ -181,7 +183,8 @@ static void hide_old_stack(struct build *build, uint64_t thread)
 {
     cursor_each (word, cursor_on_words(&build->reader, thread, build->reader.layout->thread_name / WORD)) {
         uint32_t block = owners_block_from(build, word.value);
-        if (block != NO_BLOCK && !owners_is_claimed(build, block) && word.key * WORD != THREAD_VM &&
+        if (block != NO_BLOCK && !owners_is_claimed(build, block) &&
+            word.key * WORD != build->reader.layout->thread_vm &&
             blocks_size(build->blocks, block) >= STACK_BYTES_MIN)
             owners_hide(build, word.value);
     }
@@ -241,8 +244,9 @@ void ruby_threads_add_roots(struct build *build)
 void ruby_threads_add_fiber(struct build *build, uint32_t node, uint64_t fiber)
 {
     struct ruby_reader *reader = &build->reader;
-    uint64_t context = fiber + FIBER_CONTEXT, thread = ruby_word(reader, context + CONTEXT_THREAD);
-    if (ruby_word(reader, context + CONTEXT_FIBER) == fiber &&
+    uint64_t context = fiber + FIBER_CONTEXT,
+             thread = ruby_word(reader, context + reader->layout->context_thread);
+    if (ruby_word(reader, context + reader->layout->context_fiber) == fiber &&
         ruby_word(reader, thread + reader->layout->thread_context) != context)
         add_stack(
             &(struct ruby_stack){

@@ -38,7 +38,7 @@ static struct candidates list_candidates(struct ruby_reader *reader, uint64_t kl
 {
     struct candidates candidates = {.reader = reader};
     struct range fields = ruby_class_fields(reader, klass);
-    if (reader->layout->minor >= 3) {
+    if (reader->layout->version >= 33) {
         for (uint64_t at = fields.start; at < fields.end; at += WORD)
             vec_push(&candidates.list, (struct candidate){(at - fields.start) / WORD, ruby_word(reader, at)});
     } else if (ruby_slot_read(reader, klass, 2 * WORD, &candidates.klass) &&

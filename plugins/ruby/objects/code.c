@@ -10,7 +10,6 @@ enum {
     LINES_ENTRIES = 0,
     LINES_COUNT = 16,
     LINES_INDEX = 24,
-    LINE_ENTRY_BYTES = 12,
 };
 
 // The index has a bit for each position at which an entry begins, and counts of the bits so far. The first
@@ -80,7 +79,8 @@ bool ruby_code_line(struct ruby_reader *reader, uint64_t code, uint64_t pc, uint
     uint64_t entry = count <= 1 ? count
                                 : count_entries_up_to(reader, ruby_word(reader, lines + LINES_INDEX),
                                                       position - !!position);
-    uint64_t at = ruby_word(reader, lines + LINES_ENTRIES) + (entry - 1) * LINE_ENTRY_BYTES;
+    uint64_t at =
+        ruby_word(reader, lines + LINES_ENTRIES) + (entry - 1) * (reader->layout->version == 27 ? 8 : 12);
     int32_t number = entry && entry <= count ? (int32_t)space_number(&reader->space, at, 4) : 0;
     *line = (uint32_t)MAX(number, 0); // an eval may count from any number
     return true;

@@ -8,47 +8,110 @@
 #define SMALL_HASH_PAIRS 8
 #define ENVIRONMENT_EXTRA_WORDS 2 // between the last local and where an environment's pointer points
 
+#define STRUCT_HAS_NO_ROOM USER_FLAG(8) // from 4.0: for a pointer to its store
+
 enum {
-    CLASS_SUPER = 16,
-    CLASS_METHODS = 24, // this and the next two from 3.2
-    CLASS_FIELDS = 32,
-    FIELDS_CONSTANTS = 8,
-    CLASS_EXTENSION = 24, // this and the next four in 3.1
+    CLASS_EXTENSION = 24, // this and the next two up to 3.1
     EXTENSION_INDEXES = 0,
     EXTENSION_VARIABLES = 8,
-    EXTENSION_METHODS = 16,
-    EXTENSION_CONSTANTS = 24,
+    CLASS_STORE = 40, // from 4.0
     SHAPE_KEY = 8,
-    SHAPE_COUNT = 16,
-    SHAPE_TYPE = 24,
-    SHAPE_PARENT = 28,
     HASH_TABLE = 24, // where it is embedded
     HASH_PAIRS = 32,
 };
 
+struct class_layout {
+    int super;
+    int fields, field_bytes; // `fields` is 0 if they are in an extension
+    int methods, constants;  // these and the caches count from the start of the fields
+    int caches, cache_words;
+};
+
+static struct class_layout class_layout(const struct ruby_reader *reader)
+{
+    switch (reader->layout->version) {
+    case 27:
+        return (struct class_layout){16, 0, 96, 16, 24, 32, 1};
+    case 31:
+        return (struct class_layout){16, 0, 112, 16, 24, 32, 3};
+    case 32:
+        return (struct class_layout){16, 32, 112, -8, 8, 16, 3};
+    case 33:
+    case 34:
+        return (struct class_layout){16, 32, 128, -8, 8, 16, 3};
+    default:
+        return (struct class_layout){32, 32, 128, 16, 24, 32, 3};
+    }
+}
+
 struct range ruby_class_fields(struct ruby_reader *reader, uint64_t klass)
 {
-    unsigned minor = reader->layout->minor;
-    uint64_t start = minor == 1 ? ruby_word(reader, klass + CLASS_EXTENSION) : klass + CLASS_FIELDS;
-    return (struct range){start, start + (minor <= 2 ? 112 : 128)};
+    struct class_layout layout = class_layout(reader);
+    uint64_t start =
+        layout.fields ? klass + (uint64_t)layout.fields : ruby_word(reader, klass + CLASS_EXTENSION);
+    return (struct range){start, start + (uint64_t)layout.field_bytes};
+}
+
+static uint64_t class_field(struct ruby_reader *reader, uint64_t klass, int offset)
+{
+    return ruby_class_fields(reader, klass).start + (uint64_t)offset;
+}
+
+struct range ruby_class_caches(struct ruby_reader *reader, uint64_t klass)
+{
+    uint64_t start = class_field(reader, klass, class_layout(reader).caches);
+    return (struct range){start, start + WORD * (uint64_t)class_layout(reader).cache_words};
 }
 
 uint64_t ruby_class_constants(struct ruby_reader *reader, uint64_t klass)
 {
-    return ruby_word(reader, ruby_class_fields(reader, klass).start +
-                                 (reader->layout->minor == 1 ? EXTENSION_CONSTANTS : FIELDS_CONSTANTS));
+    return ruby_word(reader, class_field(reader, klass, class_layout(reader).constants));
 }
 
 uint64_t ruby_class_methods(struct ruby_reader *reader, uint64_t klass)
 {
-    return ruby_word(reader, reader->layout->minor == 1
-                                 ? ruby_class_fields(reader, klass).start + EXTENSION_METHODS
-                                 : klass + CLASS_METHODS);
+    return ruby_word(reader, class_field(reader, klass, class_layout(reader).methods));
+}
+
+uint64_t ruby_class_super(struct ruby_reader *reader, uint64_t klass)
+{
+    return ruby_word(reader, klass + (uint64_t)class_layout(reader).super);
+}
+
+uint64_t ruby_variable_store(struct ruby_reader *reader, const struct ruby_object *object)
+{
+    uint64_t flags = object->words[0];
+    if (reader->layout->version < 40)
+        return 0;
+    if (ruby_is_namespace(object))
+        return object->words[CLASS_STORE / WORD];
+    if (!ruby_has_generic_variables(reader, object))
+        return 0;
+    if (object->type == T_DATA && flags & DATA_HAS_TYPE)
+        return object->words[2];
+    if (object->type != T_STRUCT || flags & STRUCT_HAS_NO_ROOM)
+        return (uint64_t)map_get(&reader->generic, object->address);
+    uint64_t count = (flags & reader->layout->struct_embedded_flags) / USER_FLAG(1);
+    return count ? ruby_word(reader, object->address + (2 + count) * WORD) : object->words[4];
+}
+
+struct shape {
+    uint64_t count, type, parent; // `count` is of variables
+};
+
+static struct shape read_shape(struct ruby_reader *reader, uint64_t shape)
+{
+    struct space *space = &reader->space;
+    if (reader->layout->version >= 40)
+        return (struct shape){space_number(space, shape + 28, 2), space_number(space, shape + 32, 1),
+                              space_number(space, shape + 24, 4)};
+    return (struct shape){space_number(space, shape + 16, 4), space_number(space, shape + 24, 1),
+                          space_number(space, shape + 28, 4)};
 }
 
 uint64_t ruby_real_class(struct ruby_reader *reader, uint64_t klass)
 {
-    for (int steps = 0; steps < CHAIN_MAX; steps++, klass = ruby_word(reader, klass + CLASS_SUPER)) {
+    for (int steps = 0; steps < CHAIN_MAX; steps++, klass = ruby_class_super(reader, klass)) {
         uint64_t flags = ruby_word(reader, klass);
         if ((flags & T_MASK) == T_CLASS && !(flags & reader->layout->singleton_flag))
             return klass;
@@ -91,7 +154,7 @@ static void offer_table_of_variables(struct visits *visits, uint64_t table)
 static void offer_by_shape(struct visits *visits, uint64_t flags, uint64_t values, uint64_t limit)
 {
     struct ruby_reader *reader = visits->reader;
-    uint64_t shape = ruby_shape(reader, flags), count = space_number(&reader->space, shape + SHAPE_COUNT, 4);
+    uint64_t shape = ruby_shape(reader, flags), count = read_shape(reader, shape).count;
     if (shape)
         offer_all(visits, MEMBER_VARIABLE, cursor_on_words(reader, values, MIN(count, limit)));
     else
@@ -103,14 +166,22 @@ static void offer_own_variables(struct visits *visits, const struct ruby_object 
     struct ruby_reader *reader = visits->reader;
     const uint64_t *slot = object->words;
     uint64_t inside = object->address + 2 * WORD, room = object->slot_bytes / WORD - 2;
-    if (reader->layout->minor == 1)
+    if (reader->layout->version <= 31)
         offer_all(visits, MEMBER_VARIABLE,
                   slot[0] & EMBEDDED ? cursor_on_words(reader, inside, room)
                                      : cursor_on_words(reader, slot[3], (uint32_t)slot[2]));
-    else if (slot[0] & EMBEDDED && ruby_shape(reader, slot[0]))
+    else if (ruby_embeds_variables(reader, slot[0]) && ruby_shape(reader, slot[0]))
         offer_by_shape(visits, slot[0], inside, room);
     else
         offer_by_shape(visits, slot[0], slot[2], UINT64_MAX);
+}
+
+static void offer_stored_variables(struct visits *visits, const struct ruby_object *object)
+{
+    struct ruby_object store;
+    if (ruby_object_read(visits->reader, ruby_variable_store(visits->reader, object), &store) &&
+        ruby_is_variable_store(visits->reader, &store))
+        offer_own_variables(visits, &store);
 }
 
 // The record has a count and the values, or just a table.
@@ -118,7 +189,9 @@ static void offer_generic_variables(struct visits *visits, const struct ruby_obj
 {
     struct ruby_reader *reader = visits->reader;
     uint64_t record = (uint64_t)map_get(&reader->generic, object->address), head = ruby_word(reader, record);
-    if (reader->layout->minor >= 3 && !ruby_shape(reader, object->words[0]))
+    if (reader->layout->version >= 40)
+        offer_stored_variables(visits, object);
+    else if (reader->layout->version >= 33 && !ruby_shape(reader, object->words[0]))
         offer_table_of_variables(visits, head);
     else
         offer_all(visits, MEMBER_VARIABLE, cursor_on_words(reader, record + WORD, (uint32_t)head));
@@ -128,8 +201,10 @@ static void offer_namespace(struct visits *visits, const struct ruby_object *obj
 {
     struct ruby_reader *reader = visits->reader;
     uint64_t fields = ruby_class_fields(reader, object->address).start;
-    if (reader->layout->minor == 1)
+    if (reader->layout->version <= 31)
         offer_table_of_variables(visits, ruby_word(reader, fields + EXTENSION_VARIABLES));
+    else if (reader->layout->version >= 40)
+        offer_stored_variables(visits, object);
     else
         offer_by_shape(visits, object->words[0], ruby_word(reader, fields), UINT64_MAX);
     cursor_each (constant, cursor_on_id_table(reader, ruby_class_constants(reader, object->address)))
@@ -187,7 +262,7 @@ void ruby_members_each(struct ruby_reader *reader, const struct ruby_object *obj
         offer_own_variables(&visits, object);
     else if (ruby_is_namespace(object))
         offer_namespace(&visits, object);
-    else if (flags & HAS_GENERIC_VARIABLES && object->type != T_IMEMO)
+    else if (ruby_has_generic_variables(reader, object))
         offer_generic_variables(&visits, object);
 
     if (object->type == T_STRING && flags & STRING_ON_HEAP && shares)
@@ -206,15 +281,14 @@ void ruby_members_each(struct ruby_reader *reader, const struct ruby_object *obj
 
 static uint64_t id_by_shape(struct ruby_reader *reader, uint64_t flags, uint64_t index)
 {
-    struct space *space = &reader->space;
-    uint64_t shape = ruby_shape(reader, flags);
+    uint64_t address = ruby_shape(reader, flags);
     for (int steps = 0; steps < CHAIN_MAX; steps++) {
-        uint64_t count = space_number(space, shape + SHAPE_COUNT, 4);
-        if (count <= index)
+        struct shape shape = read_shape(reader, address);
+        if (shape.count <= index)
             break;
-        if (count == index + 1 && space_number(space, shape + SHAPE_TYPE, 1) == SHAPE_ADDS_VARIABLE)
-            return ruby_word(reader, shape + SHAPE_KEY);
-        shape = ruby_shape(reader, space_number(space, shape + SHAPE_PARENT, 4) << 32);
+        if (shape.count == index + 1 && shape.type == SHAPE_ADDS_VARIABLE)
+            return ruby_word(reader, address + SHAPE_KEY);
+        address = ruby_shape(reader, shape.parent << 32);
     }
     return 0;
 }
@@ -223,7 +297,8 @@ static uint64_t id_by_class(struct ruby_reader *reader, uint64_t klass, uint64_t
 {
     uint64_t fields = ruby_class_fields(reader, ruby_real_class(reader, klass)).start;
     cursor_each (entry, cursor_on_st_table(reader, ruby_word(reader, fields + EXTENSION_INDEXES)))
-        if (space_number(&reader->space, entry.value, 4) == index)
+        if ((reader->layout->version == 27 ? entry.value : space_number(&reader->space, entry.value, 4)) ==
+            index)
             return entry.key;
     return 0;
 }
@@ -233,8 +308,10 @@ uint64_t ruby_member_serial(struct ruby_reader *reader, const struct ruby_object
 {
     if (member.kind != MEMBER_VARIABLE)
         return member.kind < MEMBER_FIELD ? member.key : 0;
-    return ruby_serial(reader->layout->minor == 1 ? id_by_class(reader, ruby_class_of(object), member.key)
-                                                  : id_by_shape(reader, object->words[0], member.key));
+    if (reader->layout->version <= 31)
+        return ruby_serial(id_by_class(reader, ruby_class_of(object), member.key));
+    uint64_t store = ruby_variable_store(reader, object);
+    return ruby_serial(id_by_shape(reader, store ? ruby_word(reader, store) : object->words[0], member.key));
 }
 
 struct variable_search {
@@ -269,7 +346,7 @@ static char *field_name(struct ruby_reader *reader, uint64_t klass, uint64_t ind
     uint64_t names = 0;
     for (int steps = 0; steps < CHAIN_MAX && !names && ruby_object_read(reader, klass, &ancestor); steps++) {
         names = ancestor.type == T_CLASS ? ruby_variable(reader, &ancestor, "__members__") : 0;
-        klass = ancestor.words[CLASS_SUPER / WORD];
+        klass = ruby_class_super(reader, klass);
     }
     return ruby_symbol_name(reader, ruby_array_item(reader, names, index));
 }

@@ -3,14 +3,13 @@
 
 #include "ruby/objects/slots.h"
 
+#define DATA_HAS_TYPE (1U << 6) // from 4.0
+
 enum imemo_type {      // the VM's own objects
     IMEMO_ENVIRONMENT, // the locals that a closure has captured
     IMEMO_METHOD = 6,
     IMEMO_CODE,
     IMEMO_BUFFER,
-    IMEMO_CALL_INFO = 11,
-    IMEMO_CALL_CACHE,
-    IMEMO_CONSTANT_CACHE,
 };
 
 enum { // in the record of a constant
@@ -52,6 +51,12 @@ char *ruby_member_name(struct ruby_reader *reader, const struct ruby_object *obj
 
 // The fields that a class or module has beside its superclass.
 struct range ruby_class_fields(struct ruby_reader *reader, uint64_t klass);
+// Those of them that are caches. The lists of subclasses that follow hold nothing.
+struct range ruby_class_caches(struct ruby_reader *reader, uint64_t klass);
+// Which may be the stand-in of a module.
+uint64_t ruby_class_super(struct ruby_reader *reader, uint64_t klass);
+// See ruby_is_variable_store(); 0 if it has none.
+uint64_t ruby_variable_store(struct ruby_reader *reader, const struct ruby_object *object);
 // Tables of IDs.
 uint64_t ruby_class_constants(struct ruby_reader *reader, uint64_t klass);
 uint64_t ruby_class_methods(struct ruby_reader *reader, uint64_t klass);

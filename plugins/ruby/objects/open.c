@@ -8,9 +8,11 @@
 
 #define READINGS_MAX 8 // of each word that the process can write
 
-// The function that gives a shape ends by loading the list.
+// The function that gives a shape ends by loading the list. From 4.0 a variable begins with it.
 static uint64_t find_shapes(struct ruby_reader *reader)
 {
+    if (reader->layout->version >= 40)
+        return ruby_word(reader, scripts_variable(reader->ruby.module, "rb_shape_tree"));
     struct load loads[LOADS_MAX];
     size_t count = loads_list(reader->space.memory,
                               module_lookup(reader->ruby.module, "rb_shape_get_shape_by_id"), loads);

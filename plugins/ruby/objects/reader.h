@@ -4,7 +4,6 @@
 #include "ruby/ruby.h"
 
 #define FROZEN (1U << 11)
-#define HAS_GENERIC_VARIABLES (1U << 10) // its instance variables are in a table of the VM's
 #define EMBEDDED USER_FLAG(1)
 #define TRANSIENT_HEAP_BYTES (32 * MIB)
 #define CHAIN_MAX 1000 // of superclasses, or of shapes

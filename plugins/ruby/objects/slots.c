@@ -5,12 +5,21 @@
 #define STRING_NOT_OWNED USER_FLAG(18)
 #define ARRAY_IS_ROOT USER_FLAG(12) // in 3.4; in 3.1 a root is known by being frozen
 #define BIGNUM_EMBEDDED USER_FLAG(2)
+#define HAS_GENERIC_VARIABLES (1U << 10) // before 4.0
+
+// From 4.0.
+#define VARIABLES_ON_HEAP USER_FLAG(4)
+#define STORE_MASK (15 * USER_FLAG(0) | T_MASK)
+#define STORE_FLAGS (13 * USER_FLAG(0) | T_IMEMO)
+#define SHAPE_INDEX_MASK 0x7ffff // the other bits of a shape's id are flags
+#define SHAPE_IS_COMPLEX (1U << 27)
 
 enum {
     HASH_TABLE = 24, // where it is embedded
     SMALL_TABLE_BYTES = 128,
     DIGIT_BYTES = 4,
     SHAPE_CAPACITY = 20,
+    NEW_SHAPE_CAPACITY = 30, // from 4.0, in two bytes
 };
 
 bool ruby_slot_read(struct ruby_reader *reader, uint64_t address, uint64_t slot_bytes,
@@ -61,11 +70,31 @@ bool ruby_heap_walk(struct ruby_reader *reader, struct heap_visitor visitor, str
     return walk.found || error_set(err, "this build of Ruby keeps its heap in a way that we do not know");
 }
 
+bool ruby_has_generic_variables(const struct ruby_reader *reader, const struct ruby_object *object)
+{
+    if (object->type <= T_MODULE || object->type >= T_IMEMO)
+        return false;
+    return reader->layout->version >= 40 ? object->words[0] >> 32 & (SHAPE_INDEX_MASK | SHAPE_IS_COMPLEX)
+                                         : object->words[0] & HAS_GENERIC_VARIABLES;
+}
+
+bool ruby_is_variable_store(const struct ruby_reader *reader, const struct ruby_object *object)
+{
+    return reader->layout->version >= 40 && (object->words[0] & STORE_MASK) == STORE_FLAGS;
+}
+
+bool ruby_embeds_variables(const struct ruby_reader *reader, uint64_t flags)
+{
+    return reader->layout->version >= 40 ? !(flags & VARIABLES_ON_HEAP) : flags & EMBEDDED;
+}
+
 uint64_t ruby_shape(const struct ruby_reader *reader, uint64_t flags)
 {
-    return reader->shapes && flags >> 32 != reader->layout->complex_shape
-               ? reader->shapes + (flags >> 32) * reader->layout->shape_bytes
-               : 0;
+    const struct ruby_layout *layout = reader->layout;
+    uint64_t id = flags >> 32;
+    if (!reader->shapes || (layout->version >= 40 ? id & SHAPE_IS_COMPLEX : id == layout->complex_shape))
+        return 0;
+    return reader->shapes + (layout->version >= 40 ? id & SHAPE_INDEX_MASK : id) * layout->shape_bytes;
 }
 
 static struct ruby_buffers outer_table(struct space *space, uint64_t table)
@@ -100,9 +129,12 @@ static struct ruby_buffers variable_buffers(struct ruby_reader *reader, const ui
                    : (struct ruby_buffers){ID_TABLE_ITEMS + WORD + 2 * WORD * ids.count,
                                            {slot[2], ids.items}};
     }
-    if (slot[0] & EMBEDDED)
+    if (ruby_embeds_variables(reader, slot[0]))
         return (struct ruby_buffers){0};
-    if (reader->layout->minor == 1)
+    if (reader->layout->version >= 40)
+        return (struct ruby_buffers){WORD * space_number(&reader->space, shape + NEW_SHAPE_CAPACITY, 2),
+                                     {slot[2]}};
+    if (reader->layout->version <= 31)
         return (struct ruby_buffers){WORD * (uint32_t)slot[2], {slot[3]}};
     return (struct ruby_buffers){WORD * space_number(&reader->space, shape + SHAPE_CAPACITY, 4), {slot[2]}};
 }
@@ -130,7 +162,8 @@ static struct ruby_buffers find_buffers(struct ruby_reader *reader, const struct
     case T_OBJECT:
         return variable_buffers(reader, slot);
     default:
-        return (struct ruby_buffers){0};
+        return ruby_is_variable_store(reader, object) ? variable_buffers(reader, slot)
+                                                      : (struct ruby_buffers){0};
     }
 }
 
@@ -169,7 +202,7 @@ struct cursor ruby_array_items(struct ruby_reader *reader, const struct ruby_obj
 {
     if (!(array->words[0] & EMBEDDED))
         return cursor_on_words(reader, array->words[4], array->words[2]);
-    uint64_t count = array->words[0] / USER_FLAG(3) & (reader->layout->minor == 1 ? 3 : 127);
+    uint64_t count = array->words[0] / USER_FLAG(3) & (reader->layout->version <= 31 ? 3 : 127);
     return cursor_on_words(reader, array->address + 2 * WORD, MIN(count, array->slot_bytes / WORD - 2));
 }
 

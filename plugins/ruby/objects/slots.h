@@ -39,6 +39,13 @@ uint64_t ruby_class_of(const struct ruby_object *object);
 // The class under which its buffers count.
 uint64_t ruby_class_of_contents(const struct ruby_reader *reader, const struct ruby_object *object);
 
+// Whether an object that is neither plain nor a class has instance variables.
+bool ruby_has_generic_variables(const struct ruby_reader *reader, const struct ruby_object *object);
+// Whether it is one of the VM's objects that, from 4.0, hold those of another and those of a class.
+bool ruby_is_variable_store(const struct ruby_reader *reader, const struct ruby_object *object);
+// Of a plain object or a store: whether its variables are in its slot, if it has a shape.
+bool ruby_embeds_variables(const struct ruby_reader *reader, uint64_t flags);
+
 // The record of the shape in these flags, or 0 for none: before 3.2, or if its variables are in a table.
 uint64_t ruby_shape(const struct ruby_reader *reader, uint64_t flags);
 // The items of an Array, whether or not they are its own.

@@ -42,9 +42,10 @@ static bool is_generic_table(struct ruby_reader *reader, uint64_t table)
     struct cursor entry = cursor_on_st_table(reader, table);
     struct ruby_object object;
     for (int tried = 0; tried < ENTRIES_TRIED && cursor_next(&entry); tried++)
-        if (ruby_object_read(reader, entry.key, &object) && object.words[0] & HAS_GENERIC_VARIABLES &&
+        if (ruby_object_read(reader, entry.key, &object) && ruby_has_generic_variables(reader, &object) &&
             entry.value % WORD == 0 && maps_find(&reader->space.smaps.maps, entry.value) &&
-            !ruby_object_read(reader, entry.value, &object))
+            (ruby_object_read(reader, entry.value, &object) ? ruby_is_variable_store(reader, &object)
+                                                            : reader->layout->version < 40))
             return true;
     return false;
 }

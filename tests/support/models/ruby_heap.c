@@ -57,7 +57,7 @@ static uint64_t fill_slot(uint64_t *next, unsigned slot_bytes, const uint64_t wo
 
 static uint64_t new_string(struct builder *builder, const char *text)
 {
-    bool old = builder->layout->minor == 1;
+    bool old = builder->layout->version <= 31;
     uint64_t string =
         SMALL(builder, T_STRING | (old ? strlen(text) * USER_FLAG(2) : 0), builder->string, strlen(text));
     model_put_bytes(string + (old ? STRING_LENGTH : STRING_TEXT), text, strlen(text) + 1);
@@ -82,7 +82,7 @@ static void add_shapes(void)
 static void name_class(struct builder *builder, uint64_t class, const char *text)
 {
     uint64_t name = new_string(builder, text);
-    if (builder->layout->minor == 1) { // a table whose first entry has been deleted
+    if (builder->layout->version <= 31) { // a table whose first entry has been deleted
         uint64_t extension = model_alloc(16), table = model_alloc(56), entries = model_alloc(48);
         model_put(class + 24, extension);
         model_put(extension + 8, table);
@@ -90,7 +90,7 @@ static void name_class(struct builder *builder, uint64_t class, const char *text
         model_put(table + 40, 2);
         model_put(table + 48, entries);
         model_put_bytes(entries, (const uint64_t[]){UINT64_MAX, NAME_KEY, 0, 1, NAME_KEY, name}, 48);
-    } else if (builder->layout->minor == 2) {
+    } else if (builder->layout->version == 32) {
         uint64_t values = model_alloc(2 * WORD);
         model_put(class, T_CLASS | NAMED_SHAPE << 32);
         model_put(class + 32, values);

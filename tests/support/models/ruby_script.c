@@ -18,6 +18,7 @@ enum { // what only this model's functions read
     BODY_PATH = 16,
     BODY_LABEL = 24,
     BODY_FIRST_LINE = 32,
+    THREAD_OF_CONTEXT = 48,
     VM_HEAP = 16,
     HEAP_COLLECTIONS = 24,
 };
@@ -49,7 +50,7 @@ FUNCTION(int, is_collecting)
 // Like Ruby's, it crashes on a context that has been freed.
 FUNCTION(uint64_t, this_thread)
 {
-    return model_get(model_get(model_get(thread_context) + CONTEXT_THREAD) + THREAD_SELF);
+    return model_get(model_get(model_get(thread_context) + THREAD_OF_CONTEXT) + THREAD_SELF);
 }
 
 FUNCTION(uint64_t, path_of)
@@ -89,7 +90,7 @@ static void add_vm(const struct ruby_layout *layout)
     model_put(heap + HEAP_COLLECTIONS, 42);
     memcpy((void *)model_put_load(model_export("rb_gc_count", 16), "\x48\x8b\x05", variable), follow,
            sizeof follow);
-    if (layout->minor == 4)
+    if (layout->version == 34)
         add_tls_descriptor();
     else
         model_put_load(model_export("rb_thread_current", 32), "\x66\x48\x8d\x3d", variable);
@@ -110,8 +111,8 @@ static uint64_t new_string(const struct ruby_layout *layout, const char *text)
         model_set(string, T_STRING | STRING_ON_HEAP);
         model_set(string + STRING_TEXT, model_text(text));
     } else {
-        model_set(string, T_STRING | (layout->minor == 1 ? size * USER_FLAG(2) : 0));
-        model_put_bytes(string + (layout->minor == 1 ? STRING_LENGTH : STRING_TEXT), text, size);
+        model_set(string, T_STRING | (layout->version <= 31 ? size * USER_FLAG(2) : 0));
+        model_put_bytes(string + (layout->version <= 31 ? STRING_LENGTH : STRING_TEXT), text, size);
     }
     return string;
 }
@@ -151,12 +152,12 @@ static void add_thread(struct script_model *model, const struct ruby_layout *lay
 {
     uint64_t context = model_alloc(64), thread = model_alloc(64), self = model_alloc(40);
     uint64_t native = model_alloc(32);
-    void (*put_if_it_may_dangle)(uint64_t, uint64_t) = layout->minor >= 3 ? model_put : model_set;
+    void (*put_if_it_may_dangle)(uint64_t, uint64_t) = layout->version >= 33 ? model_put : model_set;
     model_set(context + CONTEXT_STACK, model->frame = new_stack(layout));
     model_set(context + CONTEXT_STACK_WORDS, FRAMES * layout->frame_bytes / WORD);
     model_set(context + CONTEXT_FRAME, model->frame);
-    model_put_number(context + CONTEXT_BLOCKED_INTERRUPTS, 0, 4);
-    put_if_it_may_dangle(context + CONTEXT_THREAD, thread);
+    model_put_number(context + layout->context_blocked_interrupts, 0, 4);
+    put_if_it_may_dangle(context + THREAD_OF_CONTEXT, thread);
     model_set(thread + THREAD_SELF, self);
     model_set(thread + THREAD_NATIVE, native);
     model_set(thread + layout->thread_context, context);
