@@ -413,6 +413,7 @@ static void garbage_never_grows_and_a_leak_among_it_is_found(void **state)
             int count = i / period;
             seen =
                 (struct collections_seen){.latest = count ? count * period : -1, .count = count, .due = true};
+            seen.latest_old = seen.latest;
             history_add(&garbage, 80000.0 * (i % period));
             history_add(&leak, 20000.0 * i);
             history_add(&both, 80000.0 * (i % period) + 20000.0 * i);

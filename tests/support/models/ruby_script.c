@@ -26,7 +26,6 @@ enum { // what only this model's functions read
 SCRIPT_READER(ruby);
 
 static uint64_t collecting, thread_context;
-static __thread uint64_t own_context;
 
 // The reader passes two arguments to every function.
 #define FUNCTION(type, name) \
@@ -73,7 +72,7 @@ FUNCTION(int32_t, line_of)
 static void add_tls_descriptor(void)
 {
     uint64_t descriptor = model_alloc(2 * WORD);
-    model_put(descriptor + WORD, (uint64_t)&own_context - cpu_thread_pointer());
+    model_put(descriptor + WORD, thread_context - cpu_thread_pointer());
     model_put_bytes(model_put_load(model_export("rb_thread_current", 48), "\x48\x8d\x05", descriptor),
                     "\xff\x10", 2);
 }
@@ -163,14 +162,14 @@ static void add_thread(struct script_model *model, const struct ruby_layout *lay
     model_set(thread + layout->thread_context, context);
     model_put(native + layout->native_id, cpu_thread_pointer());
     model_set(self + DATA_POINTER, thread);
-    own_context = context;
-    put_if_it_may_dangle(model->thread = thread_context = model_alloc(WORD), context);
+    put_if_it_may_dangle(model->thread = thread_context, context);
 }
 
 struct script_model ruby_script_model(unsigned minor)
 {
     struct ruby_base base = ruby_base_model(minor, false);
     struct script_model model = {.target = base.target, .reader = &reader};
+    thread_context = model_alloc(WORD);
     add_vm(base.layout);
     script_model_plan(&model);
     // The model's own rb_thread_current() can be read, but not run.
