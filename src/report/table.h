@@ -32,7 +32,7 @@ struct column {
     const char *words; // other words that sort by it, separated by spaces
     enum column_type type;
     bool detail; // as text, shown only with `full` or when it gives the order
-    bool sparse; // a number that, as text, is shown only if some row has one other than 0
+    bool sparse; // as text, shown only if some row has a value, and for a number one other than 0
     bool groups; // a number; the first few rows that have the same one are kept together
 };
 

@@ -68,7 +68,7 @@ static void keep_above(struct table *table, uint64_t min_bytes)
     table->total_rows = kept;
 }
 
-static void answer_each(struct exchange *exchange, const char *rest)
+static void answer_each (struct exchange *exchange, const char *rest)
 {
     static const struct command shape = {.sort = "total_bytes", COLUMNS(site_columns)};
     scoped_table struct table table = {0};
