@@ -2,16 +2,21 @@
 #include "analysis/holders/browse.h"
 #include "analysis/latest_objects.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/progress.h"
+#include "jvm/callers.h"
 #include "jvm/graph/budget.h"
 #include "jvm/hotspot/gauges.h"
 #include "jvm/hotspot/heap_range.h"
+#include "jvm/hotspot/off_heap.h"
 #include "jvm/jvm.h"
 #include "jvm/objects/browse.h"
 #include "jvm/pause.h"
 #include "jvm/sites.h"
 #include "jvm/types.h"
 #include "runtime/runtime.h"
+
+EMBED_FILE(jvm_reader, BUILD_DIR "/jvm-reader.bin");
 
 #define WAIT_FIRST "put a wait, such as `wait 10s`, before this"
 #define NEAR_STEPS 4UL
@@ -277,11 +282,21 @@ static void read_collector(struct target *target, struct collector_state *state)
         state->used_bytes = collections_used_bytes(&jvm->collections);
 }
 
+static bool plan_callers(struct modules *modules, struct script_plan *plan, struct error *err)
+{
+    plan->reader = jvm_reader;
+    plan->reader_end = jvm_reader_end;
+    return callers_plan(modules, plan, err);
+}
+
 static const struct runtime jvm_runtime = {
     .name = "jvm",
     .detect = detect,
     .objects = &source,
+    .plan_callers = plan_callers,
     .find_heap = hotspot_find_heap,
+    .find_parts = hotspot_find_parts,
+    .direct_buffer_bytes = hotspot_direct_buffer_bytes,
     .add_sites = add_sites,
     .before_counting = before_counting,
     .read_collector = read_collector,

@@ -14,7 +14,7 @@ struct sampled_site {
     frame_list frames;
     struct sampled_amount objects, bytes;
     uint64_t ages;
-    struct java_site *site; // for jvm/sites.c
+    struct managed_site *site; // for jvm/sites.c
 };
 
 struct sampler {

@@ -178,7 +178,8 @@ struct agent_settings {
     uint32_t
         stack_cache_generation; // rises with that, and when a remembered stack may no longer be there to read
     uint32_t module_count, wrapper_count;
-    uint32_t has_our_library;
+    uint16_t has_our_library;
+    uint16_t frame_pointers; // code without unwind tables is taken to keep them
     struct agent_script script;
 };
 

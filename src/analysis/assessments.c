@@ -35,9 +35,9 @@ struct judgement assessments_judge(const struct trends *trends, const struct evi
     if (follows_blocks(collector))
         return garbage_judge(evidence, collections_before(trends, evidence->stretch.to));
     if (collector->kind == COLLECTOR_OF_V8 || (collector->kind == COLLECTOR_UNSEEN && of_pages))
-        return collector_trends_judge_unseen(&trends->collector, evidence, &trends->rss);
+        return collector_trends_judge_unseen(evidence);
     if (collector->kind == COLLECTOR_UNSEEN)
-        return collector_trends_judge_beside_unseen(&trends->collector, evidence);
+        return collector_trends_judge_beside_unseen(evidence);
     return verdict_judge(evidence);
 }
 

@@ -13,7 +13,7 @@
 #define OVERFLOW_SLACK 1.25      // of the limit, up to which a climb is taken to go on unseen
 #define POLICY_SLACK 1.125       // RSS for each byte that a collector's policy allows
 #define SMALL_HEAP_BYTES (4.0 * MIB) // Go takes at least this much for live, and needs as much for its tables
-#define PERIODS_MIN 2.5 // of COLLECTOR_PERIOD_S, for which a climb must last to have outlived two collections
+#define HEAP_VIEWS_MAX 3             // ZGC maps its heap three times, and RSS counts each
 
 static const char untested_reason[] = AWAITS_OLD_COLLECTION;
 
@@ -34,8 +34,6 @@ void collector_trends_add(struct collector_trends *trends, const struct collecto
     bool collected = add_gain(&trends->collections, sample, before.collections, state->collections);
     series_add(&trends->due, sample, state->collection_due);
     bool old = add_gain(&trends->old_collections, sample, before.old_collections, state->old_collections);
-    if (state->kind == COLLECTOR_UNSEEN)
-        series_add(&trends->committed, sample, (double)MAX(0, state->committed_bytes));
     if (state->kind != COLLECTOR_OF_HEAP)
         return;
     trends->overflowing =
@@ -58,7 +56,6 @@ void collector_trends_deinit(struct collector_trends *trends)
     series_deinit(&trends->due);
     series_deinit(&trends->floor);
     series_deinit(&trends->used);
-    series_deinit(&trends->committed);
     series_deinit(&trends->floors);
     series_deinit(&trends->floors_clock);
     series_deinit(&trends->floors_old);
@@ -155,57 +152,40 @@ bool collector_trends_is_untested(const struct judgement *judgement)
     return judgement->reason == untested_reason;
 }
 
-// Whether RSS has outgrown all that the collector's policy allows, had everything been live as `climb` began.
-static bool exceeds_policy(const struct collector_trends *trends, const struct series *rss,
-                           struct stretch climb)
+double collector_trends_garbage_room(const struct collector_trends *trends, struct stretch climb)
 {
     const struct collector_state *state = &trends->latest;
-    double live_bytes =
-        fmax(series_at(rss, climb.from), series_at(&trends->committed, climb.from)) + SMALL_HEAP_BYTES;
-    return state->growth_percent != UNKNOWN &&
-           series_at(rss, climb.to - 1) >
-               POLICY_SLACK * live_bytes * (1 + (double)state->growth_percent / 100);
+    double room =
+        (double)MAX(0, state->committed_bytes != UNKNOWN ? state->committed_bytes : state->limit_bytes);
+    if (state->collections == UNKNOWN)
+        return HEAP_VIEWS_MAX * room;
+    if (state->growth_percent == UNKNOWN)
+        return room;
+    // Garbage takes a share of what is live: of all that was there as the climb began, or of what has come
+    // since without being resident, as a ballast does.
+    double share = (double)state->growth_percent / 100;
+    double allowed = fmax((series_at(&trends->used, climb.from) + SMALL_HEAP_BYTES) * (1 + share),
+                          ((double)state->floor_bytes + SMALL_HEAP_BYTES) * share + SMALL_HEAP_BYTES);
+    return fmin(room + SMALL_HEAP_BYTES, POLICY_SLACK * allowed);
 }
 
-static bool outlasts_period(const struct collector_state *state, const struct evidence *evidence,
-                            struct stretch climb)
+struct judgement collector_trends_judge_unseen(const struct evidence *evidence)
 {
-    double seconds = evidence_seconds(evidence, climb.to - 1) - evidence_seconds(evidence, climb.from);
-    return state->collection_due && seconds >= PERIODS_MIN * COLLECTOR_PERIOD_S;
-}
-
-struct judgement collector_trends_judge_unseen(const struct collector_trends *trends,
-                                               const struct evidence *evidence, const struct series *rss)
-{
-    const struct collector_state *state = &trends->latest;
     bool tested;
     struct judgement judgement = garbage_judge_by_drops(evidence, &tested);
-    struct stretch climb = judgement.stretch;
     if (judgement.verdict != VERDICT_GROWING)
         return judgement;
-    if (tested)
-        judgement.reason = state->collection_due
-                               ? "each drop leaves more"
-                               : "each drop leaves more, though an old collection may yet free it";
-    else if (exceeds_policy(trends, rss, climb))
-        judgement.reason = "by more than the collector lets garbage grow";
-    else if (outlasts_period(state, evidence, climb))
-        judgement.reason = "for longer than the collector lets garbage stay";
-    else
-        return judgement_in_doubt(
-            judgement,
-            state->collection_due
-                ? "rising, but it may be garbage until it has outgrown GOGC, or risen for 5 minutes"
-                : "rising, but it may be garbage until it has risen through 4 drops");
+    if (!tested)
+        return judgement_in_doubt(judgement,
+                                  "rising, but it may be garbage until it has risen through 4 drops");
+    judgement.reason = "each drop leaves more, though an old collection may yet free it";
     return judgement;
 }
 
-struct judgement collector_trends_judge_beside_unseen(const struct collector_trends *trends,
-                                                      const struct evidence *evidence)
+struct judgement collector_trends_judge_beside_unseen(const struct evidence *evidence)
 {
     struct judgement judgement = verdict_judge(evidence);
-    if (judgement.verdict == VERDICT_GROWING &&
-        !outlasts_period(&trends->latest, evidence, judgement.stretch))
+    if (judgement.verdict == VERDICT_GROWING)
         judgement.reason = "unless finalizers free it at a later collection";
     return judgement;
 }

@@ -10,7 +10,7 @@ struct collector_trends {
     // By the samples of `struct trends`.
     struct series collections, old_collections; // since the first sample
     struct series due;                          // 1 or 0
-    struct series floor, used, committed;
+    struct series floor, used;
     // One sample for each of those that followed a collection.
     struct series floors, floors_clock;
     struct series floors_old; // `old_collections` at each
@@ -33,9 +33,9 @@ struct judgement collector_trends_judge(const struct collector_trends *trends, c
                                         struct stretch whole);
 // Whether `judgement`, from collector_trends_judge(), lacks only an old collection to be `growing`.
 bool collector_trends_is_untested(const struct judgement *judgement);
+// An upper bound on the RSS that a COLLECTOR_OF_HEAP can have filled with garbage during `climb`.
+double collector_trends_garbage_room(const struct collector_trends *trends, struct stretch climb);
 // The verdict on a figure that holds the heap of a collector whose collections we do not see.
-struct judgement collector_trends_judge_unseen(const struct collector_trends *trends,
-                                               const struct evidence *evidence, const struct series *rss);
-// The verdict on blocks of malloc beside such a collector. Its reason says if they may await a finalizer.
-struct judgement collector_trends_judge_beside_unseen(const struct collector_trends *trends,
-                                                      const struct evidence *evidence);
+struct judgement collector_trends_judge_unseen(const struct evidence *evidence);
+// The verdict on blocks of malloc beside such a collector. Its reason says that they may await a finalizer.
+struct judgement collector_trends_judge_beside_unseen(const struct evidence *evidence);

@@ -44,6 +44,7 @@ struct mark mark_take(struct target *target, const char *name)
     const struct object_stats *objects = objects_latest(target);
     struct mark mark = {.time_ms = snapshot->time_ms,
                         .counted = snapshot->counted,
+                        .has_sites = snapshot_has_sites(snapshot),
                         .stats = snapshot->stats,
                         .has_types = objects->types_generation != 0};
     snprintf(mark.name, sizeof mark.name, "%s", name);

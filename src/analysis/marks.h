@@ -13,7 +13,7 @@ struct mark {
     uint64_t serial;              // rises with each mark that is added
     int64_t time_ms;
     bool foreign; // of another process: its sites' ids mean nothing here
-    bool counted;
+    bool counted, has_sites;
     struct stats stats; // its stacks last as long as the target that it was taken of
     bool has_types;
     struct type_list types;

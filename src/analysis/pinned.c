@@ -138,7 +138,7 @@ bool pinned_find(struct pinned *pinned, struct target *target, struct walk_terms
     if (!native_scan(target, &scan, options, notes, err))
         return false;
     struct parts parts;
-    parts_measure(&parts, &scan, true, &(range_list){0});
+    parts_measure(&parts, &scan, true, &(part_claim_list){0});
     target_sample(target); // for the sites that are new
     kinds_init(&pinned->kinds, &scan);
     struct search search = {.pinned = pinned,

@@ -10,7 +10,7 @@ struct splitting {
 };
 
 // Also of a runtime that has been loaded since the attach.
-static void find_runtime_heaps(struct space *space, range_list *ranges)
+static void find_runtime_heaps(struct space *space, part_claim_list *claims)
 {
     scoped_vec runtime_list runtimes = {0};
     runtimes_detect(space->modules, &runtimes);
@@ -19,16 +19,35 @@ static void find_runtime_heaps(struct space *space, range_list *ranges)
         if ((*runtime)->find_heap)
             (*runtime)->find_heap(space, &own);
         vec_each (range, &own)
-            vec_push(ranges, *range);
+            vec_push(claims, (struct part_claim){*range, PART_RUNTIME});
+        if ((*runtime)->find_parts)
+            (*runtime)->find_parts(space, claims);
+    }
+}
+
+// They are blocks of malloc's, which the runtime has cleared, and so resident unless they were swapped out.
+static void take_direct_buffers(struct parts *parts, struct space *space, enum part source)
+{
+    scoped_vec runtime_list runtimes = {0};
+    runtimes_detect(space->modules, &runtimes);
+    vec_each (runtime, &runtimes) {
+        int64_t bytes = (*runtime)->direct_buffer_bytes ? (*runtime)->direct_buffer_bytes(space) : UNKNOWN;
+        if (bytes == UNKNOWN)
+            continue;
+        uint64_t taken = MIN((uint64_t)bytes, parts->bytes[source]);
+        parts->bytes[source] -= taken;
+        parts->bytes[PART_DIRECT_BUFFERS] += taken;
+        parts->claimed[PART_DIRECT_BUFFERS] = true;
     }
 }
 
 static void measure(struct rss_split *split, struct heap_scan *scan, bool walked)
 {
-    scoped_vec range_list runtime_heaps = {0};
+    scoped_vec part_claim_list runtime_heaps = {0};
     split->walked_ms = clock_now_ms();
     find_runtime_heaps(&scan->live, &runtime_heaps);
     parts_measure(&split->parts, scan, walked, &runtime_heaps);
+    take_direct_buffers(&split->parts, &scan->live, walked ? PART_MALLOC_USED : PART_ANONYMOUS);
     split->swap_bytes = scan->live.swap_bytes;
 }
 

@@ -226,7 +226,7 @@ void trends_observe(struct target *target)
     series_add(&trends->clock, sample, (double)snapshot->elapsed_ms);
     series_add(&trends->rss, sample, (double)snapshot->rss_bytes);
     series_add(&trends->vsz, sample, (double)snapshot->vsz_bytes);
-    if (snapshot->tracing)
+    if (snapshot->tracing || snapshot->profiled)
         observe_counts(follower, snapshot, sample);
     observe_collector(follower, snapshot, sample);
     if (snapshot->tracing && snapshot->elapsed_ms >= follower->next_census_ms)

@@ -13,7 +13,6 @@
 #define FRAGMENTATION_SHARE 0.125 // of what a cache replaces, by which RSS may creep
 #define GARBAGE_OVERHEAD 1.5      // RSS for each byte of blocks
 #define GARBAGE_REASON "rising, but garbage may account for it"
-#define HEAP_VIEWS_MAX 3 // ZGC maps its heap three times, and RSS counts each
 #define COLLECTOR_SITES_SHARE \
     0.5 // of the heap's growth, from which it is put down to a collector's own sites
 #define REASON_BYTES 192
@@ -77,14 +76,6 @@ static struct assessment judge_runtime_heap(struct target *target)
         .bytes = floor->points.count ? (int64_t)fmin(series_last(floor), 0x1p62) : UNKNOWN};
 }
 
-// An upper bound on the RSS that a COLLECTOR_OF_HEAP can fill with garbage.
-static double heap_room(const struct collector_state *collector)
-{
-    double bytes = (double)MAX(0, collector->committed_bytes != UNKNOWN ? collector->committed_bytes
-                                                                        : collector->limit_bytes);
-    return collector->collections == UNKNOWN ? HEAP_VIEWS_MAX * bytes : bytes;
-}
-
 // A collector lets garbage spread over all the room that it has, and the pages stay resident afterwards. That
 // is no leak unless what survives grows too.
 static bool garbage_may_explain(struct target *target, const struct judgement *growth)
@@ -98,7 +89,7 @@ static bool garbage_may_explain(struct target *target, const struct judgement *g
                             : site_verdicts_collector_gain(target, true, growth->stretch.from / 2);
     if (collector->kind == COLLECTOR_OF_HEAP &&
         judge_runtime_heap(target).judgement.verdict != VERDICT_GROWING)
-        room_bytes = heap_room(collector);
+        room_bytes = collector_trends_garbage_room(&trends->collector, growth->stretch);
     if (collector->kind == COLLECTOR_OF_BLOCKS && target->snapshot.counted && (seen.due || seen.latest >= 0))
         room_bytes = GARBAGE_OVERHEAD * (double)target->snapshot.stats.peak_bytes;
     return assessments_rise(target, growth) <= room_bytes &&
@@ -223,7 +214,7 @@ void verdicts_list(struct target *target, assessment_list *assessments)
         vec_push(assessments, verdicts_whole(target, SUBJECT_HEAP));
     if (verdicts_has_runtime_heap(target))
         vec_push(assessments, verdicts_whole(target, SUBJECT_RUNTIME_HEAP));
-    if (!target->snapshot.counted)
+    if (!target_can(target, TARGET_SITES))
         return;
     scoped_vec assessment_list sites = {0};
     // Garbage and a program's warm-up raise managed sites too, so they only explain a heap that grows.

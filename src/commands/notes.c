@@ -1,5 +1,7 @@
 #include "commands/notes.h"
 
+#include "runtime/unseen_runtimes.h"
+
 #include "analysis/latest_objects.h"
 #include "base/units.h"
 
@@ -61,4 +63,11 @@ bool id_parse(const char *text, uint64_t *id)
     if (!isdigit((unsigned char)*text) || *end || errno)
         *id = 0;
     return *id;
+}
+
+void table_note_unseen_heap(struct table *table, const struct target *target)
+{
+    const struct unseen_runtime *unseen = unseen_runtime_find(&target->modules);
+    if (unseen)
+        table_note(table, "%s; %s", unseen->invisible, unseen->remedy);
 }

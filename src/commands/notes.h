@@ -18,3 +18,5 @@ const struct object_source *request_source(const struct request *request, const 
                                            struct error *err);
 // An ID of an object or a holder, in hexadecimal with 0x or in decimal. On failure `*id` is 0.
 bool id_parse(const char *text, uint64_t *id);
+// Says so if the target has a runtime whose objects no report can show, and names the tool that can.
+void table_note_unseen_heap(struct table *table, const struct target *target);

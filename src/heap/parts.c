@@ -11,6 +11,11 @@ const char *const part_names[PARTS] = {
     [PART_MALLOC_USED] = "malloc in use",
     [PART_MALLOC_FREE] = "malloc free",
     [PART_RUNTIME] = "runtime heap",
+    [PART_RUNTIME_IDLE] = "runtime idle",
+    [PART_GOROUTINE_STACKS] = "goroutine stacks",
+    [PART_DIRECT_BUFFERS] = "direct buffers",
+    [PART_METASPACE] = "metaspace",
+    [PART_CODE_CACHE] = "code cache",
     [PART_ANONYMOUS] = "other anonymous",
     [PART_STACKS] = "thread stacks",
     [PART_FILES] = "files",
@@ -21,42 +26,34 @@ const char *const part_names[PARTS] = {
     [PART_REPEATED] = "counted again",
 };
 
-// Addresses that belong to one part, whatever mappings they lie in.
-struct claim {
-    struct range range;
-    enum part part;
-};
-
-typedef VEC(struct claim) claim_list;
-
-static size_t claim_stacks(struct space *space, claim_list *claims)
+static size_t claim_stacks(struct space *space, part_claim_list *claims)
 {
     scoped_vec thread_stack_list stacks = {0};
     thread_stacks_find(space, &stacks);
     vec_each (stack, &stacks)
-        vec_push(claims, (struct claim){stack->range, PART_STACKS});
+        vec_push(claims, (struct part_claim){stack->range, PART_STACKS});
     return stacks.count;
 }
 
 // What a runtime has from malloc stays malloc's, so that nothing counts twice.
-static bool claim_runtime(const range_list *ranges, const struct heap *heap, claim_list *claims)
+static void claim_runtime(struct parts *parts, const part_claim_list *wanted, const struct heap *heap,
+                          part_claim_list *claims)
 {
-    size_t before = claims->count;
-    vec_each (range, ranges)
-        if (!heap || !heap_area_at(heap, range->start))
-            vec_push(claims, (struct claim){*range, PART_RUNTIME});
-    return claims->count > before;
+    vec_each (claim, wanted)
+        if (!heap || !heap_area_at(heap, claim->range.start))
+            parts->claimed[vec_push(claims, *claim)->part] = true;
+    parts->runtime = parts->claimed[PART_RUNTIME];
 }
 
 // All of an arena is claimed as free; its blocks are taken out of that later.
-static void claim_heap(const struct space *space, const struct heap *heap, claim_list *claims)
+static void claim_heap(const struct space *space, const struct heap *heap, part_claim_list *claims)
 {
     vec_each (range, &heap->metadata)
         if (heap_metadata_is_apart(space, *range))
-            vec_push(claims, (struct claim){*range, PART_MALLOC_METADATA});
+            vec_push(claims, (struct part_claim){*range, PART_MALLOC_METADATA});
     vec_each (area, &heap->areas)
-        vec_push(claims, (struct claim){{area->range.start, area->reserved_end},
-                                        area->is_one_block ? PART_MALLOC_USED : PART_MALLOC_FREE});
+        vec_push(claims, (struct part_claim){{area->range.start, area->reserved_end},
+                                             area->is_one_block ? PART_MALLOC_USED : PART_MALLOC_FREE});
 }
 
 static uint64_t resident_in(const struct space *space, struct range range)
@@ -69,7 +66,8 @@ static uint64_t resident_in(const struct space *space, struct range range)
 // The kernel tells how much of a mapping was given up with MADV_FREE, but not where. Blocks in use are not.
 static void take_lazy_free(uint64_t bytes[PARTS], uint64_t lazy_free_bytes)
 {
-    const enum part sources[] = {PART_MALLOC_FREE, PART_ANONYMOUS, PART_RUNTIME, PART_STACKS};
+    const enum part sources[] = {PART_MALLOC_FREE, PART_RUNTIME_IDLE, PART_ANONYMOUS, PART_RUNTIME,
+                                 PART_STACKS};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         uint64_t taken = MIN(bytes[sources[i]], lazy_free_bytes - bytes[PART_RECLAIMABLE]);
         bytes[sources[i]] -= taken;
@@ -91,7 +89,8 @@ static void note_largest(struct part_mapping *largest, struct part_mapping *run,
 }
 
 static void measure_mapping(struct parts *parts, struct part_mapping runs[PARTS], const struct space *space,
-                            const struct mapping *mapping, uint64_t repeated_bytes, const struct claim *claim)
+                            const struct mapping *mapping, uint64_t repeated_bytes,
+                            const struct part_claim *claim)
 {
     const struct mapping_usage *usage = smaps_usage(&space->smaps, mapping);
     uint64_t bytes[PARTS] = {[PART_REPEATED] = MIN(repeated_bytes, usage->rss_bytes)};
@@ -144,23 +143,24 @@ static void split_arenas(struct parts *parts, struct space *space, struct heap *
     coverage_deinit(&census.resident);
 }
 
-void parts_measure(struct parts *parts, struct heap_scan *scan, bool walked, const range_list *runtime_heaps)
+void parts_measure(struct parts *parts, struct heap_scan *scan, bool walked,
+                   const part_claim_list *of_runtimes)
 {
     struct space *space = &scan->live;
     const struct heap *heap = walked ? &scan->heap : NULL;
     scoped_free uint64_t *repeated = repeated_bytes_by_mapping(space);
     *parts = (struct parts){0};
-    scoped_vec claim_list claims = {0};
+    scoped_vec part_claim_list claims = {0};
     vec_each (ours, &space->agent_mappings)
-        vec_push(&claims, (struct claim){{ours->start, ours->end}, PART_AGENT});
+        vec_push(&claims, (struct part_claim){{ours->start, ours->end}, PART_AGENT});
     parts->stacks = claim_stacks(space, &claims);
-    parts->runtime = claim_runtime(runtime_heaps, heap, &claims);
+    claim_runtime(parts, of_runtimes, heap, &claims);
     if (heap)
         claim_heap(space, heap, &claims);
     vec_sort(&claims, range_compare);
     size_t first = 0;
     struct part_mapping runs[PARTS] = {0};
-    vec_push(&claims, (struct claim){.range = {UINT64_MAX, UINT64_MAX}});
+    vec_push(&claims, (struct part_claim){.range = {UINT64_MAX, UINT64_MAX}});
     vec_each (mapping, &space->smaps.maps.list) {
         while (claims.items[first].range.end <= mapping->start)
             first++;

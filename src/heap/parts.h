@@ -2,25 +2,7 @@
 #pragma once
 
 #include "heap/scan.h"
-
-enum part {
-    PART_MALLOC_USED,
-    PART_MALLOC_FREE,
-    PART_MALLOC_METADATA, // that lies apart from the blocks
-    PART_RUNTIME,
-    PART_ANONYMOUS,
-    PART_RECLAIMABLE, // given up with MADV_FREE
-    PART_STACKS,
-    PART_FILES,
-    PART_SHARED,
-    PART_REPEATED, // pages that are counted in another part, and that RSS counts again for each further
-                   // mapping
-    PART_AGENT,
-    PARTS
-};
-
-// As `rss` calls them.
-extern const char *const part_names[PARTS];
+#include "memory/part.h"
 
 // The mapping that has most of a part. Neighbouring mappings of one file count as one.
 struct part_mapping {
@@ -31,6 +13,7 @@ struct part_mapping {
 struct parts {
     uint64_t bytes[PARTS];
     struct part_mapping largest[PARTS];
+    bool claimed[PARTS]; // by a runtime
     size_t stacks;
     uint64_t trimmable_bytes; // of PART_MALLOC_FREE
     uint64_t hugetlb_bytes;   // which the kernel leaves out of RSS
@@ -38,4 +21,5 @@ struct parts {
 };
 
 // Reads `scan->live`. Unless the heaps were `walked`, malloc's memory is in PART_ANONYMOUS.
-void parts_measure(struct parts *parts, struct heap_scan *scan, bool walked, const range_list *runtime_heaps);
+void parts_measure(struct parts *parts, struct heap_scan *scan, bool walked,
+                   const part_claim_list *of_runtimes);

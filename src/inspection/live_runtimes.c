@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "runtime/unseen_collectors.h"
+#include "runtime/unseen_runtimes.h"
 #include "trace/install/reader.h"
 
 #include <string.h>
@@ -12,7 +12,8 @@
 #define ALERT_POLL_MS 2
 
 struct following {
-    bool has_main;         // a runtime that is in use, so no other can take its place
+    bool has_main; // a runtime that is in use, so no other can take its place
+    bool has_planned_callers;
     uint64_t changed_ms;   // when the libraries last did
     int64_t library_bytes; // with `loads`: what the libraries were at the last look
     uint32_t loads;
@@ -34,10 +35,29 @@ static struct module *main_interpreter(struct target *target)
                                        : NULL;
 }
 
+// False if it is too early to tell.
+static bool plan_callers(struct target *target, struct script_plan *plan)
+{
+    struct error err;
+    if (target_runtime(target)->plan_callers(&target->modules, plan, &err))
+        return true;
+    *plan = (struct script_plan){0};
+    if (err.kind != ERROR_AGAIN)
+        snprintf(plan->note, sizeof plan->note,
+                 "%.180s, so native stacks end where the runtime's code begins", err.cause);
+    return err.kind != ERROR_AGAIN;
+}
+
 struct script_plan live_runtimes_plan(struct target *target)
 {
     const struct module *interpreter = main_interpreter(target);
     struct script_plan plan = {0};
+    if (target_runtime(target) && target_runtime(target)->plan_callers) {
+        plan_callers(target, &plan);
+        return plan;
+    }
+    const struct unseen_runtime *unseen = unseen_runtime_find(&target->modules);
+    plan.frame_pointers = unseen && unseen->keeps_frame_pointers;
     struct error err;
     if (interpreter && !target_runtime(target)->scripts->plan(&target->modules, &plan, &err) &&
         err.kind != ERROR_AGAIN)
@@ -136,10 +156,31 @@ static void renew_reader(struct target *target, struct following *following)
     memcpy(target->trace->scripts.note, plan.note, sizeof plan.note);
 }
 
+// For a runtime that has been loaded since the attach.
+static void add_caller_reader(struct target *target, struct following *following)
+{
+    const struct runtime *runtime = target_runtime(target);
+    struct script_plan plan = {0};
+    struct error err;
+    if (!runtime || !runtime->plan_callers || following->has_planned_callers ||
+        reader_interpreter(target->trace) || *target->trace->scripts.note)
+        return;
+    following->has_planned_callers = plan_callers(target, &plan);
+    if (!following->has_planned_callers)
+        following->library_bytes = 0; // so that the next sample looks again
+    if (plan.reader && !reader_install(target->trace, &plan, &err))
+        snprintf(plan.note, sizeof plan.note, "%.180s, so native stacks end where the runtime's code begins",
+                 err.cause);
+    memcpy(target->trace->scripts.note, plan.note, sizeof plan.note);
+}
+
 void live_runtimes_find_collector(struct target *target)
 {
-    if (!target->snapshot.collector.kind && !target_runtime(target))
-        unseen_collector_detect(&target->modules, &target->snapshot.collector);
+    const struct unseen_runtime *unseen = target->snapshot.collector.kind || target_runtime(target)
+                                              ? NULL
+                                              : unseen_runtime_find(&target->modules);
+    if (unseen)
+        target->snapshot.collector = collector_without_figures(unseen->collector);
 }
 
 void live_runtimes_follow(struct target *target)
@@ -155,8 +196,10 @@ void live_runtimes_follow(struct target *target)
         return;
     detect(target, following);
     live_runtimes_find_collector(target);
-    if (counts)
+    if (counts) {
         renew_reader(target, following);
+        add_caller_reader(target, following);
+    }
 }
 
 uint64_t live_runtimes_poll(struct target *target)

@@ -7,7 +7,7 @@
 #include "inspection/live_runtimes.h"
 #include "inspection/oom_kill.h"
 #include "inspection/self_check.h"
-#include "runtime/unseen_collectors.h"
+#include "symbols/perf_map.h"
 #include "trace/counters/counter_reader.h"
 #include "trace/lifecycle/family.h"
 #include "trace/lifecycle/lock.h"
@@ -71,6 +71,7 @@ static struct target *open_target(const struct inspection_options *options, stru
     target->options = options;
     target->process = process;
     target->symbolizer.skip = options->skip;
+    target->symbolizer.perf_map = perf_map_create(&target->process);
     modules_init(&target->modules, &target->process, &target->refusal);
     return target;
 }
@@ -197,17 +198,23 @@ static void sample_agent(struct target *target)
 {
     struct snapshot *snapshot = &target->snapshot;
     struct counter_reader *reader = target->trace->counter_reader;
-    const struct runtime *runtime = target_runtime(target);
     counter_reader_read(reader, &snapshot->stats);
-    if (runtime && runtime->add_sites) {
-        stats_unmerge(&snapshot->stats);
-        runtime->add_sites(target, &snapshot->stats.sites);
-        stats_merge(&snapshot->stats);
-    }
     snapshot->counted = true;
     snapshot->depth = counter_reader_depth(reader);
     snapshot->agent_bytes = (int64_t)counter_reader_agent_bytes(reader);
     snapshot->pause_ms = (double)target->trace->pause_ns / NS_PER_MS;
+}
+
+static void sample_managed_sites(struct target *target)
+{
+    struct stats *stats = &target->snapshot.stats;
+    const struct runtime *runtime = target_runtime(target);
+    if (!runtime || !runtime->add_sites || !(target->snapshot.tracing || runtime->control_sites))
+        return;
+    stats_unmerge(stats);
+    stats_drop_managed(stats);
+    runtime->add_sites(target, &stats->sites);
+    stats_merge(stats);
 }
 
 // Before the agent's counters, so that they hold the frees of every collection that counts as finished.
@@ -215,7 +222,6 @@ static void sample_collector(struct target *target)
 {
     const struct runtime *runtime = target_runtime(target);
     struct collector_state *state = &target->snapshot.collector;
-    unseen_collector_read(&target->process, state);
     if (!runtime || !runtime->read_collector || !target_can(target, TARGET_READABLE))
         return;
     if (state->kind == COLLECTOR_UNSEEN || state->kind == COLLECTOR_OF_V8) // it has started a runtime since
@@ -254,6 +260,7 @@ static void sample(struct target *target)
     int64_t earlier_live_bytes = snapshot->stats.live_bytes;
     if (snapshot->tracing)
         sample_agent(target);
+    sample_managed_sites(target);
     if (running && measured && target_can(target, TARGET_STOPPABLE))
         live_runtimes_follow(target);
     if (snapshot->tracing && running && measured)

@@ -22,6 +22,12 @@ struct snapshot {
 
     struct collector_state collector;
 
+    // The `managed` sites in `stats` are from a profile that the runtime keeps, and need no agent. Without
+    // one,
+    // `depth` and `stats.sampling.bytes` are the profile's, and the totals are not set.
+    bool profiled;
+    bool profile_is_recent; // it leaves out what was allocated before the attach or a reset
+
     bool counted; // an agent has counted, and the rest is set
     bool tracing; // it still does
     unsigned depth;
@@ -29,6 +35,11 @@ struct snapshot {
     double pause_ms;
     struct stats stats;
 };
+
+static inline bool snapshot_has_sites(const struct snapshot *snapshot)
+{
+    return snapshot->counted || snapshot->profiled;
+}
 
 // Sets `ended`.
 void snapshot_set_killed(struct snapshot *snapshot, int signal);

@@ -107,6 +107,7 @@ static void add_target(struct snapshot *total, const struct snapshot *snapshot, 
     struct stats *stats = &total->stats;
     total->depth = MAX(total->depth, snapshot->depth);
     total->counted |= snapshot->counted;
+    total->profiled |= snapshot->profiled;
     total->time_ms = MAX(total->time_ms, snapshot->time_ms);
     stats->dropped = checked_add(stats->dropped, snapshot->stats.dropped);
     stats->estimated |= snapshot->stats.estimated;

@@ -30,7 +30,7 @@ void target_destroy(struct target *target)
 bool target_can(const struct target *target, unsigned abilities)
 {
     unsigned has = target->type->abilities ? target->type->abilities(target) : 0;
-    return ((has | (target->snapshot.counted ? TARGET_SITES : 0)) & abilities) == abilities;
+    return ((has | (snapshot_has_sites(&target->snapshot) ? TARGET_SITES : 0)) & abilities) == abilities;
 }
 
 bool target_refuse(const struct target *target, struct error *err)

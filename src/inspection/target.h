@@ -16,7 +16,7 @@ enum target_ability {
     TARGET_STOPPABLE = 1 << 3,  // it is readable, has not ended, and we have not left it
     TARGET_INJECTABLE = 1 << 4, // we may write to it and run code in it
     TARGET_ASKABLE = 1 << 5,    // its source of objects can give new figures
-    TARGET_SITES = 1 << 6,      // an agent has counted in it
+    TARGET_SITES = 1 << 6,      // an agent has counted in it, or its runtime's profile was read
     TARGET_SAVED = 1 << 7, // it is readable, but there is no process behind its memory, which never changes
 };
 

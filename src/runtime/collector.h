@@ -1,6 +1,8 @@
 // What a garbage collector has done so far. Verdicts need it to tell garbage from a leak.
 #pragma once
 
+#include "base/checked.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -8,8 +10,8 @@
 enum collector_kind {
     COLLECTOR_NONE,
     COLLECTOR_OF_BLOCKS, // its garbage is among the blocks that the agent counts: Ruby, Python
-    COLLECTOR_OF_HEAP,   // it manages a heap of its own: the JVM, Mono
-    COLLECTOR_UNSEEN,    // the same, but we cannot read its counters: Go, .NET, PHP
+    COLLECTOR_OF_HEAP,   // it manages a heap of its own: the JVM, Mono, Go
+    COLLECTOR_UNSEEN,    // the same, but we cannot read its counters: .NET, PHP
     COLLECTOR_OF_V8,     // as COLLECTOR_OF_BLOCKS, but its collections show only in the agent's sites
     COLLECTOR_KINDS,
 };
@@ -24,17 +26,26 @@ struct collector_state {
     // Whether a collection is worth waiting for:
     // - COLLECTOR_OF_BLOCKS: a climb will bring one on.
     // - COLLECTOR_OF_HEAP: the latest old collection leaves some of the freeing to the next few.
-    // - COLLECTOR_UNSEEN: one comes at least every COLLECTOR_PERIOD_S.
     bool collection_due;
 
     // For COLLECTOR_OF_HEAP.
     int64_t floor_bytes;     // in use after the latest collection; UNKNOWN if the old generation is full
     int64_t used_bytes;      // in use now, garbage included
-    int64_t committed_bytes; // also for COLLECTOR_UNSEEN
+    int64_t committed_bytes; // taken from the kernel, and not given back
     int64_t limit_bytes;     // such as -Xmx
 
-    // For COLLECTOR_UNSEEN: by how much the heap may outgrow what is live before it is collected.
+    // By how much the heap may outgrow what is live before it is collected.
     int64_t growth_percent;
 };
 
-#define COLLECTOR_PERIOD_S 120 // Go's
+static inline struct collector_state collector_without_figures(enum collector_kind kind)
+{
+    return (struct collector_state){.kind = kind,
+                                    .collections = UNKNOWN,
+                                    .old_collections = UNKNOWN,
+                                    .floor_bytes = UNKNOWN,
+                                    .used_bytes = UNKNOWN,
+                                    .committed_bytes = UNKNOWN,
+                                    .limit_bytes = UNKNOWN,
+                                    .growth_percent = UNKNOWN};
+}

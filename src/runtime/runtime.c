@@ -2,6 +2,16 @@
 
 #include "allocators/find.h"
 
+#include <string.h>
+
+const struct runtime *runtime_named(const char *name)
+{
+    registry_each (runtime, runtimes)
+        if (strcmp((*runtime)->name, name) == 0)
+            return *runtime;
+    return NULL;
+}
+
 enum usage runtime_usage(const struct runtime *runtime, struct modules *modules)
 {
     if (!runtime->scripts)

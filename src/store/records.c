@@ -20,6 +20,12 @@ double from_thousandths(int64_t value)
 
 #define FIRST_COUNTED 7 // the fields from here on are unknown without an agent
 
+// The depth, the sampling interval and the resets are known for a runtime's profile too.
+static bool is_of_profile(size_t field)
+{
+    return field <= FIRST_COUNTED + 1 || field == SAMPLE_FIELDS - 1;
+}
+
 void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS])
 {
     const struct snapshot *snapshot = &target->snapshot;
@@ -50,7 +56,9 @@ void sample_pack(struct target *target, int64_t fields[SAMPLE_FIELDS])
     };
     _Static_assert(COUNT_OF(packed) == SAMPLE_FIELDS, "one for each of SAMPLE_COLUMNS");
     for (size_t i = 0; i < SAMPLE_FIELDS; i++)
-        fields[i] = i < FIRST_COUNTED || snapshot->counted ? packed[i] : UNKNOWN;
+        fields[i] = i < FIRST_COUNTED || snapshot->counted || (snapshot->profiled && is_of_profile(i))
+                        ? packed[i]
+                        : UNKNOWN;
 }
 
 void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
@@ -67,10 +75,14 @@ void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
     limit->cgroup = *next++ == 1;
     snapshot->counted = *next++ == 1;
     snapshot->tracing = *next++ == 1 && snapshot->counted;
-    if (!snapshot->counted)
+    snapshot->profiled = !snapshot->counted && *next != UNKNOWN;
+    if (!snapshot_has_sites(snapshot))
         return;
     snapshot->depth = (unsigned)*next++;
     stats->sampling.bytes = *next++;
+    stats->resets = (uint32_t)fields[SAMPLE_FIELDS - 1];
+    if (!snapshot->counted)
+        return;
     snapshot->agent_bytes = *next++;
     snapshot->pause_ms = from_thousandths(*next++);
     stats->live_bytes = *next++;
@@ -81,8 +93,7 @@ void sample_unpack(struct target *target, const int64_t fields[SAMPLE_FIELDS])
     stats->frees = *next++;
     stats->mmap_bytes = *next++;
     stats->dropped = *next++;
-    stats->estimated = *next++ == 1;
-    stats->resets = (uint32_t)*next;
+    stats->estimated = *next == 1;
 }
 
 // The fields that change most come first, so that the mask of a busy site is often one byte.

@@ -371,7 +371,8 @@ static void rewind_process(struct replay *replay, struct recorded_process *recor
     snapshot->rss_bytes = snapshot->vsz_bytes = UNKNOWN;
     snapshot->elapsed_ms = 0;
     snapshot->ended[0] = '\0';
-    snapshot->counted = snapshot->tracing = recorded->present = recorded->sampled = false;
+    snapshot->counted = snapshot->profiled = snapshot->tracing = recorded->present = recorded->sampled =
+        false;
     recorded->sites.count = 0;
 }
 

@@ -3,6 +3,7 @@
 #include "base/regex.h"
 #include "base/text.h"
 #include "symbols/frame.h"
+#include "symbols/jvm_frames.h"
 #include "symbols/wrappers.h"
 
 #include <string.h>
@@ -20,12 +21,19 @@ enum owner {
 static const char *const package_folders[] = {
     "/site-packages/", "/dist-packages/", "/gems/", "/vendor_ruby/", "/share/perl5/", "/lib/perl5/", "-linux-gnu/perl5/",
     "/site_perl/", "/vendor_perl/", "/.cargo/registry/", "/usr/include/", "/usr/local/include/", "/third_party/", "/vendor/",
+    "/pkg/mod/",
 };
 static const char *const standard_folders[] = {
     "/lib/python3", "/lib64/python3", "<frozen ", "/lib/ruby/", "<internal:", "/share/perl/", "-linux-gnu/perl/", "/perl-base/",
 };
 // Of a managed function's name.
 static const char *const standard_packages[] = {"java.", "javax.", "jdk.", "sun.", "com.sun.", "System.", "Mono."};
+// The first element of the import paths in Go's standard library.
+static const char go_standard_roots[] =
+    " archive bufio bytes cmp compress container context crypto database debug embed encoding errors expvar flag fmt go hash "
+    "html image index internal io iter log maps math mime net os path plugin reflect regexp runtime slices sort strconv "
+    "strings sync syscall text time unicode unique vendor weak ";
+static const char *const go_mapping_functions[] = {"runtime.sysAlloc", "runtime.sysMap", "runtime.sysReserve"};
 // The folders of a distribution's libraries, without those below them, where programs keep their plugins.
 static const char *const library_folders[] = {"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64"};
 // These libraries are the program, and its executable only starts them.
@@ -97,14 +105,45 @@ static bool is_linked_in(const struct frame *frame, const struct frame *end)
     return frame->file && strcmp(text_basename(frame->file), "sqlite3.c") == 0;
 }
 
+// A name begins with its import path: "net/http.(*conn).serve". One whose first element has a dot, such as
+// "go.uber.org/zap.New", is not standard. With -trimpath, a dependency's files have its version.
+static enum owner go_owner_of(const struct frame *frame)
+{
+    const char *name = frame->function ?: "";
+    // What the runtime maps for its heap and tables is no fault of the line that happened to need more.
+    if (starts(name, go_mapping_functions, COUNT_OF(go_mapping_functions)))
+        return OWNER_PROGRAM;
+    size_t root = strcspn(name, "./");
+    bool has_domain = name[root] == '.' && name[strcspn(name, "/[(")] == '/';
+    scoped_free char *first = xasprintf(" %.*s ", (int)root, name);
+    if ((!has_domain && strstr(go_standard_roots, first)) || text_ends(frame->file, "_cgo_gotypes.go"))
+        return OWNER_STANDARD;
+    return strstr(frame->file, "@v") ? OWNER_PACKAGE : OWNER_PROGRAM;
+}
+
+// What cgo generates between Go and C, and the runtime's own C.
+static bool is_cgo_glue(const struct frame *frame)
+{
+    return frame->function &&
+           (text_starts(frame->function, "_cgo_") || text_starts(frame->function, "x_cgo_"));
+}
+
+// The same in a stripped program, where it has no name.
+static bool is_nameless_in_cgo(const struct frame *frame, const struct frame *end)
+{
+    return !frame->function && frame + 1 < end && text_starts(frame[1].function ?: "", "runtime.asmcgocall");
+}
+
 static enum owner owner_of(const struct frame *frame, const struct frame *end)
 {
-    if (frame->wrapper || is_skipped(frame))
+    if (frame->wrapper || is_skipped(frame) || is_cgo_glue(frame) || is_nameless_in_cgo(frame, end))
         return OWNER_NOBODY;
     if (contains(frame->file, package_folders, COUNT_OF(package_folders)) ||
         contains(frame->module, package_folders, COUNT_OF(package_folders)))
         return OWNER_PACKAGE;
-    if (frame->script)
+    if (frame->file && (text_ends(frame->file, ".go") || text_ends(frame->file, "_amd64.s")))
+        return go_owner_of(frame);
+    if (frame->script && !is_jvm_frame(frame->function, frame->file))
         return is_launcher(frame) || contains(frame->file, standard_folders, COUNT_OF(standard_folders))
                    ? OWNER_STANDARD
                    : OWNER_PROGRAM;

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "symbols/jvm_frames.h"
 
 #include <string.h>
 
@@ -49,7 +50,7 @@ void stack_deinit(struct stack *stack)
 
 char *frame_describe(const struct frame *frame)
 {
-    if (frame->script && frame->file)
+    if (frame->script && frame->file && !is_jvm_frame(frame->function, frame->file))
         return xasprintf("%s:%u", frame->file, frame->line);
     if (frame->function && frame->file)
         return xasprintf("%s (%s:%u)", frame->function, text_basename(frame->file), frame->line);

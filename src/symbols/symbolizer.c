@@ -1,6 +1,7 @@
 #include "symbols/symbolizer.h"
 
 #include "symbols/debug_info.h"
+#include "symbols/perf_map.h"
 #include "symbols/wrappers.h"
 
 static const char *build_id_of(struct symbolizer *symbolizer, const struct module *module)
@@ -14,7 +15,11 @@ static const char *build_id_of(struct symbolizer *symbolizer, const struct modul
 static frame_list *name(struct symbolizer *symbolizer, struct module *module, uint64_t return_address)
 {
     frame_list *frames = xcalloc(1, sizeof *frames);
-    debug_info_frames(module, return_address - module->bias - 1, frames);
+    registry_each (namer, code_namers)
+        if (!frames->count)
+            (*namer)->name(module, return_address, frames);
+    if (!frames->count)
+        debug_info_frames(module, return_address - module->bias - 1, frames);
     vec_each (frame, frames) {
         frame->module = module->path;
         frame->build_id = build_id_of(symbolizer, module);
@@ -29,7 +34,8 @@ void symbolizer_append(struct symbolizer *symbolizer, struct module *module, uin
                        frame_list *frames)
 {
     if (!module) {
-        vec_push(frames, (struct frame){.address = return_address});
+        vec_push(frames, (struct frame){.function = perf_map_name(symbolizer->perf_map, return_address - 1),
+                                        .address = return_address});
         return;
     }
     uint64_t key = map_hash(return_address * 0x9e3779b97f4a7c15, &module, sizeof(struct module *));
@@ -55,4 +61,5 @@ void symbolizer_deinit(struct symbolizer *symbolizer)
     map_each (entry, &symbolizer->build_ids)
         free(entry->value);
     map_deinit(&symbolizer->build_ids);
+    perf_map_destroy(TAKE(symbolizer->perf_map));
 }

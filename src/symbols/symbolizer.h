@@ -2,14 +2,24 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/registry.h"
 #include "memory/module.h"
 #include "symbols/frame.h"
 
 #include <regex.h>
 
+// Names code that has no symbols of the usual kind.
+struct code_namer {
+    // Appends frames with new strings, innermost first; nothing if the code is not its own.
+    void (*name)(struct module *module, uint64_t return_address, frame_list *frames);
+};
+
+REGISTRY(code_namers, struct code_namer);
+
 // Zero-initialise before use.
 struct symbolizer {
-    const regex_t *skip; // more wrappers, or NULL
+    struct perf_map *perf_map; // names code outside any file; or NULL. The symbolizer owns it
+    const regex_t *skip;       // more wrappers, or NULL
     struct map known;
     struct map build_ids; // as text, by their hash
 };

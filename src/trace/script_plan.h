@@ -20,7 +20,8 @@ struct script_plan {
     uint64_t tables[SCRIPT_TABLES];    // allocator tables whose blocks are to be counted
     uint32_t small_bytes, arena_bytes; // they cut blocks up to the first size from mappings of the second
     struct load_path collections;      // to the runtime's count of collections, if its reader reports them
-    // The plugin need not set these two, which are for `struct agent_script`.
+    bool frame_pointers; // code without unwind tables keeps them, so native stacks go on through it
+                         // The plugin need not set these two, which are for `struct agent_script`.
     uint64_t interpreter;
     uint32_t least_depth;
     char note[SCRIPT_NOTE_BYTES]; // what the user will not get, and why

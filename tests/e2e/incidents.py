@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Callable, Optional
 
+from golang import shop
 from harness import SOURCES, line_of, need, until, until_listening
 from servers import Redis
 from trends import RedisLoad, java_service, mono_service
@@ -98,6 +99,10 @@ def load_redis(leak_per_s):
     return prepare
 
 
+def go(*commands, profiled=True):
+    return lambda lab: shop(lab, *commands, profiled=profiled).pid
+
+
 INCIDENTS = {
     "c++-held": native("held", "held", "^g_server->page_cache$"),
     "c++-lost": native("lost", "lost", "^Reply$"),
@@ -128,6 +133,11 @@ INCIDENTS = {
     "perl-cycles": Incident(script("perl", "service.pl", "cycles"), "growing", "", at("service.pl", "cycle")),
     "jvm-growing": Incident(java("leak"), "growing", "^Service.LOST$", r"Service.serve"),
     "mono-growing": Incident(mono("leak"), "growing", "^Service.lost$"),
+    "go-growing": Incident(go("leak"), "growing", at("shop.go", "openSession"), at("shop.go", "openSession")),
+    "go-growing-unprofiled": Incident(go("leak", profiled=False), "growing", "", at("shop.go", "openSession")),
+    "go-growing-beside-held": Incident(go("catalog", "leak"), "growing", "", at("shop.go", "openSession")),
+    "go-goroutines": Incident(go("strand", profiled=False), "growing", "^goroutines", at("shop.go", "askBackend")),
+    "go-held": Incident(go("catalog", "gc", "serve"), "held", "", at("shop.go", "newPage")),
     "c++-healthy": native("none"),
     "c++-healthy-workers": native("workers"),
     "redis-healthy": Incident(redis(load_redis(0))),
@@ -136,6 +146,8 @@ INCIDENTS = {
     "perl-healthy": Incident(script("perl", "service.pl")),
     "jvm-healthy": Incident(java()),
     "mono-healthy": Incident(mono()),
+    "go-healthy": Incident(go("serve")),
+    "go-healthy-unprofiled": Incident(go("serve", profiled=False)),
 }
 
 

@@ -246,7 +246,7 @@ def test_go_grows_only_beyond_what_its_collector_allows(lab):
     def all_are_judged():
         for word in "large", "ballast":
             assert growing(rows := inspectors[word].rows("trend")) == []
-            doubted.update([word] if "GOGC" in (subject(rows, "rss")["reason"] or "") else [])
+            doubted.update([word] if "garbage" in (subject(rows, "rss")["reason"] or "") else [])
         return verdicts(inspectors["leak"].rows("trend"), "rss") == ["growing"] and len(doubted) == 2
 
     for target in targets.values():
@@ -263,7 +263,7 @@ def test_go_is_not_held_to_a_gogc_that_the_program_overrules(lab):
 
     def is_far_beyond_the_default():
         assert growing(rows := inspector.rows("trend")) == []
-        return (row := subject(rows, "rss"))["bytes"] > 64 * MIB and "may be garbage" in (row["reason"] or "")
+        return (row := subject(rows, "rss"))["bytes"] > 64 * MIB and "garbage may account" in (row["reason"] or "")
 
     until(is_far_beyond_the_default, "a climb")
 

@@ -1,7 +1,6 @@
 """What the tests of trends, recordings and the watcher share."""
 
 import json
-import os
 import socket
 import sqlite3
 import subprocess
@@ -9,6 +8,7 @@ import threading
 import time
 from contextlib import closing
 
+from golang import build
 from harness import SOURCES, line_of, need, until
 from java import classes, tool
 
@@ -66,12 +66,7 @@ def java_service(lab, *flags, jdk=None):
 
 def go_service(lab, *more_sources):
     """The command line of service.go, stripped, without its arguments."""
-    program = lab.directory / "-".join(["service", *more_sources])
-    sources = [SOURCES / name for name in ("service.go", *more_sources)]
-    if not program.exists():
-        subprocess.run([need("go"), "build", "-ldflags=-s -w", "-o", program, *sources], check=True,
-                       env={**os.environ, "GOFLAGS": "-buildvcs=false"})
-    return [lab.program("traceable"), program]
+    return [lab.program("traceable"), lab.reachable(build("service.go", *more_sources))]
 
 
 def mono_service(lab, *flags):

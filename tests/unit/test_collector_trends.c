@@ -120,59 +120,64 @@ static void a_leak_that_has_filled_the_old_generation_is_never_steady(void **sta
 }
 
 // RSS starts at 1 GiB and gains 64K a second. On top of that it has teeth of `tooth_bytes`, one every 20 s.
-static enum verdict unseen_verdict(int64_t growth_percent, int seconds, double tooth_bytes)
+static enum verdict unseen_verdict(int seconds, double tooth_bytes)
 {
     SCOPED(series_deinit) struct series clock = {0}, rss = {0};
     for (int second = 0; second < seconds; second++) {
         series_add(&clock, second, 1000.0 * second);
         series_add(&rss, second, 1024.0 * MIB + 64.0 * KIB * second + tooth_bytes * (second % 20) / 20);
     }
-    struct collector_trends trends = {.latest = {.kind = COLLECTOR_UNSEEN,
-                                                 .growth_percent = growth_percent,
-                                                 .collection_due = growth_percent != UNKNOWN}};
     struct evidence evidence = {.clock = &clock,
                                 .parts = &(const struct series *){&rss},
                                 .part_count = 1,
                                 .stretch = {0, seconds},
                                 .least_bytes = 128 * KIB};
-    return collector_trends_judge_unseen(&trends, &evidence, &rss).verdict;
+    return collector_trends_judge_unseen(&evidence).verdict;
 }
 
-static void unseen_collections_are_inferred_from_time_or_from_drops(void **state)
+static void unseen_collections_are_inferred_from_drops(void **state)
 {
     (void)state;
-    assert_int_equal(unseen_verdict(100, 300, 0), VERDICT_UNKNOWN);
-    assert_int_equal(unseen_verdict(100, 450, 0), VERDICT_GROWING);
-    assert_int_equal(unseen_verdict(UNKNOWN, 450, 0), VERDICT_UNKNOWN);
-    assert_int_equal(unseen_verdict(UNKNOWN, 70, 8 * MIB), VERDICT_UNKNOWN);
-    assert_int_equal(unseen_verdict(UNKNOWN, 200, 8 * MIB), VERDICT_GROWING);
+    assert_int_equal(unseen_verdict(450, 0), VERDICT_UNKNOWN);
+    assert_int_equal(unseen_verdict(70, 8 * MIB), VERDICT_UNKNOWN);
+    assert_int_equal(unseen_verdict(200, 8 * MIB), VERDICT_GROWING);
 }
 
-// Of blocks of malloc that have climbed for this long in a Go program.
-static struct judgement beside_go(int seconds)
+static void blocks_beside_an_unseen_collector_may_await_a_finalizer(void **state)
 {
+    (void)state;
     SCOPED(series_deinit) struct series clock = {0}, heap = {0};
-    for (int second = 0; second < seconds; second++) {
+    for (int second = 0; second < 60; second++) {
         series_add(&clock, second, 1000.0 * second);
         series_add(&heap, second, 64.0 * KIB * second);
     }
-    struct collector_trends trends = {.latest = {.kind = COLLECTOR_UNSEEN, .collection_due = true}};
-    struct evidence evidence = {.clock = &clock,
-                                .parts = &(const struct series *){&heap},
-                                .part_count = 1,
-                                .stretch = {0, seconds},
-                                .least_bytes = 256};
-    return collector_trends_judge_beside_unseen(&trends, &evidence);
+    struct judgement judgement =
+        collector_trends_judge_beside_unseen(&(struct evidence){.clock = &clock,
+                                                                .parts = &(const struct series *){&heap},
+                                                                .part_count = 1,
+                                                                .stretch = {0, 60},
+                                                                .least_bytes = 256});
+    assert_int_equal(judgement.verdict, VERDICT_GROWING);
+    assert_non_null(strstr(judgement.reason, "finalizers"));
 }
 
-static void blocks_may_await_a_finalizer_until_a_collection_must_have_come(void **state)
+static double garbage_room_mib(int64_t growth_percent)
+{
+    SCOPED(collector_trends_deinit) struct collector_trends trends = {0};
+    struct collector_state state = {.kind = COLLECTOR_OF_HEAP,
+                                    .used_bytes = 60 * MIB,
+                                    .committed_bytes = 1024 * MIB,
+                                    .growth_percent = growth_percent};
+    collector_trends_add(&trends, &state, 0, 0);
+    return collector_trends_garbage_room(&trends, (struct stretch){0, 1}) / MIB;
+}
+
+static void garbage_fills_no_more_than_the_policy_allows(void **state)
 {
     (void)state;
-    struct judgement early = beside_go(60), late = beside_go(450);
-    assert_int_equal(early.verdict, VERDICT_GROWING);
-    assert_non_null(strstr(early.reason, "finalizers"));
-    assert_int_equal(late.verdict, VERDICT_GROWING);
-    assert_null(late.reason);
+    assert_in_range(garbage_room_mib(100), 120, 150);
+    assert_in_range(garbage_room_mib(400), 300, 375);
+    assert_int_equal(garbage_room_mib(UNKNOWN), 1024);
 }
 
 int main(void)
@@ -182,8 +187,9 @@ int main(void)
         cmocka_unit_test(an_old_collection_during_the_start_tests_no_later_climb),
         cmocka_unit_test(a_concurrent_cycle_tests_a_climb_after_its_mixed_collections),
         cmocka_unit_test(a_leak_that_has_filled_the_old_generation_is_never_steady),
-        cmocka_unit_test(unseen_collections_are_inferred_from_time_or_from_drops),
-        cmocka_unit_test(blocks_may_await_a_finalizer_until_a_collection_must_have_come),
+        cmocka_unit_test(unseen_collections_are_inferred_from_drops),
+        cmocka_unit_test(blocks_beside_an_unseen_collector_may_await_a_finalizer),
+        cmocka_unit_test(garbage_fills_no_more_than_the_policy_allows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -156,7 +156,7 @@ static void report_target_end(void)
 static void print_welcome(const struct target *target)
 {
     console_say("pid %d, %s", target->snapshot.pid, target->snapshot.command ?: "");
-    if (target_can(target, TARGET_LIVE) && !target->snapshot.counted)
+    if (target_can(target, TARGET_LIVE) && !target_can(target, TARGET_SITES))
         console_say("not traced: %s", error_text(&target->refusal).text);
     console_say("try `%s`; `help` lists the commands, Tab completes, and Ctrl-D leaves",
                 target_can(target, TARGET_SAVED) ? "rss" : "sites");

@@ -32,8 +32,8 @@ static bool attach_to(struct inspection *inspection, struct options *options, vo
         return false;
     // The default script is about the agent's figures: without them there is nothing to wait for.
     inspection_discover(inspection);
-    if (!target->trace && inspection->targets.count == 1 && options->batch && !options->script.count &&
-        !options->until_exit && !options->inspection.no_inject) {
+    if (!target->trace && !target->snapshot.profiled && inspection->targets.count == 1 && options->batch &&
+        !options->script.count && !options->until_exit && !options->inspection.no_inject) {
         *err = target->refusal;
         return false;
     }

@@ -1,6 +1,22 @@
 #include "cli/console.h"
 #include "cli/options.h"
+#include "runtime/runtime.h"
 #include "trace/lifecycle/family.h"
+#include "trace/lifecycle/lock.h"
+
+// It does nothing while another inspector is at work, whose changes these are.
+static bool clean_runtimes(const struct process *process)
+{
+    SCOPED(trace_unlock) struct trace_lock lock = {0};
+    struct modules modules;
+    if (!trace_lock(&lock, process, ERROR_LOGGED) || !modules_init(&modules, process, ERROR_LOGGED))
+        return false;
+    bool cleaned = false;
+    registry_each (runtime, runtimes)
+        cleaned |= (*runtime)->clean && (*runtime)->clean(&modules);
+    modules_deinit(&modules);
+    return cleaned;
+}
 
 static int run(struct options *options)
 {
@@ -24,6 +40,8 @@ static int run(struct options *options)
     else
         console_say(removal == REMOVAL_NOTHING ? "pid %d holds no agent" : "removed the agent from pid %d",
                     pid);
+    if (clean_runtimes(&process))
+        console_say("switched the heap profile of pid %d off again", pid);
     if (children)
         console_say("removed the agent from %zu of its descendants", children);
     return EXIT_DONE;

@@ -115,6 +115,7 @@ static bool mark_since(struct reading *reading, struct inspection *inspection, s
     for (size_t i = earlier; i < inspection->targets.count; i++)
         marks_add(inspection->targets.items[i], (struct mark){.time_ms = time_ms,
                                                               .counted = true,
+                                                              .has_sites = true,
                                                               .has_types = true,
                                                               .types.time_ms = time_ms,
                                                               .has_holders = true,

@@ -51,7 +51,7 @@ static void add_tracing(badge_list *badges, const struct overview *overview)
         BADGE(badges, STYLE_WARN, "detached");
     if (overview->saved)
         BADGE(badges, STYLE_ACCENT, "core file");
-    else if (!snapshot->counted)
+    else if (!snapshot_has_sites(snapshot))
         BADGE(badges, STYLE_WARN, "not traced");
     else
         add_sampling(badges, snapshot);

@@ -225,5 +225,5 @@ void inspecting_add_keys(key_groups *groups, const struct overview *overview)
     if (!screen.target || overview->saved)
         return;
     vec_push(groups, GROUP(control_keys, overview->live && overview->snapshot.tracing));
-    vec_push(groups, GROUP(mark_keys, overview->snapshot.counted));
+    vec_push(groups, GROUP(mark_keys, snapshot_has_sites(&overview->snapshot)));
 }

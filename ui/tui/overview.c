@@ -10,7 +10,7 @@ static bool applies(const struct view *view, struct target *target)
     unsigned flags = line ? command_of_line(line)->flags : 0;
     if (flags & OVER_TIME && target_can(target, TARGET_SAVED))
         return false;
-    return (target->snapshot.counted || !(flags & NEEDS_COUNTS)) &&
+    return (target_can(target, TARGET_SITES) || !(flags & NEEDS_COUNTS)) &&
            (target_can(target, TARGET_READABLE) || !(flags & NEEDS_MEMORY)) &&
            ((target_can(target, TARGET_LIVE | TARGET_READABLE)) || !(flags & NEEDS_PROCESS));
 }
@@ -66,7 +66,8 @@ void overview_init(struct overview *overview, struct inspection *inspection, uin
     overview->snapshot = target->snapshot;
     overview->snapshot.command = xstrdup(target->snapshot.command ?: "");
     overview->snapshot.stats.sites = overview->snapshot.stats.parts = (site_stats_list){0};
-    if (target_can(target, TARGET_LIVE) && !target->snapshot.counted && !inspection->options.no_inject)
+    if (target_can(target, TARGET_LIVE) && !target_can(target, TARGET_SITES) &&
+        !inspection->options.no_inject)
         overview->refusal = xstrdup(error_text(&target->refusal).text);
     read_gauges(&overview->gauges, target);
     list_offers(overview, target);

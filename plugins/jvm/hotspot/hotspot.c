@@ -48,24 +48,20 @@ static void read_fields(struct hotspot *vm, struct tables *tables)
     }
 }
 
-static uint64_t flag_bytes(struct tables *tables)
+static void read_types(struct hotspot *vm, struct tables *tables)
 {
     uint64_t entry = exported(tables, "Types"), stride = exported(tables, "TypeEntryArrayStride");
-    uint64_t name = exported(tables, "TypeEntryTypeNameOffset");
-    for (size_t i = 0; entry && i < ENTRIES_MAX; i++, entry += stride) {
-        scoped_free char *type = string_at(tables, entry + name);
-        if (!type)
-            break;
-        if (strcmp(type, "JVMFlag") == 0 || strcmp(type, "Flag") == 0)
-            return word_at(tables, entry + exported(tables, "TypeEntrySizeOffset"));
-    }
-    return 0;
+    uint64_t name = exported(tables, "TypeEntryTypeNameOffset"),
+             size = exported(tables, "TypeEntrySizeOffset");
+    for (char *type; entry && vm->types.count < ENTRIES_MAX && (type = string_at(tables, entry + name));
+         entry += stride)
+        vec_push(&vm->types, (struct hotspot_field){.type = type, .place = word_at(tables, entry + size)});
 }
 
 static void read_flags(struct hotspot *vm, struct tables *tables)
 {
     const char *types = "JVMFlag Flag";
-    uint64_t flag = hotspot_word(vm, 0, types, "flags"), stride = flag_bytes(tables);
+    uint64_t flag = hotspot_word(vm, 0, types, "flags"), stride = hotspot_type_bytes(vm, types);
     uint64_t name = hotspot_address(vm, flag, types, "_name"),
              value = hotspot_address(vm, flag, types, "_addr");
     if (!flag || !stride || !name || !value)
@@ -95,6 +91,7 @@ bool hotspot_init(struct hotspot *vm, struct modules *modules, struct error *err
     if (!space_open(&space, modules, (struct space_options){.swap_in = true, .without_usage = true}, err))
         return false;
     read_fields(vm, &tables);
+    read_types(vm, &tables);
     read_flags(vm, &tables);
     return hotspot_flag_address(vm, "DisableAttachMechanism") ||
            error_again(err, "pid %d runs no HotSpot VM that meminspect knows", modules->process->pid) ||
@@ -109,6 +106,9 @@ void hotspot_deinit(struct hotspot *vm)
     }
     vec_each (flag, &vm->flags)
         free(flag->name);
+    vec_each (type, &vm->types)
+        free(type->type);
+    vec_deinit(&vm->types);
     vec_deinit(&vm->fields);
     vec_deinit(&vm->flags);
 }
@@ -127,6 +127,25 @@ uint64_t hotspot_address(const struct hotspot *vm, uint64_t object, const char *
         if (strcmp(field->name, name) == 0 && is_among(field->type, types))
             return object + field->place;
     return 0;
+}
+
+int64_t hotspot_offset(const struct hotspot *vm, const char *types, const char *name)
+{
+    uint64_t address = hotspot_address(vm, WORD, types, name);
+    return address >= WORD && address < UINT16_MAX ? (int64_t)(address - WORD) : UNKNOWN;
+}
+
+uint64_t hotspot_type_bytes(const struct hotspot *vm, const char *types)
+{
+    vec_each (type, &vm->types)
+        if (is_among(type->type, types))
+            return type->place;
+    return 0;
+}
+
+unsigned hotspot_release(const struct hotspot *vm)
+{
+    return (uint32_t)hotspot_word(vm, 0, "Abstract_VM_Version", "_vm_major_version");
 }
 
 uint64_t hotspot_word(const struct hotspot *vm, uint64_t object, const char *types, const char *name)

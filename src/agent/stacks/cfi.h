@@ -11,6 +11,7 @@ enum cfa_kind {
     CFA_BP,      // rbp + cfa_offset
     CFA_AT_BP,   // the word at rbp + cfa_offset, in a function that realigns its stack; rbp is saved at rbp
     CFA_SIGNAL,  // a ucontext lies at rsp
+    CFA_CHAIN,   // as CFA_BP, but by convention and not by a table; the caller may be on another stack
 };
 
 #define BP_KEPT 0 // the caller's rbp is still in the register

@@ -39,11 +39,20 @@ struct walk {
 #define SEARCH_FRAMES_MAX 1024
 #define REREAD_BYTES_MAX (256 << 10)
 
+// A frame pointer points at the caller's, which lies below the return address.
+INLINE struct cfi_rule rule_without_table(void)
+{
+    return config.settings.frame_pointers ? (struct cfi_rule){CFA_CHAIN, .cfa_offset = 16, .bp_offset = -16}
+                                          : (struct cfi_rule){CFA_UNKNOWN, 0, BP_KEPT};
+}
+
 static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
 {
     uint32_t index = modules_find(ip - 1);
-    if (!index)
-        return (union rule){.word = 0};
+    if (!index) {
+        struct cfi_rule rule = rule_without_table();
+        return (union rule){.kind = rule.kind, .bp_offset = rule.bp_offset, .cfa_offset = rule.cfa_offset};
+    }
     const struct agent_module *module = &MODULES[index];
     struct cfi_tables tables = {
         .start = module->shared.start,
@@ -54,6 +63,8 @@ static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
         .readable = page_readable,
     };
     struct cfi_rule rule = cfi_rule_at(&tables, ip - 1);
+    if (rule.kind == CFA_UNKNOWN)
+        rule = rule_without_table();
     return (union rule){
         .kind = rule.kind,
         .wrapper = modules_is_wrapper(module, ip - 1),
@@ -142,7 +153,7 @@ INLINE bool step(struct walk *walk, union rule rule)
         cfa = walk->bp + rule.cfa_offset;
         if (rule.kind == CFA_AT_BP && !read_slot(walk, cfa, &cfa))
             return false;
-        if (cfa <= walk->sp)
+        if (cfa <= walk->sp && (rule.kind != CFA_CHAIN || cfa == walk->sp))
             return false;
     }
     if (rule.bp_offset < 0)
@@ -300,7 +311,7 @@ enum stack_finding unwind_search(struct caller caller, uint64_t address)
             return FOUND_AGENT;
         uint64_t frame_start = walk.sp;
         union rule rule = rule_for(walk.ip, generation);
-        if (!step(&walk, rule))
+        if (rule.kind == CFA_CHAIN || !step(&walk, rule))
             break;
         if (rule.kind != CFA_SIGNAL && frame_start < address && address <= walk.sp)
             return FOUND_ADDRESS;

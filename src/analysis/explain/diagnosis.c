@@ -3,6 +3,7 @@
 #include "analysis/explain/gaps.h"
 #include "analysis/explain/growth.h"
 #include "analysis/explain/neighbours.h"
+#include "analysis/explain/origins.h"
 #include "analysis/explain/peaks.h"
 #include "analysis/explain/relatives.h"
 #include "analysis/explain/resident.h"
@@ -143,6 +144,7 @@ static void find_in(struct target *target, bool with_gaps, struct findings *find
     growth_find(&observation);
     peaks_find_spike(&observation);
     resident_find(&observation);
+    origins_find(&observation);
     if (with_gaps)
         gaps_find(&observation);
 }

@@ -1,6 +1,7 @@
 #include "analysis/explain/gaps.h"
 
 #include "base/units.h"
+#include "runtime/unseen_runtimes.h"
 #include "trend/verdict.h"
 
 static void add_gap(const struct observation *observation, uint64_t bytes, const char *subject,
@@ -58,6 +59,10 @@ static void find_unread_heap(const struct observation *observation)
                                                         : error_text(&survey->failure).text,
                 survey->failure.kind == ERROR_FAILED && !survey->has_split ? "doctor" : "holders");
     } else if (survey->split.unwalked.kind) {
+        // Go without cgo has no malloc, and the rest is its collector's tables.
+        if (survey->has_groups && !*observation->target->snapshot.allocator &&
+            !survey_is_large(survey, parts[PART_ANONYMOUS]))
+            return;
         add_gap(observation, parts[PART_ANONYMOUS], part_names[PART_ANONYMOUS],
                 findings_format(findings, "%s is in a heap that could not be read",
                                 observation_size(observation, parts[PART_ANONYMOUS])),
@@ -68,6 +73,11 @@ static void find_unread_heap(const struct observation *observation)
     } else if (!survey->has_split && !survey->has_native && !survey->has_runtime) {
         find_unsurveyed(observation);
     }
+}
+
+static bool is_traced(const struct snapshot *snapshot)
+{
+    return snapshot->counted || (snapshot->profiled && !*snapshot->allocator);
 }
 
 static void find_untraced(const struct observation *observation)
@@ -81,7 +91,7 @@ static void find_untraced(const struct observation *observation)
         add_gap(observation, 0, "growth", "It was not watched for long enough to tell whether it grows", NULL,
                 "explain");
     } else if (target_can(target, TARGET_LIVE | TARGET_READABLE) && !target->options->no_inject &&
-               (target->withdrawn || !target->snapshot.counted) && !*target->snapshot.ended) {
+               (target->withdrawn || !is_traced(&target->snapshot)) && !*target->snapshot.ended) {
         add_gap(observation, 0, "sites", "Its allocations could not be traced, so no line can be named",
                 error_text(&target->refusal).text, "doctor");
     } else if (stats->dropped) {
@@ -90,8 +100,17 @@ static void find_untraced(const struct observation *observation)
     }
 }
 
+// Its heap is anonymous memory like any other, so not even its size is known.
+static void find_unseen_runtime(const struct observation *observation)
+{
+    const struct unseen_runtime *unseen = unseen_runtime_find(&observation->target->modules);
+    if (unseen)
+        add_gap(observation, 0, unseen->name, unseen->invisible, unseen->remedy, "rss");
+}
+
 void gaps_find(const struct observation *observation)
 {
     find_unread_heap(observation);
+    find_unseen_runtime(observation);
     find_untraced(observation);
 }

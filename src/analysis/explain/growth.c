@@ -1,6 +1,7 @@
 #include "analysis/explain/growth.h"
 
 #include "analysis/explain/gains.h"
+#include "analysis/explain/origins.h"
 #include "analysis/explain/resident.h"
 #include "base/units.h"
 
@@ -21,6 +22,7 @@ struct growth {
     double bytes_per_s;
     int64_t site_bytes;
     bool managed;   // its sites are of objects in a runtime's own heap
+    bool by_origin; // its figures are from the groups of the surveys
     bool unreached; // it has no holder because no root was seen to reach its blocks
 };
 
@@ -82,7 +84,8 @@ static void add_site(const struct observation *observation, const struct assessm
 
 static bool is_warm_up(const struct observation *observation, double native_bytes_per_s)
 {
-    return verdicts_has_runtime_heap(observation->target) &&
+    const struct runtime *runtime = runtime_named(observation->target->snapshot.runtime);
+    return verdicts_has_runtime_heap(observation->target) && !(runtime && runtime->precompiled) &&
            rise_of(observation, native_bytes_per_s) < COMPILER_BYTES;
 }
 
@@ -105,12 +108,24 @@ static bool is_turnover(const struct observation *observation, const struct grow
     return (double)(growth->holder->retained_bytes - before->rows.items[row].retained_bytes) < expected / 4;
 }
 
+// The descriptors of goroutines are counted with those.
+static bool is_of_goroutines(struct stack *stack)
+{
+    return stack_matches(stack, "runtime.newproc1");
+}
+
+static bool can_name_growth(const struct observation *observation, const struct site_stats *site)
+{
+    return site_is_malloc(site) ||
+           (site->managed && origins_apply(observation->target) && !is_of_goroutines(site->stack));
+}
+
 static void list_by_sites(const struct observation *observation, growth_list *growths)
 {
     size_t sites = 0;
     vec_each (verdict, &observation->verdicts)
-        if (verdict->site && site_is_malloc(verdict->site) && judgement_growth(&verdict->judgement) > 0 &&
-            sites++ < SITES_MAX)
+        if (verdict->site && can_name_growth(observation, verdict->site) &&
+            judgement_growth(&verdict->judgement) > 0 && sites++ < SITES_MAX)
             add_site(observation, verdict, growths);
     size_t kept = 0;
     vec_each (growth, growths)
@@ -170,9 +185,31 @@ static void list_by_surveys(const struct observation *observation, growth_list *
     }
 }
 
+// A heap that only grows is collected ever more rarely, so its sites may wait long for a verdict.
+static void list_by_origins(const struct observation *observation, growth_list *growths)
+{
+    scoped_vec origin_gain_list gains = {0};
+    origins_list_gains(observation, GROUP_OBJECTS, &gains);
+    vec_each (gain, &gains) {
+        struct stack *stack = gain->group->stack;
+        struct growth *match = NULL;
+        if (is_of_goroutines(stack))
+            continue;
+        vec_each (growth, growths)
+            if (growth->managed && strcmp(stack_location(growth->stack), stack_location(stack)) == 0)
+                match = growth;
+        match = match ?: vec_push(growths, (struct growth){0});
+        if (!match->by_origin) // these figures do not trail
+            *match = (struct growth){.stack = stack, .managed = true, .by_origin = true};
+        match->bytes_per_s += gain->bytes_per_s;
+        match->site_bytes += gain->group->bytes;
+    }
+}
+
 static void list_growths(const struct observation *observation, growth_list *growths)
 {
     list_by_sites(observation, growths);
+    list_by_origins(observation, growths);
     list_by_surveys(observation, growths);
 }
 
@@ -186,6 +223,8 @@ static double total_rate(const growth_list *growths, bool only_with_holder)
 
 bool growth_needs_survey(const struct observation *observation)
 {
+    if (observation->latest->has_groups) // nothing else shows goroutines
+        return true;
     scoped_vec growth_list growths = {0};
     list_growths(observation, &growths);
     const struct assessment *growing = find_growing(observation);
@@ -231,6 +270,11 @@ static const char *describe_evidence(const struct observation *observation, cons
 {
     const struct surveys *surveys = observation->surveys;
     bool lost = growth->holder && growth->holder->kind == HOLDER_UNREACHABLE;
+    if (growth->managed)
+        return findings_format(observation->findings,
+                               "it gained %s in %s, and collections do not free its objects",
+                               format_size(rise_of(observation, growth->bytes_per_s)).text,
+                               format_duration(observation_ms(observation)).text);
     if (growth->stack)
         return findings_format(observation->findings, "it has kept %s of what it allocated in %s%s",
                                format_size((double)growth->site_bytes).text,
@@ -292,16 +336,17 @@ static void add_growth(const struct observation *observation, const struct growt
 {
     const struct holder *holder = growth->holder;
     struct findings *findings = observation->findings;
-    struct finding finding = {.kind = FINDING_GROWING,
-                              .bytes = holder ? holder->retained_bytes : growth->site_bytes,
-                              .bytes_per_s = growth->bytes_per_s,
-                              .time_left_ms = time_left_ms(observation, whole_bytes_per_s,
-                                                           growth->list == &observation->latest->runtime),
-                              .evidence = describe_evidence(observation, growth),
-                              .stack = growth->stack ?: find_managed_site(observation, growth->bytes_per_s),
-                              .location = holder ? holder->sites[0].location : NULL,
-                              .estimated = growth->stack ? observation->target->snapshot.stats.estimated
-                                                         : growth->list->notes.estimated};
+    struct finding finding = {
+        .kind = FINDING_GROWING,
+        .bytes = holder ? holder->retained_bytes : growth->site_bytes,
+        .bytes_per_s = growth->bytes_per_s,
+        .time_left_ms =
+            time_left_ms(observation, whole_bytes_per_s, growth->list == &observation->latest->runtime),
+        .evidence = describe_evidence(observation, growth),
+        .stack = growth->stack ?: find_managed_site(observation, growth->bytes_per_s),
+        .location = holder ? holder->sites[0].location : NULL,
+        .estimated = growth->stack ? growth->managed || observation->target->snapshot.stats.estimated
+                                   : growth->list->notes.estimated};
     if (tell_oom(observation, &finding, holder))
         return;
     const char *state = NULL;
@@ -362,6 +407,8 @@ static void add_remainder(const struct observation *observation, const struct as
     finding.bytes_per_s = bytes_per_s;
     finding.time_left_ms = part == PART_FILES ? NAN : verdict->time_left_ms;
     finding.stack = part >= PART_RUNTIME ? fastest_mapping(observation) : finding.stack;
+    if (verdict->subject == SUBJECT_RUNTIME_HEAP && origins_apply(observation->target))
+        finding.stack = find_managed_site(observation, bytes_per_s);
     finding.headline = findings_format(observation->findings, "Growing %s/s: %s",
                                        format_size(bytes_per_s).text, finding.headline);
     finding.evidence = findings_format(observation->findings, "%s rose throughout %s%s%s",
@@ -372,12 +419,20 @@ static void add_remainder(const struct observation *observation, const struct as
         observation_find(observation, finding);
 }
 
+static bool is_only_garbage(const struct observation *observation)
+{
+    return observation_verdict(observation, SUBJECT_RUNTIME_HEAP)->judgement.verdict == VERDICT_STEADY ||
+           origins_show_no_growth(observation);
+}
+
 // Two surveys in which nothing has grown settle it.
 static void add_doubt(const struct observation *observation, const struct assessment *verdict)
 {
     const struct survey *latest = observation->latest;
-    if ((latest->has_runtime || latest->has_native) && observation->surveys->count > 1 &&
-        (observation->surveys->count == SURVEYS_MAX || !growth_needs_survey(observation)))
+    if (origins_apply(observation->target)
+            ? is_only_garbage(observation)
+            : (latest->has_runtime || latest->has_native) && observation->surveys->count > 1 &&
+                  (observation->surveys->count == SURVEYS_MAX || !growth_needs_survey(observation)))
         return;
     observation_find(
         observation,
@@ -393,6 +448,29 @@ static void add_doubt(const struct observation *observation, const struct assess
                          .awaits_verdict = true});
 }
 
+// Returns how fast they grow together.
+static double add_goroutine_leaks(const struct observation *observation, double other_bytes_per_s)
+{
+    struct findings *findings = observation->findings;
+    scoped_vec origin_gain_list gains = {0};
+    double bytes_per_s = 0;
+    origins_list_gains(observation, GROUP_GOROUTINES, &gains);
+    vec_each (gain, &gains)
+        bytes_per_s += gain->bytes_per_s;
+    vec_each (gain, &gains) {
+        struct finding finding = origins_describe_goroutines(observation, gain->group);
+        finding.kind = FINDING_GROWING;
+        finding.bytes_per_s = gain->bytes_per_s;
+        finding.time_left_ms = time_left_ms(observation, bytes_per_s + other_bytes_per_s, false);
+        finding.headline = findings_format(findings, "Growing %s/s: %s", format_size(gain->bytes_per_s).text,
+                                           finding.headline);
+        finding.evidence = findings_format(findings, "%.*f more each second, and hardly any ends; %s",
+                                           gain->per_s < 10, gain->per_s, finding.evidence);
+        observation_find(observation, finding);
+    }
+    return bytes_per_s;
+}
+
 void growth_find(const struct observation *observation)
 {
     scoped_vec growth_list growths = {0};
@@ -403,11 +481,13 @@ void growth_find(const struct observation *observation)
     vec_each (growth, &growths)
         if (growth->bytes_per_s >= MINOR_SHARE * fastest)
             add_growth(observation, growth, explained);
+    double of_goroutines = add_goroutine_leaks(observation, explained);
+    explained += of_goroutines;
     const struct assessment *growing = find_growing(observation), *doubtful = find_doubtful(observation);
     double remainder = growing ? growing->judgement.bytes_per_s - explained : 0;
     if (remainder > 2 * explained &&
         rise_of(observation, remainder) >= (explained ? RISE_BYTES_MIN : RISE_BYTES_MIN / 4))
         add_remainder(observation, growing, remainder);
-    else if (doubtful && !growths.count)
+    else if (doubtful && !growths.count && !of_goroutines)
         add_doubt(observation, doubtful);
 }

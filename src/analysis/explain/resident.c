@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "heap/holding/newcomers.h"
+#include "runtime/unseen_runtimes.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -111,6 +112,13 @@ static void describe_mapping(const struct observation *observation, enum part pa
     finding->stack =
         part == PART_FILES ? NULL : largest_mapping_site(observation, (uint64_t)finding->bytes / 2);
     finding->command = "maps 10 by rss_bytes";
+    const struct unseen_runtime *unseen =
+        part == PART_ANONYMOUS ? unseen_runtime_find(&observation->target->modules) : NULL;
+    if (unseen) {
+        finding->headline = findings_format(
+            findings, "%s is in mappings outside malloc, where the heap of %s lies", size, unseen->name);
+        finding->evidence = findings_format(findings, "%s; %s", unseen->invisible, unseen->remedy);
+    }
 }
 
 struct finding resident_describe_part(const struct observation *observation, enum part part)
@@ -130,7 +138,11 @@ struct finding resident_describe_part(const struct observation *observation, enu
         finding.kind = FINDING_HELD;
         finding.subject = part_names[part];
         finding.headline = findings_format(observation->findings, "%s is in \"%s\"", size, part_names[part]);
-        finding.command = part == PART_MALLOC_USED || part == PART_RUNTIME ? "holders" : "rss";
+        finding.command =
+            part == PART_GOROUTINE_STACKS ? "goroutines"
+            : part == PART_MALLOC_USED || (part == PART_RUNTIME && !observation->latest->has_groups)
+                ? "holders"
+                : "rss";
     }
     return finding;
 }
@@ -148,6 +160,8 @@ static bool is_worth_a_finding(const struct observation *observation, enum part 
     if (part == PART_ANONYMOUS && (survey->split.unwalked.kind ||
                                    (managed && (bytes < OVERHEAD_BYTES || !survey->split.parts.runtime))))
         return false;
+    if (part == PART_METASPACE && bytes < OVERHEAD_BYTES)
+        return false;
     if (part == PART_MALLOC_FREE && managed && bytes < 2 * LARGE_BYTES_MIN) // what its compiler leaves
         return false;
     return survey_is_large(survey, bytes);
@@ -155,7 +169,8 @@ static bool is_worth_a_finding(const struct observation *observation, enum part 
 
 static void find_parts(const struct observation *observation)
 {
-    static const enum part parts[] = {PART_MALLOC_FREE, PART_STACKS, PART_ANONYMOUS, PART_SHARED, PART_FILES};
+    static const enum part parts[] = {PART_MALLOC_FREE, PART_STACKS,         PART_ANONYMOUS, PART_SHARED,
+                                      PART_FILES,       PART_DIRECT_BUFFERS, PART_METASPACE};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (!is_worth_a_finding(observation, parts[i]))
             continue;

@@ -20,6 +20,7 @@ static void survey_deinit(struct survey *survey)
 {
     holder_list_deinit(&survey->runtime);
     holder_list_deinit(&survey->native);
+    vec_deinit(&survey->groups);
     notes_deinit(&survey->notes);
 }
 
@@ -209,6 +210,9 @@ static void read_memory(struct surveying *surveying)
     struct target *target = surveying->target;
     const struct parts *parts = &survey->split.parts;
     bool is_native = objects_source(target, false) == objects_source(target, true);
+    const struct runtime *runtime = target_runtime(target);
+    if (runtime && runtime->read_groups)
+        survey->has_groups = runtime->read_groups(target, &survey->groups, &survey->failure);
     if (!is_native)
         read_runtime(surveying);
     if (!progress_cancelled())

@@ -27,6 +27,9 @@ struct survey {
     uint64_t lost_bytes;                // of one instant, if there is `unreached_bytes`
     struct error unconfirmed;           // why there was no such instant
     struct sample_group lost, pinning;
+    bool has_groups;
+    origin_group_list groups; // of a runtime that has no holders
+
     uint64_t took_ms;
     double pause_ms; // at most
     struct notes notes;

@@ -69,6 +69,8 @@ static void add_parts(const struct parts *parts, bool walked, bool has_runtime, 
         bool known = part <= PART_MALLOC_FREE ? walked : part != PART_RUNTIME || parts->runtime;
         known &= !saved || (part != PART_FILES && part != PART_AGENT);
         bool rare = part == PART_MALLOC_METADATA || part == PART_RECLAIMABLE || part == PART_REPEATED;
+        if (part > PART_RUNTIME && part < PART_ANONYMOUS && !parts->claimed[part])
+            continue;
         if ((!known && part == PART_RUNTIME && !has_runtime) || (rare && !parts->bytes[part]))
             continue;
         TABLE_ROW(table, TEXT(part_names[part]), NUMBER(known ? (int64_t)parts->bytes[part] : UNKNOWN),

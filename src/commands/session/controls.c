@@ -38,6 +38,13 @@ static bool steer_runtime(const struct request *request, enum heap_control contr
         return false;
     const struct object_source *source = objects_source(target, false);
     bool native = target->snapshot.tracing;
+    const struct runtime *runtime = target_runtime(target);
+    if (runtime && runtime->control_sites && target->snapshot.profiled) {
+        bool follows = runtime->control_sites(target, control, value, err);
+        if (!follows && native)
+            table_note(table, "only native allocations follow this: %s", error_text(err).text);
+        return follows || native;
+    }
     if (!source || !source->control)
         return native || target_refuse(request->target, err);
     if (!source->control(target, control, value, err)) {
@@ -65,7 +72,8 @@ static bool run_bt(const struct request *request, struct table *table, struct er
     if (!steer_runtime(request, HEAP_SET_DEPTH, depth, table, err))
         return false;
     struct snapshot *snapshot = &request->target->snapshot;
-    TABLE_ROW(table, NUMBER(depth), NUMBER(snapshot->tracing ? (int64_t)snapshot->depth : previous));
+    TABLE_ROW(table, NUMBER(depth),
+              NUMBER(snapshot->tracing || snapshot->profiled ? (int64_t)snapshot->depth : previous));
     if (snapshot->tracing) {
         counter_reader_set_depth(request->target->trace->counter_reader, depth);
         target_sample(request->target);

@@ -10,6 +10,7 @@
 #include "proc/access.h"
 #include "proc/pagemap.h"
 #include "runtime/runtime.h"
+#include "runtime/unseen_runtimes.h"
 #include "symbols/debug_info.h"
 #include "symbols/debuginfod.h"
 #include "symbols/package.h"
@@ -122,6 +123,21 @@ static void check_symbols(struct table *table, struct module *module)
                    : table_text(table, "build it with -g, or %s", server));
 }
 
+static void check_runtime(struct table *table, const struct modules *modules)
+{
+    const struct unseen_runtime *unseen = unseen_runtime_find(modules);
+    if (unseen)
+        flawed(table, "runtime", "limited", unseen->invisible,
+               "its objects have no types, holders or sites, and `leaks` misses them", unseen->remedy);
+}
+
+static bool keeps_own_profile(struct modules *modules)
+{
+    scoped_vec runtime_list runtimes = {0};
+    runtimes_detect(modules, &runtimes);
+    return runtimes.count && runtimes.items[0]->control_sites;
+}
+
 static void check_agent(struct table *table, struct modules *modules)
 {
     const struct process *process = modules->process;
@@ -129,12 +145,15 @@ static void check_agent(struct table *table, struct modules *modules)
     scoped_vec allocator_list allocators = {0};
     struct error err;
     runtimes_find_allocators(modules, &allocators);
+    check_runtime(table, modules);
     if (!installed_agent_read(&installed, process, &modules->memory, &err))
         failed(table, "allocator", BLOCKED, &err, "no sites");
     else if (installed.image_base)
         fine(table, "allocator",
              table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes",
                         installed.manifest->allocator, process->pid));
+    else if (!allocators.count && keeps_own_profile(modules))
+        fine(table, "allocator", "it has no malloc; its sites come from the runtime's own profile");
     else if (!preflight_patches(modules, &allocators, &err))
         flawed(table, "allocator", BLOCKED, table_copy_text(table, error_text(&err).text),
                "no sites; the read-only reports work",

@@ -1,7 +1,9 @@
 #include "analysis/cgroup_usage.h"
 #include "commands/columns.h"
+#include "commands/notes.h"
 #include "inspection/oom_kill.h"
 #include "report/command.h"
+#include "runtime/unseen_runtimes.h"
 
 #include <math.h>
 
@@ -80,20 +82,26 @@ static bool run(const struct request *request, struct table *table, struct error
     const struct snapshot *snapshot = &request->target->snapshot;
     struct cgroup_usage usage = cgroup_usage_of(request->target);
     const struct sampling_stats *sampling = &snapshot->stats.sampling;
+    const struct unseen_runtime *unseen = unseen_runtime_find(&request->target->modules);
+    const char *unseen_name = unseen ? unseen->name : NULL;
     bool counted = snapshot->counted, has_cost = snapshot->tracing && sampling->automatic;
     TABLE_ROW(table, NUMBER(snapshot->pid), NUMBER(snapshot->tracing),
-              TEXT(unless_empty(table, snapshot->allocator)), TEXT(unless_empty(table, snapshot->runtime)),
-              NUMBER(counted ? (int64_t)snapshot->depth : UNKNOWN),
-              NUMBER(counted ? sampling->bytes : UNKNOWN), REAL(counted ? snapshot->pause_ms : NAN),
-              NUMBER(counted ? snapshot->agent_bytes : UNKNOWN),
+              TEXT(unless_empty(table, snapshot->allocator)),
+              TEXT(unless_empty(table, snapshot->runtime) ?: unseen_name),
+              NUMBER(snapshot_has_sites(snapshot) ? (int64_t)snapshot->depth : UNKNOWN),
+              NUMBER(snapshot_has_sites(snapshot) ? sampling->bytes : UNKNOWN),
+              REAL(counted ? snapshot->pause_ms : NAN), NUMBER(counted ? snapshot->agent_bytes : UNKNOWN),
               NUMBER(counted ? snapshot->stats.dropped : UNKNOWN), TEXT(unless_empty(table, snapshot->ended)),
               TEXT(unless_empty(table, snapshot->command)), NUMBER(oom_kill_verdict(snapshot) != OOM_NO),
               NUMBER(usage.limit_bytes), NUMBER(usage.used_bytes), NUMBER(usage.others_bytes),
               NUMBER(usage.shared_bytes), NUMBER(usage.kernel_bytes), NUMBER(usage.cache_bytes),
               NUMBER(sampling->automatic), REAL(has_cost ? sampling->cost_percent : NAN),
               REAL(has_cost ? sampling->exact_cost_percent : NAN));
-    if (!counted && request->target->refusal.kind != ERROR_NONE)
+    if (snapshot->profiled && !counted)
+        table_note(table, "its sites come from the runtime's own profile; malloc is not traced");
+    else if (!counted && request->target->refusal.kind != ERROR_NONE)
         table_note(table, "not traced: %s", error_text(&request->target->refusal).text);
+    table_note_unseen_heap(table, request->target);
     scoped_free char *filling = cgroup_usage_describe(&usage);
     if (filling && request->target == request->inspection->targets.items[0]) // children share the cgroup
         table_note(table, "%s", filling);

@@ -140,7 +140,7 @@ static bool run(const struct request *request, struct table *table, struct error
     const struct mark *mark = diff_choose_mark(request, &diff, err);
     if (!mark)
         return false;
-    if (!mark->counted)
+    if (!mark->has_sites)
         return error_set(err, "the process was not traced at the mark") ||
                error_remedy(err, "compare with a later moment");
     if (!mark->foreign && mark->stats.resets != snapshot->stats.resets)

@@ -35,7 +35,7 @@ static bool gather_sites(const struct request *request, struct profile *profile,
     vec_each (target, &request->inspection->targets) {
         if (*target != request->target)
             target_sample(*target);
-        if ((*target)->snapshot.counted)
+        if (target_can(*target, TARGET_SITES))
             profile_add(profile, &(*target)->snapshot);
     }
     return true;

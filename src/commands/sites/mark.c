@@ -83,7 +83,7 @@ static bool set_marks(const struct request *request, enum census census, struct 
         struct mark mark = mark_take(*target, name);
         TABLE_ROW(table, TEXT(*name ? table_copy_text(table, name) : NULL), NUMBER((*target)->snapshot.pid),
                   NUMBER(mark.counted ? mark.stats.live_bytes : UNKNOWN),
-                  NUMBER(mark.counted ? (int64_t)mark.stats.sites.count : UNKNOWN),
+                  NUMBER(mark.has_sites ? (int64_t)mark.stats.sites.count : UNKNOWN),
                   NUMBER(mark.has_types ? (int64_t)mark.types.rows.count : UNKNOWN));
         marks_add(*target, mark);
     }

@@ -61,8 +61,9 @@ void sites_note_managed(struct table *table, const struct site_stats *site)
 {
     table->estimated |= site->managed;
     if (site->managed)
-        table_note(table, "managed rows are sampled from the runtime's own heap, and count garbage until a "
-                          "collection has run");
+        table_note(
+            table,
+            "managed rows are sampled from the runtime's own heap, and can trail it by a collection or two");
 }
 
 void sites_add_row(struct table *table, const struct site_stats *site)
@@ -97,7 +98,13 @@ static bool run(const struct request *request, struct table *table, struct error
     (void)err;
     vec_each (site, &request->target->snapshot.stats.sites)
         sites_add_row(table, site);
-    if (!table_rows(table) && request->inspection->targets.count == 1 && target_is_running(request->target))
+    const struct snapshot *snapshot = &request->target->snapshot;
+    if (snapshot->profiled && (snapshot->profile_is_recent || !table_rows(table)))
+        table_note(table, "the runtime's profile %s",
+                   snapshot->profile_is_recent ? "has only what was allocated since the attach or the reset"
+                                               : "has no samples yet");
+    else if (!table_rows(table) && request->inspection->targets.count == 1 &&
+             target_is_running(request->target))
         explain_silence(request->target, table);
     return true;
 }

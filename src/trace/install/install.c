@@ -234,6 +234,7 @@ static bool attempt_fresh(void *context, struct error *err)
     install->config->head.settings.script =
         image_add_reader(&install->image, trace->modules, &trace->scripts);
     memcpy(install->config->head.script_facts, trace->scripts.facts, sizeof trace->scripts.facts);
+    install->config->head.settings.frame_pointers = trace->scripts.frame_pointers;
     install->manifest = install->image.manifest;
     trace->image_base = install->image.base;
     trace->region_address = 0;

@@ -42,8 +42,8 @@ bool preflight_patches(const struct modules *modules, const allocator_list *allo
     vec_each (allocator, allocators)
         allocator_entries(allocator, &entries);
     if (!entries.count)
-        return error_set(
-            err, "none was found: the program is static and stripped, or manages its own memory as Go does");
+        return error_set(err,
+                         "none was found: the program is static and stripped, or manages its own memory");
     system_entries(modules, &entries);
     SCOPED(image_deinit) struct image image = {0};
     return image_build(&image, modules, &entries, IMAGE_STATE, err);

@@ -21,7 +21,7 @@ static bool install(struct trace *trace, const struct trace_options *options, st
     if (!trace->allocators.count)
         return error_set(err,
                          "pid %d has no allocator that we can find: it is a stripped static program, or "
-                         "manages its own memory as Go does",
+                         "manages its own memory",
                          process->pid) ||
                error_remedy(err, "the read-only reports still work");
     enum removal removal = REMOVAL_NOTHING;

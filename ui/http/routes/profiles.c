@@ -16,9 +16,9 @@ static bool gather(struct exchange *exchange, struct profile *profile)
         struct target *target = *each;
         if (exchange->target && target != exchange->target)
             continue;
-        if (target->snapshot.counted)
+        if (target_can(target, TARGET_SITES))
             target_sample(target);
-        if (target->snapshot.counted && !(only_running && *target->snapshot.ended))
+        if (target_can(target, TARGET_SITES) && !(only_running && *target->snapshot.ended))
             profile_add(profile, &target->snapshot);
         refusal = *refusal.text ? refusal : error_text(&target->refusal);
     }

@@ -79,7 +79,7 @@ static const struct panel_kind flame = {
 
 static bool applies(struct target *target)
 {
-    return target->snapshot.counted;
+    return target_can(target, TARGET_SITES);
 }
 
 static const struct view tree_view = {

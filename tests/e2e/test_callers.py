@@ -1,0 +1,122 @@
+"""Native stacks that go on into a runtime, the JVM's memory outside its heap, and runtimes that cannot be read."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from golang import build, each_go, start, tell
+from harness import MEMINSPECT, line_of, need, site_at, status_bytes
+from incidents import explain
+from java import each_jdk, hoard, hoard_command, tool
+
+MIB = 1 << 20
+COMPILED = ["-XX:TieredStopAtLevel=4", "-Xbatch", "-XX:CompileThresholdScaling=0.05"]
+NODE_SERVICE = """
+const kept = [];
+function fillPool() { kept.push(Buffer.allocUnsafeSlow(100000)); }
+require("readline").createInterface({input: process.stdin}).on("line", () => {
+    for (let i = 0; i < 100; i++) fillPool();
+    console.log("done");
+});
+console.log("ready");
+"""
+
+
+def functions(row):
+    return [frame["function"] or "" for frame in row["frames"]]
+
+
+def live_at(rows, function, tag):
+    location = f"{function} (OffHeap.java:{line_of('OffHeap.java', tag)})"
+    return [row for row in rows if row["location"] == location and row["kind"] == "malloc"]
+
+
+@each_go
+@pytest.mark.parametrize("flags", [("-ldflags=-s -w",), pytest.param((), marks=pytest.mark.stress)],
+                         ids=["stripped", "plain"])
+def test_a_c_string_is_blamed_on_its_go_caller(lab, go, flags):
+    target = start(lab, build("names.go", go=go, flags=flags))
+    inspector = lab.attach(target)
+    tell(target, "lose")
+    row = site_at([row for row in inspector.rows("sites") if row["kind"] == "malloc"], "names.go", "sendName")
+    assert (row["live_bytes"], row["live_blocks"]) == (100 * 1000, 100)
+    assert not [row for row in inspector.rows("sites") if row["kind"] == "mmap" and "names.go" in row["location"]]
+    names = functions(row)
+    assert names[names.index("main.sendName"):][:4] == ["main.sendName", "main.greet", "main.main", "runtime.main"]
+
+
+@each_jdk
+@pytest.mark.parametrize("flags", [["-Xint"], COMPILED], ids=["interpreted", "compiled"])
+def test_native_memory_is_blamed_on_its_java_caller(lab, jdk, flags):
+    target = hoard(lab, *flags, jdk=jdk, main="OffHeap")
+    tell(target, *["warm"] * (flags == COMPILED))
+    inspector = lab.attach(target)
+    tell(target, "zip", "direct")
+    rows = inspector.rows("sites all")
+    zips, buffers = live_at(rows, "OffHeap.packReply", "packReply"), live_at(rows, "OffHeap.openChannel", "openChannel")
+    assert sum(row["live_bytes"] for row in zips) == pytest.approx(100 * 262 * 1024, rel=0.3)
+    assert sum(row["live_bytes"] for row in buffers) == pytest.approx(100 * 100_000, rel=0.02)
+    for row, inner in (zips[0], "java.util.zip.Deflater.<init>"), (buffers[0], "java.nio.ByteBuffer.allocateDirect"):
+        assert inner in functions(row) and functions(row)[-2:] == ["OffHeap.serve", "OffHeap.main"]
+        assert row["frames"][-2]["line"] == line_of("OffHeap.java", "serve")
+
+
+def test_run_names_java_callers(lab):
+    runner = lab.spawn(MEMINSPECT, "run", "--interval", "20ms", "--output", "out", "--", *hoard_command(lab, main="OffHeap"))
+    assert runner.read_line() == "ready"
+    tell(runner, *["direct"] * 10)
+    runner.finish()
+    assert "OffHeap.openChannel" in (lab.directory / "out").read_text()
+
+
+@pytest.mark.stress
+@each_jdk
+def test_200_attaches_leave_a_jvm_that_unloads_classes_unharmed(lab, jdk):
+    target = hoard(lab, "-XX:TieredStopAtLevel=4", jdk=jdk, main="OffHeap")
+    tell(target, "churn")
+    seen = 0
+    for _ in range(200):
+        seen += "OffHeap$Plugin.run" in lab.run("attach", target.pid, "-e", "wait 20ms", "-e", "sites all full").stdout
+    assert seen > 20
+    tell(target, "zip")
+    target.finish()
+
+
+@each_jdk
+def test_rss_has_a_jvms_parts_outside_its_heap(lab, jdk):
+    target = hoard(lab, "-Xshare:off", jdk=jdk, main="OffHeap")
+    tell(target, "direct", "direct")
+    told = subprocess.run([tool("jcmd", jdk), str(target.pid), "VM.metaspace", "basic", "scale=1"], check=True,
+                          text=True, capture_output=True).stdout
+    used = int(re.search(r"Both:.*?(\d+) bytes[^,]* used", told)[1])
+    parts = {row["part"]: row["bytes"] or 0 for row in lab.attach(target, "--no-inject").rows("rss")}
+    assert parts["direct buffers"] == pytest.approx(200 * 100_000, abs=20_000)
+    assert parts["metaspace"] == pytest.approx(used, rel=0.15)
+    smaps = Path(f"/proc/{target.pid}/smaps").read_text()
+    code = sum(map(int, re.findall(r"rwxp \w+ 00:00 0 *\n(?:.*\n)*?Rss: +(\d+)", smaps))) * 1024
+    assert parts["code cache"] == pytest.approx(code, rel=0.1)
+    assert sum(parts.values()) == pytest.approx(status_bytes(target.pid, "VmRSS"), rel=0.02)
+
+
+def node(lab, *flags):
+    return lab.target("traceable", need("node"), *flags, "-e", NODE_SERVICE)
+
+
+def test_generated_code_is_named_from_a_perf_map(lab):
+    target = node(lab, "--perf-basic-prof", "--interpreted-frames-native-stack")
+    lab.exits.callback(Path(f"/tmp/perf-{target.pid}.map").unlink)
+    inspector = lab.attach(target, "--bt", "32")
+    tell(target, "fill")
+    assert sum(row["live_bytes"] for row in inspector.rows("sites all")
+               if row["kind"] == "malloc" and "fillPool" in " ".join(functions(row))) == pytest.approx(10**7, rel=0.02)
+
+
+def test_a_runtime_that_cannot_be_read_is_named_with_its_own_tool(lab):
+    target = node(lab)
+    inspector = lab.attach(target, "--no-inject")
+    assert inspector.status["runtime"] == "node"
+    for answer in (inspector.answer("status"), inspector.answer("leaks"), explain(lab, target.pid, "0s"),
+                   lab.run("doctor", target.pid).stdout):
+        assert "Node.js keeps JavaScript objects" in json.dumps(answer) and "--heap-prof" in json.dumps(answer), answer
