@@ -54,9 +54,9 @@ static void claim_up_to(part_claim_list *claims, uint64_t *next, uint64_t end, e
 {
     if (end <= *next)
         return;
-    struct part_claim *last = claims->items && claims->count ? &claims->items[claims->count - 1] : NULL;
-    if (last && last->part == part && last->range.end == *next)
-        last->range.end = end;
+    size_t last = claims->count - 1;
+    if (claims->count && claims->items[last].part == part && claims->items[last].range.end == *next)
+        claims->items[last].range.end = end;
     else
         vec_push(claims, (struct part_claim){{*next, end}, part});
     *next = end;
