@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
+#include <assert.h>
 #include <cmocka.h>
 
 #define NODES 60
@@ -29,6 +30,7 @@ static void build(struct graph *graph, struct model *model, unsigned seed)
             graph_add_object(graph, 16UL * node, 1 + (uint64_t)rand_r(&seed) % 1000,
                              graph_add_type(graph, name, 0));
     }
+    assert(model->count > model->roots);
     bool chained = rand_r(&seed) % 2;
     uint32_t objects = model->count - model->roots, extra = (uint32_t)rand_r(&seed) % (3 * model->count);
     for (uint32_t i = chained ? 0 : objects; i < objects + extra; i++) {
@@ -115,7 +117,7 @@ static uint32_t add_held(struct graph *graph, uint32_t holder, uint64_t size, ui
 static int64_t retained_by(const struct holder_list *list, const char *name)
 {
     uint32_t row = holder_list_named(list, name, &(struct nearest){.typed = name});
-    return row == NO_HOLDER ? 0 : list->rows.items[row].retained_bytes;
+    return row == NO_HOLDER || !list->rows.items ? 0 : list->rows.items[row].retained_bytes;
 }
 
 static void weak_edges_and_stacks_hold_only_what_nothing_else_does(void **state)

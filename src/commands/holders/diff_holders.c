@@ -43,7 +43,7 @@ static struct change *change_of(change_list *changes, const struct holder *row)
 {
     vec_each (change, changes) {
         const struct holder *known = change->rows[BEFORE] ?: change->rows[AFTER];
-        if (known->id == row->id || strcmp(plain_name(known), plain_name(row)) == 0)
+        if (known && (known->id == row->id || strcmp(plain_name(known), plain_name(row)) == 0))
             return change;
     }
     return vec_push(changes, (struct change){0});
