@@ -62,6 +62,15 @@ const struct call_node *branches_selected(const struct draw_context *context)
     return list_lines(context->state, context->data, 0);
 }
 
+bool branches_say_if_empty(struct area area, const struct draw_context *context, const char *reason)
+{
+    struct pen pen = pen_at(area, 1);
+    bool empty = ((const struct call_tree *)context->data)->count == 1;
+    if (empty)
+        pen_print(&pen, STYLE_PLAIN, "  %s", context->filter ? "Nothing matches the filter." : reason);
+    return empty;
+}
+
 void branches_draw(struct area area, const struct draw_context *context, const char *total_title,
                    const char *name_title)
 {

@@ -13,6 +13,7 @@ struct branch_state {
     VEC(uint32_t) lines; // the indexes of the nodes that are not folded away
 };
 
+bool branches_say_if_empty(struct area area, const struct draw_context *context, const char *reason);
 void branches_draw(struct area area, const struct draw_context *context, const char *total_title,
                    const char *name_title);
 const struct call_node *branches_selected(const struct draw_context *context);

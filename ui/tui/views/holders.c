@@ -103,20 +103,11 @@ static const union cell *selected(const struct draw_context *context)
     return NULL;
 }
 
-static bool say_if_empty(struct area area, const struct draw_context *context)
-{
-    struct pen pen = pen_at(area, 1);
-    bool empty = ((const struct call_tree *)context->data)->count == 1;
-    if (empty)
-        pen_print(&pen, STYLE_PLAIN, "  %s",
-                  context->filter ? "Nothing matches the filter."
-                                  : "Press u to find the holders. It may pause the process.");
-    return empty;
-}
+static const char NO_HOLDERS[] = "Press u to find the holders. It may pause the process.";
 
 static void draw_tree(struct area area, const struct draw_context *context)
 {
-    if (!say_if_empty(area, context))
+    if (!branches_say_if_empty(area, context, NO_HOLDERS))
         branches_draw(area, context, "HOLDS", "HOLDER");
 }
 
@@ -135,7 +126,7 @@ static void draw_about(struct area area, const struct draw_context *context)
 
 static void draw_flame(struct area area, const struct draw_context *context)
 {
-    if (!say_if_empty(area, context))
+    if (!branches_say_if_empty(area, context, NO_HOLDERS))
         flame_draw(area, context);
 }
 

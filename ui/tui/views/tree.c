@@ -19,20 +19,11 @@ static void *fetch(const struct fetch_context *fetch_context)
     return tree;
 }
 
-static bool say_if_empty(struct area area, const struct draw_context *context)
-{
-    struct pen pen = pen_at(area, 1);
-    bool empty = ((const struct call_tree *)context->data)->count == 1;
-    if (empty)
-        pen_print(&pen, STYLE_PLAIN, "  %s",
-                  context->filter ? "Nothing matches the filter."
-                                  : "Nothing is live that was allocated since the attach or the last reset.");
-    return empty;
-}
+static const char NO_STACKS[] = "Nothing is live that was allocated since the attach or the last reset.";
 
 static void draw_tree(struct area area, const struct draw_context *context)
 {
-    if (!say_if_empty(area, context))
+    if (!branches_say_if_empty(area, context, NO_STACKS))
         branches_draw(area, context, "LIVE", "FUNCTION");
 }
 
@@ -61,7 +52,7 @@ static const struct panel_kind with_native = {.title = "with native frames",
 
 static void draw_flame(struct area area, const struct draw_context *context)
 {
-    if (!say_if_empty(area, context))
+    if (!branches_say_if_empty(area, context, NO_STACKS))
         flame_draw(area, context);
 }
 
