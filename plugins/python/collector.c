@@ -22,9 +22,12 @@ struct ring_record {
 
 static const size_t ring_lengths[GENERATIONS] = {11, 3, 3};
 
-// The last containers in the lists of the two older generations; 0 where a list is shorter.
+// The last containers in the lists of the two older generations, the newest first.
 struct promoted {
-    uint64_t containers[(GENERATIONS - 1) * NEWEST];
+    struct tail {
+        int count;
+        uint64_t containers[NEWEST];
+    } tails[GENERATIONS - 1];
 };
 
 struct watched_collector {
@@ -37,6 +40,7 @@ struct watched_collector {
     // As of the latest collection, or our first reading.
     uint64_t full_collections;
     struct promoted promoted;
+    int above_peak;      // how much longer the older lists are than at `promoted_ms`; may be negative
     int64_t promoted_ms; // when a young collection last promoted containers; 0 if none has since a full one
 };
 
@@ -104,26 +108,27 @@ static struct promoted read_promoted(const struct memory *memory, uint64_t young
     struct promoted promoted = {0};
     for (size_t older = 0; older < GENERATIONS - 1; older++) {
         uint64_t head = young_address + (older + 1) * sizeof(struct generation), link = head;
-        for (size_t i = 0; i < NEWEST; i++) {
+        for (struct tail *tail = &promoted.tails[older]; tail->count < NEWEST;) {
             if (!memory_read(memory, link + offsetof(struct generation, previous), &link, sizeof link) ||
                 (link &= ~(uint64_t)LINK_FLAGS) == head)
                 break;
-            promoted.containers[older * NEWEST + i] = link;
+            tail->containers[tail->count++] = link;
         }
     }
     return promoted;
 }
 
-static size_t count_new(const struct promoted *before, const struct promoted *after)
+// Containers that were merely in use at a collection are promoted too, but they leave the list again. The
+// oldest one that both tails have is the least likely to be a new one at the same address.
+static int tail_growth(const struct tail *before, const struct tail *after)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(after->containers); i++) {
-        bool known = !after->containers[i];
-        for (size_t j = 0; j < COUNT_OF(before->containers); j++)
-            known |= after->containers[i] == before->containers[j];
-        count += !known;
-    }
-    return count;
+    if (before->count < NEWEST && after->count < NEWEST)
+        return after->count - before->count;
+    for (int now = after->count - 1; now >= 0; now--)
+        for (int then = 0; then < before->count; then++)
+            if (after->containers[now] == before->containers[then])
+                return now - then;
+    return after->count;
 }
 
 // For the collections since the last call. A program that promotes nothing never has a full collection, and
@@ -133,10 +138,14 @@ static size_t count_new(const struct promoted *before, const struct promoted *af
 static bool covered_old_objects(struct watched_collector *watched, struct promoted promoted,
                                 uint64_t full_collections, int64_t now_ms)
 {
-    if (full_collections != watched->full_collections)
-        watched->promoted_ms = 0;
-    else if (count_new(&watched->promoted, &promoted) > PROMOTION_NOISE)
-        watched->promoted_ms = now_ms;
+    for (size_t older = 0; older < GENERATIONS - 1; older++)
+        watched->above_peak += tail_growth(&watched->promoted.tails[older], &promoted.tails[older]);
+    watched->above_peak = MAX(watched->above_peak, -NEWEST);
+    bool was_full = full_collections != watched->full_collections;
+    if (was_full || watched->above_peak > PROMOTION_NOISE) {
+        watched->promoted_ms = was_full ? 0 : now_ms;
+        watched->above_peak = 0;
+    }
     watched->promoted = promoted;
     watched->full_collections = full_collections;
     return 4 * watched->promoted_ms <= now_ms;
