@@ -49,44 +49,69 @@ static void offer_elements(const struct walk *walk, const struct value *value)
                   (struct reference){.target = words[i], .way = BY_INDEX, .detail = done + i, .counts = 1});
 }
 
-static int compare_addresses(const void *left, const void *right)
+// A place in a bucket's chain.
+struct link {
+    uint64_t address; // of what is read next: the entry, and then its key
+    uint64_t bucket, next, value;
+};
+
+typedef VEC(struct link) link_list;
+
+static int compare_links(const void *left, const void *right)
 {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+    return COMPARE(((const struct link *)left)->address, ((const struct link *)right)->address);
 }
 
 // In the order of the buckets, each entry and each key of a large hash would be on another page.
-static void order_for_reading(address_list *addresses)
+static void order_for_reading(link_list *links)
 {
-    if (addresses->count >= SORTED_MIN)
-        vec_sort(addresses, compare_addresses);
+    if (links->count >= SORTED_MIN)
+        vec_sort(links, compare_links);
 }
 
-// Goes down all these chains together, and leaves `entries` empty.
-static void offer_chains(struct walk *walk, address_list *entries)
+static void read_entries(struct perl_heap *heap, link_list *links)
+{
+    size_t count = 0;
+    order_for_reading(links);
+    vec_each (link, links) {
+        struct {
+            uint64_t next, key, value;
+        } entry;
+        if (space_read(&heap->space, link->address, &entry, sizeof entry))
+            links->items[count++] = (struct link){entry.key, link->bucket, entry.next, entry.value};
+    }
+    links->count = count;
+}
+
+// An entry that was freed meanwhile leads on into the free list, whose stale values are someone else's by
+// now.
+static bool is_in_its_bucket(struct perl_heap *heap, const struct value *hash, const struct link *link)
+{
+    uint32_t code;
+    return !space_read(&heap->space, link->address + KEY_HASH, &code, sizeof code) ||
+           (code & (hash->table_words - 1)) == link->bucket;
+}
+
+// Goes down all these chains together, and leaves `links` empty.
+static void offer_chains(struct walk *walk, const struct value *hash, link_list *links)
 {
     struct perl_heap *heap = walk->heap;
-    scoped_vec address_list keys = {0};
-    for (int link = 0; entries->count && link < CHAIN_MAX && perl_spend(heap, entries->count); link++) {
-        order_for_reading(entries);
-        size_t longer = keys.count = 0;
-        vec_each (address, entries) {
-            struct {
-                uint64_t next, key, value;
-            } entry;
-            if (!space_read(&heap->space, *address, &entry, sizeof entry))
+    for (int depth = 0; links->count && depth < CHAIN_MAX && perl_spend(heap, links->count); depth++) {
+        size_t longer = 0;
+        read_entries(heap, links);
+        order_for_reading(links);
+        vec_each (link, links) {
+            if (!is_in_its_bucket(heap, hash, link))
                 continue;
-            vec_push(&keys, entry.key);
-            offer(walk,
-                  (struct reference){.target = entry.value, .way = BY_KEY, .detail = entry.key, .counts = 1});
-            if (entry.next)
-                entries->items[longer++] = entry.next;
+            walk->bytes += ENTRY_BYTES + perl_key_share(heap, link->address);
+            offer(walk, (struct reference){
+                            .target = link->value, .way = BY_KEY, .detail = link->address, .counts = 1});
+            if (link->next)
+                links->items[longer++] = (struct link){.address = link->next, .bucket = link->bucket};
         }
-        entries->count = longer;
-        order_for_reading(&keys);
-        vec_each (key, &keys)
-            walk->bytes += ENTRY_BYTES + perl_key_share(heap, *key);
+        links->count = longer;
     }
-    entries->count = 0;
+    links->count = 0;
 }
 
 static void offer_entries(struct walk *walk, const struct value *hash)
@@ -94,16 +119,16 @@ static void offer_entries(struct walk *walk, const struct value *hash)
     vec_each (table, &walk->heap->key_tables)
         if (*table == hash->address)
             return;
-    scoped_vec address_list entries = {0};
+    scoped_vec link_list links = {0};
     uint64_t words[WORDS_AT_ONCE];
     for (uint64_t done = 0, count; (count = read_words(walk, hash, done, words)); done += count) {
         for (size_t i = 0; i < count; i++)
             if (words[i])
-                vec_push(&entries, words[i]);
-        if (entries.count >= BUCKETS_AT_ONCE)
-            offer_chains(walk, &entries);
+                vec_push(&links, (struct link){.address = words[i], .bucket = done + i});
+        if (links.count >= BUCKETS_AT_ONCE)
+            offer_chains(walk, hash, &links);
     }
-    offer_chains(walk, &entries);
+    offer_chains(walk, hash, &links);
 }
 
 // One weak referrer is pointed at directly. Several are in an array, which Perl counts twice.

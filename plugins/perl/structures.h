@@ -41,6 +41,7 @@ enum {
     ORDER_ANCESTORS = 40,
     ORDER_SUPER = 48,
     ENTRY_BYTES = 24,
+    KEY_HASH = 0,
     KEY_LENGTH = 4,
     KEY_TEXT = 8,
     GLOB_FLAGS = 16,
