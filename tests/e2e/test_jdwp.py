@@ -175,7 +175,7 @@ def play(server, answers):
             return
 
 
-@pytest.mark.parametrize("peer", PEERS)
+@pytest.mark.parametrize("peer", [pytest.param(peer, marks=[pytest.mark.stress] if "stalls" in peer else []) for peer in PEERS])
 def test_a_bad_peer_gets_a_clear_error(lab, peer):
     answers, message = PEERS[peer]
     with socket.create_server(("127.0.0.1", 0)) as server:

@@ -32,7 +32,7 @@ def check_orders(inspector):
     return found
 
 
-@pytest.mark.parametrize("reify", ["false", "true"])
+@pytest.mark.parametrize("reify", ["false", pytest.param("true", marks=pytest.mark.stress)])
 def test_ruby_names(lab, reify):
     target = orders(lab, f"-Xreify.classes={reify}")
     inspector = lab.attach(target)

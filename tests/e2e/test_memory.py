@@ -131,7 +131,8 @@ def test_with_the_inspector_inside_every_command_leaves_it_alive(lab, cgroups):
         block = inspector.rows("instances pointers:24 1")[0]["id"]
         for command in ("leaks", f"object {block}", f"referrers {block}", f"roots {block}"):
             assert "run meminspect from outside it" in inspector.error(command)
-        for command in [row["name"] for row in inspector.rows("help")] + ["leaks snapshot", "cow 100ms"]:
+        commands = [row["name"].replace("explain", "explain 3s") for row in inspector.rows("help")]
+        for command in [*commands, "leaks snapshot", "cow 100ms"]:
             if command.split()[0] not in ("quit", "detach"):
                 inspector.answer(command.split(" [")[0])
         inspector.finish(status=1)

@@ -95,6 +95,7 @@ def test_a_busy_program_keeps_its_counts(lab, interpreter):
     assert target.ask("check") == "ok"
 
 
+@pytest.mark.stress
 @each("python", "ruby", others=False)
 def test_objects_that_come_and_go_add_no_bytes_that_are_not_there(lab, interpreter):
     target = interpreter.start(lab)
