@@ -111,7 +111,8 @@ bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t 
                error_remedy(err, "the read-only reports still work");
     enum seccomp_knowledge knowledge =
         read_programs(seccomp, tid) ? SECCOMP_READ : compare_with_ours(process, status);
-    if (knowledge == SECCOMP_WAIVED && !ignore)
+    // To try another container's filter takes a `clone`, and that may be a call for which it kills.
+    if ((knowledge == SECCOMP_WAIVED || knowledge == SECCOMP_ALIKE) && !ignore)
         return refuse_unread(process, err);
     seccomp->knowledge = knowledge;
     return true;

@@ -68,7 +68,19 @@ def test_from_inside(lab, runtime):
 def test_from_a_sidecar(lab, runtime):
     containers = Containers(lab, runtime)
     target = containers.target("app", "leaks", user=1000)
-    check_tracing(target, lambda: containers.start("side", "meminspect", "attach", 1, *BATCH, beside=target, **SIDECAR))
+    command = ["meminspect", "attach", 1, "--ignore-seccomp", *BATCH]
+    check_tracing(target, lambda: containers.start("side", *command, beside=target, **SIDECAR))
+
+
+def test_by_default_a_sidecar_only_reads_since_the_profile_may_kill_for_clone(lab):
+    containers = Containers(lab, "crun")
+    target = containers.target("app", "leaks", forbidden=("clone", "SCMP_ACT_KILL_PROCESS"))
+    script = "meminspect attach 1 -e sites 2>&1; meminspect explain 1 1s >/dev/null 2>&1; meminspect attach 1 --no-inject -e rss"
+    sidecar = containers.start("side", "sh", "-c", script, beside=target, **SIDECAR)
+    assert "or --ignore-seccomp" in sidecar.read_line()
+    until(lambda: "malloc in use" in sidecar.read_line(), "the report")
+    target.ask("leak")
+    target.finish()
 
 
 @pytest.mark.parametrize("call, action", [("memfd_create", "SCMP_ACT_KILL_PROCESS"), ("madvise", "SCMP_ACT_TRAP")])
@@ -76,7 +88,8 @@ def test_a_sidecar_finds_out_that_the_profile_is_stricter_than_its_own(lab, call
     containers = Containers(lab, "crun")
     target = containers.target("app", "leaks", forbidden=(call, action))
     before = fingerprint(target.first)
-    sidecar = containers.start("side", "sh", "-c", "meminspect attach 1 -e sites 2>&1", beside=target, **SIDECAR)
+    script = "meminspect attach 1 --ignore-seccomp -e sites 2>&1"
+    sidecar = containers.start("side", "sh", "-c", script, beside=target, **SIDECAR)
     assert f"would kill or trap it for {call}" in sidecar.read_line() and sidecar.wait() == 1
     assert fingerprint(target.first) == before and children(target.first) == []
     target.ask("leak")
@@ -97,7 +110,7 @@ def test_a_jvm_from_a_sidecar(lab):
     containers = Containers(lab, "runc")
     java, *words = hoard_command(lab)
     target = containers.target("app", "env", "-C", "/lab", java, *words)
-    sidecar = containers.start("side", "meminspect", "attach", "java", *BATCH, beside=target, **SIDECAR)
+    sidecar = containers.start("side", "meminspect", "attach", "java", "--ignore-seccomp", *BATCH, beside=target, **SIDECAR)
     assert len(sidecar.rows("instances Hoard$Local")) == 1
     sidecar.finish()
     tell(target, "ping")

@@ -96,8 +96,8 @@ def test_the_image_runs_as_a_sidecar(lab):
     assert {"meminspect", "libreadline-dev", "libdw-dev", "libc6-dev"} <= set(os.listdir(root / "usr/share/licenses"))
     containers = Containers(lab, "runc")
     target = containers.target("app", "leaks", user=1000)
-    sidecar = containers.start("side", *config["Entrypoint"], "attach", "leaks", "--format", "json", "-x", "-",
-                               env=config["Env"], root=root, beside=target, add=["CAP_SYS_PTRACE"], kind=Inspector)
+    sidecar = containers.start("side", *config["Entrypoint"], "attach", "leaks", "--ignore-seccomp", "--format", "json",
+                               "-x", "-", env=config["Env"], root=root, beside=target, add=["CAP_SYS_PTRACE"], kind=Inspector)
     sidecar.rows("status")
     target.ask("leak")
     assert site_at(sidecar.rows("sites"), "leaks.c", "large")["live_bytes"] == 655_360
