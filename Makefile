@@ -45,7 +45,7 @@ $(BUILD)/obj/%.o: %.c
 
 # Unit tests link the whole program but its main, and run twice: as it is shipped, and under the sanitizers.
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
-SANITIZE := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+SANITIZE := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -DTABLE_MIN_BYTES=4096
 
 $(UNITS) $(BUILD)/fuzzer: $(filter-out %/ui/main.o,$(OBJECTS)) \
 	$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/support/*.c))

@@ -6,7 +6,7 @@
 // Zeroed memory, in huge pages where the kernel gives them; free() and realloc() work on it. It has at least
 // TABLE_MIN_BYTES, which take no memory until they are used, so malloc gives it a mapping of its own that
 // grows without a copy.
-#ifndef TABLE_MIN_BYTES // `make fuzz` lowers it: under ASan every byte costs
+#ifndef TABLE_MIN_BYTES // sanitized builds lower it: under ASan every byte costs
 #define TABLE_MIN_BYTES (32 * MIB)
 #endif
 void *large_table_create(size_t bytes);

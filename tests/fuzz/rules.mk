@@ -1,7 +1,7 @@
 # `make fuzz` runs each harness for FUZZ_SECONDS, or ONLY those named. test_fuzz_inputs replays their inputs.
 FUZZ_SECONDS ?= 60
 FUZZ_CC ?= clang
-FUZZ_FLAGS = $(SANITIZE) -fsanitize=fuzzer-no-link -DTABLE_MIN_BYTES=4096 -DMANY_UNITS=31 -DFEW_UNITS=13
+FUZZ_FLAGS = $(SANITIZE) -fsanitize=fuzzer-no-link -DMANY_UNITS=31 -DFEW_UNITS=13
 HARNESS_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(wildcard tests/fuzz/*.c))) \
 	$(BUILD)/obj/hosted/stacks/cfi.o
 HARNESS_USERS := $(BUILD)/fuzzer $(BUILD)/unit/test_fuzz_inputs

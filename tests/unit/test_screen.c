@@ -129,7 +129,8 @@ static void completions(void **state)
     expect_completion("instances ", "sess", "Session");
     expect_completion("bt ", "", NULL);
     expect_completion("sites matching 'open ", "", NULL);
-    assert_false(completion_find("export pprof ", "", &(word_list){0}));
+    scoped_words word_list matches = {0};
+    assert_false(completion_find("export pprof ", "", &matches));
 }
 
 int main(void)
