@@ -21,6 +21,7 @@ struct visit {
     uint32_t node;
     struct type *type;
     unsigned depth; // of visits within visits
+    bool is_second; // the references are counted in another visit
 };
 
 static struct page *page_of(struct walk *walk, uint64_t address)
@@ -67,7 +68,15 @@ static void count_object(struct walk *walk, uint64_t object, struct type *type,
     python_walk_claim_block(walk, footprint->buffer, node);
 }
 
-static void follow(struct walk *walk, uint64_t object, uint32_t node, unsigned depth);
+static void follow(struct visit visit, uint64_t object);
+
+static void add_edge(const struct visit *visit, uint32_t to, enum hold hold)
+{
+    if (!visit->is_second)
+        python_walk_add_edge(visit->walk, visit->node, to, hold);
+    else if (hold == HOLD_OWNED && to != NO_NODE)
+        graph_add_edge(visit->walk->graph, visit->node, to, 0);
+}
 
 static bool offer(const struct visit *visit, uint64_t address, enum hold hold)
 {
@@ -78,7 +87,7 @@ static bool offer(const struct visit *visit, uint64_t address, enum hold hold)
         return false;
     if (!is_new(walk, address) && !python_vouch(&walk->heap, address)) {
         if (visit->node != NO_NODE && hold != HOLD_NONE)
-            python_walk_add_edge(walk, visit->node, python_walk_find_node(walk, address), hold);
+            add_edge(visit, python_walk_find_node(walk, address), hold);
         return true;
     }
     if (!python_measure(&walk->heap, address, type, &footprint)) {
@@ -90,9 +99,9 @@ static bool offer(const struct visit *visit, uint64_t address, enum hold hold)
                                          python_allocated_bytes(type, &footprint));
     count_object(walk, address, type, &footprint, node);
     bool is_summed = node != NO_NODE && graph_id(walk->graph, node) != address;
-    python_walk_add_edge(walk, visit->node, node, hold);
-    if (footprint.body.words && is_summed)
-        follow(walk, address, node, visit->depth + 1); // its node cannot be found later
+    add_edge(visit, node, hold);
+    if (footprint.body.words && is_summed) // its node cannot be found later
+        follow((struct visit){.walk = walk, .node = node, .depth = visit->depth + 1}, address);
     else if (footprint.body.words)
         vec_push(&walk->pending, address);
     return true;
@@ -114,11 +123,14 @@ bool python_walk_take(struct walk *walk, uint64_t object)
 static void offer_container(const struct visit *visit, uint64_t container)
 {
     struct walk *walk = visit->walk;
-    bool is_own =
-        !python_walk_has_seen(walk, container) && python_reference_count(&walk->heap, container) == 1;
-    if (offer(visit, container, HOLD_OWNED) && is_own && visit->depth < VISIT_DEPTH_MAX &&
-        python_walk_take(walk, container))
-        follow(walk, container, visit->node, visit->depth + 1);
+    bool was_seen = python_walk_has_seen(walk, container);
+    if (!offer(visit, container, HOLD_OWNED) || python_reference_count(&walk->heap, container) != 1 ||
+        visit->depth >= VISIT_DEPTH_MAX)
+        return;
+    // A stale word may have led to it before its owner did.
+    if (was_seen ? visit->node != NO_NODE && !walk->summing && python_walk_is_new_link(walk, container)
+                 : python_walk_take(walk, container))
+        follow((struct visit){walk, visit->node, NULL, visit->depth + 1, was_seen}, container);
 }
 
 static void offer_word(const struct visit *visit, const struct references *references, uint64_t word)
@@ -205,10 +217,11 @@ static void note_neighbour(struct walk *walk, uint64_t link)
         vec_push(list, round_down(link, 8) + LINKS_BYTES);
 }
 
-static void follow(struct walk *walk, uint64_t object, uint32_t node, unsigned depth)
+static void follow(struct visit visit, uint64_t object)
 {
+    struct walk *walk = visit.walk;
     struct space *space = &walk->heap.space;
-    struct visit visit = {walk, node, python_type_of(&walk->heap, object), depth};
+    visit.type = python_type_of(&walk->heap, object);
     struct footprint footprint;
     if (!visit.type || !python_measure(&walk->heap, object, visit.type, &footprint))
         return;
@@ -228,7 +241,7 @@ void python_walk_finish(struct walk *walk)
     while ((walk->pending.count || walk->neighbours.count) && !progress_cancelled()) {
         if (walk->pending.count) {
             uint64_t object = walk->pending.items[--walk->pending.count];
-            follow(walk, object, python_walk_find_node(walk, object), 0);
+            follow((struct visit){.walk = walk, .node = python_walk_find_node(walk, object)}, object);
         } else {
             uint64_t object = walk->neighbours.items[--walk->neighbours.count];
             if (!python_walk_has_seen(walk, object))
