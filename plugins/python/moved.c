@@ -21,7 +21,7 @@ void python_walk_watch(struct walk *walk, uint32_t variable, const struct member
         python_each_member(&walk->heap, entry->target, ATTRIBUTE_WORDS_MAX, watch_attribute, walk);
 }
 
-void python_walk_follow_moved(struct walk *walk)
+static void read_watched(struct walk *walk, bool only_seen)
 {
     space_forget_all(&walk->heap.space);
     uint32_t object = NO_NODE; // of the last variable, if it still has it
@@ -31,8 +31,21 @@ void python_walk_follow_moved(struct walk *walk)
         if (watched->variable != NO_NODE)
             object = moved ? NO_NODE : python_walk_find_node(walk, target);
         uint32_t from = watched->variable != NO_NODE ? watched->variable : object;
-        if (moved && from != NO_NODE)
+        if (moved && from != NO_NODE && only_seen)
+            python_walk_add_edge(walk, from, python_walk_find_node(walk, target), HOLD_OWNED);
+        else if (moved && from != NO_NODE)
             python_walk_offer(walk, from, target, HOLD_OWNED);
     }
+}
+
+void python_walk_follow_moved(struct walk *walk)
+{
+    read_watched(walk, false);
     python_walk_finish(walk);
+}
+
+// A queue may overtake python_walk_follow_moved() too. This reads no object, so it cannot come too late.
+void python_walk_link_moved(struct walk *walk)
+{
+    read_watched(walk, true);
 }

@@ -54,6 +54,7 @@ bool python_walk_run(struct walk *walk, struct target *target, struct notes *not
     python_walk_finish(walk);
     python_walk_follow_moved(walk);
     python_walk_follow_leads(walk);
+    python_walk_link_moved(walk);
     add_notes(walk, cpu_used_ns(target) != cpu_ns, notes);
     drop_lists(walk);
     return true;

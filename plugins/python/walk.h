@@ -73,6 +73,7 @@ bool python_walk_class_is_library(struct walk *walk, uint64_t type);
 void python_walk_watch(struct walk *walk, uint32_t variable, const struct member *entry);
 // Follows the watched words that have changed.
 void python_walk_follow_moved(struct walk *walk);
+void python_walk_link_moved(struct walk *walk);
 
 // nodes.c
 // A node for a new object, or the one that it was summed into.
