@@ -44,7 +44,6 @@ void python_walk_follow_moved(struct walk *walk)
     python_walk_finish(walk);
 }
 
-// A queue may overtake python_walk_follow_moved() too. This reads no object, so it cannot come too late.
 void python_walk_link_moved(struct walk *walk)
 {
     read_watched(walk, true);

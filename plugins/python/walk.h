@@ -73,6 +73,8 @@ bool python_walk_class_is_library(struct walk *walk, uint64_t type);
 void python_walk_watch(struct walk *walk, uint32_t variable, const struct member *entry);
 // Follows the watched words that have changed.
 void python_walk_follow_moved(struct walk *walk);
+// Reads them once more, and only adds edges to objects that are already known. A queue may overtake the call
+// above; this one reads no object, so it cannot come too late.
 void python_walk_link_moved(struct walk *walk);
 
 // nodes.c
