@@ -152,7 +152,7 @@ def test_short_of_memory_the_answer_is_coarser_before_it_is_refused(lab, cgroups
     assert list(dict.fromkeys(outcomes)) == ["exact", "coarse", "refused"], outcomes
 
 
-@pytest.mark.parametrize("library", ["", "libjemalloc.so.2"])
+@pytest.mark.parametrize("library", ["", "libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"])
 def test_a_list_that_grows_at_its_head_stays_with_its_holder(lab, library):
     inspector = lab.attach(lab.target("prepends", env={"LD_PRELOAD": library}), "--no-inject")
     for _ in range(3):

@@ -112,6 +112,10 @@ static uint64_t mark_bins(struct jemalloc_heap *heap, struct space *space, const
 {
     uint64_t stray = 0;
     for (size_t class = 0; class < bins->count; class ++) {
+        // A stack that was read before its top may list, from an earlier filling, blocks that are long in
+        // use.
+        if (range_bytes(bins->filled[class]))
+            space_forget(space, bins->filled[class].start, range_bytes(bins->filled[class]));
         for (uint64_t at = bins->filled[class].start; at < bins->filled[class].end; at += WORD) {
             uint64_t block = space_word(space, at);
             if (!is_of_class(heap, block, class) || !mark_cached(heap, block))

@@ -7,29 +7,24 @@
 #include <sys/param.h>
 
 #define UNREACHED_SHARE 100 // less than one such part of the heap is not worth another reading
+#define READINGS_MAX 4
 
 struct rereading {
     struct newcomers *newcomers;
     struct graph *graph;
+    const struct fields *fields;
+    const origin_list *origins;
     uint64_t *reached; // a bit for each node
-    uint64_t *reread;  // for each block
     struct pointers pointers;
-    uint32_t variable; // being read, or NO_NODE for a block
-    struct loose_pointers found;
+    uint32_t variable; // being read, or NO_NODE for blocks
+    uint32_t block;    // of the last pointer
+    uint32_t source;   // its node
+    uint64_t *known;   // a bit for each node that `source` has an edge to
 };
 
-static void rereading_deinit(struct rereading *rereading)
+static uint64_t *mark_reached(const struct graph *graph, enum root_rank last_rank)
 {
-    free(rereading->reached);
-    free(rereading->reread);
-    vec_deinit(&rereading->found.list);
-}
-
-static void mark_reached(struct rereading *rereading, enum root_rank last_rank)
-{
-    struct graph *graph = rereading->graph;
-    free(rereading->reached);
-    rereading->reached = bits_create(graph_count(graph));
+    uint64_t *reached = bits_create(graph_count(graph));
     scoped_vec VEC(uint32_t) pending = {0};
     for (enum root_rank rank = 0; rank <= last_rank; rank++)
         vec_each (root, &graph->roots[rank])
@@ -37,38 +32,70 @@ static void mark_reached(struct rereading *rereading, enum root_rank last_rank)
     while (pending.count) {
         uint32_t node = pending.items[--pending.count];
         graph_each_edge (edge, graph, node) {
-            if (!bit_is_set(rereading->reached, edge_target(*edge)))
+            if (!bit_is_set(reached, edge_target(*edge)))
                 vec_push(&pending, edge_target(*edge));
-            bit_set(rereading->reached, edge_target(*edge));
+            bit_set(reached, edge_target(*edge));
         }
     }
+    return reached;
 }
 
-static bool much_is_unreached(const struct rereading *rereading)
+// In parts of the heap, rounded down.
+static uint64_t count_unreached(const struct rereading *rereading, const uint64_t *reached)
 {
-    uint64_t total = 0, unreached = 0;
+    uint64_t total = 1, unreached = 0;
     for (uint32_t block = 0; block < rereading->graph->block_count; block++) {
         uint64_t bytes =
             bit_is_set(rereading->newcomers->stayed, block) ? graph_size(rereading->graph, block) : 0;
         total += bytes;
-        unreached += bit_is_set(rereading->reached, block) ? 0 : bytes;
+        unreached += bit_is_set(reached, block) ? 0 : bytes;
     }
-    return unreached > total / UNREACHED_SHARE;
+    return unreached * UNREACHED_SHARE / total;
+}
+
+static void change_source(struct rereading *rereading, uint32_t source)
+{
+    if (rereading->source != NO_NODE)
+        graph_each_edge (edge, rereading->graph, rereading->source)
+            bit_clear(rereading->known, edge_target(*edge));
+    rereading->source = source;
+    if (source != NO_NODE)
+        graph_each_edge (edge, rereading->graph, source)
+            bit_set(rereading->known, edge_target(*edge));
+}
+
+// Addresses come in rising order.
+static uint32_t source_at(struct rereading *rereading, uint64_t where)
+{
+    const struct graph *graph = rereading->graph;
+    uint32_t whole = rereading->variable;
+    if (whole == NO_NODE) {
+        while (rereading->block + 1 < graph->block_count &&
+               blocks_address(graph->blocks, rereading->block + 1) <= where)
+            rereading->block++;
+        whole = rereading->block;
+    }
+    return fields_find(rereading->fields, where, whole);
 }
 
 // The source of a pointer is its address.
 static void keep_new_pointers(void *context, const uint64_t *sources, const uint32_t *targets, size_t count)
 {
     struct rereading *rereading = context;
-    const struct newcomers *newcomers = rereading->newcomers;
+    struct newcomers *newcomers = rereading->newcomers;
     for (size_t i = 0; i < count; i++) {
         uint64_t address = rereading->pointers.addresses[i];
         bool is_old = targets[i] != NO_BLOCK && bit_is_set(newcomers->stayed, targets[i]);
-        const struct range *block = is_old ? NULL : range_find(&newcomers->blocks, address);
-        if (is_old ? !bit_is_set(rereading->reached, targets[i])
-                   : block && !newcomers->nodes[block - newcomers->blocks.items])
-            loose_pointers_add(&rereading->found,
-                               (struct loose_pointer){address, sources[i], rereading->variable});
+        uint32_t to = is_old ? targets[i] : newcomers_find(newcomers, address);
+        if (to != NO_NODE && bit_is_set(rereading->reached, to))
+            continue;
+        uint32_t source = source_at(rereading, sources[i]);
+        if (source != rereading->source)
+            change_source(rereading, source);
+        if (to == NO_NODE || (to != source && !bit_is_set(rereading->known, to))) {
+            loose_pointers_add(&newcomers->loose, (struct loose_pointer){address, sources[i], source});
+            newcomers->saw_change |= to != NO_NODE;
+        }
     }
 }
 
@@ -85,10 +112,11 @@ static void reread(struct rereading *rereading, struct range range)
 }
 
 // Below a stack's first pointer is what calls that have returned left behind.
-static void reread_roots(struct rereading *rereading, const origin_list *origins, enum root_rank rank)
+static void reread_roots(struct rereading *rereading, enum root_rank rank)
 {
     vec_each (root, &rereading->graph->roots[rank]) {
-        const struct origin *origin = &origins->items[graph_variable(rereading->graph, *root)->detail - 1];
+        const struct origin *origin =
+            &rereading->origins->items[graph_variable(rereading->graph, *root)->detail - 1];
         rereading->variable = *root;
         reread(rereading, (struct range){rank == RANK_STACK ? origin->first.where : origin->range.start,
                                          origin->range.end});
@@ -96,47 +124,64 @@ static void reread_roots(struct rereading *rereading, const origin_list *origins
     }
 }
 
+// Those that nothing reaches too: a block that was read before it was filled in cuts off what is behind it.
 static void reread_blocks(struct rereading *rereading)
 {
     const struct graph *graph = rereading->graph;
     rereading->variable = NO_NODE;
+    rereading->block = 0;
     for (uint32_t block = 0; block < graph->block_count; block++) {
         if (block % BLOCKS_A_STEP == 0 && !scan_step("following moved pointers", block, graph->block_count))
             break;
-        if (!bit_is_set(rereading->reached, block) || !bit_is_set(rereading->newcomers->stayed, block) ||
-            bit_is_set(rereading->reread, block))
-            continue;
-        bit_set(rereading->reread, block);
-        reread(rereading, blocks_range(graph->blocks, block));
+        if (bit_is_set(rereading->newcomers->stayed, block))
+            reread(rereading, blocks_range(graph->blocks, block));
     }
     pointers_flush(&rereading->pointers);
 }
 
-bool moved_pointers_add(struct newcomers *newcomers, const struct fields *fields, const origin_list *origins,
-                        struct error *err)
+// Adds to the loose pointers, if much is unreached, and less than the last time. A stack's are kept only
+// where no stack reaches, since a pointer that was passed down is the outermost frame's.
+static bool read_again(struct rereading *rereading, uint64_t *unreached)
+{
+    scoped_free uint64_t *by_variables = mark_reached(rereading->graph, RANK_VARIABLE);
+    uint64_t beyond_variables = count_unreached(rereading, by_variables), before = *unreached;
+    if (!beyond_variables)
+        return false;
+    scoped_free uint64_t *by_stacks = mark_reached(rereading->graph, RANK_STACK),
+                         *known = bits_create(graph_count(rereading->graph));
+    uint64_t beyond_stacks = count_unreached(rereading, by_stacks);
+    *unreached = beyond_variables + beyond_stacks;
+    if (*unreached >= before)
+        return false;
+    rereading->known = known;
+    rereading->source = NO_NODE;
+    rereading->reached = by_stacks;
+    if (beyond_stacks)
+        reread_roots(rereading, RANK_STACK);
+    rereading->reached = by_variables;
+    reread_roots(rereading, RANK_VARIABLE);
+    reread_blocks(rereading);
+    return true;
+}
+
+bool moved_pointers_add(struct newcomers *newcomers, const struct heap_scan *first,
+                        const struct fields *fields, const origin_list *origins, struct error *err)
 {
     struct graph *graph = newcomers->graph;
-    SCOPED(rereading_deinit)
     struct rereading rereading = {
         .newcomers = newcomers,
         .graph = graph,
-        .reread = bits_create(graph->block_count),
-        .pointers = {.blocks = graph->blocks, .visit = keep_new_pointers, .context = &rereading},
-        .found = {.limit = graph->block_count}};
-    for (enum root_rank rank = RANK_VARIABLE; rank <= RANK_STACK; rank++) {
-        mark_reached(&rereading, rank);
-        if (!much_is_unreached(&rereading))
+        .fields = fields,
+        .origins = origins,
+        .pointers = {.blocks = graph->blocks, .visit = keep_new_pointers, .context = &rereading}};
+    uint64_t unreached = UINT64_MAX;
+    size_t first_limit = newcomers->loose.limit;
+    for (int readings = 0; readings < READINGS_MAX; readings++) {
+        newcomers->loose.limit = newcomers->loose.list.count + MAX(first_limit, graph->block_count);
+        if (!read_again(&rereading, &unreached) || !newcomers_add(newcomers, first))
             break;
-        rereading.found.list.count = 0;
-        reread_roots(&rereading, origins, rank);
-        reread_blocks(&rereading);
-        loose_pointers_place(&rereading.found, graph->blocks, fields);
-        vec_each (pointer, &rereading.found.list)
-            newcomers_link(newcomers, pointer->node, pointer->address);
-        newcomers_read(newcomers);
-        newcomers->saw_change |= rereading.found.list.count > 0;
-        if (progress_cancelled() || !graph_finish(graph, err))
+        if (!graph_finish(graph, err))
             return false;
     }
-    return true;
+    return !progress_cancelled();
 }

@@ -32,26 +32,27 @@ static inline void loose_pointers_add(struct loose_pointers *loose, struct loose
 void loose_pointers_place(struct loose_pointers *loose, const struct blocks *blocks,
                           const struct fields *fields);
 
-// Set `graph`, and zero the rest.
+// Set `graph` and `loose`, and zero the rest.
 struct newcomers {
     struct graph *graph;
-    struct heap_scan scan;
+    struct loose_pointers loose; // placed; they wait for the next walk
+    struct heap_scan scan;       // the last walk
     struct kinds kinds;
-    uint64_t *stayed;   // a bit for each of the graph's blocks
-    range_list blocks;  // by address
-    uint32_t *nodes;    // for each of those; 0 until something points at it
-    VEC(size_t) unread; // those that have a node, and no edges yet
+    uint64_t *stayed;  // a bit for each of the graph's blocks that every walk has found
+    range_list blocks; // the others of the last walk, by address
+    struct map nodes;  // of those that something points at, by address
+    range_list unread; // those that have a node, and no edges yet
+    uint32_t freed;    // the root FREED_NAME, plus 1
     bool saw_change;
 };
 
 void newcomers_deinit(struct newcomers *newcomers);
 
-// Walks the heap again, and adds the new blocks that the pointers lead to, with their
-// edges. What was freed meanwhile goes to the root FREED_NAME. False, with the graph as it was, if the
-// walk fails.
-bool newcomers_add(struct newcomers *newcomers, struct heap_scan *scan, const struct loose_pointers *loose);
-// After that: adds an edge to the block at `address`, old or new. newcomers_read() follows the new ones.
-void newcomers_link(struct newcomers *newcomers, uint32_t from, uint64_t address);
-void newcomers_read(struct newcomers *newcomers);
+// Walks the heap again, and adds the edges of the loose pointers, and the new blocks that they lead to. A
+// walk of a busy heap can miss a block, so the pointers that still lead nowhere stay loose. What was freed
+// meanwhile goes to the root FREED_NAME. False, with the graph as it was, if the walk fails.
+bool newcomers_add(struct newcomers *newcomers, const struct heap_scan *first);
+// The node of the block at `address`, old or new, as far as the last walk knows; or NO_NODE.
+uint32_t newcomers_find(const struct newcomers *newcomers, uint64_t address);
 
 #define FREED_NAME "(freed while it was read)"

@@ -168,15 +168,13 @@ bool native_graph_read(struct native_graph *native, struct heap_scan *scan, bool
     struct sifting sifting = {.by_address = true, .before = with_names ? note_type : NULL};
     ok = ok && references_sift(&edges.pointers, scan->space, sifting);
     loose_pointers_place(&edges.loose, graph->blocks, &native->fields);
-    SCOPED(newcomers_deinit) struct newcomers newcomers = {.graph = graph};
-    bool changed =
-        ok && running && may_have_changed(scan, cpu_ns) && newcomers_add(&newcomers, scan, &edges.loose);
-    vec_deinit(&edges.loose.list);
+    SCOPED(newcomers_deinit) struct newcomers newcomers = {.graph = graph, .loose = edges.loose};
+    bool changed = ok && running && may_have_changed(scan, cpu_ns) && newcomers_add(&newcomers, scan);
     ok = ok && graph_finish(graph, err);
     if (ok && with_names)
         stale_pointers_mark(&edges.stale, graph);
     stale_survey_deinit(&edges.stale);
-    ok = ok && (!changed || moved_pointers_add(&newcomers, &native->fields, &native->origins, err));
+    ok = ok && (!changed || moved_pointers_add(&newcomers, scan, &native->fields, &native->origins, err));
     scan->estimated |= newcomers.saw_change;
     return ok;
 }

@@ -80,6 +80,11 @@ static void enter_module(struct builder *builder, struct module *module, struct 
         text_append(&name, " (%s)", file);
     uint64_t start = symbol ? module->bias + symbol->address : root.where;
     struct range range = {start, MAX(start + (symbol ? symbol->size : 0), root.where + WORD)};
+    // The end of the data segment owns nothing, though the heap may have grown past it since it was read.
+    if (symbol && strcmp(symbol->name, "__curbrk") == 0) {
+        builder->current = (struct span){range, NO_NODE};
+        return;
+    }
     struct variable variable = {
         .name = name, .group = group, .library = library, .address = symbol ? 0 : root.where};
     builder->current = (struct span){range, add_root(builder, root, range, variable, RANK_VARIABLE)};
