@@ -158,6 +158,7 @@ void python_forget(struct python_heap *heap, uint64_t object, const struct type 
 // Its footprint; false if it only looks like an object.
 bool python_measure(struct python_heap *heap, uint64_t address, const struct type *type,
                     struct footprint *footprint);
+bool python_is_in_collector_list(struct space *space, uint64_t address);
 // Starts counting the references to what python_measure() has turned down.
 void python_doubt(struct python_heap *heap, uint64_t address);
 // Counts one more. True once, when they are so many that it is worth measuring again.

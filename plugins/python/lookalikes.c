@@ -19,7 +19,7 @@ bool python_vouch(struct python_heap *heap, uint64_t address)
     return found && ++*found == REFERENCES_CONVINCING;
 }
 
-static bool is_in_a_collector_list(struct space *space, uint64_t address)
+bool python_is_in_collector_list(struct space *space, uint64_t address)
 {
     uint64_t next = round_down(space_word(space, address - LINKS_BYTES), 8);
     return round_down(space_word(space, next + 8), 8) == address - LINKS_BYTES;
@@ -34,7 +34,7 @@ static bool has_pointer_for_count(struct python_heap *heap, uint64_t address)
     struct space *space = &heap->space;
     uint64_t references = space_word(space, address), word = 0;
     return references % 8 == 0 && space_read(space, references, &word, sizeof word) &&
-           !is_in_a_collector_list(space, address);
+           !python_is_in_collector_list(space, address);
 }
 
 // A class is named in its own tuples and descriptors. A real instance is aligned, and has the collector's

@@ -1,5 +1,6 @@
-// Objects that the collector does not list and that nothing leads to, such as those that an extension forgot
-// to release. One is believed only where a block starts with it, and is of its size.
+// Objects that nothing leads to: those that an extension forgot to release, and those in a stretch of the
+// collector's lists that has no other object for a neighbour. One is believed only where a block starts with
+// it, and is of its size.
 #include "base/page.h"
 #include "base/progress.h"
 #include "python/pools.h"
@@ -18,8 +19,12 @@ static void try_object(struct walk *walk, struct range block, uint64_t preheader
     if (!type || python_preheader_bytes(type) != preheader_bytes)
         return;
     uint64_t end = object + python_footprint(heap, object, type).body_bytes;
-    if (end <= block.end && block.end - end < slack)
+    if (end > block.end || block.end - end >= slack)
+        return;
+    if (!(type->flags & TYPE_COLLECTED) || !space_word(&heap->space, object - LINKS_BYTES))
         python_walk_offer(walk, NO_NODE, object, HOLD_NONE);
+    else if (python_is_in_collector_list(&heap->space, object))
+        vec_push(&walk->neighbours, object);
 }
 
 static void try_block(struct walk *walk, struct range block, uint64_t slack)
@@ -27,9 +32,8 @@ static void try_block(struct walk *walk, struct range block, uint64_t slack)
     for (uint64_t offset = 0; offset <= 2 * LINKS_BYTES && offset < range_bytes(block); offset += LINKS_BYTES)
         if (python_walk_has_seen(walk, block.start + offset))
             return;
-    try_object(walk, block, 0, slack);
-    if (!space_word(&walk->heap.space, block.start)) // the links of an object that is not tracked
-        try_object(walk, block, LINKS_BYTES, slack);
+    for (uint64_t offset = 0; offset <= 2 * LINKS_BYTES && offset < range_bytes(block); offset += LINKS_BYTES)
+        try_object(walk, block, offset, slack);
 }
 
 static void sweep_pool(struct walk *walk, uint64_t start, uint64_t pool_bytes)

@@ -160,6 +160,13 @@ def test_a_queue_whose_head_is_freed_meanwhile_stays_with_its_holder(lab):
         assert sum(row["retained_count"] for row in rows if name in row["holder"]) >= 15_000, rows[:8]
 
 
+@each("python", older=True)
+def test_garbage_that_is_alone_in_its_generation_is_counted(lab, interpreter):
+    target = interpreter.running("young_garbage").start(lab, env=QUIET)
+    rows = lab.attach(target, "--no-inject").rows("types all")
+    assert {row["type"]: row["live_count"] for row in rows}.get("__main__.Knot") == 5000
+
+
 def test_a_busy_program_s_holders_are_estimates(lab):
     target = start(lab)
     inspector = lab.attach(target, "--no-inject")
