@@ -62,6 +62,13 @@ static enum seccomp_knowledge compare_with_ours(const struct process *process, c
                                            : SECCOMP_WAIVED;
 }
 
+bool seccomp_is_alike(const struct process *process)
+{
+    scoped_free char *status = process_read_file(process, "status");
+    return status && status_number(status, "Seccomp") == SECCOMP_MODE_FILTER &&
+           compare_with_ours(process, status) == SECCOMP_ALIKE;
+}
+
 static bool refuse_unread(const struct process *process, struct error *err)
 {
     error_set(err,

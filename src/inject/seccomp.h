@@ -32,6 +32,9 @@ struct seccomp {
 // that, it is true only of a thread that cannot have added one to its container's.
 bool seccomp_has_as_many_filters(const char *status, const char *our_status);
 
+// Whether seccomp_load() would find SECCOMP_ALIKE. It stops nothing.
+bool seccomp_is_alike(const struct process *process);
+
 // A quick test of a thread that this tracer job has stopped. Only root ever gets true, and the thread may
 // still be in strict mode.
 bool seccomp_surely_has_no_filter(pid_t tid);

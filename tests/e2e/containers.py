@@ -86,6 +86,8 @@ class Containers:
                         "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities)},
             "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"},
                        *({"destination": folder, "type": "tmpfs", "source": "tmpfs"} for folder in ("/dev", "/tmp")),
+                       {"destination": "/dev/pts", "type": "devpts", "source": "devpts",
+                        "options": ["newinstance", "ptmxmode=0666"]},
                        *([] if root else [*self.mounts(), bind(self.lab.directory, "/lab")])],
             "linux": {"cgroupsPath": self.cgroup(cgroup or name), "seccomp": profile,
                       "namespaces": [{"type": "pid", **pids},

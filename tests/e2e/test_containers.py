@@ -72,6 +72,22 @@ def test_from_a_sidecar(lab, runtime):
     check_tracing(target, lambda: containers.start("side", *command, beside=target, **SIDECAR))
 
 
+@pytest.mark.parametrize("answer, forbidden", [("y", None), ("", ("clone", "SCMP_ACT_KILL_PROCESS"))])
+def test_on_a_terminal_a_sidecar_asks_whether_to_trace(lab, answer, forbidden):
+    containers = Containers(lab, "runc" if answer else "crun")
+    target = containers.target("app", "leaks", forbidden=forbidden)
+    on_terminal = ["script", "--quiet", "--command", "meminspect attach 1 --shell", "/dev/null"]
+    sidecar = containers.start("side", *on_terminal, beside=target, **SIDECAR)
+    until(lambda: "would kill it" in sidecar.read_line(), "the question")
+    sidecar.send(answer)
+    sidecar.send("sites")
+    until(lambda: ("LIVE" if answer else "--ignore-seccomp") in sidecar.read_line(), "the report")
+    sidecar.send("quit")
+    sidecar.wait()
+    target.ask("leak")
+    target.finish()
+
+
 def test_by_default_a_sidecar_only_reads_since_the_profile_may_kill_for_clone(lab):
     containers = Containers(lab, "crun")
     target = containers.target("app", "leaks", forbidden=("clone", "SCMP_ACT_KILL_PROCESS"))

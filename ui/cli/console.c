@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 static volatile sig_atomic_t caught;
 
@@ -64,6 +65,15 @@ void console_say(const char *format, ...)
     va_end(args);
     scoped_free char *text = text_printable(raw);
     fprintf(stderr, "meminspect: %s\n", text);
+}
+
+bool console_confirm(const char *question)
+{
+    if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO))
+        return false;
+    fprintf(stderr, "%s [y/N] ", question);
+    scoped_free char *answer = NULL;
+    return getline(&answer, &(size_t){0}, stdin) > 0 && (*answer == 'y' || *answer == 'Y');
 }
 
 int console_fail(const struct error *err)

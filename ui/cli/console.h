@@ -20,6 +20,8 @@ int console_signal(void);
 
 // One line on standard error, made safe for a terminal.
 void console_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// Asks on the terminal, and is true only for a yes. Where there is no terminal, it is false at once.
+bool console_confirm(const char *question);
 // Prints the error, and returns its exit status.
 int console_fail(const struct error *err);
 // The same for wrong usage.

@@ -4,6 +4,7 @@
 #include "cli/console.h"
 #include "cli/fail_on_leak.h"
 #include "cli/frontend.h"
+#include "inject/seccomp.h"
 #include "report/command.h"
 #include "store/recorder.h"
 #include "tui/picker.h"
@@ -69,8 +70,26 @@ static bool will_wait(const struct options *options)
     return !options->script.count || options->until_exit;
 }
 
+// Only the user can know whether another container has the same seccomp profile as this one.
+static void ask_about_profile(struct options *options, pid_t pid)
+{
+    bool *ignore = &options->inspection.trace.ignore_seccomp;
+    SCOPED(process_close) struct process process = {.dir = -1, .pidfd = -1};
+    if (*ignore || options->inspection.no_inject || !process_open(&process, pid, ERROR_LOGGED) ||
+        !seccomp_is_alike(&process))
+        return;
+    scoped_free char *question =
+        xasprintf("pid %d has a seccomp profile that cannot be read from here. Tracing is safe under\n"
+                  "a runtime's default profile; a custom one that kills for `clone` would kill it.\n"
+                  "Trace it? Otherwise it is only read.",
+                  pid);
+    *ignore = console_confirm(question);
+}
+
 static int inspect_pid(struct options *options, pid_t pid)
 {
+    if (!options->batch)
+        ask_about_profile(options, pid);
     options->inspection.objects_only = asks_only_for_objects(options);
     options->inspection.will_wait = will_wait(options);
     const char *defaults[5] = {options->until_exit ? "wait exit" : "wait 5s"}, **next = defaults + 1;
@@ -94,6 +113,7 @@ int attach_and_run(struct options *options, const char *target, const char *line
     pid_t pid = 0;
     if (!parse_target(target, &pid, &err))
         return console_fail(&err);
+    ask_about_profile(options, pid);
     options->inspection.will_wait = true;
     return frontend_inspect(options, attach_plainly, &pid, (const char *[]){line, NULL});
 }
