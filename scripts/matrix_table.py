@@ -20,6 +20,7 @@ FEATURES = {
     "screen": "screen shell trend_view",
     "containers": "containers",
     "one file": "static",
+    "4.18 calls": "old_kernel",
     "other": "*",
 }
 

@@ -1,8 +1,8 @@
 #include "inject/target_file.h"
+#include "base/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -61,10 +61,7 @@ bool target_file_init(struct target_file *file, const struct process *process, c
                       struct error *err)
 {
     scoped_close int base = process_open_file(process, "root", O_PATH | O_DIRECTORY);
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    int dir = base < 0 ? -1 : (int)syscall(SYS_openat2, base, directory, &how, sizeof how);
-    if (dir < 0 && base >= 0 && errno == ENOSYS)
-        dir = openat(base, directory + 1, (int)how.flags | O_NOFOLLOW);
+    int dir = base < 0 ? -1 : path_open_in_root(base, directory);
     *file = (struct target_file){.process = process, .dir = dir};
     return dir >= 0 || error_errno(err, "cannot open the process's directory %s", directory);
 }

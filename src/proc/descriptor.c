@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <termios.h>
 #include <unistd.h>
@@ -65,12 +66,23 @@ static bool shares_traffic_class(const struct process *process)
     return true;
 }
 
-// A descriptor of our own for the same open file, or -1. It takes Linux 5.6.
+// Not /dev/tty or /dev/ptmx, which would give us another terminal.
+static int reopen_terminal(const struct descriptor *descriptor)
+{
+    scoped_free char *link = xasprintf("task/%d/fd/%d", descriptor->tid, descriptor->number);
+    struct stat file;
+    return fstatat(descriptor->process->dir, link, &file, 0) == 0 && major(file.st_rdev) != TTYAUX_MAJOR
+               ? openat(descriptor->process->dir, link, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)
+               : -1;
+}
+
+// A descriptor of our own for the same file, or -1. For a socket it takes Linux 5.6.
 static int duplicate(const struct descriptor *descriptor)
 {
     if (descriptor->kind == DESCRIPTOR_SOCKET && !shares_traffic_class(descriptor->process))
         return -1;
-    return (int)syscall(SYS_pidfd_getfd, descriptor->process->pidfd, descriptor->number, 0);
+    int fd = (int)syscall(SYS_pidfd_getfd, descriptor->process->pidfd, descriptor->number, 0);
+    return fd < 0 && descriptor->kind == DESCRIPTOR_TERMINAL ? reopen_terminal(descriptor) : fd;
 }
 
 static int socket_option(int fd, int name)

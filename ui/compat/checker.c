@@ -9,7 +9,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define CHECK_MS 200
@@ -145,7 +144,7 @@ static int run(struct options *options)
         return console_usage(
             "only libfork-sharing-checker runs `checker`; by hand, use `meminspect attach PID "
             "-e 'dump DIR'`");
-    syscall(SYS_close_range, STDERR_FILENO + 1, UINT_MAX, 0); // the program's, which we must not hold open
+    closefrom(STDERR_FILENO + 1); // the program's, which we must not hold open
     pid_t pid = 0;
     options->inspection.no_inject = true;
     SCOPED(server_deinit) struct server server = {.process = {.dir = -1, .pidfd = -1}};
