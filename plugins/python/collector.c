@@ -42,6 +42,7 @@ struct watched_collector {
     struct promoted promoted;
     int above_peak;      // how much longer the older lists are than at `promoted_ms`; may be negative
     int64_t promoted_ms; // when a young collection last promoted containers; 0 if none has since a full one
+    bool was_quiet;      // the last call of covered_old_objects() saw no promotion
 };
 
 static const struct slot_type collector_slot = {.size = sizeof(struct watched_collector)};
@@ -142,13 +143,17 @@ static bool covered_old_objects(struct watched_collector *watched, struct promot
         watched->above_peak += tail_growth(&watched->promoted.tails[older], &promoted.tails[older]);
     watched->above_peak = MAX(watched->above_peak, -NEWEST);
     bool was_full = full_collections != watched->full_collections;
-    if (was_full || watched->above_peak > PROMOTION_NOISE) {
+    bool is_quiet = watched->above_peak <= PROMOTION_NOISE;
+    // A collection that is under way shows its promotions before it is counted, and then seems to have none.
+    bool stays_quiet = is_quiet && watched->was_quiet;
+    watched->was_quiet = is_quiet || was_full;
+    if (was_full || !is_quiet) {
         watched->promoted_ms = was_full ? 0 : now_ms;
         watched->above_peak = 0;
     }
     watched->promoted = promoted;
     watched->full_collections = full_collections;
-    return 4 * watched->promoted_ms <= now_ms;
+    return was_full || (stays_quiet && 4 * watched->promoted_ms <= now_ms);
 }
 
 // What the layout's offsets for the collector are from; 0 if it cannot be read.
