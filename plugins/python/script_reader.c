@@ -7,7 +7,9 @@
 enum {
     FRAME,
     CODE,
-    POSITION
+    POSITION,
+    FILE_NAME, // of the frame before, and its digest
+    FILE_DIGEST
 };
 
 _Static_assert(BYTES_TEXT >= 16, "digest_lines() would read before the object");
@@ -79,11 +81,11 @@ INLINE uint64_t digest_lines(uint64_t lines)
 }
 
 // A freed function leaves its address to the next, so the key covers its file and its table of lines.
-INLINE uint64_t line_key(const struct python_layout *layout, uint64_t code, uint64_t position)
+INLINE uint64_t line_key(const struct python_layout *layout, uint64_t code, uint64_t position,
+                         uint64_t file_digest)
 {
     uint64_t place = (uint64_t)FIELD(uint32_t, code, layout->code_first_line) << 32 ^ position;
-    return script_mix(code, place) + digest_lines(WORD(code, layout->code_lines)) +
-           digest(layout, WORD(code, layout->code_file));
+    return script_mix(code, place) + digest_lines(WORD(code, layout->code_lines)) + file_digest;
 }
 
 // The code that a frame runs, and the number of its instruction; 0 if it is the interpreter's own, or its
@@ -118,12 +120,15 @@ bool script_next(struct script_walk *walk)
         uint64_t position = 0, code = running_code(facts, frame, &position);
         if (!code)
             continue;
+        uint64_t file = WORD(code, layout->code_file);
+        if (!walk->own[FRAME] || file != walk->own[FILE_NAME])
+            walk->own[FILE_DIGEST] = digest(layout, walk->own[FILE_NAME] = file);
         walk->own[FRAME] = frame;
         walk->own[CODE] = code;
         walk->own[POSITION] = position;
-        walk->key = line_key(layout, code, position);
+        walk->key = line_key(layout, code, position, walk->own[FILE_DIGEST]);
         if (walk->named)
-            walk->key = script_mix(walk->key, digest(layout, WORD(code, layout->code_name)));
+            walk->key += 3 * digest(layout, WORD(code, layout->code_name));
         return true;
     }
     return false;
@@ -133,7 +138,9 @@ uint64_t script_top_frame_key(const void *its_facts, __attribute__((unused)) con
 {
     const struct python_facts *facts = its_facts;
     uint64_t frame = innermost(facts), position = 0, code = frame ? running_code(facts, frame, &position) : 0;
-    return unlikely(!code) ? 0 : line_key(&facts->layout, code, position);
+    const struct python_layout *layout = &facts->layout;
+    return unlikely(!code) ? 0
+                           : line_key(layout, code, position, digest(layout, WORD(code, layout->code_file)));
 }
 
 static uint32_t line_at(const struct python_layout *layout, uint64_t code, uint64_t position)

@@ -207,6 +207,7 @@ struct thread {
     // The slot of the block that it freed last, which it keeps for the next one: 0, or its index plus 1.
     uint64_t spare_slot, spare_bucket;
     uint32_t cost_ns, charged_interval; // not yet charged; the interval at the last charge
+    uint32_t last_node;                 // in which it found a block last; one of `spare_bucket`
     uint32_t now;                       // the time, for as long as...
     uint64_t clock_seen;                // ...the kernel's clock words give this
     uint32_t in_pool;                   // the hook that it is inside is a pool's

@@ -11,7 +11,7 @@
 #include "arch/cpu.h"
 
 // Covers this header, region_peak.h and image.h.
-#define REGION_VERSION 11
+#define REGION_VERSION 12
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
@@ -111,23 +111,19 @@ struct tally {
 };
 
 // A stack that was unwound before: if these stack slots still hold these values, it is the same site.
-#define CACHED_STACK_CHECKS 39
+#define CACHED_STACK_CHECKS 40
+#define CHECKS_A_STEP 4 // `count` is a multiple of this
 struct cached_stack {
     uint64_t sp, ip, bp; // bp is 0 unless the stack depends on it
     uint32_t stamp, site, count;
+    uint32_t reach; // the end of the last slot
     uint32_t offsets[CACHED_STACK_CHECKS];
     uint64_t values[CACHED_STACK_CHECKS];
-    uint64_t reach; // the end of the last slot
-};
-
-struct recent {
-    uint64_t hash; // of a cached stack
-    uint64_t site;
 };
 
 #define THREAD_BUFFER_TALLIES 256
 #define STACK_CACHE_BITS 7
-#define RECENT_STACK_BITS 10
+#define RECENT_STACKS 1024
 
 // The changes of live bytes that a thread has not yet published for the peak.
 struct pending_changes {
@@ -147,7 +143,10 @@ struct thread_buffer {
     uint64_t frames[2 * REGION_DEPTH_MAX] __attribute__((aligned(64)));
     struct tally tallies[2][THREAD_BUFFER_TALLIES];
     struct cached_stack cached_stacks[1 << STACK_CACHE_BITS];
-    struct recent recents[1 << RECENT_STACK_BITS];
+    // Sites by the hash of a stack's slots, and of a native site and script frames
+    // (agent/stacks/site_cache.h).
+    uint64_t recent_stacks[RECENT_STACKS], recent_script_stacks[RECENT_STACKS];
+    uint32_t evictions; // of cached stacks
 } __attribute__((aligned(4096)));
 
 // ---- Live blocks
@@ -206,15 +205,19 @@ static inline uint64_t key_filter(uint64_t key)
     return (key >> 11 ^ key >> (11 + REGION_FILTER_BITS)) % (1U << REGION_FILTER_BITS);
 }
 
-// Its bits, from the top, pick the path.
-static inline uint64_t key_hash(uint64_t key)
+// So many neighbouring buckets take the same turns, each from its own root. Their nodes were mostly made one
+// after the other, and so lie together. There are at least as many roots.
+#define BUCKETS_A_PATH 64
+
+// Its bits, from the top, pick the path. Sampled neighbours can share a root, so each has its own.
+static inline uint64_t key_path(uint64_t key, bool sampled)
 {
-    return (key >> BUCKET_SHIFT) * GOLDEN;
+    return (sampled ? key >> BUCKET_SHIFT : (key >> BUCKET_SHIFT) / BUCKETS_A_PATH) * GOLDEN;
 }
 
-static inline uint16_t key_tag(uint64_t key, uint64_t hash)
+static inline uint16_t key_tag(uint64_t key)
 {
-    return (uint16_t)((key & ((1U << BUCKET_SHIFT) - 1)) | (hash >> 16 & 0x7800) | 0x8000);
+    return (uint16_t)((key & ((1U << BUCKET_SHIFT) - 1)) | (key_path(key, false) >> 16 & 0x7800) | 0x8000);
 }
 
 static inline struct block block_make(uint64_t key, uint32_t site, uint64_t size, uint32_t born)
@@ -401,7 +404,7 @@ struct region {
         __attribute__((aligned(4096))); // how many blocks hash here; see `control.filtered`
     uint64_t stretches[REGION_STRETCHES];
     uint32_t spare_nodes[REGION_SPARE_NODES]; // a ring
-    uint64_t names[REGION_NAMES];             // a cache: the high bits of a script frame's key, over its site
+    uint64_t names[REGION_NAMES];             // sites by a script frame's key (agent/stacks/site_cache.h)
     struct epoch epochs[REGION_EPOCHS];       // a ring
 };
 
@@ -421,7 +424,7 @@ struct region_layout {
 };
 
 _Static_assert(sizeof(struct region_module) == 512 && sizeof(struct site) == 128 &&
-                   sizeof(struct tally) == 64 && sizeof(struct cached_stack) == 512 &&
+                   sizeof(struct tally) == 64 && sizeof(struct cached_stack) == 520 &&
                    sizeof(struct node) == 64 && sizeof(struct block) == 16 &&
                    sizeof(struct mapped_range) == 32 && sizeof(struct site_peak) == 32,
                "raise REGION_VERSION");

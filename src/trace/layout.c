@@ -42,11 +42,12 @@ static uint64_t place(uint64_t *size, uint64_t bytes)
 struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_count, bool for_family)
 {
     uint64_t scale = scale_of(memory_limit, for_family);
-    struct region_layout layout = {.memory_limit = memory_limit,
-                                   .for_family = for_family,
-                                   .module_count = module_count,
-                                   .root_count = power_of_two_below(clamp(scale / 16 / NODE_BYTES, 64, 4096)),
-                                   .chain_count = power_of_two_below(clamp(scale / 512, 2048, 65536))};
+    struct region_layout layout = {
+        .memory_limit = memory_limit,
+        .for_family = for_family,
+        .module_count = module_count,
+        .root_count = power_of_two_below(clamp(scale / 16 / NODE_BYTES, BUCKETS_A_PATH, 4096)),
+        .chain_count = power_of_two_below(clamp(scale / 512, 2048, 65536))};
     layout.fixed_bytes =
         layout_first_node(&layout) * NODE_BYTES + layout.chain_count * sizeof(uint32_t) +
         rule_count(scale) * sizeof(struct cached_rule) +

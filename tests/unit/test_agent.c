@@ -17,14 +17,19 @@
 struct agent_config config;
 struct agent_state state;
 
-TEST(the_block_table_agrees_with_an_array)
+static void create_region(void)
 {
-    static uint64_t sizes[1 << 16];
-    struct thread threads[2] = {0};
     config.settings.layout = layout_for_region(16 * MIB, 1, false);
     config.settings.region = aligned_alloc(PAGE_BYTES_MIN, LAYOUT.size);
     memset(REGION, 0, LAYOUT.size);
     REGION->budget.granted = LAYOUT.memory_limit;
+}
+
+TEST(the_block_table_agrees_with_an_array)
+{
+    static uint64_t sizes[1 << 16];
+    struct thread threads[2] = {0};
+    create_region();
     for (uint64_t seed = 1, round = 0; round < 500000; round++) {
         uint64_t random = next_random(&seed), index = round % 2 ? random % 64 : random % COUNT_OF(sizes);
         uint64_t key = 0x7f0000000000 + (index % 2 ? index * 8 : index << 20);
@@ -35,6 +40,19 @@ TEST(the_block_table_agrees_with_an_array)
         assert_true(!sizes[index] || blocks_insert_for(thread, key, block_make(key, 5, sizes[index], 0)));
     }
     assert_true(REGION->usage.nodes > 0);
+    free(REGION);
+}
+
+TEST(the_smallest_blocks_side_by_side_all_find_a_slot)
+{
+    create_region();
+    for (int sampled = 0; sampled < 2; sampled++) {
+        uint64_t start = 0x7f0000000000, end = start + MIB;
+        for (uint64_t key = start; key < end; key += 8)
+            assert_true(blocks_insert(key, sampled, block_make(key, 5, 8, (uint32_t)key)));
+        for (uint64_t key = start; key < end; key += 8)
+            assert_int_equal(blocks_remove(key, sampled).born, (uint32_t)key);
+    }
     free(REGION);
 }
 
@@ -125,6 +143,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_block_table_agrees_with_an_array),
+        cmocka_unit_test(the_smallest_blocks_side_by_side_all_find_a_slot),
         cmocka_unit_test(sampling_follows_its_formulas),
         cmocka_unit_test(unwind_rules_follow_the_prologue_and_survive_damage),
         cmocka_unit_test(a_digest_covers_every_byte_and_their_order),

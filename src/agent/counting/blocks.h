@@ -41,11 +41,11 @@ INLINE uint64_t root_of(uint64_t key, bool sampled)
 
 INLINE uint64_t slot_claim_on_path(uint64_t key, bool sampled)
 {
-    uint64_t hash = key_hash(key), path = hash, index = root_of(key, sampled);
+    uint64_t path = key_path(key, sampled), index = root_of(key, sampled);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         for (uint32_t free = node_match(node, 0); free; free &= free - 1)
-            if (likely(SWAP_IF(node->tags[__builtin_ctz(free)], 0, key_tag(key, hash))))
+            if (likely(SWAP_IF(node->tags[__builtin_ctz(free)], 0, key_tag(key))))
                 return index * 32 + __builtin_ctz(free);
         uint32_t *link = &node->children[path >> 63];
         index = LOAD(*link);
@@ -72,19 +72,30 @@ INLINE uint64_t slot_claim(uint64_t key, bool sampled)
 }
 
 // A slot's owner sets its tag before its entry, and an empty entry matches nothing.
+INLINE uint64_t slot_in_node(uint64_t index, uint64_t key)
+{
+    uint16_t tag = key_tag(key);
+    for (uint32_t found = node_match(&REGION_ARRAY(struct node, nodes)[index], tag); found;
+         found &= found - 1) {
+        uint64_t slot = index * 32 + __builtin_ctz(found);
+        // The tag is read again: the slot may have passed to a neighbour in the same bucket meanwhile.
+        if (likely(LOAD(slot_entry(slot)->where) >> 25 == key >> BUCKET_SHIFT &&
+                   LOAD(*slot_tag(slot)) == tag))
+            return slot;
+    }
+    return NO_SLOT;
+}
+
 INLINE uint64_t slot_find(uint64_t key, bool sampled)
 {
-    uint64_t hash = key_hash(key), path = hash, index = root_of(key, sampled);
+    uint64_t path = key_path(key, sampled), index = root_of(key, sampled);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         __builtin_prefetch(slot_entry(index * 32), 1); // a large table misses the TLB here too
-        for (uint32_t found = node_match(node, key_tag(key, hash)); found; found &= found - 1) {
-            uint64_t slot = index * 32 + __builtin_ctz(found);
-            // The tag is read again: the slot may have passed to a neighbour in the same bucket meanwhile.
-            if (likely(LOAD(slot_entry(slot)->where) >> 25 == key >> BUCKET_SHIFT &&
-                       LOAD(*slot_tag(slot)) == key_tag(key, hash)))
-                return slot;
-        }
+        __builtin_prefetch(node + 2);                  // for the buckets that follow: see BUCKETS_A_PATH
+        uint64_t slot = slot_in_node(index, key);
+        if (slot != NO_SLOT)
+            return slot;
         index = LOAD(node->children[path >> 63]) & ~LINK_DOOMED;
         if (!index || index >= LAYOUT.node_count)
             break;
@@ -95,8 +106,8 @@ INLINE uint64_t slot_find(uint64_t key, bool sampled)
 // False if `key` is certainly in no trie of that kind. It reads no entry.
 INLINE bool path_has_tag(uint64_t key, bool sampled)
 {
-    uint64_t path = key_hash(key), index = root_of(key, sampled);
-    const __m128i wanted = _mm_set1_epi16((short)key_tag(key, path));
+    uint64_t path = key_path(key, sampled), index = root_of(key, sampled);
+    const __m128i wanted = _mm_set1_epi16((short)key_tag(key));
     __m128i found = _mm_setzero_si128();
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
@@ -139,7 +150,7 @@ INLINE bool blocks_insert_for(struct thread *thread, uint64_t key, struct block 
     uint64_t spare = thread->spare_slot;
     if (!spare || thread->spare_bucket != key >> BUCKET_SHIFT)
         return slot_fill(slot_claim(key, false), block);
-    uint16_t tag = key_tag(key, key_hash(key));
+    uint16_t tag = key_tag(key);
     thread->spare_slot = 0;
     if (*slot_tag(spare - 1) != tag) // a narrow store would stall the next wide load of the node
         STORE(*slot_tag(spare - 1), tag);
@@ -150,14 +161,19 @@ INLINE bool blocks_insert_for(struct thread *thread, uint64_t key, struct block 
 INLINE bool blocks_removed_last(const struct thread *thread, uint64_t key)
 {
     return thread->spare_slot && thread->spare_bucket == key >> BUCKET_SHIFT &&
-           *slot_tag(thread->spare_slot - 1) == key_tag(key, key_hash(key));
+           *slot_tag(thread->spare_slot - 1) == key_tag(key);
 }
 
+// Neighbours are often freed together, so the search begins where the last one ended.
 INLINE struct block blocks_remove_for(struct thread *thread, uint64_t key)
 {
-    uint64_t slot = slot_find(key, false), spare = thread->spare_slot;
-    if (slot == NO_SLOT)
+    uint64_t slot =
+        thread->spare_bucket == key >> BUCKET_SHIFT ? slot_in_node(thread->last_node, key) : NO_SLOT;
+    if (slot == NO_SLOT && (slot = slot_find(key, false)) == NO_SLOT)
         return (struct block){0};
+    uint64_t spare = thread->spare_slot;
+    thread->last_node = (uint32_t)(slot / 32);
+    __builtin_prefetch(slot_entry(slot) + 16, 1);
     if (spare)
         STORE(*slot_tag(spare - 1), 0);
     thread->spare_slot = slot + 1;

@@ -64,6 +64,7 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
     if (unlikely(!shadow_find(key, &place) || size > SHADOW_SIZE_MAX || !site_checked(site) ||
                  !thread->thread_buffer))
         return count_in_trie(thread, key, size, site);
+    __builtin_prefetch(place + 16, 1); // blocks are often cut from a larger one, one after the other
     if (unlikely(LOAD(*place) | state.replaced_bytes))
         count_replace(thread, key);
     uint32_t now = tally_now(thread);
@@ -77,12 +78,11 @@ INLINE bool count_exact_alloc(struct thread *thread, uint64_t key, uint64_t size
     return true;
 }
 
-// count_free(), if that needs no call: for a block of up to `size_max` bytes in a shadow.
+// count_free(), if that needs no call: for a block of up to `size_max` bytes at `place` in a shadow.
 // Otherwise it counts nothing.
-INLINE bool count_free_at_once(struct thread *thread, uint64_t key, uint64_t size_max)
+INLINE bool count_free_at_once(struct thread *thread, uint64_t key, uint64_t *place, uint64_t size_max)
 {
-    uint64_t *place;
-    if (unlikely(!shadow_find(key, &place) || !os_ticks_hold(thread) || !thread->thread_buffer))
+    if (unlikely(!os_ticks_hold(thread) || !thread->thread_buffer))
         return false;
     shadow_prefetch_around(place);
     struct held block = held_in_shadow(LOAD(*place));

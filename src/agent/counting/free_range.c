@@ -6,7 +6,7 @@
 // For a range within one bucket. All the blocks of a bucket lie on one path.
 static void free_in_trie(struct thread *thread, uint64_t start, uint64_t end, bool sampled)
 {
-    uint64_t path = key_hash(start), index = root_of(start, sampled);
+    uint64_t path = key_path(start, sampled), index = root_of(start, sampled);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
         for (uint32_t used = node_match(node, 0) ^ ((1U << NODE_SLOTS) - 1); used; used &= used - 1) {

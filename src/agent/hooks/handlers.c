@@ -216,17 +216,11 @@ HANDLER(handle_resize)
     return usable;
 }
 
-// The mark stays for the whole call, which may lead to other functions that we patch.
-static __attribute__((noinline)) uint64_t follow_free(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
-                                                      const struct hook *hook, uint64_t block)
+// For the outermost call on a known thread. The mark stays for the whole call, which may lead to other
+// functions that we patch.
+INLINE uint64_t free_marked(uint64_t a, uint64_t b, uint64_t c, uint64_t d, const struct hook *hook,
+                            uint64_t block, struct thread *thread)
 {
-    struct thread *thread = thread_current();
-    uint64_t bp =
-        *(const uint64_t *)__builtin_frame_address(0); // the caller's, since only tail calls lead here
-    if (unlikely(!thread || thread_is_nested(thread, CALLER()))) {
-        forget(block);
-        return ORIGINAL();
-    }
     thread_enter(thread, CALLER_SP());
     count_free(thread, block);
     if (unlikely(hook->passes_on)) {
@@ -238,18 +232,46 @@ static __attribute__((noinline)) uint64_t follow_free(uint64_t a, uint64_t b, ui
     return result;
 }
 
-// For a function that needs no mark while it runs. None of those has a third argument.
+static __attribute__((noinline)) uint64_t follow_free(uint64_t a, uint64_t b, uint64_t c, uint64_t d,
+                                                      const struct hook *hook, uint64_t block)
+{
+    struct thread *thread = thread_current();
+    uint64_t bp =
+        *(const uint64_t *)__builtin_frame_address(0); // the caller's, since only tail calls lead here
+    if (unlikely(!thread || thread_is_nested(thread, CALLER()))) {
+        forget(block);
+        return ORIGINAL();
+    }
+    return free_marked(a, b, c, d, hook, block, thread);
+}
+
+// The next three are for a function with `leaf_bytes`. None of those has a third argument.
+static __attribute__((noinline)) uint64_t searching_free(uint64_t a, uint64_t b, struct thread *thread,
+                                                         const struct hook *hook, uint64_t block)
+{
+    return free_marked(a, b, 0, 0, hook, block, thread);
+}
+
+// A small block needs no mark while the function runs.
+INLINE uint64_t shadow_free(uint64_t a, uint64_t b, struct thread *thread, const struct hook *hook,
+                            uint64_t block, uint64_t *place)
+{
+    thread_enter(thread, CALLER_SP());
+    bool counted = count_free_at_once(thread, block, place, hook->leaf_bytes);
+    thread_leave(thread);
+    return likely(counted) ? ((uint64_t(*)(uint64_t, uint64_t))hook->original)(a, b)
+                           : searching_free(a, b, thread, hook, block);
+}
+
 static __attribute__((noinline)) uint64_t leaf_free(uint64_t a, uint64_t b, const struct hook *hook,
                                                     uint64_t block)
 {
     struct thread *thread;
+    uint64_t *place;
     if (unlikely(!thread_is_at_hand(&thread)))
         return follow_free(a, b, 0, 0, hook, block);
-    thread_enter(thread, CALLER_SP());
-    bool counted = count_free_at_once(thread, block, hook->leaf_bytes);
-    thread_leave(thread);
-    return likely(counted) ? ((uint64_t(*)(uint64_t, uint64_t))hook->original)(a, b)
-                           : follow_free(a, b, 0, 0, hook, block);
+    return shadow_find(block, &place) ? shadow_free(a, b, thread, hook, block, place)
+                                      : searching_free(a, b, thread, hook, block);
 }
 
 // While sampling, most frees that the filter lets through are only near a block that counts.

@@ -26,18 +26,7 @@ static __attribute__((noinline)) uint32_t intern_name(const struct script_walk *
 
 static uint32_t remember(uint64_t key, uint32_t id)
 {
-    if (id) {
-        STORE(script_places(key)[1], LOAD(script_places(key)[0]));
-        STORE(script_places(key)[0], key ^ id);
-    }
-    return id;
-}
-
-// The SITE_NAME of the frame that the walk stands at; 0 if there is no room.
-INLINE uint32_t name_of(const struct script_walk *walk)
-{
-    uint64_t key = mix(walk->key);
-    return script_recall(key) ?: remember(key, intern_name(walk));
+    return site_cache_add(SITE_CACHE_PLACES(REGION->names, key), key, id);
 }
 
 // The site of the innermost line alone.
@@ -48,23 +37,47 @@ static __attribute__((noinline)) uint32_t line_site(const struct script_walk *wa
     return name ? sites_intern(hash_frame(hash_kind(kind), frame), kind, &frame, 1) : 0;
 }
 
+// `frames` has a native site, and then the keys of script frames. Only a key that is new needs its frame, for
+// which the walk starts again.
+static __attribute__((noinline)) uint32_t intern_stack(struct script_walk *walk, enum site_kind kind,
+                                                       uint64_t *frames, uint32_t count)
+{
+    uint32_t native = (uint32_t)frames[0], walked = 0;
+    uint64_t hash = hash_frame(hash_kind(kind), frames[0] |= FRAME_PART);
+    walk->own[0] = 0;
+    for (uint32_t i = 1; i < count; i++) {
+        uint32_t name = script_recall(mix(frames[i]));
+        for (; !name && walked < i; walked++)
+            if (!NEXT(walk)) // the interpreter has begun to end
+                return native;
+        if (!name && !(name = remember(mix(walk->key), intern_name(walk))))
+            return 0;
+        hash = hash_frame(hash, frames[i] = FRAME_PART | name);
+    }
+    return sites_intern(hash, kind, frames, count);
+}
+
 // The site of the native stack and up to `depth` script frames, at the first of which the walk stands.
 static __attribute__((noinline)) uint32_t stack_site(struct script_walk *walk, struct thread *thread,
                                                      struct caller caller, enum site_kind kind,
                                                      uint32_t depth, uint64_t *frames)
 {
-    uint64_t hash = hash_kind(kind);
-    uint32_t count = 0;
-    for (uint32_t part = unwind_site(thread, caller, kind); likely(part); part = name_of(walk)) {
-        if (unlikely(part == SITE_OURS))
-            return part;
-        thread->cost_ns += COST_SCRIPT_FRAME_NS;
-        frames[count++] = FRAME_PART | part;
-        hash = hash_frame(hash, FRAME_PART | part);
-        if (count > depth || count > REGION_DEPTH_MAX || (count > 1 && !NEXT(walk)))
-            return sites_intern(hash, kind, frames, count);
-    }
-    return 0;
+    uint32_t native = unwind_site(thread, caller, kind), count = 1;
+    if (unlikely(!native || native == SITE_OURS))
+        return native;
+    uint64_t key = mix(frames[0] = native);
+    do
+        key = mix(key ^ (frames[count++] = walk->key));
+    while (count <= depth && count <= REGION_DEPTH_MAX && NEXT(walk));
+    thread->cost_ns += count * COST_SCRIPT_FRAME_NS;
+    if (unlikely(!thread->thread_buffer))
+        return intern_stack(walk, kind, frames, count);
+    uint64_t *places = SITE_CACHE_PLACES(thread->thread_buffer->recent_script_stacks, key);
+    uint32_t site = site_cache_find(places, key);
+    if (likely(site))
+        return site;
+    site = intern_stack(walk, kind, frames, count);
+    return site == native ? site : site_cache_add(places, key, site);
 }
 
 static __attribute__((noinline)) uint32_t stack_site_unbuffered(struct script_walk *walk,

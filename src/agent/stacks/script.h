@@ -1,23 +1,15 @@
 // Sites with script lines, from the reader that a runtime's plugin has supplied.
 #pragma once
 
+#include "agent/stacks/site_cache.h"
 #include "agent/stacks/unwind.h"
 
 #define SCRIPT (config.settings.script)
 
-// Each key has two places, so that two hot lines do not evict each other for ever.
-INLINE uint64_t *script_places(uint64_t key)
-{
-    return &REGION->names[key % REGION_NAMES & ~1ULL];
-}
-
 // The site that is cached under a key, or 0.
 INLINE uint32_t script_recall(uint64_t key)
 {
-    uint64_t known = LOAD(script_places(key)[0]) ^ key;
-    if (unlikely(known >= REGION_SITES_MAX))
-        known = LOAD(script_places(key)[1]) ^ key;
-    return likely(known < REGION_SITES_MAX) ? (uint32_t)known : 0;
+    return site_cache_find(SITE_CACHE_PLACES(REGION->names, key), key);
 }
 
 // A reader may use thread-local storage, which the loader allocates and moves.

@@ -7,6 +7,7 @@
 #include "agent/stacks/depth.h"
 #include "agent/stacks/known_pages.h"
 #include "agent/stacks/modules.h"
+#include "agent/stacks/site_cache.h"
 
 // Offsets in the ucontext of a signal frame.
 enum {
@@ -109,7 +110,7 @@ INLINE bool read_slot(struct walk *walk, uint64_t address, uint64_t *value)
     }
     *value = *(const volatile uint64_t *)address;
     uint64_t offset = address - walk->first_sp;
-    if (likely(walk->checks < CACHED_STACK_CHECKS && offset <= UINT32_MAX)) {
+    if (likely(walk->checks < CACHED_STACK_CHECKS && offset <= UINT32_MAX - 8)) {
         walk->cached_stack->offsets[walk->checks] = (uint32_t)offset;
         walk->cached_stack->values[walk->checks++] = *value;
     } else {
@@ -162,46 +163,6 @@ INLINE bool step(struct walk *walk, union rule rule)
         walk->bp_slot = rule.kind == CFA_AT_BP ? walk->bp : BP_SLOT_LOST;
     walk->sp = cfa;
     return read_slot(walk, cfa - 8, &walk->ip);
-}
-
-// Stacks that differ often keep their return addresses in the same slots. If what is in those slots now
-// hashes like a stack that was unwound before, it is that stack, and no rule is needed.
-INLINE struct recent *recent_for(struct thread_buffer *buffer, struct cached_stack *cached, uint32_t count,
-                                 uint64_t sp, uint64_t reread_bytes, uint64_t *hash)
-{
-    uint64_t sum = mix(sp ^ (uint64_t)cached->stamp << 32) + cached->ip * GOLDEN + mix(cached->bp);
-    for (uint64_t i = 0; i < count; i++) {
-        uint64_t offset = LOAD(cached->offsets[i]);
-        if (offset + 8 <= reread_bytes)
-            cached->values[i] = *(const volatile uint64_t *)(sp + offset);
-        sum += cached->values[i] * (mix(offset ^ GOLDEN) | 1);
-    }
-    *hash = sum;
-    return &buffer->recents[sum >> (64 - RECENT_STACK_BITS)];
-}
-
-INLINE bool can_reread(uint64_t sp, uint64_t reach)
-{
-    for (uint64_t page = (sp | 4095) + 1; page < sp + reach; page += 4096)
-        if (!page_readable(page))
-            return false;
-    return true;
-}
-
-uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, struct caller caller,
-                        uint32_t stamp)
-{
-    uint32_t count = cached->count;
-    thread->cost_ns += COST_CHANGED_STACK_NS;
-    // Read once: threads that share a thread pointer share the cached stack.
-    uint64_t hash = 0, reach = LOAD(cached->reach);
-    if (count <= CACHED_STACK_CHECKS && reach <= REREAD_BYTES_MAX && can_reread(caller.sp, reach)) {
-        const struct recent *recent =
-            recent_for(thread->thread_buffer, cached, count, caller.sp, reach, &hash);
-        if (likely(recent->hash == hash))
-            return cached->site = recent->site;
-    }
-    return unwind_afresh(thread, cached, caller, stamp);
 }
 
 // Whether one of our own libraries is among the callers beyond the frame that `rule` is for, the `count`th.
@@ -269,27 +230,139 @@ uint32_t unwind_unbuffered(struct thread *thread, struct caller caller, uint32_t
     return unwind(frames, &unused, &(uint32_t){0}, caller, stamp);
 }
 
-uint32_t unwind_afresh(struct thread *thread, struct cached_stack *cached, struct caller caller,
-                       uint32_t stamp)
+// ---- The cache of stacks. Each has two places: the one that its hash gives, and that one's neighbour.
+
+INLINE struct cached_stack *neighbour(struct thread_buffer *buffer, struct cached_stack *cached)
+{
+    return &buffer->cached_stacks[(cached - buffer->cached_stacks) ^ 1];
+}
+
+static struct cached_stack *choose_place(struct thread_buffer *buffer, struct cached_stack *first,
+                                         uint32_t stamp)
+{
+    struct cached_stack *second = neighbour(buffer, first);
+    if (!first->sp || first->stamp != stamp)
+        return first;
+    return !second->sp || second->stamp != stamp || buffer->evictions++ % 2 ? second : first;
+}
+
+// Of the caller, and what the slots of `cached` have now. No slot that ends beyond `reach` is read.
+INLINE uint64_t hash_slots(const struct cached_stack *cached, uint64_t sp, uint32_t count, uint64_t reach,
+                           uint64_t *values)
+{
+    uint64_t sum = mix(sp ^ (uint64_t)cached->stamp << 32) + cached->ip * GOLDEN + mix(cached->bp);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t offset = LOAD(cached->offsets[i]);
+        values[i] =
+            likely(offset + 8 <= reach) ? *(const volatile uint64_t *)(sp + offset) : cached->values[i];
+        sum += values[i] * (mix(offset ^ GOLDEN) | 1);
+    }
+    return mix(sum);
+}
+
+INLINE bool can_reread(uint64_t sp, uint64_t reach)
+{
+    for (uint64_t page = (sp | 4095) + 1; page < sp + reach; page += 4096)
+        if (!page_readable(page))
+            return false;
+    return true;
+}
+
+// Stacks that differ often keep their return addresses in the same slots. If what is in those slots now
+// hashes like a stack that was unwound before, it is that stack, and no rule is needed. Otherwise gives 0.
+static __attribute__((noinline)) uint32_t recognise(struct thread_buffer *buffer, struct cached_stack *cached,
+                                                    uint64_t sp)
+{
+    // Read once: threads that share a thread pointer share the cached stack.
+    uint32_t count = LOAD(cached->count), reach = LOAD(cached->reach);
+    if (count > CACHED_STACK_CHECKS || reach > REREAD_BYTES_MAX || !can_reread(sp, reach))
+        return 0;
+    uint64_t values[CACHED_STACK_CHECKS];
+    uint64_t hash = hash_slots(cached, sp, count, reach, values);
+    uint32_t site = site_cache_find(SITE_CACHE_PLACES(buffer->recent_stacks, hash), hash);
+    if (unlikely(!site))
+        return 0;
+    for (uint32_t i = 0; i < count; i += CHECKS_A_STEP)
+        __builtin_memcpy(&cached->values[i], &values[i], CHECKS_A_STEP * sizeof *values);
+    return cached->site = site;
+}
+
+static bool have_same_slots(const struct cached_stack *one, const struct cached_stack *other)
+{
+    for (uint32_t i = 0; i < one->count; i++)
+        if (one->offsets[i] != other->offsets[i])
+            return false;
+    return one->count == other->count;
+}
+
+// Fills in the rest of a stack whose first `checks` slots unwind() has noted.
+static void complete(struct cached_stack *stack, uint32_t checks)
+{
+    stack->reach = 0;
+    for (uint32_t i = 0; i < checks; i++)
+        stack->reach = stack->offsets[i] + 8 > stack->reach ? stack->offsets[i] + 8 : stack->reach;
+    for (stack->count = checks; stack->count % CHECKS_A_STEP; stack->count++) {
+        stack->offsets[stack->count] = stack->offsets[0];
+        stack->values[stack->count] = stack->values[0];
+    }
+}
+
+// Unwinds, and caches the stack: in place of `similar` if that has the same slots, else at or beside `first`.
+static __attribute__((noinline)) uint32_t unwind_afresh(struct thread *thread, struct cached_stack *first,
+                                                        struct cached_stack *similar, struct caller caller,
+                                                        uint32_t stamp)
 {
     struct thread_buffer *buffer = thread->thread_buffer;
+    struct cached_stack stack;
     thread->cost_ns += COST_UNWIND_NS;
-    uint32_t checks = 0, site = unwind(buffer->frames, cached, &checks, caller, stamp);
-    if (site && checks <= CACHED_STACK_CHECKS) {
-        uint64_t hash = 0;
-        cached->ip = *(const uint64_t *)(caller.sp - 8);
-        cached->stamp = stamp;
-        cached->site = site;
-        cached->count = checks;
-        cached->reach = 0;
-        for (uint32_t i = 0; i < checks; i++)
-            cached->reach =
-                cached->offsets[i] + 8ULL > cached->reach ? cached->offsets[i] + 8ULL : cached->reach;
-        STORE(cached->sp, caller.sp);
-        struct recent *recent = recent_for(buffer, cached, checks, caller.sp, 0, &hash);
-        *recent = (struct recent){.hash = hash, .site = site};
-    }
+    uint32_t checks = 0, site = unwind(buffer->frames, &stack, &checks, caller, stamp);
+    if (!site || checks > CACHED_STACK_CHECKS)
+        return site;
+    stack.ip = *(const uint64_t *)(caller.sp - 8);
+    stack.stamp = stamp;
+    stack.site = site;
+    complete(&stack, checks);
+    uint64_t hash = hash_slots(&stack, caller.sp, stack.count, 0, stack.values);
+    site_cache_add(SITE_CACHE_PLACES(buffer->recent_stacks, hash), hash, site);
+    struct cached_stack *place =
+        similar && have_same_slots(&stack, similar) ? similar : choose_place(buffer, first, stamp);
+    memcpy(place, &stack, sizeof stack); // it fits no caller until it has its `sp`
+    STORE(place->sp, caller.sp);
     return site;
+}
+
+// Stacks that end alike, as all do that pass through operator new, can also use different slots. Those are
+// cached apart, by the first word in which they differ from `cached`.
+uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, struct caller caller,
+                        uint32_t stamp, uint64_t found)
+{
+    struct thread_buffer *buffer = thread->thread_buffer;
+    struct cached_stack *first = &buffer->cached_stacks[cached_stack_index(caller.sp, found)];
+    struct cached_stack *variants[] = {first, neighbour(buffer, first)};
+    thread->cost_ns += COST_CHANGED_STACK_NS;
+    for (unsigned i = 0; i < 2; i++) {
+        if (variants[i] == cached || !cached_stack_fits(variants[i], caller, stamp))
+            variants[i] = NULL;
+        else if (cached_stack_holds(variants[i], caller.sp, &found))
+            return variants[i]->site;
+    }
+    uint32_t site = recognise(buffer, cached, caller.sp);
+    for (unsigned i = 0; !site && i < 2; i++)
+        site = variants[i] ? recognise(buffer, variants[i], caller.sp) : 0;
+    return likely(site) ? site : unwind_afresh(thread, first, cached, caller, stamp);
+}
+
+uint32_t unwind_displaced(struct thread *thread, struct cached_stack *cached, struct caller caller,
+                          uint32_t stamp)
+{
+    struct thread_buffer *buffer = thread->thread_buffer;
+    struct cached_stack *second = neighbour(buffer, cached);
+    uint64_t found;
+    if (cached_stack_fits(second, caller, stamp))
+        return cached_stack_holds(second, caller.sp, &found)
+                   ? second->site
+                   : unwind_changed(thread, second, caller, stamp, found);
+    return unwind_afresh(thread, cached, NULL, caller, stamp);
 }
 
 enum stack_finding unwind_search(struct caller caller, uint64_t address)

@@ -3,13 +3,13 @@
 
 #include "agent/agent.h"
 
-// Unwinds, and fills `cached_stack` for next time. 0 if there is no room for a new site.
-uint32_t unwind_afresh(struct thread *thread, struct cached_stack *cached, struct caller caller,
-                       uint32_t stamp);
+// For a caller whose first place in the cache, `cached`, is another's. 0 if there is no room for a new site.
+uint32_t unwind_displaced(struct thread *thread, struct cached_stack *cached, struct caller caller,
+                          uint32_t stamp);
 
-// The same, for a cached stack that fits the caller but for what is in its slots.
+// The same, for a cached stack that fits the caller but for what is in its slots, one of which has `found`.
 uint32_t unwind_changed(struct thread *thread, struct cached_stack *cached, struct caller caller,
-                        uint32_t stamp);
+                        uint32_t stamp, uint64_t found);
 
 uint32_t unwind_unbuffered(struct thread *thread, struct caller caller, uint32_t stamp);
 
@@ -26,31 +26,50 @@ enum stack_finding unwind_search(struct caller caller, uint64_t address);
 #define STAMP_DEPTH(stamp) ((stamp)&0xff)
 #define STAMP_KIND(stamp) ((stamp) >> 8 & 1)
 
-// The slots can be read for as long as the stamp holds: it changes when one of their pages goes.
-INLINE bool cached_stack_holds(const struct cached_stack *cached, uint64_t sp)
+INLINE bool cached_stack_fits(const struct cached_stack *cached, struct caller caller, uint32_t stamp)
 {
-    uint32_t count = cached->count;
+    return likely(cached->sp == caller.sp && cached->ip == *(const uint64_t *)(caller.sp - 8) &&
+                  cached->stamp == stamp && (!cached->bp || cached->bp == caller.bp));
+}
+
+// If it does not, `*found` is what the first slot that differs has now. The slots can be read for as long as
+// the stamp holds: it changes when one of their pages goes.
+INLINE bool cached_stack_holds(const struct cached_stack *cached, uint64_t sp, uint64_t *found)
+{
+    uint64_t count = cached->count;
+    *found = 0;
     if (unlikely(count > CACHED_STACK_CHECKS))
         return false;
+    COMPUTE_ONCE(sp);
+    for (uint64_t first = 0; first < count; first += CHECKS_A_STEP) {
 #pragma GCC unroll 4
-    for (uint32_t i = 0; i < count; i++)
-        if (*(const volatile uint64_t *)(sp + cached->offsets[i]) != cached->values[i])
-            return false;
+        for (uint64_t i = 0; i < CHECKS_A_STEP; i++) {
+            const char *slot = (const char *)sp + cached->offsets[first + i];
+            if (unlikely((*found = *(const uint64_t *)slot) != cached->values[first + i]))
+                return false;
+        }
+    }
     return true;
+}
+
+INLINE uint64_t cached_stack_index(uint64_t sp, uint64_t address)
+{
+    return (sp ^ address << 16) * GOLDEN >> (64 - STACK_CACHE_BITS);
 }
 
 INLINE uint32_t unwind_site(struct thread *thread, struct caller caller, enum site_kind kind)
 {
     struct thread_buffer *buffer = thread->thread_buffer;
-    uint64_t ip = *(const uint64_t *)(caller.sp - 8);
     uint32_t stamp = config.settings.stack_cache_generation << 9 | kind << 8 | (uint8_t)REGION->control.depth;
     if (unlikely(!buffer))
         return unwind_unbuffered(thread, caller, stamp);
     struct cached_stack *cached =
-        &buffer->cached_stacks[(caller.sp ^ ip << 16) * GOLDEN >> (64 - STACK_CACHE_BITS)];
-    if (likely(cached->sp == caller.sp && cached->ip == ip && cached->stamp == stamp &&
-               (!cached->bp || cached->bp == caller.bp)))
-        return likely(cached_stack_holds(cached, caller.sp)) ? cached->site
-                                                             : unwind_changed(thread, cached, caller, stamp);
-    return unwind_afresh(thread, cached, caller, stamp);
+        &buffer->cached_stacks[cached_stack_index(caller.sp, *(const uint64_t *)(caller.sp - 8))];
+    COMPUTE_ONCE(cached);
+    if (!cached_stack_fits(cached, caller, stamp))
+        return unwind_displaced(thread, cached, caller, stamp);
+    uint64_t found;
+    return likely(cached_stack_holds(cached, caller.sp, &found))
+               ? cached->site
+               : unwind_changed(thread, cached, caller, stamp, found);
 }

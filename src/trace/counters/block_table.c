@@ -66,12 +66,12 @@ static uint32_t add_node(struct tries *tries)
 // The first free slot along the key's path, as in the agent.
 static bool insert(struct tries *tries, struct table_entry entry)
 {
-    uint64_t hash = key_hash(entry.key), path = hash,
+    uint64_t path = key_path(entry.key, entry.sampled),
              index = (entry.sampled ? key_sample_root : key_root)(entry.key, tries->layout->root_count);
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         for (size_t slot = 0; slot < NODE_SLOTS; slot++) {
             if (!tries->nodes.items[index].tags[slot]) {
-                tries->nodes.items[index].tags[slot] = key_tag(entry.key, hash);
+                tries->nodes.items[index].tags[slot] = key_tag(entry.key);
                 tries->blocks.items[index].slots[slot] =
                     block_make(entry.key, entry.block.site, entry.block.size, entry.block.born);
                 return true;
