@@ -25,7 +25,7 @@
 // skips, until a longer interval would blur even large sites.
 static inline uint64_t throttle_percent(uint64_t sample_bytes)
 {
-    return sample_bytes && sample_bytes < (512 << 10) ? 2 : 5;
+    return sample_bytes && sample_bytes < (256 << 10) ? 2 : 5;
 }
 
 void throttle_charge(struct thread *thread);
