@@ -10,19 +10,20 @@
 enum {
     PAGE_SLOT_BYTES = 0,
     PAGE_SLOTS = 2,
-    OLD_PAGE_SLOTS = 0, // this and the next in 2.7
+    OLD_PAGE_SLOTS = 0, // this and the next up to 3.0
     OLD_PAGE_LINK = 40,
 };
 
-// In 2.7 a page is a block from malloc, and leaves room for the next one's header. A page that has been freed
-// may still point at what was its record, but that is no longer in a list.
+// Up to 3.0 a page can be a block from malloc, and in 2.7 it leaves room for the next one's header. A page
+// that has been freed may still point at what was its record, but that is no longer in a list.
 static bool read_old_page(const struct ruby_layout *layout, struct space *space, uint64_t record,
                           struct ruby_page *page)
 {
     page->slot_bytes = SLOT_BYTES;
     page->slots = space_number(space, record + OLD_PAGE_SLOTS, 2);
+    uint64_t room = layout->version == 27 ? SLOT_BYTES : 0;
     return page->first && page->first % 8 == 0 && page->first <= SLOT_BYTES &&
-           page->slots == (layout->page_bytes - SLOT_BYTES - page->first) / SLOT_BYTES &&
+           page->slots == (layout->page_bytes - room - page->first) / SLOT_BYTES &&
            space_word(space, space_word(space, record + OLD_PAGE_LINK) + WORD) == record + OLD_PAGE_LINK;
 }
 
@@ -30,7 +31,7 @@ bool ruby_page_read(const struct ruby_layout *layout, struct space *space, struc
 {
     uint64_t record = space_word(space, page->address);
     page->first = space_word(space, record + layout->page_first_slot) - page->address;
-    if (layout->version == 27)
+    if (layout->version <= 30)
         return read_old_page(layout, space, record, page);
     page->slot_bytes = space_number(space, record + PAGE_SLOT_BYTES, 2);
     if (!page->slot_bytes || page->slot_bytes % SLOT_BYTES || page->slot_bytes > SLOT_BYTES_MAX)

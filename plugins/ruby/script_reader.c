@@ -38,7 +38,8 @@ static bool owns_lock(const struct script_walk *walk, const struct ruby_facts *f
 }
 
 // Without the VM's lock, or during a collection, objects may be moving. The order of the tests matters:
-// each function crashes where the one before it says no.
+// each function crashes where the one before it says no. A context that does not point back at its thread, or
+// has no whole number of frames, is not laid out as we thought.
 static bool begin(struct script_walk *walk, const struct ruby_facts *facts)
 {
     uint64_t vm = WORD(facts->vm, 0);
@@ -54,12 +55,13 @@ static bool begin(struct script_walk *walk, const struct ruby_facts *facts)
     uint64_t self = CALL(uint64_t, facts->this_thread, 0, 0), thread = self ? WORD(self, DATA_POINTER) : 0;
     uint64_t context =
         thread && WORD(thread, THREAD_SELF) == self ? WORD(thread, facts->layout.thread_context) : 0;
-    if (!context)
+    if (word_at(walk, context, facts->layout.context_thread) != thread || !thread)
         return false;
     walk->own[CONTEXT] = context;
     walk->own[FRAME] = WORD(context, CONTEXT_FRAME);
     walk->own[END] = WORD(context, CONTEXT_STACK) + 8 * WORD(context, CONTEXT_STACK_WORDS);
-    return walk->own[FRAME] && walk->own[FRAME] >= WORD(context, CONTEXT_STACK);
+    return walk->own[FRAME] && walk->own[FRAME] >= WORD(context, CONTEXT_STACK) &&
+           (uint32_t)(walk->own[END] - walk->own[FRAME]) % facts->layout.frame_bytes == 0;
 }
 
 static struct ruby_text text_of(const struct ruby_facts *facts, uint64_t value)

@@ -5,6 +5,8 @@
 #include "ruby/objects/slots.h"
 #include "runtime/census.h"
 
+#include <string.h>
+
 struct amount {
     int64_t count, bytes;
 };
@@ -13,6 +15,7 @@ struct census {
     struct ruby_reader reader;
     struct map amounts; // by class field, plus 1
     uint64_t page_bytes, slot_bytes, buffer_bytes;
+    bool pages_from_malloc;
 };
 
 static struct amount *amount_of(struct census *census, uint64_t klass)
@@ -23,9 +26,12 @@ static struct amount *amount_of(struct census *census, uint64_t klass)
     return amount;
 }
 
-static void count_page(void *context, __attribute__((unused)) const struct ruby_page *page)
+static void count_page(void *context, const struct ruby_page *page)
 {
     struct census *census = context;
+    const struct mapping *mapping = maps_find(&census->reader.space.smaps.maps, page->address);
+    census->pages_from_malloc |=
+        census->reader.layout->version == 27 || (mapping && strcmp(mapping->path, "[heap]") == 0);
     census->page_bytes += census->reader.layout->page_bytes;
 }
 
@@ -42,8 +48,8 @@ static void count_object(void *context, struct ruby_object *object)
         amount_of(census, ruby_class_of_contents(&census->reader, object))->bytes += (int64_t)outer;
 }
 
-// Only the graph finds out whose C structures are. Ruby 2.7 and 3.2 reserve the transient heap with malloc,
-// and 2.7 has its pages there too.
+// Only the graph finds out whose C structures are. Ruby 3.2 reserves the transient heap with malloc, and so
+// does one that has its pages there.
 static void note_unexplained(struct target *target, const struct census *census, struct notes *notes)
 {
     scoped_heap_scan struct heap_scan scan = {0};
@@ -51,9 +57,11 @@ static void note_unexplained(struct target *target, const struct census *census,
     struct heap_scan_options options = {.mode = HEAP_SCAN_LIVE, .never_stop = true};
     if (!native_scan(target, &scan, options, &own, ERROR_LOGGED))
         return;
-    unsigned version = census->reader.layout->version;
-    uint64_t used = 0, reserved = (version == 27 || version == 32 ? TRANSIENT_HEAP_BYTES : 0) +
-                                  (version == 27 ? census->page_bytes : 0);
+    const struct ruby_layout *layout = census->reader.layout;
+    bool has_transient_block =
+        layout->version == 32 || (layout->has_transient_heap && census->pages_from_malloc);
+    uint64_t used = 0, reserved = (has_transient_block ? TRANSIENT_HEAP_BYTES : 0) +
+                                  (census->pages_from_malloc ? census->page_bytes : 0);
     vec_each (size, &scan.heap.classes)
         used += size->used_bytes;
     census_note_unexplained(notes, census->slot_bytes + census->buffer_bytes,

@@ -124,17 +124,18 @@ TEST(ruby_counts_each_object_once_in_every_version)
     for (unsigned minor = RUBY_MINOR_FIRST; minor < RUBY_MINOR_FIRST + RUBY_MINORS; minor++) {
         scoped_model struct target *model = ruby_heap_model(minor, false);
         scoped_types struct type_list list = take_types(model, ruby_types);
+        const int64_t large = minor ? 160 : 40;
         const struct expected_type expected[] = {
-            {"Class", 9, 9 * 160},
+            {"Class", 9, 9 * large},
             {"String", 9, 9 * 40 + 101},
             {"Array", 3, 3 * 40 + 10 * 8 + 20 * 8},
-            {"Hash", 1, 160 + 32 * 24 + 64 + (minor < 3 ? 56 : 0)},
+            {"Hash", 1, large + 32 * 24 + 64 + (minor < 3 ? 56 : 0)},
             {"Widget", 2, 2 * 40},
             {"(anonymous)", 1, 40},
-            {"(internal)", 3, 160 + 2 * 40},
+            {"(internal)", 3, large + 2 * 40},
         };
         assert_types(&list, expected, COUNT_OF(expected));
-        uint64_t end = MODEL_HEAP + RUBY_MODEL_PAGES * (minor == 1 ? 16 : 64) * KIB;
+        uint64_t end = MODEL_HEAP + RUBY_MODEL_PAGES * (minor <= 1 ? 16 : 64) * KIB;
         assert_heap(model, ruby_find_pages, &(struct range){MODEL_HEAP, end}, 1);
     }
 }

@@ -80,7 +80,7 @@ bool ruby_code_line(struct ruby_reader *reader, uint64_t code, uint64_t pc, uint
                                 : count_entries_up_to(reader, ruby_word(reader, lines + LINES_INDEX),
                                                       position - !!position);
     uint64_t at =
-        ruby_word(reader, lines + LINES_ENTRIES) + (entry - 1) * (reader->layout->version == 27 ? 8 : 12);
+        ruby_word(reader, lines + LINES_ENTRIES) + (entry - 1) * (reader->layout->version <= 30 ? 8 : 12);
     int32_t number = entry && entry <= count ? (int32_t)space_number(&reader->space, at, 4) : 0;
     *line = (uint32_t)MAX(number, 0); // an eval may count from any number
     return true;

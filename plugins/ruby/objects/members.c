@@ -32,6 +32,8 @@ static struct class_layout class_layout(const struct ruby_reader *reader)
     switch (reader->layout->version) {
     case 27:
         return (struct class_layout){16, 0, 96, 16, 24, 32, 1};
+    case 30:
+        return (struct class_layout){16, 0, 104, 16, 24, 32, 2};
     case 31:
         return (struct class_layout){16, 0, 112, 16, 24, 32, 3};
     case 32:

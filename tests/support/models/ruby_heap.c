@@ -8,7 +8,7 @@
 
 #define PAGE_BYTES_LARGEST (64 * KIB)
 #define SMALL_SLOT RUBY_SLOT_BYTES_MIN
-#define LARGE_SLOT 160
+#define LARGE_SLOT(layout) ((layout)->version == 30 ? SMALL_SLOT : 160)
 #define FROZEN (1U << 11)
 #define EMBEDDED USER_FLAG(1)
 #define NAME_KEY 0x1231 // the symbol of the variable that holds a class's name
@@ -39,8 +39,14 @@ static uint64_t add_page(const struct ruby_layout *layout, unsigned index, unsig
 {
     uint64_t page = MODEL_HEAP + index * layout->page_bytes, record = model_alloc(64);
     model_put(page, record);
-    model_put_number(record, slot_bytes, 2);
-    model_put_number(record + 2, (layout->page_bytes - SMALL_SLOT) / slot_bytes - missing_slots, 2);
+    if (layout->version == 30) { // its record is in a list, and has no size of slots
+        model_put(record + 40, record + 40);
+        model_put(record + 48, record + 40);
+    } else {
+        model_put_number(record, slot_bytes, 2);
+    }
+    model_put_number(record + (layout->version == 30 ? 0 : 2),
+                     (layout->page_bytes - SMALL_SLOT) / slot_bytes - missing_slots, 2);
     model_put(record + layout->page_first_slot, page + SMALL_SLOT);
     return page + SMALL_SLOT;
 }
@@ -53,7 +59,8 @@ static uint64_t fill_slot(uint64_t *next, unsigned slot_bytes, const uint64_t wo
 
 // The arguments are the first words of the slot: flags, class, and up to three more.
 #define SMALL(builder, ...) fill_slot(&(builder)->next_small, SMALL_SLOT, (const uint64_t[5]){__VA_ARGS__})
-#define LARGE(builder, ...) fill_slot(&(builder)->next_large, LARGE_SLOT, (const uint64_t[5]){__VA_ARGS__})
+#define LARGE(builder, ...) \
+    fill_slot(&(builder)->next_large, LARGE_SLOT((builder)->layout), (const uint64_t[5]){__VA_ARGS__})
 
 static uint64_t new_string(struct builder *builder, const char *text)
 {
@@ -158,7 +165,7 @@ struct target *ruby_heap_model(unsigned minor, bool swap_heap)
     struct ruby_base base = ruby_base_model(minor, swap_heap);
     struct builder builder = {.layout = base.layout};
     builder.next_small = add_page(base.layout, 0, SMALL_SLOT, 0);
-    builder.next_large = add_page(base.layout, 1, LARGE_SLOT, 0);
+    builder.next_large = add_page(base.layout, 1, LARGE_SLOT(base.layout), 0);
     model_put(add_page(base.layout, 2, SMALL_SLOT, 1), T_OBJECT);
     add_shapes();
     builder.class = builder.next_large;

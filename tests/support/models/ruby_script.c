@@ -18,14 +18,13 @@ enum { // what only this model's functions read
     BODY_PATH = 16,
     BODY_LABEL = 24,
     BODY_FIRST_LINE = 32,
-    THREAD_OF_CONTEXT = 48,
     VM_HEAP = 16,
     HEAP_COLLECTIONS = 24,
 };
 
 SCRIPT_READER(ruby);
 
-static uint64_t collecting, thread_context;
+static uint64_t collecting, thread_context, thread_of_context;
 
 // The reader passes two arguments to every function.
 #define FUNCTION(type, name) \
@@ -49,7 +48,7 @@ FUNCTION(int, is_collecting)
 // Like Ruby's, it crashes on a context that has been freed.
 FUNCTION(uint64_t, this_thread)
 {
-    return model_get(model_get(model_get(thread_context) + THREAD_OF_CONTEXT) + THREAD_SELF);
+    return model_get(model_get(model_get(thread_context) + thread_of_context) + THREAD_SELF);
 }
 
 FUNCTION(uint64_t, path_of)
@@ -150,13 +149,13 @@ static uint64_t new_stack(const struct ruby_layout *layout)
 static void add_thread(struct script_model *model, const struct ruby_layout *layout)
 {
     uint64_t context = model_alloc(64), thread = model_alloc(64), self = model_alloc(40);
-    uint64_t native = model_alloc(32);
+    uint64_t native = model_alloc(96);
     void (*put_if_it_may_dangle)(uint64_t, uint64_t) = layout->version >= 33 ? model_put : model_set;
     model_set(context + CONTEXT_STACK, model->frame = new_stack(layout));
     model_set(context + CONTEXT_STACK_WORDS, FRAMES * layout->frame_bytes / WORD);
     model_set(context + CONTEXT_FRAME, model->frame);
     model_put_number(context + layout->context_blocked_interrupts, 0, 4);
-    put_if_it_may_dangle(context + THREAD_OF_CONTEXT, thread);
+    put_if_it_may_dangle(context + (thread_of_context = layout->context_thread), thread);
     model_set(thread + THREAD_SELF, self);
     model_set(thread + THREAD_NATIVE, native);
     model_set(thread + layout->thread_context, context);

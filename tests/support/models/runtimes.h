@@ -23,8 +23,8 @@ struct python_base {
 struct python_base python_base_model(unsigned minor, bool swap_heap);
 struct target *python_heap_model(unsigned minor, bool swap_heap);
 
-#define RUBY_MINOR_FIRST 1
-#define RUBY_MINORS 4
+#define RUBY_MINOR_FIRST 0
+#define RUBY_MINORS 5
 #define RUBY_MODEL_OBJECTS 28
 #define RUBY_SLOT_BYTES_MIN 40
 #define RUBY_MODEL_PAGES 2 // at the start of MODEL_HEAP
