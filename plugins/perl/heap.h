@@ -2,7 +2,8 @@
 #pragma once
 
 #include "memory/space.h"
-#include "perl/versions.h"
+#include "perl/build.h"
+#include "perl/structures.h"
 
 #define ARENA_SLOTS 192 // a larger arena is listed in pieces
 
@@ -26,9 +27,15 @@ struct arena_slot {
 
 typedef VEC(uint64_t) address_list;
 
+// More places in an interpreter, like those of `struct perl_places`.
+struct perl_members {
+    uint64_t shared_keys, main_file, main_code;
+};
+
 struct perl_heap {
     struct space space;
-    const struct perl_version *version;
+    struct perl_build build;
+    struct perl_members members;
     address_list interpreters; // one for each thread
     address_list key_tables;   // the hashes in which they share keys
     VEC(struct arena) arenas;  // by address

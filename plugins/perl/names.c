@@ -24,8 +24,8 @@ char *perl_code_file(struct perl_heap *heap, const struct value *code)
 {
     uint64_t file = perl_word(heap, code->head.body, CODE_FILE);
     vec_each (interpreter, &heap->interpreters)
-        if (!file && perl_word(heap, *interpreter, heap->version->main_code) == code->address)
-            file = perl_word(heap, *interpreter, heap->version->main_file);
+        if (!file && perl_word(heap, *interpreter, heap->members.main_code) == code->address)
+            file = perl_word(heap, *interpreter, heap->members.main_file);
     return space_string(&heap->space, file, FILE_BYTES_MAX);
 }
 
@@ -64,7 +64,7 @@ char *perl_lexical_text(struct perl_heap *heap, uint64_t lexical)
 
 static uint64_t lexical_flags(struct perl_heap *heap, uint64_t lexical)
 {
-    return perl_number(heap, lexical, heap->version->lexical_flags, 1);
+    return perl_number(heap, lexical, heap->build.version->lexical_flags, 1);
 }
 
 bool perl_lexical_lasts(struct perl_heap *heap, uint64_t lexical)

@@ -3,6 +3,7 @@
 
 #include "base/progress.h"
 #include "base/text.h"
+#include "perl/members.h"
 #include "perl/objects.h"
 #include "perl/references.h"
 #include "runtime/census.h"
@@ -22,7 +23,7 @@ enum {
 // An arena's first head is its header: the next arena, and the number of heads.
 static void add_arenas(struct perl_heap *heap, uint64_t interpreter, struct map *seen)
 {
-    for (uint64_t at = perl_word(heap, interpreter, heap->version->arenas); at && !progress_cancelled();) {
+    for (uint64_t at = perl_word(heap, interpreter, heap->build.at.arenas); at && !progress_cancelled();) {
         struct head header;
         bool sound = at % WORD == 0 && !map_get(seen, at) &&
                      space_read(&heap->space, at, &header, sizeof header) && header.references >= 2 &&
@@ -72,10 +73,54 @@ static void add_threads(void *context, const struct reference *entry)
     }
 }
 
+// Extensions keep their data in one of the hashes that follow the main program's code.
+static void find_threads(struct perl_heap *heap)
+{
+    struct value hash;
+    for (uint64_t at = heap->members.main_file;
+         heap->build.has_threads && at < heap->build.interpreter_bytes && heap->interpreters.count == 1;
+         at += WORD)
+        if (perl_member_value(heap, at, &hash) && hash.kind == KIND_HASH &&
+            !perl_package_key(heap, hash.address))
+            perl_each_reference(heap, &hash, add_threads, heap);
+}
+
+static bool recognise_values(struct module *module, struct perl_build *build, struct error *err)
+{
+    return perl_recognise(module, build, err) &&
+           (!build->value_option || error_set(err, "this Perl was built with %s", build->value_option));
+}
+
 bool perl_can_read(struct modules *modules)
 {
     struct module *module = scripts_interpreter(modules, &perl_probe);
-    return module && perl_probe.has_started(module) && perl_recognise(module, &(struct error){0});
+    return module && perl_probe.has_started(module) &&
+           recognise_values(module, &(struct perl_build){0}, &(struct error){0});
+}
+
+static bool find_arenas(struct perl_heap *heap, struct error *err)
+{
+    SCOPED(map_deinit) struct map seen = {0};
+    uint64_t first = *vec_push(&heap->interpreters, heap->build.interpreter);
+    add_arenas(heap, first, &seen);
+    sort_arenas(heap);
+    if (!perl_find_members(heap) && !heap->space.missed_swap)
+        return heap->arenas.count && perl_word(heap, first, heap->build.at.main_package)
+                   ? error_set(err,
+                               "the interpreter of this Perl 5.%u is not as we know it, so its values cannot "
+                               "be read",
+                               heap->build.number)
+                   : error_set(err, "the Perl interpreter is not running in this process now");
+    find_threads(heap);
+    heap->last_arena = NULL; // they are about to move
+    vec_each (interpreter, &heap->interpreters) {
+        vec_push(&heap->key_tables, perl_word(heap, *interpreter, heap->members.shared_keys));
+        if (interpreter != heap->interpreters.items)
+            add_arenas(heap, *interpreter, &seen);
+    }
+    sort_arenas(heap);
+    space_forget_all(&heap->space); // a body must not be older than its head, or a change would go unseen
+    return true;
 }
 
 bool perl_open(struct perl_heap *heap, struct modules *modules, struct error *err)
@@ -84,26 +129,14 @@ bool perl_open(struct perl_heap *heap, struct modules *modules, struct error *er
     struct module *module = scripts_interpreter(modules, &perl_probe);
     if (!module)
         return error_set(err, "Perl has been unloaded");
-    if (!(heap->version = perl_recognise(module, err)))
+    if (!recognise_values(module, &heap->build, err))
         return error_wrap(err, "%s, so its values cannot be read", err->cause);
     if (!space_open(&heap->space, modules, OBJECT_READING, err))
         return false;
     vec_each (mapping, &heap->space.smaps.maps.list)
         heap->writable_bytes += mapping->writable ? mapping->end - mapping->start : 0;
     heap->steps_left = heap->writable_bytes / WORD * STEPS_FOR_EACH_WORD;
-    uint64_t first =
-        *vec_push(&heap->interpreters, perl_word(heap, scripts_variable(module, "PL_curinterp"), 0));
-    struct value extension_data;
-    if (perl_read_value(heap, perl_word(heap, first, heap->version->extension_data), &extension_data))
-        perl_each_reference(heap, &extension_data, add_threads, heap);
-    SCOPED(map_deinit) struct map seen = {0};
-    vec_each (interpreter, &heap->interpreters) {
-        vec_push(&heap->key_tables, perl_word(heap, *interpreter, heap->version->shared_keys));
-        add_arenas(heap, *interpreter, &seen);
-    }
-    sort_arenas(heap);
-    return heap->arenas.count || heap->space.missed_swap ||
-           error_set(err, "the Perl interpreter is not running in this process now");
+    return find_arenas(heap, err);
 }
 
 void perl_close(struct perl_heap *heap)

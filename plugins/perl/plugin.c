@@ -1,22 +1,19 @@
 #include "base/file.h"
+#include "perl/build.h"
 #include "perl/objects.h"
-#include "perl/versions.h"
 #include "runtime/runtime.h"
 
 EMBED_FILE(perl_reader, BUILD_DIR "/perl-reader.bin");
 
 static bool make_plan(struct modules *modules, struct script_plan *plan, struct error *err)
 {
-    struct module *module = scripts_interpreter(modules, &perl_probe);
-    const struct perl_version *version = perl_recognise(module, err);
-    if (!version)
+    struct perl_build build;
+    struct perl_facts facts;
+    if (!perl_recognise(scripts_interpreter(modules, &perl_probe), &build, err) ||
+        !perl_find_facts(&build, &facts, err))
         return false;
-    struct perl_facts facts = {.layout = version->script,
-                               .first_interpreter = scripts_variable(module, "PL_curinterp"),
-                               .thread_key = scripts_variable(module, "PL_thr_key"),
-                               .get_specific = modules_lookup(modules, "pthread_getspecific")};
-    if (!facts.first_interpreter || !facts.thread_key || !facts.get_specific)
-        return error_set(err, "this build of Perl 5.%u is not one that we know", facts.layout.version);
+    if (build.has_threads && !facts.get_specific)
+        return error_set(err, "this build of Perl 5.%u lacks a function that we need", build.number);
     *plan = (struct script_plan){
         .reader = perl_reader, .reader_end = perl_reader_end, .evaluator = PERL_EVALUATOR};
     script_plan_set_facts(plan, facts);

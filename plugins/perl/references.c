@@ -140,10 +140,10 @@ static void offer_weak_referrers(const struct walk *walk, uint64_t list)
               (struct reference){.target = list, .way = AS_PART, .part = "(weak referrers)", .counts = 2});
 }
 
-static void offer_hash_extension(const struct walk *walk, uint64_t body)
+static void offer_hash_extension(const struct walk *walk, uint64_t extension)
 {
-    offer_weak_referrers(walk, perl_word(walk->heap, body, HASH_WEAK_REFERRERS));
-    uint64_t order = perl_word(walk->heap, body, HASH_METHOD_ORDER);
+    offer_weak_referrers(walk, perl_word(walk->heap, extension, EXTENSION_WEAK_REFERRERS));
+    uint64_t order = perl_word(walk->heap, extension, EXTENSION_METHOD_ORDER);
     const uint64_t caches[] = {perl_word(walk->heap, order, ORDER_ALL) ? ORDER_ALL : ORDER_CURRENT,
                                ORDER_NEXT_METHODS, ORDER_ANCESTORS, ORDER_SUPER};
     for (size_t i = 0; i < COUNT_OF(caches); i++)
@@ -269,7 +269,7 @@ static void offer_code(struct walk *walk, uint64_t body)
 // A copy of a pattern borrows the names of its groups from its mother.
 static void offer_regexp(const struct walk *walk, uint64_t body)
 {
-    const struct perl_version *version = walk->heap->version;
+    const struct perl_version *version = walk->heap->build.version;
     offer_part(walk, "(pattern)", body,
                perl_word(walk->heap, body, REGEXP_MOTHER) ? REGEXP_MOTHER : REGEXP_GROUP_NAMES);
     offer_part(walk, "(last string matched)", body, version->regexp_subject);
@@ -304,7 +304,7 @@ uint64_t perl_each_reference(struct perl_heap *heap, const struct value *value, 
     if (value->kind < KIND_MAGICAL)
         return walk.bytes;
     if (value->kind == KIND_HASH && head->flags & FLAG_EXTENDED)
-        offer_hash_extension(&walk, head->body);
+        offer_hash_extension(&walk, perl_hash_extension(heap, head));
     if (head->flags & FLAG_BLESSED)
         offer(&walk, (struct reference){.target = perl_word(heap, head->body, BODY_PACKAGE),
                                         .way = AS_PACKAGE,

@@ -3,6 +3,7 @@
 #include "perl/roots.h"
 #include "base/progress.h"
 #include "base/text.h"
+#include "perl/members.h"
 #include "perl/names.h"
 
 #define ROOTED (IS_SYMBOL | IS_VARIABLE | IS_LOCAL)
@@ -162,7 +163,7 @@ static void add_running_code(struct perl_graph *perl, uint32_t node, const struc
 static bool is_main_code(struct perl_heap *heap, uint64_t code)
 {
     vec_each (interpreter, &heap->interpreters)
-        if (perl_word(heap, *interpreter, heap->version->main_code) == code)
+        if (perl_word(heap, *interpreter, heap->members.main_code) == code)
             return true;
     return false;
 }
@@ -203,7 +204,7 @@ void perl_add_variables(struct perl_graph *perl)
     struct naming naming = {.perl = perl};
     uint32_t table = add_described_root(perl, "(the symbol table)", RANK_RUNTIME);
     vec_each (interpreter, &perl->heap.interpreters)
-        add_package(&naming, perl_word(&perl->heap, *interpreter, perl->heap.version->main_package));
+        add_package(&naming, perl_word(&perl->heap, *interpreter, perl->heap.build.at.main_package));
     vec_each (package, &naming.packages)
         graph_add_edge(&perl->graph, table, *package, 0);
     visit_each(&naming, &naming.packages, add_symbol);
@@ -233,16 +234,17 @@ static void explain_by(struct perl_graph *perl, uint32_t root, uint64_t start, u
 void perl_add_other_roots(struct perl_graph *perl)
 {
     struct perl_heap *heap = &perl->heap;
-    const struct perl_version *version = heap->version;
+    const struct perl_places *places = &heap->build.at;
     uint32_t own = add_described_root(perl, "(the interpreter)", RANK_RUNTIME);
     uint32_t temporaries = add_described_root(perl, "(temporaries)", RANK_STACK);
     uint32_t saved = add_described_root(perl, "(saved by local)", RANK_STACK);
     vec_each (at, &heap->interpreters) {
-        explain_by(perl, temporaries, perl_word(heap, *at, version->temporaries),
-                   perl_word(heap, *at, version->last_temporary) + 1);
-        explain_by(perl, own, *at, version->script.interpreter_bytes / WORD);
-        explain_by(perl, saved, perl_word(heap, *at, version->saved),
-                   perl_number(heap, *at, version->saved_count, 4));
+        explain_by(perl, temporaries, perl_word(heap, *at, places->temporaries),
+                   perl_word(heap, *at, places->last_temporary) + 1);
+        struct range variables = perl_interpreter_memory(heap, *at);
+        explain_by(perl, own, variables.start, range_bytes(variables) / WORD);
+        explain_by(perl, saved, perl_word(heap, *at, places->saved),
+                   perl_number(heap, *at, places->saved_count, 4));
     }
     uint32_t unseen = add_described_root(
         perl, perl->changed ? "(held by C code, or moved meanwhile)" : "(held by C code)", RANK_UNSEEN);

@@ -14,18 +14,19 @@ enum {
 };
 
 struct stack_reader {
-    struct perl_heap heap; // only its space and version
-    uint64_t key;          // under which each thread keeps its interpreter
+    struct perl_heap heap; // only its space and build
+    struct perl_facts facts;
+    uint64_t key; // under which each thread keeps its interpreter
 };
 
 struct walk {
     struct perl_heap *heap;
-    const struct perl_layout *layout;
+    const struct perl_facts *facts;
     uint64_t stack;
     int32_t top;
 };
 
-static uint64_t interpreter_of(struct stack_reader *stacks, uint64_t pthread)
+static uint64_t specific_interpreter(struct stack_reader *stacks, uint64_t pthread)
 {
     struct perl_heap *heap = &stacks->heap;
     for (uint64_t table = pthread; table - pthread < THREAD_BYTES_MAX; table += WORD)
@@ -35,25 +36,35 @@ static uint64_t interpreter_of(struct stack_reader *stacks, uint64_t pthread)
     return 0;
 }
 
+static uint64_t interpreter_of(struct stack_reader *stacks, struct script_thread thread)
+{
+    const struct perl_facts *facts = &stacks->facts;
+    if (!facts->globals)
+        return specific_interpreter(stacks, thread.thread_pointer);
+    bool runs = perl_number(&stacks->heap, facts->single_threaded, 0, 1) ||
+                perl_runs_on(perl_word(&stacks->heap, facts->jump_buffer, 0), thread.stack_pointer,
+                             thread.thread_pointer);
+    return runs ? facts->globals : 0;
+}
+
 static void enter_stack(struct walk *walk, uint64_t stack)
 {
-    walk->top = (int32_t)perl_number(walk->heap, stack, walk->layout->stack_top, 4);
-    int32_t limit = (int32_t)perl_number(walk->heap, stack, walk->layout->stack_limit, 4);
+    walk->top = (int32_t)perl_number(walk->heap, stack, STACK_TOP, 4);
+    int32_t limit = (int32_t)perl_number(walk->heap, stack, STACK_LIMIT, 4);
     walk->stack = perl_stack_is_sound(walk->top, limit) ? stack : 0;
 }
 
 // The next context that a call, a format or an eval has made, or 0.
 static uint64_t next_call(struct walk *walk)
 {
-    const struct perl_layout *layout = walk->layout;
     while (walk->stack && perl_spend(walk->heap, 1)) {
         if (walk->top < 0) {
-            enter_stack(walk, perl_word(walk->heap, walk->stack, layout->stack_previous));
+            enter_stack(walk, perl_word(walk->heap, walk->stack, STACK_PREVIOUS));
             continue;
         }
-        uint64_t context = perl_word(walk->heap, walk->stack, layout->stack_contexts) +
-                           (uint64_t)walk->top-- * layout->context_bytes;
-        if (perl_context_is_call(layout, perl_word(walk->heap, context, 0)))
+        uint64_t context = perl_word(walk->heap, walk->stack, STACK_CONTEXTS) +
+                           (uint64_t)walk->top-- * walk->facts->context_bytes;
+        if (perl_context_is_call(perl_word(walk->heap, context, 0)))
             return context;
     }
     return 0;
@@ -63,42 +74,49 @@ static uint64_t next_call(struct walk *walk)
 static char *name_call(const struct walk *walk, uint64_t context)
 {
     struct perl_heap *heap = walk->heap;
-    const struct perl_layout *layout = walk->layout;
     uint64_t kind = perl_word(heap, context, 0) & CONTEXT_KIND_MASK;
-    if (kind != layout->sub_context)
-        return xstrdup(kind == layout->eval_context ? "(eval)" : "(format)");
-    uint64_t body = perl_word(heap, perl_word(heap, context, layout->context_sub), 0);
-    uint64_t name = perl_word(heap, body, layout->sub_name);
-    if (!(perl_number(heap, body, layout->sub_flags, 4) & layout->named_flag))
-        name = perl_word(heap, perl_word(heap, name, 0), layout->glob_name);
+    if (kind != CONTEXT_OF_SUB)
+        return xstrdup(kind == CONTEXT_OF_EVAL ? "(eval)" : "(format)");
+    uint64_t body = perl_word(heap, perl_word(heap, context, walk->facts->context_sub), 0);
+    uint64_t name = perl_word(heap, body, CODE_NAME);
+    if (!(perl_number(heap, body, CODE_FLAGS, 4) & CODE_HAS_NO_GLOB))
+        name = perl_word(heap, perl_word(heap, name, 0), GLOB_NAME);
     return perl_key_text(heap, name);
+}
+
+// A new string, or NULL.
+static char *name_file(const struct walk *walk, uint64_t statement)
+{
+    struct perl_heap *heap = walk->heap;
+    uint64_t file = perl_word(heap, statement, STATEMENT_FILE);
+    if (walk->facts->globals)
+        file = perl_word(heap, perl_word(heap, file, 0), GLOB_NAME) + KEY_TEXT + FILE_GLOB_PREFIX;
+    return space_string(&heap->space, file, SCRIPT_FILE_MAX);
 }
 
 static void read_stack(void *state, struct script_thread thread, frame_list *frames, struct notes *text)
 {
     struct stack_reader *stacks = state;
     struct perl_heap *heap = &stacks->heap;
-    const struct perl_layout *layout = &heap->version->script;
+    const struct perl_facts *facts = &stacks->facts;
     space_forget_all(&heap->space);
     heap->steps_left = CONTEXTS_READ_MAX;
-    uint64_t interpreter = interpreter_of(stacks, thread.thread_pointer);
-    if (perl_number(heap, interpreter, layout->interpreter_phase, 4) >= PHASE_DESTRUCT)
+    uint64_t interpreter = interpreter_of(stacks, thread);
+    if (!perl_word(heap, interpreter, facts->at.main_package))
         return;
-    struct walk walk = {.heap = heap, .layout = layout};
-    enter_stack(&walk, perl_word(heap, interpreter, layout->interpreter_stack));
-    for (uint64_t statement = perl_word(heap, interpreter, layout->interpreter_statement); statement;) {
-        uint32_t line = (uint32_t)perl_number(heap, statement, layout->statement_line, 4);
+    struct walk walk = {.heap = heap, .facts = facts};
+    enter_stack(&walk, perl_word(heap, interpreter, facts->at.stack));
+    for (uint64_t statement = perl_word(heap, interpreter, facts->at.statement); statement;) {
+        uint32_t line = (uint32_t)perl_number(heap, statement, STATEMENT_LINE, 4);
         uint64_t context = next_call(&walk);
         scoped_free char *function = context ? name_call(&walk, context) : NULL,
-                         *file =
-                             space_string(&heap->space, perl_word(heap, statement, layout->statement_file),
-                                          SCRIPT_FILE_MAX);
+                         *file = name_file(&walk, statement);
         if (!line || !file || !*file)
             return;
         vec_push(frames, (struct frame){.function = notes_keep(text, function),
                                         .file = notes_keep(text, file),
                                         .line = line == NO_LINE ? 0 : line});
-        statement = perl_word(heap, context, layout->context_statement);
+        statement = perl_word(heap, context, CONTEXT_STATEMENT);
     }
 }
 
@@ -113,12 +131,12 @@ static bool open_reader(struct stack_reader *stacks, struct modules *modules, st
     struct module *module = scripts_interpreter(modules, &perl_probe);
     if (!module || !perl_probe.has_started(module))
         return error_set(err, "the Perl interpreter is not running in this process now");
-    if (!(stacks->heap.version = perl_recognise(module, err)) ||
+    if (!perl_recognise(module, &stacks->heap.build, err) ||
+        !perl_find_facts(&stacks->heap.build, &stacks->facts, err) ||
         !space_open(&stacks->heap.space, modules, (struct space_options){.without_usage = true}, err))
         return false;
-    uint64_t key = scripts_variable(module, "PL_thr_key");
-    stacks->key = perl_number(&stacks->heap, key, 0, 4);
-    return (key && !modules_named(modules, "ld-musl-")) ||
+    stacks->key = perl_number(&stacks->heap, stacks->facts.thread_key, 0, 4);
+    return stacks->facts.globals || !modules_named(modules, "ld-musl-") ||
            error_set(err, "this build of Perl keeps a thread's interpreter in a way that we do not know");
 }
 

@@ -18,8 +18,20 @@ enum perl_kind {
     PERL_KINDS
 };
 
+// In an interpreter, where a build has them in one structure.
+enum {
+    INTERPRETER_SAVED = 40,
+    INTERPRETER_SAVED_COUNT = 48,
+    INTERPRETER_TEMPORARIES = 72,
+    INTERPRETER_LAST_TEMPORARY = 80,
+    MAIN_PACKAGE_BEFORE_STACK = 32,
+    STATEMENT_BEFORE_STACK = 16,
+    ARENAS_AFTER_STACK = 32,
+};
+
 enum {
     HEAD_BYTES = 24,
+    HEAD_FLAGS = 12,
     BODY_PACKAGE = 0,
     BODY_MAGIC = 8,
     STRING_LENGTH = 16,
@@ -31,10 +43,11 @@ enum {
     ARRAY_BLOCK = 32,
     HASH_KEYS = 16,
     HASH_LAST_BUCKET = 24,
-    HASH_NAME = 32, // this and the next three only with FLAG_EXTENDED
-    HASH_WEAK_REFERRERS = 40,
-    HASH_NAME_COUNT = 60,
-    HASH_METHOD_ORDER = 64,
+    HASH_BYTES = 32,
+    EXTENSION_NAME = 0, // a hash has one with FLAG_EXTENDED
+    EXTENSION_WEAK_REFERRERS = 8,
+    EXTENSION_NAME_COUNT = 28,
+    EXTENSION_METHOD_ORDER = 32,
     ORDER_ALL = 0,
     ORDER_CURRENT = 8,
     ORDER_NEXT_METHODS = 16,
@@ -87,6 +100,12 @@ enum {
     OBJECT_FIELDS = 32,
 };
 
+// By kind. That of a pattern depends on the version.
+#define BODY_BYTES                                                                \
+    {                                                                             \
+        0, 0, 0, 16, 40, 24, 32, 48, 0, 48, 80, 40, HASH_BYTES, 104, 104, 136, 40 \
+    }
+
 // In a head. Some bits mean one thing for a scalar, and another for an array or a hash.
 #define FLAG_KIND 0xff
 #define FLAG_INTEGER 0x1000
@@ -120,8 +139,8 @@ enum {
     IMPORTED_CODE = 0x80,
     LEXICAL_IS_CAPTURED = 1,
     LEXICAL_IS_STATE = 2,
-    KEY_IS_UTF8 = 1, // in the byte after its text's terminator
-    KEY_IS_UNSHARED = 4,
+    KEY_IS_UTF8 = 1,         // in the byte after its text's terminator
+    KEY_IS_UNSHARED = 4 | 8, // the first from 5.36, and the second until then
     MAGIC_OWNS_OBJECT = 2,
     MAGIC_POINTS_AT_VALUE = -2, // as its length
     MAGIC_WEAK_REFERRERS = '<',

@@ -77,8 +77,24 @@ static void measure_text(struct perl_heap *heap, struct value *value)
     value->sharers = others && value->buffer ? others + 1 : 0;
 }
 
+// A copy of a pattern borrows its mother's text.
+static void measure_old_pattern(struct perl_heap *heap, struct value *value)
+{
+    uint64_t body = value->head.body;
+    value->head.payload = perl_word(heap, body, STRING_CAPACITY); // where later versions have it
+    if (!perl_word(heap, body, REGEXP_MOTHER))
+        set_buffer(heap, value, value->head.payload, perl_word(heap, body, STRING_LENGTH) + 1);
+}
+
+static uint64_t extension_bytes(const struct perl_heap *heap, const struct value *value)
+{
+    bool extended = value->kind == KIND_HASH && value->head.flags & FLAG_EXTENDED;
+    return extended ? heap->build.version->hash_extension_bytes : 0;
+}
+
 static void measure_buffer(struct perl_heap *heap, struct value *value)
 {
+    const struct perl_version *version = heap->build.version;
     uint64_t body = value->head.body, payload = value->head.payload;
     if (value->kind == KIND_ARRAY) {
         uint64_t block = perl_word(heap, body, ARRAY_BLOCK);
@@ -87,8 +103,11 @@ static void measure_buffer(struct perl_heap *heap, struct value *value)
     } else if (value->kind == KIND_HASH || value->kind == KIND_OBJECT) {
         bool hash = value->kind == KIND_HASH;
         uint64_t words = perl_word(heap, body, hash ? HASH_LAST_BUCKET : OBJECT_LAST) + 1;
-        set_buffer(heap, value, hash ? payload : perl_word(heap, body, OBJECT_FIELDS), words * WORD);
+        set_buffer(heap, value, hash ? payload : perl_word(heap, body, OBJECT_FIELDS),
+                   words * WORD + (version->extends_buckets ? extension_bytes(heap, value) : 0));
         set_table(value, value->buffer, words);
+    } else if (value->kind == KIND_REGEXP && version->pattern_in_body) {
+        measure_old_pattern(heap, value);
     } else if (head_is_glob(&value->head)) {
         set_buffer(heap, value, payload, SLOTS_BYTES);
         value->buffer_bytes /= MAX(perl_number(heap, payload, SLOTS_USERS, 4), 1);
@@ -98,15 +117,22 @@ static void measure_buffer(struct perl_heap *heap, struct value *value)
     }
 }
 
+static uint64_t body_bytes(const struct perl_heap *heap, const struct value *value)
+{
+    static const uint8_t by_kind[PERL_KINDS] = BODY_BYTES;
+    const struct perl_version *version = heap->build.version;
+    if (value->kind == KIND_REGEXP)
+        return version->regexp_bytes;
+    return by_kind[value->kind] + (version->extends_buckets ? 0 : extension_bytes(heap, value));
+}
+
 static bool read_once(struct perl_heap *heap, uint64_t address, struct value *value)
 {
     *value = (struct value){.address = address};
     if (!space_read(&heap->space, address, &value->head, HEAD_BYTES) || !head_is_used(&value->head))
         return false;
     value->kind = value->head.flags & FLAG_KIND;
-    bool extended = value->kind == KIND_HASH && value->head.flags & FLAG_EXTENDED;
-    value->bytes =
-        HEAD_BYTES + (extended ? heap->version->extended_hash_bytes : heap->version->body_bytes[value->kind]);
+    value->bytes = HEAD_BYTES + body_bytes(heap, value);
     measure_buffer(heap, value);
     value->bytes += value->sharers ? 0 : value->buffer_bytes;
     return true;
@@ -153,14 +179,21 @@ char *perl_key_text(struct perl_heap *heap, uint64_t key)
                      perl_number(heap, key, KEY_TEXT + length + 1, 1) & KEY_IS_UTF8);
 }
 
+uint64_t perl_hash_extension(struct perl_heap *heap, const struct head *hash)
+{
+    return heap->build.version->extends_buckets
+               ? hash->payload + (perl_word(heap, hash->body, HASH_LAST_BUCKET) + 1) * WORD
+               : hash->body + HASH_BYTES;
+}
+
 uint64_t perl_package_key(struct perl_heap *heap, uint64_t package)
 {
     struct head head;
     space_read(&heap->space, package, &head, sizeof head);
     if ((head.flags & (FLAG_KIND | FLAG_EXTENDED)) != (KIND_HASH | FLAG_EXTENDED))
         return 0;
-    uint64_t name = perl_word(heap, head.body, HASH_NAME);
-    return perl_number(heap, head.body, HASH_NAME_COUNT, 4) ? perl_word(heap, name, 0) : name;
+    uint64_t extension = perl_hash_extension(heap, &head), name = perl_word(heap, extension, EXTENSION_NAME);
+    return perl_number(heap, extension, EXTENSION_NAME_COUNT, 4) ? perl_word(heap, name, 0) : name;
 }
 
 uint64_t perl_integer(struct perl_heap *heap, const struct value *value)

@@ -27,6 +27,8 @@ uint64_t perl_block_bytes(uint64_t request);
 uint64_t perl_key_share(struct perl_heap *heap, uint64_t key);
 // A new string in UTF-8, which may be cut short; NULL if it cannot be read.
 char *perl_key_text(struct perl_heap *heap, uint64_t key);
+// Where the extension of a hash with FLAG_EXTENDED is.
+uint64_t perl_hash_extension(struct perl_heap *heap, const struct head *hash);
 // The key that names a package, or 0 if this is no package.
 uint64_t perl_package_key(struct perl_heap *heap, uint64_t package);
 uint64_t perl_integer(struct perl_heap *heap, const struct value *value);

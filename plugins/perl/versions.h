@@ -1,22 +1,21 @@
-// The builds of Perl whose structures we know.
+// The versions of Perl whose structures we know.
 #pragma once
 
-#include "perl/layout.h"
-#include "perl/structures.h"
-#include "runtime/scripts.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-// One version, built with threads. scripts/runtime-layout prints it.
+// What changes between versions, and with no option of a build. scripts/runtime-layout prints it.
 struct perl_version {
-    struct perl_layout script;
-    // In an interpreter.
-    uint16_t arenas, main_package, main_code, main_file, shared_keys, extension_data;
-    uint16_t saved, saved_count, temporaries, last_temporary;
-
-    uint16_t lexical_flags, regexp_substrings, regexp_subject, regexp_code;
-    uint16_t extended_hash_bytes, body_bytes[PERL_KINDS];
+    uint16_t first, last; // 36 for 5.36
+    uint16_t
+        usual_stack; // in an interpreter with threads; for one that has not started, and so cannot show it
+    uint16_t context_bytes, context_sub;
+    uint16_t lexical_flags;
+    uint16_t regexp_substrings, regexp_subject, regexp_code, regexp_bytes;
+    uint16_t hash_extension_bytes;
+    bool extends_buckets; // a hash's extension follows its buckets, and not its body
+    bool pattern_in_body; // a pattern's text is pointed to in place of its capacity
 };
 
-extern const struct interpreter_probe perl_probe;
-
-// NULL for a version or build that we do not know. ERROR_AGAIN says that its library has gone.
-const struct perl_version *perl_recognise(struct module *module, struct error *err);
+// NULL for a development version, and one that is too old or too new.
+const struct perl_version *perl_version(unsigned number);

@@ -17,6 +17,7 @@ struct interpreter_probe {
 struct script_thread {
     pid_t tid;               // in the process's own namespace
     uint64_t thread_pointer; // which is its pthread_t in glibc and musl
+    uint64_t stack_pointer;
 };
 
 // Reads script frames from outside, for `threads`; also in a core. It only reads.

@@ -23,7 +23,7 @@ class Interpreter:
 
     def path(self):
         if self.program.startswith(str(FETCHED)) and not os.path.exists(self.program):
-            pytest.skip(f"{self.program} is not installed; scripts/interpreters fetches it")
+            pytest.skip(f"{self.program} is not installed; scripts/interpreters fetches it, perhaps only with `more`")
         return need(self.program)
 
     def argv(self, lab, *flags):
@@ -38,6 +38,13 @@ class Interpreter:
 
     def ruby_version(self):
         return subprocess.run([self.path(), "-e", "print RUBY_VERSION"], capture_output=True, text=True).stdout
+
+    def perl_says(self, expression):
+        return subprocess.run([self.path(), "-MConfig", "-e", f"print {expression}"], capture_output=True, text=True,
+                              check=True).stdout
+
+    def has_threads(self):
+        return self.language != "perl" or self.perl_says("$Config{useithreads}") == "define"
 
     def place(self, tag):
         return f"{self.script}:{line_of(self.script, tag)}"
@@ -57,9 +64,12 @@ def newer(program, version):
 OTHERS = [*(newer("python3", version) for version in ("3.12", "3.13", "3.14", "3.15")), newer("ruby", "3.4"),
           Interpreter(FETCHED / "perl-5.44" / "bin" / "perl"),
           *map(Interpreter, filter(None, os.environ.get("MEMINSPECT_INTERPRETERS", "").split(":")))]
+MORE_PERLS = ["5.26", "5.30", "5.32", "trixie", "sid", "bullseye-unthreaded", "trixie-unthreaded"]
 # Every test runs on these under `stress`. True for those that a few tests use by default too.
 OLDER = {newer("python3", "3.8"): True, newer("python3", "3.9"): False, newer("python3", "3.10"): True,
-         newer("ruby", "2.7"): False, newer("ruby", "4.0"): False}
+         newer("ruby", "2.7"): False, newer("ruby", "4.0"): False,
+         Interpreter(FETCHED / "ruby-trixie-gnu2" / "bin" / "ruby"): False,
+         **{Interpreter(FETCHED / f"perl-{name}" / "bin" / "perl"): False for name in MORE_PERLS}}
 
 
 def each(*languages, others=True, older=False):

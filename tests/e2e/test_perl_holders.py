@@ -70,9 +70,10 @@ def test_values_of_other_kinds(lab, interpreter):
     inspector = lab.attach(interpreter.running("values").start(lab), "--no-inject")
     holders = by_holder(inspector.rows("holders all"))
     for name in ("$main::of_thread", "%main::tied", "$main::socket", "$main::chopped", "%main::keys", "@main::queue",
-                 "%Library::exported", "$main::point"):
+                 "%Library::exported", "$main::point", "$main::pattern"):
         assert 1_000_000 <= holders[name]["retained_bytes"] < 1_300_000, name
-    assert 2_000_000 <= holders["&main::TABLE"]["retained_bytes"] < 2_300_000  # the thread has a copy
+    copies = 2 if interpreter.has_threads() else 1
+    assert 1_000_000 <= holders["&main::TABLE"]["retained_bytes"] / copies < 1_150_000
     leaked = {row["holder"]: row["retained_count"] for row in inspector.rows(f"holders {holders['(unreachable)']['id']} all")}
     assert [leaked.get(f"Leaked::{kind}") for kind in ("Code", "Array", "Scalar", "Glob")] == [100] * 4
 

@@ -59,6 +59,8 @@ def test_what_leaves_the_transient_heap_is_charged_to_no_bystander(lab, interpre
     ("report", ["(format)", "report"]),
 ], ids=["names", "try", "format"])
 def test_perl_names_the_functions_that_caller_would(lab, interpreter, command, callers):
+    if command == "attempt" and float(interpreter.perl_says("$]")) < 5.034:
+        pytest.skip("this Perl has no `try`")
     top, *_ = sites_after(lab, interpreter.running("lines").start(lab), command)
     assert [frame["function"] for frame in script_frames(top)] == ["keep", *callers, None]
 

@@ -4,14 +4,17 @@ import json
 
 import cores
 import pytest
+from harness import BUILD
 from interpreters import each, script_frames
 
+FOREIGN = str(BUILD / "targets" / "libforeign.so")
 THREADS = {"ruby": 7, "perl": 4}
 
 
 def start(lab, interpreter):
-    target = lab.spawn(*interpreter.running("threads").argv(lab))
-    stacks = dict(json.loads(target.read_line()) for _ in range(THREADS[interpreter.language]))
+    threaded = interpreter.has_threads()  # if not, it gets a thread that runs no script
+    target = lab.spawn(*interpreter.running("threads").argv(lab), env={} if threaded else {"LD_PRELOAD": FOREIGN})
+    stacks = dict(json.loads(target.read_line()) for _ in range(THREADS[interpreter.language] if threaded else 1))
     cores.wait_until_asleep(target)
     return target, stacks
 
@@ -36,4 +39,5 @@ def test_each_thread_has_its_script_frames(lab, interpreter, options):
 @each("ruby", "perl", others=False)
 def test_a_core_has_them_too(lab, interpreter):
     target, stacks = start(lab, interpreter)
-    check(cores.open_core(lab, cores.dump(lab, target, "gcore")), target, stacks)
+    writer = "kernel" if "perl-sid" in interpreter.program else "gcore"  # which drops a stack that has guard markers
+    check(cores.open_core(lab, cores.dump(lab, target, writer)), target, stacks)

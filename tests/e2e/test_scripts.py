@@ -175,7 +175,7 @@ def overwrite(pid, module, symbol, value):
 @pytest.mark.parametrize("language, module, symbol, value", [
     ("python", "python3", "Py_Version", b"\xf0\x00\x63\x03"),
     ("ruby", "libruby", "ruby_api_version", b"\x09"),
-    ("perl", "perl(?=$)", "PL_interp_size", b"\x01"),
+    ("perl", "perl(?=$)", "PL_version", b"\x25"),
 ])
 def test_an_unknown_build_gets_native_stacks_and_a_note(lab, language, module, symbol, value):
     target = SYSTEM[language].start(lab)
@@ -188,6 +188,16 @@ def test_an_unknown_build_gets_native_stacks_and_a_note(lab, language, module, s
     if language != "perl":
         assert "not one that we know" in inspector.error("types")
     target.finish()
+
+
+def test_a_perl_with_wider_numbers_has_lines_but_its_values_are_not_read(lab):
+    target = SYSTEM["perl"].start(lab)
+    overwrite(target.pid, "perl(?=$)", "PL_bincompat_options", b" USE_ITHREADS USE_LONG_DOUBLE\0")
+    inspector = lab.attach(target)
+    target.ask("leak")
+    assert top_lines(inspector.rows("sites")) == leaking_lines(SYSTEM["perl"])
+    assert "SCALAR" not in {row["type"] for row in inspector.rows("types all")}
+    assert "built with USE_LONG_DOUBLE" in inspector.error("types perl")
 
 
 def test_an_old_python_whose_types_contradict_our_layout_is_not_read(lab):

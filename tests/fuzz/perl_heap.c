@@ -1,8 +1,9 @@
-// Perl's values. The input is a byte that chooses the version and the folding, and then damage to a sound
+// Perl's values. The input is a byte that chooses the build and the folding, and then damage to a sound
 // model.
 #include "fuzz.h"
 
 #include "../support/models/perl_heap.h"
+#include "../support/models/scripts.h"
 #include "analysis/holders/holders.h"
 #include "perl/objects.h"
 
@@ -58,7 +59,7 @@ static bool check_graph(struct graph *graph, const struct graph_request *request
 DAMAGE_HARNESS(perl_heap)
 {
     uint64_t choice = input_take(&input, 1);
-    scoped_model struct target *model = perl_heap_model(choice & 1);
+    scoped_model struct target *model = perl_heap_model(PERL_MODEL_VERSION(choice / 4), choice & 1);
     model_damage(input.bytes, input.size);
     SCOPED(type_list_deinit) struct type_list types = {0};
     SCOPED(notes_deinit) struct notes notes = {0};

@@ -55,6 +55,6 @@ DAMAGE_HARNESS(ruby_script)
 
 DAMAGE_HARNESS(perl_script)
 {
-    unsigned version = input_take(&input, 1) % 2 ? 44 : 36;
-    return damage_and_walk(perl_script_model(version), input);
+    uint64_t choice = input_take(&input, 1);
+    return damage_and_walk(perl_script_model(PERL_MODEL_VERSION(choice / 2), choice & 1), input);
 }

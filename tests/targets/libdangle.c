@@ -1,5 +1,6 @@
-// Loaded into Perl, it points the thread's interpreter at a page, as a freed one would be, and then has that
-// page go away in each way that libc offers. Every allocation makes the script reader follow the pointer.
+// Loaded into Perl, it points the thread's interpreter, or without threads the current statement, at a page,
+// as a freed one would be, and then has that page go away in each way that libc offers. Every allocation
+// makes the script reader follow the pointer.
 #include "target.h"
 
 #include <dlfcn.h>
@@ -8,9 +9,15 @@
 
 #define PAGE 4096L
 
+static void **statement;
+static pthread_key_t *key;
+
 static void point_at(void *page)
 {
-    pthread_setspecific(*(pthread_key_t *)dlsym(RTLD_DEFAULT, "PL_thr_key"), page);
+    if (statement)
+        *statement = page;
+    else
+        pthread_setspecific(*key, page);
     free(keep(malloc(24)));
 }
 
@@ -41,7 +48,9 @@ static void *take_away(const char *how)
 
 __attribute__((constructor)) static void dangle(void)
 {
-    void *interpreter = pthread_getspecific(*(pthread_key_t *)dlsym(RTLD_DEFAULT, "PL_thr_key"));
+    key = dlsym(RTLD_DEFAULT, "PL_thr_key");
+    statement = dlsym(RTLD_DEFAULT, "PL_curcop");
+    void *original = statement ? *statement : pthread_getspecific(*key);
     point_at(take_away(getenv("DANGLE") ?: ""));
-    point_at(interpreter);
+    point_at(original);
 }

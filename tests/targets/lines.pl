@@ -1,7 +1,6 @@
 # Calls whose frames are easy to get wrong. Each line of input names a function to run.
 use strict;
 use utf8;
-use feature "try";
 no warnings;
 
 syscall(157, 0x59616d61, -1);    # prctl(PR_SET_PTRACER), to anyone
@@ -15,10 +14,7 @@ sub café { keep() }
 sub кафе { café() }
 sub names { eval "sub " . "long" x 50 . "end { кафе() }; " . "long" x 50 . "end(); 1" or die $@ }
 
-sub attempt {
-    try { keep() } catch ($error) { die $error }
-    return;
-}
+eval 'use feature "try"; no warnings; sub attempt { try { keep() } catch ($error) { die $error } return }';
 
 format REPORT =
 @<

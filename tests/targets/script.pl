@@ -2,13 +2,17 @@
 use strict;
 use warnings;
 no warnings "recursion";
-use threads;
+use Config;
+use if $Config{useithreads}, "threads";
 use POSIX ();
 use Time::HiRes ();
 
 syscall(157, 0x59616d61, -1, 0, 0, 0);    # prctl(PR_SET_PTRACER), to anyone
 $| = 1;
-our (@kept, @workers);
+our (@kept, @workers, $busy);
+
+# On a thread, where this Perl has them.
+sub aside { my ($code) = @_; return $Config{useithreads} ? threads->create({scalar => 1}, $code)->join : $code->() }
 
 sub churn {
     my ($size) = @_;
@@ -34,9 +38,9 @@ sub drop { @kept = (); return }
 
 sub thread {
     my $size = 300000;
-    threads->create(sub {
+    aside(sub {
         push @kept, "t" x $size;    # @thread
-    })->join;
+    });
     return;
 }
 
@@ -80,13 +84,16 @@ sub fork {
 sub descend { my ($depth) = @_; return $depth ? descend($depth - 1) + 1 : churn(600) - 5 }
 
 sub work {
-    while (1) {
-        descend(3000) == 3000 && eval "churn(1000)" == 5 or POSIX::abort();
-        threads->create(sub { descend(3000) })->join == 3000 or POSIX::abort();
-    }
+    descend(3000) == 3000 && eval "churn(1000)" == 5 or POSIX::abort();
+    aside(sub { descend(3000) }) == 3000 or POSIX::abort();
 }
 
-sub busy { threads->create(\&work)->detach; return }
+sub busy {
+    $Config{useithreads} ? threads->create(sub { work() while 1 })->detach : ($busy = 1);
+    return;
+}
+
+sub has_input { return scalar select(my $wanted = "\1", undef, undef, 0) }
 
 sub check { churn(100) == 5 or die; return }
 
@@ -105,4 +112,5 @@ print "ready\n";
 while (my $line = <STDIN>) {
     chomp $line;
     print main->can($line)->() // "ok", "\n";
+    work() while $busy && !has_input();
 }

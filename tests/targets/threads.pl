@@ -1,6 +1,7 @@
 # Threads that wait at known places. Each prints what Perl itself says of its stack.
 use strict;
-use threads;
+use Config;
+use if $Config{useithreads}, 'threads';
 pipe(my $gate, my $opener);
 
 sub report {
@@ -34,8 +35,11 @@ sub order {
     my @sorted = sort { compare() } 1, 2;
 }
 
-threads->create(sub { })->join;
-my @threads = (threads->create(\&descend, 5), threads->create(\&iterate), threads->create(\&order));
+my @threads;
+if ($Config{useithreads}) {
+    threads->create(sub { })->join;
+    @threads = (threads->create(\&descend, 5), threads->create(\&iterate), threads->create(\&order));
+}
 wait_here('main', \*STDIN);
 syswrite $opener, 'x' x @threads;
 $_->join for @threads;

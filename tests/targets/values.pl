@@ -3,15 +3,20 @@ use strict;
 use warnings;
 no warnings 'once';
 use Tie::Hash;
-use threads;
+use Config;
+use if $Config{useithreads}, 'threads';
 use Thread::Queue;
 $| = 1;
 
 sub megabyte { [map { sprintf '%1000d', $_ } 1 .. 1000] }
 
-my $started = Thread::Queue->new;
-threads->create(sub { our $of_thread = megabyte(); $started->enqueue(1); sleep })->detach;
-$started->dequeue;
+if ($Config{useithreads}) {
+    my $started = Thread::Queue->new;
+    threads->create(sub { our $of_thread = megabyte(); $started->enqueue(1); sleep })->detach;
+    $started->dequeue;
+} else {
+    our $of_thread = megabyte();
+}
 
 tie our %tied, 'Tie::StdHash';
 $tied{rows} = megabyte();
@@ -24,6 +29,7 @@ our %keys;
 undef $keys{sprintf '%1000d', $_} for 1 .. 1000;
 our @queue = @{megabyte()};
 shift @queue for 1 .. 10;
+our $pattern = do { my $text = '(?#' . 'p' x 1_000_000 . ')'; eval 'qr/$text/' };
 use constant TABLE => megabyte();
 
 package Library { our %exported = (rows => main::megabyte()); *main::imported = \%exported }

@@ -4,11 +4,10 @@
 #include "../support/models/runtimes.h"
 #include "../support/models/scripts.h"
 #include "base/text.h"
+#include "perl/layout.h"
 #include "ruby/layout.h"
 
 #include <string.h>
-
-#define PERL_PHASE_DESTRUCT 6
 
 // A line "FILE:LINE FUNCTION" for each frame.
 static void assert_frames(const struct script_model *model, bool named, const char *expected)
@@ -71,6 +70,19 @@ TEST(ruby_reads_no_frame_during_a_collection_or_through_a_freed_context)
     assert_frames(&model, true, "");
 }
 
+TEST(ruby_reads_no_frame_of_a_context_that_contradicts_its_layout)
+{
+    scoped_script_model struct script_model model = ruby_script_model(0);
+    uint64_t context = model_get(model.thread), thread = model_get(context + 56);
+    model_set(context + CONTEXT_FRAME, model.frame + WORD);
+    assert_frames(&model, true, "");
+    model_set(context + CONTEXT_FRAME, model.frame);
+    uint64_t impostor = model_alloc(64);
+    model_set(impostor + THREAD_SELF, model_get(thread + THREAD_SELF));
+    model_set(context + 56, impostor);
+    assert_frames(&model, true, "");
+}
+
 TEST(ruby_blames_a_hash_literal_at_the_pc_only_where_the_pc_lags)
 {
     for (unsigned minor = 2; minor <= 3; minor++) {
@@ -84,9 +96,8 @@ TEST(ruby_blames_a_hash_literal_at_the_pc_only_where_the_pc_lags)
 
 TEST(perl_names_its_frames_in_every_version)
 {
-    static const unsigned versions[] = {36, 44};
-    for (size_t i = 0; i < COUNT_OF(versions); i++) {
-        scoped_script_model struct script_model model = perl_script_model(versions[i]);
+    for (unsigned build = 2 * 13; build <= 2 * 22 + 1; build++) {
+        scoped_script_model struct script_model model = perl_script_model(build & ~1U, build & 1);
         assert_frames(&model, true,
                       "/srv/application/lib/MyCache.pm:12 größe\n"
                       "(eval 1):1 (eval)\n"
@@ -99,17 +110,37 @@ TEST(perl_names_its_frames_in_every_version)
 
 TEST(perl_reads_nothing_of_an_interpreter_that_is_being_destroyed_or_is_gone)
 {
-    scoped_script_model struct script_model model = perl_script_model(36);
-    model_set(model.state, PERL_PHASE_DESTRUCT);
+    scoped_script_model struct script_model model = perl_script_model(36, true);
+    model_set(model.state, 0);
     assert_frames(&model, true, "");
+    assert_int_equal(script_model_walk(&model, false).top_key, 0);
     model_set(model.thread, 0xdead0);
     assert_frames(&model, true, "");
     assert_int_equal(script_model_walk(&model, false).top_key, 0);
 }
 
+TEST(perl_reads_nothing_of_an_interpreter_that_contradicts_its_layout)
+{
+    scoped_script_model struct script_model model = perl_script_model(34, true);
+    model_set(model.state + 5 * WORD, model.frame); // PL_mainstack
+    assert_frames(&model, true, "");
+}
+
+TEST(perl_without_threads_has_frames_only_on_the_thread_that_runs_it)
+{
+    scoped_script_model struct script_model model = perl_script_model(40, false);
+    model_set(model.thread, model_alloc(WORD));
+    assert_frames(&model, true, "");
+    assert_int_equal(script_model_walk(&model, false).top_key, 0);
+    assert_true(perl_runs_on(0x9000, 0x8000, 0xa000));
+    assert_true(perl_runs_on(0x9000, 0x8000, 0x1000));  // the main thread
+    assert_false(perl_runs_on(0xb000, 0x8000, 0xa000)); // on the next stack
+    assert_false(perl_runs_on(0x7000, 0x8000, 0xa000));
+}
+
 TEST(perl_stops_at_the_end_of_a_mapping_in_a_file_name_with_no_terminator)
 {
-    scoped_script_model struct script_model model = perl_script_model(36);
+    scoped_script_model struct script_model model = perl_script_model(36, true);
     model_set_number(MODEL_HEAP + 4095, '!', 1);
     assert_frames(&model, false, "/srv/application/lib/MyCache.pm!:12 \n");
     assert_int_equal(script_model_walk(&model, false).top_key, 0);
@@ -122,9 +153,12 @@ int main(void)
         cmocka_unit_test(python_follows_no_thread_state_after_finalisation),
         cmocka_unit_test(ruby_names_its_frames_in_every_version),
         cmocka_unit_test(ruby_reads_no_frame_during_a_collection_or_through_a_freed_context),
+        cmocka_unit_test(ruby_reads_no_frame_of_a_context_that_contradicts_its_layout),
         cmocka_unit_test(ruby_blames_a_hash_literal_at_the_pc_only_where_the_pc_lags),
         cmocka_unit_test(perl_names_its_frames_in_every_version),
         cmocka_unit_test(perl_reads_nothing_of_an_interpreter_that_is_being_destroyed_or_is_gone),
+        cmocka_unit_test(perl_reads_nothing_of_an_interpreter_that_contradicts_its_layout),
+        cmocka_unit_test(perl_without_threads_has_frames_only_on_the_thread_that_runs_it),
         cmocka_unit_test(perl_stops_at_the_end_of_a_mapping_in_a_file_name_with_no_terminator),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -55,10 +55,11 @@ static void read_frames(struct glimpse *glimpse, const struct stopped_thread *th
     backtrace_take(glimpse->unwinder, thread, &glimpse->trace);
     glimpse->script_frames.count = 0;
     if (glimpse->scripts)
-        glimpse->scripts->read(
-            glimpse->script_reader,
-            (struct script_thread){glimpse->inner_tid, registers_thread_pointer(&thread->regs)},
-            &glimpse->script_frames, &glimpse->text);
+        glimpse->scripts->read(glimpse->script_reader,
+                               (struct script_thread){glimpse->inner_tid,
+                                                      registers_thread_pointer(&thread->regs),
+                                                      registers_sp(&thread->regs)},
+                               &glimpse->script_frames, &glimpse->text);
 }
 
 // One thread at a time, so that each stops only for as long as its own stack takes.

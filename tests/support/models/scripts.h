@@ -8,6 +8,7 @@
 #include "model.h"
 
 #define SCRIPT_MODEL_FRAMES 4 // that each sound model shows
+#define PERL_MODEL_VERSION(choice) (26 + 2 * (unsigned)((choice) % 10))
 
 // tests/support/rules.mk builds each reader with its own names for these functions.
 struct script_reader {
@@ -34,7 +35,7 @@ struct script_model {
 
 struct script_model python_script_model(unsigned minor);
 struct script_model ruby_script_model(unsigned minor);
-struct script_model perl_script_model(unsigned version);
+struct script_model perl_script_model(unsigned version, bool threads);
 // For those three: has the runtime's plugin find the `facts`.
 void script_model_plan(struct script_model *model);
 void script_model_deinit(struct script_model *model);
