@@ -1,4 +1,4 @@
-"""The time added to a malloc/free pair, beside heaptrack and jemalloc's profiler."""
+"""The time added to a malloc/free pair, beside heaptrack and jemalloc's profiler. The floor is tests/targets/libbare.c."""
 
 import statistics
 import subprocess
@@ -8,6 +8,9 @@ from measure import result
 
 ROUNDS = 7
 JEMALLOC = {"LD_PRELOAD": "libjemalloc.so.2"}
+ENVIRONMENTS = {"jemalloc": JEMALLOC, "jemalloc-prof": {**JEMALLOC, "MALLOC_CONF": "prof:true,lg_prof_sample:19"},
+                "bare": {"LD_PRELOAD": str(BUILD / "targets" / "libbare.so")}}
+OPTIONS = {"exact": ["--bt", "32"], "bt 0": ["--bt", "0"], "sampled": ["--bt", "32", "--sample", "512k"]}
 
 
 def heaptracked(lab, *argv, **options):
@@ -21,10 +24,8 @@ def start(lab, tool):
         while target.read_line() != "ready":
             continue
         return [target]
-    env = {"jemalloc": JEMALLOC, "jemalloc-prof": {**JEMALLOC, "MALLOC_CONF": "prof:true,lg_prof_sample:19"}}.get(tool)
-    target = lab.target("workload", env=env)
-    options = {"exact": ["--bt", "32"], "sampled": ["--bt", "32", "--sample", "512k"]}.get(tool)
-    return [target, lab.attach(target, *options)] if options else [target]
+    target = lab.target("workload", env=ENVIRONMENTS.get(tool))
+    return [target, lab.attach(target, *OPTIONS[tool])] if tool in OPTIONS else [target]
 
 
 def pair_ns(lab, tools, pairs=2_000_000, run=16, live=1000, threads=1, shared=0):
@@ -38,22 +39,25 @@ def pair_ns(lab, tools, pairs=2_000_000, run=16, live=1000, threads=1, shared=0)
     return {tool: statistics.median(times[tool] for times in rounds) for tool in tools}
 
 
-def compare(case, times, tool, at_most):
+def compare(case, times, tool, at_most=None):
     ours, theirs = times[tool] - times["untraced"], times["heaptrack"] - times["untraced"]
-    result(case, f"untraced {times['untraced']:.1f} ns, we add {ours:.1f}, heaptrack {theirs:.1f}", ours / theirs, at_most)
+    result(case, f"adds {ours:.1f} ns to {times['untraced']:.1f}, heaptrack {theirs:.1f}", ours / theirs, at_most)
+
+
+def compare_with_floors(case, times, at_most):
+    compare(case, times, "exact", at_most)
+    compare("  with no stack", times, "bt 0")
+    compare("  the floor", times, "bare")
 
 
 def run(lab):
-    three = ["untraced", "exact", "heaptrack"]
-    plain = pair_ns(lab, three + ["sampled", "jemalloc", "jemalloc-prof"])
-    compare("exact, depth 32", plain, "exact", 1 / 6)
+    three, floors = ["untraced", "exact", "heaptrack"], ["bt 0", "bare"]
+    plain = pair_ns(lab, three + floors + ["sampled", "jemalloc", "jemalloc-prof"])
+    compare_with_floors("exact, depth 32", plain, 1 / 10)
     compare("sampled at 512 KiB", plain, "sampled", 1 / 40)
     result("jemalloc's profiler at 512 KiB", f"adds {plain['jemalloc-prof'] - plain['jemalloc']:.1f} ns")
     compare("a random stack at every call", pair_ns(lab, three, run=1), "exact", 1 / 3)
-    # Bound by cache and TLB misses in the table of live blocks, since only the busiest few megabytes of a heap get a
-    # shadow. heaptrack only appends to a stream, and looks blocks up in another process. So this ratio moves most
-    # with the host's load.
-    compare("2 million live blocks", pair_ns(lab, three, live=2_000_000), "exact", 1 / 3)
+    compare_with_floors("2 million live blocks", pair_ns(lab, three + floors, live=2_000_000), 1 / 6)
     for case, shared in (("two threads", 0), ("two threads that free each other's blocks", 1)):
         times = pair_ns(lab, ["untraced", "exact"], threads=2, shared=shared)
         added = times["exact"] - times["untraced"]

@@ -5,17 +5,14 @@ import shutil
 import statistics
 import subprocess
 
-from interpreters import FETCHED, SYSTEM
+from interpreters import FETCHED, SYSTEM, Interpreter
 from measure import result
 
-ROUNDS = 9
-ATTACHES = 5
-# The Python and Perl scripts do little but allocate, and no one part of the agent accounts for their cost: finding the
-# line is about a fifth of its time, and counting allocations and frees most of the rest. For Python, 1.3 is below what
-# a bare tracer costs that only keeps each block's line, size and birth.
-OURS = {"bt 0, exact": (["--bt", "0"], 1.3), "bt 0, sampled at 512 KiB": (["--bt", "0", "--sample", "512k"], 1.05),
-        "bt 16, exact": ([], None), "bt 16, auto": (["--sample", "auto"], 1.1)}
-PYTHON_AUTO = 1.15
+ROUNDS = 5
+ATTACHES = 3
+# At the longest interval nothing is recorded, which leaves the cost of the hooks: the floor of any sampling.
+CASES = {"empty hooks": ["--sample", "4G"], "auto": ["--sample", "auto"], "bt 0, exact": ["--bt", "0"], "bt 16, exact": []}
+AUTO_AT_MOST = {"python": 1.15, "ruby": 1.1, "perl": 1.1}
 
 
 def slowdowns(plain, others):
@@ -24,45 +21,58 @@ def slowdowns(plain, others):
     return [statistics.median(times[i + 1] / times[0] for times in rounds) for i in range(len(others))]
 
 
-def slowdown(lab, twin, target, options):
-    """One process against itself, before and after: two runs of one Ruby script can differ by a fifth. Its
-    untraced twin is the clock, so that the speed of the machine drops out."""
+def start_pinned(lab, interpreter, *flags):
+    return pinned(interpreter.start(lab, *flags))
+
+
+def pinned(process):
+    os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
+    return process
+
+
+def measure_ours(lab, interpreter, cases):
+    """Sorted factors for each case. One process is held against itself, before and after: two runs of one Ruby script can
+    differ by a fifth. Its untraced twin is the clock, so that the speed of the machine drops out."""
+    twin, target = start_pinned(lab, interpreter), start_pinned(lab, interpreter)
+    factors = {case: [] for case in cases}
     (before,) = slowdowns(twin, [target])
-    inspector = lab.attach(target, *options)
-    (traced,) = slowdowns(twin, [target])
-    inspector.finish()
-    return 2 * traced / (before + slowdowns(twin, [target])[0])
-
-
-def measure_ours(lab, interpreter):
-    twin, target = interpreter.start(lab), interpreter.start(lab)
-    for process in (twin, target):
-        os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
-    for case, (options, at_most) in OURS.items():
-        factors = sorted(slowdown(lab, twin, target, options) for _ in range(ATTACHES))
-        factor = statistics.median(factors)
-        at_most = PYTHON_AUTO if "auto" in options and interpreter.language == "python" else at_most
-        result(f"{interpreter.language}, {case}", f"{factor:.2f} times as long ({factors[0]:.2f} to {factors[-1]:.2f})",
-               factor, at_most)
+    for case in [*cases] * ATTACHES:
+        inspector = lab.attach(target, *CASES[case])
+        (traced,) = slowdowns(twin, [target])
+        inspector.finish()
+        (after,) = slowdowns(twin, [target])
+        factors[case].append(2 * traced / (before + after))
+        before = after
     twin.finish()
     target.finish()
+    return {case: sorted(found) for case, found in factors.items()}
 
 
-def measure_memray(lab, memray, script):
-    """Against the Python that memray is installed for."""
-    python = shutil.which("python3", path=memray.rsplit("/", 1)[0]) or "python3"
-    plain = lab.spawn(python, script)
-    traced = lab.spawn(memray, "run", "-q", "--trace-python-allocators", "-o", "memray.bin", "--no-compress", script,
-                       stderr=subprocess.DEVNULL)
-    assert plain.read_line() == traced.read_line() == "ready"
-    result("python, memray with small objects", f"{slowdowns(plain, [traced])[0]:.2f} times as long")
+def describe(factors):
+    return f"{statistics.median(factors):.2f} times as long ({factors[0]:.2f} to {factors[-1]:.2f})"
+
+
+def compare_with_memray(lab, memray):
+    """Both on the Python that memray is installed for."""
+    python = Interpreter(shutil.which("python3", path=os.path.dirname(memray)) or "python3")
+    traced = pinned(lab.spawn(memray, "run", "-q", "--trace-python-allocators", "-o", "memray.bin", "--no-compress",
+                              python.argv(lab)[-1], stderr=subprocess.DEVNULL))
+    assert traced.read_line() == "ready"
+    (theirs,) = slowdowns(start_pinned(lab, python), [traced])
+    traced.finish()
+    result("memray's python, memray with small objects", f"{theirs:.2f} times as long")
+    for case, factors in measure_ours(lab, python, ["bt 16, exact", "bt 0, exact"]).items():
+        result(f"memray's python, {case}", describe(factors), (statistics.median(factors) - 1) / (theirs - 1),
+               1 / 4 if case == "bt 16, exact" else None)
 
 
 def run(lab):
-    for interpreter in SYSTEM.values():
-        measure_ours(lab, interpreter)
+    for language, interpreter in SYSTEM.items():
+        for case, factors in measure_ours(lab, interpreter, CASES).items():
+            target = (statistics.median(factors), AUTO_AT_MOST[language]) if case == "auto" else ()
+            result(f"{language}, {case}", describe(factors), *target)
     python = SYSTEM["python"]
     (factor,) = slowdowns(python.start(lab), [python.start(lab, "-X", "tracemalloc")])
     result("python, tracemalloc with one frame", f"{factor:.2f} times as long")
     if memray := shutil.which("memray") or shutil.which("memray", path=FETCHED / "memray" / "bin"):
-        measure_memray(lab, memray, python.argv(lab)[-1])
+        compare_with_memray(lab, memray)

@@ -21,5 +21,6 @@ def cpu_seconds(pid):
 
 def result(case, figures, value=None, at_most=None):
     """One line: the case, what was measured, and how `value` stands against its target."""
-    verdict = "" if at_most is None else f"  [{value:.3g}, target {at_most:.3g}: {'met' if value <= at_most else 'MISSED'}]"
+    target = "" if at_most is None else f", target {at_most:.3g}: {'met' if value <= at_most else 'MISSED'}"
+    verdict = "" if value is None else f"  [{value:.3g}{target}]"
     print(f"  {case}: {figures}{verdict}", flush=True)
