@@ -11,7 +11,7 @@
 #include "arch/cpu.h"
 
 // Covers this header, region_peak.h and image.h.
-#define REGION_VERSION 12
+#define REGION_VERSION 13
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
@@ -137,12 +137,14 @@ struct pending_changes {
 // What one thread owns. A later thread takes over the thread buffer of one that has ended. Where memory is
 // short a thread has none, and counts more slowly.
 struct thread_buffer {
+    struct cached_stack cached_stacks[1 << STACK_CACHE_BITS];
+    uint64_t frames[2 * REGION_DEPTH_MAX];
+    // Every call stores to these. At the start of a page they would compete in the cache with
+    // `region.control`, which every call loads.
     uint32_t changes; // rises before and after it changes a bank, so it is odd meanwhile
     struct pending_changes pending;
     uint64_t older_frees; // of blocks from before the attach or the last reset; it never starts over
-    uint64_t frames[2 * REGION_DEPTH_MAX] __attribute__((aligned(64)));
-    struct tally tallies[2][THREAD_BUFFER_TALLIES];
-    struct cached_stack cached_stacks[1 << STACK_CACHE_BITS];
+    struct tally tallies[2][THREAD_BUFFER_TALLIES] __attribute__((aligned(64)));
     // Sites by the hash of a stack's slots, and of a native site and script frames
     // (agent/stacks/site_cache.h).
     uint64_t recent_stacks[RECENT_STACKS], recent_script_stacks[RECENT_STACKS];
