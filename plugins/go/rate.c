@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,27 +22,34 @@ static bool replace_rate(const struct rate_switch *rate, int64_t old, int64_t ne
             (now == old && pwrite(rate->memory_fd, &new, sizeof new, (off_t)rate->address) == sizeof new));
 }
 
+// False at the end of the stream.
+static bool await_byte(int fd)
+{
+    return TEMP_FAILURE_RETRY(read(fd, &(char){0}, 1)) == 1;
+}
+
 // It must hold neither our lock on the process nor our output open.
-static _Noreturn void guard(struct rate_switch rate, int pipe_fd)
+static _Noreturn void guard(struct rate_switch rate, int socket_fd)
 {
     setsid();
     prctl(PR_SET_NAME, "go-profile-off");
-    for (int fd = 0; fd < MAX(rate.memory_fd, pipe_fd); fd++)
-        if (fd != rate.memory_fd && fd != pipe_fd)
+    for (int fd = 0; fd < MAX(rate.memory_fd, socket_fd); fd++)
+        if (fd != rate.memory_fd && fd != socket_fd)
             close(fd);
-    closefrom(MAX(rate.memory_fd, pipe_fd) + 1);
-    while (read(pipe_fd, &(char){0}, 1) < 0 && errno == EINTR)
-        continue;
+    closefrom(MAX(rate.memory_fd, socket_fd) + 1);
+    if (write(socket_fd, "", 1) == 1)
+        await_byte(socket_fd);
     replace_rate(&rate, OUR_RATE, 0);
     _exit(0);
 }
 
-// With no exit signal, the child is hidden from whoever waits for the commands that we start.
+// With no exit signal, the child is hidden from whoever waits for the commands that we start. Until it
+// has left our process group, it could be killed along with us, so this waits for that.
 static bool start_guard(struct rate_switch *rate)
 {
     int ends[2];
     sigset_t all, before;
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -54,7 +62,7 @@ static bool start_guard(struct rate_switch *rate)
         close(ends[1]);
     rate->guard = MAX(child, 0);
     rate->guard_fd = ends[1];
-    return child > 0;
+    return child > 0 && await_byte(ends[1]);
 }
 
 bool rate_switch_on(struct rate_switch *rate, const struct process *process, uint64_t address, bool stay,

@@ -10,7 +10,7 @@
 struct rate_switch {
     uint64_t address; // of MemProfileRate
     int memory_fd;
-    // A child of ours that waits for the end of a pipe, and then switches the profile off. So that happens
+    // A child of ours that waits for the end of a stream, and then switches the profile off. So that happens
     // even if we are killed.
     pid_t guard;
     int guard_fd;
