@@ -63,14 +63,36 @@ static uint64_t receiver_of(const struct go_program *program, const char *caller
     return 0;
 }
 
+// For each of these, a debugger's build (-gcflags=all=-l) has calls where others have inlined code.
+static uint64_t find_profile_rate(const struct go_program *program)
+{
+    return variable_shared(program, "runtime.allocmcache", "runtime.profilealloc")
+               ?: variable_shared(program, "runtime.nextSample", "runtime.profilealloc")
+               ?: variable_shared(program, "runtime.nextSample", "runtime.mallocgc");
+}
+
+static uint64_t find_buckets(const struct go_program *program)
+{
+    const char *flush = "runtime.mProf_FlushLocked";
+    return variable_read(program, flush, 0, 1)
+               ?: receiver_of(program, flush, "internal/runtime/atomic.(*UnsafePointer).Load")
+               ?: receiver_of(program, flush, "runtime/internal/atomic.(*UnsafePointer).Load");
+}
+
+// The length of the list of goroutines, and then its address.
+static uint64_t find_goroutines(const struct go_program *program, size_t index)
+{
+    return variable_read(program, "runtime.forEachGRace", index, 2)
+               ?: variable_read(program, "runtime.atomicAllG", index, 2);
+}
+
 static bool find_variables(struct go_program *program)
 {
     const char *allocate = "runtime.(*mcache).allocLarge";
-    return (program->profile_rate =
-                variable_shared(program, "runtime.allocmcache", "runtime.profilealloc")) &&
-           (program->buckets = variable_read(program, "runtime.mProf_FlushLocked", 0, 1)) &&
-           (program->goroutine_count = variable_read(program, "runtime.forEachGRace", 0, 2)) &&
-           (program->goroutines = variable_read(program, "runtime.forEachGRace", 1, 2)) &&
+    return (program->profile_rate = find_profile_rate(program)) &&
+           (program->buckets = find_buckets(program)) &&
+           (program->goroutine_count = find_goroutines(program, 0)) &&
+           (program->goroutines = find_goroutines(program, 1)) &&
            (program->heap = receiver_of(program, allocate, "runtime.(*mheap).alloc")) &&
            (program->stats = receiver_of(program, allocate, "runtime.(*consistentHeapStats).acquire")) &&
            (program->controller = receiver_of(program, allocate, "runtime.(*gcControllerState).update"));
@@ -96,6 +118,5 @@ bool go_program_find(struct go_program *program, const struct modules *modules, 
         !go_functions_find(&program->functions, module, program->layout, err))
         return false;
     return (find_variables(program) && fits_layout(program)) ||
-           error_set(err, "the runtime of this Go 1.%u program is not built as meminspect expects",
-                     program->layout->minor);
+           error_set(err, "meminspect does not know this build of Go 1.%u", program->layout->minor);
 }
