@@ -15,7 +15,9 @@ static unsigned abilities(const struct target *target)
     return TARGET_READABLE | TARGET_SAVED | TARGET_ASKABLE;
 }
 
-static const struct target_type core_type = {.description = "a core file", .abilities = abilities};
+// A runtime that keeps a profile of its own has left it in the core.
+static const struct target_type core_type = {
+    .description = "a core file", .abilities = abilities, .sample = target_sample_managed_sites};
 
 static void describe_filtered(const struct core *core, struct notes *lacks)
 {

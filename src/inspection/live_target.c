@@ -205,18 +205,6 @@ static void sample_agent(struct target *target)
     snapshot->pause_ms = (double)target->trace->pause_ns / NS_PER_MS;
 }
 
-static void sample_managed_sites(struct target *target)
-{
-    struct stats *stats = &target->snapshot.stats;
-    const struct runtime *runtime = target_runtime(target);
-    if (!runtime || !runtime->add_sites || !(target->snapshot.tracing || runtime->control_sites))
-        return;
-    stats_unmerge(stats);
-    stats_drop_managed(stats);
-    runtime->add_sites(target, &stats->sites);
-    stats_merge(stats);
-}
-
 // Before the agent's counters, so that they hold the frees of every collection that counts as finished.
 static void sample_collector(struct target *target)
 {
@@ -260,7 +248,7 @@ static void sample(struct target *target)
     int64_t earlier_live_bytes = snapshot->stats.live_bytes;
     if (snapshot->tracing)
         sample_agent(target);
-    sample_managed_sites(target);
+    target_sample_managed_sites(target);
     if (running && measured && target_can(target, TARGET_STOPPABLE))
         live_runtimes_follow(target);
     if (snapshot->tracing && running && measured)

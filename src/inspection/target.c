@@ -66,6 +66,18 @@ void target_sample(struct target *target)
         target->type->sample(target);
 }
 
+void target_sample_managed_sites(struct target *target)
+{
+    struct stats *stats = &target->snapshot.stats;
+    const struct runtime *runtime = target_runtime(target);
+    if (!runtime || !runtime->add_sites || !(target->snapshot.tracing || runtime->control_sites))
+        return;
+    stats_unmerge(stats);
+    stats_drop_managed(stats);
+    runtime->add_sites(target, &stats->sites);
+    stats_merge(stats);
+}
+
 bool target_is_running(const struct target *target)
 {
     return target->type->is_running && target->type->is_running(target);

@@ -90,6 +90,8 @@ const struct runtime *target_runtime(const struct target *target);
 
 // Renews the snapshot, if the target can. It stops no thread.
 void target_sample(struct target *target);
+// For a type's `sample`: renews the sites of the runtime's own heap.
+void target_sample_managed_sites(struct target *target);
 // Whether the program that we attached to still runs.
 bool target_is_running(const struct target *target);
 // Undoes our changes, apart from an agent that the options say to keep. The figures stay.
