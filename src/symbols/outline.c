@@ -29,6 +29,15 @@ static void outline_script(const frame_list *frames, const struct frame *first, 
         vec_push(path, &cut_frame);
 }
 
+// A native stack ends in start-up code. One that a runtime has recorded has only its length to go by.
+static bool is_cut(const frame_list *frames, size_t start_up, unsigned depth)
+{
+    const struct frame *outermost = &frames->items[frames->count - 1];
+    if (!outermost->address && !outermost->script)
+        return frames->count - frames->items->wrapper == depth;
+    return start_up == frames->count;
+}
+
 void stack_outline(struct stack *stack, struct outline_terms terms, frame_path *path)
 {
     const frame_list *frames = stack_frames(stack);
@@ -40,10 +49,9 @@ void stack_outline(struct stack *stack, struct outline_terms terms, frame_path *
         outline_script(frames, first, terms.depth, path);
         return;
     }
-    const struct frame *end = frames->items + frames->count,
-                       *start_up = frames->items + wrappers_find_start_up(frames);
-    for (const struct frame *frame = first; frame < MAX(start_up, blamed + 1); frame++)
+    size_t start_up = wrappers_find_start_up(frames);
+    for (const struct frame *frame = first; frame < MAX(frames->items + start_up, blamed + 1); frame++)
         vec_push(path, frame);
-    if (terms.depth && start_up == end)
+    if (terms.depth && is_cut(frames, start_up, terms.depth))
         vec_push(path, &cut_frame);
 }

@@ -64,7 +64,7 @@ static const char *const closure_callers[] = {"__rust_begin_short_backtrace", "v
 // program with no library.
 static const char *const start_up_libraries[] = {"libc.so", "libc-2.", "libpthread", "ld-musl-", "libstdc++.so"};
 static const char *const start_up_functions[] = {"_start", "__libc_start_", "start_thread", "clone", "__clone",
-                                                 "execute_native_thread_routine"};
+                                                 "execute_native_thread_routine", "runtime.goexit"};
 
 // Where the C++ and Rust libraries keep their sources.
 static const char *const directories[] = {"/include/c++/", "/library/alloc/", "/library/core/", "/library/std/",

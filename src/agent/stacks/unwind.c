@@ -154,7 +154,8 @@ INLINE bool step(struct walk *walk, union rule rule)
         cfa = walk->bp + rule.cfa_offset;
         if (rule.kind == CFA_AT_BP && !read_slot(walk, cfa, &cfa))
             return false;
-        if (cfa <= walk->sp && (rule.kind != CFA_CHAIN || cfa == walk->sp))
+        // A chain of frame pointers may go on in a lower stack, and ends in 0.
+        if (cfa <= walk->sp && (rule.kind != CFA_CHAIN || cfa == walk->sp || !walk->bp))
             return false;
     }
     if (rule.bp_offset < 0)
