@@ -28,6 +28,8 @@ static const char *const standard_folders[] = {
 };
 // Of a managed function's name.
 static const char *const standard_packages[] = {"java.", "javax.", "jdk.", "sun.", "com.sun.", "System.", "Mono."};
+// Within a name from a perf map: the stubs and the standard libraries of Node.js and .NET.
+static const char *const generated_standard[] = {" node:", "Builtin:", "BytecodeHandler:", "RegExp:", "stub<", "[System.", "[Microsoft."};
 // The first element of the import paths in Go's standard library.
 static const char go_standard_roots[] =
     " archive bufio bytes cmp compress container context crypto database debug embed encoding errors expvar flag fmt go hash "
@@ -134,10 +136,25 @@ static bool is_nameless_in_cgo(const struct frame *frame, const struct frame *en
     return !frame->function && frame + 1 < end && text_starts(frame[1].function ?: "", "runtime.asmcgocall");
 }
 
+// Code in no file, which a perf map names.
+static bool is_generated(const struct frame *frame)
+{
+    return frame->address && !frame->module && frame->function;
+}
+
+static enum owner generated_owner_of(const struct frame *frame)
+{
+    if (contains(frame->function, generated_standard, COUNT_OF(generated_standard)))
+        return OWNER_STANDARD;
+    return strstr(frame->function, "/node_modules/") ? OWNER_PACKAGE : OWNER_PROGRAM;
+}
+
 static enum owner owner_of(const struct frame *frame, const struct frame *end)
 {
     if (frame->wrapper || is_skipped(frame) || is_cgo_glue(frame) || is_nameless_in_cgo(frame, end))
         return OWNER_NOBODY;
+    if (is_generated(frame))
+        return generated_owner_of(frame);
     if (contains(frame->file, package_folders, COUNT_OF(package_folders)) ||
         contains(frame->module, package_folders, COUNT_OF(package_folders)))
         return OWNER_PACKAGE;
@@ -157,14 +174,24 @@ static enum owner owner_of(const struct frame *frame, const struct frame *end)
     return is_system_library(frame->module) || is_linked_in(frame, end) ? OWNER_PACKAGE : OWNER_PROGRAM;
 }
 
+// Like script frames, generated ones outrank the native code that they call: that is the runtime's.
+static const struct frame *first_candidate(struct stack *stack)
+{
+    const struct frame *first = stack_unwrapped(stack), *end = stack->frames.items + stack->frames.count;
+    for (const struct frame *frame = first; !first->script && frame < end; frame++)
+        if (is_generated(frame) && owner_of(frame, end) < OWNER_STANDARD)
+            return frame;
+    return first;
+}
+
 static uint32_t choose(struct stack *stack)
 {
-    const struct frame *first = stack_unwrapped(stack), *best = first, *last = first;
+    const struct frame *first = first_candidate(stack), *best = first, *last = first;
     const struct frame *end =
         stack->frames.items + (first->script ? stack->frames.count : wrappers_find_start_up(&stack->frames));
     enum owner most = OWNER_NOBODY;
     for (const struct frame *frame = first; frame < end && most != OWNER_PROGRAM; frame++) {
-        if (frame->script != first->script)
+        if (frame->script != first->script || (is_generated(first) && !is_generated(frame)))
             continue;
         enum owner owner = owner_of(frame, end);
         best = owner < most ? frame : best;
