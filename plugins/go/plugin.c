@@ -6,6 +6,7 @@
 #include "go/heap.h"
 #include "go/profile.h"
 #include "go/rate.h"
+#include "runtime/unseen_runtimes.h"
 
 // The runtime has chosen its rate by the time that it has started the sweeper and the scavenger.
 #define GOROUTINES_AT_START 4
@@ -51,6 +52,35 @@ static struct go *go_of(struct target *target, struct error *err)
 static bool detect(struct modules *modules)
 {
     return go_module(modules);
+}
+
+// C code comes from a library, or else from the system's linker, which gives the program unwind tables.
+static bool lacks_malloc(const struct modules *modules)
+{
+    struct module *program = go_module(modules);
+    scoped_vec allocator_list allocators = {0};
+    uint64_t address, size;
+    if (!program || module_section(program, ".eh_frame", &address, &size))
+        return false;
+    runtimes_find_allocators(modules, &allocators);
+    return !allocators.count;
+}
+
+// The result lasts until the next call.
+static const struct unseen_runtime *unseen(const struct modules *modules)
+{
+    static struct error failure;
+    static const struct unseen_runtime build = {
+        .name = "go",
+        .invisible = failure.cause,
+        .remedy = "for those, import net/http/pprof and use `go tool pprof`",
+    };
+    struct go_program program;
+    struct error err;
+    if (!go_module(modules) || go_program_find(&program, modules, &err) || err.kind == ERROR_AGAIN)
+        return NULL;
+    error_set(&failure, "%s, and so cannot read its objects", err.cause);
+    return &build;
 }
 
 static void find_parts(struct space *space, part_claim_list *claims)
@@ -194,6 +224,9 @@ static const struct runtime go_runtime = {
     .add_sites = add_sites,
     .control_sites = control_sites,
     .read_groups = go_read_groups,
+    .heap_reports = "for Go's own heap see `sites` and `goroutines`",
+    .lacks_malloc = lacks_malloc,
+    .unseen = unseen,
     .leave = leave,
     .clean = clean,
 };

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "runtime/unseen_runtimes.h"
 
 #include <string.h>
 
@@ -138,6 +139,17 @@ void native_note_unseen(const struct heap_scan *scan, struct notes *notes)
         notes_add(notes, "a block that seems lost may be held by %s", scan->unseen);
 }
 
+static bool check_has_malloc(const struct target *target, struct error *err)
+{
+    const struct runtime *runtime = runtime_without_malloc(&target->modules);
+    if (!runtime)
+        return true;
+    const struct unseen_runtime *unseen = unseen_runtime_find(&target->modules);
+    error_set(err, "pid %d has no malloc, whose blocks this report is about", target->process.pid);
+    return unseen ? error_remedy(err, "%s; %s", unseen->invisible, unseen->remedy)
+                  : error_remedy(err, "%s", runtime->heap_reports);
+}
+
 bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan_options options,
                  struct notes *notes, struct error *err)
 {
@@ -147,7 +159,7 @@ bool native_scan(struct target *target, struct heap_scan *scan, struct heap_scan
         !target_may_change(target, err))
         return false;
     options.ignore_seccomp = target->options->trace.ignore_seccomp;
-    if (!modules_refresh(&target->modules, err))
+    if (!modules_refresh(&target->modules, err) || !check_has_malloc(target, err))
         return false;
     if (!allocators_presume_glibc(&target->modules).module)
         return error_set(err, "cannot walk the heap of pid %d: %s", target->process.pid,

@@ -71,3 +71,11 @@ void table_note_unseen_heap(struct table *table, const struct target *target)
     if (unseen)
         table_note(table, "%s; %s", unseen->invisible, unseen->remedy);
 }
+
+void table_note_malloc_only(struct table *table, const struct target *target)
+{
+    const struct runtime *runtime = target_runtime(target);
+    if (runtime && runtime->heap_reports && !unseen_runtime_find(&target->modules))
+        table_note(table, "this covers only blocks from malloc; %s", runtime->heap_reports);
+    table_note_unseen_heap(table, target);
+}

@@ -20,3 +20,5 @@ const struct object_source *request_source(const struct request *request, const 
 bool id_parse(const char *text, uint64_t *id);
 // Says so if the target has a runtime whose objects no report can show, and names the tool that can.
 void table_note_unseen_heap(struct table *table, const struct target *target);
+// For a report on malloc's blocks, if a runtime beside them has objects that it leaves out.
+void table_note_malloc_only(struct table *table, const struct target *target);

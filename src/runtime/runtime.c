@@ -36,6 +36,14 @@ void runtimes_detect(struct modules *modules, runtime_list *found)
     }
 }
 
+const struct runtime *runtime_without_malloc(const struct modules *modules)
+{
+    registry_each (runtime, runtimes)
+        if ((*runtime)->lacks_malloc && (*runtime)->lacks_malloc(modules))
+            return *runtime;
+    return NULL;
+}
+
 static bool is_private(struct module *module)
 {
     registry_each (runtime, runtimes)

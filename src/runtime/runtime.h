@@ -11,6 +11,8 @@
 #include "trace/counters/stats.h"
 #include "trace/trace.h"
 
+struct unseen_runtime;
+
 // Any member after `name` may be NULL.
 struct runtime {
     const char *name; // "jvm"
@@ -40,6 +42,12 @@ struct runtime {
                           struct error *err);
     // Appends what `explain` goes by where there are no holders. It stops nothing.
     bool (*read_groups)(struct target *target, origin_group_list *groups, struct error *err);
+    // Without `objects`: the end of a sentence that names the reports on its own heap.
+    const char *heap_reports;
+    // Whether the process has no C code, and so no malloc. It only reads.
+    bool (*lacks_malloc)(const struct modules *modules);
+    // If the process runs a build of it that cannot be read, what to say of that; else NULL.
+    const struct unseen_runtime *(*unseen)(const struct modules *modules);
     const struct call_gate *call_gate;
     // A module that has this symbol carries an allocator for its own use alone, unless it also defines
     // malloc.
@@ -74,6 +82,8 @@ const struct runtime *runtime_named(const char *name);
 enum usage runtime_usage(const struct runtime *runtime, struct modules *modules);
 // Appends those that the process has, by falling usage.
 void runtimes_detect(struct modules *modules, runtime_list *found);
+// The runtime that has all of the process's heap, because there is no malloc beside it; else NULL.
+const struct runtime *runtime_without_malloc(const struct modules *modules);
 // allocators_find(), without those that a runtime keeps to itself.
 void runtimes_find_allocators(const struct modules *modules, allocator_list *allocators);
 // The same, with those of allocators_find_stripped().

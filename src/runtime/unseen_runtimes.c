@@ -1,5 +1,7 @@
 #include "runtime/unseen_runtimes.h"
 
+#include "runtime/runtime.h"
+
 static const struct unseen_runtime unseen_runtimes[] = {
     {.name = "node",
      .collector = COLLECTOR_OF_V8,
@@ -30,5 +32,9 @@ const struct unseen_runtime *unseen_runtime_find(const struct modules *modules)
          runtime < unseen_runtimes + COUNT_OF(unseen_runtimes); runtime++)
         if (modules_named(modules, runtime->library) || (program && module_export(program, runtime->symbol)))
             return runtime;
+    const struct unseen_runtime *build;
+    registry_each (runtime, runtimes)
+        if ((*runtime)->unseen && (build = (*runtime)->unseen(modules)))
+            return build;
     return NULL;
 }

@@ -14,5 +14,6 @@ struct unseen_runtime {
     const char *remedy;           // that names its own tool
 };
 
-// Node.js, .NET or PHP, if the process runs one; else NULL. It only reads.
+// Node.js, .NET, PHP or a build that its plugin does not know, if the process runs one; else NULL. It only
+// reads.
 const struct unseen_runtime *unseen_runtime_find(const struct modules *modules);

@@ -60,7 +60,7 @@ static void find_unread_heap(const struct observation *observation)
                 survey->failure.kind == ERROR_FAILED && !survey->has_split ? "doctor" : "holders");
     } else if (survey->split.unwalked.kind) {
         // Go without cgo has no malloc, and the rest is its collector's tables.
-        if (survey->has_groups && !*observation->target->snapshot.allocator &&
+        if (runtime_without_malloc(&observation->target->modules) &&
             !survey_is_large(survey, parts[PART_ANONYMOUS]))
             return;
         add_gap(observation, parts[PART_ANONYMOUS], part_names[PART_ANONYMOUS],

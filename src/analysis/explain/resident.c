@@ -117,7 +117,7 @@ static void describe_mapping(const struct observation *observation, enum part pa
     if (unseen) {
         finding->headline = findings_format(
             findings, "%s is in mappings outside malloc, where the heap of %s lies", size, unseen->name);
-        finding->evidence = findings_format(findings, "%s; %s", unseen->invisible, unseen->remedy);
+        finding->evidence = unseen->invisible;
     }
 }
 

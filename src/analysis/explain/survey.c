@@ -10,6 +10,7 @@
 #include "base/progress.h"
 #include "heap/holding/source.h"
 #include "proc/own_memory.h"
+#include "runtime/unseen_runtimes.h"
 
 #include <string.h>
 
@@ -211,7 +212,7 @@ static void read_memory(struct surveying *surveying)
     const struct parts *parts = &survey->split.parts;
     bool is_native = objects_source(target, false) == objects_source(target, true);
     const struct runtime *runtime = target_runtime(target);
-    if (runtime && runtime->read_groups)
+    if (runtime && runtime->read_groups && !unseen_runtime_find(&target->modules))
         survey->has_groups = runtime->read_groups(target, &survey->groups, &survey->failure);
     if (!is_native)
         read_runtime(surveying);

@@ -3,6 +3,7 @@
 #include "analysis/cgroup_usage.h"
 #include "base/units.h"
 #include "inspection/oom_kill.h"
+#include "runtime/unseen_runtimes.h"
 
 #include <math.h>
 #include <string.h>
@@ -24,8 +25,9 @@ static char *describe_process(const struct diagnosis *diagnosis)
     struct module *executable = modules_at(&first->modules, first->modules.entry);
     bool is_cxx = executable &&
                   (module_imports(executable, "__gxx_personality_v0") || module_imports(executable, "_Znwm"));
-    if (*snapshot->runtime || is_cxx)
-        text_append(&text, ", %s", *snapshot->runtime ? snapshot->runtime : "C++");
+    const struct unseen_runtime *unseen = unseen_runtime_find(&first->modules);
+    if (*snapshot->runtime || unseen || is_cxx)
+        text_append(&text, ", %s", *snapshot->runtime ? snapshot->runtime : unseen ? unseen->name : "C++");
     text_append(&text, "%s%s)", *snapshot->allocator ? ", " : "", snapshot->allocator);
     size_t others = 0;
     vec_each (member, &diagnosis->members)

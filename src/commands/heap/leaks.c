@@ -127,10 +127,7 @@ static bool run(const struct request *request, struct table *table, struct error
         *(uint64_t *)target_slot(target, &lost_slot) = lost->total.blocks;
     add_rows(lost, target, table);
     note_memory_outside(target, scan, table);
-    table_note_unseen_heap(table, target);
-    if (target_runtime(target) && target_runtime(target)->read_groups)
-        table_note(table,
-                   "only blocks from malloc can be lost; for Go's own heap see `sites` and `goroutines`");
+    table_note_malloc_only(table, target);
     const struct object_source *source = objects_source(target, false);
     if (source && source->hidden_leaks)
         table_note(table, "%s", source->hidden_leaks);

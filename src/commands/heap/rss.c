@@ -104,7 +104,7 @@ static bool run(const struct request *request, struct table *table, struct error
     table_take_notes(table, &notes);
     if (!ok)
         return false;
-    if (split.unwalked.kind)
+    if (split.unwalked.kind && !runtime_without_malloc(&target->modules))
         table_note(table, "malloc's memory is in \"%s\": %s", part_names[PART_ANONYMOUS],
                    error_text(&split.unwalked).text);
     bool has_runtime = target_runtime(target) && target_runtime(target)->objects;

@@ -115,6 +115,7 @@ static bool run(const struct request *request, struct table *table, struct error
     if (!known && !request_has(request, "last") &&
         !objects_renew_holders(target, walk_terms_of(request), err))
         return false;
+    table_note_malloc_only(table, target);
     return add_rows(&latest->holders, id, table, err);
 }
 

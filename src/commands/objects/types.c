@@ -134,6 +134,7 @@ static bool run(const struct request *request, struct table *table, struct error
     if (asked.collect && !target_can(target, TARGET_ASKABLE))
         table_note(table, "`gc` needs a running process; these are the last figures");
     add_rows(request, &latest->types, table);
+    table_note_malloc_only(table, target);
     return true;
 }
 

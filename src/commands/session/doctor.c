@@ -14,6 +14,7 @@
 #include "symbols/debug_info.h"
 #include "symbols/debuginfod.h"
 #include "symbols/package.h"
+#include "symbols/symbolizer.h"
 #include "trace/allowance.h"
 #include "trace/install/preflight.h"
 #include "trace/installed_agent.h"
@@ -88,18 +89,13 @@ static void check_machine(struct table *table)
 static bool has_lines_throughout(struct module *module)
 {
     uint64_t start = 0, size = 0, found = 0;
-    if (!debug_info_has_lines(module))
-        return false;
+    SCOPED(symbolizer_deinit) struct symbolizer symbolizer = {0};
     if (!module_section(module, ".text", &start, &size))
-        return true;
+        return debug_info_has_lines(module);
     for (uint64_t i = 0; i < LINE_PROBES; i++) {
         scoped_vec frame_list frames = {0};
-        debug_info_frames(module, start - module->bias + size / LINE_PROBES * i, &frames);
+        symbolizer_append(&symbolizer, module, start + size / LINE_PROBES * i + 1, &frames);
         found += frames.items[0].line > 0;
-        vec_each (frame, &frames) {
-            free((char *)frame->function);
-            free((char *)frame->file);
-        }
     }
     return found >= LINE_PROBES / 4;
 }
@@ -131,13 +127,6 @@ static void check_runtime(struct table *table, const struct modules *modules)
                "its objects have no types, holders or sites, and `leaks` misses them", unseen->remedy);
 }
 
-static bool keeps_own_profile(struct modules *modules)
-{
-    scoped_vec runtime_list runtimes = {0};
-    runtimes_detect(modules, &runtimes);
-    return runtimes.count && runtimes.items[0]->control_sites;
-}
-
 static void check_agent(struct table *table, struct modules *modules)
 {
     const struct process *process = modules->process;
@@ -152,8 +141,8 @@ static void check_agent(struct table *table, struct modules *modules)
         fine(table, "allocator",
              table_text(table, "%s; an agent is in it, which `meminspect detach %d` removes",
                         installed.manifest->allocator, process->pid));
-    else if (!allocators.count && keeps_own_profile(modules))
-        fine(table, "allocator", "it has no malloc; its sites come from the runtime's own profile");
+    else if (runtime_without_malloc(modules))
+        fine(table, "allocator", "it has no malloc; its runtime has all of the heap");
     else if (!preflight_patches(modules, &allocators, &err))
         flawed(table, "allocator", BLOCKED, table_copy_text(table, error_text(&err).text),
                "no sites; the read-only reports work",
