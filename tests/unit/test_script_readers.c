@@ -1,6 +1,7 @@
 // The script readers, on the sound models. test_fuzz_inputs damages the same models.
 #include "unit.h"
 
+#include "../support/models/java_script.h"
 #include "../support/models/runtimes.h"
 #include "../support/models/scripts.h"
 #include "base/text.h"
@@ -8,6 +9,8 @@
 #include "ruby/layout.h"
 
 #include <string.h>
+
+#define JAVA_THREAD_IN_JAVA 8
 
 // A line "FILE:LINE FUNCTION" for each frame.
 static void assert_frames(const struct script_model *model, bool named, const char *expected)
@@ -18,6 +21,37 @@ static void assert_frames(const struct script_model *model, bool named, const ch
         text_append(&text, "%s:%u %s\n", frame->name.text, frame->name.line,
                     frame->name.text + strlen(frame->name.text) + 1);
     assert_string_equal(text, expected);
+}
+
+TEST(java_names_native_inlined_compiled_and_interpreted_frames)
+{
+    for (unsigned variant = 0; variant < JAVA_VARIANTS; variant++) {
+        scoped_script_model struct script_model model = java_script_model(variant);
+        assert_frames(&model, true,
+                      "Deflater.java:0 java.util.zip.Deflater.init\n"
+                      "Reply.java:13 org.shop.Größe.packReply\n"
+                      "Server.java:30 org.shop.Server.serve\n"
+                      "Shop.class:1001 Shop.main\n");
+    }
+}
+
+TEST(java_has_another_key_for_another_line)
+{
+    scoped_script_model struct script_model model = java_script_model(0);
+    struct script_frame before = script_model_walk(&model, true).frames[3];
+    model_set(model.frame, model_get(model.frame) - 1);
+    struct script_frame after = script_model_walk(&model, true).frames[3];
+    assert_int_equal(after.name.line, before.name.line - 1);
+    assert_int_not_equal(after.key, before.key);
+}
+
+TEST(java_reads_no_frame_of_a_thread_that_runs_java_code_or_is_gone)
+{
+    scoped_script_model struct script_model model = java_script_model(0);
+    model_set_number(model.state, JAVA_THREAD_IN_JAVA, 4);
+    assert_frames(&model, true, "");
+    model_set(model.thread, 0xdead0);
+    assert_frames(&model, true, "");
 }
 
 TEST(python_names_its_frames_in_every_version)
@@ -149,6 +183,9 @@ TEST(perl_stops_at_the_end_of_a_mapping_in_a_file_name_with_no_terminator)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(java_names_native_inlined_compiled_and_interpreted_frames),
+        cmocka_unit_test(java_has_another_key_for_another_line),
+        cmocka_unit_test(java_reads_no_frame_of_a_thread_that_runs_java_code_or_is_gone),
         cmocka_unit_test(python_names_its_frames_in_every_version),
         cmocka_unit_test(python_follows_no_thread_state_after_finalisation),
         cmocka_unit_test(ruby_names_its_frames_in_every_version),
