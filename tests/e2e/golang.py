@@ -13,11 +13,15 @@ STRIPPED = ("-ldflags=-s -w",)
 NEWEST = "go-nocgo-1.26"
 
 each_go = pytest.mark.parametrize("go", [None, NEWEST], ids=["default", "newest"])
+# Every release that has a layout. `scripts/interpreters go-nocgo=1.2{0..5}` fetches those between the two.
+every_go = pytest.mark.parametrize("go", [
+    pytest.param(None, id="default"), pytest.param(NEWEST, id="newest"),
+    *(pytest.param(f"go-nocgo-1.{minor}", id=f"1.{minor}", marks=pytest.mark.stress) for minor in range(20, 26))])
 
 
 def tool(go=None):
     if go and not (FETCHED / go / "complete").exists():
-        pytest.skip(f"{go} has not been fetched; run scripts/interpreters")
+        pytest.skip(f"{go} has not been fetched; run scripts/interpreters {'='.join(go.rsplit('-', 1))}")
     return FETCHED / go / "bin" / "go" if go else need("go")
 
 

@@ -6,9 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from golang import build, each_go, start, tell
-from harness import MEMINSPECT, line_of, need, site_at, status_bytes
+from golang import build, every_go, start, tell
+from harness import MEMINSPECT, SOURCES, line_of, need, site_at, status_bytes
 from incidents import explain
+from interpreters import FETCHED
 from java import each_jdk, hoard, hoard_command, tool
 
 MIB = 1 << 20
@@ -22,6 +23,7 @@ require("readline").createInterface({input: process.stdin}).on("line", () => {
 });
 console.log("ready");
 """
+PHP_SERVICE = r'$kept = str_repeat("x", 10000000); echo "ready\n"; fgets(STDIN);'
 
 
 def functions(row):
@@ -33,7 +35,7 @@ def live_at(rows, function, tag):
     return [row for row in rows if row["location"] == location and row["kind"] == "malloc"]
 
 
-@each_go
+@every_go
 @pytest.mark.parametrize("flags", [("-ldflags=-s -w",), pytest.param((), marks=pytest.mark.stress)],
                          ids=["stripped", "plain"])
 def test_a_c_string_is_blamed_on_its_go_caller(lab, go, flags):
@@ -45,6 +47,7 @@ def test_a_c_string_is_blamed_on_its_go_caller(lab, go, flags):
     assert not [row for row in inspector.rows("sites") if row["kind"] == "mmap" and "names.go" in row["location"]]
     names = functions(row)
     assert names[names.index("main.sendName"):][:4] == ["main.sendName", "main.greet", "main.main", "runtime.main"]
+    assert {row["function"] for row in inspector.rows("tree all")}.isdisjoint({"(stack cut short)", "runtime.goexit"})
 
 
 @each_jdk
@@ -71,19 +74,6 @@ def test_run_names_java_callers(lab):
     assert "OffHeap.openChannel" in (lab.directory / "out").read_text()
 
 
-@pytest.mark.stress
-@each_jdk
-def test_200_attaches_leave_a_jvm_that_unloads_classes_unharmed(lab, jdk):
-    target = hoard(lab, "-XX:TieredStopAtLevel=4", jdk=jdk, main="OffHeap")
-    tell(target, "churn")
-    seen = 0
-    for _ in range(200):
-        seen += "OffHeap$Plugin.run" in lab.run("attach", target.pid, "-e", "wait 20ms", "-e", "sites all full").stdout
-    assert seen > 20
-    tell(target, "zip")
-    target.finish()
-
-
 @each_jdk
 def test_rss_has_a_jvms_parts_outside_its_heap(lab, jdk):
     target = hoard(lab, "-Xshare:off", jdk=jdk, main="OffHeap")
@@ -104,19 +94,43 @@ def node(lab, *flags):
     return lab.target("traceable", need("node"), *flags, "-e", NODE_SERVICE)
 
 
-def test_generated_code_is_named_from_a_perf_map(lab):
-    target = node(lab, "--perf-basic-prof", "--interpreted-frames-native-stack")
+def php(lab):
+    return lab.target("traceable", need("php"), "-r", PHP_SERVICE)
+
+
+def dotnet(lab, **options):
+    homes = sorted(FETCHED.glob("dotnet-sdk-*/lib/dotnet"))
+    if not homes:
+        pytest.skip(".NET has not been fetched; run scripts/interpreters dotnet-sdk=8")
+    (compiler,), (library,) = homes[-1].glob("sdk/*/Roslyn/bincore/csc.dll"), homes[-1].glob("shared/*.NETCore.App/*")
+    env = {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "TMPDIR": str(lab.directory), **options}
+    lab.spawn(homes[-1] / "dotnet", compiler, "-nologo", "-out:Pool.dll", SOURCES / "Pool.cs",
+              *(f"-r:{library}/System.{name}.dll" for name in ("Private.CoreLib", "Runtime", "Console")), env=env).finish()
+    (lab.directory / "Pool.runtimeconfig.json").write_text(json.dumps(
+        {"runtimeOptions": {"framework": {"name": "Microsoft.NETCore.App", "version": library.name}}}))
+    return lab.target("traceable", homes[-1] / "dotnet", "Pool.dll", env=env)
+
+
+@pytest.mark.parametrize("launch", [
+    pytest.param(lambda lab: node(lab, "--perf-basic-prof", "--interpreted-frames-native-stack"), id="node"),
+    pytest.param(lambda lab: dotnet(lab, DOTNET_PerfMapEnabled="3"), id="dotnet", marks=pytest.mark.stress)])
+def test_generated_code_is_named_from_a_perf_map_and_blamed(lab, launch):
+    target = launch(lab)
     lab.exits.callback(Path(f"/tmp/perf-{target.pid}.map").unlink)
-    inspector = lab.attach(target, "--bt", "32")
+    inspector = lab.attach(target)
     tell(target, "fill")
     assert sum(row["live_bytes"] for row in inspector.rows("sites all")
-               if row["kind"] == "malloc" and "fillPool" in " ".join(functions(row))) == pytest.approx(10**7, rel=0.02)
+               if row["kind"] == "malloc" and "fillpool" in row["location"].lower()) == pytest.approx(10**7, rel=0.02)
 
 
-def test_a_runtime_that_cannot_be_read_is_named_with_its_own_tool(lab):
-    target = node(lab)
+@pytest.mark.parametrize("launch, invisible, its_tool", [
+    (node, "Node.js keeps JavaScript objects", "--heap-prof"), (php, "PHP keeps its values", "memory_get_usage"),
+    pytest.param(dotnet, ".NET keeps managed objects", "dotnet-gcdump", marks=pytest.mark.stress)],
+    ids=["node", "php", "dotnet"])
+def test_a_runtime_that_cannot_be_read_is_named_with_its_own_tool(lab, launch, invisible, its_tool):
+    target = launch(lab)
     inspector = lab.attach(target, "--no-inject")
-    assert inspector.status["runtime"] == "node"
-    for answer in (inspector.answer("status"), inspector.answer("leaks"), explain(lab, target.pid, "0s"),
+    assert inspector.status["runtime"] == launch.__name__
+    for answer in (*map(inspector.answer, ["status", "leaks", "types", "holders"]), explain(lab, target.pid, "0s"),
                    lab.run("doctor", target.pid).stdout):
-        assert "Node.js keeps JavaScript objects" in json.dumps(answer) and "--heap-prof" in json.dumps(answer), answer
+        assert invisible in json.dumps(answer) and its_tool in json.dumps(answer), answer

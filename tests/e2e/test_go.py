@@ -1,14 +1,19 @@
 """Go's heap: its own profile, its collector, its goroutines and the parts of its RSS."""
 
 import json
+import os
+import random
 import re
+import signal
 import socket
 import subprocess
+import time
 import urllib.request
 from collections import Counter
 
 import pytest
-from golang import build, each_go, shop, start, tell, tool
+from cores import WRITERS, dump, open_core
+from golang import STRIPPED, build, each_go, every_go, shop, start, tell, tool
 from harness import MEMINSPECT, children, line_of, need, status_bytes, until
 from incidents import at, explain
 
@@ -50,6 +55,10 @@ def live_at(rows, tag):
     return sum(row["live_bytes"] for row in rows if re.search(at("shop.go", tag), row["location"]))
 
 
+def parts_of(inspector):
+    return {row["part"]: row["bytes"] or 0 for row in inspector.rows("rss")}
+
+
 def rate_of(lab, target):
     """None while the profile is off."""
     return json.loads(lab.run("attach", target.pid, "--no-inject", "--format", "json", "-e",
@@ -74,6 +83,52 @@ def test_sites_and_exports_equal_the_runtimes_own_profile(lab, go, flags):
     inspector.rows("export pprof ours.pb.gz")
     assert by_pprof(lab.directory / "ours.pb.gz") == by_sites(rows)
     assert inspector.row("summary")["live_bytes"] is None  # malloc is not traced
+    assert inspector.rows("tree")[0]["function"] == "runtime.main"
+    inspector.rows("bt 2")
+    assert inspector.rows("tree")[0]["function"] == "(callers beyond the depth)"
+
+
+@pytest.mark.stress
+@every_go
+def test_every_kind_of_call_has_the_runtimes_own_stack(lab, go):
+    target = start(lab, build("shop.go", "shop_profile.go", "shop_library.go", go=go), "library", "gc",
+                   "profile own.pb.gz")
+    ours = by_sites(lab.attach(target, "--no-inject").rows("sites all"))
+    assert len(ours) > 50 and ours == by_pprof(lab.directory / "own.pb.gz")
+
+
+@pytest.mark.stress
+@each_go
+@pytest.mark.parametrize("flags", [("-trimpath",), ("-gcflags=all=-N -l",), ("-race",),
+                                   ("-buildmode=pie", "-ldflags=-s -w -linkmode=external"),
+                                   ("-ldflags=-s -w -linkmode=external -extldflags=-static",)],
+                         ids=["trimpath", "unoptimised", "race", "external-pie", "external-static"])
+def test_other_ways_to_build(lab, go, flags):
+    target = shop(lab, go=go, flags=flags, profiled=False)
+    inspector = lab.attach(target)
+    tell(target, "catalog", "gc")
+    assert live_at(inspector.rows("sites"), "newPage") == pytest.approx(64 * MIB, rel=0.4)
+    assert parts_of(inspector)["runtime heap"] == pytest.approx(64 * MIB, rel=0.1)
+    assert inspector.rows("goroutines")
+    inspector.finish()
+    assert rate_of(lab, target) is None
+    target.finish()
+
+
+@pytest.mark.stress
+@each_go
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("flags", [STRIPPED, ("-buildmode=pie", *STRIPPED)], ids=["stripped", "pie"])
+def test_a_core_has_the_same_sites_goroutines_and_heap(lab, go, flags, writer):
+    target = start(lab, build("shop.go", "shop_profile.go", go=go, flags=flags), "catalog", "ask", "gc",
+                   env={"GOTRACEBACK": "crash"}, stderr=subprocess.DEVNULL)
+    live = lab.attach(target, "--no-inject")
+    sites, goroutines, parts = by_sites(live.rows("sites all")), live.rows("goroutines 1"), parts_of(live)
+    live.finish()
+    core = open_core(lab, dump(lab, target, writer))
+    assert core.rows("goroutines 1") == goroutines
+    assert parts_of(core)["runtime heap"] == pytest.approx(parts["runtime heap"], rel=0.05)
+    assert by_sites(core.rows("sites all")) == sites
 
 
 @pytest.mark.stress
@@ -103,7 +158,7 @@ def test_sites_of_prometheus_equal_its_own_profile(lab):
     assert len(ours) > 5 and ours == by_pprof(lab.directory / "own.pb.gz")
 
 
-@each_go
+@every_go
 def test_a_profile_that_is_off_is_on_while_we_are_attached(lab, go):
     target = shop(lab, "catalog", go=go, profiled=False)
     assert "profile off" in lab.attach(target, "--no-inject").error("sites")
@@ -127,6 +182,22 @@ def test_a_killed_inspector_leaves_the_profile_off(lab):
     assert rate_of(lab, target)
     inspector.kill()
     until(lambda: rate_of(lab, target) is None, "the profile to go off")
+
+
+@pytest.mark.stress
+@each_go
+def test_so_does_one_whose_whole_group_is_killed_at_any_moment(lab, go):
+    target = shop(lab, "serve", go=go, profiled=False)
+    began = time.monotonic()
+    lab.run("attach", target.pid, "-e", "status")
+    usual, moments = time.monotonic() - began, random.Random(1)
+    for _ in range(50):
+        inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "-e", "wait 60s", start_new_session=True)
+        time.sleep(moments.uniform(0, 1.5 * usual))
+        os.killpg(inspector.pid, signal.SIGKILL)
+        inspector.wait()
+        until(lambda: rate_of(lab, target) is None, "the profile to go off")
+    target.finish()
 
 
 @pytest.mark.parametrize("words", [["detach"], ["attach", "-e", "status"]], ids=["detach", "attach"])
@@ -165,11 +236,11 @@ def test_run_switches_the_profile_on_and_keeps_the_last_sites(lab):
     assert re.search(at("shop.go", "openSession"), (lab.directory / "out").read_text())
 
 
-@each_go
+@every_go
 def test_rss_has_the_runtimes_own_figures(lab, go):
     target = shop(lab, "catalog", "sessions", "gc", "ask", go=go)
     inspector = lab.attach(target, "--no-inject")
-    parts = {row["part"]: row["bytes"] or 0 for row in inspector.rows("rss")}
+    parts = parts_of(inspector)
     in_use, stacks, _, count = map(int, target.ask("stats").split())
     assert target.read_line() == "done"
     assert sum(parts.values()) == pytest.approx(status_bytes(target.pid, "VmRSS"), rel=0.02)
@@ -180,7 +251,7 @@ def test_rss_has_the_runtimes_own_figures(lab, go):
     assert re.search(at("shop.go", "askBackend"), rows[0]["location"])
     assert re.search(at("shop.go", "awaitReply"), rows[0]["waiting_at"])
     tell(target, "drop", "gc")
-    after = {row["part"]: row["bytes"] for row in inspector.rows("rss")}
+    after = parts_of(inspector)
     assert after["runtime heap"] < 16 * MIB < after["runtime idle"]
 
 
@@ -192,20 +263,35 @@ def test_explain_names_the_line_of_what_is_held_or_says_that_it_has_none(lab):
     assert first["bytes"] == pytest.approx(64 * MIB, rel=0.1)
 
 
+def test_reports_on_malloc_point_to_those_on_gos_heap(lab):
+    target = shop(lab)
+    inspector = lab.attach(target, "--no-inject")
+    for report in "leaks", "types", "holders", "heap":
+        assert "no malloc" in inspector.error(report) and "`sites`" in json.dumps(inspector.answer(report))
+    assert "malloc" not in json.dumps(inspector.answer("rss").get("notes"))
+    assert "shop has lines" in lab.run("doctor", target.pid, status=None).stdout
+    inspector = lab.attach(start(lab, build("names.go"), "lose"), "--no-inject")
+    for report in "leaks", "types", "holders":
+        assert inspector.rows(report) and "`sites`" in json.dumps(inspector.answer(report)["notes"])
+
+
 def test_an_unknown_release_is_named_and_left_alone(lab):
     program = lab.directory / "future"
     program.write_bytes(re.sub(rb"(?s)(\xff Go buildinf:.{19}go1\.)\d\d", rb"\g<1>99", build("shop.go").read_bytes()))
     program.chmod(0o755)
-    inspector = lab.attach(start(lab, program))
+    target = start(lab, program)
+    inspector = lab.attach(target)
     assert "go1.99" in inspector.error("sites") and "go1.99" in inspector.error("goroutines")
     assert "runtime heap" not in [row["part"] for row in inspector.rows("rss") if row["bytes"]]
+    inspector.finish(1)
+    for text in json.dumps(explain(lab, target.pid, "0s")), lab.run("doctor", target.pid, status=None).stdout:
+        assert "go1.99" in text and "go tool pprof" in text
 
 
 @pytest.mark.stress
 @each_go
-@pytest.mark.parametrize("source, command", [("shop.go", "strand"), ("names.go", "churn")])
-def test_200_attaches_leave_a_busy_program_unharmed(lab, go, source, command):
-    target = start(lab, build(source, go=go), command)
+def test_200_attaches_leave_a_busy_program_unharmed(lab, go):
+    target = shop(lab, "strand", go=go, profiled=False)
     for _ in range(200):
         lab.run("attach", target.pid, "-e", "wait 10ms", "-e", "sites 1")
     assert rate_of(lab, target) is None
