@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "export/writers.h"
 #include "report/labels.h"
+#include "symbols/jvm_frames.h"
 
 #include <string.h>
 
@@ -37,7 +38,8 @@ static void write_block(FILE *out, const struct table *table, const struct colum
     } else if (column->type == COLUMN_FRAMES && cell.stack) {
         vec_each (frame, stack_frames(cell.stack)) {
             scoped_free char *raw = frame_describe(frame);
-            if (frame->script && frame->file && frame->function)
+            if (frame->script && frame->file && frame->function &&
+                !is_jvm_frame(frame->function, frame->file))
                 text_append(&raw, " in %s", frame->function);
             scoped_free char *shorter = table->full ? NULL : templates_drop(raw, 0);
             scoped_free char *text = text_printable(shorter ?: raw);

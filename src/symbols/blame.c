@@ -35,7 +35,7 @@ static const char go_standard_roots[] =
     " archive bufio bytes cmp compress container context crypto database debug embed encoding errors expvar flag fmt go hash "
     "html image index internal io iter log maps math mime net os path plugin reflect regexp runtime slices sort strconv "
     "strings sync syscall text time unicode unique vendor weak ";
-static const char *const go_mapping_functions[] = {"runtime.sysAlloc", "runtime.sysMap", "runtime.sysReserve"};
+static const char *const go_mapping_functions[] = {"runtime.sysAlloc", "runtime.sysMap", "runtime.sysReserve", "runtime.newm"};
 // The folders of a distribution's libraries, without those below them, where programs keep their plugins.
 static const char *const library_folders[] = {"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64"};
 // These libraries are the program, and its executable only starts them.
@@ -112,7 +112,8 @@ static bool is_linked_in(const struct frame *frame, const struct frame *end)
 static enum owner go_owner_of(const struct frame *frame)
 {
     const char *name = frame->function ?: "";
-    // What the runtime maps for its heap and tables is no fault of the line that happened to need more.
+    // What the runtime maps for its heap, tables and threads is no fault of the line that happened to need
+    // more.
     if (starts(name, go_mapping_functions, COUNT_OF(go_mapping_functions)))
         return OWNER_PROGRAM;
     size_t root = strcspn(name, "./");

@@ -44,10 +44,17 @@ def test_a_c_string_is_blamed_on_its_go_caller(lab, go, flags):
     tell(target, "lose")
     row = site_at([row for row in inspector.rows("sites") if row["kind"] == "malloc"], "names.go", "sendName")
     assert (row["live_bytes"], row["live_blocks"]) == (100 * 1000, 100)
-    assert not [row for row in inspector.rows("sites") if row["kind"] == "mmap" and "names.go" in row["location"]]
     names = functions(row)
     assert names[names.index("main.sendName"):][:4] == ["main.sendName", "main.greet", "main.main", "runtime.main"]
     assert {row["function"] for row in inspector.rows("tree all")}.isdisjoint({"(stack cut short)", "runtime.goexit"})
+
+
+def test_gos_own_threads_and_mappings_are_blamed_on_no_line_of_the_program(lab):
+    target = start(lab, build("names.go"))
+    inspector = lab.attach(target, "--bt", "32")
+    tell(target, "threads")
+    places = [row["location"] for row in inspector.rows("sites all") if row["kind"] != "managed"]
+    assert any("runtime.newm" in place for place in places) and not any("names.go" in place for place in places)
 
 
 @each_jdk
@@ -67,11 +74,13 @@ def test_native_memory_is_blamed_on_its_java_caller(lab, jdk, flags):
 
 
 def test_run_names_java_callers(lab):
-    runner = lab.spawn(MEMINSPECT, "run", "--interval", "20ms", "--output", "out", "--", *hoard_command(lab, main="OffHeap"))
+    runner = lab.spawn(MEMINSPECT, "run", "--interval", "20ms", "--output", "out", "-e", "sites full", "--",
+                       *hoard_command(lab, main="OffHeap"))
     assert runner.read_line() == "ready"
     tell(runner, *["direct"] * 10)
     runner.finish()
-    assert "OffHeap.openChannel" in (lab.directory / "out").read_text()
+    lines = [line.strip() for line in (lab.directory / "out").read_text().splitlines()]
+    assert f"OffHeap.openChannel (OffHeap.java:{line_of('OffHeap.java', 'openChannel')})" in lines
 
 
 @each_jdk

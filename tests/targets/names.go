@@ -1,4 +1,5 @@
 // Each input line loses 100 C strings of 1000 bytes in sendName, but "churn" starts goroutines that call C for ever.
+// "threads" makes the runtime start threads.
 package main
 
 // #include <stdlib.h>
@@ -7,7 +8,9 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
+	"time"
 	"unsafe"
 )
 
@@ -42,12 +45,24 @@ func churnForEver() {
 	}
 }
 
+// Each takes a thread out of use. While this sleeps the others go idle, so the next `go` statement wakes one.
+func useUpThreads() {
+	for i := 0; i < 20; i++ {
+		go func() { runtime.LockOSThread(); select {} }()
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func main() {
 	fmt.Println("ready")
 	for in := bufio.NewScanner(os.Stdin); in.Scan(); fmt.Println("done") {
 		if in.Text() == "churn" {
 			go churnForEver()
 			go churnForEver()
+			continue
+		}
+		if in.Text() == "threads" {
+			useUpThreads()
 			continue
 		}
 		for i := 0; i < 100; i++ {

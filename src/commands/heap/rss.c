@@ -45,6 +45,9 @@ static void explain_growth(struct target *target, struct table *table)
                              format_size(fabs((double)growth)).text);
     if (!now->counted)
         table_note(table, "%s", change);
+    else if (now->profiled)
+        table_note(table, "%s; the traced sites hold %s in malloc's blocks, beside the runtime's heap",
+                   change, format_size((double)held).text);
     else if (now->stats.resets || (target->trace && target->trace->picked_up))
         table_note(table, "%s; the traced sites hold %s, counted from another moment", change,
                    format_size((double)held).text);
