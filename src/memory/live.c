@@ -130,6 +130,7 @@ static const struct memory_backend live_backend = {
     .find_file = find_file,
     .is_gone = is_gone,
     .close = close_live,
+    .is_concurrent = true,
 };
 
 bool memory_open(struct memory *memory, const struct process *process, int flags, struct error *err)

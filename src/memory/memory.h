@@ -46,6 +46,7 @@ struct memory_backend {
     bool (*find_file)(const struct memory *memory, const struct file_search *search);
     bool (*is_gone)(const struct memory *memory);
     void (*close)(void *state);
+    bool is_concurrent; // after a first call of `presence`, two threads may read and ask for presence at once
 };
 
 // Zero-initialised, it is closed: it reads nothing and is gone.

@@ -1,6 +1,8 @@
 #include "memory/space.h"
 
 #include "base/text.h"
+#include "memory/read_ahead.h"
+#include "proc/own_cores.h"
 #include "proc/own_memory.h"
 
 #include <string.h>
@@ -12,6 +14,7 @@
 #define FEW_UNITS 509
 #endif
 #define CACHED_GROUPS 1021
+#define LONG_STREAM_BYTES (4 * MIB) // is likely to go on, and worth reading ahead
 #define STEP_BYTES (16 * MIB)
 
 struct page_cache {
@@ -42,7 +45,7 @@ bool space_open(struct space *space, struct modules *modules, struct space_optio
     *space = (struct space){.modules = modules,
                             .memory = memory,
                             .page_bytes = memory->page_bytes,
-                            .window_words = xcalloc(PRESENCE_UNITS, UNIT),
+                            .buffer = window_create(),
                             .cache = cache_create(options.follows_pointers)};
     if (options.without_usage ? !memory_mappings(memory, &space->smaps.maps, err)
                               : !memory_usage(memory, &space->smaps, err))
@@ -61,9 +64,10 @@ bool space_open(struct space *space, struct modules *modules, struct space_optio
 
 void space_close(struct space *space)
 {
+    read_ahead_destroy(space->ahead);
     smaps_deinit(&space->smaps);
     vec_deinit(&space->agent_mappings);
-    free(space->window_words);
+    free(space->buffer.words);
     free(space->cache);
     *space = (struct space){0};
 }
@@ -84,8 +88,8 @@ static bool is_readable(struct space *space, uint64_t unit)
         group->presence =
             memory_presence(space->memory, round_down(unit, PRESENCE_UNITS) * UNIT, PRESENCE_UNITS);
     }
-    return readable_units(space,
-                          (struct presence){group->presence.resident & bit, group->presence.swapped & bit});
+    return readable_units(space, (struct presence){.resident = group->presence.resident & bit,
+                                                   .swapped = group->presence.swapped & bit});
 }
 
 bool mapping_is_device(const struct mapping *mapping)
@@ -177,42 +181,66 @@ void space_forget(struct space *space, uint64_t address, size_t size)
         space->cache->units[place_of(space->cache, unit)].number = 0;
 }
 
+static void end_stream(struct space *space)
+{
+    space->straight_bytes = 0;
+    if (space->ahead)
+        read_ahead_aim(space->ahead, (struct range){0});
+}
+
 void space_forget_all(struct space *space)
 {
+    end_stream(space);
     struct page_cache *cache = space->cache;
     memset(cache->groups, 0, sizeof cache->groups);
     memset(cache->units, 0, cache->unit_count * sizeof *cache->units);
 }
 
-// Gives a bit for each unit that was there, and leaves the others as they are. Past the deadline none is.
-static uint64_t read_units(struct space *space, uint64_t address, size_t count, uint8_t *bytes)
+static bool has_idle_core(void *cores)
 {
-    uint64_t readable =
-        scan_is_overdue() ? 0 : readable_units(space, memory_presence(space->memory, address, count));
-    uint64_t present = 0;
-    for (size_t first = 0, units; first < count; first += units ?: 1) {
-        for (units = 0; first + units < count && readable >> (first + units) & 1;)
-            units++;
-        uint64_t offset = first * UNIT;
-        if (units)
-            units = memory_read_some(space->memory, address + offset, bytes + offset, units * UNIT) / UNIT;
-        present |= units ? UINT64_MAX >> (PRESENCE_UNITS - units) << first : 0;
-    }
-    return present;
+    return own_cores_suffice((unsigned)(uintptr_t)cores);
 }
 
-// The window widens while the reader goes straight on, and closes when it jumps.
+static void start_reading_ahead(struct space *space)
+{
+    space->cores = own_cores();
+    if (space->cores > 1 && own_memory_allows(READ_AHEAD_WINDOWS * WINDOW_BYTES))
+        space->ahead =
+            read_ahead_create((struct read_ahead_terms){.memory = space->memory,
+                                                        .avoids_swap = space->avoids_swap,
+                                                        .may_run = has_idle_core,
+                                                        .context = (void *)(uintptr_t)space->cores});
+}
+
+// Reading ahead stays within the mapping, since the next may be a device's.
+static bool take_from_ahead(struct space *space, uint64_t start)
+{
+    if (!space->cores && space->memory->backend && space->memory->backend->is_concurrent)
+        start_reading_ahead(space);
+    if (!space->ahead)
+        return false;
+    if (!read_ahead_expects(space->ahead, start)) {
+        const struct mapping *mapping = maps_find(&space->smaps.maps, start);
+        read_ahead_aim(space->ahead, (struct range){start, mapping ? mapping->end : start});
+    }
+    return read_ahead_expects(space->ahead, start) && read_ahead_take(space->ahead, &space->buffer);
+}
+
+// The window widens while the reader goes straight on, and closes when it jumps. Past the deadline nothing is
+// read.
 void space_slide(struct space *space, uint64_t address)
 {
     uint64_t start = round_down(address, UNIT);
-    size_t before = range_bytes(space->window) / UNIT;
-    size_t units = before && start == space->window.end ? MIN(2 * before, PRESENCE_UNITS) : 1;
-    uint8_t *bytes = (uint8_t *)space->window_words;
-    uint64_t present = read_units(space, start, units, bytes),
-             within = UINT64_MAX >> (PRESENCE_UNITS - units);
-    for (uint64_t stale = space->window_filled & within & ~present; stale; stale &= stale - 1)
-        memset(bytes + (size_t)__builtin_ctzl(stale) * UNIT, 0, UNIT);
-    space->window_filled = (space->window_filled & ~within) | present;
+    size_t before = start == space->window.end ? range_bytes(space->window) / UNIT : 0;
+    size_t units = before ? MIN(2 * before, PRESENCE_UNITS) : 1;
+    if (!before)
+        end_stream(space);
+    space->straight_bytes += before * UNIT;
+    if (scan_is_overdue())
+        window_clear(&space->buffer, units);
+    else if (space->straight_bytes < LONG_STREAM_BYTES || !take_from_ahead(space, start))
+        window_fill(&space->buffer, space->memory, start, units, space->avoids_swap);
+    space->missed_swap |= space->buffer.missed_swap;
     space->window = (struct range){start, start + units * UNIT};
 }
 
@@ -220,7 +248,7 @@ static void scan_all(struct space *space, struct range range, word_visitor *visi
 {
     for (uint64_t at = range.start, end; at < range.end; at = end) {
         const uint64_t *words = space_stream(space, at);
-        uint64_t filled = space->window_filled >> (at - space->window.start) / UNIT;
+        uint64_t filled = space->buffer.filled >> (at - space->window.start) / UNIT;
         uint64_t others = filled & 1 ? ~filled : filled,
                  alike = others ? (uint64_t)__builtin_ctzl(others) : PRESENCE_UNITS;
         end = MIN(MIN(range.end, space->window.end), round_down(at, UNIT) + alike * UNIT);

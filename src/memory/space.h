@@ -7,6 +7,7 @@
 #include "memory/agent_mappings.h"
 #include "memory/module.h"
 #include "memory/scan_step.h"
+#include "memory/window.h"
 
 // Pages are read at different times, so an object that straddles two can show the start of one object and the
 // size of another. A size from this up is worth reading again.
@@ -30,8 +31,10 @@ struct space {
     bool missed_swap; // so a swapped page was read as zeros
 
     struct range window;
-    uint64_t *window_words;
-    uint64_t window_filled; // a bit for each PAGE_BYTES_MIN of it that is not known to be zeros
+    struct window_buffer buffer;
+    uint64_t straight_bytes;  // that the stream has covered since it last jumped
+    unsigned cores;           // that we may use; 0 until a stream has been long enough to ask
+    struct read_ahead *ahead; // or NULL
     struct page_cache *cache;
 };
 
@@ -66,7 +69,7 @@ static inline const uint64_t *space_stream(struct space *space, uint64_t address
 {
     if (!range_holds(space->window, address))
         space_slide(space, address);
-    return space->window_words + (address - space->window.start) / WORD;
+    return space->buffer.words + (address - space->window.start) / WORD;
 }
 
 // The visitor may use space_read(), but not space_stream().

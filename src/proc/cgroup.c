@@ -166,7 +166,7 @@ static bool has_word(const char *list, const char *word)
 
 // A line of mountinfo is "ID PARENT DEVICE ROOT POINT OPTIONS [TAGS] - TYPE SOURCE OPTIONS". The kernel
 // spells ROOT, like `group`, from the reader's cgroup namespace. Gives the part of `group` below it, or NULL.
-static const char *find_below_mount(char *line, const struct cgroup_controller *controller, const char *group,
+static const char *find_below_mount(char *line, const struct cgroup *cgroup, const char *group,
                                     const char **point)
 {
     char *tail = strstr(line, " - "), *fields[5] = {0};
@@ -174,8 +174,8 @@ static const char *find_below_mount(char *line, const struct cgroup_controller *
         return NULL;
     tail += strlen(" - ");
     const char *type = strsep(&tail, " "), *options = tail ? strchr(tail, ' ') : NULL;
-    if (strcmp(type, controller->file_system) != 0 || !options ||
-        (controller == &version1 && !has_word(options + 1, "memory")))
+    if (strcmp(type, cgroup->controller->file_system) != 0 || !options ||
+        (cgroup->controller == &version1 && !has_word(options + 1, cgroup->resource)))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         fields[i] = strsep(&line, " ");
@@ -208,22 +208,22 @@ static bool open_through(struct cgroup *cgroup, int viewer, const char *group)
     scoped_free char *mounts = file_read_at(viewer, "mountinfo", GIB, NULL);
     scoped_close int root = openat(viewer, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (char *rest = mounts, *line; (line = strsep(&rest, "\n"));) {
-        const char *point = NULL, *below = find_below_mount(line, cgroup->controller, group, &point);
+        const char *point = NULL, *below = find_below_mount(line, cgroup, group, &point);
         if (below && open_below_mount(cgroup, root, point, below))
             return true;
     }
     return false;
 }
 
-// A line is "ID:CONTROLLERS:PATH". Memory belongs to version 2 unless a line of version 1 names it.
-static const char *find_group(char *groups, const struct cgroup_controller **controller)
+// A line is "ID:CONTROLLERS:PATH". A resource belongs to version 2 unless a line of version 1 names it.
+static const char *find_group(char *groups, const char *resource, const struct cgroup_controller **controller)
 {
     const char *found = NULL;
     *controller = &version2;
     for (char *line; (line = strsep(&groups, "\n"));) {
         strsep(&line, ":");
         const char *names = strsep(&line, ":");
-        if (line && has_word(names, "memory")) {
+        if (line && has_word(names, resource)) {
             *controller = &version1;
             return line;
         }
@@ -232,13 +232,40 @@ static const char *find_group(char *groups, const struct cgroup_controller **con
     return found;
 }
 
-bool cgroup_open(struct cgroup *cgroup, const struct process *process)
+static bool open_for(struct cgroup *cgroup, const struct process *process, const char *resource)
 {
-    *cgroup = (struct cgroup){.dir = -1};
+    *cgroup = (struct cgroup){.resource = resource, .dir = -1};
     scoped_free char *groups = process_read_file(process, "cgroup");
-    const char *group = find_group(groups, &cgroup->controller);
+    const char *group = find_group(groups, resource, &cgroup->controller);
     scoped_close int self = open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC);
     return !group || open_through(cgroup, self, group) || open_through(cgroup, process->dir, group);
+}
+
+bool cgroup_open(struct cgroup *cgroup, const struct process *process)
+{
+    return open_for(cgroup, process, "memory");
+}
+
+// Without a quota, version 2 has "max" before the period, and version 1 has -1.
+static uint64_t read_cpu_quota(const struct cgroup_controller *controller, int dir)
+{
+    scoped_free char *both = controller == &version2 ? file_read_at(dir, "cpu.max", KIB, NULL) : NULL;
+    uint64_t quota = both ? number_after(both, "", 0) : read_number(dir, "cpu.cfs_quota_us", 0);
+    uint64_t period = both ? number_after(both, " ", 0) : read_number(dir, "cpu.cfs_period_us", 0);
+    return quota && period ? quota / period : UINT64_MAX;
+}
+
+uint64_t cgroup_cpu_quota(const struct process *process)
+{
+    SCOPED(cgroup_close) struct cgroup cgroup;
+    open_for(&cgroup, process, "cpu");
+    uint64_t cores = UINT64_MAX;
+    scoped_close int dir = reopen(&cgroup);
+    for (unsigned level = 0; level < cgroup.levels; level++, go_up(&dir)) {
+        uint64_t own = read_cpu_quota(cgroup.controller, dir);
+        cores = MIN(cores, own);
+    }
+    return cores;
 }
 
 void cgroup_close(struct cgroup *cgroup)

@@ -8,6 +8,7 @@
 // and has no levels.
 struct cgroup {
     const struct cgroup_controller *controller;
+    const char *resource; // which of the hierarchies of version 1
     int dir;
     unsigned levels; // its own, and those above it that can be seen
 };
@@ -32,6 +33,9 @@ struct oom_count {
 // False if the process has a memory cgroup that can be seen neither from here nor from its own root.
 bool cgroup_open(struct cgroup *cgroup, const struct process *process);
 void cgroup_close(struct cgroup *cgroup);
+
+// The whole cores that the lowest CPU quota of its cgroups pays for; UINT64_MAX if none is seen.
+uint64_t cgroup_cpu_quota(const struct process *process);
 
 // Appends each level, from the cgroup's own upwards, whose limit is below `machine_bytes`.
 void cgroup_read_levels(const struct cgroup *cgroup, uint64_t machine_bytes, cgroup_levels *levels);

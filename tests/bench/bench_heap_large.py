@@ -1,13 +1,12 @@
-"""Whether the walk and the scan stay linear up to 50 million blocks. It takes minutes, and 4 GiB."""
+"""Whether the walk and the scan of a tree stay linear up to 50 million blocks. It takes 4 GiB."""
 
-from bench_heap import BLOCKS, SHAPES, measure
+from bench_heap import BLOCKS, measure
 from measure import result
 
-TIMES = 10
+TIMES, AT_MOST = 10, 11
 
 
-def run(lab):
-    for shape in SHAPES:
-        small, large = measure(lab, BLOCKS, shape, times=3), measure(lab, TIMES * BLOCKS, shape, times=1)
-        walk, scan = (after / before for before, after in zip(small, large))
-        result(f"{TIMES} times the blocks in a {shape}", f"heap takes {walk:.1f} times as long, leaks {scan:.1f}")
+def run(lab, shape="tree"):
+    small, large = measure(lab, BLOCKS, shape, scans=3), measure(lab, TIMES * BLOCKS, shape, scans=1)
+    for command, before, after in zip(("heap", "leaks"), small, large):
+        result(f"{TIMES} times the blocks in a {shape}, {command}", f"{after / before:.1f} times as long", after / before, AT_MOST)
