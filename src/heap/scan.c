@@ -25,6 +25,8 @@
 #define RELEASE_THREAD_NS 20000
 #define STOP_TRIES 3
 #define STOP_TIMEOUT_MS 3000
+#define COPY_MS_A_GIB 400
+#define SHORT_STOP_MS 50
 #define LONG_STOP_MS 250 // is worth the cost of a mirror
 
 struct job {
@@ -312,13 +314,21 @@ static bool scan_in_stop(struct job *job, struct error *err)
     return tracer_retry(stop_and_work, job, STOP_TIMEOUT_MS, err);
 }
 
+// The first forecast took it that the copy would catch up. A process that writes faster than we read leaves
+// about as much for the stop as the last round found.
+static bool announce_rest(const struct job *job, struct error *err)
+{
+    double rest_ms = (double)job->precopy.last_round_bytes / GIB * COPY_MS_A_GIB;
+    return rest_ms < SHORT_STOP_MS || announce(job, rest_ms, err);
+}
+
 static bool fill_mirror(struct job *job, struct error *err)
 {
     struct precopy *precopy = &job->precopy;
     bool ok = precopy_begin(precopy, job->modules, job->options->swap_in, err);
     job->heap_scan->pause_ns += precopy->pause_ns;
     while (ok && !precopy->finished)
-        ok = precopy_catch_up(precopy, err) && scan_in_stop(job, err);
+        ok = precopy_catch_up(precopy, err) && announce_rest(job, err) && scan_in_stop(job, err);
     precopy_end_tracking(precopy);
     return heap_scan_check_alive(job->modules, err) && ok;
 }
