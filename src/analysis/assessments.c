@@ -7,6 +7,26 @@
 #define COUNTED_LEAST_BYTES 256.0
 #define TELLING_SHARE 0.0025 // of RSS
 
+void assessment_list_add(struct assessment_list *list, struct assessment assessment)
+{
+    list->rows.width = PACKED_ROWS_OF(struct assessment).width;
+    vec_push(&list->order, (uint32_t)list->rows.count);
+    packed_rows_add(&list->rows, &assessment);
+}
+
+bool assessment_list_get(const struct assessment_list *list, size_t index, struct assessment *assessment)
+{
+    if (index < list->order.count)
+        packed_rows_read(&list->rows, list->order.items[index], assessment);
+    return index < list->order.count;
+}
+
+void assessment_list_deinit(struct assessment_list *list)
+{
+    packed_rows_deinit(&list->rows);
+    vec_deinit(&list->order);
+}
+
 // V8 goes on sweeping after the pause that we see, and refills the holes before it maps more. So only a
 // collection that is some way back shows whether a climb goes on.
 static struct collections_seen collections_before(const struct trends *trends, int64_t end)

@@ -3,22 +3,38 @@
 #pragma once
 
 #include "analysis/trends.h"
+#include "base/packed.h"
 #include "trend/verdict.h"
 
 #define TELLING_BYTES_MAX (64.0 * KIB)
 
 struct assessment {
     enum subject subject;
+    bool turnover; // it is `unknown` because a full cache that replaces its entries looks the same
     struct judgement judgement;
     int64_t bytes;       // in the snapshot
     double time_left_ms; // until the limit, if it grows and the process has not ended; else NAN
-    bool turnover;       // it is `unknown` because a full cache that replaces its entries looks the same
     // For SUBJECT_SITE. After a change of depth it stands for all the sites at its location, and this is the
     // largest of them. It points into the snapshot.
     const struct site_stats *site;
 };
 
-typedef VEC(struct assessment) assessment_list;
+// Packed, since there is one for every site. Zero-initialised, it is empty.
+struct assessment_list {
+    struct packed_rows rows;
+    VEC(uint32_t) order;
+};
+
+void assessment_list_add(struct assessment_list *list, struct assessment assessment);
+// Fills `assessment`; false past the end.
+bool assessment_list_get(const struct assessment_list *list, size_t index, struct assessment *assessment);
+void assessment_list_deinit(struct assessment_list *list);
+#define scoped_assessments SCOPED(assessment_list_deinit)
+
+// `each` points at a copy of each in turn, which the next replaces.
+#define assessments_each(each, list)                                 \
+    for (struct assessment copy_, *each = &copy_; each; each = NULL) \
+        for (size_t index_ = 0; assessment_list_get(list, index_, each); index_++)
 
 // How far a site or a type must have risen to be called growing: every server has small bounded logs that
 // fill slowly.

@@ -1,5 +1,6 @@
 #include "analysis/call_tree.h"
 
+#include "base/id_map.h"
 #include "base/progress.h"
 #include "base/templates.h"
 #include "symbols/blame.h"
@@ -18,7 +19,8 @@ struct branch {
 struct shape {
     VEC(struct branch) branches;
     struct map children;    // by parent and name: an index
-    struct map ends;        // by stack: the index where it ends, plus 1
+    struct id_map stacks;   // by address: an index in `ends`, plus 1
+    VEC(uint32_t) ends;     // the branch where each ends
     uint32_t blame_changes; // when `ends` was begun
 };
 
@@ -26,6 +28,12 @@ struct sums {
     int64_t total_bytes, own_bytes;
     uint32_t branch, parent;
 };
+
+static void forget_ends(struct shape *shape)
+{
+    id_map_deinit(&shape->stacks);
+    vec_deinit(&shape->ends);
+}
 
 static void deinit_shapes(void *slot)
 {
@@ -35,7 +43,7 @@ static void deinit_shapes(void *slot)
             free((char *)branch->name);
         vec_deinit(&shape->branches);
         map_deinit(&shape->children);
-        map_deinit(&shape->ends);
+        forget_ends(shape);
     }
 }
 
@@ -56,9 +64,11 @@ static uint32_t child_of(struct shape *shape, uint32_t parent, const struct fram
 static uint32_t end_of(struct shape *shape, const struct snapshot *snapshot, struct call_tree_terms terms,
                        struct stack *stack)
 {
-    uintptr_t known = (uintptr_t)map_get(&shape->ends, (uintptr_t)stack);
+    uint64_t hash = map_hash(0, &(uintptr_t){(uintptr_t)stack}, sizeof(uintptr_t));
+    uint32_t known = id_map_get(&shape->stacks, hash);
     if (known)
-        return (uint32_t)(known - 1);
+        return shape->ends.items[known - 1];
+    stack_borrow(stack);
     scoped_vec frame_path path = {0};
     stack_outline(stack,
                   (struct outline_terms){
@@ -67,7 +77,8 @@ static uint32_t end_of(struct shape *shape, const struct snapshot *snapshot, str
     uint32_t end = path.count ? 0 : child_of(shape, 0, &(struct frame){.function = stack_location(stack)});
     for (size_t i = 0; i < path.count; i++)
         end = child_of(shape, end, path.items[terms.direction == TREE_CALLERS ? i : path.count - 1 - i]);
-    map_put(&shape->ends, (uintptr_t)stack, (void *)((uintptr_t)end + 1));
+    vec_push(&shape->ends, end);
+    id_map_put(&shape->stacks, hash, (uint32_t)shape->ends.count);
     return end;
 }
 
@@ -78,7 +89,7 @@ static struct shape *shape_of(struct target *target, struct call_tree_terms term
     if (!shape->branches.count)
         vec_push(&shape->branches, (struct branch){.name = xstrdup("all")});
     if (shape->blame_changes != blame_changes())
-        map_deinit(&shape->ends);
+        forget_ends(shape);
     shape->blame_changes = blame_changes();
     return shape;
 }

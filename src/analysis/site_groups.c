@@ -23,12 +23,12 @@ bool grouping_parse(const char *word, enum grouping *grouping, struct error *err
 
 const char *site_group_name(enum grouping grouping, struct stack *stack)
 {
-    const struct frame *frame = stack_blamed(stack) ?: &(struct frame){0};
+    const struct blame *blame = stack_blame(stack);
     if (grouping == PER_FILE)
-        return frame->file ?: "(no file known)";
+        return blame->file ?: "(no file known)";
     if (grouping == PER_MODULE)
-        return frame->module ?: frame->script ? "(script)" : "(no module)";
-    return grouping == PER_FUNCTION && frame->function ? frame->function : stack_location(stack);
+        return blame->module ?: blame->script ? "(script)" : "(no module)";
+    return grouping == PER_FUNCTION && blame->function ? blame->function : blame->location;
 }
 
 static uint64_t key_of(const char *name, const char *kind)

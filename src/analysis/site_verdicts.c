@@ -23,8 +23,8 @@ double site_verdicts_collector_gain(struct target *target, bool mappings, int64_
     vec_each (site, stats_parts(&target->snapshot.stats)) {
         if (site->managed || site->mapping != mappings)
             continue;
-        const struct series *series = trends_site(trends_of(target), site->id);
-        double gain = series_last(series) - series_at(series, from);
+        SCOPED(series_deinit) struct series series = site_series_get(&trends_of(target)->sites, site->id);
+        double gain = series_last(&series) - series_at(&series, from);
         bytes += gain >= TELLING_BYTES_MAX && collector_site_reason(target, site) ? gain : 0;
     }
     return bytes;
@@ -35,24 +35,36 @@ struct member {
     const char *location; // NULL unless sites are judged by location
 };
 
+static struct judgement judge_histories(struct target *target, const struct member *members, size_t count)
+{
+    scoped_free struct series *histories = xcalloc(count, sizeof *histories);
+    scoped_free const struct series **parts = xcalloc(count, sizeof *parts);
+    bool has_samples = false;
+    for (size_t i = 0; i < count; i++) {
+        histories[i] = site_series_get(&trends_of(target)->sites, members[i].site->id);
+        parts[i] = &histories[i];
+        has_samples |= members[i].site->estimated;
+    }
+    struct judgement judgement = assessments_judge_counted(
+        target, parts, count, assessments_telling_bytes(target), members[0].site->mapping, has_samples);
+    for (size_t i = 0; i < count; i++)
+        series_deinit(&histories[i]);
+    return judgement;
+}
+
 static struct assessment judge_sites(struct target *target, const struct member *members, size_t count)
 {
     struct trends *trends = trends_of(target);
-    scoped_free const struct series **parts = xcalloc(count, sizeof *parts);
     struct assessment assessment = {.subject = SUBJECT_SITE, .site = members[0].site};
     double surviving_bytes_per_s = 0, max_life_ms = 0, blocks = 0;
-    bool has_samples = false;
     for (size_t i = 0; i < count; i++) {
-        parts[i] = trends_site(trends, members[i].site->id);
         surviving_bytes_per_s += (double)trends_surviving(trends, members[i].site->id) / 1000;
         max_life_ms = fmax(max_life_ms, members[i].site->max_life_ms);
-        has_samples |= members[i].site->estimated;
         blocks += (double)members[i].site->live_blocks;
         assessment.bytes = checked_add(assessment.bytes, members[i].site->live_bytes);
     }
     struct judgement *judgement = &assessment.judgement;
-    *judgement = assessments_judge_counted(target, parts, count, assessments_telling_bytes(target),
-                                           assessment.site->mapping, has_samples);
+    *judgement = judge_histories(target, members, count);
     if (judgement->verdict == VERDICT_STEADY && surviving_bytes_per_s > 0 &&
         assessments_rise(target, &(struct judgement){.bytes_per_s = surviving_bytes_per_s,
                                                      .stretch = judgement->stretch}) >=
@@ -88,20 +100,33 @@ static double doubtful_growth(const struct judgement *judgement)
     return judgement->verdict == VERDICT_UNKNOWN ? fmax(0, judgement->bytes_per_s) : 0;
 }
 
-static int compare_assessments(const void *left, const void *right)
+struct rank {
+    double growth, doubtful_growth;
+    int64_t bytes;
+    const struct site_stats *site;
+};
+
+static int compare_ranks(const void *left, const void *right, void *ranks)
 {
-    const struct assessment *a = left, *b = right;
-    int order = COMPARE(judgement_growth(&b->judgement), judgement_growth(&a->judgement))
-                    ?: COMPARE(doubtful_growth(&b->judgement), doubtful_growth(&a->judgement));
+    const struct rank *a = (struct rank *)ranks + *(const uint32_t *)left,
+                      *b = (struct rank *)ranks + *(const uint32_t *)right;
+    int order = COMPARE(b->growth, a->growth) ?: COMPARE(b->doubtful_growth, a->doubtful_growth);
     return order ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->site, b->site);
 }
 
-void site_verdicts_sort(assessment_list *assessments)
+void site_verdicts_sort(struct assessment_list *list, size_t first)
 {
-    vec_sort(assessments, compare_assessments);
+    scoped_free struct rank *ranks = xreallocarray(NULL, list->order.count, sizeof *ranks);
+    struct assessment each;
+    for (size_t i = first; assessment_list_get(list, i, &each); i++)
+        ranks[list->order.items[i]] = (struct rank){judgement_growth(&each.judgement),
+                                                    doubtful_growth(&each.judgement), each.bytes, each.site};
+    qsort_r(list->order.items + first, list->order.count - first, sizeof(uint32_t), compare_ranks, ranks);
 }
 
-void site_verdicts_list(struct target *target, bool with_managed, assessment_list *assessments)
+void site_verdicts_each(struct target *target, bool with_managed,
+                        void (*visit)(struct target *target, struct assessment site, void *context),
+                        void *context)
 {
     const struct stats *stats = &target->snapshot.stats;
     bool split = trends_of(target)->split || stats->parts.count;
@@ -115,9 +140,8 @@ void site_verdicts_list(struct target *target, bool with_managed, assessment_lis
         while (split && end < members.count &&
                compare_places(&members.items[first], &members.items[end]) == 0)
             end++;
-        struct assessment *assessment =
-            vec_push(assessments, judge_sites(target, &members.items[first], end - first));
-        assessment->site = stats_site(stats, assessment->site->id);
+        struct assessment assessment = judge_sites(target, &members.items[first], end - first);
+        assessment.site = stats_site(stats, assessment.site->id);
+        visit(target, assessment, context);
     }
-    site_verdicts_sort(assessments);
 }

@@ -3,9 +3,11 @@
 
 #include "analysis/assessments.h"
 
-// Fills the empty list `assessments`, in the order of site_verdicts_sort().
-void site_verdicts_list(struct target *target, bool with_managed, assessment_list *assessments);
-// Growing sites first, then those that may be; fastest first.
-void site_verdicts_sort(assessment_list *assessments);
+// Judges the sites, in no particular order.
+void site_verdicts_each(struct target *target, bool with_managed,
+                        void (*visit)(struct target *target, struct assessment site, void *context),
+                        void *context);
+// Sorts the sites from `first` on: growing ones, then those that may be; fastest first.
+void site_verdicts_sort(struct assessment_list *list, size_t first);
 // What a garbage collector's own mappings, or its own blocks, have gained since the sample `from`.
 double site_verdicts_collector_gain(struct target *target, bool mappings, int64_t from);

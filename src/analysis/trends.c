@@ -11,11 +11,6 @@
 #define LIMIT_EVERY_MS 5000
 #define CENSUS_COST_SHARE 200 // a census takes at most one part in this many of our time
 
-struct level {
-    uint32_t site;
-    int64_t live_bytes;
-};
-
 enum v8_role {
     V8_UNSEEN_SITE,
     V8_OTHER_SITE,
@@ -24,8 +19,7 @@ enum v8_role {
 
 struct follower {
     struct trends trends;
-    VEC(struct level) levels; // the sites of the last sample, in its order
-    struct map v8_roles;      // site id to an `enum v8_role`
+    struct map v8_roles; // site id to an `enum v8_role`
     uint32_t resets;
     unsigned depth;
     int64_t counted_from_ms, next_limit_ms, next_census_ms;
@@ -35,16 +29,11 @@ struct follower {
 static void forget_counts(struct follower *follower)
 {
     struct trends *trends = &follower->trends;
-    map_each (entry, &trends->sites) {
-        series_deinit(entry->value);
-        free(entry->value);
-    }
-    map_deinit(&trends->sites);
+    site_series_deinit(&trends->sites);
     series_deinit(&trends->heap);
     series_deinit(&trends->older_frees);
     trends->split = false;
     trends->sample_bytes = trends->exact_from = 0;
-    vec_deinit(&follower->levels);
     map_deinit(&trends->surviving);
     map_deinit(&follower->v8_roles);
 }
@@ -71,14 +60,6 @@ struct trends *trends_of(struct target *target)
     return &follower_of(target)->trends;
 }
 
-struct series *trends_site(struct trends *trends, uint32_t id)
-{
-    struct series *site = map_get(&trends->sites, id);
-    if (!site)
-        map_put(&trends->sites, id, site = xcalloc(1, sizeof *site));
-    return site;
-}
-
 int64_t trends_surviving(const struct trends *trends, uint32_t id)
 {
     return (intptr_t)map_get(&trends->surviving, id);
@@ -90,14 +71,20 @@ void trends_add_surviving(struct trends *trends, uint32_t id, int64_t bytes_per_
         map_put(&trends->surviving, id, (void *)(intptr_t)bytes_per_ks);
 }
 
-struct history trends_history(struct trends *trends, enum subject subject, uint32_t site)
+struct history trends_history(const struct trends *trends, enum subject subject)
 {
     if (subject == SUBJECT_RSS || subject == SUBJECT_VSZ)
         return (struct history){subject == SUBJECT_RSS ? &trends->rss : &trends->vsz, trends_whole(trends)};
     if (subject == SUBJECT_RUNTIME_HEAP)
         return (struct history){&trends->collector.floor, trends_whole(trends)};
-    return (struct history){subject == SUBJECT_HEAP ? &trends->heap : trends_site(trends, site),
-                            trends_counted(trends)};
+    return (struct history){&trends->heap, trends_counted(trends)};
+}
+
+size_t trends_site_means(const struct trends *trends, uint32_t id, struct stretch stretch, double *means,
+                         size_t max)
+{
+    SCOPED(series_deinit) struct series series = site_series_get(&trends->sites, id);
+    return series_means(&series, stretch, means, max);
 }
 
 static void count_block(void *candidates, const struct live_block *block)
@@ -134,21 +121,6 @@ static void take_census(struct target *target, struct follower *follower)
         snapshot->elapsed_ms + MAX(span_ms / 16, CENSUS_COST_SHARE * (int64_t)(clock_now_ms() - began_ms));
 }
 
-// Skips the sites that have not changed, which are most. Looking up the series of each would cost a few cache
-// misses apiece.
-static void observe_sites(struct follower *follower, const struct stats *stats, int64_t sample)
-{
-    size_t known = follower->levels.count;
-    follower->levels.count = 0;
-    vec_each (site, stats_parts(stats)) {
-        const struct level *was =
-            follower->levels.count < known ? &follower->levels.items[follower->levels.count] : NULL;
-        if (!was || was->site != site->id || was->live_bytes != site->live_bytes)
-            series_add(trends_site(&follower->trends, site->id), sample, (double)site->live_bytes);
-        vec_push(&follower->levels, (struct level){site->id, site->live_bytes});
-    }
-}
-
 // Sampled blocks keep their error after the interval has come down.
 static void observe_sampling(struct trends *trends, const struct sampling_stats *sampling, int64_t sample)
 {
@@ -172,7 +144,8 @@ static void observe_counts(struct follower *follower, const struct snapshot *sna
     series_add(&trends->heap, sample, (double)snapshot->stats.live_bytes);
     series_add(&trends->older_frees, sample, (double)MAX(0, snapshot->stats.older_frees));
     observe_sampling(trends, &snapshot->stats.sampling, sample);
-    observe_sites(follower, &snapshot->stats, sample);
+    vec_each (site, stats_parts(&snapshot->stats))
+        site_series_add(&trends->sites, site->id, sample, site->live_bytes);
 }
 
 // V8 calls malloc in the last pause of each old collection, so this count rises with them.

@@ -4,7 +4,7 @@
 #include "analysis/collector_trends.h"
 #include "inspection/target.h"
 #include "proc/limits.h"
-#include "trend/series.h"
+#include "trend/site_series.h"
 
 enum subject {
     SUBJECT_RSS,
@@ -26,14 +26,13 @@ struct trends {
     int64_t sample_bytes; // the longest sampling interval since `counted_from`
     int64_t exact_from;   // the sample after the last at which the agent sampled
     struct series heap, older_frees;
-    struct map sites;     // id to the series of its live bytes
-    struct map surviving; // id to trends_surviving(), for the few where that is not 0
-    bool split;           // the depth has changed, so one place in the code may have several sites
+    struct site_series sites; // of their live bytes
+    struct map surviving;     // id to trends_surviving(), for the few where that is not 0
+    bool split;               // the depth has changed, so one place in the code may have several sites
 };
 
 // Never NULL.
 struct trends *trends_of(struct target *target);
-struct series *trends_site(struct trends *trends, uint32_t id);
 // Bytes in 1,000 s that a site leaves behind, by the ages of its blocks at the last census; see
 // trend/survival.h.
 int64_t trends_surviving(const struct trends *trends, uint32_t id);
@@ -63,8 +62,11 @@ struct history {
     struct stretch stretch;
 };
 
-// `site` is for SUBJECT_SITE alone.
-struct history trends_history(struct trends *trends, enum subject subject, uint32_t site);
+// Of any subject but SUBJECT_SITE.
+struct history trends_history(const struct trends *trends, enum subject subject);
+// As series_means(), for a site.
+size_t trends_site_means(const struct trends *trends, uint32_t id, struct stretch stretch, double *means,
+                         size_t max);
 
 // Takes the target's snapshot as the next sample, unless it has been taken already. Called at each tick.
 void trends_observe(struct target *target);

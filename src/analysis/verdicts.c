@@ -28,6 +28,12 @@ const char *subject_name(enum subject subject)
     return names[subject];
 }
 
+static void add_heap_growth(struct target *target, struct assessment site, void *bytes_per_s)
+{
+    (void)target;
+    *(double *)bytes_per_s += site.site->mapping ? 0 : judgement_growth(&site.judgement);
+}
+
 // Churn or garbage at some sites can blur the heap's own floor. If the heap rises about as fast as its
 // growing sites together, their verdict is the heap's too.
 static void follow_sites(struct target *target, struct judgement *heap)
@@ -35,10 +41,7 @@ static void follow_sites(struct target *target, struct judgement *heap)
     if (assessments_rise(target, heap) <= 2 * assessments_telling_bytes(target))
         return;
     double bytes_per_s = 0;
-    scoped_vec assessment_list sites = {0};
-    site_verdicts_list(target, false, &sites);
-    vec_each (assessment, &sites)
-        bytes_per_s += assessment->site->mapping ? 0 : judgement_growth(&assessment->judgement);
+    site_verdicts_each(target, false, add_heap_growth, &bytes_per_s);
     if (bytes_per_s >= heap->bytes_per_s / 8 && bytes_per_s <= 2 * heap->bytes_per_s)
         *heap = (struct judgement){VERDICT_GROWING, bytes_per_s, "as its sites are", heap->stretch};
 }
@@ -94,16 +97,6 @@ static bool garbage_may_explain(struct target *target, const struct judgement *g
         room_bytes = GARBAGE_OVERHEAD * (double)target->snapshot.stats.peak_bytes;
     return assessments_rise(target, growth) <= room_bytes &&
            judge_heap(target).judgement.verdict != VERDICT_GROWING;
-}
-
-// A runtime maps its heap as it needs it.
-static void allow_for_garbage_in_mappings(struct target *target, assessment_list *sites)
-{
-    vec_each (assessment, sites)
-        if (assessment->site->mapping && assessment->judgement.verdict == VERDICT_GROWING &&
-            garbage_may_explain(target, &assessment->judgement))
-            assessment_doubt(assessment, GARBAGE_REASON);
-    site_verdicts_sort(sites);
 }
 
 // An allocator takes memory in steps and gives some back, which blurs the floor of RSS and VSZ. If one of
@@ -206,25 +199,31 @@ bool verdicts_has_runtime_heap(struct target *target)
     return trends_of(target)->collector.latest.kind == COLLECTOR_OF_HEAP;
 }
 
-void verdicts_list(struct target *target, assessment_list *assessments)
+static void add_site(struct target *target, struct assessment site, void *assessments)
 {
-    vec_push(assessments, verdicts_whole(target, SUBJECT_RSS));
-    vec_push(assessments, verdicts_whole(target, SUBJECT_VSZ));
+    // A runtime maps its heap as it needs it.
+    if (site.site->mapping && site.judgement.verdict == VERDICT_GROWING &&
+        verdicts_has_runtime_heap(target) && garbage_may_explain(target, &site.judgement))
+        assessment_doubt(&site, GARBAGE_REASON);
+    assessment_list_add(assessments, with_time_left(target, site));
+}
+
+void verdicts_list(struct target *target, struct assessment_list *assessments)
+{
+    assessment_list_add(assessments, verdicts_whole(target, SUBJECT_RSS));
+    assessment_list_add(assessments, verdicts_whole(target, SUBJECT_VSZ));
     if (target->snapshot.counted)
-        vec_push(assessments, verdicts_whole(target, SUBJECT_HEAP));
+        assessment_list_add(assessments, verdicts_whole(target, SUBJECT_HEAP));
     if (verdicts_has_runtime_heap(target))
-        vec_push(assessments, verdicts_whole(target, SUBJECT_RUNTIME_HEAP));
+        assessment_list_add(assessments, verdicts_whole(target, SUBJECT_RUNTIME_HEAP));
     if (!target_can(target, TARGET_SITES))
         return;
-    scoped_vec assessment_list sites = {0};
     // Garbage and a program's warm-up raise managed sites too, so they only explain a heap that grows.
     bool heap_grows =
         verdicts_has_runtime_heap(target) && judge_runtime_heap(target).judgement.verdict == VERDICT_GROWING;
-    site_verdicts_list(target, heap_grows, &sites);
-    if (verdicts_has_runtime_heap(target))
-        allow_for_garbage_in_mappings(target, &sites);
-    vec_each (site, &sites)
-        vec_push(assessments, with_time_left(target, *site));
+    size_t first = assessments->order.count;
+    site_verdicts_each(target, heap_grows, add_site, assessments);
+    site_verdicts_sort(assessments, first);
 }
 
 bool verdicts_is_open(struct target *target, const struct assessment *assessment)
@@ -245,10 +244,10 @@ bool verdicts_are_ready(struct target *target)
     struct stretch stretch = target->snapshot.tracing ? trends_counted(trends) : trends_whole(trends);
     if (stretch.to - stretch.from < SETTLED_SAMPLES_MIN)
         return false;
-    scoped_vec assessment_list assessments = {0};
+    scoped_assessments struct assessment_list assessments = {0};
     verdicts_list(target, &assessments);
     bool open = false;
-    vec_each (assessment, &assessments) {
+    assessments_each (assessment, &assessments) {
         if (assessment->judgement.verdict == VERDICT_GROWING)
             return true;
         open |= verdicts_is_open(target, assessment);

@@ -12,7 +12,7 @@ const char *subject_name(enum subject subject);
 struct assessment verdicts_whole(struct target *target, enum subject subject);
 // Appends RSS and VSZ; the heap and the runtime heap, if it has them; then each site: growing ones first,
 // fastest first.
-void verdicts_list(struct target *target, assessment_list *assessments);
+void verdicts_list(struct target *target, struct assessment_list *assessments);
 // Whether its runtime keeps objects in a heap of its own, as the JVM and Mono do.
 bool verdicts_has_runtime_heap(struct target *target);
 // Whether the assessment's time left is until the runtime's own limit, and not the cgroup's or the machine's.

@@ -47,6 +47,7 @@ static void add_stack(struct graph *graph, const struct profile *profile, const 
 {
     const struct site_stats *site = sample->site;
     const struct snapshot *labelled = sample_label(profile, sample);
+    stack_borrow(site->stack);
     scoped_vec frame_path frames = {0};
     stack_outline(site->stack,
                   (struct outline_terms){.depth = profile->of_holders ? 0 : sample->snapshot->depth,

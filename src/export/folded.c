@@ -11,6 +11,7 @@ struct line {
 
 static char *fold(struct stack *stack, const struct snapshot *labelled)
 {
+    stack_borrow(stack);
     const frame_list *frames = stack_frames(stack);
     scoped_vec VEC(char) text = {0};
     for (size_t i = frames->count; i-- > 0;) {

@@ -32,6 +32,7 @@ static json_t *frame_json(const struct frame *frame)
 static json_t *frames_json(struct stack *stack)
 {
     json_t *frames = json_array();
+    stack_borrow(stack);
     vec_each (frame, stack_frames(stack))
         json_array_append_new(frames, frame_json(frame));
     return frames;

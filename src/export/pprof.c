@@ -54,8 +54,11 @@ static const struct {
 };
 
 // Fields may come in any order, so each thing is written when it is first met.
+#define CHUNK_BYTES (16 * KIB)
+
 struct encoder {
-    protobuf out;
+    protobuf out; // what is not compressed yet
+    z_stream stream;
     enum measure first_measure, measures; // each sample has those from the first up to this many
     struct numbering strings, mappings, functions, locations;
     struct map seen; // the key of some frames, to their location's id
@@ -144,6 +147,7 @@ static void add_locations(struct encoder *encoder, protobuf *sample, struct stac
 {
     static const struct frame unknown = {.function = "(unknown)"};
     protobuf ids = {0};
+    stack_borrow(stack);
     const frame_list *frames = stack_frames(stack);
     // pprof blames the innermost frame, which must not be the wrapper or interpreter that every stack ends
     // in.
@@ -202,19 +206,19 @@ static void add_heading(struct encoder *encoder, const struct profile *profile)
     protobuf_number(&encoder->out, PROFILE_COMMENT, string_index(encoder, profile_caveat(profile)));
 }
 
-static void write_gzip(FILE *out, const protobuf *plain)
+static void write_gzip(FILE *out, struct encoder *encoder, int flush)
 {
-    z_stream stream = {.next_in = plain->items, .avail_in = (uInt)plain->count};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY))
-        abort(); // out of memory
-    for (int status = Z_OK; status == Z_OK;) {
-        uint8_t chunk[16 * KIB];
-        stream.next_out = chunk;
-        stream.avail_out = sizeof chunk;
-        status = deflate(&stream, Z_FINISH);
-        fwrite(chunk, 1, sizeof chunk - stream.avail_out, out);
-    }
-    deflateEnd(&stream);
+    z_stream *stream = &encoder->stream;
+    stream->next_in = encoder->out.items;
+    stream->avail_in = (uInt)encoder->out.count;
+    do {
+        uint8_t chunk[CHUNK_BYTES];
+        stream->next_out = chunk;
+        stream->avail_out = sizeof chunk;
+        deflate(stream, flush);
+        fwrite(chunk, 1, sizeof chunk - stream->avail_out, out);
+    } while (!stream->avail_out);
+    encoder->out.count = 0;
 }
 
 void write_pprof(FILE *out, const struct profile *profile)
@@ -222,10 +226,17 @@ void write_pprof(FILE *out, const struct profile *profile)
     // Some readers know a heap profile by its four types, so the peak is there only if it is asked for.
     struct encoder encoder = {.first_measure = profile->of_holders ? MEASURE_LIVE_BLOCKS : 0,
                               .measures = MAX(profile->measure, MEASURE_LIVE_BYTES) + 1};
+    if (deflateInit2(&encoder.stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MAX_MEM_LEVEL,
+                     Z_DEFAULT_STRATEGY))
+        abort(); // out of memory
     add_heading(&encoder, profile);
-    vec_each (sample, &profile->samples)
+    vec_each (sample, &profile->samples) {
         add_sample(&encoder, sample->site, sample_label(profile, sample));
-    write_gzip(out, &encoder.out);
+        if (encoder.out.count >= CHUNK_BYTES)
+            write_gzip(out, &encoder, Z_NO_FLUSH);
+    }
+    write_gzip(out, &encoder, Z_FINISH);
+    deflateEnd(&encoder.stream);
     vec_deinit(&encoder.out);
     map_deinit(&encoder.seen);
     numbering_deinit(&encoder.strings);

@@ -84,7 +84,7 @@ bool profile_write(FILE *out, const struct profile_format *format, const struct 
     for (size_t i = 0; i < profile->samples.count; i++) {
         if (!progress_step("naming stacks", i, profile->samples.count))
             return error_cancelled(err);
-        stack_frames(profile->samples.items[i].site->stack);
+        stack_blame(profile->samples.items[i].site->stack);
     }
     format->write(out, profile);
     return true;

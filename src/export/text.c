@@ -36,6 +36,7 @@ static void write_block(FILE *out, const struct table *table, const struct colum
     if (column->type == COLUMN_TABLE && cell.table) {
         write_grid(out, cell.table, indent);
     } else if (column->type == COLUMN_FRAMES && cell.stack) {
+        stack_borrow(cell.stack);
         vec_each (frame, stack_frames(cell.stack)) {
             scoped_free char *raw = frame_describe(frame);
             if (frame->script && frame->file && frame->function &&

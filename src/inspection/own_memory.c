@@ -7,6 +7,7 @@
 
 #include <malloc.h>
 
+#define OWN_MAPPING_BYTES (int)(512 * KIB)
 #define TRIM_EVERY_MS 5000 // not every tick, which would have to fault its buffers in again
 
 static bool cgroup_kills_all; // memory.oom.group is set for our cgroup
@@ -17,6 +18,9 @@ static bool start(struct inspection *inspection, struct error *err)
     (void)err;
     // malloc_trim() leaves the top of any other arena alone, and a scan runs on a thread of its own.
     mallopt(M_ARENA_MAX, 1);
+    // Left to itself, malloc would raise this, and each report's long arrays would leave holes in the heap.
+    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * OWN_MAPPING_BYTES);
     own_memory_volunteer();
     cgroup_kills_all = limits_own_memory().kills_all;
     return true;

@@ -79,6 +79,7 @@ void sum_retire(struct target *target)
         add(&entry->retired, site, false);
         if (entry->copy.frames.count)
             continue;
+        stack_borrow(site->stack);
         vec_each (frame, stack_frames(site->stack)) {
             struct frame *copy = vec_push(&entry->copy.frames, *frame);
             copy->function = keep(frame->function);

@@ -16,6 +16,7 @@ bool cell_is_known(enum column_type type, union cell cell)
 static char *format_frames(struct stack *stack)
 {
     scoped_free char *all = xstrdup("");
+    stack_borrow(stack);
     vec_each (frame, stack_frames(stack)) {
         scoped_free char *one = frame_describe(frame);
         text_append(&all, "%s%s", *all ? " < " : "", one);

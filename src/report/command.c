@@ -226,7 +226,8 @@ static bool find_and_run(struct inspection *inspection, char *const *words, size
     table->pid = first ? first->snapshot.pid : 0;
     if (!command)
         return false;
-    struct query query = {.limit = command->flags & (CONTROLS | LOCAL) ? QUERY_ALL : options.default_limit};
+    struct query query = {.limit = command->flags & (CONTROLS | LOCAL) ? QUERY_ALL : options.default_limit,
+                          .packed = options.packed};
     struct request request = {.inspection = inspection,
                               .target = first,
                               .args = words + used,

@@ -100,6 +100,7 @@ struct command_options {
     struct target *only;  // NULL for every target
     bool stale;           // use the snapshots as they are
     bool any_pause;       // the user has allowed it to pass --max-pause
+    bool packed;          // the caller can read a packed table
 };
 
 // Fills `table`, which must be zero-initialised. After a failure too it has a `report` and a `pid`, and needs

@@ -138,7 +138,7 @@ static bool row_matches(const struct table *table, size_t row, const char *text)
 {
     for (size_t i = 0; i < table->columns.count; i++) {
         enum column_type type = table->columns.items[i]->type;
-        union cell cell = table_row(table, row)[i];
+        union cell cell = table_cell(table, row, i);
         if (type == COLUMN_TEXT ? cell.text && strcasestr(cell.text, text)
                                 : (type == COLUMN_LOCATION || type == COLUMN_FRAMES) && cell.stack &&
                                       stack_matches(cell.stack, text))
@@ -147,31 +147,41 @@ static bool row_matches(const struct table *table, size_t row, const char *text)
     return false;
 }
 
-struct ranked {
-    union cell key;
-    size_t row;
-};
-
-typedef VEC(struct ranked) ranked_list;
-
-struct ordering {
+struct ranking {
+    VEC(uint32_t) rows;
+    union cell *keys; // by row
     enum column_type type;
     bool rising;
 };
 
-// Unknown goes last either way, and ties keep the report's order.
-static int compare_ranked(const void *left, const void *right, void *context)
+static void ranking_deinit(struct ranking *ranking)
 {
-    const struct ranked *a = left, *b = right;
-    const struct ordering *ordering = context;
-    enum column_type type = ordering->type;
-    bool a_known = cell_is_known(type, a->key), b_known = cell_is_known(type, b->key);
+    vec_deinit(&ranking->rows);
+    free(ranking->keys);
+}
+
+// Unknown goes last either way, and ties keep the report's order.
+static int compare_rows(const void *left, const void *right, void *context)
+{
+    const struct ranking *ranking = context;
+    uint32_t a_row = *(const uint32_t *)left, b_row = *(const uint32_t *)right;
+    union cell a = ranking->keys[a_row], b = ranking->keys[b_row];
+    enum column_type type = ranking->type;
+    bool a_known = cell_is_known(type, a), b_known = cell_is_known(type, b);
     if (!a_known || !b_known)
-        return COMPARE(b_known, a_known) ?: COMPARE(a->row, b->row);
-    int order = type < COLUMN_REAL   ? COMPARE(a->key.number, b->key.number)
-                : type < COLUMN_TEXT ? COMPARE(a->key.real, b->key.real)
-                                     : COMPARE(strcasecmp(a->key.text, b->key.text), 0);
-    return (ordering->rising ? order : -order) ?: COMPARE(a->row, b->row);
+        return COMPARE(b_known, a_known) ?: COMPARE(a_row, b_row);
+    int order = type < COLUMN_REAL   ? COMPARE(a.number, b.number)
+                : type < COLUMN_TEXT ? COMPARE(a.real, b.real)
+                                     : COMPARE(strcasecmp(a.text, b.text), 0);
+    return (ranking->rising ? order : -order) ?: COMPARE(a_row, b_row);
+}
+
+static void sort_rows(struct ranking *ranking, enum column_type type, bool rising)
+{
+    ranking->type = type;
+    ranking->rising = rising;
+    if (ranking->rows.count)
+        qsort_r(ranking->rows.items, ranking->rows.count, sizeof *ranking->rows.items, compare_rows, ranking);
 }
 
 struct group {
@@ -179,28 +189,28 @@ struct group {
 };
 
 // Moves the next few rows of each group up behind its first.
-static void keep_groups_together(const struct table *table, size_t column, ranked_list *ranking)
+static void keep_groups_together(const struct table *table, size_t column, struct ranking *ranking)
 {
     int pid = table_column(table, "pid");
     SCOPED(map_deinit) struct map groups = {0};
-    for (size_t rank = 0; rank < ranking->count; rank++) {
-        struct ranked *ranked = &ranking->items[rank];
-        const union cell *cells = table_row(table, ranked->row);
-        ranked->key.number = (int64_t)(rank * GROUP_ROWS);
-        if (cells[column].number == UNKNOWN)
+    for (size_t rank = 0; rank < ranking->rows.count; rank++) {
+        uint32_t row = ranking->rows.items[rank];
+        int64_t number = table_cell(table, row, column).number;
+        ranking->keys[row].number = (int64_t)(rank * GROUP_ROWS);
+        if (number == UNKNOWN)
             continue;
-        uint64_t key = (uint64_t)(pid < 0 ? 0 : cells[pid].number) << 32 ^ (uint64_t)cells[column].number;
+        uint64_t key =
+            (uint64_t)(pid < 0 ? 0 : table_cell(table, row, (size_t)pid).number) << 32 ^ (uint64_t)number;
         struct group *group = map_get(&groups, key);
         if (!group) {
             map_put(&groups, key, group = xmalloc(sizeof *group));
             *group = (struct group){.rank = rank};
         }
         if (group->rows < GROUP_ROWS)
-            ranked->key.number = (int64_t)(group->rank * GROUP_ROWS + group->rows++);
+            ranking->keys[row].number = (int64_t)(group->rank * GROUP_ROWS + group->rows++);
     }
     if (groups.count)
-        qsort_r(ranking->items, ranking->count, sizeof *ranking->items, compare_ranked,
-                &(struct ordering){.type = COLUMN_ID, .rising = true});
+        sort_rows(ranking, COLUMN_ID, true);
     map_each (entry, &groups)
         free(entry->value);
 }
@@ -209,33 +219,25 @@ bool query_apply(const struct query *query, struct table *table)
 {
     int column = query->order ? table_column(table, query->order->key) : -1;
     bool by_location = column >= 0 && query->order->type == COLUMN_LOCATION;
-    size_t rows = table_rows(table), width = table->columns.count;
-    scoped_vec ranked_list ranking = {0};
-    for (size_t row = 0; row < rows; row++) {
+    size_t rows = table_rows(table);
+    SCOPED(ranking_deinit) struct ranking ranking = {.keys = xreallocarray(NULL, rows, sizeof(union cell))};
+    for (uint32_t row = 0; row < rows; row++) {
         if ((query->matching || by_location) && !progress_step("naming stacks", row, rows))
             return false;
-        union cell key = column >= 0 ? table_row(table, row)[column] : (union cell)NUMBER(row);
-        if (!query->matching || row_matches(table, row, query->matching))
-            vec_push(&ranking, (struct ranked){.key = by_location && key.stack
-                                                          ? (union cell)TEXT(stack_location(key.stack))
-                                                          : key,
-                                               .row = row});
+        if (query->matching && !row_matches(table, row, query->matching))
+            continue;
+        union cell key = column >= 0 ? table_cell(table, row, (size_t)column) : (union cell)NUMBER(row);
+        ranking.keys[row] = by_location && key.stack ? (union cell)TEXT(stack_location(key.stack)) : key;
+        vec_push(&ranking.rows, row);
     }
     enum column_type type = column >= 0 ? query->order->type : COLUMN_ID;
-    struct ordering ordering = {.type = type, .rising = column_rises(type) != query->reversed};
-    if (ranking.count)
-        qsort_r(ranking.items, ranking.count, sizeof *ranking.items, compare_ranked, &ordering);
-    for (size_t i = 0; i < width && !ordering.rising; i++)
+    bool rising = column_rises(type) != query->reversed;
+    sort_rows(&ranking, type, rising);
+    for (size_t i = 0; i < table->columns.count && !rising; i++)
         if (table->columns.items[i]->groups)
             keep_groups_together(table, i, &ranking);
-    size_t kept = MIN(ranking.count, query->limit);
-    union cell *cells = xreallocarray(NULL, kept * width, sizeof *cells);
-    for (size_t i = 0; i < kept; i++)
-        memcpy(&cells[i * width], table_row(table, ranking.items[i].row), width * sizeof *cells);
-    free(table->cells.items);
-    table->cells.items = cells;
-    table->cells.count = table->cells.capacity = kept * width;
-    table->total_rows = ranking.count;
+    table_keep_rows(table, ranking.rows.items, MIN(ranking.rows.count, query->limit), query->packed);
+    table->total_rows = ranking.rows.count;
     table->order = column >= 0 ? query->order : NULL;
     table->full |= query->full;
     return true;

@@ -13,6 +13,7 @@ struct query {
     const char *matching;       // or NULL
     const char *name;           // one of the vocabulary's `names`, or NULL
     bool full;
+    bool packed; // a table that is packed stays so
 };
 
 // What a query can name.

@@ -4,6 +4,17 @@
 #include <math.h>
 #include <string.h>
 
+static void drop_rows(struct table *table)
+{
+    if (table->packed && !table->is_copy) {
+        packed_rows_deinit(table->packed);
+        free(table->packed);
+    }
+    table->packed = NULL;
+    vec_deinit(&table->packed_order);
+    vec_deinit(&table->cells);
+}
+
 void table_deinit(struct table *table)
 {
     vec_each (note, &table->notes)
@@ -18,8 +29,8 @@ void table_deinit(struct table *table)
         table_deinit(*nested);
         free(*nested);
     }
+    drop_rows(table);
     vec_deinit(&table->columns);
-    vec_deinit(&table->cells);
     vec_deinit(&table->notes);
     vec_deinit(&table->summary);
     vec_deinit(&table->strings);
@@ -30,9 +41,35 @@ void table_deinit(struct table *table)
 
 void table_add_columns(struct table *table, const struct column *columns, size_t count)
 {
-    assert(!table->cells.count);
+    assert(!table_rows(table) && !table->packed);
     for (size_t i = 0; i < count; i++)
         vec_push(&table->columns, &columns[i]);
+}
+
+void table_pack(struct table *table)
+{
+    assert(!table_rows(table) && !table->packed);
+    table->packed = xmalloc(sizeof *table->packed);
+    *table->packed = (struct packed_rows){.width = table->columns.count};
+}
+
+struct table table_copy_rows(const struct table *source)
+{
+    struct table copy = {.report = source->report,
+                         .pid = source->pid,
+                         .time_ms = source->time_ms,
+                         .estimated = source->estimated,
+                         .incomplete = source->incomplete,
+                         .full = source->full,
+                         .packed = source->packed,
+                         .is_copy = true};
+    vec_each (column, &source->columns)
+        vec_push(&copy.columns, *column);
+    vec_each (cell, &source->cells)
+        vec_push(&copy.cells, *cell);
+    vec_each (index, &source->packed_order)
+        vec_push(&copy.packed_order, *index);
+    return copy;
 }
 
 int table_column(const struct table *table, const char *key)
@@ -47,7 +84,7 @@ static bool has_value(const struct table *table, int column)
 {
     bool is_text = table->columns.items[column]->type == COLUMN_TEXT;
     for (size_t row = 0; row < table_rows(table); row++) {
-        union cell cell = table_row(table, row)[column];
+        union cell cell = table_cell(table, row, (size_t)column);
         if (is_text ? cell.text != NULL : cell.number && cell.number != UNKNOWN)
             return true;
     }
@@ -74,6 +111,37 @@ void table_add_row(struct table *table, const union cell *cells, size_t count)
     for (size_t i = 0; i < table->columns.count; i++)
         vec_push(&table->cells, i < count ? cells[i] : cell_unknown(table->columns.items[i]->type));
     table->total_rows++;
+    if (!table->packed)
+        return;
+    vec_push(&table->packed_order, (uint32_t)table->packed->count);
+    packed_rows_add(table->packed, table->cells.items);
+    table->cells.count = 0;
+}
+
+void table_read_row(const struct table *table, size_t row, union cell *cells)
+{
+    for (size_t i = 0; i < table->columns.count; i++)
+        cells[i] = table_cell(table, row, i);
+}
+
+void table_keep_rows(struct table *table, const uint32_t *rows, size_t count, bool stay_packed)
+{
+    if (table->packed && stay_packed) {
+        uint32_t *order = xreallocarray(NULL, count, sizeof *order);
+        for (size_t i = 0; i < count; i++)
+            order[i] = table->packed_order.items[rows[i]];
+        free(table->packed_order.items);
+        table->packed_order.items = order;
+        table->packed_order.count = table->packed_order.capacity = count;
+        return;
+    }
+    size_t width = table->columns.count;
+    union cell *cells = xreallocarray(NULL, count * width, sizeof *cells);
+    for (size_t i = 0; i < count; i++)
+        table_read_row(table, rows[i], &cells[i * width]);
+    drop_rows(table);
+    table->cells.items = cells;
+    table->cells.count = table->cells.capacity = count * width;
 }
 
 const char *table_text(struct table *table, const char *format, ...)
@@ -120,16 +188,21 @@ void table_merge(struct table *table, struct table *part)
         vec_each (column, &part->columns)
             if (strcmp((*column)->key, pid.key) != 0)
                 vec_push(&table->columns, *column);
+        if (part->packed)
+            table_pack(table);
     }
     scoped_free int *sources = xcalloc(table->columns.count, sizeof *sources);
     for (size_t i = 0; i < table->columns.count; i++)
         sources[i] = table_column(part, table->columns.items[i]->key);
+    scoped_free union cell *cells = xcalloc(table->columns.count, sizeof *cells);
     for (size_t row = 0; row < table_rows(part); row++) {
-        TABLE_ROW(table, NUMBER(part->pid ?: UNKNOWN));
         for (size_t i = 0; i < table->columns.count; i++)
-            if (sources[i] >= 0)
-                table_row(table, table_rows(table) - 1)[i] = table_row(part, row)[sources[i]];
+            cells[i] = sources[i] >= 0 ? table_cell(part, row, (size_t)sources[i])
+                       : i             ? cell_unknown(table->columns.items[i]->type)
+                                       : (union cell)NUMBER(part->pid ?: UNKNOWN);
+        table_add_row(table, cells, table->columns.count);
     }
+    drop_rows(part);
     vec_each (note, &part->notes)
         table_note(table, "%s", *note);
     table->full |= part->full;

@@ -1,6 +1,7 @@
 // What every command answers with: rows of typed cells, and notes. Unknown is not zero.
 #pragma once
 
+#include "base/packed.h"
 #include "inspection/snapshot.h"
 #include <stdio.h>
 
@@ -79,7 +80,12 @@ struct table {
 
     VEC(const struct column *) columns;
     VEC(union cell) cells; // row after row
-    size_t total_rows;     // before it was cut to the number asked for
+    // After table_pack(), in their place: the rows as they were added, and the index there of each of its
+    // own.
+    struct packed_rows *packed;
+    VEC(uint32_t) packed_order;
+    bool is_copy;      // `packed` is another table's
+    size_t total_rows; // before it was cut to the number asked for
     VEC(char *) notes;
     // For a report that reads better as prose: its sentences that are no row's, and what writes it as text.
     VEC(const char *) summary;
@@ -96,6 +102,12 @@ void table_deinit(struct table *table);
 
 // Appends columns, before any row. The descriptors must outlive the table.
 void table_add_columns(struct table *table, const struct column *columns, size_t count);
+// For a table that may get very long, after its columns: its rows take a fraction of the memory. Until
+// query_apply() has unpacked those that it keeps, table_row() is not for it. Text in its cells must last as
+// long as it does.
+void table_pack(struct table *table);
+// A table with the same columns and rows, to be sorted or filtered apart. It must not outlive `source`.
+struct table table_copy_rows(const struct table *source);
 // The index of the column with this key, or -1.
 int table_column(const struct table *table, const char *key);
 
@@ -107,13 +119,27 @@ void table_add_row(struct table *table, const union cell *cells, size_t count);
 
 static inline size_t table_rows(const struct table *table)
 {
-    return table->columns.count ? table->cells.count / table->columns.count : 0;
+    return table->packed          ? table->packed_order.count
+           : table->columns.count ? table->cells.count / table->columns.count
+                                  : 0;
 }
 
 static inline union cell *table_row(const struct table *table, size_t row)
 {
     return &table->cells.items[row * table->columns.count];
 }
+
+// These two read a packed table too.
+static inline union cell table_cell(const struct table *table, size_t row, size_t column)
+{
+    return table->packed
+               ? (union cell)NUMBER(packed_rows_word(table->packed, table->packed_order.items[row], column))
+               : table_row(table, row)[column];
+}
+
+void table_read_row(const struct table *table, size_t row, union cell *cells);
+// Keeps these rows, in this order.
+void table_keep_rows(struct table *table, const uint32_t *rows, size_t count, bool stay_packed);
 
 // Whether people see the column; CSV and JSON have them all.
 bool table_shows(const struct table *table, const struct column *column);

@@ -1,5 +1,7 @@
 #include "store/changes.h"
 
+#include "base/varint.h"
+
 #include <string.h>
 
 #define GONE 1U // bit 0 of an entry's mask; bit 1 + N says that field N has changed
@@ -16,13 +18,13 @@ void rows_sort(row_list *rows)
 
 static void put(byte_list *bytes, uint64_t number)
 {
-    for (; number >= 0x80; number >>= 7)
-        vec_push(bytes, (uint8_t)(number | 0x80));
-    vec_push(bytes, (uint8_t)number);
+    uint8_t encoded[VARINT_BYTES_MAX];
+    for (const uint8_t *at = encoded, *end = varint_put(encoded, number); at < end; at++)
+        vec_push(bytes, *at);
 }
 
 // `before` is NULL for a new row, and `after` for one that has gone.
-static void put_entry(byte_list *bytes, uint32_t *last_key, uint32_t key, const struct row *before,
+static void put_entry(byte_list *bytes, uint64_t *last_key, uint64_t key, const struct row *before,
                       const struct row *after)
 {
     if (before && after && !memcmp(before->fields, after->fields, sizeof after->fields))
@@ -36,22 +38,52 @@ static void put_entry(byte_list *bytes, uint32_t *last_key, uint32_t key, const 
     put(bytes, mask);
     for (size_t i = 0; i < ROW_FIELDS; i++)
         if (differences[i])
-            put(bytes, differences[i] << 1 ^ -(differences[i] >> 63));
+            put(bytes, zigzag(differences[i]));
     *last_key = key;
 }
 
-void changes_encode(const row_list *before, const row_list *after, byte_list *bytes)
+// The first row of `before` that has not been passed, or NULL.
+static const struct row *next_old(struct change_writer *writer, struct row *row)
 {
-    uint32_t last_key = 0;
-    size_t old = 0;
-    vec_each (row, after) {
-        for (; old < before->count && before->items[old].key < row->key; old++)
-            put_entry(bytes, &last_key, before->items[old].key, &before->items[old], NULL);
-        bool known = old < before->count && before->items[old].key == row->key;
-        put_entry(bytes, &last_key, row->key, known ? &before->items[old++] : NULL, row);
-    }
-    for (; old < before->count; old++)
-        put_entry(bytes, &last_key, before->items[old].key, &before->items[old], NULL);
+    if (writer->passed == writer->before.count)
+        return NULL;
+    packed_rows_read(&writer->before, writer->passed, row);
+    return row;
+}
+
+void change_writer_add(struct change_writer *writer, const struct row *row)
+{
+    struct row copy;
+    const struct row *old = NULL;
+    for (; (old = next_old(writer, &copy)) && old->key < row->key; writer->passed++)
+        put_entry(&writer->bytes, &writer->last_key, old->key, old, NULL);
+    bool known = old && old->key == row->key;
+    writer->passed += known;
+    put_entry(&writer->bytes, &writer->last_key, row->key, known ? old : NULL, row);
+    writer->after.width = PACKED_ROWS_OF(struct row).width;
+    packed_rows_add(&writer->after, row);
+}
+
+byte_list change_writer_finish(struct change_writer *writer)
+{
+    for (struct row old; next_old(writer, &old); writer->passed++)
+        put_entry(&writer->bytes, &writer->last_key, old.key, &old, NULL);
+    byte_list bytes = writer->bytes;
+    packed_rows_deinit(&writer->before);
+    *writer = (struct change_writer){.before = writer->after};
+    return bytes;
+}
+
+byte_list change_writer_encode(struct change_writer *writer, const row_list *rows)
+{
+    vec_each (row, rows)
+        change_writer_add(writer, row);
+    return change_writer_finish(writer);
+}
+
+void change_writer_deinit(struct change_writer *writer)
+{
+    packed_rows_deinit(&writer->before);
 }
 
 struct reader {
@@ -75,11 +107,11 @@ static bool get(struct reader *reader, uint64_t *number)
 static bool get_fields(struct reader *reader, uint64_t mask, struct row *row)
 {
     for (size_t i = 0; mask >>= 1; i++) {
-        uint64_t zigzag = 0;
-        if (mask & 1 && !get(reader, &zigzag))
+        uint64_t number = 0;
+        if (mask & 1 && !get(reader, &number))
             return false;
         if (i < ROW_FIELDS)
-            row->fields[i] = (int64_t)((uint64_t)row->fields[i] + (zigzag >> 1 ^ -(zigzag & 1)));
+            row->fields[i] = (int64_t)((uint64_t)row->fields[i] + unzigzag(number));
     }
     return true;
 }
@@ -109,7 +141,7 @@ bool changes_apply(row_list *rows, const uint8_t *bytes, size_t size)
         while (old < old_count && rows->items[old].key < key)
             old++;
         bool known = old < old_count && rows->items[old].key == key;
-        struct row *row = known ? &rows->items[old] : vec_push(rows, (struct row){.key = (uint32_t)key});
+        struct row *row = known ? &rows->items[old] : vec_push(rows, (struct row){.key = key});
         ok = get_fields(&reader, mask, row);
         row->key = mask == GONE ? 0 : row->key;
         reshaped |= !known || mask == GONE;

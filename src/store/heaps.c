@@ -18,6 +18,8 @@
 
 void heap_state_deinit(struct heap_state *state)
 {
+    change_writer_deinit(&state->type_writer);
+    change_writer_deinit(&state->backtrace_writer);
     vec_deinit(&state->types);
     vec_deinit(&state->backtraces);
     *state = (struct heap_state){0};
@@ -87,20 +89,18 @@ static char *join_notes(const struct notes *notes)
     return all;
 }
 
-// Replaces `written` with `rows`.
+// Takes `rows` over.
 static void write_census(const struct heap_writing *writing, const char *part, int64_t time_ms,
-                         const struct notes *notes, row_list *written, row_list rows)
+                         const struct notes *notes, struct change_writer *writer, row_list rows)
 {
-    scoped_vec byte_list changes = {0};
     scoped_free char *text = join_notes(notes);
     rows_sort(&rows);
-    changes_encode(written, &rows, &changes);
+    scoped_vec byte_list changes = change_writer_encode(writer, &rows);
     SQL_INSERT(writing->sql, "INSERT INTO census VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
                SQL_NUMBER(writing->moment), SQL_NUMBER(writing->process), SQL_TEXT(part), SQL_NUMBER(time_ms),
                SQL_NUMBER(notes->estimated), SQL_NUMBER(notes->incomplete), SQL_TEXT(text),
                SQL_BLOB(&changes));
-    vec_deinit(written);
-    *written = rows;
+    vec_deinit(&rows);
 }
 
 static row_list pack_types(const struct heap_writing *writing, const struct type_list *types)
@@ -136,7 +136,7 @@ static void write_backtraces(const struct heap_writing *writing, struct heap_sta
         (began_ms < state->next_backtraces_ms && !writing->last))
         return;
     write_census(writing, BACKTRACES, latest->backtraces.time_ms, &latest->backtraces.notes,
-                 &state->backtraces, pack_backtraces(writing, &latest->backtraces));
+                 &state->backtrace_writer, pack_backtraces(writing, &latest->backtraces));
     state->backtraces_generation = latest->backtraces_generation;
     state->next_backtraces_ms = began_ms + BACKTRACES_COST_SHARE * (clock_now_ms() - began_ms);
 }
@@ -158,12 +158,12 @@ void heaps_write(const struct heap_writing *writing, struct heap_state *state,
     for (size_t i = state->events - MIN(state->events, history->forgotten); i < history->events.count; i++)
         write_event(writing, &history->events.items[i]);
     if (state->types_generation != latest->types_generation)
-        write_census(writing, TYPES, latest->types.time_ms, &latest->types.notes, &state->types,
+        write_census(writing, TYPES, latest->types.time_ms, &latest->types.notes, &state->type_writer,
                      pack_types(writing, &latest->types));
     write_backtraces(writing, state, latest);
     if (state->holders_generation != latest->holders_generation) {
-        write_census(writing, HOLDERS, latest->holders.time_ms, &latest->holders.notes, &(row_list){0},
-                     (row_list){0});
+        write_census(writing, HOLDERS, latest->holders.time_ms, &latest->holders.notes,
+                     &(struct change_writer){0}, (row_list){0});
         holder_rows_write(writing->sql, writing->moment, writing->process, &latest->holders);
     }
     state->holders_generation = latest->holders_generation;

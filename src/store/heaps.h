@@ -12,7 +12,8 @@ struct heap_state {
     struct heap_totals totals;
     uint64_t events, types_generation, backtraces_generation, holders_generation;
     uint64_t next_backtraces_ms;
-    row_list types, backtraces;
+    struct change_writer type_writer, backtrace_writer;
+    row_list types, backtraces; // as read
 };
 
 void heap_state_deinit(struct heap_state *state);

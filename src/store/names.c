@@ -16,22 +16,17 @@ static uint64_t hash_frame(const struct frame *frame)
     return hash_text(hash_text(hash, frame->module), frame->build_id);
 }
 
-static int64_t recall(const struct map *known, uint64_t hash)
-{
-    return (intptr_t)map_get(known, hash);
-}
-
-static int64_t remember(struct map *known, uint64_t hash, int64_t id)
+static int64_t remember(struct id_map *known, uint64_t hash, int64_t id)
 {
     if (id)
-        map_put(known, hash, (void *)(intptr_t)id);
+        id_map_put(known, hash, (uint32_t)id);
     return id;
 }
 
 static int64_t write_frame(struct name_writer *writer, struct sql *sql, const struct frame *frame)
 {
     uint64_t hash = hash_frame(frame);
-    return recall(&writer->frames, hash)
+    return id_map_get(&writer->frames, hash)
                ?: remember(&writer->frames, hash,
                            SQL_INSERT(sql, "INSERT INTO frame VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                                       SQL_TEXT(frame->function), SQL_TEXT(frame->file),
@@ -49,8 +44,8 @@ int64_t names_write_stack(struct name_writer *writer, struct sql *sql, const fra
     for (size_t i = 0; i < frames->count; i++)
         ids[i] = write_frame(writer, sql, &frames->items[i]);
     uint64_t hash = hash_text(map_hash(0, ids, frames->count * sizeof *ids), location);
-    if (recall(&writer->stacks, hash))
-        return recall(&writer->stacks, hash);
+    if (id_map_get(&writer->stacks, hash))
+        return id_map_get(&writer->stacks, hash);
     int64_t id = SQL_INSERT(sql, "INSERT INTO stack VALUES (NULL, ?)", SQL_TEXT(location));
     for (size_t i = 0; i < frames->count; i++)
         SQL_INSERT(sql, "INSERT INTO stack_frame VALUES (?, ?, ?)", SQL_NUMBER(id), SQL_NUMBER(i),
@@ -63,7 +58,7 @@ int64_t names_write_type(struct name_writer *writer, struct sql *sql, const stru
 {
     uint64_t hash =
         hash_text(hash_text(map_hash(0, &occurrence, sizeof occurrence), type->name), type->language);
-    return recall(&writer->types, hash)
+    return id_map_get(&writer->types, hash)
                ?: remember(&writer->types, hash,
                            SQL_INSERT(sql, "INSERT INTO type VALUES (NULL, ?, ?)", SQL_TEXT(type->name),
                                       SQL_TEXT(type->language)));
@@ -74,7 +69,7 @@ int64_t names_write_backtrace(struct name_writer *writer, struct sql *sql,
 {
     int64_t stack = names_write_stack(writer, sql, &backtrace->frames, NULL);
     uint64_t hash = hash_text(map_hash(0, &stack, sizeof stack), backtrace->type);
-    return recall(&writer->backtraces, hash)
+    return id_map_get(&writer->backtraces, hash)
                ?: remember(&writer->backtraces, hash,
                            SQL_INSERT(sql, "INSERT INTO backtrace VALUES (NULL, ?, ?)",
                                       SQL_TEXT(backtrace->type), SQL_NUMBER(stack)));
@@ -82,10 +77,10 @@ int64_t names_write_backtrace(struct name_writer *writer, struct sql *sql,
 
 void name_writer_deinit(struct name_writer *writer)
 {
-    map_deinit(&writer->frames);
-    map_deinit(&writer->stacks);
-    map_deinit(&writer->types);
-    map_deinit(&writer->backtraces);
+    id_map_deinit(&writer->frames);
+    id_map_deinit(&writer->stacks);
+    id_map_deinit(&writer->types);
+    id_map_deinit(&writer->backtraces);
 }
 
 // The entry for the id in the row's first column, zeroed if new. A file may repeat an id.
@@ -128,8 +123,8 @@ static bool read_stacks(struct names *names, struct sql *sql)
     sqlite3_stmt *row = sql_query(sql, "SELECT id, location FROM stack", NULL, 0);
     while (sql_next(sql, row)) {
         struct stack *stack = entry_for(&names->stacks, row, sizeof *stack);
-        if (sql_text(row, 1) && !stack->location)
-            stack->location = xstrdup(sql_text(row, 1));
+        if (sql_text(row, 1) && !stack->blame)
+            stack_set_location(stack, sql_text(row, 1));
     }
     row = sql_query(sql, "SELECT stack, frame FROM stack_frame ORDER BY stack, depth", NULL, 0);
     while (sql_next(sql, row)) {
@@ -172,10 +167,10 @@ void names_complete(struct names *names)
         late_names_note(&names->late, entry->value);
     map_each (entry, &names->stacks) {
         struct stack *stack = entry->value;
-        if (!late_names_apply(&names->late, &stack->frames) || !stack->location)
+        if (!late_names_apply(&names->late, &stack->frames) || !stack->blame)
             continue;
-        map_put(&names->old_locations, (uintptr_t)stack, stack->location);
-        stack->location = NULL;
+        map_put(&names->old_locations, (uintptr_t)stack, (void *)stack->blame->location);
+        stack_set_location(stack, NULL);
     }
 }
 
@@ -200,7 +195,7 @@ void names_deinit(struct names *names)
     free_all(&names->stacks);
     free_all(&names->types);
     free_all(&names->backtraces);
-    free_all(&names->old_locations);
+    map_deinit(&names->old_locations);
     late_names_deinit(&names->late);
     notes_deinit(&names->text);
 }

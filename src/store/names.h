@@ -1,13 +1,14 @@
 // The names in a recording: frames, stacks, types and backtraces, each written once.
 #pragma once
 
+#include "base/id_map.h"
 #include "runtime/objects.h"
 #include "store/sql.h"
 #include "symbols/late_names.h"
 
 // Zero-initialise before use.
 struct name_writer {
-    struct map frames, stacks, types, backtraces; // hash to id
+    struct id_map frames, stacks, types, backtraces;
 };
 
 // Each gives the id of its row, which it writes if it is new.

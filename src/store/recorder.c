@@ -14,6 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define WORD_BITS (8 * sizeof(uintptr_t))
 #define CHECKPOINT_EVERY_MS 900 // so, at the default interval, with every tick
 
 // What the file holds of one target.
@@ -22,10 +23,9 @@ struct written {
     uint64_t identity; // a hash of its row in `process`
     int64_t fields[SAMPLE_FIELDS];
     bool ended;
-    row_list sites;
-    row_list spare; // the previous list, whose memory the next one reuses
-    struct map named_sites;
-    struct map cut_stacks; // their ids in `stack`, by address
+    struct change_writer sites;
+    struct map named_sites; // a bit for each id, by the word that it falls in
+    struct map cut_stacks;  // their ids in `stack`, by address
     struct heap_state heap;
     struct reclaim_row reclaims;
     struct doubt_row doubts;
@@ -46,8 +46,7 @@ static struct recorder {
 static void deinit_written(void *slot)
 {
     struct written *written = slot;
-    vec_deinit(&written->sites);
-    vec_deinit(&written->spare);
+    change_writer_deinit(&written->sites);
     map_deinit(&written->named_sites);
     map_deinit(&written->cut_stacks);
     heap_state_deinit(&written->heap);
@@ -87,6 +86,7 @@ static void write_identity(const struct target *target, struct written *written)
 
 static int64_t write_stack(struct stack *stack)
 {
+    stack_borrow(stack);
     return names_write_stack(&recorder.names, &recorder.sql, stack_frames(stack), stack_location(stack));
 }
 
@@ -101,37 +101,32 @@ static int64_t cut_stack_id(struct written *written, struct stack *cut)
 
 static void name_site(struct written *written, const struct site_stats *site)
 {
-    if (map_get(&written->named_sites, site->id))
+    uintptr_t named = (uintptr_t)map_get(&written->named_sites, site->id / WORD_BITS),
+              bit = 1UL << site->id % WORD_BITS;
+    if (named & bit)
         return;
     int64_t stack = write_stack(site->stack);
     SQL_INSERT(&recorder.sql, "INSERT INTO site VALUES (?, ?, ?)", SQL_NUMBER(written->id),
                SQL_NUMBER(site->id), SQL_NUMBER(stack));
-    map_put(&written->named_sites, site->id, site->stack);
+    map_put(&written->named_sites, site->id / WORD_BITS, (void *)(named | bit));
 }
 
-static void encode_sites(struct target *target, struct written *written, byte_list *changes)
+static byte_list encode_sites(struct target *target, struct written *written)
 {
     struct trends *trends = trends_of(target);
-    const row_list *before = &written->sites;
-    row_list rows = written->spare;
-    rows.count = 0;
     vec_each (site, stats_parts(&target->snapshot.stats)) {
-        // A site at the same index as last time is already written, which spares most lookups.
-        if (rows.count >= before->count || before->items[rows.count].key != site->id)
-            name_site(written, site);
-        vec_push(&rows, site_pack(site, trends, cut_stack_id(written, site->cut)));
+        name_site(written, site);
+        struct row row = site_pack(site, trends, cut_stack_id(written, site->cut));
+        change_writer_add(&written->sites, &row);
     }
-    changes_encode(before, &rows, changes);
-    written->spare = *before;
-    written->sites = rows;
+    return change_writer_finish(&written->sites);
 }
 
 static void write_sample(struct target *target, struct written *written, bool last)
 {
     const struct snapshot *snapshot = &target->snapshot;
-    scoped_vec byte_list changes = {0};
+    scoped_vec byte_list changes = encode_sites(target, written);
     int64_t fields[SAMPLE_FIELDS];
-    encode_sites(target, written, &changes);
     sample_pack(target, fields);
     if (written->moment && !last && !changes.count && written->ended == !!*snapshot->ended &&
         memcmp(fields, written->fields, sizeof fields) == 0)

@@ -114,8 +114,8 @@ struct site_stats site_unpack(const struct row *row, struct trends *trends, cons
 {
     const int64_t *fields = row->fields;
     bool has_peaks = fields[10] & SITE_HAS_PEAKS;
-    trends_add_surviving(trends, row->key, fields[9]);
-    return (struct site_stats){.id = row->key,
+    trends_add_surviving(trends, (uint32_t)row->key, fields[9]);
+    return (struct site_stats){.id = (uint32_t)row->key,
                                .allocs = fields[0],
                                .total_bytes = fields[1],
                                .frees = fields[2],

@@ -1,11 +1,13 @@
 #include "symbols/blame.h"
 
+#include "base/map.h"
 #include "base/regex.h"
 #include "base/text.h"
 #include "symbols/frame.h"
 #include "symbols/jvm_frames.h"
 #include "symbols/wrappers.h"
 
+#include <pthread.h>
 #include <string.h>
 
 // From the most to blame.
@@ -45,7 +47,6 @@ static const char *const runtime_libraries[] = {"libpython", "libruby", "libperl
 static struct {
     char *pattern;
     regex_t regex;
-    VEC(char *) replaced; // locations that another thread may still be reading
 } skipping;
 
 // The screen's thread stays at 0, and so never works a blame out again.
@@ -202,28 +203,64 @@ static uint32_t choose(struct stack *stack)
     return (uint32_t)((most == OWNER_NOBODY && !first->wrapper ? last : best) - stack->frames.items) + 1;
 }
 
+// One copy of each. `location` may be NULL, for that of `frame`.
+static const struct blame *keep_blame(const char *location, const struct frame *frame)
+{
+    static struct map blames, texts;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    scoped_free char *described = location ? NULL : frame_describe(frame);
+    pthread_mutex_lock(&lock);
+    struct blame blame = {strings_keep(&texts, location ?: described), strings_keep(&texts, frame->function),
+                          strings_keep(&texts, frame->file), strings_keep(&texts, frame->module),
+                          frame->script};
+    uint64_t key = map_hash(blame.script, &blame, offsetof(struct blame, script));
+    struct blame *kept = map_get(&blames, key);
+    if (!kept)
+        map_put(&blames, key, kept = memcpy(xmalloc(sizeof blame), &blame, sizeof blame));
+    pthread_mutex_unlock(&lock);
+    return kept;
+}
+
+static bool blame_is_current(const struct stack *stack)
+{
+    return stack->blamed && stack->skips >= changes;
+}
+
 const struct frame *stack_blamed(struct stack *stack)
 {
     if (!stack_frames(stack)->count)
         return NULL;
-    uint32_t before = stack->blamed;
-    if (!before || stack->skips < changes) {
-        stack->blamed = choose(stack);
+    if (!blame_is_current(stack)) {
+        uint32_t blamed = choose(stack);
+        bool same_location = stack->blame && (!changes || blamed == stack->blamed);
+        stack->blame =
+            keep_blame(same_location ? stack->blame->location : NULL, &stack->frames.items[blamed - 1]);
+        stack->blamed = blamed;
         stack->skips = changes;
-        if (changes && stack->location && stack->blamed != before) {
-            vec_push(&skipping.replaced, stack->location);
-            stack->location = frame_describe(&stack->frames.items[stack->blamed - 1]);
-        }
     }
     return &stack->frames.items[stack->blamed - 1];
 }
 
+const struct blame *stack_blame(struct stack *stack)
+{
+    if (!blame_is_current(stack)) {
+        stack_borrow(stack);
+        if (!stack_blamed(stack) && !stack->blame)
+            stack_set_location(stack, "(unknown)");
+    }
+    return stack->blame;
+}
+
 const char *stack_location(struct stack *stack)
 {
-    const struct frame *frame = !stack->location || stack->skips < changes ? stack_blamed(stack) : NULL;
-    if (!stack->location)
-        stack->location = frame ? frame_describe(frame) : xstrdup("(unknown)");
-    return stack->location;
+    const struct blame *saved = stack->blame;
+    return (saved && stack->skips >= changes ? saved : stack_blame(stack))->location;
+}
+
+void stack_set_location(struct stack *stack, const char *location)
+{
+    stack->blame = location ? keep_blame(location, &(struct frame){0}) : NULL;
+    stack->blamed = 0;
 }
 
 static bool holds(const char *field, const char *text)
@@ -233,6 +270,7 @@ static bool holds(const char *field, const char *text)
 
 bool stack_matches(struct stack *stack, const char *text)
 {
+    stack_borrow(stack);
     vec_each (frame, stack_frames(stack))
         if (holds(frame->function, text) || holds(frame->file, text) ||
             (frame->module && holds(text_basename(frame->module), text)))

@@ -13,6 +13,14 @@ const frame_list *stack_frames(struct stack *stack)
     return &stack->frames;
 }
 
+void stack_loan_end(const struct stack_loan *loan)
+{
+    if (!loan->name)
+        return;
+    vec_deinit(&loan->stack->frames);
+    loan->stack->name = loan->name;
+}
+
 const struct frame *stack_unwrapped(struct stack *stack)
 {
     const frame_list *frames = stack_frames(stack);
@@ -34,6 +42,7 @@ uint64_t stack_identity(struct stack *stack)
 {
     if (stack->identity)
         return stack->identity;
+    stack_borrow(stack);
     vec_each (frame, stack_frames(stack)) {
         scoped_free char *text = frame_describe(frame);
         stack->identity = map_hash(stack->identity ^ frame->offset, text, strlen(text));
@@ -44,8 +53,8 @@ uint64_t stack_identity(struct stack *stack)
 void stack_deinit(struct stack *stack)
 {
     vec_deinit(&stack->frames);
-    free(stack->location);
-    stack->location = NULL;
+    stack->blame = NULL;
+    stack->blamed = 0;
 }
 
 char *frame_describe(const struct frame *frame)

@@ -8,6 +8,7 @@ import statistics
 import struct
 import termios
 import time
+from contextlib import contextmanager
 
 from harness import MEMINSPECT, TIMEOUT
 from measure import cpu_seconds, result
@@ -46,13 +47,21 @@ def key_times(terminal, target, keys):
     return times
 
 
-def run(lab):
-    target = lab.target("workload")
+@contextmanager
+def open_screen(lab, target):
     terminal, inner = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 60, 200, 0, 0))
     inspector = lab.spawn(MEMINSPECT, "attach", target.pid, "--bt", "32", "--sample", "0", stdin=inner, stdout=inner,
                           env={"TERM": "xterm-256color", "LC_ALL": "C.UTF-8"})
     await_text(terminal, "Nothing has been")
+    yield inspector, terminal
+    answer_ms(terminal, "q", "\x1b[?1049l")
+    assert inspector.wait() == 0
+    os.close(inner)
+    os.close(terminal)
+
+
+def measure(target, inspector, terminal):
     target.ask(f"spread {SITES} {SITES * 10}")
     await_text(terminal, f"of {SITES:,}")
     for name, start, ready, keys in (("Sites", "", "", ["j", "\x1b[6~", ">", "\x1bOF", "I", "\x1bOH"]),
@@ -68,7 +77,9 @@ def run(lab):
     before = cpu_seconds(inspector.pid)
     drain(terminal, 4)
     result("the screen on Sites, left alone", f"{(cpu_seconds(inspector.pid) - before) / 4 * 100:.1f}% of a core")
-    answer_ms(terminal, "q", "\x1b[?1049l")
-    assert inspector.wait() == 0
-    os.close(inner)
-    os.close(terminal)
+
+
+def run(lab):
+    target = lab.target("workload")
+    with open_screen(lab, target) as (inspector, terminal):
+        measure(target, inspector, terminal)

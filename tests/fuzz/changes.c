@@ -22,8 +22,9 @@ HARNESS(changes)
         return false;
     for (size_t i = 0; i < after.count; i++)
         REQUIRE(after.items[i].key > (i ? after.items[i - 1].key : 0));
-    scoped_vec byte_list encoded = {0};
-    changes_encode(&before, &after, &encoded);
+    SCOPED(change_writer_deinit) struct change_writer writer = {0};
+    free(change_writer_encode(&writer, &before).items);
+    scoped_vec byte_list encoded = change_writer_encode(&writer, &after);
     REQUIRE(changes_apply(&before, encoded.items, encoded.count) && same_rows(&before, &after));
     return after.count > 0;
 }

@@ -52,7 +52,7 @@ NOINLINE static void level0(struct worker *worker, unsigned path)
 LEVEL(level1, level0) LEVEL(level2, level1) LEVEL(level3, level2) LEVEL(level4, level3) LEVEL(level5, level4)
 LEVEL(level6, level5) LEVEL(level7, level6) LEVEL(level8, level7) LEVEL(level9, level8) LEVEL(level10, level9)
 LEVEL(level11, level10) LEVEL(level12, level11) LEVEL(level13, level12) LEVEL(level14, level13)
-LEVEL(level15, level14) LEVEL(level16, level15) LEVEL(level17, level16)
+LEVEL(level15, level14) LEVEL(level16, level15) LEVEL(level17, level16) LEVEL(level18, level17)
     // clang-format on
 
     static long cpu_ns(void)
@@ -87,7 +87,7 @@ static void spread(long sites, long blocks)
     run = blocks / sites;
     workers[0].ring = rings[0];
     for (unsigned path = 0; path < sites; path++)
-        level17(&workers[0], path);
+        level18(&workers[0], path);
 }
 
 int main(void)

@@ -29,27 +29,23 @@ static int64_t any_number(void)
 static void changes_lead_from_any_list_to_any_other(void **state)
 {
     (void)state;
-    scoped_vec row_list written = {0};
+    SCOPED(change_writer_deinit) struct change_writer writer = {0};
     scoped_vec row_list read = {0};
     for (int round = 0; round < 2000; round++) {
-        row_list next = {0};
+        scoped_vec row_list next = {0};
         for (uint32_t key = 1; key < 40; key += 1 + below(3)) {
             struct row *row = vec_push(&next, (struct row){.key = key});
             for (size_t i = below(ROW_FIELDS + 1); i < ROW_FIELDS; i++)
                 row->fields[i] = any_number();
         }
-        scoped_vec byte_list bytes = {0};
-        changes_encode(&next, &next, &bytes);
-        assert_int_equal(bytes.count, 0);
-        changes_encode(&written, &next, &bytes);
+        scoped_vec byte_list bytes = change_writer_encode(&writer, &next);
+        assert_int_equal(change_writer_encode(&writer, &next).count, 0);
         assert_true(changes_apply(&read, bytes.items, bytes.count));
         assert_int_equal(read.count, next.count);
         for (size_t i = 0; i < next.count; i++) {
             assert_int_equal(read.items[i].key, next.items[i].key);
             assert_memory_equal(read.items[i].fields, next.items[i].fields, sizeof next.items[i].fields);
         }
-        vec_deinit(&written);
-        written = next;
     }
 }
 

@@ -45,7 +45,7 @@ static bool says_more(const struct assessment *assessment, const struct assessme
 }
 
 // An exit status of 0 must not pass for an all-clear where there is none.
-static void mention_doubts(struct target *target, const assessment_list *assessments)
+static void mention_doubts(struct target *target, const struct assessment_list *assessments)
 {
     pid_t pid = target->snapshot.pid;
     if (trends_of(target)->samples < VERDICT_SAMPLES_MIN) {
@@ -53,10 +53,10 @@ static void mention_doubts(struct target *target, const assessment_list *assessm
             "--fail-on-leak had too few samples of pid %d to judge; run longer, or shorten --interval", pid);
         return;
     }
-    const struct assessment *open = NULL;
-    vec_each (assessment, assessments)
+    struct assessment open_copy, *open = NULL;
+    assessments_each (assessment, assessments)
         if (verdicts_is_open(target, assessment) && says_more(assessment, open))
-            open = assessment;
+            *(open = &open_copy) = *assessment;
     if (open)
         progress_notice("--fail-on-leak could not judge %s of pid %d (%s); run longer", name_of(open), pid,
                         open->judgement.reason);
@@ -82,12 +82,12 @@ static void judge(struct target *target)
     if (target_can(target, TARGET_SAVED)) // nothing can grow in it
         return;
     trends_finish(target);
-    scoped_vec assessment_list assessments = {0};
+    scoped_assessments struct assessment_list assessments = {0};
     verdicts_list(target, &assessments);
-    const struct assessment *worst = NULL;
-    vec_each (assessment, &assessments)
+    struct assessment worst_copy, *worst = NULL;
+    assessments_each (assessment, &assessments)
         if (assessment->judgement.verdict == VERDICT_GROWING && says_more(assessment, worst))
-            worst = assessment;
+            *(worst = &worst_copy) = *assessment;
     if (worst) {
         target->inspection->leak_found = true;
         mention_growth(target, worst);

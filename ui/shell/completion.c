@@ -34,7 +34,7 @@ void completion_learn(const struct table *table, size_t row)
 {
     for (size_t i = 0; i < table->columns.count; i++) {
         enum column_type type = table->columns.items[i]->type;
-        union cell cell = table_row(table, row)[i];
+        union cell cell = table_cell(table, row, i);
         if (type == COLUMN_TEXT && cell.text)
             learn(cell.text, strlen(cell.text));
         else if ((type == COLUMN_LOCATION || type == COLUMN_FRAMES) && cell.stack)

@@ -33,11 +33,11 @@ static struct table *growing_sites(struct table *table, struct target *target)
     if (!target->snapshot.counted)
         return NULL;
     struct table *sites = table_nested(table);
-    scoped_vec assessment_list assessments = {0};
+    scoped_assessments struct assessment_list assessments = {0};
     trends_finish(target);
     verdicts_list(target, &assessments);
     table_add_columns(sites, trend_columns, TREND_COLUMNS);
-    vec_each (each, &assessments)
+    assessments_each (each, &assessments)
         if (each->site && each->judgement.verdict == VERDICT_GROWING && table_rows(sites) < SITES_MAX)
             trend_add_row(sites, each);
     sites->total_rows = table_rows(sites);

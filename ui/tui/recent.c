@@ -11,24 +11,14 @@ struct moment {
     double elapsed_s, rss_bytes, live_bytes, allocs;
 };
 
-struct site_ring {
-    float live_bytes[SPARK_POINTS];
-};
-
 // Rings: tick N is at N modulo the size.
 struct rings {
     size_t ticks, counted_ticks; // the second: since the last reset
     uint32_t resets;
     struct moment moments[RECENT_POINTS];
-    VEC(struct site_ring) sites; // by id
 };
 
-static void deinit_rings(void *slot)
-{
-    vec_deinit(&((struct rings *)slot)->sites);
-}
-
-static const struct slot_type rings_slot = {.size = sizeof(struct rings), .deinit = deinit_rings};
+static const struct slot_type rings_slot = {.size = sizeof(struct rings)};
 static bool started;
 
 static struct rings *recent_of(struct target *target)
@@ -36,7 +26,7 @@ static struct rings *recent_of(struct target *target)
     struct rings *recent = target_slot(target, &rings_slot);
     if (recent->resets != target->snapshot.stats.resets) {
         recent->resets = target->snapshot.stats.resets;
-        recent->counted_ticks = recent->sites.count = 0;
+        recent->counted_ticks = 0;
     }
     return recent;
 }
@@ -52,11 +42,6 @@ static void note(struct target *target)
     if (!started || !target_can(target, TARGET_LIVE) || *snapshot->ended)
         return;
     struct rings *recent = recent_of(target);
-    vec_each (site, stats_parts(&snapshot->stats)) {
-        while (recent->sites.count <= site->id)
-            vec_push(&recent->sites, (struct site_ring){0});
-        recent->sites.items[site->id].live_bytes[recent->ticks % SPARK_POINTS] = (float)site->live_bytes;
-    }
     recent->moments[recent->ticks++ % RECENT_POINTS] =
         (struct moment){.elapsed_s = (double)snapshot->elapsed_ms / 1000,
                         .rss_bytes = snapshot->rss_bytes == UNKNOWN ? NAN : (double)snapshot->rss_bytes,
@@ -77,37 +62,28 @@ void recent_start(struct inspection *inspection)
     ticked(inspection);
 }
 
-// A recording is played up to its snapshot, so its trends end there.
-static size_t recorded(struct target *target, enum subject subject, uint32_t site, double *values, size_t max)
+static struct stretch last_samples(struct stretch stretch, size_t max)
 {
-    struct history history = trends_history(trends_of(target), subject, site);
-    history.stretch.from = MAX(history.stretch.from, history.stretch.to - (int64_t)max);
-    return series_means(history.series, history.stretch, values, max);
+    return (struct stretch){MAX(stretch.from, stretch.to - (int64_t)max), stretch.to};
+}
+
+// A recording is played up to its snapshot, so its trends end there.
+static size_t recorded(struct target *target, enum subject subject, double *values, size_t max)
+{
+    struct history history = trends_history(trends_of(target), subject);
+    return series_means(history.series, last_samples(history.stretch, max), values, max);
 }
 
 size_t recent_total(struct target *target, enum subject subject, double *values, size_t max)
 {
     if (!target_can(target, TARGET_LIVE))
-        return recorded(target, subject, 0, values, max);
+        return recorded(target, subject, values, max);
     const struct rings *recent = recent_of(target);
     bool rss = subject == SUBJECT_RSS;
     size_t count = MIN(MIN(max, RECENT_POINTS), rss ? recent->ticks : recent->counted_ticks);
     for (size_t ago = 0; ago < count; ago++)
         values[count - 1 - ago] =
             rss ? moment_back(recent, ago)->rss_bytes : moment_back(recent, ago)->live_bytes;
-    return count;
-}
-
-static size_t recent_part(struct target *target, uint32_t site, double *values, size_t max)
-{
-    if (!target_can(target, TARGET_LIVE))
-        return recorded(target, SUBJECT_SITE, site, values, max);
-    const struct rings *recent = recent_of(target);
-    const struct site_ring *ring =
-        site < recent->sites.count ? &recent->sites.items[site] : &(struct site_ring){0};
-    size_t count = MIN(MIN(max, SPARK_POINTS), recent->counted_ticks);
-    for (size_t ago = 0; ago < count; ago++)
-        values[count - 1 - ago] = ring->live_bytes[(recent->ticks - 1 - ago) % SPARK_POINTS];
     return count;
 }
 
@@ -119,9 +95,11 @@ size_t recent_site(struct target *target, uint32_t site, double *values, size_t 
     memset(values, 0, max * sizeof *values);
     if (!row)
         return 0;
+    const struct trends *trends = trends_of(target);
+    struct stretch stretch = last_samples(trends_counted(trends), MIN(max, SPARK_POINTS));
     stats_each_part (part, stats, row) {
         double more[SPARK_POINTS];
-        count = recent_part(target, part->id, more, MIN(max, SPARK_POINTS));
+        count = trends_site_means(trends, part->id, stretch, more, SPARK_POINTS);
         for (size_t i = 0; i < count; i++)
             values[i] += more[i];
     }

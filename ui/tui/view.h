@@ -10,7 +10,9 @@
 // Two threads keep the screen alive. Hooks marked "core" run on the inspection's thread: they may use the
 // target, take their time and call progress_step(), and must not draw. Hooks marked "screen" must be quick,
 // and may use only what their `draw_context` holds, never a target. So a core hook copies what a screen hook
-// draws. A panel keeps its table: a stack in a cell must last as long as the table or the target does.
+// draws. A panel keeps its table: a stack in a cell must last as long as the table or the target does. The
+// tables of `sites`, `diff` and `trend` are packed (report/table.h), so hooks read their rows with
+// table_cell().
 #pragma once
 
 #include "report/command.h"

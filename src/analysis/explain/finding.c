@@ -34,21 +34,24 @@ void observation_init(struct observation *observation, struct target *target, st
                              .findings = findings};
     if (trends_of(target)->samples && !target_can(target, TARGET_SAVED))
         verdicts_list(target, &observation->verdicts);
+    for (size_t i = 0; i < COUNT_OF(observation->wholes); i++)
+        observation->wholes[i] =
+            (struct assessment){.judgement.bytes_per_s = NAN, .bytes = UNKNOWN, .time_left_ms = NAN};
+    assessments_each (verdict, &observation->verdicts) {
+        if (verdict->site)
+            break;
+        observation->wholes[verdict->subject] = *verdict;
+    }
 }
 
 void observation_deinit(struct observation *observation)
 {
-    vec_deinit(&observation->verdicts);
+    assessment_list_deinit(&observation->verdicts);
 }
 
 const struct assessment *observation_verdict(const struct observation *observation, enum subject subject)
 {
-    static const struct assessment none = {
-        .judgement.bytes_per_s = NAN, .bytes = UNKNOWN, .time_left_ms = NAN};
-    vec_each (verdict, &observation->verdicts)
-        if (verdict->subject == subject)
-            return verdict;
-    return &none;
+    return &observation->wholes[subject];
 }
 
 bool observation_has_collector(const struct observation *observation)

@@ -54,7 +54,8 @@ struct findings {
 // What is known of one process, from which its findings are drawn.
 struct observation {
     struct target *target;
-    assessment_list verdicts;
+    struct assessment_list verdicts;
+    struct assessment wholes[SUBJECT_SITE]; // the first of those, by subject
     const struct surveys *surveys;
     const struct survey *latest; // of those; an empty one if there is none
     struct findings *findings;

@@ -123,7 +123,7 @@ static bool can_name_growth(const struct observation *observation, const struct 
 static void list_by_sites(const struct observation *observation, growth_list *growths)
 {
     size_t sites = 0;
-    vec_each (verdict, &observation->verdicts)
+    assessments_each (verdict, &observation->verdicts)
         if (verdict->site && can_name_growth(observation, verdict->site) &&
             judgement_growth(&verdict->judgement) > 0 && sites++ < SITES_MAX)
             add_site(observation, verdict, growths);
@@ -301,8 +301,9 @@ static struct stack *find_managed_site(const struct observation *observation, do
     double expected = bytes_per_s * (clock[2].low - clock[0].low) / 1000;
     vec_each (site, &observation->target->snapshot.stats.sites) {
         struct window thirds[3] = {0};
-        if (site->managed)
-            series_windows(trends_site(trends, site->id), stretch, thirds, COUNT_OF(thirds));
+        SCOPED(series_deinit)
+        struct series series = site->managed ? site_series_get(&trends->sites, site->id) : (struct series){0};
+        series_windows(&series, stretch, thirds, COUNT_OF(thirds));
         double rise = thirds[2].low - thirds[0].low;
         if (rise < expected / 2 || rise > expected * 2)
             continue;
@@ -374,7 +375,7 @@ static void add_growth(const struct observation *observation, const struct growt
 
 static struct stack *fastest_mapping(const struct observation *observation)
 {
-    vec_each (verdict, &observation->verdicts)
+    assessments_each (verdict, &observation->verdicts)
         if (verdict->site && verdict->site->mapping && judgement_growth(&verdict->judgement) > 0)
             return verdict->site->stack;
     return NULL;

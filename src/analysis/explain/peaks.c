@@ -74,8 +74,9 @@ static const struct site_stats *spiking_site(const struct observation *observati
     vec_each (site, &observation->target->snapshot.stats.sites) {
         if (!site_is_malloc(site) || (double)site->at_peak_bytes <= most)
             continue;
+        SCOPED(series_deinit) struct series series = site_series_get(&trends->sites, site->id);
         double fall =
-            deepest_fall(trends_history(trends, SUBJECT_SITE, site->id), (double)site->at_peak_bytes);
+            deepest_fall((struct history){&series, trends_counted(trends)}, (double)site->at_peak_bytes);
         if (fall > most) {
             most = fall;
             largest = site;
@@ -91,8 +92,7 @@ static bool find_counted_spike(const struct observation *observation)
     if (!snapshot->counted || snapshot->stats.peak_bytes == UNKNOWN || !trends->counted_to)
         return false;
     double peak = (double)snapshot->stats.peak_bytes;
-    double fall =
-        deepest_fall(trends_history(trends, SUBJECT_HEAP, 0), MAX(peak, series_last(&trends->heap)));
+    double fall = deepest_fall(trends_history(trends, SUBJECT_HEAP), MAX(peak, series_last(&trends->heap)));
     double noise = PEAK_SIGMAS * sqrt(fmax(0, peak) * (double)trends->sample_bytes);
     const struct site_stats *site =
         is_spike(observation, fall - noise, series_last(&trends->rss)) ? spiking_site(observation) : NULL;
@@ -121,7 +121,7 @@ static bool find_counted_spike(const struct observation *observation)
 static void find_rss_spike(const struct observation *observation)
 {
     struct target *target = observation->target;
-    struct history history = trends_history(trends_of(target), SUBJECT_RSS, 0);
+    struct history history = trends_history(trends_of(target), SUBJECT_RSS);
     scoped_free char *status =
         target_can(target, TARGET_LIVE) ? process_read_file(&target->process, "status") : NULL;
     double now = series_last(history.series), seen = deepest_fall(history, now);

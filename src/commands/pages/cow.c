@@ -146,7 +146,7 @@ static void add_unattributed(const struct cow_stats *stats, struct table *table)
 {
     vec_each (item, &stats->unattributed) {
         struct stack *stack = table_stack(table);
-        stack->location = xasprintf("(unattributed) in %s", item->mapping);
+        stack_set_location(stack, table_text(table, "(unattributed) in %s", item->mapping));
         TABLE_ROW(table, NUMBER(item->bytes), TEXT(NULL), STACK(stack), STACK(stack));
     }
     if (stats->unattributed.count && !stats->refusal)

@@ -58,10 +58,14 @@ void diff_note_times(struct table *table, const struct mark *mark, int64_t from_
                *mark->name ? " (mark " : "", mark->name, *mark->name ? ")" : "", format_time(to_ms).text);
 }
 
+struct side {
+    int64_t live_bytes, live_blocks, total_bytes, allocs, frees;
+};
+
 struct change {
     const struct site_stats *site; // the later one, if there is one
     bool gone;
-    struct site_stats sides[2]; // sums, before and after
+    struct side sides[2]; // sums, before and after
 };
 
 typedef VEC(struct change) change_list;
@@ -70,6 +74,7 @@ typedef VEC(struct change) change_list;
 static uint64_t portable_key(const struct site_stats *site, bool lines)
 {
     uint64_t key = 2 * site_kind_number(site) + lines;
+    stack_borrow(site->stack);
     vec_each (frame, stack_frames(site->stack)) {
         scoped_free char *name =
             lines || frame->script || !frame->function ? frame_describe(frame) : xstrdup(frame->function);
@@ -106,7 +111,7 @@ static void gather(change_list *changes, struct map *numbers, const struct stats
             map_put(numbers, key, (void *)changes->count);
         }
         struct change *change = &changes->items[(uintptr_t)map_get(numbers, key) - 1];
-        struct site_stats *sum = &change->sides[later];
+        struct side *sum = &change->sides[later];
         if (change->gone != later && site->live_bytes > change->site->live_bytes)
             change->site = site;
         sum->live_bytes = checked_add(sum->live_bytes, site->live_bytes);
@@ -119,7 +124,8 @@ static void gather(change_list *changes, struct map *numbers, const struct stats
 
 static void add_row(struct table *table, const struct change *change)
 {
-    const struct site_stats *site = change->site, *before = &change->sides[0], *after = &change->sides[1];
+    const struct site_stats *site = change->site;
+    const struct side *before = &change->sides[0], *after = &change->sides[1];
     if (before->live_bytes == after->live_bytes && before->allocs == after->allocs &&
         before->frees == after->frees)
         return;
@@ -150,6 +156,7 @@ static bool run(const struct request *request, struct table *table, struct error
     SCOPED(map_deinit) struct map numbers = {0};
     gather(&changes, &numbers, &snapshot->stats, &snapshot->stats, mark->foreign ? &mark->stats : NULL);
     gather(&changes, &numbers, &mark->stats, &snapshot->stats, mark->foreign ? &snapshot->stats : NULL);
+    table_pack(table);
     vec_each (change, &changes)
         add_row(table, change);
     table->estimated |= mark->stats.estimated;

@@ -96,6 +96,7 @@ static void explain_silence(const struct target *target, struct table *table)
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     (void)err;
+    table_pack(table);
     vec_each (site, &request->target->snapshot.stats.sites)
         sites_add_row(table, site);
     const struct snapshot *snapshot = &request->target->snapshot;

@@ -39,6 +39,7 @@ static bool run(const struct request *request, struct table *table, struct error
     (void)err;
     const struct stats *stats = &request->target->snapshot.stats;
     int64_t heap_bytes = heap_at_peak(stats);
+    table_pack(table);
     vec_each (site, &stats->sites) {
         double share =
             site->mapping || heap_bytes <= 0 ? NAN : 100 * (double)site->at_peak_bytes / (double)heap_bytes;

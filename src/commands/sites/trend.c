@@ -33,7 +33,7 @@ static struct stack *subject_of(struct table *table, const struct assessment *as
     if (assessment->site)
         return assessment->site->stack;
     struct stack *label = table_stack(table);
-    label->location = xstrdup(subject_name(assessment->subject));
+    stack_set_location(label, subject_name(assessment->subject));
     return label;
 }
 
@@ -44,17 +44,18 @@ void trend_add_row(struct table *table, const struct assessment *assessment)
     TABLE_ROW(table, TEXT(verdict_name(judgement->verdict)), REAL(judgement->bytes_per_s),
               NUMBER(assessment->bytes), REAL(assessment->time_left_ms),
               NUMBER(site ? (int64_t)site->id : UNKNOWN), STACK(subject_of(table, assessment)),
-              TEXT(judgement->reason), TEXT(subject_name(assessment->subject)),
-              STACK(site ? site->stack : NULL));
+              TEXT(site ? judgement->reason : table_copy_text(table, judgement->reason)),
+              TEXT(subject_name(assessment->subject)), STACK(site ? site->stack : NULL));
 }
 
 static bool run(const struct request *request, struct table *table, struct error *err)
 {
     (void)err;
     const struct trends *trends = trends_of(request->target);
-    scoped_vec assessment_list assessments = {0};
+    scoped_assessments struct assessment_list assessments = {0};
+    table_pack(table);
     verdicts_list(request->target, &assessments);
-    vec_each (assessment, &assessments) {
+    assessments_each (assessment, &assessments) {
         trend_add_row(table, assessment);
         if (assessment->time_left_ms >= 0 && verdicts_has_runtime_limit(request->target, assessment))
             table_note(table, "the runtime heap's time left is until its limit of %s",

@@ -86,22 +86,46 @@ static void await_thread_buffers(const struct counter_reader *reader)
     }
 }
 
+static void forget_bank(struct bank *bank)
+{
+    packed_rows_deinit(&bank->sites);
+    vec_deinit(&bank->tallies);
+}
+
 static void read_sites(struct counter_reader *reader, unsigned bank)
 {
     const struct region_file *region = &reader->trace->region;
     uint32_t count = region_usage(region).sites;
     scoped_free struct site *records = xreallocarray(NULL, SITES_A_READ, sizeof *records);
-    while (reader->accounts.count < count)
-        vec_push(&reader->accounts, (struct account){0});
-    count = (uint32_t)reader->accounts.count;
+    reader->site_count = count = MAX(count, reader->site_count);
+    forget_bank(&reader->banks[bank]);
     for (uint32_t id = 0; id < count; id++) {
         if (id % SITES_A_READ == 0)
             region_read(region, region->layout.sites + id * sizeof *records, records,
                         MIN(SITES_A_READ, count - id) * sizeof *records);
         site_table_take_site(&reader->site_table, id, &records[id % SITES_A_READ]);
         peaks_take_site(&reader->peaks, id, &records[id % SITES_A_READ]);
-        reader->accounts.items[id].banks[bank] = records[id % SITES_A_READ].banks[bank];
+        packed_rows_add(&reader->banks[bank].sites, &records[id % SITES_A_READ].banks[bank]);
     }
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+    return COMPARE(((const struct site_counters *)left)->site, ((const struct site_counters *)right)->site);
+}
+
+// Threads share most of their sites.
+static void add_up_tallies(struct bank *bank)
+{
+    size_t kept = 0;
+    vec_sort(&bank->tallies, compare_sites);
+    vec_each (tally, &bank->tallies) {
+        if (kept && bank->tallies.items[kept - 1].site == tally->site)
+            counters_add(&bank->tallies.items[kept - 1].counters, &tally->counters);
+        else
+            bank->tallies.items[kept++] = *tally;
+    }
+    bank->tallies.count = kept;
 }
 
 static void read_bank(struct counter_reader *reader, unsigned bank)
@@ -117,10 +141,12 @@ static void read_bank(struct counter_reader *reader, unsigned bank)
                     tallies, sizeof tallies);
         for (const struct tally *tally = tallies; tally < tallies + THREAD_BUFFER_TALLIES; tally++) {
             peaks_take_tally(&reader->peaks, tally);
-            if (tally->site && tally->site < reader->accounts.count)
-                counters_add(&reader->accounts.items[tally->site].banks[bank], &tally->counters);
+            if (tally->site && tally->site < reader->site_count)
+                vec_push(&reader->banks[bank].tallies, (struct site_counters){tally->site, tally->counters});
         }
     }
+    peaks_end_reading(&reader->peaks);
+    add_up_tallies(&reader->banks[bank]);
 }
 
 // Only for a bank that the agent has left.
@@ -130,15 +156,17 @@ static void clear_bank(struct counter_reader *reader, unsigned bank)
     struct region_usage usage = region_usage(region);
     static const struct counters zeros;
     read_sites(reader, bank);
-    for (uint32_t id = 0; id < reader->accounts.count; id++) {
-        struct counters *counters = &reader->accounts.items[id].banks[bank];
-        if (memcmp(counters, &zeros, sizeof zeros) != 0)
+    peaks_end_reading(&reader->peaks);
+    for (uint32_t id = 0; id < reader->site_count; id++) {
+        struct counters counters;
+        packed_rows_read(&reader->banks[bank].sites, id, &counters);
+        if (memcmp(&counters, &zeros, sizeof zeros) != 0)
             region_write(region,
                          region->layout.sites + id * sizeof(struct site) + offsetof(struct site, banks) +
                              bank * sizeof zeros,
                          &zeros, sizeof zeros);
-        *counters = zeros;
     }
+    forget_bank(&reader->banks[bank]);
     size_t size = THREAD_BUFFER_TALLIES * sizeof(struct tally);
     for (uint32_t buffer = 0; buffer < usage.thread_buffers; buffer++)
         region_clear(region,
@@ -150,10 +178,12 @@ static void clear_bank(struct counter_reader *reader, unsigned bank)
 struct counter_reader *counter_reader_create(struct trace *trace)
 {
     struct counter_reader *reader = xcalloc(1, sizeof *reader);
-    *reader = (struct counter_reader){.trace = trace,
-                                      .site_table.trace = trace,
-                                      .rows.depth = trace->region.head->control.depth,
-                                      .cut = trace->region.head->control.cut};
+    *reader = (struct counter_reader){
+        .trace = trace,
+        .site_table.trace = trace,
+        .banks = {{.sites = PACKED_ROWS_OF(struct counters)}, {.sites = PACKED_ROWS_OF(struct counters)}},
+        .rows.depth = trace->region.head->control.depth,
+        .cut = trace->region.head->control.cut};
     if (reader->cut & CUT_RESETTING) // an earlier inspector died in the middle of it
         counter_reader_reset(reader);
     else if (trace->picked_up)
@@ -169,7 +199,9 @@ void counter_reader_destroy(struct counter_reader *reader)
         return;
     site_rows_deinit(&reader->rows);
     site_table_deinit(&reader->site_table);
-    vec_deinit(&reader->accounts);
+    forget_bank(&reader->banks[0]);
+    forget_bank(&reader->banks[1]);
+    packed_rows_deinit(&reader->earlier_bytes);
     peaks_deinit(&reader->peaks);
     free(reader);
 }
@@ -182,10 +214,8 @@ struct sum {
     bool estimated;
 };
 
-static void add_account(struct sum *sum, const struct account *account, bool sampled, uint32_t longest)
+static void add_counters(struct sum *sum, struct counters both, bool sampled, uint32_t longest)
 {
-    struct counters both = account->banks[0];
-    counters_add(&both, &account->banks[1]);
     unsigned shift = sampled ? 0 : WEIGHT_SHIFT;
     both.allocs <<= shift;
     both.frees <<= shift;
@@ -225,34 +255,92 @@ static void note_interval(struct counter_reader *reader, uint64_t interval)
     reader->longest_interval = MAX(reader->longest_interval, MIN(interval, SAMPLE_BYTES_MAX));
 }
 
+// Of a site, in both banks.
+static struct counters counters_of(const struct counter_reader *reader, uint32_t id)
+{
+    struct counters both = {0}, own;
+    for (const struct bank *bank = reader->banks; bank < reader->banks + 2; bank++) {
+        if (id >= bank->sites.count)
+            continue;
+        packed_rows_read(&bank->sites, id, &own);
+        counters_add(&both, &own);
+        size_t tally = vec_count_up_to(&bank->tallies, site, id);
+        if (tally && bank->tallies.items[tally - 1].site == id)
+            counters_add(&both, &bank->tallies.items[tally - 1].counters);
+    }
+    return both;
+}
+
+// The sums of the sites that are shown as another.
+struct joined {
+    VEC(struct sum) sums;
+    uint32_t *numbers; // by that other site: an index in `sums`, of which the first is all zeros
+};
+
+static void joined_deinit(struct joined *joined)
+{
+    vec_deinit(&joined->sums);
+    free(joined->numbers);
+}
+
+static void join_sites(struct counter_reader *reader, struct joined *joined, const uint32_t *longest)
+{
+    vec_push(&joined->sums, (struct sum){0});
+    for (uint32_t id = 0; id < reader->site_count; id++) {
+        const struct known_site *site = site_table_site(&reader->site_table, id);
+        if (!site || site->base == id)
+            continue;
+        struct counters both = counters_of(reader, id);
+        bool sampled = site->kind == SITE_SAMPLED;
+        if (sampled && both.allocs)
+            note_interval(reader, known_site_sample_bytes(site));
+        if (!joined->numbers[site->base]) {
+            joined->numbers[site->base] = (uint32_t)joined->sums.count;
+            vec_push(&joined->sums, (struct sum){0});
+        }
+        add_counters(&joined->sums.items[joined->numbers[site->base]], both, sampled, longest[id]);
+    }
+}
+
 static void list_sites(struct counter_reader *reader, struct stats *stats)
 {
     const struct region_file *region = &reader->trace->region;
-    size_t count = reader->accounts.count;
-    scoped_free struct sum *sums = xcalloc(count, sizeof *sums);
+    uint32_t count = reader->site_count;
+    SCOPED(joined_deinit) struct joined joined = {.numbers = xcalloc(count, sizeof(uint32_t))};
     scoped_free uint32_t *longest = xcalloc(count, sizeof *longest);
     region_read(region, region->layout.longest, longest, count * sizeof *longest);
-    for (uint32_t id = 0; id < count; id++) {
-        const struct known_site *site = site_table_site(&reader->site_table, id);
-        bool sampled = site && site->kind == SITE_SAMPLED;
-        const struct counters *banks = reader->accounts.items[id].banks;
-        if (sampled && (banks[0].allocs || banks[1].allocs))
-            note_interval(reader, site->sample_bytes);
-        if (site)
-            add_account(&sums[site->base], &reader->accounts.items[id], sampled, longest[id]);
-    }
+    join_sites(reader, &joined, longest);
     stats->sites.count = 0;
-    for (uint32_t id = 0; id < count; id++)
-        if (sums[id].counters.allocs)
-            vec_push(&stats->sites, stats_of(id, site_table_site(&reader->site_table, id), &sums[id]));
+    for (uint32_t id = 0; id < count; id++) {
+        struct known_site *site = site_table_site(&reader->site_table, id);
+        if (!site || site->base != id)
+            continue;
+        struct sum sum = joined.sums.items[joined.numbers[id]];
+        add_counters(&sum, counters_of(reader, id), false, longest[id]);
+        if (sum.counters.allocs)
+            vec_push(&stats->sites, stats_of(id, site, &sum));
+    }
 }
 
 static void measure_growth(struct counter_reader *reader, struct stats *stats)
 {
     uint64_t now = clock_now_ms();
-    vec_each (site, &stats->sites)
-        site->growth_bytes_per_s = growth_measure(
-            &reader->growth, now, reader->accounts.items[site->id].earlier_bytes, site->live_bytes);
+    struct packed_rows renewed = PACKED_ROWS_OF(int64_t[2]);
+    bool advances = growth_is_due(&reader->growth, now);
+    vec_each (site, &stats->sites) {
+        int64_t earlier[2] = {0};
+        while (advances && renewed.count < site->id)
+            packed_rows_add(&renewed, earlier);
+        if (site->id < reader->earlier_bytes.count)
+            packed_rows_read(&reader->earlier_bytes, site->id, earlier);
+        site->growth_bytes_per_s = growth_measure(&reader->growth, now, earlier, site->live_bytes);
+        if (advances)
+            packed_rows_add(&renewed, earlier);
+    }
+    if (advances) {
+        packed_rows_deinit(&reader->earlier_bytes);
+        reader->earlier_bytes = renewed;
+    }
     growth_advance(&reader->growth, now);
 }
 
@@ -330,8 +418,7 @@ void counter_reader_reset(struct counter_reader *reader)
     }
     region_clear(region, region->layout.longest, region->layout.site_count * sizeof(uint32_t));
     clear_bank(reader, !CUT_BANK(reader->cut));
-    vec_each (account, &reader->accounts)
-        *account = (struct account){0};
+    packed_rows_deinit(&reader->earlier_bytes);
     reader->growth.earlier_ms[0] = reader->growth.earlier_ms[1] = clock_now_ms();
     reader->resets++;
     reader->longest_interval = 0;

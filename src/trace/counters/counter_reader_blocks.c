@@ -21,7 +21,8 @@ static void offer(const struct listing *listing, struct live_block block, uint32
     block.part = site->base;
     block.site = site_rows_find(&listing->counter_reader->rows, site->base).id;
     if (site->kind == SITE_SAMPLED) {
-        block.weight = (double)poisson_weight(block.size, site->sample_bytes).blocks / (1 << WEIGHT_SHIFT);
+        block.weight =
+            (double)poisson_weight(block.size, known_site_sample_bytes(site)).blocks / (1 << WEIGHT_SHIFT);
     }
     block.born = born;
     block.age_ms = (listing->now - MIN(listing->now, born)) * MS_PER_TICK;

@@ -17,13 +17,19 @@ static int64_t bounded(int64_t bytes)
 void peaks_deinit(struct peaks *peaks)
 {
     vec_deinit(&peaks->accounts);
+    peaks_end_reading(peaks);
+}
+
+void peaks_end_reading(struct peaks *peaks)
+{
+    vec_deinit(&peaks->readings);
 }
 
 void peaks_take_site(struct peaks *peaks, uint32_t id, const struct site *record)
 {
     if (id == peaks->accounts.count)
         vec_push(&peaks->accounts, (struct peak_account){0});
-    peaks->accounts.items[id].owner = site_peak_owner(record, id);
+    vec_push(&peaks->readings, (struct peak_reading){.owner = site_peak_owner(record, id)});
 }
 
 // Fills `at_peak` for each site. False if a new peak came meanwhile, so that they are not of one moment.
@@ -38,7 +44,7 @@ static bool read_sites(struct peaks *peaks, const struct region_file *region, in
                         MIN(SITES_A_READ, count - id) * sizeof *records);
         const struct site_peak *record = &records[id % SITES_A_READ];
         struct peak_account *account = &peaks->accounts.items[id];
-        account->live_bytes = bounded(record->live_bytes);
+        peaks->readings.items[id].live_bytes = bounded(record->live_bytes);
         account->peak_bytes = MAX(account->peak_bytes, bounded(record->peak_bytes));
         at_peak[id] = bounded(site_bytes_at_peak(record, highest));
     }
@@ -80,11 +86,12 @@ void peaks_take_tally(struct peaks *peaks, const struct tally *tally)
     size_t count = peaks->accounts.count;
     if (!tally->open_site || tally->open_site >= count || tally->pending_high <= 0)
         return;
-    uint32_t owner = peaks->accounts.items[tally->open_site].owner;
+    uint32_t owner = peaks->readings.items[tally->open_site].owner;
     if (owner >= count)
         return;
     struct peak_account *account = &peaks->accounts.items[owner];
-    account->peak_bytes = MAX(account->peak_bytes, account->live_bytes + tally->pending_high);
+    account->peak_bytes =
+        MAX(account->peak_bytes, peaks->readings.items[owner].live_bytes + tally->pending_high);
 }
 
 // The reading is exact and may be higher than anything published, as when the process was killed in a climb.

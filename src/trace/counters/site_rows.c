@@ -30,7 +30,7 @@ static bool has_row(const struct known_site *site, uint32_t id)
 
 static struct stack *keep(struct site_rows *rows, struct known_site *cut)
 {
-    uint64_t identity = cut->identity;
+    uint64_t identity = known_site_identity(cut);
     if (map_get(&rows->cuts, identity))
         known_site_destroy(cut);
     else
@@ -42,7 +42,7 @@ static struct site_row place(struct site_rows *rows, const struct known_site *si
 {
     struct known_site *cut = site_cut(site, rows->depth, rows->depth, &rows->wrappers);
     struct site_row row = {.cut = cut ? keep(rows, cut) : NULL};
-    uint64_t identity = (row.cut ? (const struct known_site *)row.cut : site)->identity;
+    uint64_t identity = known_site_identity(row.cut ? (const struct known_site *)row.cut : site);
     if (!map_get(&rows->ids, identity))
         map_put(&rows->ids, identity, (void *)(uintptr_t)id);
     row.id = (uint32_t)(uintptr_t)map_get(&rows->ids, identity);
@@ -55,7 +55,7 @@ static uint32_t find_predecessor(struct site_rows *rows, const struct known_site
         unsigned script_depth = MIN(rows->depth, MAX(depth, site->site_table->trace->scripts.least_depth));
         struct known_site *cut =
             rows->earlier[depth] ? site_cut(site, depth, script_depth, &rows->wrappers) : NULL;
-        uint32_t row = cut ? (uint32_t)(uintptr_t)map_get(&rows->ids, cut->identity) : 0;
+        uint32_t row = cut ? (uint32_t)(uintptr_t)map_get(&rows->ids, known_site_identity(cut)) : 0;
         known_site_destroy(cut);
         if (row && row != own_row)
             return row;

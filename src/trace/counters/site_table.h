@@ -8,9 +8,7 @@ struct known_site *site_table_take_site(struct site_table *site_table, uint32_t 
                                         const struct site *record);
 void site_table_deinit(struct site_table *site_table);
 
-// Fill in its `depth` frames, at most twice REGION_DEPTH_MAX, then call known_site_fold().
-struct known_site *known_site_create(struct site_table *site_table, enum site_kind kind, uint32_t depth);
-// Folds recursion, and gives the stack its identity.
-void known_site_fold(struct known_site *site);
-// Takes NULL too.
-void known_site_destroy(struct known_site *site);
+// Gives a new site's stack its identity, and the means to be named.
+void known_site_finish(struct known_site *site);
+// As its stack's, but by the addresses in this process.
+uint64_t known_site_identity(const struct known_site *site);

@@ -6,9 +6,10 @@
 
 struct site_stats {
     uint32_t id;
-    bool mapping;   // of kind mmap: address space, which stays out of the heap's totals
-    bool managed;   // of objects in a runtime's own heap, which stay out of them too, and have no peaks
-    bool estimated; // some of its blocks were sampled
+    bool mapping;    // of kind mmap: address space, which stays out of the heap's totals
+    bool managed;    // of objects in a runtime's own heap, which stay out of them too, and have no peaks
+    bool estimated;  // some of its blocks were sampled
+    bool superseded; // the depth was raised, and deeper rows get the new blocks of these calls
     int64_t live_bytes, live_blocks, total_bytes, allocs, frees, temporary;
     int64_t peak_bytes;               // its own highest live bytes, or UNKNOWN
     int64_t at_peak_bytes;            // its live bytes when the heap was at `stats.peak_bytes`, or UNKNOWN
@@ -17,8 +18,7 @@ struct site_stats {
     struct stack *stack;              // lasts as long as the target
 
     // After the depth was raised:
-    bool superseded;  // deeper rows get the new blocks of these calls
-    uint32_t lineage; // for such a row and its successors, the id of the oldest of them; else 0
+    uint32_t lineage; // for a superseded row and its successors, the id of the oldest of them; else 0
 
     // After it was lowered, for stats_merge():
     uint32_t row;           // the id of the row that it joins; 0 if that is its own

@@ -17,7 +17,7 @@ struct plot {
 
 static void plot_init(struct plot *plot, struct trends *trends, enum subject subject)
 {
-    struct history history = trends_history(trends, subject, 0);
+    struct history history = trends_history(trends, subject);
     struct stretch stretch = history.stretch;
     *plot = (struct plot){.count = (size_t)MIN(POINTS_MAX, MAX(0, stretch.to - stretch.from))};
     if (plot->count < 2)

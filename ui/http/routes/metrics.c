@@ -141,10 +141,10 @@ static void put_verdict(struct scrape *scrape, const char *labels, const struct 
 
 static void put_findings(struct scrape *scrape, const char *labels, struct target *target)
 {
-    scoped_vec assessment_list assessments = {0};
+    scoped_assessments struct assessment_list assessments = {0};
     verdicts_list(target, &assessments);
     unsigned growing = 0;
-    vec_each (assessment, &assessments) {
+    assessments_each (assessment, &assessments) {
         if (!assessment->site) {
             put_verdict(scrape, labels, assessment);
         } else if (assessment->judgement.verdict == VERDICT_GROWING && growing++ < TOP_SITES) {

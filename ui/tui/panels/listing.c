@@ -23,6 +23,7 @@ void listing_destroy(struct listing *listing)
         return;
     table_deinit(&listing->table);
     sparks_deinit(&listing->ready);
+    free(listing->selected);
     free(listing->identities);
     free(listing);
 }

@@ -12,7 +12,8 @@ struct answer {
 // The answer's rows as the user wants them.
 struct listing {
     struct table table;
-    uint64_t *identities; // one for each row
+    union cell *selected; // room for the screen's copy of one row
+    uint32_t *identities; // one for each row
     struct map ready;     // by index, a `struct spark` for each row whose stacks are symbolized
 };
 

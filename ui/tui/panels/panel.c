@@ -178,6 +178,7 @@ static void send(struct panel *panel, enum panel_task task)
         .kind = panel->kind,
         .words = &panel->words,
         .query = {.limit = QUERY_ALL,
+                  .packed = true,
                   .order = panel->order,
                   .reversed = panel->reversed,
                   .matching = panel->filter ? xstrdup(panel->filter) : NULL},
@@ -271,10 +272,12 @@ struct draw_context panel_draw_context(const struct panel *panel)
         return context;
     context.table = &panel->listing->table;
     context.data = panel->answer->data;
-    if (panel->kind->selected)
+    if (panel->kind->selected) {
         context.cells = panel->kind->selected(&context);
-    else if (panel->place.selected < panel_rows(panel))
-        context.cells = table_row(context.table, panel->place.selected);
+    } else if (panel->place.selected < panel_rows(panel)) {
+        table_read_row(context.table, panel->place.selected, panel->listing->selected);
+        context.cells = panel->listing->selected;
+    }
     if (map_get(&panel->listing->ready, panel->place.selected))
         context.row = context.cells;
     if (context.row && panel->detail_identity == panel->place.identity)

@@ -108,7 +108,7 @@ static char *cell_text(const struct panel *panel, const struct panel_column *col
         return xstrdup(glyph("…", "..."));
     if (type == COLUMN_LOCATION && column->labels.count)
         return xstrdup(column->labels.items[row - panel->place.top]);
-    return cell_format(type, table_row(&panel->listing->table, row)[column->index]);
+    return cell_format(type, table_cell(&panel->listing->table, row, (size_t)column->index));
 }
 
 // Among the rows in view whose stacks are named.
@@ -117,7 +117,7 @@ static void make_labels(const struct panel *panel, struct panel_column *column, 
     scoped_vec VEC(struct stack *) stacks = {0};
     for (size_t row = panel->place.top; row < end; row++)
         vec_push(&stacks, map_get(&panel->listing->ready, row)
-                              ? table_row(&panel->listing->table, row)[column->index].stack
+                              ? table_cell(&panel->listing->table, row, (size_t)column->index).stack
                               : NULL);
     labels_make(&column->labels, stacks.items, stacks.count, panel->listing->table.full);
 }
@@ -143,7 +143,7 @@ static bool is_blank(const struct panel *panel, const struct panel_column *colum
     if (column->index == SPARK_COLUMN || (type == COLUMN_RATE && panel->kind->spark) || !table_rows(table))
         return false;
     for (size_t row = 0; row < table_rows(table); row++)
-        if (cell_is_known(type, table_row(table, row)[column->index]))
+        if (cell_is_known(type, table_cell(table, row, (size_t)column->index)))
             return false;
     return true;
 }

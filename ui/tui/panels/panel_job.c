@@ -24,7 +24,7 @@ static struct fetch_context fetch_context_of(struct panel_job *job, struct table
 // A cell's text may belong to a snapshot, which may be freed before the screen draws it.
 static void copy_text(struct table *table)
 {
-    for (size_t column = 0; column < table->columns.count; column++) {
+    for (size_t column = 0; !table->packed && column < table->columns.count; column++) {
         const char *original = NULL, *copy = NULL;
         for (size_t row = 0; table->columns.items[column]->type == COLUMN_TEXT && row < table_rows(table);
              row++) {
@@ -57,8 +57,11 @@ static bool fetch(struct panel_job *job)
     struct table *table = &job->answer->table;
     struct fetch_context context = fetch_context_of(job, table);
     // Left to sample for itself, the command would look for forks, and might drop this very target.
-    struct command_options options = {
-        .default_limit = QUERY_ALL, .only = target, .stale = true, .any_pause = job->any_pause};
+    struct command_options options = {.default_limit = QUERY_ALL,
+                                      .only = target,
+                                      .stale = true,
+                                      .any_pause = job->any_pause,
+                                      .packed = true};
     if (kind->command && kind->refresh != REFRESH_ON_TICK)
         target_sample(target);
     if (kind->command &&
@@ -82,19 +85,19 @@ static bool identifies(const struct column *column, const char *keys)
 }
 
 // A target's stack is known by its address. Only one that the table made has to be symbolized.
-static uint64_t *identities_of(const struct table *table, const char *keys, bool own_stacks)
+static uint32_t *identities_of(const struct table *table, const char *keys, bool own_stacks)
 {
-    uint64_t *identities = xcalloc(table_rows(table), sizeof *identities);
+    uint32_t *identities = xcalloc(table_rows(table), sizeof *identities);
     for (size_t i = 0; i < table->columns.count; i++) {
         enum column_type type = table->columns.items[i]->type;
         size_t rows = identifies(table->columns.items[i], keys) ? table_rows(table) : 0;
         bool by_text =
             type == COLUMN_TEXT || (own_stacks && (type == COLUMN_LOCATION || type == COLUMN_FRAMES));
         for (size_t row = 0; row < rows; row++) {
-            union cell cell = table_row(table, row)[i];
+            union cell cell = table_cell(table, row, i);
             scoped_free char *text = by_text ? cell_format(type, cell) : NULL;
-            identities[row] = text ? map_hash(identities[row], text, strlen(text))
-                                   : map_hash(identities[row], &cell, sizeof cell);
+            identities[row] = (uint32_t)(text ? map_hash(identities[row], text, strlen(text))
+                                              : map_hash(identities[row], &cell, sizeof cell));
         }
     }
     return identities;
@@ -106,16 +109,8 @@ static bool arrange(struct panel_job *job)
     const struct table *source = &job->answer->table;
     job->listing = xcalloc(1, sizeof *job->listing);
     struct table *table = &job->listing->table;
-    *table = (struct table){.report = source->report,
-                            .pid = source->pid,
-                            .time_ms = source->time_ms,
-                            .estimated = source->estimated,
-                            .incomplete = source->incomplete,
-                            .full = source->full};
-    vec_each (column, &source->columns)
-        vec_push(&table->columns, *column);
-    vec_each (cell, &source->cells)
-        vec_push(&table->cells, *cell);
+    *table = table_copy_rows(source);
+    job->listing->selected = xcalloc(table->columns.count, sizeof(union cell));
     struct query query = job->query;
     vec_each (column, &source->columns)
         if (!query.order && word_in((*column)->key, kind->sort))
@@ -128,18 +123,27 @@ static bool arrange(struct panel_job *job)
     return true;
 }
 
+// Once this is done, reading the stack changes nothing in it.
+static void name_for_screen(struct stack *stack)
+{
+    stack_frames(stack);
+    stack_blame(stack);
+}
+
 static void prepare(struct panel_job *job)
 {
     struct table *table = &job->listing->table;
     struct fetch_context context = fetch_context_of(job, table);
+    scoped_free union cell *cells = xcalloc(table->columns.count, sizeof *cells);
+    context.row = cells;
     size_t first = job->place.top - MIN(job->place.top, MARGIN_ROWS);
     size_t end = MIN(table_rows(table), job->place.top + MAX(1, job->place.height) + MARGIN_ROWS);
     for (size_t row = first; row < end && progress_step("reading symbols", row - first, end - first); row++) {
-        context.row = table_row(table, row);
+        table_read_row(table, row, cells);
         for (size_t i = 0; i < table->columns.count; i++) {
             enum column_type type = table->columns.items[i]->type;
-            if ((type == COLUMN_LOCATION || type == COLUMN_FRAMES) && context.row[i].stack)
-                stack_location(context.row[i].stack);
+            if ((type == COLUMN_LOCATION || type == COLUMN_FRAMES) && cells[i].stack)
+                name_for_screen(cells[i].stack);
         }
         struct spark *spark = xcalloc(1, sizeof *spark);
         if (context.kind->spark)
@@ -151,7 +155,9 @@ static void prepare(struct panel_job *job)
 static void describe(struct panel_job *job)
 {
     struct fetch_context context = fetch_context_of(job, &job->listing->table);
-    context.row = table_row(context.table, job->place.selected);
+    scoped_free union cell *cells = xcalloc(context.table->columns.count, sizeof *cells);
+    table_read_row(context.table, job->place.selected, cells);
+    context.row = cells;
     job->detail = context.kind->describe(&context);
 }
 

@@ -59,6 +59,7 @@ static void *fetch_members(const struct fetch_context *context)
 {
     char *const *words = context->words;
     table_add_columns(context->table, site_columns, SITE_COLUMNS);
+    table_pack(context->table);
     vec_each (site, &context->target->snapshot.stats.sites)
         if (strcmp(site_kind_name(site), words[2]) == 0 &&
             strcmp(site_group_name(grouping_of(words[0]), site->stack), words[1]) == 0)

@@ -23,7 +23,7 @@ struct panels {
 static void add_panel(struct panels *panels, struct target *target, enum subject subject)
 {
     struct trends *trends = trends_of(target);
-    struct history history = trends_history(trends, subject, 0);
+    struct history history = trends_history(trends, subject);
     struct panel *panel = &panels->all[panels->count++];
     double times[CHART_POINTS], values[CHART_POINTS];
     int64_t began_ms = target->snapshot.time_ms - target->snapshot.elapsed_ms;
@@ -90,7 +90,7 @@ static size_t location_spark(struct target *target, const struct site_stats *row
             strcmp(stack_location(part->stack), stack_location(row->stack)) != 0)
             continue;
         double more[SPARK_POINTS];
-        count = series_means(trends_site(trends, part->id), trends_counted(trends), more, SPARK_POINTS);
+        count = trends_site_means(trends, part->id, trends_counted(trends), more, SPARK_POINTS);
         for (size_t i = 0; i < count; i++)
             values[i] += more[i];
     }
@@ -109,7 +109,9 @@ static size_t spark(const struct fetch_context *fetch_context, double *values)
     const struct stats *stats = &fetch_context->target->snapshot.stats;
     if (subject == SUBJECT_SITE && (trends->split || stats->parts.count) && stats_site(stats, id))
         return location_spark(fetch_context->target, stats_site(stats, id), values);
-    struct history history = trends_history(trends, subject, id);
+    if (subject == SUBJECT_SITE)
+        return trends_site_means(trends, id, trends_counted(trends), values, SPARK_POINTS);
+    struct history history = trends_history(trends, subject);
     return series_means(history.series, history.stretch, values, SPARK_POINTS);
 }
 
