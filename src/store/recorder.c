@@ -137,15 +137,17 @@ static void write_sample(struct target *target, struct written *written, bool la
                                                   SQL_NUMBER(snapshot->elapsed_ms),
                                                   SQL_NUMBER(last),
                                                   SQL_TEXT(*snapshot->ended ? snapshot->ended : NULL),
-                                                  SQL_BLOB(&changes)};
+                                                  SQL_NUMBER(changes.count)};
     for (size_t i = 0; i < SAMPLE_FIELDS; i++)
         values[7 + i] = SQL_NUMBER(written->fields[i] = fields[i]);
     written->ended = *snapshot->ended;
-    sql_insert(
+    int64_t id = sql_insert(
         &recorder.sql,
         "INSERT INTO sample (moment, process, time_ms, elapsed_ms, last, ended, sites, " SAMPLE_COLUMNS
-        ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        ") VALUES (?, ?, ?, ?, ?, ?, zeroblob(?), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+        "?, ?)",
         values, COUNT_OF(values));
+    sql_fill_blob(&recorder.sql, "sample", "sites", id, SQL_BLOB(&changes));
 }
 
 // A mark is set right after a tick, so it belongs to the moment that was written before this one.

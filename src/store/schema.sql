@@ -16,11 +16,11 @@ CREATE TABLE backtrace (id INTEGER PRIMARY KEY, type TEXT, stack INTEGER);
 
 -- The rest is in the order of time.
 CREATE TABLE sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, time_ms INTEGER, elapsed_ms INTEGER,
-    last INTEGER, ended TEXT, sites BLOB,
+    last INTEGER, ended TEXT,
     rss_bytes INTEGER, vsz_bytes INTEGER, limit_bytes INTEGER, headroom_bytes INTEGER, cgroup INTEGER,
     counted INTEGER, tracing INTEGER, bt INTEGER, sample_bytes INTEGER, agent_bytes INTEGER, pause_us INTEGER,
     live_bytes INTEGER, live_blocks INTEGER, peak_bytes INTEGER, total_bytes INTEGER, allocs INTEGER, frees INTEGER,
-    mmap_bytes INTEGER, dropped INTEGER, estimated INTEGER, resets INTEGER);
+    mmap_bytes INTEGER, dropped INTEGER, estimated INTEGER, resets INTEGER, sites BLOB);
 CREATE TABLE heap_sample (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER,
     heap_bytes INTEGER, used_bytes INTEGER, allocated_bytes INTEGER, allocated_objects INTEGER,
     collections INTEGER, resizes INTEGER, bt INTEGER, sample_bytes INTEGER);

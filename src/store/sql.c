@@ -72,6 +72,16 @@ int64_t sql_insert(struct sql *sql, const char *text, const struct sql_value *va
     return sqlite3_last_insert_rowid(sql->db);
 }
 
+void sql_fill_blob(struct sql *sql, const char *table, const char *column, int64_t id, struct sql_value blob)
+{
+    sqlite3_blob *handle = NULL;
+    if (sql->failure || !blob.number ||
+        !check(sql, sqlite3_blob_open(sql->db, "main", table, column, id, true, &handle)))
+        return;
+    check(sql, sqlite3_blob_write(handle, blob.bytes, (int)blob.number, 0));
+    check(sql, sqlite3_blob_close(handle));
+}
+
 int64_t sql_number(sqlite3_stmt *query, int column)
 {
     return sqlite3_column_type(query, column) == SQLITE_NULL ? UNKNOWN : sqlite3_column_int64(query, column);

@@ -45,6 +45,9 @@ int64_t sql_insert(struct sql *sql, const char *text, const struct sql_value *va
     sql_insert(sql, text, (const struct sql_value[]){__VA_ARGS__}, \
                sizeof((const struct sql_value[]){__VA_ARGS__}) / sizeof(struct sql_value))
 
+// Writes over a zeroblob() of that size. In a table's last column, SQLite then needs no copy of the bytes.
+void sql_fill_blob(struct sql *sql, const char *table, const char *column, int64_t id, struct sql_value blob);
+
 bool sql_has_table(struct sql *sql, const char *name);
 bool sql_has_column(struct sql *sql, const char *table, const char *name);
 
