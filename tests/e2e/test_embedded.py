@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import MEMINSPECT, fingerprint, need, site_at, until
-from interpreters import SYSTEM, live_by_line
+from interpreters import FETCHED, SYSTEM, Interpreter, live_by_line
 from steps import Stepper
 
 # A line that keeps 3 MB, and its location.
@@ -34,6 +34,15 @@ def keeps_on_its_line(target, inspector, language):
 
 def type_names(inspector, command):
     return {row["type"] for row in inspector.rows(f"{command} all")}
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("room", [0, 4096], ids=["dynamic", "static"])
+def test_a_ruby_with_tls_descriptors_that_is_loaded_late(lab, room):
+    library = Path(Interpreter(FETCHED / "ruby-trixie-gnu2/bin/ruby").path()).parent.parent / "lib/libruby.so"
+    target = lab.target("embedder", env={"GLIBC_TUNABLES": f"glibc.rtld.optional_static_tls={room}"})
+    start(target, "ruby", library)
+    assert keeps_on_its_line(target, lab.attach(target), "ruby")
 
 
 @pytest.mark.parametrize("language", KEEP)
