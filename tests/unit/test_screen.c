@@ -20,7 +20,7 @@ static void the_selection_follows_its_row_and_stays_in_view(void **state)
     static const struct column column = {.key = "id"};
     srandom(1);
     for (int round = 0; round < 2000; round++) {
-        uint64_t identities[50];
+        uint32_t identities[50];
         size_t rows = 1 + below(COUNT_OF(identities)), turn = below(rows);
         struct listing listing = {.identities = identities};
         table_add_columns(&listing.table, &column, 1);
