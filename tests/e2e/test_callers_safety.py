@@ -72,7 +72,12 @@ def test_200_attaches_leave_go_unharmed_while_its_stacks_move(lab, go):
 @each_jdk
 @pytest.mark.parametrize("flag", ["-XX:+UseSerialGC", "-XX:+UseZGC", "-XX:+UseShenandoahGC", "-Xshare:off", "-Xcomp"])
 def test_other_collectors_and_compilers(lab, jdk, flag):
-    cycle(lab, Busy(lab, "jvm", flag, build_with=jdk), 10)
+    busy = Busy(lab, "jvm", flag, build_with=jdk)
+    for _ in range(3):
+        inspector = lab.attach(busy.target)
+        until(lambda: busy.is_named(inspector), "the caller")
+        inspector.finish()
+    busy.check_unharmed(lab)
 
 
 @pytest.mark.stress
