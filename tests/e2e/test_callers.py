@@ -73,6 +73,7 @@ def test_native_memory_is_blamed_on_its_java_caller(lab, jdk, flags):
         assert row["frames"][-2]["line"] == line_of("OffHeap.java", "serve")
 
 
+@pytest.mark.stress
 def test_run_names_java_callers(lab):
     runner = lab.spawn(MEMINSPECT, "run", "--interval", "20ms", "--output", "out", "-e", "sites full", "--",
                        *hoard_command(lab, main="OffHeap"))
