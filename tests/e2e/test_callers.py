@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from golang import build, every_go, start, tell
-from harness import MEMINSPECT, SOURCES, line_of, need, site_at, status_bytes
+from harness import MEMINSPECT, SOURCES, line_of, need, site_at, status_bytes, until
 from incidents import explain
 from interpreters import FETCHED
 from java import each_jdk, hoard, hoard_command, tool
@@ -73,11 +73,12 @@ def test_native_memory_is_blamed_on_its_java_caller(lab, jdk, flags):
         assert row["frames"][-2]["line"] == line_of("OffHeap.java", "serve")
 
 
-@pytest.mark.stress
 def test_run_names_java_callers(lab):
-    runner = lab.spawn(MEMINSPECT, "run", "--interval", "20ms", "--output", "out", "-e", "sites full", "--",
-                       *hoard_command(lab, main="OffHeap"))
+    with open(lab.directory / "log", "w") as log:
+        runner = lab.spawn(MEMINSPECT, "run", "--verbose", "--interval", "20ms", "--output", "out", "-e", "sites full", "--",
+                           *hoard_command(lab, main="OffHeap"), stderr=log)
     assert runner.read_line() == "ready"
+    until(lambda: "script reader installed" in (lab.directory / "log").read_text(), "the reader, a sample after the VM's start")
     tell(runner, *["direct"] * 10)
     runner.finish()
     lines = [line.strip() for line in (lab.directory / "out").read_text().splitlines()]
