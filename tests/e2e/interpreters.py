@@ -64,6 +64,7 @@ def newer(program, version):
 OTHERS = [*(newer("python3", version) for version in ("3.12", "3.13", "3.14", "3.15")), newer("ruby", "3.4"),
           Interpreter(FETCHED / "perl-5.44" / "bin" / "perl"),
           *map(Interpreter, filter(None, os.environ.get("MEMINSPECT_INTERPRETERS", "").split(":")))]
+LIKE_A_NEIGHBOUR = [OTHERS[0], OTHERS[2]]  # by default, only the tests that ask for `older` use these
 MORE_PERLS = ["5.26", "5.30", "5.32", "trixie", "sid", "bullseye-unthreaded", "trixie-unthreaded"]
 # Every test runs on these under `stress`. True for those that a few tests use by default too.
 OLDER = {newer("python3", "3.8"): True, newer("python3", "3.9"): False, newer("python3", "3.10"): True,
@@ -74,7 +75,7 @@ OLDER = {newer("python3", "3.8"): True, newer("python3", "3.9"): False, newer("p
 
 def each(*languages, others=True, older=False):
     """Runs a test with each `interpreter` of these languages, or of all. `older` takes some of OLDER out of `stress`."""
-    usual = dict.fromkeys([*SYSTEM.values(), *(OTHERS if others else [])], True)
+    usual = {one: older or one not in LIKE_A_NEIGHBOUR for one in [*SYSTEM.values(), *(OTHERS if others else [])]}
     chosen = [pytest.param(one, marks=[] if by_default else [pytest.mark.stress])
               for one, by_default in (usual | {one: older and picked for one, picked in OLDER.items()}).items()
               if one.language in (languages or SUFFIXES)]

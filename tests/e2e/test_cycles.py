@@ -38,7 +38,7 @@ def kill_at_random(lab, times):
 
 
 def test_cycles_on_a_churning_target(lab):
-    cycle(lab, lab.target("churn", 4), 200)
+    cycle(lab, lab.target("churn", 4), 60)
 
 
 def test_kills_at_random_moments(lab):

@@ -56,6 +56,7 @@ def test_ruby_names(lab, reify):
     unharmed(target)
 
 
+@pytest.mark.stress
 def test_types_gc_equals_jcmd(lab):
     target = orders(lab)
     inspector = lab.attach(target)
@@ -71,6 +72,7 @@ def test_types_gc_equals_jcmd(lab):
     unharmed(target)
 
 
+@pytest.mark.stress
 def test_variables_over_jdwp(lab):
     target = orders(lab, "-J" + jdwp_flag())
     inspector = lab.attach(target, "--jdwp")
