@@ -12,6 +12,7 @@
 #define COST_FREE_NS 80
 #define COST_CHANGED_STACK_NS 40 // one that is known by its hash
 #define COST_UNWIND_NS 300
+#define COST_SCRIPT_WALK_NS 150 // to find the interpreter's innermost frame
 #define COST_SCRIPT_FRAME_NS 30
 #define COST_SAMPLE_NS 800 // with its free, on top of the above
 #define COST_SKIP_NS 6     // an allocation between two samples, and its free
