@@ -6,6 +6,11 @@ BUILD ?= build
 PROGRAM ?= $(BUILD)/meminspect
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 PREFIX ?= /usr/local
+# The tools that go with the compiler, which may be a cross-compiler.
+LD := $(shell $(CC) -print-prog-name=ld)
+OBJCOPY := $(shell $(CC) -print-prog-name=objcopy)
+STRIP := $(shell $(CC) -print-prog-name=strip)
+PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 
 CFLAGS ?= -O2 -g
@@ -13,8 +18,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 PACKAGES := libdw libelf libunwind-ptrace libunwind-generic ncursesw readline sqlite3 jansson libmicrohttpd zlib liblzma libzstd
 PROJECT_FLAGS = -std=gnu11 -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -DBUILD_DIR='"$(BUILD)"' \
 	-iquote src -iquote ui -iquote plugins $(WARNINGS)
-PACKAGE_FLAGS := $(shell pkg-config --cflags $(PACKAGES))
-LIBS := -Wl,--as-needed $(shell pkg-config --libs $(PACKAGES)) -lZydis -liberty -lm -pthread
+PACKAGE_FLAGS := $(shell $(PKG_CONFIG) --cflags $(PACKAGES))
+PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES))
+LIBS = -Wl,--as-needed $(PACKAGE_LIBS) $(ARCH_LIBS) -liberty -lm -pthread
 COMPILE = $(CC) $(PROJECT_FLAGS) $(PACKAGE_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 
 # A rules.mk may add to these.
@@ -44,7 +50,8 @@ $(BUILD)/obj/%.o: %.c
 	$(COMPILE) -c -o $@ $<
 
 # Unit tests link the whole program but its main, and run twice: as it is shipped, and under the sanitizers.
-UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+OTHER_UNITS := $(foreach other,$(filter-out $(ARCH),$(notdir $(patsubst %/,%,$(wildcard src/arch/*/)))),%_$(other).c)
+UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(filter-out $(OTHER_UNITS),$(wildcard tests/unit/test_*.c)))
 SANITIZE := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -DTABLE_MIN_BYTES=4096
 
 $(UNITS) $(BUILD)/fuzzer: $(filter-out %/ui/main.o,$(OBJECTS)) \

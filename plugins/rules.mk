@@ -7,8 +7,8 @@ $(BUILD)/obj/plugins/%/script_reader.o: plugins/%/script_reader.c
 	$(CC) $(FREESTANDING) -iquote plugins -MMD -MP -c -o $@ $<
 
 $(BUILD)/%-reader.bin: src/agent/stacks/reader.ld $(BUILD)/obj/plugins/%/script_reader.o
-	$(LD) -pie --no-dynamic-linker -z text -e 0 -T $^ -o $(@:.bin=.elf)
-	objcopy -O binary -j .text $(@:.bin=.elf) $@
+	$(LD) -pie --no-dynamic-linker -z text -e 0 --defsym PAGE_BYTES_MAX=$(PAGE_BYTES_MAX) -T $^ -o $(@:.bin=.elf)
+	$(OBJCOPY) -O binary -j .text $(@:.bin=.elf) $@
 
 $(foreach name,$(READERS:plugins/%/script_reader.c=%), \
 	$(eval $(BUILD)/obj/plugins/$(name)/plugin.o: $(BUILD)/$(name)-reader.bin))

@@ -3,7 +3,9 @@
 TARGET_FLAGS := -O2 -g -D_GNU_SOURCE -pthread -fno-builtin -fno-optimize-sibling-calls \
 	-Wall -Wextra -Wno-unknown-warning-option -Wno-use-after-free $(WERROR)
 TARGET_LIBRARIES := -ldl -lutil # part of libc since glibc 2.34
-TARGET_SOURCES := $(wildcard tests/targets/*.c tests/targets/*.cc)
+X86_TARGETS := tests/targets/stepper.c tests/targets/stale.c # they step themselves with the trap flag
+TARGET_SOURCES := $(filter-out $(if $(filter aarch64-%,$(shell $(CC) -dumpmachine)),$(X86_TARGETS)), \
+	$(wildcard tests/targets/*.c tests/targets/*.cc))
 TARGET_NAMES := $(basename $(notdir $(TARGET_SOURCES)))
 TARGETS := $(addprefix $(BUILD)/targets/,$(filter-out lib%,$(TARGET_NAMES)) $(addsuffix .so,$(filter lib%,$(TARGET_NAMES))))
 TEST_PRODUCTS += $(TARGETS)

@@ -17,7 +17,7 @@ PROJECT_FLAGS += -DHAVE_JVM_AGENT $(JDK_FLAGS)
 $(BUILD)/jvm-agent.so: $(JVM_AGENT_SOURCES) $(addprefix plugins/jvm/,wire/packet.c wire/packet.h wire/protocol.h wire/graph_log.h) \
 		$(wildcard plugins/jvm/agent/*.h) src/agent/counting/poisson.h src/agent/our_library.h
 	@mkdir -p $(@D)
-	$(CC) -std=gnu11 -D_GNU_SOURCE -O2 -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE \
+	$(CC) -std=gnu11 -D_GNU_SOURCE -O2 -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE $(BARE_ARCH_FLAGS) \
 		-iquote src -iquote plugins $(JDK_FLAGS) $(WARNINGS) -shared -nostdlib \
 		-Wl,-z,now,-z,nodelete,-z,noexecstack -o $@ $(filter %.c,$^)
 

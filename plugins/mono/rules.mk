@@ -16,8 +16,9 @@ MONO_LIBRARY_OBJECTS := $(MONO_LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)
 # those that were in libpthread or libdl before glibc 2.34.
 $(BUILD)/obj/plugins/mono/library/%.o: plugins/mono/library/%.c
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_FLAGS) $(PACKAGE_FLAGS) -O2 -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE -MMD -MP -c -o $@ $<
-	objcopy --wildcard --weaken-symbol='mono_*' --weaken-symbol='pthread_*' --weaken-symbol=dladdr $@
+	$(CC) $(PROJECT_FLAGS) $(PACKAGE_FLAGS) -O2 -fPIC -fvisibility=hidden -fno-stack-protector -U_FORTIFY_SOURCE \
+		$(BARE_ARCH_FLAGS) -MMD -MP -c -o $@ $<
+	$(OBJCOPY) --wildcard --weaken-symbol='mono_*' --weaken-symbol='pthread_*' --weaken-symbol=dladdr $@
 
 $(BUILD)/mono.so: $(MONO_LIBRARY_OBJECTS)
 	$(CC) -shared -s -nostdlib -Wl,--build-id,-z,nodelete,-z,noexecstack -o $@ $^

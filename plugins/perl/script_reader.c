@@ -5,8 +5,6 @@
 #include "perl/layout.h"
 #include "perl/structures.h"
 
-#include <emmintrin.h>
-
 enum {
     STACK, // 1 after the last
     TOP,
@@ -155,13 +153,19 @@ bool script_next(struct script_walk *walk)
     return walk->own[FILE_SIZE] != 0;
 }
 
+// Not 0 if some byte is 0.
+static inline uint64_t zero_bytes(uint64_t word)
+{
+    return (word - 0x0101010101010101) & ~word & 0x8080808080808080;
+}
+
 // Whole aligned pieces: what follows the text can only make its key change when it need not.
 static inline uint64_t mix_in_file(const uint64_t *known_pages, uint64_t key, uint64_t file)
 {
     for (uint64_t at = file; page_is_known(known_pages, at) && at - file < FILE_SIZE_MAX;) {
         do {
             key = script_mix(key ^ WORD(at, 0), WORD(at, 8));
-            if (_mm_movemask_epi8(_mm_cmpeq_epi8(FIELD(__m128i, at, 0), _mm_setzero_si128())))
+            if (zero_bytes(WORD(at, 0)) | zero_bytes(WORD(at, 8)))
                 return key;
         } while ((at += 16) % 4096);
     }

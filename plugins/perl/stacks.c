@@ -1,4 +1,5 @@
 // `threads`: the script frames of a native thread, read from outside.
+#include "arch/cpu.h"
 #include "perl/objects.h"
 #include "perl/values.h"
 
@@ -40,7 +41,8 @@ static uint64_t interpreter_of(struct stack_reader *stacks, struct script_thread
 {
     const struct perl_facts *facts = &stacks->facts;
     if (!facts->globals)
-        return specific_interpreter(stacks, thread.thread_pointer);
+        return specific_interpreter(stacks,
+                                    thread.thread_pointer - (CPU_TLS_IS_ABOVE ? THREAD_BYTES_MAX : 0));
     bool runs = perl_number(&stacks->heap, facts->single_threaded, 0, 1) ||
                 perl_runs_on(perl_word(&stacks->heap, facts->jump_buffer, 0), thread.stack_pointer,
                              thread.thread_pointer);

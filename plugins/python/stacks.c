@@ -1,4 +1,5 @@
 // The script frames of a stopped thread, for `threads`.
+#include "arch/cpu.h"
 #include "python/frames.h"
 #include "python/lines.h"
 #include "python/names.h"
@@ -41,7 +42,8 @@ static void list_states(struct stack_reader *reader)
 // Old versions have no tid, and some keep the parent's after a fork.
 static bool belongs_to(struct thread_state state, struct script_thread thread)
 {
-    return state.ident == thread.thread_pointer || (state.tid && state.tid == (uint64_t)thread.tid);
+    return cpu_is_descriptor_of(state.ident, thread.thread_pointer) ||
+           (state.tid && state.tid == (uint64_t)thread.tid);
 }
 
 // 0 if it cannot be read.

@@ -1,3 +1,4 @@
+#include "arch/cpu.h"
 #include "base/file.h"
 #include "ruby/ruby.h"
 #include "runtime/collector_code.h"
@@ -8,7 +9,12 @@ EMBED_FILE(ruby_reader, BUILD_DIR "/ruby-reader.bin");
 #define OFFSET_MAX (64 * KIB)
 #define TLS_MODULES_MAX 1024
 
-// A TLS descriptor's second word is the variable's offset from the thread pointer, which is negative. For a
+static bool is_tls_offset(uint64_t word)
+{
+    return CPU_TLS_IS_ABOVE ? word && word < OFFSET_MAX : (int64_t)word < 0;
+}
+
+// A TLS descriptor's second word is the variable's offset from the thread pointer. For a
 // library that was loaded late it points to an argument for __tls_get_addr(), which starts with a module's
 // number.
 static uint64_t descriptor_argument(const struct memory *memory, uint64_t function)
@@ -16,8 +22,8 @@ static uint64_t descriptor_argument(const struct memory *memory, uint64_t functi
     uint64_t words[2], module, descriptor = loads_tls_descriptor(memory, function);
     if (!descriptor || !memory_read(memory, descriptor, words, sizeof words))
         return 0;
-    bool valid = (int64_t)words[1] < 0 || (memory_read(memory, words[1], &module, sizeof module) && module &&
-                                           module <= TLS_MODULES_MAX);
+    bool valid = is_tls_offset(words[1]) || (memory_read(memory, words[1], &module, sizeof module) &&
+                                             module && module <= TLS_MODULES_MAX);
     return valid ? words[1] : 0;
 }
 
@@ -26,7 +32,7 @@ static bool find_context(struct modules *modules, struct ruby_facts *facts)
 {
     facts->context_tls = loads_tls_argument(&modules->memory, facts->this_thread)
                              ?: descriptor_argument(&modules->memory, facts->this_thread);
-    if ((int64_t)facts->context_tls < 0)
+    if (is_tls_offset(facts->context_tls))
         return true;
     facts->find_tls = modules_lookup(modules, "__tls_get_addr");
     return facts->context_tls && facts->find_tls;

@@ -25,8 +25,8 @@ static bool has_own_context(const struct script_walk *walk, const struct ruby_fa
     uint64_t context = WORD(variable, 0);
     uint64_t thread = word_at(walk, context, facts->layout.context_thread);
     return word_at(walk, thread, facts->layout.thread_context) == context &&
-           word_at(walk, word_at(walk, thread, THREAD_NATIVE), facts->layout.native_id) ==
-               cpu_thread_pointer() &&
+           cpu_is_descriptor_of(word_at(walk, word_at(walk, thread, THREAD_NATIVE), facts->layout.native_id),
+                                cpu_thread_pointer()) &&
            word_at(walk, word_at(walk, thread, THREAD_SELF), DATA_POINTER) == thread;
 }
 
@@ -34,7 +34,8 @@ static bool has_own_context(const struct script_walk *walk, const struct ruby_fa
 // ended, passes for the owner of the lock.
 static bool owns_lock(const struct script_walk *walk, const struct ruby_facts *facts, uint64_t vm)
 {
-    return word_at(walk, WORD(vm, VM_LOCK_OWNER), facts->layout.native_id) == cpu_thread_pointer();
+    return cpu_is_descriptor_of(word_at(walk, WORD(vm, VM_LOCK_OWNER), facts->layout.native_id),
+                                cpu_thread_pointer());
 }
 
 // Without the VM's lock, or during a collection, objects may be moving. The order of the tests matters:

@@ -1,4 +1,5 @@
 // `threads`: the script frames of a native thread, read from outside.
+#include "arch/cpu.h"
 #include "base/text.h"
 #include "ruby/objects/code.h"
 #include "ruby/objects/slots.h"
@@ -71,11 +72,21 @@ static void find_threads(struct stack_reader *stacks)
         add_threads(stacks, link + (head - main));
 }
 
+static uint64_t pthread_at(const struct stack_reader *stacks, uint64_t thread_pointer)
+{
+    if (CPU_TLS_IS_ABOVE)
+        map_each (entry, &stacks->threads)
+            if (cpu_is_descriptor_of(entry->key, thread_pointer))
+                return entry->key;
+    return thread_pointer;
+}
+
 // A native thread is used again when its Ruby thread has ended, and the record is freed some time later.
-static uint64_t running_context(struct stack_reader *stacks, uint64_t pthread)
+static uint64_t running_context(struct stack_reader *stacks, uint64_t thread_pointer)
 {
     struct ruby_reader *reader = &stacks->reader;
-    uint64_t thread = (uint64_t)map_get(&stacks->threads, pthread);
+    uint64_t pthread = pthread_at(stacks, thread_pointer),
+             thread = (uint64_t)map_get(&stacks->threads, pthread);
     uint64_t context = ruby_word(reader, thread + reader->layout->thread_context);
     return is_thread(reader, thread) && pthread_of(reader, thread) == pthread &&
                    ruby_word(reader, context + reader->layout->context_thread) == thread &&

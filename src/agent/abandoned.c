@@ -11,7 +11,7 @@
 static bool has_return_to_agent(uint64_t mark)
 {
     for (uint64_t slot = mark - 8; slot >= mark - HOOK_FRAME_BYTES; slot -= 8)
-        if (!page_readable(slot) || agent_holds_code(*(const volatile uint64_t *)slot))
+        if (!page_readable(slot) || agent_holds_code(cpu_return_address(*(const volatile uint64_t *)slot)))
             return true;
     return false;
 }
@@ -44,11 +44,9 @@ static bool is_abandoned(struct thread *thread, struct caller caller)
 bool abandoned_recover(struct thread *thread, struct caller caller)
 {
     uint32_t was_reading = thread->reading;
-    thread->reading = 1;
-    BARRIER();
+    thread_begin_reading(thread);
     bool abandoned = is_abandoned(thread, caller);
-    BARRIER();
-    thread->reading = abandoned ? 0 : was_reading;
+    STORE(thread->reading, abandoned ? 0 : was_reading);
     if (!abandoned)
         return false;
     if (!thread->in_pool) { // it may have left in the middle of our own code

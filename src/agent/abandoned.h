@@ -7,7 +7,7 @@
 // A call from the same instruction, as far below the mark, is taken to come by the same way.
 INLINE uint64_t abandoned_call_key(const struct thread *thread, struct caller caller)
 {
-    return *(const uint64_t *)(caller.sp - 8) ^ (thread->busy - caller.sp) * GOLDEN;
+    return CALLER_IP(caller) ^ (thread->busy - caller.sp) * GOLDEN;
 }
 
 // Whether a call on a marked thread is known to be nested, with no need to unwind. Most are tail calls, which
@@ -15,7 +15,7 @@ INLINE uint64_t abandoned_call_key(const struct thread *thread, struct caller ca
 INLINE bool abandoned_is_ruled_out(const struct thread *thread, struct caller caller)
 {
     uint64_t key = abandoned_call_key(thread, caller);
-    return agent_holds_code(*(const uint64_t *)(caller.sp - 8)) || key == thread->nested_calls[0] ||
+    return agent_holds_code(CALLER_IP(caller)) || key == thread->nested_calls[0] ||
            key == thread->nested_calls[1];
 }
 

@@ -14,10 +14,11 @@
 extern struct agent_config config;
 extern struct agent_state state;
 
-// Shared words are read and written once, in program order; x86 keeps that order between cores.
+// Shared words are read and written once. A load acquires, a store releases, and the next two are full
+// barriers. doc/ordering.md says what each protocol needs of them.
 #define LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 #define STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
-#define ADD(word, value) __atomic_fetch_add(&(word), value, __ATOMIC_RELAXED)
+#define ADD(word, value) __atomic_fetch_add(&(word), value, __ATOMIC_SEQ_CST)
 #define SWAP_IF(word, expected, value) __sync_bool_compare_and_swap(&(word), expected, value)
 #define BARRIER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
@@ -27,10 +28,24 @@ extern struct agent_state state;
 #define IMAGE (config.settings.image)
 #define IMAGE_ARRAY(type, name) ((type *)((uint64_t)&config - IMAGE_CONFIG + IMAGE.name))
 
-// Where a patched function was called from: `sp` is the caller's, just above the return address.
+// Where a patched function was called from: `sp` is the caller's, just above any return address.
 struct caller {
     uint64_t sp, bp;
+#if CPU_HAS_LINK_REGISTER
+    uint64_t ip;
+#endif
 };
+
+#if CPU_HAS_LINK_REGISTER
+#define CALLER_AT(sp_, bp_, ip_) ((struct caller){.sp = (sp_), .bp = (bp_), .ip = (ip_)})
+#define CALLER_IP(caller) ((caller).ip)
+#else
+#define CALLER_AT(sp_, bp_, ip_) ((struct caller){.sp = (sp_), .bp = (bp_)})
+#define CALLER_IP(caller) (*(const uint64_t *)((caller).sp - 8))
+#endif
+
+// The kernel's, which is a constant where the processor has only one.
+#define PAGE_BYTES (PAGE_BYTES_MAX == 4096 ? 4096UL : 1UL << config.settings.page_shift)
 
 // Our own code, a script reader's, or a trampoline in the image.
 INLINE bool agent_holds_code(uint64_t address)
@@ -42,4 +57,11 @@ INLINE uint64_t mix(uint64_t value)
 {
     unsigned __int128 product = (unsigned __int128)value * GOLDEN;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+// From now on, a thread that unmaps memory waits until this one has stored 0 there.
+INLINE void thread_begin_reading(struct thread *thread)
+{
+    thread->reading = 1;
+    cpu_announce();
 }

@@ -30,7 +30,7 @@ bool fork_settle(void)
     uint32_t slot = budget_admit_child() ? take_child_slot(family, pid) : 0;
     // This call moves a shared mapping to another part of its file, and needs no descriptor.
     // Without MAP_NONBLOCK it would fault in every page.
-    long page = (long)((sizeof *family + slot * LAYOUT.size) >> 12);
+    long page = (long)((sizeof *family + slot * LAYOUT.size) / PAGE_BYTES);
     if (!slot ||
         cpu_syscall(__NR_remap_file_pages, (long)REGION, (long)LAYOUT.size, 0, page, MAP_NONBLOCK, 0) != 0) {
         if (slot)

@@ -172,7 +172,7 @@ struct agent_settings {
     uint64_t stack_floor, stack_low; // how far the main stack can grow down, and how far we have seen it
     uint64_t heap_end;               // the break
     uint32_t permits;
-    uint32_t shows_thread_pointer;
+    uint16_t shows_thread_pointer, page_shift;
     uint32_t counting;   // what `state.counting` is while it is on
     uint32_t generation; // rises when a cached unwind rule may be wrong
     uint32_t
@@ -252,11 +252,12 @@ struct agent_state {
 
 // Offsets in the image. agent.ld places the code's view of them.
 #define IMAGE_CODE 0x3000UL
-#define IMAGE_READER 0x18000UL
-#define IMAGE_TRAMPOLINES 0x1a000UL
-#define IMAGE_CONFIG 0x22000UL
-#define IMAGE_STATE 0x26000UL
-#define IMAGE_FRAMES 0x27000UL // where its unwind tables are linked; they are not put there
+#define IMAGE_READER (IMAGE_TRAMPOLINES - 0x2000)
+#define IMAGE_PAGES(bytes) (((bytes) + PAGE_BYTES_MAX - 1) & -PAGE_BYTES_MAX)
+#define IMAGE_TRAMPOLINES IMAGE_PAGES(0x1a000)
+#define IMAGE_CONFIG (IMAGE_TRAMPOLINES + IMAGE_PAGES(0x8000))
+#define IMAGE_STATE (IMAGE_CONFIG + IMAGE_PAGES(0x4000))
+#define IMAGE_FRAMES (IMAGE_STATE + 0x1000) // where its unwind tables are linked; they are not put there
 
 _Static_assert(sizeof(struct manifest) <= IMAGE_CODE &&
                    sizeof(struct agent_config) <= IMAGE_STATE - IMAGE_CONFIG &&

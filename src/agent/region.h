@@ -171,10 +171,12 @@ struct node {
 // Entries of site 0 under these keys are no blocks: they chain each pool's blocks into a ring (pools.c).
 #define KEY_NEXT (2ULL << ADDRESS_BITS)
 #define KEY_PREVIOUS (4ULL << ADDRESS_BITS)
-#define BLOCK_SIZE_MAX ((1ULL << 37) - 1)
+#define SIZE_HIGH_BITS (52 - ADDRESS_BITS) // what a key and a site leave of a word
+#define WHERE_KEY_SHIFT (20 + SIZE_HIGH_BITS)
+#define BLOCK_SIZE_MAX ((1ULL << (32 + SIZE_HIGH_BITS)) - 1)
 
 struct block {
-    uint64_t where; // key >> BUCKET_SHIFT (39 bits), site (20), the size's high bits (5); 0 when free
+    uint64_t where; // key >> BUCKET_SHIFT, the site (20 bits), the size's high bits; 0 when free
     uint32_t size_low;
     uint32_t born;
 };
@@ -224,24 +226,25 @@ static inline uint16_t key_tag(uint64_t key)
 
 static inline struct block block_make(uint64_t key, uint32_t site, uint64_t size, uint32_t born)
 {
-    return (struct block){.where = key >> BUCKET_SHIFT << 25 | (uint64_t)site << 5 | size >> 32,
+    return (struct block){.where = key >> BUCKET_SHIFT << WHERE_KEY_SHIFT | (uint64_t)site << SIZE_HIGH_BITS |
+                                   size >> 32,
                           .size_low = (uint32_t)size,
                           .born = born};
 }
 
 static inline uint64_t block_bucket(struct block block)
 {
-    return block.where >> 25;
+    return block.where >> WHERE_KEY_SHIFT;
 }
 
 static inline uint32_t block_site(struct block block)
 {
-    return (block.where >> 5) & (REGION_SITES_MAX - 1);
+    return (block.where >> SIZE_HIGH_BITS) & (REGION_SITES_MAX - 1);
 }
 
 static inline uint64_t block_size(struct block block)
 {
-    return (block.where & 31) << 32 | block.size_low;
+    return block.where % (1U << SIZE_HIGH_BITS) << 32 | block.size_low;
 }
 
 static inline uint64_t block_key(struct block block, uint16_t tag)
@@ -448,4 +451,4 @@ struct family {
     uint32_t without_slot;      // children that found no slot or no memory, or could not map it
     uint32_t confined;          // children whose seccomp filter forbids that
     int32_t pids[FAMILY_SLOTS]; // in each process's own namespace; 0 is free. Slot 0 is the first process
-} __attribute__((aligned(4096)));
+} __attribute__((aligned(PAGE_BYTES_MAX)));

@@ -91,7 +91,7 @@ void functions_find(struct space *space, const struct module *module, const rang
     struct unwinder *unwinder = unwinder_create(space->modules);
     functions_add_all(module, &segments);
     vec_each (segment, &segments) {
-        scoped_free uint8_t *code = xcalloc(range_bytes(*segment) + ADDRESS_TAKING_BYTES, 1);
+        scoped_free uint8_t *code = xcalloc(range_bytes(*segment) + CODE_MATCH_BYTES, 1);
         space_read(space, segment->start, code, range_bytes(*segment));
         struct search search = {.unwinder = unwinder, .range = *segment, .code = code};
         search_segment(&search, variables);

@@ -12,13 +12,13 @@ struct call_frame {
     uint64_t result;
     uint64_t vector_state; // room for the vector registers: 64-byte aligned, zeroed
     // What the stub restores if no tracer takes the thread back.
-    uint64_t home[20];
+    uint64_t home[33];
 };
 
 // Saves `home`, the thread's own registers, in `frame`. Returns the registers that run the stub at `code`
-// with its frame at `address`.
+// with its frame at `address`. `way_home` is STUB_HOME in a system call stub for the same registers.
 struct registers call_stub_enter(struct call_frame *frame, const struct registers *home, uint64_t code,
-                                 uint64_t address);
+                                 uint64_t address, uint64_t way_home);
 
 // `call_stub_done` follows the system call that the stub makes after the function has returned.
 extern const uint8_t call_stub[], call_stub_done[], call_stub_end[];

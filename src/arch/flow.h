@@ -24,6 +24,6 @@ struct flow {
 
 // Decodes the instruction in `code`, which lies at `address`. False if there is none.
 bool flow_decode(const uint8_t *code, size_t size, uint64_t address, struct flow *flow);
-// If `code`, which has 7 bytes, seems to put a constant address in a register: that address. Else 0. It
-// matches bytes without decoding them.
+// If `code`, which has CODE_MATCH_BYTES, seems to put a constant address in a register: that address. Else 0.
+// It matches bytes without decoding them.
 uint64_t flow_match_constant(const uint8_t *code, uint64_t address);

@@ -1,6 +1,7 @@
 // Reading machine code for what symbols do not tell: above all, where a variable that has none lies.
 #pragma once
 
+#include "arch/cpu.h"
 #include "memory/memory.h"
 
 #define LOADS_MAX 8
@@ -26,8 +27,8 @@ struct load_path {
 bool load_path_find(const struct memory *memory, uint64_t function, struct load_path *path);
 bool load_path_read(const struct memory *memory, const struct load_path *path, uint64_t *value);
 
-#define ADDRESS_TAKING_BYTES 7
-// If `code`, which lies at `address`, puts the address of a variable in a register: that address. Else 0.
+// If `code`, which has CODE_MATCH_BYTES and lies at `address`, puts the address of a variable in a register:
+// that address. Else 0.
 uint64_t instruction_address_taken(const uint8_t *code, uint64_t address);
 // The next two read as many bytes, and match them without decoding, so they can give an address by chance.
 // If an operand at `code` is relative to the program counter: its address, to within a word. Else 0.

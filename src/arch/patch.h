@@ -17,5 +17,6 @@ struct function_code {
 bool relocate_entry(const struct function_code *function, uint64_t stub, struct code *trampoline,
                     struct patch *patch, struct error *err);
 // Emits what a patch jumps to, and gives its address: it passes `hook` to `handler` as agent/image.h
-// describes.
-uint64_t emit_hook_stub(struct code *code, uint64_t hook, uint64_t handler, bool saving);
+// describes. `function` is NULL where a pointer is patched.
+uint64_t emit_hook_stub(struct code *code, const struct function_code *function, uint64_t hook,
+                        uint64_t handler, bool saving);

@@ -7,12 +7,13 @@
 #include <stdbool.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
-#include <sys/user.h>
 
-// Only this folder looks inside.
-struct registers {
-    struct user_regs_struct cpu;
-};
+// Each processor has its `struct registers`. Only this folder looks inside.
+#if defined(__aarch64__)
+#include "arch/aarch64/thread_registers.h"
+#else
+#include "arch/x86_64/thread_registers.h"
+#endif
 
 struct syscall {
     const char *name;
@@ -38,6 +39,9 @@ struct registers registers_from_core(const void *general);
 bool registers_are_vectors(uint32_t note_type);
 void registers_list_saved_vectors(const uint64_t *saved, size_t size, word_vector *words);
 
+// Takes what the thread's other notes add to its general registers.
+void registers_add_note(struct registers *regs, uint32_t note_type, uint64_t first_word);
+
 // Registers with only a pc and sp, which is all that /proc gives for a blocked thread.
 struct registers registers_at(uint64_t pc, uint64_t sp);
 // PERF_SAMPLE_REGS_USER: which to ask for, and the registers from as many words as that has bits.
@@ -57,6 +61,11 @@ bool registers_by_number(const struct registers *regs, int number, uint64_t *val
 // False while the thread runs 32-bit code.
 bool registers_are_native(const struct registers *regs);
 
+// False if the thread has registers in use that the kernel clears at any system call.
+bool registers_survive_syscall(const struct registers *regs);
+// With CPU_REWINDS_BEFORE_STOP, a call that the stop has ended is known only through this: the one that the
+// thread was asleep in just before, and where. It is ignored unless the registers fit it.
+void registers_recall_syscall(struct registers *regs, const struct syscall *call, uint64_t pc, uint64_t sp);
 bool registers_in_syscall(const struct registers *regs);
 // The call's number is negative if the thread is not in a system call.
 struct syscall registers_syscall(const struct registers *regs);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "arch/registers.h"
+#include "memory/memory.h"
 
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -29,13 +30,15 @@ struct resume_frame {
     uint64_t finished;                            // RESUME_PENDING, until the stub's last two instructions
     uint64_t number;                              // of the caller's system call
     struct transfer_rest rest;
-};
+} __attribute__((aligned(CPU_STACK_ALIGN)));
 
 #define RESUME_PENDING 0x656d757365726d6dULL
 
 // `resume_stub_returned` follows its system call.
 extern const uint8_t resume_stub[], resume_stub_returned[], resume_stub_end[];
 
+// Whether it can leave the registers as the code after a system call, at `pc`, needs them.
+bool resume_stub_can_return(const struct memory *memory, uint64_t pc);
 // What a thread at `resume_stub_returned` had moved before its last call.
 uint64_t resume_stub_count(const struct registers *regs);
 void resume_frame_save(struct resume_frame *frame, const struct registers *regs);

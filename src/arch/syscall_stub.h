@@ -4,19 +4,21 @@
 #pragma once
 
 #include "arch/registers.h"
+#include "memory/memory.h"
 
 // Offsets of the stub's parts.
 enum {
-    STUB_SCRATCH = 4, // after a mark: room for a memfd's name, or for the code that clones
-    STUB_MASK = 24,
-    STUB_CODE = 32, // it starts with the system call
+    STUB_SCRATCH = 4, // after a mark
+    STUB_MASK = STUB_SCRATCH + STUB_SCRATCH_BYTES,
+    STUB_CODE = STUB_MASK + 8, // it starts with the system call
     STUB_HOME = STUB_CODE + SYSCALL_BYTES,
-    STUB_SCRATCH_BYTES = STUB_MASK - STUB_SCRATCH,
 };
 
-// Fills `bytes` for a stub at `address`. False if it does not fit.
-bool syscall_stub_build(uint8_t bytes[STUB_BYTES], uint64_t address, const struct registers *home,
-                        uint64_t signal_mask);
+// Fills `bytes` for a stub at `address`. False if it has no way back to `home` that keeps every register.
+bool syscall_stub_build(uint8_t bytes[STUB_BYTES], uint64_t address, const struct memory *memory,
+                        const struct registers *home, uint64_t signal_mask);
+// Unless registers_survive_syscall(): whether the code around `pc` may need what a system call clears.
+bool syscall_stub_may_destroy_state(const struct memory *memory, uint64_t pc);
 bool syscall_stub_is_in(const uint8_t bytes[STUB_BYTES]);
 
 // Code for the scratch room, which starts with the call to clone. The original goes on at STUB_HOME. The copy

@@ -103,6 +103,9 @@ static bool take_note(struct core *core, struct core_note note)
     }
     // A thread's other notes follow its NT_PRSTATUS. Of two with vector registers, the larger has them all.
     struct core_thread *thread = core->threads.count ? &core->threads.items[core->threads.count - 1] : NULL;
+    uint64_t first_word;
+    if (thread && note.size >= WORD && core_read_at(core, note.offset, &first_word, WORD))
+        registers_add_note(&thread->regs, note.type, first_word);
     if (thread && registers_are_vectors(note.type) && note.size > thread->vectors.size)
         thread->vectors = note;
     return true;

@@ -54,7 +54,8 @@ static uint64_t dead_end(const struct heap_scan *heap_scan, const struct thread_
         if (!thread->stack_pointer && !thread->thread_pointer) // it runs, and may be on any stack
             return stack->range.start;
         bool on_it = range_holds(stack->range, thread->stack_pointer);
-        if (!on_it && (!stack->descriptor || thread->thread_pointer != stack->descriptor))
+        if (!on_it &&
+            (!stack->descriptor || !cpu_is_descriptor_of(stack->descriptor, thread->thread_pointer)))
             continue;
         if (!on_it || !thread->on_own_stack || in_use)
             return stack->range.start;
@@ -187,7 +188,8 @@ char *root_describe(struct heap_scan *heap_scan, struct root root)
         if (stack ? range_holds(stack->range, thread->stack_pointer)
                   : mapping == maps_find(&heap_scan->live.smaps.maps, thread->stack_pointer))
             return xasprintf("stack or TLS of thread %d", thread->tid);
-        if (root.where < thread->thread_pointer && thread->thread_pointer - root.where < page_bytes())
+        if ((CPU_TLS_IS_ABOVE ? root.where - thread->thread_pointer
+                              : thread->thread_pointer - root.where - 1) < page_bytes())
             return xasprintf("TLS of thread %d", thread->tid);
     }
     return xasprintf("%s at %#lx", mapping && *mapping->path ? mapping->path : "anonymous memory",

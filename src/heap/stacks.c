@@ -2,13 +2,14 @@
 // same mapping (MADV_GUARD_INSTALL). The kernel then merges neighbouring stacks into one mapping.
 #include "heap/stacks.h"
 
+#include "arch/cpu.h"
 #include "base/page.h"
 
 #include <string.h>
 
-#define DESCRIPTOR_ROOM (2 * PAGE_BYTES_MIN)
-#define DESCRIPTOR_ALIGN 64 // glibc's
-#define MUSL_STACK_WORD 9   // where musl's descriptor, which is not aligned, has the start of its stack
+#define DESCRIPTOR_ROOM ((CPU_TLS_IS_ABOVE ? 16 : 2) * PAGE_BYTES_MIN)
+#define DESCRIPTOR_ALIGN (CPU_TLS_IS_ABOVE ? 32 : 64) // of the first word in glibc's that points to itself
+#define MUSL_STACK_WORD 9 // where musl's descriptor, which is not aligned, has the start of its stack
 
 struct search {
     struct space *space;
@@ -21,18 +22,19 @@ struct search {
 // the size of the guard.
 static const struct thread_stack *add_stack_ending_at(struct search *search, uint64_t end)
 {
-    uint64_t words[DESCRIPTOR_ROOM / WORD], descriptor = 0, base = end - sizeof words;
-    if (end > search->rest.end || end < search->rest.start + sizeof words)
+    if (end > search->rest.end || end < search->rest.start + 2 * PAGE_BYTES_MIN)
         return NULL;
-    space_read(search->space, base, words, sizeof words);
-    for (size_t i = 0; i + 2 < COUNT_OF(words); i++) {
+    uint64_t words[DESCRIPTOR_ROOM / WORD],
+        descriptor = 0, size = MIN(sizeof words, end - search->rest.start), base = end - size;
+    space_read(search->space, base, words, size);
+    for (size_t i = 0; i + 2 < size / WORD; i++) {
         uint64_t start = words[i], guard_bytes = words[i + 2];
         if (!descriptor && start == base + i * WORD && start % DESCRIPTOR_ALIGN == 0)
             descriptor = start;
         uint64_t musl = base + (i - MUSL_STACK_WORD) * WORD;
         if (i >= MUSL_STACK_WORD && words[i - MUSL_STACK_WORD] == musl && start + words[i + 1] == end)
             descriptor = musl;
-        if (descriptor && start >= search->guard_start && start <= base && start + words[i + 1] == end)
+        if (descriptor && start >= search->guard_start && start < descriptor && start + words[i + 1] == end)
             return vec_push(search->stacks,
                             (struct thread_stack){.range = {MAX(start, search->rest.start), end},
                                                   .descriptor = descriptor,

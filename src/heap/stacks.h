@@ -5,7 +5,7 @@
 
 struct thread_stack {
     struct range range;
-    // The thread pointer, near the top: TLS and then the stack lie below it. 0 for the main thread's stack.
+    // In the thread's descriptor, near the top; see cpu_is_descriptor_of(). 0 for the main thread's stack.
     uint64_t descriptor;
     bool guarded; // a stack without a guard may be the program's own memory, and be reused once the thread
                   // ends

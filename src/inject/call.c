@@ -3,6 +3,7 @@
 #include "arch/call_stub.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/page.h"
 #include "base/progress.h"
 #include "inject/remote_memory.h"
 #include "inject/safe_point.h"
@@ -24,8 +25,8 @@
 // The mapping: a page of code, which also guards the stack above it; the frame; vector state; the data.
 enum {
     AT_DATA = CALL_MAPPING_BYTES - CALL_DATA_MAX,
-    AT_VECTOR_STATE = AT_DATA - 4 * PAGE_BYTES_MAX,
-    AT_FRAME = AT_VECTOR_STATE - PAGE_BYTES_MAX,
+    AT_VECTOR_STATE = AT_DATA - VECTOR_STATE_BYTES,
+    AT_FRAME = AT_VECTOR_STATE - PAGE_BYTES_MIN,
 };
 
 struct attempt {
@@ -78,7 +79,8 @@ static bool run_in_mapping(const struct borrowed *thread, struct call *call, str
                                .vector_state = mapping + AT_VECTOR_STATE};
     for (size_t i = 0; i < COUNT_OF(frame.args); i++)
         frame.args[i] = call->args[i] + (call->data_args >> i & 1 ? mapping + AT_DATA : 0);
-    struct registers regs = call_stub_enter(&frame, &remote->home, mapping, mapping + AT_FRAME);
+    struct registers regs =
+        call_stub_enter(&frame, &remote->home, mapping, mapping + AT_FRAME, attempt->access.stub + STUB_HOME);
     uint64_t ignored = 0;
     if (!memory_write(memory, mapping + AT_FRAME, &frame, sizeof frame) ||
         !memory_write(memory, mapping + AT_DATA, call->data, call->data_size))

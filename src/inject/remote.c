@@ -7,6 +7,7 @@
 #include "base/page.h"
 #include "inject/child.h"
 #include "inject/probe.h"
+#include "inject/reentry.h"
 #include "inject/tracer.h"
 
 #include <assert.h>
@@ -90,11 +91,31 @@ static void abort_rseq(const struct memory *memory, struct stopped_thread *threa
         abort_section(memory, area.rseq_cs, thread);
 }
 
-static bool write_stub(const struct remote *remote, const struct stopped_thread *thread)
+// Generated code may keep a constant in such a register for good.
+static bool loses_state(const struct remote_access *access, const struct registers *regs)
 {
+    return !registers_survive_syscall(regs) &&
+           (!modules_at(access->modules, registers_pc(regs)) ||
+            syscall_stub_may_destroy_state(&access->memory, registers_pc(regs)));
+}
+
+static bool write_stub(struct remote *remote, struct stopped_thread *thread, struct error *err)
+{
+    const struct remote_access *access = remote->access;
     uint8_t bytes[STUB_BYTES];
-    return syscall_stub_build(bytes, remote->access->stub, &remote->home, remote->signal_mask) &&
-           thread_write_code(thread, &remote->access->memory, remote->access->stub, bytes, sizeof bytes);
+    if (!reentry_keep_timeout(thread))
+        return error_again(err, "thread %d keeps getting signals", thread->tid);
+    abort_rseq(&access->memory, thread);
+    remote->home = restart_applied(thread->regs);
+    if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask) != 0)
+        return process_lost(access->process, err);
+    if (loses_state(access, &thread->regs) ||
+        !syscall_stub_build(bytes, access->stub, &access->memory, &remote->home, remote->signal_mask))
+        return error_again(err, "thread %d stays in code that it could not safely return to", thread->tid);
+    restart_take_over(&thread->regs);
+    return (memory_read(&access->memory, access->stub, remote->padding, STUB_BYTES) &&
+            thread_write_code(thread, &access->memory, access->stub, bytes, sizeof bytes)) ||
+           error_errno(err, "cannot write to the code of pid %d", access->process->pid);
 }
 
 static bool check_threads(const struct remote_access *access, const struct stop *stop, struct error *err)
@@ -140,14 +161,9 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
         return error_again(err, "only the kernel's own workers of pid %d are stopped", access->process->pid);
     if (!check_threads(access, stop, err) ||
         !seccomp_load(&remote->seccomp, access->process, thread->tid, access->ignore_seccomp, err) ||
-        !seccomp_check(&remote->seccomp, plan, access->stub + STUB_HOME, err))
+        !seccomp_check(&remote->seccomp, plan, access->stub + STUB_HOME, err) ||
+        !write_stub(remote, thread, err))
         return false;
-    abort_rseq(&access->memory, thread);
-    remote->home = restart_applied(thread->regs);
-    if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask) != 0 ||
-        !memory_read(&access->memory, access->stub, remote->padding, STUB_BYTES) ||
-        !write_stub(remote, thread))
-        return error_errno(err, "cannot write to the code of pid %d", access->process->pid);
     if (syscall_stub_is_in(remote->padding)) // left by an inspector that was killed
         memset(remote->padding, 0, STUB_BYTES);
     remote->thread = thread;

@@ -8,16 +8,14 @@
 #include <string.h>
 
 static const long waits[] = {
-    SYS_read,           SYS_readv,           SYS_poll,
-    SYS_ppoll,          SYS_select,          SYS_pselect6,
-    SYS_epoll_wait,     SYS_epoll_pwait,     SYS_epoll_pwait2,
-    SYS_nanosleep,      SYS_clock_nanosleep, SYS_pause,
-    SYS_rt_sigsuspend,  SYS_rt_sigtimedwait, SYS_accept,
-    SYS_accept4,        SYS_recvfrom,        SYS_recvmsg,
-    SYS_wait4,          SYS_waitid,          SYS_restart_syscall,
-    SYS_io_uring_enter, SYS_semop,           SYS_semtimedop,
-    SYS_msgrcv,         SYS_preadv2,         SYS_recvmmsg,
-    SYS_io_getevents,   SYS_io_pgetevents,
+    SYS_read,         SYS_readv,           SYS_ppoll,           SYS_pselect6,      SYS_epoll_pwait,
+    SYS_epoll_pwait2, SYS_nanosleep,       SYS_clock_nanosleep, SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
+    SYS_accept,       SYS_accept4,         SYS_recvfrom,        SYS_recvmsg,       SYS_wait4,
+    SYS_waitid,       SYS_restart_syscall, SYS_io_uring_enter,  SYS_semop,         SYS_semtimedop,
+    SYS_msgrcv,       SYS_preadv2,         SYS_recvmmsg,        SYS_io_getevents,  SYS_io_pgetevents,
+#ifdef SYS_poll // newer processors have only the general forms
+    SYS_poll,         SYS_select,          SYS_epoll_wait,      SYS_pause,
+#endif
 };
 
 // Parts of the names of functions that may hold a lock that our call needs.

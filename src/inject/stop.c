@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/pause.h"
+#include "inject/blocked.h"
+#include "inject/reentry.h"
 #include "inject/tracer.h"
 #include "inject/transfers/resume.h"
 #include "inject/transfers/safe_moment.h"
@@ -20,9 +22,16 @@
 #define STOP_TIMEOUT_MIN_MS 100 // whatever --max-pause says: on a busy machine a thread waits for a processor
 #define THREAD_MS 0.05          // to stop one and let it go
 
+struct interrupted {
+    pid_t tid;
+    struct blocked_call call; // just before, where the stop will not tell
+};
+
 // True also for a thread that has ended, with `*held` false.
-static bool interrupt(const struct process *process, pid_t tid, bool *held, struct error *err)
+static bool interrupt(const struct process *process, struct interrupted *thread, bool *held,
+                      struct error *err)
 {
+    pid_t tid = thread->tid;
     char path[32];
     snprintf(path, sizeof path, "task/%d", tid);
     *held = tracer_seize(tid);
@@ -31,14 +40,19 @@ static bool interrupt(const struct process *process, pid_t tid, bool *held, stru
     if (!*held)
         return errno == ESRCH || thread_is_dead(process, tid) || access_explain(process, err);
     // Seizing changes nothing; before doing more, see that the tid has not been reused by another process.
-    *held = faccessat(process->dir, path, F_OK, 0) == 0 && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
+    *held = faccessat(process->dir, path, F_OK, 0) == 0;
+    if (*held && CPU_REWINDS_BEFORE_STOP)
+        thread_blocked_call(process, tid, &thread->call);
+    *held = *held && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
     return true;
 }
 
-static bool fetch_registers(struct stop *stop, struct stopped_thread *thread, bool stopped_by_us)
+static bool fetch_registers(struct stop *stop, struct stopped_thread *thread, const struct blocked_call *call,
+                            bool stopped_by_us)
 {
     if (!registers_get(&thread->regs, thread->tid))
         return false;
+    registers_recall_syscall(&thread->regs, &call->syscall, call->address, call->stack_pointer);
     if (!stopped_by_us || thread_is_kernel_worker(thread))
         return true;
     if (restart_instead_of_eintr(&thread->regs))
@@ -57,25 +71,33 @@ static bool refuse_unstoppable(const struct process *process, pid_t tid, struct 
            error_remedy(err, "try again later");
 }
 
+static bool has_handler(const struct process *process, int signal)
+{
+    scoped_free char *status = process_read_file(process, "status");
+    return strtoull(status_field(status, "SigCgt") ?: "", NULL, 16) >> (signal - 1) & 1;
+}
+
 static bool is_overdue(const struct stop *stop)
 {
     uint64_t timeout_ms = MAX(STOP_TIMEOUT_MIN_MS, MIN(STOP_TIMEOUT_MS, pause_limit_ms()));
     return clock_now_ns() - stop->began_ns > timeout_ms * NS_PER_MS + stop->threads.count * NS_PER_MS / 2;
 }
 
-static bool await(struct stop *stop, struct stopped_thread thread, struct error *err)
+static bool await(struct stop *stop, struct stopped_thread thread, const struct blocked_call *call,
+                  struct error *err)
 {
     pid_t tid = thread.tid;
     for (int signal = 0;;) {
         enum tracee_event event = tracer_wait(tid, &signal);
         if (event == TRACEE_STOPPED || event == TRACEE_GROUP_STOPPED) {
             stop->was_stopped |= event == TRACEE_GROUP_STOPPED;
-            if (fetch_registers(stop, &thread, event == TRACEE_STOPPED))
+            if (fetch_registers(stop, &thread, call, event == TRACEE_STOPPED))
                 vec_push(&stop->threads, thread);
             return true;
         }
         if (event == TRACEE_SIGNALLED) { // pass it on; any stop uses up our interrupt, so ask again
-            fetch_registers(stop, &thread, true);
+            fetch_registers(stop, &thread, call,
+                            !CPU_REWINDS_BEFORE_STOP || !has_handler(thread.process, signal));
             ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
             ptrace(PTRACE_CONT, tid, NULL, (void *)(long)signal);
         } else if (event == TRACEE_GONE || thread_is_dead(thread.process, tid)) {
@@ -90,17 +112,19 @@ static bool await(struct stop *stop, struct stopped_thread thread, struct error 
 static bool stop_threads(struct stop *stop, const struct process *process, const pid_list *tids,
                          struct error *err)
 {
-    scoped_vec pid_list held = {0};
+    scoped_vec VEC(struct interrupted) held = {0};
     assert(tracer_is_in_job());
     bool ok = true;
     for (size_t i = 0; ok && i < tids->count; i++) {
         bool holding = false;
-        ok = interrupt(process, tids->items[i], &holding, err);
+        struct interrupted thread = {.tid = tids->items[i]};
+        ok = interrupt(process, &thread, &holding, err);
         if (holding)
-            vec_push(&held, tids->items[i]);
+            vec_push(&held, thread);
     }
-    vec_each (tid, &held)
-        ok &= await(stop, (struct stopped_thread){.process = process, .tid = *tid}, err);
+    vec_each (thread, &held)
+        ok &=
+            await(stop, (struct stopped_thread){.process = process, .tid = thread->tid}, &thread->call, err);
     return ok;
 }
 
@@ -207,11 +231,17 @@ static void await_group_stop(const struct process *process)
         clock_sleep_us(200);
 }
 
+static void let_go(struct stopped_thread *thread)
+{
+    reentry_finish(thread);
+    ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
+}
+
 uint64_t stop_release(struct stop *stop)
 {
     resume_room_deinit(&stop->room);
     vec_each (thread, &stop->threads)
-        ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
+        let_go(thread);
     uint64_t pause_ns = stop->threads.count ? clock_now_ns() - stop->began_ns : 0;
     if (stop->threads.count)
         log_line("%zu threads of pid %d were stopped for %.3f ms", stop->threads.count, stop->process->pid,
@@ -239,7 +269,7 @@ static bool run_briefly(struct stop *stop, size_t index, struct error *err)
 {
     struct stopped_thread *thread = &stop->threads.items[index];
     struct stop one = {.process = thread->process};
-    ptrace(PTRACE_DETACH, thread->tid, NULL, NULL);
+    let_go(thread);
     clock_sleep_us(20);
     bool ok = stop_thread(&one, thread->tid, err);
     *thread = one.threads.count ? one.threads.items[0] : stop->threads.items[--stop->threads.count];
@@ -288,9 +318,10 @@ struct stopped_thread *stop_volunteer(const struct stop *stop)
     vec_each (thread, &stop->threads) {
         if (thread->process != stop->process || thread_is_kernel_worker(thread))
             continue;
-        if (!registers_in_syscall(&thread->regs))
+        if (!registers_in_syscall(&thread->regs) && registers_survive_syscall(&thread->regs))
             return thread;
-        best = best ?: thread;
+        if (!best || (!registers_in_syscall(&best->regs) && registers_in_syscall(&thread->regs)))
+            best = thread;
     }
     return best;
 }

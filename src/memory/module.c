@@ -93,7 +93,8 @@ static bool adopt(const struct file_search *search, int fd)
     return false;
 }
 
-// The vDSO has no file, but a live process's is identical to the inspector's own.
+// The vDSO has no file, but a live process's is identical to the inspector's own. On arm64, libelf may
+// find no build ID in it.
 static void open_vdso(struct module *module, const struct mapping *mapping)
 {
     scoped_close int self = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
@@ -103,7 +104,7 @@ static void open_vdso(struct module *module, const struct mapping *mapping)
     ssize_t size = memory->is_saved ? (ssize_t)memory_read_some(memory, mapping->start, copy, room)
                                     : pread(self, copy, room, (off_t)getauxval(AT_SYSINFO_EHDR));
     Elf *elf = elf_memory(copy, (size_t)MAX(size, 0));
-    if (elf && module_matches(module, elf)) {
+    if (elf && (module_matches(module, elf) || dwelf_elf_gnu_build_id(elf, &(const void *){0}) <= 0)) {
         module->elf = TAKE(elf);
         module->elf_bytes = TAKE(copy);
     }

@@ -225,7 +225,7 @@ static bool read_text(struct search *search)
     vec_each (segment, &segments)
         if (range_bytes(*segment) > range_bytes(search->text))
             search->text = *segment;
-    search->bytes = xcalloc(range_bytes(search->text) + ADDRESS_TAKING_BYTES, 1);
+    search->bytes = xcalloc(range_bytes(search->text) + CODE_MATCH_BYTES, 1);
     return space_read(&search->space, search->text.start, search->bytes, range_bytes(search->text));
 }
 

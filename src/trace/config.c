@@ -137,13 +137,14 @@ struct config_draft *config_create(struct modules *modules, const allocator_list
     struct config_draft *config = xcalloc(1, sizeof *config);
     struct module *vdso = modules_at(modules, modules->vdso_base);
     config->head.settings = (struct agent_settings){
-        .clock_gettime = vdso ? module_lookup(vdso, "__vdso_clock_gettime") : 0,
+        .clock_gettime = vdso ? module_lookup(vdso, CPU_CLOCK_FUNCTION) : 0,
         .clock_base_ns = coarse_now_ns(),
         .clock_words = vdso ? find_clock_words(modules) : 0,
         .clock_offset_ns = clock_offset_ns(modules->process),
         .loader = find_loader_list(modules),
         .seed = clock_now_ns(),
         .shows_thread_pointer = cpu_shows_thread_pointer(),
+        .page_shift = (uint16_t)__builtin_ctzl(page_bytes()),
         .counting = COUNTING_WITH_TLS,
     };
     vec_each (allocator, allocators)

@@ -79,18 +79,6 @@ static struct code *place_near(struct builder *builder, uint64_t address)
     return place;
 }
 
-// A jump at the entry leads to the stub.
-static bool divert_code(const struct builder *builder, const struct entry *entry, struct code *place,
-                        uint64_t stub, struct patch *patch, struct error *err)
-{
-    struct function_code function = {.address = entry->address, .size = MIN(entry->size, FUNCTION_BYTES_MAX)};
-    scoped_free uint8_t *bytes = xcalloc(function.size + 32, 1);
-    function.bytes = bytes;
-    function.available =
-        memory_read_some(&builder->modules->memory, entry->address, bytes, function.size + 32);
-    return relocate_entry(&function, stub, place, patch, err);
-}
-
 // The stub is near the function, so their addresses differ only in as many bytes as a patch has.
 static bool divert_pointer(const struct entry *entry, uint64_t stub, struct patch *patch, struct error *err)
 {
@@ -101,13 +89,23 @@ static bool divert_pointer(const struct entry *entry, uint64_t stub, struct patc
            error_set(err, "no address near enough to it is free");
 }
 
-static uint64_t emit_stub(uint64_t image_base, const struct entry *entry, uint32_t index, struct code *place)
+// A jump at the entry, or the pointer, leads to the stub.
+static bool divert(const struct builder *builder, const struct entry *entry, uint32_t index,
+                   struct code *place, struct patch *patch, struct error *err)
 {
     struct agent_exports exports;
     memcpy(&exports, agent_binary().code, sizeof exports);
-    return emit_hook_stub(place, CONFIG_AT(image_base, hooks) + index * sizeof(struct hook),
-                          image_base + IMAGE_CODE + exports.handlers[entry->handler],
-                          entry->handler == HANDLER_SAVING);
+    struct function_code function = {.address = entry->address, .size = MIN(entry->size, FUNCTION_BYTES_MAX)};
+    scoped_free uint8_t *bytes = xcalloc(function.size + 32, 1);
+    function.bytes = bytes;
+    function.available =
+        memory_read_some(&builder->modules->memory, entry->address, bytes, function.size + 32);
+    uint64_t base = builder->image->base;
+    uint64_t stub = emit_hook_stub(
+        place, entry->pointer ? NULL : &function, CONFIG_AT(base, hooks) + index * sizeof(struct hook),
+        base + IMAGE_CODE + exports.handlers[entry->handler], entry->handler == HANDLER_SAVING);
+    return entry->pointer ? divert_pointer(entry, stub, patch, err)
+                          : relocate_entry(&function, stub, place, patch, err);
 }
 
 static bool add_patch(struct builder *builder, const struct entry *entry, struct error *err)
@@ -120,10 +118,8 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
     if (!place || index == AGENT_HOOKS)
         return error_set(err, place ? "there are too many functions to patch"
                                     : "no address within reach of a jump is free");
-    uint64_t stub = emit_stub(image->base, entry, index, place);
     struct patch patch;
-    if (entry->pointer ? !divert_pointer(entry, stub, &patch, err)
-                       : !divert_code(builder, entry, place, stub, &patch, err))
+    if (!divert(builder, entry, index, place, &patch, err))
         return false;
     if (place->size > place->capacity)
         return error_set(err, "there is no room for its trampoline");
@@ -132,7 +128,8 @@ static bool add_patch(struct builder *builder, const struct entry *entry, struct
     image->hooks[index].original = entry->pointer ? entry->address : patch.trampoline;
     image->hooks[index].substitute = entry->substitute;
     for (uint32_t i = 0; i < index; i++) // going straight to its trampoline saves a pass through its hook
-        if (entry->substitute && image->manifest->patches[i].address == entry->substitute)
+        if (entry->substitute && image->manifest->patches[i].address &&
+            image->hooks[i].function == entry->substitute && image->manifest->patches[i].steps)
             image->hooks[index].substitute = image->manifest->patches[i].trampoline;
     image->manifest->patches[index] = patch;
     image->manifest->patch_count = MAX(image->manifest->patch_count, index + 1);

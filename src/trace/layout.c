@@ -1,4 +1,5 @@
 #include "trace/layout.h"
+#include "base/page.h"
 
 #include <string.h>
 
@@ -35,7 +36,7 @@ static uint32_t rule_count(uint64_t scale)
 static uint64_t place(uint64_t *size, uint64_t bytes)
 {
     uint64_t offset = *size;
-    *size += round_up(bytes, PAGE_BYTES_MAX);
+    *size += round_up(bytes, page_bytes());
     return offset;
 }
 

@@ -4,6 +4,7 @@
 #include "base/page.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -38,16 +39,20 @@ void region_file_close(struct region_file *file)
     *file = (struct region_file){.fd = -1};
 }
 
+// The fences keep all our accesses to the region in the order in which they are written.
 void region_read(const struct region_file *file, uint64_t offset, void *buffer, size_t size)
 {
+    atomic_thread_fence(memory_order_seq_cst);
     if (pread(file->fd, buffer, size, (off_t)(file->offset + offset)) != (ssize_t)size)
         memset(buffer, 0, size);
+    atomic_thread_fence(memory_order_seq_cst);
 }
 
 void region_write(const struct region_file *file, uint64_t offset, const void *buffer, size_t size)
 {
     if (pwrite(file->fd, buffer, size, (off_t)(file->offset + offset)) != (ssize_t)size)
         file->head->usage.dropped++; // out of memory: the figures must not pass for complete
+    atomic_thread_fence(memory_order_seq_cst);
 }
 
 void region_clear(const struct region_file *file, uint64_t offset, uint64_t size)

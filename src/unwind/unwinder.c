@@ -55,7 +55,7 @@ static bool read_stack(uint64_t address, uint64_t *word)
 static bool read_popped(uint64_t address, uint64_t *word)
 {
     uint64_t depth = registers_sp(&current->regs) - address;
-    return depth - 1 < RED_ZONE_BYTES && registers_by_number(&current->regs, CPU_FRAME_POINTER, word);
+    return depth && depth <= RED_ZONE_BYTES && registers_by_number(&current->regs, CPU_FRAME_POINTER, word);
 }
 
 static int access_memory(UNUSED unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
@@ -196,7 +196,7 @@ static void walk(struct unwinder *unwinder, struct backtrace *trace)
             trace->cut = more < 0 && rule->state;
             return;
         }
-        address += rule->in_signal_return;
+        address = cpu_return_address(address) + rule->in_signal_return;
     }
 }
 

@@ -20,8 +20,7 @@ NOINLINE static void scrub(void)
 {
     char frame[32 * 1024];
     keep(memset(frame, 0, sizeof frame));
-    __asm__ volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; pxor %%xmm\\n, %%xmm\\n; .endr" ::
-                         : "memory");
+    scrub_registers();
 }
 
 // Their addresses stay deep in the dead part of the stack.

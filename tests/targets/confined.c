@@ -40,10 +40,7 @@ static void confine(void)
     else if (is(how, "syscall"))
         result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter);
     else
-        __asm__ volatile("syscall"
-                         : "+a"(result)
-                         : "D"(SECCOMP_SET_MODE_FILTER), "S"(0), "d"(&filter)
-                         : "rcx", "r11", "memory");
+        result = bare_syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&filter, 0, 0, 0);
     CHECK(result == 0);
 }
 

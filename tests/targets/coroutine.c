@@ -17,7 +17,7 @@ static void write_data(void)
 {
     do {
         long count = SYS_write;
-        __asm__ volatile("syscall" : "+a"(count) : "D"(ends[1]), "S"(data), "d"(sizeof data) : "rcx", "r11");
+        count = bare_syscall(SYS_write, ends[1], (long)data, sizeof data, 0, 0, 0);
         whole &= count == sizeof data;
     } while (again);
 }

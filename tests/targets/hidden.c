@@ -12,13 +12,7 @@
 
 static char *bare_mmap(long flags)
 {
-    register long r10 __asm__("r10") = flags | MAP_ANONYMOUS, r8 __asm__("r8") = -1, r9 __asm__("r9") = 0;
-    long result = SYS_mmap;
-    __asm__ volatile("syscall"
-                     : "+a"(result)
-                     : "D"(0), "S"(SIZE), "d"(PROT_READ | PROT_WRITE), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return (char *)result;
+    return (char *)bare_syscall(SYS_mmap, 0, SIZE, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0);
 }
 
 // A pool whose blocks all go at once, with no call that anyone could hook.

@@ -68,7 +68,10 @@ static const char *name_of(enum __ptrace_request request)
 {
     switch ((int)request) {
     case PTRACE_PEEKDATA:
+    case PTRACE_PEEKTEXT:
+#ifdef __x86_64__
     case PTRACE_GETREGS:
+#endif
     case PTRACE_GETREGSET:
     case PTRACE_GETSIGMASK:
     case PTRACE_SECCOMP_GET_FILTER:

@@ -46,9 +46,7 @@ NOINLINE static void scrub()
 {
     char frame[64 * 1024];
     keep(memset(frame, 0, sizeof frame));
-    __asm__ volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; pxor %%xmm\\n, %%xmm\\n; .endr\n"
-                     ".irp r,rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; xor %%\\r, %%\\r; .endr" ::
-                         : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "memory");
+    scrub_registers();
 }
 
 NOINLINE static void lose_orders(int count)
@@ -87,10 +85,17 @@ static void *park(void *vector)
     hidden = (uintptr_t)keep((void *)hidden);
     pthread_barrier_wait(&parked);
     scrub();
+#ifdef __aarch64__
+#define PAUSE "1: mov x8, #73; mov x0, #0; mov x1, #0; mov x2, #0; mov x3, #0; svc #0; b 1b"
+    if (vector)
+        __asm__ volatile("mvn %0, %0; fmov d5, %0; mov %0, #0;" PAUSE : "+r"(hidden));
+    __asm__ volatile("mvn x27, %0;" PAUSE : : "r"(hidden));
+#else
     if (vector)
         __asm__ volatile("not %0; movq %0, %%xmm5; xor %0, %0; 1: mov $34, %%eax; syscall; jmp 1b"
                          : "+d"(hidden));
     __asm__ volatile("mov %0, %%r15; not %%r15; 1: mov $34, %%eax; syscall; jmp 1b" : : "d"(hidden));
+#endif
     return nullptr;
 }
 

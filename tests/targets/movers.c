@@ -171,7 +171,7 @@ static void resize_large_block(void)
 
 static void fork_and_write(void)
 {
-    pid_t child = (pid_t)syscall(SYS_fork);
+    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     CHECK(child >= 0);
     if (!child) {
         memset(table, 0, PAGE);
@@ -333,7 +333,7 @@ static void share_pages(void)
 {
     int ends[2];
     CHECK(pipe(ends) == 0);
-    if (syscall(SYS_fork) == 0)
+    if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0)
         _exit(close(ends[1]) || read(ends[0], ends, 1));
 }
 

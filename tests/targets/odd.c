@@ -37,7 +37,7 @@ static void *stay_in_vfork(void *unused)
     if (vfork() == 0) {                   // NOLINT
         prctl(PR_SET_PDEATHSIG, SIGKILL); // NOLINT
         for (;;)
-            syscall(SYS_pause);
+            syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
     }
     return unused;
 }
@@ -46,7 +46,11 @@ static void *stay_in_vfork(void *unused)
 static int raw_thread(void *without_pointer)
 {
     if (without_pointer)
-        __asm__ volatile("syscall" : : "a"(SYS_arch_prctl), "D"(0x1002), "S"(0) : "rcx", "r11");
+#ifdef __aarch64__
+        __asm__ volatile("msr tpidr_el0, xzr");
+#else
+        bare_syscall(SYS_arch_prctl, 0x1002, 0, 0, 0, 0, 0);
+#endif
     for (;;)
         munmap(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
     return 0;

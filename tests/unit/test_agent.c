@@ -75,13 +75,14 @@ static bool readable(uint64_t address)
 }
 
 // A common entry, and one for the 16 bytes that follow: push %rbp; mov %rsp, %rbp; ...
-static const uint8_t frames[] =
-    {
-        20, 0, 0,    0,    0,    0,  0,    0, 1,    'z',  'R', 0, 1,  0x78,
-        16, 1, 0x1b, 0x0c, 7,    8,  0x90, 1, 0,    0, // common
-        24, 0, 0,    0,    28,   0,  0,    0, 20,   0,    0,   0, 16, 0,
-        0,  0, 0,    0x41, 0x0e, 16, 0x86, 2, 0x43, 0x0d, 6,   0, 0,  0,
+// clang-format off
+static const uint8_t frames[] = {
+    20, 0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, 0x78, CPU_RETURN_COLUMN, 1, 0x1b, // common
+    0x0c, CPU_STACK_POINTER, 8, 0x80 | CPU_RETURN_COLUMN, 1, 0, 0,
+    24, 0, 0, 0, 28, 0, 0, 0, 20, 0, 0, 0, 16, 0, 0, 0, 0,
+    0x41, 0x0e, 16, 0x80 | CPU_FRAME_POINTER, 2, 0x43, 0x0d, CPU_FRAME_POINTER, 0, 0, 0,
 };
+// clang-format on
 
 static struct cfi_rule rule_in(const uint8_t *module, uint64_t offset)
 {
@@ -108,7 +109,9 @@ TEST(unwind_rules_follow_the_prologue_and_survive_damage)
         for (uint64_t i = 0; i <= round % 4; i++)
             module[next_random(&seed) % sizeof frames] = (uint8_t)next_random(&seed);
         struct cfi_rule rule = rule_in(module, round % 16);
-        assert_true(rule.kind != CFA_SP || rule.cfa_offset >= 8); // so a walk always moves up the stack
+        assert_true(rule.kind != CFA_SP ||
+                    rule.cfa_offset >=
+                        (CPU_HAS_LINK_REGISTER ? 0 : 8)); // so a walk always moves up the stack
     }
 }
 

@@ -10,8 +10,9 @@ OWN_FOLDERS += share/doc/meminspect
 
 .PHONY: install-help dist archive deb
 
+# For a cross-compiled program, EMULATOR is a command that can run it.
 $(BUILD)/meminspect.1: $(BUILD)/meminspect
-	$< manual >$@.new && mv $@.new $@
+	$(EMULATOR) $< manual >$@.new && mv $@.new $@
 
 install-help: $(BUILD)/meminspect.1
 	install -D -m 644 $< $(DESTDIR)$(PREFIX)/$(MANUAL)

@@ -36,15 +36,23 @@ static bool check_filter(void *context, struct error *err)
         SYSCALL(accept, NONE),
         SYSCALL(getsockopt, NONE, SOL_SOCKET, SO_PEERCRED),
         SYSCALL(shutdown, NONE, SHUT_RDWR),
-        SYSCALL(chmod, 0, 0600),
-        SYSCALL(chown, 0),
-        SYSCALL(rename, 0),
-        SYSCALL(unlink, 0),
         SYSCALL(mmap, 0, 0, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED | MAP_DENYWRITE, NONE),
         SYSCALL(connect, NONE),
         SYSCALL(sendto, NONE, 0, 0, MSG_NOSIGNAL),
         SYSCALL(recvfrom, NONE),
+#ifdef SYS_poll // newer processors have only the general forms
+        SYSCALL(chmod, 0, 0600),
+        SYSCALL(chown, 0),
+        SYSCALL(rename, 0),
+        SYSCALL(unlink, 0),
         SYSCALL(poll, 0),
+#else
+        SYSCALL(fchmodat, NONE, 0, 0600),
+        SYSCALL(fchownat, NONE),
+        SYSCALL(renameat, NONE),
+        SYSCALL(unlinkat, NONE),
+        SYSCALL(ppoll, 0, 0, 1),
+#endif
         SYSCALL(eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK),
     };
     struct syscall_plan plan = {.calls = {.items = calls, .count = COUNT_OF(calls)}};

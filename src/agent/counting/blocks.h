@@ -3,19 +3,7 @@
 #pragma once
 
 #include "agent/agent.h"
-
-#include <emmintrin.h>
-
-// A bit for each slot of `node` that holds `tag`.
-INLINE uint32_t node_match(const struct node *node, uint16_t tag)
-{
-    const __m128i *tags = (const __m128i *)node, wanted = _mm_set1_epi16((short)tag);
-    uint32_t low = _mm_movemask_epi8(
-        _mm_packs_epi16(_mm_cmpeq_epi16(tags[0], wanted), _mm_cmpeq_epi16(tags[1], wanted)));
-    uint32_t high = _mm_movemask_epi8(
-        _mm_packs_epi16(_mm_cmpeq_epi16(tags[2], wanted), _mm_cmpeq_epi16(tags[3], wanted)));
-    return (low | high << 16) & ((1U << NODE_SLOTS) - 1);
-}
+#include "agent/counting/tags.h"
 
 // For a link that is empty or doomed: gives the child that it now leads to, or no valid index if there is no
 // room.
@@ -79,7 +67,7 @@ INLINE uint64_t slot_in_node(uint64_t index, uint64_t key)
          found &= found - 1) {
         uint64_t slot = index * 32 + __builtin_ctz(found);
         // The tag is read again: the slot may have passed to a neighbour in the same bucket meanwhile.
-        if (likely(LOAD(slot_entry(slot)->where) >> 25 == key >> BUCKET_SHIFT &&
+        if (likely(LOAD(slot_entry(slot)->where) >> WHERE_KEY_SHIFT == key >> BUCKET_SHIFT &&
                    LOAD(*slot_tag(slot)) == tag))
             return slot;
     }
@@ -107,18 +95,16 @@ INLINE uint64_t slot_find(uint64_t key, bool sampled)
 INLINE bool path_has_tag(uint64_t key, bool sampled)
 {
     uint64_t path = key_path(key, sampled), index = root_of(key, sampled);
-    const __m128i wanted = _mm_set1_epi16((short)key_tag(key));
-    __m128i found = _mm_setzero_si128();
+    const uint16_t tag = key_tag(key);
+    tag_hits found = {0};
     for (unsigned depth = 0; depth < TRIE_DEPTH_MAX; depth++, path <<= 1) {
         const struct node *node = &REGION_ARRAY(struct node, nodes)[index];
-        const __m128i *tags = (const __m128i *)node; // a link may pass for a tag too
-        found |= _mm_cmpeq_epi16(tags[0], wanted) | _mm_cmpeq_epi16(tags[1], wanted) |
-                 _mm_cmpeq_epi16(tags[2], wanted) | _mm_cmpeq_epi16(tags[3], wanted);
+        found |= node_hits(node, tag);
         index = LOAD(node->children[path >> 63]) & ~LINK_DOOMED;
         if (!index || index >= LAYOUT.node_count)
             break;
     }
-    return _mm_movemask_epi8(found);
+    return has_hits(found);
 }
 
 INLINE bool slot_fill(uint64_t slot, struct block block)

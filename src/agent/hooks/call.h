@@ -7,7 +7,7 @@
 struct call {
     uint64_t bp;
     uint64_t args[6];
-    uint64_t result, r10, r11;
+    uint64_t result, kept[2];
     // These last from before the call until after it.
     struct notes {
         uint64_t args[6];
@@ -32,9 +32,9 @@ struct call {
     uint64_t return_address;
 };
 
-_Static_assert(sizeof(struct notes) + 8 == 104, "change NOTES in agent_entry.S");
+_Static_assert(sizeof(struct notes) + 8 == 104, "change the offsets in each agent_entry.S");
 
 INLINE struct caller call_caller(const struct call *call)
 {
-    return (struct caller){.sp = (uint64_t)(call + 1), .bp = call->bp};
+    return CALLER_AT((uint64_t)(call + 1), call->bp, call->return_address);
 }

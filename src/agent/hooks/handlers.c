@@ -13,7 +13,7 @@ typedef uint64_t function(uint64_t, uint64_t, uint64_t, uint64_t);
 
 #define ORIGINAL() ((function *)hook->original)(a, b, c, d)
 #define CALLER_SP() ((uint64_t)__builtin_dwarf_cfa())
-#define CALLER() ((struct caller){.sp = CALLER_SP(), .bp = bp})
+#define CALLER() CALLER_AT(CALLER_SP(), bp, (uint64_t)__builtin_return_address(0))
 #define ARGUMENT(n) ((n) == 1 ? a : (n) == 2 ? b : (n) == 3 ? c : d)
 #define SIZE() product(ARGUMENT(hook->size_arg), hook->count_arg ? ARGUMENT(hook->count_arg) : 1)
 

@@ -13,7 +13,7 @@
 
 static uint64_t whole_pages(uint64_t size)
 {
-    return (size + PAGE_BYTES_MAX - 1) & ~(PAGE_BYTES_MAX - 1);
+    return (size + PAGE_BYTES - 1) & ~(PAGE_BYTES - 1);
 }
 
 // Whether an allocator is taking more heap, whose blocks will be counted one by one.
@@ -48,8 +48,8 @@ static bool was_usable(uint64_t address)
 static uint64_t find_edge(uint64_t low, uint64_t high)
 {
     bool low_usable = was_usable(low);
-    while (high - low > PAGE_BYTES_MAX) {
-        uint64_t middle = low + ((high - low) / 2 & ~(PAGE_BYTES_MAX - 1));
+    while (high - low > PAGE_BYTES) {
+        uint64_t middle = low + ((high - low) / 2 & ~(PAGE_BYTES - 1));
         *(was_usable(middle) == low_usable ? &low : &high) = middle;
     }
     return high;
@@ -58,7 +58,7 @@ static uint64_t find_edge(uint64_t low, uint64_t high)
 // A program that commits more of a reservation often names the earlier part again.
 static bool note_commit(struct call *call, uint64_t start, uint64_t end)
 {
-    uint64_t last = end - PAGE_BYTES_MAX;
+    uint64_t last = end - PAGE_BYTES;
     bool first_usable = was_usable(start), last_usable = was_usable(last);
     if (first_usable && last_usable)
         return false;
@@ -105,7 +105,7 @@ static bool note_move(struct call *call, uint64_t start)
 bool mappings_before(struct call *call)
 {
     uint64_t start = call->args[0], end = start + whole_pages(call->args[1]);
-    bool valid = start % PAGE_BYTES_MAX == 0 && start < end && end <= ADDRESS_LIMIT;
+    bool valid = start % PAGE_BYTES == 0 && start < end && end <= ADDRESS_LIMIT;
     switch (call->hook->call) {
     case CALL_MMAP:
     case CALL_SBRK:

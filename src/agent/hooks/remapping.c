@@ -11,7 +11,7 @@
 // As pages_remove().
 static bool take_away(uint64_t start, uint64_t end)
 {
-    bool was_used = pages_remove(start, end);
+    bool was_used = pages_remove(start, start < end ? (end + PAGE_BYTES - 1) & -PAGE_BYTES : end);
     if (was_used || (start < end && script_is_ending()))
         threads_await_readers();
     return was_used;
@@ -19,7 +19,7 @@ static bool take_away(uint64_t start, uint64_t end)
 
 static void unmap(uint64_t start, uint64_t size)
 {
-    if (start % 4096 == 0 && take_away(start, start + size))
+    if (start % PAGE_BYTES == 0 && take_away(start, start + size))
         threads_release(start, start + size);
 }
 
@@ -29,7 +29,7 @@ bool remapping_before(struct call *call, enum hook_call kind, const uint64_t *ar
     switch (kind) {
     case CALL_BRK:
         if (start)
-            take_away((start + 4095) & ~4095ULL, config.settings.heap_end);
+            take_away((start + PAGE_BYTES - 1) & -PAGE_BYTES, config.settings.heap_end);
         return start != 0;
     case CALL_MADVISE: // a followed child inherits the table
         if ((int)args[2] == MADVISE_GUARD_INSTALL ||

@@ -1,15 +1,16 @@
 #include "agent/stacks/cfi.h"
 
 #include "agent/stacks/cfi_reader.h"
+#include "arch/cpu.h"
 
 enum {
-    REG_BP = 6,
-    REG_SP = 7,
-    REG_RETURN = 16
+    REG_BP = CPU_FRAME_POINTER,
+    REG_SP = CPU_STACK_POINTER,
+    REG_RETURN = CPU_RETURN_COLUMN
 };
 enum {
     OP_DEREF = 0x06,
-    OP_BREG_BP = 0x76
+    OP_BREG_BP = 0x70 + REG_BP
 };
 
 #define REMEMBERED_ROWS 4
@@ -25,8 +26,8 @@ struct entry {
 
 // Offsets are two's complement.
 struct row {
-    uint64_t cfa_register, cfa_offset, bp_offset;
-    bool cfa_in_memory, bp_at_bp, returns;
+    uint64_t cfa_register, cfa_offset, bp_offset, return_offset;
+    bool cfa_in_memory, bp_at_bp;
 };
 
 struct machine {
@@ -120,19 +121,16 @@ static void saved_at(struct machine *machine, uint64_t reg, uint64_t offset)
         machine->row.bp_offset = offset;
         machine->row.bp_at_bp = false;
     } else if (reg == REG_RETURN) {
-        machine->row.returns = offset == (uint64_t)-8;
+        machine->row.return_offset = offset;
     }
 }
 
 static void restore(struct machine *machine, uint64_t reg)
 {
-    saved_at(machine, reg,
-             reg == REG_BP              ? machine->initial.bp_offset
-             : machine->initial.returns ? -8ULL
-                                        : BP_LOST);
+    saved_at(machine, reg, reg == REG_BP ? machine->initial.bp_offset : machine->initial.return_offset);
 }
 
-// Compilers write two expressions, both for a realigned stack: "the word at rbp + N" and "at rbp".
+// Compilers write two expressions, both for a realigned stack: "the word at bp + N" and "at bp".
 static void define_by_expression(struct row *row, struct reader *in)
 {
     struct reader code = read_block(in, read_leb(in, false));
@@ -172,6 +170,7 @@ static void run_extended(struct machine *machine, struct reader *in, uint8_t op)
     struct row *row = &machine->row;
     switch (op) {
     case 0x00: // nop
+    case 0x2d: // the return address is signed from here on, or no longer
         break;
     case 0x01: // set_loc
         machine->location = read_encoded(in, machine->entry->encoding);
@@ -239,8 +238,12 @@ static bool run(struct machine *machine, struct reader in, uint64_t ip)
 
 static struct cfi_rule reduce(const struct row *row)
 {
-    struct cfi_rule rule = {.cfa_offset = (int32_t)row->cfa_offset, .bp_offset = (int16_t)row->bp_offset};
-    if (!row->returns || (uint64_t)rule.cfa_offset != row->cfa_offset)
+    struct cfi_rule rule = {.cfa_offset = (int32_t)row->cfa_offset,
+                            .bp_offset =
+                                CPU_HAS_LINK_REGISTER ? (int32_t)row->bp_offset : (int16_t)row->bp_offset,
+                            .return_offset = (int32_t)row->return_offset};
+    bool returns = CPU_HAS_LINK_REGISTER ? rule.return_offset <= 0 : rule.return_offset == -8;
+    if (!returns || (uint64_t)rule.cfa_offset != row->cfa_offset)
         return rule;
     if ((uint64_t)rule.bp_offset != row->bp_offset || rule.bp_offset > 0)
         rule.bp_offset = BP_LOST;
@@ -248,7 +251,7 @@ static struct cfi_rule reduce(const struct row *row)
         rule.kind = row->bp_at_bp ? CFA_AT_BP : CFA_UNKNOWN;
     else if (row->cfa_register == REG_BP)
         rule.kind = CFA_BP;
-    else if (row->cfa_register == REG_SP && rule.cfa_offset >= 8)
+    else if (row->cfa_register == REG_SP && rule.cfa_offset >= -rule.return_offset)
         rule.kind = CFA_SP;
     return rule;
 }
@@ -257,7 +260,10 @@ static struct cfi_rule reduce(const struct row *row)
 static bool is_sigreturn(const struct cfi_tables *tables, uint64_t address)
 {
     struct reader in = reader_at(tables, address);
-    return read_fixed(&in, 8) == 0x0f0000000fc0c748 && read_byte(&in) == 0x05;
+    for (size_t i = 0; i < sizeof SIGNAL_RETURN_CODE - 1; i++)
+        if (read_byte(&in) != (uint8_t)SIGNAL_RETURN_CODE[i])
+            return false;
+    return !in.failed;
 }
 
 struct cfi_rule cfi_rule_at(const struct cfi_tables *tables, uint64_t ip)

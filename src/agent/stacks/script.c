@@ -108,6 +108,7 @@ uint32_t script_walk_site(struct thread *thread, struct caller caller, enum site
 {
     uint32_t depth = LOAD(REGION->control.depth);
     depth = depth > SCRIPT.least_depth ? depth : SCRIPT.least_depth;
+    thread->cost_ns += COST_SCRIPT_WALK_NS;
     struct script_walk walk;
     walk.facts = config.script_facts;
     walk.readable = page_readable;
@@ -149,11 +150,9 @@ bool script_is_ending(void)
     if (!thread)
         return true;
     uint32_t was_reading = thread->reading;
-    thread->reading = 1;
-    BARRIER();
+    thread_begin_reading(thread);
     bool ending =
         LOAD(SCRIPT.state) == READER_ON && SCRIPT.is_running && !((int (*)(void))SCRIPT.is_running)();
-    BARRIER();
-    thread->reading = was_reading;
+    STORE(thread->reading, was_reading);
     return ending;
 }

@@ -15,7 +15,7 @@ INLINE uint32_t script_recall(uint64_t key)
 // A reader may use thread-local storage, which the loader allocates and moves.
 INLINE bool script_avoids(struct caller caller)
 {
-    return *(const uint64_t *)(caller.sp - 8) - SCRIPT.loader_start < SCRIPT.loader_bytes;
+    return CALLER_IP(caller) - SCRIPT.loader_start < SCRIPT.loader_bytes;
 }
 
 // By walking the frames. The site of a line alone is cached under `top_key`, unless that is 0.
@@ -40,11 +40,9 @@ bool script_is_ending(void);
 // The site of an allocation; 0 if there is no room for a new one.
 INLINE uint32_t site_of(struct thread *thread, struct caller caller, enum site_kind kind)
 {
-    thread->reading = 1;
-    BARRIER();
+    thread_begin_reading(thread);
     uint32_t site = LOAD(SCRIPT.state) == READER_ON ? script_site(thread, caller, kind)
                                                     : unwind_site(thread, caller, kind);
-    BARRIER();
-    thread->reading = 0;
+    STORE(thread->reading, 0);
     return site;
 }

@@ -3,32 +3,17 @@
 #include "agent/counting/sites.h"
 #include "agent/counting/throttle.h"
 #include "agent/os.h"
-#include "agent/stacks/cfi.h"
 #include "agent/stacks/depth.h"
 #include "agent/stacks/known_pages.h"
 #include "agent/stacks/modules.h"
+#include "agent/stacks/rule.h"
 #include "agent/stacks/site_cache.h"
-
-// Offsets in the ucontext of a signal frame.
-enum {
-    CONTEXT_BP = 120,
-    CONTEXT_SP = 160,
-    CONTEXT_IP = 168
-};
-
-// A cfi_rule and what else we know of an address, in one word.
-union rule {
-    struct {
-        uint64_t kind : 3, wrapper : 1, ours : 1, module : 12;
-        int64_t bp_offset : 16, cfa_offset : 31;
-    };
-    uint64_t word;
-};
 
 struct walk {
     uint64_t ip, sp, bp;
-    uint64_t bp_slot; // where `bp` is still to be read from; 0 if it is in `bp`
-    uint64_t page;    // known to be readable
+    uint64_t bp_slot;   // where `bp` is still to be read from; 0 if it is in `bp`
+    uint64_t link_slot; // where the link register is, in a frame that a signal has interrupted; else 0
+    uint64_t page;      // known to be readable
     uint64_t first_sp;
     struct cached_stack *cached_stack;
     bool cut;        // at memory that we do not know
@@ -43,17 +28,16 @@ struct walk {
 // A frame pointer points at the caller's, which lies below the return address.
 INLINE struct cfi_rule rule_without_table(void)
 {
-    return config.settings.frame_pointers ? (struct cfi_rule){CFA_CHAIN, .cfa_offset = 16, .bp_offset = -16}
-                                          : (struct cfi_rule){CFA_UNKNOWN, 0, BP_KEPT};
+    return config.settings.frame_pointers
+               ? (struct cfi_rule){CFA_CHAIN, .cfa_offset = 16, .bp_offset = -16, .return_offset = -8}
+               : (struct cfi_rule){.kind = CFA_UNKNOWN};
 }
 
 static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
 {
     uint32_t index = modules_find(ip - 1);
-    if (!index) {
-        struct cfi_rule rule = rule_without_table();
-        return (union rule){.kind = rule.kind, .bp_offset = rule.bp_offset, .cfa_offset = rule.cfa_offset};
-    }
+    if (!index)
+        return rule_pack(rule_without_table());
     const struct agent_module *module = &MODULES[index];
     struct cfi_tables tables = {
         .start = module->shared.start,
@@ -63,17 +47,12 @@ static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
         .frames_size = module->eh_frame_size,
         .readable = page_readable,
     };
-    struct cfi_rule rule = cfi_rule_at(&tables, ip - 1);
-    if (rule.kind == CFA_UNKNOWN)
-        rule = rule_without_table();
-    return (union rule){
-        .kind = rule.kind,
-        .wrapper = modules_is_wrapper(module, ip - 1),
-        .ours = module->ours != 0,
-        .module = index,
-        .bp_offset = rule.bp_offset,
-        .cfa_offset = rule.cfa_offset,
-    };
+    struct cfi_rule found = cfi_rule_at(&tables, ip - 1);
+    union rule rule = rule_pack(found.kind == CFA_UNKNOWN ? rule_without_table() : found);
+    rule.wrapper = modules_is_wrapper(module, ip - 1);
+    rule.ours = module->ours != 0;
+    rule.module = index;
+    return rule;
 }
 
 INLINE uint64_t rule_index(uint64_t ip)
@@ -119,7 +98,8 @@ INLINE bool read_slot(struct walk *walk, uint64_t address, uint64_t *value)
     return true;
 }
 
-// rbp is read only when a frame needs it: in most code it is an ordinary register, and never the same.
+// The frame pointer is read only when a frame needs it: in most code it is an ordinary register, and never
+// the same.
 INLINE bool need_bp(struct walk *walk)
 {
     uint64_t slot = walk->bp_slot;
@@ -135,16 +115,18 @@ INLINE bool step_signal(struct walk *walk)
 {
     uint64_t context = walk->sp;
     walk->checks = CACHED_STACK_CHECKS + 1;
-    walk->bp_slot = context + CONTEXT_BP;
-    if (!read_slot(walk, context + CONTEXT_IP, &walk->ip) ||
-        !read_slot(walk, context + CONTEXT_SP, &walk->sp))
+    walk->bp_slot = context + SIGNAL_FRAME_BP;
+    walk->link_slot = CPU_HAS_LINK_REGISTER ? context + SIGNAL_FRAME_LINK : 0;
+    if (!read_slot(walk, context + SIGNAL_FRAME_IP, &walk->ip) ||
+        !read_slot(walk, context + SIGNAL_FRAME_SP, &walk->sp))
         return false;
     walk->ip++; // frames are return addresses, which lie after their instruction
     return true;
 }
 
-INLINE bool step(struct walk *walk, union rule rule)
+INLINE bool step(struct walk *walk, union rule packed)
 {
+    const struct cfi_rule rule = rule_unpack(packed);
     uint64_t cfa = walk->sp + rule.cfa_offset;
     if (unlikely(rule.kind != CFA_SP)) {
         if (rule.kind == CFA_SIGNAL)
@@ -163,7 +145,12 @@ INLINE bool step(struct walk *walk, union rule rule)
     else if (unlikely(rule.bp_offset == BP_LOST))
         walk->bp_slot = rule.kind == CFA_AT_BP ? walk->bp : BP_SLOT_LOST;
     walk->sp = cfa;
-    return read_slot(walk, cfa - 8, &walk->ip);
+    uint64_t slot = rule.return_offset ? cfa + rule.return_offset : walk->link_slot;
+    walk->link_slot = 0;
+    if ((!rule.return_offset && !slot) || !read_slot(walk, slot, &walk->ip))
+        return false;
+    walk->ip = cpu_return_address(walk->ip);
+    return true;
 }
 
 // Whether one of our own libraries is among the callers beyond the frame that `rule` is for, the `count`th.
@@ -181,7 +168,7 @@ INLINE bool is_called_by_us(struct walk *walk, union rule rule, uint64_t generat
 static uint32_t unwind(uint64_t *frames, struct cached_stack *cached, uint32_t *checks, struct caller caller,
                        uint32_t stamp)
 {
-    uint64_t first_ip = *(const uint64_t *)(caller.sp - 8), hash = hash_kind(STAMP_KIND(stamp));
+    uint64_t first_ip = CALLER_IP(caller), hash = hash_kind(STAMP_KIND(stamp));
     uint64_t generation = (uint64_t)LOAD(config.settings.generation) << ADDRESS_BITS;
     struct walk walk = {.ip = first_ip,
                         .sp = caller.sp,
@@ -319,7 +306,7 @@ static __attribute__((noinline)) uint32_t unwind_afresh(struct thread *thread, s
     uint32_t checks = 0, site = unwind(buffer->frames, &stack, &checks, caller, stamp);
     if (!site || checks > CACHED_STACK_CHECKS)
         return site;
-    stack.ip = *(const uint64_t *)(caller.sp - 8);
+    stack.ip = CALLER_IP(caller);
     stack.stamp = stamp;
     stack.site = site;
     complete(&stack, checks);
@@ -370,7 +357,7 @@ enum stack_finding unwind_search(struct caller caller, uint64_t address)
 {
     uint64_t generation = (uint64_t)LOAD(config.settings.generation) << ADDRESS_BITS;
     struct cached_stack unused;
-    struct walk walk = {.ip = *(const uint64_t *)(caller.sp - 8),
+    struct walk walk = {.ip = CALLER_IP(caller),
                         .sp = caller.sp,
                         .bp = caller.bp,
                         .page = (caller.sp - 8) & ~4095ULL,

@@ -28,8 +28,8 @@ enum stack_finding unwind_search(struct caller caller, uint64_t address);
 
 INLINE bool cached_stack_fits(const struct cached_stack *cached, struct caller caller, uint32_t stamp)
 {
-    return likely(cached->sp == caller.sp && cached->ip == *(const uint64_t *)(caller.sp - 8) &&
-                  cached->stamp == stamp && (!cached->bp || cached->bp == caller.bp));
+    return likely(cached->sp == caller.sp && cached->ip == CALLER_IP(caller) && cached->stamp == stamp &&
+                  (!cached->bp || cached->bp == caller.bp));
 }
 
 // If it does not, `*found` is what the first slot that differs has now. The slots can be read for as long as
@@ -63,8 +63,7 @@ INLINE uint32_t unwind_site(struct thread *thread, struct caller caller, enum si
     uint32_t stamp = config.settings.stack_cache_generation << 9 | kind << 8 | (uint8_t)REGION->control.depth;
     if (unlikely(!buffer))
         return unwind_unbuffered(thread, caller, stamp);
-    struct cached_stack *cached =
-        &buffer->cached_stacks[cached_stack_index(caller.sp, *(const uint64_t *)(caller.sp - 8))];
+    struct cached_stack *cached = &buffer->cached_stacks[cached_stack_index(caller.sp, CALLER_IP(caller))];
     COMPUTE_ONCE(cached);
     if (!cached_stack_fits(cached, caller, stamp))
         return unwind_displaced(thread, cached, caller, stamp);

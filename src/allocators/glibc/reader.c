@@ -45,10 +45,10 @@ static void hand_over_mapped(struct glibc_heap *heap, struct glibc_heap *first)
 static void check_version(struct heap *common, struct space *space)
 {
     uint64_t function = module_export(common->module, "gnu_get_libc_version"), text = 0;
-    uint8_t code[2 * ADDRESS_TAKING_BYTES];
+    uint8_t code[2 * CODE_MATCH_BYTES];
     if (!function || !space_read(space, function, code, sizeof code))
         return;
-    for (size_t i = 0; !text && i <= sizeof code - ADDRESS_TAKING_BYTES; i++)
+    for (size_t i = 0; !text && i <= sizeof code - CODE_MATCH_BYTES; i++)
         text = instruction_address_taken(code + i, function + i);
     scoped_free char *version = text ? space_string(space, text, 16) : NULL;
     char *end = NULL;
@@ -174,7 +174,7 @@ static struct range find_code(const struct heap *common, struct space *space)
             continue;
         uint64_t start = module->bias + segment->p_vaddr;
         uint64_t size = glibc_mapped_bytes(&space->smaps.maps, start, MIN(segment->p_filesz, CODE_MAX));
-        scoped_free uint8_t *code = xcalloc(size + ADDRESS_TAKING_BYTES, 1);
+        scoped_free uint8_t *code = xcalloc(size + CODE_MATCH_BYTES, 1);
         space_read(space, start, code, size);
         for (uint64_t i = 0; i < size; i++)
             if (instruction_address_taken(code + i, start + i) == main_arena)

@@ -59,13 +59,14 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 
 struct registers call_stub_enter(struct call_frame *frame, const struct registers *regs, uint64_t code,
-                                 uint64_t address)
+                                 uint64_t address, uint64_t way_home)
 {
+    (void)way_home;
     const struct user_regs_struct *cpu = &regs->cpu;
     const uint64_t home[] = {cpu->rax, cpu->rbx, cpu->rcx, cpu->rdx,    cpu->rsi, cpu->rdi, cpu->rbp,
                              cpu->r8,  cpu->r9,  cpu->r10, cpu->r11,    cpu->r12, cpu->r13, cpu->r14,
                              cpu->r15, cpu->rip, cpu->cs,  cpu->eflags, cpu->rsp, cpu->ss};
-    memcpy(frame->home, home, sizeof frame->home);
+    memcpy(frame->home, home, sizeof home);
     struct registers entered = *regs;
     entered.cpu.rip = code;
     entered.cpu.rsp = entered.cpu.rbx = address;

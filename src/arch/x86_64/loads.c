@@ -120,32 +120,13 @@ size_t loads_list_any_size(const struct memory *memory, uint64_t function, struc
     return follow((struct machine){.memory = memory, .ip = function, .loads = loads, .any_size = true});
 }
 
-bool load_path_find(const struct memory *memory, uint64_t function, struct load_path *path)
-{
-    struct load loads[LOADS_MAX];
-    size_t count = loads_list(memory, function, loads);
-    if (count != 3 && count != 4) // a library may first load the root's address
-        return false;
-    *path = (struct load_path){.root = loads[count - 3].address,
-                               .first = (uint64_t)loads[count - 2].displacement,
-                               .second = (uint64_t)loads[count - 1].displacement};
-    return true;
-}
-
-bool load_path_read(const struct memory *memory, const struct load_path *path, uint64_t *value)
-{
-    return memory_read(memory, path->root, value, sizeof *value) &&
-           memory_read(memory, *value + path->first, value, sizeof *value) &&
-           memory_read(memory, *value + path->second, value, sizeof *value);
-}
-
 // lea disp32(%rip), any register
 uint64_t instruction_address_taken(const uint8_t *code, uint64_t address)
 {
     int32_t displacement;
     memcpy(&displacement, code + 3, sizeof displacement);
     return (code[0] & 0xfb) == 0x48 && code[1] == 0x8d && (code[2] & 0xc7) == 5
-               ? address + ADDRESS_TAKING_BYTES + (uint64_t)displacement
+               ? address + CODE_MATCH_BYTES + (uint64_t)displacement
                : 0;
 }
 

@@ -134,8 +134,10 @@ static void emit_passing(struct code *code, uint64_t hook, uint64_t handler, boo
     emit_jump(code, handler);
 }
 
-uint64_t emit_hook_stub(struct code *code, uint64_t hook, uint64_t handler, bool saving)
+uint64_t emit_hook_stub(struct code *code, const struct function_code *function, uint64_t hook,
+                        uint64_t handler, bool saving)
 {
+    (void)function;
     emit_align(code, JUMP_TARGET_ALIGN);
     uint64_t start = code_here(code);
     emit_passing(code, hook, handler, saving);

@@ -28,6 +28,11 @@ struct registers registers_from_core(const void *general)
     return regs;
 }
 
+void registers_add_note(struct registers *regs, uint32_t note_type, uint64_t first_word)
+{
+    (void)regs, (void)note_type, (void)first_word;
+}
+
 bool registers_are_vectors(uint32_t note_type)
 {
     return note_type == NT_X86_XSTATE || note_type == NT_PRFPREG;
@@ -113,6 +118,17 @@ void registers_list(const struct registers *regs, word_vector *words)
 bool registers_are_native(const struct registers *regs)
 {
     return regs->cpu.cs == USER_CS_64;
+}
+
+bool registers_survive_syscall(const struct registers *regs)
+{
+    (void)regs;
+    return true;
+}
+
+void registers_recall_syscall(struct registers *regs, const struct syscall *call, uint64_t pc, uint64_t sp)
+{
+    (void)regs, (void)call, (void)pc, (void)sp;
 }
 
 bool registers_in_syscall(const struct registers *regs)

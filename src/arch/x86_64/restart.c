@@ -1,6 +1,5 @@
 #include "arch/restart.h"
 
-#include <errno.h>
 #include <sys/syscall.h>
 
 // The kernel's own codes, which a program never sees.
@@ -16,18 +15,6 @@ void restart_unless_handled(struct registers *regs)
     regs->cpu.rax = (unsigned long)-ERESTARTNOHAND;
 }
 
-// Any driver or file system may return a bare EINTR, so no list of calls could be complete. In the kernel's
-// source only one call does so after it has taken effect: close, whose descriptor is gone by then. Everywhere
-// else EINTR asks the caller to try again; a connect that is under way goes on waiting.
-bool restart_instead_of_eintr(struct registers *regs)
-{
-    long call = (long)regs->cpu.orig_rax;
-    if (!registers_are_native(regs) || (long)regs->cpu.rax != -EINTR || call < 0 || call == SYS_close)
-        return false;
-    restart_unless_handled(regs);
-    return true;
-}
-
 struct registers restart_applied(struct registers regs)
 {
     long code = (long)regs.cpu.orig_rax < 0 ? 0 : -(long)regs.cpu.rax;
@@ -37,4 +24,21 @@ struct registers restart_applied(struct registers regs)
         regs.cpu.rip -= SYSCALL_BYTES;
     }
     return regs;
+}
+
+bool restart_is_undecided(const struct registers *regs)
+{
+    (void)regs;
+    return false;
+}
+
+void restart_take_over(struct registers *regs)
+{
+    (void)regs;
+}
+
+bool restart_needs_entry(const struct registers *regs)
+{
+    (void)regs;
+    return false;
 }

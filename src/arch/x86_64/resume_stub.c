@@ -45,6 +45,12 @@ __asm__(".pushsection .rodata\n"
         "resume_stub_end:\n"
         ".popsection");
 
+bool resume_stub_can_return(const struct memory *memory, uint64_t pc)
+{
+    (void)memory, (void)pc;
+    return true;
+}
+
 uint64_t resume_stub_count(const struct registers *regs)
 {
     return regs->cpu.r12;

@@ -1,3 +1,5 @@
 ifeq ($(ARCH),x86_64)
 FREESTANDING_ARCH_FLAGS := -march=x86-64
+PAGE_BYTES_MAX := 4096
+ARCH_LIBS := -lZydis
 endif

@@ -19,9 +19,10 @@ bool syscall_stub_is_in(const uint8_t bytes[STUB_BYTES])
     return memcmp(bytes, mark, sizeof mark) == 0;
 }
 
-bool syscall_stub_build(uint8_t bytes[STUB_BYTES], uint64_t address, const struct registers *home,
-                        uint64_t signal_mask)
+bool syscall_stub_build(uint8_t bytes[STUB_BYTES], uint64_t address, const struct memory *memory,
+                        const struct registers *home, uint64_t signal_mask)
 {
+    (void)memory;
     memcpy(memset(bytes, 0, STUB_BYTES), mark, sizeof mark);
     memcpy(bytes + STUB_MASK, &signal_mask, sizeof signal_mask);
     struct code code = {.bytes = bytes, .size = STUB_CODE, .capacity = STUB_BYTES, .address = address};
@@ -40,6 +41,12 @@ bool syscall_stub_build(uint8_t bytes[STUB_BYTES], uint64_t address, const struc
             emit_load(&code, reg, values[reg]);
     emit_jump(&code, cpu->rip);
     return code.size <= code.capacity;
+}
+
+bool syscall_stub_may_destroy_state(const struct memory *memory, uint64_t pc)
+{
+    (void)memory, (void)pc;
+    return false;
 }
 
 void syscall_stub_build_clone(uint8_t scratch[STUB_SCRATCH_BYTES], uint8_t status)

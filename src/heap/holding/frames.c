@@ -39,32 +39,34 @@ static void add_part(struct survey *survey, struct thread_part part)
     vec_push(survey->parts, part);
 }
 
-// Gives the lowest address that they take, or the thread pointer.
-static uint64_t add_thread_locals(struct survey *survey, const struct thread_state *thread,
-                                  struct thread_part part)
+// Gives the addresses from the thread pointer to their far end.
+static struct range add_thread_locals(struct survey *survey, const struct thread_state *thread,
+                                      struct thread_part part)
 {
     struct modules *modules = survey->scan->space->modules;
     struct module *program = modules_at(modules, modules->entry);
+    const struct range none = {thread->thread_pointer, thread->thread_pointer};
     if (!program || !thread->thread_pointer)
-        return thread->thread_pointer;
+        return none;
     vec_each (segment, &program->segments) {
         if (segment->p_type != PT_TLS)
             continue;
         uint64_t start = cpu_program_tls(thread->thread_pointer, segment->p_memsz, MAX(segment->p_align, 1));
+        uint64_t end = CPU_TLS_IS_ABOVE ? start + segment->p_memsz : thread->thread_pointer;
         vec_each (symbol, &module_symtab(program)->thread_locals) {
             part.symbol = symbol;
             part.range = (struct range){start + symbol->address, start + symbol->address + symbol->size};
-            if (symbol->size >= WORD && part.range.start >= start && part.range.end <= thread->thread_pointer)
+            if (symbol->size >= WORD && part.range.start >= start && part.range.end <= end)
                 add_part(survey, part);
         }
         if (!module_symtab(program)->thread_locals.count) {
-            part.range = (struct range){start, thread->thread_pointer};
+            part.range = (struct range){start, end};
             part.function = xstrdup("thread-locals");
             add_part(survey, part);
         }
-        return start;
+        return (struct range){MIN(start, thread->thread_pointer), end};
     }
-    return thread->thread_pointer;
+    return none;
 }
 
 // The outermost of the functions in a frame that the program's author wrote, or NULL.
@@ -113,17 +115,17 @@ static void add_thread(struct survey *survey, const struct thread_state *thread)
     struct thread_part part = {.tid = thread->tid, .thread = name};
     const struct thread_stack *stack = range_find(&survey->stacks, thread->stack_pointer);
     vec_each (other, &survey->stacks)
-        if (!stack &&
-            (other->descriptor ? other->descriptor == thread->thread_pointer : thread->tid == process->pid))
+        if (!stack && (other->descriptor ? cpu_is_descriptor_of(other->descriptor, thread->thread_pointer)
+                                         : thread->tid == process->pid))
             stack = other;
-    uint64_t locals = survey->unwinder ? add_thread_locals(survey, thread, part) : 0;
+    struct range locals = survey->unwinder ? add_thread_locals(survey, thread, part) : (struct range){0};
     if (!stack)
         return;
     part.range = stack->range;
-    if (range_holds(stack->range, locals)) {
-        part.range = (struct range){thread->thread_pointer, stack->range.end};
+    if (range_holds(stack->range, locals.start)) {
+        part.range = (struct range){locals.end, stack->range.end};
         add_part(survey, part);
-        part.range = (struct range){stack->range.start, locals};
+        part.range = (struct range){stack->range.start, locals.start};
     }
     add_frames(survey, thread, part);
 }

@@ -22,8 +22,10 @@ static bool filter_allows(const struct transfer *transfer, const struct transfer
 
 static void place_frame(struct resume_plan *plan, uint64_t stack_pointer)
 {
-    plan->size = offsetof(struct resume_frame, rest) + transfer_rest_bytes(plan->transfer.call.number);
-    plan->address = round_down(stack_pointer - RED_ZONE_BYTES - plan->size, sizeof(uint64_t));
+    plan->size =
+        round_up(offsetof(struct resume_frame, rest) + transfer_rest_bytes(plan->transfer.call.number),
+                 CPU_STACK_ALIGN);
+    plan->address = round_down(stack_pointer - RED_ZONE_BYTES - plan->size, CPU_STACK_ALIGN);
 }
 
 // `thread` has the registers of the program's own call.

@@ -1,5 +1,6 @@
 #include "inject/transfers/resume_room.h"
 
+#include "arch/resume_stub.h"
 #include "inject/padding.h"
 
 #include <fcntl.h>
@@ -103,6 +104,8 @@ static bool is_own_stack(const struct memory *memory, const struct mapping *stac
     size_t count = blocked ? COUNT_OF(words) : 1;
     if (strcmp(stack->path, "[stack]") == 0)
         return true;
+    if (CPU_TLS_IS_ABOVE && !blocked)
+        return start < stack->end && start > registers_sp(regs);
     if (start >= stack->end || !memory_read(memory, start, words, count * sizeof *words))
         return false;
     for (size_t i = 0; i < count; i++)
@@ -135,5 +138,7 @@ const char *resume_room_obstacle(const struct resume_room *room, const struct st
         return "its code has no padding for our stub";
     if (!has_stack_room(room, &thread->regs, blocked, frame))
         return "its stack may have no room for us";
+    if (!resume_stub_can_return(&room->modules->memory, registers_pc(&thread->regs)))
+        return "its code leaves our stub no register to return by";
     return breaks_cancellation(room, thread) ? "the program may cancel the thread" : NULL;
 }

@@ -13,12 +13,14 @@
 // asleep, or until it has worked for a while without sleeping.
 #define WATCH_MS 50
 #define WORK_MS 2
+#define KERNEL_TICKS 5 // that tell where a thread spends its time
 
 struct watched_thread {
     pid_t tid;
     bool transfers; // it has been seen in a transfer that we could not finish
     uint64_t until_ns;
     uint64_t sleeps, cpu_time_ns; // when it was first seen running
+    uint64_t transfer_cpu_ns;     // when it was last seen in a transfer; 0 before
 };
 
 static bool waived;
@@ -28,16 +30,28 @@ void safe_moment_waive(void)
     waived = true;
 }
 
-static const char *obstacle_of(struct resume_room *room, const struct process *process, pid_t tid,
-                               const struct blocked_call *call)
+// Where a stop hides the call, a transfer can be finished only if the thread sleeps in it until the stop.
+static const char *watch_transfer(const struct process *process, struct watched_thread *thread)
+{
+    uint64_t before_ns = thread->transfer_cpu_ns;
+    thread->transfer_cpu_ns = thread_cpu_time_ns(process, thread->tid) + 1;
+    if (!before_ns) {
+        thread->transfers = true;
+        thread->until_ns = clock_now_ns() + QUIET_MS * NS_PER_MS;
+    }
+    return before_ns && before_ns != thread->transfer_cpu_ns ? "on this processor it must be at rest" : NULL;
+}
+
+static const char *obstacle_of(struct resume_room *room, const struct process *process,
+                               struct watched_thread *thread, const struct blocked_call *call)
 {
     struct resume_plan plan;
     scoped_memory struct memory memory = {0};
-    return transfer_can_be_cut(call->syscall.number) &&
-                   memory_open(&memory, process, O_RDONLY, ERROR_LOGGED) &&
-                   resume_plan_blocked(&plan, room, &memory, process, tid, call)
-               ? plan.transfer.obstacle
-               : NULL;
+    if (!transfer_can_be_cut(call->syscall.number) ||
+        !memory_open(&memory, process, O_RDONLY, ERROR_LOGGED) ||
+        !resume_plan_blocked(&plan, room, &memory, process, thread->tid, call))
+        return NULL;
+    return plan.transfer.obstacle ?: CPU_REWINDS_BEFORE_STOP ? watch_transfer(process, thread) : NULL;
 }
 
 static uint64_t count_sleeps(const struct process *process, pid_t tid)
@@ -63,9 +77,40 @@ static bool needs_watching(const struct process *process, struct watched_thread 
                                                  count_sleeps(process, thread->tid) != thread->sleeps);
 }
 
+// As in one long copy after another.
+static bool stays_in_kernel(const struct process *process, pid_t tid)
+{
+    struct process_stat first, now;
+    if (!thread_stat(process, tid, &first) || first.state != 'R' || first.system_ticks <= first.user_ticks)
+        return false;
+    uint64_t sleeps = count_sleeps(process, tid), deadline_ms = clock_now_ms() + TIMEOUT_MS;
+    while (thread_stat(process, tid, &now) && count_sleeps(process, tid) == sleeps &&
+           now.user_ticks - first.user_ticks <= 1 && clock_now_ms() < deadline_ms) {
+        if (now.system_ticks - first.system_ticks >= KERNEL_TICKS)
+            return true;
+        clock_sleep_us(1000);
+    }
+    return false;
+}
+
+static bool check_running_threads(const struct process *process, const pid_list *tids, struct error *err)
+{
+    for (size_t i = 0; CPU_REWINDS_BEFORE_STOP && !waived && i < tids->count; i++)
+        if (stays_in_kernel(process, tids->items[i]))
+            return error_of_kind(
+                       err, ERROR_BUSY,
+                       "thread %d of pid %d stays in system calls that never sleep; a stop could cut "
+                       "one short, and on this processor we could not finish it",
+                       tids->items[i], process->pid) ||
+                   error_remedy(err, "try again when it has ended, or give --allow-short-transfers");
+    return true;
+}
+
 bool safe_moment_await(struct resume_room *room, const struct process *process, const pid_list *tids,
                        struct error *err)
 {
+    if (!check_running_threads(process, tids, err))
+        return false;
     uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
     scoped_vec VEC(struct watched_thread) watched = {0};
     for (size_t i = 0; !waived && i < tids->count; i++)
@@ -75,7 +120,7 @@ bool safe_moment_await(struct resume_room *room, const struct process *process, 
         vec_each (thread, &watched) {
             struct blocked_call call;
             bool blocked = thread_blocked_call(process, thread->tid, &call);
-            const char *obstacle = blocked ? obstacle_of(room, process, thread->tid, &call) : NULL;
+            const char *obstacle = blocked ? obstacle_of(room, process, thread, &call) : NULL;
             if (obstacle && clock_now_ms() > deadline_ms)
                 return error_of_kind(err, ERROR_BUSY,
                                      "thread %d of pid %d is in a transfer that a stop would cut short, and "

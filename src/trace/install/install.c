@@ -48,11 +48,13 @@ static bool map_span(const struct image *image, const struct image_layout *layou
                               .protection = READ_WRITE,
                               .flags = MAP_PRIVATE | MAP_FIXED,
                               .unlock = install_must_unlock(remote->access->process)};
-    return remote_map(remote, &data, err) &&
-           remote_syscall(
-               remote,
-               SYSCALL(madvise, image->base + IMAGE_STATE, layout->modules - IMAGE_STATE, MADV_WIPEONFORK),
-               NULL, err);
+    if (!remote_map(remote, &data, err))
+        return false;
+    // Its tables are sparse. This fails in a kernel that has no huge pages.
+    remote_syscall(remote, SYSCALL(madvise, data.address, data.size, MADV_NOHUGEPAGE), NULL, ERROR_LOGGED);
+    return remote_syscall(
+        remote, SYSCALL(madvise, image->base + IMAGE_STATE, layout->modules - IMAGE_STATE, MADV_WIPEONFORK),
+        NULL, err);
 }
 
 static bool create_region(struct install *install, struct remote *remote, struct error *err)

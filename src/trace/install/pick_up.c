@@ -1,4 +1,5 @@
 // Getting at the region of an agent that another inspector installed.
+#include "base/page.h"
 #include "base/pause.h"
 #include "inject/tracer.h"
 #include "trace/allowance.h"
@@ -25,14 +26,14 @@ struct copy {
 // Reading a hole through the target would fill it, so this goes only as far as the agent has been.
 static void copy_part(const struct trace *trace, uint64_t offset, uint64_t size)
 {
-    static const uint8_t zeros[PAGE_BYTES_MAX];
+    static const uint8_t zeros[PAGE_BYTES_MIN];
     scoped_free uint8_t *chunk = xcalloc(CHUNK_BYTES, 1);
-    for (uint64_t end = offset + round_up(size, PAGE_BYTES_MAX); offset < end; offset += CHUNK_BYTES) {
+    for (uint64_t end = offset + round_up(size, PAGE_BYTES_MIN); offset < end; offset += CHUNK_BYTES) {
         size_t got = memory_read_some(&trace->access.memory, trace->region_address + offset, chunk,
                                       MIN(CHUNK_BYTES, end - offset));
-        for (size_t at = 0; at + PAGE_BYTES_MAX <= got; at += PAGE_BYTES_MAX)
-            if (memcmp(chunk + at, zeros, PAGE_BYTES_MAX) != 0)
-                region_write(&trace->region, offset + at, chunk + at, PAGE_BYTES_MAX);
+        for (size_t at = 0; at + PAGE_BYTES_MIN <= got; at += PAGE_BYTES_MIN)
+            if (memcmp(chunk + at, zeros, PAGE_BYTES_MIN) != 0)
+                region_write(&trace->region, offset + at, chunk + at, PAGE_BYTES_MIN);
     }
 }
 

@@ -41,7 +41,7 @@ static bool may_return_to_us(const struct removing *removing, const struct stop 
         size_t size =
             memory_read_some(&removing->access->memory, registers_sp(&thread->regs), words, sizeof words);
         for (size_t i = 0; i < size / sizeof *words; i++)
-            if (words[i] - removing->installed_agent.image_base < IMAGE_CONFIG)
+            if (cpu_return_address(words[i]) - removing->installed_agent.image_base < IMAGE_CONFIG)
                 return true;
     }
     return false;
@@ -89,7 +89,7 @@ static bool has_return_to_agent(const struct removing *removing, uint64_t mark)
     if (!memory_read(&removing->access->memory, mark - sizeof words, words, sizeof words))
         return maps_find(&removing->installed_agent.maps, mark - 1) != NULL;
     for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (words[i] - removing->installed_agent.image_base < IMAGE_CONFIG)
+        if (cpu_return_address(words[i]) - removing->installed_agent.image_base < IMAGE_CONFIG)
             return true;
     return false;
 }

@@ -1,0 +1,19 @@
+#include "arch/signal_context.h"
+
+#include <string.h>
+#include <sys/ucontext.h>
+
+#define VECTORS_MAGIC 0x46508001U // of the first record behind the registers
+#define VECTORS_BYTES 528U
+
+const size_t signal_context_bytes = offsetof(ucontext_t, uc_mcontext.__reserved) + 2 * sizeof(uint32_t);
+
+bool signal_context_read(const void *bytes, uint64_t address, uint64_t *pc, uint64_t *sp)
+{
+    (void)address;
+    const ucontext_t *context = bytes;
+    *pc = context->uc_mcontext.pc;
+    *sp = context->uc_mcontext.sp;
+    return !context->uc_flags && !context->uc_link &&
+           memcmp(context->uc_mcontext.__reserved, (uint32_t[]){VECTORS_MAGIC, VECTORS_BYTES}, 8) == 0;
+}

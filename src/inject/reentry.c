@@ -1,0 +1,89 @@
+#include "inject/reentry.h"
+
+#include "arch/restart.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "inject/tracer.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+
+#define TIMEOUT_MS 1000
+
+static enum tracee_event resume(enum __ptrace_request request, pid_t tid, int *signal)
+{
+    enum tracee_event event =
+        ptrace(request, tid, NULL, (void *)(long)*signal) == 0 ? TRACEE_RUNNING : TRACEE_GONE;
+    for (uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
+         event == TRACEE_RUNNING && clock_now_ms() < deadline_ms;)
+        event = tracer_wait(tid, signal);
+    return event;
+}
+
+// A signal that a tracer passes on while it is blocked goes back into the queue.
+static bool enter_call(pid_t tid, bool *was_signalled)
+{
+    uint64_t mask = 0, all = UINT64_MAX;
+    bool blocked = false;
+    enum tracee_event event = TRACEE_STOPPED;
+    for (int signal = 0;
+         event == TRACEE_STOPPED || event == TRACEE_GROUP_STOPPED || event == TRACEE_SIGNALLED;) {
+        if (event == TRACEE_SIGNALLED && !blocked)
+            blocked = ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) == 0 &&
+                      ptrace(PTRACE_SETSIGMASK, tid, sizeof all, &all) == 0;
+        signal = event == TRACEE_SIGNALLED ? signal : 0;
+        event = resume(PTRACE_SYSCALL, tid, &signal);
+    }
+    if (blocked)
+        ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask);
+    *was_signalled = blocked;
+    return event == TRACEE_AT_SYSCALL;
+}
+
+// From the entry of its call. The call ends at once, unless it is rewound.
+static bool stop_again(struct stopped_thread *thread)
+{
+    int signal = 0;
+    struct syscall call = registers_syscall(&thread->regs);
+    uint64_t pc = registers_pc(&thread->regs), sp = registers_sp(&thread->regs);
+    if (ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL) != 0)
+        return false;
+    enum tracee_event event = resume(PTRACE_CONT, thread->tid, &signal);
+    if (event == TRACEE_SIGNALLED)
+        ptrace(PTRACE_DETACH, thread->tid, NULL, (void *)(long)signal);
+    if ((event != TRACEE_STOPPED && event != TRACEE_GROUP_STOPPED) ||
+        !registers_get(&thread->regs, thread->tid))
+        return false;
+    registers_recall_syscall(&thread->regs, &call, pc, sp);
+    return true;
+}
+
+bool reentry_keep_timeout(struct stopped_thread *thread)
+{
+    return !restart_is_undecided(&thread->regs) ||
+           (enter_call(thread->tid, &(bool){0}) && stop_again(thread));
+}
+
+static uint64_t signals_in(const char *status, const char *field)
+{
+    return strtoull(status_field(status, field) ?: "", NULL, 16);
+}
+
+static bool awaits_handler(const struct stopped_thread *thread)
+{
+    scoped_free char *path = xasprintf("task/%d/status", thread->tid);
+    scoped_free char *status = file_read_at(thread->process->dir, path, MIB, NULL);
+    return (signals_in(status, "SigPnd") | signals_in(status, "ShdPnd")) & signals_in(status, "SigCgt") &
+           ~signals_in(status, "SigBlk");
+}
+
+// To be let go at the entry would end some calls by itself, so if another thread has taken the signal, this
+// one is rewound once more.
+void reentry_finish(struct stopped_thread *thread)
+{
+    bool was_signalled = false;
+    if (restart_needs_entry(&thread->regs) && awaits_handler(thread) &&
+        enter_call(thread->tid, &was_signalled) && !was_signalled && stop_again(thread) &&
+        restart_instead_of_eintr(&thread->regs))
+        thread_set_registers(thread);
+}
