@@ -16,11 +16,12 @@ FEATURES = {
     "limits": "memory oom",
     "heap": "heap* *_heaps leaks census classes pinned holders cores explain",
     "sharing": "sharing cow checker",
-    "runtimes": "script* jvm* jdwp jruby mono* holders_* embedded",
+    "runtimes": "script* jvm* jdwp jruby mono* holders_* *_holders python_* embedded go callers*",
     "screen": "screen shell trend_view",
     "containers": "containers",
     "one file": "static",
     "4.18 calls": "old_kernel",
+    "arm64": "arm64",
     "other": "*",
 }
 

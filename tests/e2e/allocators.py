@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import need
+from harness import ARM, need
 
 FETCHED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "meminspect" / "allocators"
 LIBRARIES = {
@@ -23,6 +23,8 @@ if os.environ.get("MEMINSPECT_NEWEST_ALLOCATORS"):
 
 def fetched(origin):
     """The folder that scripts/allocators has filled."""
+    if ARM:
+        pytest.skip("scripts/allocators fetches only for x86-64")
     if not (FETCHED / origin / "complete").exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"run scripts/allocators {origin}")
     return FETCHED / origin

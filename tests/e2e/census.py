@@ -4,7 +4,7 @@ import bisect
 from pathlib import Path
 
 import pytest
-from harness import until
+from harness import IN_PAUSE, until
 from holders import by_holder
 
 # The most blocks that libc, the loader and libstdc++ allocate for themselves in that program.
@@ -76,7 +76,7 @@ def check(lab, target, count=3000):
 def check_lost_classes(lab, target):
     """For tests/targets/lost.cc, stripped: its classes, what it lost, and what holds what it kept."""
     tasks = Path(f"/proc/{target.pid}/task")
-    until(lambda: sum(path.read_text().startswith("34 ") for path in tasks.glob("*/syscall")) == 2, "parked threads")
+    until(lambda: sum(path.read_text().startswith(IN_PAUSE) for path in tasks.glob("*/syscall")) == 2, "parked threads")
     inspector = lab.attach(target, "--no-inject", "--max-pause", "none")
     lost = {row["type"].split(":")[-1 if "::" in row["type"] else 0]: (row["lost_blocks"], row["indirect_blocks"])
             for row in inspector.rows("leaks")}

@@ -19,13 +19,17 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("MEMINSPECT_BUILD", "build")
 MEMINSPECT = ROOT / os.environ.get("MEMINSPECT_PROGRAM", BUILD / "meminspect")
 SOURCES = ROOT / "tests" / "targets"
-EMULATED = os.environ.get("GUEST", "").startswith("linux-")
+ARM = os.uname().machine == "aarch64"
+EMULATED = os.environ.get("GUEST", "").startswith(("linux-", "arm64"))
 # "address" or "thread" for a build with that sanitizer, or "coverage". scripts/instrumented sets it.
 INSTRUMENTED = os.environ.get("MEMINSPECT_INSTRUMENTED")
 # For a test of a long scan: such a build is too slow for the default limit.
 UNHURRIED = ["--max-pause", "none"] if INSTRUMENTED else []
+PAGE = os.sysconf("SC_PAGE_SIZE")
+# How /proc/PID/syscall starts for a thread in these calls.
+IN_READ, IN_PAUSE = ("63 ", "73 ") if ARM else ("0 ", "34 ")
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-TIMEOUT = 600 if EMULATED else 60  # seconds; only a hang takes this long
+TIMEOUT = 120 if ARM else 600 if EMULATED else 60  # seconds; only a hang takes this long
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -181,6 +185,8 @@ class Lab:
         return child
 
     def program(self, name):
+        if ARM and name in ("stepper", "stale"):
+            pytest.skip(f"{name} steps itself with x86's trap flag")
         return name if isinstance(name, Path) else self.reachable(BUILD / "targets" / name)
 
     def target(self, name, *args, prefix=(), **options):

@@ -9,7 +9,7 @@ import pytest
 
 import allocators
 import census
-from harness import need, until
+from harness import IN_READ, need, until
 from interpreters import SYSTEM
 from servers import Redis
 
@@ -178,7 +178,7 @@ def test_the_rust_project_s_compiler_loses_nothing(lab):
         pytest.skip("only rustup's compiler has jemalloc")
     compiler = lab.spawn(lab.program("traceable"), found.stdout.strip(), "-")
     tasks = Path(f"/proc/{compiler.pid}/task")
-    until(lambda: any(path.read_text().startswith("0 0x0 ") for path in tasks.glob("*/syscall")), "a read of its input")
+    until(lambda: any(path.read_text().startswith(IN_READ + "0x0 ") for path in tasks.glob("*/syscall")), "a read of its input")
     inspector = inspect(lab, compiler)
     assert total(own_arenas(inspector), "used_blocks") > 100 and lost_blocks(inspector) == 0
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import KERNEL, MEMINSPECT, UNHURRIED, children, fingerprint, line_of, need, state_of, until
+from harness import IN_PAUSE, IN_READ, KERNEL, MEMINSPECT, UNHURRIED, children, fingerprint, line_of, need, state_of, until
 from steps import Stepper
 from terminal import Terminal
 
@@ -22,7 +22,7 @@ def start(lab, program="lost"):
     """Waits until the parked threads hold their pointers in registers."""
     target = lab.target(program)
     calls = Path(f"/proc/{target.pid}/task")
-    until(lambda: sum(path.read_text().startswith("34 ") for path in calls.glob("*/syscall")) == 2, "parked threads")
+    until(lambda: sum(path.read_text().startswith(IN_PAUSE) for path in calls.glob("*/syscall")) == 2, "parked threads")
     return target
 
 
@@ -56,7 +56,7 @@ def test_the_stop_is_announced_and_contents_are_not_shown(lab):
 def test_nostop_tells_the_length_of_the_stop_and_makes_none(lab):
     target = lab.target("graph", 1_000_000, "tree")
     proc = Path(f"/proc/{target.pid}")
-    until(lambda: (proc / "syscall").read_text().startswith("0 "), "its read")
+    until(lambda: (proc / "syscall").read_text().startswith(IN_READ), "its read")
     switches = re.findall(r"ctxt_switches:.*", (proc / "status").read_text())
     inspector = lab.attach(target, "--no-inject")
     refusal = inspector.error("leaks nostop")

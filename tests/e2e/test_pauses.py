@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import state_of, until
+from harness import IN_READ, state_of, until
 from steps import Stepper
 from terminal import Terminal
 from test_shell import AT_PROMPT
@@ -23,7 +23,7 @@ def heap_of(pid):
 
 
 def at_rest(target):
-    until(lambda: Path(f"/proc/{target.pid}/syscall").read_text().startswith("0 "), "its read")
+    until(lambda: Path(f"/proc/{target.pid}/syscall").read_text().startswith(IN_READ), "its read")
     return target
 
 

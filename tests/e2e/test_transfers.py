@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import SOURCES, children, fingerprint, need, state_of, until
+from harness import ARM, IN_READ, SOURCES, children, fingerprint, need, state_of, until
 from steps import Stepper
 
 BLOCKING = "write writev tcp send sendmsg sendmmsg sendfile splice terminal recv recvmsg recvmmsg lowat vmin aio".split()
@@ -19,7 +19,7 @@ STOPS = ["-e", "threads", "-e", "leaks", "-e", "status"]
 def half_done(lab, kind):
     target = lab.target("transfers", kind)
     (peer,) = children(target.pid)
-    until(lambda: Path(f"/proc/{peer}/syscall").read_text().startswith("0 0x0 "), "the peer to wait for its line")
+    until(lambda: Path(f"/proc/{peer}/syscall").read_text().startswith(IN_READ + "0x0 "), "the peer to wait for its line")
     until(lambda: state_of(target.pid) == "S")
     return target
 
@@ -65,11 +65,20 @@ def test_it_is_finished_if_the_inspector_is_killed(lab, changes):
     assert target.ask("go") == "whole"
 
 
+def check_never_stopped(lab, target):
+    """On arm64, the call of a thread that is not at rest cannot be known."""
+    until(lambda: int(Path(f"/proc/{target.pid}/stat").read_text().split()[14]) > 50, "half a second in the kernel")
+    check_refused(lab, target, "on this processor")
+
+
 @pytest.mark.parametrize("attaches", [10, pytest.param(200, marks=pytest.mark.stress)])
 @pytest.mark.parametrize("kind", "write writev sendmsg recvmsg urandom zero getrandom readv copy".split())
 def test_one_after_another_under_many_attaches(lab, kind, attaches):
     target = lab.target("transfers", kind, "again")
     code = fingerprint(target.pid)["code"]
+    if ARM and kind != "getrandom":  # which glibc 2.41 serves without the kernel
+        check_never_stopped(lab, target)
+        attaches = 0
     for _ in range(attaches):
         assert lab.run("attach", target.pid, "-e", "status").stderr == ""
     assert fingerprint(target.pid)["code"] == code
@@ -79,7 +88,9 @@ def test_one_after_another_under_many_attaches(lab, kind, attaches):
 def test_dd_reads_only_whole_blocks(lab):
     dd = lab.spawn(lab.program("traceable"), "/bin/dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", stderr=subprocess.STDOUT)
     until(lambda: Path(f"/proc/{dd.pid}/fd/0").resolve() == Path("/dev/urandom"), "dd to start")
-    for _ in range(10):
+    if ARM:
+        check_never_stopped(lab, dd)
+    for _ in range(0 if ARM else 10):
         lab.run("attach", dd.pid, "-e", "threads")
     dd.popen.send_signal(signal.SIGUSR1)
     assert dd.read_line().endswith("+0 records in")

@@ -1,0 +1,42 @@
+"""What only arm64 needs, and short forms of tests that are slow under emulation."""
+
+import subprocess
+import time
+
+import pytest
+from harness import ARM, BUILD, fingerprint, need, site_at, state_of, until
+from test_cycles import cycle, kill_at_random
+
+pytestmark = pytest.mark.skipif(not ARM, reason="`scripts/guest arm64` runs it")
+
+
+def test_the_unit_tests_of_its_machine_code():
+    subprocess.run([BUILD / "unit/test_code_aarch64"], check=True)
+
+
+def test_stacks_lead_through_signed_return_addresses(lab):
+    target = lab.target(lab.compile("leaks.c", "-mbranch-protection=standard"))
+    before = fingerprint(target.pid)
+    inspector = lab.attach(target)
+    target.ask("leak")
+    row = site_at(inspector.rows("sites"), "leaks.c", "large")
+    assert row["live_bytes"] == 655_360 and row["frames"][-1]["function"] == "_start"
+    inspector.finish()
+    assert fingerprint(target.pid) == before
+
+
+def test_a_sleep_keeps_what_is_left_of_it(lab):
+    sleeper = lab.spawn(need("sleep"), 8)
+    began = time.monotonic()
+    until(lambda: state_of(sleeper.pid) == "S" and time.monotonic() - began > 4)
+    lab.run("attach", sleeper.pid, "-e", "sites")
+    left = time.monotonic()
+    assert sleeper.wait() == 0 and began + 8 <= time.monotonic() < max(began + 8, left) + 3
+
+
+def test_attach_cycles(lab):
+    cycle(lab, lab.target("churn", 2), 10)
+
+
+def test_a_killed_inspector(lab):
+    kill_at_random(lab, 10)
