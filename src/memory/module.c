@@ -21,19 +21,20 @@
 
 static VEC(struct module *) keepers; // those that have a `key`
 
-static int compare_to_module(const void *address, const void *element)
-{
-    const struct module *module = *(struct module *const *)element;
-    return *(const uint64_t *)address < module->start ? -1 : *(const uint64_t *)address >= module->end;
-}
-
+// The vDSO can lie between the segments of the module before it.
 struct module *modules_at(const struct modules *modules, uint64_t address)
 {
-    struct module **found = modules->loaded.count
-                                ? bsearch(&address, modules->loaded.items, modules->loaded.count,
-                                          sizeof *found, compare_to_module)
-                                : NULL;
-    return found ? *found : NULL;
+    struct module *const *loaded = modules->loaded.items;
+    size_t after = 0;
+    for (size_t end = modules->loaded.count, middle; after < end;)
+        if (loaded[middle = (after + end) / 2]->start <= address)
+            after = middle + 1;
+        else
+            end = middle;
+    for (size_t back = 1; back <= MIN(after, 2); back++)
+        if (address < loaded[after - back]->end)
+            return loaded[after - back];
+    return NULL;
 }
 
 bool module_matches(const struct module *module, Elf *elf)
@@ -93,8 +94,7 @@ static bool adopt(const struct file_search *search, int fd)
     return false;
 }
 
-// The vDSO has no file, but a live process's is identical to the inspector's own. On arm64, libelf may
-// find no build ID in it.
+// The vDSO has no file, but a live process's is identical to the inspector's own.
 static void open_vdso(struct module *module, const struct mapping *mapping)
 {
     scoped_close int self = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
@@ -104,7 +104,7 @@ static void open_vdso(struct module *module, const struct mapping *mapping)
     ssize_t size = memory->is_saved ? (ssize_t)memory_read_some(memory, mapping->start, copy, room)
                                     : pread(self, copy, room, (off_t)getauxval(AT_SYSINFO_EHDR));
     Elf *elf = elf_memory(copy, (size_t)MAX(size, 0));
-    if (elf && (module_matches(module, elf) || dwelf_elf_gnu_build_id(elf, &(const void *){0}) <= 0)) {
+    if (elf && module_matches(module, elf)) {
         module->elf = TAKE(elf);
         module->elf_bytes = TAKE(copy);
     }

@@ -204,10 +204,11 @@ bool modules_update(struct modules *modules, const struct maps *maps, struct err
     modules->loaded = (__typeof__(earlier)){0};
     uint64_t covered = 0;
     vec_each (mapping, &maps->list) {
-        if (mapping->start >= covered && may_start_module(&modules->memory, maps, mapping))
+        if ((mapping->start >= covered || mapping->start == modules->vdso_base) &&
+            may_start_module(&modules->memory, maps, mapping))
             consider(modules, maps, mapping);
         if (modules->loaded.count)
-            covered = modules->loaded.items[modules->loaded.count - 1]->end;
+            covered = MAX(covered, modules->loaded.items[modules->loaded.count - 1]->end);
     }
     if (!memory_is_gone(&modules->memory))
         return true;
