@@ -13,9 +13,18 @@ const frame_list *stack_frames(struct stack *stack)
     return &stack->frames;
 }
 
+// Other code may have the address, and give its name, by the next time.
+static bool has_generated_code(const struct stack *stack)
+{
+    vec_each (frame, &stack->frames)
+        if (!frame->module && frame->address && frame->function)
+            return true;
+    return false;
+}
+
 void stack_loan_end(const struct stack_loan *loan)
 {
-    if (!loan->name)
+    if (!loan->name || has_generated_code(loan->stack))
         return;
     vec_deinit(&loan->stack->frames);
     loan->stack->name = loan->name;

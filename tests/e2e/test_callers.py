@@ -134,6 +134,18 @@ def test_generated_code_is_named_from_a_perf_map_and_blamed(lab, launch):
                if row["kind"] == "malloc" and "fillpool" in row["location"].lower()) == pytest.approx(10**7, rel=0.02)
 
 
+def test_a_site_keeps_the_name_of_generated_code_whose_address_is_reused(lab):
+    target = lab.target("generated")
+    inspector = lab.attach(target)
+    target.ask("allocate")
+    for _ in range(2):
+        assert {"first", "second"} & {row["function"] for row in inspector.rows("tree")} == {"first"}
+        target.ask("reuse")
+    assert inspector.rows("sites")[0]["frames"][0]["function"] == "first"
+    inspector.finish()
+    target.finish()
+
+
 @pytest.mark.parametrize("launch, invisible, its_tool", [
     (node, "Node.js keeps JavaScript objects", "--heap-prof"), (php, "PHP keeps its values", "memory_get_usage"),
     pytest.param(dotnet, ".NET keeps managed objects", "dotnet-gcdump", marks=pytest.mark.stress)],
