@@ -50,8 +50,10 @@ static bool map_span(const struct image *image, const struct image_layout *layou
                               .unlock = install_must_unlock(remote->access->process)};
     if (!remote_map(remote, &data, err))
         return false;
-    // Its tables are sparse. This fails in a kernel that has no huge pages.
-    remote_syscall(remote, SYSCALL(madvise, data.address, data.size, MADV_NOHUGEPAGE), NULL, ERROR_LOGGED);
+    // Its tables are sparse. We can do without this, so it is not risked under a filter that we cannot read.
+    if (remote->seccomp.knowledge == SECCOMP_NONE || remote->seccomp.knowledge == SECCOMP_READ)
+        remote_syscall(remote, SYSCALL(madvise, data.address, data.size, MADV_NOHUGEPAGE), NULL,
+                       ERROR_LOGGED);
     return remote_syscall(
         remote, SYSCALL(madvise, image->base + IMAGE_STATE, layout->modules - IMAGE_STATE, MADV_WIPEONFORK),
         NULL, err);

@@ -14,7 +14,6 @@ void install_plan(struct syscall_plan *plan)
     remote_memory_plan(plan);
     vec_push(&plan->calls, SYSCALL(mmap, 0, page_bytes(), READ_WRITE, MAP_SHARED, 1000));
     vec_push(&plan->calls, SYSCALL(madvise, 0, page_bytes(), MADV_WIPEONFORK));
-    vec_push(&plan->calls, SYSCALL(madvise, 0, page_bytes(), MADV_NOHUGEPAGE));
     vec_push(&plan->calls, SYSCALL(madvise, 0, page_bytes(), MADV_DONTDUMP));
     vec_push(&plan->calls, SYSCALL(madvise, 0, page_bytes(), MADV_DONTFORK));
 }
