@@ -41,6 +41,11 @@ bool access_explain(const struct process *process, struct error *err)
     int yama = access_yama_scope();
     if (yama >= 3)
         return error_set(err, "kernel.yama.ptrace_scope is 3, which forbids all tracing until the next boot");
+    if (access_capable(CAP_SYS_PTRACE) && !access_capable(CAP_DAC_OVERRIDE) &&
+        status_number(status, "Uid") != getuid())
+        return error_set(err, "the memory of pid %d belongs to another user (uid %lu)", pid,
+                         status_number(status, "Uid")) ||
+               error_remedy(err, "run meminspect as that user, or with CAP_DAC_OVERRIDE too");
     if (access_capable(CAP_SYS_PTRACE))
         return error_set(err, "the kernel refuses to let us trace pid %d", pid) ||
                error_remedy(err, "check SELinux, AppArmor and our own seccomp filter, and that it is not in "

@@ -112,3 +112,10 @@ def test_a_filter_that_we_share_gets_a_preflight(user_lab, rule, status):
     assert inspector.wait() == status and (b"memfd_create" in inspector.popen.stderr.read()) == bool(status)
     target.ask("allocate")
     target.finish()
+
+
+@needs_root
+def test_a_root_without_the_right_to_other_users_files_is_told_so(lab, user_lab):
+    prefix = [need("setpriv"), "--bounding-set=-all,+sys_ptrace", "--inh-caps=-all"]
+    result = lab.run("attach", user_lab.target("leaks").pid, "-e", "sites", prefix=prefix, status=1)
+    assert "CAP_DAC_OVERRIDE" in result.stderr
