@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/progress.h"
+#include "base/text.h"
 #include "proc/own_memory.h"
 #include "runtime/runtime.h"
 #include "trace/lifecycle/family.h"
@@ -57,6 +58,8 @@ static bool must_stop_at_entry(const char *name)
     size_t count = 0;
     bool loaderless = elf && elf_kind(elf) == ELF_K_ELF && elf_getphdrnum(elf, &count) == 0;
     GElf_Phdr segment;
+    loaderless &=
+        !text_starts(text_basename(name), "ld-") && strcmp(text_basename(name), "ld.so") != 0; // is one
     for (size_t i = 0; i < count; i++)
         loaderless &= !gelf_getphdr(elf, (int)i, &segment) || segment.p_type != PT_INTERP;
     elf_end(elf);

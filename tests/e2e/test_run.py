@@ -185,3 +185,9 @@ def test_it_goes_on_serving_a_command_that_daemonised(lab):
                                     f"http://0/{daemon}/sites"])
     assert b"leaks.c" in page
     runner.finish()
+
+
+def test_a_program_that_is_started_through_the_loader(lab):
+    (loader,) = {line.split()[-1] for line in open("/proc/self/maps") if "/ld-" in line}
+    result = lab.run("run", "--format", "json", "--output", "out", "-e", "summary", "--", loader, need("perl"), "-e", "1")
+    assert json.loads((lab.directory / "out").read_text())["rows"][0]["allocs"] > 100, result.stderr
