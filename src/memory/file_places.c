@@ -20,6 +20,7 @@ static int sysroot = -1;
 static VEC(char *) debug_dirs;
 static VEC(struct listed_file) listed; // the ELF files in the first `listed_dirs` of those
 static size_t listed_dirs;
+static char *sysroot_path;
 
 char *build_id_text(const uint8_t *id, size_t size)
 {
@@ -40,6 +41,8 @@ static int open_directory(const char *path, struct error *err)
 bool file_places_set_sysroot(const char *path, struct error *err)
 {
     cleanup_close(&sysroot);
+    free(sysroot_path);
+    sysroot_path = xstrdup(path);
     return (sysroot = open_directory(path, err)) >= 0;
 }
 
@@ -102,4 +105,13 @@ bool file_places_offer(const struct file_search *search)
     scoped_free char *at_top = xasprintf("/%s", text_basename(search->path));
     return offer_debug_dirs(search) || search->offer(search, file_places_open_in_sysroot(search->path)) ||
            search->offer(search, file_places_open_in_sysroot(at_top));
+}
+
+void file_places_each_option(void (*visit)(void *context, const char *option, const char *path),
+                             void *context)
+{
+    if (sysroot_path)
+        visit(context, "--sysroot", sysroot_path);
+    vec_each (path, &debug_dirs)
+        visit(context, "--debug-dir", *path);
 }

@@ -7,6 +7,10 @@
 bool file_places_set_sysroot(const char *path, struct error *err);
 bool file_places_add_debug_dir(const char *path, struct error *err);
 
+// For a command line that says the same.
+void file_places_each_option(void (*visit)(void *context, const char *option, const char *path),
+                             void *context);
+
 // Opens the regular file at an absolute path under the sysroot, which links cannot leave. Else -1.
 int file_places_open_in_sysroot(const char *path);
 // Offers each file in the debug directories that may have `search->build_id`, whatever its name, or that has

@@ -6,6 +6,7 @@
 #include "commands/explain/prose.h"
 #include "commands/explain/summary.h"
 #include "commands/walk_terms.h"
+#include "memory/file_places.h"
 
 #include <math.h>
 #include <string.h>
@@ -56,6 +57,12 @@ static const char *next_command(const struct finding *finding)
     return text_starts(command, "sites") && target->snapshot.counted ? command : "trend";
 }
 
+static void append_option(void *line, const char *option, const char *path)
+{
+    scoped_free char *quoted = quote_for_shell(path);
+    text_append(line, " %s %s", option, quoted);
+}
+
 static const char *command_line(struct table *table, const struct diagnosis *diagnosis,
                                 const struct finding *finding)
 {
@@ -64,8 +71,10 @@ static const char *command_line(struct table *table, const struct diagnosis *dia
     if (target->options->path) {
         scoped_free char *path = quote_for_shell(target->options->path);
         const char *which = diagnosis->members.count > 1 ? table_text(table, " --pid %d", pid) : "";
-        return table_text(table, "meminspect report %s%s%s %s", *path == '-' ? "./" : "", path, which,
-                          next_command(finding));
+        scoped_free char *places = xstrdup("");
+        file_places_each_option(append_option, &places);
+        return table_text(table, "meminspect report %s%s%s%s %s", *path == '-' ? "./" : "", path, which,
+                          places, next_command(finding));
     }
     if (*target->snapshot.ended)
         return table_text(table, "meminspect run --record -- COMMAND");
