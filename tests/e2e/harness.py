@@ -18,6 +18,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("MEMINSPECT_BUILD", "build")
 MEMINSPECT = ROOT / os.environ.get("MEMINSPECT_PROGRAM", BUILD / "meminspect")
+IS_STATIC = MEMINSPECT.parent.name == "static"
 SOURCES = ROOT / "tests" / "targets"
 ARM = os.uname().machine == "aarch64"
 EMULATED = os.environ.get("GUEST", "").startswith(("linux-", "arm64"))

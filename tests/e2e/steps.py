@@ -4,7 +4,8 @@ import itertools
 import socket
 from collections import namedtuple
 
-from harness import MEMINSPECT, TIMEOUT, Inspector
+import pytest
+from harness import IS_STATIC, MEMINSPECT, TIMEOUT, Inspector
 
 # `name` is seize, interrupt, syscall, detach or ptrace (any other request that changes a thread), kill, or read or
 # write for the memory of `pid`.
@@ -16,6 +17,8 @@ class Stepper:
     first step is asked for. Only the reads of a tracer thread are steps, unless `all_reads`."""
 
     def __init__(self, lab, all_reads=False):
+        if IS_STATIC:
+            pytest.skip("the static program preloads nothing")
         self.lab, self.inspector = lab, None
         self.socket, self.theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.socket.settimeout(TIMEOUT)

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, SOURCES, children, fingerprint, need, needs_root, site_at, state_of, until
+from harness import IS_STATIC, MEMINSPECT, SOURCES, children, fingerprint, need, needs_root, site_at, state_of, until
 
 
 def check_traced(lab, target, *options, pid=None):
@@ -153,6 +153,7 @@ def test_it_ends_at_any_moment_of_an_attach(lab):
 
 
 @pytest.mark.parametrize("picked_up", [False, True])
+@pytest.mark.skipif(IS_STATIC, reason="a stripped static program cannot be traced")
 def test_an_inspector_can_be_inspected(lab, picked_up):
     target = lab.target("leaks")
     if picked_up:
