@@ -219,6 +219,8 @@ void script_describe(const struct script_walk *walk, struct script_name *name)
     uint64_t prefix = facts->globals && size >= FILE_GLOB_PREFIX ? FILE_GLOB_PREFIX : 0;
     uint32_t line = FIELD(uint32_t, statement, STATEMENT_LINE);
     name->line = line == NO_LINE ? 0 : line;
-    script_append(name, file_of(walk, statement) + prefix, size - prefix, SCRIPT_FILE_MAX);
+    uint64_t file = file_of(walk, statement);
+    if (file)
+        script_append(name, file + prefix, size - prefix, SCRIPT_FILE_MAX);
     append_function(walk, name);
 }

@@ -156,8 +156,9 @@ def test_a_cancelled_thread_runs_its_destructors(lab):
 @pytest.mark.parametrize("command", ["cancel", "drain"])
 def test_without_destructors_it_can_be_finished_and_cancelled(lab, command):
     target = lab.target("cancels_c")
-    cancels_by_address = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split("."))) >= (2, 41)
-    assert ("may cancel" in lab.run("attach", target.pid, "-e", "sites", status=None).stderr) == cancels_by_address
+    glibc = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")))
+    is_refused = glibc >= (2, 41) or glibc == (2, 31)  # the former cancels by address; for the latter we err on the safe side
+    assert ("may cancel" in lab.run("attach", target.pid, "-e", "sites", status=None).stderr) == is_refused
     assert target.ask(command) == "unlocked"
     assert command == "cancel" or target.read_line() == "1"
 
