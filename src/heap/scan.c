@@ -267,6 +267,19 @@ static bool walk_once(struct job *job, bool *changed, struct error *err)
     return ok;
 }
 
+// A thread that waits for a processor uses none, and can be half-way through malloc all that time.
+static bool has_rested(const struct process *process, uint64_t cpu_ns)
+{
+    pid_list tids = {0};
+    process_threads(process, &tids);
+    bool is_runnable = false;
+    struct process_stat stat;
+    vec_each (tid, &tids)
+        is_runnable = is_runnable || (thread_stat(process, *tid, &stat) && stat.state == 'R');
+    vec_deinit(&tids);
+    return !is_runnable && process_cpu_ns(process) == cpu_ns;
+}
+
 static bool scan_live(struct job *job, struct error *err)
 {
     const struct heap *heap = &job->heap_scan->heap;
@@ -276,6 +289,7 @@ static bool scan_live(struct job *job, struct error *err)
         return false;
     uint64_t began_ms = clock_now_ms();
     for (int tries = 1, repeats = 0;; tries++) {
+        uint64_t cpu_ns = process_cpu_ns(job->modules->process);
         bool changed = false, ok = walk_once(job, &changed, err);
         if (ok ? !*heap->tear && (!heap->unfound_bytes || tries >= CORRUPT_TRIES) : !job->torn)
             return ok;
@@ -286,7 +300,7 @@ static bool scan_live(struct job *job, struct error *err)
         uint64_t tear = map_hash(0, err->cause, strlen(err->cause)); // the cause holds the address
         repeats = !changed && (!ok || *heap->tear) && tear == last_tear ? repeats + 1 : 1;
         last_tear = tear;
-        if (repeats == CORRUPT_TRIES)
+        if (repeats == LIVE_TRIES || (repeats >= CORRUPT_TRIES && has_rested(job->modules->process, cpu_ns)))
             return false;
         if (ok && (tries == LIVE_TRIES ||
                    (changed && (tries >= CORRUPT_TRIES || clock_now_ms() - began_ms > LIVE_RETRY_MS))))

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 
 import java
 import pytest
@@ -83,6 +84,7 @@ def test_a_library_that_was_replaced_before_we_looked_is_not_given_the_new_names
     inspector = lab.attach(target, "--interval", "1h")
     address = target.ask(str(path))
     os.replace(new, path)
+    time.sleep(0.1)  # Loads are timed by the coarse clock, which can lag behind a file's time by several steps.
     assert target.ask(str(path)) == address
     named, unnamed = plugin_sites(inspector)
     assert named == ("new (new.c", 1) and unnamed[0].startswith("plugin.so+0x")
