@@ -69,14 +69,17 @@ static uint64_t droppable_bytes(const struct cgroup_controller *controller, cons
     return cache - MIN(cache, needed);
 }
 
-// Before Linux 5.18 version 2 has no total, only the parts.
+// Before Linux 5.18 version 2 has no total, and not all of the parts: 5.10 lists no page tables. There it is
+// what is in use and on none of the lists of user pages.
 static uint64_t kernel_bytes(const struct cgroup_controller *controller, int dir, const char *stat)
 {
     if (controller == &version1)
         return read_number(dir, "memory.kmem.usage_in_bytes", 0);
-    uint64_t parts = number_after(stat, "\nslab ", 0) + number_after(stat, "\nkernel_stack ", 0) +
-                     number_after(stat, "\npagetables ", 0) + number_after(stat, "\npercpu ", 0);
-    uint64_t total = number_after(stat, "\nkernel ", parts) + number_after(stat, "\nsock ", 0);
+    uint64_t used = read_number(dir, controller->usage, 0), sockets = number_after(stat, "\nsock ", 0);
+    uint64_t listed = number_after(stat, "\nactive_anon ", 0) + number_after(stat, "\ninactive_anon ", 0) +
+                      number_after(stat, "\nactive_file ", 0) + number_after(stat, "\ninactive_file ", 0) +
+                      number_after(stat, "\nunevictable ", 0) + sockets;
+    uint64_t total = number_after(stat, "\nkernel ", used - MIN(used, listed)) + sockets;
     return total - MIN(total, number_after(stat, controller->reclaimable_slab, 0));
 }
 
