@@ -107,8 +107,9 @@ def test_a_filter_that_we_cannot_read(user_lab):
 @pytest.mark.parametrize("rule, status", [("harmless", 0), ("memfd", 1)])
 def test_a_filter_that_we_share_gets_a_preflight(user_lab, rule, status):
     target = user_lab.target("sandbox", rule)
-    inspector = user_lab.spawn(user_lab.program("sandbox"), rule, user_lab.reachable(MEMINSPECT), "attach", target.pid,
-                               "-e", "sites", stderr=subprocess.PIPE)
+    # In a UTF-8 locale, the static program calls memfd_create for itself.
+    inspector = user_lab.spawn("/usr/bin/env", "LC_ALL=C", user_lab.program("sandbox"), rule, user_lab.reachable(MEMINSPECT),
+                               "attach", target.pid, "-e", "sites", stderr=subprocess.PIPE)
     assert inspector.wait() == status and (b"memfd_create" in inspector.popen.stderr.read()) == bool(status)
     target.ask("allocate")
     target.finish()
