@@ -270,14 +270,13 @@ static bool walk_once(struct job *job, bool *changed, struct error *err)
 // A thread that waits for a processor uses none, and can be half-way through malloc all that time.
 static bool has_rested(const struct process *process, uint64_t cpu_ns)
 {
-    pid_list tids = {0};
+    scoped_vec pid_list tids = {0};
     process_threads(process, &tids);
-    bool is_runnable = false;
     struct process_stat stat;
     vec_each (tid, &tids)
-        is_runnable = is_runnable || (thread_stat(process, *tid, &stat) && stat.state == 'R');
-    vec_deinit(&tids);
-    return !is_runnable && process_cpu_ns(process) == cpu_ns;
+        if (thread_stat(process, *tid, &stat) && stat.state == 'R')
+            return false;
+    return process_cpu_ns(process) == cpu_ns;
 }
 
 static bool scan_live(struct job *job, struct error *err)

@@ -71,11 +71,12 @@ static uint64_t droppable_bytes(const struct cgroup_controller *controller, cons
 
 // Before Linux 5.18 version 2 has no total, and not all of the parts: 5.10 lists no page tables. There it is
 // what is in use and on none of the lists of user pages.
-static uint64_t kernel_bytes(const struct cgroup_controller *controller, int dir, const char *stat)
+static uint64_t kernel_bytes(const struct cgroup_controller *controller, int dir, const char *stat,
+                             uint64_t used)
 {
     if (controller == &version1)
         return read_number(dir, "memory.kmem.usage_in_bytes", 0);
-    uint64_t used = read_number(dir, controller->usage, 0), sockets = number_after(stat, "\nsock ", 0);
+    uint64_t sockets = number_after(stat, "\nsock ", 0);
     uint64_t listed = number_after(stat, "\nactive_anon ", 0) + number_after(stat, "\ninactive_anon ", 0) +
                       number_after(stat, "\nactive_file ", 0) + number_after(stat, "\ninactive_file ", 0) +
                       number_after(stat, "\nunevictable ", 0) + sockets;
@@ -115,7 +116,7 @@ static void read_level(const struct cgroup_controller *controller, int dir, bool
                                        .cache_bytes = cache,
                                        .anonymous_bytes = number_after(stat, controller->anonymous, 0),
                                        .shared_bytes = number_after(stat, controller->shared, 0),
-                                       .kernel_bytes = kernel_bytes(controller, dir, stat),
+                                       .kernel_bytes = kernel_bytes(controller, dir, stat, used),
                                        .kills_all = read_number(dir, "memory.oom.group", 0),
                                        .was_full = was_full(controller, dir, limit)});
 }
