@@ -63,9 +63,13 @@ bool registers_are_native(const struct registers *regs);
 
 // False if the thread has registers in use that the kernel clears at any system call.
 bool registers_survive_syscall(const struct registers *regs);
-// With CPU_REWINDS_BEFORE_STOP, a call that the stop has ended is known only through this: the one that the
-// thread was asleep in just before, and where. It is ignored unless the registers fit it.
-void registers_recall_syscall(struct registers *regs, const struct syscall *call, uint64_t pc, uint64_t sp);
+// With CPU_REWINDS_BEFORE_STOP; see inject/hidden_call.h. Whether the thread is just past a system call
+// instruction, and will not issue it again.
+bool registers_follow_syscall(const struct registers *regs);
+// The first argument of the last call that the thread has made. False before Linux 5.3.
+bool registers_last_argument(pid_t tid, uint64_t *argument);
+// Takes the thread to be returning from that call.
+void registers_recall_syscall(struct registers *regs, uint64_t first_argument);
 bool registers_in_syscall(const struct registers *regs);
 // The call's number is negative if the thread is not in a system call.
 struct syscall registers_syscall(const struct registers *regs);

@@ -1,6 +1,6 @@
 // The code that finishes a transfer which a stop has cut short, and returns the whole count to its caller.
 // "Transfer" means a blocking read, write, send or the like. The code needs no tracer. Its frame lies on the
-// thread's stack, below the red zone, as a signal's would.
+// thread's stack, below the red zone, as a signal's would; or in any other writable memory.
 #pragma once
 
 #include "arch/registers.h"
@@ -26,13 +26,14 @@ struct transfer_rest {
 };
 
 struct resume_frame {
-    uint64_t args[6], borrowed[2], flags, pc, sp; // the caller's, in the order in which the stub pops them
-    uint64_t finished;                            // RESUME_PENDING, until the stub's last two instructions
+    uint64_t state; // the stub changes it once it has read the rest for the last time
+    uint64_t args[6], borrowed[3], flags, pc, sp; // the caller's
     uint64_t number;                              // of the caller's system call
     struct transfer_rest rest;
 } __attribute__((aligned(CPU_STACK_ALIGN)));
 
 #define RESUME_PENDING 0x656d757365726d6dULL
+#define RESUME_FINISHED (RESUME_PENDING & ~0xffULL)
 
 // `resume_stub_returned` follows its system call.
 extern const uint8_t resume_stub[], resume_stub_returned[], resume_stub_end[];
@@ -41,9 +42,12 @@ extern const uint8_t resume_stub[], resume_stub_returned[], resume_stub_end[];
 bool resume_stub_can_return(const struct memory *memory, uint64_t pc);
 // What a thread at `resume_stub_returned` had moved before its last call.
 uint64_t resume_stub_count(const struct registers *regs);
+// Where its frame is; 0 if `regs` has only a pc and sp.
+uint64_t resume_stub_frame(const struct registers *regs);
 void resume_frame_save(struct resume_frame *frame, const struct registers *regs);
 // Puts the caller's registers back in `regs`.
 void resume_frame_restore(const struct resume_frame *frame, struct registers *regs);
-// Has the thread begin the first step of the frame at `address`, unless a signal handler runs first.
+// Has the thread begin the first step of the frame at `address`, unless a signal handler runs first. A frame
+// that is `on_stack` is kept from such a handler by the stack pointer.
 void resume_stub_enter(struct registers *regs, uint64_t stub, const struct resume_frame *frame,
-                       uint64_t address, uint64_t done);
+                       uint64_t address, bool on_stack, uint64_t done);

@@ -2,6 +2,7 @@
 
 #include "arch/signal_context.h"
 
+#include <sys/auxv.h>
 #include <sys/ucontext.h>
 
 #define SCAN_BYTES (256 * KIB) // how much stack a handler is taken to use, at most
@@ -35,4 +36,20 @@ void signal_frames_find(const struct memory *memory, const struct maps *maps, co
             end = thread_pointer;
         sp = end > start ? scan(memory, start, end, interrupted) : 0;
     }
+}
+
+bool signal_frames_lead_to(const struct memory *memory, const struct maps *maps, uint64_t top,
+                           const struct registers *regs)
+{
+    const struct mapping *mapping = maps_find(maps, top - 1);
+    if (!mapping)
+        return false;
+    uint64_t reach = getauxval(AT_MINSIGSTKSZ) + 2 * sizeof(ucontext_t);
+    uint64_t start = round_down(top - MIN(reach, top - mapping->start), 16);
+    scoped_free uint8_t *stack = xmalloc(top - start + sizeof(ucontext_t));
+    size_t size = memory_read_some(memory, start, stack, top - start);
+    for (size_t at = 0; at + signal_context_bytes <= size; at += 16)
+        if (signal_context_restores(stack + at, regs))
+            return true;
+    return false;
 }

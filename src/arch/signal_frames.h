@@ -9,3 +9,6 @@
 // frame, so it also finds a dead one that nothing has overwritten.
 void signal_frames_find(const struct memory *memory, const struct maps *maps, const struct registers *regs,
                         word_vector *interrupted);
+// Whether a handler that was started with the stack pointer at `top` may just have returned to `regs`.
+bool signal_frames_lead_to(const struct memory *memory, const struct maps *maps, uint64_t top,
+                           const struct registers *regs);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 #include "inject/userfault.h"
 #include "memory/space.h"

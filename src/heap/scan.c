@@ -9,6 +9,7 @@
 #include "heap/forecast.h"
 #include "heap/precopy.h"
 #include "inject/clone.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 #include "inject/userfault.h"
 #include "proc/limits.h"

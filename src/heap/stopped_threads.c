@@ -3,6 +3,7 @@
 #include "allocators/find.h"
 #include "base/pause.h"
 #include "inject/backtrace.h"
+#include "inject/transfers/resume_state.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -97,7 +98,8 @@ static struct thread_state describe(const struct stopped_thread *stopped, struct
                                   .allocating = !registers_in_syscall(&stopped->regs) ||
                                                 registers_syscall(&stopped->regs).number == SYS_futex,
                                   .on_own_stack = is_on_own_stack(trace, unwinder_modules(unwinder), libc)};
-    registers_list(&stopped->regs, &thread.registers);
+    struct registers own = resume_program_registers(&unwinder_modules(unwinder)->memory, stopped);
+    registers_list(&own, &thread.registers);
     return thread;
 }
 

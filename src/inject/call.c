@@ -7,6 +7,7 @@
 #include "base/progress.h"
 #include "inject/remote_memory.h"
 #include "inject/safe_point.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 
 #include <string.h>

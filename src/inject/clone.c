@@ -1,6 +1,7 @@
 #include "inject/clone.h"
 
 #include "inject/child.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 
 #include <errno.h>

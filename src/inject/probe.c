@@ -2,18 +2,17 @@
 
 #include "arch/syscall_stub.h"
 #include "inject/child.h"
+#include "proc/kernel.h"
 
 #include <sched.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 
 // Before Linux 5.16, a signal that dumps core kills every process that shares the memory.
 static bool may_share_memory(void)
 {
-    struct utsname system;
-    return uname(&system) == 0 && strverscmp(system.release, "5.16") >= 0;
+    return kernel_is_at_least("5.16");
 }
 
 // With a limit of 1 the kernel does not even pipe a core to a handler.

@@ -45,7 +45,7 @@ static bool stop_again(struct stopped_thread *thread)
 {
     int signal = 0;
     struct syscall call = registers_syscall(&thread->regs);
-    uint64_t pc = registers_pc(&thread->regs), sp = registers_sp(&thread->regs);
+    uint64_t pc = registers_pc(&thread->regs);
     if (ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL) != 0)
         return false;
     enum tracee_event event = resume(PTRACE_CONT, thread->tid, &signal);
@@ -54,7 +54,8 @@ static bool stop_again(struct stopped_thread *thread)
     if ((event != TRACEE_STOPPED && event != TRACEE_GROUP_STOPPED) ||
         !registers_get(&thread->regs, thread->tid))
         return false;
-    registers_recall_syscall(&thread->regs, &call, pc, sp);
+    if (registers_follow_syscall(&thread->regs) && registers_pc(&thread->regs) == pc)
+        registers_recall_syscall(&thread->regs, call.args[0]);
     return true;
 }
 

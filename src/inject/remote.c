@@ -177,6 +177,11 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
 
 void remote_end(struct remote *remote)
 {
+    if (remote->thread &&
+        registers_follow_syscall(&remote->thread->regs)) // a later stop would take ours for its own
+        remote_syscall(remote,
+                       SYSCALL(rt_sigprocmask, REMOTE_LAST_ARGUMENT, 0, 0, sizeof remote->signal_mask), NULL,
+                       ERROR_LOGGED);
     seccomp_deinit(&remote->seccomp);
     const struct stopped_thread *thread = TAKE(remote->thread);
     if (!thread)

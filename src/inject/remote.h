@@ -8,8 +8,9 @@
 #include "arch/syscall_stub.h"
 #include "inject/padding.h"
 #include "inject/seccomp.h"
-#include "inject/stop.h"
+#include "inject/stopped.h"
 #include "memory/module.h"
+#include <signal.h>
 
 // What can be prepared before any thread is stopped.
 struct remote_access {
@@ -23,6 +24,9 @@ struct remote_access {
 bool remote_access_init(struct remote_access *access, struct modules *modules, bool ignore_seccomp,
                         struct error *err);
 void remote_access_deinit(struct remote_access *access);
+
+// Stands where the kernel keeps the first argument of a thread's last call, once we have borrowed the thread.
+#define REMOTE_LAST_ARGUMENT (0x6d656d69ULL << 32 | SIG_SETMASK)
 
 struct remote {
     const struct remote_access *access;

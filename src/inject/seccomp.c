@@ -69,6 +69,20 @@ bool seccomp_is_alike(const struct process *process)
            compare_with_ours(process, status) == SECCOMP_ALIKE;
 }
 
+static bool are_we_unconfined_root(void)
+{
+    return !geteuid() && prctl(PR_GET_SECCOMP) <= 0;
+}
+
+bool seccomp_can_be_checked(const struct process *process)
+{
+    scoped_free char *status = process_read_file(process, "status");
+    uint64_t mode = status_number(status, "Seccomp");
+    return mode == SECCOMP_MODE_DISABLED ||
+           (mode == SECCOMP_MODE_FILTER &&
+            (are_we_unconfined_root() || compare_with_ours(process, status) == SECCOMP_INHERITED));
+}
+
 static bool refuse_unread(const struct process *process, struct error *err)
 {
     error_set(err,

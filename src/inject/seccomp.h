@@ -35,6 +35,9 @@ bool seccomp_has_as_many_filters(const char *status, const char *our_status);
 // Whether seccomp_load() would find SECCOMP_ALIKE. It stops nothing.
 bool seccomp_is_alike(const struct process *process);
 
+// Whether seccomp_load() is likely to succeed without `ignore`. It stops nothing.
+bool seccomp_can_be_checked(const struct process *process);
+
 // A quick test of a thread that this tracer job has stopped. Only root ever gets true, and the thread may
 // still be in strict mode.
 bool seccomp_surely_has_no_filter(pid_t tid);

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/pause.h"
 #include "inject/blocked.h"
+#include "inject/hidden_call.h"
 #include "inject/reentry.h"
 #include "inject/tracer.h"
 #include "inject/transfers/resume.h"
@@ -47,18 +48,23 @@ static bool interrupt(const struct process *process, struct interrupted *thread,
     return true;
 }
 
-static bool fetch_registers(struct stop *stop, struct stopped_thread *thread, const struct blocked_call *call,
-                            bool stopped_by_us)
+static bool mend_call(struct stop *stop, struct stopped_thread *thread)
 {
-    if (!registers_get(&thread->regs, thread->tid))
-        return false;
-    registers_recall_syscall(&thread->regs, &call->syscall, call->address, call->stack_pointer);
-    if (!stopped_by_us || thread_is_kernel_worker(thread))
+    if (thread_is_kernel_worker(thread))
         return true;
     if (restart_instead_of_eintr(&thread->regs))
         return thread_set_registers(thread);
     resume_cut_transfer(&stop->room, thread);
     return true;
+}
+
+static bool fetch_registers(struct stop *stop, struct stopped_thread *thread, const struct blocked_call *call,
+                            bool stopped_by_us)
+{
+    if (!registers_get(&thread->regs, thread->tid))
+        return false;
+    hidden_call_recall(thread, call);
+    return !stopped_by_us || mend_call(stop, thread);
 }
 
 static bool refuse_unstoppable(const struct process *process, pid_t tid, struct error *err)
@@ -69,12 +75,6 @@ static bool refuse_unstoppable(const struct process *process, pid_t tid, struct 
                      runnable ? "gets no CPU time, or is in a long system call"
                               : "waits in vfork or in uninterruptible I/O") ||
            error_remedy(err, "try again later");
-}
-
-static bool has_handler(const struct process *process, int signal)
-{
-    scoped_free char *status = process_read_file(process, "status");
-    return strtoull(status_field(status, "SigCgt") ?: "", NULL, 16) >> (signal - 1) & 1;
 }
 
 static bool is_overdue(const struct stop *stop)
@@ -95,9 +95,10 @@ static bool await(struct stop *stop, struct stopped_thread thread, const struct 
                 vec_push(&stop->threads, thread);
             return true;
         }
-        if (event == TRACEE_SIGNALLED) { // pass it on; any stop uses up our interrupt, so ask again
-            fetch_registers(stop, &thread, call,
-                            !CPU_REWINDS_BEFORE_STOP || !has_handler(thread.process, signal));
+        if (event == TRACEE_SIGNALLED) {  // pass it on; any stop uses up our interrupt, so ask again
+            if (!CPU_REWINDS_BEFORE_STOP) // there, a call that we rewind would hide the signal from the
+                                          // program
+                fetch_registers(stop, &thread, call, true);
             ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
             ptrace(PTRACE_CONT, tid, NULL, (void *)(long)signal);
         } else if (event == TRACEE_GONE || thread_is_dead(thread.process, tid)) {
@@ -122,9 +123,13 @@ static bool stop_threads(struct stop *stop, const struct process *process, const
         if (holding)
             vec_push(&held, thread);
     }
+    size_t first = stop->threads.count;
     vec_each (thread, &held)
         ok &=
             await(stop, (struct stopped_thread){.process = process, .tid = thread->tid}, &thread->call, err);
+    for (size_t i = first; !stop->was_stopped && i < stop->threads.count; i++)
+        if (hidden_call_find(stop, &stop->threads.items[i]))
+            mend_call(stop, &stop->threads.items[i]);
     return ok;
 }
 

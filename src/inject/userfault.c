@@ -1,6 +1,7 @@
 #include "inject/userfault.h"
 
 #include "base/file.h"
+#include "inject/stop.h"
 
 #include <errno.h>
 #include <fcntl.h>

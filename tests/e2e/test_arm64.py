@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from harness import ARM, BUILD, fingerprint, need, site_at, state_of, until
@@ -40,3 +41,18 @@ def test_attach_cycles(lab):
 
 def test_a_killed_inspector(lab):
     kill_at_random(lab, 10)
+
+
+@pytest.mark.parametrize("stack", ["own", "alternate"])
+def test_a_return_from_a_handler_is_not_taken_for_a_cut_transfer(lab, stack):
+    target = lab.target("handler_return", stack)
+    result = lab.run("attach", target.pid, "--no-inject", "--verbose", "-e", "threads")
+    assert "a signal may have ended it" in result.stderr and "short count" not in result.stderr
+    assert target.read_line() == "0"
+
+
+def test_a_busy_transfer_is_refused_where_its_thread_cannot_be_asked(user_lab):
+    target = user_lab.target("sandbox", "reboot", user_lab.program("transfers"), "urandom", "again")
+    until(lambda: int(Path(f"/proc/{target.pid}/stat").read_text().split()[14]) > 50, "half a second in the kernel")
+    assert "with its sandbox" in user_lab.run("attach", target.pid, "--no-inject", "-e", "threads", status=None).stderr
+    target.finish()

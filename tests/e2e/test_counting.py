@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from harness import need, site_at
+from harness import PAGE, need, site_at
 
 HELD = [1001, 1002, 1003, 100004, 1005, 1006, 1008, 1009, 1010, 13, 0, 1012, 1013, 1014, 1015, 1016, 1088, 1152]
 PRELOADED = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4", "mimalloc": "libmimalloc.so.2"}
@@ -120,12 +120,12 @@ def test_mappings_are_sites_of_their_own_kind(lab):
 
     def pages(command):
         target.ask(command)
-        return {row["frames"][0]["line"]: (row["live_bytes"] // 4096, row["live_blocks"])
+        return {row["frames"][0]["line"]: (row["live_bytes"] // PAGE, row["live_blocks"])
                 for row in inspector.rows("sites by id") if row["kind"] == "mmap"}.values()
 
     assert list(pages("map")) == [(100, 1), (10, 1)]
     summary = inspector.row("summary")
-    assert (summary["mmap_bytes"], summary["live_bytes"]) == (110 * 4096, 10 << 20)
+    assert (summary["mmap_bytes"], summary["live_bytes"]) == (110 * PAGE, 10 << 20)
     assert list(pages("cut")) == [(75, 1), (10, 1)]
     assert list(pages("grow")) == [(75, 1), (0, 0), (5000, 1)]
     assert list(pages("unmap")) == [(0, 0)] * 3

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import IS_STATIC, MEMINSPECT, SOURCES, children, fingerprint, need, needs_root, site_at, state_of, until
+from steps import Stepper
 
 
 def check_traced(lab, target, *options, pid=None):
@@ -35,6 +36,20 @@ def test_a_blocked_call_neither_fails_nor_returns(lab, call):
     lab.run("attach", target.pid, "-e", "trim", "-e", "threads", "-e", "sites")
     until(lambda: state_of(target.pid) in "SZ")
     assert target.popen.poll() is None and fingerprint(target.pid) == before
+    target.popen.send_signal(signal.SIGUSR1)
+    assert target.wait() == 0
+
+
+@pytest.mark.parametrize("call", ["epoll_wait", "sigtimedwait"])
+def test_nor_does_one_that_begins_just_before_the_stop(lab, call):
+    target = lab.target("blocked", call, "late")
+    stepper = Stepper(lab).start("attach", target.pid, "-e", "sites")
+    stepper.run_to(lambda step: step.name == "interrupt")
+    assert target.ask("wait") == "begun"
+    until(lambda: state_of(target.pid) == "S")
+    stepper.release()
+    assert stepper.inspector.wait() == 0
+    until(lambda: state_of(target.pid) == "S")
     target.popen.send_signal(signal.SIGUSR1)
     assert target.wait() == 0
 

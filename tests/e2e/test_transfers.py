@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import ARM, IN_READ, SOURCES, children, fingerprint, need, state_of, until
+from harness import IN_READ, PAGE, SOURCES, children, fingerprint, need, state_of, until
 from steps import Stepper
 
 BLOCKING = "write writev tcp send sendmsg sendmmsg sendfile splice terminal recv recvmsg recvmmsg lowat vmin aio".split()
@@ -51,7 +51,7 @@ def test_a_signal_still_ends_it_with_the_count_so_far(lab):
     lab.run("attach", target.pid, *STOPS)
     for writer in (undisturbed, target):
         writer.popen.send_signal(signal.SIGUSR1)
-    assert target.read_line() == undisturbed.read_line() == "short 131072"
+    assert target.read_line() == undisturbed.read_line() == f"short {16 * PAGE + 65536}"  # a full pipe, and what the peer took
 
 
 @pytest.mark.parametrize("changes", [0, 1, 3, 17])
@@ -65,20 +65,11 @@ def test_it_is_finished_if_the_inspector_is_killed(lab, changes):
     assert target.ask("go") == "whole"
 
 
-def check_never_stopped(lab, target):
-    """On arm64, the call of a thread that is not at rest cannot be known."""
-    until(lambda: int(Path(f"/proc/{target.pid}/stat").read_text().split()[14]) > 50, "half a second in the kernel")
-    check_refused(lab, target, "on this processor")
-
-
 @pytest.mark.parametrize("attaches", [10, pytest.param(200, marks=pytest.mark.stress)])
 @pytest.mark.parametrize("kind", "write writev sendmsg recvmsg urandom zero getrandom readv copy".split())
 def test_one_after_another_under_many_attaches(lab, kind, attaches):
     target = lab.target("transfers", kind, "again")
     code = fingerprint(target.pid)["code"]
-    if ARM and kind != "getrandom":  # which glibc 2.41 serves without the kernel
-        check_never_stopped(lab, target)
-        attaches = 0
     for _ in range(attaches):
         assert lab.run("attach", target.pid, "-e", "status").stderr == ""
     assert fingerprint(target.pid)["code"] == code
@@ -88,9 +79,7 @@ def test_one_after_another_under_many_attaches(lab, kind, attaches):
 def test_dd_reads_only_whole_blocks(lab):
     dd = lab.spawn(lab.program("traceable"), "/bin/dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", stderr=subprocess.STDOUT)
     until(lambda: Path(f"/proc/{dd.pid}/fd/0").resolve() == Path("/dev/urandom"), "dd to start")
-    if ARM:
-        check_never_stopped(lab, dd)
-    for _ in range(0 if ARM else 10):
+    for _ in range(10):
         lab.run("attach", dd.pid, "-e", "threads")
     dd.popen.send_signal(signal.SIGUSR1)
     assert dd.read_line().endswith("+0 records in")
@@ -127,30 +116,53 @@ def test_one_that_we_could_not_finish_is_not_stopped(lab, call, obstacle, result
 
 
 @pytest.mark.parametrize("mode", ["once", "again"])
-def test_nor_is_a_coroutine_with_no_room_on_its_stack(lab, mode):
+def test_a_coroutine_with_no_room_on_its_stack(lab, mode):
     target = lab.target("coroutine", mode)
-    check_refused(lab, target, "no room")
+    code = fingerprint(target.pid)["code"]
+    for _ in range(5):
+        assert "short count" not in lab.run("attach", target.pid, *STOPS).stderr
     assert target.ask("go") == "whole"
+    lab.run("detach", target.pid)
+    assert fingerprint(target.pid)["code"] == code and spare_frames(target.pid) == 0
 
 
-def test_the_stop_waits_for_such_a_transfer_to_end(lab):
-    target = lab.target("coroutine")
+def spare_frames(pid):
+    """Counts the frames of our stub in the last page of each module's variables."""
+    maps = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
+    ends = [int(fields[0].split("-")[1], 16) for before, fields in itertools.pairwise(maps)
+            if fields[1] == "rw-p" and len(before) > 5 and before[5].startswith("/")]
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return sum(os.pread(memory.fileno(), 4096, end - 4096).count(b"mresume") for end in ends)
+
+
+def test_the_stop_waits_for_a_transfer_that_we_could_not_finish(lab):
+    target = blocked_peer(lab, "control_data")
     inspector = lab.attach(target, "--no-inject")
-    inspector.send("leaks")
-    until(lambda: len(os.listdir(f"/proc/{inspector.pid}/task")) > 1, "the scan to begin")
-    assert target.ask("go") == "whole" and "error" not in json.loads(inspector.read_line())
+    inspector.send("threads")
+    until(lambda: len(os.listdir(f"/proc/{inspector.pid}/task")) > 1, "the stop to begin")
+    assert target.ask("go") == "10 and 1" and "error" not in json.loads(inspector.read_line())
 
 
 def test_the_user_can_accept_a_short_count(lab):
-    target = lab.target("coroutine")
-    assert "short count" in lab.run("attach", target.pid, "--allow-short-transfers", "-e", "sites").stderr
-    assert target.ask("go") == "short"
+    target = blocked_peer(lab, "zero_copy")
+    assert "short count" in lab.run("attach", target.pid, "--allow-short-transfers", "--no-inject", "-e", "threads").stderr
+    assert target.ask("go") == "False"
 
 
 def test_a_cancelled_thread_runs_its_destructors(lab):
     target = lab.target("cancels")
     check_refused(lab, target, "may cancel")
     assert target.ask("cancel") == "unlocked"
+
+
+def test_its_write_is_finished_if_it_begins_just_before_the_stop(lab):
+    target = lab.target("cancels", "late")
+    stepper = Stepper(lab).start("attach", target.pid, "--no-inject", "-e", "leaks")
+    stepper.run_to(lambda step: step.name == "seize")
+    assert target.ask("write") == "begun"
+    stepper.release()
+    assert stepper.inspector.wait() == 0
+    assert target.ask("drain") == "whole"
 
 
 @pytest.mark.parametrize("command", ["cancel", "drain"])

@@ -1,4 +1,5 @@
 // Waits in the call that its argument names, where any error or early return is fatal. SIGUSR1 ends the wait.
+// With a second argument, the call begins at the first line of input.
 #include "target.h"
 
 #include <linux/futex.h>
@@ -17,7 +18,7 @@ static void wake(int signal)
     woken = signal;
 }
 
-static long wait_in(const char *call)
+static long wait_in(const char *call, bool late)
 {
     int ends[2];
     char byte = 0;
@@ -34,6 +35,8 @@ static long wait_in(const char *call)
     unsigned long aio = 0;
     CHECK(!is(call, "aio") || syscall(SYS_io_setup, 1, &aio) == 0);
     ready();
+    if (late && next_command())
+        say("begun");
     return is(call, "epoll_wait")      ? epoll_wait(poller, &(struct epoll_event){0}, 1, -1)
            : is(call, "poll")          ? poll(NULL, 0, 600000)
            : is(call, "ppoll")         ? ppoll(NULL, 0, &long_time, &other)
@@ -50,5 +53,5 @@ static long wait_in(const char *call)
 int main(int argc, char **argv)
 {
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = wake}, NULL);
-    CHECK(wait_in(argv[argc - 1]) == -1 && errno == EINTR && woken);
+    CHECK(wait_in(argv[1], argc > 2) == -1 && errno == EINTR && woken);
 }

@@ -74,6 +74,9 @@ static const char *name_of(enum __ptrace_request request)
 #endif
     case PTRACE_GETREGSET:
     case PTRACE_GETSIGMASK:
+    case PTRACE_GETSIGINFO:
+    case PTRACE_SETSIGINFO: // only to read an argument
+    case 0x420e:            // PTRACE_GET_SYSCALL_INFO
     case PTRACE_SECCOMP_GET_FILTER:
     case 0x420f: // PTRACE_GET_RSEQ_CONFIGURATION, which older headers lack
         return NULL;

@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#define PAGE 4096L
+#define PAGE sysconf(_SC_PAGESIZE)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 int main(void)

@@ -100,6 +100,9 @@ TEST(a_register_is_dead_only_if_every_way_overwrites_it_first)
     assert_int_equal(
         dead(CODE("cbz x0, 1f; mov x9, #1; mov x11, #1; br x1; 1: mov x9, #2; br x1"), NULL, false), 1U << 9);
     assert_int_equal(dead(CODE("1: subs x0, x0, #1; b.ne 1b; bl 2f; 2:"), NULL, false), 1U << 30);
+    assert_int_equal(dead(CODE("b 2f; 1: svc #0; 2: mov x9, #0; cbnz x0, 1b; mov x8, #0; mov x10, #0; br x1"),
+                          NULL, false),
+                     3U << 9);
     assert_int_equal(dead(CODE("svc #0; mov x8, #0; mov x19, x0; br x1"), NULL, false), 1U << 19);
     assert_int_equal(dead(CODE("ret"), CODE("mov x20, x0; br x1"), false), 1U << 20);
     assert_int_equal(dead(CODE("ret"), NULL, true), 3U << 16);

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "cli/options.h"
 #include "commands/session/controls.h"
-#include "inject/transfers/safe_moment.h"
+#include "inject/transfers/resume_room.h"
 #include "memory/file_places.h"
 #include "trace/layout.h"
 
@@ -160,6 +160,6 @@ OPTION(seccomp_option, .name = "--ignore-seccomp", .topic = OPTIONS_SAFETY,
 OPTION(short_transfers_option, .name = "--allow-short-transfers", .topic = OPTIONS_SAFETY,
        .help = "stop a thread even if its read or write then returns a short count")
 {
-    safe_moment_waive();
+    resume_room_accept_short_counts();
     return true;
 }

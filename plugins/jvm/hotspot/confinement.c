@@ -1,6 +1,7 @@
 #include "jvm/hotspot/confinement.h"
 
 #include "inject/remote.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 
 #include <sys/eventfd.h>

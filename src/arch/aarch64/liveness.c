@@ -65,20 +65,33 @@ static bool step(struct way *way, uint32_t i, bool is_compiled)
     return !calls && !IS_INDIRECT(i) && !IS_TRAP(i);
 }
 
+// A way that joins one that has been followed for the same registers adds nothing.
+static bool joins(const struct way *way, const struct way *passed, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (passed[i].pc == way->pc && passed[i].link == way->link &&
+            !(way->undecided & ~passed[i].undecided))
+            return true;
+    return false;
+}
+
 uint32_t dead_registers(const struct memory *memory, uint64_t pc, uint64_t link, bool is_compiled)
 {
-    struct way ways[FORKS_MAX] = {{.pc = pc, .link = link, .undecided = GENERAL}};
+    struct way ways[FORKS_MAX] = {{.pc = pc, .link = link, .undecided = GENERAL}}, passed[STEPS_MAX];
     uint32_t dead = GENERAL, instruction;
     for (size_t count = 1, steps = 0; count;) {
         struct way way = ways[--count];
-        bool is_straight = !steps; // it has passed every instruction from `pc` on
-        while (way.undecided & dead && steps++ < STEPS_MAX && count < FORKS_MAX &&
+        while (way.undecided & dead && steps < STEPS_MAX && count < FORKS_MAX &&
                memory_read(memory, way.pc, &instruction, sizeof instruction)) {
+            if (joins(&way, passed, steps)) {
+                overwrite(&way, GENERAL);
+                break;
+            }
+            passed[steps++] = way;
             uint64_t target = IS_CONDITIONAL(instruction) ? branch_target(instruction, way.pc) : 0;
-            is_straight &= !IS_B(instruction) && !IS_INDIRECT(instruction);
             if (!step(&way, instruction, is_compiled))
                 break;
-            if (target && !(is_straight && target - pc < way.pc - pc)) // a loop back into it adds nothing
+            if (target)
                 ways[count++] = (struct way){target, way.link, way.undecided, way.dead};
         }
         dead &= way.dead;

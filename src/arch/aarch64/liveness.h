@@ -4,6 +4,6 @@
 
 #include "memory/memory.h"
 
-// A bit for each register that, on every way from `pc`, is overwritten before it is read. With `is_compiled`,
-// the two scratch registers also count as overwritten by any call or return.
+// A bit for each register that, on every way from `pc`, is not read before it is overwritten. With
+// `is_compiled`, the two scratch registers also count as overwritten by any call or return.
 uint32_t dead_registers(const struct memory *memory, uint64_t pc, uint64_t link, bool is_compiled);

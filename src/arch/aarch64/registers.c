@@ -4,6 +4,7 @@
 
 #include <asm/perf_regs.h>
 #include <elf.h>
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
@@ -57,6 +58,7 @@ static void find_call(struct registers *regs, pid_t tid)
         regs->cpu.pc += SYSCALL_BYTES;
     } else {
         regs->has_scalable_state = has_scalable_state(tid);
+        regs->is_past_call = is_system_call(tid, regs->cpu.pc - SYSCALL_BYTES);
     }
 }
 
@@ -184,15 +186,29 @@ bool registers_survive_syscall(const struct registers *regs)
     return !regs->has_scalable_state;
 }
 
-// The result has replaced the first argument, and the kernel shows that nowhere else.
-void registers_recall_syscall(struct registers *regs, const struct syscall *call, uint64_t pc, uint64_t sp)
+bool registers_follow_syscall(const struct registers *regs)
 {
-    if (regs->call != IN_NO_CALL || regs->is_32_bit || regs->cpu.pc != pc || regs->cpu.sp != sp ||
-        regs->cpu.regs[X_CALL_NUMBER] != (uint64_t)call->number ||
-        memcmp(regs->cpu.regs + 1, call->args + 1, sizeof call->args - sizeof *call->args) != 0)
-        return;
+    return regs->call == CALL_RETURNS || (regs->call == IN_NO_CALL && regs->is_past_call);
+}
+
+// The kernel keeps it, but gives it out only in a stop at the entry of a call. It tells the kind of a stop by
+// the siginfo, which a tracer may set.
+bool registers_last_argument(pid_t tid, uint64_t *argument)
+{
+    siginfo_t own, entry = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
+    struct __ptrace_syscall_info call = {0};
+    if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &own) != 0 || ptrace(PTRACE_SETSIGINFO, tid, NULL, &entry) != 0)
+        return false;
+    ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof call, &call);
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &own);
+    *argument = call.seccomp.args[0];
+    return call.op == PTRACE_SYSCALL_INFO_SECCOMP;
+}
+
+void registers_recall_syscall(struct registers *regs, uint64_t first_argument)
+{
     regs->call = CALL_RETURNS;
-    regs->first_argument = call->args[0];
+    regs->first_argument = first_argument;
     regs->has_scalable_state = false;
 }
 

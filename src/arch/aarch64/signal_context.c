@@ -17,3 +17,9 @@ bool signal_context_read(const void *bytes, uint64_t address, uint64_t *pc, uint
     return !context->uc_flags && !context->uc_link &&
            memcmp(context->uc_mcontext.__reserved, (uint32_t[]){VECTORS_MAGIC, VECTORS_BYTES}, 8) == 0;
 }
+
+bool signal_context_restores(const void *bytes, const struct registers *regs)
+{
+    const mcontext_t *saved = &((const ucontext_t *)bytes)->uc_mcontext;
+    return saved->pc == regs->cpu.pc && saved->sp == regs->cpu.sp && saved->regs[0] == regs->cpu.regs[0];
+}

@@ -18,5 +18,6 @@ struct registers {
     uint64_t thread_pointer;
     uint64_t first_argument; // whose register the result takes
     enum call_state call;
+    bool is_past_call; // the instruction before its pc makes one
     bool is_32_bit, has_scalable_state;
 };

@@ -126,9 +126,22 @@ bool registers_survive_syscall(const struct registers *regs)
     return true;
 }
 
-void registers_recall_syscall(struct registers *regs, const struct syscall *call, uint64_t pc, uint64_t sp)
+bool registers_follow_syscall(const struct registers *regs)
 {
-    (void)regs, (void)call, (void)pc, (void)sp;
+    (void)regs;
+    return false;
+}
+
+bool registers_last_argument(pid_t tid, uint64_t *argument)
+{
+    (void)tid;
+    *argument = 0;
+    return false;
+}
+
+void registers_recall_syscall(struct registers *regs, uint64_t first_argument)
+{
+    (void)regs, (void)first_argument;
 }
 
 bool registers_in_syscall(const struct registers *regs)

@@ -5,10 +5,12 @@
 #include <stddef.h>
 #include <string.h>
 
-_Static_assert(sizeof(struct transfer_step) == 64 && offsetof(struct resume_frame, rest.highest_error) == 104,
+_Static_assert(sizeof(struct transfer_step) == 64 && offsetof(struct resume_frame, rest.highest_error) == 112,
                "change the offsets in resume_stub");
 
-// In the stub, r12 is the count so far and rbx the step.
+#define OVERFLOW_BIT 11 // of the flags; the only one that the stub changes and sahf does not restore
+
+// In the stub, r12 is the count so far, rbx the step and r13 the frame. A system call destroys rcx and r11.
 __asm__(".pushsection .rodata\n"
         ".globl resume_stub, resume_stub_returned, resume_stub_end\n"
         "resume_stub:\n"
@@ -16,7 +18,7 @@ __asm__(".pushsection .rodata\n"
         "resume_stub_returned:\n"
         "    cmp $-512, %rax\n" // a recvmmsg that was cut leaves ERESTARTSYS as the socket's next error
         "    je 1f\n"
-        "    cmp 104(%rsp), %rax\n"
+        "    cmp 112(%r13), %rax\n"
         "    jle 3f\n"
         "    test %rax, %rax\n"
         "    jle 2f\n"
@@ -33,14 +35,20 @@ __asm__(".pushsection .rodata\n"
         "    mov 48(%rbx), %r9\n"
         "    jmp resume_stub\n"
         "2:  mov %r12, %rax\n"
-        "3:  .irp reg, rdi, rsi, rdx, r10, r8, r9, rbx, r12\n"
-        "    pop %\\reg\n"
+        "3:  mov %r13, %r11\n"
+        "    xchg %rax, %rcx\n" // popf would need a stack
+        "    mov 80(%r11), %eax\n"
+        "    add $0x7f, %al\n"
+        "    sahf\n"
+        "    xchg %rax, %rcx\n"
+        "    .set .Lsaved, 8\n"
+        "    .irp reg, rdi, rsi, rdx, r10, r8, r9, rbx, r12, r13\n"
+        "    mov .Lsaved(%r11), %\\reg\n"
+        "    .set .Lsaved, .Lsaved + 8\n"
         "    .endr\n"
-        "    mov (%rsp), %r11\n" // a system call leaves the flags in r11 and its return address in rcx
-        "    popfq\n"
-        "    pop %rcx\n"
-        "    mov %rcx, 8(%rsp)\n" // `finished`
-        "    pop %rsp\n"
+        "    mov 88(%r11), %rcx\n"
+        "    mov 96(%r11), %rsp\n"
+        "    movb $0, (%r11)\n" // RESUME_FINISHED
         "    jmp *%rcx\n"
         "resume_stub_end:\n"
         ".popsection");
@@ -56,6 +64,11 @@ uint64_t resume_stub_count(const struct registers *regs)
     return regs->cpu.r12;
 }
 
+uint64_t resume_stub_frame(const struct registers *regs)
+{
+    return regs->cpu.r13;
+}
+
 // As if that call had just returned to `pc`, with the result that is there.
 static void load_call(struct registers *regs, uint64_t pc, uint64_t number, const uint64_t *args)
 {
@@ -68,11 +81,11 @@ static void load_call(struct registers *regs, uint64_t pc, uint64_t number, cons
 
 void resume_frame_save(struct resume_frame *frame, const struct registers *regs)
 {
-    *frame = (struct resume_frame){.borrowed = {regs->cpu.rbx, regs->cpu.r12},
-                                   .flags = regs->cpu.eflags,
+    *frame = (struct resume_frame){.borrowed = {regs->cpu.rbx, regs->cpu.r12, regs->cpu.r13},
+                                   .flags = regs->cpu.eflags << 8 | (regs->cpu.eflags >> OVERFLOW_BIT & 1),
                                    .pc = regs->cpu.rip,
                                    .sp = regs->cpu.rsp,
-                                   .finished = RESUME_PENDING,
+                                   .state = RESUME_PENDING,
                                    .number = regs->cpu.orig_rax};
     memcpy(frame->args, registers_syscall(regs).args, sizeof frame->args);
 }
@@ -82,16 +95,18 @@ void resume_frame_restore(const struct resume_frame *frame, struct registers *re
     load_call(regs, frame->pc, frame->number, frame->args);
     regs->cpu.rbx = frame->borrowed[0];
     regs->cpu.r12 = frame->borrowed[1];
-    regs->cpu.eflags = frame->flags;
+    regs->cpu.r13 = frame->borrowed[2];
+    regs->cpu.eflags = frame->flags >> 8;
     regs->cpu.rsp = frame->sp;
 }
 
 void resume_stub_enter(struct registers *regs, uint64_t stub, const struct resume_frame *frame,
-                       uint64_t address, uint64_t done)
+                       uint64_t address, bool on_stack, uint64_t done)
 {
     const struct transfer_step *first = frame->rest.steps;
     load_call(regs, stub + (uint64_t)(resume_stub_returned - resume_stub), first->number, first->args);
-    regs->cpu.rsp = address;
+    regs->cpu.rsp = on_stack ? address : frame->sp;
+    regs->cpu.r13 = address;
     regs->cpu.rbx = address + offsetof(struct resume_frame, rest.steps);
     regs->cpu.r12 = done;
     restart_unless_handled(regs);

@@ -18,3 +18,10 @@ bool signal_context_read(const void *bytes, uint64_t address, uint64_t *pc, uint
            (context->uc_mcontext.gregs[REG_CSGSFS] & 0xffff) == USER_CS_64 && vector_state % 64 == 0 &&
            vector_state - address < VECTOR_STATE_REACH;
 }
+
+bool signal_context_restores(const void *bytes, const struct registers *regs)
+{
+    const greg_t *saved = ((const ucontext_t *)bytes)->uc_mcontext.gregs;
+    return (uint64_t)saved[REG_RIP] == regs->cpu.rip && (uint64_t)saved[REG_RSP] == regs->cpu.rsp &&
+           (uint64_t)saved[REG_RAX] == regs->cpu.rax;
+}

@@ -2,6 +2,7 @@
 #include "base/progress.h"
 #include "corefile/core.h"
 #include "inject/backtrace.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 #include "report/command.h"
 

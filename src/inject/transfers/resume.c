@@ -8,13 +8,14 @@
 #include "inject/blocked.h"
 #include "inject/transfers/resume_plan.h"
 #include "inject/transfers/resume_state.h"
+#include "inject/transfers/spare_frames.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
 
 #define FINISH_TIMEOUT_MS 1000
-#define LEAVE_NS 200000 // of a thread's own time: far more than the stub's last two instructions take
+#define LEAVE_NS 200000 // of a thread's own time: far more than the stub's last instructions take
 
 struct resumed_thread {
     pid_t tid;
@@ -26,6 +27,7 @@ struct resumed_thread {
 struct stub_uses {
     uint64_t stub, count;
     uint64_t left_short; // transfers for which it could not be used
+    bool has_spare_frames;
     VEC(struct resumed_thread) threads;
 };
 
@@ -79,37 +81,56 @@ static bool install_stub(const struct transfer *transfer, const struct stopped_t
     return true;
 }
 
+static bool make_plan(struct resume_plan *plan, struct resume_room *room, struct memory *memory,
+                      const struct stopped_thread *thread)
+{
+    return registers_are_native(&thread->regs) && registers_result(&thread->regs) >= 0 &&
+           transfer_can_be_cut(registers_syscall(&thread->regs).number) &&
+           memory_open(memory, thread->process, O_RDWR, ERROR_LOGGED) &&
+           resume_plan_stopped(plan, room, memory, thread);
+}
+
+bool resume_is_due(struct resume_room *room, const struct stopped_thread *thread)
+{
+    scoped_memory struct memory memory = {0};
+    struct resume_plan plan;
+    return make_plan(&plan, room, &memory, thread);
+}
+
+void resume_note_failure(const struct process *process)
+{
+    uses_of(process)->left_short++;
+}
+
 void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread)
 {
     const struct process *process = thread->process;
     scoped_memory struct memory memory = {0};
-    if (!registers_are_native(&thread->regs) || registers_result(&thread->regs) < 0 ||
-        !transfer_can_be_cut(registers_syscall(&thread->regs).number) ||
-        !memory_open(&memory, process, O_RDWR, ERROR_LOGGED))
-        return;
     struct resume_plan plan;
-    if (!resume_plan_stopped(&plan, room, &memory, thread))
+    if (!make_plan(&plan, room, &memory, thread))
         return;
     log_line("the stop cut system call %ld of thread %d: %s", plan.transfer.call.number, thread->tid,
              plan.transfer.obstacle ?: "our stub finishes it");
     if (plan.transfer.obstacle || !memory_write(&memory, plan.address, &plan.frame, plan.size) ||
         !install_stub(&plan.transfer, thread, room->stub, plan.address)) {
-        uses_of(process)->left_short++;
+        resume_note_failure(process);
         return;
     }
-    resume_stub_enter(&thread->regs, room->stub, &plan.frame, plan.address, plan.transfer.done);
+    resume_stub_enter(&thread->regs, room->stub, &plan.frame, plan.address, plan.on_stack,
+                      plan.transfer.done);
+    uses_of(process)->has_spare_frames |= !plan.on_stack;
     thread_set_registers(thread);
 }
 
 static bool has_left(const struct process *process, const struct memory *memory, uint64_t stub,
                      struct resumed_thread *thread)
 {
-    uint64_t finished = 0;
+    uint64_t state = 0;
     struct blocked_call call;
     if (thread_is_dead(process, thread->tid))
         return true;
-    memory_read(memory, thread->frame + offsetof(struct resume_frame, finished), &finished, sizeof finished);
-    if (finished == RESUME_PENDING)
+    memory_read(memory, thread->frame + offsetof(struct resume_frame, state), &state, sizeof state);
+    if (state == RESUME_PENDING)
         return false;
     if (thread_blocked_call(process, thread->tid, &call))
         return call.address - stub >= RESUME_BYTES;
@@ -141,6 +162,11 @@ static bool remove_stub(const struct process *process)
     if (!await_transfers(process, &memory, uses))
         return false;
     scoped_close int lock = lock_stub(process);
+    struct modules modules;
+    if (uses->has_spare_frames && modules_init(&modules, process, ERROR_LOGGED)) {
+        spare_frames_erase(&modules, &memory, false);
+        modules_deinit(&modules);
+    }
     return !resume_stub_read(&memory, uses->stub, &contents) ||
            (contents.uses == uses->count && memory_write(&memory, uses->stub, zeros, sizeof zeros));
 }
@@ -149,9 +175,9 @@ void resume_leave(const struct process *process)
 {
     struct stub_uses *uses = map_get(&uses_by_pid, (uint64_t)process->pid);
     if (uses && uses->left_short) {
-        progress_notice(
-            "our stops made reads or writes in pid %d return a short count, as a signal does: %s in all",
-            process->pid, format_count((int64_t)uses->left_short).text);
+        progress_notice("our stops made system calls in pid %d return a short count or EINTR, as a signal "
+                        "does: %s in all",
+                        process->pid, format_count((int64_t)uses->left_short).text);
         uses->left_short = 0;
     }
     if (!remove_stub(process))
@@ -168,8 +194,10 @@ uint64_t resume_find_stub(const struct modules *modules)
     return address && resume_stub_read(&modules->memory, address, &contents) ? address : 0;
 }
 
-void resume_erase_stub(const struct stopped_thread *thread, const struct memory *memory, uint64_t stub)
+void resume_erase_stub(const struct stopped_thread *thread, const struct modules *modules,
+                       const struct memory *memory, uint64_t stub)
 {
     static const uint8_t zeros[RESUME_BYTES];
+    spare_frames_erase(modules, memory, true);
     thread_write_code(thread, memory, stub, zeros, sizeof zeros);
 }

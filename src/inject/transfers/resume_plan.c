@@ -28,16 +28,35 @@ static void place_frame(struct resume_plan *plan, uint64_t stack_pointer)
     plan->address = round_down(stack_pointer - RED_ZONE_BYTES - plan->size, CPU_STACK_ALIGN);
 }
 
-// `thread` has the registers of the program's own call.
-static bool complete(struct resume_plan *plan, struct resume_room *room, const struct stopped_thread *thread)
+static bool find_rest(struct resume_plan *plan)
+{
+    return transfer_find_rest(&plan->transfer, plan->address + offsetof(struct resume_frame, rest),
+                              &plan->frame.rest);
+}
+
+// `thread` has the registers of the program's own call. `in_use` is the frame that it has already, or 0.
+static bool complete(struct resume_plan *plan, struct resume_room *room, const struct stopped_thread *thread,
+                     uint64_t in_use)
 {
     struct transfer *transfer = &plan->transfer;
-    if (!transfer_find_rest(transfer, plan->address + offsetof(struct resume_frame, rest), &plan->frame.rest))
+    if (!find_rest(plan))
         return false;
     resume_room_look_up(room, transfer->process);
-    if (!transfer->obstacle)
-        transfer->obstacle = resume_room_obstacle(room, thread, transfer->blocked, plan->address);
-    if (!transfer->obstacle && !filter_allows(transfer, &plan->frame.rest, room->stub))
+    transfer->obstacle = transfer->obstacle ?: resume_room_obstacle(room, thread, transfer->blocked);
+    if (transfer->obstacle)
+        return true;
+    uint64_t planned = plan->address;
+    // If there is room, keep the frame in use intact until the registers are switched.
+    if (in_use == planned && resume_room_on_stack(room, thread, false, planned - plan->size))
+        plan->address -= plan->size;
+    plan->on_stack = resume_room_on_stack(room, thread, transfer->blocked, plan->address);
+    if (!plan->on_stack)
+        plan->address = in_use ?: resume_room_spare_frame(room, thread, transfer->blocked);
+    if (plan->address != planned && !find_rest(plan))
+        return false;
+    if (!plan->address)
+        transfer->obstacle = "neither its stack nor the program's padding has room for us";
+    else if (!filter_allows(transfer, &plan->frame.rest, room->stub))
         transfer->obstacle = "its seccomp filter forbids the second call";
     return true;
 }
@@ -50,21 +69,15 @@ bool resume_plan_stopped(struct resume_plan *plan, struct resume_room *room, con
                                               .memory = memory,
                                               .tid = own.tid,
                                               .done = (uint64_t)registers_result(&own.regs)}};
-    if (resume_frame_read(memory, &own.regs, &plan->frame)) { // cut once more
+    uint64_t in_use = resume_frame_read(memory, &own.regs, &plan->frame);
+    if (in_use) { // cut once more
         plan->transfer.done += resume_stub_count(&own.regs);
         resume_frame_restore(&plan->frame, &own.regs);
     }
     plan->transfer.call = registers_syscall(&own.regs);
     resume_frame_save(&plan->frame, &own.regs);
     place_frame(plan, registers_sp(&own.regs));
-    // If there is room, put the new frame below the one in use, which must stay intact until the registers
-    // are switched.
-    if (plan->address == registers_sp(&thread->regs)) {
-        resume_room_look_up(room, own.process);
-        if (!resume_room_obstacle(room, &own, false, plan->address - plan->size))
-            plan->address -= plan->size;
-    }
-    return complete(plan, room, &own);
+    return complete(plan, room, &own, in_use);
 }
 
 bool resume_plan_blocked(struct resume_plan *plan, struct resume_room *room, const struct memory *memory,
@@ -75,9 +88,8 @@ bool resume_plan_blocked(struct resume_plan *plan, struct resume_room *room, con
     *plan = (struct resume_plan){
         .transfer = {
             .process = process, .memory = memory, .tid = tid, .call = call->syscall, .blocked = true}};
-    if (resume_frame_read(memory, &thread.regs,
-                          &plan->frame)) // already in the stub, which can be resumed again
+    if (resume_stub_is_at(memory, call->address)) // where it can be resumed again
         return false;
     place_frame(plan, call->stack_pointer);
-    return complete(plan, room, &thread);
+    return complete(plan, room, &thread, 0);
 }

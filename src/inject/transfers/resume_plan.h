@@ -1,4 +1,4 @@
-// How a transfer would be finished in our stub: the frame, its place on the thread's stack, or what prevents
+// How a transfer would be finished in our stub: the frame, its place, or what prevents
 // it.
 #pragma once
 
@@ -10,6 +10,7 @@ struct resume_plan {
     struct transfer transfer; // with its `obstacle`, if the stub cannot be used
     struct resume_frame frame;
     uint64_t address, size; // of the frame
+    bool on_stack;
 };
 
 // Each is false if a stop leaves the call nothing to finish. transfer_can_be_cut() must hold for the call.

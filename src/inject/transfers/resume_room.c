@@ -2,11 +2,24 @@
 
 #include "arch/resume_stub.h"
 #include "inject/padding.h"
+#include "inject/transfers/spare_frames.h"
 
 #include <fcntl.h>
 #include <string.h>
 
 #define DESCRIPTOR_BYTES_MAX 4096 // of a thread, in any libc
+
+static bool accepts_short_counts;
+
+void resume_room_accept_short_counts(void)
+{
+    accepts_short_counts = true;
+}
+
+bool resume_room_accepts_short_counts(void)
+{
+    return accepts_short_counts;
+}
 
 // These import pthread_cancel only to learn whether the program has threads, or to pass it on.
 static bool is_runtime_library(const struct modules *modules, const struct module *module)
@@ -62,6 +75,7 @@ void resume_room_deinit(struct resume_room *room)
         modules_deinit(room->modules);
     free(room->modules);
     maps_deinit(&room->maps);
+    vec_deinit(&room->promised);
     *room = (struct resume_room){0};
 }
 
@@ -116,9 +130,12 @@ static bool is_own_stack(const struct memory *memory, const struct mapping *stac
 
 // Coroutines' stacks lie side by side, with no guard. One that calls libc has to leave it far more room than
 // we take, and Go keeps about 550 bytes free below a system call.
-static bool has_stack_room(const struct resume_room *room, const struct registers *regs, bool blocked,
-                           uint64_t frame)
+bool resume_room_on_stack(const struct resume_room *room, const struct stopped_thread *thread, bool blocked,
+                          uint64_t frame)
 {
+    if (!room->modules)
+        return false;
+    const struct registers *regs = &thread->regs;
     const struct mapping *stack = maps_find(&room->maps, registers_sp(regs));
     struct module *caller = modules_at(room->modules, registers_pc(regs));
     if (!stack || frame < stack->start)
@@ -131,14 +148,30 @@ static bool has_stack_room(const struct resume_room *room, const struct register
     return floor && frame >= floor;
 }
 
+uint64_t resume_room_spare_frame(struct resume_room *room, const struct stopped_thread *thread, bool blocked)
+{
+    scoped_vec word_vector places = {0};
+    size_t index = 0;
+    if (room->modules)
+        spare_frames_find(room->modules, &places);
+    while (blocked && index < room->promised.count && room->promised.items[index] != thread->tid)
+        index++;
+    if (index >= places.count)
+        return 0;
+    if (blocked && index == room->promised.count)
+        vec_push(&room->promised, thread->tid);
+    return places.items[index];
+}
+
 const char *resume_room_obstacle(const struct resume_room *room, const struct stopped_thread *thread,
-                                 bool blocked, uint64_t frame)
+                                 bool blocked)
 {
     if (!room->stub)
         return "its code has no padding for our stub";
-    if (!has_stack_room(room, &thread->regs, blocked, frame))
-        return "its stack may have no room for us";
     if (!resume_stub_can_return(&room->modules->memory, registers_pc(&thread->regs)))
         return "its code leaves our stub no register to return by";
-    return breaks_cancellation(room, thread) ? "the program may cancel the thread" : NULL;
+    // Once the call is cut, a short count is certain and a cancellation of just this call is not.
+    return (blocked || accepts_short_counts) && breaks_cancellation(room, thread)
+               ? "the program may cancel the thread"
+               : NULL;
 }

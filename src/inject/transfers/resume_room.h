@@ -11,12 +11,24 @@ struct resume_room {
     struct modules *modules;
     struct unwinder *unwinder; // only where the cancellation of a thread in the stub would work
     struct maps maps;
+    pid_list promised; // the blocked threads that will need a spare frame
 };
 
 void resume_room_look_up(struct resume_room *room, const struct process *process);
 void resume_room_deinit(struct resume_room *room);
-// Why the thread cannot go to the stub with a frame down to `frame`, or NULL if it can. Its registers are
-// those of its own call. Of one that is still `blocked` only the program counter and the stack pointer are
-// known.
+
+// --allow-short-transfers.
+void resume_room_accept_short_counts(void);
+bool resume_room_accepts_short_counts(void);
+
+// In the rest, `thread` has the registers of its own call. Of one that is still `blocked` only the program
+// counter and the stack pointer are known.
+
+// Why the thread cannot go to the stub, or NULL if it can.
 const char *resume_room_obstacle(const struct resume_room *room, const struct stopped_thread *thread,
-                                 bool blocked, uint64_t frame);
+                                 bool blocked);
+// Whether its stack can take a frame down to `frame`.
+bool resume_room_on_stack(const struct resume_room *room, const struct stopped_thread *thread, bool blocked,
+                          uint64_t frame);
+// A place for a frame elsewhere, or 0.
+uint64_t resume_room_spare_frame(struct resume_room *room, const struct stopped_thread *thread, bool blocked);

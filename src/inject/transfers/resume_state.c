@@ -11,17 +11,23 @@ bool resume_stub_read(const struct memory *memory, uint64_t address, struct stub
            memcmp(contents->code, resume_stub, RESUME_CODE_BYTES) == 0;
 }
 
+bool resume_stub_is_at(const struct memory *memory, uint64_t pc)
+{
+    uint64_t stub = pc - (uint64_t)(resume_stub_returned - resume_stub);
+    struct stub_contents contents;
+    // Reading any other address could fault a page of code in.
+    return (stub + RESUME_BYTES + STUB_BYTES) % page_bytes() == 0 &&
+           resume_stub_read(memory, stub, &contents);
+}
+
 uint64_t resume_frame_read(const struct memory *memory, const struct registers *regs,
                            struct resume_frame *frame)
 {
-    uint64_t stub = registers_pc(regs) - (uint64_t)(resume_stub_returned - resume_stub);
-    struct stub_contents contents;
-    // Reading any other address could fault a page of code in.
-    bool in_place = (stub + RESUME_BYTES + STUB_BYTES) % page_bytes() == 0;
-    return in_place && resume_stub_read(memory, stub, &contents) &&
-                   memory_read(memory, registers_sp(regs), frame, offsetof(struct resume_frame, rest)) &&
-                   transfer_can_be_cut((long)frame->number)
-               ? stub
+    uint64_t address = resume_stub_frame(regs) ?: registers_sp(regs);
+    return resume_stub_is_at(memory, registers_pc(regs)) &&
+                   memory_read(memory, address, frame, offsetof(struct resume_frame, rest)) &&
+                   frame->state == RESUME_PENDING && transfer_can_be_cut((long)frame->number)
+               ? address
                : 0;
 }
 

@@ -15,7 +15,9 @@ struct stub_contents {
 
 // False unless the stub is at `address`.
 bool resume_stub_read(const struct memory *memory, uint64_t address, struct stub_contents *contents);
-// Gives the stub's address if the thread is at its system call, and reads its frame; else 0.
+// Whether `pc` is just after the stub's system call.
+bool resume_stub_is_at(const struct memory *memory, uint64_t pc);
+// If the thread is there, reads its frame and gives the frame's address; else 0.
 uint64_t resume_frame_read(const struct memory *memory, const struct registers *regs,
                            struct resume_frame *frame);
 // The registers as the program knows them: for a thread that waits in the stub, those of its own call.

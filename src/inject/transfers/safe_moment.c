@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "inject/hidden_call.h"
 #include "inject/transfers/resume_plan.h"
 
 #include <fcntl.h>
@@ -23,14 +24,8 @@ struct watched_thread {
     uint64_t transfer_cpu_ns;     // when it was last seen in a transfer; 0 before
 };
 
-static bool waived;
-
-void safe_moment_waive(void)
-{
-    waived = true;
-}
-
-// Where a stop hides the call, a transfer can be finished only if the thread sleeps in it until the stop.
+// Where a hidden call cannot be checked, a transfer can be finished only if the thread sleeps in it until the
+// stop.
 static const char *watch_transfer(const struct process *process, struct watched_thread *thread)
 {
     uint64_t before_ns = thread->transfer_cpu_ns;
@@ -39,7 +34,9 @@ static const char *watch_transfer(const struct process *process, struct watched_
         thread->transfers = true;
         thread->until_ns = clock_now_ns() + QUIET_MS * NS_PER_MS;
     }
-    return before_ns && before_ns != thread->transfer_cpu_ns ? "on this processor it must be at rest" : NULL;
+    return before_ns && before_ns != thread->transfer_cpu_ns
+               ? "on this processor, with its sandbox or this kernel, it must be at rest"
+               : NULL;
 }
 
 static const char *obstacle_of(struct resume_room *room, const struct process *process,
@@ -51,7 +48,9 @@ static const char *obstacle_of(struct resume_room *room, const struct process *p
         !memory_open(&memory, process, O_RDONLY, ERROR_LOGGED) ||
         !resume_plan_blocked(&plan, room, &memory, process, thread->tid, call))
         return NULL;
-    return plan.transfer.obstacle ?: CPU_REWINDS_BEFORE_STOP ? watch_transfer(process, thread) : NULL;
+    return plan.transfer.obstacle
+               ?: hidden_call_can_be_checked(process) ? NULL
+                                                      : watch_transfer(process, thread);
 }
 
 static uint64_t count_sleeps(const struct process *process, pid_t tid)
@@ -81,7 +80,8 @@ static bool needs_watching(const struct process *process, struct watched_thread 
 static bool stays_in_kernel(const struct process *process, pid_t tid)
 {
     struct process_stat first, now;
-    if (!thread_stat(process, tid, &first) || first.state != 'R' || first.system_ticks <= first.user_ticks)
+    if (!thread_stat(process, tid, &first) || first.state != 'R' || first.system_ticks <= first.user_ticks ||
+        hidden_call_can_be_checked(process))
         return false;
     uint64_t sleeps = count_sleeps(process, tid), deadline_ms = clock_now_ms() + TIMEOUT_MS;
     while (thread_stat(process, tid, &now) && count_sleeps(process, tid) == sleeps &&
@@ -95,12 +95,13 @@ static bool stays_in_kernel(const struct process *process, pid_t tid)
 
 static bool check_running_threads(const struct process *process, const pid_list *tids, struct error *err)
 {
-    for (size_t i = 0; CPU_REWINDS_BEFORE_STOP && !waived && i < tids->count; i++)
+    for (size_t i = 0; CPU_REWINDS_BEFORE_STOP && i < tids->count; i++)
         if (stays_in_kernel(process, tids->items[i]))
             return error_of_kind(
                        err, ERROR_BUSY,
                        "thread %d of pid %d stays in system calls that never sleep; a stop could cut "
-                       "one short, and on this processor we could not finish it",
+                       "one short, and on this processor, with its sandbox or this kernel, we could not "
+                       "finish it",
                        tids->items[i], process->pid) ||
                    error_remedy(err, "try again when it has ended, or give --allow-short-transfers");
     return true;
@@ -109,11 +110,13 @@ static bool check_running_threads(const struct process *process, const pid_list 
 bool safe_moment_await(struct resume_room *room, const struct process *process, const pid_list *tids,
                        struct error *err)
 {
+    if (resume_room_accepts_short_counts())
+        return true;
     if (!check_running_threads(process, tids, err))
         return false;
     uint64_t deadline_ms = clock_now_ms() + TIMEOUT_MS;
     scoped_vec VEC(struct watched_thread) watched = {0};
-    for (size_t i = 0; !waived && i < tids->count; i++)
+    for (size_t i = 0; i < tids->count; i++)
         vec_push(&watched, (struct watched_thread){.tid = tids->items[i]});
     while (watched.count) {
         size_t kept = 0;

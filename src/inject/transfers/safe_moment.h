@@ -4,8 +4,6 @@
 #include "inject/transfers/resume_room.h"
 
 // Waits up to a second until none of these threads is in such a transfer, or keeps making them. Else it
-// fails with ERROR_BUSY. It stops nothing.
+// fails with ERROR_BUSY. It stops nothing, and returns at once where short counts are accepted.
 bool safe_moment_await(struct resume_room *room, const struct process *process, const pid_list *tids,
                        struct error *err);
-// --allow-short-transfers: makes safe_moment_await() return at once.
-void safe_moment_waive(void);

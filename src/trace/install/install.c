@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 #include "trace/allowance.h"
 #include "trace/config.h"

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/progress.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 #include "trace/image.h"
 #include "trace/install/other_entries.h"

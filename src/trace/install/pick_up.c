@@ -1,6 +1,7 @@
 // Getting at the region of an agent that another inspector installed.
 #include "base/page.h"
 #include "base/pause.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 #include "trace/allowance.h"
 #include "trace/image.h"

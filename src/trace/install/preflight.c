@@ -1,5 +1,6 @@
 #include "trace/install/preflight.h"
 
+#include "inject/stop.h"
 #include "inject/tracer.h"
 #include "proc/access.h"
 #include "trace/image.h"

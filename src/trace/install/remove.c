@@ -5,6 +5,7 @@
 #include "base/page.h"
 #include "inject/backtrace.h"
 #include "inject/remote_memory.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 #include "inject/transfers/resume.h"
 #include "trace/image.h"
@@ -177,7 +178,7 @@ static void erase_idle_resume_stub(const struct removing *removing, const struct
         if (is_in_stub(&stub, registers_pc(&thread->regs)))
             return;
     if (stub && !patching_signal_returns_to(access, stop, &removing->installed_agent.maps, is_in_stub, &stub))
-        resume_erase_stub(stop->threads.items, &access->memory, stub);
+        resume_erase_stub(stop->threads.items, access->modules, &access->memory, stub);
 }
 
 static bool attempt(void *context, struct error *err)

@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "base/page.h"
 #include "base/pause.h"
+#include "inject/stop.h"
 #include "inject/tracer.h"
 #include "trace/counters/block_table.h"
 #include "trace/counters/peaks.h"

@@ -1,0 +1,19 @@
+// With CPU_REWINDS_BEFORE_STOP, a thread that is stopped on its way out of a system call shows no sign of the
+// call, and the result has replaced the first argument. This finds both again. For tracer jobs.
+//
+// The kernel still has the first argument of the thread's last call. But a thread that returns from a
+// signal handler is at the same place, and its last call was rt_sigreturn. The handler's frame tells the two
+// apart.
+#pragma once
+
+#include "inject/blocked.h"
+#include "inject/stopped.h"
+
+// Puts the call into the thread's registers, if it is the one that the thread was `asleep` in after we seized
+// it.
+void hidden_call_recall(struct stopped_thread *thread, const struct blocked_call *asleep);
+// The same for any call that the stop has ended early. It may borrow the thread. False if there is none.
+bool hidden_call_find(struct stop *stop, struct stopped_thread *thread);
+// False if hidden_call_find() would have to give up, as under a seccomp filter that we cannot read. It stops
+// nothing.
+bool hidden_call_can_be_checked(const struct process *process);

@@ -1,0 +1,11 @@
+// Frames for threads that have no room on their stacks. The last page of a module's variables is writable to
+// its end, and nothing uses the rest of it.
+#pragma once
+
+#include "arch/registers.h"
+#include "memory/module.h"
+
+// Appends the address of each place that can take a `struct resume_frame` now.
+void spare_frames_find(const struct modules *modules, word_vector *places);
+// Zeroes the finished frames, or with `pending` all. `memory` is open for writing.
+void spare_frames_erase(const struct modules *modules, const struct memory *memory, bool pending);
