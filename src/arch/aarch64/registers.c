@@ -47,13 +47,21 @@ static bool has_scalable_state(pid_t tid)
     return get_set(tid, NT_ARM_SVE, &header, sizeof header) && header.flags & 1;
 }
 
-// A thread that has yet to make its call is taken for a rewound one, which comes to the same.
+// These change what we go by, and no stop interrupts them.
+static bool must_be_ahead(uint64_t number)
+{
+    return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap || number == SYS_mprotect ||
+           number == SYS_pkey_mprotect || number == SYS_brk || number == SYS_shmat || number == SYS_shmdt ||
+           number == SYS_prctl || number == SYS_seccomp;
+}
+
+// A thread that has yet to make any other call is taken for a rewound one, which comes to the same.
 static void find_call(struct registers *regs, pid_t tid)
 {
     regs->first_argument = regs->cpu.regs[0];
     if (call_number(tid) >= 0) {
         regs->call = CALL_RETURNS;
-    } else if (is_system_call(tid, regs->cpu.pc)) {
+    } else if (is_system_call(tid, regs->cpu.pc) && !must_be_ahead(regs->cpu.regs[X_CALL_NUMBER])) {
         regs->call = CALL_REWOUND_BY_KERNEL;
         regs->cpu.pc += SYSCALL_BYTES;
     } else {
