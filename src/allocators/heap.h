@@ -91,6 +91,10 @@ struct heap_reader {
     // After `walk`: visits each block that is in use, by rising address. The visitor may use space_stream().
     // False if it was cancelled.
     bool (*each_block)(struct heap *heap, struct space *space, block_visitor *visit, void *context);
+    // After `walk`: appends the words outside `metadata` in which the allocator keeps an address that it does
+    // not use as a pointer. `blocks` are those of all the process's heaps. May be NULL.
+    void (*list_stale)(const struct heap *heap, struct space *space, const struct blocks *blocks,
+                       range_list *stale);
     // Whether the allocator's state differs from what `locate` saw.
     bool (*has_changed)(const struct heap *heap, const struct space *space);
     // Adds what these words seem to be.

@@ -79,6 +79,9 @@ static void list_excluded(struct scan *scan)
     const struct heap *heap = &heap_scan->heap;
     vec_each (metadata, &heap->metadata)
         vec_push(&scan->excluded, *metadata);
+    vec_each (member, &heap_scan->members)
+        if (member->heap.state && member->heap.reader->list_stale)
+            member->heap.reader->list_stale(&member->heap, heap_scan->space, scan->blocks, &scan->excluded);
     vec_each (area, &heap->areas)
         vec_push(&scan->excluded, (struct range){round_up(area->range.start, WORD), area->reserved_end});
     vec_each (ours, &heap_scan->live.agent_mappings)

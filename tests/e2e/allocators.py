@@ -30,6 +30,10 @@ def fetched(origin):
     return FETCHED / origin
 
 
+def installed(file):
+    return Path(subprocess.check_output([need("gcc"), f"-print-file-name={file}"], text=True).strip())
+
+
 class Library:
     def __init__(self, origin, file):
         self.origin, self.file = origin, file
@@ -39,7 +43,7 @@ class Library:
 
     def path(self):
         if self.origin == "system":
-            return Path(subprocess.check_output([need("gcc"), f"-print-file-name={self.file}"], text=True).strip())
+            return installed(self.file)
         return fetched(self.origin) / "lib" / self.file
 
     def start_caller(self, lab):

@@ -1,8 +1,12 @@
 """Several allocators in one process, whose blocks point to each other's."""
 
+import subprocess
+
+import allocators
 import cores
 import pytest
 from cores import figures
+from harness import need
 
 LINKS, LENGTH = 1200, 12
 ALLOCATORS = {
@@ -52,3 +56,51 @@ def test_every_report_covers_every_heap_and_a_core_agrees(lab, names):
     live.finish()
     core = cores.open_core(lab, cores.dump(lab, target, "kernel"))
     assert (figures(core, reports), cores.holding(core)) == (expected, held)
+
+
+def start_beside_glibc(lab, library, *flags):
+    """The allocator serves only its own interface: it is loaded after libc, or linked in under other names and stripped."""
+    if not library.linked:
+        return lab.target("beside", env={"LD_PRELOAD": f"libc.so.6 libstdc++.so.6 {library.path()}"})
+    libc = allocators.functions(allocators.installed("libc.so.6"), "--dynamic")
+    libc -= {"pthread_create", "mmap", "mmap64", "munmap", "mremap", "sbrk"}
+    renamed = [f"--redefine-sym={name}=other_{name}" for name in allocators.functions(library.path())
+               if name in libc or name.startswith(("_Zn", "_Zd"))]
+    archive = lab.directory / "renamed.a"
+    subprocess.run([need("objcopy"), "--strip-debug", *renamed, library.path(), archive], check=True)
+    return lab.target(lab.compile("beside.c", "-s", *flags, "-Wl,--whole-archive", archive, "-Wl,--no-whole-archive",
+                                  "-lstdc++", "-lm"))
+
+
+def check_lost(inspector, count):
+    """An older gperftools itself loses a MallocExtension."""
+    answer = inspector.answer("leaks all")
+    assert "error" not in answer and not answer["incomplete"], answer
+    assert sum(row["lost_blocks"] for row in answer["rows"] if row["type"] != "MallocExtension") == count
+
+
+def check_beside_glibc(lab, target, *commands):
+    lost = sum(int(target.ask(command)) for command in commands)
+    live = lab.attach(target, "--no-inject", "--max-pause", "none")
+    check_lost(live, lost)
+    live.finish()
+    check_lost(cores.open_core(lab, cores.dump(lab, target, "kernel")), lost)
+
+
+RELEASES = [one for one in allocators.releases() if "debug" not in one.file]
+
+
+@allocators.each_of(RELEASES, quick=["system-libjemalloc_pic.a", "system-libtcmalloc_minimal.so.4", "system-libmimalloc.so.2"])
+def test_an_old_break_or_an_ended_thread_in_its_records_hides_none_of_glibc_s_blocks(lab, library):
+    check_beside_glibc(lab, start_beside_glibc(lab, library), "use", "lose")
+
+
+@allocators.each_of(RELEASES, quick=[])
+def test_the_same_for_one_that_was_never_used(lab, library):
+    check_beside_glibc(lab, start_beside_glibc(lab, library), "lose")
+
+
+@allocators.each("jemalloc", linked=[True], quick=[])
+@pytest.mark.parametrize("flag", ["-static", "-Wl,--sort-section=alignment", "-fuse-ld=gold"])
+def test_the_same_however_jemalloc_is_linked(lab, library, flag):
+    check_beside_glibc(lab, start_beside_glibc(lab, library, flag), "use", "lose")

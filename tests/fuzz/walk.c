@@ -31,6 +31,9 @@ static void check_walk(struct heap *heap, struct space *space)
     }
     struct comparison comparison = {.blocks = &heap->blocks};
     REQUIRE(heap->reader->each_block(heap, space, compare_block, &comparison) && comparison.next == used);
+    scoped_vec range_list stale = {0};
+    if (heap->reader->list_stale)
+        heap->reader->list_stale(heap, space, &heap->blocks, &stale);
 }
 
 int64_t fuzz_walk(struct target *model, struct input input, const struct heap_reader *reader,

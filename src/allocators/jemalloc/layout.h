@@ -12,6 +12,7 @@
 #define JEMALLOC_CLASSES_MAX 256
 #define JEMALLOC_ARENAS_MAX 4096
 #define BASE_ALIGN (2 * MIB)
+#define NEARBY_BYTES (4 * MIB)
 
 enum jemalloc_version {
     JEMALLOC_5_2,
@@ -59,6 +60,7 @@ struct jemalloc_heap {
     VEC(uint64_t) bitmaps;
     uint64_t large_padding; // what the extent of a large block has to spare for the offset
 
+    struct map tsds; // the addresses of the threads' structures
     VEC(struct watched) watched;
     struct error contradiction; // the first one
 };
@@ -83,12 +85,25 @@ bool jemalloc_bases_are_fresh(const struct jemalloc_heap *heap, struct space *sp
 struct range jemalloc_read_cache(struct jemalloc_heap *heap, struct space *space, struct range where,
                                  bool in_use);
 void jemalloc_watch(struct jemalloc_heap *heap, struct space *space, struct range range);
+// The two parts of `list_stale` in struct heap_reader.
+void jemalloc_list_breaks(const struct jemalloc_heap *heap, struct space *space, const struct blocks *blocks,
+                          range_list *stale);
+void jemalloc_list_lock_owners(const struct jemalloc_heap *heap, struct space *space,
+                               const struct blocks *blocks, range_list *stale);
 
 // Visits, by rising address, the pages from the first to the last one that the tree maps to each descriptor,
 // until the visitor returns false. A damaged node comes as descriptor 0. False if it was cancelled.
 typedef bool descriptor_visitor(void *context, struct range pages, uint64_t descriptor);
 bool jemalloc_each_descriptor(const struct jemalloc_heap *heap, struct space *space,
                               descriptor_visitor *visit, void *context);
+
+// A linker keeps an archive's variables together, so jemalloc's are normally within this part of a program's.
+static inline struct range jemalloc_nearby_variables(const struct jemalloc_heap *heap)
+{
+    uint64_t table = heap->class_table.start;
+    return range_overlap(heap->variables,
+                         (struct range){table - MIN(table, NEARBY_BYTES), table + NEARBY_BYTES});
+}
 
 // From 5.3.1 a large block is as long as its pages allow, which may be less than its class.
 static inline uint64_t extent_block_bytes(const struct jemalloc_heap *heap, const struct extent *extent)

@@ -5,8 +5,6 @@
 #include "allocators/jemalloc/layout.h"
 #include "base/text.h"
 
-#include <string.h>
-
 #define TREE_HEADER_MAX 128 // a pointer and a lock come before the root
 
 // Extents that touch form one area. Retained ones at its end are only reserved.
@@ -23,36 +21,6 @@ static void list_areas(const struct jemalloc_heap *heap)
     }
 }
 
-static bool has_own_library(const struct heap *common)
-{
-    return text_starts(text_basename(common->module->path), "libjemalloc.so");
-}
-
-struct break_search {
-    struct heap *common;
-    const struct maps *maps;
-};
-
-static void note_breaks(void *context, uint64_t address, const uint64_t *words, size_t count)
-{
-    const struct break_search *search = context;
-    for (size_t i = 0; i < count; i++, address += WORD) {
-        const struct mapping *mapping =
-            words[i] && words[i] % JEMALLOC_PAGE == 0 ? maps_find(search->maps, words[i]) : NULL;
-        if (mapping && strcmp(mapping->path, "[heap]") == 0 && !heap_area_at(search->common, words[i]))
-            vec_push(&search->common->metadata, (struct range){address, address + WORD});
-    }
-}
-
-// jemalloc saves the program break as it starts, and glibc may later put a block there. Where jemalloc is
-// linked in, those variables cannot be told from the program's.
-static bool list_saved_breaks(const struct jemalloc_heap *heap, struct space *space, struct error *err)
-{
-    struct break_search search = {heap->common, &space->smaps.maps};
-    return !has_own_library(heap->common) || space_scan(space, heap->variables, note_breaks, &search) ||
-           error_cancelled(err);
-}
-
 // The extents are a few percent of the heap, and nothing less tells where the areas are.
 static bool locate(struct heap *common, struct space *space, struct error *err)
 {
@@ -65,11 +33,11 @@ static bool locate(struct heap *common, struct space *space, struct error *err)
     vec_each (base, &heap->bases)
         vec_push(&common->metadata, *base);
     if (jemalloc_bases_are_fresh(heap, space))
-        return list_saved_breaks(heap, space, err);
+        return true;
     if (!jemalloc_find_tree(heap, space, err) || !jemalloc_read_extents(heap, space, err))
         return false;
     list_areas(heap);
-    return list_saved_breaks(heap, space, err) && jemalloc_read_threads(heap, space, err) &&
+    return jemalloc_read_threads(heap, space, err) &&
            (jemalloc_read_explicit_caches(heap, space) || error_cancelled(err));
 }
 
@@ -155,6 +123,13 @@ static bool walk(struct heap *common, struct space *space, struct walk_options o
     return !options.keep_blocks || heap_keep_blocks(common, space, err);
 }
 
+static void list_stale(const struct heap *common, struct space *space, const struct blocks *blocks,
+                       range_list *stale)
+{
+    jemalloc_list_breaks(common->state, space, blocks, stale);
+    jemalloc_list_lock_owners(common->state, space, blocks, stale);
+}
+
 static bool has_changed(const struct heap *common, const struct space *space)
 {
     const struct jemalloc_heap *heap = common->state;
@@ -188,7 +163,7 @@ static void find_functions(const struct heap *common, struct space *space, range
 {
     const struct jemalloc_heap *heap = common->state;
     struct range variables[] = {heap->class_table, {heap->root - TREE_HEADER_MAX, heap->root + 1}};
-    if (has_own_library(common))
+    if (text_starts(text_basename(common->module->path), "libjemalloc.so"))
         functions_add_all(common->module, functions);
     else
         functions_find(space, common->module, &(range_list){.items = variables, .count = heap->root ? 2 : 1},
@@ -202,6 +177,7 @@ static void destroy(void *state)
     vec_deinit(&heap->extents);
     vec_deinit(&heap->bitmaps);
     vec_deinit(&heap->watched);
+    map_deinit(&heap->tsds);
     free(heap);
 }
 
@@ -214,6 +190,7 @@ const struct heap_reader jemalloc_reader = {
     .locate = locate,
     .walk = walk,
     .each_block = each_block,
+    .list_stale = list_stale,
     .has_changed = has_changed,
     .sample = sample_words,
     .functions = find_functions,

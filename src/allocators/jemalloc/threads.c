@@ -6,7 +6,6 @@
 #define THREADS_MAX (1U << 20)
 #define STATE_NOMINAL_MAX 2 // in a higher state, a thread is not in the ring and has no cache
 #define COUNTERS_BYTES 64   // in 5.3, the counts of bytes allocated and freed follow the cache of leaves
-#define NEARBY_BYTES (4 * MIB)
 #define TLS_BYTES_MAX (64 * KIB)
 
 // A tsd is recognised by its cache of the tree's leaves, whose entries are an address and a leaf.
@@ -18,7 +17,6 @@ struct threads {
     struct space *space;
     uint64_t leaves_offset, link_offset, bins_offset; // in a tsd; 0 until they are known
     uint64_t ring;                                    // any tsd in it
-    struct map seen;
     VEC(uint64_t) candidates;
 };
 
@@ -120,7 +118,7 @@ static void add_thread(struct threads *threads, uint64_t tsd, bool alive)
 {
     struct jemalloc_heap *heap = threads->heap;
     struct range leaves = leaf_cache_of(threads, tsd);
-    map_put(&threads->seen, tsd, threads);
+    map_put(&heap->tsds, tsd, heap);
     vec_push(&heap->common->metadata, leaves);
     if (alive)
         jemalloc_watch(heap, threads->space, (struct range){tsd, leaves.end + COUNTERS_BYTES});
@@ -138,9 +136,9 @@ static void add_thread(struct threads *threads, uint64_t tsd, bool alive)
 
 static bool add_ring(struct threads *threads)
 {
-    for (uint64_t tsd = threads->ring; !map_get(&threads->seen, tsd) && is_nominal(threads, tsd);
+    for (uint64_t tsd = threads->ring; !map_get(&threads->heap->tsds, tsd) && is_nominal(threads, tsd);
          tsd = next_of(threads, tsd)) {
-        if (threads->seen.count % 256 == 255 && !scan_step("reading the threads' caches", 0, 0))
+        if (threads->heap->tsds.count % 256 == 255 && !scan_step("reading the threads' caches", 0, 0))
             return false;
         add_thread(threads, tsd, true);
     }
@@ -152,7 +150,7 @@ static void collect_from_stacks(struct threads *threads)
 {
     const struct maps *maps = &threads->space->smaps.maps;
     scoped_free bool *is_taken = xcalloc(maps->list.count, sizeof *is_taken);
-    map_each (entry, &threads->seen) {
+    map_each (entry, &threads->heap->tsds) {
         const struct mapping *stack = maps_find(maps, entry->key);
         if (stack)
             is_taken[stack - maps->list.items] = true;
@@ -175,7 +173,7 @@ static void add_abandoned(struct threads *threads)
     collect_from_stacks(threads);
     while (threads->candidates.count) {
         uint64_t tsd = threads->candidates.items[--threads->candidates.count];
-        if (map_get(&threads->seen, tsd) || !is_nominal(threads, tsd))
+        if (map_get(&threads->heap->tsds, tsd) || !is_nominal(threads, tsd))
             continue;
         add_thread(threads, tsd, false);
         vec_push(&threads->candidates, next_of(threads, tsd));
@@ -196,13 +194,9 @@ static bool knows_tsd(const struct threads *threads)
     return threads->heap->version == JEMALLOC_5_2; // whose initial values are zeros
 }
 
-// A linker keeps an archive's variables together, so a large program's are rarely looked at.
 static bool read_threads(struct threads *threads, struct error *err)
 {
-    struct range all = threads->heap->variables, table = threads->heap->class_table;
-    const struct range ranges[] = {
-        {table.start - MIN(table.start - all.start, NEARBY_BYTES), MIN(all.end, table.start + NEARBY_BYTES)},
-        all};
+    const struct range ranges[] = {jemalloc_nearby_variables(threads->heap), threads->heap->variables};
     bool has_tsd = false;
     for (size_t i = 0; i < COUNT_OF(ranges) && !threads->ring; i++) {
         threads->candidates.count = 0;
@@ -225,7 +219,6 @@ bool jemalloc_read_threads(struct jemalloc_heap *heap, struct space *space, stru
 {
     struct threads threads = {.heap = heap, .space = space};
     bool ok = read_threads(&threads, err);
-    map_deinit(&threads.seen);
     vec_deinit(&threads.candidates);
     return ok;
 }

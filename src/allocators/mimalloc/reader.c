@@ -225,6 +225,7 @@ const struct heap_reader mimalloc_reader = {
     .locate = locate,
     .walk = walk,
     .each_block = each_block,
+    .list_stale = segments_list_spare_heaps,
     .has_changed = has_changed,
     .sample = sample_words,
     .code = find_code,

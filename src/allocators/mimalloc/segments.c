@@ -3,6 +3,8 @@
 // such as Python's.
 #include "allocators/mimalloc/survey.h"
 
+#include "allocators/search.h"
+
 #define SEGMENT_SLICES 512
 #define SEGMENT_BYTES (SEGMENT_SLICES * SLICE_BYTES)
 #define DATA_BYTES_MAX (256 * MIB)
@@ -10,6 +12,7 @@
 // A heap has a queue of pages for each size. Its cookie lies near them, and its thread's id before that.
 #define QUEUES 75
 #define QUEUE_BYTES (3 * WORD)
+#define QUEUES_OFFSET_MAX (2 * KIB)
 #define COOKIE_DISTANCE_MAX (2 * KIB)
 #define THREAD_BEFORE_COOKIE (2 * WORD)
 
@@ -225,4 +228,38 @@ bool segments_survey(struct survey *best, struct space *space, const struct modu
     vec_deinit(&search.queues);
     vec_deinit(&search.candidates);
     return found;
+}
+
+struct spare_search {
+    struct space *space;
+    const struct blocks *blocks;
+    range_list *spare;
+};
+
+static bool is_heap(struct space *space, uint64_t address)
+{
+    for (uint64_t offset = 0; offset < QUEUES_OFFSET_MAX; offset += WORD)
+        if (are_queues(space, address + offset))
+            return true;
+    return false;
+}
+
+static void note_spare_heaps(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    (void)address;
+    const struct spare_search *search = context;
+    for (const uint64_t *word = words; word < words + count; word++) {
+        const struct mapping *mapping =
+            *word && *word % PAGE_BYTES_MIN == 0 ? maps_find(&search->space->smaps.maps, *word) : NULL;
+        if (mapping && mapping->writable && !mapping->inode &&
+            blocks_find(search->blocks, *word) == NO_BLOCK && !modules_at(search->space->modules, *word) &&
+            is_heap(search->space, *word))
+            vec_push(search->spare, (struct range){*word, *word + PAGE_BYTES_MIN});
+    }
+}
+
+void segments_list_spare_heaps(const struct heap *heap, struct space *space, const struct blocks *blocks,
+                               range_list *spare)
+{
+    search_variables(space, heap->module, note_spare_heaps, &(struct spare_search){space, blocks, spare});
 }

@@ -48,5 +48,10 @@ bool segments_survey(struct survey *best, struct space *space, const struct modu
 bool page_map_survey(struct survey *best, struct space *space, const struct module *module,
                      range_list *metadata);
 
+// Version 2 keeps the heaps of a few threads that have ended, each in a mapping of its own. They still have
+// their thread's id, which is an address in a stack that may have been unmapped.
+void segments_list_spare_heaps(const struct heap *heap, struct space *space, const struct blocks *blocks,
+                               range_list *spare);
+
 // Whether `range` is aligned as a mapping is, and starts and ends in one.
 bool region_is_mapped(const struct space *space, struct range range);

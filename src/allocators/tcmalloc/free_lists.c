@@ -115,7 +115,8 @@ static bool mark_thread_cache(const struct marking *marking, uint64_t address)
     return is_sound || contradiction(marking, "a list is broken in the thread's cache", address);
 }
 
-// This also finds the caches of threads that have ended, which are empty.
+// This also finds the caches of threads that have ended, which are empty, and linked by their first word.
+// They still have their thread's id, which is an address in a stack that may have been unmapped.
 static bool mark_thread_caches(struct marking *marking)
 {
     if (!search_variables(marking->space, marking->common->module, look_for_caches, marking))
@@ -126,6 +127,9 @@ static bool mark_thread_caches(struct marking *marking)
             return error_cancelled(marking->err);
         for (uint64_t offset = 0; offset < THREAD_TAIL_BYTES; offset += WORD)
             consider_cache(marking, space_word(marking->space, address + THREAD_LISTS_BYTES + offset));
+        consider_cache(marking, space_word(marking->space, address));
+        vec_push(&marking->common->metadata,
+                 (struct range){address, address + THREAD_LISTS_BYTES + THREAD_TAIL_BYTES});
         if (!mark_thread_cache(marking, address))
             return false;
     }

@@ -1,0 +1,135 @@
+// As it starts, jemalloc saves the program break in two variables, and a block can come to lie there. By
+// their values they cannot be told from a program's pointers to an aligned block, so the code that sets them
+// decides.
+#include "allocators/functions.h"
+#include "allocators/jemalloc/layout.h"
+#include "arch/references.h"
+#include "corefile/core.h"
+
+#include <string.h>
+
+#define APART_MAX (3 * WORD)
+#define ANCHOR_BYTES 64 // code may reach the variables from the address of one that is this near
+#define PAIRS_MAX 16
+#define FUNCTION_BYTES_MAX (64 * KIB)
+#define CALLEE_BYTES 64  // within these, sbrk() reads the break, and a PLT entry its slot
+#define REFERENCES_MAX 8 // from the call to the second variable
+
+struct pair {
+    uint64_t first, second; // their addresses
+};
+
+struct search {
+    struct space *space;
+    struct module *module;
+    const struct blocks *blocks;
+    VEC(struct pair) pairs;
+};
+
+// The mapping that `word` may be, or have been, the end of. The core of a stripped static program does not
+// tell which one is below the break.
+static const struct mapping *below_break(const struct space *space, uint64_t word)
+{
+    const struct mapping *mapping = maps_find(&space->smaps.maps, word - 1);
+    return mapping && (strcmp(mapping->path, "[heap]") == 0 || (!*mapping->path && core_of(space->memory)))
+               ? mapping
+               : NULL;
+}
+
+// glibc leaves the break at the end of a page. No block comes to lie at one from before glibc's start.
+static bool may_be_break(const struct space *space, uint64_t word)
+{
+    return word && word % JEMALLOC_PAGE == 0 && below_break(space, word);
+}
+
+// The two differ once jemalloc has moved the break itself.
+static void note_pairs(void *context, uint64_t address, const uint64_t *words, size_t count)
+{
+    struct search *search = context;
+    for (size_t i = 0; i < count && search->pairs.count < PAIRS_MAX; i++, address += WORD) {
+        if (!may_be_break(search->space, words[i]))
+            continue;
+        for (uint64_t at = address + WORD; at <= address + APART_MAX; at += WORD) {
+            uint64_t other = space_word(search->space, at);
+            if (may_be_break(search->space, other) && (blocks_find(search->blocks, words[i]) != NO_BLOCK ||
+                                                       blocks_find(search->blocks, other) != NO_BLOCK))
+                vec_push(&search->pairs, (struct pair){address, at});
+        }
+    }
+}
+
+static void read_references(struct space *space, struct range code, reference_list *references)
+{
+    scoped_free uint8_t *bytes = xmalloc(range_bytes(code));
+    space_read(space, code.start, bytes, range_bytes(code));
+    references_list(bytes, code, references);
+}
+
+static bool is_slot_of_sbrk(struct space *space, uint64_t address)
+{
+    uint64_t function = space_word(space, address);
+    struct module *module = modules_at(space->modules, function);
+    return module && module_export(module, "sbrk") == function;
+}
+
+static bool holds_break(struct space *space, uint64_t address)
+{
+    uint64_t word = space_word(space, address);
+    const struct mapping *mapping = below_break(space, word);
+    return mapping && mapping->end - word < space->page_bytes;
+}
+
+static bool calls_sbrk(const struct search *search, struct reference call)
+{
+    if (call.kind != REFERENCE_CALL)
+        return is_slot_of_sbrk(search->space, call.address);
+    scoped_vec reference_list callee = {0};
+    read_references(search->space, (struct range){call.address, call.address + CALLEE_BYTES}, &callee);
+    vec_each (reference, &callee)
+        if ((reference == callee.items && is_slot_of_sbrk(search->space, reference->address)) ||
+            holds_break(search->space, reference->address))
+            return true;
+    return call.address == module_lookup(search->module, "sbrk");
+}
+
+static bool is_set_after(const reference_list *references, size_t call, uint64_t variable)
+{
+    size_t end = MIN(references->count, call + 1 + REFERENCES_MAX);
+    for (size_t i = call + 1; i < end && references->items[i].kind != REFERENCE_CALL; i++)
+        if (references->items[i].kind == REFERENCE_OTHER && references->items[i].address == variable)
+            return true;
+    return false;
+}
+
+static void add_set_by(const struct search *search, struct range function, range_list *stale)
+{
+    scoped_vec reference_list references = {0};
+    function.end = MIN(function.end, function.start + FUNCTION_BYTES_MAX);
+    read_references(search->space, function, &references);
+    for (size_t i = 0; i < references.count; i++) {
+        vec_each (pair, &search->pairs) {
+            if (is_set_after(&references, i, pair->first) && is_set_after(&references, i, pair->second) &&
+                calls_sbrk(search, references.items[i])) {
+                vec_push(stale, (struct range){pair->first, pair->first + WORD});
+                vec_push(stale, (struct range){pair->second, pair->second + WORD});
+            }
+        }
+    }
+}
+
+// Few processes have such a pair, and only for those is the code searched.
+void jemalloc_list_breaks(const struct jemalloc_heap *heap, struct space *space, const struct blocks *blocks,
+                          range_list *stale)
+{
+    struct search search = {.space = space, .module = heap->common->module, .blocks = blocks};
+    scoped_vec range_list variables = {0};
+    scoped_vec range_list functions = {0};
+    space_scan(space, jemalloc_nearby_variables(heap), note_pairs, &search);
+    vec_each (pair, &search.pairs)
+        vec_push(&variables, (struct range){pair->first - ANCHOR_BYTES, pair->second + WORD});
+    if (variables.count)
+        functions_find(space, search.module, &variables, &functions);
+    vec_each (function, &functions)
+        add_set_by(&search, *function, stale);
+    vec_deinit(&search.pairs);
+}
