@@ -102,7 +102,8 @@ NOINLINE static int lose(void)
         CHECK(keep(calloc(1, SMALL_BYTES)));
     buffer.next = buffer.start = memset(valloc(SMALL_BYTES), 0, SMALL_BYTES);
     queue.taken = 100, queue.room = SMALL_BYTES;
-    queue.cursor = (char *)calloc(1, SMALL_BYTES) + queue.taken;
+    queue.cursor = calloc(1, SMALL_BYTES);
+    queue.cursor += queue.taken;
     return SMALL_BLOCKS + lose_where_stacks_were();
 }
 
