@@ -156,6 +156,7 @@ bool python_read_graph(struct target *target, const struct graph_request *reques
         !census_finish(request->notes, &(struct types_request){0}, &walk.heap.space, err))
         return false;
     python_walk_complete_graph(&walk);
+    graph.guesses = true;
     graph.lacks_edges = walk.heap.space.missed_swap;
     request->notes->incomplete |= walk.summing != NULL;
     if (walk.summing)

@@ -8,7 +8,8 @@
 struct python_layout {
     uint16_t minor;
     uint16_t runtime_interpreters, interpreter_next, interpreter_threads, interpreter_modules;
-    uint16_t interpreter_bytes; // or as many of them as may refer to objects
+    uint16_t interpreter_bytes; // or as many of them as may refer to objects: a cache of types follows
+    uint16_t free_lists_start, free_lists_end; // in the interpreter, from 3.10; with the cache of functions
     uint16_t thread_id, thread_frame;
     uint16_t frame_code, frame_instruction, frame_previous, frame_locals, frame_globals;
     uint16_t code_stack, code_first_line, code_file, code_name, code_lines, code_local_names;

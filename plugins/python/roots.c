@@ -115,6 +115,25 @@ static void offer_threads(struct walk *walk, uint64_t interpreter, uint64_t modu
     map_deinit(&threads.objects);
 }
 
+static uint32_t add_runtime_root(struct walk *walk, const char *name)
+{
+    return python_walk_add_root(walk, (struct variable){.name = name, .library = true, .described = true},
+                                RANK_RUNTIME);
+}
+
+// A free list keeps the addresses of the objects that it has handed out again.
+static void offer_state(struct walk *walk, uint64_t interpreter, uint64_t modules)
+{
+    const struct python_layout *layout = walk->heap.python.layout;
+    python_walk_offer(walk, add_runtime_root(walk, "(interpreter)"), modules, HOLD_OWNED);
+    uint32_t rest = add_runtime_root(walk, "Python's state" GUESSED);
+    // No run: a page of it may never have been touched.
+    for (uint64_t at = 0; at < layout->interpreter_bytes; at += WORD)
+        if (at != layout->interpreter_modules &&
+            (at < layout->free_lists_start || at >= layout->free_lists_end))
+            python_walk_offer(walk, rest, space_word(&walk->heap.space, interpreter + at), HOLD_PERHAPS);
+}
+
 static void offer_interpreter(struct walk *walk, uint64_t interpreter)
 {
     struct space *space = &walk->heap.space;
@@ -123,11 +142,7 @@ static void offer_interpreter(struct walk *walk, uint64_t interpreter)
     if (walk->graph)
         python_walk_namespaces(walk, modules);
     offer_threads(walk, interpreter, modules);
-    uint32_t root = python_walk_add_root(
-        walk, (struct variable){.name = "(interpreter)", .library = true, .described = true}, RANK_RUNTIME);
-    // No run: a page of it may never have been touched.
-    for (uint64_t at = 0; at < walk->heap.python.layout->interpreter_bytes; at += WORD)
-        python_walk_offer(walk, root, space_word(space, interpreter + at), HOLD_PERHAPS);
+    offer_state(walk, interpreter, modules);
 }
 
 static void offer_extension(struct walk *walk, const struct module *module)
@@ -135,9 +150,8 @@ static void offer_extension(struct walk *walk, const struct module *module)
     const char *file = text_basename(module->path);
     if (!strstr(file, ".cpython-") && !strstr(file, ".abi3."))
         return;
-    scoped_free char *name = xasprintf("C variables of %.*s", (int)strcspn(file, "."), file);
-    uint32_t root = python_walk_add_root(
-        walk, (struct variable){.name = name, .library = true, .described = true}, RANK_RUNTIME);
+    scoped_free char *name = xasprintf("C variables of %.*s" GUESSED, (int)strcspn(file, "."), file);
+    uint32_t root = add_runtime_root(walk, name);
     vec_each (segment, &module->segments) {
         uint64_t start = module->bias + segment->p_vaddr;
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)

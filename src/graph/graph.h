@@ -13,6 +13,9 @@
 #define EDGE_OUTRANKED (1U << 29) // set by paths_find()
 #define GRAPH_NODES_MAX (EDGE_OUTRANKED - 1)
 
+// Ends the name of a root whose edges all come from a search of memory that may hold anything.
+#define GUESSED " (guessed)"
+
 // A root holds only what no root of an earlier rank reaches.
 enum root_rank {
     RANK_VARIABLE, // global and static variables, constants, thread-locals
@@ -37,8 +40,9 @@ struct variable {
 };
 
 enum node_type_flag {
-    NODE_INSIDE = 1 << 0, // the inside of a container (a bucket array, an entry), which gets no row
-    NODE_WHOLE = 1 << 1,  // who holds it matters more than what is in it, as with a class loader
+    NODE_INSIDE = 1 << 0,  // the inside of a container (a bucket array, an entry), which gets no row
+    NODE_WHOLE = 1 << 1,   // who holds it matters more than what is in it, as with a class loader
+    NODE_RUNTIME = 1 << 2, // compiled code or a cache, which belongs to what it was found in, even by a guess
 };
 
 struct node_type {
@@ -101,6 +105,7 @@ struct graph {
     uint32_t block_count;
     const char *unreached; // what it means that no root reaches a node; at first "it waits to be collected"
     bool lacks_edges;      // some could not be read, so such a node may have a holder all the same
+    bool guesses;          // its weak edges are guesses, so a holder that depends on them is to be marked
 
     VEC(struct graph_node) nodes; // those after the blocks
     VEC(struct node_type) types;

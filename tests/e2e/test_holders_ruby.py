@@ -48,6 +48,15 @@ def test_each_holder_retains_what_letting_go_of_it_frees(lab, interpreter):
         assert holders[name]["retained_bytes"] == pytest.approx(int(target.ask(name)), rel=0.03), name
 
 
+def test_garbage_that_a_word_in_c_memory_leads_to_is_marked_as_a_guess(lab):
+    target = start(lab)
+    target.ask("address")
+    cores.wait_until_asleep(target)
+    answer = lab.attach(target, "--no-inject").answer("holders all")
+    assert answer["estimated"] and "M counts for $memory by a guess" in str(answer["notes"])
+    assert "the VM (guessed)" in by_holder(answer["rows"])
+
+
 @interpreters.each("ruby")
 def test_only_garbage_is_unreachable(lab, interpreter):
     target = start(lab, interpreter)

@@ -54,6 +54,25 @@ def test_each_holder_retains_what_it_frees(lab, interpreter):
         assert rows[holder]["retained_bytes"] == pytest.approx(int(target.ask(f"drop {name}")), rel=0.1), name
 
 
+@each("python", )
+def test_a_leaked_object_does_not_count_for_the_free_list_that_it_came_from(lab, interpreter):
+    target = start(lab, interpreter)
+    target.ask("lose_recycled")
+    rows = by_holder(lab.attach(target, "--no-inject").rows("holders all"))
+    for kind in ("list", "dict"):
+        assert rows[f"(unseen holder of {kind})"]["retained_bytes"] >= 40 * 50_000, kind
+
+
+def test_what_counts_for_a_holder_by_a_guess_is_marked(lab):
+    target = start(lab)
+    inspector = lab.attach(target, "--no-inject")
+    answer = inspector.answer("holders all")
+    assert not answer["estimated"] and "guess:" not in json.dumps(answer["notes"])
+    target.ask("note_address")
+    answer = inspector.answer("holders all")
+    assert answer["estimated"] and "4.8M counts for __main__.ADDRESSES by a guess" in json.dumps(answer["notes"])
+
+
 @each("python")
 def test_from_a_type_to_an_object_and_its_root(lab, interpreter):
     target = start(lab, interpreter)

@@ -122,6 +122,12 @@ while (line = $stdin.gets&.chomp)
     GC.disable
     apart { Store::WEAK[1] = texts(4000).to_h { |text| [text, 1] }.tap(&:object_id) }
     puts "done"
+  when "address" # C memory has the address of garbage
+    require "fiddle"
+    GC.disable
+    $memory = Fiddle::Pointer.malloc(4096)
+    apart { $memory[0, 8] = [Fiddle.dlwrap(texts(4000))].pack("Q") }
+    puts "done"
   when "grow"
     $late = texts(6000)
     puts "done"

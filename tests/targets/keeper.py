@@ -159,6 +159,24 @@ def lose():
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(forgotten))
 
 
+def lose_recycled():
+    """Lists and dicts that come from the free lists, which keep their addresses."""
+    for kind in (list, dict):
+        spare = [kind() for _ in range(200)]
+        del spare
+    for _ in range(40):
+        for forgotten in ([bytes(50_000)], {1: bytes(50_000)}):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(forgotten))
+
+
+def note_address():
+    """C memory has the address of an object that an extension forgot to release, and no reference to it."""
+    global ADDRESSES
+    forgotten = [bytes(5_000_000)]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(forgotten))
+    ADDRESSES = (ctypes.c_void_p * 1000)(id(forgotten))
+
+
 def grow(count):
     SESSIONS.update((i, Session(i)) for i in range(int(count)))  # @grow
 

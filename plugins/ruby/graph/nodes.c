@@ -3,6 +3,8 @@
 #include "ruby/graph/owners.h"
 #include "ruby/objects/class_names.h"
 
+#include <string.h>
+
 // The entry of a slot is its node plus 1, with these flags; or 0.
 #define PERMANENT (1U << 31)
 #define SUMMED (1U << 30)
@@ -77,7 +79,7 @@ static uint32_t type_of(struct build *build, uint64_t klass)
     if (type)
         return type;
     scoped_free char *name = ruby_class_name(&build->reader, klass);
-    type = graph_add_type(&build->graph, name, 0);
+    type = graph_add_type(&build->graph, name, strcmp(name, INTERNAL_TYPE) ? 0 : NODE_RUNTIME);
     map_put(&build->types, klass + 1, (void *)(uintptr_t)type);
     return type;
 }

@@ -262,6 +262,7 @@ bool ruby_read_graph(struct target *target, const struct graph_request *request,
     read_blocks(&build, target, &scan, &no_blocks);
     ruby_pages_each(reader->layout, &reader->space, count_slots, &slots);
     graph_init(&build.graph, &source, &build, NULL);
+    build.graph.guesses = true;
     if (!choose_node_limit(&build, slots, err) || !read_heap(&build, err) ||
         !heap_scan_check_alive(&target->modules, err))
         return false;

@@ -71,7 +71,7 @@ uint32_t vm_roots_prepare(struct build *build)
         hide_table(build, word.value);
     }
     hide_table(build, reader->generic_table);
-    uint32_t vm = add_root(build, "the VM");
+    uint32_t vm = add_root(build, "the VM" GUESSED);
     search_variables(&reader->space, reader->ruby.module, note_pointed_at, build);
     vec_each (address, &build->vm_blocks)
         search_reserve(build, vm, *address);
@@ -105,7 +105,7 @@ void vm_roots_add(struct build *build, uint32_t vm)
     vec_each (module, &reader->space.modules->loaded) {
         if (*module == reader->ruby.module || !may_keep_objects(*module))
             continue;
-        scoped_free char *name = xasprintf("C variables of %s", text_basename((*module)->path));
+        scoped_free char *name = xasprintf("C variables of %s" GUESSED, text_basename((*module)->path));
         search_module(build, add_root(build, name), *module);
     }
 }

@@ -9,8 +9,6 @@
 
 #include <assert.h>
 
-#define NOTED_SHARE 100 // of the heap; less that is unreachable needs no explaining
-
 // Each node goes to the root that its best path starts from. This uses up the paths.
 static void add_coarse_rows(struct holder_list *list, struct graph *graph, struct paths *paths)
 {

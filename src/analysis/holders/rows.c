@@ -1,6 +1,7 @@
 #include "analysis/holders/rows.h"
 
 #include "analysis/holders/names.h"
+#include "base/units.h"
 #include "graph/bits.h"
 #include "memory/scan_step.h"
 
@@ -9,6 +10,8 @@
 #define CHILDREN_MAX 16
 #define CHILD_SHARE 200  // a row is at least this fraction of its parent
 #define OPENED_SHARE 500 // and, below the top, is opened in turn if it is this fraction of the heap
+#define GUESSED_SHARE 20 // a row is marked if more than this fraction of it is held by a guess
+#define GUESSED_ROWS_MAX 3
 #define MEMBERS_MAX 256
 #define ACCUMULATION_STEPS 16
 
@@ -32,6 +35,7 @@ struct builder {
     uint32_t *sites;   // by place, plus 1; NULL without the agent
     uint64_t *claimed; // by place: the tops of the rows that have no parent
     struct sums by_type, by_site;
+    unsigned guessed_rows;
 };
 
 static inline void sums_add(struct sums *sums, uint32_t number, uint64_t count, uint64_t bytes)
@@ -77,10 +81,30 @@ static inline uint32_t next_place(const struct builder *builder, uint32_t place,
     return place;
 }
 
+static inline bool is_guessed(const struct builder *builder, uint32_t place)
+{
+    return builder->paths->guessed && bit_is_set(builder->paths->guessed, builder->tree->nodes[place]) &&
+           !(builder->graph->types.items[builder->types[place]].flags & NODE_RUNTIME);
+}
+
+static void note_guess(struct builder *builder, const struct holder *row, int64_t bytes)
+{
+    struct holder_list *list = builder->list;
+    if (row->parent != NO_HOLDER || bytes <= row->retained_bytes / GUESSED_SHARE ||
+        bytes < list->total_bytes / NOTED_SHARE)
+        return;
+    list->notes.estimated = true;
+    if (builder->guessed_rows++ < GUESSED_ROWS_MAX)
+        notes_add(&list->notes,
+                  "%s counts for %s by a guess: only words in C memory lead to it, and they may be stale",
+                  format_size((double)bytes).text, row->name);
+}
+
 static void measure(struct builder *builder, const place_list *tops, struct holder *row)
 {
     const struct dominators *tree = builder->tree;
     const struct graph_source *source = builder->graph->source;
+    uint64_t guessed_bytes = 0;
     row->retained_bytes = row->retained_count = 0;
     vec_each (top, tops) {
         for (uint32_t place = *top, end = tree->ends[*top]; place < end;
@@ -91,11 +115,13 @@ static void measure(struct builder *builder, const place_list *tops, struct hold
             uint64_t count = source->count ? source->count(builder->graph, tree->nodes[place]) : 1;
             row->retained_bytes += (int64_t)bytes;
             row->retained_count += (int64_t)count;
+            guessed_bytes += is_guessed(builder, place) ? bytes : 0;
             sums_add(&builder->by_type, builder->types[place], count, bytes);
             if (builder->sites && builder->sites[place])
                 sums_add(&builder->by_site, builder->sites[place] - 1, count, bytes);
         }
     }
+    note_guess(builder, row, (int64_t)guessed_bytes);
     struct notes *notes = &builder->list->notes;
     uint32_t number = 0;
     struct sum sum;
