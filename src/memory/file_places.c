@@ -21,6 +21,8 @@ static VEC(char *) debug_dirs;
 static VEC(struct listed_file) listed; // the ELF files in the first `listed_dirs` of those
 static size_t listed_dirs;
 static char *sysroot_path;
+static char *first_sought; // in the debug directories
+static bool has_matched;
 
 char *build_id_text(const uint8_t *id, size_t size)
 {
@@ -103,8 +105,18 @@ static bool offer_debug_dirs(const struct file_search *search)
 bool file_places_offer(const struct file_search *search)
 {
     scoped_free char *at_top = xasprintf("/%s", text_basename(search->path));
-    return offer_debug_dirs(search) || search->offer(search, file_places_open_in_sysroot(search->path)) ||
+    if (debug_dirs.count && !first_sought && search->build_id)
+        first_sought = xasprintf("%s with build ID %s", text_basename(search->path), search->build_id);
+    if (offer_debug_dirs(search))
+        return has_matched = true;
+    return search->offer(search, file_places_open_in_sysroot(search->path)) ||
            search->offer(search, file_places_open_in_sysroot(at_top));
+}
+
+void file_places_notice_unmatched(void)
+{
+    if (first_sought && !has_matched)
+        progress_notice("--debug-dir has none of the files that were looked for, such as %s", first_sought);
 }
 
 void file_places_each_option(void (*visit)(void *context, const char *option, const char *path),

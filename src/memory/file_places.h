@@ -16,6 +16,8 @@ int file_places_open_in_sysroot(const char *path);
 // Offers each file in the debug directories that may have `search->build_id`, whatever its name, or that has
 // the name of `search->path`. Then offers that path under the sysroot. False if none was taken.
 bool file_places_offer(const struct file_search *search);
+// Tells the user if files were looked for in the debug directories, and none was taken.
+void file_places_notice_unmatched(void);
 
 // A build ID in hexadecimal, as a new string.
 char *build_id_text(const uint8_t *id, size_t size);

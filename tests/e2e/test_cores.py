@@ -154,6 +154,8 @@ def test_files_are_matched_by_build_id(lab):
     assert "lost.cc" in main_frames(lab.attach(target, "--no-inject", "--debug-dir", debug.parent))
     path = dump(lab, target, "kernel")
 
+    (lab.directory / "empty").mkdir()
+    assert "--debug-dir has none of the files" in lab.run("report", path, "threads", "--debug-dir", "empty").stderr
     stripped = open_core(lab, path)
     answer = stripped.answer("leaks all")
     assert LOST_CLASSES < lost_types(stripped) and not answer["incomplete"]

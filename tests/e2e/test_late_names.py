@@ -70,6 +70,10 @@ def test_another_build_or_a_bad_id_names_nothing(lab):
     (lab.directory / "other").mkdir()
     shutil.move(lab.compile("leaks.c"), lab.directory / "other")
     assert names(report(lab, "rec", "sites", "--debug-dir", "other")["rows"]) == names(stripped)
+    for folder in ("other", "debug"):
+        said = lab.run("report", "rec", "sites", "--debug-dir", folder).stderr
+        assert ("--debug-dir has none of the files that were looked for, such as leaks-variant with build ID "
+                + BUILD_ID in said) == (folder == "other") == ("--debug-dir" in said), said
     for bad in ("", "5", "../debug/any-name", "5e" * 500):
         with closing(sqlite3.connect(lab.directory / "rec")) as db, db:
             db.execute("UPDATE frame SET build_id = ?", [bad])

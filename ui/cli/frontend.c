@@ -3,6 +3,7 @@
 #include "base/progress.h"
 #include "cli/batch.h"
 #include "cli/progress_line.h"
+#include "memory/file_places.h"
 #include "store/recorder.h"
 
 #include <unistd.h>
@@ -66,6 +67,7 @@ int frontend_inspect(struct options *options, frontend_source *source, void *con
         return console_fail(&err);
     int status = drive(&inspection, options, defaults, &output);
     progress_resume();
+    file_places_notice_unmatched();
     if (!inspection_leave(&inspection, &err))
         return console_fail(&err);
     return status ?: recorder_has_failed() ? EXIT_FAILED : inspection.leak_found ? EXIT_LEAK : EXIT_DONE;
