@@ -93,7 +93,7 @@ static void add_word(struct heap_scan *scan, struct kinds *kinds, uint64_t start
 {
     const struct blocks *blocks = &scan->heap.blocks;
     uint64_t word = space_word(scan->space, start + offset);
-    uint32_t pointee = blocks_find(blocks, untagged(word));
+    uint32_t pointee = blocks_find(blocks, untagged_near(blocks->bounds, blocks->gap, word));
     const struct kind *class = kinds_class(kinds, word);
     char value[4 * WORD + 2];
     spell(word, value);

@@ -74,6 +74,24 @@ static inline uint64_t untagged(uint64_t word)
     return word & (ADDRESS_LIMIT - 1);
 }
 
+// One branch, which goes the same way for all text and noise; two would not.
+static inline bool is_near_blocks(struct range bounds, struct range gap, uint64_t address)
+{
+    int outside = address - bounds.start >= range_bytes(bounds);
+    return !(outside | (address - gap.start < range_bytes(gap)));
+}
+
+// As untagged(), for a word that may point into `bounds`. NaN boxing leaves 47 bits, also where an address
+// has more.
+static inline uint64_t untagged_near(struct range bounds, struct range gap, uint64_t word)
+{
+    uint64_t boxed_limit = 1ULL << 47;
+    return ADDRESS_LIMIT > boxed_limit && word >= ADDRESS_LIMIT &&
+                   !is_near_blocks(bounds, gap, untagged(word))
+               ? word & (boxed_limit - 1)
+               : untagged(word);
+}
+
 // The addresses that point at a block: those inside it, and its end if it is padded.
 static inline struct range blocks_reach(const struct blocks *blocks, uint32_t index)
 {

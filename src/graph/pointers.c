@@ -12,13 +12,6 @@ void pointers_flush(struct pointers *pointers)
     pointers->count = 0;
 }
 
-// One branch, which goes the same way for all text and noise; two would not.
-static inline bool is_near_blocks(struct range bounds, struct range gap, uint64_t address)
-{
-    int outside = address - bounds.start >= range_bytes(bounds);
-    return !(outside | (address - gap.start < range_bytes(gap)));
-}
-
 static inline void add(struct pointers *pointers, uint64_t address, uint64_t source)
 {
     pointers->sources[pointers->count] = source;
@@ -119,9 +112,11 @@ void pointers_sift(struct pointers *pointers, uint64_t address, const uint64_t *
                    uint64_t source, uint64_t step)
 {
     const struct range bounds = pointers->blocks->bounds, gap = pointers->blocks->gap;
-    for (size_t i = 0; i < count; i++)
-        if (is_near_blocks(bounds, gap, untagged(words[i])))
-            add(pointers, untagged(words[i]), source + i * step);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t pointer = untagged_near(bounds, gap, words[i]);
+        if (is_near_blocks(bounds, gap, pointer))
+            add(pointers, pointer, source + i * step);
+    }
     if (count)
         sift_unaligned(pointers, address, words, count, source, step);
 }

@@ -18,7 +18,8 @@ struct scan {
 
 static void offer(const struct scan *scan, struct root root, uint64_t word)
 {
-    uint32_t block = blocks_find(scan->blocks, root.word = untagged(word));
+    uint32_t block =
+        blocks_find(scan->blocks, root.word = untagged_near(scan->blocks->bounds, scan->blocks->gap, word));
     if (block != NO_BLOCK)
         scan->visit(scan->context, root, block);
 }
@@ -173,6 +174,12 @@ static char *describe_variable(struct module *module, uint64_t address)
     return xasprintf("variable %s%s (%s)", name, offset, text_basename(module->path));
 }
 
+static bool is_in_tls(const struct thread_state *thread, uint64_t address)
+{
+    return (CPU_TLS_IS_ABOVE ? address - thread->thread_pointer : thread->thread_pointer - address - 1) <
+           page_bytes();
+}
+
 char *root_describe(struct heap_scan *heap_scan, struct root root)
 {
     if (root.kind == ROOT_ALLOCATOR)
@@ -181,6 +188,9 @@ char *root_describe(struct heap_scan *heap_scan, struct root root)
         return xasprintf(root.kind == ROOT_REGISTER ? "register of thread %lu" : "epoll descriptor %lu",
                          root.where);
     struct module *module = modules_at(heap_scan->live.modules, root.where);
+    vec_each (thread, &heap_scan->threads) // the loader may put the first thread's after its own variables
+        if (module && module_is_glibc_loader(module) && is_in_tls(thread, root.where))
+            return xasprintf("TLS of thread %d", thread->tid);
     if (module)
         return describe_variable(module, root.where);
     const struct mapping *mapping = maps_find(&heap_scan->live.smaps.maps, root.where);
@@ -191,8 +201,7 @@ char *root_describe(struct heap_scan *heap_scan, struct root root)
         if (stack ? range_holds(stack->range, thread->stack_pointer)
                   : mapping == maps_find(&heap_scan->live.smaps.maps, thread->stack_pointer))
             return xasprintf("stack or TLS of thread %d", thread->tid);
-        if ((CPU_TLS_IS_ABOVE ? root.where - thread->thread_pointer
-                              : thread->thread_pointer - root.where - 1) < page_bytes())
+        if (is_in_tls(thread, root.where))
             return xasprintf("TLS of thread %d", thread->tid);
     }
     return xasprintf("%s at %#lx", mapping && *mapping->path ? mapping->path : "anonymous memory",

@@ -46,12 +46,15 @@ static bool has_frame_in_malloc(const struct inside_test *test, const struct sto
 {
     struct backtrace trace;
     backtrace_take(test->unwinder, thread, &trace);
-    // With no unwind table, a leaf function's return address is still on top of the stack.
+    // With no unwind table, a leaf function's return address is still where the call put it.
     if (trace.count == 1 && !trace.complete &&
-        memory_read(&unwinder_modules(test->unwinder)->memory, registers_sp(&thread->regs),
-                    &trace.addresses[1], WORD))
+        (CPU_HAS_LINK_REGISTER ? registers_by_number(&thread->regs, CPU_RETURN_COLUMN, &trace.addresses[1])
+                               : memory_read(&unwinder_modules(test->unwinder)->memory,
+                                             registers_sp(&thread->regs), &trace.addresses[1], WORD)))
         trace.count++;
-    return passes_through(&trace, &test->code->functions);
+    // The allocator's own calls of brk() and munmap() go through the agent.
+    return passes_through(&trace, &test->code->functions) ||
+           (trace.in_agent && passes_through(&trace, &test->code->ranges));
 }
 
 // An allocator's idle background thread waits for a condition variable, which uses FUTEX_WAIT_BITSET.
@@ -73,17 +76,24 @@ static bool is_inside(const void *context, const struct stopped_thread *thread)
     } else if (!in_lock_syscall(thread)) {
         return in_memory_syscall(thread);
     }
-    return test->code->functions.count && has_frame_in_malloc(test, thread);
+    return (test->code->functions.count ||
+            !modules_at(unwinder_modules(test->unwinder), registers_pc(&thread->regs))) &&
+           has_frame_in_malloc(test, thread);
 }
 
-// A coroutine's first frame may be marked as outermost too, but it is neither _start nor libc's clone().
+// A coroutine's first frame may be marked as outermost too, even one of libc's makecontext(). But it is not
+// _start, and it calls the program's code, where clone() calls libc's start_thread().
 static bool is_on_own_stack(const struct backtrace *trace, const struct modules *modules,
                             const struct module *libc)
 {
     if (!trace->complete || trace->in_signal_handler || !trace->count)
         return false;
     uint64_t outermost = trace->addresses[trace->count - 1];
-    return outermost - modules->entry < ENTRY_BYTES || modules_at(modules, outermost) == libc;
+    const struct module *called =
+        trace->count > 1 ? modules_at(modules, trace->addresses[trace->count - 2]) : NULL;
+    return outermost - modules->entry < ENTRY_BYTES ||
+           (modules_at(modules, outermost) == libc && called &&
+            (called == libc || called == modules_named(modules, "libpthread")));
 }
 
 // All but the vector registers. It fills `trace`.

@@ -84,20 +84,18 @@ static bool may_return_from_handler(struct stop *stop, struct stopped_thread *th
 
 bool hidden_call_find(struct stop *stop, struct stopped_thread *thread)
 {
-    struct stopped_thread guess = *thread;
-    uint64_t argument = 0;
-    if (!is_past_call(thread) || !registers_last_argument(thread->tid, &argument) ||
-        argument == REMOTE_LAST_ARGUMENT)
+    uint64_t argument = REMOTE_LAST_ARGUMENT;
+    if (!is_past_call(thread))
         return false;
-    registers_recall_syscall(&guess.regs, argument);
-    struct registers restarted = guess.regs;
-    if (!restart_instead_of_eintr(&restarted) && !resume_is_due(&stop->room, &guess))
+    bool is_told = registers_last_argument(thread->tid, &argument) && argument != REMOTE_LAST_ARGUMENT;
+    registers_recall_syscall(&thread->regs, argument);
+    struct registers restarted = thread->regs;
+    if (!is_told || stop->was_stopped ||
+        (!restart_instead_of_eintr(&restarted) && !resume_is_due(&stop->room, thread)))
         return false;
     bool is_handlers = may_return_from_handler(stop, thread);
-    log_line("thread %d is past system call %ld: %s", thread->tid, registers_syscall(&guess.regs).number,
+    log_line("thread %d is past system call %ld: %s", thread->tid, registers_syscall(&thread->regs).number,
              is_handlers ? "a signal may have ended it" : "the stop ended it");
-    if (!is_handlers)
-        thread->regs = guess.regs;
     return !is_handlers;
 }
 

@@ -12,7 +12,8 @@
 // Puts the call into the thread's registers, if it is the one that the thread was `asleep` in after we seized
 // it.
 void hidden_call_recall(struct stopped_thread *thread, const struct blocked_call *asleep);
-// The same for any call that the stop has ended early. It may borrow the thread. False if there is none.
+// The same for any call. True only if the stop has ended it early, and its first argument is then right. It
+// may borrow the thread.
 bool hidden_call_find(struct stop *stop, struct stopped_thread *thread);
 // False if hidden_call_find() would have to give up, as under a seccomp filter that we cannot read. It stops
 // nothing.

@@ -127,7 +127,7 @@ static bool stop_threads(struct stop *stop, const struct process *process, const
     vec_each (thread, &held)
         ok &=
             await(stop, (struct stopped_thread){.process = process, .tid = thread->tid}, &thread->call, err);
-    for (size_t i = first; !stop->was_stopped && i < stop->threads.count; i++)
+    for (size_t i = first; i < stop->threads.count; i++)
         if (hidden_call_find(stop, &stop->threads.items[i]))
             mend_call(stop, &stop->threads.items[i]);
     return ok;

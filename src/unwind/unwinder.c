@@ -173,15 +173,39 @@ struct range unwinder_function(struct unwinder *unwinder, uint64_t address)
     return (struct range){info.start_ip, info.end_ip};
 }
 
+static bool is_in_section(struct module *module, const char *name, uint64_t address)
+{
+    uint64_t start = 0, size = 0;
+    return module && module_section(module, name, &start, &size) && address - start < size;
+}
+
+// With a link register, linkers write no unwind data for the PLT. Its stubs change nothing, so go on from
+// their caller.
+static uint64_t leave_plt(struct unwinder *unwinder, struct backtrace *trace)
+{
+    uint64_t pc = registers_pc(&unwinder->regs), link = 0;
+    struct module *module = modules_at(unwinder->modules, pc);
+    if (!CPU_HAS_LINK_REGISTER || rule_at(unwinder, pc)->state ||
+        !(is_in_section(module, ".plt", pc) || is_in_section(module, ".iplt", pc)) ||
+        !registers_by_number(&unwinder->regs, CPU_RETURN_COLUMN, &link))
+        return pc + 1;
+    trace->stack_pointers[trace->count] = registers_sp(&unwinder->regs);
+    trace->addresses[trace->count++] = pc + 1;
+    registers_set_pc(&unwinder->regs, cpu_return_address(link));
+    return cpu_return_address(link);
+}
+
 static void walk(struct unwinder *unwinder, struct backtrace *trace)
 {
     unw_cursor_t cursor;
-    unw_word_t address = registers_pc(&unwinder->regs) + 1;
     current = unwinder;
     memset(&trace->count, 0, sizeof *trace - offsetof(struct backtrace, count));
-    if (!unwinder->space || unw_init_remote(&cursor, unwinder->space, unwinder) != 0)
+    if (!unwinder->space)
         return;
-    for (size_t steps = 0; address > 1 && !(trace->cut = steps == BACKTRACE_MAX); steps++) {
+    unw_word_t address = leave_plt(unwinder, trace);
+    if (unw_init_remote(&cursor, unwinder->space, unwinder) != 0)
+        return;
+    for (size_t steps = trace->count; address > 1 && !(trace->cut = steps == BACKTRACE_MAX); steps++) {
         const struct rule *rule = rule_at(unwinder, address - 1);
         trace->in_agent |= rule->in_agent;
         trace->in_signal_handler |= rule->in_signal_return;

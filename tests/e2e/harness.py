@@ -24,8 +24,8 @@ ARM = os.uname().machine == "aarch64"
 EMULATED = os.environ.get("GUEST", "").startswith(("linux-", "arm64"))
 # "address" or "thread" for a build with that sanitizer, or "coverage". scripts/instrumented sets it.
 INSTRUMENTED = os.environ.get("MEMINSPECT_INSTRUMENTED")
-# For a test of a long scan: such a build is too slow for the default limit.
-UNHURRIED = ["--max-pause", "none"] if INSTRUMENTED else []
+# For a test of a long scan: such a build, or emulation, is too slow for the default limit.
+UNHURRIED = ["--max-pause", "none"] if INSTRUMENTED or ARM else []
 PAGE = os.sysconf("SC_PAGE_SIZE")
 # How /proc/PID/syscall starts for a thread in these calls.
 IN_READ, IN_PAUSE = ("63 ", "73 ") if ARM else ("0 ", "34 ")

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from harness import PAGE
 
 MIB = 1 << 20
 # What a process can load after its start. Debian's jemalloc needs more static TLS than is spare by default.
@@ -86,7 +87,7 @@ def test_an_unused_allocator_takes_nothing_over(lab, name):
     answer = inspector.answer("leaks")
     assert sum(row["lost_blocks"] for row in answer["rows"]) == 10 and not answer["incomplete"]
     trimmed = inspector.row("trim")
-    assert trimmed["call"].startswith("malloc_trim") and trimmed["released_bytes"] > 17_000_000
+    assert trimmed["call"].startswith("malloc_trim") and trimmed["released_bytes"] > 400 * (50_000 - PAGE) * 0.926  # whole pages of each hole
 
 
 @pytest.mark.parametrize("name", LIBRARIES)

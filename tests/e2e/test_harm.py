@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, children, fingerprint, need, needs_root, site_at, until
+from harness import ARM, MEMINSPECT, children, fingerprint, need, needs_root, site_at, until
 from test_transfers import start_ring
 
 
@@ -144,6 +144,7 @@ def test_a_child_s_own_agent_outlives_a_visit_to_its_parent(lab, visit):
 
 
 @needs_root
+@pytest.mark.skipif(ARM, reason="a feature of x86")
 def test_a_shadow_stack_is_refused(lab):
     """Few kernels and processors have them, so the inspector is shown the line with which the kernel says so."""
     target = lab.target("leaks")

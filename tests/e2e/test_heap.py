@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import fingerprint, need, state_of, until
+from harness import PAGE, UNHURRIED, fingerprint, need, state_of, until
 
 MIB = 1 << 20
 
@@ -30,7 +30,7 @@ def shaped(lab, *commands, program="heaps", **options):
 
 def check_against_mallinfo(target, inspector):
     used, free, mapped_bytes, mapped_blocks = map(int, target.ask("info").split())
-    mapped_bytes -= mapped_bytes % 4096  # glibc 2.43 counts 16 bytes too many at each mremap()
+    mapped_bytes -= mapped_bytes % PAGE  # glibc 2.43 counts 16 bytes too many at each mremap()
     rows = {row["arena"]: row for row in inspector.rows("heap")}
     mapped = rows.pop("mmap", {"used_bytes": 0, "used_blocks": 0})
     assert (mapped["used_bytes"], mapped["used_blocks"]) == (mapped_bytes, mapped_blocks)
@@ -93,7 +93,7 @@ def test_looking_changes_neither_rss_nor_sharing(user_lab):
     child = int(parent.ask("fork"))
     for pid in (parent.pid, child):  # until then, either may copy a page
         until(lambda: state_of(pid) == "S", "it to rest")
-    inspector = user_lab.attach(child, "--no-inject")
+    inspector = user_lab.attach(child, "--no-inject", *UNHURRIED)
     before = rollup(child)
     assert before["Shared_Dirty"] > 40 * MIB
     for command in ("rss", "heap", "heap sizes", "types", "leaks"):

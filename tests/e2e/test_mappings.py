@@ -1,9 +1,9 @@
 """Memory that a program takes past its allocator has a site too, and the agent's own limits are named."""
 
 import pytest
-from harness import need, needs_root, site_at
+from harness import PAGE, need, needs_root, site_at
 
-SIZE = 16 * 4096
+SIZE = 16 * PAGE
 
 
 def mapped(inspector):

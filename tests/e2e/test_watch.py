@@ -10,7 +10,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, line_of, need, needs_root, until
+from harness import PAGE, MEMINSPECT, line_of, need, needs_root, until
 from trends import await_ticks, query, report, verdicts
 
 LEAK = re.compile(r">>> LEAK pid=(\d+)! rss: (\d+) -> (\d+) \(\+(\S+)%\), vsz (\d+) -> (\d+) \(\+(\S+)%\): \[(.*)\]")
@@ -87,7 +87,7 @@ def test_the_line_is_that_of_ps_and_too_few_samples_are_unknown(lab, word):
 
 def test_a_flat_process_has_its_true_size_and_is_judged_when_it_stops_matching(lab, word):
     target = grows(lab, word, "rest")
-    vsz, rss = (4096 * int(pages) for pages in Path(f"/proc/{target.pid}/statm").read_text().split()[:2])
+    vsz, rss = (PAGE * int(pages) for pages in Path(f"/proc/{target.pid}/statm").read_text().split()[:2])
     watcher = watch(lab, "--format", "json", "-v2", "-d0", "-m", word)
     watcher.await_scans(20)
     target.ask("rename")

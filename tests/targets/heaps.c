@@ -202,9 +202,10 @@ static int poller = -1;
 // One block is known only to epoll, and one only to a page of the heap that no fork gets.
 NOINLINE static void hide(void)
 {
-    void **buffer = hold(memalign(4096, 3 * 4096));
-    buffer[600] = malloc(555);
-    CHECK(madvise(buffer + 512, 4096, MADV_DONTFORK) == 0);
+    size_t page = (size_t)getpagesize();
+    void **middle = (void **)hold(memalign(page, 3 * page)) + page / sizeof(void *);
+    middle[88] = malloc(555);
+    CHECK(madvise(middle, page, MADV_DONTFORK) == 0);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = malloc(666)};
     poller = epoll_create1(0);
     CHECK(epoll_ctl(poller, EPOLL_CTL_ADD, STDIN_FILENO, &event) == 0);

@@ -12,7 +12,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#define PAGE 4096
+#define PAGE ((size_t)getpagesize())
 
 static sigjmp_buf escape;
 static char *victims[16], *faulting;

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#define PAGE 4096L
+#define PAGE ((long)getpagesize())
 
 static void **statement;
 static pthread_key_t *key;

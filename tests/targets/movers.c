@@ -27,7 +27,11 @@
 #define SPARE_BLOCKS 256 // that can be lost
 #define FILLERS 2000
 #define CHAIN 4 // blocks from one slot of the table
+#ifdef __aarch64__
+#define PAGE 65536UL // whole pages of any size
+#else
 #define PAGE 4096UL
+#endif
 #define SHELF_BYTES (16 * PAGE)
 #define SHELF_SLOTS (SHELF_BYTES / sizeof(void *))
 #define USER_MODE_ONLY 1

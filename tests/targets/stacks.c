@@ -45,14 +45,15 @@ static void coroutine(void)
 NOINLINE static void run_coroutine(void)
 {
     static ucontext_t home, away;
-    char *stack = mmap(NULL, 5 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(stack + 4 * 4096, 4096, PROT_NONE);
+    size_t page = (size_t)getpagesize();
+    char *stack = mmap(NULL, 5 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(stack + 4 * page, page, PROT_NONE);
     getcontext(&away);
-    away.uc_stack = (stack_t){.ss_sp = stack, .ss_size = 4 * 4096};
+    away.uc_stack = (stack_t){.ss_sp = stack, .ss_size = 4 * page};
     away.uc_link = &home;
     makecontext(&away, coroutine, 0);
     swapcontext(&home, &away);
-    munmap(stack, 5 * 4096);
+    munmap(stack, 5 * page);
 }
 
 // push %rbp; mov $-8, %rbp; call *%rsi; pop %rbp; ret

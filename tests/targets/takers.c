@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-#define SIZE (16 * 4096L)
+#define SIZE (16L * getpagesize())
 #define USABLE (PROT_READ | PROT_WRITE)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
@@ -31,7 +31,7 @@ static void take(const char *way)
     int memfd = memfd_create("taken", 0), zero = open("/dev/zero", O_RDWR),
         self = open("/proc/self/exe", O_RDONLY);
     CHECK(ftruncate(memfd, SIZE) == 0 && pthread_attr_init(&small) == 0);
-    pthread_attr_setstacksize(&small, SIZE - 4096); // and a guard page
+    pthread_attr_setstacksize(&small, SIZE - getpagesize()); // and a guard page
     if (is(way, "memfd"))
         CHECK((taken = mmap(NULL, SIZE, USABLE, MAP_SHARED, memfd, 0)) != MAP_FAILED); // @memfd
     else if (is(way, "zero"))

@@ -19,7 +19,7 @@ static void look_at_words(void *context, uint64_t address, const uint64_t *words
 {
     struct seeking *seeking = context;
     for (size_t i = 0; i < count && !seeking->found_at; i++)
-        if (range_holds(seeking->sought, untagged(words[i])))
+        if (range_holds(seeking->sought, untagged_near(seeking->sought, (struct range){0}, words[i])))
             seeking->found_at = address + i * WORD;
     const char *unaligned =
         seeking->found_at ? NULL : memmem(words, count * WORD, &seeking->sought.start, WORD);

@@ -143,7 +143,7 @@ static bool is_changing_mappings(const void *context, const struct stopped_threa
     vec_each (entry, &install->system_entries)
         if (registers_pc(&thread->regs) > entry->address &&
             registers_pc(&thread->regs) < entry->address + entry->size &&
-            !registers_in_syscall(&thread->regs) && !registers_follow_syscall(&thread->regs))
+            !registers_in_syscall(&thread->regs))
             return true;
     return false;
 }
