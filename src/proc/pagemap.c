@@ -10,7 +10,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define HUGE_BYTES (2 * MIB)
 #define KERNEL_HALF (1ULL << 63) // [vsyscall] is listed in maps, but lies beyond the page tables
 
 // PAGEMAP_SCAN, which the headers of older systems lack.
@@ -162,14 +161,14 @@ static uint64_t zero_frame, huge_zero_frame;
 // zero page could be freed and its frames reused.
 static void find_zero_frames(void)
 {
-    char *area = mmap(NULL, 3 * HUGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *area = mmap(NULL, 3 * huge_page_bytes(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (area == MAP_FAILED)
         return;
-    char *aligned = (char *)round_up((uintptr_t)area, HUGE_BYTES);
-    madvise(aligned, HUGE_BYTES, MADV_HUGEPAGE);
-    madvise(aligned + HUGE_BYTES, page_bytes(), MADV_NOHUGEPAGE);
+    char *aligned = (char *)round_up((uintptr_t)area, huge_page_bytes());
+    madvise(aligned, huge_page_bytes(), MADV_HUGEPAGE);
+    madvise(aligned + huge_page_bytes(), page_bytes(), MADV_NOHUGEPAGE);
     huge_zero_frame = own_frame(aligned);
-    zero_frame = own_frame(aligned + HUGE_BYTES);
+    zero_frame = own_frame(aligned + huge_page_bytes());
 }
 
 bool pagemap_is_zero_frame(uint64_t frame)
@@ -179,7 +178,7 @@ bool pagemap_is_zero_frame(uint64_t frame)
         return false;
     pthread_once(&once, find_zero_frames);
     return frame == zero_frame ||
-           (huge_zero_frame != zero_frame && frame - huge_zero_frame < HUGE_BYTES / page_bytes());
+           (huge_zero_frame != zero_frame && frame - huge_zero_frame < huge_page_bytes() / page_bytes());
 }
 
 static bool runs_by_reading(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs)

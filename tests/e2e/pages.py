@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from harness import KERNEL, MEMINSPECT, Inspector
+from harness import KERNEL, MEMINSPECT, PAGE, Inspector
 
 MIB = 1 << 20
+HUGE_PAGE = PAGE // 8 * PAGE
 
 
 def frames_are_shown():
     with open("/proc/self/pagemap", "rb", buffering=0) as pagemap:
-        return int.from_bytes(os.pread(pagemap.fileno(), 8, id(pagemap) // 4096 * 8), "little") % (1 << 55) != 0
+        return int.from_bytes(os.pread(pagemap.fileno(), 8, id(pagemap) // PAGE * 8), "little") % (1 << 55) != 0
 
 
 needs_frames = pytest.mark.skipif(not frames_are_shown(), reason="needs CAP_SYS_ADMIN")
@@ -30,8 +31,8 @@ def need_perf(lab):
 class Forked:
     """tests/targets/forked.c, and the addresses of its mappings."""
 
-    def __init__(self, lab, fork=True):
-        self.process = lab.target("forked")
+    def __init__(self, lab, fork=True, huge=False):
+        self.process = lab.target("forked", *["huge"] * huge)
         self.pid = self.process.pid
         self.ask("fork" if fork else "where")
 

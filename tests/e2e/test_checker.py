@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, MEMINSPECT, ROOT, TIMEOUT, line_of, until
+from harness import BUILD, MEMINSPECT, PAGE, ROOT, TIMEOUT, line_of, until
 from pages import MIB, Forked, inspect, need_perf, needs_frames
 from web import Browser
 
@@ -135,7 +135,7 @@ def test_the_timeline_and_its_page(lab):
 
 def shared_pages(lab, reference, target, base):
     result = lab.run("share", "-r", reference, "-t", target, "-j")
-    return [row["shared"] for row in json.loads(result.stdout) if 0 <= base - row["base"] < row["size"] * 4096]
+    return [row["shared"] for row in json.loads(result.stdout) if 0 <= base - row["base"] < row["size"] * PAGE]
 
 
 @needs_frames
@@ -152,7 +152,7 @@ def test_dumps_and_pids_give_the_same_also_after_a_move(lab):
     assert len(files) == mappings + 2 and sum(file.stat().st_blocks for file in files) * 512 < 4 * MIB
     moved = int(family.untouched, 16) + 128 * MIB
     for pair in (("parent", "the child"), (family.pid, family.child), (family.pid, "the child")):
-        assert shared_pages(lab, *pair, moved) == [40 * MIB // 4096]
+        assert shared_pages(lab, *pair, moved) == [40 * MIB // PAGE]
     expected = lab.run("share", "-r", "parent", "-t", "the child")
     assert "40.0M of what is shared lies at another address" in expected.stderr
     (lab.directory / "the child" / "map.txt").unlink()
@@ -202,7 +202,7 @@ def test_the_client_library_writes_dumps_and_reports(lab):
     expect_report(lab.directory / f"cow-last-{child}.txt", 8192, "second")
     # The parent's dump is from after the child's end, but its frames are the same.
     (shared,) = shared_pages(lab, "the parent-0", "the child-0", block)
-    assert shared == pytest.approx(40 * MIB // 4096, abs=4)
+    assert shared == pytest.approx(40 * MIB // PAGE, abs=4)
 
 
 def test_the_tracker_needs_no_privilege_and_reports_after_a_sudden_exit(user_lab):

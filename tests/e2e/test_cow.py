@@ -6,11 +6,11 @@ from collections import Counter
 
 import pytest
 
-from harness import fingerprint, line_of, need, site_at
+from harness import PAGE, fingerprint, line_of, need, site_at
 from interpreters import each
-from pages import MIB, Forked, inspect, need_perf, needs_frames, smaps
+from pages import HUGE_PAGE, MIB, Forked, inspect, need_perf, needs_frames, smaps
 
-STRAY = 128 * 1024  # the stack, libc's data and the like
+STRAY = 32 * PAGE  # the stack, libc's data and the like
 
 
 def following(lab, pid, without=None):
@@ -60,6 +60,7 @@ def test_both_lines_are_named_with_their_bytes_and_stacks(request, which):
 
 
 @needs_frames
+@pytest.mark.skipif(PAGE > 4096, reason="a burst of larger pages fits the ring")
 def test_a_burst_is_all_accounted_for_even_if_samples_are_lost(lab):
     family = Forked(lab)
     inspector = following(lab, family.child)
@@ -125,13 +126,13 @@ def test_copies_by_the_kernel_in_a_handler_and_of_huge_pages(lab):
 @needs_frames
 @pytest.mark.parametrize("without", [None, "scan"])
 def test_a_huge_page_whose_first_part_is_no_longer_shared_is_still_copied(lab, without):
-    family = Forked(lab)
-    if smaps(family.pid)[family.huge]["AnonHugePages"] != 8 * MIB:
+    family = Forked(lab, huge=True)
+    if smaps(family.pid)[family.huge]["AnonHugePages"] != 4 * HUGE_PAGE:
         pytest.skip("the kernel gave no huge pages")
     family.ask("child huge")
     inspector = following(lab, family.pid, without)
     family.ask("second")
-    assert copied(inspector.rows("cow"), "huge") == 4 * 4096
+    assert copied(inspector.rows("cow"), "huge") == 4 * PAGE
 
 
 def test_a_users_copies_inside_system_calls_are_unattributed(user_lab):
@@ -226,7 +227,7 @@ def test_what_malloc_copies_is_blamed_on_its_caller(lab, options):
     inspector.rows("cow start")
     family.ask("child fill holes")
     row = site_at(inspector.rows("cow"), "forked.c", "holes")
-    assert row["copied_bytes"] >= 128 * 4096
+    assert row["copied_bytes"] >= 128 * PAGE
     functions = [frame["function"] for frame in row["frames"]]
     assert "main" in functions[functions.index("fill_holes"):]
     inspector.finish()

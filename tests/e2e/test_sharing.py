@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import children, need, until
-from pages import MIB, Forked, inspect, is_anonymous, needs_frames, row_at, smaps
+from harness import PAGE, children, need, until
+from pages import HUGE_PAGE, MIB, Forked, inspect, is_anonymous, needs_frames, row_at, smaps
 from servers import Redis
 from terminal import Terminal
 
@@ -48,14 +48,22 @@ def test_a_moved_mapping_is_still_shared_and_a_stranger_shares_none_of_it(lab):
 
 @pytest.mark.parametrize("without", [None, "scan"])
 def test_a_write_to_a_huge_page_unshares_one_small_page(lab, without):
-    family = Forked(lab)
-    if smaps(family.pid)[family.huge]["AnonHugePages"] != 8 * MIB:
+    family = Forked(lab, huge=True)
+    if smaps(family.pid)[family.huge]["AnonHugePages"] != 4 * HUGE_PAGE:
         pytest.skip("the kernel gave no huge pages")
     family.ask("child huge")
     inspector = inspect(lab, family.pid, without)
     for peer in ("anyone", family.child):
         row = row_at(inspector.rows(f"sharing with {peer}"), family.huge)
-        assert (row["mapped_bytes"], row["shared_bytes"]) == (8 * MIB, 8 * MIB - 4 * 4096)
+        assert (row["mapped_bytes"], row["shared_bytes"]) == (4 * HUGE_PAGE, 4 * HUGE_PAGE - 4 * PAGE)
+
+
+@needs_frames
+def test_the_huge_page_of_zeros_is_not_shared_memory(lab):
+    family = Forked(lab, huge=True)
+    family.ask("child read huge zeros")
+    row = row_at(inspect(lab, family.child, "scan").rows("sharing"), family.untouched)
+    assert (row["mapped_bytes"], row["shared_bytes"]) == (0, 0)
 
 
 def test_swapped_pages_are_neither_mapped_nor_brought_back(lab):

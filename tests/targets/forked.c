@@ -8,21 +8,24 @@
 #include <sys/wait.h>
 
 #define MIB (1UL << 20)
-#define PAGE 4096UL
+#define PAGE ((size_t)getpagesize())
+#define HUGE_PAGE (PAGE / 8 * PAGE)
 #define FILLED (64 * MIB)
 #define THREADS 4
 #define HOLES 128
 
 static char *filled, *untouched, *zeros, *huge;
+static size_t huge_bytes = 8 * MIB;
 static pid_t child;
 static int to_child = -1, from_child = -1;
 
 // Between guards, so that it merges with no neighbour.
 static char *map(size_t size, int advice)
 {
-    char *area = mmap(NULL, size + 4 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    char *area =
+        mmap(NULL, size + 2 * HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     CHECK(area != MAP_FAILED);
-    area += 2 * MIB - (uintptr_t)area % (2 * MIB);
+    area += HUGE_PAGE - (uintptr_t)area % HUGE_PAGE;
     CHECK(mprotect(area, size, PROT_READ | PROT_WRITE) == 0);
     madvise(area, size, advice);
     return area;
@@ -83,7 +86,7 @@ static NOINLINE void on_signal(int signal)
 
 static NOINLINE void write_huge(size_t at)
 {
-    for (volatile char *page = huge + at; page < huge + 8 * MIB; page += 2 * MIB)
+    for (volatile char *page = huge + at; page < huge + huge_bytes; page += huge_bytes / 4)
         *page = 5; // @huge
 }
 
@@ -172,6 +175,9 @@ static void obey(const char *command)
         raise(SIGUSR1); // @raise
     } else if (is(command, "huge")) {
         write_huge(0);
+    } else if (is(command, "read huge zeros")) {
+        madvise(untouched, 256 * MIB, MADV_HUGEPAGE);
+        CHECK(*(volatile char *)untouched == 0);
     } else if (is(command, "second")) {
         write_huge(PAGE);
     } else if (is(command, "make holes")) {
@@ -200,10 +206,12 @@ static void serve(void)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    if (argc > 1 && is(argv[1], "huge")) // four huge pages, whatever their size
+        huge_bytes = 4 * HUGE_PAGE;
     filled = memset(map(FILLED, MADV_NOHUGEPAGE), 1, FILLED);
-    huge = memset(map(8 * MIB, MADV_HUGEPAGE), 1, 8 * MIB);
+    huge = memset(map(huge_bytes, MADV_HUGEPAGE), 1, huge_bytes);
     untouched = map(256 * MIB, MADV_NOHUGEPAGE);
     zeros = map(4 * MIB, MADV_NOHUGEPAGE);
     for (volatile char *page = zeros; page < zeros + 4 * MIB; page += PAGE)
