@@ -3,12 +3,12 @@
 MONO_LIBRARY_SOURCES := $(wildcard plugins/mono/library/*.c)
 SEPARATE += $(MONO_LIBRARY_SOURCES)
 
-ifeq ($(shell pkg-config --atleast-version=5.10 mono-2 && echo found),)
+ifeq ($(shell $(PKG_CONFIG) --atleast-version=5.10 mono-2 && echo found),)
 $(warning Leaving out the Mono plugin: its headers are missing (libmono-2.0-dev).)
 SEPARATE += $(filter-out %/gate.c %/plugin.c %/runtime.c %/spaces.c,$(wildcard plugins/mono/*.c plugins/mono/graph/*.c))
 else
 PROJECT_FLAGS += -DHAVE_MONO_LIBRARY
-PACKAGE_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags-only-I mono-2))
+PACKAGE_FLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I mono-2))
 MONO_LIBRARY_OBJECTS := $(MONO_LIBRARY_SOURCES:%.c=$(BUILD)/obj/%.o)
 
 # Whatever CFLAGS says: it is linked against no C library, so that its symbols have no versions and bind to

@@ -42,7 +42,7 @@ class Library:
         self.linked = file.endswith(".a")
 
     def path(self):
-        if self.origin == "system":
+        if self.origin == "system" or (ARM and self.name == "debian-13-libmimalloc.so.3"):  # the guest's own
             return installed(self.file)
         return fetched(self.origin) / "lib" / self.file
 

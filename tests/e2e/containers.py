@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 from cgroups import OWN, VERSION1, remove
-from harness import BUILD, MEMINSPECT, Child, need, until
+from harness import ARM, BUILD, MEMINSPECT, Child, need, until
 
+ARCH, SECCOMP_ARCH = ("arm64", "SCMP_ARCH_AARCH64") if ARM else ("amd64", "SCMP_ARCH_X86_64")
 PROFILE = Path("/usr/share/containers/seccomp.json")
 CAPABILITIES = [f"CAP_{name}" for name in
                 "CHOWN DAC_OVERRIDE FOWNER FSETID KILL NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT".split()]
@@ -19,12 +20,12 @@ def default_profile(capabilities):
     """What an engine makes of the profile for a container with these capabilities."""
     def applies(rule):
         wanted, unwanted = rule.get("includes", {}), rule.get("excludes", {})
-        return ("amd64" in wanted.get("arches", ["amd64"]) and set(wanted.get("caps", [])) <= set(capabilities)
+        return (ARCH in wanted.get("arches", [ARCH]) and set(wanted.get("caps", [])) <= set(capabilities)
                 and not set(unwanted.get("caps", [])) & set(capabilities))
 
     profile = json.loads(PROFILE.read_text())
     return {"defaultAction": profile["defaultAction"], "defaultErrnoRet": profile["defaultErrnoRet"],
-            "architectures": ["SCMP_ARCH_X86_64"],
+            "architectures": [SECCOMP_ARCH],
             "syscalls": [{key: rule[key] for key in ("names", "action", "args", "errnoRet") if rule.get(key)}
                          for rule in profile["syscalls"] if applies(rule)]}
 

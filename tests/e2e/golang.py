@@ -19,8 +19,12 @@ every_go = pytest.mark.parametrize("go", [
     *(pytest.param(f"go-nocgo-1.{minor}", id=f"1.{minor}", marks=pytest.mark.stress) for minor in range(20, 26))])
 
 
+def is_fetched(go):
+    return (FETCHED / go / "complete").exists()
+
+
 def tool(go=None):
-    if go and not (FETCHED / go / "complete").exists():
+    if go and not is_fetched(go):
         pytest.skip(f"{go} has not been fetched; run scripts/interpreters {'='.join(go.rsplit('-', 1))}")
     return FETCHED / go / "bin" / "go" if go else need("go")
 
@@ -34,7 +38,7 @@ def build(*names, go=None, flags=STRIPPED):
     if not program.exists():
         fresh = program.with_suffix(f".{os.getpid()}")
         subprocess.run([tool(go), "build", *flags, "-o", fresh, *sources], check=True,
-                       env={**os.environ, "GOFLAGS": "-buildvcs=false", "CGO_ENABLED": "1", "CC": "gcc"})
+                       env={**os.environ, "GOFLAGS": "-buildvcs=false", "CGO_ENABLED": "1", "CC": os.environ.get("GO_CC", "gcc")})
         fresh.rename(program)
     return program
 

@@ -10,6 +10,7 @@ import select
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -41,6 +42,22 @@ def need(program):
     if not path:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
     return path
+
+
+def compiled_once(name, variant, command):
+    """The folder into which `command(folder)` compiles tests/targets/NAME, once for all the test processes."""
+    source = SOURCES / name
+    folder = BUILD / "targets" / f"{name}{variant}-{hashlib.sha1(source.read_bytes()).hexdigest()[:12]}"
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        fresh = tempfile.mkdtemp(dir=folder.parent)
+        subprocess.run([*command(fresh), source], check=True)
+        os.chmod(fresh, 0o755)
+        try:
+            os.rename(fresh, folder)
+        except OSError:  # another process was first
+            shutil.rmtree(fresh)
+    return folder
 
 
 def line_of(source, tag):

@@ -1,17 +1,14 @@
 """Starting JVMs, and what their tests share."""
 
-import functools
-import os
 import re
 import shutil
 import socket
 import subprocess
-import tempfile
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import BUILD, SOURCES, need
+from harness import compiled_once, need
 
 QUIET = ["-Xmx256m", "-Xshare:auto", "-XX:TieredStopAtLevel=1"]
 PRIMITIVES = dict(zip("ZBCSIJFD", "boolean byte char short int long float double".split()))
@@ -36,21 +33,8 @@ def tool(name, jdk=None):
     return jdk / "bin" / name if jdk else need(name)
 
 
-@functools.cache
 def classes(name="Hoard"):
-    """Compiles one of tests/targets, once for all the test processes."""
-    source = SOURCES / f"{name}.java"
-    folder = BUILD / "targets" / f"java-{name}-{source.stat().st_mtime_ns}"
-    if not folder.exists():
-        folder.parent.mkdir(exist_ok=True)
-        fresh = tempfile.mkdtemp(dir=folder.parent)
-        subprocess.run([need("javac"), "-g", "-d", fresh, source], check=True)
-        os.chmod(fresh, 0o755)
-        try:
-            os.rename(fresh, folder)
-        except OSError:  # another process was first
-            shutil.rmtree(fresh)
-    return folder
+    return compiled_once(f"{name}.java", "", lambda folder: [need("javac"), "-g", "-d", folder])
 
 
 def hoard_command(lab, *flags, jdk=None, main="Hoard"):

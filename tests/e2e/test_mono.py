@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, SOURCES, line_of, need, needs_root, until, until_listening
+from harness import MEMINSPECT, line_of, need, needs_root, until, until_listening
+from mono import assembly_of
 from steps import die_after
 from terminal import Terminal
 from test_heap import MIB, parts
@@ -18,10 +19,8 @@ from web import Client
 
 
 @pytest.fixture(scope="session")
-def assembly(tmp_path_factory):
-    output = tmp_path_factory.mktemp("mono") / "Objects.exe"
-    subprocess.run([need("mcs"), "-debug", f"-out:{output}", SOURCES / "Objects.cs"], check=True)
-    return output
+def assembly():
+    return assembly_of("Objects", "-debug")
 
 
 def command(lab, assembly):

@@ -3,12 +3,12 @@
 import json
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, SOURCES, need, needs_root, until, until_listening
+from harness import MEMINSPECT, need, needs_root, until, until_listening
 from holders import by_holder, check_adds_up, check_planted
+from mono import assembly_of
 from web import Client
 
 HOLDERS = {
@@ -29,10 +29,8 @@ HOLDERS = {
 
 
 @pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    output = tmp_path_factory.mktemp("mono") / "Holders.exe"
-    subprocess.run([need("mcs"), f"-out:{output}", SOURCES / "Holders.cs"], check=True)
-    return Path(need("mono")), output
+def program():
+    return Path(need("mono")), assembly_of("Holders")
 
 
 def check_every_holder(target, read_holders):

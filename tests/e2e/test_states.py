@@ -1,13 +1,13 @@
 """Attaching and leaving, in each state that a process can be in."""
 
-import os
 import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import IS_STATIC, MEMINSPECT, SOURCES, children, fingerprint, need, needs_root, site_at, state_of, until
+from golang import build
+from harness import IS_STATIC, MEMINSPECT, children, fingerprint, need, needs_root, site_at, state_of, until
 from steps import Stepper
 
 
@@ -63,10 +63,7 @@ def test_signals_timers_and_restartable_sequences(lab, name, args):
 
 
 def test_goroutines(lab):
-    program = lab.directory / "goroutines"
-    subprocess.run([need("go"), "build", "-o", program, SOURCES / "goroutines.go"], check=True,
-                   env={**os.environ, "GOFLAGS": "-buildvcs=false", "CGO_ENABLED": "1"})
-    target = lab.target(program)
+    target = lab.target(build("goroutines.go", flags=()))
     for _ in range(10):
         inspector = lab.attach(target)
         target.ask("allocate")

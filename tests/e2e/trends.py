@@ -1,16 +1,17 @@
 """What the tests of trends, recordings and the watcher share."""
 
 import json
+import shutil
 import socket
 import sqlite3
-import subprocess
 import threading
 import time
 from contextlib import closing
 
 from golang import build
-from harness import SOURCES, line_of, need, until
+from harness import line_of, need, until
 from java import classes, tool
+from mono import assembly_of
 
 FAST = ("--interval", "25ms")
 
@@ -72,7 +73,7 @@ def go_service(lab, *more_sources):
 def mono_service(lab, *flags):
     """The command line of Service.cs, without its arguments."""
     if not (lab.directory / "Service.exe").exists():
-        subprocess.run([need("mcs"), f"-out:{lab.directory}/Service.exe", SOURCES / "Service.cs"], check=True)
+        shutil.copy(assembly_of("Service"), lab.directory)
     return [need("mono"), *flags, "Service.exe"]
 
 
