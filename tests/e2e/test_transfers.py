@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import IN_READ, PAGE, SOURCES, children, fingerprint, need, state_of, until
+from golang import build
+from harness import IN_READ, PAGE, SOURCES, children, fingerprint, state_of, until
 from steps import Stepper
 
 BLOCKING = "write writev tcp send sendmsg sendmmsg sendfile splice terminal recv recvmsg recvmmsg lowat vmin aio".split()
@@ -176,9 +177,7 @@ def test_without_destructors_it_can_be_finished_and_cancelled(lab, command):
 
 
 def test_goroutines_keep_to_their_own_stacks(lab):
-    program = lab.directory / "writers"
-    subprocess.run([need("go"), "build", "-o", program, SOURCES / "writers.go"], check=True,
-                   env={**os.environ, "GOFLAGS": "-buildvcs=false"})
+    program = build("writers.go", flags=())
     # Go's own signal for preemption cuts a write short too.
     target = lab.target("traceable", program, env={**os.environ, "GODEBUG": "asyncpreemptoff=1"})
     for _ in range(3):
