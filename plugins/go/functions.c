@@ -97,10 +97,11 @@ static bool adopt_module_data(struct go_functions *functions, uint64_t address)
         return false;
     memcpy(&header, bytes, sizeof header);
     if ((header.magic != MAGIC_1_18 && header.magic != MAGIC_1_20) || header.pointer_bytes != WORD ||
-        header.function_count > FUNCTIONS_MAX ||
+        !header.quantum || header.function_count > FUNCTIONS_MAX ||
         pointer_at(functions->module, address + WORD) != table + header.names)
         return false;
     functions->count = header.function_count;
+    functions->quantum = header.quantum;
     functions->names = table + header.names;
     functions->units = table + header.units;
     functions->files = table + header.files;
@@ -181,8 +182,8 @@ static uint32_t take_varint(const char **bytes, size_t *rest)
     return 0;
 }
 
-// A table of values by address is a run of steps: a zigzag change of the value, and for how many bytes it
-// holds. `member` is where the function's record has the table's offset.
+// A table of values by address is a run of steps: a zigzag change of the value, and for how many units
+// of code it holds. `member` is where the function's record has the table's offset.
 static int32_t value_at(const struct go_functions *functions, const struct function *function,
                         uint64_t member, uint64_t pc)
 {
@@ -194,7 +195,7 @@ static int32_t value_at(const struct go_functions *functions, const struct funct
         if (!length || (!change && end != function->code.start))
             return NO_VALUE;
         value += change & 1 ? ~(change >> 1) : change >> 1;
-        end += length;
+        end += (uint64_t)length * functions->quantum;
     }
     return (int32_t)value;
 }

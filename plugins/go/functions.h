@@ -9,6 +9,7 @@ struct go_functions {
     struct module *module;
     const struct go_layout *layout;
     uint64_t count;
+    unsigned quantum; // the bytes in a unit of code
     // Addresses in the process.
     uint64_t names, units, files, values, entries; // the parts of the table
     uint64_t text, funcdata;                       // what offsets in it are relative to

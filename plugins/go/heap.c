@@ -2,10 +2,10 @@
 
 #include "arch/cpu.h"
 #include "base/checked.h"
+#include "go/processor.h"
 
 #define GO_PAGE_BYTES (8 * KIB)
 #define ARENA_BYTES (64 * MIB)
-#define ARENA_BASE 0xffff800000000000 // the address of arena 0
 #define ARENAS_MAX (1 << 16)
 #define SPANS_MAX (1 << 25)
 

@@ -1,6 +1,7 @@
 #include "go/versions.h"
 
 #include "base/text.h"
+#include "go/processor.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -20,15 +21,15 @@ static const struct go_layout layouts[] = {
     {.minor = 21, .module = {320}, .func = {43}, .inlined = {16, 4, 8}, .g = {408, 104, 144, 152, 280},
      .controller = {104, 152, 272, 288}, .stats = {7704}, .heap = {65864, 66032}, .span = {107, 112}},
     {.minor = 22, .module = {320}, .func = {43}, .inlined = {16, 4, 8}, .g = {424, 104, 144, 152, 280},
-     .controller = {104, 152, 272, 288}, .stats = {7704}, .heap = {65864, 66096}, .span = {99, 104}},
+     .controller = {104, 152, 272, 288}, .stats = {7704}, .heap = {65864, 66032 + CACHE_LINE_PAD}, .span = {99, 104}},
     {.minor = 23, .module = {320}, .func = {43}, .inlined = {16, 4, 8}, .g = {432, 104, 152, 160, 288},
-     .controller = {104, 152, 272, 288}, .stats = {7704}, .heap = {65864, 66096}, .span = {99, 104}},
+     .controller = {104, 152, 272, 288}, .stats = {7704}, .heap = {65864, 66032 + CACHE_LINE_PAD}, .span = {99, 104}},
     {.minor = 24, .module = {320}, .func = {43}, .inlined = {16, 4, 8}, .g = {440, 104, 152, 160, 288},
-     .controller = {104, 152, 272, 288}, .stats = {7704}, .heap = {65864, 66096}, .span = {99, 104}},
+     .controller = {104, 152, 272, 288}, .stats = {7704}, .heap = {65864, 66032 + CACHE_LINE_PAD}, .span = {99, 104}},
     {.minor = 25, .module = {320}, .func = {43}, .inlined = {16, 4, 8}, .g = {440, 96, 144, 152, 280},
-     .controller = {104, 152, 272, 288}, .stats = {7680}, .heap = {65864, 66096}, .span = {99, 104}},
+     .controller = {104, 152, 272, 288}, .stats = {7680}, .heap = {65864, 66032 + CACHE_LINE_PAD}, .span = {99, 104}},
     {.minor = 26, .module = {320}, .func = {43}, .inlined = {16, 4, 8}, .g = {456, 96, 144, 152, 288},
-     .controller = {104, 152, 272, 288}, .stats = {7680}, .heap = {65864, 66096}, .span = {99, 104}},
+     .controller = {104, 152, 272, 288}, .stats = {7680}, .heap = {65864, 66032 + CACHE_LINE_PAD}, .span = {99, 104}},
 };
 // clang-format on
 

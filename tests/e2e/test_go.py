@@ -29,7 +29,7 @@ def by_pprof(path):
     for line in locations.splitlines():
         if found := re.match(r"\s*(\d+): 0x\w+ (?:M=\d+ )?", line):
             current, line = frames.setdefault(found[1], []), line[found.end():]
-        if found := re.match(r"\s*(.+) \S+:(\d+)(?::\d+)? s=", line):
+        if found := re.match(r"\s*(.+) \S+?:(\d+)(?::\d+)? s=", line):
             current.append((found[1], int(found[2])))
     column = [word.split("/")[0] for word in samples.splitlines()[0].split()].index("inuse_space")
     stacks = Counter()
