@@ -1,6 +1,5 @@
 #include "jvm/callers.h"
 
-#include "arch/cpu.h"
 #include "jvm/hotspot/hotspot.h"
 #include "jvm/layout.h"
 
@@ -128,8 +127,6 @@ bool callers_plan(struct modules *modules, struct script_plan *plan, struct erro
 {
     struct lookup lookup = {.complete = true};
     struct jvm_facts facts = {0};
-    if (CPU_HAS_LINK_REGISTER)
-        return error_set(err, "its frames are not read on " CPU_NAME);
     // The VM makes its interpreter after it has mapped the archives.
     bool started =
         hotspot_init(&lookup.vm, modules, err) && hotspot_word(&lookup.vm, 0, "AbstractInterpreter", "_code");

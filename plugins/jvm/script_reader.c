@@ -1,6 +1,8 @@
 // The Java frames of a thread that has called native code, or the VM. It starts at the frame that the thread
 // noted as it left Java. Those frames cannot return meanwhile, and keep their methods and code alive.
 #include "agent/stacks/reading.h"
+#include "arch/cpu.h"
+#include "jvm/frame_slots.h"
 #include "jvm/layout.h"
 
 #define FACTS ((const struct jvm_facts *)walk->facts)
@@ -17,15 +19,6 @@
 enum {
     THREAD_IN_NATIVE = 4,
     THREAD_IN_VM = 6,
-};
-
-// Words from a frame pointer.
-enum {
-    SLOT_RETURN = 1,
-    SLOT_SENDER_SP = -1,
-    SLOT_METHOD = -3,
-    SLOT_CALL_WRAPPER = -6,
-    SLOT_BCP = -8,
 };
 
 // `script_walk.own`: the next frame of the stack, and then the Java frame that the walk stands at.
@@ -56,6 +49,12 @@ static uint64_t part(const struct script_walk *walk, uint64_t base, uint64_t off
     return base < 4096 ? 0 : word(walk, address & ~7ULL, 0) >> address % 8 * 8;
 }
 
+// With -XX:UseBranchProtection it is signed.
+static uint64_t return_address(const struct script_walk *walk, uint64_t base, int64_t offset)
+{
+    return cpu_return_address(word(walk, base, offset));
+}
+
 static uint32_t take_number(const struct script_walk *walk, uint64_t *at)
 {
     uint32_t sum = 0;
@@ -79,7 +78,8 @@ static void start_at(struct script_walk *walk, uint64_t anchor)
     uint64_t sp = word(walk, anchor, FACTS->last_java_sp);
     walk->own[OWN_SP] = sp ?: 1;
     walk->own[OWN_FP] = word(walk, anchor, FACTS->last_java_fp);
-    walk->own[OWN_PC] = sp ? word(walk, anchor, FACTS->last_java_pc) ?: word(walk, sp, -8) : 0;
+    walk->own[OWN_PC] =
+        sp ? return_address(walk, anchor, FACTS->last_java_pc) ?: return_address(walk, sp, -8) : 0;
     walk->own[OWN_SCOPE] = 0;
 }
 
@@ -193,7 +193,7 @@ static void step_compiled(struct script_walk *walk)
     if (words > 0 && own[OWN_SCOPE])
         return;
     own[OWN_SP] += 8ULL * (uint32_t)words;
-    own[OWN_PC] = words > 0 ? word(walk, own[OWN_SP], -8) : 0;
+    own[OWN_PC] = words > 0 ? return_address(walk, own[OWN_SP], -8) : 0;
     own[OWN_FP] = words > 0 ? word(walk, own[OWN_SP], -16) : 0;
 }
 
@@ -204,7 +204,7 @@ static void step_interpreted(struct script_walk *walk)
     own[OWN_BCI] = word(walk, fp, 8L * SLOT_BCP) - word(walk, own[OWN_METHOD], FACTS->const_method) -
                    FACTS->const_method_bytes;
     own[OWN_SP] = word(walk, fp, 8L * SLOT_SENDER_SP) ?: 1;
-    own[OWN_PC] = word(walk, fp, 8L * SLOT_RETURN);
+    own[OWN_PC] = return_address(walk, fp, 8L * SLOT_RETURN);
     own[OWN_FP] = word(walk, fp, 0);
 }
 
