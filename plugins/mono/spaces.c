@@ -41,13 +41,27 @@ struct search {
     bool saw_block;
 };
 
+// A load from the GOT only fetches the address for another. Gives how many loads are left.
+static size_t drop_got_loads(struct space *space, struct load *loads, size_t count)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool is_from_got = false;
+        for (size_t later = i + 1; later < count && loads[i].bytes == WORD; later++)
+            is_from_got |= loads[later].address == space_word(space, loads[i].address);
+        if (!is_from_got)
+            loads[kept++] = loads[i];
+    }
+    return kept;
+}
+
 // mono_gc_get_generation() compares an address, less its low bits, with the nursery's.
 static bool find_nursery(struct space *space, struct module *runtime, struct range *nursery)
 {
     struct load loads[LOADS_MAX];
     uint64_t function = module_lookup(runtime, "mono_gc_get_generation"), start = 0;
     uint32_t bits = 0;
-    if (!function || loads_list_any_size(space->memory, function, loads) != 2)
+    if (!function || drop_got_loads(space, loads, loads_list_any_size(space->memory, function, loads)) != 2)
         return false;
     for (const struct load *load = loads; load < loads + 2; load++)
         if (load->bytes == sizeof bits)
@@ -186,7 +200,8 @@ void sgen_find_heap(struct space *space, range_list *ranges)
 {
     struct module *runtime = runtime_module(space->modules);
     struct search search = {.space = space, .ranges = ranges};
-    if (!runtime || !find_nursery(space, runtime, &search.nursery))
+    // Where a page is larger, so is a block, and its header differs.
+    if (!runtime || page_bytes() > BLOCK_BYTES || !find_nursery(space, runtime, &search.nursery))
         return;
     vec_each (mapping, &space->smaps.maps.list)
         search_mapping(&search, mapping);

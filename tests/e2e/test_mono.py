@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from harness import MEMINSPECT, line_of, need, needs_root, until, until_listening
 from mono import assembly_of
+from pages import HUGE_PAGE
 from steps import die_after
 from terminal import Terminal
 from test_heap import MIB, parts
@@ -272,7 +273,7 @@ def test_rss_has_the_resident_part_of_the_heap(user_lab, assembly, settings):
     for size in (2000, 128 << 10, 4 << 20):  # in blocks, in sections, and in mappings of their own
         heap, other = growth(f"hoard {size}")
         assert 32 <= heap < 40 and other < 4, size
-    assert max(growth(f"reserve {256 << 20}")) < 5
+    assert max(growth(f"reserve {256 << 20}")) < 2 * HUGE_PAGE / MIB + 1
     assert growth(f"map {32 << 20}") == pytest.approx([0, 32], abs=1)
     heap, other = growth("clear")
     assert heap < -32 and other < 1  # what SGen keeps for later is still its heap
