@@ -2,6 +2,7 @@
 // each frame. So libunwind is asked once for each address, and its answer kept as a rule.
 #include "unwind/unwinder.h"
 
+#include "arch/signal_context.h"
 #include "unwind/tables.h"
 
 #include <libunwind-ptrace.h>
@@ -137,6 +138,13 @@ static int keep_state(void *context, void *state, size_t size, unw_word_t start,
     return 0;
 }
 
+static bool is_signal_return(struct unwinder *unwinder, uint64_t address)
+{
+    char code[sizeof SIGNAL_RETURN_CODE - 1];
+    return space_read(&unwinder->tables.space, address, code, sizeof code) &&
+           memcmp(code, SIGNAL_RETURN_CODE, sizeof code) == 0;
+}
+
 static void learn(struct unwinder *unwinder, struct rule *rule)
 {
     struct registers walking = unwinder->regs;
@@ -150,6 +158,8 @@ static void learn(struct unwinder *unwinder, struct rule *rule)
         rule->has_cleanups = info.lsda != 0;
         rule->in_signal_return = unw_is_signal_frame(&cursor) > 0;
     }
+    if (signal_registers_offset && !rule->state)
+        rule->in_signal_return = is_signal_return(unwinder, rule->address + 1);
     unwinder->regs = walking;
 }
 
@@ -195,6 +205,28 @@ static uint64_t leave_plt(struct unwinder *unwinder, struct backtrace *trace)
     return cpu_return_address(link);
 }
 
+// Starts afresh from the registers that the kernel has saved for a handler.
+static bool step_over_signal(struct unwinder *unwinder, unw_cursor_t *cursor)
+{
+    uint64_t general[sizeof(struct user_regs_struct) / sizeof(uint64_t)];
+    unw_word_t sp;
+    if (unw_get_reg(cursor, UNW_REG_SP, &sp) != 0)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(general); i++)
+        if (!read_stack(sp + signal_registers_offset + i * sizeof *general, &general[i]))
+            return false;
+    unwinder->regs = registers_from_core(general);
+    return unw_init_remote(cursor, unwinder->space, unwinder) == 0;
+}
+
+// As unw_step().
+static int step(struct unwinder *unwinder, const struct rule *rule, unw_cursor_t *cursor)
+{
+    if (rule->state)
+        return unw_apply_reg_state(cursor, rule->state);
+    return rule->in_signal_return && step_over_signal(unwinder, cursor) ? 1 : -UNW_ENOINFO;
+}
+
 static void walk(struct unwinder *unwinder, struct backtrace *trace)
 {
     unw_cursor_t cursor;
@@ -214,10 +246,10 @@ static void walk(struct unwinder *unwinder, struct backtrace *trace)
             unw_get_reg(&cursor, UNW_REG_SP, &trace->stack_pointers[trace->count]);
             trace->addresses[trace->count++] = address;
         }
-        int more = rule->state ? unw_apply_reg_state(&cursor, rule->state) : -UNW_ENOINFO;
+        int more = step(unwinder, rule, &cursor);
         if (more <= 0 || unw_get_reg(&cursor, UNW_REG_IP, &address) != 0 || !address) {
             trace->complete = more >= 0;
-            trace->cut = more < 0 && rule->state;
+            trace->cut = more < 0 && (rule->state || rule->in_signal_return);
             return;
         }
         address = cpu_return_address(address) + rule->in_signal_return;

@@ -1,5 +1,6 @@
 #include "arch/signal_context.h"
 
+#include <signal.h>
 #include <string.h>
 #include <sys/ucontext.h>
 
@@ -7,6 +8,7 @@
 #define VECTORS_BYTES 528U
 
 const size_t signal_context_bytes = offsetof(ucontext_t, uc_mcontext.__reserved) + 2 * sizeof(uint32_t);
+const size_t signal_registers_offset = sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs);
 
 bool signal_context_read(const void *bytes, uint64_t address, uint64_t *pc, uint64_t *sp)
 {

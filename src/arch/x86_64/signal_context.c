@@ -7,6 +7,7 @@
 #define VECTOR_STATE_REACH 1024
 
 const size_t signal_context_bytes = offsetof(ucontext_t, uc_sigmask);
+const size_t signal_registers_offset = 0;
 
 bool signal_context_read(const void *bytes, uint64_t address, uint64_t *pc, uint64_t *sp)
 {
