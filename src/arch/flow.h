@@ -27,3 +27,5 @@ bool flow_decode(const uint8_t *code, size_t size, uint64_t address, struct flow
 // If `code`, which has CODE_MATCH_BYTES, seems to put a constant address in a register: that address. Else 0.
 // It matches bytes without decoding them.
 uint64_t flow_match_constant(const uint8_t *code, uint64_t address);
+// If `code`, which has CODE_MATCH_BYTES, is an entry of the PLT: the variable that it jumps through. Else 0.
+uint64_t flow_match_plt_entry(const uint8_t *code, uint64_t address);

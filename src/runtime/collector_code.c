@@ -117,9 +117,16 @@ static void read_function(const struct search *search, struct function *function
     }
 }
 
+static uint64_t callee_of(struct search *search, struct flow call)
+{
+    if (range_holds(search->text, call.target))
+        call.pointer = flow_match_plt_entry(search->bytes + (call.target - search->text.start), call.target);
+    return call.pointer ? space_word(&search->space, call.pointer) : call.target;
+}
+
 static bool never_returns(struct search *search, struct flow call)
 {
-    uint64_t callee = call.pointer ? space_word(&search->space, call.pointer) : call.target;
+    uint64_t callee = callee_of(search, call);
     if (callee && callee == search->stack_check_failure)
         return true;
     struct range range = unwinder_function(search->unwinder, callee);

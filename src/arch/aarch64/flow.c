@@ -4,6 +4,8 @@
 #include "arch/cpu.h"
 #include "arch/loads.h"
 
+#define BR_X17 0xd61f0220
+
 static enum flow_kind kind_of(uint32_t i)
 {
     if (IS_BL(i) || IS_BLR(i))
@@ -43,4 +45,11 @@ bool flow_decode(const uint8_t *code, size_t size, uint64_t address, struct flow
 uint64_t flow_match_constant(const uint8_t *code, uint64_t address)
 {
     return instruction_address_taken(code, address);
+}
+
+// adrp x16; ldr x17, [x16, ...]; add x16; br x17
+uint64_t flow_match_plt_entry(const uint8_t *code, uint64_t address)
+{
+    uint32_t first = instruction_at(code), last = instruction_at(code + 3 * INSTRUCTION_BYTES);
+    return IS_ADRP(first) && RD(first) == 16 && last == BR_X17 ? instruction_variable(code, address) : 0;
 }

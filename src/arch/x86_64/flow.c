@@ -53,3 +53,10 @@ uint64_t flow_match_constant(const uint8_t *code, uint64_t address)
     memcpy(&constant, code + 1, sizeof constant);
     return (code[0] & ~7) == MOV_TO_REGISTER ? constant : instruction_address_taken(code, address);
 }
+
+// None is recognised, so a call through the PLT is taken to return.
+uint64_t flow_match_plt_entry(const uint8_t *code, uint64_t address)
+{
+    (void)code, (void)address;
+    return 0;
+}
