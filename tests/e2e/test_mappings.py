@@ -3,7 +3,7 @@
 import pytest
 from harness import PAGE, need, needs_root, site_at
 
-SIZE = 16 * PAGE
+SIZE = 64 * PAGE
 
 
 def mapped(inspector):

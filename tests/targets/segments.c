@@ -26,7 +26,7 @@ static void confine(void)
 
 int main(void)
 {
-    int id = shmget(KEY, 16 * 4096 - 1, IPC_CREAT | IPC_EXCL | 0600);
+    int id = shmget(KEY, 64 * (size_t)getpagesize() - 1, IPC_CREAT | IPC_EXCL | 0600);
     void *segment = NULL;
     CHECK(id >= 0);
     ready();

@@ -1,4 +1,4 @@
-// Takes 16 pages past the allocator in the way that a command names, and gives them back at `give`.
+// Takes 64 pages past the allocator in the way that a command names, and gives them back at `give`.
 #include "target.h"
 
 #include <fcntl.h>
@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-#define SIZE (16L * getpagesize())
+#define SIZE (64L * getpagesize())
 #define USABLE (PROT_READ | PROT_WRITE)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
@@ -31,7 +31,8 @@ static void take(const char *way)
     int memfd = memfd_create("taken", 0), zero = open("/dev/zero", O_RDWR),
         self = open("/proc/self/exe", O_RDONLY);
     CHECK(ftruncate(memfd, SIZE) == 0 && pthread_attr_init(&small) == 0);
-    pthread_attr_setstacksize(&small, SIZE - getpagesize()); // and a guard page
+    pthread_attr_setstacksize(&small, SIZE / 4 * 3);
+    pthread_attr_setguardsize(&small, SIZE / 4); // arm64 takes no less
     if (is(way, "memfd"))
         CHECK((taken = mmap(NULL, SIZE, USABLE, MAP_SHARED, memfd, 0)) != MAP_FAILED); // @memfd
     else if (is(way, "zero"))
