@@ -203,16 +203,30 @@ def test_the_collector_is_told_from_the_program(lab, interpreter, order, writer)
     assert float(re.search(rf"the {writer}(?: copied)? ([\d.]+)M", notes)[1]) == pytest.approx(writers[writer] / MIB, abs=0.1)
 
 
+def is_unoptimised(interpreter):
+    return "gnu2" in str(interpreter.program)
+
+
+def check_no_wrong_writer(lab, interpreter, order):
+    """Without optimisation, most of the collector's stacks are deeper than a sample."""
+    writers, notes = copied_by_writer(lab, interpreter, order)
+    assert writers["collector"] + writers[None] > 4 * MIB and writers["program"] < 4 * STRAY and "no stack tells which" in notes
+
+
 @pytest.mark.stress
 @each("ruby", "python")
 @BY_ORDER
 def test_the_collector_is_found_in_each_version(lab, interpreter, order, writer):
+    if is_unoptimised(interpreter) and order == "collect":
+        return check_no_wrong_writer(lab, interpreter, order)
     test_the_collector_is_told_from_the_program(lab, interpreter, order, writer)
 
 
 @pytest.mark.stress
 @each("ruby")
 def test_collections_that_allocation_begins_are_the_collectors(lab, interpreter):
+    if is_unoptimised(interpreter):
+        return check_no_wrong_writer(lab, interpreter, "allocate")
     writers, _ = copied_by_writer(lab, interpreter, "allocate")
     assert writers["collector"] > 4 * MIB and writers[None] < STRAY
 
