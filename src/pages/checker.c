@@ -1,6 +1,5 @@
 #include "pages/checker.h"
 
-#include "base/page.h"
 #include "pages/frame_set.h"
 
 // In a dump of fork-sharing-checker's, the zero page looks like any other but for turning up again and again.
@@ -33,7 +32,8 @@ void checker_compare(const struct inventory *layout, const struct inventory *ref
     vec_each (mapping, &layout->smaps.maps.list) {
         if (inventory_is_ours(layout, mapping))
             continue;
-        struct checker_row row = {.mapping = mapping, .size = (mapping->end - mapping->start) / page_bytes()};
+        struct checker_row row = {.mapping = mapping,
+                                  .size = (mapping->end - mapping->start) / inventory_page_bytes(layout)};
         for (struct inventory_page page = inventory_first(target, mapping); page.entry; inventory_step(&page))
             if (entry_is_mapped(*page.entry))
                 count_page(&known, page, &row);

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define MAP_LIMIT (256 * MIB)
+#define LARGEST_PAGE_BYTES (64 * KIB) // on any processor
 
 static const char *skip_mark(const char *text)
 {
@@ -44,7 +45,7 @@ static const char *fault_of(const struct maps *maps, const struct mapping *mappi
 {
     if (mapping->end <= mapping->start)
         return "ends before it starts";
-    if ((mapping->start | mapping->end) % page_bytes())
+    if ((mapping->start | mapping->end) % PAGE_BYTES_MIN)
         return "is not made of whole 4 KiB pages";
     if (maps->list.count && mapping->start < maps->list.items[maps->list.count - 1].end)
         return "overlaps the one before it, or is out of order";
@@ -156,10 +157,34 @@ static bool read_frames(struct inventory *inventory, const struct mapping *mappi
             return false;
         for (size_t i = 0; i < (size_t)wanted / sizeof *frames; i++, at += sizeof *frames)
             if (frames[i] & PAGEMAP_FRAME)
-                inventory_add(inventory, mapping->start + (uint64_t)at / sizeof *frames * page_bytes(),
+                inventory_add(inventory,
+                              mapping->start + (uint64_t)at / sizeof *frames * inventory->dump_page_bytes,
                               PAGEMAP_PRESENT | (frames[i] & PAGEMAP_FRAME));
     }
     return true;
+}
+
+static off_t raw_bytes(const struct mapping *mapping, size_t page_size)
+{
+    return (off_t)((mapping->end - mapping->start) / page_size * sizeof(uint64_t));
+}
+
+// A dump does not state it, but a mapping's file has a word for each page.
+static size_t find_page_bytes(const struct maps *maps, const char *dump)
+{
+    uint64_t edges = 0;
+    vec_each (mapping, &maps->list)
+        edges |= mapping->start | mapping->end;
+    vec_each (mapping, &maps->list) {
+        scoped_free char *path = xasprintf("%s/" DUMP_RAW_FORMAT, dump, mapping->start, mapping->end);
+        struct stat info;
+        if (stat(path, &info) != 0)
+            break;
+        for (size_t size = PAGE_BYTES_MIN; size <= LARGEST_PAGE_BYTES && edges % size == 0; size *= 2)
+            if (info.st_size == raw_bytes(mapping, size))
+                return size;
+    }
+    return PAGE_BYTES_MIN;
 }
 
 static bool read_raw(struct inventory *inventory, const char *dump, const struct mapping *mapping,
@@ -172,7 +197,7 @@ static bool read_raw(struct inventory *inventory, const char *dump, const struct
         return errno == ENOENT ? error_set(err, "%s is missing, though the dump lists that mapping", path) ||
                                      error_remedy(err, "take the dump again")
                                : error_errno(err, "cannot read %s", path);
-    off_t size = (off_t)((mapping->end - mapping->start) / page_bytes() * sizeof(uint64_t));
+    off_t size = raw_bytes(mapping, inventory->dump_page_bytes);
     if (info.st_size != size)
         return error_set(err, "%s is %s: it has %ld bytes, and its mapping needs %ld", path,
                          info.st_size < size ? "truncated" : "too long", info.st_size, size) ||
@@ -188,6 +213,7 @@ bool dump_read(struct inventory *inventory, const char *path, struct error *err)
         return error_errno(err, "cannot open the dump %s", path);
     if (!read_maps(&inventory->smaps.maps, path, err))
         return false;
+    inventory->dump_page_bytes = find_page_bytes(&inventory->smaps.maps, path);
     vec_each (mapping, &inventory->smaps.maps.list)
         if (!read_raw(inventory, path, mapping, err))
             return false;

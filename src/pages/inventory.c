@@ -11,7 +11,7 @@ void inventory_add(struct inventory *inventory, uint64_t address, uint64_t entry
     if (!count || inventory->runs.items[count - 1].end != address)
         vec_push(&inventory->runs,
                  (struct inventory_run){.start = address, .first = inventory->entries.count});
-    inventory->runs.items[inventory->runs.count - 1].end = address + page_bytes();
+    inventory->runs.items[inventory->runs.count - 1].end = address + inventory_page_bytes(inventory);
     vec_push(&inventory->entries, entry);
 }
 
@@ -113,13 +113,14 @@ struct inventory_page inventory_seek(const struct inventory *inventory, uint64_t
     if (before == inventory->runs.count || MAX(start, inventory->runs.items[before].start) >= end)
         return (struct inventory_page){0};
     const struct inventory_run *run = &inventory->runs.items[before];
-    uint64_t address = MAX(run->start, round_down(start, page_bytes()));
+    uint64_t bytes = inventory_page_bytes(inventory), address = MAX(run->start, round_down(start, bytes));
     return (struct inventory_page){
         .address = address,
-        .entry = &inventory->entries.items[run->first + (address - run->start) / page_bytes()],
+        .entry = &inventory->entries.items[run->first + (address - run->start) / bytes],
         .run = run,
         .last = &inventory->runs.items[inventory->runs.count - 1],
         .end = end,
+        .bytes = bytes,
     };
 }
 

@@ -19,6 +19,7 @@ struct inventory_run {
 
 struct inventory {
     pid_t pid;                      // 0 for a dump
+    size_t dump_page_bytes;         // of the machine that a dump is from; else 0
     bool exact;                     // the entries hold frame numbers
     bool scanned;                   // by PAGEMAP_SCAN; else too few are marked zero, and too many huge
     struct smaps smaps;             // with `usage` only if that was asked for
@@ -37,6 +38,11 @@ bool inventory_take(struct inventory *inventory, const struct process *process, 
                     struct error *err);
 void inventory_deinit(struct inventory *inventory);
 #define scoped_inventory SCOPED(inventory_deinit)
+
+static inline size_t inventory_page_bytes(const struct inventory *inventory)
+{
+    return inventory->dump_page_bytes ?: page_bytes();
+}
 
 // Adds a page above all the others.
 void inventory_add(struct inventory *inventory, uint64_t address, uint64_t entry);
@@ -57,7 +63,7 @@ struct inventory_page {
     uint64_t address;
     uint64_t *entry; // NULL after the last page
     const struct inventory_run *run, *last;
-    uint64_t end;
+    uint64_t end, bytes;
 };
 
 // The first page in [start, end).
@@ -71,7 +77,7 @@ static inline struct inventory_page inventory_first(const struct inventory *inve
 
 static inline void inventory_step(struct inventory_page *page)
 {
-    page->address += page_bytes();
+    page->address += page->bytes;
     if (page->address == page->run->end)
         page->address = page->run < page->last ? (++page->run)->start : page->end;
     page->entry = page->address < page->end ? page->entry + 1 : NULL;

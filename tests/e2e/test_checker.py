@@ -19,9 +19,9 @@ TARGET = [(0x1000, LIBRARY, [1, 2, 0]), (0x10000, "", [4, 5, 6, 26, 0, 0, 0, 0])
           (0x20000, "[heap]", [20, 21, 22, 23, 24]), (0x30000, "", [0])]
 
 
-def make_dump(path, mappings):
+def make_dump(path, mappings, page=4096):
     path.mkdir()
-    ranges = [(hex(start), hex(start + 4096 * len(frames))) for start, _, frames in mappings]
+    ranges = [(hex(start), hex(start + page * len(frames))) for start, _, frames in mappings]
     for (lower, upper), (_, _, frames) in zip(ranges, mappings):
         (path / f"{lower}-{upper}.raw").write_bytes(struct.pack(f"{len(frames)}Q", *frames))
     items = [{"lower": lower, "upper": upper, "offset": "(nil)", "file": name}
@@ -83,6 +83,17 @@ def test_an_empty_table_is_no_error(lab):
     make_dump(lab.directory / "the ref", [(0x1000, "", [99])])
     make_dump(lab.directory / "the target", TARGET)
     assert lines(lab, "-op") == [["#TOTAL", "0", "0", "0"]] and compare(lab, "-oj").stdout == "[]"
+
+
+@pytest.mark.parametrize("kib", [16, 64])
+def test_a_dump_from_a_machine_with_larger_pages(lab, kib):
+    for name, mappings in (("the ref", REFERENCE), ("the target", TARGET)):
+        make_dump(lab.directory / name, [(start * kib // 4, *rest) for start, *rest in mappings], kib * 1024)
+    assert lines(lab)[-1] == ["#TOTAL", str(17 * kib), str(11 * kib), str(5 * kib)]
+    compare(lab, "-T", 1, "-H")
+    assert f"pageKiB = {kib};" in (lab.directory / "timeline.js").read_text()
+    make_dump(lab.directory / "small", REFERENCE)
+    assert "pages of different sizes" in lab.run("share", "-r", "small", "-t", "the target", status=1).stderr
 
 
 def edit(name, change):

@@ -55,47 +55,55 @@ static const char *row_name(const struct checker_row *row)
     return *row->mapping->path ? text_basename(row->mapping->path) : "Anonymous";
 }
 
+struct columns {
+    const struct compare_flags *flags;
+    uint64_t page_kib;
+};
+
 // Kilobytes, or whole percent of the row's size.
-static uint64_t shown(const struct compare_flags *flags, const struct checker_row *row, uint64_t pages)
+static uint64_t shown(const struct columns *columns, const struct checker_row *row, uint64_t pages)
 {
-    return !flags->percent ? pages * (page_bytes() / KIB) : row->size ? 100 * pages / row->size : 0;
+    return !columns->flags->percent ? pages * columns->page_kib : row->size ? 100 * pages / row->size : 0;
 }
 
-static uint64_t sort_key(const struct compare_flags *flags, const struct checker_row *row)
+static uint64_t sort_key(const struct columns *columns, const struct checker_row *row)
 {
-    return flags->order == 's' ? row->size
-                               : shown(flags, row, flags->order == 'S' ? row->shared : row->mapped);
+    return columns->flags->order == 's'
+               ? row->size
+               : shown(columns, row, columns->flags->order == 'S' ? row->shared : row->mapped);
 }
 
-static int compare_rows(const void *left, const void *right, void *flags)
+static int compare_rows(const void *left, const void *right, void *columns)
 {
     const struct checker_row *a = left, *b = right;
-    return COMPARE(sort_key(flags, b), sort_key(flags, a)) ?: COMPARE(a->mapping->start, b->mapping->start);
+    return COMPARE(sort_key(columns, b), sort_key(columns, a))
+               ?: COMPARE(a->mapping->start, b->mapping->start);
 }
 
-static void write_line(FILE *out, const struct compare_flags *flags, const char *name,
+static void write_line(FILE *out, const struct columns *columns, const char *name,
                        const struct checker_row *row)
 {
     scoped_free char *text = text_printable(name);
     fprintf(out, "%s%*s %11lu %15lu %11lu\n", text, MAX(0, 40 - (int)text_width(text)), "",
-            row->size * (page_bytes() / KIB), shown(flags, row, row->mapped), shown(flags, row, row->shared));
+            row->size * columns->page_kib, shown(columns, row, row->mapped),
+            shown(columns, row, row->shared));
 }
 
-static void write_columns(FILE *out, const struct compare_flags *flags, checker_rows *rows)
+static void write_columns(FILE *out, const struct columns *columns, checker_rows *rows)
 {
-    if (flags->order && rows->count)
-        qsort_r(rows->items, rows->count, sizeof *rows->items, compare_rows, (void *)flags);
-    const char *unit = flags->percent ? "%" : "KB";
+    if (columns->flags->order && rows->count)
+        qsort_r(rows->items, rows->count, sizeof *rows->items, compare_rows, (void *)columns);
+    const char *unit = columns->flags->percent ? "%" : "KB";
     fprintf(out, "%-44sSize(KB)       Mapped(%s)   Shared(%s)\n" RULE, "#File", unit, unit);
     struct checker_row total = {0};
     vec_each (row, rows) {
-        write_line(out, flags, row_name(row), row);
+        write_line(out, columns, row_name(row), row);
         total.size += row->size;
         total.mapped += row->mapped;
         total.shared += row->shared;
     }
     fputs(RULE, out);
-    write_line(out, flags, "#TOTAL", &total);
+    write_line(out, columns, "#TOTAL", &total);
 }
 
 // Laid out byte for byte as the original's, which is always in the order of addresses.
@@ -121,6 +129,10 @@ static bool write_frame(FILE *out, const struct compare_flags *flags, uint64_t f
     struct inventory *target = frame ? &later : layout;
     if (!load(&reference, flags->reference, frame, err) || !load(target, flags->target, frame, err))
         return false;
+    size_t page_size = inventory_page_bytes(layout);
+    if (inventory_page_bytes(&reference) != page_size || inventory_page_bytes(target) != page_size)
+        return error_set(err, "%s and %s have pages of different sizes, so they are not of one machine",
+                         flags->reference, flags->target);
     scoped_vec checker_rows all = {0}, rows = {0};
     checker_compare(layout, &reference, target, &all);
     uint64_t moved = 0;
@@ -134,21 +146,21 @@ static bool write_frame(FILE *out, const struct compare_flags *flags, uint64_t f
     if (flags->json || flags->frames)
         write_array(out, &rows);
     else
-        write_columns(out, flags, &rows);
+        write_columns(out, &(struct columns){flags, page_size / KIB}, &rows);
     if (moved && !flags->frames)
         progress_notice("note: %s of what is shared lies at another address in %s",
-                        format_size((double)(moved * page_bytes())).text, flags->reference);
+                        format_size((double)(moved * page_size)).text, flags->reference);
     return true;
 }
 
-static bool write_frames(FILE *out, const struct compare_flags *flags, struct error *err)
+static bool write_frames(FILE *out, const struct compare_flags *flags, struct inventory *layout,
+                         struct error *err)
 {
-    scoped_inventory struct inventory layout = {0};
     if (!flags->frames)
-        return write_frame(out, flags, 0, &layout, err);
+        return write_frame(out, flags, 0, layout, err);
     for (uint64_t frame = 0; frame < flags->frames; frame++) {
         fputs(frame ? ", " : "[", out);
-        if (!write_frame(out, flags, frame, &layout, err))
+        if (!write_frame(out, flags, frame, layout, err))
             return false;
     }
     fputc(']', out);
@@ -159,13 +171,17 @@ bool share_compare(const struct compare_flags *flags, FILE *out, struct error *e
 {
     // Gathered first, so that a bad dump late in a timeline leaves no half of an answer behind.
     struct buffer buffer;
-    bool ok = write_frames(buffer_open(&buffer), flags, err);
+    scoped_inventory struct inventory layout = {0};
+    bool ok = write_frames(buffer_open(&buffer), flags, &layout, err);
     scoped_free char *text = buffer_finish(&buffer);
     if (!ok)
         return false;
     if (!flags->html)
         return (fputs(text, out) >= 0 && fflush(out) == 0) || error_errno(err, "cannot write the results");
-    scoped_free char *script = xasprintf("timeline = %s;\n", text);
+    size_t page_size = inventory_page_bytes(&layout);
+    scoped_free char *script = page_size == PAGE_BYTES_MIN
+                                   ? xasprintf("timeline = %s;\n", text)
+                                   : xasprintf("timeline = %s;\npageKiB = %zu;\n", text, page_size / KIB);
     if (!file_write("timeline.js", script, strlen(script), err) ||
         !file_write("index.html", timeline_page, strlen(timeline_page), err))
         return false;
