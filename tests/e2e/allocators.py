@@ -19,6 +19,7 @@ LIBRARIES = {
 }
 if os.environ.get("MEMINSPECT_NEWEST_ALLOCATORS"):
     LIBRARIES["debian-sid"] = "libjemalloc_pic.a libmimalloc.so.3"
+    LIBRARIES["mimalloc-2.1"] = "libmimalloc.so.2 libmimalloc.a"
 
 
 def fetched(origin):
@@ -131,7 +132,7 @@ OTHER = r"""
     |tc_(nallocx|version|(query|set)_new_mode)
     |mi_(options?|stats|register|reserve|manage|process|thread|arenas?|debug|profiler?|is)(_.*)?|mi_version
     |mi_subproc_(add_current_thread|current|main|profile|visit_heaps|.*stats.*)
-    |mi_(t?heap_|any_heap_|abandoned_)?(collect|check_owned|contains.*|visit_.*|get_.*|set_.*|guarded_.*|stats_.*)
+    |mi_(t?heap_|any_heap_|abandoned_)?(collect(_reduce)?|check_owned|contains.*|visit_.*|get_.*|set_.*|guarded_.*|stats_.*)
     |mi_heap_(main|of|theap|profile.*)|mi_theap_quiescent_abandon|mi_unsafe_heap_page_is_under_utilized
 """
 
