@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 MEDIA = "application/vnd.oci.image."
 LICENCES = "usr/share/licenses"
-ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+ARCHITECTURES = {62: "amd64", 183: "arm64"}  # by an ELF file's e_machine
 
 
 def archive(files: dict[str, bytes], modes: dict[str, int]) -> bytes:
@@ -38,12 +38,13 @@ def dpkg_query(*words: str) -> list[str]:
     return subprocess.run(["dpkg-query", *words], stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
 
 
-def licences(link_map: Path) -> dict[str, bytes]:
+def licences(link_map: Path, architecture: str) -> dict[str, bytes]:
     """The notices of the packages whose archives the linker drew on, and the versions of their sources."""
     linked = {os.path.realpath(path) for path in re.findall(r"^(/\S+\.a)\(", link_map.read_text(), re.M)}
     installed = [f"*/{path.split('/lib/', 1)[1]}" for path in linked if path.startswith(("/usr/lib/", "/lib/"))]
     packages = {line.split(":")[0] for line in dpkg_query("--search", *installed)}
-    packages = {*packages, "libzydis-dev", "libzycore-dev", "libmicrohttpd-dev"}  # their archives are made here
+    # The archives of these are made here.
+    packages |= {"libmicrohttpd-dev", *(["libzydis-dev", "libzycore-dev"] if architecture == "amd64" else [])}
     files = {f"{LICENCES}/{package}": Path(f"/usr/share/doc/{package}/copyright").read_bytes() for package in packages}
     sources = dpkg_query("--show", "--showformat=${source:Package} ${source:Version}\n", *packages)
     files[f"{LICENCES}/sources"] = "".join(f"{line}\n" for line in sorted(set(sources))).encode()
@@ -51,12 +52,12 @@ def licences(link_map: Path) -> dict[str, bytes]:
     return files | {str(path)[1:]: path.read_bytes() for path in Path("/usr/share/common-licenses").glob("*GPL-*")}
 
 
-def layer(program: Path, link_map: Path) -> bytes:
-    files = {"usr/bin/meminspect": program.read_bytes(), "etc/passwd": b"root:x:0:0::/tmp:\n", **licences(link_map)}
+def layer(program: bytes, notices: dict[str, bytes]) -> bytes:
+    files = {"usr/bin/meminspect": program, "etc/passwd": b"root:x:0:0::/tmp:\n", **notices}
     return archive(files, {"usr/bin/meminspect": 0o755, "tmp": 0o1777})
 
 
-def image(version: str, root: bytes) -> bytes:
+def image(version: str, architecture: str, root: bytes) -> bytes:
     files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
 
     def add_blob(kind: str, content: bytes) -> dict[str, object]:
@@ -73,7 +74,7 @@ def image(version: str, root: bytes) -> bytes:
     name = f"localhost/meminspect:{version}"
     content = add_blob("layer.v1.tar", root)
     config = add_blob("config.v1+json", encode({
-        "architecture": ARCHITECTURES[os.uname().machine], "os": "linux",
+        "architecture": architecture, "os": "linux",
         "config": {"Entrypoint": ["/usr/bin/meminspect"], "WorkingDir": "/tmp",
                    "Env": ["PATH=/usr/bin", "HOME=/tmp", "LANG=C.UTF-8"]},
         "rootfs": {"type": "layers", "diff_ids": [content["digest"]]}}))
@@ -86,7 +87,9 @@ def image(version: str, root: bytes) -> bytes:
 
 
 def main(version: str, program: str, link_map: str, output: str) -> None:
-    Path(output).write_bytes(image(version, layer(Path(program), Path(link_map))))
+    content = Path(program).read_bytes()
+    architecture = ARCHITECTURES[int.from_bytes(content[18:20], "little")]
+    Path(output).write_bytes(image(version, architecture, layer(content, licences(Path(link_map), architecture))))
     print(output)
 
 

@@ -95,6 +95,18 @@ def test_the_debian_package(lab):
     check_installed(lab, unpack(lab, package))
 
 
+@pytest.mark.parametrize("architecture", ["amd64", "arm64"])
+def test_setup_asks_only_for_packages_of_the_machine_s_architecture(lab, architecture):
+    for name, script in {"dpkg": f"echo {architecture}", "dpkg-query": "false", "apt-get": "true", "sudo": "true"}.items():
+        (lab.directory / name).write_text(f"#!/bin/sh\n{script}\n")
+        (lab.directory / name).chmod(0o755)
+    wanted = set(subprocess.run([ROOT / "scripts/setup", "build", "test", "guest"], capture_output=True, text=True, check=True,
+                                env={"PATH": f"{lab.directory}:/usr/bin:/bin"}).stderr.split())
+    only_x86 = {"libzydis-dev", "libc6-dev-i386", "qemu-system-x86"}
+    assert "libdw-dev" in wanted and wanted & only_x86 == (only_x86 if architecture == "amd64" else set())
+    assert not any("[" in name for name in wanted)
+
+
 def test_the_archive_is_the_same_each_time(lab):
     first, second = (sh("make", "-s", "archive", f"BUILD={lab.directory}/{name}").strip() for name in "ab")
     sh("cmp", first, second)
