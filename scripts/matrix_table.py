@@ -21,7 +21,7 @@ FEATURES = {
     "containers": "containers",
     "one file": "static",
     "4.18 calls": "old_kernel",
-    "arm64": "arm64",
+    "arm64": "arm64 exchange",
     "other": "*",
 }
 
