@@ -20,11 +20,20 @@ static bool only_writes_destination(uint32_t i)
     return computes || IS_MOVZ(i) || IS_ADR(i) || IS_ADRP(i) || (i & 0x3fc00000) == 0x39400000; // ldr
 }
 
+// `ldp x29, x30, [sp, #-8]` or `ldur x29, [sp, #-8]`, in an epilogue of Go's. After one of its system calls
+// often no other register is overwritten. Other reloads of x29 do not count: C's unwind rules may need it.
+static bool reloads_go_frame_pointer(uint32_t i)
+{
+    return i == 0xa97ffbfd || i == 0xf85f83fd;
+}
+
 // Errs towards more: any field that could name a register is taken to, and to start a pair.
 static uint32_t registers_read(uint32_t i)
 {
     if (i == SVC)
         return SYSCALL_ARGUMENTS;
+    if (reloads_go_frame_pointer(i))
+        return 1U << X_LINK;
     if (IS_HINT(i))
         return i == NOP || IS_BTI(i) ? 0 : (field(i, 8, 1) && !field(i, 9, 1) ? SCRATCH : 0) | 1U << X_LINK;
     if (IS_MOVZ(i) || IS_ADR(i) || IS_ADRP(i) || IS_B(i) || IS_BL(i) || IS_B_COND(i))
@@ -50,7 +59,8 @@ static void overwrite(struct way *way, uint32_t registers)
 static bool step(struct way *way, uint32_t i, bool is_compiled)
 {
     bool calls = IS_BL(i) || IS_BLR(i);
-    uint32_t read = registers_read(i), written = only_writes_destination(i) ? 1U << RD(i) : 0;
+    uint32_t read = registers_read(i);
+    uint32_t written = only_writes_destination(i) || reloads_go_frame_pointer(i) ? 1U << RD(i) : 0;
     way->undecided &= ~read;
     overwrite(way,
               written | (calls ? 1U << X_LINK : 0) | (is_compiled && (calls || IS_RET(i)) ? SCRATCH : 0));
