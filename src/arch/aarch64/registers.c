@@ -109,12 +109,12 @@ void registers_add_note(struct registers *regs, uint32_t note_type, uint64_t fir
 
 bool registers_are_vectors(uint32_t note_type)
 {
-    return note_type == NT_PRFPREG;
+    return note_type == NT_PRFPREG || note_type == NT_ARM_SVE; // with SVE, gcore writes only the latter
 }
 
 void registers_list_saved_vectors(const uint64_t *saved, size_t size, word_vector *words)
 {
-    for (size_t i = 0; i < MIN(size / sizeof *saved, VECTOR_WORDS); i++)
+    for (size_t i = 0; i < size / sizeof *saved; i++)
         if (saved[i])
             vec_push(words, saved[i]);
 }
