@@ -6,7 +6,7 @@
 #include "allocators/jemalloc/layout.h"
 #include "allocators/jemalloc/reader.h"
 
-#define PAGE JEMALLOC_PAGE
+#define PAGE PAGE_BYTES_MIN
 #define VARIABLES 0x100000000000UL
 #define ROOT (VARIABLES + PAGE)
 #define BASE 0x180000000000UL

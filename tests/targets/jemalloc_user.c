@@ -84,7 +84,8 @@ static void say_statistics(void)
 {
     CHECK(mallctl("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0);
     say("%zu %zu %zu", statistic("stats.allocated"), statistic("stats.active"),
-        (statistic("stats.arenas.4096.pdirty") + statistic("stats.arenas.4096.pmuzzy")) * 4096);
+        (statistic("stats.arenas.4096.pdirty") + statistic("stats.arenas.4096.pmuzzy")) *
+            statistic("arenas.page"));
 }
 
 // In a thread that ends, so that no register or frame keeps a pointer.

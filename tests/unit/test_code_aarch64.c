@@ -106,7 +106,8 @@ TEST(a_register_is_dead_only_if_every_way_overwrites_it_first)
     assert_int_equal(dead(CODE("svc #0; mov x8, #0; mov x19, x0; br x1"), NULL, false), 1U << 19);
     assert_int_equal(dead(CODE("ret"), CODE("mov x20, x0; br x1"), false), 1U << 20);
     assert_int_equal(dead(CODE("ret"), CODE("ldp x29, x30, [sp, #-8]; ret"), false), 1U << 29);
-    assert_int_equal(dead(CODE("ret"), CODE("ldur x29, [sp, #-8]; ldr x30, [sp], #16; ret"), false), 1U << 29);
+    assert_int_equal(dead(CODE("ret"), CODE("ldur x29, [sp, #-8]; ldr x30, [sp], #16; ret"), false),
+                     1U << 29);
     assert_int_equal(dead(CODE("ret"), CODE("ldp x29, x30, [sp], #16; ret"), false), 0);
     assert_int_equal(dead(CODE("ret"), NULL, true), 3U << 16);
     assert_int_equal(dead(CODE("mov x0, x17; ret"), NULL, true), 1U << 16 | 1);

@@ -39,7 +39,7 @@ static const struct mapping *below_break(const struct space *space, uint64_t wor
 // glibc leaves the break at the end of a page. No block comes to lie at one from before glibc's start.
 static bool may_be_break(const struct space *space, uint64_t word)
 {
-    return word && word % JEMALLOC_PAGE == 0 && below_break(space, word);
+    return word && word % PAGE_BYTES_MIN == 0 && below_break(space, word);
 }
 
 // The two differ once jemalloc has moved the break itself.

@@ -40,8 +40,8 @@ static bool read_bins_5_2(const struct jemalloc_heap *heap, struct space *space,
         space_read(space, bins->range.end, &bin, sizeof bin);
         uint64_t capacity = previous_end ? (bin.stack_end - previous_end) / WORD : BIN_BLOCKS_MAX;
         uint64_t count = bin.count == -1 ? 0 : (uint64_t)bin.count; // -1 for a moment, in an empty bin
-        if (bin.stack_end < JEMALLOC_PAGE || bin.stack_end % WORD || !capacity || capacity > BIN_BLOCKS_MAX ||
-            count > capacity)
+        if (bin.stack_end < PAGE_BYTES_MIN || bin.stack_end % WORD || !capacity ||
+            capacity > BIN_BLOCKS_MAX || count > capacity)
             break;
         bins->filled[bins->count++] = (struct range){bin.stack_end - count * WORD, bin.stack_end};
         bins->stacks = bin.stack_end - WORD;
@@ -57,7 +57,7 @@ static bool read_bins_5_3(const struct jemalloc_heap *heap, struct space *space,
         space_read(space, bins->range.end, &bin, sizeof bin);
         uint16_t capacity_bytes = bin.empty - bin.full, filled_bytes = (uint16_t)(bin.empty - bin.top);
         uint64_t end = bin.top + filled_bytes;
-        if (bin.top < JEMALLOC_PAGE || (bin.top | end) % WORD || filled_bytes > capacity_bytes ||
+        if (bin.top < PAGE_BYTES_MIN || (bin.top | end) % WORD || filled_bytes > capacity_bytes ||
             (capacity_bytes && previous_end && end - capacity_bytes != previous_end))
             break;
         bins->filled[bins->count++] = (struct range){bin.top, end};

@@ -1,9 +1,11 @@
 // The descriptors of extents: extent_t in 5.2, and edata_t in 5.3.
 #include "allocators/jemalloc/layout.h"
 
+#include "arch/cpu.h"
+
 #define SLAB_BIT (1U << 12)
 #define HUGE_PAGE_BIT (1U << 14) // in 5.3: the extent is from the experimental allocator that opt.hpa selects
-#define SLAB_BLOCKS_MAX 512
+#define SLAB_BLOCKS_MAX(page_bytes) ((page_bytes) / WORD)
 #define DECISIVE_LEAD 16 // in extents that only one version explains
 #define EXTENTS_A_STEP 4096
 
@@ -18,10 +20,10 @@ struct descriptor {
     uint64_t bits, address;
     uint64_t size; // its low bits are a serial number
     uint64_t links[5];
-    uint64_t bitmap[SLAB_BLOCKS_MAX / 64];
+    uint64_t bitmap[SLAB_BLOCKS_MAX(PAGE_BYTES_MAX) / 64]; // with large pages, summaries of it follow
 };
 
-// In `bits`, the state is followed by 8 bits of size class and 10 that count the free blocks.
+// In `bits`, the state is followed by 8 bits of size class and enough to count the free blocks.
 static const struct {
     unsigned shift, width;
 } state_fields[] = {[JEMALLOC_5_2] = {16, 2}, [JEMALLOC_5_3] = {17, 3}};
@@ -31,9 +33,10 @@ static bool read_descriptor(const struct jemalloc_heap *heap, struct space *spac
 {
     if (!range_find(&heap->bases, address))
         return false;
-    space_read(space, address, descriptor, sizeof *descriptor);
-    return round_down(descriptor->address, JEMALLOC_PAGE) == pages.start &&
-           round_down(descriptor->size, JEMALLOC_PAGE) == range_bytes(pages);
+    space_read(space, address, descriptor,
+               offsetof(struct descriptor, bitmap) + SLAB_BLOCKS_MAX(heap->page_bytes) / 8);
+    return round_down(descriptor->address, heap->page_bytes) == pages.start &&
+           round_down(descriptor->size, heap->page_bytes) == range_bytes(pages);
 }
 
 static bool decode_slab(const struct jemalloc_heap *heap, const struct descriptor *descriptor, unsigned free,
@@ -41,7 +44,8 @@ static bool decode_slab(const struct jemalloc_heap *heap, const struct descripto
 {
     uint64_t size = range_bytes(extent->range), block_bytes = heap->class_bytes[extent->class];
     uint64_t blocks = size / block_bytes;
-    if (extent->class >= heap->small_classes || extent->offset || !blocks || blocks > SLAB_BLOCKS_MAX)
+    if (extent->class >= heap->small_classes || extent->offset || !blocks ||
+        blocks > SLAB_BLOCKS_MAX(heap->page_bytes))
         return false;
     extent->kind = EXTENT_SLAB;
     extent->blocks = (uint16_t)blocks;
@@ -60,7 +64,7 @@ static bool decode_large(const struct jemalloc_heap *heap, struct extent *extent
         return false;
     if (extent->class < heap->small_classes)
         return extent->offset + limit <= size;
-    return size > heap->class_bytes[extent->class - 1] && size <= limit + JEMALLOC_PAGE;
+    return size > heap->class_bytes[extent->class - 1] && size <= limit + heap->page_bytes;
 }
 
 // `extent` is complete, but for its bitmap, if the descriptor agrees with itself.
@@ -71,7 +75,7 @@ static bool decode(const struct jemalloc_heap *heap, enum jemalloc_version versi
     unsigned state = fields & ((1U << state_fields[version].width) - 1);
     fields >>= state_fields[version].width;
     *extent = (struct extent){.range = pages,
-                              .offset = descriptor->address % JEMALLOC_PAGE,
+                              .offset = descriptor->address % heap->page_bytes,
                               .arena = descriptor->bits % JEMALLOC_ARENAS_MAX,
                               .class = (uint8_t)fields,
                               .kind = state == STATE_RETAINED || state == STATE_ACTIVE ? EXTENT_RETAINED
@@ -79,7 +83,8 @@ static bool decode(const struct jemalloc_heap *heap, enum jemalloc_version versi
     // An active extent with no class is being purged, or is the reserve for extents with guard pages.
     if (state != STATE_ACTIVE || extent->class >= heap->classes)
         return state != STATE_ACTIVE || extent->class == heap->classes;
-    return descriptor->bits & SLAB_BIT ? decode_slab(heap, descriptor, fields >> 8 & 0x3ff, extent)
+    unsigned free = (unsigned)(fields >> 8 & (2 * SLAB_BLOCKS_MAX(heap->page_bytes) - 1));
+    return descriptor->bits & SLAB_BIT ? decode_slab(heap, descriptor, free, extent)
                                        : decode_large(heap, extent);
 }
 
@@ -154,12 +159,12 @@ static uint64_t find_large_padding(const struct jemalloc_heap *heap)
             continue;
         uint64_t size = range_bytes(extent->range), limit = heap->class_bytes[extent->class];
         if (extent->offset || size > limit)
-            return JEMALLOC_PAGE;
-        if (size - JEMALLOC_PAGE <= heap->class_bytes[extent->class - 1])
+            return heap->page_bytes;
+        if (size - heap->page_bytes <= heap->class_bytes[extent->class - 1])
             return 0;
         all_exact &= size == limit;
     }
-    return all_exact ? 0 : JEMALLOC_PAGE;
+    return all_exact ? 0 : heap->page_bytes;
 }
 
 bool jemalloc_read_extents(struct jemalloc_heap *heap, struct space *space, struct error *err)

@@ -1,4 +1,4 @@
-// What the files of the reader share. It knows jemalloc 5.2 and 5.3 with 4 KiB pages, and needs no symbol.
+// What the files of the reader share. It knows jemalloc 5.2 and 5.3, and needs no symbol.
 //
 // jemalloc cuts its memory into extents, which are runs of pages: a slab of equal blocks, one large block, or
 // free pages. A radix tree maps the first and last page of each to its descriptor. The tree and the
@@ -6,9 +6,8 @@
 #pragma once
 
 #include "allocators/heap.h"
+#include "base/page.h"
 
-#define JEMALLOC_PAGE_BITS 12
-#define JEMALLOC_PAGE (1UL << JEMALLOC_PAGE_BITS)
 #define JEMALLOC_CLASSES_MAX 256
 #define JEMALLOC_ARENAS_MAX 4096
 #define BASE_ALIGN (2 * MIB)
@@ -55,6 +54,7 @@ struct jemalloc_heap {
     range_list bases; // by address
     uint64_t root;
     const struct radix_shape *shape;
+    uint64_t page_bytes; // as it was built: at least the kernel's, and in Debian for arm64 always 64 KiB
 
     VEC(struct extent) extents; // by address
     VEC(uint64_t) bitmaps;
@@ -78,6 +78,8 @@ bool jemalloc_read_extents(struct jemalloc_heap *heap, struct space *space, stru
 bool jemalloc_read_threads(struct jemalloc_heap *heap, struct space *space, struct error *err);
 bool jemalloc_read_explicit_caches(struct jemalloc_heap *heap, struct space *space);
 
+// Sets `page_bytes`, and what follows from it.
+void jemalloc_set_page(struct jemalloc_heap *heap, uint64_t page_bytes);
 // Whether the base blocks have handed out too little to hold a node of the tree.
 bool jemalloc_bases_are_fresh(const struct jemalloc_heap *heap, struct space *space);
 // Marks the blocks in the first cache whose bins start in `where`. Gives the bins, or an empty range. A cache

@@ -151,7 +151,7 @@ static void sample_words(const struct heap *common, uint64_t address, const uint
     const struct jemalloc_heap *heap = common->state;
     for (uint64_t end = address + count * WORD, next; address < end; address = next) {
         const struct extent *extent = range_find(&heap->extents, address);
-        next = MIN(end, round_down(address, JEMALLOC_PAGE) + JEMALLOC_PAGE);
+        next = MIN(end, round_down(address, heap->page_bytes) + heap->page_bytes);
         if (extent)
             sample->blocks += (double)(extent->blocks - extent->free) * (double)(next - address) /
                               (double)range_bytes(extent->range);

@@ -15,30 +15,32 @@ static uint64_t descriptor_of(uint64_t entry)
 
 static uint64_t extent_start(void *context, struct space *space, uint64_t entry)
 {
-    (void)context;
-    return round_down(space_word(space, descriptor_of(entry) + DESCRIPTOR_ADDRESS), JEMALLOC_PAGE);
+    const struct radix_shape *shape = context;
+    return round_down(space_word(space, descriptor_of(entry) + DESCRIPTOR_ADDRESS), 1UL << shape->page_bits);
 }
 
-// The shape follows the width of an address on the machine that built jemalloc: 48 or 57 bits.
+// The shape follows the width of an address on the machine that built jemalloc, 48 or 57 bits, and its page.
 static const struct radix_shape shapes[] = {
-    {.root_bits = 18,
-     .leaf_bits = 18,
-     .page_bits = JEMALLOC_PAGE_BITS,
-     .entry_words = 1,
-     .run_start = extent_start},
-    {.root_bits = 15,
-     .middle_bits = 15,
-     .leaf_bits = 15,
-     .page_bits = JEMALLOC_PAGE_BITS,
-     .entry_words = 2,
-     .run_start = extent_start},
+    {.root_bits = 18, .leaf_bits = 18, .page_bits = 12, .entry_words = 1},
+    {.root_bits = 15, .middle_bits = 15, .leaf_bits = 15, .page_bits = 12, .entry_words = 2},
+#if PAGE_BYTES_MAX >= 65536
+    {.root_bits = 16, .leaf_bits = 16, .page_bits = 16, .entry_words = 1},
+    {.root_bits = 17, .leaf_bits = 17, .page_bits = 14, .entry_words = 1},
+#endif
 };
 
 bool jemalloc_find_tree(struct jemalloc_heap *heap, struct space *space, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(shapes) && heap->bases.count && !heap->root; i++)
-        heap->root = radix_find_root(space, heap->common->module, heap->shape = &shapes[i]);
-    return heap->root || error_set(err, "this jemalloc has an unknown layout: its page map was not found");
+    for (size_t i = 0; i < COUNT_OF(shapes) && heap->bases.count && !heap->root; i++) {
+        struct radix_shape shape = *(heap->shape = &shapes[i]);
+        shape.run_start = extent_start;
+        shape.context = &shape;
+        heap->root = radix_find_root(space, heap->common->module, &shape);
+    }
+    if (!heap->root)
+        return error_set(err, "this jemalloc has an unknown layout: its page map was not found");
+    jemalloc_set_page(heap, 1UL << heap->shape->page_bits);
+    return true;
 }
 
 struct traversal {
@@ -67,13 +69,13 @@ static void read_entries(void *context, uint64_t address, const uint64_t *words,
         uint64_t descriptor = descriptor_of(words[i]);
         if (!descriptor)
             continue;
-        uint64_t page = walk->key + (first + i) / stride * JEMALLOC_PAGE;
+        uint64_t page = walk->key + (first + i) / stride * walk->heap->page_bytes;
         if (descriptor != walk->descriptor) {
             visit_pending(walk);
             walk->descriptor = descriptor;
             walk->pages.start = page;
         }
-        walk->pages.end = page + JEMALLOC_PAGE;
+        walk->pages.end = page + walk->heap->page_bytes;
     }
 }
 

@@ -7,7 +7,7 @@
 
 #define CACHE_LINE 64
 #define VARIABLES_MIN (256 * KIB) // the smallest root of the tree
-#define SMALL_LIMIT (4 * JEMALLOC_PAGE)
+#define SMALL_PAGES 4             // blocks that are smaller than this lie in slabs
 #define CLASSES_A_DOUBLING 4
 
 #define BASE_OWNER_MAX (64 * KIB) // an arena lies this near the start of its first base block
@@ -24,13 +24,21 @@ struct base_header {
 // `quantum` is the alignment of all blocks but the smallest: 16 bytes, or 8 in redis's build.
 static void compute_classes(struct jemalloc_heap *heap, uint64_t quantum)
 {
-    heap->classes = heap->small_classes = 0;
+    heap->classes = 0;
     for (uint64_t size = WORD; (int64_t)size > 0;) {
         heap->class_bytes[heap->classes++] = size;
-        heap->small_classes += size < SMALL_LIMIT;
         uint64_t power = 1ULL << (63 - __builtin_clzl(size));
         size += size < quantum ? size : MAX(quantum, power / CLASSES_A_DOUBLING);
     }
+    jemalloc_set_page(heap, PAGE_BYTES_MIN); // until the tree tells
+}
+
+void jemalloc_set_page(struct jemalloc_heap *heap, uint64_t page_bytes)
+{
+    heap->page_bytes = page_bytes;
+    heap->small_classes = 0;
+    while (heap->class_bytes[heap->small_classes] < SMALL_PAGES * page_bytes)
+        heap->small_classes++;
 }
 
 struct search {
