@@ -160,7 +160,8 @@ static enum owner owner_of(const struct frame *frame, const struct frame *end)
     if (contains(frame->file, package_folders, COUNT_OF(package_folders)) ||
         contains(frame->module, package_folders, COUNT_OF(package_folders)))
         return OWNER_PACKAGE;
-    if (frame->file && (text_ends(frame->file, ".go") || text_ends(frame->file, "_amd64.s")))
+    if (frame->file && (text_ends(frame->file, ".go") || text_ends(frame->file, "_amd64.s") ||
+                        text_ends(frame->file, "_arm64.s")))
         return go_owner_of(frame);
     if (frame->script && !is_jvm_frame(frame->function, frame->file))
         return is_launcher(frame) || contains(frame->file, standard_folders, COUNT_OF(standard_folders))

@@ -12,6 +12,7 @@ enum cfa_kind {
     CFA_AT_BP,   // the word at bp + cfa_offset, in a function that realigns its stack; bp is saved at bp
     CFA_SIGNAL,  // a signal's frame lies at sp
     CFA_CHAIN,   // as CFA_BP, but by convention and not by a table; the caller may be on another stack
+    CFA_GO_CALL, // see arch/go_stacks.h
 };
 
 #define BP_KEPT 0 // the caller's bp is still in the register

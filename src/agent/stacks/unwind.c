@@ -8,6 +8,7 @@
 #include "agent/stacks/modules.h"
 #include "agent/stacks/rule.h"
 #include "agent/stacks/site_cache.h"
+#include "arch/go_stacks.h"
 
 struct walk {
     uint64_t ip, sp, bp;
@@ -33,6 +34,13 @@ INLINE struct cfi_rule rule_without_table(void)
                : (struct cfi_rule){.kind = CFA_UNKNOWN};
 }
 
+static bool is_go_call(uint64_t ip)
+{
+    uint64_t code = ip - GO_CALL_CODE_BYTES;
+    return GO_CALL_BREAKS_CHAIN && code % 4 == 0 && page_readable(code) && page_readable(ip - 1) &&
+           go_calls_c((const uint32_t *)code);
+}
+
 static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
 {
     uint32_t index = modules_find(ip - 1);
@@ -48,7 +56,11 @@ static __attribute__((noinline)) union rule learn_rule(uint64_t ip)
         .readable = page_readable,
     };
     struct cfi_rule found = cfi_rule_at(&tables, ip - 1);
-    union rule rule = rule_pack(found.kind == CFA_UNKNOWN ? rule_without_table() : found);
+    if (found.kind == CFA_UNKNOWN)
+        found = rule_without_table();
+    if (found.kind == CFA_CHAIN && is_go_call(ip))
+        found.kind = CFA_GO_CALL;
+    union rule rule = rule_pack(found);
     rule.wrapper = modules_is_wrapper(module, ip - 1);
     rule.ours = module->ours != 0;
     rule.module = index;
@@ -124,6 +136,21 @@ INLINE bool step_signal(struct walk *walk)
     return true;
 }
 
+// A goroutine's stack moves only while it runs Go code, and this thread is the one that would run that.
+INLINE bool step_go_call(struct walk *walk)
+{
+    uint64_t goroutine, sp, high;
+    walk->checks = CACHED_STACK_CHECKS + 1;
+    if (!read_slot(walk, walk->sp, &goroutine) || !read_slot(walk, walk->sp + 8, &sp) ||
+        (goroutine && !read_slot(walk, goroutine + GO_STACK_HIGH, &high)))
+        return false;
+    sp = goroutine ? high - sp : sp;
+    walk->sp = sp + GO_CALL_FRAME_BYTES;
+    walk->bp = walk->sp - 8; // where Go points it
+    walk->bp_slot = walk->link_slot = 0;
+    return read_slot(walk, sp, &walk->ip);
+}
+
 INLINE bool step(struct walk *walk, union rule packed)
 {
     const struct cfi_rule rule = rule_unpack(packed);
@@ -131,6 +158,8 @@ INLINE bool step(struct walk *walk, union rule packed)
     if (unlikely(rule.kind != CFA_SP)) {
         if (rule.kind == CFA_SIGNAL)
             return step_signal(walk);
+        if (GO_CALL_BREAKS_CHAIN && rule.kind == CFA_GO_CALL)
+            return step_go_call(walk);
         if (rule.kind == CFA_UNKNOWN || !need_bp(walk))
             return false;
         cfa = walk->bp + rule.cfa_offset;
@@ -372,7 +401,7 @@ enum stack_finding unwind_search(struct caller caller, uint64_t address)
             return FOUND_AGENT;
         uint64_t frame_start = walk.sp;
         union rule rule = rule_for(walk.ip, generation);
-        if (rule.kind == CFA_CHAIN || !step(&walk, rule))
+        if (rule.kind == CFA_CHAIN || rule.kind == CFA_GO_CALL || !step(&walk, rule))
             break;
         if (rule.kind != CFA_SIGNAL && frame_start < address && address <= walk.sp)
             return FOUND_ADDRESS;
