@@ -31,7 +31,7 @@ struct Server {
 
 struct Link {
     Link *next;
-    char payload[200];
+    char payload[208]; // fills its block, whose spare word could keep a stale pointer
 };
 
 std::unordered_map<long, std::unique_ptr<Session>> g_sessions;
