@@ -191,18 +191,6 @@ def copied_by_writer(lab, interpreter, order):
     return writers, " ".join(answer["notes"])
 
 
-BY_ORDER = pytest.mark.parametrize("order, writer", [("collect", "collector"), ("write", "program")])
-
-
-@each("ruby", "python", others=False)
-@BY_ORDER
-def test_the_collector_is_told_from_the_program(lab, interpreter, order, writer):
-    writers, notes = copied_by_writer(lab, interpreter, order)
-    assert writers[writer] > 4 * MIB and writers[None] < STRAY
-    assert writers["program"] < 4 * STRAY if order == "collect" else not writers["collector"]
-    assert float(re.search(rf"the {writer}(?: copied)? ([\d.]+)M", notes)[1]) == pytest.approx(writers[writer] / MIB, abs=0.1)
-
-
 def is_unoptimised(interpreter):
     return "gnu2" in str(interpreter.program)
 
@@ -213,12 +201,24 @@ def check_no_wrong_writer(lab, interpreter, order):
     assert writers["collector"] + writers[None] > 4 * MIB and writers["program"] < 4 * STRAY and "no stack tells which" in notes
 
 
+BY_ORDER = pytest.mark.parametrize("order, writer", [("collect", "collector"), ("write", "program")])
+
+
+@each("ruby", "python", others=False)
+@BY_ORDER
+def test_the_collector_is_told_from_the_program(lab, interpreter, order, writer):
+    if is_unoptimised(interpreter) and order == "collect":
+        return check_no_wrong_writer(lab, interpreter, order)
+    writers, notes = copied_by_writer(lab, interpreter, order)
+    assert writers[writer] > 4 * MIB and writers[None] < STRAY
+    assert writers["program"] < 4 * STRAY if order == "collect" else not writers["collector"]
+    assert float(re.search(rf"the {writer}(?: copied)? ([\d.]+)M", notes)[1]) == pytest.approx(writers[writer] / MIB, abs=0.1)
+
+
 @pytest.mark.stress
 @each("ruby", "python")
 @BY_ORDER
 def test_the_collector_is_found_in_each_version(lab, interpreter, order, writer):
-    if is_unoptimised(interpreter) and order == "collect":
-        return check_no_wrong_writer(lab, interpreter, order)
     test_the_collector_is_told_from_the_program(lab, interpreter, order, writer)
 
 
