@@ -50,12 +50,14 @@ static bool points_to_array(const struct memory *memory, uint64_t place)
 }
 
 // The stack of contexts lies between the only two arrays near the start of an interpreter, which are stacks
-// of values. 0 if they are not there.
+// of values, and begins with a third. A byte of an address can look like an array's flags, but not in all
+// three. 0 if they are not there.
 static uint64_t find_stack(const struct memory *memory, uint64_t interpreter)
 {
-    for (uint64_t at = STACK_PLACE_MIN; interpreter && at <= STACK_PLACE_MAX; at += WORD)
+    for (uint64_t at = STACK_PLACE_MIN, stack = 0; interpreter && at <= STACK_PLACE_MAX; at += WORD)
         if (points_to_array(memory, interpreter + at - WORD) &&
-            points_to_array(memory, interpreter + at + WORD))
+            points_to_array(memory, interpreter + at + WORD) &&
+            memory_read(memory, interpreter + at, &stack, sizeof stack) && points_to_array(memory, stack))
             return at;
     return 0;
 }

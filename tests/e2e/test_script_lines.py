@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import line_of
+from harness import line_of, need
 from interpreters import each, live_by_line, script_frames
 
 MB = 1_000_000
@@ -86,3 +86,18 @@ def test_a_long_file_name_keeps_its_end_in_any_script(lab, interpreter):
     rows = sites_after(lab, interpreter.start(lab), "long_names", "--bt", "0")
     expected = [(letter * 700 + ".py").encode()[-600:].decode(errors="ignore") + ":1" for letter in "aé€𝄞"]
     assert set(holders(rows, 300_000)) == set(expected)
+
+
+@pytest.mark.stress
+def test_an_address_that_looks_like_an_array_s_flags(lab):
+    """One start in 256 has the heap where the fifth byte of each pointer is the kind of an array."""
+    def start_there():
+        perl = lab.spawn(need("perl"), "-e", '$| = 1; print "ready\\n"; <STDIN>; $kept = "x" x (1e7 + $$); print "done\\n"; <STDIN>')
+        assert perl.read_line() == "ready"
+        (heap,) = [line for line in open(f"/proc/{perl.pid}/maps") if "[heap]" in line]
+        if not (start := int(heap.split("-")[0], 16)) >> 32:
+            pytest.skip("its heap lies low")
+        return perl if start >> 32 & 0xff == 11 else perl.kill()
+
+    perl = next(filter(None, (start_there() for _ in range(5000))))
+    assert holders(sites_after(lab, perl, "go"), MB).keys() == {"-e:1"}
