@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "corefile/parts.h"
+#include "memory/module_holes.h"
 
 #include <errno.h>
 #include <string.h>
@@ -78,7 +79,7 @@ static bool read_mappings(const struct memory *memory, struct maps *maps, struct
 // A core may also hold code and constants, which say nothing of what was resident.
 static bool holds_variables(const struct core *core, const struct mapping *mapping)
 {
-    const struct module *module = modules_at(core->modules, mapping->start);
+    const struct module *module = modules_owner_of(core->modules, mapping);
     if (!module || mapping->writable)
         return !mapping->inode || core_is_dumped(core, mapping->end - 1);
     vec_each (segment, &module->segments) {
@@ -105,7 +106,7 @@ static bool read_usage(const struct memory *memory, struct smaps *smaps, struct 
             usage->rss_bytes += run->end - run->start;
         // Which pages of a data file were written is unknown. One page stands for them, so that it is
         // scanned.
-        if (mapping->inode && !mapping->shared && !modules_at(core->modules, mapping->start))
+        if (mapping->inode && !mapping->shared && !modules_owner_of(core->modules, mapping))
             usage->rss_bytes = MIN(usage->rss_bytes, core->page_bytes);
         usage->anonymous_bytes = mapping->shared ? 0 : usage->rss_bytes;
     }

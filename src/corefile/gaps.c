@@ -4,6 +4,7 @@
 #include "corefile/parts.h"
 
 #include "memory/agent_mappings.h"
+#include "memory/module_holes.h"
 
 #define MMAP_AREA_BYTES (1ULL << 39)
 #define FRAME_BYTES_MAX (64 * KIB)
@@ -31,7 +32,7 @@ bool core_may_call(const struct core *core, const char *function)
 // `anyone_advises` is whether any module may call madvise(); variables are advised by their own.
 static bool is_filtered(const struct core *core, const struct mapping *mapping, bool anyone_advises)
 {
-    struct module *module = modules_at(core->modules, mapping->start);
+    struct module *module = modules_owner_of(core->modules, mapping);
     if (core_is_dumped(core, mapping->end - 1) || mapping->start >> 63 ||
         !(mapping->writable || (mapping->readable && !mapping->inode)))
         return false;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "graph/pointers.h"
 #include "heap/stacks.h"
+#include "memory/module_holes.h"
 
 #define MALLOC_FRAMES_BYTES 512UL
 
@@ -187,7 +188,8 @@ char *root_describe(struct heap_scan *heap_scan, struct root root)
     if (root.kind != ROOT_MEMORY)
         return xasprintf(root.kind == ROOT_REGISTER ? "register of thread %lu" : "epoll descriptor %lu",
                          root.where);
-    struct module *module = modules_at(heap_scan->live.modules, root.where);
+    struct module *module =
+        modules_owner_at(heap_scan->live.modules, &heap_scan->live.smaps.maps, root.where);
     vec_each (thread, &heap_scan->threads) // the loader may put the first thread's after its own variables
         if (module && module_is_glibc_loader(module) && is_in_tls(thread, root.where))
             return xasprintf("TLS of thread %d", thread->tid);

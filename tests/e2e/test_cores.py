@@ -14,7 +14,7 @@ import census
 import cores
 import web
 from cores import WRITERS, dump, figures, open_core
-from harness import SOURCES, need
+from harness import ARM, SOURCES, need
 from terminal import Terminal
 
 HEAP = ["heap all", "heap sizes all", "types all"]
@@ -70,6 +70,8 @@ def test_a_threaded_program_and_its_core_give_the_same_figures(lab, writer):
     core = open_core(lab, dump(lab, target, writer))
     assert figures(core, reports) == expected
     assert core.rows("holders matching chain") == held and held
+    for frames in threads.values() if ARM else ():  # in its cores a sleeping thread is back at its system call
+        frames[0].update({key: hex(int(frames[0][key], 16) - 4) for key in ("address", "module_offset")})
     assert stacks(core) == threads and len(threads) == 3
     assert mappings <= {(row["start"], row["end"], row["name"]) for row in core.rows("maps all")}
     status = core.row("status")

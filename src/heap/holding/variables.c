@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "heap/holding/frames.h"
 #include "heap/holding/strength.h"
+#include "memory/module_holes.h"
 #include "symbols/debug_info.h"
 
 #include <ctype.h>
@@ -128,7 +129,8 @@ static void enter_mapping(struct builder *builder, struct root root)
 static void enter(struct builder *builder, struct root root)
 {
     const struct thread_part *part = range_find(&builder->parts, root.where);
-    struct module *module = modules_at(builder->scan->space->modules, root.where);
+    const struct space *space = builder->scan->space;
+    struct module *module = modules_owner_at(space->modules, &space->smaps.maps, root.where);
     builder->in_frame = builder->in_typed = false;
     if (part)
         enter_thread(builder, part, root);
