@@ -154,6 +154,8 @@ static bool walk_group(struct pass *pass, unsigned depth)
 static bool walk_groups(struct pass *pass, const char *activity)
 {
     const struct musl_heap *heap = pass->common->state;
+    if (!heap->groups.count)
+        return true;
     pass->next = heap->groups.items;
     pass->end = pass->next + heap->groups.count;
     for (size_t steps = 0; pass->next < pass->end; steps++) {
