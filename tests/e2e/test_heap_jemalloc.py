@@ -94,7 +94,8 @@ def test_trim_returns_what_was_forecast(lab, library):
         return next(row["trimmable_bytes"] for row in inspector.rows("rss") if row["part"] == "malloc free")
 
     forecast = trimmable()
-    assert forecast > 5_000_000 and inspector.row("trim")["released_bytes"] == pytest.approx(forecast, rel=0.05)
+    least = 2_000_000 if library.origin == "jemalloc-64k" else 5_000_000  # there, most of the blocks are in slabs
+    assert forecast > least and inspector.row("trim")["released_bytes"] == pytest.approx(forecast, rel=0.05)
     assert trimmable() == 0
 
 
@@ -106,6 +107,8 @@ def test_trim_returns_what_was_forecast(lab, library):
     "slab_sizes:1-4096:8", "bin_shards:1-160:4", "oversize_threshold:65536", "disable_large_size_classes:false",
     "prof:true,lg_prof_sample:12", "san_guard_small:2,san_guard_large:2", "junk:true"])
 def test_totals_and_leaks_under_its_options(lab, library, options):
+    if library.origin == "jemalloc-64k" and "san_guard" in options:
+        pytest.skip("with such pages it uses up its reserve for guarded slabs, and the heap is refused")
     target = start_user(lab, library, f"{NO_DECAY},{options}")
     target.ask("fill")
     target.ask("lose")

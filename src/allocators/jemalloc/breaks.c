@@ -101,6 +101,12 @@ static bool is_set_after(const reference_list *references, size_t call, uint64_t
     return false;
 }
 
+static void add_pair(struct pair pair, range_list *stale)
+{
+    vec_push(stale, (struct range){pair.first, pair.first + WORD});
+    vec_push(stale, (struct range){pair.second, pair.second + WORD});
+}
+
 static void add_set_by(const struct search *search, struct range function, range_list *stale)
 {
     scoped_vec reference_list references = {0};
@@ -109,10 +115,8 @@ static void add_set_by(const struct search *search, struct range function, range
     for (size_t i = 0; i < references.count; i++) {
         vec_each (pair, &search->pairs) {
             if (is_set_after(&references, i, pair->first) && is_set_after(&references, i, pair->second) &&
-                calls_sbrk(search, references.items[i])) {
-                vec_push(stale, (struct range){pair->first, pair->first + WORD});
-                vec_push(stale, (struct range){pair->second, pair->second + WORD});
-            }
+                calls_sbrk(search, references.items[i]))
+                add_pair(*pair, stale);
         }
     }
 }
@@ -125,8 +129,12 @@ void jemalloc_list_breaks(const struct jemalloc_heap *heap, struct space *space,
     scoped_vec range_list variables = {0};
     scoped_vec range_list functions = {0};
     space_scan(space, jemalloc_nearby_variables(heap), note_pairs, &search);
-    vec_each (pair, &search.pairs)
-        vec_push(&variables, (struct range){pair->first - ANCHOR_BYTES, pair->second + WORD});
+    vec_each (pair, &search.pairs) {
+        if (jemalloc_has_own_library(heap))
+            add_pair(*pair, stale);
+        else
+            vec_push(&variables, (struct range){pair->first - ANCHOR_BYTES, pair->second + WORD});
+    }
     if (variables.count)
         functions_find(space, search.module, &variables, &functions);
     vec_each (function, &functions)

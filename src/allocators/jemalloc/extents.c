@@ -1,8 +1,6 @@
 // The descriptors of extents: extent_t in 5.2, and edata_t in 5.3.
 #include "allocators/jemalloc/layout.h"
 
-#include "arch/cpu.h"
-
 #define SLAB_BIT (1U << 12)
 #define HUGE_PAGE_BIT (1U << 14) // in 5.3: the extent is from the experimental allocator that opt.hpa selects
 #define SLAB_BLOCKS_MAX(page_bytes) ((page_bytes) / WORD)
@@ -20,7 +18,7 @@ struct descriptor {
     uint64_t bits, address;
     uint64_t size; // its low bits are a serial number
     uint64_t links[5];
-    uint64_t bitmap[SLAB_BLOCKS_MAX(PAGE_BYTES_MAX) / 64]; // with large pages, summaries of it follow
+    uint64_t bitmap[SLAB_BLOCKS_MAX(64 * KIB) / 64]; // with large pages, summaries of it follow
 };
 
 // In `bits`, the state is followed by 8 bits of size class and enough to count the free blocks.

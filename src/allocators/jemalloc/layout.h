@@ -7,6 +7,7 @@
 
 #include "allocators/heap.h"
 #include "base/page.h"
+#include "base/text.h"
 
 #define JEMALLOC_CLASSES_MAX 256
 #define JEMALLOC_ARENAS_MAX 4096
@@ -98,6 +99,11 @@ void jemalloc_list_lock_owners(const struct jemalloc_heap *heap, struct space *s
 typedef bool descriptor_visitor(void *context, struct range pages, uint64_t descriptor);
 bool jemalloc_each_descriptor(const struct jemalloc_heap *heap, struct space *space,
                               descriptor_visitor *visit, void *context);
+
+static inline bool jemalloc_has_own_library(const struct jemalloc_heap *heap)
+{
+    return text_starts(text_basename(heap->common->module->path), "libjemalloc.so");
+}
 
 // A linker keeps an archive's variables together, so jemalloc's are normally within this part of a program's.
 static inline struct range jemalloc_nearby_variables(const struct jemalloc_heap *heap)

@@ -3,7 +3,7 @@
 // and may have no symbols.
 #include "allocators/jemalloc/layout.h"
 
-#define LOCK_BYTES 128
+#define LOCK_BYTES 192 // with what may align the variable after it
 #define MUTEX_KIND 16
 #define KIND_SET_TO_NORMAL 512 // up to glibc 2.42, the mark of a mutex whose type was asked for
 
@@ -39,8 +39,9 @@ static bool is_marked(struct space *space, uint64_t owner)
            space_number(space, kind + WORD, 4) == KIND_SET_TO_NORMAL;
 }
 
-// The first of jemalloc's variables is the table of arenas. The last are the head of the ring of threads and
-// its lock; a static libc's table of thread-local blocks, which may point at the same, comes later.
+// The first of jemalloc's variables are the table of arenas and its lock. The last are the head of the ring
+// of threads and its lock; a static libc's table of thread-local blocks, which may point at the same, comes
+// later.
 static void widen_own(void *context, uint64_t address, const uint64_t *words, size_t count)
 {
     struct search *search = context;
@@ -74,6 +75,7 @@ void jemalloc_list_lock_owners(const struct jemalloc_heap *heap, struct space *s
 {
     struct search search = {.heap = heap, .space = space, .own = heap->class_table};
     space_scan(space, jemalloc_nearby_variables(heap), widen_own, &search);
+    search.own.start -= LOCK_BYTES;
     space_scan(space, search.own, note_owners, &search);
     vec_each (address, &search.owners) {
         uint64_t owner = space_word(space, *address);

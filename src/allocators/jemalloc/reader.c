@@ -3,7 +3,6 @@
 
 #include "allocators/functions.h"
 #include "allocators/jemalloc/layout.h"
-#include "base/text.h"
 
 #define TREE_HEADER_MAX 128 // a pointer and a lock come before the root
 
@@ -163,7 +162,7 @@ static void find_functions(const struct heap *common, struct space *space, range
 {
     const struct jemalloc_heap *heap = common->state;
     struct range variables[] = {heap->class_table, {heap->root - TREE_HEADER_MAX, heap->root + 1}};
-    if (text_starts(text_basename(common->module->path), "libjemalloc.so"))
+    if (jemalloc_has_own_library(heap))
         functions_add_all(common->module, functions);
     else
         functions_find(space, common->module, &(range_list){.items = variables, .count = heap->root ? 2 : 1},

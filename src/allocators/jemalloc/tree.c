@@ -23,10 +23,8 @@ static uint64_t extent_start(void *context, struct space *space, uint64_t entry)
 static const struct radix_shape shapes[] = {
     {.root_bits = 18, .leaf_bits = 18, .page_bits = 12, .entry_words = 1},
     {.root_bits = 15, .middle_bits = 15, .leaf_bits = 15, .page_bits = 12, .entry_words = 2},
-#if PAGE_BYTES_MAX >= 65536
     {.root_bits = 16, .leaf_bits = 16, .page_bits = 16, .entry_words = 1},
     {.root_bits = 17, .leaf_bits = 17, .page_bits = 14, .entry_words = 1},
-#endif
 };
 
 bool jemalloc_find_tree(struct jemalloc_heap *heap, struct space *space, struct error *err)
