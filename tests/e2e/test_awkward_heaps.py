@@ -87,7 +87,8 @@ def test_an_unused_allocator_takes_nothing_over(lab, name):
     answer = inspector.answer("leaks")
     assert sum(row["lost_blocks"] for row in answer["rows"]) == 10 and not answer["incomplete"]
     trimmed = inspector.row("trim")
-    assert trimmed["call"].startswith("malloc_trim") and trimmed["released_bytes"] > 400 * (50_000 - PAGE) * 0.926  # whole pages of each hole
+    assert trimmed["call"].startswith("malloc_trim")
+    assert trimmed["released_bytes"] > 400 * (50_000 - PAGE) * 0.926  # the whole pages of each hole
 
 
 @pytest.mark.parametrize("name", LIBRARIES)

@@ -228,7 +228,7 @@ def test_many_attaches_while_it_allocates_and_collects(lab, jdk):
         inspector = lab.attach(target, "--sample", "16k", "--interval", "10ms")
         assert sessions(inspector) == 2000
         inspector.rows("reset")
-        assert inspector.rows(f"roots {inspector.rows('instances Session 1')[0]['id']}")[0]["value"] == "Hoard"
+        assert inspector.rows(f"roots {inspector.rows('instances Session 1')[0]['id']}")[0]["field"] == "Hoard.CACHE"
         inspector.kill() if round_number % 2 else inspector.finish()
         assert target.read_line() == "done"
     unharmed(target)

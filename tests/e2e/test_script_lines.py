@@ -92,7 +92,8 @@ def test_a_long_file_name_keeps_its_end_in_any_script(lab, interpreter):
 def test_an_address_that_looks_like_an_array_s_flags(lab):
     """One start in 256 has the heap where the fifth byte of each pointer is the kind of an array."""
     def start_there():
-        perl = lab.spawn(need("perl"), "-e", '$| = 1; print "ready\\n"; <STDIN>; $kept = "x" x (1e7 + $$); print "done\\n"; <STDIN>')
+        perl = lab.spawn(need("perl"), "-e",
+                         '$| = 1; print "ready\\n"; <STDIN>; $kept = "x" x (1e7 + $$); print "done\\n"; <STDIN>')
         assert perl.read_line() == "ready"
         (heap,) = [line for line in open(f"/proc/{perl.pid}/maps") if "[heap]" in line]
         if not (start := int(heap.split("-")[0], 16)) >> 32:

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "commands/notes.h"
 #include "commands/walk_terms.h"
+#include "heap/coverage.h"
 #include "report/command.h"
 
 #define OUTSIDE_MIN_BYTES (12 * MIB)
@@ -90,15 +91,35 @@ static bool check_all_clear(const struct target *target, const struct heap_scan 
     return true;
 }
 
+// With huge pages, this can be far more than the arenas have in use.
+static uint64_t resident_in_areas(const struct heap_scan *scan)
+{
+    scoped_coverage struct coverage resident = {0};
+    vec_each (area, &scan->heap.areas)
+        coverage_add_resident(&resident, scan->live.memory,
+                              (struct range){area->range.start, area->reserved_end});
+    return coverage_bytes(&resident, (struct range){0, UINT64_MAX});
+}
+
+static bool is_most(uint64_t outside, uint64_t inside)
+{
+    return outside >= MAX(2 * inside, OUTSIDE_MIN_BYTES);
+}
+
 // An allocator that a stripped program hides, or its own pools, show only as memory outside the heaps.
 static void note_memory_outside(const struct target *target, const struct heap_scan *scan,
                                 struct table *table)
 {
     uint64_t inside = 0, anonymous = space_anonymous_bytes(&scan->live);
+    anonymous -= MIN(anonymous, (uint64_t)target->snapshot.agent_bytes);
     vec_each (arena, &scan->heap.arenas)
         inside += arena->size_bytes;
-    uint64_t outside = anonymous - MIN(anonymous, inside + (uint64_t)target->snapshot.agent_bytes);
-    if (outside < MAX(2 * inside, OUTSIDE_MIN_BYTES) || target_runtime(target))
+    if (target_runtime(target) || !is_most(anonymous - MIN(anonymous, inside), inside))
+        return;
+    uint64_t resident = resident_in_areas(scan);
+    inside = MAX(inside, resident);
+    uint64_t outside = anonymous - MIN(anonymous, inside);
+    if (!is_most(outside, inside))
         return;
     table->incomplete = true;
     table_note(table,
