@@ -7,6 +7,7 @@
 #include "memory/module_holes.h"
 
 #define MMAP_AREA_BYTES (1ULL << 39)
+#define RANDOM_STATES_MIN 8 // in a page
 #define FRAME_BYTES_MAX (64 * KIB)
 #define THREAD_LINK_ALIGN 64 // of the place in glibc's descriptor of a thread by which it is listed
 
@@ -144,6 +145,39 @@ static bool has_blank_ended_stack(const struct core *core)
     return false;
 }
 
+static bool lists_parts_of(const struct core *core, uint64_t list, struct range page)
+{
+    uint64_t words[RANDOM_STATES_MIN];
+    if (!list || list % core->page_bytes || core_read_held(core, list, words, sizeof words) != sizeof words)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (!range_holds(page, words[i]))
+            return false;
+    return true;
+}
+
+// From glibc 2.41 and Linux 6.11, getrandom() keeps the threads' states in a page that no core gets. They
+// hold no pointer. One of libc's variables leads to a list of them.
+static bool is_random_state(const struct core *core, const struct mapping *mapping)
+{
+    const struct module *libc = modules_named(core->modules, "libc.so");
+    uint64_t words[PAGE_BYTES_MIN / WORD];
+    if (!libc || mapping->inode || mapping->end - mapping->start != core->page_bytes)
+        return false;
+    vec_each (segment, &libc->segments) {
+        struct range variables = variables_of(libc, segment);
+        size_t count = 1;
+        for (uint64_t at = round_down(variables.start, WORD); count && at < variables.end;
+             at += count * WORD) {
+            count = core_read_held(core, at, words, MIN(sizeof words, variables.end - at)) / WORD;
+            for (size_t i = 0; i < count; i++)
+                if (lists_parts_of(core, words[i], (struct range){mapping->start, mapping->end}))
+                    return true;
+        }
+    }
+    return false;
+}
+
 void core_find_gaps(struct core *core)
 {
     struct core_gaps *gaps = &core->gaps;
@@ -156,7 +190,8 @@ void core_find_gaps(struct core *core)
     agent_mappings_find(&core->maps, &ours);
     bool anyone_advises = core_may_call(core, "madvise");
     vec_each (mapping, &core->maps.list)
-        if (!agent_mappings_at(&ours, mapping->start) && is_filtered(core, mapping, anyone_advises))
+        if (!agent_mappings_at(&ours, mapping->start) && is_filtered(core, mapping, anyone_advises) &&
+            !is_random_state(core, mapping))
             vec_push(&gaps->filtered, (struct range){mapping->start, mapping->end});
     vec_each (module, &core->modules->loaded)
         if (core->from_gcore && !gaps->no_private && !gaps->unrecorded_at && module_file(*module) &&

@@ -3,7 +3,6 @@
 
 import json
 import os
-import statistics
 import subprocess
 import time
 
@@ -37,7 +36,7 @@ class Subject:
 
     def quarters(self, key):
         """What was held in each quarter of the run. A tick opens descriptors, and a report's buffers linger a while."""
-        pick = {"descriptors": min, "inspector": statistics.median_high}.get(key, max)
+        pick = min if key in ("descriptors", "inspector") else max
         length = len(self.rounds) // 4
         return [pick(held[key] for held in self.rounds[i * length:(i + 1) * length]) for i in range(4)]
 
