@@ -77,16 +77,16 @@ def test_trim_gives_back_what_rss_foretold(lab, library):
 @allocators.each("mimalloc", quick=["debian-13-libmimalloc.so.3"])
 @pytest.mark.parametrize("scans", [1, pytest.param(40, marks=pytest.mark.stress)])
 def test_a_busy_program_has_no_false_leak(lab, library, scans):
-    if library.linked:
-        target = lab.target(lab.compile("mimalloc.c", "-s", "-Wl,--whole-archive", library.path(),
-                                        "-Wl,--no-whole-archive"))
-    else:
-        target = start(lab, library)
-    inspector = inspect(lab, target)
-    target.ask("churn")
-    for _ in range(scans):
-        assert inspector.rows("leaks") == []
-        assert totals(inspector)[0]
+    program = library.linked and lab.compile("mimalloc.c", "-s", "-Wl,--whole-archive", library.path(), "-Wl,--no-whole-archive")
+    for first in range(0, scans, 4):  # under this load, mimalloc 3.0.1 grows to gigabytes within minutes
+        target = lab.target(program) if program else start(lab, library)
+        inspector = inspect(lab, target)
+        target.ask("churn")
+        for _ in range(first, min(first + 4, scans)):
+            assert inspector.rows("leaks") == []
+            assert totals(inspector)[0]
+        inspector.finish()
+        target.kill()
 
 
 @pytest.mark.parametrize("origin, build", [("debian-12", "secure"), *(
