@@ -127,6 +127,12 @@ def test_a_coroutine_with_no_room_on_its_stack(lab, mode):
     assert fingerprint(target.pid)["code"] == code and spare_frames(target.pid) == 0
 
 
+def test_no_frame_goes_into_a_protected_page(lab):
+    target = lab.target("coroutine", "protected")
+    lab.run("attach", target.pid, "-e", "leaks", status=None)  # refused, unless libc's padding has room
+    assert target.ask("go") == "whole"
+
+
 def spare_frames(pid):
     """Counts the frames of our stub in the last page of each module's variables."""
     maps = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]

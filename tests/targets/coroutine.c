@@ -1,8 +1,10 @@
 // Writes without libc, from a small stack that lies just above other data. It says whether the write was
 // whole and that data intact. With `again` the reader is quick, and the writes repeat until a line comes.
+// With `protected` the last page of its variables is read-only.
 #include "target.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 
@@ -12,6 +14,7 @@ static struct {
 } memory;
 static int ends[2];
 static volatile bool again, whole = true;
+static char last_variable[64] __attribute__((aligned(1 << 16), section(".bss.last")));
 
 static void write_data(void)
 {
@@ -46,6 +49,7 @@ int main(int argc, char **argv)
 {
     pthread_t writer, reader;
     again = is(argv[argc - 1], "again");
+    CHECK(!is(argv[argc - 1], "protected") || mprotect(last_variable, sizeof last_variable, PROT_READ) == 0);
     CHECK(pipe(ends) == 0 && pthread_create(&writer, NULL, run_coroutine, NULL) == 0);
     CHECK(read(ends[0], data, 1) == 1);
     bool draining = again && pthread_create(&reader, NULL, drain, NULL) == 0;

@@ -153,7 +153,7 @@ uint64_t resume_room_spare_frame(struct resume_room *room, const struct stopped_
     scoped_vec word_vector places = {0};
     size_t index = 0;
     if (room->modules)
-        spare_frames_find(room->modules, &places);
+        spare_frames_find(room->modules, &room->maps, &places);
     while (blocked && index < room->promised.count && room->promised.items[index] != thread->tid)
         index++;
     if (index >= places.count)

@@ -33,13 +33,20 @@ static void list_places(const struct modules *modules, word_vector *places)
     }
 }
 
-void spare_frames_find(const struct modules *modules, word_vector *places)
+// A program may protect the page of its last variable. We could still write there, but the stub could not.
+static bool is_writable(const struct maps *maps, uint64_t place)
+{
+    const struct mapping *mapping = maps_find(maps, place);
+    return mapping && mapping->writable && !mapping->shared;
+}
+
+void spare_frames_find(const struct modules *modules, const struct maps *maps, word_vector *places)
 {
     scoped_vec word_vector all = {0};
     struct resume_frame frame;
     list_places(modules, &all);
     vec_each (place, &all)
-        if (memory_read(&modules->memory, *place, &frame, sizeof frame) &&
+        if (is_writable(maps, *place) && memory_read(&modules->memory, *place, &frame, sizeof frame) &&
             (frame.state == RESUME_FINISHED ||
              memcmp((const char *)&frame, (const char *)&unused, sizeof frame) == 0))
             vec_push(places, *place);

@@ -4,8 +4,9 @@
 
 #include "arch/registers.h"
 #include "memory/module.h"
+#include "proc/maps.h"
 
 // Appends the address of each place that can take a `struct resume_frame` now.
-void spare_frames_find(const struct modules *modules, word_vector *places);
+void spare_frames_find(const struct modules *modules, const struct maps *maps, word_vector *places);
 // Zeroes the finished frames, or with `pending` all. `memory` is open for writing.
 void spare_frames_erase(const struct modules *modules, const struct memory *memory, bool pending);
