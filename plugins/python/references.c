@@ -93,7 +93,7 @@ static bool list_frame(const struct listing *listing, uint64_t frame)
                                              .names = python_tuple_items(
                                                  listing->heap,
                                                  space_word(space, code + layout->code_local_names))}) &&
-           list(listing, (struct references){.hold = top <= room ? HOLD_OWNED : HOLD_LIKELY,
+           list(listing, (struct references){.hold = top <= room ? HOLD_OWNED : HOLD_PERHAPS,
                                              .start = first + WORD * locals,
                                              .count = MAX(MIN(top, room), locals) - locals}) &&
            list_fields(listing, HOLD_OWNED, frame, layout->frame_instruction / WORD, borrowed);
@@ -111,7 +111,7 @@ static bool list_object_stack(const struct listing *listing, uint64_t frame, uin
     else if (space_word(space, frame + layout->frame_top) ||
              space_number(space, frame + layout->frame_executing, 1))
         depth = (space_word(space, frame + layout->frame_top) - bottom) / WORD;
-    return list(listing, (struct references){.hold = depth <= room ? HOLD_OWNED : HOLD_LIKELY,
+    return list(listing, (struct references){.hold = depth <= room ? HOLD_OWNED : HOLD_PERHAPS,
                                              .start = bottom,
                                              .count = MIN(depth, room)});
 }

@@ -43,6 +43,9 @@ class Interpreter:
         return subprocess.run([self.path(), "-MConfig", "-e", f"print {expression}"], capture_output=True, text=True,
                               check=True).stdout
 
+    def is_unoptimised(self):
+        return "gnu2" in self.program
+
     def has_threads(self):
         return self.language != "perl" or self.perl_says("$Config{useithreads}") == "define"
 

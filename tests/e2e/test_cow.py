@@ -191,10 +191,6 @@ def copied_by_writer(lab, interpreter, order):
     return writers, " ".join(answer["notes"])
 
 
-def is_unoptimised(interpreter):
-    return "gnu2" in str(interpreter.program)
-
-
 def check_no_wrong_writer(lab, interpreter, order):
     """Without optimisation, most of the collector's stacks are deeper than a sample."""
     writers, notes = copied_by_writer(lab, interpreter, order)
@@ -207,7 +203,7 @@ BY_ORDER = pytest.mark.parametrize("order, writer", [("collect", "collector"), (
 @each("ruby", "python", others=False)
 @BY_ORDER
 def test_the_collector_is_told_from_the_program(lab, interpreter, order, writer):
-    if is_unoptimised(interpreter) and order == "collect":
+    if interpreter.is_unoptimised() and order == "collect":
         return check_no_wrong_writer(lab, interpreter, order)
     writers, notes = copied_by_writer(lab, interpreter, order)
     assert writers[writer] > 4 * MIB and writers[None] < STRAY
@@ -225,7 +221,7 @@ def test_the_collector_is_found_in_each_version(lab, interpreter, order, writer)
 @pytest.mark.stress
 @each("ruby")
 def test_collections_that_allocation_begins_are_the_collectors(lab, interpreter):
-    if is_unoptimised(interpreter):
+    if interpreter.is_unoptimised():
         return check_no_wrong_writer(lab, interpreter, "allocate")
     writers, _ = copied_by_writer(lab, interpreter, "allocate")
     assert writers["collector"] > 4 * MIB and writers[None] < STRAY

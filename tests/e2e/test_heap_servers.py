@@ -74,6 +74,8 @@ def test_python(lab):
 
 @each("ruby")
 def test_a_ruby_heap_is_a_part_of_its_own(lab, interpreter):
+    if interpreter.ruby_version() < "3.0":
+        pytest.skip("this Ruby takes its pages from malloc, and does not tell their size")
     script = ("kept = Array.new(500_000) { |n| [n.to_s * (n % 9)] }; GC.start; GC.disable; $stdout.sync = true;"
               "puts 'ready'; puts GC.stat(:heap_allocated_pages) * GC::INTERNAL_CONSTANTS[:HEAP_PAGE_SIZE] while gets")
     ruby = lab.target(Path(need(interpreter.program)), "-e", script, prefix=[lab.program("traceable")])

@@ -32,13 +32,17 @@ def retained(inspector):
 
 @interpreters.each("ruby")
 def test_each_holder_retains_what_letting_go_of_it_frees(lab, interpreter):
+    if interpreter.is_unoptimised():
+        pytest.skip("stale words on this Ruby's stack keep its collector from freeing what is let go")
     target = start(lab, interpreter)
     inspector = lab.attach(target, "--no-inject")
     cores.wait_until_asleep(target)
     before = fingerprint(target.pid), status_bytes(target.pid, "RssAnon")
     answer = inspector.answer("holders all")
     assert (fingerprint(target.pid), status_bytes(target.pid, "RssAnon")) == before
-    assert not answer["estimated"] and not answer["incomplete"] and "secret" not in str(answer)
+    guessed = ["Store::SEEN"] if interpreter.ruby_version() >= "4" else []  # a Set is in C memory there
+    assert re.findall(r"for (\S+) by a guess", " ".join(answer["notes"])) == guessed
+    assert answer["estimated"] == bool(guessed) and not answer["incomplete"] and "secret" not in str(answer)
     holders = by_holder(answer["rows"])
     check_adds_up(inspector, answer["rows"])
     assert sum(row["retained_count"] for row in answer["rows"]) == sum(

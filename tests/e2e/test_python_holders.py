@@ -236,3 +236,14 @@ def test_gunicorn_with_flask_and_pandas(lab, allocator):
     assert arrays["live_bytes"] == pytest.approx(30 * (1 << 20) + 30 * 2 * 8 * 10_000, rel=0.05)
     for name in ("_RESPONSES", "_FEATURES", "_REPORTS"):
         check_planted(answer["rows"], f"shop.{name}", int(get(f"drop/{name}")))
+
+
+@each("python")
+def test_what_a_running_frame_has_dropped_is_not_surely_its_own(lab, interpreter):
+    script = ("import ctypes, sys\ndef serve():\n kept = [bytes(5_000_000)]; (0, 0, 0, 0, 0, len, kept, sys.getrefcount(kept))\n"
+              " ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept)); del kept\n print('ready', flush=True); input()\nserve()")
+    target = lab.target("traceable", interpreter.path(), "-c", script)
+    answer = lab.attach(target, "--no-inject").answer("holders")
+    first = answer["rows"][0]
+    assert first["retained_bytes"] > 5_000_000
+    assert first["holder"] == "(unseen holder of list)" or f"for {first['holder']} by a guess" in " ".join(answer["notes"])

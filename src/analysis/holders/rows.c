@@ -95,8 +95,7 @@ static void note_guess(struct builder *builder, const struct holder *row, int64_
         return;
     list->notes.estimated = true;
     if (builder->guessed_rows++ < GUESSED_ROWS_MAX)
-        notes_add(&list->notes,
-                  "%s counts for %s by a guess: only words in C memory lead to it, and they may be stale",
+        notes_add(&list->notes, "%s counts for %s by a guess: the only words that lead to it may be stale",
                   format_size((double)bytes).text, row->name);
 }
 

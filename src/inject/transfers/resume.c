@@ -33,7 +33,8 @@ struct stub_uses {
 
 static struct map uses_by_pid;
 
-// Keeps another inspector from erasing the stub just as we use it. Closing the descriptor unlocks.
+// Keeps another inspector from erasing the stub or a spare frame just as we use it. Closing the descriptor
+// unlocks.
 static int lock_stub(const struct process *process)
 {
     int fd = process_open_file(process, "pagemap", O_RDONLY);
@@ -69,7 +70,6 @@ static void note_use(const struct process *process, uint64_t stub, bool fresh, s
 static bool install_stub(const struct transfer *transfer, const struct stopped_thread *thread, uint64_t stub,
                          uint64_t frame)
 {
-    scoped_close int lock = lock_stub(transfer->process);
     struct stub_contents contents;
     bool fresh = !resume_stub_read(transfer->memory, stub, &contents);
     if (fresh)
@@ -111,6 +111,7 @@ void resume_cut_transfer(struct resume_room *room, struct stopped_thread *thread
         return;
     log_line("the stop cut system call %ld of thread %d: %s", plan.transfer.call.number, thread->tid,
              plan.transfer.obstacle ?: "our stub finishes it");
+    scoped_close int lock = lock_stub(process);
     if (plan.transfer.obstacle || !memory_write(&memory, plan.address, &plan.frame, plan.size) ||
         !install_stub(&plan.transfer, thread, room->stub, plan.address)) {
         resume_note_failure(process);
