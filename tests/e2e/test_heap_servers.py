@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+import pytest
 from harness import SOURCES, need, until
 from interpreters import each
 from java import each_jdk, tool

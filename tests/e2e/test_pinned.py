@@ -9,7 +9,7 @@ from terminal import Terminal
 MIB = 1 << 20
 
 
-def check_pinned(lab, target):
+def check_pinned(lab, target, gives_back=True):
     inspector = lab.attach(target)
     target.ask("scatter")
     (free,) = [row for row in inspector.rows("rss") if row["part"] == "malloc free"]
@@ -29,7 +29,7 @@ def check_pinned(lab, target):
     target.ask("release")
     inspector.rows("trim")
     assert resident - status_bytes(target.pid, "RssAnon") == pytest.approx(
-        worst["pinned_bytes"] + worst["live_bytes"], rel=0.05)
+        worst["pinned_bytes"] + worst["live_bytes"] if gives_back else 0, rel=0.05)
     assert sum(row["pinned_bytes"] for row in inspector.rows("heap pinned all")) < MIB / 2
     inspector.finish()
     target.finish()
@@ -47,10 +47,15 @@ def test_blocks_from_before_the_attach_are_named_by_type_with_no_stop(lab):
     assert "`trim` would give back" in answer["notes"][0] and "stopped" not in " ".join(answer["notes"])
 
 
-@pytest.mark.parametrize("file", [
-    "libjemalloc.so.2", *(pytest.param(file, marks=pytest.mark.stress) for file in ("libmimalloc.so.2", "libmimalloc.so.3"))])
-def test_whole_slabs_are_pinned(lab, file):
-    check_pinned(lab, census.start(lab, Library("conda-forge" if file.endswith("3") else "system", file), "pins.cc"))
+@pytest.mark.parametrize("origin, file", [
+    ("system", "libjemalloc.so.2"), pytest.param("debian-13", "libmimalloc.so.3", marks=pytest.mark.stress)])
+def test_whole_slabs_are_pinned(lab, origin, file):
+    check_pinned(lab, census.start(lab, Library(origin, file), "pins.cc"))
+
+
+@pytest.mark.stress
+def test_mimalloc_2_0_keeps_the_pages_of_a_segment_that_is_in_use(lab):
+    check_pinned(lab, census.start(lab, Library("system", "libmimalloc.so.2"), "pins.cc"), gives_back=False)
 
 
 def test_the_screen_shows_it_and_what_the_mappings_are_for(lab):
