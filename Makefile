@@ -97,7 +97,7 @@ coverage: ## the lines that the tests run, by folder and as HTML; TESTS and UNIT
 	$(INSTRUMENTED) coverage $(BUILD)/coverage -n $(JOBS) $(TESTS)
 	$(PYTHON) scripts/coverage_report.py $(BUILD)/coverage
 
-stress: test-build ## the long tests, for about half an hour
+stress: test-build ## the long tests, for about an hour
 	$(PYTHON) -m pytest -n 2 -m stress tests/e2e
 
 matrix: test-build ## tests on other kernels and distributions
