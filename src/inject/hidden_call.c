@@ -93,10 +93,10 @@ bool hidden_call_find(struct stop *stop, struct stopped_thread *thread)
     if (!is_told || stop->was_stopped ||
         (!restart_instead_of_eintr(&restarted) && !resume_is_due(&stop->room, thread)))
         return false;
-    bool is_handlers = may_return_from_handler(stop, thread);
+    bool is_after_handler = may_return_from_handler(stop, thread);
     log_line("thread %d is past system call %ld: %s", thread->tid, registers_syscall(&thread->regs).number,
-             is_handlers ? "a signal may have ended it" : "the stop ended it");
-    return !is_handlers;
+             is_after_handler ? "a signal may have ended it" : "the stop ended it");
+    return !is_after_handler;
 }
 
 bool hidden_call_can_be_checked(const struct process *process)

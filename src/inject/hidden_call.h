@@ -9,8 +9,8 @@
 #include "inject/blocked.h"
 #include "inject/stopped.h"
 
-// Puts the call into the thread's registers, if it is the one that the thread was `asleep` in after we seized
-// it.
+// `asleep` is the call that the thread slept in just before the stop. If its registers show the end of that
+// same call, the first argument is put back.
 void hidden_call_recall(struct stopped_thread *thread, const struct blocked_call *asleep);
 // The same for any call. True only if the stop has ended it early, and its first argument is then right. It
 // may borrow the thread.

@@ -46,6 +46,7 @@ bool stat_parse(const char *text, struct process_stat *stat)
     stat->vsz_bytes = fields[23];
     stat->stack_start = fields[28];
     stat->heap_start = fields[47];
+    stat->arguments_start = fields[48];
     stat->exit_code = (int)fields[52];
     return true;
 }

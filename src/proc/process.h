@@ -54,9 +54,9 @@ struct process_stat {
     dev_t terminal;
     unsigned flags;
     uint64_t threads, user_ticks, system_ticks, start_ticks, vsz_bytes;
-    uint64_t stack_start, heap_start; // 0 unless we may trace it
-    uint64_t faults;                  // minor and major
-    uint64_t child_faults;            // of the descendants that have been waited for
+    uint64_t stack_start, heap_start, arguments_start; // 0 unless we may trace it
+    uint64_t faults;                                   // minor and major
+    uint64_t child_faults;                             // of the descendants that have been waited for
     int exit_code;
 };
 

@@ -4,16 +4,18 @@ import itertools
 import json
 import os
 import signal
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from golang import build
-from harness import IN_READ, PAGE, SOURCES, children, fingerprint, state_of, until
+from harness import IN_READ, PAGE, SOURCES, children, fingerprint, need, state_of, until
 from steps import Stepper
 
 BLOCKING = "write writev tcp send sendmsg sendmmsg sendfile splice terminal recv recvmsg recvmmsg lowat vmin aio".split()
+AT_PLATFORM = 15
 STOPS = ["-e", "threads", "-e", "leaks", "-e", "status"]
 
 
@@ -116,30 +118,48 @@ def test_one_that_we_could_not_finish_is_not_stopped(lab, call, obstacle, result
     lab.run("attach", target.pid, "-e", "sites")
 
 
+def stack_gap(pid):
+    """What lies between the platform's name and the arguments, above the main stack."""
+    start = dict(struct.iter_unpack("QQ", Path(f"/proc/{pid}/auxv").read_bytes()))[AT_PLATFORM] + 16
+    end = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[45])
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), max(end - start, 0), start)
+
+
+def start_coroutine(lab, mode):
+    """The gap's size is random, and now and then too small for a frame."""
+    for _ in range(20):
+        target = lab.target("coroutine", mode)
+        if len(stack_gap(target.pid)) >= 512:
+            return target
+        target.kill()
+    pytest.skip("addresses are not random here")
+
+
 @pytest.mark.parametrize("mode", ["once", "again"])
 def test_a_coroutine_with_no_room_on_its_stack(lab, mode):
-    target = lab.target("coroutine", mode)
+    target = start_coroutine(lab, mode)
     code = fingerprint(target.pid)["code"]
     for _ in range(5):
         assert "short count" not in lab.run("attach", target.pid, *STOPS).stderr
     assert target.ask("go") == "whole"
     lab.run("detach", target.pid)
-    assert fingerprint(target.pid)["code"] == code and spare_frames(target.pid) == 0
+    assert fingerprint(target.pid)["code"] == code and not any(stack_gap(target.pid))
 
 
-def test_no_frame_goes_into_a_protected_page(lab):
-    target = lab.target("coroutine", "protected")
-    lab.run("attach", target.pid, "-e", "leaks", status=None)  # refused, unless libc's padding has room
-    assert target.ask("go") == "whole"
+def test_the_program_may_protect_its_variables_while_a_transfer_waits(lab):
+    target = start_coroutine(lab, "once")
+    lab.run("attach", target.pid, "-e", "leaks")
+    assert b"mresume" in stack_gap(target.pid)
+    assert (target.ask("protect"), target.ask("go")) == ("0", "whole")
 
 
-def spare_frames(pid):
-    """Counts the frames of our stub in the last page of each module's variables."""
-    maps = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
-    ends = [int(fields[0].split("-")[1], 16) for before, fields in itertools.pairwise(maps)
-            if fields[1] == "rw-p" and len(before) > 5 and before[5].startswith("/")]
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        return sum(os.pread(memory.fileno(), 4096, end - 4096).count(b"mresume") for end in ends)
+def test_without_a_gap_above_the_stack_a_coroutine_is_finished_or_refused(lab):
+    target = lab.target("coroutine", "once", prefix=[need("setarch"), "--addr-no-randomize"])
+    assert len(stack_gap(target.pid)) < 16
+    result = lab.run("attach", target.pid, "-e", "leaks", status=None)
+    assert result.returncode == 0 or "the spare room is taken" in result.stderr  # glibc's padding decides
+    assert (target.ask("protect"), target.ask("go")) == ("0", "whole")
 
 
 def test_the_stop_waits_for_a_transfer_that_we_could_not_finish(lab):

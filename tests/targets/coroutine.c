@@ -1,6 +1,6 @@
 // Writes without libc, from a small stack that lies just above other data. It says whether the write was
 // whole and that data intact. With `again` the reader is quick, and the writes repeat until a line comes.
-// With `protected` the last page of its variables is read-only.
+// The command `protect` makes the last page of its variables inaccessible.
 #include "target.h"
 
 #include <pthread.h>
@@ -49,12 +49,12 @@ int main(int argc, char **argv)
 {
     pthread_t writer, reader;
     again = is(argv[argc - 1], "again");
-    CHECK(!is(argv[argc - 1], "protected") || mprotect(last_variable, sizeof last_variable, PROT_READ) == 0);
     CHECK(pipe(ends) == 0 && pthread_create(&writer, NULL, run_coroutine, NULL) == 0);
     CHECK(read(ends[0], data, 1) == 1);
     bool draining = again && pthread_create(&reader, NULL, drain, NULL) == 0;
     ready();
-    next_command();
+    while (is(next_command(), "protect"))
+        say("%d", mprotect(last_variable, sizeof last_variable, PROT_NONE));
     again = false;
     CHECK(draining || pthread_create(&reader, NULL, drain, NULL) == 0);
     pthread_join(reader, NULL);

@@ -55,7 +55,7 @@ static bool complete(struct resume_plan *plan, struct resume_room *room, const s
     if (plan->address != planned && !find_rest(plan))
         return false;
     if (!plan->address)
-        transfer->obstacle = "neither its stack nor the program's padding has room for us";
+        transfer->obstacle = "its stack has no room for us, and the spare room is taken";
     else if (!filter_allows(transfer, &plan->frame.rest, room->stub))
         transfer->obstacle = "its seccomp filter forbids the second call";
     return true;

@@ -1,5 +1,6 @@
-// Frames for threads that have no room on their stacks. The last page of a module's variables is writable to
-// its end, and nothing uses the rest of it.
+// Frames for threads that have no room on their stacks. They lie in gaps above the main thread's stack and
+// after glibc's variables. The pages of the program's own variables would not do: it may protect them at any
+// time.
 #pragma once
 
 #include "arch/registers.h"
