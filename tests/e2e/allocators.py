@@ -20,7 +20,7 @@ LIBRARIES = {
 if os.environ.get("MEMINSPECT_NEWEST_ALLOCATORS"):
     LIBRARIES["debian-sid"] = "libjemalloc_pic.a libmimalloc.so.3"
     LIBRARIES["mimalloc-2.1"] = "libmimalloc.so.2 libmimalloc.a"
-    LIBRARIES["jemalloc-64k"] = "libjemalloc.so.2"
+    LIBRARIES["jemalloc-64k"] = "libjemalloc.so.2 libjemalloc_pic.a"
 
 
 def fetched(origin):

@@ -12,8 +12,8 @@
 #define ANCHOR_BYTES 64 // code may reach the variables from the address of one that is this near
 #define PAIRS_MAX 16
 #define FUNCTION_BYTES_MAX (64 * KIB)
-#define CALLEE_BYTES 64  // within these, sbrk() reads the break, and a PLT entry its slot
-#define REFERENCES_MAX 8 // from the call to the second variable
+#define CALLEE_BYTES 64   // within these, sbrk() reads the break, and a PLT entry its slot
+#define REFERENCES_MAX 24 // from the call to the second variable, with the most in unoptimised code
 
 struct pair {
     uint64_t first, second; // their addresses
@@ -79,7 +79,8 @@ static bool holds_break(struct space *space, uint64_t address)
     return mapping && mapping->end - word < space->page_bytes;
 }
 
-static bool calls_sbrk(const struct search *search, struct reference call)
+// Unoptimised code calls it through a wrapper, of which `wrappers` are followed.
+static bool calls_sbrk(const struct search *search, struct reference call, unsigned wrappers)
 {
     if (call.kind != REFERENCE_CALL)
         return is_slot_of_sbrk(search->space, call.address);
@@ -89,16 +90,28 @@ static bool calls_sbrk(const struct search *search, struct reference call)
         if ((reference == callee.items && is_slot_of_sbrk(search->space, reference->address)) ||
             holds_break(search->space, reference->address))
             return true;
-    return call.address == module_lookup(search->module, "sbrk");
+    return call.address == module_lookup(search->module, "sbrk") ||
+           (wrappers && callee.count && calls_sbrk(search, *callee.items, wrappers - 1));
 }
 
-static bool is_set_after(const reference_list *references, size_t call, uint64_t variable)
+// The index of the first reference after `call` by which the code can write to `variable`, or 0.
+static size_t find_store(const reference_list *references, size_t call, uint64_t variable)
 {
-    size_t end = MIN(references->count, call + 1 + REFERENCES_MAX);
-    for (size_t i = call + 1; i < end && references->items[i].kind != REFERENCE_CALL; i++)
-        if (references->items[i].kind == REFERENCE_OTHER && references->items[i].address == variable)
-            return true;
-    return false;
+    for (size_t i = call + 1; i < MIN(references->count, call + 1 + REFERENCES_MAX); i++)
+        if (references->items[i].kind != REFERENCE_WORD && references->items[i].address == variable)
+            return i;
+    return 0;
+}
+
+// The result goes straight to one variable. Atomic stores, which may be calls, copy it to the other.
+static bool is_set_after(const reference_list *references, size_t call, struct pair pair)
+{
+    size_t first = find_store(references, call, pair.first),
+           second = find_store(references, call, pair.second);
+    for (size_t i = call + 1; i < MIN(first, second); i++)
+        if (references->items[i].kind == REFERENCE_CALL)
+            return false;
+    return first && second;
 }
 
 static void add_pair(struct pair pair, range_list *stale)
@@ -114,8 +127,7 @@ static void add_set_by(const struct search *search, struct range function, range
     read_references(search->space, function, &references);
     for (size_t i = 0; i < references.count; i++) {
         vec_each (pair, &search->pairs) {
-            if (is_set_after(&references, i, pair->first) && is_set_after(&references, i, pair->second) &&
-                calls_sbrk(search, references.items[i]))
+            if (is_set_after(&references, i, *pair) && calls_sbrk(search, references.items[i], 1))
                 add_pair(*pair, stale);
         }
     }
