@@ -42,7 +42,7 @@ struct variable {
 enum node_type_flag {
     NODE_INSIDE = 1 << 0,  // the inside of a container (a bucket array, an entry), which gets no row
     NODE_WHOLE = 1 << 1,   // who holds it matters more than what is in it, as with a class loader
-    NODE_RUNTIME = 1 << 2, // compiled code or a cache, which belongs to what it was found in, even by a guess
+    NODE_RUNTIME = 1 << 2, // compiled code or a cache, for which a guessed holder is nearly always right
 };
 
 struct node_type {

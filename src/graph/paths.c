@@ -75,8 +75,7 @@ static bool search_weak_edges(struct search *search)
     return true;
 }
 
-// The runtime's own roots say in their names if they are guesses.
-static bool search_first_weak_edges(struct search *search)
+static bool search_guesses(struct search *search)
 {
     struct paths *paths = search->paths;
     size_t sure = paths->order.count;
@@ -84,8 +83,7 @@ static bool search_first_weak_edges(struct search *search)
         return false;
     paths->guessed = search->graph->guesses ? bits_create(graph_count(search->graph)) : NULL;
     for (size_t i = sure; paths->guessed && i < paths->order.count; i++)
-        if (search->ranks[paths->order.items[i]] <= RANK_STACK + 1)
-            bit_set(paths->guessed, paths->order.items[i]);
+        bit_set(paths->guessed, paths->order.items[i]);
     return true;
 }
 
@@ -99,7 +97,7 @@ bool paths_find(struct paths *paths, struct graph *graph)
     scoped_free uint8_t *ranks = large_table_create(count);
     struct search search = {.graph = graph, .paths = paths, .ranks = ranks};
     bool ok = search_rank(&search, RANK_VARIABLE) && search_rank(&search, RANK_STACK) &&
-              search_rank(&search, RANK_RUNTIME) && search_first_weak_edges(&search) &&
+              search_rank(&search, RANK_RUNTIME) && search_guesses(&search) &&
               search_rank(&search, RANK_UNSEEN) && search_weak_edges(&search);
     vec_deinit(&search.with_weak);
     return ok;

@@ -40,13 +40,13 @@ void holder_rows_write(struct sql *sql, int64_t moment, int64_t process, const s
         scoped_free char *contents_text = dump(contents), *sites_text = dump(sites);
         SQL_INSERT(sql,
                    "INSERT INTO holder (moment, process, " HOLDER_COLUMNS
-                   ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                   ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                    SQL_NUMBER(moment), SQL_NUMBER(process), SQL_NUMBER(row->id),
                    SQL_NUMBER(depth_of(list, row)), SQL_TEXT(holder_kind_names[row->kind]),
                    SQL_TEXT(row->name), SQL_TEXT(row->type), SQL_TEXT(row->path),
                    SQL_NUMBER(row->retained_bytes), SQL_NUMBER(row->retained_count),
                    SQL_NUMBER(row->example ? (int64_t)row->example : UNKNOWN), SQL_TEXT(contents_text),
-                   SQL_TEXT(sites_text));
+                   SQL_TEXT(sites_text), SQL_NUMBER(row->guessed_bytes));
     }
 }
 
@@ -80,9 +80,11 @@ bool holder_row_read(struct holder_list *list, sqlite3_stmt *row, int first, con
                             .path = sql_text(row, first + 5),
                             .retained_bytes = sql_number(row, first + 6),
                             .retained_count = sql_number(row, first + 7),
+                            .guessed_bytes = MAX(sql_number(row, first + 11), 0),
                             .example = (uint64_t)MAX(sql_number(row, first + 8), 0)};
     if (!holder.name || holder.retained_bytes <= 0 || holder.retained_bytes > BYTES_MAX ||
-        list->rows.count == ROWS_MAX || !find_parent(list, sql_number(row, first + 1), &holder.parent))
+        holder.guessed_bytes > BYTES_MAX || list->rows.count == ROWS_MAX ||
+        !find_parent(list, sql_number(row, first + 1), &holder.parent))
         return false;
     for (enum holder_kind kind = 0; kind < HOLDER_KINDS; kind++) // a later release's kind reads as named
         if (strcmp(sql_text(row, first + 2) ?: "", holder_kind_names[kind]) == 0)

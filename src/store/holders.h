@@ -4,8 +4,9 @@
 #include "analysis/holders/list.h"
 #include "store/names.h"
 
-#define HOLDER_COLUMNS \
-    "holder_id, depth, kind, holder, type, path, retained_bytes, retained_count, example, contents, sites"
+#define HOLDER_COLUMNS                                                                                       \
+    "holder_id, depth, kind, holder, type, path, retained_bytes, retained_count, example, contents, sites, " \
+    "guessed_bytes"
 
 void holder_rows_write(struct sql *sql, int64_t moment, int64_t process, const struct holder_list *list);
 // Appends a row whose HOLDER_COLUMNS start at the column `first`. False if it makes no sense.

@@ -38,5 +38,5 @@ CREATE TABLE census (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, pa
     estimated INTEGER, incomplete INTEGER, notes TEXT, changes BLOB);
 CREATE TABLE holder (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, holder_id INTEGER, depth INTEGER, kind TEXT,
     holder TEXT, type TEXT, path TEXT, retained_bytes INTEGER, retained_count INTEGER, example INTEGER, contents TEXT,
-    sites TEXT);
+    sites TEXT, guessed_bytes INTEGER);
 CREATE TABLE mark (id INTEGER PRIMARY KEY, moment INTEGER, process INTEGER, name TEXT);

@@ -12,7 +12,7 @@ def check_adds_up(inspector, rows, words=""):
     """The rows are the whole heap, and those of the largest are all of that."""
     assert abs(sum(row["share_percent"] for row in rows) - 100) < 0.01 * len(rows) + 0.01
     inside = inspector.rows(f"holders {rows[0]['id']} all {words}")
-    for key in ("retained_bytes", "retained_count"):
+    for key in ("retained_bytes", "retained_count", "guessed_bytes"):
         assert sum(row[key] for row in inside) == rows[0][key]
     return inside
 

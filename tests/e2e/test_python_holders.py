@@ -67,10 +67,27 @@ def test_what_counts_for_a_holder_by_a_guess_is_marked(lab):
     target = start(lab)
     inspector = lab.attach(target, "--no-inject")
     answer = inspector.answer("holders all")
-    assert not answer["estimated"] and "guess:" not in json.dumps(answer["notes"])
+    assert not answer["estimated"] and "by a guess" not in json.dumps(answer["notes"])
+    assert by_holder(answer["rows"])["__main__.SESSIONS"]["guessed_bytes"] == 0
     target.ask("note_address")
     answer = inspector.answer("holders all")
     assert answer["estimated"] and "4.8M counts for __main__.ADDRESSES by a guess" in json.dumps(answer["notes"])
+    assert by_holder(answer["rows"])["__main__.ADDRESSES"]["guessed_bytes"] == pytest.approx(5_000_000, rel=0.01)
+
+
+def test_a_small_guess_is_marked_too_also_in_a_diff_and_a_recording(lab):
+    target = start(lab)
+    inspector = lab.attach(target, "--no-inject", "--record", lab.directory / "guess.rec")
+    inspector.answer("mark holders")
+    target.ask("note_address 100000")
+    answer = inspector.answer("holders all")
+    assert not answer["estimated"] and "are guessed: the only words" in json.dumps(answer["notes"])
+    assert all(row["guessed_bytes"] == row["retained_bytes"] for row in answer["rows"] if row["holder"].endswith("(guessed)"))
+    tables = [answer["rows"], inspector.rows("diff holders all")]
+    inspector.finish()
+    tables.append(json.loads(lab.run("report", lab.directory / "guess.rec", "holders", "all", "--format", "json").stdout)["rows"])
+    for rows in tables:
+        assert next(row for row in rows if row["holder"] == "__main__.ADDRESSES")["guessed_bytes"] == pytest.approx(100_000, rel=0.01)
 
 
 @each("python")

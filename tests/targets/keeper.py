@@ -169,10 +169,10 @@ def lose_recycled():
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(forgotten))
 
 
-def note_address():
+def note_address(size=5_000_000):
     """C memory has the address of an object that an extension forgot to release, and no reference to it."""
     global ADDRESSES
-    forgotten = [bytes(5_000_000)]
+    forgotten = [bytes(int(size))]
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(forgotten))
     ADDRESSES = (ctypes.c_void_p * 1000)(id(forgotten))
 

@@ -5,7 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-#define HORIZON_S 3600 // a leak is as important as what it will have taken by then
+#define UNSEEN_SHARE 2000 // of a size: too little to change its digits
+#define HORIZON_S 3600    // a leak is as important as what it will have taken by then
 
 const char *const finding_kind_names[FINDING_KINDS] = {
     [FINDING_OOM] = "oom",
@@ -111,6 +112,9 @@ const char *observation_describe_holder(const struct observation *observation, c
     const char *size = observation_size(observation, (uint64_t)holder->retained_bytes);
     bool shared = holder->kind == HOLDER_SHARED; // its name is long, and may be cut: it comes last
     scoped_free char *text = shared ? xstrdup(size) : xasprintf("%s holds %s", holder->name, size);
+    if (holder->guessed_bytes > holder->retained_bytes / UNSEEN_SHARE)
+        text_append(&text, " (%s of it guessed)",
+                    observation_size(observation, (uint64_t)holder->guessed_bytes));
     size_t bare_length = strlen(text);
     if (largest->type && largest->bytes >= holder->retained_bytes / 2)
         text_append(&text, ", %sin %s %s%s",

@@ -10,7 +10,7 @@
 #define CHILDREN_MAX 16
 #define CHILD_SHARE 200  // a row is at least this fraction of its parent
 #define OPENED_SHARE 500 // and, below the top, is opened in turn if it is this fraction of the heap
-#define GUESSED_SHARE 20 // a row is marked if more than this fraction of it is held by a guess
+#define GUESSED_SHARE 20 // a row gets a note if more than this fraction of it is held by a guess
 #define GUESSED_ROWS_MAX 3
 #define MEMBERS_MAX 256
 #define ACCUMULATION_STEPS 16
@@ -83,27 +83,36 @@ static inline uint32_t next_place(const struct builder *builder, uint32_t place,
 
 static inline bool is_guessed(const struct builder *builder, uint32_t place)
 {
-    return builder->paths->guessed && bit_is_set(builder->paths->guessed, builder->tree->nodes[place]) &&
-           !(builder->graph->types.items[builder->types[place]].flags & NODE_RUNTIME);
+    return builder->paths->guessed && bit_is_set(builder->paths->guessed, builder->tree->nodes[place]);
 }
 
+// Every row states its guesses. Many of them in the program's own objects put the whole table in doubt.
 static void note_guess(struct builder *builder, const struct holder *row, int64_t bytes)
 {
     struct holder_list *list = builder->list;
-    if (row->parent != NO_HOLDER || bytes <= row->retained_bytes / GUESSED_SHARE ||
-        bytes < list->total_bytes / NOTED_SHARE)
+    if (row->parent != NO_HOLDER || row->kind == HOLDER_OTHER || strstr(row->name, GUESSED) ||
+        bytes <= row->retained_bytes / GUESSED_SHARE || bytes < list->total_bytes / NOTED_SHARE)
         return;
     list->notes.estimated = true;
     if (builder->guessed_rows++ < GUESSED_ROWS_MAX)
-        notes_add(&list->notes, "%s counts for %s by a guess: the only words that lead to it may be stale",
-                  format_size((double)bytes).text, row->name);
+        notes_add(&list->notes, "%s counts for %s by a guess", format_size((double)bytes).text, row->name);
+}
+
+static void explain_guesses(struct holder_list *list)
+{
+    int64_t bytes = 0;
+    vec_each (row, &list->rows)
+        bytes += row->parent == NO_HOLDER ? row->guessed_bytes : 0;
+    if (bytes)
+        notes_add(&list->notes, "the holders of %s are guessed: the only words that lead to it may be stale",
+                  format_size((double)bytes).text);
 }
 
 static void measure(struct builder *builder, const place_list *tops, struct holder *row)
 {
     const struct dominators *tree = builder->tree;
     const struct graph_source *source = builder->graph->source;
-    uint64_t guessed_bytes = 0;
+    uint64_t guessed_program_bytes = 0;
     row->retained_bytes = row->retained_count = 0;
     vec_each (top, tops) {
         for (uint32_t place = *top, end = tree->ends[*top]; place < end;
@@ -114,13 +123,17 @@ static void measure(struct builder *builder, const place_list *tops, struct hold
             uint64_t count = source->count ? source->count(builder->graph, tree->nodes[place]) : 1;
             row->retained_bytes += (int64_t)bytes;
             row->retained_count += (int64_t)count;
-            guessed_bytes += is_guessed(builder, place) ? bytes : 0;
+            if (is_guessed(builder, place)) {
+                row->guessed_bytes += (int64_t)bytes;
+                if (!(builder->graph->types.items[builder->types[place]].flags & NODE_RUNTIME))
+                    guessed_program_bytes += bytes;
+            }
             sums_add(&builder->by_type, builder->types[place], count, bytes);
             if (builder->sites && builder->sites[place])
                 sums_add(&builder->by_site, builder->sites[place] - 1, count, bytes);
         }
     }
-    note_guess(builder, row, (int64_t)guessed_bytes);
+    note_guess(builder, row, (int64_t)guessed_program_bytes);
     struct notes *notes = &builder->list->notes;
     uint32_t number = 0;
     struct sum sum;
@@ -355,6 +368,7 @@ bool rows_add(struct holder_list *list, const claim_list *claims, struct graph *
     bool ok = prepare(&builder);
     vec_each (claim, claims)
         ok = ok && add_row(&builder, claim, NULL);
+    explain_guesses(list);
     free(builder.sites);
     sums_deinit(&builder.by_type);
     sums_deinit(&builder.by_site);

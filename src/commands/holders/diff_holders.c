@@ -13,6 +13,8 @@ static const struct column columns[] = {
            .help = "the change in retained objects"),
     COLUMN("before_bytes", "BEFORE", COLUMN_BYTES, .help = "retained bytes at the mark"),
     COLUMN("after_bytes", "AFTER", COLUMN_BYTES, .help = "retained bytes now"),
+    COLUMN("guessed_bytes", "GUESSED", COLUMN_BYTES, .sparse = true,
+           .help = "the most that was guessed, at the mark or now"),
     COLUMN("id", "ID", COLUMN_ADDRESS, .help = "for `holders ID`; none if it is gone"),
     COLUMN("holder", "HOLDER", COLUMN_TEXT, .words = "name variable", .help = "its name in the program"),
     COLUMN("type", "TYPE", COLUMN_TEXT, .detail = true, .help = "of the holder itself"),
@@ -27,7 +29,7 @@ enum {
 
 struct change {
     const struct holder *rows[2]; // NULL where it has none
-    int64_t bytes[2], count[2];
+    int64_t bytes[2], count[2], guessed_bytes[2];
 };
 
 typedef VEC(struct change) change_list;
@@ -58,6 +60,7 @@ static void gather(change_list *changes, const struct holder_list *list, int sid
         change->rows[side] = row;
         change->bytes[side] = checked_add(change->bytes[side], row->retained_bytes);
         change->count[side] = checked_add(change->count[side], row->retained_count);
+        change->guessed_bytes[side] += row->guessed_bytes;
     }
 }
 
@@ -77,6 +80,7 @@ static void take_out_members(change_list *changes, const struct holder_list *lis
                     checked_change(member->bytes[side] = row->retained_bytes, owner->bytes[side]);
                 owner->count[side] =
                     checked_change(member->count[side] = row->retained_count, owner->count[side]);
+                owner->guessed_bytes[side] -= member->guessed_bytes[side] = row->guessed_bytes;
                 inside = holder_list_end(list, inside) - 1;
                 break;
             }
@@ -91,6 +95,7 @@ static void add_row(struct table *table, const struct change *change)
         TABLE_ROW(table, NUMBER(checked_change(change->bytes[BEFORE], change->bytes[AFTER])),
                   NUMBER(checked_change(change->count[BEFORE], change->count[AFTER])),
                   NUMBER(change->bytes[BEFORE]), NUMBER(change->bytes[AFTER]),
+                  NUMBER(MAX(change->guessed_bytes[BEFORE], change->guessed_bytes[AFTER])),
                   NUMBER(change->rows[AFTER] ? (int64_t)row->id : UNKNOWN),
                   TEXT(table_copy_text(table, row->name)), TEXT(table_copy_text(table, row->type)),
                   TEXT(table_copy_text(table, row->sites[0].location)));

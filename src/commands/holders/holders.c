@@ -9,6 +9,8 @@
 static const struct column columns[] = {
     COLUMN("retained_bytes", "RETAINED", COLUMN_BYTES, .words = "retained bytes size live",
            .help = "what would be freed if it let go"),
+    COLUMN("guessed_bytes", "GUESSED", COLUMN_BYTES, .sparse = true,
+           .help = "of that, what only words that may be stale lead to"),
     COLUMN("share_percent", "SHARE", COLUMN_PERCENT, .help = "of the heap in use"),
     COLUMN("retained_count", "OBJECTS", COLUMN_COUNT, .words = "count blocks", .help = "in those bytes"),
     COLUMN("id", "ID", COLUMN_ADDRESS, .help = "for `holders ID` and `roots ID`; it follows from the name"),
@@ -34,10 +36,11 @@ static double share_of(const struct holder_list *list, int64_t bytes)
 static void add_row(struct table *table, const struct holder_list *list, const struct holder *row)
 {
     scoped_free char *contents = holder_describe_contents(row);
-    TABLE_ROW(table, NUMBER(row->retained_bytes), REAL(share_of(list, row->retained_bytes)),
-              NUMBER(row->retained_count), NUMBER(row->id), TEXT(table_copy_text(table, row->name)),
-              TEXT(table_copy_text(table, row->type)), TEXT(table_copy_text(table, contents)),
-              TEXT(holder_kind_names[row->kind]), NUMBER(row->example ? (int64_t)row->example : UNKNOWN),
+    TABLE_ROW(table, NUMBER(row->retained_bytes), NUMBER(row->guessed_bytes),
+              REAL(share_of(list, row->retained_bytes)), NUMBER(row->retained_count), NUMBER(row->id),
+              TEXT(table_copy_text(table, row->name)), TEXT(table_copy_text(table, row->type)),
+              TEXT(table_copy_text(table, contents)), TEXT(holder_kind_names[row->kind]),
+              NUMBER(row->example ? (int64_t)row->example : UNKNOWN),
               NUMBER(row->sites[0].location ? row->sites[0].site : UNKNOWN),
               TEXT(table_copy_text(table, row->sites[0].location)), TEXT(table_copy_text(table, row->path)));
 }
@@ -49,13 +52,15 @@ static void add_remainder(struct table *table, const struct holder_list *list, u
     vec_each (row, &list->rows) {
         if (row->parent == parent) {
             rest.retained_bytes -= row->retained_bytes;
+            rest.guessed_bytes -= row->guessed_bytes;
             rest.retained_count = checked_change(row->retained_count, rest.retained_count);
         }
     }
     if (rest.retained_bytes > 0)
-        TABLE_ROW(table, NUMBER(rest.retained_bytes), REAL(share_of(list, rest.retained_bytes)),
-                  NUMBER(rest.retained_count), NUMBER(UNKNOWN), TEXT("(itself, and smaller parts)"),
-                  TEXT(table_copy_text(table, rest.type)), TEXT(NULL), TEXT("self"));
+        TABLE_ROW(table, NUMBER(rest.retained_bytes), NUMBER(rest.guessed_bytes),
+                  REAL(share_of(list, rest.retained_bytes)), NUMBER(rest.retained_count), NUMBER(UNKNOWN),
+                  TEXT("(itself, and smaller parts)"), TEXT(table_copy_text(table, rest.type)), TEXT(NULL),
+                  TEXT("self"));
 }
 
 static void note_holder(struct table *table, const struct holder *holder)
