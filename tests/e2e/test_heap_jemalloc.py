@@ -113,8 +113,7 @@ def test_totals_and_leaks_under_its_options(lab, library, options):
     target.ask("fill")
     target.ask("lose")
     inspector = inspect(lab, target)
-    if "prof" not in options:  # its statistics count a small block that was sampled as a large one
-        check_statistics(inspector, target)
+    check_statistics(inspector, target)
     assert lost_blocks(inspector) == 20
 
 

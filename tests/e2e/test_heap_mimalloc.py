@@ -1,5 +1,7 @@
 """The heap of each release of mimalloc, read from outside."""
 
+import re
+
 import pytest
 
 import allocators
@@ -108,7 +110,8 @@ def test_a_build_that_encodes_its_lists_is_called_unknown_and_gives_its_own_tota
     assert "does not tell" in answer["notes"][0]
     assert "leave out `nostop`" in inspector.error("heap nostop")
     inspector.finish(status=1)
-    assert "--no-inject" in inspect(lab, target).error("heap")
+    assert "unknown layout" in answer["notes"][1]
+    assert re.search("unknown layout.*--no-inject", inspect(lab, target).error("heap"))
 
 
 @allocators.each("mimalloc", quick=["debian-12-libmimalloc.a"])

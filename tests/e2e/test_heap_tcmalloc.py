@@ -48,6 +48,12 @@ def test_a_stripped_program_shows_its_classes_and_what_it_lost(lab, library):
     target.finish()
 
 
+@each_of([one for one in LIBRARIES if "minimal" not in one.file], ["system-libtcmalloc.so"])
+def test_the_heap_profiler_s_table_hides_no_lost_block(lab, library, monkeypatch):
+    monkeypatch.setenv("HEAPPROFILE", str(lab.directory / "profile"))
+    census.check_lost_classes(lab, start(lab, library, "lost.cc"))
+
+
 @pytest.mark.parametrize("flag", ["-static", pytest.param("-no-pie", marks=pytest.mark.stress)])
 def test_a_busy_stripped_program_has_no_false_leak(lab, flag):
     census.check_restless(lab, start(lab, Library("system", "libtcmalloc_minimal.a"), "restless.c", flag), 4)

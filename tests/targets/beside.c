@@ -31,6 +31,11 @@ static volatile struct {
     void *start;
 } buffer;
 
+// So is this one, which is set just after a saved break.
+static volatile struct {
+    void *old_break, *block;
+} started;
+
 // And this is the only pointer to its block, though it looks like the last owner of one of jemalloc's locks.
 static volatile struct {
     size_t unused[5], taken;
@@ -96,11 +101,19 @@ NOINLINE static int lose_where_stacks_were(void)
     return lost;
 }
 
+NOINLINE static void save_break(void)
+{
+    started.old_break = sbrk(0);
+    started.block = valloc(SMALL_BYTES);
+    memset(started.block, 0, SMALL_BYTES);
+}
+
 NOINLINE static int lose(void)
 {
     for (int i = 0; i < SMALL_BLOCKS; i++)
         CHECK(keep(calloc(1, SMALL_BYTES)));
     buffer.next = buffer.start = memset(valloc(SMALL_BYTES), 0, SMALL_BYTES);
+    save_break();
     queue.taken = 100, queue.room = SMALL_BYTES;
     queue.cursor = calloc(1, SMALL_BYTES);
     queue.cursor += queue.taken;

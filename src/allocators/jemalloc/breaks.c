@@ -103,15 +103,25 @@ static size_t find_store(const reference_list *references, size_t call, uint64_t
     return 0;
 }
 
-// The result goes straight to one variable. Atomic stores, which may be calls, copy it to the other.
+static bool has_between(const reference_list *references, size_t after, size_t before,
+                        enum reference_kind kind)
+{
+    for (size_t i = after + 1; i < before; i++)
+        if (references->items[i].kind == kind)
+            return true;
+    return false;
+}
+
+// The result goes straight to one variable, and then to the other. Where atomic stores are calls, those come
+// in between, and the first variable is read again just before the second is named.
 static bool is_set_after(const reference_list *references, size_t call, struct pair pair)
 {
-    size_t first = find_store(references, call, pair.first),
-           second = find_store(references, call, pair.second);
-    for (size_t i = call + 1; i < MIN(first, second); i++)
-        if (references->items[i].kind == REFERENCE_CALL)
-            return false;
-    return first && second;
+    size_t low = find_store(references, call, pair.first), high = find_store(references, call, pair.second);
+    size_t first = MIN(low, high), second = MAX(low, high);
+    if (!first || has_between(references, call, first, REFERENCE_CALL))
+        return false;
+    return !has_between(references, first, second, REFERENCE_CALL) ||
+           references->items[second - 1].address == references->items[first].address;
 }
 
 static void add_pair(struct pair pair, range_list *stale)

@@ -48,16 +48,20 @@ static uint64_t class_limit(const struct jemalloc_heap *heap, uint64_t bytes)
     return *limit;
 }
 
-// As jemalloc's statistics count: a large block's padding is free, and a cached block is used.
+// As jemalloc's statistics count: a large block's padding is free, a cached block is used, and a small block
+// that the profiler has sampled uses its whole extent.
 static void count_extent(const struct jemalloc_heap *heap, const struct extent *extent,
                          struct arena_stats *arena)
 {
     uint64_t size = range_bytes(extent->range);
     bool is_dirty = extent->kind == EXTENT_DIRTY;
+    bool is_sampled = extent->kind == EXTENT_LARGE && extent->class < heap->small_classes;
     uint64_t bytes = is_dirty ? size : extent_block_bytes(heap, extent);
+    if (is_sampled)
+        bytes = MAX(bytes, size - heap->large_padding);
     uint64_t used = extent->blocks - extent->free - extent->cached, free = is_dirty ? 1 : extent->free;
-    struct size_class *class =
-        heap_class(heap->common, is_dirty ? class_limit(heap, size) : heap->class_bytes[extent->class]);
+    struct size_class *class = heap_class(
+        heap->common, is_dirty || is_sampled ? class_limit(heap, bytes) : heap->class_bytes[extent->class]);
     class->used_blocks += used;
     class->used_bytes += used * bytes;
     class->free_blocks += free + extent->cached;

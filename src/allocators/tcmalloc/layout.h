@@ -91,6 +91,8 @@ bool tc_find_size_map(struct tc_heap *heap, struct space *space, const struct mo
 bool tc_find_variables(struct tc_heap *heap, struct space *space, struct module *module, struct error *err);
 // Adds the descriptors of spans to the metadata. They keep the addresses of blocks that they no longer hold.
 void tc_list_descriptors(struct heap *common, struct space *space);
+// Adds the tables of the heap profiler to the metadata. False if it was cancelled.
+bool tc_list_profiler_tables(struct heap *common, struct space *space);
 // Fills in `marks`.
 bool tc_mark_free(struct heap *common, struct space *space, bool tolerant, struct error *err);
 

@@ -117,7 +117,7 @@ static bool walk(struct heap *common, struct space *space, struct walk_options o
         return false;
     tc_list_descriptors(common, space);
     find_own_block(common, space);
-    return true;
+    return tc_list_profiler_tables(common, space) || error_cancelled(err);
 }
 
 static bool has_changed(const struct heap *common, const struct space *space)

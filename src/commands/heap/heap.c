@@ -137,9 +137,13 @@ static bool add_totals(const struct request *request, const struct allocator *al
 static bool add_unread(const struct request *request, const struct heap_member *member, struct table *table,
                        struct error *err)
 {
-    if (member->allocator.type->totals)
-        return add_totals(request, &member->allocator, table, err);
-    return error_set(err, "%s", native_describe_unread(member).text);
+    struct error_text unread = native_describe_unread(member);
+    if (!member->allocator.type->totals)
+        return error_set(err, "%s", unread.text);
+    if (!add_totals(request, &member->allocator, table, err))
+        return error_wrap(err, "%s; %s", unread.text, err->cause);
+    table_note(table, "%s", unread.text);
+    return true;
 }
 
 static void check_counts(struct target *target, struct table *table)
