@@ -39,6 +39,8 @@ enum hook_call {
     CALL_LOADER,  // _dl_debug_state
     CALL_SYSCALL, // libc's syscall(), which may stand for any of the next
     CALL_PRCTL,
+    CALL_SETRLIMIT,
+    CALL_PRLIMIT,
     CALL_SHMGET,
     CALL_SHMAT,
     CALL_SHMDT,
@@ -81,6 +83,7 @@ struct hook {
 // Offsets from the start of the code.
 struct agent_exports {
     uint32_t handlers[HANDLER_COUNT];
+    uint32_t waiting, waiting_end; // the loop in which a thread awaits the agent's removal
 };
 
 // ---- Manifest
@@ -158,6 +161,14 @@ enum permit {
     PERMIT_SEGMENT_SIZE = 1 << 2, // shmctl(IPC_STAT), after shmat
 };
 
+// The resource limits that the agent's mappings count against.
+enum address_limit {
+    LIMIT_ADDRESS_SPACE,
+    LIMIT_DATA,
+    LIMIT_LOCKED,
+    ADDRESS_LIMITS
+};
+
 struct agent_settings {
     struct region *region;
     struct family *family; // NULL unless forks are followed
@@ -171,6 +182,7 @@ struct agent_settings {
     uint64_t seed;
     uint64_t stack_floor, stack_low; // how far the main stack can grow down, and how far we have seen it
     uint64_t heap_end;               // the break
+    uint64_t least_limits[ADDRESS_LIMITS]; // under which the agent is too large
     uint32_t permits;
     uint16_t shows_thread_pointer, page_shift;
     uint32_t counting;   // what `state.counting` is while it is on
@@ -261,5 +273,5 @@ struct agent_state {
 
 _Static_assert(sizeof(struct manifest) <= IMAGE_CODE &&
                    sizeof(struct agent_config) <= IMAGE_STATE - IMAGE_CONFIG &&
-                   sizeof(struct thread) == 128 && sizeof(struct agent_settings) == 408,
+                   sizeof(struct thread) == 128 && sizeof(struct agent_settings) == 432,
                "move the offsets, here and in agent.ld, and raise REGION_VERSION");

@@ -11,7 +11,7 @@
 #include "arch/cpu.h"
 
 // Covers this header, region_peak.h and image.h.
-#define REGION_VERSION 13
+#define REGION_VERSION 14
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048
@@ -388,6 +388,8 @@ struct region_usage {
     uint32_t range_pages;
     uint32_t spares_taken;
     uint32_t uncounted_children; // ever
+    uint32_t
+        lowered_limit; // an `enum address_limit` plus 1: a thread waits to lower it (agent/hooks/limits.h)
     uint32_t loads,
         allocator_loads; // how often the loader has added libraries, and ones that export an allocator
 } __attribute__((aligned(64)));

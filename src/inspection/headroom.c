@@ -94,7 +94,8 @@ static void rest_after_thinning(struct pool *pool)
     pool->thinning_ms = 0;
 }
 
-static void withdraw(struct target *target, const char *limit)
+// `cause` and `limit` make "pid N came so near its memory limit".
+static void withdraw(struct target *target, const char *cause, const char *limit)
 {
     struct error err;
     if (!target->lock.held || !target_is_running(target))
@@ -104,8 +105,8 @@ static void withdraw(struct target *target, const char *limit)
         return;
     }
     thinning_release(target->trace);
-    error_set(&target->refusal, "pid %d came so near its %s limit that we took the agent out",
-              target->process.pid, limit);
+    error_set(&target->refusal, "pid %d %s %s limit that we took the agent out", target->process.pid, cause,
+              limit);
     progress_notice("%s; the figures stand as they were", error_text(&target->refusal).text);
 }
 
@@ -118,15 +119,15 @@ static uint64_t check_interval_ms(uint64_t room_bytes)
 static uint64_t check_member(struct target *target, struct pool *pool, bool chosen)
 {
     const struct trace *trace = target->trace;
-    uint64_t agent_bytes = trace->image_layout.size + trace->region.layout.size, limit = 0;
-    uint64_t room = allowance_address_room(&target->process, trace->may_lock_all, agent_bytes, &limit);
-    if (room < agent_bytes && !chosen)
-        withdraw(target, allowance_limit_name(&target->process, limit));
+    uint64_t agent_bytes = trace->image_layout.size + trace->region.layout.size;
+    struct address_room room = allowance_address_room(&target->process, trace->may_lock_all, agent_bytes);
+    if (room.bytes < agent_bytes && !chosen)
+        withdraw(target, "came so near its", allowance_limit_name(room.limit));
     else if (trace->may_lock_all || (uint64_t)target->snapshot.agent_bytes > agent_bytes / 2)
         if (!trace->region.prepaid &&
             region_resident_bytes(&trace->region) > region_held_bytes(&trace->region) + FILLED_MIN_BYTES)
             thin(target, UINT64_MAX, pool);
-    return room;
+    return room.bytes;
 }
 
 static void take_back(const target_list *running, struct pool *pool, uint64_t allowed)
@@ -165,7 +166,7 @@ static uint64_t follow(struct target *root)
         room = MIN(room, address_room);
         if (!chosen && limit.headroom_bytes < held_by(region) &&
             limits_memory(&(*target)->process).headroom_bytes < held_by(region))
-            withdraw(*target, "memory");
+            withdraw(*target, "came so near its", "memory");
     }
     rest_after_thinning(pool);
     pool->held_bytes = held_by(region);
@@ -190,9 +191,21 @@ bool headroom_admits(const struct inspection *inspection, const struct process *
            error_remedy(err, "attach to pid %d alone, or give a higher --memory-limit", process->pid);
 }
 
+// A thread waits for this: see agent/hooks/limits.h.
+static void heed_lowered_limit(struct target *target)
+{
+    uint32_t limit =
+        target->trace && target->snapshot.tracing ? target->trace->region.head->usage.lowered_limit : 0;
+    if (!limit)
+        return;
+    target->trace->region.head->usage.lowered_limit = 0;
+    withdraw(target, "set itself such a low", allowance_limit_name(limit - 1));
+}
+
 static void follow_if_due(struct inspection *inspection)
 {
     vec_each (target, &inspection->targets) {
+        heed_lowered_limit(*target);
         struct pool *pool = pool_of(*target);
         if (pool && clock_now_ms() >= pool->next_check_ms)
             pool->next_check_ms = clock_now_ms() + follow(*target);

@@ -64,35 +64,63 @@ bool allowance_may_lock_all(const struct modules *modules)
     return false;
 }
 
-uint64_t allowance_address_room(const struct process *process, bool may_lock_all, uint64_t our_bytes,
-                                uint64_t *limit_bytes)
+static const struct {
+    const char *line, *usage; // in /proc/PID/limits and status
+    const char *name;
+} address_limits[ADDRESS_LIMITS] = {
+    [LIMIT_ADDRESS_SPACE] = {"Max address space", "VmSize", "address-space"},
+    [LIMIT_DATA] = {"Max data size", "VmData", "data-size"},
+    [LIMIT_LOCKED] = {"Max locked memory", "VmSize", "locked-memory"}, // mlockall() takes all that is mapped
+};
+
+// Root in a user namespace is held to the limit too.
+static bool may_lock_any_amount(const struct process *process, const char *status)
 {
-    scoped_free char *status = process_read_file(process, "status");
-    uint64_t size = status_number(status, "VmSize");
-    *limit_bytes = limits_soft(process, "Max address space");
-    if (may_lock_all) {
-        // mlockall() fails if the whole address space is larger. Root in a user namespace is held to that
-        // too.
-        uint64_t lockable = limits_soft(process, "Max locked memory");
-        scoped_free char *users = process_read_file(process, "uid_map");
-        bool exempt = strtoull(status_field(status, "CapEff") ?: "", NULL, 16) >> CAP_IPC_LOCK & 1 &&
-                      (!users || strstr(users, "4294967295"));
-        if (!exempt && size - MIN(size, our_bytes) <= lockable)
-            *limit_bytes = MIN(*limit_bytes, lockable);
-    }
-    return *limit_bytes == UINT64_MAX ? UINT64_MAX : *limit_bytes - MIN(*limit_bytes, size);
+    scoped_free char *users = process_read_file(process, "uid_map");
+    return strtoull(status_field(status, "CapEff") ?: "", NULL, 16) >> CAP_IPC_LOCK & 1 &&
+           (!users || strstr(users, "4294967295"));
 }
 
-const char *allowance_limit_name(const struct process *process, uint64_t limit_bytes)
+struct address_room allowance_address_room(const struct process *process, bool may_lock_all,
+                                           uint64_t our_bytes)
 {
-    return limit_bytes == limits_soft(process, "Max address space") ? "address-space" : "locked-memory";
+    scoped_free char *status = process_read_file(process, "status");
+    struct address_room least = {UINT64_MAX, UINT64_MAX, LIMIT_ADDRESS_SPACE};
+    for (enum address_limit kind = 0; kind < (may_lock_all ? ADDRESS_LIMITS : LIMIT_LOCKED); kind++) {
+        uint64_t limit = limits_soft(process, address_limits[kind].line);
+        uint64_t used = status_number(status, address_limits[kind].usage), room = limit - MIN(limit, used);
+        if (limit == UINT64_MAX || (kind == LIMIT_LOCKED && (used - MIN(used, our_bytes) > limit ||
+                                                             may_lock_any_amount(process, status))))
+            continue;
+        if (room < least.bytes)
+            least = (struct address_room){room, limit, kind};
+    }
+    return least;
+}
+
+const char *allowance_limit_name(enum address_limit limit)
+{
+    return address_limits[limit % ADDRESS_LIMITS].name;
+}
+
+void allowance_least_limits(const struct process *process, const struct agent_settings *settings,
+                            bool may_lock_all, uint64_t limits[ADDRESS_LIMITS])
+{
+    scoped_free char *status = process_read_file(process, "status");
+    uint64_t all = settings->image.size + settings->layout.size;
+    const uint64_t ours[ADDRESS_LIMITS] = {
+        [LIMIT_ADDRESS_SPACE] = all,
+        [LIMIT_DATA] = settings->image.size, // the region is shared
+        [LIMIT_LOCKED] = may_lock_all && !may_lock_any_amount(process, status) ? all : 0};
+    for (enum address_limit kind = 0; kind < ADDRESS_LIMITS; kind++)
+        limits[kind] = MIN(limits_soft(process, address_limits[kind].line), ours[kind] * ADDRESS_SHARE);
 }
 
 bool allowance_check_room(const struct process *process, uint64_t bytes, uint64_t address_bytes,
                           const char *what, struct error *err)
 {
     uint64_t headroom = limits_memory(process).headroom_bytes,
-             room = allowance_address_room(process, false, 0, &(uint64_t){0});
+             room = allowance_address_room(process, false, 0).bytes;
     bool short_of_memory = bytes > headroom / 2;
     return (!short_of_memory && address_bytes <= room / HEADROOM_SHARE) ||
            error_set(err, "%s can take %s of %s in pid %d, which has only %s left", what,
@@ -122,14 +150,15 @@ static void consider_paying(struct agent_size *size, const struct memory_limit *
 static bool fit_address_space(struct agent_size *size, const struct process *process,
                               const struct layout_needs *needs, bool for_family, struct error *err)
 {
-    uint64_t limit = 0, room = allowance_address_room(process, size->may_lock_all, 0, &limit);
+    struct address_room room = allowance_address_room(process, size->may_lock_all, 0);
     while (size->memory_limit > MEMORY_LIMIT_LEAST &&
-           mapped_bytes(size->memory_limit, needs, for_family) > MIN(limit / ADDRESS_SHARE, room / 8))
+           mapped_bytes(size->memory_limit, needs, for_family) >
+               MIN(room.limit_bytes / ADDRESS_SHARE, room.bytes / 8))
         size->memory_limit = MAX(MEMORY_LIMIT_LEAST, round_down(size->memory_limit / 8 * 7, PAGE_BYTES_MAX));
     uint64_t needed = mapped_bytes(size->memory_limit, needs, for_family);
-    return needed <= room / 5 * 2 ||
+    return needed <= room.bytes / 5 * 2 ||
            error_set(err, "pid %d is too near its %s limit, with %s left, for the %s that the agent maps",
-                     process->pid, allowance_limit_name(process, limit), format_size((double)room).text,
+                     process->pid, allowance_limit_name(room.limit), format_size((double)room.bytes).text,
                      format_size((double)needed).text) ||
            error_remedy(err, "raise that limit with prlimit, or insist with --memory-limit");
 }

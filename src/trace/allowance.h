@@ -19,11 +19,20 @@ bool allowance_check_room(const struct process *process, uint64_t bytes, uint64_
 
 // Whether the program, or a library of its, can call mlockall().
 bool allowance_may_lock_all(const struct modules *modules);
-// How much more the process can map under RLIMIT_AS and, if it `may_lock_all`, RLIMIT_MEMLOCK. `our_bytes` of
-// its mappings are the agent's. `*limit_bytes` gets that limit. Both are UINT64_MAX if there is none.
-uint64_t allowance_address_room(const struct process *process, bool may_lock_all, uint64_t our_bytes,
-                                uint64_t *limit_bytes);
-const char *allowance_limit_name(const struct process *process, uint64_t limit_bytes);
+
+struct address_room {
+    uint64_t bytes, limit_bytes; // both are UINT64_MAX if there is no limit
+    enum address_limit limit;    // the nearest
+};
+
+// How much more the process can map under RLIMIT_AS, RLIMIT_DATA and, if it `may_lock_all`, RLIMIT_MEMLOCK.
+// `our_bytes` of its mappings are the agent's.
+struct address_room allowance_address_room(const struct process *process, bool may_lock_all,
+                                           uint64_t our_bytes);
+const char *allowance_limit_name(enum address_limit limit);
+// How far the process may lower each limit before an agent with these layouts has to leave.
+void allowance_least_limits(const struct process *process, const struct agent_settings *settings,
+                            bool may_lock_all, uint64_t limits[ADDRESS_LIMITS]);
 
 struct agent_size {
     uint64_t memory_limit; // for the layouts

@@ -10,6 +10,7 @@
 // A family has many processes, and each pays for these tables by itself.
 #define FAMILY_SCALE_BYTES (8 * MIB)
 #define BITMAPS_MAX 8192
+#define SPARE_BITMAPS_MAX 1024
 #define IMAGE_BYTES_MAX (32 * MIB)
 
 static uint32_t clamp(uint64_t value, uint64_t least, uint64_t most)
@@ -78,7 +79,8 @@ struct region_layout layout_for_region(uint64_t memory_limit, uint32_t module_co
 
 struct image_layout layout_for_image(uint64_t memory_limit, const struct layout_needs *needs, bool for_family)
 {
-    uint32_t bitmaps = clamp(2UL * needs->page_groups + 16 + memory_limit / (64 * KIB), 0, BITMAPS_MAX);
+    uint32_t bitmaps = clamp(
+        2UL * needs->page_groups + 16 + MIN(memory_limit / (64 * KIB), SPARE_BITMAPS_MAX), 0, BITMAPS_MAX);
     struct image_layout layout = {
         .thread_count = clamp(2UL * needs->threads + memory_limit / (2 * KIB), 0, AGENT_THREADS_MAX),
         .rule_count = rule_count(scale_of(memory_limit, for_family)),

@@ -212,6 +212,44 @@ def test_the_agent_leaves_when_address_space_runs_out(lab):
     assert answer["incomplete"] and "took the agent out" in " ".join(answer["notes"])
 
 
+def test_nearly_all_of_a_data_limit_can_still_be_used(lab):
+    target = lab.target("fills", **limited(resource.RLIMIT_DATA, 256 * MIB))
+    lab.attach(target)
+    assert target.ask("reserve 253") == "done"
+
+
+@pytest.mark.parametrize("call", ["setrlimit-as", "prlimit-as", "syscall-as", "setrlimit-data"])
+def test_the_agent_leaves_before_the_program_lowers_a_limit(lab, call):
+    target = lab.target("lowers")
+    before = fingerprint(target.pid)["code"]
+    inspector = lab.attach(target)
+    assert target.ask(f"{call} 128") == "done"
+    assert fingerprint(target.pid)["ours"] == [] and fingerprint(target.pid)["code"] == before
+    assert "set itself such a low" in " ".join(inspector.answer("sites")["notes"])
+    inspector.finish()
+    target.finish()
+
+
+@pytest.mark.parametrize("options", [[], ["--follow-forks"]])
+def test_a_child_may_lower_its_limit_at_once(lab, options):
+    target = lab.target("lowers")
+    inspector = lab.attach(target, *options)
+    assert target.ask("fork-setrlimit-as 256") == "done"
+    assert inspector.rows("status")[0]["tracing"]
+
+
+def test_a_limit_with_room_for_the_agent_changes_nothing(lab):
+    target = lab.target("lowers", **limited(resource.RLIMIT_AS, 1024 * MIB))
+    inspector = lab.attach(target)
+    assert target.ask("setrlimit-as 1024") == "done" and inspector.row("status")["tracing"]
+
+
+def test_run_follows_a_script_that_sets_a_limit(lab):
+    script = f"ulimit -v 262144; exec {lab.program('fills')}"
+    result = lab.run("run", "-e", "wait exit", "-e", "sites by total_bytes", "--", "sh", "-c", script, input="reserve 240\n")
+    assert "done" in result.stdout and "fills.c" in result.stdout + result.stderr
+
+
 LOCKS = ["mlockall(MCL_CURRENT|MCL_FUTURE)", "syscall(SYS_mlockall,MCL_CURRENT|MCL_FUTURE)"]
 
 

@@ -25,6 +25,10 @@ struct call {
                 struct held old; // CALL_BLOCK: the block that it is to replace
                 uint64_t old_address, padding;
             };
+            struct {
+                uint32_t word, naps; // a futex that nobody wakes
+                uint64_t seconds, nanoseconds;
+            } wait;
         };
     } notes;
     uint64_t original;
@@ -32,7 +36,8 @@ struct call {
     uint64_t return_address;
 };
 
-_Static_assert(sizeof(struct notes) + 8 == 104, "change the offsets in each agent_entry.S");
+_Static_assert(sizeof(struct notes) + 8 == 104 && __builtin_offsetof(struct call, notes.wait) == 144,
+               "change the offsets in each agent_entry.S, and in arch/saved_call.h");
 
 INLINE struct caller call_caller(const struct call *call)
 {

@@ -2,6 +2,7 @@
 
 #include "agent/fork.h"
 #include "agent/hooks/allocator_calls.h"
+#include "agent/hooks/limits.h"
 #include "agent/hooks/loader.h"
 #include "agent/hooks/mappings.h"
 #include "agent/hooks/permits.h"
@@ -24,14 +25,20 @@ static enum hook_call kind_of(uint64_t number)
 }
 
 // These go on by a tail jump: syscall() has an argument on the stack, and may block for ever.
-static void watch_system_call(struct call *call, uint64_t number, const uint64_t *args)
+static enum saving_next watch_system_call(struct call *call, enum hook_call kind)
 {
-    if (!permits_at_risk(number, args)) {
-        remapping_before(call, kind_of(number), args);
-        return;
+    const uint64_t *args = call->args + (kind == CALL_SYSCALL);
+    uint64_t number = kind == CALL_PRCTL       ? __NR_prctl
+                      : kind == CALL_SETRLIMIT ? __NR_setrlimit
+                      : kind == CALL_PRLIMIT   ? __NR_prlimit64
+                                               : call->args[0];
+    if (permits_at_risk(number, args)) {
+        fork_settle(); // while it still may
+        permits_review(number, args);
+        return SAVING_GO_ON;
     }
-    fork_settle(); // while it still may
-    permits_review(number, args);
+    remapping_before(call, kind_of(number), args);
+    return limits_before(call, number, args) ? SAVING_WAIT : SAVING_GO_ON;
 }
 
 static bool count_before(struct call *call)
@@ -52,18 +59,9 @@ static void count_after(const struct call *call)
         mappings_after(call);
 }
 
-bool saving_before(struct call *call)
+static bool needs_result(struct call *call, enum hook_call kind)
 {
     struct notes *notes = &call->notes;
-    enum hook_call kind = call->hook->call;
-    call->original = call->hook->original;
-    if (!state.counting && !config.settings.family)
-        return false;
-    if (kind == CALL_SYSCALL || kind == CALL_PRCTL) {
-        watch_system_call(call, kind == CALL_PRCTL ? __NR_prctl : call->args[0],
-                          call->args + (kind == CALL_SYSCALL));
-        return false;
-    }
     notes->adds_pages = remapping_before(call, kind, call->args);
     if (kind == CALL_MADVISE)
         return false;
@@ -84,6 +82,17 @@ bool saving_before(struct call *call)
         return true;
     thread_leave(thread);
     return false;
+}
+
+enum saving_next saving_before(struct call *call)
+{
+    enum hook_call kind = call->hook->call;
+    call->original = call->hook->original;
+    if (!state.counting && !config.settings.family)
+        return SAVING_GO_ON;
+    if (kind >= CALL_SYSCALL && kind <= CALL_PRLIMIT)
+        return watch_system_call(call, kind);
+    return needs_result(call, kind) ? SAVING_SEE_RESULT : SAVING_GO_ON;
 }
 
 void saving_after(struct call *call)

@@ -5,16 +5,19 @@ exports: // struct agent_exports, in the order of enum handler
     .irp handler, malloc, alloc, output, new, realloc, resize, free, saving, table_malloc, table_realloc, table_free, string, new_realloc
     .long handle_\handler - exports
     .endr
+    .long waiting - exports, waiting_end - exports
 
 // A compiler that can see a function's body may count on the registers that it leaves alone, so for
 // functions outside the allocator we keep all but the two that any call may overwrite; the agent uses no
 // vector register. The hook is in x17. The stack becomes a `struct call`, over the other registers;
-// saving_before() says whether we want to see the result.
+// saving_before() says what comes next.
 
 #define CALL 88 // where `struct call` starts
 #define RESULT (CALL + 56)
 #define ORIGINAL (CALL + 176)
 #define FRAME (ORIGINAL + 24)
+#define WAIT (CALL + 144)
+#define SAVING_WAIT 2
 
 .macro save
     stp x6, x7, [sp]
@@ -50,7 +53,9 @@ handle_saving:
     .cfi_offset x30, -8
     save
     bl saving_before
-    and w17, w0, #1
+    cmp w0, #SAVING_WAIT
+    b.eq waiting
+2:  and w17, w0, #1
     restore
     ldr x16, [sp, #ORIGINAL]
     cbnz w17, 1f
@@ -62,6 +67,21 @@ handle_saving:
     restore
     add sp, sp, #FRAME
     ret
+
+// The registers that a function must keep are the caller's here: see arch/saved_call.h.
+waiting:
+    mov x8, #98 // futex
+    add x0, sp, #WAIT
+    mov x1, #128 // FUTEX_WAIT_PRIVATE
+    mov x2, #1
+    add x3, sp, #WAIT + 8
+    svc #0
+    ldr w0, [sp, #WAIT + 4]
+    subs w0, w0, #1
+    str w0, [sp, #WAIT + 4]
+    b.ne waiting
+waiting_end:
+    b 2b
     .cfi_endproc
 
     .section .note.GNU-stack, "", @progbits

@@ -5,10 +5,11 @@ exports: // struct agent_exports, in the order of enum handler
     .irp handler, malloc, alloc, output, new, realloc, resize, free, saving, table_malloc, table_realloc, table_free, string, new_realloc
     .long handle_\handler - exports
     .endr
+    .long waiting - exports, waiting_end - exports
 
 // A compiler that can see a function's body may count on the registers that it leaves alone, so for
 // functions outside the allocator we keep them all. The stub has pushed the hook. The stack becomes a
-// `struct call`; saving_before() says whether we want to see the result.
+// `struct call`; saving_before() says what comes next.
 
 .macro save
     .irp reg, r11, r10, rax, r9, r8, rcx, rdx, rsi, rdi
@@ -34,6 +35,8 @@ exports: // struct agent_exports, in the order of enum handler
 .endm
 
 #define NOTES 104 // struct call's `notes` and `original`
+#define WAIT 144  // and where its `notes.wait` is
+#define SAVING_WAIT 2
 
     .text
 handle_saving:
@@ -41,7 +44,9 @@ handle_saving:
     save
     mov %rbp, %rdi
     call saving_before
-    test %al, %al
+    cmp $SAVING_WAIT, %eax
+    je waiting
+2:  test %eax, %eax
     restore // keeps the flags
     jnz 1f
     add $NOTES + 8, %rsp
@@ -58,5 +63,19 @@ handle_saving:
     restore
     add $NOTES + 8, %rsp
     ret
+
+// The registers that a function must keep are the caller's here, but for rbp: see arch/saved_call.h.
+waiting:
+    mov $202, %eax // futex
+    lea WAIT(%rbp), %rdi
+    mov $128, %esi // FUTEX_WAIT_PRIVATE
+    mov $1, %edx
+    lea WAIT + 8(%rbp), %r10
+    syscall
+    decl WAIT + 4(%rbp)
+    jnz waiting
+waiting_end:
+    xor %eax, %eax
+    jmp 2b
 
     .section .note.GNU-stack, "", @progbits

@@ -152,13 +152,16 @@ static bool configure(struct install *install, const struct maps *maps, struct e
 {
     struct trace *trace = install->trace;
     const struct memory *memory = &trace->access.memory;
+    struct agent_settings *settings = &install->config->head.settings;
     fill_region(install);
+    if (!install->options->memory_limit)
+        allowance_least_limits(trace->access.process, settings, trace->may_lock_all, settings->least_limits);
     if (install->inert.image_base)
         clear_stale_state(trace);
     if (!switch_word(trace, STATE_AT(trace->image_base, settled), 1, err))
         return false;
     return (readable_draft_write(&install->readable, maps, memory, trace->image_base,
-                                 install->inert.image_base, &install->config->head.settings) &&
+                                 install->inert.image_base, settings) &&
             config_write(install->config, memory, trace->image_base)) ||
            error_errno(err, "cannot write to pid %d", trace->access.process->pid);
 }

@@ -52,6 +52,8 @@ void mapping_entries(struct module *module, entry_list *entries)
     add_saving(module, "shmat", CALL_SHMAT, entries);
     add_saving(module, "shmdt", CALL_SHMDT, entries);
     add_saving(module, "prctl", CALL_PRCTL, entries);
+    add_saving(module, "setrlimit", CALL_SETRLIMIT, entries);
+    add_saving(module, "prlimit", CALL_PRLIMIT, entries);
     add_saving(module, "syscall", CALL_SYSCALL, entries);
 }
 

@@ -1,5 +1,6 @@
 #include "trace/install/remove.h"
 
+#include "arch/saved_call.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/page.h"
@@ -62,13 +63,43 @@ static bool holds_our_pointer(const struct manifest *manifest, const struct stop
     return false;
 }
 
+// For the agent's removal: see agent/hooks/limits.h.
+static bool is_waiting(const struct removing *removing, const struct stopped_thread *thread)
+{
+    const struct installed_agent *installed = &removing->installed_agent;
+    uint64_t code = installed->image_base + IMAGE_CODE, offset = registers_pc(&thread->regs) - code;
+    struct agent_exports exports;
+    return installed->settings.region && offset < IMAGE_CONFIG &&
+           memory_read(&removing->access->memory, code, &exports, sizeof exports) &&
+           offset >= exports.waiting && offset < exports.waiting_end;
+}
+
+static bool restart_waiting_calls(const struct removing *removing, struct stop *stop)
+{
+    const struct memory *memory = &removing->access->memory;
+    struct saved_call call;
+    struct hook hook;
+    vec_each (thread, &stop->threads) {
+        if (!is_waiting(removing, thread))
+            continue;
+        if (!memory_read(memory, saved_call_address(&thread->regs), &call, sizeof call) ||
+            !memory_read(memory, call.hook, &hook, sizeof hook))
+            return false;
+        saved_call_restart(&thread->regs, &call, hook.function);
+        if (!thread_set_registers(thread))
+            return false;
+    }
+    return true;
+}
+
 static bool is_in_flight(const struct removing *removing, const struct stop *stop)
 {
     const struct installed_agent *installed = &removing->installed_agent;
     vec_each (thread, &stop->threads)
-        if (is_ours(&installed->agent_mappings, registers_pc(&thread->regs)) ||
-            is_ours(&installed->agent_mappings, registers_sp(&thread->regs)) ||
-            holds_our_pointer(installed->manifest, thread))
+        if (!is_waiting(removing, thread) &&
+            (is_ours(&installed->agent_mappings, registers_pc(&thread->regs)) ||
+             is_ours(&installed->agent_mappings, registers_sp(&thread->regs)) ||
+             holds_our_pointer(installed->manifest, thread)))
             return true;
     // Threads with one thread pointer share one mark, so one can clear it while another is still inside.
     if (installed->settings.region &&
@@ -190,7 +221,8 @@ static bool attempt(void *context, struct error *err)
         return false;
     erase_idle_resume_stub(removing, &stop);
     clear_abandoned_marks(removing, &stop);
-    removing->in_flight = !switch_off(removing, &stop) || is_in_flight(removing, &stop);
+    removing->in_flight = !switch_off(removing, &stop) || is_in_flight(removing, &stop) ||
+                          !restart_waiting_calls(removing, &stop);
     if (removing->in_flight)
         return error_again(err, "a thread is still inside a hook");
     removing->in_flight = true; // whatever keeps us from unmapping, the agent is idle now

@@ -1,0 +1,35 @@
+// Sets a limit on itself, and reserves 95% of it. A command is FUNCTION-LIMIT MIB, as in `prlimit-data 64`:
+// the function is setrlimit, prlimit or syscall, and the limit `as` or `data`. After `fork-`, a child does
+// so.
+#include "target.h"
+
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+static void limit_and_reserve(const char *command)
+{
+    rlim_t bytes = strtoul(strchr(command, ' '), NULL, 10) << 20;
+    struct rlimit limit = {bytes, bytes}, old = {0}, now;
+    int resource = strstr(command, "-data") ? RLIMIT_DATA : RLIMIT_AS;
+    CHECK((strstr(command, "setrlimit") ? setrlimit(resource, &limit)
+           : strstr(command, "prlimit") ? prlimit(getpid(), resource, &limit, &old)
+                                        : syscall(SYS_prlimit64, 0, resource, &limit, &old)) == 0);
+    CHECK(keep(malloc(bytes / 100 * 95)));
+    CHECK(getrlimit(resource, &now) == 0 && now.rlim_max == bytes &&
+          (strstr(command, "setrlimit") || old.rlim_max > bytes));
+}
+
+int main(void)
+{
+    ready();
+    for (const char *command; (command = next_command()); say("done")) {
+        int status = 0;
+        if (!strstr(command, "fork-"))
+            limit_and_reserve(command);
+        else if (fork() == 0)
+            limit_and_reserve(command), _exit(0);
+        else
+            CHECK(wait(&status) > 0 && status == 0);
+    }
+}
