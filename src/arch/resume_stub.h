@@ -6,20 +6,22 @@
 #include "arch/registers.h"
 #include "memory/memory.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
 struct transfer_step {
     uint64_t number, args[6];
-    uint64_t full_count; // with this result the next step follows; 0 in the last
+    uint64_t
+        full_count; // with this result the next step follows; 0 in the last. That of a ppoll is not added
 };
 
-// The same system call again, with other arguments: a seccomp filter is likeliest to allow that.
 struct transfer_rest {
     // A call that has moved nothing takes a connection's error, which the original would have left for the
     // next call. So a result up to this one is returned in place of the count.
     int64_t highest_error;
-    struct transfer_step steps[2];
+    struct pollfd awaited; // by the first step, if that is a ppoll
+    struct transfer_step steps[3];
     // What the steps of a call with several buffers point to.
     struct iovec buffer;
     struct msghdr messages[2];

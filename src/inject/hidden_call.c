@@ -30,12 +30,6 @@ void hidden_call_recall(struct stopped_thread *thread, const struct blocked_call
         thread->regs = regs;
 }
 
-static bool has_handlers(const struct process *process)
-{
-    scoped_free char *status = process_read_file(process, "status");
-    return strtoull(status_field(status, "SigCgt") ?: "", NULL, 16);
-}
-
 // Only the thread itself can ask the kernel.
 static bool ask_alternate_stack(struct stop *stop, struct stopped_thread *thread,
                                 const struct remote_access *access, stack_t *stack)
@@ -66,7 +60,7 @@ static bool may_return_from_handler(struct stop *stop, struct stopped_thread *th
     SCOPED(remote_access_deinit) struct remote_access access = {0};
     struct resume_room *room = &stop->room;
     stack_t stack;
-    if (!has_handlers(thread->process))
+    if (!process_has_signal_handlers(thread->process))
         return false;
     resume_room_look_up(room, thread->process);
     if (room->modules && signal_frames_lead_to(&room->modules->memory, &room->maps,
@@ -103,6 +97,6 @@ bool hidden_call_can_be_checked(const struct process *process)
 {
     return !CPU_REWINDS_BEFORE_STOP ||
            (kernel_is_at_least("5.3") &&
-            (!has_handlers(process) ||
+            (!process_has_signal_handlers(process) ||
              (seccomp_can_be_checked(process) && cpu_allows_injection(process, ERROR_LOGGED))));
 }

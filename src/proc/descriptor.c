@@ -120,6 +120,14 @@ int descriptor_socket_type(const struct descriptor *descriptor)
     return socket_option(fd, SO_TYPE);
 }
 
+bool descriptor_waits_forever(const struct descriptor *descriptor, int timeout_option)
+{
+    struct timeval timeout;
+    scoped_close int fd = duplicate(descriptor);
+    return getsockopt(fd, SOL_SOCKET, timeout_option, &timeout, &(socklen_t){sizeof timeout}) == 0 &&
+           !timeout.tv_sec && !timeout.tv_usec;
+}
+
 struct low_water descriptor_low_water(const struct descriptor *descriptor)
 {
     const struct low_water any = {.bytes = 1};

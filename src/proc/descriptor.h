@@ -23,6 +23,8 @@ struct descriptor {
 bool descriptor_read(struct descriptor *descriptor, const struct process *process, pid_t tid, int number);
 // SOCK_STREAM, SOCK_DGRAM and so on; 0 where that is not known.
 int descriptor_socket_type(const struct descriptor *descriptor);
+// Whether a socket's SO_SNDTIMEO or SO_RCVTIMEO is known not to be set.
+bool descriptor_waits_forever(const struct descriptor *descriptor, int timeout_option);
 // Whether it is a Unix socket.
 bool descriptor_is_local(const struct descriptor *descriptor);
 

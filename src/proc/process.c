@@ -346,6 +346,12 @@ bool process_exit_status(const struct process *process, int *status)
     return true;
 }
 
+bool process_has_signal_handlers(const struct process *process)
+{
+    scoped_free char *status = process_read_file(process, "status");
+    return strtoull(status_field(status, "SigCgt") ?: "", NULL, 16);
+}
+
 bool process_has_thread(const struct process *process, const char *prefix)
 {
     scoped_vec pid_list tids = {0};

@@ -65,6 +65,7 @@ bool process_stat(const struct process *process, struct process_stat *stat);
 // Of whichever process has `pid` now, even a zombie.
 bool pid_stat(pid_t pid, struct process_stat *stat);
 bool thread_stat(const struct process *process, pid_t tid, struct process_stat *stat);
+bool process_has_signal_handlers(const struct process *process);
 // Whether the name of any thread starts with `prefix`.
 bool process_has_thread(const struct process *process, const char *prefix);
 

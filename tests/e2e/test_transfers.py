@@ -14,7 +14,7 @@ from golang import build
 from harness import IN_READ, PAGE, SOURCES, children, fingerprint, need, state_of, until
 from steps import Stepper
 
-BLOCKING = "write writev tcp send sendmsg sendmmsg sendfile splice terminal recv recvmsg recvmmsg lowat vmin aio".split()
+BLOCKING = "write writev tcp tcp_writev send sendmsg sendmmsg sendfile splice terminal recv recvmsg recvmmsg lowat vmin aio".split()
 AT_PLATFORM = 15
 STOPS = ["-e", "threads", "-e", "leaks", "-e", "status"]
 
@@ -55,6 +55,24 @@ def test_a_signal_still_ends_it_with_the_count_so_far(lab):
     for writer in (undisturbed, target):
         writer.popen.send_signal(signal.SIGUSR1)
     assert target.read_line() == undisturbed.read_line() == f"short {16 * PAGE + 65536}"  # a full pipe, and what the peer took
+
+
+@pytest.mark.parametrize("kind", [kind for kind in BLOCKING if kind != "vmin"])
+def test_so_does_one_whose_handler_restarts_calls(lab, kind):
+    target = half_done(lab, kind)
+    lab.run("attach", target.pid, *STOPS)
+    until(lambda: state_of(target.pid) == "S")
+    target.popen.send_signal(signal.SIGUSR2)
+    assert int(target.read_line().removeprefix("short ")) > 0
+
+
+@pytest.mark.parametrize("kind", ["tcp", "tcp_writev"])
+def test_a_shutdown_ends_it_without_sigpipe(lab, kind):
+    target = half_done(lab, kind)
+    lab.run("attach", target.pid, *STOPS)
+    target.popen.send_signal(signal.SIGHUP)
+    target.read_line()
+    assert target.popen.wait() == 1
 
 
 @pytest.mark.parametrize("changes", [0, 1, 3, 17])

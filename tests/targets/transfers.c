@@ -7,6 +7,7 @@
 #include <linux/aio_abi.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <pthread.h>
 #include <pty.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -62,7 +63,7 @@ static void connect_ends(void)
         CHECK(pipe(pipe_ends) == 0), ends[0] = pipe_ends[1], ends[1] = pipe_ends[0];
     else if (is_one_of(" terminal vmin "))
         CHECK(openpty(&ends[1], &ends[0], NULL, &raw, NULL) == 0);
-    else if (is_one_of(" tcp splice "))
+    else if (is_one_of(" tcp tcp_writev splice "))
         connect_tcp(ends);
     else
         CHECK(socketpair(AF_UNIX, is_one_of(" sendmmsg recvmmsg aio ") ? SOCK_SEQPACKET : SOCK_STREAM, 0,
@@ -136,7 +137,7 @@ static ssize_t transfer(void)
     if (is(kind, "splice"))
         CHECK(pipe(pipe_ends) == 0 && fcntl(pipe_ends[1], F_SETPIPE_SZ, size) > 0 &&
               write(pipe_ends[1], data, size) > 0);
-    return is(kind, "writev")                 ? writev(ours, three, 3)
+    return is_one_of(" writev tcp_writev ")   ? writev(ours, three, 3)
            : is(kind, "send")                 ? send(ours, data, size, 0)
            : is(kind, "sendmsg")              ? sendmsg(ours, &message, 0)
            : is(kind, "sendfile")             ? sendfile(ours, file, &(off_t){0}, size)
@@ -175,6 +176,21 @@ static void on_signal(int signal)
     (void)signal;
 }
 
+// From another thread than the one that waits.
+static void *shut_down_at_signal(void *signals)
+{
+    CHECK(sigwait(signals, &(int){0}) == 0 && shutdown(ours, SHUT_WR) == 0);
+    return NULL;
+}
+
+static void await_shutdown(void)
+{
+    static sigset_t signals;
+    sigaddset(&signals, SIGHUP);
+    CHECK(pthread_sigmask(SIG_BLOCK, &signals, NULL) == 0 &&
+          pthread_create(&(pthread_t){0}, NULL, shut_down_at_signal, &signals) == 0);
+}
+
 int main(int argc, char **argv)
 {
     static void *volatile held;
@@ -186,7 +202,8 @@ int main(int argc, char **argv)
         data[i] = (char)(i * 7 + i / 251);
     file = memfd_create("data", 0);
     CHECK(write(file, data, SIZE) == SIZE);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = is(kind, "vmin") ? SIG_DFL : on_signal}, NULL);
+    signal(SIGUSR2, is(kind, "vmin") ? SIG_DFL : on_signal); // with SA_RESTART
     if (is_one_of(" urandom zero getrandom readv copy ")) {
         for (ready(); input_is_open();)
             CHECK(copy_in_kernel() == SIZE);
@@ -197,6 +214,8 @@ int main(int argc, char **argv)
         serve_as_peer();
     if (!is_one_of(" terminal vmin ")) // a hang-up would discard what is still unread
         close(theirs);
+    if (is_one_of(" tcp tcp_writev "))
+        await_shutdown();
     ready();
     do {
         ssize_t count = transfer();

@@ -6,7 +6,9 @@
 
 #include <stddef.h>
 
-_Static_assert(sizeof(struct transfer_step) == 64 && offsetof(struct resume_frame, rest.highest_error) == 112,
+_Static_assert(sizeof(struct transfer_step) == 64 &&
+                   offsetof(struct resume_frame, rest.highest_error) == 112 &&
+                   offsetof(struct resume_frame, rest.steps) == 128 && SYS_ppoll == 73,
                "change the offsets in resume_stub");
 
 #define X_STEP 19
@@ -22,17 +24,21 @@ __asm__(".pushsection .rodata\n"
         "    svc #0\n"
         "resume_stub_returned:\n"
         "    cmn x0, #512\n" // a recvmmsg that was cut leaves ERESTARTSYS as the socket's next error
+        "    add x16, x21, #128\n"
+        "    csel x19, x16, x19, eq\n"
         "    b.eq 1f\n"
         "    ldr x16, [x21, #112]\n"
         "    cmp x0, x16\n"
         "    b.le 3f\n"
         "    cmp x0, #0\n"
         "    b.le 2f\n"
+        "    cmp x8, #73\n"
+        "    b.eq 5f\n"
         "    add x20, x20, x0\n"
         "    ldr x16, [x19, #56]\n"
         "    cmp x0, x16\n"
         "    b.ne 2f\n"
-        "    add x19, x19, #64\n"
+        "5:  add x19, x19, #64\n"
         "1:  ldp x8, x0, [x19]\n"
         "    ldp x1, x2, [x19, #16]\n"
         "    ldp x3, x4, [x19, #32]\n"

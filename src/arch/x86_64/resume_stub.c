@@ -5,7 +5,9 @@
 #include <stddef.h>
 #include <string.h>
 
-_Static_assert(sizeof(struct transfer_step) == 64 && offsetof(struct resume_frame, rest.highest_error) == 112,
+_Static_assert(sizeof(struct transfer_step) == 64 &&
+                   offsetof(struct resume_frame, rest.highest_error) == 112 &&
+                   offsetof(struct resume_frame, rest.steps) == 128 && SYS_ppoll == 271,
                "change the offsets in resume_stub");
 
 #define OVERFLOW_BIT 11 // of the flags; the only one that the stub changes and sahf does not restore
@@ -17,15 +19,19 @@ __asm__(".pushsection .rodata\n"
         "    syscall\n"
         "resume_stub_returned:\n"
         "    cmp $-512, %rax\n" // a recvmmsg that was cut leaves ERESTARTSYS as the socket's next error
-        "    je 1f\n"
-        "    cmp 112(%r13), %rax\n"
+        "    jne 0f\n"
+        "    lea 128(%r13), %rbx\n"
+        "    jmp 1f\n"
+        "0:  cmp 112(%r13), %rax\n"
         "    jle 3f\n"
         "    test %rax, %rax\n"
         "    jle 2f\n"
+        "    cmpl $271, (%rbx)\n"
+        "    je 4f\n"
         "    add %rax, %r12\n"
         "    cmp 56(%rbx), %rax\n"
         "    jne 2f\n"
-        "    add $64, %rbx\n"
+        "4:  add $64, %rbx\n"
         "1:  mov (%rbx), %rax\n"
         "    mov 8(%rbx), %rdi\n"
         "    mov 16(%rbx), %rsi\n"

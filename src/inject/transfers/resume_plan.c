@@ -5,19 +5,26 @@
 #include <string.h>
 
 // The program has just made the same call, but a filter can also look at its arguments and its address.
+// Another call needs more: a filter that we can read or try.
 static bool filter_allows(const struct transfer *transfer, const struct transfer_rest *rest, uint64_t stub)
 {
     if (transfer->blocked) // reading a filter takes a stop
         return true;
     SCOPED(seccomp_deinit) struct seccomp seccomp;
     seccomp_load(&seccomp, transfer->process, transfer->tid, true, ERROR_LOGGED);
-    for (size_t i = 0; i < (rest->steps[0].full_count ? 2 : 1); i++) {
-        struct syscall call = {.name = "", .number = transfer->call.number};
-        memcpy(call.args, rest->steps[i].args, sizeof call.args);
+    for (const struct transfer_step *step = rest->steps;; step++) {
+        struct syscall call = {.name = "", .number = (long)step->number}, harmless = call;
+        memcpy(call.args, step->args, sizeof call.args);
+        harmless.args[0] = UINT64_MAX, harmless.args[1] = 1; // a bad descriptor, or a bad address of one
+        struct syscall_plan trial = {.calls = {.items = &harmless, .count = 1}};
+        if (call.number != transfer->call.number && seccomp.knowledge != SECCOMP_READ &&
+            (seccomp.knowledge == SECCOMP_WAIVED || !seccomp_check(&seccomp, &trial, stub, ERROR_LOGGED)))
+            return false;
         if (!seccomp_check_exact(&seccomp, &call, stub + SYSCALL_BYTES, ERROR_LOGGED))
             return false;
+        if (!step->full_count)
+            return true;
     }
-    return true;
 }
 
 static void place_frame(struct resume_plan *plan, uint64_t stack_pointer)
@@ -32,6 +39,22 @@ static bool find_rest(struct resume_plan *plan)
 {
     return transfer_find_rest(&plan->transfer, plan->address + offsetof(struct resume_frame, rest),
                               &plan->frame.rest);
+}
+
+static bool suit_filter(struct resume_plan *plan, uint64_t stub)
+{
+    if (filter_allows(&plan->transfer, &plan->frame.rest, stub))
+        return true;
+    plan->transfer.same_call_only = true;
+    return find_rest(plan) && filter_allows(&plan->transfer, &plan->frame.rest, stub);
+}
+
+static bool was_asleep(const struct resume_room *room, pid_t tid)
+{
+    vec_each (sleeper, &room->asleep)
+        if (*sleeper == tid)
+            return true;
+    return false;
 }
 
 // `thread` has the registers of the program's own call. `in_use` is the frame that it has already, or 0.
@@ -56,7 +79,7 @@ static bool complete(struct resume_plan *plan, struct resume_room *room, const s
         return false;
     if (!plan->address)
         transfer->obstacle = "its stack has no room for us, and the spare room is taken";
-    else if (!filter_allows(transfer, &plan->frame.rest, room->stub))
+    else if (!suit_filter(plan, room->stub))
         transfer->obstacle = "its seccomp filter forbids the second call";
     return true;
 }
@@ -68,6 +91,7 @@ bool resume_plan_stopped(struct resume_plan *plan, struct resume_room *room, con
     *plan = (struct resume_plan){.transfer = {.process = own.process,
                                               .memory = memory,
                                               .tid = own.tid,
+                                              .was_asleep = was_asleep(room, own.tid),
                                               .done = (uint64_t)registers_result(&own.regs)}};
     uint64_t in_use = resume_frame_read(memory, &own.regs, &plan->frame);
     if (in_use) { // cut once more
@@ -88,6 +112,8 @@ bool resume_plan_blocked(struct resume_plan *plan, struct resume_room *room, con
     *plan = (struct resume_plan){
         .transfer = {
             .process = process, .memory = memory, .tid = tid, .call = call->syscall, .blocked = true}};
+    if (!was_asleep(room, tid))
+        vec_push(&room->asleep, tid);
     if (resume_stub_is_at(memory, call->address)) // where it can be resumed again
         return false;
     place_frame(plan, call->stack_pointer);

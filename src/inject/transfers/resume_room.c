@@ -75,6 +75,7 @@ void resume_room_deinit(struct resume_room *room)
         modules_deinit(room->modules);
     free(room->modules);
     maps_deinit(&room->maps);
+    vec_deinit(&room->asleep);
     vec_deinit(&room->promised);
     *room = (struct resume_room){0};
 }

@@ -11,7 +11,8 @@ struct resume_room {
     struct modules *modules;
     struct unwinder *unwinder; // only where the cancellation of a thread in the stub would work
     struct maps maps;
-    pid_list promised; // the blocked threads that will need a spare frame
+    pid_list asleep;   // the threads that were blocked in a transfer before the stop
+    pid_list promised; // those that will need a spare frame
 };
 
 void resume_room_look_up(struct resume_room *room, const struct process *process);

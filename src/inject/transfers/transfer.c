@@ -77,7 +77,7 @@ bool transfer_can_be_cut(long number)
 
 size_t transfer_rest_bytes(long number)
 {
-    return form_of(number)->shape == SHAPE_FLAT ? offsetof(struct transfer_rest, steps[1])
+    return form_of(number)->shape == SHAPE_FLAT ? offsetof(struct transfer_rest, steps[2])
                                                 : sizeof(struct transfer_rest);
 }
 
@@ -182,7 +182,7 @@ static void set_buffers(const struct call_form *form, uint64_t address, struct t
     args[1] = address + offsetof(struct transfer_rest, messages) + index * sizeof(struct msghdr);
 }
 
-// The first step finishes the buffer that was cut, and the second takes the others from the caller's array.
+// The first step finishes any buffer that was cut, and the second takes the others from the caller's array.
 static bool find_vector_rest(struct transfer *transfer, const struct call_form *form, uint64_t address,
                              struct transfer_rest *rest)
 {
@@ -206,6 +206,10 @@ static bool find_vector_rest(struct transfer *transfer, const struct call_form *
     size_t cut = 0;
     for (; skip >= buffers[cut].iov_len; cut++)
         skip -= buffers[cut].iov_len;
+    if (!skip && due == asked) {
+        set_buffers(form, address, rest, 0, (uint64_t)(message.msg_iov + cut), message.msg_iovlen - cut);
+        return true;
+    }
     rest->buffer = (struct iovec){.iov_base = (char *)buffers[cut].iov_base + skip,
                                   .iov_len = MIN(buffers[cut].iov_len - skip, due - transfer->done)};
     set_buffers(form, address, rest, 0, address + offsetof(struct transfer_rest, buffer), 1);
@@ -242,10 +246,50 @@ static const char *obstacle_in(const struct transfer *transfer, const struct cal
     struct low_water low_water = descriptor_low_water(file);
     if (low_water.timed) // a second read would wait for its first byte without a timer
         return "its terminal has VTIME set";
+    if (file->kind == DESCRIPTOR_TERMINAL && process_has_signal_handlers(transfer->process))
+        return "its terminal has VMIN set, and a signal would no longer end it"; // poll() waits for all of
+                                                                                 // VMIN
     // TCP wakes a reader when its unread bytes reach the mark, and the stop has made the call read some.
     return file->kind == DESCRIPTOR_SOCKET && low_water.bytes > 1 && !descriptor_is_local(file)
                ? "its connection has SO_RCVLOWAT set"
                : NULL;
+}
+
+// On a socket, only a call that has sent nothing raises SIGPIPE. So the rest must ask for none.
+static void avoid_sigpipe(const struct call_form *form, uint64_t address, struct transfer_rest *rest)
+{
+    for (size_t i = 0; i < COUNT_OF(rest->messages); i++) {
+        struct transfer_step *step = &rest->steps[i];
+        uint64_t *args = step->args;
+        if (form->shape == SHAPE_FLAT) {
+            *step = (struct transfer_step){SYS_sendto, {args[0], args[1], args[2], MSG_NOSIGNAL}, 0};
+            return;
+        }
+        set_buffers(form_of(SYS_sendmsg), address, rest, i, args[1], args[2]);
+        *step = (struct transfer_step){SYS_sendmsg, {args[0], args[1], MSG_NOSIGNAL}, step->full_count};
+    }
+}
+
+// A signal handler ends a call that has made progress. One that has made none is restarted under SA_RESTART,
+// and would hang. So the rest waits in ppoll, which is never restarted. A timeout has the same effect. A copy
+// can also be cut while there is room, though less than ppoll waits for.
+static bool needs_poll(const struct transfer *transfer, const struct call_form *form,
+                       const struct descriptor *file)
+{
+    if ((form->action == ACTION_COPY && !transfer->was_asleep) ||
+        !process_has_signal_handlers(transfer->process))
+        return false;
+    return file->kind == DESCRIPTOR_SOCKET
+               ? descriptor_waits_forever(file, form->action == ACTION_READ ? SO_RCVTIMEO : SO_SNDTIMEO)
+               : file->kind == DESCRIPTOR_PIPE || file->kind == DESCRIPTOR_TERMINAL;
+}
+
+static void poll_first(const struct call_form *form, int fd, uint64_t address, struct transfer_rest *rest)
+{
+    memmove(rest->steps + 1, rest->steps, 2 * sizeof *rest->steps);
+    rest->awaited = (struct pollfd){.fd = fd, .events = form->action == ACTION_READ ? POLLIN : POLLOUT};
+    rest->steps[0] =
+        (struct transfer_step){SYS_ppoll, {address + offsetof(struct transfer_rest, awaited), 1}, 1};
 }
 
 static bool find_rest_on_descriptor(struct transfer *transfer, const struct call_form *form, uint64_t address,
@@ -265,7 +309,13 @@ static bool find_rest_on_descriptor(struct transfer *transfer, const struct call
         return true;
     }
     transfer->obstacle = transfer->obstacle ?: obstacle_in(transfer, form, &file);
-    return is_cut;
+    if (!is_cut || transfer->blocked || transfer->same_call_only)
+        return is_cut;
+    if (file.kind == DESCRIPTOR_SOCKET && form->action == ACTION_WRITE && !form->message_flags)
+        avoid_sigpipe(form, address, rest);
+    if (needs_poll(transfer, form, &file))
+        poll_first(form, file.number, address, rest);
+    return true;
 }
 
 bool transfer_find_rest(struct transfer *transfer, uint64_t address, struct transfer_rest *rest)

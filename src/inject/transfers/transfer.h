@@ -14,6 +14,8 @@ struct transfer {
     struct syscall call;
     uint64_t done;
     bool blocked;         // the kernel does not tell how much it has done, so the worst is assumed
+    bool was_asleep;      // in this call, just before the stop
+    bool same_call_only;  // its seccomp filter may forbid any other
     const char *obstacle; // set if a second call cannot do what this one has left: "it uses MSG_ZEROCOPY"
 };
 
