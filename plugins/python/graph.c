@@ -140,7 +140,14 @@ static uint64_t bare_size(struct graph *graph, uint32_t node)
     return type ? MIN(python_footprint(heap, graph_id(graph, node), type).bytes, graph_size(graph, node)) : 0;
 }
 
-static const struct graph_source source = {.label = label_edge,
+// Only the blocks that extensions' objects lead to have this flag.
+static uint64_t guessed_size(struct graph *graph, uint32_t node)
+{
+    return graph_type_of(graph, node).flags & NODE_INSIDE ? graph_size(graph, node) : 0;
+}
+
+static const struct graph_source source = {.guessed_size = guessed_size,
+                                           .label = label_edge,
                                            .name = name_node,
                                            .glimpse = glimpse_node,
                                            .owner = owner_of,
@@ -156,7 +163,6 @@ bool python_read_graph(struct target *target, const struct graph_request *reques
         !census_finish(request->notes, &(struct types_request){0}, &walk.heap.space, err))
         return false;
     python_walk_complete_graph(&walk);
-    graph.guesses = true;
     graph.lacks_edges = walk.heap.space.missed_swap;
     request->notes->incomplete |= walk.summing != NULL;
     if (walk.summing)

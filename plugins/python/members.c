@@ -52,7 +52,8 @@ static bool visit_member(struct members *members, const struct member *member)
 {
     if (!members->visit(members->context, member))
         return false;
-    if (member->role == ROLE_DICT)
+    // A dict that is its own __dict__ has keys, which are the program's data and no names.
+    if (member->role == ROLE_DICT && member->target != members->object)
         return visit_object(members, member->target,
                             python_type_if(members->heap, member->target, SHAPE_DICT), visit_attributes);
     if (member->role == ROLE_FRAME)

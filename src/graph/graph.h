@@ -92,6 +92,9 @@ struct graph_source {
     uint32_t (*owner)(struct graph *graph, uint64_t address, bool pooled);
     // How many objects a node stands for, where the source had to sum some. It is called for every node.
     uint64_t (*count)(struct graph *graph, uint32_t node);
+    // How much of a node's size is in blocks that only a search for pointers led to. It is called for every
+    // node. In a source that has it, weak edges are guesses too.
+    uint64_t (*guessed_size)(struct graph *graph, uint32_t node);
     // The size to list an object with, where its node's has what the allocator adds; 0 for the node's.
     uint64_t (*bare_size)(struct graph *graph, uint32_t node);
     // For a graph of `blocks`. It is quick by rising node.
@@ -105,7 +108,6 @@ struct graph {
     uint32_t block_count;
     const char *unreached; // what it means that no root reaches a node; at first "it waits to be collected"
     bool lacks_edges;      // some could not be read, so such a node may have a holder all the same
-    bool guesses;          // its weak edges are guesses, so a holder that depends on them is to be marked
 
     VEC(struct graph_node) nodes; // those after the blocks
     VEC(struct node_type) types;

@@ -81,7 +81,7 @@ static bool search_guesses(struct search *search)
     size_t sure = paths->order.count;
     if (!search_weak_edges(search))
         return false;
-    paths->guessed = search->graph->guesses ? bits_create(graph_count(search->graph)) : NULL;
+    paths->guessed = search->graph->source->guessed_size ? bits_create(graph_count(search->graph)) : NULL;
     for (size_t i = sure; paths->guessed && i < paths->order.count; i++)
         bit_set(paths->guessed, paths->order.items[i]);
     return true;

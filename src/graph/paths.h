@@ -7,7 +7,7 @@
 struct paths {
     uint32_t *via;       // the node before each; a root's is itself, and NO_NODE means that none reaches it
     VEC(uint32_t) order; // the nodes that are reached, each after its `via`
-    // If the graph `guesses`: a bit for each node that a known root reaches only by a weak edge.
+    // If the source has `guessed_size`: a bit for each node that a known root reaches only by a weak edge.
     uint64_t *guessed;
 };
 

@@ -40,7 +40,7 @@ void holder_rows_write(struct sql *sql, int64_t moment, int64_t process, const s
         scoped_free char *contents_text = dump(contents), *sites_text = dump(sites);
         SQL_INSERT(sql,
                    "INSERT INTO holder (moment, process, " HOLDER_COLUMNS
-                   ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                   ", guessed_bytes) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                    SQL_NUMBER(moment), SQL_NUMBER(process), SQL_NUMBER(row->id),
                    SQL_NUMBER(depth_of(list, row)), SQL_TEXT(holder_kind_names[row->kind]),
                    SQL_TEXT(row->name), SQL_TEXT(row->type), SQL_TEXT(row->path),
@@ -80,11 +80,10 @@ bool holder_row_read(struct holder_list *list, sqlite3_stmt *row, int first, con
                             .path = sql_text(row, first + 5),
                             .retained_bytes = sql_number(row, first + 6),
                             .retained_count = sql_number(row, first + 7),
-                            .guessed_bytes = MAX(sql_number(row, first + 11), 0),
+                            .guessed_bytes = sql_number(row, first + 11),
                             .example = (uint64_t)MAX(sql_number(row, first + 8), 0)};
     if (!holder.name || holder.retained_bytes <= 0 || holder.retained_bytes > BYTES_MAX ||
-        holder.guessed_bytes > BYTES_MAX || list->rows.count == ROWS_MAX ||
-        !find_parent(list, sql_number(row, first + 1), &holder.parent))
+        list->rows.count == ROWS_MAX || !find_parent(list, sql_number(row, first + 1), &holder.parent))
         return false;
     for (enum holder_kind kind = 0; kind < HOLDER_KINDS; kind++) // a later release's kind reads as named
         if (strcmp(sql_text(row, first + 2) ?: "", holder_kind_names[kind]) == 0)

@@ -298,7 +298,7 @@ static void open_cursors(struct replay *replay)
 {
 #define AFTER(columns, table) \
     "SELECT id, moment, process, " columns " FROM " table " WHERE id > ? ORDER BY id"
-    static const char *const queries[STREAM_COUNT] = {
+    const char *const queries[STREAM_COUNT] = {
         [STREAM_RECLAIMS] = AFTER(RECLAIM_COLUMNS, "reclaim_sample"),
         [STREAM_DOUBTS] = AFTER(DOUBT_COLUMNS, "doubt_sample"),
         [STREAM_COSTS] = AFTER(COST_COLUMNS, "cost_sample"),
@@ -306,7 +306,9 @@ static void open_cursors(struct replay *replay)
         [STREAM_HEAP_SAMPLES] = AFTER(HEAP_SAMPLE_COLUMNS, "heap_sample"),
         [STREAM_HEAP_EVENTS] = AFTER(HEAP_EVENT_COLUMNS, "heap_event"),
         [STREAM_CENSUSES] = AFTER(CENSUS_COLUMNS, "census"),
-        [STREAM_HOLDERS] = AFTER(HOLDER_COLUMNS, "holder"),
+        [STREAM_HOLDERS] = sql_has_column(&replay->sql, "holder", "guessed_bytes")
+                               ? AFTER(HOLDER_COLUMNS ", guessed_bytes", "holder")
+                               : AFTER(HOLDER_COLUMNS ", NULL", "holder"),
         [STREAM_MARKS] = AFTER("name", "mark"),
     };
     for (size_t i = 0; i < STREAM_COUNT; i++) {

@@ -13,7 +13,7 @@ def check_adds_up(inspector, rows, words=""):
     assert abs(sum(row["share_percent"] for row in rows) - 100) < 0.01 * len(rows) + 0.01
     inside = inspector.rows(f"holders {rows[0]['id']} all {words}")
     for key in ("retained_bytes", "retained_count", "guessed_bytes"):
-        assert sum(row[key] for row in inside) == rows[0][key]
+        assert sum(row[key] or 0 for row in inside) == (rows[0][key] or 0)
     return inside
 
 

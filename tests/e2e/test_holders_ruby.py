@@ -55,10 +55,12 @@ def test_each_holder_retains_what_letting_go_of_it_frees(lab, interpreter):
 def test_garbage_that_a_word_in_c_memory_leads_to_is_marked_as_a_guess(lab):
     target = start(lab)
     target.ask("address")
+    target.ask("number")
     cores.wait_until_asleep(target)
     answer = lab.attach(target, "--no-inject").answer("holders all")
     assert answer["estimated"] and "M counts for $memory by a guess" in str(answer["notes"])
     assert "the VM (guessed)" in by_holder(answer["rows"])
+    assert by_holder(answer["rows"])["$number"]["guessed_bytes"] == pytest.approx(4_000_000, rel=0.01)
 
 
 @interpreters.each("ruby")

@@ -1,7 +1,9 @@
 """`holders`, `instances`, `object`, `referrers` and `roots` for Python, against what the process frees."""
 
+import contextlib
 import json
 import socket
+import sqlite3
 import subprocess
 import urllib.request
 
@@ -87,7 +89,33 @@ def test_a_small_guess_is_marked_too_also_in_a_diff_and_a_recording(lab):
     inspector.finish()
     tables.append(json.loads(lab.run("report", lab.directory / "guess.rec", "holders", "all", "--format", "json").stdout)["rows"])
     for rows in tables:
-        assert next(row for row in rows if row["holder"] == "__main__.ADDRESSES")["guessed_bytes"] == pytest.approx(100_000, rel=0.01)
+        assert next(row for row in rows if row["holder"] == "__main__.ADDRESSES")["guessed_bytes"] == pytest.approx(
+            100_000 + 8000, rel=0.01)  # with the array's own buffer
+
+
+def test_a_block_whose_address_is_only_a_number_is_a_guess(lab):
+    target = start(lab)
+    target.ask("note_block")
+    row = by_holder(lab.attach(target, "--no-inject").rows("holders all"))["__main__.NUMBERS"]
+    assert row["guessed_bytes"] == pytest.approx(4_000_000, rel=0.01)
+
+
+def test_a_recording_that_has_no_guesses_opens(lab):
+    path = lab.directory / "older.rec"
+    lab.run("attach", start(lab).pid, "--no-inject", "--record", path, "-e", "holders")
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("ALTER TABLE holder DROP COLUMN guessed_bytes")
+    rows = json.loads(lab.run("report", path, "holders", "--format", "json").stdout)["rows"]
+    assert by_holder(rows)["__main__.SESSIONS"]["guessed_bytes"] is None
+
+
+def test_no_key_or_value_is_shown_unasked(lab):
+    target = start(lab)
+    target.ask("keep_secrets")
+    inspector = lab.attach(target, "--no-inject")
+    holders, path = inspector.rows("holders all"), inspector.rows("roots __main__.USERS")
+    assert by_holder(holders)["__main__.USERS"]["retained_bytes"] > 12_000_000 and path
+    assert "secret" not in json.dumps([holders, path, inspector.rows("roots str")])
 
 
 @each("python")

@@ -109,7 +109,7 @@ static void *replace_blocks(void *unused)
         size_t slot = round * 7919 % COUNT;
         if (round % 3)
             free(blocks[slot]), blocks[slot] = NULL;
-        blocks[slot] = realloc(blocks[slot], 24); // @busy
+        blocks[slot] = realloc(keep(blocks[slot]), 24); // @busy
         if (round == COUNT)
             pthread_barrier_wait(&all_done);
     }

@@ -128,6 +128,10 @@ while (line = $stdin.gets&.chomp)
     $memory = Fiddle::Pointer.malloc(4096)
     apart { $memory[0, 8] = [Fiddle.dlwrap(texts(4000))].pack("Q") }
     puts "done"
+  when "number" # and that of a block
+    $number = Fiddle::Pointer.malloc(64)
+    $number[0, 8] = [Fiddle.malloc(4_000_000)].pack("Q")
+    puts "done"
   when "grow"
     $late = texts(6000)
     puts "done"

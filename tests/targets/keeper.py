@@ -177,6 +177,25 @@ def note_address(size=5_000_000):
     ADDRESSES = (ctypes.c_void_p * 1000)(id(forgotten))
 
 
+def note_block():
+    global NUMBERS
+    malloc = ctypes.CDLL(None).malloc
+    malloc.restype = ctypes.c_uint64
+    NUMBERS = (ctypes.c_uint64 * 1000)(malloc(4_000_000))
+
+
+class Users(dict):
+    def __init__(self):
+        self.__dict__ = self
+
+
+def keep_secrets():
+    global USERS
+    USERS = Users()
+    for number in range(2):
+        setattr(USERS, f"secret_{number}", "secret" * (1_000_000 + number))
+
+
 def grow(count):
     SESSIONS.update((i, Session(i)) for i in range(int(count)))  # @grow
 

@@ -38,6 +38,7 @@ struct build {
 
     const struct blocks *blocks;     // malloc's; none if its heap could not be read
     uint32_t *owners;                // for each block; see owners.c
+    struct map guessed;              // by node: the bytes of its blocks that a search has found
     VEC(struct owned_range) unsized; // for search_for_sizes()
 
     struct map namespaces;    // by address

@@ -34,6 +34,7 @@ void nodes_deinit(struct build *build)
     map_deinit(&build->pages);
     map_deinit(&build->types);
     vec_deinit(&build->summed);
+    map_deinit(&build->guessed);
     vec_deinit(&build->deferred);
     vec_deinit(&build->next);
 }

@@ -66,8 +66,11 @@ static void follow_pointer(struct search *search, uint64_t word)
             graph_add_edge(&build->graph, search->node, owner, EDGE_WEAK);
         return;
     }
-    if (claim(build, search->node, block))
-        vec_push(&search->pending, block);
+    if (!claim(build, search->node, block))
+        return;
+    uintptr_t guessed = (uintptr_t)map_get(&build->guessed, search->node) + blocks_size(build->blocks, block);
+    map_put(&build->guessed, search->node, (void *)guessed);
+    vec_push(&search->pending, block);
 }
 
 static void search_words(void *context, __attribute__((unused)) uint64_t address, const uint64_t *words,

@@ -84,8 +84,18 @@ static uint64_t count_in(struct graph *graph, uint32_t node)
     return 1 + (node < build->summed.count ? build->summed.items[node] : 0ULL);
 }
 
-static const struct graph_source source = {
-    .label = label_edge, .glimpse = glimpse, .find = find, .owner = owner_of, .count = count_in};
+static uint64_t guessed_size(struct graph *graph, uint32_t node)
+{
+    const struct build *build = graph->state;
+    return (uintptr_t)map_get(&build->guessed, node);
+}
+
+static const struct graph_source source = {.label = label_edge,
+                                           .glimpse = glimpse,
+                                           .find = find,
+                                           .owner = owner_of,
+                                           .count = count_in,
+                                           .guessed_size = guessed_size};
 
 static void count_slots(void *slots, const struct ruby_page *page)
 {
@@ -262,7 +272,6 @@ bool ruby_read_graph(struct target *target, const struct graph_request *request,
     read_blocks(&build, target, &scan, &no_blocks);
     ruby_pages_each(reader->layout, &reader->space, count_slots, &slots);
     graph_init(&build.graph, &source, &build, NULL);
-    build.graph.guesses = true;
     if (!choose_node_limit(&build, slots, err) || !read_heap(&build, err) ||
         !heap_scan_check_alive(&target->modules, err))
         return false;

@@ -16,7 +16,8 @@ struct inquiry {
     const struct object_request *request;
     struct object_list *list;
     struct graph *graph;
-    size_t referrers; // as in `struct graph_request`
+    size_t referrers;  // as in `struct graph_request`
+    bool hides_values; // the user has named no object
     bool (*answer)(struct inquiry *inquiry, struct error *err);
 };
 
@@ -35,7 +36,8 @@ static void add_node(const struct inquiry *inquiry, uint32_t node, uint32_t next
                                             .size_bytes = UNKNOWN});
         return;
     }
-    scoped_free char *glimpse = graph->source->glimpse ? graph->source->glimpse(graph, node) : NULL;
+    scoped_free char *glimpse =
+        graph->source->glimpse && !inquiry->hides_values ? graph->source->glimpse(graph, node) : NULL;
     uint64_t size = graph->source->bare_size ? graph->source->bare_size(graph, node) : 0;
     object_list_add(inquiry->list,
                     (struct object_row){.id = graph_id(graph, node),
@@ -315,6 +317,7 @@ bool graph_roots(struct target *target, const struct object_source *source,
     return inquire(target, source,
                    (struct inquiry){.request = request,
                                     .list = list,
+                                    .hides_values = request->type,
                                     .answer = request->type ? find_largest_path : find_path},
                    err);
 }

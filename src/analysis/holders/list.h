@@ -42,8 +42,8 @@ struct holder {
     const char *name;
     const char *type, *path; // either may be NULL
     int64_t retained_bytes, retained_count;
-    int64_t guessed_bytes;                           // of those, what only words that may be stale lead to
-    uint64_t example;                                // the ID of its object that retains most; 0 for none
+    int64_t guessed_bytes; // of those, what only words that may be stale lead to; or UNKNOWN
+    uint64_t example;      // the ID of its object that retains most; 0 for none
     struct holder_content contents[HOLDER_CONTENTS]; // the largest first
     struct holder_site sites[HOLDER_SITES];          // the same
 };

@@ -102,10 +102,12 @@ static void explain_guesses(struct holder_list *list)
 {
     int64_t bytes = 0;
     vec_each (row, &list->rows)
-        bytes += row->parent == NO_HOLDER ? row->guessed_bytes : 0;
+        bytes += row->parent == NO_HOLDER ? MAX(row->guessed_bytes, 0) : 0;
     if (bytes)
-        notes_add(&list->notes, "the holders of %s are guessed: the only words that lead to it may be stale",
-                  format_size((double)bytes).text);
+        notes_add(
+            &list->notes,
+            "in the whole heap, the holders of %s are guessed: the only words that lead there may be stale",
+            format_size((double)bytes).text);
 }
 
 static void measure(struct builder *builder, const place_list *tops, struct holder *row)
@@ -114,6 +116,7 @@ static void measure(struct builder *builder, const place_list *tops, struct hold
     const struct graph_source *source = builder->graph->source;
     uint64_t guessed_program_bytes = 0;
     row->retained_bytes = row->retained_count = 0;
+    row->guessed_bytes = source->guessed_size ? 0 : UNKNOWN;
     vec_each (top, tops) {
         for (uint32_t place = *top, end = tree->ends[*top]; place < end;
              place = next_place(builder, place + 1, end)) {
@@ -127,6 +130,9 @@ static void measure(struct builder *builder, const place_list *tops, struct hold
                 row->guessed_bytes += (int64_t)bytes;
                 if (!(builder->graph->types.items[builder->types[place]].flags & NODE_RUNTIME))
                     guessed_program_bytes += bytes;
+            } else if (source->guessed_size) {
+                row->guessed_bytes +=
+                    (int64_t)MIN(bytes, source->guessed_size(builder->graph, tree->nodes[place]));
             }
             sums_add(&builder->by_type, builder->types[place], count, bytes);
             if (builder->sites && builder->sites[place])
@@ -201,7 +207,8 @@ uint32_t rows_add_bare(struct holder_list *list, const struct claim *claim, uint
                                           .name = claim->name,
                                           .type = claim->type,
                                           .retained_bytes = (int64_t)claim->bytes,
-                                          .retained_count = UNKNOWN});
+                                          .retained_count = UNKNOWN,
+                                          .guessed_bytes = UNKNOWN});
     return (uint32_t)list->rows.count - 1;
 }
 

@@ -60,7 +60,7 @@ static void gather(change_list *changes, const struct holder_list *list, int sid
         change->rows[side] = row;
         change->bytes[side] = checked_add(change->bytes[side], row->retained_bytes);
         change->count[side] = checked_add(change->count[side], row->retained_count);
-        change->guessed_bytes[side] += row->guessed_bytes;
+        change->guessed_bytes[side] = checked_add(change->guessed_bytes[side], row->guessed_bytes);
     }
 }
 
@@ -80,12 +80,19 @@ static void take_out_members(change_list *changes, const struct holder_list *lis
                     checked_change(member->bytes[side] = row->retained_bytes, owner->bytes[side]);
                 owner->count[side] =
                     checked_change(member->count[side] = row->retained_count, owner->count[side]);
-                owner->guessed_bytes[side] -= member->guessed_bytes[side] = row->guessed_bytes;
+                owner->guessed_bytes[side] = checked_change(member->guessed_bytes[side] = row->guessed_bytes,
+                                                            owner->guessed_bytes[side]);
                 inside = holder_list_end(list, inside) - 1;
                 break;
             }
         }
     }
+}
+
+static int64_t most_guessed(const struct change *change)
+{
+    const int64_t *bytes = change->guessed_bytes;
+    return bytes[BEFORE] == UNKNOWN || bytes[AFTER] == UNKNOWN ? UNKNOWN : MAX(bytes[BEFORE], bytes[AFTER]);
 }
 
 static void add_row(struct table *table, const struct change *change)
@@ -94,8 +101,7 @@ static void add_row(struct table *table, const struct change *change)
     if (change->bytes[BEFORE] != change->bytes[AFTER])
         TABLE_ROW(table, NUMBER(checked_change(change->bytes[BEFORE], change->bytes[AFTER])),
                   NUMBER(checked_change(change->count[BEFORE], change->count[AFTER])),
-                  NUMBER(change->bytes[BEFORE]), NUMBER(change->bytes[AFTER]),
-                  NUMBER(MAX(change->guessed_bytes[BEFORE], change->guessed_bytes[AFTER])),
+                  NUMBER(change->bytes[BEFORE]), NUMBER(change->bytes[AFTER]), NUMBER(most_guessed(change)),
                   NUMBER(change->rows[AFTER] ? (int64_t)row->id : UNKNOWN),
                   TEXT(table_copy_text(table, row->name)), TEXT(table_copy_text(table, row->type)),
                   TEXT(table_copy_text(table, row->sites[0].location)));

@@ -52,7 +52,7 @@ static void add_remainder(struct table *table, const struct holder_list *list, u
     vec_each (row, &list->rows) {
         if (row->parent == parent) {
             rest.retained_bytes -= row->retained_bytes;
-            rest.guessed_bytes -= row->guessed_bytes;
+            rest.guessed_bytes = checked_change(row->guessed_bytes, rest.guessed_bytes);
             rest.retained_count = checked_change(row->retained_count, rest.retained_count);
         }
     }

@@ -31,7 +31,7 @@ static char *describe(const struct holder *row)
     char *text = xasprintf("%s%s%s", row->name, row->type ? ": " : "", row->type ?: "");
     if (contents)
         text_append(&text, "\nholds %s", contents);
-    if (row->guessed_bytes)
+    if (row->guessed_bytes > 0)
         text_append(&text, "\n%s of it is guessed", format_size((double)row->guessed_bytes).text);
     for (size_t i = 0; i < HOLDER_SITES && row->sites[i].location; i++)
         text_append(&text, "\n%s allocated at %s", format_size((double)row->sites[i].bytes).text,
