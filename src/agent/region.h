@@ -372,6 +372,11 @@ struct region_control {
     uint32_t allocator_loads_seen;
 } __attribute__((aligned(64)));
 
+// The pid that a limit is to be set for, which may be 0, and an `enum address_limit`.
+#define LOWERING(pid, limit) ((uint32_t)(pid) << 2 | ((limit) + 1))
+#define LOWERING_PID(lowering) ((int32_t)((lowering) >> 2))
+#define LOWERING_LIMIT(lowering) (((lowering)&3) - 1)
+
 // Written by the agent, seldom.
 struct region_usage {
     uint64_t bytes;       // handed out
@@ -388,8 +393,7 @@ struct region_usage {
     uint32_t range_pages;
     uint32_t spares_taken;
     uint32_t uncounted_children; // ever
-    uint32_t
-        lowered_limit; // an `enum address_limit` plus 1: a thread waits to lower it (agent/hooks/limits.h)
+    uint32_t lowering;           // a LOWERING(), for which a thread waits (agent/hooks/limits.h); or 0
     uint32_t loads,
         allocator_loads; // how often the loader has added libraries, and ones that export an allocator
 } __attribute__((aligned(64)));
@@ -452,5 +456,6 @@ struct family {
     struct budget budget;
     uint32_t without_slot;      // children that found no slot or no memory, or could not map it
     uint32_t confined;          // children whose seccomp filter forbids that
+    uint32_t lowerings;         // ever
     int32_t pids[FAMILY_SLOTS]; // in each process's own namespace; 0 is free. Slot 0 is the first process
 } __attribute__((aligned(PAGE_BYTES_MAX)));

@@ -27,6 +27,15 @@ struct syscall {
 
 typedef VEC(uint64_t) word_vector;
 
+static inline bool syscall_makes_child(long number)
+{
+#ifdef SYS_vfork
+    if (number == SYS_vfork)
+        return true;
+#endif
+    return number == SYS_clone || number == SYS_clone3;
+}
+
 // Only the thread's tracer may call these.
 bool registers_get(struct registers *regs, pid_t tid);
 bool registers_set(const struct registers *regs, pid_t tid);

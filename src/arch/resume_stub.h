@@ -12,16 +12,15 @@
 
 struct transfer_step {
     uint64_t number, args[6];
-    uint64_t
-        full_count; // with this result the next step follows; 0 in the last. That of a ppoll is not added
+    uint64_t full_count; // with this result the next step follows; 0 in the last
 };
 
 struct transfer_rest {
     // A call that has moved nothing takes a connection's error, which the original would have left for the
     // next call. So a result up to this one is returned in place of the count.
     int64_t highest_error;
-    struct pollfd awaited; // by the first step, if that is a ppoll
-    struct transfer_step steps[3];
+    struct pollfd awaited; // by the steps that are a ppoll
+    struct transfer_step steps[4];
     // What the steps of a call with several buffers point to.
     struct iovec buffer;
     struct msghdr messages[2];

@@ -207,3 +207,19 @@ bool seccomp_check(const struct seccomp *seccomp, const struct syscall_plan *pla
             return false;
     return true;
 }
+
+bool seccomp_allows_restart(const struct process *process, pid_t tid, uint64_t ip)
+{
+    static int ours_allows = -1; // a trial takes a fork, and a stop may ask for thousands of threads
+    struct syscall call = SYSCALL(restart_syscall, 0);
+    SCOPED(seccomp_deinit) struct seccomp seccomp = {0};
+    if (seccomp_surely_has_no_filter(tid))
+        return true;
+    if (!seccomp_load(&seccomp, process, tid, true, ERROR_LOGGED) || seccomp.knowledge == SECCOMP_WAIVED)
+        return false;
+    if (seccomp.knowledge == SECCOMP_NONE || seccomp.knowledge == SECCOMP_READ)
+        return seccomp_check_exact(&seccomp, &call, ip, ERROR_LOGGED);
+    if (ours_allows < 0)
+        ours_allows = preflight(&(struct syscall_plan){{.items = &call, .count = 1}}) == 1;
+    return ours_allows;
+}

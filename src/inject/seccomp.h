@@ -44,6 +44,9 @@ bool seccomp_surely_has_no_filter(pid_t tid);
 // The number of filters of a stopped thread; UINT64_MAX in strict mode.
 uint64_t seccomp_count_filters(const struct process *process, pid_t tid);
 
+// For a stopped thread. False also if it has a filter that we can neither read nor try.
+bool seccomp_allows_restart(const struct process *process, pid_t tid, uint64_t ip);
+
 // For a thread that this tracer job has stopped. Fails if it has a filter that we can neither read nor try in
 // a child, unless `ignore`. Call seccomp_deinit() even on failure.
 bool seccomp_load(struct seccomp *seccomp, const struct process *process, pid_t tid, bool ignore,

@@ -8,6 +8,7 @@
 #include "inject/blocked.h"
 #include "inject/hidden_call.h"
 #include "inject/reentry.h"
+#include "inject/seccomp.h"
 #include "inject/tracer.h"
 #include "inject/transfers/resume.h"
 #include "inject/transfers/safe_moment.h"
@@ -54,6 +55,9 @@ static bool mend_call(struct stop *stop, struct stopped_thread *thread)
         return true;
     if (restart_instead_of_eintr(&thread->regs))
         return thread_set_registers(thread);
+    if (restart_keeps_timeout(&thread->regs) &&
+        !seccomp_allows_restart(thread->process, thread->tid, registers_pc(&thread->regs)))
+        return !restart_from_the_start(&thread->regs, thread->tid) || thread_set_registers(thread);
     resume_cut_transfer(&stop->room, thread);
     return true;
 }

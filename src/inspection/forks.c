@@ -10,6 +10,7 @@
 #define ENDED_KEPT 64
 
 struct child_list {
+    uint32_t lowerings; // the family's, when we last looked
     bool listed[FAMILY_SLOTS];
     bool warned;
 };
@@ -93,6 +94,22 @@ static void discover(struct inspection *inspection)
     }
 }
 
+// A new child may be waiting to lower a limit, which cannot wait for the next snapshot.
+static void waiting(struct inspection *inspection)
+{
+    static struct family family;
+    for (size_t i = 0; i < inspection->targets.count; i++) {
+        struct target *target = inspection->targets.items[i];
+        if (!target->trace || !family_read(target->trace, &family))
+            continue;
+        struct child_list *child_list = target_slot(target, &children_slot);
+        if (child_list->lowerings != family.lowerings) {
+            child_list->lowerings = family.lowerings;
+            list_children(inspection, target, &family);
+        }
+    }
+}
+
 // Each process takes half a dozen descriptors.
 static void added(struct target *target)
 {
@@ -100,5 +117,6 @@ static void added(struct target *target)
         limits_allow_files(UINT64_MAX);
 }
 
-static const struct extension forks = {.stage = STAGE_TARGETS, .discover = discover, .added = added};
+static const struct extension forks = {
+    .stage = STAGE_TARGETS, .discover = discover, .added = added, .waiting = waiting};
 REGISTER(extensions, forks);

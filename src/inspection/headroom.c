@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/units.h"
+#include "inject/blocked.h"
 #include "inspection/live_target.h"
 #include "trace/allowance.h"
 #include "trace/lifecycle/thinning.h"
@@ -191,21 +192,42 @@ bool headroom_admits(const struct inspection *inspection, const struct process *
            error_remedy(err, "attach to pid %d alone, or give a higher --memory-limit", process->pid);
 }
 
-// A thread waits for this: see agent/hooks/limits.h.
-static void heed_lowered_limit(struct target *target)
+// A child of vfork shares the agent, and cannot be stopped with its parent. It is about to run another
+// program.
+static bool awaits_vfork_child(const struct target *target)
 {
-    uint32_t limit =
-        target->trace && target->snapshot.tracing ? target->trace->region.head->usage.lowered_limit : 0;
-    if (!limit)
+    scoped_vec pid_list tids = {0};
+    bool is_cloning = false;
+    process_threads(&target->process, &tids);
+    vec_each (tid, &tids) {
+        struct blocked_call call;
+        if (!thread_blocked_call(&target->process, *tid, &call))
+            continue;
+        if (call.address - target->trace->image_base < IMAGE_CONFIG) // the thread that waits is its own
+            return false;
+        is_cloning |= syscall_makes_child(call.syscall.number);
+    }
+    return is_cloning;
+}
+
+// A thread waits for the answer: see agent/hooks/limits.h.
+static void heed_lowering(struct target *target)
+{
+    uint32_t lowering =
+        target->trace && target->snapshot.tracing ? target->trace->region.head->usage.lowering : 0;
+    if (!lowering)
         return;
-    target->trace->region.head->usage.lowered_limit = 0;
-    withdraw(target, "set itself such a low", allowance_limit_name(limit - 1));
+    pid_t pid = LOWERING_PID(lowering);
+    if ((!pid || pid == process_inner_pid(&target->process)) && !awaits_vfork_child(target))
+        withdraw(target, "set itself such a low", allowance_limit_name(LOWERING_LIMIT(lowering)));
+    if (target->snapshot.tracing)
+        target->trace->region.head->usage.lowering = 0;
 }
 
 static void follow_if_due(struct inspection *inspection)
 {
     vec_each (target, &inspection->targets) {
-        heed_lowered_limit(*target);
+        heed_lowering(*target);
         struct pool *pool = pool_of(*target);
         if (pool && clock_now_ms() >= pool->next_check_ms)
             pool->next_check_ms = clock_now_ms() + follow(*target);

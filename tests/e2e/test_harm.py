@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import ARM, MEMINSPECT, children, fingerprint, need, needs_root, site_at, until
+from harness import ARM, MEMINSPECT, children, fingerprint, need, needs_root, site_at, state_of, until
 from test_transfers import start_ring
 
 
@@ -230,3 +230,15 @@ def test_a_link_does_not_lead_out_of_the_target_s_root(lab, without, link):
     inspector = lab.attach(target, prefix=[lab.program("without"), *without] if without else [])
     target.ask("leak")
     assert ("leaks.c" in inspector.row("sites 1")["location"]) == (link == "inside")
+
+
+@pytest.mark.parametrize("privileged", [True, False])
+def test_a_timed_wait_in_a_sandbox_that_forbids_restart_syscall(lab, user_lab, privileged):
+    lab = lab if privileged else user_lab
+    sleeper = lab.spawn(lab.program("sandbox"), "restart", lab.program("traceable"), need("sleep"), "1000")
+    until(lambda: Path(f"/proc/{sleeper.pid}/comm").read_text() == "sleep\n" and state_of(sleeper.pid) == "S")
+    for _ in range(2):
+        lab.run("attach", sleeper.pid, "--ignore-seccomp", "-e", "threads", "-e", "sites")
+        lab.run("attach", sleeper.pid, "--no-inject", "-e", "threads")
+    until(lambda: state_of(sleeper.pid) in "SZ")
+    assert sleeper.popen.poll() is None

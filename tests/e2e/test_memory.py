@@ -218,7 +218,7 @@ def test_nearly_all_of_a_data_limit_can_still_be_used(lab):
     assert target.ask("reserve 253") == "done"
 
 
-@pytest.mark.parametrize("call", ["setrlimit-as", "prlimit-as", "syscall-as", "setrlimit-data"])
+@pytest.mark.parametrize("call", ["setrlimit-as", "prlimit-as", "syscall-as", "setrlimit-data", "deep-setrlimit-as"])
 def test_the_agent_leaves_before_the_program_lowers_a_limit(lab, call):
     target = lab.target("lowers")
     before = fingerprint(target.pid)["code"]
@@ -230,12 +230,20 @@ def test_the_agent_leaves_before_the_program_lowers_a_limit(lab, call):
     target.finish()
 
 
-@pytest.mark.parametrize("options", [[], ["--follow-forks"]])
+@pytest.mark.parametrize("options", [[], ["--follow-forks", "--interval", "1m"]])
 def test_a_child_may_lower_its_limit_at_once(lab, options):
     target = lab.target("lowers")
     inspector = lab.attach(target, *options)
     assert target.ask("fork-setrlimit-as 256") == "done"
     assert inspector.rows("status")[0]["tracing"]
+
+
+@pytest.mark.parametrize("call", ["vfork", "other"])
+def test_a_limit_for_a_child_neither_ends_tracing_nor_disarms_the_agent(lab, call):
+    target = lab.target("lowers")
+    inspector = lab.attach(target)
+    assert target.ask(call) == "done" and inspector.row("status")["tracing"]
+    assert target.ask("setrlimit-as 128") == "done"
 
 
 def test_a_limit_with_room_for_the_agent_changes_nothing(lab):

@@ -19,8 +19,8 @@ AT_PLATFORM = 15
 STOPS = ["-e", "threads", "-e", "leaks", "-e", "status"]
 
 
-def half_done(lab, kind):
-    target = lab.target("transfers", kind)
+def half_done(lab, kind, **env):
+    target = lab.target("transfers", kind, env=env)
     (peer,) = children(target.pid)
     until(lambda: Path(f"/proc/{peer}/syscall").read_text().startswith(IN_READ + "0x0 "), "the peer to wait for its line")
     until(lambda: state_of(target.pid) == "S")
@@ -57,7 +57,7 @@ def test_a_signal_still_ends_it_with_the_count_so_far(lab):
     assert target.read_line() == undisturbed.read_line() == f"short {16 * PAGE + 65536}"  # a full pipe, and what the peer took
 
 
-@pytest.mark.parametrize("kind", [kind for kind in BLOCKING if kind != "vmin"])
+@pytest.mark.parametrize("kind", "write writev tcp tcp_writev splice terminal recv recvmsg recvmmsg lowat aio".split())
 def test_so_does_one_whose_handler_restarts_calls(lab, kind):
     target = half_done(lab, kind)
     lab.run("attach", target.pid, *STOPS)
@@ -66,13 +66,29 @@ def test_so_does_one_whose_handler_restarts_calls(lab, kind):
     assert int(target.read_line().removeprefix("short ")) > 0
 
 
-@pytest.mark.parametrize("kind", ["tcp", "tcp_writev"])
+@pytest.mark.parametrize("kind", ["tcp", "tcp_writev", "send", "sendmsg"])
 def test_a_shutdown_ends_it_without_sigpipe(lab, kind):
-    target = half_done(lab, kind)
+    target = half_done(lab, kind, ENDED_BY_THREAD="1")
     lab.run("attach", target.pid, *STOPS)
+    until(lambda: state_of(target.pid) == "S")
     target.popen.send_signal(signal.SIGHUP)
     target.read_line()
     assert target.popen.wait() == 1
+
+
+def test_it_goes_on_when_another_thread_closes_the_descriptor(lab):
+    target = half_done(lab, "write", ENDED_BY_THREAD="1")
+    lab.run("attach", target.pid, *STOPS)
+    until(lambda: state_of(target.pid) == "S")
+    target.popen.send_signal(signal.SIGHUP)
+    until(lambda: len(os.listdir(f"/proc/{target.pid}/task")) == 1, "the other thread to end")
+    assert target.ask("go") == "whole"
+
+
+def test_it_goes_on_in_a_program_that_may_have_no_descriptors(lab):
+    target = half_done(lab, "write", NO_DESCRIPTORS="1")
+    lab.run("attach", target.pid, "--no-inject", "-e", "threads")
+    assert target.ask("go") == "whole"
 
 
 @pytest.mark.parametrize("changes", [0, 1, 3, 17])

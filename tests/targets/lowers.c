@@ -1,8 +1,9 @@
 // Sets a limit on itself, and reserves 95% of it. A command is FUNCTION-LIMIT MIB, as in `prlimit-data 64`:
 // the function is setrlimit, prlimit or syscall, and the limit `as` or `data`. After `fork-`, a child does
-// so.
+// so. After `deep-`, the main stack grows first. `vfork` and `other` limit only a child.
 #include "target.h"
 
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -20,12 +21,33 @@ static void limit_and_reserve(const char *command)
           (strstr(command, "setrlimit") || old.rlim_max > bytes));
 }
 
+NOINLINE static void limit_from_deep(const char *command)
+{
+    char frame[1 << 20];
+    keep(memset(frame, 0, sizeof frame));
+    limit_and_reserve(command);
+}
+
+static void limit_child(bool by_itself)
+{
+    static const struct rlimit low = {64 << 20, 64 << 20};
+    pid_t child = by_itself ? vfork() : fork();
+    if (child == 0)
+        _exit(by_itself ? setrlimit(RLIMIT_AS, &low) : pause());
+    CHECK(by_itself || (prlimit(child, RLIMIT_AS, &low, NULL) == 0 && kill(child, SIGKILL) == 0));
+    CHECK(wait(NULL) == child);
+}
+
 int main(void)
 {
     ready();
     for (const char *command; (command = next_command()); say("done")) {
         int status = 0;
-        if (!strstr(command, "fork-"))
+        if (is(command, "vfork") || is(command, "other"))
+            limit_child(is(command, "vfork"));
+        else if (strstr(command, "deep-"))
+            limit_from_deep(command);
+        else if (!strstr(command, "fork-"))
             limit_and_reserve(command);
         else if (fork() == 0)
             limit_and_reserve(command), _exit(0);

@@ -15,6 +15,7 @@ static void confine(const char *rule)
     unsigned call = is(rule, "memfd")       ? SYS_memfd_create
                     : is(rule, "exec-mmap") ? SYS_mmap
                     : is(rule, "userfault") ? SYS_userfaultfd
+                    : is(rule, "restart")   ? SYS_restart_syscall
                     : is(rule, "socket")    ? SYS_socket
                                             : SYS_reboot;
     struct sock_filter code[] = {

@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -176,19 +177,19 @@ static void on_signal(int signal)
     (void)signal;
 }
 
-// From another thread than the one that waits.
-static void *shut_down_at_signal(void *signals)
+// Another thread than the one that waits closes a pipe, or shuts a socket.
+static void *end_at_signal(void *signals)
 {
-    CHECK(sigwait(signals, &(int){0}) == 0 && shutdown(ours, SHUT_WR) == 0);
+    CHECK(sigwait(signals, &(int){0}) == 0 && (shutdown(ours, SHUT_WR) == 0 || close(ours) == 0));
     return NULL;
 }
 
-static void await_shutdown(void)
+static void await_end(void)
 {
     static sigset_t signals;
     sigaddset(&signals, SIGHUP);
     CHECK(pthread_sigmask(SIG_BLOCK, &signals, NULL) == 0 &&
-          pthread_create(&(pthread_t){0}, NULL, shut_down_at_signal, &signals) == 0);
+          pthread_create(&(pthread_t){0}, NULL, end_at_signal, &signals) == 0);
 }
 
 int main(int argc, char **argv)
@@ -202,8 +203,8 @@ int main(int argc, char **argv)
         data[i] = (char)(i * 7 + i / 251);
     file = memfd_create("data", 0);
     CHECK(write(file, data, SIZE) == SIZE);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = is(kind, "vmin") ? SIG_DFL : on_signal}, NULL);
-    signal(SIGUSR2, is(kind, "vmin") ? SIG_DFL : on_signal); // with SA_RESTART
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    signal(SIGUSR2, on_signal); // with SA_RESTART
     if (is_one_of(" urandom zero getrandom readv copy ")) {
         for (ready(); input_is_open();)
             CHECK(copy_in_kernel() == SIZE);
@@ -214,8 +215,10 @@ int main(int argc, char **argv)
         serve_as_peer();
     if (!is_one_of(" terminal vmin ")) // a hang-up would discard what is still unread
         close(theirs);
-    if (is_one_of(" tcp tcp_writev "))
-        await_shutdown();
+    if (getenv("ENDED_BY_THREAD"))
+        await_end();
+    if (getenv("NO_DESCRIPTORS"))
+        CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0}) == 0);
     ready();
     do {
         ssize_t count = transfer();

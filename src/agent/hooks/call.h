@@ -26,8 +26,8 @@ struct call {
                 uint64_t old_address, padding;
             };
             struct {
-                uint32_t word, naps; // a futex that nobody wakes
-                uint64_t seconds, nanoseconds;
+                uint32_t word, naps;           // a futex that nobody wakes; 0 to spin
+                uint64_t seconds, nanoseconds; // of a nap
             } wait;
         };
     } notes;

@@ -8,6 +8,7 @@
 
 #define NAP_NS 2000000
 #define NAPS 1000
+#define SPINS 0xffffffffU // about as long
 
 static enum address_limit limit_of(uint32_t resource)
 {
@@ -17,23 +18,28 @@ static enum address_limit limit_of(uint32_t resource)
                                         : ADDRESS_LIMITS;
 }
 
-// The pid of a prlimit() is taken for its own, which the agent may not be allowed to ask for.
+// The inspector decides whether the limit is this process's own: the agent may not be allowed to ask for its
+// pid.
 bool limits_before(struct call *call, uint64_t number, const uint64_t *args)
 {
     if (number != __NR_setrlimit && number != __NR_prlimit64)
         return false;
-    args += number == __NR_prlimit64;
+    int32_t pid = number == __NR_prlimit64 ? (int32_t)*args++ : 0;
     enum address_limit limit = limit_of((uint32_t)args[0]);
-    if (limit == ADDRESS_LIMITS || !args[1] || !(LOAD(config.settings.permits) & PERMIT_WAIT))
+    if (limit == ADDRESS_LIMITS || !args[1])
         return false;
     fork_settle();
+    // A request that is still there was never answered, so no inspector is watching.
     if (!LOAD(state.counting) || !pages_readable(args[1], sizeof(uint64_t)) ||
-        *(const uint64_t *)args[1] >= LOAD(config.settings.least_limits[limit]))
+        *(const uint64_t *)args[1] >= config.settings.least_limits[limit] ||
+        !SWAP_IF(REGION->usage.lowering, 0, LOWERING(pid, limit)))
         return false;
-    STORE(config.settings.least_limits[limit], 0); // the inspector may be dead: wait only once
-    STORE(REGION->usage.lowered_limit, limit + 1);
-    call->notes.wait.word = 1;
-    call->notes.wait.naps = NAPS;
+    if (config.settings.family)
+        ADD(config.settings.family->lowerings, 1);
+    bool may_nap = LOAD(config.settings.permits) & PERMIT_WAIT;
+    call->notes.args[0] = (uint64_t)&REGION->usage.lowering;
+    call->notes.wait.word = may_nap;
+    call->notes.wait.naps = may_nap ? NAPS : SPINS;
     call->notes.wait.seconds = 0;
     call->notes.wait.nanoseconds = NAP_NS;
     return true;

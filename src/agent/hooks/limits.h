@@ -1,5 +1,6 @@
 // A program may lower one of its limits so far that the agent's mappings no longer fit. Its thread then waits
-// at the entry of that function, while the inspector removes the agent and starts the call afresh.
+// at the entry of that function, while the inspector removes the agent and starts the call afresh. It also
+// goes on when the inspector clears the request, whose address is in `notes.args[0]`.
 #pragma once
 
 #include "agent/hooks/call.h"

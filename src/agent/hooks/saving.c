@@ -8,6 +8,7 @@
 #include "agent/hooks/permits.h"
 #include "agent/hooks/pools.h"
 #include "agent/hooks/remapping.h"
+#include "agent/stacks/known_pages.h"
 #include "agent/thread.h"
 
 #include <asm/unistd.h>
@@ -32,6 +33,7 @@ static enum saving_next watch_system_call(struct call *call, enum hook_call kind
                       : kind == CALL_SETRLIMIT ? __NR_setrlimit
                       : kind == CALL_PRLIMIT   ? __NR_prlimit64
                                                : call->args[0];
+    pages_note_stack((uint64_t)call); // an argument may point there
     if (permits_at_risk(number, args)) {
         fork_settle(); // while it still may
         permits_review(number, args);

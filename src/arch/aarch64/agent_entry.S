@@ -16,6 +16,7 @@ exports: // struct agent_exports, in the order of enum handler
 #define RESULT (CALL + 56)
 #define ORIGINAL (CALL + 176)
 #define FRAME (ORIGINAL + 24)
+#define REQUEST (CALL + 80)
 #define WAIT (CALL + 144)
 #define SAVING_WAIT 2
 
@@ -70,12 +71,16 @@ handle_saving:
 
 // The registers that a function must keep are the caller's here: see arch/saved_call.h.
 waiting:
-    mov x8, #98 // futex
+    ldr w2, [sp, #WAIT]
+    cbz w2, 1f
     add x0, sp, #WAIT
     mov x1, #128 // FUTEX_WAIT_PRIVATE
-    mov x2, #1
     add x3, sp, #WAIT + 8
+    mov x8, #98 // futex
     svc #0
+1:  ldr x0, [sp, #REQUEST]
+    ldr w0, [x0]
+    cbz w0, waiting_end
     ldr w0, [sp, #WAIT + 4]
     subs w0, w0, #1
     str w0, [sp, #WAIT + 4]

@@ -35,7 +35,8 @@ exports: // struct agent_exports, in the order of enum handler
 .endm
 
 #define NOTES 104 // struct call's `notes` and `original`
-#define WAIT 144  // and where its `notes.wait` is
+#define REQUEST 80 // where its `notes.args[0]` is
+#define WAIT 144 // and `notes.wait`
 #define SAVING_WAIT 2
 
     .text
@@ -66,12 +67,17 @@ handle_saving:
 
 // The registers that a function must keep are the caller's here, but for rbp: see arch/saved_call.h.
 waiting:
+    mov WAIT(%rbp), %edx
+    test %edx, %edx
+    jz 1f
     mov $202, %eax // futex
     lea WAIT(%rbp), %rdi
     mov $128, %esi // FUTEX_WAIT_PRIVATE
-    mov $1, %edx
     lea WAIT + 8(%rbp), %r10
     syscall
+1:  mov REQUEST(%rbp), %rax
+    cmpl $0, (%rax)
+    je waiting_end
     decl WAIT + 4(%rbp)
     jnz waiting
 waiting_end:

@@ -246,9 +246,6 @@ static const char *obstacle_in(const struct transfer *transfer, const struct cal
     struct low_water low_water = descriptor_low_water(file);
     if (low_water.timed) // a second read would wait for its first byte without a timer
         return "its terminal has VTIME set";
-    if (file->kind == DESCRIPTOR_TERMINAL && process_has_signal_handlers(transfer->process))
-        return "its terminal has VMIN set, and a signal would no longer end it"; // poll() waits for all of
-                                                                                 // VMIN
     // TCP wakes a reader when its unread bytes reach the mark, and the stop has made the call read some.
     return file->kind == DESCRIPTOR_SOCKET && low_water.bytes > 1 && !descriptor_is_local(file)
                ? "its connection has SO_RCVLOWAT set"
@@ -270,26 +267,42 @@ static void avoid_sigpipe(const struct call_form *form, uint64_t address, struct
     }
 }
 
-// A signal handler ends a call that has made progress. One that has made none is restarted under SA_RESTART,
-// and would hang. So the rest waits in ppoll, which is never restarted. A timeout has the same effect. A copy
-// can also be cut while there is room, though less than ppoll waits for.
-static bool needs_poll(const struct transfer *transfer, const struct call_form *form,
-                       const struct descriptor *file)
+// A signal handler ends a call that has made progress. One that has made none is restarted under SA_RESTART.
+// So the rest waits in ppoll, which is never restarted, wherever that waits for just what the call would
+// have.
+static bool can_poll(const struct transfer *transfer, const struct call_form *form,
+                     const struct descriptor *file)
 {
-    if ((form->action == ACTION_COPY && !transfer->was_asleep) ||
-        !process_has_signal_handlers(transfer->process))
+    struct process_stat stat;
+    bool reads = form->action == ACTION_READ;
+    // ppoll does not hold on to the file, so another thread could close it meanwhile.
+    if (!process_has_signal_handlers(transfer->process) || !process_stat(transfer->process, &stat) ||
+        stat.threads > 1)
         return false;
-    return file->kind == DESCRIPTOR_SOCKET
-               ? descriptor_waits_forever(file, form->action == ACTION_READ ? SO_RCVTIMEO : SO_SNDTIMEO)
-               : file->kind == DESCRIPTOR_PIPE || file->kind == DESCRIPTOR_TERMINAL;
+    if (form->action == ACTION_COPY &&
+        !transfer->was_asleep) // it may have room, though less than ppoll wants
+        return false;
+    if (file->kind != DESCRIPTOR_SOCKET) // on a terminal, ppoll waits for all of VMIN
+        return file->kind == DESCRIPTOR_PIPE || (file->kind == DESCRIPTOR_TERMINAL && !reads);
+    // It does not see a full Unix socket being shut for writing. A call with a timeout is not restarted.
+    return (reads || !descriptor_is_local(file)) &&
+           descriptor_waits_forever(file, reads ? SO_RCVTIMEO : SO_SNDTIMEO);
 }
 
-static void poll_first(const struct call_form *form, int fd, uint64_t address, struct transfer_rest *rest)
+// Once a socket has taken the first step, it may have room for the second, though less than ppoll wants.
+static void add_polls(const struct call_form *form, const struct descriptor *file, uint64_t address,
+                      struct transfer_rest *rest)
 {
-    memmove(rest->steps + 1, rest->steps, 2 * sizeof *rest->steps);
-    rest->awaited = (struct pollfd){.fd = fd, .events = form->action == ACTION_READ ? POLLIN : POLLOUT};
-    rest->steps[0] =
-        (struct transfer_step){SYS_ppoll, {address + offsetof(struct transfer_rest, awaited), 1}, 1};
+    const struct transfer_step first = rest->steps[0], second = rest->steps[1];
+    const struct transfer_step poll = {SYS_ppoll, {address + offsetof(struct transfer_rest, awaited), 1}, 1};
+    struct transfer_step *step = rest->steps;
+    rest->awaited =
+        (struct pollfd){.fd = file->number, .events = form->action == ACTION_READ ? POLLIN : POLLOUT};
+    *step++ = poll;
+    *step++ = first;
+    if (form->action == ACTION_READ || file->kind == DESCRIPTOR_PIPE)
+        *step++ = poll;
+    *step = second;
 }
 
 static bool find_rest_on_descriptor(struct transfer *transfer, const struct call_form *form, uint64_t address,
@@ -313,8 +326,8 @@ static bool find_rest_on_descriptor(struct transfer *transfer, const struct call
         return is_cut;
     if (file.kind == DESCRIPTOR_SOCKET && form->action == ACTION_WRITE && !form->message_flags)
         avoid_sigpipe(form, address, rest);
-    if (needs_poll(transfer, form, &file))
-        poll_first(form, file.number, address, rest);
+    if (can_poll(transfer, form, &file))
+        add_polls(form, &file, address, rest);
     return true;
 }
 
