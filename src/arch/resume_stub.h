@@ -36,6 +36,11 @@ struct resume_frame {
 #define RESUME_PENDING 0x656d757365726d6dULL
 #define RESUME_FINISHED (RESUME_PENDING & ~0xffULL)
 
+// For the end of its assembly: `.org` cannot move backwards. A counter takes the last word of the room.
+#define RESUME_STUB_LIMIT(bytes) ".org resume_stub + " #bytes " - 8\n"
+#define RESUME_STUB_WITHIN(bytes) RESUME_STUB_LIMIT(bytes)
+#define RESUME_STUB_MUST_FIT RESUME_STUB_WITHIN(RESUME_BYTES)
+
 // `resume_stub_returned` follows its system call.
 extern const uint8_t resume_stub[], resume_stub_returned[], resume_stub_end[];
 

@@ -65,8 +65,7 @@ __asm__(".pushsection .rodata\n"
         "4:  ldp x20, x21, [x16, #64]\n"
         "    stlrb wzr, [x16]\n"
         "    ret x17\n"
-        "resume_stub_end:\n"
-        ".popsection");
+        "resume_stub_end:\n" RESUME_STUB_MUST_FIT ".popsection");
 
 bool resume_stub_can_return(const struct memory *memory, uint64_t pc)
 {

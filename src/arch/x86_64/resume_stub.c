@@ -58,8 +58,7 @@ __asm__(".pushsection .rodata\n"
         "    mov 96(%r11), %rsp\n"
         "    movb $0, (%r11)\n" // RESUME_FINISHED
         "    jmp *%rcx\n"
-        "resume_stub_end:\n"
-        ".popsection");
+        "resume_stub_end:\n" RESUME_STUB_MUST_FIT ".popsection");
 
 bool resume_stub_can_return(const struct memory *memory, uint64_t pc)
 {
