@@ -166,6 +166,15 @@ static uint64_t find_owner(const struct memory *memory, const struct watched_col
     return interpreter && watched->layout->minor == 8 ? watched->runtime : interpreter;
 }
 
+// Debian 13 aligns the generations to 4 bytes. Elsewhere there is padding before them, which is 0.
+static uint64_t find_young(const struct memory *memory, const struct python_layout *layout, uint64_t owner)
+{
+    uint32_t padding = 0;
+    if (layout->gc_young == layout->gc_enabled + 3 * sizeof padding) // after `enabled` and `debug`
+        memory_read(memory, owner + layout->gc_young - sizeof padding, &padding, sizeof padding);
+    return owner + layout->gc_young - (padding ? sizeof padding : 0);
+}
+
 // Where the version is inferred, this confirms the layout: the generations are followed by their own address.
 static bool points_back(const struct memory *memory, uint64_t young_address)
 {
@@ -180,11 +189,12 @@ void python_read_collector(struct target *target, struct collector_state *state)
     struct watched_collector *watched = watched_collector(target);
     const struct python_layout *layout = watched->layout;
     uint64_t owner = find_owner(memory, watched), counts[GENERATIONS];
+    uint64_t young_address = owner ? find_young(memory, layout, owner) : 0;
     int32_t enabled;
     struct generation generations[GENERATIONS];
-    if (!owner || (layout->minor < 11 && !points_back(memory, owner + layout->gc_young)) ||
+    if (!owner || (layout->minor < 11 && !points_back(memory, young_address)) ||
         !memory_read(memory, owner + layout->gc_enabled, &enabled, sizeof enabled) ||
-        !memory_read(memory, owner + layout->gc_young, generations, sizeof generations) ||
+        !memory_read(memory, young_address, generations, sizeof generations) ||
         !(layout->minor >= 15 ? count_in_rings : count_in_records)(memory, owner + layout->gc_stats, counts))
         return;
     const struct generation young = generations[0];
@@ -192,7 +202,6 @@ void python_read_collector(struct target *target, struct collector_state *state)
         return; // not the layout that we expect
     uint32_t collections = (uint32_t)(counts[0] + counts[1] + counts[2]);
     bool restart = !state->kind || state->collections != collections;
-    uint64_t young_address = owner + layout->gc_young;
     int64_t now_ms = target->snapshot.elapsed_ms;
     if (!state->kind) {
         watched->promoted = read_promoted(memory, young_address);

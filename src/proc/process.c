@@ -14,6 +14,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -330,7 +331,11 @@ bool process_exit_status(const struct process *process, int *status)
     struct process_stat stat;
     // The field reads 0 unless we may trace the process, and then we may read its "io" too.
     scoped_free char *io = file_read_at(process->dir, "io", FILE_LIMIT, NULL);
-    if (process_stat(process, &stat) && stat.state == 'Z' && (io || stat.exit_code)) {
+    siginfo_t child = {0}; // but some kernels give a zombie's "io" to root. Of our own child we can ask
+    if (process_stat(process, &stat) && stat.state == 'Z' &&
+        (io || stat.exit_code ||
+         (waitid(P_PID, (id_t)process->pid, &child, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+          child.si_code == CLD_EXITED && !child.si_status))) {
         *status = stat.exit_code;
         return true;
     }

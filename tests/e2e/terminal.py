@@ -18,7 +18,8 @@ class Terminal:
         self.lab = lab
         self.socket = lab.directory / f"tmux-{len(lab.children)}"
         env = {"LC_ALL": "C.UTF-8", "PS1": PROMPT + " ", "NO_COLOR": "", "XDG_STATE_HOME": "", "INPUTRC": "",
-               "TMUX": "", "HISTFILE": "/dev/null"}  # a shell would write that as the test's folder is removed
+               "LINES": "", "COLUMNS": "", "TMUX": "",
+               "HISTFILE": "/dev/null"}  # a shell would write that as the test's folder is removed
         lab.spawn(need("tmux"), "-S", self.socket, "-f", "/dev/null", "-D", env=env)
         until_listening(self.socket)
         # Unlike bash, dash does not mend the terminal's modes after a program.

@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, children, needs_root
@@ -96,6 +98,7 @@ def test_help_needs_no_process(lab):
     assert "say what to do" in lab.run("-e", "sites", status=2).stderr
 
 
+@pytest.mark.skipif("GUEST" in os.environ, reason="a guest cannot build")
 def test_the_demo_reports_without_a_terminal():
     output = subprocess.run([ROOT / "scripts" / "demo"], capture_output=True, text=True, stdin=subprocess.DEVNULL, check=True)
     assert re.search(r"^1\. Growing .*: sessions holds .*\n +allocated at +open_session \(demo.c:", output.stdout, re.M)
@@ -112,7 +115,8 @@ def test_doctor(user_lab):
     assert target.ask("echo") == "echo"
     found = findings(user_lab, target.pid, status=0)
     assert found["allocator"]["finding"].startswith("glibc") and found["attach"]["state"] == "ok"
-    assert "coreutils-dbgsym" in found["symbols"]["remedy"] and "DEBUGINFOD_URLS" in found["symbols"]["remedy"]
+    has_packages = Path("/var/lib/dpkg/status").exists()  # a guest's root is only unpacked
+    assert ("coreutils-dbgsym" in found["symbols"]["remedy"]) == has_packages and "DEBUGINFOD_URLS" in found["symbols"]["remedy"]
     assert "sudo" in found["frame numbers"]["remedy"] and {"permissions", "yama", "perf", "seccomp"} <= set(found)
     assert "remedy: sudo" in user_lab.run("doctor").stdout
     assert "No space left" in user_lab.run("doctor", "--output", "/dev/full", status=1).stderr
