@@ -34,6 +34,7 @@ KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 TIMEOUT = 120 if ARM else 600 if EMULATED else 60  # seconds; only a hang takes this long
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_checkout = pytest.mark.skipif("GUEST" in os.environ, reason="a guest cannot build in the checkout")
 
 
 def need(program):

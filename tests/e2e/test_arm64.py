@@ -35,12 +35,14 @@ def test_a_sleep_keeps_what_is_left_of_it(lab):
     assert sleeper.wait() == 0 and began + 8 <= time.monotonic() < max(began + 8, left) + 3
 
 
-def test_attach_cycles(lab):
-    cycle(lab, lab.target("churn", 2), 10)
+@pytest.mark.parametrize("times", [10, pytest.param(1000, marks=pytest.mark.stress)])
+def test_attach_cycles(lab, times):
+    cycle(lab, lab.target("churn", 2), times)
 
 
-def test_a_killed_inspector(lab):
-    kill_at_random(lab, 10)
+@pytest.mark.parametrize("times", [10, pytest.param(200, marks=pytest.mark.stress)])
+def test_a_killed_inspector(lab, times):
+    kill_at_random(lab, times)
 
 
 @pytest.mark.parametrize("stack", ["own", "alternate"])

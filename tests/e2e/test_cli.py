@@ -3,14 +3,13 @@
 import csv
 import io
 import json
-import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, children, needs_root
+from harness import BUILD, ROOT, children, needs_checkout, needs_root
 
 
 @pytest.mark.parametrize("args, cause", [
@@ -98,7 +97,7 @@ def test_help_needs_no_process(lab):
     assert "say what to do" in lab.run("-e", "sites", status=2).stderr
 
 
-@pytest.mark.skipif("GUEST" in os.environ, reason="a guest cannot build")
+@needs_checkout
 def test_the_demo_reports_without_a_terminal():
     output = subprocess.run([ROOT / "scripts" / "demo"], capture_output=True, text=True, stdin=subprocess.DEVNULL, check=True)
     assert re.search(r"^1\. Growing .*: sessions holds .*\n +allocated at +open_session \(demo.c:", output.stdout, re.M)

@@ -19,7 +19,7 @@ KEEP = {"python": ("kept = bytes(3_000_000)", "<string>:1"),
 
 def library_of(language):
     pattern = {"python": "libpython3.*.so.1.0", "ruby": "libruby-*.so.*.*.*", "perl": "libperl.so.*.*.*"}[language]
-    return max(Path("/usr/lib/x86_64-linux-gnu").glob(pattern))
+    return max(Path("/usr/lib").glob(f"*-linux-gnu/{pattern}"), default=None) or pytest.skip(f"no {pattern}")
 
 
 def start(target, language, path=None):

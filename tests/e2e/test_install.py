@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import MEMINSPECT, ROOT, SOURCES, Inspector, need, site_at, until
+from harness import MEMINSPECT, ROOT, SOURCES, Inspector, need, needs_checkout, site_at, until
 from interpreters import SYSTEM
 from java import hoard
 
-pytestmark = pytest.mark.no_sanitizer(reason="these build and install the ordinary program")
+pytestmark = [needs_checkout, pytest.mark.no_sanitizer(reason="these build and install the ordinary program")]
 
 SHIPPED = ["bin/meminspect", "share/bash-completion/completions/meminspect", "share/doc/meminspect/install.md",
            "include/fork-sharing-checker/Checker.h", "lib/libfork-sharing-checker.so",

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import ROOT, site_at
+from harness import PAGE, ROOT, site_at
 from web import pprof
 
 STEP = 65536  # the most that a further thread can put a figure off by
@@ -70,7 +70,7 @@ def test_the_depths_of_a_recursion_have_one_peak(lab, sample, error):
 def test_a_mapping_has_a_peak_but_is_no_part_of_the_heaps(lab):
     target, inspector = traced(lab)
     tell(target, "map 1000", "map 3000")
-    assert peaks(inspector.rows("sites all"), "mapping") == [(3000 * 4096, 1000 * 4096)]
+    assert peaks(inspector.rows("sites all"), "mapping") == [(3000 * PAGE, 1000 * PAGE)]
     assert inspector.row("summary")["peak_bytes"] == 1_000_000
 
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, need, needs_root, until
+from harness import ARM, MEMINSPECT, need, needs_root, until
 
 
 def refusal(lab, pid, *options):
@@ -71,6 +71,7 @@ def test_yama(user_lab):
     assert "ptrace_scope" in refusal(user_lab, user_lab.spawn("cat").pid)
 
 
+@pytest.mark.skipif(ARM, reason="its compiler makes no 32-bit programs")
 def test_a_32_bit_program(lab):
     program = lab.directory / "narrow"
     code = b"int _start(void) { __asm__(\"1: mov $29, %eax; int $0x80; jmp 1b\"); }"

@@ -15,7 +15,7 @@ int main(void)
         if (library)
             entry = dlsym(library, "entry");
         else
-            CHECK(mmap((void *)((uintptr_t)entry & -4096UL), 4096, PROT_READ | PROT_WRITE,
+            CHECK(mmap((void *)((uintptr_t)entry & -(uintptr_t)getpagesize()), 4096, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != MAP_FAILED);
     }
 }

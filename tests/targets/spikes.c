@@ -155,7 +155,7 @@ NOINLINE static pid_t obey(const char *command)
     } else if (is(word, "recurse")) {
         recurse(count, 8);
     } else if (is(word, "map")) {
-        map((size_t)count * 4096);
+        map((size_t)count * (size_t)getpagesize());
     } else if (is(word, "threads")) {
         amount = count;
         start_threads(hold_together);

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#define PAGE 4096UL
+#define PAGE ((size_t)getpagesize())
 
 static void **volatile held;
 
