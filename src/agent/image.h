@@ -266,7 +266,7 @@ struct agent_state {
 #define IMAGE_CODE 0x3000UL
 #define IMAGE_READER (IMAGE_TRAMPOLINES - 0x2000)
 #define IMAGE_PAGES(bytes) (((bytes) + PAGE_BYTES_MAX - 1) & -PAGE_BYTES_MAX)
-#define IMAGE_TRAMPOLINES IMAGE_PAGES(0x1a000)
+#define IMAGE_TRAMPOLINES IMAGE_PAGES(0x1b000)
 #define IMAGE_CONFIG (IMAGE_TRAMPOLINES + IMAGE_PAGES(0x8000))
 #define IMAGE_STATE (IMAGE_CONFIG + IMAGE_PAGES(0x4000))
 #define IMAGE_FRAMES (IMAGE_STATE + 0x1000) // where its unwind tables are linked; they are not put there

@@ -148,7 +148,7 @@ def damage(pid, dice, one_in):
     with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
         for span, rights, *_, name in map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines()):
             start, end = (int(part, 16) for part in span.split("-"))
-            if rights != "rw-p" or name == "[stack]" or end - start > 16 << 20:
+            if rights != "rw-p" or name == "[stack]" or end - start > 64 << 20:
                 continue
             words = array.array("Q", os.pread(memory.fileno(), end - start, start))
             for at in dice.sample(range(len(words)), len(words) // one_in):

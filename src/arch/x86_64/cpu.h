@@ -23,7 +23,7 @@
 #define SYSCALL_BYTES 2           // the instruction
 #define STUB_BYTES 192            // the room for the system call stub
 #define STUB_SCRATCH_BYTES 20     // of that: for a memfd's name, or for the code that clones
-#define RESUME_BYTES 176          // the room for the stub that finishes a transfer
+#define RESUME_BYTES 192          // the room for the stub that finishes a transfer
 #define PATCH_BYTES 5             // the jump at a function's entry
 #define PATCH_STEPS 5             // the most instructions that it displaces
 #define PATCH_REACH_BYTES (2ULL << 30)
