@@ -107,7 +107,10 @@ static bool write_stub(struct remote *remote, struct stopped_thread *thread, str
         return error_again(err, "thread %d keeps getting signals", thread->tid);
     abort_rseq(&access->memory, thread);
     remote->home = restart_applied(thread->regs);
-    if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask) != 0)
+    // Setting it ends the passing mask of a sigsuspend() or ppoll(). Under that one, if we died, a signal
+    // would be handled in the stub, and the call would then wait for it in vain.
+    if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask) != 0 ||
+        ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask) != 0)
         return process_lost(access->process, err);
     if (loses_state(access, &thread->regs) ||
         !syscall_stub_build(bytes, access->stub, &access->memory, &remote->home, remote->signal_mask))

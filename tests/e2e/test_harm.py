@@ -1,13 +1,16 @@
 """Processes that are easy to hurt: sandboxed, with odd stacks or helpers, or watched by someone else."""
 
+import itertools
 import os
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from harness import ARM, MEMINSPECT, children, fingerprint, need, needs_root, site_at, state_of, until
+from steps import Stepper
 from test_transfers import start_ring
 
 
@@ -242,3 +245,15 @@ def test_a_timed_wait_in_a_sandbox_that_forbids_restart_syscall(lab, user_lab, p
         lab.run("attach", sleeper.pid, "--no-inject", "-e", "threads")
     until(lambda: state_of(sleeper.pid) in "SZ")
     assert sleeper.popen.poll() is None
+
+
+def test_a_signal_ends_sigsuspend_at_whichever_step_the_inspector_is_killed(lab):
+    for count in range(1, 14):  # up to the second call on the borrowed thread
+        target = lab.target("suspends")
+        until(lambda: state_of(target.pid) == "S")
+        stepper = Stepper(lab).start("attach", target.pid, "-e", "status", stdout=None)
+        assert next(itertools.islice(stepper.changes(), count, None))
+        target.popen.send_signal(signal.SIGUSR1)
+        stepper.inspector.kill()
+        stepper.release()
+        assert target.read_line() == "woken"

@@ -151,6 +151,7 @@ def test_a_jvm_whose_rss_is_flat_grows_by_its_floor_towards_xmx(lab, jdk, collec
 def test_a_leak_is_found_by_the_old_collections_that_the_jvm_starts_itself(lab, collector):
     flags = [f"-XX:+Use{collector}GC", "-Xms96m", "-Xmx96m", "-Xmn16m", "-XX:InitiatingHeapOccupancyPercent=20"]
     inspector = follow(lab, serve(lab, java_service(lab, *flags), 1200, "leak"), "--no-inject")
+    await_collections(lab, 1)  # so that the heap has its row
     trend_when(inspector, HEAP, "growing")
     assert old_collections(lab)
 
