@@ -28,14 +28,21 @@ NOINLINE static void limit_from_deep(const char *command)
     limit_and_reserve(command);
 }
 
-static void limit_child(bool by_itself)
+static const struct rlimit low = {64 << 20, 64 << 20};
+
+static void limit_vfork_child(void)
 {
-    static const struct rlimit low = {64 << 20, 64 << 20};
-    pid_t child = by_itself ? vfork() : fork();
+    if (vfork() == 0)
+        _exit(setrlimit(RLIMIT_AS, &low)); // NOLINT(clang-analyzer-unix.Vfork)
+    CHECK(wait(NULL) > 0);
+}
+
+static void limit_other(void)
+{
+    pid_t child = fork();
     if (child == 0)
-        _exit(by_itself ? setrlimit(RLIMIT_AS, &low) : pause());
-    CHECK(by_itself || (prlimit(child, RLIMIT_AS, &low, NULL) == 0 && kill(child, SIGKILL) == 0));
-    CHECK(wait(NULL) == child);
+        _exit(pause());
+    CHECK(prlimit(child, RLIMIT_AS, &low, NULL) == 0 && kill(child, SIGKILL) == 0 && wait(NULL) == child);
 }
 
 int main(void)
@@ -43,8 +50,10 @@ int main(void)
     ready();
     for (const char *command; (command = next_command()); say("done")) {
         int status = 0;
-        if (is(command, "vfork") || is(command, "other"))
-            limit_child(is(command, "vfork"));
+        if (is(command, "vfork"))
+            limit_vfork_child();
+        else if (is(command, "other"))
+            limit_other();
         else if (strstr(command, "deep-"))
             limit_from_deep(command);
         else if (!strstr(command, "fork-"))
