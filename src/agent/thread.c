@@ -98,8 +98,8 @@ struct thread *thread_find(void)
     return thread;
 }
 
-// A reader sets its flag with no fence, so the store is given time to arrive. One that does not finish is
-// parked, as by a collector's signal, and is not waited for again.
+// On x86-64 a reader sets its flag with no fence, so the store is given time to arrive. One that does not
+// finish is parked, as by a collector's signal, and is not waited for again.
 void threads_await_readers(void)
 {
     uint64_t self = os_thread_pointer();

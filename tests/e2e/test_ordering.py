@@ -21,13 +21,14 @@ class Access(NamedTuple):
 
 def order_in(path, pattern):
     """The order that the source gives a macro or a function."""
-    body = re.search(pattern, (ROOT / path).read_text(), re.S)[1]
-    names = {"ACQUIRE": "acquire", "RELEASE": "release", "SEQ_CST": "full", "seq_cst": "full", "__sync_": "full"}
-    return next((order for name, order in names.items() if name in body and "signal_fence" not in body), "plain")
+    body = re.search(pattern, (ROOT / path).read_text().replace("\\\n", ""), re.S)[1]
+    names = {"FULL(": "full", "thread_fence": "full", "ACQ": "acquire", "RELEASE": "release"}
+    return next((order for name, order in names.items() if name in body), "plain")
 
 
 ORDERS = {**{name: order_in("src/agent/agent.h", rf"#define {name}\((.*?)\n") for name in ("LOAD", "STORE", "ADD", "SWAP_IF")},
           "announce": order_in("src/arch/aarch64/cpu.h", r"void cpu_announce\(void\)(.*?)}"),
+          "sweep": order_in("src/trace/counters/sweep.c", r"&control->sweeps, 1\);(.*?)is_empty"),
           "region_read": order_in("src/trace/region_file.c", r"void region_read\((.*?)pread")}
 
 
@@ -62,7 +63,8 @@ def protocols(orders):
             {"tag": 1}, lambda claimed, where, tag: where == 2 and tag == 1),
         "a sweep cuts no leaf that is being filled": (
             [[load("before", "sweeps"), load("doomed", "link"), swap("free", "tag", 1), load("after", "sweeps")],
-             [swap("link", "link", 1), swap("sweeps", "sweeps", 1), Access("tag", "filled")]],
+             [Access("link", "link", 1, "release"), Access("sweeps", "sweeps", 1, "release"), barrier("sweep"),
+              Access("tag", "filled")]],
             {}, lambda before, doomed, after, filled, **_: not doomed and before == after and not filled),
         "memory is not unmapped under a reader": (
             [[Access("reading", value=1), barrier("announce"), Access("known", "known"), Access("page", "page"),
@@ -103,6 +105,7 @@ def test_it_holds_with_the_orders_in_the_source_and_not_without(name):
 
 
 @pytest.mark.parametrize("weakened, name", [("announce", "memory is not unmapped under a reader"),
-                                            ("region_read", "a bank is read whole")])
+                                            ("region_read", "a bank is read whole"),
+                                            ("sweep", "a sweep cuts no leaf that is being filled")])
 def test_each_barrier_is_needed(weakened, name):
     assert can_fail(name, ORDERS | {weakened: "plain"})

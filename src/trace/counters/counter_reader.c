@@ -64,7 +64,8 @@ static unsigned switch_banks(struct counter_reader *reader)
 {
     unsigned old = CUT_BANK(reader->cut);
     reader->cut ^= 1;
-    __atomic_store_n(&reader->trace->region.head->control.cut, reader->cut, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&reader->trace->region.head->control.cut, reader->cut, __ATOMIC_RELEASE);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST); // before we look at who is adding
     return old;
 }
 

@@ -71,6 +71,7 @@ static void cut_leaves(const struct region_file *region, struct node *nodes, con
     vec_each (leaf, leaves)
         swap_link(nodes, leaf, leaf->index, leaf->index | LINK_DOOMED);
     __sync_fetch_and_add(&control->sweeps, 1);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST); // or a leaf may be read before the agent can know
     uint32_t given = control->spares_given;
     vec_each (leaf, leaves) {
         bool empty = is_empty(&nodes[leaf->index]);
