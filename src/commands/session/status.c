@@ -99,7 +99,8 @@ static bool run(const struct request *request, struct table *table, struct error
               REAL(has_cost ? sampling->exact_cost_percent : NAN));
     if (snapshot->profiled && !counted)
         table_note(table, "its sites come from the runtime's own profile; malloc is not traced");
-    else if (!counted && request->target->refusal.kind != ERROR_NONE)
+    if (!counted && request->target->refusal.kind != ERROR_NONE &&
+        (!snapshot->profiled || snapshot->allocator[0]))
         table_note(table, "not traced: %s", error_text(&request->target->refusal).text);
     table_note_unseen_heap(table, request->target);
     scoped_free char *filling = cgroup_usage_describe(&usage);
