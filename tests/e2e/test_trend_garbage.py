@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import SOURCES, need, until
+from harness import EMULATED, SOURCES, need, until
 from interpreters import OLDER, OTHERS, SYSTEM, each
 from java import each_jdk
 from trends import follow, go_service, java_service, mono_service, query, report, subject, trend_when, verdicts
@@ -214,8 +214,9 @@ def test_garbage_is_no_leak_where_a_jvm_gives_no_floor(lab, flag, options):
 
 
 def test_mono_grows_towards_its_limit(lab):
-    target = serve(lab, mono_service(lab, "--gc-params=max-heap-size=512m"), 1000, "leak")
-    check_leak(lab, follow(lab, target), 1e7, 512 * MIB)
+    rate = 200 if EMULATED else 1000  # one that it can keep
+    target = serve(lab, mono_service(lab, "--gc-params=max-heap-size=512m"), rate, "leak")
+    check_leak(lab, follow(lab, target), rate * 1e4, 512 * MIB)
 
 
 def test_the_promoted_garbage_of_mono_is_steady(lab):

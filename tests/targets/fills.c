@@ -98,6 +98,14 @@ static pthread_t busy[8];
 static long busy_count;
 static volatile bool resting;
 
+// Inlined, it would make the compiler copy the call that follows it.
+static NOINLINE void *free_if(bool frees, void *block)
+{
+    if (frees)
+        free(block);
+    return frees ? NULL : block;
+}
+
 static void *replace_blocks(void *unused)
 {
     enum {
@@ -107,9 +115,7 @@ static void *replace_blocks(void *unused)
         mmap(NULL, COUNT * sizeof *blocks, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (uint64_t round = 0; !resting; round++) {
         size_t slot = round * 7919 % COUNT;
-        if (round % 3)
-            free(blocks[slot]), blocks[slot] = NULL;
-        blocks[slot] = realloc(keep(blocks[slot]), 24); // @busy
+        blocks[slot] = realloc(free_if(round % 3, blocks[slot]), 24); // @busy
         if (round == COUNT)
             pthread_barrier_wait(&all_done);
     }
