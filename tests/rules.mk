@@ -4,7 +4,8 @@ TARGET_FLAGS := -O2 -g -D_GNU_SOURCE -pthread -fno-builtin -fno-optimize-sibling
 	-Wall -Wextra -Wno-unknown-warning-option -Wno-use-after-free $(WERROR)
 TARGET_LIBRARIES := -ldl -lutil # part of libc since glibc 2.34
 X86_TARGETS := tests/targets/stepper.c tests/targets/stale.c # they step themselves with the trap flag
-TARGET_SOURCES := $(filter-out $(if $(filter aarch64-%,$(shell $(CC) -dumpmachine)),$(X86_TARGETS)), \
+ARM_TARGETS := tests/targets/computes.c
+TARGET_SOURCES := $(filter-out $(if $(filter aarch64-%,$(shell $(CC) -dumpmachine)),$(X86_TARGETS),$(ARM_TARGETS)), \
 	$(wildcard tests/targets/*.c tests/targets/*.cc))
 TARGET_NAMES := $(basename $(notdir $(TARGET_SOURCES)))
 TARGETS := $(addprefix $(BUILD)/targets/,$(filter-out lib%,$(TARGET_NAMES)) $(addsuffix .so,$(filter lib%,$(TARGET_NAMES))))

@@ -60,6 +60,8 @@ struct registers registers_from_sample(const uint64_t *words);
 uint64_t registers_pc(const struct registers *regs);
 uint64_t registers_sp(const struct registers *regs);
 uint64_t registers_thread_pointer(const struct registers *regs);
+// From a word that the thread has saved, and may have signed.
+uint64_t registers_return_address(const struct registers *regs, uint64_t saved);
 // Where Go keeps the running goroutine.
 uint64_t registers_goroutine(const struct registers *regs);
 void registers_set_pc(struct registers *regs, uint64_t pc);
@@ -72,6 +74,9 @@ bool registers_are_native(const struct registers *regs);
 
 // False if the thread has registers in use that the kernel clears at any system call.
 bool registers_survive_syscall(const struct registers *regs);
+// A copy of those, for the caller to free; NULL if it has none.
+void *registers_save_fragile(const struct registers *regs, pid_t tid);
+void registers_restore_fragile(pid_t tid, void *saved);
 // With CPU_REWINDS_BEFORE_STOP; see inject/hidden_call.h. Whether the thread is just past a system call
 // instruction, and will not issue it again.
 bool registers_follow_syscall(const struct registers *regs);

@@ -12,8 +12,6 @@ bool restart_instead_of_eintr(struct registers *regs);
 
 // Whether the thread would go on by restart_syscall(), to wait for the rest of a timeout.
 bool restart_keeps_timeout(const struct registers *regs);
-// Has such a thread issue its own call again instead. False if that cannot be arranged.
-bool restart_from_the_start(struct registers *regs, pid_t tid);
 
 // The registers that the kernel would send the thread on with if no handler ran: backed up to issue its
 // call again, where that is due.

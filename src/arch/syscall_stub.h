@@ -17,8 +17,10 @@ enum {
 // Fills `bytes` for a stub at `address`. False if it has no way back to `home` that keeps every register.
 bool syscall_stub_build(uint8_t bytes[STUB_BYTES], uint64_t address, const struct memory *memory,
                         const struct registers *home, uint64_t signal_mask);
-// Unless registers_survive_syscall(): whether the code around `pc` may need what a system call clears.
-bool syscall_stub_may_destroy_state(const struct memory *memory, uint64_t pc);
+// Unless registers_survive_syscall(): whether the thread, which runs code of `module`, may need what a system
+// call clears.
+bool syscall_stub_may_destroy_state(const struct memory *memory, const struct registers *regs,
+                                    struct range module);
 bool syscall_stub_is_in(const uint8_t bytes[STUB_BYTES]);
 
 // Code for the scratch room, which starts with the call to clone. The original goes on at STUB_HOME. The copy

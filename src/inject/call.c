@@ -81,7 +81,7 @@ static bool run_in_mapping(const struct borrowed *thread, struct call *call, str
     for (size_t i = 0; i < COUNT_OF(frame.args); i++)
         frame.args[i] = call->args[i] + (call->data_args >> i & 1 ? mapping + AT_DATA : 0);
     struct registers regs =
-        call_stub_enter(&frame, &remote->home, mapping, mapping + AT_FRAME, attempt->access.stub + STUB_HOME);
+        call_stub_enter(&frame, &remote->home, mapping, mapping + AT_FRAME, remote->stub + STUB_HOME);
     uint64_t ignored = 0;
     if (!memory_write(memory, mapping + AT_FRAME, &frame, sizeof frame) ||
         !memory_write(memory, mapping + AT_DATA, call->data, call->data_size))

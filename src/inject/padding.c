@@ -31,6 +31,12 @@ uint64_t padding_for_stub(const struct modules *modules)
     return find_padding(modules, STUB_BYTES);
 }
 
+uint64_t padding_for_stub_in_program(const struct modules *modules)
+{
+    const struct module *program = modules_at(modules, modules->entry);
+    return program ? find_in_module(program, STUB_BYTES) : 0;
+}
+
 uint64_t padding_for_resume(const struct modules *modules)
 {
     return find_padding(modules, STUB_BYTES + RESUME_BYTES);

@@ -5,6 +5,7 @@
 #include "arch/cpu.h"
 #include "memory/module.h"
 
-// Each gives the same address every time, or 0 if there is no room. The two never overlap.
+// Each gives the same address every time, or 0 if there is no room. The last never overlaps the others.
 uint64_t padding_for_stub(const struct modules *modules);
+uint64_t padding_for_stub_in_program(const struct modules *modules);
 uint64_t padding_for_resume(const struct modules *modules);

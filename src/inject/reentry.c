@@ -40,19 +40,23 @@ static bool enter_call(pid_t tid, bool *was_signalled)
     return event == TRACEE_AT_SYSCALL;
 }
 
+static bool interrupt_again(pid_t tid)
+{
+    int signal = 0;
+    if (ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) != 0)
+        return false;
+    enum tracee_event event = resume(PTRACE_CONT, tid, &signal);
+    if (event == TRACEE_SIGNALLED)
+        ptrace(PTRACE_DETACH, tid, NULL, (void *)(long)signal);
+    return event == TRACEE_STOPPED || event == TRACEE_GROUP_STOPPED;
+}
+
 // From the entry of its call. The call ends at once, unless it is rewound.
 static bool stop_again(struct stopped_thread *thread)
 {
-    int signal = 0;
     struct syscall call = registers_syscall(&thread->regs);
     uint64_t pc = registers_pc(&thread->regs);
-    if (ptrace(PTRACE_INTERRUPT, thread->tid, NULL, NULL) != 0)
-        return false;
-    enum tracee_event event = resume(PTRACE_CONT, thread->tid, &signal);
-    if (event == TRACEE_SIGNALLED)
-        ptrace(PTRACE_DETACH, thread->tid, NULL, (void *)(long)signal);
-    if ((event != TRACEE_STOPPED && event != TRACEE_GROUP_STOPPED) ||
-        !registers_get(&thread->regs, thread->tid))
+    if (!interrupt_again(thread->tid) || !registers_get(&thread->regs, thread->tid))
         return false;
     if (registers_follow_syscall(&thread->regs) && registers_pc(&thread->regs) == pc)
         registers_recall_syscall(&thread->regs, call.args[0]);
@@ -63,6 +67,17 @@ bool reentry_keep_timeout(struct stopped_thread *thread)
 {
     return !restart_is_undecided(&thread->regs) ||
            (enter_call(thread->tid, &(bool){0}) && stop_again(thread));
+}
+
+// A kernel that has rewound the call puts in restart_syscall() only as the thread goes on. A tracer sees that
+// call before seccomp does, and setting the registers then cancels it.
+bool reentry_start_over(struct stopped_thread *thread)
+{
+    restart_unless_handled(&thread->regs);
+    if (!CPU_REWINDS_BEFORE_STOP)
+        return thread_set_registers(thread);
+    return enter_call(thread->tid, &(bool){0}) && thread_set_registers(thread) &&
+           interrupt_again(thread->tid);
 }
 
 static uint64_t signals_in(const char *status, const char *field)

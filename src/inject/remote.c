@@ -29,6 +29,7 @@ bool remote_access_init(struct remote_access *access, struct modules *modules, b
     *access = (struct remote_access){.process = modules->process,
                                      .modules = modules,
                                      .stub = padding_for_stub(modules),
+                                     .program_stub = padding_for_stub_in_program(modules),
                                      .ignore_seccomp = ignore_seccomp};
     if (!modules->loaded.count)
         return error_set(err, "pid %d is not a " CPU_NAME " program, the only kind that can be traced",
@@ -91,12 +92,24 @@ static void abort_rseq(const struct memory *memory, struct stopped_thread *threa
         abort_section(memory, area.rseq_cs, thread);
 }
 
-// Generated code may keep a constant in such a register for good.
+// We put back what a system call clears, but the stub cannot if we are killed. Generated code may keep a
+// constant in such a register for good.
 static bool loses_state(const struct remote_access *access, const struct registers *regs)
 {
+    const struct module *module = modules_at(access->modules, registers_pc(regs));
     return !registers_survive_syscall(regs) &&
-           (!modules_at(access->modules, registers_pc(regs)) ||
-            syscall_stub_may_destroy_state(&access->memory, registers_pc(regs)));
+           (!module || syscall_stub_may_destroy_state(&access->memory, regs,
+                                                      (struct range){module->start, module->end}));
+}
+
+// A loop of the main program may be out of a branch's reach, and leave no register free for a longer jump.
+static uint64_t choose_stub(const struct remote_access *access, const struct registers *regs)
+{
+    uint8_t bytes[STUB_BYTES];
+    bool needs_a_nearer_one = access->program_stub && !registers_in_syscall(regs) &&
+                              !registers_follow_syscall(regs) &&
+                              !syscall_stub_build(bytes, access->stub, &access->memory, regs, 0);
+    return needs_a_nearer_one ? access->program_stub : access->stub;
 }
 
 static bool write_stub(struct remote *remote, struct stopped_thread *thread, struct error *err)
@@ -113,11 +126,13 @@ static bool write_stub(struct remote *remote, struct stopped_thread *thread, str
         ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask) != 0)
         return process_lost(access->process, err);
     if (loses_state(access, &thread->regs) ||
-        !syscall_stub_build(bytes, access->stub, &access->memory, &remote->home, remote->signal_mask))
-        return error_again(err, "thread %d stays in code that it could not safely return to", thread->tid);
+        !syscall_stub_build(bytes, remote->stub, &access->memory, &remote->home, remote->signal_mask))
+        return error_again(err, "thread %d stays in code that it could not safely return to", thread->tid) ||
+               error_remedy(err, "try again when the process is idle; the read-only reports still work");
     restart_take_over(&thread->regs);
-    return (memory_read(&access->memory, access->stub, remote->padding, STUB_BYTES) &&
-            thread_write_code(thread, &access->memory, access->stub, bytes, sizeof bytes)) ||
+    remote->fragile_registers = registers_save_fragile(&thread->regs, thread->tid);
+    return (memory_read(&access->memory, remote->stub, remote->padding, STUB_BYTES) &&
+            thread_write_code(thread, &access->memory, remote->stub, bytes, sizeof bytes)) ||
            error_errno(err, "cannot write to the code of pid %d", access->process->pid);
 }
 
@@ -126,7 +141,9 @@ static bool check_threads(const struct remote_access *access, const struct stop 
     if (memory_is_gone(&access->memory))
         return process_lost(access->process, err);
     vec_each (thread, &stop->threads)
-        if (registers_pc(&thread->regs) - access->stub < STUB_BYTES || !registers_are_native(&thread->regs))
+        if (registers_pc(&thread->regs) - access->stub < STUB_BYTES ||
+            (access->program_stub && registers_pc(&thread->regs) - access->program_stub < STUB_BYTES) ||
+            !registers_are_native(&thread->regs))
             return error_again(err, "thread %d is still on its way back from an inspector that was killed",
                                thread->tid) ||
                    error_remedy(err, "if the process is stopped, continue it first");
@@ -146,7 +163,7 @@ static bool probe_filter(void *context, const struct syscall_plan *plan, size_t 
 {
     struct remote *remote = context;
     struct probe probe = {.process = remote->access->process,
-                          .parent_code = remote->access->stub + STUB_CODE,
+                          .parent_code = remote->stub + STUB_CODE,
                           .call = call_for_probe,
                           .context = remote};
     uint8_t code[STUB_SCRATCH_BYTES];
@@ -162,9 +179,10 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
     assert(!thread || (thread >= stop->threads.items && thread < stop->threads.items + stop->threads.count));
     if (!thread)
         return error_again(err, "only the kernel's own workers of pid %d are stopped", access->process->pid);
+    remote->stub = choose_stub(access, &thread->regs);
     if (!check_threads(access, stop, err) ||
         !seccomp_load(&remote->seccomp, access->process, thread->tid, access->ignore_seccomp, err) ||
-        !seccomp_check(&remote->seccomp, plan, access->stub + STUB_HOME, err) ||
+        !seccomp_check(&remote->seccomp, plan, remote->stub + STUB_HOME, err) ||
         !write_stub(remote, thread, err))
         return false;
     if (syscall_stub_is_in(remote->padding)) // left by an inspector that was killed
@@ -175,7 +193,7 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
         return true;
     remote->seccomp.probe = probe_filter;
     remote->seccomp.prober = remote;
-    return seccomp_check(&remote->seccomp, plan, access->stub + STUB_HOME, err);
+    return seccomp_check(&remote->seccomp, plan, remote->stub + STUB_HOME, err);
 }
 
 void remote_end(struct remote *remote)
@@ -186,14 +204,16 @@ void remote_end(struct remote *remote)
                        SYSCALL(rt_sigprocmask, REMOTE_LAST_ARGUMENT, 0, 0, sizeof remote->signal_mask), NULL,
                        ERROR_LOGGED);
     seccomp_deinit(&remote->seccomp);
+    scoped_free void *fragile_registers = TAKE(remote->fragile_registers);
     const struct stopped_thread *thread = TAKE(remote->thread);
     if (!thread)
         return;
+    registers_restore_fragile(thread->tid, fragile_registers);
     // In this order, the stub is there for as long as the thread may need it.
     ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof remote->signal_mask, &remote->signal_mask);
     log_line("mask restored");
     if (thread_set_registers(thread))
-        thread_write_code(thread, &remote->access->memory, remote->access->stub, remote->padding, STUB_BYTES);
+        thread_write_code(thread, &remote->access->memory, remote->stub, remote->padding, STUB_BYTES);
     log_line("thread restored");
 }
 
@@ -252,7 +272,7 @@ bool remote_syscall(struct remote *remote, struct syscall call, uint64_t *result
     uint64_t value = 0;
     log_line("having pid %d call %s", remote->access->process->pid, call.name);
     errno = 0;
-    if (!remote_syscall_at(remote, remote->access->stub + STUB_CODE, call, SYSCALL_TIMEOUT_MS, &value, err))
+    if (!remote_syscall_at(remote, remote->stub + STUB_CODE, call, SYSCALL_TIMEOUT_MS, &value, err))
         return false;
     if (value > (uint64_t)-4096) {
         errno = (int)-value;
@@ -265,7 +285,7 @@ bool remote_syscall(struct remote *remote, struct syscall call, uint64_t *result
 
 bool remote_scratch(const struct remote *remote, const uint8_t bytes[STUB_SCRATCH_BYTES], uint64_t *address)
 {
-    *address = remote->access->stub + STUB_SCRATCH;
+    *address = remote->stub + STUB_SCRATCH;
     return remote->thread &&
            thread_write_code(remote->thread, &remote->access->memory, *address, bytes, STUB_SCRATCH_BYTES);
 }

@@ -18,6 +18,7 @@ struct remote_access {
     struct modules *modules;
     struct memory memory; // for writing
     uint64_t stub;
+    uint64_t program_stub; // for a thread that the first cannot send home; or 0
     bool ignore_seccomp;
 };
 
@@ -32,7 +33,8 @@ struct remote {
     const struct remote_access *access;
     struct stopped_thread *thread; // NULL when none is borrowed
     struct registers home;         // the registers with which the thread resumes if we die
-    uint64_t signal_mask;
+    uint64_t stub, signal_mask;
+    void *fragile_registers;
     struct seccomp seccomp;
     uint8_t padding[STUB_BYTES];
 };

@@ -57,7 +57,7 @@ static bool mend_call(struct stop *stop, struct stopped_thread *thread)
         return thread_set_registers(thread);
     if (restart_keeps_timeout(&thread->regs) &&
         !seccomp_allows_restart(thread->process, thread->tid, registers_pc(&thread->regs)))
-        return !restart_from_the_start(&thread->regs, thread->tid) || thread_set_registers(thread);
+        return reentry_start_over(thread);
     resume_cut_transfer(&stop->room, thread);
     return true;
 }

@@ -201,8 +201,9 @@ static uint64_t leave_plt(struct unwinder *unwinder, struct backtrace *trace)
         return pc + 1;
     trace->stack_pointers[trace->count] = registers_sp(&unwinder->regs);
     trace->addresses[trace->count++] = pc + 1;
-    registers_set_pc(&unwinder->regs, cpu_return_address(link));
-    return cpu_return_address(link);
+    link = registers_return_address(&unwinder->regs, link);
+    registers_set_pc(&unwinder->regs, link);
+    return link;
 }
 
 // Starts afresh from the registers that the kernel has saved for a handler.
@@ -234,6 +235,7 @@ static void walk(struct unwinder *unwinder, struct backtrace *trace)
     memset(&trace->count, 0, sizeof *trace - offsetof(struct backtrace, count));
     if (!unwinder->space)
         return;
+    const struct registers first = unwinder->regs;
     unw_word_t address = leave_plt(unwinder, trace);
     if (unw_init_remote(&cursor, unwinder->space, unwinder) != 0)
         return;
@@ -252,7 +254,7 @@ static void walk(struct unwinder *unwinder, struct backtrace *trace)
             trace->cut = more < 0 && (rule->state || rule->in_signal_return);
             return;
         }
-        address = cpu_return_address(address) + rule->in_signal_return;
+        address = registers_return_address(&first, address) + rule->in_signal_return;
     }
 }
 

@@ -1,9 +1,12 @@
 """What only arm64 needs, and short forms of tests that are slow under emulation."""
 
+import re
+import struct
 import subprocess
 import time
 from pathlib import Path
 
+import cores
 import pytest
 from harness import ARM, BUILD, fingerprint, need, site_at, state_of, until
 from test_cycles import cycle, kill_at_random
@@ -58,3 +61,29 @@ def test_a_busy_transfer_is_refused_where_its_thread_cannot_be_asked(user_lab):
     until(lambda: int(Path(f"/proc/{target.pid}/stat").read_text().split()[14]) > 50, "half a second in the kernel")
     assert "with its sandbox" in user_lab.run("attach", target.pid, "--no-inject", "-e", "threads", status=None).stderr
     target.finish()
+
+
+@pytest.mark.parametrize("kind", ["loop", "hidden"])
+def test_a_thread_that_only_computes_keeps_its_registers(lab, kind):
+    target = lab.target("computes", kind)
+    before = fingerprint(target.pid)
+    for _ in range(3):
+        inspector = lab.attach(target)
+        assert inspector.rows("sites") == [] and fingerprint(target.pid) != before
+        inspector.finish()
+    assert fingerprint(target.pid) == before and state_of(target.pid) == "R"
+
+
+def test_a_thread_whose_caller_needs_its_scalable_registers_is_not_borrowed(lab):
+    target = lab.target("computes", "caller")
+    result = lab.run("attach", target.pid, "-e", "sites", status=None)
+    assert "could not safely return to" in result.stderr and state_of(target.pid) == "R"
+
+
+def test_a_core_says_which_bits_of_a_return_address_are_its_signature(lab):
+    """The machine that reads a core may sign other bits, or none. Here the core is made to claim them all."""
+    core = cores.dump(lab, lab.target(lab.compile("leaks.c", "-mbranch-protection=standard")), "kernel")
+    assert cores.open_core(lab, core).row("threads")["frames"][-1]["function"] == "_start"
+    note = struct.pack("<III8s", 6, 16, 0x406, b"LINUX")  # NT_ARM_PAC_MASK
+    core.write_bytes(re.sub(re.escape(note) + b".{16}", lambda _: note + b"\xff" * 16, core.read_bytes(), flags=re.S))
+    assert "main" not in str(cores.open_core(lab, core).row("threads")["frames"])

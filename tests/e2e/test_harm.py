@@ -236,10 +236,13 @@ def test_a_link_does_not_lead_out_of_the_target_s_root(lab, without, link):
 
 
 @pytest.mark.parametrize("privileged", [True, False])
-def test_a_timed_wait_in_a_sandbox_that_forbids_restart_syscall(lab, user_lab, privileged):
+@pytest.mark.parametrize("wait", ["time.sleep(1000)", "threading.Event().wait(1000)", "ctypes.CDLL(None).sleep(1000)"])
+def test_a_timed_wait_in_a_sandbox_that_forbids_restart_syscall(lab, user_lab, privileged, wait):
     lab = lab if privileged else user_lab
-    sleeper = lab.spawn(lab.program("sandbox"), "restart", lab.program("traceable"), need("sleep"), "1000")
-    until(lambda: Path(f"/proc/{sleeper.pid}/comm").read_text() == "sleep\n" and state_of(sleeper.pid) == "S")
+    sleeper = lab.spawn(lab.program("sandbox"), "restart", lab.program("traceable"), need("python3"), "-c",
+                        f"import ctypes, threading, time; print('ready', flush=True); {wait}")
+    assert sleeper.read_line() == "ready"
+    until(lambda: state_of(sleeper.pid) == "S")
     for _ in range(2):
         lab.run("attach", sleeper.pid, "--ignore-seccomp", "-e", "threads", "-e", "sites")
         lab.run("attach", sleeper.pid, "--no-inject", "-e", "threads")

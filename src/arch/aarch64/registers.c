@@ -12,6 +12,14 @@
 #define UNWIND_PC 32
 #define RESTARTING (-514) // ERESTARTNOHAND
 
+#define STREAMING_SET 0x40b // NT_ARM_SSVE
+#define SCALABLE_IN_USE 1
+
+struct scalable_header { // the kernel's user_sve_header
+    uint32_t size, max_size;
+    uint16_t length, max_length, flags, reserved;
+};
+
 static size_t get_set(pid_t tid, int type, void *bytes, size_t size)
 {
     struct iovec set = {.iov_base = bytes, .iov_len = size};
@@ -38,13 +46,10 @@ static bool is_system_call(pid_t tid, uint64_t address)
     return (uint32_t)((uint64_t)pair >> address % 8 * 8) == SVC;
 }
 
-static bool has_scalable_state(pid_t tid)
+static bool is_in_use(pid_t tid, int type)
 {
-    struct {
-        uint32_t size, max_size;
-        uint16_t length, max_length, flags, reserved;
-    } header;
-    return get_set(tid, NT_ARM_SVE, &header, sizeof header) && header.flags & 1;
+    struct scalable_header header;
+    return get_set(tid, type, &header, sizeof header) && header.flags & SCALABLE_IN_USE;
 }
 
 // These change what we go by, and no stop interrupts them.
@@ -65,7 +70,8 @@ static void find_call(struct registers *regs, pid_t tid)
         regs->call = CALL_REWOUND_BY_KERNEL;
         regs->cpu.pc += SYSCALL_BYTES;
     } else {
-        regs->has_scalable_state = has_scalable_state(tid);
+        regs->is_streaming = is_in_use(tid, STREAMING_SET);
+        regs->has_scalable_state = regs->is_streaming || is_in_use(tid, NT_ARM_SVE);
         regs->is_past_call = is_system_call(tid, regs->cpu.pc - SYSCALL_BYTES);
     }
 }
@@ -105,6 +111,8 @@ void registers_add_note(struct registers *regs, uint32_t note_type, uint64_t fir
 {
     if (note_type == NT_ARM_TLS)
         regs->thread_pointer = first_word;
+    if (note_type == NT_ARM_PAC_MASK)
+        regs->signature_mask = first_word;
 }
 
 bool registers_are_vectors(uint32_t note_type)
@@ -156,6 +164,11 @@ uint64_t registers_thread_pointer(const struct registers *regs)
     return regs->thread_pointer;
 }
 
+uint64_t registers_return_address(const struct registers *regs, uint64_t saved)
+{
+    return regs->signature_mask ? saved & ~regs->signature_mask : cpu_return_address(saved);
+}
+
 uint64_t registers_goroutine(const struct registers *regs)
 {
     return regs->cpu.regs[X_GOROUTINE];
@@ -194,6 +207,22 @@ bool registers_survive_syscall(const struct registers *regs)
     return !regs->has_scalable_state;
 }
 
+void *registers_save_fragile(const struct registers *regs, pid_t tid)
+{
+    struct scalable_header header;
+    if (!regs->has_scalable_state || !get_set(tid, NT_ARM_SVE, &header, sizeof header))
+        return NULL;
+    void *saved = xcalloc(1, header.size);
+    get_set(tid, NT_ARM_SVE, saved, header.size);
+    return saved;
+}
+
+void registers_restore_fragile(pid_t tid, void *saved)
+{
+    if (saved)
+        put_set(tid, NT_ARM_SVE, saved, ((struct scalable_header *)saved)->size);
+}
+
 bool registers_follow_syscall(const struct registers *regs)
 {
     return regs->call == CALL_RETURNS || (regs->call == IN_NO_CALL && regs->is_past_call);
@@ -217,7 +246,7 @@ void registers_recall_syscall(struct registers *regs, uint64_t first_argument)
 {
     regs->call = CALL_RETURNS;
     regs->first_argument = first_argument;
-    regs->has_scalable_state = false;
+    regs->has_scalable_state = regs->is_streaming = false;
 }
 
 bool registers_in_syscall(const struct registers *regs)

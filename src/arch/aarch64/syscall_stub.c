@@ -9,6 +9,7 @@
 #define CLOSE_CALL 8
 #define TO_HOME(from) (STUB_HOME - STUB_SCRATCH - (from))
 #define SCALABLE_REACH KIB
+#define CALLERS_MAX 32
 
 static const uint8_t mark[STUB_SCRATCH] = {'m', 'i', 0, 0}; // an undefined instruction
 
@@ -63,8 +64,7 @@ bool syscall_stub_build(uint8_t bytes[STUB_BYTES], uint64_t address, const struc
     return emit_way_home(&code, memory, &home->cpu) && code.size <= code.capacity;
 }
 
-// Compilers keep nothing in the scalable registers across a call to code that has no such instruction.
-bool syscall_stub_may_destroy_state(const struct memory *memory, uint64_t pc)
+static bool is_near_scalable_code(const struct memory *memory, uint64_t pc)
 {
     for (uint64_t start = round_down(pc, SCALABLE_REACH) - SCALABLE_REACH; start <= pc + SCALABLE_REACH;
          start += SCALABLE_REACH) {
@@ -73,6 +73,27 @@ bool syscall_stub_may_destroy_state(const struct memory *memory, uint64_t pc)
         for (size_t i = 0; i < count; i++)
             if (IS_SCALABLE(code[i]))
                 return true;
+    }
+    return false;
+}
+
+// A compiler keeps a value in a scalable register across a call only if it has compiled all that the call
+// runs, and so only within one module.
+bool syscall_stub_may_destroy_state(const struct memory *memory, const struct registers *regs,
+                                    struct range module)
+{
+    struct {
+        uint64_t next, link;
+    } frame = {regs->cpu.regs[X_FRAME], regs->cpu.regs[X_LINK]};
+    if (regs->is_streaming || is_near_scalable_code(memory, regs->cpu.pc))
+        return true;
+    for (size_t i = 0; i < CALLERS_MAX; i++) {
+        uint64_t caller = cpu_return_address(frame.link);
+        bool is_inside = range_holds(module, caller);
+        if (is_inside && is_near_scalable_code(memory, caller))
+            return true;
+        if ((i && !is_inside) || !memory_read(memory, frame.next, &frame, sizeof frame))
+            break;
     }
     return false;
 }

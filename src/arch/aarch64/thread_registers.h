@@ -16,8 +16,10 @@ enum call_state {
 struct registers {
     struct user_regs_struct cpu;
     uint64_t thread_pointer;
+    uint64_t signature_mask; // from a core, which may be of another machine; else 0
     uint64_t first_argument; // whose register the result takes
     enum call_state call;
     bool is_past_call; // the instruction before its pc makes one
     bool is_32_bit, has_scalable_state;
+    bool is_streaming; // in SME's mode, which any system call ends
 };

@@ -84,6 +84,12 @@ uint64_t registers_thread_pointer(const struct registers *regs)
     return regs->cpu.fs_base;
 }
 
+uint64_t registers_return_address(const struct registers *regs, uint64_t saved)
+{
+    (void)regs;
+    return saved;
+}
+
 uint64_t registers_goroutine(const struct registers *regs)
 {
     return regs->cpu.r14;
@@ -124,6 +130,17 @@ bool registers_survive_syscall(const struct registers *regs)
 {
     (void)regs;
     return true;
+}
+
+void *registers_save_fragile(const struct registers *regs, pid_t tid)
+{
+    (void)regs, (void)tid;
+    return NULL;
+}
+
+void registers_restore_fragile(pid_t tid, void *saved)
+{
+    (void)tid, (void)saved;
 }
 
 bool registers_follow_syscall(const struct registers *regs)

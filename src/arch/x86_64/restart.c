@@ -21,13 +21,6 @@ bool restart_keeps_timeout(const struct registers *regs)
     return call >= 0 && call != SYS_restart_syscall && (long)regs->cpu.rax == -ERESTART_RESTARTBLOCK;
 }
 
-bool restart_from_the_start(struct registers *regs, pid_t tid)
-{
-    (void)tid;
-    restart_unless_handled(regs);
-    return true;
-}
-
 struct registers restart_applied(struct registers regs)
 {
     long code = (long)regs.cpu.orig_rax < 0 ? 0 : -(long)regs.cpu.rax;

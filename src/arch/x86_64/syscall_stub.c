@@ -43,9 +43,10 @@ bool syscall_stub_build(uint8_t bytes[STUB_BYTES], uint64_t address, const struc
     return code.size <= code.capacity;
 }
 
-bool syscall_stub_may_destroy_state(const struct memory *memory, uint64_t pc)
+bool syscall_stub_may_destroy_state(const struct memory *memory, const struct registers *regs,
+                                    struct range module)
 {
-    (void)memory, (void)pc;
+    (void)memory, (void)regs, (void)module;
     return false;
 }
 
