@@ -7,6 +7,7 @@
 void loop(void), caller(void), hidden(void);
 
 __asm__(".arch armv8.2-a+sve\n"
+        ".globl loop, caller, hidden\n"
         "loop: add x0, x0, #1\n"
         "      b loop\n"
         "caller: mov x20, #0\n"
