@@ -19,9 +19,7 @@ extern struct agent_state state;
 #define LOAD(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 #define STORE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
 #define ADD(word, value) FULL(__atomic_fetch_add(&(word), value, __ATOMIC_ACQ_REL))
-#define SWAP_IF(word, expected, value)                                                           \
-    FULL(__atomic_compare_exchange_n(&(word), &(__typeof__((word) + 0)){expected}, value, false, \
-                                     __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+#define SWAP_IF(word, expected, value) FULL(__sync_bool_compare_and_swap(&(word), expected, value))
 // On arm64 a later access can pass the store of an atomic update, even of a sequentially consistent one.
 #define FULL(update)                    \
     ({                                  \
