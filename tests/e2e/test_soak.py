@@ -65,7 +65,9 @@ def test_what_a_report_has_freed_goes_back_to_the_system(lab):
 
 @pytest.mark.stress
 def test_memory_stays_flat(lab):
-    steady, shifting, threads = Redis(lab), Redis(lab), lab.target("handoff")
+    steady, shifting = Redis(lab), Redis(lab)
+    # Its threads' caches would fragment its heap for an hour, and the agent's table follows the heap.
+    threads = lab.target("handoff", env={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"})
     subjects = [Subject(lab, "steady", steady), Subject(lab, "shifting", shifting), Subject(lab, "threads", threads)]
     end, count = time.monotonic() + SECONDS, 0
     while time.monotonic() < end:
