@@ -22,6 +22,9 @@ struct call {
     uint64_t result;
 };
 
+// Whether a thread has yet to return from a call that an inspector has left.
+bool call_is_unfinished(const struct process *process, const struct memory *memory);
+
 struct borrowed; // a thread, before it makes the call
 
 // Runs a function that takes no lock and makes no system call. Its result is a whole register.

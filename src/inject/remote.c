@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/page.h"
+#include "inject/call.h"
 #include "inject/child.h"
 #include "inject/probe.h"
 #include "inject/reentry.h"
@@ -140,6 +141,9 @@ static bool check_threads(const struct remote_access *access, const struct stop 
 {
     if (memory_is_gone(&access->memory))
         return process_lost(access->process, err);
+    if (CPU_CALLS_RETURN_BY_STUB && call_is_unfinished(access->process, &access->memory))
+        return error_again(err, "a thread is still in a call for an earlier inspector") ||
+               error_remedy(err, "try again later; the read-only reports still work");
     vec_each (thread, &stop->threads)
         if (registers_pc(&thread->regs) - access->stub < STUB_BYTES ||
             (access->program_stub && registers_pc(&thread->regs) - access->program_stub < STUB_BYTES) ||

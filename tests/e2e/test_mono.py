@@ -215,9 +215,15 @@ SLOW_LOADER = """
     #include <link.h>
     unsigned la_version(unsigned version) { return version; }
     unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
+        if (map->l_name[0] != '/' || map->l_name[1] != 'p')
+            return 0;
+    #ifdef __aarch64__
+        __asm__ volatile("mov x1, %1; mov x0, %0; mov x2, 1; mov x8, 63; svc 0"
+                         : : "i"(PIPE), "r"(&space) : "x0", "x1", "x2", "x8", "memory");
+    #else
         long read = 0;
-        if (map->l_name[0] == '/' && map->l_name[1] == 'p')
-            __asm__ volatile("syscall" : "+a"(read) : "D"(PIPE), "S"(&space), "d"(1) : "rcx", "r11", "memory");
+        __asm__ volatile("syscall" : "+a"(read) : "D"(PIPE), "S"(&space), "d"(1) : "rcx", "r11", "memory");
+    #endif
         return 0;
     }"""
 

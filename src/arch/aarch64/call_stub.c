@@ -58,6 +58,7 @@ __asm__(".pushsection .rodata\n"
         "    mov x3, #8\n"
         "    svc #0\n"
         "call_stub_done:\n"
+        "    stur xzr, [x1, #-64]\n" // frame->function: the system call stub may soon be replaced
         "    ret x4\n"
         "call_stub_end:\n"
         ".popsection");

@@ -19,13 +19,14 @@
 #define CPU_HAS_LINK_REGISTER 0 // else a call pushes its return address
 #define CPU_TLS_IS_ABOVE \
     0 // the thread pointer; else that is the address of the thread's descriptor, above the TLS
-#define CPU_REWINDS_BEFORE_STOP 0 // the kernel has decided about an interrupted call before a tracer can
-#define SYSCALL_BYTES 2           // the instruction
-#define STUB_BYTES 192            // the room for the system call stub
-#define STUB_SCRATCH_BYTES 20     // of that: for a memfd's name, or for the code that clones
-#define RESUME_BYTES 192          // the room for the stub that finishes a transfer
-#define PATCH_BYTES 5             // the jump at a function's entry
-#define PATCH_STEPS 5             // the most instructions that it displaces
+#define CPU_REWINDS_BEFORE_STOP 0  // the kernel has decided about an interrupted call before a tracer can
+#define CPU_CALLS_RETURN_BY_STUB 0 // with no tracer, a remote call goes home through the system call stub
+#define SYSCALL_BYTES 2            // the instruction
+#define STUB_BYTES 192             // the room for the system call stub
+#define STUB_SCRATCH_BYTES 20      // of that: for a memfd's name, or for the code that clones
+#define RESUME_BYTES 192           // the room for the stub that finishes a transfer
+#define PATCH_BYTES 5              // the jump at a function's entry
+#define PATCH_STEPS 5              // the most instructions that it displaces
 #define PATCH_REACH_BYTES (2ULL << 30)
 #define CODE_MATCH_BYTES 7 // that arch/loads.h looks at to match an instruction
 
