@@ -1,5 +1,6 @@
 #include "memory/page_store.h"
 
+#include "base/page.h"
 #include "memory/scan_step.h"
 
 #include <string.h>
@@ -75,7 +76,9 @@ static struct chunk *add_chunk(struct page_store *store, uint64_t address, bool 
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (bytes == MAP_FAILED)
         return NULL;
-    madvise(bytes, STORE_CHUNK_BYTES, dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    // A larger huge page would span the neighbours, which may stay empty.
+    bool wants_huge_page = dense && huge_page_bytes() <= STORE_CHUNK_BYTES;
+    madvise(bytes, STORE_CHUNK_BYTES, wants_huge_page ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     struct chunk *chunk = xcalloc(1, sizeof *chunk);
     chunk->bytes = bytes;
     map_put(&store->chunks, address / STORE_CHUNK_BYTES, chunk);
