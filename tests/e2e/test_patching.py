@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, fingerprint, need, site_at, state_of, until
+from harness import ARM, BUILD, PAGE, fingerprint, need, site_at, state_of, until
 from steps import die_after
 
 
@@ -171,7 +171,8 @@ def test_noise_in_the_region_harms_neither_side(lab, seed):
 
 @pytest.mark.parametrize("successor", ["library", "data"])
 def test_a_hooked_library_is_unloaded_and_its_address_reused(user_lab, successor):
-    first, other = (user_lab.compile("libplugin.c", "-shared", "-fPIC", level, name=f"{level[1:]}.so")
+    aligned = f"-Wl,-z,max-page-size={PAGE}"  # or the loader asks for more room than the first has left
+    first, other = (user_lab.compile("libplugin.c", "-shared", "-fPIC", level, aligned, name=f"{level[1:]}.so")
                     for level in ("-O0", "-O1"))
     target = user_lab.target("loader")
     page = int(target.ask(str(first)), 16) >> 12
@@ -189,4 +190,5 @@ def test_a_hooked_library_is_unloaded_and_its_address_reused(user_lab, successor
 def test_code_that_runs_with_no_mark_leaves_no_return_address(function):
     """A detach would unmap the code that it leads to."""
     code = subprocess.check_output([need("objdump"), f"--disassemble={function}", BUILD / "agent.elf"], text=True)
-    assert "\tjmp" in code and "\tcall" not in code
+    jump, call = ("\tb\t", "\tbl") if ARM else ("\tjmp", "\tcall")
+    assert jump in code and call not in code

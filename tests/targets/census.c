@@ -81,6 +81,7 @@ static void fill(void)
         records[i] = mmap(NULL, BLOCKS_MAX * sizeof **records, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         CHECK(records[i] != MAP_FAILED);
+        madvise(records[i], BLOCKS_MAX * sizeof **records, MADV_NOHUGEPAGE); // one may outweigh the heap
     }
     for (size_t i = 1; i < THREADS; i++)
         CHECK(pthread_create(&threads[i], NULL, work, (void *)i) == 0);
