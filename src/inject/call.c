@@ -23,13 +23,6 @@
 #define GATED_RETRY_MS 50
 #define GATED_REFUSALS_MAX 50
 
-// The mapping: a page of code, which also guards the stack above it; the frame; vector state; the data.
-enum {
-    AT_DATA = CALL_MAPPING_BYTES - CALL_DATA_MAX,
-    AT_VECTOR_STATE = AT_DATA - VECTOR_STATE_BYTES,
-    AT_FRAME = AT_VECTOR_STATE - PAGE_BYTES_MIN,
-};
-
 struct attempt {
     struct modules *modules;
     struct maps maps;
@@ -48,21 +41,6 @@ struct borrowed {
     struct remote *remote;
     uint64_t mapping;
 };
-
-bool call_is_unfinished(const struct process *process, const struct memory *memory)
-{
-    scoped_maps struct maps maps = {0};
-    scoped_vec agent_mapping_list ours = {0};
-    if (maps_read(&maps, process, ERROR_LOGGED))
-        agent_mappings_find(&maps, &ours);
-    vec_each (mapping, &ours) {
-        struct call_frame frame;
-        if (mapping->kind == MAPPING_CALL &&
-            memory_read(memory, mapping->start + AT_FRAME, &frame, sizeof frame) && frame.function)
-            return true;
-    }
-    return false;
-}
 
 static bool map_mapping(struct remote *remote, uint64_t *mapping, struct error *err)
 {

@@ -2,10 +2,9 @@
 // The thread gets a separate stack. Its registers, errno and signal mask are restored, even if we die.
 #pragma once
 
+#include "inject/call_mapping.h"
 #include "inject/seccomp.h"
 #include "memory/module.h"
-
-#define CALL_DATA_MAX 32768
 
 struct call {
     uint64_t function;
@@ -21,9 +20,6 @@ struct call {
 
     uint64_t result;
 };
-
-// Whether a thread has yet to return from a call that an inspector has left.
-bool call_is_unfinished(const struct process *process, const struct memory *memory);
 
 struct borrowed; // a thread, before it makes the call
 

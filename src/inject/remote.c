@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/page.h"
-#include "inject/call.h"
+#include "inject/call_mapping.h"
 #include "inject/child.h"
 #include "inject/probe.h"
 #include "inject/reentry.h"

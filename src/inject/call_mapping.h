@@ -1,0 +1,19 @@
+// The memory in which a remote call runs.
+#pragma once
+
+#include "arch/call_stub.h"
+#include "base/page.h"
+#include "memory/agent_mappings.h"
+#include "memory/memory.h"
+
+#define CALL_DATA_MAX 32768
+
+// The mapping: a page of code, which also guards the stack above it; the frame; vector state; the data.
+enum {
+    AT_DATA = CALL_MAPPING_BYTES - CALL_DATA_MAX,
+    AT_VECTOR_STATE = AT_DATA - VECTOR_STATE_BYTES,
+    AT_FRAME = AT_VECTOR_STATE - PAGE_BYTES_MIN,
+};
+
+// Whether a thread has yet to return from a call that an inspector has left.
+bool call_is_unfinished(const struct process *process, const struct memory *memory);
