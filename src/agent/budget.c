@@ -8,13 +8,18 @@
 #define DRAW_BYTES (32 << 10)
 #define INTERVAL_MIN 1024
 #define STACK_INTERVAL_MIN 4096
-#define STEPS_LEFT 4    // each interval may use up one such part of what is left for blocks
-#define GROWTH_A_STEP 4 // which is to last until the heap has grown by this factor
-#define SCRAPS_SHARE 8  // blocks always get one such part of what is left
+#define SPARE_DOUBLINGS 2 // for samples that cost more than we reckon, as the first of each site does
+#define DOUBLINGS_MAX 8
+#define SCRAPS_SHARE 8 // blocks always get one such part of what is left
+
+static struct budget *shared_budget(void)
+{
+    return config.settings.family ? &config.settings.family->budget : &REGION->budget;
+}
 
 static bool draw(uint64_t bytes, bool for_child)
 {
-    struct budget *budget = config.settings.family ? &config.settings.family->budget : &REGION->budget;
+    struct budget *budget = shared_budget();
     uint64_t limit = LOAD(budget->granted), kept = for_child ? 0 : LOAD(budget->for_children);
     if (for_child && !LOAD(budget->chosen_limit)) // rather than leave one uncounted
         limit += limit - LOAD(budget->returned);
@@ -61,16 +66,25 @@ static void raise_interval(uint64_t wanted)
     }
 }
 
-// Blocks come ever closer to half of the reserve, and leave the rest to new stacks for as long as they can.
+// How often the heap can still double. One that is beyond the limit is mostly untouched, and has no bound.
+static uint64_t doublings_left(uint64_t live_bytes)
+{
+    uint64_t times = LOAD(shared_budget()->most_bytes) / (live_bytes + 1);
+    uint64_t doublings = times ? 63 - __builtin_clzll(times) + SPARE_DOUBLINGS : DOUBLINGS_MAX;
+    return doublings < DOUBLINGS_MAX ? doublings : DOUBLINGS_MAX;
+}
+
+// Each doubling of the heap gets as many samples as the next, which keeps the relative error even. Blocks
+// come ever closer to half of the reserve, and leave the rest to new stacks for as long as they can.
 static void thin(uint64_t used, uint64_t exact_limit)
 {
     uint64_t left = used < allowance() ? allowance() - used : 0, for_stacks = reserve() / 2;
     uint64_t for_blocks = left > for_stacks + left / SCRAPS_SHARE ? left - for_stacks : left / SCRAPS_SHARE;
-    uint64_t step = for_blocks / STEPS_LEFT;
-    int64_t live_bytes = LOAD(REGION->peak.live_bytes);
+    int64_t counted = LOAD(REGION->peak.live_bytes);
+    uint64_t live_bytes = counted > 0 ? counted : 0, step = for_blocks / doublings_left(live_bytes);
     STORE(REGION->usage.thin_bytes, used + step - exact_limit);
-    if (step)
-        raise_interval((live_bytes > 0 ? live_bytes : 0) / (step / BLOCK_COST_BYTES + 1) * GROWTH_A_STEP);
+    if (step) // two thirds, rounded up, is the nearest power of two
+        raise_interval(live_bytes / (step / BLOCK_COST_BYTES + 1) / 3 * 2);
 }
 
 void budget_spare_stacks(uint64_t left, uint64_t room)

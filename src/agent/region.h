@@ -315,6 +315,7 @@ struct budget {
     uint64_t returned;     // of that, given back by the inspector
     uint64_t for_children; // of `granted`: only for the first bytes of a new child
     uint64_t chosen_limit; // --memory-limit, or 0
+    uint64_t most_bytes;   // the lowest limit on the process's memory; 0 until it is known
     uint64_t prepaid;      // not 0 if the inspector has filled the region, so that its own cgroup pays
 } __attribute__((aligned(64)));
 

@@ -151,6 +151,8 @@ static uint64_t follow(struct target *root)
         running.count ? limits_memory(&running.items[0]->process) : limits_own_memory();
     pool->cgroup_id = running.count ? limit.id : pool->cgroup_id;
     pool->held_bytes = held_by(region);
+    if (running.count)
+        region_set_most_bytes(region, limit.lowest_bytes);
     struct neighbours neighbours = find_neighbours(root->inspection, pool->cgroup_id, root);
     uint64_t chosen = region_read_budget(region).chosen_limit, others = neighbours.held_bytes;
     uint64_t allowed = allowance_bytes(&limit, pool->held_bytes + others, chosen, region->in_family);

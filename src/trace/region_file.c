@@ -96,6 +96,11 @@ void region_grant(const struct region_file *file, uint64_t bytes)
     write_budget_word(file, offsetof(struct budget, granted), region_read_budget(file).returned + bytes);
 }
 
+void region_set_most_bytes(const struct region_file *file, uint64_t bytes)
+{
+    write_budget_word(file, offsetof(struct budget, most_bytes), bytes);
+}
+
 void region_return(const struct region_file *file, uint64_t bytes)
 {
     struct budget budget = region_read_budget(file);

@@ -34,6 +34,7 @@ struct budget region_read_budget(const struct region_file *file);
 void region_write_budget(const struct region_file *file, const struct budget *budget);
 // Lets all that draw on its budget hold `bytes` together.
 void region_grant(const struct region_file *file, uint64_t bytes);
+void region_set_most_bytes(const struct region_file *file, uint64_t bytes);
 // Notes that so much of what they drew is free again.
 void region_return(const struct region_file *file, uint64_t bytes);
 // Fills the region, so that its pages are charged to our cgroup, and grants all of it.

@@ -91,6 +91,7 @@ def test_pages_are_given_back_when_the_headroom_shrinks(lab, cgroups):
     check_estimate(inspector.answer("sites"), 64)
     target.ask("small 76")
     check_estimate(inspector.answer("sites"), 140)
+    assert inspector.row("status")["sample_bytes"] <= 128 << 10  # what is left goes to the growth that the limit allows
     target.ask("free 140")
     assert inspector.row("summary")["live_bytes"] == 0
     check_estimate(inspector.answer("sites peak"), 140, "at_peak_bytes")
