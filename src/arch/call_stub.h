@@ -13,6 +13,7 @@ struct call_frame {
     uint64_t vector_state; // room for the vector registers: 64-byte aligned, zeroed
     // What the stub restores if no tracer takes the thread back.
     uint64_t home[33];
+    uint64_t inner_pid; // of the process that makes the call: a child inherits the frame, but not the thread
 };
 
 // Saves `home`, the thread's own registers, in `frame`. Returns the registers that run the stub at `code`

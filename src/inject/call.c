@@ -70,7 +70,8 @@ static bool run_in_mapping(const struct borrowed *thread, struct call *call, str
     struct call_frame frame = {.function = call->function,
                                .errno_location = attempt->errno_location,
                                .signal_mask = remote->signal_mask,
-                               .vector_state = mapping + AT_VECTOR_STATE};
+                               .vector_state = mapping + AT_VECTOR_STATE,
+                               .inner_pid = (uint64_t)process_inner_pid(attempt->access.process)};
     for (size_t i = 0; i < COUNT_OF(frame.args); i++)
         frame.args[i] = call->args[i] + (call->data_args >> i & 1 ? mapping + AT_DATA : 0);
     struct registers regs =
@@ -110,7 +111,7 @@ static bool try_thread(void *context, struct error *err)
 {
     struct attempt *attempt = context;
     scoped_stop struct stop stop = {0};
-    if (!stop_one(&stop, attempt->access.process, attempt->tid, err))
+    if (!stop_one_to_borrow(&stop, &attempt->access, attempt->tid, err))
         return false;
     struct stopped_thread *thread = &stop.threads.items[0];
     struct backtrace trace;

@@ -1,16 +1,26 @@
 #include "inject/call_mapping.h"
 
-bool call_is_unfinished(const struct process *process, const struct memory *memory)
+// The call clears its mark one instruction before it leaves.
+static bool is_in_use(uint64_t mapping, const struct stop *stop, const struct memory *memory)
+{
+    struct call_frame frame;
+    vec_each (thread, &stop->threads)
+        if (registers_pc(&thread->regs) - mapping < PAGE_BYTES_MAX)
+            return true;
+    return memory_read(memory, mapping + AT_FRAME, &frame, sizeof frame) && frame.function &&
+           frame.inner_pid == (uint64_t)process_inner_pid(stop->process);
+}
+
+bool call_check_finished(const struct stop *stop, const struct memory *memory, struct error *err)
 {
     scoped_maps struct maps maps = {0};
     scoped_vec agent_mapping_list ours = {0};
-    if (maps_read(&maps, process, ERROR_LOGGED))
-        agent_mappings_find(&maps, &ours);
-    vec_each (mapping, &ours) {
-        struct call_frame frame;
-        if (mapping->kind == MAPPING_CALL &&
-            memory_read(memory, mapping->start + AT_FRAME, &frame, sizeof frame) && frame.function)
-            return true;
-    }
-    return false;
+    if (!maps_read(&maps, stop->process, err))
+        return false;
+    agent_mappings_find(&maps, &ours);
+    vec_each (mapping, &ours)
+        if (mapping->kind == MAPPING_CALL && is_in_use(mapping->start, stop, memory))
+            return error_again(err, "a thread is still in a call for an earlier inspector") ||
+                   error_remedy(err, "try again later; the read-only reports still work");
+    return true;
 }

@@ -3,6 +3,7 @@
 
 #include "arch/call_stub.h"
 #include "base/page.h"
+#include "inject/stopped.h"
 #include "memory/agent_mappings.h"
 #include "memory/memory.h"
 
@@ -15,5 +16,5 @@ enum {
     AT_FRAME = AT_VECTOR_STATE - PAGE_BYTES_MIN,
 };
 
-// Whether a thread has yet to return from a call that an inspector has left.
-bool call_is_unfinished(const struct process *process, const struct memory *memory);
+// Fails if a thread has yet to return from a call that an inspector has left.
+bool call_check_finished(const struct stop *stop, const struct memory *memory, struct error *err);

@@ -95,7 +95,7 @@ static bool reap_by(pid_t tid, uint64_t inner_pid, const struct remote_access *a
 {
     scoped_stop struct stop stop = {0};
     scoped_remote struct remote remote = {0};
-    return stop_one(&stop, access->process, tid, err) && borrow(&remote, access, &stop, false, err) &&
+    return stop_one_to_borrow(&stop, access, tid, err) && borrow(&remote, access, &stop, false, err) &&
            (remote_syscall(&remote, SYSCALL(wait4, inner_pid, 0, __WCLONE | WNOHANG), NULL, err) ||
             errno == ECHILD);
 }

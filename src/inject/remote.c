@@ -137,13 +137,25 @@ static bool write_stub(struct remote *remote, struct stopped_thread *thread, str
            error_errno(err, "cannot write to the code of pid %d", access->process->pid);
 }
 
-static bool check_threads(const struct remote_access *access, const struct stop *stop, struct error *err)
+static bool is_old_stub(const struct remote_access *access, uint64_t address)
+{
+    uint8_t padding[STUB_BYTES];
+    return address && memory_read(&access->memory, address, padding, sizeof padding) &&
+           syscall_stub_is_in(padding);
+}
+
+bool remote_has_old_stub(const struct remote_access *access)
+{
+    return is_old_stub(access, access->stub) || is_old_stub(access, access->program_stub);
+}
+
+bool remote_check_threads(const struct remote_access *access, const struct stop *stop, struct error *err)
 {
     if (memory_is_gone(&access->memory))
         return process_lost(access->process, err);
-    if (CPU_CALLS_RETURN_BY_STUB && call_is_unfinished(access->process, &access->memory))
-        return error_again(err, "a thread is still in a call for an earlier inspector") ||
-               error_remedy(err, "try again later; the read-only reports still work");
+    if (CPU_CALLS_RETURN_BY_STUB && remote_has_old_stub(access) &&
+        !call_check_finished(stop, &access->memory, err))
+        return false;
     vec_each (thread, &stop->threads)
         if (registers_pc(&thread->regs) - access->stub < STUB_BYTES ||
             (access->program_stub && registers_pc(&thread->regs) - access->program_stub < STUB_BYTES) ||
@@ -151,6 +163,19 @@ static bool check_threads(const struct remote_access *access, const struct stop 
             return error_again(err, "thread %d is still on its way back from an inspector that was killed",
                                thread->tid) ||
                    error_remedy(err, "if the process is stopped, continue it first");
+    return true;
+}
+
+bool remote_erase_old_stubs(const struct remote_access *access, const struct stop *stop, struct error *err)
+{
+    static const uint8_t zeros[STUB_BYTES];
+    const uint64_t places[] = {access->stub, access->program_stub};
+    if (!remote_check_threads(access, stop, err))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (is_old_stub(access, places[i]) &&
+            !thread_write_code(&stop->threads.items[0], &access->memory, places[i], zeros, sizeof zeros))
+            return error_errno(err, "cannot write to the code of pid %d", access->process->pid);
     return true;
 }
 
@@ -184,7 +209,7 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
     if (!thread)
         return error_again(err, "only the kernel's own workers of pid %d are stopped", access->process->pid);
     remote->stub = choose_stub(access, &thread->regs);
-    if (!check_threads(access, stop, err) ||
+    if (!remote_check_threads(access, stop, err) ||
         !seccomp_load(&remote->seccomp, access->process, thread->tid, access->ignore_seccomp, err) ||
         !seccomp_check(&remote->seccomp, plan, remote->stub + STUB_HOME, err) ||
         !write_stub(remote, thread, err))

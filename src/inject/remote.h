@@ -26,6 +26,13 @@ bool remote_access_init(struct remote_access *access, struct modules *modules, b
                         struct error *err);
 void remote_access_deinit(struct remote_access *access);
 
+// An inspector that was killed, or gave up on a call, leaves its stub behind, and a thread may still need it.
+bool remote_has_old_stub(const struct remote_access *access);
+// Fails with ERROR_AGAIN if one does. Only the threads of `stop` are looked at, and calls that are running.
+bool remote_check_threads(const struct remote_access *access, const struct stop *stop, struct error *err);
+// `stop` holds every thread.
+bool remote_erase_old_stubs(const struct remote_access *access, const struct stop *stop, struct error *err);
+
 // Stands where the kernel keeps the first argument of a thread's last call, once we have borrowed the thread.
 #define REMOTE_LAST_ARGUMENT (0x6d656d69ULL << 32 | SIG_SETMASK)
 

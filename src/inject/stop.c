@@ -352,3 +352,17 @@ bool stop_shares_thread_pointers(const struct stop *stop)
             return true;
     return false;
 }
+
+// While an old call runs, there is no need to stop anything to know it.
+static bool erase_old_stubs(const struct remote_access *access, struct error *err)
+{
+    scoped_stop struct stop stop = {0};
+    return remote_check_threads(access, &(struct stop){.process = access->process}, err) &&
+           stop_all(&stop, access->process, err) && remote_erase_old_stubs(access, &stop, err);
+}
+
+bool stop_one_to_borrow(struct stop *stop, const struct remote_access *access, pid_t tid, struct error *err)
+{
+    return (!remote_has_old_stub(access) || erase_old_stubs(access, err)) &&
+           stop_one(stop, access->process, tid, err);
+}

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "inject/blocked.h"
-#include "inject/stopped.h"
+#include "inject/remote.h"
 
 // Each fails within two seconds. Call stop_release() even on failure.
 bool stop_all(struct stop *stop, const struct process *process, struct error *err);
 bool stop_one(struct stop *stop, const struct process *process, pid_t tid, struct error *err);
+// stop_one(), for remote_begin(). If an old stub is in the way, all threads are first stopped for a moment.
+bool stop_one_to_borrow(struct stop *stop, const struct remote_access *access, pid_t tid, struct error *err);
 // Lets the threads go. Gives the nanoseconds since the first was stopped; 0 the second time.
 uint64_t stop_release(struct stop *stop);
 #define scoped_stop SCOPED(stop_release)
