@@ -27,25 +27,25 @@ static struct range next_extent(const struct core *core, const struct core_segme
     if (data < 0)
         return (struct range){errno == ENXIO ? start + last : from, start + last};
     off_t hole = lseek(core->fd, data, SEEK_HOLE);
-    first = MIN(round_down((uint64_t)data - segment->offset, PAGE_BYTES_MIN), last);
+    first = MIN(round_down((uint64_t)data - segment->offset, core->page_bytes), last);
     if (hole > data)
-        last = MIN(round_up((uint64_t)hole - segment->offset, PAGE_BYTES_MIN), last);
+        last = MIN(round_up((uint64_t)hole - segment->offset, core->page_bytes), last);
     return (struct range){start + first, start + last};
 }
 
 static bool add_unless_zeros(struct core *core, const struct core_segment *segment, struct range extent,
                              uint8_t *buffer)
 {
-    static const uint8_t zeros[PAGE_BYTES_MIN];
+    static uint8_t zeros[PAGE_BYTES_MAX];
     for (uint64_t at = extent.start, size; at < extent.end; at += size) {
         size = MIN(BUFFER_BYTES, extent.end - at);
         if (!progress_step("reading the core", segment->offset + (at - segment->range.start),
                            (uint64_t)core->info.st_size))
             return false;
         size_t got = core_read_held(core, at, buffer, size);
-        for (size_t page = 0; page + sizeof zeros <= got; page += sizeof zeros)
-            if (memcmp(buffer + page, zeros, sizeof zeros) != 0)
-                add_run(&core->runs, at + page, at + page + sizeof zeros);
+        for (size_t page = 0; page + core->page_bytes <= got; page += core->page_bytes)
+            if (memcmp(buffer + page, zeros, core->page_bytes) != 0)
+                add_run(&core->runs, at + page, at + page + core->page_bytes);
     }
     return true;
 }

@@ -6,9 +6,12 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
 
 #define ID_DIGITS 64
 #define PREFIX_DIGITS_MIN 4
+#define STARTING_S 10
 #define HEX "0123456789abcdef"
 #define RUNTIMES (1U << CLIENT_RUNC | 1U << CLIENT_CRUN)
 
@@ -70,10 +73,26 @@ static struct container identify(struct containers *containers, const char *cgro
     if (given && (!id || strcmp(given, id) != 0)) // then that id is of a container around it
         return (struct container){.id = xstrdup(given), .label = xstrdup(given)};
     if (!id)
-        return (struct container){0};
+        return (struct container){.may_change = true};
     const char *name = name_from_engine(containers, cgroup, id);
     char *label = name ? xstrdup(name) : xasprintf("%.*s", CONTAINER_SHORT_ID, id);
-    return (struct container){.id = TAKE(id), .label = label};
+    return (struct container){.id = TAKE(id), .label = label, .may_change = !name};
+}
+
+// A container's first process is in its cgroup a while before any client lists it.
+static bool is_young(const struct process *process)
+{
+    struct process_stat stat;
+    struct sysinfo system;
+    return process_stat(process, &stat) && sysinfo(&system) == 0 &&
+           system.uptime - (long)stat.start_ticks / sysconf(_SC_CLK_TCK) < STARTING_S;
+}
+
+static void forget(struct container *container)
+{
+    free(container->id);
+    free(container->label);
+    free(container);
 }
 
 const struct container *container_of(struct containers *containers, const struct process *process)
@@ -86,23 +105,30 @@ const struct container *container_of(struct containers *containers, const struct
     if (!container) {
         map_put(&containers->by_cgroup, key, container = xmalloc(sizeof *container));
         *container = identify(containers, cgroup);
+        container->may_change = container->may_change && is_young(process);
     }
     return container->id ? container : NULL;
 }
 
 void containers_age(struct containers *containers)
 {
+    struct map settled = {0};
+    map_each (entry, &containers->by_cgroup) {
+        struct container *container = entry->value;
+        if (container->may_change)
+            forget(container);
+        else
+            map_put(&settled, entry->key, container);
+    }
+    map_deinit(&containers->by_cgroup);
+    containers->by_cgroup = settled;
     containers->asked = 0;
 }
 
 void containers_deinit(struct containers *containers)
 {
-    map_each (entry, &containers->by_cgroup) {
-        struct container *container = entry->value;
-        free(container->id);
-        free(container->label);
-        free(container);
-    }
+    map_each (entry, &containers->by_cgroup)
+        forget(entry->value);
     map_deinit(&containers->by_cgroup);
     client_rows_deinit(&containers->rows);
 }

@@ -9,8 +9,9 @@
 
 // Its text is untrusted.
 struct container {
-    char *id;    // 64 hexadecimal digits; or any word, for one that runc or crun was given directly
-    char *label; // its name, POD/NAME under Kubernetes; else the short id
+    char *id;        // 64 hexadecimal digits; or any word, for one that runc or crun was given directly
+    char *label;     // its name, POD/NAME under Kubernetes; else the short id
+    bool may_change; // no client knew of it, and it may just be starting
 };
 
 // What has been found out so far. Zero-initialise before use.
@@ -22,7 +23,7 @@ struct containers {
 
 // NULL if it is in none that can be told from here. It may run a client, once until containers_age().
 const struct container *container_of(struct containers *containers, const struct process *process);
-// Lets the clients be asked again about a container that is new.
+// Lets the clients be asked again about a container that is new. Earlier results of container_of() are void.
 void containers_age(struct containers *containers);
 void containers_deinit(struct containers *containers);
 

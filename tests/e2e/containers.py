@@ -49,6 +49,7 @@ class Containers:
         self.lab, self.names = lab, []
         self.path = lab.directory / "clients"
         self.path.mkdir()
+        (lab.directory / "state").mkdir()  # or `runc list` fails
         self.runtime = self.path / runtime
         self.parent = f"meminspect-{lab.directory.name}"
         command = f'exec {need(runtime)} --root {lab.directory}/state "$@"'

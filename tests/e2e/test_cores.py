@@ -14,7 +14,7 @@ import census
 import cores
 import web
 from cores import WRITERS, dump, figures, open_core
-from harness import ARM, SOURCES, need
+from harness import ARM, PAGE, SOURCES, need
 from terminal import Terminal
 
 HEAP = ["heap all", "heap sizes all", "types all"]
@@ -173,7 +173,8 @@ def test_files_are_matched_by_build_id(lab):
         core = open_core(lab, path, *options)
         types = core.answer("types all")
         assert types["incomplete"] and re.search(rf"{program} \(build ID [0-9a-f]{{40}}\){reason}", notes(types))
-        assert "shop::" not in str(types["rows"]) and "withheld" not in main_frames(core)
+        assert "withheld" not in main_frames(core)
+        assert "shop::" not in str(types["rows"]) or b"N4shop5OrderE" in moved.read_bytes()[:PAGE]  # which a core has
         assert core.rows("heap") == stripped.rows("heap")
 
     assert_missing("; give --sysroot")

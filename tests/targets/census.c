@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #define THREADS 4
 #define BLOCKS_MAX (1 << 21) // for each thread
@@ -81,7 +82,8 @@ static void fill(void)
         records[i] = mmap(NULL, BLOCKS_MAX * sizeof **records, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         CHECK(records[i] != MAP_FAILED);
-        madvise(records[i], BLOCKS_MAX * sizeof **records, MADV_NOHUGEPAGE); // one may outweigh the heap
+        // A huge page may outweigh the heap. A program that imports madvise() could have filtered its core.
+        syscall(SYS_madvise, records[i], BLOCKS_MAX * sizeof **records, MADV_NOHUGEPAGE);
     }
     for (size_t i = 1; i < THREADS; i++)
         CHECK(pthread_create(&threads[i], NULL, work, (void *)i) == 0);

@@ -41,8 +41,8 @@ static const struct column columns[] = {
 
 struct seen_process {
     uint64_t start_ticks;
-    char user[32];
-    const char *runtime, *container;
+    char user[32], container[256];
+    const char *runtime;
     size_t samples;
     struct {
         double time_s, rss_bytes;
@@ -122,13 +122,13 @@ static void add_process(struct pass *pass, const struct process *process)
         name_user(seen, (uid_t)status_number(status, "Uid"));
         seen->runtime = guess_runtime(process);
         const struct container *container = container_of(&pass->list->containers, process);
-        seen->container = container ? container->label : NULL;
+        snprintf(seen->container, sizeof seen->container, "%s", container ? container->label : "");
     }
     uint64_t rss_bytes = status_number(status, "VmRSS");
     scoped_free char *command = process_command(process);
     TABLE_ROW(table, NUMBER(process->pid), NUMBER(rss_bytes), REAL(note_growth(seen, rss_bytes)),
               REAL(age_ms), TEXT(seen->user), TEXT(seen->runtime),
-              TEXT(seen->container ? table_copy_text(table, seen->container) : NULL),
+              TEXT(*seen->container ? table_copy_text(table, seen->container) : NULL),
               TEXT(table_copy_text(table, short_command(command))),
               TEXT(table_text(table, "%d %s", process->pid, command)));
 }
