@@ -44,3 +44,7 @@ uint64_t loads_tls_descriptor(const struct memory *memory, uint64_t function);
 // Whether `code` seems to make the system call `number` by an instruction of its own or, if
 // `through_libc`, by syscall(). This matches bytes without decoding them, so it can be true by chance.
 bool code_makes_syscall(const char *code, size_t size, uint32_t number, bool through_libc);
+// Whether `code` seems to put `value` in a register. It starts at an instruction, or on x86-64 anywhere. This
+// too can be true by chance.
+bool code_loads_number(const char *code, size_t size, uint32_t value);
+#define NUMBER_LOAD_BYTES 128 // the most that such a load is spread over

@@ -1,5 +1,6 @@
 #include "inject/userfault.h"
 
+#include "arch/loads.h"
 #include "base/file.h"
 #include "inject/stop.h"
 
@@ -37,14 +38,13 @@ bool userfault_check_descriptors(const struct process *process, struct error *er
 // Code that registers memory holds the number of that request.
 static bool names_request(int fd, const Elf64_Phdr *segment)
 {
-    const uint32_t request = UFFDIO_REGISTER;
-    scoped_free char *code = xmalloc(CODE_STEP_BYTES + sizeof request);
+    scoped_free char *code = xmalloc(CODE_STEP_BYTES + NUMBER_LOAD_BYTES);
     for (uint64_t done = 0; done < segment->p_filesz; done += CODE_STEP_BYTES) {
-        size_t wanted = MIN(CODE_STEP_BYTES + sizeof request, segment->p_filesz - done);
+        size_t wanted = MIN(CODE_STEP_BYTES + NUMBER_LOAD_BYTES, segment->p_filesz - done);
         ssize_t got = pread(fd, code, wanted, (off_t)(segment->p_offset + done));
         if (got <= 0)
             break;
-        if (memmem(code, (size_t)got, &request, sizeof request))
+        if (code_loads_number(code, (size_t)got, UFFDIO_REGISTER))
             return true;
     }
     return false;

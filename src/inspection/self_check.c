@@ -1,5 +1,7 @@
 #include "inspection/self_check.h"
 
+#include "base/page.h"
+
 #include <math.h>
 
 #define NOTICEABLE_BYTES ((int64_t)(16 * MIB)) // a smaller difference is stacks, caches and rounding
@@ -102,6 +104,22 @@ static enum doubt likeliest_cause(const struct target *target, const struct resi
     return size->data_bytes - start->data_bytes > missing / 2 ? DOUBT_UNKNOWN : DOUBT_OLDER;
 }
 
+// With large pages, touching one byte can bring in more than we would otherwise notice.
+static int64_t huge_page_slack(const struct target *target)
+{
+    if (huge_page_bytes() < NOTICEABLE_BYTES)
+        return 0;
+    scoped_free char *rollup = process_read_file(&target->process, "smaps_rollup");
+    return (int64_t)MIN(status_number(rollup ?: "", "AnonHugePages"), huge_page_bytes());
+}
+
+static bool is_noticeable(const struct target *target, int64_t missing, int64_t growth)
+{
+    return missing > NOTICEABLE_BYTES && missing > growth / 2 &&
+           (missing > NOTICEABLE_BYTES + (int64_t)huge_page_bytes() ||
+            missing > NOTICEABLE_BYTES + huge_page_slack(target));
+}
+
 void self_check_sample(struct target *target)
 {
     struct check *check = target_slot(target, &check_slot);
@@ -115,7 +133,7 @@ void self_check_sample(struct target *target)
     stats->doubted_bytes = confirmed_impossible_bytes(target) ?: check->beyond_heap_bytes;
     stats->doubt = stats->doubted_bytes ? DOUBT_FREES : DOUBT_NONE;
     // What was dropped has its own note.
-    if (!stats->doubt && !stats->dropped && missing > NOTICEABLE_BYTES && missing > growth / 2) {
+    if (!stats->doubt && !stats->dropped && is_noticeable(target, missing, growth)) {
         stats->doubt = likeliest_cause(target, &check->start, missing);
         stats->doubted_bytes = missing;
     }

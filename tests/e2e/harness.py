@@ -218,6 +218,8 @@ class Lab:
         """Builds one of tests/targets in another way."""
         output = self.directory / (name or Path(source).stem + "-variant")
         common = "-O2 -g -D_GNU_SOURCE -pthread -fno-builtin -fno-optimize-sibling-calls -w".split()
+        if ARM and compiler == "musl-gcc":  # libgcc's own need glibc
+            common.append("-mno-outline-atomics")
         subprocess.run([need(compiler), *common, "-o", output, SOURCES / source, *flags], check=True)
         return output
 

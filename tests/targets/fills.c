@@ -7,6 +7,7 @@
 //   busy N      N threads that each keep replacing 300,000 blocks; `rest` has them free all, and end
 #include "target.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -87,7 +88,7 @@ static void start_threads(long count)
 {
     pthread_attr_t small;
     pthread_attr_init(&small);
-    pthread_attr_setstacksize(&small, 32768);
+    CHECK(pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN < 32768 ? 32768 : PTHREAD_STACK_MIN) == 0);
     pthread_barrier_init(&all_done, NULL, (unsigned)count + 1);
     for (long i = 0; i < count; i++)
         CHECK(pthread_create(&(pthread_t){0}, &small, keep_blocks, NULL) == 0);

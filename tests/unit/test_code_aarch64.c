@@ -123,6 +123,18 @@ TEST(an_address_is_put_together_from_two_instructions)
                      0);
 }
 
+#define LOADS(text) code_loads_number((const char *)CODE(text), CODE_BYTES, 0xc020aa00)
+
+TEST(a_number_is_put_together_from_two_instructions)
+{
+    assert_true(LOADS("mov x1, #0xaa00; add x2, sp, #8; movk x1, #0xc020, lsl #16"));
+    assert_true(LOADS("mov w5, #0xaa00; movk w5, #0xc020, lsl #16"));
+    assert_true(LOADS("mov x1, #-0x5600; movk x1, #0xc020, lsl #16"));
+    assert_false(LOADS("mov x1, #0xaa00; movk x2, #0xc020, lsl #16"));
+    assert_false(LOADS("mov x1, #0x660b; movk x1, #0xc020, lsl #16"));
+    assert_false(LOADS("mov x19, x0; .inst 0x9101c020")); // which hold its four bytes
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -130,6 +142,7 @@ int main(void)
         cmocka_unit_test(entries_that_cannot_be_moved_are_refused),
         cmocka_unit_test(a_register_is_dead_only_if_every_way_overwrites_it_first),
         cmocka_unit_test(an_address_is_put_together_from_two_instructions),
+        cmocka_unit_test(a_number_is_put_together_from_two_instructions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -103,6 +103,8 @@ static inline void emit(struct code *code, uint32_t instruction)
 }
 
 #define MOVZ(reg, value) (0xd2800000U | (uint32_t)(value) << 5 | (reg))
+#define MOVN(reg, value) (0x92800000U | (uint32_t)(value) << 5 | (reg))
+#define MOVK(reg, value, part) (0xf2800000U | (part) << 21 | (uint32_t)(value) << 5 | (reg))
 #define RET(reg) (0xd65f0000U | (reg) << 5) // the one indirect jump that needs no landing pad
 // `distance` is in bytes.
 #define B(distance) (0x14000000U | (uint32_t)((distance) >> 2 & 0x3ffffff))
@@ -113,7 +115,7 @@ static inline void emit_load(struct code *code, unsigned reg, uint64_t value)
     emit(code, MOVZ(reg, value & 0xffff));
     for (uint32_t part = 1; part < 4; part++)
         if (value >> 16 * part & 0xffff)
-            emit(code, 0xf2800000U | part << 21 | (uint32_t)(value >> 16 * part & 0xffff) << 5 | reg); // movk
+            emit(code, MOVK(reg, value >> 16 * part & 0xffff, part));
 }
 
 static inline bool code_reaches(uint64_t from, uint64_t to)

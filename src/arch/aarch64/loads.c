@@ -123,3 +123,17 @@ bool code_makes_syscall(const char *code, size_t size, uint32_t number, bool thr
     }
     return false;
 }
+
+// Compilers load the low half and then the high one, and may put other instructions in between.
+bool code_loads_number(const char *code, size_t size, uint32_t value)
+{
+    size_t began[32] = {0}; // for each register: just after the last load of the low half
+    for (size_t at = 0; at + INSTRUCTION_BYTES <= size; at += INSTRUCTION_BYTES) {
+        uint32_t wide = instruction_at((const uint8_t *)code + at) | 1U << 31, reg = wide % COUNT_OF(began);
+        if (wide == MOVZ(reg, value & 0xffff) || wide == MOVN(reg, ~value & 0xffff))
+            began[reg] = at + INSTRUCTION_BYTES;
+        else if (wide == MOVK(reg, value >> 16, 1) && began[reg] && at - began[reg] < NUMBER_LOAD_BYTES)
+            return true;
+    }
+    return false;
+}

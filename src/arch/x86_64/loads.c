@@ -189,3 +189,8 @@ bool code_makes_syscall(const char *code, size_t size, uint32_t number, bool thr
     return moves_number(code, size, MOV_TO_EAX, number, "\x0f\x05") ||
            (through_libc && moves_number(code, size, MOV_TO_EDI, number, ""));
 }
+
+bool code_loads_number(const char *code, size_t size, uint32_t value)
+{
+    return memmem(code, size, &value, sizeof value);
+}
