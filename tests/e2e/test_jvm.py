@@ -270,6 +270,7 @@ def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab):
     screen.wait_for("7 Types")
     screen.keys("1")
     tell(target, "churn 100000")
+    screen.enter("/churn")  # once its objects are collected, it is far down the list
     screen.wait_for(r"managed +Hoard\.churn \(Hoard\.java:\d+\)")
     screen.keys("7")
     screen.wait_for("Press u")
