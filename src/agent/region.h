@@ -11,7 +11,7 @@
 #include "arch/cpu.h"
 
 // Covers this header, region_peak.h and image.h.
-#define REGION_VERSION 14
+#define REGION_VERSION 15
 
 #define REGION_DEPTH_MAX 128
 #define REGION_MODULES_MAX 2048

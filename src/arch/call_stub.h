@@ -13,6 +13,7 @@ struct call_frame {
     uint64_t vector_state; // room for the vector registers: 64-byte aligned, zeroed
     // What the stub restores if no tracer takes the thread back.
     uint64_t home[33];
+    uint64_t running;   // set and cleared by the stub, if CPU_CALLS_RETURN_BY_STUB
     uint64_t inner_pid; // of the process that makes the call: a child inherits the frame, but not the thread
 };
 

@@ -1,23 +1,21 @@
 #include "inject/call_mapping.h"
 
-// The call clears its mark one instruction before it leaves.
+// The mark does not cover the call's first and last instruction.
 static bool is_in_use(uint64_t mapping, const struct stop *stop, const struct memory *memory)
 {
     struct call_frame frame;
     vec_each (thread, &stop->threads)
         if (registers_pc(&thread->regs) - mapping < PAGE_BYTES_MAX)
             return true;
-    return memory_read(memory, mapping + AT_FRAME, &frame, sizeof frame) && frame.function &&
+    return memory_read(memory, mapping + AT_FRAME, &frame, sizeof frame) && frame.running &&
            frame.inner_pid == (uint64_t)process_inner_pid(stop->process);
 }
 
-bool call_check_finished(const struct stop *stop, const struct memory *memory, struct error *err)
+bool call_check_finished(const struct stop *stop, const struct maps *maps, const struct memory *memory,
+                         struct error *err)
 {
-    scoped_maps struct maps maps = {0};
     scoped_vec agent_mapping_list ours = {0};
-    if (!maps_read(&maps, stop->process, err))
-        return false;
-    agent_mappings_find(&maps, &ours);
+    agent_mappings_find(maps, &ours);
     vec_each (mapping, &ours)
         if (mapping->kind == MAPPING_CALL && is_in_use(mapping->start, stop, memory))
             return error_again(err, "a thread is still in a call for an earlier inspector") ||

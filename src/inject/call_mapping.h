@@ -17,4 +17,5 @@ enum {
 };
 
 // Fails if a thread has yet to return from a call that an inspector has left.
-bool call_check_finished(const struct stop *stop, const struct memory *memory, struct error *err);
+bool call_check_finished(const struct stop *stop, const struct maps *maps, const struct memory *memory,
+                         struct error *err);

@@ -34,14 +34,12 @@ void hidden_call_recall(struct stopped_thread *thread, const struct blocked_call
 static bool ask_alternate_stack(struct stop *stop, struct stopped_thread *thread,
                                 const struct remote_access *access, stack_t *stack)
 {
-    uint8_t padding[STUB_BYTES];
     stack_t before;
     uint64_t place =
         round_down(registers_sp(&thread->regs) - RED_ZONE_BYTES - sizeof *stack, CPU_STACK_ALIGN);
     if (!resume_room_on_stack(&stop->room, thread, false, place))
         place = resume_room_spare_frame(&stop->room, thread, false);
-    if (!place || !memory_read(&access->memory, place, &before, sizeof before) ||
-        !memory_read(&access->memory, access->stub, padding, sizeof padding) || syscall_stub_is_in(padding))
+    if (!place || !memory_read(&access->memory, place, &before, sizeof before) || remote_has_old_stub(access))
         return false;
     struct syscall calls[] = {SYSCALL(rt_sigprocmask, SIG_SETMASK, 0, 0, sizeof(uint64_t)),
                               SYSCALL(sigaltstack, 0, place)};

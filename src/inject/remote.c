@@ -7,6 +7,7 @@
 #include "base/page.h"
 #include "inject/call_mapping.h"
 #include "inject/child.h"
+#include "inject/handlers.h"
 #include "inject/probe.h"
 #include "inject/reentry.h"
 #include "inject/tracer.h"
@@ -149,21 +150,33 @@ bool remote_has_old_stub(const struct remote_access *access)
     return is_old_stub(access, access->stub) || is_old_stub(access, access->program_stub);
 }
 
+static bool is_in_stub(const void *context, uint64_t address)
+{
+    const struct remote_access *access = context;
+    return address - access->stub < STUB_BYTES ||
+           (access->program_stub && address - access->program_stub < STUB_BYTES);
+}
+
+static bool await_return(struct error *err)
+{
+    return error_again(err, "a thread is still on its way back from an inspector that was killed") ||
+           error_remedy(err, "if the process is stopped, continue it first");
+}
+
 bool remote_check_threads(const struct remote_access *access, const struct stop *stop, struct error *err)
 {
+    scoped_maps struct maps maps = {0};
     if (memory_is_gone(&access->memory))
         return process_lost(access->process, err);
-    if (CPU_CALLS_RETURN_BY_STUB && remote_has_old_stub(access) &&
-        !call_check_finished(stop, &access->memory, err))
-        return false;
     vec_each (thread, &stop->threads)
-        if (registers_pc(&thread->regs) - access->stub < STUB_BYTES ||
-            (access->program_stub && registers_pc(&thread->regs) - access->program_stub < STUB_BYTES) ||
-            !registers_are_native(&thread->regs))
-            return error_again(err, "thread %d is still on its way back from an inspector that was killed",
-                               thread->tid) ||
-                   error_remedy(err, "if the process is stopped, continue it first");
-    return true;
+        if (is_in_stub(access, registers_pc(&thread->regs)) || !registers_are_native(&thread->regs))
+            return await_return(err);
+    if (!remote_has_old_stub(access))
+        return true;
+    // The stub lets signals in before it ends, so one that was pending is handled there.
+    return maps_read(&maps, access->process, err) &&
+           (!CPU_CALLS_RETURN_BY_STUB || call_check_finished(stop, &maps, &access->memory, err)) &&
+           (!handlers_return_to(access->modules, stop, &maps, is_in_stub, access) || await_return(err));
 }
 
 bool remote_erase_old_stubs(const struct remote_access *access, const struct stop *stop, struct error *err)
@@ -209,13 +222,11 @@ bool remote_begin(struct remote *remote, const struct remote_access *access, con
     if (!thread)
         return error_again(err, "only the kernel's own workers of pid %d are stopped", access->process->pid);
     remote->stub = choose_stub(access, &thread->regs);
-    if (!remote_check_threads(access, stop, err) ||
+    if (!remote_erase_old_stubs(access, stop, err) ||
         !seccomp_load(&remote->seccomp, access->process, thread->tid, access->ignore_seccomp, err) ||
         !seccomp_check(&remote->seccomp, plan, remote->stub + STUB_HOME, err) ||
         !write_stub(remote, thread, err))
         return false;
-    if (syscall_stub_is_in(remote->padding)) // left by an inspector that was killed
-        memset(remote->padding, 0, STUB_BYTES);
     remote->thread = thread;
     log_line("stub written");
     if (remote->seccomp.knowledge != SECCOMP_ALIKE)

@@ -46,8 +46,8 @@ struct remote {
     uint8_t padding[STUB_BYTES];
 };
 
-// Borrows `thread`, which belongs to `stop`. Nothing is changed unless the target's seccomp filter allows
-// every call in `plan`. Call remote_end() even on failure.
+// Borrows `thread`, which belongs to `stop`: one of all threads, or from stop_one_to_borrow(). Nothing is
+// changed unless the target's seccomp filter allows every call in `plan`. Call remote_end() even on failure.
 bool remote_begin(struct remote *remote, const struct remote_access *access, const struct stop *stop,
                   struct stopped_thread *thread, const struct syscall_plan *plan, struct error *err);
 void remote_end(struct remote *remote);

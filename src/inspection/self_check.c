@@ -12,7 +12,8 @@
 struct check {
     bool begun;
     uint32_t resets;
-    struct residency start;    // when counting began
+    struct residency start; // when counting began
+    int64_t start_huge_bytes;
     int64_t beyond_heap_bytes; // that the sites held, when the allocators were last asked
     // All that had been unmapped at two earlier samples. The older one is at least UNMAPPING_MS ago.
     int64_t older_unmapped_bytes, newer_unmapped_bytes, newer_elapsed_ms;
@@ -104,20 +105,21 @@ static enum doubt likeliest_cause(const struct target *target, const struct resi
     return size->data_bytes - start->data_bytes > missing / 2 ? DOUBT_UNKNOWN : DOUBT_OLDER;
 }
 
-// With large pages, touching one byte can bring in more than we would otherwise notice.
-static int64_t huge_page_slack(const struct target *target)
+// Only where one huge page is more than we would otherwise notice.
+static int64_t large_huge_bytes(const struct target *target)
 {
-    if (huge_page_bytes() < NOTICEABLE_BYTES)
-        return 0;
-    scoped_free char *rollup = process_read_file(&target->process, "smaps_rollup");
-    return (int64_t)MIN(status_number(rollup ?: "", "AnonHugePages"), huge_page_bytes());
+    scoped_free char *rollup =
+        huge_page_bytes() < NOTICEABLE_BYTES ? NULL : process_read_file(&target->process, "smaps_rollup");
+    return (int64_t)status_number(rollup ?: "", "AnonHugePages");
 }
 
-static bool is_noticeable(const struct target *target, int64_t missing, int64_t growth)
+// Touching one byte can bring in a huge page.
+static bool is_noticeable(const struct target *target, const struct check *check, int64_t missing,
+                          int64_t growth)
 {
     return missing > NOTICEABLE_BYTES && missing > growth / 2 &&
            (missing > NOTICEABLE_BYTES + (int64_t)huge_page_bytes() ||
-            missing > NOTICEABLE_BYTES + huge_page_slack(target));
+            large_huge_bytes(target) <= check->start_huge_bytes);
 }
 
 void self_check_sample(struct target *target)
@@ -125,7 +127,10 @@ void self_check_sample(struct target *target)
     struct check *check = target_slot(target, &check_slot);
     struct stats *stats = &target->snapshot.stats;
     if (!check->begun || check->resets != stats->resets)
-        *check = (struct check){.begun = true, .resets = stats->resets, .start = target->residency};
+        *check = (struct check){.begun = true,
+                                .resets = stats->resets,
+                                .start = target->residency,
+                                .start_huge_bytes = large_huge_bytes(target)};
     int64_t growth = own_bytes(&target->residency) - own_bytes(&check->start);
     double explained = explained_bytes(stats, (double)stats->sampling.longest_bytes) +
                        (double)unmapping_bytes(check, &target->snapshot);
@@ -133,7 +138,7 @@ void self_check_sample(struct target *target)
     stats->doubted_bytes = confirmed_impossible_bytes(target) ?: check->beyond_heap_bytes;
     stats->doubt = stats->doubted_bytes ? DOUBT_FREES : DOUBT_NONE;
     // What was dropped has its own note.
-    if (!stats->doubt && !stats->dropped && is_noticeable(target, missing, growth)) {
+    if (!stats->doubt && !stats->dropped && is_noticeable(target, check, missing, growth)) {
         stats->doubt = likeliest_cause(target, &check->start, missing);
         stats->doubted_bytes = missing;
     }

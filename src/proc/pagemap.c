@@ -1,15 +1,18 @@
 #include "proc/pagemap.h"
 
+#include "base/file.h"
 #include "base/page.h"
 #include "proc/access.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define CHEAP_ZERO_BYTES (2 * MIB)
 #define KERNEL_HALF (1ULL << 63) // [vsyscall] is listed in maps, but lies beyond the page tables
 
 // PAGEMAP_SCAN, which the headers of older systems lack.
@@ -57,8 +60,20 @@ static bool can_scan(int fd, uint64_t categories)
     return ioctl(fd, SCAN_IOCTL, &request) == 0;
 }
 
+static _Atomic bool seeks_huge_zero;
+
+// Looking for the huge zero page makes the kernel allocate it, and it can be 512 MiB.
+static bool is_worth_seeking_huge_zero(void)
+{
+    if (huge_page_bytes() <= CHEAP_ZERO_BYTES)
+        return true;
+    scoped_free char *counters = file_read_at(AT_FDCWD, "/proc/vmstat", MIB, NULL);
+    return !counters || !strstr(counters, "\nthp_zero_page_alloc 0\n");
+}
+
 bool pagemap_open(struct pagemap *pagemap, const struct process *process, struct error *err)
 {
+    seeks_huge_zero = seeks_huge_zero || is_worth_seeking_huge_zero();
     *pagemap = (struct pagemap){.fd = process_open_file(process, "pagemap", O_RDONLY)};
     if (pagemap->fd < 0 && (errno == EACCES || errno == EPERM || process_has_ended(process)))
         return access_explain(process, err);
@@ -157,28 +172,39 @@ bool pagemap_protect(const struct pagemap *pagemap, struct range range, page_run
 
 static uint64_t zero_frame, huge_zero_frame;
 
-// Finds the zero page's frames by reading untouched memory of our own. The area stays mapped, or the huge
-// zero page could be freed and its frames reused.
-static void find_zero_frames(void)
+// Finds a zero page's frame by reading untouched memory of our own. The area stays mapped, or the huge zero
+// page could be freed and its frames reused.
+static uint64_t find_zero(size_t bytes, int advice)
 {
-    char *area = mmap(NULL, 3 * huge_page_bytes(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *area = mmap(NULL, 2 * bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (area == MAP_FAILED)
-        return;
-    char *aligned = (char *)round_up((uintptr_t)area, huge_page_bytes());
-    madvise(aligned, huge_page_bytes(), MADV_HUGEPAGE);
-    madvise(aligned + huge_page_bytes(), page_bytes(), MADV_NOHUGEPAGE);
-    huge_zero_frame = own_frame(aligned);
-    zero_frame = own_frame(aligned + huge_page_bytes());
+        return 0;
+    char *aligned = (char *)round_up((uintptr_t)area, bytes);
+    madvise(aligned, bytes, advice);
+    return own_frame(aligned);
+}
+
+static void find_zero_frame(void)
+{
+    zero_frame = find_zero(page_bytes(), MADV_NOHUGEPAGE);
+}
+
+static void find_huge_zero_frame(void)
+{
+    huge_zero_frame = find_zero(huge_page_bytes(), MADV_HUGEPAGE);
 }
 
 bool pagemap_is_zero_frame(uint64_t frame)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_once_t once = PTHREAD_ONCE_INIT, huge_once = PTHREAD_ONCE_INIT;
     if (!frame)
         return false;
-    pthread_once(&once, find_zero_frames);
-    return frame == zero_frame ||
-           (huge_zero_frame != zero_frame && frame - huge_zero_frame < huge_page_bytes() / page_bytes());
+    pthread_once(&once, find_zero_frame);
+    if (frame == zero_frame || !seeks_huge_zero)
+        return frame == zero_frame;
+    pthread_once(&huge_once, find_huge_zero_frame);
+    return huge_zero_frame && huge_zero_frame != zero_frame &&
+           frame - huge_zero_frame < huge_page_bytes() / page_bytes();
 }
 
 static bool runs_by_reading(const struct pagemap *pagemap, uint64_t start, uint64_t end, page_runs *runs)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import ARM, BUILD, PAGE, fingerprint, need, site_at, state_of, until
-from steps import die_after
+from steps import Stepper, die_after
 
 
 def thread_addresses(pid):
@@ -109,6 +109,24 @@ def test_the_same_while_its_only_thread_is_blocked(lab, call):
     check_every_step(lab, target, 1, lambda: until(waits), not_after="interrupt" if call == "epoll_wait" else None)
     target.popen.send_signal(signal.SIGUSR1)
     assert target.wait() == 0
+
+
+def test_a_stub_stays_while_a_handler_will_return_to_it(lab):
+    target = lab.target("slow_handler")
+    before = fingerprint(target.pid)
+    stepper = Stepper(lab).start("attach", target.pid, "-e", "sites")
+    stepper.run_to(lambda step: step.name == "syscall")
+    target.popen.send_signal(signal.SIGUSR1)  # which waits until the stub restores the mask
+    stepper.inspector.kill()
+    stepper.release()
+    assert target.read_line() == "in"
+    for command in (["sites"], ["trim"], ["leaks snapshot", "--no-inject"]):
+        lab.run("attach", target.pid, "-e", *command, status=None)
+    target.send("return")
+    assert target.ask("ping") == "done"
+    lab.run("attach", target.pid, "-e", "sites")
+    assert fingerprint(target.pid) == before
+    target.finish()
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, "pipe"])

@@ -16,13 +16,14 @@ struct filter_check {
 };
 
 // Borrowing a thread tries the calls in a child of it.
-static bool probe_filter(const struct filter_check *check, struct stop *stop, const struct syscall_plan *plan,
-                         struct error *err)
+static bool probe_filter(const struct filter_check *check, const struct syscall_plan *plan, struct error *err)
 {
     SCOPED(remote_access_deinit) struct remote_access access = {0};
+    scoped_stop struct stop stop = {0};
     scoped_remote struct remote remote = {0};
     return remote_access_init(&access, check->modules, check->ignore_seccomp, err) &&
-           remote_begin(&remote, &access, stop, stop_volunteer(stop), plan, err);
+           stop_one_to_borrow(&stop, &access, access.process->pid, err) &&
+           remote_begin(&remote, &access, &stop, stop_volunteer(&stop), plan, err);
 }
 
 static bool check_filter(void *context, struct error *err)
@@ -62,10 +63,9 @@ static bool check_filter(void *context, struct error *err)
     if (!stop_one(&stop, process, process->pid, err) ||
         !seccomp_load(&seccomp, process, process->pid, check->ignore_seccomp, err))
         return false;
-    if (seccomp.knowledge == SECCOMP_ALIKE)
-        return probe_filter(check, &stop, &plan, err);
     stop_release(&stop);
-    return seccomp_check(&seccomp, &plan, 0, err);
+    return seccomp.knowledge == SECCOMP_ALIKE ? probe_filter(check, &plan, err)
+                                              : seccomp_check(&seccomp, &plan, 0, err);
 }
 
 bool confinement_allows(struct modules *modules, bool ignore_seccomp, struct error *err)

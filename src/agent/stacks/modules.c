@@ -209,7 +209,8 @@ void modules_refresh(void)
         struct agent_module *module = &MODULES[i];
         if (module->loaded && !module->seen && !module->pinned) {
             STORE(module->loaded, 0);
-            pages_remove(module->shared.start, module->shared.end);
+            pages_remove(module->shared.start & -PAGE_BYTES,
+                         (module->shared.end + PAGE_BYTES - 1) & -PAGE_BYTES);
             raise_generation();
         }
         module->seen = 0;

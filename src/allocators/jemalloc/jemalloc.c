@@ -51,14 +51,15 @@ static bool control(const struct allocator *allocator, const struct callee *call
 static bool totals(const struct allocator *allocator, const struct callee *callee,
                    struct allocator_totals *sum, struct error *err)
 {
-    uint64_t active = 0, dirty_pages = 0;
+    uint64_t active = 0, dirty_pages = 0, page = 0; // its own pages, which may be larger than the kernel's
     if (!control(allocator, callee, "epoch", NULL, err) ||
         !control(allocator, callee, "stats.allocated", &sum->used_bytes, err) ||
+        !control(allocator, callee, "arenas.page", &page, err) ||
         !control(allocator, callee, "stats.active", &active, err) ||
         !control(allocator, callee, "stats.arenas." ALL_ARENAS ".pdirty", &dirty_pages, err))
         return false;
     sum->split = true;
-    sum->held_bytes = active + dirty_pages * page_bytes();
+    sum->held_bytes = active + dirty_pages * page;
     return true;
 }
 

@@ -4,7 +4,8 @@
 
 #include <stddef.h>
 
-_Static_assert(offsetof(struct call_frame, errno_location) == 56 && offsetof(struct call_frame, home) == 88,
+_Static_assert(offsetof(struct call_frame, errno_location) == 56 && offsetof(struct call_frame, home) == 88 &&
+                   offsetof(struct call_frame, running) == 352,
                "change the offsets in call_stub");
 
 // x19 is the frame. It ends by way of the system call stub, which restores x0 to x5 and x8. A tracer cannot
@@ -13,6 +14,7 @@ __asm__(".pushsection .rodata\n"
         ".balign 4\n"
         ".globl call_stub, call_stub_done, call_stub_end\n"
         "call_stub:\n"
+        "    str x19, [x19, #352]\n"
         "    ldr x0, [x19, #80]\n"
         "    .irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
         "    str q\\n, [x0, #16 * \\n]\n"
@@ -58,7 +60,7 @@ __asm__(".pushsection .rodata\n"
         "    mov x3, #8\n"
         "    svc #0\n"
         "call_stub_done:\n"
-        "    stur xzr, [x1, #-64]\n" // frame->function: the system call stub may soon be replaced
+        "    str xzr, [x1, #352 - 64]\n" // frame->running: the system call stub may soon be replaced
         "    ret x4\n"
         "call_stub_end:\n"
         ".popsection");

@@ -1,45 +1,11 @@
 #include "trace/install/patching.h"
 
-#include "arch/signal_frames.h"
 #include "base/log.h"
-#include "inject/backtrace.h"
+#include "inject/handlers.h"
 #include "inject/tracer.h"
 #include "proc/pagemap.h"
 
 #include <string.h>
-
-static bool catches_signals(const struct process *process)
-{
-    scoped_free char *status = process_read_file(process, "status");
-    const char *mask = status_field(status, "SigCgt");
-    uint64_t internal = 3ULL << 31; // libc's own handlers, for signals 32 and 33, run only on request
-    return !mask || (strtoull(mask, NULL, 16) & ~internal);
-}
-
-// The scan also finds signal frames that are long dead. A complete backtrace with no handler rules those out.
-static bool may_be_in_handler(const struct remote_access *access, const struct stopped_thread *thread)
-{
-    struct unwinder *unwinder = unwinder_create(access->modules);
-    struct backtrace trace;
-    backtrace_take(unwinder, thread, &trace);
-    unwinder_destroy(unwinder);
-    return !trace.complete || trace.in_signal_handler;
-}
-
-bool patching_signal_returns_to(const struct remote_access *access, const struct stop *stop,
-                                const struct maps *maps, address_test *matters, const void *context)
-{
-    if (!catches_signals(access->process))
-        return false;
-    vec_each (thread, &stop->threads) {
-        scoped_vec word_vector interrupted = {0};
-        signal_frames_find(&access->memory, maps, &thread->regs, &interrupted);
-        vec_each (address, &interrupted)
-            if (matters(context, *address) && may_be_in_handler(access, thread))
-                return true;
-    }
-    return false;
-}
 
 // The patch whose jump would cover `address`, not counting its first byte.
 static const struct patch *patch_over(const struct manifest *manifest, uint64_t address)
@@ -70,7 +36,7 @@ bool patching_check(const struct remote_access *access, const struct stop *stop,
         if (!holds(&access->memory, patch->address, patch->original) &&
             !holds(&access->memory, patch->address, patch->jump))
             return error_again(err, "the code of pid %d keeps changing under us", access->process->pid);
-    if (patching_signal_returns_to(access, stop, maps, is_displaced, manifest))
+    if (handlers_return_to(access->modules, stop, maps, is_displaced, manifest))
         return error_again(err,
                            "a signal handler of pid %d has interrupted the first bytes of an allocator "
                            "function and does not return",

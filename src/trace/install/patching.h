@@ -5,12 +5,6 @@
 #include "agent/image.h"
 #include "inject/remote.h"
 
-typedef bool address_test(const void *context, uint64_t address);
-
-// Whether some thread is in a signal handler that will return to an address that `matters`.
-bool patching_signal_returns_to(const struct remote_access *access, const struct stop *stop,
-                                const struct maps *maps, address_test *matters, const void *context);
-
 // Fails, with ERROR_AGAIN, if a signal handler will return among the displaced instructions, or if
 // the code is not what the manifest was made from.
 bool patching_check(const struct remote_access *access, const struct stop *stop, const struct maps *maps,

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/page.h"
 #include "inject/backtrace.h"
+#include "inject/handlers.h"
 #include "inject/remote_memory.h"
 #include "inject/stop.h"
 #include "inject/tracer.h"
@@ -106,8 +107,8 @@ static bool is_in_flight(const struct removing *removing, const struct stop *sto
         (thread_records_any_busy(&removing->access->memory, installed->image_base) ||
          (stop_shares_thread_pointers(stop) && may_return_to_us(removing, stop))))
         return true;
-    return patching_signal_returns_to(removing->access, stop, &installed->maps, is_ours,
-                                      &installed->agent_mappings);
+    return handlers_return_to(removing->access->modules, stop, &installed->maps, is_ours,
+                              &installed->agent_mappings);
 }
 
 struct marked_threads {
@@ -208,7 +209,8 @@ static void erase_idle_resume_stub(const struct removing *removing, const struct
     vec_each (thread, &stop->threads)
         if (is_in_stub(&stub, registers_pc(&thread->regs)))
             return;
-    if (stub && !patching_signal_returns_to(access, stop, &removing->installed_agent.maps, is_in_stub, &stub))
+    if (stub &&
+        !handlers_return_to(access->modules, stop, &removing->installed_agent.maps, is_in_stub, &stub))
         resume_erase_stub(stop->threads.items, access->modules, &access->memory, stub);
 }
 

@@ -9,12 +9,12 @@
 #include "base/map.h"
 #include "base/page.h"
 #include "base/pause.h"
+#include "inject/handlers.h"
 #include "inject/stop.h"
 #include "inject/tracer.h"
 #include "trace/counters/block_table.h"
 #include "trace/counters/peaks.h"
 #include "trace/image.h"
-#include "trace/install/patching.h"
 #include "trace/thread_records.h"
 
 #define TIMEOUT_MS 200
@@ -252,7 +252,7 @@ static bool stop_and_work(void *context, struct error *err)
         return false;
     if (memory_is_gone(&trace->access.memory))
         return process_lost(trace->access.process, err);
-    if (patching_signal_returns_to(&trace->access, &stop, &maps, is_agent_code, trace))
+    if (handlers_return_to(trace->access.modules, &stop, &maps, is_agent_code, trace))
         return error_again(err, "a signal handler has interrupted the agent");
     thinning->work(thinning);
     return true;
