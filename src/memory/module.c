@@ -21,7 +21,6 @@
 
 static VEC(struct module *) keepers; // those that have a `key`
 
-// The vDSO can lie between the segments of the module before it.
 struct module *modules_at(const struct modules *modules, uint64_t address)
 {
     struct module *const *loaded = modules->loaded.items;
@@ -31,10 +30,10 @@ struct module *modules_at(const struct modules *modules, uint64_t address)
             after = middle + 1;
         else
             end = middle;
-    for (size_t back = 1; back <= MIN(after, 2); back++)
-        if (address < loaded[after - back]->end)
-            return loaded[after - back];
-    return NULL;
+    struct module *module = after ? loaded[after - 1] : NULL;
+    while (module && address >= module->end)
+        module = module->around;
+    return module;
 }
 
 bool module_matches(const struct module *module, Elf *elf)

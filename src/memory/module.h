@@ -23,6 +23,7 @@ struct module {
     VEC(Elf64_Phdr) segments;
     bool executable; // the program itself
 
+    struct module *around; // in whose hole it lies (module_holes.h), or NULL
     struct modules *owner;
     // A module of another process that has the same file open, and keeps its symbols and debug information
     // for both; or NULL. It is kept, without its owner, until its last user is destroyed.

@@ -1,6 +1,7 @@
 // Finding the modules of a process.
 #include "base/text.h"
 #include "memory/module.h"
+#include "memory/module_holes.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -193,6 +194,7 @@ static void consider(struct modules *modules, const struct maps *maps, const str
         module->segments.count = 0;
         vec_each (segment, &found.segments)
             vec_push(&module->segments, *segment);
+        module->around = modules_at(modules, module->start);
         vec_push(&modules->loaded, module);
     }
     vec_deinit(&found.segments);
@@ -202,14 +204,10 @@ bool modules_update(struct modules *modules, const struct maps *maps, struct err
 {
     scoped_vec __typeof__(modules->loaded) earlier = modules->loaded;
     modules->loaded = (__typeof__(earlier)){0};
-    uint64_t covered = 0;
-    vec_each (mapping, &maps->list) {
-        if ((mapping->start >= covered || mapping->start == modules->vdso_base) &&
+    vec_each (mapping, &maps->list)
+        if ((!modules_owner_of(modules, mapping) || mapping->start == modules->vdso_base) &&
             may_start_module(&modules->memory, maps, mapping))
             consider(modules, maps, mapping);
-        if (modules->loaded.count)
-            covered = MAX(covered, modules->loaded.items[modules->loaded.count - 1]->end);
-    }
     if (!memory_is_gone(&modules->memory))
         return true;
     // The process ended meanwhile, so this list is incomplete. Keep the previous one for symbolizing.

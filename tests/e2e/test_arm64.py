@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cores
 import pytest
-from harness import ARM, BUILD, fingerprint, need, site_at, state_of, until
+from harness import ARM, BUILD, PAGE, fingerprint, need, site_at, state_of, until
 from test_cycles import cycle, kill_at_random
 
 pytestmark = pytest.mark.skipif(not ARM, reason="`scripts/guest arm64` runs it")
@@ -27,6 +27,21 @@ def test_stacks_lead_through_signed_return_addresses(lab):
     assert row["live_bytes"] == 655_360 and row["frames"][-1]["function"] == "_start"
     inspector.finish()
     assert fingerprint(target.pid) == before
+
+
+@pytest.mark.skipif(PAGE > 4096, reason="no library is smaller than the hole")
+@pytest.mark.parametrize("late", [False, True])
+def test_a_library_in_the_loader_s_hole_has_its_lines(lab, late):
+    library = lab.compile("libplugin.c", "-shared", "-fPIC", "-Wl,-z,max-page-size=4096", name="small.so")
+    target = lab.target("loader")
+    inspector = lab.attach(target) if late else None
+    entry = int(target.ask(str(library)), 16)
+    loader = [line.split()[0] for line in Path(f"/proc/{target.pid}/maps").read_text().splitlines() if "/ld-linux" in line]
+    assert int(loader[0].split("-")[0], 16) < entry < int(loader[-1].split("-")[0], 16)
+    inspector = inspector or lab.attach(target)
+    target.ask("call")
+    frames = inspector.rows("sites matching plugin_work")[0]["frames"]
+    assert [frame["function"] for frame in frames[:3]] == ["plugin_work", "entry", "main"]
 
 
 def test_a_sleep_keeps_what_is_left_of_it(lab):

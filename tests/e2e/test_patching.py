@@ -195,7 +195,7 @@ def test_a_hooked_library_is_unloaded_and_its_address_reused(user_lab, successor
     target = user_lab.target("loader")
     page = int(target.ask(str(first)), 16) >> 12
     inspector = user_lab.attach(target, "--hook", "reset:entry(_)")
-    assert inspector.status["tracing"]
+    assert inspector.status["tracing"], inspector.answer("sites")
     assert int(target.ask(str(other) if successor == "library" else "data"), 16) >> 12 == page
     inspector.finish()
     assert fingerprint(target.pid)["ours"] == []

@@ -1,5 +1,5 @@
 // Each command unloads its library and loads the one named, or with "data" maps memory in its place. The
-// answer is where `entry` is.
+// answer is where `entry` is; "call" only calls that.
 #include "target.h"
 
 #include <dlfcn.h>
@@ -10,6 +10,10 @@ int main(void)
     void *library = NULL, *entry = NULL;
     ready();
     for (const char *command; (command = next_command()); say("%p", entry)) {
+        if (is(command, "call")) {
+            ((void (*)(void))entry)();
+            continue;
+        }
         CHECK(!library || dlclose(library) == 0);
         library = is(command, "data") ? NULL : dlopen(command, RTLD_NOW);
         if (library)

@@ -28,14 +28,19 @@ struct r_debug {
 #define NOTE_BUILD_ID 3
 #define LINK_MAP_WORDS 140 // with the loader's own fields
 
+// A small library, or the vDSO, can lie in a hole between the segments of the program or the loader.
 uint32_t modules_find(uint64_t address)
 {
+    uint32_t found = 0;
     for (uint32_t i = 1, count = LOAD(config.settings.module_count); i < count; i++) {
         const struct agent_module *module = &MODULES[i];
-        if (LOAD(module->loaded) && address >= module->shared.start && address < module->shared.end)
+        if (!LOAD(module->loaded) || address < module->shared.start || address >= module->shared.end)
+            continue;
+        if (!module->pinned)
             return i;
+        found = found && MODULES[found].shared.start > module->shared.start ? found : i;
     }
-    return 0;
+    return found;
 }
 
 bool modules_is_wrapper(const struct agent_module *module, uint64_t address)
@@ -185,7 +190,8 @@ static void add(const struct link_map *link)
 static void visit(const struct link_map *link)
 {
     uint32_t index = modules_find(link->dynamic);
-    if (index)
+    bool is_in_hole = index && MODULES[index].pinned && link->bias > MODULES[index].shared.start;
+    if (index && !is_in_hole)
         MODULES[index].seen = 1;
     else
         add(link);
