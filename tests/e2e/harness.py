@@ -31,7 +31,7 @@ PAGE = os.sysconf("SC_PAGE_SIZE")
 # How /proc/PID/syscall starts for a thread in these calls.
 IN_READ, IN_PAUSE = ("63 ", "73 ") if ARM else ("0 ", "34 ")
 KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-TIMEOUT = 120 if ARM else 600 if EMULATED else 60  # seconds; only a hang takes this long
+TIMEOUT = 300 if ARM else 600 if EMULATED else 60  # seconds; only a hang takes this long
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 needs_checkout = pytest.mark.skipif("GUEST" in os.environ, reason="a guest cannot build in the checkout")

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MEMINSPECT, line_of, need, needs_root, until, until_listening
+from harness import ARM, MEMINSPECT, line_of, need, needs_root, until, until_listening
 from mono import assembly_of
 from pages import HUGE_PAGE
 from steps import die_after
@@ -368,6 +368,10 @@ def test_an_age_counts_the_collections_before_death(lab, assembly):
     assert order["type"] == "Shop.Order" and order["avg_age_gcs"] == pytest.approx(3, abs=0.05)
 
 
+unloads = pytest.mark.skipif(ARM, reason="there Mono 6.12 crashes by itself in a domain that follows an unloaded one")
+
+
+@unloads
 def test_code_that_is_unloaded_keeps_its_names(lab, assembly):
     _, made, (guest,) = run(lab, command(lab, assembly), ["unload 6"], "backtraces like Shop.Made",
                             "types like Shop.Guest")
@@ -377,6 +381,7 @@ def test_code_that_is_unloaded_keeps_its_names(lab, assembly):
 
 
 @pytest.mark.stress
+@unloads
 def test_holders_while_domains_are_unloaded(lab, assembly):
     target = start(lab, assembly)
     target.ask("keep 3000")
