@@ -138,9 +138,18 @@ static int keep_state(void *context, void *state, size_t size, unw_word_t start,
     return 0;
 }
 
+// Before a process's first handler has returned, that page may not be resident.
 static bool is_signal_return(struct unwinder *unwinder, uint64_t address)
 {
     char code[sizeof SIGNAL_RETURN_CODE - 1];
+    struct module *module = modules_at(unwinder->modules, address);
+    uint64_t start = 0, size = 0;
+    size_t held = 0;
+    const char *text = module && module_section(module, ".text", &start, &size)
+                           ? module_section_bytes(module, ".text", &held)
+                           : NULL;
+    if (text && held >= sizeof code && address - start <= held - sizeof code)
+        return memcmp(text + (address - start), SIGNAL_RETURN_CODE, sizeof code) == 0;
     return space_read(&unwinder->tables.space, address, code, sizeof code) &&
            memcmp(code, SIGNAL_RETURN_CODE, sizeof code) == 0;
 }

@@ -242,6 +242,18 @@ def test_a_client_that_waits_for_a_long_command_is_answered(lab):
         assert rest_of(first)[9:12] == rest_of(waiting)[9:12] == b"200"
 
 
+@pytest.mark.stress
+def test_a_client_that_waits_for_other_work_is_answered(lab):
+    target, inspector, web = leaking(lab)
+    with connect(web) as waiting:
+        assert web.get("/").status == 200  # so both have been accepted
+        inspector.popen.send_signal(signal.SIGSTOP)
+        waiting.sendall(b"GET / HTTP/1.1\r\nHost: 0\r\nConnection: close\r\n\r\n")
+        time.sleep(11)  # longer than a client may be idle
+        inspector.popen.send_signal(signal.SIGCONT)
+        assert rest_of(waiting)[9:12] == b"200"
+
+
 def test_the_pages_in_a_browser(lab):
     target = lab.target("odd_names", "<img src=x>")
     inspector = serve(lab, target, "0", "--interval", "20ms")

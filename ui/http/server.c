@@ -54,14 +54,11 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         *client = server->clients.items[--server->clients.count];
 }
 
-// No client is read during a long command, and that time must not count as idle. Clearing a timeout and
-// setting it again restarts it.
-static void restart_idle_limits(const struct server *server)
+// Clearing a timeout and setting it again restarts it.
+static void restart_idle_limit(const struct client *client)
 {
-    vec_each (client, &server->clients) {
-        MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-        MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_SECONDS);
-    }
+    MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_SECONDS);
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
@@ -81,8 +78,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return incoming_take_body(*state, upload, upload_size);
     uint64_t began_ns = client->served_ns = clock_now_ns();
     enum MHD_Result result = incoming_answer(*state);
-    if (clock_now_ns() - began_ns > LONG_COMMAND_MS * NS_PER_MS)
-        restart_idle_limits(server);
+    if (clock_now_ns() - began_ns > LONG_COMMAND_MS * NS_PER_MS) // no client was served meanwhile
+        vec_each (waiting, &server->clients)
+            restart_idle_limit(waiting);
     return result;
 }
 
@@ -101,6 +99,10 @@ void server_run(void *context)
     if (server->running)
         return;
     server->running = true;
+    // The library drops idle clients before it reads, and we may have been busy with other work.
+    vec_each (client, &server->clients)
+        if (recv(client->fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) > 0)
+            restart_idle_limit(client);
     MHD_run(server->daemon);
     server->running = false;
     // Setting the timer also clears its readiness. All zeros would switch it off, so add a nanosecond.
