@@ -42,3 +42,6 @@ bool ruby_types(struct target *target, const struct types_request *request, stru
 bool ruby_read_graph(struct target *target, const struct graph_request *request, struct error *err);
 bool ruby_fields(struct target *target, const struct object_request *request, struct object_list *list,
                  struct error *err);
+
+// The offset of a field that follows one mutex, whose size depends on the processor and on libc.
+uint64_t ruby_after_mutex(const struct modules *modules, uint64_t offset);

@@ -63,7 +63,8 @@ static void find_threads(struct stack_reader *stacks)
     stacks->links_left = LINKS_MAX;
     uint64_t vm = ruby_word(reader, stacks->vm_variable), ractors = vm + VM_RACTORS;
     if (reader->layout->version == 27) {
-        add_threads(stacks, ruby_word(reader, vm + OLD_VM_MAIN_THREAD));
+        add_threads(stacks,
+                    ruby_word(reader, vm + ruby_after_mutex(reader->space.modules, OLD_VM_MAIN_THREAD)));
         return;
     }
     uint64_t head = add_threads(stacks, ruby_word(reader, vm + VM_MAIN_THREAD));

@@ -2,20 +2,33 @@
 #include "ruby/ruby.h"
 #include "runtime/scripts.h"
 
+#include <pthread.h>
+#include <setjmp.h>
+
+#define MUTEX_BYTES 40 // in the offsets below: as in musl, and on x86-64
+
 // clang-format off
+#ifdef __aarch64__ // there Ruby uses libc's setjmp, and not the compiler's with its five words
+#define JUMP_EXTRA (sizeof(jmp_buf) - 5 * WORD)
+#else
+#define JUMP_EXTRA 0
+#endif
+
 #define CONTEXT_OF_3 \
     .context_blocked_interrupts = 36, .context_fiber = 40, .context_thread = 48, .context_locals = 56
 
 static const struct ruby_layout layouts[] = {
     {.version = 27, .thread_context = 32, .frame_bytes = 56, .page_first_slot = 24, .page_bytes = 16 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
-     .native_id = 72, .thread_name = 360, .context_machine = 152, .body_locals = 152, .body_local_count = 232,
+     .native_id = 72, .thread_name = 360 + JUMP_EXTRA,
+     .context_machine = 152, .body_locals = 152, .body_local_count = 232,
      .nil = 8, .undefined = 0x34,
      .context_blocked_interrupts = 44, .context_fiber = 48, .context_thread = 56, .context_locals = 64,
      .thread_vm = 24, .heap_flags = 16, .has_transient_heap = true, .leaves_lag = true},
     {.version = 30, .thread_context = 40, .frame_bytes = 56, .page_first_slot = 24, .page_bytes = 16 * KIB,
      .singleton_flag = USER_FLAG(0), .shared_flag = USER_FLAG(2), .struct_embedded_flags = 3 * USER_FLAG(1),
-     .native_id = 80, .thread_name = 384, .context_machine = 152, .body_locals = 152, .body_local_count = 232,
+     .native_id = 80, .thread_name = 384 + JUMP_EXTRA,
+     .context_machine = 152, .body_locals = 152, .body_local_count = 232,
      .nil = 8, .undefined = 0x34,
      .context_blocked_interrupts = 44, .context_fiber = 48, .context_thread = 56, .context_locals = 64,
      .thread_vm = 32, .heap_flags = 16, .has_transient_heap = true, .leaves_lag = true},
@@ -75,4 +88,9 @@ bool ruby_recognise(struct modules *modules, struct ruby *ruby, struct error *er
             ruby->layout = &layouts[i];
     return ruby->layout ||
            error_set(err, "this build of Ruby %d.%d is not one that we know", version[0], version[1]);
+}
+
+uint64_t ruby_after_mutex(const struct modules *modules, uint64_t offset)
+{
+    return modules_named(modules, "ld-musl") ? offset : offset - MUTEX_BYTES + sizeof(pthread_mutex_t);
 }

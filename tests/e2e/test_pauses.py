@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import IN_READ, state_of, until
+from harness import EMULATED, IN_READ, state_of, until
 from steps import Stepper
 from terminal import Terminal
 from test_shell import AT_PROMPT
@@ -72,7 +72,7 @@ def test_a_scan_that_overruns_lets_the_process_go(lab):
 def test_pages_that_were_never_touched_take_no_time_to_scan(lab):
     target = lab.target("fills")
     target.ask("reserve 8000")
-    answer = lab.attach(target, "--no-inject", "--max-pause", "1s").answer("leaks")
+    answer = lab.attach(target, "--no-inject", "--max-pause", "20s" if EMULATED else "1s").answer("leaks")
     assert sum(row["lost_blocks"] for row in answer["rows"]) >= 7990
 
 

@@ -40,7 +40,8 @@ def test_a_debugger_has_it(lab):
 def test_a_debugger_still_works_while_we_count(lab):
     target = lab.target("leaks")
     inspector = lab.attach(target)
-    shown = subprocess.check_output([need("gdb"), "-nx", "-batch", "-readnever", "-p", str(target.pid), "-ex", "bt"])
+    quick = [] if ARM else ["-readnever"]  # there gdb cannot unwind libc without its tables
+    shown = subprocess.check_output([need("gdb"), "-nx", "-batch", *quick, "-p", str(target.pid), "-ex", "bt"])
     assert b"main" in shown
     inspector.finish()
     target.ask("leak")

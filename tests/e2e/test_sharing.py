@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PAGE, children, need, until
+from harness import ARM, PAGE, children, need, until
 from pages import HUGE_PAGE, MIB, Forked, inspect, is_anonymous, needs_frames, row_at, smaps
 from servers import Redis
 from terminal import Terminal
@@ -232,7 +232,8 @@ def test_nginx_workers_agree_with_smaps(lab):
         def idle():
             pids = [master.pid, *children(master.pid)]
             calls = [Path(f"/proc/{pid}/syscall").read_text().split()[0] for pid in pids]
-            return calls == ["130", "232", "232", "232"] and pids  # sigsuspend and epoll_wait
+            sigsuspend, epoll_wait = ("133", "22") if ARM else ("130", "232")
+            return calls == [sigsuspend, *[epoll_wait] * 3] and pids
         pids = until(idle, "the workers")
         rows = share(lab, master.pid)["rows"]
         assert [row["pid"] for row in rows] == pids

@@ -56,14 +56,20 @@ NOINLINE static void run_coroutine(void)
     munmap(stack, 5 * page);
 }
 
-// push %rbp; mov $-8, %rbp; call *%rsi; pop %rbp; ret
+// It calls its second argument with a wild frame pointer.
 NOINLINE static void run_jitted(void)
 {
+#ifdef __aarch64__ // stp x29, x30, [sp, #-16]!; mov x29, #-8; blr x1; ldp x29, x30, [sp], #16; ret
+    static const uint32_t code[] = {0xa9bf7bfd, 0x928000fd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0};
+#else // push %rbp; mov $-8, %rbp; call *%rsi; pop %rbp; ret
     static const unsigned char code[] = {0x55, 0x48, 0xc7, 0xc5, 0xf8, 0xff,
                                          0xff, 0xff, 0xff, 0xd6, 0x5d, 0xc3};
+#endif
     static void *page;
     page = page ?: mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ((void (*)(size_t, void (*)(size_t)))memcpy(page, code, sizeof code))(106, leaf);
+    memcpy(page, code, sizeof code);
+    __builtin___clear_cache(page, (char *)page + sizeof code);
+    ((void (*)(size_t, void (*)(size_t)))page)(106, leaf);
 }
 
 NOINLINE static void recurse(int depth)

@@ -6,6 +6,7 @@
 #include "ruby/objects/code.h"
 #include "ruby/objects/symbols.h"
 
+#include <setjmp.h>
 #include <string.h>
 
 #define ENVIRONMENT_ESCAPED 4 // a flag in the word that a pointer to locals points at
@@ -15,7 +16,7 @@ enum { // from `context_machine`
     MACHINE_STACK_START = 0,
     MACHINE_STACK_END = 8,
     MACHINE_REGISTERS = 24,
-    MACHINE_REGISTER_WORDS = 8,
+    MACHINE_REGISTER_WORDS = sizeof(__jmp_buf) / WORD,
 };
 
 // A thread's or a fiber's.
@@ -205,8 +206,8 @@ void ruby_threads_note(struct build *build, const struct ruby_object *object, ui
 
 static char *name_thread(struct ruby_reader *reader, uint64_t thread, uint64_t context)
 {
-    scoped_free char *name =
-        ruby_text(reader, ruby_word(reader, thread + reader->layout->thread_name), NAME_MAX_BYTES);
+    uint64_t field = thread + ruby_after_mutex(reader->space.modules, reader->layout->thread_name);
+    scoped_free char *name = ruby_text(reader, ruby_word(reader, field), NAME_MAX_BYTES);
     const struct mapping *mapping =
         maps_find(&reader->space.smaps.maps, machine_stack_of(reader, context) - 1);
     return xasprintf("thread %s", name
