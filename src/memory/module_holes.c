@@ -1,18 +1,29 @@
 #include "memory/module_holes.h"
 
-static bool is_in_hole(const struct module *module, const struct mapping *mapping)
+static bool is_between_segments(const struct module *module, struct range range)
 {
     bool follows_segment = false, precedes_segment = false;
     vec_each (segment, &module->segments) {
         uint64_t start = module->bias + segment->p_vaddr, end = start + segment->p_memsz;
         if (segment->p_type != PT_LOAD)
             continue;
-        if (mapping->start < end && start < mapping->end)
+        if (range.start < end && start < range.end)
             return false;
-        follows_segment |= end <= mapping->start;
-        precedes_segment |= mapping->end <= start;
+        follows_segment |= end <= range.start;
+        precedes_segment |= range.end <= start;
     }
-    return follows_segment && precedes_segment && mapping->inode != module->inode;
+    return follows_segment && precedes_segment;
+}
+
+bool module_has_hole_at(const struct module *module, uint64_t address)
+{
+    return is_between_segments(module, (struct range){address, address + 1});
+}
+
+static bool is_in_hole(const struct module *module, const struct mapping *mapping)
+{
+    return is_between_segments(module, (struct range){mapping->start, mapping->end}) &&
+           mapping->inode != module->inode;
 }
 
 struct module *modules_owner_of(const struct modules *modules, const struct mapping *mapping)

@@ -5,6 +5,8 @@
 #include "memory/module.h"
 #include "proc/maps.h"
 
+// False if its segments are not known.
+bool module_has_hole_at(const struct module *module, uint64_t address);
 // As modules_at() for the start of `mapping`, but NULL for another mapping that lies in such a hole.
 struct module *modules_owner_of(const struct modules *modules, const struct mapping *mapping);
 // The same for the mapping at `address`.

@@ -1,5 +1,6 @@
 #include "symbols/symbolizer.h"
 
+#include "memory/module_holes.h"
 #include "symbols/debug_info.h"
 #include "symbols/perf_map.h"
 #include "symbols/wrappers.h"
@@ -33,7 +34,7 @@ static frame_list *name(struct symbolizer *symbolizer, struct module *module, ui
 void symbolizer_append(struct symbolizer *symbolizer, struct module *module, uint64_t return_address,
                        frame_list *frames)
 {
-    if (!module) {
+    if (!module || module_has_hole_at(module, return_address - 1)) {
         vec_push(frames, (struct frame){.function = perf_map_name(symbolizer->perf_map, return_address - 1),
                                         .address = return_address});
         return;

@@ -1,5 +1,7 @@
 """What pins and what holds the heap, on every release of jemalloc, gperftools and mimalloc."""
 
+import time
+
 import pytest
 
 import allocators
@@ -33,14 +35,17 @@ def test_freeing_the_pinning_blocks_gives_back_what_they_pin(lab, name):
     check_pinned(lab, census.start(lab, NAMED[name], "pins.cc"))
 
 
-def test_what_mimalloc_2_0_would_not_give_back_is_not_called_trimmable(lab):
+@pytest.mark.parametrize("has_empty_page", [False, True])
+def test_only_what_mimalloc_2_0_would_give_back_is_called_trimmable(lab, has_empty_page):
     target = census.start(lab, NAMED["system-libmimalloc.so.2"], "pins.cc")
     target.ask("scatter")
-    target.ask("release")
+    target.ask("release" if has_empty_page else "release most")
+    time.sleep(1)  # mimalloc's own delay
     inspector = lab.attach(target)
     (free,) = [row for row in inspector.rows("rss") if row["part"] == "malloc free"]
     assert free["bytes"] > 20 * MIB and inspector.row("trim")["released_bytes"] == pytest.approx(free["trimmable_bytes"], abs=MIB)
     assert sum(row["pinned_bytes"] for row in inspector.rows("heap pinned all")) < MIB / 2
+    assert (free["trimmable_bytes"] > 20 * MIB) == has_empty_page
 
 
 @each_library("system-libjemalloc.so.2")

@@ -9,7 +9,7 @@ import pytest
 
 import allocators
 import census
-from harness import IN_READ, need, until
+from harness import ARM, IN_READ, need, until
 from interpreters import SYSTEM
 from servers import Redis
 
@@ -94,7 +94,7 @@ def test_trim_returns_what_was_forecast(lab, library):
         return next(row["trimmable_bytes"] for row in inspector.rows("rss") if row["part"] == "malloc free")
 
     forecast = trimmable()
-    least = 2_000_000 if library.origin == "jemalloc-64k" else 5_000_000  # there, most of the blocks are in slabs
+    least = 2_000_000 if library.origin == "jemalloc-64k" or ARM else 5_000_000  # with its 64K pages, most of the blocks are in slabs
     assert forecast > least and inspector.row("trim")["released_bytes"] == pytest.approx(forecast, rel=0.05)
     assert trimmable() == 0
 
@@ -277,7 +277,8 @@ def test_a_fragmented_redis_agrees_with_its_info_and_loses_nothing(lab, build):
     assert {row["size_bytes"] for row in inspector.rows("heap sizes 2 by free")} == {224, 320}
     assert lost_blocks(inspector) == 0
     pinning = inspector.rows("heap pinned all")
-    assert [row["live_blocks"] for row in pinning[:3]] == pytest.approx([2500] * 3, rel=0.02)  # the values that are left
+    assert [row["live_blocks"] for row in pinning[:3]] == pytest.approx([2500] * 3, rel=0.06 if ARM else 0.02), (
+        "the values that are left, and what else lies in their slabs, which are 64K on arm64")
     assert total(pinning, "pinned_bytes") == pytest.approx(int(redis_memory(redis)["allocator_frag_bytes"]), rel=0.1)
     lab.spawn(*redis.fill(10**9, keys=20_000), stdout=subprocess.DEVNULL)
     keys = redis.ask("dbsize")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import census
-from harness import need, status_bytes
+from harness import ARM, need, status_bytes
 
 LINKINGS = {"dynamic": [], "static": ["-static"]}
 
@@ -40,6 +40,7 @@ def start_cxx(lab, source, linking):
     support = subprocess.check_output([need("g++"), "-print-file-name=libsupc++.a"], text=True).strip()
     kernel_headers = [Path("/usr/include"), Path("/usr/include") / sysconfig.get_config_var("MULTIARCH")]
     return start(lab, source, linking, "-fno-exceptions", support, "-Wl,--defsym=_dl_find_object=0",
+                 *(["-Wl,--defsym=__getauxval=getauxval"] if ARM else []),
                  *(f"-idirafter{folder}" for folder in kernel_headers))
 
 

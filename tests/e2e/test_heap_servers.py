@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import SOURCES, need, until
+from harness import SOURCES, UNHURRIED, need, until
 from interpreters import each
 from java import each_jdk, tool
 from test_heap import MIB, parts, rollup
@@ -12,7 +12,7 @@ from test_heap import MIB, parts, rollup
 
 def check(lab, pid):
     """Gives the parts."""
-    inspector = lab.attach(pid, "--no-inject")
+    inspector = lab.attach(pid, "--no-inject", *UNHURRIED)
 
     def parts_of_a_still_moment():
         before, found = rollup(pid)["Rss"], parts(inspector)
@@ -43,7 +43,7 @@ def test_nginx(lab):
 
 def test_postgres(user_lab):
     lab = user_lab
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    programs = Path(need(max(map(str, Path("/usr/lib/postgresql").glob("*/bin/postgres")), default="postgres"))).parent
     data = lab.directory / "data"
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     assert lab.spawn(programs / "initdb", "-N", "-A", "trust", "-U", "test", data, **quiet).wait() == 0

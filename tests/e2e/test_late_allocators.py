@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import direct, fingerprint, site_at, state_of, until
+from harness import ARM, direct, fingerprint, site_at, state_of, until
 from steps import Stepper
 
 PATIENT = ("--max-pause", "20s")  # so that a busy machine does not end the agent's wait
@@ -119,7 +119,8 @@ def test_one_that_a_library_keeps_to_itself_is_hooked_and_marked(lab):
 
 def test_one_that_cannot_be_patched_is_never_passed_over(lab):
     source = lab.directory / "odd.s"
-    source.write_text(".globl malloc\n.type malloc,@function\nmalloc: nop\n1: dec %rdi\njnz 1b\nret\n.size malloc,.-malloc\n")
+    code = "1: subs x0, x0, #1\nb.gt 1b" if ARM else "nop\n1: dec %rdi\njnz 1b"
+    source.write_text(f".globl malloc\n.type malloc,@function\nmalloc: {code}\nret\n.size malloc,.-malloc\n")
     library = lab.compile(source, "-shared", "-Wl,-z,noexecstack", name="libodd.so")
     target = lab.target("caller")
     inspector = lab.attach(target, *PATIENT)

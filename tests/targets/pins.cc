@@ -1,6 +1,6 @@
 // Fragments its heap: a few long-lived objects stay among many that are freed.
 //   scatter   allocates both, and frees the many
-//   release   frees the few
+//   release   frees the few; `release most` keeps the last, so that its page is not left empty
 #include "target.h"
 
 #define SESSIONS 4000
@@ -50,6 +50,7 @@ int main()
             scatter();
         else
             for (auto session : sessions)
-                delete session;
+                if (is(command, "release") || session != sessions[SESSIONS - 1])
+                    delete session;
     }
 }

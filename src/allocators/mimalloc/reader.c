@@ -117,15 +117,16 @@ static void count_region(struct heap *heap, struct space *space, const struct re
     const struct survey *survey = &((const struct mimalloc_heap *)heap->state)->survey;
     struct arena_stats *row = heap_arena(heap, region->is_huge ? "mimalloc huge" : "mimalloc");
     size_t trimmable_before = heap->trimmable.count;
-    bool has_live = false;
+    bool has_live = false, has_empty = false;
     for (;
          next->page < survey->pages.count && survey->pages.items[next->page].range.start < region->range.end;
          next->page++) {
         const struct page *page = &survey->pages.items[next->page];
         vec_push(&heap->slabs, page->range);
-        if (count_page(heap, space, row, page))
-            has_live = true;
-        else if (page->collected)
+        bool is_live = count_page(heap, space, row, page);
+        has_live |= is_live;
+        has_empty |= !is_live;
+        if (!is_live && page->collected)
             vec_push(&heap->trimmable, page->range);
     }
     for (; next->gap < survey->gaps.count && survey->gaps.items[next->gap].range.start < region->range.end;
@@ -135,7 +136,7 @@ static void count_region(struct heap *heap, struct space *space, const struct re
         uint64_t bytes = gap->awaits_purge ? range_bytes(range) : kept_bytes(space, range);
         if (bytes)
             heap_count(heap, row, (struct block_counts){.block_bytes = bytes, .free = 1});
-        if (gap->collected)
+        if (gap->collected || (gap->awaits_purge && region->purges_with_page && has_empty))
             vec_push(&heap->trimmable, range);
     }
     if (!has_live && region->collected) {

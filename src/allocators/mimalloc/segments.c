@@ -197,6 +197,7 @@ static void add_segments(struct search *search)
         last_is_freed = !space_word(search->space, *start + search->layout->cookie - WORD); // pages in use
         segment.collected =
             !tail.thread || tail.thread == space_word(search->space, cookie_at - THREAD_BEFORE_COOKIE);
+        segment.purges_with_page = segment.collected && !search->layout->collects_own;
         vec_push(&survey->regions, segment);
         if (last_is_freed)
             continue;

@@ -9,8 +9,9 @@
 // A segment, an arena, or a mapping for one page.
 struct region {
     struct range range;
-    bool is_huge;   // it was made for one block
-    bool collected; // `trim` releases it if it has no live block
+    bool is_huge;          // it was made for one block
+    bool collected;        // `trim` releases it if it has no live block
+    bool purges_with_page; // `trim` carries out its pending purge only as it frees an empty page
 };
 
 // Slices of a region that are in no page.
