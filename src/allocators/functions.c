@@ -11,6 +11,8 @@
 struct search {
     struct unwinder *unwinder;
     struct range range; // of one segment
+    struct space *space;
+    struct range got; // through which variables are named where the linker does not shorten that, as on arm64
     const uint8_t *code;
     VEC(uint64_t) called; // the targets of calls; filled when it is first needed
     range_list found;
@@ -73,6 +75,8 @@ static void search_segment(struct search *search, const range_list *variables)
         uint64_t named = instruction_variable(search->code + (at - search->range.start), at);
         if (!named)
             continue;
+        named =
+            range_holds(search->got, named) && named % WORD == 0 ? space_word(search->space, named) : named;
         vec_each (variable, variables)
             if (range_holds(*variable, named))
                 add_function_at(search, at);
@@ -89,11 +93,17 @@ void functions_find(struct space *space, const struct module *module, const rang
 {
     scoped_vec range_list segments = {0};
     struct unwinder *unwinder = unwinder_create(space->modules);
+    uint64_t got = 0, got_bytes = 0;
+    module_section(modules_at(space->modules, module->start), ".got", &got, &got_bytes);
     functions_add_all(module, &segments);
     vec_each (segment, &segments) {
         scoped_free uint8_t *code = xcalloc(range_bytes(*segment) + CODE_MATCH_BYTES, 1);
         space_read(space, segment->start, code, range_bytes(*segment));
-        struct search search = {.unwinder = unwinder, .range = *segment, .code = code};
+        struct search search = {.unwinder = unwinder,
+                                .range = *segment,
+                                .space = space,
+                                .got = {got, got + got_bytes},
+                                .code = code};
         search_segment(&search, variables);
         vec_each (function, &search.found)
             vec_push(functions, *function);

@@ -14,7 +14,8 @@ PLANTED = {"sessions": (10000, "Holders.SESSIONS"), "pages": (12000, "Holders.SE
            "buffer": (1000000, "thread-local Holders.BUFFER"), "workers": (12, "12 threads: handle()"),
            "thumbnails": (700000, "Holders.thumbnails")}
 # This collector counts bytes and not regions, and with this flag a full collection leaves no dead object.
-EXACT_GC = ["-XX:+UseSerialGC", "-XX:MarkSweepAlwaysCompactCount=1", "-Xmn100m"]
+EXACT_GC = ["-XX:+UseSerialGC", "-XX:MarkSweepAlwaysCompactCount=1", "-Xmn100m",
+            "-XX:SoftRefLRUPolicyMSPerMB=100000"]  # or a slow run loses the thumbnails
 
 
 def planted(lab, *flags, **options):
