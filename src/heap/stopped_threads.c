@@ -46,10 +46,15 @@ static bool has_frame_in_malloc(const struct inside_test *test, const struct sto
 {
     struct backtrace trace;
     backtrace_take(test->unwinder, thread, &trace);
+    const struct modules *modules = unwinder_modules(test->unwinder);
+    const struct module *module = modules_at(modules, registers_pc(&thread->regs));
+    // arm64's vDSO has no unwind table, and an allocator asks it for the time.
+    if (!trace.complete && trace.count == 1 && module && module->start == modules->vdso_base)
+        return true;
     // With no unwind table, a leaf function's return address is still where the call put it.
     if (trace.count == 1 && !trace.complete &&
         (CPU_HAS_LINK_REGISTER ? registers_by_number(&thread->regs, CPU_RETURN_COLUMN, &trace.addresses[1])
-                               : memory_read(&unwinder_modules(test->unwinder)->memory,
+                               : memory_read(&modules->memory,
                                              registers_sp(&thread->regs), &trace.addresses[1], WORD)))
         trace.count++;
     // The allocator's own calls of brk() and munmap() go through the agent.
