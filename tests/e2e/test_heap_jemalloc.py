@@ -279,7 +279,10 @@ def test_a_fragmented_redis_agrees_with_its_info_and_loses_nothing(lab, build):
     pinning = inspector.rows("heap pinned all")
     assert [row["live_blocks"] for row in pinning[:3]] == pytest.approx([2500] * 3, rel=0.06 if ARM else 0.02), (
         "the values that are left, and what else lies in their slabs, which are 64K on arm64")
-    assert total(pinning, "pinned_bytes") == pytest.approx(int(redis_memory(redis)["allocator_frag_bytes"]), rel=0.1)
+    # INFO also counts the pages of a slab that were never touched, and slabs of 64K have many.
+    resident = next(row["bytes"] for row in inspector.rows("rss") if row["part"] == "malloc free")
+    free = resident if ARM else int(redis_memory(redis)["allocator_frag_bytes"])
+    assert total(pinning, "pinned_bytes") == pytest.approx(free, rel=0.1)
     lab.spawn(*redis.fill(10**9, keys=20_000), stdout=subprocess.DEVNULL)
     keys = redis.ask("dbsize")
     until(lambda: redis.ask("dbsize") != keys)

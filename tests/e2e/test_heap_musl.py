@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import census
-from harness import ARM, need, status_bytes
+from harness import need, status_bytes
 
 LINKINGS = {"dynamic": [], "static": ["-static"]}
 
@@ -36,11 +36,13 @@ def test_every_block_is_found_with_the_size_that_was_asked_for(lab, linking):
 
 
 def start_cxx(lab, source, linking):
-    # GCC's C++ support is built for glibc. Of that it needs only one function, when an exception is thrown.
+    # GCC's C++ support is built for glibc. It calls these of its functions only for what the targets do not need.
     support = subprocess.check_output([need("g++"), "-print-file-name=libsupc++.a"], text=True).strip()
+    missing = lab.directory / "missing.c"
+    missing.write_text("".join(f"long {name}(void) {{ return 0; }}\n"
+                               for name in ("_dl_find_object", "__getauxval", "__isoc23_strtoul")))
     kernel_headers = [Path("/usr/include"), Path("/usr/include") / sysconfig.get_config_var("MULTIARCH")]
-    return start(lab, source, linking, "-fno-exceptions", support, "-Wl,--defsym=_dl_find_object=0",
-                 *(["-Wl,--defsym=__getauxval=getauxval"] if ARM else []),
+    return start(lab, source, linking, "-fno-exceptions", missing, support,
                  *(f"-idirafter{folder}" for folder in kernel_headers))
 
 
