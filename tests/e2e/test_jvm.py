@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import MEMINSPECT, children, line_of, until
+from harness import MEMINSPECT, UNHURRIED, children, line_of, until
 from java import (by_type, check_session, each_jdk, first, hoard, hoard_command, jcmd_histogram, live_histogram, tell,
                   thread_names, unharmed)
 from terminal import Terminal
@@ -266,7 +266,7 @@ def test_a_long_pause_is_announced(lab):
 def test_the_screen_goes_from_a_type_to_a_root_and_charts_the_history(lab):
     target = hoard(lab)
     tell(target, "leak 30000")
-    screen = Terminal(lab, 120, 30).start("attach", target.pid, "--interval", "100ms")
+    screen = Terminal(lab, 120, 30).start("attach", target.pid, "--interval", "100ms", *UNHURRIED)
     screen.wait_for("7 Types")
     screen.keys("1")
     tell(target, "churn 100000")
