@@ -1,5 +1,6 @@
 """Making core files of a lab's processes, and asking about them."""
 
+import contextlib
 import os
 import resource
 import signal
@@ -42,8 +43,12 @@ def dump(lab, target, writer):
 
 def wait_until_asleep(target):
     tasks = Path(f"/proc/{target.pid}/task")
-    until(lambda: not any(path.read_text().startswith(("running", "-1")) for path in tasks.glob("*/syscall")),
-          "the threads to sleep")
+
+    def all_sleep():
+        with contextlib.suppress(ProcessLookupError, FileNotFoundError):  # one has just ended
+            return not any(path.read_text().startswith(("running", "-1")) for path in tasks.glob("*/syscall"))
+
+    until(all_sleep, "the threads to sleep")
 
 
 def open_core(lab, path, *options, prefix=(), **popen):

@@ -41,9 +41,11 @@ NOINLINE static void scatter()
             delete request;
 }
 
-int main()
+int main(int, char **argv)
 {
-    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // the kernel could fill what was given back
+    // The kernel could fill what was given back, and an allocator may have touched a huge page already.
+    if (!prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) && prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0)
+        execv("/proc/self/exe", argv);
     ready();
     for (const char *command; (command = next_command()); say("done")) {
         if (is(command, "scatter"))
