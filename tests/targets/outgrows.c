@@ -22,11 +22,11 @@ NOINLINE static void build_report(void)
 static void fill_cgroup(void)
 {
     CHECK(posix_fallocate(memfd_create("filler", 0), 0, 16 * MIB) == 0);
-    volatile char *sparse =
-        mmap(NULL, 4096 * MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    size_t page = (size_t)getpagesize(), bytes = page * MIB; // a table has a word for each page
+    volatile char *sparse = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     CHECK(sparse != MAP_FAILED);
-    madvise((void *)sparse, 4096 * MIB, MADV_NOHUGEPAGE);
-    for (size_t at = 0; at < 4096 * MIB; at += 2 * MIB)
+    madvise((void *)sparse, bytes, MADV_NOHUGEPAGE);
+    for (size_t at = 0; at < bytes; at += page / 8 * page)
         CHECK(!sparse[at]);
 }
 
