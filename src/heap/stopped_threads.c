@@ -53,9 +53,9 @@ static bool has_frame_in_malloc(const struct inside_test *test, const struct sto
         return true;
     // With no unwind table, a leaf function's return address is still where the call put it.
     if (trace.count == 1 && !trace.complete &&
-        (CPU_HAS_LINK_REGISTER ? registers_by_number(&thread->regs, CPU_RETURN_COLUMN, &trace.addresses[1])
-                               : memory_read(&modules->memory,
-                                             registers_sp(&thread->regs), &trace.addresses[1], WORD)))
+        (CPU_HAS_LINK_REGISTER
+             ? registers_by_number(&thread->regs, CPU_RETURN_COLUMN, &trace.addresses[1])
+             : memory_read(&modules->memory, registers_sp(&thread->regs), &trace.addresses[1], WORD)))
         trace.count++;
     // The allocator's own calls of brk() and munmap() go through the agent.
     return passes_through(&trace, &test->code->functions) ||
