@@ -277,8 +277,8 @@ def test_a_fragmented_redis_agrees_with_its_info_and_loses_nothing(lab, build):
     assert {row["size_bytes"] for row in inspector.rows("heap sizes 2 by free")} == {224, 320}
     assert lost_blocks(inspector) == 0
     pinning = inspector.rows("heap pinned all")
-    assert [row["live_blocks"] for row in pinning[:3]] == pytest.approx([2500] * 3, rel=0.06 if ARM else 0.02), (
-        "the values that are left, and what else lies in their slabs, which are 64K on arm64")
+    # The values that are left. Slabs of 64K hold about 150 other blocks of those types too.
+    assert all(2450 <= row["live_blocks"] <= (2700 if ARM else 2550) for row in pinning[:3]) and len(pinning) >= 3, pinning
     # INFO also counts the pages of a slab that were never touched, and slabs of 64K have many.
     resident = next(row["bytes"] for row in inspector.rows("rss") if row["part"] == "malloc free")
     free = resident if ARM else int(redis_memory(redis)["allocator_frag_bytes"])
