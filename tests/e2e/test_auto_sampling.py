@@ -3,12 +3,13 @@
 import json
 
 import pytest
-from harness import line_of, site_at, until
+from harness import EMULATED, line_of, site_at, until
 from interpreters import each
 from terminal import Terminal
 from trends import FAST, follow, report
 
 AUTO = ("--sample", "auto")
+needs_speed = pytest.mark.skipif(EMULATED, reason="an emulated program seldom allocates fast enough to be sampled")
 
 
 def interval(inspector):
@@ -29,6 +30,7 @@ def verdict(inspector, tag):
     return {row["verdict"] for row in inspector.rows("trend all") if row["subject"].endswith(place)}
 
 
+@needs_speed
 def test_it_is_exact_then_samples_then_returns(lab):
     target = lab.target("bursts")
     inspector = follow(lab, target, *AUTO)
@@ -62,6 +64,7 @@ def test_it_is_exact_then_samples_then_returns(lab):
     target.finish()
 
 
+@needs_speed
 def test_the_command_keeps_every_block_that_was_counted(lab):
     target = lab.target("bursts")
     inspector = lab.attach(target)
@@ -93,6 +96,7 @@ def report_live(lab, target):
     return json.loads(lab.run("attach", target.pid, "--keep", "--format", "json", "-e", "status").stdout)["rows"][0]
 
 
+@needs_speed
 def test_each_process_of_a_family_has_its_own_interval(lab):
     target = lab.target("bursts")
     inspector = lab.attach(target, *AUTO, *FAST, "--family")
@@ -103,6 +107,7 @@ def test_each_process_of_a_family_has_its_own_interval(lab):
     target.finish()
 
 
+@needs_speed
 def test_it_is_the_default_of_the_screen(lab):
     target = lab.target("bursts")
     terminal = Terminal(lab, 100, 24).start("attach", target.pid, "--interval", "100ms")
@@ -113,6 +118,7 @@ def test_it_is_the_default_of_the_screen(lab):
 
 @pytest.mark.stress
 @pytest.mark.parametrize("leaks", [False, True])
+@needs_speed
 def test_explain_tells_a_leak_from_a_change_of_interval(lab, leaks):
     target = lab.target("bursts")
     target.ask("busy")
@@ -127,6 +133,7 @@ def test_explain_tells_a_leak_from_a_change_of_interval(lab, leaks):
 
 @pytest.mark.stress
 @each("python", "perl", others=False)
+@needs_speed
 def test_a_busy_script_is_sampled_and_keeps_its_lines(lab, interpreter):
     target = interpreter.start(lab)
     inspector = lab.attach(target, *AUTO)

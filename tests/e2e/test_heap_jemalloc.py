@@ -94,7 +94,7 @@ def test_trim_returns_what_was_forecast(lab, library):
         return next(row["trimmable_bytes"] for row in inspector.rows("rss") if row["part"] == "malloc free")
 
     forecast = trimmable()
-    least = 2_000_000 if library.origin == "jemalloc-64k" or ARM else 5_000_000  # with its 64K pages, most of the blocks are in slabs
+    least = 2_000_000 if library.origin == "jemalloc-64k" or ARM else 5_000_000  # with 64K pages, most blocks are in slabs
     assert forecast > least and inspector.row("trim")["released_bytes"] == pytest.approx(forecast, rel=0.05)
     assert trimmable() == 0
 
