@@ -11,6 +11,7 @@ int main(void)
     ready();
     for (const char *command; (command = next_command()); say("%p", entry)) {
         if (is(command, "call")) {
+            CHECK(entry);
             ((void (*)(void))entry)();
             continue;
         }

@@ -12,7 +12,8 @@ static void on_signal(int signal)
 
 int main(void)
 {
-    signal(SIGUSR1, on_signal);
+    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_RESTART}, NULL) ==
+          0);
     ready();
     while (next_command())
         say("done");
