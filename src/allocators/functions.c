@@ -94,7 +94,9 @@ void functions_find(struct space *space, const struct module *module, const rang
     scoped_vec range_list segments = {0};
     struct unwinder *unwinder = unwinder_create(space->modules);
     uint64_t got = 0, got_bytes = 0;
-    module_section(modules_at(space->modules, module->start), ".got", &got, &got_bytes);
+    struct module *loaded = modules_at(space->modules, module->start);
+    if (loaded)
+        module_section(loaded, ".got", &got, &got_bytes);
     functions_add_all(module, &segments);
     vec_each (segment, &segments) {
         scoped_free uint8_t *code = xcalloc(range_bytes(*segment) + CODE_MATCH_BYTES, 1);

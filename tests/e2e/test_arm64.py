@@ -33,7 +33,7 @@ def test_stacks_lead_through_signed_return_addresses(lab):
 @pytest.mark.parametrize("late", [False, True])
 def test_a_library_in_the_loader_s_hole_has_its_lines(lab, late):
     library = lab.compile("libplugin.c", "-shared", "-fPIC", "-Wl,-z,max-page-size=4096", name="small.so")
-    target = lab.target("loader")
+    target = lab.target("loader", prefix=[need("setarch"), "-R"])  # or there may be a gap above the loader too
     inspector = lab.attach(target) if late else None
     entry = int(target.ask(str(library)), 16)
     loader = [line.split()[0] for line in Path(f"/proc/{target.pid}/maps").read_text().splitlines() if "/ld-linux" in line]
